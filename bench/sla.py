@@ -1,7 +1,7 @@
 """An SLA: limits on latency percentiles, and a failure rate."""
 
 import re
-from typing import Literal, cast
+from typing import Literal
 
 from msgspec import Struct
 
@@ -12,9 +12,15 @@ METRIC_NAMES: dict[Metric, str] = {"ttft": "TTFT", "tpot": "TPOT", "e2e": "end t
 DEFAULT_FAILURE_RATE = 0.01
 EXAMPLE = "ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s"
 
-_NUMBER = r"(\d+(?:\.\d+)?|\.\d+)"
-_LIMIT = re.compile(rf"(ttft|tpot|e2e):p{_NUMBER}<={_NUMBER}(ms|s)")
-_FAILURES = re.compile(rf"fail(?:ed|ures)?<={_NUMBER}%")
+_METRICS: dict[str, Metric] = {"ttft": "ttft", "tpot": "tpot", "e2e": "e2e", "endtoend": "e2e"}
+_METRIC = f"(?P<metric>{'|'.join(_METRICS)})"
+_NUMBER = r"(?:\d+(?:\.\d+)?|\.\d+)"
+_RANK = f"p(?P<rank>{_NUMBER})"
+_BOUND = f"<=?(?P<amount>{_NUMBER})(?P<unit>ms|s)"
+_LIMITS = (f"{_METRIC}:?{_RANK}{_BOUND}", f"{_RANK}{_METRIC}{_BOUND}")
+_FAILURES = (f"fail(?:ed|ures)?<=?({_NUMBER})%", f"atmost({_NUMBER})%failed")
+# Only as `describe` writes them: "2,500 s" could as well mean two and a half seconds.
+_THOUSANDS = re.compile(r"(?<=[<=])[1-9]\d{0,2}(?:,\d{3})+(?=(?:\.\d+)?ms)")
 
 
 class Limit(Struct, frozen=True):
@@ -55,16 +61,35 @@ class Sla(Struct, frozen=True):
 
 
 def parse_sla(text: str) -> Sla:
-    """Read `ttft:p99<=300ms,fail<=0.5%`. Empty text and "none" mean no latency limit."""
+    """Read `ttft:p99<=300ms,fail<=0.5%`, or an SLA in the words that a report gives it.
+
+    Empty text and "none" mean no latency limit.
+    """
     limits: list[Limit] = []
     failure_rate = DEFAULT_FAILURE_RATE
-    for part in "".join(text.lower().replace("≤", "<=").split()).split(","):
-        if match := _LIMIT.fullmatch(part):
-            metric, percentile, amount, unit = match.groups()
-            ms = float(amount) * (1000 if unit == "s" else 1)
-            limits.append(Limit(cast(Metric, metric), float(percentile), ms))
-        elif match := _FAILURES.fullmatch(part):
+    for part in _parts(text):
+        if match := _match(_LIMITS, part):
+            ms = float(match["amount"]) * (1000 if match["unit"] == "s" else 1)
+            limits.append(Limit(_METRICS[match["metric"]], float(match["rank"]), ms))
+        elif match := _match(_FAILURES, part):
             failure_rate = float(match[1]) / 100
-        elif part not in ("", "none"):
+        elif "," in part:
+            raise InputError(
+                f"Cannot read the comma in {part[:60]!r} in the SLA. Write decimals with a point, "
+                "as in 0.5s, and thousands with no comma."
+            )
+        elif part not in ("", "none", "nolatencylimit"):
             raise InputError(f"Cannot read {part[:60]!r} in the SLA. Write it like {EXAMPLE}.")
     return Sla(tuple(limits), failure_rate)
+
+
+def _parts(text: str) -> list[str]:
+    """Without spaces. No part starts with a digit, so a comma before one is within a number."""
+    text = "".join(text.lower().replace("≤", "<=").split()).removeprefix("sla:")
+    text = re.sub(r"(?<=[a-z%])\.$", "", text)
+    text = _THOUSANDS.sub(lambda match: match[0].replace(",", ""), text)
+    return re.split(r",(?!\d)|and", text)
+
+
+def _match(patterns: tuple[str, ...], part: str) -> re.Match[str] | None:
+    return next(filter(None, (re.fullmatch(pattern, part) for pattern in patterns)), None)
