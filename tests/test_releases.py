@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -63,6 +65,19 @@ def test_a_store_keeps_its_runs_and_jobs(cli, old_store, expected):
 def test_a_bundle_imports(cli, release, expected):
     assert cli("import", release / "runs.sizeup").status == 0
     check_runs(cli, expected)
+
+
+def test_links_are_listed_with_their_models(cli, old_store):
+    live, revoked = cli("links", "--json").json
+    with open_store() as db:
+        first, second = links.load_link(db, live["id"]).report.cards
+    assert (live["models"], revoked["models"]) == ([first.name, second.name], [])
+
+
+def test_a_damaged_link_does_not_keep_an_old_store_shut(cli, old_store, store):
+    with closing(sqlite3.connect(store)) as connection, connection:
+        connection.execute("UPDATE links SET snapshot = x'00' WHERE snapshot IS NOT NULL")
+    assert [link["revoked"] for link in cli("links", "--json").json] == [False, True]
 
 
 def test_a_link_shows_what_it_showed(cli, release, old_store, expected, tmp_path):

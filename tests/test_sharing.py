@@ -3,12 +3,14 @@ import io
 import shutil
 import subprocess
 import zlib
+from datetime import UTC, datetime
 
 import openpyxl
 import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
+import sizeup
 from bench.assumptions import Scenario
 from bench.decide import cost
 from bench.decide.candidate import candidates
@@ -70,6 +72,19 @@ def test_links_are_made_listed_exported_and_revoked_from_the_command_line(
         links.load_link(db, url.partition("=")[2])
     with pytest.raises(InputError, match="no such link"):
         links.load_link(db, "' OR 1=1 --")
+
+
+def test_the_list_of_links_gives_models_and_time_without_opening_a_link(cli, db, landing):
+    made = datetime(2026, 3, 4, 15, 6, tzinfo=UTC)
+    link_id = links.add_link(db, replace(freeze(landing, "For finance"), created_at=made))
+    with db.conn:
+        db.execute("UPDATE links SET snapshot = x'00'")
+    assert sizeup.Store().links()[0].models == ("Mistral 7B", "Gemma 2 9B")
+    assert cli("links", "--json").json[0]["models"] == ["Mistral 7B", "Gemma 2 9B"]
+    row = cli("links").out.splitlines()[1]
+    assert row.startswith("2026-03-04 15:06")
+    assert row.endswith("For finance  Mistral 7B, Gemma 2 9B")
+    assert cli("links", link_id, "--revoke", "--json").json[0]["models"] == []
 
 
 @pytest.mark.parametrize("suffix", DOWNLOADS)

@@ -83,6 +83,12 @@ def manage_links(link: str | None, revoke: bool, exports: list[Path], as_json: b
     if as_json:
         return print_json([x._asdict() | {"created_at": x.created_at.isoformat()} for x in found])
     cells = [
-        [f"{x.created_at:%Y-%m-%d}", "revoked" if x.revoked else x.url, x.title] for x in found
+        [
+            f"{x.created_at:%Y-%m-%d %H:%M}",
+            "revoked" if x.revoked else x.url,
+            x.title,
+            ", ".join(x.models),
+        ]
+        for x in found
     ]
-    print_table(Table(["Made", "Link", "Title"], cells))
+    print_table(Table(["Made (UTC)", "Link", "Title", "Models"], cells))

@@ -16,10 +16,17 @@ class Shared(NamedTuple):
     created_at: datetime
     revoked: bool
     url: str
+    models: tuple[str, ...]
+    """The names on the report's cards. A revoked link has none."""
+
+
+def _models(snapshot: Snapshot) -> tuple[str, ...]:
+    return tuple(card.name for card in snapshot.report.cards)
 
 
 def add_link(db: Database, snapshot: Snapshot) -> str:
-    return links.add_document(db, snapshot.report.title, snapshot.created_at, to_json(snapshot))
+    title, models = snapshot.report.title, _models(snapshot)
+    return links.add_document(db, title, snapshot.created_at, models, to_json(snapshot))
 
 
 def load_link(db: Database, link_id: str) -> Snapshot:
@@ -35,14 +42,16 @@ def share(library: Library, snapshot: Snapshot) -> Shared:
     with library.open() as db:
         link_id = add_link(db, snapshot)
         url = urls.link_url(urls.base_url(db), link_id)
-    return Shared(link_id, snapshot.report.title, snapshot.created_at, False, url)
+    return Shared(
+        link_id, snapshot.report.title, snapshot.created_at, False, url, _models(snapshot)
+    )
 
 
 def shared(library: Library) -> list[Shared]:
     """Newest first."""
     with library.open() as db:
-        base = urls.base_url(db)
-        return [Shared(*link, urls.link_url(base, link.id)) for link in links.list_links(db)]
+        base, found, models = urls.base_url(db), links.list_links(db), links.models_by_link(db)
+    return [Shared(*link, urls.link_url(base, link.id), models[link.id]) for link in found]
 
 
 def open_link(library: Library, link_id: str) -> Snapshot:

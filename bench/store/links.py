@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from sqlite_utils import Database
 
 from bench.errors import InputError
+from bench.run import from_json, to_json
 from bench.store.transaction import writing
 
 ID_CHARACTERS = "abcdefghijkmnpqrstuvwxyz23456789"
@@ -22,11 +23,16 @@ class Link(NamedTuple):
     revoked: bool
 
 
-def add_document(db: Database, title: str, created_at: datetime, document: str) -> str:
+def add_document(
+    db: Database, title: str, created_at: datetime, models: tuple[str, ...], document: str
+) -> str:
     link_id = "".join(secrets.choice(ID_CHARACTERS) for _ in range(ID_LENGTH))
-    row = [link_id, title, created_at.isoformat(), zlib.compress(document.encode())]
+    packed = zlib.compress(document.encode())
     with writing(db):
-        db.execute("INSERT INTO links (id, title, created_at, snapshot) VALUES (?, ?, ?, ?)", row)
+        db.execute(
+            "INSERT INTO links (id, title, created_at, models, snapshot) VALUES (?, ?, ?, ?, ?)",
+            [link_id, title, created_at.isoformat(), to_json(models), packed],
+        )
     return link_id
 
 
@@ -53,10 +59,17 @@ def list_links(db: Database) -> list[Link]:
     ]
 
 
+def models_by_link(db: Database) -> dict[str, tuple[str, ...]]:
+    """Kept beside each document, so that a list opens none."""
+    rows = db.execute("SELECT id, models FROM links")
+    return {link_id: from_json(models, tuple[str, ...]) for link_id, models in rows}
+
+
 def revoke_link(db: Database, link_id: str) -> None:
     """Erases what it shared. The id stays, so that its readers are told."""
+    erase = "UPDATE links SET snapshot = NULL, models = '[]' WHERE id = ?"
     with writing(db):
-        if not db.execute("UPDATE links SET snapshot = NULL WHERE id = ?", [link_id]).rowcount:
+        if not db.execute(erase, [link_id]).rowcount:
             raise InputError(f"There is no link {link_id[:40]!r}. `sizeup links` lists them.")
 
 

@@ -1,5 +1,9 @@
 """The store's migrations. A released one is never edited: add another after it."""
 
+import json
+import zlib
+from contextlib import suppress
+
 from sqlite_utils import Database, Migrations
 
 migrations = Migrations("sizeup")
@@ -118,3 +122,15 @@ def m005_prices_and_analyses(db: Database) -> None:
             BEGIN DELETE FROM analyses WHERE run_id = NEW.run_id; END""",
     ):
         db.execute(statement)
+
+
+@migrations()
+def m006_models_of_links(db: Database) -> None:
+    db.execute("ALTER TABLE links ADD COLUMN models TEXT NOT NULL DEFAULT '[]'")
+    for (link_id,) in db.execute("SELECT id FROM links WHERE snapshot IS NOT NULL").fetchall():
+        (packed,) = db.execute("SELECT snapshot FROM links WHERE id = ?", [link_id]).fetchone()
+        # One damaged link must not keep the store shut.
+        with suppress(zlib.error, ValueError, LookupError, TypeError):
+            cards = json.loads(zlib.decompress(packed))["report"]["cards"]
+            models = json.dumps([card["name"] for card in cards])
+            db.execute("UPDATE links SET models = ? WHERE id = ?", [models, link_id])
