@@ -71,10 +71,18 @@ class App:
 class Visitor:
     """One session, over the WebSocket that a browser would use."""
 
-    def __init__(self, url, page="", query=""):
+    def __init__(self, url, page="", query="", cookie=None):
         self.page, self.query, self.elements, self.theme = page, query, [], None
         address = url.replace("http", "ws", 1) + "/_stcore/stream"
-        self.socket = connect(address, origin=url, max_size=None, proxy=None, compression=None)
+        headers = {"Cookie": cookie} if cookie else None
+        self.socket = connect(
+            address,
+            origin=url,
+            additional_headers=headers,
+            max_size=None,
+            proxy=None,
+            compression=None,
+        )
 
     def __enter__(self):
         self.socket.__enter__()

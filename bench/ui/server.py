@@ -1,11 +1,13 @@
 """What wraps the pages: start-up, the Host guard, sign-in, and the operator check."""
 
 import gc
+import html
 import importlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import cache
 from threading import Event, Thread
+from urllib.parse import urlsplit
 
 import streamlit as st
 from starlette.middleware import Middleware
@@ -17,7 +19,7 @@ from bench.service.library import Library
 from bench.ui import show
 from bench.web import access
 from bench.web.guard import Guard
-from bench.web.sign_in import sign_in_route
+from bench.web.sign_in import sign_in_address, sign_in_route, sign_out_route
 
 TEND_EVERY_S = 2
 
@@ -41,12 +43,24 @@ def is_operator() -> bool:
     return access.is_operator(context.headers, context.cookies, context.ip_address, exposure())
 
 
+def is_signed_in() -> bool:
+    """An operator by cookie, who can sign out, and not merely by being local."""
+    return access.is_signed_in(st.context.cookies, exposure())
+
+
+def sign_in_href() -> str:
+    """Escaped for HTML. Signing in there returns to this page and query."""
+    page = urlsplit(st.context.url or "").path.rpartition("/")[2]
+    query = [(name, value) for name in st.query_params for value in st.query_params.get_all(name)]
+    return html.escape(sign_in_address(page, query))
+
+
 def require_operator() -> None:
     """Called by every page that is not a shared report, and again by every action."""
     if not is_operator():
         st.title("Sizeup")
         show.note("This page is for operators. A shared link opens without signing in.")
-        st.html('<a href="sign-in" target="_self">Sign in with the operator token</a>')
+        st.html(f'<a href="{sign_in_href()}" target="_self">Sign in with the operator token</a>')
         st.stop()
 
 
@@ -90,5 +104,5 @@ def on_error(error: Exception) -> bool:
     return True
 
 
-ROUTES = [sign_in_route(exposure)]
+ROUTES = [sign_in_route(exposure), sign_out_route(exposure)]
 MIDDLEWARE = [Middleware(Guard, exposure=exposure)]

@@ -27,11 +27,13 @@ _PROXY_HEADERS = (
 
 @dataclass(frozen=True)
 class Exposure:
-    """How the app was started."""
+    """How the app was started, and who has signed out since."""
 
     bound_to: str
     public_url: str | None
     token: str = field(repr=False)
+    signed_out: set[str] = field(default_factory=set, repr=False, compare=False)
+    """Cookies that no longer count. An open tab's WebSocket still holds the one it began with."""
 
     @property
     def is_private(self) -> bool:
@@ -39,8 +41,14 @@ class Exposure:
 
     @property
     def cookie_value(self) -> str:
+        """The one cookie that 0.1.0 gave to every browser."""
+        return self.cookie_for("")
+
+    def cookie_for(self, browser: str) -> str:
         """Proves the token was given, without the browser keeping the token itself."""
-        return hmac.new(self.token.encode(), b"operator", hashlib.sha256).hexdigest()
+        message = f"operator{browser}".encode(errors="replace")
+        proof = hmac.new(self.token.encode(), message, hashlib.sha256).hexdigest()
+        return f"{browser}.{proof}" if browser else proof
 
 
 def public_url() -> str | None:
@@ -107,6 +115,12 @@ def same_secret(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), expected.encode())
 
 
+def is_signed_in(cookies: Mapping[str, str], exposure: Exposure) -> bool:
+    cookie = cookies.get(COOKIE, "")
+    genuine = same_secret(cookie, exposure.cookie_for(cookie.rpartition(".")[0]))
+    return genuine and cookie not in exposure.signed_out
+
+
 def is_operator(
     headers: Mapping[str, str],
     cookies: Mapping[str, str],
@@ -114,5 +128,4 @@ def is_operator(
     exposure: Exposure,
 ) -> bool:
     """For the request that opened a page's WebSocket, on which browsers always send Origin."""
-    signed_in = same_secret(cookies.get(COOKIE, ""), exposure.cookie_value)
-    return signed_in or is_local(headers, client_ip, exposure)
+    return is_signed_in(cookies, exposure) or is_local(headers, client_ip, exposure)

@@ -1,19 +1,22 @@
-"""The operator's sign-in: a plain form, so that the token is in no address and no log."""
+"""The operator's sign-in and sign-out. A plain form keeps the token out of addresses and logs."""
 
 import asyncio
+import re
+import secrets
 from collections.abc import Callable
 from time import monotonic
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, parse_qsl, urlencode
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from bench.web.access import COOKIE, Exposure, same_secret
+from bench.web.access import COOKIE, Exposure, is_signed_in, same_secret
 
 WRONG_TOKEN_DELAY_S = 1.0
 LONGEST_WAIT_S = 10.0
 MAX_FORM_BYTES = 4096
+_PAGE = re.compile(r"(?!sign-(in|out)$)([a-z][a-z0-9_-]*)?")
 _FORM = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>Sign in to Sizeup</title>
@@ -25,6 +28,24 @@ _FORM = """<!doctype html>
 <p role="alert">{message}</p>
 <button style="font: inherit">Sign in</button>
 </form>"""
+
+
+def sign_in_address(page: str, query: list[tuple[str, str]]) -> str:
+    """Relative to a page, which signing in then returns to."""
+    asked = _address(page, query)
+    return f"sign-in?{urlencode({'next': asked})}" if asked else "sign-in"
+
+
+def way_back(asked: str) -> str:
+    """Built afresh from a page's name and its parameters, so that it leads nowhere else."""
+    page, _, query = asked.partition("?")
+    if not _PAGE.fullmatch(page):
+        return "./"
+    return "./" + _address(page, parse_qsl(query, keep_blank_values=True))
+
+
+def _address(page: str, query: list[tuple[str, str]]) -> str:
+    return f"{page}?{urlencode(query)}" if query else page
 
 
 def sign_in_route(exposure: Callable[[], Exposure]) -> Route:
@@ -44,14 +65,27 @@ def sign_in_route(exposure: Callable[[], Exposure]) -> Route:
             await asyncio.sleep(wait_s + WRONG_TOKEN_DELAY_S)
             return HTMLResponse(_FORM.format(message="That is not the token."), 401)
         await asyncio.sleep(wait_s)
-        response = RedirectResponse("./", 303)
-        secure = request.headers.get("origin", "").startswith("https://")
-        response.set_cookie(
-            COOKIE, exposure().cookie_value, httponly=True, samesite="strict", secure=secure
-        )
+        response = RedirectResponse(way_back(request.query_params.get("next", "")), 303)
+        # A browser keeps the cookie that it has, so that one sign-out reaches all its tabs.
+        if not is_signed_in(request.cookies, exposure()):
+            cookie = exposure().cookie_for(secrets.token_hex(16))
+            secure = request.headers.get("origin", "").startswith("https://")
+            response.set_cookie(COOKIE, cookie, httponly=True, samesite="strict", secure=secure)
         return response
 
     return Route("/sign-in", sign_in, methods=["GET", "POST"])
+
+
+def sign_out_route(exposure: Callable[[], Exposure]) -> Route:
+    async def sign_out(request: Request) -> Response:
+        response = RedirectResponse("./", 303, {"Cache-Control": "no-store"})
+        # Another site's link comes without the cookie, and so signs nobody out.
+        if is_signed_in(request.cookies, exposure()):
+            exposure().signed_out.add(request.cookies[COOKIE])
+            response.delete_cookie(COOKIE, httponly=True, samesite="strict")
+        return response
+
+    return Route("/sign-out", sign_out)
 
 
 async def _token(request: Request) -> str:
