@@ -48,6 +48,7 @@ RANGES = {f"{field}_{side}": limits for field, limits in _PER_SIDE.items() for s
     "min_quality": Range("The minimum quality score", 0, 1_000_000),
     "batch_requests": Range("The batch's volume", 1, 1e12),
     "deadline_hours": Range("The deadline in hours", 0.01, 10_000),
+    "batch_servers": Range("Servers for the batch", 1, 1_000_000),
 }
 
 
@@ -103,6 +104,8 @@ class Assumptions(Struct, frozen=True, kw_only=True):
     capacity_b: float | None = None
     batch_requests: float | None = None
     deadline_hours: float = 8.0
+    batch_servers: int | None = None
+    """The servers that the user has. Without it, a batch gets as many as its deadline needs."""
 
     priority: Priority = "cost"
     permissive_only: bool = False

@@ -59,7 +59,15 @@ def test_the_worked_examples_in_the_docs_are_what_the_code_gives():
         "Energy per request at full load": cost.joules_per_request(MODEL, GIVEN)[1],
         "Batch server hours": job.hours_on_one_server,
         "Batch servers": job.servers,
-        "Batch cost": job.cost,
+        "Batch hours": job.hours,
+        "Batch hours on the 2 servers that you have": cost.batch(
+            MODEL, replace(GIVEN, batch_servers=2)
+        ).hours,
+        "Batch rented by the month": job.cost,
+        "Batch rented by the hour": job.cost_by_the_hour,
+        "Batch owned: the share of the hours used": cost.batch(
+            MODEL, replace(GIVEN, pay="own")
+        ).cost,
         "Servers for overnight": job.servers_for_overnight,
         "Conversion": GIVEN.shown(Money(130, "USD")),
     }

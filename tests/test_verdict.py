@@ -150,6 +150,7 @@ assumptions = st.builds(
     quality_a=st.none() | st.integers(0, 3),
     quality_b=st.none() | st.integers(0, 3),
     batch_requests=st.none() | st.floats(1, 1e12),
+    batch_servers=st.none() | st.integers(1, 1_000_000),
 )
 
 

@@ -35,12 +35,20 @@ class Bill(Struct, frozen=True, kw_only=True):
 
 
 class Batch(Struct, frozen=True, kw_only=True):
+    """On the servers that the user has, or else on as many as the deadline needs."""
+
     hours_on_one_server: float
     servers: int
     hours: float
     cost: float | None
     fits_overnight: bool
     servers_for_overnight: int
+    servers_for_deadline: int = 1
+    cost_by_the_hour: float | None = None
+
+    @property
+    def meets_deadline(self) -> bool:
+        return self.servers >= self.servers_for_deadline
 
 
 def round_up(value: float) -> int:
@@ -215,19 +223,36 @@ def api_bill(sides: Sequence[Candidate], given: Assumptions) -> Bill:
     )
 
 
+def months_rented(hours: float) -> int:
+    return round_up(hours / HOURS_A_MONTH)
+
+
+def batch_cost(
+    candidate: Candidate, given: Assumptions, way: Way, servers: int, hours: float
+) -> float | None:
+    """Rent is for whole months or whole hours. An owned server costs its share of the hours."""
+    if (month := server_month(candidate, given, way)) is None:
+        return None
+    if way == "monthly":
+        return servers * months_rented(hours) * month
+    return servers * (round_up(hours) if way == "hourly" else hours) * month / HOURS_A_MONTH
+
+
 def batch(candidate: Candidate, given: Assumptions) -> Batch | None:
-    """The cost is that of the server hours used, at the price of the chosen way to pay."""
     if not given.batch_requests or not candidate.flat_out_rps or candidate.is_api:
         return None
     server_hours = given.batch_requests / candidate.flat_out_rps / 3600
-    servers = round_up(server_hours / given.deadline_hours)
-    price = server_month(candidate, given, given.pay)
+    needed = round_up(server_hours / given.deadline_hours)
     overnight = round_up(server_hours / OVERNIGHT_HOURS)
+    servers = given.batch_servers or needed
+    hours = server_hours / servers
     return Batch(
         hours_on_one_server=server_hours,
         servers=servers,
-        hours=server_hours / servers,
-        cost=price and price / HOURS_A_MONTH * server_hours,
+        hours=hours,
+        cost=batch_cost(candidate, given, given.pay, servers, hours),
         fits_overnight=servers >= overnight,
         servers_for_overnight=overnight,
+        servers_for_deadline=needed,
+        cost_by_the_hour=batch_cost(candidate, given, "hourly", servers, hours),
     )

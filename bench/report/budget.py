@@ -1,6 +1,6 @@
 """The budget as figures, tables and sentences."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -8,20 +8,16 @@ from bench import wording
 from bench.assumptions import WAYS, Assumptions, Way
 from bench.decide import cost
 from bench.decide.candidate import Candidate
-from bench.money import Money, format_money
-from bench.prices import PER_TOKEN, Price
+from bench.money import Money
+from bench.prices import PER_TOKEN
+from bench.report.amounts import marked as marked
+from bench.report.amounts import money as money
+from bench.report.batch import batch_section as batch_section
+from bench.report.batch import batch_sentence as batch_sentence
 from bench.report.document import Card, Figure, Section, Table
 
 SERVERS_HELP = "Peak ÷ (cautious capacity × utilisation), rounded up, plus spares."
 CAPACITY_HELP = "The highest arrival rate that one server sustains within the SLA."
-
-
-def money(amount: float | None, given: Assumptions) -> str:
-    return wording.UNKNOWN if amount is None else format_money(amount, given.currency)
-
-
-def marked(amount: str, price: Price | None) -> str:
-    return f"{amount} (placeholder)" if price and price.is_placeholder else amount
 
 
 def api_name(given: Assumptions) -> str:
@@ -193,35 +189,6 @@ def ways_section(sides: Sequence[Candidate], given: Assumptions) -> Section:
         ),
         footnote=f"By the hour, the fleet {hourly} and always keeps one server and the spares."
         + gaps,
-    )
-
-
-def batch_section(sides: Sequence[Candidate], given: Assumptions) -> Section | None:
-    if not given.batch_requests:
-        return None
-    batches = [cost.batch(side, given) for side in sides]
-
-    def overnight(batch: cost.Batch) -> str:
-        return (
-            "yes" if batch.fits_overnight else f"no; {batch.servers_for_overnight:,} servers would"
-        )
-
-    figures: dict[str, Callable[[cost.Batch], str]] = {
-        "Hours on one server": lambda batch: wording.number(batch.hours_on_one_server),
-        "Servers for the deadline": lambda batch: f"{batch.servers:,}",
-        "Hours on those": lambda batch: wording.number(batch.hours),
-        "Cost of the hours used": lambda batch: money(batch.cost, given),
-        f"Fits overnight ({cost.OVERNIGHT_HOURS} h)": overnight,
-    }
-    rows = [
-        [label, *(show(b) if b else wording.UNKNOWN for b in batches)]
-        for label, show in figures.items()
-    ]
-    return Section(
-        title=f"A batch of {given.batch_requests:,.0f} requests in {given.deadline_hours:g} h",
-        table=Table(["", *(side.name for side in sides)], rows),
-        footnote="At each model's best throughput with no latency limit, start-up time aside. "
-        f"{placeholder_note(sides, given)}".strip(),
     )
 
 
