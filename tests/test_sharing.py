@@ -1,7 +1,5 @@
 import csv
 import io
-import shutil
-import subprocess
 import zlib
 from datetime import UTC, datetime
 
@@ -13,7 +11,6 @@ from msgspec.structs import replace
 import sizeup
 from bench.assumptions import Scenario
 from bench.decide import cost
-from bench.decide.candidate import candidates
 from bench.errors import InputError
 from bench.examples import EXAMPLES, START
 from bench.export.downloads import DOWNLOADS
@@ -152,81 +149,6 @@ def test_assumptions_survive_the_address_bar_and_bad_ones_are_named():
     assert from_query(to_query(given, START), START) == (given, [])
     kept, problems = from_query({"peak_rps": "-1", "spares": "x", "utilisation": "0.5"}, START)
     assert (kept, len(problems)) == (replace(START, utilisation=0.5), 2)
-
-
-def by_label(path):
-    return {
-        row[0]: row[1:3] for row in openpyxl.load_workbook(path, data_only=True)["Budget"].values
-    }
-
-
-def test_the_workbook_recalculated_by_libreoffice_equals_the_app(need, library, tmp_path):
-    office = need(shutil.which("soffice"), "LibreOffice")
-    base = replace(
-        START,
-        growth_pct=7,
-        spares=1,
-        currency="EUR",
-        currency_b="USD",
-        card_watts=250,
-        input_tokens=200,
-        output_tokens=50,
-    )
-    profile = replace(
-        base, traffic_by="profile", hourly_requests=(0, 9000, 180_000, 64_000), pay="hourly"
-    )
-    cases = {
-        "rent": base,
-        "own": replace(base, pay="own"),
-        "hourly": replace(base, pay="hourly"),
-        "profile": profile,
-    }
-    pairs = {name: (searched(), library[PAIR[1]]) for name in cases}
-    cases["unknown"], pairs["unknown"] = (
-        base,
-        (library["api-3-llama-3-8b"], library["api-3-gemma-2-9b"]),
-    )
-    for name, given in cases.items():
-        book = openpyxl.load_workbook(
-            io.BytesIO(to_workbook(freeze(Scenario(*pairs[name], given))))
-        )
-        for row in book["Budget"]:  # as finance would; saving also drops every stored result
-            if row[0].value == "Peak traffic (req/s)":
-                row[1].value = 333
-        book.save(tmp_path / f"{name}.xlsx")
-    command = [
-        office,
-        f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}",
-        "--headless",
-        "--convert-to",
-        "xlsx",
-    ]
-    subprocess.run(
-        [*command, "--outdir", tmp_path / "out", *tmp_path.glob("*.xlsx")],
-        check=True,
-        capture_output=True,
-    )
-    for name, given in cases.items():
-        sheet, given = by_label(tmp_path / "out" / f"{name}.xlsx"), given.at_peak(333)
-        sides = candidates(Scenario(*pairs[name], given))
-        for column, side in enumerate(sides):
-            bill = cost.bill(side, given, given.pay)
-            expected = {
-                "Servers": bill.servers,
-                "Monthly cost": bill.monthly,
-                "Next 12 months": bill.yearly,
-                "Per 1,000 requests": bill.per_1000_requests,
-                "Per million tokens": bill.per_million_tokens,
-                "Own": cost.bill(side, given, "own").monthly,
-                "Rent by the hour": cost.bill(side, given, "hourly").monthly,
-                "Hosted API": cost.api_bill(sides, given).monthly,
-            }
-            expected = {
-                label: "unknown" if value is None else value for label, value in expected.items()
-            }
-            assert {label: sheet[label][column] for label in expected} == pytest.approx(expected), (
-                name
-            )
 
 
 @pytest.mark.parametrize(

@@ -5,94 +5,25 @@ from collections.abc import Sequence
 from typing import Any
 
 import xlsxwriter
-from xlsxwriter.utility import xl_col_to_name
 
-from bench.assumptions import WAYS, Assumptions, Way
+from bench.assumptions import RANGES, WAYS, Assumptions
 from bench.decide import cost
 from bench.decide.candidate import Candidate
+from bench.export.cells import LINE_LENGTH, UNKNOWN, Sheet
+from bench.export.cheaper import Entry, cheaper_line
 from bench.money import SYMBOLS, Money
-from bench.prices import PER_TOKEN
-from bench.question import MAX_CANDIDATES
-from bench.report.budget import api_name
+from bench.prices import HOSTED_API, PER_TOKEN, PRICE_RANGES, Kind, Price
 from bench.report.snapshot import Snapshot
 
-UNKNOWN = "unknown"
 MONTHS = 12
-
-
-class _Sheet:
-    """Writes labelled rows and remembers where each is, so that formulas can use names."""
-
-    def __init__(self, book: Any, symbol: str) -> None:
-        self.sheet = book.add_worksheet("Budget")
-        self.sheet.set_column(0, 0, 46)
-        self.sheet.set_column(1, MAX_CANDIDATES, 26)
-        self.row = 0
-        self.shared: dict[str, str] = {}
-        self.by_side: dict[str, int] = {}
-        self.by_column = False
-        """Whether the rows under the last heading have a column for each candidate."""
-        self.bold = book.add_format({"bold": True})
-        self.wrapped = book.add_format({"text_wrap": True, "valign": "top"})
-        self.editable = book.add_format({"bg_color": "#FFF6D5", "border": 1, "align": "right"})
-        patterns = {"count": "#,##0", "money": f'"{symbol}"#,##0.00', "small": f'"{symbol}"0.0000'}
-        self.formats = {
-            kind: book.add_format({"num_format": pattern, "align": "right"})
-            for kind, pattern in (patterns | {"rate": "#,##0.00"}).items()
-        }
-
-    def heading(self, *texts: str) -> None:
-        self.row += bool(self.row)
-        self.by_column = len(texts) > 1
-        for column, text in enumerate(texts):
-            self.sheet.write_string(self.row, column, text, self.bold)
-        self.row += 1
-
-    def words(self, *texts: str) -> None:
-        for column, text in enumerate(texts):
-            self.sheet.write_string(
-                self.row, column, text, self.formats["count"] if column else None
-            )
-        self.row += 1
-
-    def paragraph(self, text: str) -> None:
-        self.sheet.merge_range(self.row, 0, self.row, 2, "", self.wrapped)
-        self.sheet.write_string(self.row, 0, text, self.wrapped)
-        self.sheet.set_row(self.row, 15 * (1 + len(text) // 95))
-        self.row += 1
-
-    def _label(self, name: str, label: str) -> int:
-        self.sheet.write_string(self.row, 0, label)
-        self.row += 1
-        if not self.by_column:
-            self.shared[name] = f"$B${self.row}"
-        else:
-            self.by_side[name] = self.row
-        return self.row - 1
-
-    def inputs(self, name: str, label: str, *values: float | str | None) -> None:
-        row = self._label(name, label)
-        for column, value in enumerate(values, 1):
-            if isinstance(value, int | float):
-                self.sheet.write_number(row, column, value, self.editable)
-            else:
-                self.sheet.write_string(row, column, value or UNKNOWN, self.editable)
-
-    def remark(self, text: str) -> None:
-        """Beside the shared input just written."""
-        self.sheet.write_string(self.row - 1, 2, text)
-
-    def formula(self, name: str, label: str, text: str, kind: str, *values: float | None) -> None:
-        """`values` are what a viewer shows until it recalculates."""
-        row = self._label(name, label)
-        for column, value in enumerate(values, 1):
-            cells = self.shared | {
-                key: f"{xl_col_to_name(column)}{n}" for key, n in self.by_side.items()
-            }
-            # Arithmetic on "unknown" is an error, which keeps an unknown from becoming a zero.
-            formula = f'=IFERROR({text.format(**cells)},"{UNKNOWN}")'
-            shown = UNKNOWN if value is None else value
-            self.sheet.write_formula(row, column, formula, self.formats[kind], shown)
+HOW_TO = "Change the yellow cells. The line at the top follows them, and weighs monthly cost alone."
+PRICE_LABELS: dict[Kind, str] = {
+    "monthly": "Monthly rent of a server",
+    "hourly": "Hourly rent of a server",
+    "own": "Purchase price of a server",
+    "input": "Price per million tokens in",
+    "output": "Price per million tokens out",
+}
 
 
 def to_workbook(snapshot: Snapshot) -> bytes:
@@ -108,88 +39,174 @@ def to_workbook(snapshot: Snapshot) -> bytes:
 def budget_workbook(
     title: str, notes: Sequence[str], sides: Sequence[Candidate], given: Assumptions
 ) -> bytes:
-    output = io.BytesIO()
+    output, symbol = io.BytesIO(), SYMBOLS[given.currency]
+    servers, apis = [x for x in sides if not x.is_api], [x for x in sides if x.is_api]
     with xlsxwriter.Workbook(output, {"in_memory": True}) as book:
-        sheet = _Sheet(book, SYMBOLS[given.currency])
+        sheet = Sheet(book, symbol)
         sheet.heading(title)
-        for text in (*notes, "Change the yellow cells."):
+        names = sum(len(side.name) for side in sides)
+        answer_row = sheet.wide_row(2 + 2 * names // LINE_LENGTH) if len(sides) > 1 else None
+        problem_row = sheet.wide_row(1)
+        for text in (*notes, HOW_TO if len(sides) > 1 else "Change the yellow cells."):
             sheet.paragraph(text)
-        _shared_inputs(sheet, sides, given)
-        if servers := [side for side in sides if not side.is_api]:
+        _traffic(book, sheet, given)
+        if servers:
+            _fleet_inputs(sheet, given)
             _server_inputs(sheet, servers, given)
-            _results(sheet, servers, given, _billed_by_the_hour(book, given))
-        if apis := [side for side in sides if side.is_api]:
+        if apis:
             _by_the_token(sheet, apis, given)
+        if servers:
+            _hosted_api(sheet, sides, given)
+            _results(sheet, servers, given, cost.api_bill(sides, given).monthly)
+        if answer_row is not None:
+            formula, text = cheaper_line(book, _entries(sheet, servers, apis, given), symbol)
+            sheet.sheet.write_formula(answer_row, 0, f"={formula}", sheet.answer, text)
+        problem = f"={sheet.checks.first_problem()}"
+        sheet.sheet.write_formula(problem_row, 0, problem, sheet.warning, "")
     return output.getvalue()
 
 
-def _shared_inputs(sheet: _Sheet, sides: Sequence[Candidate], given: Assumptions) -> None:
-    def shown(amount: float | None, currency: Any) -> float | None:
-        return None if amount is None else given.shown(Money(amount, currency))
+def _assumption(sheet: Sheet, name: str, label: str, field: str, given: Assumptions) -> None:
+    whole = field in ("spares", "write_off_months")
+    sheet.numbers(name, label, RANGES[field], getattr(given, field), whole=whole)
 
+
+def _traffic(book: Any, sheet: Sheet, given: Assumptions) -> None:
+    """What the user gave is an input, and what the app works out from that is a formula."""
+    peak, factor = "Peak traffic (req/s)", "Peak ÷ average"
     sheet.heading(f"Assumptions, in {given.currency}")
-    sheet.inputs("peak", "Peak traffic (req/s)", given.peak)
-    sheet.inputs("factor", "Peak ÷ average", 1 / given.average_share)
-    sheet.inputs("growth", "Growth a month (%)", given.growth_pct)
-    sheet.inputs("use", "Target utilisation", given.utilisation)
-    sheet.inputs("spares", "Spare servers", given.spares)
-    sheet.inputs("way", "Way to pay", given.pay)
-    sheet.sheet.data_validation(
-        sheet.row - 1, 1, sheet.row - 1, 1, {"validate": "list", "source": [*WAYS]}
-    )
-    sheet.inputs("months", "Write-off period (months)", given.write_off_months)
-    sheet.inputs(
-        "kwh", "Price of a kWh", shown(given.electricity_price, given.electricity_currency)
-    )
-    sheet.inputs("host", "Host power (W)", given.host_watts)
-    sheet.inputs("overhead", "Overhead (%)", given.overhead_pct)
-    lengths = cost.api_lengths(sides) or (None, None)
-    for name, tokens, price in zip(
-        ("in", "out"), lengths, (given.api_input_price, given.api_output_price), strict=True
-    ):
-        label = f"API price per million tokens {name}"
-        sheet.inputs(f"api_{name}", label, shown(price, given.api_currency))
-        sheet.remark(given.api_basis)
-        sheet.inputs(f"tokens_{name}", f"API tokens {name} per request", tokens)
+    if given.traffic_by == "day":
+        _assumption(sheet, "day", "Requests a day", "requests_per_day", given)
+        _assumption(sheet, "factor", factor, "peak_factor", given)
+        sheet.formula("peak", peak, "{day}/86400*{factor}", "rate", given.peak)
+    elif given.has_profile:
+        sheet.numbers("peak", peak, RANGES["peak_rps"], given.peak)
+        sheet.cells["shares"] = [_profile(book, given.hourly_requests)]
+        from_profile = f"{factor}, from the profile"
+        sheet.formula(
+            "factor", from_profile, "1/AVERAGE({shares})", "rate", 1 / given.average_share
+        )
+    else:
+        sheet.numbers("peak", peak, RANGES["peak_rps"], given.peak)
+        _assumption(sheet, "factor", factor, "peak_factor", given)
 
 
-def _server_inputs(sheet: _Sheet, sides: Sequence[Candidate], given: Assumptions) -> None:
-    def prices(name: str, label: str, way: Way) -> None:
-        found = [cost.price_of(side, given, way) for side in sides]
-        sheet.inputs(name, label, *(given.shown(x.money) if x else None for x in found))
-        if any(price and price.origin != "yours" for price in found):
-            sheet.words("That price is", *(price.basis() if price else "" for price in found))
+def _profile(book: Any, hours: Sequence[float]) -> str:
+    sheet, busiest = book.add_worksheet("Profile"), max(hours)
+    sheet.write_row(0, 0, ["Hour", "Share of the peak"])
+    for row, requests in enumerate(hours, 1):
+        sheet.write_row(row, 0, [row - 1, requests / busiest])
+    return f"Profile!$B$2:$B${len(hours) + 1}"
 
+
+def _fleet_inputs(sheet: Sheet, given: Assumptions) -> None:
+    _assumption(sheet, "growth", "Growth a month (%)", "growth_pct", given)
+    _assumption(sheet, "use", "Target utilisation", "utilisation", given)
+    _assumption(sheet, "spares", "Spare servers", "spares", given)
+    sheet.choice("way", "Way to pay", list(WAYS), given.pay)
+    _assumption(sheet, "months", "Write-off period (months)", "write_off_months", given)
+    kwh = given.shown(Money(given.electricity_price, given.electricity_currency))
+    sheet.numbers("kwh", "Price of a kWh", RANGES["electricity_price"], kwh)
+    _assumption(sheet, "host", "Host power (W)", "host_watts", given)
+    _assumption(sheet, "overhead", "Overhead (%)", "overhead_pct", given)
+
+
+def _prices(sheet: Sheet, kind: Kind, prices: Sequence[Price | None], given: Assumptions) -> None:
+    amounts = (given.shown(price.money) if price else None for price in prices)
+    sourced = any(price and price.origin != "yours" for price in prices)
+    sources = [price.basis() if price else "" for price in prices] if sourced else []
+    sheet.numbers(kind, PRICE_LABELS[kind], PRICE_RANGES[kind], *amounts, sources=sources)
+
+
+def _lengths(sheet: Sheet, owner: str, sides: Sequence[Candidate]) -> None:
+    for end, field in (("in", "input_tokens"), ("out", "output_tokens")):
+        lengths = (getattr(side, field) or None for side in sides)
+        sheet.numbers(f"{owner}_{end}", f"Tokens {end} per request", RANGES[field], *lengths)
+
+
+def _server_inputs(sheet: Sheet, sides: Sequence[Candidate], given: Assumptions) -> None:
     sheet.heading("Each model", *(side.name for side in sides))
-    sheet.inputs(
-        "capacity", "Capacity for the budget (req/s)", *(s.capacity.for_budget for s in sides)
-    )
-    prices("rent", "Monthly rent of a server", "monthly")
-    prices("hourly", "Hourly rent of a server", "hourly")
-    prices("purchase", "Purchase price of a server", "own")
-    sheet.inputs("card", "Card power (W)", *(side.card_watts for side in sides))
-    sheet.inputs(
-        "tokens", "Tokens counted per request", *(cost.counted_tokens(s)[0] for s in sides)
-    )
+    capacities = (side.capacity.for_budget or None for side in sides)
+    sheet.numbers("capacity", "Capacity for the budget (req/s)", RANGES["capacity_a"], *capacities)
+    for way in WAYS:
+        _prices(sheet, way, [cost.price_of(side, given, way) for side in sides], given)
+    sheet.numbers("card", "Card power (W)", RANGES["card_watts"], *(x.card_watts for x in sides))
+    _lengths(sheet, "model", sides)
+
+
+def _by_the_token(sheet: Sheet, apis: Sequence[Candidate], given: Assumptions) -> None:
+    sheet.heading("Paid for by the token", *(api.name for api in apis))
+    for kind in PER_TOKEN:
+        _prices(sheet, kind, [api.prices[kind] for api in apis], given)
+    _lengths(sheet, "api", apis)
+    monthly = _a_month_of("{api_in}*{input}+{api_out}*{output}")
+    bills = (cost.bill(api, given, given.pay).monthly for api in apis)
+    sheet.formula("api_bill", "Monthly cost by the token", monthly, "money", *bills)
+
+
+def _a_month_of(per_million_requests: str) -> str:
+    return f"({per_million_requests})/1000000*{{peak}}/{{factor}}*{cost.SECONDS_A_MONTH}"
+
+
+def _hosted_api(sheet: Sheet, sides: Sequence[Candidate], given: Assumptions) -> None:
+    """Its requests are as long as the mean of the candidates' whose lengths are known."""
+    sheet.heading("A hosted API to compare with")
+    amounts = (given.api_input_price, given.api_output_price)
+    for end, kind, amount in zip(("in", "out"), PER_TOKEN, amounts, strict=True):
+        price = None if amount is None else given.shown(Money(amount, given.api_currency))
+        label, source = f"API price per million tokens {end}", [given.api_basis]
+        sheet.numbers(f"hosted_{end}", label, PRICE_RANGES[kind], price, sources=source)
+    lengths = {
+        x: sheet.cells[f"model_{x}"] + sheet.cells.get(f"api_{x}", []) for x in ("in", "out")
+    }
+    known = [f"(COUNT({a},{b})=2)" for a, b in zip(*lengths.values(), strict=True)]
+    means = cost.api_lengths(sides) or (None, None)
+    for (end, cells), mean in zip(lengths.items(), means, strict=True):
+        total = "+".join(f"{both}*N({cell})" for both, cell in zip(known, cells, strict=True))
+        formula = f"({total})/SUM({','.join(f'1*{both}' for both in known)})"
+        sheet.formula(f"mean_{end}", f"API tokens {end} per request", formula, "rate", mean)
+
+
+def _entries(
+    sheet: Sheet, servers: Sequence[Candidate], apis: Sequence[Candidate], given: Assumptions
+) -> list[Entry]:
+    def entry(side: Candidate, bill_cell: str, tests: Sequence[str]) -> Entry:
+        price, monthly = cost.price_in_use(side, given), cost.bill(side, given, given.pay).monthly
+        marked, test = bool(price and price.is_placeholder), f"OR({','.join(tests) or 0})"
+        return Entry(side.name, monthly, f"Budget!{bill_cell}", marked, test)
+
+    entries = []
+    for index, side in enumerate(servers):
+        tests = [
+            f'AND({sheet.cells["way"][0]}="{way}",{sheet.inputs[way][index].unchanged})'
+            for way in WAYS
+            if (price := cost.price_of(side, given, way)) and price.is_placeholder
+        ]
+        entries.append(entry(side, sheet.cells["bill"][index], tests))
+    for index, api in enumerate(apis):
+        tests = [
+            sheet.inputs[x][index].unchanged for x in PER_TOKEN if api.prices[x].is_placeholder
+        ]
+        entries.append(entry(api, sheet.cells["api_bill"][index], tests))
+    return entries
 
 
 def _needed(load: str) -> str:
     return f"ROUNDUP(ROUND({load}/({{capacity}}*{{use}}),{cost.DIGITS}),0)"
 
 
-def _billed_by_the_hour(book: Any, given: Assumptions) -> str:
+def _billed_by_the_hour(given: Assumptions) -> str:
     """A formula for the average number of servers, with PEAK standing for the peak's cell."""
     if not given.has_profile:
         return f"(MAX(1,{_needed('PEAK')})/{{factor}}+1-1/{{factor}}+{{spares}})"
-    hours, sheet = given.hourly_requests, book.add_worksheet("Profile")
-    sheet.write_row(0, 0, ["Hour", "Share of the peak"])
-    for row, requests in enumerate(hours, 1):
-        sheet.write_row(row, 0, [row - 1, requests / max(hours)])
-    needed = _needed(f"Profile!$B$2:$B${len(hours) + 1}*PEAK")
-    return f"(SUMPRODUCT({needed}+({needed}=0))/{len(hours)}+{{spares}})"
+    needed = _needed("{shares}*PEAK")
+    return f"(SUMPRODUCT({needed}+({needed}=0))/{len(given.hourly_requests)}+{{spares}})"
 
 
-def _results(sheet: _Sheet, sides: Sequence[Candidate], given: Assumptions, by_hour: str) -> None:
+def _results(
+    sheet: Sheet, sides: Sequence[Candidate], given: Assumptions, hosted: float | None
+) -> None:
+    by_hour = _billed_by_the_hour(given)
     hours, seconds = cost.HOURS_A_MONTH, cost.SECONDS_A_MONTH
     bills = [cost.bill(side, given, given.pay) for side in sides]
 
@@ -198,15 +215,13 @@ def _results(sheet: _Sheet, sides: Sequence[Candidate], given: Assumptions, by_h
 
     def monthly(peak: str) -> str:
         hourly = by_hour.replace("PEAK", peak)
-        by_month = f'IF({{way}}="own",{{owned}},{{rent}})*{servers(peak)}'
-        return f'IF({{way}}="hourly",{{hourly}}*{hours}*{hourly},{by_month})'
+        each = f'IF({{way}}="own",{{owned}},IF({{way}}="monthly",{{monthly}},"{UNKNOWN}"))'
+        return f'IF({{way}}="hourly",{{hourly}}*{hours}*{hourly},{each}*{servers(peak)})'
 
     def each_way(way: Any) -> list[float | None]:
         return [cost.bill(side, given, way).monthly for side in sides]
 
-    owned = (
-        f"({{purchase}}/{{months}}+({{card}}+{{host}})/1000*{hours}*{{kwh}})*(1+{{overhead}}/100)"
-    )
+    owned = f"({{own}}/{{months}}+({{card}}+{{host}})/1000*{hours}*{{kwh}})*(1+{{overhead}}/100)"
     sheet.heading("Results", *(side.name for side in sides))
     sheet.formula("servers", "Servers", servers("{peak}"), "count", *(b.servers for b in bills))
     sheet.formula(
@@ -216,19 +231,20 @@ def _results(sheet: _Sheet, sides: Sequence[Candidate], given: Assumptions, by_h
         "money",
         *(cost.server_month(s, given, "own") for s in sides),
     )
-    sheet.formula("by_month", WAYS["monthly"], "{servers}*{rent}", "money", *each_way("monthly"))
+    sheet.formula("by_month", WAYS["monthly"], "{servers}*{monthly}", "money", *each_way("monthly"))
     by_the_hour = f"{{hourly}}*{hours}*{by_hour.replace('PEAK', '{peak}')}"
     sheet.formula("by_hour", WAYS["hourly"], by_the_hour, "money", *each_way("hourly"))
-    sheet.formula("own", WAYS["own"], "{servers}*{owned}", "money", *each_way("own"))
-    api = "({tokens_in}*{api_in}+{tokens_out}*{api_out})/1000000*{peak}/{factor}*" + str(seconds)
-    sheet.formula(
-        "api", api_name(given), api, "money", *[cost.api_bill(sides, given).monthly] * len(sides)
-    )
+    sheet.formula("by_owning", WAYS["own"], "{servers}*{owned}", "money", *each_way("own"))
+    api = _a_month_of("{mean_in}*{hosted_in}+{mean_out}*{hosted_out}")
+    sheet.formula("hosted", HOSTED_API, api, "money", *[hosted] * len(sides))
     sheet.formula("bill", "Monthly cost", monthly("{peak}"), "money", *(b.monthly for b in bills))
     each = f"{{bill}}/({{peak}}/{{factor}}*{seconds})*1000"
     sheet.formula(
         "each", "Per 1,000 requests", each, "small", *(b.per_1000_requests for b in bills)
     )
+    counted = (cost.counted_tokens(side)[0] for side in sides)
+    tokens = "N({model_in})+{model_out}"
+    sheet.formula("tokens", "Tokens counted per request", tokens, "count", *counted)
     per_token = "{each}/{tokens}*1000"
     sheet.formula(
         "per_token",
@@ -247,17 +263,3 @@ def _results(sheet: _Sheet, sides: Sequence[Candidate], given: Assumptions, by_h
         sheet.formula(f"month{month}", f"Month {month + 1}", monthly(peak), "money", *values)
     total = "+".join(f"{{month{month}}}" for month in range(MONTHS))
     sheet.formula("year", "Next 12 months", total, "money", *(b.yearly for b in bills))
-
-
-def _by_the_token(sheet: _Sheet, apis: Sequence[Candidate], given: Assumptions) -> None:
-    sheet.heading("Paid for by the token", *(api.name for api in apis))
-    for name, kind in zip(("in", "out"), PER_TOKEN, strict=True):
-        prices = (given.shown(api.prices[kind].money) for api in apis)
-        sheet.inputs(f"price_{name}", f"Price per million tokens {name}", *prices)
-    sheet.words("Those prices are", *(api.prices["output"].basis() for api in apis))
-    sheet.inputs("own_in", "Tokens in per request", *(api.input_tokens for api in apis))
-    sheet.inputs("own_out", "Tokens out per request", *(api.output_tokens for api in apis))
-    each = "({own_in}*{price_in}+{own_out}*{price_out})/1000000"
-    monthly = f"{each}*{{peak}}/{{factor}}*{cost.SECONDS_A_MONTH}"
-    bills = (cost.bill(api, given, given.pay).monthly for api in apis)
-    sheet.formula("api_bill", "Monthly cost by the token", monthly, "money", *bills)
