@@ -2,24 +2,13 @@
 
 import streamlit as st
 
-from bench.ui import server, show
+from bench.ui import nav, server, show
 
 
 def main() -> None:
     st.set_page_config(page_title="Sizeup", layout="wide")
     show.style()
-    pages = [
-        st.Page("pages/compare.py", title="Compare", default=True),
-        st.Page("pages/measure.py", title="Measure"),
-        st.Page("pages/budget.py", title="Budget"),
-        st.Page("pages/fit.py", title="Will it fit"),
-        st.Page("pages/leaderboard.py", title="Leaderboard"),
-        st.Page("pages/library.py", title="Library"),
-        st.Page("pages/import_results.py", title="Import", url_path="import"),
-        st.Page("pages/share.py", title="Share"),
-        st.Page("pages/report.py", title="Report", visibility="hidden"),
-    ]
-    page = st.navigation(pages, position="top" if server.is_operator() else "hidden")
+    page = nav.chosen_page()
     with server.library().open():  # one connection for the whole rerun
         page.run()
 

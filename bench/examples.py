@@ -25,7 +25,6 @@ START = Assumptions(
 _OTHER_WAYS_UNKNOWN = dict.fromkeys(
     ("hourly_price_a", "hourly_price_b", "purchase_a", "purchase_b")
 )
-TYPED_SERVERS = ("Model A", "Model B")
 
 
 def _placeholders(currency: Currency, **amounts: float) -> Prices:
@@ -35,10 +34,9 @@ def _placeholders(currency: Currency, **amounts: float) -> Prices:
     }
 
 
-_A_3090 = _placeholders("GBP", monthly=100, hourly=0.2, own=1500)
 PLACEHOLDERS = Book(
     {
-        **dict.fromkeys(("RTX 3090", *TYPED_SERVERS), _A_3090),
+        "RTX 3090": _placeholders("GBP", monthly=100, hourly=0.2, own=1500),
         "H100 PCIe": _placeholders("GBP", monthly=1500),
         "CPU (x86_64, 2 cores)": _placeholders("GBP", monthly=20),
         HOSTED_API: _placeholders("USD", input=0.1, output=0.2),

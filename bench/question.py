@@ -26,6 +26,8 @@ class Question(Struct, frozen=True):
     assumptions: Assumptions = Assumptions()
     peers: tuple[Run, ...] = ()
     """Other runs of the same models, against which figures that we did not measure are checked."""
+    estimates: dict[str, Run] = {}
+    """Sizeup's own curve for a run that is one reported point, by that run's id."""
 
     def __post_init__(self) -> None:
         check_range("The number of candidates", len(self.entrants), 2, MAX_CANDIDATES)

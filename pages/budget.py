@@ -1,83 +1,107 @@
-"""The cost calculator, from runs or from a typed-in capacity."""
+"""Servers and money, from the evidence or from a typed-in capacity."""
 
 from functools import partial
 
 import streamlit as st
 
 from bench.assumptions import SIDES
+from bench.decide.candidate import names_of
 from bench.decide.caveats import price_caveats
 from bench.decide.decision import decide
 from bench.examples import PLACEHOLDERS
 from bench.export.workbook import budget_workbook
 from bench.report import budget, cost_charts
 from bench.service.pricing import typed_budget
-from bench.ui import controls, fields, pickers, prices, show, state
+from bench.service.speaking import Lack
+from bench.ui import controls, extras, fields, nav, prices, show
+from bench.ui.question_bar import question_bar
 from bench.ui.server import library
 
-space = state.workspace()
+space = nav.begin("Budget")
 draft = space.draft
+with st.container(gap="xsmall"):
+    question_bar(space)
+left, right = st.columns([8, 4], gap="medium")
+with left, st.spinner("Estimating"):
+    runs = space.runs()
 
-with st.sidebar:
-    origins = {"runs": "Runs", "typed": "Figures that I type in"}
-    fields.choice(draft, "capacity_from", "Capacity comes from", origins)
-    if draft.given.capacity_from == "typed":
-        for side in SIDES:
-            label = f"Capacity of {side.upper()} (req/s)"
-            fields.number(draft, f"capacity_{side}", label, budget.CAPACITY_HELP, optional=True)
-        sides, given = typed_budget(library(), draft.given, draft.own, PLACEHOLDERS)
-        things = prices.typed_servers(sides)
-        caveats = ["Capacity is typed in.", *price_caveats(sides, given)]
-    else:
-        with st.expander("Runs and SLA"):
-            pickers.candidates(space)
-            controls.sla(draft)
-        decision = decide(space.question())
-        sides, caveats = [side.candidate for side in decision.sides], decision.caveats
-        given = decision.scenario.assumptions
-        things = prices.hardware_of(decision.scenario.runs, sides)
+given = draft.given
+if given.capacity_from == "typed":
+    priced, sides, given = typed_budget(library(), runs, given, draft.own, PLACEHOLDERS)
+    caveats = ["Capacity is typed in.", *price_caveats(sides, given)]
+    missing = "Type the capacity of one server, or take it from the evidence."
+elif question := space.question():
+    decision = decide(question)
+    priced, sides = runs, [side.candidate for side in decision.sides]
+    given, caveats = question.assumptions, decision.caveats
+else:
+    lacks = " ".join(one.sentence() for one in space.found() if isinstance(one, Lack))
+    priced, sides, caveats = [], [], []
+    missing = f"{lacks} Benchmark it on the Compare page, or type its capacity."
+things = prices.hardware_of(priced, sides)
+
+with right, st.container(gap="xsmall"):
+    origins = {"runs": "The evidence", "typed": "Figures that I type in"}
+    with st.container(horizontal=True, wrap=False):
+        fields.choice(draft, "capacity_from", "Capacity comes from", origins)
+        with st.container(width=110):
+            controls.currency(draft)
+    for side, name in zip(SIDES, names_of(runs), strict=False):
+        if given.capacity_from == "typed":
+            label = f"Capacity of {show.plain(name)} (req/s)"
+            fields.number(draft, f"capacity_{side}", label, True, help=budget.CAPACITY_HELP)
     controls.traffic(draft)
     controls.fleet(draft)
     controls.way_to_pay(draft)
-    with st.expander("Months and currencies"):
-        fields.slider(draft, "months", "Months ahead", range(6, 61, 6))
-        controls.currencies(draft)
-
-state.keep_in_address(space)
-show.line("Budget", "headline")
-if not sides:
-    show.note("Type the capacity of one server in the sidebar, or take it from runs.")
-    st.stop()
-show.line(budget.budget_sentence(sides, given), "reason")
-if caveats:
-    show.note("\n".join(caveats), "warning")
-show.cards(budget.budget_cards(sides, given))
-if given.capacity_from == "typed":
-    workbook = partial(budget_workbook, "Budget", caveats, sides, given)
+with left:
+    if not sides:
+        show.line("No budget yet.", "headline")
+        show.line(missing, "reason")
+        st.stop()
+    show.line("Budget", "headline")
+    if given.batch_requests:
+        show.line(budget.batch_sentence(sides, given), "reason")
+    show.line(budget.budget_sentence(sides, given), "reason")
+    show.cards(budget.budget_cards(sides, given))
+    if caveats:
+        show.note("\n".join(caveats), "warning")
+    title = " vs ".join(side.name for side in sides)
+    workbook = partial(budget_workbook, title, caveats, sides, given)
     st.download_button("Excel budget", workbook, "sizeup-budget.xlsx", on_click="ignore")
-charts = [cost_charts.staircase(sides, given), cost_charts.months_ahead(sides, given)]
-show.charts(charts, "budget")
 
-show.sections([budget.ways_section(sides, given)])
-st.caption("Enter your own quotes below. Each is kept for its hardware.")
-rent, own, api = st.columns(3, border=True)
-with rent:
-    st.markdown("**Rent**")
-    prices.servers(draft, things, "monthly")
-    prices.servers(draft, things, "hourly")
-with own:
-    st.markdown("**Own**")
-    prices.servers(draft, things, "own")
-    controls.ownership(draft)
-with api:
-    st.markdown("**Hosted API**")
-    prices.hosted_api(draft, given)
-    controls.request_lengths(draft)
-show.sections([budget.cost_section(sides, given)])
-
-st.subheader("Batch")
-volume, deadline = st.columns(2)
-with volume:
-    fields.number(draft, "batch_requests", "Requests in the batch", optional=True)
-with deadline:
-    fields.number(draft, "deadline_hours", "Deadline (hours)")
-show.sections([budget.batch_section(sides, given), budget.assumptions_section(sides, given)])
+title, tab = extras.tabs(space, "budget_tab", ["Ways to pay", "Charts", "Batch", "Details"])
+with tab:
+    if title == "Ways to pay":
+        show.sections([budget.ways_section(sides, given)])
+        show.line("Enter your own quotes below. Each is kept for its hardware.")
+        rent, own, api = st.columns(3, border=True)
+        with rent:
+            show.line("Rent", "title")
+            prices.servers(draft, things, "monthly")
+            prices.servers(draft, things, "hourly")
+            prices.overrides(draft, priced, sides)
+        with own:
+            show.line("Own", "title")
+            prices.servers(draft, things, "own")
+            controls.ownership(draft)
+        with api:
+            show.line("Hosted API", "title")
+            prices.hosted_api(draft, given)
+            controls.request_lengths(draft)
+    elif title == "Charts":
+        ahead = cost_charts.months_ahead(sides, given) if given.growth_pct else None
+        show.charts([cost_charts.staircase(sides, given), ahead], "budget")
+        if ahead:
+            fields.slider(draft, "months", "Months ahead", range(6, 61, 6))
+    elif title == "Batch":
+        answer, inputs = st.columns([8, 4], gap="medium")
+        with inputs:
+            controls.batch(draft)
+        with answer:
+            show.sections([budget.batch_section(sides, given)])
+            if not given.batch_requests:
+                show.note("Give the requests in a batch to see how long it takes, and its cost.")
+    else:
+        show.sections([budget.cost_section(sides, given), budget.assumptions_section(sides, given)])
+        with st.container(width=360):
+            controls.exchange_rates(draft)

@@ -1,45 +1,64 @@
-"""The verdict on the runs in hand, with the evidence below it."""
+"""The question, its verdict, and the way to better evidence."""
 
 import streamlit as st
 
 from bench.decide.decision import decide
 from bench.report import note
 from bench.report.load_charts import speed_trade_off
-from bench.ui import controls, pickers, prices, show, state
+from bench.service import benchmarking
+from bench.service.speaking import Lack
+from bench.ui import benchmark, controls, extras, job_panel, nav, prices, show
+from bench.ui.question_bar import question_bar
+from bench.ui.server import library
+from bench.ui.set_up import set_up
+from bench.ui.share_form import share_form
 from bench.ui.what_if import what_if
 
-space = state.workspace()
-decision = decide(space.question())
-runs, candidates = decision.scenario.runs, [side.candidate for side in decision.sides]
+space = nav.begin("Compare")
+with st.container(gap="xsmall"):
+    question_bar(space, with_examples=True)
+left, right = st.columns([7, 5], gap="medium")
+with left, st.spinner("Estimating"):
+    question = space.question()
+decision = decide(question) if question else None
+candidates = [side.candidate for side in decision.sides] if decision else []
+charts = note.charts(decision) if decision else []
+plan = benchmarking.plan(library(), space.asked)
 
-with st.sidebar:
-    pickers.candidates(space)
-    controls.sla(space.draft)
-    controls.traffic_volume(space.draft)
-    prices.servers(space.draft, prices.hardware_of(runs, candidates))
-    prices.overrides(space.draft, runs, candidates)
-    with st.expander("Fleet"):
-        controls.fleet(space.draft)
-        controls.way_to_pay(space.draft)
-    with st.expander("Priorities"):
-        controls.priorities(space.draft)
-        prices.scores(space.draft, runs, candidates)
+with left:
+    if decision:
+        show.answer(report := note.summary(decision))
+    else:
+        show.line("No verdict yet.", "headline")
+        lacks = [one.sentence() for one in space.found() if isinstance(one, Lack)]
+        show.line(" ".join(dict.fromkeys(lacks)), "reason")
+with right:
+    with st.container(gap="xsmall"):
+        running = benchmark.button(space, plan)
+        job_panel.outcome(space)
+        job_panel.active_jobs()
+    with st.container():
+        if charts and not running:
+            show.chart(charts.pop(0), "first")
+    with st.container(gap="xsmall"):
+        if question:
+            controls.traffic_volume(space.draft)
+            prices.servers(space.draft, prices.hardware_of(question.runs, candidates))
 
-state.keep_in_address(space)
-pickers.examples(space)
-if space.what_if:
-    pickers.what_if_switch(space)
-    what_if(space, decision)
-    st.stop()
-
-show.summary(note.summary(decision))
-with st.container(horizontal=True, vertical_alignment="center"):
-    pickers.what_if_switch(space)
-    st.page_link("pages/measure.py", label="Measure your own models", icon=":material/speed:")
-    st.page_link("pages/budget.py", label="Work out the budget", icon=":material/calculate:")
-    st.page_link("pages/share.py", label="Share this decision", icon=":material/share:")
-show.charts([*note.charts(decision), speed_trade_off(note.shown(decision))], "compare")
-if decision.others and (box := st.expander(note.CHANGES, key="changes", on_change="rerun")).open:
-    with box:
-        show.note("\n".join(note.changes(decision)) or "No nearby traffic, limit or price would.")
-show.sections(note.sections(decision, with_changes=not decision.others))
+titles = ["Charts", "Recommendation", "Set-up", "What if", "Share"]
+title, tab = extras.tabs(space, "tab", titles if decision else ["Set-up"])
+with tab:
+    if title == "Set-up" or not (question and decision):
+        set_up(space, plan)
+    elif title == "Charts":
+        show.charts([*charts, speed_trade_off(note.shown(decision))], "compare")
+        show.line(report.glossary)
+    elif title == "Recommendation":
+        with st.expander("Priorities", key="priorities"):
+            controls.priorities(space.draft)
+            prices.scores(space.draft, question.runs, candidates)
+        show.sections(note.sections(decision))
+    elif title == "What if":
+        what_if(space, decision)
+    else:
+        share_form(space, question, report.title)

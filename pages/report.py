@@ -7,10 +7,12 @@ import streamlit as st
 from bench.decide.candidate import candidates
 from bench.decide.pricing import repriced, settled
 from bench.errors import InputError
+from bench.formats.query import to_query
+from bench.report.snapshot import Snapshot
 from bench.service.links import open_link
-from bench.ui import controls, prices, sharing, show, state
+from bench.ui import controls, prices, sharing, show, sla_controls, state
+from bench.ui.draft import Draft, draft_from
 from bench.ui.server import library
-from bench.ui.state import Draft
 
 link_id = st.query_params.get("link", "")
 try:
@@ -22,18 +24,25 @@ except InputError as error:
 
 asked = settled(original.scenario)
 frozen, name = asked.assumptions, f"copy-{link_id}"
-keys: list[state.Keys] = [(priced, None) for priced, _ in state.keys_of(asked.runs)]
-if name not in st.session_state:
-    st.session_state[name] = state.draft_from(st.query_params.to_dict(), frozen, name)
-    st.session_state[name].read(st.query_params.to_dict(), keys, frozen)
+if name not in st.session_state or state.came_back():
+    st.session_state[name] = draft_from(st.query_params.to_dict(), frozen, name)
+    st.session_state[name].read_places(st.query_params.to_dict(), asked.runs, by_run=True)
 draft: Draft = st.session_state[name]
+show.problems(draft)
+
+
+def while_it_is_shared() -> Snapshot:
+    """A download is made outside the page's run, perhaps long after it."""
+    open_link(library(), link_id)
+    return snapshot
 
 
 def go_back() -> None:
     st.session_state[name] = Draft(frozen, name)
 
 
-changes, copy = draft.query(frozen, keys), repriced(asked.assuming(draft.given), draft.own)
+changes = to_query(draft.given, frozen) | draft.by_place(asked.runs)
+copy = repriced(asked.assuming(draft.given), draft.own)
 snapshot = sharing.as_copy(original, copy) if changes else original
 with st.container():
     if changes:
@@ -45,10 +54,12 @@ with st.expander("Try other numbers, on a copy"):
     things = prices.hardware_of(copy.runs, candidates(copy))
     prices.servers(draft, things, keep=partial(prices.in_the_copy, draft))
     controls.fleet(draft)
-    controls.sla(draft)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        sla_controls.limits(draft)
+    sla_controls.errors(draft)
 show.charts(snapshot.report.charts, "report")
-show.sections(snapshot.report.sections)
+show.sections(snapshot.report.body)
 show.line(f"Shared with Sizeup on {original.created_at:%Y-%m-%d}.")
-sharing.download_buttons(lambda: snapshot)
+sharing.download_buttons(while_it_is_shared)
 if st.query_params.to_dict() != {"link": link_id, **changes}:
     st.query_params.from_dict({"link": link_id, **changes})

@@ -20,8 +20,8 @@ from bench.prices import Book
 from bench.report.snapshot import freeze
 from bench.run import Claims
 from bench.service import links
-from bench.service.comparing import question_about
 from bench.service.library import Library
+from bench.service.pricing import question_of
 from bench.setups import Setup
 from bench.store import runs
 from tests.helpers import P99_300, reported, searched
@@ -40,9 +40,14 @@ def prices(said):
     return [(one["server_price"], one["price_origin"]) for one in said["candidates"]]
 
 
+def question_about(run_ids, given):
+    library = Library()
+    return question_of(library, library.load_all(run_ids), unpriced(given), Book(), PLACEHOLDERS)
+
+
 def in_the_app(name):
     a, b, given = EXAMPLES[name]
-    return question_about(Library(), (a, b), unpriced(given), Book(), PLACEHOLDERS)
+    return question_about((a, b), given)
 
 
 def test_a_score_stays_with_its_model(cli):
@@ -80,7 +85,7 @@ def test_unlike_hardware_asks_for_the_price_that_is_missing(cli):
 
 def test_a_placeholder_never_decides_between_unlike_hardware(db):
     given = unpriced(EXAMPLES["H100 curves"].assumptions)
-    question = question_about(Library(), (LLAMAS[0], PAIR[0]), given, Book(), PLACEHOLDERS)
+    question = question_about((LLAMAS[0], PAIR[0]), given)
     verdict = decide(question.assuming(replace(given, sla=P99_300))).verdict
     assert (verdict.winner, "Give your own price" in verdict.next_step) == (None, True)
 
@@ -90,7 +95,7 @@ def test_a_price_that_a_claim_states_holds_for_its_hardware_until_the_user_gives
     runs.merge_runs(db, [replace(claim, claims=Claims(server_price=Money(1800, "GBP")))])
     names = (LLAMAS[0], claim.id)
     assert prices(compared(cli, *names)) == [(1800, "stated")] * 2
-    in_app = question_about(Library(), names, unpriced(EXAMPLES["Batch"][2]), Book(), PLACEHOLDERS)
+    in_app = question_about(names, EXAMPLES["Batch"][2])
     assert [side.price for side in decide(in_app).sides] == [1800, 1800]
     cli("price", "H100", "--monthly", 1400)
     assert prices(compared(cli, *names)) == [(1400, "yours")] * 2

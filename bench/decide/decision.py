@@ -8,6 +8,7 @@ from bench.decide.assessment import Assessment, assess
 from bench.decide.caveats import caveats_of, unlike_in
 from bench.decide.plausibility import doubts
 from bench.decide.ranking import Ruling, rule
+from bench.decide.second_opinion import disagreements
 from bench.decide.verdict import Verdict, in_words
 from bench.question import Question, as_question
 
@@ -41,6 +42,7 @@ def decide(scenario: Question | Scenario) -> Decision:
     field, given = assess(question), question.assumptions
     ruling = rule(field, given)
     verdict, beside = in_words(ruling, field, given), caveats_of(field, given)
+    beside[1:1] = disagreements(field, question.estimates, given.sla)
     if verdict.winner and unlike_in(question.runs):
         headline = f"{verdict.headline[:-1]}, but the runs are not comparable."
         verdict = replace(verdict, headline=headline)

@@ -21,6 +21,7 @@ from bench.stats.capacity import capacity
 from bench.workload import Workload
 
 Ranking = Literal["cost", "capacity", "tokens"]
+UNKNOWN_GPU = f"GPU {wording.UNKNOWN}"
 
 
 class Entry(NamedTuple):
@@ -33,7 +34,7 @@ class Entry(NamedTuple):
 
 
 def gpu_of(run: Run) -> str:
-    return catalogue.hardware_name(run.setup) or f"GPU {wording.UNKNOWN}"
+    return catalogue.hardware_name(run.setup) or UNKNOWN_GPU
 
 
 def _real(runs: Iterable[Run]) -> list[Run]:

@@ -66,7 +66,7 @@ def settled(question: Question) -> Question:
         score = given.of_side("quality", place)
         quality = entrant.quality if score is None else score
         entrants.append(Entrant(entrant.run, entrant.prices | own, quality))
-    return Question(tuple(entrants), given.without_places(), question.peers)
+    return replace(question, entrants=tuple(entrants), assumptions=given.without_places())
 
 
 def repriced(question: Question, book: Book) -> Question:

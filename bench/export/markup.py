@@ -1,10 +1,12 @@
 """HTML for reports, from templates that escape every value."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
 from bench.export import figures
 from bench.report.snapshot import Snapshot
@@ -13,6 +15,15 @@ TEMPLATES = Path(__file__).parent / "templates"
 _environment = jinja2.Environment(
     loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
+_COMMAND = re.compile(r"`((?:sizeup|hf|sudo|ulimit|vllm|trust_remote_code)\b[^`]*)`")
+
+
+def _commands(text: str) -> Markup:
+    """A message quotes a command in backticks for the terminal. Any others are a user's own."""
+    return Markup(_COMMAND.sub(r"<code>\1</code>", str(escape(text))))
+
+
+_environment.filters["commands"] = _commands
 
 
 def part(name: str, *arguments: Any) -> str:

@@ -39,10 +39,11 @@ def to_markdown(snapshot: Snapshot) -> bytes:
         f"# {text(report.title)}",
         text(f"{report.context} · as of {snapshot.created_at:%Y-%m-%d}"),
         f"**{text(report.headline)}** {text(report.reason)}",
+        f"{text(report.note.title)}: {text(report.note.points[0])}" if report.note else "",
         *(f"> {text(caveat)}" for caveat in report.caveats),
         _markdown_table(Table(["", *(card.name for card in report.cards)], rows)),
     ]
-    for section in report.sections:
+    for section in report.body:
         blocks.append(f"## {text(section.title)}")
         blocks.append(_markdown_table(section.table) if section.table else "")
         blocks.append("\n".join(f"- {text(point)}" for point in section.points))

@@ -1,6 +1,6 @@
 """Assumptions as query parameters: each field that differs from a base."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
@@ -24,8 +24,8 @@ def _text(value: Any) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
-def to_query(given: Assumptions, base: Assumptions) -> dict[str, str]:
-    changed = (name for name in _TYPES if getattr(given, name) != getattr(base, name))
+def to_query(given: Assumptions, base: Assumptions, always: Collection[str] = ()) -> dict[str, str]:
+    changed = (x for x in _TYPES if x in always or getattr(given, x) != getattr(base, x))
     return {name: _text(getattr(given, name)) for name in changed}
 
 

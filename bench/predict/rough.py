@@ -20,6 +20,8 @@ from bench.workload import Workload
 
 FITTED = DATA / "efficiency.toml"
 
+SMALL_MODEL = "Small models are held back by the host, which this estimate leaves out."
+
 
 class Efficiency(Struct, frozen=True):
     """How near real servers come to a card's rated figures. benchmarks/rough_error.py fits it."""
@@ -76,7 +78,6 @@ def rough_basis(model: Model, gpu: Gpu, settings: EngineSettings, workload: Work
         raise InputError(f"{model.name} in {precision} does not fit on the {gpu.name}.")
     batching = card.batching._replace(sequences=settings.max_num_seqs or card.batching.sequences)
     known = roofline()
-    small = "Small models are held back by the host, which this estimate leaves out."
     return Basis(
         model=model.name,
         setup=Setup(settings=settings, gpu=gpu.name),
@@ -90,7 +91,7 @@ def rough_basis(model: Model, gpu: Gpu, settings: EngineSettings, workload: Work
         error=lambda _: known.error,
         sla=workload.sla,
         credit=f"From the card's bandwidth and FLOPS, at the efficiency of {known.runs} real runs.",
-        warnings=(small,) if model.parameters < 3e9 else (),
+        warnings=(SMALL_MODEL,) if model.parameters < 3e9 else (),
     )
 
 

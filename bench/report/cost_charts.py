@@ -165,7 +165,7 @@ def cheaper_map(decision: Decision) -> Chart | None:
     limits = (limit.ms * np.geomspace(1 / 3, 3, MAP_CELLS)).tolist()
     peaks = (given.peak * np.geomspace(1 / 10, 10, MAP_CELLS)).tolist()
     rows = cheaper_by_limit_and_traffic(decision.scenario, limit, limits, peaks)
-    if not any(any(row) for row in rows):
+    if len({cell for row in rows for cell in row}) < 2:
         return None
     sides = [side.candidate for side in decision.sides]
     keys = [*(side.side for side in sides), "same", None]

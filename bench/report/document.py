@@ -13,6 +13,7 @@ Style = Literal[
     "line", "dashed", "points", "stairs", "bars", "crosses", "trace", "stack", "predicted", "band"
 ]
 """A band's points go along its lower edge and back along its upper one."""
+NOTE, NOTE_ON_ORIGINAL = "Note", "The author's note on the original"
 
 
 class Series(Struct, frozen=True, kw_only=True):
@@ -95,3 +96,12 @@ class Report(Struct, frozen=True, kw_only=True):
     glossary: str = ""
     charts: list[Chart] = []
     sections: list[Section] = []
+
+    @property
+    def note(self) -> Section | None:
+        """The author's, which is shown right under the verdict."""
+        return next((x for x in self.sections if x.title in (NOTE, NOTE_ON_ORIGINAL)), None)
+
+    @property
+    def body(self) -> list[Section]:
+        return [section for section in self.sections if section is not self.note]

@@ -30,3 +30,9 @@ def matching(runs: Iterable[Run], search: str, filters: Mapping[str, Sequence[st
         return allowed and all(word in text for word in search.lower().split())
 
     return [run for run in runs if matches(run)]
+
+
+def run_label(run: Run) -> str:
+    when = f" {run.created_at:%Y-%m-%d %H:%M} UTC" if run.created_at and not run.built_in else ""
+    gpu = catalogue.gpu_name(run.setup.gpu) or "GPU unknown"
+    return " · ".join(filter(None, (run.model, run.label, gpu, wording.origin(run) + when, run.id)))

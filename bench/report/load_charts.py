@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from bench import wording
 from bench.report.document import Chart, Guide, Owner, Series, Style
 from bench.run import Run
@@ -46,6 +48,36 @@ def load_charts(shown: Sequence[Shown], sla: Sla, as_curves: bool = False) -> li
             *(_latency_curve(shown, sla, *limit) for limit in limits),
         ]
     return [chart for chart in charts if chart.series]
+
+
+def with_estimates(shown: Sequence[Shown], behind: Sequence[Shown], sla: Sla) -> list[Chart]:
+    """Each reported point stands out in front of Sizeup's own curve for it."""
+    owners = {side.owner for side in behind}
+    lengths = wording.listed(list(dict.fromkeys(side.run.workload.lengths() for side in behind)))
+    note = f"Diamonds are the reported points. Dashed lines are Sizeup's estimates, at {lengths}."
+
+    def restyled(series: Series) -> Series:
+        if series.owner not in owners:
+            return series
+        is_point = series.style == "line"
+        return replace(series, style="crosses" if is_point else series.style, in_legend=is_point)
+
+    charts = load_charts([*shown, *behind], sla)
+    if not any(x.style == "line" and x.owner in owners for one in charts for x in one.series):
+        return load_charts(shown, sla)  # the points give no load, so a curve has no place for them
+    return [replace(x, series=list(map(restyled, x.series)), note=note) for x in charts]
+
+
+def before_beside_after(before: Sequence[Shown], after: Sequence[Shown], sla: Sla) -> list[Chart]:
+    """Two predictions for each model. The earlier one is dotted, and has no band."""
+    earlier = {chart.title: chart.series for chart in load_charts(before, sla)}
+    note = "Dashed lines are after the change, with their band. Dotted lines are before it."
+    charts = []
+    for chart in load_charts(after, sla):
+        lines = (x for x in earlier.get(chart.title, []) if x.style != "band")
+        dotted = [replace(x, style="dashed", in_legend=False) for x in lines]
+        charts.append(replace(chart, series=chart.series + dotted, note=note))
+    return charts
 
 
 def _by_rate(shown: Sequence[Shown]) -> bool:

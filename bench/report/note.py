@@ -12,7 +12,9 @@ from bench.decide.decision import Decision
 from bench.decide.flips import flips
 from bench.report import budget, cost_charts
 from bench.report.document import Card, Chart, Figure, Report, Section, Table
-from bench.report.load_charts import Shown, load_charts
+from bench.report.load_charts import Shown, load_charts, with_estimates
+from bench.run import Run
+from bench.setups import PRECISION
 from bench.shape import BITS, GIB
 from bench.stats.latency import step_for_load
 from bench.stats.percentiles import goodput_rps
@@ -58,10 +60,19 @@ def shown(decision: Decision) -> list[Shown]:
     return [Shown(s.candidate.side, s.name, s.run) for s in decision.sides if s.run.steps]
 
 
+def _load_charts(decision: Decision) -> list[Chart]:
+    """Latency comes first where the SLA limits it."""
+    question, drawn = decision.scenario, shown(decision)
+    sla, known = question.assumptions.sla, question.estimates
+    behind = [x._replace(run=known[x.run.id]) for x in drawn if x.run.id in known]
+    found = with_estimates(drawn, behind, sla) if behind else load_charts(drawn, sla)
+    return sorted(found, key=lambda chart: not chart.guides)
+
+
 def charts(decision: Decision) -> list[Chart]:
     given, sides = decision.scenario.assumptions, [side.candidate for side in decision.sides]
     found = [
-        *load_charts(shown(decision), given.sla),
+        *_load_charts(decision),
         cost_charts.staircase(sides, given),
         cost_charts.cheaper_map(decision),
         cost_charts.months_ahead(sides, given) if given.growth_pct else None,
@@ -69,15 +80,10 @@ def charts(decision: Decision) -> list[Chart]:
     return [chart for chart in found if chart]
 
 
-def changes(decision: Decision) -> list[str]:
-    """Dear for a large field, since the verdict is worked out again a hundred times."""
-    return flips(decision.scenario, decision.a, decision.b, decision.verdict, decision.others)
-
-
-def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
+def sections(decision: Decision) -> list[Section]:
     given = decision.scenario.assumptions
     sides = [side.candidate for side in decision.sides]
-    points = changes(decision) if with_changes else []
+    points = flips(decision.scenario, decision.a, decision.b, decision.verdict, decision.others)
     found = [
         _specs(decision),
         _benchmark(decision),
@@ -117,7 +123,17 @@ def _card(decision: Decision, side: Assessment) -> Card:
     figures = [pace, Figure("Headroom", headroom_text(tightest), where, HEADROOM_HELP)]
     figures += budget.priced_figures(side.candidate, side.bill, given)
     won = decision.verdict.winner == side.candidate.side
-    return Card(side.candidate.side, side.name, wording.source(side.run), figures, won)
+    return Card(side.candidate.side, side.name, _rests_on(side.run), figures, won)
+
+
+def _rests_on(run: Run) -> str:
+    if not run.steps:
+        return "list price only"
+    source = wording.source(run) + " by a vendor" * run.claims.by_vendor
+    if run.source == "predicted":
+        source = wording.origin(run)
+    set_up = (PRECISION.trait(run.setup.settings), catalogue.hardware_name(run.setup))
+    return " · ".join(filter(None, (source, *set_up)))
 
 
 def _table(decision: Decision, figures: dict[str, Callable[[Assessment], str | None]]) -> Table:

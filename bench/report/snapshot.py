@@ -13,13 +13,12 @@ from bench.decide.decision import decide
 from bench.errors import InputError, check_range
 from bench.question import Question, as_question
 from bench.report.decision_json import decision_json
-from bench.report.document import Report, Section
+from bench.report.document import NOTE, Report, Section
 from bench.report.note import full_report
 from bench.run import Run, from_json
 from bench.workload import Prompt
 
 FORMAT = 2
-NOTE = "Note"
 MAX_TITLE, MAX_NOTE = 200, 5000
 PROMPTS_SHOWN = 5
 
@@ -87,7 +86,8 @@ def _for_readers(question: Question) -> Question:
     depth = 1 if len({_without_folders(model, 1) for model in models}) == len(models) else 2
     entrants = (replace(one, run=_public(one.run, depth)) for one in question.entrants)
     peers = (_public(run, depth) for run in question.peers)
-    return replace(question, entrants=tuple(entrants), peers=tuple(peers))
+    estimates = {run_id: _public(run, depth) for run_id, run in question.estimates.items()}
+    return replace(question, entrants=tuple(entrants), peers=tuple(peers), estimates=estimates)
 
 
 def _public(run: Run, depth: int) -> Run:

@@ -27,7 +27,8 @@ from bench.report.snapshot import Snapshot, freeze
 from bench.service.library import Library
 from bench.service.options import Given, flag, for_each_model, refuse
 from bench.service.pricing import checked_price, question_of
-from bench.service.resolving import Evidence, Wanted, measuring_commands, resolve
+from bench.service.resolving import measuring_commands, resolve
+from bench.service.speaking import Evidence, Wanted
 from bench.setups import SETTINGS, EngineSettings
 from bench.sla import parse_sla
 
@@ -129,14 +130,6 @@ def compare(library: Library, names: Sequence[str], given: Given, title: str = "
     comparison = Comparison(library, tuple(found), given, title)
     _ = comparison.snapshot  # so that a bad value is refused here, and not at its first use
     return comparison
-
-
-def question_about(
-    library: Library, run_ids: Sequence[str], given: Assumptions, own: Book, fallback: Book
-) -> Question:
-    """For runs that are already chosen, and api:NAME."""
-    found = resolve(library, [Wanted(run_id) for run_id in run_ids], None, given.sla)
-    return question_of(library, [one.run for one in found], given, own, fallback)
 
 
 def assumed(settings: Sequence[str]) -> Given:

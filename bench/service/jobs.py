@@ -3,7 +3,10 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from threading import Lock
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from bench import processes
 from bench.errors import CancelledError, EngineError, InputError, SizeupError
@@ -13,7 +16,7 @@ from bench.jobs.runner import check_space, log_path
 from bench.jobs.status import Watcher
 from bench.jobs.worker import POLL_S, run_own_job
 from bench.measure.keys import Keys, own_keys
-from bench.order import Order
+from bench.order import Order, Side
 from bench.run import Run
 from bench.service.library import Library
 from bench.service.options import for_each_model
@@ -24,6 +27,7 @@ from bench.store.uploads import save_upload
 from bench.workload import Upload
 
 __all__ = ["Job", "Watcher"]
+_starting = Lock()
 
 
 class Outcome(NamedTuple):
@@ -48,6 +52,32 @@ def start(
     with library.open() as db:
         save_upload(db, upload or Upload())
         return queue.submit(db, library.path, order, key_for(order, api_key), typed_keys)
+
+
+def start_once(
+    library: Library,
+    order: Order,
+    upload: Upload | None = None,
+    api_key: str | None = None,
+    typed_keys: Mapping[str, str] | None = None,
+) -> int:
+    """As `start`, but without the sides that are already under way. Gives a job that has one."""
+    with _starting:
+        busy = under_way(library, order)
+        if sides := tuple(side for side in order.sides if side not in busy):
+            return start(library, replace(order, sides=sides), upload, api_key, typed_keys)
+        return max(busy[side] for side in order.sides)
+
+
+def under_way(library: Library, order: Order) -> dict[Side, int]:
+    """The job of each side that is being measured on this order's load, or is waiting to be."""
+    return {
+        side: job.id
+        for job in active(library)
+        if (job.order.workload, job.order.step) == (order.workload, order.step)
+        and not job.cancel_requested
+        for side in job.order.sides
+    }
 
 
 def start_again(

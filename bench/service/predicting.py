@@ -1,6 +1,10 @@
 """Predictions, each worked out once."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,10 +19,12 @@ from bench.pacing import StepPlan
 from bench.predict.basis import Basis
 from bench.predict.choice import basis_for_model, basis_for_run
 from bench.predict.question import MAX_REQUESTS, Question
+from bench.predict.rough import find_rough
 from bench.predict.runs import LEAST_REQUESTS, SEED, long_step, predict_curve, predict_step
 from bench.run import Run
 from bench.service import runs
 from bench.service.library import Library
+from bench.service.lookup import USUAL_WORKLOAD
 from bench.service.options import Given, refuse
 from bench.service.orders import build_workload, single_step
 from bench.setups import EngineSettings
@@ -27,6 +33,8 @@ from bench.store.runs import stamp_of, with_requests
 from bench.workload import Upload, Workload, cap_lengths
 
 LEAST_CLOSED_LOOP_REQUESTS = 200
+ROUGH_CURVES_KEPT = 256
+_one_at_a_time = Lock()
 
 
 class Predicted(NamedTuple):
@@ -46,15 +54,17 @@ def basis_of(library: Library, run: Run) -> Basis:
 def basis_of_model(
     library: Library, name: str, gpu: str, settings: EngineSettings, workload: Workload
 ) -> Basis:
-    asked = (
-        catalogue.display_name(name),
-        gpu,
-        replace(settings, precision=settings.precision or catalogue.usual_precision(name)),
-        workload,
-    )
+    asked = _in_full(name, gpu, settings, workload)
     with library.open() as db:
         key = ("basis", *asked, library.revision())
         return library.remember(key, lambda: basis_for_model(*asked, with_requests(db, asked[0])))
+
+
+def _in_full(
+    name: str, gpu: str, settings: EngineSettings, workload: Workload
+) -> tuple[str, str, EngineSettings, Workload]:
+    precision = settings.precision or catalogue.usual_precision(name)
+    return catalogue.display_name(name), gpu, replace(settings, precision=precision), workload
 
 
 def curve(library: Library, basis: Basis, question: Question, seed: int = SEED) -> Run:
@@ -73,7 +83,57 @@ def estimate(
     library: Library, name: str, gpu: str, settings: EngineSettings, workload: Workload
 ) -> Run:
     """A catalogue model's curve, calibrated if the store allows."""
-    return curve(library, basis_of_model(library, name, gpu, settings, workload), Question())
+    basis = basis_of_model(library, name, gpu, settings, workload)
+    if basis.calibrated_on:
+        return curve(library, basis, Question())
+    with _one_at_a_time:  # so that a page waits for the curve that start-up has begun
+        return _rough_curve(*_in_full(name, gpu, settings, workload))
+
+
+@lru_cache(ROUGH_CURVES_KEPT)
+def _rough_curve(name: str, gpu: str, settings: EngineSettings, workload: Workload) -> Run:
+    """It owes nothing to the store, so it outlasts every change there."""
+    return predict_curve(find_rough(name, gpu, settings, workload), Question())
+
+
+def estimate_for(
+    library: Library, name: str, gpu: str, settings: EngineSettings, workload: Workload
+) -> Run:
+    """For any model, hardware and workload. The error says what an estimate would need."""
+    if not gpu:
+        raise InputError("An estimate needs a known GPU.")
+    own_runs = (run for run in library.runs().values() if run.model == catalogue.display_name(name))
+    if not any(catalogue.gpu_name(run.setup.gpu) == gpu for run in own_runs):
+        if not catalogue.find_model(name):
+            raise InputError("It is not in the catalogue, so there is no estimate.")
+        if not catalogue.find_gpu(gpu):
+            raise InputError("There is no estimate for this hardware.")
+    return estimate(library, name, gpu, settings, _simulable(workload))
+
+
+def _simulable(workload: Workload) -> Workload:
+    """Another source's workload stands as the built-in one of its name, at its own lengths."""
+    if workload.second_hand:
+        built_in = catalogue.workloads()
+        lengths = (workload.input_tokens, workload.output_tokens)
+        if workload.name in built_in or all(lengths):
+            return built_in.get(workload.name, built_in[USUAL_WORKLOAD]).with_lengths(*lengths)
+    elif not workload.upload:
+        return workload
+    raise InputError("An estimate needs a workload of known lengths.")
+
+
+def second_opinions(library: Library, compared: Sequence[Run]) -> dict[str, Run]:
+    """Sizeup's own estimate for each run that is one reported point, by that run's id."""
+    found = {}
+    for run in compared:
+        if run.source == "reported" and len(run.steps) == 1 and run.setup.settings.precision:
+            gpu = catalogue.hardware_name(run.setup) or ""
+            with suppress(InputError):
+                found[run.id] = estimate_for(
+                    library, run.model, gpu, run.setup.settings, run.workload
+                )
+    return found
 
 
 def order_to_test(library: Library, predicted: Run) -> Order:

@@ -7,9 +7,9 @@ from typing import NamedTuple, cast
 from msgspec.structs import replace
 
 from bench import catalogue
-from bench.assumptions import RANGES, Assumptions
+from bench.assumptions import RANGES, SIDES, Assumptions
 from bench.decide import pricing
-from bench.decide.candidate import Candidate, typed_candidates
+from bench.decide.candidate import Candidate, from_entrant, names_of, typed_candidates
 from bench.errors import InputError, check_range
 from bench.formats import list_prices
 from bench.money import Currency, Money, parse_currency
@@ -17,10 +17,11 @@ from bench.prices import HOSTED_API, PER_TOKEN, PRICE_RANGES, Book, Kind, Origin
 from bench.question import Question
 from bench.run import Run
 from bench.service.library import Library
+from bench.service.lookup import find_hardware
 from bench.service.options import Given
-from bench.service.resolving import find_hardware
+from bench.service.predicting import second_opinions
 from bench.setups import Precision
-from bench.store import book, notes
+from bench.store import book
 from bench.store.transaction import writing
 
 
@@ -43,16 +44,24 @@ def question_of(
     """`own` holds for this question alone, and `fallback` where nothing else has a price."""
     known = book_for(library, runs, own, fallback)
     entrants = pricing.entrants_of(runs, known)
-    return Question(entrants, pricing.with_hosted_api(given, known), library.peers_of(runs))
+    given = pricing.with_hosted_api(given, known)
+    return Question(entrants, given, library.peers_of(runs), second_opinions(library, runs))
 
 
 def typed_budget(
-    library: Library, given: Assumptions, own: Book, fallback: Book
-) -> tuple[list[Candidate], Assumptions]:
-    """Servers whose capacity is typed in. Each is a thing of its own, priced by its name."""
-    known = book_for(library, [], own, fallback)
-    servers = [replace(x, prices=known.prices.get(x.name, {})) for x in typed_candidates(given)]
-    return servers, pricing.with_hosted_api(given, known)
+    library: Library, runs: Sequence[Run], given: Assumptions, own: Book, fallback: Book
+) -> tuple[list[Run], list[Candidate], Assumptions]:
+    """Those of the first two whose capacity is typed in. Their runs give only what is priced."""
+    known = book_for(library, runs, own, fallback)
+    entrants, names = pricing.entrants_of(runs, known), names_of(runs)
+    kept, servers = [], []
+    for typed in typed_candidates(given):
+        place = SIDES.index(typed.side)
+        entrant = replace(entrants[place], run=replace(runs[place], steps=()))
+        server = from_entrant(entrant, typed.side, names[place], given)
+        kept.append(runs[place])
+        servers.append(replace(server, capacity=typed.capacity, flat_out_rps=typed.flat_out_rps))
+    return kept, servers, pricing.with_hosted_api(given, known)
 
 
 def book_for(
@@ -196,13 +205,3 @@ def _scored_thing(library: Library, name: str, precision: Precision | None) -> s
     if len(keys) != 1:
         raise InputError(f"{name[:100]!r} is not one model at one precision. Name one of its runs.")
     return keys.pop()
-
-
-def keep_profile(library: Library, hours: tuple[float, ...]) -> str:
-    with library.open() as db:
-        return notes.save_profile(db, hours)
-
-
-def kept_profile(library: Library, digest: str) -> tuple[float, ...]:
-    with library.open() as db:
-        return notes.load_profile(db, digest)

@@ -12,9 +12,9 @@ from bench.prices import Book
 from bench.run import Extent, Run
 from bench.service.comparing import assumptions_from
 from bench.service.library import Library
+from bench.service.lookup import USUAL_WORKLOAD, find_workload
 from bench.service.options import Given
 from bench.service.pricing import book_for
-from bench.service.resolving import USUAL_WORKLOAD, find_workload
 from bench.sla import Sla
 from bench.store import analyses
 from bench.store.runs import extents

@@ -18,7 +18,7 @@ def start_job(
     typed_keys: Mapping[str, str] | None = None,
 ) -> int:
     require_operator()
-    return jobs.start(library(), order, upload, api_key, typed_keys)
+    return jobs.start_once(library(), order, upload, api_key, typed_keys)
 
 
 def resume_job(

@@ -1,53 +1,17 @@
-"""Groups of widgets that edit a draft: the SLA, traffic, the fleet and priorities."""
+"""Groups of widgets that edit a draft: traffic, the fleet, money and priorities."""
 
-from functools import partial
 from typing import Any
 
-import streamlit as st
-from msgspec.structs import replace
-
 from bench import wording
-from bench.assumptions import WAYS, Assumptions
+from bench.assumptions import WAYS
+from bench.errors import InputError
 from bench.formats.traffic import read_profile
-from bench.money import SYMBOLS
-from bench.sla import EXAMPLE, parse_sla
+from bench.money import SYMBOLS, Money
 from bench.ui import fields, show
+from bench.ui.draft import Draft
 from bench.ui.fields import ladder
-from bench.ui.state import Draft
 
 CURRENCIES = {code: f"{symbol} {code}" for code, symbol in SYMBOLS.items()}
-METRIC_HELP = {
-    "ttft": "Time to first token: from sending a request to the first token of its answer.",
-    "tpot": "Time per output token, after the first.",
-    "e2e": "From sending a request to the last token of its answer.",
-}
-SLA_HELP = f"Like `{EXAMPLE},fail<=1%`, or `none`. p99 is what 99% of requests stay within."
-
-
-def sla(draft: Draft) -> None:
-    def with_ms(index: int, ms: float) -> Assumptions:
-        limits = list(draft.given.sla.limits)
-        limits[index] = replace(limits[index], ms=ms)
-        return replace(draft.given, sla=replace(draft.given.sla, limits=tuple(limits)))
-
-    for index, limit in enumerate(draft.given.sla.limits):
-        st.select_slider(
-            f"Limit on {limit.name} (ms)",
-            sorted({*ladder(5, 2000 if limit.metric == "tpot" else 60_000), limit.ms}),
-            format_func=lambda ms: wording.number(ms, 6),
-            help=METRIC_HELP[limit.metric],
-            **fields.bound(
-                draft, "sla", limit.ms, partial(with_ms, index), f"-{limit.name}-{index}"
-            ),
-        )
-
-    def with_text(text: str) -> Assumptions:
-        return replace(draft.given, sla=parse_sla(text))
-
-    st.text_input(
-        "SLA", help=SLA_HELP, **fields.bound(draft, "sla", str(draft.given.sla), with_text)
-    )
-    fields.show_error(draft, "sla")
 
 
 def traffic_volume(draft: Draft) -> None:
@@ -73,19 +37,11 @@ def traffic(draft: Draft) -> None:
 
 
 def _profile(draft: Draft) -> None:
-    def with_file(file: Any) -> Assumptions:
-        hours = read_profile(file.name, file.getvalue()) if file else ()
-        return replace(draft.given, hourly_requests=hours)
+    def take(file: Any) -> None:
+        draft.enter(hourly_requests=read_profile(file.name, file.getvalue()))
 
-    key = f"{draft.name}-profile"
-    st.file_uploader(
-        "Hourly profile (CSV)",
-        help="One row an hour, with a `requests` or an `rps` column.",
-        key=key,
-        on_change=fields.commit,
-        args=(draft, key, with_file, "profile"),
-    )
-    fields.show_error(draft, "profile")
+    about = "One row an hour, with a column of requests or of req/s."
+    fields.upload(draft, "profile", "Hourly profile (CSV)", take, help=about)
 
 
 def fleet(draft: Draft) -> None:
@@ -100,29 +56,43 @@ def way_to_pay(draft: Draft) -> None:
 
 
 def ownership(draft: Draft) -> None:
+    def change_kwh(amount: float | None) -> None:
+        if amount is None:
+            raise InputError("The price of a kWh needs a value.")
+        draft.enter(electricity_price=amount, electricity_currency=draft.given.currency)
+
+    given = draft.given
     fields.slider(draft, "write_off_months", "Write-off (months)", range(6, 73, 6))
-    symbol = SYMBOLS[draft.given.electricity_currency]
-    fields.number(draft, "electricity_price", f"Electricity ({symbol} a kWh)")
-    fields.number(draft, "card_watts", "Card power (W)", "Used only where none was measured.", True)
-    fields.number(draft, "host_watts", "Host power (W)", "Everything in the server but the card.")
-    fields.number(draft, "overhead_pct", "Overhead (%)", "Space, cooling and upkeep, on top.")
+    kwh = float(f"{given.shown(Money(given.electricity_price, given.electricity_currency)):.6g}")
+    label = f"Electricity ({show.plain(SYMBOLS[given.currency])} a kWh)"
+    fields.value_box(draft, "electricity_price", label, kwh, change_kwh)
+    about = "Used only where none was measured."
+    fields.number(draft, "card_watts", "Card power (W)", True, help=about)
+    fields.number(draft, "host_watts", "Host power (W)", help="All of the server but the card.")
+    fields.number(draft, "overhead_pct", "Overhead (%)", help="Space, cooling and upkeep, on top.")
 
 
 def request_lengths(draft: Draft) -> None:
     for end in ("input", "output"):
-        label = f"{end.capitalize()} tokens a request"
-        fields.number(draft, f"{end}_tokens", label, "Used only where a run does not say.", True)
+        label, about = f"{end.capitalize()} tokens a request", "Used only where a run does not say."
+        fields.number(draft, f"{end}_tokens", label, True, help=about)
 
 
-def currencies(draft: Draft) -> None:
-    for name, label in (
-        ("currency", "Servers and results are in"),
-        ("electricity_currency", "Electricity is in"),
-        ("api_currency", "API prices are in"),
-    ):
-        fields.choice(draft, name, label, CURRENCIES)
-    fields.number(draft, "usd_per_gbp", "Dollars per pound", "An assumption: use today's rate.")
-    fields.number(draft, "eur_per_gbp", "Euros per pound", "An assumption: use today's rate.")
+def currency(draft: Draft) -> None:
+    about = "Of every box and result. A price that you gave in another is converted."
+    fields.choice(draft, "currency", "Currency", CURRENCIES, help=about)
+
+
+def exchange_rates(draft: Draft) -> None:
+    for name, label in (("usd_per_gbp", "Dollars per pound"), ("eur_per_gbp", "Euros per pound")):
+        fields.number(draft, name, label, help="An assumption: use today's rate.")
+
+
+def batch(draft: Draft) -> None:
+    fields.number(draft, "batch_requests", "Requests in the batch", True)
+    fields.number(draft, "deadline_hours", "Deadline (hours)")
+    label = "Servers that you have"
+    fields.number(draft, "batch_servers", label, True, placeholder="as many as it takes")
 
 
 def priorities(draft: Draft) -> None:

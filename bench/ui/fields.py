@@ -4,17 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import streamlit as st
-from msgspec.structs import replace
 
 from bench import wording
-from bench.assumptions import RANGES, Assumptions
+from bench.assumptions import RANGES
 from bench.errors import InputError
+from bench.formats.typed import printed, typed_number
 from bench.ui import show
-from bench.ui.state import Draft
+from bench.ui.draft import Draft
 
-WHOLE = ("spares", "months", "write_off_months", "input_tokens", "output_tokens")
-Change = Callable[[Any], Assumptions]
-"""Takes a widget's new value, and gives the assumptions as they then stand."""
+WHOLE = ("spares", "months", "write_off_months", "input_tokens", "output_tokens", "batch_servers")
+Change = Callable[[Any], None]
+"""Takes a widget's new value, and keeps it or raises an InputError."""
 _LADDER = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
 
 
@@ -24,9 +24,14 @@ def ladder(low: float, high: float) -> list[float]:
     return [value for value in values if low <= value <= high]
 
 
+def width_for(text: str, least: int, frame: int = 32) -> int:
+    """In pixels, so that a box never clips its value."""
+    return max(least, frame + 8 * len(text))
+
+
 def commit(draft: Draft, key: str, change: Change, error_key: str) -> None:
     try:
-        draft.given = change(st.session_state[key])
+        change(st.session_state[key])
     except InputError as error:
         draft.errors[error_key] = str(error)
     else:
@@ -48,35 +53,54 @@ def show_error(draft: Draft, name: str) -> None:
         show.note(f"{draft.errors[name]} The results still use the last good value.", "error")
 
 
+def whole(value: float | None, what: str) -> int | None:
+    if value is not None and not float(value).is_integer():
+        raise InputError(f"{what} must be a whole number, not {printed(value)}.")
+    return None if value is None else int(value)
+
+
 def _setter(draft: Draft, name: str, optional: bool = True) -> Change:
-    def change(value: Any) -> Assumptions:
+    def change(value: Any) -> None:
         if value is None and not optional:
             raise InputError(f"{RANGES[name].name} needs a value.")
-        whole = name in WHOLE and value is not None
-        return replace(draft.given, **{name: int(value) if whole else value})
+        draft.enter(**{name: whole(value, RANGES[name].name) if name in WHOLE else value})
 
     return change
 
 
-def _box(draft: Draft, name: str, label: str, value: Any, change: Change, **settings: Any) -> None:
-    whole = name in WHOLE
-    tie = bound(draft, name, value if whole or value is None else float(value), change)
-    step, pattern = (1, "%d") if whole else (0.01, "%g")
-    st.number_input(label, value=None, step=step, format=pattern, **tie, **settings)
+def box(
+    draft: Draft,
+    name: str,
+    label: str,
+    value: float | None,
+    change: Change,
+    on_text: Change | None = None,
+    **settings: Any,
+) -> None:
+    """Of text, as a browser's number box drops a comma unseen. `on_text` is another reader."""
+
+    def read(text: str) -> None:
+        try:
+            number = typed_number(text, label)
+        except InputError as error:
+            raise InputError(f"{label.removesuffix(', exact')}: {error}") from error
+        change(number)
+
+    tie = bound(draft, name, printed(value), on_text or read)
+    st.text_input(label, autocomplete="off", **tie, **settings)
 
 
 def value_box(
-    draft: Draft, name: str, label: str, value: Any, change: Change, **settings: Any
+    draft: Draft, name: str, label: str, value: float | None, change: Change, **settings: Any
 ) -> None:
-    _box(draft, name, label, value, change, **{"placeholder": "not set"} | settings)
+    settings.setdefault("placeholder", "not set")
+    box(draft, name, label, value, change, **settings)
     show_error(draft, name)
 
 
-def number(
-    draft: Draft, name: str, label: str, help: str | None = None, optional: bool = False
-) -> None:
+def number(draft: Draft, name: str, label: str, optional: bool = False, **settings: Any) -> None:
     value, change = getattr(draft.given, name), _setter(draft, name, optional)
-    value_box(draft, name, label, value, change, help=help)
+    value_box(draft, name, label, value, change, **settings)
 
 
 def slider(
@@ -96,6 +120,7 @@ def value_slider(
     help: str | None = None,
     fallback: float | None = None,
     rests_at: float | None = None,
+    on_text: Change | None = None,
 ) -> None:
     """A slider with exact entry beside it.
 
@@ -103,34 +128,64 @@ def value_slider(
     """
     position = next((x for x in (value, fallback, rests_at) if x is not None), None)
     if position is None:  # any place on the slider would pass for a value
-        return value_box(draft, name, label, value, change, help=help)
+        return value_box(draft, name, label, value, change, help=help, on_text=on_text)
     with st.container(horizontal=True, vertical_alignment="bottom", gap="small", wrap=False):
         tie = bound(draft, name, float(position), change, "-slider")
         options = sorted({float(stop) for stop in (*stops, position)})
         st.select_slider(
             label, options, format_func=lambda x: wording.number(x, 6), help=help, **tie
         )
-        _box(
+        box(
             draft,
             name,
             f"{label}, exact",
             value,
             change,
+            on_text,
             label_visibility="collapsed",
             placeholder=wording.number(fallback) if fallback else "",
-            width=88,
+            width=width_for(printed(max(position, stops[-1])), 88),
         )
     show_error(draft, name)
+
+
+def select(
+    draft: Draft,
+    name: str,
+    label: str,
+    options: Mapping[Any, str],
+    value: Any,
+    change: Change,
+    **settings: Any,
+) -> None:
+    """Emptying the box changes nothing."""
+    tie = bound(draft, name, value, lambda new: None if new is None else change(new), "-select")
+    st.selectbox(label, list(options), format_func=lambda x: options.get(x, x), **tie, **settings)
 
 
 def choice(
     draft: Draft, name: str, label: str, options: Mapping[Any, str], **settings: Any
 ) -> None:
-    tie = bound(draft, name, getattr(draft.given, name), _setter(draft, name))
-    st.selectbox(label, list(options), format_func=options.__getitem__, **tie, **settings)
+    value = getattr(draft.given, name)
+    select(draft, name, label, options, value, _setter(draft, name), **settings)
 
 
 def switch(draft: Draft, name: str, label: str, help: str | None = None) -> None:
     st.checkbox(
         label, help=help, **bound(draft, name, getattr(draft.given, name), _setter(draft, name))
     )
+
+
+def upload(draft: Draft, name: str, label: str, take: Change, **settings: Any) -> None:
+    """Hands its files over and starts empty again, since no page switch would keep them."""
+    count = st.session_state.setdefault(f"uploads-{name}", 0)
+    key = f"{draft.name}-{name}-{count}"
+
+    def change(files: Any) -> None:
+        st.session_state[f"uploads-{name}"] += 1
+        if files:
+            take(files)
+
+    st.file_uploader(label, key=key, on_change=commit, args=(draft, key, change, name), **settings)
+    if name in draft.errors:
+        show.note(draft.errors[name], "error")

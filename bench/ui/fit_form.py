@@ -1,14 +1,25 @@
-"""The widgets of "Will it fit": a model, a GPU and engine settings."""
+"""The "Will it fit" tab: any model's memory on a GPU, and roughly how fast it might be."""
+
+from typing import Any, cast
 
 import streamlit as st
 
-from bench import catalogue
+from bench import catalogue, wording
 from bench.errors import EngineError, InputError
-from bench.formats.model_config import read_config
+from bench.formats.model_config import Config, read_config
 from bench.memory.fit import DEFAULT_CONTEXT, DEFAULT_SHARE, GpuMemory
-from bench.memory.subject import Subject, find_card, find_subject, from_config, known_cards
-from bench.setups import CONTEXT, MEMORY_SHARE, PRECISION, EngineSettings, Precision
-from bench.ui.order_form import KEEP, setting_field
+from bench.memory.subject import Subject, find_card, find_subject, from_config
+from bench.question import MAX_CANDIDATES
+from bench.report.load_charts import Shown, load_charts
+from bench.service import asking, keeping, predicting
+from bench.service.fitting import fit
+from bench.service.speaking import Wanted
+from bench.setups import CONTEXT, GPUS, MEMORY_SHARE, PRECISION, EngineSettings, Precision
+from bench.stats.capacity import capacity
+from bench.ui import extras, fields, nav, show
+from bench.ui.server import library
+from bench.ui.set_up import USUAL, precision_names
+from bench.ui.state import Workspace
 
 
 @st.cache_resource(ttl=600, max_entries=32, show_spinner="Fetching its config.json")
@@ -19,39 +30,98 @@ def _find(name: str, precision: Precision | None) -> Subject:
         raise InputError(f"{error} You can also upload its config.json.") from error
 
 
-def fit_form() -> tuple[Subject, GpuMemory, EngineSettings]:
-    def pick(label: str, options: list[str], about: str) -> str:
-        key = f"fit-{label}"
-        return (
-            st.selectbox(label, options, accept_new_options=True, help=about, key=key, **KEEP) or ""
-        )
+def will_it_fit(space: Workspace) -> None:
+    answer = st.container()
+    with show.bad_input():
+        subject, card, settings = _form(space)
+        found = fit(subject, card, settings)
+        with answer:
+            show.verdict(report := found.report)
+        figures, bar = st.columns(2)
+        with figures:
+            show.cards(report.cards)
+        with bar:
+            show.chart(report.charts[0], "memory")
+        show.sections(report.sections)
+        if found.fit.fits and catalogue.find_model(subject.name) and card.name == space.gpu:
+            _speed(space, subject.name, settings)
 
-    models, cards, precisions, contexts = st.columns([3, 3, 2, 2])
+
+def _form(space: Workspace) -> tuple[Subject, GpuMemory, EngineSettings]:
+    def take(file: Any) -> None:
+        config = read_config(file.name, file.getvalue())
+        space.extras["fit_config"] = keeping.keep(library(), "config", (file.name, config))
+
+    def take_model(name: str) -> None:
+        space.extras.pop("fit_config", None)
+        space.extras["fit_model"] = name
+
+    own = space.extras.get("fit_config")
+    model = space.extras.get("fit_model", next(iter(catalogue.models().values())).name)
+    models, precisions, contexts = st.columns(3)
     with models:
-        names = [model.name for model in catalogue.models().values()]
-        name = pick("Model", names, "Pick one, or type a Hugging Face id.")
-    with cards:
-        names = [card.name for card in known_cards()]
-        gpu = pick("GPU", names, "Pick one, or type its memory, such as 16GiB.")
-    with precisions:
-        precision = setting_field(PRECISION, "fit-precision")
-    with contexts:
-        context = setting_field(CONTEXT, "fit-context", f"{DEFAULT_CONTEXT}")
-    with st.expander("A config.json of your own, and more settings"):
-        file = st.file_uploader("config.json", help="It takes the place of the model above.")
-        left, right = st.columns(2)
-        share = left.slider(
-            MEMORY_SHARE.label, MEMORY_SHARE.low, 1.0, DEFAULT_SHARE, 0.01, help=MEMORY_SHARE.help
+        names = [*(one.name for one in catalogue.models().values()), model]
+        fields.select(
+            space.draft,
+            "fit_model",
+            "Model",
+            dict(zip(names, names, strict=True)),
+            None if own else model,
+            take_model,
+            accept_new_options=True,
+            placeholder="Your config.json",
+            help="Pick one, or type a Hugging Face id.",
         )
-        gpus = right.select_slider("GPUs a server", (1, 2, 4, 8))
+    with precisions:
+        options = {USUAL: "As it is stored", **precision_names()}
+        picked = extras.choice(space, "fit_precision", "Precision", options, help=PRECISION.help)
+        precision = None if picked == USUAL else cast(Precision, picked)
+    with contexts:
+        about: dict[str, Any] = {"placeholder": f"{DEFAULT_CONTEXT:,}", "help": CONTEXT.help}
+        limits = int(CONTEXT.low), int(CONTEXT.high)
+        context = extras.count(space, "fit_context", CONTEXT.label, *limits, **about)
+    with st.expander("A config.json or a card of your own, and more settings", key="fit-more"):
+        fields.upload(space.draft, "config", "config.json", take, help="In place of the model.")
+        sizes, shares, counts = st.columns(3)
+        with sizes:
+            about = {"placeholder": f"as the {space.gpu}", "help": "For a card that is not listed."}
+            gib = extras.number(space, "fit_gib", "GPU memory (GiB)", 1.0, 1000, **about)
+        with shares:
+            about = {"placeholder": f"{DEFAULT_SHARE:g}", "help": MEMORY_SHARE.help}
+            share = extras.number(space, "fit_share", MEMORY_SHARE.label, 0.05, 1, **about)
+        with counts:
+            several, _, card = space.gpu.rpartition(" × ")
+            about = {"placeholder": several or "1", "help": GPUS.help}
+            gpus = extras.count(space, "fit_gpus", "GPUs a server", 1, int(GPUS.high), **about)
     settings = EngineSettings(
         precision=precision,
         max_model_len=context,
         gpu_memory_utilization=share,
-        tensor_parallel_size=gpus,
+        tensor_parallel_size=gpus or (int(several) if several.isdigit() else 1),
     )
-    if file:
-        subject = from_config(file.name, read_config(file.name, file.getvalue()), precision)
-    else:
-        subject = _find(name, precision)
-    return subject, find_card(gpu), settings
+    if own:
+        name, config = keeping.kept(library(), "config", own, tuple[str, Config])
+    subject = from_config(name, config, precision) if own else _find(model, precision)
+    return subject, find_card(f"{gib}GiB" if gib else card), settings
+
+
+def _speed(space: Workspace, name: str, settings: EngineSettings) -> None:
+    try:
+        run = predicting.estimate_for(library(), name, space.gpu, settings, space.workload)
+    except InputError:
+        return
+    sla, workload = space.draft.given.sla, run.workload
+    found = capacity(run, sla)
+    st.subheader("How fast it might be")
+    show.line(
+        f"{wording.origin(run).capitalize()} for {workload.label} ({workload.lengths()}) at "
+        f"{sla.describe()}: {wording.capacity_figure(found)}. {wording.capacity_range(found)}",
+        "reason",
+    )
+    said = [run.credit or "", *run.warnings, "Measure it before budgeting."]
+    show.note(" ".join(said), "warning")
+    show.charts(load_charts([Shown("a", run.model, run)], sla)[1:], "estimate")
+    asked, pick = asking.settled(space.asked, library().runs()), Wanted(name, None, settings)
+    if st.button("Add it to the comparison", disabled=len(asked.picks) == MAX_CANDIDATES):
+        space.ask(asked._replace(picks=tuple(dict.fromkeys((*asked.picks, pick)))))
+        nav.switch(space, "Compare")

@@ -1,86 +1,141 @@
 """Importing: a preview of dropped files, and a form for a published claim."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
 import streamlit as st
-from msgspec.structs import replace
 
 from bench import catalogue, wording
 from bench.formats.importing import SUFFIXES, File, Understood, understand
 from bench.formats.results import sweeps
+from bench.formats.results.detect import TOOLS
+from bench.formats.results.plain_table import TEMPLATE
 from bench.formats.results.reading import Reading, latencies, text
 from bench.money import SYMBOLS, Money
 from bench.report.step_details import steps_table
 from bench.run import Claims, Run
-from bench.setups import PRECISION
 from bench.sla import METRIC_NAMES, Sla
 from bench.step import Step
-from bench.ui import actions, show
-from bench.ui.order_form import setting_field
+from bench.ui import actions, extras, fields, nav, show
+from bench.ui.set_up import precision_names
 from bench.ui.state import Workspace
 
 NO_MODEL = "a model that the files do not name"
+UNSAID = "Not given"
+ORIGINS = {"files": "Files", "folder": "A folder", "claim": "A published claim"}
+DROPS_KEPT = 4
+
+
+def import_forms(space: Workspace) -> None:
+    show.line("Import results", "headline")
+    show.line(f"Drop files from {TOOLS}. The files of one sweep become one run.", "reason")
+    origin = extras.chosen(space, "import_from", ORIGINS)
+    tie = fields.bound(
+        space.draft, "import_from", origin, lambda new: extras.keep(space, "import_from", new)
+    )
+    st.segmented_control("From", ORIGINS, required=True, format_func=ORIGINS.__getitem__, **tie)
+    with show.bad_input():
+        if origin == "claim":
+            _claim_form(space)
+        else:
+            _files_form(space, origin == "folder")
+
+
+@st.cache_resource
+def _drops() -> dict[str, list[File]]:
+    """Held for all sessions, so that they outlast a page switch and a reload."""
+    return {}
+
+
+def _files_form(space: Workspace, folder: bool) -> None:
+    def take(files: Sequence[Any]) -> None:
+        before = _drops().get(space.extras.get("dropped", ""), [])
+        both = {(x.name, x.data) for x in before} | {(x.name, x.getvalue()) for x in files}
+        digest = hashlib.sha256()
+        for name, data in sorted(both):
+            digest.update(name.encode() + hashlib.sha256(data).digest())
+        space.extras["dropped"] = key = digest.hexdigest()[:12]
+        # As in a folder, a stray file among results is only skipped.
+        _drops()[key] = [File(name, data, len(both) > 1) for name, data in sorted(both)]
+        for old in list(_drops())[:-DROPS_KEPT]:
+            del _drops()[old]
+
+    several = "directory" if folder else True
+    fields.upload(space.draft, "results", "Result files", take, accept_multiple_files=several)
+    st.download_button("Template for a table", TEMPLATE, "sizeup-results.csv", "text/csv")
+    if "dropped" not in space.extras:
+        return
+    files = _drops().get(space.extras["dropped"])
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.button("Clear the files", on_click=_clear, args=[space])
+        names = [file.name for file in files or ()]
+        more = [f"{len(names) - 5:,} more"] if names[5:] else []
+        show.line(wording.listed(names[:5] + more) or "They are no longer held. Drop them again.")
+    if files:
+        _preview(_understand(files, space.extras["dropped"]), space)
+
+
+def _clear(space: Workspace, prefixes: tuple[str, ...] = ("dropped", "named_")) -> None:
+    for name in [name for name in space.extras if name.startswith(prefixes)]:
+        del space.extras[name]
 
 
 @st.cache_resource(max_entries=2, show_spinner="Reading the files")
-def _understand(_files: Sequence[Any], file_ids: tuple[str, ...]) -> Understood:
-    several = len(_files) > 1  # as in a folder, a stray file among results is only skipped
-    strays = [f.name for f in _files if several and not f.name.lower().endswith(SUFFIXES)]
-    found = understand(File(f.name, f.getvalue(), several) for f in _files if f.name not in strays)
+def _understand(_files: Sequence[File], digest: str) -> Understood:
+    strays = [x.name for x in _files if x.optional and not x.name.lower().endswith(SUFFIXES)]
+    found = understand(file for file in _files if file.name not in strays)
     found.skipped += strays
     return found
 
 
-def _name_box(label: str, stated: str | None, known: list[str], key: str) -> str | None:
-    options = list(dict.fromkeys([*filter(None, [stated]), *known]))
-    index = 0 if stated else None
-    return text(
-        st.selectbox(
-            label, options, index, accept_new_options=True, placeholder="Pick or type it", key=key
-        )
-    )
+def _name_box(
+    space: Workspace, name: str, label: str, stated: str | None, known: list[str]
+) -> str | None:
+    options = {x: x for x in (stated or UNSAID, *known)}
+    picked = extras.choice(space, name, label, options, accept_new_options=True)
+    return None if picked == UNSAID else text(picked)
 
 
-def _model_box(stated: str | None, key: str) -> str | None:
-    return _name_box(
-        "Model", stated, [model.name for model in catalogue.models().values()], f"model-{key}"
-    )
+def _model_box(space: Workspace, stated: str | None, key: str) -> str | None:
+    known = [model.name for model in catalogue.models().values()]
+    return _name_box(space, f"{key}_model", "Model", stated, known)
 
 
-def _gpu_box(stated: str | None, key: str) -> str | None:
-    return _name_box("GPU", stated, [gpu.name for gpu in catalogue.gpus()], f"gpu-{key}")
+def _gpu_box(space: Workspace, stated: str | None, key: str) -> str | None:
+    return _name_box(space, f"{key}_gpu", "GPU", stated, [gpu.name for gpu in catalogue.gpus()])
 
 
-def preview(files: Sequence[Any], space: Workspace) -> None:
-    found = _understand(files, tuple(file.file_id for file in files))
+def _preview(found: Understood, space: Workspace) -> None:
     if found.skipped:
         show.note(
             f"Skipped, as they are not results or lack a known ending: {', '.join(found.skipped)}."
         )
-    made: list[Run | None] = [_preview_sweep(sweep) for sweep in found.sweeps]
+    made: list[Run | None] = [_preview_sweep(sweep, space) for sweep in found.sweeps]
     for run in found.bundled:
         show.line(f"From a bundle: {run.model}, {wording.source(run)}.")
     ready = [run for run in (*made, *found.bundled) if run]
     if st.button(
         f"Import {wording.count(len(made) + len(found.bundled), 'run')}",
         type="primary",
-        disabled=None in made,
+        disabled=None in made or not ready,
     ):
         actions.import_runs(ready, found.uploads)
+        _clear(space)
         _open(ready, space)
 
 
-def _preview_sweep(sweep: Sequence[Reading]) -> Run | None:
+def _preview_sweep(sweep: Sequence[Reading], space: Workspace) -> Run | None:
     # By content, so that a name typed for one file never stays behind for another.
-    key = sweeps.to_run(sweep, sweep[0].model or NO_MODEL, sweep[0].gpu).id + sweep[0].file
+    content = sweeps.to_run(sweep, sweep[0].model or NO_MODEL, sweep[0].gpu).id + sweep[0].file
+    key = f"named_{hashlib.sha256(content.encode()).hexdigest()[:6]}"
     with st.container(border=True):
         heading = st.container()
         left, right = st.columns(2)
         with left:
-            model = _model_box(sweep[0].model, key)
+            model = _model_box(space, sweep[0].model, key)
         with right:
-            gpu = _gpu_box(sweep[0].gpu, key)
+            gpu = _gpu_box(space, sweep[0].gpu, key)
         run = sweeps.to_run(sweep, model or NO_MODEL, gpu)
         with heading:
             show.line(f"{wording.count(len(run.steps), 'step')} of {run.model}", "title")
@@ -103,45 +158,45 @@ def _preview_sweep(sweep: Sequence[Reading]) -> Run | None:
 def _open(imported: Sequence[Run], space: Workspace) -> None:
     """Two runs or more go straight to a verdict."""
     if len(imported) == 1:
-        space.ids[0] = imported[0].id
-        space.open_run(imported[0].id)
-        st.switch_page("pages/library.py")
-    space.compare([run.id for run in imported])
-    if not all(run.steps[0].latency_ms for run in imported if run.steps):
-        space.draft.given = replace(space.draft.given, sla=Sla())
-    st.switch_page("pages/compare.py")
+        space.extras |= {"library_tab": "Runs", "run": imported[0].id}
+        st.rerun()
+    has_latency = all(run.steps[0].latency_ms for run in imported if run.steps)
+    space.compare([run.id for run in imported], None if has_latency else Sla())
+    nav.switch(space, "Compare")
 
 
-def claim_form(space: Workspace) -> None:
-    def figure(label: str, most: float = 1e9) -> float | None:
-        return st.number_input(label, 0.001, most, None, format="%g", placeholder="not given")
+def _claim_form(space: Workspace) -> None:
+    def figure(name: str, label: str, most: float = 1e9) -> float | None:
+        return extras.number(space, f"claim_{name}", label, 0.001, most, placeholder="not given")
 
-    def count(label: str) -> int | None:
-        return st.number_input(label, 1, 1_000_000, None, placeholder="not given")
+    def count(name: str, label: str) -> int | None:
+        return extras.count(space, f"claim_{name}", label, 1, 1_000_000, placeholder="not given")
 
-    with st.form("claim"):
-        setup, pace, speed = st.columns(3)
-        with setup:
-            model, gpu = _model_box(None, "claim"), _gpu_box(None, "claim")
-            precision = setting_field(PRECISION, "claim-precision", "not given")
-            workload = st.selectbox("Workload", [w.title for w in catalogue.workloads().values()])
-            credit = st.text_input("Where it was published", max_chars=300)
-            by_vendor = st.checkbox("The publisher sells this", value=True)
-        with pace:
-            rps, tokens_per_s = figure("Requests a second"), figure("Output tokens a second")
-            clients, tokens_in, tokens_out = map(
-                count, ("Concurrent clients", "Input tokens", "Output tokens")
-            )
-        with speed:
-            kinds: dict[str, str] = {str(metric): name for metric, name in METRIC_NAMES.items()}
-            kinds["undefined"] = "It does not say"
-            kind = st.selectbox("Its latency is", list(kinds), 3, kinds.__getitem__)
-            ms = {rank: figure(f"{rank} latency (ms)") for rank in ("p50", "p95", "p99")}
-            currency = space.draft.given.currency
-            price = figure(f"Server price ({SYMBOLS[currency]} a month)", 1e7)
-        submitted = st.form_submit_button("Add this claim", type="primary")
-    if not submitted:
+    setup, pace, speed = st.columns(3)
+    with setup:
+        model, gpu = _model_box(space, None, "claim"), _gpu_box(space, None, "claim")
+        precisions = {UNSAID: UNSAID, **precision_names()}
+        picked: Any = extras.choice(space, "claim_precision", "Precision", precisions)
+        precision = None if picked == UNSAID else picked
+        titles = {workload.title: workload.title for workload in catalogue.workloads().values()}
+        workload = extras.choice(space, "claim_workload", "Workload", titles)
+        credit = extras.text(space, "claim_credit", "Where it was published", max_chars=300)
+        by_vendor = not extras.switch(space, "claim_neutral", "The publisher does not sell this")
+    with pace:
+        rps = figure("rps", "Requests a second")
+        tokens_per_s = figure("tokens", "Output tokens a second")
+        clients = count("clients", "Concurrent clients")
+        tokens_in, tokens_out = count("in", "Input tokens"), count("out", "Output tokens")
+    with speed:
+        kinds = {"undefined": "It does not say"} | {str(x): y for x, y in METRIC_NAMES.items()}
+        kind = extras.choice(space, "claim_latency", "Its latency is", kinds)
+        ms = {rank: figure(rank, f"{rank} latency (ms)") for rank in ("p50", "p95", "p99")}
+        currency = space.draft.given.currency
+        price = figure("price", f"Server price ({show.plain(SYMBOLS[currency])} a month)", 1e7)
+    if not st.button("Add this claim", type="primary"):
         return
+    if any(name.startswith("claim_") for name in space.draft.errors):
+        return show.note("Mend the marked figures first.", "error")
     stated = {rank: value for rank, value in ms.items() if value}
     step = Step(
         concurrency=clients,
@@ -161,4 +216,5 @@ def claim_form(space: Workspace) -> None:
     )
     run = sweeps.to_claim(reading, credit.strip() or "Typed in; its source was not given.", claims)
     actions.import_runs([run], [])
+    _clear(space, ("claim_",))
     _open([run], space)

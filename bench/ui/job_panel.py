@@ -1,14 +1,18 @@
 """Watching jobs: position, stage, progress, a chart that fills in, the log and Cancel."""
 
+from collections.abc import Sequence
+from functools import partial
+from urllib.parse import parse_qsl
+
 import streamlit as st
 
 from bench import catalogue, wording
 from bench.assumptions import LETTERS
 from bench.errors import StoreError
 from bench.report.load_charts import Shown, load_charts
-from bench.service import jobs
+from bench.service import jobs, keeping
 from bench.service.jobs import Job
-from bench.ui import actions, show
+from bench.ui import actions, address, nav, show
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library, require_operator
 from bench.ui.state import Workspace
@@ -23,22 +27,20 @@ def _title(job: Job) -> str:
     return f"Job {job.id}: {models}, {job.order.workload.label}"
 
 
-def active_jobs(space: Workspace) -> bool:
-    """Shows them, and tells whether there are any."""
-    active = [job.id for job in jobs.active(library())]
-    if active:
-        st.fragment(_watch, run_every=POLL_S)(active, space)
-    return bool(active)
+def active_jobs() -> None:
+    if active := jobs.active(library()):
+        st.fragment(_watch, run_every=POLL_S)(_stage_of(active))
 
 
-def _watch(expected: list[int], space: Workspace) -> None:
+def _stage_of(active: Sequence[Job]) -> list[tuple[int, int]]:
+    """It changes when a job ends or moves on to another model, and so when the page should."""
+    return [(job.id, len(jobs.run_ids(library(), job.id))) for job in active]
+
+
+def _watch(expected: list[tuple[int, int]]) -> None:
     require_operator()
     active = jobs.active(library())
-    if [job.id for job in active] != expected:
-        first = jobs.get(library(), expected[0])
-        run_ids = list(jobs.run_ids(library(), first.id).values())
-        if first.state == "finished" and len(run_ids) > 1:
-            space.compare(run_ids, first.order.sla)  # what was watched is what Compare shows
+    if _stage_of(active) != expected:
         st.rerun()
     try:
         jobs.check_room(library())
@@ -46,15 +48,16 @@ def _watch(expected: list[int], space: Workspace) -> None:
         show.note(str(error), "error")
     for position, job in enumerate(active):
         made = {n: library().load(id_) for n, id_ in jobs.run_ids(library(), job.id).items()}
-        with st.container(border=True):
+        with st.container(border=True, gap="xsmall"):
             _progress(job, position)
             if shown := [Shown(LETTERS[n], run.model, run) for n, run in made.items() if run.steps]:
-                show.charts(load_charts(shown, job.order.sla, as_curves=True)[:2], f"job-{job.id}")
+                charts = load_charts(shown, job.order.sla, as_curves=True)
+                show.charts(charts[1:2] or charts, f"job-{job.id}", across=1)
             engine_log(job.id)
 
 
 def _progress(job: Job, position: int) -> None:
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         show.line(_title(job), "title")
         st.button(
             "Cancel",
@@ -74,7 +77,7 @@ def _progress(job: Job, position: int) -> None:
     st.progress(min(1.0, max(0.0, job.progress)))
     if job.message:
         show.note(job.message, "warning")
-    st.caption("It goes on if you close this tab or restart the app.")
+    show.line("It goes on if you close this tab or restart the app.")
 
 
 def engine_log(job_id: int) -> None:
@@ -86,19 +89,35 @@ def engine_log(job_id: int) -> None:
             st.code(file.read().decode(errors="replace"), language=None, height=260)
 
 
-def latest_problem() -> None:
-    latest = jobs.ended(library(), 1)
-    if latest and latest[0].message and st.session_state.get("dismissed") != latest[0].mark:
-        job = latest[0]
+def outcome(space: Workspace) -> None:
+    """Of the benchmark that the user is waiting for, once it has ended."""
+    awaited = keeping.awaited(library())
+    if awaited is None or (job := jobs.get(library(), awaited[0])).active:
+        return
+    asked, _ = address.from_query(dict(parse_qsl(awaited[1])))
+    forget = partial(keeping.await_job, library(), None)
+    if job.state == "finished" and asked == space.asked:
+        forget()
+        return show.note(f"{_title(job)} has finished. {job.message}".strip(), "success")
+    if job.state == "finished":
+        show.note(f"{_title(job)} has finished.", "success")
+    else:
         show.note(f"{_title(job)}\n{job.message}", "error" if job.state == "failed" else "info")
-        st.button("Dismiss", on_click=st.session_state.update, kwargs={"dismissed": job.mark})
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        if job.state == "finished":
+            st.button("Show the result", on_click=space.ask_of_evidence, args=[asked])
+        else:
+            _resume_button(job)
+        st.button("Dismiss", on_click=forget)
+    if job.state == "failed":
+        engine_log(job.id)
 
 
 def earlier_jobs(space: Workspace) -> None:
     every = enumerate(jobs.ended(library(), -1))
     ended = [job for place, job in every if place < FINISHED_SHOWN or job.state != "finished"]
-    if ended:
-        st.subheader("Earlier jobs")
+    if not ended and not jobs.active(library()):
+        show.note("No benchmark has been run yet. Start one on the Compare page.")
     for job in ended:
         run_ids = list(jobs.run_ids(library(), job.id).values())
         with st.container(border=True):
@@ -111,10 +130,10 @@ def earlier_jobs(space: Workspace) -> None:
             with st.container(horizontal=True, vertical_alignment="bottom"):
                 if len(run_ids) > 1 and st.button("Compare these runs", key=f"open-{job.id}"):
                     space.compare(run_ids, job.order.sla)
-                    st.switch_page("pages/compare.py")
-                if len(run_ids) == 1 and st.button("Open its run", key=f"open-{job.id}"):
-                    space.open_run(run_ids[0])
-                    st.switch_page("pages/library.py")
+                    nav.switch(space, "Compare")
+                if len(run_ids) == 1:
+                    opened = {"library_tab": "Runs", "run": run_ids[0]}
+                    st.button("Open its run", f"open-{job.id}", None, space.extras.update, [opened])
                 if job.state != "finished":
                     _resume_button(job)
             engine_log(job.id)

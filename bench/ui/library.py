@@ -1,43 +1,74 @@
-"""Which run the Library has open, and the runs that were deleted."""
+"""The Library's runs: filtering them, the one that is open, and those that were deleted."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import streamlit as st
 
 from bench import wording
+from bench.formats.bundle import SUFFIX
+from bench.report import listing
+from bench.report.listing import run_label
 from bench.run import Run
 from bench.service import runs
-from bench.ui import actions, show
-from bench.ui.pickers import run_label
+from bench.ui import actions, extras, fields, run_view, show
 from bench.ui.server import library
 from bench.ui.state import Workspace
 
-PICKER = "open-run"
+FILTERS = ("Model", "GPU", "Workload", "Source")
 
 
-def pick_run(space: Workspace, found: Mapping[str, Run], filters_changed: bool) -> None:
-    """Offers the runs `found`. A filter moves on only from a run that the user did not choose."""
-    follows_filter = filters_changed and not space.opened_by_user and space.opened not in found
-    if found and (space.opened is None or follows_filter):
-        space.opened = space.ids[0] if space.ids[0] in found else next(iter(found))
-    offered = dict(found)
-    if run := library().runs().get(space.opened or ""):
-        offered[run.id] = run
+def stored_runs(space: Workspace) -> None:
+    stored = library().runs()
+    first, *columns = st.columns(1 + len(FILTERS))
+    with first:
+        search = extras.text(space, "search", "Search", placeholder="any word of a run")
+    filters = {}
+    for name, column in zip(FILTERS, columns, strict=True):
+        with column:
+            values = listing.values_of(stored.values(), name)
+            filters[name] = extras.several(space, f"only_{name.lower()}", name, values)
+    found = {run.id: run for run in listing.matching(stored.values(), search, filters)}
+    with st.container():
+        if found:
+            _table(found, len(stored))
+        else:
+            show.note("No run matches. Clear the search or a filter.")
+    with st.container():
+        _bin(space)
+    opened = _open_run(space, found, (search, filters))
+    if opened in stored:
+        run_view.show_run(library().load(opened), space)
+    elif opened:
+        _missing_run(space, opened)
 
-    def open_picked() -> None:
-        if st.session_state[PICKER] in offered:
-            space.open_run(st.session_state[PICKER])
 
-    st.session_state[PICKER] = run.id if run else None
-    st.selectbox(
-        "Open a run",
-        list(offered),
-        format_func=lambda run_id: run_label(offered[run_id]),
-        key=PICKER,
-        on_change=open_picked,
-    )
-    if run and run.id not in found:
-        show.line("The open run is not among those that the sidebar lets through.")
+def _table(found: Mapping[str, Run], total: int) -> None:
+    rows = [listing.row(run) for run in found.values()]
+    st.dataframe(rows, hide_index=True, height=min(212, 37 + 35 * len(rows)))
+    with st.popover(f"Export {len(found):,} of {wording.count(total, 'run')}", key="export"):
+        with_prompts = st.checkbox("Include uploaded prompts")
+        closed = [run_id for run_id, run in found.items() if run.state != "running"]
+        bundle = actions.bundler(closed, with_prompts)
+        st.download_button("Download the bundle", bundle, f"runs{SUFFIX}")
+
+
+def _open_run(space: Workspace, found: Mapping[str, Run], filtered_by: object) -> str:
+    """A filter moves on only from a run that the user did not choose."""
+    was_by, first = st.session_state.get("first-found", (None, ""))
+    if found and (not first or (was_by != filtered_by and first not in found)):
+        in_hand = (pick.name for pick in space.asked.picks if pick.name in found)
+        first = next(in_hand, next(iter(found)))
+    st.session_state["first-found"] = (filtered_by, first)
+    opened = space.extras.get("run", first)
+    run = library().runs().get(opened)
+    offered = {x.id: run_label(x) for x in (*found.values(), *filter(None, [run]))}
+    change = partial(extras.keep, space, "run")
+    fields.select(space.draft, "run", "Open a run", offered, run and run.id, change)
+    with st.container():
+        if run and run.id not in found:
+            show.line("The open run is not among those that the filters let through.")
+    return opened
 
 
 def _deleted() -> dict[str, Run]:
@@ -50,10 +81,10 @@ def _deleted() -> dict[str, Run]:
 def _restore(space: Workspace, run_id: str) -> None:
     with show.bad_input():
         actions.restore_run(run_id)
-        space.open_run(run_id)
+        space.extras["run"] = run_id
 
 
-def missing_run(space: Workspace, run_id: str) -> None:
+def _missing_run(space: Workspace, run_id: str) -> None:
     """No other run takes its place, where a second click could reach it."""
     if run := _deleted().get(run_id):
         show.note(f"Deleted {run_label(run)}.")
@@ -62,7 +93,7 @@ def missing_run(space: Workspace, run_id: str) -> None:
         show.note(f"Run {run_id[:100]} is not in the store. Open another.", "warning")
 
 
-def deleted_runs(space: Workspace) -> None:
+def _bin(space: Workspace) -> None:
     deleted = _deleted()
     if not deleted:
         return

@@ -14,13 +14,14 @@ from bench.decide.candidate import Candidate
 from bench.decide.pricing import candidate_key, hardware_key, run_key, score_key
 from bench.examples import PLACEHOLDERS
 from bench.formats import list_prices
-from bench.money import SYMBOLS, Currency
+from bench.formats.typed import typed_price
+from bench.money import SYMBOLS, Currency, Money
 from bench.prices import HOSTED_API, PER_TOKEN, Kind, Price
 from bench.run import Run
 from bench.service.pricing import checked_price
 from bench.ui import actions, fields, show
+from bench.ui.draft import Draft
 from bench.ui.server import library
-from bench.ui.state import Draft
 
 LADDERS = {"monthly": (10, 20_000), "hourly": (0.01, 50), "own": (200, 200_000)}
 Keep = Callable[["Thing", Kind, Price | None], None]
@@ -31,7 +32,8 @@ class Thing(NamedTuple):
 
     key: str
     candidates: list[Candidate]
-    run_keys: list[str]
+    own_keys: list[str]
+    """Those under which a draft may hold a price for them."""
 
 
 def hardware_of(runs: Sequence[Run], candidates: Sequence[Candidate]) -> list[Thing]:
@@ -44,23 +46,19 @@ def hardware_of(runs: Sequence[Run], candidates: Sequence[Candidate]) -> list[Th
                 candidate.hardware or alone or hardware_key(run), Thing(hardware_key(run), [], [])
             )
             thing.candidates.append(candidate)
-            thing.run_keys.append(run_key(run))
+            thing.own_keys.extend((run_key(run), candidate_key(run)))
     return list(things.values())
-
-
-def typed_servers(candidates: Sequence[Candidate]) -> list[Thing]:
-    return [Thing(one.name, [one], [one.name]) for one in candidates]
 
 
 def in_the_store(draft: Draft, thing: Thing, kind: Kind, price: Price | None) -> None:
     """It replaces whatever the address had brought."""
-    for key in thing.run_keys:
+    for key in thing.own_keys:
         draft.own.prices.get(key, {}).pop(kind, None)
     actions.keep_prices(thing.key, {kind: price})
 
 
 def in_the_copy(draft: Draft, thing: Thing, kind: Kind, price: Price | None) -> None:
-    for key in thing.run_keys:
+    for key in thing.own_keys:
         others = {x: known for x, known in draft.own.prices.get(key, {}).items() if x != kind}
         draft.own.prices[key] = others | ({kind: price} if price else {})
 
@@ -74,7 +72,7 @@ def servers(
     for thing in things:
         price = kept.get(thing.key, {}).get(way)
         in_use = [cost.price_of(one, draft.given, way) for one in thing.candidates]
-        brought = (draft.own.prices.get(key, {}).get(way) for key in thing.run_keys)
+        brought = (draft.own.prices.get(key, {}).get(way) for key in thing.own_keys)
         price = next(filter(None, brought), None) or price
         _server(draft, thing, way, price, in_use, keep or partial(in_the_store, draft))
 
@@ -89,15 +87,17 @@ def _server(
 ) -> None:
     given, name = draft.given, thing.candidates[0].priced_thing
     others = [price for price in in_use if price and price != own]
+    change, on_text = _changers(given.currency, way, partial(keep, thing, way))
     fields.value_slider(
         draft,
-        f"{way}-{thing.run_keys[0] if thing.candidates[0].hardware is None else thing.key}",
+        f"{way}-{thing.own_keys[0] if thing.candidates[0].hardware is None else thing.key}",
         _label(name, given, way),
         _amount(own, given),
-        _changer(draft, given.currency, way, partial(keep, thing, way)),
+        change,
         fields.ladder(*LADDERS[way]),
         "The price of one server. It is kept for every comparison on this hardware.",
         _amount(others[0], given) if others else None,
+        on_text=on_text,
     )
     users: dict[Price, list[str]] = {}
     for candidate, price in zip(thing.candidates, in_use, strict=True):
@@ -122,41 +122,45 @@ def _amount(price: Price | None, given: Assumptions) -> float | None:
     return float(f"{given.shown(price.money):.6g}") if price else None
 
 
-def _changer(
-    draft: Draft, currency: Currency, kind: Kind, keep: Callable[[Price | None], None]
-) -> Callable[[float | None], Assumptions]:
-    def change(amount: float | None) -> Assumptions:
-        keep(None if amount is None else checked_price(kind, amount, currency))
-        return draft.given
+def _changers(
+    currency: Currency, kind: Kind, keep: Callable[[Price | None], None]
+) -> tuple[fields.Change, fields.Change]:
+    """For an amount, and for text, which may name another currency."""
 
-    return change
+    def change(amount: float | None, in_currency: Currency = currency) -> None:
+        keep(None if amount is None else checked_price(kind, amount, in_currency))
+
+    return change, lambda text: change(*typed_price(text, currency))
 
 
 def overrides(draft: Draft, runs: Sequence[Run], candidates: Sequence[Candidate]) -> None:
     """A price for one candidate, in place of its hardware's."""
     kept, way, given = library().book().prices, draft.given.pay, draft.given
     things = {
-        candidate_key(run): Thing(candidate_key(run), [one], [run_key(run)])
+        candidate_key(run): Thing(candidate_key(run), [one], [run_key(run), candidate_key(run)])
         for run, one in zip(runs, candidates, strict=True)
         if one.hardware and not one.is_api
     }
     with st.expander("Price one candidate apart", key="overrides", on_change="rerun") as box:
         for key, thing in things.items() if box.open else ():
+            change, on_text = _changers(
+                given.currency, way, partial(in_the_store, draft, thing, way)
+            )
             fields.value_box(
                 draft,
                 f"{way}-{key}",
                 _label(f"{thing.candidates[0].name} alone", given, way),
                 _amount(kept.get(key, {}).get(way), given),
-                _changer(draft, given.currency, way, partial(in_the_store, draft, thing, way)),
+                change,
+                on_text=on_text,
                 placeholder="as its hardware",
             )
 
 
 def scores(draft: Draft, runs: Sequence[Run], candidates: Sequence[Candidate]) -> None:
-    def keep(key: str, score: float | None) -> Assumptions:
+    def keep(key: str, score: float | None) -> None:
         actions.keep_score(key, score)
         draft.own.scores.pop(key, None)
-        return draft.given
 
     by_key = {score_key(run): one.quality for run, one in zip(runs, candidates, strict=True)}
     for key, score in by_key.items():
@@ -171,6 +175,7 @@ def hosted_api(draft: Draft, given: Assumptions) -> None:
         draft.given = replace(
             draft.given, api_input_price=None, api_output_price=None, api_basis=""
         )
+        draft.entered -= {"api_input_price", "api_output_price"}
         actions.keep_prices(HOSTED_API, prices)
 
     def take_listed() -> None:
@@ -181,17 +186,20 @@ def hosted_api(draft: Draft, given: Assumptions) -> None:
     def keep_one(kind: Kind, price: Price | None) -> None:
         keep({kind: price})
 
-    kept, currency = library().book().prices.get(HOSTED_API, {}), draft.given.api_currency
+    kept, currency = library().book().prices.get(HOSTED_API, {}), given.currency
     typed = (draft.given.api_input_price, draft.given.api_output_price)
-    shown = replace(given, currency=currency)
     for kind, brought in zip(PER_TOKEN, typed, strict=True):
+        price = kept.get(kind) if brought is None else Price(Money(brought, given.api_currency))
+        change, on_text = _changers(currency, kind, partial(keep_one, kind))
         fields.value_box(
             draft,
             f"api-{kind}",
             f"{kind.capitalize()} ({show.plain(SYMBOLS[currency])} per million tokens)",
-            _amount(kept.get(kind), shown) if brought is None else brought,
-            _changer(draft, currency, kind, partial(keep_one, kind)),
-            placeholder=wording.number(_amount(PLACEHOLDERS.prices[HOSTED_API][kind], shown)),
+            _amount(price, given),
+            change,
+            on_text=on_text,
+            help=show.plain("A price in another currency can be typed with its sign: $0.15."),
+            placeholder=wording.number(_amount(PLACEHOLDERS.prices[HOSTED_API][kind], given)),
         )
     if given.api_basis:
         show.line(f"This is at {given.api_basis}.")

@@ -6,27 +6,29 @@ from bench import wording
 from bench.assumptions import LETTERS
 from bench.report import step_details
 from bench.report.document import Owner, Section
+from bench.report.listing import run_label
 from bench.report.load_charts import Shown, load_charts, speed_trade_off
 from bench.report.prediction import point_section
 from bench.report.repeat import repeat_command
 from bench.run import Run
-from bench.service import jobs, runs
+from bench.service import asking, jobs, runs
 from bench.service.orders import order_to_extend, own_sla, side_of
+from bench.service.speaking import Wanted
 from bench.sla import METRIC_NAMES, Sla, parse_sla
 from bench.stats.capacity import capacity
 from bench.stats.saturation import why_it_saturates
-from bench.ui import actions, job_panel, show
-from bench.ui.controls import SLA_HELP
+from bench.ui import actions, job_panel, nav, show
 from bench.ui.key_fields import key_fields
-from bench.ui.order_form import time_budget
-from bench.ui.pickers import run_label
 from bench.ui.server import library
+from bench.ui.set_up import time_budget
+from bench.ui.sla_controls import TYPED_HELP
 from bench.ui.state import Workspace
 
 
 def show_run(run: Run, space: Workspace) -> None:
     sla = space.draft.given.sla
-    owner: Owner = LETTERS[space.ids.index(run.id)] if run.id in space.ids else "a"
+    in_hand = [pick.name for pick in space.asked.picks]
+    owner: Owner = LETTERS[in_hand.index(run.id)] if run.id in in_hand else "a"
     found = capacity(run, sla)
     show.line(f"{run.model}: {wording.capacity_figure(found)}", "headline")
     show.line(f"Capacity at {sla.describe()}. {wording.capacity_explained(found)}", "reason")
@@ -54,20 +56,23 @@ def show_run(run: Run, space: Workspace) -> None:
 def _buttons(run: Run, space: Workspace) -> None:
     """Every key holds the run's id, so that a click can never pass to another run."""
     with st.container(horizontal=True):
-        for place, side in enumerate(LETTERS[:2]):
-            if st.button(f"Compare as {side.upper()}", key=f"compare-{side}-{run.id}"):
-                space.ids[place] = run.id
-                st.switch_page("pages/compare.py")
+        for place, rival in ((1, space.models[0]), (0, space.models[1])):
+            against = show.plain(f"Compare with {rival}")
+            twin = place == 0 and rival == space.models[0]
+            if not twin and st.button(against, key=f"compare-{place}-{run.id}"):
+                asked = asking.settled(space.asked, library().runs())
+                space.ask_of_evidence(asked.with_pick(place, Wanted(run.id)))
+                nav.switch(space, "Compare")
         if run.built_in or run.state == "running":
             return
         if run.source == "measured":
             with st.popover("Measure longer", key=f"longer-{run.id}"):
-                _measure_longer(run)
+                _measure_longer(run, space)
         with st.popover("Label", key=f"labelling-{run.id}"):
             key = f"label-{run.id}"
 
             def label() -> None:
-                space.open_run(run.id)
+                space.extras["run"] = run.id
                 actions.label_run(run.id, st.session_state[key])
 
             st.text_input(
@@ -80,16 +85,23 @@ def _buttons(run: Run, space: Workspace) -> None:
                 "Delete this run",
                 type="primary",
                 key=f"sure-{run.id}",
-                on_click=actions.delete_run,
-                args=[run.id],
+                on_click=_delete,
+                args=[space, run.id],
             )
 
 
-def _measure_longer(run: Run) -> None:
+def _delete(space: Workspace, run_id: str) -> None:
+    space.extras["run"] = run_id  # so that a reload still offers Undo
+    actions.delete_run(run_id)
+
+
+def _measure_longer(run: Run, space: Workspace) -> None:
     st.caption("Makes a new run that holds this one's evidence and more.")
-    budget_s = time_budget("longer")
+    budget_s = time_budget(space)
     own = own_sla(run)
-    text = st.text_input("Search for this SLA", str(own), help=SLA_HELP, key=f"sla-of-{run.id}")
+    text = st.text_input(
+        "Search for this SLA", str(own), help=show.plain(TYPED_HELP), key=f"sla-of-{run.id}"
+    )
     typed_keys = key_fields([side_of(run)], run.id)
     with show.bad_input():
         sla = parse_sla(text)
@@ -97,7 +109,8 @@ def _measure_longer(run: Run) -> None:
         show.line(f"{whose}: {sla.describe()}.")
         if st.button("Start", type="primary", key=f"start-{run.id}"):
             actions.start_job(order_to_extend(run, sla, budget_s), typed_keys=typed_keys)
-            st.switch_page("pages/measure.py")
+            space.extras["library_tab"] = "Jobs"
+            st.rerun()
 
 
 def _inside_a_step(run: Run, owner: Owner, sla: Sla) -> None:

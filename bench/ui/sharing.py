@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from bench.assumptions import Scenario
 from bench.export.downloads import DOWNLOADS, Download
 from bench.question import Question
-from bench.report.snapshot import NOTE, Snapshot, freeze
+from bench.report.document import NOTE_ON_ORIGINAL
+from bench.report.snapshot import Snapshot, freeze
 from bench.service import links
 from bench.ui import actions, show
 from bench.ui.server import exposure, library, require_operator
@@ -19,6 +20,10 @@ from bench.web import urls
 def base_url() -> str:
     """The public URL, or else the address that this visitor is using."""
     return exposure().public_url or (st.context.url or "").rpartition("/")[0]
+
+
+def is_open(link_id: str) -> bool:
+    return any(link.id == link_id and not link.revoked for link in links.shared(library()))
 
 
 def download_buttons(snapshot: Callable[[], Snapshot]) -> None:
@@ -39,12 +44,14 @@ def link_list() -> None:
     require_operator()
     made = links.shared(library())
     if not made:
-        show.line("None yet.")
+        show.note("No link has been made yet. Make one under Share, on the Compare page.")
     for link in made:
         with st.container(border=True):
             with st.container(horizontal=True, vertical_alignment="center"):
-                state = ", revoked" if link.revoked else ""
-                show.line(f"{link.title} ({link.created_at:%Y-%m-%d}{state})", "title")
+                with st.container(gap=None):
+                    when = f"{link.created_at:%Y-%m-%d %H:%M} UTC"
+                    show.line(link.title, "title")
+                    show.line(f"{'Revoked' if link.revoked else ' vs '.join(link.models)} · {when}")
                 if not link.revoked:
                     with st.popover("Revoke", key=f"revoke-{link.id}"):
                         st.caption("Its readers lose it and their copies, for good.")
@@ -55,18 +62,19 @@ def link_list() -> None:
                             args=[link.id],
                         )
             if not link.revoked:
-                st.code(urls.link_url(base_url(), link.id), language=None)
+                st.code(urls.link_url(base_url(), link.id), language=None, wrap_lines=True)
 
 
 def as_copy(original: Snapshot, scenario: Question | Scenario) -> Snapshot:
     """Marked in its title and caveats, so that no export of it passes for the original."""
-    notes = [part.points[0] for part in original.report.sections if part.title == NOTE]
-    copy = freeze(scenario, note="".join(notes))
+    copy, note = freeze(scenario), original.report.note
+    notes = [replace(note, title=NOTE_ON_ORIGINAL)] if note else []
     caveat = "A reader's copy with other assumptions, and not the decision that was shared."
     report = replace(
         copy.report,
         title=f"Copy of: {original.report.title}",
         caveats=[caveat, *copy.report.caveats],
+        sections=[*notes, *copy.report.sections],
     )
     figures = copy.figures | {"warnings": [caveat, *copy.figures["warnings"]]}
     return replace(copy, report=report, figures=figures)

@@ -7,6 +7,7 @@ dollar signs goes through here, as escaped HTML.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Literal
 
 import streamlit as st
@@ -19,17 +20,13 @@ from bench.export import figures
 from bench.export.markup import TEMPLATES, part
 from bench.export.text import escape_markdown
 from bench.report.document import Card, Chart, Report, Section, Table
-
-PAGE_CSS = """
-[data-testid="stMainBlockContainer"] { padding-top: 4.2rem; max-width: 82rem; }
-[data-testid="stHeading"] h3 { font-size: 1.2rem; font-weight: 650; }
-[data-testid="stSelectbox"] input { text-overflow: ellipsis; }
-"""
+from bench.ui.draft import Draft
 
 
 @cache
 def _css() -> str:
-    return f"<style>{(TEMPLATES / 'report.css').read_text()}{PAGE_CSS}</style>"
+    sheets = (TEMPLATES / "report.css", Path(__file__).with_name("pages.css"))
+    return f"<style>{''.join(sheet.read_text() for sheet in sheets)}</style>"
 
 
 def style() -> None:
@@ -55,6 +52,13 @@ def bad_input() -> Iterator[None]:
         note(str(error), "error")
 
 
+def problems(draft: Draft) -> None:
+    """In a container of its own, so that what follows keeps its place when they are gone."""
+    with st.container(key="problems"):
+        while draft.problems:
+            note(draft.problems.pop(0), "warning")
+
+
 def plain(text: str) -> str:
     """For a widget's label, where HTML cannot go."""
     return escape_markdown(text).replace(":", "\\:")
@@ -62,6 +66,11 @@ def plain(text: str) -> str:
 
 def summary(report: Report) -> None:
     st.html(part("summary", report))
+
+
+def answer(report: Report) -> None:
+    """The summary for a page that shows the question above it."""
+    st.html(part("answer", report))
 
 
 def verdict(report: Report) -> None:
@@ -82,24 +91,25 @@ def sections(parts: Sequence[Section | None]) -> None:
         st.html(part("section", section))
 
 
-def pairs(count: int) -> list[DeltaGenerator]:
-    """So many columns, two to a row."""
-    return [column for _ in range(0, count, 2) for column in st.columns(2)][:count]
+def grid(count: int, across: int = 2, border: bool = False) -> list[DeltaGenerator]:
+    """So many columns, in rows."""
+    rows = (st.columns(across, border=border) for _ in range(0, count, across))
+    return [column for row in rows for column in row][:count]
 
 
-def charts(found: Sequence[Chart | None], key: str) -> None:
-    """Two to a row."""
+def charts(found: Sequence[Chart | None], key: str, across: int = 2) -> None:
     drawn = [one for one in found if one and one.series]
-    for index, (column, one) in enumerate(zip(pairs(len(drawn)), drawn, strict=True)):
+    for index, (column, one) in enumerate(zip(grid(len(drawn), across), drawn, strict=True)):
         with column:
             chart(one, f"{key}-{index}")
 
 
 def chart(content: Chart, key: str) -> None:
-    line(content.title, "chart-title")
-    st.plotly_chart(_figure(content), key=key, config=figures.CONFIG, alt=content.title)
-    if content.note:
-        line(content.note)
+    with st.container(gap="xxsmall"):
+        line(content.title, "chart-title")
+        st.plotly_chart(_figure(content), key=key, config=figures.CONFIG, alt=content.title)
+        if content.note:
+            line(content.note)
 
 
 def _figure(content: Chart) -> Figure:

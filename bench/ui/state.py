@@ -1,91 +1,83 @@
-"""The question in hand. It follows the user between pages and lives in the address bar."""
+"""All that the user has entered. It follows them between pages and lives in the address bar."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from urllib.parse import parse_qsl
 
 import streamlit as st
 from msgspec.structs import replace
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from bench.assumptions import LETTERS, Assumptions
+from bench.assumptions import SIDES, Assumptions
 from bench.decide.assessment import Assessment
-from bench.decide.pricing import run_key, score_key
+from bench.decide.pricing import run_key
 from bench.errors import InputError
-from bench.examples import LANDING, PLACEHOLDERS, START, TYPED_SERVERS, Example, unpriced
-from bench.formats import list_prices
-from bench.formats.query import from_query, to_query, values_by_place, values_to_query
-from bench.prices import Book
+from bench.examples import EXAMPLES, PLACEHOLDERS, START, Example, unpriced
+from bench.formats.query import to_query
 from bench.question import MAX_CANDIDATES, Question
 from bench.run import Run
-from bench.service import comparing, pricing
-from bench.sla import Sla
-from bench.ui import show
+from bench.service import asking, keeping, pricing, runs
+from bench.service.asking import Asked
+from bench.service.lookup import USUAL_WORKLOAD
+from bench.service.speaking import Evidence, Lack
+from bench.sla import Sla, parse_sla
+from bench.ui import address
+from bench.ui.draft import BY_PLACE, Draft, draft_from
 from bench.ui.server import library, require_operator
+from bench.workload import Workload
 
 OPENING = unpriced(START)
-Keys = tuple[str, str | None]
-"""What a candidate's prices and its score are kept under in a draft's book."""
-
-
-@dataclass
-class Draft:
-    """Assumptions being edited, and the message for each field that holds a bad value."""
-
-    given: Assumptions
-    name: str
-    """Keeps apart the widgets of different drafts."""
-    errors: dict[str, str] = field(default_factory=dict)
-    own: Book = field(default_factory=Book)
-    """Prices and scores that came with the address, and are not in the store."""
-
-    def read(self, query: Mapping[str, str], keys: Sequence[Keys], base: Assumptions) -> None:
-        """A value that the address gives by place stays with the candidate that is there now."""
-        for place, (priced, scored) in zip(LETTERS, keys, strict=False):
-            try:
-                prices, score = values_by_place(query, place, base.side_currency(place))
-            except InputError as error:
-                show.note(f"Ignored in the address: {error}", "warning")
-                continue
-            self.own.prices[priced] = prices
-            if scored and score is not None:
-                self.own.scores[scored] = score
-
-    def query(self, base: Assumptions, keys: Sequence[Keys]) -> dict[str, str]:
-        found = to_query(self.given, base)
-        for place, (priced, scored) in zip(LETTERS, keys, strict=False):
-            prices, score = self.own.prices.get(priced, {}), self.own.scores.get(scored or "")
-            found |= values_to_query(prices, score, place, self.given)
-        return found
-
-
-def draft_from(query: Mapping[str, str], base: Assumptions, name: str) -> Draft:
-    by_place = tuple(f"_{place}" for place in LETTERS)
-    shared = {x: text for x, text in query.items() if "capacity" in x or not x.endswith(by_place)}
-    given, problems = from_query(shared, base)
-    for problem in problems:
-        show.note(problem, "warning")
-    return Draft(given, name)
-
-
-def keys_of(runs: Sequence[Run | None]) -> list[Keys]:
-    return [(run_key(run), score_key(run)) if run else ("", None) for run in runs]
 
 
 @dataclass
 class Workspace:
-    ids: list[str]
-    """Of runs, or api:NAME."""
+    asked: Asked
     draft: Draft
-    what_if: bool = False
-    opened: str | None = None
-    """The run that the Library shows."""
-    opened_by_user: bool = False
+    extras: dict[str, str] = field(default_factory=dict)
+    """Every field that is neither the question nor an assumption, as the address has it."""
+    before_example: dict[str, str] | None = None
+    """The address that Undo goes back to."""
 
-    def open_run(self, run_id: str) -> None:
-        self.opened, self.opened_by_user = run_id, True
+    @property
+    def workload(self) -> Workload:
+        return asking.workload_of(self.asked, library().runs())
 
-    def compare(self, run_ids: Sequence[str], sla: Sla | None = None) -> None:
-        self.ids = list(run_ids[:MAX_CANDIDATES])
-        self.draft.given = replace(self.draft.given, sla=sla or self.draft.given.sla)
+    @property
+    def gpu(self) -> str:
+        return asking.settled(self.asked, library().runs()).gpu or ""
+
+    @property
+    def models(self) -> list[str]:
+        stored = library().runs()
+        return [asking.model_of(pick, stored) for pick in self.asked.picks]
+
+    @property
+    def example(self) -> Example | None:
+        names = tuple(pick.name for pick in self.asked.picks[:2])
+        return next((one for one in EXAMPLES.values() if one[:2] == names), None)
+
+    def ask(self, asked: Asked) -> None:
+        """A typed capacity stays with its model, and an example's own assumptions end with it."""
+        given, example = self.draft.given, self.example
+        typed = [given.of_side("capacity", side) for side in SIDES]
+        before = list(zip(self.models, typed, strict=False))
+        self.asked, self.before_example = asked, None
+        for side, model, (was, value) in zip(SIDES, self.models, before, strict=False):
+            if model != was and (dict(before).get(model) or value):
+                self.draft.enter(**{f"capacity_{side}": dict(before).get(model)})
+        if example and self.example is None:
+            self.draft.preset(replace(OPENING, sla=given.sla, peak_rps=given.peak_rps))
+
+    def ask_of_evidence(self, asked: Asked) -> None:
+        """For when the user has called for this very evidence, which no typed figure may hide."""
+        self.ask(asked)
+        if self.draft.given.capacity_from == "typed":
+            self.draft.enter(capacity_from="runs")
+
+    def compare(self, run_ids: Sequence[str], usual_sla: Sla | None = None) -> None:
+        self.ask_of_evidence(asking.of_runs(run_ids[:MAX_CANDIDATES]))
+        if usual_sla is not None:
+            self.draft.preset(replace(self.draft.given, sla=usual_sla))
 
     def compare_ranked(self, sides: Sequence[Assessment]) -> None:
         """A price that a rival's source lent goes along, since that rival may be left behind."""
@@ -95,72 +87,104 @@ class Workspace:
             if price and price.origin == "stated" and not side.run.claims.server_price:
                 self.draft.own.prices.setdefault(run_key(side.run), {})["monthly"] = price
 
-    def open(self, example: Example) -> None:
-        self.ids, self.draft.given = [example.a, example.b], unpriced(example.assumptions)
-        self.draft.errors.clear()
+    def take_workload(self, workload: Workload) -> None:
+        """It brings its usual SLA, unless the user has set one."""
+        self.ask(asking.on_workload(self.asked, library().runs(), workload))
+        if not workload.second_hand:
+            self.draft.preset(replace(self.draft.given, sla=usual_sla(workload)))
 
-    def question(self, run_ids: Sequence[str] = (), sla: Sla | None = None) -> Question:
-        given = replace(self.draft.given, sla=sla or self.draft.given.sla)
-        ids = run_ids or self.ids
-        return comparing.question_about(library(), ids, given, self.draft.own, PLACEHOLDERS)
+    def open_example(self, example: Example) -> None:
+        before = self.query()
+        self.compare([example.a, example.b])
+        self.draft.preset(unpriced(example.assumptions))
+        self.before_example = before
 
-    def keys(self) -> list[Keys]:
-        if self.draft.given.capacity_from == "typed":
-            return [(name, None) for name in TYPED_SERVERS]
-        stored = library().runs()
-        return keys_of([stored.get(run_id) for run_id in self.ids])
+    def go_to(self, query: Mapping[str, str]) -> None:
+        vars(self).update(vars(_from_address(query)))
+
+    def found(self) -> list[Evidence | Lack]:
+        asked, sla = self.asked, self.draft.given.sla
+        key = ("found", library().revision(), asked, sla)
+        return library().remember(key, lambda: asking.find(library(), asked, sla))
+
+    def runs(self) -> list[Run]:
+        return asking.priced_runs(self.found())
+
+    def question(self) -> Question | None:
+        """None while nothing speaks for one of the models."""
+        if any(isinstance(one, Lack) for one in self.found()):
+            return None
+        draft = self.draft
+        return pricing.question_of(library(), self.runs(), draft.given, draft.own, PLACEHOLDERS)
+
+    def query(self) -> dict[str, str]:
+        draft, given = self.draft, self.draft.given
+        query = {} if self.asked == address.OPENING else address.to_query(self.asked)
+        assumed = to_query(given, OPENING, always=draft.entered)
+        if preset := [name for name in assumed if name not in draft.entered]:
+            assumed["preset"] = ",".join(preset)
+        if given.hourly_requests:
+            assumed["profile"] = keeping.keep_profile(library(), given.hourly_requests)
+        if draft.own.prices or draft.own.scores:
+            assumed |= draft.by_place(self.runs())
+        return query | assumed | self.extras
+
+
+def usual_sla(workload: Workload) -> Sla:
+    return OPENING.sla if workload.name == USUAL_WORKLOAD else parse_sla(workload.sla)
+
+
+def came_back() -> bool:
+    """Whether Back or Forward caused this rerun. At other times the address may lag behind."""
+    context = get_script_run_ctx()
+    return bool(context and context.is_history_navigation)
 
 
 def workspace() -> Workspace:
-    """The start of every operator's page."""
     require_operator()
+    query = st.query_params.to_dict()
     if "workspace" not in st.session_state:
-        st.session_state.workspace = _from_address()
+        awaited = None if query else keeping.awaited(library())
+        st.session_state.workspace = _from_address(
+            dict(parse_qsl(awaited[1])) if awaited else query
+        )
     found: Workspace = st.session_state.workspace
-    if gone := [run_id for run_id in found.ids if not _exists(run_id)]:
-        left = [run_id for run_id in found.ids if run_id not in gone]
-        examples = [run_id for run_id in (LANDING.a, LANDING.b) if run_id not in left]
-        found.ids = left + examples[: max(0, 2 - len(left))]
-        instead = "it is left out" if len(left) > 1 else "an example takes its place"
-        show.note(f"Run {gone[0][:100]} is not in the store, so {instead}.", "warning")
+    if came_back() and query != found.query():
+        found.go_to(query)
+    _replace_deleted(found)
     return found
 
 
-def _exists(run_id: str) -> bool:
-    if not run_id.startswith(list_prices.PREFIX):
-        return run_id in library().runs()
-    return run_id.removeprefix(list_prices.PREFIX) in list_prices.everything()
+def _replace_deleted(space: Workspace) -> None:
+    """The best evidence for the same set-up takes a deleted run's place."""
+    stored, models = library().runs(), asking.choices(library()).models
+    unknown = [x.name for x in space.asked.picks if x.name not in stored and x.name not in models]
+    deleted = {run.id: run for run in runs.in_the_bin(library())} if unknown else {}
+    places = [n for n, x in enumerate(space.asked.picks) if x.name in unknown and x.name in deleted]
+    for run in (deleted[space.asked.picks[place].name] for place in places):
+        said = f"Run {run.id} was deleted, so other evidence has to speak for {run.model}."
+        space.draft.problems.append(said)
+    if places:
+        space.asked = asking.unpinned(space.asked, deleted | stored, places)
 
 
-def _from_address() -> Workspace:
-    query = st.query_params.to_dict()
+def _from_address(query: Mapping[str, str]) -> Workspace:
+    asked, problems = address.from_query(query)
     draft = draft_from(query, OPENING, "work")
+    draft.entered -= set(query.get("preset", "").split(","))
+    draft.problems += problems
     if "profile" in query:
         try:
-            hours = pricing.kept_profile(library(), query["profile"])
-            draft.given = replace(draft.given, hourly_requests=hours)
+            draft.enter(hourly_requests=keeping.kept_profile(library(), query["profile"]))
         except InputError as error:
-            show.note(str(error), "warning")
+            draft.problems.append(str(error))
     if draft.given.api_input_price is not None or draft.given.api_output_price is not None:
-        api = {
-            x: getattr(START, x) for x in ("api_input_price", "api_output_price") if x not in query
-        }
+        ends = ("api_input_price", "api_output_price")
+        api = {name: getattr(START, name) for name in ends if name not in query}
         draft.given = replace(draft.given, **api, api_basis="a placeholder price" if api else "")
-    named = {"a": LANDING.a, "b": LANDING.b} | query
-    space = Workspace([named[place] for place in LETTERS if place in named], draft)
-    draft.read(query, space.keys(), OPENING)
-    if "run" in query:
-        space.open_run(query["run"])
+    taken = {*address.PARAMETERS, *Assumptions.__struct_fields__, "preset", "profile"}
+    extras = {x: text for x, text in query.items() if x not in taken and not x.endswith(BY_PLACE)}
+    space = Workspace(asked, draft, extras)
+    if any(name.endswith(BY_PLACE) for name in query):
+        draft.read_places(query, space.runs())
     return space
-
-
-def keep_in_address(space: Workspace, with_open_run: bool = False) -> None:
-    given = space.draft.given
-    query: dict[str, str] = dict(zip(LETTERS, space.ids, strict=False))
-    query |= {"sla": str(given.sla)} | space.draft.query(OPENING, space.keys())
-    if with_open_run and space.opened:
-        query["run"] = space.opened
-    if given.hourly_requests:
-        query["profile"] = pricing.keep_profile(library(), given.hourly_requests)
-    if query != st.query_params.to_dict():
-        st.query_params.from_dict(query)

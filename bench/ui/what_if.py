@@ -12,12 +12,14 @@ from bench.pacing import StepPlan
 from bench.predict.basis import Basis
 from bench.predict.question import MAX_REQUESTS, Question, workload_for
 from bench.report import cost_charts, note
-from bench.report.load_charts import load_charts
+from bench.report.load_charts import before_beside_after
 from bench.report.prediction import point_section, timeline
+from bench.report.what_if import before_and_after
 from bench.run import Run
-from bench.service import cached, predicting
+from bench.service import cached, jobs, predicting
 from bench.stats.band import saturation_rps
-from bench.ui import actions, job_panel, predictions, show
+from bench.ui import actions, predictions, show
+from bench.ui.benchmark import await_result
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library
 from bench.ui.state import Workspace
@@ -28,61 +30,63 @@ STEP_S = 120
 LEAST_REQUESTS = 30
 
 
-def what_if(space: Workspace, before: Decision) -> None:
-    if any(not side.run.steps for side in before.sides):
+def what_if(space: Workspace, evidence: Decision) -> None:
+    if any(not side.run.steps for side in evidence.sides):
         return show.note("A hosted API cannot be simulated. Take it out of the comparison first.")
     with show.bad_input():
         with st.spinner("Calibrating"):
-            bases = [predictions.basis_of(side.run) for side in before.sides]
-        with st.container(border=True):
-            curves = (predictions.curve(basis, Question()) for basis in bases)
-            usual_rps = min(map(saturation_rps, curves)) / 2
-            asked = question_form(workload_for(bases[0], Question()), usual_rps, "".join(space.ids))
+            bases = [predictions.basis_of(side.run) for side in evidence.sides]
+            curves = [predictions.curve(basis, Question()) for basis in bases]
+        usual_rps = float(f"{min(map(saturation_rps, curves)) / 2:.2g}")
+        asked = question_form(space, workload_for(bases[0], Question()), usual_rps)
+        if asked and asked[0] == Question():
+            show.note("Change a length or the arrivals, to see before and after without the GPU.")
+        elif asked:
+            _curves(space, evidence, _decided(evidence, curves), bases, asked[0])
         if asked:
-            _curves(space, before, bases, asked[0])
-            _step(space, before, bases, *asked)
-    _tested([side.run.model for side in before.sides])
+            _step(space, evidence, bases, *asked)
+    _tested([side.run.model for side in evidence.sides])
 
 
-def _curves(space: Workspace, before: Decision, bases: Sequence[Basis], question: Question) -> None:
+def _decided(evidence: Decision, runs: Sequence[Run]) -> Decision:
+    pairs = zip(evidence.scenario.entrants, runs, strict=True)
+    entrants = tuple(replace(entrant, run=run) for entrant, run in pairs)
+    return decide(replace(evidence.scenario, entrants=entrants, peers=(), estimates={}))
+
+
+def _curves(
+    space: Workspace,
+    evidence: Decision,
+    before: Decision,
+    bases: Sequence[Basis],
+    question: Question,
+) -> None:
     with st.spinner("Simulating"):
         made = [predictions.curve(basis, question) for basis in bases]
-    pairs = zip(before.scenario.entrants, made, strict=True)
-    entrants = tuple(replace(entrant, run=run) for entrant, run in pairs)
-    after = decide(replace(before.scenario, entrants=entrants, peers=()))
-    given = after.scenario.assumptions
-    report = note.summary(after)
-    rowless = [
-        side.name
-        for side, basis in zip(before.sides, bases, strict=True)
-        if side.run.source != "predicted" and basis.calibrated_on != side.run.id
-    ]
-    unused = f"The figures given for {wording.listed(rowless)} lack detail, and play no part in it."
-    show.summary(replace(report, caveats=report.caveats + [unused] * bool(rowless)))
-    about = "Saves them, so that the Budget and Share pages use them."
+    after = _decided(evidence, made)
+    given, report = after.scenario.assumptions, note.summary(after)
+    show.line(f"{report.headline} {report.reason}", "reason")
+    show.sections([before_and_after(evidence, before, after)])
+    show.note("\n".join(report.caveats), "warning")
     ids = [run.id for run in made]
-    if st.button("Use these predictions", help=about, key=f"use-{'-'.join(ids)}"):
-        use(space, made, ids, Upload(trace=question.trace))
-    # The runs that they were calibrated on are drawn too, to show what has moved.
-    known = [
-        s
-        for s, basis in zip(note.shown(before), bases, strict=True)
-        if basis.calibrated_on == s.run.id
-    ]
-    charts = load_charts([*note.shown(after), *known], given.sla)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if st.button("Use these predictions", key=f"use-{'-'.join(ids)}"):
+            _use(space, made, Upload(trace=question.trace))
+        show.line("They take the place of the evidence, in the verdict, the budget and links.")
+    earlier = [x._replace(name=f"{x.name}, before") for x in note.shown(before)]
+    charts = before_beside_after(earlier, note.shown(after), given.sla)
     staircase = cost_charts.staircase([side.candidate for side in after.sides], given)
     show.charts([*charts, staircase], "what-if")
     show.line(" ".join(dict.fromkeys(basis.credit for basis in bases)))
 
 
-def use(
-    space: Workspace, made: Sequence[Run], ids: Sequence[str], upload: Upload | None = None
-) -> None:
-    """A prediction enters the comparison, and so the budget, only through here."""
-    actions.import_runs(made, [upload] if upload else [])
-    space.compare(ids)
-    space.what_if = False
-    st.switch_page("pages/compare.py")
+def _use(space: Workspace, made: Sequence[Run], upload: Upload) -> None:
+    """What was asked is now part of the runs, so the form starts afresh."""
+    actions.import_runs(made, [upload])
+    space.compare([run.id for run in made])
+    for name in [name for name in space.extras if name.startswith("if_") or name == "tab"]:
+        del space.extras[name]
+    st.rerun()
 
 
 def _step(
@@ -94,23 +98,27 @@ def _step(
     if question.trace:
         shown = [s._replace(run=run) for s, run in zip(note.shown(before), points, strict=True)]
         show.charts(timeline(shown, before.scenario.assumptions.sla), "replay")
-    for column, side, point in zip(show.pairs(len(points)), LETTERS, points, strict=False):
+    for column, side, point in zip(show.grid(len(points)), LETTERS, points, strict=False):
         with column:
             show.sections([replace(point_section(point, sla=space.draft.given.sla), owner=side)])
-            _measure_button(point, question, side, requests / rate)
-    job_panel.latest_problem()
-    job_panel.active_jobs(space)
+            _measure_button(space, point, question, side, requests / rate)
 
 
-def _measure_button(point: Run, question: Question, side: str, seconds: float) -> None:
+def _measure_button(
+    space: Workspace, point: Run, question: Question, side: str, seconds: float
+) -> None:
     order = predicting.order_to_test(library(), point)
     typed_keys = key_fields(order.sides, f"check-{side}")
     ready = bool(point.setup.endpoint) or cached.engine_problem() is None
     if st.button("Measure this point", key=f"check-{side}-{point.id}", disabled=not ready):
         actions.import_runs([point])
-        actions.start_job(order, Upload(trace=question.trace), typed_keys=typed_keys)
+        job_id = actions.start_job(order, Upload(trace=question.trace), typed_keys=typed_keys)
+        await_result(space, job_id)
+        st.rerun()
+    if order.sides[0] in jobs.under_way(library(), order):
+        return show.note("It is being measured. Its progress is at the top of the page.")
     about = f"Sends these very arrivals for {wording.duration(seconds)}, then shows the error."
-    show.line(about if ready else "This needs vLLM. The Measure page says how to get it.")
+    show.line(about if ready else "This needs vLLM.")
 
 
 def _tested(models: Sequence[str]) -> None:

@@ -8,73 +8,99 @@ from bench import wording
 from bench.formats.uploads import read_trace
 from bench.pacing import recorded_rate
 from bench.predict.question import Question, with_spike
-from bench.ui import show
-from bench.ui.order_form import KEEP
-from bench.workload import MAX_TOKENS, MIN_INPUT_TOKENS, Upload, Workload, cap_lengths
+from bench.service import keeping
+from bench.ui import extras, fields, show
+from bench.ui.server import library
+from bench.ui.state import Workspace
+from bench.workload import MAX_TOKENS, MIN_INPUT_TOKENS, Workload, cap_lengths
 
-ARRIVALS = ("At random", "In bursts", "With a spike", "As in my trace")
+ARRIVALS = {
+    "same": "As they do now",
+    "random": "At random",
+    "bursts": "In bursts",
+    "spike": "With a spike",
+    "trace": "As in my trace",
+}
 MAX_RATE = 10_000.0
 
 
-def question_form(known: Workload, usual_rps: float, key: str) -> tuple[Question, float] | None:
+def question_form(
+    space: Workspace, known: Workload, usual_rps: float
+) -> tuple[Question, float] | None:
     """The question and the load on one server. None until a wanted trace has been given."""
     prompt, answer, arrive, load = st.columns(4)
-    kind = arrive.selectbox("Requests arrive", ARRIVALS, key="what-if-arrivals", **KEEP)
-    if kind == "As in my trace":
-        return _trace(prompt, answer, load)
-    tokens_in = prompt.number_input(
-        "Prompt tokens",
-        MIN_INPUT_TOKENS,
-        MAX_TOKENS,
-        known.input_tokens,
-        64,
-        key=f"in-{key}",
-        **KEEP,
-    )
-    tokens_out = answer.number_input(
-        "Answer tokens", 1, MAX_TOKENS, known.output_tokens, 16, key=f"out-{key}", **KEEP
-    )
-    rate = _rate(load, usual_rps, f"rate-{key}")
-    if kind == "With a spike":
+    with arrive:
+        kind = extras.choice(space, "if_arrivals", "Requests arrive", ARRIVALS)
+    capped = kind == "trace"
+    lengths = []
+    for column, what, least, now in (
+        (prompt, "prompt", MIN_INPUT_TOKENS, known.input_tokens),
+        (answer, "answer", 1, known.output_tokens),
+    ):
+        name = f"if_{what}{'_cap' * capped}"
+        label = f"Cap {what}s at" if capped else f"{what.capitalize()} tokens"
+        with column:
+            unset = "no cap" if capped else f"{wording.number(now)}, as now"
+            lengths.append(extras.count(space, name, label, least, MAX_TOKENS, placeholder=unset))
+    tokens_in, tokens_out = lengths
+    if capped:
+        return _trace(space, tokens_in, tokens_out, load)
+    with load:
+        rate = _rate(space, usual_rps)
+    if kind == "spike":
         height, length = st.columns(2)
-        factor = height.slider("The spike multiplies the load by", 1.5, 10.0, 3.0, 0.5)
-        seconds = length.slider("It lasts for (s)", 5, 300, 30, 5)
+        with height:
+            factor = _number(space, "if_spike", "The spike multiplies the load by", 1, 10, 3)
+        with length:
+            seconds = _number(space, "if_spike_s", "It lasts for (s)", 1, 3600, 30)
         question = with_spike(known.with_lengths(tokens_in, tokens_out), rate, factor, seconds)
         return question, recorded_rate(question.trace, len(question.trace))
-    burstiness = 1.0
-    if kind == "In bursts":
+    burstiness = 1.0 if kind == "random" else None
+    if kind == "bursts":
         about = "How uneven the gaps between requests are. Random arrivals are 1."
-        burstiness = st.slider("Burstiness", 1.0, 10.0, 2.0, 0.5, help=about)
+        burstiness = _number(space, "if_burstiness", "Burstiness", 1, 10, 2, about)
     return Question(input_tokens=tokens_in, output_tokens=tokens_out, burstiness=burstiness), rate
 
 
-def _rate(place: Any, usual_rps: float, key: str) -> float:
-    start = min(MAX_RATE, max(0.001, float(f"{usual_rps:.2g}")))
-    about = "For the single step below. The fleet is sized for the traffic in the sidebar."
-    label = "Load on a server (req/s)"
-    return float(
-        place.number_input(label, 0.001, MAX_RATE, start, start / 10, "%g", help=about, key=key)
+def _number(
+    space: Workspace,
+    name: str,
+    label: str,
+    low: float,
+    high: float,
+    usual: float,
+    about: str | None = None,
+) -> float:
+    unset = wording.number(usual)
+    return (
+        extras.number(space, name, label, float(low), high, placeholder=unset, help=about) or usual
     )
 
 
-@st.cache_resource(max_entries=2, show_spinner="Reading the trace")
-def _read(_file: Any, file_id: str) -> Upload:
-    return read_trace(_file.name, _file.getvalue())
+def _rate(space: Workspace, usual_rps: float) -> float:
+    usual = min(MAX_RATE, max(0.001, float(f"{usual_rps:.3g}")))
+    about = "For the single step below. The fleet is sized for your traffic."
+    return _number(space, "if_rate", "Load on a server (req/s)", 0.001, MAX_RATE, usual, about)
 
 
-def _trace(prompt: Any, answer: Any, load: Any) -> tuple[Question, float] | None:
-    caps = (
-        place.number_input(f"Cap {what} at", least, MAX_TOKENS, None, placeholder="no cap")
-        for place, what, least in ((prompt, "prompts", MIN_INPUT_TOKENS), (answer, "answers", 1))
-    )
-    most_in, most_out = caps
-    file = st.file_uploader("Trace", help="In Azure's, BurstGPT's or Mooncake's format.")
-    if file is None:
+def _trace(
+    space: Workspace, most_in: int | None, most_out: int | None, load: Any
+) -> tuple[Question, float] | None:
+    def take(file: Any) -> None:
+        digest = keeping.keep_upload(library(), read_trace(file.name, file.getvalue()))
+        space.extras |= {"if_trace": digest, "if_trace_name": file.name}
+
+    about = "In Azure's, BurstGPT's or Mooncake's format."
+    fields.upload(space.draft, "trace", "Trace", take, help=about)
+    if "if_trace" not in space.extras:
         return None
-    trace = cap_lengths(_read(file, file.file_id), most_in, most_out).trace
-    question, own_rps = (
-        Question(trace=trace, trace_name=file.name),
-        recorded_rate(trace, len(trace)),
+    whole = keeping.kept_upload(library(), space.extras["if_trace"])
+    trace, name = cap_lengths(whole, most_in, most_out).trace, space.extras.get("if_trace_name")
+    question = Question(trace=trace, trace_name=name or "your trace")
+    own_rps = recorded_rate(trace, len(trace))
+    show.line(
+        f"{question.trace_name}: {len(trace):,} requests, recorded at {wording.number(own_rps)} "
+        "req/s on average."
     )
-    show.line(f"{len(trace):,} requests, recorded at {wording.number(own_rps)} req/s on average.")
-    return question, _rate(load, own_rps, f"rate-{file.file_id}")
+    with load:
+        return question, _rate(space, own_rps)

@@ -1,0 +1,115 @@
+"""The catalogue on one card, as a sentence and a row for each model and precision."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bench import catalogue, wording
+from bench.assumptions import Assumptions
+from bench.decide import cost
+from bench.decide.assessment import Assessment
+from bench.decide.leaderboard import Entry
+from bench.memory.fit import Fit
+from bench.report.budget import money, placeholder_note
+from bench.setups import PRECISION, EngineSettings, Precision
+
+
+class Row(NamedTuple):
+    model: catalogue.Model
+    precision: Precision
+    fit: Fit | None
+    standing: Assessment | None = None
+    entry: Entry | None = None
+    doubt: str = ""
+    """Sizeup's estimate against a claim."""
+    remark: str = ""
+    """Why it is not ranked."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.model.key}:{self.precision}"
+
+    @property
+    def name(self) -> str:
+        return f"{self.model.name}, {PRECISION.trait(EngineSettings(precision=self.precision))}"
+
+    @property
+    def passes(self) -> bool:
+        return bool(self.entry and self.entry.side.passes)
+
+
+class Line(NamedTuple):
+    """Each pair is a figure and its note."""
+
+    rank: str
+    name: str
+    weights_share: float | None
+    needed_share: float
+    memory: str
+    capacity: tuple[str, str]
+    cost: tuple[str, str]
+
+
+def summary(rows: Sequence[Row], gpu: str, given: Assumptions) -> tuple[str, str, list[str]]:
+    """A headline, its reason and the caveats."""
+    passing = [row for row in rows if row.passes]
+    fitting = sum(row.fit.fits for row in rows if row.fit)
+    fit = f"{fitting} of {len(rows)} fit the {gpu}." if any(row.fit for row in rows) else ""
+    if not passing:
+        return "Nothing here is known to meet this SLA.", f"{fit} Loosen it, or benchmark some.", []
+    leaders = [row.name for row in passing if row.entry and row.entry.tied] or [passing[0].name]
+    first = f"{passing[0].name} ranks first"
+    if leaders[1:]:
+        first += f", but cannot be told apart from {wording.count(len(leaders) - 1, 'other')}"
+    largest = max(passing, key=lambda row: row.model.parameters)
+    also = f" The largest that meets the SLA is {largest.name}." * (largest is not passing[0])
+    sides = [row.entry.side for row in passing if row.entry]
+    caveats = ["The rank is by speed and cost alone, and says nothing of answers' quality."]
+    if any(side.run.source != "measured" or side.run.built_in for side in sides):
+        caveats.append("Claims and estimates are marked. Benchmark the leaders before budgeting.")
+    if any(row.doubt for row in passing):
+        caveats.append("A claim far above Sizeup's estimate ranks higher than it may deserve.")
+    caveats.append(placeholder_note([side.candidate for side in sides], given))
+    return f"{first}.", f"{fit}{also}".strip(), list(filter(None, caveats))
+
+
+def lines(rows: Sequence[Row], given: Assumptions) -> list[Line]:
+    return [_line(row, place, given) for place, row in enumerate(rows, 1)]
+
+
+def _line(row: Row, place: int, given: Assumptions) -> Line:
+    rank = "–" if not row.passes else "=1" if row.entry and row.entry.tied else str(place)
+    if row.fit is None:
+        return Line(rank, row.name, None, 0, "memory unknown", _capacity(row), _cost(row, given))
+    fit, room = row.fit, row.fit.allowed_gib
+    memory = f"{fit.needed_gib:.1f} of {room:.1f} GiB"
+    memory += f"; {wording.count(fit.sequences, 'request')} at once" if fit.fits else ""
+    shares = (min(1, gib / room) for gib in (fit.weights_gib, fit.needed_gib))
+    return Line(
+        rank, row.name, next(shares), next(shares), memory, _capacity(row), _cost(row, given)
+    )
+
+
+def _capacity(row: Row) -> tuple[str, str]:
+    if row.standing is None:
+        return ("no evidence", row.remark) if row.remark else ("does not fit", "")
+    if row.remark:
+        return "not ranked", row.remark
+    side = row.standing
+    figure = wording.capacity_figure(side.candidate.capacity)
+    if side.passes is False:
+        figure = "predicted to miss" if side.run.source == "predicted" else "misses the SLA"
+    source = "vendor's claim" if side.run.claims.by_vendor else wording.source(side.run)
+    if side.run.source == "predicted":
+        source = wording.origin(side.run)
+    return figure, f"{source}; Sizeup estimates {row.doubt}" if row.doubt else source
+
+
+def _cost(row: Row, given: Assumptions) -> tuple[str, str]:
+    if row.entry is None or row.entry.side.bill.servers is None:
+        return "", ""
+    bill, price = row.entry.side.bill, cost.price_in_use(row.entry.side.candidate, given)
+    servers = wording.count(row.entry.side.bill.servers, "server")
+    if bill.monthly is None or price is None:
+        return servers, "needs a price"
+    basis = "" if price.origin == "yours" else f"; {price.basis()}"
+    return f"{money(bill.monthly, given)} a month", servers + basis

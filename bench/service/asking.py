@@ -1,0 +1,168 @@
+"""The question as the pages ask it: models, a GPU and a workload, and what speaks for each."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bench import catalogue
+from bench.decide.leaderboard import UNKNOWN_GPU, distinct_workloads, gpu_of
+from bench.formats import list_prices
+from bench.matching import same_prompts, workload_differences
+from bench.run import Run
+from bench.service.library import Library
+from bench.service.lookup import USUAL_GPU, USUAL_WORKLOAD
+from bench.service.resolving import api_stand_in
+from bench.service.speaking import Evidence, Lack, Wanted, speak_for
+from bench.setups import SETTINGS, EngineSettings
+from bench.sla import Sla
+from bench.workload import Workload
+
+Stored = Mapping[str, Run]
+
+
+class Asked(NamedTuple):
+    """A pick that names a run is pinned to it. A GPU or workload of None follows the pins."""
+
+    picks: tuple[Wanted, ...]
+    gpu: str | None = None
+    workload: Workload | None = None
+
+    def with_pick(self, place: int, pick: Wanted) -> "Asked":
+        return self._replace(picks=(*self.picks[:place], pick, *self.picks[place + 1 :]))
+
+    def without(self, place: int) -> "Asked":
+        return self._replace(picks=(*self.picks[:place], *self.picks[place + 1 :]))
+
+
+def of_runs(run_ids: Sequence[str]) -> Asked:
+    return Asked(tuple(map(Wanted, run_ids)))
+
+
+def pins(asked: Asked, stored: Stored) -> dict[int, Run]:
+    return {n: stored[pick.name] for n, pick in enumerate(asked.picks) if pick.name in stored}
+
+
+def model_of(pick: Wanted, stored: Stored) -> str:
+    return stored[pick.name].model if pick.name in stored else catalogue.display_name(pick.name)
+
+
+def settled(asked: Asked, stored: Stored) -> Asked:
+    """With its GPU and workload spelt out, so that they stay when a pin goes."""
+    runs = list(pins(asked, stored).values())
+    servers = [run for run in runs if run.setup.gpu or not run.setup.endpoint]
+    usual = catalogue.workloads()[USUAL_WORKLOAD]
+    return asked._replace(
+        gpu=asked.gpu or next(map(gpu_of, servers), USUAL_GPU),
+        workload=asked.workload or next((_as_offered(run.workload) for run in runs), usual),
+    )
+
+
+def workload_of(asked: Asked, stored: Stored) -> Workload:
+    workload = settled(asked, stored).workload
+    assert workload is not None
+    return workload
+
+
+def _as_offered(workload: Workload) -> Workload:
+    built_in = catalogue.workloads().get(workload.name)
+    alike = built_in and workload.second_hand and not workload_differences(workload, built_in)
+    return built_in if built_in and alike else workload
+
+
+def is_on(run: Run, workload: Workload) -> bool:
+    return not workload_differences(run.workload, workload) or same_prompts(run.workload, workload)
+
+
+def unpinned(asked: Asked, stored: Stored, places: Sequence[int] | None = None) -> Asked:
+    """With the set-ups of those runs, or of all, in place of the runs."""
+    asked, models = settled(asked, stored), [model_of(pick, stored) for pick in asked.picks]
+    for place, run in pins(asked, stored).items():
+        if places is None or place in places:
+            # An example's settings were nobody's choice, unless they tell two candidates apart.
+            chosen = not run.built_in or models.count(run.model) > 1
+            asked = asked.with_pick(place, _set_up_of(run, asked.gpu, chosen))
+    return asked
+
+
+def _set_up_of(run: Run, usual_gpu: str | None, with_settings: bool) -> Wanted:
+    setup = run.setup
+    if setup.endpoint:
+        return Wanted(run.model, setup.gpu, endpoint=setup.endpoint)
+    values = {x.name: x.value(setup.settings) for x in SETTINGS if not x.automatic}
+    settings = EngineSettings(**values) if with_settings else EngineSettings()
+    return Wanted(run.model, None if gpu_of(run) == usual_gpu else gpu_of(run), settings)
+
+
+def on_gpu(asked: Asked, stored: Stored, gpu: str) -> Asked:
+    """Every server moves to it. An endpoint stays where it is."""
+    pinned = pins(asked, stored).items()
+    moved = [n for n, run in pinned if gpu_of(run) != gpu and not run.setup.endpoint]
+    asked = unpinned(asked, stored, moved)
+    picks = (pick if pick.endpoint else pick._replace(gpu=None) for pick in asked.picks)
+    return asked._replace(picks=tuple(picks), gpu=gpu)
+
+
+def on_workload(asked: Asked, stored: Stored, workload: Workload) -> Asked:
+    moved = [n for n, run in pins(asked, stored).items() if not is_on(run, workload)]
+    return unpinned(asked, stored, moved)._replace(workload=workload)
+
+
+def find(library: Library, asked: Asked, sla: Sla) -> list[Evidence | Lack]:
+    """In the order of the picks."""
+    stored = library.runs()
+    asked, workload = settled(asked, stored), workload_of(asked, stored)
+    named = {n: library.load(run.id) for n, run in pins(asked, stored).items()}
+    models = {
+        n: pick if pick.endpoint else pick._replace(gpu=_hardware(pick, asked.gpu))
+        for n, pick in enumerate(asked.picks)
+        if n not in named and not list_prices.is_api(pick.name)
+    }
+    found: dict[int, Evidence | Lack] = {n: Evidence(run) for n, run in named.items()}
+    found |= speak_for(library, models, list(named.values()), workload, sla)
+    rivals = [one.run for one in found.values()]
+    return [
+        found.get(n) or Evidence(api_stand_in(pick.name, workload, rivals))
+        for n, pick in enumerate(asked.picks)
+    ]
+
+
+def _hardware(pick: Wanted, usual: str | None) -> str | None:
+    gpu, count = pick.gpu or usual, pick.settings.tensor_parallel_size
+    if gpu is None or gpu == UNKNOWN_GPU:
+        return None
+    return f"{count} × {gpu.rpartition(' × ')[2]}" if count > 1 else gpu
+
+
+def priced_runs(found: Sequence[Evidence | Lack]) -> list[Run]:
+    """A model that nothing speaks for still has a name and hardware."""
+    return [
+        replace(one.run, id=f"wanted-{n}", model=catalogue.display_name(one.run.model))
+        if isinstance(one, Lack)
+        else one.run
+        for n, one in enumerate(found)
+    ]
+
+
+class Choices(NamedTuple):
+    models: list[str]
+    gpus: list[str]
+    workloads: list[Workload]
+
+
+def choices(library: Library) -> Choices:
+    """The catalogue's, and then those that only stored runs have."""
+
+    def work_out() -> Choices:
+        runs, built_in = library.runs().values(), list(catalogue.workloads().values())
+        models = [model.name for model in catalogue.models().values()]
+        gpus = [gpu.name for gpu in catalogue.gpus()]
+        servers = (run for run in runs if run.setup.gpu or not run.setup.endpoint)
+        others = [x for x in distinct_workloads(runs) if _as_offered(x) not in built_in]
+        return Choices(
+            list(dict.fromkeys([*models, *sorted({run.model for run in runs})])),
+            list(dict.fromkeys([*gpus, *sorted(set(map(gpu_of, servers)))])),
+            built_in + others,
+        )
+
+    return library.remember(("choices", library.revision()), work_out)

@@ -1,0 +1,93 @@
+"""What it would take to rest a question on the user's own measurements."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bench import catalogue
+from bench.decide.leaderboard import UNKNOWN_GPU
+from bench.formats import list_prices
+from bench.matching import Match
+from bench.measure.keys import several_origins
+from bench.measure.preflight import expected_setup
+from bench.order import Order, Side, name_to_measure
+from bench.service import asking, cached
+from bench.service.asking import Asked
+from bench.service.library import Library
+from bench.service.speaking import Wanted, runs_of
+from bench.sla import Sla
+from bench.workload import Workload
+
+MACHINE_ASKED_EVERY_S = 30
+
+
+class Plan(NamedTuple):
+    sides: dict[int, Side]
+    """By their place in the question. A hosted API has none."""
+    closest: dict[int, Match | None]
+    workload: Workload
+    hardware: str | None
+    """This machine's, if any side would run on it."""
+    problem: str | None
+    result: Asked
+    """The question that the measurements will answer."""
+
+    def cached(self, place: int) -> Match | None:
+        match = self.closest.get(place)
+        return match if match and not match.differences else None
+
+    @property
+    def missing(self) -> list[int]:
+        return [place for place in self.sides if not self.cached(place)]
+
+    def order(self, places: Sequence[int], sla: Sla, budget_s: float) -> Order:
+        """The seed of a run in hand gives the other models the same text and arrivals."""
+        kept = (self.cached(place) for place in self.sides if place not in places)
+        seed = next((match.run.seed for match in kept if match), None)
+        return Order(
+            sides=tuple(dict.fromkeys(self.sides[place] for place in places)),
+            workload=self.workload,
+            seed=secrets.randbelow(2**31) if seed is None else seed,
+            sla=sla,
+            budget_s=budget_s,
+            beside_other_origins=several_origins(tuple(self.sides.values())),
+        )
+
+
+def plan(library: Library, asked: Asked) -> Plan:
+    key = ("plan", asked, library.revision(), time.monotonic() // MACHINE_ASKED_EVERY_S)
+    return library.remember(key, lambda: _plan(library, asked))
+
+
+def _plan(library: Library, asked: Asked) -> Plan:
+    stored = library.runs()
+    asked, workload = asking.unpinned(asked, stored), asking.workload_of(asked, stored)
+    picks = enumerate(asked.picks)
+    sides = {n: _side(library, pick) for n, pick in picks if not list_prices.is_api(pick.name)}
+    local = [side for side in sides.values() if not side.endpoint]
+    problem = cached.engine_problem() if local else None
+    if workload.second_hand:
+        problem = f"{workload.label} is another tool's workload. Pick one of Sizeup's to benchmark."
+    hardware = None
+    if local and not problem:
+        setup = expected_setup(Side(model=local[0].model), workload, None)
+        hardware = catalogue.hardware_name(setup) or UNKNOWN_GPU
+        asked = asking.on_gpu(asked, stored, hardware)
+    closest = {
+        n: None if problem else next(iter(cached.matches(library, side, workload)), None)
+        for n, side in sides.items()
+    }
+    return Plan(sides, closest, workload, hardware, problem, asked)
+
+
+def _side(library: Library, pick: Wanted) -> Side:
+    """A stored run knows the checkpoint, or the served name, behind its model's name."""
+    known = (run for run in runs_of(library, pick) if run.setup.endpoint == pick.endpoint)
+    run = next((run for run in known if run.model == pick.name), None)
+    by_run = run and (pick.endpoint or not catalogue.find_model(pick.name))
+    name = name_to_measure(run) if run and by_run else pick.name
+    if not pick.endpoint:
+        return Side(model=name, settings=pick.settings)
+    key_variable = run.api_key_env if run else None
+    return Side(model=name, endpoint=pick.endpoint, gpu=pick.gpu, api_key_env=key_variable)

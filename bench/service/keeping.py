@@ -1,0 +1,64 @@
+"""What a user has entered that an address cannot hold."""
+
+from typing import Any
+
+from bench.errors import InputError
+from bench.service.library import Library
+from bench.store import notes
+from bench.store.uploads import find_upload, save_upload
+from bench.workload import Upload
+
+AWAITED = "awaited"
+
+
+def keep(library: Library, kind: str, value: Any) -> str:
+    """Gives the digest that stands for it."""
+    with library.open() as db:
+        return notes.save_long(db, kind, value)
+
+
+def kept(library: Library, kind: str, digest: str, of_type: Any) -> Any:
+    with library.open() as db:
+        found = notes.find_long(db, kind, digest, of_type)
+    if found is None:
+        raise InputError(f"The {kind} in this address is not in the store. Enter it again.")
+    return found
+
+
+def keep_profile(library: Library, hours: tuple[float, ...]) -> str:
+    with library.open() as db:
+        return notes.save_profile(db, hours)
+
+
+def kept_profile(library: Library, digest: str) -> tuple[float, ...]:
+    with library.open() as db:
+        return notes.load_profile(db, digest)
+
+
+def keep_upload(library: Library, upload: Upload) -> str:
+    with library.open() as db:
+        save_upload(db, upload)
+    return upload.digest()
+
+
+def kept_upload(library: Library, digest: str) -> Upload:
+    def load() -> Upload:
+        with library.open() as db:
+            found = find_upload(db, digest) if digest.isalnum() else None
+        if found is None:
+            raise InputError("The file in this address is not in the store. Upload it again.")
+        return found
+
+    return library.remember(("upload", digest), load)
+
+
+def await_job(library: Library, job_id: int | None, address: str = "") -> None:
+    """The question whose benchmark the user has yet to see the end of. None when they have."""
+    with library.open() as db:
+        notes.remember(db, AWAITED, None if job_id is None else f"{job_id} {address}")
+
+
+def awaited(library: Library) -> tuple[int, str] | None:
+    with library.open() as db:
+        job_id, _, address = (notes.recall(db, AWAITED) or "").partition(" ")
+    return (int(job_id), address) if job_id else None

@@ -1,0 +1,187 @@
+"""The run that speaks for each model, once the hardware and the workload are settled."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bench import catalogue, wording
+from bench.decide import evidence
+from bench.errors import InputError
+from bench.run import Run
+from bench.service import predicting
+from bench.service.library import Library
+from bench.setups import SETTINGS, EngineSettings, Setup
+from bench.sla import Sla
+from bench.stats.capacity import capacity
+from bench.store.runs import extents
+from bench.workload import Workload
+
+
+class Wanted(NamedTuple):
+    """A run's id, a label, a model or api:NAME. The rest narrows down a model."""
+
+    name: str
+    gpu: str | None = None
+    settings: EngineSettings = EngineSettings()
+    endpoint: str | None = None
+
+
+class Evidence(NamedTuple):
+    run: Run
+    passed_over: tuple[str, ...] = ()
+    """The ids of other runs that could have spoken for the candidate."""
+    to_measure: Run | None = None
+    """The benchmark that would do better, where there is one."""
+
+    def rests_on(self) -> str:
+        run = self.run
+        if not run.steps:
+            return run.credit or ""
+        what = (
+            run.setup.settings.precision,
+            catalogue.hardware_name(run.setup),
+            run.workload.label,
+        )
+        stored = "" if run.source == "predicted" else f", run {run.id}"
+        others = (
+            f" Passed over: {wording.listed(self.passed_over[:3])}." if self.passed_over else ""
+        )
+        return (
+            f"{wording.source(run).capitalize()}{stored} ({', '.join(filter(None, what))}).{others}"
+        )
+
+
+class Lack(NamedTuple):
+    """Nothing speaks for a model."""
+
+    run: Run
+    """The benchmark that would. It has no steps."""
+    why: str
+
+    def sentence(self) -> str:
+        setup = self.run.setup
+        where = f"at {setup.endpoint}" if setup.endpoint else f"on {setup.gpu or 'an unknown GPU'}"
+        model = catalogue.display_name(self.run.model)
+        return f"Nothing speaks for {model} with {self.run.workload.label} {where}. {self.why}"
+
+
+def speak_for(
+    library: Library,
+    models: Mapping[int, Wanted],
+    named: Sequence[Run],
+    workload: Workload,
+    sla: Sla,
+) -> dict[int, Evidence | Lack]:
+    """Each `gpu` is a hardware's exact name. `named` are the rivals whose runs were given."""
+    own = {n: runs_of(library, one) for n, one in models.items()}
+    there = runs_on(own, models, named, workload)
+    matching = {n: _matching(there[n], models[n]) for n in models}
+    sources = Counter(credit for runs in matching.values() for credit in {x.credit for x in runs})
+    sources.update(run.credit for run in named)
+    return {
+        n: _for_model(library, one, workload, matching[n], sla, sources)
+        for n, one in models.items()
+    }
+
+
+def best(library: Library, runs: Sequence[Run], sla: Sla, sources: Counter[str | None]) -> Evidence:
+    def can_answer(run: Run) -> bool:
+        return capacity(library.load(run.id), sla).kind != "unknown"
+
+    with library.open() as db:
+        sizes = extents(db, [run.id for run in runs])
+    best = evidence.best_of(runs, sizes, can_answer, sources)
+    return Evidence(library.load(best.id), tuple(run.id for run in runs if run is not best))
+
+
+def runs_of(library: Library, wanted: Wanted) -> list[Run]:
+    """A stored prediction is left out, since a fresh one knows more."""
+    names = {wanted.name.strip().casefold(), catalogue.display_name(wanted.name).casefold()}
+    return [
+        run
+        for run in library.runs().values()
+        if run.source != "predicted"
+        and run.state != "running"
+        and names & {x.casefold() for x in (run.model, run.setup.checkpoint) if x}
+    ]
+
+
+def runs_on(
+    own: Mapping[int, Sequence[Run]],
+    models: Mapping[int, Wanted],
+    named: Sequence[Run],
+    workload: Workload,
+) -> dict[int, list[Run]]:
+    """The models are sorted together, since answers to the same prompts differ in length."""
+    there = {n: [run for run in runs if is_where(run, models[n])] for n, runs in own.items()}
+    fitting = {run.id for run in evidence.on_workload(chain(named, *there.values()), workload)}
+    return {n: [run for run in runs if run.id in fitting] for n, runs in there.items()}
+
+
+def is_where(run: Run, wanted: Wanted) -> bool:
+    if wanted.endpoint:
+        return run.setup.endpoint == wanted.endpoint
+    return catalogue.hardware_name(run.setup) == wanted.gpu
+
+
+def _settings(wanted: Wanted) -> EngineSettings:
+    """A checkpoint that is named outright brings its precision."""
+    named = catalogue.usual_precision(wanted.name) if "/" in wanted.name else None
+    return replace(wanted.settings, precision=wanted.settings.precision or named)
+
+
+def _matching(runs: Sequence[Run], wanted: Wanted) -> list[Run]:
+    """A setting that is asked for must be the run's. The others are best at their defaults."""
+    asked = _settings(wanted)
+    chosen = [x for x in SETTINGS if x.value(asked) != x.default]
+    found = [
+        run for run in runs if all(x.value(run.setup.settings) == x.value(asked) for x in chosen)
+    ]
+    left = [x for x in SETTINGS if x not in chosen and not (x.automatic or x.choices or x.default)]
+    plain = [run for run in found if all(x.value(run.setup.settings) is None for x in left)]
+    found = plain or found
+    trust = min((evidence.TRUST[run.source] for run in found), default=0)
+    usual = catalogue.usual_precision(wanted.name)
+    direct = [run for run in found if evidence.TRUST[run.source] == trust]
+    if any(run.setup.settings.precision == usual for run in direct):
+        return [run for run in found if run.setup.settings.precision in (usual, None)]
+    return found
+
+
+def _for_model(
+    library: Library,
+    wanted: Wanted,
+    workload: Workload,
+    runs: Sequence[Run],
+    sla: Sla,
+    sources: Counter[str | None],
+) -> Evidence | Lack:
+    model, settings = catalogue.find_model(wanted.name), _settings(wanted)
+    if several := re.match(r"(\d+) × ", wanted.gpu or ""):
+        settings = replace(settings, tensor_parallel_size=int(several[1]))
+    wish = Run(
+        id="",
+        model=model.key if model else wanted.name,
+        source="measured",
+        workload=workload,
+        setup=Setup(settings=settings, gpu=wanted.gpu, endpoint=wanted.endpoint),
+        searched_sla=sla if sla.limits else None,
+    )
+    if runs:
+        found = best(library, runs, sla, sources)
+        run = found.run
+        is_own = run.source == "measured" and not run.built_in and run.state == "finished"
+        settled = run.setup.endpoint or (is_own and run.searched_sla)
+        return found if settled else found._replace(to_measure=wish)
+    if wanted.endpoint:
+        return Lack(wish, "An endpoint has to be measured.")
+    try:
+        card = (wanted.gpu or "").removeprefix(several[0] if several else "")
+        estimate = predicting.estimate_for(library, wanted.name, card, settings, workload)
+    except InputError as error:
+        return Lack(wish, str(error))
+    return Evidence(estimate, (), wish)

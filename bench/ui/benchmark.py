@@ -1,0 +1,91 @@
+"""The one button that benchmarks what is missing."""
+
+from collections.abc import Mapping, Sequence
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from bench import wording
+from bench.decide.leaderboard import UNKNOWN_GPU
+from bench.measure import gpu
+from bench.service import jobs, keeping
+from bench.service.benchmarking import Plan
+from bench.ui import actions, set_up, show
+from bench.ui.key_fields import key_fields
+from bench.ui.server import library
+from bench.ui.state import Workspace
+
+
+def start(
+    space: Workspace, plan: Plan, places: Sequence[int], keys: Mapping[str, str] | None = None
+) -> None:
+    """The question becomes the one that the job will answer, so its result shows by itself."""
+    order = plan.order(places, space.draft.given.sla, set_up.budget_s(space))
+    job_id = actions.start_job(order, typed_keys=keys)
+    space.ask_of_evidence(plan.result)
+    await_result(space, job_id)
+
+
+def await_result(space: Workspace, job_id: int) -> None:
+    keeping.await_job(library(), job_id, urlencode(space.query()))
+
+
+def button(space: Workspace, plan: Plan) -> bool:
+    """Tells whether these models are being benchmarked."""
+    if not plan.sides:
+        return False
+    places = plan.missing or list(plan.sides)
+    busy = jobs.under_way(library(), plan.order(places, space.draft.given.sla, 1))
+    running = all(plan.sides[place] in busy for place in places)
+    keys = {} if running else key_fields([plan.sides[place] for place in places], "benchmark")
+    shown = {one.run.id for one in space.found()}
+    unseen = not plan.missing and not any(x and x.run.id in shown for x in plan.closest.values())
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        if unseen and space.asked != plan.result:
+            show_them = {"on_click": space.ask_of_evidence, "args": [plan.result]}
+            st.button("Show your measurements", type="primary", **show_them)  # type: ignore[arg-type]
+            show.line("You have benchmarked these on this workload.")
+            return running
+        # Not by a callback, whose arguments would miss a key typed just before the click.
+        clicked = st.button(
+            "Benchmarking…" if running else _label(space, plan),
+            key="benchmark",
+            type="primary" if plan.missing else "secondary",
+            disabled=running or bool(plan.problem),
+        )
+        if not running:
+            show.line(plan.problem or about(space, plan))
+    if plan.hardware and not jobs.active(library()) and (taken := _card_is_taken(plan)):
+        show.note(taken, "warning")
+    if clicked and not running:
+        with show.bad_input():
+            start(space, plan, places, keys)
+            st.rerun()
+    return running
+
+
+def _label(space: Workspace, plan: Plan) -> str:
+    everyone = {1: "it", 2: "both"}.get(len(plan.sides), "all")
+    if not plan.missing:
+        return f"Benchmark {everyone} again"
+    if len(plan.missing) == 1:
+        return show.plain(f"Benchmark {space.models[plan.missing[0]].rpartition('/')[2][:30]}")
+    if len(plan.missing) == len(plan.sides):
+        return f"Benchmark {everyone}"
+    return f"Benchmark the {len(plan.missing)} missing"
+
+
+def about(space: Workspace, plan: Plan) -> str:
+    takes = f"about {wording.duration(len(plan.missing) * set_up.budget_s(space))}"
+    if not plan.missing:
+        ages = (wording.age(match.run.created_at) for match in plan.closest.values() if match)
+        return f"Loaded from the cache, measured {wording.listed(list(dict.fromkeys(ages)))}."
+    if plan.hardware in (None, UNKNOWN_GPU):
+        return f"It takes {takes}."
+    other = "" if plan.hardware == space.gpu else f", and not on the {space.gpu}"
+    return f"It takes {takes}, on this machine's {plan.hardware}{other}."
+
+
+def _card_is_taken(plan: Plan) -> str | None:
+    count = max(side.settings.tensor_parallel_size for side in plan.sides.values())
+    return gpu.busy_warning(gpu.visible_cards()[:count]) if plan.missing else None

@@ -1,0 +1,70 @@
+"""Assumptions that are being edited."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from bench.assumptions import LETTERS, Assumptions
+from bench.decide.pricing import candidate_key, run_key, score_key
+from bench.errors import InputError
+from bench.formats.query import from_query, values_by_place, values_to_query
+from bench.prices import Book
+from bench.run import Run
+
+BY_PLACE = tuple(f"_{place}" for place in LETTERS)
+
+
+@dataclass
+class Draft:
+    given: Assumptions
+    name: str
+    """Keeps apart the widgets of different drafts."""
+    entered: set[str] = field(default_factory=set)
+    """The fields that the user set. No example or workload overrules one."""
+    errors: dict[str, str] = field(default_factory=dict)
+    """The message for each field that holds a bad value."""
+    own: Book = field(default_factory=Book)
+    """Prices and scores that came with the address, and are not in the store."""
+    problems: list[str] = field(default_factory=list)
+    """To be said once."""
+
+    def enter(self, **values: Any) -> None:
+        self.given = replace(self.given, **values)
+        self.entered |= values.keys()
+
+    def preset(self, usual: Assumptions) -> None:
+        self.given = replace(usual, **{name: getattr(self.given, name) for name in self.entered})
+
+    def read_places(
+        self, query: Mapping[str, str], runs: Sequence[Run], by_run: bool = False
+    ) -> None:
+        """A value that the address gives by place stays with the candidate that is there now."""
+        candidates = [candidate_key(run) for run in runs]
+        for place, run in zip(LETTERS, runs, strict=False):
+            try:
+                prices, score = values_by_place(query, place, self.given.side_currency(place))
+            except InputError as error:
+                self.problems.append(f"Ignored in the address: {error}")
+                continue
+            alone = not by_run and candidates.count(candidate_key(run)) == 1
+            if prices:
+                self.own.prices[candidate_key(run) if alone else run_key(run)] = prices
+            if score is not None:
+                self.own.scores[score_key(run)] = score
+
+    def by_place(self, runs: Sequence[Run]) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for place, run in zip(LETTERS, runs, strict=False):
+            known = self.own.prices
+            prices = known.get(candidate_key(run), {}) | known.get(run_key(run), {})
+            found |= values_to_query(prices, self.own.scores.get(score_key(run)), place, self.given)
+        return found
+
+
+def draft_from(query: Mapping[str, str], base: Assumptions, name: str) -> Draft:
+    shared = {x: text for x, text in query.items() if "capacity" in x or not x.endswith(BY_PLACE)}
+    given, problems = from_query(shared, base)
+    entered = {x for x in shared if x in Assumptions.__struct_fields__}
+    return Draft(given, name, entered, problems=problems)

@@ -1,0 +1,186 @@
+"""The top of a page: the models, the GPU, the workload and the SLA."""
+
+from functools import partial
+
+import streamlit as st
+
+from bench import wording
+from bench.decide.leaderboard import gpu_of
+from bench.examples import EXAMPLES
+from bench.formats import list_prices
+from bench.question import MAX_CANDIDATES
+from bench.service import asking
+from bench.service.speaking import Wanted
+from bench.ui import address, extras, fields, show, sla_controls, workload_form
+from bench.ui.server import library
+from bench.ui.state import Workspace, usual_sla
+from bench.workload import Workload
+
+PLACES = ("First", "Second", "Third", "Fourth", "Fifth", "Sixth", "Seventh", "Eighth")
+OWN_FILE = "My own prompts or trace…"
+MODEL_HELP = "Pick one, or type a Hugging Face id, a folder or an endpoint's model name."
+MIXED = "Differs by model"
+
+
+def question_bar(
+    space: Workspace, with_models: bool = True, with_gpu: bool = True, with_examples: bool = False
+) -> None:
+    with st.container(key="question", horizontal=True, vertical_alignment="bottom", gap="xsmall"):
+        for place in range(len(space.asked.picks) if with_models else 0):
+            _model(space, place)
+        if with_gpu:
+            _gpu(space, with_models)
+        _workload(space, with_models)
+        sla_controls.limits(space.draft)
+        if not with_examples:
+            _more_limits(space)
+    for name in [name for name in space.draft.errors if name.startswith("model-")]:
+        show.note(space.draft.errors.pop(name), "error")
+    sla_controls.errors(space.draft)
+    if workload_form.WANTS_FILE in space.extras:
+        workload_form.own_file(space)
+    if with_examples:
+        with st.container(key="asides", horizontal=True, vertical_alignment="center", gap="xsmall"):
+            _examples(space)
+            _add(space)
+            _more_limits(space)
+
+
+def _width(text: str | None, least: int) -> int:
+    return min(350, fields.width_for(text or MIXED, least, 50))
+
+
+def _model(space: Workspace, place: int) -> None:
+    pick, name = space.asked.picks[place], space.models[place]
+
+    def change(new: str) -> None:
+        stored = library().runs()
+        was_example = space.example is not None and place < 2
+        asked = asking.unpinned(space.asked, stored, [0, 1] if was_example else [])
+        new = new.strip() if new.strip() in stored else address.checked_name(new)
+        # An endpoint is where a model is served, and may well serve the next one.
+        stays = pick.endpoint and new not in stored and not list_prices.is_api(new)
+        space.ask(asked.with_pick(place, pick._replace(name=new) if stays else Wanted(new)))
+
+    def remove() -> None:
+        if len(space.asked.picks) > 2 and space.asked.picks[place : place + 1] == (pick,):
+            space.ask(asking.settled(space.asked, library().runs()).without(place))
+
+    names = [*asking.choices(library()).models, name]
+    with st.container(
+        horizontal=True, vertical_alignment="bottom", gap="xxsmall", wrap=False, width="content"
+    ):
+        fields.select(
+            space.draft,
+            f"model-{place}",
+            f"{PLACES[place]} model",
+            dict(zip(names, names, strict=True)),
+            name,
+            change,
+            accept_new_options=True,
+            help=MODEL_HELP,
+            width=_width(name, 170),
+        )
+        if len(space.asked.picks) > 2:
+            key, about = f"remove-{place}-{pick}", show.plain(f"Take {name} out")
+            st.button("✕", key, about, remove, type="tertiary")
+
+
+def _gpu(space: Workspace, with_models: bool) -> None:
+    def change(gpu: str) -> None:
+        space.ask(asking.on_gpu(space.asked, library().runs(), gpu))
+
+    pinned = asking.pins(space.asked, library().runs()).values()
+    used = {gpu_of(run) for run in pinned if not run.setup.endpoint}
+    used |= {pick.gpu for pick in space.asked.picks if pick.gpu and not pick.endpoint}
+    value = None if with_models and used - {space.gpu} else space.gpu
+    names = [*asking.choices(library()).gpus, space.gpu]
+    options = dict(zip(names, names, strict=True))
+    settings = {"placeholder": MIXED, "width": _width(value, 150)}
+    fields.select(space.draft, "gpu", "GPU", options, value, change, **settings)
+
+
+def _workload(space: Workspace, with_models: bool) -> None:
+    current, offered = space.workload, dict[str, Workload]()
+    for workload in dict.fromkeys([*asking.choices(library()).workloads, current]):
+        names = (workload.label, f"{workload.label} ({workload.lengths()})")
+        names += (f"{names[1]}, variant {len(offered)}",)  # type: ignore[assignment]
+        offered[next(name for name in names if name not in offered)] = workload
+
+    def change(name: str) -> None:
+        extras.keep(space, workload_form.WANTS_FILE, name == OWN_FILE)
+        if name != OWN_FILE:
+            space.take_workload(offered[name])
+
+    pinned = asking.pins(space.asked, library().runs()).values()
+    value = next((name for name, workload in offered.items() if workload == current), None)
+    if with_models and not all(asking.is_on(run, current) for run in pinned):
+        value = None
+    if workload_form.WANTS_FILE in space.extras:
+        value = OWN_FILE
+    fields.select(
+        space.draft,
+        "workload",
+        "Workload",
+        {name: name for name in (*offered, OWN_FILE)},
+        value,
+        change,
+        placeholder=MIXED,
+        help=show.plain(f"{current.about} Tokens: {current.lengths()}."),
+        width=_width(value, 170),
+    )
+
+
+def _more_limits(space: Workspace) -> None:
+    if (more := st.popover("More limits", type="tertiary", key="limits", on_change="rerun")).open:
+        with more:
+            workload = space.workload
+            sla_controls.more(space.draft, None if workload.second_hand else usual_sla(workload))
+
+
+def _examples(space: Workspace) -> None:
+    def change(name: str | None) -> None:
+        if name:
+            space.open_example(EXAMPLES[name])
+
+    example = space.example if len(space.asked.picks) == 2 else None
+    current = next((name for name, one in EXAMPLES.items() if one is example), None)
+    tie = fields.bound(space.draft, "example", current, change)
+    st.pills("Examples", list(EXAMPLES), label_visibility="collapsed", wrap=False, **tie)
+    if space.before_example is not None:
+        about = "Back to the question that you had."
+        undo = partial(space.go_to, space.before_example)
+        st.button("Undo", help=about, on_click=undo, type="tertiary")
+    if example and example.assumptions.sla != space.draft.given.sla:
+        sla_controls.offer(space.draft, example.assumptions.sla, "Use the example's SLA")
+
+
+def _add(space: Workspace) -> None:
+    def add(prefix: str, name: str) -> None:
+        asked = asking.settled(space.asked, library().runs())
+        pick = Wanted(name if name in library().runs() else address.checked_name(prefix + name))
+        space.ask(asked._replace(picks=(*asked.picks, pick)[:MAX_CANDIDATES]))
+        st.session_state["add"] = False
+
+    full = len(space.asked.picks) == MAX_CANDIDATES
+    about = f"A comparison takes {wording.count(MAX_CANDIDATES, 'model')}." if full else None
+    more = st.popover(
+        "Add a model", type="tertiary", key="add", on_change="rerun", disabled=full, help=about
+    )
+    if not more.open or full:
+        return
+    with more:
+        for label, prefix, names in (
+            ("Another model", "", asking.choices(library()).models),
+            ("Or a hosted API, at its list price", list_prices.PREFIX, list_prices.everything()),
+        ):
+            fields.select(
+                space.draft,
+                f"model-added-{prefix}",
+                label,
+                {name: name for name in names},
+                None,
+                partial(add, prefix),
+                accept_new_options=not prefix,
+                width=320,
+            )

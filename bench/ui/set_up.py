@@ -1,0 +1,163 @@
+"""The Set-up tab: what each model rests on and is served with, and the workload's details."""
+
+from functools import partial
+from typing import Any
+
+import streamlit as st
+from msgspec.structs import replace
+
+from bench import catalogue, wording
+from bench.formats import list_prices
+from bench.measure.address import parse_address
+from bench.measure.search import seconds_for_percentile
+from bench.order import DEFAULT_BUDGET_S, QUICK_BUDGET_S
+from bench.report.listing import run_label
+from bench.service import asking
+from bench.service.benchmarking import Plan
+from bench.service.speaking import Evidence, Lack, Wanted, runs_of
+from bench.setups import PRECISION, SETTINGS, Setting
+from bench.stats.capacity import capacity
+from bench.ui import extras, fields, show, workload_form
+from bench.ui.server import library
+from bench.ui.state import Workspace
+
+BEST, USUAL = "best", "usual"
+MINUTES = {
+    "1": "1 min",
+    f"{QUICK_BUDGET_S / 60:g}": "Quick, 2 min",
+    f"{DEFAULT_BUDGET_S / 60:g}": "10 min",
+    "30": "30 min",
+    "60": "1 h",
+    "180": "3 h",
+}
+
+
+def budget_s(space: Workspace) -> float:
+    return 60 * float(extras.chosen(space, "minutes", MINUTES, f"{DEFAULT_BUDGET_S / 60:g}"))
+
+
+def time_budget(space: Workspace) -> float:
+    about = "Longer gives a narrower interval. Starting the engine comes on top."
+    now = f"{budget_s(space) / 60:g}"
+    extras.choice(space, "minutes", "Time for each model", MINUTES, now, help=about)
+    return budget_s(space)
+
+
+def set_up(space: Workspace, plan: Plan) -> None:
+    found = space.found()
+    *models, last = show.grid(len(found) + 1, 3, border=True)
+    for place, column in enumerate(models):
+        with column:
+            _candidate(space, place, found[place], plan)
+    with last:
+        workload_form.details(space)
+        time_budget(space)
+        _time_needed(space)
+
+
+def _candidate(space: Workspace, place: int, found: Evidence | Lack, plan: Plan) -> None:
+    name, stored = space.models[place], library().runs()
+    show.line(name, "title")
+    show.line(found.why if isinstance(found, Lack) else found.rests_on())
+    if list_prices.is_api(name):
+        return
+    near = plan.closest.get(place)
+    if near and near.differences and near.run.id == found.run.id and not near.run.built_in:
+        show.line(f"From a benchmark here it differs in {wording.listed(near.differences)}.")
+    _evidence(space, place, name)
+    pick = asking.unpinned(space.asked, stored, [place]).picks[place]
+
+    def change(**values: Any) -> None:
+        asked = asking.unpinned(space.asked, library().runs(), [place])
+        space.ask(asked.with_pick(place, asked.picks[place]._replace(**values)))
+
+    def change_endpoint(text: str) -> None:
+        url = parse_address(text.strip()).url if text.strip() else None
+        change(endpoint=url, gpu=pick.gpu if bool(url) == bool(pick.endpoint) else None)
+
+    def change_setting(setting: Setting, value: Any) -> None:
+        value = None if value == USUAL else value
+        value = fields.whole(value, setting.label) if setting.kind is int else value
+        value = setting.default if value is None else value
+        settings = replace(pick.settings, **{setting.name: value})
+        if not pick.endpoint:
+            catalogue.choose_checkpoint(name, settings.precision)
+        change(settings=settings)
+
+    draft, of = space.draft, show.plain(name)
+    if not pick.endpoint:
+        precisions = {USUAL: "Whichever has the best evidence", **precision_names()}
+        value, keep = pick.settings.precision or USUAL, partial(change_setting, PRECISION)
+        key, label = f"precision-{place}", f"Precision of {of}"
+        fields.select(draft, key, label, precisions, value, keep, help=PRECISION.help)
+        fields.show_error(draft, key)
+    st.text_input(
+        f"Endpoint for {of}",
+        placeholder="none: Sizeup starts vLLM",
+        help="The base URL of an OpenAI-compatible server that is already running.",
+        **fields.bound(draft, f"endpoint-{place}", pick.endpoint or "", change_endpoint),
+    )
+    fields.show_error(draft, f"endpoint-{place}")
+    if pick.endpoint:
+        tie = fields.bound(
+            draft, f"its-gpu-{place}", pick.gpu or "", lambda gpu: change(gpu=gpu.strip() or None)
+        )
+        st.text_input(f"GPU behind {of}", placeholder="for the record", max_chars=100, **tie)
+        return
+    with st.expander("Its own GPU, and engine settings", key=f"engine-{place}"):
+        names = [*asking.choices(library()).gpus, *filter(None, [pick.gpu])]
+        fields.select(
+            draft,
+            f"gpu-{place}",
+            f"GPU for {of}",
+            {USUAL: "As the others"} | {gpu: gpu for gpu in names},
+            pick.gpu or USUAL,
+            lambda gpu: change(gpu=None if gpu == USUAL else gpu),
+        )
+        for setting in (x for x in SETTINGS if not x.choices):
+            fields.value_box(
+                draft,
+                f"{setting.name}-{place}",
+                setting.label,
+                setting.value(pick.settings),
+                partial(change_setting, setting),
+                placeholder="automatic",
+                help=setting.help,
+            )
+
+
+def precision_names() -> dict[str, str]:
+    return {x: x.upper() if x[0].isalpha() else x for x in PRECISION.choices}
+
+
+def _evidence(space: Workspace, place: int, model: str) -> None:
+    stored, pick = library().runs(), space.asked.picks[place]
+
+    def change(run_id: str) -> None:
+        asked = asking.unpinned(space.asked, library().runs(), [place])
+        space.ask_of_evidence(asked if run_id == BEST else asked.with_pick(place, Wanted(run_id)))
+
+    predicted = (run for run in stored.values() if run.model == model and run.prediction)
+    runs = [*runs_of(library(), Wanted(model)), *predicted, *filter(None, [stored.get(pick.name)])]
+    if runs:
+        options = {BEST: "The best there is"}
+        options |= {run.id: run_label(run).removeprefix(f"{run.model} · ") for run in runs}
+        value, label = pick.name if pick.name in stored else BEST, f"Evidence for {model}"
+        fields.select(space.draft, f"evidence-{place}", show.plain(label), options, value, change)
+
+
+def _time_needed(space: Workspace) -> None:
+    """How long the SLA's percentile needs, at the slowest pace in hand or at example paces."""
+    sla = space.draft.given.sla
+    if not sla.limits:
+        return
+    rank = max(limit.percentile for limit in sla.limits)
+    known = [capacity(run, sla).value for run in space.runs() if run.steps]
+    times = [
+        f"{wording.duration(seconds_for_percentile(rank, pace))} if a server manages "
+        f"{wording.number(pace)} req/s"
+        for pace in sorted(filter(None, known))[:1] or [1.0, 10.0]
+    ]
+    show.line(
+        f"A firm p{rank:g} needs about {', or '.join(times)}. You can measure longer afterwards."
+    )

@@ -1,0 +1,80 @@
+"""The catalogue on the user's card, with a tick box for each model and precision."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import streamlit as st
+
+from bench import wording
+from bench.examples import PLACEHOLDERS
+from bench.export.markup import part
+from bench.question import MAX_CANDIDATES
+from bench.report import shortlist as report
+from bench.report.shortlist import Row
+from bench.service import benchmarking, shortlisting
+from bench.service.asking import Asked
+from bench.service.speaking import Wanted
+from bench.setups import EngineSettings
+from bench.ui import benchmark, controls, extras, fields, nav, prices, show
+from bench.ui.server import library
+from bench.ui.state import Workspace
+
+
+def shortlist(space: Workspace) -> None:
+    given, waiting = space.draft.given, st.empty()
+
+    def progress(done: int, total: int) -> None:
+        waiting.progress(done / total, f"Estimating each model, once: {done} of {total}")
+
+    rows = shortlisting.shortlist(
+        library(), space.gpu, space.workload, given, PLACEHOLDERS, progress
+    )
+    waiting.empty()
+    headline, reason, caveats = report.summary(rows, space.gpu, given)
+    left, right = st.columns([7, 5], gap="medium")
+    with left:
+        show.line(headline, "headline")
+        show.line(reason, "reason")
+        if caveats:
+            show.note("\n".join(caveats), "warning")
+    with right:
+        sides = [row.entry.side for row in rows if row.entry]
+        controls.traffic_volume(space.draft)
+        things = prices.hardware_of([x.run for x in sides], [x.candidate for x in sides])
+        prices.servers(space.draft, things)
+    ticked = extras.listed(space, "ticked")
+    _buttons(space, [row for key in ticked for row in rows if row.key == key])
+    with st.container(gap="xsmall"):
+        for row, line in zip(rows, report.lines(rows, given), strict=True):
+            with st.container(horizontal=True, wrap=False, gap="xsmall"):
+                tick = partial(_tick, space, row.key)
+                tie = fields.bound(space.draft, f"tick-{row.key}", row.key in ticked, tick)
+                too_big = bool(row.fit and not row.fit.fits) and row.key not in ticked
+                st.checkbox(row.name, label_visibility="collapsed", disabled=too_big, **tie)
+                st.html(part("shortlisted", line))
+
+
+def _tick(space: Workspace, key: str, ticked: bool) -> None:
+    others = [other for other in extras.listed(space, "ticked") if other != key]
+    extras.keep_list(space, "ticked", others + [key] * ticked)
+
+
+def _buttons(space: Workspace, ticked: Sequence[Row]) -> None:
+    picks = (Wanted(x.model.name, settings=EngineSettings(precision=x.precision)) for x in ticked)
+    asked = Asked(tuple(picks), space.gpu, space.workload)
+    ready = 2 <= len(ticked) <= MAX_CANDIDATES
+    plan = benchmarking.plan(library(), asked) if ready else None
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if st.button("Compare them", type="primary", disabled=not ready):
+            space.ask_of_evidence(asked)
+            nav.switch(space, "Compare")
+        can_start = plan and plan.missing and not plan.problem
+        if st.button("Benchmark them", disabled=not can_start) and plan and can_start:
+            with show.bad_input():
+                benchmark.start(space, plan, plan.missing)
+                nav.switch(space, "Compare")
+        if plan is None:
+            show.line(f"Tick two to {MAX_CANDIDATES} of them; {len(ticked)} so far.")
+        else:
+            names = wording.listed([row.name.replace(",", "") for row in ticked])
+            show.line(f"{names}. {plan.problem or benchmark.about(space, plan)}")
