@@ -154,13 +154,26 @@ def find_matches(runs: Iterable[Run], model: str, wanted: Setup, workload: Workl
     return sorted(matches, key=lambda m: (m.run.source != "measured", len(m.differences)))
 
 
+def _alike_predictions(a: Run, b: Run) -> bool:
+    """Each takes its lengths from its own model's run, so they are never quite the same."""
+    one, two = a.workload, b.workload
+    return (
+        a.source == b.source == "predicted"
+        and similar_lengths(one.input_tokens, two.input_tokens)
+        and similar_lengths(one.output_tokens, two.output_tokens)
+        and (one.name, one.arrival, one.upload) == (two.name, two.arrival, two.upload)
+    )
+
+
 def not_like_for_like(a: Run, b: Run) -> list[str]:
     """What, beyond the models and their settings, could explain a gap between two runs."""
     gpus = [catalogue.hardware_name(run.setup) for run in (a, b)]
     found = _named_if_known("GPU", *gpus)
     if gpus.count(None) == 1:
         found += _named("GPU", *(gpu or "not stated" for gpu in gpus))
-    if a.model == b.model or not same_prompts(a.workload, b.workload):
+    if not _alike_predictions(a, b) and (
+        a.model == b.model or not same_prompts(a.workload, b.workload)
+    ):
         found += workload_differences(a.workload, b.workload)
     if all(len(run.steps) == 1 for run in (a, b)):
         loads = [run.steps[0].describe_load() for run in (a, b)]

@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from bench.assumptions import SIDES
+from bench.assumptions import SIDES, WAYS
 from bench.decide.candidate import names_of
 from bench.decide.caveats import price_caveats
 from bench.decide.decision import decide
@@ -53,7 +53,8 @@ with right, st.container(gap="xsmall"):
     controls.traffic(draft)
     controls.fleet(draft)
     controls.way_to_pay(draft)
-with left:
+    prices.servers(draft, things)
+with left, st.container(gap="xsmall"):
     if not sides:
         show.line("No budget yet.", "headline")
         show.line(missing, "reason")
@@ -65,34 +66,34 @@ with left:
     show.cards(budget.budget_cards(sides, given))
     if caveats:
         show.note("\n".join(caveats), "warning")
+    ahead = cost_charts.months_ahead(sides, given) if given.growth_pct else None
+    show.charts([cost_charts.staircase(sides, given), ahead], "budget", across=1 + bool(ahead))
+    if ahead:
+        fields.slider(draft, "months", "Months ahead", range(6, 61, 6))
     title = " vs ".join(side.name for side in sides)
     workbook = partial(budget_workbook, title, caveats, sides, given)
     st.download_button("Excel budget", workbook, "sizeup-budget.xlsx", on_click="ignore")
 
-title, tab = extras.tabs(space, "budget_tab", ["Ways to pay", "Charts", "Batch", "Details"])
+title, tab = extras.tabs(space, "budget_tab", ["Ways to pay", "Batch", "Details"])
 with tab:
     if title == "Ways to pay":
         show.sections([budget.ways_section(sides, given)])
-        show.line("Enter your own quotes below. Each is kept for its hardware.")
+        show.line("Enter your quotes for the other ways below. Each is kept for its hardware.")
         rent, own, api = st.columns(3, border=True)
+        others = {way: [] if way == given.pay else things for way in WAYS}
         with rent:
             show.line("Rent", "title")
-            prices.servers(draft, things, "monthly")
-            prices.servers(draft, things, "hourly")
+            prices.servers(draft, others["monthly"], "monthly")
+            prices.servers(draft, others["hourly"], "hourly")
             prices.overrides(draft, priced, sides)
         with own:
             show.line("Own", "title")
-            prices.servers(draft, things, "own")
+            prices.servers(draft, others["own"], "own")
             controls.ownership(draft)
         with api:
             show.line("Hosted API", "title")
             prices.hosted_api(draft, given)
             controls.request_lengths(draft)
-    elif title == "Charts":
-        ahead = cost_charts.months_ahead(sides, given) if given.growth_pct else None
-        show.charts([cost_charts.staircase(sides, given), ahead], "budget")
-        if ahead:
-            fields.slider(draft, "months", "Months ahead", range(6, 61, 6))
     elif title == "Batch":
         answer, inputs = st.columns([8, 4], gap="medium")
         with inputs:

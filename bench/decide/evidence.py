@@ -30,14 +30,14 @@ def best_of(
     can_answer: Callable[[Run], bool],
     rivals_sources: Counter[str | None] | None = None,
 ) -> Run:
-    """The most direct kind; of that, one that can answer the SLA; then by `preference`.
+    """The most direct kind, the user's own first; one that can answer the SLA; then `preference`.
 
     Between equals, a source that also speaks for the rivals compares like with like.
     """
     shared = rivals_sources or Counter()
-    trust = min(TRUST[run.source] for run in runs)
+    trust = min((TRUST[run.source], run.built_in) for run in runs)
     ranked = sorted(
-        (run for run in runs if TRUST[run.source] == trust),
+        (run for run in runs if (TRUST[run.source], run.built_in) == trust),
         key=lambda run: (preference(run, extents[run.id]), -shared[run.credit], run.id),
     )
     return next(filter(can_answer, ranked), ranked[0]) if ranked[1:] else ranked[0]

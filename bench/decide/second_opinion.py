@@ -6,26 +6,28 @@ from bench import wording
 from bench.decide.assessment import Assessment
 from bench.run import Run
 from bench.sla import Sla
-from bench.stats.capacity import capacity
+from bench.stats.capacity import Capacity, capacity
 
 
-def against(claimed_rps: float | None, estimate: Run, sla: Sla) -> str | None:
-    """None while the claim is within the estimate's band."""
-    own = capacity(estimate, sla)
-    if not claimed_rps or own.value is None or own.low is None or own.high is None:
-        return None
-    if own.low <= claimed_rps <= own.high:
-        return None
-    figure = wording.capacity_figure(own) if own.value else "no load within the SLA"
-    return f"{figure} against the claimed {wording.number(claimed_rps)}"
+def disagree(claimed_rps: float | None, own: Capacity) -> bool:
+    """Whether the claim is outside the estimate's band."""
+    if not claimed_rps or own.low is None or own.high is None:
+        return False
+    return not own.low <= claimed_rps <= own.high
+
+
+def in_words(own: Capacity) -> str:
+    return "no load within the SLA" if own.value == 0 else wording.capacity_figure(own)
 
 
 def disagreements(field: Sequence[Assessment], estimates: Mapping[str, Run], sla: Sla) -> list[str]:
     by_lengths: dict[str, list[str]] = {}
     for one in field:
         estimate = estimates.get(one.run.id)
-        if estimate and (gap := against(one.candidate.capacity.value, estimate, sla)):
-            by_lengths.setdefault(estimate.workload.lengths(), []).append(f"{one.name}, {gap}")
+        claimed = one.candidate.capacity.value
+        if estimate and disagree(claimed, own := capacity(estimate, sla)):
+            gap = f"{one.name}, {in_words(own)} against the claimed {wording.number(claimed)}"
+            by_lengths.setdefault(estimate.workload.lengths(), []).append(gap)
     return [
         f"Sizeup's own estimate disagrees, at its lengths ({lengths}): {'; '.join(gaps)}."
         for lengths, gaps in by_lengths.items()

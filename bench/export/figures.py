@@ -6,7 +6,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from bench.report.document import Chart, Grid, Owner, Series
+from bench.report.document import Chart, Grid, Guide, Owner, Series
 
 COLOURS: dict[Owner | None, str] = {
     "a": "#2B83C6",  # blue and orange stay apart under every common colour blindness
@@ -22,7 +22,7 @@ COLOURS: dict[Owner | None, str] = {
 }
 GUIDE_COLOUR = "#C9508F"
 CONFIG = {"displayModeBar": False, "responsive": True, "showSendToCloud": False}
-LEGEND = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"}
+LEGEND = {"orientation": "h", "x": 0, "yanchor": "bottom"}
 _STYLES: dict[str, dict[str, Any]] = {
     "line": {"mode": "lines+markers", "line": {"width": 2.5}, "marker": {"size": 7}},
     "dashed": {"mode": "lines", "line": {"width": 1.5, "dash": "dot"}},
@@ -45,52 +45,50 @@ def _text(text: str) -> str:
 def figure(chart: Chart, titled: bool = False) -> go.Figure:
     """On a page the title and note are HTML beside it. `titled` draws them in the figure."""
     traces = [*(_grid(chart.grid) if chart.grid else ()), *map(_trace, chart.series)]
-    shapes, labels = [], []
-    owners = [guide.owner for guide in chart.guides if guide.owner]
-    for guide in chart.guides:
-        along, across = guide.axis, "y" if guide.axis == "x" else "x"
-        line = {f"{along}0": guide.at, f"{along}1": guide.at, f"{across}0": 0, f"{across}1": 1}
-        colour = COLOURS[guide.owner] if guide.owner else GUIDE_COLOUR
-        style = {"color": colour, "dash": "dash", "width": 1 if guide.owner else 1.5}
-        shapes.append({"type": "line", f"{across}ref": "paper", "line": style, **line})
-        logarithmic = chart.log_x if along == "x" else chart.log_y
-        # The SLA's label goes to the far end, past the crowd of light loads and of knees.
-        from_origin = along == "x" and guide.owner
-        labels.append(
-            {
-                along: math.log10(guide.at) if logarithmic else guide.at,
-                across: 0 if from_origin else 1,
-                f"{across}ref": "paper",
-                "text": _text(guide.label),
-                "showarrow": False,
-                "xanchor": "left" if along == "x" else "right",
-                "yanchor": "bottom" if from_origin or along == "y" else "top",
-                "font": {"color": colour},
-                "yshift": 16 * owners.index(guide.owner) if guide.owner else 0,
-            }
-        )
+    named = [guide for guide in chart.guides if not guide.owner]  # the note explains the others
+    across, upright = (any(guide.axis == axis for guide in named) for axis in "yx")
+    right = 64 if across else 12
     layout = {
         "template": {"data": {"scatter": [{"type": "scatter"}]}},  # what Plotly calls "none"
         "height": 320,
-        "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
+        "margin": {"l": 8, "r": right, "t": 24 if upright else 8, "b": 8},
         "xaxis": _axis(chart.x_label, chart.log_x) | {"showgrid": False},
         "yaxis": _axis(chart.y_label, chart.log_y),
-        "legend": LEGEND,
+        "legend": LEGEND | {"y": 1.14 if upright else 1.02},
         "showlegend": sum(trace.get("showlegend", True) for trace in traces) > 1,
-        "shapes": shapes,
-        "annotations": labels,
+        "shapes": list(map(_line, chart.guides)),
+        "annotations": [_label(guide, chart) for guide in named],
         "bargap": 0.4,
         "bargroupgap": 0.08,
         "hovermode": "closest",
     }
     if any(series.style == "stack" for series in chart.series):
         layout |= {"barmode": "stack", "bargap": 0.55, "height": 210, "yaxis": {"visible": False}}
-        layout["legend"] = {**LEGEND, "traceorder": "normal"}
+        layout["legend"] = LEGEND | {"y": 1.2, "traceorder": "normal"}
     if titled:
         title = {"text": _text(chart.title), "subtitle": {"text": _text(chart.note)}, "y": 0.93}
-        layout |= {"title": title, "height": 420, "margin": {"l": 8, "r": 12, "t": 110, "b": 8}}
+        layout |= {"title": title, "height": 420, "margin": {"l": 8, "r": right, "t": 130, "b": 8}}
     # Checking every property takes longer than the rest of a rerun. A test does it instead.
     return go.Figure(traces, layout, _validate=False)
+
+
+def _line(guide: Guide) -> dict[str, Any]:
+    along, across = guide.axis, "y" if guide.axis == "x" else "x"
+    ends = {f"{along}0": guide.at, f"{along}1": guide.at, f"{across}0": 0, f"{across}1": 1}
+    colour = COLOURS[guide.owner] if guide.owner else GUIDE_COLOUR
+    style = {"color": colour, "dash": "dash", "width": 1 if guide.owner else 1.5}
+    return {"type": "line", f"{across}ref": "paper", "line": style, **ends}
+
+
+def _label(guide: Guide, chart: Chart) -> dict[str, Any]:
+    """In the margin at the line's end, where it can cover no data."""
+    text, logarithmic = _text(guide.label), chart.log_x if guide.axis == "x" else chart.log_y
+    at = math.log10(guide.at) if logarithmic else guide.at
+    place = {"x": at, "y": 1, "yref": "paper", "yanchor": "bottom", "text": text}
+    if guide.axis == "y":
+        text = text.replace(" ", "<br>", 1)
+        place = {"y": at, "x": 1, "xref": "paper", "xanchor": "left", "text": text}
+    return place | {"showarrow": False, "align": "left", "font": {"color": GUIDE_COLOUR}}
 
 
 def _axis(label: str, logarithmic: bool) -> dict[str, Any]:
@@ -124,7 +122,7 @@ def _trace(series: Series) -> dict[str, Any]:
         return trace | bars | {"textposition": "outside", "hoverinfo": "name+y"}
     if series.style == "stack":
         bars = {"type": "bar", "marker": {"color": colour}, "text": labels, "orientation": "h"}
-        return trace | bars | {"textposition": "inside", "hoverinfo": "name+text"}
+        return trace | bars | {"textposition": "inside", "textangle": 0, "hoverinfo": "name+text"}
     if series.style == "band":
         area = {"type": "scatter", "mode": "none", "fill": "toself", "fillcolor": colour}
         return trace | area | {"opacity": 0.16, "hoverinfo": "skip"}

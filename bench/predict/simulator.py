@@ -70,7 +70,10 @@ class Outcome(NamedTuple):
 
 
 def simulate(server: Server, requests: Requests, send_times: Floats) -> Outcome:
-    """With fewer times than requests, each time starts a client of a closed loop."""
+    """With fewer times than requests, each time starts a client of a closed loop.
+
+    Pages wait for this loop, so it spells out `min` and `max` where it meets them most.
+    """
     step_s, prompt_token_s, sequence_s, lag_s, batch_s = server.timing[:5]
     context_token_s, attention_s, overlap_s = server.timing[5:]
     token_budget, most_sequences = server.batching
@@ -81,7 +84,7 @@ def simulate(server: Server, requests: Requests, send_times: Floats) -> Outcome:
 
     sent = send_times.tolist()
     first, last, made = [0.0] * count, [0.0] * count, [0] * count
-    due = sorted((at, index) for index, at in enumerate(sent))
+    due = sorted(zip(sent, range(len(sent)), strict=True))
     waiting: deque[int] = deque()
     decoding: dict[int, int] = {}  # the turn at which each ends, oldest first
     endings: list[tuple[int, int]] = []
@@ -90,23 +93,30 @@ def simulate(server: Server, requests: Requests, send_times: Floats) -> Outcome:
     gap_s = ARRIVAL_GAP * step_s
 
     while due or waiting or decoding:
-        while due and (at := max(due[0][0], heard + gap_s)) <= (now if waiting or decoding else at):
+        while due:
+            at = due[0][0] if due[0][0] > heard + gap_s else heard + gap_s
+            if at > now:
+                if waiting or decoding:
+                    break
+                now = at  # an idle engine waits for it
             waiting.append(heappop(due)[1])
-            heard, now = at, max(now, at)
+            heard = at
 
         # The prompt in progress is the newest, so it is the first to go.
+        batch = len(decoding)
         reserved = own[waiting[0]] + made[waiting[0]] + 1 if prompt_left else 0
-        squeezed = held + len(decoding) + reserved > room
+        squeezed = held + batch + reserved > room
         if squeezed and prompt_left:
             prompt_left, preemptions = 0, preemptions + 1
-        while held + len(decoding) > room:
+        while held + batch > room:
+            batch -= 1
             index, ends = decoding.popitem()
             made[index] = answers[index] - (ends - turn)
             held -= own[index] + made[index]
             waiting.appendleft(index)
             preemptions += 1
 
-        batch, context = len(decoding), held + len(decoding) * shared
+        context = held + batch * shared
         budget, prefill_s, prefilling = token_budget - batch, 0.0, False
         started: list[int] = []
         while waiting and budget > 0 and not squeezed:
@@ -116,7 +126,7 @@ def simulate(server: Server, requests: Requests, send_times: Floats) -> Outcome:
                 if batch + len(started) >= most_sequences or held + batch + length + 1 > room:
                     break
                 prompt_left = length
-            chunk = min(prompt_left, budget)
+            chunk = prompt_left if prompt_left < budget else budget
             before = shared + length - prompt_left + chunk / 2
             prefill_s += chunk * (prompt_token_s + attention_s * before)
             budget, prompt_left, prefilling = budget - chunk, prompt_left - chunk, True
@@ -125,7 +135,8 @@ def simulate(server: Server, requests: Requests, send_times: Floats) -> Outcome:
                 held += length + 1
 
         one_s = step_s + batch * sequence_s + batch**0.5 * batch_s + context * context_token_s
-        one_s -= min(overlap_s, (token_budget - budget) * prompt_token_s)
+        arithmetic_s = (token_budget - budget) * prompt_token_s
+        one_s -= overlap_s if overlap_s < arithmetic_s else arithmetic_s
         growth_s, turns = batch * context_token_s / 2, 1
         if batch and not prefilling and not squeezed:
             turns = min(endings[0][0] - turn, (room - held) // batch)

@@ -17,7 +17,7 @@ from bench.step import Step
 
 PREDICTED = "Dashed lines are predicted, and the shading is their band."
 AS_RUN = "Solid lines are real runs, at their own lengths."
-SHORT_STEPS = "Capacity allows for short steps seeing milder bursts than real traffic."
+SHORT_STEPS = "Upright lines mark capacity, which allows for short steps seeing milder bursts."
 
 
 class Shown(NamedTuple):

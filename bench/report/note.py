@@ -61,12 +61,13 @@ def shown(decision: Decision) -> list[Shown]:
 
 
 def _load_charts(decision: Decision) -> list[Chart]:
-    """Latency comes first where the SLA limits it."""
+    """Latency comes first where the SLA limits it, and of that the tightest limit."""
     question, drawn = decision.scenario, shown(decision)
     sla, known = question.assumptions.sla, question.estimates
     behind = [x._replace(run=known[x.run.id]) for x in drawn if x.run.id in known]
     found = with_estimates(drawn, behind, sla) if behind else load_charts(drawn, sla)
-    return sorted(found, key=lambda chart: not chart.guides)
+    tightest = tuple(side.tightest.limit.name for side in decision.ranked[:1] if side.tightest)
+    return sorted(found, key=lambda chart: (not chart.guides, not chart.title.startswith(tightest)))
 
 
 def charts(decision: Decision) -> list[Chart]:

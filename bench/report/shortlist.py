@@ -1,5 +1,6 @@
 """The catalogue on one card, as a sentence and a row for each model and precision."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,9 +9,11 @@ from bench.assumptions import Assumptions
 from bench.decide import cost
 from bench.decide.assessment import Assessment
 from bench.decide.leaderboard import Entry
+from bench.decide.second_opinion import disagree, in_words
 from bench.memory.fit import Fit
 from bench.report.budget import money, placeholder_note
 from bench.setups import PRECISION, EngineSettings, Precision
+from bench.stats.capacity import Capacity
 
 
 class Row(NamedTuple):
@@ -19,8 +22,8 @@ class Row(NamedTuple):
     fit: Fit | None
     standing: Assessment | None = None
     entry: Entry | None = None
-    doubt: str = ""
-    """Sizeup's estimate against a claim."""
+    estimate: Capacity | None = None
+    """Sizeup's own, beside a claim."""
     remark: str = ""
     """Why it is not ranked."""
 
@@ -31,6 +34,11 @@ class Row(NamedTuple):
     @property
     def name(self) -> str:
         return f"{self.model.name}, {PRECISION.trait(EngineSettings(precision=self.precision))}"
+
+    @property
+    def doubted(self) -> bool:
+        claimed = self.standing and self.standing.candidate.capacity.value
+        return self.estimate is not None and disagree(claimed or None, self.estimate)
 
     @property
     def passes(self) -> bool:
@@ -56,20 +64,27 @@ def summary(rows: Sequence[Row], gpu: str, given: Assumptions) -> tuple[str, str
     fit = f"{fitting} of {len(rows)} fit the {gpu}." if any(row.fit for row in rows) else ""
     if not passing:
         return "Nothing here is known to meet this SLA.", f"{fit} Loosen it, or benchmark some.", []
-    leaders = [row.name for row in passing if row.entry and row.entry.tied] or [passing[0].name]
-    first = f"{passing[0].name} ranks first"
-    if leaders[1:]:
-        first += f", but cannot be told apart from {wording.count(len(leaders) - 1, 'other')}"
+    tied = [row for row in passing if row.entry and row.entry.tied]
+    first = f"{passing[0].name} ranks first{', on a claim' * passing[0].doubted}"
+    if tied:
+        first = f"The top {len(tied)} are too close to call"
     largest = max(passing, key=lambda row: row.model.parameters)
     also = f" The largest that meets the SLA is {largest.name}." * (largest is not passing[0])
+    if passing[0].doubted:
+        also += f" By Sizeup's own figures, {max(passing, key=_own_rps).name} serves the most."
     sides = [row.entry.side for row in passing if row.entry]
     caveats = ["The rank is by speed and cost alone, and says nothing of answers' quality."]
     if any(side.run.source != "measured" or side.run.built_in for side in sides):
         caveats.append("Claims and estimates are marked. Benchmark the leaders before budgeting.")
-    if any(row.doubt for row in passing):
+    if any(row.doubted for row in passing):
         caveats.append("A claim far above Sizeup's estimate ranks higher than it may deserve.")
     caveats.append(placeholder_note([side.candidate for side in sides], given))
     return f"{first}.", f"{fit}{also}".strip(), list(filter(None, caveats))
+
+
+def _own_rps(row: Row) -> float:
+    found = row.estimate if row.doubted else row.standing and row.standing.candidate.capacity
+    return found.value if found and found.value else -math.inf
 
 
 def lines(rows: Sequence[Row], given: Assumptions) -> list[Line]:
@@ -101,7 +116,10 @@ def _capacity(row: Row) -> tuple[str, str]:
     source = "vendor's claim" if side.run.claims.by_vendor else wording.source(side.run)
     if side.run.source == "predicted":
         source = wording.origin(side.run)
-    return figure, f"{source}; Sizeup estimates {row.doubt}" if row.doubt else source
+    return (
+        figure,
+        f"{source}; Sizeup estimates {in_words(row.estimate)}" if row.estimate else source,
+    )
 
 
 def _cost(row: Row, given: Assumptions) -> tuple[str, str]:

@@ -18,7 +18,9 @@ MAX_POINTS = 1500
 def steps_table(run: Run, sla: Sla | None) -> Table:
     latencies = [f"{name} p50 / p99 (ms)" for name in METRIC_NAMES.values()]
     headers = ["Load", "Requests", "Failed", "req/s", "Goodput", "tokens/s", *latencies, "Note"]
-    return Table(headers, [_step_row(step, sla) for step in run.steps])
+    rows = [_step_row(step, sla) for step in run.steps]
+    filled = [n for n in range(len(headers)) if not n or any(row[n].strip("?/ ") for row in rows)]
+    return Table([headers[n] for n in filled], [[row[n] for n in filled] for row in rows])
 
 
 def _step_row(step: Step, sla: Sla | None) -> list[str]:

@@ -134,6 +134,14 @@ def _hardware(pick: Wanted, usual: str | None) -> str | None:
     return f"{count} × {gpu.rpartition(' × ')[2]}" if count > 1 else gpu
 
 
+def showing(asked: Asked, found: Sequence[Evidence | Lack], run_ids: Sequence[str]) -> Asked:
+    """Pins each of those runs that the rule passed over, as it may for an older but fuller one."""
+    for place, one in enumerate(found):
+        for run_id in (x for x in run_ids if isinstance(one, Evidence) and x in one.passed_over):
+            asked = asked.with_pick(place, Wanted(run_id))
+    return asked
+
+
 def priced_runs(found: Sequence[Evidence | Lack]) -> list[Run]:
     """A model that nothing speaks for still has a name and hardware."""
     return [

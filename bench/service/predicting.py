@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
-from threading import Lock
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -19,7 +17,6 @@ from bench.pacing import StepPlan
 from bench.predict.basis import Basis
 from bench.predict.choice import basis_for_model, basis_for_run
 from bench.predict.question import MAX_REQUESTS, Question
-from bench.predict.rough import find_rough
 from bench.predict.runs import LEAST_REQUESTS, SEED, long_step, predict_curve, predict_step
 from bench.run import Run
 from bench.service import runs
@@ -27,14 +24,13 @@ from bench.service.library import Library
 from bench.service.lookup import USUAL_WORKLOAD
 from bench.service.options import Given, refuse
 from bench.service.orders import build_workload, single_step
+from bench.service.rough_curves import rough_curve
 from bench.setups import EngineSettings
 from bench.sla import Sla, parse_sla
 from bench.store.runs import stamp_of, with_requests
 from bench.workload import Upload, Workload, cap_lengths
 
 LEAST_CLOSED_LOOP_REQUESTS = 200
-ROUGH_CURVES_KEPT = 256
-_one_at_a_time = Lock()
 
 
 class Predicted(NamedTuple):
@@ -86,14 +82,7 @@ def estimate(
     basis = basis_of_model(library, name, gpu, settings, workload)
     if basis.calibrated_on:
         return curve(library, basis, Question())
-    with _one_at_a_time:  # so that a page waits for the curve that start-up has begun
-        return _rough_curve(*_in_full(name, gpu, settings, workload))
-
-
-@lru_cache(ROUGH_CURVES_KEPT)
-def _rough_curve(name: str, gpu: str, settings: EngineSettings, workload: Workload) -> Run:
-    """It owes nothing to the store, so it outlasts every change there."""
-    return predict_curve(find_rough(name, gpu, settings, workload), Question())
+    return rough_curve(*_in_full(name, gpu, settings, workload))
 
 
 def estimate_for(

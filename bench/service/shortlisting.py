@@ -9,20 +9,19 @@ from msgspec.structs import replace
 from bench import catalogue
 from bench.assumptions import Assumptions
 from bench.decide import leaderboard
-from bench.decide.second_opinion import against
 from bench.errors import InputError
 from bench.memory.fit import Fit, GpuMemory
 from bench.memory.subject import find_subject
 from bench.predict.rough import SMALL_MODEL
 from bench.prices import Book
 from bench.report.shortlist import Row
-from bench.run import Run
 from bench.service.library import Library
 from bench.service.predicting import second_opinions
 from bench.service.pricing import book_for
 from bench.service.speaking import Evidence, Lack, Wanted, speak_for
 from bench.setups import EngineSettings, Precision
 from bench.sla import Sla
+from bench.stats.capacity import capacity
 from bench.workload import Workload
 
 Progress = Callable[[int, int], None]
@@ -80,12 +79,14 @@ def _rows(
 def _with_evidence(library: Library, row: Row, found: Evidence | Lack, sla: Sla) -> Row:
     if isinstance(found, Lack):
         return row._replace(remark="" if row.fit and not row.fit.fits else found.why)
-    run = found.run
-    standing = leaderboard.standing(run, sla)
-    estimate: Run | None = second_opinions(library, [run]).get(run.id)
-    gap = against(standing.candidate.capacity.value, estimate, sla) if estimate else None
-    remark = "Too small for the estimate to hold." if SMALL_MODEL in run.warnings else ""
-    return row._replace(standing=standing, doubt=gap or "", remark=remark)
+    # On one card every row has the card's price, whatever one row's source says that it paid.
+    run = replace(found.run, claims=replace(found.run.claims, server_price=None))
+    estimate = second_opinions(library, [run]).get(run.id)
+    return row._replace(
+        standing=leaderboard.standing(run, sla),
+        estimate=capacity(estimate, sla) if estimate else None,
+        remark="Too small for the estimate to hold." if SMALL_MODEL in run.warnings else "",
+    )
 
 
 def _fit(model: catalogue.Model, precision: Precision, gpu: str, workload: Workload) -> Fit | None:

@@ -1,14 +1,13 @@
 """The one button that benchmarks what is missing."""
 
 from collections.abc import Mapping, Sequence
-from urllib.parse import urlencode
 
 import streamlit as st
 
 from bench import wording
 from bench.decide.leaderboard import UNKNOWN_GPU
 from bench.measure import gpu
-from bench.service import jobs, keeping
+from bench.service import jobs
 from bench.service.benchmarking import Plan
 from bench.ui import actions, set_up, show
 from bench.ui.key_fields import key_fields
@@ -23,11 +22,7 @@ def start(
     order = plan.order(places, space.draft.given.sla, set_up.budget_s(space))
     job_id = actions.start_job(order, typed_keys=keys)
     space.ask_of_evidence(plan.result)
-    await_result(space, job_id)
-
-
-def await_result(space: Workspace, job_id: int) -> None:
-    keeping.await_job(library(), job_id, urlencode(space.query()))
+    space.await_job(job_id)
 
 
 def button(space: Workspace, plan: Plan) -> bool:
@@ -54,7 +49,7 @@ def button(space: Workspace, plan: Plan) -> bool:
             disabled=running or bool(plan.problem),
         )
         if not running:
-            show.line(plan.problem or about(space, plan))
+            show.line(about(space, plan))
     if plan.hardware and not jobs.active(library()) and (taken := _card_is_taken(plan)):
         show.note(taken, "warning")
     if clicked and not running:
@@ -76,6 +71,8 @@ def _label(space: Workspace, plan: Plan) -> str:
 
 
 def about(space: Workspace, plan: Plan) -> str:
+    if plan.problem:
+        return f"{plan.problem.partition('. ')[0].removesuffix('.')}. The Set-up tab says more."
     takes = f"about {wording.duration(len(plan.missing) * set_up.budget_s(space))}"
     if not plan.missing:
         ages = (wording.age(match.run.created_at) for match in plan.closest.values() if match)

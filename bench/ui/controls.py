@@ -64,7 +64,7 @@ def ownership(draft: Draft) -> None:
     given = draft.given
     fields.slider(draft, "write_off_months", "Write-off (months)", range(6, 73, 6))
     kwh = float(f"{given.shown(Money(given.electricity_price, given.electricity_currency)):.6g}")
-    label = f"Electricity ({show.plain(SYMBOLS[given.currency])} a kWh)"
+    label = f"Electricity ({SYMBOLS[given.currency]} a kWh)"
     fields.value_box(draft, "electricity_price", label, kwh, change_kwh)
     about = "Used only where none was measured."
     fields.number(draft, "card_watts", "Card power (W)", True, help=about)

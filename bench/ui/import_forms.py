@@ -192,7 +192,7 @@ def _claim_form(space: Workspace) -> None:
         kind = extras.choice(space, "claim_latency", "Its latency is", kinds)
         ms = {rank: figure(rank, f"{rank} latency (ms)") for rank in ("p50", "p95", "p99")}
         currency = space.draft.given.currency
-        price = figure("price", f"Server price ({show.plain(SYMBOLS[currency])} a month)", 1e7)
+        price = figure("price", f"Server price ({SYMBOLS[currency]} a month)", 1e7)
     if not st.button("Add this claim", type="primary"):
         return
     if any(name.startswith("claim_") for name in space.draft.errors):

@@ -10,7 +10,7 @@ from bench import catalogue, wording
 from bench.assumptions import LETTERS
 from bench.errors import StoreError
 from bench.report.load_charts import Shown, load_charts
-from bench.service import jobs, keeping
+from bench.service import asking, jobs, keeping
 from bench.service.jobs import Job
 from bench.ui import actions, address, nav, show
 from bench.ui.key_fields import key_fields
@@ -97,6 +97,11 @@ def outcome(space: Workspace) -> None:
     asked, _ = address.from_query(dict(parse_qsl(awaited[1])))
     forget = partial(keeping.await_job, library(), None)
     if job.state == "finished" and asked == space.asked:
+        made = [] if job.order.step else list(jobs.run_ids(library(), job.id).values())
+        if (with_them := asking.showing(asked, space.found(), made)) != asked:
+            space.ask(with_them)
+            space.await_job(job.id)
+            st.rerun()
         forget()
         return show.note(f"{_title(job)} has finished. {job.message}".strip(), "success")
     if job.state == "finished":

@@ -45,7 +45,9 @@ def stored_runs(space: Workspace) -> None:
 
 def _table(found: Mapping[str, Run], total: int) -> None:
     rows = [listing.row(run) for run in found.values()]
-    st.dataframe(rows, hide_index=True, height=min(212, 37 + 35 * len(rows)))
+    filled = [column for column in rows[0] if any(row[column] for row in rows)]
+    height = min(212, 37 + 35 * len(rows))
+    st.dataframe(rows, hide_index=True, column_order=filled, height=height)
     with st.popover(f"Export {len(found):,} of {wording.count(total, 'run')}", key="export"):
         with_prompts = st.checkbox("Include uploaded prompts")
         closed = [run_id for run_id, run in found.items() if run.state != "running"]

@@ -115,7 +115,7 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _label(name: str, given: Assumptions, way: Way) -> str:
-    return f"{show.plain(name)}: {show.plain(SYMBOLS[given.currency])} {PER[way]}"
+    return f"{show.plain(name)}: {SYMBOLS[given.currency]} {PER[way]}"
 
 
 def _amount(price: Price | None, given: Assumptions) -> float | None:
@@ -194,7 +194,7 @@ def hosted_api(draft: Draft, given: Assumptions) -> None:
         fields.value_box(
             draft,
             f"api-{kind}",
-            f"{kind.capitalize()} ({show.plain(SYMBOLS[currency])} per million tokens)",
+            f"{kind.capitalize()} ({SYMBOLS[currency]} per million tokens)",
             _amount(price, given),
             change,
             on_text=on_text,

@@ -13,8 +13,9 @@ import streamlit as st
 from starlette.middleware import Middleware
 
 from bench.errors import SizeupError, StoreError
+from bench.examples import LANDING
 from bench.paths import store_path
-from bench.service import jobs, links
+from bench.service import jobs, links, predicting
 from bench.service.library import Library
 from bench.ui import show
 from bench.web import access
@@ -83,8 +84,10 @@ async def lifespan(_app: object) -> AsyncIterator[None]:
 
 
 def _warm_up() -> None:
-    """Imports what the first page needs while the browser is still loading its scripts."""
+    """Prepares what the first page needs while the browser is still loading its scripts."""
     importlib.import_module("bench.report.note")
+    with suppress(SizeupError):
+        predicting.second_opinions(library(), library().load_all(LANDING[:2]))
     gc.freeze()  # or each full collection would walk all those modules, in the middle of a rerun
 
 

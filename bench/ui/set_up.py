@@ -45,6 +45,9 @@ def time_budget(space: Workspace) -> float:
 
 def set_up(space: Workspace, plan: Plan) -> None:
     found = space.found()
+    with st.container():
+        if plan.problem:
+            show.note(plan.problem, "warning")
     *models, last = show.grid(len(found) + 1, 3, border=True)
     for place, column in enumerate(models):
         with column:

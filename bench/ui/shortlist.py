@@ -74,7 +74,7 @@ def _buttons(space: Workspace, ticked: Sequence[Row]) -> None:
                 benchmark.start(space, plan, plan.missing)
                 nav.switch(space, "Compare")
         if plan is None:
-            show.line(f"Tick two to {MAX_CANDIDATES} of them; {len(ticked)} so far.")
+            show.line(f"Tick 2 to {MAX_CANDIDATES} of them; {len(ticked)} so far.")
         else:
             names = wording.listed([row.name.replace(",", "") for row in ticked])
             show.line(f"{names}. {plan.problem or benchmark.about(space, plan)}")

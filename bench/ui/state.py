@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
 import streamlit as st
 from msgspec.structs import replace
@@ -101,6 +101,10 @@ class Workspace:
 
     def go_to(self, query: Mapping[str, str]) -> None:
         vars(self).update(vars(_from_address(query)))
+
+    def await_job(self, job_id: int) -> None:
+        """So that a user who comes back is shown this question, and its result."""
+        keeping.await_job(library(), job_id, urlencode(self.query()))
 
     def found(self) -> list[Evidence | Lack]:
         asked, sla = self.asked, self.draft.given.sla

@@ -19,7 +19,6 @@ from bench.run import Run
 from bench.service import cached, jobs, predicting
 from bench.stats.band import saturation_rps
 from bench.ui import actions, predictions, show
-from bench.ui.benchmark import await_result
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library
 from bench.ui.state import Workspace
@@ -113,7 +112,7 @@ def _measure_button(
     if st.button("Measure this point", key=f"check-{side}-{point.id}", disabled=not ready):
         actions.import_runs([point])
         job_id = actions.start_job(order, Upload(trace=question.trace), typed_keys=typed_keys)
-        await_result(space, job_id)
+        space.await_job(job_id)
         st.rerun()
     if order.sides[0] in jobs.under_way(library(), order):
         return show.note("It is being measured. Its progress is at the top of the page.")

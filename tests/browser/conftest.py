@@ -5,6 +5,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.app import QUIET, App, find_chromium
 
+LAPTOP = {"width": 1366, "height": 768}
 PHONE = {"width": 390, "height": 844}
 expect.set_options(timeout=45_000)
 
@@ -58,23 +59,37 @@ def settle(page):
     expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
 
 
-def enter(page, label, text):
-    box = page.get_by_label(label, exact=True).and_(page.locator("input, textarea"))
-    box.fill(str(text))
-    box.press("Control+Enter" if label.startswith("Note") else "Enter")
+def box(page, label):
+    return page.get_by_label(label, exact=True).and_(page.locator("input[type=text], textarea"))
+
+
+def enter(page, label, text, index=0):
+    field = box(page, label).nth(index)
+    field.fill(str(text))
+    field.press("Control+Enter" if label.startswith("Note") else "Enter")
     settle(page)
 
 
+def picker(page, label, index=0):
+    pickers = page.get_by_test_id("stSelectbox").filter(has=page.get_by_text(label, exact=True))
+    return pickers.nth(index).get_by_role("combobox")
+
+
 def choose(page, label, text, index=0):
-    box = (
-        page.get_by_test_id("stSelectbox")
-        .filter(has=page.get_by_text(label, exact=True))
-        .nth(index)
-        .get_by_role("combobox")
-    )
-    box.click()
-    box.fill(text)
+    field = picker(page, label, index)
+    field.click()
+    field.fill(text)
     page.get_by_role("option").filter(has_text=text).first.click()
+    settle(page)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+    settle(page)
+
+
+def upload(page, files):
+    page.locator("input[type=file]").first.set_input_files(files)
     settle(page)
 
 
@@ -82,6 +97,16 @@ def figures(page):
     return page.locator(".su-value")
 
 
+def headline(page):
+    return page.locator(".su-headline").first
+
+
 def go_to(page, name):
-    page.get_by_test_id("stHeader").get_by_role("link", name=name).click()
+    page.locator(".st-key-bar").get_by_role("link", name=name).click()
+    expect(page.locator(f".st-key-here-{name}")).to_be_visible()
+    settle(page)
+
+
+def open_tab(page, name):
+    page.get_by_role("tab", name=name).click()
     settle(page)

@@ -1,29 +1,31 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.conftest import choose, enter, go_to, settle
+from tests.browser.conftest import choose, enter, go_to, open_tab, press, settle
 
 pytestmark = pytest.mark.browser
 
 
 def test_a_score_stays_with_its_model(app, visit):
     page = visit(app.start().url + "/?priority=quality")
+    open_tab(page, "Recommendation")
     page.get_by_text("Priorities", exact=True).click()
     enter(page, "Your score for Mistral 7B, int4", 70)
     enter(page, "Your score for Gemma 2 9B, int4", 82)
     expect(page.locator(".su-reason")).to_contain_text("you score it 82 against 70")
-    choose(page, "Run B", "api-3-llama-3-8b")
+    choose(page, "Second model", "LLaMA 3 8B")
     expect(page.locator(".su-reason")).to_contain_text("Enter your own score for LLaMA 3 8B.")
-    choose(page, "Run B", "api-1-gemma-2-9b")
+    choose(page, "Second model", "Gemma 2 9B")
     page.reload()
     expect(page.locator(".su-reason")).to_contain_text("you score it 82 against 70")
 
 
 def test_candidates_are_added_and_taken_out_and_outlast_a_reload(app, visit):
     page = visit(app.start().url)
-    page.get_by_text("Add a candidate").click()
-    choose(page, "Another run", "api-3-llama-3-8b")
-    choose(page, "A hosted API, at its list price", "openai/gpt-4o-mini")
+    press(page, "Add a model")
+    choose(page, "Another model", "LLaMA 3 8B")
+    press(page, "Add a model")
+    choose(page, "Or a hosted API, at its list price", "openai/gpt-4o-mini")
     page.reload()
     cards = page.locator(".su-card")
     expect(cards).to_have_count(4)
@@ -31,6 +33,8 @@ def test_candidates_are_added_and_taken_out_and_outlast_a_reload(app, visit):
     page.get_by_role("button", name="✕").first.click()
     expect(cards).to_have_count(3)
     expect(cards.first).to_contain_text("Gemma 2 9B")
+    page.go_back()
+    expect(cards).to_have_count(4)
 
 
 def test_the_leaderboards_prices_go_on_to_the_comparison(app, visit):

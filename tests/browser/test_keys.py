@@ -1,5 +1,3 @@
-import re
-
 import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
@@ -19,14 +17,13 @@ def test_each_endpoint_has_a_field_and_a_refused_key_is_retyped_to_resume(
 ):
     with start_gateway("key-a", "mistral-7b") as a, start_gateway("key-b", "gemma-2-9b") as b:
         page = visit(app.start().url + "/measure")
-        for letter, url in (("A", a), ("B", b)):
-            page.get_by_text(f"Settings for {letter}").click()
-            enter(page, f"Endpoint for {letter}", url)
+        for model, url in (("Mistral 7B", a), ("Gemma 2 9B", b)):
+            enter(page, f"Endpoint for {model}", url)
         fields = page.locator("input[type=password]")
         fields.nth(1).fill("meant-for-b")
-        enter(page, "Endpoint for B", f"{b}/elsewhere")
+        enter(page, "Endpoint for Gemma 2 9B", f"{b}/elsewhere")
         expect(fields.nth(1)).to_have_value("")
-        enter(page, "Endpoint for B", b)
+        enter(page, "Endpoint for Gemma 2 9B", b)
         fields.nth(0).fill("key-a")
         fields.nth(1).fill("wrong")
         choose(page, "Workload", "Short requests")
@@ -67,7 +64,7 @@ def test_measure_longer_takes_the_run_on_screen_with_its_own_sla(
         runs.add_run(db, replace(runs.load_run(db, made["id"]), id="newer", label=""))
         page.locator("input[type=password]").fill("key-a")
         page.get_by_role("button", name="Start").click()
-        expect(page).to_have_url(re.compile("/measure"))
+        expect(page.get_by_role("button", name="Cancel")).to_be_visible()
         (job,) = eventually(lambda: jobs.active_jobs(db))
         run = with_steps(db, job.id, len(made["steps"]) + 1)
         assert (run.extends, run.label) == (made["id"], "mine")

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from bench.store import runs
 from bench.store.deleted import list_deleted
 from tests import result_files as made
-from tests.browser.conftest import choose, enter, figures, go_to, settle
+from tests.browser.conftest import choose, enter, figures, go_to, picker, press, settle
 from tests.helpers import reported
 
 pytestmark = pytest.mark.browser
@@ -27,11 +27,12 @@ def test_dropped_files_lead_to_a_verdict_a_leaderboard_and_the_library(
     settle(page)
     for index in (0, 1):
         choose(page, "GPU", "RTX 3090", index)
+    page.reload()
     page.get_by_role("button", name="Import 2 runs").click()
     expect(page.locator("h1.su-headline")).to_have_text("Choose org/alpha.")
     expect(figures(page).first).to_have_text("8 req/s")
 
-    go_to(page, "Leaderboard")
+    page.goto(page.url.replace("/?", "/leaderboard?"))
     expect(page.locator(".su-headline")).to_have_text("org/alpha on RTX 3090 ranks first.")
     expect(page.locator("tbody tr").last).to_contain_text("£1,600")
 
@@ -59,7 +60,7 @@ def test_a_typed_claim_is_kept_as_reported(app, visit, db):
     page.get_by_label("p99 latency (ms)", exact=True).fill("200")
     page.get_by_role("button", name="Add this claim").click()
     expect(page.locator(".su-headline")).to_have_text("Qwen3 8B: up to 30 req/s")
-    go_to(page, "Compare")
+    press(page, "Compare with Gemma 2 9B")
     expect(figures(page).nth(3)).to_have_text("£7,500")  # its own price, not the example's
     claim = runs.list_runs(db)[0]
     assert (claim.source, claim.claims.by_vendor, claim.claims.latency_undefined) == (
@@ -127,3 +128,14 @@ def test_the_bin_restores_and_erases_in_a_new_session(app, visit, db):
     page.get_by_role("button", name="Restore").click()
     expect(page.locator(".su-headline")).to_contain_text("wanted:")
     assert (ids(db), list_deleted(db)) == (["wanted"], [])
+
+
+def test_deleting_one_candidates_run_leaves_the_other_in_the_question(app, visit, db):
+    runs.merge_runs(db, [own_run("kept"), replace(own_run("gone"), model="Gemma 2 9B")])
+    page = visit(app.start().url + "/library?a=kept&b=gone&run=gone")
+    press(page, "Delete")
+    press(page, "Delete this run")
+    expect(page.get_by_text("other evidence has to speak for Gemma 2 9B")).to_be_visible()
+    go_to(page, "Compare")
+    expect(picker(page, "First model")).to_have_value("kept")
+    expect(picker(page, "Second model")).to_have_value("Gemma 2 9B")

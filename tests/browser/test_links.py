@@ -14,23 +14,29 @@ from bench.paths import ROOT
 from bench.report.snapshot import freeze
 from bench.store import links
 from benchmarks.harness import eventually, free_port
-from tests.browser.conftest import PHONE, enter, figures, go_to
+from tests.browser.conftest import PHONE, enter, figures, go_to, open_tab
 from tests.helpers import reported
 
 pytestmark = pytest.mark.browser
 HOSTILE = "$5 vs $6, 5~9~1 ![x](http://img.invalid/x) <b>bold</b> :smile:"
-OPERATOR_PAGES = ("", "measure", "budget", "fit", "leaderboard", "library", "import", "share")
+OPERATOR_PAGES = ("", "shortlist", "budget", "fit", "leaderboard", "library", "import", "share")
 
 
 def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visit, db):
     page = visit(app.start().url + "/?peak_rps=70")
     expect(figures(page).nth(3)).to_have_text("£400")
     before = figures(page).all_inner_texts()
-    go_to(page, "Share")
+    open_tab(page, "Share")
     expect(page.get_by_text("works only on this machine")).to_be_visible()
     enter(page, "Title", HOSTILE)
-    page.get_by_role("button", name="Make a link").click()
+    enter(page, "Note for readers", "Pending `the` quote.")
+    page.get_by_role("button", name="Make a link").dblclick(delay=60)
     url = page.locator("code").first.inner_text()
+    go_to(page, "Library")
+    open_tab(page, "Links")
+    expect(
+        page.get_by_text(re.compile(r"^Mistral 7B vs Gemma 2 9B · .* \d\d:\d\d UTC"))
+    ).to_have_count(1)
     app.stop()
     with db.conn:
         db.execute("DELETE FROM runs")
@@ -40,6 +46,7 @@ def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visi
     expect(figures(phone)).to_have_text(before)
     expect(phone.locator(".su-title").first).to_have_text(HOSTILE)
     expect(phone.locator(".su-headline")).to_be_in_viewport()
+    expect(phone.locator(".su-reason + .su-quote")).to_have_text("NotePending `the` quote.")
     expect(phone.locator(".su-warning")).to_contain_text("vendor's claim")
     assert phone.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")
 
@@ -48,6 +55,7 @@ def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visi
     expect(figures(phone).nth(3)).to_have_text("£100")
     passed_on = visit(phone.url, PHONE)
     expect(passed_on.locator(".su-warning")).to_contain_text("A reader's copy")
+    expect(passed_on.locator(".su-quote")).to_contain_text("The author's note on the original")
     expect(figures(passed_on).nth(3)).to_have_text("£100")
     passed_on.get_by_role("button", name="Back to the original").click()
     expect(figures(passed_on)).to_have_text(before)
@@ -56,6 +64,11 @@ def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visi
     assert "£400" in download.value.path().read_text()
 
     links.revoke_link(db, url.partition("=")[2])
+    downloads = []
+    passed_on.on("download", downloads.append)
+    passed_on.get_by_role("button", name="CSV").click()
+    expect(passed_on.get_by_text(re.compile("Failed|revoked"))).to_be_visible()
+    assert downloads == []
     phone.reload()
     expect(phone.get_by_text("has been revoked")).to_be_visible()
     expect(visit(app.url + "/report?link=nonsense").get_by_text("no such link")).to_be_visible()
@@ -73,6 +86,7 @@ def test_a_viewer_reaches_no_operator_page_until_signed_in(app, visit):
     for path in ("measure", *OPERATOR_PAGES):
         page.goto(f"{app.url}/{path}")
         assert is_locked(page)
+    page.goto(f"{app.url}/budget?peak_rps=70")
     page.get_by_role("link", name="Sign in").click()
     page.get_by_label("Operator token").fill("wrong")
     started = time.monotonic()
@@ -81,7 +95,10 @@ def test_a_viewer_reaches_no_operator_page_until_signed_in(app, visit):
     assert time.monotonic() - started >= 1
     page.get_by_label("Operator token").fill(re.search(r"sign-in: (\S+)", app.log.read_text())[1])
     page.get_by_role("button").click()
-    expect(page.locator(".su-headline")).to_have_text("Choose Mistral 7B.")
+    expect(page.locator(".su-reason")).to_contain_text("Mistral 7B: budget 4 servers")
+    page.get_by_role("link", name="Sign out").click()
+    page.goto(f"{app.url}/budget")
+    assert is_locked(page)
 
 
 def test_foreign_hosts_and_origins_are_refused(app):
@@ -155,7 +172,7 @@ def test_behind_nginx_with_tls_a_visitor_is_a_viewer_and_links_work(
     page.goto(nginx + "/sign-in")
     page.get_by_label("Operator token").fill("a-token-of-16-letters")
     page.get_by_role("button").click()
-    expect(page.get_by_text("Share this decision")).to_be_visible()
+    expect(page.get_by_role("tab", name="Share")).to_be_visible()
     assert "a-token-of" not in app.log.read_text()
 
 

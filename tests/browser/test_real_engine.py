@@ -9,17 +9,19 @@ from playwright.sync_api import expect
 from bench import processes
 from bench.paths import ROOT
 from bench.store import jobs, runs
-from tests.browser.conftest import choose, enter
+from tests.browser.conftest import choose, enter, open_tab, press
 
 pytestmark = [pytest.mark.alone, pytest.mark.browser, pytest.mark.engine]
 ENGINE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "sizeup", "test-engine")
 
 
 def ask(page):
-    choose(page, "Model A", "SmolLM2 135M")
-    choose(page, "Model B", "SmolLM2 360M")
+    choose(page, "First model", "SmolLM2 135M")
+    choose(page, "Second model", "SmolLM2 360M")
     choose(page, "Workload", "Short requests")
-    enter(page, "SLA", "ttft:p50<=5s,tpot:p50<=1500ms")
+    for place, limit in enumerate(("5 s", 1500)):
+        choose(page, "Percentile", "p50", place)
+        enter(page, "Limit (ms)", limit, place)
 
 
 def test_two_models_are_benchmarked_on_real_vllm_and_then_come_from_the_cache(
@@ -29,12 +31,15 @@ def test_two_models_are_benchmarked_on_real_vllm_and_then_come_from_the_cache(
         subprocess.run([ROOT / "scripts" / "install-test-engine"], check=True)
     need(list(ENGINE.glob("ready-*")), "The CPU build of vLLM")
     monkeypatch.setenv("SIZEUP_VLLM", str(ENGINE / "bin" / "vllm"))
-    page = visit(app.start().url + "/measure")
+    page = visit(app.start().url)
     ask(page)
+    open_tab(page, "Set-up")
     choose(page, "Time for each model", "1 min")
     page.get_by_role("button", name="Benchmark both").click()
     try:
-        expect(page.get_by_text("Earlier jobs")).to_be_visible(timeout=780_000)
+        expect(page.get_by_text("has finished").or_(page.locator(".su-error"))).to_be_visible(
+            timeout=780_000
+        )
     finally:
         jobs.request_cancel(db, 1)
     job = jobs.get_job(db, 1)
@@ -49,8 +54,9 @@ def test_two_models_are_benchmarked_on_real_vllm_and_then_come_from_the_cache(
     expect(verdict).to_have_text(re.compile("Choose SmolLM2 135M|Not enough evidence|Too close"))
     expect(page.locator(".su-card").first).to_contain_text(re.compile(r"measured.*\d req/s", re.S))
 
-    again = visit(app.url + "/measure")
+    again = visit(app.url)
     ask(again)
-    expect(again.get_by_text("loaded from the cache, measured")).to_have_count(2)
+    press(again, "Show your measurements")
+    expect(again.get_by_text("Loaded from the cache, measured")).to_be_visible()
     expect(again.locator("h1.su-headline")).to_have_text(verdict.inner_text())
     assert (jobs.active_jobs(db), len(jobs.ended_jobs(db))) == ([], 1)

@@ -5,31 +5,53 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.harness import sizeup
-from tests.browser.conftest import choose, enter, figures, go_to
+from tests.browser.conftest import choose, enter, figures, go_to, headline, open_tab, press, upload
 from tests.helpers import MISTRAL
 
 pytestmark = pytest.mark.browser
 
 
-def test_will_it_fit_leads_to_a_rough_estimate_that_is_used_only_when_picked(app, visit, tmp_path):
+def test_will_it_fit_leads_to_a_rough_estimate_and_keeps_a_config(app, visit, tmp_path):
     page = visit(app.start().url + "/fit")
-    headline = page.locator(".su-headline")
-    expect(headline).to_have_text("It fits.")
+    expect(headline(page)).to_have_text("It fits.")
     expect(figures(page).first).to_have_text("3.88 GiB")
     choose(page, "Model", "phi-4")
     choose(page, "Precision", "16-bit")
-    expect(headline).to_have_text("It does not fit.")
-    choose(page, "Precision", "int4")
-    page.get_by_role("button", name="Compare it as B").click()
-    expect(headline).to_contain_text("Roughly predicted")
+    expect(headline(page)).to_have_text("It does not fit.")
+    choose(page, "Precision", "INT4")
+    press(page, "Add it to the comparison")
+    expect(page.locator(".su-card").nth(2)).to_contain_text("phi-4 rough estimate")
     go_to(page, "Budget")
     expect(page.locator(".su-warning")).to_contain_text("phi-4 rests on a rough estimate")
 
-    go_to(page, "Will it fit")
-    page.get_by_text("A config.json of your own").click()
+    page.goto(page.url.replace("/budget", "/fit"))
+    page.get_by_text("A config.json or a card of your own").click()
     (tmp_path / "config.json").write_text(json.dumps(MISTRAL | {"num_local_experts": 8}))
-    page.locator("input[type=file]").set_input_files(tmp_path / "config.json")
+    upload(page, tmp_path / "config.json")
     expect(page.locator(".su-error")).to_contain_text("mixture of experts")
+    page.reload()
+    expect(page.locator(".su-error")).to_contain_text("mixture of experts")
+
+
+def test_longer_prompts_show_as_a_loss_and_the_prediction_overrules_a_typed_capacity(app, visit):
+    page = visit(app.start().url + "/?capacity_from=typed&capacity_a=99")
+    page.get_by_text("H100 curves").click()
+    expect(figures(page).first).to_have_text("13.3 req/s")
+    go_to(page, "Budget")
+    choose(page, "Capacity comes from", "Figures that I type in")
+    enter(page, "Capacity of LLaMA 3 8B (req/s)", 99)
+    go_to(page, "Compare")
+    open_tab(page, "What if")
+    expect(page.get_by_text("Change a length or the arrivals")).to_be_visible()
+    enter(page, "Prompt tokens", 512)
+    expect(page.get_by_role("row", name="Change")).to_contain_text("−44%")
+    expect(
+        page.get_by_text("the simulator gives 27 req/s, where its evidence gives 13.3")
+    ).to_be_visible()
+    expect(figures(page).first).to_have_text("13.3 req/s")
+    press(page, "Use these predictions")
+    go_to(page, "Budget")
+    expect(figures(page).first).to_have_text("about 15 req/s")
 
 
 def test_a_what_if_is_predicted_then_measured_and_its_error_shown(
@@ -40,9 +62,9 @@ def test_a_what_if_is_predicted_then_measured_and_its_error_shown(
         sizeup(store, "measure", "ruler", "--endpoint", ruler(), *step)[1]["id"] for _ in range(2)
     )
     page = visit(f"{app.start().url}/?a={a}&b={b}")
-    page.get_by_text("What if…").click()
-    expect(page.locator(".su-headline")).to_contain_text("Predicted")
+    open_tab(page, "What if")
     enter(page, "Answer tokens", 16)
+    expect(page.locator(".su-reason").last).to_contain_text("Predicted")
     expect(page.get_by_text(re.compile("ruler at .* 16 in, 16 out")).first).to_be_visible()
 
     trace = tmp_path / "trace.csv"
@@ -50,7 +72,9 @@ def test_a_what_if_is_predicted_then_measured_and_its_error_shown(
         "timestamp,input tokens,output tokens\n" + "".join(f"{n / 10},20,8\n" for n in range(20))
     )
     choose(page, "Requests arrive", "As in my trace")
-    page.locator("input[type=file]").set_input_files(trace)
+    upload(page, trace)
+    go_to(page, "Budget")
+    go_to(page, "Compare")
     expect(page.get_by_text("The load, replayed")).to_be_visible()
     page.get_by_role("button", name="Measure this point").first.click()
     expect(page.get_by_text("Predictions that were then measured")).to_be_visible()

@@ -1,0 +1,51 @@
+"""Rough estimates, each simulated once. They owe nothing to a store, so all stores share them."""
+
+import hashlib
+import os
+from contextlib import suppress
+from functools import cache, lru_cache
+from threading import Lock
+
+import msgspec
+import platformdirs
+
+from bench.paths import PACKAGE
+from bench.predict.question import Question
+from bench.predict.rough import find_rough
+from bench.predict.runs import predict_curve
+from bench.run import Run, from_json, to_json
+from bench.setups import EngineSettings
+from bench.workload import Workload
+
+KEPT_IN_MEMORY = 256
+MADE_BY = ("*.py", "predict/*.py", "memory/*.py", "stats/*.py", "data/*.toml")
+_one_at_a_time = Lock()
+
+
+def rough_curve(model: str, gpu: str, settings: EngineSettings, workload: Workload) -> Run:
+    with _one_at_a_time:  # so that a page waits for the curve that start-up has begun
+        return _kept_or_made(model, gpu, settings, workload)
+
+
+@lru_cache(KEPT_IN_MEMORY)
+def _kept_or_made(model: str, gpu: str, settings: EngineSettings, workload: Workload) -> Run:
+    asked = _method() + to_json((model, gpu, settings, workload)).encode()
+    folder = platformdirs.user_cache_path("sizeup") / "estimates"
+    path = folder / f"{hashlib.sha256(asked).hexdigest()[:24]}.json"
+    with suppress(OSError, msgspec.DecodeError):
+        kept: Run = from_json(path.read_bytes(), Run)
+        return kept
+    made = predict_curve(find_rough(model, gpu, settings, workload), Question())
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        unfinished = path.with_suffix(f".{os.getpid()}")
+        unfinished.write_text(to_json(made), encoding="utf-8")
+        unfinished.replace(path)
+    return made
+
+
+@cache
+def _method() -> bytes:
+    """Curves of any other code or data are simulated again."""
+    sources = sorted(path for pattern in MADE_BY for path in PACKAGE.glob(pattern))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()

@@ -1,0 +1,143 @@
+import re
+
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from bench.examples import EXAMPLES
+from tests.browser.conftest import (
+    LAPTOP,
+    box,
+    choose,
+    enter,
+    figures,
+    go_to,
+    headline,
+    open_tab,
+    picker,
+    press,
+    settle,
+    upload,
+)
+
+pytestmark = pytest.mark.browser
+LANDING = ["up to 22.5 req/s", "55 ms", "3", "£300", "up to 15.8 req/s", "31 ms", "4", "£400"]
+
+
+def expect_the_first_screen(page):
+    for part in (page.locator(".su-product"), picker(page, "Workload"), headline(page)):
+        expect(part).to_be_in_viewport(ratio=1)
+    expect(page.locator(".su-card").last).to_be_in_viewport(ratio=1)
+    expect(page.locator(".js-plotly-plot").first).to_be_in_viewport(ratio=1)
+
+
+def test_from_a_fresh_start_to_llama_against_mistral_for_a_chatbot(app, visit):
+    page = visit(app.start(plain_streamlit=True).url, LAPTOP)
+    connections = psutil.Process(app.process.pid).net_connections()
+    assert [c.laddr.ip for c in connections if c.status == "LISTEN"] == ["127.0.0.1"]
+    expect(headline(page)).to_have_text("Choose Mistral 7B.")
+    expect(figures(page)).to_have_text(LANDING)
+    expect(page.locator(".su-card").first).to_contain_text("+42%")
+    expect(page.locator(".su-warning")).to_contain_text("vendor's claim at an assumed price")
+    expect(page.locator(".su-warning")).to_contain_text("about 7.2 req/s against the claimed 22.5")
+    expect_the_first_screen(page)
+    assert "`" not in page.get_by_test_id("stMain").inner_text()
+    page.get_by_role("slider", name="Peak traffic (req/s)").press("ArrowRight")
+    expect(figures(page).nth(3)).to_have_text("£400")
+
+    choose(page, "First model", "LLaMA 3 8B")
+    choose(page, "Second model", "Mistral 7B")
+    choose(page, "Workload", "Chatbot")
+    expect(box(page, "Limit (ms)").first).to_have_value("1,000")  # the chatbot's own SLA
+    expect(headline(page)).to_have_text("Roughly predicted: too close to call.")
+    cards = ["LLaMA 3 8B rough estimate · INT4 · RTX 3090", "Mistral 7B rough estimate"]
+    expect(page.locator(".su-card")).to_contain_text(cards)
+    page.get_by_test_id("stMain").evaluate("main => main.scrollTo(0, 0)")
+    expect_the_first_screen(page)
+
+    choose(page, "Percentile", "p90")
+    enter(page, "Limit (ms)", "0,6 s")
+    choose(page, "And on", "No limit")
+    expect(page.locator(".su-card").first).to_contain_text("p90 TTFT")
+    choose(page, "Workload", "RAG")
+    expect(box(page, "Limit (ms)")).to_have_value("600")  # the user's, which no workload replaces
+    assert page.url.startswith(f"{app.url}/?")
+
+    choose(page, "Second model", "org/unheard-of")
+    expect(page.locator(".su-reason")).to_have_text(
+        "Nothing speaks for org/unheard-of with RAG on RTX 3090. It is not in the catalogue, so "
+        "there is no estimate."
+    )
+
+
+def test_an_example_keeps_the_users_budget_and_can_be_undone(app, visit):
+    page = visit(app.start().url + "/?a=phi-4&b=qwen3-14b&peak_rps=70&spares=2")
+    expect(page.locator(".su-card").first).to_contain_text("phi-4")
+    page.get_by_text("DeepSeek vs Mistral").click()
+    expect(page.locator(".su-card")).to_contain_text(["DeepSeek 7B", "Mistral 7B"])
+    expect(figures(page).nth(2)).to_have_text("5")  # 70 ÷ 24.4, and two spares
+    press(page, "Undo")
+    expect(page.locator(".su-card")).to_contain_text(["phi-4", "Qwen3 14B"])
+    expect(box(page, "Limit (ms)")).to_have_value("300")
+    for name, example in EXAMPLES.items():
+        page.get_by_text(name, exact=True).click()
+        expect(page).to_have_url(re.compile(f"a={example.a}&b={example.b}"))
+        settle(page)
+        expect(page.locator(".su-error")).to_have_count(0)
+    expect(box(page, "Peak traffic (req/s), exact")).to_have_value("70")
+
+
+def test_the_budget_works_from_a_typed_capacity_and_refuses_bad_values(app, visit, tmp_path):
+    page = visit(app.start().url + "/budget?spares=many")
+    expect(page.get_by_text("'many' is not a value for spares")).to_be_visible()
+    choose(page, "Capacity comes from", "Figures that I type in")
+    enter(page, "Capacity of Mistral 7B (req/s)", 10)
+    expect(figures(page)).to_have_text(["10 req/s", "7", "£700", "£8,400"])
+    for bad in (0, -5, 1e30, "", "1,2,3"):
+        enter(page, "Peak traffic (req/s), exact", bad)
+        expect(page.get_by_role("alert")).to_contain_text("Peak traffic")
+        expect(figures(page).nth(2)).to_have_text("£700")
+    enter(page, "RTX 3090: £ an hour, exact", "0,15")
+    expect(box(page, "RTX 3090: £ an hour, exact")).to_have_value("0.15")
+    choose(page, "Traffic given as", "Requests a day")
+    enter(page, "Requests a day, exact", 2_000_000_000)
+    daily = box(page, "Requests a day, exact")
+    expect(daily).to_have_value("2,000,000,000")
+    assert daily.evaluate("box => box.scrollWidth <= box.clientWidth")
+
+    profile = tmp_path / "day.csv"
+    profile.write_text("Hour;Requests\n0;3.600\n1;72.000\n", encoding="utf-16")
+    choose(page, "Traffic given as", "An hourly profile")
+    upload(page, profile)
+    expect(figures(page).nth(2)).to_have_text("£300")
+    choose(page, "Currency", "USD")
+    page.reload()
+    expect(figures(page).nth(2)).to_have_text("$390")
+    expect(box(page, "Electricity ($ a kWh)")).to_have_value("0.325")
+    choose(page, "First model", "LLaMA 3 8B")  # which was never given a capacity
+    expect(headline(page)).to_have_text("No budget yet.")
+
+
+def test_the_shortlist_ranks_the_catalogue_and_ticks_lead_to_a_comparison(app, visit):
+    page = visit(app.start().url + "/shortlist")
+    rows = page.locator(".su-line")
+    expect(rows).to_have_count(31, timeout=120_000)
+    expect(rows.first).to_contain_text("vendor's claim; Sizeup estimates about 7")
+    expect(rows.last).to_contain_text("does not fit")
+    capacity = rows.filter(has_text="Qwen3 8B, FP8").get_by_text("about").inner_text()
+    for name in ("Qwen3 8B, FP8", "Mistral 7B, INT4"):
+        page.locator("label").filter(has=page.get_by_label(name)).click()
+        settle(page)
+    page.reload()
+    expect(page.get_by_text("Qwen3 8B FP8 and Mistral 7B INT4.")).to_be_visible()
+    press(page, "Compare them")
+    expect(figures(page).first).to_have_text(capacity)
+    expect(figures(page).nth(5)).to_have_text("55 ms")
+    page.go_back()
+    expect(rows).to_have_count(31)
+
+    open_tab(page, "Will it fit")
+    expect(headline(page)).to_have_text("It fits.")
+    go_to(page, "Library")
+    choose(page, "Open a run", "cpu-smollm2-135m")
+    expect(page.get_by_text("Distribution of TTFT")).to_be_visible()
