@@ -68,12 +68,27 @@ def same_prompts(first: Workload, second: Workload) -> bool:
     return similar_lengths(first.input_tokens, second.input_tokens) and not were_set
 
 
+def _is_as_named(workload: Workload) -> bool:
+    """A source that gives only a workload's name says nothing of other lengths or arrivals."""
+    usual = catalogue.workloads().get(workload.name)
+    return (
+        usual is None
+        or workload.second_hand
+        or (
+            similar_lengths(workload.input_tokens, usual.input_tokens)
+            and similar_lengths(workload.output_tokens, usual.output_tokens)
+            and workload.arrival == usual.arrival
+        )
+    )
+
+
 def workload_differences(first: Workload, second: Workload) -> list[str]:
     pairs = ((first.input_tokens, second.input_tokens), (first.output_tokens, second.output_tokens))
     all_known = all(None not in pair for pair in pairs)
     described = [f"{workload.label}: {workload.lengths()}" for workload in (first, second)]
     if first.second_hand or second.second_hand:
-        alike = (first.name == second.name or all_known) and all(similar_lengths(*p) for p in pairs)
+        named_alike = first.name == second.name and all(map(_is_as_named, (first, second)))
+        alike = (named_alike or all_known) and all(similar_lengths(*p) for p in pairs)
         return [] if alike else _named("workload", *described)
     if first.name != second.name and any(one != two for one, two in pairs):
         return _named("workload", *described)

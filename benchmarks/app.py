@@ -120,6 +120,10 @@ class Visitor:
         slider = next(slider for slider in self.all_of("slider") if slider.label.startswith(label))
         return self.rerun(slider.id, string_array_value={"data": [slider.options[place]]})
 
+    def type(self, label, text):
+        box = next(box for box in self.all_of("text_input") if box.label == label)
+        return self.rerun(box.id, string_value=str(text))
+
     @property
     def text(self):
         return " ".join(html.body for html in self.all_of("html") if "<style>" not in html.body)

@@ -84,6 +84,18 @@ def first_chart_s(browser, store):
             return page.evaluate("firstChartAt") / 1000 - started
 
 
+def shortlist_s(store):
+    """With no estimate made yet, and again after a restart."""
+    seconds = []
+    for _ in range(2):
+        with start_app(store) as app:
+            opened = time.perf_counter()
+            with Visitor(app.url, "shortlist") as page:
+                assert "fit the RTX 3090" in page.text
+            seconds.append(time.perf_counter() - opened)
+    return seconds
+
+
 def help_s():
     started = time.perf_counter()
     subprocess.run(
@@ -102,6 +114,8 @@ def in_turn(moves, first_place):
 def main():
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     folder = Path(sys.argv[1])
+    os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
+    shutil.rmtree(folder / "cache", ignore_errors=True)
     stores = {size: folder / f"{size}.sqlite" for size in SIZES}
     for size, store in stores.items():
         made = store.with_suffix(".made")
@@ -114,9 +128,11 @@ def main():
     print(f"sizeup --help: {median(help_s() for _ in range(7)):.2f} s")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=QUIET)
+        print(f"Start to the first chart, first ever: {first_chart_s(browser, stores[100]):.1f} s")
         for size, store in stores.items():
             seconds = median(first_chart_s(browser, store) for _ in range(5))
             print(f"Start to the first chart, {size} runs: {seconds:.1f} s")
+    print("Shortlist, first ever: {:.1f} s; later: {:.1f} s".format(*shortlist_s(stores[100])))
     with ExitStack() as stack:
         apps = {size: stack.enter_context(start_app(store)) for size, store in stores.items()}
         bare = stack.enter_context(App(folder / "bare.log"))
@@ -128,11 +144,17 @@ def main():
         def sliders(label, visitors):
             return {f"{n} runs": lambda at, v=v: v.slide(label, at) for n, v in visitors.items()}
 
+        def limits(visitors):
+            return {
+                f"{n} runs": lambda at, v=v: v.type("Limit (ms)", round(5 * 1.26**at))
+                for n, v in visitors.items()
+            }
+
         baseline = {"bare page": lambda at: plain.slide("Price", at)}
         eights = {n: stack.enter_context(Visitor(app.url, query=EIGHT)) for n, app in apps.items()}
         for count, visitors in (("two", pages), ("eight", eights)):
             print(f"Cost slider, {count}.", in_turn(sliders("RTX 3090", visitors) | baseline, 3))
-            print(f"SLA slider, {count}.", in_turn(sliders("Limit on p99 TTFT", visitors), 14))
+            print(f"SLA's limit, {count}.", in_turn(limits(visitors), 14))
         assert all(len(v.all_of("plotly_chart")) >= 4 and not v.has_error for v in pages.values())
         boards = {}
         for size, app in apps.items():

@@ -9,11 +9,12 @@ from bench.decide.candidate import names_of
 from bench.decide.caveats import price_caveats
 from bench.decide.decision import decide
 from bench.examples import PLACEHOLDERS
+from bench.export.downloads import DOWNLOADS
 from bench.export.workbook import budget_workbook
 from bench.report import budget, cost_charts
 from bench.service.pricing import typed_budget
 from bench.service.speaking import Lack
-from bench.ui import controls, extras, fields, nav, prices, show
+from bench.ui import controls, extras, fields, nav, prices, sharing, show
 from bench.ui.question_bar import question_bar
 from bench.ui.server import library
 
@@ -72,7 +73,8 @@ with left, st.container(gap="xsmall"):
         fields.slider(draft, "months", "Months ahead", range(6, 61, 6))
     title = " vs ".join(side.name for side in sides)
     workbook = partial(budget_workbook, title, caveats, sides, given)
-    st.download_button("Excel budget", workbook, "sizeup-budget.xlsx", on_click="ignore")
+    excel = ("sizeup-budget.xlsx", DOWNLOADS[".xlsx"].mime, workbook)
+    sharing.downloads("Download the budget", {"Excel workbook": excel})
 
 title, tab = extras.tabs(space, "budget_tab", ["Ways to pay", "Batch", "Details"])
 with tab:

@@ -34,8 +34,8 @@ with left:
         show.line(" ".join(dict.fromkeys(lacks)), "reason")
 with right:
     with st.container(gap="xsmall"):
-        running = benchmark.button(space, plan)
-        job_panel.outcome(space)
+        running = benchmark.is_running(plan)
+        job_panel.outcome(space, benchmark.button(space, plan, running))
         job_panel.active_jobs()
     with st.container():
         if charts and not running:

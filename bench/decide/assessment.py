@@ -93,7 +93,9 @@ def assess_candidate(
     passes: bool | None = None
     if found.kind in MISSES:
         passes = False
-    elif found.value or (best_step and best_step.records is None and meets(best_step, sla)):
+    elif found.value:
+        passes = True
+    elif best_step and best_step.records is None and not run.prediction and meets(best_step, sla):
         passes = True  # a source may give tokens/s and no rate
     elif candidate.is_api and not (run.steps or sla.limits):
         passes = True

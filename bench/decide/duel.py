@@ -120,7 +120,8 @@ def paces(
     """Capacity, or tokens/s where a source gives no rate."""
     if (first := _capacity(a, widening)) and (second := _capacity(b, widening)):
         return first, second, "requests"
-    if a.tokens_per_s and b.tokens_per_s:
+    gives_no_rate = any(one.passes and one.candidate.capacity.value is None for one in (a, b))
+    if gives_no_rate and a.passes and b.passes and a.tokens_per_s and b.tokens_per_s:
         return Estimate(*[a.tokens_per_s] * 3), Estimate(*[b.tokens_per_s] * 3), "tokens"
     return None
 

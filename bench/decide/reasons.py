@@ -38,15 +38,17 @@ def why_clear(found: Duel, winner: Assessment, loser: Assessment, given: Assumpt
         return f"At full load 1,000 requests cost {each[0]}, against {each[1]} for {loser.name}."
     pace = _pace_clause(own, theirs, found.unit)
     if found.ground == "pace_for_the_price" and winner.price and loser.price:
-        saving = 1 - (winner.price / _budgeted(winner, own)) / (
-            loser.price / _budgeted(loser, theirs)
-        )
+        saving = 1 - (winner.price / own.low) / (loser.price / theirs.low)
+        if found.unit == "requests":  # whose low ends may have been widened
+            saving = 1 - _for_each(winner) / _for_each(loser)
         return f"It {pace} and is budgeted {saving:.0%} cheaper for each."
     return f"{_equal_bills(found, winner, given)}It {pace}."
 
 
-def _budgeted(assessed: Assessment, pace: Estimate) -> float:
-    return assessed.candidate.capacity.for_budget or pace.value
+def _for_each(assessed: Assessment) -> float:
+    assert assessed.price is not None
+    assert assessed.candidate.capacity.for_budget is not None
+    return assessed.price / assessed.candidate.capacity.for_budget
 
 
 def _equal_bills(found: Duel, either: Assessment, given: Assumptions) -> str:

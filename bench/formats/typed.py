@@ -42,9 +42,14 @@ def typed_number(text: str, label: str = "") -> float | None:
     raise InputError(f"{text.strip()[:40]!r} is not a number like 0.15 or 2,000.")
 
 
-def typed_price(text: str, usual: Currency) -> tuple[float | None, Currency]:
-    """A symbol before or after the amount names its currency."""
+def typed_price(text: str, usual: Currency, large: bool = False) -> tuple[float | None, Currency]:
+    """A symbol beside the amount names its currency. A `large` one never has three decimals."""
     bare = text.strip()
+    if large and (unsure := re.fullmatch(r"\D*([1-9]\d{0,2})\.(\d{3})\D*", bare)):
+        raise InputError(
+            f"{bare!r} could be {unsure[1]}{unsure[2]} or about {unsure[1]}. Type it with no "
+            "point, or with two decimals."
+        )
     for currency, symbol in SYMBOLS.items():
         if bare != symbol and (bare.startswith(symbol) or bare.endswith(symbol)):
             return typed_number(bare.replace(symbol, "", 1)), currency

@@ -42,6 +42,10 @@ def basis_for_model(
     return find_rough(model, gpu, settings, workload)
 
 
+def only_mean_lengths(workload: Workload) -> str:
+    return f"Of {workload.label}, only the mean lengths are used."
+
+
 def _with_precision(settings: EngineSettings) -> EngineSettings:
     return replace(settings, precision=settings.precision or "16-bit")
 
@@ -60,6 +64,6 @@ def _known(run: Run) -> tuple[Workload, list[str]]:
     answer = own.output_tokens or (step and step.output_tokens)
     assumed = [] if prompt and answer else [NO_LENGTHS]
     if own.upload:
-        assumed.append(f"Of {own.label}, only the mean lengths are used.")
+        assumed.append(only_mean_lengths(own))
     prompt_tokens = max(MIN_INPUT_TOKENS, round(prompt)) if prompt else None
     return api.with_lengths(prompt_tokens, max(1, round(answer)) if answer else None), assumed

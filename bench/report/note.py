@@ -121,7 +121,10 @@ def _card(decision: Decision, side: Assessment) -> Card:
             pace, note=f"{'+' * gain.endswith('%')}{gain} throughput. {pace.note}".strip()
         )
     where = f"{tightest.limit.name}, {tightest.latency.where}" if tightest else ""
-    figures = [pace, Figure("Headroom", headroom_text(tightest), where, HEADROOM_HELP)]
+    headroom = Figure("Headroom", headroom_text(tightest), where, HEADROOM_HELP)
+    if side.passes is False and tightest and tightest.ms and not tightest.is_broken:
+        headroom = replace(headroom, value="none", note="One step passed, but it misses the SLA.")
+    figures = [pace, headroom]
     figures += budget.priced_figures(side.candidate, side.bill, given)
     won = decision.verdict.winner == side.candidate.side
     return Card(side.candidate.side, side.name, _rests_on(side.run), figures, won)

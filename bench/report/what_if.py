@@ -27,7 +27,8 @@ def before_and_after(evidence: Decision, before: Decision, after: Decision) -> S
     return Section(
         title="Before and after, both predicted",
         table=Table(["", *(side.name for side in evidence.sides)], rows),
-        points=footing(evidence, before, after),
+        points=_unlike_footing(evidence, before),
+        footnote="Servers are counted from the low end of the predicted band, before and after.",
     )
 
 
@@ -42,20 +43,18 @@ def _change(old: Assessment, new: Assessment) -> str:
     return "none" if abs(ratio - 1) < 0.005 else f"{ratio - 1:+.0%}".replace("-", "−")
 
 
-def footing(evidence: Decision, before: Decision, after: Decision) -> list[str]:
-    """For each model whose evidence the simulator does not reproduce."""
+def _unlike_footing(evidence: Decision, before: Decision) -> list[str]:
+    """For each model whose "before" is not what the verdict above shows."""
     found = []
-    for known, old, new in zip(evidence.sides, before.sides, after.sides, strict=True):
+    for known, old in zip(evidence.sides, before.sides, strict=True):
         real, simulated = known.candidate.capacity.value, old.candidate.capacity.value
-        if not (real and simulated) or max(real / simulated, simulated / real) <= SAME_FOOTING:
-            continue
-        ratio = _ratio(old, new)
-        scaled = (
-            f" The same change makes that about {wording.number(real * ratio, 2)}." if ratio else ""
-        )
-        found.append(
-            f"{known.name}: with nothing changed the simulator gives "
-            f"{wording.number(simulated, 2)} req/s, where its evidence gives "
-            f"{wording.number(real)}.{scaled}"
-        )
+        if real and simulated and max(real / simulated, simulated / real) > SAME_FOOTING:
+            found.append(
+                f"{known.name} starts from Sizeup's estimate, and not from the claimed "
+                f"{wording.number(real)} req/s."
+            )
+        elif bool(real) != bool(simulated):
+            found.append(
+                f"{known.name}: only one of the simulator and its evidence has a capacity."
+            )
     return found

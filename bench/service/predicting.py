@@ -15,7 +15,7 @@ from bench.jobs.orders import order_to_check
 from bench.order import Order
 from bench.pacing import StepPlan
 from bench.predict.basis import Basis
-from bench.predict.choice import basis_for_model, basis_for_run
+from bench.predict.choice import basis_for_model, basis_for_run, only_mean_lengths
 from bench.predict.question import MAX_REQUESTS, Question
 from bench.predict.runs import LEAST_REQUESTS, SEED, long_step, predict_curve, predict_step
 from bench.run import Run
@@ -97,19 +97,22 @@ def estimate_for(
             raise InputError("It is not in the catalogue, so there is no estimate.")
         if not catalogue.find_gpu(gpu):
             raise InputError("There is no estimate for this hardware.")
-    return estimate(library, name, gpu, settings, _simulable(workload))
+    found = estimate(library, name, gpu, settings, _simulable(workload))
+    if not workload.upload:
+        return found
+    return replace(found, warnings=(*found.warnings, only_mean_lengths(workload)))
 
 
 def _simulable(workload: Workload) -> Workload:
-    """Another source's workload stands as the built-in one of its name, at its own lengths."""
-    if workload.second_hand:
-        built_in = catalogue.workloads()
-        lengths = (workload.input_tokens, workload.output_tokens)
-        if workload.name in built_in or all(lengths):
-            return built_in.get(workload.name, built_in[USUAL_WORKLOAD]).with_lengths(*lengths)
-    elif not workload.upload:
+    """Another source's workload, or a file, stands as a built-in one at its own lengths."""
+    if not (workload.second_hand or workload.upload):
         return workload
-    raise InputError("An estimate needs a workload of known lengths.")
+    built_in, lengths = catalogue.workloads(), (workload.input_tokens, workload.output_tokens)
+    if workload.name in built_in:
+        return built_in[workload.name].with_lengths(*lengths)
+    if not all(lengths):
+        raise InputError(f"An estimate needs its lengths, which {workload.label} does not state.")
+    return replace(built_in[USUAL_WORKLOAD].with_lengths(*lengths), title=workload.label)
 
 
 def second_opinions(library: Library, compared: Sequence[Run]) -> dict[str, Run]:

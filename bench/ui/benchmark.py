@@ -9,6 +9,7 @@ from bench.decide.leaderboard import UNKNOWN_GPU
 from bench.measure import gpu
 from bench.service import jobs
 from bench.service.benchmarking import Plan
+from bench.sla import Sla
 from bench.ui import actions, set_up, show
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library
@@ -25,14 +26,20 @@ def start(
     space.await_job(job_id)
 
 
-def button(space: Workspace, plan: Plan) -> bool:
-    """Tells whether these models are being benchmarked."""
-    if not plan.sides:
-        return False
+def is_running(plan: Plan) -> bool:
+    """Whether all that the button would start is under way."""
     places = plan.missing or list(plan.sides)
-    busy = jobs.under_way(library(), plan.order(places, space.draft.given.sla, 1))
-    running = all(plan.sides[place] in busy for place in places)
-    keys = {} if running else key_fields([plan.sides[place] for place in places], "benchmark")
+    busy = jobs.under_way(library(), plan.order(places, Sla(), 1)) if places else {}
+    return bool(places) and all(plan.sides[place] in busy for place in places)
+
+
+def button(space: Workspace, plan: Plan, running: bool) -> Mapping[str, str]:
+    """Gives the API keys that were typed for it."""
+    if not plan.sides:
+        return {}
+    places = plan.missing or list(plan.sides)
+    with st.container(horizontal=True):
+        keys = {} if running else key_fields([plan.sides[place] for place in places], "benchmark")
     shown = {one.run.id for one in space.found()}
     unseen = not plan.missing and not any(x and x.run.id in shown for x in plan.closest.values())
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
@@ -40,7 +47,7 @@ def button(space: Workspace, plan: Plan) -> bool:
             show_them = {"on_click": space.ask_of_evidence, "args": [plan.result]}
             st.button("Show your measurements", type="primary", **show_them)  # type: ignore[arg-type]
             show.line("You have benchmarked these on this workload.")
-            return running
+            return keys
         # Not by a callback, whose arguments would miss a key typed just before the click.
         clicked = st.button(
             "Benchmarking…" if running else _label(space, plan),
@@ -56,7 +63,7 @@ def button(space: Workspace, plan: Plan) -> bool:
         with show.bad_input():
             start(space, plan, places, keys)
             st.rerun()
-    return running
+    return keys
 
 
 def _label(space: Workspace, plan: Plan) -> str:

@@ -1,10 +1,14 @@
 """Groups of widgets that edit a draft: traffic, the fleet, money and priorities."""
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from bench import wording
 from bench.assumptions import WAYS
-from bench.errors import InputError
+from bench.errors import InputError, check_range
 from bench.formats.traffic import read_profile
 from bench.money import SYMBOLS, Money
 from bench.ui import fields, show
@@ -27,13 +31,25 @@ def traffic_volume(draft: Draft) -> None:
 
 def traffic(draft: Draft) -> None:
     kinds = {"peak": "Peak req/s", "day": "Requests a day", "profile": "An hourly profile"}
-    fields.choice(draft, "traffic_by", "Traffic given as", kinds)
+    change = partial(_restate_traffic, draft)
+    fields.select(draft, "traffic_by", "Traffic given as", kinds, draft.given.traffic_by, change)
     if draft.given.traffic_by == "profile":
         _profile(draft)
     traffic_volume(draft)
     if draft.given.traffic_by != "profile":
         fields.slider(draft, "peak_factor", "Peak factor", ladder(1, 20), "Peak ÷ average traffic.")
     fields.slider(draft, "growth_pct", "Growth a month (%)", range(31))
+
+
+def _restate_traffic(draft: Draft, kind: str) -> None:
+    """The same traffic in the other unit, unless the user has given one there."""
+    given = draft.given
+    name = {"peak": "peak_rps", "day": "requests_per_day"}.get(kind)
+    if name and name not in draft.entered and given.peak:
+        same = given.peak if kind == "peak" else given.peak / given.peak_factor * 86_400
+        with suppress(InputError):  # out of that unit's range
+            draft.given = replace(given, **{name: float(f"{same:.10g}")})
+    draft.enter(traffic_by=kind)
 
 
 def _profile(draft: Draft) -> None:
@@ -45,9 +61,18 @@ def _profile(draft: Draft) -> None:
 
 
 def fleet(draft: Draft) -> None:
-    shares = [step / 20 for step in range(4, 21)]
-    help_text = "The share of its capacity that a server may use at the peak."
-    fields.slider(draft, "utilisation", "Target utilisation", shares, help_text)
+    def change(percent: float | None) -> None:
+        if percent is None:
+            raise InputError("Utilisation needs a value.")
+        check_range("Utilisation in %", percent, 1, 100)
+        draft.enter(utilisation=percent / 100)
+
+    label, about = (
+        "Target utilisation (%)",
+        "How much of its capacity a server may use at the peak.",
+    )
+    percent = round(100 * draft.given.utilisation, 9)
+    fields.value_slider(draft, "utilisation", label, percent, change, range(20, 101, 5), about)
     fields.slider(draft, "spares", "Spare servers", range(11), "Kept idle, in case one fails.")
 
 

@@ -1,6 +1,6 @@
 """Watching jobs: position, stage, progress, a chart that fills in, the log and Cancel."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from urllib.parse import parse_qsl
 
@@ -89,13 +89,18 @@ def engine_log(job_id: int) -> None:
             st.code(file.read().decode(errors="replace"), language=None, height=260)
 
 
-def outcome(space: Workspace) -> None:
-    """Of the benchmark that the user is waiting for, once it has ended."""
+def outcome(space: Workspace, keys: Mapping[str, str]) -> None:
+    """Of the benchmark that the user is waiting for, once it has ended.
+
+    `keys` are those whose fields are on the page already.
+    """
     awaited = keeping.awaited(library())
     if awaited is None or (job := jobs.get(library(), awaited[0])).active:
         return
     asked, _ = address.from_query(dict(parse_qsl(awaited[1])))
     forget = partial(keeping.await_job, library(), None)
+    if job.state == "cancelled" and asked != space.asked:
+        return forget()
     if job.state == "finished" and asked == space.asked:
         made = [] if job.order.step else list(jobs.run_ids(library(), job.id).values())
         if (with_them := asking.showing(asked, space.found(), made)) != asked:
@@ -108,11 +113,13 @@ def outcome(space: Workspace) -> None:
         show.note(f"{_title(job)} has finished.", "success")
     else:
         show.note(f"{_title(job)}\n{job.message}", "error" if job.state == "failed" else "info")
+    if job.state == "failed" and any(side.endpoint for side in job.order.sides):
+        show.line("To ask an endpoint for another name, type it into the model's box.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         if job.state == "finished":
             st.button("Show the result", on_click=space.ask_of_evidence, args=[asked])
         else:
-            _resume_button(job)
+            _resume_button(job, keys)
         st.button("Dismiss", on_click=forget)
     if job.state == "failed":
         engine_log(job.id)
@@ -140,12 +147,13 @@ def earlier_jobs(space: Workspace) -> None:
                     opened = {"library_tab": "Runs", "run": run_ids[0]}
                     st.button("Open its run", f"open-{job.id}", None, space.extras.update, [opened])
                 if job.state != "finished":
-                    _resume_button(job)
+                    _resume_button(job, {})
             engine_log(job.id)
 
 
-def _resume_button(job: Job) -> None:
-    typed_keys = key_fields(job.order.sides, f"job-{job.id}")
+def _resume_button(job: Job, keys: Mapping[str, str]) -> None:
+    others = [side for side in job.order.sides if side.endpoint not in keys]
+    typed_keys = {**keys, **key_fields(others, f"job-{job.id}")}
     if st.button("Resume", key=f"resume-{job.id}", help="Goes on from its last finished step."):
         with show.bad_input():
             actions.resume_job(job.id, typed_keys=typed_keys)

@@ -45,6 +45,7 @@ def begin(name: str) -> Workspace:
     query = space.query()
     if query != st.query_params.to_dict():
         st.query_params.from_dict(query)
+        space.keep_awaited_fresh(query)
     with st.container(key="bar", horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.html('<span class="su-product">Sizeup</span>', width="content")
         for other in PAGES:

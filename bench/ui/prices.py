@@ -75,6 +75,8 @@ def servers(
         brought = (draft.own.prices.get(key, {}).get(way) for key in thing.own_keys)
         price = next(filter(None, brought), None) or price
         _server(draft, thing, way, price, in_use, keep or partial(in_the_store, draft))
+        if price and price == kept.get(thing.key, {}).get(way) and way == draft.given.pay:
+            show.line("Saved for this hardware. Back and bookmarks leave it as it is.")
 
 
 def _server(
@@ -130,7 +132,7 @@ def _changers(
     def change(amount: float | None, in_currency: Currency = currency) -> None:
         keep(None if amount is None else checked_price(kind, amount, in_currency))
 
-    return change, lambda text: change(*typed_price(text, currency))
+    return change, lambda text: change(*typed_price(text, currency, kind in ("monthly", "own")))
 
 
 def overrides(draft: Draft, runs: Sequence[Run], candidates: Sequence[Candidate]) -> None:

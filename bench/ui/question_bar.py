@@ -13,7 +13,7 @@ from bench.service import asking
 from bench.service.speaking import Wanted
 from bench.ui import address, extras, fields, show, sla_controls, workload_form
 from bench.ui.server import library
-from bench.ui.state import Workspace, usual_sla
+from bench.ui.state import WANTS_FILE, Workspace, usual_sla
 from bench.workload import Workload
 
 PLACES = ("First", "Second", "Third", "Fourth", "Fifth", "Sixth", "Seventh", "Eighth")
@@ -37,7 +37,7 @@ def question_bar(
     for name in [name for name in space.draft.errors if name.startswith("model-")]:
         show.note(space.draft.errors.pop(name), "error")
     sla_controls.errors(space.draft)
-    if workload_form.WANTS_FILE in space.extras:
+    if WANTS_FILE in space.extras:
         workload_form.own_file(space)
     if with_examples:
         with st.container(key="asides", horizontal=True, vertical_alignment="center", gap="xsmall"):
@@ -97,6 +97,9 @@ def _gpu(space: Workspace, with_models: bool) -> None:
     names = [*asking.choices(library()).gpus, space.gpu]
     options = dict(zip(names, names, strict=True))
     settings = {"placeholder": MIXED, "width": _width(value, 150)}
+    picks = asking.unpinned(space.asked, library().runs()).picks
+    if with_models and all(pick.endpoint or list_prices.is_api(pick.name) for pick in picks):
+        value, settings = None, {"placeholder": "The endpoints'", "width": 150, "disabled": True}
     fields.select(space.draft, "gpu", "GPU", options, value, change, **settings)
 
 
@@ -108,7 +111,7 @@ def _workload(space: Workspace, with_models: bool) -> None:
         offered[next(name for name in names if name not in offered)] = workload
 
     def change(name: str) -> None:
-        extras.keep(space, workload_form.WANTS_FILE, name == OWN_FILE)
+        extras.keep(space, WANTS_FILE, name == OWN_FILE)
         if name != OWN_FILE:
             space.take_workload(offered[name])
 
@@ -116,7 +119,7 @@ def _workload(space: Workspace, with_models: bool) -> None:
     value = next((name for name, workload in offered.items() if workload == current), None)
     if with_models and not all(asking.is_on(run, current) for run in pinned):
         value = None
-    if workload_form.WANTS_FILE in space.extras:
+    if WANTS_FILE in space.extras:
         value = OWN_FILE
     fields.select(
         space.draft,

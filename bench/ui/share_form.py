@@ -39,7 +39,6 @@ def share_form(space: Workspace, question: Question, usual_title: str) -> None:
         st.code(urls.link_url(sharing.base_url(), made[key]), language=None, wrap_lines=True)
     if urls.works_only_here(sharing.base_url()):
         show.note(urls.ONLY_HERE)
-    st.subheader("Or send a file")
     sharing.download_buttons(snapshot)
 
 

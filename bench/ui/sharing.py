@@ -1,6 +1,6 @@
 """Widgets for links and exports."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import streamlit as st
@@ -19,25 +19,30 @@ from bench.web import urls
 
 def base_url() -> str:
     """The public URL, or else the address that this visitor is using."""
-    return exposure().public_url or (st.context.url or "").rpartition("/")[0]
+    page = (st.context.url or "").removesuffix(f"/{st.session_state.path}")
+    return exposure().public_url or page
 
 
 def is_open(link_id: str) -> bool:
     return any(link.id == link_id and not link.revoked for link in links.shared(library()))
 
 
-def download_buttons(snapshot: Callable[[], Snapshot]) -> None:
-    """Each file is made only when its button is pressed."""
+def downloads(label: str, files: Mapping[str, tuple[str, str, Callable[[], bytes]]]) -> None:
+    """By label: a name, a type and what makes it. Each is made only when its button is pressed.
 
+    Opening the list reruns the page, so a value that was typed just before is in the file.
+    """
+    opened = st.popover(label, icon=":material/download:", key="downloads", on_change="rerun")
+    for name, (file, mime, make) in files.items() if opened.open else ():
+        opened.download_button(name, make, file, mime, on_click="ignore", width="stretch")
+
+
+def download_buttons(snapshot: Callable[[], Snapshot]) -> None:
     def write(download: Download) -> bytes:
         return download.write(snapshot())
 
-    with st.container(horizontal=True):
-        for suffix, download in DOWNLOADS.items():
-            data = partial(write, download)
-            st.download_button(
-                download.label, data, f"sizeup{suffix}", download.mime, on_click="ignore"
-            )
+    files = {x.label: (f"sizeup{end}", x.mime, partial(write, x)) for end, x in DOWNLOADS.items()}
+    downloads("Download as a file", files)
 
 
 def link_list() -> None:

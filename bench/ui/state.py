@@ -27,6 +27,7 @@ from bench.ui.server import library, require_operator
 from bench.workload import Workload
 
 OPENING = unpriced(START)
+WANTS_FILE = "wants_file"
 
 
 @dataclass
@@ -62,6 +63,7 @@ class Workspace:
         typed = [given.of_side("capacity", side) for side in SIDES]
         before = list(zip(self.models, typed, strict=False))
         self.asked, self.before_example = asked, None
+        self.extras.pop(WANTS_FILE, None)
         for side, model, (was, value) in zip(SIDES, self.models, before, strict=False):
             if model != was and (dict(before).get(model) or value):
                 self.draft.enter(**{f"capacity_{side}": dict(before).get(model)})
@@ -88,13 +90,14 @@ class Workspace:
                 self.draft.own.prices.setdefault(run_key(side.run), {})["monthly"] = price
 
     def take_workload(self, workload: Workload) -> None:
-        """It brings its usual SLA, unless the user has set one."""
+        """Another of Sizeup's own brings its usual SLA, unless the user has set one."""
+        is_another = workload.name != self.workload.name
         self.ask(asking.on_workload(self.asked, library().runs(), workload))
-        if not workload.second_hand:
+        if is_another and not (workload.second_hand or workload.upload):
             self.draft.preset(replace(self.draft.given, sla=usual_sla(workload)))
 
     def open_example(self, example: Example) -> None:
-        before = self.query()
+        before = self.query() if self.before_example is None else self.before_example
         self.compare([example.a, example.b])
         self.draft.preset(unpriced(example.assumptions))
         self.before_example = before
@@ -105,6 +108,16 @@ class Workspace:
     def await_job(self, job_id: int) -> None:
         """So that a user who comes back is shown this question, and its result."""
         keeping.await_job(library(), job_id, urlencode(self.query()))
+
+    def keep_awaited_fresh(self, query: Mapping[str, str]) -> None:
+        """The result is then shown at the traffic and in the currency that were entered last."""
+        if awaited := keeping.awaited(library()):
+            kept, entered = dict(parse_qsl(awaited[1])), self.draft.entered - {"sla"}
+            fresh = kept | {x: text for x, text in query.items() if x in (*entered, "profile")}
+            if "preset" in kept:
+                fresh["preset"] = ",".join(x for x in kept["preset"].split(",") if x not in entered)
+            if fresh != kept:
+                keeping.await_job(library(), awaited[0], urlencode(fresh))
 
     def found(self) -> list[Evidence | Lack]:
         asked, sla = self.asked, self.draft.given.sla
@@ -148,7 +161,7 @@ def workspace() -> Workspace:
     require_operator()
     query = st.query_params.to_dict()
     if "workspace" not in st.session_state:
-        awaited = None if query else keeping.awaited(library())
+        awaited = None if query or st.session_state.path else keeping.awaited(library())
         st.session_state.workspace = _from_address(
             dict(parse_qsl(awaited[1])) if awaited else query
         )

@@ -10,6 +10,7 @@ from bench.assumptions import LETTERS
 from bench.decide.decision import Decision, decide
 from bench.pacing import StepPlan
 from bench.predict.basis import Basis
+from bench.predict.footing import on_footing
 from bench.predict.question import MAX_REQUESTS, Question, workload_for
 from bench.report import cost_charts, note
 from bench.report.load_charts import before_beside_after
@@ -36,33 +37,36 @@ def what_if(space: Workspace, evidence: Decision) -> None:
         with st.spinner("Calibrating"):
             bases = [predictions.basis_of(side.run) for side in evidence.sides]
             curves = [predictions.curve(basis, Question()) for basis in bases]
-        usual_rps = float(f"{min(map(saturation_rps, curves)) / 2:.2g}")
+        unchanged = _decided(evidence, curves, curves).scenario.runs
+        usual_rps = float(f"{min(map(saturation_rps, unchanged)) / 2:.2g}")
         asked = question_form(space, workload_for(bases[0], Question()), usual_rps)
         if asked and asked[0] == Question():
             show.note("Change a length or the arrivals, to see before and after without the GPU.")
         elif asked:
-            _curves(space, evidence, _decided(evidence, curves), bases, asked[0])
+            _curves(space, evidence, curves, bases, asked[0])
         if asked:
             _step(space, evidence, bases, *asked)
     _tested([side.run.model for side in evidence.sides])
 
 
-def _decided(evidence: Decision, runs: Sequence[Run]) -> Decision:
-    pairs = zip(evidence.scenario.entrants, runs, strict=True)
-    entrants = tuple(replace(entrant, run=run) for entrant, run in pairs)
+def _decided(evidence: Decision, unchanged: Sequence[Run], curves: Sequence[Run]) -> Decision:
+    sla, each = evidence.scenario.assumptions.sla, zip(unchanged, curves, strict=True)
+    pairs = zip(evidence.scenario.entrants, each, strict=True)
+    entrants = tuple(replace(one, run=on_footing(one.run, *two, sla)) for one, two in pairs)
     return decide(replace(evidence.scenario, entrants=entrants, peers=(), estimates={}))
 
 
 def _curves(
     space: Workspace,
     evidence: Decision,
-    before: Decision,
+    unchanged: Sequence[Run],
     bases: Sequence[Basis],
     question: Question,
 ) -> None:
     with st.spinner("Simulating"):
-        made = [predictions.curve(basis, question) for basis in bases]
-    after = _decided(evidence, made)
+        changed = [predictions.curve(basis, question) for basis in bases]
+    before, after = (_decided(evidence, unchanged, curves) for curves in (unchanged, changed))
+    made = after.scenario.runs
     given, report = after.scenario.assumptions, note.summary(after)
     show.line(f"{report.headline} {report.reason}", "reason")
     show.sections([before_and_after(evidence, before, after)])
@@ -94,6 +98,7 @@ def _step(
     requests = len(question.trace) or min(MAX_REQUESTS, max(LEAST_REQUESTS, round(rate * STEP_S)))
     plan = StepPlan(rate=rate, requests=requests)
     points = [predictions.point(basis, question, plan) for basis in bases]
+    st.subheader("One step, unscaled, to test against a real server")
     if question.trace:
         shown = [s._replace(run=run) for s, run in zip(note.shown(before), points, strict=True)]
         show.charts(timeline(shown, before.scenario.assumptions.sla), "replay")

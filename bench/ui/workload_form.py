@@ -15,7 +15,7 @@ from bench.ui.server import library
 from bench.ui.state import Workspace
 from bench.workload import Upload, Workload, with_upload
 
-WANTS_FILE, WHOLE_FILE = "wants_file", "file"
+WHOLE_FILE = "file"
 ARRIVALS = {
     "poisson": "At random",
     "constant": "Evenly",
@@ -34,12 +34,12 @@ def own_file(space: Workspace) -> None:
         known = catalogue.workloads()
         whole = read_upload(file.name, file.getvalue())
         _send(space, file.name, whole, replace(known["api"], sla=known["rag"].sla), None, None)
-        space.extras.pop(WANTS_FILE, None)
 
     about = (
         "Prompts as JSONL, CSV or ShareGPT; a trace in Azure's, BurstGPT's or Mooncake's format."
     )
     fields.upload(space.draft, "own-file", "Prompts or trace", take, help=about)
+    show.note(f"Upload a file. Until then, the figures below are for {space.workload.label}.")
 
 
 def _send(space: Workspace, name: str, whole: Upload, base: Workload, *lengths: int | None) -> None:

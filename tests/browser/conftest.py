@@ -7,7 +7,7 @@ from benchmarks.app import QUIET, App, find_chromium
 
 LAPTOP = {"width": 1366, "height": 768}
 PHONE = {"width": 390, "height": 844}
-expect.set_options(timeout=45_000)
+expect.set_options(timeout=15_000)
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,7 @@
+import io
 import re
 
+import openpyxl
 import psutil
 import pytest
 from playwright.sync_api import expect
@@ -76,6 +78,8 @@ def test_an_example_keeps_the_users_budget_and_can_be_undone(app, visit):
     page.get_by_text("DeepSeek vs Mistral").click()
     expect(page.locator(".su-card")).to_contain_text(["DeepSeek 7B", "Mistral 7B"])
     expect(figures(page).nth(2)).to_have_text("5")  # 70 ÷ 24.4, and two spares
+    page.get_by_text("H100 curves").click()
+    settle(page)
     press(page, "Undo")
     expect(page.locator(".su-card")).to_contain_text(["phi-4", "Qwen3 14B"])
     expect(box(page, "Limit (ms)")).to_have_value("300")
@@ -100,6 +104,7 @@ def test_the_budget_works_from_a_typed_capacity_and_refuses_bad_values(app, visi
     enter(page, "RTX 3090: £ an hour, exact", "0,15")
     expect(box(page, "RTX 3090: £ an hour, exact")).to_have_value("0.15")
     choose(page, "Traffic given as", "Requests a day")
+    expect(figures(page).nth(2)).to_have_text("£700")  # the same traffic
     enter(page, "Requests a day, exact", 2_000_000_000)
     daily = box(page, "Requests a day, exact")
     expect(daily).to_have_value("2,000,000,000")
@@ -114,6 +119,13 @@ def test_the_budget_works_from_a_typed_capacity_and_refuses_bad_values(app, visi
     page.reload()
     expect(figures(page).nth(2)).to_have_text("$390")
     expect(box(page, "Electricity ($ a kWh)")).to_have_value("0.325")
+    box(page, "RTX 3090: $ a month, exact").fill("400")  # and no Enter
+    press(page, "Download the budget")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Excel workbook").click()
+    sheet = openpyxl.load_workbook(io.BytesIO(download.value.path().read_bytes()))["Budget"]
+    assert {row[0]: row[1] for row in sheet.values}["Monthly rent of a server"] == 400
+    page.keyboard.press("Escape")
     choose(page, "First model", "LLaMA 3 8B")  # which was never given a capacity
     expect(headline(page)).to_have_text("No budget yet.")
 

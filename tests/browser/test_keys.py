@@ -32,9 +32,9 @@ def test_each_endpoint_has_a_field_and_a_refused_key_is_retyped_to_resume(
         expect(page.locator(".su-error")).to_contain_text(f"{b} refused its API key")
         assert runs.runs_of_job(db, 1) == {}
 
-        expect(fields).to_have_count(4)
-        fields.nth(2).fill("key-a")
-        fields.nth(3).fill("key-b")
+        expect(fields).to_have_count(2)
+        fields.nth(0).fill("key-a")
+        fields.nth(1).fill("key-b")
         page.get_by_role("button", name="Resume").click()
         with_steps(db, 1, 1)
         assert keys_seen(a, b) == [["key-a"], ["wrong", "key-b"]]

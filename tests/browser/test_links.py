@@ -14,7 +14,7 @@ from bench.paths import ROOT
 from bench.report.snapshot import freeze
 from bench.store import links
 from benchmarks.harness import eventually, free_port
-from tests.browser.conftest import PHONE, enter, figures, go_to, open_tab
+from tests.browser.conftest import PHONE, enter, figures, go_to, open_tab, press
 from tests.helpers import reported
 
 pytestmark = pytest.mark.browser
@@ -37,6 +37,7 @@ def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visi
     expect(
         page.get_by_text(re.compile(r"^Mistral 7B vs Gemma 2 9B · .* \d\d:\d\d UTC"))
     ).to_have_count(1)
+    assert url.startswith(f"{app.url}/report?link=")
     app.stop()
     with db.conn:
         db.execute("DELETE FROM runs")
@@ -59,6 +60,7 @@ def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visi
     expect(figures(passed_on).nth(3)).to_have_text("£100")
     passed_on.get_by_role("button", name="Back to the original").click()
     expect(figures(passed_on)).to_have_text(before)
+    press(passed_on, "Download as a file")
     with passed_on.expect_download() as download:
         passed_on.get_by_role("button", name="Markdown").click()
     assert "£400" in download.value.path().read_text()

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.browser.conftest import box, choose, enter, go_to, open_tab, picker, settle
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
-STEPS = 45
+KINDS = {"edit": 18, "page": 8, "tab": 8, "back": 6, "reload": 2}
 TABS = {
     "Compare": ["Charts", "Set-up", "What if", "Share"],
     "Budget": ["Ways to pay", "Batch"],
@@ -72,12 +72,9 @@ class Entered(NamedTuple):
         return self._replace(values=values, remarks_for=self.decision)
 
 
-def step(page, history, chance):
+def step(page, history, kind, chance):
     """Does one thing, and tells what."""
-    now, kind = (
-        history[-1],
-        chance.choices(["edit", "page", "tab", "back", "reload"], [9, 4, 4, 3, 1])[0],
-    )
+    now = history[-1]
     other_tabs = [tab for tab in TABS[now.page] if tab != now.tabs[now.page]]
     if kind == "back" and history[1:]:
         history.pop()
@@ -108,8 +105,8 @@ def test_nothing_that_was_entered_is_lost_or_stale(seed, app, visit):
     opening = {name: tabs[0] for name, tabs in TABS.items()}
     history = [Entered("Compare", opening, {field.label: field.values[0] for field in FIELDS})]
     chance, done = random.Random(seed), []
-    for _ in range(STEPS):
-        done.append(step(page, history, chance))
+    for kind in chance.sample(list(KINDS), sum(KINDS.values()), counts=KINDS.values()):
+        done.append(step(page, history, kind, chance))
         now = history[-1]
         expect(page.locator(f".st-key-here-{now.page}"), str(done)).to_be_visible()
         if done[-1] in ("Back", "reload"):
@@ -118,4 +115,3 @@ def test_nothing_that_was_entered_is_lost_or_stale(seed, app, visit):
             found = picker(page, field.label) if field.is_picked else box(page, field.label)
             expect(found, f"{field.label} after {done}").to_have_value(now.shown(field.label))
         expect(page.locator(".su-error"), str(done)).to_have_count(0)
-    assert {"Back", "reload"} <= set(done)

@@ -44,14 +44,10 @@ def test_longer_prompts_show_as_a_loss_and_the_prediction_overrules_a_typed_capa
     open_tab(page, "What if")
     expect(page.get_by_text("Change a length or the arrivals")).to_be_visible()
     enter(page, "Prompt tokens", 512)
-    expect(page.get_by_role("row", name="Change")).to_contain_text("−44%")
-    expect(
-        page.get_by_text("the simulator gives 27 req/s, where its evidence gives 13.3")
-    ).to_be_visible()
-    expect(figures(page).first).to_have_text("13.3 req/s")
+    expect(page.get_by_role("row", name="Capacity")).to_contain_text("13 req/s → 7.5 req/s")
     press(page, "Use these predictions")
     go_to(page, "Budget")
-    expect(figures(page).first).to_have_text("about 15 req/s")
+    expect(figures(page).first).to_have_text("about 7.5 req/s")
 
 
 def test_a_what_if_is_predicted_then_measured_and_its_error_shown(

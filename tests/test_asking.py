@@ -1,0 +1,180 @@
+"""The question as the pages ask it."""
+
+import pytest
+from msgspec.structs import replace
+
+from bench import catalogue
+from bench.assumptions import Scenario
+from bench.decide.decision import decide
+from bench.examples import PLACEHOLDERS, START, unpriced
+from bench.order import Order, Side
+from bench.predict.footing import on_footing
+from bench.predict.question import Question
+from bench.report import shortlist as report
+from bench.service import asking, benchmarking, jobs, predicting, shortlisting
+from bench.service.asking import Asked
+from bench.service.library import Library
+from bench.service.speaking import Lack, Wanted
+from bench.setups import EngineSettings, Setup
+from bench.stats.capacity import capacity
+from bench.store import jobs as stored_jobs
+from bench.store import runs
+from bench.ui import address
+from bench.workload import TraceRow, Upload, from_upload
+from tests.helpers import P99_300, reported, searched
+
+WORKLOADS = catalogue.workloads()
+ARTICLE = asking.of_runs(["api-1-mistral-7b", "api-1-gemma-2-9b"])
+
+
+def evidence(asked):
+    return [one.run for one in asking.find(Library(), asked, P99_300)]
+
+
+def own(run_id, model="Mistral 7B", workload="api", **setup):
+    run = replace(searched(), id=run_id, model=model, workload=WORKLOADS[workload])
+    return replace(run, setup=Setup(**setup), searched_sla=P99_300)
+
+
+def test_the_opening_question_rests_on_the_article_until_the_user_has_measured(db):
+    assert [run.id for run in evidence(address.OPENING)] == [pick.name for pick in ARTICLE.picks]
+    runs.add_run(db, own("mine", gpu="RTX 3090"))
+    assert evidence(address.OPENING)[0].id == "mine"
+
+
+def test_the_users_measurement_comes_before_a_fuller_built_in_one(db, library):
+    example = library["cpu-smollm2-135m"]
+    runs.add_run(db, replace(example, id="mine", built_in=False, steps=example.steps[:2]))
+    picks = (Wanted("SmolLM2 135M"), Wanted("SmolLM2 360M"))
+    assert evidence(Asked(picks, example.setup.gpu, example.workload))[0].id == "mine"
+
+
+def test_another_gpu_or_workload_frees_only_the_pins_that_it_must(db):
+    claim = reported("Mistral 7B", 9, "RTX 4090", p99=100)
+    setup = replace(claim.setup, settings=EngineSettings(precision="fp8"))
+    runs.add_run(db, replace(claim, id="on-4090", setup=setup))
+    stored, asked = Library().runs(), asking.of_runs(["on-4090", "api-1-gemma-2-9b"])
+    moved = asking.on_gpu(asked, stored, "RTX 3090")
+    assert moved.picks == (
+        Wanted("Mistral 7B", None, EngineSettings(precision="fp8")),
+        asked.picks[1],
+    )
+    chatting = evidence(asking.on_workload(asked, stored, WORKLOADS["chatbot"]))
+    found = [(run.source, run.setup.gpu, run.workload.name) for run in chatting]
+    assert found == [("predicted", "RTX 4090", "chatbot"), ("predicted", "RTX 3090", "chatbot")]
+
+
+def test_an_endpoint_has_only_its_own_measurements(db):
+    url = "http://127.0.0.1:9"
+    runs.add_run(db, own("there", endpoint=url))
+    picks = (Wanted("Mistral 7B", endpoint=url), Wanted("Mistral 7B", endpoint=f"{url}/other"))
+    there, elsewhere = asking.find(Library(), Asked(picks), P99_300)
+    assert (there.run.id, isinstance(elsewhere, Lack)) == ("there", True)
+    plan = benchmarking.plan(Library(), Asked(picks))
+    assert plan.missing == [1]
+    assert plan.order(plan.missing, P99_300, 60).beside_other_origins is False
+
+
+def test_a_run_just_made_is_shown_even_if_an_older_one_is_fuller(db):
+    older = own("older", gpu="RTX 3090")
+    runs.merge_runs(db, [older, replace(older, id="new", steps=older.steps[:1])])
+    found = asking.find(Library(), address.OPENING, P99_300)
+    assert found[0].run.id == "older"
+    assert evidence(asking.showing(address.OPENING, found, ["new"]))[0].id == "new"
+
+
+def test_a_side_that_is_under_way_is_not_queued_again(db):
+    one, two = Side(model="one"), Side(model="two")
+    order = Order(sides=(one,), workload=WORKLOADS["api"], seed=1)
+    first = stored_jobs.add_job(db, order, holder="a command")
+    assert jobs.start_once(Library(), replace(order, seed=2)) == first
+    assert jobs.under_way(Library(), replace(order, sides=(one, two))) == {one: first}
+    assert jobs.under_way(Library(), replace(order, workload=WORKLOADS["rag"])) == {}
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        ARTICLE,
+        Asked(
+            (
+                Wanted("phi-4", "L40S", EngineSettings(precision="fp8", max_num_seqs=8)),
+                Wanted("a & b", "some card", endpoint="http://127.0.0.1:9"),
+                Wanted("api:openai/gpt-4o-mini"),
+            ),
+            "H100 PCIe",
+            WORKLOADS["rag"].with_lengths(1000, 50),
+        ),
+    ],
+)
+def test_a_question_comes_back_from_its_address(asked):
+    assert address.from_query(address.to_query(asked)) == (asked, [])
+
+
+def test_what_an_address_cannot_mean_is_named():
+    asked, problems = address.from_query({"a": "phi-4", "precision_a": "int3", "workload": "x"})
+    assert (asked, len(problems)) == (ARTICLE, 2)
+
+
+def test_a_claim_far_from_the_estimate_says_so_in_every_export(cli):
+    found = cli("compare", *(pick.name for pick in ARTICLE.picks), "--sla", P99_300, "--json").json
+    assert "Mistral 7B, about 7.2 req/s against the claimed 22.5" in " ".join(found["warnings"])
+
+
+def test_the_shortlist_has_every_set_up_and_ranks_only_what_can_be(monkeypatch):
+    few = {key: catalogue.models()[key] for key in ("mistral-7b", "phi-4", "smollm2-135m")}
+    set_ups = [pair for pair in shortlisting.catalogue_set_ups() if pair[0].key in few]
+    monkeypatch.setattr(shortlisting, "catalogue_set_ups", lambda: set_ups)
+    given = unpriced(START)
+    rows = shortlisting.shortlist(Library(), "RTX 3090", WORKLOADS["api"], given, PLACEHOLDERS)
+    lines = {line.name: line for line in report.lines(rows, given)}
+    assert len(lines) == 8
+    assert (lines["Mistral 7B, INT4"].rank, lines["Mistral 7B, INT4"].cost[0]) == (
+        "1",
+        "£300 a month",
+    )
+    assert lines["Mistral 7B, FP8"].capacity[1] == "rough estimate"
+    assert (lines["phi-4, 16-bit"].rank, lines["phi-4, 16-bit"].capacity[0]) == (
+        "–",
+        "does not fit",
+    )
+    assert lines["SmolLM2 135M, 16-bit"].capacity[0] == "not ranked"
+    assert report.summary(rows, "RTX 3090", given)[0] == "Mistral 7B, INT4 ranks first, on a claim."
+
+
+def test_a_claim_that_names_no_lengths_does_not_speak_for_other_lengths():
+    longer = address.OPENING._replace(workload=WORKLOADS["api"].with_lengths(2000, None))
+    assert {(run.source, run.workload.input_tokens) for run in evidence(longer)} == {
+        ("predicted", 2000)
+    }
+
+
+def test_a_users_file_is_estimated_by_its_mean_lengths():
+    trace = Upload(trace=(TraceRow(0, 200, 100), TraceRow(1, 312, 156)))
+    run, _ = evidence(
+        address.OPENING._replace(workload=from_upload("t.csv", trace, WORKLOADS["api"]))
+    )
+    assert (run.workload.lengths(), run.warnings) == (
+        "256 in, 128 out",
+        ("Of t.csv, only the mean lengths are used.",),
+    )
+
+
+@pytest.mark.parametrize(
+    ("run_id", "before_rps"), [("iog-h100-llama-3-8b", 13.34), ("api-1-mistral-7b", 7.21)]
+)
+def test_a_what_if_starts_from_the_evidence_but_never_from_a_higher_claim(run_id, before_rps):
+    library = Library()
+    run = library.load(run_id)
+    basis = predicting.basis_of(library, run)
+    curves = [predicting.curve(library, basis, Question(input_tokens=n)) for n in (None, 512)]
+    before, after = (capacity(on_footing(run, curves[0], x, P99_300), P99_300) for x in curves)
+    assert before.value == pytest.approx(before_rps, abs=0.01)
+    assert after.high < before.high
+
+
+def test_an_unknown_capacity_is_never_ranked_by_tokens_a_second(library):
+    asked = Asked(address.OPENING.picks, "RTX 3090", WORKLOADS["chatbot"])
+    decision = decide(Scenario(*evidence(asked), START))
+    assert decision.b.candidate.capacity.kind == "unknown"
+    assert (decision.verdict.winner, "tokens" in decision.verdict.reason) == (None, False)
