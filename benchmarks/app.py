@@ -19,6 +19,7 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
     "--disable-quic",
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup",  # drawn though nobody sees them
 ]
 
 

@@ -2,7 +2,8 @@
 
     python -m benchmarks.app_speed FOLDER
 
-The stores are made in FOLDER once. Every run is of a different model, which is the leaderboard's
+The stores are made in FOLDER once; delete them when the statistics change.
+Every run is of a different model, which is the leaderboard's
 worst case. A rerun is timed over the app's own WebSocket, from the widget's change to the end of
 the script. The two apps and a bare four-chart page take turns.
 """
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -73,12 +75,18 @@ def start_app(store):
     return App(store.with_suffix(".log")).start()
 
 
-def first_chart_s(browser, store):
+def start_bare(folder):
+    bare = App(folder / "bare.log")
+    command = [sys.executable, "-m", "streamlit", "run", "benchmarks/bare_page.py"]
+    return bare.launch([*command, "--server.port", str(bare.port)]).wait()
+
+
+def first_chart_s(browser, start):
     """The page notes the moment itself, since it is too busy drawing to be asked."""
     with browser.new_page() as page:
         page.add_init_script(NOTE_FIRST_CHART)
         started = time.time()
-        with start_app(store) as app:
+        with start() as app:
             page.goto(app.url)
             page.locator(".js-plotly-plot .trace").first.wait_for()
             return page.evaluate("firstChartAt") / 1000 - started
@@ -128,16 +136,17 @@ def main():
     print(f"sizeup --help: {median(help_s() for _ in range(7)):.2f} s")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=QUIET)
-        print(f"Start to the first chart, first ever: {first_chart_s(browser, stores[100]):.1f} s")
-        for size, store in stores.items():
-            seconds = median(first_chart_s(browser, store) for _ in range(5))
-            print(f"Start to the first chart, {size} runs: {seconds:.1f} s")
+        starts = {f"{size} runs": partial(start_app, store) for size, store in stores.items()}
+        first_ever = first_chart_s(browser, starts["100 runs"])
+        starts["bare page"] = partial(start_bare, folder)
+        times = [[first_chart_s(browser, start) for start in starts.values()] for _ in range(5)]
+        print(f"Start to the first chart, first ever: {first_ever:.1f} s")
+        for name, column in zip(starts, zip(*times, strict=True), strict=True):
+            print(f"Start to the first chart, {name}: {median(column):.1f} s")
     print("Shortlist, first ever: {:.1f} s; later: {:.1f} s".format(*shortlist_s(stores[100])))
     with ExitStack() as stack:
         apps = {size: stack.enter_context(start_app(store)) for size, store in stores.items()}
-        bare = stack.enter_context(App(folder / "bare.log"))
-        command = [sys.executable, "-m", "streamlit", "run", "benchmarks/bare_page.py"]
-        bare.launch([*command, "--server.port", str(bare.port)]).wait()
+        bare = stack.enter_context(start_bare(folder))
         plain = stack.enter_context(Visitor(bare.url))
         pages = {n: stack.enter_context(Visitor(app.url, query=QUERY)) for n, app in apps.items()}
 
@@ -155,7 +164,13 @@ def main():
         for count, visitors in (("two", pages), ("eight", eights)):
             print(f"Cost slider, {count}.", in_turn(sliders("RTX 3090", visitors) | baseline, 3))
             print(f"SLA's limit, {count}.", in_turn(limits(visitors), 14))
-        assert all(len(v.all_of("plotly_chart")) >= 4 and not v.has_error for v in pages.values())
+        charts = {
+            n: stack.enter_context(Visitor(app.url, query=f"{QUERY}&tab=Charts"))
+            for n, app in apps.items()
+        }
+        print("Cost slider, two, Charts open.", in_turn(sliders("RTX 3090", charts), 18))
+        assert all(len(v.all_of("plotly_chart")) >= 4 and not v.has_error for v in charts.values())
+        assert not any(v.has_error for v in (*pages.values(), *eights.values()))
         boards = {}
         for size, app in apps.items():
             opened = time.perf_counter()

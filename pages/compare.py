@@ -22,7 +22,6 @@ with left, st.spinner("Estimating"):
     question = space.question()
 decision = decide(question) if question else None
 candidates = [side.candidate for side in decision.sides] if decision else []
-charts = note.charts(decision) if decision else []
 plan = benchmarking.plan(library(), space.asked)
 
 with left:
@@ -38,26 +37,32 @@ with right:
         job_panel.outcome(space, benchmark.button(space, plan, running))
         job_panel.active_jobs()
     with st.container():
-        if charts and not running:
-            show.chart(charts.pop(0), "first")
+        first = note.under_load(decision)[:1] if decision and not running else []
+        for chart in first:
+            show.chart(chart, "first")
     with st.container(gap="xsmall"):
         if question:
             controls.traffic_volume(space.draft)
             prices.servers(space.draft, prices.hardware_of(question.runs, candidates))
 
-titles = ["Charts", "Recommendation", "Set-up", "What if", "Share"]
+titles = ["Recommendation", "Charts", "Set-up", "What if", "Share"]
 title, tab = extras.tabs(space, "tab", titles if decision else ["Set-up"])
 with tab:
     if title == "Set-up" or not (question and decision):
         set_up(space, plan)
     elif title == "Charts":
+        charts = note.charts(decision)[len(first) :]
         show.charts([*charts, speed_trade_off(note.shown(decision))], "compare")
-        show.line(report.glossary)
     elif title == "Recommendation":
-        with st.expander("Priorities", key="priorities"):
-            controls.priorities(space.draft)
-            prices.scores(space.draft, question.runs, candidates)
-        show.sections(note.sections(decision))
+        with st.expander("Priorities", key="priorities", on_change="rerun") as priorities:
+            if priorities.open:
+                controls.priorities(space.draft)
+                prices.scores(space.draft, question.runs, candidates)
+        if (box := st.expander(note.CHANGES, on_change="rerun")).open:
+            with box:
+                show.note("\n".join(note.changes(decision)) or "No nearby traffic, limit or price.")
+        show.sections(note.sections(decision, with_changes=False))
+        show.line(report.glossary)
     elif title == "What if":
         what_if(space, decision)
     else:

@@ -60,7 +60,7 @@ def shown(decision: Decision) -> list[Shown]:
     return [Shown(s.candidate.side, s.name, s.run) for s in decision.sides if s.run.steps]
 
 
-def _load_charts(decision: Decision) -> list[Chart]:
+def under_load(decision: Decision) -> list[Chart]:
     """Latency comes first where the SLA limits it, and of that the tightest limit."""
     question, drawn = decision.scenario, shown(decision)
     sla, known = question.assumptions.sla, question.estimates
@@ -73,7 +73,7 @@ def _load_charts(decision: Decision) -> list[Chart]:
 def charts(decision: Decision) -> list[Chart]:
     given, sides = decision.scenario.assumptions, [side.candidate for side in decision.sides]
     found = [
-        *_load_charts(decision),
+        *under_load(decision),
         cost_charts.staircase(sides, given),
         cost_charts.cheaper_map(decision),
         cost_charts.months_ahead(sides, given) if given.growth_pct else None,
@@ -81,10 +81,15 @@ def charts(decision: Decision) -> list[Chart]:
     return [chart for chart in found if chart]
 
 
-def sections(decision: Decision) -> list[Section]:
+def changes(decision: Decision) -> list[str]:
+    """Dear, since the verdict is worked out again a hundred times."""
+    return flips(decision.scenario, decision.a, decision.b, decision.verdict, decision.others)
+
+
+def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
     given = decision.scenario.assumptions
     sides = [side.candidate for side in decision.sides]
-    points = flips(decision.scenario, decision.a, decision.b, decision.verdict, decision.others)
+    points = changes(decision) if with_changes else []
     found = [
         _specs(decision),
         _benchmark(decision),

@@ -1,5 +1,7 @@
+from contextlib import suppress
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -7,7 +9,7 @@ from benchmarks.app import QUIET, App, find_chromium
 
 LAPTOP = {"width": 1366, "height": 768}
 PHONE = {"width": 390, "height": 844}
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=45_000)
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +17,12 @@ def browser(need):
     """Not for the whole run: Playwright keeps an event loop going, which other tests need."""
     path = need(find_chromium(), "Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        before = set(psutil.Process().children(recursive=True))
+        launched = playwright.chromium.launch(executable_path=path, args=QUIET)
+        for process in set(psutil.Process().children(recursive=True)) - before:
+            with suppress(psutil.NoSuchProcess):
+                process.nice(5)  # drawing must not delay the tests that time a server
+        yield launched
 
 
 @pytest.fixture

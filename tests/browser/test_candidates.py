@@ -1,14 +1,13 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.conftest import choose, enter, go_to, open_tab, press, settle
+from tests.browser.conftest import choose, enter, go_to, press, settle
 
 pytestmark = pytest.mark.browser
 
 
 def test_a_score_stays_with_its_model(app, visit):
     page = visit(app.start().url + "/?priority=quality")
-    open_tab(page, "Recommendation")
     page.get_by_text("Priorities", exact=True).click()
     enter(page, "Your score for Mistral 7B, int4", 70)
     enter(page, "Your score for Gemma 2 9B, int4", 82)

@@ -47,6 +47,10 @@ def test_from_a_fresh_start_to_llama_against_mistral_for_a_chatbot(app, visit):
     page.get_by_role("slider", name="Peak traffic (req/s)").press("ArrowRight")
     expect(figures(page).nth(3)).to_have_text("£400")
 
+    expect(page.get_by_text("Choose Gemma 2 9B if…")).to_be_visible()
+    open_tab(page, "Charts")
+    expect(page.locator(".js-plotly-plot")).to_have_count(4)
+    open_tab(page, "Recommendation")
     choose(page, "First model", "LLaMA 3 8B")
     choose(page, "Second model", "Mistral 7B")
     choose(page, "Workload", "Chatbot")

@@ -11,7 +11,7 @@ from tests.browser.conftest import box, choose, enter, go_to, open_tab, picker, 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 KINDS = {"edit": 18, "page": 8, "tab": 8, "back": 6, "reload": 2}
 TABS = {
-    "Compare": ["Charts", "Set-up", "What if", "Share"],
+    "Compare": ["Recommendation", "Set-up", "What if", "Share"],
     "Budget": ["Ways to pay", "Batch"],
     "Shortlist": ["Every stored set-up", "Will it fit"],
     "Library": ["Runs"],
