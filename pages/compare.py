@@ -41,8 +41,8 @@ with right:
         for chart in first:
             show.chart(chart, "first")
     with st.container(gap="xsmall"):
+        controls.traffic_volume(space.draft)
         if question:
-            controls.traffic_volume(space.draft)
             prices.servers(space.draft, prices.hardware_of(question.runs, candidates))
 
 titles = ["Recommendation", "Charts", "Set-up", "What if", "Share"]

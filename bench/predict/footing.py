@@ -28,12 +28,17 @@ def on_footing(evidence: Run, unchanged: Run, curve: Run, sla: Sla) -> Run:
         f"Its loads are scaled by {wording.number(factor, 2)}: with nothing changed the simulator "
         f"gives {wording.number(simulated, 2)} req/s, and its evidence {wording.number(real)}."
     )
+    return scaled(curve, factor, said)
+
+
+def scaled(curve: Run, factor: float, why: str) -> Run:
+    """The same latencies, at loads that are multiplied by `factor`."""
     mark = hashlib.sha256(f"{curve.id} {factor:.6g}".encode()).hexdigest()[:8]
     return replace(
         curve,
         id=f"{curve.id.rpartition('-')[0]}-{mark}",
         steps=tuple(_scaled(step, factor) for step in curve.steps),
-        warnings=(*curve.warnings, said),
+        warnings=(*curve.warnings, why),
     )
 
 

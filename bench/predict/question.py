@@ -27,11 +27,14 @@ class Question(Struct, frozen=True, kw_only=True):
     trace_name: str = ""
     trace_of: Workload | None = None
     """For a trace made from a workload, whose shared prefix and kind of text still hold."""
+    spike: float | None = None
+    """The factor by which the traffic is multiplied for a while."""
 
     def __post_init__(self) -> None:
         check_range("Input tokens", self.input_tokens, MIN_INPUT_TOKENS, MAX_TOKENS)
         check_range("Output tokens", self.output_tokens, 1, MAX_TOKENS)
         check_range("Burstiness", self.burstiness, 1, 10)
+        check_range("The spike's factor", self.spike, 1, 100)
         if len(self.trace) > MAX_REQUESTS:
             raise InputError(
                 f"{self.trace_name} has {len(self.trace):,} requests, and a prediction replays at "
@@ -50,7 +53,7 @@ def with_spike(workload: Workload, rate: float, factor: float, spike_s: float) -
     drawn = zip(times - times[0], random.integers(len(prompts), size=count), strict=True)
     rows = (TraceRow(float(at), int(prompts[n] - shared), int(answers[n])) for at, n in drawn)
     name = f"{workload.label}, with a {factor:g}× spike for {spike_s:g} s"
-    return Question(trace=tuple(rows), trace_name=name, trace_of=workload)
+    return Question(trace=tuple(rows), trace_name=name, trace_of=workload, spike=factor)
 
 
 def workload_for(basis: Basis, question: Question) -> Workload:

@@ -8,11 +8,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from bench.errors import InputError, check_range
-from bench.pacing import StepPlan, client_starts, send_times
+from bench.pacing import MAX_RATE, StepPlan, client_starts, recorded_rate, send_times
+from bench.peaks import moments
 from bench.predict.basis import NO_LENGTHS, Basis
+from bench.predict.footing import scaled
 from bench.predict.question import MAX_REQUESTS, Question, requests_for, workload_for
 from bench.predict.saturation import saturation
-from bench.predict.simulator import Requests, Server, simulate
+from bench.predict.simulator import Requests, Server, kv_room, simulate
+from bench.predict.stretches import hardest, share_of
+from bench.records import Floats
 from bench.run import Prediction, Run, run_id, to_json
 from bench.sla import METRIC_NAMES
 from bench.stats.percentiles import summary
@@ -29,38 +33,92 @@ EDGE = 0.1
 """The share of a long step's requests, at its start, that only fills the queue."""
 RANKS = (10, 25, 50, 75, 80, 90, 95, 98, 99, 99.5, 99.9, 100)
 SEED = 1
-LEAST_RPS = 0.01
+LEAST_RPS, MIN_RATE = 0.01, 0.0001
+STRETCH_REQUESTS = 3500
 TRACE_CAPACITY = "Capacity is the trace's average rate, so give your traffic as an average too."
 
 
 def predict_curve(basis: Basis, question: Question, seed: int = SEED) -> Run:
-    workload = workload_for(basis, question)
-    every = requests_for(basis, question, len(question.trace) or MOST_REQUESTS)
+    """Its loads are one server's: the steady one beneath a spike, or a trace's average."""
+    if question.spike:
+        return beneath_a_spike(predict_curve(basis, _steady(basis, question), seed), question.spike)
+    if question.trace:
+        return _trace_curve(basis, question, seed)
+    workload, every = workload_for(basis, question), requests_for(basis, question, MOST_REQUESTS)
     most_rps, batch = saturation(basis.server, every)
+    _check_pace(most_rps)
+    bunching = workload.burstiness**2 if workload.arrival == "bursty" else 1
+    steps = []
+    for load in (*LOADS, OVERLOAD):
+        wanted = (LEAST_REQUESTS + 10 * batch) * max(0.25, load) * bunching
+        count = min(MOST_REQUESTS, round(wanted))
+        plan = long_step(float(f"{load * most_rps:.4g}"), count)
+        times = _times(workload, question, plan, count, seed)
+        step = _step(basis.server, _first(every, count), times, plan)
+        steps.append(_on_the_curve(step, load, most_rps, every))
+    return _run(basis, question, steps, basis.error(every), None)
+
+
+def _check_pace(most_rps: float) -> None:
     if most_rps < LEAST_RPS:
         raise InputError(
             f"One server would finish only {most_rps * 3600:.2g} such requests an hour, too few "
             "for a curve. Shorten the prompts or answers."
         )
-    bunching = workload.burstiness**2 if workload.arrival == "bursty" else 1
-    steps = []
+
+
+def _on_the_curve(step: Step, load: float, most_rps: float, every: Requests) -> Step:
+    rate = float(f"{load * most_rps:.4g}")
+    pace = min(rate, most_rps)
+    return replace(
+        step,
+        records=None,
+        rate=rate,
+        overloaded=load > 1,
+        throughput_rps=pace,
+        output_tokens_per_s=pace * float(every.answers.mean()),
+    )
+
+
+def _steady(basis: Basis, question: Question) -> Question:
+    """The same requests without the spike. A trace that was made for it has their lengths."""
+    steady = replace(question, trace=(), trace_name="", trace_of=None, spike=None)
+    known, wanted = workload_for(basis, steady), question.trace_of
+    if wanted is None or wanted.lengths() == known.lengths():
+        return steady
+    return replace(steady, input_tokens=wanted.input_tokens, output_tokens=wanted.output_tokens)
+
+
+def beneath_a_spike(steady: Run, factor: float) -> Run:
+    """A server that carries the spike's rate keeps the SLA through it, however long it lasts."""
+    workload = replace(steady.workload, title=f"{steady.workload.label}, with a {factor:g}× spike")
+    said = f"Capacity is the steady load at which a server also carries {factor:g} times as much."
+    return scaled(replace(steady, workload=workload), 1 / factor, said)
+
+
+def _trace_curve(basis: Basis, question: Question, seed: int) -> Run:
+    """At each load, the worst that the trace's hardest stretches do to one server of a fleet."""
+    trace, server = question.trace, basis.server
+    every, average_rps = requests_for(basis, question, len(trace)), recorded_rate(trace, len(trace))
+    kv_room(server, every)
+    stretches = hardest(server, moments(trace), every, len(trace) / average_rps)
+    stretch_rps, _ = saturation(server, stretches[0].requests)
+    _check_pace(stretch_rps)
+    most_share, steps = stretch_rps / stretches[0].rps, []
     for load in (*LOADS, OVERLOAD):
-        wanted = (LEAST_REQUESTS + 10 * batch) * max(0.25, load) * bunching
-        count = len(question.trace) or min(MOST_REQUESTS, round(wanted))
-        plan = long_step(float(f"{load * most_rps:.4g}"), count, settle=not question.trace)
-        step = _step(basis.server, workload, question, _first(every, count), plan, seed)
-        pace = min(step.rate or 0, most_rps)
-        steps.append(
-            replace(
-                step,
-                records=None,
-                overloaded=load > 1,
-                throughput_rps=pace,
-                output_tokens_per_s=pace * float(every.answers.mean()),
-            )
-        )
-    warnings = (TRACE_CAPACITY,) if question.trace else ()
-    return _run(basis, question, steps, basis.error(every), None, warnings)
+        share, count, each = load * most_share, round(STRETCH_REQUESTS * max(0.25, load)), []
+        for stretch in stretches:
+            times, requests = share_of(stretch, share, count, seed)
+            plan = long_step(min(max(share * stretch.rps, MIN_RATE), MAX_RATE), count)
+            each.append(_step(server, requests, times, plan))
+        worst = {
+            metric: {rank: max(x.latency_ms.get(metric, ms)[rank] for x in each) for rank in ms}
+            for metric, ms in each[0].latency_ms.items()
+        }
+        lengths = {"input_tokens": every.prompts.mean(), "output_tokens": every.answers.mean()}
+        step = replace(each[0], latency_ms=worst, **{x: float(n) for x, n in lengths.items()})
+        steps.append(_on_the_curve(step, load, most_share * average_rps, every))
+    return _run(basis, question, steps, basis.error(every), None, (TRACE_CAPACITY,))
 
 
 def predict_step(basis: Basis, question: Question, plan: StepPlan, seed: int = SEED) -> Run:
@@ -69,11 +127,9 @@ def predict_step(basis: Basis, question: Question, plan: StepPlan, seed: int = S
     workload = workload_for(basis, question)
     requests = requests_for(basis, question, plan.requests or LEAST_REQUESTS)
     error, server = basis.error(requests), basis.server
+    times = _times(workload, question, plan, len(requests.prompts), seed)
     quick, step, slow = (
-        _step(
-            server._replace(timing=server.timing.slowed(factor)),
-            *(workload, question, requests, plan, seed),
-        )
+        _step(server._replace(timing=server.timing.slowed(factor)), requests, times, plan)
         for factor in (1 / error, 1, error)
     )
     band = {
@@ -96,19 +152,14 @@ def _first(requests: Requests, count: int) -> Requests:
     return Requests(requests.prompts[:count], requests.answers[:count], requests.shared)
 
 
-def _step(
-    server: Server,
-    workload: Workload,
-    question: Question,
-    requests: Requests,
-    plan: StepPlan,
-    seed: int,
-) -> Step:
-    count = len(requests.prompts)
+def _times(workload: Workload, question: Question, plan: StepPlan, count: int, seed: int) -> Floats:
     if plan.rate:
-        times = send_times(workload, question.trace, plan.rate, count, seed, 0)
-    else:
-        times = np.array(client_starts(min(plan.concurrency or 1, count), plan.ramp_s))
+        return send_times(workload, question.trace, plan.rate, count, seed, 0)
+    return np.array(client_starts(min(plan.concurrency or 1, count), plan.ramp_s))
+
+
+def _step(server: Server, requests: Requests, times: Floats, plan: StepPlan) -> Step:
+    count = len(requests.prompts)
     outcome = simulate(server, requests, times)
     records = outcome.records(requests)
     if plan.rate:

@@ -80,7 +80,7 @@ def simulate(server: Server, requests: Requests, send_times: Floats) -> Outcome:
     shared, count = requests.shared, len(requests.prompts)
     own = np.maximum(1, requests.prompts - shared).astype(int).tolist()
     answers = requests.answers.astype(int).tolist()
-    room = _room(server, requests)
+    room = kv_room(server, requests)
 
     sent = send_times.tolist()
     first, last, made = [0.0] * count, [0.0] * count, [0] * count
@@ -166,7 +166,7 @@ def simulate(server: Server, requests: Requests, send_times: Floats) -> Outcome:
     return Outcome(np.array(sent), np.array(first), np.array(last), preemptions)
 
 
-def _room(server: Server, requests: Requests) -> int:
+def kv_room(server: Server, requests: Requests) -> int:
     if server.kv_tokens is None:
         return 2**62
     longest = int((np.maximum(requests.prompts, requests.shared + 1) + requests.answers).max())

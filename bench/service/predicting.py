@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from bench import catalogue
+from bench.assumptions import Assumptions
+from bench.decide.cost import servers_for
 from bench.errors import InputError
 from bench.formats.text import read_file
 from bench.formats.uploads import read_trace
 from bench.jobs.orders import order_to_check
 from bench.order import Order
 from bench.pacing import StepPlan
+from bench.peaks import peak_of
 from bench.predict.basis import Basis
 from bench.predict.choice import basis_for_model, basis_for_run, only_mean_lengths
 from bench.predict.question import MAX_REQUESTS, Question
@@ -27,6 +30,7 @@ from bench.service.orders import build_workload, single_step
 from bench.service.rough_curves import rough_curve
 from bench.setups import EngineSettings
 from bench.sla import Sla, parse_sla
+from bench.stats.capacity import capacity
 from bench.store.runs import stamp_of, with_requests
 from bench.workload import Upload, Workload, cap_lengths
 
@@ -37,6 +41,21 @@ class Predicted(NamedTuple):
     run: Run
     sla: Sla
     upload: Upload
+
+    @property
+    def fleet(self) -> dict[str, Any] | None:
+        """For a trace's curve: its peak, and the servers that keep the SLA through it."""
+        if not (self.upload.trace and self.run.steps[1:]):
+            return None
+        peak, found = peak_of(self.upload.trace), capacity(self.run, self.sla).for_budget
+        usual = Assumptions()
+        return {
+            "peak_rps": peak.rps,
+            "peak_window_s": peak.window_s,
+            "average_rps": peak.average_rps,
+            "utilisation": usual.utilisation,
+            "servers": servers_for(peak.average_rps, found, usual) if found else None,
+        }
 
 
 def basis_of(library: Library, run: Run) -> Basis:
@@ -139,8 +158,6 @@ def predict(library: Library, name: str, given: Given) -> Predicted:
     plan = _plan(question, given)
     if plan and plan.concurrency:
         refuse(given, ["burstiness"], "with --concurrency, whose clients each wait for an answer")
-    if question.trace and plan is None:
-        refuse(given, ["seed"], "for a trace's curve, where nothing is left to chance")
     basis, seed = _basis(library, name, given), given.get("seed", SEED)
     sla, upload = parse_sla(given.get("sla", basis.sla)), Upload(trace=question.trace)
     run = (

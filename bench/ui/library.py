@@ -11,7 +11,7 @@ from bench.report import listing
 from bench.report.listing import run_label
 from bench.run import Run
 from bench.service import runs
-from bench.ui import actions, extras, fields, run_view, show
+from bench.ui import actions, extras, fields, run_view, show, sla_controls
 from bench.ui.server import library
 from bench.ui.state import Workspace
 
@@ -36,6 +36,9 @@ def stored_runs(space: Workspace) -> None:
             show.note("No run matches. Clear the search or a filter.")
     with st.container():
         _bin(space)
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall"):
+        sla_controls.limits(space.draft)
+    sla_controls.errors(space.draft)
     opened = _open_run(space, found, (search, filters))
     if opened in stored:
         run_view.show_run(library().load(opened), space)

@@ -7,10 +7,9 @@ from msgspec.structs import replace
 
 from bench import wording
 from bench.assumptions import LETTERS
-from bench.decide.decision import Decision, decide
+from bench.decide.decision import Decision
 from bench.pacing import StepPlan
 from bench.predict.basis import Basis
-from bench.predict.footing import on_footing
 from bench.predict.question import MAX_REQUESTS, Question, workload_for
 from bench.report import cost_charts, note
 from bench.report.load_charts import before_beside_after
@@ -18,6 +17,7 @@ from bench.report.prediction import point_section, timeline
 from bench.report.what_if import before_and_after
 from bench.run import Run
 from bench.service import cached, jobs, predicting
+from bench.service import what_if as service
 from bench.stats.band import saturation_rps
 from bench.ui import actions, predictions, show
 from bench.ui.key_fields import key_fields
@@ -36,36 +36,21 @@ def what_if(space: Workspace, evidence: Decision) -> None:
     with show.bad_input():
         with st.spinner("Calibrating"):
             bases = [predictions.basis_of(side.run) for side in evidence.sides]
-            curves = [predictions.curve(basis, Question()) for basis in bases]
-        unchanged = _decided(evidence, curves, curves).scenario.runs
-        usual_rps = float(f"{min(map(saturation_rps, unchanged)) / 2:.2g}")
+            unchanged = service.what_if(library(), evidence.scenario, Question()).before
+        usual_rps = float(f"{min(map(saturation_rps, unchanged.scenario.runs)) / 2:.2g}")
         asked = question_form(space, workload_for(bases[0], Question()), usual_rps)
-        if asked and asked[0] == Question():
+        if asked and asked.change == Question():
             show.note("Change a length or the arrivals, to see before and after without the GPU.")
         elif asked:
-            _curves(space, evidence, curves, bases, asked[0])
+            _curves(space, evidence, bases, asked.change)
         if asked:
-            _step(space, evidence, bases, *asked)
+            _step(space, evidence, bases, *asked.one_step())
     _tested([side.run.model for side in evidence.sides])
 
 
-def _decided(evidence: Decision, unchanged: Sequence[Run], curves: Sequence[Run]) -> Decision:
-    sla, each = evidence.scenario.assumptions.sla, zip(unchanged, curves, strict=True)
-    pairs = zip(evidence.scenario.entrants, each, strict=True)
-    entrants = tuple(replace(one, run=on_footing(one.run, *two, sla)) for one, two in pairs)
-    return decide(replace(evidence.scenario, entrants=entrants, peers=(), estimates={}))
-
-
-def _curves(
-    space: Workspace,
-    evidence: Decision,
-    unchanged: Sequence[Run],
-    bases: Sequence[Basis],
-    question: Question,
-) -> None:
+def _curves(space: Workspace, evidence: Decision, bases: Sequence[Basis], change: Question) -> None:
     with st.spinner("Simulating"):
-        changed = [predictions.curve(basis, question) for basis in bases]
-    before, after = (_decided(evidence, unchanged, curves) for curves in (unchanged, changed))
+        before, after = service.what_if(library(), evidence.scenario, change)
     made = after.scenario.runs
     given, report = after.scenario.assumptions, note.summary(after)
     show.line(f"{report.headline} {report.reason}", "reason")
@@ -74,7 +59,7 @@ def _curves(
     ids = [run.id for run in made]
     with st.container(horizontal=True, vertical_alignment="center"):
         if st.button("Use these predictions", key=f"use-{'-'.join(ids)}"):
-            _use(space, made, Upload(trace=question.trace))
+            _use(space, after, Upload(trace=change.trace))
         show.line("They take the place of the evidence, in the verdict, the budget and links.")
     earlier = [x._replace(name=f"{x.name}, before") for x in note.shown(before)]
     charts = before_beside_after(earlier, note.shown(after), given.sla)
@@ -83,9 +68,12 @@ def _curves(
     show.line(" ".join(dict.fromkeys(basis.credit for basis in bases)))
 
 
-def _use(space: Workspace, made: Sequence[Run], upload: Upload) -> None:
+def _use(space: Workspace, after: Decision, upload: Upload) -> None:
     """What was asked is now part of the runs, so the form starts afresh."""
+    made, given = after.scenario.runs, after.scenario.assumptions
     actions.import_runs(made, [upload])
+    if upload.trace:
+        space.draft.enter(traffic_by="peak", peak_rps=given.peak_rps, peak_factor=given.peak_factor)
     space.compare([run.id for run in made])
     for name in [name for name in space.extras if name.startswith("if_") or name == "tab"]:
         del space.extras[name]

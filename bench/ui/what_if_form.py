@@ -1,13 +1,17 @@
 """The widgets that ask a what-if."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import streamlit as st
+from msgspec.structs import replace
 
 from bench import wording
 from bench.formats.uploads import read_trace
 from bench.pacing import recorded_rate
+from bench.peaks import peak_of
 from bench.predict.question import Question, with_spike
+from bench.report.traffic import trace_chart, trace_sentence
 from bench.service import keeping
 from bench.ui import extras, fields, show
 from bench.ui.server import library
@@ -24,10 +28,15 @@ ARRIVALS = {
 MAX_RATE = 10_000.0
 
 
-def question_form(
-    space: Workspace, known: Workload, usual_rps: float
-) -> tuple[Question, float] | None:
-    """The question and the load on one server. None until a wanted trace has been given."""
+class Asked(NamedTuple):
+    change: Question
+    """All that the fleet is sized by."""
+    one_step: Callable[[], tuple[Question, float]]
+    """The single step, and its load."""
+
+
+def question_form(space: Workspace, known: Workload, usual_rps: float) -> Asked | None:
+    """None until a wanted trace has been given."""
     prompt, answer, arrive, load = st.columns(4)
     with arrive:
         kind = extras.choice(space, "if_arrivals", "Requests arrive", ARRIVALS)
@@ -44,22 +53,35 @@ def question_form(
             lengths.append(extras.count(space, name, label, least, MAX_TOKENS, placeholder=unset))
     tokens_in, tokens_out = lengths
     if capped:
-        return _trace(space, tokens_in, tokens_out, load)
+        return _trace(space, tokens_in, tokens_out, load, usual_rps)
     with load:
         rate = _rate(space, usual_rps)
+    change = Question(input_tokens=tokens_in, output_tokens=tokens_out)
     if kind == "spike":
-        height, length = st.columns(2)
-        with height:
-            factor = _number(space, "if_spike", "The spike multiplies the load by", 1, 10, 3)
-        with length:
-            seconds = _number(space, "if_spike_s", "It lasts for (s)", 1, 3600, 30)
-        question = with_spike(known.with_lengths(tokens_in, tokens_out), rate, factor, seconds)
-        return question, recorded_rate(question.trace, len(question.trace))
-    burstiness = 1.0 if kind == "random" else None
+        return _spike(space, change, known.with_lengths(tokens_in, tokens_out), rate)
     if kind == "bursts":
         about = "How uneven the gaps between requests are. Random arrivals are 1."
-        burstiness = _number(space, "if_burstiness", "Burstiness", 1, 10, 2, about)
-    return Question(input_tokens=tokens_in, output_tokens=tokens_out, burstiness=burstiness), rate
+        change = replace(
+            change, burstiness=_number(space, "if_burstiness", "Burstiness", 1, 10, 2, about)
+        )
+    elif kind == "random":
+        change = replace(change, burstiness=1.0)
+    return Asked(change, lambda: (change, rate))
+
+
+def _spike(space: Workspace, change: Question, workload: Workload, rate: float) -> Asked:
+    height, length = st.columns(2)
+    with height:
+        factor = _number(space, "if_spike", "The spike multiplies your peak by", 1, 10, 3)
+    with length:
+        about = "For the single step below. The fleet carries the spike for as long as it lasts."
+        seconds = _number(space, "if_spike_s", "It lasts for (s)", 1, 3600, 30, about)
+
+    def one_step() -> tuple[Question, float]:
+        question = with_spike(workload, rate, factor, seconds)
+        return question, recorded_rate(question.trace, len(question.trace))
+
+    return Asked(replace(change, spike=factor), one_step)
 
 
 def _number(
@@ -84,8 +106,8 @@ def _rate(space: Workspace, usual_rps: float) -> float:
 
 
 def _trace(
-    space: Workspace, most_in: int | None, most_out: int | None, load: Any
-) -> tuple[Question, float] | None:
+    space: Workspace, most_in: int | None, most_out: int | None, load: Any, usual_rps: float
+) -> Asked | None:
     def take(file: Any) -> None:
         digest = keeping.keep_upload(library(), read_trace(file.name, file.getvalue()))
         space.extras |= {"if_trace": digest, "if_trace_name": file.name}
@@ -97,10 +119,9 @@ def _trace(
     whole = keeping.kept_upload(library(), space.extras["if_trace"])
     trace, name = cap_lengths(whole, most_in, most_out).trace, space.extras.get("if_trace_name")
     question = Question(trace=trace, trace_name=name or "your trace")
-    own_rps = recorded_rate(trace, len(trace))
-    show.line(
-        f"{question.trace_name}: {len(trace):,} requests, recorded at {wording.number(own_rps)} "
-        "req/s on average."
-    )
+    peak = peak_of(trace)
+    show.note(f"{question.trace_name}: {trace_sentence(trace, peak)} The fleet is sized for it.")
+    show.chart(trace_chart(trace, peak), "trace")
     with load:
-        return question, _rate(space, own_rps)
+        rate = _rate(space, min(peak.average_rps, usual_rps))
+    return Asked(question, lambda: (question, rate))

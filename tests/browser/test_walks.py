@@ -31,7 +31,7 @@ ASKING = ("Compare", "Budget", "Shortlist")
 FIELDS = [
     Field("First model", ASKING[:2], ("Mistral 7B", "LLaMA 3 8B", "Qwen3 8B"), True),
     Field("GPU", ASKING, ("RTX 3090", "RTX 4090"), True),
-    Field("Percentile", ASKING, ("p99", "p95"), True),
+    Field("Percentile", (*ASKING, "Library"), ("p99", "p95"), True),
     Field("Limit (ms)", ASKING, ("300", "450", "2,000")),
     Field("Peak traffic (req/s), exact", (*ASKING[:2], "Every stored set-up"), ("50", "7", "0.15")),
     Field("Spare servers, exact", ("Budget",), ("0", "1", "3")),

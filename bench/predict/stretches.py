@@ -1,0 +1,68 @@
+"""The stretches of a trace that decide a fleet's size, and one server's share of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bench.peaks import PEAK_WINDOW_S, busiest
+from bench.predict.simulator import Requests, Server
+from bench.records import Floats
+
+WINDOWS_S = (PEAK_WINDOW_S, 300.0, 900.0, 3600.0)
+LEAST_REQUESTS = 50
+"""A minute with fewer says too little about lengths, so a longer window is taken."""
+BURST_S = 2.0
+ROUTING_STREAM = 3
+
+
+class Stretch(NamedTuple):
+    times: Floats
+    """From its start."""
+    requests: Requests
+    span_s: float
+
+    @property
+    def rps(self) -> float:
+        return len(self.times) / self.span_s
+
+
+def hardest(server: Server, times: Floats, requests: Requests, span_s: float) -> list[Stretch]:
+    """The window with the most work, and the one around the sharpest burst if that is elsewhere."""
+    work = _work_s(server, requests)
+    for window_s in (*(width for width in WINDOWS_S if width < span_s), span_s):
+        rows = busiest(times, work, window_s)
+        if rows.stop - rows.start >= LEAST_REQUESTS:
+            break
+    starts, burst = [float(times[rows.start])], busiest(times, work, BURST_S)
+    if not (rows.start <= burst.start and burst.stop <= rows.stop):
+        starts.append(float(times[burst.start]) - window_s / 2)
+    found = []
+    for start_s in starts:
+        inside = (times >= start_s) & (times < start_s + window_s)
+        own = Requests(requests.prompts[inside], requests.answers[inside], requests.shared)
+        found.append(Stretch(times[inside] - start_s, own, window_s))
+    return found
+
+
+def _work_s(server: Server, requests: Requests) -> Floats:
+    """Roughly the time that each request takes from a full batch."""
+    timing, (prompts, answers, shared) = server.timing, requests
+    token_s = timing.sequence_s + timing.step_s / server.batching.sequences
+    work: Floats = (prompts - shared) * timing.prompt_token_s + answers * (
+        token_s + prompts * timing.context_token_s
+    )
+    return work
+
+
+def share_of(stretch: Stretch, share: float, count: int, seed: int) -> tuple[Floats, Requests]:
+    """What one server gets when the stretch comes over and over, and is routed at random.
+
+    The clock keeps its pace, so a burst lasts as long as it did. Only a share of over 1, which is
+    more traffic than was recorded, speeds it up.
+    """
+    random = np.random.default_rng([seed, ROUTING_STREAM])
+    places = np.cumsum(random.geometric(min(1.0, share), count)) - 1
+    rounds, rows = np.divmod(places, len(stretch.times))
+    times = (rounds * stretch.span_s + stretch.times[rows]) / max(1.0, share)
+    prompts, answers, shared = stretch.requests
+    return times, Requests(prompts[rows], answers[rows], shared)

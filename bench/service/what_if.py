@@ -1,0 +1,57 @@
+"""A comparison before and after a change in its traffic, both on the evidence's footing."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bench.assumptions import RANGES, Assumptions
+from bench.decide.decision import Decision, decide
+from bench.peaks import Peak, peak_of
+from bench.predict import question as predicted
+from bench.predict.footing import on_footing, scaled
+from bench.predict.runs import TRACE_CAPACITY, beneath_a_spike
+from bench.question import Question
+from bench.run import Run
+from bench.service import predicting
+from bench.service.library import Library
+
+AT_THE_PEAK = "Capacity is one server's share of the trace's peak, with the trace's own bursts."
+
+
+class WhatIf(NamedTuple):
+    before: Decision
+    after: Decision
+
+
+def what_if(library: Library, question: Question, change: predicted.Question) -> WhatIf:
+    """A trace is the traffic itself, so both are sized for its peak."""
+    assert not (change.spike and change.trace)
+    bases = [predicting.basis_of(library, run) for run in question.runs]
+    unchanged = [predicting.curve(library, basis, predicted.Question()) for basis in bases]
+    steady = replace(change, spike=None)  # so that each new factor needs no new simulation
+    changed = [predicting.curve(library, basis, steady) for basis in bases]
+    if change.spike:
+        changed = [beneath_a_spike(curve, change.spike) for curve in changed]
+    elif change.trace:
+        peak = peak_of(change.trace)
+        changed = [_by_the_peak(curve, peak) for curve in changed]
+        question = question.assuming(with_peak(question.assumptions, peak))
+    return WhatIf(*(_decided(question, unchanged, curves) for curves in (unchanged, changed)))
+
+
+def with_peak(given: Assumptions, peak: Peak) -> Assumptions:
+    factor = float(f"{min(peak.factor, RANGES['peak_factor'].high):.3g}")
+    return replace(given, traffic_by="peak", peak_rps=float(f"{peak.rps:.4g}"), peak_factor=factor)
+
+
+def _by_the_peak(curve: Run, peak: Peak) -> Run:
+    others = tuple(text for text in curve.warnings if text != TRACE_CAPACITY)
+    return scaled(replace(curve, warnings=others), peak.factor, AT_THE_PEAK)
+
+
+def _decided(question: Question, unchanged: Sequence[Run], curves: Sequence[Run]) -> Decision:
+    each = zip(question.entrants, unchanged, curves, strict=True)
+    sla = question.assumptions.sla
+    entrants = tuple(replace(x, run=on_footing(x.run, old, new, sla)) for x, old, new in each)
+    return decide(replace(question, entrants=entrants, peers=(), estimates={}))

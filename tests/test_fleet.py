@@ -1,0 +1,109 @@
+"""How many servers keep the SLA through a spike or a trace."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from bench import catalogue
+from bench.examples import EXAMPLES, PLACEHOLDERS, unpriced
+from bench.peaks import peak_of
+from bench.predict.question import Question, with_spike
+from bench.predict.rough import find_rough
+from bench.predict.runs import predict_curve
+from bench.prices import Book
+from bench.service.library import Library
+from bench.service.pricing import question_of
+from bench.service.what_if import what_if
+from bench.setups import EngineSettings
+from bench.sla import parse_sla
+from bench.stats.capacity import capacity
+from bench.workload import TraceRow
+from benchmarks.trace_speed import fewest_servers, predicted_servers
+
+API, SLA = catalogue.workloads()["api"], parse_sla("ttft:p99<=1s,tpot:p95<=60ms")
+BASIS = find_rough("mistral-7b", "RTX 3090", EngineSettings(), API)
+
+
+def servers_for(example):
+    library, (a, b, assumed) = Library(), EXAMPLES[example]
+    asked = question_of(library, library.load_all([a, b]), unpriced(assumed), Book(), PLACEHOLDERS)
+
+    def servers(change):
+        """No capacity counts as more than any fleet."""
+        return np.array(
+            [x.bill.servers or np.inf for x in what_if(library, asked, change).after.sides]
+        )
+
+    return servers
+
+
+@pytest.mark.parametrize("example", ["Measured on a CPU", "H100 curves"])
+def test_a_higher_spike_or_longer_prompts_never_need_fewer_servers(example):
+    servers = servers_for(example)
+    spikes = [servers(Question(spike=factor)) for factor in (None, 1, 1.01, 1.5, 3, 10)]
+    assert (np.array(spikes[1:]) >= spikes[:-1]).all()
+    assert (spikes[3] >= np.floor(1.5 * (spikes[0] - 1))).all()
+    prompts = [servers(Question(input_tokens=tokens)) for tokens in (256, 280)]
+    assert (np.array(prompts[1:]) >= prompts[:-1]).all()
+
+
+@settings(max_examples=2)
+@given(st.floats(1, 5), st.floats(1, 2), st.floats(5, 100), st.floats(1, 3), st.floats(1, 8))
+def test_neither_a_longer_spike_nor_the_load_on_a_server_lowers_the_bill(
+    factor, higher, seconds, longer, rate
+):
+    spikes = (
+        with_spike(API, 4, factor, seconds),
+        with_spike(API, rate, factor * higher, seconds * longer),
+    )
+    mild, harsh = (capacity(predict_curve(BASIS, spike), SLA) for spike in spikes)
+    assert harsh.for_budget <= mild.for_budget * (1 + 1e-9)
+
+
+def trace_of(*parts):
+    """Each part is a rate and its seconds."""
+    random, times, start = np.random.default_rng(5), [], 0
+    for rate, seconds in parts:
+        times += sorted(start + random.uniform(0, seconds, round(rate * seconds)))
+        start += seconds
+    return tuple(TraceRow(float(at - times[0]), 256, 128) for at in times)
+
+
+def test_a_traces_peak_is_its_busiest_minute():
+    peak = peak_of(trace_of((1, 600), (30, 60), (1, 600)))
+    assert (peak.window_s, round(peak.rps), round(peak.at_s, -1)) == (60, 30, 600)
+    short = peak_of((TraceRow(0, 9, 9), TraceRow(1, 9, 9)))
+    assert (short.rps, short.window_s, short.factor) == (1, 2, 1)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [(2, 600), (40, 120), (2, 600)],
+        [(9, 120), (1, 200), (100, 2), (1, 200)],  # a burst, away from the busiest minute
+    ],
+)
+def test_the_fleet_for_a_trace_is_the_one_that_a_whole_replay_needs(parts):
+    trace = trace_of(*parts)
+    needed = fewest_servers(BASIS, trace, SLA)
+    assert needed > 2
+    assert needed - 1 <= predicted_servers(BASIS, trace, SLA) <= 1.3 * needed + 1
+
+
+def test_a_trace_sizes_the_fleet_by_its_own_peak_and_not_the_sliders(cli, tmp_path):
+    trace, library = trace_of((1, 300), (30, 60), (1, 300)), Library()
+    runs = library.load_all(EXAMPLES["H100 curves"][:2])
+    asked = question_of(library, runs, replace(EXAMPLES["H100 curves"].assumptions, peak_rps=5000))
+    found = what_if(library, asked, Question(trace=trace, trace_name="t"))
+    assert [round(one.scenario.assumptions.peak) for one in found] == [30, 30]
+    path = tmp_path / "t.csv"
+    path.write_text(
+        "timestamp (s),input tokens,output tokens\n"
+        + "".join(f"{x.at_s:.4f},256,128\n" for x in trace)
+    )
+    options = ("--gpu", "3090", "--trace", path, "--sla", SLA, "--json")
+    fleet = cli("predict", "mistral-7b", *options).json["fleet"]
+    assert (round(fleet["peak_rps"]), fleet["peak_window_s"]) == (30, 60)
+    assert fleet["servers"] > fewest_servers(BASIS, trace, SLA) > 3
