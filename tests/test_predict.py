@@ -245,7 +245,7 @@ def test_the_predicted_point_can_be_measured_with_the_same_arrivals(cli, db, rul
         "measure",
         "ruler",
         "--endpoint",
-        ruler(),
+        ruler("--tpot-ms", 20),  # quicker tokens bunch up on a busy machine, and cannot calibrate
         *lengths,
         "--rate",
         30,

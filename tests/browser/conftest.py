@@ -1,7 +1,5 @@
-from contextlib import suppress
 from urllib.parse import urlsplit
 
-import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -17,12 +15,7 @@ def browser(need):
     """Not for the whole run: Playwright keeps an event loop going, which other tests need."""
     path = need(find_chromium(), "Chromium")
     with sync_playwright() as playwright:
-        before = set(psutil.Process().children(recursive=True))
-        launched = playwright.chromium.launch(executable_path=path, args=QUIET)
-        for process in set(psutil.Process().children(recursive=True)) - before:
-            with suppress(psutil.NoSuchProcess):
-                process.nice(5)  # drawing must not delay the tests that time a server
-        yield launched
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
 
 
 @pytest.fixture

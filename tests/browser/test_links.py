@@ -71,6 +71,9 @@ def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visi
     passed_on.get_by_role("button", name="CSV").click()
     expect(passed_on.get_by_text(re.compile("Failed|revoked"))).to_be_visible()
     assert downloads == []
+    log = app.log.read_text()  # where Streamlit reports the refusal, and nothing else
+    assert (log.count("Traceback"), "This link has been revoked" in log) == (1, True)
+    app.log.write_text("")
     phone.reload()
     expect(phone.get_by_text("has been revoked")).to_be_visible()
     expect(visit(app.url + "/report?link=nonsense").get_by_text("no such link")).to_be_visible()

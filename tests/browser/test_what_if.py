@@ -55,7 +55,8 @@ def test_a_what_if_is_predicted_then_measured_and_its_error_shown(
 ):
     step = ("--workload", "short", "--rate", 20, "--requests", 30)
     a, b = (
-        sizeup(store, "measure", "ruler", "--endpoint", ruler(), *step)[1]["id"] for _ in range(2)
+        sizeup(store, "measure", "ruler", "--endpoint", ruler("--tpot-ms", 20), *step)[1]["id"]
+        for _ in range(2)
     )
     page = visit(f"{app.start().url}/?a={a}&b={b}")
     open_tab(page, "What if")
