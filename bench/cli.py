@@ -224,11 +224,14 @@ def import_(
         bool, option("Show what was understood; store nothing.", "--preview")
     ] = False,
     as_json: Json = False,
+    workload: Annotated[
+        str | None, option("The workload that they ran: a built-in or stored one, or a new name.")
+    ] = None,
 ) -> None:
     """Bring in results from vLLM, SGLang, GuideLLM, AIPerf, inference-perf, a table or a bundle."""
     from bench.commands.library import import_files
 
-    import_files(files, model, gpu, preview, as_json)
+    import_files(files, model, gpu, preview, as_json, workload)
 
 
 @subcommand()

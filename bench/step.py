@@ -113,8 +113,8 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.latency_ms.get(metric, {}).get("p50")
 
     def describe_load(self) -> str:
+        clients = f"{self.concurrency} client{'s' * (self.concurrency != 1)}"
         if self.rate is not None:
-            return f"{self.rate:.3g} req/s" if self.rate < 1000 else f"{self.rate:,.0f} req/s"
-        if self.concurrency is not None:
-            return f"{self.concurrency} client{'s' * (self.concurrency != 1)}"
-        return "reported load"
+            rate = f"{self.rate:.3g} req/s" if self.rate < 1000 else f"{self.rate:,.0f} req/s"
+            return f"{rate} from at most {clients}" if self.concurrency else rate
+        return "reported load" if self.concurrency is None else clients

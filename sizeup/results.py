@@ -111,10 +111,20 @@ class Run:
 
 
 class Runs(list[Run]):
-    def __init__(self, runs: Iterable[Run], skipped: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        runs: Iterable[Run],
+        skipped: Sequence[str] = (),
+        causes: dict[str, str] | None = None,
+        already_here: Sequence[str] = (),
+    ) -> None:
         super().__init__(runs)
         self.skipped = list(skipped)
-        """After an import, the files in a folder that are not results."""
+        """After an import, the files among others that could not be used."""
+        self.causes = causes or {}
+        """Why each of those was skipped."""
+        self.already_here = list(already_here)
+        """After an import, the ids of the runs that the store had."""
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each run."""

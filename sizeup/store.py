@@ -140,11 +140,18 @@ class Store:
         return Runs(Run(run, None if sla is None else parse_sla(sla)) for run in found)
 
     def import_(
-        self, *files: File, model: str | None = None, gpu: str | None = None, preview: bool = False
+        self,
+        *files: File,
+        model: str | None = None,
+        gpu: str | None = None,
+        workload: str | None = None,
+        preview: bool = False,
     ) -> Runs:
         """Other tools' result files, bundles, or folders of them. `preview` stores nothing."""
-        found = runs.import_files(self._library, list(map(Path, files)), model, gpu, preview)
-        return Runs(map(Run, found.runs), found.skipped)
+        found = runs.import_files(
+            self._library, list(map(Path, files)), model, gpu, preview, workload
+        )
+        return Runs(map(Run, found.runs), found.skipped, found.causes, found.already_here)
 
     def export(self, output: File, *chosen: str | Run, with_prompts: bool = False) -> list[str]:
         """Writes a bundle of these runs, or of all your own, and gives their ids."""

@@ -236,12 +236,14 @@ def test_importing_twice_adds_nothing_and_a_failure_stores_nothing(cli, tmp_path
     def own_runs():
         return [run for run in cli("runs", "--json").json if run["id"] not in library]
 
-    assert cli("import", folder).status == 2
-    (folder / "z.json").unlink()
+    assert cli("import", folder / "z.json").status == 2
+    assert cli("import", folder, folder / "absent.json").status == 2
     assert "40" in cli("import", folder, "--preview").out
     assert own_runs() == []
     first, again = (cli("import", folder, "--gpu", "L4", "--json") for _ in range(2))
-    assert first.json == again.json == own_runs()
+    (stored,) = own_runs()
+    assert first.json == [stored | {"already_here": False}]
+    assert again.json == [stored | {"already_here": True}]
     assert ("Added 1 run" in first.err, "Added 0 runs" in again.err, "Skipped" in first.err) == (
         True,
         True,

@@ -6,28 +6,39 @@ from pathlib import Path
 import typer
 
 from bench import wording
-from bench.commands.output import print_run_list, print_runs, say
+from bench.commands.output import print_json, print_run_list, print_runs, say
 from bench.errors import printable
 from bench.paths import write_file
+from bench.report.run_json import run_json
 from bench.service import runs
 from bench.service.library import Library
 
 
 def import_files(
-    paths: list[Path], model: str | None, gpu: str | None, preview: bool, as_json: bool
+    paths: list[Path],
+    model: str | None,
+    gpu: str | None,
+    preview: bool,
+    as_json: bool,
+    workload: str | None = None,
 ) -> None:
-    made, added, skipped = runs.import_files(Library(), paths, model, gpu, preview)
-    notes = [f"Skipped {name}, which is not a result." for name in skipped]
-    if any(run.setup.gpu is None for run in made):
-        notes.append("The GPU is not stated. --gpu records it, and lets the figures be checked.")
-    if not preview:
-        notes.append(
-            f"Added {wording.count(len(added), 'run')}; {len(made) - len(added)} already here."
-        )
-    if as_json or preview:
+    found = runs.import_files(Library(), paths, model, gpu, preview, workload)
+    made, here = found.runs, found.already_here
+    notes = [f"Skipped: {cause}" for cause in found.causes.values()]
+    if as_json:
+        print_json([run_json(run) | {"already_here": run.id in here} for run in made])
+    elif preview:
         print_runs(made, as_json)
     else:
         print_run_list(made)
+    if as_json or not preview:
+        notes += [f"Warning for {run.id}: {text}" for run in made for text in run.warnings]
+    if any(run.setup.gpu is None for run in made):
+        notes.append("The GPU is not stated. --gpu records it, and lets the figures be checked.")
+    if here:
+        notes.append(f"Already in the store: {', '.join(here)}.")
+    if not preview:
+        notes.append(f"Added {wording.count(len(found.added), 'run')}; {len(here)} already here.")
     for note in notes:
         say(note, sys.stderr)
 

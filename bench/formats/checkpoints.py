@@ -3,13 +3,14 @@
 import hashlib
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import huggingface_hub as hub
 
 from bench.errors import EngineError, InputError
-from bench.formats.model_config import Config, read_config
+from bench.formats.model_config import SIDE_FILE, Config, read_config, with_side_file
 from bench.formats.text import read_file
 from bench.paths import free_bytes
 from bench.shape import GIB
@@ -139,6 +140,8 @@ def _on_hub(name: str) -> Checkpoint:
             files[file] = hub.get_hf_file_metadata(url, timeout=HUB_TIMEOUT_S).size
         sizes[file] = files[file] or 0
     config = Path(hub.hf_hub_download(name, "config.json", revision=info.sha))
+    if SIDE_FILE in files:
+        hub.hf_hub_download(name, SIDE_FILE, revision=info.sha)
     missing = sum(size for file, size in sizes.items() if not (config.parent / file).exists())
     return Checkpoint(name, info.sha or "main", _config(config), sum(sizes.values()), missing)
 
@@ -147,6 +150,12 @@ def _config_on_hub(name: str) -> Checkpoint:
     # A download alone reports a refusal as if the network were down.
     hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=HUB_TIMEOUT_S)
     config = Path(hub.hf_hub_download(name, "config.json", etag_timeout=HUB_TIMEOUT_S))
+    if "quantization_config" not in _config(config):
+        from huggingface_hub.errors import EntryNotFoundError
+
+        with suppress(EntryNotFoundError):
+            revision = config.parent.name
+            hub.hf_hub_download(name, SIDE_FILE, revision=revision, etag_timeout=HUB_TIMEOUT_S)
     return Checkpoint(name, config.parent.name, _config(config), None)
 
 
@@ -200,11 +209,12 @@ def _in_folder(name: str, folder: Path, revision: str | None = None) -> Checkpoi
 
 def _config(path: Path) -> Config:
     try:
-        return read_config(path.name, read_file(path))
+        config = read_config(path.name, read_file(path))
     except InputError as error:
         raise InputError(
             f"{path.parent} has no readable config.json, so it is not a model folder."
         ) from error
+    return with_side_file(config, path.parent)
 
 
 def check_disk(checkpoints: Sequence[Checkpoint]) -> None:

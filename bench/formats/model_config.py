@@ -1,14 +1,16 @@
 """Reads a model's config.json: its shape, and how its weights are quantised."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from bench.errors import InputError
-from bench.formats.text import decode, json_items
+from bench.formats.text import decode, json_items, read_file
 from bench.setups import Precision
 from bench.shape import BITS, Shape
 
 Config = dict[str, Any]
 
+SIDE_FILE = "hf_quant_config.json"
 MAX_CONFIG_BYTES = 5_000_000
 UNDERSTOOD = (
     *("llama", "mistral", "ministral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text"),
@@ -40,6 +42,15 @@ def read_config(name: str, data: bytes) -> Config:
     if len(items) != 1 or not isinstance(items[0], dict):
         raise InputError(f"{name} is not a config.json, which holds one JSON object.")
     return items[0]
+
+
+def with_side_file(config: Config, folder: Path) -> Config:
+    """NVIDIA's ModelOpt says how weights are quantised in a file beside config.json."""
+    path = folder / SIDE_FILE
+    if config.get("quantization_config") or not path.is_file():
+        return config
+    scheme = read_config(str(path), read_file(path))
+    return config | {"quantization_config": {"quant_method": "modelopt", **scheme}}
 
 
 def shape_of(name: str, config: Config) -> Shape:
@@ -111,6 +122,12 @@ def quantisation_of(config: Config) -> Quantisation | None:
     """None for weights that are not quantised."""
     if not isinstance(scheme := config.get("quantization_config"), dict):
         return None
+    modelopt = _part(scheme, "quantization") or scheme
+    if "quant_algo" in modelopt and not scheme.get("config_groups"):
+        if not modelopt["quant_algo"]:  # only its KV cache is
+            return None
+        is_fp8 = str(modelopt["quant_algo"]).upper().startswith("FP8")
+        return Quantisation("fp8", BITS["fp8"]) if is_fp8 else Quantisation(None, None)
     groups = _part(scheme, "config_groups")
     weights = _part(_part(groups, next(iter(groups), "")), "weights")
     bits = _number(scheme.get("bits") or scheme.get("w_bit") or weights.get("num_bits"))

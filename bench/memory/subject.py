@@ -8,7 +8,14 @@ from msgspec import Struct
 
 from bench import catalogue
 from bench.errors import InputError, check_range
-from bench.formats.model_config import Config, kv_bits_of, quantisation_of, read_config, shape_of
+from bench.formats.model_config import (
+    Config,
+    kv_bits_of,
+    quantisation_of,
+    read_config,
+    shape_of,
+    with_side_file,
+)
 from bench.formats.text import read_file
 from bench.memory.fit import Fit, GpuMemory, fit_on_own_engine
 from bench.setups import EngineSettings, Precision
@@ -44,7 +51,10 @@ def find_subject(name: str, precision: Precision | None) -> Subject:
         return Subject(model.name, model.shape, precision, BITS[precision])
     path = Path(os.path.expanduser(name.strip()))
     if os.path.isfile(path) or name.lower().endswith(".json"):
-        return from_config(path.name, read_config(path.name, read_file(path)), precision)
+        config = read_config(path.name, read_file(path))
+        if path.name == "config.json":  # under another name, the folder is not the model's
+            config = with_side_file(config, path.parent)
+        return from_config(path.name, config, precision)
     from bench.formats import checkpoints  # slow to import
 
     return from_config(name.strip(), checkpoints.find_config(name), precision)

@@ -7,6 +7,7 @@ import numpy as np
 from bench import wording
 from bench.report.document import Chart, Guide, Owner, Series, Table
 from bench.run import Run
+from bench.setups import PRECISION, SETTINGS
 from bench.sla import METRIC_NAMES, Metric, Sla
 from bench.stats.percentiles import goodput_rps
 from bench.stats.steps import in_flight
@@ -63,12 +64,20 @@ def environment_table(run: Run) -> Table:
         "GPU memory held by others": None if others is None else wording.with_unit(others, "GiB"),
         "Endpoint": setup.endpoint,
         "GPU": setup.gpu or wording.UNKNOWN,
+        "Settings": _stated_settings(run),
         "Driver": setup.driver,
         "Workload": f"{run.workload.label}: {run.workload.lengths()}",
         "Seed": None if run.seed is None else str(run.seed),
         "Extends": run.extends,
     }
     return Table([], [[name, value] for name, value in facts.items() if value])
+
+
+def _stated_settings(run: Run) -> str:
+    """Where no command shows them."""
+    settings = run.setup.settings
+    stated = [x for x in SETTINGS if x is not PRECISION and x.value(settings) != x.default]
+    return "" if run.setup.command else ", ".join(str(x.trait(settings)) for x in stated)
 
 
 def telemetry_table(step: Step) -> Table:

@@ -1,9 +1,12 @@
 """Bringing runs in and out, labelling them and deleting them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from bench.errors import InputError
 from bench.formats.importing import complete, files_under, understand
@@ -15,7 +18,7 @@ from bench.store.integrity import unreadable_runs
 from bench.store.runs import MAX_LABEL
 from bench.store.transaction import writing
 from bench.store.uploads import find_upload
-from bench.workload import Prompt, Upload
+from bench.workload import Prompt, Upload, Workload
 
 __all__ = ["MAX_LABEL"]
 
@@ -25,7 +28,11 @@ class Imported(NamedTuple):
     added: list[Run]
     """Those that the store did not have yet."""
     skipped: list[str]
-    """Files in a folder that are not results."""
+    """Files among others that could not be used."""
+    causes: dict[str, str]
+    """For each of those, a sentence that names it."""
+    already_here: list[str]
+    """The ids of those that the store had, also in a preview."""
 
 
 class Bundled(NamedTuple):
@@ -45,11 +52,40 @@ def add(library: Library, arriving: Sequence[Run], uploads: Sequence[Upload] = (
 
 
 def import_files(
-    library: Library, paths: Sequence[Path], model: str | None, gpu: str | None, preview: bool
+    library: Library,
+    paths: Sequence[Path],
+    model: str | None,
+    gpu: str | None,
+    preview: bool,
+    workload: str | None = None,
 ) -> Imported:
     found = understand(files_under(paths))
-    made = complete(found, model, gpu)
-    return Imported(made, [] if preview else add(library, made, found.uploads), found.skipped)
+    made = as_stored(library, complete(found, model, gpu, workload, stored_workloads(library)))
+    here = library.runs()
+    already = [run.id for run in made if run.id in here]
+    added = [] if preview else add(library, made, found.uploads)
+    return Imported(made, added, found.skipped, found.causes, already)
+
+
+def stored_workloads(library: Library) -> list[Workload]:
+    return list(dict.fromkeys(run.workload for run in library.runs().values()))
+
+
+def as_stored(library: Library, arriving: Sequence[Run]) -> list[Run]:
+    """An id covers the set-up, of which an earlier release read less. Its run is still this one."""
+    here = library.runs()
+    earlier = defaultdict(list)
+    for run in here.values():
+        if run.source == "imported":
+            earlier[run.model, run.workload, run.setup].append(run.id)
+
+    def twin(run: Run) -> Run:
+        if run.id in here or run.source != "imported" or not run.setup.engine_version:
+            return run
+        ids = earlier[run.model, run.workload, replace(run.setup, engine_version=None)]
+        return next((x for x in library.load_all(ids) if x.steps == run.steps), run)
+
+    return [twin(run) for run in arriving]
 
 
 def bundle(library: Library, run_ids: Sequence[str] | None, with_prompts: bool) -> Bundled:

@@ -7,17 +7,19 @@ from typing import Any
 import streamlit as st
 
 from bench import catalogue, wording
-from bench.formats.importing import SUFFIXES, File, Understood, understand
+from bench.formats.importing import SUFFIXES, File, Names, Understood, Unread, to_runs, understand
 from bench.formats.results import sweeps
 from bench.formats.results.detect import TOOLS
 from bench.formats.results.plain_table import TEMPLATE
 from bench.formats.results.reading import Reading, latencies, text
 from bench.money import SYMBOLS, Money
-from bench.report.step_details import steps_table
+from bench.report.step_details import environment_table, steps_table
 from bench.run import Claims, Run
+from bench.service import runs
 from bench.sla import METRIC_NAMES, Sla
 from bench.step import Step
 from bench.ui import actions, extras, fields, nav, show
+from bench.ui.server import library
 from bench.ui.set_up import precision_names
 from bench.ui.state import Workspace
 
@@ -25,6 +27,9 @@ NO_MODEL = "a model that the files do not name"
 UNSAID = "Not given"
 ORIGINS = {"files": "Files", "folder": "A folder", "claim": "A published claim"}
 DROPS_KEPT = 4
+CAUSES_SHOWN = 20
+ALREADY_HERE = "This run is already in the store."
+SET_UP_SHOWN = ("Precision", "Variant", "Engine", "GPU", "Settings")
 
 
 def import_forms(space: Workspace) -> None:
@@ -83,10 +88,12 @@ def _clear(space: Workspace, prefixes: tuple[str, ...] = ("dropped", "named_")) 
 
 @st.cache_resource(max_entries=2, show_spinner="Reading the files")
 def _understand(_files: Sequence[File], digest: str) -> Understood:
-    strays = [x.name for x in _files if x.optional and not x.name.lower().endswith(SUFFIXES)]
-    found = understand(file for file in _files if file.name not in strays)
-    found.skipped += strays
-    return found
+    return understand(
+        Unread(file.name, f"{file.name} lacks a result's ending, such as .json or .csv.")
+        if file.optional and not file.name.lower().endswith(SUFFIXES)
+        else file
+        for file in _files
+    )
 
 
 def _name_box(
@@ -108,51 +115,75 @@ def _gpu_box(space: Workspace, stated: str | None, key: str) -> str | None:
 
 def _preview(found: Understood, space: Workspace) -> None:
     if found.skipped:
-        show.note(
-            f"Skipped, as they are not results or lack a known ending: {', '.join(found.skipped)}."
-        )
-    made: list[Run | None] = [_preview_sweep(sweep, space) for sweep in found.sweeps]
+        causes = [f"Skipped: {cause}" for cause in found.causes.values()]
+        more = [f"And {len(causes) - CAUSES_SHOWN:,} more."] if causes[CAUSES_SHOWN:] else []
+        show.note("\n".join(causes[:CAUSES_SHOWN] + more), "warning")
+    stored, here = runs.stored_workloads(library()), library().runs()
+    workloads = list(dict.fromkeys(x.label for x in (*catalogue.workloads().values(), *stored)))
+    # Every name is asked for first, since one run's may decide how another is told apart.
+    places, named = [], []
+    for sweep in found.sweeps:
+        with st.container(border=True):
+            heading = st.container()
+            named.append((sweep, _names(sweep, space, workloads)))
+            places.append((heading, st.container()))
+    made = runs.as_stored(library(), to_runs(named, stored))
+    for run, (heading, body) in zip(made, places, strict=True):
+        with heading:
+            _heading(run)
+        with body:
+            _details(run, run.id in here)
     for run in found.bundled:
-        show.line(f"From a bundle: {run.model}, {wording.source(run)}.")
-    ready = [run for run in (*made, *found.bundled) if run]
-    if st.button(
-        f"Import {wording.count(len(made) + len(found.bundled), 'run')}",
-        type="primary",
-        disabled=None in made or not ready,
-    ):
+        known = f" {ALREADY_HERE}" if run.id in here else ""
+        show.line(f"From a bundle: {run.model}, {wording.source(run)}.{known}")
+    ready = [run for run in (*made, *found.bundled) if run.model != NO_MODEL]
+    new = [run for run in ready if run.id not in here]
+    verb, counted = ("Open", ready) if ready and not new else ("Import", new or made)
+    label = f"{verb} {wording.count(len(counted), 'run')}"
+    if st.button(label, type="primary", disabled=not ready):
         actions.import_runs(ready, found.uploads)
         _clear(space)
         _open(ready, space)
 
 
-def _preview_sweep(sweep: Sequence[Reading], space: Workspace) -> Run | None:
+def _names(sweep: Sequence[Reading], space: Workspace, workloads: list[str]) -> Names:
+    first = sweep[0]
     # By content, so that a name typed for one file never stays behind for another.
-    content = sweeps.to_run(sweep, sweep[0].model or NO_MODEL, sweep[0].gpu).id + sweep[0].file
+    content = sweeps.to_run(sweep, first.model or NO_MODEL, first.gpu).id + first.file
     key = f"named_{hashlib.sha256(content.encode()).hexdigest()[:6]}"
-    with st.container(border=True):
-        heading = st.container()
-        left, right = st.columns(2)
-        with left:
-            model = _model_box(space, sweep[0].model, key)
-        with right:
-            gpu = _gpu_box(space, sweep[0].gpu, key)
-        run = sweeps.to_run(sweep, model or NO_MODEL, gpu)
-        with heading:
-            show.line(f"{wording.count(len(run.steps), 'step')} of {run.model}", "title")
-            kept = (
-                "every request"
-                if all(s.records for s in run.steps)
-                else "only the percentiles given"
-            )
-            show.line(f"{run.credit} {run.workload.lengths().capitalize()}; {kept}.")
-        if not model:
-            show.note("Say which model this is.", "warning")
-        elif not gpu:
-            show.note("The files do not say which GPU. Without it, the figures cannot be checked.")
-        if run.warnings:
-            show.note("\n".join(run.warnings), "warning")
-        show.table(steps_table(run, None))
-    return run if model else None
+    left, middle, right = st.columns(3)
+    with left:
+        model = _model_box(space, first.model, key)
+    with middle:
+        gpu = _gpu_box(space, first.gpu, key)
+    with right:
+        workload = _name_box(space, f"{key}_workload", "Workload", first.dataset, workloads)
+    return Names(model or NO_MODEL, gpu, workload)
+
+
+def _heading(run: Run) -> None:
+    show.line(f"{wording.count(len(run.steps), 'step')} of {run.model}", "title")
+    kept = "every request" if all(s.records for s in run.steps) else "only the percentiles given"
+    show.line(f"{run.credit} {run.workload.lengths().capitalize()}; {kept}.")
+    facts = [
+        f"{name}: {value}"
+        for name, value in environment_table(run).rows
+        if name in SET_UP_SHOWN and value != wording.UNKNOWN
+    ]
+    if facts:
+        show.line(" · ".join(facts))
+
+
+def _details(run: Run, is_here: bool) -> None:
+    if run.model == NO_MODEL:
+        show.note("Say which model this is, or it is left out.", "warning")
+    elif is_here:
+        show.note(ALREADY_HERE)
+    elif not run.setup.gpu:
+        show.note("The files do not say which GPU. Without it, the figures cannot be checked.")
+    if run.warnings:
+        show.note("\n".join(run.warnings), "warning")
+    show.table(steps_table(run, None))
 
 
 def _open(imported: Sequence[Run], space: Workspace) -> None:

@@ -23,6 +23,7 @@ from bench.step import Step
 
 TOOL = "AIPerf"
 _TO_MS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3, "sec": 1e3, "seconds": 1e3}
+_TELEMETRY = re.compile(r"^\W{0,3}Endpoint\W+GPU.Index.*", re.IGNORECASE | re.MULTILINE)
 _CSV_STATISTICS = ("avg", "max", "p1", "p5", "p10", "p25", "p50", "p75", "p90", "p95", "p99")
 _CSV_METRICS = (
     "time_to_first_token inter_token_latency request_latency input_sequence_length "
@@ -85,13 +86,15 @@ def read_summary(export: dict[str, Any]) -> list[Reading] | None:
         model=text(model),
         date=moment(export.get("start_time")),
         warnings=("The tool cancelled some requests on purpose; they count as failed.",)
-        * bool(cancelled),
+        * bool(cancelled)
+        + ("The benchmark was stopped early.",) * bool(export.get("was_cancelled")),
     )
     return [reading]
 
 
 def read_csv(name: str, content: str) -> list[Reading] | None:
-    """Two tables in one file; the second has its single value under "avg"."""
+    """Two tables in one file; the second has its single value under "avg". A third is of GPUs."""
+    content, *telemetry = _TELEMETRY.split(content, maxsplit=1)
     columns = {column: (column,) for column in ("metric", *_CSV_STATISTICS)}
     table = read_table(name, content, columns, required=["metric", "avg"])
     if table is None:
@@ -111,7 +114,9 @@ def read_csv(name: str, content: str) -> list[Reading] | None:
         metrics.setdefault(names[header_key(row["metric"])], {"unit": unit and unit[1].lower()})[
             key
         ] = value
-    return [Reading(tool=TOOL, step=_step(metrics))] if metrics else None
+    # It lists every card that the machine has, whether or not that served the model.
+    unused = ("Its GPU telemetry was not used.",) * any(rows.strip() for rows in telemetry)
+    return [Reading(tool=TOOL, step=_step(metrics), warnings=unused)] if metrics else None
 
 
 def read_requests(lines: Sequence[Any]) -> list[Reading] | None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from bench.errors import InputError
-from bench.formats.results import aiperf, guidellm, inference_perf, plain_table, vllm
+from bench.formats.results import aiperf, guidellm, inference_perf, plain_table, printed, vllm
 from bench.formats.results.reading import Reading
 from bench.formats.text import decode, json_items, looks_like_json
 
@@ -23,6 +23,9 @@ def read_results(name: str, data: bytes) -> list[Reading] | None:
     content = decode(name, data)
     if looks_like_json(content):
         readings = _from_json(name, list(json_items(name, content)))
+    elif printed.is_in(content):
+        blocks = _from_json(name, list(printed.results(name, content)))
+        readings = [replace(reading, printed=True) for reading in blocks or ()]
     else:
         readings = aiperf.read_csv(name, content) or plain_table.read(name, content)
     return readings and [replace(reading, file=name) for reading in readings]

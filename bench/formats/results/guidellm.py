@@ -63,12 +63,14 @@ def _reading(benchmark: dict[str, Any]) -> Reading:
         step = with_requests(step, _requests(benchmark.get("requests") or {}))
     cut_off = totals.get("incomplete") or 0
     many_cut = (ratio(cut_off, step.requests) or 0) > 0.05
+    ramped = bool(strategy.get("rampup_duration"))
     return Reading(
         tool="GuideLLM",
         step=step,
         model=text(dig(config, "backend", "model") or dig(benchmark, "worker", "backend_model")),
         date=moment(benchmark.get("start_time")),
-        warnings=("The time limit cut off many requests, so the slowest are missing.",) * many_cut,
+        warnings=("The time limit cut off many requests, so the slowest are missing.",) * many_cut
+        + ("The load ramped up at first, and its figures may include that.",) * ramped,
     )
 
 

@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import PurePath
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from bench.errors import InputError
 from bench.formats.text import check_rows
 from bench.records import Record, Records
-from bench.setups import Precision
+from bench.setups import EngineSettings, Precision
 from bench.sla import METRIC_NAMES, Metric
 from bench.stats.percentiles import summary
 from bench.stats.steps import open_loop_step
@@ -45,6 +46,23 @@ class Reading:
     offline_tokens_per_s: float | None = None
     warnings: tuple[str, ...] = ()
     sums_up_others: bool = False
+    cards: int | None = None
+    settings: EngineSettings = field(default_factory=EngineSettings)
+    traits: tuple[str, ...] = ()
+    """More of its set-up, in the file's words. With the label they are the run's variant."""
+    tuning: tuple[str, ...] = ()
+    """Likewise, but worth naming only where two readings differ in it."""
+    unused: tuple[tuple[str, str], ...] = ()
+    """Fields that its author added, and whose meaning is not known."""
+    arrivals: str | None = None
+    """Where they are not the tool's usual ones."""
+    total_tokens: float | None = None
+    """For a request, where the file does not tell prompt from answer."""
+    printed: bool = False
+
+    @property
+    def folder(self) -> PurePath:
+        return PurePath(self.file).parent
 
 
 def dig(document: Any, *path: str | int) -> Any:

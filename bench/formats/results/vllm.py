@@ -6,7 +6,6 @@ from typing import Any
 
 from bench.formats.results.reading import (
     Reading,
-    dig,
     distribution,
     latencies,
     moment,
@@ -17,6 +16,7 @@ from bench.formats.results.reading import (
     whole,
     with_requests,
 )
+from bench.formats.results.stated_setup import with_setup
 from bench.records import Record
 from bench.step import Step
 
@@ -24,17 +24,22 @@ CAPPED = (
     "The tool limited requests in flight and left the wait for a slot out of its latencies, so "
     "they are too low wherever that limit was reached."
 )
+TRACED = "Requests came at a trace's own times, so there is no steady rate."
 
 
 def read_serve(result: dict[str, Any]) -> list[Reading] | None:
-    if not {"completed", "duration", "total_output_tokens"} <= result.keys():
+    has_pace = result.keys() & {"total_output_tokens", "request_throughput"}
+    if not (has_pace and {"completed", "duration"} <= result.keys()):
         return None
-    is_sglang = "total_output_tokens_retokenized" in result
+    is_sglang = result.keys() & {"total_output_tokens_retokenized", "median_e2e_latency_ms"}
     completed = whole(result["completed"]) or 0
     sent, failed = whole(result.get("num_prompts")), whole(result.get("failed"))
     if sent is None and (failed is not None or result.get("errors")):
         sent = len(result["errors"]) if failed is None else completed + failed
-    rate, clients = number(result.get("request_rate")), whole(result.get("max_concurrency"))
+    ramp, clients = _ramp(result), whole(result.get("max_concurrency"))
+    traced = result.get("request_rate") == "trace"
+    rate = None if ramp or traced else number(result.get("request_rate"))
+    arrivals = ramp or (TRACED if traced else _bursts(result) if rate else None)
     step = Step(
         rate=rate or None,
         concurrency=clients or None,
@@ -44,7 +49,7 @@ def read_serve(result: dict[str, Any]) -> list[Reading] | None:
         or ratio(completed, result["duration"]),
         output_tokens_per_s=number(result.get("output_throughput")),
         input_tokens=ratio(result.get("total_input_tokens"), completed),
-        output_tokens=ratio(result["total_output_tokens"], completed),
+        output_tokens=ratio(result.get("total_output_tokens"), completed),
         # Their "ITL" is every gap between chunks, which is not our TPOT.
         latency_ms=latencies(
             ttft=_stated(result, "ttft"),
@@ -52,23 +57,26 @@ def read_serve(result: dict[str, Any]) -> list[Reading] | None:
             e2e=_stated(result, "e2el|e2e_latency"),
         ),
         duration_s=number(result["duration"]),
+        invalid_reason=ramp,
     )
     if result.get("ttfts") and any(result["ttfts"]):
         step = with_requests(step, _requests(result, rate))
     reading = Reading(
         tool="SGLang bench_serving" if is_sglang else "vllm bench serve",
         step=step,
-        model=text(result.get("model_id") or dig(result, "server_info", "model_path")),
-        gpu=_gpu(result),
+        model=text(result.get("model_id")),
         engine=next(
             (e for e in ("vllm", "sglang") if e in str(result.get("backend")).lower()), None
         ),
         dataset=text(result.get("dataset_name")),
         label=text(result.get("label") or result.get("tag")),
         date=moment(result.get("date")),
-        warnings=(CAPPED,) if rate and clients else (),
+        arrivals=arrivals,
+        warnings=tuple(
+            filter(None, (CAPPED if rate and clients else None, arrivals, _beams(result)))
+        ),
     )
-    return [reading]
+    return [with_setup(reading, result)]
 
 
 def _stated(result: dict[str, Any], metric: str) -> dict[str, float]:
@@ -78,10 +86,26 @@ def _stated(result: dict[str, Any], metric: str) -> dict[str, float]:
     return distribution({match[1]: value for match, value in matches if match})
 
 
-def _gpu(result: dict[str, Any]) -> str | None:
-    """Only where the author added it with --metadata."""
-    name, count = text(result.get("gpu_name") or result.get("gpu")), whole(result.get("gpu_count"))
-    return f"{count} × {name}" if name and count and count > 1 else name
+def _ramp(result: dict[str, Any]) -> str | None:
+    if not result.get("ramp_up_strategy"):
+        return None
+    start, end = (number(result.get(f"ramp_up_{side}_rps")) for side in ("start", "end"))
+    span = "" if start is None or end is None else f" from {start:g} to {end:g} req/s"
+    return f"The rate ramped{span}, so its figures blend many loads and show no capacity."
+
+
+def _bursts(result: dict[str, Any]) -> str | None:
+    """Burstiness is the shape of a gamma distribution of gaps, so below 1 is burstier."""
+    shape = float(result.get("burstiness") or 1)
+    if shape == 1:
+        return None
+    kind = "burstier" if shape < 1 else "more even"
+    return f"Arrivals were {kind} than Poisson (burstiness {shape:g}), which is not allowed for."
+
+
+def _beams(result: dict[str, Any]) -> str | None:
+    many = (whole(result.get("best_of")) or 1) > 1 or result.get("use_beam_search") is True
+    return "Each request made several answers (best_of or beam search)." if many else None
 
 
 def _requests(result: dict[str, Any], rate: float | None) -> Iterator[Record]:
@@ -120,9 +144,12 @@ def read_throughput(result: dict[str, Any]) -> list[Reading] | None:
     )
     size = ratio(result.get("total_num_tokens"), result["num_requests"])
     dataset = f"offline, {float(f'{size:.2g}'):,.0f} tokens a request" if size else "offline"
-    model = text(result.get("model_id"))
-    return [
-        Reading(
-            tool="vllm bench throughput", step=step, model=model, engine="vllm", dataset=dataset
-        )
-    ]
+    reading = Reading(
+        tool="vllm bench throughput",
+        step=step,
+        model=text(result.get("model_id")),
+        engine="vllm",
+        dataset=dataset,
+        total_tokens=size,
+    )
+    return [with_setup(reading, result)]
