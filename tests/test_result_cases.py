@@ -206,6 +206,7 @@ def test_a_printed_result_is_one_step():
     assert (step.requests, step.throughput_rps, step.output_tokens_per_s) == (200, 2, 200)
     assert (step.input_tokens, step.output_tokens) == (200, 100)
     assert step.latency_ms == {"ttft": {"p50": 50, "p99": 100}}
+    assert one(PRINTED.replace(" ", "\u00a0")).steps == run.steps
 
 
 def test_a_log_gives_each_block_its_own_model_and_load():
@@ -234,6 +235,8 @@ def test_logs_beside_saved_results_add_nothing():
         (PRINTED.replace("50.0", "1,250"), "f, line 8: '1,250' is not a number"),
         (PRINTED.replace("P99 TTFT (ms)", "P99 TTFT (s)"), r"f, line 9: P99 TTFT \(s\) is not in"),
         (PRINTED[:150], "f, line 1: the printed result has no line for “Request throughput”"),
+        (made.vllm_serve(duration="N/A"), "f, line 1: duration does not hold"),
+        (made.vllm_serve(tokens_in=10**7), "f: a request's tokens"),
         (made.vllm_serve(gpu_count="two"), "f, line 1: gpu_count is 'two'"),
     ],
 )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.errors import InputError
+from bench.errors import InputError, check_range
 from bench.formats import bundle
 from bench.formats.results import grouping, repeats, sweeps
 from bench.formats.results.detect import TOOLS, read_results
@@ -15,7 +15,7 @@ from bench.formats.results.reading import Reading, text
 from bench.formats.text import read_file
 from bench.matching import workload_differences
 from bench.run import Run
-from bench.workload import Upload, Workload
+from bench.workload import MAX_TOKENS, Upload, Workload
 
 SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".txt", ".log", ".out", bundle.SUFFIX)
 MAX_FILES = 10_000
@@ -111,6 +111,9 @@ def _read(file: File, found: Understood) -> list[Reading]:
         found.uploads += opened.uploads
         return []
     if results := read_results(file.name, file.data):
+        for reading in results:  # now, while the fault can be laid on one file
+            for tokens in (reading.step.input_tokens, reading.step.output_tokens):
+                check_range(f"{file.name}: a request's tokens", tokens, 0, MAX_TOKENS)
         return results
     advice = "" if file.optional else f" from {TOOLS}. A table needs the template's headers"
     raise InputError(f"{file.name} is not a result{advice}.")

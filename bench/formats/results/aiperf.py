@@ -23,7 +23,7 @@ from bench.step import Step
 
 TOOL = "AIPerf"
 _TO_MS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3, "sec": 1e3, "seconds": 1e3}
-_TELEMETRY = re.compile(r"^\W{0,3}Endpoint\W+GPU.Index.*", re.IGNORECASE | re.MULTILINE)
+_TELEMETRY = re.compile(r"^.*GPU.Index.*", re.IGNORECASE | re.MULTILINE)
 _CSV_STATISTICS = ("avg", "max", "p1", "p5", "p10", "p25", "p50", "p75", "p90", "p95", "p99")
 _CSV_METRICS = (
     "time_to_first_token inter_token_latency request_latency input_sequence_length "

@@ -51,7 +51,15 @@ def _from_json(name: str, items: list[tuple[str, Any]]) -> list[Reading] | None:
     except KeyError as error:
         raise InputError(f"{where}: the field {error} is missing.") from error
     except (TypeError, ValueError, AttributeError, OverflowError) as error:
+        field = _culprit(dict(items).get(where), error)
         raise InputError(
-            f"{where}: a field does not hold what its tool writes ({error})."
+            f"{where}: {field} does not hold what its tool writes ({error})."
         ) from error
     return readings or None
+
+
+def _culprit(item: Any, error: Exception) -> str:
+    """Python's error quotes the text that is no number, and not the field that held it."""
+    fields = item.items() if isinstance(item, dict) else ()
+    keys = [key for key, value in fields if isinstance(value, str) and repr(value) in str(error)]
+    return keys[0][:60] if len(keys) == 1 else "a field"

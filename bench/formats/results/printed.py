@@ -7,7 +7,7 @@ from typing import Any
 from bench.errors import InputError
 from bench.formats.table import header_key
 
-_TITLE = "serving benchmark result"
+_TITLE = re.compile(r"serving\s+benchmark\s+result", re.IGNORECASE)
 _FIELDS = {
     "successfulrequests": "completed",
     "failedrequests": "failed",
@@ -45,7 +45,7 @@ _COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 def is_in(content: str) -> bool:
     """A table may have the same title."""
-    return all(re.search(x, content, re.IGNORECASE) for x in (_TITLE, r"successful\srequests\s*:"))
+    return bool(_TITLE.search(content) and re.search(r"(?i)successful\s+requests\s*:", content))
 
 
 def results(name: str, content: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -54,7 +54,7 @@ def results(name: str, content: str) -> Iterator[tuple[str, dict[str, Any]]]:
     opened = None
     for number, raw in enumerate(content.split("\n"), 1):
         line = " ".join(_COLOURS.sub("", raw).split()).lstrip("#> ")
-        starts, arguments = _TITLE in line.lower(), "Namespace(" in line
+        starts, arguments = _TITLE.search(line), "Namespace(" in line
         if opened and (starts or arguments or re.fullmatch("={10,}", line)):
             yield opened, _checked(opened, result)
             result, opened = {}, None
