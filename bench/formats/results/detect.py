@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from bench.errors import InputError
-from bench.formats.results import aiperf, guidellm, inference_perf, plain_table, vllm
+from bench.formats.results import aiperf, guidellm, inference_perf, plain_table, printed, vllm
 from bench.formats.results.reading import Reading
 from bench.formats.text import decode, json_items, looks_like_json
 
@@ -23,6 +23,9 @@ def read_results(name: str, data: bytes) -> list[Reading] | None:
     content = decode(name, data)
     if looks_like_json(content):
         readings = _from_json(name, list(json_items(name, content)))
+    elif printed.is_in(content):
+        blocks = _from_json(name, list(printed.results(name, content)))
+        readings = [replace(reading, printed=True) for reading in blocks or ()]
     else:
         readings = aiperf.read_csv(name, content) or plain_table.read(name, content)
     return readings and [replace(reading, file=name) for reading in readings]
@@ -48,7 +51,15 @@ def _from_json(name: str, items: list[tuple[str, Any]]) -> list[Reading] | None:
     except KeyError as error:
         raise InputError(f"{where}: the field {error} is missing.") from error
     except (TypeError, ValueError, AttributeError, OverflowError) as error:
+        field = _culprit(dict(items).get(where), error)
         raise InputError(
-            f"{where}: a field does not hold what its tool writes ({error})."
+            f"{where}: {field} does not hold what its tool writes ({error})."
         ) from error
     return readings or None
+
+
+def _culprit(item: Any, error: Exception) -> str:
+    """Python's error quotes the text that is no number, and not the field that held it."""
+    fields = item.items() if isinstance(item, dict) else ()
+    keys = [key for key, value in fields if isinstance(value, str) and repr(value) in str(error)]
+    return keys[0][:60] if len(keys) == 1 else "a field"
