@@ -239,3 +239,11 @@ def test_an_api_takes_a_score_and_no_server_price(cli):
     assert [x["server_price"] for x in said] == [100, None, 150]
     assert said[1]["quality"] == 90
     assert "an API has none" in cli("compare", PAIR[0], API, "--price", 1, "--price", 2).err
+
+
+def test_four_cards_are_never_taken_to_cost_what_one_does(cli, db):
+    four, one = reported("big", 40, "4 × L40S", p99=100), reported("small", 15, "L40S", p99=100)
+    runs.merge_runs(db, [four, one])
+    found = cli("compare", four.id, one.id, "--json").json
+    assert (found["winner"], "Give your own price" in found["verdict"]) == (None, True)
+    assert "taken to cost the same" not in " ".join(found["warnings"])

@@ -9,6 +9,7 @@ from bench.assumptions import PER, Assumptions
 from bench.decide import cost
 from bench.decide.assessment import Assessment
 from bench.decide.candidate import Candidate
+from bench.decide.duel import differ_in_cards
 from bench.matching import not_like_for_like
 from bench.run import Run
 from bench.stats.capacity import throughput_cap
@@ -74,6 +75,7 @@ def _comparability(field: Sequence[Assessment], given: Assumptions) -> Iterator[
     unpriced = any(one.price is None for one in servers)
     alike = len({one.candidate.hardware for one in servers} - {None}) < 2
     no_money = not given.peak and all(one.price is None for one in servers)
+    no_money = no_money and not differ_in_cards(servers)
     if given.priority == "cost" and len(servers) > 1 and unpriced and (alike or no_money):
         each = "both, the two" if len(servers) == 2 else "each, the"
         yield f"Without a price for {each} servers are taken to cost the same."

@@ -1,7 +1,7 @@
 """Whether one candidate is clear of one rival, on what ground, and by which figures."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
@@ -168,7 +168,14 @@ def needing_a_price(own: Assessment, rival: Assessment, given: Assumptions) -> l
     if any(one.candidate.is_api for one in pair):
         return lacking
     unlike = len({one.candidate.hardware for one in pair} - {None}) == 2
-    return lacking if len(lacking) == 1 or (unlike and given.peak) else []
+    money_is_asked = given.peak or differ_in_cards(pair)
+    return lacking if len(lacking) == 1 or (unlike and money_is_asked) else []
+
+
+def differ_in_cards(field: Sequence[Assessment]) -> bool:
+    """Four cards cannot be taken to cost what one does."""
+    named = (one.candidate.hardware for one in field)
+    return len({hardware.rpartition(" × ")[0] for hardware in named if hardware}) > 1
 
 
 def _bill(assessed: Assessment, given: Assumptions, widening: float) -> Estimate:
