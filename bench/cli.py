@@ -131,6 +131,12 @@ def measure(
     length_spread: Annotated[float | None, option("Vary lengths by this fraction.")] = None,
     shared_prefix: Annotated[int | None, option("Tokens that all prompts start with.")] = None,
     natural_stop: Annotated[bool, option("Let answers end early.", "--natural-stop")] = False,
+    as_written: Annotated[
+        bool, option("Send the file's requests exactly: roles, tools, sampling.", "--as-written")
+    ] = False,
+    extra_body: Annotated[
+        str | None, option("Add these fields to every request.", metavar="JSON")
+    ] = None,
     arrival: Annotated[Arrival | None, option("How requests arrive.")] = None,
     burstiness: Annotated[float | None, option("For bursty arrivals; Poisson is 1.")] = None,
     rate: Annotated[float | None, option("One open-loop step at this many req/s.")] = None,

@@ -17,7 +17,9 @@ _WORKLOAD_FIELDS = {
     "length_spread": "length spread",
     "shared_prefix_tokens": "shared prefix",
     "turns": "turns",
+    "keeps_history": "cached history",
     "task": "instruction",
+    "extra_body": "extra body",
     "force_length": "forced output length",
     "arrival": "arrivals",
     "burstiness": "burstiness",
@@ -92,6 +94,8 @@ def workload_differences(first: Workload, second: Workload) -> list[str]:
         return [] if alike else _named("workload", *described)
     if first.name != second.name and any(one != two for one, two in pairs):
         return _named("workload", *described)
+    if first.as_written != second.as_written:  # from which other lengths and digests follow
+        return _named("sent as written", first.as_written, second.as_written)
     return [
         difference
         for field, what in _WORKLOAD_FIELDS.items()
@@ -177,6 +181,7 @@ def _alike_predictions(a: Run, b: Run) -> bool:
         and similar_lengths(one.input_tokens, two.input_tokens)
         and similar_lengths(one.output_tokens, two.output_tokens)
         and (one.name, one.arrival, one.upload) == (two.name, two.arrival, two.upload)
+        and one.extra_body == two.extra_body
     )
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from bench.errors import printable
 from bench.run import Run
 from bench.sla import Sla
 from bench.stats.capacity import Capacity
@@ -111,3 +112,16 @@ def glossary(sla: Sla) -> str:
     ranks = (limit.percentile for limit in sla.limits[:1])
     said += [f"p{rank:g} is what {rank:g}% of requests stay within." for rank in ranks]
     return " ".join(dict.fromkeys(said))
+
+
+def some_names(names: Sequence[str], most: int = 30) -> str:
+    """Of columns or fields, which are the user's text and may be any number and length."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(printable(name)[:80] for name in names[:most]) + more
+
+
+def not_as_written(unsent: Sequence[str]) -> str:
+    return (
+        f"Not sent: {some_names(unsent)}. Random words are added, too. To measure these requests "
+        "as you will serve them, send them as written (--as-written)."
+    )

@@ -1,14 +1,16 @@
 """A workload: prompts or token lengths, and how requests arrive."""
 
 import hashlib
+import json
 import math
 from statistics import fmean
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
+from bench import body
 from bench.errors import InputError, check_range
 
 Arrival = Literal["poisson", "constant", "bursty", "trace", "closed"]
@@ -16,6 +18,8 @@ MIN_INPUT_TOKENS = 8  # room for the unique opening
 MAX_TOKENS = 1_000_000
 MAX_CLIENTS = 10_000
 TEMPLATE_TOKENS = 64  # allowance for what a chat template adds
+USUAL_ANSWER_TOKENS = 128
+OPEN_ANSWER_TOKENS = 2048  # room in the context for an answer that has no limit
 
 
 class Message(Struct, frozen=True):
@@ -31,6 +35,11 @@ class Prompt(Struct, frozen=True):
     def bytes(self) -> int:
         return sum(len(message.content.encode()) for message in self.messages)
 
+    @property
+    def rough_tokens(self) -> int:
+        """Without a tokeniser: English runs to 4 bytes a token, and code or Chinese to about 3."""
+        return self.bytes // 4 + MIN_INPUT_TOKENS
+
 
 class TraceRow(Struct, frozen=True, array_like=True):
     at_s: float
@@ -38,11 +47,25 @@ class TraceRow(Struct, frozen=True, array_like=True):
     output_tokens: int
 
 
+class Original(Struct, frozen=True, omit_defaults=True):
+    """What a file says beyond its plain prompts or trace."""
+
+    requests: tuple[str, ...] = ()
+    """Each prompt's body as written, in JSON, without the model's name and streaming."""
+    unsent: tuple[str, ...] = ()
+    """What the plain prompts lack."""
+    notes: tuple[str, ...] = ()
+    obstacle: str = ""
+    """Why the requests cannot be sent as written."""
+
+
 class Upload(Struct, frozen=True):
-    """A user's own prompts or trace. Kept apart from runs, which may be passed on."""
+    """A user's own prompts, trace, or both, row for row. Kept apart from runs, which travel."""
 
     prompts: tuple[Prompt, ...] = ()
     trace: tuple[TraceRow, ...] = ()
+    original: Original | UnsetType = UNSET
+    """Unset is left out of the encoding, as any new field must be, or stored digests change."""
 
     def digest(self) -> str:
         return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:16]
@@ -61,6 +84,8 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Lengths are uniform within this fraction of their mean."""
     shared_prefix_tokens: int = 0
     turns: int = 1
+    keeps_history: bool = False
+    """Every conversation has all its turns, and each turn's prompt starts with the one before."""
     task: str = ""
     """The instruction that ends each generated prompt."""
     force_length: bool = True
@@ -76,6 +101,15 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The lengths that `with_upload` applied to the user's file."""
     given_output_tokens: int | None = None
     longest_request_tokens: int | None = None
+    timed_prompts: bool = False
+    """The file holds both prompts and their times."""
+    as_written: bool = False
+    unsent: tuple[str, ...] = ()
+    """What the file's requests lose by not being sent as written."""
+    file_notes: tuple[str, ...] = ()
+    """Sentences on how the file was read."""
+    extra_body: str = ""
+    """Fields that are added to every request, as `body.checked_extra` spells them."""
     second_hand: bool = False
     """Another tool's or author's: lengths are approximate, and the other fields are not known."""
 
@@ -99,6 +133,22 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def label(self) -> str:
         return self.title or self.name
 
+    @property
+    def has_own_prompts(self) -> bool:
+        return bool(self.upload) and (self.timed_prompts or self.arrival != "trace")
+
+    @property
+    def is_private(self) -> bool:
+        """A server's error can quote the request, and a run's warnings travel in links."""
+        return bool(self.upload) or body.may_hold_secrets(self.extra_body)
+
+    def cached_tokens(self) -> float:
+        """Of a mean prompt, how many tokens a prefix cache with enough room already holds."""
+        own = (self.input_tokens or 0) - self.shared_prefix_tokens
+        # Turn k has 2k - 1 equal messages, of which the turn before sent 2k - 3.
+        repeated = ((self.turns - 1) / self.turns) ** 2 if self.keeps_history else 0
+        return self.shared_prefix_tokens + own * repeated
+
     def lengths(self) -> str:
         known = [(self.input_tokens, "in"), (self.output_tokens, "out")]
         text = ", ".join(f"{count:,} {side}" for count, side in known if count)
@@ -121,7 +171,9 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def longest_request(self) -> int:
         """Prompt plus answer of the longest request, before the chat template."""
-        typical = (self.input_tokens or 0) + (self.output_tokens or 0)
+        typical: float = (self.input_tokens or 0) + (self.output_tokens or 0)
+        if self.keeps_history:  # a last turn is longer than the mean
+            typical += ((self.input_tokens or 0) - self.shared_prefix_tokens) * (1 - 1 / self.turns)
         return self.longest_request_tokens or math.ceil(typical * (1 + self.length_spread))
 
     def context_needed(self) -> int:
@@ -132,14 +184,12 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def from_upload(name: str, upload: Upload, base: Workload) -> Workload:
     """The workload that sends `upload`. `base` gives whatever the file does not."""
-    if upload.trace:
-        inputs = [row.input_tokens for row in upload.trace]
-        outputs = [row.output_tokens for row in upload.trace]
+    if not upload.prompts:
+        inputs = tuple(row.input_tokens for row in upload.trace)
+        outputs = tuple(row.output_tokens for row in upload.trace)
         longest = max(map(sum, zip(inputs, outputs, strict=True)))
     else:
-        # Without a tokeniser: English runs to 4 bytes a token, and code or Chinese to about 3.
-        inputs = [prompt.bytes // 4 + MIN_INPUT_TOKENS for prompt in upload.prompts]
-        outputs = [prompt.output_tokens or base.output_tokens or 128 for prompt in upload.prompts]
+        inputs, outputs = zip(*_prompt_lengths(upload, base), strict=True)
         longest = max(i * 4 // 3 + o for i, o in zip(inputs, outputs, strict=True))
     return replace(
         base,
@@ -147,29 +197,64 @@ def from_upload(name: str, upload: Upload, base: Workload) -> Workload:
         title=name,
         about="",
         input_tokens=max(MIN_INPUT_TOKENS, round(fmean(inputs))),
-        output_tokens=round(fmean(outputs)),
+        output_tokens=None if base.as_written else round(fmean(outputs)),
         length_spread=0.0,
         shared_prefix_tokens=0,
         turns=1,
         arrival="trace" if upload.trace else base.arrival,
         upload=upload.digest(),
         longest_request_tokens=longest,
+        timed_prompts=bool(upload.prompts and upload.trace),
     )
+
+
+def _prompt_lengths(upload: Upload, base: Workload) -> list[tuple[int, int]]:
+    """Rough tokens in, and tokens out. For a request as written, the most that may come out."""
+    if not (base.as_written and upload.original):
+        usual = base.output_tokens or USUAL_ANSWER_TOKENS
+        return [(prompt.rough_tokens, prompt.output_tokens or usual) for prompt in upload.prompts]
+    lengths = []
+    for prompt, text in zip(upload.prompts, upload.original.requests, strict=True):
+        request = json.loads(text)
+        calls = [turn.get("tool_calls") for turn in request.get("messages", ())]
+        tools = filter(None, (request.get("tools"), request.get("functions"), *calls))
+        tokens = prompt.rough_tokens + sum(len(json.dumps(part)) for part in tools) // 3
+        lengths.append((tokens, body.limit_of(request) or OPEN_ANSWER_TOKENS))
+    return lengths
 
 
 def with_upload(
     name: str, upload: Upload, base: Workload, input_tokens: int | None, output_tokens: int | None
 ) -> tuple[Workload, Upload]:
-    """The lengths cap a trace's requests. For prompts, `output_tokens` replaces the file's."""
+    """The lengths cap a trace's requests. For prompts, `output_tokens` replaces the file's.
+
+    The upload that comes back holds only what is sent, so its digest stands for just that.
+    """
     check_range("Input tokens", input_tokens, 1, MAX_TOKENS)
     check_range("Output tokens", output_tokens, 1, MAX_TOKENS)
-    if upload.trace:
+    original, upload = upload.original or Original(), replace(upload, original=UNSET)
+    unsent = () if base.as_written else original.unsent
+    base = replace(base, unsent=unsent, file_notes=original.notes)
+    if base.as_written:
+        upload = replace(upload, original=_as_written(name, original, output_tokens))
+        base = replace(base, force_length=False)
+    elif not upload.prompts:
         upload = cap_lengths(upload, input_tokens, output_tokens)
     elif output_tokens:
         prompts = tuple(replace(prompt, output_tokens=None) for prompt in upload.prompts)
         upload, base = replace(upload, prompts=prompts), replace(base, output_tokens=output_tokens)
     base = replace(base, given_input_tokens=input_tokens, given_output_tokens=output_tokens)
     return from_upload(name, upload, base), upload
+
+
+def _as_written(name: str, original: Original, output_tokens: int | None) -> Original:
+    if original.obstacle:
+        raise InputError(f"{original.obstacle}. So the file cannot be sent as written.")
+    if not original.requests:
+        raise InputError(f"{name} holds no requests to send as written, only times and lengths.")
+    if output_tokens:
+        return Original(tuple(body.with_limit(text, output_tokens) for text in original.requests))
+    return Original(original.requests)
 
 
 def cap_lengths(upload: Upload, input_tokens: int | None, output_tokens: int | None) -> Upload:

@@ -1,6 +1,7 @@
 """Keyword arguments as the options that the commands take."""
 
 import difflib
+import json
 import os
 from collections.abc import Collection, Mapping
 from typing import Any, get_args
@@ -26,9 +27,9 @@ _LOAD: Kinds = {
 MEASURE: Kinds = {
     **ENGINE,
     **_LOAD,
-    **dict.fromkeys(("endpoint", "api_key_env", "extend"), str),
+    **dict.fromkeys(("endpoint", "api_key_env", "extend", "extra_body"), str),
     **dict.fromkeys(("length_spread", "ramp", "budget", "timeout"), float),
-    **dict.fromkeys(("natural_stop", "quick", "trust_remote_code"), bool),
+    **dict.fromkeys(("natural_stop", "as_written", "quick", "trust_remote_code"), bool),
     "shared_prefix": int,
     "arrival": Arrival,
 }
@@ -73,8 +74,10 @@ def _as(name: str, value: Any, kind: Any) -> Any:
     if kind is str and isinstance(value, os.PathLike | int):  # a file, or a card such as 3090
         value = str(value)
     try:
+        if name == "extra_body" and isinstance(value, dict):
+            return json.dumps(value)
         return msgspec.convert(getattr(value, "item", lambda: value)(), kind)  # or NumPy's numbers
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, TypeError) as error:
         raise InputError(f"{value!r} is not a value for {name}: {error}.") from error
 
 

@@ -93,7 +93,7 @@ class Store:
 
         Args:
             progress: Called about twice a second.
-            options: Those of `sizeup measure`.
+            options: Those of `sizeup measure`. `extra_body` may be a dict.
 
         Example:
             store.measure("mistral-7b", "gemma-2-9b", quick=True, progress=print)

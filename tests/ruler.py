@@ -62,7 +62,7 @@ class Answer:
         self.ruler, self.transport, self.body, self.fault = ruler, transport, body, fault
         self.arrived, self.sent = time.perf_counter(), 0
         self.chat = "messages" in body
-        self.length = body.get("max_tokens") or body["max_completion_tokens"]
+        self.length = body.get("max_tokens") or body.get("max_completion_tokens", 10**9)
         if not body.get("ignore_eos"):
             self.length = min(self.length, ruler.options.natural_length)
         self.token = token(self.chat)
@@ -84,7 +84,9 @@ class Answer:
             self.transport.write(self.token)
             return self.wake_at(self.due + self.ruler.options.tpot_ms / 1000)
         else:
-            texts = [m["content"] for m in self.body.get("messages", [])] or [self.body["prompt"]]
+            texts = [m["content"] or "" for m in self.body.get("messages", [])] or [
+                self.body["prompt"]
+            ]
             words = sum(len(text.split() if isinstance(text, str) else text) for text in texts)
             usage = {"prompt_tokens": words, "completion_tokens": self.sent}
             tail = event({"choices": [], "usage": usage}) if "stream_options" in self.body else b""

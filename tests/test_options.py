@@ -98,7 +98,8 @@ def effect(db, order):
         )
         load += (times if plan or workload.arrival != "closed" else None,)
     prefix = 0 if workload.upload else workload.shared_prefix_tokens
-    rest = (prefix, workload.force_length, order.seed, order.sla, order.timeout_s)
+    manner = (workload.force_length, workload.as_written, workload.extra_body)
+    rest = (prefix, *manner, order.seed, order.sla, order.timeout_s)
     return servers, texts, load, rest
 
 
@@ -112,6 +113,8 @@ MEASURE = samples(f"""
     --length-spread 0.3
     --shared-prefix 16
     --natural-stop
+    --as-written
+    --extra-body '{{"temperature": 0}}'
     --arrival constant
     --burstiness 4
     --rate 7

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from bench.commands.output import print_runs, say
 from bench.order import Order
+from bench.report.uploads import preview
 from bench.service import jobs
 from bench.service.jobs import Outcome, Watcher
 from bench.service.library import Library
@@ -18,6 +19,8 @@ from bench.workload import Upload
 
 def measure(models: list[str], given: Given, as_json: bool) -> None:
     order, upload = order_from(Library(), models, given)
+    for sentence in preview(order.workload, upload) if models else ():
+        say(sentence, sys.stderr)
     _show(run_order(order, upload), as_json, order.sla if "sla" in given else None)
 
 

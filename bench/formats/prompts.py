@@ -1,112 +1,220 @@
-"""A user's own prompts: JSON lines, a JSON list, ShareGPT conversations or CSV."""
+"""A user's own requests: JSON, OpenAI batch files, gateway logs, ShareGPT or a table."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
+from bench import body
 from bench.errors import InputError
 from bench.formats import cells
+from bench.formats.conversations import Turn, lost_when_plain, plain_prompt, read_turn, text_of
 from bench.formats.table import header_key, read_table
-from bench.workload import MAX_TOKENS, Message, Prompt
+from bench.workload import MAX_TOKENS, Prompt
 
 COLUMNS = {
     "prompt": ("prompt", "prompts", "text", "question", "instruction", "input", "query"),
-    "system": ("system", "systemprompt"),
+    "system": ("system", "systemprompt", "systemmessage", "instructions"),
     "length": ("outputtokens", "maxtokens", "maxcompletiontokens", "outputlength"),
 }
-_ROLES: dict[str, Literal["system", "user", "assistant"]] = {
-    "system": "system",
-    "developer": "system",
-    "user": "user",
-    "human": "user",
-    "tool": "user",
-    **dict.fromkeys(("assistant", "gpt", "chatgpt", "bing", "bard", "model", "bot"), "assistant"),
-}
+_BACKGROUND = ("context", "contexts", "passage", "passages", "document", "documents", "article")
+_QUESTION = ("question", "query", "choices", "options")
+_TEXTS_IN_ORDER = ("instruction", "prompt", "prompts", *_BACKGROUND, "text", "input", *_QUESTION)
+_CONVERSATIONS = ("messages", "conversations", "conversation", "turns", *COLUMNS["prompt"])
+_WRAPPERS = ("body", "request", "requestbody", "proxyserverrequest")
+"""Fields that hold a whole request: in a batch file, and in gateways' logs."""
+_PARAMETER_GROUPS = ("model_parameters", "extra_body")
+_PARAMETERS = """temperature top_p top_k min_p seed stop stop_token_ids n best_of echo logprobs
+top_logprobs logit_bias frequency_penalty presence_penalty repetition_penalty length_penalty
+use_beam_search min_tokens ignore_eos bad_words response_format structured_outputs guided_json
+guided_regex guided_choice guided_grammar tools tool_choice parallel_tool_calls functions
+function_call reasoning_effort include_reasoning thinking_token_budget verbosity prediction
+chat_template chat_template_kwargs add_generation_prompt continue_final_message add_special_tokens
+skip_special_tokens include_stop_str_in_output truncate_prompt_tokens mm_processor_kwargs priority
+cache_salt prompt_cache_key service_tier user""".split()  # noqa: SIM905
+"""Beside the text, these belong to the request. Any other field is the file's own, like an id."""
+
+Fields = dict[str, Any]
+"""By `header_key`, without the empty ones."""
+
+
+@dataclass
+class Row:
+    """One request of a file, and what became of its fields."""
+
+    prompt: Prompt | None = None
+    """None if the user says nothing in it."""
+    written: str = ""
+    logged_tokens: int | None = None
+    """The length of the answer that it got."""
+    unsent: list[str] = field(default_factory=list)
+    """What it loses unless it is sent as written."""
+    unused: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    obstacle: str = ""
+    """Why it cannot be sent as written."""
+
+
+def rows_from_csv(name: str, text: str) -> list[Row] | None:
+    known = (*_TEXTS_IN_ORDER, *COLUMNS["system"], *COLUMNS["length"])
+    columns = {key: (key,) for key in known} | {"any prompt": COLUMNS["prompt"]}
+    table = read_table(name, text, columns, required=["any prompt"])
+    if table is None:
+        return None
+    rows = [
+        read_row(f"{name}, line {line}", {key: row[key] for key in known if key in row})
+        for line, row in table.rows
+    ]
+    rows[0].unused += table.ignored
+    return rows
 
 
 def prompts_from_csv(name: str, text: str) -> tuple[Prompt, ...] | None:
-    table = read_table(name, text, COLUMNS, required=["prompt"])
-    if table is None:
-        return None
-    return tuple(_prompt(f"{name}, line {line}", row) for line, row in table.rows)
+    rows = rows_from_csv(name, text)
+    return None if rows is None else prompts_of(name, rows)
 
 
 def prompts_from_json(name: str, items: Sequence[tuple[str, Any]]) -> tuple[Prompt, ...]:
-    prompts = [prompt for where, item in items if (prompt := _from_item(where, item))]
-    if not prompts:
-        raise InputError(f"{name} holds no conversation with a message from the user.")
-    return tuple(prompts)
+    return prompts_of(name, (read_row(where, item) for where, item in items))
 
 
-def _from_item(where: str, item: Any) -> Prompt | None:
-    if isinstance(item, str):
-        return _prompt(where, {"prompt": item})
-    if not isinstance(item, dict):
+def prompts_of(name: str, rows: Iterable[Row]) -> tuple[Prompt, ...]:
+    if prompts := tuple(row.prompt for row in rows if row.prompt):
+        return prompts
+    raise InputError(f"{name} holds no conversation with a message from the user.")
+
+
+def read_row(where: str, item: Any) -> Row:
+    outer = {"prompt": item} if isinstance(item, str) else item
+    if not isinstance(outer, dict):
         raise InputError(f"{where} should be text, or an object with a prompt or messages.")
-    if isinstance(item.get("body"), dict):  # a line of an OpenAI batch file
-        item = item["body"]
-    fields = {header_key(key): value for key, value in item.items() if value is not None}
-    row = {c: fields[s] for c, spellings in COLUMNS.items() for s in spellings[::-1] if s in fields}
-    if isinstance(fields.get("instruction"), str) and isinstance(fields.get("input"), str):
-        row["prompt"] = f"{fields['instruction']}\n\n{fields['input']}"
-    turns = fields.get("messages", fields.get("conversations", row.get("prompt")))
-    if isinstance(turns, list):
-        return _conversation(where, turns, _length(where, row))
-    return _prompt(where, row)
+    request, wrapper = _unwrapped(outer)
+    fields = {header_key(key): x for key, x in request.items() if x is not None and x != ""}
+    row = Row(logged_tokens=_logged_tokens(outer))
+    turns, used = _turns(where, fields, row)
+    lengths = [key for key in COLUMNS["length"] if key in fields]
+    row.prompt = plain_prompt(turns, _length(where, fields[lengths[0]]) if lengths else None)
+    parameters = _parameters(request, used, is_whole=bool(wrapper))
+    row.unsent = [key for key, x in parameters.items() if x is not None] + lost_when_plain(turns)
+    taken = {*used, *lengths[:1], *map(header_key, (*parameters, *_PARAMETER_GROUPS, *body.LIMITS))}
+    row.unused = [key for key in request if header_key(key) in fields.keys() - taken]
+    row.unused += [key for key in outer if wrapper and key != wrapper]
+    if wrapper and "messages" not in request and "prompt" in request:
+        text = {"prompt": request["prompt"]}  # for the completions route
+    else:
+        is_real = bool(wrapper or parameters.get("continue_final_message"))
+        text = {"messages": turns if is_real else _without_answer(turns, row)}
+    _write(where, row, text | _limits(where, request) | parameters)
+    if wrapper and "/completions" not in (url := str(outer.get("url", "/completions"))):
+        row.obstacle = f"{where}: it is for {url[:60]}, and not for completions"
+    return row
 
 
-def _prompt(where: str, row: dict[str, Any]) -> Prompt:
-    text, system = row.get("prompt"), row.get("system")
-    if not isinstance(text, str) or not text.strip():
+def _unwrapped(item: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
+    """The request, and the field that held it if that is not the item itself."""
+    for key, value in item.items():
+        if isinstance(value, dict) and header_key(key) in _WRAPPERS:
+            request, _ = _unwrapped(value)
+            if any(header_key(name) in _CONVERSATIONS for name in request):
+                return request, key
+    return item, None
+
+
+def _turns(where: str, fields: Fields, row: Row) -> tuple[list[Turn], list[str]]:
+    """The conversation, and the fields that it is made of."""
+    key = next((key for key in _CONVERSATIONS if _is_conversation(key, fields.get(key))), None)
+    if key is None:
+        text, used = _joined_texts(where, fields)
+        turns = [{"role": "user", "content": text}]
+    elif fields[key] and all(isinstance(turn, str) for turn in fields[key]):
+        turns, used = [{"role": "user", "content": "\n\n".join(fields[key])}], [key]
+        if len(fields[key]) > 1:
+            row.notes.append(f"A row's {key} have no answers between them, so go as one message.")
+    else:
+        turns, used = [read_turn(where, turn) for turn in fields[key]], [key]
+    beside = [x for x in (*COLUMNS["system"], *_BACKGROUND) if x in fields and x not in used]
+    said = [text_of(turn) for turn in turns] if beside else []
+    texts = [text for x in beside if (text := _text(fields[x])).strip() not in ("", *said)]
+    opening = [{"role": "system", "content": "\n\n".join(texts)}] if texts else []
+    return opening + turns, used + beside
+
+
+def _is_conversation(key: str, value: Any) -> bool:
+    """A prompt's field may hold messages. A list of texts there is only more text."""
+    if not isinstance(value, list):
+        return False
+    return key not in COLUMNS["prompt"] or any(isinstance(turn, dict) for turn in value)
+
+
+def _joined_texts(where: str, fields: Fields) -> tuple[str, list[str]]:
+    texts = {key: _text(fields[key]) for key in _TEXTS_IN_ORDER if key in fields}
+    texts = {key: text for key, text in texts.items() if text.strip()}
+    if not any(isinstance(fields[key], str | list) for key in texts if key in COLUMNS["prompt"]):
         raise InputError(f'{where} has no prompt. Give it a "prompt" or "messages".')
-    opening = [Message("system", _clean(system))] if isinstance(system, str) and system else []
-    return Prompt((*opening, Message("user", _clean(text))), _length(where, row))
+    if "instruction" in texts and texts["instruction"] in texts.get("text", ""):
+        del texts["text"]  # Alpaca's is the whole example again, with its answer
+    if all(text in texts.get("prompt", "") for text in texts.values()):
+        return texts["prompt"], list(texts)
+    return "\n\n".join(texts.values()), list(texts)
 
 
-def _clean(text: str) -> str:
-    """JSON can spell half a surrogate pair, which cannot be sent."""
-    return text.encode(errors="replace").decode().strip()
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return "\n\n".join(map(_text, value))
+    if isinstance(value, dict) and value.get("type") == "text":
+        return str(value.get("text", ""))
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _length(where: str, row: dict[str, Any]) -> int | None:
-    if row.get("length", "") == "":
-        return None
-    (length,) = cells.numbers([(where, str(row["length"]))], whole=True, unit="tokens?")
+def _without_answer(turns: list[Turn], row: Row) -> list[Turn]:
+    asked = list(turns)
+    while asked and asked[-1]["role"] == "assistant":
+        asked.pop()
+    if len(asked) < len(turns):
+        row.notes.append("A conversation's closing answer is the model's to write, so is not sent.")
+    return asked
+
+
+def _parameters(request: dict[str, Any], used: list[str], is_whole: bool) -> dict[str, Any]:
+    """All but the text and its limit. In a whole request, every field is the server's."""
+    found: dict[str, Any] = {}
+    for key, value in request.items():
+        if key in _PARAMETER_GROUPS and isinstance(value, dict):
+            found |= _parameters(value, [], is_whole or key == "extra_body")
+        elif (is_whole or key in _PARAMETERS) and header_key(key) not in used:
+            found[key] = value
+    apart = (*body.OURS, *body.LIMITS, "messages", "prompt")
+    return {key: value for key, value in found.items() if key not in apart}
+
+
+def _limits(where: str, request: dict[str, Any]) -> dict[str, int]:
+    group = request.get("model_parameters")
+    given = (group if isinstance(group, dict) else {}) | request
+    fields = {header_key(key): x for key, x in given.items() if x is not None and x != ""}
+    named = {name: header_key(name) for name in body.LIMITS}
+    return {name: _length(where, fields[key]) for name, key in named.items() if key in fields}
+
+
+def _write(where: str, row: Row, request: dict[str, Any]) -> None:
+    if reason := body.untimeable(request):
+        row.obstacle = f"{where}: {reason}"
+    try:
+        row.written = body.as_text(request)
+    except (ValueError, RecursionError):
+        row.obstacle = f"{where}: it holds NaN or is nested too deeply"
+
+
+def _length(where: str, value: Any) -> int:
+    (length,) = cells.numbers([(where, str(value))], whole=True, unit="tokens?")
     if not 1 <= length <= MAX_TOKENS:
         raise InputError(f"{where}: the output length must be between 1 and {MAX_TOKENS:,}.")
     return int(length)
 
 
-def _conversation(where: str, turns: list[Any], length: int | None) -> Prompt | None:
-    """Up to the last user message, in strict alternation, which chat templates insist on."""
-    system: list[Message] = []
-    messages: list[Message] = []
-    for turn in turns:
-        message = _message(where, turn)
-        if message.role == "system":
-            system.append(message)
-        elif messages and messages[-1].role == message.role:
-            messages[-1] = Message(message.role, f"{messages[-1].content}\n\n{message.content}")
-        elif message.content and (messages or message.role == "user"):
-            messages.append(message)
-    if messages and messages[-1].role == "assistant":
-        # The recorded answer tells how long an answer this prompt calls for.
-        length = length or max(1, len(messages[-1].content.encode()) // 4)
-        messages.pop()
-    return Prompt((*system, *messages), length) if messages else None
-
-
-def _message(where: str, turn: Any) -> Message:
-    fields = (
-        {header_key(key): value for key, value in turn.items()} if isinstance(turn, dict) else {}
-    )
-    role = fields.get("role", fields.get("from"))
-    content = fields.get("content", fields.get("value")) or ""
-    if isinstance(content, list):
-        content = " ".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
-    if not isinstance(role, str) or not isinstance(content, str):
-        raise InputError(
-            f'{where}: each message needs "role" and "content", or "from" and "value".'
-        )
-    if role.strip().lower() not in _ROLES:
-        raise InputError(f"{where}: the role {role[:30]!r} is not system, user or assistant.")
-    return Message(_ROLES[role.strip().lower()], _clean(content))
+def _logged_tokens(item: Any) -> int | None:
+    if not isinstance(item, dict):
+        return None
+    tokens = item.get("completion_tokens")
+    if isinstance(tokens, int) and 1 <= tokens <= MAX_TOKENS:
+        return tokens
+    return next(filter(None, (_logged_tokens(item.get(x)) for x in ("usage", "response"))), None)

@@ -1,32 +1,127 @@
-"""Tells a file of prompts from a trace, and reads it."""
+"""Tells a file of prompts from a trace and from a log that holds both, and reads it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec import UNSET
+from msgspec.structs import replace
 
 from bench.errors import InputError
 from bench.formats import prompts, traces
+from bench.formats.prompts import Row
+from bench.formats.table import read_table
 from bench.formats.text import decode, json_items, looks_like_json
-from bench.workload import Upload
+from bench.wording import some_names
+from bench.workload import USUAL_ANSWER_TOKENS, Original, TraceRow, Upload
+
+Items = Sequence[tuple[str, Any]]
+
+
+def read_whole(name: str, data: bytes) -> Upload:
+    """With its `original`, from which `with_upload` takes what is to be sent and said."""
+    text = decode(name, data)
+    return _from_json(name, _items(name, text)) if looks_like_json(text) else _from_csv(name, text)
 
 
 def read_upload(name: str, data: bytes) -> Upload:
+    """Only the plain prompts and the trace."""
+    return replace(read_whole(name, data), original=UNSET)
+
+
+def read_trace(name: str, data: bytes) -> Upload:
+    """Only times and lengths that the file states."""
     text = decode(name, data)
     if looks_like_json(text):
-        items = list(json_items(name, text))
-        if not items:
-            raise InputError(f"{name} is an empty list.")
-        if trace := traces.trace_from_json(name, items):
-            return Upload(trace=trace)
-        return Upload(prompts=prompts.prompts_from_json(name, items))
+        trace = traces.trace_from_json(name, _items(name, text))
+    else:
+        trace = traces.trace_from_csv(name, text)
+    if not trace:
+        read_whole(name, data)  # which says so if it holds no prompts either
+        raise InputError(f"{name} holds prompts. A trace has a time and two lengths on each row.")
+    return Upload(trace=trace)
+
+
+def _items(name: str, text: str) -> Items:
+    if items := list(json_items(name, text)):
+        return items
+    raise InputError(f"{name} is an empty list.")
+
+
+def _from_csv(name: str, text: str) -> Upload:
     if trace := traces.trace_from_csv(name, text):
-        return Upload(trace=trace)
-    if found := prompts.prompts_from_csv(name, text):
-        return Upload(prompts=found)
+        table = read_table(name, text, traces.COLUMNS, required=list(traces.COLUMNS))
+        headers = [*table.headers.values(), *table.ignored] if table else []
+        return _of_trace(trace, headers, read=table.headers.values() if table else ())
+    if rows := prompts.rows_from_csv(name, text):
+        return _of_prompts(name, rows)
     raise InputError(
         f'{name} has no header that Sizeup knows. Prompts need a "prompt" column; a trace needs '
         '"timestamp", "input tokens" and "output tokens".'
     )
 
 
-def read_trace(name: str, data: bytes) -> Upload:
-    upload = read_upload(name, data)
-    if not upload.trace:
-        raise InputError(f"{name} holds prompts. A trace has a time and two lengths on each row.")
-    return upload
+def _from_json(name: str, items: Items) -> Upload:
+    keys = _distinct(key for _, item in items if isinstance(item, dict) for key in item)
+    if not _holds_a_prompt(*items[0]) and (trace := traces.trace_from_json(name, items)):
+        return _of_trace(trace, keys)
+    rows = [prompts.read_row(where, item) for where, item in items]
+    try:
+        times = traces.times_of(name, items)
+    except InputError as error:  # the prompts are good without them
+        rows[0].notes.append(f"The times are not used. {error}")
+        times = None
+    if not times or min(times) == max(times):
+        return _of_prompts(name, rows)
+    return _of_log(name, rows, times, traces.used_headers(keys))
+
+
+def _holds_a_prompt(where: str, item: Any) -> bool:
+    """A gateway may log its requests with their messages taken out."""
+    try:
+        prompt = prompts.read_row(where, item).prompt
+    except InputError:
+        return False
+    return prompt is not None and prompt.messages[-1].content != "redacted-by-litellm"
+
+
+def _of_trace(trace: tuple[TraceRow, ...], headers: list[str], read: Iterable[str] = ()) -> Upload:
+    used = {*traces.used_headers(headers), *read}
+    notes = _not_used([header for header in headers if header not in used])
+    return Upload(trace=trace, original=Original(notes=notes) if notes else UNSET)
+
+
+def _of_log(name: str, rows: list[Row], times: list[float], read: set[str]) -> Upload:
+    """In order of time. An answer is as long as it was, and not as long as it was allowed to be."""
+    timed = sorted(zip(times, rows, strict=True), key=lambda pair: pair[0])
+    trace = []
+    for at_s, row in timed:
+        row.unused = [key for key in row.unused if key not in read]
+        if row.prompt:
+            tokens = row.logged_tokens or row.prompt.output_tokens
+            row.prompt = replace(row.prompt, output_tokens=tokens)
+            since_s = round(at_s - timed[0][0], 6)
+            trace.append(TraceRow(since_s, row.prompt.rough_tokens, tokens or USUAL_ANSWER_TOKENS))
+    return replace(_of_prompts(name, [row for _, row in timed]), trace=tuple(trace))
+
+
+def _of_prompts(name: str, rows: list[Row]) -> Upload:
+    kept = [row for row in rows if row.prompt]
+    notes = _not_used(_distinct(key for row in rows for key in row.unused))
+    notes += tuple(_distinct(note for row in rows for note in row.notes))
+    if skipped := len(rows) - len(kept):
+        notes += (f"Skipped, with no message from the user: {skipped:,} of {len(rows):,} rows.",)
+    original = Original(
+        requests=tuple(row.written for row in kept),
+        unsent=tuple(_distinct(what for row in kept for what in row.unsent)),
+        notes=notes,
+        obstacle=next((row.obstacle for row in kept if row.obstacle), ""),
+    )
+    return Upload(prompts=prompts.prompts_of(name, rows), original=original)
+
+
+def _not_used(names: Sequence[str]) -> tuple[str, ...]:
+    return (f"Columns or fields that are not used: {some_names(names)}.",) if names else ()
+
+
+def _distinct(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(texts))

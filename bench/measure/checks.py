@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bench import wording
 from bench.measure.connections import OUT_OF_SOCKETS
 from bench.measure.endpoint import server_message
 from bench.measure.gpu import THERMAL
@@ -47,9 +48,8 @@ def invalid_reason(load: Load, step: Step) -> str | None:
 
 def warnings(load: Load, step: Step, workload: Workload) -> tuple[str, ...]:
     found = [
-        # A server's error can quote the prompt, and a run's warnings travel in links.
         f"Some requests failed ({cause})"
-        + ("." if workload.upload else f": {server_message(detail)}")
+        + ("." if workload.is_private else f": {server_message(detail)}")
         for cause, detail in load.first_errors.items()
     ]
     good = load.records.succeeded()
@@ -67,6 +67,11 @@ def warnings(load: Load, step: Step, workload: Workload) -> tuple[str, ...]:
             "The server did not keep to the output length asked for, so real lengths were "
             "recorded. A model that writes less will look faster: compare the lengths."
         )
+    if load.cut_by_server:
+        found.append(
+            "Some answers had no limit of their own and were cut off by the server's, so they are "
+            "shorter than the model would write. Give the requests max_tokens, or a longer context."
+        )
     if step.input_tokens and workload.input_tokens and not workload.upload:
         allowed = workload.input_tokens * (0.15 + workload.length_spread)
         excess = step.input_tokens - workload.input_tokens
@@ -77,7 +82,7 @@ def warnings(load: Load, step: Step, workload: Workload) -> tuple[str, ...]:
             )
     hit_rate = step.telemetry.prefix_cache_hit_rate
     if hit_rate and step.input_tokens and not workload.upload:
-        expected = (workload.shared_prefix_tokens + TEMPLATE_TOKENS) / step.input_tokens
+        expected = (workload.cached_tokens() + TEMPLATE_TOKENS) / step.input_tokens
         if hit_rate > expected + 0.1 and not step.telemetry.preemptions:
             found.append(
                 "The prefix cache was hit more than this workload allows. Other traffic may be "
@@ -95,11 +100,25 @@ def warnings(load: Load, step: Step, workload: Workload) -> tuple[str, ...]:
     return tuple(found)
 
 
+def of_requests(workload: Workload, salts: bool, is_vllm: bool) -> list[str]:
+    """How what is sent falls short of the user's own traffic."""
+    if not workload.as_written:
+        return [wording.not_as_written(workload.unsent)] if workload.unsent else []
+    if salts and is_vllm:
+        return []
+    why = "is not known to heed" if salts else "refuses"
+    return [
+        f"The server {why} cache_salt, so a request that is sent again, in this run or after "
+        "another, may come from its cache and look faster than it is. Check the cache hits, and "
+        "use a file with more requests than are sent, or turn the cache off."
+    ]
+
+
 def _cacheable_share(step: Step, workload: Workload) -> float:
     """The shared prefix and the chat template, with a margin. An upload's prefix is not known."""
-    if workload.upload and workload.arrival != "trace":
-        return 0.9
+    if workload.has_own_prompts:
+        return 1.0 if workload.as_written else 0.9
     if not (step.input_tokens and workload.input_tokens):
         return 1.0
     template = 0 if workload.upload else max(0, step.input_tokens - workload.input_tokens)
-    return (workload.shared_prefix_tokens + template) / step.input_tokens + 0.2
+    return (workload.cached_tokens() + template) / step.input_tokens + 0.2

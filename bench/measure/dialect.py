@@ -1,11 +1,13 @@
 """How to phrase a request for one server."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
 
+from bench.body import checked_extra
 from bench.measure.address import CHAT_ROUTE, Address
 from bench.workload import Message
 
@@ -13,6 +15,11 @@ from bench.workload import Message
 class Request(NamedTuple):
     messages: tuple[Message, ...]
     output_tokens: int
+    """Zero for a request as written that sets no limit."""
+    written: dict[str, Any] | None = None
+    """The user's own body, which is sent in place of the two above."""
+    salt: str | None = None
+    """Only requests with the same one share a prefix cache."""
 
 
 @dataclass(frozen=True)
@@ -29,10 +36,22 @@ class Dialect:
     reuses_connections: bool = True
     holds_back: bool = False
     """The server makes the whole answer first, and only then plays it out as a stream."""
+    salts: bool = False
+    """Send a request's salt, as vLLM's `cache_salt`."""
+    as_written: bool = False
+    extra_body: str = ""
 
     @cached_property
-    def _head(self) -> bytes:
-        path = self.address.route(CHAT_ROUTE if self.chat else "/completions")
+    def _extra(self) -> dict[str, Any]:
+        """Checked again, since a workload can come from someone else's bundle."""
+        return dict(json.loads(checked_extra(self.extra_body) or "{}"))
+
+    @cached_property
+    def _heads(self) -> dict[bool, bytes]:
+        return {True: self._head(CHAT_ROUTE), False: self._head("/completions")}
+
+    def _head(self, route: str) -> bytes:
+        path = self.address.route(route)
         headers = self.address.headers() | {"Content-Type": "application/json"}
         lines = [f"POST {self.address.prefix}{path} HTTP/1.1"]
         lines += [f"{name}: {value}" for name, value in headers.items()]
@@ -40,16 +59,23 @@ class Dialect:
 
     def encode(self, request: Request) -> bytes:
         body: dict[str, Any] = {"model": self.model, "stream": self.stream}
-        body[self.length_key] = request.output_tokens
+        body |= request.written or self._generated(request)
+        body |= self._extra
+        if self.salts and request.salt:
+            body["cache_salt"] = request.salt
+        if self.stream and self.stream_options:
+            body["stream_options"] = {"include_usage": True}
+            if self.running_usage:
+                body["stream_options"]["continuous_usage_stats"] = True
+        encoded = msgspec.json.encode(body)
+        return b"%b%d\r\n\r\n%b" % (self._heads["messages" in body], len(encoded), encoded)
+
+    def _generated(self, request: Request) -> dict[str, Any]:
+        body: dict[str, Any] = {self.length_key: request.output_tokens}
         if self.chat:
             body["messages"] = request.messages
         else:
             body["prompt"] = "\n\n".join(message.content for message in request.messages)
         if self.ignore_eos:
             body["ignore_eos"] = True
-        if self.stream and self.stream_options:
-            body["stream_options"] = {"include_usage": True}
-            if self.running_usage:
-                body["stream_options"]["continuous_usage_stats"] = True
-        encoded = msgspec.json.encode(body)
-        return b"%b%d\r\n\r\n%b" % (self._head, len(encoded), encoded)
+        return body

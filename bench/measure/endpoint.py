@@ -126,6 +126,8 @@ def _simpler(dialect: Dialect, cause: str, detail: str, typed_version: str) -> D
     if cause in ("http 400", "http 422"):
         if dialect.running_usage:
             return replace(dialect, running_usage=False)
+        if dialect.salts and "cache_salt" in said:
+            return replace(dialect, salts=False)
         if dialect.length_key == "max_tokens" and "max_completion_tokens" in detail:
             return replace(dialect, length_key="max_completion_tokens")
         if dialect.stream_options and "stream_options" in detail:
@@ -136,8 +138,16 @@ def _simpler(dialect: Dialect, cause: str, detail: str, typed_version: str) -> D
             return replace(dialect, chat=False)
         if dialect.ignore_eos:
             return replace(dialect, ignore_eos=False)
+        if dialect.salts:
+            return replace(dialect, salts=False)
     if dialect.chat and cause in ("http 404", "http 405") and dialect.model not in detail:
         return replace(dialect, chat=False)
+    if cause in ("http 400", "http 422") and (dialect.extra_body or dialect.as_written):
+        yours = "the file's requests" if dialect.as_written else "the extra body"
+        raise EngineError(
+            f"{url} refused a request for {dialect.model} ({cause}): {said} Sizeup drops none of "
+            f"your fields, so change {yours} or the server's settings."
+        )
     raise EngineError(
         f"{url} refused a request for {dialect.model} ({cause}): {said} Check the model's name, "
         "and that the address is the base URL of an OpenAI-compatible server."

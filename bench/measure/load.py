@@ -31,6 +31,8 @@ TIMER_S = 0.001
 """Timers are no finer. A request goes up to this early, and then counts from when it went."""
 PAUSE_AFTER_FAILURE_S = 0.05
 """Or the clients of a timed closed loop would flood a server that refuses them at once."""
+LONG_ANSWER_TOKENS = 32_768
+"""For a request with no limit, the length by which a stream that never ends is told."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Load:
     cached_share: float | None = None
     """Of the prompts' tokens, by the replies' usage."""
     closed_unannounced: bool = False
+    cut_by_server: int = 0
+    """Answers that had no limit of their own, and ran into the server's."""
 
 
 def send_load(
@@ -104,6 +108,7 @@ class _Sender:
         self.lags = array("d")
         self.untimed: Counter[Untimed] = Counter()
         self.sent = self.pausing = self.cached_tokens = self.cache_told_tokens = 0
+        self.cut_by_server = 0
         self.counted_by_chunk = self.cut_off = False
         self.stopped_s: float | None = None
 
@@ -151,6 +156,7 @@ class _Sender:
             self.untimed,
             self.cached_tokens / self.cache_told_tokens if self.cache_told_tokens else None,
             closed_unannounced,
+            self.cut_by_server,
         )
 
     def _records(self) -> Records:
@@ -192,7 +198,7 @@ class _Sender:
 
     def _send(self, scheduled_s: float) -> None:
         message, asked = self.upcoming
-        reader = StreamReader(asked, self.keep_text)
+        reader = StreamReader(asked or LONG_ANSWER_TOKENS, self.keep_text)
         if self.keep_text:
             self.readers.append(reader)
         self.sent += 1
@@ -206,6 +212,8 @@ class _Sender:
             self.first_errors.setdefault(reader.error, self.dialect.address.redact(reader.detail))
         elif reader.completion_tokens is None:
             self.counted_by_chunk = True
+        if not asked and reader.finish_reason == "length":
+            self.cut_by_server += 1
         if reader.cached_tokens is not None and reader.prompt_tokens:
             self.cached_tokens += reader.cached_tokens
             self.cache_told_tokens += reader.prompt_tokens
@@ -224,7 +232,7 @@ class _Sender:
             self._elapsed_s(),
             reader.prompt_tokens or math.nan,
             tokens,
-            asked,
+            asked or math.nan,
             reader.error,
             math.nan if timed == tokens - 1 else timed,
         )

@@ -226,8 +226,7 @@ def _must_forgo_fp8_cache(checkpoint: Checkpoint, executable: Path, version: str
 
 def _check_context(side: Side, workload: Workload, limit: int | None) -> None:
     # Uploaded prompts have only an estimated length, so the server is left to judge those.
-    estimated = workload.upload and workload.arrival != "trace"
-    needed = workload.longest_request() // (2 if estimated else 1)
+    needed = workload.longest_request() // (2 if workload.has_own_prompts else 1)
     if limit and needed > limit:
         raise InputError(
             f"The longest request needs {workload.longest_request():,} tokens and the context of "

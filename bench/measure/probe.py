@@ -35,6 +35,7 @@ REFUSING_S = 70.0
 """The same for status 429, since most quotas are by the minute."""
 ASK_AGAIN_S = 1.0
 LONGEST_RETRY_AFTER_S = 600.0
+NOT_SETTLED = "The GPU's temperature had not settled after warm-up, so late steps may be slower."
 ANSWER_TOKENS = 128
 QUESTIONS = (
     "In two sentences, why is the sky blue?",
@@ -54,7 +55,13 @@ class Probe:
         cancel: Event,
         timeout_s: float,
     ) -> None:
-        self.dialect = replace(dialect, ignore_eos=workload.force_length)
+        self.dialect = replace(
+            dialect,
+            ignore_eos=workload.force_length,
+            salts=workload.as_written,
+            as_written=workload.as_written,
+            extra_body=workload.extra_body,
+        )
         self.workload, self.upload, self.seed = workload, upload, seed
         self.cards, self.cancel, self.timeout_s = cards, cancel, timeout_s
         self.alone_s = 0.0
@@ -76,14 +83,18 @@ class Probe:
         if not own_engine and self._holds_back(load):
             self.dialect = replace(self.dialect, holds_back=True)
         self.alone_s = float(load.records.succeeded().latency_ms("e2e").sum()) / 1000
-        if self._heat():
-            return []
-        return ["The GPU's temperature had not settled after warm-up, so late steps may be slower."]
+        found = checks.of_requests(
+            self.workload, self.dialect.salts, own_engine or self.has_metrics
+        )
+        return found if self._heat() else [*found, NOT_SETTLED]
 
     def _negotiate(self) -> Load:
         """Only a whole answer shows how the server streams, and whether it keeps connections."""
 
         def request() -> Request:
+            if self.workload.as_written:  # the last, which a short step never repeats
+                last = len(self.upload.prompts) - 1
+                return next(prompts.requests(self.workload, self.upload, self.seed, last))
             return prompts.typical_request(self.workload, self.seed)
 
         for _ in range(WARM_UP_TRIES):
@@ -109,7 +120,7 @@ class Probe:
         wait_ms, whole_ms = (float(good.latency_ms(metric)[0]) for metric in ("ttft", "e2e"))
         if wait_ms < max(SUSPECT_WAIT_MS, whole_ms / 2) or good["output_tokens"][0] < 4:
             return False
-        usual = self.workload.output_tokens or 1
+        usual = self.workload.output_tokens or int(good["output_tokens"][0])
         brief, full = [], []
         for _ in range(WARM_UP_TRIES):  # the quickest of each, since a network's delay varies
             brief.append(self._first_token_ms(1))
@@ -156,7 +167,7 @@ class Probe:
             ((cause, detail),) = load.first_errors.items()
             away_s = perf_counter() - since
             if away_s > (REFUSING_S if cause == "http 429" else AWAY_S):
-                said = "" if self.workload.upload else f": {server_message(detail)}"
+                said = "" if self.workload.is_private else f": {server_message(detail)}"
                 raise EngineError(
                     f"{self.dialect.address.url} has failed every request for "
                     f"{wording.duration(away_s)} ({cause}{said}). Steps that had finished are "
@@ -251,8 +262,12 @@ class Probe:
         self._ask_for_running_usage(load)
         self._note(load)
         step = structs.replace(step, telemetry=sampler.telemetry(step.window_s or (0, 0)))
+        telemetry = step.telemetry
+        if telemetry.prefix_cache_hit_rate is None:
+            telemetry = structs.replace(telemetry, prefix_cache_hit_rate=load.cached_share)
         return structs.replace(
             step,
+            telemetry=telemetry,
             invalid_reason=checks.invalid_reason(load, step),
             warnings=checks.warnings(load, step, self.workload),
         )

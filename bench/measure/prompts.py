@@ -1,11 +1,15 @@
 """The text of each request. Given a seed it is the same for every model, openings aside."""
 
+import hashlib
 import os
 import random
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import count
 
+import msgspec
+
+from bench.body import limit_of
 from bench.measure.dialect import Request
 from bench.workload import MIN_INPUT_TOKENS, Message, Prompt, Upload, Workload
 
@@ -21,6 +25,8 @@ PLACES = "near behind under beside inside beyond above with"
 LINKS = "and but then while because so when after"
 OPENING_WORDS = MIN_INPUT_TOKENS  # 64 ** 8 openings
 CORPUS_WORDS = 20_000
+CONVERSATIONS_BETWEEN_TURNS = 2
+"""So many others begin between two turns. With more, short steps would see little history."""
 
 
 def unique_opening() -> str:
@@ -46,6 +52,10 @@ def _passage(seed: int, offset: int, words: int) -> str:
 def requests(workload: Workload, upload: Upload, seed: int, start: int = 0) -> Iterator[Request]:
     """The workload's requests from number `start` onwards, without end."""
     chance = random.Random(f"lengths {seed} {start}")
+    if workload.as_written and upload.original:
+        yield from _as_written(upload.original.requests, start)
+    if workload.keeps_history:
+        yield from _growing(workload, seed, chance)
     for index in count(start):
         if upload.prompts:
             prompt = upload.prompts[index % len(upload.prompts)]
@@ -60,6 +70,49 @@ def requests(workload: Workload, upload: Upload, seed: int, start: int = 0) -> I
             own_tokens = _vary(_own_tokens(workload), workload.length_spread, chance)
             output_tokens = _vary(workload.output_tokens or 1, workload.length_spread, chance)
         yield Request(_conversation(workload, own_tokens, seed, chance), output_tokens)
+
+
+def _as_written(bodies: tuple[str, ...], start: int) -> Iterator[Request]:
+    """Each pass through the file has its own salt: it shares what the file shares, and no more."""
+    unseeded = os.urandom(16).hex()
+    for index in count(start):
+        passes, row = divmod(index, len(bodies))
+        body = msgspec.json.decode(bodies[row])
+        salt = hashlib.sha256(f"{unseeded} {passes} {body.get('cache_salt')}".encode()).hexdigest()
+        yield Request((), limit_of(body) or 0, body, salt)
+
+
+def _growing(workload: Workload, seed: int, chance: random.Random) -> Iterator[Request]:
+    """First, second and later turns take it in turn, so that every stretch has the same mix."""
+    going: dict[int, tuple[Message, ...]] = {}
+    for index in count():
+        newest, turn = divmod(index, workload.turns)
+        number = newest - turn * CONVERSATIONS_BETWEEN_TURNS
+        whole = going.pop(number, None) or _whole_conversation(workload, seed, chance)
+        if turn < workload.turns - 1:
+            going[number] = whole
+        output_tokens = _vary(workload.output_tokens or 1, workload.length_spread, chance)
+        yield Request(whole[: 2 * turn + 1], output_tokens)
+
+
+def _whole_conversation(
+    workload: Workload, seed: int, chance: random.Random
+) -> tuple[Message, ...]:
+    """Messages of one length, such that its turns' prompts have the workload's mean."""
+    size = _vary(round(_own_tokens(workload) / workload.turns), workload.length_spread, chance)
+    task = workload.task.split() if size >= OPENING_WORDS + 2 * len(workload.task.split()) else []
+    messages = []
+    for index in range(2 * workload.turns - 1):
+        words = _passage(seed, 10 * chance.randrange(CORPUS_WORDS // 10), size).split()
+        if index % 2 == 0:
+            words[size - len(task) :] = task
+        if index == 0:
+            words[:OPENING_WORDS] = [
+                _passage(seed, 0, workload.shared_prefix_tokens),
+                unique_opening(),
+            ]
+        messages.append(Message("assistant" if index % 2 else "user", " ".join(words).strip()))
+    return tuple(messages)
 
 
 def typical_request(workload: Workload, seed: int) -> Request:

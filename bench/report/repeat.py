@@ -56,13 +56,17 @@ def _named(workload: Workload) -> Workload:
 
 
 def _requests(workload: Workload) -> Options:
-    natural_stop: Options = {"natural-stop": _unless(not workload.force_length, False)}
+    manner: Options = {
+        "natural-stop": _unless(not (workload.force_length or workload.as_written), False),
+        "as-written": _unless(workload.as_written, False),
+        "extra-body": _unless(workload.extra_body, ""),
+    }
     if workload.upload:
         return {
             "workload": workload.name,
             "input-tokens": workload.given_input_tokens,
             "output-tokens": workload.given_output_tokens,
-            **natural_stop,
+            **manner,
         }
     base = _named(workload)
     options: Options = {
@@ -74,7 +78,7 @@ def _requests(workload: Workload) -> Options:
         usual_prefix = base.with_lengths(workload.input_tokens, None).shared_prefix_tokens
         options["length-spread"] = _unless(workload.length_spread, base.length_spread)
         options["shared-prefix"] = _unless(workload.shared_prefix_tokens, usual_prefix)
-    return options | natural_stop
+    return options | manner
 
 
 def _arrivals(run: Run) -> Options:

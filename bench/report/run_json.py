@@ -54,6 +54,7 @@ def step_json(step: Step, sla: Sla | None = None) -> dict[str, Any]:
         **latencies,
         "band_ms": plain(step.band_ms) or None,
         "duration_s": step.duration_s,
+        "prefix_cache_hit_rate": step.telemetry.prefix_cache_hit_rate,
         "telemetry": telemetry,
     }
 

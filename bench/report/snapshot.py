@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from bench.assumptions import Scenario
+from bench.body import may_hold_secrets
 from bench.decide.candidate import Candidate
 from bench.decide.decision import decide
 from bench.errors import InputError, check_range
@@ -84,13 +85,19 @@ def _for_readers(question: Question) -> Question:
     # Folders that end alike keep one more part each, or no reader could tell them apart.
     models = {run.model for run in question.runs}
     depth = 1 if len({_without_folders(model, 1) for model in models}) == len(models) else 2
-    entrants = (replace(one, run=_public(one.run, depth)) for one in question.entrants)
-    peers = (_public(run, depth) for run in question.peers)
-    estimates = {run_id: _public(run, depth) for run_id, run in question.estimates.items()}
+    every = (*question.runs, *question.peers, *question.estimates.values())
+    secret = list(dict.fromkeys(filter(may_hold_secrets, (x.workload.extra_body for x in every))))
+    entrants = (replace(one, run=_public(one.run, depth, secret)) for one in question.entrants)
+    peers = (_public(run, depth, secret) for run in question.peers)
+    estimates = {run_id: _public(run, depth, secret) for run_id, run in question.estimates.items()}
     return replace(question, entrants=tuple(entrants), peers=tuple(peers), estimates=estimates)
 
 
-def _public(run: Run, depth: int) -> Run:
+def _public(run: Run, depth: int, secret_bodies: list[str]) -> Run:
+    workload = replace(run.workload, file_notes=())
+    if workload.extra_body in secret_bodies:  # numbered, so that unlike ones stay unlike
+        number = secret_bodies.index(workload.extra_body) + 1
+        workload = replace(workload, extra_body=f"private fields {number}")
     setup = replace(
         run.setup,
         checkpoint=run.setup.checkpoint and _without_folders(run.setup.checkpoint, depth),
@@ -99,7 +106,7 @@ def _public(run: Run, depth: int) -> Run:
         endpoint=run.setup.endpoint and "an endpoint",
     )
     model = _without_folders(run.model, depth)
-    return replace(run, model=model, setup=setup, label="", api_key_env=None)
+    return replace(run, model=model, setup=setup, workload=workload, label="", api_key_env=None)
 
 
 def _without_folders(name: str, depth: int) -> str:

@@ -17,7 +17,8 @@ MAX_POINTS = 1500
 
 def steps_table(run: Run, sla: Sla | None) -> Table:
     latencies = [f"{name} p50 / p99 (ms)" for name in METRIC_NAMES.values()]
-    headers = ["Load", "Requests", "Failed", "req/s", "Goodput", "tokens/s", *latencies, "Note"]
+    headers = ["Load", "Requests", "Failed", "req/s", "Goodput", "tokens/s", *latencies]
+    headers += ["Cache hits (%)", "Note"]
     rows = [_step_row(step, sla) for step in run.steps]
     filled = [n for n in range(len(headers)) if not n or any(row[n].strip("?/ ") for row in rows)]
     return Table([headers[n] for n in filled], [[row[n] for n in filled] for row in rows])
@@ -27,6 +28,7 @@ def _step_row(step: Step, sla: Sla | None) -> list[str]:
     def cell(value: float | None) -> str:
         return "?" if value is None else wording.number(value)
 
+    hit_rate = step.telemetry.prefix_cache_hit_rate
     latencies = [step.latency_ms.get(metric, {}) for metric in METRIC_NAMES]
     return [
         step.describe_load(),
@@ -34,6 +36,7 @@ def _step_row(step: Step, sla: Sla | None) -> list[str]:
         cell(goodput_rps(step, sla) if sla else None),
         cell(step.output_tokens_per_s),
         *(f"{cell(figures.get('p50'))} / {cell(figures.get('p99'))}" for figures in latencies),
+        cell(None if hit_rate is None else 100 * hit_rate),
         _step_note(step),
     ]
 
@@ -65,6 +68,8 @@ def environment_table(run: Run) -> Table:
         "GPU": setup.gpu or wording.UNKNOWN,
         "Driver": setup.driver,
         "Workload": f"{run.workload.label}: {run.workload.lengths()}",
+        "Requests": "sent as written" if run.workload.as_written else None,
+        "Extra body": run.workload.extra_body,
         "Seed": None if run.seed is None else str(run.seed),
         "Extends": run.extends,
     }

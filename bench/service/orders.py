@@ -10,9 +10,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from bench import catalogue
+from bench.body import checked_extra
 from bench.errors import InputError, check_range
 from bench.formats.text import read_file
-from bench.formats.uploads import read_upload
+from bench.formats.uploads import read_whole
 from bench.jobs.orders import order_to_extend, own_sla, side_of, with_key_variables
 from bench.measure.address import parse_address
 from bench.order import DEFAULT_BUDGET_S, QUICK_BUDGET_S, Order, Side
@@ -72,6 +73,8 @@ def _longer(library: Library, given: Given, budget_s: float) -> tuple[Order, Upl
 def _fresh(models: Sequence[str], given: Given, budget_s: float) -> tuple[Order, Upload]:
     changes = {field: given[name] for name, field in WORKLOAD_FIELDS.items() if name in given}
     changes["force_length"] = "natural_stop" not in given
+    changes["as_written"] = "as_written" in given
+    changes["extra_body"] = checked_extra(given.get("extra_body", ""))
     workload, upload = build_workload(given.get("workload", "api"), changes)
     rate, concurrency, requests = map(given.get, ("rate", "concurrency", "requests"))
     step = single_step(upload, rate, concurrency, requests, given.get("ramp", 0.0))
@@ -122,16 +125,18 @@ def build_workload(name: str, changes: dict[str, Any]) -> tuple[Workload, Upload
     if name not in known and not os.path.exists(name):
         raise InputError(f"{name[:100]!r} is neither a file nor one of: {', '.join(known)}.")
     path = Path(name)
-    upload = Upload() if name in known else read_upload(path.name, read_file(path))
+    upload = Upload() if name in known else read_whole(path.name, read_file(path))
     if changes.get("arrival") == "trace" and not upload.trace:
         raise InputError("--arrival trace needs a trace: give its file as --workload.")
     if name in known:
+        if changes.get("as_written"):
+            raise InputError("--as-written needs your own requests: give their file as --workload.")
         base = known[name]
         if "shared_prefix_tokens" not in changes:
             base = base.with_lengths(changes.get("input_tokens"), None)
         return base.changed(**changes), upload
     given = [option for option, field in WORKLOAD_FIELDS.items() if field in changes]
-    fixed = ["length_spread", "shared_prefix"] + ([] if upload.trace else ["input_tokens"])
+    fixed = ["length_spread", "shared_prefix"] + (["input_tokens"] if upload.prompts else [])
     refuse(given, fixed, f"with {path.name}, whose requests are sent as they are")
     others = dict(changes)
     lengths = [others.pop(field, None) for field in ("input_tokens", "output_tokens")]

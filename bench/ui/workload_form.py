@@ -7,8 +7,10 @@ import streamlit as st
 from msgspec.structs import replace
 
 from bench import catalogue, wording
+from bench.body import checked_extra
 from bench.errors import InputError
-from bench.formats.uploads import read_upload
+from bench.formats.uploads import read_whole
+from bench.report.uploads import preview
 from bench.service import keeping
 from bench.ui import fields, show
 from bench.ui.server import library
@@ -32,11 +34,12 @@ LENGTHS = {
 def own_file(space: Workspace) -> None:
     def take(file: Any) -> None:
         known = catalogue.workloads()
-        whole = read_upload(file.name, file.getvalue())
-        _send(space, file.name, whole, replace(known["api"], sla=known["rag"].sla), None, None)
+        base = replace(known["api"], sla=known["rag"].sla, extra_body=space.workload.extra_body)
+        _send(space, file.name, read_whole(file.name, file.getvalue()), base, None, None)
 
     about = (
-        "Prompts as JSONL, CSV or ShareGPT; a trace in Azure's, BurstGPT's or Mooncake's format."
+        "Prompts as JSONL, CSV, ShareGPT or an OpenAI batch file; a gateway's log; or a trace in "
+        "Azure's, BurstGPT's or Mooncake's format."
     )
     fields.upload(space.draft, "own-file", "Prompts or trace", take, help=about)
     show.note(f"Upload a file. Until then, the figures below are for {space.workload.label}.")
@@ -71,6 +74,26 @@ def details(space: Workspace) -> None:
         arrive = partial(_change, space, "arrival")
         label = "Requests arrive"
         fields.select(space.draft, "arrival", label, ARRIVALS, workload.arrival, arrive, help=about)
+    if not workload.as_written:
+        _natural_stop(space, workload)
+    _extra_body(space, workload)
+
+
+def _extra_body(space: Workspace, workload: Workload) -> None:
+    def change(text: str) -> None:
+        _change(space, "extra_body", checked_extra(text))
+
+    st.text_input(
+        "Extra body (JSON)",
+        placeholder='{"temperature": 0}',
+        help="Fields to add to every request. Any with text in them are kept out of links.",
+        autocomplete="off",
+        **fields.bound(space.draft, "extra-body", workload.extra_body, change),
+    )
+    fields.show_error(space.draft, "extra-body")
+
+
+def _natural_stop(space: Workspace, workload: Workload) -> None:
     tie = fields.bound(
         space.draft,
         "natural",
@@ -94,15 +117,26 @@ def _file_details(space: Workspace, workload: Workload, sent: str) -> None:
     known, _, digest = space.extras.get(WHOLE_FILE, "").partition(".")
     whole = keeping.kept_upload(library(), digest if known == sent else sent)
     lengths = {"input": workload.given_input_tokens, "output": workload.given_output_tokens}
+    base = replace(workload, output_tokens=catalogue.workloads()["api"].output_tokens)
 
     def change(end: str, label: str, value: float | None) -> None:
-        base = replace(workload, output_tokens=catalogue.workloads()["api"].output_tokens)
         new = lengths | {end: fields.whole(value, label)}
         _send(space, workload.name, whole, base, *new.values())
 
-    kind = "requests in the trace" if whole.trace else "prompts"
-    show.line(f"{len(whole.trace or whole.prompts):,} {kind}, about {workload.lengths()}.")
-    for end in lengths if whole.trace else ["output"]:
-        label = f"Cap {end} tokens at" if whole.trace else "Output tokens"
-        keep, unset = partial(change, end, label), "no cap" if whole.trace else "as in the file"
+    def switch(as_written: bool) -> None:
+        changed = replace(base, as_written=as_written, force_length=not as_written)
+        _send(space, workload.name, whole, changed, *lengths.values())
+
+    for sentence in preview(workload, whole):
+        show.line(sentence)
+    if whole.prompts and whole.original:
+        about = "With their own roles, tools, schema and sampling, and no words added."
+        tie = fields.bound(space.draft, "as-written", workload.as_written, switch)
+        st.checkbox("Send requests as written", help=about, **tie)
+        fields.show_error(space.draft, "as-written")
+    elif whole.prompts:
+        show.note("To send these requests as written, upload their file again.")
+    for end in ["output"] if whole.prompts else lengths:
+        label = "Output tokens" if whole.prompts else f"Cap {end} tokens at"
+        keep, unset = partial(change, end, label), "as in the file" if whole.prompts else "no cap"
         fields.value_box(space.draft, f"file-{end}", label, lengths[end], keep, placeholder=unset)

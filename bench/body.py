@@ -1,0 +1,78 @@
+"""The fields of a request's body that a user may set, and those that measuring needs."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from bench.errors import InputError
+
+LIMITS = ("max_tokens", "max_completion_tokens")
+OURS = ("model", "stream", "stream_options")
+"""Sizeup sets these, even in a request that is sent as written."""
+MAX_EXTRA_CHARACTERS = 100_000
+_RESERVED = {
+    "model": "name the model itself",
+    **dict.fromkeys(("stream", "stream_options"), "tokens are timed from the stream"),
+    **dict.fromkeys(("messages", "prompt"), "the workload gives the text"),
+    **dict.fromkeys(LIMITS, "set the output tokens instead"),
+    "ignore_eos": "choose natural stopping or forced lengths instead",
+    "cache_salt": "Sizeup sets it to keep repeats out of the cache",
+}
+
+
+def untimeable(body: Mapping[str, Any]) -> str | None:
+    """Why the reply to this request would not be one answer, token by token."""
+    for name in ("n", "best_of"):
+        if body.get(name) not in (None, 1):
+            return f"{name} asks for several answers, whose tokens cannot be timed as one"
+    if body.get("use_beam_search"):
+        return "use_beam_search holds tokens back until the end"
+    if body.get("echo"):
+        return "echo streams the prompt back, which would pass for the first token"
+    return None
+
+
+def as_text(body: Mapping[str, Any]) -> str:
+    """Keeps the order of keys, which a schema's answer follows. Raises ValueError for NaN."""
+    text = json.dumps(body, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return text.encode(errors="replace").decode()  # half a surrogate pair cannot be sent
+
+
+def checked_extra(text: str) -> str:
+    """Fields to add to every request, in one spelling, so that runs can be matched on it."""
+    if len(text) > MAX_EXTRA_CHARACTERS:
+        raise InputError(f"The extra body is over {MAX_EXTRA_CHARACTERS:,} characters.")
+    try:
+        fields = json.loads(text.strip() or "{}")
+        if not isinstance(fields, dict):
+            raise InputError('The extra body must be a JSON object, such as {"temperature": 0}.')
+        spelt = as_text(dict(sorted(fields.items())))
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"The extra body is not valid JSON: {error.msg} at line {error.lineno}, column "
+            f'{error.colno}. Write it like {{"temperature": 0}}.'
+        ) from error
+    except (ValueError, RecursionError) as error:
+        raise InputError("The extra body has NaN, a huge number or too deep a nesting.") from error
+    if name := next((name for name in fields if name in _RESERVED), None):
+        raise InputError(f"The extra body cannot set {name}: {_RESERVED[name]}.")
+    if reason := untimeable(fields):
+        raise InputError(f"The extra body cannot be measured: {reason}.")
+    return spelt if fields else ""
+
+
+def may_hold_secrets(extra: str) -> bool:
+    """Any text may be a key or a private prompt. Names, numbers and switches are neither."""
+    return '"' in re.sub(r'"\w+":', "", extra)
+
+
+def with_limit(request: str, tokens: int) -> str:
+    """Under whichever name the request has for it."""
+    body = json.loads(request)
+    names = [name for name in LIMITS if name in body] or [LIMITS[0]]
+    return as_text(body | dict.fromkeys(names, tokens))
+
+
+def limit_of(body: Mapping[str, Any]) -> int | None:
+    return next((body[name] for name in LIMITS[::-1] if isinstance(body.get(name), int)), None)

@@ -1,0 +1,83 @@
+"""A conversation from a user's file: as it was written, and as plain alternating text."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from bench.errors import InputError
+from bench.formats.table import header_key
+from bench.workload import Message, Prompt
+
+Turn = dict[str, Any]
+"""A message in OpenAI's form."""
+_ROLES: dict[str, Literal["system", "user", "assistant"]] = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human", "tool", "function"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "chatgpt", "bing", "bard", "model", "bot"), "assistant"),
+}
+_OPENAI_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_RENAMED = ("role", "from", "content", "value")
+
+
+def read_turn(where: str, turn: Any) -> Turn:
+    """OpenAI's own messages come back unchanged, and ShareGPT's under OpenAI's names."""
+    given = turn if isinstance(turn, dict) else {}
+    fields = {header_key(key): value for key, value in given.items()}
+    role = fields.get("role", fields.get("from"))
+    content = fields.get("content", fields.get("value"))
+    if not isinstance(role, str) or not isinstance(content or "", str | list):
+        raise InputError(
+            f'{where}: each message needs "role" and "content", or "from" and "value".'
+        )
+    name = role.strip().lower()
+    if name not in _ROLES:
+        raise InputError(f"{where}: the role {role[:30]!r} is not system, user or assistant.")
+    others = {key: value for key, value in given.items() if header_key(key) not in _RENAMED}
+    said = {"content": content} if fields.keys() & {"content", "value"} else {}
+    return {"role": name if name in _OPENAI_ROLES else _ROLES[name], **said, **others}
+
+
+def text_of(turn: Turn) -> str:
+    content = turn.get("content") or ""
+    if isinstance(content, list):
+        content = " ".join(
+            str(part.get("text", "") if isinstance(part, dict) else part) for part in content
+        )
+    return str(content).encode(errors="replace").decode().strip()  # JSON can spell half a pair
+
+
+def plain_prompt(turns: Sequence[Turn], length: int | None) -> Prompt | None:
+    """Up to the last user message, in strict alternation, which chat templates insist on."""
+    system: list[Message] = []
+    messages: list[Message] = []
+    for turn in turns:
+        message = Message(_ROLES[turn["role"]], text_of(turn))
+        if message.role == "system":
+            system.append(message)
+        elif messages and messages[-1].role == message.role:
+            messages[-1] = Message(message.role, f"{messages[-1].content}\n\n{message.content}")
+        elif (message.content or _has_media(turn)) and (messages or message.role == "user"):
+            messages.append(message)
+    if messages and messages[-1].role == "assistant":
+        # The recorded answer tells how long an answer this prompt calls for.
+        length = length or max(1, len(messages[-1].content.encode()) // 4)
+        messages.pop()
+    return Prompt((*system, *messages), length) if messages else None
+
+
+def _has_media(turn: Turn) -> bool:
+    parts = turn.get("content")
+    return isinstance(parts, list) and any(isinstance(x, dict) and "text" not in x for x in parts)
+
+
+def lost_when_plain(turns: Sequence[Turn]) -> list[str]:
+    """What `plain_prompt` and the sender leave out or change, each as a phrase."""
+    roles = [turn["role"] for turn in turns]
+    spoken = [_ROLES[role] for role in roles if _ROLES[role] != "system"]
+    found = {
+        "the system role (its text opens the user's message)": len(spoken) < len(roles),
+        "the tool role (its text goes as the user's)": bool({"tool", "function"} & set(roles)),
+        "images, audio and files": any(map(_has_media, turns)),
+        "what the assistant says before the user's first message": spoken[:1] == ["assistant"],
+    }
+    fields = [key for turn in turns for key, value in turn.items() if value and key not in _RENAMED]
+    return [what for what, is_so in found.items() if is_so] + fields
