@@ -25,6 +25,7 @@ MOONCAKE = [
         "timestamp": int(row.at_s * 1000),
         "input_length": row.input_tokens,
         "output_length": row.output_tokens,
+        "hash_ids": [0, 1],
     }
     for row in TRACE
 ]

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import itertools
+import re
 import warnings
 import zipfile
 from typing import Any
@@ -9,9 +11,10 @@ from typing import Any
 import openpyxl
 
 from bench.errors import InputError
-from bench.formats.text import check_rows, check_size
+from bench.formats.cells import exact
+from bench.formats.text import check_size
 
-MAX_COLUMNS = 200
+SHEET_ROWS = 1_048_576
 
 
 def sheet_as_csv(name: str, data: bytes) -> str:
@@ -23,9 +26,10 @@ def sheet_as_csv(name: str, data: bytes) -> str:
         )
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
             sheet = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).active
-            for number, row in enumerate(sheet.iter_rows(max_col=MAX_COLUMNS, values_only=True), 1):
-                check_rows(name, number)
-                cells = [_text(value) for value in row]
+            # Its stated size takes in cells that are only formatted, however far away.
+            sheet.reset_dimensions()
+            for row in itertools.islice(sheet.iter_rows(), SHEET_ROWS):
+                cells = [_text(cell) for cell in row]
                 while cells and not cells[-1]:
                     cells.pop()
                 writer.writerow(cells)
@@ -37,11 +41,13 @@ def sheet_as_csv(name: str, data: bytes) -> str:
         ) from error
     if not output.getvalue().strip():
         raise InputError(f"The open sheet of {name} is empty. Save it with the table's sheet open.")
-    return output.getvalue()
+    return output.getvalue().rstrip("\n") + "\n"
 
 
-def _text(value: Any) -> str:
-    """A number's form must not leave its decimal point open to another reading."""
-    if isinstance(value, float):
-        return str(int(value)) if value.is_integer() else f"{value:.17e}"
-    return "" if value is None else str(value)
+def _text(cell: Any) -> str:
+    """A cell that shows 8% holds 0.08."""
+    value = cell.value
+    if type(value) in (int, float) and "%" in (shown := cell.number_format):
+        is_scaled = "%" in re.sub(r'"[^"]*"|\\.', "", shown)
+        return f"{exact(round(value * 100.0, 12) if is_scaled else value)}%"
+    return exact(value)

@@ -4,15 +4,20 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from bench.errors import InputError
-from bench.formats.text import MAX_BYTES
+from bench.formats import units
+from bench.formats.cells import UNSETTLED, decimal_mark, is_amount
+from bench.formats.text import MAX_BYTES, check_rows
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_ROWS = 30
-_UNIT = re.compile(r"[(\[]?(|-|ms|s|sec|h|tokens|count|requests|req/s|rps|tokens/s)[)\]]?", re.I)
+TEXT_COLUMNS = ("model", "gpu", "precision", "workload", "vllm", "date")
+"""A version such as 0.11 in one of these says nothing about the decimal mark."""
+_RULE = re.compile(r"[\s|:+=]*-{3}[\s|:+=-]*|\|[\s|:]*-[\s|:-]*")
 
 csv.field_size_limit(MAX_BYTES)
 
@@ -26,16 +31,27 @@ class Table:
     """Line numbers, and cells by column."""
     ignored: tuple[str, ...] = ()
     """The headers that were not recognised."""
+    separator: str = ","
+    places: Sequence[str] = ()
+    """Where each row is, if not on its line."""
 
     def cells(self, column: str) -> list[tuple[str, str]]:
         """Each cell of a column, after where it is."""
         header = self.headers[column]
-        return [(f"{self.name}, line {line}, {header}", row[column]) for line, row in self.rows]
+        places = self.places or (f"{self.name}, line {line}" for line, _ in self.rows)
+        rows = zip(places, self.rows, strict=True)
+        return [(f"{place}, {header}", row[column]) for place, (_, row) in rows]
+
+    @cached_property
+    def decimal_mark(self) -> str | None:
+        texts = (x for _, row in self.rows for c, x in row.items() if c not in TEXT_COLUMNS)
+        # Spreadsheets save with semicolons where the decimal mark is a comma.
+        return decimal_mark(texts) or (UNSETTLED if self.separator == ";" else None)
 
 
 def header_key(header: str) -> str:
     """Letter case, punctuation and a unit in brackets do not matter."""
-    return re.sub(r"[\W_]+", "", re.sub(r"[(\[].*?[)\]]", "", header).lower())
+    return re.sub(r"[\W_]+", "", re.sub(r"[(\[].*?[)\]]", "", header[:300]).lower())
 
 
 def read_table(
@@ -44,49 +60,67 @@ def read_table(
     columns: Mapping[str, Sequence[str]],
     required: Sequence[str],
     at_least: int = 1,
+    key: Callable[[str], str] = header_key,
+    keep_others: bool = False,
 ) -> Table | None:
-    """`columns` gives each column's accepted headers. None if no row has the required ones."""
+    """`columns` gives each column's accepted headers. None if no row has the required ones.
+
+    With `keep_others`, the other columns are there too, as "#" and their position.
+    """
+    start = re.match(rf"(.*\n?){{0,{100 * HEADER_WITHIN_ROWS}}}", text)
     for separator in _separators(text):
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        lines = io.StringIO(start[0] if start else "")
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         for header in itertools.islice(reader, HEADER_WITHIN_ROWS):
-            found = _find_columns(name, header, columns)
+            found = _find_columns(name, header, columns, key)
             if len(found) >= at_least and set(required) <= set(found):
+                known = set(found.values())
+                others = {f"#{n}": n for n, x in enumerate(header) if x.strip() and n not in known}
+                found |= others if keep_others else {}
                 # With one column there is nothing to separate, so a comma belongs to its cell.
                 between = separator if len(header) > 1 else "\x1f"
-                return _table(
-                    name, header, found, _rows(name, text, between, reader.line_num, header, found)
-                )
+                rows = _rows(name, text, between, reader.line_num, header, found)
+                headers = {column: header[index].strip() for column, index in found.items()}
+                if len(rows) > 1 and _is_units_row(list(first := rows[0][1].values())):
+                    headers = dict(
+                        zip(headers, map(_with_unit, headers.values(), first), strict=True)
+                    )
+                    del rows[0]
+                check_rows(name, len(rows))
+                ignored = tuple(header[index].strip() for index in others.values())
+                return Table(name, headers, rows, ignored, between)
     return None
 
 
 def _find_columns(
-    name: str, header: list[str], columns: Mapping[str, Sequence[str]]
+    name: str, header: list[str], columns: Mapping[str, Sequence[str]], key_of: Callable[[str], str]
 ) -> dict[str, int]:
     # A cell that still holds a separator was split at the wrong one.
-    keys = [
-        "" if re.search(r"[;|\t]|,[^)\]]*$", cell.strip()) else header_key(cell) for cell in header
-    ]
-    found = {}
+    keys = ["" if re.search(r"[;|\t]|,[^)\]]*$", x.strip()[:300]) else key_of(x) for x in header]
+    found, present = {}, set(keys)
     for column, spellings in columns.items():
-        if key := next((spelling for spelling in spellings if spelling in keys), None):
+        if key := next((spelling for spelling in spellings if spelling in present), None):
             found[column] = keys.index(key)
             if keys.count(key) > 1:
                 raise InputError(f"{name} has two columns named {header[found[column]]}.")
     return found
 
 
-def _table(
-    name: str, header: list[str], found: dict[str, int], rows: list[tuple[int, dict[str, str]]]
-) -> Table:
-    headers = {column: header[index].strip() for column, index in found.items()}
-    first = rows[0][1]
-    if len(rows) > 1 and any(first.values()) and all(map(_UNIT.fullmatch, first.values())):
-        headers = {column: f"{text} ({first[column]})" for column, text in headers.items()}
-        rows = rows[1:]
-    ignored = (
-        cell for index, cell in enumerate(header) if cell.strip() and index not in found.values()
+def _is_units_row(texts: list[str]) -> bool:
+    """It holds no number, and a unit. One that is not known is refused with its header."""
+    found = [units.parse(text.strip("()[]")) for text in texts]
+    if len(texts) == 1:  # a lone word such as "minutes" may be a prompt
+        return texts[0].strip("()[]").lower() in ("ms", "s", "count", "requests", "req/s", "rps")
+    unsure = [text for text, unit in zip(texts, found, strict=True) if unit is None]
+    return (
+        any(text and unit is not None for text, unit in zip(texts, found, strict=True))
+        and not any(map(is_amount, texts))
+        and all(re.fullmatch(r"[(\[].{1,20}[)\]]|[^/]{1,15}(/\w{1,8})+", text) for text in unsure)
     )
-    return Table(name, headers, rows, tuple(ignored))
+
+
+def _with_unit(header: str, unit: str) -> str:
+    return f"{header} ({unit.strip('()[]')})" if unit else header
 
 
 def _separators(text: str) -> str:
@@ -105,9 +139,12 @@ def _rows(
     try:
         for cells in reader:
             line = header_line + reader.line_num
-            if not any(cell.strip() for cell in cells) or cells == header:
+            if not "".join(cells).strip() or cells == header:
                 continue
-            if any(cell.strip() for cell in cells[len(header) :]):
+            if separator == "|" and _RULE.fullmatch("|".join(cells)):  # under a Markdown header
+                continue
+            check_rows(name, len(rows) - 1)  # one may be of units
+            if "".join(cells[len(header) :]).strip():
                 raise InputError(
                     f"{name}, line {line} has more cells than the header. Put quotes around any "
                     f"cell that holds {separator!r}."

@@ -1,16 +1,18 @@
 """Turns a user's file into text, whatever program saved it."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from charset_normalizer import from_bytes
+
 from bench.errors import InputError
 
 MAX_BYTES = 1_000_000_000
 MAX_ROWS = 1_000_000
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
 
 
 def read_file(path: Path) -> bytes:
@@ -33,7 +35,7 @@ def check_rows(name: str, count: int) -> None:
 
 
 def decode(name: str, data: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a BOM, or else Windows-1252. Lines end in LF.
+    """Text in any of `ENCODINGS`. Lines end in LF.
 
     An .xlsx workbook gives its open sheet as CSV.
     """
@@ -44,14 +46,13 @@ def decode(name: str, data: bytes) -> str:
         return sheet_as_csv(name, data)
     if data.startswith((b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{name} is an old workbook or an archive. Save it as .xlsx, CSV or JSON.")
-    encoding = json.detect_encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8":
-            raise InputError(f"{name} is not valid {encoding} text. Save it as UTF-8.") from error
-        text = data.decode("cp1252", errors="replace")
-    text = text.lstrip(codecs.BOM_UTF8.decode()).rstrip("\x1a\x00")
+    # Not pre-emptive, since a charset that a prompt mentions is not the file's own.
+    found = from_bytes(data, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+    if found is None:
+        raise InputError(
+            f"{name} is not text in one encoding: UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
+        )
+    text = str(found).lstrip("\ufeff").rstrip("\x1a\x00")
     if "\x00" in text:
         raise InputError(f"{name} is not a text file.")
     if not text.strip():
@@ -59,7 +60,7 @@ def decode(name: str, data: bytes) -> str:
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if text.startswith("```"):  # pasted from a chat or a README
         text = "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
-    check_rows(name, text.count("\n") // (100 if looks_like_json(text) else 1))
+    check_rows(name, text.count("\n") // 100)  # a row may span lines; readers count exactly
     return text
 
 

@@ -5,9 +5,10 @@ import re
 from typing import Any
 
 from bench.errors import InputError
-from bench.formats import cells
+from bench.formats import cells, units
 from bench.formats.results.reading import Reading, check_order, latencies, text
 from bench.formats.table import Table, header_key, read_table
+from bench.formats.units import Unit
 from bench.setups import Precision
 from bench.step import Step
 
@@ -38,6 +39,7 @@ _RATES = {
         "outputtokenspers",
         "outputtokenspersecond",
         "outputthroughput",
+        "outputtokenthroughput",
     ),
     "offline": ("offlineoutputtokenspers",),
 }
@@ -61,16 +63,17 @@ _LATENCIES = {
     for metric, names in _METRICS.items()
     for rank, ranks in _RANKS.items()
 }
-_TIME_UNITS = {
-    "ms": 1.0,
-    "msec": 1.0,
-    "milliseconds": 1.0,
-    "s": 1e3,
-    "sec": 1e3,
-    "seconds": 1e3,
-    "us": 1e-3,
-    "µs": 1e-3,
+_COLUMNS = _TEXTS | _RATES | _COUNTS | _LATENCIES
+_SPELLINGS = {spelling for spellings in _COLUMNS.values() for spelling in spellings}
+_COUNTED = {
+    "concurrency": ("clients", "requests"),
+    "input_tokens": ("tokens",),
+    "output_tokens": ("tokens",),
+    "output_tokens_per_s": ("tokens",),
+    "offline": ("tokens",),
 }
+"""What each column may be counted in, if not requests."""
+_BURSTS = ("inf", "+inf", "infinity", "∞", "burst")
 _PRECISIONS: dict[Precision, str] = {
     "int4": "int4|w4a16|awq|gptq|4bit",
     "fp8": "fp8",
@@ -80,20 +83,19 @@ _BLANKS = ("", "-", "–", "—", "n/a", "na", "null", "none", "?", "unknown")
 
 
 def read(name: str, content: str) -> list[Reading] | None:
-    # The unit is what tells these from their neighbours, so it must outlive the brackets.
-    content = re.sub(
-        r"(?i)\b(throughput|output tokens) ?\((output )?tok(ens)?/s(ec)?\)",
-        "output tokens/s",
-        content,
-    )
-    table = read_table(name, content, _TEXTS | _RATES | _COUNTS | _LATENCIES, [], at_least=2)
+    table = read_table(name, content, _COLUMNS, [], at_least=2, key=_key)
     if table is None or not table.headers.keys() & (_RATES.keys() | _LATENCIES.keys()):
         return None
-    columns = {column: _column(table, column) for column in table.headers if column not in _TEXTS}
+    figures: list[dict[str, float]] = [{} for _ in table.rows]
+    for column in (column for column in table.headers if column not in _TEXTS):
+        _read_column(table, column, figures)
     ignored = f"These columns were not understood and left out: {', '.join(table.ignored)[:300]}."
     readings = []
-    for index, (line, row) in enumerate(table.rows):
-        values = {column: v[index] for column, v in columns.items() if v[index] is not None}
+    above: dict[str, str] = {}
+    for (line, row), values in zip(table.rows, figures, strict=True):
+        if row.get("model") == "":  # as merged cells are saved
+            row |= {x: above[x] for x in _TEXTS if x in above and not row[x]}
+        above = row
         try:
             readings.append(_reading(row, values, (ignored,) * bool(table.ignored)))
         except InputError as error:
@@ -101,33 +103,63 @@ def read(name: str, content: str) -> list[Reading] | None:
     return readings
 
 
-def _column(table: Table, column: str) -> list[float | None]:
-    places = table.cells(column)
-    filled = [(where, cell) for where, cell in places if cell.lower() not in _BLANKS]
+def _key(header: str) -> str:
+    """Its unit tells a throughput in tokens from one in requests, which may stand beside it."""
+    name, written = units.split_header(header)
+    key = header_key(header) if header_key(header) in _SPELLINGS else header_key(name)
+    in_tokens = any(u and u.of == "tokens" and u.is_rate for u in map(units.parse, written))
+    if in_tokens and key in ("throughput", "outputtokens", "output", ""):
+        return "outputtokenss"
+    return key
+
+
+def _read_column(table: Table, column: str, figures: list[dict[str, float]]) -> None:
+    """Adds each cell to its row's figures."""
+    header, blanks = table.headers[column], _BLANKS + (_BURSTS if column == "rate" else ())
+    usual = units.of_header(f"{table.name}, {header}", header)
+    if column in _LATENCIES and not any(usual):  # as in ttft_ms_p99
+        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower())
+        usual = next((Unit("time", units.SECONDS[x]) for x in words if x in ("ms", "s")), usual)
+    rows = zip(table.cells(column), figures, strict=True)
+    filled = [(cell, row) for cell, row in rows if cell[1].lower() not in blanks]
+    counts = column in _COUNTS and not usual.is_rate and usual.of != "percent"
+    found = cells.amounts([cell for cell, _ in filled], usual, table.decimal_mark, counts=counts)
+    for ((where, cell), row), value, unit in zip(filled, *found, strict=True):
+        field, scale = _meaning(f"{where}: {cell[:40]!r}", column, unit)
+        if field in row:
+            raise InputError(f"{where}: another column gives the same figure. Keep one.")
+        row[field] = value * scale
+
+
+def _meaning(cell: str, column: str, unit: Unit) -> tuple[str, float]:
+    """The figure that a number in this unit gives, and the factor to that figure's own unit."""
     if column in _LATENCIES:
-        found = cells.numbers(filled, unit="|".join(_TIME_UNITS))
-        scales = [_to_ms(where, cell, table.headers[column]) for where, cell in filled]
-    else:
-        unit = (
-            "tokens?|clients?" if column in _COUNTS else r"(req(uests)?|tok(ens)?)/s(ec)?|rps|qps"
-        )
-        found = cells.numbers(filled, unit=unit, counts=column in _COUNTS)
-        per_minute = column in _RATES and re.search(
-            r"(?i)/ ?min|per min|rpm", table.headers[column]
-        )
-        scales = [1 / 60 if per_minute else 1.0] * len(found)
-    values = (value * scale for value, scale in zip(found, scales, strict=True))
-    return [None if cell.lower() in _BLANKS else next(values) for _, cell in places]
+        if not any(unit):
+            raise InputError(
+                f"{cell} could be seconds or milliseconds. Add (ms) or (s) to the header."
+            )
+        if unit.of == "time" and unit.seconds:
+            return column, unit.seconds * 1000
+        raise InputError(f"{cell} is a latency, so its unit must be a time, such as ms.")
+    if column == "failed" and unit == Unit("percent"):
+        return "failed_share", 0.01
+    if unit.is_rate and unit.of == "tokens" and column in ("throughput_rps", "output_tokens"):
+        column = "output_tokens_per_s"
+    elif unit.is_rate and column == "requests":
+        column = "throughput_rps"
+    counted = _COUNTED.get(column, ("requests",))
+    if unit.of not in ("", *counted) or (unit.is_rate and column not in _RATES):
+        wanted = f"{counted[0]} a second" if column in _RATES else f"a count of {counted[0]}"
+        raise InputError(f"{cell} has the wrong unit. This column holds {wanted}.")
+    return column, 1 / (unit.seconds or 1)
 
 
-def _to_ms(where: str, cell: str, header: str) -> float:
-    for source in (cell, header):
-        words = re.findall(r"[a-zµ]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", source).lower())
-        if unit := next((word for word in reversed(words) if word in _TIME_UNITS), None):
-            return _TIME_UNITS[unit]
-    raise InputError(
-        f"{where}: {cell!r} could be seconds or milliseconds. Add (ms) or (s) to the header."
-    )
+def _failed(share: float, requests: float | None) -> float:
+    if share > 1:
+        raise InputError("More than 100% of the requests cannot fail.")
+    if share and not requests:
+        raise InputError('A percentage of failures needs a "requests" column beside it.')
+    return share * (requests or 0)
 
 
 def _reading(row: dict[str, str], values: dict[str, Any], warnings: tuple[str, ...]) -> Reading:
@@ -137,6 +169,8 @@ def _reading(row: dict[str, str], values: dict[str, Any], warnings: tuple[str, .
         header_key(row.get(column, "")) in ("total", "sum", "average", "mean") for column in _TEXTS
     ):
         raise InputError("This row sums up the others. Remove it.")
+    if "failed_share" in values:
+        values["failed"] = _failed(values["failed_share"], values.get("requests"))
     stated = {m: {r: values[f"{m} {r}"] for r in _RANKS if f"{m} {r}" in values} for m in _METRICS}
     check_order(latencies(**stated))
     counts = {

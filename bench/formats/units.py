@@ -1,0 +1,113 @@
+"""Units as people write them, in a header or after a number. One that is not known is refused."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from bench.errors import InputError
+
+SECONDS = {
+    spelling: seconds
+    for seconds, spellings in (
+        (1e-9, "ns nanos nanosecond nanoseconds"),
+        (1e-6, "us µs μs micros microsecond microseconds"),
+        (1e-3, "ms msec msecs millis millisecond milliseconds"),
+        (1.0, "s sec secs second seconds"),
+        (60.0, "min mins minute minutes"),
+        (3600.0, "h hr hrs hour hours"),
+        (86_400.0, "d day days"),
+        (604_800.0, "week weeks"),
+    )
+    for spelling in spellings.split()
+}
+_THINGS = {
+    spelling: thing
+    for thing, spellings in (
+        ("requests", "r req reqs request requests queries calls"),
+        ("tokens", "t tok toks token tokens"),
+        ("clients", "client clients users"),
+        ("percent", "% pct percent"),
+    )
+    for spelling in spellings.split()
+}
+_SHORT = {
+    **dict.fromkeys(("rps", "qps", "reqps"), "req/s"),
+    **dict.fromkeys(("rpm", "qpm", "reqpm"), "req/min"),
+    "rph": "req/h",
+    "tpm": "tok/min",
+}
+_NO_UNIT = re.compile(r"|[-#n]|count|number|mean|avg|average|offered|target|achieved|utc|gmt|local")
+_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+
+
+class Unit(NamedTuple):
+    of: str = ""
+    """"requests", "tokens", "clients", "percent" or "time". Empty where that is not said."""
+    seconds: float | None = None
+    """The length of a unit of time, or the time that a rate is counted over."""
+
+    @property
+    def is_rate(self) -> bool:
+        return self.of != "time" and self.seconds is not None
+
+
+@lru_cache(maxsize=256)
+def parse(text: str) -> Unit | None:
+    text = re.sub(r"^(in|output|epoch|unix) ", "", text.strip().lower()).removesuffix(".")
+    text = _SHORT.get(text, text)
+    if _NO_UNIT.fullmatch(text) or text in ("epoch", "unix"):
+        return Unit()
+    if text in SECONDS:
+        return Unit("time", SECONDS[text])
+    if text in _THINGS:
+        return Unit(_THINGS[text])
+    rate = re.fullmatch(r"([a-z]*)(?: ?/ ?| ?\bper | (?=s$|sec$))(\d*) ?([a-z]+)", text)
+    if rate and rate[1] in ("", *_THINGS) and (period := SECONDS.get(rate[3])):
+        return Unit(_THINGS.get(rate[1], ""), period * (int(rate[2][:9] or 1) or 1))
+    return None
+
+
+def split_header(header: str) -> tuple[str, list[str]]:
+    """A header's name, and what may be its units: its last words, and whatever is in brackets."""
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?=%)", " ", _BRACKETS.sub(" ", header[:300]))
+    words, bracketed = re.findall(r"/?[^\s_,/-]+", spaced), _BRACKETS.findall(header)
+    for start in range(len(words)):
+        if any(parse(ending := " ".join(words[start:])) or ()):
+            return " ".join(words[:start]), [ending, *bracketed]
+    return " ".join(words), bracketed
+
+
+def of_header(where: str, header: str) -> Unit:
+    found = Unit()
+    for text in split_header(header)[1]:
+        unit = _known(where, text)
+        if found.seconds and unit.seconds and found.seconds != unit.seconds:
+            raise InputError(f"{where}: the header gives two units. Keep one.")
+        found = Unit(unit.of or found.of, unit.seconds or found.seconds)
+    return found
+
+
+def split_cell(text: str) -> tuple[str, str]:
+    """A cell's number, and what follows it."""
+    if text[-1:].isdigit():
+        return text, ""
+    number = re.match(r"[^a-zA-Zµμ%/]*\d([eE][+-]?\d+)?", text)
+    rest = text[number.end() :].strip() if number else ""
+    return (number[0], rest) if number and rest != "." else (text, "")
+
+
+def of_cell(where: str, text: str, usual: Unit) -> Unit:
+    """A cell's own unit overrules its column's."""
+    if not (written := split_cell(text)[1]):
+        return usual
+    unit = _known(where, written)
+    return usual if unit.seconds is None and unit.of in ("", usual.of) else unit
+
+
+def _known(where: str, text: str) -> Unit:
+    if (unit := parse(text)) is None:
+        raise InputError(
+            f"{where}: {text[:40]!r} is not a unit that Sizeup knows. Use one such as ms, req/s "
+            "or tokens/s, or remove it if it is only a note."
+        )
+    return unit
