@@ -94,7 +94,7 @@ def test_a_batch_file_is_sent_as_written_and_each_pass_has_its_own_salt(cli, rul
     assert seen[-4:] == [body | ours for body in bodies] * 2
     assert (salts[-4] == salts[-3], salts[-2] == salts[-1], len(set(salts))) == (True, True, 3)
     assert (run["warnings"], run["steps"][0]["prefix_cache_hit_rate"]) == ([], None)
-    assert "not used: custom_id." in said
+    assert "not used: model, custom_id." in said
     assert "--as-written" in repeat_command(runs.load_run(db, run["id"]))
 
 
