@@ -105,7 +105,7 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The file holds both prompts and their times."""
     as_written: bool = False
     unsent: tuple[str, ...] = ()
-    """What the file's requests lose by not being sent as written."""
+    """What the file's requests lose unless they are sent as written."""
     file_notes: tuple[str, ...] = ()
     """Sentences on how the file was read."""
     extra_body: str = ""
@@ -233,8 +233,10 @@ def with_upload(
     check_range("Input tokens", input_tokens, 1, MAX_TOKENS)
     check_range("Output tokens", output_tokens, 1, MAX_TOKENS)
     original, upload = upload.original or Original(), replace(upload, original=UNSET)
-    unsent = () if base.as_written else original.unsent
-    base = replace(base, unsent=unsent, file_notes=original.notes)
+    # An upload that has been through here before has left these with its workload.
+    base = replace(
+        base, unsent=original.unsent or base.unsent, file_notes=original.notes or base.file_notes
+    )
     if base.as_written:
         upload = replace(upload, original=_as_written(name, original, output_tokens))
         base = replace(base, force_length=False)
@@ -251,7 +253,7 @@ def _as_written(name: str, original: Original, output_tokens: int | None) -> Ori
     if original.obstacle:
         raise InputError(f"{original.obstacle}. So the file cannot be sent as written.")
     if not original.requests:
-        raise InputError(f"{name} holds no requests to send as written, only times and lengths.")
+        raise InputError(f"--as-written needs requests, and {name} has only times and lengths.")
     if output_tokens:
         return Original(tuple(body.with_limit(text, output_tokens) for text in original.requests))
     return Original(original.requests)

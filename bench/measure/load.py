@@ -56,7 +56,7 @@ class Load:
     untimed: Counter[Untimed] = field(default_factory=Counter)
     """The answers that did not show the pace of their tokens, by cause."""
     cached_share: float | None = None
-    """Of the prompts' tokens, by the replies' usage."""
+    """Of the prompts' tokens, by the replies' usage. Some servers speak only of a hit."""
     closed_unannounced: bool = False
     cut_by_server: int = 0
     """Answers that had no limit of their own, and ran into the server's."""
@@ -107,8 +107,8 @@ class _Sender:
         self.first_errors: dict[str, str] = {}
         self.lags = array("d")
         self.untimed: Counter[Untimed] = Counter()
-        self.sent = self.pausing = self.cached_tokens = self.cache_told_tokens = 0
-        self.cut_by_server = 0
+        self.sent = self.pausing = self.prompt_tokens = self.cut_by_server = 0
+        self.cached_tokens: int | None = None
         self.counted_by_chunk = self.cut_off = False
         self.stopped_s: float | None = None
 
@@ -154,7 +154,7 @@ class _Sender:
             self.origin,
             self.pool.retry_at,
             self.untimed,
-            self.cached_tokens / self.cache_told_tokens if self.cache_told_tokens else None,
+            None if self.cached_tokens is None else self.cached_tokens / self.prompt_tokens,
             closed_unannounced,
             self.cut_by_server,
         )
@@ -214,9 +214,9 @@ class _Sender:
             self.counted_by_chunk = True
         if not asked and reader.finish_reason == "length":
             self.cut_by_server += 1
+        self.prompt_tokens += reader.prompt_tokens or 0
         if reader.cached_tokens is not None and reader.prompt_tokens:
-            self.cached_tokens += reader.cached_tokens
-            self.cache_told_tokens += reader.prompt_tokens
+            self.cached_tokens = (self.cached_tokens or 0) + reader.cached_tokens
         tokens = reader.completion_tokens or reader.token_events
         timed = tokens - 1 if reader.error else reader.timed_tokens(exchange.started_at)
         if self.dialect.holds_back and timed and not reader.error:
