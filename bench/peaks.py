@@ -28,6 +28,10 @@ def moments(trace: Sequence[TraceRow]) -> Floats:
     return np.fromiter((row.at_s for row in trace), float, len(trace))
 
 
+def has_a_pace(trace: Sequence[TraceRow]) -> bool:
+    return len(trace) > 1 and trace[-1].at_s > trace[0].at_s
+
+
 def busiest(times: Floats, weights: Floats, window_s: float) -> slice:
     """The rows of the window with the most weight. `times` are in order."""
     ends = np.searchsorted(times, times + window_s)

@@ -142,12 +142,16 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """A server's error can quote the request, and a run's warnings travel in links."""
         return bool(self.upload) or body.may_hold_secrets(self.extra_body)
 
+    @property
+    def history_share(self) -> float:
+        """Of what follows the shared prefix, the share that an earlier turn has sent."""
+        # Turn k has 2k - 1 equal messages, of which the turn before sent 2k - 3.
+        return ((self.turns - 1) / self.turns) ** 2 if self.keeps_history else 0.0
+
     def cached_tokens(self) -> float:
         """Of a mean prompt, how many tokens a prefix cache with enough room already holds."""
         own = (self.input_tokens or 0) - self.shared_prefix_tokens
-        # Turn k has 2k - 1 equal messages, of which the turn before sent 2k - 3.
-        repeated = ((self.turns - 1) / self.turns) ** 2 if self.keeps_history else 0
-        return self.shared_prefix_tokens + own * repeated
+        return self.shared_prefix_tokens + own * self.history_share
 
     def lengths(self) -> str:
         known = [(self.input_tokens, "in"), (self.output_tokens, "out")]

@@ -281,3 +281,12 @@ def test_the_predicted_point_can_be_measured_with_the_same_arrivals(cli, db, rul
 def test_a_question_that_cannot_be_answered_says_why(cli, arguments, message):
     result = cli("predict", *arguments)
     assert (result.status, message in result.err) == (2, True)
+
+
+def test_a_conversations_history_takes_no_time_to_read():
+    chat = catalogue.workloads()["conversation"]
+    bases = (known_server().serving(x) for x in (chat, replace(chat, keeps_history=False)))
+    alone = StepPlan(concurrency=1, requests=200)
+    cached, cold = (predict_step(x, Question(), alone).steps[0].median_ms("ttft") for x in bases)
+    saved_tokens = chat.cached_tokens() - chat.shared_prefix_tokens
+    assert cold - cached == pytest.approx(1000 * saved_tokens * TRUTH.prompt_token_s, rel=0.05)

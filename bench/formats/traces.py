@@ -10,9 +10,18 @@ from bench.formats.table import Table, header_key, read_table
 from bench.workload import MAX_TOKENS, TraceRow
 
 # In order of preference: a log's own timestamp may be when the request ended.
-_TIMES = (
-    "starttime startedat arrivaltime arrivedat timestamp time created createdat datetime ts"
-).split()
+_TIMES = [
+    "starttime",
+    "startedat",
+    "arrivaltime",
+    "arrivedat",
+    "timestamp",
+    "time",
+    "created",
+    "createdat",
+    "datetime",
+    "ts",
+]
 _INPUTS = "contexttokens requesttokens inputlength inputtokens prompttokens numprefilltokens"
 _OUTPUTS = (
     "generatedtokens responsetokens outputlength outputtokens completiontokens numdecodetokens"

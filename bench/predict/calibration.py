@@ -70,9 +70,10 @@ def calibrate(run: Run) -> Basis:
     sample = Requests(prompts, np.concatenate([part.answers for part in every]), every[0].shared)
     replays = [_replay(run, step) for step in _spread(steps)]
     kv_tokens = kv_tokens_of(run, steps, sample)
+    history = run.workload.history_share
     batchings, found = batching_of(run, steps), []
     for guess in _first_guesses(steps, sample):
-        found += [_fit(run, replays, Server(guess, x, kv_tokens)) for x in batchings]
+        found += [_fit(run, replays, Server(guess, x, kv_tokens, history)) for x in batchings]
         fitted, server = min(found, key=lambda pair: pair[0].loss)
         misses = [_misses(server, replay) for replay in replays]
         if np.median(np.abs(np.concatenate(misses))) < NOISE:

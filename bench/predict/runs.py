@@ -45,7 +45,8 @@ def predict_curve(basis: Basis, question: Question, seed: int = SEED) -> Run:
     if question.trace:
         return _trace_curve(basis, question, seed)
     workload, every = workload_for(basis, question), requests_for(basis, question, MOST_REQUESTS)
-    most_rps, batch = saturation(basis.server, every)
+    server = _server(basis, question)
+    most_rps, batch = saturation(server, every)
     _check_pace(most_rps)
     bunching = workload.burstiness**2 if workload.arrival == "bursty" else 1
     steps = []
@@ -54,9 +55,13 @@ def predict_curve(basis: Basis, question: Question, seed: int = SEED) -> Run:
         count = min(MOST_REQUESTS, round(wanted))
         plan = long_step(float(f"{load * most_rps:.4g}"), count)
         times = _times(workload, question, plan, count, seed)
-        step = _step(basis.server, _first(every, count), times, plan)
+        step = _step(server, _first(every, count), times, plan)
         steps.append(_on_the_curve(step, load, most_rps, every))
     return _run(basis, question, steps, basis.error(every), None)
+
+
+def _server(basis: Basis, question: Question) -> Server:
+    return basis.server._replace(history_share=workload_for(basis, question).history_share)
 
 
 def _check_pace(most_rps: float) -> None:
@@ -98,7 +103,7 @@ def beneath_a_spike(steady: Run, factor: float) -> Run:
 
 def _trace_curve(basis: Basis, question: Question, seed: int) -> Run:
     """At each load, the worst that the trace's hardest stretches do to one server of a fleet."""
-    trace, server = question.trace, basis.server
+    trace, server = question.trace, _server(basis, question)
     every, average_rps = requests_for(basis, question, len(trace)), recorded_rate(trace, len(trace))
     kv_room(server, every)
     stretches = hardest(server, moments(trace), every, len(trace) / average_rps)
@@ -126,7 +131,7 @@ def predict_step(basis: Basis, question: Question, plan: StepPlan, seed: int = S
     check_range("The number of requests to simulate", plan.requests, 1, MAX_REQUESTS)
     workload = workload_for(basis, question)
     requests = requests_for(basis, question, plan.requests or LEAST_REQUESTS)
-    error, server = basis.error(requests), basis.server
+    error, server = basis.error(requests), _server(basis, question)
     times = _times(workload, question, plan, len(requests.prompts), seed)
     quick, step, slow = (
         _step(server._replace(timing=server.timing.slowed(factor)), requests, times, plan)

@@ -47,6 +47,8 @@ class Server(NamedTuple):
     batching: Batching
     kv_tokens: int | None = None
     """None where it is unknown, and then it never runs out."""
+    history_share: float = 0.0
+    """Of each request's own prompt, the share that is found cached. It takes room, but no time."""
 
 
 class Requests(NamedTuple):
@@ -76,7 +78,7 @@ def simulate(server: Server, requests: Requests, send_times: Floats) -> Outcome:
     """
     step_s, prompt_token_s, sequence_s, lag_s, batch_s = server.timing[:5]
     context_token_s, attention_s, overlap_s = server.timing[5:]
-    token_budget, most_sequences = server.batching
+    (token_budget, most_sequences), history_share = server.batching, server.history_share
     shared, count = requests.shared, len(requests.prompts)
     own = np.maximum(1, requests.prompts - shared).astype(int).tolist()
     answers = requests.answers.astype(int).tolist()
@@ -125,7 +127,7 @@ def simulate(server: Server, requests: Requests, send_times: Floats) -> Outcome:
             if not prompt_left:
                 if batch + len(started) >= most_sequences or held + batch + length + 1 > room:
                     break
-                prompt_left = length
+                prompt_left = length if made[index] else length - int(length * history_share)
             chunk = prompt_left if prompt_left < budget else budget
             before = shared + length - prompt_left + chunk / 2
             prefill_s += chunk * (prompt_token_s + attention_s * before)

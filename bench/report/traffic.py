@@ -14,10 +14,14 @@ MOST_BARS = 300
 
 def trace_sentence(trace: tuple[TraceRow, ...], peak: Peak) -> str:
     span = wording.duration(len(trace) / peak.average_rps)
+    return f"{len(trace):,} requests in {span}. {peak_sentence(peak)}"
+
+
+def peak_sentence(peak: Peak) -> str:
     return (
-        f"{len(trace):,} requests in {span}, or {wording.number(peak.average_rps)} req/s on "
-        f"average. The peak is {wording.number(peak.rps)} req/s, over the busiest "
-        f"{wording.duration(peak.window_s)}, {wording.duration(peak.at_s)} in."
+        f"It averages {wording.number(peak.average_rps)} req/s, and peaks at "
+        f"{wording.number(peak.rps)} over its busiest {wording.duration(peak.window_s)}, "
+        f"{wording.duration(peak.at_s)} in."
     )
 
 

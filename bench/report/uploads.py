@@ -1,6 +1,8 @@
 """What a preview says of a user's own file, before anything is sent."""
 
 from bench import wording
+from bench.peaks import has_a_pace, peak_of
+from bench.report.traffic import peak_sentence
 from bench.workload import Upload, Workload
 
 
@@ -15,6 +17,8 @@ def preview(workload: Workload, upload: Upload) -> list[str]:
     else:
         count = f"{len(upload.prompts):,} prompt{'s' * (len(upload.prompts) != 1)}"
     said = [f"{count}, about {workload.lengths()}.", *workload.file_notes]
+    if workload.arrival == "trace" and has_a_pace(upload.trace):
+        said.insert(1, peak_sentence(peak_of(upload.trace)))
     if workload.as_written:
         said.append(
             "Each goes as written and stops naturally, or at its own limit. Each pass through the "

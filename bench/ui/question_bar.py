@@ -39,6 +39,9 @@ def question_bar(
     sla_controls.errors(space.draft)
     if WANTS_FILE in space.extras:
         workload_form.own_file(space)
+    elif with_examples and space.workload.upload:
+        with show.bad_input():
+            workload_form.understood(space)
     if with_examples:
         with st.container(key="asides", horizontal=True, vertical_alignment="center", gap="xsmall"):
             _examples(space)

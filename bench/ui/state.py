@@ -14,12 +14,14 @@ from bench.decide.pricing import run_key
 from bench.errors import InputError
 from bench.examples import EXAMPLES, PLACEHOLDERS, START, Example, unpriced
 from bench.formats.query import to_query
+from bench.peaks import Peak
 from bench.question import MAX_CANDIDATES, Question
 from bench.run import Run
 from bench.service import asking, keeping, pricing, runs
 from bench.service.asking import Asked
 from bench.service.lookup import USUAL_WORKLOAD
 from bench.service.speaking import Evidence, Lack
+from bench.service.what_if import with_peak
 from bench.sla import Sla, parse_sla
 from bench.ui import address
 from bench.ui.draft import BY_PLACE, Draft, draft_from
@@ -95,6 +97,10 @@ class Workspace:
         self.ask(asking.on_workload(self.asked, library().runs(), workload))
         if is_another and not (workload.second_hand or workload.upload):
             self.draft.preset(replace(self.draft.given, sla=usual_sla(workload)))
+
+    def take_peak(self, peak: Peak) -> None:
+        given = with_peak(self.draft.given, peak)
+        self.draft.enter(traffic_by="peak", peak_rps=given.peak_rps, peak_factor=given.peak_factor)
 
     def open_example(self, example: Example) -> None:
         before = self.query() if self.before_example is None else self.before_example

@@ -9,6 +9,7 @@ from bench import wording
 from bench.assumptions import LETTERS
 from bench.decide.decision import Decision
 from bench.pacing import StepPlan
+from bench.peaks import peak_of
 from bench.predict.basis import Basis
 from bench.predict.question import MAX_REQUESTS, Question, workload_for
 from bench.report import cost_charts, note
@@ -59,7 +60,7 @@ def _curves(space: Workspace, evidence: Decision, bases: Sequence[Basis], change
     ids = [run.id for run in made]
     with st.container(horizontal=True, vertical_alignment="center"):
         if st.button("Use these predictions", key=f"use-{'-'.join(ids)}"):
-            _use(space, after, Upload(trace=change.trace))
+            _use(space, made, Upload(trace=change.trace))
         show.line("They take the place of the evidence, in the verdict, the budget and links.")
     earlier = [x._replace(name=f"{x.name}, before") for x in note.shown(before)]
     charts = before_beside_after(earlier, note.shown(after), given.sla)
@@ -68,12 +69,11 @@ def _curves(space: Workspace, evidence: Decision, bases: Sequence[Basis], change
     show.line(" ".join(dict.fromkeys(basis.credit for basis in bases)))
 
 
-def _use(space: Workspace, after: Decision, upload: Upload) -> None:
+def _use(space: Workspace, made: Sequence[Run], upload: Upload) -> None:
     """What was asked is now part of the runs, so the form starts afresh."""
-    made, given = after.scenario.runs, after.scenario.assumptions
     actions.import_runs(made, [upload])
     if upload.trace:
-        space.draft.enter(traffic_by="peak", peak_rps=given.peak_rps, peak_factor=given.peak_factor)
+        space.take_peak(peak_of(upload.trace))
     space.compare([run.id for run in made])
     for name in [name for name in space.extras if name.startswith("if_") or name == "tab"]:
         del space.extras[name]

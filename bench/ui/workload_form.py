@@ -10,14 +10,18 @@ from bench import catalogue, wording
 from bench.body import checked_extra
 from bench.errors import InputError
 from bench.formats.uploads import read_whole
+from bench.peaks import has_a_pace, peak_of
+from bench.report.traffic import trace_chart
 from bench.report.uploads import preview
 from bench.service import keeping
+from bench.service.what_if import with_peak
 from bench.ui import fields, show
 from bench.ui.server import library
 from bench.ui.state import Workspace
 from bench.workload import Upload, Workload, with_upload
 
 WHOLE_FILE = "file"
+TRAFFIC = {"traffic_by", "peak_rps", "requests_per_day", "peak_factor"}
 ARRIVALS = {
     "poisson": "At random",
     "constant": "Evenly",
@@ -35,7 +39,10 @@ def own_file(space: Workspace) -> None:
     def take(file: Any) -> None:
         known = catalogue.workloads()
         base = replace(known["api"], sla=known["rag"].sla, extra_body=space.workload.extra_body)
-        _send(space, file.name, read_whole(file.name, file.getvalue()), base, None, None)
+        whole = read_whole(file.name, file.getvalue())
+        _send(space, file.name, whole, base, None, None)
+        if has_a_pace(whole.trace) and not space.draft.entered & TRAFFIC:
+            space.draft.given = with_peak(space.draft.given, peak_of(whole.trace))
 
     about = (
         "Prompts as JSONL, CSV, ShareGPT or an OpenAI batch file; a gateway's log; or a trace in "
@@ -62,7 +69,7 @@ def details(space: Workspace) -> None:
         )
     with show.bad_input():
         if workload.upload:
-            _file_details(space, workload, workload.upload)
+            _file_details(space)
         else:
             show.line(workload.about)
             for name, (label, about) in LENGTHS.items():
@@ -113,29 +120,49 @@ def _change_length(space: Workspace, name: str, label: str, value: float | None)
     _change(space, name, fields.whole(value, label))
 
 
-def _file_details(space: Workspace, workload: Workload, sent: str) -> None:
+def _whole_file(space: Workspace) -> tuple[Upload, Workload]:
+    """And the workload to send it by, before any lengths of the user's."""
     known, _, digest = space.extras.get(WHOLE_FILE, "").partition(".")
+    sent, usual = space.workload.upload or "", catalogue.workloads()["api"].output_tokens
     whole = keeping.kept_upload(library(), digest if known == sent else sent)
+    return whole, replace(space.workload, output_tokens=usual)
+
+
+def understood(space: Workspace) -> None:
+    """What was read from the user's file, and how it will be sent."""
+    workload, (whole, base) = space.workload, _whole_file(space)
+
+    def switch(as_written: bool) -> None:
+        changed = replace(base, as_written=as_written, force_length=not as_written)
+        lengths = (workload.given_input_tokens, workload.given_output_tokens)
+        _send(space, workload.name, whole, changed, *lengths)
+
+    key = ("preview", workload, space.extras.get(WHOLE_FILE))
+    show.note(" ".join(library().remember(key, lambda: preview(workload, whole))))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if whole.prompts and whole.original:
+            about = "With their own roles, tools, schema and sampling, and no words added."
+            tie = fields.bound(space.draft, "as-written", workload.as_written, switch)
+            st.checkbox("Send requests as written", help=about, **tie)
+        elif whole.prompts:
+            show.line("To send these requests as written, upload their file again.")
+        if has_a_pace(whole.trace):
+            peak = library().remember(("peak", key), lambda: peak_of(whole.trace))
+            if with_peak(space.draft.given, peak) != space.draft.given:
+                st.button("Size the fleet for this peak", on_click=space.take_peak, args=[peak])
+    fields.show_error(space.draft, "as-written")
+
+
+def _file_details(space: Workspace) -> None:
+    workload, (whole, base) = space.workload, _whole_file(space)
     lengths = {"input": workload.given_input_tokens, "output": workload.given_output_tokens}
-    base = replace(workload, output_tokens=catalogue.workloads()["api"].output_tokens)
 
     def change(end: str, label: str, value: float | None) -> None:
         new = lengths | {end: fields.whole(value, label)}
         _send(space, workload.name, whole, base, *new.values())
 
-    def switch(as_written: bool) -> None:
-        changed = replace(base, as_written=as_written, force_length=not as_written)
-        _send(space, workload.name, whole, changed, *lengths.values())
-
-    for sentence in preview(workload, whole):
-        show.line(sentence)
-    if whole.prompts and whole.original:
-        about = "With their own roles, tools, schema and sampling, and no words added."
-        tie = fields.bound(space.draft, "as-written", workload.as_written, switch)
-        st.checkbox("Send requests as written", help=about, **tie)
-        fields.show_error(space.draft, "as-written")
-    elif whole.prompts:
-        show.note("To send these requests as written, upload their file again.")
+    if has_a_pace(whole.trace):
+        show.chart(trace_chart(whole.trace, peak_of(whole.trace)), "own-trace")
     for end in ["output"] if whole.prompts else lengths:
         label = "Output tokens" if whole.prompts else f"Cap {end} tokens at"
         keep, unset = partial(change, end, label), "as in the file" if whole.prompts else "no cap"
