@@ -8,7 +8,7 @@ from bench.commands.output import print_json, print_runs, print_section, say
 from bench.peaks import peak_of
 from bench.report.prediction import point_section
 from bench.report.run_json import run_json
-from bench.report.traffic import trace_sentence
+from bench.report.trace import trace_sentence
 from bench.service import predicting
 from bench.service.library import Library
 from bench.service.options import Given

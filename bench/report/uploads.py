@@ -2,7 +2,7 @@
 
 from bench import wording
 from bench.peaks import has_a_pace, peak_of
-from bench.report.traffic import peak_sentence
+from bench.report.trace import peak_sentence
 from bench.workload import Upload, Workload
 
 

@@ -11,7 +11,7 @@ from bench.formats.uploads import read_trace
 from bench.pacing import recorded_rate
 from bench.peaks import peak_of
 from bench.predict.question import Question, with_spike
-from bench.report.traffic import trace_chart, trace_sentence
+from bench.report.trace import trace_chart, trace_sentence
 from bench.service import keeping
 from bench.ui import extras, fields, show
 from bench.ui.server import library

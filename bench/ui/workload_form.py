@@ -11,7 +11,7 @@ from bench.body import checked_extra
 from bench.errors import InputError
 from bench.formats.uploads import read_whole
 from bench.peaks import has_a_pace, peak_of
-from bench.report.traffic import trace_chart
+from bench.report.trace import trace_chart
 from bench.report.uploads import preview
 from bench.service import keeping
 from bench.service.what_if import with_peak
