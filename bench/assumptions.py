@@ -1,5 +1,6 @@
 """What the user brings to a decision: an SLA, traffic, prices and priorities."""
 
+from operator import mul
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -52,6 +53,20 @@ RANGES = {f"{field}_{side}": limits for field, limits in _PER_SIDE.items() for s
 }
 
 
+class ProfileDetail(Struct, frozen=True, kw_only=True):
+    """What a traffic file says beyond its hours' totals. It holds at any volume."""
+
+    window_s: float
+    """The time that each of its rates is an average over."""
+    span_s: float
+    bursts: tuple[float, ...] = ()
+    """Each hour's peak ÷ its average."""
+    outline: tuple[float, ...] = ()
+    """For a chart: the highest rate in each equal part of the span ÷ the highest of all."""
+    notes: tuple[str, ...] = ()
+    """How the file was read."""
+
+
 class Assumptions(Struct, frozen=True, kw_only=True):
     """Flat, so that each field is one widget, one option and one query parameter.
 
@@ -65,6 +80,7 @@ class Assumptions(Struct, frozen=True, kw_only=True):
     peak_factor: float = 2.0
     """Peak ÷ average."""
     hourly_requests: tuple[float, ...] = ()
+    profile_detail: ProfileDetail | None = None
     growth_pct: float = 0.0
     months: int = 12
     utilisation: float = 0.8
@@ -121,16 +137,42 @@ class Assumptions(Struct, frozen=True, kw_only=True):
             check_range("The busiest hour's requests", max(self.hourly_requests), 1, 3.6e10)
             if min(self.hourly_requests) < 0:
                 raise InputError("An hour cannot have fewer than zero requests.")
+        if self.profile_detail and self.profile_detail.bursts:
+            bursts = self.profile_detail.bursts
+            if len(bursts) != len(self.hourly_requests) or not all(1 <= x < 1e9 for x in bursts):
+                raise InputError("The profile's peaks do not match its hours. Give the file again.")
 
     @property
     def has_profile(self) -> bool:
         return self.traffic_by == "profile" and bool(self.hourly_requests)
 
     @property
+    def profile_hides_peak(self) -> bool:
+        """Its rows are coarser than an hour, so the peak factor applies to the busiest."""
+        detail = self.profile_detail
+        return self.has_profile and detail is not None and detail.window_s > 3600
+
+    @property
+    def hourly_peaks(self) -> tuple[float, ...]:
+        """Each hour's highest rate in the profile, in requests an hour."""
+        bursts = self.profile_detail.bursts if self.profile_detail else ()
+        return tuple(map(mul, self.hourly_requests, bursts)) or self.hourly_requests
+
+    @property
+    def busiest_rps(self) -> float:
+        """The highest rate in the profile."""
+        return max(self.hourly_peaks, default=0) / 3600
+
+    @property
+    def follows_profile(self) -> bool:
+        """Whether a fleet rented by the hour can be sized for each of the profile's hours."""
+        return self.has_profile and not self.profile_hides_peak
+
+    @property
     def peak(self) -> float | None:
         """In req/s, however the traffic was given."""
         if self.traffic_by == "profile":
-            return max(self.hourly_requests) / 3600 if self.hourly_requests else None
+            return self.busiest_rps * (self.peak_factor if self.profile_hides_peak else 1) or None
         if self.traffic_by == "day":
             return self.requests_per_day and self.requests_per_day / 86_400 * self.peak_factor
         return self.peak_rps
@@ -138,14 +180,16 @@ class Assumptions(Struct, frozen=True, kw_only=True):
     @property
     def average_share(self) -> float:
         """Average traffic ÷ peak."""
-        hours = self.hourly_requests
-        return sum(hours) / len(hours) / max(hours) if self.has_profile else 1 / self.peak_factor
+        if not self.has_profile:
+            return 1 / self.peak_factor
+        share = sum(self.hourly_requests) / len(self.hourly_requests) / max(self.hourly_peaks)
+        return share / self.peak_factor if self.profile_hides_peak else share
 
     def at_peak(self, peak_rps: float) -> "Assumptions":
         """The same shape of day at another volume."""
         if not self.has_profile:
             return replace(self, traffic_by="peak", peak_rps=peak_rps)
-        scale = peak_rps * 3600 / max(self.hourly_requests)
+        scale = peak_rps / (self.peak or 1)
         return replace(self, hourly_requests=tuple(hour * scale for hour in self.hourly_requests))
 
     def of_side(self, field: str, side: SideName) -> float | None:

@@ -83,7 +83,7 @@ KeyVariables = Annotated[
 Priority = Literal["cost", "latency", "throughput", "quality", "safety"]
 PeakRps = Annotated[float | None, option("Requests a second at the busiest time.")]
 RequestsADay = Annotated[float | None, option("Or requests a day.")]
-Profile = Annotated[Path | None, option("Or a CSV file of requests in each hour.")]
+Profile = Annotated[Path | None, option("Or a file of traffic over time, or a request log.")]
 PeakFactor = Annotated[float | None, option("Peak ÷ average. [default: 2]")]
 CurrencyCode = Annotated[
     str | None, option("Of prices and results: GBP, USD or EUR. [default: GBP]")

@@ -147,7 +147,7 @@ def test_every_spelling_of_a_profile_reads_alike(text):
     ("text", "message"),
     [
         ("hour,requests\n0,5\n1,7\nTotal,12\n", "line 4, hour: 'Total'"),
-        ("time,requests\n09:00,5\n09:05,7\n", "not an hour after"),
+        ("time,requests\n09:00,5\n09:05,7\n09:15,7\n", "line 4, time: .* every interval"),
         ("hour,requests\n0,5\n1,\n", "a blank is not a number"),
         ("hour,requests\n0,0\n", "no traffic"),
         ("hour,visits\n0,5\n", 'needs a column named "requests"'),

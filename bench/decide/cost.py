@@ -102,8 +102,9 @@ def billed_servers(peak_rps: float, capacity_rps: float, given: Assumptions, way
     at_peak = servers_for(peak_rps, capacity_rps, given)
     if way != "hourly":
         return at_peak
-    if given.has_profile:
-        shape = np.array(given.hourly_requests) / max(given.hourly_requests)
+    if given.follows_profile:
+        peaks = np.array(given.hourly_peaks)
+        shape = peaks / peaks.max()
         needed = np.round(shape * peak_rps / (capacity_rps * given.utilisation), DIGITS)
         return float(np.maximum(1, np.ceil(needed)).mean()) + given.spares
     # With no profile, the day is at its peak for 1 ÷ the peak factor of the time and else quiet.

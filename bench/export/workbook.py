@@ -74,29 +74,39 @@ def _assumption(sheet: Sheet, name: str, label: str, field: str, given: Assumpti
 def _traffic(book: Any, sheet: Sheet, given: Assumptions) -> None:
     """What the user gave is an input, and what the app works out from that is a formula."""
     peak, factor = "Peak traffic (req/s)", "Peak ÷ average"
+    from_profile = f"{factor}, from the profile"
     sheet.heading(f"Assumptions, in {given.currency}")
     if given.traffic_by == "day":
         _assumption(sheet, "day", "Requests a day", "requests_per_day", given)
         _assumption(sheet, "factor", factor, "peak_factor", given)
         sheet.formula("peak", peak, "{day}/86400*{factor}", "rate", given.peak)
+    elif given.profile_hides_peak:
+        busiest = "Average in the profile's busiest row (req/s)"
+        sheet.numbers("busiest", busiest, RANGES["peak_rps"], given.busiest_rps)
+        _assumption(sheet, "within", "Peak ÷ that average", "peak_factor", given)
+        sheet.formula("peak", peak, "{busiest}*{within}", "rate", given.peak)
+        _profile(book, sheet, given)
+        formula = "{within}/AVERAGE({averages})"
+        sheet.formula("factor", from_profile, formula, "rate", 1 / given.average_share)
     elif given.has_profile:
         sheet.numbers("peak", peak, RANGES["peak_rps"], given.peak)
-        sheet.cells["shares"] = [_profile(book, given.hourly_requests)]
-        from_profile = f"{factor}, from the profile"
-        sheet.formula(
-            "factor", from_profile, "1/AVERAGE({shares})", "rate", 1 / given.average_share
-        )
+        _profile(book, sheet, given)
+        formula = "1/AVERAGE({averages})"
+        sheet.formula("factor", from_profile, formula, "rate", 1 / given.average_share)
     else:
         sheet.numbers("peak", peak, RANGES["peak_rps"], given.peak)
         _assumption(sheet, "factor", factor, "peak_factor", given)
 
 
-def _profile(book: Any, hours: Sequence[float]) -> str:
-    sheet, busiest = book.add_worksheet("Profile"), max(hours)
-    sheet.write_row(0, 0, ["Hour", "Share of the peak"])
-    for row, requests in enumerate(hours, 1):
-        sheet.write_row(row, 0, [row - 1, requests / busiest])
-    return f"Profile!$B$2:$B${len(hours) + 1}"
+def _profile(book: Any, budget: Sheet, given: Assumptions) -> None:
+    sheet, peaks = book.add_worksheet("Profile"), given.hourly_peaks
+    highest = max(peaks)
+    sheet.write_row(0, 0, ["Hour", "Its peak ÷ the highest", "Its average ÷ the highest"])
+    for hour, (peak, requests) in enumerate(zip(peaks, given.hourly_requests, strict=True)):
+        sheet.write_row(hour + 1, 0, [hour, peak / highest, requests / highest])
+    sheet.set_column(1, 2, 24)
+    for name, column in (("shares", "B"), ("averages", "C")):
+        budget.cells[name] = [f"Profile!${column}$2:${column}${len(peaks) + 1}"]
 
 
 def _fleet_inputs(sheet: Sheet, given: Assumptions) -> None:
@@ -197,7 +207,7 @@ def _needed(load: str) -> str:
 
 def _billed_by_the_hour(given: Assumptions) -> str:
     """A formula for the average number of servers, with PEAK standing for the peak's cell."""
-    if not given.has_profile:
+    if not given.follows_profile:
         return f"(MAX(1,{_needed('PEAK')})/{{factor}}+1-1/{{factor}}+{{spares}})"
     needed = _needed("{shares}*PEAK")
     return f"(SUMPRODUCT({needed}+({needed}=0))/{len(given.hourly_requests)}+{{spares}})"

@@ -12,7 +12,7 @@ from bench.money import Currency
 from bench.prices import Prices
 from bench.sla import parse_sla
 
-_NOT_TYPED = ("hourly_requests", "api_basis")
+_NOT_TYPED = ("hourly_requests", "profile_detail", "api_basis")
 _TYPES = {field.name: field.type for field in fields(Assumptions) if field.name not in _NOT_TYPED}
 
 

@@ -10,9 +10,7 @@ from bench.formats.table import Table, header_key, read_table
 from bench.workload import MAX_TOKENS, TraceRow
 
 # In order of preference: a log's own timestamp may be when the request ended.
-_TIMES = (
-    "starttime startedat arrivaltime arrivedat timestamp time created createdat datetime ts"
-).split()
+_TIMES = "starttime startedat arrivaltime arrivedat timestamp time created createdat datetime ts"
 _INPUTS = "contexttokens requesttokens inputlength inputtokens prompttokens numprefilltokens"
 _OUTPUTS = (
     "generatedtokens responsetokens outputlength outputtokens completiontokens numdecodetokens"
@@ -25,7 +23,7 @@ def _nested(names: Iterable[str]) -> tuple[str, ...]:
 
 
 COLUMNS = {
-    "time": _nested(name + unit for name in _TIMES for unit in ("", *units.SECONDS)),
+    "time": _nested(name + unit for name in _TIMES.split() for unit in ("", *units.SECONDS)),
     "input": _nested(_INPUTS.split()),
     "output": _nested(_OUTPUTS.split()),
 }
@@ -56,6 +54,14 @@ def times_in_log(name: str, text: str) -> list[float] | None:
         if table := read_table(name, text, columns, required=["time", sign]):
             return _times(table)
     return None
+
+
+def are_requests(item: Any) -> bool:
+    """Whether a log that starts with this JSON item has one for each request, and not totals."""
+    keys = {header_key("".join(path)) for path in _paths(item)}
+    signs = {"id", "requestid", "messages", "prompt", "body", "request", "usage"}
+    has_sign = keys & {*signs, *COLUMNS["input"], *COLUMNS["output"]}
+    return bool(has_sign) and not keys & {"requests", "rps", "count"}
 
 
 def used_headers(headers: Iterable[str]) -> set[str]:

@@ -1,68 +1,69 @@
-"""An hourly traffic profile: one row an hour, with requests in that hour or req/s."""
+"""A traffic profile: the requests in each hour, and how far the real peak rises above them."""
 
 import itertools
-import re
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from bench.assumptions import MAX_PROFILE_HOURS
+from bench.assumptions import ProfileDetail
 from bench.errors import InputError
-from bench.formats import cells
-from bench.formats.table import Table, read_table
-from bench.formats.text import decode
+from bench.formats import prometheus, series, traces, traffic_table
+from bench.formats.series import HOUR_S, Rates
+from bench.formats.text import decode, json_items, looks_like_json
+from bench.formats.traffic_table import COLUMNS as COLUMNS
 
-COLUMNS = {
-    "hour": ("hour", "hours", "hourofday", "time", "timestamp", "datetime"),
-    "requests": ("requests", "requestsperhour", "requestshour", "requestcount", "count"),
-    "rps": ("rps", "reqs", "requestss", "requestspersecond", "qps"),
-}
-_PER_SECOND = re.compile(r"/ ?s(ec(ond)?)?\b|per sec", re.IGNORECASE)
-_PER_MINUTE = re.compile(r"/ ?min|per min", re.IGNORECASE)
+OUTLINE_POINTS = 200
+
+
+class Traffic(NamedTuple):
+    """The fields of `Assumptions` that a profile sets."""
+
+    hourly_requests: tuple[float, ...]
+    profile_detail: ProfileDetail
 
 
 def read_profile(name: str, data: bytes) -> tuple[float, ...]:
-    """Requests in each hour."""
+    """Requests in each hour. `read_traffic` also gives the peaks within them."""
+    return read_traffic(name, data).hourly_requests
+
+
+def read_traffic(name: str, data: bytes) -> Traffic:
     text = decode(name, data)
-    table = (
-        read_table(name, text, COLUMNS, ["hour", "requests"])
-        or read_table(name, text, COLUMNS, ["hour", "rps"])
-        or read_table(name, text, COLUMNS, ["requests"])
-        or read_table(name, text, COLUMNS, ["rps"])
-    )
-    if table is None:
-        raise InputError(f'{name} needs a column named "requests" (in each hour) or "rps".')
-    if len(table.rows) > MAX_PROFILE_HOURS:
-        raise InputError(
-            f"{name} is over the limit of {MAX_PROFILE_HOURS:,} hours, which is a year."
-        )
-    if "hour" in table.headers:
-        _check_hours(table)
-    column = "requests" if "requests" in table.headers else "rps"
-    header, scale = table.headers[column], 1
-    if column == "rps" or _PER_SECOND.search(header):
-        scale = 3600
-    elif _PER_MINUTE.search(header):
-        scale = 60
-    unit = "req/s|rps" if scale == 3600 else "requests|req"
-    hours = cells.numbers(table.cells(column), unit=unit, counts=scale == 1)
-    if not any(hours):
+    rates = _from_json(name, text) if looks_like_json(text) else traffic_table.read(name, text)
+    if not (peak := max(rates.rps)):
         raise InputError(f"{name} has no traffic in any hour.")
-    return tuple(value * scale for value in hours)
+    span_s = len(rates.rps) * rates.step_s
+    # Equal parts, so that a few rows over a whole hour do not weigh as much as an hour.
+    hours = _parts(rates.rps, max(1, round(span_s / HOUR_S)))
+    means = [math.fsum(hour) / len(hour) for hour in hours]
+    outline = _parts(rates.rps, min(len(rates.rps), OUTLINE_POINTS))
+    detail = ProfileDetail(
+        window_s=rates.window_s,
+        span_s=span_s,
+        bursts=tuple(
+            max(1.0, max(hour) / mean) if mean else 1.0
+            for hour, mean in zip(hours, means, strict=True)
+        ),
+        outline=tuple(round(max(part) / peak, 4) for part in outline),
+        notes=tuple(rates.notes),
+    )
+    return Traffic(tuple(float(f"{mean * HOUR_S:.15g}") for mean in means), detail)
 
 
-def _check_hours(table: Table) -> None:
-    """A total at the foot, or rows of five minutes, would silently give the wrong peak."""
-    labels = table.cells("hour")
-    if all(cells.is_number(text, "h") for _, text in labels[:2]):
-        hours = cells.numbers(labels, unit="h")
-        hours = [value / 3600 for value in hours] if min(hours) > 1e9 else hours
-    else:
-        starts = [
-            (where, re.split(r"\s*[-–]\s*(?=\d\d?:\d\d$)", text)[0]) for where, text in labels
-        ]
-        hours = [moment.timestamp() / 3600 for moment in cells.moments(starts)]
-    for (where, text), (before, after) in zip(labels[1:], itertools.pairwise(hours), strict=True):
-        # Clocks go forward and back, and a list may run newest first or wrap at midnight.
-        if round(abs(after - before), 3) not in (0, 1, 2, 23):
-            raise InputError(
-                f"{where}: {text!r} is not an hour after the row above. Give one row for every "
-                "hour, with 0 for a quiet one."
-            )
+def _parts(values: Sequence[float], count: int) -> list[Sequence[float]]:
+    """A value that spans several parts is in each."""
+    edges = (n * len(values) // count for n in range(count + 1))
+    return [values[start : max(end, start + 1)] for start, end in itertools.pairwise(edges)]
+
+
+def _from_json(name: str, text: str) -> Rates:
+    items = list(json_items(name, text))
+    if len(items) == 1 and (rates := prometheus.read(name, items[0][1])):
+        return rates
+    times = traces.times_of(name, items)
+    if not times or not traces.are_requests(items[0][1]):
+        raise InputError(
+            f"{name} is neither the answer of a Prometheus range query nor a log of requests, "
+            "each with its time and its tokens, messages or id."
+        )
+    return series.by_the_minute(name, times)

@@ -15,6 +15,7 @@ from bench.report.amounts import money as money
 from bench.report.batch import batch_section as batch_section
 from bench.report.batch import batch_sentence as batch_sentence
 from bench.report.document import Card, Figure, Section, Table
+from bench.report.traffic import profile_points
 
 SERVERS_HELP = "Peak ÷ (cautious capacity × utilisation), rounded up, plus spares."
 CAPACITY_HELP = "The highest arrival rate that one server sustains within the SLA."
@@ -173,7 +174,7 @@ def ways_section(sides: Sequence[Candidate], given: Assumptions) -> Section:
 
     hourly = (
         "follows your hourly profile"
-        if given.has_profile
+        if given.follows_profile
         else (f"is at full size for {24 * given.average_share:.3g} hours a day")
     )
     gaps = ""
@@ -200,6 +201,7 @@ def assumptions_section(sides: Sequence[Candidate], given: Assumptions) -> Secti
             f"Traffic: {wording.number(given.peak)} req/s at the peak and {average} on average, "
             f"growing {given.growth_pct:g}% a month."
         )
+    points += profile_points(given)
     points.append(
         f"Servers run at up to {given.utilisation:.0%} of capacity, "
         f"with {wording.count(given.spares, 'spare')}."

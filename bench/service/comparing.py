@@ -17,7 +17,7 @@ from bench.errors import InputError, check_range
 from bench.formats.list_prices import is_api
 from bench.formats.query import with_field
 from bench.formats.text import read_file
-from bench.formats.traffic import read_profile
+from bench.formats.traffic import read_traffic
 from bench.money import parse_currency
 from bench.prices import Book
 from bench.question import MAX_CANDIDATES, Question
@@ -123,9 +123,10 @@ class Comparison:
 
 def compare(library: Library, names: Sequence[str], given: Given, title: str = "") -> Comparison:
     check_range("The number of candidates", len(names), 2, MAX_CANDIDATES)
-    if "profile" in given:
+    assumptions = assumptions_from(given)
+    if assumptions.follows_profile:
         refuse(given, ["peak_factor"], "with --profile, which has a peak of its own")
-    sla = assumptions_from(given).sla
+    sla = assumptions.sla
     found = resolve(library, _wanted(names, given), given.get("workload"), sla)
     comparison = Comparison(library, tuple(found), given, title)
     _ = comparison.snapshot  # so that a bad value is refused here, and not at its first use
@@ -193,7 +194,7 @@ def _fields_set_by(option: str, value: Any) -> dict[str, Any]:
         case "currency":
             return dict.fromkeys(("currency", "currency_a", "currency_b"), parse_currency(value))
         case "profile":
-            return {"hourly_requests": read_profile(Path(value).name, read_file(Path(value)))}
+            return read_traffic(Path(value).name, read_file(Path(value)))._asdict()
     if name == option:
         return {name: value}
     return {name: getattr(with_field(Assumptions(), name, value), name)}

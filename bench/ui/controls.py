@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bench import wording
 from bench.assumptions import WAYS
 from bench.errors import InputError, check_range
-from bench.formats.traffic import read_profile
+from bench.formats.traffic import read_traffic
 from bench.money import SYMBOLS, Money
+from bench.report.traffic import profile_chart, profile_points
 from bench.ui import fields, show
 from bench.ui.draft import Draft
 from bench.ui.fields import ladder
@@ -25,18 +25,21 @@ def traffic_volume(draft: Draft) -> None:
     elif draft.given.traffic_by == "day":
         fields.slider(draft, "requests_per_day", "Requests a day", ladder(1000, 1e9))
     elif draft.given.peak:
-        hours = wording.count(len(draft.given.hourly_requests), "hour")
-        show.line(f"A profile of {hours}, peaking at {wording.number(draft.given.peak)} req/s.")
+        show.line(profile_points(draft.given)[0])
 
 
 def traffic(draft: Draft) -> None:
-    kinds = {"peak": "Peak req/s", "day": "Requests a day", "profile": "An hourly profile"}
+    kinds = {"peak": "Peak req/s", "day": "Requests a day", "profile": "A profile or a log"}
     change = partial(_restate_traffic, draft)
     fields.select(draft, "traffic_by", "Traffic given as", kinds, draft.given.traffic_by, change)
     if draft.given.traffic_by == "profile":
         _profile(draft)
     traffic_volume(draft)
-    if draft.given.traffic_by != "profile":
+    if draft.given.has_profile:
+        for note in profile_points(draft.given)[1:]:
+            show.line(note)
+        show.chart(profile_chart(draft.given), "profile-chart")
+    if draft.given.traffic_by != "profile" or draft.given.profile_hides_peak:
         fields.slider(draft, "peak_factor", "Peak factor", ladder(1, 20), "Peak ÷ average traffic.")
     fields.slider(draft, "growth_pct", "Growth a month (%)", range(31))
 
@@ -54,10 +57,10 @@ def _restate_traffic(draft: Draft, kind: str) -> None:
 
 def _profile(draft: Draft) -> None:
     def take(file: Any) -> None:
-        draft.enter(hourly_requests=read_profile(file.name, file.getvalue()))
+        draft.enter(**read_traffic(file.name, file.getvalue())._asdict())
 
-    about = "One row an hour, with a column of requests or of req/s."
-    fields.upload(draft, "profile", "Hourly profile (CSV)", take, help=about)
+    about = "Requests or req/s at any regular interval, a Prometheus or Grafana export, or a log."
+    fields.upload(draft, "profile", "Traffic over time (CSV or JSON)", take, help=about)
 
 
 def fleet(draft: Draft) -> None:

@@ -8,7 +8,7 @@ import streamlit as st
 from msgspec.structs import replace
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from bench.assumptions import SIDES, Assumptions
+from bench.assumptions import SIDES, Assumptions, ProfileDetail
 from bench.decide.assessment import Assessment
 from bench.decide.pricing import run_key
 from bench.errors import InputError
@@ -142,6 +142,8 @@ class Workspace:
             assumed["preset"] = ",".join(preset)
         if given.hourly_requests:
             assumed["profile"] = keeping.keep_profile(library(), given.hourly_requests)
+        if given.profile_detail:
+            assumed["profile_detail"] = keeping.keep(library(), "traffic", given.profile_detail)
         if draft.own.prices or draft.own.scores:
             assumed |= draft.by_place(self.runs())
         return query | assumed | self.extras
@@ -192,7 +194,12 @@ def _from_address(query: Mapping[str, str]) -> Workspace:
     draft.problems += problems
     if "profile" in query:
         try:
-            draft.enter(hourly_requests=keeping.kept_profile(library(), query["profile"]))
+            hours, digest = (
+                keeping.kept_profile(library(), query["profile"]),
+                query.get("profile_detail"),
+            )
+            detail = keeping.kept(library(), "traffic", digest, ProfileDetail) if digest else None
+            draft.enter(hourly_requests=hours, profile_detail=detail)
         except InputError as error:
             draft.problems.append(str(error))
     if draft.given.api_input_price is not None or draft.given.api_output_price is not None:

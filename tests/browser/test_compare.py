@@ -116,7 +116,7 @@ def test_the_budget_works_from_a_typed_capacity_and_refuses_bad_values(app, visi
 
     profile = tmp_path / "day.csv"
     profile.write_text("Hour;Requests\n0;3.600\n1;72.000\n", encoding="utf-16")
-    choose(page, "Traffic given as", "An hourly profile")
+    choose(page, "Traffic given as", "A profile or a log")
     upload(page, profile)
     expect(figures(page).nth(2)).to_have_text("£300")
     choose(page, "Currency", "USD")

@@ -1,0 +1,128 @@
+"""Traffic as rates at one regular interval, which every kind of profile comes down to."""
+
+import itertools
+import math
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median_low
+from typing import NamedTuple
+
+from bench import wording
+from bench.assumptions import MAX_PROFILE_HOURS
+from bench.errors import InputError
+from bench.formats.cells import DAY_S
+from bench.formats.text import check_rows
+
+HOUR_S = 3600
+MINUTE_S = 60
+JITTER = 0.05
+"""How far a step may stray, as a share of itself. A day of 23 hours is within it."""
+
+
+class Point(NamedTuple):
+    where: str
+    at_s: float
+    value: float
+    per_s: float | None
+    """The time that the value is counted over. None if that is the interval between rows."""
+
+
+@dataclass(frozen=True)
+class Rates:
+    rps: Sequence[float]
+    step_s: float
+    window_s: float
+    """The time that each rate is an average over."""
+    notes: Sequence[str] = ()
+
+
+def check_span(name: str, span_s: float) -> None:
+    if span_s > MAX_PROFILE_HOURS * HOUR_S:
+        raise InputError(
+            f"{name} is over the limit of {MAX_PROFILE_HOURS:,} hours, which is a year."
+        )
+
+
+def summed(name: str, series: Mapping[str, Sequence[Point]], may_skip: bool) -> Rates:
+    """A monitoring system `may_skip` the times at which it saw nothing."""
+    ordered = [_in_order(points) for points in series.values()]
+    places = {point.at_s: point.where for points in ordered for point in points}
+    times = sorted(places)
+    gaps = [after - before for before, after in itertools.pairwise(times)]
+    step = round(median_low(gaps), 3) if gaps else HOUR_S
+    slots = {times[0]: 0}
+    for before, after in itertools.pairwise(times):
+        steps = round((after - before) / step) if step else 0
+        if (
+            not steps
+            or abs(after - before - steps * step) > JITTER * step
+            or (steps > 1 > may_skip)
+        ):
+            raise InputError(
+                f"{places[after]}: this is {wording.duration(after - before)} after the time "
+                f"before it, and others are {wording.duration(step)} apart. Give one row for "
+                "every interval, with 0 for a quiet one."
+            )
+        slots[after] = slots[before] + steps
+    count = slots[times[-1]] + 1
+    check_span(name, count * step)
+    check_rows(name, count)
+    rps = [0.0] * count
+    for point in itertools.chain(*ordered):
+        rps[slots[point.at_s]] += point.value / (point.per_s or step)
+    notes = [f"Series summed: {named(list(series))}."] if len(series) > 1 else []
+    if count > len(times):
+        notes.append(f"No data for {wording.count(count - len(times), 'interval')}, taken as idle.")
+    return Rates(rps, step, step, notes)
+
+
+def _in_order(points: Sequence[Point]) -> list[Point]:
+    ordered = _on_one_clock(sorted(points, key=lambda point: point.at_s))
+    for before, after in itertools.pairwise(ordered):
+        if before.at_s == after.at_s:
+            raise InputError(
+                f"{after.where}: this time is there twice. Give each row a time of its own, or "
+                'name its series in a column such as "region".'
+            )
+    return ordered
+
+
+def _on_one_clock(points: list[Point]) -> list[Point]:
+    """Hourly rows in local time repeat or skip one of the small hours when the clocks change."""
+    gaps = [after.at_s - before.at_s for before, after in itertools.pairwise(points)]
+    odd = [n for n, gap in enumerate(gaps) if gap != HOUR_S]
+    at_night = all(gaps[n] in (0, 2 * HOUR_S) and points[n].at_s % DAY_S <= 3 * HOUR_S for n in odd)
+    if len(points) < 23 or not 0 < len(odd) <= 2 or not at_night:
+        return points
+    return [point._replace(at_s=points[0].at_s + n * HOUR_S) for n, point in enumerate(points)]
+
+
+def check_not_a_counter(where: str, values: Sequence[float]) -> None:
+    """For a series that does not say what it is."""
+    rises = sum(before < after for before, after in itertools.pairwise(values))
+    if rises >= 10 and list(values) == sorted(values):
+        raise InputError(
+            f"{where} only ever rises, like a running total. Export rate() of it instead."
+        )
+
+
+def by_the_minute(name: str, times: Sequence[float]) -> Rates:
+    """From each request's moment."""
+    ordered = sorted(times)
+    span = ordered[-1] - ordered[0]
+    if span < MINUTE_S:
+        raise InputError(f"{name} logs less than a minute, which is too short to show a peak.")
+    check_span(name, span)
+    counts = Counter(int((at - ordered[0]) // MINUTE_S) for at in ordered)
+    minutes = [counts[minute] for minute in range(math.ceil(span / MINUTE_S))]
+    # The log stops within its last minute, so that one is counted back from the end.
+    minutes[-1] = max(minutes[-1], len(ordered) - bisect_right(ordered, ordered[-1] - MINUTE_S))
+    note = f"A log of {wording.count(len(ordered), 'request')}, counted by the minute."
+    return Rates([count / MINUTE_S for count in minutes], MINUTE_S, MINUTE_S, [note])
+
+
+def named(names: Sequence[str], most: int = 8) -> str:
+    rest = f" and {len(names) - most:,} more" if names[most:] else ""
+    return ", ".join(name[:80] for name in names[:most]) + rest

@@ -1,0 +1,155 @@
+"""Traffic from a table: one of the user's own, a Grafana export, or a log of requests."""
+
+import re
+from dataclasses import replace
+
+from bench.errors import InputError
+from bench.formats import cells, prometheus, series, traces, units
+from bench.formats.series import HOUR_S, Point, Rates
+from bench.formats.table import Table, header_key, read_table
+from bench.formats.units import Unit
+
+_TIMES = "timestamp datetime time hour hours hourofday minute minutes second seconds date day week"
+COLUMNS = {
+    "hour": (*_TIMES.split(), "timestampms", "timestamps", "timems", "times", "ts"),
+    "requests": (
+        *("requests", "requestcount", "count"),
+        *(
+            thing + per + period
+            for thing in ("requests", "req")
+            for per in ("per", "")
+            for period in ("hour", "h", "minute", "min", "day")
+        ),
+        *("rpm", "qpm"),
+    ),
+    "rps": ("rps", "reqs", "requestss", "requestspersecond", "requestssec", "reqsec", "qps"),
+}
+_SERIES = (
+    "region zone cluster instance host server pod replica model modelname service endpoint route "
+    "gateway app job team tenant customer series"
+)
+"""Columns that tell apart rows of the same time. A "day" or a "quarter" must not be summed over."""
+_SUMMARY = re.compile(r"(?i)(?<![a-z])(total|all|sum|avg|average|mean|max|peak|p\d\d)(?![a-z])")
+_NO_DATA = ("", "null", "nan", "undefined", "-")
+
+
+def read(name: str, text: str) -> Rates:
+    for required in (["hour", "requests"], ["hour", "rps"], ["requests"], ["rps"]):
+        if table := read_table(name, text, COLUMNS, required, keep_others=True):
+            return _rates(table, [required[-1]])
+    if times := traces.times_in_log(name, text):
+        return series.by_the_minute(name, times)
+    table = read_table(name, text, COLUMNS, ["hour"], keep_others=True)
+    if table and (columns := [x for x in table.headers if x != "hour" and _is_series(table, x)]):
+        return _rates(table, columns)
+    raise InputError(
+        f'{name} needs a column named "requests" or "rps", or a time and series with their unit, '
+        'such as "eu (req/s)". A log needs a time and token counts.'
+    )
+
+
+def _is_series(table: Table, column: str) -> bool:
+    header = table.headers[column]
+    if prometheus.query_unit(f"{table.name}, {header}", header) or _is_unnamed(header):
+        return True
+    first = next((row[column] for _, row in table.rows if row[column].lower() not in _NO_DATA), "")
+    written = (*units.split_header(header)[1], units.split_cell(first)[1])
+    return any(
+        unit and unit.of == "requests" and unit.is_rate for unit in map(units.parse, written)
+    )
+
+
+def _is_unnamed(header: str) -> bool:
+    """Grafana's name for a series with no legend."""
+    return bool(re.fullmatch(r"\{.*\}|value( #\w)?", header, re.IGNORECASE))
+
+
+def _rates(table: Table, columns: list[str]) -> Rates:
+    others = [column for column in table.headers if column not in columns]
+    clock = "hour" if "hour" in others else next((x for x in others if _has_times(table, x)), None)
+    labels = [x for x in others if clock and header_key(table.headers[x]) in _SERIES.split()]
+    groups: dict[str, list[int]] = {}
+    for index, (_, row) in enumerate(table.rows):
+        groups.setdefault(" ".join(row[x] for x in labels), []).append(index)
+    _check_no_summary(table, columns, list(groups))
+    found, windows = {}, [0.0]
+    places, times = _times(table, clock, list(groups.values())) if clock else ([], [])
+    for column in columns:
+        values, periods, window = _values(table, column)
+        windows.append(window)
+        if not clock:
+            places = [where for where, _ in table.cells(column)]
+            times = [n * max(HOUR_S, periods[0] or 0) for n in range(len(values))]
+        for label, rows in groups.items():
+            title = f"{table.headers[column] if columns[1:] else ''} {label}".strip()
+            points = [Point(places[n], times[n], values[n], periods[n]) for n in rows]
+            found[f"{title} ({column})" if title in found else title] = points
+    rates = series.summed(table.name, found, may_skip=columns[0] not in COLUMNS)
+    notes = list(rates.notes)
+    if not clock or len(rates.rps) == 1:
+        notes.append(f"No interval is given, so a row is taken as {rates.step_s / HOUR_S:g} h.")
+    if any(_is_unnamed(table.headers[x]) and table.rows[0][1][x][-1:].isdigit() for x in columns):
+        notes.append(prometheus.ASSUMED)
+    if unused := [table.headers[x] for x in others if x != clock and x not in labels]:
+        notes.append(f"Columns not used: {series.named(unused)}.")
+    return replace(rates, window_s=max(rates.step_s, *windows), notes=notes)
+
+
+def _has_times(table: Table, column: str) -> bool:
+    return bool(re.match(r"\d\d?:\d\d|\d{1,4}([-/.])\d\d?\1\d", table.rows[0][1][column]))
+
+
+def _check_no_summary(table: Table, columns: list[str], labels: list[str]) -> None:
+    headers = [table.headers[x] for x in columns if not re.search(r"\{|\w\(", table.headers[x])]
+    for names, count in ((headers, len(columns)), (labels, len(labels))):
+        if count > 1 and (name := next(filter(_SUMMARY.search, names), None)):
+            raise InputError(
+                f"{table.name}: the series would be added up, but {name[:40]!r} seems to sum up "
+                "others. Keep either that one or the rest."
+            )
+
+
+def _values(table: Table, column: str) -> tuple[list[float], list[float | None], float]:
+    """The numbers, the time that each is counted over, and their query's window."""
+    header, found = table.headers[column], table.cells(column)
+    where, window = f"{table.name}, {header}", 0.0
+    if query := prometheus.query_unit(where, header):
+        usual, window = Unit("requests", query[0]), query[1]
+    else:
+        usual = Unit("requests", 1.0) if _is_unnamed(header) else units.of_header(where, header)
+    if column == "rps" and not usual.seconds:
+        usual = Unit("requests", 1.0)
+    if column not in COLUMNS:
+        found = [(place, "0" if text.lower() in _NO_DATA else text) for place, text in found]
+    counts = column == "requests" and (usual.seconds or HOUR_S) >= HOUR_S
+    counts = counts and not units.split_cell(found[0][1])[1].endswith(("/s", "ps"))
+    values, stated = cells.amounts(found, usual, table.decimal_mark, counts=counts)
+    for (place, text), unit in zip(found, stated, strict=True):
+        if unit.of not in ("", "requests"):
+            raise InputError(f"{place}: the unit of {text[:40]!r} is not requests or req/s.")
+    if _is_unnamed(header) or header_key(header).endswith("count"):
+        series.check_not_a_counter(where, values)
+    return values, [unit.seconds for unit in stated], window
+
+
+def _times(table: Table, column: str, groups: list[list[int]]) -> tuple[list[str], list[float]]:
+    """Each row's place and time. Hours of the day may wrap, within each series."""
+    header = table.headers[column]
+    found = [
+        (where, re.sub(r"(?<=:\d\d)\s*[-–]\s*\d\d?:\d\d$", "", text) if len(text) < 16 else text)
+        for where, text in table.cells(column)
+    ]
+    wraps = cells.is_clock(found[0][1])
+    if cells.is_amount(found[0][1]):
+        hours = [text for _, text in found] in (
+            [str(n) for n in range(start, start + 24)] for start in (0, 1)
+        )
+        in_hours = hours or header_key(header).startswith("hour")
+        times = cells.seconds(found, header, HOUR_S if in_hours else None, table.decimal_mark)
+        wraps = in_hours and max(times) <= cells.DAY_S
+    else:
+        times = [moment.timestamp() for moment in cells.moments(found)]
+    for rows in groups if wraps else ():
+        for n, at in zip(rows, cells.unwrapped([times[n] for n in rows], cells.DAY_S), strict=True):
+            times[n] = at
+    return [where for where, _ in found], times
