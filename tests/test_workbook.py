@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 from msgspec.structs import replace
 
-from bench.assumptions import Assumptions, Scenario
+from bench.assumptions import Assumptions, ProfileDetail, Scenario
 from bench.decide import cost
 from bench.decide.candidate import Candidate, candidates
 from bench.examples import START
@@ -122,12 +122,19 @@ def changes(library):
         "Overhead (%)": ("overhead_pct", 5),
     }
     typed = {label: value for label, (_, value) in owning.items()}
+    detail = ProfileDetail(window_s=60, span_s=4 * 3600, bursts=(1, 9, 1.1, 4))
+    bursty = replace(PROFILE, profile_detail=detail)
+    coarse = replace(
+        PROFILE, pay="hourly", profile_detail=ProfileDetail(window_s=7200, span_s=14400)
+    )
     longer, unsized = replace(A, input_tokens=900), replace(B, input_tokens=None)
     return {
         "rent": at_peak(BASE),
         "own": at_peak(replace(BASE, pay="own")),
         "hourly": at_peak(replace(BASE, pay="hourly")),
         "profile": at_peak(replace(PROFILE, pay="hourly")),
+        "bursts": at_peak(replace(bursty, pay="hourly")),
+        "days": assuming(coarse, {"Peak ÷ that average": 4}, peak_factor=4),
         "unknown": at_peak(BASE, (library["api-3-llama-3-8b"], library["api-3-gemma-2-9b"])),
         "factor": assuming(PLAIN, {FACTOR: 4}, peak_factor=4),
         "daily factor": assuming(DAILY, {FACTOR: 4}, peak_factor=4),

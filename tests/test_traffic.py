@@ -1,0 +1,94 @@
+"""A profile's real peak, and what follows from it."""
+
+import json
+
+import pytest
+
+from bench.assumptions import Assumptions
+from bench.decide import cost
+from bench.errors import InputError
+from bench.formats.traffic import read_traffic
+from bench.report.budget import assumptions_section
+from tests.test_tables import content
+
+
+def assumed(source, **fields):
+    return Assumptions(
+        traffic_by="profile", **read_traffic("f", content(source))._asdict(), **fields
+    )
+
+
+def minutes(rates):
+    return "minute,rps\n" + "".join(f"{n},{rps}\n" for n, rps in enumerate(rates))
+
+
+def answer(values, **labels):
+    result = [
+        {"metric": labels, "values": [[1.8e9 + 60 * n, str(x)] for n, x in enumerate(values)]}
+    ]
+    return json.dumps({"data": {"resultType": "matrix", "result": result}}) + "\n"
+
+
+LOG = [*range(0, 60, 2), *range(60, 120), *range(120, 180, 2)]
+
+
+@pytest.mark.parametrize(
+    ("source", "peak", "window_s"),
+    [
+        ("profiles/minutes.csv", 11, 60),
+        ("profiles/regions.csv", 4, 3600),
+        ("profiles/rps-in-brackets.csv", 12, 3600),
+        ("profiles/grafana.csv", 6, 300),
+        ("profiles/prometheus.json", 12, 300),
+        ("time,requests\n09:00,300\n09:05,600\n", 2, 300),
+        ("Time,eu,us\n09:00,1 req/s,2 req/s\n09:01,3 req/s,\n09:02,2 req/s,2 req/s\n", 4, 60),
+        ("Time,increase(requests_total[5m])\n09:00,300\n09:01,600\n", 2, 300),
+        ("day,hour,requests\n1,22,3600\n1,23,7200\n2,0,3600\n", 2, 3600),
+        ("time,prompt_tokens\n" + "".join(f"{at},5\n" for at in LOG), 1, 60),
+        ("".join(f'{{"id": "a", "created": {at}}}\n' for at in LOG), 1, 60),
+    ],
+)
+def test_the_peak_is_over_the_files_own_window(source, peak, window_s):
+    given = assumed(source)
+    assert (given.peak, given.profile_detail.window_s) == (pytest.approx(peak), window_s)
+
+
+def test_days_give_an_average_that_needs_the_peak_factor():
+    given = assumed("profiles/daily.csv", peak_factor=3)
+    assert given.peak == pytest.approx(3 * 900_000 / 86_400)
+    assert given.peak * given.average_share == pytest.approx(10.2, abs=0.01)
+    assert given.at_peak(7).peak == pytest.approx(7)
+
+
+def test_each_hour_is_billed_for_its_own_peak():
+    given = assumed(minutes([10] * 59 + [70] + [10] * 60), utilisation=1)
+    assert cost.billed_servers(given.peak, 10, given, "monthly") == 7
+    assert cost.billed_servers(given.peak, 10, given, "hourly") == (7 + 1) / 2
+    assert given.peak * given.average_share == pytest.approx(10.5)
+
+
+def test_the_report_says_what_was_understood():
+    given = assumed("hour,region,requests,cost\n9,eu,3600,1\n9,us,3600,1\n10,eu,0,1\n10,us,0,1")
+    assert assumptions_section([], given).points[2:5] == [
+        "A profile of 2 hours, peaking at 2 req/s over 1 hour.",
+        "Series summed: eu, us.",
+        "Columns not used: cost.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("profiles/quarter-hours.csv", "line 3, hour: this time is there twice"),
+        ("hour,region,requests\n9,eu,5\n9,Total,5\n", "seems to sum up"),
+        ("hour,requests (thousands)\n9,5\n", "not a unit"),
+        ("time,requests\n0,5\n5,7\n", "what unit"),
+        ("Time,rate(vllm:prompt_tokens_total[5m])\n09:00,5\n", "may not give requests"),
+        (answer([1, 2], __name__="vllm:request_success_total"), "not a rate of requests"),
+        (answer(range(20)), "running total"),
+        ("traces/gateway-log.csv", "less than a minute"),
+    ],
+)
+def test_traffic_that_would_mislead_is_refused(source, message):
+    with pytest.raises(InputError, match=message):
+        assumed(source)
