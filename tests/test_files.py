@@ -5,6 +5,7 @@ import json
 import pytest
 
 from bench.errors import InputError
+from bench.formats import cells
 from bench.formats import text as text_module
 from bench.formats.traffic import read_profile
 from bench.formats.uploads import read_upload
@@ -156,3 +157,8 @@ def test_every_spelling_of_a_profile_reads_alike(text):
 def test_a_profile_that_would_mislead_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         read_profile("p", text.encode())
+
+
+@pytest.mark.parametrize("text", ["1.200E+03", "1,200E+03", "1.2e3"])
+def test_a_number_with_an_exponent_has_no_thousands_separator(text):
+    assert cells.numbers([("here", text)], whole=True) == [1200]

@@ -22,6 +22,7 @@ _ALIKE = str.maketrans("\xa0\u202f\u2009'’−．，", "     -.,")
 _GRAMMAR = {
     mark: re.compile(
         rf"[+-]?(?=[{mark}]?\d)"
+        rf"(?!.*[ {group}].*[eE])"  # a number with an exponent has no thousands separator
         rf"(\d*|[1-9]\d{{0,2}}([ {group}])\d{{3}}(\2\d{{3}})*|[1-9]\d?(,\d\d)+,\d{{3}}(?!,))"
         rf"([{mark}]\d*)?([eE][+-]?\d+)?"
     )
