@@ -135,7 +135,7 @@ def _rows(
     # A quote left open would silently swallow every row after it.
     strict = text.count('"') % 2 == 1
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    rows = []
+    rows: list[tuple[int, dict[str, str]]] = []
     try:
         for cells in reader:
             line = header_line + reader.line_num

@@ -33,18 +33,18 @@ _CLUES = {"date": ("date",), "mooncake": ("hashids",)}
 
 def trace_from_csv(name: str, text: str) -> tuple[TraceRow, ...] | None:
     table = read_table(name, text, COLUMNS | _CLUES, required=list(COLUMNS))
-    return table and _trace(table)
+    return _trace(table) if table else None
 
 
 def trace_from_json(name: str, items: Sequence[tuple[str, Any]]) -> tuple[TraceRow, ...] | None:
     table = _json_table(name, items, list(COLUMNS))
-    return table and _trace(table)
+    return _trace(table) if table else None
 
 
 def times_of(name: str, items: Sequence[tuple[str, Any]]) -> list[float] | None:
     """Each JSON item's moment in seconds, in the file's order. None if they have no time."""
     table = _json_table(name, items, ["time"])
-    return table and _times(table)
+    return _times(table) if table else None
 
 
 def times_in_log(name: str, text: str) -> list[float] | None:

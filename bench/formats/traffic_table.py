@@ -120,7 +120,7 @@ def _values(table: Table, column: str) -> tuple[list[float], list[float | None],
     if column == "rps" and not usual.seconds:
         usual = Unit("requests", 1.0)
     if column not in COLUMNS:
-        found = [(place, "0" if text.lower() in _NO_DATA else text) for place, text in found]
+        found = [(place, "0 req/s" if text.lower() in _NO_DATA else text) for place, text in found]
     counts = column == "requests" and (usual.seconds or HOUR_S) >= HOUR_S
     counts = counts and not units.split_cell(found[0][1])[1].endswith(("/s", "ps"))
     values, stated = cells.amounts(found, usual, table.decimal_mark, counts=counts)
