@@ -100,7 +100,9 @@ def test_the_command_line_moves_runs_and_prompts_only_when_asked(cli, db, tmp_pa
         ) == travels
     before = cli("runs", "model", "--json").json
     monkeypatch.setenv("SIZEUP_STORE", str(tmp_path / "other.sqlite"))
-    assert cli("import", tmp_path / "runs.sizeup", "--json").json == before
+    assert cli("import", tmp_path / "runs.sizeup", "--json").json == [
+        before[0] | {"already_here": False}
+    ]
     assert before[0]["label"] == "before the upgrade"
 
 

@@ -40,6 +40,8 @@ REQUEST = {
     "chat_template_kwargs": {"enable_thinking": False},
 }
 
+RECORDING = ("--keep-bodies", "--tpot-ms", 40)  # quicker tokens bunch up on a busy machine
+
 
 def lines(*items):
     return "\n".join(map(json.dumps, items)).encode()
@@ -88,7 +90,7 @@ def test_a_batch_file_is_sent_as_written_and_each_pass_has_its_own_salt(cli, rul
     batch = ({"custom_id": "a", "body": {"model": "gpt", **body}} for body in bodies)
     (tmp_path / "batch.jsonl").write_bytes(lines(*batch))
     options = ("--workload", tmp_path / "batch.jsonl", "--as-written")
-    run, said, seen = measure(cli, ruler("--keep-bodies", "--metrics"), *options)
+    run, said, seen = measure(cli, ruler(*RECORDING, "--metrics"), *options)
     salts = [body.pop("cache_salt") for body in seen]
     ours = {"model": "ruler", "stream": True, "stream_options": {"include_usage": True}}
     assert seen[-4:] == [body | ours for body in bodies] * 2
@@ -101,7 +103,7 @@ def test_a_batch_file_is_sent_as_written_and_each_pass_has_its_own_salt(cli, rul
 def test_otherwise_the_run_says_what_was_not_sent_and_has_the_extra_body(cli, ruler, tmp_path, db):
     (tmp_path / "own.jsonl").write_bytes(lines(REQUEST))
     options = ("--workload", tmp_path / "own.jsonl", "--output-tokens", 2)
-    run, said, seen = measure(cli, ruler("--keep-bodies"), *options, "--extra-body", '{"top_k": 1}')
+    run, said, seen = measure(cli, ruler(*RECORDING), *options, "--extra-body", '{"top_k": 1}')
     (warning,) = run["warnings"]
     assert warning in said
     for lost in (*REQUEST.keys() - {"messages"}, "tool_calls", "system role", "--as-written"):
