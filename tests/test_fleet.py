@@ -7,12 +7,15 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from bench import catalogue
+from bench.errors import InputError
 from bench.examples import EXAMPLES, PLACEHOLDERS, unpriced
+from bench.formats.uploads import read_trace
 from bench.peaks import peak_of
 from bench.predict.question import Question, with_spike
 from bench.predict.rough import find_rough
 from bench.predict.runs import predict_curve
 from bench.prices import Book
+from bench.report.trace import trace_chart
 from bench.service.library import Library
 from bench.service.pricing import question_of
 from bench.service.what_if import what_if
@@ -107,3 +110,26 @@ def test_a_trace_sizes_the_fleet_by_its_own_peak_and_not_the_sliders(cli, tmp_pa
     fleet = cli("predict", "mistral-7b", *options).json["fleet"]
     assert (round(fleet["peak_rps"]), fleet["peak_window_s"]) == (30, 60)
     assert fleet["servers"] > fewest_servers(BASIS, trace, SLA) > 3
+
+
+def test_the_command_and_the_page_size_one_fleet_for_a_trace(cli, tmp_path):
+    trace, library, example = trace_of((2, 100), (34, 60)), Library(), EXAMPLES["H100 curves"]
+    path = tmp_path / "t.csv"
+    rows = "".join(f"{row.at_s:.6f},256,128\n" for row in trace)
+    path.write_text(f"timestamp (s),input tokens,output tokens\n{rows}")
+    fleet = cli("predict", example.a, "--trace", path, "--sla", SLA, "--json").json["fleet"]
+    asked = question_of(library, library.load_all([example.a] * 2), replace(example[2], sla=SLA))
+    page = what_if(library, asked, Question(trace=trace, trace_name="t")).after
+    assert fleet["servers"] == page.a.bill.servers > 3
+    assert "scaled by" in fleet["warnings"][0]
+
+
+def test_the_chart_reaches_a_peak_that_straddles_two_minutes():
+    trace = trace_of((1, 930), (10, 60), (1, 600))
+    assert max(trace_chart(trace, peak_of(trace)).series[0].y) == peak_of(trace).rps
+
+
+def test_a_clock_of_whole_minutes_is_refused():
+    rows = "".join(f"2026-03-02 09:{n // 20:02},16,8\n" for n in range(100))
+    with pytest.raises(InputError, match="only to the minute"):
+        read_trace("t.csv", f"timestamp,input tokens,output tokens\n{rows}".encode())

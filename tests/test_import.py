@@ -271,3 +271,26 @@ def test_a_blank_length_does_not_join_unlike_rows():
 def test_a_precision_that_sizeup_does_not_know_keeps_its_name():
     a, b = read({"f": "model,precision,throughput\nm,int8,5\nm,Q4_K_M,7\n"})
     assert decide(Scenario(a, b)).verdict.headline == "Choose org/alpha (Q4_K_M)."
+
+
+def write_sweep(folder, rates, **fields):
+    folder.mkdir(parents=True, exist_ok=True)
+    for rate in rates:
+        result = made.vllm_serve(rate, "org/m", p99=90) | {"request_throughput": 0.99 * rate}
+        (folder / f"{rate}.json").write_text(json.dumps(result | fields))
+
+
+def test_sweeps_whose_loads_do_not_overlap_are_split_by_a_note_or_else_named(cli, tmp_path):
+    for engine, rates in (("eager", (1, 2)), ("graphs", (8, 16))):
+        write_sweep(tmp_path / "noted", rates, engine=engine)
+        write_sweep(tmp_path / "filed" / engine, rates)
+    assert len(cli("import", tmp_path / "noted", "--preview", "--json").json) == 2
+    (run,) = cli("import", tmp_path / "filed", "--preview", "--json").json
+    assert "from the folders eager and graphs" in " ".join(run["warnings"])
+
+
+def test_a_step_that_only_took_time_to_drain_sets_no_upper_bound(cli, tmp_path):
+    write_sweep(tmp_path / "healthy", (2, 4))
+    (run,) = cli("import", tmp_path / "healthy", "--json").json
+    (found,) = cli("runs", run["id"], "--sla", "ttft:p99<=1s", "--json").json
+    assert (found["capacity_rps"]["kind"], found["capacity_rps"]["value"]) == ("at_least", 3.96)

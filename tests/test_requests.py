@@ -187,3 +187,18 @@ def test_a_conversations_turns_repeat_the_ones_before_as_much_as_it_says():
         assert request.messages not in seen
         seen.add(request.messages)
     assert np.mean(cached) == pytest.approx(workload.cached_tokens(), rel=0.03)
+
+
+def test_messages_that_are_held_as_json_text_are_messages():
+    messages = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "Why?"}]
+    quoted = json.dumps(messages).replace('"', '""')
+    files = [f'{name},id\n"{quoted}",1\n' for name in ("input", "messages")]
+    files.append(json.dumps({"request": json.dumps({"messages": messages})}))
+    for text in files:
+        (prompt,) = read_whole("own", text.encode()).prompts
+        assert [message.content for message in prompt.messages] == ["Be brief", "Why?"]
+
+
+def test_a_batch_of_embeddings_is_not_measured_as_chat():
+    with pytest.raises(InputError, match="it is for /v1/embeddings"):
+        read_whole("own", lines({"url": "/v1/embeddings", "body": {"input": "text"}}))

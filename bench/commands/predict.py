@@ -16,8 +16,8 @@ from bench.service.options import Given
 
 def predict(name: str, given: Given, as_json: bool) -> None:
     library, measured, problem = Library(), None, None
-    run, sla, upload = predicted = predicting.predict(library, name, given)
-    fleet = predicted.fleet
+    predicted = predicting.predict(library, name, given)
+    run, sla, upload, fleet = predicted.run, predicted.sla, predicted.upload, predicted.fleet
     if "and_measure" in given:
         _, made, problem = run_order(predicting.order_to_test(library, run), upload)
         measured = made[0] if made else None
@@ -34,6 +34,8 @@ def predict(name: str, given: Given, as_json: bool) -> None:
         servers = wording.count(fleet["servers"], "server") if fleet["servers"] else None
         kept = f"To keep the SLA through it, budget {servers} at {fleet['utilisation']:.0%} use."
         say(kept if servers else "No number of servers is predicted to keep the SLA through it.")
+        for warning in fleet["warnings"]:
+            say(f"For that figure only: {warning}")
     say("This is a prediction. It cannot certify an SLA.", sys.stderr)
     if problem:
         raise problem

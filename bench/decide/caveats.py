@@ -14,6 +14,11 @@ from bench.matching import not_like_for_like
 from bench.run import Run
 from bench.stats.capacity import throughput_cap
 
+MEASURED_ON_A_TRACE = (
+    "Capacity is an average rate, with the bursts of the part of the trace that was sent. Against "
+    "the trace's peak, the fleet may be larger than it needs to be."
+)
+
 
 def caveats(a: Assessment, b: Assessment, given: Assumptions) -> list[str]:
     return caveats_of((a, b), given)
@@ -128,6 +133,8 @@ def _second_hand(run: Run) -> str | None:
 
 def _own_warnings(side: Assessment) -> list[str]:
     run, found = side.run, side.run.all_warnings()
+    if run.source == "measured" and run.workload.arrival == "trace" and run.searched_sla:
+        found.append(MEASURED_ON_A_TRACE)
     if run.state != "finished":
         found.append(f"The run is {'still going' if run.state == 'running' else 'incomplete'}.")
     if invalid := [s.invalid_reason for s in run.steps if not (s.valid or s.set_aside)]:

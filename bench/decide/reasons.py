@@ -167,7 +167,11 @@ def _bills_overlap(
         )
     if theirs.low == theirs.value and own.high == own.value:
         return f"{reason}.", "Choose by another priority."
-    doubt = f"{least} may do" if theirs.low <= own.value else f"the first may need {most}"
+    doubt = (
+        f"{least} may do for the second"
+        if theirs.low <= own.value
+        else f"the first may need {most}"
+    )
     return f"{reason}, but {doubt}.", _measure(tied)
 
 

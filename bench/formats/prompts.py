@@ -15,7 +15,13 @@ from bench.workload import MAX_TOKENS, Prompt
 COLUMNS = {
     "prompt": ("prompt", "prompts", "text", "question", "instruction", "input", "query"),
     "system": ("system", "systemprompt", "systemmessage", "instructions"),
-    "length": ("outputtokens", "maxtokens", "maxcompletiontokens", "outputlength"),
+    "length": (
+        "outputtokens",
+        "maxtokens",
+        "maxcompletiontokens",
+        "maxoutputtokens",
+        "outputlength",
+    ),
 }
 _BACKGROUND = ("context", "contexts", "passage", "passages", "document", "documents", "article")
 _QUESTION = ("question", "query", "choices", "options")
@@ -56,8 +62,8 @@ class Row:
 
 
 def rows_from_csv(name: str, text: str) -> list[Row] | None:
-    known = (*_TEXTS_IN_ORDER, *COLUMNS["system"], *COLUMNS["length"])
-    columns = {key: (key,) for key in known} | {"any prompt": COLUMNS["prompt"]}
+    known = (*_TEXTS_IN_ORDER, *COLUMNS["system"], *COLUMNS["length"], "messages")
+    columns = {key: (key,) for key in known} | {"any prompt": (*COLUMNS["prompt"], "messages")}
     table = read_table(name, text, columns, required=["any prompt"])
     if table is None:
         return None
@@ -88,7 +94,11 @@ def read_row(where: str, item: Any) -> Row:
     outer = {"prompt": item} if isinstance(item, str) else item
     if not isinstance(outer, dict):
         raise InputError(f"{where} should be text, or an object with a prompt or messages.")
+    outer = {key: _parsed(key, value) for key, value in outer.items()}
     request, wrapper = _unwrapped(outer)
+    url = str(outer.get("url", "/completions")) if wrapper else "/completions"
+    if "/completions" not in url and "/responses" not in url:
+        raise InputError(f"{where}: it is for {url[:60]}, and Sizeup times only written text.")
     fields = {header_key(key): x for key, x in request.items() if x is not None and x != ""}
     row = Row(logged_tokens=_logged_tokens(outer))
     turns, used = _turns(where, fields, row)
@@ -105,9 +115,25 @@ def read_row(where: str, item: Any) -> Row:
         is_real = bool(wrapper or parameters.get("continue_final_message"))
         text = {"messages": turns if is_real else _without_answer(turns, row)}
     _write(where, row, text | _limits(where, request) | parameters)
-    if wrapper and "/completions" not in (url := str(outer.get("url", "/completions"))):
+    if "/completions" not in url:
         row.obstacle = f"{where}: it is for {url[:60]}, and not for completions"
     return row
+
+
+def _parsed(key: str, value: Any) -> Any:
+    """A log or a table may hold a request, or its messages, as JSON text."""
+    if not (isinstance(value, str) and value.startswith(("[", "{"))):
+        return value
+    try:
+        found = json.loads(value)
+    except (ValueError, RecursionError):
+        return value
+    if isinstance(found, dict):
+        return found if header_key(key) in _WRAPPERS else value
+    are_turns = found and all(
+        isinstance(x, dict) and x.keys() >= {"role", "content"} for x in found
+    )
+    return found if are_turns and header_key(key) in _CONVERSATIONS else value
 
 
 def _unwrapped(item: dict[str, Any]) -> tuple[dict[str, Any], str | None]:

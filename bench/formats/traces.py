@@ -150,6 +150,16 @@ def _tokens(table: Table, column: str) -> list[float]:
     return values
 
 
+def check_clock(name: str, times: Sequence[float]) -> None:
+    """Replayed as they stand, each minute's requests would all arrive at once."""
+    moments = set(times)
+    if 2 < len(moments) < len(times) / 3 and all((at - times[0]) % 60 == 0 for at in moments):
+        raise InputError(
+            f"{name} gives times only to the minute, which hides how requests bunch. Export them "
+            "with seconds, or give the file as a traffic profile."
+        )
+
+
 def _trace(table: Table) -> tuple[TraceRow, ...]:
     times, inputs, outputs = _times(table), _tokens(table, "input"), _tokens(table, "output")
     check_range(f"{table.name}: the longest request", max(*inputs, *outputs), 0, MAX_TOKENS)
@@ -158,4 +168,5 @@ def _trace(table: Table) -> tuple[TraceRow, ...]:
     if len(rows) < 2:
         raise InputError(f"{table.name} needs at least two requests that have tokens in and out.")
     rows.sort(key=lambda row: row[0])
+    check_clock(table.name, [at for at, _, _ in rows])
     return tuple(TraceRow(round(at - rows[0][0], 6), int(i), int(o)) for at, i, o in rows)

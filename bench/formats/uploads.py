@@ -72,6 +72,7 @@ def _from_json(name: str, items: Items) -> Upload:
         times = None
     if not times or min(times) == max(times):
         return _of_prompts(name, rows)
+    traces.check_clock(name, times)
     return _of_log(name, rows, times, traces.used_headers(keys))
 
 

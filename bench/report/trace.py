@@ -1,7 +1,5 @@
 """What was understood of a trace: its peak, and its load through time."""
 
-import math
-
 import numpy as np
 
 from bench import wording
@@ -26,19 +24,21 @@ def peak_sentence(peak: Peak) -> str:
 
 
 def trace_chart(trace: tuple[TraceRow, ...], peak: Peak) -> Chart:
-    """A long trace shows the busiest window of each part, so that no peak is averaged away."""
-    times = moments(trace)
-    window_s = peak.window_s if times[-1] - times[0] > 5 * peak.window_s else peak.window_s / 10
-    windows, counts = np.unique((times - times[0]) // window_s, return_counts=True)
-    together = math.ceil((windows[-1] + 1) / MOST_BARS)
-    most = np.zeros(int(windows[-1] // together) + 1)
-    np.maximum.at(most, (windows // together).astype(int), counts / window_s)
-    minutes = np.arange(len(most) + 1) * together * window_s / 60
-    rates = [*most.tolist(), float(most[-1])]
+    """Each bar is the busiest window that opens in it, so that no peak is averaged away."""
+    times = moments(trace) - trace[0].at_s
+    span_s = len(trace) / peak.average_rps
+    window_s = peak.window_s if span_s > 2 * peak.window_s else span_s / 10
+    rates = (np.searchsorted(times, times + window_s) - np.arange(len(times))) / window_s
+    bar_s = max(window_s, span_s / MOST_BARS)
+    most = np.zeros(int(times[-1] // bar_s) + 1)
+    np.maximum.at(most, (times // bar_s).astype(int), rates)
+    minutes, heights = np.arange(len(most) + 1) * bar_s / 60, [*most.tolist(), float(most[-1])]
     return Chart(
-        title=f"The trace's load, over {wording.duration(max(1, window_s))} at a time",
+        title=f"The trace's load, over {wording.number(window_s, 2)} s at a time",
         x_label="Time (min)",
         y_label="req/s",
-        series=[Series(name="Load", owner="neutral", x=minutes.tolist(), y=rates, style="stairs")],
+        series=[
+            Series(name="Load", owner="neutral", x=minutes.tolist(), y=heights, style="stairs")
+        ],
         guides=[Guide("y", peak.rps, f"Peak {wording.number(peak.rps)}")],
     )

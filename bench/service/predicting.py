@@ -19,6 +19,7 @@ from bench.pacing import StepPlan
 from bench.peaks import peak_of
 from bench.predict.basis import Basis
 from bench.predict.choice import basis_for_model, basis_for_run, only_mean_lengths
+from bench.predict.footing import on_footing
 from bench.predict.question import MAX_REQUESTS, Question
 from bench.predict.runs import LEAST_REQUESTS, SEED, long_step, predict_curve, predict_step
 from bench.run import Run
@@ -41,13 +42,16 @@ class Predicted(NamedTuple):
     run: Run
     sla: Sla
     upload: Upload
+    footed: Run | None = None
+    """A trace's curve on the footing of the run that it was predicted from."""
 
     @property
     def fleet(self) -> dict[str, Any] | None:
         """For a trace's curve: its peak, and the servers that keep the SLA through it."""
         if not (self.upload.trace and self.run.steps[1:]):
             return None
-        peak, found = peak_of(self.upload.trace), capacity(self.run, self.sla).for_budget
+        footed = self.footed or self.run
+        peak, found = peak_of(self.upload.trace), capacity(footed, self.sla).for_budget
         usual = Assumptions()
         return {
             "peak_rps": peak.rps,
@@ -55,6 +59,7 @@ class Predicted(NamedTuple):
             "average_rps": peak.average_rps,
             "utilisation": usual.utilisation,
             "servers": servers_for(peak.average_rps, found, usual) if found else None,
+            "warnings": [text for text in footed.warnings if text not in self.run.warnings],
         }
 
 
@@ -169,7 +174,10 @@ def predict(library: Library, name: str, given: Given) -> Predicted:
         caps = {f"given_{end}": given.get(end) for end in ("input_tokens", "output_tokens")}
         run = replace(run, workload=replace(run.workload, **caps))
     runs.add(library, [run], [upload])
-    return Predicted(run, sla, upload)
+    if not (question.trace and plan is None and name in library.runs()):
+        return Predicted(run, sla, upload)
+    unchanged = curve(library, basis, Question())
+    return Predicted(run, sla, upload, on_footing(library.load(name), unchanged, run, sla))
 
 
 def _question(given: Given) -> Question:

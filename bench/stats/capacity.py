@@ -45,6 +45,8 @@ OVERLOAD = "overload"
 FAILURES = "failure rate"
 QUOTA = "the rate limit"
 CLOSED_LOOP_NOISE = 0.05
+KEPT_UP = 0.95
+"""A step completes a little under its rate, as its last requests take time to finish."""
 KNEE_NOT_REACHED = "No load tried broke the SLA, so capacity may be higher."
 HIDDEN_PACE = "TPOT is unknown, since its answers did not come a token at a time."
 
@@ -360,7 +362,7 @@ def _from_best_step(run: Run, steps: Sequence[Step], sla: Sla) -> Capacity:
         return Capacity(
             kind="ceiling", value=value, below=below, note=f"An optimistic ceiling, from {how}."
         )
-    if value < best.rate:
+    if value < KEPT_UP * best.rate:
         note = f"It was offered {best.rate:g} req/s but never completed more than {value:.3g}."
         return Capacity(kind="tested", value=value, binding=OVERLOAD, note=note)
     misses = [s for s in steps if (s.rate or 0) > best.rate and meets(s, sla) is False]

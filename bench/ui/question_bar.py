@@ -109,8 +109,10 @@ def _gpu(space: Workspace, with_models: bool) -> None:
 def _workload(space: Workspace, with_models: bool) -> None:
     current, offered = space.workload, dict[str, Workload]()
     for workload in dict.fromkeys([*asking.choices(library()).workloads, current]):
-        names = (workload.label, f"{workload.label} ({workload.lengths()})")
-        names += (f"{names[1]}, variant {len(offered)}",)  # type: ignore[assignment]
+        how = [workload.lengths(), *["as written"] * workload.as_written]
+        how += ["with an extra body"] * bool(workload.extra_body)
+        full = f"{workload.label} ({', '.join(how)})"
+        names = (workload.label, full, f"{full}, variant {len(offered)}")
         offered[next(name for name in names if name not in offered)] = workload
 
     def change(name: str) -> None:

@@ -11,6 +11,7 @@ from bench.body import checked_extra
 from bench.errors import InputError
 from bench.formats.uploads import read_whole
 from bench.peaks import has_a_pace, peak_of
+from bench.predict.runs import TRACE_CAPACITY
 from bench.report.trace import trace_chart
 from bench.report.uploads import preview
 from bench.service import keeping
@@ -148,8 +149,12 @@ def understood(space: Workspace) -> None:
             show.line("To send these requests as written, upload their file again.")
         if has_a_pace(whole.trace):
             peak = library().remember(("peak", key), lambda: peak_of(whole.trace))
+            label = "Size the fleet for this peak"
+            if all(TRACE_CAPACITY in run.warnings for run in space.runs()):
+                # Such a capacity allows for the peak already.
+                label, peak = "Size the fleet for this trace", peak._replace(rps=peak.average_rps)
             if with_peak(space.draft.given, peak) != space.draft.given:
-                st.button("Size the fleet for this peak", on_click=space.take_peak, args=[peak])
+                st.button(label, on_click=space.take_peak, args=[peak])
     fields.show_error(space.draft, "as-written")
 
 

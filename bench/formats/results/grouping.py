@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from pathlib import PurePath
 
 from bench.formats.results import cards, repeats
 from bench.formats.results.reading import Reading
@@ -32,6 +33,12 @@ def group(readings: Sequence[Reading]) -> list[Sweep]:
 
 def repeats_a_load(sweep: Sequence[Reading]) -> bool:
     return len(set(map(_load, sweep))) < len(sweep)
+
+
+def folders_of(sweep: Sequence[Reading]) -> list[str]:
+    """Those that each hold several steps, and so may each be a sweep of their own."""
+    held = Counter(reading.folder for reading in sweep)
+    return sorted(PurePath(folder).name for folder, count in held.items() if count > 1)
 
 
 def _split(readings: Iterable[Reading], key: Callable[[Reading], Hashable]) -> list[Sweep]:
@@ -118,9 +125,7 @@ def _by_lengths(readings: Sweep) -> list[Sweep]:
 
 
 def _by_experiment(sweep: Sweep) -> list[Sweep]:
-    """One load twice means two experiments. The author's notes or the paths tell them apart."""
-    if not repeats_a_load(sweep):
-        return [sweep]
+    """The author's notes tell experiments apart, and where one load comes twice, so do paths."""
 
     def notes(reading: Reading) -> tuple[str, ...]:
         bare = ((key, _without_load(value, reading)) for key, value in reading.unused)
@@ -129,6 +134,8 @@ def _by_experiment(sweep: Sweep) -> list[Sweep]:
     noted = _split(sweep, notes)
     # A note that is new for every step, such as a time, says nothing of the set-up.
     is_telling = len(noted) < len(sweep) or len(set(map(_load, sweep))) == 1
+    if not repeats_a_load(sweep):
+        is_telling = all(len(part) > 1 for part in noted)
     parts = _told_apart(noted, notes) if is_telling else [sweep]
     return [found for part in parts for found in _by_path(part)]
 

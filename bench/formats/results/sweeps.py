@@ -9,7 +9,7 @@ from msgspec import structs
 from bench import catalogue, wording
 from bench.errors import InputError
 from bench.formats.results import cards
-from bench.formats.results.grouping import group, repeats_a_load
+from bench.formats.results.grouping import folders_of, group, repeats_a_load
 from bench.formats.results.reading import Reading, check_order
 from bench.formats.results.workloads import workload_of
 from bench.run import Claims, Run, run_id, to_json
@@ -55,6 +55,7 @@ def to_run(
         contradiction,
         _about_cards(count, gpu),
         _about_unused(sweep),
+        _about_folders(folders_of(sweep)),
         REPEATED if repeats_a_load(sweep) else None,
     )
     files = sorted({PurePath(reading.file).name for reading in sweep})
@@ -79,6 +80,15 @@ def _about_cards(stated: int, gpu: str | None) -> str | None:
         return None
     return f"The files show {stated} cards, " + (
         f"but it is filed under {gpu}, as given." if gpu else "and do not name them."
+    )
+
+
+def _about_folders(folders: Sequence[str]) -> str | None:
+    if len(folders) < 2:
+        return None
+    return (
+        f"Its steps come from the folders {wording.listed(folders[:4])}, whose files state one "
+        "set-up. If they differ, delete this run and import them separately."
     )
 
 
