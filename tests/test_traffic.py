@@ -92,3 +92,43 @@ def test_the_report_says_what_was_understood():
 def test_traffic_that_would_mislead_is_refused(source, message):
     with pytest.raises(InputError, match=message):
         assumed(source)
+
+
+def every(seconds, header, row, count=24):
+    return f"{header}\n" + "".join(f"{1772409600 + seconds * n},{row}\n" for n in range(count))
+
+
+def test_hourly_usage_totals_are_not_a_log():
+    text = every(3600, "start_time,num_model_requests,input_tokens", "36000,3600000")
+    assert assumed(text).peak == 10
+
+
+def test_a_count_says_that_it_was_taken_as_one():
+    given = assumed(every(300, "Time,Requests", "600"))
+    assert (given.peak, "requests in each 5 min" in given.profile_detail.notes[0]) == (2, True)
+    assert assumed(every(300, "Time,eu", "600 req/m")).peak == 10
+
+
+def test_a_request_with_two_lines_counts_once_and_nginx_times_are_read():
+    lines = (
+        json.dumps(
+            {"time": f"02/Mar/2026:00:{n // 60:02}:{n % 60:02} +0000", "request_id": f"r{n}"}
+        )
+        for n in range(180)
+        for _ in ("start", "end")
+    )
+    assert assumed("\n".join(lines)).peak == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (every(300, "Time,prompt_tokens,generation_tokens", "3000,1000"), "like totals"),
+        (every(300, "Time,Requests", "10.37"), "10.37 is no count of requests"),
+        (every(300, "Time,This week,Last week", "10 req/s,8 req/s"), "of another time"),
+        (answer([*range(0, 9000, 600), *range(0, 9000, 600)]), "like a running total"),
+    ],
+)
+def test_what_would_give_a_wrong_peak_is_refused(text, cause):
+    with pytest.raises(InputError, match=cause):
+        assumed(text)

@@ -202,6 +202,7 @@ def _written_moment(where: str, text: str, day_first: bool) -> datetime:
     try:
         if is_number(text):
             raise ValueError("dateutil would take it for a day of the month")
+        text = re.sub(r"(?<=/\d{4}):", " ", text)  # as in nginx's and Apache's logs
         year_first = bool(re.match(r"\d{4}", text))
         return dates.parse(
             text, default=datetime(2000, 1, 1), dayfirst=day_first and not year_first

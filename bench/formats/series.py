@@ -83,8 +83,8 @@ def _in_order(points: Sequence[Point]) -> list[Point]:
     for before, after in itertools.pairwise(ordered):
         if before.at_s == after.at_s:
             raise InputError(
-                f"{after.where}: this time is there twice. Give each row a time of its own, or "
-                'name its series in a column such as "region".'
+                f"{after.where}: this time is there twice. Give each row its own time (in UTC, "
+                'if the clocks changed), or name its series in a column such as "region".'
             )
     return ordered
 
@@ -102,9 +102,11 @@ def _on_one_clock(points: list[Point]) -> list[Point]:
 def check_not_a_counter(where: str, values: Sequence[float]) -> None:
     """For a series that does not say what it is."""
     rises = sum(before < after for before, after in itertools.pairwise(values))
-    if rises >= 10 and list(values) == sorted(values):
+    falls = [(before, after) for before, after in itertools.pairwise(values) if after < before]
+    only_restarts = all(after < before / 2 for before, after in falls) and len(falls) <= rises / 10
+    if rises >= 10 and only_restarts:
         raise InputError(
-            f"{where} only ever rises, like a running total. Export rate() of it instead."
+            f"{where} only rises or restarts, like a running total. Export rate() of it instead."
         )
 
 
@@ -115,6 +117,12 @@ def by_the_minute(name: str, times: Sequence[float]) -> Rates:
     if span < MINUTE_S:
         raise InputError(f"{name} logs less than a minute, which is too short to show a peak.")
     check_span(name, span)
+    gaps = {round(after - before) for before, after in itertools.pairwise(sorted(set(times)))}
+    if len(gaps) == 1 and min(gaps) >= MINUTE_S and len(ordered) < 3 * len(set(times)):
+        raise InputError(
+            f"{name} has a row every {wording.duration(min(gaps))}, like totals and not like a "
+            'log. Name the column that counts the requests "requests".'
+        )
     counts = Counter(int((at - ordered[0]) // MINUTE_S) for at in ordered)
     minutes = [counts[minute] for minute in range(math.ceil(span / MINUTE_S))]
     # The log stops within its last minute, so that one is counted back from the end.

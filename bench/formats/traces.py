@@ -52,8 +52,17 @@ def times_in_log(name: str, text: str) -> list[float] | None:
     columns = COLUMNS | _CLUES | {"id": ("requestid",)}
     for sign in ("input", "output", "id"):
         if table := read_table(name, text, columns, required=["time", sign]):
-            return _times(table)
+            return once_each(_times(table), [row.get("id") for _, row in table.rows])
     return None
+
+
+def once_each(times: Sequence[float], request_ids: Sequence[object]) -> list[float]:
+    """A log may have a line for a request's start and another for its end."""
+    first: dict[object, float] = {}
+    for line, (at, request_id) in enumerate(zip(times, request_ids, strict=True)):
+        key = str(request_id) if request_id and request_id != "-" else line
+        first[key] = min(at, first.get(key, at))
+    return list(first.values())
 
 
 def are_requests(item: Any) -> bool:

@@ -66,4 +66,5 @@ def _from_json(name: str, text: str) -> Rates:
             f"{name} is neither the answer of a Prometheus range query nor a log of requests, "
             "each with its time and its tokens, messages or id."
         )
-    return series.by_the_minute(name, times)
+    ids = [item.get("request_id") for _, item in items]
+    return series.by_the_minute(name, traces.once_each(times, ids))

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from bench import wording
 from bench.errors import InputError
 from bench.formats import cells, prometheus, series, traces, units
 from bench.formats.series import HOUR_S, Point, Rates
@@ -11,9 +12,9 @@ from bench.formats.units import Unit
 
 _TIMES = "timestamp datetime time hour hours hourofday minute minutes second seconds date day week"
 COLUMNS = {
-    "hour": (*_TIMES.split(), "timestampms", "timestamps", "timems", "times", "ts"),
+    "hour": (*_TIMES.split(), "timestampms", "timestamps", "timems", "times", "ts", "starttime"),
     "requests": (
-        *("requests", "requestcount", "count"),
+        *("requests", "requestcount", "numrequests", "nummodelrequests", "calls", "count"),
         *(
             thing + per + period
             for thing in ("requests", "req")
@@ -30,6 +31,7 @@ _SERIES = (
 )
 """Columns that tell apart rows of the same time. A "day" or a "quarter" must not be summed over."""
 _SUMMARY = re.compile(r"(?i)(?<![a-z])(total|all|sum|avg|average|mean|max|peak|p\d\d)(?![a-z])")
+_EARLIER = re.compile(r"(?i)\b(last|previous|prior|yesterday|ago|offset)\b")
 _NO_DATA = ("", "null", "nan", "undefined", "-")
 
 
@@ -88,11 +90,27 @@ def _rates(table: Table, columns: list[str]) -> Rates:
     notes = list(rates.notes)
     if not clock or len(rates.rps) == 1:
         notes.append(f"No interval is given, so a row is taken as {rates.step_s / HOUR_S:g} h.")
+    every = [point for points in found.values() for point in points]
+    if rates.step_s < HOUR_S and all(point.per_s is None for point in every):
+        notes.append(_taken_as_counts(table.headers[columns[0]], every, rates.step_s))
     if any(_is_unnamed(table.headers[x]) and table.rows[0][1][x][-1:].isdigit() for x in columns):
         notes.append(prometheus.ASSUMED)
     if unused := [table.headers[x] for x in others if x != clock and x not in labels]:
         notes.append(f"Columns not used: {series.named(unused)}.")
     return replace(rates, window_s=max(rates.step_s, *windows), notes=notes)
+
+
+def _taken_as_counts(header: str, points: list[Point], step_s: float) -> str:
+    """A dashboard's "Requests" is often a rate, which a fraction gives away."""
+    if fraction := next((point for point in points if point.value % 1), None):
+        raise InputError(
+            f"{fraction.where}: {fraction.value:g} is no count of requests. Give {header[:40]!r} "
+            f"its unit, such as (req/s) or (req/{step_s:g}s)."
+        )
+    return (
+        f"{header[:40]!r} is taken as the requests in each {wording.duration(step_s)}. If it is "
+        'a rate, name it "rps".'
+    )
 
 
 def _has_times(table: Table, column: str) -> bool:
@@ -105,7 +123,12 @@ def _check_no_summary(table: Table, columns: list[str], labels: list[str]) -> No
         if count > 1 and (name := next(filter(_SUMMARY.search, names), None)):
             raise InputError(
                 f"{table.name}: the series would be added up, but {name[:40]!r} seems to sum up "
-                "others. Keep either that one or the rest."
+                "others. Keep only the one that shows the peak, or only the parts."
+            )
+        if count > 1 and (name := next(filter(_EARLIER.search, names), None)):
+            raise InputError(
+                f"{table.name}: the series would be added up, but {name[:40]!r} seems to be of "
+                "another time. Keep one period's."
             )
 
 

@@ -32,7 +32,7 @@ _THINGS = {
 }
 _SHORT = {
     **dict.fromkeys(("rps", "qps", "reqps"), "req/s"),
-    **dict.fromkeys(("rpm", "qpm", "reqpm"), "req/min"),
+    **dict.fromkeys(("rpm", "qpm", "reqpm", "req/m"), "req/min"),
     "rph": "req/h",
     "tpm": "tok/min",
 }
@@ -107,7 +107,7 @@ def of_cell(where: str, text: str, usual: Unit) -> Unit:
 def _known(where: str, text: str) -> Unit:
     if (unit := parse(text)) is None:
         raise InputError(
-            f"{where}: {text[:40]!r} is not a unit that Sizeup knows. Use one such as ms, req/s "
-            "or tokens/s, or remove it if it is only a note."
+            f"{where}: {text[:40]!r} is not a unit that Sizeup knows. Write the numbers in full, "
+            "in a unit such as req/s, tokens/s or ms. In Grafana, turn off Formatted data."
         )
     return unit
