@@ -40,8 +40,13 @@ def commit(draft: Draft, key: str, change: Change, error_key: str) -> None:
 
 def bound(draft: Draft, name: str, value: Any, change: Change, widget: str = "") -> dict[str, Any]:
     """The arguments that tie a widget to the draft. A refused value stays in its box."""
-    key = f"{draft.name}-{name}{widget}"
+    stem, renewals = f"{draft.name}-{name}{widget}", st.session_state.setdefault("renewals", {})
+    key = f"{stem}-{renewals.get(stem, 0)}"
     if widget or name not in draft.errors or key not in st.session_state:
+        if st.session_state.get(key, value) != value:
+            # A new widget, or a second click would bring the old value back as if it were an edit.
+            renewals[stem] = renewals.get(stem, 0) + 1
+            key = f"{stem}-{renewals[stem]}"
         st.session_state[key] = value
         if not widget:
             draft.errors.pop(name, None)

@@ -100,7 +100,7 @@ def outcome(space: Workspace, keys: Mapping[str, str]) -> None:
     asked, _ = address.from_query(dict(parse_qsl(awaited[1])))
     forget = partial(keeping.await_job, library(), None)
     if job.state == "cancelled" and asked != space.asked:
-        return forget()
+        return
     if job.state == "finished" and asked == space.asked:
         made = [] if job.order.step else list(jobs.run_ids(library(), job.id).values())
         if (with_them := asking.showing(asked, space.found(), made)) != asked:

@@ -17,7 +17,7 @@ from bench.formats.query import to_query
 from bench.peaks import Peak
 from bench.question import MAX_CANDIDATES, Question
 from bench.run import Run
-from bench.service import asking, keeping, pricing, runs
+from bench.service import asking, jobs, keeping, pricing, runs
 from bench.service.asking import Asked
 from bench.service.lookup import USUAL_WORKLOAD
 from bench.service.speaking import Evidence, Lack
@@ -170,6 +170,8 @@ def workspace() -> Workspace:
     query = st.query_params.to_dict()
     if "workspace" not in st.session_state:
         awaited = None if query or st.session_state.path else keeping.awaited(library())
+        if awaited and jobs.get(library(), awaited[0]).state == "cancelled":
+            awaited = None
         st.session_state.workspace = _from_address(
             dict(parse_qsl(awaited[1])) if awaited else query
         )

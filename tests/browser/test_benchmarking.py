@@ -27,7 +27,7 @@ def test_a_job_is_queued_once_survives_a_restart_and_can_be_cancelled(app, visit
     enter(page, "Peak traffic (req/s), exact", 3)
 
     app.stop()
-    page = visit(app.start().url)  # with no bookmark
+    left_open, page = page, visit(app.start().url)  # with no bookmark
     expect(box(page, "Limit (ms)")).to_have_value("777")
     expect(box(page, "Peak traffic (req/s), exact")).to_have_value("3")
     expect(page.locator(".js-plotly-plot").first).to_be_visible()
@@ -36,6 +36,8 @@ def test_a_job_is_queued_once_survives_a_restart_and_can_be_cancelled(app, visit
     page.get_by_role("button", name="Cancel").click()
     expect(page.get_by_text("Steps that had finished are kept").first).to_be_visible()
     assert [job.state for job in jobs.ended_jobs(db)] == ["cancelled"]
+    assert left_open.url == page.url
+    expect(left_open.get_by_role("button", name="Resume")).to_be_visible()
     press(page, "Dismiss")
     go_to(page, "Library")
     open_tab(page, "Jobs")

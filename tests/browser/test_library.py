@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from bench.store import runs
 from bench.store.deleted import list_deleted
 from tests import result_files as made
-from tests.browser.conftest import choose, enter, figures, go_to, picker, press, settle
+from tests.browser.conftest import choose, enter, figures, go_to, headline, picker, press, settle
 from tests.helpers import reported
 
 pytestmark = pytest.mark.browser
@@ -59,7 +59,7 @@ def test_a_typed_claim_is_kept_as_reported(app, visit, db):
     page.get_by_label("Server price (£ a month)", exact=True).fill("2500")
     page.get_by_label("p99 latency (ms)", exact=True).fill("200")
     page.get_by_role("button", name="Add this claim").click()
-    expect(page.locator(".su-headline")).to_have_text("Qwen3 8B: up to 30 req/s")
+    expect(headline(page)).to_have_text("Qwen3 8B: up to 30 req/s")
     press(page, "Compare with Gemma 2 9B")
     expect(figures(page).nth(3)).to_have_text("£7,500")  # its own price, not the example's
     claim = runs.list_runs(db)[0]
@@ -81,19 +81,19 @@ def ids(db):
 def test_the_open_run_stays_open_and_is_the_one_that_is_deleted(app, visit, db):
     runs.merge_runs(db, [own_run(name) for name in ("first", "second", "third")])
     page = visit(app.start().url + "/library?a=first")
-    headline = page.locator(".su-headline")
-    expect(headline).to_contain_text("first:")
+    shown = page.locator(".su-headline")
+    expect(shown).to_contain_text("first:")
     choose(page, "Open a run", "second")
     page.get_by_role("button", name="Label").click()
     enter(page, "Your label", "*keep* $5")
     page.keyboard.press("Escape")
-    expect(headline).to_contain_text("second:")
+    expect(shown).to_contain_text("second:")
     runs.merge_runs(db, [own_run("fourth")])
     enter(page, "Search", "third")
     expect(page.get_by_text("The open run is not among")).to_be_visible()
-    expect(headline).to_contain_text("second:")
+    expect(shown).to_contain_text("second:")
     page.reload()
-    expect(headline).to_contain_text("second:")
+    expect(shown).to_contain_text("second:")
     settle(page)
 
     page.get_by_role("button", name="Delete").click()
@@ -103,12 +103,12 @@ def test_the_open_run_stays_open_and_is_the_one_that_is_deleted(app, visit, db):
     expect(page.get_by_text("Deleted second · *keep* $5")).to_be_visible()
     settle(page)
     assert ids(db) == ["fifth", "fourth", "third", "first"]
-    expect(headline).to_have_count(0)
+    expect(shown).to_have_count(0)
     expect(page.locator(".su-error")).to_have_count(0)
 
     page.reload()
     page.get_by_role("button", name="Undo").click()
-    expect(headline).to_contain_text("second:")
+    expect(shown).to_contain_text("second:")
     assert ids(db) == ["fifth", "fourth", "third", "second", "first"]
     assert runs.load_run(db, "second").label == "*keep* $5"
 

@@ -72,7 +72,8 @@ def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visi
     expect(passed_on.get_by_text(re.compile("Failed|revoked"))).to_be_visible()
     assert downloads == []
     log = app.log.read_text()  # where Streamlit reports the refusal, and nothing else
-    assert (log.count("Traceback"), "This link has been revoked" in log) == (1, True)
+    causes = re.findall(r"^[\w.]+(?:Error|Exception): .*", log, re.MULTILINE)
+    assert {"This link has been revoked" in cause for cause in causes} == {True}
     app.log.write_text("")
     phone.reload()
     expect(phone.get_by_text("has been revoked")).to_be_visible()
