@@ -1,7 +1,6 @@
 """Submitting jobs, keeping one worker alive while any wait, and recovering from a dead one."""
 
 import fcntl
-import json
 import os
 import subprocess
 import sys
@@ -12,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from threading import Thread
 from typing import BinaryIO
+
+import msgspec
 
 from bench import processes
 from bench.errors import StoreError
@@ -67,7 +68,7 @@ def _enqueue(
     assert worker.stdin is not None
     with worker.stdin:
         job_id = add(processes.identity(worker.pid))
-        worker.stdin.write(json.dumps([job_id, api_key, list(own.items())]).encode())
+        worker.stdin.write(msgspec.json.encode((job_id, api_key, own)))
     return job_id
 
 

@@ -1,6 +1,5 @@
 """The worker: takes jobs from the store one at a time, and exits when none is left."""
 
-import json
 import os
 import signal
 import sys
@@ -8,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
+
+import msgspec
 
 from bench import processes
 from bench.jobs.queue import jobs_wait, recover, tend
@@ -74,8 +75,8 @@ def main() -> None:
     if sys.argv[2:]:
         drain_queue(store, int(sys.argv[2]))
     elif told := sys.stdin.read():
-        job_id, api_key, own_keys = json.loads(told)
-        run_own_job(store, job_id, api_key, own_keys=dict(own_keys))
+        job_id, api_key, own_keys = msgspec.json.decode(told, type=tuple[int, str | None, Keys])
+        run_own_job(store, job_id, api_key, own_keys=own_keys)
 
 
 if __name__ == "__main__":
