@@ -45,6 +45,10 @@ class Model(Struct, frozen=True):
     thinking: Thinking = "never"
     architecture: str | None = None
     """The class that its config names, which vLLM must have."""
+    reasoning_parser: str | None = None
+    """vLLM's parser that separates this model's thinking from its answer."""
+    tool_parser: str | None = None
+    """vLLM's parser for this model's tool calls."""
     settings: EngineSettings = EngineSettings()
     """What it needs on any card."""
 

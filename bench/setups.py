@@ -10,6 +10,7 @@ from bench.errors import InputError, check_range
 
 Precision = Literal["int4", "fp4", "fp8", "16-bit"]
 FP8_CACHE, INT8_CACHE, PLAIN_CACHE = "fp8", "int8_per_token_head", "16-bit"
+NO_PARSER = "none"
 DRAFT_TOKENS = {"ngram": 4, "ngram_gpu": 4, "mtp": 1}
 """For each method of speculative decoding, unless the user says. vLLM has no default."""
 
@@ -195,10 +196,9 @@ SPEC_TOKENS = Setting(
 REASONING_PARSER = Setting(
     "reasoning_parser",
     "Reasoning parser",
-    "vLLM's name for what parts a model's thoughts from its answer, such as qwen3.",
+    "Separates thinking from the answer: qwen3, for example, or none. The default is the model's.",
     str,
     tag="{} reasoning parser",
-    unset="no",
 )
 ENGINE_ARGS = Setting(
     "engine_args",
@@ -305,8 +305,10 @@ class Setup(Struct, frozen=True, kw_only=True, omit_defaults=True):
     driver: str | None = None
     environment: tuple[str, ...] | None = None
     """The engine's variables that matter to speed, each as NAME=value."""
+    cuda_home: str | None = None
+    """The CUDA toolkit that the engine built its kernels with. It never decides a match."""
     workload_context: int | None = None
-    """What the context would have been, had a task that shared the engine not needed more."""
+    """The workload's usual context, where a task or a long chat template needed a larger one."""
     kv_cache_tokens: int | None = None
     """As the engine reported it. An outcome and not a setting, so it never decides a match."""
     other_memory_gib: float | None = None

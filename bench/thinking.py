@@ -1,6 +1,7 @@
 """Whether a candidate thinks, how its requests say so, and what that adds to a workload."""
 
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -40,6 +41,15 @@ def request_fields(model: str, settings: EngineSettings) -> dict[str, Any]:
     if settings.thinking is None or _kind(model) in ("never", "always"):
         return {}
     return switch(settings.thinking == "on")
+
+
+def fields_to_keep_tags(model: str, setup: Setup) -> dict[str, Any]:
+    """Returns the request fields that keep Gemma 4's thinking apart from its answer.
+
+    Its thinking tags are special tokens, which vLLM strips unless it has a reasoning parser.
+    """
+    is_gemma4 = re.search(r"gemma[ _-]?4\b", f"{model} {setup.checkpoint}", re.I)
+    return {"skip_special_tokens": False} if is_gemma4 and setup.engine == "vllm" else {}
 
 
 def with_thinking(workload: Workload, settings: EngineSettings) -> Workload:
@@ -83,7 +93,7 @@ def check(model: str, settings: EngineSettings, workload: Workload | None = None
     if workload is None:
         return
     with_thinking(workload, settings)
-    asked = _asked_by(workload)
+    asked = _asked_by(workload.extra_body)
     if asked is not None and settings.thinking and asked != thinks(model, settings):
         raise InputError(
             f"Thinking is {settings.thinking} for {name}, and the extra body says the opposite. "
@@ -106,10 +116,10 @@ def for_each(
     return own
 
 
-def _asked_by(workload: Workload) -> bool | None:
-    """By its extra body. vLLM takes any reasoning effort but "none" as the switch being on."""
+def _asked_by(extra_body: str) -> bool | None:
+    """vLLM takes any reasoning effort but "none" as the switch being on."""
     with suppress(ValueError, AttributeError):  # there is none, or a link hides it
-        fields = json.loads(workload.extra_body)
+        fields = json.loads(extra_body)
         switched, effort = (
             fields.get(TEMPLATE_FIELDS, {}).get(SWITCH),
             fields.get("reasoning_effort"),
@@ -125,13 +135,31 @@ def run_thinks(run: Run) -> bool:
     settings = run.setup.settings
     if settings.thinking_tokens or any(step.thinking for step in run.steps):
         return True
-    asked = _asked_by(run.workload) if is_switchable(run.model) and not settings.thinking else None
+    asked = chosen_mode(settings, run.workload.extra_body) if is_switchable(run.model) else None
     return bool(thinks(run.model, settings) if asked is None else asked)
 
 
 def is_uncounted(run: Run) -> bool:
     """It thinks, but its answers are no longer for that."""
     return run_thinks(run) and share_of(run) is None and not run.workload.as_written
+
+
+def as_costed(run: Run) -> bool | None:
+    """Whether a server should think by default to match the run's cost. None is no switch.
+
+    A model that thinks by default, but whose thinking the run did not count, is served without.
+    """
+    settings = run.setup.settings
+    if not is_switchable(run.model):
+        return None
+    if (chosen := chosen_mode(settings, run.workload.extra_body)) is not None:
+        return chosen
+    return None if _kind(run.model) is None else run_thinks(run) and not is_uncounted(run)
+
+
+def chosen_mode(settings: EngineSettings, extra_body: str) -> bool | None:
+    """Whether the user turned thinking on or off, by the setting or the extra body."""
+    return settings.thinking == "on" if settings.thinking else _asked_by(extra_body)
 
 
 def with_warning(run: Run) -> Run:

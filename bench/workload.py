@@ -17,7 +17,7 @@ Arrival = Literal["poisson", "constant", "bursty", "trace", "closed"]
 MIN_INPUT_TOKENS = 8  # room for the unique opening
 MAX_TOKENS = 1_000_000
 MAX_CLIENTS = 10_000
-TEMPLATE_TOKENS = 64  # allowance for what a chat template adds
+TEMPLATE_TOKENS = 64  # the least room that is left for a chat template
 USUAL_ANSWER_TOKENS = 128
 OPEN_ANSWER_TOKENS = 2048  # room in the context for an answer that has no limit
 
@@ -206,9 +206,9 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
             typical += ((self.input_tokens or 0) - self.shared_prefix_tokens) * (1 - 1 / self.turns)
         return self.longest_request_tokens or math.ceil(typical * (1 + self.length_spread))
 
-    def context_needed(self) -> int:
+    def context_needed(self, template_tokens: int = TEMPLATE_TOKENS) -> int:
         """The longest request with room for template and tokeniser, in whole 256s."""
-        tokens = self.longest_request() * 1.05 + TEMPLATE_TOKENS + 16 * (self.turns - 1)
+        tokens = self.longest_request() * 1.05 + template_tokens + 16 * (self.turns - 1)
         return max(512, math.ceil(tokens / 256) * 256)
 
 

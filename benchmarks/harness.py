@@ -18,6 +18,9 @@ from bench.formats.checkpoints import latest_revision
 from bench.measure.address import parse_address
 from bench.paths import ROOT
 
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sizeup")
+TEST_ENGINE = CACHE / "test-engine"
+
 
 @dataclass(frozen=True)
 class Outcome:

@@ -28,9 +28,10 @@ class ChatServer(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, reply=rightly, models=()):
+    def __init__(self, reply=rightly, models=(), owner="test"):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.reply, self.models, self.bodies, self.keys = reply, models, [], set()
+        self.owner = owner
         self.url = f"http://127.0.0.1:{self.server_port}"
         Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -48,7 +49,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.keys.add(self.headers["Authorization"])
-        self.send(200, {"data": [{"id": name} for name in self.server.models]})
+        self.send(
+            200, {"data": [{"id": x, "owned_by": self.server.owner} for x in self.server.models]}
+        )
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

@@ -103,6 +103,7 @@ class Answer:
             ]
             words = sum(len(text.split() if isinstance(text, str) else text) for text in texts)
             words += 4 * self.switched_off  # the empty thought that Qwen3's template adds
+            words += self.ruler.options.template_tokens
             usage = {"prompt_tokens": words, "completion_tokens": self.sent}
             tail = event({"choices": [], "usage": usage}) if "stream_options" in self.body else b""
             finish = "length" if self.body.get("ignore_eos") or self.thought() else "stop"
@@ -232,7 +233,7 @@ def main():
     parser.add_argument("model", nargs="?", default="ruler")
     parser.add_argument("--version", action="version", version="0.0.1+ruler")
     numbers = {"port": 0, "slots": 10**9, "fault-every": 5, "natural-length": 5, "thoughts": 0}
-    for name, default in (numbers | {"max-model-len": 32768}).items():
+    for name, default in (numbers | {"max-model-len": 32768, "template-tokens": 0}).items():
         parser.add_argument(f"--{name}", type=int, default=default)
     for name, default in {"ttft-ms": 50, "tpot-ms": 10, "start-s": 0}.items():
         parser.add_argument(f"--{name}", type=float, default=default)

@@ -40,3 +40,14 @@ def test_a_failed_install_points_to_its_log(monkeypatch):
         installer.install()
     with pytest.raises(EngineError, match="Installing vLLM failed"):
         find_vllm()
+
+
+def test_the_engine_gets_a_python_that_its_wheel_installs_on(monkeypatch, tmp_path):
+    commands = []
+    monkeypatch.setattr(subprocess, "run", lambda command, **_: commands.append(command))
+    monkeypatch.setattr(installer, "PYTHON_VERSIONS", ("2.7", "2.6"))
+    with pytest.raises(EngineError, match=r"needs Python 2\.6 to 2\.7"):
+        installer.install_now()
+    (tmp_path / "python2.6").touch(0o755)
+    installer.install()
+    assert commands[0][0] == str(tmp_path / "python2.6")

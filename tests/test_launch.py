@@ -10,7 +10,7 @@ from bench.errors import EngineError, InputError
 from bench.formats import checkpoints
 from bench.measure import toolchain
 from bench.measure.engine_command import engine_environment
-from bench.measure.preflight import expected_setup, prepare
+from bench.measure.preflight import expected_setup, narrow_kv_cache, prepare
 from bench.order import Side
 from bench.setups import EngineSettings
 from tests.helpers import MISTRAL
@@ -206,3 +206,22 @@ def test_with_no_share_memory_is_checked_against_the_engines_default(machine, ve
     machine.config = MISTRAL | {"num_hidden_layers": 64}
     with pytest.raises(EngineError, match=f"vLLM can have {allowed} GiB"):
         launch()
+
+
+@pytest.mark.parametrize("architecture", ["Gemma4ForConditionalGeneration", "GptOssForCausalLM"])
+def test_a_model_with_triton_attention_gets_no_fp8_cache_on_ampere(machine, architecture):
+    machine.add_nvcc("13.0")
+    assert narrow_kv_cache(launch()) == "fp8"
+    machine.config = MISTRAL | {"architectures": [architecture]}
+    assert narrow_kv_cache(launch()) == "int8_per_token_head"
+    with pytest.raises(InputError, match=r"Triton attention.*int8_per_token_head"):
+        launch(kv_cache_dtype="fp8")
+    machine.config |= {"quantization_config": FP8_CACHE}
+    assert flag(launch(), "--kv-cache-dtype") == "bfloat16"
+
+
+def test_a_run_records_the_toolkit_that_built_its_kernels(machine, monkeypatch, tmp_path):
+    assert launch().setup.cuda_home is None
+    machine.add_nvcc("13.0", tmp_path / "toolkit" / "bin")
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path / "toolkit"))
+    assert launch().setup.cuda_home == str(tmp_path / "toolkit")

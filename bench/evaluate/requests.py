@@ -33,6 +33,7 @@ class Requests:
     def __init__(self, task: Task, items: Sequence[Item], model: str, setup: Setup) -> None:
         self.task, self.items, self.endpoint = task, task.sample(items), setup.endpoint
         self.thinking = thinking.request_fields(model, setup.settings)
+        self._keeping_tags = thinking.fields_to_keep_tags(model, setup)
         self._answerer = answerer(setup)
         room = _room_to_think(task, model, setup.settings)
         self._roomy = msgspec.structs.replace(task, max_tokens=task.max_tokens + room)
@@ -45,7 +46,7 @@ class Requests:
             seen[item.request] = times + 1
 
     def body(self, item: Item) -> dict[str, Any]:
-        return body.merged(self._roomy.request(item), self.thinking)
+        return body.merged(self._keeping_tags | self._roomy.request(item), self.thinking)
 
     def digest(self, item: Item) -> str:
         return digest(self._answerer, self.body(item), self._repeats.get(item.number))

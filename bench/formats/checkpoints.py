@@ -10,6 +10,7 @@ from pathlib import Path
 import huggingface_hub as hub
 
 from bench.errors import EngineError, InputError
+from bench.formats import chat_template
 from bench.formats.model_config import SIDE_FILE, Config, read_config, with_side_file
 from bench.formats.tensors import Tensor, Tensors, read_headers
 from bench.formats.text import read_file
@@ -36,6 +37,8 @@ class Checkpoint:
     download_bytes: int = 0
     offline: bool = False
     """The hub would not serve it, so the copy in the cache stands in."""
+    template_files: tuple[str, ...] = ()
+    """The files on the hub that hold its tokenizer and chat template."""
 
     @property
     def is_folder(self) -> bool:
@@ -97,8 +100,26 @@ def find_described(name: str) -> tuple[Config, Tensors]:
 
 def tensors_on_disk(checkpoint: Checkpoint) -> Tensors:
     """Empty unless all its weights are here."""
-    snapshot = _cache_folder(checkpoint.name) / "snapshots" / checkpoint.revision
-    return tensors_in(Path(checkpoint.name) if checkpoint.is_folder else snapshot)
+    return tensors_in(_folder_of(checkpoint))
+
+
+def template_tokens(checkpoint: Checkpoint) -> int | None:
+    """Measures what its chat template adds to a request, downloading the tokenizer if need be."""
+    for file in checkpoint.template_files:
+        try:
+            hub.hf_hub_download(checkpoint.name, file, revision=checkpoint.revision)
+        except Exception as error:  # the hub's HTTP library has network errors of its own
+            raise EngineError(
+                f"Cannot download {file} of {checkpoint.name} ({type(error).__name__}). Check the "
+                "network, or give a local folder."
+            ) from error
+    return chat_template.template_tokens(_folder_of(checkpoint))
+
+
+def _folder_of(checkpoint: Checkpoint) -> Path:
+    if checkpoint.is_folder:
+        return Path(checkpoint.name)
+    return _cache_folder(checkpoint.name) / "snapshots" / checkpoint.revision
 
 
 def tensors_in(folder: Path) -> Tensors:
@@ -179,7 +200,14 @@ def _on_hub(name: str) -> Checkpoint:
     if SIDE_FILE in files:
         hub.hf_hub_download(name, SIDE_FILE, revision=info.sha)
     missing = sum(size for file, size in sizes.items() if not (config.parent / file).exists())
-    return Checkpoint(name, info.sha or "main", _config(config), sum(sizes.values()), missing)
+    return Checkpoint(
+        name,
+        info.sha or "main",
+        _config(config),
+        sum(sizes.values()),
+        missing,
+        template_files=tuple(file for file in chat_template.FILES if file in files),
+    )
 
 
 def _config_on_hub(name: str) -> Checkpoint:

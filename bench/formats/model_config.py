@@ -99,3 +99,14 @@ def _context(kind: str, config: Config) -> int:
     stretches = (rope.get("rope_type") or rope.get("type")) in ("linear", "dynamic")
     factor = number(rope.get("factor")) if stretches and kind != "gemma3_text" else None
     return int(positions * (factor or 1))
+
+
+def architecture_of(config: Config) -> str:
+    """Returns the model class that the config names, or else its model type."""
+    classes = config.get("architectures")
+    return str(classes[0] if isinstance(classes, list) and classes else config.get("model_type"))
+
+
+def needs_triton_attention(architecture: str | None) -> bool:
+    """Whether vLLM serves it with Triton attention on Ampere, which rules out an FP8 KV cache."""
+    return (architecture or "").lower().replace("_", "").startswith(("gemma4", "gptoss"))

@@ -12,6 +12,7 @@ from bench.evaluate.requests import with_room_to_think
 from bench.jobs.orders import new_run
 from bench.jobs.station import Station, ThisMachine
 from bench.matching import differences
+from bench.measure.model_flags import without_model_flags
 from bench.measure.outages import all_judged
 from bench.measure.preflight import Launch
 from bench.measure.server import Surroundings
@@ -118,7 +119,12 @@ def _as_before(station: Station, launch: Launch, side: Side, run: Run) -> Launch
 
 
 def _check_same_setup(run: Run, launch: Launch) -> None:
-    if changed := differences(launch.setup, run.workload, run):
+    # An earlier release started the same model without its parsers.
+    had, now = (
+        replace(setup, command=tuple(without_model_flags(setup.command)))
+        for setup in (run.setup, launch.setup)
+    )
+    if changed := differences(now, run.workload, replace(run, setup=had)):
         raise InputError(
             f"Run {run.id} cannot be extended, because evidence from different set-ups is never "
             f"pooled. It differs in {'; '.join(changed)}. Measure afresh instead."

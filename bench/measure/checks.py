@@ -10,7 +10,7 @@ from bench.measure.load import Load
 from bench.measure.stream import Untimed
 from bench.stats.percentiles import percentile
 from bench.step import Step
-from bench.workload import TEMPLATE_TOKENS, Workload
+from bench.workload import Workload
 
 LAG_ALLOWANCES = ((90, 10.0, "p50"), (99, 100.0, "p99"))
 """The client's lag at a percentile may reach so many ms, or a fifth of this figure of TTFT."""
@@ -46,7 +46,7 @@ def invalid_reason(load: Load, step: Step) -> str | None:
     return None
 
 
-def warnings(load: Load, step: Step, workload: Workload) -> tuple[str, ...]:
+def warnings(load: Load, step: Step, workload: Workload, template_tokens: int) -> tuple[str, ...]:
     found = [
         f"Some requests failed ({cause})"
         + ("." if workload.is_private else f": {server_message(detail)}")
@@ -80,14 +80,14 @@ def warnings(load: Load, step: Step, workload: Workload) -> tuple[str, ...]:
     if step.input_tokens and workload.input_tokens and not workload.upload:
         allowed = workload.input_tokens * (0.15 + workload.length_spread)
         excess = step.input_tokens - workload.input_tokens
-        if not -allowed <= excess <= allowed + TEMPLATE_TOKENS + 16 * (workload.turns - 1):
+        if not -allowed <= excess <= allowed + template_tokens + 16 * (workload.turns - 1):
             found.append(
                 f"The server counted prompts far {'longer' if excess > 0 else 'shorter'} than the "
                 f"{workload.input_tokens:,} tokens asked for. Check its template and truncation."
             )
     hit_rate = step.telemetry.prefix_cache_hit_rate
     if hit_rate and step.input_tokens and not workload.upload:
-        expected = (workload.cached_tokens() + TEMPLATE_TOKENS) / step.input_tokens
+        expected = (workload.cached_tokens() + template_tokens) / step.input_tokens
         if hit_rate > expected + 0.1 and not step.telemetry.preemptions:
             found.append(
                 "The prefix cache was hit more than this workload allows. Other traffic may be "

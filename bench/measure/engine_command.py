@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from bench.formats.checkpoints import Checkpoint
 from bench.formats.quantisation import kv_bits_of
-from bench.measure import toolchain
+from bench.measure import model_flags, toolchain
 from bench.measure.engine_versions import DEPRECATES_PLAIN_FP8, since
 from bench.processes import MARK_VARIABLE
 from bench.setups import PLAIN_CACHE, SERVER_SETTINGS, EngineSettings
@@ -45,6 +45,10 @@ def serve_arguments(
         kv_cache = dtype
     # vLLM has no flag for precision, and on a CPU no use for a share.
     passed_on = replace(settings.with_draft_tokens(), precision=None, prefix_caching=None)
+    parser = model_flags.reasoning_parser(
+        checkpoint.name, checkpoint.config, settings.reasoning_parser
+    )
+    passed_on = replace(passed_on, reasoning_parser=parser)
     passed_on = replace(passed_on, gpu_memory_utilization=None) if cpu else passed_on
     options = {
         "--revision": None if checkpoint.is_folder else checkpoint.revision,
@@ -61,6 +65,8 @@ def serve_arguments(
             arguments += [flag] if value else []
         elif value is not None:
             arguments += [flag, str(value)]
+    arguments += model_flags.tool_flags(checkpoint.name, settings.engine_args)
+    arguments += model_flags.gemma2_flags(checkpoint.config, version)
     if cpu:
         arguments.append("--enforce-eager")
     if settings.trust_remote_code:

@@ -42,11 +42,14 @@ _KNOWN_FAILURES = {
         "VLLM_USE_FLASHINFER_SAMPLER=0."
     ),
     r"FP8 KV cache is not supported": (
-        "on this GPU an FP8 KV cache needs FlashInfer. Point CUDA_HOME at CUDA 12.8 or later, or "
-        "name a checkpoint without a kv_cache_scheme."
+        "this GPU cannot run the model with an FP8 KV cache. Use --kv-cache-dtype "
+        "int8_per_token_head or 16-bit, or for most models point CUDA_HOME at CUDA 12.8 or later."
     ),
     r"LocalEntryNotFoundError|OfflineModeIsEnabled|Error retrieving file list": (
         "it could not fetch the model's files. Check the network, or give a local folder."
+    ),
+    r"no module or parameter named 'lm_head'": (
+        "the checkpoint has an output layer of its own, which vLLM cannot load for this model."
     ),
     r"Model architectures .* (are not supported|failed to be inspected)": (
         "it cannot run this architecture. Name another model, or set SIZEUP_VLLM to a newer vllm."

@@ -2,6 +2,14 @@
 
 import re
 
+PICKS_CONTEXT = (0, 14)
+"""`--max-model-len auto` appeared."""
+SETS_TEMPLATE_DEFAULTS = (0, 14)
+"""`--default-chat-template-kwargs` appeared."""
+DRAINS_ON_SHUTDOWN = (0, 18)
+"""`--shutdown-timeout` appeared."""
+REFUSES_GEMMA2_HEAD = (0, 29)
+"""Gemma 2's loader stopped skipping a stored `lm_head.weight`."""
 REFUSES_ACT_ORDER = (0, 30)
 DEPRECATES_PLAIN_FP8 = (0, 31)
 """`--quantization fp8` became an old name for `fp8_per_tensor`."""

@@ -1,5 +1,6 @@
 """Installs the makers' vLLM in an environment of its own. `./run` does so in the background."""
 
+import shutil
 import subprocess
 import sys
 
@@ -12,6 +13,8 @@ VLLM_VERSION = "0.35.0"
 """`./run test --all` checks the launch against this version's source."""
 LEAST_DRIVER = 580
 """That version is built for CUDA 13."""
+PYTHON_VERSIONS = ("3.14", "3.13", "3.12", "3.11")
+"""Those that its wheel installs on."""
 READY = ENGINE_FOLDER / f"ready-{VLLM_VERSION}"
 EXECUTABLE = ENGINE_FOLDER / "env" / "bin" / "vllm"
 LOG = ENGINE_FOLDER / "install.log"
@@ -30,11 +33,23 @@ def is_installing() -> bool:
         return True
 
 
+def _python_for_engine() -> str:
+    if f"{sys.version_info[0]}.{sys.version_info[1]}" in PYTHON_VERSIONS:
+        return sys.executable
+    found = (shutil.which(f"python{version}") for version in PYTHON_VERSIONS)
+    if python := next(filter(None, found), None):
+        return python
+    raise EngineError(
+        f"vLLM {VLLM_VERSION} needs Python {PYTHON_VERSIONS[-1]} to {PYTHON_VERSIONS[0]}, and none "
+        "is on the PATH. Install one, then run `sizeup install-engine`."
+    )
+
+
 def install() -> None:
-    environment = EXECUTABLE.parent.parent
+    environment, python = EXECUTABLE.parent.parent, _python_for_engine()
     with _lock().acquire(timeout=2), LOG.open("wb") as log:
         for command in (
-            [sys.executable, "-m", "venv", "--clear", str(environment)],
+            [python, "-m", "venv", "--clear", str(environment)],
             [str(environment / "bin" / "python"), "-m", "pip", "install", f"vllm=={VLLM_VERSION}"],
         ):
             subprocess.run(command, stdout=log, stderr=log, check=True)
@@ -57,6 +72,10 @@ def main() -> None:
     if "--now" in sys.argv:
         install()
     elif not READY.exists() and not is_installing():
+        try:
+            _python_for_engine()
+        except EngineError as error:  # the app is still of use without an engine
+            return print(error)
         print(f"Installing vLLM {VLLM_VERSION} in the background. Its log is {LOG}.")
         quiet = subprocess.DEVNULL
         command = [sys.executable, "-m", "bench.measure.installer", "--now"]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from bench.errors import InputError
 from bench.formats.checkpoints import Checkpoint
+from bench.formats.model_config import architecture_of, needs_triton_attention
 from bench.formats.quantisation import kv_bits_of
 from bench.measure import gpu, toolchain
 from bench.measure.engine_versions import OVERRIDES_KV_SCHEME, since
@@ -41,14 +42,23 @@ def must_forgo_own(engine: Engine) -> bool:
     return (
         kv_bits_of(engine.checkpoint.config) == 8
         and since(OVERRIDES_KV_SCHEME, engine.version)
-        and _cannot_read_fp8(engine)
+        and why_not_fp8(engine) is not None
     )
 
 
-def _cannot_read_fp8(engine: Engine) -> bool:
-    """On a card without FP8, only FlashInfer can read such a cache."""
-    lacks_fp8 = any(map(gpu.lacks_fp8, engine.cards))
-    return lacks_fp8 and not toolchain.has_flashinfer_kernels(engine.executable)
+def why_not_fp8(engine: Engine) -> str | None:
+    """Says why these cards cannot run an FP8 cache. Before Ada, only FlashInfer can read one."""
+    if not any(map(gpu.lacks_fp8, engine.cards)):
+        return None
+    card = engine.cards[0].name
+    if needs_triton_attention(architecture_of(engine.checkpoint.config)):
+        return f"this model uses Triton attention, which has no FP8 cache on the {card}"
+    if not toolchain.has_flashinfer_kernels(engine.executable):
+        return (
+            f"on the {card} it needs FlashInfer's kernels, and so CUDA_HOME pointed at CUDA 12.8 "
+            "or later"
+        )
+    return None
 
 
 def _why_not(engine: Engine, kind: str) -> str | None:
@@ -63,11 +73,8 @@ def _why_not(engine: Engine, kind: str) -> str | None:
         return "vLLM has it only for GPUs"
     if kind == INT8_CACHE and text.get("kv_lora_rank"):
         return "vLLM does not have it for latent attention"
-    if kind == FP8_CACHE and _cannot_read_fp8(engine):
-        return (
-            f"on the {engine.cards[0].name} it needs FlashInfer's kernels, and so CUDA_HOME "
-            "pointed at CUDA 12.8 or later"
-        )
+    if kind == FP8_CACHE and (cause := why_not_fp8(engine)):
+        return cause
     if kind == FP8_CACHE and engine.cpu:
         head = text.get("head_dim") or text.get("hidden_size", 0) // text.get(
             "num_attention_heads", 1

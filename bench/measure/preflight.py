@@ -32,7 +32,7 @@ from bench.memory.subject import from_config
 from bench.order import Side
 from bench.setups import EngineSettings, Precision, Setup
 from bench.shape import GIB
-from bench.workload import Workload
+from bench.workload import TEMPLATE_TOKENS, Workload
 
 SURE_SHARE = 0.99
 WEIGHT_ONLY_FP8 = (
@@ -48,9 +48,8 @@ FORCED_HARMONY = (
     "If requests fail, let answers stop naturally (--natural-stop), or use vLLM 0.35 or later."
 )
 PLAIN_KV_CACHE = (
-    "The checkpoint asks for an FP8 KV cache, which on this GPU needs FlashInfer's kernels. It "
-    "ran with a 16-bit one, which holds half the tokens. For FP8, point CUDA_HOME at CUDA 12.8 or "
-    "later."
+    "The checkpoint asks for an FP8 KV cache, which cannot run here: {}. It ran with a 16-bit "
+    "one, which holds half the tokens."
 )
 
 
@@ -100,8 +99,8 @@ def prepare(
         _check_capability(checkpoint, cards)
         _check_compiler(executable)
     context = usual = _context(side, workload, checkpoint.context_tokens)
-    if room and not side.settings.max_model_len:
-        context = max(usual, min(room, checkpoint.context_tokens or room))
+    if not side.settings.max_model_len:
+        context = max(usual, _context_with_template(checkpoint, workload, room))
     settings = replace(
         _with_needs(side, precision, cards),
         precision=_precision(checkpoint, precision),
@@ -123,10 +122,11 @@ def prepare(
         gpu=_hardware_name(cards, cpu),
         driver=cards[0].driver if cards else None,
         environment=speed_variables(executable, cpu, bool(cards)),
+        cuda_home=toolchain.cuda_home(executable) if cards else None,
         workload_context=usual if context > usual else None,
     )
     warnings = [WEIGHT_ONLY_FP8] if lacks_fp8 and settings.precision == "fp8" else []
-    warnings += [PLAIN_KV_CACHE] if plain_kv_cache else []
+    warnings += [PLAIN_KV_CACHE.format(kv_cache.why_not_fp8(engine))] if plain_kv_cache else []
     warnings += _forced_length_warnings(name, workload, version)
     if f"{FLASHINFER_SAMPLER}=0" in (setup.environment or ()):
         nvcc = toolchain.find_nvcc(executable)
@@ -331,6 +331,14 @@ def _context(side: Side, workload: Workload, model_limit: int | None) -> int:
         )
     _check_context(side, workload, chosen or model_limit)
     return chosen or min(workload.context_needed(), model_limit or workload.context_needed())
+
+
+def _context_with_template(checkpoint: Checkpoint, workload: Workload, room: int | None) -> int:
+    """Returns the context that the workload and a task need with this model's chat template."""
+    template = max(TEMPLATE_TOKENS, checkpoints.template_tokens(checkpoint) or 0)
+    for_task = room + template - TEMPLATE_TOKENS if room else 0
+    needed = max(workload.context_needed(template), for_task)
+    return min(needed, checkpoint.context_tokens or needed)
 
 
 def _check_memory(

@@ -21,7 +21,7 @@ from bench.pacing import StepPlan, send_times
 from bench.run import Answer
 from bench.stats.steps import closed_loop_step, open_loop_step
 from bench.step import Step
-from bench.workload import Message, Upload, Workload
+from bench.workload import TEMPLATE_TOKENS, Message, Upload, Workload
 
 HEAT_ROUND_S = 10.0
 MAX_HEAT_S = 240.0
@@ -65,6 +65,7 @@ class Probe:
         self.workload, self.upload, self.seed = workload, upload, seed
         self.cards, self.cancel, self.timeout_s = cards, cancel, timeout_s
         self.alone_s = 0.0
+        self.template_tokens = TEMPLATE_TOKENS
         self.has_metrics = self.has_answered = self._asked_for_running_usage = False
         self.retry_at: float | None = None
         """By `perf_counter`: the end of the last load's Retry-After, if it was given one."""
@@ -83,6 +84,7 @@ class Probe:
         if not own_engine and self._holds_back(load):
             self.dialect = replace(self.dialect, holds_back=True)
         self.alone_s = float(load.records.succeeded().latency_ms("e2e").sum()) / 1000
+        self._measure_template(load)
         found = checks.of_requests(
             self.workload, self.dialect.salts, own_engine or self.has_metrics
         )
@@ -104,6 +106,16 @@ class Probe:
             if load.records.ok.all() or "timeout" in load.first_errors:
                 break
         return load
+
+    def _measure_template(self, typical: Load) -> None:
+        """Asks what the chat template adds, if a typical prompt came out longer than expected."""
+        expected = (self.workload.input_tokens or 0) + self.template_tokens
+        if self.workload.upload or not (typical.records["input_tokens"] > expected).any():
+            return
+        one_word = Request((Message("user", "Hello"),), 1)
+        load = send_one(self.dialect, one_word, self.cancel, self.timeout_s, keep_text=True)
+        (reply,) = load.readers
+        self.template_tokens = max(self.template_tokens, reply.prompt_tokens or 0)
 
     def _ask_for_running_usage(self, load: Load) -> None:
         """Only once chunks are seen to hold several tokens, since it adds to the server's work."""
@@ -269,5 +281,5 @@ class Probe:
             # A forced length stops a thought, or runs on past the answer, so it shows nothing.
             thinking=None if self.dialect.ignore_eos else load.thoughts.summary(),
             invalid_reason=checks.invalid_reason(load, step),
-            warnings=checks.warnings(load, step, self.workload),
+            warnings=checks.warnings(load, step, self.workload, self.template_tokens),
         )

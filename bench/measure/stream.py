@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from bench.measure.thoughts import CLOSES, Thoughts, thought_words
+from bench.measure.thoughts import Thoughts, thought_words
 
 MAX_EVENT_BYTES = 4_000_000
 ERROR_FINISHES = ("abort", "error")
@@ -208,7 +208,7 @@ class StreamReader:
         thought = delta and (delta.reasoning or delta.reasoning_content)
         if choice.message:
             self._note_whole_answer(piece, thought or "", now)
-        elif thought or self.thoughts.answer_at is None or CLOSES in piece:
+        elif thought or self.thoughts.answer_at is None or ">" in piece:  # a closing tag?
             self.thoughts.note(piece, piece is thought, self.token_events, now)
         if self.text is not None and isinstance(piece, str):
             self.text.append(piece)

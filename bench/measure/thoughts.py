@@ -1,11 +1,14 @@
 """Tells a model's thinking from its answer, in one reply and over a load."""
 
+import re
 from statistics import median
 from typing import Any
 
 from bench.step import Thinking
 
-OPENS, CLOSES = "<think>", "</think>"
+OPENS = ("<think>", "<|channel>")
+CLOSES = re.compile(r"</think>|<channel\|>")
+"""The second tag of each pair is Gemma 4's."""
 
 
 class Thoughts:
@@ -21,9 +24,9 @@ class Thoughts:
         text = piece if isinstance(piece, str) else "a tool call"
         if in_own_field:
             self.chunks, self._closed = chunk if self.answer_at is None else self.chunks + 1, True
-        elif CLOSES in text and not self._closed:  # some templates open the tag in the prompt
+        elif not self._closed and (tag := CLOSES.search(text)):  # the prompt may have opened it
             self.chunks, self._in_tags, self._closed = chunk, False, True
-            self.answer_at = now if text.partition(CLOSES)[2].strip() else None
+            self.answer_at = now if text[tag.end() :].strip() else None
         elif self._in_tags or (self.answer_at is None and text.lstrip().startswith(OPENS)):
             self.chunks, self._in_tags = chunk, True
         elif self.answer_at is None and text.strip():
@@ -32,8 +35,9 @@ class Thoughts:
 
 def thought_words(text: str) -> int:
     """In the text of a reply that came whole."""
-    thought, tag, _ = text.partition(CLOSES)
-    return len((thought + tag).split()) if tag or thought.lstrip().startswith(OPENS) else 0
+    if tag := CLOSES.search(text):
+        return len(text[: tag.end()].split())
+    return len(text.split()) if text.lstrip().startswith(OPENS) else 0
 
 
 class Tally:

@@ -94,6 +94,12 @@ def find_nvcc(executable: Path) -> Nvcc | None:
     return Nvcc(path, _nvcc_release(path, os.path.getmtime(path))) if path else None
 
 
+def cuda_home(executable: Path) -> str | None:
+    """Returns the folder of the CUDA toolkit that can build the engine's kernels, if any."""
+    nvcc = find_nvcc(executable)
+    return str(Path(nvcc.path).parent.parent) if nvcc and nvcc.is_recent else None
+
+
 @lru_cache(maxsize=4)
 def _nvcc_release(path: str, _modified: float) -> tuple[int, int] | None:
     found = re.search(r"release (\d+)\.(\d+)", _run([path, "--version"]).stdout)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
 
-from bench.measure import gpu
+from bench.measure import gpu, model_flags
 from bench.measure.engine import Engine, running_engine
 from bench.measure.engine_command import engine_environment
 from bench.measure.preflight import Launch
@@ -35,6 +35,8 @@ def warm_engine(
         launch.setup.environment or (),
         launch.checkpoint.offline,
     )
+    if model_flags.needs_gemma2_module(launch.setup.command):
+        environment["PYTHONPATH"] = str(model_flags.GEMMA2_MODULE.parent)
     what = (launch.executable, launch.setup.command[1:], launch.checkpoint, environment, log)
     used_before_gib = gpu.read_cards(launch.cards).memory_gib
     try:

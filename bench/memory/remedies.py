@@ -75,13 +75,14 @@ def remedies(subject: Subject, card: GpuMemory, settings: EngineSettings) -> lis
     counts = [n for n in CARD_COUNTS if n > count and subject.splits_over(n)]
     more_cards = [{"tensor_parallel_size": n} for n in counts]
     text_only, precisions, share = _levers(asked)
+    narrow_cache = FP8_CACHE if subject.has_fp8_cache_on(card) else INT8_CACHE
     here = [asked.remedy("sequences", {})]
     if not any(here):
         here = [
             asked.first("text only", text_only),
             asked.first("precision", precisions),
             asked.shorter("context", {}),
-            asked.remedy("KV cache", {KV_CACHE.name: FP8_CACHE}),
+            asked.remedy("KV cache", {KV_CACHE.name: narrow_cache}),
             asked.first("share", share),
         ]
     together = dict(ChainMap(*share, *precisions[-1:], *text_only))
@@ -117,9 +118,12 @@ def _narrower(subject: Subject) -> list[Precision]:
     return sorted((x for x in offered if BITS[x] < subject.bits - 1), key=lambda x: -BITS[x])
 
 
-def _narrow_cache(card: GpuMemory) -> str:
-    needs = f" with CUDA 12.8 or later, or else {INT8_CACHE}" if card.is_ampere else ""
-    return f"an 8-bit KV cache, which can change answers ({KV_CACHE.flag} {FP8_CACHE}{needs})"
+def _narrow_cache(fit: Fit) -> str:
+    needs_flashinfer = fit.card.is_ampere and fit.kv_cache_dtype == FP8_CACHE
+    needs = f" with CUDA 12.8 or later, or else {INT8_CACHE}" if needs_flashinfer else ""
+    return (
+        f"an 8-bit KV cache, which can change answers ({KV_CACHE.flag} {fit.kv_cache_dtype}{needs})"
+    )
 
 
 def _worded(subject: Subject, changes: Changes, fit: Fit) -> str:
@@ -130,7 +134,7 @@ def _worded(subject: Subject, changes: Changes, fit: Fit) -> str:
         "precision": precision or "",
         "language_model_only": "text only (--language-model-only)",
         "max_model_len": f"a context of {fit.context:,} tokens",
-        "kv_cache_dtype": _narrow_cache(fit.card),
+        "kv_cache_dtype": _narrow_cache(fit),
         "gpu_memory_utilization": "the memory share left unset",
         "tensor_parallel_size": fit.card.title,
         "max_num_seqs": f"--max-num-seqs {fit.max_sequences}",

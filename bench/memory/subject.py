@@ -11,7 +11,13 @@ from msgspec.structs import replace
 from bench import catalogue, hardware
 from bench.errors import InputError, check_range
 from bench.formats.config_values import Config, NotUnderstoodError
-from bench.formats.model_config import read_config, shape_of, with_side_file
+from bench.formats.model_config import (
+    architecture_of,
+    needs_triton_attention,
+    read_config,
+    shape_of,
+    with_side_file,
+)
 from bench.formats.quantisation import (
     MXFP4,
     MXFP4_BITS,
@@ -25,7 +31,7 @@ from bench.layers import Attention
 from bench.memory import weights
 from bench.memory.fit import Fit, GpuMemory, fit_on_own_engine
 from bench.memory.needs import needed_on
-from bench.setups import GPUS, EngineSettings, Precision
+from bench.setups import FP8_CACHE, GPUS, INT8_CACHE, KV_CACHE, EngineSettings, Precision
 from bench.shape import BITS, GIB, Shape
 
 LEAST_OF_A_MODEL = 0.5
@@ -46,6 +52,10 @@ class Subject(Struct, frozen=True):
     source: Source = "shape"
     capability: float = TURING
     """The least compute capability that runs its format."""
+    architecture: str | None = None
+
+    def has_fp8_cache_on(self, card: GpuMemory) -> bool:
+        return not (card.is_ampere and needs_triton_attention(self.architecture))
 
     def weight_bytes(self, text_only: bool = False) -> float:
         whole = self.known_bytes or self.shape.weight_bytes(self.bits)
@@ -77,10 +87,17 @@ class Subject(Struct, frozen=True):
                 f"The {self.shape.heads} attention heads of {self.name} cannot be split evenly "
                 f"over {gpus} GPUs."
             )
+        has_fp8_cache = self.has_fp8_cache_on(card)
+        if settings.kv_cache_dtype == FP8_CACHE and not has_fp8_cache:
+            raise InputError(
+                f"vLLM cannot run {self.name} with an FP8 KV cache on the {card.name}. Use "
+                f"{KV_CACHE.flag} {INT8_CACHE}, which holds about as many tokens."
+            )
         stored = next((known for known in BITS if known == self.precision), None)
         settings = needed_on(self.name, replace(settings, precision=stored), card)
         loaded = self.weight_bytes(settings.language_model_only)
-        fit = fit_on_own_engine(self.shape, loaded, card, settings, self.kv_bits)
+        kv_bits = self.kv_bits if has_fp8_cache else 16
+        fit = fit_on_own_engine(self.shape, loaded, card, settings, kv_bits)
         return replace(fit, least_capability=self.capability)
 
 
@@ -105,13 +122,16 @@ def at_precision(subject: Subject, precision: Precision) -> Subject:
     """Another checkpoint of the same model."""
     if model := catalogue.find_model(subject.name):
         return from_catalogue(model, precision)
-    return Subject(subject.name, subject.shape, precision, BITS[precision])
+    return Subject(
+        subject.name, subject.shape, precision, BITS[precision], architecture=subject.architecture
+    )
 
 
 def from_catalogue(model: catalogue.Model, precision: Precision) -> Subject:
     if not model.runs_in("16-bit"):  # or else any precision could be made from it
         model.check_precision(precision)
-    subject = Subject(model.name, model.shape, precision, (BITS | model.bits)[precision])
+    bits = (BITS | model.bits)[precision]
+    subject = Subject(model.name, model.shape, precision, bits, architecture=model.architecture)
     if subject.bits == MXFP4_BITS:
         subject = replace(subject, capability=MXFP4.capability)
     if known_gib := model.weights_gib.get(precision):
@@ -124,8 +144,9 @@ def from_config(
 ) -> Subject:
     """With no precision given, the weights are taken as the config says that they are stored."""
     shape, stored = shape_of(name, config), quantisation_of(config)
+    architecture = architecture_of(config)
     if precision and precision != (stored.precision if stored else "16-bit"):
-        return Subject(name, shape, precision, BITS[precision])
+        return Subject(name, shape, precision, BITS[precision], architecture=architecture)
     if stored is None:
         subject = Subject(name, shape, "16-bit", 16, kv_bits_of(config), source="config")
     elif stored.bits:
@@ -134,6 +155,7 @@ def from_config(
         subject = replace(subject, capability=stored.capability)
     else:
         raise InputError(f"The quantisation of {name} is not understood. Give a precision.")
+    subject = replace(subject, architecture=architecture)
     added = weights.added_on_loading(shape, subject.bits)
     text, encoder = weights.from_tensors(tensors or {}, shape)
     if text >= LEAST_OF_A_MODEL * shape.layer_parameters * subject.bits / 8:

@@ -7,8 +7,10 @@ from collections import deque
 Words = tuple[str, ...]
 
 _THINKING = "think|thinking|thought|reasoning"
-_OPENS = re.compile(rf"<(?:{_THINKING})>|\[think\]|<\|channel\|>analysis", re.I)
-_CLOSES = re.compile(rf"</(?:{_THINKING})>|\[/think\]|<\|channel\|>final<\|message\|>", re.I)
+_OPENS = re.compile(rf"<(?:{_THINKING})>|\[think\]|<\|channel\|>analysis|<\|channel>", re.I)
+_CLOSES = re.compile(
+    rf"</(?:{_THINKING})>|\[/think\]|<\|channel\|>final<\|message\|>|<channel\|>", re.I
+)
 _FENCE = re.compile(r"```(?:[\w+-]{1,20}[ \t]*+\r?\n(?!\s*+```))?")
 _TAG = re.compile(r"</?answer>|<\|\w{1,20}\|>", re.I)
 _BOXED = re.compile(r"\\(?:boxed|fbox)\{((?:[^{}]|\{[^{}]{0,200}+\}){0,200}+)\}")

@@ -8,7 +8,7 @@ from bench.memory.remedies import Remedy, remedies
 from bench.memory.subject import Subject, known_cards
 from bench.report.document import Report
 from bench.report.memory import fit_report
-from bench.setups import EngineSettings
+from bench.setups import FP8_CACHE, EngineSettings
 
 
 class Fitting(NamedTuple):
@@ -43,7 +43,10 @@ class Fitting(NamedTuple):
 
 def fit(subject: Subject, card: GpuMemory, settings: EngineSettings) -> Fitting:
     first = subject.on(card, settings)
-    others = [subject.on(x._replace(cards=first.card.cards), settings) for x in known_cards()]
+    cards = known_cards()
+    if settings.kv_cache_dtype == FP8_CACHE:
+        cards = list(filter(subject.has_fp8_cache_on, cards))
+    others = [subject.on(x._replace(cards=first.card.cards), settings) for x in cards]
     return Fitting(subject, first, others, remedies(subject, card, settings))
 
 

@@ -1,0 +1,73 @@
+"""Counts the tokens that a checkpoint's chat template adds to each request."""
+
+import json
+from datetime import datetime
+from functools import lru_cache
+from pathlib import Path
+
+from bench.errors import InputError
+from bench.formats.config_values import Config
+from bench.formats.model_config import read_config
+from bench.formats.text import decode, read_file
+
+TOKENIZER, TEMPLATE = "tokenizer.json", "chat_template.jinja"
+CONFIGS = ("chat_template.json", "tokenizer_config.json")
+FILES = (TOKENIZER, TEMPLATE, *CONFIGS)
+
+
+def template_tokens(folder: Path) -> int | None:
+    """Returns the tokens around one empty user message, or None if there is no template.
+
+    Some templates insert a system prompt of hundreds of tokens. Where the template cannot be
+    rendered or tokenised here, the result is an upper bound.
+    """
+    try:
+        template = _template_in(folder)
+    except InputError:  # vLLM reports a damaged file better than a count of tokens can
+        return None
+    return _count(_rendered(template), folder / TOKENIZER) if template else None
+
+
+def _template_in(folder: Path) -> str | None:
+    if (folder / TEMPLATE).is_file():
+        return decode(TEMPLATE, read_file(folder / TEMPLATE))
+    configs = (read_config(x, read_file(folder / x)) for x in CONFIGS if (folder / x).is_file())
+    return next(filter(None, map(_default_template, configs)), None)
+
+
+def _default_template(config: Config) -> str | None:
+    """A config holds either one template or a list of named ones."""
+    found = config.get("chat_template")
+    if isinstance(found, list):
+        named = (x for x in found if isinstance(x, dict) and x.get("name") == "default")
+        found = next(named, {}).get("template")
+    return found if isinstance(found, str) else None
+
+
+def _rendered(template: str) -> str:
+    from jinja2.sandbox import ImmutableSandboxedEnvironment  # the template is a stranger's
+
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    environment.filters["tojson"] = json.dumps
+    try:
+        return environment.from_string(template).render(
+            messages=[{"role": "user", "content": ""}],
+            add_generation_prompt=True,
+            bos_token="<s>",
+            eos_token="</s>",
+            strftime_now=datetime.now().strftime,
+        )
+    except Exception:  # a template can raise anything, and its source holds all that it may add
+        return template
+
+
+@lru_cache(maxsize=16)
+def _count(text: str, tokenizer: Path) -> int:
+    from tokenizers import Tokenizer
+
+    try:
+        return len(Tokenizer.from_file(str(tokenizer)).compile().encode(text).ids)
+    except Exception:  # the library raises only this, as for a tokenizer in another format
+        return len(text.encode()) // 2
