@@ -74,7 +74,7 @@ COMPARE: Kinds = {
 }
 DEPLOY: Kinds = {
     **ENGINE,
-    **dict.fromkeys(("format", "sla", "host", "gpu", "workload"), str),
+    **dict.fromkeys(("format", "sla", "host", "gpu", "workload", "evaluation"), str),
     **dict.fromkeys(("servers", "spares", "port"), int),
     **dict.fromkeys(("peak_rps", "utilisation"), float),
     "trust_remote_code": bool,

@@ -10,6 +10,8 @@ from hypothesis import settings
 
 from bench import processes
 from bench.cli import main
+from bench.errors import EngineError
+from bench.formats import checkpoints
 from bench.store import jobs
 from bench.store.database import open_store
 from bench.store.library import built_in_runs
@@ -116,6 +118,14 @@ def nothing_left_running(db):
         jobs.request_cancel(db, job.id)
         ended(db, job.id)
     assert not any(processes.marked(job.mark) for job in jobs.ended_jobs(db))
+
+
+@pytest.fixture
+def no_hub(monkeypatch):
+    def refuse(name, _):
+        raise EngineError(f"Cannot reach Hugging Face to fetch {name}.")
+
+    monkeypatch.setattr(checkpoints, "_find", refuse)
 
 
 @pytest.fixture

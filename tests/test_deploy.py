@@ -1,30 +1,35 @@
 """What `sizeup deploy` serves, counts, says and refuses."""
 
+import itertools
+import re
 import shlex
+import shutil
+import subprocess
 
 import pytest
 from msgspec.structs import replace
 
 import sizeup
 from bench.deploy import recorded
-from bench.errors import EngineError
 from bench.formats import checkpoints
 from bench.measure import engine_args
 from bench.measure.engine_command import serve_arguments
 from bench.setups import SERVER_SETTINGS, EngineSettings
 from bench.store import runs
-from tests.deployments import CHECKPOINT, CPU_RUN, FLAGS, NASTY, REVISION, add_gpu_run, started_by
+from tests.deployments import (
+    CHECKPOINT,
+    CPU_RUN,
+    FLAGS,
+    NASTY,
+    REVISION,
+    add_gpu_run,
+    program,
+    started_by,
+)
 
 FORMATS = ("command", "compose", "systemd", "kubernetes")
 SLA = "ttft:p99<=300ms"
-
-
-@pytest.fixture(autouse=True)
-def no_hub(monkeypatch):
-    def refuse(name, _):
-        raise EngineError(f"Cannot reach Hugging Face to fetch {name}.")
-
-    monkeypatch.setattr(checkpoints, "_find", refuse)
+pytestmark = pytest.mark.usefixtures("no_hub")
 
 
 @pytest.fixture
@@ -38,15 +43,20 @@ def said(found, kind):
 
 def test_each_server_gets_the_measured_flags_and_its_own_port_and_cards(cli, mine, tmp_path):
     result = cli("deploy", mine("--block-size=32"), "--servers", 2, "--max-model-len", 8192)
-    (first, variables), (second, others) = started_by(result.out, tmp_path)
-    own = ["--max-model-len", "8192", "--host", "127.0.0.1", "--port"]
-    assert first == ["serve", CHECKPOINT, *FLAGS, "--block-size=32", *own, "8000"]
-    assert second == [*first[:-1], "8001"]
+    (first, variables), (second, others) = started_by(result.out, tmp_path, 2, VLLM_API_KEY="k")
+    own = [
+        "--enable-auto-tool-choice",
+        "--tool-call-parser",
+        "mistral",
+        "--shutdown-timeout",
+        "120",
+    ]
+    own += ["--max-model-len", "8192", "--host", "127.0.0.1", "--port"]
+    assert first == ["serve", CHECKPOINT, *FLAGS, "--block-size=32", *own, "8001"]
+    assert second == [*first[:-1], "8002"]
     assert (variables["CUDA_VISIBLE_DEVICES"], others["CUDA_VISIBLE_DEVICES"]) == ("0,1", "2,3")
     assert variables["VLLM_USE_FLASHINFER_SAMPLER"] == "0"
-    for words in ("8,192 tokens, not 1,024", "load balancer"):
-        assert words in result.err
-    assert "REFUSED" not in result.err
+    assert "8,192 tokens. The benchmark's was 1,024" in result.err
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -56,7 +66,7 @@ def test_the_version_is_pinned_reporting_is_off_and_no_secret_is_written(
     for name in ("HF_TOKEN", "VLLM_API_KEY"):
         monkeypatch.setenv(name, "s3cret")
     run = mine("--api-key", "s3cret", "--hf_tok=s3cret", environment=("HF_TOKEN=s3cret",))
-    result = cli("deploy", run, "--format", form)
+    result = cli("deploy", run, "--format", form, "--servers", 2)
     assert "s3cret" not in result.out + result.err
     assert "a secret: --api-key, --hf-tok and HF_TOKEN" in result.err
     assert "vllm==0.35.0" in result.out or "image: vllm/vllm-openai:v0.35.0" in result.out
@@ -64,20 +74,91 @@ def test_the_version_is_pinned_reporting_is_off_and_no_secret_is_written(
         assert word in result.out
 
 
-def test_an_unsaid_context_and_count_are_warned_of_in_the_file_too(cli):
+def flag_values(cli, tmp_path, *options):
+    """What follows each flag in the one command that the script runs."""
+    ((arguments, _),) = started_by(cli("deploy", *options).out, tmp_path)
+    return dict(itertools.pairwise(arguments))
+
+
+def test_the_default_server_is_fit_for_real_users(cli, tmp_path):
+    flags = flag_values(cli, tmp_path, "qwen3-8b")
+    assert flags["--max-model-len"] == "auto"
+    assert (flags["--reasoning-parser"], flags["--tool-call-parser"]) == ("qwen3", "hermes")
+    assert "--enable-auto-tool-choice" in flags
+    assert "--generation-config" not in flags
+    assert flags["--shutdown-timeout"] == "120"
+    found = cli("deploy", "qwen3-8b", "--json").json
+    assert (found["max_model_len"], found["servers"]) == (40_960, None)
+    assert "This starts one server" in said(found, "notes")
+
+
+def test_the_expected_context_is_the_largest_that_fits(cli, mine):
+    assert cli("deploy", mine(), "--json").json["max_model_len"] == 20_000
+    context = cli("deploy", "qwen3-14b", "--precision", "fp8", "--json").json["max_model_len"]
+    fit = ("fit", "qwen3-14b", "--precision", "fp8", "--gpu", "3090", "--json", "--max-model-len")
+    assert (cli(*fit, context).json["fits"], cli(*fit, context + 1024).json["fits"]) == (
+        True,
+        False,
+    )
+
+
+def test_an_unknown_context_is_not_guessed(cli):
     found = cli("deploy", CPU_RUN, "--format", "compose", "--json").json
-    assert (found["servers"], found["max_model_len"], found["gpus_per_server"]) == (None, 512, 0)
-    for words in ("REFUSED", "How many servers you need is unknown"):
-        assert words in said(found, "warnings")
-        assert words in found["text"]
+    assert (found["servers"], found["max_model_len"], found["gpus_per_server"]) == (None, None, 0)
     assert "another build than 0.32.0+cpu" in said(found, "differences")
+
+
+@pytest.mark.parametrize(
+    ("options", "default"),
+    [
+        ("qwen3-8b", '{"enable_thinking":false}'),
+        ("qwen3-8b --thinking off", '{"enable_thinking":false}'),
+        ("qwen3-8b --thinking-tokens 500", '{"enable_thinking":true}'),
+        ("gemma-4-26b-a4b --thinking on --thinking-tokens 50", '{"enable_thinking":true}'),
+        ("gpt-oss-20b", None),
+        ("phi-4", None),
+    ],
+)
+def test_the_server_thinks_as_it_was_costed(cli, tmp_path, options, default):
+    flags = flag_values(cli, tmp_path, *options.split())
+    assert flags.get("--default-chat-template-kwargs") == default
+
+
+def test_an_old_vllm_is_given_no_flag_that_it_lacks(cli, mine, tmp_path):
+    flags = flag_values(cli, tmp_path, mine(engine_version="0.13.0", model="Qwen3 8B"))
+    assert flags["--max-model-len"] == "1024"
+    assert not {"--shutdown-timeout", "--default-chat-template-kwargs"} & set(flags)
+    assert 'must send {"chat_template_kwargs"' in cli("deploy", "mine").err
+
+
+def test_the_cuda_toolkit_goes_to_a_host_but_not_into_a_container(cli, mine):
+    run = mine(cuda_home="/opt/cuda-13")
+    has_it = {x: "CUDA_HOME=/opt/cuda-13" in cli("deploy", run, "--format", x).out for x in FORMATS}
+    assert has_it == {"command": True, "systemd": True, "compose": False, "kubernetes": False}
+    assert "/opt/cuda-13" not in cli("deploy", run, "--format", "compose").out
+
+
+def test_the_install_step_passes_over_a_python_that_vllm_lacks(cli, tmp_path):
+    for name in ("python3", "python3.10", "python3.12"):
+        program(tmp_path / name, f'#!/bin/sh\necho {name} "$@"\n')
+    (tmp_path / "head").symlink_to(shutil.which("head"))
+    notes = said(cli("deploy", "phi-4", "--format", "systemd", "--json").json, "notes")
+    (step,) = re.findall(r"`([^`]* -m venv [^`]*)`", notes)
+    ran = subprocess.check_output([shutil.which("bash"), "-c", step], env={"PATH": str(tmp_path)})
+    assert ran == b"python3.12 -m venv /opt/vllm-0.35.0\n"
+
+
+def test_a_model_class_of_anothers_is_not_taken_for_the_gemma_2_fix(cli, mine):
+    result = cli("deploy", mine("--model-class-overrides", '{"Gemma2ForCausalLM":"theirs:X"}'))
+    assert (result.status, "may run code" in result.err) == (2, True)
 
 
 def test_an_open_address_needs_a_key_to_start(cli, mine, tmp_path):
     found = cli("deploy", mine(), "--host", "0.0.0.0", "--port", 9000, "--json").json
     assert started_by(found["text"], tmp_path) == []
     ((arguments, _),) = started_by(found["text"], tmp_path, VLLM_API_KEY="k")
-    assert arguments[-4:] == ["--host", "0.0.0.0", "--port", "9000"]
+    assert arguments[-4:] == ["--host", "127.0.0.1", "--port", "9001"]
+    assert "listen 0.0.0.0:9000;" in found["text"]
     assert "--endpoint http://127.0.0.1:9000 --api-key-env VLLM_API_KEY" in found["check"]
 
 
@@ -114,7 +195,7 @@ def test_a_run_with_no_command_gets_sizeups_and_says_so(cli):
     assert (found["measured"], found["revision"], found["vllm_version"]) == (False, None, "0.35.0")
     assert "--dtype bfloat16" in found["text"]
     assert "--revision" not in found["text"]
-    assert "was not measured" in found["warnings"][0]
+    assert "has not benchmarked" in found["warnings"][0]
     assert "revision is not pinned" in said(found, "warnings")
     assert "names no checkpoint" in said(found, "differences")
 
@@ -131,7 +212,7 @@ def test_python_gives_the_same_by_a_label(cli, mine):
     found = sizeup.open().deploy("ours", "systemd", servers=2, max_model_len=4096)
     options = ("--format", "systemd", "--servers", 2, "--max-model-len", 4096)
     assert str(found) == cli("deploy", "mine", *options).out
-    assert (found.file_name, found.gpus_per_server) == ("vllm-mistral-7b@.service", 2)
+    assert (found.file_name, found.gpus_per_server) == ("install-vllm-mistral-7b.sh", 2)
     with pytest.raises(sizeup.InputError, match="The formats are"):
         sizeup.open().deploy("ours", "helm")
 
@@ -230,7 +311,7 @@ def test_a_runs_text_stays_text_in_a_shell(cli, mine, tmp_path):
     run = mine("--chat-template", NASTY, model=NASTY, checkpoint=f"/{NASTY}", engine_version=NASTY)
     result = cli("deploy", run, "--trust-remote-code")
     ((arguments, _),) = started_by(result.out, tmp_path)
-    assert (arguments[1], arguments[-7]) == (f"/{NASTY}", NASTY)
+    assert (arguments[1], arguments[arguments.index("--chat-template") + 1]) == (f"/{NASTY}", NASTY)
     assert not (tmp_path / "x").exists()
     assert "no revision pins" in result.err
 
@@ -243,7 +324,8 @@ def test_every_setting_and_engine_argument_passes_with_no_need_of_trust():
     checkpoint = checkpoints.Checkpoint(CHECKPOINT, REVISION, {}, None)
     arguments = serve_arguments(checkpoint, EngineSettings(**values | own), cpu=False)
     found = recorded.read(["vllm", *arguments], ())
-    assert (found.flags, found.risky, found.left_out) == (arguments[4:], [], [])
+    kept = [word for word in arguments[4:] if word not in ("--generation-config", "vllm")]
+    assert (found.flags, found.risky, found.left_out) == (kept, [], [])
 
 
 def test_the_file_carries_the_doubts_about_its_number_of_servers(cli):

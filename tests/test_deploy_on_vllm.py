@@ -1,62 +1,105 @@
+"""The main job on real vLLM: measure the default pair, deploy the winner, and use it.
+
+The models are tiny random checkpoints under the catalogue's ids. Gemma 2's stores its tied head,
+and has a chat template that adds a long system prompt.
+"""
+
+import json
 import os
 import re
 import shlex
 import subprocess
-import time
-from contextlib import suppress
-from pathlib import Path
-from secrets import token_hex
+import sys
 
 import pytest
 
-from bench import processes
-from bench.measure.address import parse_address
+from bench import catalogue
 from bench.paths import ROOT
-from benchmarks.harness import free_port
-from tests.deployments import CPU_RUN
+from benchmarks.architectures import cache_checkpoint
+from benchmarks.harness import TEST_ENGINE
+from tests.deployments import free_ports, request, running, wait_until_served
 
-pytestmark = pytest.mark.engine
-ENGINE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "sizeup", "test-engine")
-
-
-def wait_until_healthy(address, server, log):
-    deadline = time.monotonic() + 600
-    while server.poll() is None and time.monotonic() < deadline:
-        with suppress(OSError):
-            if address.get("/health", 1)[0] == 200:
-                return
-        time.sleep(0.5)
-    pytest.fail(log.read_text()[-3000:])
+pytestmark = [pytest.mark.engine, pytest.mark.alone]
+KEY, SLA = "the-key-of-this-test", "e2e:p50<=30s"
+TICKETS = "text,label\n" + "".join(f"Ticket {n},{('billing', 'bug')[n % 2]}\n" for n in range(12))
+SYSTEM_PROMPT = "Be kind and brief. " * 120
 
 
-def test_the_command_starts_real_vllm_which_answers_the_check_and_has_the_rules_metrics(
-    need, cli, tmp_path, pytestconfig
-):
+@pytest.fixture
+def sizeup(need, tmp_path, pytestconfig, monkeypatch):
+    """Runs a command in a process of its own, which sees only the tiny checkpoints."""
     if pytestconfig.getoption("--no-skips"):
         subprocess.run([ROOT / "scripts" / "install-test-engine"], check=True)
-    need(list(ENGINE.glob("ready-*")), "The CPU build of vLLM")
-    port, mark, log = free_port(), token_hex(8), tmp_path / "vllm.log"
-    options = (CPU_RUN, "--max-model-len", 2048, "--port", port)
-    own = {"PATH": f"{ENGINE / 'bin'}:{os.environ['PATH']}", processes.MARK_VARIABLE: mark}
-    with log.open("w") as file:
-        server = subprocess.Popen(
-            ["bash", "-c", cli("deploy", *options).out],
-            env=os.environ | own | {"SPT_NOENV": "1", "VLLM_API_KEY": ""},
-            stdout=file,
-            stderr=file,
-            start_new_session=True,
+    need(list(TEST_ENGINE.glob("ready-*")), "The CPU build of vLLM")
+    cache_checkpoint(catalogue.models()["mistral-7b"], tmp_path / "hub")
+    cache_checkpoint(catalogue.models()["gemma-2-9b"], tmp_path / "hub", SYSTEM_PROMPT)
+    (tmp_path / "tickets.csv").write_text(TICKETS)
+    variables = {"HF_HUB_CACHE": tmp_path / "hub", "HF_HUB_OFFLINE": 1, "VLLM_API_KEY": KEY}
+    variables |= {"PATH": f"{TEST_ENGINE / 'bin'}:{os.environ['PATH']}", "PYTHONPATH": ROOT}
+    variables |= {"SIZEUP_VLLM": TEST_ENGINE / "bin" / "vllm", "VLLM_CPU_KVCACHE_SPACE": 1}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, str(value))
+
+    def run(command):
+        words = [sys.executable, "-m", "bench", *shlex.split(command)[1:]]
+        done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+def test_the_winner_of_two_measured_models_is_served_behind_nginx(sizeup, tmp_path):
+    mistral, gemma = json.loads(
+        sizeup(
+            f"sizeup measure mistral-7b gemma-2-9b --precision 16-bit --sla '{SLA}' --budget 15 "
+            "--task tickets.csv --instruction 'Name the topic.' --max-tokens 4 "
+            """--extra-body '{"seed": 7}' --json"""
         )
-    try:
-        wait_until_healthy(address := parse_address(f"http://127.0.0.1:{port}"), server, log)
-        _, *check = shlex.split(cli("deploy", *options, "--json").json["check"])
-        (run,) = cli(*check, "--concurrency", 2, "--requests", 4, "--json").json
-        metrics = address.get("/metrics", 10)[1].decode()
-    finally:
-        processes.stop_marked(mark, server.pid if server.poll() is None else None)
-    assert (run["steps"][0]["failed"], run["steps"][0]["output_tokens"]) == (0, 8)
-    assert run["setup"]["settings"]["max_model_len"] == 2048
+    )
+    assert [run["setup"]["settings"]["max_model_len"] for run in (mistral, gemma)] == [512, 1024]
+    verdict = sizeup(
+        f"sizeup compare {mistral['id']} {gemma['id']} --sla '{SLA}' --peak-rps 0.01 --spares 1 "
+        "--price 200 --price 100"
+    )
+    port, log = free_ports(3), tmp_path / "serve.log"
+    deploy = f"{verdict.splitlines()[-1]} --port {port} --json"
+    found = json.loads(sizeup(deploy))
+    assert (found["run"], found["servers"], found["max_model_len"]) == (gemma["id"], 2, 8192)
+
+    with running(found["text"], log) as script:
+        wait_until_served([port + 1, port + 2, port], KEY, script, log)
+        body = found["request"] | {"stream": True, "ignore_eos": True}
+        events = request(port, "/v1/chat/completions", body, KEY).read().decode().split("\n\n")
+        assert (len(events) > 4, events[-2]) == (True, "data: [DONE]")
+        assert "choices" in json.loads(subprocess.check_output(["bash", "-c", found["curl"]]))
+
+        assert (
+            request(port + 1, "/invocations", found["request"]).status == 200
+        )  # why nginx is here
+        routes = json.load(request(port + 1, "/openapi.json"))["paths"]
+        assert "/invocations" in routes
+        for path in routes:
+            statuses = {request(port, path, body, method=x).status for x in ("GET", "POST")}
+            assert statuses == {401}, path
+        assert request(port, "/invocations", body, KEY).status == 404
+
+        (checked,) = json.loads(sizeup(f"{found['check']} --json"))
+        metrics = request(port + 1, "/metrics").read().decode()
+
+        under_way = request(port, "/v1/chat/completions", body | {"max_tokens": 300}, KEY)
+        script.terminate()
+        assert '"finish_reason":"length"' in under_way.read().decode()
+        assert script.wait(120) == 0
+
+    assert checked["workload"]["upload"] == gemma["workload"]["upload"]
+    assert checked["setup"]["settings"]["max_model_len"] == 4096
+    assert checked["capacity_rps"]["value"] > 0
+    assert {step["failed"] for step in checked["steps"]} == {0}
+    assert (checked["evaluation"]["items"], checked["evaluation"]["failed"]) == (12, 0)
+
     sla = "ttft:p95<=2500ms,tpot:p95<=600ms,e2e:p95<=60s"
-    rules = cli("deploy", CPU_RUN, "--format", "alerts", "--sla", sla).out
+    rules = sizeup(f"sizeup deploy {gemma['id']} --format alerts --sla '{sla}'")
     watched = set(re.findall(r'(vllm:\w+)\{(model_name="[^"]*")', rules))
     assert len(watched) == 5
     assert [x for x in watched if not re.search(rf"^{x[0]}{{.*{x[1]}", metrics, re.M)] == []

@@ -31,8 +31,13 @@ def deploy(
     utilisation: Utilisation = None,
     spares: Spares = None,
     sla: SlaText = None,
-    host: Annotated[str | None, option("The address to listen on. [default: 127.0.0.1]")] = None,
-    port: Annotated[int | None, option("Of the first server. [default: 8000]")] = None,
+    host: Annotated[
+        str | None, option("The address to listen on; 0.0.0.0 is all. [default: 127.0.0.1]")
+    ] = None,
+    port: Annotated[int | None, option("The port that clients use. [default: 8000]")] = None,
+    evaluation: Annotated[
+        str | None, option("Show the request of this evaluation. [default: the newest]")
+    ] = None,
     trust_remote_code: Annotated[
         bool, option("Keep those of the run's flags that can load code.", "--trust-remote-code")
     ] = False,
@@ -43,7 +48,7 @@ def deploy(
     as_json: Json = False,
     **settings: Any,
 ) -> None:
-    """Write the file that serves a run. Give production's context as --max-model-len.
+    """Write the file that serves a run. It has the longest context that fits, or --max-model-len.
 
     The other engine settings only find a model's evidence, as they do for `compare`.
     """

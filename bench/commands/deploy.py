@@ -5,6 +5,7 @@ import sys
 import msgspec
 
 from bench.commands.output import print_json, say
+from bench.deploy.deployment import DIFFERENCES_TITLE
 from bench.service.deploying import deploy
 from bench.service.library import Library
 from bench.service.options import Given
@@ -19,7 +20,7 @@ def show_deployment(name: str, given: Given, as_json: bool) -> None:
     sys.stdout.flush()
     lines = ["", found.summary, *(f"- {note}" for note in found.notes)]
     if found.differences:
-        lines += ["\nHow it differs from the run:", *(f"- {x}" for x in found.differences)]
-    lines += ["\nTo check it, before it takes traffic:", found.check]
+        lines += [f"\n{DIFFERENCES_TITLE}:", *(f"- {x}" for x in found.differences)]
+    lines += [f"\n{title}:\n{command}" for title, command in found.commands.items()]
     lines += [f"\nWarning: {warning}" for warning in found.warnings]
     say("\n".join(lines), sys.stderr)

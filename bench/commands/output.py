@@ -10,10 +10,11 @@ from bench import wording
 from bench.errors import printable
 from bench.report import listing
 from bench.report.document import Report, Section, Table
-from bench.report.repeat import repeat_command
 from bench.report.run_json import run_json
 from bench.report.step_details import environment_table, steps_table
 from bench.run import Run
+from bench.service.library import Library
+from bench.service.repeating import repeat_command
 from bench.sla import Sla
 from bench.stats.capacity import capacity
 from bench.stats.saturation import why_it_saturates
@@ -77,7 +78,8 @@ def print_runs(runs: Sequence[Run], as_json: bool, sla: Sla | None = None) -> No
 def _print_run(run: Run, sla: Sla | None) -> None:
     say(run.model)
     print_table(environment_table(run))
-    say(f"\n{repeat_command(run)}\n")
+    command = repeat_command(Library(), run)
+    say(f"\n{command}\n" if command else "")
     print_table(steps_table(run, sla))
     if sla:
         found = capacity(run, sla)

@@ -1,24 +1,37 @@
-"""A plan's file, with all that is said about it."""
+"""Puts a deployment's file together with its instructions and notes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from bench import hardware, wording
-from bench.deploy import alerts, files, remarks
+from bench import body, hardware, wording
+from bench.deploy import alerts, clients, remarks
+from bench.deploy.compose import compose
+from bench.deploy.files import commented, comments
+from bench.deploy.kubernetes import kubernetes
 from bench.deploy.plan import Plan
+from bench.deploy.script import script
+from bench.deploy.systemd import systemd
 
 WRITERS = {
-    "command": files.command,
-    "compose": files.compose,
-    "systemd": files.systemd,
-    "kubernetes": files.kubernetes,
+    "command": script,
+    "compose": compose,
+    "systemd": systemd,
+    "kubernetes": kubernetes,
     "alerts": alerts.alerts,
 }
+DIFFERENCES_TITLE = "How it differs from what was costed"
+CHECK_TITLE = "To measure its capacity, which overloads it, run this before real traffic arrives"
+COMMANDS_LEFT_OUT = (
+    "The commands that try and check this server are not in this file, because your extra body "
+    "may hold a secret. `sizeup deploy` prints them."
+)
 
 
 class Deployment(Struct, frozen=True, kw_only=True):
-    """`text` is the file. The rest is also what `--json` prints."""
+    """The file that serves a run, as `text`, and what `--json` says about it."""
 
     run: str
     format: str
@@ -26,21 +39,38 @@ class Deployment(Struct, frozen=True, kw_only=True):
     text: str
     summary: str
     measured: bool
-    """Whether the command is the run's own."""
+    """Whether the command comes from a server that Sizeup measured."""
     checkpoint: str
     revision: str | None
     vllm_version: str
-    max_model_len: int
+    max_model_len: int | None
+    """The context that was asked for, or else the largest that should fit. None is unknown."""
     servers: int | None
     """None is unknown, and the file then starts one."""
     gpus_per_server: int
+    url: str
     warnings: list[str]
     differences: list[str]
     notes: list[str]
+    evaluation: str | None
+    """The id of the evaluation that `request` comes from."""
+    request: dict[str, Any] | None
+    """The body that earned the measured accuracy, with a placeholder for the input."""
+    curl: str
     check: str
 
     def __str__(self) -> str:
         return self.text
+
+    @property
+    def commands(self) -> dict[str, str]:
+        """The commands to run against the server, under their headings."""
+        if self.format == "alerts":
+            return {}
+        first = "To try it"
+        if self.evaluation:
+            first = f"To get the accuracy measured in {self.evaluation}, send requests like this"
+        return {first: self.curl, CHECK_TITLE: self.check}
 
 
 def deployment(plan: Plan, doubts: Sequence[str] = ()) -> Deployment:
@@ -51,19 +81,15 @@ def deployment(plan: Plan, doubts: Sequence[str] = ()) -> Deployment:
         warnings, differences, notes = alerts.warnings(plan), [], file.steps
     else:
         card = hardware.name_of(run.setup) or "unknown hardware"
-        summary = (
-            f"{run.model} ({evidence}) with vLLM {plan.version}: "
-            f"{wording.count(plan.servers, 'server')}{', each' * (plan.servers > 1)} on {card}."
-        )
+        servers = "1 server" if plan.servers == 1 else f"{plan.servers:,} servers, each"
+        summary = f"{run.model} ({evidence}) with vLLM {plan.version}: {servers} on {card}."
         warnings, differences = [*remarks.warnings(plan), *doubts], remarks.differences(plan)
         notes = [*file.steps, *remarks.notes(plan)]
-    head = [summary, *(f"Warning: {x}" for x in warnings), *(f"Differs: {x}" for x in differences)]
-    check = files.comments([f"Check: {plan.check}"], width=10_000)
-    return Deployment(
+    found = Deployment(
         run=run.id,
         format=plan.wishes.format,
         file_name=file.name,
-        text=files.comments([*head, *file.steps]) + check + file.body,
+        text=file.body,
         summary=summary,
         measured=bool(run.setup.command),
         checkpoint=plan.recorded.checkpoint,
@@ -72,8 +98,28 @@ def deployment(plan: Plan, doubts: Sequence[str] = ()) -> Deployment:
         max_model_len=plan.context,
         servers=plan.wishes.servers,
         gpus_per_server=plan.gpus,
+        url=plan.url,
         warnings=warnings,
         differences=differences,
         notes=notes,
-        check=plan.check,
+        evaluation=plan.scored.evaluation.id if plan.scored else None,
+        request=clients.scored_request(plan),
+        curl=clients.first_request(plan),
+        check=clients.check_command(plan),
     )
+    return replace(found, text=_heading(plan, found, file.steps) + file.body)
+
+
+def _heading(plan: Plan, found: Deployment, steps: list[str]) -> str:
+    warnings = (f"Warning: {text}" for text in found.warnings)
+    heading = comments([found.summary, *warnings])
+    for title, points in {"To use it": steps, DIFFERENCES_TITLE: found.differences}.items():
+        if points:
+            heading += "#\n" + comments([f"{title}:", *(f"- {point}" for point in points)])
+    extra_bodies = [plan.run.workload.extra_body]
+    extra_bodies += [x.extra_body for x in (plan.task, plan.scored and plan.scored.task) if x]
+    if found.commands and any(map(body.may_hold_secrets, extra_bodies)):
+        return heading + "#\n" + comments([COMMANDS_LEFT_OUT])
+    for title, command in found.commands.items():
+        heading += "#\n" + comments([f"{title}:"]) + commented(command)
+    return heading

@@ -2,24 +2,34 @@
 
 import ipaddress
 import re
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from bench import body, wording
+from bench import body, thinking, wording
 from bench.deploy import recorded
 from bench.errors import InputError, check_range
-from bench.measure.engine_command import CPU_KV_CACHE_GIB
+from bench.evaluation import Evaluation
+from bench.measure import model_flags
+from bench.measure.engine_command import CPU_KV_CACHE_GIB, FLASHINFER_SAMPLER
+from bench.measure.engine_versions import (
+    DRAINS_ON_SHUTDOWN,
+    PICKS_CONTEXT,
+    SETS_TEMPLATE_DEFAULTS,
+    since,
+)
 from bench.measure.installer import VLLM_VERSION
-from bench.report.repeat import command_for
 from bench.run import Run, run_id
-from bench.setups import CONTEXT, Setup
+from bench.setups import CONTEXT, REASONING_PARSER, Setup
 from bench.sla import Sla
+from bench.task import Task
 
 Format = Literal["command", "compose", "systemd", "kubernetes", "alerts"]
 LOOPBACK, FIRST_PORT, API_KEY = "127.0.0.1", 8000, "VLLM_API_KEY"
 MOST_SERVERS, MOST_ON_A_HOST = 10_000, 64
+DRAIN_S = 120
+"""How long the requests that are under way may go on after a server is told to stop."""
+STOP_S = DRAIN_S + 30
 FIXED_VARIABLES = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
@@ -49,13 +59,13 @@ class Wishes(Struct, frozen=True, kw_only=True):
         count = (self.servers or 1) if self.on_one_host else 1
         if count > MOST_ON_A_HOST:
             raise InputError(f"{count:,} servers are too many for one host. Use Kubernetes.")
-        check_range("The port", self.port, 1024, 65_536 - count)
         if self.host is not None and self.format == "kubernetes":
             raise InputError("--host cannot be used with Kubernetes, whose Service has its own.")
         try:
             ipaddress.IPv4Address(self.address)
         except ValueError:
             raise InputError(f"--host is an IPv4 address, not {self.address[:60]!r}.") from None
+        check_range("The port", self.port, 1024, 65_535 - (count if self.has_nginx else 0))
 
     @property
     def on_one_host(self) -> bool:
@@ -66,9 +76,35 @@ class Wishes(Struct, frozen=True, kw_only=True):
         return LOOPBACK if self.host is None else self.host
 
     @property
-    def needs_key(self) -> bool:
-        """Other machines can reach it."""
+    def is_open(self) -> bool:
+        """Whether other machines can reach it."""
         return self.format == "kubernetes" or not ipaddress.ip_address(self.address).is_loopback
+
+    @property
+    def has_nginx(self) -> bool:
+        """Whether nginx stands in front of the servers, and asks for the key."""
+        return self.is_open or (self.servers or 1) > 1
+
+
+class Scored(NamedTuple):
+    """An evaluation of the model that is being deployed."""
+
+    evaluation: Evaluation
+    request: dict[str, Any]
+    """What its items were sent as, with a placeholder for each one's input."""
+
+    @property
+    def task(self) -> Task:
+        return self.evaluation.task
+
+    @property
+    def thinks(self) -> bool | None:
+        """Whether it answered with thinking on. None if that is unknown or has no switch."""
+        model, settings = self.evaluation.model, self.evaluation.setup.settings
+        if not thinking.is_switchable(model):
+            return None
+        chosen = thinking.chosen_mode(settings, body.as_text(self.request))
+        return thinking.thinks(model, settings) if chosen is None else chosen
 
 
 class Plan(NamedTuple):
@@ -77,7 +113,12 @@ class Plan(NamedTuple):
     recorded: recorded.Recorded
     version: str
     cpu: bool
-    context: int
+    context: int | None
+    """The context that was asked for, or else the largest that should fit. None is unknown."""
+    task: Task | None = None
+    """The task that the run was measured with."""
+    scored: Scored | None = None
+    cuda_home: str | None = None
 
     @property
     def name(self) -> str:
@@ -126,35 +167,62 @@ class Plan(NamedTuple):
         own = {CPU_KV_CACHE_GIB: "2"} if self.cpu else {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
         return own | self.recorded.variables | FIXED_VARIABLES
 
-    def arguments(self, host: str) -> list[str]:
-        """Everything after `vllm` but the port."""
-        own = [CONTEXT.flag, str(self.context), "--host", host]
-        return ["serve", self.recorded.checkpoint, *self.recorded.flags, *own]
-
-    def places(self) -> dict[int, list[str]]:
-        """Each server's port, and its GPUs' ids, on one host."""
-        ids = [str(n) for n in range(self.servers * self.gpus)]
-        return {
-            self.wishes.port + n: ids[n * self.gpus : (n + 1) * self.gpus]
-            for n in range(self.servers)
-        }
+    @property
+    def host_variables(self) -> dict[str, str]:
+        """Adds what a server outside a container needs in order to build its kernels."""
+        if self.cuda_home:
+            return self.variables | {"CUDA_HOME": self.cuda_home}
+        if self.cpu or self.run.setup.command:
+            return self.variables
+        return self.variables | {FLASHINFER_SAMPLER: "0"}  # an old nvcc would stop its start
 
     @property
-    def check(self) -> str:
-        """Measures the first server as the run was, with fresh prompts."""
-        run, wishes = self.run, self.wishes
-        host = LOOPBACK if wishes.address == "0.0.0.0" else wishes.address
-        setup = Setup(
-            endpoint=f"http://{host}:{wishes.port}",
-            gpu=run.setup.gpu,
-            settings=run.setup.settings.of_requests(),
-        )
-        workload = run.workload
-        if body.may_hold_secrets(workload.extra_body):
-            workload = replace(workload, extra_body="EXTRA_BODY_JSON")
-        key = API_KEY if wishes.needs_key else None
-        again = replace(run, setup=setup, workload=workload, api_key_env=key, seed=None)
-        return command_for([self.served_name], replace(again, searched_sla=wishes.sla))
+    def needs_gemma2_module(self) -> bool:
+        return model_flags.needs_gemma2_module(self.recorded.flags)
+
+    @property
+    def picks_context(self) -> bool:
+        """Whether vLLM takes the largest context that fits as it starts."""
+        return self.wishes.max_model_len is None and since(PICKS_CONTEXT, self.version)
+
+    @property
+    def server_thinks(self) -> bool | None:
+        """The server's default for thinking. None leaves it to the model."""
+        return thinking.as_costed(self.run) if since(SETS_TEMPLATE_DEFAULTS, self.version) else None
+
+    def arguments(self, host: str, port: int) -> list[str]:
+        """Returns everything after `vllm`, ending with the port."""
+        checkpoint, flags = self.recorded.checkpoint, list(self.recorded.flags)
+        # A run of an earlier release was started without the model's parsers.
+        chosen = self.run.setup.settings.reasoning_parser
+        parser = model_flags.reasoning_parser(checkpoint, {}, chosen)
+        if parser and not recorded.value_of(REASONING_PARSER.flag, flags):
+            flags += [REASONING_PARSER.flag, parser]
+        flags += model_flags.tool_flags(checkpoint, flags)
+        if self.server_thinks is not None:
+            defaults = body.as_text({thinking.SWITCH: self.server_thinks})
+            flags += ["--default-chat-template-kwargs", defaults]
+        if since(DRAINS_ON_SHUTDOWN, self.version):
+            flags += ["--shutdown-timeout", str(DRAIN_S)]
+        flags += [CONTEXT.flag, "auto" if self.picks_context else str(self.context)]
+        return ["serve", checkpoint, *flags, "--host", host, "--port", str(port)]
+
+    @property
+    def engine_address(self) -> str:
+        """Where vLLM listens on a host. It is always a loopback address."""
+        return LOOPBACK if self.wishes.has_nginx else self.wishes.address
+
+    def places(self) -> dict[int, list[str]]:
+        """Returns each server's port and GPU ids on one host. nginx has the first port."""
+        ids = [str(n) for n in range(self.servers * self.gpus)]
+        first = self.wishes.port + (1 if self.wishes.has_nginx else 0)
+        return {first + n: ids[n * self.gpus : (n + 1) * self.gpus] for n in range(self.servers)}
+
+    @property
+    def url(self) -> str:
+        """The address that clients use, as seen from the host itself."""
+        host = LOOPBACK if self.wishes.address == "0.0.0.0" else self.wishes.address
+        return f"http://{host}:{self.wishes.port}"
 
 
 def on_cpu(setup: Setup) -> bool:
@@ -180,5 +248,4 @@ def plan(run: Run, command: tuple[str, ...], wishes: Wishes) -> Plan:
         )
     if wishes.trust_remote_code and not found.risky:
         raise InputError(f"--trust-remote-code cannot be used for {run.id}, which ran without it.")
-    context = wishes.max_model_len or setup.settings.max_model_len or run.workload.context_needed()
-    return Plan(run, wishes, found, version_for(setup), on_cpu(setup), context)
+    return Plan(run, wishes, found, version_for(setup), on_cpu(setup), wishes.max_model_len)

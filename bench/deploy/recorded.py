@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bench.errors import InputError
-from bench.measure import engine_args
+from bench.measure import engine_args, model_flags
 from bench.measure.engine_command import CPU_KV_CACHE_GIB, FLASHINFER_SAMPLER, WSL_PINNED_MEMORY
 from bench.setups import CONTEXT, SERVER_SETTINGS
 
 OWN_FLAGS = (
     *(setting.flag for setting in SERVER_SETTINGS),
-    *("--disable-uvicorn-access-log", "--generation-config", "--revision", "--quantization"),
+    *("--disable-uvicorn-access-log", "--revision", "--quantization"),
     *("--dtype", "--kv-cache-dtype", "--enforce-eager"),
     *("--enable-prefix-caching", "--no-enable-prefix-caching"),
 )
 OWN_VARIABLES = (CPU_KV_CACHE_GIB, FLASHINFER_SAMPLER, WSL_PINNED_MEMORY)
-REPLACED = ("--host", "--port", CONTEXT.flag)
+REPLACED = ("--host", "--port", CONTEXT.flag, "--generation-config")
 LEFT_OUT = ("--uds", "--api-key", "--hf-token")
 _SECRET = re.compile(r"(^|_)(KEY|TOKEN|SECRET|PASSWORD)($|_)")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
@@ -27,7 +27,7 @@ _NEGATIVE = re.compile(r"-\d+(\.\d+)?")
 class Recorded(NamedTuple):
     checkpoint: str
     flags: list[str]
-    """With their values, and with no address, context or secret."""
+    """With their values, and with no address, context, sampling override or secret."""
     variables: dict[str, str]
     left_out: list[str]
     risky: list[str]
@@ -48,7 +48,8 @@ def read(command: Sequence[str], environment: Sequence[str]) -> Recorded:
             found.left_out.extend([name] if name not in REPLACED else [])
         elif name != CONTEXT.flag:
             found.flags.extend(words)
-            if name not in OWN_FLAGS and not _is_an_engine_arg(words):
+            is_own = name in OWN_FLAGS or tuple(words) == model_flags.GEMMA2_FLAGS
+            if not is_own and not _is_an_engine_arg(words):
                 found.risky.append(shlex.join(words))
     for name, _, value in (variable.partition("=") for variable in environment):
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):

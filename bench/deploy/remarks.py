@@ -2,7 +2,7 @@
 
 from bench import body, hardware, thinking, wording
 from bench.deploy.plan import API_KEY, Plan
-from bench.setups import CONTEXT
+from bench.measure.engine_versions import DRAINS_ON_SHUTDOWN, since
 from bench.stats.capacity import capacity
 
 USUAL_GPUS_A_HOST = 8
@@ -14,18 +14,14 @@ def warnings(plan: Plan) -> list[str]:
     run, wishes, found, said = plan.run, plan.wishes, plan.recorded, []
     if not run.setup.command:
         said.append(
-            f"This command was not measured. The evidence ({wording.origin(run)}) has none, so it "
-            "is the one that Sizeup would start. Check it before you rely on it."
+            "Sizeup has not benchmarked this server, so measure its capacity before you rely on it."
         )
-    if wishes.max_model_len is None:
+    if not since(DRAINS_ON_SHUTDOWN, plan.version):
+        said.append(f"vLLM {plan.version} drops the requests that are under way when it stops.")
+    if plan.server_thinks is False and plan.scored and plan.scored.thinks:
         said.append(
-            f"The context is only the benchmark's {plan.context:,} tokens, so LONGER REQUESTS WILL "
-            f"BE REFUSED. Give production's context length ({CONTEXT.flag})."
-        )
-    if wishes.servers is None:
-        said.append(
-            "How many servers you need is unknown, so this starts one. Give a number (--servers), "
-            "or your traffic (--peak-rps) and an SLA that it meets."
+            f"Accuracy on {plan.scored.task.name} was measured with thinking on, but the capacity "
+            "counts no thinking. Measure the task as the workload to learn what that costs."
         )
     carried = capacity(run, wishes.sla)
     if carried.kind in ("missed", "none"):
@@ -54,27 +50,27 @@ def warnings(plan: Plan) -> list[str]:
 def differences(plan: Plan) -> list[str]:
     """From the server that the run was made on."""
     setup, wishes, said = plan.run.setup, plan.wishes, []
-    had, in_container = setup.settings.max_model_len, wishes.format in CONTAINERS
-    if plan.context != had:
-        was = f"not {had:,}" if had else "and the run's is unknown"
-        said.append(
-            f"The context is {plan.context:,} tokens, {was}. Capacity holds only for requests "
-            "like the benchmark's."
-        )
-    if plan.version != setup.engine_version:
+    in_container = wishes.format in CONTAINERS
+    if context := _context(plan):
+        said.append(context)
+    said.append("A request that sets no sampling gets the model's own defaults.")
+    if plan.server_thinks is False and thinking.run_thinks(plan.run):
+        said.append("Thinking is off unless a request asks for it, as the capacity counts none.")
+    if plan.version != setup.engine_version and not plan.run.is_rough:
         was = f"{setup.engine or 'an unknown engine'} {setup.engine_version or '(version unknown)'}"
         said.append(f"The engine is vLLM {plan.version}, and the run's was {was}.")
     if in_container:
         build = f"another build than {plan.version}" if "+" in plan.version else "with its own CUDA"
         said.append(f"It runs in the image {plan.image}, {build}.")
-    if not setup.checkpoint:
+    if not (setup.checkpoint or plan.run.is_rough):
         said.append(f"The run names no checkpoint. {plan.recorded.checkpoint} is Sizeup's choice.")
     if plan.revision and plan.revision != setup.revision:
         said.append(f"The revision is {plan.revision}; the run's is {setup.revision or 'unknown'}.")
     if plan.folder:
+        no_links = ", and not links to files outside it" if in_container else ""
         said.append(
             f"The model is the folder {plan.folder}, which no revision pins. Each host needs the "
-            f"same files there{', and not links to files outside it' * in_container}."
+            f"same files there{no_links}."
         )
     if setup.command and setup.environment is None:
         said.append("The run did not record its variables, so these are Sizeup's usual ones.")
@@ -86,9 +82,8 @@ def differences(plan: Plan) -> list[str]:
             f"The memory share is still {share:g}, as when other programs held "
             f"{setup.other_memory_gib:.1f} GiB of the card. A card of its own may allow more."
         )
-    if wishes.needs_key:
-        where = "a Service inside the cluster" if not wishes.on_one_host else wishes.address
-        said.append(f"It listens on {where}, not on loopback, and asks for the key in {API_KEY}.")
+    if wishes.has_nginx:
+        said.append(f"Requests pass through nginx, which asks for the key in {API_KEY}.")
     elif in_container:
         said.append("Requests pass through Docker's published port.")
     if wishes.on_one_host and plan.gpus and plan.servers > 1:
@@ -96,26 +91,41 @@ def differences(plan: Plan) -> list[str]:
     return said
 
 
+def _context(plan: Plan) -> str | None:
+    had, context = plan.run.setup.settings.max_model_len, plan.context
+    if plan.picks_context:
+        about = f", which should be about {context:,} tokens" if context else ""
+        now = f"vLLM takes the longest context that fits as it starts{about}."
+    elif context != had:
+        now = f"The context is {context:,} tokens."
+    else:
+        return None
+    before = f" The benchmark's was {had:,}." if had else ""
+    return f"{now}{before} Longer requests than were costed will need more servers."
+
+
 def notes(plan: Plan) -> list[str]:
-    wishes, settings, said = plan.wishes, plan.run.setup.settings, []
+    """Returns what the user still has to decide or do, beyond starting the file."""
+    wishes, said = plan.wishes, []
+    if wishes.servers is None:
+        said.append("This starts one server. For more, give their number or your peak traffic.")
     if not wishes.on_one_host:
         card = hardware.name_of(plan.run.setup) or "unknown hardware"
-        said.append(
-            f"Add a nodeSelector for the run's hardware ({card}), and an Ingress to open it. The "
-            "Service spreads connections, not requests, so a load balancer is yours to add."
-        )
-    elif plan.servers > 1:
-        last = wishes.port + plan.servers - 1
-        said.append(f"A load balancer for ports {wishes.port} to {last} is yours to add.")
-    if wishes.needs_key:
-        said.append("There is no TLS, and the key leaves /metrics and some other routes open.")
+        said.append(f"Add a nodeSelector for the hardware that was costed ({card}).")
+    if wishes.is_open:
+        where = "in an Ingress" if not wishes.on_one_host else "in a proxy in front of it"
+        said.append(f"It speaks plain HTTP. Outside a network that you trust, add TLS {where}.")
     else:
         said.append(
-            "Only this host can reach it. To open it, write it again with `sizeup deploy --host "
-            f"0.0.0.0`, and set {API_KEY}."
+            "Only its own host can reach it. To let other machines in, do not edit the address: "
+            "write the file again with `sizeup deploy --host 0.0.0.0`, which guards every route."
         )
-    if fields := thinking.request_fields(plan.run.model, settings):
-        said.append(f"Thinking was {settings.thinking}. Requests must send {body.as_text(fields)}.")
-    if plan.run.workload.extra_body:
-        said.append("The benchmark's requests had --extra-body, which yours must send too.")
+    costed = thinking.as_costed(plan.run)
+    if costed is not None and plan.server_thinks is None:
+        said.append(
+            f"vLLM {plan.version} cannot set thinking on the server, so each request must send "
+            f"{body.as_text(thinking.switch(costed))}."
+        )
+    if plan.run.workload.extra_body and plan.scored is None:
+        said.append("The benchmark's requests had an extra body, which yours must send too.")
     return said

@@ -21,15 +21,31 @@ API_OVER_PEAK, API_REQUESTS = 1.5, 300
 """So that the low end of the rate that was carried still lies over the peak."""
 
 
-def repeat_command(run: Run) -> str:
-    """For a run that Sizeup did not measure, the nearest thing to it on your own GPU."""
-    return command_for([name_to_measure(run)], run)
+def repeat_command(run: Run, task: Task | None = None, model: str | None = None) -> str:
+    """Returns the command that measures a run again, or the nearest thing on your own GPU.
+
+    `task` is the one that was scored with it, and `model` replaces the run's name for the model.
+    """
+    models = [model or name_to_measure(run)]
+    if task is None:
+        return command_for(models, run)
+    options = task_options(task, task.name, None)
+    if run.workload.name != task.name:
+        own = _requests(run.workload.with_thinking(0)) | _arrivals(run)
+        options |= {name: value for name, value in own.items() if value is not None}
+        if task.count == task.size:  # the seed then picks no items, so the run's own can stay
+            del options["seed"]
+    return command_for(models, run, options)
 
 
 def command_for(models: Sequence[str], run: Run, on_task: Options | None = None) -> str:
     """Measures these models as that run was. `on_task` names the task that is its workload."""
-    requests = _requests(run.workload.with_thinking(0)) | _arrivals(run)
-    options = _server(run) | ({} if on_task else requests) | _load(run)
+    requests = _arrivals(run)
+    if not on_task:
+        requests = _requests(run.workload.with_thinking(0)) | requests
+    elif run.workload.arrival == "poisson":
+        requests = {}
+    options = _server(run) | requests | _load(run)
     options |= {"seed": run.seed, "timeout": _unless(run.timeout_s, DEFAULT_TIMEOUT_S)}
     return _command(["sizeup", "measure", *models], options | (on_task or {}))
 
@@ -75,13 +91,11 @@ def task_options(task: Task, named: str, usual: Task | None) -> Options:
         "expected-column": task.expected_column,
         "scorer": _unless(scoring.scorer, usual and usual.scoring.scorer),
         "instruction": _unless(task.instruction, usual and usual.instruction),
-        "max-tokens": _unless(task.max_tokens, usual and usual.max_tokens),
+        "max-tokens": task.max_tokens if task.max_tokens_given else None,
         "extra-body": task.extra_body or None,
         "limit": task.limit,
         "seed": task.seed or None,
-        "schema": "SCHEMA_FILE"
-        if scoring.schema != (usual.scoring.schema if usual else "")
-        else None,
+        "schema": _unless(scoring.schema, usual.scoring.schema if usual else ""),
         "rubric": scoring.rubric or None,
         "judge": judge and judge.model,
         "judge-endpoint": judge and judge.endpoint,

@@ -1,19 +1,21 @@
 """The files that serve a run, by the options of `sizeup deploy`."""
 
+import os
 import shlex
 import time
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bench import catalogue, hardware, wording
+from bench import catalogue, hardware, thinking, wording
 from bench.assumptions import Assumptions
 from bench.decide.cost import servers_for
 from bench.decide.second_opinion import disagree, in_words
-from bench.deploy import plan, recorded, room
+from bench.deploy import clients, plan, recorded, room
 from bench.deploy.deployment import Deployment, deployment
-from bench.deploy.plan import Wishes
+from bench.deploy.plan import Scored, Wishes
 from bench.errors import EngineError, InputError
+from bench.evaluate.requests import Requests
 from bench.formats import checkpoints, list_prices
 from bench.formats.checkpoints import Checkpoint
 from bench.measure.engine_command import serve_arguments
@@ -24,6 +26,7 @@ from bench.memory.subject import Subject
 from bench.order import name_to_measure
 from bench.prices import Book
 from bench.run import Run
+from bench.service import evaluating, repeating
 from bench.service.comparing import THE_TASK, Comparison
 from bench.service.library import Library
 from bench.service.options import Given, flag, refuse
@@ -33,6 +36,7 @@ from bench.service.speaking import Wanted
 from bench.setups import CONTEXT, SETTINGS, EngineSettings
 from bench.sla import Sla, parse_sla
 from bench.stats.capacity import capacity
+from bench.task import Task
 
 FINDS_A_MODEL = [setting.name for setting in SETTINGS if setting is not CONTEXT]
 BUDGET = ("peak_rps", "utilisation", "spares")
@@ -49,7 +53,7 @@ def deploy(library: Library, name: str, given: Given) -> Deployment:
     budget = Assumptions(sla=sla, **{x: given[x] for x in BUDGET if x in given})
     own = {x: given[x] for x in Wishes.__struct_fields__ if x in given}
     own |= {"sla": sla, "servers": _servers(run, given, budget), "utilisation": budget.utilisation}
-    found = deploy_run(library, run, Wishes(**own))
+    found = deploy_run(library, run, Wishes(**own), given.get("evaluation"))
     if budget.peak is None:
         return found
     carried = capacity(run, sla)
@@ -61,15 +65,72 @@ def deploy(library: Library, name: str, given: Given) -> Deployment:
     return replace(found, notes=[f"{counted} {carried.note}".strip(), *found.notes])
 
 
-def deploy_run(library: Library, run: Run, wishes: Wishes) -> Deployment:
+def deploy_run(
+    library: Library, run: Run, wishes: Wishes, evaluation_id: str | None = None
+) -> Deployment:
+    """Writes the file that serves a run. `evaluation_id` picks the request that goes with it."""
     _check_can_be_served(run)
     command, doubts = run.setup.command, _second_opinion(library, run, wishes)
     if not command:
         run, command = _as_sizeup_would_start_it(library, run)
-    planned = plan.plan(run, command, wishes)
-    if run.setup.command and planned.context <= (run.setup.settings.max_model_len or 0):
-        return deployment(planned, doubts)  # it has started with as much
-    return deployment(planned, [*doubts, *room.check_context(planned, _subject(planned))])
+    task = repeating.task_of(library, run)
+    if task is None and repeating.has_lost_task(library, run):
+        run = _with_generated_requests(run)
+    planned = plan.plan(run, command, wishes)._replace(
+        task=task, scored=_scored(library, run, task, evaluation_id), cuda_home=_cuda_home(run)
+    )
+    benchmarked = run.setup.settings.max_model_len
+    if wishes.max_model_len is None:
+        context = room.largest_context(planned, _subject(planned))
+        if not planned.picks_context:  # an old vLLM must be told a length that is sure to start
+            context = benchmarked or run.workload.context_needed()
+        planned = planned._replace(context=context)
+    elif not (run.setup.command and wishes.max_model_len <= (benchmarked or 0)):
+        doubts += room.check_context(planned, wishes.max_model_len, _subject(planned))
+    return deployment(planned, doubts)
+
+
+def _scored(
+    library: Library, run: Run, task: Task | None, evaluation_id: str | None
+) -> Scored | None:
+    """Finds the evaluation named, or else the newest of the run's task, or else of any task."""
+    stored = library.evaluations()
+    own = [x for x in stored.values() if evaluating.speaks_for(x, run.model, run.setup)]
+    if evaluation_id:
+        own = [x for x in own if x.id == evaluation_id]
+        if not own:
+            raise InputError(
+                f"{evaluation_id[:100]!r} is not an evaluation of {run.model} with these settings. "
+                "`sizeup runs --evaluations` lists them."
+            )
+    elif task:
+        own = [x for x in own if x.task.key == task.key]
+    else:
+        own = [x for x in own if x.state == "finished" and not x.task.is_smoke_test]
+    for one in (x for x in own if x.source == "measured"):
+        if items := library.items(one.task.digest):
+            requests = Requests(one.task, items, one.model, one.setup)
+            return Scored(one, requests.body(clients.shared_part(requests.items)))
+    return None
+
+
+def _with_generated_requests(run: Run) -> Run:
+    """Lets the check send requests of the same mean lengths, where the real ones are not here."""
+    answers = [step.output_tokens for step in run.steps if step.output_tokens]
+    output_tokens = max(1, round(answers[-1])) if answers else None
+    workload = catalogue.workloads()["api"].with_lengths(run.workload.input_tokens, output_tokens)
+    settings = run.setup.settings
+    if (costed := thinking.as_costed(run)) is not None:
+        settings = replace(settings, thinking="on" if costed else "off")
+    return replace(run, workload=workload, setup=replace(run.setup, settings=settings))
+
+
+def _cuda_home(run: Run) -> str | None:
+    """Returns the toolkit that the run used. Without a record of it, this shell's stands in."""
+    if plan.on_cpu(run.setup):
+        return None
+    folder = run.setup.cuda_home or os.environ.get("CUDA_HOME")
+    return folder if folder and folder.isprintable() else None
 
 
 def _second_opinion(library: Library, run: Run, wishes: Wishes) -> list[str]:
@@ -139,6 +200,8 @@ def command_for_the_best(found: Comparison) -> Command | None:
         options["precision"] = run.setup.settings.precision
     given = found.question.assumptions
     options |= {"sla": given.sla != Sla() and given.sla, "servers": sides[place].bill.servers}
+    if (score := found.question.entrants[place].score) and score.source == "measured":
+        options["evaluation"] = score.evaluation
     words = ["sizeup", "deploy", name]
     for option, value in options.items():
         if value is not None and value is not False:

@@ -1,12 +1,15 @@
 """The Deploy tab: the file that serves the winner, or any other candidate."""
 
 import re
+from pathlib import Path
 from typing import cast
 
 import streamlit as st
 
 from bench.decide.assessment import Assessment
 from bench.decide.decision import Decision
+from bench.deploy.deployment import DIFFERENCES_TITLE
+from bench.deploy.files import EVERY_ADDRESS
 from bench.deploy.plan import MOST_SERVERS, Format, Wishes
 from bench.errors import InputError
 from bench.report.document import Section
@@ -23,7 +26,8 @@ FORMATS = {
     "kubernetes": "Kubernetes",
     "alerts": "Prometheus alerts",
 }
-LANGUAGES = {"command": "bash", "systemd": "ini"}
+LANGUAGES = {".sh": "bash", ".service": "ini", ".yaml": "yaml"}
+REACH = {"host": "Only its own host", "network": "Other machines, with a key"}
 
 
 def deploy_tab(space: Workspace, decision: Decision) -> None:
@@ -33,7 +37,9 @@ def deploy_tab(space: Workspace, decision: Decision) -> None:
             show.note(f"{chosen.name} {chosen.ruled_out[0]}.", "warning")
         elif not decision.verdict.winner:
             show.note("The verdict names no winner, so this is only one of the candidates.")
-        found = deploying.deploy_run(library(), chosen.run, wishes)
+        score = chosen.candidate.score
+        evaluation_id = score.evaluation if score else None
+        found = deploying.deploy_run(library(), chosen.run, wishes, evaluation_id)
         show.line(found.summary, "reason")
         if found.warnings:
             show.note("\n".join(found.warnings), "warning")
@@ -42,7 +48,7 @@ def deploy_tab(space: Workspace, decision: Decision) -> None:
             shown = found.text
             while shown.startswith("#"):  # the page says the same beside it
                 shown = shown.partition("\n")[2]
-            language, is_long = LANGUAGES.get(found.format, "yaml"), shown.count("\n") > 24
+            language, is_long = LANGUAGES[Path(found.file_name).suffix], shown.count("\n") > 24
             st.code(
                 shown, language, wrap_lines=language != "yaml", height=480 if is_long else "content"
             )
@@ -55,16 +61,17 @@ def deploy_tab(space: Workspace, decision: Decision) -> None:
             )
         with words:
             notes = [re.sub("`([^`]*)`", r"“\1”", note) for note in found.notes]
-            parts = {"How it differs from the run": found.differences, "To use it": notes}
+            parts = {"To use it": notes, DIFFERENCES_TITLE: found.differences}
             show.sections([Section(title=x, points=said) for x, said in parts.items() if said])
-            show.line("To check it, before it takes traffic", "chart-title")
-            st.code(found.check, language=None, wrap_lines=True)
+            for title, command in found.commands.items():
+                show.line(title, "chart-title")
+                st.code(command, language=None, wrap_lines=True)
 
 
 def _form(space: Workspace, decision: Decision) -> tuple[Assessment, Wishes]:
     ranked = sorted(decision.ranked, key=lambda x: x.candidate.side != decision.verdict.winner)
     by_run = {one.run.id: one for one in ranked}
-    candidates, formats, contexts, counts = st.columns(4)
+    candidates, formats, contexts, counts, reaches = st.columns(5)
     with candidates:
         names = {run_id: one.name for run_id, one in by_run.items()}
         chosen = by_run[extras.choice(space, "deploy_run", "Candidate", names)]
@@ -73,14 +80,25 @@ def _form(space: Workspace, decision: Decision) -> tuple[Assessment, Wishes]:
     with formats:
         form = cast(Format, extras.choice(space, "deploy_format", "Format", FORMATS))
     with contexts:
-        label, limits = "Context length in production", (int(CONTEXT.low), int(CONTEXT.high))
-        context = extras.count(space, "deploy_context", label, *limits, help=CONTEXT.help)
+        label, limits = "Context length", (int(CONTEXT.low), int(CONTEXT.high))
+        context = extras.count(
+            space,
+            "deploy_context",
+            label,
+            *limits,
+            placeholder="the most that fits",
+            help=CONTEXT.help,
+        )
     with counts:
         budget = chosen.bill.servers
         usual = f"{budget:,}, from the budget" if budget else "unknown"
         # A typed number belongs to its candidate, as the budget's does.
         name = f"deploy_servers_{chosen.run.id}"
         servers = extras.count(space, name, "Servers", 1, MOST_SERVERS, placeholder=usual)
+    is_open = False
+    if form not in ("kubernetes", "alerts"):
+        with reaches:
+            is_open = extras.choice(space, "deploy_reach", "Reachable from", REACH) == "network"
     # Not in the address, so that no link can tick it.
     trust = deploying.may_load_code(chosen.run) and st.checkbox(
         "Trust the code that this run loads (--trust-remote-code)", key=f"trust-{chosen.run.id}"
@@ -90,6 +108,7 @@ def _form(space: Workspace, decision: Decision) -> tuple[Assessment, Wishes]:
         format=form,
         servers=servers or budget,
         max_model_len=context,
+        host=EVERY_ADDRESS if is_open else None,
         sla=given.sla,
         utilisation=given.utilisation,
         trust_remote_code=trust,

@@ -9,10 +9,10 @@ from bench.report.document import Owner, Section
 from bench.report.listing import run_label
 from bench.report.load_charts import Shown, load_charts, speed_trade_off
 from bench.report.prediction import point_section
-from bench.report.repeat import repeat_command
 from bench.run import Run
 from bench.service import asking, jobs, runs
 from bench.service.orders import order_to_extend, own_sla, side_of
+from bench.service.repeating import repeat_command
 from bench.service.speaking import Wanted
 from bench.service.tuning import stored as stored_tunings
 from bench.sla import METRIC_NAMES, Sla, parse_sla
@@ -51,8 +51,9 @@ def show_run(run: Run, space: Workspace) -> None:
     if any(step.records for step in run.steps):
         _inside_a_step(run, owner, sla)
     show.sections([Section(title="Set-up", table=step_details.environment_table(run))])
-    st.caption("To repeat it:" if run.source == "measured" else "To measure it yourself:")
-    st.code(repeat_command(run), language=None, wrap_lines=True)
+    if command := repeat_command(library(), run):
+        st.caption("To repeat it:" if run.source == "measured" else "To measure it yourself:")
+        st.code(command, language=None, wrap_lines=True)
     if job_id := jobs.job_of(library(), run.id):
         job_panel.engine_log(job_id)
 

@@ -1,0 +1,76 @@
+"""The commands that a user runs against a deployment: a first request, and a load check."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
+
+from msgspec.structs import replace
+
+from bench import body, hardware, thinking
+from bench.deploy.plan import API_KEY, Plan
+from bench.report.repeat import repeat_command
+from bench.setups import GPUS, Setup
+from bench.task import Item
+
+YOUR_INPUT = "YOUR INPUT"
+ITEMS_COMPARED = 500
+
+
+def shared_part(items: Sequence[Item]) -> Item:
+    """Returns an item with what a task's items have in common, and a placeholder for the input."""
+    first, *others = (json.loads(item.request) for item in items[:ITEMS_COMPARED])
+    shared = {name: x for name, x in first.items() if all(o.get(name) == x for o in others)}
+    turns = zip(*(request["messages"][:-1] for request in (first, *others)), strict=False)
+    opening = [same[0] for same in takewhile(lambda same: same.count(same[0]) == len(same), turns)]
+    messages = [*opening, {"role": "user", "content": YOUR_INPUT}]
+    return Item(0, body.as_text(shared | {"messages": messages}), ())
+
+
+def scored_request(plan: Plan) -> dict[str, Any] | None:
+    """Returns the request that makes the deployed server answer as the scored one did."""
+    if plan.scored is None:
+        return None
+    request = {"model": plan.served_name} | plan.scored.request
+    # Answers were scored without the model's own sampling defaults, which the server now has.
+    neutral: dict[str, Any] = {"repetition_penalty": 1}
+    if request.get("temperature"):
+        neutral |= {"top_p": 1, "top_k": -1, "min_p": 0}
+    request |= {name: value for name, value in neutral.items() if name not in request}
+    if plan.scored.thinks is not None and plan.scored.thinks != plan.server_thinks:
+        request = body.merged(request, thinking.switch(plan.scored.thinks))
+    return request
+
+
+def first_request(plan: Plan) -> str:
+    """Returns a curl command that sends the scored request, or else a greeting."""
+    greeting = {"model": plan.served_name, "messages": [{"role": "user", "content": "Hello"}]}
+    key = f' -H "Authorization: Bearer ${API_KEY}"' if plan.wishes.has_nginx else ""
+    data = shlex.quote(json.dumps(scored_request(plan) or greeting, ensure_ascii=False))
+    url = f"{plan.url}/v1/chat/completions"
+    return f"curl {url}{key} -H 'Content-Type: application/json' -d {data}"
+
+
+def check_command(plan: Plan) -> str:
+    """Returns the command that searches for the whole deployment's capacity."""
+    run, settings = plan.run, plan.run.setup.settings.of_requests()
+    if plan.task and plan.server_thinks is False and thinking.run_thinks(run):
+        settings = replace(settings, thinking="on")  # as its answers were scored
+    check = replace(
+        run,
+        setup=Setup(endpoint=plan.url, gpu=_all_cards(plan), settings=settings),
+        api_key_env=API_KEY if plan.wishes.has_nginx else None,
+        seed=None,
+        searched_sla=plan.wishes.sla,
+    )
+    return repeat_command(check, plan.task, plan.served_name)
+
+
+def _all_cards(plan: Plan) -> str | None:
+    """The check measures every server at once, so its run must be costed as all their cards."""
+    setup = plan.run.setup
+    if plan.servers == 1 or plan.cpu:
+        return hardware.name_of(setup)
+    cards, count = hardware.of(setup), plan.servers * plan.gpus
+    return hardware.spelt(cards.card_name, count) if cards and count <= GPUS.high else None

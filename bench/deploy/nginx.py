@@ -1,0 +1,93 @@
+"""The shell script that starts nginx in front of vLLM, which every format shares.
+
+vLLM's own key leaves some routes open, and one of them gives full completions. nginx asks for the
+key on every route, and passes on only the API's.
+"""
+
+from collections.abc import Sequence
+
+from bench.deploy.plan import API_KEY, DRAIN_S
+
+IMAGE = "nginx:1.30-alpine"
+API_ROUTES = (
+    *("chat/completions", "completions", "models", "responses"),
+    *("messages", "messages/count_tokens"),
+)
+"""Under /v1."""
+NO_KEY = "Set it to the key that clients must send"
+NAME_SERVER = "$(awk '$1 == \"nameserver\" {print $2; exit}' /etc/resolv.conf)"
+SEARCH_DOMAIN = "$(awk '$1 == \"search\" {print $2; exit}' /etc/resolv.conf)"
+"""In a Kubernetes pod, this is the domain of its namespace's Services."""
+
+
+def start_script(
+    listen: str, servers: Sequence[str], by_name: bool = False, with_metrics: bool = False
+) -> str:
+    """Returns a POSIX script that writes nginx's configuration, with the key, and runs nginx.
+
+    Args:
+        listen: The address and port that clients use.
+        servers: The address and port of each server behind it.
+        by_name: The servers are host names, whose addresses change as containers come and go.
+        with_metrics: Also pass on /metrics, for a caller that has the key.
+    """
+    upstream = [f"server {server} fail_timeout=2s" for server in servers]
+    if by_name:
+        upstream = [f"resolver {NAME_SERVER} valid=2s", *(f"{x} resolve" for x in upstream)]
+    upstream_lines = "\n".join(f"    {line};" for line in upstream)
+    routes = f"v1/({'|'.join(API_ROUTES)})" + ("|metrics" if with_metrics else "")
+    return f"""\
+set -eu
+case "${{{API_KEY}:?{NO_KEY}}}" in *[!A-Za-z0-9._~+/=-]*)
+  echo "{API_KEY} may hold only letters, digits and . _ ~ + / = -" >&2
+  exit 2
+esac
+folder=$(mktemp -d)
+cat > "$folder/nginx.conf" <<END
+daemon off;
+pid $folder/nginx.pid;
+error_log stderr;
+worker_shutdown_timeout {DRAIN_S}s;
+worker_rlimit_nofile 16384;
+events {{ worker_connections 8192; }}
+http {{
+  access_log off;
+  server_tokens off;
+  # Requests and answers stay in memory, so these folders are never used.
+  client_body_temp_path $folder/body;
+  proxy_temp_path $folder/proxy;
+  fastcgi_temp_path $folder/fastcgi;
+  scgi_temp_path $folder/scgi;
+  uwsgi_temp_path $folder/uwsgi;
+  client_max_body_size 32m;
+  client_body_buffer_size 33m;
+  upstream vllm {{
+    zone vllm 1m;
+    least_conn;
+{upstream_lines}
+    keepalive 64;
+    keepalive_timeout 4s;  # vLLM closes an idle connection after 5 s
+  }}
+  server {{
+    listen {listen};
+    default_type application/json;
+    if (\\$http_authorization != "Bearer ${API_KEY}") {{
+      return 401 '{{"error": {{"message": "Send the API key as a bearer token."}}}}';
+    }}
+    location ~ ^/({routes})\\$ {{
+      proxy_pass http://vllm;
+      proxy_http_version 1.1;
+      proxy_set_header Connection "";
+      proxy_buffering off;
+      proxy_connect_timeout 5s;
+      proxy_read_timeout 1h;
+    }}
+    location / {{
+      return 404 '{{"error": {{"message": "This route is not part of the API."}}}}';
+    }}
+  }}
+}}
+END
+PATH="$PATH:/usr/sbin"
+exec nginx -c "$folder/nginx.conf"
+"""

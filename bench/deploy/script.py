@@ -1,0 +1,82 @@
+"""Writes a deployment as a bash script."""
+
+import shlex
+
+from bench.deploy import nginx
+from bench.deploy.files import HF_TOKEN, File, here_document
+from bench.deploy.plan import API_KEY, LOOPBACK, Plan
+from bench.measure.installer import PYTHON_VERSIONS
+from bench.measure.model_flags import GEMMA2_MODULE
+
+STOP_TOGETHER = """\
+work=$(mktemp -d)
+nginx= servers=()
+stop() {
+  trap '' INT TERM HUP
+  # These signals let the requests that are under way finish.
+  [ -z "$nginx" ] || kill -QUIT "$nginx" 2>/dev/null
+  kill -TERM "${servers[@]}" 2>/dev/null
+  wait
+  rm -rf "$work"
+}
+trap stop EXIT
+trap 'exit 0' INT TERM HUP"""
+OWN_GROUPS = "set -m  # Ctrl-C then reaches only this script, which stops the rest in good order."
+WAIT = """\
+wait -n
+echo "A server stopped, so the rest are stopping too. Its own message is above." >&2
+exit 1"""
+
+
+def install_step(plan: Plan, folder: str) -> str:
+    """Says how to install the plan's vLLM in a new virtual environment."""
+    pythons = " ".join(f"python{version}" for version in PYTHON_VERSIONS)
+    create = f"$(command -v {pythons} | head -n 1) -m venv {folder}"
+    if "+" in plan.version:
+        install = f"install vLLM's {plan.version} build with `{folder}/bin/pip`"
+    else:
+        install = f"run `{folder}/bin/pip install vllm=={plan.version}`"
+    return (
+        f"vLLM needs Python {PYTHON_VERSIONS[-1]} to {PYTHON_VERSIONS[0]}, which is newer than "
+        f"Ubuntu 22.04's own. With one installed, run `{create}`, then {install}."
+    )
+
+
+def script(plan: Plan) -> File:
+    commands = [_server_command(plan, port, gpus) for port, gpus in plan.places().items()]
+    if plan.wishes.has_nginx or plan.needs_gemma2_module:
+        parts = _with_helpers(plan, commands)
+    else:
+        parts = [f"exec {commands[0]}"]
+    steps = [install_step(plan, "vllm-env")]
+    if plan.wishes.has_nginx:
+        steps.append(f"Install nginx, and set {API_KEY} to the key that clients must send.")
+    steps.append(
+        f"Run `. vllm-env/bin/activate`, then run this file with bash. A gated model needs "
+        f"{HF_TOKEN} too."
+    )
+    return File("serve.sh", "\n\n".join(parts) + "\n", steps)
+
+
+def _server_command(plan: Plan, port: int, gpus: list[str]) -> str:
+    variables = plan.host_variables | ({"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus else {})
+    settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
+    if plan.needs_gemma2_module:
+        settings.append('PYTHONPATH="$work"')
+    command = shlex.join(["vllm", *plan.arguments(plan.engine_address, port)])
+    return " ".join(["env", *settings, command])
+
+
+def _with_helpers(plan: Plan, commands: list[str]) -> list[str]:
+    """Returns the parts of a script that writes its helper files, then runs every process."""
+    wishes, parts = plan.wishes, [STOP_TOGETHER]
+    starts = [f"{command} &\nservers+=($!)" for command in commands]
+    if plan.needs_gemma2_module:
+        parts.append(here_document(f'"$work/{GEMMA2_MODULE.name}"', GEMMA2_MODULE.read_text()))
+    if wishes.has_nginx:
+        servers = [f"{LOOPBACK}:{port}" for port in plan.places()]
+        start = nginx.start_script(f"{wishes.address}:{wishes.port}", servers)
+        parts.insert(0, f': "${{{API_KEY}:?{nginx.NO_KEY}}}"')
+        parts.append(here_document('"$work/nginx.sh"', start))
+        starts.append('TMPDIR="$work" sh "$work/nginx.sh" &\nnginx=$!')
+    return [*parts, OWN_GROUPS, *starts, WAIT]
