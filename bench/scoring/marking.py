@@ -11,6 +11,7 @@ from bench.scoring.text import answer_in, brief, essence, stated, unfenced, word
 from bench.task import JUDGED, Item, Scoring
 
 _CUT_OFF = Mark("cut_off", "cut off before a clear answer")
+_TOO_SLOW = Mark("failed", "A pattern in the schema took too long to check. Simplify the pattern.")
 
 
 def mark(scoring: Scoring, item: Item, reply: Reply) -> Mark:
@@ -125,7 +126,10 @@ def _json(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
     if scoring.schema:
         from bench.scoring import schemas  # slow to import
 
-        fault = schemas.fault_in(given, scoring.schema)
+        try:
+            fault = schemas.fault_in(given, scoring.schema)
+        except TimeoutError:  # a wrong field settles the mark, whatever the schema would say
+            return _TOO_SLOW if all(parts.values()) else _marked(False, read_as, parts)
         parts["(schema)"] = fault is None
         read_as = f"breaks the schema at {fault}" if fault else read_as
     return _marked(all(parts.values()), read_as, parts)

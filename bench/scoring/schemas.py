@@ -13,8 +13,10 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from bench.errors import InputError, printable
+from bench.scoring import patterns
 from bench.scoring.text import brief
 
+MATCHING_LIMIT_S = 0.5
 _ENDLESS = "The schema is nested too deeply, or refers to itself without end."
 
 
@@ -23,8 +25,11 @@ def check(schema: str) -> None:
 
 
 def fault_in(value: Any, schema: str) -> str | None:
+    """Says where the value breaks the schema. Raises `TimeoutError` if a pattern is too slow."""
     try:
-        fault = next(iter(_validator(schema).iter_errors(value)), None)
+        validator = _validator(schema)
+        with patterns.time_limit(MATCHING_LIMIT_S):
+            fault = next(iter(validator.iter_errors(value)), None)
     except RecursionError:
         raise InputError(_ENDLESS) from None
     except OverflowError:
