@@ -8,9 +8,23 @@ from pathlib import Path
 
 import psutil
 
+from bench.paths import ROOT
+
 MARK_VARIABLE = "SIZEUP_ENGINE_MARK"
 GRACE_S = 5.0
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+
+def python_environment() -> dict[str, str]:
+    """Gives the environment for a child Python process that must import this copy of Sizeup."""
+    search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    return os.environ | {"PYTHONPATH": search_path}
+
+
+def signals_that_stop() -> list[signal.Signals]:
+    """Gives the signals that ask this process to stop, leaving out any that it ignores."""
+    every = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    return [number for number in every if signal.getsignal(number) != signal.SIG_IGN]
 
 
 def is_running(pid: int) -> bool:
@@ -41,6 +55,14 @@ def is_frozen(process: str) -> bool:
     with suppress(psutil.Error):
         return psutil.Process(int(process.partition(":")[0])).status() == psutil.STATUS_STOPPED
     return False
+
+
+def kill(process: str) -> None:
+    """Kills the process with that identity, and waits until it has gone."""
+    while is_alive(process):
+        with suppress(ProcessLookupError):
+            os.kill(int(process.partition(":")[0]), signal.SIGKILL)
+        time.sleep(0.05)
 
 
 def marked(mark: str) -> list[psutil.Process]:

@@ -1,7 +1,6 @@
 """Submitting jobs, keeping one worker alive while any wait, and recovering from a dead one."""
 
 import fcntl
-import os
 import subprocess
 import sys
 import time
@@ -18,7 +17,7 @@ from bench import processes
 from bench.errors import StoreError
 from bench.measure.keys import Keys, own_keys
 from bench.order import Order
-from bench.paths import ROOT, cannot_write, work_folder
+from bench.paths import cannot_write, work_folder
 from bench.store import Database, jobs
 from bench.store.database import open_store
 from bench.store.jobs import Job
@@ -134,12 +133,11 @@ def _append_to(path: Path) -> BinaryIO:
 
 def _start_worker(store: Path, lock: int | None = None) -> subprocess.Popen[bytes]:
     """With the queue's lock it takes every job. Without, it is told of one on its input."""
-    search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     held = [] if lock is None else [lock]
     with _append_to(work_folder(store) / "worker.log") as log:
         worker = subprocess.Popen(
             [sys.executable, "-P", "-m", "bench.jobs.worker", str(store), *map(str, held)],
-            env=os.environ | {"PYTHONPATH": search_path},
+            env=processes.python_environment(),
             stdin=subprocess.DEVNULL if held else subprocess.PIPE,
             stdout=log,
             stderr=log,

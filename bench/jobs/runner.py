@@ -8,6 +8,7 @@ from bench.errors import CancelledError, StoreError
 from bench.hosts import cluster_address
 from bench.jobs.local import on_this_machine
 from bench.jobs.status import Status, Watcher
+from bench.jobs.watchdog import watched
 from bench.jobs.work import Work
 from bench.measure.keys import Keys, hidden
 from bench.paths import free_bytes, work_folder
@@ -18,6 +19,8 @@ from bench.store.transaction import writing
 
 LEAST_FREE_BYTES = 20_000_000
 END_ATTEMPTS = 3600
+REMOTE_STOP_S = 45
+"""The extra time that an orderly stop may need on a cluster, where a host can be slow to answer."""
 
 
 def log_path(store: Path, job_id: int) -> Path:
@@ -38,7 +41,12 @@ def run_job(
     problems = work.problems
     state: jobs.JobState = "failed"
     try:
-        with open_store(store) as db, status.published(), hidden(jobs.key_variables(db)):
+        with (
+            watched(store, job.id, job.mark, REMOTE_STOP_S if cluster_address() else 0),
+            open_store(store) as db,
+            status.published(),
+            hidden(jobs.key_variables(db)),
+        ):
             _do(db, work, own_keys or {}, api_key)
         state = "failed" if problems else "finished"
     except CancelledError:

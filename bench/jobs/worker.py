@@ -25,8 +25,7 @@ POLL_S = 0.5
 def stop_signals() -> Iterator[Event]:
     """Turns Ctrl-C and the like into a cancel, so that the engine is stopped in good order."""
     stop = Event()
-    handled = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
-    handled = [number for number in handled if signal.getsignal(number) != signal.SIG_IGN]
+    handled = processes.signals_that_stop()
     before = [signal.signal(number, lambda *_: stop.set()) for number in handled]
     try:
         yield stop
