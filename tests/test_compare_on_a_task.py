@@ -91,6 +91,25 @@ def test_items_answers_and_classes_are_shared_only_on_request(cli, both, db, opt
     ]
 
 
+@pytest.mark.parametrize("api_comes_first", [False, True])
+def test_a_server_on_own_cards_and_a_hosted_api_export_to_every_format(cli, both, api_comes_first):
+    names = ["mistral-7b", "api:gpt-4o-mini"]
+    if api_comes_first:
+        names.reverse()
+    ends = ("md", "json", "csv", "html", "xlsx")
+    exports = [x for end in ends for x in ("--export", f"out.{end}")]
+    asked = ("--task", "tickets.csv", "--own-cards", "two 3090s", "--peak-rps", 5)
+    url = cli("compare", *names, *asked, *exports, "--share", "--json").json["url"]
+    assert cli("links", url, "--export", "link.md").status == 0
+    markdown = Path("out.md").read_text()
+    assert Path("link.md").read_text() == markdown
+    row = next(line for line in markdown.splitlines() if line.startswith("| On your cards"))
+    cells = dict(zip(names, row.split("|")[2:4], strict=True))
+    assert ("2 replicas" in cells["mistral-7b"], cells["api:gpt-4o-mini"].strip()) == (True, "")
+    rows = csv.DictReader(io.StringIO(Path("out.csv").read_text("utf-8-sig")))
+    assert len(list(rows)) == 2
+
+
 def test_a_loss_of_accuracy_fails_a_pipeline_unless_it_is_tolerated(cli, both):
     words = ("compare", "api-1-gemma-2-9b", "api-1-mistral-7b", "--task", "tickets.csv")
     failed = cli(*words, "--fail-if-worse")

@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from bench.report.document import Table
+from bench.report.document import Card, Figure, Table
 from bench.report.run_json import plain
 from bench.report.snapshot import Snapshot
 
@@ -37,22 +37,29 @@ def _markdown_table(table: Table) -> str:
     )
 
 
+def _cards_table(cards: list[Card]) -> Table:
+    """Lines the cards' figures up by label, since candidates need not have the same ones."""
+
+    def cell(figure: Figure | None) -> str:
+        if figure is None:
+            return ""
+        return f"{figure.value} ({figure.note.rstrip('.')})" if figure.note else figure.value
+
+    columns = [{figure.label: figure for figure in card.figures} for card in cards]
+    labels = dict.fromkeys(label for column in columns for label in column)
+    rows = [[label, *(cell(column.get(label)) for column in columns)] for label in labels]
+    return Table(["", *(card.name for card in cards)], rows)
+
+
 def to_markdown(snapshot: Snapshot) -> bytes:
     report, text = snapshot.report, escape_markdown
-    rows = [
-        [
-            figures[0].label,
-            *(f"{f.value} ({f.note.rstrip('.')})" if f.note else f.value for f in figures),
-        ]
-        for figures in zip(*(card.figures for card in report.cards), strict=True)
-    ]
     blocks = [
         f"# {text(report.title)}",
         text(f"{report.context} · as of {snapshot.created_at:%Y-%m-%d}"),
         f"**{text(report.headline)}** {text(report.reason)}",
         f"{text(report.note.title)}: {text(report.note.points[0])}" if report.note else "",
         *(f"> {text(caveat)}" for caveat in report.caveats),
-        _markdown_table(Table(["", *(card.name for card in report.cards)], rows)),
+        _markdown_table(_cards_table(report.cards)),
     ]
     for section in report.body:
         blocks.append(f"## {text(section.title)}")
