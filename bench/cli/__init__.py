@@ -4,6 +4,7 @@ import io
 import re
 import sys
 
+from bench.cli import failures
 from bench.cli.benchmarking import evaluate, fit, measure, predict, resume
 from bench.cli.deciding import compare, links
 from bench.cli.deploying import deploy
@@ -11,7 +12,7 @@ from bench.cli.library import delete, export, import_, label, runs
 from bench.cli.machine import check_gpu, doctor, hosts, install_engine, serve
 from bench.cli.options import Arrival, Exports, Json, Priority, SlaText, app, option
 from bench.cli.tuning import tune
-from bench.errors import CancelledError, InputError, SizeupError, printable
+from bench.errors import InputError
 from bench.setups import Precision
 
 __all__ = [
@@ -50,9 +51,18 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an ASCII terminal cannot show ≤ or £
     try:
-        if re.search("[\udc80-\udcff]", "".join(sys.argv)):
-            raise InputError("An argument is not valid UTF-8. Check the terminal's encoding.")
+        _run()
+    except SystemExit as ending:
+        sys.exit(failures.status_of(ending))
+    except Exception as error:
+        sys.exit(failures.report(error))
+
+
+def _run() -> None:
+    if re.search("[\udc80-\udcff]", "".join(sys.argv)):
+        raise InputError("An argument is not valid UTF-8. Check the terminal's encoding.")
+    try:
         app(prog_name="sizeup")
-    except SizeupError as error:
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
-        sys.exit(130 if isinstance(error, CancelledError) else 2)
+    except SystemExit:
+        print(end="", flush=True)  # so that a closed pipe is found here, and not as Python exits
+        raise
