@@ -2,16 +2,18 @@
 
 import re
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bench.commands import tunings
 from bench.commands.output import print_json, print_runs, print_section, say
+from bench.errors import printable
 from bench.order import Order
 from bench.report import evaluations, task_preview
 from bench.report.run_json import run_json
 from bench.report.uploads import preview
-from bench.service import apis, jobs, tuning
+from bench.service import apis, jobs, tuning, waiting
 from bench.service.jobs import Outcome, Watcher
 from bench.service.library import Library
 from bench.service.options import Given
@@ -21,6 +23,7 @@ from bench.wording import duration
 from bench.workload import Upload
 
 _COUNTER = re.compile(r"(: (Request|Item) |(?<=Judging) |(?<=loading), ).*")
+REMIND_EVERY_S = 300
 
 
 def measure(models: list[str], given: Given, as_json: bool) -> None:
@@ -47,7 +50,7 @@ def _show_tunings(outcome: Outcome, given: Given, as_json: bool) -> None:
     if begun := [one for one in tuning.of_job(Library(), outcome.job_id) if one.trials]:
         tunings.show(begun, given, as_json)
     if outcome.problem:
-        if any(not one.is_finished for one in begun):
+        if any(jobs.can_go_on(Library(), one) for one in begun):
             say(f"`sizeup resume {outcome.job_id}` goes on from the last trial.", sys.stderr)
         raise outcome.problem
 
@@ -68,7 +71,7 @@ def resume(job_id: int | None, key_variables: list[str], as_json: bool) -> None:
     job_id = jobs.to_resume(library, job_id)
     saved = jobs.run_ids(library, job_id) or jobs.evaluation_ids(library, job_id)
     job = jobs.get(library, job_id)
-    if job.state in ("failed", "cancelled") and not (saved or job.order.tunes):
+    if job.state in ("failed", "cancelled") and not (saved or tuning.of_job(library, job_id)):
         say(f"Job {job_id} has no saved steps, so it starts afresh.", sys.stderr)
     with _progress() as watch:
         outcome = jobs.resume_here(library, job_id, key_variables, watch)
@@ -114,7 +117,7 @@ def _with_evaluations(library: Library, outcome: Outcome, sla: Sla | None) -> ob
 @contextmanager
 def _progress() -> Iterator[Watcher]:
     """A bar on a terminal, and otherwise a line for each stage."""
-    said: set[str] = set()
+    library, said = Library(), set[str]()
 
     def say_once(text: str) -> None:
         for line in text.splitlines():
@@ -124,22 +127,44 @@ def _progress() -> Iterator[Watcher]:
 
     def stage(job: jobs.Job) -> str:
         say_once(job.message)
-        return job.stage or "Waiting for earlier jobs"
+        return job.stage or "Starting"
+
+    def way_out(ahead: list[jobs.Job]) -> str:
+        return f"{waiting.how_to_go_first(ahead)} To stop waiting, press Ctrl-C."
 
     if not sys.stderr.isatty():
-        yield lambda job: say_once(_COUNTER.sub("", stage(job)))
+        began, waits_said = time.monotonic(), set[object]()
+
+        def print_lines(job: jobs.Job) -> None:
+            if not (ahead := jobs.jobs_ahead(library, job)):
+                return say_once(_COUNTER.sub("", stage(job)))
+            # The time left changes with every call, which alone is not worth a line.
+            period = (time.monotonic() - began) // REMIND_EVERY_S
+            wait = (period, *((x.id, waiting.seconds_left(x) is None) for x in ahead))
+            if wait not in waits_said:
+                waits_said.add(wait)
+                say(waiting.describe(ahead), sys.stderr)
+                say_once(way_out(ahead))
+
+        yield print_lines
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
+    from rich.table import Column
 
-    columns = (BarColumn(), TextColumn("{task.description}", markup=False))
+    text = TextColumn("{task.description}", markup=False, table_column=Column())  # which wraps
+    columns = (BarColumn(), text)
     with Progress(
         *columns, console=Console(stderr=True), auto_refresh=False, transient=True
     ) as bar:
         task = bar.add_task("", total=1)
 
         def update(job: jobs.Job) -> None:
-            left = f", {duration(job.left_s)} left" if job.left_s else ""
-            bar.update(task, description=stage(job) + left, completed=job.progress, refresh=True)
+            if ahead := jobs.jobs_ahead(library, job):
+                say_once(way_out(ahead))
+                doing = printable(waiting.describe(ahead))
+            else:
+                doing = stage(job) + (f", {duration(job.left_s)} left" if job.left_s else "")
+            bar.update(task, description=doing, completed=job.progress, refresh=True)
 
         yield update

@@ -1,5 +1,6 @@
 """Starting, watching, resuming and cancelling benchmarks, evaluations and tunings."""
 
+import dataclasses
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -19,13 +20,14 @@ from bench.measure.keys import Keys, own_keys
 from bench.order import Order, Side
 from bench.report.evaluations import Scored, named
 from bench.run import Run
+from bench.service import waiting
 from bench.service.library import Library
 from bench.service.options import for_each_model
-from bench.store import evaluations, jobs, runs
+from bench.store import evaluations, jobs, runs, tunings
 from bench.store.jobs import Job
 from bench.store.transaction import writing
 from bench.store.uploads import save_upload
-from bench.tuning import PLACES_FOR_TRIALS
+from bench.tuning import PLACES_FOR_TRIALS, Tuning
 from bench.workload import Upload
 
 __all__ = ["Job", "Watcher"]
@@ -107,12 +109,31 @@ def wait(library: Library, job_id: int, watch: Watcher | None = None) -> Outcome
         while (job := get(library, job_id)).active:
             tend(library)
             if watch:
-                watch(job)
+                watch(_with_its_wait(library, job))
             time.sleep(POLL_S)
     except BaseException:
         cancel(library, job_id)
         raise
     return _outcome(library, job_id, watch)
+
+
+def _with_its_wait(library: Library, job: Job) -> Job:
+    """Gives a queued job a message that says what it is waiting for."""
+    if not (ahead := jobs_ahead(library, job)):
+        return job
+    message = f"{waiting.describe(ahead)} {waiting.how_to_go_first(ahead)}"
+    return dataclasses.replace(job, message=message)
+
+
+def jobs_ahead(library: Library, job: Job) -> list[Job]:
+    """Gives the jobs that must end before this one starts."""
+    return waiting.jobs_ahead(job, active(library)) if job.state == "queued" else []
+
+
+def can_go_on(library: Library, tuning: Tuning) -> bool:
+    """Whether a tuning is unfinished, and still has every run and evaluation that it made."""
+    with library.open() as db:
+        return not (tuning.is_finished or tunings.why_it_cannot_go_on(db, tuning))
 
 
 def run_here(library: Library, order: Order, upload: Upload, watch: Watcher) -> Outcome:
@@ -127,7 +148,6 @@ def run_here(library: Library, order: Order, upload: Upload, watch: Watcher) -> 
 def to_resume(library: Library, job_id: int | None) -> int:
     """By default the latest that was stopped."""
     with library.open() as db:
-        queue.recover(db)
         job_id = jobs.latest_stopped(db) if job_id is None else job_id
     if job_id is None:
         raise InputError("No job has been stopped, so there is nothing to resume.")

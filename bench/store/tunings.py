@@ -4,6 +4,7 @@ from sqlite_utils import Database
 
 from bench.errors import InputError
 from bench.run import from_json, to_json
+from bench.store import evaluations, runs
 from bench.store.transaction import writing
 from bench.tuning import Tuning
 
@@ -33,6 +34,28 @@ def tunings_of_job(db: Database, job_id: int) -> dict[int, Tuning]:
     return {side: from_json(document, Tuning) for side, document in rows}
 
 
+def why_it_cannot_go_on(db: Database, tuning: Tuning) -> str | None:
+    """Names a run or an evaluation that the tuning's result depends on, if one has been deleted."""
+    starts = (*tuning.trials, *tuning.checks)
+    gone = [x.run for x in starts if x.run and not runs.has_run(db, x.run)]
+    erased = [f"run {name}" for name in gone if not runs.is_deleted(db, name)]
+    for name in (x.evaluation for x in starts if x.evaluation):
+        if evaluations.stamp_of(db, name) is None:
+            erased.append(f"evaluation {name}")
+    if erased:
+        return (
+            f"{tuning.id} cannot go on, because its result depends on {erased[0]}, which was "
+            "erased. Start a new tuning with `sizeup tune`."
+        )
+    if gone:
+        commands = " and ".join(f"`sizeup restore {name}`" for name in gone)
+        return (
+            f"{tuning.id} cannot go on, because its result depends on runs that were deleted. "
+            f"Run {commands}, and then resume it."
+        )
+    return None
+
+
 def delete_tuning(db: Database, tuning_id: str) -> None:
     """With its trials, for good. Its baseline and its best run stay."""
     with writing(db):
@@ -41,8 +64,9 @@ def delete_tuning(db: Database, tuning_id: str) -> None:
         if db.execute(query, [tuning_id]).fetchone():
             raise InputError(f"{tuning_id} is still going. Wait for its job, or cancel it.")
         db.execute("DELETE FROM tunings WHERE id = ?", [tuning_id])
-        db.execute(
-            """DELETE FROM runs WHERE json_extract(document, '$.part_of.tuning') = ?
-            AND json_extract(document, '$.part_of.role') = 'trial'""",
-            [tuning_id],
-        )
+        for table in ("runs", "deleted_runs"):
+            db.execute(
+                f"""DELETE FROM {table} WHERE json_extract(document, '$.part_of.tuning') = ?
+                AND json_extract(document, '$.part_of.role') = 'trial'""",
+                [tuning_id],
+            )

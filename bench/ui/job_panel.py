@@ -10,10 +10,9 @@ from bench import wording
 from bench.assumptions import LETTERS
 from bench.decide.candidate import names_of
 from bench.errors import StoreError
-from bench.order import names_of_sides
 from bench.report.load_charts import Shown, load_charts
 from bench.report.tuning import so_far
-from bench.service import asking, jobs, keeping, tuning
+from bench.service import asking, jobs, keeping, tuning, waiting
 from bench.service.jobs import Job
 from bench.ui import actions, address, nav, show
 from bench.ui.key_fields import key_fields
@@ -26,12 +25,7 @@ LOG_BYTES = 12_000
 
 
 def _title(job: Job) -> str:
-    models = wording.listed(names_of_sides(job.order.sides))
-    work = [job.order.workload.label] if job.order.benchmarks else []
-    if task := job.order.task:
-        work.append("its answers" if work == [task.name] else f"answering {task.name}")
-    work = [f"tuning for {work[0]}"] if job.order.tunes else work
-    return f"Job {job.id}: {models}, {wording.listed(work)}"
+    return f"Job {job.id}: {waiting.title(job)}"
 
 
 def active_jobs() -> None:
@@ -57,7 +51,7 @@ def _watch(expected: list[tuple[int, ...]]) -> None:
     for position, job in enumerate(active):
         made = {n: library().load(id_) for n, id_ in jobs.run_ids(library(), job.id).items()}
         with st.container(border=True, gap="xsmall"):
-            _progress(job, position)
+            _progress(job, active[:position])
             if job.order.tunes:
                 for one in (one for one in tuning.of_job(library(), job.id) if one.trials):
                     show.line(so_far(one))
@@ -69,7 +63,7 @@ def _watch(expected: list[tuple[int, ...]]) -> None:
             engine_log(job.id)
 
 
-def _progress(job: Job, position: int) -> None:
+def _progress(job: Job, ahead: Sequence[Job]) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         show.line(_title(job), "title")
         st.button(
@@ -80,8 +74,11 @@ def _progress(job: Job, position: int) -> None:
             disabled=job.cancel_requested,
         )
     if job.state == "queued":
-        ahead = f"{wording.count(position, 'job')} ahead" if position else "about to start"
-        show.line(f"Position {position + 1} in the queue, {ahead}.", "reason")
+        show.line(waiting.describe(ahead) if ahead else "About to start.", "reason")
+        if ahead:
+            show.line(
+                "Jobs run one at a time. To start sooner, cancel those above and resume later."
+            )
         return
     doing = "tuning" if job.order.tunes else "measuring" if job.order.benchmarks else "asking"
     about = "at most" if job.order.tunes else "about"
