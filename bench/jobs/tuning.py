@@ -60,6 +60,8 @@ class Tuner:
     def tune(self) -> None:
         self.tuning = tunings.tunings_of_job(self.db, self.job.id).get(self.index) or self._begin()
         self.since = time.monotonic()
+        self._require_evidence()
+        self._withdraw_older_trials()
         search = self._search()
         usual = search.space.default
         self.tuning = replace(
@@ -67,9 +69,11 @@ class Tuner:
         )
         while self.tuning.challenger is None:
             self._search_on(search)
+            self._require_evidence()
         self._keep_the_check_on_one_host()
         while not findings.is_checked(self.tuning):
             self._check_on()
+            self._require_evidence()
         self._conclude(search)
 
     def _begin(self) -> Tuning:
@@ -87,6 +91,18 @@ class Tuner:
         tunings.add_tuning(self.db, tuning, self.job.id, self.index)
         return tuning
 
+    def _require_evidence(self) -> None:
+        """Refuses to go on without a deleted trial, which would pass for settings that failed."""
+        if reason := tunings.why_it_cannot_go_on(self.db, self.tuning):
+            raise InputError(reason)
+
+    def _withdraw_older_trials(self) -> None:
+        """Frees places that hold restored trials of a tuning which was deleted from this job."""
+        for place in runs.runs_of_job(self.db, self.job.id):
+            run = self._run_at(place) if place in trial_places(self.index) else None
+            if run and run.part_of and run.part_of.tuning != self.tuning.id:
+                runs.withdraw_run(self.db, self.job.id, place)
+
     def _search(self) -> Search:
         tuning, launch = self.tuning, self.launch
         setup = replace(launch.setup, settings=next(iter(tuning.trials), launch.setup).settings)
@@ -97,7 +113,7 @@ class Tuner:
         return Search(space, tuning.sla, list(map(self._tried, tuning.trials)), trace)
 
     def _tried(self, trial: Trial) -> Tried:
-        usable = trial.run and not trial.lost_accuracy and runs.has_run(self.db, trial.run)
+        usable = trial.run and not trial.lost_accuracy
         return Tried(trial.settings, self._load(trial.run) if usable else None)
 
     def _search_on(self, search: Search) -> None:
@@ -184,7 +200,10 @@ class Tuner:
             raise EngineError("Its time was too short for one step.")
         found = capacity(self._load(run.id), self.tuning.sla)
         rps = 0.0 if found.kind == "missed" else found.value
-        before, after = self._score(self.index), self._score(place if number else self.index)
+        before, after = self._score(self.index), None
+        # An evaluation at any other trial's place is left from a tuning that was deleted.
+        if number < MOST_TRIALS and self._needs_marks(trial.settings):
+            after = self._score(place if number else self.index)
         lost = (
             findings.lost_accuracy(before, after, self.tuning.remit) if after and number else None
         )
