@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue
+from bench import catalogue, processes
 from bench.assumptions import Scenario
 from bench.decide.decision import decide
 from bench.examples import PLACEHOLDERS, START, unpriced
@@ -86,7 +86,7 @@ def test_a_run_just_made_is_shown_even_if_an_older_one_is_fuller(db):
 def test_a_side_that_is_under_way_is_not_queued_again(db):
     one, two = Side(model="one"), Side(model="two")
     order = Order(sides=(one,), workload=WORKLOADS["api"], seed=1)
-    first = stored_jobs.add_job(db, order, holder="a command")
+    first = stored_jobs.add_job(db, order, holder=processes.identity())
     assert jobs.start_once(Library(), replace(order, seed=2)) == first
     assert jobs.under_way(Library(), replace(order, sides=(one, two))) == {one: first}
     assert jobs.under_way(Library(), replace(order, workload=WORKLOADS["rag"])) == {}

@@ -17,7 +17,7 @@ def show_runs(run_id: str | None, sla_text: str | None, as_json: bool) -> None:
         raise InputError("The list has no figures for --sla to change. Name a run, or add --json.")
     library.revision()  # a store that cannot be opened is an error, and not a warning
     try:
-        jobs.tend(library)
+        jobs.tend(library)  # also restarts a worker that died between two jobs
     except StoreError as error:  # runs can still be listed where jobs cannot be read or written
         say(f"Warning: {error}", sys.stderr)
     if run_id and run_id in library.evaluations():

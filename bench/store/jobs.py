@@ -114,6 +114,12 @@ def active_jobs(db: Database) -> list[Job]:
     return [_job(row) for row in db.query(query)]
 
 
+def active_holders(db: Database) -> list[str]:
+    """Gives the processes that hold a queued or running job."""
+    query = f"SELECT holder FROM jobs WHERE {_ACTIVE} AND holder IS NOT NULL"
+    return [holder for (holder,) in db.execute(query)]
+
+
 def ended_jobs(db: Database, limit: int = 10) -> list[Job]:
     query = f"SELECT * FROM jobs WHERE NOT {_ACTIVE} ORDER BY id DESC LIMIT ?"
     return [_job(row) for row in db.query(query, [limit])]
