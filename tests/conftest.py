@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from bench import processes
 from bench.cli import main
+from bench.cli.failures import INTERNAL_ERROR
 from bench.errors import EngineError
 from bench.formats import checkpoints
 from bench.store import jobs
@@ -91,6 +92,8 @@ def cli(monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["sizeup", *map(str, arguments)])
         with pytest.raises(SystemExit) as exit_info:
             main()
+        if exit_info.value.code == INTERNAL_ERROR:
+            raise exit_info.value.__context__
         return Result(exit_info.value.code or 0, *capsys.readouterr())
 
     return call

@@ -10,6 +10,7 @@ from bench.evaluation import Evaluation, Score, Whole, score_of
 from bench.paths import store_path
 from bench.prices import Book
 from bench.run import Run
+from bench.service.recovery import recover_jobs
 from bench.store import Database, book, evaluations, runs
 from bench.store.database import explained, open_store
 from bench.task import Item
@@ -35,6 +36,7 @@ class Library:
                 yield held
             return
         with open_store(self.path) as db:
+            recover_jobs(db, self.path)
             self._thread.db = db
             try:
                 yield db
