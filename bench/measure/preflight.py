@@ -1,5 +1,6 @@
 """Everything that can be settled or refused before an engine starts."""
 
+import math
 import os
 import platform
 from contextlib import suppress
@@ -336,7 +337,7 @@ def _context(side: Side, workload: Workload, model_limit: int | None) -> int:
 def _context_with_template(checkpoint: Checkpoint, workload: Workload, room: int | None) -> int:
     """Returns the context that the workload and a task need with this model's chat template."""
     template = max(TEMPLATE_TOKENS, checkpoints.template_tokens(checkpoint) or 0)
-    for_task = room + template - TEMPLATE_TOKENS if room else 0
+    for_task = math.ceil((room + template - TEMPLATE_TOKENS) / 256) * 256 if room else 0
     needed = max(workload.context_needed(template), for_task)
     return min(needed, checkpoint.context_tokens or needed)
 
