@@ -1,6 +1,7 @@
 import pytest
 
 from bench.errors import InputError
+from bench.web import sessions
 from bench.web.access import COOKIE, Exposure, is_operator, is_our_host, operator_token
 
 LOCAL = Exposure("127.0.0.1", None, "token")
@@ -30,7 +31,7 @@ def test_local_use_needs_no_sign_in():
 def test_anyone_else_is_a_viewer_until_signed_in(headers, client, exposure):
     assert not is_operator(headers, {}, client, exposure)
     assert not is_operator(headers, {COOKIE: "token"}, client, exposure)
-    assert is_operator(headers, {COOKIE: exposure.cookie_value}, client, exposure)
+    assert is_operator(headers, {COOKIE: sessions.start(exposure.token)}, client, exposure)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from bench.paths import work_folder
+from bench.web import sessions
 from bench.web.access import COOKIE, Exposure, is_operator, is_signed_in
 from bench.web.sign_in import sign_in_address, way_back
 from benchmarks.app import App, Visitor
@@ -50,13 +52,12 @@ def test_what_is_not_a_page_leads_to_the_first_page(asked):
     assert way_back(asked) == "./"
 
 
-def test_a_cookie_counts_only_with_its_own_proof_and_until_it_signs_out():
+def test_a_cookie_counts_only_under_its_own_token_and_until_it_signs_out(store):
     exposure = Exposure("0.0.0.0", None, TOKEN)
-    one, two = exposure.cookie_for("one"), exposure.cookie_for("two")
-    exposure.signed_out.add(one)
-    foreign = Exposure("0.0.0.0", None, "another").cookie_for("two")
-    proof = one.partition(".")[2]
-    for cookie in (one, proof, f".{proof}", f"two.{proof}", f"{one}.", foreign, "é.é", ""):
+    one, two, foreign = sessions.start(TOKEN), sessions.start(TOKEN), sessions.start("another")
+    sessions.end(TOKEN, one)
+    recorded = [path.name for path in (work_folder(store) / "sessions").iterdir()]
+    for cookie in (one, f"{two}.", foreign, *recorded, "..", "é.é", ""):
         assert not is_signed_in({COOKIE: cookie}, exposure)
     assert is_signed_in({COOKIE: two}, exposure)
 
@@ -101,3 +102,15 @@ def test_signing_out_locks_that_browsers_open_tabs_and_no_other(tmp_path, monkey
             their_tab.rerun()
             assert (LOCKED in my_tab.text, LOCKED in their_tab.text) == (True, False)
         assert ask(app, "/sign-in", mine, form)[1] not in (None, mine)
+
+
+def test_a_restart_with_a_fixed_token_remembers_who_signed_out(tmp_path, monkeypatch):
+    monkeypatch.setenv("SIZEUP_OPERATOR_TOKEN", TOKEN)
+    app = App(tmp_path / "app.log")
+    with app.start("--public-url", app.url):
+        left, stayed = (ask(app, "/sign-in", body=f"token={TOKEN}")[1] for _ in range(2))
+        ask(app, "/sign-out", left)
+    with app.start("--public-url", app.url):
+        for cookie, is_locked in ((left, True), (stayed, False)):
+            with Visitor(app.url, "import", cookie=f"{COOKIE}={cookie}") as tab:
+                assert (LOCKED in tab.text) == is_locked

@@ -1,6 +1,5 @@
-"""Who is an operator, and which Host headers are ours. Pure rules; `guard` applies them."""
+"""Who is an operator, and which Host headers are ours. `guard` applies the rules."""
 
-import hashlib
 import hmac
 import ipaddress
 import os
@@ -12,6 +11,7 @@ from urllib.parse import urlsplit
 
 from bench.errors import InputError
 from bench.measure.address import is_loopback
+from bench.web import sessions
 
 COOKIE = "sizeup_operator"
 MIN_TOKEN_LENGTH = 16
@@ -27,28 +27,15 @@ _PROXY_HEADERS = (
 
 @dataclass(frozen=True)
 class Exposure:
-    """How the app was started, and who has signed out since."""
+    """How the app was started."""
 
     bound_to: str
     public_url: str | None
     token: str = field(repr=False)
-    signed_out: set[str] = field(default_factory=set, repr=False, compare=False)
-    """Cookies that no longer count. An open tab's WebSocket still holds the one it began with."""
 
     @property
     def is_private(self) -> bool:
         return is_loopback(self.bound_to) and self.public_url is None
-
-    @property
-    def cookie_value(self) -> str:
-        """The one cookie that 0.1.0 gave to every browser."""
-        return self.cookie_for("")
-
-    def cookie_for(self, browser: str) -> str:
-        """Proves the token was given, without the browser keeping the token itself."""
-        message = f"operator{browser}".encode(errors="replace")
-        proof = hmac.new(self.token.encode(), message, hashlib.sha256).hexdigest()
-        return f"{browser}.{proof}" if browser else proof
 
 
 def public_url() -> str | None:
@@ -116,9 +103,7 @@ def same_secret(given: str, expected: str) -> bool:
 
 
 def is_signed_in(cookies: Mapping[str, str], exposure: Exposure) -> bool:
-    cookie = cookies.get(COOKIE, "")
-    genuine = same_secret(cookie, exposure.cookie_for(cookie.rpartition(".")[0]))
-    return genuine and cookie not in exposure.signed_out
+    return sessions.is_open(exposure.token, cookies.get(COOKIE, ""))
 
 
 def is_operator(

@@ -2,15 +2,16 @@
 
 import asyncio
 import re
-import secrets
 from collections.abc import Callable
 from time import monotonic
 from urllib.parse import parse_qs, parse_qsl, urlencode
 
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from bench.errors import StoreError
+from bench.web import sessions
 from bench.web.access import COOKIE, Exposure, is_signed_in, same_secret
 
 WRONG_TOKEN_DELAY_S = 1.0
@@ -68,7 +69,10 @@ def sign_in_route(exposure: Callable[[], Exposure]) -> Route:
         response = RedirectResponse(way_back(request.query_params.get("next", "")), 303)
         # A browser keeps the cookie that it has, so that one sign-out reaches all its tabs.
         if not is_signed_in(request.cookies, exposure()):
-            cookie = exposure().cookie_for(secrets.token_hex(16))
+            try:
+                cookie = sessions.start(exposure().token)
+            except StoreError as error:
+                return PlainTextResponse(f"You could not be signed in. {error}", 503)
             secure = request.headers.get("origin", "").startswith("https://")
             response.set_cookie(COOKIE, cookie, httponly=True, samesite="strict", secure=secure)
         return response
@@ -81,7 +85,10 @@ def sign_out_route(exposure: Callable[[], Exposure]) -> Route:
         response = RedirectResponse("./", 303, {"Cache-Control": "no-store"})
         # Another site's link comes without the cookie, and so signs nobody out.
         if is_signed_in(request.cookies, exposure()):
-            exposure().signed_out.add(request.cookies[COOKIE])
+            try:
+                sessions.end(exposure().token, request.cookies[COOKIE])
+            except StoreError as error:
+                return PlainTextResponse(f"You are still signed in. {error}", 503)
             response.delete_cookie(COOKIE, httponly=True, samesite="strict")
         return response
 
