@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -22,13 +24,30 @@ def store_path() -> Path:
 
 
 def work_folder(store: Path) -> Path:
-    """Logs and locks, beside the store that they belong to."""
-    folder = store.with_name(f"{store.name}-files")
+    """Logs, locks and sign-ins, beside the store that they belong to."""
+    folder = _work_folder_path(store)
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
         raise cannot_write(folder, error) from error
     return folder
+
+
+def _work_folder_path(store: Path) -> Path:
+    return store.with_name(f"{store.name}-files")
+
+
+def make_private(store: Path) -> None:
+    """Takes all access to the store and its files away from everyone but their owner.
+
+    A file that belongs to someone else, or is on a read-only disk, stays as it is.
+    """
+    real = store.resolve()  # SQLite keeps its own files beside a link's target
+    for path in (real, Path(f"{real}-wal"), Path(f"{real}-shm"), _work_folder_path(store)):
+        with suppress(OSError):
+            found = path.stat()
+            if found.st_uid == os.geteuid() and found.st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+                path.chmod(found.st_mode & stat.S_IRWXU)
 
 
 def cannot_write(path: Path, error: OSError) -> StoreError:

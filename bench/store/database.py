@@ -6,7 +6,7 @@ import re
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from filelock import FileLock
 from sqlite_utils import Database
 
 from bench.errors import StoreError
-from bench.paths import free_bytes, store_path, work_folder
+from bench.paths import free_bytes, make_private, store_path, work_folder
 from bench.store import library
 from bench.store.schema import migrations
 
@@ -49,11 +49,17 @@ def explained(path: Path) -> Iterator[None]:
 
 def _connect(path: Path) -> Database:
     path.parent.mkdir(parents=True, exist_ok=True)
+    # SQLite would create it readable by all. Its other files take this one's mode.
+    with suppress(FileExistsError):
+        path.resolve().touch(mode=0o600, exist_ok=False)
     connection = sqlite3.connect(path, timeout=BUSY_TIMEOUT_S)
     try:
         db = Database(connection, execute_plugins=False)
         db.execute("PRAGMA foreign_keys = ON")
-        if _needs_set_up(db, path):
+        db.execute("PRAGMA secure_delete = ON")
+        needs_set_up = _needs_set_up(db, path)
+        make_private(path)  # only now that the file is known to be a store
+        if needs_set_up:
             # Two processes that migrate at once collide.
             with FileLock(work_folder(path) / "migrate.lock"):
                 db.enable_wal()
@@ -95,6 +101,11 @@ def _explain(path: Path, error: Exception) -> str:
         name.startswith("SQLITE_FULL") or getattr(error, "errno", 0) == errno.ENOSPC or _full(path)
     ):
         advice = "The disk is full. Free some space; what was saved before is safe."
+    elif os.path.exists(path) and path.stat().st_uid != os.geteuid() and not is_writable(path):
+        advice = (
+            "It belongs to another user, and is closed or read-only to you. Run Sizeup as that "
+            "user, or set SIZEUP_STORE elsewhere."
+        )
     elif name.startswith("SQLITE_READONLY") or not is_writable(path):
         advice = "It or its folder is read-only. Make both writable, or set SIZEUP_STORE elsewhere."
     elif name.startswith("SQLITE_BUSY"):
