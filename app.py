@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from bench.ui import nav, server, show
+from bench.ui import callbacks, nav, server, show
 
 
 def main() -> None:
@@ -13,6 +13,7 @@ def main() -> None:
         page.run()
 
 
+callbacks.catch_errors()
 # A callable and not a script, or a deep link would run its page without passing through here.
 app = st.App(
     main,

@@ -99,11 +99,16 @@ def _keep_tending(stop: Event) -> None:
         stop.wait(TEND_EVERY_S)
 
 
-def on_error(error: Exception) -> bool:
+def message_for(error: Exception) -> str:
+    """What this visitor may be told about an error."""
     known = isinstance(error, SizeupError)
     unexpected = "Sizeup met an unexpected error. Its terminal has the details."
     hidden = not known or (isinstance(error, StoreError) and not is_operator())
-    show.note(unexpected if hidden else str(error), "error")
+    return unexpected if hidden else str(error)
+
+
+def on_error(error: Exception) -> bool:
+    show.note(message_for(error), "error")
     return True
 
 

@@ -22,6 +22,9 @@ from bench.export.text import escape_markdown
 from bench.report.document import Card, Chart, Report, Section, Table
 from bench.ui.draft import Draft
 
+Kind = Literal["info", "warning", "error", "success"]
+_WAITING = "waiting-notes"
+
 
 @cache
 def _css() -> str:
@@ -33,8 +36,13 @@ def style() -> None:
     st.html(_css())
 
 
-def note(text: str, kind: Literal["info", "warning", "error", "success"] = "info") -> None:
+def note(text: str, kind: Kind = "info") -> None:
     st.html(part("note", text, kind))
+
+
+def later(text: str, kind: Kind = "info") -> None:
+    """Keeps a callback's note until the page is drawn, where `problems` shows it once."""
+    st.session_state.setdefault(_WAITING, []).append((text, kind))
 
 
 def line(
@@ -55,6 +63,8 @@ def bad_input() -> Iterator[None]:
 def problems(draft: Draft) -> None:
     """In a container of its own, so that what follows keeps its place when they are gone."""
     with st.container(key="problems"):
+        for text, kind in st.session_state.pop(_WAITING, ()):
+            note(text, kind)
         while draft.problems:
             note(draft.problems.pop(0), "warning")
 
