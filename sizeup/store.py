@@ -225,22 +225,39 @@ class Store:
         scored = Evaluations(self._library, named(evaluations.scored(found.evaluations)))
         return Runs(map(Run, found.runs), found.skipped, found.causes, found.already_here, scored)
 
-    def export(self, output: File, *chosen: str | Run, with_prompts: bool = False) -> list[str]:
-        """Writes a bundle of these runs and evaluations, or all your own. Gives their ids."""
-        found = runs.bundle(self._library, _ids(chosen) or None, with_prompts)
+    def export(
+        self,
+        output: File,
+        *chosen: str | Run,
+        with_prompts: bool = False,
+        with_locations: bool = False,
+    ) -> list[str]:
+        """Writes a bundle of these runs and evaluations, or all your own. Gives their ids.
+
+        Args:
+            with_prompts: Includes uploaded prompts, and tasks' items and answers.
+            with_locations: Includes endpoints, folder paths and host names.
+        """
+        found = runs.bundle(self._library, _ids(chosen) or None, with_prompts, with_locations)
         write_file(Path(output), found.data)
         return found.run_ids + found.evaluation_ids
 
     def label(self, run: str | Run, text: str) -> None:
         runs.label(self._library, _ids([run])[0], text)
 
-    def delete(self, run: str | Run, for_good: bool = False) -> None:
-        """A run; or an evaluation or a tuning, which are always deleted for good."""
+    def delete(self, run: str | Run, for_good: bool = False) -> list[str]:
+        """Deletes a run; or an evaluation or a tuning, which are always deleted for good.
+
+        What is deleted for good takes its prompts and items along, unless something else uses them.
+
+        Returns:
+            Sentences that say whether its text was erased, or name what still uses it.
+        """
         if (name := _ids([run])[0]) in self._library.evaluations():
             return evaluations.delete(self._library, name)
         if name in tuning.stored(self._library):
             return tuning.delete(self._library, name)
-        runs.delete(self._library, name, for_good)
+        return runs.delete(self._library, name, for_good)
 
     def restore(self, run_id: str | None = None) -> str:
         """By default the last one deleted. Gives its id."""

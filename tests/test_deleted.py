@@ -66,3 +66,19 @@ def test_a_job_keeps_the_run_that_it_measured_in_place_of_a_deleted_one(db):
     runs.add_run(db, reported("second", 1), job_id, 0)
     restore_run(db, "first-1")
     assert (runs.runs_of_job(db, job_id), ids(db)) == ({0: "second-1"}, ["second-1", "first-1"])
+
+
+def test_a_restored_run_gives_the_same_verdict_as_before(cli, db):
+    for model, slots in (("slow", 8), ("quick", 16)):
+        runs.add_run(db, replace(searched(slots, model=model), id=f"{model}-run"))
+    cli("price", "quick-run", "--monthly", 123)
+    compare = ("compare", "slow-run", "quick-run", "--json")
+    before = cli(*compare).json
+    cli("delete", "quick-run", "--yes")
+    refused = cli(*compare)
+    assert (refused.status, "sizeup restore quick-run" in " ".join(refused.err.split())) == (
+        2,
+        True,
+    )
+    cli("restore")
+    assert cli(*compare).json == before

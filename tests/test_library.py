@@ -79,7 +79,9 @@ def test_runs_go_from_store_to_bundle_to_store_without_loss(tmp_path_factory, or
     folder = tmp_path_factory.mktemp("stores")
     with open_store(folder / "host.sqlite") as host, open_store(folder / "laptop.sqlite") as laptop:
         runs.merge_runs(host, originals)
-        bundle = read_bundle("b", bundles.bundle_of(host, [run.id for run in originals], False))
+        bundle = read_bundle(
+            "b", bundles.bundle_of(host, [run.id for run in originals], False, with_locations=True)
+        )
         assert len(runs.merge_runs(laptop, bundle.runs)) == len(originals)
         assert runs.merge_runs(laptop, bundle.runs) == []
         assert [runs.load_run(laptop, run.id) for run in originals] == originals

@@ -66,11 +66,14 @@ def export(
     with_prompts: Annotated[
         bool, option("Include uploaded prompts, and tasks' items and answers.", "--with-prompts")
     ] = False,
+    with_locations: Annotated[
+        bool, option("Include endpoints, folder paths and host names.", "--with-locations")
+    ] = False,
 ) -> None:
     """Write runs and evaluations to a bundle that `sizeup import` merges into another store."""
     from bench.commands.library import export_runs
 
-    export_runs(run_ids or [], output, with_prompts)
+    export_runs(run_ids or [], output, with_prompts, with_locations)
 
 
 @subcommand()
@@ -87,7 +90,10 @@ def delete(
     yes: Annotated[bool, option("Do not ask first.", "--yes")] = False,
     for_good: Annotated[bool, option("Erase it, or a deleted run.", "--for-good")] = False,
 ) -> None:
-    """Delete a run, which can be restored until it is erased, or an evaluation, which cannot."""
+    """Delete a run, which can be restored until it is erased, or an evaluation, which cannot.
+
+    What is erased takes its prompts and items along, unless something else uses them.
+    """
     from bench.commands import library
 
     library.delete(run, for_good, ask=not yes)

@@ -51,14 +51,16 @@ def import_files(
         say(note, sys.stderr)
 
 
-def export_runs(run_ids: list[str], output: Path, with_prompts: bool) -> None:
-    found = runs.bundle(Library(), run_ids or None, with_prompts)
+def export_runs(run_ids: list[str], output: Path, with_prompts: bool, with_locations: bool) -> None:
+    found = runs.bundle(Library(), run_ids or None, with_prompts, with_locations)
     for run_id in found.damaged:
         say(f"Left out {run_id}, which is damaged.", sys.stderr)
     write_file(output, found.data)
     say(f"Wrote {report.with_runs(len(found.run_ids), len(found.evaluation_ids))} to {output}.")
     if found.evaluation_ids and not with_prompts:
         say("It holds the marks. --with-prompts adds the items and answers.", sys.stderr)
+    if not with_locations:
+        say("It names no endpoint, folder path or host. --with-locations keeps them.", sys.stderr)
 
 
 def label(run_id: str, text: str) -> None:
@@ -70,22 +72,32 @@ def delete(run_id: str, for_good: bool, ask: bool) -> None:
     if evaluation := library.evaluations().get(run_id):
         if ask:
             question = f"Delete {report.label(evaluation)} and its answers for good?"
-            typer.confirm(printable(question), abort=True)
-        evaluations.delete(library, run_id)
-        return say(f"Erased {run_id}.", sys.stderr)
-    if run_id in tuning.stored(library):
+            _confirm(evaluations.consequences(library, run_id), question)
+        said = [f"Erased {run_id}.", *evaluations.delete(library, run_id)]
+    elif run_id in tuning.stored(library):
         if ask:
-            typer.confirm(printable(f"Delete {run_id} and its trials for good?"), abort=True)
-        tuning.delete(library, run_id)
-        return say(f"Erased {run_id}. Its baseline and its best run are kept.", sys.stderr)
+            question = f"Delete {run_id} and its trials for good?"
+            _confirm(tuning.consequences(library, run_id), question)
+        said = [f"Erased {run_id}. Its baseline and its best run are kept."]
+        said += tuning.delete(library, run_id)
+    else:
+        said = _delete_run(library, run_id, for_good, ask)
+    say(" ".join(said), sys.stderr)
+
+
+def _delete_run(library: Library, run_id: str, for_good: bool, ask: bool) -> list[str]:
     run = runs.to_delete(library, run_id, for_good)
     named = ", ".join(filter(None, (run.model, run.label, run.workload.label)))
     if ask:
         question = f"Delete {run_id} ({named}){' for good' if for_good else ''}?"
-        typer.confirm(printable(question), abort=True)
-    runs.delete(library, run_id, for_good)
+        _confirm(runs.consequences(library, run_id) if for_good else [], question)
+    said = runs.delete(library, run_id, for_good)
     undo = f"It is kept until you erase it, and `sizeup restore {run_id}` brings it back."
-    say(f"Erased {run_id}." if for_good else f"Deleted {run_id}. {undo}", sys.stderr)
+    return [f"Erased {run_id}.", *said] if for_good else [f"Deleted {run_id}.", undo]
+
+
+def _confirm(consequences: list[str], question: str) -> None:
+    typer.confirm(printable("\n".join([*consequences, question])), abort=True)
 
 
 def restore(run_id: str | None) -> None:

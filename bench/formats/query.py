@@ -12,6 +12,8 @@ from bench.money import Currency
 from bench.prices import Prices
 from bench.sla import parse_sla
 
+PLACE_FIELDS = (*PRICE_FIELDS.values(), "quality", "currency")
+"""What an address can give one candidate, with the letter of its place after each name."""
 _NOT_TYPED = ("hourly_requests", "profile_detail", "api_basis")
 _TYPES = {field.name: field.type for field in fields(Assumptions) if field.name not in _NOT_TYPED}
 
@@ -58,9 +60,8 @@ def values_by_place(
     query: Mapping[str, str], place: str, usual: Currency
 ) -> tuple[Prices, float | None]:
     """The prices and score that an address gives the candidate in that place, as `price_c` does."""
-    fields = (*PRICE_FIELDS.values(), "quality", "currency")
     given = Assumptions(currency_a=usual)
-    for field in (field for field in fields if f"{field}_{place}" in query):
+    for field in (field for field in PLACE_FIELDS if f"{field}_{place}" in query):
         given = with_field(given, f"{field}_a", query[f"{field}_{place}"])
     prices: Prices = {way: price for way in PRICE_FIELDS if (price := given.price_at("a", way))}
     return prices, given.quality_a

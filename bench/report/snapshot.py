@@ -1,6 +1,5 @@
 """A frozen decision: what a link holds, and what every export is made from."""
 
-import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -14,6 +13,7 @@ from bench.decide.candidate import Candidate, names_of
 from bench.decide.decision import decide
 from bench.errors import InputError, check_range
 from bench.evaluation import Score
+from bench.formats.locations import Scrubber, names_in, short_name
 from bench.question import Question, as_question
 from bench.report.decision_json import decision_json
 from bench.report.document import NOTE, Report, Section
@@ -77,7 +77,7 @@ def freeze(
     if note.strip():
         sections.insert(0, Section(title=NOTE, points=[note.strip()]))
     if prompts:
-        texts = [prompt.messages[-1].content[:1000] for prompt in prompts[:PROMPTS_SHOWN]]
+        texts = [_excerpt(prompt) for prompt in prompts[:PROMPTS_SHOWN]]
         sections.append(Section(title="A sample of the prompts", points=texts))
     return Snapshot(
         format=FORMAT,
@@ -89,6 +89,14 @@ def freeze(
     )
 
 
+def _excerpt(prompt: Prompt) -> str:
+    return prompt.messages[-1].content[:1000]
+
+
+def shows_prompt(snapshot: Snapshot, prompt: Prompt) -> bool:
+    return any(_excerpt(prompt) in section.points for section in snapshot.report.sections)
+
+
 def public_names(question: Question) -> list[str]:
     """The candidates' names as readers see them, for the sections in `answers`."""
     return names_of(_for_readers(question).runs)
@@ -98,51 +106,46 @@ def _for_readers(question: Question) -> Question:
     """Without the operator's folders, labels and internal addresses."""
     # Folders that end alike keep one more part each, or no reader could tell them apart.
     models = {run.model for run in question.runs}
-    depth = 1 if len({_without_folders(model, 1) for model in models}) == len(models) else 2
+    depth = 1 if len({short_name(model) for model in models}) == len(models) else 2
     every = (*question.runs, *question.peers, *question.estimates.values())
     secret = list(dict.fromkeys(filter(may_hold_secrets, (x.workload.extra_body for x in every))))
     hosts = list(dict.fromkeys(filter(None, (run.setup.host for run in every))))
+    scrubber = Scrubber(
+        for_endpoint=lambda _url, _model: "an endpoint",
+        for_path=lambda path: short_name(path, depth if path in models else 1),
+        for_host=lambda host: f"host {hosts.index(host) + 1}" if host in hosts else "another host",
+    )
     entrants = (
         replace(
             one,
-            run=_public(one.run, depth, secret, hosts),
-            score=_public_score(one.score),
-            safety=_public_score(one.safety),
+            run=_public(one.run, scrubber, secret),
+            score=_public_score(one.score, one.run, scrubber),
+            safety=_public_score(one.safety, one.run, scrubber),
         )
         for one in question.entrants
     )
-    peers = (_public(run, depth, secret, hosts) for run in question.peers)
+    peers = (_public(run, scrubber, secret) for run in question.peers)
     estimates = {
-        run_id: _public(run, depth, secret, hosts) for run_id, run in question.estimates.items()
+        run_id: _public(run, scrubber, secret) for run_id, run in question.estimates.items()
     }
     return replace(question, entrants=tuple(entrants), peers=tuple(peers), estimates=estimates)
 
 
-def _public(run: Run, depth: int, secret_bodies: list[str], hosts: list[str]) -> Run:
+def _public(run: Run, scrubber: Scrubber, secret_bodies: list[str]) -> Run:
+    run = scrubber.run(run)
     workload = replace(run.workload, file_notes=())
     if workload.extra_body in secret_bodies:  # numbered, so that unlike ones stay unlike
         number = secret_bodies.index(workload.extra_body) + 1
         workload = replace(workload, extra_body=f"private fields {number}")
-    setup = replace(
-        run.setup,
-        checkpoint=run.setup.checkpoint and _without_folders(run.setup.checkpoint, depth),
-        command=(),
-        served_name=None,
-        endpoint=run.setup.endpoint and "an endpoint",
-        host=run.setup.host and f"host {hosts.index(run.setup.host) + 1}",
-    )
+    setup = replace(run.setup, command=(), served_name=None)
     if any(step.host for step in run.steps):
         run = replace(run, steps=tuple(replace(step, host=None) for step in run.steps))
-    model = _without_folders(run.model, depth)
-    return replace(run, model=model, setup=setup, workload=workload, label="", api_key_env=None)
+    return replace(run, setup=setup, workload=workload, label="")
 
 
-def _public_score(score: Score | None) -> Score | None:
-    return score and replace(score, judge=score.judge and _without_folders(score.judge, 1))
-
-
-def _without_folders(name: str, depth: int) -> str:
-    if cached := re.search(r"models--([^/\\]+)--([^/\\]+)", name):  # in the hub's cache
-        return "/".join(cached.groups())
-    is_path = re.match(r"[/~.]|.*\\|\S*/\S*/", name)  # a hub id has one slash
-    return "/".join(re.findall(r"[^/\\]+", name)[-depth:]) if is_path else name
+def _public_score(score: Score | None, run: Run, scrubber: Scrubber) -> Score | None:
+    if score is None:
+        return None
+    known = names_in(run.model, run.setup)
+    warnings = tuple(scrubber.sentence(text, known) for text in score.warnings)
+    return replace(score, judge=score.judge and short_name(score.judge), warnings=warnings)

@@ -1,26 +1,92 @@
-"""Gathers stored runs and evaluations into a bundle."""
+"""Gathers stored runs and evaluations into a bundle, and recognises them when they come back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
+from msgspec.structs import replace
 from sqlite_utils import Database
 
+from bench.evaluation import Evaluation
+from bench.formats import aliases, list_prices
 from bench.formats.bundle import marks_only, write_bundle
-from bench.store import evaluations, runs, tunings
+from bench.formats.locations import Scrubber, is_path, short_name
+from bench.run import Run
+from bench.store import evaluations, notes, runs, tunings
 from bench.store.uploads import find_upload
+
+Measured = TypeVar("Measured", Run, Evaluation)
 
 
 def bundle_of(
-    db: Database, run_ids: Sequence[str], with_prompts: bool, evaluation_ids: Sequence[str] = ()
+    db: Database,
+    run_ids: Sequence[str],
+    with_prompts: bool,
+    evaluation_ids: Sequence[str] = (),
+    with_locations: bool = False,
 ) -> bytes:
-    """Traces and marks hold no text and always travel; prompts and answers only when asked for."""
+    """Traces and marks always travel. Prompts and answers do only when asked for, and so do
+    endpoints, folder paths and hosts.
+    """
     chosen = [runs.load_run(db, run_id) for run_id in dict.fromkeys(run_ids)]
     digests = dict.fromkeys(run.workload.upload for run in chosen if run.workload.upload)
     uploads = (find_upload(db, digest) for digest in digests)
-    wholes = (evaluations.load_whole(db, one) for one in dict.fromkeys(evaluation_ids))
+    wholes = [evaluations.load_whole(db, one) for one in dict.fromkeys(evaluation_ids)]
     grouped = {run.part_of.tuning for run in chosen if run.part_of}
-    return write_bundle(
-        chosen,
-        [u for u in uploads if u and (with_prompts or not u.prompts)],
-        [whole if with_prompts else marks_only(whole) for whole in wholes],
-        [x for x in tunings.list_tunings(db).values() if x.id in grouped and x.is_finished],
+    tuned = [x for x in tunings.list_tunings(db).values() if x.id in grouped and x.is_finished]
+    if not with_prompts:
+        wholes = list(map(marks_only, wholes))
+    if not with_locations:
+        scrubber = _scrubber(db)
+        tuned = [scrubber.tuning(one, chosen) for one in tuned]
+        chosen, wholes = list(map(scrubber.run, chosen)), list(map(scrubber.whole, wholes))
+    sent = [u for u in uploads if u and (with_prompts or not u.prompts)]
+    return write_bundle(chosen, sent, wholes, tuned)
+
+
+def _scrubber(db: Database) -> Scrubber:
+    names = aliases.Aliases(notes.alias_key(db))
+
+    def for_endpoint(url: str, model: str) -> str:
+        listed = list_prices.at_endpoint(url, model) if model else None
+        return names.endpoint(url, listed.name if listed else None)
+
+    return Scrubber(for_endpoint, lambda path: names.path(path, short_name(path)), names.host)
+
+
+def known_locations(db: Database) -> dict[str, str]:
+    """The endpoints and folders of this store's runs and evaluations, by their aliases."""
+    scrubber = _scrubber(db)
+    known: dict[str, str] = {}
+    stored: list[Run | Evaluation] = [*runs.list_runs(db), *evaluations.list_evaluations(db)]
+    for model, setup in {(one.model, one.setup) for one in stored}:
+        names = (model, setup.checkpoint, setup.served_name)
+        known |= {scrubber.name(name): name for name in names if name and is_path(name)}
+        known |= {scrubber.argument(word): word for word in setup.settings.engine_args}
+        if url := setup.endpoint:
+            known[scrubber.for_endpoint(url, setup.served_name or model)] = url
+    return known
+
+
+def has_aliases(one: Run | Evaluation) -> bool:
+    return aliases.why_not_repeatable(one) is not None
+
+
+def restore_locations(arriving: Measured, known: Mapping[str, str]) -> Measured:
+    """Puts back what this store left out on export, so that it pairs with what never left."""
+    if not has_aliases(arriving):
+        return arriving
+
+    def restored(name: str) -> str:
+        return known.get(name, name)
+
+    setup = arriving.setup
+    arguments = tuple(map(restored, setup.settings.engine_args))
+    setup = replace(
+        setup,
+        endpoint=setup.endpoint and restored(setup.endpoint),
+        checkpoint=setup.checkpoint and restored(setup.checkpoint),
+        served_name=setup.served_name and restored(setup.served_name),
+        settings=replace(setup.settings, engine_args=arguments),
+        command=tuple(map(restored, setup.command)),
     )
+    return replace(arriving, model=restored(arriving.model), setup=setup)

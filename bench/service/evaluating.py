@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from bench import catalogue, thinking
 from bench.errors import InputError
 from bench.evaluate.marker import Marker
-from bench.evaluate.requests import Requests
+from bench.evaluate.requests import Requests, answerer, digest
 from bench.evaluation import Evaluation
 from bench.jobs.evaluating import kept_in, new_evaluation
 from bench.order import ANSWER_TIMEOUT_S, Order, Side
@@ -62,11 +62,18 @@ def evaluation_for(library: Library, model: str, setup: Setup, task: Task) -> Ev
     return library.remember(key, lambda: _from_kept(library, source, task))
 
 
+def identity(model: str, setup: Setup, task: Task) -> str:
+    """A digest that is the same for evaluations whose answers and marks would be."""
+    return digest(model, answerer(setup), thinking.spelt_out(model, setup).thinking, task.key)
+
+
 def _from_kept(library: Library, source: Evaluation, task: Task) -> Evaluation | None:
     if not (items := library.items(task.digest)):
         return None
     requests, answers = Requests(task, items, source.model, source.setup), []
     with library.open() as db:
+        if evaluations.was_deleted(db, identity(source.model, source.setup, task)):
+            return None  # only an order from the user makes it again
         marker = Marker(task.scoring, kept_in(db))
         for item in requests.items:
             if (

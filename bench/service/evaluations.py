@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from bench.evaluation import Evaluation, Score, Whole, score_of
+from bench.service import erasing, evaluating
 from bench.service.library import Library
-from bench.store import evaluations
+from bench.store import Database, evaluations
 
 Scored = tuple[Evaluation, Score]
 
@@ -18,7 +19,17 @@ def scored(wholes: Sequence[Whole]) -> list[Scored]:
     return [(x.evaluation, score_of(x.evaluation, x.answers)) for x in wholes]
 
 
-def delete(library: Library, evaluation_id: str) -> None:
-    """For good: there is no bin for evaluations."""
-    with library.open() as db:
+def consequences(library: Library, evaluation_id: str) -> list[str]:
+    """Sentences on what `delete` would do with its text, to be shown first."""
+    return erasing.consequences(library, evaluation_id, "evaluation")
+
+
+def delete(library: Library, evaluation_id: str) -> list[str]:
+    """Erases it for good, with any text that nothing else uses. Says what became of that text."""
+
+    def remove(db: Database) -> None:
+        one = evaluations.load_evaluation(db, evaluation_id)
         evaluations.delete_evaluation(db, evaluation_id)
+        evaluations.note_deletion(db, evaluating.identity(one.model, one.setup, one.task))
+
+    return erasing.erase(library, remove)

@@ -5,7 +5,7 @@ from typing import Any
 from bench.errors import InputError
 from bench.service.library import Library
 from bench.store import notes
-from bench.store.uploads import find_upload, save_upload
+from bench.store.uploads import find_upload, is_uploaded, save_upload
 from bench.workload import Upload
 
 AWAITED = "awaited"
@@ -50,6 +50,11 @@ def kept_upload(library: Library, digest: str) -> Upload:
         return found
 
     return library.remember(("upload", digest), load)
+
+
+def has_upload(library: Library, digest: str) -> bool:
+    with library.open() as db:
+        return is_uploaded(db, digest)
 
 
 def await_job(library: Library, job_id: int | None, address: str = "") -> None:

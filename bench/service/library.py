@@ -1,17 +1,19 @@
 """One store, and the one cache of what has been read from it or worked out."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Lock, local
 from typing import Any, TypeVar
 
+from bench.errors import StoreError
 from bench.evaluation import Evaluation, Score, Whole, score_of
 from bench.paths import store_path
 from bench.prices import Book
 from bench.run import Run
-from bench.store import Database, book, evaluations, runs
+from bench.store import Database, book, erasing, evaluations, notes, runs
 from bench.store.database import explained, open_store
+from bench.store.schema import LEFTOVERS
 from bench.task import Item
 
 Value = TypeVar("Value")
@@ -26,6 +28,7 @@ class Library:
         self._kept: dict[Hashable, Any] = {}
         self._lock = Lock()
         self._thread = local()
+        self._last_erasure: str | None = None
 
     @contextmanager
     def open(self) -> Iterator[Database]:
@@ -37,9 +40,21 @@ class Library:
         with open_store(self.path) as db:
             self._thread.db = db
             try:
+                self._catch_up(db)
                 yield db
             finally:
                 self._thread.db = None
+
+    def _catch_up(self, db: Database) -> None:
+        """Finishes an upgrade, and empties the cache if any process has erased text."""
+        if notes.recall(db, LEFTOVERS) is not None:
+            from bench.service.erasing import erase_leftovers  # slow to import, and needed once
+
+            with suppress(StoreError):  # a store that cannot be written can still be read
+                erase_leftovers(self)
+        if (latest := erasing.last_erasure(db)) != self._last_erasure:
+            with self._lock:
+                self._kept, self._last_erasure = {}, latest
 
     def remember(self, key: Hashable, work_out: Callable[[], Value]) -> Value:
         """`key` must change when the result would: by a run's stamp, or the store's revision."""
@@ -48,11 +63,12 @@ class Library:
                 self._kept[key] = self._kept.pop(key)  # to the end, as the last used
                 known: Value = self._kept[key]
                 return known
+            kept = self._kept  # if an erasure replaces it meanwhile, this value goes with it
         value = work_out()
         with self._lock:
-            self._kept[key] = value
-            if len(self._kept) > KEPT:
-                del self._kept[next(iter(self._kept))]
+            kept[key] = value
+            if len(kept) > KEPT:
+                del kept[next(iter(kept))]
         return value
 
     def revision(self) -> str:

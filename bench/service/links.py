@@ -1,18 +1,31 @@
 """Sharing a frozen decision."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
+from urllib.parse import parse_qsl, urlencode
 
+from bench.errors import InputError, StoreError
+from bench.report.document import Report
 from bench.report.snapshot import Snapshot, read_snapshot
 from bench.run import to_json
+from bench.service import keeping
 from bench.service.library import Library
-from bench.store import Database, links, notes
+from bench.store import Database, erasing, links, notes
+from bench.store.database import GARBLED
+from bench.store.transaction import writing
 from bench.web import urls
+
+STILL_IN_THE_FILES = (
+    "Another program is reading the store, so the erased text stays in the store's files until "
+    "that program and Sizeup have closed it."
+)
 
 
 class Shared(NamedTuple):
     id: str
     title: str
+    """Empty once it is revoked."""
     created_at: datetime
     revoked: bool
     url: str
@@ -62,8 +75,26 @@ def open_link(library: Library, link_id: str) -> Snapshot:
 
 
 def revoke(library: Library, link_id: str) -> None:
+    """Erases all of the link but its id and date, with the Share tab's copies of its words."""
     with library.open() as db:
-        links.revoke_link(db, link_id)
+        with writing(db):
+            with suppress(InputError, *GARBLED):  # it is unknown, revoked or damaged
+                _erase_drafts(library, db, load_link(db, link_id).report)
+            links.revoke_link(db, link_id)
+            erasing.outdate_caches(db)
+        if not erasing.wipe_free_space(db):
+            raise StoreError(f"The link has been revoked. {STILL_IN_THE_FILES}")
+
+
+def _erase_drafts(library: Library, db: Database, report: Report) -> None:
+    if report.note:
+        for digest in (x for x in erasing.list_uploads(db) if x.startswith("note-")):
+            if (erasing.read_upload(db, digest, str) or "").strip() in report.note.points:
+                erasing.erase_upload(db, digest)
+    if awaited := keeping.awaited(library):
+        query = dict(parse_qsl(awaited[1]))
+        if query.pop("title", "").strip() == report.title:
+            keeping.await_job(library, awaited[0], urlencode(query))
 
 
 def served_at(library: Library, base_url: str) -> None:

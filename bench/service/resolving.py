@@ -20,6 +20,7 @@ from bench.service.lookup import USUAL_GPU, USUAL_WORKLOAD, find_hardware, find_
 from bench.service.speaking import Evidence, Lack, Wanted, best, runs_of, runs_on, speak_for
 from bench.setups import EngineSettings, Setup
 from bench.sla import Sla
+from bench.store.runs import check_not_deleted
 from bench.workload import Workload
 
 
@@ -141,6 +142,8 @@ def _known_runs(library: Library, wanted: Wanted) -> list[Run]:
                 f"{one.model} has been evaluated, but a verdict needs its speed too. To measure "
                 f"it: {command_for([name], wish, None)}"
             )
+    with library.open() as db:
+        check_not_deleted(db, wanted.name)
     known = [*(x for run in stored for x in (run.id, run.label, run.model)), *catalogue.models()]
     close = difflib.get_close_matches(wanted.name[:100], known, n=1)
     hint = f"Did you mean {close[0]}?" if close else "`sizeup runs` lists the runs."

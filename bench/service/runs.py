@@ -13,8 +13,7 @@ from bench.evaluation import Whole
 from bench.formats.bundle import marks_only
 from bench.formats.importing import complete, evaluations_of, files_under, understand
 from bench.run import Run
-from bench.service import keeping
-from bench.service.bundles import bundle_of
+from bench.service import bundles, erasing, keeping
 from bench.service.library import Library
 from bench.store import Database, analyses, deleted, evaluations, runs, tunings
 from bench.store.integrity import unreadable_runs
@@ -56,10 +55,15 @@ def add(
 ) -> list[Run]:
     """All or none. Gives the runs that were not there yet."""
     with library.open() as db:
+        hides = any(map(bundles.has_aliases, arriving))
+        hides = hides or any(bundles.has_aliases(whole.evaluation) for whole in wholes)
+        known = bundles.known_locations(db) if hides else {}
+        arriving = [bundles.restore_locations(run, known) for run in arriving]
         with writing(db):
             added = runs.merge_runs(db, arriving, uploads)
             for whole in wholes:
-                _add_whole(db, whole)
+                evaluation = bundles.restore_locations(whole.evaluation, known)
+                _add_whole(db, replace(whole, evaluation=evaluation))
             for tuning in tuned:
                 tunings.add_tuning(db, tuning)
         for run in added:
@@ -75,7 +79,10 @@ def _add_whole(db: Database, whole: Whole) -> None:
         is_bare = (had.evaluation, had.answers) == (bare.evaluation, bare.answers)
         if is_bare and not had.evaluation.built_in:
             evaluations.delete_evaluation(db, had.evaluation.id)
-            evaluations.add_whole(db, whole)
+            # Its runs know it by these, which only one of the two bundles may have hidden.
+            model, setup = had.evaluation.model, had.evaluation.setup
+            fuller = replace(whole.evaluation, model=model, setup=setup)
+            evaluations.add_whole(db, replace(whole, evaluation=fuller))
 
 
 def import_files(
@@ -118,7 +125,9 @@ def as_stored(library: Library, arriving: Sequence[Run]) -> list[Run]:
     return [twin(run) for run in arriving]
 
 
-def bundle(library: Library, ids: Sequence[str] | None, with_prompts: bool) -> Bundled:
+def bundle(
+    library: Library, ids: Sequence[str] | None, with_prompts: bool, with_locations: bool = False
+) -> Bundled:
     """Of runs and evaluations; None is all of the user's own. A run brings its model's."""
     with library.open() as db:
         known, stored = library.evaluations(), library.runs() if ids else {}
@@ -136,7 +145,8 @@ def bundle(library: Library, ids: Sequence[str] | None, with_prompts: bool) -> B
             models = {stored[x].model for x in run_ids if x in stored}
             scored = [x for x in ids if x in known] + [x.id for x in own if x.model in models]
         scored = list(dict.fromkeys(scored))
-        return Bundled(bundle_of(db, run_ids, with_prompts, scored), run_ids, damaged, scored)
+        data = bundles.bundle_of(db, run_ids, with_prompts, scored, with_locations)
+        return Bundled(data, run_ids, damaged, scored)
 
 
 def uploaded_prompts(library: Library, compared: Sequence[Run]) -> tuple[Prompt, ...]:
@@ -167,19 +177,31 @@ def to_delete(library: Library, run_id: str, for_good: bool) -> Run:
         return runs.load_run(db, run_id, requests=False)
 
 
-def delete(library: Library, run_id: str, for_good: bool = False) -> None:
-    """`for_good` also takes a run that is in the bin."""
-    with library.open() as db, writing(db):
-        if not (for_good and runs.is_deleted(db, run_id)) or runs.has_run(db, run_id):
+def consequences(library: Library, run_id: str, from_the_bin: bool = False) -> list[str]:
+    """Sentences on what erasing the run would do with its text, to be shown first."""
+    if from_the_bin:
+        return erasing.consequences(library, run_id, "run in the bin")
+    return erasing.consequences(library, run_id, "run", "run in the bin")
+
+
+def delete(library: Library, run_id: str, for_good: bool = False) -> list[str]:
+    """Moves a run to the bin. `for_good` erases it instead, also from the bin, as `erase` does."""
+
+    def remove(db: Database) -> None:
+        if runs.has_run(db, run_id) or not runs.is_deleted(db, run_id):
             runs.delete_run(db, run_id)
-        if for_good:
-            deleted.erase_run(db, run_id)
-
-
-def erase(library: Library, run_id: str) -> None:
-    """Only from the bin, even if the store has a run of that id again."""
-    with library.open() as db:
         deleted.erase_run(db, run_id)
+
+    if for_good:
+        return erasing.erase(library, remove)
+    with library.open() as db:
+        runs.delete_run(db, run_id)
+    return []
+
+
+def erase(library: Library, run_id: str) -> list[str]:
+    """Erases a run from the bin, and any text that nothing else uses. Says what became of that."""
+    return erasing.erase(library, lambda db: deleted.erase_run(db, run_id))
 
 
 def restore(library: Library, run_id: str | None = None) -> str:

@@ -11,7 +11,7 @@ from bench.formats import percentages
 from bench.order import Order
 from bench.report.tuning import tuning_json
 from bench.run import Run
-from bench.service import comparing
+from bench.service import comparing, erasing
 from bench.service.assuming import assumptions_from
 from bench.service.library import Library
 from bench.service.options import Given, refuse
@@ -88,6 +88,11 @@ def found(library: Library, tuning: Tuning, given: Given) -> Found:
     return Found(tuning, runs, comparing.compare(library, list(runs), asked).decision)
 
 
-def delete(library: Library, tuning_id: str) -> None:
-    with library.open() as db:
-        tunings.delete_tuning(db, tuning_id)
+def consequences(library: Library, tuning_id: str) -> list[str]:
+    """Sentences on what `delete` would do with its text, to be shown first."""
+    return erasing.consequences(library, tuning_id, "tuning")
+
+
+def delete(library: Library, tuning_id: str) -> list[str]:
+    """Erases it, its trials and any text that nothing else uses. Says what became of that text."""
+    return erasing.erase(library, lambda db: tunings.delete_tuning(db, tuning_id))

@@ -10,6 +10,7 @@ from bench.errors import InputError
 from bench.evaluation import Answered, Evaluation, Marked, Reply, Whole
 from bench.run import from_json, to_json
 from bench.store.transaction import writing
+from bench.store.uploads import is_uploaded
 from bench.task import Item, Task, digest_of
 
 _STILL_RUNNING = "json_extract(document, '$.state') = 'running'"
@@ -23,7 +24,7 @@ def save_items(db: Database, items: Sequence[Item]) -> None:
 
 
 def has_items(db: Database, digest: str) -> bool:
-    return db.execute("SELECT 1 FROM uploads WHERE digest = ?", [digest]).fetchone() is not None
+    return is_uploaded(db, digest)
 
 
 def load_items(db: Database, digest: str) -> tuple[Item, ...]:
@@ -117,7 +118,8 @@ def add_whole(db: Database, whole: Whole, built_in: bool = False) -> bool:
 
 def _check_same(db: Database, arriving: Whole) -> None:
     def evidence(one: Evaluation, answers: Sequence[Marked]) -> object:
-        return one.model, one.task.key, {x.number: x.mark.outcome for x in answers}
+        # Not its model, which a bundle renames if it is a folder.
+        return one.task.key, {x.number: x.mark.outcome for x in answers}
 
     had = load_evaluation(db, arriving.evaluation.id)
     ours = evidence(had, load_answers(db, had.id))
@@ -137,6 +139,17 @@ def delete_evaluation(db: Database, evaluation_id: str) -> None:
         if evaluation.state == "running":
             raise InputError(f"{evaluation_id} is still running. Wait for its job, or cancel it.")
         db.execute("DELETE FROM evaluations WHERE id = ?", [evaluation_id])
+
+
+def note_deletion(db: Database, digest: str) -> None:
+    """Records that the user deleted the evaluation that this digest stands for."""
+    with writing(db):
+        db.execute("INSERT OR IGNORE INTO deleted_evaluations VALUES (?)", [digest])
+
+
+def was_deleted(db: Database, digest: str) -> bool:
+    query = "SELECT 1 FROM deleted_evaluations WHERE digest = ?"
+    return db.execute(query, [digest]).fetchone() is not None
 
 
 def kept_reply(db: Database, asked: str, only_in: str | None = None) -> Reply | None:

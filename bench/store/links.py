@@ -66,8 +66,8 @@ def models_by_link(db: Database) -> dict[str, tuple[str, ...]]:
 
 
 def revoke_link(db: Database, link_id: str) -> None:
-    """Erases what it shared. The id stays, so that its readers are told."""
-    erase = "UPDATE links SET snapshot = NULL, models = '[]' WHERE id = ?"
+    """Erases what it shared, and its title. The id stays, so that its readers are told."""
+    erase = "UPDATE links SET snapshot = NULL, title = '', models = '[]' WHERE id = ?"
     with writing(db):
         if not db.execute(erase, [link_id]).rowcount:
             raise InputError(f"There is no link {link_id[:40]!r}. `sizeup links` lists them.")

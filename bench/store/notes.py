@@ -31,6 +31,11 @@ def last_base_url(db: Database) -> str | None:
     return recall(db, "base_url")
 
 
+def alias_key(db: Database) -> str:
+    """The secret from which a bundle's aliases for endpoints and folders are made."""
+    return str(db.execute("SELECT value FROM meta WHERE key = 'alias_key'").fetchone()[0])
+
+
 def save_long(db: Database, kind: str, value: Any) -> str:
     """For what is too long for an address bar, which holds this digest instead."""
     document = to_json(value)

@@ -156,8 +156,7 @@ def runs_of_job(db: Database, job_id: int) -> dict[int, str]:
 def load_run(db: Database, run_id: str, requests: bool = True) -> Run:
     row = db.execute("SELECT document FROM runs WHERE id = ?", [run_id]).fetchone()
     if row is None:
-        if is_deleted(db, run_id):
-            raise InputError(f"Run {run_id} was deleted. `sizeup restore {run_id}` brings it back.")
+        check_not_deleted(db, run_id)
         known = [known_id for (known_id,) in db.execute("SELECT id FROM runs")]
         close = difflib.get_close_matches(run_id[:100], known, n=1)
         hint = f"Did you mean {close[0]}?" if close else "`sizeup runs` lists them."
@@ -188,6 +187,12 @@ def is_deleted(db: Database, run_id: str) -> bool:
     return db.execute("SELECT 1 FROM deleted_runs WHERE id = ?", [run_id]).fetchone() is not None
 
 
+def check_not_deleted(db: Database, run_id: str) -> None:
+    """For an id that no run has, says so if it is in the bin."""
+    if is_deleted(db, run_id):
+        raise InputError(f"Run {run_id} was deleted. `sizeup restore {run_id}` brings it back.")
+
+
 def job_of_run(db: Database, run_id: str) -> int | None:
     row = db.execute("SELECT job_id FROM runs WHERE id = ?", [run_id]).fetchone()
     return row[0] if row else None
@@ -213,7 +218,16 @@ def merge_runs(db: Database, arriving: Sequence[Run], uploads: Sequence[Upload] 
 
 
 def _same_evidence(first: Run, second: Run) -> bool:
-    return (first.model, first.setup, first.steps) == (second.model, second.setup, second.steps)
+    """Leaves out all that can name an endpoint, a folder or a host, as a bundle may hide those."""
+
+    def evidence(run: Run) -> object:
+        steps = [
+            (step.valid, replace(step, host=None, warnings=(), invalid_reason=None))
+            for step in run.steps
+        ]
+        return run.setup.gpu, replace(run.setup.settings, engine_args=()), steps
+
+    return evidence(first) == evidence(second)
 
 
 def _check_own(db: Database, run_id: str) -> None:

@@ -7,6 +7,8 @@ from contextlib import suppress
 from sqlite_utils import Database, Migrations
 
 migrations = Migrations("sizeup")
+LEFTOVERS = "leftovers"
+"""In `meta` from an upgrade until the text that earlier releases left behind has been erased."""
 
 
 @migrations()
@@ -179,4 +181,15 @@ def m008_tunings(db: Database) -> None:
             side INTEGER,
             document TEXT NOT NULL
         )"""
+    )
+
+
+@migrations()
+def m009_privacy(db: Database) -> None:
+    db.execute("UPDATE links SET title = '' WHERE snapshot IS NULL")
+    db.execute("CREATE TABLE deleted_evaluations (digest TEXT PRIMARY KEY)")
+    db.execute("INSERT INTO meta VALUES ('alias_key', hex(randomblob(16)))")
+    db.execute(
+        """INSERT INTO meta SELECT 'leftovers', '' WHERE EXISTS
+        (SELECT 1 FROM jobs UNION ALL SELECT 1 FROM uploads UNION ALL SELECT 1 FROM links)"""
     )

@@ -17,6 +17,10 @@ def save_upload(db: Database, upload: Upload) -> None:
         )
 
 
+def is_uploaded(db: Database, digest: str) -> bool:
+    return db.execute("SELECT 1 FROM uploads WHERE digest = ?", [digest]).fetchone() is not None
+
+
 def find_upload(db: Database, digest: str | None) -> Upload | None:
     row = db.execute("SELECT document FROM uploads WHERE digest = ?", [digest]).fetchone()
     upload: Upload | None = from_json(row[0], Upload) if row else None

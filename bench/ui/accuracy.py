@@ -8,7 +8,7 @@ import streamlit as st
 from bench import wording
 from bench.decide import accuracy_words as words
 from bench.decide.decision import Decision
-from bench.formats import list_prices
+from bench.formats import aliases, list_prices
 from bench.order import Side
 from bench.question import Question
 from bench.report import accuracy, answers
@@ -45,10 +45,15 @@ def button(
     busy = jobs.under_way(library(), order)
     running = all(side in busy for side in order.sides)
     problem = cached.engine_problem() if any(not x.endpoint for x in order.sides) else None
+    hidden = aliases.why_unreachable(
+        *(x for side in order.sides for x in (side.endpoint, side.model))
+    )
     label = "Evaluating…" if running else _label(space, sides)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        clicked = st.button(label, key=form, disabled=running or bool(problem))
-        if problem:
+        clicked = st.button(label, key=form, disabled=running or bool(problem or hidden))
+        if hidden:
+            show.line(hidden)
+        elif problem:
             show.line("There is no engine here. An endpoint, under Set-up, will do.")
         elif not running:
             show.line(f"Asks {wording.count(task.count, 'item')}, and measures no speed.")

@@ -9,6 +9,7 @@ from bench.report.snapshot import Snapshot
 from bench.run import Run
 from bench.service import evaluations, jobs, links, orders, pricing, runs
 from bench.tuning import Tuning
+from bench.ui import show
 from bench.ui.server import library, require_operator
 from bench.workload import Upload
 
@@ -61,7 +62,8 @@ def delete_run(run_id: str) -> None:
 def delete_evaluation(evaluation_id: str) -> None:
     require_operator()
     if evaluation_id in library().evaluations():  # a double click asks twice
-        evaluations.delete(library(), evaluation_id)
+        said = evaluations.delete(library(), evaluation_id)
+        show.later(" ".join([f"Erased {evaluation_id}.", *said]))
 
 
 def restore_run(run_id: str) -> None:
@@ -73,13 +75,15 @@ def restore_run(run_id: str) -> None:
 def erase_run(run_id: str) -> None:
     require_operator()
     if any(run.id == run_id for run in runs.in_the_bin(library())):
-        runs.erase(library(), run_id)
+        show.later(" ".join([f"Erased {run_id}.", *runs.erase(library(), run_id)]))
 
 
-def bundler(run_ids: Sequence[str], with_prompts: bool = False) -> Callable[[], bytes]:
+def bundler(
+    run_ids: Sequence[str], with_prompts: bool = False, with_locations: bool = False
+) -> Callable[[], bytes]:
     """For a download button, which calls the result outside the page's run."""
     require_operator()
-    return lambda: runs.bundle(library(), run_ids, with_prompts).data
+    return lambda: runs.bundle(library(), run_ids, with_prompts, with_locations).data
 
 
 def keep_prices(thing: str, prices: Mapping[Kind, Price | None] | None = None) -> None:

@@ -15,6 +15,7 @@ from bench.ui.server import library
 from bench.ui.state import Workspace
 
 PAGE = 50
+WITH_LOCATIONS = "Include endpoints, folder paths and host names"
 NONE_YET = (
     "There are no evaluations yet. Score the answers from Compare or with `sizeup evaluate`, or "
     "import a log of lm-evaluation-harness or Inspect."
@@ -64,15 +65,21 @@ def _buttons(evaluation: Evaluation) -> None:
     with st.container(horizontal=True):
         with st.popover("Download", key=f"download-{key}"):
             with_texts = st.checkbox("Include the items and answers", key=f"texts-{key}")
-            bundle = actions.bundler([key], with_texts)
+            with_locations = st.checkbox(WITH_LOCATIONS, key=f"locations-{key}")
+            bundle = actions.bundler([key], with_texts, with_locations)
             st.download_button(
                 "Download the bundle", bundle, f"evaluation{SUFFIX}", key=f"bundle-{key}"
             )
         if evaluation.built_in:
             return
-        with st.popover("Delete", key=f"delete-{key}"):
+        dialog = st.popover("Delete", key=f"delete-{key}", on_change="rerun")
+        if not dialog.open:  # finding what else uses its text takes a while
+            return
+        with dialog:
             show.line(f"Delete {report.label(evaluation)}?", "title")
             st.caption("Its answers go too, and this cannot be undone.")
+            for sentence in evaluations.consequences(library(), key):
+                show.line(sentence)
             st.button(
                 "Delete this evaluation",
                 type="primary",

@@ -12,6 +12,7 @@ from bench.report.listing import run_label
 from bench.run import Run
 from bench.service import runs
 from bench.ui import actions, extras, fields, run_view, show, sla_controls
+from bench.ui.evaluations import WITH_LOCATIONS
 from bench.ui.server import library
 from bench.ui.state import Workspace
 
@@ -55,8 +56,9 @@ def _table(found: Mapping[str, Run], total: int) -> None:
         with_prompts = st.checkbox(
             "Include uploaded prompts, and these models' task items and answers"
         )
+        with_locations = st.checkbox(WITH_LOCATIONS)
         closed = [run_id for run_id, run in found.items() if run.state != "running"]
-        bundle = actions.bundler(closed, with_prompts)
+        bundle = actions.bundler(closed, with_prompts, with_locations)
         st.download_button("Download the bundle", bundle, f"runs{SUFFIX}")
 
 
@@ -86,9 +88,8 @@ def _deleted() -> dict[str, Run]:
 
 
 def _restore(space: Workspace, run_id: str) -> None:
-    with show.bad_input():
-        actions.restore_run(run_id)
-        space.extras["run"] = run_id
+    actions.restore_run(run_id)
+    space.extras["run"] = run_id
 
 
 def _missing_run(space: Workspace, run_id: str) -> None:
@@ -117,11 +118,16 @@ def _bin(space: Workspace) -> None:
             return
         with st.container(horizontal=True):
             st.button("Restore", key=f"restore-{run_id}", on_click=_restore, args=[space, run_id])
-            with st.popover("Erase", key=f"erase-{run_id}"):
-                show.line(f"Erase {run_label(deleted[run_id])}? This cannot be undone.")
-                st.button(
-                    "Erase for good",
-                    key=f"erase-sure-{run_id}",
-                    on_click=actions.erase_run,
-                    args=[run_id],
-                )
+            dialog = st.popover("Erase", key=f"erase-{run_id}", on_change="rerun")
+        if not dialog.open:  # finding what else uses its prompts takes a while
+            return
+        with dialog:
+            show.line(f"Erase {run_label(deleted[run_id])}? This cannot be undone.")
+            for sentence in runs.consequences(library(), run_id, from_the_bin=True):
+                show.line(sentence)
+            st.button(
+                "Erase for good",
+                key=f"erase-sure-{run_id}",
+                on_click=actions.erase_run,
+                args=[run_id],
+            )

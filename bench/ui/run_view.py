@@ -4,6 +4,7 @@ import streamlit as st
 
 from bench import wording
 from bench.assumptions import LETTERS
+from bench.formats.aliases import why_not_repeatable
 from bench.report import step_details
 from bench.report.document import Owner, Section
 from bench.report.listing import run_label
@@ -100,6 +101,8 @@ def _delete(space: Workspace, run_id: str) -> None:
 
 
 def _measure_longer(run: Run, space: Workspace) -> None:
+    if why_not := why_not_repeatable(run):
+        return show.note(why_not)
     st.caption("Makes a new run that holds this one's evidence and more.")
     budget_s = time_budget(space)
     own = own_sla(run)

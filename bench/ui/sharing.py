@@ -55,8 +55,8 @@ def link_list() -> None:
             with st.container(horizontal=True, vertical_alignment="center"):
                 with st.container(gap=None):
                     when = f"{link.created_at:%Y-%m-%d %H:%M} UTC"
-                    show.line(link.title, "title")
-                    show.line(f"{'Revoked' if link.revoked else ' vs '.join(link.models)} · {when}")
+                    show.line("A revoked link" if link.revoked else link.title, "title")
+                    show.line(when if link.revoked else f"{' vs '.join(link.models)} · {when}")
                 if not link.revoked:
                     with st.popover("Revoke", key=f"revoke-{link.id}"):
                         st.caption("Its readers lose it and their copies, for good.")

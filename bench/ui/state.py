@@ -5,23 +5,25 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlencode
 
+import msgspec
 import streamlit as st
+from msgspec import Struct
 from msgspec.structs import replace
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from bench.assumptions import SIDES, Assumptions, ProfileDetail
+from bench.assumptions import LETTERS, SIDES, Assumptions, ProfileDetail
 from bench.decide.assessment import Assessment
 from bench.decide.pricing import run_key
 from bench.errors import InputError
 from bench.examples import EXAMPLES, PLACEHOLDERS, START, Example, unpriced
-from bench.formats.query import to_query
+from bench.formats.query import PLACE_FIELDS, to_query
 from bench.peaks import Peak
 from bench.question import MAX_CANDIDATES, Question
 from bench.run import Run
 from bench.service import asking, jobs, keeping, pricing, runs, scores, task_choice, tasks
 from bench.service.asking import Asked
 from bench.service.lookup import USUAL_WORKLOAD
-from bench.service.speaking import Evidence, Lack
+from bench.service.speaking import Evidence, Lack, Wanted
 from bench.service.task_choice import Choice
 from bench.service.what_if import with_peak
 from bench.sla import Sla, parse_sla
@@ -34,6 +36,16 @@ from bench.workload import Workload
 OPENING = unpriced(START)
 WANTS_FILE = "wants_file"
 TASK = "task"
+REPLACED = "replaced"
+
+
+class Replaced(Struct, frozen=True, array_like=True):
+    """A deleted run that was being compared, and that returns to its place if it is restored."""
+
+    run_id: str
+    place: int
+    prices: dict[str, str]
+    """Those that the address gave it, without the place's letter."""
 
 
 @dataclass
@@ -63,11 +75,38 @@ class Workspace:
         names = tuple(pick.name for pick in self.asked.picks[:2])
         return next((one for one in EXAMPLES.values() if one[:2] == names), None)
 
+    @property
+    def replaced(self) -> list[Replaced]:
+        try:
+            found = msgspec.json.decode(self.extras.get(REPLACED, "[]"), type=list[Replaced])
+        except msgspec.DecodeError:
+            return []
+        return [one for one in found if 0 <= one.place < len(self.asked.picks)]
+
+    @replaced.setter
+    def replaced(self, value: Sequence[Replaced]) -> None:
+        if value:
+            self.extras[REPLACED] = msgspec.json.encode(value).decode()
+        else:
+            self.extras.pop(REPLACED, None)
+
+    def _still_replaced(self, asked: Asked) -> list[Replaced]:
+        """Those whose stand-ins the new question leaves alone, at their new places."""
+        if (asked.gpu, asked.workload) != (self.asked.gpu, self.asked.workload):
+            return []
+        found = []
+        for one in self.replaced:
+            places = [n for n, x in enumerate(asked.picks) if x == self.asked.picks[one.place]]
+            if places:
+                found.append(one if one.place in places else replace(one, place=places[0]))
+        return found
+
     def ask(self, asked: Asked) -> None:
         """A typed capacity stays with its model, and an example's own assumptions end with it."""
         given, example = self.draft.given, self.example
         typed = [given.of_side("capacity", side) for side in SIDES]
         before = list(zip(self.models, typed, strict=False))
+        self.replaced = self._still_replaced(asked)
         self.asked, self.before_example = asked, None
         self.extras.pop(WANTS_FILE, None)
         for side, model, (was, value) in zip(SIDES, self.models, before, strict=False):
@@ -212,17 +251,50 @@ def workspace() -> Workspace:
     found: Workspace = st.session_state.workspace
     if came_back() and query != found.query():
         found.go_to(query)
-    _replace_deleted(found)
+    _drop_erased(found)
+    _bring_back_restored(found)
+    _replace_deleted(found, query)
     return found
 
 
-def _replace_deleted(space: Workspace) -> None:
+def _drop_erased(space: Workspace) -> None:
+    """Takes a task or a workload out of the question once its file has been erased."""
+    task, workload = space.extras.get(TASK), space.asked.workload
+    if task and task not in tasks.BUILT_IN and not keeping.has_upload(library(), task):
+        space.take_task(None)
+        space.draft.problems.append("The task is no longer in the store, so it is left out.")
+    if not (workload and workload.upload) or keeping.has_upload(library(), workload.upload):
+        return
+    # Runs from a bundle can be compared without their file.
+    if all(run.workload.upload != workload.upload for run in library().runs().values()):
+        space.asked = space.asked._replace(workload=None)
+        space.draft.problems.append(
+            f"{workload.label} is no longer in the store, so the workload is now "
+            f"{space.workload.label}."
+        )
+
+
+def _bring_back_restored(space: Workspace) -> None:
+    """Puts each restored run back in the place that it had before it was deleted."""
+    stored = library().runs()
+    for one in (one for one in space.replaced if one.run_id in stored):
+        space.replaced = [other for other in space.replaced if other != one]
+        if space.models[one.place] == stored[one.run_id].model:
+            space.asked = space.asked.with_pick(one.place, Wanted(one.run_id))
+            prices = {f"{name}_{LETTERS[one.place]}": text for name, text in one.prices.items()}
+            space.draft.read_places(prices, space.runs())
+
+
+def _replace_deleted(space: Workspace, query: Mapping[str, str]) -> None:
     """The best evidence for the same set-up takes a deleted run's place."""
     stored, models = library().runs(), asking.choices(library()).models
     unknown = [x.name for x in space.asked.picks if x.name not in stored and x.name not in models]
     deleted = {run.id: run for run in runs.in_the_bin(library())} if unknown else {}
     places = [n for n, x in enumerate(space.asked.picks) if x.name in unknown and x.name in deleted]
-    for run in (deleted[space.asked.picks[place].name] for place in places):
+    for place in places:
+        run, ending = deleted[space.asked.picks[place].name], f"_{LETTERS[place]}"
+        prices = {x: query[x + ending] for x in PLACE_FIELDS if x + ending in query}
+        space.replaced = [*space.replaced, Replaced(run.id, place, prices)]
         said = f"Run {run.id} was deleted, so other evidence has to speak for {run.model}."
         space.draft.problems.append(said)
     if places:

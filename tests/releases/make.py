@@ -90,7 +90,7 @@ def main():
         work = Path(name)
         os.environ["SIZEUP_STORE"] = str(work / "store.sqlite")
         shared, revoked = fill(work)
-        sizeup("export", "--with-prompts", "--output", release / "runs.sizeup")
+        sizeup("export", "--with-prompts", "--with-locations", "--output", release / "runs.sizeup")
         sizeup("links", shared["url"], "--export", release / "link.md")
         with open_store() as db:
             own = [id_ for (id_,) in db.execute("SELECT id FROM runs WHERE NOT built_in")]

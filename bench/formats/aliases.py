@@ -1,0 +1,74 @@
+"""The names that stand for endpoints, folders and hosts in a bundle that leaves them out.
+
+A store always gives one place the same alias, so runs and evaluations still pair after an import.
+No alias is a valid URL or model id, so nothing can be sent to one or loaded from one.
+"""
+
+import hashlib
+import hmac
+import re
+from dataclasses import dataclass
+
+from bench.errors import InputError
+from bench.evaluation import Evaluation
+from bench.run import Run
+
+_ENDPOINT = re.compile(r"hidden endpoint [0-9a-f]{8}(?: of (\S+))?")
+_PATH = re.compile(r" \(folder [0-9a-f]{8}\)")
+_ADVICE = "Ask for a bundle that was exported with --with-locations, or measure it afresh"
+
+
+@dataclass(frozen=True)
+class Aliases:
+    key: str
+    """A secret of the store's, without which an alias cannot be checked against a guess."""
+
+    def endpoint(self, url: str, hosted_api: str | None = None) -> str:
+        """`hosted_api` is a name in the price list, which is kept so that it can be priced."""
+        if is_endpoint(url):
+            return url
+        alias = f"hidden endpoint {self._tag(url)}"
+        return f"{alias} of {hosted_api}" if hosted_api else alias
+
+    def path(self, path: str, short_name: str) -> str:
+        return f"{short_name} (folder {self._tag(path)})"
+
+    def host(self, name: str) -> str:
+        return f"host {self._tag(name)}"
+
+    def _tag(self, text: str) -> str:
+        return hmac.new(self.key.encode(), text.encode(), hashlib.sha256).hexdigest()[:8]
+
+
+def is_endpoint(text: str) -> bool:
+    return _ENDPOINT.fullmatch(text) is not None
+
+
+def has_path(text: str) -> bool:
+    return _PATH.search(text) is not None
+
+
+def hosted_api_of(endpoint: str) -> str | None:
+    found = _ENDPOINT.fullmatch(endpoint)
+    return found[1] if found else None
+
+
+def why_unreachable(*names: str | None) -> str | None:
+    """Says why nothing can be run with these endpoints, models or arguments, if one is an alias."""
+    for name in filter(None, names):
+        if _ENDPOINT.search(name):
+            return f"The address of {name} was left out of its bundle. {_ADVICE} at its URL."
+        if has_path(name):
+            return f"The path of {name} was left out of its bundle. {_ADVICE} from its files."
+    return None
+
+
+def why_not_repeatable(run: Run | Evaluation) -> str | None:
+    """Says why a run cannot be extended, measured again or deployed, if its bundle is the cause."""
+    setup = run.setup
+    return why_unreachable(setup.endpoint, setup.checkpoint, run.model, *setup.settings.engine_args)
+
+
+def check_reachable(*names: str | None) -> None:
+    if why := why_unreachable(*names):
+        raise InputError(why)

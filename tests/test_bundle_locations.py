@@ -1,0 +1,150 @@
+"""A bundle names no endpoint, folder path, host or key variable, unless it is asked to."""
+
+import gzip
+import re
+
+import pytest
+from msgspec.structs import replace
+
+import sizeup
+from bench import catalogue
+from bench.evaluation import Evaluation, Mark, Marked, Reply, Whole
+from bench.formats.locations import Scrubber
+from bench.formats.tasks import read_task
+from bench.report.snapshot import freeze
+from bench.run import to_json
+from bench.service import comparing, runs
+from bench.service.library import Library
+from bench.setups import EngineSettings, Setup
+from bench.task import Judge, Scoring
+from bench.tuning import Part, Trial, Tuning
+from tests.helpers import P99_300, searched
+
+PRIVATE = re.compile(rb"acme\w*|10\.9\.8\.7", re.IGNORECASE)
+URLS = {"one": "https://one.acme.invalid:8443/acmeteam", "two": "http://two.acme.invalid"}
+FOLDERS = {"left": "/srv/acme left/final", "right": "/srv/acmeright/final"}
+TEMPLATE = "--chat-template=/home/acmeuser/chat.jinja"
+TASK = read_task("t.csv", b"text,label\n" + b"".join(b"t%d,%d\n" % (n, n % 2) for n in range(20)))
+
+
+def at_endpoint(name):
+    url = URLS[name]
+    setup = Setup(endpoint=url, served_name="chat", checkpoint="/acmedisk/chat", gpu="RTX 3090")
+    host = url.split("/")[2]
+    return "chat", setup, (f"{url}/v1/models failed.", f"{host} hung up at 10.9.8.7:443.")
+
+
+def from_folder(name):
+    folder, arguments = FOLDERS[name], (TEMPLATE,)
+    setup = Setup(
+        checkpoint=folder,
+        revision="files-1",
+        settings=EngineSettings(engine_args=arguments),
+        command=("vllm", "serve", folder, "--host", "127.0.0.1", *arguments),
+        environment=("CUDA_HOME=/opt/acmecuda", "VLLM_CPU_KVCACHE_SPACE=2"),
+        host="acmenode",
+        gpu="RTX 3090",
+    )
+    return folder, setup, (f"{folder}/config.json is odd on acmenode.", "See /var/acme/job.log.")
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """Two endpoints that serve one name, and two folders that end alike. Each has its own score."""
+    monkeypatch.chdir(tmp_path)
+    judge = Judge("/acmedisk/judge", "https://judge.acme.invalid", "ACME_JUDGE_KEY")
+    task = replace(TASK.task, scoring=Scoring(scorer="judge", judge=judge))
+    places = {name: at_endpoint(name) for name in URLS} | {x: from_folder(x) for x in FOLDERS}
+    for wrong, (name, (model, setup, warnings)) in enumerate(places.items()):
+        steps = [replace(x, host=setup.host, warnings=warnings) for x in searched().steps]
+        run = replace(searched(), id=name, model=model, setup=setup, steps=tuple(steps), seed=1)
+        run = replace(run, workload=catalogue.workloads()["api"], warnings=warnings)
+        answers = [
+            Marked(n, Reply("x"), Mark("correct" if n > wrong else "wrong")) for n in range(1, 20)
+        ]
+        answers.append(Marked(20, Reply(error=warnings[0]), Mark("failed", judge.endpoint)))
+        scored = Evaluation(
+            id=f"{name}-eval", model=model, task=task, setup=setup, warnings=warnings
+        )
+        tuned = []
+        if name == "left":
+            run = replace(run, part_of=Part("tuning", "baseline", 9))
+            trial = Trial(settings=setup.settings, why="The baseline.", failure=warnings[0])
+            tuning = Tuning(
+                id="tuning", model=model, workload=run.workload, sla=P99_300, budget_s=9
+            )
+            tuned = [replace(tuning, trials=(trial,), baseline=name, best=name, notes=warnings)]
+        runs.add(Library(), [run], [], [Whole(scored, tuple(answers), TASK.items)], tuned)
+    with Library().open() as db, db.conn:  # as measured here, since an import drops it
+        db.execute("UPDATE runs SET document = json_set(document, '$.api_key_env', 'ACME_KEY')")
+    return sizeup.open()
+
+
+def contents(path="b.sizeup"):
+    with gzip.open(path) as file:
+        return file.read()
+
+
+def correct(store):
+    given = {"task": "one-eval"}
+    found = comparing.compare(Library(store.path), [*URLS, *FOLDERS], given).question
+    return [entrant.score.count("correct") for entrant in found.entrants]
+
+
+@pytest.mark.parametrize("options", [(), ("--with-prompts",)])
+def test_a_bundle_names_no_place(cli, home, options):
+    assert cli("export", "-o", "b.sizeup", *options).status == 0
+    assert PRIVATE.findall(contents()) == []
+    assert b'"tunings":[{"id":"tuning"' in contents()
+
+
+def test_places_are_kept_when_asked_for(cli, home):
+    cli("export", "-o", "b.sizeup", "--with-locations")
+    home.export("python.sizeup", with_locations=True)
+    assert contents() == contents("python.sizeup")
+    assert all(x.encode() in contents() for x in (*URLS.values(), *FOLDERS.values(), TEMPLATE))
+
+
+def test_a_link_names_no_place(home):
+    question = comparing.compare(Library(), [*URLS, *FOLDERS], {"task": "one-eval"}).question
+    # Folders that end alike keep one more part, so that readers can tell them apart.
+    shared = re.sub(r"acme ?(left|right)/", "", to_json(freeze(question)))
+    assert PRIVATE.findall(shared.encode()) == []
+
+
+def test_runs_stay_apart_and_keep_their_evaluations_across_bundles(home):
+    there = sizeup.open("there.sqlite")
+    for name in (*URLS, *FOLDERS):
+        home.export("b.sizeup", name)
+        there.import_("b.sizeup")
+    assert correct(there) == correct(home) == [19, 18, 17, 16]
+    there.export("again.sizeup")
+    third = sizeup.open("third.sqlite")
+    third.import_("again.sizeup")
+    home.export("full.sizeup", with_prompts=True, with_locations=True)
+    third.import_("full.sizeup")
+    assert correct(third) == [19, 18, 17, 16]
+
+
+@pytest.mark.parametrize("with_prompts", [False, True])
+def test_a_bundle_goes_back_into_its_own_store(home, with_prompts):
+    before = Library().load_all([*URLS, *FOLDERS])
+    home.export("b.sizeup", with_prompts=with_prompts)
+    assert len(home.import_("b.sizeup").already_here) == 8
+    assert Library().load_all([*URLS, *FOLDERS]) == before
+    home.delete("two", for_good=True)
+    home.delete("right-eval")
+    home.import_("b.sizeup")
+    assert (correct(home), Library().load("two").setup) == ([19, 18, 17, 16], before[1].setup)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The server has no /metrics, and /v1/models lists nothing.",
+        "Qwen/Qwen3-8B made 12.5 req/s on vLLM 0.32.0, in and/or out.",
+        "It still wrote </think> on 12/03/2026.",
+    ],
+)
+def test_a_sentence_with_no_place_in_it_is_left_alone(text):
+    assert Scrubber(None, None, None).sentence(text) == text
