@@ -1,19 +1,21 @@
 """The names that stand for endpoints, folders and hosts in a bundle that leaves them out.
 
 A store always gives one place the same alias, so runs and evaluations still pair after an import.
-No alias is a valid URL or model id, so nothing can be sent to one or loaded from one.
+No .invalid name resolves and no folder's alias is a model id, so no alias can reach anything.
 """
 
 import hashlib
 import hmac
 import re
 from dataclasses import dataclass
+from urllib.parse import quote, unquote
 
 from bench.errors import InputError
 from bench.evaluation import Evaluation
+from bench.order import Order
 from bench.run import Run
 
-_ENDPOINT = re.compile(r"hidden endpoint [0-9a-f]{8}(?: of (\S+))?")
+_ENDPOINT = re.compile(r"https://hidden-[0-9a-f]{8}\.invalid(?:/(\S+))?")
 _PATH = re.compile(r" \(folder [0-9a-f]{8}\)")
 _ADVICE = "Ask for a bundle that was exported with --with-locations, or measure it afresh"
 
@@ -25,10 +27,10 @@ class Aliases:
 
     def endpoint(self, url: str, hosted_api: str | None = None) -> str:
         """`hosted_api` is a name in the price list, which is kept so that it can be priced."""
-        if is_endpoint(url):
+        if _ENDPOINT.fullmatch(url):
             return url
-        alias = f"hidden endpoint {self._tag(url)}"
-        return f"{alias} of {hosted_api}" if hosted_api else alias
+        alias = f"https://hidden-{self._tag(url)}.invalid"
+        return f"{alias}/{quote(hosted_api, safe='')}" if hosted_api else alias
 
     def path(self, path: str, short_name: str) -> str:
         return f"{short_name} (folder {self._tag(path)})"
@@ -40,24 +42,20 @@ class Aliases:
         return hmac.new(self.key.encode(), text.encode(), hashlib.sha256).hexdigest()[:8]
 
 
-def is_endpoint(text: str) -> bool:
-    return _ENDPOINT.fullmatch(text) is not None
-
-
 def has_path(text: str) -> bool:
     return _PATH.search(text) is not None
 
 
 def hosted_api_of(endpoint: str) -> str | None:
     found = _ENDPOINT.fullmatch(endpoint)
-    return found[1] if found else None
+    return unquote(found[1]) if found and found[1] else None
 
 
 def why_unreachable(*names: str | None) -> str | None:
     """Says why nothing can be run with these endpoints, models or arguments, if one is an alias."""
     for name in filter(None, names):
         if _ENDPOINT.search(name):
-            return f"The address of {name} was left out of its bundle. {_ADVICE} at its URL."
+            return f"Its endpoint was left out of its bundle. {_ADVICE} at its real URL."
         if has_path(name):
             return f"The path of {name} was left out of its bundle. {_ADVICE} from its files."
     return None
@@ -69,6 +67,9 @@ def why_not_repeatable(run: Run | Evaluation) -> str | None:
     return why_unreachable(setup.endpoint, setup.checkpoint, run.model, *setup.settings.engine_args)
 
 
-def check_reachable(*names: str | None) -> None:
-    if why := why_unreachable(*names):
-        raise InputError(why)
+def why_not_runnable(order: Order) -> str | None:
+    """Says why an order cannot be carried out, if it names an alias."""
+    judge = order.task.scoring.judge if order.task else None
+    if judge and _ENDPOINT.search(judge.endpoint):
+        return "The judge's endpoint was left out of the task's bundle. Give its real URL."
+    return why_unreachable(*(name for side in order.sides for name in (side.endpoint, side.model)))

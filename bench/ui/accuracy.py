@@ -45,9 +45,7 @@ def button(
     busy = jobs.under_way(library(), order)
     running = all(side in busy for side in order.sides)
     problem = cached.engine_problem() if any(not x.endpoint for x in order.sides) else None
-    hidden = aliases.why_unreachable(
-        *(x for side in order.sides for x in (side.endpoint, side.model))
-    )
+    hidden = aliases.why_not_runnable(order)
     label = "Evaluating…" if running else _label(space, sides)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         clicked = st.button(label, key=form, disabled=running or bool(problem or hidden))
