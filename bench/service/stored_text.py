@@ -4,11 +4,12 @@ One file can be stored many times: as it was uploaded, as a task's items for eac
 and as prompts for each instruction. Nothing records that, so copies are found by their lines.
 """
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
+
+import msgspec
 
 from bench.errors import InputError
 from bench.formats.tasks import Columns, read_task
@@ -19,6 +20,10 @@ from bench.workload import Prompt, Upload, Workload
 
 SHARED_ROWS = 0.1
 """Two texts are copies if they share this many distinctive lines for each row of the shorter."""
+
+
+class _Request(msgspec.Struct):
+    messages: list[dict[str, Any]] = []
 
 
 class Text(NamedTuple):
@@ -117,7 +122,10 @@ def _lines(passages: Iterable[str]) -> frozenset[str]:
 
 
 def _request_lines(request: str) -> frozenset[str]:
-    return _lines(_contents(json.loads(request).get("messages") or ()))
+    try:
+        return _lines(_contents(msgspec.json.decode(request, type=_Request).messages))
+    except msgspec.DecodeError:  # a bundle can hold anything, and must not block every deletion
+        return _lines([request])
 
 
 def _contents(messages: Iterable[dict[str, Any]]) -> Iterator[str]:
