@@ -10,7 +10,6 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
-from bench.errors import InputError
 from bench.evaluation import Evaluation
 from bench.order import Order
 from bench.run import Run
