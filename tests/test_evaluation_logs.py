@@ -249,3 +249,19 @@ def test_a_runs_bundle_carries_its_models_marks_and_texts_only_if_asked(tmp_path
     assert there.whole("e-1") == whole
     carry(None, False)
     assert there.whole("e-1") == whole
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"input_tokens": 9, "input_tokens_cache_read": 80, "input_tokens_cache_write": 11},
+        {"input_tokens": 60, "input_tokens_cache_read": 40, "total_tokens": 102},
+        {"input_tokens": 100, "input_tokens_cache_read": 40, "total_tokens": 102},
+        {"input_tokens": 100, "input_tokens_cache_read": None},
+    ],
+)
+def test_inspects_cached_tokens_are_counted_once_in_the_prompt(usage, tmp_path, store):
+    one = sample(1, "C")
+    one["output"]["usage"] |= usage
+    (score,) = imported(inspect_log(tmp_path / "log.json", [one]))
+    assert score.input_tokens == 100

@@ -188,13 +188,24 @@ def _input(sample: Sample) -> str:
     return "\n\n".join(_text(turn["content"]) for turn in given) if is_messages else as_text(given)
 
 
+def _prompt_tokens(usage: dict[str, Any]) -> int | None:
+    """Counts the whole prompt. Inspect's `input_tokens` leaves out cache reads and writes."""
+    if usage.get("input_tokens") is None:
+        return None
+    stated = int(usage["input_tokens"])
+    cached = sum(int(usage.get(f"input_tokens_cache_{use}") or 0) for use in ("read", "write"))
+    # A total with no place for the cached tokens shows that this log has counted them already.
+    adds_up = usage.get("total_tokens") == stated + int(usage.get("output_tokens") or 0)
+    return stated if adds_up and cached <= stated else stated + cached
+
+
 def _entry(number: int, sample: Sample, scorer: str) -> Entry:
     usage = (sample["output"] or {}).get("usage") or {}
-    tokens_in, tokens_out = (usage.get(f"{side}_tokens") for side in ("input", "output"))
+    tokens_out = usage.get("output_tokens")
     reply = Reply(
         text=_text(_choice(sample).get("message", {}).get("content")),
         cut_off=_is_cut_off(sample),
-        input_tokens=None if tokens_in is None else int(tokens_in),
+        input_tokens=_prompt_tokens(usage),
         output_tokens=None if tokens_out is None else int(tokens_out),
         error=as_text((sample["error"] or {}).get("message"))[:300],
     )
