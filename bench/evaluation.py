@@ -31,6 +31,8 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     """Thinking included."""
     error: str = ""
     """Why the item could not be asked."""
+    had_room: bool = False
+    """It was cut off although its limit had been raised to leave room for thinking."""
 
 
 class Mark(Struct, frozen=True, omit_defaults=True):

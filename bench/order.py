@@ -1,6 +1,5 @@
 """A plain description of what to measure."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bench import catalogue, hardware
+from bench.access import VARIABLE_NAME, EndpointAccess
 from bench.errors import InputError, check_range
 from bench.pacing import StepPlan
 from bench.question import MAX_CANDIDATES
@@ -32,6 +32,7 @@ class Side(Struct, frozen=True, kw_only=True):
     endpoint: str | None = None
     api_key_env: str | None = None
     """The name of the variable that holds the endpoint's key. The key itself is never here."""
+    access: EndpointAccess = EndpointAccess()
     gpu: str | None = None
     """What the user says that an endpoint runs on, or the card to find in a cluster."""
     extends: str | None = None
@@ -42,7 +43,7 @@ class Side(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not self.model.strip() or len(self.model) > 500 or not self.model.isprintable():
             raise InputError("A model's name must be one line of 1 to 500 characters.")
-        if self.api_key_env and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", self.api_key_env):
+        if self.api_key_env and not VARIABLE_NAME.fullmatch(self.api_key_env):
             raise InputError("--api-key-env takes a variable's name, such as MY_KEY, not the key.")
 
 
@@ -66,6 +67,13 @@ class Order(Struct, frozen=True, kw_only=True):
     """Answers that are kept from other jobs are not used."""
     tunes: Remit | None = None
     """Each side's settings are then only a start, and `budget_s` is for its whole tuning."""
+    task_token_limit: int | None = None
+    """As `default_token_limit`, for an order that times a task's requests but has no `task`."""
+
+    @property
+    def default_token_limit(self) -> int | None:
+        """The limit that Sizeup put on the workload's requests, and may raise for thinking."""
+        return default_token_limit(self.task, self.workload) or self.task_token_limit
 
     def as_sent(self) -> Workload:
         """A budget shorter than the ramp shortens it, and a run must say so."""
@@ -78,6 +86,13 @@ class Order(Struct, frozen=True, kw_only=True):
         check_range("The time-out in seconds", self.timeout_s, 0.1, 86_400)
         check_range("The concurrency", self.items_at_once, 1, MAX_CLIENTS)
         check_range("The seed", self.seed, 0, 2**32)
+
+
+def default_token_limit(task: Task | None, workload: Workload) -> int | None:
+    """Gives the task's limit on answers, if the task is the workload and Sizeup chose the limit."""
+    if task and task.name == workload.name and not task.max_tokens_given:
+        return task.max_tokens
+    return None
 
 
 def names_of_sides(sides: Sequence[Side]) -> list[str]:

@@ -8,9 +8,11 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from bench.access import EndpointAccess
 from bench.analysis import Analysis
 from bench.errors import check_range
 from bench.money import Money
+from bench.prices import Prices
 from bench.records import Records
 from bench.setups import Setup
 from bench.sla import Sla
@@ -81,8 +83,11 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     timeout_s: float | None = None
     api_key_env: str | None = None
     """The name of the variable that held its endpoint's key."""
+    access: EndpointAccess = EndpointAccess()
     beside_other_origins: bool = False
     """As in its order, so that measuring longer is as careful with a shared key."""
+    default_token_limit: int | None = None
+    """As in its order, so that measuring longer gives a thinking model the same room."""
     extends: str | None = None
     """The run whose steps this one starts from."""
     inherited_steps: int = 0
@@ -92,6 +97,8 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     part_of: Part | None = None
     credit: str | None = None
     claims: Claims = Claims()
+    token_prices: Prices | None = None
+    """What its endpoint said that it charged, in its list of models."""
     answers: tuple[Answer, ...] = ()
     warnings: tuple[str, ...] = ()
     built_in: bool = False

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bench import body
+from bench.access import EndpointAccess
 from bench.errors import InputError, check_range
 from bench.workload import MAX_TOKENS
 
@@ -33,6 +34,11 @@ class Judge(Struct, frozen=True, omit_defaults=True):
     model: str
     endpoint: str
     api_key_env: str | None = None
+    access: EndpointAccess = EndpointAccess()
+
+    def without_access(self) -> "Judge":
+        """Gives the same judge without the names of any of the user's variables or files."""
+        return Judge(self.model, self.endpoint)
 
 
 class Scoring(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -92,7 +98,7 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
         if self.stated_key:
             return self.stated_key
         judge = self.scoring.judge
-        scoring = replace(self.scoring, judge=judge and replace(judge, api_key_env=None))
+        scoring = replace(self.scoring, judge=judge and judge.without_access())
         limit = (self.max_tokens, self.max_tokens_given)
         return _digest((self.digest, scoring, self.instruction, limit, self.extra_body))
 

@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 import msgspec
 
+from bench.access import HEADER_USAGE
 from bench.assumptions import Assumptions
 from bench.decide.leaderboard import Ranking
 from bench.errors import InputError
@@ -34,7 +35,7 @@ _ASKING: Kinds = {
 EVALUATE: Kinds = {
     **ENGINE,
     **_ASKING,
-    **dict.fromkeys(("endpoint", "api_key_env", "extra_body", "gpu"), str),
+    **dict.fromkeys(("endpoint", "api_key_env", "header", "ca_file", "extra_body", "gpu"), str),
     **dict.fromkeys(("seed", "concurrency"), int),
     **dict.fromkeys(("again", "trust_remote_code"), bool),
     "timeout": float,
@@ -44,7 +45,7 @@ MEASURE: Kinds = {
     **_ASKING,
     **ENGINE,
     **_LOAD,
-    **dict.fromkeys(("endpoint", "api_key_env", "extend", "extra_body"), str),
+    **dict.fromkeys(("endpoint", "api_key_env", "header", "ca_file", "extend", "extra_body"), str),
     **dict.fromkeys(("length_spread", "ramp", "budget", "timeout"), float),
     **dict.fromkeys(("natural_stop", "as_written", "quick", "trust_remote_code"), bool),
     "shared_prefix": int,
@@ -89,12 +90,24 @@ def checked(options: Given, kinds: Kinds, each: Collection[str] = FOR_EACH) -> G
     for name, value in those_given(options).items():
         if name not in kinds:
             raise _unknown(name, kinds)
-        if name in each:
+        if name == "header":
+            given[name] = _header_options(value)
+        elif name in each:
             values = value if isinstance(value, list | tuple) else [value]
             given[name] = [_as(name, one, kinds[name]) for one in values]
         else:
             given[name] = _as(name, value, kinds[name])
     return given
+
+
+def _header_options(value: Any) -> list[str]:
+    """Also takes {NAME: VARIABLE}. The error repeats nothing, as a secret may have been given."""
+    if isinstance(value, Mapping):
+        return [f"{header}={variable}" for header, variable in value.items()]
+    options = list(value) if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(option, str) for option in options):
+        raise InputError(HEADER_USAGE)
+    return options
 
 
 def for_comparing(options: Given, kinds: Kinds) -> Given:

@@ -11,6 +11,13 @@ def says(text, finish="stop", **message):
     return 200, {"choices": [choice], "usage": {"prompt_tokens": 9, "completion_tokens": 6}}
 
 
+def streams(*pieces):
+    events = [{"choices": [{"delta": {"content": piece}}]} for piece in pieces]
+    events.append({"choices": [{"delta": {}, "finish_reason": "stop"}]})
+    lines = [*map(json.dumps, events), "[DONE]"]
+    return 200, "".join(f"data: {line}\n\n" for line in lines).encode()
+
+
 def refuses(status, message="no", **headers):
     return status, {"error": {"message": message}}, headers
 
@@ -24,14 +31,23 @@ def rightly(body):
 
 
 class ChatServer(ThreadingHTTPServer):
-    """`reply` gives the status, the payload and any headers, or None to drop the connection."""
+    """`reply` gives the status, the payload and any headers, or None to drop the connection.
+
+    `models` are the names that it lists, and `listing` replaces that whole reply. With a `tls`
+    context it serves https.
+    """
 
     request_queue_size = 256
 
-    def __init__(self, reply=rightly, models=()):
+    def __init__(self, reply=rightly, models=(), tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.reply, self.models, self.bodies, self.keys = reply, models, [], set()
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.listing, self.headers_seen = None, []
+        if tls:
+            self.socket = tls.wrap_socket(
+                self.socket, server_side=True, do_handshake_on_connect=False
+            )
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def handle_error(self, *_):
@@ -48,11 +64,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.keys.add(self.headers["Authorization"])
-        self.send(200, {"data": [{"id": name} for name in self.server.models]})
+        self.server.headers_seen.append(self.headers)
+        self.send(200, self.server.listing or {"data": [{"id": x} for x in self.server.models]})
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.keys.add(self.headers["Authorization"])
+        self.server.headers_seen.append(self.headers)
         self.server.bodies.append(body)
         if reply := self.server.reply(body):
             self.send(*reply)
@@ -60,7 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
 
     def send(self, status, payload, headers=None):
-        data = json.dumps(payload).encode()
+        data = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
         self.send_response(status)
         for name, value in {"Content-Length": len(data), **(headers or {})}.items():
             self.send_header(name.replace("_", "-"), value)

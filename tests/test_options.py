@@ -90,7 +90,9 @@ def as_if_measured(order, run_id="base"):
 def effect(db, order):
     """What a server would see of an order. A field that nothing reads is left out."""
     workload, plan, upload = order.workload, order.step, load_upload(db, order.workload)
-    servers = [(x.model, x.settings, x.endpoint, x.api_key_env, x.gpu) for x in order.sides]
+    servers = [
+        (x.model, x.settings, x.endpoint, x.api_key_env, x.access, x.gpu) for x in order.sides
+    ]
     workload = with_thinking(workload, order.sides[0].settings)
     sent = list(islice(prompts.requests(workload, upload, order.seed), 30))
     texts = [(sum(len(m.content.split()) for m in x.messages), x.output_tokens) for x in sent]
@@ -111,6 +113,8 @@ def effect(db, order):
 MEASURE = samples(f"""
     --endpoint {URL}/other
     --api-key-env OTHER_KEY
+    --header X-Team=TEAM --header X-Token=TOKEN
+    --ca-file ca.pem
     --gpu 'RTX 3090'
     --workload chatbot
     --input-tokens 50

@@ -32,8 +32,10 @@ from bench.cli.job_options import (
     WorkloadName,
 )
 from bench.cli.options import (
+    CaFile,
     Cards,
     EngineArgs,
+    Headers,
     Json,
     KeyVariables,
     SlaText,
@@ -53,6 +55,8 @@ def measure(
         list[str] | None, option("Measure a running server; once for all models, or for each.")
     ] = None,
     api_key_env: KeyVariables = None,
+    header: Headers = None,
+    ca_file: CaFile = None,
     gpu: Cards = None,
     workload: WorkloadName = None,
     input_tokens: InputTokens = None,
@@ -113,6 +117,8 @@ def evaluate(
         list[str] | None, option("Ask a running server; once for all models, or for each.")
     ] = None,
     api_key_env: KeyVariables = None,
+    header: Headers = None,
+    ca_file: CaFile = None,
     gpu: Cards = None,
     max_tokens: MaxTokens = None,
     extra_body: ExtraBody = None,

@@ -96,6 +96,17 @@ KeyVariables = Annotated[
         metavar="NAME",
     ),
 ]
+Headers = Annotated[
+    list[str] | None,
+    option(
+        "Send this header, with the value of that environment variable; may be repeated. Where "
+        "there are several servers, add @URL to say which one gets it.",
+        metavar="NAME=VARIABLE",
+    ),
+]
+CaFile = Annotated[
+    str | None, option("Also trust the certificate authorities in this PEM file.", metavar="FILE")
+]
 EngineArgs = Annotated[list[str] | None, option(ENGINE_ARGS.help, metavar="FLAG[=VALUE]")]
 """For a parameter named `engine_arg`. `service.orders.engine_args_from` checks its values."""
 Cards = Annotated[

@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import itertools
+import json
 import random
 import re
 from collections.abc import Callable, Generator, Iterator
@@ -21,11 +22,14 @@ from bench.errors import CancelledError, EngineError, EngineHungError
 from bench.evaluate.manner import Manner, Question
 from bench.evaluate.reader import AnswerReader
 from bench.evaluation import Reply
+from bench.measure.address import SHORTEST_REAL_SECRET
 from bench.measure.connections import Exchange, Pool
+from bench.measure.dialect import Request
 from bench.measure.endpoint import TOO_LONG, server_message
 from bench.measure.load import LONG_ANSWER_TOKENS, allow_many_sockets
 from bench.measure.probe import AWAY_S, LONGEST_RETRY_AFTER_S, REFUSING_S
 from bench.measure.switch import EMPTY_THOUGHT_TOKENS
+from bench.scoring.text import answer_in
 
 BATCH_S = 0.25
 ALONE_S = 1.0
@@ -35,10 +39,11 @@ USUAL_TRIES = 6
 TRIES = {"http 429": 12, "timeout": 3, "no connection": 12}
 REFUSALS_AT_FIRST = 10
 """So many items that fail before any succeeds show that the fault is not theirs."""
-SHORTEST_REAL_KEY = 12
-"""A placeholder such as EMPTY may be a word of an answer, and is left there."""
 OVER_CONTEXT = "The item and its answer are longer than the model's context."
 _PASSING = re.compile(r"http (40[489]|42[59]|5\d\d)|(?!http ).*")
+_LIMIT_REACHED = re.compile(r"output limit was reached", re.I)
+"""OpenAI may refuse a request whose limit ran out during thinking, rather than cut it off."""
+_ABOUT_THE_LIMIT = re.compile(r"max_?(completion_|output_?|new_)?tokens", re.I)
 
 Batch = list[tuple[Any, Reply]]
 """Each reply with its question's tag."""
@@ -49,6 +54,7 @@ class _Attempt:
     question: Question
     failures: int = 0
     with_limit: bool = True
+    with_room: bool = False
     manner: int = 0
 
 
@@ -61,7 +67,9 @@ class Asker:
         self.manner, self.at_once, self.timeout_s, self.cancel = manner, at_once, timeout_s, cancel
         self.is_proven = is_proven
         self.answered = self.thought = 0
+        self._needs_room = self._refuses_room = False
         self._pool = Pool(manner.dialect.address)
+        self._secrets = [x for x in self._pool.address.secrets() if len(x) >= SHORTEST_REAL_SECRET]
         self._window = float(at_once)
         self._retries: list[tuple[float, int, _Attempt]] = []
         self._order = itertools.count()
@@ -135,10 +143,22 @@ class Asker:
                 self._exhausted = True
                 return
 
+    def first_body(self, question: Question) -> dict[str, Any]:
+        """Gives what a new question would be sent as, after all that has been learnt so far."""
+        return self._body_for(_Attempt(question))
+
+    def _body_for(self, attempt: _Attempt) -> dict[str, Any]:
+        if self._needs_room and attempt.question.room:
+            attempt.with_room = True
+        if self._refuses_room and attempt.with_room:
+            attempt.with_limit = False
+        return self.manner.phrased(attempt.question, attempt.with_room, attempt.with_limit)
+
     def _send(self, attempt: _Attempt) -> None:
         attempt.manner = self.manner.changes
-        reader = AnswerReader(limit_of(attempt.question.body) or LONG_ANSWER_TOKENS)
-        message = self.manner.encode(attempt.question, attempt.with_limit)
+        body = self._body_for(attempt)
+        reader = AnswerReader(limit_of(body) or LONG_ANSWER_TOKENS)
+        message = self.manner.dialect.encode(Request((), 0, body))
         self._pool.send(Exchange(message, reader, partial(self._on_done, attempt, reader)))
 
     def _on_done(self, attempt: _Attempt, reader: AnswerReader, exchange: Exchange) -> None:
@@ -161,15 +181,31 @@ class Asker:
 
     def _succeeded(self, attempt: _Attempt, reader: AnswerReader) -> None:
         self.answered += 1
-        self.thought += reader.thinking_tokens > EMPTY_THOUGHT_TOKENS
+        has_thought = reader.thinking_tokens > EMPTY_THOUGHT_TOKENS
+        self.thought += has_thought
         self._heard_at, self._failing_since = perf_counter(), None
         self._window = min(self.at_once, self._window + 1 / self._window)
-        reply, address = reader.reply(), self._pool.address
-        if len(address.api_key or "") >= SHORTEST_REAL_KEY:
-            reply = replace(reply, text=address.redact(reply.text))
-        if reply.cut_off and not attempt.with_limit:
+        reply = self._without_secrets(reader.reply(), attempt.question)
+        # Some servers hide thinking so well that only an answer which needed the room shows it.
+        self._needs_room |= has_thought or (attempt.with_room and not reply.cut_off)
+        if reply.cut_off and attempt.with_room:
+            reply = replace(reply, had_room=True)
+        elif reply.cut_off and not attempt.with_limit:
             reply = Reply(error=OVER_CONTEXT)
+        elif reply.cut_off and attempt.question.room and (has_thought or not answer_in(reply.text)):
+            return self._retry_with_room(attempt)
         self._batch.append((attempt.question.tag, reply))
+
+    def _retry_with_room(self, attempt: _Attempt) -> None:
+        attempt.with_room = True
+        self._retry(attempt, 0)
+
+    def _without_secrets(self, reply: Reply, question: Question) -> Reply:
+        """Redacts an answer, except for a value that the item itself holds, such as a label."""
+        for secret in self._secrets:
+            if secret in reply.text and secret not in json.dumps(question.body):
+                reply = replace(reply, text=reply.text.replace(secret, "[key]"))
+        return reply
 
     def _went_wrong(self, attempt: _Attempt, cause: str, detail: str, sent_at: float) -> None:
         said, question = server_message(detail), attempt.question
@@ -178,8 +214,14 @@ class Asker:
                 attempt.with_limit = False  # the answer may well fit in what the prompt leaves
                 return self._retry(attempt, 0)
             return self._give_up(attempt, f"{OVER_CONTEXT} The server said: {said}")
+        if question.room and not attempt.with_room and _LIMIT_REACHED.search(said):
+            return self._retry_with_room(attempt)
         is_outdated = attempt.manner != self.manner.changes
         if is_outdated or self.manner.adapt(question, cause, detail, self.answered > 0):
+            return self._retry(attempt, 0)
+        refuses_limit = cause in ("http 400", "http 422") and _ABOUT_THE_LIMIT.search(said)
+        if refuses_limit and attempt.with_room and attempt.with_limit:
+            self._refuses_room = True  # it is more than this model may write
             return self._retry(attempt, 0)
         if not _PASSING.fullmatch(cause):
             return self._give_up(attempt, f"The server refused it ({cause}): {said}")
@@ -208,10 +250,9 @@ class Asker:
         self, attempt: _Attempt, cause: str, said: str, sent_at: float, asked_s: float
     ) -> None:
         url, now = self.manner.url, perf_counter()
-        if cause == "no connection" and attempt.failures > 2 and not self.answered:
-            raise EngineError(
-                f"Cannot reach {url}: {said}. Check the address, and that the server is running."
-            )
+        never_reached = cause == "no connection" and attempt.failures > 2 and not self.answered
+        if never_reached and self._pool.connect_error:
+            raise EngineError(self._pool.address.unreachable(self._pool.connect_error))
         if cause == "timeout" and attempt.failures > 1 and not (self.answered or self.is_proven):
             raise EngineHungError(
                 f"{url} has answered nothing in {wording.duration(now - self._started_at)}. Check "

@@ -43,7 +43,12 @@ def ask(
 ) -> Generator[Replies | Warned, None, None]:
     requests, missing, total = asking.requests, asking.missing, len(asking.requests.items)
     questions = (
-        Question(requests.body(item), partial(requests.is_default, item), item.number)
+        Question(
+            requests.body(item),
+            partial(requests.is_default, item),
+            item.number,
+            requests.room(item),
+        )
         for item in missing
     )
     with _reached(server, launch, report) as (address, check):

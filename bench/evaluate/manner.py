@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from bench.body import LIMITS, TEMPLATE_FIELDS
 from bench.errors import EngineError
 from bench.measure.address import Address
-from bench.measure.dialect import Dialect, Request
+from bench.measure.dialect import Dialect
 from bench.measure.endpoint import server_message
 from bench.measure.keys import ABOUT_A_KEY
 from bench.thinking import SWITCH
@@ -28,6 +28,8 @@ class Question(NamedTuple):
     """Whether Sizeup chose a field, and so may drop it for a server that refuses it."""
     tag: Any
     """Comes back with the reply."""
+    room: int = 0
+    """Tokens that may be added to its limit if the model turns out to think."""
 
 
 class Manner:
@@ -38,15 +40,18 @@ class Manner:
         self.warnings: list[str] = []
         self._takes_temperature = self._may_change_version = True
 
-    def encode(self, question: Question, with_limit: bool) -> bytes:
+    def phrased(self, question: Question, with_room: bool, with_limit: bool) -> dict[str, Any]:
+        """Gives the request's body as this server takes it."""
         body = dict(question.body)
+        if with_room:
+            body |= {name: body[name] + question.room for name in LIMITS if body.get(name)}
         if not with_limit:
             body = {name: value for name, value in body.items() if name not in LIMITS}
         elif "max_tokens" in body:
             body.setdefault(self.dialect.length_key, body.pop("max_tokens"))
         if not self._takes_temperature and question.is_default("temperature"):
             body.pop("temperature", None)
-        return self.dialect.encode(Request((), 0, body))
+        return body
 
     def adapt(self, question: Question, cause: str, detail: str, has_answered: bool) -> bool:
         """Whether the request may now be taken. Raises where no item would fare better."""

@@ -9,9 +9,11 @@ from typing import Any
 import msgspec
 
 from bench import body, thinking
+from bench.evaluation import Reply
+from bench.scoring.text import answer_in
 from bench.setups import EngineSettings, Setup
 from bench.task import Item, Task
-from bench.workload import TEMPLATE_TOKENS, Original, Upload
+from bench.workload import TEMPLATE_TOKENS
 
 THINKING_ROOM = 8192
 """Tokens that are added to the task's usual limit for a model that thinks."""
@@ -34,7 +36,8 @@ class Requests:
         self.task, self.items, self.endpoint = task, task.sample(items), setup.endpoint
         self.thinking = thinking.request_fields(model, setup.settings)
         self._answerer = answerer(setup)
-        room = _room_to_think(task, model, setup.settings)
+        room = _room_for(task, model, setup.settings)
+        self._possible_room = room_if_seen_thinking(model, setup)
         self._roomy = msgspec.structs.replace(task, max_tokens=task.max_tokens + room)
         # A request that the file repeats is asked, and kept, once for each time.
         seen: Counter[str] = Counter()
@@ -57,25 +60,31 @@ class Requests:
             return not self.task.max_tokens_given and body.limit_of(written) is None
         return field not in written
 
+    def room(self, item: Item) -> int:
+        """Gives the tokens to add to the item's limit if the model turns out to think."""
+        return self._possible_room if self.is_default(item, "max_tokens") else 0
 
-def _room_to_think(task: Task, model: str, settings: EngineSettings) -> int:
-    if task.max_tokens_given or not thinking.thinks(model, settings):
+    def lacked_room(self, item: Item, kept: Reply) -> bool:
+        """Says whether a kept reply spent a limit on thinking that would now be raised."""
+        has_no_answer = kept.cut_off and not answer_in(kept.text)
+        return has_no_answer and not kept.had_room and self.room(item) > 0
+
+
+def room_to_think(model: str, settings: EngineSettings) -> int:
+    """Gives the tokens to add to a default limit for a model that is known to think."""
+    if not thinking.thinks(model, settings):
         return 0
     return max(THINKING_ROOM, settings.thinking_tokens or 0)
 
 
-def with_room_to_think(upload: Upload, task: Task, model: str, settings: EngineSettings) -> Upload:
-    """For the task as a workload, so that an answer is timed at the length that is scored."""
-    room = _room_to_think(task, model, settings)
-    if not (room and upload.original):
-        return upload
-    requests = tuple(
-        body.with_limit(text, task.max_tokens + room)
-        if body.limit_of(json.loads(text)) == task.max_tokens
-        else text
-        for text in upload.original.requests
-    )
-    return msgspec.structs.replace(upload, original=Original(requests))
+def room_if_seen_thinking(model: str, setup: Setup) -> int:
+    """Gives the same for an endpoint that is not known to think, should its replies show it."""
+    is_unknown = setup.settings.thinking is None and not room_to_think(model, setup.settings)
+    return THINKING_ROOM if setup.endpoint and is_unknown else 0
+
+
+def _room_for(task: Task, model: str, settings: EngineSettings) -> int:
+    return 0 if task.max_tokens_given else room_to_think(model, settings)
 
 
 def context_needed(task: Task, items: Sequence[Item], model: str, settings: EngineSettings) -> int:
@@ -86,5 +95,5 @@ def context_needed(task: Task, items: Sequence[Item], model: str, settings: Engi
         prompt = len(msgspec.json.encode(request)) // BYTES_A_TOKEN
         return prompt + (body.limit_of(request) or 0)
 
-    longest = max(map(tokens, task.sample(items))) + _room_to_think(task, model, settings)
+    longest = max(map(tokens, task.sample(items))) + _room_for(task, model, settings)
     return -(-(longest + TEMPLATE_TOKENS) // 256) * 256

@@ -11,9 +11,9 @@ from bench.evaluate.asker import Asker
 from bench.evaluate.asking import ENDPOINT_AT_ONCE, Asking, Progress, Replies, Warned
 from bench.evaluate.manner import Manner, Question
 from bench.evaluate.marker import Kept, Marker
-from bench.evaluate.requests import Requests
+from bench.evaluate.requests import THINKING_ROOM, Requests
 from bench.evaluation import Answered
-from bench.measure.address import parse_address
+from bench.measure.address import Credentials, address_with
 from bench.measure.endpoint import describe
 from bench.measure.server import Report
 from bench.task import Item
@@ -33,7 +33,7 @@ class Means:
     report: Report
     timeout_s: float
     at_once: int | None = None
-    judge_key: str | None = None
+    judge_key: Credentials | None = None
 
 
 class Ended(NamedTuple):
@@ -49,7 +49,8 @@ def evaluate(requests: Requests, means: Means) -> Generator[list[Answered] | End
         batch = []
         for item in requests.items[start : start + KEPT_IN_A_BATCH]:
             asked = requests.digest(item)
-            if (reply := means.kept.reply(asked)) is None:
+            reply = means.kept.reply(asked)
+            if reply is None or requests.lacked_room(item, reply):
                 missing.append((item, asked))
             else:
                 batch.append(marker.mark(item, asked, reply))
@@ -83,7 +84,7 @@ def _answers(
 
 def _judges_manner(marker: Marker, means: Means) -> Manner:
     assert marker.judge is not None
-    address = parse_address(marker.judge.endpoint, means.judge_key)
+    address = address_with(marker.judge.endpoint, means.judge_key)
     try:
         return Manner(address, describe(address, [marker.judge.model]).name, JUDGES_KEY)
     except EngineError as error:
@@ -95,7 +96,7 @@ def _judgements(
 ) -> Generator[list[Answered], None, list[str]]:
     def questions() -> Iterator[Question]:
         for waiting in marker.waiting:
-            yield Question(marker.request_for(waiting), lambda _: True, waiting)
+            yield Question(marker.request_for(waiting), lambda _: True, waiting, THINKING_ROOM)
 
     manner, at_once = _judges_manner(marker, means), means.at_once or ENDPOINT_AT_ONCE
     asker = Asker(manner, at_once, means.timeout_s, means.cancel, marker.has_judged)

@@ -1,6 +1,7 @@
 """Hosted APIs' list prices, from the table that the genai-prices package carries."""
 
 import difflib
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
@@ -9,11 +10,15 @@ from typing import Any, NamedTuple
 
 from bench.errors import InputError
 from bench.money import Money
-from bench.prices import Price, Prices
+from bench.prices import PER_TOKEN, PRICE_RANGES, Price, Prices
 
 PREFIX = "api:"
 DATED = {"0.4.0": "December 2026"}
 """The package does not date its table. This is the month of the latest change in it."""
+ROUTING_SUFFIXES = (":nitro", ":floor")
+"""OpenRouter takes these after any model's name, to choose its fastest or cheapest provider."""
+OTHER_HOSTS = {"https://api.together.ai": "https://api.together.xyz"}
+"""A provider's address that the table lacks, with the one that it has."""
 
 
 class Listed(NamedTuple):
@@ -28,11 +33,11 @@ def _table() -> Any:
     return get_snapshot()
 
 
-def _listed(provider: Any, model: Any) -> Listed | None:
+def _listed(provider: Any, model: Any, remark: str = "") -> Listed | None:
     """None for a model that is not paid for by the token in and out."""
     today, release = model.get_prices(datetime.now(UTC)), version("genai-prices")
     name = f"{provider.id}/{model.id}"
-    source = f"{name} in genai-prices {release}, {DATED.get(release, 'undated')}"
+    source = f"{name} in genai-prices {release}, {DATED.get(release, 'undated')}{remark}"
     # Where long prompts cost more, the price is that of short ones.
     amounts = [getattr(x, "base", x) for x in (today.input_mtok, today.output_mtok)]
     if amounts[0] is None or not amounts[1]:
@@ -73,10 +78,42 @@ def named(name: str) -> Listed:
     return find(name[len(PREFIX) :])
 
 
+def without_routing(model: str) -> str:
+    """Gives the name under which OpenRouter lists a model, without :nitro or :floor."""
+    return model.rpartition(":")[0] if model.endswith(ROUTING_SUFFIXES) else model
+
+
 def at_endpoint(url: str, model: str) -> Listed | None:
-    """Only where the address is a provider's own."""
+    """Looks up a model's list price, but only where the address is a provider's own."""
     if not url.startswith("https://"):
         return None
+    origin = "/".join(url.split("/")[:3])
+    url = OTHER_HOSTS.get(origin, origin) + url.removeprefix(origin)
+    listed_name = without_routing(model)
+    remark = "" if listed_name == model else f", without {model.removeprefix(listed_name)}"
     with suppress(LookupError):
-        return _listed(*_table().find_provider_model(model, None, None, url))
+        provider, found = _table().find_provider_model(listed_name, None, None, url)
+        return _listed(provider, found, remark)
     return None
+
+
+def in_model_list(entry: Mapping[str, Any]) -> Prices:
+    """Reads the prices in a model's entry at /models, as Together and DeepInfra write them.
+
+    Both give US dollars for a million tokens. The result is empty if there is no usable price.
+    """
+    match entry:
+        case {"pricing": {"input": paid_in, "output": out}}:
+            pass
+        case {"metadata": {"pricing": {"input_tokens": paid_in, "output_tokens": out}}}:
+            pass
+        case _:
+            return {}
+    source = f"its provider's list of models, {datetime.now(UTC):%B %Y}"
+    prices: Prices = {}
+    for kind, amount in zip(PER_TOKEN, (paid_in, out), strict=True):
+        limits = PRICE_RANGES[kind]
+        if type(amount) not in (int, float) or not limits.low <= amount <= limits.high:
+            return {}
+        prices[kind] = Price(Money(float(amount), "USD"), "list", source)
+    return prices

@@ -14,7 +14,7 @@ from bench.evaluate.requests import Requests, answerer
 from bench.evaluate.session import Ended, Means, evaluate
 from bench.evaluation import Evaluation
 from bench.jobs.station import Station
-from bench.measure.address import parse_address
+from bench.measure.address import Credentials, parse_address
 from bench.measure.preflight import Launch
 from bench.measure.server import Surroundings
 from bench.order import ANSWER_TIMEOUT_S, Side
@@ -52,14 +52,15 @@ def evaluate_side(
     launch: Launch,
     station: Station,
     around: Surroundings,
-    judge_key: str | None,
+    judge_key: Credentials | None,
 ) -> int:
     """Gives how many of its answers came from earlier jobs."""
     order, task = job.order, job.order.task
     assert task is not None
     alike = _alike(db, launch)
     begun = evaluations.evaluations_of_job(db, job.id).get(index)
-    same = None if order.asks_again else next((x for x in alike if _is_same(db, x, task)), None)
+    requests = Requests(task, items, launch.model, launch.setup)
+    same = None if order.asks_again else next((x for x in alike if _is_same(db, x, requests)), None)
     if same and not begun:
         evaluations.give_to_job(db, same.id, job.id, index)
         return task.count
@@ -80,7 +81,7 @@ def evaluate_side(
         at_once=order.items_at_once,
         judge_key=judge_key,
     )
-    with closing(evaluate(Requests(task, items, launch.model, launch.setup), means)) as results:
+    with closing(evaluate(requests, means)) as results:
         for result in results:
             if isinstance(result, Ended):
                 ended = result
@@ -107,10 +108,15 @@ def _alike(db: Database, launch: Launch) -> list[Evaluation]:
     return [one for one in _own(db) if identity(one.model, one.setup) == wanted]
 
 
-def _is_same(db: Database, one: Evaluation, task: Task) -> bool:
-    had = one.task
+def _is_same(db: Database, one: Evaluation, requests: Requests) -> bool:
+    had, task = one.task, requests.task
     same_items = had.count == task.count and (had.seed == task.seed or had.count == had.size)
     if one.state != "finished" or (had.key, had.name) != (task.key, task.name) or not same_items:
+        return False
+    replies = {answer.number: answer.reply for answer in evaluations.load_answers(db, one.id)}
+    if any(
+        requests.lacked_room(x, replies[x.number]) for x in requests.items if x.number in replies
+    ):
         return False
     return evaluations.is_all_ours_and_marked(db, one.id)
 

@@ -33,6 +33,7 @@ def side_of(run: Run, engine_args: tuple[str, ...] = ()) -> Side:
         ),
         endpoint=setup.endpoint,
         api_key_env=run.api_key_env,
+        access=run.access,
         gpu=setup.gpu if setup.endpoint else None,
     )
 
@@ -61,6 +62,7 @@ def order_to_extend(
         budget_s=budget_s,
         timeout_s=run.timeout_s or DEFAULT_TIMEOUT_S,
         beside_other_origins=run.beside_other_origins,
+        task_token_limit=run.default_token_limit,
     )
 
 
@@ -74,12 +76,14 @@ def order_to_check(predicted: Run, calibrated_on: Run | None = None) -> Order:
     if calibrated_on and calibrated_on.setup.endpoint == side.endpoint:
         origin = calibrated_on
     plan = StepPlan(rate=step.rate, concurrency=step.concurrency, requests=len(step.records or ()))
+    side = replace(side, checks=predicted.id, api_key_env=origin.api_key_env, access=origin.access)
     return Order(
-        sides=(replace(side, checks=predicted.id, api_key_env=origin.api_key_env),),
+        sides=(side,),
         workload=predicted.workload,
         seed=predicted.seed,
         step=plan,
         beside_other_origins=origin.beside_other_origins,
+        task_token_limit=origin.default_token_limit,
     )
 
 
@@ -111,10 +115,13 @@ def new_run(run_id: str, order: Order, index: int, launch: Launch, base: Run | N
         budget_s=None if order.step else order.budget_s + _seconds_given(base),
         timeout_s=order.timeout_s,
         api_key_env=side.api_key_env,
+        access=side.access,
         beside_other_origins=order.beside_other_origins or several_origins(order.sides),
+        default_token_limit=order.default_token_limit,
         extends=side.extends,
         inherited_steps=len(steps),
         checks=side.checks,
+        token_prices=launch.token_prices,
         warnings=base.warnings if base else (),
         label=base.label if base else "",
     )

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from bench import thinking
 from bench.errors import EngineDiedError, InputError
-from bench.evaluate.requests import with_room_to_think
 from bench.jobs.orders import new_run
 from bench.jobs.station import Station, ThisMachine
 from bench.matching import differences
@@ -75,8 +74,6 @@ def measure_side(
         own_steps = ()
     earlier = Progress(steps, sum(step.duration_s or 0 for step in own_steps))
     upload = load_upload(db, order.workload)
-    if order.task and order.workload.name == order.task.name:
-        upload = with_room_to_think(upload, order.task, launch.model, launch.setup.settings)
     changes: tuple[str, ...] = ()
     with closing(station.measure(launch, order, upload, earlier, around.report)) as results:
         for result in results:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from bench.evaluate.asking import Asking, Replies, Warned, ask
+from bench.evaluate.timed_task import as_scored
 from bench.measure import gpu
 from bench.measure.preflight import Launch, narrow_kv_cache, prepare
 from bench.measure.server import Report, Server, Surroundings
@@ -44,12 +45,13 @@ class ThisMachine:
     def prepare(
         self, side: Side, workload: Workload, share: float | None, room: int | None
     ) -> Launch:
-        return prepare(side, workload, share, self.around.api_key, room)
+        return prepare(side, workload, share, self.around.credentials, room)
 
     def measure(
         self, launch: Launch, order: Order, upload: Upload, earlier: Progress, report: Report
     ) -> Measured:
         around = replace(self.around, report=report)
+        upload = as_scored(upload, launch, order, around.credentials, around.cancel)
         return measure(launch, order, upload, earlier, around, self._server)
 
     def ask(self, launch: Launch, asking: Asking, report: Report) -> Answers:

@@ -2,19 +2,40 @@
 
 import http.client
 import ipaddress
+import json
 import re
+import socket
+import ssl
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote, urlsplit
 
+from msgspec import Struct
+
 from bench.errors import InputError
+from bench.measure.proxy import Proxy, open_tunnel, proxy_for
 
 MAX_REPLY_BYTES = 20_000_000
 KEY_PLACES = "in its API key field, with --api-key-env, or as SIZEUP_API_KEY"
+SHORTEST_REAL_SECRET = 12
+"""A shorter one, such as the placeholder EMPTY, may also be an ordinary word or part of one."""
 USUAL_VERSION = "/v1"
 CHAT_ROUTE = "/chat/completions"
 _WHOLE_BASE = re.compile(r"/v\d+([a-z]+\d*)?(/|$)|/openai/deployments/")
 """A path that has its version already, as Gemini's and DeepInfra's do, or has none, as Azure's."""
 _API_VERSION = re.compile(r"api-version=[\w.-]{1,40}", re.ASCII)
+
+
+class Credentials(Struct, frozen=True, kw_only=True):
+    """What one endpoint is reached with. It holds secrets, so it is only ever kept in memory."""
+
+    api_key: str | None = None
+    headers: tuple[tuple[str, str], ...] = ()
+    """Each custom header's name and value."""
+    ca_file: str | None = None
+
+    def __repr__(self) -> str:
+        return "Credentials(...)"
 
 
 @dataclass(frozen=True)
@@ -28,19 +49,42 @@ class Address:
     version: str = USUAL_VERSION
     """What stands between the prefix and the API's routes."""
     query: str = ""
+    custom_headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    ca_file: str | None = None
+    proxy: Proxy | None = None
+
+    @property
+    def host_and_port(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     @property
     def authority(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return host if self.port == (443 if self.tls else 80) else f"{host}:{self.port}"
+        return self.host_and_port.removesuffix(":443" if self.tls else ":80")
+
+    @property
+    def origin(self) -> str:
+        """The scheme, host and port, which together decide who receives a request."""
+        return f"{'https' if self.tls else 'http'}://{self.authority}"
+
+    @property
+    def is_on_this_machine(self) -> bool:
+        """Counts other spellings of loopback too, such as 127.1, and 0.0.0.0, which leads there."""
+        host = self.host.removeprefix("::ffff:")
+        with suppress(OSError, ValueError):
+            host = socket.inet_ntoa(socket.inet_aton(host))
+        return is_loopback(host.removesuffix(".")) or host in ("0.0.0.0", "::")
+
+    @property
+    def is_unencrypted(self) -> bool:
+        """Whether its requests cross the network as plain HTTP."""
+        return not (self.tls or self.is_on_this_machine)
 
     @property
     def url(self) -> str:
         """The shortest spelling that `parse_address` reads as this address."""
         is_plain = bool(self.version) != bool(_WHOLE_BASE.search(self.prefix))
         ending = "" if is_plain else self.version or CHAT_ROUTE
-        scheme = "https" if self.tls else "http"
-        return f"{scheme}://{self.authority}{self.prefix}{ending}{self.query}"
+        return f"{self.origin}{self.prefix}{ending}{self.query}"
 
     @property
     def is_azure(self) -> bool:
@@ -60,17 +104,60 @@ class Address:
             headers["Authorization"] = f"Bearer {self.api_key}"
         if self.api_key and self.is_azure:  # which takes only its sign-in tokens as a bearer
             headers["api-key"] = self.api_key
-        return headers
+        replaced = {name.lower() for name, _ in self.custom_headers}
+        kept = {name: value for name, value in headers.items() if name.lower() not in replaced}
+        return kept | dict(self.custom_headers)
+
+    def secrets(self) -> list[str]:
+        """Lists the ways that the key or a header's value may be written, longest first."""
+        values = [value for _, value in self.custom_headers]
+        found = {self.api_key or "", *values}
+        found |= {value.partition(" ")[2].strip() for value in values}  # after "Bearer" or "Basic"
+        in_json = {json.dumps(secret)[1:-1] for secret in found}
+        found |= in_json | {secret.replace("/", "\\/") for secret in in_json}
+        return sorted(found - {""}, key=len, reverse=True)
 
     def redact(self, text: str) -> str:
-        """Servers sometimes repeat the key in their errors."""
-        return text.replace(self.api_key, "[key]") if self.api_key else text
+        """Removes the key and the headers' values, which servers sometimes repeat in errors."""
+        for secret in self.secrets():
+            if secret == self.api_key or len(secret) >= SHORTEST_REAL_SECRET:
+                text = text.replace(secret, "[key]")
+            else:
+                text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "[key]", text)
+        return text
+
+    def tls_context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context()
+        if self.ca_file:
+            context.load_verify_locations(self.ca_file)
+        return context
+
+    def unreachable(self, error: OSError) -> str:
+        """Words the error for a connection that failed, with what to do about it."""
+        place = self.url
+        advice = "Check the address, and that the server is running."
+        if self.proxy:
+            place += f" through the proxy {self.proxy.host}:{self.proxy.port}"
+            advice = "Check the address, HTTPS_PROXY and NO_PROXY."
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return (
+                f"Cannot reach {place}: its certificate is not trusted "
+                f"({error.verify_message.rstrip('.')}). If a private certificate authority signed "
+                "it, give that authority's certificate with --ca-file."
+            )
+        return f"Cannot reach {place}: {error.strerror or error}. {advice}"
 
     def get(self, path: str, timeout_s: float = 10) -> tuple[int, bytes]:
-        """Follows no redirect and uses no proxy, so the key goes nowhere else."""
-        kind = http.client.HTTPSConnection if self.tls else http.client.HTTPConnection
-        connection = kind(self.host, self.port, timeout=timeout_s)
+        """Sends a GET request. It follows no redirect, so the key goes nowhere else."""
+        connection = http.client.HTTPConnection(self.host, self.port, timeout=timeout_s)
         try:
+            if self.proxy:
+                connection.sock = open_tunnel(self.proxy, self.host_and_port, timeout_s)
+            else:
+                connection.connect()
+            if self.tls:
+                context = self.tls_context()
+                connection.sock = context.wrap_socket(connection.sock, server_hostname=self.host)
             connection.request("GET", self.prefix + path, headers=self.headers())
             reply = connection.getresponse()
             return reply.status, reply.read(MAX_REPLY_BYTES)
@@ -109,6 +196,33 @@ def parse_address(url: str, api_key: str | None = None) -> Address:
     tls = parts.scheme == "https"
     port = port or (443 if tls else 80)
     return Address(host, port, tls, prefix, api_key, version, query and f"?{query}")
+
+
+def address_with(url: str, credentials: Credentials | None) -> Address:
+    """Gives the address to send requests to, with its credentials and any proxy."""
+    credentials = credentials or Credentials()
+    address = parse_address(url, credentials.api_key)
+    may_use_proxy = address.tls and not address.is_on_this_machine
+    return replace(
+        address,
+        custom_headers=credentials.headers,
+        ca_file=credentials.ca_file,
+        proxy=proxy_for(address.host, address.port) if may_use_proxy else None,
+    )
+
+
+def is_typed_as_http(text: str) -> bool:
+    """Says whether the user wrote http:// for another machine, rather than only HOST:PORT."""
+    return text.strip().lower().startswith("http://") and parse_address(text).is_unencrypted
+
+
+def check_ca_file(path: str) -> None:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
+    except ssl.SSLError as error:
+        raise InputError(f"{path} (--ca-file) holds no certificate in PEM format.") from error
+    except OSError as error:
+        raise InputError(f"{path} (--ca-file) cannot be read: {error.strerror}.") from error
 
 
 def _split_path(path: str) -> tuple[str, str]:

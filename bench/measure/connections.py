@@ -7,7 +7,6 @@ from the socket through httptools straight to the stream reader, with no task in
 import asyncio
 import errno
 import math
-import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,6 +17,7 @@ from typing import cast
 import httptools
 
 from bench.measure.address import Address
+from bench.measure.proxy import open_async_tunnel
 from bench.measure.stream import StreamReader
 
 MAX_IDLE_S = 4.0
@@ -133,7 +133,9 @@ class Pool:
         self.address, self.reuses = address, reuses
         self.retry_at: float | None = None
         """By `perf_counter`, when the latest Retry-After runs out."""
-        self.tls = ssl.create_default_context() if address.tls else None
+        self.tls = address.tls_context() if address.tls else None
+        self.connect_error: OSError | None = None
+        """Why the latest connection that failed could not be made."""
         self.idle: list[Connection] = []
         self.connections: set[Connection] = set()
         self.active: set[Exchange] = set()
@@ -153,10 +155,9 @@ class Pool:
 
     async def _connect(self, exchange: Exchange) -> None:
         try:
-            _, connection = await asyncio.get_running_loop().create_connection(
-                lambda: Connection(self), self.address.host, self.address.port, ssl=self.tls
-            )
+            connection = await self._new_connection()
         except OSError as error:
+            self.connect_error = error
             cause = OUT_OF_SOCKETS if error.errno in _LOCAL_LIMITS else "no connection"
             exchange.reader.fail(cause, str(error).encode())
             return self.finish(exchange)
@@ -165,6 +166,21 @@ class Pool:
             exchange.reader.fail("connection lost", b"the server closed the new connection")
             return self.finish(exchange)
         connection.send(exchange)
+
+    async def _new_connection(self) -> Connection:
+        loop, address, connection = asyncio.get_running_loop(), self.address, Connection(self)
+        if not (address.proxy and self.tls):
+            await loop.create_connection(
+                lambda: connection, address.host, address.port, ssl=self.tls
+            )
+            return connection
+        # The tunnel's transport is handed over, so no chunk passes through any code for the proxy.
+        tunnel = await open_async_tunnel(address.proxy, address.host_and_port)
+        transport = await loop.start_tls(tunnel, connection, self.tls, server_hostname=address.host)
+        if transport is None:
+            raise ConnectionResetError("the server closed the new connection")
+        connection.connection_made(transport)
+        return connection
 
     def finish(self, exchange: Exchange) -> None:
         if exchange.done_at is None:

@@ -3,15 +3,17 @@
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import Any
 
 from bench.body import TEMPLATE_FIELDS
 from bench.errors import EngineError
+from bench.formats import list_prices
 from bench.measure.address import KEY_PLACES, Address
 from bench.measure.dialect import Dialect, Request
 from bench.measure.load import Load, send_one
+from bench.prices import Prices
 from bench.thinking import SWITCH
 
 TOO_LONG = re.compile(
@@ -32,6 +34,7 @@ class Served:
     context_tokens: int | None = None
     engine: str | None = None
     engine_version: str | None = None
+    token_prices: Prices = field(default_factory=dict)
 
 
 def describe(address: Address, names: list[str]) -> Served:
@@ -39,21 +42,21 @@ def describe(address: Address, names: list[str]) -> Served:
     try:
         status, body = address.get(address.route("/models"))
     except OSError as error:
-        raise EngineError(
-            f"Cannot reach {address.url}: {error.strerror or error}. Check the address, and that "
-            "the server is running."
-        ) from error
-    cards = _json(body).get("data") if status == 200 else None
+        raise EngineError(address.unreachable(error)) from error
+    reply = _parsed(body) if status == 200 else None
+    if isinstance(reply, list):  # Together's, which need not hold every name that it serves
+        card = _by_name(reply).get(names[0], {})
+        return Served(names[0], token_prices=list_prices.in_model_list(card))
+    cards = reply.get("data") if isinstance(reply, dict) else None
     # Azure lists the models that could be deployed, and is asked by a deployment's name.
     if not isinstance(cards, list) or not cards or address.is_azure:
         return Served(names[0])
-    listed = {str(card.get("id")): card for card in cards if isinstance(card, dict)}
-    listed |= {id_.removeprefix("models/"): card for id_, card in listed.items()}  # Gemini's
-    name = next((name for name in names if name in listed), None)
+    listed = _by_name(cards)
+    name = next((x for x in names if x in listed or list_prices.without_routing(x) in listed), None)
     if name is None:
         offered = address.redact(", ".join(list(listed)[:10]))
         raise EngineError(f"{address.url} does not serve {names[0]}. Ask for one of: {offered}.")
-    card = listed[name]
+    card = listed.get(name) or listed[list_prices.without_routing(name)]
     context, root = card.get("max_model_len"), card.get("root")
     is_vllm = card.get("owned_by") == "vllm"
     return Served(
@@ -62,7 +65,13 @@ def describe(address: Address, names: list[str]) -> Served:
         context if isinstance(context, int) else None,
         "vllm" if is_vllm else None,
         _version(address) if is_vllm else None,
+        list_prices.in_model_list(card),
     )
+
+
+def _by_name(cards: list[Any]) -> dict[str, dict[str, Any]]:
+    listed = {str(card.get("id")): card for card in cards if isinstance(card, dict)}
+    return listed | {id_.removeprefix("models/"): card for id_, card in listed.items()}  # Gemini's
 
 
 def _version(address: Address) -> str | None:
@@ -73,11 +82,15 @@ def _version(address: Address) -> str | None:
     return version if isinstance(version, str) else None
 
 
-def _json(body: bytes | str) -> dict[str, Any]:
+def _parsed(body: bytes | str) -> Any:
     try:
-        parsed = json.loads(body)
+        return json.loads(body)
     except (ValueError, RecursionError):
-        return {}
+        return None
+
+
+def _json(body: bytes | str) -> dict[str, Any]:
+    parsed = _parsed(body)
     return parsed if isinstance(parsed, dict) else {}
 
 

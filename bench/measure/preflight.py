@@ -15,7 +15,7 @@ from bench.formats.checkpoints import Checkpoint
 from bench.formats.model_config import kv_bits_of, quantisation_of, uses_act_order
 from bench.hosts import Host
 from bench.measure import engine_args, gpu, kv_cache, toolchain
-from bench.measure.address import parse_address
+from bench.measure.address import Credentials, address_with, parse_address
 from bench.measure.endpoint import describe
 from bench.measure.engine_command import FLASHINFER_SAMPLER, serve_arguments, speed_variables
 from bench.measure.engine_log import MEMORY_ADVICE
@@ -30,6 +30,7 @@ from bench.memory.fit import GpuMemory, fit_memory
 from bench.memory.needs import needed_on
 from bench.memory.subject import from_config
 from bench.order import Side
+from bench.prices import Prices
 from bench.setups import EngineSettings, Precision, Setup
 from bench.shape import GIB
 from bench.workload import Workload
@@ -66,13 +67,15 @@ class Launch:
     cards: tuple[gpu.Card, ...] = ()
     cpu: bool = False
     warnings: tuple[str, ...] = ()
+    token_prices: Prices | None = None
+    """What an endpoint says that it charges."""
 
 
 def prepare(
     side: Side,
     workload: Workload,
     share: float | None,
-    api_key: str | None,
+    credentials: Credentials | None,
     room: int | None = None,
 ) -> Launch:
     """`share` is the GPU memory share of a side that sets none. None leaves it to vLLM.
@@ -82,7 +85,7 @@ def prepare(
     thinking.check(side.model, side.settings, workload)
     workload = thinking.with_thinking(workload, side.settings)
     if side.endpoint:
-        return _prepare_endpoint(side, workload, api_key)
+        return _prepare_endpoint(side, workload, credentials)
     name, precision = catalogue.choose_checkpoint(side.model, side.settings.precision)
     name = checkpoints.checked_name(name)
     engine_args.checked(
@@ -203,8 +206,8 @@ def _forced_length_warnings(name: str, workload: Workload, version: str | None) 
     return [FORCED_HARMONY] if at_risk and not since(BEARS_FORCED_HARMONY, version) else []
 
 
-def _prepare_endpoint(side: Side, workload: Workload, api_key: str | None) -> Launch:
-    address = parse_address(side.endpoint or "", api_key)
+def _prepare_endpoint(side: Side, workload: Workload, credentials: Credentials | None) -> Launch:
+    address = address_with(side.endpoint or "", credentials)
     model = catalogue.find_model(side.model)
     other_names = (model.key, *model.precisions) if model else ()
     served = describe(address, [side.model, *other_names])
@@ -220,7 +223,8 @@ def _prepare_endpoint(side: Side, workload: Workload, api_key: str | None) -> La
     )
     version = served.engine_version if served.engine == "vllm" else None
     warnings = _forced_length_warnings(f"{side.model} {setup.checkpoint}", workload, version)
-    return Launch(catalogue.display_name(side.model), served.name, setup, warnings=tuple(warnings))
+    name, prices = catalogue.display_name(side.model), served.token_prices or None
+    return Launch(name, served.name, setup, warnings=tuple(warnings), token_prices=prices)
 
 
 def _served_context(side: Side, told: int | None) -> int | None:

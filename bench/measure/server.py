@@ -7,7 +7,7 @@ from pathlib import Path
 from threading import Event
 
 from bench.measure import gpu
-from bench.measure.address import Address, parse_address
+from bench.measure.address import Address, Credentials, address_with
 from bench.measure.engine import Engine
 from bench.measure.preflight import Launch
 from bench.measure.warm_start import warm_engine
@@ -25,7 +25,7 @@ class Surroundings:
     mark: str
     """Put in the engine's environment, so that it can be found if its owner dies."""
     report: Report
-    api_key: str | None = None
+    credentials: Credentials | None = None
 
 
 class Server(ExitStack):
@@ -48,4 +48,4 @@ class Server(ExitStack):
                 self.callback(around.report, "Stopping vLLM", 1, 0)
         if self.engine:
             return self.engine.address
-        return parse_address(launch.setup.endpoint or "", around.api_key)
+        return address_with(launch.setup.endpoint or "", around.credentials)

@@ -3,8 +3,10 @@
 import math
 import shlex
 from collections.abc import Sequence
+from typing import cast
 
 from bench import catalogue
+from bench.access import EndpointAccess
 from bench.assumptions import Assumptions
 from bench.formats import list_prices
 from bench.order import DEFAULT_BUDGET_S, DEFAULT_TIMEOUT_S, MAX_BUDGET_S, name_to_measure
@@ -15,7 +17,10 @@ from bench.task import Task
 from bench.workload import Workload
 
 Options = dict[str, object]
-"""None leaves an option out, True is a flag, and a tuple repeats the option."""
+"""None leaves an option out, True is a flag, and a list or a tuple repeats the option.
+
+A tuple's values are joined to it with =, since they may start with a dash.
+"""
 PROVIDER_URL = "PROVIDER_URL"
 API_OVER_PEAK, API_REQUESTS = 1.5, 300
 """So that the low end of the rate that was carried still lies over the peak."""
@@ -31,7 +36,7 @@ def command_for(models: Sequence[str], run: Run, on_task: Options | None = None)
     requests = _requests(run.workload.with_thinking(0)) | _arrivals(run)
     options = _server(run) | ({} if on_task else requests) | _load(run)
     options |= {"seed": run.seed, "timeout": _unless(run.timeout_s, DEFAULT_TIMEOUT_S)}
-    return _command(["sizeup", "measure", *models], options | (on_task or {}))
+    return _command(["sizeup", "measure", *models], _with_access(options, run, on_task or {}))
 
 
 def evaluate_command(run: Run, on_task: Options) -> str:
@@ -48,7 +53,7 @@ def evaluate_command(run: Run, on_task: Options) -> str:
         "reasoning-parser": setup.settings.reasoning_parser,
         "engine-arg": setup.settings.engine_args,
     }
-    return _command(["sizeup", "evaluate", model], server | on_task)
+    return _command(["sizeup", "evaluate", model], _with_access(server, run, on_task))
 
 
 def timing_command(
@@ -86,13 +91,38 @@ def task_options(task: Task, named: str, usual: Task | None) -> Options:
         "judge": judge and judge.model,
         "judge-endpoint": judge and judge.endpoint,
         "judge-api-key-env": judge and judge.api_key_env,
+        **(_access_options(judge.access, judge.endpoint) if judge else {}),
     }
+
+
+def _access_options(access: EndpointAccess, only_for: str | None) -> Options:
+    """Gives --header and --ca-file. `only_for` is the URL to tie each header to, if any."""
+    scope = f"@{only_for}" if only_for else ""
+    headers = [f"{header.name}={header.variable}{scope}" for header in access.headers]
+    return {"header": headers, "ca-file": access.ca_file}
+
+
+def _with_access(options: Options, run: Run, on_task: Options) -> Options:
+    """Joins a run's options and a task's, keeping the headers of both the run and the judge."""
+    endpoint = run.setup.endpoint
+    if not endpoint:
+        return options | on_task
+    own = _access_options(run.access, endpoint if on_task.get("judge-endpoint") else None)
+    headers = cast(list[str], own["header"]) + cast(list[str], on_task.get("header", []))
+    both = {
+        "header": list(dict.fromkeys(headers)),
+        "ca-file": own["ca-file"] or on_task.get("ca-file"),
+    }
+    return options | on_task | both
 
 
 def _command(words: list[str], options: Options) -> str:
     for name, value in options.items():
         if value is True:
             words.append(f"--{name}")
+        elif isinstance(value, list):
+            for one in value:
+                words += [f"--{name}", one]
         elif isinstance(value, tuple):
             words += [f"--{name}={one}" for one in value]
         elif value is not None:

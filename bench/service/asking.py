@@ -90,7 +90,8 @@ def unpinned(asked: Asked, stored: Stored, places: Sequence[int] | None = None) 
 def _set_up_of(run: Run, usual_gpu: str | None, with_settings: bool) -> Wanted:
     setup = run.setup
     if setup.endpoint:
-        return Wanted(run.model, setup.gpu, setup.settings.of_requests(), setup.endpoint)
+        settings = setup.settings.of_requests()
+        return Wanted(run.model, setup.gpu, settings, setup.endpoint, run.access.typed_http)
     chosen = chosen_settings(run.model, setup)
     values = {x.name: x.value(chosen) for x in SETTINGS if not x.automatic}
     settings = EngineSettings(**values) if with_settings else EngineSettings()

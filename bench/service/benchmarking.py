@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench import catalogue, hardware, wording
+from bench.access import EndpointAccess
 from bench.decide.leaderboard import UNKNOWN_GPU
 from bench.errors import InputError
 from bench.formats import list_prices
@@ -122,10 +123,12 @@ def _side(library: Library, pick: Wanted) -> Side:
     if not pick.endpoint:
         return Side(model=name, settings=pick.settings)
     key_variable = run.api_key_env if run else None
+    access = replace(run.access if run else EndpointAccess(), typed_http=pick.typed_http)
     return Side(
         model=name,
         settings=pick.settings.of_requests(),
         endpoint=pick.endpoint,
         gpu=pick.gpu,
         api_key_env=key_variable,
+        access=access,
     )

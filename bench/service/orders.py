@@ -10,17 +10,19 @@ from typing import Any
 from msgspec.structs import replace
 
 from bench import catalogue, hardware, thinking
+from bench.access import EndpointAccess
 from bench.body import checked_extra
 from bench.errors import InputError, check_range
 from bench.formats.text import decode, read_file
 from bench.formats.uploads import read_whole
 from bench.hosts import cluster_address
-from bench.jobs.orders import order_to_extend, own_sla, side_of, with_key_variables
+from bench.jobs.orders import order_to_extend, own_sla, side_of
 from bench.measure import engine_args
-from bench.measure.address import parse_address
+from bench.measure.address import is_typed_as_http, parse_address
 from bench.order import DEFAULT_BUDGET_S, QUICK_BUDGET_S, Order, Side
 from bench.pacing import MAX_RATE, StepPlan, recorded_rate
 from bench.service import evaluating, tasks
+from bench.service.access import with_headers_and_ca_file, with_keys_named
 from bench.service.library import Library
 from bench.service.options import Given, as_list, for_each_model, refuse
 from bench.setups import GPUS, SETTINGS, EngineSettings
@@ -40,7 +42,10 @@ WORKLOAD_FIELDS = {
 }
 FOR_THE_ENGINE = ("trust_remote_code", "engine_arg")
 """Only the command line can give these, and a stored run never does."""
-WITH_EXTEND = ("extend", "sla", "budget", "quick", "timeout", "api_key_env", *FOR_THE_ENGINE)
+WITH_EXTEND = (
+    *("extend", "sla", "budget", "quick", "timeout"),
+    *("endpoint", "api_key_env", "header", "ca_file", *FOR_THE_ENGINE),
+)
 """Any other option would change what is measured."""
 TASK_OPTIONS = (
     *("scorer", "instruction", "limit", "max_tokens", "schema", "rubric"),
@@ -105,7 +110,8 @@ def _with_access(order: Order, given: Given) -> Order:
         refuse(given, ["api_key_env"], "without an endpoint")
         refuse(given, [] if cluster_address() else ["gpu"], "without an endpoint or a cluster")
     if names := given.get("api_key_env"):
-        order = with_key_variables(order, for_each_model("api_key_env", names, len(order.sides)))
+        order = with_keys_named(order, names)
+    order = with_headers_and_ca_file(order, given)
     return replace(order, timeout_s=given.get("timeout", order.timeout_s))
 
 
@@ -121,7 +127,18 @@ def _longer(library: Library, given: Given, budget_s: float) -> tuple[Order, Upl
             refuse(given, ["trust_remote_code"], f"to extend {run.id}, which ran without it")
         trusting = replace(side, settings=replace(side.settings, trust_remote_code=True))
         order = replace(order, sides=(trusting,))
+    if "endpoint" in given:
+        order = _with_endpoint_typed_again(order, given["endpoint"])
     return order, Upload()
+
+
+def _with_endpoint_typed_again(order: Order, endpoints: Sequence[str]) -> Order:
+    """Lets the user write http:// for an extended run, so that its key may go unencrypted."""
+    (side,), (typed,) = order.sides, for_each_model("endpoint", endpoints, 1)
+    if parse_address(typed).url != side.endpoint:
+        raise InputError("With --extend, --endpoint can only repeat the run's own. Leave it out.")
+    access = replace(side.access, typed_http=is_typed_as_http(typed))
+    return replace(order, sides=(replace(side, access=access),))
 
 
 def _workload(given: Given, asked: TaskWithItems | None) -> tuple[Workload, Upload]:
@@ -194,7 +211,10 @@ def _sides(models: Sequence[str], given: Given) -> tuple[Side, ...]:
     sides = []
     for index, model in enumerate(models):
         own = {name: values[index] for name, values in columns.items()}
-        endpoint = parse_address(own.pop("endpoint")).url if "endpoint" in own else None
+        endpoint, access = None, EndpointAccess()
+        if (typed := own.pop("endpoint", None)) is not None:
+            endpoint = parse_address(typed).url
+            access = EndpointAccess(typed_http=is_typed_as_http(typed))
         gpu = own.pop("gpu", None)
         if gpu and not endpoint:
             gpu, own = _card_and_count(gpu, own)
@@ -203,7 +223,9 @@ def _sides(models: Sequence[str], given: Given) -> tuple[Side, ...]:
             trust_remote_code="trust_remote_code" in given,
             engine_args=engine_args_from(given),
         )
-        sides.append(Side(model=model, settings=settings, endpoint=endpoint, gpu=gpu))
+        sides.append(
+            Side(model=model, settings=settings, endpoint=endpoint, access=access, gpu=gpu)
+        )
     for_all = len(given.get("thinking_tokens", ())) == 1
     chosen = thinking.for_each(models, [side.settings for side in sides], for_all)
     return tuple(replace(side, settings=own) for side, own in zip(sides, chosen, strict=True))

@@ -82,12 +82,14 @@ def book_for(
 
 
 def _api_prices(run: Run, known: Book) -> Prices | None:
-    """The user's for that API, or else the list's."""
+    """The user's for that API, or else the list's, or else what its endpoint said it charged."""
     listed = None
     if run.id.startswith(list_prices.PREFIX):
         listed = list_prices.find(run.model)
     elif run.setup.endpoint and not run.setup.gpu:
         listed = list_prices.at_endpoint(run.setup.endpoint, run.setup.served_name or run.model)
+        if listed is None:
+            return run.token_prices
     return listed.prices | known.prices.get(listed.name, {}) if listed else None
 
 

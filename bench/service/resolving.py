@@ -105,7 +105,7 @@ def _where_it_was_served(wish: Run, runs: Sequence[Run]) -> Run:
         return wish
     had = runs[0].setup
     setup = Setup(endpoint=had.endpoint, served_name=had.served_name, gpu=had.gpu)
-    return replace(wish, setup=setup, api_key_env=runs[0].api_key_env)
+    return replace(wish, setup=setup, api_key_env=runs[0].api_key_env, access=runs[0].access)
 
 
 def _on(models: dict[int, Wanted], gpu: str | None) -> dict[int, Wanted]:

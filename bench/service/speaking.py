@@ -37,6 +37,8 @@ class Wanted(NamedTuple):
     gpu: str | None = None
     settings: EngineSettings = EngineSettings()
     endpoint: str | None = None
+    typed_http: bool = False
+    """The user wrote the endpoint with http://, as in `EndpointAccess`."""
 
 
 class Evidence(NamedTuple):

@@ -16,7 +16,7 @@ from bench.order import Side
 from bench.run import Run
 from bench.service import evaluating, keeping, tasks
 from bench.service.library import Library
-from bench.task import JUDGED, Task
+from bench.task import JUDGED, Judge, Task
 
 FILE = "task-file"
 
@@ -79,7 +79,8 @@ def options_of(choice: Choice, usual: Task) -> dict[str, Any]:
     found = {"scorer": scoring.scorer, "schema": scoring.schema, "rubric": scoring.rubric}
     if judge:
         found |= {"judge": judge.model, "judge_endpoint": judge.endpoint}
-        found |= {"judge_api_key_env": judge.api_key_env or ""}
+        is_same_endpoint = choice.options.get("judge_endpoint", judge.endpoint) == judge.endpoint
+        found |= {"judge_api_key_env": (judge.api_key_env or "") if is_same_endpoint else ""}
     found |= choice.options
     unused = [] if found["scorer"] in JUDGED else [*tasks.JUDGE_OPTIONS]
     unused += [] if found["scorer"] == "json" else ["schema"]
@@ -92,12 +93,22 @@ def task_of(library: Library, choice: Choice) -> Task:
 
     def work_out() -> Task:
         task = tasks.with_options(found, options_of(choice, found.task))
+        task = _with_judges_access(task, found.task.scoring.judge)
         evaluating.keep_task(library, task, found.items)
         return task
 
     if not can_be_asked(found):
         return found.task
     return library.remember(("task", repr(choice)), work_out)
+
+
+def _with_judges_access(task: Task, earlier: Judge | None) -> Task:
+    """Keeps the earlier judge's headers and CA file, unless the judge is now somewhere else."""
+    judge = task.scoring.judge
+    if not (judge and earlier and judge.endpoint == earlier.endpoint):
+        return task
+    judge = replace(judge, access=earlier.access)
+    return replace(task, scoring=replace(task.scoring, judge=judge))
 
 
 def unevaluated(

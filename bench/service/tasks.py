@@ -14,6 +14,7 @@ from bench.formats.conversations import plain_prompt
 from bench.formats.task_answers import MAX_LABELS, labels_of
 from bench.formats.tasks import Columns, ReadTask, read_task
 from bench.formats.text import read_file
+from bench.measure.address import parse_address
 from bench.scoring import marking
 from bench.service.options import Given, refuse, those_given
 from bench.task import JUDGED, Item, Judge, Scorer, Scoring, Task
@@ -85,6 +86,7 @@ def _scoring(read: ReadTask, given: Given) -> Scoring:
                 f"The answers to {read.task.name} are marked by a judge model. Name it (--judge) "
                 f"and its endpoint (--judge-endpoint).{other}"
             )
+        parse_address(given["judge_endpoint"])  # refuses one with a password, before it is stored
         judge = Judge(given["judge"], given["judge_endpoint"], given.get("judge_api_key_env"))
     return Scoring(
         scorer=scorer,

@@ -9,7 +9,7 @@ from bench.assumptions import LETTERS
 from bench.errors import InputError
 from bench.examples import LANDING
 from bench.formats import list_prices
-from bench.measure.address import parse_address
+from bench.measure.address import is_typed_as_http, parse_address
 from bench.order import Side
 from bench.service import asking, keeping
 from bench.service.asking import Asked
@@ -26,11 +26,18 @@ PARAMETERS = (*LETTERS, "gpu", "workload")
 def to_query(asked: Asked) -> dict[str, str]:
     query: dict[str, object] = {}
     for place, pick in zip(LETTERS, asked.picks, strict=False):
-        query |= {place: pick.name, f"gpu_{place}": pick.gpu, f"endpoint_{place}": pick.endpoint}
+        query |= {place: pick.name, f"gpu_{place}": pick.gpu, f"endpoint_{place}": as_typed(pick)}
         chosen = (x for x in SETTINGS if x.value(pick.settings) != x.default)
         query |= {f"{x.name}_{place}": x.value(pick.settings) for x in chosen}
     query |= {"gpu": asked.gpu, "workload": asked.workload and _name_of(asked.workload)}
     return {name: str(value) for name, value in query.items() if value is not None}
+
+
+def as_typed(pick: Wanted) -> str | None:
+    """Gives the endpoint with http:// only if the user wrote it, as that lets a key be sent."""
+    if pick.endpoint and parse_address(pick.endpoint).is_unencrypted and not pick.typed_http:
+        return pick.endpoint.removeprefix("http://")
+    return pick.endpoint
 
 
 def _name_of(workload: Workload) -> str:
@@ -78,7 +85,8 @@ def _pick(query: Mapping[str, str], place: str, name: str) -> Wanted:
     (settings,) = thinking.for_each([name], [settings], tokens_for_all=False)
     gpu, endpoint = query.get(f"gpu_{place}"), query.get(f"endpoint_{place}")
     if endpoint:
-        return Wanted(name, gpu, settings.of_requests(), parse_address(endpoint).url)
+        url = parse_address(endpoint).url
+        return Wanted(name, gpu, settings.of_requests(), url, is_typed_as_http(endpoint))
     return Wanted(name, _gpu(gpu) if gpu else None, settings)
 
 

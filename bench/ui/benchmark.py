@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from bench import wording
 from bench.decide.leaderboard import UNKNOWN_GPU
 from bench.measure import gpu
+from bench.order import default_token_limit
 from bench.service import apis, jobs
 from bench.service.benchmarking import Plan
 from bench.sla import Sla
@@ -27,7 +28,8 @@ def start(
 ) -> None:
     """The question becomes the one that the job will answer, so its result shows by itself."""
     order = plan.order(places, space.draft.given.sla, set_up.budget_s(space))
-    job_id = actions.start_job(replace(order, task=task), typed_keys=keys)
+    limit = default_token_limit(space.task(), order.workload)
+    job_id = actions.start_job(replace(order, task=task, task_token_limit=limit), typed_keys=keys)
     space.ask_of_evidence(plan.result)
     space.await_job(job_id)
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import streamlit as st
 
 from bench import catalogue
+from bench.access import EndpointAccess
+from bench.measure.address import parse_address
 from bench.order import Side
 from bench.ui import show
 
@@ -23,5 +25,17 @@ def key_fields(sides: Sequence[Side], form: str) -> dict[str, str]:
                 autocomplete="off",
                 key=f"key-{form}-{side.endpoint}",
             )
-            show.line(f"Sent only to {side.endpoint}, and never stored.")
+            show.line(_where_it_goes(side.endpoint, side.access))
     return typed
+
+
+def _where_it_goes(endpoint: str, access: EndpointAccess) -> str:
+    address = parse_address(endpoint)
+    if not address.is_unencrypted:
+        return f"Sent only to {endpoint}, and never stored."
+    if access.typed_http:
+        return f"Sent only to {endpoint}, unencrypted, and never stored."
+    return (
+        f"To send a key to {address.authority}, write its endpoint with https://, or with http:// "
+        "if you trust that network."
+    )

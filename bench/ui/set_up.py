@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from bench import catalogue, thinking, wording
 from bench.formats import list_prices
-from bench.measure.address import parse_address
+from bench.measure.address import is_typed_as_http, parse_address
 from bench.measure.search import seconds_for_percentile
 from bench.order import DEFAULT_BUDGET_S, QUICK_BUDGET_S
 from bench.report.listing import run_label
@@ -87,7 +87,8 @@ def _candidate(space: Workspace, place: int, found: Evidence | Lack, plan: Plan)
 
     def change_endpoint(text: str) -> None:
         url = parse_address(text.strip()).url if text.strip() else None
-        change(endpoint=url, gpu=pick.gpu if bool(url) == bool(pick.endpoint) else None)
+        gpu = pick.gpu if bool(url) == bool(pick.endpoint) else None
+        change(endpoint=url, typed_http=is_typed_as_http(text), gpu=gpu)
 
     def change_setting(setting: Setting, value: Any) -> None:
         value = None if value == USUAL else value
@@ -116,7 +117,7 @@ def _candidate(space: Workspace, place: int, found: Evidence | Lack, plan: Plan)
         f"Endpoint for {of}",
         placeholder="none: Sizeup starts vLLM",
         help="The base URL of an OpenAI-compatible server that is already running.",
-        **fields.bound(draft, f"endpoint-{place}", pick.endpoint or "", change_endpoint),
+        **fields.bound(draft, f"endpoint-{place}", address.as_typed(pick) or "", change_endpoint),
     )
     fields.show_error(draft, f"endpoint-{place}")
     if pick.endpoint:

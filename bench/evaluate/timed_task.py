@@ -1,0 +1,59 @@
+"""Prepares a task's requests to be timed, so that each answer is as long as when it is scored."""
+
+import json
+from contextlib import suppress
+from threading import Event
+
+from msgspec.structs import replace
+
+from bench import body, thinking
+from bench.errors import EngineError
+from bench.evaluate.asker import Asker
+from bench.evaluate.manner import Manner, Question
+from bench.evaluate.requests import room_if_seen_thinking, room_to_think
+from bench.measure.address import Credentials, address_with
+from bench.measure.preflight import Launch
+from bench.order import Order
+from bench.workload import Original, Upload
+
+TRIAL_REQUESTS = 2
+
+
+def as_scored(
+    upload: Upload, launch: Launch, order: Order, credentials: Credentials | None, cancel: Event
+) -> Upload:
+    """Gives a thinking model more tokens wherever Sizeup chose a request's limit.
+
+    An endpoint is first asked a few items, to see whether it thinks and which fields it takes.
+    """
+    limit = order.default_token_limit
+    if not (limit and upload.original):
+        return upload
+    known_room = room_to_think(launch.model, launch.setup.settings)
+    possible_room = room_if_seen_thinking(launch.model, launch.setup)
+    extra_body = json.loads(order.workload.extra_body or "{}")
+
+    def question(text: str) -> Question:
+        written = json.loads(text)
+        defaults: set[str] = set()
+        if body.limit_of(written) == limit:
+            defaults.update(body.LIMITS)
+            written = json.loads(body.with_limit(text, limit + known_room))
+        if written.get("temperature") == 0 and "temperature" not in extra_body:
+            defaults.add("temperature")
+        room = possible_room if "max_tokens" in defaults else 0
+        return Question(written, defaults.__contains__, None, room)
+
+    questions = [question(text) for text in upload.original.requests]
+    bodies = [one.body for one in questions]
+    if launch.setup.endpoint:
+        manner = Manner(address_with(launch.setup.endpoint, credentials), launch.served_name, "")
+        switch = thinking.request_fields(launch.model, launch.setup.settings)
+        # The last ones, since a short step does not reach them and find them in a prefix cache.
+        trial = (x._replace(body=body.merged(x.body, switch)) for x in questions[-TRIAL_REQUESTS:])
+        asker = Asker(manner, 1, order.timeout_s, cancel, is_proven=False)
+        with suppress(EngineError):  # the warm-up meets the same fault, and explains it
+            for _ in asker.ask(trial):
+                pass
+        bodies = [asker.first_body(one) for one in questions]
+    return replace(upload, original=Original(tuple(map(body.as_text, bodies))))
