@@ -10,14 +10,15 @@ import sizeup
 from bench import catalogue
 from bench.evaluation import Evaluation, Mark, Marked, Reply, Whole
 from bench.formats.locations import Scrubber
-from bench.formats.tasks import read_task
+from bench.formats.tasks import ReadTask, read_task
 from bench.report.snapshot import freeze
 from bench.run import to_json
-from bench.service import comparing, runs
+from bench.service import apis, comparing, runs, tasks
 from bench.service.library import Library
 from bench.setups import EngineSettings, Setup
 from bench.task import Judge, Scoring
 from bench.tuning import Part, Trial, Tuning
+from benchmarks.app import App, Visitor
 from tests.helpers import P99_300, searched
 
 PRIVATE = re.compile(rb"acme\w*|10\.9\.8\.7", re.IGNORECASE)
@@ -148,3 +149,43 @@ def test_a_bundle_goes_back_into_its_own_store(home, with_prompts):
 )
 def test_a_sentence_with_no_place_in_it_is_left_alone(text):
     assert Scrubber(None, None, None).sentence(text) == text
+
+
+@pytest.fixture
+def elsewhere(home, tmp_path, monkeypatch):
+    home.export("b.sizeup", with_prompts=True)
+    monkeypatch.setenv("SIZEUP_STORE", str(tmp_path / "there.sqlite"))
+    sizeup.open().import_("b.sizeup")
+
+
+@pytest.mark.parametrize("name", ["one", "right"])
+def test_a_run_whose_place_is_hidden_is_not_measured_again(cli, elsewhere, name):
+    refused, shown = cli("measure", "--extend", name), cli("runs", name)
+    assert (refused.status, "sizeup measure" in shown.out) == (2, False)
+    setup = Library().load(name).setup
+    typed = ["chat", "--endpoint", setup.endpoint] if setup.endpoint else [setup.checkpoint]
+    for said in (refused.err, shown.out, cli("measure", *typed).err):
+        assert "was left out of its bundle" in " ".join(said.split())
+
+
+def test_the_page_compares_such_runs_and_says_why_it_cannot_measure_them(elsewhere, tmp_path):
+    with App(tmp_path / "app.log").start() as app:
+        for query in ("a=one&b=right&task=classification&tab=Set-up", "a=one&b=two"):
+            with Visitor(app.url, query=query) as page:
+                assert ("left out of its bundle" in page.text, page.has_error) == (True, False)
+
+
+def test_a_hosted_api_keeps_its_list_price(cli, tmp_path):
+    setup = Setup(endpoint="https://api.openai.com", served_name="gpt-4o-mini")
+    runs.add(Library(), [replace(searched(), setup=setup)])
+    cli("export", "-o", tmp_path / "b.sizeup")
+    there = Library(tmp_path / "there.sqlite")
+    (run,) = runs.import_files(there, [tmp_path / "b.sizeup"], None, None, False).added
+    assert b"openai.com" not in contents(tmp_path / "b.sizeup")
+    assert apis.listed_as(run) == "openai/gpt-4o-mini"
+
+
+def test_an_imported_task_with_other_options_no_longer_pairs_with_its_marks():
+    read = ReadTask(replace(TASK.task, stated_key="from-a-bundle"), TASK.items)
+    assert tasks.with_options(read, {"limit": 5}).key == "from-a-bundle"
+    assert tasks.with_options(read, {"scorer": "exact"}).key != "from-a-bundle"

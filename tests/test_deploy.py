@@ -1,5 +1,6 @@
 """What `sizeup deploy` serves, counts, says and refuses."""
 
+import gzip
 import itertools
 import re
 import shlex
@@ -337,3 +338,13 @@ def test_the_file_carries_the_doubts_about_its_number_of_servers(cli):
 def test_a_run_that_misses_the_sla_says_so(cli):
     found = cli("deploy", CPU_RUN, "--sla", "ttft:p50<=1ms", "--json").json
     assert "It does not meet p50 TTFT ≤ 1 ms." in said(found, "warnings")
+
+
+def test_a_bundle_leaves_out_the_folders_that_deploying_needs(cli, mine, monkeypatch, tmp_path):
+    run = mine(checkpoint="/models/ours", cuda_home="/opt/our-cuda")
+    cli("export", run, "-o", tmp_path / "b.sizeup")
+    assert b"our-cuda" not in gzip.decompress((tmp_path / "b.sizeup").read_bytes())
+    monkeypatch.setenv("SIZEUP_STORE", str(tmp_path / "other.sqlite"))
+    cli("import", tmp_path / "b.sizeup")
+    result = cli("deploy", run)
+    assert (result.status, "--with-locations" in result.err) == (2, True)

@@ -79,10 +79,11 @@ def test_a_run_whose_task_stayed_behind_gets_no_command_for_another_workload(
 ):
     (run,) = cli("measure", stand_in("model"), *TASK, *STEP, "--json").json
     for bundle, options in {"bare.sizeup": (), "whole.sizeup": ("--with-prompts",)}.items():
-        assert cli("export", "-o", bundle, *options).status == 0
+        assert cli("export", "-o", bundle, "--with-locations", *options).status == 0
     monkeypatch.setenv("SIZEUP_STORE", str(tmp_path / "other.sqlite"))
     cli("import", "bare.sizeup")
     assert "sizeup measure" not in cli("runs", run["id"]).out
+    assert "--workload api --input-tokens" in cli("deploy", run["id"], "--json").json["check"]
     monkeypatch.setenv("SIZEUP_STORE", str(tmp_path / "third.sqlite"))
     cli("import", "whole.sizeup")
     assert INSTRUCTION in printed_command(cli, run["id"])

@@ -118,8 +118,8 @@ def test_a_routing_suffix_is_sent_though_it_is_not_listed(cli, serve, suffix):
     assert "does not serve" in cli("evaluate", f"n{suffix}", "--endpoint", server.url, *TASK).err
     url, model = "https://openrouter.ai/api", "openai/gpt-oss-120b"
     routed, plain = (list_prices.at_endpoint(url, name) for name in (model + suffix, model))
-    assert routed.prices["output"].money == plain.prices["output"].money
-    assert routed.prices["output"].source.endswith(f"without {suffix}")
+    assert plain is not None
+    assert routed == (plain if suffix == ":floor" else None)  # the fastest provider's is unknown
 
 
 @pytest.mark.parametrize("host", ["api.together.ai", "api.together.xyz"])

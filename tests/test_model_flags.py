@@ -122,7 +122,8 @@ def test_gemma_4s_thinking_is_not_marked_at_a_server_with_no_parser(cli, tmp_pat
         return says(f"{opens}thought\nNo, it is not even{closes}odd")
 
     (tmp_path / "task.csv").write_text("text,label\none,odd\nthree,odd\ntwo,even\n")
-    server = ChatServer(reply, ["gemma-4-31b"], owner="vllm")
+    server = ChatServer(reply)
+    server.listing = {"data": [{"id": "gemma-4-31b", "owned_by": "vllm"}]}
     try:
         options = ("--endpoint", server.url, "--task", tmp_path / "task.csv", "--thinking", "on")
         (scored,) = cli("evaluate", "gemma-4-31b", *options, "--json").json["evaluations"]

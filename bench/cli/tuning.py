@@ -30,9 +30,11 @@ from bench.cli.job_options import (
     WorkloadName,
 )
 from bench.cli.options import (
+    CaFile,
     Cards,
     CurrencyCode,
     EngineArgs,
+    Headers,
     Json,
     PeakRps,
     SlaText,
@@ -89,6 +91,8 @@ def tune(
     judge: Judge = None,
     judge_endpoint: JudgeEndpoint = None,
     judge_api_key_env: JudgeKey = None,
+    header: Headers = None,
+    ca_file: CaFile = None,
     input_column: InputColumn = None,
     expected_column: ExpectedColumn = None,
     engine_arg: EngineArgs = None,

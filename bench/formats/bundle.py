@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bench.access import EndpointAccess
 from bench.errors import InputError
 from bench.evaluation import Mark, Marked, Whole
 from bench.formats.text import MAX_BYTES, check_size
@@ -55,8 +56,18 @@ def write_bundle(
     going += [x.evaluation.id for x in wholes if x.evaluation.state == "running"]
     if going:
         raise InputError(f"{going[0]} is still being measured. Wait for its job, or cancel it.")
+    runs = [replace(run, api_key_env=None, access=EndpointAccess()) for run in runs]
+    wholes = [_without_access(whole) for whole in wholes]
     bundle = Bundle(VERSION, tuple(runs), tuple(uploads), tuple(wholes), tuple(tunings))
     return gzip.compress(to_json(bundle).encode(), 6, mtime=0)
+
+
+def _without_access(whole: Whole) -> Whole:
+    """Removes the names of the variables and files that its judge was reached with."""
+    task = whole.evaluation.task
+    judge = task.scoring.judge and task.scoring.judge.without_access()
+    task = replace(task, scoring=replace(task.scoring, judge=judge))
+    return replace(whole, evaluation=replace(whole.evaluation, task=task))
 
 
 def marks_only(whole: Whole) -> Whole:

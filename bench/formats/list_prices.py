@@ -9,13 +9,14 @@ from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from bench.errors import InputError
+from bench.formats import aliases
 from bench.money import Money
 from bench.prices import PER_TOKEN, PRICE_RANGES, Price, Prices
 
 PREFIX = "api:"
 DATED = {"0.4.0": "December 2026"}
 """The package does not date its table. This is the month of the latest change in it."""
-ROUTING_SUFFIXES = (":nitro", ":floor")
+FASTEST, CHEAPEST = ":nitro", ":floor"
 """OpenRouter takes these after any model's name, to choose its fastest or cheapest provider."""
 OTHER_HOSTS = {"https://api.together.ai": "https://api.together.xyz"}
 """A provider's address that the table lacks, with the one that it has."""
@@ -33,11 +34,11 @@ def _table() -> Any:
     return get_snapshot()
 
 
-def _listed(provider: Any, model: Any, remark: str = "") -> Listed | None:
+def _listed(provider: Any, model: Any) -> Listed | None:
     """None for a model that is not paid for by the token in and out."""
     today, release = model.get_prices(datetime.now(UTC)), version("genai-prices")
     name = f"{provider.id}/{model.id}"
-    source = f"{name} in genai-prices {release}, {DATED.get(release, 'undated')}{remark}"
+    source = f"{name} in genai-prices {release}, {DATED.get(release, 'undated')}"
     # Where long prompts cost more, the price is that of short ones.
     amounts = [getattr(x, "base", x) for x in (today.input_mtok, today.output_mtok)]
     if amounts[0] is None or not amounts[1]:
@@ -80,20 +81,22 @@ def named(name: str) -> Listed:
 
 def without_routing(model: str) -> str:
     """Gives the name under which OpenRouter lists a model, without :nitro or :floor."""
-    return model.rpartition(":")[0] if model.endswith(ROUTING_SUFFIXES) else model
+    return model.rpartition(":")[0] if model.endswith((FASTEST, CHEAPEST)) else model
 
 
 def at_endpoint(url: str, model: str) -> Listed | None:
     """Looks up a model's list price, but only where the address is a provider's own."""
     if not url.startswith("https://"):
         return None
+    if name := aliases.hosted_api_of(url):
+        with suppress(InputError):  # it may have left the list since the bundle was made
+            return find(name)
     origin = "/".join(url.split("/")[:3])
     url = OTHER_HOSTS.get(origin, origin) + url.removeprefix(origin)
-    listed_name = without_routing(model)
-    remark = "" if listed_name == model else f", without {model.removeprefix(listed_name)}"
+    if model.endswith(FASTEST):  # the list has the cheapest provider's price, and not this one's
+        return None
     with suppress(LookupError):
-        provider, found = _table().find_provider_model(listed_name, None, None, url)
-        return _listed(provider, found, remark)
+        return _listed(*_table().find_provider_model(without_routing(model), None, None, url))
     return None
 
 

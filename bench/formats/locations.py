@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import asdict, replace
 
+from bench.access import EndpointAccess
 from bench.evaluation import Marked, Whole
 from bench.formats import aliases
 from bench.run import Run
@@ -57,6 +58,7 @@ class Scrubber:
             workload=self._workload(run.workload),
             steps=tuple(self._step(step, known) for step in run.steps),
             api_key_env=None,
+            access=EndpointAccess(),
             credit=self._credit(run),
             warnings=self._sentences(run.warnings, known),
             label=self.sentence(run.label, known),

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from bench.errors import InputError
+from bench.formats.aliases import why_not_repeatable
 from bench.measure.keys import SHARED_VARIABLE, several_origins
 from bench.measure.preflight import Launch
 from bench.order import DEFAULT_TIMEOUT_S, Order, Side, name_to_measure
@@ -48,6 +49,8 @@ def order_to_extend(
     """ "Measure longer": a new run that holds this one's steps and more."""
     if run.source != "measured" or run.seed is None:
         raise InputError(f"Run {run.id} was not measured by Sizeup, so it cannot be extended.")
+    if why_not := why_not_repeatable(run):
+        raise InputError(f"Run {run.id} cannot be extended. {why_not}")
     if engine_args != (own := run.setup.settings.engine_args):
         words = ["sizeup", "measure", "--extend", run.id, *(f"--engine-arg={x}" for x in own)]
         raise InputError(
@@ -68,6 +71,8 @@ def order_to_extend(
 
 def order_to_check(predicted: Run, calibrated_on: Run | None = None) -> Order:
     """The very step that was simulated, with the same arrivals."""
+    if why_not := why_not_repeatable(predicted):
+        raise InputError(why_not)
     if predicted.setup.settings.engine_args:
         raise InputError(NOT_FROM_A_STORED_RUN)
     (step,), side = predicted.steps, side_of(predicted)

@@ -14,6 +14,7 @@ from bench.evaluation import Score, score_of
 from bench.jobs.evaluating import evaluate_side
 from bench.jobs.side import measure_side, with_restarts
 from bench.jobs.station import Station
+from bench.measure.address import Credentials
 from bench.measure.preflight import Launch
 from bench.measure.server import Surroundings
 from bench.order import Side
@@ -54,7 +55,7 @@ class Tuner:
     station: Station
     around: Surroundings
     items: Sequence[Item] = ()
-    judge_key: str | None = None
+    judge_key: Credentials | None = None
     warnings: tuple[str, ...] = ()
 
     def tune(self) -> None:

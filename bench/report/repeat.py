@@ -8,7 +8,7 @@ from typing import cast
 from bench import catalogue
 from bench.access import EndpointAccess
 from bench.assumptions import Assumptions
-from bench.formats import list_prices
+from bench.formats import aliases, list_prices
 from bench.order import DEFAULT_BUDGET_S, DEFAULT_TIMEOUT_S, MAX_BUDGET_S, name_to_measure
 from bench.run import Run
 from bench.setups import SETTINGS
@@ -141,6 +141,8 @@ def _command(words: list[str], options: Options) -> str:
             words += [f"--{name}={one}" for one in value]
         elif value is not None:
             words += [f"--{name}", _text(value)]
+    if why_not := aliases.why_unreachable(*words):
+        return f"# {' '.join(why_not.split())}"  # a comment, so that pasting it runs nothing
     return shlex.join(words)
 
 

@@ -11,7 +11,7 @@ from bench import catalogue, hardware, wording
 from bench.access import EndpointAccess
 from bench.decide.leaderboard import UNKNOWN_GPU
 from bench.errors import InputError
-from bench.formats import list_prices
+from bench.formats import aliases, list_prices
 from bench.hosts import Survey, hosts_for
 from bench.matching import Match
 from bench.measure.keys import several_origins
@@ -76,6 +76,8 @@ def _plan(library: Library, asked: Asked) -> Plan:
     problem = cached.engine_problem() if local else None
     if workload.second_hand:
         problem = f"{workload.label} is another tool's workload. Pick one of Sizeup's to benchmark."
+    places = (name for side in sides.values() for name in (side.endpoint, side.model))
+    problem = aliases.why_unreachable(*places) or problem
     here, cluster = None, hosts.known(library) if local else None
     if cluster and not problem:
         try:

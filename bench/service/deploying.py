@@ -16,7 +16,7 @@ from bench.deploy.deployment import Deployment, deployment
 from bench.deploy.plan import Scored, Wishes
 from bench.errors import EngineError, InputError
 from bench.evaluate.requests import Requests
-from bench.formats import checkpoints, list_prices
+from bench.formats import aliases, checkpoints, list_prices
 from bench.formats.checkpoints import Checkpoint
 from bench.measure.engine_command import serve_arguments
 from bench.memory.fit import GpuMemory
@@ -157,6 +157,8 @@ def why_not(run: Run) -> str | None:
             f"{run.model} was measured at an endpoint, so how its server was started is unknown. "
             "Let `sizeup measure` start the model, and deploy that run."
         )
+    if hidden := aliases.why_not_repeatable(run):
+        return hidden
     if run.does_not_fit:
         return f"{run.model} does not fit in the memory of {hardware.name_of(run.setup)}."
     if not run.setup.command and (name.lower().endswith(".json") or not can_be_sized(name)):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from bench import processes
 from bench.errors import CancelledError, EngineError, InputError, SizeupError
 from bench.jobs import queue
-from bench.jobs.orders import key_for, with_key_variables
+from bench.jobs.orders import key_for
 from bench.jobs.runner import check_space, log_path
 from bench.jobs.status import Watcher
 from bench.jobs.worker import POLL_S, run_own_job
@@ -21,8 +21,8 @@ from bench.order import Order, Side
 from bench.report.evaluations import Scored, named
 from bench.run import Run
 from bench.service import waiting
+from bench.service.access import with_keys_named
 from bench.service.library import Library
-from bench.service.options import for_each_model
 from bench.store import evaluations, jobs, runs, tunings
 from bench.store.jobs import Job
 from bench.store.transaction import writing
@@ -164,8 +164,7 @@ def resume_here(
                 "--api-key-env cannot be used, as this job has no endpoint. Leave it out."
             )
         if key_variables:
-            names = for_each_model("api_key_env", key_variables, len(order.sides))
-            order = with_key_variables(order, names)
+            order = with_keys_named(order, key_variables)
         jobs.requeue(db, job_id, processes.identity())
         jobs.change_order(db, job_id, order)
         keys = own_keys(order)

@@ -13,6 +13,7 @@ from bench import catalogue, hardware, thinking
 from bench.access import EndpointAccess
 from bench.body import checked_extra
 from bench.errors import InputError, check_range
+from bench.formats.aliases import why_not_runnable
 from bench.formats.text import decode, read_file
 from bench.formats.uploads import read_whole
 from bench.hosts import cluster_address
@@ -98,11 +99,18 @@ def engine_args_from(given: Given) -> tuple[str, ...]:
 
 def check_for_a_page(order: Order, command: str) -> None:
     """`command` is what does the same from the command line."""
+    _check_runnable(order)
     if any(side.settings.engine_args for side in order.sides):
         raise InputError(f"A page cannot start vLLM with engine arguments. Use `{command}`.")
 
 
+def _check_runnable(order: Order) -> None:
+    if why_not := why_not_runnable(order):
+        raise InputError(why_not)
+
+
 def _with_access(order: Order, given: Given) -> Order:
+    _check_runnable(order)
     if all(side.endpoint for side in order.sides):
         # Its other settings are recorded as what it runs with.
         refuse(given, FOR_THE_ENGINE, "with an endpoint, whose engine Sizeup does not start")

@@ -61,7 +61,10 @@ def with_options(read: ReadTask, given: Given) -> Task:
         fields["extra_body"] = body.checked_extra(given["extra_body"])
     scoring = _scoring(read, given)
     marking.check(scoring, read.items)
-    return replace(read.task, scoring=scoring, **fields)
+    task = replace(read.task, scoring=scoring, **fields)
+    # A key that came in a bundle stands only for the options that it came with.
+    keys = {replace(one, stated_key="", max_tokens_given=False).key for one in (task, read.task)}
+    return task if len(keys) == 1 else replace(task, stated_key="")
 
 
 def _scoring(read: ReadTask, given: Given) -> Scoring:

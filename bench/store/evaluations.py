@@ -103,7 +103,7 @@ def add_whole(db: Database, whole: Whole, built_in: bool = False) -> bool:
     if whole.items and digest_of(whole.items) != evaluation.task.digest:
         raise InputError(f"The items that came with {evaluation.id} are not those of its task.")
     # Another's file must not choose which of our variables goes to its judge.
-    scoring = replace(scoring, judge=scoring.judge and replace(scoring.judge, api_key_env=None))
+    scoring = replace(scoring, judge=scoring.judge and scoring.judge.without_access())
     state = "incomplete" if evaluation.state == "running" else evaluation.state
     task = replace(evaluation.task, scoring=scoring)
     with writing(db):

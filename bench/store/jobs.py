@@ -94,11 +94,11 @@ def change_order(db: Database, job_id: int, order: Order) -> None:
 
 
 def key_variables(db: Database) -> set[str]:
-    """The name of every variable that a job has taken an API key from."""
-    query = """SELECT DISTINCT json_extract(side.value, '$.api_key_env')
-        FROM jobs, json_each(IIF(json_valid(document), document, '{}'), '$.sides') AS side
-        UNION SELECT json_extract(document, '$.task.scoring.judge.api_key_env')
-        FROM jobs WHERE json_valid(document)"""
+    """Gives the name of every variable that a job has taken a key or a header's value from."""
+    query = """SELECT DISTINCT field.value
+        FROM jobs, json_tree(IIF(json_valid(document), document, '{}')) AS field
+        WHERE field.key = 'api_key_env'
+            OR (field.key = 'variable' AND field.path LIKE '%.access.headers[%')"""
     return {name for (name,) in db.execute(query) if name}
 
 

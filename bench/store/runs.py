@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 from sqlite_utils import Database
 
+from bench.access import EndpointAccess
 from bench.errors import InputError, StoreError, check_range
 from bench.matching import differences
 from bench.records import Record, Records
@@ -206,8 +207,9 @@ def merge_runs(db: Database, arriving: Sequence[Run], uploads: Sequence[Upload] 
             save_upload(db, upload)
         for run in arriving:
             if not has_run(db, run.id):
-                # Another's file must not choose which of our variables goes to its endpoint.
-                added.append(replace(run, built_in=False, api_key_env=None))
+                # Another's file must not choose which of our variables or files are used.
+                run = replace(run, api_key_env=None, access=EndpointAccess())
+                added.append(replace(run, built_in=False))
                 add_run(db, added[-1])
             elif not run.built_in and not _same_evidence(load_run(db, run.id), run):
                 raise InputError(
