@@ -1,4 +1,5 @@
 import json
+import signal
 import sys
 from contextlib import ExitStack
 from functools import cache
@@ -20,6 +21,8 @@ from benchmarks import harness
 from tests import fake_card
 from tests.jobs import ended
 
+# A shell ignores Ctrl-C in what it runs with &, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 

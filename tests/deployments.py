@@ -54,6 +54,11 @@ open(f"{sys.argv[0]}.{os.getpid()}.started", "w").close()
 while len(glob.glob(f"{sys.argv[0]}.*.started")) < int(os.environ["SERVERS"]):
     time.sleep(0.01)
 """
+FAKE_NGINX = """\
+import os, signal
+signal.signal(signal.SIGQUIT, lambda *_: os._exit(0))
+signal.pause()
+"""
 
 
 def program(path, text):
@@ -64,7 +69,7 @@ def program(path, text):
 def started_by(script, folder, servers=1, **variables):
     """Each server's arguments and variables, from a `vllm` that only reports them."""
     program(folder / "vllm", f"#!{sys.executable} -S\n{FAKE_VLLM}")
-    program(folder / "nginx", "#!/bin/sh\nexec sleep 1000 >&- 2>&-\n")
+    program(folder / "nginx", f"#!{sys.executable} -S\n{FAKE_NGINX}")
     environment = {"PATH": f"{folder}:{os.defpath}", "SERVERS": str(servers), **variables}
     done = subprocess.run(
         ["bash", "-c", script], env=environment, cwd=folder, capture_output=True, text=True

@@ -387,6 +387,7 @@ DEPLOY = [
         --sla 'ttft:p50<=9s'
         --host 0.0.0.0
         --port 9000
+        --evaluation cpu-smollm2-135m-classification
         --trust-remote-code
         --gpu 4090
         --workload chatbot

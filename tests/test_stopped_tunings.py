@@ -81,7 +81,7 @@ def test_a_tuning_does_not_go_on_without_an_evaluation(cli, db, stop_when):
 
 
 @pytest.mark.parametrize("trial_comes_back", [False, True])
-def test_the_job_of_a_deleted_tuning_starts_afresh(
+def test_a_deleted_tuning_is_never_resumed_from_its_old_trials(
     cli, db, stop_when, monkeypatch, trial_comes_back
 ):
     monkeypatch.setattr("bench.tune.choice.MOST_TRIALS", 1)
@@ -95,6 +95,8 @@ def test_the_job_of_a_deleted_tuning_starts_afresh(
     else:
         store.delete(stopped["id"])
         assert not runs.is_deleted(db, old)
+        assert "nothing to resume" in cli("resume").err  # its job was erased with it
+        return
     result = cli("resume", "--json")
     assert (result.json["state"], "starts afresh" in result.err) == ("finished", True)
     assert result.json["trials"][0]["run"] not in (None, old)
@@ -116,4 +118,5 @@ def test_whatever_uses_the_store_next_recovers_a_killed_tuning(cli, db, stand_in
     else:
         words = ("delete", name, "--yes") if then == "delete" else then.split()
         assert cli(*words).status == 0
-    assert (jobs.get_job(db, job.id).state, processes.marked(job.mark)) == ("failed", [])
+    assert (jobs.active_jobs(db), processes.marked(job.mark)) == ([], [])
+    assert [x.state for x in jobs.ended_jobs(db)] == ([] if then == "delete" else ["failed"])

@@ -14,8 +14,8 @@ nginx= servers=()
 stop() {
   trap '' INT TERM HUP
   # These signals let the requests that are under way finish.
-  [ -z "$nginx" ] || kill -QUIT "$nginx" 2>/dev/null
   kill -TERM "${servers[@]}" 2>/dev/null
+  while kill -QUIT "$nginx" 2>/dev/null; do sleep 0.2; done
   wait
   rm -rf "$work"
 }

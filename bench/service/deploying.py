@@ -54,6 +54,10 @@ def deploy(library: Library, name: str, given: Given) -> Deployment:
     own = {x: given[x] for x in Wishes.__struct_fields__ if x in given}
     own |= {"sla": sla, "servers": _servers(run, given, budget), "utilisation": budget.utilisation}
     found = deploy_run(library, run, Wishes(**own), given.get("evaluation"))
+    if "evaluation" in given and found.evaluation is None:
+        raise InputError(
+            f"The requests of {given['evaluation']} are not in this store. Leave --evaluation out."
+        )
     if budget.peak is None:
         return found
     carried = capacity(run, sla)
@@ -202,7 +206,8 @@ def command_for_the_best(found: Comparison) -> Command | None:
         options["precision"] = run.setup.settings.precision
     given = found.question.assumptions
     options |= {"sla": given.sla != Sla() and given.sla, "servers": sides[place].bill.servers}
-    if (score := found.question.entrants[place].score) and score.source == "measured":
+    score = found.question.entrants[place].score
+    if score and _scored(found.library, run, None, score.evaluation):
         options["evaluation"] = score.evaluation
     words = ["sizeup", "deploy", name]
     for option, value in options.items():
