@@ -76,7 +76,10 @@ def main():
     print("| Architecture | As | Reasoning parser | Tool parser | Result |\n|---|---|---|---|---|")
     for model in [catalogue.models()[key] for key in sys.argv[1:]] or one_of_each_kind():
         with tempfile.TemporaryDirectory() as scratch:
-            result = try_model(model, Path(scratch))
+            try:
+                result = try_model(model, Path(scratch))
+            except SystemExit as failure:
+                result = f"No checkpoint could be built: {str(failure).strip().splitlines()[-1]}"
         parsers = f"{model.reasoning_parser or ''} | {model.tool_parser or ''}"
         print(f"| `{model.architecture}` | {model.name} | {parsers} | {result} |", flush=True)
 

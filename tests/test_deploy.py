@@ -91,6 +91,7 @@ def test_the_default_server_is_fit_for_real_users(cli, tmp_path):
     found = cli("deploy", "qwen3-8b", "--json").json
     assert (found["max_model_len"], found["servers"]) == (40_960, None)
     assert "This starts one server" in said(found, "notes")
+    assert "do not edit the address" in " ".join(found["text"].replace("#", "").split())
 
 
 def test_the_expected_context_is_the_largest_that_fits(cli, mine):
@@ -106,7 +107,7 @@ def test_the_expected_context_is_the_largest_that_fits(cli, mine):
 def test_an_unknown_context_is_not_guessed(cli):
     found = cli("deploy", CPU_RUN, "--format", "compose", "--json").json
     assert (found["servers"], found["max_model_len"], found["gpus_per_server"]) == (None, None, 0)
-    assert "another build than 0.32.0+cpu" in said(found, "differences")
+    assert "not the 0.32.0+cpu build" in said(found, "differences")
 
 
 @pytest.mark.parametrize(
@@ -348,3 +349,8 @@ def test_a_bundle_leaves_out_the_folders_that_deploying_needs(cli, mine, monkeyp
     cli("import", tmp_path / "b.sizeup")
     result = cli("deploy", run)
     assert (result.status, "--with-locations" in result.err) == (2, True)
+
+
+def test_gemma_2_is_not_deployed_on_a_card_without_bfloat16(cli):
+    assert not cli("fit", "gemma-2-9b", "--gpu", "T4", "--json").json["fits"]
+    assert cli("deploy", "gemma-2-9b", "--gpu", "T4").status == 2

@@ -117,7 +117,7 @@ def test_the_manifest_holds_to_the_schema_of_kubernetes(written, nasty):
             assert re.fullmatch(r"[a-z][a-z0-9-]{0,61}[a-z0-9]", document["metadata"]["name"])
     container, _ = deployment["spec"]["template"]["spec"]["containers"]
     assert deployment["spec"]["replicas"] == 100
-    assert container["resources"] == {"limits": {"nvidia.com/gpu": "2"}}
+    assert container["resources"]["limits"] == {"nvidia.com/gpu": "2"}
     assert NASTY.replace("$", "$$") in container["args"]
     container["arguments"] = []
     with pytest.raises(ValidationError):

@@ -5,12 +5,12 @@ import os
 import shutil
 import signal
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
 from bench.paths import ROOT
-from benchmarks.harness import fetch
+from benchmarks.harness import eventually, fetch
 from tests.deployments import (
     CPU_RUN,
     free_ports,
@@ -81,6 +81,17 @@ def test_answers_stream_from_the_least_busy_server_and_finish_when_it_stops(depl
         assert under_way.read().count(b" word") == 50
         assert process.wait(60) == 0
     assert list(tmp_path.rglob("nginx.conf")) == []
+
+
+def test_a_client_is_told_that_the_servers_are_still_starting(deployed, tmp_path):
+    def reply():
+        with suppress(OSError):
+            return request(port, CHAT, chat(1), "key")
+
+    program(tmp_path / "vllm", "#!/bin/sh\nexec sleep 100\n")
+    with deployed("key") as (port, _):
+        early = eventually(reply)
+        assert (early.status, "starting" in json.load(early)["error"]["message"]) == (503, True)
 
 
 @pytest.mark.parametrize(

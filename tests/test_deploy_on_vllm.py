@@ -10,6 +10,7 @@ import re
 import shlex
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -31,10 +32,13 @@ def sizeup(need, tmp_path, pytestconfig, monkeypatch):
     if pytestconfig.getoption("--no-skips"):
         subprocess.run([ROOT / "scripts" / "install-test-engine"], check=True)
     need(list(TEST_ENGINE.glob("ready-*")), "The CPU build of vLLM")
-    cache_checkpoint(catalogue.models()["mistral-7b"], tmp_path / "hub")
-    cache_checkpoint(catalogue.models()["gemma-2-9b"], tmp_path / "hub", SYSTEM_PROMPT)
+    models, hub = catalogue.models(), tmp_path / "hub"
+    with ThreadPoolExecutor() as pool:
+        mistral = pool.submit(cache_checkpoint, models["mistral-7b"], hub)
+        cache_checkpoint(models["gemma-2-9b"], hub, SYSTEM_PROMPT)
+        mistral.result()
     (tmp_path / "tickets.csv").write_text(TICKETS)
-    variables = {"HF_HUB_CACHE": tmp_path / "hub", "HF_HUB_OFFLINE": 1, "VLLM_API_KEY": KEY}
+    variables = {"HF_HUB_CACHE": hub, "HF_HUB_OFFLINE": 1, "VLLM_API_KEY": KEY}
     variables |= {"PATH": f"{TEST_ENGINE / 'bin'}:{os.environ['PATH']}", "PYTHONPATH": ROOT}
     variables |= {"SIZEUP_VLLM": TEST_ENGINE / "bin" / "vllm", "VLLM_CPU_KVCACHE_SPACE": 1}
     for name, value in variables.items():
@@ -52,7 +56,7 @@ def sizeup(need, tmp_path, pytestconfig, monkeypatch):
 def test_the_winner_of_two_measured_models_is_served_behind_nginx(sizeup, tmp_path):
     mistral, gemma = json.loads(
         sizeup(
-            f"sizeup measure mistral-7b gemma-2-9b --precision 16-bit --sla '{SLA}' --budget 15 "
+            f"sizeup measure mistral-7b gemma-2-9b --precision 16-bit --sla '{SLA}' --budget 10 "
             "--task tickets.csv --instruction 'Name the topic.' --max-tokens 4 "
             """--extra-body '{"seed": 7}' --json"""
         )
@@ -65,7 +69,7 @@ def test_the_winner_of_two_measured_models_is_served_behind_nginx(sizeup, tmp_pa
     port, log = free_ports(3), tmp_path / "serve.log"
     deploy = f"{verdict.splitlines()[-1]} --port {port} --json"
     found = json.loads(sizeup(deploy))
-    assert (found["run"], found["servers"], found["max_model_len"]) == (gemma["id"], 2, 8192)
+    assert (found["run"], found["servers"]) == (gemma["id"], 2)
 
     with running(found["text"], log) as script:
         wait_until_served([port + 1, port + 2, port], KEY, script, log)

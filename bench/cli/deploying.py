@@ -41,8 +41,10 @@ def deploy(
     trust_remote_code: Annotated[
         bool, option("Keep those of the run's flags that can load code.", "--trust-remote-code")
     ] = False,
-    gpu: Annotated[str | None, option("For a model.")] = None,
-    workload: Annotated[str | None, option("For a model: its name or file.")] = None,
+    gpu: Annotated[str | None, option("With a model's name: its GPU, such as 4090.")] = None,
+    workload: Annotated[
+        str | None, option("With a model's name: the workload, or its file.")
+    ] = None,
     thinking: Annotated[str | None, option(THINKING.help)] = None,
     thinking_tokens: Annotated[int | None, option(THINKING_TOKENS.help)] = None,
     as_json: Json = False,
@@ -50,7 +52,7 @@ def deploy(
 ) -> None:
     """Write the file that serves a run. It has the longest context that fits, or --max-model-len.
 
-    The other engine settings only find a model's evidence, as they do for `compare`.
+    With a model's name, the other engine settings choose which run or estimate is deployed.
     """
     given = those_given(locals() | settings, but=("run", "as_json", "settings"))
     from bench.commands.deploy import show_deployment

@@ -58,8 +58,8 @@ def alerts(plan: Plan) -> File:
     for rule in rules:
         rule["labels"]["deployment"] = plan.name
     steps = [
-        "Add this to Prometheus's rule_files, and scrape /metrics on each vLLM server. The "
-        "address that clients use does not offer it where nginx is in front.",
+        "Add this to Prometheus's rule_files, and scrape /metrics on each vLLM server. "
+        "The nginx that clients use does not pass /metrics on.",
         "vLLM's times leave out the network and any load balancer, and its status codes leave out "
         "a stream that breaks.",
     ]

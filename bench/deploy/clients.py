@@ -46,7 +46,7 @@ def scored_request(plan: Plan) -> dict[str, Any] | None:
 def first_request(plan: Plan) -> str:
     """Returns a curl command that sends the scored request, or else a greeting."""
     greeting = {"model": plan.served_name, "messages": [{"role": "user", "content": "Hello"}]}
-    key = f' -H "Authorization: Bearer ${API_KEY}"' if plan.wishes.has_nginx else ""
+    key = f' -H "Authorization: Bearer ${API_KEY}"'  # vLLM alone also asks for it, if it is set
     data = shlex.quote(json.dumps(scored_request(plan) or greeting, ensure_ascii=False))
     url = f"{plan.url}/v1/chat/completions"
     return f"curl {url}{key} -H 'Content-Type: application/json' -d {data}"

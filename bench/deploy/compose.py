@@ -8,6 +8,7 @@ from bench.deploy.files import (
     CONTAINER_MODULES,
     EVERY_ADDRESS,
     HF_TOKEN,
+    HUB_TOKEN,
     START_S,
     File,
     as_yaml,
@@ -33,10 +34,9 @@ def compose(plan: Plan) -> File:
     document: dict[str, Any] = {"services": services, "volumes": {"cache": {}}}
     if plan.needs_gemma2_module:
         document["configs"] = {"gemma2": {"content": GEMMA2_MODULE.read_text()}}
-    secrets = f"a gated model needs {HF_TOKEN}"
+    steps = [f"Secrets come from your environment, or a .env file beside this one. {HUB_TOKEN}"]
     if wishes.has_nginx:
-        secrets = f"{API_KEY} is the key that clients must send, and {secrets}"
-    steps = [f"Set secrets in your environment, or in a .env file beside this one: {secrets}."]
+        steps.append(f"Set {API_KEY} to the key that clients must send.")
     if plan.gpus:
         steps.append("Install the NVIDIA Container Toolkit.")
     return File("compose.yaml", as_yaml(document), [*steps, "Run `docker compose up -d`."])

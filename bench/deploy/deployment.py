@@ -22,7 +22,7 @@ WRITERS = {
     "kubernetes": kubernetes,
     "alerts": alerts.alerts,
 }
-DIFFERENCES_TITLE = "How it differs from what was costed"
+DIFFERENCES_TITLE = "How it differs from the server that Sizeup measured or estimated"
 CHECK_TITLE = "To measure its capacity, which overloads it, run this before real traffic arrives"
 COMMANDS_LEFT_OUT = (
     "The commands that try and check this server are not in this file, because your extra body "
@@ -67,7 +67,7 @@ class Deployment(Struct, frozen=True, kw_only=True):
         """The commands to run against the server, under their headings."""
         if self.format == "alerts":
             return {}
-        first = "To try it"
+        first = "To try it, once it has started, which can take some minutes"
         if self.evaluation:
             first = f"To get the accuracy measured in {self.evaluation}, send requests like this"
         return {first: self.curl, CHECK_TITLE: self.check}
@@ -107,13 +107,13 @@ def deployment(plan: Plan, doubts: Sequence[str] = ()) -> Deployment:
         curl=clients.first_request(plan),
         check=clients.check_command(plan),
     )
-    return replace(found, text=_heading(plan, found, file.steps) + file.body)
+    return replace(found, text=_heading(plan, found) + file.body)
 
 
-def _heading(plan: Plan, found: Deployment, steps: list[str]) -> str:
+def _heading(plan: Plan, found: Deployment) -> str:
     warnings = (f"Warning: {text}" for text in found.warnings)
     heading = comments([found.summary, *warnings])
-    for title, points in {"To use it": steps, DIFFERENCES_TITLE: found.differences}.items():
+    for title, points in {"To use it": found.notes, DIFFERENCES_TITLE: found.differences}.items():
         if points:
             heading += "#\n" + comments([f"{title}:", *(f"- {point}" for point in points)])
     extra_bodies = [plan.run.workload.extra_body]

@@ -1,6 +1,7 @@
 """What the writers of deployment files share: the file type, comments and quoting."""
 
 import json
+import re
 import textwrap
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -11,8 +12,10 @@ from bench.errors import printable
 
 EVERY_ADDRESS, HF_TOKEN = "0.0.0.0", "HF_TOKEN"
 CONTAINER_CACHE, CONTAINER_MODULES = "/root/.cache", "/opt/sizeup"
+HUB_TOKEN = f"If Hugging Face asks you to accept the model's licence, also set {HF_TOKEN}."
 START_S = 1800
 """How long a server may take to start, since the first start downloads and compiles."""
+NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
 class File(NamedTuple):
@@ -23,18 +26,17 @@ class File(NamedTuple):
 
 
 def comments(lines: Iterable[str]) -> str:
-    """Wraps sentences into comment lines."""
-    wrapped = (
-        textwrap.fill(
-            " ".join(line.split()),
-            98,
-            subsequent_indent="  ",
-            break_long_words=False,
-            break_on_hyphens=False,
+    """Wraps sentences into comment lines. A command in backticks stays on one line."""
+
+    def wrapped(line: str) -> str:
+        text = " ".join(line.split())
+        text = re.sub("`[^`]*`", lambda command: command[0].replace(" ", NO_BREAK), text)
+        text = textwrap.fill(
+            text, 98, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
         )
-        for line in lines
-    )
-    return "".join(map(commented, wrapped))
+        return text.replace(NO_BREAK, " ")
+
+    return "".join(commented(wrapped(line)) for line in lines)
 
 
 def commented(text: str) -> str:

@@ -11,6 +11,7 @@ from bench.deploy.files import (
     CONTAINER_CACHE,
     CONTAINER_MODULES,
     HF_TOKEN,
+    HUB_TOKEN,
     START_S,
     File,
     as_yaml,
@@ -44,8 +45,8 @@ def kubernetes(plan: Plan) -> File:
         data = {GEMMA2_MODULE.name: GEMMA2_MODULE.read_text()}
         objects.append(_object("v1", "ConfigMap", name) | {"data": data})
     steps = [
-        f"Put {API_KEY}=, with the key that clients must send, in secrets.env. A gated model "
-        f"needs {HF_TOKEN}= there too.",
+        f"In a file named secrets.env, set {API_KEY} to the key that clients must send, as a "
+        f"NAME=value line. {HUB_TOKEN}",
         f"Run `kubectl create secret generic {name} --from-env-file=secrets.env`, and apply this "
         "file.",
         f"To reach it from your own machine, run `kubectl port-forward service/{name} {port}`.",
@@ -100,6 +101,7 @@ def _nginx(plan: Plan, start_script: str) -> Object:
         "command": ["sh", "-c", without_expansion(start_script)],
         "env": [_secret(plan, API_KEY)],
         "ports": [{"name": "http", "containerPort": plan.wishes.port}],
+        "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}},
         "readinessProbe": {"tcpSocket": {"port": "http"}},
         "lifecycle": KEEP_SERVING,
     }
@@ -136,7 +138,10 @@ def _server_pod(plan: Plan) -> Object:
         "livenessProbe": probe | {"failureThreshold": 6},
         "lifecycle": KEEP_SERVING,
     }
+    # A pod that requests nothing is the first to be evicted.
+    resources: Object = {"requests": {"cpu": "2", "memory": "8Gi"}}
     if plan.gpus:
-        vllm["resources"] = {"limits": {"nvidia.com/gpu": str(plan.gpus)}}
+        resources["limits"] = {"nvidia.com/gpu": str(plan.gpus)}
+    vllm["resources"] = resources
     guard = nginx.start_script(str(plan.wishes.port), [f"{LOOPBACK}:{port}"], with_metrics=True)
     return {"containers": [vllm, _nginx(plan, guard)], "volumes": volumes}

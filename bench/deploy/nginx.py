@@ -15,6 +15,12 @@ API_ROUTES = (
 )
 """Under /v1."""
 NO_KEY = "Set it to the key that clients must send"
+CHECK_KEY = f"""\
+case "${{{API_KEY}:?{NO_KEY}}}" in *[!A-Za-z0-9._~+/=-]*)
+  echo "{API_KEY} may hold only letters, digits and . _ ~ + / = -" >&2
+  exit 2
+esac"""
+"""The key is written into nginx's configuration, where other characters have a meaning."""
 NAME_SERVER = "$(awk '$1 == \"nameserver\" {print $2; exit}' /etc/resolv.conf)"
 SEARCH_DOMAIN = "$(awk '$1 == \"search\" {print $2; exit}' /etc/resolv.conf)"
 """In a Kubernetes pod, this is the domain of its namespace's Services."""
@@ -38,10 +44,7 @@ def start_script(
     routes = f"v1/({'|'.join(API_ROUTES)})" + ("|metrics" if with_metrics else "")
     return f"""\
 set -eu
-case "${{{API_KEY}:?{NO_KEY}}}" in *[!A-Za-z0-9._~+/=-]*)
-  echo "{API_KEY} may hold only letters, digits and . _ ~ + / = -" >&2
-  exit 2
-esac
+{CHECK_KEY}
 folder=$(mktemp -d)
 cat > "$folder/nginx.conf" <<END
 daemon off;
@@ -81,6 +84,10 @@ http {{
       proxy_buffering off;
       proxy_connect_timeout 5s;
       proxy_read_timeout 1h;
+      error_page 502 = @unavailable;
+    }}
+    location @unavailable {{
+      return 503 '{{"error": {{"message": "No server answered. It may still be starting."}}}}';
     }}
     location / {{
       return 404 '{{"error": {{"message": "This route is not part of the API."}}}}';

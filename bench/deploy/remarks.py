@@ -55,12 +55,21 @@ def differences(plan: Plan) -> list[str]:
         said.append(context)
     said.append("A request that sets no sampling gets the model's own defaults.")
     if plan.server_thinks is False and thinking.run_thinks(plan.run):
-        said.append("Thinking is off unless a request asks for it, as the capacity counts none.")
+        said.append(
+            "Thinking is off unless a request turns it on, because the servers were counted "
+            "without it."
+        )
     if plan.version != setup.engine_version and not plan.run.is_rough:
-        was = f"{setup.engine or 'an unknown engine'} {setup.engine_version or '(version unknown)'}"
-        said.append(f"The engine is vLLM {plan.version}, and the run's was {was}.")
+        was = (
+            f"{setup.engine or 'version'} {setup.engine_version}" if setup.engine_version else None
+        )
+        said.append(
+            f"The engine is vLLM {plan.version}, and the run's was {was or 'not recorded'}."
+        )
     if in_container:
-        build = f"another build than {plan.version}" if "+" in plan.version else "with its own CUDA"
+        build = (
+            f"which is not the {plan.version} build" if "+" in plan.version else "with its own CUDA"
+        )
         said.append(f"It runs in the image {plan.image}, {build}.")
     if not (setup.checkpoint or plan.run.is_rough):
         said.append(f"The run names no checkpoint. {plan.recorded.checkpoint} is Sizeup's choice.")
@@ -101,14 +110,23 @@ def _context(plan: Plan) -> str | None:
     else:
         return None
     before = f" The benchmark's was {had:,}." if had else ""
-    return f"{now}{before} Longer requests than were costed will need more servers."
+    return f"{now}{before} Longer requests than the workload's will need more servers."
 
 
 def notes(plan: Plan) -> list[str]:
     """Returns what the user still has to decide or do, beyond starting the file."""
     wishes, said = plan.wishes, []
     if wishes.servers is None:
-        said.append("This starts one server. For more, give their number or your peak traffic.")
+        said.append(
+            "This starts one server. `sizeup deploy` takes `--servers` or `--peak-rps` for more."
+        )
+    if plan.run.setup.settings.language_model_only:
+        said.append("It serves text only, as the model's image encoder is left out to save memory.")
+    if wishes.has_nginx and wishes.format not in CONTAINERS:
+        said.append(
+            "vLLM's own ports are on loopback, where users of this host can reach some routes "
+            "without the key. Never forward those ports."
+        )
     if not wishes.on_one_host:
         card = hardware.name_of(plan.run.setup) or "unknown hardware"
         said.append(f"Add a nodeSelector for the hardware that was costed ({card}).")

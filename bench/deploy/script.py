@@ -3,9 +3,9 @@
 import shlex
 
 from bench.deploy import nginx
-from bench.deploy.files import HF_TOKEN, File, here_document
+from bench.deploy.files import HUB_TOKEN, File, here_document
 from bench.deploy.plan import API_KEY, LOOPBACK, Plan
-from bench.measure.installer import PYTHON_VERSIONS
+from bench.measure.installer import LEAST_DRIVER, PYTHON_VERSIONS
 from bench.measure.model_flags import GEMMA2_MODULE
 
 STOP_TOGETHER = """\
@@ -28,18 +28,27 @@ echo "A server stopped, so the rest are stopping too. Its own message is above."
 exit 1"""
 
 
-def install_step(plan: Plan, folder: str) -> str:
+def install_steps(plan: Plan, folder: str) -> list[str]:
     """Says how to install the plan's vLLM in a new virtual environment."""
-    pythons = " ".join(f"python{version}" for version in PYTHON_VERSIONS)
-    create = f"$(command -v {pythons} | head -n 1) -m venv {folder}"
-    if "+" in plan.version:
-        install = f"install vLLM's {plan.version} build with `{folder}/bin/pip`"
-    else:
-        install = f"run `{folder}/bin/pip install vllm=={plan.version}`"
-    return (
-        f"vLLM needs Python {PYTHON_VERSIONS[-1]} to {PYTHON_VERSIONS[0]}, which is newer than "
-        f"Ubuntu 22.04's own. With one installed, run `{create}`, then {install}."
+    needs = (
+        "a C compiler" if plan.cpu else f"a C compiler and NVIDIA driver {LEAST_DRIVER} or later"
     )
+    pythons = " ".join(f"python{version}" for version in PYTHON_VERSIONS)
+    if "+" in plan.version:
+        build = plan.version.partition("+")[2]
+        install = (
+            f"Install the {build} build of vLLM {plan.release} with `{folder}/bin/pip`, as vLLM's "
+            "installation guide describes."
+        )
+    else:
+        install = f"Install vLLM: `{folder}/bin/pip install vllm=={plan.version}`."
+    return [
+        f"Install Python {PYTHON_VERSIONS[-1]} to {PYTHON_VERSIONS[0]} with its headers and venv "
+        f"module. Ubuntu 22.04's own Python is too old. vLLM also needs {needs}.",
+        "Make an environment with the newest such Python that you have: "
+        f"`$(command -v {pythons} | head -n 1) -m venv {folder}`.",
+        install,
+    ]
 
 
 def script(plan: Plan) -> File:
@@ -48,12 +57,11 @@ def script(plan: Plan) -> File:
         parts = _with_helpers(plan, commands)
     else:
         parts = [f"exec {commands[0]}"]
-    steps = [install_step(plan, "vllm-env")]
+    steps = install_steps(plan, "vllm-env")
     if plan.wishes.has_nginx:
         steps.append(f"Install nginx, and set {API_KEY} to the key that clients must send.")
     steps.append(
-        f"Run `. vllm-env/bin/activate`, then run this file with bash. A gated model needs "
-        f"{HF_TOKEN} too."
+        f"Run `. vllm-env/bin/activate`, then run this file with bash. Ctrl-C stops it. {HUB_TOKEN}"
     )
     return File("serve.sh", "\n\n".join(parts) + "\n", steps)
 
@@ -76,7 +84,7 @@ def _with_helpers(plan: Plan, commands: list[str]) -> list[str]:
     if wishes.has_nginx:
         servers = [f"{LOOPBACK}:{port}" for port in plan.places()]
         start = nginx.start_script(f"{wishes.address}:{wishes.port}", servers)
-        parts.insert(0, f': "${{{API_KEY}:?{nginx.NO_KEY}}}"')
+        parts.insert(0, nginx.CHECK_KEY)
         parts.append(here_document('"$work/nginx.sh"', start))
         starts.append('TMPDIR="$work" sh "$work/nginx.sh" &\nnginx=$!')
     return [*parts, OWN_GROUPS, *starts, WAIT]

@@ -4,9 +4,9 @@ import json
 import shlex
 
 from bench.deploy import nginx
-from bench.deploy.files import HF_TOKEN, File, here_document, without_expansion
+from bench.deploy.files import HUB_TOKEN, File, here_document, without_expansion
 from bench.deploy.plan import API_KEY, LOOPBACK, STOP_S, Plan
-from bench.deploy.script import install_step
+from bench.deploy.script import install_steps
 from bench.measure.model_flags import GEMMA2_MODULE
 
 UNITS, SECRETS = "/etc/systemd/system", "/etc/vllm/secrets.env"
@@ -31,11 +31,13 @@ def systemd(plan: Plan) -> File:
         started.append(f"{plan.name}-nginx")
     steps = [
         "As root, run `useradd --system --home-dir /var/lib/vllm vllm`.",
-        install_step(plan, _environment_folder(plan)),
-        f"Put secrets in {SECRETS}, for root alone to read. A gated model needs {HF_TOKEN}=.",
+        *install_steps(plan, _environment_folder(plan)),
+        f"Secrets go in {SECRETS} as NAME=value lines, for root alone to read. {HUB_TOKEN}",
     ]
     if wishes.has_nginx:
-        steps.append(f"Install nginx, and add {API_KEY}= with the key that clients must send.")
+        steps.append(
+            f"Install nginx. In that file, set {API_KEY} to the key that clients must send."
+        )
     if not others:
         steps.append(f"Save this as {UNITS}/{unit}, and run `systemctl enable --now {plan.name}`.")
         return File(unit, server, steps)

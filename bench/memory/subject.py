@@ -34,6 +34,7 @@ from bench.memory.needs import needed_on
 from bench.setups import FP8_CACHE, GPUS, INT8_CACHE, KV_CACHE, EngineSettings, Precision
 from bench.shape import BITS, GIB, Shape
 
+BFLOAT16_CAPABILITY = 8.0
 LEAST_OF_A_MODEL = 0.5
 """Of the bytes that its shape calls for. Less is an adapter, or some of the files."""
 
@@ -98,7 +99,9 @@ class Subject(Struct, frozen=True):
         loaded = self.weight_bytes(settings.language_model_only)
         kv_bits = self.kv_bits if has_fp8_cache else 16
         fit = fit_on_own_engine(self.shape, loaded, card, settings, kv_bits)
-        return replace(fit, least_capability=self.capability)
+        needs_bfloat16 = (self.architecture or "").lower().startswith("gemma2")  # not float16
+        least = max(self.capability, BFLOAT16_CAPABILITY) if needs_bfloat16 else self.capability
+        return replace(fit, least_capability=least)
 
 
 def find_subject(name: str, precision: Precision | None) -> Subject:

@@ -108,7 +108,7 @@ def _room(fit: Fit) -> str:
 def _obstacle(subject: Subject, fit: Fit) -> str:
     if not fit.card_runs_it:
         return (
-            f"vLLM runs this format from compute capability {subject.capability}, and the "
+            f"vLLM runs this format from compute capability {fit.least_capability}, and the "
             f"{fit.card.name} has {fit.card.capability}."
         )
     if fit.has_room:
