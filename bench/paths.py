@@ -62,8 +62,11 @@ def free_bytes(path: Path) -> int:
     return shutil.disk_usage(next(p for p in (path, *path.parents) if os.path.exists(p))).free
 
 
-def write_file(path: Path, data: bytes) -> None:
+def write_file(path: Path, data: bytes, private: bool = False) -> None:
+    """Writes a file that the user named. A new `private` one can be read only by its owner."""
     try:
+        if private:
+            path.touch(0o600)
         path.write_bytes(data)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error

@@ -68,8 +68,10 @@ def try_model(model, scratch):
     )
     if done.returncode:
         return done.stderr.strip().splitlines()[-1]
-    (step,) = json.loads(done.stdout)[0]["steps"]
-    return f"Started, and answered {step['requests'] - step['failed']} of {step['requests']}"
+    (run,) = json.loads(done.stdout)
+    (step,) = run["steps"]
+    answered = f"Started, and answered {step['requests'] - step['failed']} of {step['requests']}"
+    return f"{answered}. {' '.join(run['warnings'])}" if step["failed"] else answered
 
 
 def main():

@@ -19,6 +19,7 @@ from bench.report.evaluations import named
 from bench.service import (
     comparing,
     deploying,
+    erasing,
     evaluations,
     fitting,
     health,
@@ -239,7 +240,7 @@ class Store:
             with_locations: Includes endpoints, folder paths and host names.
         """
         found = runs.bundle(self._library, _ids(chosen) or None, with_prompts, with_locations)
-        write_file(Path(output), found.data)
+        write_file(Path(output), found.data, private=with_prompts)
         return found.run_ids + found.evaluation_ids
 
     def label(self, run: str | Run, text: str) -> None:
@@ -257,6 +258,8 @@ class Store:
             return evaluations.delete(self._library, name)
         if name in tuning.stored(self._library):
             return tuning.delete(self._library, name)
+        if (job_id := erasing.job_named(self._library, name)) is not None:
+            return erasing.erase_job(self._library, job_id)
         return runs.delete(self._library, name, for_good)
 
     def restore(self, run_id: str | None = None) -> str:

@@ -49,6 +49,8 @@ def test_each_server_gets_the_measured_flags_and_its_own_port_and_cards(cli, min
         "--enable-auto-tool-choice",
         "--tool-call-parser",
         "mistral",
+        "--served-model-name",
+        CHECKPOINT,
         "--shutdown-timeout",
         "120",
     ]

@@ -25,6 +25,7 @@ from bench.store import erasing, evaluations, jobs, runs, tunings
 from bench.store.uploads import save_upload
 from bench.tuning import Part, Tuning
 from bench.workload import with_upload
+from benchmarks.harness import free_port
 from tests.chat_server import ChatServer, number_in, says
 from tests.erased import INSTRUCTION, PRIVATE, found_in, tickets
 from tests.helpers import searched
@@ -103,8 +104,8 @@ def test_deleting_an_evaluation_erases_its_text(cli, evaluate, store, monkeypatc
     assert found_in(store) == ALL
     monkeypatch.setattr(sys, "stdin", io.StringIO("y\n"))
     result = cli("delete", name)
-    assert "Its text will be erased" in result.out
-    assert ("Its text has been erased" in result.err, found_in(store)) == (True, [])
+    assert "The text of its file will be erased" in result.out
+    assert ("The text of its file has been erased" in result.err, found_in(store)) == (True, [])
 
 
 def test_a_sibling_keeps_the_text_and_is_named(cli, evaluate, store, monkeypatch):
@@ -113,7 +114,7 @@ def test_a_sibling_keeps_the_text_and_is_named(cli, evaluate, store, monkeypatch
     assert f"used by evaluation {second}." in cli("delete", first).out
     python = sizeup.open()
     assert python.delete(first) == [
-        f"Its text stays in the store, as it is used by evaluation {second}."
+        f"The text of its file stays in the store, as it is used by evaluation {second}."
     ]
     assert len(Library().whole(second).items) == 30
     python.delete(second)
@@ -241,7 +242,7 @@ def test_deleting_a_tuning_erases_its_prompts(db, delete, store):
     tuning = Tuning(id="tuning", model="m", workload=workload, sla=Sla(), budget_s=9)
     tunings.add_tuning(db, tuning, job, 0)
     add_run(db, "m", workload, job=job, part_of=Part("tuning", "trial", 9))
-    assert "Its text has been erased" in delete("tuning")
+    assert "The text of its file has been erased" in delete("tuning")
     assert (found_in(store), erasing.list_jobs(db)) == ([], [])
 
 
@@ -291,3 +292,14 @@ def test_an_upgrade_erases_what_earlier_deletions_left_and_nothing_else(tmp_path
         assert uploads - set(erasing.list_uploads(db)) == {"items-275b99e742c8906d"}
         assert [job.id for job in erasing.list_jobs(db)] == [1, 2, 3, 4, 6]
         assert jobs.get_job(db, 6).order.task is None
+
+
+def test_a_job_that_made_nothing_can_be_deleted_with_its_text(cli, store, tmp_path):
+    task = tmp_path / "failed.csv"
+    task.write_text("text,label\nzebra-crossing refund,a\nsecond ticket,b\nthird one,a\n")
+    failed = cli("evaluate", "m", "--endpoint", f"http://127.0.0.1:{free_port()}", "--task", task)
+    assert (failed.status, "`sizeup delete 1` erases it" in failed.err) == (2, True)
+    assert cli("delete", 1, "--yes").status == 0
+    files = [path for path in store.parent.rglob("*") if path.is_file() and path != task]
+    assert [path for path in files if b"zebra-crossing" in path.read_bytes()] == []
+    assert "There is no job 1" in cli("delete", 1, "--yes").err

@@ -165,7 +165,7 @@ def test_a_value_in_an_answer_is_removed_unless_the_task_has_it(cli, serve, monk
         ("--header X-Team=s3cret_token", "The variable for --header X-Team is not set"),
         ("--header X-Team=me@s3cret", "a server that this job does not use"),
         ("--header 'X Team=TEAM_TOKEN'", "a header's name"),
-        ("--header X-Team=UNSET", "The variable UNSET for --header X-Team is not set"),
+        ("--header X-Team=UNSET", "The variable for --header X-Team is not set"),
         ("--header X-Team=TWO_LINES", "holds a line break"),
         ("--header content-length=TEAM_TOKEN", "cannot set content-length"),
         ("--header Host=TEAM_TOKEN", "cannot set Host"),

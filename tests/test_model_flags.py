@@ -130,3 +130,8 @@ def test_gemma_4s_thinking_is_not_marked_at_a_server_with_no_parser(cli, tmp_pat
     finally:
         server.stop()
     assert (scored["correct"], scored["wrong"], scored["warnings"]) == (2, 1, [])
+
+
+def test_a_hybrid_model_stays_in_bfloat16_on_a_cpu():
+    hybrid = Checkpoint("a/b", "main", {"text_config": {"layer_types": ["linear_attention"]}}, None)
+    assert "float32" not in serve_arguments(hybrid, EngineSettings(), cpu=True)

@@ -61,3 +61,11 @@ def test_another_programs_database_keeps_its_mode(cli, store):
     with closing(sqlite3.connect(store)) as connection:
         connection.execute("CREATE TABLE theirs (x)")
     assert (cli("runs").status, mode(store)) == (2, 0o644)
+
+
+def test_files_that_hold_a_tasks_text_are_private_too(cli, ruler, tmp_path):
+    answers, bundle = tmp_path / "answers.csv", tmp_path / "all.sizeup"
+    task = ("--task", "classification", "--limit", 3, "--answers", answers)
+    assert cli("evaluate", "ruler", "--endpoint", ruler(), *task).status == 0
+    assert cli("export", "-o", bundle, "--with-prompts").status == 0
+    assert [path.stat().st_mode & 0o777 for path in (answers, bundle)] == [0o600, 0o600]

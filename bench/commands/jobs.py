@@ -85,6 +85,11 @@ def _with_advice(outcome: Outcome) -> Outcome:
         say(f"`sizeup resume {outcome.job_id}` goes on from the last step.", sys.stderr)
     elif any(one.evaluation.state == "incomplete" for one in outcome.scored):
         say(f"`sizeup resume {outcome.job_id}` asks for the rest.", sys.stderr)
+    elif outcome.problem and not (outcome.runs or outcome.scored):
+        order = jobs.get(Library(), outcome.job_id).order
+        if (order.task or order.workload.upload) and not order.tunes:
+            erase = f"`sizeup delete {outcome.job_id}` erases it"
+            say(f"The store keeps this job's text for `sizeup resume`. {erase}.", sys.stderr)
     return outcome
 
 

@@ -10,7 +10,7 @@ from bench.errors import printable
 from bench.paths import write_file
 from bench.report import evaluation_list as report
 from bench.report.run_json import run_json
-from bench.service import evaluations, runs, tuning
+from bench.service import erasing, evaluations, runs, tuning
 from bench.service.library import Library
 
 
@@ -55,10 +55,13 @@ def export_runs(run_ids: list[str], output: Path, with_prompts: bool, with_locat
     found = runs.bundle(Library(), run_ids or None, with_prompts, with_locations)
     for run_id in found.damaged:
         say(f"Left out {run_id}, which is damaged.", sys.stderr)
-    write_file(output, found.data)
+    write_file(output, found.data, private=with_prompts)
     say(f"Wrote {report.with_runs(len(found.run_ids), len(found.evaluation_ids))} to {output}.")
     if found.evaluation_ids and not with_prompts:
-        say("It holds the marks. --with-prompts adds the items and answers.", sys.stderr)
+        say(
+            "It says which answers were right. --with-prompts adds the items and answers.",
+            sys.stderr,
+        )
     if not with_locations:
         say("It names no endpoint, folder path or host. --with-locations keeps them.", sys.stderr)
 
@@ -80,6 +83,10 @@ def delete(run_id: str, for_good: bool, ask: bool) -> None:
             _confirm(tuning.consequences(library, run_id), question)
         said = [f"Erased {run_id}. Its baseline and its best run are kept."]
         said += tuning.delete(library, run_id)
+    elif (job_id := erasing.job_named(library, run_id)) is not None:
+        if ask:
+            _confirm([], f"Delete job {job_id}, and the text that it was given, for good?")
+        said = [f"Erased job {job_id}.", *erasing.erase_job(library, job_id)]
     else:
         said = _delete_run(library, run_id, for_good, ask)
     say(" ".join(said), sys.stderr)

@@ -199,6 +199,8 @@ class Plan(NamedTuple):
         if parser and not recorded.value_of(REASONING_PARSER.flag, flags):
             flags += [REASONING_PARSER.flag, parser]
         flags += model_flags.tool_flags(checkpoint, flags)
+        if not (self.folder or recorded.value_of("--served-model-name", flags)):
+            flags += ["--served-model-name", checkpoint]  # or offline, metrics name a cache folder
         if self.server_thinks is not None:
             defaults = body.as_text({thinking.SWITCH: self.server_thinks})
             flags += ["--default-chat-template-kwargs", defaults]

@@ -12,7 +12,7 @@ from bench.evaluate.asker import Asker, Batch
 from bench.evaluate.manner import Manner, Question
 from bench.evaluate.requests import Requests
 from bench.evaluation import Reply
-from bench.measure.address import KEY_PLACES, Address
+from bench.measure.address import HEADER_ADVICE, KEY_PLACES, Address
 from bench.measure.preflight import Launch
 from bench.measure.server import Report, Server
 from bench.task import Item
@@ -53,7 +53,7 @@ def ask(
     )
     with _reached(server, launch, report) as (address, check):
         advice = "Check the API key" if address.api_key else "Give an API key"
-        manner = Manner(address, launch.served_name, f"{advice} ({KEY_PLACES}).")
+        manner = Manner(address, launch.served_name, f"{advice} ({KEY_PLACES}). {HEADER_ADVICE}")
         at_once = asking.at_once or (ENDPOINT_AT_ONCE if requests.endpoint else OWN_ENGINE_AT_ONCE)
         asker = Asker(manner, at_once, asking.timeout_s, server.around.cancel, len(missing) < total)
         progress = Progress("Item", total, len(missing), report, asking.span)

@@ -44,6 +44,7 @@ def write_answers(path: Path, names: Sequence[str], wholes: Sequence[Whole]) -> 
     check_path(path)
     is_csv = path.suffix.lower() == ".csv"
     try:
+        path.touch(0o600)  # it holds every item
         encoding = "utf-8-sig" if is_csv else "utf-8"
         with path.open("w", encoding=encoding, errors="replace", newline="") as file:
             if is_csv:

@@ -19,6 +19,7 @@ MAX_REPLY_BYTES = 20_000_000
 KEY_PLACES = "in its API key field, with --api-key-env, or as SIZEUP_API_KEY"
 SHORTEST_REAL_SECRET = 12
 """A shorter one, such as the placeholder EMPTY, may also be an ordinary word or part of one."""
+HEADER_ADVICE = "If it needs a header of its own, give or check --header."
 USUAL_VERSION = "/v1"
 CHAT_ROUTE = "/chat/completions"
 _WHOLE_BASE = re.compile(r"/v\d+([a-z]+\d*)?(/|$)|/openai/deployments/")

@@ -10,7 +10,7 @@ from typing import Any
 from bench.body import TEMPLATE_FIELDS
 from bench.errors import EngineError
 from bench.formats import list_prices
-from bench.measure.address import KEY_PLACES, Address
+from bench.measure.address import HEADER_ADVICE, KEY_PLACES, Address
 from bench.measure.dialect import Dialect, Request
 from bench.measure.load import Load, send_one
 from bench.prices import Prices
@@ -129,7 +129,9 @@ def _simpler(dialect: Dialect, cause: str, detail: str, typed_version: str) -> D
     said = server_message(detail)
     if cause in ("http 401", "http 403"):
         advice = "Check the API key" if dialect.address.api_key else "Give an API key"
-        raise EngineError(f"{url} refused access ({cause}). {advice} ({KEY_PLACES}).")
+        raise EngineError(
+            f"{url} refused access ({cause}). {advice} ({KEY_PLACES}). {HEADER_ADVICE}"
+        )
     if TOO_LONG.search(detail):
         raise EngineError(
             f"The requests are longer than the model's context. The server said: {said} "

@@ -76,7 +76,10 @@ def serve_arguments(
 
 def _dtype(checkpoint: Checkpoint, cpu: bool) -> str | None:
     cpu_info = Path("/proc/cpuinfo")
-    if cpu and cpu_info.exists() and "bf16" not in cpu_info.read_text():
+    text_config = checkpoint.config.get("text_config") or checkpoint.config
+    # vLLM's CPU kernels for recurrent layers take only bfloat16.
+    is_hybrid = "linear_attention" in (text_config.get("layer_types") or ())
+    if cpu and not is_hybrid and cpu_info.exists() and "bf16" not in cpu_info.read_text():
         return "float32"  # emulated bfloat16 is several times slower
     return "bfloat16" if checkpoint.config.get("model_type") in NO_FLOAT16 else None
 

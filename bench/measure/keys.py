@@ -81,10 +81,9 @@ def _named_key(side: Side, flag: str) -> str | None:
 def _header_value(header: Header) -> str:
     value = os.environ.get(header.variable, "").strip()
     if not value:
-        # A name that is not in capitals may be the value itself, given by mistake.
-        name = f" {header.variable}" if header.variable.isupper() else ""
+        # The variable's name is not repeated, as it may be the value itself, given by mistake.
         raise InputError(
-            f"The variable{name} for --header {header.name} is not set. Export it. The option "
+            f"The variable for --header {header.name} is not set. Export it. The option "
             "takes a variable's name, and never the value itself."
         )
     if not (value.isascii() and value.isprintable()):

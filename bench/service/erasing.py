@@ -17,6 +17,7 @@ from bench.service.stored_text import StoredText
 from bench.store import Database, erasing, links, notes
 from bench.store.database import GARBLED
 from bench.store.erasing import Result, ResultKind, StoredJob
+from bench.store.jobs import get_job
 from bench.store.schema import LEFTOVERS
 from bench.store.transaction import writing
 from bench.task import Task
@@ -42,10 +43,14 @@ class Plan:
     def sentences(self, is_done: bool) -> list[str]:
         said = []
         if self.users:
-            said.append(f"Its text stays in the store, as it is used by {_some(self.users)}.")
+            said.append(
+                f"The text of its file stays in the store, as it is used by {_some(self.users)}."
+            )
         elif self.has_text:
             verb = "has been" if is_done else "will be"
-            said.append(f"Its text {verb} erased from the store, as nothing else uses it.")
+            said.append(
+                f"The text of its file {verb} erased from the store, as nothing else uses it."
+            )
         if self.same_instruction:
             said.append(f"The same instruction is used by {_some(self.same_instruction)}.")
         for job in (job for job in self.jobs if job.state in STOPPED):
@@ -76,8 +81,38 @@ def erase(library: Library, delete: Callable[[Database], None]) -> list[str]:
             staying = erasing.list_results(db)
             plan = _plan(db, stored, list(set(before) - set(staying)), staying)
             _carry_out(library, db, plan)
-        said = plan.sentences(is_done=True)
-        return said if erasing.wipe_free_space(db) else [*said, STILL_IN_THE_FILES]
+        return _wipe(db, plan)
+
+
+def job_named(library: Library, name: str) -> int | None:
+    """Reads a name such as "3" as a job's number, unless a run has that id."""
+    return int(name) if name.isdecimal() and len(name) < 19 and not library.has_run(name) else None
+
+
+def erase_job(library: Library, job_id: int) -> list[str]:
+    """Erases an ended job that has no results, with the text that only it used."""
+    with library.open() as db:
+        stored = StoredText(db)
+        with writing(db):
+            if get_job(db, job_id).active:
+                raise InputError(f"Job {job_id} has not ended. Wait for it, or cancel it.")
+            results = erasing.list_results(db)
+            if made := _names(result for result in results if job_id in result.job_ids):
+                raise InputError(
+                    f"Job {job_id} made {_some(made)}. Erase that, and the job goes too."
+                )
+            plan = _plan(db, stored, [], results, job_ids={job_id})
+            if job_id not in (job.id for job in plan.jobs):
+                raise InputError(
+                    f"Job {job_id} holds the task that a stored run was measured with."
+                )
+            _carry_out(library, db, plan)
+        return _wipe(db, plan)
+
+
+def _wipe(db: Database, plan: Plan) -> list[str]:
+    said = plan.sentences(is_done=True)
+    return said if erasing.wipe_free_space(db) else [*said, STILL_IN_THE_FILES]
 
 
 def erase_leftovers(library: Library) -> None:
@@ -100,9 +135,10 @@ def _plan(
     going: Sequence[Result],
     staying: Sequence[Result],
     leftovers: bool = False,
+    job_ids: Iterable[int] = (),
 ) -> Plan:
     jobs = erasing.list_jobs(db)
-    own_ids = {job_id for result in going for job_id in result.job_ids}
+    own_ids = {job_id for result in going for job_id in result.job_ids} | set(job_ids)
     released = _digests(going)
     if leftovers:
         own_ids = {job.id for job in jobs if job.state == "finished"}

@@ -7,7 +7,7 @@ from bench.order import Order
 from bench.prices import Kind, Price
 from bench.report.snapshot import Snapshot
 from bench.run import Run
-from bench.service import evaluations, jobs, links, orders, pricing, runs
+from bench.service import erasing, evaluations, jobs, links, orders, pricing, runs
 from bench.tuning import Tuning
 from bench.ui import show
 from bench.ui.server import library, require_operator
@@ -64,6 +64,12 @@ def delete_evaluation(evaluation_id: str) -> None:
     if evaluation_id in library().evaluations():  # a double click asks twice
         said = evaluations.delete(library(), evaluation_id)
         show.later(" ".join([f"Erased {evaluation_id}.", *said]))
+
+
+def erase_job(job_id: int) -> None:
+    require_operator()
+    if any(job.id == job_id for job in jobs.ended(library(), -1)):  # a double click asks twice
+        erasing.erase_job(library(), job_id)
 
 
 def restore_run(run_id: str) -> None:

@@ -165,6 +165,11 @@ def earlier_jobs(space: Workspace) -> None:
                     st.button("Open its run", f"open-{job.id}", None, space.extras.update, [opened])
                 if job.state != "finished":
                     _resume_button(job, {})
+                if not (run_ids or jobs.evaluation_ids(library(), job.id)):
+                    with st.popover("Delete", key=f"delete-job-{job.id}"):
+                        st.caption("This also erases any uploaded text that nothing else uses.")
+                        key = f"erase-job-{job.id}"
+                        st.button("Delete this job", key, on_click=actions.erase_job, args=[job.id])
             engine_log(job.id)
 
 

@@ -295,7 +295,7 @@ def _replace_deleted(space: Workspace, query: Mapping[str, str]) -> None:
         run, ending = deleted[space.asked.picks[place].name], f"_{LETTERS[place]}"
         prices = {x: query[x + ending] for x in PLACE_FIELDS if x + ending in query}
         space.replaced = [*space.replaced, Replaced(run.id, place, prices)]
-        said = f"Run {run.id} was deleted, so other evidence has to speak for {run.model}."
+        said = f"Run {run.id} was deleted, so {run.model} now uses other evidence."
         space.draft.problems.append(said)
     if places:
         space.asked = asking.unpinned(space.asked, deleted | stored, places)

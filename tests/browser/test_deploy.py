@@ -15,6 +15,8 @@ def test_the_winner_is_offered_first_with_the_budgets_servers(app, visit, monkey
     expect(picker(page, "Candidate")).to_have_value("Mistral 7B")
     expect(box(page, "Servers")).to_have_attribute("placeholder", "3, from the budget")
     expect(page.get_by_text("should be about 32,768 tokens")).to_be_visible()
+    expect(page.locator("code", has_text="least_conn")).to_be_visible()
+    expect(page.locator("code", has_text="--api-key-env VLLM_API_KEY")).to_be_visible()
     choose(page, "Reachable from", "Other machines, with a key")
     enter(page, "Context length", 16384)
     choose(page, "Format", "Docker Compose")

@@ -136,7 +136,7 @@ def test_deleting_one_candidates_run_leaves_the_other_in_the_question(app, visit
     page = visit(app.start().url + "/library?a=kept&b=gone&run=gone")
     press(page, "Delete")
     press(page, "Delete this run")
-    expect(page.get_by_text("other evidence has to speak for Gemma 2 9B")).to_be_visible()
+    expect(page.get_by_text("so Gemma 2 9B now uses other evidence")).to_be_visible()
     go_to(page, "Compare")
     expect(picker(page, "First model")).to_have_value("kept")
     expect(picker(page, "Second model")).to_have_value("Gemma 2 9B")
