@@ -1,5 +1,6 @@
 """The fields of a request's body that a user may set, and those that measuring needs."""
 
+import hashlib
 import json
 import re
 from collections.abc import Mapping
@@ -12,6 +13,9 @@ OURS = ("model", "stream", "stream_options")
 """Sizeup sets these, even in a request that is sent as written."""
 TEMPLATE_FIELDS = "chat_template_kwargs"
 MAX_EXTRA_CHARACTERS = 100_000
+TEXT_LEFT_OUT = "(text left out)"
+"""The field that stands for an extra body's text in a bundle."""
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _RESERVED = {
     "model": "name the model itself",
     **dict.fromkeys(("stream", "stream_options"), "tokens are timed from the stream"),
@@ -74,6 +78,38 @@ def checked_extra(text: str) -> str:
 def may_hold_secrets(extra: str) -> bool:
     """Any text may be a key or a private prompt. Names, numbers and switches are neither."""
     return '"' in re.sub(r'"\w+":', "", extra)
+
+
+def lacks_its_text(extra: str) -> bool:
+    return f'"{TEXT_LEFT_OUT}":' in extra
+
+
+def without_text(extra: str) -> str:
+    """Replaces an extra body's text with a digest, by which runs can still be matched.
+
+    Its numbers, switches and reasoning effort stay, since they say whether the model thought.
+    """
+    if lacks_its_text(extra) or not may_hold_secrets(extra):
+        return extra
+    try:
+        kept = _fields_without_text(json.loads(extra))
+    except (ValueError, AttributeError, RecursionError):  # a link or a bundle can hold anything
+        kept = {}
+    if as_text(kept) == extra:
+        return extra
+    return as_text(kept | {TEXT_LEFT_OUT: hashlib.sha256(extra.encode()).hexdigest()[:16]})
+
+
+def _fields_without_text(fields: dict[str, Any]) -> dict[str, Any]:
+    kept = {}
+    for name, value in fields.items():
+        if name == TEMPLATE_FIELDS and isinstance(value, dict):
+            kept[name] = _fields_without_text(value)
+        elif not may_hold_secrets(as_text({name: value})) or (
+            name == "reasoning_effort" and value in _EFFORTS
+        ):
+            kept[name] = value
+    return kept
 
 
 def with_limit(request: str, tokens: int) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bench import catalogue, hardware, thinking
+from bench import body, catalogue, hardware, thinking
 from bench.run import Run
 from bench.setups import RECORDED_SETTINGS, Setup
 from bench.workload import Workload
@@ -88,6 +88,12 @@ def _is_as_named(workload: Workload) -> bool:
     )
 
 
+def _same_extra_body(first: Workload, second: Workload) -> bool:
+    """A run from a bundle may have only a digest of the text."""
+    one, two = first.extra_body, second.extra_body
+    return one == two or body.without_text(one) == body.without_text(two)
+
+
 def workload_differences(first: Workload, second: Workload) -> list[str]:
     """Thinking tokens are a candidate's own, so they are left out."""
     first, second = first.with_thinking(0), second.with_thinking(0)
@@ -102,6 +108,8 @@ def workload_differences(first: Workload, second: Workload) -> list[str]:
         return _named("workload", *described)
     if first.as_written != second.as_written:  # from which other lengths and digests follow
         return _named("sent as written", first.as_written, second.as_written)
+    if _same_extra_body(first, second):
+        second = replace(second, extra_body=first.extra_body)
     return [
         difference
         for field, what in _WORKLOAD_FIELDS.items()
@@ -195,7 +203,7 @@ def _alike_predictions(a: Run, b: Run) -> bool:
         and similar_lengths(one.input_tokens, two.input_tokens)
         and similar_lengths(one.output_tokens, two.output_tokens)
         and (one.name, one.arrival, one.upload) == (two.name, two.arrival, two.upload)
-        and one.extra_body == two.extra_body
+        and _same_extra_body(one, two)
     )
 
 

@@ -168,6 +168,15 @@ def test_a_run_whose_place_is_hidden_is_not_measured_again(cli, elsewhere, name)
         assert "was left out of its bundle" in " ".join(said.split())
 
 
+def test_a_fuller_bundle_brings_the_place_back_once_the_run_is_deleted(home, elsewhere):
+    there = sizeup.open()
+    there.delete("one")
+    there.delete("one-eval")
+    home.export("full.sizeup", with_prompts=True, with_locations=True)
+    there.import_("full.sizeup")
+    assert (Library().load("one").setup.endpoint, correct(there)) == (URLS["one"], correct(home))
+
+
 def test_the_page_compares_such_runs_and_says_why_it_cannot_measure_them(elsewhere, tmp_path):
     with App(tmp_path / "app.log").start() as app:
         for query in ("a=one&b=right&task=classification&tab=Set-up", "a=one&b=two"):

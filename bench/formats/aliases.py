@@ -10,13 +10,21 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
+from bench import body
 from bench.evaluation import Evaluation
 from bench.order import Order
 from bench.run import Run
 
 _ENDPOINT = re.compile(r"https://hidden-[0-9a-f]{8}\.invalid(?:/(\S+))?")
 _PATH = re.compile(r" \(folder [0-9a-f]{8}\)")
-_ADVICE = "Ask for a bundle that was exported with --with-locations, or measure it afresh"
+_ADVICE = (
+    "Delete it and its evaluations, and import a bundle that was exported with --with-locations. "
+    "Or measure it afresh"
+)
+_NO_EXTRA_BODY = (
+    "The text of its extra body was left out of its bundle. Delete the run, and import a bundle "
+    "that was exported with --with-prompts. Or measure it afresh with --extra-body."
+)
 
 
 @dataclass(frozen=True)
@@ -51,8 +59,10 @@ def hosted_api_of(endpoint: str) -> str | None:
 
 
 def why_unreachable(*names: str | None) -> str | None:
-    """Says why nothing can be run with these endpoints, models or arguments, if one is an alias."""
+    """Says why nothing can be run with these endpoints, models, arguments or extra bodies."""
     for name in filter(None, names):
+        if body.lacks_its_text(name):
+            return _NO_EXTRA_BODY
         if _ENDPOINT.search(name):
             return f"Its endpoint was left out of its bundle. {_ADVICE} at its real URL."
         if has_path(name):
@@ -60,10 +70,15 @@ def why_unreachable(*names: str | None) -> str | None:
     return None
 
 
-def why_not_repeatable(run: Run | Evaluation) -> str | None:
-    """Says why a run cannot be extended, measured again or deployed, if its bundle is the cause."""
+def why_not_startable(run: Run | Evaluation) -> str | None:
+    """Says why a run's server cannot be started or reached, if its bundle is the cause."""
     setup = run.setup
     return why_unreachable(setup.endpoint, setup.checkpoint, run.model, *setup.settings.engine_args)
+
+
+def why_not_repeatable(run: Run) -> str | None:
+    """Says why a run cannot be extended or measured again, if its bundle is the cause."""
+    return why_not_startable(run) or why_unreachable(run.workload.extra_body)
 
 
 def why_not_runnable(order: Order) -> str | None:
@@ -71,4 +86,5 @@ def why_not_runnable(order: Order) -> str | None:
     judge = order.task.scoring.judge if order.task else None
     if judge and _ENDPOINT.search(judge.endpoint):
         return "The judge's endpoint was left out of the task's bundle. Give its real URL."
-    return why_unreachable(*(name for side in order.sides for name in (side.endpoint, side.model)))
+    places = (name for side in order.sides for name in (side.endpoint, side.model))
+    return why_unreachable(*places, order.workload.extra_body)

@@ -77,7 +77,7 @@ def _plan(library: Library, asked: Asked) -> Plan:
     if workload.second_hand:
         problem = f"{workload.label} is another tool's workload. Pick one of Sizeup's to benchmark."
     places = (name for side in sides.values() for name in (side.endpoint, side.model))
-    problem = aliases.why_unreachable(*places) or problem
+    problem = aliases.why_unreachable(*places, workload.extra_body) or problem
     here, cluster = None, hosts.known(library) if local else None
     if cluster and not problem:
         try:

@@ -6,6 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 from sqlite_utils import Database
 
+from bench import body
 from bench.evaluation import Evaluation
 from bench.formats import aliases, list_prices
 from bench.formats.bundle import marks_only, write_bundle
@@ -13,8 +14,10 @@ from bench.formats.locations import Scrubber, is_path, short_name
 from bench.run import Run
 from bench.store import evaluations, notes, runs, tunings
 from bench.store.uploads import find_upload
+from bench.tuning import Tuning
 
 Measured = TypeVar("Measured", Run, Evaluation)
+WithWorkload = TypeVar("WithWorkload", Run, Tuning)
 
 
 def bundle_of(
@@ -24,8 +27,10 @@ def bundle_of(
     evaluation_ids: Sequence[str] = (),
     with_locations: bool = False,
 ) -> bytes:
-    """Traces and marks always travel. Prompts and answers do only when asked for, and so do
-    endpoints, folder paths and hosts.
+    """Writes a bundle, which always holds traces and marks.
+
+    Prompts, answers and an extra body's text need `with_prompts`. Endpoints, folder paths and
+    hosts need `with_locations`.
     """
     chosen = [runs.load_run(db, run_id) for run_id in dict.fromkeys(run_ids)]
     digests = dict.fromkeys(run.workload.upload for run in chosen if run.workload.upload)
@@ -35,12 +40,19 @@ def bundle_of(
     tuned = [x for x in tunings.list_tunings(db).values() if x.id in grouped and x.is_finished]
     if not with_prompts:
         wholes = list(map(marks_only, wholes))
+        chosen = [_without_extra_text(run) for run in chosen]
+        tuned = [_without_extra_text(tuning) for tuning in tuned]
     if not with_locations:
         scrubber = _scrubber(db)
         tuned = [scrubber.tuning(one, chosen) for one in tuned]
         chosen, wholes = list(map(scrubber.run, chosen)), list(map(scrubber.whole, wholes))
     sent = [u for u in uploads if u and (with_prompts or not u.prompts)]
     return write_bundle(chosen, sent, wholes, tuned)
+
+
+def _without_extra_text(one: WithWorkload) -> WithWorkload:
+    extra_body = body.without_text(one.workload.extra_body)
+    return replace(one, workload=replace(one.workload, extra_body=extra_body))
 
 
 def _scrubber(db: Database) -> Scrubber:
@@ -68,7 +80,7 @@ def known_locations(db: Database) -> dict[str, str]:
 
 
 def has_aliases(one: Run | Evaluation) -> bool:
-    return aliases.why_not_repeatable(one) is not None
+    return aliases.why_not_startable(one) is not None
 
 
 def restore_locations(arriving: Measured, known: Mapping[str, str]) -> Measured:

@@ -161,7 +161,7 @@ def why_not(run: Run) -> str | None:
             f"{run.model} was measured at an endpoint, so how its server was started is unknown. "
             "Let `sizeup measure` start the model, and deploy that run."
         )
-    if hidden := aliases.why_not_repeatable(run):
+    if hidden := aliases.why_not_startable(run):
         return hidden
     if run.does_not_fit:
         return f"{run.model} does not fit in the memory of {hardware.name_of(run.setup)}."
