@@ -87,8 +87,10 @@ def test_systemd_verifies_the_unit_and_a_runs_text_stays_text(tool, written, nas
     path = written(nasty, "systemd", *options)
     if options:
         assert tool("bash", path, DESTDIR=str(path.parent)).returncode == 0
+        installer = path.read_text()
         (nginx,), (path,) = (path.parent.rglob(x) for x in ("*-nginx.service", "*@.service"))
         assert tool("systemd-analyze", "verify", nginx).stderr == ""
+        assert f"systemctl stop {nginx.stem}\nsystemctl restart " in installer
         assert re.search(r"After=.*@8001.service .*@8002.service", nginx.read_text())
     path = str(path).replace("@.", "@8002.")
     assert (plain := tool("systemd-analyze", "verify", path)).returncode == 0

@@ -22,10 +22,9 @@ from tests.deployments import (
 
 KEY = "Key-1.a_b~c+d/e="
 CHAT = "/v1/chat/completions"
-# Like vLLM with --shutdown-timeout, this engine finishes what it is doing when it is told to stop.
+# This engine drops its requests when it is told to stop, as vLLM does those that have just arrived.
 ENGINE = f"""#!{sys.executable}
-import runpy, signal, sys
-signal.signal(signal.SIGTERM, lambda *_: signal.alarm(3))
+import runpy, sys
 sys.argv[1:] = ["--port", sys.argv[-1], "--ttft-ms", "1", "--tpot-ms", "20"]
 runpy.run_path("{ROOT}/tests/ruler.py", run_name="__main__")
 """

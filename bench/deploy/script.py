@@ -13,9 +13,9 @@ work=$(mktemp -d)
 nginx= servers=()
 stop() {
   trap '' INT TERM HUP
-  # These signals let the requests that are under way finish.
-  kill -TERM "${servers[@]}" 2>/dev/null
+  # nginx finishes its requests first, because a vLLM that is stopping drops new ones.
   while kill -QUIT "$nginx" 2>/dev/null; do sleep 0.2; done
+  kill -TERM "${servers[@]}" 2>/dev/null
   wait
   rm -rf "$work"
 }

@@ -55,6 +55,8 @@ def _installer(files: dict[str, str], own_folder: str, started: list[str]) -> st
         '[ -z "$DESTDIR" ] || exit 0\n'
         "systemctl daemon-reload\n"
         f"systemctl enable {' '.join(started)}\n"
+        # nginx, if any, is last in the list. It must finish its requests before a server stops.
+        f"systemctl stop {started[-1]}\n"
         f"systemctl restart {' '.join(started)}",
     ]
     return "\n\n".join(parts) + "\n"
