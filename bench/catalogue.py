@@ -9,11 +9,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bench.errors import InputError
-from bench.hardware import Gpu as Gpu
-from bench.hardware import choose_gpu as choose_gpu
-from bench.hardware import find_gpu as find_gpu
-from bench.hardware import gpu_name as gpu_name
-from bench.hardware import gpus as gpus
 from bench.paths import DATA
 from bench.setups import SETTINGS, EngineSettings, Precision, shown
 from bench.shape import BITS, GIB, Shape

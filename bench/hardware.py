@@ -174,14 +174,6 @@ def find_gpu(name: str | None) -> Gpu | None:
     return found.gpu if found.count == 1 else None
 
 
-def choose_gpu(name: str) -> Gpu:
-    """As `choose`, where only one card will do."""
-    found = choose(name)
-    if found.count > 1 or found.gpu is None:
-        raise InputError(f"{found.name} is several cards. Name one.")
-    return found.gpu
-
-
 def gpu_name(name: str | None) -> str | None:
     return read(name).name if name else name
 

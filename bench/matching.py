@@ -155,7 +155,7 @@ def differences(wanted: Setup, workload: Workload, run: Run) -> list[str]:
     found += _named_if_known("checkpoint", had.checkpoint, wanted.checkpoint)
     if had.checkpoint == wanted.checkpoint:
         found += _named_if_known("revision", _short(had.revision), _short(wanted.revision))
-    found += _named_if_known("GPU", catalogue.gpu_name(had.gpu), catalogue.gpu_name(wanted.gpu))
+    found += _named_if_known("GPU", hardware.gpu_name(had.gpu), hardware.gpu_name(wanted.gpu))
     found += _named_if_known("driver", had.driver, wanted.driver)
     found += _named_if_known("engine version", had.engine_version, wanted.engine_version)
     settings = [thinking.spelt_out(run.model, setup) for setup in (had, wanted)]

@@ -22,7 +22,7 @@ import psutil
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
-from bench import catalogue
+from bench import catalogue, hardware
 from bench.money import Money
 from bench.prices import Price
 from bench.run import Run
@@ -59,7 +59,7 @@ def steps_of(slots):
 
 def make_store(path, size):
     """Runs come in as an import brings them. Prices differ by card, and mean nothing."""
-    searches, gpus = [steps_of(slots) for slots in (8, 6, 7, 5, 9, 10, 11, 12)], catalogue.gpus()
+    searches, gpus = [steps_of(slots) for slots in (8, 6, 7, 5, 9, 10, 11, 12)], hardware.gpus()
     plain = Run(id="", model="", source="measured", workload=catalogue.workloads()["api"])
     library = Library(path)
     for n in range(size):

@@ -10,7 +10,7 @@ from threading import Event
 
 from msgspec.structs import replace
 
-from bench import catalogue
+from bench import hardware
 from bench.measure import gpu
 from bench.measure.telemetry import Sampler
 
@@ -34,7 +34,7 @@ def nvidia_smi():
 def main():
     cards = gpu.visible_cards()[:1]
     name = gpu.describe_cards(cards)
-    print(f"{name} ({catalogue.gpu_name(name)}), driver {cards[0].driver}")
+    print(f"{name} ({hardware.gpu_name(name)}), driver {cards[0].driver}")
     print("by UUID:", gpu.select_cards(cards, cards[0].uuid[:12]) == cards)
     idle = gpu.read_cards(cards)
     print("idle:", idle, "| nvidia-smi:", nvidia_smi())

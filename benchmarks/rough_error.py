@@ -17,7 +17,8 @@ from msgspec.structs import asdict, replace
 
 from bench.predict.bands import KINDS, Record, band
 from bench.predict.fitting import fit_positive, newton_move
-from bench.predict.rough import FITTED, Efficiency, server_of
+from bench.predict.roofline import Efficiency
+from bench.predict.rough import FITTED, server_of
 from bench.predict.simulator import simulate
 from benchmarks.speed_results import FIGURES, set_ups
 

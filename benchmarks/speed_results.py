@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from bench import catalogue
-from bench.hardware import Gpu, Hardware, choose_gpu, find_gpu
+from bench.hardware import Gpu, Hardware, choose, find_gpu
 from bench.memory.fit import UNSTATED_SHARE, Batching, GpuMemory, fit_memory
 from bench.memory.subject import Subject, from_catalogue
 from bench.pacing import send_times
@@ -136,7 +136,7 @@ def _from_table():
             max_num_seqs=int(sequences) if sequences else None,
         )
         subject, cases = _subject(model, precision, shapes), list(map(_case, of_one))
-        yield _set_up(source, subject, choose_gpu(gpu), version, settings, cases)
+        yield _set_up(source, subject, choose(gpu).gpu, version, settings, cases)
 
 
 def _from_catalogue(name, precision):

@@ -14,6 +14,7 @@ from bench.examples import PLACEHOLDERS
 from bench.export.downloads import DOWNLOADS
 from bench.export.workbook import budget_workbook
 from bench.report import budget, cost_charts
+from bench.report.batch import batch_section, batch_sentence
 from bench.service.pricing import typed_budget, with_scores_of
 from bench.service.speaking import Lack
 from bench.ui import controls, extras, fields, nav, prices, sharing, show
@@ -66,7 +67,7 @@ with left, st.container(gap="xsmall"):
         st.stop()
     show.line("Budget", "headline")
     if given.batch_requests:
-        show.line(budget.batch_sentence(sides, given), "reason")
+        show.line(batch_sentence(sides, given), "reason")
     show.line(budget.budget_sentence(sides, given), "reason")
     show.cards(budget.budget_cards(sides, given))
     if caveats:
@@ -105,7 +106,7 @@ with tab:
         with inputs:
             controls.batch(draft)
         with answer:
-            show.sections([budget.batch_section(sides, given)])
+            show.sections([batch_section(sides, given)])
             if not given.batch_requests:
                 show.note("Give the requests in a batch to see how long it takes, and its cost.")
     else:

@@ -8,7 +8,7 @@ from bench.errors import InputError
 from bench.formats.query import with_field
 from bench.money import Money
 from bench.prices import Price
-from bench.report.budget import batch_section, batch_sentence
+from bench.report.batch import batch_section, batch_sentence
 from tests.test_cost import GIVEN, MODEL
 
 SLOWER = replace(MODEL, side="b", name="B", flat_out_rps=10)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 import sizeup
 from bench import catalogue
-from bench.formats.tasks import Columns
+from bench.formats.task_columns import Columns
 from bench.formats.uploads import read_whole
 from bench.jobs.runner import log_path
 from bench.order import Order, Side

@@ -7,7 +7,7 @@ import pytest
 from bench.errors import InputError
 from bench.formats import cells
 from bench.formats import text as text_module
-from bench.formats.traffic import read_profile
+from bench.formats.traffic import read_traffic
 from bench.formats.uploads import read_upload
 from bench.workload import Message, Prompt, TraceRow
 
@@ -141,7 +141,7 @@ def test_a_file_past_a_limit_is_refused_before_it_is_parsed(tmp_path):
     ],
 )
 def test_every_spelling_of_a_profile_reads_alike(text):
-    assert read_profile("p", text.encode()) == (1800, 0, 9000)
+    assert read_traffic("p", text.encode()).hourly_requests == (1800, 0, 9000)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_every_spelling_of_a_profile_reads_alike(text):
 )
 def test_a_profile_that_would_mislead_is_refused(text, message):
     with pytest.raises(InputError, match=message):
-        read_profile("p", text.encode())
+        read_traffic("p", text.encode())
 
 
 @pytest.mark.parametrize("text", ["1.200E+03", "1,200E+03", "1.2e3"])

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from bench import catalogue
+from bench import catalogue, hardware
 from bench.errors import EngineError, InputError
 from bench.formats import checkpoints
 from bench.measure import gpu, probe, telemetry
@@ -215,5 +215,5 @@ def test_the_engine_gets_the_hub_token_by_environment_and_never_reports_usage(
     ],
 )
 def test_a_card_is_known_however_it_is_spelt_and_not_mistaken(name, known):
-    found = catalogue.find_gpu(name)
+    found = hardware.find_gpu(name)
     assert (found and found.name) == known

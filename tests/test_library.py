@@ -10,12 +10,14 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from bench.assumptions import Assumptions
-from bench.decide import leaderboard
+from bench.decide import evidence, leaderboard
 from bench.errors import InputError
 from bench.formats.bundle import read_bundle, write_bundle
+from bench.money import Money
+from bench.prices import Book, Price
 from bench.records import Record, Records
 from bench.report.repeat import repeat_command
-from bench.run import Answer, Run
+from bench.run import Answer, Extent, Run
 from bench.service import bundles
 from bench.setups import Setup
 from bench.step import Sample, Step, Telemetry
@@ -175,10 +177,15 @@ def test_the_leaderboard_ranks_like_with_like_and_finds_the_front():
         replace(reported("guess", 99, p99=1), source="predicted"),
         replace(reported("weak", 8, p99=100), source="imported"),
     ]
-    contenders = leaderboard.contenders(board, board[0].workload)
-    assumed, prices = Assumptions(sla=P99_300, peak_rps=30), {"RTX 3090": 100, "H100 PCIe": 900}
+    contenders = [
+        evidence.best_of(group, {run.id: Extent.of(run) for run in group}, lambda _: True)
+        for group in leaderboard.set_ups(board, board[0].workload)
+    ]
+    assumed = Assumptions(sla=P99_300, peak_rps=30)
+    rents = {"RTX 3090": 100, "H100 PCIe": 900}
+    prices = Book({gpu: {"monthly": Price(Money(rent, "GBP"))} for gpu, rent in rents.items()})
     standings = [leaderboard.standing(run, assumed.sla) for run in contenders]
-    by_cost = leaderboard.rank(standings, assumed, prices, "cost")
+    by_cost = leaderboard.ranked(standings, assumed, prices, "cost")
     assert [(e.name, e.side.bill.monthly, e.on_front) for e in by_cost] == [
         ("good", 200, True),
         ("weak", 500, False),
@@ -186,7 +193,7 @@ def test_the_leaderboard_ranks_like_with_like_and_finds_the_front():
         ("unpriced", None, False),
         ("late", None, False),
     ]
-    assert [e.name for e in leaderboard.rank(standings, assumed, prices, "capacity")][:2] == [
+    assert [e.name for e in leaderboard.ranked(standings, assumed, prices, "capacity")][:2] == [
         "big",
         "unpriced",
     ]

@@ -200,13 +200,13 @@ def test_a_prediction_is_said_to_be_one_and_certifies_nothing(cli, db):
     a, b = (runs.load_run(db, run_id) for run_id in ids)
     drawn = charts(decide(Scenario(a, b, Assumptions(sla=parse_sla("ttft:p95<=3s")))))[:2]
     assert all({s.style for s in chart.series} == {"predicted", "band"} for chart in drawn)
-    assert not leaderboard.contenders([a, b], a.workload)
+    assert not leaderboard.set_ups([a, b], a.workload)
 
 
 @pytest.mark.parametrize("model", catalogue.models().values(), ids=catalogue.models())
 def test_every_catalogue_model_has_a_curve_on_a_3090(model):
     cards = EngineSettings(tensor_parallel_size=2 if model.key == "gemma-4-31b" else 1)
-    basis = rough.rough_basis(model, catalogue.find_gpu("3090"), cards, API)
+    basis = rough.find_rough(model.key, "3090", cards, API)
     run = predict_curve(basis, Question())
     found = capacity(run, parse_sla("none"))
     assert (run.is_rough, found.kind) == (True, "predicted")

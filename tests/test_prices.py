@@ -23,6 +23,7 @@ from bench.report.snapshot import freeze
 from bench.run import Claims
 from bench.service import apis, links
 from bench.service.library import Library
+from bench.service.links import load_link
 from bench.service.pricing import question_of
 from bench.setups import Setup
 from bench.store import runs
@@ -201,11 +202,11 @@ def test_a_link_keeps_its_prices_and_one_of_a_newer_format_is_refused(cli, db):
     cli("price", "3090", "--monthly", 120)
     link_id = links.id_in(compared(cli, *PAIR, "llama-3-8b", "--share")["url"])
     cli("price", "3090", "--monthly", 999)
-    assert [side.price for side in decide(links.load_link(db, link_id).scenario).sides] == [120] * 3
+    assert [side.price for side in decide(load_link(db, link_id).scenario).sides] == [120] * 3
     with db.conn:
         db.execute("UPDATE links SET snapshot = ?", [zlib.compress(b'{"format": 3, "new": 1}')])
     with pytest.raises(InputError, match="newer Sizeup"):
-        links.load_link(db, link_id)
+        load_link(db, link_id)
 
 
 API = "api:openai/gpt-4o-mini"

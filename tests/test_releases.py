@@ -7,7 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from bench.store import jobs, links, runs
+from bench.service.links import load_link
+from bench.store import jobs, runs
 from bench.store.database import open_store
 from bench.store.uploads import load_upload
 from benchmarks.app import App, Visitor
@@ -99,7 +100,7 @@ def test_a_bundle_imports(cli, release, expected):
 def test_links_are_listed_with_their_models(cli, old_store):
     live, revoked = cli("links", "--json").json
     with open_store() as db:
-        cards = links.load_link(db, live["id"]).report.cards
+        cards = load_link(db, live["id"]).report.cards
     assert (live["models"], revoked["models"]) == ([card.name for card in cards], [])
 
 
@@ -112,7 +113,7 @@ def test_a_damaged_link_does_not_keep_an_old_store_shut(cli, old_store, store):
 def test_a_link_shows_what_it_showed(cli, release, old_store, expected, tmp_path):
     url = expected["link"].pop("url")
     with open_store() as db:
-        snapshot = links.load_link(db, url.partition("link=")[2])
+        snapshot = load_link(db, url.partition("link=")[2])
     assert snapshot.figures == expected["link"]
     cli("links", url, "--export", tmp_path / "link.md")
     assert (tmp_path / "link.md").read_text() == (release / "link.md").read_text()

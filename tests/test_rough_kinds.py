@@ -47,7 +47,7 @@ def basis(of, cards="RTX 3090", **settings):
 
 
 def timing(of, card="RTX 3090", cards=1, efficiency=rough_error.RATED):
-    return timing_on(of, hardware.choose_gpu(card), cards, efficiency)
+    return timing_on(of, hardware.choose(card).gpu, cards, efficiency)
 
 
 def step(of, clients, **lengths):
@@ -203,7 +203,7 @@ def test_calibration_on_light_loads_carries_over_to_other_lengths_and_a_full_ser
 def test_a_hybrids_logged_cache_is_turned_back_into_room():
     truth = basis(subject("Qwen3.5 9B"), max_num_seqs=64)
     settings = replace(truth.setup.settings, max_model_len=4096)
-    card = GpuMemory.of(hardware.choose_gpu("3090"))
+    card = GpuMemory.of(hardware.choose("3090").gpu)
     logged = subject("Qwen3.5 9B").on(card, settings).kv_tokens_after_graphs
     run = measured(truth)
     run = replace(run, setup=replace(run.setup, settings=settings, kv_cache_tokens=logged))

@@ -19,8 +19,9 @@ from bench.export.workbook import to_workbook
 from bench.formats.query import from_query, to_query
 from bench.report.snapshot import freeze
 from bench.run import run_id
+from bench.service.links import add_link, load_link
 from bench.setups import Setup
-from bench.store import links, runs
+from bench.store import runs
 from bench.ui.sharing import as_copy
 from bench.workload import Message, Prompt
 from tests.helpers import reported, searched
@@ -38,15 +39,15 @@ def test_a_link_outlives_its_runs_and_the_code_that_made_it(db, monkeypatch):
     run = searched()
     runs.add_run(db, run)
     snapshot = freeze(Scenario(run, searched(4, model="four"), START))
-    link_id = links.add_link(db, snapshot)
+    link_id = add_link(db, snapshot)
     with db.conn:
         db.execute("DELETE FROM runs")
     monkeypatch.setattr(cost, "servers_for", lambda *_: 999)
-    assert links.load_link(db, link_id) == snapshot
+    assert load_link(db, link_id) == snapshot
 
 
 def test_a_link_writes_out_every_assumption_so_that_no_default_can_move_it(db, landing):
-    links.add_link(db, freeze(landing))
+    add_link(db, freeze(landing))
     stored = zlib.decompress(db.execute("SELECT snapshot FROM links").fetchone()[0]).decode()
     assert all(f'"{name}":' in stored for name in (*START.__struct_fields__, "max_failure_rate"))
 
@@ -66,14 +67,14 @@ def test_links_are_made_listed_exported_and_revoked_from_the_command_line(
     cli("links", url, "--revoke")
     assert [link["revoked"] for link in cli("links", "--json").json] == [True, False]
     with pytest.raises(InputError, match="revoked"):
-        links.load_link(db, url.partition("=")[2])
+        load_link(db, url.partition("=")[2])
     with pytest.raises(InputError, match="no such link"):
-        links.load_link(db, "' OR 1=1 --")
+        load_link(db, "' OR 1=1 --")
 
 
 def test_the_list_of_links_gives_models_and_time_without_opening_a_link(cli, db, landing):
     made = datetime(2026, 3, 4, 15, 6, tzinfo=UTC)
-    link_id = links.add_link(db, replace(freeze(landing, "For finance"), created_at=made))
+    link_id = add_link(db, replace(freeze(landing, "For finance"), created_at=made))
     with db.conn:
         db.execute("UPDATE links SET snapshot = x'00'")
     assert sizeup.Store().links()[0].models == ("Mistral 7B", "Gemma 2 9B")
@@ -130,7 +131,7 @@ def test_folders_addresses_and_prompts_stay_out_unless_prompts_are_chosen(db):
         endpoint="http://private.lan",
     )
     scenario = Scenario(replace(searched(), model="/srv/private/m", setup=setup), searched(), START)
-    links.add_link(db, freeze(scenario))
+    add_link(db, freeze(scenario))
     assert b"private" not in zlib.decompress(db.execute("SELECT snapshot FROM links").fetchone()[0])
     chosen = freeze(scenario, prompts=(Prompt((Message("user", "my prompt"),)),))
     assert b"my prompt" in to_markdown(chosen)

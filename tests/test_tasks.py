@@ -9,7 +9,8 @@ import pytest
 from bench.errors import InputError
 from bench.evaluation import Reply
 from bench.formats import tasks
-from bench.formats.tasks import Columns, ColumnsError, read_task
+from bench.formats.task_columns import Columns, ColumnsError
+from bench.formats.tasks import read_task
 from bench.report.task_preview import first_request, preview
 from bench.scoring.marking import mark
 from bench.service.tasks import as_workload, built_in, task_from, with_options

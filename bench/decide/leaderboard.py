@@ -1,7 +1,7 @@
 """Every set-up that has a run of one workload, in the order that a comparison would give."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -13,9 +13,8 @@ from bench.decide.assessment import MISSES, Assessment, assess_run
 from bench.decide.candidate import names_of
 from bench.decide.pricing import entrants_of, score_key
 from bench.decide.ranking import merit, rule
-from bench.money import Money
-from bench.prices import Book, Price
-from bench.run import Extent, Run
+from bench.prices import Book
+from bench.run import Run
 from bench.sla import Sla
 from bench.stats.capacity import capacity
 from bench.workload import Workload
@@ -49,37 +48,11 @@ def set_ups(runs: Iterable[Run], workload: Workload) -> list[list[Run]]:
     return evidence.by_set_up(evidence.on_workload(_real(runs), workload))
 
 
-def contenders(runs: Iterable[Run], workload: Workload) -> list[Run]:
-    """One run for each set-up, where no SLA is in view."""
-    return [
-        evidence.best_of(group, {run.id: Extent.of(run) for run in group}, lambda _: True)
-        for group in set_ups(runs, workload)
-    ]
-
-
-def prices_in_hand(a: Run, b: Run, given: Assumptions) -> dict[str, float]:
-    """The monthly prices that the assumptions give two runs, by GPU."""
-    prices = ((b, given.price_at("b", "monthly")), (a, given.price_at("a", "monthly")))
-    return {gpu_of(run): float(given.shown(price.money)) for run, price in prices if price}
-
-
 def standing(run: Run, sla: Sla) -> Assessment:
     """How a run does before any price or traffic, without its steps."""
     missed = capacity(run, sla).kind in MISSES  # only then can its headroom decide anything
     found = assess_run(run, "a", run.model, Assumptions(sla=sla), with_headroom=missed)
     return replace(found, run=replace(run, steps=(), answers=()))
-
-
-def rank(
-    standings: Sequence[Assessment],
-    given: Assumptions,
-    prices: Mapping[str, float | None],
-    by: Ranking,
-) -> list[Entry]:
-    """`prices` are for a server a month, by GPU, in the results' currency."""
-    known = {gpu: Price(Money(amount, given.currency)) for gpu, amount in prices.items() if amount}
-    book = Book({gpu: {"monthly": price} for gpu, price in known.items()})
-    return ranked(standings, replace(given, pay="monthly"), book, by)
 
 
 def ranked(

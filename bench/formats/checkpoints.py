@@ -11,7 +11,8 @@ import huggingface_hub as hub
 
 from bench.errors import EngineError, InputError
 from bench.formats import chat_template
-from bench.formats.model_config import SIDE_FILE, Config, read_config, with_side_file
+from bench.formats.config_values import Config
+from bench.formats.model_config import SIDE_FILE, read_config, with_side_file
 from bench.formats.tensors import Tensor, Tensors, read_headers
 from bench.formats.text import read_file
 from bench.paths import free_bytes

@@ -9,13 +9,7 @@ from msgspec.structs import replace
 
 from bench.errors import InputError
 from bench.formats.architectures import UNDERSTOOD, layers_of
-from bench.formats.config_values import Config as Config
-from bench.formats.config_values import NotUnderstoodError as NotUnderstoodError
-from bench.formats.config_values import number, part, size
-from bench.formats.quantisation import Quantisation as Quantisation
-from bench.formats.quantisation import kv_bits_of as kv_bits_of
-from bench.formats.quantisation import quantisation_of as quantisation_of
-from bench.formats.quantisation import uses_act_order as uses_act_order
+from bench.formats.config_values import Config, NotUnderstoodError, number, part, size
 from bench.formats.text import decode, json_items, read_file
 from bench.formats.wrappers import unwrapped
 from bench.layers import Attention, Group, Latent, Recurrent

@@ -1,7 +1,7 @@
 """A user's own requests: JSON, OpenAI batch files, gateway logs, ShareGPT or a table."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -73,15 +73,6 @@ def rows_from_csv(name: str, text: str) -> list[Row] | None:
     ]
     rows[0].unused += table.ignored
     return rows
-
-
-def prompts_from_csv(name: str, text: str) -> tuple[Prompt, ...] | None:
-    rows = rows_from_csv(name, text)
-    return None if rows is None else prompts_of(name, rows)
-
-
-def prompts_from_json(name: str, items: Sequence[tuple[str, Any]]) -> tuple[Prompt, ...]:
-    return prompts_of(name, (read_row(where, item) for where, item in items))
 
 
 def prompts_of(name: str, rows: Iterable[Row]) -> tuple[Prompt, ...]:

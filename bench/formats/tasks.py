@@ -14,9 +14,7 @@ from bench.formats.conversations import read_turn, text_of
 from bench.formats.prompts import read_row
 from bench.formats.table import header_key, read_any_table
 from bench.formats.task_answers import answers_in, as_text
-from bench.formats.task_columns import JOINER, Record, conversation_in
-from bench.formats.task_columns import Columns as Columns
-from bench.formats.task_columns import ColumnsError as ColumnsError
+from bench.formats.task_columns import JOINER, Columns, ColumnsError, Record, conversation_in
 from bench.formats.text import decode, json_items, looks_like_json
 from bench.task import MAX_ITEMS, Item, Scoring, Task, digest_of
 from bench.wording import count, some_names

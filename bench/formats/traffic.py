@@ -10,7 +10,6 @@ from bench.errors import InputError
 from bench.formats import prometheus, series, traces, traffic_table
 from bench.formats.series import HOUR_S, Rates
 from bench.formats.text import decode, json_items, looks_like_json
-from bench.formats.traffic_table import COLUMNS as COLUMNS
 
 OUTLINE_POINTS = 200
 
@@ -20,11 +19,6 @@ class Traffic(NamedTuple):
 
     hourly_requests: tuple[float, ...]
     profile_detail: ProfileDetail
-
-
-def read_profile(name: str, data: bytes) -> tuple[float, ...]:
-    """Requests in each hour. `read_traffic` also gives the peaks within them."""
-    return read_traffic(name, data).hourly_requests
 
 
 def read_traffic(name: str, data: bytes) -> Traffic:

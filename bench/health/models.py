@@ -8,7 +8,9 @@ from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from bench import catalogue
 from bench.errors import InputError, SizeupError
 from bench.formats import checkpoints
-from bench.formats.model_config import Config, quantisation_of, shape_of, uses_act_order
+from bench.formats.config_values import Config
+from bench.formats.model_config import shape_of
+from bench.formats.quantisation import quantisation_of, uses_act_order
 from bench.health.finding import Finding
 from bench.measure.installer import VLLM_VERSION
 

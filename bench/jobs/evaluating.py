@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from msgspec.structs import replace
+from sqlite_utils import Database
 
 from bench import catalogue, thinking
 from bench.evaluate.marker import Kept
@@ -20,7 +21,7 @@ from bench.measure.server import Surroundings
 from bench.order import ANSWER_TIMEOUT_S, Side
 from bench.run import run_id
 from bench.setups import Setup
-from bench.store import Database, evaluations
+from bench.store import evaluations
 from bench.store.jobs import Job
 from bench.store.transaction import writing
 from bench.task import Item, Task

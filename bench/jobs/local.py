@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+from sqlite_utils import Database
+
 from bench.errors import CancelledError
 from bench.formats import checkpoints
 from bench.jobs.station import ThisMachine
 from bench.jobs.work import Work
 from bench.measure import gpu
 from bench.measure.preflight import Launch
-from bench.store import Database
 
 
 def on_this_machine(db: Database, work: Work, indexes: Sequence[int]) -> None:

@@ -12,13 +12,14 @@ from threading import Thread
 from typing import BinaryIO
 
 import msgspec
+from sqlite_utils import Database
 
 from bench import processes
 from bench.errors import StoreError
 from bench.measure.keys import Keys, own_keys
 from bench.order import Order
 from bench.paths import cannot_write, work_folder
-from bench.store import Database, jobs
+from bench.store import jobs
 from bench.store.database import open_store
 from bench.store.jobs import Job
 from bench.store.transaction import writing

@@ -4,6 +4,8 @@ import time
 from pathlib import Path
 from threading import Event
 
+from sqlite_utils import Database
+
 from bench.errors import CancelledError, StoreError
 from bench.hosts import cluster_address
 from bench.jobs.local import on_this_machine
@@ -12,7 +14,7 @@ from bench.jobs.watchdog import watched
 from bench.jobs.work import Work
 from bench.measure.keys import Keys, hidden
 from bench.paths import free_bytes, work_folder
-from bench.store import Database, jobs
+from bench.store import jobs
 from bench.store.database import open_store
 from bench.store.jobs import Job
 from bench.store.transaction import writing

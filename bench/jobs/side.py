@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from msgspec.structs import replace
+from sqlite_utils import Database
 
 from bench import thinking
 from bench.errors import EngineDiedError, InputError
@@ -19,7 +20,7 @@ from bench.measure.session import Progress, WarmedUp
 from bench.order import Side
 from bench.run import Run, run_id
 from bench.step import Step
-from bench.store import Database, analyses, runs
+from bench.store import analyses, runs
 from bench.store.jobs import Job
 from bench.store.uploads import load_upload
 from bench.tuning import Part

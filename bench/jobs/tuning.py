@@ -8,6 +8,7 @@ from dataclasses import replace as with_fields
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
+from sqlite_utils import Database
 
 from bench.errors import EngineError, InputError
 from bench.evaluation import Score, score_of
@@ -21,7 +22,7 @@ from bench.order import Side
 from bench.run import Run, run_id
 from bench.setups import EngineSettings
 from bench.stats.capacity import capacity
-from bench.store import Database, analyses, evaluations, runs, tunings
+from bench.store import analyses, evaluations, runs, tunings
 from bench.store.jobs import Job
 from bench.store.transaction import writing
 from bench.store.uploads import load_upload

@@ -10,6 +10,8 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import TypeVar
 
+from sqlite_utils import Database
+
 from bench.errors import CancelledError, EngineError, SizeupError, StoreError
 from bench.evaluate.requests import context_needed
 from bench.jobs.evaluating import evaluate_side, launch_as_last_time
@@ -22,7 +24,7 @@ from bench.measure.preflight import Launch
 from bench.measure.server import Report, Surroundings
 from bench.order import Side
 from bench.run import Run
-from bench.store import Database, evaluations, jobs, runs
+from bench.store import evaluations, jobs, runs
 from bench.task import Item
 
 BENCHMARKS_SHARE = 0.75

@@ -13,7 +13,7 @@ from bench import catalogue, hardware, thinking
 from bench.errors import EngineError, InputError
 from bench.formats import checkpoints
 from bench.formats.checkpoints import Checkpoint
-from bench.formats.model_config import kv_bits_of, quantisation_of, uses_act_order
+from bench.formats.quantisation import kv_bits_of, quantisation_of, uses_act_order
 from bench.hosts import Host
 from bench.measure import engine_args, gpu, kv_cache, toolchain
 from bench.measure.address import Credentials, address_with, parse_address
@@ -293,7 +293,7 @@ def _check_act_order(checkpoint: Checkpoint, version: str | None) -> None:
 
 def _check_capability(checkpoint: Checkpoint, cards: tuple[gpu.Card, ...]) -> None:
     stored = quantisation_of(checkpoint.config)
-    for known in filter(None, (catalogue.find_gpu(card.name) for card in cards)):
+    for known in filter(None, (hardware.find_gpu(card.name) for card in cards)):
         if stored and known.capability and known.capability < stored.capability:
             raise InputError(
                 f"vLLM runs the format of {checkpoint.name} from compute capability "

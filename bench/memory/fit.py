@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bench.errors import InputError
 from bench.hardware import Gpu
 from bench.memory import cache
-from bench.memory.cache import BLOCK_TOKENS as BLOCK_TOKENS
+from bench.memory.cache import BLOCK_TOKENS
 from bench.setups import EngineSettings
 from bench.shape import GIB, Shape
 

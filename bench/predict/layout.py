@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.memory.fit import BLOCK_TOKENS
+from bench.memory.cache import BLOCK_TOKENS
 from bench.records import Floats
 from bench.shape import Shape
 

@@ -8,23 +8,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bench import hardware
-from bench.catalogue import Model
 from bench.errors import InputError, TooBigError
 from bench.hardware import Gpu, Hardware
 from bench.memory.fit import Batching, Fit, GpuMemory
 from bench.memory.named import can_be_sized, subject_named
 from bench.memory.needs import needed_on
 from bench.memory.remedies import remedies, would_fit
-from bench.memory.subject import Subject, from_catalogue
+from bench.memory.subject import Subject
 from bench.paths import DATA
 from bench.predict import bands
 from bench.predict.basis import Basis, generated_lengths
 from bench.predict.layout import layout_of, token_bytes
-from bench.predict.roofline import Efficiency as Efficiency
-from bench.predict.roofline import has_nvlink, timing_on
-from bench.predict.simulator import Requests, Server, Timing
+from bench.predict.roofline import Efficiency, has_nvlink, timing_on
+from bench.predict.simulator import Requests, Server
 from bench.setups import EngineSettings, Setup
-from bench.shape import BITS, GIB, Shape
+from bench.shape import BITS, GIB
 from bench.workload import Workload
 
 FITTED = DATA / "efficiency.toml"
@@ -143,20 +141,6 @@ def _trouble(fit: Fit) -> str:
     if not fit.card_runs_it:
         return "does not run"
     return f"does not fit{f' with {fit.max_sequences} sequences' * fit.has_room}"
-
-
-def timing_of(shape: Shape, bits: float, gpu: Gpu, efficiency: Efficiency) -> Timing:
-    """On one card that computes in 16 bits."""
-    return timing_on(Subject("", shape, "", bits), gpu, 1, efficiency)
-
-
-def rough_basis(model: Model, gpu: Gpu, settings: EngineSettings, workload: Workload) -> Basis:
-    """`workload` must give both lengths."""
-    return _basis(_subject(model, settings), gpu, settings, workload)
-
-
-def _subject(model: Model, settings: EngineSettings) -> Subject:
-    return from_catalogue(model, settings.precision or next(iter(model.checkpoints)))
 
 
 def find_rough(name: str, gpu: str | None, settings: EngineSettings, workload: Workload) -> Basis:

@@ -8,7 +8,7 @@ from bench.assumptions import Assumptions
 from bench.decide import cost
 from bench.decide.leaderboard import Entry, Ranking, trade_off
 from bench.money import SYMBOLS
-from bench.report.budget import marked, money, placeholder_note
+from bench.report.amounts import marked, money, placeholder_note
 from bench.report.decision_json import candidate_json
 from bench.report.document import Chart, Series, Table
 

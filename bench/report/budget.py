@@ -11,11 +11,7 @@ from bench.decide.candidate import Candidate
 from bench.money import Money
 from bench.prices import PER_TOKEN
 from bench.report import accuracy
-from bench.report.amounts import marked as marked
-from bench.report.amounts import money as money
-from bench.report.amounts import placeholder_note as placeholder_note
-from bench.report.batch import batch_section as batch_section
-from bench.report.batch import batch_sentence as batch_sentence
+from bench.report.amounts import marked, money, placeholder_note
 from bench.report.document import Card, Figure, Section, Table
 from bench.report.traffic import profile_points
 

@@ -15,7 +15,7 @@ from bench.decide.candidate import Candidate
 from bench.decide.decision import Decision
 from bench.decide.flips import JUST_OVER, boundary, cheaper_by_limit_and_traffic
 from bench.money import SYMBOLS
-from bench.report.budget import placeholder_note
+from bench.report.amounts import placeholder_note
 from bench.report.document import Chart, Grid, Guide, Owner, Series, Style
 
 MAX_STAIRS = 60

@@ -12,6 +12,7 @@ from bench.decide.decision import Decision
 from bench.decide.flips import flips
 from bench.decide.own_cards import on_own_cards
 from bench.report import accuracy, budget, cost_charts
+from bench.report.batch import batch_section
 from bench.report.document import Card, Chart, Figure, Report, Section, Table
 from bench.report.load_charts import Shown, load_charts, with_estimates
 from bench.report.tuning import tuned_section
@@ -100,7 +101,7 @@ def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
         _benchmark(decision),
         tuned_section(decision),
         budget.cost_section(sides, given),
-        budget.batch_section(sides, given),
+        batch_section(sides, given),
         *(_choose_if(side, decision.rival_of(side), given) for side in decision.sides),
         Section(title=CHANGES, points=points) if points else None,
         Section(title=DOUBTS, points=decision.doubts) if decision.doubts else None,

@@ -11,7 +11,7 @@ from bench.decide.assessment import Assessment
 from bench.decide.leaderboard import Entry
 from bench.decide.second_opinion import disagree, in_words
 from bench.memory.fit import Fit
-from bench.report.budget import money, placeholder_note
+from bench.report.amounts import money, placeholder_note
 from bench.setups import PRECISION, EngineSettings, Precision
 from bench.stats.capacity import Capacity
 

@@ -3,7 +3,7 @@
 from bench import wording
 from bench.decide.assessment import Assessment
 from bench.decide.decision import Decision
-from bench.report.budget import money
+from bench.report.amounts import money
 from bench.report.document import Section, Table
 
 SAME_FOOTING = 1.1

@@ -192,7 +192,7 @@ def choices(library: Library) -> Choices:
     def work_out() -> Choices:
         runs, built_in = library.runs().values(), list(catalogue.workloads().values())
         models = [model.name for model in catalogue.models().values()]
-        gpus = [gpu.name for gpu in catalogue.gpus()]
+        gpus = [gpu.name for gpu in hardware.gpus()]
         servers = (run for run in runs if run.setup.gpu or not run.setup.endpoint)
         others = [x for x in distinct_workloads(runs) if _as_offered(x) not in built_in]
         return Choices(

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from sqlite_utils import Database
+
 from bench import wording
 from bench.errors import InputError
 from bench.jobs.runner import log_path
@@ -14,7 +16,7 @@ from bench.service import keeping, tasks
 from bench.service.library import Library
 from bench.service.links import STILL_IN_THE_FILES, load_link
 from bench.service.stored_text import StoredText
-from bench.store import Database, erasing, links, notes
+from bench.store import erasing, links, notes
 from bench.store.database import GARBLED
 from bench.store.erasing import Result, ResultKind, StoredJob
 from bench.store.jobs import get_job

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from sqlite_utils import Database
+
 from bench.evaluation import Evaluation, Score, Whole, score_of
 from bench.service import erasing, evaluating
 from bench.service.library import Library
-from bench.store import Database, evaluations
+from bench.store import evaluations
 
 Scored = tuple[Evaluation, Score]
 

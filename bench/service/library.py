@@ -6,13 +6,15 @@ from pathlib import Path
 from threading import Lock, local
 from typing import Any, TypeVar
 
+from sqlite_utils import Database
+
 from bench.errors import StoreError
 from bench.evaluation import Evaluation, Score, Whole, score_of
 from bench.paths import store_path
 from bench.prices import Book
 from bench.run import Run
 from bench.service.recovery import recover_jobs
-from bench.store import Database, book, erasing, evaluations, notes, runs
+from bench.store import book, erasing, evaluations, notes, runs
 from bench.store.database import explained, open_store
 from bench.store.schema import LEFTOVERS
 from bench.task import Item

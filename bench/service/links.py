@@ -5,13 +5,15 @@ from datetime import datetime
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
+from sqlite_utils import Database
+
 from bench.errors import InputError, StoreError
 from bench.report.document import Report
 from bench.report.snapshot import Snapshot, read_snapshot
 from bench.run import to_json
 from bench.service import keeping
 from bench.service.library import Library
-from bench.store import Database, erasing, links, notes
+from bench.store import erasing, links, notes
 from bench.store.database import GARBLED
 from bench.store.transaction import writing
 from bench.web import urls

@@ -3,9 +3,11 @@
 from contextlib import suppress
 from pathlib import Path
 
+from sqlite_utils import Database
+
 from bench import processes
 from bench.errors import StoreError
-from bench.store import Database, jobs
+from bench.store import jobs
 from bench.store.database import explained
 
 

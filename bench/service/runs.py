@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
+from sqlite_utils import Database
 
 from bench.errors import InputError
 from bench.evaluation import Whole
@@ -15,7 +16,7 @@ from bench.formats.importing import complete, evaluations_of, files_under, under
 from bench.run import Run
 from bench.service import bundles, erasing, keeping
 from bench.service.library import Library
-from bench.store import Database, analyses, deleted, evaluations, runs, tunings
+from bench.store import analyses, deleted, evaluations, runs, tunings
 from bench.store.integrity import unreadable_runs
 from bench.store.runs import MAX_LABEL
 from bench.store.transaction import writing

@@ -12,7 +12,8 @@ from bench import wording
 from bench.errors import InputError
 from bench.evaluation import Evaluation, Score, Whole
 from bench.formats import list_prices
-from bench.formats.tasks import Columns, ColumnsError, ReadTask, read_task
+from bench.formats.task_columns import Columns, ColumnsError
+from bench.formats.tasks import ReadTask, read_task
 from bench.formats.text import read_file
 from bench.question import Entrant, Question
 from bench.report.repeat import Options, task_options

@@ -10,11 +10,13 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
+from sqlite_utils import Database
 
 from bench.errors import InputError
-from bench.formats.tasks import Columns, read_task
+from bench.formats.task_columns import Columns
+from bench.formats.tasks import read_task
 from bench.service.task_choice import FILE, Choice
-from bench.store import Database, erasing
+from bench.store import erasing
 from bench.task import Item
 from bench.workload import Prompt, Upload, Workload
 

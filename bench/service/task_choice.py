@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from bench import catalogue
 from bench.errors import InputError
 from bench.formats import list_prices
-from bench.formats.tasks import Columns, ColumnsError, ReadTask, read_task
+from bench.formats.task_columns import Columns, ColumnsError
+from bench.formats.tasks import ReadTask, read_task
 from bench.measure.address import parse_address
 from bench.order import Side
 from bench.run import Run

@@ -12,7 +12,8 @@ from bench.errors import InputError
 from bench.formats import generated_tasks
 from bench.formats.conversations import plain_prompt
 from bench.formats.task_answers import MAX_LABELS, labels_of
-from bench.formats.tasks import Columns, ReadTask, read_task
+from bench.formats.task_columns import Columns
+from bench.formats.tasks import ReadTask, read_task
 from bench.formats.text import read_file
 from bench.measure.address import parse_address
 from bench.scoring import marking

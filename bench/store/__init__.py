@@ -1,5 +1,1 @@
-"""All SQL and migrations."""
-
-from sqlite_utils import Database
-
-__all__ = ["Database"]
+"""The SQLite store: all of Sizeup's SQL, and its migrations."""

@@ -3,8 +3,7 @@
 import secrets
 import zlib
 from datetime import datetime
-from importlib import import_module
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlite_utils import Database
 
@@ -71,10 +70,3 @@ def revoke_link(db: Database, link_id: str) -> None:
     with writing(db):
         if not db.execute(erase, [link_id]).rowcount:
             raise InputError(f"There is no link {link_id[:40]!r}. `sizeup links` lists them.")
-
-
-def __getattr__(name: str) -> Any:
-    """Two released names that know what a link's document holds, which the store does not."""
-    if name not in ("add_link", "load_link"):
-        raise AttributeError(name)
-    return getattr(import_module("bench.service.links"), name)

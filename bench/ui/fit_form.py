@@ -6,7 +6,8 @@ import streamlit as st
 
 from bench import catalogue, hardware, wording
 from bench.errors import InputError
-from bench.formats.model_config import Config, read_config
+from bench.formats.config_values import Config
+from bench.formats.model_config import read_config
 from bench.memory.fit import DEFAULT_CONTEXT, DEFAULT_SHARE, GpuMemory
 from bench.memory.named import subject_named
 from bench.memory.subject import Subject, find_card, from_config

@@ -6,7 +6,7 @@ from typing import Any
 
 import streamlit as st
 
-from bench import catalogue, wording
+from bench import catalogue, hardware, wording
 from bench.evaluation import Whole
 from bench.formats.importing import SUFFIXES, File, Names, Understood, Unread, to_runs, understand
 from bench.formats.logs import detect
@@ -115,7 +115,7 @@ def _model_box(space: Workspace, stated: str | None, key: str) -> str | None:
 
 
 def _gpu_box(space: Workspace, stated: str | None, key: str) -> str | None:
-    return _name_box(space, f"{key}_gpu", "GPU", stated, [gpu.name for gpu in catalogue.gpus()])
+    return _name_box(space, f"{key}_gpu", "GPU", stated, [gpu.name for gpu in hardware.gpus()])
 
 
 def _preview(found: Understood, space: Workspace) -> None:

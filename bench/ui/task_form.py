@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from bench import wording
 from bench.errors import InputError
-from bench.formats.task_columns import JOINER
-from bench.formats.tasks import Columns, ColumnsError, ReadTask
+from bench.formats.task_columns import JOINER, Columns, ColumnsError
+from bench.formats.tasks import ReadTask
 from bench.report import task_preview
 from bench.service import keeping, task_choice, tasks
 from bench.service.task_choice import Choice

@@ -1,7 +1,9 @@
 """The addresses that links are given."""
 
+from sqlite_utils import Database
+
 from bench.measure.address import is_loopback
-from bench.store import Database, notes
+from bench.store import notes
 from bench.web.access import host_of, public_url
 
 DEFAULT_PORT = 8501

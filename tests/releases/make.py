@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from bench import __version__
-from bench.store import links
+from bench.service.links import load_link
 from bench.store.database import open_store
 from benchmarks import harness
 from tests.chat_server import ChatServer
@@ -62,7 +62,7 @@ def fill(work):
     revoked, shared = (json.loads(sizeup(*share, "--profile", work / "day.csv")) for _ in range(2))
     sizeup("links", revoked["url"], "--revoke")
     with open_store() as db:
-        figures = links.load_link(db, shared["url"].partition("link=")[2]).figures
+        figures = load_link(db, shared["url"].partition("link=")[2]).figures
     return figures | {"url": shared["url"]}, revoked["url"]
 
 

@@ -8,14 +8,12 @@ from msgspec import structs
 
 from bench import catalogue, hardware, wording
 from bench.errors import InputError
-from bench.formats.results.grouping import folders_of, group, repeats_a_load
+from bench.formats.results.grouping import folders_of, repeats_a_load
 from bench.formats.results.reading import Reading, check_order
 from bench.formats.results.workloads import workload_of
 from bench.run import Claims, Run, run_id, to_json
 from bench.setups import Setup
 from bench.workload import Workload
-
-__all__ = ["group"]
 
 REPEATED = (
     "One load appears more than once, and the best of them counts. If they came from different "

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
+from sqlite_utils import Database
+
 from bench.errors import CancelledError, HostLostError
 from bench.hosts import Host, hosts_for
 from bench.jobs.cluster import connection
@@ -11,7 +13,7 @@ from bench.jobs.local import on_this_machine
 from bench.jobs.work import Work, unless_cancelled
 from bench.order import names_of_sides
 from bench.setups import Setup
-from bench.store import Database, runs
+from bench.store import runs
 from bench.store.database import open_store
 from bench.tuning import trial_places
 

@@ -1,3 +1,0 @@
-from bench.moved import moved
-
-moved(__name__, "bench.export.workbook")
