@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from bench.errors import InputError, check_range
 from bench.money import Currency, Money
-from bench.prices import PRICE_RANGES, Price, Range
-from bench.run import Run
+from bench.prices import PRICE_RANGES, Range
 from bench.sla import Sla
 
 SideName = Literal["a", "b", "c", "d", "e", "f", "g", "h"]
@@ -21,13 +20,9 @@ LETTERS: tuple[SideName, ...] = get_args(SideName)
 WAYS: dict[Way, str] = {"monthly": "Rent by the month", "hourly": "Rent by the hour", "own": "Own"}
 PER: dict[Way, str] = {"monthly": "a month", "hourly": "an hour", "own": "to buy"}
 MAX_PROFILE_HOURS = 24 * 366
-PRICE_FIELDS: dict[Way, str] = {"monthly": "price", "hourly": "hourly_price", "own": "purchase"}
-_PER_SIDE = {
-    **{field: PRICE_RANGES[way] for way, field in PRICE_FIELDS.items()},
-    "quality": Range("A quality score", 0, 1_000_000),
-    "capacity": Range("Capacity in req/s", 0.0001, 1_000_000),
-}
-RANGES = {f"{field}_{side}": limits for field, limits in _PER_SIDE.items() for side in SIDES} | {
+QUALITY_RANGE = Range("A quality score", 0, 1_000_000)
+CAPACITY_RANGE = Range("Capacity in req/s", 0.0001, 1_000_000)
+RANGES = {
     "peak_rps": Range("Peak traffic in req/s", 0.0001, 10_000_000),
     "requests_per_day": Range("Requests a day", 1, 100_000_000_000),
     "peak_factor": Range("The peak factor", 1, 100),
@@ -69,10 +64,12 @@ class ProfileDetail(Struct, frozen=True, kw_only=True):
     """How the file was read."""
 
 
-class Assumptions(Struct, frozen=True, kw_only=True):
-    """Flat, so that each field is one widget, one option and one query parameter.
+class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Everything that the user assumes about a comparison, other than prices and scores.
 
-    The fields that end in _a and _b overrule the first two candidates' own prices and scores.
+    It is flat, so that each field is one widget, one option and one query parameter. Links store
+    it, and a link with a field that is not here fails to open rather than losing that value. So
+    removing a field needs a step in `bench.store.upgrade`.
     """
 
     sla: Sla = Sla()
@@ -95,14 +92,6 @@ class Assumptions(Struct, frozen=True, kw_only=True):
     usd_per_gbp: float = 1.30
     eur_per_gbp: float = 1.15
     pay: Way = "monthly"
-    currency_a: Currency = "GBP"
-    currency_b: Currency = "GBP"
-    price_a: float | None = None
-    price_b: float | None = None
-    hourly_price_a: float | None = None
-    hourly_price_b: float | None = None
-    purchase_a: float | None = None
-    purchase_b: float | None = None
     write_off_months: int = 36
     electricity_price: float = 0.25
     electricity_currency: Currency = "GBP"
@@ -120,8 +109,6 @@ class Assumptions(Struct, frozen=True, kw_only=True):
     output_tokens: int | None = None
     capacity_from: Literal["runs", "typed"] = "runs"
     """For the budget page alone, which also works with no run."""
-    capacity_a: float | None = None
-    capacity_b: float | None = None
     batch_requests: float | None = None
     deadline_hours: float = 8.0
     batch_servers: int | None = None
@@ -129,8 +116,6 @@ class Assumptions(Struct, frozen=True, kw_only=True):
 
     priority: Priority = "cost"
     permissive_only: bool = False
-    quality_a: float | None = None
-    quality_b: float | None = None
     min_quality: float | None = None
     min_accuracy_pct: float | None = None
     tolerated_loss_pts: float | None = None
@@ -138,7 +123,7 @@ class Assumptions(Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         for field, limits in RANGES.items():
-            check_range(limits.name, getattr(self, field), limits.low, limits.high)
+            limits.check(getattr(self, field))
         if self.min_accuracy_pct and self.min_accuracy_pct <= 1:
             raise InputError(
                 f"The minimum accuracy is in percent, and {self.min_accuracy_pct:g} looks like a "
@@ -205,45 +190,9 @@ class Assumptions(Struct, frozen=True, kw_only=True):
         scale = peak_rps / (self.peak or 1)
         return replace(self, hourly_requests=tuple(hour * scale for hour in self.hourly_requests))
 
-    def of_side(self, field: str, side: SideName) -> float | None:
-        value: float | None = getattr(self, f"{field}_{side}", None)
-        return value
-
-    def price_at(self, side: SideName, way: Way) -> Price | None:
-        amount = self.of_side(PRICE_FIELDS[way], side)
-        return Price(Money(amount, self.side_currency(side))) if amount else None
-
-    def without_places(self) -> "Assumptions":
-        """Without the prices and scores that go by a candidate's place."""
-        fields = (*PRICE_FIELDS.values(), "quality")
-        return replace(self, **{f"{field}_{side}": None for field in fields for side in SIDES})
-
-    def side_currency(self, side: SideName) -> Currency:
-        return self.currency_a if side == "a" else self.currency_b
-
     def shown(self, money: Money) -> float:
         """The amount in the currency of the results."""
         if money.currency == self.currency:
             return money.amount
         per_gbp = {"GBP": 1.0, "USD": self.usd_per_gbp, "EUR": self.eur_per_gbp}
         return money.amount / per_gbp[money.currency] * per_gbp[self.currency]
-
-
-class Scenario(Struct, frozen=True):
-    """A question about two runs. `question.as_question` gives the general form."""
-
-    a: Run
-    b: Run
-    assumptions: Assumptions = Assumptions()
-    peers: tuple[Run, ...] = ()
-    """Other runs of the same models, against which figures that we did not measure are checked."""
-
-    def run(self, side: SideName) -> Run:
-        return self.a if side == "a" else self.b
-
-    def assuming(self, assumptions: Assumptions) -> "Scenario":
-        return replace(self, assumptions=assumptions)
-
-
-def other(side: SideName) -> SideName:
-    return "b" if side == "a" else "a"

@@ -9,22 +9,8 @@ from bench.money import Currency, Money
 from bench.prices import HOSTED_API, Book, Kind, Price, Prices
 from bench.sla import parse_sla
 
-START = Assumptions(
-    sla=parse_sla("ttft:p99<=300ms"),
-    peak_rps=50,
-    requests_per_day=1_000_000,
-    price_a=100,
-    price_b=100,
-    hourly_price_a=0.2,
-    hourly_price_b=0.2,
-    purchase_a=1500,
-    purchase_b=1500,
-    api_input_price=0.1,
-    api_output_price=0.2,
-)
-_OTHER_WAYS_UNKNOWN = dict.fromkeys(
-    ("hourly_price_a", "hourly_price_b", "purchase_a", "purchase_b")
-)
+START = Assumptions(sla=parse_sla("ttft:p99<=300ms"), peak_rps=50, requests_per_day=1_000_000)
+"""The assumptions that the app opens with."""
 
 
 def _placeholders(currency: Currency, **amounts: float) -> Prices:
@@ -43,11 +29,6 @@ PLACEHOLDERS = Book(
     }
 )
 """What the app shows for the examples' hardware until the user gives a price. None is a quote."""
-
-
-def unpriced(given: Assumptions) -> Assumptions:
-    """An example's assumptions for the app, which takes prices from the things they belong to."""
-    return replace(given.without_places(), api_input_price=None, api_output_price=None)
 
 
 class Example(NamedTuple):
@@ -73,8 +54,6 @@ EXAMPLES = {
         "none",
         peak_rps=20,
         utilisation=1,
-        price_a=None,
-        price_b=None,
     ),
     "LLaMA vs Gemma": _example("api-3-llama-3-8b", "api-3-gemma-2-9b", "ttft:p99<=300ms"),
     "Batch": _example(
@@ -84,9 +63,6 @@ EXAMPLES = {
         "iog-h100-llama-3-8b",
         "iog-h100-gemma-2-9b",
         "ttft:p99<=300ms,tpot:p99<=20ms",
-        price_a=1500,
-        price_b=1500,
-        **_OTHER_WAYS_UNKNOWN,
     ),
     "INT4 vs 16-bit": _example(
         "accelmark-3090-llama-3.1-8b-int4",
@@ -99,9 +75,6 @@ EXAMPLES = {
         "cpu-smollm2-360m",
         "ttft:p95<=2500ms,tpot:p95<=600ms",
         peak_rps=5,
-        price_a=20,
-        price_b=20,
-        **_OTHER_WAYS_UNKNOWN,
     ),
 }
 LANDING = next(iter(EXAMPLES.values()))

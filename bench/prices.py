@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from bench.errors import check_range
 from bench.money import Money
 
 Kind = Literal["monthly", "hourly", "own", "input", "output"]
@@ -16,6 +17,10 @@ class Range(NamedTuple):
     name: str
     low: float
     high: float
+
+    def check(self, value: float | None) -> None:
+        """Raises an InputError if the value is given and lies outside the range."""
+        check_range(self.name, value, self.low, self.high)
 
 
 PRICE_RANGES: dict[Kind, Range] = {

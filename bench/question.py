@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bench.assumptions import LETTERS, Assumptions, Scenario, SideName
+from bench.assumptions import LETTERS, Assumptions
 from bench.errors import check_range
 from bench.evaluation import Score
 from bench.prices import Prices
@@ -43,22 +43,5 @@ class Question(Struct, frozen=True):
     def runs(self) -> tuple[Run, ...]:
         return tuple(entrant.run for entrant in self.entrants)
 
-    @property
-    def a(self) -> Run:
-        return self.entrants[0].run
-
-    @property
-    def b(self) -> Run:
-        return self.entrants[1].run
-
-    def run(self, side: SideName) -> Run:
-        return self.entrants[LETTERS.index(side)].run
-
     def assuming(self, assumptions: Assumptions) -> "Question":
         return replace(self, assumptions=assumptions)
-
-
-def as_question(asked: Question | Scenario) -> Question:
-    if isinstance(asked, Question):
-        return asked
-    return Question((Entrant(asked.a), Entrant(asked.b)), asked.assumptions, asked.peers)

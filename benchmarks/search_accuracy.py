@@ -9,9 +9,10 @@ import argparse
 
 import numpy as np
 
-from bench.assumptions import Assumptions, Scenario
+from bench.assumptions import Assumptions
 from bench.decide.decision import decide
 from bench.pacing import StepPlan
+from bench.question import Entrant, Question
 from bench.stats.capacity import capacity
 from bench.stats.percentiles import meets
 from benchmarks.queues import simulate
@@ -31,7 +32,9 @@ def bisection(server, sla, budget_s, low, high, seed):
 def winners(runs, sla):
     """The share of neighbouring runs, which are of one server, that are given a winner."""
     pairs = zip(runs, [*runs[1:], runs[0]], strict=True)
-    verdicts = (decide(Scenario(a, b, Assumptions(sla=sla))).verdict for a, b in pairs)
+    verdicts = (
+        decide(Question((Entrant(a), Entrant(b)), Assumptions(sla=sla))).verdict for a, b in pairs
+    )
     return np.mean([verdict.winner is not None for verdict in verdicts])
 
 

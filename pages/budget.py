@@ -31,7 +31,9 @@ with left, st.spinner("Estimating"):
 
 given = draft.given
 if given.capacity_from == "typed":
-    priced, sides, given = typed_budget(library(), runs, given, draft.own, PLACEHOLDERS)
+    priced, sides, given = typed_budget(
+        library(), runs, space.typed_capacities, given, draft.own, PLACEHOLDERS
+    )
     sides = with_scores_of(space.question(), sides)
     caveats = ["Capacity is typed in.", *price_caveats(sides, given), *accuracy_caveats(sides, "")]
     missing = "Type the capacity of one server, or take it from the evidence."
@@ -52,10 +54,16 @@ with right, st.container(gap="xsmall"):
         fields.choice(draft, "capacity_from", "Capacity comes from", origins)
         with st.container(width=110):
             controls.currency(draft)
-    for side, name in zip(SIDES, names_of(runs), strict=False):
-        if given.capacity_from == "typed":
-            label = f"Capacity of {show.plain(name)} (req/s)"
-            fields.number(draft, f"capacity_{side}", label, True, help=budget.CAPACITY_HELP)
+    if given.capacity_from == "typed":
+        for index, name in enumerate(names_of(runs)[: len(SIDES)]):
+            fields.value_box(
+                draft,
+                f"capacity_{SIDES[index]}",
+                f"Capacity of {show.plain(name)} (req/s)",
+                space.typed_capacities.get(index),
+                partial(space.type_capacity, index),
+                help=budget.CAPACITY_HELP,
+            )
     controls.traffic(draft)
     controls.fleet(draft)
     controls.way_to_pay(draft)

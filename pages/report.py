@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from bench.decide.candidate import candidates
-from bench.decide.pricing import repriced, settled
+from bench.decide.pricing import repriced
 from bench.errors import InputError
 from bench.formats.query import to_query
 from bench.report.snapshot import Snapshot
@@ -22,11 +22,17 @@ except InputError as error:
     show.note(str(error), "warning")
     st.stop()
 
-asked = settled(original.scenario)
+asked = original.scenario
 frozen, name = asked.assumptions, f"copy-{link_id}"
 if name not in st.session_state or state.came_back():
     st.session_state[name] = draft_from(st.query_params.to_dict(), frozen, name)
-    st.session_state[name].read_places(st.query_params.to_dict(), asked.runs, by_run=True)
+    # The address of a copy that 0.1.0 made names a price's currency only if the reader changed it.
+    currencies = {
+        one.side: price.money.currency
+        for one in original.candidates
+        for price in one.prices.values()
+    }
+    st.session_state[name].read_places(st.query_params.to_dict(), asked.runs, True, currencies)
 draft: Draft = st.session_state[name]
 show.problems(draft)
 

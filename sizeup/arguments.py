@@ -68,6 +68,7 @@ COMPARE: Kinds = {
     **ENGINE,
     "gpu": str,
     "price": float,
+    "price_b": float,
     "quality": float,
     "task": str,
     "min_accuracy": float | str,

@@ -1,5 +1,13 @@
 from functools import cache
 
+from msgspec.structs import replace
+
+from bench.assumptions import Assumptions
+from bench.decide.pricing import entrants_of, with_hosted_api
+from bench.examples import EXAMPLES, PLACEHOLDERS, START
+from bench.money import Money
+from bench.prices import Book, Price
+from bench.question import Question
 from bench.run import Run
 from bench.setups import Setup
 from bench.sla import parse_sla
@@ -49,3 +57,33 @@ def reported(model, rps, gpu="RTX 3090", workload=None, **ttft_ms):
         setup=Setup(gpu=gpu),
         steps=(step,),
     )
+
+
+def priced(currency="GBP", **amounts):
+    """A candidate's prices, as in priced(monthly=100, hourly=0.2). None leaves one unknown."""
+    return {way: Price(Money(x, currency)) for way, x in amounts.items() if x is not None}
+
+
+def question_on(*runs, given=None, rents=(), prices=(), quality=(), peers=()):
+    """A question with no store. `rents`, `prices` and `quality` have a value for each run."""
+    entrants = [entrants_of([run], Book())[0] for run in runs]
+    for n, own in enumerate(prices or [priced(monthly=rent) for rent in rents]):
+        entrants[n] = replace(entrants[n], prices=entrants[n].prices | own)
+    for n, score in enumerate(quality):
+        entrants[n] = replace(entrants[n], quality=score)
+    return Question(tuple(entrants), given or Assumptions(), tuple(peers))
+
+
+WITH_AN_API = replace(START, api_input_price=0.1, api_output_price=0.2)
+
+
+def fully_priced(a, b, given=WITH_AN_API):
+    """A question in which both candidates have a price for every way to pay."""
+    return question_on(a, b, given=given, prices=[priced(monthly=100, hourly=0.2, own=1500)] * 2)
+
+
+def example_question(library, name):
+    """One of the app's examples, at the prices that the app shows."""
+    a, b, given = EXAMPLES[name]
+    entrants = entrants_of([library[a], library[b]], PLACEHOLDERS)
+    return Question(entrants, with_hosted_api(given, PLACEHOLDERS))

@@ -7,7 +7,7 @@ from bench.assumptions import Assumptions
 from bench.decide.advice import reasons_to_choose
 from bench.decide.correct_cost import per_1000_correct
 from bench.decide.decision import decide
-from bench.decide.pricing import repriced, settled
+from bench.decide.pricing import repriced
 from bench.decide.regression import check_accuracy
 from bench.errors import InputError
 from bench.money import Money
@@ -139,8 +139,8 @@ def test_the_front_leaves_out_what_is_dearer_and_no_better():
 
 
 def test_a_question_that_is_rebuilt_keeps_its_scores():
-    question = asked(right(950), right(900), price_a=50)
-    assert [x.score for x in repriced(settled(question), Book()).entrants] == [
+    question = asked(right(950), right(900))
+    assert [x.score for x in repriced(question, Book()).entrants] == [
         right(950),
         right(900),
     ]

@@ -3,19 +3,20 @@
 import pytest
 from msgspec.structs import replace
 
-from bench.assumptions import Assumptions, Scenario
+from bench.assumptions import Assumptions
 from bench.decide.decision import decide
 from bench.paths import PACKAGE
 from bench.report.note import sections
 from bench.store.runs import peers_of
-from tests.helpers import P99_300
+from tests.helpers import P99_300, question_on
 
 
 @pytest.fixture
 def article(library, db):
-    def decision(a, b, **assumed):
+    def decision(a, b, rents=(), quality=(), **assumed):
         runs = library[a], library[b]
-        return decide(Scenario(*runs, Assumptions(**assumed), peers_of(db, runs)))
+        given, peers = Assumptions(**assumed), peers_of(db, runs)
+        return decide(question_on(*runs, given=given, rents=rents, quality=quality, peers=peers))
 
     return decision
 
@@ -31,7 +32,7 @@ BATCH = ("batch-llama-3-8b", "batch-gemma-2-9b")
 
 
 def test_first_both_pass_and_mistral_serves_42_percent_more(article):
-    decision = article(*FIRST, sla=P99_300, peak_rps=50, price_a=100, price_b=100)
+    decision = article(*FIRST, sla=P99_300, peak_rps=50, rents=(100, 100))
     assert (decision.verdict.outcome, decision.verdict.winner) == ("both_pass", "a")
     assert [side.tightest.ms for side in decision.sides] == [55, 31]
     assert [side.bill.servers for side in decision.sides] == [3, 4]
@@ -80,7 +81,7 @@ def test_batch_llama_moves_more_tokens_for_less_though_gemma_is_busier(article):
     assert "47% as much" in points(decision, "Benchmark")
     assert "Gemma 2 9B keeps the GPU busier (94% against 89%)" in points(decision, "Benchmark")
     assert "quality" in points(decision, "Choose Gemma")
-    assert article(*BATCH, priority="quality", quality_a=66, quality_b=71).verdict.winner == "b"
+    assert article(*BATCH, priority="quality", quality=(66, 71)).verdict.winner == "b"
 
 
 @pytest.mark.parametrize(
@@ -110,8 +111,8 @@ def test_sound_sources_raise_no_doubt(library, article):
 def test_an_impossible_tpot_is_doubted_in_any_run_but_a_measured_one(library):
     run = library["iog-4090-llama-3-8b"]
     quick = replace(run, steps=(replace(run.steps[0], latency_ms={"tpot": {"p50": 9.0}}),))
-    assert "TPOT of 9 ms is under the 14.9 ms" in decide(Scenario(quick, run)).doubts[0]
-    assert decide(Scenario(replace(quick, source="measured"), run)).doubts == []
+    assert "TPOT of 9 ms is under the 14.9 ms" in decide(question_on(quick, run)).doubts[0]
+    assert decide(question_on(replace(quick, source="measured"), run)).doubts == []
 
 
 def test_no_rule_knows_a_model_or_an_article():

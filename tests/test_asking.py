@@ -4,9 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from bench import catalogue, processes
-from bench.assumptions import Scenario
 from bench.decide.decision import decide
-from bench.examples import PLACEHOLDERS, START, unpriced
+from bench.examples import PLACEHOLDERS, START
 from bench.order import Order, Side
 from bench.predict.footing import on_footing
 from bench.predict.question import Question
@@ -21,7 +20,7 @@ from bench.store import jobs as stored_jobs
 from bench.store import runs
 from bench.ui import address
 from bench.workload import TraceRow, Upload, from_upload
-from tests.helpers import P99_300, reported, searched
+from tests.helpers import P99_300, fully_priced, reported, searched
 
 WORKLOADS = catalogue.workloads()
 ARTICLE = asking.of_runs(["api-1-mistral-7b", "api-1-gemma-2-9b"])
@@ -130,7 +129,7 @@ def test_the_shortlist_has_every_set_up_and_ranks_only_what_can_be(monkeypatch):
     few = ("mistral-7b", "phi-4", "gemma-4-31b", "mistral-small-3.2", "smollm2-135m")
     set_ups = [pair for pair in shortlisting.catalogue_set_ups() if pair[0].key in few]
     monkeypatch.setattr(shortlisting, "catalogue_set_ups", lambda: set_ups)
-    given = unpriced(START)
+    given = START
     rows = shortlisting.shortlist(Library(), "RTX 3090", WORKLOADS["api"], given, PLACEHOLDERS)
     lines = {line.name: line for line in report.lines(rows, given)}
     assert len(lines) == 9
@@ -181,6 +180,6 @@ def test_a_what_if_starts_from_the_evidence_but_never_from_a_higher_claim(run_id
 
 def test_an_unknown_capacity_is_never_ranked_by_tokens_a_second(library):
     asked = Asked(address.OPENING.picks, "RTX 3090", WORKLOADS["chatbot"])
-    decision = decide(Scenario(*evidence(asked), START))
+    decision = decide(fully_priced(*evidence(asked)))
     assert decision.b.candidate.capacity.kind == "unknown"
     assert (decision.verdict.winner, "tokens" in decision.verdict.reason) == (None, False)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.assumptions import Assumptions, Scenario
+from bench.assumptions import Assumptions
 from bench.decide.decision import decide
 from bench.pacing import StepPlan
 from bench.records import Records
@@ -17,7 +17,7 @@ from bench.stats.stalls import stalls_s
 from bench.stats.steps import open_loop_step
 from benchmarks import awkward
 from benchmarks.queues import BatchingEngine, SlotQueue, search, simulate
-from tests.helpers import EIGHT_SLOTS, EIGHT_SLOTS_CAPACITY, P99_300, measured, trial
+from tests.helpers import EIGHT_SLOTS, EIGHT_SLOTS_CAPACITY, P99_300, measured, question_on, trial
 from tests.test_capacity import BATCH, step_at
 
 FEW_LONG_ANSWERS_CAPACITY = 20.8
@@ -33,7 +33,7 @@ def holds(estimate, truth):
 
 def verdict(case, first, second):
     runs = trial(case, first), trial(case, second)
-    return decide(Scenario(*runs, Assumptions(sla=P99_300))).verdict
+    return decide(question_on(*runs, given=Assumptions(sla=P99_300))).verdict
 
 
 def test_a_plain_server_is_measured_closely():

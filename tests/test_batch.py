@@ -9,9 +9,10 @@ from bench.formats.query import with_field
 from bench.money import Money
 from bench.prices import Price
 from bench.report.batch import batch_section, batch_sentence
+from tests.helpers import priced
 from tests.test_cost import GIVEN, MODEL
 
-SLOWER = replace(MODEL, side="b", name="B", flat_out_rps=10)
+SLOWER = replace(MODEL, side="b", name="B", flat_out_rps=10, prices={})
 NEEDS = "A needs 3 servers for the 10 h deadline: the batch takes 8.33 h, at "
 
 
@@ -25,7 +26,6 @@ def rows(sides, **changes):
         ({}, NEEDS + "£450 rented for 1 month. By the hour it is £8.10."),
         ({"pay": "hourly"}, NEEDS + "£8.10 rented by the hour."),
         ({"pay": "own"}, NEEDS + "£5.05 as the share of the hours used."),
-        ({"price_a": None, "hourly_price_a": None}, NEEDS + "an unknown cost."),
         (
             {"batch_servers": 5, "pay": "hourly"},
             "A makes the 10 h deadline: the batch takes 5 h on 5 servers, at £7.50 rented by the "
@@ -43,6 +43,12 @@ def test_the_section_leads_with_the_answer(changes, sentence):
     assert batch_sentence(sides, given) == batch_section(sides, given).title == sentence
 
 
+def test_with_no_price_the_cost_is_unknown():
+    sides = [SLOWER, replace(MODEL, prices={})]
+    sentence = NEEDS + "an unknown cost."
+    assert batch_sentence(sides, GIVEN) == batch_section(sides, GIVEN).title == sentence
+
+
 def test_the_servers_that_one_has_can_fall_short():
     assert rows([MODEL, SLOWER], batch_servers=3) == {
         "Hours on one server": ["25", "50"],
@@ -55,7 +61,7 @@ def test_the_servers_that_one_has_can_fall_short():
 
 
 def test_servers_counted_from_the_deadline_get_no_yes():
-    assert rows([MODEL], deadline_hours=8, hourly_price_a=None) == {
+    assert rows([replace(MODEL, prices=priced(monthly=150))], deadline_hours=8) == {
         "Hours on one server": ["25"],
         "Servers for the deadline (8 h)": ["4"],
         "Hours on those": ["6.25"],
@@ -72,11 +78,11 @@ def test_the_deadline_itself_is_met_and_a_near_miss_shows_as_one():
 
 
 def test_each_placeholder_is_marked_where_it_is_used():
-    side = replace(MODEL, prices={"hourly": Price(Money(1, "GBP"), "placeholder")})
-    assert batch_sentence([side], replace(GIVEN, hourly_price_a=None)).endswith(
+    side = replace(MODEL, prices=MODEL.prices | {"hourly": Price(Money(1, "GBP"), "placeholder")})
+    assert batch_sentence([side], GIVEN).endswith(
         "£450 rented for 1 month. By the hour it is £27 (placeholder)."
     )
-    assert rows([side], hourly_price_a=None)["Rent for whole hours"] == ["£27 (placeholder)"]
+    assert rows([side])["Rent for whole hours"] == ["£27 (placeholder)"]
 
 
 def test_no_batch_says_nothing_and_no_throughput_is_unknown():

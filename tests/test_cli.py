@@ -46,13 +46,8 @@ def test_with_no_sla_traffic_or_price_the_unknowns_are_null(cli):
 
 
 def test_any_assumption_can_be_set_from_the_command_line(cli):
-    options = [
-        "pay=own",
-        "purchase_a=3600",
-        "purchase_b=3600",
-        "electricity_price=0",
-        "overhead_pct=0",
-    ]
+    cli("price", "RTX 3090", "--purchase", 3600)
+    options = ["pay=own", "electricity_price=0", "overhead_pct=0"]
     said = cli(
         "compare",
         *PAIR,

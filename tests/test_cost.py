@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from bench.assumptions import Assumptions
 from bench.decide import cost
-from bench.decide.candidate import Candidate, typed_candidates
+from bench.decide.candidate import Candidate
 from bench.money import Money, format_money
 from bench.paths import ROOT
 from bench.report import budget, cost_charts
 from bench.stats.capacity import Capacity
+from tests.helpers import priced
 
 MODEL = Candidate(
     side="a",
@@ -21,13 +22,11 @@ MODEL = Candidate(
     input_tokens=300,
     output_tokens=100,
     card_watts=300,
+    prices=priced(monthly=150, hourly=0.3, own=1800),
 )
 GIVEN = Assumptions(
     peak_rps=30,
     growth_pct=5,
-    price_a=150,
-    hourly_price_a=0.3,
-    purchase_a=1800,
     api_input_price=0.13,
     api_output_price=0.26,
     batch_requests=1_800_000,
@@ -86,8 +85,9 @@ def test_the_worked_examples_in_the_docs_are_what_the_code_gives():
 
 
 def test_a_typed_capacity_needs_no_run_and_unknown_stays_unknown():
-    given = Assumptions(capacity_b=10, peak_rps=30, price_b=100, purchase_b=900)
-    (side,) = typed_candidates(given)
+    given = Assumptions(peak_rps=30)
+    typed = Capacity(kind="typed", value=10)
+    side = Candidate(side="b", name="B", capacity=typed, prices=priced(monthly=100, own=900))
     assert cost.bill(side, given, "monthly").monthly == 400
     assert cost.bill(side, given, "monthly").per_million_tokens is None
     assert cost.bill(side, given, "own").monthly is None

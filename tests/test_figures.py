@@ -1,7 +1,6 @@
 import plotly.graph_objects as go
 import pytest
 
-from bench.assumptions import Scenario
 from bench.decide.decision import decide
 from bench.examples import EXAMPLES
 from bench.export.figures import figure
@@ -14,6 +13,7 @@ from bench.report.load_charts import Shown, load_charts
 from bench.report.memory import fit_report
 from bench.setups import EngineSettings
 from bench.sla import Sla
+from tests.helpers import example_question
 
 
 def assert_valid(charts):
@@ -23,10 +23,9 @@ def assert_valid(charts):
         assert len(go.Figure(drawn).data) == len(drawn["data"]) >= len(chart.series) > 0
 
 
-@pytest.mark.parametrize("example", EXAMPLES.values(), ids=EXAMPLES)
+@pytest.mark.parametrize("example", EXAMPLES)
 def test_every_examples_charts_are_valid_plotly(example, library):
-    a, b, given = example
-    assert_valid(note.charts(decide(Scenario(library[a], library[b], given))))
+    assert_valid(note.charts(decide(example_question(library, example))))
 
 
 def test_bands_and_stacked_bars_are_too(library):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bench import catalogue
 from bench.errors import InputError
-from bench.examples import EXAMPLES, PLACEHOLDERS, unpriced
+from bench.examples import EXAMPLES, PLACEHOLDERS
 from bench.formats.uploads import read_trace
 from bench.peaks import peak_of
 from bench.predict.question import Question, with_spike
@@ -31,7 +31,7 @@ BASIS = find_rough("mistral-7b", "RTX 3090", EngineSettings(), API)
 
 def servers_for(example):
     library, (a, b, assumed) = Library(), EXAMPLES[example]
-    asked = question_of(library, library.load_all([a, b]), unpriced(assumed), Book(), PLACEHOLDERS)
+    asked = question_of(library, library.load_all([a, b]), assumed, Book(), PLACEHOLDERS)
 
     def servers(change):
         """No capacity counts as more than any fleet."""

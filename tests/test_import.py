@@ -4,7 +4,6 @@ import json
 import openpyxl
 import pytest
 
-from bench.assumptions import Scenario
 from bench.decide.decision import decide
 from bench.errors import InputError
 from bench.formats.importing import File, complete, understand
@@ -13,6 +12,7 @@ from bench.sla import parse_sla
 from bench.stats.capacity import capacity
 from bench.stats.percentiles import latency_bounds
 from tests import result_files as made
+from tests.helpers import question_on
 
 
 def encoded(content):
@@ -130,7 +130,7 @@ def test_inference_perfs_summary_is_not_a_step_and_its_halved_tpot_is_doubted():
         {"stage": made.inference_perf(tpot_s=0.005), "summary": made.inference_perf(rate=None)}
     )
     assert [step.rate for step in run.steps] == [4]
-    assert "stated as 5 ms" in decide(Scenario(run, run)).doubts[0]
+    assert "stated as 5 ms" in decide(question_on(run, run)).doubts[0]
 
 
 def test_a_given_name_fills_gaps_and_renames_one_model_but_never_merges_two():
@@ -270,7 +270,7 @@ def test_a_blank_length_does_not_join_unlike_rows():
 
 def test_a_precision_that_sizeup_does_not_know_keeps_its_name():
     a, b = read({"f": "model,precision,throughput\nm,int8,5\nm,Q4_K_M,7\n"})
-    assert decide(Scenario(a, b)).verdict.headline == "Choose org/alpha (Q4_K_M)."
+    assert decide(question_on(a, b)).verdict.headline == "Choose org/alpha (Q4_K_M)."
 
 
 def write_sweep(folder, rates, **fields):

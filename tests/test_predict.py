@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from bench import catalogue
-from bench.assumptions import Assumptions, Scenario
+from bench.assumptions import Assumptions
 from bench.decide import leaderboard
 from bench.decide.decision import decide
 from bench.memory.fit import SMALL_CARD, Batching
@@ -27,7 +27,7 @@ from bench.store import runs
 from bench.store.library import built_in_runs
 from bench.workload import TraceRow, Workload
 from benchmarks import prediction_error, speed_results
-from tests.helpers import reported
+from tests.helpers import question_on, reported
 
 API = catalogue.workloads()["api"]
 SLA = parse_sla(API.sla)
@@ -198,7 +198,7 @@ def test_a_prediction_is_said_to_be_one_and_certifies_nothing(cli, db):
     assert result.json["verdict"].startswith("Predicted: choose SmolLM2 135M.")
     assert "cannot certify an SLA" in result.json["verdict"]
     a, b = (runs.load_run(db, run_id) for run_id in ids)
-    drawn = charts(decide(Scenario(a, b, Assumptions(sla=parse_sla("ttft:p95<=3s")))))[:2]
+    drawn = charts(decide(question_on(a, b, given=Assumptions(sla=parse_sla("ttft:p95<=3s")))))[:2]
     assert all({s.style for s in chart.series} == {"predicted", "band"} for chart in drawn)
     assert not leaderboard.set_ups([a, b], a.workload)
 

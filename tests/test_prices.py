@@ -13,7 +13,7 @@ from bench import catalogue
 from bench.decide import cost
 from bench.decide.decision import decide
 from bench.errors import InputError
-from bench.examples import EXAMPLES, PLACEHOLDERS, unpriced
+from bench.examples import EXAMPLES, PLACEHOLDERS
 from bench.export.downloads import DOWNLOADS
 from bench.formats import list_prices
 from bench.money import Money
@@ -45,7 +45,7 @@ def prices(said):
 
 def question_about(run_ids, given):
     library = Library()
-    return question_of(library, library.load_all(run_ids), unpriced(given), Book(), PLACEHOLDERS)
+    return question_of(library, library.load_all(run_ids), given, Book(), PLACEHOLDERS)
 
 
 def in_the_app(name):
@@ -87,7 +87,7 @@ def test_unlike_hardware_asks_for_the_price_that_is_missing(cli):
 
 
 def test_a_placeholder_never_decides_between_unlike_hardware(db):
-    given = unpriced(EXAMPLES["H100 curves"].assumptions)
+    given = EXAMPLES["H100 curves"].assumptions
     question = question_about((LLAMAS[0], PAIR[0]), given)
     verdict = decide(question.assuming(replace(given, sla=P99_300))).verdict
     assert (verdict.winner, "Give your own price" in verdict.next_step) == (None, True)
@@ -189,7 +189,7 @@ def test_an_endpoint_of_a_known_provider_is_priced_by_the_token_and_must_carry_t
         (("score", "nobody", 5), "no run, label or model"),
         (("score", "mistral-7b", "nan"), "A quality score"),
         (("rank", "--workload", "rag"), "No run is of"),
-        (("rank", "--assume", "price_a=5"), "sizeup price"),
+        (("rank", "--assume", "price_a=5"), "no assumption 'price_a'"),
     ],
 )
 def test_a_bad_price_or_score_is_refused_and_nothing_is_kept(cli, arguments, message):
@@ -204,7 +204,7 @@ def test_a_link_keeps_its_prices_and_one_of_a_newer_format_is_refused(cli, db):
     cli("price", "3090", "--monthly", 999)
     assert [side.price for side in decide(load_link(db, link_id).scenario).sides] == [120] * 3
     with db.conn:
-        db.execute("UPDATE links SET snapshot = ?", [zlib.compress(b'{"format": 3, "new": 1}')])
+        db.execute("UPDATE links SET snapshot = ?", [zlib.compress(b'{"format": 4, "new": 1}')])
     with pytest.raises(InputError, match="newer Sizeup"):
         load_link(db, link_id)
 

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from bench import catalogue, hardware
-from bench.assumptions import Assumptions, Scenario
+from bench.assumptions import Assumptions
 from bench.decide.decision import decide
 from bench.decide.plausibility import token_floor_ms
 from bench.errors import InputError
@@ -31,7 +31,7 @@ from bench.setups import EngineSettings, Setup
 from bench.shape import BITS
 from bench.sla import parse_sla
 from benchmarks import rough_error, speed_results
-from tests.helpers import reported
+from tests.helpers import question_on, reported
 
 API = catalogue.workloads()["api"]
 LLAMA = from_catalogue(catalogue.find_model("llama-3.1-8b"), "int4")
@@ -153,7 +153,7 @@ def test_the_widened_band_is_explained_in_the_report():
     narrow = replace(LLAMA, name="Narrow", precision="fp4", bits=BITS["fp4"])
     plain, unseen = (predict_curve(basis(x, "RTX 5090"), Question()) for x in (LLAMA, narrow))
     assert unseen.prediction.error > plain.prediction.error == roofline().error
-    caveats = decide(Scenario(plain, unseen, Assumptions(sla=parse_sla(API.sla)))).caveats
+    caveats = decide(question_on(plain, unseen, given=Assumptions(sla=parse_sla(API.sla)))).caveats
     assert sum("no public GPU result for computing in FP4" in text for text in caveats) == 1
 
 

@@ -9,7 +9,6 @@ from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 import sizeup
-from bench.assumptions import Scenario
 from bench.decide import cost
 from bench.errors import InputError
 from bench.examples import EXAMPLES, START
@@ -24,7 +23,7 @@ from bench.setups import Setup
 from bench.store import runs
 from bench.ui.sharing import as_copy
 from bench.workload import Message, Prompt
-from tests.helpers import reported, searched
+from tests.helpers import example_question, fully_priced, question_on, reported, searched
 
 PAIR = ("api-1-mistral-7b", "api-1-gemma-2-9b")
 HOSTILE = '=HYPERLINK("x") <img src=x> ![a](http://b) $5 | $6 5~9 *x*'
@@ -32,13 +31,13 @@ HOSTILE = '=HYPERLINK("x") <img src=x> ![a](http://b) $5 | $6 5~9 *x*'
 
 @pytest.fixture
 def landing(library):
-    return Scenario(library[PAIR[0]], library[PAIR[1]], START)
+    return fully_priced(library[PAIR[0]], library[PAIR[1]])
 
 
 def test_a_link_outlives_its_runs_and_the_code_that_made_it(db, monkeypatch):
     run = searched()
     runs.add_run(db, run)
-    snapshot = freeze(Scenario(run, searched(4, model="four"), START))
+    snapshot = freeze(fully_priced(run, searched(4, model="four")))
     link_id = add_link(db, snapshot)
     with db.conn:
         db.execute("DELETE FROM runs")
@@ -99,15 +98,14 @@ def test_the_vendor_caveat_follows_the_figures_into_every_export(cli, tmp_path, 
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_every_example_exports_in_every_format(library, name):
-    a, b, given = EXAMPLES[name]
-    snapshot = freeze(Scenario(library[a], library[b], given))
+    snapshot = freeze(example_question(library, name))
     assert snapshot.report.charts
     assert all(download.write(snapshot) for download in DOWNLOADS.values())
 
 
 def test_users_text_stays_text_in_every_export():
     snapshot = freeze(
-        Scenario(reported(HOSTILE, 20, p99=9), reported("b", 9, p99=9), START), HOSTILE, HOSTILE
+        fully_priced(reported(HOSTILE, 20, p99=9), reported("b", 9, p99=9)), HOSTILE, HOSTILE
     )
     rendered = (
         MarkdownIt("commonmark")
@@ -130,7 +128,7 @@ def test_folders_addresses_and_prompts_stay_out_unless_prompts_are_chosen(db):
         command=("vllm", "/srv/private/m"),
         endpoint="http://private.lan",
     )
-    scenario = Scenario(replace(searched(), model="/srv/private/m", setup=setup), searched(), START)
+    scenario = fully_priced(replace(searched(), model="/srv/private/m", setup=setup), searched())
     add_link(db, freeze(scenario))
     assert b"private" not in zlib.decompress(db.execute("SELECT snapshot FROM links").fetchone()[0])
     chosen = freeze(scenario, prompts=(Prompt((Message("user", "my prompt"),)),))
@@ -141,7 +139,7 @@ def test_assumptions_survive_the_address_bar_and_bad_ones_are_named():
     given = replace(
         START,
         peak_rps=12.5,
-        price_a=None,
+        requests_per_day=None,
         spares=2,
         permissive_only=True,
         pay="own",
@@ -162,11 +160,13 @@ def test_assumptions_survive_the_address_bar_and_bad_ones_are_named():
 )
 def test_any_kind_of_path_is_cut_to_a_name_that_still_tells_the_sides_apart(paths, title):
     runs = (replace(reported(path, 5), id=run_id(path, "1")) for path in paths)
-    snapshot = freeze(Scenario(*runs))
+    snapshot = freeze(question_on(*runs))
     assert snapshot.report.title == title
     assert b"secret" not in to_markdown(snapshot)
 
 
 def test_a_readers_copy_keeps_the_note(landing):
-    copy = as_copy(freeze(landing, note="Prices exclude VAT"), landing.assuming(START.at_peak(9)))
+    copy = as_copy(
+        freeze(landing, note="Prices exclude VAT"), landing.assuming(landing.assumptions.at_peak(9))
+    )
     assert b"Prices exclude VAT" in to_markdown(copy)

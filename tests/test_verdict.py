@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from bench.assumptions import Assumptions, Scenario
+from bench.assumptions import Assumptions
 from bench.decide.decision import decide
 from bench.decide.flips import cheaper_by_limit_and_traffic, flips
 from bench.export.text import to_json_export, to_markdown
@@ -12,24 +12,27 @@ from bench.report.snapshot import freeze
 from bench.sla import parse_sla
 from bench.workload import Workload
 from benchmarks.queues import SlotQueue, simulate
-from tests.helpers import P99_300, measured, reported, searched
+from tests.helpers import P99_300, measured, priced, question_on, reported, searched
 
 FAST, SLOW = reported("Fast", 20, p50=90, p99=280), reported("Slow", 10, p50=50, p99=120)
 
 
-def verdict(a, b, **assumed):
-    return decide(Scenario(a, b, Assumptions(**{"sla": P99_300} | assumed))).verdict
+def verdict(a, b, rents=(), prices=(), quality=(), **assumed):
+    given = Assumptions(**{"sla": P99_300} | assumed)
+    return decide(
+        question_on(a, b, given=given, rents=rents, prices=prices, quality=quality)
+    ).verdict
 
 
 def test_the_smaller_bill_wins_and_equal_bills_go_to_capacity():
-    assert verdict(FAST, SLOW, peak_rps=5, price_a=100, price_b=90).winner == "b"
-    assert verdict(FAST, SLOW, peak_rps=5, price_a=100, price_b=100).winner == "a"
-    assert verdict(FAST, SLOW, peak_rps=15, price_a=100, price_b=90).winner == "a"
-    assert verdict(FAST, SLOW, price_a=100, price_b=40).winner == "b"
+    assert verdict(FAST, SLOW, peak_rps=5, rents=(100, 90)).winner == "b"
+    assert verdict(FAST, SLOW, peak_rps=5, rents=(100, 100)).winner == "a"
+    assert verdict(FAST, SLOW, peak_rps=15, rents=(100, 90)).winner == "a"
+    assert verdict(FAST, SLOW, rents=(100, 40)).winner == "b"
 
 
 def test_currencies_are_converted_before_they_are_compared():
-    prices = {"peak_rps": 5, "price_a": 100, "price_b": 120, "currency_b": "USD"}
+    prices = {"peak_rps": 5, "prices": (priced(monthly=100), priced("USD", monthly=120))}
     assert verdict(FAST, SLOW, **prices, usd_per_gbp=1.3).winner == "b"
     assert verdict(FAST, SLOW, **prices, usd_per_gbp=1.1).winner == "a"
 
@@ -46,18 +49,18 @@ def test_two_searches_of_one_server_are_too_close_to_call():
             searched(seed=0, model="A"),
             searched(seed=seed, model="B"),
             peak_rps=500,
-            price_a=1,
-            price_b=1,
+            rents=(1, 1),
         )
         assert (said.outcome, said.winner) == ("too_close", None)
         assert "Measure A and B longer" in said.next_step
 
 
 def test_a_real_gap_is_called_and_the_budget_takes_the_low_end():
-    scenario = Scenario(
+    scenario = question_on(
         searched(4, model="A"),
         searched(8, model="B"),
-        Assumptions(sla=P99_300, peak_rps=500, price_a=1, price_b=1),
+        given=Assumptions(sla=P99_300, peak_rps=500),
+        rents=(1, 1),
     )
     decision = decide(scenario)
     capacity, bill = decision.b.candidate.capacity, decision.b.bill
@@ -71,7 +74,7 @@ def test_a_real_gap_is_called_and_the_budget_takes_the_low_end():
 
 def test_spares_carry_no_load():
     plain, spared = (
-        decide(Scenario(FAST, SLOW, Assumptions(peak_rps=30, spares=n))).a for n in (0, 2)
+        decide(question_on(FAST, SLOW, given=Assumptions(peak_rps=30, spares=n))).a for n in (0, 2)
     )
     assert (plain.bill.servers, spared.bill.servers) == (2, 4)
     assert (spared.load_rps, spared.spare_rps, spared.spare_pct) == (15, 10, 25)
@@ -97,26 +100,24 @@ def test_a_lower_bound_cannot_lose_on_capacity(library):
 
 def test_unlike_runs_are_compared_with_the_difference_named():
     other = reported("Other", 10, "NVIDIA GeForce RTX 4090", Workload(name="rag"), p99=100)
-    report = freeze(Scenario(FAST, other)).report
+    report = freeze(question_on(FAST, other)).report
     assert report.headline == "Choose Fast, but the runs are not comparable."
     assert "GPU (RTX 3090 against RTX 4090) and workload" in " ".join(report.caveats)
 
 
 def test_priorities_and_requirements_can_overrule_speed(library):
     assert verdict(FAST, SLOW, priority="latency").winner == "b"
-    assert (
-        verdict(FAST, SLOW, priority="throughput", peak_rps=1, price_a=9, price_b=1).winner == "a"
-    )
+    assert verdict(FAST, SLOW, priority="throughput", peak_rps=1, rents=(9, 1)).winner == "a"
     assert verdict(FAST, SLOW, priority="quality").outcome == "not_enough_evidence"
-    assert verdict(FAST, SLOW, quality_a=50, quality_b=70, min_quality=60).winner == "b"
-    assert verdict(FAST, SLOW, quality_a=0, quality_b=0, min_quality=1).outcome == "neither_passes"
+    assert verdict(FAST, SLOW, quality=(50, 70), min_quality=60).winner == "b"
+    assert verdict(FAST, SLOW, quality=(0, 0), min_quality=1).outcome == "neither_passes"
     assert verdict(FAST, SLOW, permissive_only=True).outcome == "not_enough_evidence"
     pair = library["api-2-deepseek-7b"], library["api-2-mistral-7b"]
     assert verdict(*pair, sla=parse_sla(""), permissive_only=True).winner == "b"
 
 
 def test_it_says_at_which_limit_the_winner_flips_and_maps_it():
-    scenario = Scenario(FAST, SLOW, Assumptions(sla=P99_300, peak_rps=15, price_a=100, price_b=90))
+    scenario = question_on(FAST, SLOW, given=Assumptions(sla=P99_300, peak_rps=15), rents=(100, 90))
     decision = decide(scenario)
     assert flips(scenario, decision.a, decision.b, decision.verdict) == [
         "Below 8 req/s, Slow wins.",
@@ -127,37 +128,29 @@ def test_it_says_at_which_limit_the_winner_flips_and_maps_it():
     assert cells == [[None, None], ["b", "b"], ["b", "a"]]
 
 
-prices = st.none() | st.floats(0.01, 1e7)
+any_prices = st.builds(
+    priced,
+    st.sampled_from(["GBP", "EUR"]),
+    monthly=st.none() | st.floats(0.01, 1e7),
+    hourly=st.floats(0.01, 50),
+    own=st.floats(1, 1e5),
+)
+any_quality = st.none() | st.integers(0, 3)
 assumptions = st.builds(
     Assumptions,
     sla=st.sampled_from(
         ["none", "ttft:p99<=300ms", "ttft:p95<=2500ms,tpot:p95<=600ms", "e2e:p50<=1ms"]
     ).map(parse_sla),
     peak_rps=st.none() | st.floats(0.0001, 1e7),
-    price_a=prices,
-    price_b=prices,
-    hourly_price_a=st.floats(0.01, 50),
-    hourly_price_b=st.floats(0.01, 50),
-    purchase_a=st.floats(1, 1e5),
-    purchase_b=st.floats(1, 1e5),
-    currency_b=st.sampled_from(["GBP", "EUR"]),
     pay=st.sampled_from(["monthly", "monthly", "hourly", "own"]),
     utilisation=st.floats(0.01, 1),
     spares=st.integers(0, 3),
     growth_pct=st.sampled_from([0, 5, 100]),
     priority=st.sampled_from(["cost", "cost", "latency", "throughput", "quality", "safety"]),
     permissive_only=st.sampled_from([False, False, True]),
-    quality_a=st.none() | st.integers(0, 3),
-    quality_b=st.none() | st.integers(0, 3),
     batch_requests=st.none() | st.floats(1, 1e12),
     batch_servers=st.none() | st.integers(1, 1_000_000),
 )
-
-
-def swapped(assumed):
-    stems = [name[:-1] for name in assumed.__struct_fields__ if name.endswith("_a")]
-    pairs = [(stem + one, stem + other) for stem in stems for one, other in ("ab", "ba")]
-    return replace(assumed, **{to: getattr(assumed, source) for to, source in pairs})
 
 
 def any_run(library, data):
@@ -166,11 +159,17 @@ def any_run(library, data):
     )
 
 
+def any_question(a, b, assumed, data):
+    prices, quality = (data.draw(st.tuples(x, x)) for x in (any_prices, any_quality))
+    return question_on(a, b, given=assumed, prices=prices, quality=quality)
+
+
 @settings(max_examples=300)
 @given(assumptions, st.data())
 def test_swapping_the_sides_mirrors_the_verdict(library, assumed, data):
     a, b = any_run(library, data), any_run(library, data)
-    one, mirror = decide(Scenario(a, b, assumed)), decide(Scenario(b, a, swapped(assumed)))
+    question = any_question(a, b, assumed, data)
+    one, mirror = decide(question), decide(replace(question, entrants=question.entrants[::-1]))
     assert one.verdict.outcome == mirror.verdict.outcome
     assert one.verdict.winner == {"a": "b", "b": "a", None: None}[mirror.verdict.winner]
     assert (one.a.bill, one.b.bill) == (mirror.b.bill, mirror.a.bill)
@@ -179,8 +178,9 @@ def test_swapping_the_sides_mirrors_the_verdict(library, assumed, data):
 @given(assumptions, st.floats(0.0001, 1e5), st.floats(1, 100), st.data())
 def test_more_traffic_never_needs_fewer_servers_or_less_money(library, assumed, peak, factor, data):
     run = any_run(library, data)
+    question = any_question(run, run, assumed, data)
     less, more = (
-        decide(Scenario(run, run, assumed.at_peak(p))).a.bill for p in (peak, peak * factor)
+        decide(question.assuming(assumed.at_peak(p))).a.bill for p in (peak, peak * factor)
     )
     assert (less.servers or 0) <= (more.servers or 0)
     assert (less.monthly or 0) <= (more.monthly or 0)
@@ -189,7 +189,7 @@ def test_more_traffic_never_needs_fewer_servers_or_less_money(library, assumed, 
 @settings(max_examples=80)
 @given(assumptions, st.data())
 def test_no_report_holds_nan_infinity_or_none(library, assumed, data):
-    snapshot = freeze(Scenario(any_run(library, data), any_run(library, data), assumed))
+    snapshot = freeze(any_question(any_run(library, data), any_run(library, data), assumed, data))
     words = set(to_markdown(snapshot).decode().replace("£", " ").replace(".", " ").split())
     assert not words & {"nan", "inf", "None", "-inf"}
     assert to_json_export(snapshot)  # refuses what is not finite
@@ -198,7 +198,7 @@ def test_no_report_holds_nan_infinity_or_none(library, assumed, data):
 @pytest.mark.parametrize("peak", [0.3, 2.4, 4.8, 16.8])
 def test_float_error_never_buys_a_server(peak):
     run = reported("m", peak / 3 / 0.8)
-    assert decide(Scenario(run, run, Assumptions(peak_rps=peak))).a.bill.servers == 3
+    assert decide(question_on(run, run, given=Assumptions(peak_rps=peak))).a.bill.servers == 3
 
 
 def one_step(model, ttft_s=0.05, **load):
@@ -213,14 +213,14 @@ def test_noise_between_two_closed_loops_picks_no_winner_and_claims_no_lead(prior
         one_step(name, ttft, concurrency=8, duration_s=10)
         for name, ttft in (("A", 0.05), ("B", 0.051))
     )
-    snapshot = freeze(Scenario(a, b, Assumptions(sla=P99_300, priority=priority)))
+    snapshot = freeze(question_on(a, b, given=Assumptions(sla=P99_300, priority=priority)))
     assert snapshot.figures["outcome"] == "too_close"
     assert b"% more" not in to_markdown(snapshot)
 
 
 def test_closed_loops_of_different_sizes_are_named_as_unlike():
     a, b = (one_step(f"c{n}", concurrency=n, duration_s=10) for n in (4, 32))
-    assert "load (4 clients against 32 clients)" in " ".join(decide(Scenario(a, b)).caveats)
+    assert "load (4 clients against 32 clients)" in " ".join(decide(question_on(a, b)).caveats)
 
 
 def test_a_miss_within_the_noise_is_too_close_and_a_clear_one_is_not():
@@ -237,12 +237,14 @@ def test_a_miss_within_the_noise_is_too_close_and_a_clear_one_is_not():
 
 def test_with_no_upper_bound_no_smaller_fleet_is_named(library):
     lab = library["serving-lab-3090-qwen2.5-7b-int4"]
-    snapshot = freeze(Scenario(lab, FAST, Assumptions(peak_rps=1000, price_a=100, price_b=100)))
+    snapshot = freeze(question_on(lab, FAST, given=Assumptions(peak_rps=1000), rents=(100, 100)))
     assert snapshot.figures["a"]["servers_at_best"] is None
     assert b"budget 157 servers; fewer may do" in to_markdown(snapshot)
 
 
 def test_with_no_traffic_headroom_is_taken_at_a_tested_load():
-    tightest = decide(Scenario(searched(), searched(), Assumptions(sla=P99_300))).a.tightest
+    tightest = decide(
+        question_on(searched(), searched(), given=Assumptions(sla=P99_300))
+    ).a.tightest
     assert "tested load" in tightest.latency.where
     assert tightest.ms > 0.01

@@ -9,25 +9,24 @@ import openpyxl
 import pytest
 from msgspec.structs import replace
 
-from bench.assumptions import Assumptions, ProfileDetail, Scenario
+from bench.assumptions import Assumptions, ProfileDetail
 from bench.decide import cost
 from bench.decide.candidate import Candidate, candidates
-from bench.examples import START
 from bench.export.workbook import budget_workbook
 from bench.money import Money
 from bench.prices import Price
 from bench.stats.capacity import Capacity
-from tests.helpers import searched
+from tests import helpers
+from tests.helpers import WITH_AN_API, question_on, searched
 
 PEAK, FACTOR, RENT = "Peak traffic (req/s)", "Peak ÷ average", "Monthly rent of a server"
 YELLOW = "FFFFF6D5"
 ODD_NAME = '=1+1 "#" {peak}'
 BASE = replace(
-    START,
+    WITH_AN_API,
     growth_pct=7,
     spares=1,
     currency="EUR",
-    currency_b="USD",
     card_watts=250,
     input_tokens=200,
     output_tokens=50,
@@ -104,8 +103,9 @@ def changes(library):
     """Each change to the workbook, with the candidates and assumptions that it is in the app."""
 
     def at_peak(given, runs=None):
-        scenario = Scenario(*(runs or (searched(), library["api-1-gemma-2-9b"])), given)
-        sides = candidates(scenario)
+        runs = runs or (searched(), library["api-1-gemma-2-9b"])
+        prices = [helpers.priced(x, monthly=100, hourly=0.2, own=1500) for x in ("GBP", "USD")]
+        sides = candidates(question_on(*runs, given=given, prices=prices))
         return Case(sides, given, {PEAK: 333}), sides, given.at_peak(333)
 
     def assuming(given, typed, **fields):

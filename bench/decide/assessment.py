@@ -6,11 +6,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bench import catalogue, wording
-from bench.assumptions import Assumptions, Scenario, SideName
+from bench.assumptions import Assumptions, SideName
 from bench.decide import accuracy_reasons, cost
 from bench.decide.accuracy_rules import shortfalls
 from bench.decide.candidate import Candidate, candidates, from_run
-from bench.question import Question, as_question
+from bench.question import Question
 from bench.run import Run
 from bench.sla import Limit
 from bench.stats.comparisons import widening_for
@@ -75,9 +75,8 @@ class Assessment(Struct, frozen=True, kw_only=True):
         return max(broken or self.headroom, key=used, default=None)
 
 
-def assess(scenario: Question | Scenario, for_winner_only: bool = False) -> tuple[Assessment, ...]:
+def assess(question: Question, for_winner_only: bool = False) -> tuple[Assessment, ...]:
     """Headroom is the dear part, and it can decide the winner only where a candidate misses."""
-    question = as_question(scenario)
     field = candidates(question)
     with_headroom = not for_winner_only or any(one.capacity.kind in MISSES for one in field)
     alone = [

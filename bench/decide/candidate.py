@@ -7,11 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bench import hardware
-from bench.assumptions import LETTERS, SIDES, Assumptions, Scenario, SideName
+from bench.assumptions import LETTERS, Assumptions, SideName
 from bench.evaluation import Score
-from bench.money import Money
 from bench.prices import Prices
-from bench.question import Entrant, Question, as_question
+from bench.question import Entrant, Question
 from bench.run import Run
 from bench.setups import RECORDED_SETTINGS
 from bench.sla import Sla
@@ -30,7 +29,6 @@ class Candidate(Struct, frozen=True, kw_only=True):
     output_tokens: float | None = None
     card_watts: float | None = None
     watts_source: str | None = None
-    stated_price: Money | None = None
     hardware: str | None = None
     prices: Prices = {}
     quality: float | None = None
@@ -49,8 +47,8 @@ class Candidate(Struct, frozen=True, kw_only=True):
         return self.name if self.is_api or self.hardware is None else self.hardware
 
 
-def names(scenario: Question | Scenario) -> dict[SideName, str]:
-    return dict(zip(LETTERS, names_of(as_question(scenario).runs), strict=False))
+def names(question: Question) -> dict[SideName, str]:
+    return dict(zip(LETTERS, names_of(question.runs), strict=False))
 
 
 def names_of(runs: Sequence[Run]) -> list[str]:
@@ -99,8 +97,7 @@ def _traits(run: Run, index: int) -> list[str | None]:
     ]
 
 
-def candidates(scenario: Question | Scenario) -> list[Candidate]:
-    question = as_question(scenario)
+def candidates(question: Question) -> list[Candidate]:
     return [
         from_entrant(entrant, side, name, question.assumptions)
         for entrant, (side, name) in zip(question.entrants, names(question).items(), strict=True)
@@ -109,9 +106,12 @@ def candidates(scenario: Question | Scenario) -> list[Candidate]:
 
 def from_entrant(entrant: Entrant, side: SideName, name: str, given: Assumptions) -> Candidate:
     found = from_run(entrant.run, side, name, given)
-    quality = entrant.quality if found.quality is None else found.quality
     return replace(
-        found, prices=entrant.prices, quality=quality, score=entrant.score, safety=entrant.safety
+        found,
+        prices=entrant.prices,
+        quality=entrant.quality,
+        score=entrant.score,
+        safety=entrant.safety,
     )
 
 
@@ -134,9 +134,7 @@ def from_run(run: Run, side: SideName, name: str, given: Assumptions) -> Candida
         output_tokens=output_tokens,
         card_watts=watts,
         watts_source=source,
-        stated_price=run.claims.server_price,
         hardware=hardware.name_of(run.setup),
-        quality=given.of_side("quality", side),
         replicas=_replicas(run, given),
     )
 
@@ -157,20 +155,3 @@ def _power(run: Run, measured: float | None, given: Assumptions) -> tuple[float 
     if cards and cards.rated_watts:
         return cards.rated_watts, "rated, not measured"
     return None, None
-
-
-def typed_candidates(given: Assumptions) -> list[Candidate]:
-    return [
-        Candidate(
-            side=side,
-            name=f"Model {side.upper()}",
-            capacity=Capacity(kind="typed", value=value, note="Typed in, not measured."),
-            flat_out_rps=value,
-            input_tokens=given.input_tokens,
-            output_tokens=given.output_tokens,
-            card_watts=given.card_watts,
-            watts_source="assumed" if given.card_watts else None,
-        )
-        for side in SIDES
-        if (value := given.of_side("capacity", side))
-    ]

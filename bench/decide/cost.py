@@ -65,12 +65,7 @@ def server_watts(candidate: Candidate, given: Assumptions) -> float | None:
 
 def price_of(candidate: Candidate, given: Assumptions, way: Way) -> Price | None:
     """Of one server: by the month, by the hour or to buy."""
-    if candidate.is_api:
-        return None
-    found = given.price_at(candidate.side, way) or candidate.prices.get(way)
-    if found is None and way == "monthly" and candidate.stated_price:
-        return Price(candidate.stated_price, "stated")
-    return found
+    return None if candidate.is_api else candidate.prices.get(way)
 
 
 def price_in_use(candidate: Candidate, given: Assumptions) -> Price | None:

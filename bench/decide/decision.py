@@ -3,7 +3,6 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bench.assumptions import Scenario
 from bench.decide.accuracy_caveats import accuracy_caveats
 from bench.decide.assessment import Assessment, assess
 from bench.decide.caveats import caveats_of, unlike_among
@@ -11,7 +10,7 @@ from bench.decide.plausibility import doubts
 from bench.decide.ranking import Ruling, rule
 from bench.decide.second_opinion import disagreements
 from bench.decide.verdict import Verdict, in_words
-from bench.question import Question, as_question
+from bench.question import Question
 
 
 class Decision(Struct, frozen=True):
@@ -38,8 +37,7 @@ class Decision(Struct, frozen=True):
         return next(one for one in self.ranked if one is not assessed)
 
 
-def decide(scenario: Question | Scenario) -> Decision:
-    question = as_question(scenario)
+def decide(question: Question) -> Decision:
     field, given = assess(question), question.assumptions
     ruling = rule(field, given)
     verdict, beside = in_words(ruling, field, given), caveats_of(field, given)

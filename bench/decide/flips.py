@@ -9,14 +9,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from bench import wording
-from bench.assumptions import LETTERS, RANGES, Assumptions, Scenario
+from bench.assumptions import LETTERS, RANGES, Assumptions
 from bench.decide import cost
 from bench.decide.assessment import Assessment, assess
 from bench.decide.candidate import candidates, names
 from bench.decide.ranking import rule
 from bench.decide.verdict import Verdict
 from bench.money import format_money
-from bench.question import Question, as_question
+from bench.question import Question
 from bench.sla import Limit, Sla
 from bench.stats.capacity import capacity
 
@@ -26,13 +26,13 @@ LIMIT_FACTORS = 1.25 ** np.arange(1, 13)
 
 
 def flips(
-    scenario: Question | Scenario,
+    question: Question,
     a: Assessment,
     b: Assessment,
     verdict: Verdict,
     others: Sequence[Assessment] = (),
 ) -> list[str]:
-    question, field = as_question(scenario), (a, b, *others)
+    field = (a, b, *others)
     found = [*_by_traffic(question, field, verdict), *_by_price(question, field, verdict)]
     for limit in question.assumptions.sla.limits:
         found += _by_limit(question, limit, verdict)
@@ -149,10 +149,9 @@ def boundary(changed: Callable[[float], bool], before: float, after: float) -> f
 
 
 def cheaper_by_limit_and_traffic(
-    scenario: Question | Scenario, limit: Limit, limits_ms: list[float], peaks: list[float]
+    question: Question, limit: Limit, limits_ms: list[float], peaks: list[float]
 ) -> list[list[str | None]]:
     """A row for each limit: the letter of the smallest bill, "same", or None if none passes."""
-    question = as_question(scenario)
     given = question.assumptions
     prices = [cost.server_month(side, given, given.pay) for side in candidates(question)]
 

@@ -59,7 +59,7 @@ def ranked(
     standings: Sequence[Assessment], given: Assumptions, book: Book, by: Ranking
 ) -> list[Entry]:
     """Unknowns come last."""
-    given = replace(given.without_places(), priority="cost" if by == "cost" else "throughput")
+    given = replace(given, priority="cost" if by == "cost" else "throughput")
     field = _priced(standings, given, book)
     order, tied = _order(field, given, by)
     points = [trade_off(one) for one in field]

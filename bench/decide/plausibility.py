@@ -4,11 +4,10 @@ import itertools
 from collections.abc import Iterator
 
 from bench import catalogue, hardware, wording
-from bench.assumptions import Scenario
 from bench.decide.cost import SECONDS_A_MONTH
 from bench.matching import differences
 from bench.money import Money
-from bench.question import Question, as_question
+from bench.question import Question
 from bench.run import Run
 from bench.shape import BITS
 from bench.sla import METRIC_NAMES
@@ -20,8 +19,8 @@ TPOT_TOLERANCE = 1.4
 USUAL_TOKENS = 384
 
 
-def doubts(scenario: Question | Scenario) -> list[str]:
-    question, found = as_question(scenario), []
+def doubts(question: Question) -> list[str]:
+    found = []
     for run in question.runs:
         if run.source in ("measured", "predicted"):
             continue

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from bench import hardware
-from bench.assumptions import LETTERS, WAYS, Assumptions
+from bench.assumptions import WAYS, Assumptions
 from bench.money import Money
 from bench.prices import HOSTED_API, PER_TOKEN, Book, Price, Prices
 from bench.question import Entrant, Question
@@ -75,17 +75,6 @@ def with_cards_priced_alike(book: Book, own_cards: str) -> Book:
         for count in range(2, owned.count + 1)
     }
     return book.over(Book(derived))
-
-
-def settled(question: Question) -> Question:
-    """The same question, with what the assumptions give by place moved to the candidates."""
-    given, entrants = question.assumptions, []
-    for place, entrant in zip(LETTERS, question.entrants, strict=False):
-        own: Prices = {way: price for way in WAYS if (price := given.price_at(place, way))}
-        score = given.of_side("quality", place)
-        quality = entrant.quality if score is None else score
-        entrants.append(replace(entrant, prices=entrant.prices | own, quality=quality))
-    return replace(question, entrants=tuple(entrants), assumptions=given.without_places())
 
 
 def repriced(question: Question, book: Book) -> Question:

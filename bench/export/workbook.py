@@ -7,7 +7,7 @@ from typing import Any
 
 import xlsxwriter
 
-from bench.assumptions import RANGES, WAYS, Assumptions
+from bench.assumptions import CAPACITY_RANGE, RANGES, WAYS, Assumptions
 from bench.decide import cost
 from bench.decide.candidate import Candidate
 from bench.export import correct
@@ -146,7 +146,7 @@ def _lengths(sheet: Sheet, owner: str, sides: Sequence[Candidate]) -> None:
 def _server_inputs(sheet: Sheet, sides: Sequence[Candidate], given: Assumptions) -> None:
     sheet.heading("Each model", *(side.name for side in sides))
     capacities = (side.capacity.for_budget or None for side in sides)
-    sheet.numbers("capacity", "Capacity for the budget (req/s)", RANGES["capacity_a"], *capacities)
+    sheet.numbers("capacity", "Capacity for the budget (req/s)", CAPACITY_RANGE, *capacities)
     for way in WAYS:
         _prices(sheet, way, [cost.price_of(side, given, way) for side in sides], given)
     sheet.numbers("card", "Card power (W)", RANGES["card_watts"], *(x.card_watts for x in sides))
@@ -235,7 +235,7 @@ def _monthly(peak: str, given: Assumptions) -> str:
 def _per_correct_on_servers(sheet: Sheet, sides: Sequence[Candidate], given: Assumptions) -> None:
     correct.accuracy_rows(sheet, sides)
     bounds = (x if (x := side.capacity.at_best) and x < math.inf else None for side in sides)
-    sheet.numbers("best", "Capacity at best (req/s)", RANGES["capacity_a"], *bounds)
+    sheet.numbers("best", "Capacity at best (req/s)", CAPACITY_RANGE, *bounds)
     at_best = "IF(ISNUMBER({best}),MAX({best},{capacity}),1E+12)"  # with no bound, one server
     lowest = _monthly("{peak}", given).replace("{capacity}", at_best)
     correct.cost_rows(sheet, sides, given, "{each}", f"{{bill}}/{lowest}")

@@ -6,12 +6,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import fields, replace
 
-from bench.assumptions import PRICE_FIELDS, Assumptions
+from bench.assumptions import CAPACITY_RANGE, QUALITY_RANGE, Assumptions, Way
 from bench.errors import InputError
-from bench.money import Currency
-from bench.prices import Prices
+from bench.money import Currency, Money
+from bench.prices import PRICE_RANGES, Price, Prices, Range
 from bench.sla import parse_sla
 
+PRICE_FIELDS: dict[Way, str] = {"monthly": "price", "hourly": "hourly_price", "own": "purchase"}
 PLACE_FIELDS = (*PRICE_FIELDS.values(), "quality", "currency")
 """What an address can give one candidate, with the letter of its place after each name."""
 _NOT_TYPED = ("hourly_requests", "profile_detail", "api_basis")
@@ -26,6 +27,13 @@ def _text(value: Any) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
+def _parse(name: str, text: str, kind: Any) -> Any:
+    try:
+        return msgspec.convert(None if text == "none" else text, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{text[:40]!r} is not a value for {name}.") from error
+
+
 def to_query(given: Assumptions, base: Assumptions, always: Collection[str] = ()) -> dict[str, str]:
     changed = (x for x in _TYPES if x in always or getattr(given, x) != getattr(base, x))
     return {name: _text(getattr(given, name)) for name in changed}
@@ -36,10 +44,7 @@ def with_field(given: Assumptions, name: str, text: str) -> Assumptions:
         raise InputError(f"There is no assumption {name[:40]!r}. They are: {', '.join(_TYPES)}.")
     if name == "sla":
         return replace(given, sla=parse_sla(text))
-    try:
-        value = msgspec.convert(None if text == "none" else text, _TYPES[name], strict=False)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{text[:40]!r} is not a value for {name}.") from error
+    value = _parse(name, text, _TYPES[name])
     if name in ("api_input_price", "api_output_price"):
         given = replace(given, api_basis="")
     return replace(given, **{name: value})
@@ -57,20 +62,37 @@ def from_query(query: Mapping[str, str], base: Assumptions) -> tuple[Assumptions
 
 
 def values_by_place(
-    query: Mapping[str, str], place: str, usual: Currency
+    query: Mapping[str, str], place: str, default_currency: Currency
 ) -> tuple[Prices, float | None]:
-    """The prices and score that an address gives the candidate in that place, as `price_c` does."""
-    given = Assumptions(currency_a=usual)
-    for field in (field for field in PLACE_FIELDS if f"{field}_{place}" in query):
-        given = with_field(given, f"{field}_a", query[f"{field}_{place}"])
-    prices: Prices = {way: price for way in PRICE_FIELDS if (price := given.price_at("a", way))}
-    return prices, given.quality_a
+    """Reads the prices and quality score that an address gives one candidate, as in `price_c`."""
+    name = f"currency_{place}"
+    currency = _parse(name, query.get(name, default_currency), Currency)
+    prices: Prices = {}
+    for way, field in PRICE_FIELDS.items():
+        if amount := _number(query, f"{field}_{place}", PRICE_RANGES[way]):
+            prices[way] = Price(Money(amount, currency))
+    return prices, _number(query, f"quality_{place}", QUALITY_RANGE)
+
+
+def capacity_by_place(query: Mapping[str, str], place: str) -> float | None:
+    """Reads the capacity that was typed in for one candidate, as in `capacity_a`."""
+    return _number(query, f"capacity_{place}", CAPACITY_RANGE)
+
+
+def capacity_to_query(capacity_rps: float, place: str) -> dict[str, str]:
+    return {f"capacity_{place}": _text(capacity_rps)}
+
+
+def _number(query: Mapping[str, str], name: str, allowed: Range) -> float | None:
+    value: float | None = _parse(name, query.get(name, "none"), float | None)
+    allowed.check(value)
+    return value
 
 
 def values_to_query(
     prices: Prices, score: float | None, place: str, given: Assumptions
 ) -> dict[str, str]:
-    """The reverse."""
+    """Writes one candidate's prices and quality score as `values_by_place` reads them."""
     query = {} if score is None else {f"quality_{place}": _text(score)}
     own = {field: prices[way].money for way, field in PRICE_FIELDS.items() if way in prices}
     currency = next((money.currency for money in own.values()), given.currency)

@@ -5,24 +5,23 @@ from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from bench.assumptions import Scenario
 from bench.body import may_hold_secrets
 from bench.decide.candidate import Candidate, names_of
 from bench.decide.decision import decide
-from bench.errors import InputError, check_range
+from bench.errors import check_range
 from bench.evaluation import Score
 from bench.formats.locations import Scrubber, names_in, short_name
-from bench.question import Question, as_question
+from bench.question import Question
 from bench.report.decision_json import decision_json
 from bench.report.document import NOTE, Report, Section
 from bench.report.note import full_report
 from bench.report.run_json import plain
-from bench.run import Run, from_json
+from bench.run import Run
 from bench.workload import Prompt
 
-FORMAT = 2
+FORMAT = 3
 MAX_TITLE, MAX_NOTE = 200, 5000
 PROMPTS_SHOWN = 5
 
@@ -38,29 +37,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     candidates: tuple[Candidate, ...]
 
 
-class _Format(Struct):
-    format: int
-
-
-class _OfTwoRuns(Snapshot, frozen=True, kw_only=True):
-    """Format 1."""
-
-    scenario: Scenario  # type: ignore[assignment]
-
-
-def read_snapshot(document: bytes) -> Snapshot:
-    """In any format up to this release's."""
-    found: int = from_json(document, _Format).format
-    if found > FORMAT:
-        raise InputError("This link was made by a newer Sizeup. Upgrade this one to open it.")
-    stored: Snapshot = from_json(document, _OfTwoRuns if found == 1 else Snapshot)
-    fields = asdict(stored)
-    fields["scenario"] = as_question(stored.scenario)
-    return Snapshot(**fields)
-
-
 def freeze(
-    scenario: Question | Scenario,
+    scenario: Question,
     title: str = "",
     note: str = "",
     prompts: tuple[Prompt, ...] = (),
@@ -71,7 +49,7 @@ def freeze(
     """
     check_range("The title's length", len(title), 0, MAX_TITLE)
     check_range("The note's length", len(note), 0, MAX_NOTE)
-    decision = decide(_for_readers(as_question(scenario)))
+    decision = decide(_for_readers(scenario))
     report = full_report(decision)
     sections = [*report.sections, *answers]
     if note.strip():

@@ -42,7 +42,7 @@ def assumptions_from(given: Given) -> Assumptions:
             raise InputError(
                 f"{flag(name)} and {as_typed(option)} set the same thing. Give one of them."
             )
-        if option not in (*FINDS_EVIDENCE, "price", "quality", "task"):
+        if option not in (*FINDS_EVIDENCE, "price", "price_b", "quality", "task"):
             fields |= _fields_set_by(option, value)
     traffic = [TRAFFIC[name] for name in TRAFFIC if name in fields]
     if traffic[1:]:
@@ -61,7 +61,7 @@ def _fields_set_by(option: str, value: Any) -> dict[str, Any]:
         case "sla":
             return {"sla": parse_sla(value)}
         case "currency":
-            return dict.fromkeys(("currency", "currency_a", "currency_b"), parse_currency(value))
+            return {"currency": parse_currency(value)}
         case "min_accuracy":
             return {ON_A_TASK[option]: percentages.percent(value, flag(option))}
         case "tolerated_loss":

@@ -157,8 +157,7 @@ class Comparison:
         for entrant, name in zip(later, (x.name for x in self.decision.sides[1:]), strict=True):
             pair = self.decision
             if later[1:] or on_speed != given:
-                own = on_speed if entrant is later[0] else replace(on_speed, price_b=None)
-                pair = decide(Question((first, entrant), own))
+                pair = decide(Question((first, entrant), on_speed))
             found = (
                 [check_regression(pair.a, pair.b, pair.verdict.outcome)] if fail_if_worse else []
             )
@@ -291,17 +290,16 @@ def _question(
     library: Library, evidence: Sequence[Evidence], given: Given, task: Task | None
 ) -> Question:
     runs, assumptions, own = [found.run for found in evidence], assumptions_from(given), Book({})
-    if "price" in given:
-        amounts = _for_each_server("price", given["price"], [run.id for run in runs])
-        if assumptions.own_cards and len(given["price"]) == 1:  # then it is one card's
+    if "price" in given or "price_b" in given:
+        amounts = _for_each_server("price", given.get("price", [None]), [run.id for run in runs])
+        if assumptions.own_cards and len(given.get("price", ())) == 1:  # then it is one card's
             cards = (hardware.of(run.setup) for run in runs)
             amounts = [x and y and x * y.count for x, y in zip(amounts, cards, strict=True)]
+        amounts[1] = given.get("price_b", amounts[1])
         for run, amount in zip(runs, amounts, strict=True):
             if amount is not None:
                 price = checked_price("monthly", amount, assumptions.currency)
                 own.prices[run_key(run)] = {"monthly": price}
-        unset = (side for side in SIDES if assumptions.price_at(side, "monthly") is None)
-        assumptions = replace(assumptions, **{f"price_{x}": amounts[SIDES.index(x)] for x in unset})
     question = scores.with_scores(library, question_of(library, runs, assumptions, own), task)
     if "quality" not in given:
         return question

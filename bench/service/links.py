@@ -9,13 +9,14 @@ from sqlite_utils import Database
 
 from bench.errors import InputError, StoreError
 from bench.report.document import Report
-from bench.report.snapshot import Snapshot, read_snapshot
-from bench.run import to_json
+from bench.report.snapshot import Snapshot
+from bench.run import from_json, to_json
 from bench.service import keeping
 from bench.service.library import Library
 from bench.store import erasing, links, notes
 from bench.store.database import GARBLED
 from bench.store.transaction import writing
+from bench.store.upgrade import upgrade_link
 from bench.web import urls
 
 STILL_IN_THE_FILES = (
@@ -45,7 +46,8 @@ def add_link(db: Database, snapshot: Snapshot) -> str:
 
 
 def load_link(db: Database, link_id: str) -> Snapshot:
-    return read_snapshot(links.load_document(db, link_id))
+    snapshot: Snapshot = from_json(upgrade_link(links.load_document(db, link_id)), Snapshot)
+    return snapshot
 
 
 def id_in(link: str) -> str:

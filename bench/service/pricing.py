@@ -7,10 +7,10 @@ from typing import NamedTuple, cast
 from msgspec.structs import replace
 
 from bench import catalogue
-from bench.assumptions import RANGES, SIDES, Assumptions
+from bench.assumptions import QUALITY_RANGE, SIDES, Assumptions
 from bench.decide import pricing
-from bench.decide.candidate import Candidate, from_entrant, names_of, typed_candidates
-from bench.errors import InputError, check_range
+from bench.decide.candidate import Candidate, from_entrant, names_of
+from bench.errors import InputError
 from bench.formats import list_prices
 from bench.money import Currency, Money, parse_currency
 from bench.prices import HOSTED_API, PER_TOKEN, PRICE_RANGES, Book, Kind, Origin, Price, Prices
@@ -21,6 +21,7 @@ from bench.service.lookup import find_hardware
 from bench.service.options import Given
 from bench.service.predicting import second_opinions
 from bench.setups import Precision
+from bench.stats.capacity import Capacity
 from bench.store import book
 from bench.store.transaction import writing
 
@@ -51,18 +52,23 @@ def question_of(
 
 
 def typed_budget(
-    library: Library, runs: Sequence[Run], given: Assumptions, own: Book, fallback: Book
+    library: Library,
+    runs: Sequence[Run],
+    capacities: Mapping[int, float],
+    given: Assumptions,
+    own: Book,
+    fallback: Book,
 ) -> tuple[list[Run], list[Candidate], Assumptions]:
     """Those of the first two whose capacity is typed in. Their runs give only what is priced."""
     known = book_for(library, runs, own, fallback)
     entrants, names = pricing.entrants_of(runs, known), names_of(runs)
     kept, servers = [], []
-    for typed in typed_candidates(given):
-        place = SIDES.index(typed.side)
+    for place, capacity_rps in sorted(capacities.items()):
         entrant = replace(entrants[place], run=replace(runs[place], steps=()))
-        server = from_entrant(entrant, typed.side, names[place], given)
+        server = from_entrant(entrant, SIDES[place], names[place], given)
+        typed = Capacity(kind="typed", value=capacity_rps, note="Typed in, not measured.")
         kept.append(runs[place])
-        servers.append(replace(server, capacity=typed.capacity, flat_out_rps=typed.flat_out_rps))
+        servers.append(replace(server, capacity=typed, flat_out_rps=capacity_rps))
     return kept, servers, pricing.with_hosted_api(given, known)
 
 
@@ -94,8 +100,7 @@ def _api_prices(run: Run, known: Book) -> Prices | None:
 
 
 def checked_price(kind: Kind, amount: float, currency: Currency) -> Price:
-    limits = PRICE_RANGES[kind]
-    check_range(limits.name, amount, limits.low, limits.high)
+    PRICE_RANGES[kind].check(amount)
     return Price(Money(amount, currency))
 
 
@@ -107,8 +112,7 @@ def keep_prices(library: Library, thing: str, prices: Mapping[Kind, Price | None
 
 
 def keep_score(library: Library, thing: str, score: float | None) -> None:
-    limits = RANGES["quality_a"]
-    check_range(limits.name, score, limits.low, limits.high)
+    QUALITY_RANGE.check(score)
     with library.open() as db:
         book.save_score(db, thing, score)
 

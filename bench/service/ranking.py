@@ -49,8 +49,6 @@ def rank(
 def rank_by_options(library: Library, by: Ranking, given: Given) -> Board:
     """By those of `sizeup rank`."""
     assumptions = assumptions_from(given)
-    if assumptions != assumptions.without_places():
-        raise InputError("A ranking takes its prices from the store. `sizeup price` sets them.")
     if (assumptions.min_accuracy_pct, assumptions.tolerated_loss_pts) != (None, None):
         raise InputError("A ranking does not weigh accuracy. `sizeup compare --task` does.")
     found = rank(

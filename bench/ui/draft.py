@@ -10,6 +10,7 @@ from bench.assumptions import LETTERS, Assumptions
 from bench.decide.pricing import candidate_key, run_key, score_key
 from bench.errors import InputError
 from bench.formats.query import from_query, values_by_place, values_to_query
+from bench.money import Currency
 from bench.prices import Book
 from bench.run import Run
 
@@ -38,13 +39,20 @@ class Draft:
         self.given = replace(usual, **{name: getattr(self.given, name) for name in self.entered})
 
     def read_places(
-        self, query: Mapping[str, str], runs: Sequence[Run], by_run: bool = False
+        self,
+        query: Mapping[str, str],
+        runs: Sequence[Run],
+        by_run: bool = False,
+        currencies: Mapping[str, Currency] | None = None,
     ) -> None:
-        """A value that the address gives by place stays with the candidate that is there now."""
-        candidates = [candidate_key(run) for run in runs]
+        """Gives the prices and scores in an address to the candidates that are in those places.
+
+        A price that names no currency is in that place's entry of `currencies`, or else in pounds.
+        """
+        candidates, currencies = [candidate_key(run) for run in runs], currencies or {}
         for place, run in zip(LETTERS, runs, strict=False):
             try:
-                prices, score = values_by_place(query, place, self.given.side_currency(place))
+                prices, score = values_by_place(query, place, currencies.get(place, "GBP"))
             except InputError as error:
                 self.problems.append(f"Ignored in the address: {error}")
                 continue
@@ -64,7 +72,6 @@ class Draft:
 
 
 def draft_from(query: Mapping[str, str], base: Assumptions, name: str) -> Draft:
-    shared = {x: text for x, text in query.items() if "capacity" in x or not x.endswith(BY_PLACE)}
-    given, problems = from_query(shared, base)
-    entered = {x for x in shared if x in Assumptions.__struct_fields__}
+    given, problems = from_query(query, base)
+    entered = {x for x in query if x in Assumptions.__struct_fields__}
     return Draft(given, name, entered, problems=problems)

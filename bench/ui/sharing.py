@@ -6,7 +6,6 @@ from functools import partial
 import streamlit as st
 from msgspec.structs import replace
 
-from bench.assumptions import Scenario
 from bench.export.downloads import DOWNLOADS, Download
 from bench.question import Question
 from bench.report.document import NOTE_ON_ORIGINAL
@@ -70,7 +69,7 @@ def link_list() -> None:
                 st.code(urls.link_url(base_url(), link.id), language=None, wrap_lines=True)
 
 
-def as_copy(original: Snapshot, scenario: Question | Scenario) -> Snapshot:
+def as_copy(original: Snapshot, scenario: Question) -> Snapshot:
     """Marked in its title and caveats, so that no export of it passes for the original."""
     copy, note = freeze(scenario), original.report.note
     notes = [replace(note, title=NOTE_ON_ORIGINAL)] if note else []

@@ -11,13 +11,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from bench.assumptions import LETTERS, SIDES, Assumptions, ProfileDetail
+from bench.assumptions import CAPACITY_RANGE, LETTERS, SIDES, Assumptions, ProfileDetail
 from bench.decide.assessment import Assessment
 from bench.decide.pricing import run_key
 from bench.errors import InputError
-from bench.examples import EXAMPLES, PLACEHOLDERS, START, Example, unpriced
-from bench.formats.query import PLACE_FIELDS, to_query
+from bench.examples import EXAMPLES, PLACEHOLDERS, START, Example
+from bench.formats.query import PLACE_FIELDS, capacity_by_place, capacity_to_query, to_query
 from bench.peaks import Peak
+from bench.prices import HOSTED_API, PER_TOKEN
 from bench.question import MAX_CANDIDATES, Question
 from bench.run import Run
 from bench.service import asking, jobs, keeping, pricing, runs, scores, task_choice, tasks
@@ -33,7 +34,6 @@ from bench.ui.draft import BY_PLACE, Draft, draft_from
 from bench.ui.server import library, require_operator
 from bench.workload import Workload
 
-OPENING = unpriced(START)
 WANTS_FILE = "wants_file"
 TASK = "task"
 REPLACED = "replaced"
@@ -56,6 +56,8 @@ class Workspace:
     """Every field that is neither the question nor an assumption, as the address has it."""
     before_example: dict[str, str] | None = None
     """The address that Undo goes back to."""
+    typed_capacities: dict[int, float] = field(default_factory=dict)
+    """The capacities in req/s that were typed in on the Budget page, by the candidate's index."""
 
     @property
     def workload(self) -> Workload:
@@ -104,16 +106,31 @@ class Workspace:
     def ask(self, asked: Asked) -> None:
         """A typed capacity stays with its model, and an example's own assumptions end with it."""
         given, example = self.draft.given, self.example
-        typed = [given.of_side("capacity", side) for side in SIDES]
-        before = list(zip(self.models, typed, strict=False))
+        models_before = self.models
         self.replaced = self._still_replaced(asked)
         self.asked, self.before_example = asked, None
         self.extras.pop(WANTS_FILE, None)
-        for side, model, (was, value) in zip(SIDES, self.models, before, strict=False):
-            if model != was and (dict(before).get(model) or value):
-                self.draft.enter(**{f"capacity_{side}": dict(before).get(model)})
+        self._move_typed_capacities(models_before)
         if example and self.example is None:
-            self.draft.preset(replace(OPENING, sla=given.sla, peak_rps=given.peak_rps))
+            self.draft.preset(replace(START, sla=given.sla, peak_rps=given.peak_rps))
+
+    def _move_typed_capacities(self, models_before: Sequence[str]) -> None:
+        """Makes each typed capacity follow its model when the models change places."""
+        before = self.typed_capacities
+        by_model = {models_before[index]: value for index, value in before.items()}
+        self.typed_capacities = {}
+        for index, model in enumerate(self.models[: len(SIDES)]):
+            has_stayed = model == models_before[index]
+            if value := before.get(index) if has_stayed else by_model.get(model):
+                self.typed_capacities[index] = value
+
+    def type_capacity(self, index: int, capacity_rps: float | None) -> None:
+        """Sets a candidate's typed capacity, or clears it with None."""
+        CAPACITY_RANGE.check(capacity_rps)
+        if capacity_rps is None:
+            self.typed_capacities.pop(index, None)
+        else:
+            self.typed_capacities[index] = capacity_rps
 
     def ask_of_evidence(self, asked: Asked) -> None:
         """For when the user has called for this very evidence, which no typed figure may hide."""
@@ -177,7 +194,7 @@ class Workspace:
         elif self.example and self.example.task == self.extras.get(TASK):
             self.extras.pop(TASK, None)
         self.compare([example.a, example.b])
-        self.draft.preset(unpriced(example.assumptions))
+        self.draft.preset(example.assumptions)
         self.before_example = before
 
     def go_to(self, query: Mapping[str, str]) -> None:
@@ -216,7 +233,7 @@ class Workspace:
     def query(self) -> dict[str, str]:
         draft, given = self.draft, self.draft.given
         query = {} if self.asked == address.OPENING else address.to_query(self.asked)
-        assumed = to_query(given, OPENING, always=draft.entered)
+        assumed = to_query(given, START, always=draft.entered)
         if preset := [name for name in assumed if name not in draft.entered]:
             assumed["preset"] = ",".join(preset)
         if given.hourly_requests:
@@ -225,11 +242,13 @@ class Workspace:
             assumed["profile_detail"] = keeping.keep(library(), "traffic", given.profile_detail)
         if draft.own.prices or draft.own.scores:
             assumed |= draft.by_place(self.runs())
+        for index, capacity_rps in self.typed_capacities.items():
+            assumed |= capacity_to_query(capacity_rps, LETTERS[index])
         return query | assumed | self.extras
 
 
 def usual_sla(workload: Workload) -> Sla:
-    return OPENING.sla if workload.name == USUAL_WORKLOAD else parse_sla(workload.sla)
+    return START.sla if workload.name == USUAL_WORKLOAD else parse_sla(workload.sla)
 
 
 def came_back() -> bool:
@@ -303,7 +322,7 @@ def _replace_deleted(space: Workspace, query: Mapping[str, str]) -> None:
 
 def _from_address(query: Mapping[str, str]) -> Workspace:
     asked, problems = address.from_query(query)
-    draft = draft_from(query, OPENING, "work")
+    draft = draft_from(query, START, "work")
     draft.entered -= set(query.get("preset", "").split(","))
     draft.problems += problems
     if "profile" in query:
@@ -317,12 +336,21 @@ def _from_address(query: Mapping[str, str]) -> Workspace:
         except InputError as error:
             draft.problems.append(str(error))
     if draft.given.api_input_price is not None or draft.given.api_output_price is not None:
-        ends = ("api_input_price", "api_output_price")
-        api = {name: getattr(START, name) for name in ends if name not in query}
+        placeholders = PLACEHOLDERS.prices[HOSTED_API]
+        api = {
+            f"api_{kind}_price": placeholders[kind].money.amount
+            for kind in PER_TOKEN
+            if f"api_{kind}_price" not in query
+        }
         draft.given = replace(draft.given, **api, api_basis="a placeholder price" if api else "")
     taken = {*address.PARAMETERS, *Assumptions.__struct_fields__, "preset", "profile"}
     extras = {x: text for x, text in query.items() if x not in taken and not x.endswith(BY_PLACE)}
     space = Workspace(asked, draft, extras)
     if any(name.endswith(BY_PLACE) for name in query):
         draft.read_places(query, space.runs())
+    for index, place in enumerate(SIDES):
+        try:
+            space.type_capacity(index, capacity_by_place(query, place))
+        except InputError as error:
+            draft.problems.append(f"Ignored in the address: {error}")
     return space

@@ -7,15 +7,13 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from bench.assumptions import Scenario
-from bench.examples import START
 from bench.export.markup import to_html
 from bench.paths import ROOT
 from bench.report.snapshot import freeze
 from bench.store import links
 from benchmarks.harness import eventually, free_port
 from tests.browser.conftest import PHONE, enter, figures, go_to, open_tab, press
-from tests.helpers import reported
+from tests.helpers import fully_priced, reported
 
 pytestmark = pytest.mark.browser
 HOSTILE = "$5 vs $6, 5~9~1 ![x](http://img.invalid/x) <b>bold</b> :smile:"
@@ -186,7 +184,7 @@ def test_the_html_report_draws_its_charts_offline_and_keeps_text_as_text(visit, 
     path = tmp_path / "report.html"
     name = f"{HOSTILE} </script>"
     path.write_bytes(
-        to_html(freeze(Scenario(reported(name, 20, p99=200), reported("Other", 9, p99=250), START)))
+        to_html(freeze(fully_priced(reported(name, 20, p99=200), reported("Other", 9, p99=250))))
     )
     page = visit(path.as_uri(), offline=True)
     expect(page.locator(".su-headline")).to_have_text(f"Choose {name}.")

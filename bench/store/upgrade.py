@@ -1,0 +1,69 @@
+"""Upgrades the documents of links that earlier releases stored to today's format.
+
+This is the only module that knows the older formats. Each step works on plain JSON values, so it
+stays right however the live types change. The store's tables are upgraded by `schema` instead.
+"""
+
+from typing import Any
+
+import msgspec
+
+from bench.errors import InputError
+
+LINK_FORMAT = 3
+Document = dict[str, Any]
+
+_PRICE_FIELDS = {"monthly": "price", "hourly": "hourly_price", "own": "purchase"}
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def upgrade_link(document: bytes) -> bytes:
+    """Returns a link's JSON in today's format. The stored copy is left as it is."""
+    stored_format = msgspec.json.decode(document, type=_Header).format
+    if stored_format > LINK_FORMAT:
+        raise InputError("This link was made by a newer Sizeup. Upgrade this one to open it.")
+    if stored_format == LINK_FORMAT:
+        return document
+    link = msgspec.json.decode(document)
+    if stored_format == 1:
+        _link_1_to_2(link)
+    _link_2_to_3(link)
+    return msgspec.json.encode(link)
+
+
+def _link_1_to_2(link: Document) -> None:
+    """Format 1 compared exactly two runs, `a` and `b`. Format 2 has a list of them."""
+    question = link["scenario"]
+    question["entrants"] = [{"run": question.pop(place)} for place in "ab"]
+
+
+def _link_2_to_3(link: Document) -> None:
+    """Format 2 kept the first two candidates' prices and scores among the assumptions."""
+    question = link["scenario"]
+    for place, entrant, frozen in zip(
+        "abcdefgh", question["entrants"], link["candidates"], strict=False
+    ):
+        prices, quality = _take_values_of_place(question["assumptions"], place)
+        if stated := frozen.pop("stated_price", None):
+            prices_of_last_resort = {"monthly": {"money": stated, "origin": "stated"}}
+        else:
+            prices_of_last_resort = {}
+        for holder in (entrant, frozen):
+            holder["prices"] = prices_of_last_resort | holder.get("prices", {}) | prices
+            if quality is not None:
+                holder["quality"] = quality
+    link["format"] = 3
+
+
+def _take_values_of_place(assumptions: Document, place: str) -> tuple[Document, float | None]:
+    """Removes fields such as `price_a`, and returns the prices and quality score that they gave."""
+    currency = assumptions.pop(f"currency_{place}", "GBP")
+    assumptions.pop(f"capacity_{place}", None)  # only the Budget page used it, never a link
+    prices = {}
+    for way, field in _PRICE_FIELDS.items():
+        if amount := assumptions.pop(f"{field}_{place}", None):
+            prices[way] = {"money": {"amount": amount, "currency": currency}}
+    return prices, assumptions.pop(f"quality_{place}", None)
