@@ -1,49 +1,84 @@
-"""What has been worked out from a run, so that nothing goes through its requests twice."""
+"""Caches what has been computed from a run, so that its requests are processed only once."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 Result = TypeVar("Result")
-MOST_RESULTS = 2000
-MOST_LASTING = 1500
+MAX_RESULTS = 2000
+MAX_SAVED_RESULTS = 1500
+
+
+class ArrayStore(Protocol):
+    """Saves one step's arrays. They are large, so each is read only when it is needed."""
+
+    def load(self, key: str) -> bytes | None: ...
+
+    def save(self, key: str, data: bytes) -> None: ...
 
 
 class Analysis:
-    """It lives on its run, which never changes, and goes when that does.
+    """The cache of one run or step. A run never changes, so nothing in it goes stale.
 
-    `lasting` holds the results that are small and dear, encoded, and the store keeps it.
+    `saved` holds the results that are small but slow to compute, encoded. The store keeps it
+    between processes.
     """
 
-    def __init__(self, lasting: dict[str, bytes] | None = None, prefix: str = "") -> None:
-        self.lasting = {} if lasting is None else lasting
+    def __init__(
+        self,
+        saved: dict[str, bytes] | None = None,
+        prefix: str = "",
+        arrays: ArrayStore | None = None,
+    ) -> None:
+        self.saved = {} if saved is None else saved
         self._prefix = prefix
+        self._arrays = arrays
         self._results: dict[Hashable, Any] = {}
 
-    def of_part(self, name: str) -> "Analysis":
-        """For one step, whose lasting results are kept with the run's."""
-        return Analysis(self.lasting, f"{name} ")
+    def for_step(self, number: int, arrays: ArrayStore) -> "Analysis":
+        """Returns a cache for one of the run's steps, whose results are saved with the run's."""
+        return Analysis(self.saved, f"{number} ", arrays)
 
-    def result(self, key: Hashable, work_out: Callable[[], Result]) -> Result:
+    def result(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """Returns the result for the key, which is computed once and kept in memory."""
         try:
             return cast(Result, self._results[key])
         except KeyError:
-            found = work_out()
-        if len(self._results) >= MOST_RESULTS:
+            value = compute()
+        if len(self._results) >= MAX_RESULTS:
             self._results = {}
-        self._results[key] = found
-        return found
+        self._results[key] = value
+        return value
 
-    def lasting_result(self, key: str, kind: Any, work_out: Callable[[], Result]) -> Result:
-        """`kind` is the result's type."""
+    def saved_result(self, key: str, result_type: Any, compute: Callable[[], Result]) -> Result:
+        """Like `result`, but also keeps the result in `saved`."""
 
-        def kept() -> Result:
-            if (encoded := self.lasting.get(self._prefix + key)) is None:
-                encoded = msgspec.msgpack.encode(work_out(), enc_hook=float)
-                if len(self.lasting) < MOST_LASTING:
-                    self.lasting[self._prefix + key] = encoded
+        def load_or_compute() -> Result:
+            encoded = self.saved.get(self._prefix + key)
+            if encoded is None:
+                encoded = msgspec.msgpack.encode(compute(), enc_hook=float)
+                if len(self.saved) < MAX_SAVED_RESULTS:
+                    self.saved[self._prefix + key] = encoded
             # A fresh one is decoded too, since NumPy's numbers slow down every sum they enter.
-            return cast(Result, msgspec.msgpack.decode(encoded, type=kind))
+            return cast(Result, msgspec.msgpack.decode(encoded, type=result_type))
 
-        return self.result(key, kept)
+        return self.result(key, load_or_compute)
+
+    def saved_array(
+        self, key: str, compute: Callable[[], NDArray[np.float64]]
+    ) -> NDArray[np.float64]:
+        """Like `result`, but also keeps the array in the `ArrayStore`, if there is one."""
+
+        def load_or_compute() -> NDArray[np.float64]:
+            if self._arrays is None:
+                return compute()
+            data = self._arrays.load(key)
+            if data is None:
+                data = compute().astype("<f8").tobytes()
+                self._arrays.save(key, data)
+            return np.frombuffer(data, "<f8")
+
+        return self.result(key, load_or_compute)

@@ -1,13 +1,14 @@
 """The app's speed and memory with 100 and with 1,000 runs of 5,000 requests each.
 
-    python -m benchmarks.app_speed FOLDER
+    python -m benchmarks.app_speed FOLDER [--only start|reruns|ranking]
 
-The stores are made in FOLDER once; delete them when the statistics change.
-Every run is of a different model, which is the leaderboard's
-worst case. A rerun is timed over the app's own WebSocket, from the widget's change to the end of
-the script. The two apps and a bare four-chart page take turns.
+The stores are made in FOLDER, and made again when the statistics' code has changed. Every run is
+of a different model, which is the leaderboard's worst case. A rerun is timed over the app's own
+WebSocket, from the widget's change to the end of the script. The two apps and a bare four-chart
+page take turns. Peak memory covers the parts that were run.
 """
 
+import argparse
 import os
 import shutil
 import subprocess
@@ -30,6 +31,7 @@ from bench.service import pricing, runs
 from bench.service.library import Library
 from bench.setups import Setup
 from bench.sla import parse_sla
+from bench.store.analyses import code_digest
 from benchmarks.app import QUIET, App, Visitor, find_chromium
 from benchmarks.queues import SlotQueue, search
 
@@ -119,20 +121,18 @@ def in_turn(moves, first_place):
     return ", ".join(f"{name}: {1000 * median(column):.0f} ms" for name, column in columns)
 
 
-def main():
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
-    folder = Path(sys.argv[1])
-    os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
-    shutil.rmtree(folder / "cache", ignore_errors=True)
-    stores = {size: folder / f"{size}.sqlite" for size in SIZES}
-    for size, store in stores.items():
-        made = store.with_suffix(".made")
-        if not made.exists():
-            make_store(made, size)
-        for left in folder.glob(f"{store.name}-[ws]*"):  # its write-ahead log
-            left.unlink()
-        shutil.copy(made, store)  # a ranking keeps what it works out, so each run starts afresh
-    steal_before, started = psutil.cpu_times().steal, time.monotonic()
+def fresh_store(folder, size):
+    """A ranking keeps what it works out, so each run of this script starts from a new copy."""
+    store, made = folder / f"{size}.sqlite", folder / f"{size}-{code_digest()}.made"
+    if not made.exists():
+        make_store(made, size)
+    for write_ahead_log in folder.glob(f"{store.name}-[ws]*"):
+        write_ahead_log.unlink()
+    shutil.copy(made, store)
+    return store
+
+
+def time_start(folder, stores):
     print(f"sizeup --help: {median(help_s() for _ in range(7)):.2f} s")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=QUIET)
@@ -144,50 +144,81 @@ def main():
         for name, column in zip(starts, zip(*times, strict=True), strict=True):
             print(f"Start to the first chart, {name}: {median(column):.1f} s")
     print("Shortlist, first ever: {:.1f} s; later: {:.1f} s".format(*shortlist_s(stores[100])))
+
+
+def sliders(label, visitors):
+    return {f"{n} runs": lambda at, v=v: v.slide(label, at) for n, v in visitors.items()}
+
+
+def time_reruns(folder, apps, stack):
+    bare = stack.enter_context(start_bare(folder))
+    plain = stack.enter_context(Visitor(bare.url))
+    pages = {n: stack.enter_context(Visitor(app.url, query=QUERY)) for n, app in apps.items()}
+
+    def limits(visitors):
+        return {
+            f"{n} runs": lambda at, v=v: v.type("Limit (ms)", round(5 * 1.26**at))
+            for n, v in visitors.items()
+        }
+
+    baseline = {"bare page": lambda at: plain.slide("Price", at)}
+    eights = {n: stack.enter_context(Visitor(app.url, query=EIGHT)) for n, app in apps.items()}
+    for count, visitors in (("two", pages), ("eight", eights)):
+        print(f"Cost slider, {count}.", in_turn(sliders("RTX 3090", visitors) | baseline, 3))
+        print(f"SLA's limit, {count}.", in_turn(limits(visitors), 14))
+    charts = {
+        n: stack.enter_context(Visitor(app.url, query=f"{QUERY}&tab=Charts"))
+        for n, app in apps.items()
+    }
+    print("Cost slider, two, Charts open.", in_turn(sliders("RTX 3090", charts), 18))
+    assert all(len(v.all_of("plotly_chart")) >= 4 and not v.has_error for v in charts.values())
+    assert not any(v.has_error for v in (*pages.values(), *eights.values()))
+
+
+def time_ranking(apps, stack):
+    boards = {}
+    for size, app in apps.items():
+        opened = time.perf_counter()
+        boards[size] = stack.enter_context(Visitor(app.url, "leaderboard", QUERY))
+        print(f"Leaderboard's first view, {size} runs: {time.perf_counter() - opened:.1f} s")
+        for name, sla in NEW_SLAS.items():
+            opened = time.perf_counter()
+            with Visitor(app.url, "leaderboard", f"a=run-0&b=run-1&sla={sla}") as board:
+                assert f"model-{size - 1}" in board.text or "The first 100" in board.text
+            print(f"  at {name}: {time.perf_counter() - opened:.1f} s")
+    print("Leaderboard's traffic slider.", in_turn(sliders("Peak traffic", boards), 10))
+    assert not any(board.has_error for board in boards.values())
+
+
+def print_peak_memory(apps):
+    for size, app in apps.items():
+        with Visitor(app.url, "library", QUERY) as library:
+            assert not library.has_error
+        status = Path(f"/proc/{app.process.pid}/status").read_text()
+        peak_kb = int(status.split("VmHWM:")[1].split()[0])
+        print(f"Peak memory, {size} runs: {peak_kb * 1024 / 1e6:.0f} MB")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", choices=["start", "reruns", "ranking"])
+    options = parser.parse_args()
+    folder = options.folder
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+    os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
+    shutil.rmtree(folder / "cache", ignore_errors=True)
+    stores = {size: fresh_store(folder, size) for size in SIZES}
+    steal_before, started = psutil.cpu_times().steal, time.monotonic()
+    if options.only in (None, "start"):
+        time_start(folder, stores)
     with ExitStack() as stack:
         apps = {size: stack.enter_context(start_app(store)) for size, store in stores.items()}
-        bare = stack.enter_context(start_bare(folder))
-        plain = stack.enter_context(Visitor(bare.url))
-        pages = {n: stack.enter_context(Visitor(app.url, query=QUERY)) for n, app in apps.items()}
-
-        def sliders(label, visitors):
-            return {f"{n} runs": lambda at, v=v: v.slide(label, at) for n, v in visitors.items()}
-
-        def limits(visitors):
-            return {
-                f"{n} runs": lambda at, v=v: v.type("Limit (ms)", round(5 * 1.26**at))
-                for n, v in visitors.items()
-            }
-
-        baseline = {"bare page": lambda at: plain.slide("Price", at)}
-        eights = {n: stack.enter_context(Visitor(app.url, query=EIGHT)) for n, app in apps.items()}
-        for count, visitors in (("two", pages), ("eight", eights)):
-            print(f"Cost slider, {count}.", in_turn(sliders("RTX 3090", visitors) | baseline, 3))
-            print(f"SLA's limit, {count}.", in_turn(limits(visitors), 14))
-        charts = {
-            n: stack.enter_context(Visitor(app.url, query=f"{QUERY}&tab=Charts"))
-            for n, app in apps.items()
-        }
-        print("Cost slider, two, Charts open.", in_turn(sliders("RTX 3090", charts), 18))
-        assert all(len(v.all_of("plotly_chart")) >= 4 and not v.has_error for v in charts.values())
-        assert not any(v.has_error for v in (*pages.values(), *eights.values()))
-        boards = {}
-        for size, app in apps.items():
-            opened = time.perf_counter()
-            boards[size] = stack.enter_context(Visitor(app.url, "leaderboard", QUERY))
-            print(f"Leaderboard's first view, {size} runs: {time.perf_counter() - opened:.1f} s")
-            for name, sla in NEW_SLAS.items():
-                opened = time.perf_counter()
-                with Visitor(app.url, "leaderboard", f"a=run-0&b=run-1&sla={sla}") as board:
-                    assert f"model-{size - 1}" in board.text or "The first 100" in board.text
-                print(f"  at {name}: {time.perf_counter() - opened:.1f} s")
-        print("Leaderboard's traffic slider.", in_turn(sliders("Peak traffic", boards), 10))
-        for size, app in apps.items():
-            with Visitor(app.url, "library", QUERY) as library:
-                assert not any(page.has_error for page in (library, boards[size]))
-            status = Path(f"/proc/{app.process.pid}/status").read_text()
-            peak_kb = int(status.split("VmHWM:")[1].split()[0])
-            print(f"Peak memory, {size} runs: {peak_kb * 1024 / 1e6:.0f} MB")
+        if options.only in (None, "reruns"):
+            time_reruns(folder, apps, stack)
+        if options.only in (None, "ranking"):
+            time_ranking(apps, stack)
+        print_peak_memory(apps)
     steal = (
         (psutil.cpu_times().steal - steal_before) / (time.monotonic() - started) / os.cpu_count()
     )

@@ -71,7 +71,7 @@ def on_core(core):
     return None if core is None else lambda: os.sched_setaffinity(0, {core})
 
 
-def run(command, core=None, **environment):
+def run(command, core=None, cwd=ROOT, **environment):
     before, started = psutil.cpu_times().steal, time.monotonic()
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         process = subprocess.Popen(
@@ -80,7 +80,7 @@ def run(command, core=None, **environment):
             stderr=subprocess.STDOUT if "bench" in command[1:2] else errors,
             preexec_fn=on_core(core),
             env=os.environ | {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"} | environment,
-            cwd=ROOT,
+            cwd=cwd,
         )
         _, status, usage = os.wait4(process.pid, 0)
         output.seek(0)

@@ -1,14 +1,21 @@
 """What is kept of a run's analysis gives just what its requests give."""
 
+import inspect
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from bench import stats
 from bench.decide.leaderboard import standing
+from bench.records import Records
 from bench.service import ranking, runs
 from bench.service.library import Library
 from bench.sla import Limit, Sla, parse_sla
+from bench.stats import capacity
+from bench.step import Step
 from bench.store import analyses
 from bench.store import runs as stored
 from tests.helpers import searched
@@ -30,7 +37,7 @@ def test_a_ranking_from_the_store_equals_one_from_the_requests(some):
         assert ranking.standings(Library(), run.workload, sla) == [standing(replace(run), sla)]
 
 
-def test_a_usual_sla_reads_no_request_and_an_unusual_one_reads_them_once(monkeypatch):
+def test_no_sla_reads_the_requests_until_the_code_changes(monkeypatch):
     run, read = searched(), []
     runs.add(Library(), [run])
     requests_of = stored.requests_of
@@ -42,9 +49,29 @@ def test_a_usual_sla_reads_no_request_and_an_unusual_one_reads_them_once(monkeyp
         return bool(read)
 
     assert not reads("ttft:p95<=222ms,e2e:p90<=3s")
-    assert (reads("ttft:p97<=222ms"), reads("ttft:p97<=222ms")) == (True, False)
-    monkeypatch.setattr(analyses, "_method", lambda: "another release")
-    assert reads("ttft:p95<=222ms")
+    assert not reads("ttft:p97<=222ms,tpot:p99.5<=50ms,e2e:p75<=3s")
+    monkeypatch.setattr(analyses, "code_digest", lambda: "another release")
+    assert (reads("ttft:p95<=222ms"), reads("ttft:p95<=222ms")) == (True, False)
+    assert not reads("ttft:p97<=222ms")
+
+
+def test_the_hash_covers_every_file_of_the_statistics():
+    hashed = set(map(Path, analyses.source_files()))
+    assert hashed >= set(Path(stats.__file__).parent.glob("[!_]*.py"))
+    assert hashed >= {Path(inspect.getfile(code)) for code in (capacity.Capacity, Records, Step)}
+
+
+def test_the_hash_fails_if_the_statistics_have_moved(monkeypatch, tmp_path):
+    monkeypatch.setattr(stats, "__path__", [str(tmp_path)])
+    with pytest.raises(RuntimeError, match="statistics' code is not in"):
+        analyses.source_files()
+
+
+def test_arrays_go_with_their_run(db):
+    runs.add(Library(), [searched()])
+    assert db["step_arrays"].count > 0
+    stored.delete_run(db, "model")
+    assert db["step_arrays"].count == 0
 
 
 @pytest.mark.parametrize("change", ["step", "deletion"])

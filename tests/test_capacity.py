@@ -6,11 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 from scipy.optimize import isotonic_regression
+from scipy.stats import poisson
 
 from bench import catalogue
 from bench.pacing import StepPlan
 from bench.records import Record, Records
 from bench.sla import Limit, Sla, parse_sla
+from bench.stats import bunching
 from bench.stats.capacity import capacity
 from bench.stats.curve import falling_fit
 from bench.stats.percentiles import goodput_rps, latency_bounds, meets
@@ -246,3 +248,11 @@ def test_a_knee_that_too_few_requests_vouch_for_is_not_named_as_the_bound():
     found = capacity(measured(step_at(5, 150), step_at(25, 30), step_at(60, 60)), P99_300)
     assert (found.kind, found.binding, found.value <= 5) == ("at_least", None, True)
     assert "too few requests for p99" in found.note
+
+
+@pytest.mark.parametrize("mean", bunching.POISSON_MEANS[::19])
+def test_the_poisson_tail_agrees_with_scipy(mean):
+    share = bunching.DENSEST_SHARE
+    edge = max(1, poisson.ppf(1 - share, mean))
+    excess = mean * poisson.sf(edge - 1, mean) - edge * poisson.sf(edge, mean)
+    assert bunching.poisson_mean_with_tail(edge + excess / share) == pytest.approx(mean, rel=1e-9)

@@ -7,6 +7,7 @@ of the draw can be measured and taken out: a control variate, applied to the rat
 """
 
 import math
+from bisect import bisect
 from collections.abc import Sequence
 from functools import cache
 
@@ -20,6 +21,7 @@ DENSEST_SHARE = 0.04
 MEMORIES = (1.5, 5.0)
 """How far back arrivals still matter to a request, in request durations."""
 FEWEST_BUNCHES = 8
+POISSON_MEANS: list[float] = np.geomspace(0.1, 1e7, 400).tolist()
 
 
 def gap_spread(workload: Workload) -> float:
@@ -77,18 +79,33 @@ def _overlap_ratio(times: Floats, work: Floats, bunch: float) -> float:
     ended = np.sort(times + bunch * work, kind="stable").searchsorted(times, "right")
     count = math.ceil(DENSEST_SHARE * len(times))
     densest = np.partition(np.arange(len(times)) - ended, -count)[-count:].sum() / count
-    return float(np.interp(densest, *_densest_overlaps())) / bunch
+    return poisson_mean_with_tail(float(densest)) / bunch
+
+
+def poisson_mean_with_tail(tail_mean: float) -> float:
+    """Returns the mean of the Poisson count whose highest `DENSEST_SHARE` average `tail_mean`.
+
+    It interpolates between the two nearest of `POISSON_MEANS`, which are found by bisection.
+    """
+    above = bisect(POISSON_MEANS, tail_mean, key=_poisson_tail_mean)
+    nearest = POISSON_MEANS[max(0, above - 1) : above + 1]
+    return float(np.interp(tail_mean, [_poisson_tail_mean(mean) for mean in nearest], nearest))
 
 
 @cache
-def _densest_overlaps() -> tuple[Floats, Floats]:
-    """A Poisson count's upper tail mean, and the mean that gives it."""
-    from scipy.special import pdtrc, pdtrik  # slow to import, and only needed here
+def _poisson_tail_mean(mean: float) -> float:
+    """Returns the average of the highest `DENSEST_SHARE` of a Poisson count's values.
 
-    means = np.geomspace(0.1, 1e7, 400)
-    edge = np.ceil(pdtrik(1 - DENSEST_SHARE, means)).clip(1)
-    excess = means * pdtrc(edge - 1, means) - edge * pdtrc(edge, means)
-    return edge + excess / DENSEST_SHARE, means
+    The probabilities are summed here, since importing SciPy takes longer than a whole comparison.
+    """
+    reach = 12 * math.sqrt(mean) + 30  # counts further from the mean are vanishingly unlikely
+    counts = np.arange(max(0, math.floor(mean - reach)), math.ceil(mean + reach))
+    log_weights = np.append(0.0, np.cumsum(np.log(mean / counts[1:])))
+    chances = np.exp(log_weights - log_weights.max())
+    chances /= chances.sum()
+    edge = max(1, int(counts[np.searchsorted(np.cumsum(chances), 1 - DENSEST_SHARE)]))
+    excess = float((np.maximum(counts - edge, 0) * chances).sum())
+    return edge + excess / DENSEST_SHARE
 
 
 def _span_ratio(times: Floats, bunch: int, spread: float) -> float:
@@ -101,7 +118,7 @@ def _span_ratio(times: Floats, bunch: int, spread: float) -> float:
 @cache
 def _typical_densest_span(bunch: int, spread: float) -> float:
     """The mean of the shortest spans of `bunch` gaps at rate 1: a gamma's lower tail mean."""
-    from scipy.special import gammainc, gammaincinv
+    from scipy.special import gammainc, gammaincinv  # slow to import, and rarely needed
 
     shape = bunch / spread**2
     edge = float(gammaincinv(shape, DENSEST_SHARE))

@@ -80,7 +80,7 @@ def curve_of(run: Run) -> Curve:
 
 @per_run
 def capacity(run: Run, sla: Sla) -> Capacity:
-    return run.analysis.lasting_result(repr(sla), Capacity, lambda: _capacity(run, sla))
+    return run.analysis.saved_result(repr(sla), Capacity, lambda: _capacity(run, sla))
 
 
 def _capacity(run: Run, sla: Sla) -> Capacity:

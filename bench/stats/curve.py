@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, cached_property, partial
+from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ from bench.stats.floor import (
     find_stalls,
     sustainable,
 )
-from bench.stats.percentiles import percentile
+from bench.stats.percentiles import counted_latencies_ms, percentile
 from bench.step import Step
 from bench.workload import Workload
 
@@ -53,8 +54,13 @@ class Level(NamedTuple):
     """The offered rate, corrected for the luck of the arrivals."""
     offered: float
     records: Records
+    steps: Sequence[Step]
     floor: Flags | None = None
     """Which of them are failures that any load would have brought."""
+
+    def latencies_ms(self, metric: Metric) -> Floats:
+        """Returns each request's latency. It uses the steps' saved arrays, and not `records`."""
+        return np.concatenate([counted_latencies_ms(step, metric) for step in self.steps])
 
 
 class _Visits(NamedTuple):
@@ -74,7 +80,16 @@ class _Outline(NamedTuple):
     error: float = 0.0
 
 
-_MAYBE_TAIL = tuple[float, float, float, float] | None
+class Tail(NamedTuple):
+    """A high percentile of some latencies, and how well it is known."""
+
+    latency_ms: float
+    error: float = 0.0
+    """The standard error of the latency's logarithm."""
+    body_ms: float = 0.0
+    """A lower percentile, which many requests lie beyond."""
+    slope: float = 0.0
+    """The slope of log latency against the log of the share of requests beyond it."""
 
 
 class Curve:
@@ -87,8 +102,9 @@ class Curve:
         self.steps, self.analysis = steps, analysis or Analysis()
         self.failures = find_failures(sustainable(steps))
         tried = open_loop(steps)
+        self._has_failures = any(step.failed for step in tried)
         work_out = partial(_outline, tried, gap_spread(workload))
-        outline = self.analysis.lasting_result("outline", _Outline, work_out)
+        outline = self.analysis.saved_result("outline", _Outline, work_out)
         self.levels = [_pooled(level, tried, self.failures) for level in outline.levels]
         self.saturation = outline.most_rps * np.exp(outline.error * _noise(-1))
         self.rates = np.array([level.rate for level in self.levels])
@@ -98,7 +114,7 @@ class Curve:
     @cached_property
     def stalls(self) -> Stalls:
         work_out = partial(find_stalls, sustainable(self.steps))
-        return self.analysis.lasting_result("stalls", Stalls, work_out)
+        return self.analysis.saved_result("stalls", Stalls, work_out)
 
     def speeds(self, metric: Metric, rank: float) -> Floats:
         """Draws of 1 ÷ the percentile at each level: zero where failures fill the whole tail."""
@@ -113,42 +129,50 @@ class Curve:
 
         def fit() -> Floats:
             # In logarithms, or one small step that was quick by luck outweighs a long slow one.
-            logs = [self._log_latency(n, metric, rank) for n in range(len(self.levels))]
-            return np.exp(falling_fit(-np.column_stack(logs), self._sizes))
+            return np.exp(falling_fit(-self._log_latencies(metric, rank), self._sizes))
 
         return self.analysis.result(("speeds", metric, rank), fit)
 
-    def _log_latency(self, index: int, metric: Metric, rank: float) -> Floats:
-        tails = 1 - rank / 100 / np.maximum(self.successes[:, index], 1e-9)
-        tails = np.maximum(tails, LEAST_TAIL_LEFT * (1 - rank / 100))
+    def _log_latencies(self, metric: Metric, rank: float) -> Floats:
+        """Returns draws of the log of each level's percentile, with a column for each level."""
+        # The share of the successes that may miss the limit, once failures have had their part.
+        allowed = 1 - rank / 100 / np.maximum(self.successes.T, 1e-9)
+        allowed = np.maximum(allowed, LEAST_TAIL_LEFT * (1 - rank / 100))
+        tails = [
+            self._level_tail(index, metric, rank, share)
+            for index, share in enumerate(allowed[:, 0].tolist())
+        ]
+        latency_ms, error, body_ms, slope = np.array(tails).T[:, :, None]
+        noise = np.array([_noise(index) for index in range(len(tails))])
+        logs = np.log(np.maximum(latency_ms, 1e-6)) + error * noise
+        if self._has_failures:
+            logs += slope * np.log(allowed[:, :1] / allowed)
+        # However thin the tail's evidence, it is no quicker than the bulk below it.
+        draws: Floats = np.maximum(logs, np.log(np.maximum(body_ms, 1e-6)))
+        return draws.T
 
-        def read_tail() -> tuple[float, float, float, float] | None:
-            values = self.levels[index].records.latency_ms(metric)
-            if np.isinf(values).all():
-                return None
-            return _tail(values[np.isfinite(values)], 100 * (1 - tails[0]), self._error_left)
+    def _level_tail(self, index: int, metric: Metric, rank: float, allowed: float) -> Tail:
+        def compute() -> Tail:
+            latencies = self.levels[index].latencies_ms(metric)
+            finite = latencies[np.isfinite(latencies)]
+            if not len(finite) and np.isinf(latencies).all():  # every request failed
+                return Tail(ENDLESS_MS)
+            return tail_of(finite, 100 * (1 - allowed), self._error_left)
 
         key = f"tail of {metric} p{rank:g} at level {index}"
-        if (tail := self.analysis.lasting_result(key, _MAYBE_TAIL, read_tail)) is None:
-            return np.full(DRAWS, math.log(ENDLESS_MS))
-        latency, error, body, slope = tail
-        logs = math.log(max(latency, 1e-6)) + error * _noise(index)
-        logs = logs + slope * np.log(tails[0] / tails)
-        # However thin the tail's evidence, it is no quicker than the bulk below it.
-        draws: Floats = np.maximum(logs, math.log(max(body, 1e-6)))
-        return draws
+        return self.analysis.saved_result(key, Tail, compute)
 
     @cached_property
     def successes(self) -> Floats:
         """Draws of the share of requests that succeed at each level, never rising with load."""
-        if not any(step.failed for step in open_loop(self.steps)):
+        if not self._has_failures:
             return np.ones((DRAWS, len(self.levels)))
         columns = []
         for index, level in enumerate(self.levels):
             failed = ~level.records.ok
             if level.floor is not None:
                 failed &= ~level.floor  # those are pooled, and taken from every level alike
-            error = math.sqrt(design_effect(failed.astype(float)) / max(1, int(failed.sum())))
+            error = math.sqrt(design_effect(failed) / max(1, int(failed.sum())))
             columns.append(1 - (failed.mean() * np.exp(error * _noise(index))).clip(0, 1))
         fit = falling_fit(np.column_stack(columns), self._sizes)
         return fit * (1 - self.failures.share)[:, None]
@@ -156,7 +180,7 @@ class Curve:
     @cached_property
     def rate_error(self) -> Floats:
         """Draws of a factor on the rate, for the work that requests bring and the server's pace."""
-        error = self.analysis.lasting_result("work error", float, self._work_error)
+        error = self.analysis.saved_result("work error", float, self._work_error)
         return np.exp(math.hypot(WORK_ERROR * error, _drift(self.steps)) * _noise(-2))
 
     def _work_error(self) -> float:
@@ -232,7 +256,7 @@ def _pooled(visits: _Visits, tried: Sequence[Step], failures: Failures) -> Level
         return Records(np.concatenate(tables) if len(tables) > 1 else tables[0])
 
     floor = np.concatenate([failures.among(step) for step in steps]) if failures.loads else None
-    return Level(visits.rate, visits.offered, Records.later(visits.requests, pool), floor)
+    return Level(visits.rate, visits.offered, Records.later(visits.requests, pool), steps, floor)
 
 
 def _sustained_rate(step: Step) -> float:
@@ -243,41 +267,45 @@ def _sustained_rate(step: Step) -> float:
     return answered if 0 < answered < 0.98 * step.rate and not step.overloaded else step.rate
 
 
-def percentile_with_error(values: Floats, rank: float) -> tuple[float, float, float]:
-    """The percentile, the standard error of its logarithm, and a well-populated lower one.
+def tail_of(values: Floats, rank: float, error_left: float = 1) -> Tail:
+    """Returns a percentile of the latencies, with its error and the shape of the tail below it.
 
     The error of the miss rate, widened for bunching, is carried to latency along the tail's
     slope (Woodruff's interval). Slope and bunching are read where the tail is still well
     populated: a step that happened to see no bad bunch must not look precise for it.
     """
-    return _tail(values, rank)[:3]
-
-
-def _tail(values: Floats, rank: float, error_left: float = 1) -> tuple[float, float, float, float]:
-    """Also the slope of log latency against the log of the share of requests beyond it."""
     if not len(values):
-        return 0.0, 0.0, 0.0, 0.0
+        return Tail(0.0)
     latency = percentile(values, rank)
     if not 0 < latency < math.inf:
-        return latency, 0.0, 0.0, 0.0
+        return Tail(latency)
     tail = 1 - rank / 100
     body_tail = min(max(4 * tail, 0.2), (1 + tail) / 2)
     body = max(percentile(values, 100 * (1 - body_tail)), latency / 1000)
     slope = math.log(latency / body) / math.log(body_tail / tail)
     tail_requests = len(values) * tail
-    miss_rate_error = math.sqrt(design_effect((values > body).astype(float)) / tail_requests)
+    miss_rate_error = math.sqrt(design_effect(values > body) / tail_requests)
     thin_error = THIN_TAIL_ERROR / math.sqrt(tail_requests)
     error = math.hypot(error_left * ERROR_SCALE * slope * miss_rate_error, thin_error)
-    return latency, min(1.5, error), body, slope
+    return Tail(latency, min(1.5, error), body, slope)
 
 
-def design_effect(flags: Floats) -> float:
-    """How many correlated requests are worth one independent one, by batch means."""
-    if len(flags) < 2 * BATCHES or not flags.var():
+def design_effect(flags: Flags) -> float:
+    """Returns how many correlated requests are worth one independent one, by batch means."""
+    count = len(flags)
+    flagged = int(np.count_nonzero(flags))
+    if count < 2 * BATCHES or flagged in (0, count):
         return 1.0
-    edges = np.arange(BATCHES + 1) * len(flags) // BATCHES
-    means = np.add.reduceat(flags, edges[:-1]) / np.diff(edges)
-    return max(1.0, float(np.var(means, ddof=1) * len(flags) / BATCHES / flags.var()))
+    # In plain Python, since a call to NumPy costs more than sums over so few batches.
+    edges = [batch * count // BATCHES for batch in range(BATCHES + 1)]
+    totals = np.add.reduceat(flags, edges[:-1], dtype=np.int64).tolist()
+    shares = [
+        total / (end - start) for total, (start, end) in zip(totals, pairwise(edges), strict=True)
+    ]
+    mean_share = sum(shares) / BATCHES
+    between_batches: float = sum((share - mean_share) ** 2 for share in shares) / (BATCHES - 1)
+    between_requests = flagged / count * (1 - flagged / count)
+    return max(1.0, between_batches * count / BATCHES / between_requests)
 
 
 def falling_fit(values: Floats, weights: Floats) -> Floats:

@@ -6,14 +6,13 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
-from bench.records import Records
 from bench.run import Run
 from bench.sla import Metric, Sla
 from bench.stats import band
 from bench.stats.capacity import curve_of, supported_rate
-from bench.stats.curve import percentile_with_error
+from bench.stats.curve import Tail, tail_of
 from bench.stats.memo import per_run
-from bench.stats.percentiles import Bounds, latency_bounds, meets, percentile
+from bench.stats.percentiles import Bounds, counted_latencies_ms, latency_bounds, meets, percentile
 from bench.step import Step
 
 STEP_NOISE = 1.03
@@ -70,10 +69,9 @@ def _at_step(run: Run, number: int, metric: Metric, rank: float) -> Latency:
     exact = bounds.exact if bounds.high < math.inf else None
     if exact and step.records:
         key = f"error of {metric} p{rank:g} in step {number}"
-        work_out = partial(_percentile_with_error, step, metric, rank)
-        _, error, body = run.analysis.lasting_result(key, tuple[float, float, float], work_out)
-        spread = math.exp(2 * error)
-        bounds = Bounds(max(body, exact / spread) / STEP_NOISE, exact * spread * STEP_NOISE)
+        tail = run.analysis.saved_result(key, Tail, partial(_tail_of_step, step, metric, rank))
+        spread = math.exp(2 * tail.error)
+        bounds = Bounds(max(tail.body_ms, exact / spread) / STEP_NOISE, exact * spread * STEP_NOISE)
     single = len(run.steps) == 1 and run.source == "reported"
     where = "at the reported load" if single else f"at the tested load of {step.describe_load()}"
     if run.source == "predicted":
@@ -82,9 +80,9 @@ def _at_step(run: Run, number: int, metric: Metric, rank: float) -> Latency:
     return Latency(exact, bounds.low, bounds.high, where)
 
 
-def _percentile_with_error(step: Step, metric: Metric, rank: float) -> tuple[float, float, float]:
-    values = (step.counted() or Records.of([])).latency_ms(metric)
-    return percentile_with_error(values[~np.isnan(values)], rank)
+def _tail_of_step(step: Step, metric: Metric, rank: float) -> Tail:
+    values = counted_latencies_ms(step, metric)
+    return tail_of(values[~np.isnan(values)], rank)
 
 
 @per_run

@@ -50,7 +50,7 @@ def latency_bounds(step: Step, metric: Metric, rank: float) -> Bounds:
     if step.records is not None:
         key = f"{metric} p{rank:g} in {step.window_s}"
         work_out = partial(_percentile_of_requests, step, metric, rank)
-        ms = step.records.analysis.lasting_result(key, _MAYBE, work_out)
+        ms = step.records.analysis.saved_result(key, _MAYBE, work_out)
         return Bounds() if ms is None else Bounds(ms, ms)
     if step.failed and step.requests:
         # A summary covers successes only, so the same request sits at a higher rank there.
@@ -65,8 +65,18 @@ def latency_bounds(step: Step, metric: Metric, rank: float) -> Bounds:
     )
 
 
+def counted_latencies_ms(step: Step, metric: Metric) -> Floats:
+    """Returns the latency of each request in the step's counted window, in order of schedule."""
+    assert step.records is not None
+
+    def compute() -> Floats:
+        return (step.counted() or Records.of([])).latency_ms(metric)
+
+    return step.records.analysis.saved_array(f"{metric} in {step.window_s}", compute)
+
+
 def _percentile_of_requests(step: Step, metric: Metric, rank: float) -> float | None:
-    values = (step.counted() or Records.of([])).latency_ms(metric)
+    values = counted_latencies_ms(step, metric)
     values = values[~np.isnan(values)]
     hidden = metric == "tpot" and step.lacks_tpot  # which leaves only the failed ones
     return percentile(values, rank) if len(values) and not hidden else None

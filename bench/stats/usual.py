@@ -8,7 +8,7 @@ from bench.stats.capacity import capacity
 from bench.stats.percentiles import SUMMARY_PERCENTILES, latency_bounds
 
 
-def work_out_the_usual(run: Run) -> None:
+def precompute(run: Run) -> None:
     if run.source == "predicted" or not any(step.records for step in run.steps):
         return
     for metric, rank in itertools.product(METRIC_NAMES, SUMMARY_PERCENTILES):

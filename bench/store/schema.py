@@ -193,3 +193,16 @@ def m009_privacy(db: Database) -> None:
         """INSERT INTO meta SELECT 'leftovers', '' WHERE EXISTS
         (SELECT 1 FROM jobs UNION ALL SELECT 1 FROM uploads UNION ALL SELECT 1 FROM links)"""
     )
+
+
+@migrations()
+def m010_step_arrays(db: Database) -> None:
+    db.execute(
+        """CREATE TABLE step_arrays (
+            step_id INTEGER NOT NULL REFERENCES steps (id) ON DELETE CASCADE,
+            name TEXT NOT NULL,
+            method TEXT NOT NULL,
+            data BLOB NOT NULL,
+            PRIMARY KEY (step_id, name)
+        )"""
+    )
