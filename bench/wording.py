@@ -1,22 +1,31 @@
-"""Figures as words, the same on every page and in every export."""
+"""Puts figures and differences into words, the same way on every page and in every export."""
 
 import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import TypeGuard
 
 from bench.errors import printable
+from bench.matching import Difference, Field, Unset
 from bench.run import Run
+from bench.setups import Setting
 from bench.sla import Sla
 from bench.stats.capacity import Capacity
 
 UNKNOWN = "unknown"
 DAY_TO_DAY = "Intervals cover chance within a run and leave out day-to-day variation."
 FORCED_LENGTH = "Answers are forced to a set length, which hides how verbose each model is."
+_MULTIPLE_FROM = 3
+"""From this ratio on, a multiple is easier to read than a percentage."""
+
+
+def _is_known(value: float | None) -> TypeGuard[float]:
+    return value is not None and math.isfinite(value)
 
 
 def number(value: float | None, digits: int = 3) -> str:
-    """So many significant figures, but never fewer than the whole part has."""
-    if value is None or not math.isfinite(value):
+    """Rounds to so many significant figures, but never to fewer than the whole part has."""
+    if not _is_known(value):
         return UNKNOWN
     if value == 0:
         return "0"
@@ -26,24 +35,39 @@ def number(value: float | None, digits: int = 3) -> str:
 
 
 def with_unit(value: float | None, unit: str) -> str:
-    text = number(value)
-    return text if text == UNKNOWN else f"{text}{'' if unit == '%' else ' '}{unit}"
+    if not _is_known(value):
+        return UNKNOWN
+    space = "" if unit == "%" else " "
+    return f"{number(value)}{space}{unit}"
 
 
 def count(amount: int, noun: str) -> str:
+    """Words a number of things: "1 server" or "3 servers"."""
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def listed(items: Sequence[str]) -> str:
+    """Joins items as a sentence would: "a, b and c"."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def more_by(larger: float, smaller: float) -> str:
-    """ "42% more", or "3.1× as many" where a percentage would be hard to read."""
-    ratio = larger / smaller
-    if ratio >= 3:
-        return f"{number(ratio, 2)}× as many"
-    return f"{(ratio - 1) * 100:.{0 if ratio >= 1.01 else 1}f}% more"
+def _percent_over(ratio: float) -> str:
+    decimals = 0 if ratio >= 1.01 else 1
+    return f"{(ratio - 1) * 100:.{decimals}f}%"
+
+
+def more_by(ratio: float, things: str, rival: str = "") -> str:
+    """Words a lead as "42% more requests than Phi-4", or "3.1× as many requests as Phi-4"."""
+    if ratio >= _MULTIPLE_FROM:
+        lead, joiner = f"{number(ratio, 2)}× as many {things}", "as"
+    else:
+        lead, joiner = f"{_percent_over(ratio)} more {things}", "than"
+    return f"{lead} {joiner} {rival}" if rival else lead
+
+
+def gain(ratio: float) -> str:
+    """Words a lead briefly, as "+42%" or "3.1×"."""
+    return f"{number(ratio, 2)}×" if ratio >= _MULTIPLE_FROM else f"+{_percent_over(ratio)}"
 
 
 def duration(seconds: float) -> str:
@@ -51,9 +75,9 @@ def duration(seconds: float) -> str:
         return f"{seconds:.0f} s"
     if seconds < 5400:
         return f"{seconds / 60:.0f} min"
-    return (
-        f"{number(seconds / 3600, 2)} h" if seconds < 172_800 else f"{seconds / 86_400:,.0f} days"
-    )
+    if seconds < 172_800:
+        return f"{number(seconds / 3600, 2)} h"
+    return f"{seconds / 86_400:,.0f} days"
 
 
 def age(moment: datetime | None) -> str:
@@ -64,69 +88,167 @@ def age(moment: datetime | None) -> str:
 
 
 def origin(run: Run) -> str:
+    """Says in a word or two where a run's figures come from."""
     return "rough estimate" if run.is_rough else run.source
 
 
 def source(run: Run) -> str:
-    """With a date and not an age, so that it stays true in a link."""
-    when = f", {run.created_at:%Y-%m-%d}" if run.created_at else ""
-    return (
-        origin(run)
-        + ", tuned" * run.is_tuned
-        + when
-        + ("" if run.state == "finished" else f", {run.state}")
-    )
+    """Gives a run's origin and date. Unlike an age, a date stays true in a link."""
+    parts = [origin(run)]
+    if run.is_tuned:
+        parts.append("tuned")
+    if run.created_at:
+        parts.append(f"{run.created_at:%Y-%m-%d}")
+    if run.state != "finished":
+        parts.append(run.state)
+    return ", ".join(parts)
 
 
-def capacity_figure(capacity: Capacity) -> str:
+def capacity_figure(capacity: Capacity, marks_prediction: bool = True) -> str:
+    """Words a capacity with its qualifier, as in "at least 12 req/s".
+
+    A prediction gets "about", unless the caller has already said that it is predicted.
+    """
     if capacity.value is None:
         return UNKNOWN
     if capacity.kind == "predicted":
-        return f"about {number(capacity.value, 2)} req/s"
-    lead = {"at_least": "at least ", "ceiling": "up to "}.get(capacity.kind, "")
-    return f"{lead}{number(capacity.value)} req/s"
+        about = "about " if marks_prediction else ""
+        return f"{about}{number(capacity.value, 2)} req/s"
+    qualifier = {"at_least": "at least ", "ceiling": "up to "}.get(capacity.kind, "")
+    return f"{qualifier}{number(capacity.value)} req/s"
 
 
 def capacity_range(capacity: Capacity) -> str:
-    """The interval, or what stands in its place."""
+    """Words a capacity's interval, or gives its note where it has none."""
     if capacity.low is None or not capacity.value:
         return capacity.note
     if capacity.kind == "predicted":
         return f"Predicted band: {number(capacity.low, 2)} to {number(capacity.high, 2)}."
     if not capacity.low:
         return "It passed by less than its uncertainty, so no budget rests on it. Measure longer."
-    if capacity.high is None:
-        return f"95% interval: {number(capacity.low)} or more. {capacity.note}".strip()
-    return (
-        f"95% interval: {number(capacity.low)} to {number(capacity.high)}. {capacity.note}".strip()
-    )
+    high = "or more" if capacity.high is None else f"to {number(capacity.high)}"
+    return f"95% interval: {number(capacity.low)} {high}. {capacity.note}".strip()
 
 
 def capacity_explained(capacity: Capacity) -> str:
+    """Words a capacity's interval and, for a measured one, what bounds it."""
     bound = f" Bound by {capacity.binding}. {DAY_TO_DAY}" if capacity.kind == "estimate" else ""
     return capacity_range(capacity) + bound
 
 
 def glossary(sla: Sla) -> str:
-    """For a reader who is new to the SLA's terms, and on a phone has no tooltips."""
+    """Explains the SLA's terms to a reader who is new to them, and on a phone has no tooltips."""
     terms = {
         "ttft": "TTFT is the wait for an answer to start.",
         "tpot": "TPOT is the time for each further token.",
     }
-    said = [terms[limit.metric] for limit in sla.limits if limit.metric in terms]
-    ranks = (limit.percentile for limit in sla.limits[:1])
-    said += [f"p{rank:g} is what {rank:g}% of requests stay within." for rank in ranks]
-    return " ".join(dict.fromkeys(said))
+    metrics = dict.fromkeys(limit.metric for limit in sla.limits)
+    sentences = [terms[metric] for metric in metrics if metric in terms]
+    if sla.limits:
+        rank = sla.limits[0].percentile
+        sentences.append(f"p{rank:g} is what {rank:g}% of requests stay within.")
+    return " ".join(sentences)
 
 
 def some_names(names: Sequence[str], most: int = 30) -> str:
-    """Of columns or fields, which are the user's text and may be any number and length."""
+    """Lists names of columns or fields, cut short: a user's file may hold any number and length."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(printable(name)[:80] for name in names[:most]) + more
 
 
 def not_as_written(unsent: Sequence[str]) -> str:
+    """Warns that these fields of the user's requests were not sent."""
     return (
         f"Not sent: {some_names(unsent)}. Random words are added, too. To measure these requests "
         "as you will serve them, send them as written (--as-written)."
     )
+
+
+_FIELD_NAMES: dict[Field, str] = {
+    "workload": "workload",
+    "as_written": "sent as written",
+    "input_tokens": "input tokens",
+    "output_tokens": "output tokens",
+    "length_spread": "length spread",
+    "shared_prefix_tokens": "shared prefix",
+    "turns": "turns",
+    "keeps_history": "cached history",
+    "task": "instruction",
+    "extra_body": "extra body",
+    "force_length": "forced output length",
+    "arrival": "arrivals",
+    "burstiness": "burstiness",
+    "clients": "clients",
+    "ramp_s": "ramp",
+    "upload": "uploaded file",
+    "endpoint": "endpoint",
+    "checkpoint": "checkpoint",
+    "revision": "revision",
+    "gpu": "GPU",
+    "driver": "driver",
+    "engine_version": "engine version",
+    "environment": "engine variables",
+    "command": "engine command",
+    "other_memory_gib": "GPU memory held by other programs",
+    "memory_share": "GPU memory share",
+    "source": "source",
+    "load": "load",
+    "not_measured": "source",
+    "built_in": "machine",
+    "stopped_early": "length",
+    "single_step": "length",
+}
+
+
+def difference(found: Difference) -> str:
+    """Words a difference as a phrase, such as "GPU (RTX 3090 against L4)"."""
+    return f"{_field_name(found.field)} ({_values_of(found)})"
+
+
+def differences(found: Sequence[Difference]) -> list[str]:
+    return [difference(each) for each in found]
+
+
+def _field_name(field: Field | Setting) -> str:
+    if not isinstance(field, Setting):
+        return _FIELD_NAMES[field]
+    starts_with_initials = field.label[1].isupper()
+    return field.label if starts_with_initials else field.label.lower()
+
+
+def _values_of(found: Difference) -> str:
+    both = (found.first, found.second)
+    match found.field:
+        case "not_measured":
+            return f"{found.first}, not measured"
+        case "built_in":
+            return "a built-in example"
+        case "stopped_early":
+            return "it was stopped early"
+        case "single_step":
+            return "one step, not a capacity search"
+        case "command":
+            return " ".join(sorted(found.first + found.second))
+        case "workload":
+            first, second = (f"{workload.label}: {workload.lengths()}" for workload in both)
+        case "load":
+            first, second = (step.describe_load() for step in both)
+        case "gpu":
+            first, second = (name or "not stated" for name in both)
+        case "other_memory_gib":
+            first, second = (f"{gib:.1f} GiB" for gib in both)
+        case _:
+            first, second = map(_plain_value, both)
+    return f"{first} against {second}"
+
+
+def _plain_value(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if value is Unset.ENGINE_DEFAULT:
+        return "vLLM's default"
+    if value in (None, "", ()):
+        return "none"
+    if isinstance(value, tuple):
+        return " ".join(value)
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -4,15 +4,16 @@ from functools import partial
 
 import streamlit as st
 
-from bench import wording
 from bench.assumptions import SIDES, WAYS
-from bench.decide.accuracy_caveats import accuracy_caveats
 from bench.decide.candidate import names_of
-from bench.decide.caveats import price_caveats
+from bench.decide.caveats import accuracy_caveats, price_caveats
 from bench.decide.decision import decide
+from bench.decide.notes import CapacityTypedIn
+from bench.decide.reasons import why_ruled_out
 from bench.examples import PLACEHOLDERS
 from bench.export.downloads import DOWNLOADS
 from bench.export.workbook import budget_workbook
+from bench.note import texts
 from bench.report import budget, cost_charts
 from bench.report.batch import batch_section, batch_sentence
 from bench.service.pricing import typed_budget, with_scores_of
@@ -35,13 +36,13 @@ if given.capacity_from == "typed":
         library(), runs, space.typed_capacities, given, draft.own, PLACEHOLDERS
     )
     sides = with_scores_of(space.question(), sides)
-    caveats = ["Capacity is typed in.", *price_caveats(sides, given), *accuracy_caveats(sides, "")]
+    caveats = texts([CapacityTypedIn(), *price_caveats(sides, given), *accuracy_caveats(sides, "")])
     missing = "Type the capacity of one server, or take it from the evidence."
 elif question := space.question():
     decision = decide(question)
-    priced, sides = runs, [side.candidate for side in decision.sides]
-    misses = [f"{x.name} {wording.listed(x.ruled_out)}." for x in decision.sides if x.ruled_out]
-    given, caveats = question.assumptions, [*misses, *decision.caveats]
+    priced, sides = runs, [side.candidate for side in decision.assessments]
+    misses = [why_ruled_out(each) for each in decision.assessments if each.ruled_out]
+    given, caveats = question.assumptions, [*misses, *texts(decision.caveats)]
 else:
     lacks = " ".join(one.sentence() for one in space.found() if isinstance(one, Lack))
     priced, sides, caveats = [], [], []

@@ -3,6 +3,7 @@
 import streamlit as st
 
 from bench.decide.decision import decide
+from bench.decide.flips import flips
 from bench.report import note
 from bench.report.load_charts import speed_trade_off
 from bench.service import benchmarking
@@ -34,7 +35,7 @@ left, right = st.columns([7, 5], gap="medium")
 with left, st.spinner("Estimating"):
     question = space.question()
 decision = decide(question) if question else None
-candidates = [side.candidate for side in decision.sides] if decision else []
+candidates = [side.candidate for side in decision.assessments] if decision else []
 plan = benchmarking.plan(library(), space.asked)
 task, unevaluated = space.task(), accuracy.unevaluated(space, plan)
 if space.has_task:
@@ -97,7 +98,7 @@ with tab:
                 prices.scores(space.draft, question.runs, candidates)
         if (box := st.expander(note.CHANGES, on_change="rerun")).open:
             with box:
-                show.note("\n".join(note.changes(decision)) or "No nearby traffic, limit or price.")
+                show.note("\n".join(flips(decision)) or "No nearby traffic, limit or price.")
         show.sections(note.sections(decision, with_changes=False))
         show.line(report.glossary)
     elif title == "What if":

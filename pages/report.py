@@ -68,7 +68,7 @@ with st.expander("Try other numbers, on a copy"):
         sla_controls.limits(draft)
     sla_controls.errors(draft)
 show.charts(snapshot.report.charts, "report")
-show.sections(snapshot.report.body)
+show.sections(snapshot.report.sections)
 show.line(f"Shared with Sizeup on {original.created_at:%Y-%m-%d}.")
 sharing.download_buttons(while_it_is_shared)
 if st.query_params.to_dict() != {"link": link_id, **changes}:

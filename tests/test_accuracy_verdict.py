@@ -11,6 +11,7 @@ from bench.decide.pricing import repriced
 from bench.decide.regression import check_accuracy
 from bench.errors import InputError
 from bench.money import Money
+from bench.note import texts
 from bench.prices import Book, Price
 from bench.question import Entrant, Question
 from bench.report import accuracy, note
@@ -92,7 +93,7 @@ def test_no_score_is_unknown_and_never_zero(missing):
     for assumed in ({"min_accuracy_pct": 50}, {"tolerated_loss_pts": 5}, {"priority": "quality"}):
         decision = decide(asked(right(950), missing, **assumed))
         assert decision.verdict.outcome == "not_enough_evidence"
-        assert "Accuracy on tickets is unknown for Small." in decision.caveats
+        assert "Accuracy on tickets is unknown for Small." in texts(decision.caveats)
         assert "load test" not in decision.verdict.reason
     assert [x.value for x in note.full_report(decision).cards[1].figures[-2:]] == ["unknown"] * 2
 
@@ -110,7 +111,9 @@ def test_safety_rests_on_the_marks_where_there_are_any():
 
 def test_what_was_not_plainly_marked_and_unlike_lengths_are_said():
     odd = scored("11uuc--0", unasked=4, input_tokens=900, output_tokens=3)
-    said = " ".join(decide(asked(odd, right(5, 8), input_tokens=100, output_tokens=4)).caveats)
+    said = " ".join(
+        texts(decide(asked(odd, right(5, 8), input_tokens=100, output_tokens=4)).caveats)
+    )
     assert "2 unreadable and 1 cut off, counted as not correct; 2 failed and 4 not asked" in said
     assert "Big is costed at 100 in and 4 out, and the task took 900 in and 3 out" in said
 
@@ -118,7 +121,7 @@ def test_what_was_not_plainly_marked_and_unlike_lengths_are_said():
 def test_the_cost_of_a_correct_answer_carries_both_uncertainties():
     given = Assumptions(sla=P99_300, peak_rps=2000)
     entrant = Entrant(searched(), RENT, score=right(80, 100))
-    side = decide(Question((entrant, entrant), given)).a
+    side = decide(Question((entrant, entrant), given)).assessments[0]
     found, share, bill = per_1000_correct(side.candidate, given), proportion(80, 100), side.bill
     assert found.value == pytest.approx(bill.per_1000_requests / 0.8)
     assert found.high == pytest.approx(bill.per_1000_requests / share.low)
@@ -160,7 +163,7 @@ def test_a_question_that_is_rebuilt_keeps_its_scores():
 )
 def test_a_pipeline_fails_on_a_significant_loss_beyond_the_tolerated(second, tolerated, status):
     question = asked(right(950), second and right(second), tolerated_loss_pts=tolerated)
-    sides = (side.candidate for side in decide(question).sides)
+    sides = (side.candidate for side in decide(question).assessments)
     assert check_accuracy(*sides, question.assumptions).status == status
 
 
@@ -189,7 +192,9 @@ def test_failed_items_cannot_carry_a_model_over_the_minimum():
 def test_a_winner_with_no_marks_says_so_and_its_rival_has_a_case():
     decision = decide(asked(right(950), None))
     assert decision.verdict.headline == "Choose Small, though its accuracy on tickets is unknown."
-    (reason, *_) = reasons_to_choose(decision.a, decision.b, Assumptions(peak_rps=100))
+    (reason, *_) = reasons_to_choose(
+        decision.assessments[0], decision.assessments[1], Assumptions(peak_rps=100)
+    )
     assert reason.startswith("accuracy must be known: it gets 95.0%")
 
 

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from bench.assumptions import Assumptions
 from bench.decide.decision import decide
+from bench.note import texts
 from bench.paths import PACKAGE
 from bench.report.note import sections
 from bench.store.runs import peers_of
@@ -34,10 +35,10 @@ BATCH = ("batch-llama-3-8b", "batch-gemma-2-9b")
 def test_first_both_pass_and_mistral_serves_42_percent_more(article):
     decision = article(*FIRST, sla=P99_300, peak_rps=50, rents=(100, 100))
     assert (decision.verdict.outcome, decision.verdict.winner) == ("both_pass", "a")
-    assert [side.tightest.ms for side in decision.sides] == [55, 31]
-    assert [side.bill.servers for side in decision.sides] == [3, 4]
+    assert [side.tightest.ms for side in decision.assessments] == [55, 31]
+    assert [side.bill.servers for side in decision.assessments] == [3, 4]
     assert "42% more" in decision.verdict.reason
-    assert "vendor's claim at an assumed price" in decision.caveats[0]
+    assert "vendor's claim at an assumed price" in decision.caveats[0].text()
     assert "Apache 2.0" in points(decision, "Choose Mistral")
     assert "safety tuning" in points(decision, "Choose Gemma")
     assert article(*FIRST, sla=P99_300, priority="safety").verdict.winner == "b"
@@ -46,7 +47,7 @@ def test_first_both_pass_and_mistral_serves_42_percent_more(article):
 def test_second_mistral_is_cheaper_until_it_needs_a_second_server(article):
     decision = article(*SECOND, peak_rps=20, utilisation=1)
     assert decision.verdict.winner == "a"
-    assert [(s.bill.servers, s.bill.monthly) for s in decision.sides] == [(1, 108), (2, 186)]
+    assert [(s.bill.servers, s.bill.monthly) for s in decision.assessments] == [(1, 108), (2, 186)]
     assert "Below 12.4 req/s, Mistral 7B wins." in points(decision, "What would change")
     assert "under £54 a month" in points(decision, "What would change")
     assert article(*SECOND, peak_rps=12.4, utilisation=1).verdict.winner == "b"
@@ -56,7 +57,11 @@ def test_second_mistral_is_cheaper_until_it_needs_a_second_server(article):
 def test_second_cannot_answer_an_sla_that_it_gives_no_figure_for(article):
     decision = article(*SECOND, sla=P99_300, peak_rps=20)
     assert (decision.verdict.outcome, decision.verdict.winner) == ("not_enough_evidence", None)
-    assert (decision.a.bill.servers, decision.b.tightest.ms, decision.b.tightest.at_least_ms) == (
+    assert (
+        decision.assessments[0].bill.servers,
+        decision.assessments[1].tightest.ms,
+        decision.assessments[1].tightest.at_least_ms,
+    ) == (
         None,
         None,
         75,
@@ -66,7 +71,10 @@ def test_second_cannot_answer_an_sla_that_it_gives_no_figure_for(article):
 def test_third_gemma_has_the_better_median_but_fails_on_its_tail(article):
     decision = article(*THIRD, sla=P99_300)
     assert (decision.verdict.outcome, decision.verdict.winner) == ("one_passes", "a")
-    assert (decision.b.tightest.ms, decision.b.candidate.capacity.value) == (-109, None)
+    assert (
+        decision.assessments[1].tightest.ms,
+        decision.assessments[1].candidate.capacity.value,
+    ) == (-109, None)
     assert "serves 31% more" in points(decision, "Benchmark")
     assert "Gemma 2 9B has the better median TTFT (69 ms against 88 ms)" in points(
         decision, "Benchmark"
@@ -99,7 +107,7 @@ def test_batch_llama_moves_more_tokens_for_less_though_gemma_is_busier(article):
     ],
 )
 def test_what_does_not_add_up_is_found(article, runs, doubt):
-    assert doubt in " ".join(article(*runs).doubts)
+    assert doubt in " ".join(texts(article(*runs).doubts))
 
 
 def test_sound_sources_raise_no_doubt(library, article):
@@ -111,7 +119,7 @@ def test_sound_sources_raise_no_doubt(library, article):
 def test_an_impossible_tpot_is_doubted_in_any_run_but_a_measured_one(library):
     run = library["iog-4090-llama-3-8b"]
     quick = replace(run, steps=(replace(run.steps[0], latency_ms={"tpot": {"p50": 9.0}}),))
-    assert "TPOT of 9 ms is under the 14.9 ms" in decide(question_on(quick, run)).doubts[0]
+    assert "TPOT of 9 ms is under the 14.9 ms" in decide(question_on(quick, run)).doubts[0].text()
     assert decide(question_on(replace(quick, source="measured"), run)).doubts == []
 
 

@@ -181,5 +181,5 @@ def test_a_what_if_starts_from_the_evidence_but_never_from_a_higher_claim(run_id
 def test_an_unknown_capacity_is_never_ranked_by_tokens_a_second(library):
     asked = Asked(address.OPENING.picks, "RTX 3090", WORKLOADS["chatbot"])
     decision = decide(fully_priced(*evidence(asked)))
-    assert decision.b.candidate.capacity.kind == "unknown"
+    assert decision.assessments[1].candidate.capacity.kind == "unknown"
     assert (decision.verdict.winner, "tokens" in decision.verdict.reason) == (None, False)

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 import sizeup
-from bench import body, catalogue, thinking
+from bench import body, catalogue, thinking, wording
 from bench.matching import workload_differences
 from bench.service import runs
 from bench.service.library import Library
@@ -84,7 +84,7 @@ def test_the_run_matches_only_runs_that_had_the_same_text(home):
     sent = Library().load("one").workload
     assert workload_differences(sent, run_with(SECRET).workload) == []
     (difference,) = workload_differences(sent, run_with('{"user":"other"}').workload)
-    assert difference.startswith("extra body")
+    assert wording.difference(difference).startswith("extra body")
 
 
 def test_the_digest_is_never_sent_to_a_server_and_the_advice_works(cli, home):

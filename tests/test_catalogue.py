@@ -6,7 +6,7 @@ import pynvml
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue, hardware
+from bench import catalogue, hardware, wording
 from bench.errors import InputError
 from bench.matching import differences
 from bench.measure import gpu
@@ -155,7 +155,7 @@ def test_needed_settings_are_passed_and_recorded_and_a_second_ask_is_cached(hybr
 
     def apart(**settings):
         side = Side(model="qwen3.6-27b", settings=EngineSettings(**settings))
-        return differences(expected_setup(side, API, None), API, run)
+        return wording.differences(differences(expected_setup(side, API, None), API, run))
 
     assert apart() == []
     assert apart(max_num_seqs=8) == ["maximum sequences (32 against 8)"]
@@ -180,7 +180,7 @@ def test_any_model_can_be_loaded_as_text_only(machine):
     plain, text_only = launch(), launch(language_model_only=True)
     assert set(text_only.setup.command) ^ set(plain.setup.command) == {"--language-model-only"}
     run = Run(id="a", model="m", source="measured", workload=API, setup=text_only.setup)
-    assert differences(plain.setup, API, run) == ["text only (yes against no)"]
+    assert wording.differences(differences(plain.setup, API, run)) == ["text only (yes against no)"]
 
 
 def test_gpt_oss_is_warned_of_on_an_engine_that_fails_forced_lengths(machine):

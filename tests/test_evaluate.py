@@ -10,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 import sizeup
+from bench import wording
 from bench.errors import InputError
 from bench.evaluate import asker
 from bench.evaluate.requests import THINKING_ROOM
@@ -257,7 +258,7 @@ def test_a_benchmark_shares_its_engine_and_still_counts_as_cached(cli, stand_in)
     stored = library.load(run["id"])
     assert stored.setup.settings.max_model_len > 3000
     (match,) = cached.matches(library, Side(model=model), stored.workload)
-    assert match.differences == ["length (one step, not a capacity search)"]
+    assert wording.differences(match.differences) == ["length (one step, not a capacity search)"]
     cli("evaluate", model, *task, "--scorer", "exact", "--max-num-seqs", 3)
     assert (len(own(library)), starts(library)) == (2, 1)
     Path(model, "model.safetensors").write_text("new weights")

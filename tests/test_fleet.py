@@ -36,7 +36,7 @@ def servers_for(example):
     def servers(change):
         """No capacity counts as more than any fleet."""
         return np.array(
-            [x.bill.servers or np.inf for x in what_if(library, asked, change).after.sides]
+            [x.bill.servers or np.inf for x in what_if(library, asked, change).after.assessments]
         )
 
     return servers

@@ -5,7 +5,7 @@ from unittest.mock import Mock
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue
+from bench import catalogue, wording
 from bench.formats import checkpoints
 from bench.jobs import side as sides
 from bench.jobs.runner import log_path
@@ -124,7 +124,7 @@ def test_the_two_names_of_fp8_are_one_set_up_but_other_variables_are_not():
     old = measured(command=("vllm", "--quantization", "fp8"), environment=())
     new = replace(old.setup, command=("vllm", "--quantization", "fp8_per_tensor"))
     assert differences(new, WORKLOAD, old) == []
-    assert differences(replace(new, environment=("A=1",)), WORKLOAD, old) == [
+    assert wording.differences(differences(replace(new, environment=("A=1",)), WORKLOAD, old)) == [
         "engine variables (none against A=1)"
     ]
 
@@ -132,8 +132,10 @@ def test_the_two_names_of_fp8_are_one_set_up_but_other_variables_are_not():
 def test_sides_that_had_different_memory_are_not_like_for_like():
     idle = measured("a", other_memory_gib=0.2, kv_cache_tokens=COLD)
     assert not_like_for_like(idle, measured("b", other_memory_gib=0.8, kv_cache_tokens=WARM)) == []
-    assert not_like_for_like(idle, measured("b", other_memory_gib=1.8)) == [
+    assert wording.differences(not_like_for_like(idle, measured("b", other_memory_gib=1.8))) == [
         "GPU memory held by other programs (0.2 GiB against 1.8 GiB)"
     ]
     capped = measured("b", settings=EngineSettings(gpu_memory_utilization=0.9))
-    assert not_like_for_like(idle, capped) == ["GPU memory share (vLLM's default against 0.9)"]
+    assert wording.differences(not_like_for_like(idle, capped)) == [
+        "GPU memory share (vLLM's default against 0.9)"
+    ]

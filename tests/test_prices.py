@@ -99,7 +99,7 @@ def test_a_price_that_a_claim_states_holds_for_its_hardware_until_the_user_gives
     names = (LLAMAS[0], claim.id)
     assert prices(compared(cli, *names)) == [(1800, "stated")] * 2
     in_app = question_about(names, EXAMPLES["Batch"][2])
-    assert [side.price for side in decide(in_app).sides] == [1800, 1800]
+    assert [side.price for side in decide(in_app).assessments] == [1800, 1800]
     cli("price", "H100", "--monthly", 1400)
     assert prices(compared(cli, *names)) == [(1400, "yours")] * 2
 
@@ -125,7 +125,7 @@ def test_two_cards_are_other_hardware_than_one(cli, db):
 
 def test_an_h100_has_no_price_that_is_a_3090s_and_the_verdict_mentions_the_api():
     decision = decide(in_the_app("H100 curves"))
-    given, side = decision.scenario.assumptions, decision.a.candidate
+    given, side = decision.scenario.assumptions, decision.assessments[0].candidate
     assert [cost.server_month(side, given, way) for way in ("hourly", "own")] == [None, None]
     assert "A hosted API would cost £3,034 a month, at a placeholder price" in str(decision.verdict)
 
@@ -202,7 +202,7 @@ def test_a_link_keeps_its_prices_and_one_of_a_newer_format_is_refused(cli, db):
     cli("price", "3090", "--monthly", 120)
     link_id = links.id_in(compared(cli, *PAIR, "llama-3-8b", "--share")["url"])
     cli("price", "3090", "--monthly", 999)
-    assert [side.price for side in decide(load_link(db, link_id).scenario).sides] == [120] * 3
+    assert [side.price for side in decide(load_link(db, link_id).scenario).assessments] == [120] * 3
     with db.conn:
         db.execute("UPDATE links SET snapshot = ?", [zlib.compress(b'{"format": 4, "new": 1}')])
     with pytest.raises(InputError, match="newer Sizeup"):

@@ -104,7 +104,7 @@ def test_the_order_of_candidates_changes_nothing(library, data):
     def result(order):
         decision = decide(Question(tuple(order), assumed))
         ids, ruling = [one.run.id for one in order], decision.ruling
-        bills = {one.run.id: one.bill for one in decision.sides}
+        bills = {one.run.id: one.bill for one in decision.assessments}
         return ruling.outcome, [ids[n] for n in ruling.order], [ids[n] for n in ruling.tied], bills
 
     assert result(entrants) == result(data.draw(st.permutations(entrants)))
@@ -135,7 +135,7 @@ def test_a_model_that_meets_itself_is_told_apart_by_what_differs():
         with_settings(searched(), f"{precision}-{most}", precision=precision, max_num_seqs=most)
         for precision, most in (("int4", 8), ("int4", None), ("fp8", 8))
     ]
-    assert [one.name for one in decide(ask(*runs)).sides] == [
+    assert [one.name for one in decide(ask(*runs)).assessments] == [
         "model (INT4, 8 sequences)",
         "model (INT4, default sequences)",
         "model (FP8)",

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue
+from bench import catalogue, wording
 from bench.body import checked_extra
 from bench.errors import InputError
 from bench.formats.uploads import read_upload, read_whole
@@ -160,7 +160,9 @@ def test_an_extra_body_that_would_break_the_measurement_is_refused(text):
 
 def test_runs_match_only_if_their_requests_were_sent_alike():
     plain, written = (sent(lines(REQUEST), as_written)[0] for as_written in (False, True))
-    assert workload_differences(plain, written) == ["sent as written (no against yes)"]
+    assert wording.differences(workload_differences(plain, written)) == [
+        "sent as written (no against yes)"
+    ]
     assert workload_differences(written, sent(lines(REQUEST | {"temperature": 1}), True)[0])
     assert workload_differences(written, sent(lines(REQUEST), True, output_tokens=128)[0])
     assert workload_differences(API, replace(API, extra_body='{"top_k":1}'))

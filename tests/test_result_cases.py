@@ -7,7 +7,7 @@ from unittest.mock import Mock
 import pytest
 
 import sizeup
-from bench import catalogue, hardware
+from bench import catalogue, hardware, wording
 from bench.decide.evidence import by_set_up, on_workload
 from bench.errors import InputError
 from bench.formats import checkpoints
@@ -54,7 +54,8 @@ def test_four_cards_are_not_one_and_deployments_stay_apart():
         "cached": ("4 × L40S", [90, 200]),
         None: ("L40S", [100]),
     }
-    assert "GPU (4 × L40S against L40S)" in not_like_for_like(by_variant["plain"], by_variant[None])
+    unlike = not_like_for_like(by_variant["plain"], by_variant[None])
+    assert "GPU (4 × L40S against L40S)" in wording.differences(unlike)
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,13 @@ from msgspec.structs import replace
 from bench import catalogue, hardware
 from bench.assumptions import Assumptions
 from bench.decide.decision import decide
-from bench.decide.plausibility import token_floor_ms
+from bench.decide.notes import TpotUnderFloor
+from bench.decide.plausibility import token_floor
 from bench.errors import InputError
 from bench.layers import Latent
 from bench.memory.fit import GpuMemory
 from bench.memory.subject import from_catalogue
+from bench.note import texts
 from bench.pacing import StepPlan
 from bench.paths import PACKAGE
 from bench.predict import bands
@@ -154,7 +156,7 @@ def test_the_widened_band_is_explained_in_the_report():
     plain, unseen = (predict_curve(basis(x, "RTX 5090"), Question()) for x in (LLAMA, narrow))
     assert unseen.prediction.error > plain.prediction.error == roofline().error
     caveats = decide(question_on(plain, unseen, given=Assumptions(sla=parse_sla(API.sla)))).caveats
-    assert sum("no public GPU result for computing in FP4" in text for text in caveats) == 1
+    assert sum("no public GPU result for computing in FP4" in text for text in texts(caveats)) == 1
 
 
 def test_a_window_widens_the_band_only_for_requests_that_outgrow_it():
@@ -168,19 +170,20 @@ def test_no_public_result_is_called_impossible():
     checked = set()
     for one in set_ups():
         setup = Setup(gpu=one.hardware, settings=EngineSettings(precision=one.subject.precision))
-        if not (floor := token_floor_ms(replace(reported(one.subject.name, 1), setup=setup))):
+        if not (floor := token_floor(replace(reported(one.subject.name, 1), setup=setup))):
             continue
         for case in one.cases:
             paced = 1000 * len(case.times) / case.seen.get("tokens_per_s", 1e-9)
-            assert floor[0] < case.seen.get("tpot_ms", paced), one.name
+            assert floor.ms < case.seen.get("tpot_ms", paced), one.name
         checked |= set(one.kinds)
     assert checked >= {"dense", "experts", "hybrid", "windows", "pcie"}
 
 
 def test_the_floor_counts_active_weights_and_every_card():
-    one, two = (token_floor_ms(reported("Qwen3 30B-A3B", 1, gpu)) for gpu in ("3090", "2x 3090"))
-    assert one == (pytest.approx(2.18, abs=0.01), "2.0 GB of active weights at 936 GB/s")
-    assert two[0] == pytest.approx(one[0] / 2)
+    one, two = (token_floor(reported("Qwen3 30B-A3B", 1, gpu)) for gpu in ("3090", "2x 3090"))
+    assert one.ms == pytest.approx(2.18, abs=0.01)
+    assert "2.0 GB of active weights at 936 GB/s" in TpotUnderFloor("Qwen3", 1, one).text()
+    assert two.ms == pytest.approx(one.ms / 2)
 
 
 def measured(truth):

@@ -5,7 +5,7 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue
+from bench import catalogue, wording
 from bench.errors import StoreError
 from bench.matching import find_matches
 from bench.paths import ROOT
@@ -112,7 +112,7 @@ STORED = Run(
 )
 def test_all_but_the_seed_decides_a_match_and_a_near_one_is_explained(changes, named):
     (match,) = find_matches([replace(STORED, **changes)], "org/m", SETUP, API)
-    assert match.differences == named
+    assert wording.differences(match.differences) == named
 
 
 def test_a_runs_stamp_changes_with_it_and_with_nothing_else(db):

@@ -7,7 +7,7 @@ from itertools import islice
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue, thinking
+from bench import catalogue, thinking, wording
 from bench.body import merged
 from bench.errors import InputError
 from bench.matching import differences, workload_differences
@@ -148,7 +148,8 @@ def test_a_reply_that_comes_whole_is_divided_by_its_words(message):
 def test_the_cache_knows_a_models_default_but_not_an_endpoints():
     def unlike(had, wanted, endpoint=None):
         run = measured(model="Qwen3 8B", setup=Setup(settings=had, endpoint=endpoint))
-        return differences(Setup(settings=wanted, endpoint=endpoint), run.workload, run)
+        found = differences(Setup(settings=wanted, endpoint=endpoint), run.workload, run)
+        return wording.differences(found)
 
     assert unlike(EngineSettings(), ON) == []
     assert unlike(OFF, EngineSettings()) == ["thinking (off against on)"]

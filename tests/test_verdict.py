@@ -7,6 +7,7 @@ from bench.assumptions import Assumptions
 from bench.decide.decision import decide
 from bench.decide.flips import cheaper_by_limit_and_traffic, flips
 from bench.export.text import to_json_export, to_markdown
+from bench.note import texts
 from bench.pacing import StepPlan
 from bench.report.snapshot import freeze
 from bench.sla import parse_sla
@@ -63,18 +64,21 @@ def test_a_real_gap_is_called_and_the_budget_takes_the_low_end():
         rents=(1, 1),
     )
     decision = decide(scenario)
-    capacity, bill = decision.b.candidate.capacity, decision.b.bill
+    capacity, bill = decision.assessments[1].candidate.capacity, decision.assessments[1].bill
     assert decision.verdict.winner == "b"
     assert (bill.servers - 1) * capacity.low * 0.8 < 500 <= bill.servers * capacity.low * 0.8
     assert bill.lowest_servers < bill.servers
-    assert decision.b.load_rps == 500 / bill.servers
-    assert f"{500 / bill.servers:.3g} req/s a server" in decision.b.tightest.latency.where
-    assert 50 < decision.b.tightest.ms < 250
+    assert decision.assessments[1].load_rps == 500 / bill.servers
+    assert (
+        f"{500 / bill.servers:.3g} req/s a server" in decision.assessments[1].tightest.latency.where
+    )
+    assert 50 < decision.assessments[1].tightest.ms < 250
 
 
 def test_spares_carry_no_load():
     plain, spared = (
-        decide(question_on(FAST, SLOW, given=Assumptions(peak_rps=30, spares=n))).a for n in (0, 2)
+        decide(question_on(FAST, SLOW, given=Assumptions(peak_rps=30, spares=n))).assessments[0]
+        for n in (0, 2)
     )
     assert (plain.bill.servers, spared.bill.servers) == (2, 4)
     assert (spared.load_rps, spared.spare_rps, spared.spare_pct) == (15, 10, 25)
@@ -119,7 +123,7 @@ def test_priorities_and_requirements_can_overrule_speed(library):
 def test_it_says_at_which_limit_the_winner_flips_and_maps_it():
     scenario = question_on(FAST, SLOW, given=Assumptions(sla=P99_300, peak_rps=15), rents=(100, 90))
     decision = decide(scenario)
-    assert flips(scenario, decision.a, decision.b, decision.verdict) == [
+    assert flips(decision) == [
         "Below 8 req/s, Slow wins.",
         "Slow has the smaller bill if its server costs under £50 a month, against £90 now.",
         "With a limit on p99 TTFT just under 280 ms, Slow wins.",
@@ -180,7 +184,8 @@ def test_more_traffic_never_needs_fewer_servers_or_less_money(library, assumed, 
     run = any_run(library, data)
     question = any_question(run, run, assumed, data)
     less, more = (
-        decide(question.assuming(assumed.at_peak(p))).a.bill for p in (peak, peak * factor)
+        decide(question.assuming(assumed.at_peak(p))).assessments[0].bill
+        for p in (peak, peak * factor)
     )
     assert (less.servers or 0) <= (more.servers or 0)
     assert (less.monthly or 0) <= (more.monthly or 0)
@@ -198,7 +203,10 @@ def test_no_report_holds_nan_infinity_or_none(library, assumed, data):
 @pytest.mark.parametrize("peak", [0.3, 2.4, 4.8, 16.8])
 def test_float_error_never_buys_a_server(peak):
     run = reported("m", peak / 3 / 0.8)
-    assert decide(question_on(run, run, given=Assumptions(peak_rps=peak))).a.bill.servers == 3
+    assert (
+        decide(question_on(run, run, given=Assumptions(peak_rps=peak))).assessments[0].bill.servers
+        == 3
+    )
 
 
 def one_step(model, ttft_s=0.05, **load):
@@ -220,7 +228,9 @@ def test_noise_between_two_closed_loops_picks_no_winner_and_claims_no_lead(prior
 
 def test_closed_loops_of_different_sizes_are_named_as_unlike():
     a, b = (one_step(f"c{n}", concurrency=n, duration_s=10) for n in (4, 32))
-    assert "load (4 clients against 32 clients)" in " ".join(decide(question_on(a, b)).caveats)
+    assert "load (4 clients against 32 clients)" in " ".join(
+        texts(decide(question_on(a, b)).caveats)
+    )
 
 
 def test_a_miss_within_the_noise_is_too_close_and_a_clear_one_is_not():
@@ -243,8 +253,10 @@ def test_with_no_upper_bound_no_smaller_fleet_is_named(library):
 
 
 def test_with_no_traffic_headroom_is_taken_at_a_tested_load():
-    tightest = decide(
-        question_on(searched(), searched(), given=Assumptions(sla=P99_300))
-    ).a.tightest
+    tightest = (
+        decide(question_on(searched(), searched(), given=Assumptions(sla=P99_300)))
+        .assessments[0]
+        .tightest
+    )
     assert "tested load" in tightest.latency.where
     assert tightest.ms > 0.01

@@ -1,12 +1,15 @@
-"""How a candidate stands against a minimum accuracy and a tolerated loss, by the intervals."""
+"""Holds a candidate against a minimum accuracy and a tolerated loss, going by the intervals."""
 
-from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from bench.assumptions import Assumptions
+from bench.decide import requirements
 from bench.decide.candidate import Candidate
+from bench.decide.requirements import Shortfall
 from bench.evaluation import Score
 from bench.stats.accuracy import (
+    Accuracy,
     Difference,
     accuracy,
     difference,
@@ -15,74 +18,90 @@ from bench.stats.accuracy import (
 )
 
 
-class Shortfall(NamedTuple):
-    """A requirement that is not known to be met."""
+class AccuracyLead(NamedTuple):
+    """One candidate's lead in accuracy over another."""
 
-    result: Literal["missed", "open", "unscored"]
-    rival: Candidate | None = None
-    """For a tolerated loss, the one that it is held against."""
-    loss: Difference | None = None
-    """The rival's accuracy less its own."""
-    more_items: int | None = None
-    unmarked: int = 0
-    """Items that could not be asked, where the minimum hangs on them."""
-
-
-class Gap(NamedTuple):
     better: Candidate
     worse: Candidate
-    found: Difference
+    difference: Difference
 
 
 def between(first: Candidate, second: Candidate) -> Difference | None:
+    """Returns the first's accuracy less the second's, or None if no item has marks for both."""
     return difference(first.score, second.score) if first.score and second.score else None
 
 
 def shortfalls(
-    own: Candidate, rivals: Sequence[Candidate], given: Assumptions, widening: float = 1
+    candidate: Candidate, rivals: Sequence[Candidate], assumptions: Assumptions, widening: float = 1
 ) -> list[Shortfall]:
-    if given.min_accuracy_pct is None and given.tolerated_loss_pts is None:
+    """Lists the requirements on accuracy that the candidate is not known to meet.
+
+    `widening` widens the interval of a loss, to allow for the number of rivals.
+    """
+    minimum_pct, tolerated_pts = assumptions.min_accuracy_pct, assumptions.tolerated_loss_pts
+    if minimum_pct is None and tolerated_pts is None:
         return []
-    if own.score is None or (found := accuracy(own.score)) is None:
-        return [Shortfall("unscored")]
-    short, minimum = [], given.min_accuracy_pct
-    if minimum is not None and found.high < minimum / 100:
-        short.append(Shortfall("missed"))
-    elif minimum is not None and found.low < minimum / 100:
-        short.append(Shortfall("open", more_items=more_to_reach(own.score, minimum / 100)))
-    elif minimum is not None and (unmarked := _deciding_failures(own.score, minimum, given)):
-        short.append(Shortfall("open", unmarked=unmarked))
-    if given.tolerated_loss_pts is not None:
-        losses = _losses(own, rivals, given.tolerated_loss_pts / 100, widening)
-        short += sorted(losses, key=_gravity)[:1]
-    return short
+    score = candidate.score
+    if score is None or (measured := accuracy(score)) is None:
+        return [requirements.NotEvaluated()]
+    found = []
+    if minimum_pct is not None:
+        allowed_failures = assumptions.sla.max_failure_rate
+        found.append(_against_minimum(score, measured, minimum_pct, allowed_failures))
+    if tolerated_pts is not None:
+        found.append(_gravest_loss(candidate, rivals, tolerated_pts, widening))
+    return [shortfall for shortfall in found if shortfall is not None]
 
 
-def _deciding_failures(score: Score, minimum_pct: float, given: Assumptions) -> int:
-    """The items that fail may be the hard ones, so more than the SLA allows cannot be ignored."""
+def _against_minimum(
+    score: Score, measured: Accuracy, minimum_pct: float, max_failure_rate: float
+) -> Shortfall | None:
+    minimum = minimum_pct / 100
+    if measured.high < minimum:
+        return requirements.AccuracyTooLow(score, minimum_pct)
+    if measured.low < minimum:
+        return requirements.NearMinimumAccuracy(score, minimum_pct, more_to_reach(score, minimum))
+    # The items that fail may be the hard ones, so more than the SLA allows cannot be ignored.
     failed, items = score.count("failed"), len(score.marks)
-    too_many = failed > given.sla.max_failure_rate * items
-    return failed if too_many and 100 * score.count("correct") < minimum_pct * items else 0
+    if failed > max_failure_rate * items and 100 * score.count("correct") < minimum_pct * items:
+        return requirements.UnmarkedItemsDecide(score, minimum_pct, failed)
+    return None
 
 
-def _losses(
-    own: Candidate, rivals: Sequence[Candidate], tolerated: float, widening: float
-) -> Iterator[Shortfall]:
-    """Against every rival, since which of them is the most accurate is itself uncertain."""
-    for rival in (one for one in rivals if one.score != own.score):
-        if (loss := between(rival, own)) is None:
-            yield Shortfall("unscored", rival)
+def _gravest_loss(
+    candidate: Candidate, rivals: Sequence[Candidate], tolerated_pts: float, widening: float
+) -> Shortfall | None:
+    """Finds a loss that is too large, or else one that is unknown, or else one that may be.
+
+    Every rival is tried, since which of them is the most accurate is itself uncertain.
+    """
+    tolerated = tolerated_pts / 100
+    too_large, unknown, near = [], [], []
+    for rival in rivals:
+        if rival.score == candidate.score:
+            continue
+        if (loss := between(rival, candidate)) is None:
+            unknown.append(requirements.LossUnknown(rival.name))
         elif loss.widened(widening).low > tolerated:
-            yield Shortfall("missed", rival, loss)
+            too_large.append(requirements.LossTooLarge(rival.name, loss, tolerated_pts))
         elif loss.high > tolerated:
-            needed = widening if loss.value > tolerated else 1
-            yield Shortfall("open", rival, loss, more_to_settle(loss, tolerated, needed))
+            more_items = more_to_settle(loss, tolerated, widening if loss.value > tolerated else 1)
+            near.append(requirements.NearToleratedLoss(rival.name, loss, tolerated_pts, more_items))
+    if too_large:
+        return max(too_large, key=lambda shortfall: shortfall.loss.high)
+    if unknown:
+        return unknown[0]
+    return max(near, key=lambda shortfall: shortfall.loss.high, default=None)
 
 
-def _gravity(short: Shortfall) -> tuple[int, float]:
-    return ("missed", "unscored", "open").index(short.result), -short.loss.high if short.loss else 0
-
-
-def widest_clear_gap(better: Sequence[Candidate], worse: Sequence[Candidate]) -> Gap | None:
-    gaps = (Gap(x, y, found) for x in better for y in worse if (found := between(x, y)))
-    return max((x for x in gaps if x.found.low > 0), key=lambda x: x.found.value, default=None)
+def widest_clear_lead(
+    leaders: Sequence[Candidate], trailers: Sequence[Candidate]
+) -> AccuracyLead | None:
+    """Finds the widest lead that is beyond chance, of any of `leaders` over any of `trailers`."""
+    leads = [
+        AccuracyLead(better, worse, gap)
+        for better in leaders
+        for worse in trailers
+        if (gap := between(better, worse)) and gap.low > 0
+    ]
+    return max(leads, key=lambda lead: lead.difference.value, default=None)

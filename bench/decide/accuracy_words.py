@@ -1,4 +1,4 @@
-"""Accuracy and its differences as words, the same wherever they show."""
+"""Words accuracies and their differences, the same way wherever they show."""
 
 import math
 
@@ -8,47 +8,60 @@ from bench.stats.accuracy import Difference, accuracy, difference, more_to_settl
 
 
 def percent(share: float) -> str:
-    """Only a perfect score reads as 100%, and only none as 0%."""
+    """Words a share as a percentage. Only a perfect score reads as 100%, and only none as 0%."""
     if 0 < share < 1:
         share = min(max(share, 0.001), 0.999)
     return f"{100 * share:.1f}%"
 
 
 def points(share: float) -> str:
-    """A gap that is there never reads as 0.0."""
+    """Words a gap in percentage points. One that is not zero never reads as 0.0."""
     value = 100 * share
-    return wording.number(value, 1) if 0 < abs(value) < 0.05 else f"{value + 0.0:.1f}"
+    if 0 < abs(value) < 0.05:
+        return wording.number(value, 1)
+    return f"{value + 0.0:.1f}"  # adding zero turns -0.0 into 0.0
 
 
 def points_at_most(share: float) -> str:
-    """Rounded up, as it is a promise."""
+    """Words an upper bound in percentage points, rounded up so that it stays one."""
     return points(math.ceil(round(share * 1000, 6)) / 1000)
 
 
 def kind_of(is_judged: bool, is_smoke_test: bool) -> str:
-    """What kind of evidence it is, where that is less than it may seem."""
-    return ", ".join(filter(None, ("model-judged" * is_judged, "a smoke test" * is_smoke_test)))
+    """Names what makes a score weaker evidence than it may seem. It is empty if nothing does."""
+    kinds = []
+    if is_judged:
+        kinds.append("model-judged")
+    if is_smoke_test:
+        kinds.append("a smoke test")
+    return ", ".join(kinds)
 
 
 def standing(score: Score) -> str:
+    """Says whether the score is model-judged or a smoke test. It is empty if it is neither."""
     return kind_of(bool(score.judge), score.is_smoke_test)
 
 
-def task_name(score: Score) -> str:
+def qualified(text: str, score: Score) -> str:
+    """Adds "(model-judged)" or "(a smoke test)" to the text, where the score is one of those."""
     kind = standing(score)
-    return f"{score.task} ({kind})" if kind else score.task
+    return f"{text} ({kind})" if kind else text
+
+
+def task_name(score: Score) -> str:
+    return qualified(score.task, score)
 
 
 def figure(score: Score | None) -> str:
-    """ "91.0% (87.2% to 94.0%)" """
-    found = score and accuracy(score)
-    if not found:
+    """Words an accuracy with its interval, as in "91.0% (87.2% to 94.0%)"."""
+    measured = accuracy(score) if score else None
+    if measured is None:
         return wording.UNKNOWN
-    return f"{percent(found.value)} ({percent(found.low)} to {percent(found.high)})"
+    return f"{percent(measured.value)} ({percent(measured.low)} to {percent(measured.high)})"
 
 
 def gap(found: Difference) -> str:
-    """ "4.3 points (1.5 to 7.1)" """
+    """Words a difference with its interval, as in "4.3 points (1.5 to 7.1)"."""
     return f"{points(found.value)} points ({points(found.low)} to {points(found.high)})"
 
 
@@ -58,17 +71,18 @@ def would_settle(more: int | None) -> str:
     return f"About {more:,} more items would settle it."
 
 
-def comparison_sentence(first: str, second: str, one: Score, two: Score) -> str:
-    if one == two:
+def comparison_sentence(first: str, second: str, first_score: Score, second_score: Score) -> str:
+    """Says how two named candidates compare in accuracy, or that they share one evaluation."""
+    if first_score == second_score:
         return (
             f"{first} and {second} share one evaluation. The card and the batching are taken not "
             "to change answers."
         )
-    return difference_sentence(first, second, difference(one, two))
+    return difference_sentence(first, second, difference(first_score, second_score))
 
 
 def difference_sentence(first: str, second: str, found: Difference | None) -> str:
-    """`found` is the first's accuracy less the second's."""
+    """Says who leads, and whether that may be chance. `found` is the first less the second."""
     if found is None:
         return f"{first} and {second} have no marked item in common."
     if found.value < 0:

@@ -1,153 +1,188 @@
-"""What an analyst would point out, and the case for each model."""
+"""Words what an analyst would point out about the candidates, and the case for each."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from bench import catalogue, thinking, wording
 from bench.assumptions import Assumptions
 from bench.decide import accuracy_words as words
 from bench.decide.assessment import Assessment
-from bench.decide.duel import Estimate, clearly_above, paces
+from bench.decide.duel import Estimate, PaceUnit, clearly_above, paces
+from bench.decide.reasons import failed_requirements
 from bench.money import format_money
-from bench.sla import METRIC_NAMES
+from bench.sla import METRIC_NAMES, Metric
 from bench.stats.accuracy import difference
 from bench.stats.latency import latency_at, step_for_load
 
 NOTICEABLE = 1.05
+"""A smaller ratio between two figures is not worth a remark."""
+MEDIAN = 50
 
 
-def _quicker(
-    side: Assessment, rival: Assessment, given: Assumptions, rank: float
-) -> list[str] | None:
-    """Both latencies as text, if this side's is lower by more than noise."""
-    metric = given.sla.limits[0].metric if given.sla.limits else "ttft"
-    if metric == "ttft" and thinking.run_thinks(side.run):  # an early thought is no early answer
+class PaceLead(NamedTuple):
+    """How many times as many requests, or tokens, a candidate serves as its rival."""
+
+    ratio: float
+    unit: PaceUnit
+
+
+def _main_latency(assumptions: Assumptions) -> tuple[Metric, float]:
+    """Returns the metric and percentile of the SLA's first limit, or else p99 TTFT."""
+    limits = assumptions.sla.limits
+    return (limits[0].metric, limits[0].percentile) if limits else ("ttft", 99)
+
+
+def _latencies_if_quicker(
+    own: Assessment, rival: Assessment, assumptions: Assumptions, percentile: float
+) -> tuple[float, float] | None:
+    """Returns both latencies in ms, if the candidate's is the lower by more than noise."""
+    metric, _ = _main_latency(assumptions)
+    if metric == "ttft" and thinking.run_thinks(own.run):  # its first token is not yet its answer
         return None
-    found = (latency_at(one.run, given.sla, metric, rank, one.load_rps) for one in (side, rival))
-    ms = [Estimate(x.value, x.low, x.high) for x in found if x.value]
-    if len(ms) == 2 and _smaller(ms[0].value, ms[1].value) and clearly_above(ms[1], ms[0]):
-        return [wording.with_unit(figure.value, "ms") for figure in ms]
-    return None
-
-
-def _tail(given: Assumptions) -> tuple[float, str]:
-    first = given.sla.limits[0] if given.sla.limits else None
-    return (first.percentile, METRIC_NAMES[first.metric]) if first else (99, "TTFT")
-
-
-def _pace(side: Assessment, given: Assumptions) -> tuple[float | None, str]:
-    """Capacity, or else what it served whether or not it passed."""
-    step = step_for_load(side.run, given.sla, None)
-    served = side.candidate.capacity.value or (
-        step.throughput_rps if step and not step.rate else None
+    quick, slow = (
+        latency_at(each.run, assumptions.sla, metric, percentile, each.load_rps)
+        for each in (own, rival)
     )
-    return (served, "requests") if served else (side.tokens_per_s, "tokens")
-
-
-def pace_lead(side: Assessment, rival: Assessment, given: Assumptions) -> str | None:
-    """ "42% more requests", if this side is ahead."""
-    if side.candidate.replicas != rival.candidate.replicas:  # one server of each is no fair match
+    if not (quick.value and slow.value and _noticeably_less(quick.value, slow.value)):
         return None
-    (own, unit), (theirs, their_unit) = _pace(side, given), _pace(rival, given)
-    both = paces(side, rival) if side.passes and rival.passes else None
-    within_noise = both is not None and not clearly_above(both[0], both[1])
-    if own and theirs and unit == their_unit and own > theirs * 1.001 and not within_noise:
-        return f"{wording.more_by(own, theirs)} {unit}"
-    return None
+    is_clear = clearly_above(
+        Estimate(slow.value, slow.low, slow.high), Estimate(quick.value, quick.low, quick.high)
+    )
+    return (quick.value, slow.value) if is_clear else None
 
 
-def observations(a: Assessment, b: Assessment, given: Assumptions) -> Iterator[str]:
-    rank, metric = _tail(given)
-    for side, rival in ((a, b), (b, a)):
-        if lead := pace_lead(side, rival, given):
-            than = "as" if "×" in lead else "than"
-            yield f"{side.name} serves {lead} a second {than} {rival.name}."
-        medians, tails = _quicker(side, rival, given, 50), _quicker(rival, side, given, rank)
-        if medians and tails:
-            ms = [*medians, *tails[::-1]]
-            yield (
-                f"{side.name} has the better median {metric} ({ms[0]} against {ms[1]}) but the "
-                f"worse tail (p{rank:g} of {ms[2]} against {ms[3]}). An SLA is about the tail."
-            )
-        busy = [_utilisation(one, given) for one in (side, rival)]
-        if busy[0] and busy[1] and busy[0] > busy[1] + 1 and pace_lead(rival, side, given):
-            yield (
-                f"{side.name} keeps the GPU busier ({busy[0]:.0f}% against {busy[1]:.0f}%). "
-                "That is not a win: it does less with the time."
-            )
-        own, theirs = (one.run.claims.cost_per_million_tokens for one in (side, rival))
-        if own and theirs and _smaller(given.shown(own), given.shown(theirs)):
-            yield (
-                f"{side.name} is stated to cost {own} per million tokens against {theirs}, or "
-                f"{given.shown(own) / given.shown(theirs):.0%} as much."
-            )
+def _ms_against(first: float, second: float) -> str:
+    return f"{wording.with_unit(first, 'ms')} against {wording.with_unit(second, 'ms')}"
 
 
-def _smaller(first: float | None, second: float | None) -> bool:
+def _noticeably_less(first: float | None, second: float | None) -> bool:
     return bool(first and second and first * NOTICEABLE < second)
 
 
-def _utilisation(side: Assessment, given: Assumptions) -> float | None:
-    step = step_for_load(side.run, given.sla, None)
+def _pace(assessed: Assessment, assumptions: Assumptions) -> tuple[float | None, PaceUnit]:
+    """Returns its capacity, or else what it served, whether or not it passed."""
+    if assessed.candidate.capacity.value:
+        return assessed.candidate.capacity.value, "requests"
+    step = step_for_load(assessed.run, assumptions.sla, None)
+    if step and not step.rate and step.throughput_rps:
+        return step.throughput_rps, "requests"
+    return assessed.tokens_per_s, "tokens"
+
+
+def pace_lead(own: Assessment, rival: Assessment, assumptions: Assumptions) -> PaceLead | None:
+    """Returns the candidate's lead in pace, or None if it is not ahead by more than noise."""
+    if own.candidate.replicas != rival.candidate.replicas:  # one server of each is no fair match
+        return None
+    own_pace, unit = _pace(own, assumptions)
+    rival_pace, rival_unit = _pace(rival, assumptions)
+    if not (own_pace and rival_pace and unit == rival_unit and own_pace > rival_pace * 1.001):
+        return None
+    compared = paces(own, rival) if own.passes and rival.passes else None
+    if compared and not clearly_above(compared[0], compared[1]):
+        return None
+    return PaceLead(own_pace / rival_pace, unit)
+
+
+def observations(own: Assessment, rival: Assessment, assumptions: Assumptions) -> Iterator[str]:
+    """Points out where a candidate is ahead of a rival, or only seems to be."""
+    if lead := pace_lead(own, rival, assumptions):
+        more = wording.more_by(lead.ratio, f"{lead.unit} a second", rival.name)
+        yield f"{own.name} serves {more}."
+    metric, tail = _main_latency(assumptions)
+    medians = _latencies_if_quicker(own, rival, assumptions, MEDIAN)
+    tails = _latencies_if_quicker(rival, own, assumptions, tail)
+    if medians and tails:
+        rival_tail, own_tail = tails
+        yield (
+            f"{own.name} has the better median {METRIC_NAMES[metric]} ({_ms_against(*medians)}) "
+            f"but the worse tail (p{tail:g} of {_ms_against(own_tail, rival_tail)}). An SLA is "
+            "about the tail."
+        )
+    own_busy, rival_busy = (_gpu_utilisation(each, assumptions) for each in (own, rival))
+    if own_busy and rival_busy and own_busy > rival_busy + 1 and pace_lead(rival, own, assumptions):
+        yield (
+            f"{own.name} keeps the GPU busier ({own_busy:.0f}% against {rival_busy:.0f}%). "
+            "That is not a win: it does less with the time."
+        )
+    own_cost, rival_cost = (each.run.claims.cost_per_million_tokens for each in (own, rival))
+    if own_cost and rival_cost:
+        own_amount, rival_amount = assumptions.shown(own_cost), assumptions.shown(rival_cost)
+        if _noticeably_less(own_amount, rival_amount):
+            yield (
+                f"{own.name} is stated to cost {own_cost} per million tokens against {rival_cost}, "
+                f"or {own_amount / rival_amount:.0%} as much."
+            )
+
+
+def _gpu_utilisation(assessed: Assessment, assumptions: Assumptions) -> float | None:
+    step = step_for_load(assessed.run, assumptions.sla, None)
     return step.telemetry.gpu_utilisation_pct if step else None
 
 
-def reasons_to_choose(side: Assessment, rival: Assessment, given: Assumptions) -> list[str]:
-    """Each completes "Choose it if…"."""
-    if side.run.does_not_fit:
+def reasons_to_choose(own: Assessment, rival: Assessment, assumptions: Assumptions) -> list[str]:
+    """Makes the case for a candidate over its best rival. Each reason completes "Choose it if…"."""
+    if own.run.does_not_fit:
         return ["you can give it more memory"]
-    found = [
-        *_marks(side, rival),
-        *_performance(side, rival, given),
-        *_character(side, rival, given),
+    reasons = [
+        *_better_marks(own, rival),
+        *_better_performance(own, rival, assumptions),
+        *_better_model(own, rival),
     ]
-    if side.ruled_out:
-        found.append(f"you can accept that it {wording.listed(side.ruled_out)}")
-    return found or ["your own tests of its answers favour it: nothing in these figures does"]
+    if own.ruled_out:
+        reasons.append(f"you can accept that it {failed_requirements(own)}")
+    return reasons or ["your own tests of its answers favour it: nothing in these figures does"]
 
 
-def _performance(side: Assessment, rival: Assessment, given: Assumptions) -> Iterator[str]:
-    if side.passes and rival.passes is False:
-        how = "is predicted" if side.run.source == "predicted" else "was seen"
+def _better_performance(
+    own: Assessment, rival: Assessment, assumptions: Assumptions
+) -> Iterator[str]:
+    if own.passes and rival.passes is False:
+        how = "is predicted" if own.run.source == "predicted" else "was seen"
         yield f"the SLA must hold: only it {how} to pass"
-    own, theirs = side.bill.monthly, rival.bill.monthly
-    if own and theirs and own < theirs * 0.999:
-        saving = format_money(theirs - own, given.currency)
+    own_bill, rival_bill = own.bill.monthly, rival.bill.monthly
+    if own_bill and rival_bill and own_bill < rival_bill * 0.999:
+        saving = format_money(rival_bill - own_bill, assumptions.currency)
         yield f"the bill matters most: it saves {saving} a month"
-    if side.passes and (lead := pace_lead(side, rival, given)):
-        yield f"traffic will grow: each server handles {lead}"
-    tail_rank, metric = _tail(given)
-    for rank, who in (
-        (tail_rank, "the slowest requests matter"),
-        (50, "the typical request matters"),
+    if own.passes and (lead := pace_lead(own, rival, assumptions)):
+        yield f"traffic will grow: each server handles {wording.more_by(lead.ratio, lead.unit)}"
+    metric, tail = _main_latency(assumptions)
+    for percentile, concern in (
+        (tail, "the slowest requests matter"),
+        (MEDIAN, "the typical request matters"),
     ):
-        if shown := _quicker(side, rival, given, rank):
-            yield f"{who}: its p{rank:g} {metric} is {shown[0]} against {shown[1]}"
+        if both := _latencies_if_quicker(own, rival, assumptions, percentile):
+            yield f"{concern}: its p{percentile:g} {METRIC_NAMES[metric]} is {_ms_against(*both)}"
 
 
-def _marks(side: Assessment, rival: Assessment) -> Iterator[str]:
-    own, theirs = side.candidate, rival.candidate
-    pairs = {(own.safety, theirs.safety): "safety", (own.score, theirs.score): "accuracy"}
-    if own.score and own.score.marked and not theirs.score:
-        gets = words.figure(own.score)
-        yield f"accuracy must be known: it gets {gets} right, and {rival.name} is untested"
-    for (mine, other), what in pairs.items():
-        if mine and other and (gap := difference(mine, other)) and gap.low > 0:
-            yield f"{what} matters most: on {words.task_name(mine)} it leads by {words.gap(gap)}"
+def _better_marks(own: Assessment, rival: Assessment) -> Iterator[str]:
+    scores = (own.candidate.score, rival.candidate.score)
+    safety_scores = (own.candidate.safety, rival.candidate.safety)
+    if own.candidate.score and own.candidate.score.marked and not rival.candidate.score:
+        accuracy = words.figure(own.candidate.score)
+        yield f"accuracy must be known: it gets {accuracy} right, and {rival.name} is untested"
+    # Keyed by the scores, so that a task that is also the safety task is named once.
+    concerns = {safety_scores: "safety", scores: "accuracy"}
+    for (score, rival_score), concern in concerns.items():
+        if score and rival_score and (gap := difference(score, rival_score)) and gap.low > 0:
+            task = words.task_name(score)
+            yield f"{concern} matters most: on {task} it leads by {words.gap(gap)}"
 
 
-def _character(side: Assessment, rival: Assessment, given: Assumptions) -> Iterator[str]:
-    own, theirs = (one.candidate.quality for one in (side, rival))
-    if own is not None and theirs is not None and own > theirs:
-        yield f"quality matters most: you score it {own:g} against {theirs:g}"
-    untested = None in (own, theirs) and not (side.candidate.score and rival.candidate.score)
-    if untested and thinking.run_thinks(side.run) > thinking.run_thinks(rival.run):
+def _better_model(own: Assessment, rival: Assessment) -> Iterator[str]:
+    """Gives the reasons that lie in the model itself: its quality, size, licence and context."""
+    quality, rival_quality = own.candidate.quality, rival.candidate.quality
+    if quality is not None and rival_quality is not None and quality > rival_quality:
+        yield f"quality matters most: you score it {quality:g} against {rival_quality:g}"
+    both_evaluated = own.candidate.score and rival.candidate.score
+    untested = None in (quality, rival_quality) and not both_evaluated
+    if untested and thinking.run_thinks(own.run) and not thinking.run_thinks(rival.run):
         yield "your own tests show that its thinking is worth the tokens"
-    model, other = catalogue.find_model(side.run.model), catalogue.find_model(rival.run.model)
+    model, other = catalogue.find_model(own.run.model), catalogue.find_model(rival.run.model)
     if not model or not other:
         return
     if untested and model.parameters > other.parameters * NOTICEABLE:
         yield "quality matters most and your own tests favour it; it is the larger model"
-    if model.safety_tuned and not other.safety_tuned and not side.candidate.safety:
+    if model.safety_tuned and not other.safety_tuned and not own.candidate.safety:
         yield "you want safety tuning built in, going by its publisher's statement"
     if model.permissive and not other.permissive:
         yield f"you need a permissive licence: it is {model.licence}"

@@ -1,18 +1,20 @@
 """How one candidate stands on its own: whether it qualifies, its headroom and its bill."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bench import catalogue, wording
+from bench import catalogue
 from bench.assumptions import Assumptions, SideName
-from bench.decide import accuracy_reasons, cost
+from bench.decide import cost, requirements
 from bench.decide.accuracy_rules import shortfalls
 from bench.decide.candidate import Candidate, candidates, from_run
+from bench.decide.requirements import FailedRequirement, OpenQuestion, Shortfall
 from bench.question import Question
 from bench.run import Run
 from bench.sla import Limit
+from bench.stats.capacity import Capacity
 from bench.stats.comparisons import widening_for
 from bench.stats.latency import Latency, latency_at, step_for_load
 from bench.stats.percentiles import applies, meets
@@ -43,9 +45,10 @@ class Assessment(Struct, frozen=True, kw_only=True):
     candidate: Candidate
     passes: bool | None
     """Whether some load is known to meet the SLA. None where the evidence cannot tell."""
-    ruled_out: tuple[str, ...]
-    """Each requirement that it fails, as a clause: "misses p99 TTFT ≤ 300 ms"."""
-    open_questions: tuple[str, ...]
+    ruled_out: tuple[FailedRequirement, ...]
+    """Each requirement that it fails. A missed SLA comes first."""
+    open_questions: tuple[OpenQuestion, ...]
+    """Each requirement that the evidence does not settle."""
     bill: cost.Bill
     price: float | None
     load_rps: float | None
@@ -91,19 +94,21 @@ def _held_to_accuracy(
 ) -> Assessment:
     """A rival that is out and has no score sets no bar: it may not even be able to run."""
     rivals = [x.candidate for x in field if x is not own and (x.candidate.score or not x.ruled_out)]
-    short = shortfalls(own.candidate, rivals, given, widening_for(len(field) - 1))
-    missed = [
-        accuracy_reasons.missed(own.candidate, x, given) for x in short if x.result == "missed"
-    ]
-    unsettled = [
-        accuracy_reasons.unsettled(own.candidate, x, given) for x in short if x.result != "missed"
-    ]
+    unmet = shortfalls(own.candidate, rivals, given, widening_for(len(field) - 1))
     return replace(
         own,
-        ruled_out=(*own.ruled_out, *missed),
-        open_questions=(*own.open_questions, *unsettled),
-        only_accuracy_open=bool(unsettled) and not own.open_questions,
+        ruled_out=own.ruled_out + _failures(unmet),
+        open_questions=own.open_questions + _open_questions(unmet),
+        only_accuracy_open=bool(_open_questions(unmet)) and not own.open_questions,
     )
+
+
+def _failures(unmet: Sequence[Shortfall]) -> tuple[FailedRequirement, ...]:
+    return tuple(each for each in unmet if isinstance(each, FailedRequirement))
+
+
+def _open_questions(unmet: Sequence[Shortfall]) -> tuple[OpenQuestion, ...]:
+    return tuple(each for each in unmet if isinstance(each, OpenQuestion))
 
 
 def assess_run(
@@ -133,24 +138,16 @@ def assess_candidate(
         load_rps, spare_rps = given.peak / active, found.value * active - given.peak
         spare_pct = 100 * spare_rps / (found.value * active)
     limits = [limit for limit in sla.limits if best_step is None or applies(limit, best_step)]
-    ruled_out, open_questions = _requirements(run, candidate, given)
-    if run.does_not_fit:
-        ruled_out.insert(0, "does not fit in memory")
-    elif passes is False:
-        missed = next((x.describe() for x in sla.limits if x.name == found.binding), None)
-        ruled_out.insert(0, f"misses {missed}" if missed else f"misses the SLA ({found.binding})")
-    elif passes is None:
-        open_questions.insert(0, found.note if run.steps else "Its latency has not been measured.")
-    elif candidate.is_api and given.peak and found.for_budget and found.for_budget < given.peak:
-        # No second server can be added to an API.
-        seen = wording.with_unit(found.for_budget, "req/s")
-        open_questions.insert(0, f"It is only known to carry {seen}, which is under your peak.")
+    unmet = [
+        *_unmet_by_server(run, candidate, passes, given),
+        *_unmet_by_model(run, candidate, given),
+    ]
     return Assessment(
         run=run,
         candidate=candidate,
         passes=passes,
-        ruled_out=tuple(ruled_out),
-        open_questions=tuple(open_questions),
+        ruled_out=_failures(unmet),
+        open_questions=_open_questions(unmet),
         bill=bill,
         price=cost.server_month(candidate, given, given.pay),
         load_rps=load_rps,
@@ -166,17 +163,47 @@ def assess_candidate(
     )
 
 
-def _requirements(
-    run: Run, candidate: Candidate, given: Assumptions
-) -> tuple[list[str], list[str]]:
-    ruled_out, open_questions = [], []
-    model, score = catalogue.find_model(run.model), candidate.quality
-    if given.permissive_only and model is None:
-        open_questions.append("Its licence is not in the catalogue, so check it yourself.")
-    elif given.permissive_only and model and not model.permissive:
-        ruled_out.append(f"has no permissive licence ({model.licence})")
-    if given.min_quality is not None and score is None:
-        open_questions.append("It has no quality score to hold against your minimum.")
-    elif given.min_quality is not None and score is not None and score < given.min_quality:
-        ruled_out.append(f"scores {score:g}, under your minimum of {given.min_quality:g}")
-    return ruled_out, open_questions
+def binding_limits(capacity: Capacity, limits: Sequence[Limit]) -> list[Limit]:
+    """Returns those of the limits that bound the capacity. There is none if something else does.
+
+    A capacity is stored and printed as JSON with its limit's name, so that name is an identifier.
+    """
+    return [limit for limit in limits if limit.name == capacity.binding]
+
+
+def _unmet_by_server(
+    run: Run, candidate: Candidate, passes: bool | None, assumptions: Assumptions
+) -> Iterator[Shortfall]:
+    """Finds why the candidate is not known to serve the user's traffic within the SLA."""
+    capacity, peak = candidate.capacity, assumptions.peak
+    if run.does_not_fit:
+        yield requirements.DoesNotFit()
+    elif passes is False:
+        missed = binding_limits(capacity, assumptions.sla.limits)
+        if missed:
+            yield requirements.MissesLimit(missed[0])
+        else:
+            yield requirements.MissesSla(capacity.binding)
+    elif passes is None and run.steps:
+        yield requirements.CapacityUnknown(capacity)
+    elif passes is None:
+        yield requirements.LatencyNotMeasured()
+    elif candidate.is_api and peak and capacity.for_budget and capacity.for_budget < peak:
+        yield requirements.PeakNotTested(capacity.for_budget)
+
+
+def _unmet_by_model(
+    run: Run, candidate: Candidate, assumptions: Assumptions
+) -> Iterator[Shortfall]:
+    """Holds the model against the user's requirements on its licence and its quality score."""
+    if assumptions.permissive_only:
+        model = catalogue.find_model(run.model)
+        if model is None:
+            yield requirements.LicenceUnknown()
+        elif not model.permissive:
+            yield requirements.LicenceNotPermissive(model.licence)
+    if (minimum := assumptions.min_quality) is not None:
+        if candidate.quality is None:
+            yield requirements.QualityUnknown()
+        elif candidate.quality < minimum:
+            yield requirements.QualityTooLow(candidate.quality, minimum)

@@ -53,17 +53,22 @@ def names(question: Question) -> dict[SideName, str]:
 
 def names_of(runs: Sequence[Run]) -> list[str]:
     """Model names, with whatever tells them apart when a model meets itself."""
+    return [
+        f"{run.model} ({', '.join(traits)})" if traits else run.model
+        for run, traits in zip(runs, traits_in_names(runs), strict=True)
+    ]
+
+
+def traits_in_names(runs: Sequence[Run]) -> list[list[str]]:
+    """Returns, for each run, the traits that tell it apart from other runs of the same model."""
     by_model: dict[str, list[int]] = defaultdict(list)
     for index, run in enumerate(runs):
         by_model[run.model].append(index)
-    marks: dict[int, list[str]] = {}
+    telling: dict[int, list[str]] = {}
     for indexes in by_model.values():
         if len(indexes) > 1:
-            marks |= _telling_apart({index: _traits(runs[index], index) for index in indexes})
-    return [
-        f"{run.model} ({', '.join(marks[index])})" if index in marks else run.model
-        for index, run in enumerate(runs)
-    ]
+            telling |= _telling_apart({index: _traits(runs[index], index) for index in indexes})
+    return [telling.get(index, []) for index in range(len(runs))]
 
 
 def _telling_apart(traits: dict[int, list[str | None]]) -> dict[int, list[str]]:

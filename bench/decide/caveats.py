@@ -1,224 +1,502 @@
-"""What must be said beside a verdict, wherever its figures go."""
+"""The rules that find what must be said beside a verdict or a ranking.
+
+`notes` holds the sentences.
+"""
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from bench import thinking, wording
-from bench.assumptions import PER, Assumptions
-from bench.decide import cost, own_cards
+from msgspec.structs import replace
+
+from bench import hardware, thinking
+from bench.assumptions import Assumptions
+from bench.decide import cost, notes
 from bench.decide.assessment import Assessment
-from bench.decide.candidate import Candidate
+from bench.decide.candidate import Candidate, traits_in_names
 from bench.decide.duel import differ_in_cards
-from bench.decide.setting_caveats import setting_caveats
-from bench.decide.thinking_caveats import thinking_caveats
-from bench.matching import is_of_workload, not_like_for_like
+from bench.decide.leaderboard import Entry, Ranking, has_a_leader, unpriced_gpus
+from bench.decide.own_cards import on_own_cards
+from bench.decide.second_opinion import disagree
+from bench.evaluation import Score
+from bench.matching import Difference, Field, not_like_for_like
+from bench.note import Note, without_repeats
+from bench.question import Question
 from bench.run import Run
-from bench.stats.capacity import throughput_cap
+from bench.setups import ENGINE_ARGS, RARER_SETTINGS, Setting
+from bench.sla import Sla
+from bench.stats.capacity import capacity, throughput_cap
+from bench.stats.latency import step_for_load
 
-MEASURED_ON_A_TRACE = (
-    "Capacity is an average rate, with the bursts of the part of the trace that was sent. Against "
-    "the trace's peak, the fleet may be larger than it needs to be."
-)
-
-
-def caveats(a: Assessment, b: Assessment, given: Assumptions) -> list[str]:
-    return caveats_of((a, b), given)
-
-
-def caveats_of(field: Sequence[Assessment], given: Assumptions) -> list[str]:
-    tested = [one for one in field if one.run.steps]
-    found = [
-        _provenance(tested, given),
-        *price_caveats([one.candidate for one in field], given),
-        _one_price_for_unlike_servers([one.candidate for one in field], given),
-        *_endpoints_priced_as_servers(field),
-        *own_cards.caveats(tested, given),
-        *_comparability(tested, given),
-        *thinking_caveats(field, given),
-        *setting_caveats(field),
-        *_tuned_sides(field, given),
-        _hosts(tested),
-        *_soft_figures(tested),
-    ]
-    warnings = [_own_warnings(one) for one in field]
-    for one, own in zip(field, warnings, strict=True):
-        shared = [text for text in own if all(text in theirs for theirs in warnings)]
-        found += [text if text in shared else f"{one.name}: {text}" for text in own]
-    return [text for text in dict.fromkeys(found) if text]
+UNLIKE_ANSWER_LENGTHS = 1.25
+"""Answers that are this many times as long as a rival's skew a comparison of speed."""
+FAR_RATIO, FAR_TOKENS = 1.5, 10
+"""A workload's length is far from a task's when the two differ by both of these."""
 
 
-def price_caveats(candidates: Sequence[Candidate], given: Assumptions) -> Iterator[str]:
-    for candidate in candidates:
-        price = cost.price_in_use(candidate, given)
-        if price and price.is_placeholder:
-            yield (
-                f"{price.money} {PER[given.pay]} for {candidate.priced_thing} is a placeholder, "
-                "and no quote. Enter your own price."
-            )
-        elif price and price.origin == "list":
-            yield f"{candidate.name} is at its {price.basis()}. Check it with the provider."
-        if candidate.is_api and candidate.input_tokens and candidate.output_tokens:
-            yield (
-                f"{candidate.name} is billed for {candidate.input_tokens:,.0f} tokens in and "
-                f"{candidate.output_tokens:,.0f} out a request."
-            )
-
-
-def _one_price_for_unlike_servers(candidates: Sequence[Candidate], given: Assumptions) -> str:
-    priced = [(x.hardware, cost.price_in_use(x, given)) for x in candidates if x.hardware]
-    for (one, price), (other, same) in itertools.combinations(priced, 2):
-        if one != other and price and same and price.money == same.money:
-            return (
-                f"A server of {one} and one of {other} are both priced at {price.money} "
-                f"{PER[given.pay]}. If they cost different amounts, give each its own price."
-            )
-    return ""
-
-
-def _endpoints_priced_as_servers(field: Sequence[Assessment]) -> Iterator[str]:
-    """Beside known hardware, an endpoint that states none may well be a gateway to an API."""
-    if any(one.candidate.hardware for one in field):
-        for one in field:
-            if one.run.setup.endpoint and not (one.candidate.hardware or one.candidate.is_api):
-                yield (
-                    f"{one.name} is taken for a server. If its endpoint is paid by the token, "
-                    "give its prices for tokens in and out."
-                )
-
-
-def unlike_in(runs: Sequence[Run]) -> list[str]:
-    """The first difference of each kind, among the runs that hold figures."""
-    pairs = itertools.combinations([run for run in runs if run.steps], 2)
-    by_kind: dict[str, str] = {}
-    for difference in (found for pair in pairs for found in not_like_for_like(*pair)):
-        by_kind.setdefault(difference.partition(" (")[0], difference)
-    return list(by_kind.values())
-
-
-def unlike_among(field: Sequence[Assessment]) -> list[str]:
-    """One model's card, or how many of the user's own a server takes, is the question itself.
-
-    So is all about a hosted API but the requests that it was sent.
-    """
-    tested = [one for one in field if one.run.steps]
-    if any(one.candidate.is_api for one in tested):
-        of_requests = (x for x in unlike_in([one.run for one in tested]) if is_of_workload(x))
-        servers = [one for one in field if not one.candidate.is_api]
-        return list(dict.fromkeys([*unlike_among(servers), *of_requests]))
-    found = unlike_in([one.run for one in field])
-    if len({one.run.model for one in field}) == 1 and all(one.run.setup.gpu for one in field):
-        return [text for text in found if not text.startswith("GPU (")]
-    own = all(one.candidate.replicas for one in field if one.run.setup.gpu)
-    return [text for text in found if not (own and text.startswith("GPU (") and "×" in text)]
-
-
-def _comparability(field: Sequence[Assessment], given: Assumptions) -> Iterator[str]:
-    if unlike := unlike_among(field):
-        yield (
-            f"These runs are not like for like: they differ in {wording.listed(unlike)}. The gap "
-            "may come from that, and not from the models."
-        )
-    servers = [one for one in field if not one.candidate.is_api]
-    if len(servers) > 1 and not any(one.run.setup.gpu for one in servers):
-        which = "Neither" if len(servers) == 2 else "No"
-        yield f"{which} run says which GPU it ran on, so the hardware may differ."
-    if len({one.run.id for one in field}) < len(field):
-        yield "Both sides are the same run." if len(field) == 2 else "One run stands twice."
-    unpriced = any(one.price is None for one in servers)
-    alike = len({one.candidate.hardware for one in servers} - {None}) < 2
-    no_money = not given.peak and all(one.price is None for one in servers)
-    no_money = no_money and not differ_in_cards(servers)
-    if given.priority == "cost" and len(servers) > 1 and unpriced and (alike or no_money):
-        each = "both, the two" if len(servers) == 2 else "each, the"
-        yield f"Without a price for {each} servers are taken to cost the same."
-
-
-def _hosts(field: Sequence[Assessment]) -> str:
-    started = [x for x in field if x.run.source == "measured" and not x.run.setup.endpoint]
-    if len({one.run.setup.host for one in started}) < 2:
-        return ""
-    where = [f"{one.name} on {one.run.setup.host or 'another machine'}" for one in started]
-    return (
-        f"They were measured on different hosts: {wording.listed(where)}. Processors and cooling "
-        "differ too, which no interval holds."
+def find_caveats(question: Question, assessments: Sequence[Assessment]) -> list[Note]:
+    """Finds every caveat on a comparison, in the order in which they are shown."""
+    assumptions = question.assumptions
+    candidates = [each.candidate for each in assessments]
+    tested = _tested(assessments)
+    return without_repeats(
+        [
+            *_second_hand_evidence(tested, assumptions),
+            *_disputed_claims(assessments, question.estimates, assumptions.sla),
+            *price_caveats(candidates, assumptions),
+            *_one_price_for_unlike_servers(candidates, assumptions),
+            *_endpoints_priced_as_servers(assessments),
+            *_own_cards(tested, assumptions),
+            *_comparability(tested),
+            *_missing_prices(tested, assumptions),
+            *_thinking(assessments, assumptions),
+            *_unlike_settings(assessments),
+            *_caches(tested),
+            *_tuning(assessments, assumptions.sla),
+            *_hosts(tested),
+            *_soft_capacities(tested),
+            *_answer_lengths(tested),
+            *_notes_on_runs(assessments),
+            *accuracy_caveats(candidates, question.task),
+        ]
     )
 
 
-def _tuned_sides(field: Sequence[Assessment], given: Assumptions) -> Iterator[str]:
-    tuned = {one.name: one.run for one in field if one.run.is_tuned}
-    budgets = {run.part_of.budget_s for run in tuned.values() if run.part_of}
-    models = {run.model for run in tuned.values()}
-    untuned = [x.name for x in field if x.run.model not in models and not x.candidate.is_api]
-    if tuned and untuned:
-        yield f"For a fair comparison, tune {wording.listed(untuned)} too."
-    if len(budgets) > 1:
-        times = wording.listed([wording.duration(budget) for budget in sorted(budgets)])
-        yield f"The tunings had different budgets: {times}."
-    for name, run in tuned.items():
-        if run.searched_sla and run.searched_sla != given.sla:
-            yield f"{name} was tuned for {run.searched_sla.describe()}, and not for this SLA."
+def _tested(assessments: Sequence[Assessment]) -> list[Assessment]:
+    """Leaves out the candidates that have no load test behind them, real or predicted."""
+    return [each for each in assessments if each.run.steps]
 
 
-def _soft_figures(field: Sequence[Assessment]) -> Iterator[str]:
-    if ceilings := [one.name for one in field if one.candidate.capacity.kind == "ceiling"]:
-        everyone = "both" if len(field) == 2 else "each"
-        who = everyone if len(ceilings) == len(field) > 1 else wording.listed(ceilings)
-        yield f"Capacity is an optimistic ceiling for {who}: it was not found by random arrivals."
-    for one in field:
-        found = one.candidate.capacity
-        summary_only = found.value and found.low is None and found.kind != "ceiling"
-        if summary_only and throughput_cap(one.run) == math.inf:
-            yield f"{one.name}: its source gives the load offered, but not the load completed."
-    lengths = [
-        (
-            tokens * (1 - (thinking.share_of(one.run) or 0.0)),
-            one.name,
-        )  # thinking has its own caveat
-        for one in field
-        if (tokens := one.candidate.output_tokens)
-    ]
-    if any(tokens for tokens, _ in lengths) and max(lengths)[0] >= 1.25 * min(lengths)[0]:
-        first, second = (pair for pair in lengths if pair in (min(lengths), max(lengths)))
-        yield (
-            f"Answers averaged {first[0]:,.0f} tokens for {first[1]} and {second[0]:,.0f} for "
-            f"{second[1]}. Shorter answers look faster."
-        )
+def _servers(assessments: Sequence[Assessment]) -> list[Assessment]:
+    return [each for each in assessments if not each.candidate.is_api]
 
 
-def _provenance(field: Sequence[Assessment], given: Assumptions) -> str:
-    prices = (cost.price_in_use(one.candidate, given) for one in field)
-    assumed = any(price and price.origin in ("yours", "placeholder") for price in prices)
-    by_claim: dict[str, list[str]] = {}
-    for one in field:
-        if claim := _second_hand(one.run):
-            by_claim.setdefault(claim, []).append(one.name)
-    if [len(who) for who in by_claim.values()] == [len(field)] and len(field) > 1:
-        what = f"This is {next(iter(by_claim))}"
-    else:
-        what = "; ".join(
-            f"{wording.listed(who)} rest{'s' * (len(who) == 1)} on {claim}"
-            for claim, who in by_claim.items()
-        )
-    at_a_price = " at an assumed price" if assumed else ""
-    return what and f"{what}{at_a_price}. Measure it on your own GPU before budgeting."
+# Where the figures come from
 
 
-def _second_hand(run: Run) -> str | None:
+def _second_hand_source(run: Run) -> notes.SecondHand | None:
     if run.source == "predicted":
-        return "a rough estimate" if run.is_rough else "a prediction"
+        return "rough_estimate" if run.is_rough else "prediction"
     if run.source == "reported":
-        return "a vendor's claim" if run.claims.by_vendor else "a published report"
-    return "a built-in example from other hardware" if run.built_in else None
+        return "vendor_claim" if run.claims.by_vendor else "report"
+    return "built_in" if run.built_in else None
 
 
-def _own_warnings(side: Assessment) -> list[str]:
-    run = side.run
-    found = [text for text in run.all_warnings() if text != thinking.NOT_COUNTED]
+def _second_hand_evidence(tested: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
+    names_by_source: dict[notes.SecondHand, notes.Names] = {}
+    for each in tested:
+        if source := _second_hand_source(each.run):
+            names_by_source[source] = (*names_by_source.get(source, ()), each.name)
+    if not names_by_source:
+        return
+    largest_group = max(len(names) for names in names_by_source.values())
+    prices = (cost.price_in_use(each.candidate, assumptions) for each in tested)
+    origins = {price.origin for price in prices if price}
+    yield notes.NotMeasuredHere(
+        tuple(names_by_source.items()),
+        is_one_source_for_all=largest_group == len(tested) > 1,
+        has_assumed_price="yours" in origins or "placeholder" in origins,
+    )
+
+
+def _disputed_claims(
+    assessments: Sequence[Assessment], estimates: Mapping[str, Run], sla: Sla
+) -> Iterator[Note]:
+    """Finds claims outside Sizeup's own estimate. Those at the same lengths share one note."""
+    by_lengths: dict[tuple[int | None, ...], notes.EstimateDisagrees] = {}
+    for each in assessments:
+        if (estimate := estimates.get(each.run.id)) is None:
+            continue
+        claim = notes.DisputedClaim(
+            each.name, each.candidate.capacity.value, capacity(estimate, sla)
+        )
+        if disagree(claim.claimed_rps, claim.estimate):
+            workload = estimate.workload
+            lengths = (workload.input_tokens, workload.output_tokens, workload.thinking_tokens)
+            earlier = by_lengths[lengths].claims if lengths in by_lengths else ()
+            by_lengths[lengths] = notes.EstimateDisagrees(workload, (*earlier, claim))
+    yield from by_lengths.values()
+
+
+def _soft_capacities(tested: Sequence[Assessment]) -> Iterator[Note]:
+    ceilings = tuple(each.name for each in tested if each.candidate.capacity.kind == "ceiling")
+    if ceilings:
+        yield notes.OptimisticCeiling(ceilings, is_for_all=len(ceilings) == len(tested) > 1)
+    for each in tested:
+        found = each.candidate.capacity
+        is_from_a_summary = found.value and found.low is None and found.kind != "ceiling"
+        if is_from_a_summary and throughput_cap(each.run) == math.inf:
+            yield notes.CompletedLoadUnknown(each.name)
+
+
+# Prices
+
+
+def price_caveats(candidates: Sequence[Candidate], assumptions: Assumptions) -> Iterator[Note]:
+    """Finds the prices that are not the user's own, and what each hosted API is billed for."""
+    for candidate in candidates:
+        price = cost.price_in_use(candidate, assumptions)
+        if price and price.is_placeholder:
+            yield notes.PlaceholderPrice(price.money, assumptions.pay, candidate.priced_thing)
+        elif price and price.origin == "list":
+            yield notes.ListPrice(candidate.name, price)
+        if candidate.is_api and candidate.input_tokens and candidate.output_tokens:
+            yield notes.BilledTokens(
+                candidate.name, candidate.input_tokens, candidate.output_tokens
+            )
+
+
+def placeholders_used(candidates: Sequence[Candidate], assumptions: Assumptions) -> Iterator[Note]:
+    """Finds the placeholder prices, as one short note for a ranking or a chart."""
+    things = dict.fromkeys(
+        candidate.priced_thing
+        for candidate in candidates
+        if (price := cost.price_in_use(candidate, assumptions)) and price.is_placeholder
+    )
+    if things:
+        yield notes.PlaceholdersUsed(tuple(things))
+
+
+def _one_price_for_unlike_servers(
+    candidates: Sequence[Candidate], assumptions: Assumptions
+) -> Iterator[Note]:
+    """Finds the first two kinds of hardware that have the same price."""
+    priced = [
+        (candidate.hardware, price.money)
+        for candidate in candidates
+        if candidate.hardware and (price := cost.price_in_use(candidate, assumptions))
+    ]
+    for (first, first_price), (second, second_price) in itertools.combinations(priced, 2):
+        if first != second and first_price == second_price:
+            yield notes.OnePriceForUnlikeServers(first, second, first_price, assumptions.pay)
+            return
+
+
+def _endpoints_priced_as_servers(assessments: Sequence[Assessment]) -> Iterator[Note]:
+    """Finds endpoints that state no hardware beside rivals that do: they may lead to an API."""
+    if not any(each.candidate.hardware for each in assessments):
+        return
+    for each in _servers(assessments):
+        if each.run.setup.endpoint and not each.candidate.hardware:
+            yield notes.EndpointPricedAsServer(each.name)
+
+
+def _missing_prices(tested: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
+    servers = _servers(tested)
+    unpriced = [each for each in servers if each.price is None]
+    if assumptions.priority != "cost" or len(servers) < 2 or not unpriced:
+        return
+    same_hardware = len({each.candidate.hardware for each in servers} - {None}) < 2
+    money_plays_no_part = (
+        not assumptions.peak and len(unpriced) == len(servers) and not differ_in_cards(servers)
+    )
+    if same_hardware or money_plays_no_part:
+        yield notes.ServersTakenToCostTheSame(len(servers))
+
+
+def _own_cards(tested: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
+    placed = [(each.bill, layout) for each in tested if (layout := on_own_cards(each))]
+    layouts_differ = len({layout.cards_each for _, layout in placed}) > 1
+    # One server that carries the peak needs no replica, unless layouts are being compared.
+    if any(
+        layout.replicas > 1 and (layouts_differ or bill.servers != 1) for bill, layout in placed
+    ):
+        yield notes.ReplicasAddUp()
+    if assumptions.pay != "own" and any(bill.monthly for bill, _ in placed):
+        yield notes.OwnCardsCostedAsRented()
+
+
+# Whether the runs can be compared
+
+
+def _first_difference_in_each_field(assessments: Sequence[Assessment]) -> list[Difference]:
+    by_field: dict[Field | Setting, Difference] = {}
+    for first, second in itertools.combinations(_tested(assessments), 2):
+        for difference in not_like_for_like(first.run, second.run):
+            by_field.setdefault(difference.field, difference)
+    return list(by_field.values())
+
+
+def _involves_several_cards(difference: Difference) -> bool:
+    names = (difference.first, difference.second)
+    return difference.field == "gpu" and any(hardware.read(name or "").count > 1 for name in names)
+
+
+def unfair_differences(assessments: Sequence[Assessment]) -> list[Difference]:
+    """Lists the differences between the runs that make their comparison unfair.
+
+    A difference that is the question itself is left out: the card, where one model is compared
+    across cards; how many of the user's own cards a server takes; and everything about a hosted
+    API except the requests that it was sent.
+    """
+    differences = _first_difference_in_each_field(assessments)
+    if any(each.candidate.is_api for each in _tested(assessments)):
+        among_servers = unfair_differences(_servers(assessments))
+        of_requests = [d for d in differences if d.is_of_workload and d not in among_servers]
+        return among_servers + of_requests
+    with_gpu = [each for each in assessments if each.run.setup.gpu]
+    is_one_model = len({each.run.model for each in assessments}) == 1
+    if is_one_model and len(with_gpu) == len(assessments):
+        return [d for d in differences if d.field != "gpu"]
+    if all(each.candidate.replicas for each in with_gpu):
+        return [d for d in differences if not _involves_several_cards(d)]
+    return differences
+
+
+def _comparability(tested: Sequence[Assessment]) -> Iterator[Note]:
+    if differences := unfair_differences(tested):
+        yield notes.NotLikeForLike(tuple(differences))
+    servers = _servers(tested)
+    if len(servers) > 1 and not any(each.run.setup.gpu for each in servers):
+        yield notes.GpusNotStated(len(servers))
+    if len({each.run.id for each in tested}) < len(tested):
+        yield notes.SameRunTwice(len(tested))
+
+
+def _hosts(tested: Sequence[Assessment]) -> Iterator[Note]:
+    host_by_name = tuple(
+        (each.name, each.run.setup.host)
+        for each in tested
+        if each.run.source == "measured" and not each.run.setup.endpoint
+    )
+    if len({host for _, host in host_by_name}) > 1:
+        yield notes.HostsDiffer(host_by_name)
+
+
+def _answer_lengths(tested: Sequence[Assessment]) -> Iterator[Note]:
+    """Compares the longest answers with the shortest. Thinking has its own notes."""
+    lengths = [
+        (tokens * (1 - (thinking.share_of(each.run) or 0.0)), each.name)
+        for each in tested
+        if (tokens := each.candidate.output_tokens)
+    ]
+    if not any(tokens for tokens, _ in lengths):
+        return
+    shortest, longest = min(lengths), max(lengths)
+    if longest[0] >= UNLIKE_ANSWER_LENGTHS * shortest[0]:
+        in_order = sorted((shortest, longest), key=lengths.index)
+        (first_tokens, first_name), (second_tokens, second_name) = in_order
+        yield notes.AnswerLengthsDiffer(first_name, first_tokens, second_name, second_tokens)
+
+
+# Engine settings and tuning
+
+
+def _unlike_settings(assessments: Sequence[Assessment]) -> Iterator[Note]:
+    """Finds the rarer settings that differ, except those that a candidate's name already shows."""
+    all_settings = [each.run.setup.settings for each in _tested(assessments)]
+    unlike = [
+        setting
+        for setting in (*RARER_SETTINGS, ENGINE_ARGS)
+        if len({setting.value(settings) for settings in all_settings}) > 1
+    ]
+    if not unlike:
+        return
+    traits_shown = traits_in_names([each.run for each in assessments])
+    for each, shown in zip(assessments, traits_shown, strict=True):
+        settings = each.run.setup.settings
+        traits = (str(setting.trait(settings)) for setting in unlike if setting.value(settings))
+        not_shown = tuple(trait for trait in traits if trait not in shown)
+        if each.run.steps and not_shown:
+            yield notes.SettingsDiffer(each.name, not_shown)
+
+
+def _caches(tested: Sequence[Assessment]) -> Iterator[Note]:
+    unscored = tuple(
+        each.name
+        for each in tested
+        if each.run.setup.settings.kv_bits() < 16 and each.candidate.score is None
+    )
+    if unscored:
+        yield notes.EightBitCacheNotScored(unscored)
+    caching_differs = len({each.run.setup.settings.prefix_caching == "off" for each in tested}) > 1
+    if caching_differs and any(each.run.workload.has_generated_words for each in tested):
+        yield notes.PrefixCachingOnGeneratedWords()
+
+
+def _tuning(assessments: Sequence[Assessment], sla: Sla) -> Iterator[Note]:
+    tuned = [each for each in assessments if each.run.is_tuned]
+    models = {each.run.model for each in tuned}
+    untuned = tuple(each.name for each in _servers(assessments) if each.run.model not in models)
+    if tuned and untuned:
+        yield notes.OnlySomeTuned(untuned)
+    budgets_s = {each.run.part_of.budget_s for each in tuned if each.run.part_of}
+    if len(budgets_s) > 1:
+        yield notes.TuningBudgetsDiffer(tuple(sorted(budgets_s)))
+    for each in tuned:
+        if each.run.searched_sla and each.run.searched_sla != sla:
+            yield notes.TunedForAnotherSla(each.name, each.run.searched_sla)
+
+
+# Thinking
+
+
+def _thinking(assessments: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
+    thinkers = [each for each in _tested(assessments) if thinking.run_thinks(each.run)]
+    if uncounted := tuple(each.name for each in thinkers if thinking.is_uncounted(each.run)):
+        yield notes.ThinkingNotCounted(uncounted)
+    for each in thinkers:
+        yield from _how_thinking_is_counted(each.name, each.run)
+    # An SLA that limits only the end-to-end time bounds the whole wait.
+    if {limit.metric for limit in assumptions.sla.limits} != {"e2e"}:
+        yield from _what_ttft_includes(thinkers, assumptions.sla)
+    has_untimed_api = any(each.candidate.is_api and not each.run.steps for each in assessments)
+    borrows_lengths = has_untimed_api and not assumptions.output_tokens
+    if (borrows_lengths or assumptions.api_output_price) and any(
+        thinking.share_of(each.run) for each in thinkers
+    ):
+        yield notes.ApiBilledForThinking()
+
+
+def _how_thinking_is_counted(name: str, run: Run) -> Iterator[Note]:
+    share = thinking.share_of(run)
+    if share and any(step.thinking for step in run.steps):
+        yield notes.ThinkingMeasured(name, share)
+    elif share:
+        yield notes.ThinkingAssumed(name, run.workload.thinking_tokens, share)
+    elif run.workload.as_written:
+        yield notes.ThinkingNotMarked(name)
+
+
+def _what_ttft_includes(thinkers: Sequence[Assessment], sla: Sla) -> Iterator[Note]:
+    streaming, waits = [], []
+    for each in thinkers:
+        step = step_for_load(each.run, sla, None)
+        if step and step.thinking and step.thinking.hidden:
+            yield notes.ThinkingNotStreamed(each.name)
+            continue
+        streaming.append(each.name)
+        if step and step.thinking and step.thinking.answer_ms is not None:
+            waits.append(notes.AnswerWait(each.name, step.thinking.answer_ms, step.describe_load()))
+    if streaming:
+        yield notes.TtftEndsAtThinking(tuple(streaming), tuple(waits))
+
+
+# One candidate's run
+
+
+def _notes_on_run(run: Run) -> Iterator[notes.CandidateNote]:
+    for warning in run.all_warnings():
+        if warning != thinking.NOT_COUNTED:  # a comparison has `ThinkingNotCounted` for that
+            yield notes.StoredWarning(warning)
     if run.source == "measured" and run.workload.arrival == "trace" and run.searched_sla:
-        found.append(MEASURED_ON_A_TRACE)
+        yield notes.MeasuredOnATrace()
     if run.state != "finished":
-        found.append(f"The run is {'still going' if run.state == 'running' else 'incomplete'}.")
-    if invalid := [s.invalid_reason for s in run.steps if not (s.valid or s.set_aside)]:
-        found.append(f"Left out as invalid: {wording.count(len(invalid), 'step')}. {invalid[0]}")
-    return found
+        yield notes.RunUnfinished(is_running=run.state == "running")
+    if invalid := [step for step in run.steps if not (step.valid or step.set_aside)]:
+        yield notes.InvalidSteps(len(invalid), invalid[0].invalid_reason)
+
+
+def _notes_on_runs(assessments: Sequence[Assessment]) -> Iterator[Note]:
+    """Finds the notes on each run. One that does not hold for all gets its candidate's name."""
+    notes_by_run = [list(_notes_on_run(each.run)) for each in assessments]
+    for each, own_notes in zip(assessments, notes_by_run, strict=True):
+        for note in own_notes:
+            is_shared = all(note in other_notes for other_notes in notes_by_run)
+            yield note if is_shared else replace(note, name=each.name)
+
+
+# Accuracy
+
+
+def accuracy_caveats(candidates: Sequence[Candidate], task: str) -> list[Note]:
+    """Finds what the candidates' accuracies leave out, and what their cost rests on."""
+    return without_repeats(
+        [
+            *_scores_on_task([(each.name, each.score) for each in candidates], task),
+            *_workload_far_from_task(candidates),
+            *_scores_on_task([(each.name, each.safety) for each in candidates], ""),
+        ]
+    )
+
+
+def _scores_on_task(scores: Sequence[tuple[str, Score | None]], task: str) -> Iterator[Note]:
+    """Finds the notes on one task. `task` is its name, for when no candidate has a score yet."""
+    scored = [(name, score) for name, score in scores if score]
+    if scored:
+        task = scored[0][1].task
+    unscored = tuple(name for name, score in scores if not (score and score.marked))
+    if task and unscored:
+        yield notes.AccuracyUnknown(task, unscored)
+    for name, score in scored:
+        yield from _notes_on_score(name, score, task)
+        for warning in score.warnings:
+            is_shared = all(warning in other.warnings for _, other in scored)
+            yield notes.StoredWarning(warning, name=None if is_shared else name)
+    if len({score.numbers for _, score in scored}) > 1:
+        yield notes.ItemsDiffer(task)
+
+
+def _notes_on_score(name: str, score: Score, task: str) -> Iterator[Note]:
+    if score.is_smoke_test:
+        yield notes.SmokeTest(task)
+    if score.sampled_from:
+        yield notes.ItemsSampled(task, len(score.numbers) + score.unasked, score.sampled_from)
+    if score.judge:
+        yield notes.ModelJudged(task, score.judge)
+    counts = notes.ItemsWithoutAnswer(
+        name=name,
+        task=task,
+        unreadable=score.count("unreadable"),
+        cut_off=score.count("cut_off"),
+        failed=score.count("failed"),
+        unasked=score.unasked,
+    )
+    if counts.unreadable or counts.cut_off or counts.failed or counts.unasked:
+        yield counts
+
+
+def _are_far(costed: float | None, real: float | None) -> bool:
+    if not costed or not real:
+        return False
+    return max(costed, real) > FAR_RATIO * min(costed, real) and abs(costed - real) > FAR_TOKENS
+
+
+def _workload_far_from_task(candidates: Sequence[Candidate]) -> Iterator[Note]:
+    gaps = []
+    for candidate in candidates:
+        if score := candidate.score:
+            costed = notes.Lengths(candidate.input_tokens, candidate.output_tokens)
+            on_task = notes.Lengths(score.input_tokens, score.output_tokens)
+            if any(map(_are_far, costed, on_task)):
+                gaps.append(notes.LengthGap(candidate.name, costed, on_task))
+    if gaps:
+        yield notes.WorkloadFarFromTask(tuple(gaps))
+
+
+# Rankings
+
+
+def _is_second_hand(assessed: Assessment) -> bool:
+    return assessed.run.source != "measured" or assessed.run.built_in
+
+
+def leaderboard_caveats(entries: Sequence[Entry], by: Ranking) -> list[Note]:
+    """Finds what must be said beside a ranking of the stored runs."""
+    passing = [entry.side for entry in entries if entry.side.passes]
+    if not passing:
+        return [notes.NothingMeetsTheSla()]
+    caveats: list[Note] = []
+    if any(entry.tied for entry in entries) and has_a_leader(entries, by):
+        caveats.append(notes.LeadersTied())
+    if unpriced := unpriced_gpus(entries, by):
+        caveats.append(notes.UnpricedHardware(unpriced))
+    if any(map(_is_second_hand, passing)):
+        caveats.append(notes.SomeNotMeasuredHere())
+    lengths = [tokens for each in passing if (tokens := each.candidate.output_tokens)]
+    if lengths and max(lengths) >= UNLIKE_ANSWER_LENGTHS * min(lengths):
+        caveats.append(notes.AnswerLengthsVary(min(lengths), max(lengths)))
+    return caveats
+
+
+def shortlist_caveats(
+    passing: Sequence[Assessment], has_doubted_claim: bool, assumptions: Assumptions
+) -> list[Note]:
+    """Finds what must be said beside the catalogue's models that meet the SLA on one card."""
+    caveats: list[Note] = [notes.QualityNotRanked()]
+    if any(map(_is_second_hand, passing)):
+        caveats.append(notes.ClaimsAndEstimatesRanked())
+    if has_doubted_claim:
+        caveats.append(notes.DoubtedClaimRanked())
+    caveats += placeholders_used([each.candidate for each in passing], assumptions)
+    return caveats

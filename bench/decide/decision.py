@@ -1,50 +1,63 @@
-"""A question's verdict together with everything that belongs beside it."""
+"""Decides a question: assesses the candidates, ranks them, and finds the notes on the answer."""
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from bench.decide.accuracy_caveats import accuracy_caveats
 from bench.decide.assessment import Assessment, assess
-from bench.decide.caveats import caveats_of, unlike_among
-from bench.decide.plausibility import doubts
+from bench.decide.caveats import find_caveats, unfair_differences
+from bench.decide.plausibility import find_doubts
 from bench.decide.ranking import Ruling, rule
-from bench.decide.second_opinion import disagreements
-from bench.decide.verdict import Verdict, in_words
+from bench.decide.verdict import Verdict, word_verdict
+from bench.note import Note
 from bench.question import Question
 
 
-class Decision(Struct, frozen=True):
+class Decision(Struct, frozen=True, kw_only=True):
+    """A question's verdict, together with everything that belongs beside it."""
+
     scenario: Question
-    a: Assessment
-    b: Assessment
+    assessments: tuple[Assessment, ...]
+    """One for each candidate, in the order given."""
+    ruling: Ruling
     verdict: Verdict
-    caveats: list[str]
-    doubts: list[str]
-    others: tuple[Assessment, ...] = ()
-    ruling: Ruling = Ruling("not_enough_evidence", (0, 1), {})
+    caveats: list[Note]
+    """What must be said wherever the verdict is shown."""
+    doubts: list[Note]
+    """What does not add up in figures that Sizeup did not measure."""
+
+    @property
+    def notes(self) -> list[Note]:
+        return [*self.caveats, *self.doubts]
 
     @property
     def sides(self) -> tuple[Assessment, ...]:
-        """Every candidate, in the order given."""
-        return self.a, self.b, *self.others
+        return self.assessments
+
+    @property
+    def a(self) -> Assessment:
+        return self.assessments[0]
+
+    @property
+    def b(self) -> Assessment:
+        return self.assessments[1]
 
     @property
     def ranked(self) -> list[Assessment]:
-        return [self.sides[index] for index in self.ruling.order]
+        return [self.assessments[index] for index in self.ruling.order]
 
     def rival_of(self, assessed: Assessment) -> Assessment:
-        """The best of the others."""
-        return next(one for one in self.ranked if one is not assessed)
+        """Returns the best of the other candidates."""
+        return next(other for other in self.ranked if other is not assessed)
 
 
 def decide(question: Question) -> Decision:
-    field, given = assess(question), question.assumptions
-    ruling = rule(field, given)
-    verdict, beside = in_words(ruling, field, given), caveats_of(field, given)
-    beside[1:1] = disagreements(field, question.estimates, given.sla)
-    beside += accuracy_caveats([one.candidate for one in field], question.task)
-    if verdict.winner and unlike_among(field):
-        headline = f"{verdict.headline[:-1]}, but the runs are not comparable."
-        verdict = replace(verdict, headline=headline)
-    a, b, *others = field
-    return Decision(question, a, b, verdict, beside, doubts(question), tuple(others), ruling)
+    assessments, assumptions = assess(question), question.assumptions
+    ruling = rule(assessments, assumptions)
+    is_fair = not unfair_differences(assessments)
+    return Decision(
+        scenario=question,
+        assessments=assessments,
+        ruling=ruling,
+        verdict=word_verdict(ruling, assessments, assumptions, is_fair),
+        caveats=find_caveats(question, assessments),
+        doubts=find_doubts(question),
+    )

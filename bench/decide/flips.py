@@ -13,6 +13,7 @@ from bench.assumptions import LETTERS, RANGES, Assumptions
 from bench.decide import cost
 from bench.decide.assessment import Assessment, assess
 from bench.decide.candidate import candidates, names
+from bench.decide.decision import Decision
 from bench.decide.ranking import rule
 from bench.decide.verdict import Verdict
 from bench.money import format_money
@@ -25,14 +26,12 @@ STAIRS_EACH_WAY = 12
 LIMIT_FACTORS = 1.25 ** np.arange(1, 13)
 
 
-def flips(
-    question: Question,
-    a: Assessment,
-    b: Assessment,
-    verdict: Verdict,
-    others: Sequence[Assessment] = (),
-) -> list[str]:
-    field = (a, b, *others)
+def flips(decision: Decision) -> list[str]:
+    """Says at what nearby traffic, price or limit the answer would change.
+
+    It is slow, since the verdict is worked out again about a hundred times.
+    """
+    question, field, verdict = decision.scenario, decision.assessments, decision.verdict
     found = [*_by_traffic(question, field, verdict), *_by_price(question, field, verdict)]
     for limit in question.assumptions.sla.limits:
         found += _by_limit(question, limit, verdict)

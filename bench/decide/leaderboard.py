@@ -105,6 +105,27 @@ def _order(
     return order, set() if by == "tokens" else {known[n] for n in ruling.tied}
 
 
+def has_a_leader(entries: Sequence[Entry], by: Ranking) -> bool:
+    """Tells whether the best entry that meets the SLA has the figure that the ranking is by."""
+    best = next((entry.side for entry in entries if entry.side.passes), None)
+    if best is None:
+        return False
+    figures = {
+        "cost": best.price,
+        "capacity": best.candidate.capacity.value,
+        "tokens": best.tokens_per_s,
+    }
+    return bool(figures[by])
+
+
+def unpriced_gpus(entries: Sequence[Entry], by: Ranking) -> tuple[str, ...]:
+    """Returns the hardware that meets the SLA, but that a ranking by cost has no price for."""
+    if by != "cost":
+        return ()
+    unpriced = {entry.gpu for entry in entries if entry.side.passes and not entry.side.price}
+    return tuple(sorted(unpriced))
+
+
 def trade_off(side: Assessment) -> tuple[float, float] | None:
     """Monthly cost and capacity, where both are known."""
     monthly, capacity_rps = side.bill.monthly, side.candidate.capacity.value

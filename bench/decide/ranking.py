@@ -23,7 +23,7 @@ Outcome = Literal["one_passes", "both_pass", "neither_passes", "too_close", "not
 
 
 class Ruling(NamedTuple):
-    """Candidates are named by their place in the list that was ruled on."""
+    """The order of the candidates, and whether the first wins. Each is given by its index."""
 
     outcome: Outcome
     order: tuple[int, ...]
@@ -37,22 +37,25 @@ class Ruling(NamedTuple):
 
     @property
     def tied(self) -> tuple[int, ...]:
-        """With no winner: the first, and each rival that it is not clear of."""
-        level = [rival for rival, found in self.duels.items() if found.result != "clear"]
+        """The first and each rival that it is not clear of, or nobody if there is no such rival."""
+        level = [rival for rival, against in self.duels.items() if against.result != "clear"]
         return (self.order[0], *level) if level else ()
 
 
-def rule(field: Sequence[Assessment], given: Assumptions) -> Ruling:
-    """A winner is clear of every rival, with intervals widened for the number of rivals."""
-    order = sorted(range(len(field)), key=lambda index: merit(field[index], given))
-    qualified = [index for index in order if not field[index].ruled_out]
+def rule(assessments: Sequence[Assessment], assumptions: Assumptions) -> Ruling:
+    """Orders the candidates, and names a winner if one is clear of every rival.
+
+    Intervals are widened for the number of rivals.
+    """
+    order = sorted(range(len(assessments)), key=lambda n: merit(assessments[n], assumptions))
+    qualified = [index for index in order if not assessments[index].ruled_out]
     if not qualified:
         return Ruling("neither_passes", tuple(order), {})
-    widening = widening_for(max(1, len(field) - 1))
+    widening = widening_for(max(1, len(assessments) - 1))
 
     @cache
     def against(own: int, rival: int) -> Duel:
-        return duel(field[own], field[rival], given, widening)
+        return duel(assessments[own], assessments[rival], assumptions, widening)
 
     def wins(own: int) -> bool:
         return all(against(own, rival).result == "clear" for rival in order if rival != own)
@@ -60,11 +63,11 @@ def rule(field: Sequence[Assessment], given: Assumptions) -> Ruling:
     def is_unbeaten(own: int) -> bool:
         return all(against(rival, own).result != "clear" for rival in qualified if rival != own)
 
-    # The rules weigh more than the figures of the order, so the first may neither win nor lead.
+    # A duel weighs more than the bare figures do, so the best by merit may lose one.
     leaders = chain(filter(wins, qualified), filter(is_unbeaten, qualified))
     first = next(leaders, order[0])
     duels = {rival: against(first, rival) for rival in order if rival != first}
-    results = {found.result for found in duels.values()}
+    results = {each.result for each in duels.values()}
     outcome: Outcome = "one_passes" if len(qualified) == 1 else "both_pass"
     if "unknown" in results:
         outcome = "not_enough_evidence"
@@ -73,31 +76,46 @@ def rule(field: Sequence[Assessment], given: Assumptions) -> Ruling:
     return Ruling(outcome, (first, *duels), duels)
 
 
-def merit(assessed: Assessment, given: Assumptions) -> tuple[object, ...]:
-    """Smaller is better, and unknown is worst. The run's id makes the order its own."""
+def _lowest_first(figure: float | None) -> float:
+    return math.inf if figure is None else figure
 
-    def least(figure: float | None) -> float:
-        return math.inf if figure is None else figure
 
-    def most(figure: float | None) -> float:
-        return math.inf if figure is None else -figure
+def _highest_first(figure: float | None) -> float:
+    return math.inf if figure is None else -figure
 
-    def most_right(score: Score | None) -> float:
-        found = score and accuracy(score)
-        return most(found.value if found else None)
 
+def _most_accurate_first(score: Score | None) -> float:
+    measured = accuracy(score) if score else None
+    return _highest_first(measured.value if measured else None)
+
+
+def merit(assessed: Assessment, assumptions: Assumptions) -> tuple[object, ...]:
+    """Returns a sort key that puts the best candidate for the user's priority first.
+
+    An unknown figure sorts last. The run's id breaks ties, so the order given plays no part.
+    """
     bill, candidate = assessed.bill, assessed.candidate
     servers = candidate.replicas or 1
-    by_pace = most(candidate.capacity.value) * servers, most(assessed.tokens_per_s) * servers
-    by_cost = least(bill.monthly if given.peak else bill.per_1000_requests_full), *by_pace
-    figures: tuple[float, ...] = by_cost
-    if given.priority == "throughput":
-        figures = by_pace
-    elif given.priority == "latency":
-        limits = given.sla.limits[:1] or FALLBACK_LATENCIES
-        figures = tuple(least(latency_for_priority(assessed, given, x).value) for x in limits)
-    elif given.priority == "quality":
-        figures = most_right(candidate.score), most(candidate.quality), *by_cost
-    elif given.priority == "safety":
-        figures = most_right(candidate.safety), not is_safety_tuned(assessed), *by_cost
+    by_pace = (
+        _highest_first(candidate.capacity.value) * servers,
+        _highest_first(assessed.tokens_per_s) * servers,
+    )
+    money = bill.monthly if assumptions.peak else bill.per_1000_requests_full
+    by_cost = (_lowest_first(money), *by_pace)
+    figures: tuple[float, ...]
+    match assumptions.priority:
+        case "cost":
+            figures = by_cost
+        case "throughput":
+            figures = by_pace
+        case "latency":
+            limits = assumptions.sla.limits[:1] or FALLBACK_LATENCIES
+            latencies = (latency_for_priority(assessed, assumptions, limit) for limit in limits)
+            figures = tuple(_lowest_first(latency.value) for latency in latencies)
+        case "quality":
+            by_typed_quality = _highest_first(candidate.quality)
+            figures = (_most_accurate_first(candidate.score), by_typed_quality, *by_cost)
+        case "safety":
+            is_untuned = not is_safety_tuned(assessed)
+            figures = (_most_accurate_first(candidate.safety), is_untuned, *by_cost)
     return bool(assessed.ruled_out), bool(assessed.open_questions), figures, assessed.run.id

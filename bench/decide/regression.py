@@ -1,79 +1,97 @@
-"""Whether the second run is worse than the first, for use in a pipeline."""
+"""Checks whether the second of two runs is worse than the first, for use in a pipeline."""
 
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from bench.assumptions import Assumptions
-from bench.decide import accuracy_reasons
 from bench.decide import accuracy_words as words
 from bench.decide.accuracy_rules import between, shortfalls
 from bench.decide.assessment import Assessment
 from bench.decide.candidate import Candidate
-from bench.decide.verdict import Outcome, clearly_above, paces
+from bench.decide.duel import clearly_above, paces
+from bench.decide.ranking import Outcome
+from bench.decide.requirements import FailedRequirement, OpenQuestion
 
+PASSED, FAILED, CANNOT_TELL = 0, 1, 3
+"""The statuses of a check, which are also the command's exit statuses."""
 TOLERANCE = 0.05
 """Figures with no interval must differ by this share to count as different."""
 
 
 class Check(NamedTuple):
+    """One check's result. `status` is 0 for a pass, 1 for a failure and 3 for "cannot tell"."""
+
     status: int
     message: str
 
 
 def worst_status(checks: Iterable[Check]) -> int:
-    """A failure (1) outranks "cannot tell" (3), which outranks a pass (0)."""
-    return min((check.status for check in checks if check.status), default=0)
+    """Returns the status of several checks: a failure outranks "cannot tell", and that a pass."""
+    return min((check.status for check in checks if check.status != PASSED), default=PASSED)
 
 
 def check_regression(
     baseline: Assessment, candidate: Assessment, outcome: Outcome | None = None
 ) -> Check:
-    """`outcome` is the verdict's. Where that lacks evidence, a run can fail but never pass."""
-    check = _by_capacity(baseline, candidate)
-    if check.status == 0 and outcome == "not_enough_evidence":
-        return Check(3, "Cannot tell: there is not enough evidence for a verdict.")
+    """Checks that the candidate meets the SLA and has no clearly lower capacity than the baseline.
+
+    `outcome` is that of their verdict. Where that lacks evidence, a run can fail but never pass.
+    """
+    check = _check_capacity(baseline, candidate)
+    if check.status == PASSED and outcome == "not_enough_evidence":
+        return Check(CANNOT_TELL, "Cannot tell: there is not enough evidence for a verdict.")
     return check
 
 
-def check_accuracy(baseline: Candidate, candidate: Candidate, given: Assumptions) -> Check:
-    """It fails on a significant paired loss beyond what is tolerated, or under the minimum."""
-    short = shortfalls(candidate, [baseline], given)
+def check_accuracy(baseline: Candidate, candidate: Candidate, assumptions: Assumptions) -> Check:
+    """Fails a candidate that is under the minimum accuracy, or clearly over the tolerated loss.
+
+    With no tolerated loss, any loss that is beyond chance fails it.
+    """
+
+    def opening(result: str) -> str:
+        return words.qualified(result, candidate.score) if candidate.score else result
+
+    found = shortfalls(candidate, [baseline], assumptions)
     loss = between(baseline, candidate)
-    kind = words.standing(candidate.score) if candidate.score else ""
-    kind = kind and f" ({kind})"
-    if missed := [
-        accuracy_reasons.missed(candidate, x, given) for x in short if x.result == "missed"
-    ]:
-        return Check(1, f"Failed{kind}: the second {missed[0]}.")
+    if failures := [each for each in found if isinstance(each, FailedRequirement)]:
+        return Check(FAILED, f"{opening('Failed')}: the second {failures[0].clause()}.")
     if loss is None:
-        return Check(3, "Cannot tell: the two have no marked item in common. Evaluate both.")
-    if given.tolerated_loss_pts is None and loss.low > 0:
-        return Check(1, f"Failed{kind}: the second is less accurate by {words.gap(loss)}.")
-    if short:
-        said = accuracy_reasons.unsettled(candidate, short[0], given)
-        return Check(3, f"Cannot tell whether the second is accurate enough{kind}. {said}")
+        message = "Cannot tell: the two have no marked item in common. Evaluate both."
+        return Check(CANNOT_TELL, message)
+    if assumptions.tolerated_loss_pts is None and loss.low > 0:
+        message = f"{opening('Failed')}: the second is less accurate by {words.gap(loss)}."
+        return Check(FAILED, message)
+    if questions := [each for each in found if isinstance(each, OpenQuestion)]:
+        doubt = opening("Cannot tell whether the second is accurate enough")
+        return Check(CANNOT_TELL, f"{doubt}. {questions[0].sentence()}")
     most = words.points_at_most(max(loss.high, 0))
-    return Check(0, f"Passed{kind}: the second's accuracy is no worse by more than {most} points.")
+    message = f"{opening('Passed')}: the second's accuracy is no worse by more than {most} points."
+    return Check(PASSED, message)
 
 
-def _by_capacity(baseline: Assessment, candidate: Assessment) -> Check:
+def _check_capacity(baseline: Assessment, candidate: Assessment) -> Check:
     if "predicted" in (baseline.run.source, candidate.run.source):
-        return Check(3, "Cannot tell: a prediction cannot certify an SLA. Measure it.")
+        return Check(CANNOT_TELL, "Cannot tell: a prediction cannot certify an SLA. Measure it.")
     if candidate.passes is False:
-        return Check(1, f"Failed: the second run {candidate.ruled_out[0]}.")
+        return Check(FAILED, f"Failed: the second run {candidate.ruled_out[0].clause()}.")
     if candidate.passes and baseline.passes is False:
-        return Check(0, "Passed: only the second run meets the SLA.")
-    found = paces(baseline, candidate) if candidate.passes else None
-    if found is None:
-        return Check(3, "Cannot tell: a run lacks the evidence for this SLA.")
-    before, after, unit = found
-    exact = before.low == before.value and after.high == after.value
-    if clearly_above(before.scaled(1 - TOLERANCE * exact), after):
+        return Check(PASSED, "Passed: only the second run meets the SLA.")
+    compared = paces(baseline, candidate) if candidate.passes else None
+    if compared is None:
+        return Check(CANNOT_TELL, "Cannot tell: a run lacks the evidence for this SLA.")
+    before, after, unit = compared
+    has_no_interval = before.low == before.value and after.high == after.value
+    tolerance = TOLERANCE if has_no_interval else 0
+    if clearly_above(before.scaled(1 - tolerance), after):
         drop = 1 - after.value / before.value
-        return Check(1, f"Failed: the second run serves {drop:.0%} fewer {unit} within the SLA.")
+        message = f"Failed: the second run serves {drop:.0%} fewer {unit} within the SLA."
+        return Check(FAILED, message)
     if before.high == math.inf:
-        return Check(3, "Cannot tell: the first run's capacity has no upper bound. Search for it.")
+        message = "Cannot tell: the first run's capacity has no upper bound. Search for it."
+        return Check(CANNOT_TELL, message)
     if after.high == math.inf and clearly_above(before, after._replace(high=after.value)):
-        return Check(3, "Cannot tell: the second run was not tried at the first's capacity.")
-    return Check(0, "Passed: the second run meets the SLA and is not significantly worse.")
+        message = "Cannot tell: the second run was not tried at the first's capacity."
+        return Check(CANNOT_TELL, message)
+    return Check(PASSED, "Passed: the second run meets the SLA and is not significantly worse.")

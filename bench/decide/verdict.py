@@ -1,31 +1,25 @@
-"""A ruling in words. The rules are in `ranking` and `duel`."""
+"""Words a ruling as a verdict: a headline, its reason and the next step.
+
+The rules are in `ranking` and `duel`.
+"""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from bench import wording
 from bench.assumptions import Assumptions, SideName
 from bench.decide import accuracy_reasons, cost, own_cards, reasons
 from bench.decide.assessment import Assessment
-from bench.decide.duel import FALLBACK_LATENCIES, Estimate, clearly_above, paces
-from bench.decide.ranking import Outcome, Ruling, rule
+from bench.decide.ranking import Outcome, Ruling
 from bench.money import format_money
-
-__all__ = [
-    "FALLBACK_LATENCIES",
-    "Estimate",
-    "Outcome",
-    "Verdict",
-    "clearly_above",
-    "judge",
-    "paces",
-]
 
 
 class Verdict(Struct, frozen=True):
+    """The answer to a comparison, as the user reads it."""
+
     outcome: Outcome
     winner: SideName | None
     headline: str
@@ -34,122 +28,163 @@ class Verdict(Struct, frozen=True):
     """The measurement, or the change, that would settle an open verdict."""
 
     def __str__(self) -> str:
-        return " ".join(filter(None, (self.headline, self.reason, self.next_step)))
+        return _sentences(self.headline, self.reason, self.next_step)
 
 
-def judge(a: Assessment, b: Assessment, given: Assumptions) -> Verdict:
-    return in_words(rule((a, b), given), (a, b), given)
+class _Words(NamedTuple):
+    headline: str
+    reason: str
+    next_step: str = ""
 
 
-def in_words(ruling: Ruling, field: Sequence[Assessment], given: Assumptions) -> Verdict:
-    if ruling.outcome == "neither_passes":
-        verdict = _none_qualifies(field)
-    elif ruling.winner is None:
-        verdict = _open(ruling, field, given)
-    else:
-        verdict = _win(ruling, field, given)
-    verdict = _with_accuracy(verdict, ruling, field, given)
-    ranked = [field[index] for index in ruling.order]
-    own = own_cards.sentence(ranked, given)
-    said = (verdict.reason, _tuned(field), own, _hosted_api(field, given))
-    verdict = replace(verdict, reason=" ".join(filter(None, said)))
-    if not any(one.run.source == "predicted" for one in field):
-        return verdict
-    how = "Roughly predicted" if any(one.run.is_rough for one in field) else "Predicted"
-    headline = f"{how}: {verdict.headline[0].lower()}{verdict.headline[1:]}"
-    reason = f"{verdict.reason} A prediction cannot certify an SLA."
-    return replace(verdict, headline=headline, reason=reason)
+def _sentences(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
 
 
-def _with_accuracy(
-    verdict: Verdict, ruling: Ruling, field: Sequence[Assessment], given: Assumptions
+def word_verdict(
+    ruling: Ruling, assessments: Sequence[Assessment], assumptions: Assumptions, is_fair: bool
 ) -> Verdict:
-    everyone = [one.candidate for one in field]
-    if ruling.winner is None:
-        loss = accuracy_reasons.loss_sentence([everyone[index] for index in ruling.tied], everyone)
-        return replace(verdict, headline=f"{verdict.headline} {loss}".strip())
-    said = accuracy_reasons.of_the_winner(everyone[ruling.winner], everyone, given)
-    return replace(verdict, reason=f"{verdict.reason} {said}".strip())
-
-
-def _win(ruling: Ruling, field: Sequence[Assessment], given: Assumptions) -> Verdict:
-    winner, (runner_up, *others) = field[ruling.order[0]], ruling.duels
-    reason = reasons.why_clear(ruling.duels[runner_up], winner, field[runner_up], given)
-    if others:
-        reason = f"Its nearest rival is {field[runner_up].name}. {reason}"
-        reason += _the_rest([field[index] for index in others], "It is also clear of")
-    everyone = [one.candidate for one in field]
-    clause = (
-        accuracy_reasons.loss_clause(winner.candidate, everyone)
-        or _quality_gap(winner, field)
-        or accuracy_reasons.gain_clause(winner.candidate, everyone)
+    """Words the ruling. `is_fair` is false where the runs differ in more than the question asks."""
+    candidates = [each.candidate for each in assessments]
+    if ruling.winner is not None:
+        winner = candidates[ruling.winner]
+        headline, reason, next_step = _win(ruling, assessments, assumptions, is_fair)
+        reason = _sentences(reason, accuracy_reasons.of_the_winner(winner, candidates, assumptions))
+    else:
+        winner = None
+        if ruling.outcome == "neither_passes":
+            headline, reason, next_step = _none_qualifies(assessments)
+        else:
+            headline, reason, next_step = _undecided(ruling, assessments, assumptions)
+        tied = [candidates[index] for index in ruling.tied]
+        headline = _sentences(headline, accuracy_reasons.loss_sentence(tied, candidates))
+    reason = _sentences(
+        reason,
+        _who_was_tuned(assessments),
+        own_cards.sentence([assessments[index] for index in ruling.order], assumptions),
+        _hosted_api_bill(assessments, assumptions),
     )
-    headline = f"Choose {winner.name}{clause}."
-    return Verdict(ruling.outcome, winner.candidate.side, headline, reason)
+    if any(each.run.source == "predicted" for each in assessments):
+        is_rough = any(each.run.is_rough for each in assessments)
+        headline = _after_label("Roughly predicted" if is_rough else "Predicted", headline)
+        reason = _sentences(reason, "A prediction cannot certify an SLA.")
+    return Verdict(ruling.outcome, winner.side if winner else None, headline, reason, next_step)
+
+
+def _after_label(label: str, sentence: str) -> str:
+    return f"{label}: {sentence[:1].lower()}{sentence[1:]}"
+
+
+def _win(
+    ruling: Ruling, assessments: Sequence[Assessment], assumptions: Assumptions, is_fair: bool
+) -> _Words:
+    winner, runner_up, *rest = (assessments[index] for index in ruling.order)
+    nearest_duel = ruling.duels[ruling.order[1]]
+    reason = _sentences(
+        f"Its nearest rival is {runner_up.name}." if rest else "",
+        reasons.why_clear(nearest_duel, winner, runner_up, assumptions),
+        _the_rest(rest, "It is also clear of"),
+    )
+    candidates = [each.candidate for each in assessments]
+    qualifier = (
+        accuracy_reasons.loss_clause(winner.candidate, candidates)
+        or _lower_quality_clause(winner, assessments)
+        or accuracy_reasons.gain_clause(winner.candidate, candidates)
+    )
+    if not is_fair:
+        qualifier += ", but the runs are not comparable"
+    return _Words(f"Choose {winner.name}{qualifier}.", reason)
 
 
 def _the_rest(rest: Sequence[Assessment], lead_in: str) -> str:
-    behind = [one.name for one in rest if not one.ruled_out]
-    said = [f" {lead_in} {wording.listed(behind)}."] if behind else []
-    said += [f" {one.name} {wording.listed(one.ruled_out)}." for one in rest if one.ruled_out]
-    return "".join(said)
+    """Says which of the other candidates are merely behind, and why the others are ruled out."""
+    behind = [each.name for each in rest if not each.ruled_out]
+    return _sentences(
+        f"{lead_in} {wording.listed(behind)}." if behind else "",
+        *(reasons.why_ruled_out(each) for each in rest if each.ruled_out),
+    )
 
 
-def _quality_gap(winner: Assessment, field: Sequence[Assessment]) -> str:
-    scores = [(one.candidate.quality, one.name) for one in field if not one.ruled_out]
-    best = max(((score, name) for score, name in scores if score is not None), default=None)
-    own = winner.candidate.quality
-    if own is None or best is None or best[0] <= own:
+def _lower_quality_clause(winner: Assessment, assessments: Sequence[Assessment]) -> str:
+    """Ends a headline whose winner has a lower typed-in quality score than a qualified rival."""
+    scores = [
+        (each.candidate.quality, each.name)
+        for each in assessments
+        if not each.ruled_out and each.candidate.quality is not None
+    ]
+    quality = winner.candidate.quality
+    if quality is None or not scores:
         return ""
-    return f", though you score it {own:g} against {best[0]:g} for {best[1]}"
+    best, best_name = max(scores)
+    if best <= quality:
+        return ""
+    return f", though you score it {quality:g} against {best:g} for {best_name}"
 
 
-def _open(ruling: Ruling, field: Sequence[Assessment], given: Assumptions) -> Verdict:
-    first, tied = field[ruling.order[0]], [field[index] for index in sorted(ruling.tied)]
+def _undecided(
+    ruling: Ruling, assessments: Sequence[Assessment], assumptions: Assumptions
+) -> _Words:
+    leader = assessments[ruling.order[0]]
+    tied = [assessments[index] for index in sorted(ruling.tied)]
+    rest = [assessments[index] for index in ruling.order if index not in ruling.tied]
+    too_close = [index for index, duel in ruling.duels.items() if duel.result == "too_close"]
+    unknown = [index for index, duel in ruling.duels.items() if duel.result == "unknown"]
     # What is unknown comes before what is close: measuring longer would not settle it.
-    blocking = "unknown" if ruling.outcome == "not_enough_evidence" else "too_close"
-    rival = next(index for index, found in ruling.duels.items() if found.result == blocking)
-    reason, next_step = reasons.why_open(ruling.duels[rival], first, field[rival], tied, given)
-    rest = [field[index] for index in ruling.order if index not in ruling.tied]
-    reason += _the_rest(rest, f"{first.name} is clear of")
-    close = [field[n].name for n, found in ruling.duels.items() if found.result == "too_close"]
-    if close and blocking == "unknown":
-        level = f"Apart from that, {first.name} is too close to call with {wording.listed(close)}."
-        next_step = f"{next_step} {level}".strip()
-    among = f" between {wording.listed([one.name for one in tied])}" if len(field) > 2 else ""
-    lead = "Too close to call" if blocking == "too_close" else "Not enough evidence to choose"
-    return Verdict(ruling.outcome, None, f"{lead}{among}.", reason, next_step)
+    rival = (unknown or too_close)[0]
+    reason, next_step = reasons.why_open(
+        ruling.duels[rival], leader, assessments[rival], tied, assumptions
+    )
+    reason = _sentences(reason, _the_rest(rest, f"{leader.name} is clear of"))
+    if unknown and too_close:
+        names = wording.listed([assessments[index].name for index in too_close])
+        also = f"Apart from that, {leader.name} is too close to call with {names}."
+        next_step = _sentences(next_step, also)
+    headline = "Not enough evidence to choose" if unknown else "Too close to call"
+    if len(assessments) > 2:
+        headline += f" between {wording.listed([each.name for each in tied])}"
+    return _Words(f"{headline}.", reason, next_step)
 
 
-def _none_qualifies(field: Sequence[Assessment]) -> Verdict:
-    reason = " ".join(f"{one.name} {wording.listed(one.ruled_out)}." for one in field)
+def _none_qualifies(assessments: Sequence[Assessment]) -> _Words:
     remedies = []
-    for one in (one for one in field if one.passes is False and not one.overloaded):
-        latencies = [(h.limit.name, h.latency.value) for h in one.headroom if h.is_broken]
-        if loosened := [f"{name} ≤ {math.ceil(ms):,} ms" for name, ms in latencies if ms]:
-            remedies.append(f"{one.name} was within {wording.listed(loosened)}.")
-    if any(one.candidate.capacity.kind == "missed" for one in field):
+    for each in assessments:
+        if each.passes is not False or each.overloaded:
+            continue
+        looser_limits = [
+            f"{headroom.limit.name} ≤ {math.ceil(headroom.latency.value):,} ms"
+            for headroom in each.headroom
+            if headroom.is_broken and headroom.latency.value
+        ]
+        if looser_limits:
+            remedies.append(f"{each.name} was within {wording.listed(looser_limits)}.")
+    if any(each.candidate.capacity.kind == "missed" for each in assessments):
         remedies.append("A lower load may pass: a capacity search would show it.")
-    next_step = " ".join(remedies) or "Loosen a requirement, or try other models."
-    headline = "Neither model qualifies." if len(field) == 2 else "No model qualifies."
-    return Verdict("neither_passes", None, headline, reason, next_step)
+    return _Words(
+        headline=f"{'Neither' if len(assessments) == 2 else 'No'} model qualifies.",
+        reason=_sentences(*map(reasons.why_ruled_out, assessments)),
+        next_step=_sentences(*remedies) or "Loosen a requirement, or try other models.",
+    )
 
 
-def _tuned(field: Sequence[Assessment]) -> str:
-    servers = [one for one in field if not one.candidate.is_api]
-    tuned = [one.name for one in servers if one.run.is_tuned]
+def _who_was_tuned(assessments: Sequence[Assessment]) -> str:
+    servers = [each for each in assessments if not each.candidate.is_api]
+    tuned = [each.name for each in servers if each.run.is_tuned]
+    if not tuned:
+        return ""
     if len(tuned) == len(servers) > 1:
-        return f"{'Both' if len(field) == 2 else wording.listed(tuned)} were tuned."
-    return f"Only {wording.listed(tuned)} {'were' if tuned[1:] else 'was'} tuned." if tuned else ""
+        return f"{'Both' if len(assessments) == 2 else wording.listed(tuned)} were tuned."
+    return f"Only {wording.listed(tuned)} {'was' if len(tuned) == 1 else 'were'} tuned."
 
 
-def _hosted_api(field: Sequence[Assessment], given: Assumptions) -> str:
-    """The one that the budget is held against, unless an API is among the candidates."""
-    candidates = [one.candidate for one in field]
-    monthly = given.peak and cost.api_monthly_cost(candidates, given, given.peak)
-    if not monthly or any(candidate.is_api for candidate in candidates):
+def _hosted_api_bill(assessments: Sequence[Assessment], assumptions: Assumptions) -> str:
+    """Gives the bill of the API that every budget is held against, unless an API is a candidate."""
+    candidates = [each.candidate for each in assessments]
+    if not assumptions.peak or any(candidate.is_api for candidate in candidates):
+        return ""
+    monthly = cost.api_monthly_cost(candidates, assumptions, assumptions.peak)
+    if not monthly:
         return ""
     return (
-        f"A hosted API would cost {format_money(monthly, given.currency)} a month, at "
-        f"{given.api_basis or 'an assumed price'}; its speed and answers are untested."
+        f"A hosted API would cost {format_money(monthly, assumptions.currency)} a month, at "
+        f"{assumptions.api_basis or 'an assumed price'}; its speed and answers are untested."
     )

@@ -61,7 +61,7 @@ def to_markdown(snapshot: Snapshot) -> bytes:
         *(f"> {text(caveat)}" for caveat in report.caveats),
         _markdown_table(_cards_table(report.cards)),
     ]
-    for section in report.body:
+    for section in report.sections:
         blocks.append(f"## {text(section.title)}")
         blocks.append(_markdown_table(section.table) if section.table else "")
         blocks.append("\n".join(f"- {text(point)}" for point in section.points))

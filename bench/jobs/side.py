@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from msgspec.structs import replace
 from sqlite_utils import Database
 
-from bench import thinking
+from bench import thinking, wording
 from bench.errors import EngineDiedError, InputError
 from bench.jobs.orders import new_run
 from bench.jobs.station import Station, ThisMachine
@@ -125,7 +125,8 @@ def _check_same_setup(run: Run, launch: Launch) -> None:
     if changed := differences(now, run.workload, replace(run, setup=had)):
         raise InputError(
             f"Run {run.id} cannot be extended, because evidence from different set-ups is never "
-            f"pooled. It differs in {'; '.join(changed)}. Measure afresh instead."
+            f"pooled. It differs in {'; '.join(wording.differences(changed))}. Measure afresh "
+            "instead."
         )
 
 

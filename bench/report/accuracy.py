@@ -74,7 +74,7 @@ def per_correct_cell(side: Candidate, given: Assumptions) -> str:
 
 
 def sections(decision: Decision) -> list[Section]:
-    sides, given = [one.candidate for one in decision.sides], decision.scenario.assumptions
+    sides, given = [one.candidate for one in decision.assessments], decision.scenario.assumptions
     names, scores = [side.name for side in sides], [side.score for side in sides]
     costs = [PER_CORRECT, *(per_correct_cell(side, given) for side in sides)]
     found = [_section("Accuracy", names, scores, [costs])]
@@ -128,7 +128,7 @@ def pareto_front(points: Sequence[Point]) -> list[Point]:
 def charts(decision: Decision) -> list[Chart]:
     """Against cost, or alone while no cost is known."""
     given = decision.scenario.assumptions
-    scores = [(one, one.candidate.score) for one in decision.sides if one.candidate.score]
+    scores = [(one, one.candidate.score) for one in decision.assessments if one.candidate.score]
     known = [(one, found) for one, score in scores if (found := accuracy(score))]
     if not known:
         return []
@@ -149,7 +149,7 @@ def charts(decision: Decision) -> list[Chart]:
         ]
     front = pareto_front(points)
     drawn = {point.side.name for point in points}
-    absent = [one.name for one in decision.sides if one.name not in drawn]
+    absent = [one.name for one in decision.assessments if one.name not in drawn]
     notes = (
         "Lines are 95% intervals.",
         f"On the Pareto front: {wording.listed([point.side.name for point in front])}.",

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from bench import wording
 from bench.assumptions import Assumptions
-from bench.decide import cost
 from bench.decide.candidate import Candidate
+from bench.decide.caveats import placeholders_used
 from bench.money import format_money
+from bench.note import texts
 from bench.prices import Price
 
 
@@ -19,6 +20,5 @@ def marked(amount: str, price: Price | None) -> str:
 
 
 def placeholder_note(sides: Sequence[Candidate], given: Assumptions) -> str:
-    prices = ((side.priced_thing, cost.price_in_use(side, given)) for side in sides)
-    things = dict.fromkeys(thing for thing, price in prices if price and price.is_placeholder)
-    return f"The price for {wording.listed(list(things))} is a placeholder." if things else ""
+    """Says which prices are placeholders, for a footnote. It is empty if none is."""
+    return " ".join(texts(placeholders_used(sides, given)))

@@ -6,8 +6,10 @@ from typing import Any
 from bench import wording
 from bench.assumptions import Assumptions
 from bench.decide import cost
-from bench.decide.leaderboard import Entry, Ranking, trade_off
+from bench.decide.caveats import leaderboard_caveats
+from bench.decide.leaderboard import Entry, Ranking, has_a_leader, trade_off, unpriced_gpus
 from bench.money import SYMBOLS
+from bench.note import texts
 from bench.report.amounts import marked, money, placeholder_note
 from bench.report.decision_json import candidate_json
 from bench.report.document import Chart, Series, Table
@@ -16,37 +18,26 @@ TIED_NAMED = 3
 
 
 def board_summary(entries: Sequence[Entry], by: Ranking) -> tuple[str, list[str]]:
-    """A headline, and what must be said beside it."""
+    """Words the ranking's headline and its caveats."""
+    return _headline(entries, by), texts(leaderboard_caveats(entries, by))
+
+
+def _headline(entries: Sequence[Entry], by: Ranking) -> str:
     passing = [entry for entry in entries if entry.side.passes]
     if not passing:
-        return "Nothing here is known to meet this SLA.", ["Loosen it, or pick another workload."]
-    caveats = []
-    unpriced = sorted({e.gpu for e in passing if not e.side.price}) if by == "cost" else []
+        return "Nothing here is known to meet this SLA."
+    unpriced = unpriced_gpus(entries, by)
+    if not has_a_leader(entries, by):
+        return "Nothing here has a price yet." if unpriced else "No run gives that figure yet."
+    if tied := [f"{entry.name} on {entry.gpu}" for entry in entries if entry.tied]:
+        named = tied[:TIED_NAMED]
+        if len(tied) > TIED_NAMED:
+            named.append(f"{len(tied) - TIED_NAMED:,} more")
+        return f"No clear first among {wording.listed(named)}."
+    first = f"{passing[0].name} on {passing[0].gpu}"
     if unpriced:
-        caveats.append(f"Without a price, {wording.listed(unpriced)} cannot be ranked by cost.")
-    if any(entry.side.run.source != "measured" or entry.side.run.built_in for entry in passing):
-        caveats.append("Some figures are other people's. Measure the leaders before budgeting.")
-    lengths = [tokens for e in passing if (tokens := e.side.candidate.output_tokens)]
-    if lengths and max(lengths) >= 1.25 * min(lengths):
-        caveats.append(
-            f"Answers averaged {min(lengths):,.0f} to {max(lengths):,.0f} tokens, by model. "
-            "Shorter answers look faster."
-        )
-    first, tied = passing[0], [f"{e.name} on {e.gpu}" for e in entries if e.tied]
-    figures = {"cost": first.side.price, "capacity": first.side.candidate.capacity.value}
-    if not figures.get(by, first.side.tokens_per_s):
-        lacking = "Nothing here has a price yet." if unpriced else "No run gives that figure yet."
-        return lacking, caveats
-    if not tied and unpriced:
-        others = f"{wording.listed(unpriced)} may cost less"
-        return f"{first.name} on {first.gpu} leads those with a price, but {others}.", caveats
-    if not tied:
-        return f"{first.name} on {first.gpu} ranks first.", caveats
-    more = [f"{len(tied) - TIED_NAMED:,} more"] if len(tied) > TIED_NAMED else []
-    caveats.insert(
-        0, "Those marked = cannot be told apart. Comparing them says what would settle it."
-    )
-    return f"No clear first among {wording.listed([*tied[:TIED_NAMED], *more])}.", caveats
+        return f"{first} leads those with a price, but {wording.listed(unpriced)} may cost less."
+    return f"{first} ranks first."
 
 
 def board_table(entries: Sequence[Entry], given: Assumptions, by: Ranking | None = None) -> Table:

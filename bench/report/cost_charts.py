@@ -11,6 +11,7 @@ import numpy as np
 from bench import wording
 from bench.assumptions import Assumptions
 from bench.decide import cost
+from bench.decide.assessment import binding_limits
 from bench.decide.candidate import Candidate
 from bench.decide.decision import Decision
 from bench.decide.flips import JUST_OVER, boundary, cheaper_by_limit_and_traffic
@@ -158,16 +159,20 @@ def months_ahead(sides: Sequence[Candidate], given: Assumptions) -> Chart | None
 
 def cheaper_map(decision: Decision) -> Chart | None:
     given = decision.scenario.assumptions
-    if not (given.sla.limits and given.peak and all(side.price for side in decision.sides)):
+    if not (given.sla.limits and given.peak and all(side.price for side in decision.assessments)):
         return None
-    binding = {side.candidate.capacity.binding for side in decision.sides}
-    limit = next((x for x in given.sla.limits if x.name in binding), given.sla.limits[0])
+    binding = {
+        limit
+        for side in decision.assessments
+        for limit in binding_limits(side.candidate.capacity, given.sla.limits)
+    }
+    limit = next((limit for limit in given.sla.limits if limit in binding), given.sla.limits[0])
     limits = (limit.ms * np.geomspace(1 / 3, 3, MAP_CELLS)).tolist()
     peaks = (given.peak * np.geomspace(1 / 10, 10, MAP_CELLS)).tolist()
     rows = cheaper_by_limit_and_traffic(decision.scenario, limit, limits, peaks)
     if len({cell for row in rows for cell in row}) < 2:
         return None
-    sides = [side.candidate for side in decision.sides]
+    sides = [side.candidate for side in decision.assessments]
     keys = [*(side.side for side in sides), "same", None]
     legend: list[tuple[str, Owner | None]] = [(side.name, side.side) for side in sides]
     nobody = "Neither" if len(sides) == 2 else "None"

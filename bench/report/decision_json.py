@@ -13,14 +13,15 @@ from bench.decide.correct_cost import per_1000_correct
 from bench.decide.decision import Decision
 from bench.decide.own_cards import on_own_cards
 from bench.evaluation import Score
+from bench.note import texts
 from bench.report.run_json import plain
 from bench.stats.accuracy import accuracy
 
 
 def decision_json(decision: Decision) -> dict[str, Any]:
     given, verdict = decision.scenario.assumptions, decision.verdict
-    each = [candidate_json(side, given) for side in decision.sides]
-    sides = [side.candidate for side in decision.sides]
+    each = [candidate_json(side, given) for side in decision.assessments]
+    sides = [side.candidate for side in decision.assessments]
     task = _task_json(sides, decision.scenario.task)
     if task:
         each = [own | _accuracy_json(side, given) for own, side in zip(each, sides, strict=True)]
@@ -37,7 +38,8 @@ def decision_json(decision: Decision) -> dict[str, Any]:
             "tied": sorted(decision.ruling.tied),
             "outcome": verdict.outcome,
             "verdict": str(verdict),
-            "warnings": [*decision.caveats, *decision.doubts],
+            "warnings": texts(decision.notes),
+            "notes": [note.to_dict() for note in decision.notes],
             "sla": str(given.sla),
             "peak_rps": given.peak,
             "currency": given.currency,

@@ -13,7 +13,6 @@ Style = Literal[
     "line", "dashed", "points", "stairs", "bars", "crosses", "trace", "stack", "predicted", "band"
 ]
 """A band's points go along its lower edge and back along its upper one."""
-NOTE, NOTE_ON_ORIGINAL = "Note", "The author's note on the original"
 
 
 class Series(Struct, frozen=True, kw_only=True):
@@ -54,6 +53,8 @@ class Chart(Struct, frozen=True, kw_only=True):
     log_x: bool = False
     log_y: bool = False
     note: str = ""
+    key: str = ""
+    """Says which chart of a load test it is, for code that orders or pairs them."""
 
 
 class Table(Struct, frozen=True):
@@ -96,12 +97,5 @@ class Report(Struct, frozen=True, kw_only=True):
     glossary: str = ""
     charts: list[Chart] = []
     sections: list[Section] = []
-
-    @property
-    def note(self) -> Section | None:
-        """The author's, which is shown right under the verdict."""
-        return next((x for x in self.sections if x.title in (NOTE, NOTE_ON_ORIGINAL)), None)
-
-    @property
-    def body(self) -> list[Section]:
-        return [section for section in self.sections if section is not self.note]
+    note: Section | None = None
+    """The author's own words in a link, which are shown right under the verdict."""

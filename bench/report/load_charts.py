@@ -70,11 +70,11 @@ def with_estimates(shown: Sequence[Shown], behind: Sequence[Shown], sla: Sla) ->
 
 def before_beside_after(before: Sequence[Shown], after: Sequence[Shown], sla: Sla) -> list[Chart]:
     """Two predictions for each model. The earlier one is dotted, and has no band."""
-    earlier = {chart.title: chart.series for chart in load_charts(before, sla)}
+    earlier = {chart.key: chart.series for chart in load_charts(before, sla)}
     note = "Dashed lines are after the change, with their band. Dotted lines are before it."
     charts = []
     for chart in load_charts(after, sla):
-        lines = (x for x in earlier.get(chart.title, []) if x.style != "band")
+        lines = (x for x in earlier.get(chart.key, []) if x.style != "band")
         dotted = [replace(x, style="dashed", in_legend=False) for x in lines]
         charts.append(replace(chart, series=chart.series + dotted, note=note))
     return charts
@@ -133,16 +133,18 @@ def _load_label(shown: Sequence[Shown]) -> str:
 
 def _throughput_curve(shown: Sequence[Shown]) -> Chart:
     series, unit = _curves(shown, lambda step: step.throughput_rps), "Completed (req/s)"
+    bands = [_throughput_band(side) for side in shown if band.is_predicted_curve(side.run)]
     if len({one.owner for one in series}) < len({side.owner for side in shown}):
         by_tokens = _curves(shown, lambda step: step.output_tokens_per_s)
         if len(by_tokens) > len(series):
             series, unit = by_tokens, "Output (tokens/s)"
-    bands = [_throughput_band(side) for side in shown if band.is_predicted_curve(side.run)]
+            bands = []  # they are in requests
     return Chart(
+        key="throughput_curve",
         title="Throughput against load",
         x_label=_load_label(shown),
         y_label=unit,
-        series=series + (bands if unit.endswith("(req/s)") else []),
+        series=series + bands,
     )
 
 
@@ -173,6 +175,11 @@ def _guides(limit: Limit | None) -> list[Guide]:
     return [Guide("y", limit.ms, f"SLA {wording.number(limit.ms)} ms")] if limit else []
 
 
+def latency_curve_key(metric: Metric, rank: float) -> str:
+    """Returns the `key` of the chart of this latency percentile against load."""
+    return f"latency_curve:{metric}:{rank:g}"
+
+
 def _latency_curve(
     shown: Sequence[Shown], sla: Sla, metric: Metric, rank: float, limit: Limit | None
 ) -> Chart:
@@ -199,6 +206,7 @@ def _latency_curve(
         + ["Dotted lines are medians."] * bool(median)
     )
     return Chart(
+        key=latency_curve_key(metric, rank),
         title=f"p{rank:g} {METRIC_NAMES[metric]} against load",
         x_label=_load_label(shown),
         y_label=f"{METRIC_NAMES[metric]} (ms)",
@@ -232,7 +240,13 @@ def _throughput_bars(shown: Sequence[Shown]) -> Chart:
     if not series:
         series = _bars(shown, {"One server": lambda step: step.output_tokens_per_s})
         unit = "Output (tokens/s)"
-    return Chart(title="Throughput, at the one load given", x_label="", y_label=unit, series=series)
+    return Chart(
+        key="throughput_bars",
+        title="Throughput, at the one load given",
+        x_label="",
+        y_label=unit,
+        series=series,
+    )
 
 
 def _latency_bars(
@@ -243,6 +257,7 @@ def _latency_bars(
         f"p{rank:g}": lambda step: latency_bounds(step, metric, rank).exact,
     }
     return Chart(
+        key=f"latency_bars:{metric}:{rank:g}",
         title=f"{METRIC_NAMES[metric]}, at the one load given",
         x_label="",
         y_label=f"{METRIC_NAMES[metric]} (ms)",

@@ -1,5 +1,6 @@
 """The analyst's note: verdict, specs, benchmark, cost, and when to choose each."""
 
+import itertools
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -11,14 +12,16 @@ from bench.decide.assessment import Assessment, Headroom
 from bench.decide.decision import Decision
 from bench.decide.flips import flips
 from bench.decide.own_cards import on_own_cards
+from bench.note import texts
 from bench.report import accuracy, budget, cost_charts
 from bench.report.batch import batch_section
 from bench.report.document import Card, Chart, Figure, Report, Section, Table
-from bench.report.load_charts import Shown, load_charts, with_estimates
+from bench.report.load_charts import Shown, latency_curve_key, load_charts, with_estimates
 from bench.report.tuning import tuned_section
 from bench.run import Run
 from bench.setups import PRECISION
 from bench.shape import GIB
+from bench.sla import Limit
 from bench.stats.latency import step_for_load
 from bench.stats.percentiles import goodput_rps
 from bench.stats.saturation import why_it_saturates
@@ -31,7 +34,7 @@ HEADROOM_HELP = "The tightest latency limit minus the latency."
 
 def summary(decision: Decision) -> Report:
     """The part that fits on the first screen."""
-    field, given, verdict = decision.sides, decision.scenario.assumptions, decision.verdict
+    field, given, verdict = decision.assessments, decision.scenario.assumptions, decision.verdict
     runs = [side.run for side in field if side.run.steps]
     servers = (side.candidate for side in field if not side.candidate.is_api)
     gpus = dict.fromkeys(server.hardware or "GPU unknown" for server in servers)
@@ -42,17 +45,19 @@ def summary(decision: Decision) -> Report:
         context=" · ".join(filter(None, context)),
         headline=verdict.headline,
         reason=f"{verdict.reason} {verdict.next_step}".strip(),
-        caveats=decision.caveats + _doubt_count(decision),
+        caveats=_caveats(decision),
         cards=[_card(decision, side) for side in field],
         glossary=wording.glossary(given.sla),
     )
 
 
-def _doubt_count(decision: Decision) -> list[str]:
-    count = len(decision.doubts)
-    return [f"The source's figures raise {wording.count(count, 'doubt')}: see “{DOUBTS}”."] * bool(
-        count
-    )
+def _caveats(decision: Decision) -> list[str]:
+    """Words the caveats. The doubts have a section of their own, and are only counted here."""
+    caveats = texts(decision.caveats)
+    if decision.doubts:
+        doubts = wording.count(len(decision.doubts), "doubt")
+        caveats.append(f"The source's figures raise {doubts}: see “{DOUBTS}”.")
+    return caveats
 
 
 def full_report(decision: Decision) -> Report:
@@ -61,7 +66,7 @@ def full_report(decision: Decision) -> Report:
 
 def shown(decision: Decision) -> list[Shown]:
     """An API that was never measured has nothing to draw."""
-    return [Shown(s.candidate.side, s.name, s.run) for s in decision.sides if s.run.steps]
+    return [Shown(s.candidate.side, s.name, s.run) for s in decision.assessments if s.run.steps]
 
 
 def under_load(decision: Decision) -> list[Chart]:
@@ -70,12 +75,13 @@ def under_load(decision: Decision) -> list[Chart]:
     sla, known = question.assumptions.sla, question.estimates
     behind = [x._replace(run=known[x.run.id]) for x in drawn if x.run.id in known]
     found = with_estimates(drawn, behind, sla) if behind else load_charts(drawn, sla)
-    tightest = tuple(side.tightest.limit.name for side in decision.ranked[:1] if side.tightest)
-    return sorted(found, key=lambda chart: (not chart.guides, not chart.title.startswith(tightest)))
+    tightest = decision.ranked[0].tightest
+    first = tightest and latency_curve_key(tightest.limit.metric, tightest.limit.percentile)
+    return sorted(found, key=lambda chart: (not chart.guides, chart.key != first))
 
 
 def charts(decision: Decision) -> list[Chart]:
-    given, sides = decision.scenario.assumptions, [side.candidate for side in decision.sides]
+    given, sides = decision.scenario.assumptions, [side.candidate for side in decision.assessments]
     found = [
         *under_load(decision),
         *accuracy.charts(decision),
@@ -86,15 +92,10 @@ def charts(decision: Decision) -> list[Chart]:
     return [chart for chart in found if chart]
 
 
-def changes(decision: Decision) -> list[str]:
-    """Dear, since the verdict is worked out again a hundred times."""
-    return flips(decision.scenario, decision.a, decision.b, decision.verdict, decision.others)
-
-
 def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
     given = decision.scenario.assumptions
-    sides = [side.candidate for side in decision.sides]
-    points = changes(decision) if with_changes else []
+    sides = [side.candidate for side in decision.assessments]
+    points = flips(decision) if with_changes else []
     found = [
         *accuracy.sections(decision),
         _specs(decision),
@@ -102,9 +103,9 @@ def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
         tuned_section(decision),
         budget.cost_section(sides, given),
         batch_section(sides, given),
-        *(_choose_if(side, decision.rival_of(side), given) for side in decision.sides),
+        *(_choose_if(side, decision.rival_of(side), given) for side in decision.assessments),
         Section(title=CHANGES, points=points) if points else None,
-        Section(title=DOUBTS, points=decision.doubts) if decision.doubts else None,
+        Section(title=DOUBTS, points=texts(decision.doubts)) if decision.doubts else None,
         _answers(decision),
         budget.assumptions_section(sides, given),
         _sources(decision),
@@ -128,17 +129,14 @@ def _card(decision: Decision, side: Assessment) -> Card:
     if side.candidate.capacity.kind == "ceiling":
         pace = replace(pace, note="Optimistic ceiling.")
     if side.passes and (lead := advice.pace_lead(side, rival, given)):
-        gain = lead.partition(" ")[0]
-        pace = replace(
-            pace, note=f"{'+' * gain.endswith('%')}{gain} throughput. {pace.note}".strip()
-        )
+        pace = replace(pace, note=f"{wording.gain(lead.ratio)} throughput. {pace.note}".strip())
     where = f"{tightest.limit.name}, {tightest.latency.where}" if tightest else ""
     headroom = Figure("Headroom", headroom_text(tightest), where, HEADROOM_HELP)
     if side.passes is False and tightest and tightest.ms and not tightest.is_broken:
         headroom = replace(headroom, value="none", note="One step passed, but it misses the SLA.")
     figures = [pace, headroom]
     figures += budget.priced_figures(side.candidate, side.bill, given)
-    if accuracy.has_scores([one.candidate for one in decision.sides]):
+    if accuracy.has_scores([one.candidate for one in decision.assessments]):
         figures += accuracy.figures(side.candidate, given)
     if found := on_own_cards(side):
         enough = {True: "; enough", False: "; not enough", None: ""}[found.carries]
@@ -162,13 +160,13 @@ def _rests_on(run: Run) -> str:
 
 
 def _table(decision: Decision, figures: dict[str, Callable[[Assessment], str | None]]) -> Table:
-    """Rows that no candidate knows are left out."""
-    rows = [
-        [label, *(show(s) or wording.UNKNOWN for s in decision.sides)]
-        for label, show in figures.items()
-    ]
-    known = [row for row in rows if set(row[1:]) != {wording.UNKNOWN}]
-    return Table(["", *(side.name for side in decision.sides)], known)
+    """Makes a row for each figure, except those that no candidate knows."""
+    rows = []
+    for label, show in figures.items():
+        cells = [show(side) for side in decision.assessments]
+        if any(cells):
+            rows.append([label, *(cell or wording.UNKNOWN for cell in cells)])
+    return Table(["", *(side.name for side in decision.assessments)], rows)
 
 
 def _specs(decision: Decision) -> Section | None:
@@ -210,19 +208,27 @@ def _meets(side: Assessment) -> str | None:
 def _benchmark(decision: Decision) -> Section:
     given = decision.scenario.assumptions
 
-    def goodput(side: Assessment) -> str:
-        step = step_for_load(side.run, given.sla, None)
-        return wording.with_unit(
-            goodput_rps(step, given.sla) if step and side.passes else None, "req/s"
-        )
+    def capacity(side: Assessment) -> str | None:
+        found = side.candidate.capacity
+        return None if found.value is None else wording.capacity_figure(found)
 
-    def latency(name: str) -> Callable[[Assessment], str | None]:
+    def goodput(side: Assessment) -> str | None:
+        step = step_for_load(side.run, given.sla, None)
+        rps = goodput_rps(step, given.sla) if step and side.passes else None
+        return None if rps is None else wording.with_unit(rps, "req/s")
+
+    def output(side: Assessment) -> str | None:
+        if not side.passes or side.tokens_per_s is None:
+            return None
+        return wording.with_unit(side.tokens_per_s, "tokens/s")
+
+    def latency(limit: Limit) -> Callable[[Assessment], str | None]:
         def show(side: Assessment) -> str | None:
-            found = next((h for h in side.headroom if h.limit.name == name), None)
+            found = next((h for h in side.headroom if h.limit == limit), None)
             if found is None or (found.latency.value is None and found.at_least_ms is None):
                 return None
             ms = found.latency.value or found.latency.high
-            under = "under " * (found.latency.value is None)
+            under = "under " if found.latency.value is None else ""
             figure = f"{under}{wording.number(ms)} ms {found.latency.where}"
             return f"{figure}; headroom {headroom_text(found)}"
 
@@ -233,33 +239,39 @@ def _benchmark(decision: Decision) -> Section:
             return None
         return f"{wording.number(side.spare_rps)} req/s ({side.spare_pct:.0f}%)"
 
+    first_limits: dict[tuple[str, float], Limit] = {}  # two limits on one figure share a row
+    for limit in given.sla.limits:
+        first_limits.setdefault((limit.metric, limit.percentile), limit)
     figures: dict[str, Callable[[Assessment], str | None]] = {
         "Meets the SLA": _meets,
-        "Capacity": lambda side: wording.capacity_figure(side.candidate.capacity),
+        "Capacity": capacity,
         "How sure": lambda side: wording.capacity_range(side.candidate.capacity),
         "Bound by": lambda side: side.candidate.capacity.binding,
         "Goodput at its best passing step": goodput,
-        "Output at its best passing step": lambda side: wording.with_unit(
-            side.tokens_per_s if side.passes else None, "tokens/s"
-        ),
-        **{limit.name: latency(limit.name) for limit in given.sla.limits},
+        "Output at its best passing step": output,
+        **{limit.name: latency(limit) for limit in first_limits.values()},
         "Fleet capacity beyond your peak": spare,
         "Why it saturates": lambda side: why_it_saturates(side.run),
     }
-    measured = [side.run for side in decision.sides if side.run.source == "measured"]
+    measured = [side.run for side in decision.assessments if side.run.source == "measured"]
     notes = [wording.DAY_TO_DAY] if measured else []
     notes += [wording.FORCED_LENGTH] if any(run.workload.force_length for run in measured) else []
     return Section(
         title="Benchmark",
         table=_table(decision, figures),
-        points=list(advice.observations(*_top_two(decision), given)),
+        points=_observations(decision),
         footnote=" ".join(notes),
     )
 
 
-def _top_two(decision: Decision) -> tuple[Assessment, Assessment]:
-    first, second = sorted(decision.ruling.order[:2])
-    return decision.sides[first], decision.sides[second]
+def _observations(decision: Decision) -> list[str]:
+    """Holds the best candidate and the runner-up against each other, in the order given."""
+    leaders = [decision.assessments[index] for index in sorted(decision.ruling.order[:2])]
+    return [
+        observation
+        for own, rival in itertools.permutations(leaders, 2)
+        for observation in advice.observations(own, rival, decision.scenario.assumptions)
+    ]
 
 
 def _choose_if(side: Assessment, rival: Assessment, given: Assumptions) -> Section:
@@ -277,7 +289,7 @@ def _answers(decision: Decision) -> Section | None:
 
         return show
 
-    prompts = [answer.prompt for side in decision.sides for answer in side.run.answers]
+    prompts = [answer.prompt for side in decision.assessments for answer in side.run.answers]
     table = _table(decision, {prompt: answer_to(prompt) for prompt in prompts})
     return Section(title="Answers to the same prompts", table=table) if table.rows else None
 
@@ -287,6 +299,6 @@ def _sources(decision: Decision) -> Section:
         f"{s.name}: run {s.run.id}, {wording.source(s.run)}. {s.run.credit or ''}".strip()
         if s.run.steps
         else f"{s.name}: {s.run.credit or wording.UNKNOWN}"
-        for s in decision.sides
+        for s in decision.assessments
     ]
     return Section(title="Sources", points=points)

@@ -8,10 +8,12 @@ from bench import catalogue, thinking, wording
 from bench.assumptions import Assumptions
 from bench.decide import cost
 from bench.decide.assessment import Assessment
+from bench.decide.caveats import shortlist_caveats
 from bench.decide.leaderboard import Entry
 from bench.decide.second_opinion import disagree, in_words
 from bench.memory.fit import Fit
-from bench.report.amounts import money, placeholder_note
+from bench.note import texts
+from bench.report.amounts import money
 from bench.setups import PRECISION, EngineSettings, Precision
 from bench.stats.capacity import Capacity
 
@@ -78,13 +80,8 @@ def summary(rows: Sequence[Row], gpu: str, given: Assumptions) -> tuple[str, str
     if passing[0].doubted:
         also += f" By Sizeup's own figures, {max(passing, key=_own_rps).name} serves the most."
     sides = [row.entry.side for row in passing if row.entry]
-    caveats = ["The rank is by speed and cost alone, and says nothing of answers' quality."]
-    if any(side.run.source != "measured" or side.run.built_in for side in sides):
-        caveats.append("Claims and estimates are marked. Benchmark the leaders before budgeting.")
-    if any(row.doubted for row in passing):
-        caveats.append("A claim far above Sizeup's estimate ranks higher than it may deserve.")
-    caveats.append(placeholder_note([side.candidate for side in sides], given))
-    return f"{first}.", f"{fit}{also}".strip(), list(filter(None, caveats))
+    caveats = shortlist_caveats(sides, any(row.doubted for row in passing), given)
+    return f"{first}.", f"{fit}{also}".strip(), texts(caveats)
 
 
 def _own_rps(row: Row) -> float:

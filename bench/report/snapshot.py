@@ -15,7 +15,7 @@ from bench.evaluation import Score
 from bench.formats.locations import Scrubber, names_in, short_name
 from bench.question import Question
 from bench.report.decision_json import decision_json
-from bench.report.document import NOTE, Report, Section
+from bench.report.document import Report, Section
 from bench.report.note import full_report
 from bench.report.run_json import plain
 from bench.run import Run
@@ -52,8 +52,7 @@ def freeze(
     decision = decide(_for_readers(scenario))
     report = full_report(decision)
     sections = [*report.sections, *answers]
-    if note.strip():
-        sections.insert(0, Section(title=NOTE, points=[note.strip()]))
+    authors_note = Section(title="Note", points=[note.strip()]) if note.strip() else None
     if prompts:
         texts = [_excerpt(prompt) for prompt in prompts[:PROMPTS_SHOWN]]
         sections.append(Section(title="A sample of the prompts", points=texts))
@@ -61,9 +60,11 @@ def freeze(
         format=FORMAT,
         created_at=datetime.now(UTC),
         scenario=decision.scenario,
-        report=replace(report, title=title.strip() or report.title, sections=sections),
+        report=replace(
+            report, title=title.strip() or report.title, sections=sections, note=authors_note
+        ),
         figures=decision_json(decision) | ({"answers": plain(list(answers))} if answers else {}),
-        candidates=tuple(side.candidate for side in decision.sides),
+        candidates=tuple(side.candidate for side in decision.assessments),
     )
 
 
@@ -72,7 +73,8 @@ def _excerpt(prompt: Prompt) -> str:
 
 
 def shows_prompt(snapshot: Snapshot, prompt: Prompt) -> bool:
-    return any(_excerpt(prompt) in section.points for section in snapshot.report.sections)
+    sections = filter(None, (snapshot.report.note, *snapshot.report.sections))
+    return any(_excerpt(prompt) in section.points for section in sections)
 
 
 def public_names(question: Question) -> list[str]:

@@ -96,8 +96,8 @@ def headline(tuning: Tuning) -> str:
 
 def saving(pair: Decision) -> str:
     """`pair` is the baseline against the best, at the user's traffic and prices."""
-    given, (before, after) = pair.scenario.assumptions, (side.bill for side in pair.sides)
-    price, said = cost.price_in_use(pair.sides[1].candidate, given), []
+    given, (before, after) = pair.scenario.assumptions, (side.bill for side in pair.assessments)
+    price, said = cost.price_in_use(pair.assessments[1].candidate, given), []
     if before.servers and after.servers:
         fleet = wording.count(after.servers, "server")
         at = f"At {wording.number(given.peak)} req/s"
@@ -170,7 +170,7 @@ def what_mattered(tuning: Tuning) -> Section | None:
 def tuned_section(decision: Decision) -> Section | None:
     """For a comparison and its link: what tuning changed for each candidate, and was worth."""
     given, points = decision.scenario.assumptions, []
-    for side in decision.sides:
+    for side in decision.assessments:
         if not (side.run.is_tuned and (part := side.run.part_of)):
             continue
         took = f"{side.name} was tuned for up to {wording.duration(part.budget_s)}"
@@ -202,7 +202,7 @@ def tuning_json(tuning: Tuning, runs: Mapping[str, Run], pair: Decision | None) 
     def run(name: str | None) -> dict[str, Any] | None:
         return run_json(runs[name], tuning.sla) if name and name in runs else None
 
-    bills = [side.bill.monthly for side in pair.sides] if pair else [None]
+    bills = [side.bill.monthly for side in pair.assessments] if pair else [None]
     known = [bill for bill in bills if bill is not None]
     return {
         "id": tuning.id,

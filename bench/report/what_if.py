@@ -15,9 +15,9 @@ def before_and_after(evidence: Decision, before: Decision, after: Decision) -> S
     def capacity(side: Assessment) -> str:
         if side.passes is False:
             return "misses the SLA"
-        return wording.capacity_figure(side.candidate.capacity).removeprefix("about ")
+        return wording.capacity_figure(side.candidate.capacity, marks_prediction=False)
 
-    pairs = list(zip(before.sides, after.sides, strict=True))
+    pairs = list(zip(before.assessments, after.assessments, strict=True))
     rows = [
         ["Capacity", *(f"{capacity(old)} → {capacity(new)}" for old, new in pairs)],
         ["Change", *(_change(old, new) for old, new in pairs)],
@@ -26,7 +26,7 @@ def before_and_after(evidence: Decision, before: Decision, after: Decision) -> S
     ]
     return Section(
         title="Before and after, both predicted",
-        table=Table(["", *(side.name for side in evidence.sides)], rows),
+        table=Table(["", *(side.name for side in evidence.assessments)], rows),
         points=_unlike_footing(evidence, before),
         footnote="Servers are counted from the low end of the predicted band, before and after.",
     )
@@ -46,7 +46,7 @@ def _change(old: Assessment, new: Assessment) -> str:
 def _unlike_footing(evidence: Decision, before: Decision) -> list[str]:
     """For each model whose "before" is not what the verdict above shows."""
     found = []
-    for known, old in zip(evidence.sides, before.sides, strict=True):
+    for known, old in zip(evidence.assessments, before.assessments, strict=True):
         real, simulated = known.candidate.capacity.value, old.candidate.capacity.value
         if real and simulated and max(real / simulated, simulated / real) > SAME_FOOTING:
             found.append(

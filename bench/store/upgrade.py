@@ -55,7 +55,17 @@ def _link_2_to_3(link: Document) -> None:
             holder["prices"] = prices_of_last_resort | holder.get("prices", {}) | prices
             if quality is not None:
                 holder["quality"] = quality
+    _move_authors_note(link["report"])
     link["format"] = 3
+
+
+def _move_authors_note(report: Document) -> None:
+    """Format 2 kept the author's note among the sections, where only its title marked it."""
+    for section in report.get("sections", []):
+        if section["title"] in ("Note", "The author's note on the original"):
+            report["sections"].remove(section)
+            report["note"] = section
+            return
 
 
 def _take_values_of_place(assumptions: Document, place: str) -> tuple[Document, float | None]:

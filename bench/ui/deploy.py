@@ -34,7 +34,7 @@ def deploy_tab(space: Workspace, decision: Decision) -> None:
     with show.bad_input():
         chosen, wishes = _form(space, decision)
         if chosen.ruled_out:
-            show.note(f"{chosen.name} {chosen.ruled_out[0]}.", "warning")
+            show.note(f"{chosen.name} {chosen.ruled_out[0].clause()}.", "warning")
         elif not decision.verdict.winner:
             show.note("The verdict names no winner, so this is only one of the candidates.")
         score = chosen.candidate.score

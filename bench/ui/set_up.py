@@ -77,7 +77,8 @@ def _candidate(space: Workspace, place: int, found: Evidence | Lack, plan: Plan)
         return
     near = plan.closest.get(place)
     if near and near.differences and near.run.id == found.run.id and not near.run.built_in:
-        show.line(f"From a benchmark here it differs in {wording.listed(near.differences)}.")
+        differences = wording.listed(wording.differences(near.differences))
+        show.line(f"From a benchmark here it differs in {differences}.")
     _evidence(space, place, name)
     pick = asking.unpinned(space.asked, stored, [place]).picks[place]
 

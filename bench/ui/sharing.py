@@ -6,9 +6,9 @@ from functools import partial
 import streamlit as st
 from msgspec.structs import replace
 
+from bench.decide.notes import ReadersCopy
 from bench.export.downloads import DOWNLOADS, Download
 from bench.question import Question
-from bench.report.document import NOTE_ON_ORIGINAL
 from bench.report.snapshot import Snapshot, freeze
 from bench.service import links
 from bench.ui import actions, show
@@ -72,13 +72,15 @@ def link_list() -> None:
 def as_copy(original: Snapshot, scenario: Question) -> Snapshot:
     """Marked in its title and caveats, so that no export of it passes for the original."""
     copy, note = freeze(scenario), original.report.note
-    notes = [replace(note, title=NOTE_ON_ORIGINAL)] if note else []
-    caveat = "A reader's copy with other assumptions, and not the decision that was shared."
+    caveat = ReadersCopy()
     report = replace(
         copy.report,
         title=f"Copy of: {original.report.title}",
-        caveats=[caveat, *copy.report.caveats],
-        sections=[*notes, *copy.report.sections],
+        caveats=[caveat.text(), *copy.report.caveats],
+        note=replace(note, title="The author's note on the original") if note else None,
     )
-    figures = copy.figures | {"warnings": [caveat, *copy.figures["warnings"]]}
+    figures = copy.figures | {
+        "warnings": [caveat.text(), *copy.figures["warnings"]],
+        "notes": [caveat.to_dict(), *copy.figures["notes"]],
+    }
     return replace(copy, report=report, figures=figures)

@@ -33,11 +33,11 @@ LEAST_REQUESTS = 30
 
 
 def what_if(space: Workspace, evidence: Decision) -> None:
-    if any(not side.run.steps for side in evidence.sides):
+    if any(not side.run.steps for side in evidence.assessments):
         return show.note("A hosted API cannot be simulated. Take it out of the comparison first.")
     with show.bad_input():
         with st.spinner("Calibrating"):
-            bases = [predictions.basis_of(side.run) for side in evidence.sides]
+            bases = [predictions.basis_of(side.run) for side in evidence.assessments]
             unchanged = service.what_if(library(), evidence.scenario, Question()).before
         usual_rps = float(f"{min(map(saturation_rps, unchanged.scenario.runs)) / 2:.2g}")
         asked = question_form(space, workload_for(bases[0], Question()), usual_rps)
@@ -47,7 +47,7 @@ def what_if(space: Workspace, evidence: Decision) -> None:
             _curves(space, evidence, bases, asked.change)
         if asked:
             _step(space, evidence, bases, *asked.one_step())
-    _tested([side.run.model for side in evidence.sides])
+    _tested([side.run.model for side in evidence.assessments])
 
 
 def _curves(space: Workspace, evidence: Decision, bases: Sequence[Basis], change: Question) -> None:
@@ -65,7 +65,7 @@ def _curves(space: Workspace, evidence: Decision, bases: Sequence[Basis], change
         show.line("They take the place of the evidence, in the verdict, the budget and links.")
     earlier = [x._replace(name=f"{x.name}, before") for x in note.shown(before)]
     charts = before_beside_after(earlier, note.shown(after), given.sla)
-    staircase = cost_charts.staircase([side.candidate for side in after.sides], given)
+    staircase = cost_charts.staircase([side.candidate for side in after.assessments], given)
     show.charts([*charts, staircase], "what-if")
     show.line(" ".join(dict.fromkeys(basis.credit for basis in bases)))
 
