@@ -52,10 +52,14 @@ class Columns:
 
 
 class ColumnsError(InputError):
-    """The user has to choose, from `headers`."""
+    """The user has to choose a task's columns, from `headers`.
 
-    def __init__(self, message: str, headers: Sequence[str]) -> None:
-        super().__init__(message)
+    `advice` says how to do so with options. A page shows only the `problem`, beside its own form.
+    """
+
+    def __init__(self, problem: str, headers: Sequence[str], advice: str = "") -> None:
+        super().__init__(f"{problem} {advice}" if advice else problem)
+        self.problem = problem
         self.headers = tuple(headers)
 
 
@@ -136,7 +140,7 @@ def _only(
         problem = f"{name} has no filled column that is named like an {what}."
         problem += f" Its columns are: {some_names(headers)}."
     advice = f'Choose the {role} column (--{role}-column), or several, as in "a{JOINER}b".'
-    raise ColumnsError(f"{problem} {advice}", headers)
+    raise ColumnsError(problem, headers, advice)
 
 
 def _named(name: str, asked: str, headers: Sequence[str]) -> list[str]:

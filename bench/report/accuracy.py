@@ -68,15 +68,18 @@ def _lacks(side: Candidate, given: Assumptions) -> str:
     return f"Needs {wording.listed(list(filter(None, needs))) or 'the power of its card'}"
 
 
-def per_correct_cell(side: Candidate, given: Assumptions) -> str:
-    shown = figures(side, given)[1]
-    return shown.value if shown.value == wording.UNKNOWN else f"{shown.value}; {shown.note}"
+def per_correct_cell(side: Candidate, given: Assumptions) -> str | None:
+    """Words the cost of 1,000 correct answers with its range, or returns None if it is unknown."""
+    if per_1000_correct(side, given) is None:
+        return None
+    _, shown = figures(side, given)
+    return f"{shown.value}; {shown.note}"
 
 
 def sections(decision: Decision) -> list[Section]:
     sides, given = [one.candidate for one in decision.assessments], decision.scenario.assumptions
     names, scores = [side.name for side in sides], [side.score for side in sides]
-    costs = [PER_CORRECT, *(per_correct_cell(side, given) for side in sides)]
+    costs = [PER_CORRECT, *(per_correct_cell(side, given) or wording.UNKNOWN for side in sides)]
     found = [_section("Accuracy", names, scores, [costs])]
     if (safety := [side.safety for side in sides]) != scores:
         found.append(_section("Answering and refusing", names, safety, []))

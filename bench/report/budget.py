@@ -1,6 +1,7 @@
 """The budget as figures, tables and sentences."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -62,9 +63,10 @@ def bill_figures(bill: cost.Bill, given: Assumptions) -> list[Figure]:
     ]
 
 
-def _of_cards(side: Candidate) -> str:
+def _cards_phrase(side: Candidate, preposition: str = "of") -> str:
+    """Returns a phrase such as " of 2 cards", or nothing for a server of one card."""
     count = hardware.read(side.hardware or "").count
-    return f" of {count} cards" if count > 1 else ""
+    return f" {preposition} {count} cards" if count > 1 else ""
 
 
 def priced_figures(side: Candidate, bill: cost.Bill, given: Assumptions) -> list[Figure]:
@@ -77,7 +79,7 @@ def priced_figures(side: Candidate, bill: cost.Bill, given: Assumptions) -> list
         return [replace(servers, value="none"), replace(monthly, note=how, help="")]
     if price is None:
         return [servers, replace(monthly, note=f"Needs a price for {side.priced_thing}")]
-    each = f"{money(given.shown(price.money), given)} a server{_of_cards(side)}"
+    each = f"{money(given.shown(price.money), given)} a server{_cards_phrase(side)}"
     each = each if given.pay == "monthly" else ""
     notes = [each, "a placeholder price" if price.is_placeholder else "", monthly.note]
     return [servers, replace(monthly, note="; ".join(filter(None, notes)) if bill.monthly else "")]
@@ -112,16 +114,22 @@ def budget_sentence(sides: Sequence[Candidate], given: Assumptions) -> str:
     return " ".join(parts)
 
 
-def cost_section(sides: Sequence[Candidate], given: Assumptions) -> Section:
+class _CostRow(NamedTuple):
+    """A row of the cost table, with a cell for each candidate. None is unknown."""
+
+    label: str
+    cells: Sequence[str | None]
+    hosted_api: str | None = None
+
+
+def _cost_rows(sides: Sequence[Candidate], api: cost.Bill, given: Assumptions) -> list[_CostRow]:
+    def amount(bill: cost.Bill, field: str) -> str | None:
+        value = getattr(bill, field)
+        return None if value is None else money(value, given)
+
     bills = [cost.bill(side, given, given.pay) for side in sides]
-    energy = [cost.joules_per_request(side, given) for side in sides]
-    api = cost.api_bill(sides, given)
-    with_api = api.per_1000_requests is not None and not any(side.is_api for side in sides)
-    fleets = [
-        "none" if side.is_api else fleet_sentence(bill, given)
-        for side, bill in zip(sides, bills, strict=True)
-    ]
-    rows = [["Servers", *fleets, *["none"] * with_api]]
+    fleets = [_fleet_cell(side, bill, given) for side, bill in zip(sides, bills, strict=True)]
+    rows = [_CostRow("Servers", fleets, "none")]
     for label, field in (
         ("Monthly cost", "monthly"),
         ("Next 12 months", "yearly"),
@@ -130,32 +138,52 @@ def cost_section(sides: Sequence[Candidate], given: Assumptions) -> Section:
         ("Per million tokens, at your traffic", "per_million_tokens"),
         ("Per million tokens, at full load", "per_million_tokens_full"),
     ):
-        rows.append(
-            [label, *(money(getattr(b, field), given) for b in [*bills, *[api] * with_api])]
-        )
+        rows.append(_CostRow(label, [amount(bill, field) for bill in bills], amount(api, field)))
     per_correct = [accuracy.per_correct_cell(side, given) for side in sides]
-    rows.append(
-        [f"{accuracy.PER_CORRECT}, at your traffic", *per_correct, *[wording.UNKNOWN] * with_api]
-    )
-    counted = [
-        what if tokens else wording.UNKNOWN for tokens, what in map(cost.counted_tokens, sides)
-    ]
-    power = [
-        f"{wording.number(s.card_watts)} W{_of_cards(s).replace('of', 'for')}, {s.watts_source}"
-        if s.card_watts
-        else wording.UNKNOWN
-        for s in sides
-    ]
-    rows.append(["Tokens counted", *counted, *["input and output tokens"] * with_api])
+    rows.append(_CostRow(f"{accuracy.PER_CORRECT}, at your traffic", per_correct))
+    counted = [which if tokens else None for tokens, which in map(cost.counted_tokens, sides)]
+    rows.append(_CostRow("Tokens counted", counted, "input and output tokens"))
+    energy = [cost.joules_per_request(side, given) for side in sides]
     for index, when in enumerate(("at your traffic", "at full load")):
-        joules = [wording.with_unit(pair[index], "J") for pair in energy]
-        rows.append([f"Energy per request, {when}", *joules, *[wording.UNKNOWN] * with_api])
-    rows.append(["Card power", *power, *[wording.UNKNOWN] * with_api])
-    known = [row for row in rows if set(row[1:]) - {wording.UNKNOWN}]
+        joules = (pair[index] for pair in energy)
+        cells = [None if value is None else wording.with_unit(value, "J") for value in joules]
+        rows.append(_CostRow(f"Energy per request, {when}", cells))
+    rows.append(_CostRow("Card power", [_power_cell(side) for side in sides]))
+    return rows
+
+
+def _fleet_cell(side: Candidate, bill: cost.Bill, given: Assumptions) -> str | None:
+    if side.is_api:
+        return "none"
+    return None if bill.servers is None else fleet_sentence(bill, given)
+
+
+def _power_cell(side: Candidate) -> str | None:
+    if not side.card_watts:
+        return None
+    return f"{wording.number(side.card_watts)} W{_cards_phrase(side, 'for')}, {side.watts_source}"
+
+
+def cost_section(sides: Sequence[Candidate], given: Assumptions) -> Section:
+    """Tabulates the costs, beside the hosted API's if it has a price and no API is a candidate.
+
+    Rows that are unknown throughout are left out, unless that would leave none.
+    """
+    api = cost.api_bill(sides, given)
+    with_api = api.per_1000_requests is not None and not any(side.is_api for side in sides)
+    headers = ["", *(side.name for side in sides)]
+    if with_api:
+        headers.append(api_name(given))
+    rows = [
+        (row.label, [*row.cells, row.hosted_api] if with_api else row.cells)
+        for row in _cost_rows(sides, api, given)
+    ]
+    shown = [(label, cells) for label, cells in rows if any(cells)] or rows[:2]
     return Section(
         title="Cost",
         table=Table(
-            ["", *(side.name for side in sides), *[api_name(given)] * with_api], known or rows[:2]
+            headers,
+            [[label, *(cell or wording.UNKNOWN for cell in cells)] for label, cells in shown],
         ),
         footnote=f"{WAYS[given.pay]}. Tokenisers differ, so cost per request is the fair figure. "
         f"{placeholder_note(sides, given)}".strip(),
@@ -230,7 +258,7 @@ def assumptions_section(sides: Sequence[Candidate], given: Assumptions) -> Secti
         elif price and monthly:
             bought = f"from {price.money} to buy, " * (given.pay == "own")
             points.append(
-                f"A server{_of_cards(side)} for {side.name}: {money(monthly, given)} a month, "
+                f"A server{_cards_phrase(side)} for {side.name}: {money(monthly, given)} a month, "
                 f"{bought}{price.basis()}."
             )
     if given.pay == "own":

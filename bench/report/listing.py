@@ -32,7 +32,9 @@ def matching(runs: Iterable[Run], search: str, filters: Mapping[str, Sequence[st
     return [run for run in runs if matches(run)]
 
 
-def run_label(run: Run) -> str:
+def run_label(run: Run, with_model: bool = True) -> str:
+    """Names a run for a picker: its model, label, GPU, origin and id."""
     when = f" {run.created_at:%Y-%m-%d %H:%M} UTC" if run.created_at and not run.built_in else ""
     gpu = hardware.name_of(run.setup) or "GPU unknown"
-    return " · ".join(filter(None, (run.model, run.label, gpu, wording.origin(run) + when, run.id)))
+    model = run.model if with_model else ""
+    return " · ".join(filter(None, (model, run.label, gpu, wording.origin(run) + when, run.id)))

@@ -24,6 +24,8 @@ from bench.workload import Prompt
 FORMAT = 3
 MAX_TITLE, MAX_NOTE = 200, 5000
 PROMPTS_SHOWN = 5
+HIDDEN_ENDPOINT = "an endpoint"
+"""What links store in place of an address. Old links hold it too, so it must never change."""
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
@@ -91,7 +93,7 @@ def _for_readers(question: Question) -> Question:
     secret = list(dict.fromkeys(filter(may_hold_secrets, (x.workload.extra_body for x in every))))
     hosts = list(dict.fromkeys(filter(None, (run.setup.host for run in every))))
     scrubber = Scrubber(
-        for_endpoint=lambda _url, _model: "an endpoint",
+        for_endpoint=lambda _url, _model: HIDDEN_ENDPOINT,
         for_path=lambda path: short_name(path, depth if path in models else 1),
         for_host=lambda host: f"host {hosts.index(host) + 1}" if host in hosts else "another host",
     )

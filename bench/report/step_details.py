@@ -64,7 +64,7 @@ def environment_table(run: Run) -> Table:
         "Precision": setup.settings.precision,
         "Thinking": setup.settings.thinking,
         "Variant": setup.variant,
-        "Engine": " ".join(filter(None, (setup.engine, setup.engine_version))) or wording.UNKNOWN,
+        "Engine": _engine(run) or wording.UNKNOWN,
         "Command": shlex.join(setup.command),
         "Engine variables": shlex.join(setup.environment or ()),
         "KV cache": f"{setup.kv_cache_tokens:,} tokens" if setup.kv_cache_tokens else None,
@@ -81,6 +81,22 @@ def environment_table(run: Run) -> Table:
         "Extends": run.extends,
     }
     return Table([], [[name, value] for name, value in facts.items() if value])
+
+
+def stated_setup(run: Run) -> list[str]:
+    """Lists the main facts that an imported run states about its server, as "Name: value"."""
+    facts = {
+        "Precision": run.setup.settings.precision,
+        "Variant": run.setup.variant,
+        "Engine": _engine(run),
+        "GPU": run.setup.gpu,
+        "Settings": _stated_settings(run),
+    }
+    return [f"{name}: {value}" for name, value in facts.items() if value]
+
+
+def _engine(run: Run) -> str:
+    return " ".join(filter(None, (run.setup.engine, run.setup.engine_version)))
 
 
 def _stated_settings(run: Run) -> str:

@@ -80,19 +80,23 @@ def box(
     value: float | None,
     change: Change,
     on_text: Change | None = None,
+    label_suffix: str = "",
     **settings: Any,
 ) -> None:
-    """Of text, as a browser's number box drops a comma unseen. `on_text` is another reader."""
+    """Shows a text box for a number, as a browser's number box drops a comma unseen.
+
+    `on_text` reads the text in place of the usual reader. `label_suffix` is left out of errors.
+    """
 
     def read(text: str) -> None:
         try:
-            number = typed_number(text, label)
+            number = typed_number(text, label + label_suffix)
         except InputError as error:
-            raise InputError(f"{label.removesuffix(', exact')}: {error}") from error
+            raise InputError(f"{label}: {error}") from error
         change(number)
 
     tie = bound(draft, name, printed(value), on_text or read)
-    st.text_input(label, autocomplete="off", **tie, **settings)
+    st.text_input(label + label_suffix, autocomplete="off", **tie, **settings)
 
 
 def value_box(
@@ -143,10 +147,11 @@ def value_slider(
         box(
             draft,
             name,
-            f"{label}, exact",
+            label,
             value,
             change,
             on_text,
+            label_suffix=", exact",
             label_visibility="collapsed",
             placeholder=wording.number(fallback) if fallback else "",
             width=width_for(printed(max(position, stops[-1])), 88),

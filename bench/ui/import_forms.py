@@ -17,7 +17,7 @@ from bench.formats.results.plain_table import TEMPLATE
 from bench.formats.results.reading import Reading, latencies, text
 from bench.money import SYMBOLS, Money
 from bench.report import evaluation_list as report
-from bench.report.step_details import environment_table, steps_table
+from bench.report.step_details import stated_setup, steps_table
 from bench.run import Claims, Run
 from bench.service import evaluations, runs
 from bench.sla import METRIC_NAMES, Sla
@@ -33,7 +33,6 @@ ORIGINS = {"files": "Files", "folder": "A folder", "claim": "A published claim"}
 DROPS_KEPT = 4
 CAUSES_SHOWN = 20
 ALREADY_HERE = "This run is already in the store."
-SET_UP_SHOWN = ("Precision", "Variant", "Engine", "GPU", "Settings")
 
 
 def import_forms(space: Workspace) -> None:
@@ -207,12 +206,7 @@ def _heading(run: Run) -> None:
     show.line(f"{wording.count(len(run.steps), 'step')} of {run.model}", "title")
     kept = "every request" if all(s.records for s in run.steps) else "only the percentiles given"
     show.line(f"{run.credit} {run.workload.lengths().capitalize()}; {kept}.")
-    facts = [
-        f"{name}: {value}"
-        for name, value in environment_table(run).rows
-        if name in SET_UP_SHOWN and value != wording.UNKNOWN
-    ]
-    if facts:
+    if facts := stated_setup(run):
         show.line(" · ".join(facts))
 
 

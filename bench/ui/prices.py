@@ -17,6 +17,7 @@ from bench.formats import list_prices
 from bench.formats.typed import typed_price
 from bench.money import SYMBOLS, Currency, Money
 from bench.prices import HOSTED_API, PER_TOKEN, Kind, Price
+from bench.report.snapshot import HIDDEN_ENDPOINT
 from bench.run import Run
 from bench.service.pricing import checked_price
 from bench.ui import actions, fields, show
@@ -41,7 +42,7 @@ def hardware_of(runs: Sequence[Run], candidates: Sequence[Candidate]) -> list[Th
     for run, candidate in zip(runs, candidates, strict=True):
         if not candidate.is_api:
             # A link hides addresses, so two servers that name no GPU may look alike in it.
-            alone = f"{hardware_key(run)} {run.id}" if run.setup.endpoint == "an endpoint" else ""
+            alone = f"{hardware_key(run)} {run.id}" if run.setup.endpoint == HIDDEN_ENDPOINT else ""
             thing = things.setdefault(
                 candidate.hardware or alone or hardware_key(run), Thing(hardware_key(run), [], [])
             )

@@ -213,7 +213,7 @@ def _evidence(space: Workspace, place: int, model: str) -> None:
     runs = [*runs_of(library(), Wanted(model)), *predicted, *filter(None, [stored.get(pick.name)])]
     if runs:
         options = {BEST: "The best there is"}
-        options |= {run.id: run_label(run).removeprefix(f"{run.model} · ") for run in runs}
+        options |= {run.id: run_label(run, with_model=False) for run in runs}
         value, label = pick.name if pick.name in stored else BEST, f"Evidence for {model}"
         fields.select(space.draft, f"evidence-{place}", show.plain(label), options, value, change)
 

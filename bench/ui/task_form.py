@@ -70,7 +70,7 @@ def _form(space: Workspace, choice: Choice) -> None:
         found = task_choice.read(library(), choice)
     except ColumnsError as error:
         _columns(space, choice, error.headers, choice.columns)
-        raise InputError(str(error).partition(" Choose")[0]) from error
+        raise InputError(error.problem) from error
     if not task_choice.can_be_asked(found):
         return show.line("Its marks came from elsewhere, so it cannot be changed or asked here.")
     left, right = st.columns(2, gap="medium")
