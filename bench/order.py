@@ -15,15 +15,12 @@ from bench.run import Run
 from bench.setups import EngineSettings
 from bench.sla import Sla
 from bench.task import Task
+from bench.time_limits import DEFAULT_BUDGET_S
+from bench.time_limits import DEFAULT_TIMEOUT_S as DEFAULT_TIMEOUT_S
 from bench.tuning import Remit
 from bench.workload import MAX_CLIENTS, Workload
 
-DEFAULT_BUDGET_S = 600.0
-QUICK_BUDGET_S = 120.0
 MAX_BUDGET_S = 86_400.0
-DEFAULT_TIMEOUT_S = 120.0
-ANSWER_TIMEOUT_S = 600.0
-"""A task's answers come whole, so the wait for one is longer than for a token."""
 
 
 class Side(Struct, frozen=True, kw_only=True):

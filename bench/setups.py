@@ -1,12 +1,18 @@
-"""What a run ran on: everything but the workload that is needed to repeat it."""
+"""What a run ran on: its engine settings, and all else but the workload that repeats it.
+
+To add an engine setting, give it a `Setting`, a place in `SETTINGS`, and a field in both
+`EngineSettings` and `EngineOptions`. Then run `scripts/write-keywords`, and describe it in
+docs/command-line.md. The commands, Python, the pages, matching and vLLM's flags all follow.
+"""
 
 import re
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from msgspec import Struct
 from msgspec.structs import force_setattr, replace
 
 from bench.errors import InputError, check_range
+from bench.options import Option, Options, flag, for_each_model
 
 Precision = Literal["int4", "fp4", "fp8", "16-bit"]
 FP8_CACHE, INT8_CACHE, PLAIN_CACHE = "fp8", "int8_per_token_head", "16-bit"
@@ -37,7 +43,14 @@ class Setting(NamedTuple):
 
     @property
     def flag(self) -> str:
-        return f"--{self.name.replace('_', '-')}"
+        return flag(self.name)
+
+    @property
+    def option(self) -> Option:
+        """Returns its declaration as an option of the commands and of Python."""
+        choices = f" {', '.join(self.choices)}." if self.choices else ""
+        python_types = (bool,) if self.choices == ("on", "off") else ()
+        return Option(self.help + choices, per_model=True, python_types=python_types)
 
     def value(self, settings: "EngineSettings") -> Any:
         return getattr(settings, self.name)
@@ -283,6 +296,44 @@ class EngineSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def of_requests(self) -> "EngineSettings":
         """Only those that Sizeup can choose for a server that it did not start."""
         return EngineSettings(thinking=self.thinking, thinking_tokens=self.thinking_tokens)
+
+
+class EngineOptions(Options, frozen=True, kw_only=True):
+    """`SETTINGS` as a user gives them: each not at all, once for all models, or once for each."""
+
+    precision: Annotated[tuple[str, ...], PRECISION.option] = ()
+    max_model_len: Annotated[tuple[int, ...], CONTEXT.option] = ()
+    gpu_memory_utilization: Annotated[tuple[float, ...], MEMORY_SHARE.option] = ()
+    max_num_seqs: Annotated[tuple[int, ...], SEQUENCES.option] = ()
+    tensor_parallel_size: Annotated[tuple[int, ...], GPUS.option] = ()
+    language_model_only: Annotated[tuple[bool, ...], TEXT_ONLY.option] = ()
+    thinking: Annotated[tuple[str, ...], THINKING.option] = ()
+    thinking_tokens: Annotated[tuple[int, ...], THINKING_TOKENS.option] = ()
+    max_num_batched_tokens: Annotated[tuple[int, ...], BATCHED_TOKENS.option] = ()
+    kv_cache_dtype: Annotated[tuple[str, ...], KV_CACHE.option] = ()
+    prefix_caching: Annotated[tuple[str, ...], PREFIX_CACHING.option] = ()
+    spec_method: Annotated[tuple[str, ...], SPEC_METHOD.option] = ()
+    spec_tokens: Annotated[tuple[int, ...], SPEC_TOKENS.option] = ()
+    reasoning_parser: Annotated[tuple[str, ...], REASONING_PARSER.option] = ()
+
+    @classmethod
+    def giving(cls, settings: EngineSettings) -> "EngineOptions":
+        """Returns the options that give these settings, without those at their default."""
+        changed = (setting for setting in SETTINGS if setting.value(settings) != setting.default)
+        return cls.from_values(**{setting.name: setting.value(settings) for setting in changed})
+
+    def for_each_model(self, models: int) -> list[EngineSettings]:
+        """Returns each model's own settings, checked."""
+        columns = {
+            name: for_each_model(name, values, models) for name, values in self.chosen().items()
+        }
+        rows: list[dict[str, Any]] = [
+            {name: values[model] for name, values in columns.items()} for model in range(models)
+        ]
+        return [EngineSettings(**row) for row in rows]
+
+    def for_one_model(self) -> EngineSettings:
+        return self.for_each_model(1)[0]
 
 
 class Setup(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -19,6 +19,7 @@ import psutil
 from msgspec.structs import replace
 
 from bench import catalogue, processes
+from bench.option_groups import TaskOptions
 from bench.order import Order, Side
 from bench.service import evaluating, tasks
 from bench.setups import EngineSettings
@@ -49,7 +50,7 @@ def answers(db, job_id):
 
 def order_for(db, work, sides, budget_s):
     if work == "evaluate":
-        task, items = tasks.task_from("classification", {})
+        task, items = tasks.task_from(TaskOptions(name="classification"))
         evaluations.save_items(db, items)
         return replace(evaluating.order_for(sides, task), items_at_once=2, asks_again=True)
     asked = {"workload": catalogue.workloads()["short"], "sla": parse_sla("ttft:p90<=3s")}

@@ -1,20 +1,24 @@
-"""The commands, as methods."""
+"""`Store`, whose methods do what the commands do."""
 
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import pandas as pd
 
-from bench.decide import leaderboard
+from bench.compare.request import CompareRequest, PriceRequest, RankBy, RankRequest
 from bench.deploy.deployment import Deployment
-from bench.errors import EngineError
+from bench.deploy.request import DeployRequest, Format
+from bench.errors import EngineError, InputError
+from bench.evaluate.request import EvaluateRequest
 from bench.health.finding import Finding
 from bench.hosts import Host
-from bench.memory.subject import find_card, find_subject
+from bench.measure.request import MeasureRequest
+from bench.memory.request import FitRequest
 from bench.order import Order
 from bench.paths import write_file
+from bench.predict.request import PredictRequest
 from bench.report.evaluations import named
 from bench.service import (
     comparing,
@@ -33,12 +37,24 @@ from bench.service import (
     tuning,
 )
 from bench.service.library import Library
-from bench.service.orders import order_from, order_to_evaluate
-from bench.setups import EngineSettings, Precision
+from bench.service.orders import order_to_evaluate, order_to_measure
+from bench.setups import Precision
 from bench.sla import Sla, parse_sla
+from bench.tune.request import TuneRequest
 from bench.workload import Upload
-from sizeup import arguments
 from sizeup.evaluations import Evaluations
+from sizeup.keywords import (
+    CompareKeywords,
+    DeployKeywords,
+    EvaluateKeywords,
+    FitKeywords,
+    MeasureKeywords,
+    PredictKeywords,
+    PriceKeywords,
+    RankKeywords,
+    TuneKeywords,
+)
+from sizeup.requests import request_from, takes_options_of
 from sizeup.results import Comparison, Fit, Frozen, Ranking, Run, Runs
 from sizeup.tunings import Tuning
 
@@ -46,9 +62,12 @@ File = str | os.PathLike[str]
 
 
 class Progress(NamedTuple):
+    """What a `progress` callback is told about a job."""
+
     job: int
     stage: str
     share_done: float
+    """From 0 to 1."""
     seconds_left: float | None
     message: str
 
@@ -57,10 +76,11 @@ OnProgress = Callable[[Progress], object]
 
 
 class Store:
-    """Each method is named as its command is, and takes its options with _ for -.
+    """A store of runs, prices and links. `sizeup.open()` gives one.
 
-    An option that a command takes once for each model is a list here. Bad input raises
-    `InputError`. Nothing is printed.
+    Each method is named as its command is, and takes that command's options with _ for -. An option
+    that a command takes once for each model is a list here. Bad input raises `InputError`, and
+    nothing is printed.
     """
 
     def __init__(self, path: Path | None = None) -> None:
@@ -69,147 +89,170 @@ class Store:
 
     @property
     def path(self) -> Path:
+        """The store's SQLite file."""
         return self._library.path
 
     def __repr__(self) -> str:
         return f"sizeup.open({str(self.path)!r})"
 
-    def compare(
-        self, *names: str | Run, title: str = "", with_answers: bool = False, **options: Any
-    ) -> Comparison:
-        """The verdict on two to eight candidates, from the best evidence for each.
-
-        Args:
-            names: Models, runs, their ids or labels, or hosted APIs as "api:NAME".
-            with_answers: Puts a task's items, answers and classes in the link and the exports.
-            options: Those of `sizeup compare`, and any assumption that `--assume` takes.
+    @takes_options_of(CompareRequest)
+    def compare(self, *names: str | Run, **options: Unpack[CompareKeywords]) -> Comparison:
+        """Returns the verdict on two to eight candidates, from the best evidence for each.
 
         Example:
             store.compare("mistral-7b", "gemma-2-9b", gpu="RTX 3090", peak_rps=50, price=100)
-        """
-        given = arguments.for_comparing(options, arguments.COMPARE)
-        found = comparing.compare(self._library, _ids(names), given, title, with_answers)
-        return Comparison(found.snapshot, found)
 
-    def rank(self, by: leaderboard.Ranking = "cost", **options: Any) -> Ranking:
-        """Every set-up that has a run of one workload, best first.
+        Args:
+            names: Models, runs, their ids or labels, or hosted APIs as "api:NAME".
+        """
+        request = request_from(CompareRequest, options, names=_names(names))
+        comparison = comparing.compare(self._library, request)
+        return Comparison(comparison.snapshot, comparison)
+
+    @takes_options_of(RankRequest)
+    def rank(self, by: RankBy = "cost", **options: Unpack[RankKeywords]) -> Ranking:
+        """Returns every set-up that has a run of one workload, best first.
 
         Example:
             store.rank(workload="sharegpt", by="capacity", sla="ttft:p99<=1s")
-        """
-        given = arguments.for_comparing(options, arguments.RANK)
-        return Ranking(ranking.rank_by_options(self._library, arguments.ranking(by), given))
 
-    def measure(self, *models: str, progress: OnProgress | None = None, **options: Any) -> Runs:
+        Args:
+            by: "cost", "capacity", or "tokens" for output tokens a second.
+        """
+        request = request_from(RankRequest, options, by=by)
+        return Ranking(ranking.rank_workload(self._library, request))
+
+    @takes_options_of(MeasureRequest)
+    def measure(
+        self, *models: str, progress: OnProgress | None = None, **options: Unpack[MeasureKeywords]
+    ) -> Runs:
         """Benchmarks up to eight models in a worker process, and waits for it.
 
         An interrupt cancels the job. If it fails, `EngineError` says why; finished steps are kept.
 
-        Args:
-            progress: Called about twice a second.
-            options: Those of `sizeup measure`. `extra_body` may be a dict.
-
         Example:
             store.measure("mistral-7b", "gemma-2-9b", quick=True, progress=print)
-        """
-        given = arguments.checked(options, arguments.MEASURE)
-        order, upload = order_from(self._library, list(map(arguments.name, models)), given)
-        return self._made(self._run(order, upload, progress), order.sla if "sla" in given else None)
 
+        Args:
+            models: Catalogue names, Hugging Face ids, folders, or the names at an endpoint.
+            progress: Called about twice a second.
+        """
+        request = request_from(MeasureRequest, options, models=list(map(_text, models)))
+        order, upload = order_to_measure(self._library, request)
+        outcome = self._run(order, upload, progress)
+        return self._runs_of(outcome, None if request.sla is None else order.sla)
+
+    @takes_options_of(EvaluateRequest)
     def evaluate(
-        self, *models: str, task: File, progress: OnProgress | None = None, **options: Any
+        self,
+        *models: str,
+        task: File,
+        progress: OnProgress | None = None,
+        **options: Unpack[EvaluateKeywords],
     ) -> Evaluations:
         """Scores up to eight models' answers in a worker process, and waits for it.
 
-        Args:
-            task: A file of inputs and right answers, or a built-in task's name.
-            options: Those of `sizeup evaluate`. `extra_body` and `schema` may be dicts.
-
         Example:
             store.evaluate("mistral-7b", "gemma-2-9b", task="tickets.csv", limit=300).differences
+
+        Args:
+            models: Catalogue names, Hugging Face ids, folders, or the names at an endpoint.
+            task: A file of inputs and right answers, or a built-in task's name.
+            progress: Called about twice a second.
         """
-        given = arguments.checked(options | {"task": task}, arguments.EVALUATE)
-        order = order_to_evaluate(self._library, list(map(arguments.name, models)), given)
-        outcome = self._run(order, Upload(), progress)
+        keywords = {**options, "task": task}
+        request = request_from(EvaluateRequest, keywords, models=list(map(_text, models)))
+        outcome = self._run(order_to_evaluate(self._library, request), Upload(), progress)
         if outcome.problem:
             raise outcome.problem
         return Evaluations(self._library, outcome.scored)
 
-    def tune(self, model: str, progress: OnProgress | None = None, **options: Any) -> Tuning:
+    @takes_options_of(TuneRequest)
+    def tune(
+        self, model: str, progress: OnProgress | None = None, **options: Unpack[TuneKeywords]
+    ) -> Tuning:
         """Searches for a model's best engine settings in a worker process, and waits for it.
 
-        Args:
-            options: Those of `sizeup tune`. Engine settings among them are the baseline.
+        Any engine settings that you give are the baseline.
 
         Example:
             store.tune("mistral-7b", workload="rag", budget=1800).best
+
+        Args:
+            model: A catalogue name, a Hugging Face id or a folder.
+            progress: Called about twice a second.
         """
-        lists = (*arguments.ENGINE, "engine_arg", "gpu", "keep")
-        given = arguments.checked(options, arguments.TUNE, each=lists)
-        order, upload = tuning.order_to_tune(self._library, [arguments.name(model)], given)
+        request = request_from(TuneRequest, options, models=_text(model))
+        order, upload = tuning.order_to_tune(self._library, request)
         outcome = self._run(order, upload, progress)
         if outcome.problem:
             raise outcome.problem
         (made,) = tuning.of_job(self._library, outcome.job_id)
-        return Tuning(tuning.found(self._library, made, given))
+        return Tuning(tuning.result_of(self._library, made, request.saving))
 
     def tunings(self) -> list[Tuning]:
-        """Newest first."""
+        """Returns the stored tunings, newest first."""
         stored = tuning.stored(self._library).values()
-        return [Tuning(tuning.found(self._library, one, {})) for one in stored]
+        return [Tuning(tuning.result_of(self._library, each)) for each in stored]
 
     def resume(self, job: int | None = None, progress: OnProgress | None = None) -> Runs:
         """Goes on with a job that was stopped: by default the latest."""
         job_id = jobs.to_resume(self._library, job)
         jobs.start_again(self._library, job_id)
-        return self._made(jobs.wait(self._library, job_id, _watcher(progress)))
+        return self._runs_of(jobs.wait(self._library, job_id, _watcher(progress)))
 
-    def predict(self, name: str | Run, **options: Any) -> Run:
-        """Simulates a run's server, or any model's that `fit` takes, and stores the result.
+    @takes_options_of(PredictRequest)
+    def predict(self, name: str | Run, **options: Unpack[PredictKeywords]) -> Run:
+        """Simulates a run's server or a model's, and stores the result as a predicted run.
 
         Example:
             store.predict("mistral-7b", gpu="3090", input_tokens=1000)
-        """
-        given = arguments.checked(options, arguments.PREDICT, each=())
-        found = predicting.predict(self._library, _ids([name])[0], given)
-        return Run(found.run, found.sla)
 
-    def fit(
-        self,
-        model: File,
-        gpu: str,
-        kv_cache_dtype: str = "auto",
-        **settings: Any,
-    ) -> Fit:
-        """Whether a model fits on a GPU, and how much KV cache is left.
+        Args:
+            name: A run or its id, or with `gpu` any model that `fit` takes.
+        """
+        request = request_from(PredictRequest, options, run=_name(name))
+        predicted = predicting.predict(self._library, request)
+        return Run(predicted.run, predicted.sla)
+
+    @takes_options_of(FitRequest)
+    def fit(self, model: File, gpu: str | int, **options: Unpack[FitKeywords]) -> Fit:
+        """Works out whether a model fits on a GPU, and how much KV cache is left.
 
         Example:
             store.fit("qwen3-14b", "RTX 3090", max_model_len=8192).fits
-        """
-        settings["kv_cache_dtype"] = kv_cache_dtype
-        chosen = EngineSettings(**arguments.checked(settings, arguments.SERVER, each=()))
-        subject = find_subject(os.fspath(model), chosen.precision)
-        card = find_card(gpu)
-        card.check_count(settings.get("tensor_parallel_size"))
-        return Fit(fitting.fit(subject, card, chosen))
-
-    def deploy(self, run: str | Run, format: str = "command", **options: Any) -> Deployment:
-        """The file that serves a run, a label or a model, and how it differs from the run.
 
         Args:
-            format: "command", "compose", "systemd", "kubernetes", or "alerts" for Prometheus.
-            options: Those of `sizeup deploy`.
+            model: A catalogue name, a Hugging Face id, a folder or a config.json.
+            gpu: A GPU's name, or its usable memory, such as "16GiB".
+        """
+        request = request_from(FitRequest, {**options, "gpu": gpu}, model=os.fspath(model))
+        return Fit(fitting.fit_named(request))
+
+    @takes_options_of(DeployRequest)
+    def deploy(
+        self, run: str | Run, format: Format = "command", **options: Unpack[DeployKeywords]
+    ) -> Deployment:
+        """Returns the file that serves a run, and how it differs from what was measured.
 
         Example:
             store.deploy("cpu-smollm2-135m", "compose", max_model_len=4096, servers=2).text
+
+        Args:
+            run: A run, its id or label, or a model.
+            format: "command", "compose", "systemd", "kubernetes", or "alerts" for Prometheus.
         """
-        given = arguments.checked(options | {"format": format}, arguments.DEPLOY, each=())
-        return deploying.deploy(self._library, _ids([run])[0], given)
+        request = request_from(DeployRequest, options, run=_name(run), format=format)
+        return deploying.deploy(self._library, request)
 
     def runs(self, *run_ids: str, sla: str | None = None) -> Runs:
-        """Those named, or all: your own, newest first, then the built-in ones."""
-        found = self._library.load_all(run_ids or list(self._library.runs()))
-        return Runs(Run(run, None if sla is None else parse_sla(sla)) for run in found)
+        """Returns the runs named, or all: your own, newest first, then the built-in ones.
+
+        Args:
+            sla: The one to give each run's capacity at. By default, the one it searched for.
+        """
+        stored = self._library.load_all(run_ids or list(self._library.runs()))
+        return Runs(Run(run, None if sla is None else parse_sla(sla)) for run in stored)
 
     def import_(
         self,
@@ -219,12 +262,18 @@ class Store:
         workload: str | None = None,
         preview: bool = False,
     ) -> Runs:
-        """Other tools' results and logs, bundles, or folders of them. `preview` stores nothing."""
-        found = runs.import_files(
-            self._library, list(map(Path, files)), model, gpu, preview, workload
-        )
-        scored = Evaluations(self._library, named(evaluations.scored(found.evaluations)))
-        return Runs(map(Run, found.runs), found.skipped, found.causes, found.already_here, scored)
+        """Brings in other tools' results and logs, bundles, or folders of them.
+
+        Args:
+            model: The model, where the files do not name it.
+            gpu: The GPU, likewise.
+            workload: The workload that they ran: a built-in or stored one, or a new name.
+            preview: Returns what was understood, and stores nothing.
+        """
+        paths = list(map(Path, files))
+        read = runs.import_files(self._library, paths, model, gpu, preview, workload)
+        scored = Evaluations(self._library, named(evaluations.scored(read.evaluations)))
+        return Runs(map(Run, read.runs), read.skipped, read.causes, read.already_here, scored)
 
     def export(
         self,
@@ -233,18 +282,19 @@ class Store:
         with_prompts: bool = False,
         with_locations: bool = False,
     ) -> list[str]:
-        """Writes a bundle of these runs and evaluations, or all your own. Gives their ids.
+        """Writes a bundle of these runs and evaluations, or all your own. Returns their ids.
 
         Args:
             with_prompts: Includes uploaded prompts, and tasks' items and answers.
             with_locations: Includes endpoints, folder paths and host names.
         """
-        found = runs.bundle(self._library, _ids(chosen) or None, with_prompts, with_locations)
-        write_file(Path(output), found.data, private=with_prompts)
-        return found.run_ids + found.evaluation_ids
+        bundle = runs.bundle(self._library, _names(chosen) or None, with_prompts, with_locations)
+        write_file(Path(output), bundle.data, private=with_prompts)
+        return bundle.run_ids + bundle.evaluation_ids
 
     def label(self, run: str | Run, text: str) -> None:
-        runs.label(self._library, _ids([run])[0], text)
+        """Puts your own words on a run. `compare` and `deploy` can then name it by them."""
+        runs.label(self._library, _name(run), text)
 
     def delete(self, run: str | Run, for_good: bool = False) -> list[str]:
         """Deletes a run; or an evaluation or a tuning, which are always deleted for good.
@@ -254,7 +304,7 @@ class Store:
         Returns:
             Sentences that say whether its text was erased, or name what still uses it.
         """
-        if (name := _ids([run])[0]) in self._library.evaluations():
+        if (name := _name(run)) in self._library.evaluations():
             return evaluations.delete(self._library, name)
         if name in tuning.stored(self._library):
             return tuning.delete(self._library, name)
@@ -263,29 +313,23 @@ class Store:
         return runs.delete(self._library, name, for_good)
 
     def restore(self, run_id: str | None = None) -> str:
-        """By default the last one deleted. Gives its id."""
+        """Brings back a deleted run, by default the last one deleted. Returns its id."""
         return runs.restore(self._library, run_id)
 
+    @takes_options_of(PriceRequest)
     def price(
-        self,
-        name: str | Run | None = None,
-        *,
-        currency: str | None = None,
-        forget: bool = False,
-        **amounts: float,
+        self, name: str | Run | None = None, **options: Unpack[PriceKeywords]
     ) -> pd.DataFrame:
-        """Keeps a price for every comparison to use, and gives those that are kept.
-
-        Args:
-            name: A GPU; a run, to price its model alone; "api:NAME"; or "api".
-            amounts: `monthly`, `hourly` or `purchase`; or `input` and `output`, by the million.
+        """Keeps a price for every comparison to use, and returns those that are kept.
 
         Example:
             store.price("RTX 3090", monthly=120)
+
+        Args:
+            name: A GPU; a run, to price its model alone; "api:NAME"; or "api".
         """
-        given = arguments.checked(amounts, arguments.PRICE)
-        named = None if name is None else _ids([name])[0]
-        rows = pricing.price_by_options(self._library, named, given, currency, forget)
+        request = request_from(PriceRequest, options, name=None if name is None else _name(name))
+        rows = pricing.change_prices(self._library, request)
         return pd.DataFrame(rows, columns=pricing.PriceRow._fields)
 
     def score(
@@ -295,40 +339,51 @@ class Store:
         precision: Precision | None = None,
         forget: bool = False,
     ) -> dict[str, float]:
-        """Keeps your quality score for a model at a precision, and gives all that are kept."""
-        named = None if name is None else _ids([name])[0]
-        return pricing.score_by_options(self._library, named, value, precision, forget)
+        """Keeps your quality score for a model, and returns all that are kept.
+
+        Args:
+            name: A model, or one of its runs. Without it, nothing is changed.
+            value: On any scale; higher is better.
+            precision: The one that the score is for. By default, the model's usual one.
+            forget: Forgets the score instead.
+        """
+        model = None if name is None else _name(name)
+        return pricing.change_scores(self._library, model, value, precision, forget)
 
     def links(self) -> list[links.Shared]:
-        """Newest first. `Comparison.share` makes one."""
+        """Returns the share links, newest first. `Comparison.share` makes one."""
         return links.shared(self._library)
 
     def link(self, link: str) -> Frozen:
-        """What a link shows, by its address or id."""
+        """Returns the decision that a link shows, by its address or id."""
         return Frozen(links.open_link(self._library, links.id_in(link)))
 
     def revoke(self, link: str) -> None:
+        """Revokes a link for good, by its address or id."""
         links.revoke(self._library, links.id_in(link))
 
     def doctor(self) -> Sequence[Finding]:
+        """Checks the GPU, driver, engine, Hugging Face token, disk and store."""
         return health.doctor(self._library)
 
     def hosts(self) -> Sequence[Host]:
-        """Of the Ray cluster. With none named, there are none."""
-        found = hosts.survey()
-        if found and found.problem:
-            raise EngineError(found.problem)
-        return found.hosts if found else ()
+        """Returns the Ray cluster's hosts, or none if no cluster is named."""
+        cluster = hosts.survey()
+        if cluster and cluster.problem:
+            raise EngineError(cluster.problem)
+        return cluster.hosts if cluster else ()
 
     def check_gpu(
         self, model: str | None = None, progress: OnProgress | None = None
     ) -> Sequence[Finding]:
+        """Tries the whole GPU path with a short benchmark, by default of a small INT4 model."""
+
         def run(order: Order, upload: Upload) -> jobs.Outcome:
             return self._run(order, upload, progress)
 
         return health.check_gpu(self._library, model, run)
 
-    def _made(self, outcome: jobs.Outcome, sla: Sla | None = None) -> Runs:
+    def _runs_of(self, outcome: jobs.Outcome, sla: Sla | None = None) -> Runs:
         if outcome.problem:
             raise outcome.problem
         scored = Evaluations(self._library, outcome.scored) if outcome.scored else None
@@ -339,8 +394,18 @@ class Store:
         return jobs.wait(self._library, job_id, _watcher(progress))
 
 
-def _ids(names: Sequence[str | Run]) -> list[str]:
-    return [name.id if isinstance(name, Run) else arguments.name(name) for name in names]
+def _names(runs: Sequence[str | Run]) -> list[str]:
+    return [_name(run) for run in runs]
+
+
+def _name(run: str | Run) -> str:
+    return run.id if isinstance(run, Run) else _text(run)
+
+
+def _text(name: object) -> str:
+    if not isinstance(name, str):
+        raise InputError(f"Name each one by itself, as text or a run, and not as {name!r:.60}.")
+    return name
 
 
 def _watcher(progress: OnProgress | None) -> jobs.Watcher | None:

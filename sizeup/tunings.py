@@ -8,7 +8,7 @@ import pandas as pd
 from bench.export.markup import standalone
 from bench.report import tuning as report
 from bench.report.run_json import plain
-from bench.service.tuning import Found
+from bench.service.tuning import TuningResult
 from bench.tuning import Gain, Trial
 from sizeup.results import Run
 
@@ -17,29 +17,29 @@ from sizeup.results import Run
 class Tuning:
     """One model's search for its best settings, under the names of `--json`."""
 
-    _found: Found
+    _result: TuningResult
 
     @property
     def id(self) -> str:
-        return self._found.tuning.id
+        return self._result.tuning.id
 
     @property
     def verdict(self) -> str:
-        return report.headline(self._found.tuning)
+        return report.headline(self._result.tuning)
 
     @property
     def baseline(self) -> Run | None:
         """None if it did not start."""
-        return self._run(self._found.tuning.baseline)
+        return self._run(self._result.tuning.baseline)
 
     @property
     def best(self) -> Run | None:
         """The one to serve, which is the baseline unless a gain was shown."""
-        return self._run(self._found.tuning.best)
+        return self._run(self._result.tuning.best)
 
     @property
     def gain(self) -> Gain:
-        return self._found.tuning.gain
+        return self._result.tuning.gain
 
     @property
     def improved(self) -> bool:
@@ -47,23 +47,23 @@ class Tuning:
 
     @property
     def trials(self) -> tuple[Trial, ...]:
-        return self._found.tuning.trials
+        return self._result.tuning.trials
 
     def _run(self, name: str | None) -> Run | None:
-        tuning, runs, _ = self._found
+        tuning, runs, _ = self._result
         return Run(runs[name], tuning.sla) if name in runs else None
 
     def to_dict(self) -> dict[str, Any]:
-        return self._found.as_json()
+        return self._result.as_json()
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each trial."""
         return pd.json_normalize(plain(self.trials), sep="_")
 
     def __repr__(self) -> str:
-        return f"{report.title(self._found.tuning)}\n{self.verdict}"
+        return f"{report.title(self._result.tuning)}\n{self.verdict}"
 
     def _repr_html_(self) -> str:
-        tuning = self._found.tuning
+        tuning = self._result.tuning
         heading = [("line", report.title(tuning), "title"), ("line", self.verdict, "")]
         return standalone(*heading, ("table", report.trials_section(tuning).table))

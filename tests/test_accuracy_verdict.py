@@ -12,11 +12,13 @@ from bench.decide.regression import check_accuracy
 from bench.errors import InputError
 from bench.money import Money
 from bench.note import texts
+from bench.option_groups import AssumptionOptions
 from bench.prices import Book, Price
 from bench.question import Entrant, Question
 from bench.report import accuracy, note
 from bench.service.assuming import assumptions_from
 from bench.stats.accuracy import proportion
+from sizeup.requests import request_from
 from tests.helpers import P99_300, reported, searched
 from tests.scores import scored
 from tests.test_figures import assert_valid
@@ -168,17 +170,16 @@ def test_a_pipeline_fails_on_a_significant_loss_beyond_the_tolerated(second, tol
 
 
 def test_a_percentage_is_never_taken_for_a_share():
+    def assumed(**keywords):
+        return assumptions_from(request_from(AssumptionOptions, keywords))
+
     for text in ("90", "90%", " 90 %", 90.0):
-        assert assumptions_from({"min_accuracy": text}).min_accuracy_pct == 90
+        assert assumed(min_accuracy=text).min_accuracy_pct == 90
     for text, points in (("1.5", 1.5), ("0.5", 0.5), ("2 points", 2), ("0.05%", 0.05), ("0", 0)):
-        assert assumptions_from({"tolerated_loss": text}).tolerated_loss_pts == points
-    for given in (
-        {"min_accuracy": "0.9"},
-        {"assume min_accuracy_pct": "1"},
-        {"tolerated_loss": 0.02},
-    ):
+        assert assumed(tolerated_loss=text).tolerated_loss_pts == points
+    for keywords in ({"min_accuracy": "0.9"}, {"min_accuracy_pct": "1"}, {"tolerated_loss": 0.02}):
         with pytest.raises(InputError, match="looks like a share"):
-            assumptions_from(given)
+            assumed(**keywords)
 
 
 def test_failed_items_cannot_carry_a_model_over_the_minimum():

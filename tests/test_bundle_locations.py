@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 import sizeup
 from bench import catalogue
+from bench.compare.request import CompareRequest
 from bench.evaluation import Evaluation, Mark, Marked, Reply, Whole
 from bench.formats.locations import Scrubber
 from bench.formats.tasks import ReadTask, read_task
+from bench.option_groups import TaskOptions
 from bench.report.snapshot import freeze
 from bench.run import to_json
 from bench.service import apis, comparing, runs, tasks
@@ -26,6 +28,7 @@ URLS = {"one": "https://one.acme.invalid:8443/acmeteam", "two": "http://two.acme
 FOLDERS = {"left": "/srv/acme left/final", "right": "/srv/acmeright/final"}
 TEMPLATE = "--chat-template=/home/acmeuser/chat.jinja"
 TASK = read_task("t.csv", b"text,label\n" + b"".join(b"t%d,%d\n" % (n, n % 2) for n in range(20)))
+ON_THE_TASK = CompareRequest(names=(*URLS, *FOLDERS), task="one-eval")
 
 
 def at_endpoint(name):
@@ -87,8 +90,7 @@ def contents(path="b.sizeup"):
 
 
 def correct(store):
-    given = {"task": "one-eval"}
-    found = comparing.compare(Library(store.path), [*URLS, *FOLDERS], given).question
+    found = comparing.compare(Library(store.path), ON_THE_TASK).question
     return [entrant.score.count("correct") for entrant in found.entrants]
 
 
@@ -107,7 +109,7 @@ def test_places_are_kept_when_asked_for(cli, home):
 
 
 def test_a_link_names_no_place(home):
-    question = comparing.compare(Library(), [*URLS, *FOLDERS], {"task": "one-eval"}).question
+    question = comparing.compare(Library(), ON_THE_TASK).question
     # Folders that end alike keep one more part, so that readers can tell them apart.
     shared = re.sub(r"acme ?(left|right)/", "", to_json(freeze(question)))
     assert PRIVATE.findall(shared.encode()) == []
@@ -196,5 +198,5 @@ def test_a_hosted_api_keeps_its_list_price(cli, tmp_path):
 
 def test_an_imported_task_with_other_options_no_longer_pairs_with_its_marks():
     read = ReadTask(replace(TASK.task, stated_key="from-a-bundle"), TASK.items)
-    assert tasks.with_options(read, {"limit": 5}).key == "from-a-bundle"
-    assert tasks.with_options(read, {"scorer": "exact"}).key != "from-a-bundle"
+    assert tasks.with_options(read, TaskOptions(limit=5)).key == "from-a-bundle"
+    assert tasks.with_options(read, TaskOptions(scorer="exact")).key != "from-a-bundle"

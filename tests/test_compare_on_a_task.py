@@ -16,6 +16,7 @@ from bench.errors import InputError
 from bench.evaluation import Evaluation, Mark, Marked, Reply, Whole
 from bench.export.workbook import budget_workbook
 from bench.money import Money
+from bench.option_groups import TaskOptions
 from bench.prices import Price
 from bench.question import Entrant, Question
 from bench.report.answers import breakdown, disagreements
@@ -42,7 +43,7 @@ def evaluate(db, tmp_path, monkeypatch):
     Path("tickets.csv").write_text(f"text,label\n{rows}")
 
     def keep(name, model, wrong, setup=AS_IN_THE_ARTICLE, **options):
-        task, items = tasks.task_from("tickets.csv", options)
+        task, items = tasks.task_from(TaskOptions(name="tickets.csv", **options))
         answers = tuple(
             Marked(
                 x.number,

@@ -13,8 +13,10 @@ from bench.jobs.orders import order_to_check, order_to_extend, side_of
 from bench.matching import differences
 from bench.measure import engine_args, kv_cache
 from bench.measure.preflight import expected_setup, narrow_kv_cache
+from bench.measure.request import MeasureRequest
 from bench.memory.remedies import remedies
 from bench.memory.subject import find_card, find_subject
+from bench.option_groups import TaskOptions
 from bench.order import Side
 from bench.predict.limits import kv_tokens_by_fit
 from bench.service import benchmarking, evaluating, jobs, orders, predicting, tasks
@@ -125,7 +127,7 @@ def test_a_setting_tells_runs_apart_and_scores_only_if_it_can_change_answers(
     assert len(differences(changed.setup, API, plain)) == 1
     assert len(by_set_up([plain, changed])) == 2
     assert names_of([plain, changed])[1] == f"Mistral 7B ({name})"
-    task, _ = tasks.task_from("classification", {})
+    task, _ = tasks.task_from(TaskOptions(name="classification"))
     scored = Evaluation(id="e", model="Mistral 7B", task=task, setup=plain.setup)
     shared = [
         evaluating.speaks_for(scored, "Mistral 7B", changed.setup),
@@ -248,7 +250,8 @@ def test_stored_engine_arguments_start_only_when_they_are_typed_again(db):
         order_to_extend(run, P99_300, 60)
     with pytest.raises(InputError, match="never started from a stored run"):
         order_to_check(run)
-    order, _ = orders.order_from(library, [], {"extend": run.id, "engine_arg": ["enforce_eager"]})
+    request = MeasureRequest.from_values(extend=run.id, engine_arg="enforce_eager")
+    order, _ = orders.order_to_measure(library, request)
     assert order.sides[0].settings.engine_args == EAGER
 
 
@@ -256,7 +259,8 @@ def test_no_page_or_address_starts_engine_arguments(db, monkeypatch):
     monkeypatch.setattr(actions, "require_operator", lambda: None)
     asked, _ = address.from_query({"a": "phi-4", "engine_args_a": "--enforce-eager"})
     assert asked.picks[0].settings == EngineSettings()
-    order, _ = orders.order_from(Library(), ["phi-4"], {"engine_arg": EAGER})
+    request = MeasureRequest.from_values(models="phi-4", engine_arg=EAGER)
+    order, _ = orders.order_to_measure(Library(), request)
     with pytest.raises(InputError, match="A page cannot start"):
         actions.start_job(order)
     assert jobs.active(Library()) == []

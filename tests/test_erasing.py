@@ -12,9 +12,11 @@ from msgspec.structs import replace
 
 import sizeup
 from bench import catalogue
+from bench.compare.request import CompareRequest
 from bench.formats.task_columns import Columns
 from bench.formats.uploads import read_whole
 from bench.jobs.runner import log_path
+from bench.option_groups import TaskOptions
 from bench.order import Order, Side
 from bench.report.snapshot import freeze
 from bench.service import comparing, evaluating, keeping, links, task_choice, tasks
@@ -70,7 +72,7 @@ def delete(cli):
 
 
 def the_task(**options):
-    return tasks.task_from("t.csv", {"instruction": INSTRUCTION} | options)
+    return tasks.task_from(TaskOptions(name="t.csv", **{"instruction": INSTRUCTION} | options))
 
 
 def ended_job(db, order, state="finished"):
@@ -228,7 +230,7 @@ def test_erasing_the_last_run_of_a_file_erases_its_prompts(db, delete, store):
     for model in ("m", "other"):
         add_run(db, model, workload, job=job)
     library = Library()
-    question = comparing.compare(library, ["m-run", "other-run"], {}).question
+    question = comparing.compare(library, CompareRequest(names=("m-run", "other-run"))).question
     sample = keeping.kept_upload(library, workload.upload).prompts
     link = links.share(library, freeze(question, prompts=sample))
     assert f"used by run other-run and link {link.id}." in delete("m-run", "--for-good")
@@ -265,7 +267,9 @@ def test_a_reader_that_keeps_the_text_in_the_files_is_reported(db, evaluate, del
 
 def test_a_revoked_link_leaves_no_title_or_note(cli, store):
     library, title, note = Library(), "Project zebrafish", "For the narwhal desk."
-    question = comparing.compare(library, ["mistral-7b", "gemma-2-9b"], {}).question
+    question = comparing.compare(
+        library, CompareRequest(names=("mistral-7b", "gemma-2-9b"))
+    ).question
     keeping.keep(library, "note", note)
     keeping.await_job(library, 1, "a=x&title=Project+zebrafish")
     link = links.share(library, freeze(question, title, note))

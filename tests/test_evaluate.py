@@ -14,11 +14,12 @@ from bench import wording
 from bench.errors import InputError
 from bench.evaluate import asker
 from bench.evaluate.requests import THINKING_ROOM
+from bench.option_groups import TaskOptions
+from bench.options import flag
 from bench.order import Side
 from bench.service import cached, evaluating, jobs, tasks
 from bench.service.library import Library
-from bench.service.options import flag
-from bench.service.orders import TASK_OPTIONS
+from bench.service.orders import ONLY_WITH_A_TASK
 from bench.store import evaluations
 from bench.store.database import open_store
 from benchmarks import harness
@@ -109,7 +110,8 @@ def test_a_new_scorer_is_applied_at_once_and_deleting_forgets_the_answers(evalua
     (made,) = own(library).values()
 
     def found(setup=made.setup, **given):
-        return evaluating.evaluation_for(library, "m", setup, tasks.task_from("t.csv", given)[0])
+        task, _ = tasks.task_from(TaskOptions(name="t.csv", **given))
+        return evaluating.evaluation_for(library, "m", setup, task)
 
     assert found(limit=20) == made
     assert library.score(found(limit=30, scorer="exact").id).marks == "1" * 30
@@ -199,7 +201,7 @@ def test_a_hosted_apis_own_rules_are_learnt_but_the_users_fields_stay(evaluate, 
 
 
 def test_a_model_that_thinks_gets_more_tokens_unless_the_user_set_them(evaluate, serve):
-    server, usual = serve(), tasks.task_from("t.csv", {})[0].max_tokens
+    server, usual = serve(), tasks.task_from(TaskOptions(name="t.csv"))[0].max_tokens
     for options in (("off",), ("on",), ("on", "--max-tokens", usual)):
         evaluate(server, "--limit", 1, "--thinking", *options)
     sent = [(x["chat_template_kwargs"]["enable_thinking"], x["max_tokens"]) for x in server.bodies]
@@ -290,7 +292,7 @@ def test_a_thinker_is_timed_with_the_room_that_it_is_scored_with(cli, ruler):
     assert {x["max_tokens"] > THINKING_ROOM for x in sent} == {True}
 
 
-@pytest.mark.parametrize("name", TASK_OPTIONS)
+@pytest.mark.parametrize("name", ONLY_WITH_A_TASK)
 def test_a_tasks_option_needs_a_task(cli, name):
     assert f"{flag(name)} cannot be used without --task" in cli("measure", "m", flag(name), 1).err
 

@@ -10,8 +10,6 @@ from msgspec.structs import replace
 
 import sizeup
 from bench import catalogue
-from bench.commands import library as commands
-from bench.commands.runs import show_evaluations
 from bench.errors import InputError
 from bench.evaluation import Evaluation, Mark, Marked, Reply, Whole
 from bench.formats.tasks import read_task
@@ -140,17 +138,15 @@ def test_a_log_that_cannot_be_used_says_why_and_stores_nothing(tmp_path, store):
     assert models() == []
 
 
-def test_the_commands_preview_import_list_and_delete(tmp_path, store, capsys):
+def test_the_commands_preview_import_list_and_delete(tmp_path, store, cli):
     path = harness_log(tmp_path / "a", [1, 0], model="m")
-    commands.import_files([path], None, None, preview=True, as_json=False)
-    assert "50.0% (1.3% to 98.7%)" in capsys.readouterr().out
+    assert "50.0% (1.3% to 98.7%)" in cli("import", path, "--preview").out
     assert models() == []
     (made,) = sizeup.open(store).import_(path).evaluations
     assert sizeup.open(store).import_(path).already_here == [made.id]
-    show_evaluations(made.id, as_json=True)
-    (shown,) = json.loads(capsys.readouterr().out)
+    (shown,) = cli("runs", made.id, "--json").json
     assert (shown["id"], shown["accuracy"]) == (made.id, made.accuracy._asdict())
-    commands.delete(made.id, for_good=False, ask=False)
+    cli("delete", made.id, "--yes")
     assert models() == []
 
 

@@ -7,23 +7,21 @@ import pytest
 import typer
 from msgspec.structs import replace
 
-from bench.cli import app
-from bench.commands import jobs as job_commands
+from bench.cli import app, foreground
 from bench.jobs.orders import new_run
 from bench.measure import prompts
 from bench.measure.preflight import Launch
+from bench.options import flag
 from bench.pacing import send_times
 from bench.records import Records
 from bench.report.repeat import repeat_command
-from bench.service.options import flag
-from bench.service.orders import TASK_OPTIONS
-from bench.setups import Setup
+from bench.service.orders import ONLY_WITH_A_TASK
+from bench.setups import SETTINGS, Setup
 from bench.step import Step
 from bench.store import runs
 from bench.store.uploads import load_upload, save_upload
 from bench.thinking import with_thinking
 from bench.workload import TraceRow, Upload
-from sizeup.arguments import ENGINE
 
 URL = "http://127.0.0.1:9"
 """Orders are only built here, so nothing is sent to it."""
@@ -62,14 +60,14 @@ def ordered(cli, db, monkeypatch):
     def take(order, upload):
         save_upload(db, upload)
         taken.append(order)
-        return job_commands.Outcome(0, [], None)
+        return foreground.Outcome(0, [], None)
 
     def call(*arguments):
         result = cli("measure", *arguments)
         assert result.status in (0, 2)
         return taken.pop() if result.status == 0 else result.err
 
-    monkeypatch.setattr(job_commands, "run_order", take)
+    monkeypatch.setattr(foreground, "run_order", take)
     return call
 
 
@@ -180,7 +178,7 @@ def variants(mode):
 @pytest.mark.parametrize("command", ["measure", "predict", "compare", "deploy"])
 def test_every_option_has_a_sample_here(command):
     known = {"measure": MEASURE, "predict": PREDICT, "compare": COMPARE, "deploy": DEPLOY}[command]
-    with_a_task = {flag(name) for name in ("task", *TASK_OPTIONS) if command == "measure"}
+    with_a_task = {flag(name) for name in ("task", *ONLY_WITH_A_TASK) if command == "measure"}
     assert {option for option, _ in known} | with_a_task == options_of(command)
 
 
@@ -376,8 +374,9 @@ def test_compare_warns_only_of_what_it_did_not_use(cli):
     assert "the same thing" in cli("compare", *PAIR, "--spares", 1, "--assume", "spares=2").err
 
 
+ENGINE_FLAGS = {setting.flag for setting in SETTINGS}
 DEPLOY = [
-    *((option, words) for option, words in COMPARE if option[2:].replace("-", "_") in ENGINE),
+    *((option, words) for option, words in COMPARE if option in ENGINE_FLAGS),
     *samples("""
         --format compose
         --servers 3

@@ -16,7 +16,6 @@ import sizeup
 from bench.cli import app
 from bench.paths import ROOT
 from bench.store import jobs, runs
-from sizeup import arguments
 from tests.helpers import reported
 from tests.jobs import ended
 
@@ -55,9 +54,10 @@ def test_every_command_is_a_method_with_its_options():
     covered = {"serve", "install-engine"}
     methods = {name.rstrip("_").replace("_", "-") for name in vars(sizeup.Store)}
     assert set(commands) - covered <= methods
-    for name, kinds in (("measure", arguments.MEASURE), ("predict", arguments.PREDICT)):
+    for name in ("measure", "predict"):
         options = {parameter.name for parameter in commands[name].params}
-        assert options - set(kinds) <= {"models", "run", "as_json", "and_measure"}
+        keywords = inspect.signature(getattr(sizeup.Store, name)).parameters
+        assert options - set(keywords) <= {"run", "as_json", "measure"}
     assert all(inspect.getdoc(getattr(sizeup.Store, x)) for x in ("compare", "measure", "rank"))
 
 

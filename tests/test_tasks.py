@@ -11,6 +11,7 @@ from bench.evaluation import Reply
 from bench.formats import tasks
 from bench.formats.task_columns import Columns, ColumnsError
 from bench.formats.tasks import read_task
+from bench.option_groups import TaskOptions
 from bench.report.task_preview import first_request, preview
 from bench.scoring.marking import mark
 from bench.service.tasks import as_workload, built_in, task_from, with_options
@@ -177,11 +178,11 @@ def test_a_bad_file_names_its_fault(text, message, monkeypatch):
 
 def test_another_scorer_or_limit_changes_no_request():
     found = read(TICKETS)
-    task = with_options(found, {"scorer": "exact", "limit": 2, "seed": 0})
+    task = with_options(found, TaskOptions(scorer="exact", limit=2, seed=0))
     assert task.request(found.items[0]) == found.task.request(found.items[0])
     assert (task.count, task.scoring.labels) == (2, ())
-    assert with_options(found, {"instruction": ""}).instruction == ""
-    assert with_options(found, {"max_tokens": 9}).max_tokens_given
+    assert with_options(found, TaskOptions(instruction="")).instruction == ""
+    assert with_options(found, TaskOptions(max_tokens=9)).max_tokens_given
 
 
 @pytest.mark.parametrize(
@@ -196,11 +197,11 @@ def test_another_scorer_or_limit_changes_no_request():
 )
 def test_options_that_cannot_be_met_are_refused(given, message):
     with pytest.raises(InputError, match=message):
-        task_from("classification", given)
+        task_from(TaskOptions(name="classification", **given))
 
 
 def test_as_a_workload_it_sends_the_scored_requests():
-    task, items = task_from("extraction", {"limit": 5})
+    task, items = task_from(TaskOptions(name="extraction", limit=5))
     workload, upload = as_workload(task, items)
     assert workload.as_written
     assert not workload.force_length
@@ -220,7 +221,7 @@ def test_as_a_workload_it_sends_the_scored_requests():
 def test_a_generated_task_never_changes_and_its_own_answers_are_right(name, digest):
     found = built_in(name)
     assert found.task.digest == digest
-    assert with_options(found, {}) == found.task
+    assert with_options(found, TaskOptions()) == found.task
     assert len({item.request for item in found.items}) == 100
     marks = {mark(found.task.scoring, x, Reply(", ".join(x.expected))).outcome for x in found.items}
     assert marks == {"correct"}

@@ -1,53 +1,84 @@
-"""The `sizeup` command: its options. The work is in `bench.commands`."""
+"""The `sizeup` command. Each module holds a command or a small family: its options and its output.
+
+So that `sizeup --help` is instant, a command imports the services only when it runs.
+"""
 
 import io
 import re
 import sys
+from collections.abc import Callable
+from typing import Annotated
 
-from bench.cli import failures
-from bench.cli.benchmarking import evaluate, fit, measure, predict, resume
-from bench.cli.deciding import compare, links
-from bench.cli.deploying import deploy
-from bench.cli.library import delete, export, import_, label, runs
-from bench.cli.machine import check_gpu, doctor, hosts, install_engine, serve
-from bench.cli.options import Arrival, Exports, Json, Priority, SlaText, app, option
-from bench.cli.tuning import tune
+import typer
+
+from bench import __version__
+from bench.cli import (
+    compare,
+    deploy,
+    evaluate,
+    failures,
+    fit,
+    import_export,
+    links,
+    machine,
+    measure,
+    predict,
+    prices,
+    rank,
+    runs,
+    tune,
+)
+from bench.cli.options import Command, with_requests_as_options
 from bench.errors import InputError
-from bench.setups import Precision
 
-__all__ = [
-    "Arrival",
-    "Exports",
-    "Json",
-    "Precision",
-    "Priority",
-    "SlaText",
-    "app",
-    "check_gpu",
-    "compare",
-    "delete",
-    "deploy",
-    "doctor",
-    "evaluate",
-    "export",
-    "fit",
-    "hosts",
-    "import_",
-    "install_engine",
-    "label",
-    "links",
-    "main",
-    "measure",
-    "option",
-    "predict",
-    "resume",
-    "runs",
-    "serve",
-    "tune",
-]
+COMMANDS: dict[str, Callable[..., None]] = {
+    "compare": compare.compare,
+    "rank": rank.rank,
+    "price": prices.price,
+    "score": prices.score,
+    "links": links.links,
+    "measure": measure.measure,
+    "evaluate": evaluate.evaluate,
+    "tune": tune.tune,
+    "resume": measure.resume,
+    "fit": fit.fit,
+    "predict": predict.predict,
+    "deploy": deploy.deploy,
+    "runs": runs.runs,
+    "label": runs.label,
+    "delete": runs.delete,
+    "restore": runs.restore,
+    "import": import_export.import_files,
+    "export": import_export.export,
+    "serve": machine.serve,
+    "doctor": machine.doctor,
+    "hosts": machine.hosts,
+    "check-gpu": machine.check_gpu,
+    "install-engine": machine.install_engine,
+}
+
+app = typer.Typer(
+    help="Which model should you serve, on how many GPUs, and at what cost?",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for name, function in COMMANDS.items():
+    app.command(name, cls=Command)(with_requests_as_options(function))
+
+
+@app.callback(invoke_without_command=True)
+def _show_version(
+    version: Annotated[bool, typer.Option("--version", help="Print Sizeup's version.")] = False,
+) -> None:
+    if version:
+        print(f"sizeup {__version__}")
+        raise typer.Exit
 
 
 def main() -> None:
+    """Runs the command that `sys.argv` names, and exits with its status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an ASCII terminal cannot show ≤ or £
     try:

@@ -1,37 +1,24 @@
-"""The application, and the options that several commands share."""
+"""Makes a command's options from its request, and holds the few that belong to no request."""
 
 import inspect
 import sys
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from bench import __version__
-from bench.setups import ENGINE_ARGS, PREFIX_CACHING, SERVER_SETTINGS, SETTINGS
+from bench.options import Option, Options, as_text
+from bench.setups import PREFIX_CACHING
 
-app = typer.Typer(
-    help="Which model should you serve, on how many GPUs, and at what cost?",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-
-
-@app.callback(invoke_without_command=True)
-def _show_version(
-    version: Annotated[bool, typer.Option("--version", help="Print Sizeup's version.")] = False,
-) -> None:
-    if version:
-        print(f"sizeup {__version__}")
-        raise typer.Exit
-
-
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Exports = Annotated[
+    list[Path] | None,
+    typer.Option(help="Write a .html, .xlsx, .md, .csv or .json file; may be repeated."),
+]
 VLLM_SPELLINGS = {
     "--enable-prefix-caching": "--prefix-caching=on",
     "--no-enable-prefix-caching": "--prefix-caching=off",
@@ -39,7 +26,7 @@ VLLM_SPELLINGS = {
 
 
 class Command(TyperCommand):
-    """Says so when an option's later value replaces an earlier one."""
+    """Accepts vLLM's spellings of prefix caching, and warns of an option that is given twice."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if any(parameter.name == PREFIX_CACHING.name for parameter in self.params):
@@ -47,84 +34,65 @@ class Command(TyperCommand):
         _, _, seen = self.make_parser(ctx).parse_args(list(args))
         for parameter, times in Counter(seen).items():
             if times > 1 and not (parameter.multiple or getattr(parameter, "is_flag", False)):
-                name = parameter.opts[0]
-                print(
-                    f"Warning: {name} takes one value, so only its last is used.", file=sys.stderr
-                )
+                warn_of_repeat(parameter.opts[0])
         return super().parse_args(ctx, args)
 
 
-subcommand = partial(app.command, cls=Command)
+def warn_of_repeat(flag: str) -> None:
+    print(f"Warning: {flag} takes one value, so only its last is used.", file=sys.stderr)
 
 
-def option(help_text: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=help_text, **settings)
+def with_requests_as_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Wraps a command whose first parameter is a request, so that Typer sees the request's options.
+
+    The function then gets the request that the user's words describe. Its other parameters are
+    Typer's as usual. A command that takes no request is returned as it is.
+    """
+    parameters = list(inspect.signature(function).parameters.values())
+    request_type = parameters[0].annotation if parameters else None
+    if not (isinstance(request_type, type) and issubclass(request_type, Options)):
+        return function
+    options = [option for option in request_type.declared().values() if option.in_command]
+
+    @wraps(function)
+    def command(**values: Any) -> None:
+        of_the_request = {option.name: values.pop(option.name) for option in options}
+        function(request_type.from_values(**of_the_request), **values)
+
+    others = [other.replace(kind=inspect.Parameter.KEYWORD_ONLY) for other in parameters[1:]]
+    expanded = [*map(_typer_parameter, options), *others]
+    command.__signature__ = inspect.Signature(expanded)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in expanded}
+    return command
 
 
-def with_engine_settings(for_each: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command an option for each engine setting, which it gets as `**settings`."""
+def _typer_parameter(option: Option) -> inspect.Parameter:
+    is_switch = option.kind is bool
+    takes_several = option.repeatable and not is_switch
+    value_type: Any = list[option.kind] if takes_several else option.kind  # type: ignore[name-defined]
+    default = option.default
+    if option.is_required:
+        default = inspect.Parameter.empty
+    elif is_switch:
+        default = False
+    elif option.is_tuple or default is None:
+        value_type, default = value_type | None, None
 
-    def add(command: Callable[..., None]) -> Callable[..., None]:
-        signature = inspect.signature(command)
-        *own, as_json, _ = signature.parameters.values()
-        for setting in SETTINGS if for_each else SERVER_SETTINGS:
-            choices = f" {', '.join(setting.choices)}." if setting.choices else ""
-            about = (
-                setting.help + choices + (" Once for all, or once for each." if for_each else "")
-            )
-            kind: Any = list[setting.kind] if for_each else setting.kind  # type: ignore[name-defined]
-            annotation: Any = Annotated[kind | None, option(about)]
-            if setting.kind is bool:
-                annotation = Annotated[bool | None, option(setting.help, setting.flag)]
-            own.append(as_json.replace(name=setting.name, default=None, annotation=annotation))
-        command.__signature__ = signature.replace(parameters=[*own, as_json])  # type: ignore[attr-defined]
-        command.__annotations__ = {one.name: one.annotation for one in (*own, as_json)}
-        return command
-
-    return add
-
-
-Json = Annotated[bool, option("Print only JSON.", "--json")]
-SlaText = Annotated[str | None, option("Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%.")]
-Exports = Annotated[
-    list[Path] | None, option("Write a .html, .xlsx, .md, .csv or .json file; may be repeated.")
-]
-KeyVariables = Annotated[
-    list[str] | None,
-    option(
-        "The variable that holds an endpoint's API key; once for all models, or for each.",
-        metavar="NAME",
-    ),
-]
-Headers = Annotated[
-    list[str] | None,
-    option(
-        "Send this header, with the value of that environment variable; may be repeated. Where "
-        "there are several servers, add @URL to say which one gets it.",
-        metavar="NAME=VARIABLE",
-    ),
-]
-CaFile = Annotated[
-    str | None, option("Also trust the certificate authorities in this PEM file.", metavar="FILE")
-]
-EngineArgs = Annotated[list[str] | None, option(ENGINE_ARGS.help, metavar="FLAG[=VALUE]")]
-"""For a parameter named `engine_arg`. `service.orders.engine_args_from` checks its values."""
-Cards = Annotated[
-    list[str] | None,
-    option("The cards to find in a cluster, or an endpoint's; once for all models, or for each."),
-]
-Priority = Literal["cost", "latency", "throughput", "quality", "safety"]
-PeakRps = Annotated[float | None, option("Requests a second at the busiest time.")]
-RequestsADay = Annotated[float | None, option("Or requests a day.")]
-Profile = Annotated[Path | None, option("Or a file of traffic over time, or a request log.")]
-PeakFactor = Annotated[float | None, option("Peak ÷ average. [default: 2]")]
-CurrencyCode = Annotated[
-    str | None, option("Of prices and results: GBP, USD or EUR. [default: GBP]")
-]
-Utilisation = Annotated[
-    float | None, option("The share of capacity used at the peak. [default: 0.8]")
-]
-Spares = Annotated[int | None, option("Idle servers on top. [default: 0]")]
-Assume = Annotated[list[str] | None, option("NAME=VALUE for any other assumption.")]
-Forget = Annotated[bool, option("Forget yours.", "--forget")]
-Arrival = Literal["poisson", "constant", "bursty", "trace", "closed"]
+    help_text = option.help
+    if option.per_model and takes_several:
+        help_text += " Once for all, or once for each."
+    if option.usual is not None:
+        help_text += f" [default: {as_text(option.usual)}]"
+    if option.positional:
+        declaration = typer.Argument(help=help_text)
+    else:
+        low, high = option.bounds or (None, None)
+        declaration = typer.Option(
+            option.flag, help=help_text, metavar=option.metavar, min=low, max=high
+        )
+    return inspect.Parameter(
+        option.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=default,
+        annotation=Annotated[value_type, declaration],
+    )

@@ -18,7 +18,8 @@ from bench.deploy.files import (
     health_command,
     without_expansion,
 )
-from bench.deploy.plan import API_KEY, LOOPBACK, STOP_S, Plan
+from bench.deploy.plan import API_KEY, STOP_S, Plan
+from bench.deploy.request import LOOPBACK
 from bench.measure.model_flags import GEMMA2_MODULE
 
 Object = dict[str, Any]

@@ -2,12 +2,13 @@
 
 import ipaddress
 import re
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from msgspec import Struct
 
 from bench import body, thinking, wording
 from bench.deploy import recorded
+from bench.deploy.request import FIRST_PORT, LOOPBACK, Format
 from bench.errors import InputError, check_range
 from bench.evaluation import Evaluation
 from bench.measure import model_flags
@@ -24,8 +25,7 @@ from bench.setups import CONTEXT, REASONING_PARSER, Setup
 from bench.sla import Sla
 from bench.task import Task
 
-Format = Literal["command", "compose", "systemd", "kubernetes", "alerts"]
-LOOPBACK, FIRST_PORT, API_KEY = "127.0.0.1", 8000, "VLLM_API_KEY"
+API_KEY = "VLLM_API_KEY"
 MOST_SERVERS, MOST_ON_A_HOST = 10_000, 64
 DRAIN_S = 120
 """How long the requests that are under way may go on after a server is told to stop."""

@@ -4,7 +4,8 @@ import shlex
 
 from bench.deploy import nginx
 from bench.deploy.files import HUB_TOKEN, File, here_document
-from bench.deploy.plan import API_KEY, LOOPBACK, Plan
+from bench.deploy.plan import API_KEY, Plan
+from bench.deploy.request import LOOPBACK
 from bench.measure.installer import LEAST_DRIVER, PYTHON_VERSIONS
 from bench.measure.model_flags import GEMMA2_MODULE
 

@@ -5,7 +5,8 @@ import shlex
 
 from bench.deploy import nginx
 from bench.deploy.files import HUB_TOKEN, File, here_document, without_expansion
-from bench.deploy.plan import API_KEY, LOOPBACK, STOP_S, Plan
+from bench.deploy.plan import API_KEY, STOP_S, Plan
+from bench.deploy.request import LOOPBACK
 from bench.deploy.script import install_steps
 from bench.measure.model_flags import GEMMA2_MODULE
 

@@ -18,13 +18,14 @@ from bench.jobs.station import Station
 from bench.measure.address import Credentials, parse_address
 from bench.measure.preflight import Launch
 from bench.measure.server import Surroundings
-from bench.order import ANSWER_TIMEOUT_S, Side
+from bench.order import Side
 from bench.run import run_id
 from bench.setups import Setup
 from bench.store import evaluations
 from bench.store.jobs import Job
 from bench.store.transaction import writing
 from bench.task import Item, Task
+from bench.time_limits import ANSWER_TIMEOUT_S
 
 
 def kept_in(db: Database, only_in: str | None = None) -> Kept:

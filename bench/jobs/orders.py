@@ -11,11 +11,12 @@ from bench.errors import InputError
 from bench.formats.aliases import why_not_repeatable
 from bench.measure.keys import SHARED_VARIABLE, several_origins
 from bench.measure.preflight import Launch
-from bench.order import DEFAULT_TIMEOUT_S, Order, Side, name_to_measure
+from bench.order import Order, Side, name_to_measure
 from bench.pacing import StepPlan
 from bench.run import Run
 from bench.sla import Sla, parse_sla
 from bench.thinking import with_thinking
+from bench.time_limits import DEFAULT_TIMEOUT_S
 
 NOT_FROM_A_STORED_RUN = (
     "This server had engine arguments, which are never started from a stored run. Give them "

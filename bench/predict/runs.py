@@ -13,6 +13,7 @@ from bench.peaks import moments
 from bench.predict.basis import NO_LENGTHS, Basis
 from bench.predict.footing import scaled
 from bench.predict.question import MAX_REQUESTS, Question, requests_for, workload_for
+from bench.predict.request import SEED
 from bench.predict.saturation import saturation
 from bench.predict.simulator import Requests, Server, kv_room, simulate
 from bench.predict.stretches import hardest, share_of
@@ -32,7 +33,6 @@ LEAST_REQUESTS, MOST_REQUESTS = 7000, 15_000
 EDGE = 0.1
 """The share of a long step's requests, at its start, that only fills the queue."""
 RANKS = (10, 25, 50, 75, 80, 90, 95, 98, 99, 99.5, 99.9, 100)
-SEED = 1
 LEAST_RPS, MIN_RATE = 0.01, 0.0001
 STRETCH_REQUESTS = 3500
 TRACE_CAPACITY = "Capacity is the trace's average rate, so give your traffic as an average too."

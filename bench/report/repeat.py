@@ -1,29 +1,48 @@
-"""The command that repeats a run."""
+"""Writes the `measure` and `evaluate` commands that Sizeup prints for users to run.
+
+Each function builds the request that would repeat a run, leaving out what is the default, and
+`command_line` turns that request into words.
+"""
 
 import math
 import shlex
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from bench import catalogue
 from bench.access import EndpointAccess
 from bench.assumptions import Assumptions
+from bench.evaluate.request import EvaluateRequest
 from bench.formats import aliases, list_prices
-from bench.order import DEFAULT_BUDGET_S, DEFAULT_TIMEOUT_S, MAX_BUDGET_S, name_to_measure
+from bench.measure.request import MeasureRequest
+from bench.option_groups import (
+    AccessOptions,
+    EndpointOptions,
+    LaunchOptions,
+    TaskOptions,
+    WorkloadOptions,
+)
+from bench.order import MAX_BUDGET_S, name_to_measure
 from bench.run import Run
-from bench.setups import SETTINGS
+from bench.setups import EngineOptions
 from bench.stats.percentiles import requests_needed
 from bench.task import Task
+from bench.time_limits import DEFAULT_BUDGET_S, DEFAULT_TIMEOUT_S
 from bench.workload import Workload
 
-Options = dict[str, object]
-"""None leaves an option out, True is a flag, and a list or a tuple repeats the option.
-
-A tuple's values are joined to it with =, since they may start with a dash.
-"""
+Value = TypeVar("Value")
 PROVIDER_URL = "PROVIDER_URL"
 API_OVER_PEAK, API_REQUESTS = 1.5, 300
 """So that the low end of the rate that was carried still lies over the peak."""
+
+
+class TaskArguments(NamedTuple):
+    """What a command needs in order to ask one variant of a task."""
+
+    options: TaskOptions
+    judge_access: AccessOptions = AccessOptions()
 
 
 def repeat_command(run: Run, task: Task | None = None, model: str | None = None) -> str:
@@ -34,195 +53,230 @@ def repeat_command(run: Run, task: Task | None = None, model: str | None = None)
     models = [model or name_to_measure(run)]
     if task is None:
         return command_for(models, run)
-    options = task_options(task, task.name, None)
-    if run.workload.name != task.name:
-        own = _requests(run.workload.with_thinking(0)) | _arrivals(run)
-        options |= {name: value for name, value in own.items() if value is not None}
-        if task.count == task.size:  # the seed then picks no items, so the run's own can stay
-            del options["seed"]
-    return command_for(models, run, options)
+    on_task = task_arguments(task, task.name, None)
+    request = _measure_request(models, run, on_task)
+    if run.workload.name == task.name:
+        return command_line("measure", request)
+    request = replace(request, workload=_workload_with_arrivals(run))
+    if task.count == task.size:  # the seed then picks no items, so the run's own can stay
+        request = replace(request, seed=run.seed, task=replace(request.task, seed=run.seed))
+    return command_line("measure", request, last=WorkloadOptions.declared())
 
 
-def command_for(models: Sequence[str], run: Run, on_task: Options | None = None) -> str:
-    """Measures these models as that run was. `on_task` names the task that is its workload."""
-    requests = _arrivals(run)
-    if not on_task:
-        requests = _requests(run.workload.with_thinking(0)) | requests
-    elif run.workload.arrival == "poisson":
-        requests = {}
-    options = _server(run) | requests | _load(run)
-    options |= {"seed": run.seed, "timeout": _unless(run.timeout_s, DEFAULT_TIMEOUT_S)}
-    return _command(["sizeup", "measure", *models], _with_access(options, run, on_task or {}))
+def command_for(models: Sequence[str], run: Run, on_task: TaskArguments | None = None) -> str:
+    """Returns the command that measures these models as that run was measured.
+
+    `on_task` names the task that is its workload.
+    """
+    return command_line("measure", _measure_request(models, run, on_task))
 
 
-def evaluate_command(run: Run, on_task: Options) -> str:
-    """Scores that run's model, at its endpoint or with the settings that decide its answers."""
-    setup, model, endpoint = run.setup, name_to_measure(run), run.setup.endpoint
+def evaluate_command(run: Run, on_task: TaskArguments) -> str:
+    """Returns the command that scores a run's model.
+
+    It asks the run's endpoint, or starts the model with the settings that decide its answers.
+    """
+    settings, model, endpoint = run.setup.settings, name_to_measure(run), run.setup.endpoint
     if list_prices.is_api(run.id):
         model, endpoint = run.model.partition("/")[2], PROVIDER_URL
-    server: Options = {
-        "endpoint": endpoint,
-        "api-key-env": run.api_key_env,
-        "precision": None if endpoint else setup.settings.precision,
-        "thinking": setup.settings.thinking,
-        "kv-cache-dtype": setup.settings.kv_cache_dtype,
-        "reasoning-parser": setup.settings.reasoning_parser,
-        "engine-arg": setup.settings.engine_args,
-    }
-    return _command(["sizeup", "evaluate", model], _with_access(server, run, on_task))
+    request = EvaluateRequest(
+        models=(model,),
+        endpoints=EndpointOptions.from_values(endpoint=endpoint, api_key_env=run.api_key_env),
+        engine=EngineOptions.from_values(
+            precision=None if endpoint else settings.precision,
+            thinking=settings.thinking,
+            kv_cache_dtype=settings.kv_cache_dtype,
+            reasoning_parser=settings.reasoning_parser,
+        ),
+        launch=LaunchOptions(engine_args=settings.engine_args),
+        task=on_task.options,
+        access=_access_of(run, on_task),
+    )
+    return command_line("evaluate", request)
 
 
 def timing_command(
-    api: Run, workload: Workload, given: Assumptions, on_task: Options | None
+    api: Run, workload: Workload, assumptions: Assumptions, on_task: TaskArguments | None
 ) -> str:
-    """One step, since a search would buy as many requests as the provider can answer."""
-    rate = float(f"{API_OVER_PEAK * (given.peak or 1):.2g}")
-    enough = (5 * requests_needed(limit.percentile) for limit in given.sla.limits)
-    load: Options = {
-        "rate": rate,
-        "requests": max(API_REQUESTS, math.ceil(60 * rate), *enough),
-        "sla": given.sla if given.sla.limits else None,
-    }
-    options = {"endpoint": PROVIDER_URL} | (on_task or _requests(workload.with_thinking(0))) | load
-    return _command(["sizeup", "measure", api.model.partition("/")[2]], options)
+    """Returns the command that times a hosted API.
+
+    It is one step, since a search would buy as many requests as the provider can answer.
+    """
+    rate, sla = float(f"{API_OVER_PEAK * (assumptions.peak or 1):.2g}"), assumptions.sla
+    enough = (5 * requests_needed(limit.percentile) for limit in sla.limits)
+    request = MeasureRequest(
+        models=(api.model.partition("/")[2],),
+        endpoints=EndpointOptions(urls=(PROVIDER_URL,)),
+        rate=rate,
+        requests=max(API_REQUESTS, math.ceil(60 * rate), *enough),
+        sla=str(sla) if sla.limits else None,
+    )
+    if on_task:
+        request = replace(request, task=on_task.options, access=on_task.judge_access)
+    else:
+        request = replace(request, workload=_workload_options(workload))
+    return command_line("measure", request, last=("rate", "requests", "sla"))
 
 
-def task_options(task: Task, named: str, usual: Task | None) -> Options:
-    """Those that give the very task. `usual` is what `--task NAMED` alone gives, if known."""
-    scoring, judge = task.scoring, task.scoring.judge
-    return {
-        "task": named,
-        "input-column": task.input_column,
-        "expected-column": task.expected_column,
-        "scorer": _unless(scoring.scorer, usual and usual.scoring.scorer),
-        "instruction": _unless(task.instruction, usual and usual.instruction),
-        "max-tokens": task.max_tokens if task.max_tokens_given else None,
-        "extra-body": task.extra_body or None,
-        "limit": task.limit,
-        "seed": task.seed or None,
-        "schema": _unless(scoring.schema, usual.scoring.schema if usual else ""),
-        "rubric": scoring.rubric or None,
-        "judge": judge and judge.model,
-        "judge-endpoint": judge and judge.endpoint,
-        "judge-api-key-env": judge and judge.api_key_env,
-        **(_access_options(judge.access, judge.endpoint) if judge else {}),
-    }
+def task_arguments(task: Task, name: str, usual: Task | None) -> TaskArguments:
+    """Returns the options that give exactly this task.
+
+    `usual` is what `--task NAME` alone gives, if that is known.
+    """
+    scoring = task.scoring
+    options = TaskOptions(
+        name=name,
+        input_column=task.input_column,
+        expected_column=task.expected_column,
+        scorer=_unless(scoring.scorer, usual.scoring.scorer if usual else None),
+        instruction=_unless(task.instruction, usual.instruction if usual else None),
+        max_tokens=task.max_tokens if task.max_tokens_given else None,
+        extra_body=task.extra_body or None,
+        limit=task.limit,
+        seed=task.seed or None,
+        schema=_unless(scoring.schema, usual.scoring.schema if usual else ""),
+        rubric=scoring.rubric or None,
+    )
+    if not (judge := scoring.judge):
+        return TaskArguments(options)
+    options = replace(
+        options,
+        judge=judge.model,
+        judge_endpoint=judge.endpoint,
+        judge_api_key_env=judge.api_key_env,
+    )
+    return TaskArguments(options, _access_options(judge.access, judge.endpoint))
 
 
-def _access_options(access: EndpointAccess, only_for: str | None) -> Options:
-    """Gives --header and --ca-file. `only_for` is the URL to tie each header to, if any."""
-    scope = f"@{only_for}" if only_for else ""
-    headers = [f"{header.name}={header.variable}{scope}" for header in access.headers]
-    return {"header": headers, "ca-file": access.ca_file}
-
-
-def _with_access(options: Options, run: Run, on_task: Options) -> Options:
-    """Joins a run's options and a task's, keeping the headers of both the run and the judge."""
-    endpoint = run.setup.endpoint
-    if not endpoint:
-        return options | on_task
-    own = _access_options(run.access, endpoint if on_task.get("judge-endpoint") else None)
-    headers = cast(list[str], own["header"]) + cast(list[str], on_task.get("header", []))
-    both = {
-        "header": list(dict.fromkeys(headers)),
-        "ca-file": own["ca-file"] or on_task.get("ca-file"),
-    }
-    return options | on_task | both
-
-
-def _command(words: list[str], options: Options) -> str:
-    for name, value in options.items():
-        if value is True:
-            words.append(f"--{name}")
-        elif isinstance(value, list):
-            for one in value:
-                words += [f"--{name}", one]
-        elif isinstance(value, tuple):
-            words += [f"--{name}={one}" for one in value]
-        elif value is not None:
-            words += [f"--{name}", _text(value)]
+def command_line(
+    command: str, request: MeasureRequest | EvaluateRequest, last: Collection[str] = ()
+) -> str:
+    """Returns a request as a shell command, or a comment if it names a place that was hidden."""
+    words = ["sizeup", command, *request.as_arguments(last)]
     if why_not := aliases.why_unreachable(*words):
         return f"# {' '.join(why_not.split())}"  # a comment, so that pasting it runs nothing
     return shlex.join(words)
 
 
-def _text(value: object) -> str:
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def _unless(value: object, default: object) -> object:
-    return None if value == default else value
-
-
-def _server(run: Run) -> Options:
+def _measure_request(
+    models: Sequence[str], run: Run, on_task: TaskArguments | None
+) -> MeasureRequest:
     setup, settings = run.setup, run.setup.settings
-    endpoint = {"endpoint": setup.endpoint, "api-key-env": run.api_key_env, "gpu": setup.gpu}
-    return {
-        **(endpoint if setup.endpoint else {"gpu": setup.gpu} if setup.host else {}),
-        **{x.flag[2:]: _unless(x.value(settings), x.default) for x in SETTINGS},
-        "trust-remote-code": _unless(settings.trust_remote_code, False),
-        "engine-arg": settings.engine_args,
-    }
+    request = replace(
+        _load_of(run),
+        models=tuple(models),
+        engine=EngineOptions.giving(settings),
+        launch=LaunchOptions(
+            trust_remote_code=settings.trust_remote_code, engine_args=settings.engine_args
+        ),
+        timeout=_unless(run.timeout_s, DEFAULT_TIMEOUT_S),
+        access=_access_of(run, on_task),
+    )
+    if setup.endpoint:
+        where = EndpointOptions.from_values(endpoint=setup.endpoint, api_key_env=run.api_key_env)
+        request = replace(request, endpoints=where)
+    if (setup.endpoint or setup.host) and setup.gpu is not None:
+        request = replace(request, gpu=(setup.gpu,))
+    if on_task is None:
+        return replace(request, workload=_workload_with_arrivals(run), seed=run.seed)
+    if run.workload.arrival != "poisson":
+        request = replace(request, workload=_with_arrivals(WorkloadOptions(), run))
+    return replace(request, task=on_task.options, seed=on_task.options.seed)
 
 
-def _named(workload: Workload) -> Workload:
-    """What `--workload` alone would give."""
+def _load_of(run: Run) -> MeasureRequest:
+    """Returns a request with only the run's search, or its last step."""
+    if run.searched_sla:
+        budget_s = min(run.budget_s, MAX_BUDGET_S) if run.budget_s else None
+        return MeasureRequest(sla=str(run.searched_sla), budget=_unless(budget_s, DEFAULT_BUDGET_S))
+    if run.seed is None or not run.steps:
+        return MeasureRequest()
+    step = run.steps[-1]
+    return MeasureRequest(
+        rate=step.rate,
+        concurrency=step.concurrency,
+        requests=len(step.records) if step.records else None,
+        ramp=_unless(run.workload.ramp_s, 0) if step.concurrency else None,
+        sla=str(run.step_sla) if run.step_sla else None,
+    )
+
+
+def _access_of(run: Run, on_task: TaskArguments | None) -> AccessOptions:
+    """Joins the headers and CA file of the run's endpoint with those of the task's judge."""
+    judges = on_task.judge_access if on_task else AccessOptions()
+    if not run.setup.endpoint:
+        return judges
+    has_judge = on_task is not None and bool(on_task.options.judge_endpoint)
+    own = _access_options(run.access, run.setup.endpoint if has_judge else None)
+    return AccessOptions(
+        headers=tuple(dict.fromkeys(own.headers + judges.headers)),
+        ca_file=own.ca_file or judges.ca_file,
+    )
+
+
+def _access_options(access: EndpointAccess, only_for: str | None) -> AccessOptions:
+    """`only_for` is the URL to tie each header to, if any."""
+    scope = f"@{only_for}" if only_for else ""
+    headers = tuple(f"{header.name}={header.variable}{scope}" for header in access.headers)
+    return AccessOptions(headers=headers, ca_file=access.ca_file)
+
+
+def _workload_with_arrivals(run: Run) -> WorkloadOptions:
+    return _with_arrivals(_workload_options(run.workload), run)
+
+
+def _workload_options(workload: Workload) -> WorkloadOptions:
+    """Returns the options that give a workload's requests, but not how they arrive."""
+    workload = workload.with_thinking(0)  # --thinking-tokens adds them again
+    options = WorkloadOptions(
+        natural_stop=not (workload.force_length or workload.as_written),
+        as_written=workload.as_written,
+        extra_body=workload.extra_body or None,
+    )
+    if workload.upload:
+        return replace(
+            options,
+            name=workload.name,
+            input_tokens=workload.given_input_tokens,
+            output_tokens=workload.given_output_tokens,
+        )
+    base = _built_in_base(workload)
+    options = replace(
+        options,
+        name=base.name,
+        input_tokens=_unless(workload.input_tokens, base.input_tokens),
+        output_tokens=_unless(workload.output_tokens, base.output_tokens),
+    )
+    if workload.second_hand:  # of which only the lengths are known
+        return options
+    usual_prefix = base.with_lengths(workload.input_tokens, None).shared_prefix_tokens
+    return replace(
+        options,
+        length_spread=_unless(workload.length_spread, base.length_spread),
+        shared_prefix=_unless(workload.shared_prefix_tokens, usual_prefix),
+    )
+
+
+def _with_arrivals(options: WorkloadOptions, run: Run) -> WorkloadOptions:
+    """Adds how the run's requests arrived, unless its load or its file already says."""
+    workload, load = run.workload, _load_of(run)
+    is_overruled = load.rate if workload.arrival == "closed" else load.concurrency
+    if workload.second_hand or workload.arrival == "trace" or is_overruled:
+        return options
+    base = _built_in_base(workload)
+    # A file may be a trace, whose own arrivals any other kind has to replace.
+    usual = None if workload.upload else base.arrival
+    options = replace(options, arrival=_unless(workload.arrival, usual))
+    if workload.arrival == "bursty":
+        return replace(options, burstiness=_unless(workload.burstiness, base.burstiness))
+    return options
+
+
+def _built_in_base(workload: Workload) -> Workload:
+    """Returns what `--workload` alone would give."""
     known = catalogue.workloads()
     return known["api"] if workload.upload else known.get(workload.name, known["api"])
 
 
-def _requests(workload: Workload) -> Options:
-    manner: Options = {
-        "natural-stop": _unless(not (workload.force_length or workload.as_written), False),
-        "as-written": _unless(workload.as_written, False),
-        "extra-body": _unless(workload.extra_body, ""),
-    }
-    if workload.upload:
-        return {
-            "workload": workload.name,
-            "input-tokens": workload.given_input_tokens,
-            "output-tokens": workload.given_output_tokens,
-            **manner,
-        }
-    base = _named(workload)
-    options: Options = {
-        "workload": base.name,
-        "input-tokens": _unless(workload.input_tokens, base.input_tokens),
-        "output-tokens": _unless(workload.output_tokens, base.output_tokens),
-    }
-    if not workload.second_hand:  # of which only the lengths are known
-        usual_prefix = base.with_lengths(workload.input_tokens, None).shared_prefix_tokens
-        options["length-spread"] = _unless(workload.length_spread, base.length_spread)
-        options["shared-prefix"] = _unless(workload.shared_prefix_tokens, usual_prefix)
-    return options | manner
-
-
-def _arrivals(run: Run) -> Options:
-    workload, load = run.workload, _load(run)
-    closed = workload.arrival == "closed"
-    overruled = load.get("rate") if closed else load.get("concurrency")
-    if workload.second_hand or workload.arrival == "trace" or overruled:
-        return {}
-    base = _named(workload)
-    # A file may be a trace, whose own arrivals any other kind has to replace.
-    usual = None if workload.upload else base.arrival
-    options: Options = {"arrival": _unless(workload.arrival, usual)}
-    if workload.arrival == "bursty":
-        options["burstiness"] = _unless(workload.burstiness, base.burstiness)
-    return options
-
-
-def _load(run: Run) -> Options:
-    if run.searched_sla:
-        budget_s = run.budget_s and min(run.budget_s, MAX_BUDGET_S)
-        return {"sla": run.searched_sla, "budget": _unless(budget_s, DEFAULT_BUDGET_S)}
-    if run.seed is None or not run.steps:
-        return {}
-    step = run.steps[-1]
-    return {
-        "rate": step.rate,
-        "concurrency": step.concurrency,
-        "requests": len(step.records) if step.records else None,
-        "ramp": _unless(run.workload.ramp_s, 0) if step.concurrency else None,
-        "sla": run.step_sla,
-    }
+def _unless(value: Value, default: object) -> Value | None:
+    return None if value == default else value

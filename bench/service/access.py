@@ -11,8 +11,9 @@ from bench.errors import InputError
 from bench.jobs.orders import with_key_variables
 from bench.measure.address import check_ca_file, parse_address
 from bench.measure.keys import several_origins
+from bench.option_groups import AccessOptions
+from bench.options import for_each_model
 from bench.order import Order
-from bench.service.options import Given, for_each_model, refuse
 
 
 def with_keys_named(order: Order, variables: Sequence[str]) -> Order:
@@ -24,10 +25,11 @@ def with_keys_named(order: Order, variables: Sequence[str]) -> Order:
                     f"One --api-key-env would go to several servers, and to {side.endpoint} "
                     "unencrypted. Give it once for each model, with '' for one that needs no key."
                 )
-    return with_key_variables(order, for_each_model("api_key_env", variables, len(order.sides)))
+    for_each_side = for_each_model("api_key_env", variables, len(order.sides))
+    return with_key_variables(order, [variable or "" for variable in for_each_side])
 
 
-def with_headers_and_ca_file(order: Order, given: Given) -> Order:
+def with_headers_and_ca_file(order: Order, options: AccessOptions) -> Order:
     """Applies --header and --ca-file to the order's endpoints and its judge's.
 
     An option that is not given leaves what the order had, such as an extended run's own.
@@ -37,18 +39,19 @@ def with_headers_and_ca_file(order: Order, given: Given) -> Order:
     if judge:
         urls.append(judge.endpoint)
     if not urls:
-        refuse(given, ["header"], "without an endpoint")
+        options.refuse(["header"], "without an endpoint")
     if not any(parse_address(url).tls for url in urls):
-        refuse(given, ["ca_file"], "without an https endpoint")
+        options.refuse(["ca_file"], "without an https endpoint")
     origins = list(dict.fromkeys(parse_address(url).origin for url in urls))
-    headers = _headers_by_origin(given.get("header", ()), origins)
-    ca_file = str(Path(given["ca_file"]).expanduser().absolute()) if "ca_file" in given else None
-    if ca_file:
+    headers = _headers_by_origin(options.headers, origins)
+    ca_file = None
+    if options.ca_file is not None:
+        ca_file = str(Path(options.ca_file).expanduser().absolute())
         check_ca_file(ca_file)
 
     def changed(url: str, access: EndpointAccess) -> EndpointAccess:
         address = parse_address(url)
-        if "header" in given:
+        if options.headers:
             access = replace(access, headers=tuple(headers[address.origin]))
         return replace(access, ca_file=ca_file) if ca_file and address.tls else access
 

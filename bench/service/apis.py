@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import fmean
+from typing import Any
 
 from bench import wording
 from bench.decide import evidence
@@ -11,7 +12,6 @@ from bench.formats import list_prices
 from bench.order import Side
 from bench.run import Run
 from bench.service.library import Library
-from bench.service.options import Given
 from bench.service.speaking import Evidence, best
 from bench.sla import Sla
 from bench.task import Task
@@ -61,7 +61,7 @@ def _stand_in(listed: str, workload: Workload, rivals: Sequence[Run]) -> Run:
         stated: int | None = getattr(workload, field)
         return round(fmean(seen)) if seen else stated
 
-    lengths: Given = {field: length(field) for field in ("input_tokens", "output_tokens")}
+    lengths: dict[str, Any] = {field: length(field) for field in ("input_tokens", "output_tokens")}
     return Run(
         id=list_prices.PREFIX + listed,
         model=listed,

@@ -9,11 +9,14 @@ from msgspec.structs import replace
 
 from bench import catalogue, hardware, thinking, wording
 from bench.assumptions import Assumptions
+from bench.compare.request import CompareRequest
 from bench.decide.cost import servers_for
+from bench.decide.decision import Decision
 from bench.decide.second_opinion import disagree, in_words
 from bench.deploy import clients, plan, recorded, room
 from bench.deploy.deployment import Deployment, deployment
 from bench.deploy.plan import Scored, Wishes
+from bench.deploy.request import DeployRequest
 from bench.errors import EngineError, InputError
 from bench.evaluate.requests import Requests
 from bench.formats import aliases, checkpoints, list_prices
@@ -23,40 +26,46 @@ from bench.memory.fit import GpuMemory
 from bench.memory.named import ASKED_AGAIN_AFTER_S, can_be_sized, subject_named
 from bench.memory.needs import needed_on
 from bench.memory.subject import Subject
+from bench.option_groups import THE_TASK
 from bench.order import name_to_measure
 from bench.prices import Book
 from bench.run import Run
 from bench.service import evaluating, repeating
-from bench.service.comparing import THE_TASK, Comparison
+from bench.service.assuming import assumptions_from
+from bench.service.comparing import Comparison
 from bench.service.library import Library
-from bench.service.options import Given, flag, refuse
 from bench.service.pricing import question_of
 from bench.service.resolving import resolve
 from bench.service.speaking import Wanted
-from bench.setups import CONTEXT, SETTINGS, EngineSettings
+from bench.setups import CONTEXT, EngineOptions
 from bench.sla import Sla, parse_sla
 from bench.stats.capacity import capacity
 from bench.task import Task
 
-FINDS_A_MODEL = [setting.name for setting in SETTINGS if setting is not CONTEXT]
-BUDGET = ("peak_rps", "utilisation", "spares")
 
-
-def deploy(library: Library, name: str, given: Given) -> Deployment:
-    """`name` is a run's id, a label or a model."""
-    sla = parse_sla(given["sla"]) if "sla" in given else None
-    settings = EngineSettings(**{x: given[x] for x in FINDS_A_MODEL if x in given})
-    wanted = Wanted(name, given.get("gpu"), settings)
-    run = resolve(library, [wanted], given.get("workload"), sla or Sla())[0].run
+def deploy(library: Library, request: DeployRequest) -> Deployment:
+    """Finds the run that a request names, counts its servers, and writes the file."""
+    sla = None if request.sla is None else parse_sla(request.sla)
+    settings = replace(request.engine, max_model_len=()).for_one_model()
+    wanted = Wanted(request.run, request.gpu, settings)
+    run = resolve(library, [wanted], request.workload, sla or Sla())[0].run
     _check_can_be_served(run)
     sla = sla or run.searched_sla or run.step_sla or parse_sla(run.workload.sla)
-    budget = Assumptions(sla=sla, **{x: given[x] for x in BUDGET if x in given})
-    own = {x: given[x] for x in Wishes.__struct_fields__ if x in given}
-    own |= {"sla": sla, "servers": _servers(run, given, budget), "utilisation": budget.utilisation}
-    found = deploy_run(library, run, Wishes(**own), given.get("evaluation"))
-    if "evaluation" in given and found.evaluation is None:
+    budget = replace(assumptions_from(request.traffic), sla=sla)
+    wishes = Wishes(
+        format=request.format,
+        servers=_servers(run, request, budget),
+        max_model_len=next(iter(request.engine.max_model_len), None),
+        host=request.host,
+        port=request.port,
+        sla=sla,
+        utilisation=budget.utilisation,
+        trust_remote_code=request.trust_remote_code,
+    )
+    found = deploy_run(library, run, wishes, request.evaluation)
+    if request.evaluation is not None and found.evaluation is None:
         raise InputError(
-            f"The requests of {given['evaluation']} are not in this store. Leave --evaluation out."
+            f"The requests of {request.evaluation} are not in this store. Leave --evaluation out."
         )
     if budget.peak is None:
         return found
@@ -182,38 +191,54 @@ def may_load_code(run: Run) -> bool:
     return bool(recorded.read(command, setup.environment or ()).risky)
 
 
-class Command(NamedTuple):
-    of: str
+class DeployCommand(NamedTuple):
+    subject: str
+    """What a sentence calls the candidate that it serves: "it", or its name."""
     text: str
 
 
-def command_for_the_best(found: Comparison) -> Command | None:
-    """Of the winner, or of a leader that is clear of all but hosted APIs. None with no server."""
-    sides, ruling = found.decision.sides, found.decision.ruling
-    servers = [n for n in ruling.tied if not sides[n].candidate.is_api]
-    place = servers[0] if len(servers) == 1 and servers[0] == ruling.order[0] else ruling.winner
-    if place is None or sides[place].open_questions or why_not(run := found.evidence[place].run):
+def command_for_the_best(comparison: Comparison) -> DeployCommand | None:
+    """Returns the `sizeup deploy` command for a comparison's best server, if it has one."""
+    place = _place_of_the_best(comparison.decision)
+    if place is None:
         return None
-    name, options = run.id, dict[str, object]()
-    if not found.library.has_run(run.id):  # an estimate, which is made again
-        name, workload = run.model, found.given.get("workload", run.workload.name)
-        options = {
-            "gpu": hardware.name_of(run.setup),
-            "workload": workload != THE_TASK and workload,
-        }
-        own = (x for x in SETTINGS if x.name in FINDS_A_MODEL and x.name in found.given)
-        options |= {x.name: x.value(run.setup.settings) for x in own}
-        options["precision"] = run.setup.settings.precision
-    given = found.question.assumptions
-    options |= {"sla": given.sla != Sla() and given.sla, "servers": sides[place].bill.servers}
-    score = found.question.entrants[place].score
-    if score and _scored(found.library, run, None, score.evaluation):
-        options["evaluation"] = score.evaluation
-    words = ["sizeup", "deploy", name]
-    for option, value in options.items():
-        if value is not None and value is not False:
-            words += [flag(option)] if value is True else [flag(option), str(value)]
-    return Command("it" if place == ruling.winner else sides[place].name, shlex.join(words))
+    best, run = comparison.decision.sides[place], comparison.evidence[place].run
+    if best.open_questions or why_not(run):
+        return None
+    request = DeployRequest(run=run.id)
+    if not comparison.library.has_run(run.id):
+        request = _request_for_an_estimate(run, comparison.request)
+    sla = comparison.question.assumptions.sla
+    request = replace(request, sla=None if sla == Sla() else str(sla), servers=best.bill.servers)
+    score = comparison.question.entrants[place].score
+    if score and _scored(comparison.library, run, None, score.evaluation):
+        request = replace(request, evaluation=score.evaluation)
+    subject = "it" if place == comparison.decision.ruling.winner else best.name
+    # What the user asked of the comparison reads first, and then what it found.
+    found = {"sla", "servers", "evaluation"}
+    if not comparison.request.engine.precision:
+        found.add("precision")
+    return DeployCommand(subject, shlex.join(["sizeup", "deploy", *request.as_arguments(found)]))
+
+
+def _place_of_the_best(decision: Decision) -> int | None:
+    """Returns the winner's place, or that of a leader that is clear of all but hosted APIs."""
+    ruling = decision.ruling
+    servers = [place for place in ruling.tied if not decision.sides[place].candidate.is_api]
+    return servers[0] if servers == [ruling.order[0]] else ruling.winner
+
+
+def _request_for_an_estimate(run: Run, compared: CompareRequest) -> DeployRequest:
+    """An estimate is not stored, so this names all that `deploy` needs to make it again."""
+    workload = compared.workload or run.workload.name
+    names = {"precision", *compared.engine.chosen()} - {CONTEXT.name}
+    settings = {name: getattr(run.setup.settings, name) for name in names}
+    return DeployRequest(
+        run=run.model,
+        gpu=hardware.name_of(run.setup),
+        workload=None if workload == THE_TASK else workload,
+        engine=EngineOptions.from_values(**settings),
+    )
 
 
 def _check_can_be_served(run: Run) -> None:
@@ -221,12 +246,14 @@ def _check_can_be_served(run: Run) -> None:
         raise InputError(cause)
 
 
-def _servers(run: Run, given: Given, budget: Assumptions) -> int | None:
+def _servers(run: Run, request: DeployRequest, budget: Assumptions) -> int | None:
     if budget.peak is None:
-        idle = ["peak_rps", "spares"] + ["utilisation"] * (given.get("format") != "alerts")
-        refuse(given, idle, "without a --peak-rps above 0")
-        return given.get("servers")
-    refuse(given, ["servers"], "with --peak-rps, which settles the number")
+        idle = ["peak_rps", "spares"]
+        if request.format != "alerts":  # whose capacity alert has a use for it
+            idle.append("utilisation")
+        request.refuse(idle, "without a --peak-rps above 0")
+        return request.servers
+    request.refuse(["servers"], "with --peak-rps, which settles the number")
     found = capacity(run, budget.sla)
     if found.for_budget is None:
         raise InputError(

@@ -10,12 +10,13 @@ from bench.evaluate.marker import Marker
 from bench.evaluate.requests import Requests, answerer, digest
 from bench.evaluation import Evaluation
 from bench.jobs.evaluating import kept_in, new_evaluation
-from bench.order import ANSWER_TIMEOUT_S, Order, Side
+from bench.order import Order, Side
 from bench.service.library import Library
 from bench.setups import Setup
 from bench.store import evaluations
 from bench.store.transaction import writing
 from bench.task import Item, Task
+from bench.time_limits import ANSWER_TIMEOUT_S
 from bench.workload import MIN_INPUT_TOKENS, Workload
 
 

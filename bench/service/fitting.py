@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from bench.memory.fit import Fit, GpuMemory
 from bench.memory.remedies import Remedy, remedies
-from bench.memory.subject import Subject, known_cards
+from bench.memory.request import FitRequest
+from bench.memory.subject import Subject, find_card, find_subject, known_cards
 from bench.report.document import Report
 from bench.report.memory import fit_report
 from bench.setups import FP8_CACHE, EngineSettings
@@ -41,7 +42,16 @@ class Fitting(NamedTuple):
         }
 
 
+def fit_named(request: FitRequest) -> Fitting:
+    """Finds the model and the card that a request names, and works out the fit."""
+    settings, card = request.engine.for_one_model(), find_card(request.gpu)
+    for stated_count in request.engine.tensor_parallel_size:
+        card.check_count(stated_count)
+    return fit(find_subject(request.model, settings.precision), card, settings)
+
+
 def fit(subject: Subject, card: GpuMemory, settings: EngineSettings) -> Fitting:
+    """Works out a model's memory on one card, and on each card of the catalogue."""
     first = subject.on(card, settings)
     cards = known_cards()
     if settings.kv_cache_dtype == FP8_CACHE:

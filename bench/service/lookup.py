@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from bench import catalogue, hardware
 from bench.errors import InputError
+from bench.option_groups import WorkloadOptions
 from bench.run import Run
 from bench.service.library import Library
 from bench.service.orders import build_workload
@@ -32,4 +33,4 @@ def find_workload(library: Library, name: str) -> Workload:
         *(run.workload for run in library.runs().values()),
     )
     named = (x for x in everything if name.casefold() in (x.name.casefold(), x.label.casefold()))
-    return next(named, None) or build_workload(name, {})[0]
+    return next(named, None) or build_workload(WorkloadOptions(name=name))[0]

@@ -1,11 +1,10 @@
-"""From the options of `sizeup measure` and `sizeup evaluate` to an order."""
+"""Checks a request to measure or to evaluate, and turns it into the order for a job."""
 
 import math
 import os
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,6 +12,7 @@ from bench import catalogue, hardware, thinking
 from bench.access import EndpointAccess
 from bench.body import checked_extra
 from bench.errors import InputError, check_range
+from bench.evaluate.request import EvaluateRequest
 from bench.formats.aliases import why_not_runnable
 from bench.formats.text import decode, read_file
 from bench.formats.uploads import read_whole
@@ -20,85 +20,84 @@ from bench.hosts import cluster_address
 from bench.jobs.orders import order_to_extend, own_sla, side_of
 from bench.measure import engine_args
 from bench.measure.address import is_typed_as_http, parse_address
-from bench.order import DEFAULT_BUDGET_S, QUICK_BUDGET_S, Order, Side
+from bench.measure.request import MeasureRequest
+from bench.option_groups import (
+    THE_TASK,
+    AccessOptions,
+    EndpointOptions,
+    LaunchOptions,
+    TaskOptions,
+    WorkloadOptions,
+)
+from bench.options import for_each_model
+from bench.order import Order, Side
 from bench.pacing import MAX_RATE, StepPlan, recorded_rate
 from bench.service import evaluating, tasks
 from bench.service.access import with_headers_and_ca_file, with_keys_named
 from bench.service.library import Library
-from bench.service.options import Given, as_list, for_each_model, refuse
-from bench.setups import GPUS, SETTINGS, EngineSettings
+from bench.setups import GPUS, EngineSettings
 from bench.sla import parse_sla
 from bench.task import Item, Task
+from bench.time_limits import DEFAULT_BUDGET_S, QUICK_BUDGET_S
 from bench.workload import Upload, Workload, with_upload
 
-__all__ = ["order_to_extend", "own_sla", "side_of"]
+__all__ = ["order_to_extend", "own_sla", "side_of"]  # pages may not import bench.jobs themselves
 DEFAULT_STEP_S = 30
-WORKLOAD_FIELDS = {
-    "input_tokens": "input_tokens",
-    "output_tokens": "output_tokens",
-    "length_spread": "length_spread",
-    "shared_prefix": "shared_prefix_tokens",
-    "arrival": "arrival",
-    "burstiness": "burstiness",
-}
-FOR_THE_ENGINE = ("trust_remote_code", "engine_arg")
-"""Only the command line can give these, and a stored run never does."""
-WITH_EXTEND = (
+ALLOWED_WITH_EXTEND = (
     *("extend", "sla", "budget", "quick", "timeout"),
-    *("endpoint", "api_key_env", "header", "ca_file", *FOR_THE_ENGINE),
+    *EndpointOptions.declared(),
+    *AccessOptions.declared(),
+    *LaunchOptions.declared(),
 )
 """Any other option would change what is measured."""
-TASK_OPTIONS = (
-    *("scorer", "instruction", "limit", "max_tokens", "schema", "rubric"),
-    *("judge", "judge_endpoint", "judge_api_key_env", "input_column", "expected_column"),
+ONLY_WITH_A_TASK = tuple(
+    name for name in TaskOptions.declared() if name not in ("task", "seed", "extra_body")
 )
+NEEDS_A_TRACE = "--arrival trace needs a trace: give its file as --workload."
 TaskWithItems = tuple[Task, tuple[Item, ...]]
 
 
-def order_from(library: Library, models: Sequence[str], given: Given) -> tuple[Order, Upload]:
-    if bool(models) == ("extend" in given):
+def order_to_measure(library: Library, request: MeasureRequest) -> tuple[Order, Upload]:
+    """Returns the order, and the prompts or trace that its workload's file held."""
+    if bool(request.models) == (request.extend is not None):
         raise InputError("Name the models to measure, or else a run to --extend.")
-    if "budget" in given:
-        refuse(given, ["quick"], "with --budget, as both set the time")
-    budget_s = given.get("budget", QUICK_BUDGET_S if "quick" in given else DEFAULT_BUDGET_S)
-    if "task" not in given:
-        refuse(given, TASK_OPTIONS, "without --task")
-    asked = task_of(given) if models and "task" in given else None
-    order, upload = (
-        _fresh(models, given, budget_s, asked) if models else _longer(library, given, budget_s)
-    )
-    order = _with_access(order, given)
-    if asked:
-        evaluating.keep_task(library, *asked)
+    if request.budget is not None:
+        request.refuse(["quick"], "with --budget, as both set the time")
+    if request.task.name is None:
+        request.refuse(ONLY_WITH_A_TASK, "without --task")
+    if request.extend is not None:
+        order = _order_to_measure_longer(library, request, request.extend)
+        return _with_access(order, request), Upload()
+    task = None if request.task.name is None else load_task(request.task)
+    order, upload = _order_for_models(request, task)
+    order = _with_access(order, request)
+    if task:
+        evaluating.keep_task(library, *task)
     return order, upload
 
 
-def order_to_evaluate(library: Library, models: Sequence[str], given: Given) -> Order:
-    if not models:
+def order_to_evaluate(library: Library, request: EvaluateRequest) -> Order:
+    """Returns the order, and stores the task's items for the job to read."""
+    if not request.models:
         raise InputError("Name the models to evaluate.")
-    task, items = task_of(given)
-    order = evaluating.order_for(_sides(models, given), task)
-    order = replace(order, items_at_once=given.get("concurrency"), asks_again="again" in given)
-    order = _with_access(order, given)
+    task, items = load_task(request.task)
+    order = evaluating.order_for(_sides(request), task)
+    order = replace(order, items_at_once=request.concurrency, asks_again=request.again)
+    order = _with_access(order, request)
     evaluating.keep_task(library, task, items)
     return order
 
 
-def task_of(given: Given) -> TaskWithItems:
-    """Here a schema may be a file."""
-    if "schema" in given and not given["schema"].lstrip().startswith("{"):
-        path = Path(given["schema"]).expanduser()
-        given = given | {"schema": decode(path.name, read_file(path))}
-    return tasks.task_from(given["task"], given)
-
-
-def engine_args_from(given: Given) -> tuple[str, ...]:
-    """`--engine-arg`, checked, for `EngineSettings.engine_args`."""
-    return engine_args.checked(given.get("engine_arg", ()))
+def load_task(options: TaskOptions) -> TaskWithItems:
+    """Reads the task that the options name. Unlike on a page, its schema may be a file."""
+    if options.schema is not None and not options.schema.lstrip().startswith("{"):
+        path = Path(options.schema).expanduser()
+        options = replace(options, schema=decode(path.name, read_file(path)))
+    return tasks.task_from(options)
 
 
 def check_for_a_page(order: Order, command: str) -> None:
-    """`command` is what does the same from the command line."""
+    """Refuses an order that a page may not start. `command` would start it from a shell."""
     _check_runnable(order)
     if any(side.settings.engine_args for side in order.sides):
         raise InputError(f"A page cannot start vLLM with engine arguments. Use `{command}`.")
@@ -109,175 +108,208 @@ def _check_runnable(order: Order) -> None:
         raise InputError(why_not)
 
 
-def _with_access(order: Order, given: Given) -> Order:
+def _with_access(order: Order, request: MeasureRequest | EvaluateRequest) -> Order:
+    """Adds the keys, headers, CA file and time-out, and refuses those that cannot apply."""
     _check_runnable(order)
     if all(side.endpoint for side in order.sides):
-        # Its other settings are recorded as what it runs with.
-        refuse(given, FOR_THE_ENGINE, "with an endpoint, whose engine Sizeup does not start")
+        # An endpoint's engine settings are allowed, and are recorded as what it runs with.
+        reason = "with an endpoint, whose engine Sizeup does not start"
+        request.refuse(LaunchOptions.declared(), reason)
     else:
-        refuse(given, ["api_key_env"], "without an endpoint")
-        refuse(given, [] if cluster_address() else ["gpu"], "without an endpoint or a cluster")
-    if names := given.get("api_key_env"):
-        order = with_keys_named(order, names)
-    order = with_headers_and_ca_file(order, given)
-    return replace(order, timeout_s=given.get("timeout", order.timeout_s))
+        request.refuse(["api_key_env"], "without an endpoint")
+        if not cluster_address():
+            request.refuse(["gpu"], "without an endpoint or a cluster")
+    if request.endpoints.key_variables:
+        order = with_keys_named(order, request.endpoints.key_variables)
+    order = with_headers_and_ca_file(order, request.access)
+    return order if request.timeout is None else replace(order, timeout_s=request.timeout)
 
 
-def _longer(library: Library, given: Given, budget_s: float) -> tuple[Order, Upload]:
-    others = [name for name in given if name not in WITH_EXTEND]
-    refuse(given, others, "with --extend, which goes on with the run's own set-up and workload")
-    run = library.load(given["extend"])
-    sla = parse_sla(given["sla"]) if "sla" in given else own_sla(run)
-    order = order_to_extend(run, sla, budget_s, engine_args_from(given))
-    if "trust_remote_code" in given:
+def _budget_s(request: MeasureRequest) -> float:
+    if request.budget is not None:
+        return request.budget
+    return QUICK_BUDGET_S if request.quick else DEFAULT_BUDGET_S
+
+
+def _order_to_measure_longer(library: Library, request: MeasureRequest, run_id: str) -> Order:
+    others = [name for name in request.chosen() if name not in ALLOWED_WITH_EXTEND]
+    request.refuse(others, "with --extend, which goes on with the run's own set-up and workload")
+    run = library.load(run_id)
+    sla = own_sla(run) if request.sla is None else parse_sla(request.sla)
+    arguments = engine_args.checked(request.launch.engine_args)
+    order = order_to_extend(run, sla, _budget_s(request), arguments)
+    if request.launch.trust_remote_code:
         (side,) = order.sides
         if not (side.endpoint or run.setup.settings.trust_remote_code):
-            refuse(given, ["trust_remote_code"], f"to extend {run.id}, which ran without it")
+            request.refuse(["trust_remote_code"], f"to extend {run.id}, which ran without it")
         trusting = replace(side, settings=replace(side.settings, trust_remote_code=True))
         order = replace(order, sides=(trusting,))
-    if "endpoint" in given:
-        order = _with_endpoint_typed_again(order, given["endpoint"])
-    return order, Upload()
+    return _with_endpoint_typed_again(order, request.endpoints.urls)
 
 
-def _with_endpoint_typed_again(order: Order, endpoints: Sequence[str]) -> Order:
+def _with_endpoint_typed_again(order: Order, urls: Sequence[str]) -> Order:
     """Lets the user write http:// for an extended run, so that its key may go unencrypted."""
-    (side,), (typed,) = order.sides, for_each_model("endpoint", endpoints, 1)
-    if parse_address(typed).url != side.endpoint:
+    (side,) = order.sides
+    (url,) = for_each_model("endpoint", urls, 1)
+    if url is None:
+        return order
+    if parse_address(url).url != side.endpoint:
         raise InputError("With --extend, --endpoint can only repeat the run's own. Leave it out.")
-    access = replace(side.access, typed_http=is_typed_as_http(typed))
+    access = replace(side.access, typed_http=is_typed_as_http(url))
     return replace(order, sides=(replace(side, access=access),))
 
 
-def _workload(given: Given, asked: TaskWithItems | None) -> tuple[Workload, Upload]:
-    name = given.get("workload", "task" if asked else "api")
-    changes = {field: given[name] for name, field in WORKLOAD_FIELDS.items() if name in given}
-    if asked and _is_the_task(name, given["task"]):
-        paced = {field: changes[field] for field in ("arrival", "burstiness") if field in changes}
-        fixed = [option for option in WORKLOAD_FIELDS if option not in paced]
-        refuse(given, fixed, "when the task is the workload, as its items go as written")
-        if paced.get("arrival") == "trace":
-            raise InputError("--arrival trace needs a trace: give its file as --workload.")
-        workload, upload = tasks.as_workload(*asked)
-        return replace(workload, sla=catalogue.workloads()["rag"].sla, **paced), upload
-    if name == "task" and not os.path.exists(name):
+def _order_for_models(request: MeasureRequest, task: TaskWithItems | None) -> tuple[Order, Upload]:
+    if task and _task_is_the_workload(request):
+        workload, upload = _task_as_workload(request.workload, task)
+    elif request.workload.name == THE_TASK and not os.path.exists(THE_TASK):
         raise InputError("--workload task sends a task's items, so name one with --task.")
-    changes["force_length"] = "natural_stop" not in given
-    changes["as_written"] = "as_written" in given
-    changes["extra_body"] = checked_extra(given.get("extra_body", ""))
-    return build_workload(name, changes)
-
-
-def _is_the_task(workload: str, task: str) -> bool:
-    are_files = os.path.isfile(workload) and os.path.isfile(task)
-    return workload == "task" or (are_files and os.path.samefile(workload, task))
-
-
-def _fresh(
-    models: Sequence[str], given: Given, budget_s: float, asked: TaskWithItems | None
-) -> tuple[Order, Upload]:
-    workload, upload = _workload(given, asked)
-    rate, concurrency, requests = map(given.get, ("rate", "concurrency", "requests"))
-    step = single_step(upload, rate, concurrency, requests, given.get("ramp", 0.0))
-    _check_load(given, workload, step)
+    else:
+        workload, upload = build_workload(request.workload)
+    ramp_s = request.ramp or 0.0
+    step = single_step(upload, request.rate, request.concurrency, request.requests, ramp_s)
+    _check_load(request, workload, step)
     if workload.as_written:
-        refuse(given, ["thinking_tokens"], "with --as-written, which measures real thinking")
-    sides = _sides(models, given)
+        request.refuse(["thinking_tokens"], "with --as-written, which measures real thinking")
+    sides = _sides(request)
     for side in sides:
         thinking.check(side.model, side.settings, workload)
     order = Order(
         sides=sides,
         workload=workload,
-        seed=given.get("seed", secrets.randbelow(2**31)),
-        sla=parse_sla(given.get("sla", workload.sla)),
-        budget_s=budget_s,
+        seed=secrets.randbelow(2**31) if request.seed is None else request.seed,
+        sla=parse_sla(workload.sla if request.sla is None else request.sla),
+        budget_s=_budget_s(request),
         step=step,
-        task=asked[0] if asked else None,
+        task=task[0] if task else None,
     )
     return order, upload
 
 
-def _check_load(given: Given, workload: Workload, step: StepPlan | None) -> None:
+def _task_is_the_workload(request: MeasureRequest) -> bool:
+    workload, task = request.workload.name, request.task.name or ""
+    if workload is None or workload == THE_TASK:
+        return True
+    return os.path.isfile(workload) and os.path.isfile(task) and os.path.samefile(workload, task)
+
+
+def _task_as_workload(options: WorkloadOptions, task: TaskWithItems) -> tuple[Workload, Upload]:
+    lengths = ("input_tokens", "output_tokens", "length_spread", "shared_prefix")
+    options.refuse(lengths, "when the task is the workload, as its items go as written")
+    if options.arrival == "trace":
+        raise InputError(NEEDS_A_TRACE)
+    workload, upload = tasks.as_workload(*task)
+    sla = catalogue.workloads()["rag"].sla
+    return replace(workload, sla=sla, **_arrival_fields(options)), upload
+
+
+def _check_load(request: MeasureRequest, workload: Workload, step: StepPlan | None) -> None:
     if step:
-        refuse(given, ["budget", "quick"], "for one step, as it times a capacity search")
+        request.refuse(["budget", "quick"], "for one step, as it times a capacity search")
     if not (step and step.concurrency):
-        refuse(given, ["ramp"], "without --concurrency, whose clients it brings in")
+        request.refuse(["ramp"], "without --concurrency, whose clients it brings in")
     if workload.arrival != "bursty":
-        refuse(given, ["burstiness"], "without --arrival bursty")
+        request.refuse(["burstiness"], "without --arrival bursty")
     if step and step.concurrency and workload.arrival != "closed":
-        refuse(given, ["arrival"], "with --concurrency, whose clients each wait for an answer")
+        request.refuse(["arrival"], "with --concurrency, whose clients each wait for an answer")
     if step and step.rate and workload.arrival == "closed":
-        refuse(given, ["arrival"], "as closed at a rate: a closed loop takes --concurrency")
+        request.refuse(["arrival"], "as closed at a rate: a closed loop takes --concurrency")
 
 
-def _sides(models: Sequence[str], given: Given) -> tuple[Side, ...]:
-    columns = {
-        name: for_each_model(name, as_list(given[name]), len(models))
-        for name in ("endpoint", "gpu", *(setting.name for setting in SETTINGS))
-        if name in given
-    }
+def _sides(request: MeasureRequest | EvaluateRequest) -> tuple[Side, ...]:
+    """Gives each model its own endpoint, cards and engine settings."""
+    models, engine, launch = request.models, request.engine, request.launch
+    urls = for_each_model("endpoint", request.endpoints.urls, len(models))
+    gpus = for_each_model("gpu", request.gpu, len(models))
+    all_settings = engine.for_each_model(len(models))
     sides = []
-    for index, model in enumerate(models):
-        own = {name: values[index] for name, values in columns.items()}
+    for model, url, gpu, settings in zip(models, urls, gpus, all_settings, strict=True):
         endpoint, access = None, EndpointAccess()
-        if (typed := own.pop("endpoint", None)) is not None:
-            endpoint = parse_address(typed).url
-            access = EndpointAccess(typed_http=is_typed_as_http(typed))
-        gpu = own.pop("gpu", None)
+        if url is not None:
+            endpoint = parse_address(url).url
+            access = EndpointAccess(typed_http=is_typed_as_http(url))
         if gpu and not endpoint:
-            gpu, own = _card_and_count(gpu, own)
-        settings = EngineSettings(
-            **own,
-            trust_remote_code="trust_remote_code" in given,
-            engine_args=engine_args_from(given),
+            gpu, settings = _across_cards(gpu, settings, bool(engine.tensor_parallel_size))
+        settings = replace(
+            settings,
+            trust_remote_code=launch.trust_remote_code,
+            engine_args=engine_args.checked(launch.engine_args),
         )
         sides.append(
             Side(model=model, settings=settings, endpoint=endpoint, access=access, gpu=gpu)
         )
-    for_all = len(given.get("thinking_tokens", ())) == 1
-    chosen = thinking.for_each(models, [side.settings for side in sides], for_all)
-    return tuple(replace(side, settings=own) for side, own in zip(sides, chosen, strict=True))
+    checked = thinking.for_each(
+        models, [side.settings for side in sides], tokens_for_all=len(engine.thinking_tokens) == 1
+    )
+    return tuple(replace(side, settings=own) for side, own in zip(sides, checked, strict=True))
 
 
-def _card_and_count(gpu: str, settings: Given) -> tuple[str, Given]:
-    """Several cards are one server across them."""
+def _across_cards(
+    gpu: str, settings: EngineSettings, is_count_stated: bool
+) -> tuple[str, EngineSettings]:
+    """Reads "2x RTX 3090" as one server across two cards. Returns the card and the settings."""
     cards = hardware.read(gpu)
     if cards.count == 1:
         return cards.card_name, settings
-    if settings.get(GPUS.name, cards.count) != cards.count:
+    if is_count_stated and settings.tensor_parallel_size != cards.count:
         raise InputError(f"{cards.name} contradicts {GPUS.flag}. Give the number of cards once.")
-    return cards.card_name, settings | {GPUS.name: cards.count}
+    return cards.card_name, replace(settings, tensor_parallel_size=cards.count)
 
 
-def build_workload(name: str, changes: dict[str, Any]) -> tuple[Workload, Upload]:
-    """`changes` holds the fields that options set. For a trace, the two lengths are caps."""
-    known = catalogue.workloads()
+def build_workload(options: WorkloadOptions) -> tuple[Workload, Upload]:
+    """Returns a built-in workload or a file's, as the options change it."""
+    name, known = "api" if options.name is None else options.name, catalogue.workloads()
+    extra_body = checked_extra(options.extra_body or "")
     if name not in known and not os.path.exists(name):
         raise InputError(f"{name[:100]!r} is neither a file nor one of: {', '.join(known)}.")
     path = Path(name)
     upload = Upload() if name in known else read_whole(path.name, read_file(path))
-    if changes.get("arrival") == "trace" and not upload.trace:
-        raise InputError("--arrival trace needs a trace: give its file as --workload.")
+    if options.arrival == "trace" and not upload.trace:
+        raise InputError(NEEDS_A_TRACE)
+    sending = _arrival_fields(options) | {
+        "force_length": not options.natural_stop,
+        "as_written": options.as_written,
+        "extra_body": extra_body,
+    }
     if name in known:
-        if changes.get("as_written"):
+        if options.as_written:
             raise InputError("--as-written needs your own requests: give their file as --workload.")
         base = known[name]
-        if "shared_prefix_tokens" not in changes:
-            base = base.with_lengths(changes.get("input_tokens"), None)
-        return base.changed(**changes), upload
-    given = [option for option, field in WORKLOAD_FIELDS.items() if field in changes]
-    fixed = ["length_spread", "shared_prefix"] + (["input_tokens"] if upload.prompts else [])
-    refuse(given, fixed, f"with {path.name}, whose requests are sent as they are")
-    others = dict(changes)
-    lengths = [others.pop(field, None) for field in ("input_tokens", "output_tokens")]
-    base = replace(known["api"], sla=known["rag"].sla, **others)
-    workload, upload = with_upload(path.name, upload, base, *lengths)
-    return replace(workload, arrival=changes.get("arrival", workload.arrival)), upload
+        if options.shared_prefix is None:  # the usual prefix shrinks with a shorter prompt
+            base = base.with_lengths(options.input_tokens, None)
+        return base.changed(**_length_fields(options), **sending), upload
+    fixed = ["length_spread", "shared_prefix"]
+    if upload.prompts:
+        fixed.append("input_tokens")
+    options.refuse(fixed, f"with {path.name}, whose requests are sent as they are")
+    base = replace(known["api"], sla=known["rag"].sla, **sending)
+    caps = options.input_tokens, options.output_tokens
+    workload, upload = with_upload(path.name, upload, base, *caps)
+    return replace(workload, arrival=options.arrival or workload.arrival), upload
+
+
+def _arrival_fields(options: WorkloadOptions) -> dict[str, object]:
+    return _those_set(arrival=options.arrival, burstiness=options.burstiness)
+
+
+def _length_fields(options: WorkloadOptions) -> dict[str, object]:
+    return _those_set(
+        input_tokens=options.input_tokens,
+        output_tokens=options.output_tokens,
+        length_spread=options.length_spread,
+        shared_prefix_tokens=options.shared_prefix,
+    )
+
+
+def _those_set(**fields: object) -> dict[str, object]:
+    """Returns the fields of a `Workload` that are to change."""
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def single_step(
     upload: Upload, rate: float | None, concurrency: int | None, requests: int | None, ramp_s: float
 ) -> StepPlan | None:
+    """Returns the step that the load options describe, or None if they ask for a search."""
     check_range("The rate in req/s", rate, 0.0001, MAX_RATE)
     if rate is None and concurrency is None:
         if requests is None:

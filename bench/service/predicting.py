@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -16,6 +15,7 @@ from bench.formats.uploads import read_trace
 from bench.jobs.orders import order_to_check
 from bench.memory.named import can_be_sized, subject_named
 from bench.memory.subject import Subject
+from bench.option_groups import WorkloadOptions
 from bench.order import Order
 from bench.pacing import StepPlan
 from bench.peaks import peak_of
@@ -23,12 +23,12 @@ from bench.predict.basis import Basis
 from bench.predict.choice import basis_for_model, basis_for_run, only_mean_lengths
 from bench.predict.footing import on_footing
 from bench.predict.question import MAX_REQUESTS, Question
-from bench.predict.runs import LEAST_REQUESTS, SEED, long_step, predict_curve, predict_step
+from bench.predict.request import SEED, PredictRequest
+from bench.predict.runs import LEAST_REQUESTS, long_step, predict_curve, predict_step
 from bench.run import Run
 from bench.service import runs
 from bench.service.library import Library
 from bench.service.lookup import USUAL_WORKLOAD
-from bench.service.options import Given, refuse
 from bench.service.orders import build_workload, single_step
 from bench.service.rough_curves import rough_curve
 from bench.setups import EngineSettings
@@ -171,54 +171,62 @@ def order_to_test(library: Library, predicted: Run) -> Order:
     return order_to_check(predicted, library.runs().get(origin or ""))
 
 
-def predict(library: Library, name: str, given: Given) -> Predicted:
-    """For a run or a model, by the options of `sizeup predict`. The run is stored."""
-    question = _question(given)
-    plan = _plan(question, given)
+def predict(library: Library, request: PredictRequest) -> Predicted:
+    """Simulates a run's server or a model's, and stores the result as a predicted run."""
+    question = _question(request)
+    plan = _plan(question, request)
     if plan and plan.concurrency:
-        refuse(given, ["burstiness"], "with --concurrency, whose clients each wait for an answer")
-    basis, seed = _basis(library, name, given), given.get("seed", SEED)
-    sla, upload = parse_sla(given.get("sla", basis.sla)), Upload(trace=question.trace)
-    run = (
-        point(library, basis, question, plan, seed)
-        if plan
-        else curve(library, basis, question, seed)
-    )
+        request.refuse(["burstiness"], "with --concurrency, whose clients each wait for an answer")
+    basis = _basis(library, request)
+    sla = parse_sla(basis.sla if request.sla is None else request.sla)
+    if plan:
+        run = point(library, basis, question, plan, request.seed)
+    else:
+        run = curve(library, basis, question, request.seed)
     if question.trace:
-        caps = {f"given_{end}": given.get(end) for end in ("input_tokens", "output_tokens")}
-        run = replace(run, workload=replace(run.workload, **caps))
-    run = thinking.with_warning(run)
+        workload = replace(
+            run.workload,
+            given_input_tokens=request.changes.input_tokens,
+            given_output_tokens=request.changes.output_tokens,
+        )
+        run = replace(run, workload=workload)
+    run, upload = thinking.with_warning(run), Upload(trace=question.trace)
     runs.add(library, [run], [upload])
-    if not (question.trace and plan is None and name in library.runs()):
+    if not (question.trace and plan is None and request.run in library.runs()):
         return Predicted(run, sla, upload)
     unchanged = curve(library, basis, Question())
-    return Predicted(run, sla, upload, on_footing(library.load(name), unchanged, run, sla))
+    return Predicted(run, sla, upload, on_footing(library.load(request.run), unchanged, run, sla))
 
 
-def _question(given: Given) -> Question:
-    """For a trace, the two lengths are caps."""
-    asked: Given = {x: given.get(x) for x in ("input_tokens", "output_tokens", "burstiness")}
-    plain = Question(**asked)
-    if "trace" not in given:
-        return plain
-    if plain.burstiness is not None:
+def _question(request: PredictRequest) -> Question:
+    """Returns how the traffic is to differ. For a trace, the two lengths are caps."""
+    changes, path = request.changes, request.trace
+    question = Question(
+        input_tokens=changes.input_tokens,
+        output_tokens=changes.output_tokens,
+        burstiness=changes.burstiness,
+    )
+    if path is None:
+        return question
+    if changes.burstiness is not None:
         raise InputError("A trace has bursts of its own. Leave out --burstiness.")
-    path = Path(given["trace"])
     whole = read_trace(path.name, read_file(path))
-    upload = cap_lengths(whole, plain.input_tokens, plain.output_tokens)
+    upload = cap_lengths(whole, changes.input_tokens, changes.output_tokens)
     return Question(trace=upload.trace, trace_name=path.name)
 
 
-def _plan(question: Question, given: Given) -> StepPlan | None:
-    """None asks for the whole curve. A step that is to be measured is kept brief."""
-    rate, concurrency, requests = map(given.get, ("rate", "concurrency", "requests"))
-    brief = "and_measure" in given
-    if question.trace and requests is None and (rate or concurrency or brief):
+def _plan(question: Question, request: PredictRequest) -> StepPlan | None:
+    """Returns the one step to simulate, or None for the whole curve.
+
+    A step that is then to be measured is kept brief. Any other is long enough to be steady.
+    """
+    rate, concurrency, requests = request.rate, request.concurrency, request.requests
+    if question.trace and requests is None and (rate or concurrency or request.measure):
         requests = len(question.trace)
     plan = single_step(Upload(trace=question.trace), rate, concurrency, requests, 0)
-    if plan is None and brief:
+    if plan is None and request.measure:
         raise InputError("--measure tests one step, so give --rate or --concurrency.")
-    if plan is None or brief or requests is not None:
+    if plan is None or request.measure or requests is not None:
         return plan
     if plan.rate:
         return long_step(plan.rate, LEAST_REQUESTS)
@@ -226,23 +234,21 @@ def _plan(question: Question, given: Given) -> StepPlan | None:
     return StepPlan(concurrency=concurrency, requests=count)
 
 
-def _basis(library: Library, name: str, given: Given) -> Basis:
+def _basis(library: Library, request: PredictRequest) -> Basis:
+    name = request.run
     if name in library.runs() or not can_be_sized(name):
         run = library.load(name)
-        if given.keys() & {"gpu", "precision", "workload"}:
+        if request.gpu is not None or request.engine.precision or request.workload is not None:
             raise InputError("--gpu, --precision and --workload go with a model, not with a run.")
-        refuse(given, ["thinking", "thinking_tokens"], "with a run, which keeps its own")
+        request.refuse(["thinking", "thinking_tokens"], "with a run, which keeps its own")
         return basis_of(library, run)
-    if "gpu" not in given:
+    if request.gpu is None:
         raise InputError(
             f"Say which GPU {catalogue.display_name(name)} would run on, such as --gpu 'RTX 3090'."
         )
-    workload, upload = build_workload(given.get("workload", "api"), {})
+    workload, upload = build_workload(WorkloadOptions(name=request.workload))
     if upload.prompts or upload.trace:
         raise InputError("Here --workload is a workload's name. Give a trace as --trace.")
-    settings = EngineSettings(
-        precision=given.get("precision"),
-        thinking=given.get("thinking"),
-        thinking_tokens=given.get("thinking_tokens") or None,
-    )
-    return basis_of_model(library, name, hardware.choose(given["gpu"]).name, settings, workload)
+    settings = request.engine.for_one_model()
+    settings = replace(settings, thinking_tokens=settings.thinking_tokens or None)
+    return basis_of_model(library, name, hardware.choose(request.gpu).name, settings, workload)

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from bench import catalogue
 from bench.assumptions import QUALITY_RANGE, SIDES, Assumptions
+from bench.compare.request import PriceRequest
 from bench.decide import pricing
 from bench.decide.candidate import Candidate, from_entrant, names_of
 from bench.errors import InputError
@@ -18,7 +19,6 @@ from bench.question import Question
 from bench.run import Run
 from bench.service.library import Library
 from bench.service.lookup import find_hardware
-from bench.service.options import Given
 from bench.service.predicting import second_opinions
 from bench.setups import Precision
 from bench.stats.capacity import Capacity
@@ -123,17 +123,24 @@ def _run_named(library: Library, name: str) -> Run | None:
     return stored.get(name) or next(labelled, None)
 
 
-def price_by_options(
-    library: Library, name: str | None, amounts: Given, currency: str | None, forget: bool
-) -> list[PriceRow]:
-    """By those of `sizeup price`. Gives the prices of what is named, or else all."""
-    if (name is None and (amounts or forget)) or (amounts and forget) or (currency and not amounts):
+def change_prices(library: Library, request: PriceRequest) -> list[PriceRow]:
+    """Keeps or forgets a price, if asked to. Returns the prices of what is named, or else all."""
+    name, forget = request.name, request.forget
+    stated: dict[Kind, float | None] = {
+        "monthly": request.monthly,
+        "hourly": request.hourly,
+        "own": request.purchase,
+        "input": request.input,
+        "output": request.output,
+    }
+    amounts = {kind: amount for kind, amount in stated.items() if amount is not None}
+    lacks_a_name = name is None and (amounts or forget)
+    if lacks_a_name or (amounts and forget) or (request.currency and not amounts):
         raise InputError("Name what the price is for, and give either the price or --forget.")
     if name and (amounts or forget):
-        kinds: Given = {"own" if x == "purchase" else x: amount for x, amount in amounts.items()}
-        usual = "USD" if "output" in amounts else "GBP"
-        changes = cast(Mapping[Kind, float | None], kinds or dict.fromkeys(PRICE_RANGES))
-        _keep_typed(library, name, changes, parse_currency(currency or usual))
+        usual_currency = "USD" if "output" in amounts else "GBP"
+        currency = parse_currency(request.currency or usual_currency)
+        _keep_typed(library, name, dict.fromkeys(PRICE_RANGES) if forget else amounts, currency)
     return _price_rows(library, None if forget else name)
 
 
@@ -188,14 +195,14 @@ def _price_rows(library: Library, name: str | None) -> list[PriceRow]:
     ]
 
 
-def score_by_options(
+def change_scores(
     library: Library,
     name: str | None,
     score: float | None,
     precision: Precision | None,
     forget: bool,
 ) -> dict[str, float]:
-    """By those of `sizeup score`. Gives all that are then kept."""
+    """Keeps or forgets a model's quality score, if one is named. Returns all that are kept."""
     unnamed = name is None and (forget or precision or score is not None)
     if unnamed or (name is not None and forget == (score is not None)):
         raise InputError("Name a model, and give either its score or --forget.")

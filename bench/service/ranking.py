@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bench.assumptions import Assumptions
+from bench.compare.request import RankRequest
 from bench.decide import evidence, leaderboard
 from bench.decide.assessment import Assessment
 from bench.decide.leaderboard import Entry, Ranking
@@ -12,8 +13,7 @@ from bench.prices import Book
 from bench.run import Extent, Run
 from bench.service.assuming import assumptions_from
 from bench.service.library import Library
-from bench.service.lookup import USUAL_WORKLOAD, find_workload
-from bench.service.options import Given
+from bench.service.lookup import find_workload
 from bench.service.pricing import book_for
 from bench.sla import Sla
 from bench.store import analyses
@@ -46,18 +46,14 @@ def rank(
     return Board(workload, given, by, leaderboard.ranked(found, given, known, by))
 
 
-def rank_by_options(library: Library, by: Ranking, given: Given) -> Board:
-    """By those of `sizeup rank`."""
-    assumptions = assumptions_from(given)
-    if (assumptions.min_accuracy_pct, assumptions.tolerated_loss_pts) != (None, None):
-        raise InputError("A ranking does not weigh accuracy. `sizeup compare --task` does.")
-    found = rank(
-        library, find_workload(library, given.get("workload", USUAL_WORKLOAD)), assumptions, by
-    )
-    if not found.entries:
+def rank_workload(library: Library, request: RankRequest) -> Board:
+    """Ranks the set-ups of the workload that a request names. It must have at least one."""
+    assumptions = assumptions_from(request.assumptions)
+    board = rank(library, find_workload(library, request.workload), assumptions, request.by)
+    if not board.entries:
         names = ", ".join(dict.fromkeys(workload.name for workload in workloads(library)))
-        raise InputError(f"No run is of {found.workload.label}. The store has runs of: {names}.")
-    return found
+        raise InputError(f"No run is of {board.workload.label}. The store has runs of: {names}.")
+    return board
 
 
 def standings(library: Library, workload: Workload, sla: Sla) -> list[Assessment]:

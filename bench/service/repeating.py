@@ -2,13 +2,14 @@
 
 from bench.report import repeat
 from bench.run import Run
-from bench.service import jobs, tasks
+from bench.service import tasks
 from bench.service.library import Library
+from bench.store import jobs, runs
 from bench.task import Task
 
 
 def repeat_command(library: Library, run: Run) -> str | None:
-    """Returns None if the run's requests came from a task that is not in this store."""
+    """Returns the command that repeats a run, or None if its task is not in this store."""
     task = task_of(library, run)
     if task is None and has_lost_task(library, run):
         return None
@@ -17,14 +18,16 @@ def repeat_command(library: Library, run: Run) -> str | None:
 
 def task_of(library: Library, run: Run) -> Task | None:
     """Returns the task that was scored with the run, or whose items were its requests."""
-    job_id = jobs.job_of(library, run.id)
-    if job_id is not None and (task := jobs.get(library, job_id).order.task):
-        return task
     workload = run.workload
-    if not workload.as_written:
-        return None
+    with library.open() as db:
+        job_id = runs.job_of_run(db, run.id)
+        if job_id is not None and (task := jobs.get_job(db, job_id).order.task):
+            return task
+        if not workload.as_written:
+            return None
+        orders = [job.order for job in jobs.ended_jobs(db, limit=-1)]
     # A longer measurement, a tuning's baseline or an import has no task in its own job.
-    for order in (job.order for job in jobs.ended(library, -1)):
+    for order in orders:
         is_same_file = order.workload.upload == workload.upload
         if is_same_file and order.task and order.task.name == workload.name:
             return order.task
@@ -36,7 +39,7 @@ def task_of(library: Library, run: Run) -> Task | None:
 
 
 def has_lost_task(library: Library, run: Run) -> bool:
-    """For a run with no known task: whether it had one, as after a bundle without prompts."""
+    """Says whether a run with no known task had one, as after a bundle without prompts."""
     return run.workload.as_written and any(
         task.stated_key for task in _tasks_named(library, run.workload.name)
     )

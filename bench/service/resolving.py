@@ -12,7 +12,7 @@ from bench.errors import InputError
 from bench.formats import list_prices
 from bench.memory.named import can_be_sized
 from bench.order import name_to_measure
-from bench.report.repeat import Options, command_for
+from bench.report.repeat import TaskArguments, command_for
 from bench.run import Run
 from bench.service.apis import for_api
 from bench.service.library import Library
@@ -24,7 +24,9 @@ from bench.store.runs import check_not_deleted
 from bench.workload import Workload
 
 
-def measuring_commands(found: Sequence[Evidence], on_task: Options | None = None) -> list[str]:
+def measuring_commands(
+    found: Sequence[Evidence], on_task: TaskArguments | None = None
+) -> list[str]:
     """One for all the models that share their hardware and settings."""
     alike: dict[Setup, list[Run]] = {}
     for wish in (one.to_measure for one in found if one.to_measure):
@@ -38,7 +40,7 @@ def resolve(
     wanted: Sequence[Wanted],
     workload: str | Workload | None,
     sla: Sla,
-    on_task: Options | None = None,
+    on_task: TaskArguments | None = None,
 ) -> list[Evidence]:
     """In the order given. What is left unsaid follows the runs named, or else the evidence.
 
@@ -84,7 +86,7 @@ def _for_models(
     named: Sequence[Run],
     workload: Workload | None,
     sla: Sla,
-    on_task: Options | None,
+    on_task: TaskArguments | None,
 ) -> tuple[Workload, dict[int, Evidence]]:
     own = {n: _known_runs(library, one) for n, one in models.items()}
     models = {n: _with_exact_gpu(one, own[n]) for n, one in models.items()}

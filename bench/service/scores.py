@@ -16,7 +16,7 @@ from bench.formats.task_columns import Columns, ColumnsError
 from bench.formats.tasks import ReadTask, read_task
 from bench.formats.text import read_file
 from bench.question import Entrant, Question
-from bench.report.repeat import Options, task_options
+from bench.report.repeat import TaskArguments, task_arguments
 from bench.run import Run
 from bench.service import apis, evaluating, tasks
 from bench.service.library import Library
@@ -33,11 +33,11 @@ class NamedTask(NamedTuple):
     """With another scorer, instruction or limit. The fullest is first, and then the newest."""
     read: ReadTask | None = None
 
-    def options(self, task: Task) -> Options:
+    def options(self, task: Task) -> TaskArguments:
         """For a command that asks that variant."""
         if self.read is None:
-            return task_options(task, task.name, None)
-        return task_options(task, self.name, self.read.task)
+            return task_arguments(task, task.name, None)
+        return task_arguments(task, self.name, self.read.task)
 
 
 def with_scores(library: Library, question: Question, task: Task | None) -> Question:

@@ -13,6 +13,7 @@ from bench.formats import list_prices
 from bench.formats.task_columns import Columns, ColumnsError
 from bench.formats.tasks import ReadTask, read_task
 from bench.measure.address import parse_address
+from bench.option_groups import TaskOptions
 from bench.order import Side
 from bench.run import Run
 from bench.service import evaluating, keeping, tasks
@@ -74,18 +75,22 @@ def can_be_asked(found: ReadTask) -> bool:
     return bool(found.items) and found.task.scoring.scorer != "imported"
 
 
-def options_of(choice: Choice, usual: Task) -> dict[str, Any]:
-    """Those that its scorer uses. The others are kept, for if the user goes back."""
+def options_of(choice: Choice, usual: Task) -> TaskOptions:
+    """Returns the task's own options with the user's changes, as far as its scorer uses them.
+
+    The choice keeps the unused ones, in case the user goes back to the other scorer.
+    """
     scoring, judge = usual.scoring, usual.scoring.judge
-    found = {"scorer": scoring.scorer, "schema": scoring.schema, "rubric": scoring.rubric}
+    options = TaskOptions(scorer=scoring.scorer, schema=scoring.schema, rubric=scoring.rubric)
     if judge:
-        found |= {"judge": judge.model, "judge_endpoint": judge.endpoint}
-        is_same_endpoint = choice.options.get("judge_endpoint", judge.endpoint) == judge.endpoint
-        found |= {"judge_api_key_env": (judge.api_key_env or "") if is_same_endpoint else ""}
-    found |= choice.options
-    unused = [] if found["scorer"] in JUDGED else [*tasks.JUDGE_OPTIONS]
-    unused += [] if found["scorer"] == "json" else ["schema"]
-    return {name: value for name, value in found.items() if name not in unused}
+        options = replace(options, judge=judge.model, judge_endpoint=judge.endpoint)
+        # The variable holds a key for that endpoint, which must not go to another.
+        if choice.options.get("judge_endpoint", judge.endpoint) == judge.endpoint:
+            options = replace(options, judge_api_key_env=judge.api_key_env)
+    options = replace(options, **choice.options)
+    if options.scorer not in JUDGED:
+        options = replace(options, **dict.fromkeys(tasks.JUDGE_OPTIONS))
+    return options if options.scorer == "json" else replace(options, schema=None)
 
 
 def task_of(library: Library, choice: Choice) -> Task:

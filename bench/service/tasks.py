@@ -1,4 +1,4 @@
-"""A task from a file or by name, with the user's options, and as a workload."""
+"""Reads a task from a file or by name, applies the user's options, and makes it a workload."""
 
 import json
 from collections.abc import Sequence
@@ -16,13 +16,13 @@ from bench.formats.task_columns import Columns
 from bench.formats.tasks import ReadTask, read_task
 from bench.formats.text import read_file
 from bench.measure.address import parse_address
+from bench.option_groups import TaskOptions
 from bench.scoring import marking
-from bench.service.options import Given, refuse, those_given
 from bench.task import JUDGED, Item, Judge, Scorer, Scoring, Task
 from bench.workload import Original, Upload, Workload, with_upload
 
 BUILT_IN = {name: recipe.about for name, recipe in generated_tasks.RECIPES.items()}
-SCORERS: tuple[Scorer, ...] = tuple(x for x in get_args(Scorer) if x != "imported")
+SCORERS: tuple[Scorer, ...] = tuple(name for name in get_args(Scorer) if name != "imported")
 USUAL_RUBRIC = (
     "An answer is correct if it says what the expected answer says, in any words, and nothing "
     "that contradicts it."
@@ -31,78 +31,99 @@ JUDGE_OPTIONS = ("judge", "judge_endpoint", "judge_api_key_env", "rubric")
 
 
 def built_in(name: str) -> ReadTask:
+    """Generates one of the built-in tasks."""
     if name not in BUILT_IN:
         raise InputError(f"There is no built-in task {name!r}. Choose from {', '.join(BUILT_IN)}.")
     return ReadTask(*generated_tasks.generate(name))
 
 
-def task_from(name_or_path: str, given: Given) -> tuple[Task, tuple[Item, ...]]:
-    path = Path(name_or_path).expanduser()
-    if name_or_path in BUILT_IN:
-        refuse(those_given(given), ("input_column", "expected_column"), "with a built-in task")
-        read = built_in(name_or_path)
+def task_from(options: TaskOptions) -> tuple[Task, tuple[Item, ...]]:
+    """Returns the built-in task or the file that the options name, and its items."""
+    name = options.name or ""
+    path = Path(name).expanduser()
+    if name in BUILT_IN:
+        options.refuse(("input_column", "expected_column"), "with a built-in task")
+        read = built_in(name)
     elif path.suffix or path.exists():
-        columns = Columns(given.get("input_column"), given.get("expected_column"))
+        columns = Columns(options.input_column, options.expected_column)
         read = read_task(path.name, read_file(path), columns)
     else:
-        raise InputError(
-            f"{name_or_path!r} is neither a file nor a built-in task ({', '.join(BUILT_IN)})."
-        )
-    return with_options(read, given), read.items
+        raise InputError(f"{name!r} is neither a file nor a built-in task ({', '.join(BUILT_IN)}).")
+    return with_options(read, options), read.items
 
 
-def with_options(read: ReadTask, given: Given) -> Task:
-    """An empty instruction takes the default one away. Any other empty text is not given."""
-    given = {k: x for k, x in those_given(given).items() if x != "" or k == "instruction"}
-    fields: Given = {name: given[name] for name in ("limit", "seed", "max_tokens") if name in given}
-    fields["max_tokens_given"] = "max_tokens" in given
-    if "instruction" in given:
-        fields["instruction"] = given["instruction"].replace("\r\n", "\n").strip()
-    if "extra_body" in given:
-        fields["extra_body"] = body.checked_extra(given["extra_body"])
-    scoring = _scoring(read, given)
+def with_options(read: ReadTask, options: TaskOptions) -> Task:
+    """Returns the task as the options would have it asked and marked."""
+    options = _without_blanks(options)
+    task = replace(read.task, max_tokens_given=options.max_tokens is not None)
+    if options.instruction is not None:
+        task = replace(task, instruction=options.instruction.replace("\r\n", "\n").strip())
+    if options.extra_body is not None:
+        task = replace(task, extra_body=body.checked_extra(options.extra_body))
+    scoring = _scoring(read, options)
     marking.check(scoring, read.items)
-    task = replace(read.task, scoring=scoring, **fields)
+    task = replace(
+        task,
+        scoring=scoring,
+        limit=task.limit if options.limit is None else options.limit,
+        seed=task.seed if options.seed is None else options.seed,
+        max_tokens=task.max_tokens if options.max_tokens is None else options.max_tokens,
+    )
     # A key that came in a bundle stands only for the options that it came with.
-    keys = {replace(one, stated_key="", max_tokens_given=False).key for one in (task, read.task)}
-    return task if len(keys) == 1 else replace(task, stated_key="")
+    return task if _own_key(task) == _own_key(read.task) else replace(task, stated_key="")
 
 
-def _scoring(read: ReadTask, given: Given) -> Scoring:
-    scorer = given.get("scorer", read.task.scoring.scorer)
-    if scorer not in SCORERS:
-        raise InputError(f"There is no scorer {scorer!r}. Choose from {', '.join(SCORERS)}.")
+def _without_blanks(options: TaskOptions) -> TaskOptions:
+    """Unsets each option that is empty text. An empty instruction stays, and means none."""
+    filled = {name: value for name, value in options.chosen().items() if value != ""}
+    return replace(TaskOptions.from_values(**filled), instruction=options.instruction)
+
+
+def _own_key(task: Task) -> str:
+    return replace(task, stated_key="", max_tokens_given=False).key
+
+
+def _scoring(read: ReadTask, options: TaskOptions) -> Scoring:
+    name = options.scorer or read.task.scoring.scorer
+    scorer = next((known for known in SCORERS if known == name), None)
+    if scorer is None:
+        raise InputError(f"There is no scorer {name!r}. Choose from {', '.join(SCORERS)}.")
     if scorer not in JUDGED:
-        refuse(given, JUDGE_OPTIONS, f"with the {scorer} scorer, only with --scorer judge")
+        options.refuse(JUDGE_OPTIONS, f"with the {scorer} scorer, only with --scorer judge")
     if scorer != "json":
-        refuse(given, ["schema"], f"with the {scorer} scorer, only with --scorer json")
+        options.refuse(["schema"], f"with the {scorer} scorer, only with --scorer json")
     labels = labels_of([item.expected for item in read.items]) if scorer == "label" else ()
     if len(labels) > MAX_LABELS:
         raise InputError(
             f"{read.task.name} has {len(labels):,} different answers, and the label scorer takes "
             f"up to {MAX_LABELS}. Use the exact scorer."
         )
-    judge = None
-    if scorer in JUDGED:
-        if not ("judge" in given and "judge_endpoint" in given):
-            other = " Or choose another scorer, such as contains." * (scorer == "judge")
-            raise InputError(
-                f"The answers to {read.task.name} are marked by a judge model. Name it (--judge) "
-                f"and its endpoint (--judge-endpoint).{other}"
-            )
-        parse_address(given["judge_endpoint"])  # refuses one with a password, before it is stored
-        judge = Judge(given["judge"], given["judge_endpoint"], given.get("judge_api_key_env"))
+    usual_rubric = USUAL_RUBRIC if scorer == "judge" else ""
     return Scoring(
         scorer=scorer,
         labels=labels,
-        schema=given.get("schema", "").strip(),
-        rubric=given.get("rubric", "").strip() or (USUAL_RUBRIC if scorer == "judge" else ""),
-        judge=judge,
+        schema=(options.schema or "").strip(),
+        rubric=(options.rubric or "").strip() or usual_rubric,
+        judge=_judge(read.task, scorer, options) if scorer in JUDGED else None,
     )
 
 
+def _judge(task: Task, scorer: Scorer, options: TaskOptions) -> Judge:
+    if options.judge is None or options.judge_endpoint is None:
+        other = " Or choose another scorer, such as contains." if scorer == "judge" else ""
+        raise InputError(
+            f"The answers to {task.name} are marked by a judge model. Name it (--judge) "
+            f"and its endpoint (--judge-endpoint).{other}"
+        )
+    parse_address(options.judge_endpoint)  # refuses one with a password, before it is stored
+    return Judge(options.judge, options.judge_endpoint, options.judge_api_key_env)
+
+
 def as_workload(task: Task, items: Sequence[Item]) -> tuple[Workload, Upload]:
-    """The very requests that are scored, so that each model is as verbose as it really is."""
+    """Returns a workload of the very requests that are scored.
+
+    Each model is then timed at the lengths that its answers really have.
+    """
     requests = [body.as_text(task.request(item)) for item in task.sample(items)]
     pairs = [(plain_prompt(json.loads(text)["messages"], None), text) for text in requests]
     upload = Upload(

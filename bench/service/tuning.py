@@ -1,31 +1,31 @@
 """Ordering a tuning, and what is known of those in the store."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from bench.compare.request import CompareRequest
 from bench.decide.decision import Decision
 from bench.errors import InputError
 from bench.formats import percentages
+from bench.option_groups import AssumptionOptions
 from bench.order import Order
 from bench.report.tuning import tuning_json
 from bench.run import Run
 from bench.service import comparing, erasing
 from bench.service.assuming import assumptions_from
 from bench.service.library import Library
-from bench.service.options import Given, refuse
-from bench.service.orders import order_from
+from bench.service.orders import order_to_measure
 from bench.service.pricing import checked_price
 from bench.store import tunings
-from bench.tuning import DEFAULT_BUDGET_S, Remit, Tuning
+from bench.tune.request import TuneRequest
+from bench.tuning import Remit, Tuning
 from bench.workload import Upload
 
-FOR_THE_SAVING = ("peak_rps", "price", "currency")
-OF_THE_REMIT = ("allow_answer_changes", "tolerated_loss", "keep")
 
+class TuningResult(NamedTuple):
+    """A tuning, with what is needed to report it."""
 
-class Found(NamedTuple):
     tuning: Tuning
     runs: dict[str, Run]
     """Its baseline and its best."""
@@ -36,23 +36,23 @@ class Found(NamedTuple):
         return tuning_json(*self)
 
 
-def order_to_tune(library: Library, models: Sequence[str], given: Given) -> tuple[Order, Upload]:
-    if not models:
+def order_to_tune(library: Library, request: TuneRequest) -> tuple[Order, Upload]:
+    """Returns the order, and the prompts or trace that its workload's file held."""
+    if not request.models:
         raise InputError("Name the models to tune.")
-    if not {"task", "allow_answer_changes"} <= set(given):
-        refuse(given, ["tolerated_loss"], "without both --task and --allow-answer-changes")
-    # Before an hour is spent, and not after.
-    currency = assumptions_from({x: given[x] for x in FOR_THE_SAVING if x in given}).currency
-    if "price" in given:
-        checked_price("monthly", given["price"], currency)
-    loss = given.get("tolerated_loss")
+    if request.task.name is None or not request.allow_answer_changes:
+        request.refuse(["tolerated_loss"], "without both --task and --allow-answer-changes")
+    # The saving's options are checked now, and not after an hour of tuning.
+    currency = assumptions_from(request.saving).currency
+    for price in request.saving.price:
+        checked_price("monthly", price, currency)
+    loss = request.tolerated_loss
     remit = Remit(
-        may_change_answers="allow_answer_changes" in given,
+        may_change_answers=request.allow_answer_changes,
         tolerated_loss_pts=None if loss is None else percentages.points(loss, "--tolerated-loss"),
-        keeps=tuple(name.strip("-").replace("-", "_") for name in given.get("keep", ())),
+        keeps=tuple(name.strip("-").replace("-", "_") for name in request.keep),
     )
-    measured = {x: value for x, value in given.items() if x not in (*FOR_THE_SAVING, *OF_THE_REMIT)}
-    order, upload = order_from(library, models, {"budget": DEFAULT_BUDGET_S} | measured)
+    order, upload = order_to_measure(library, request.baseline())
     return as_tuning(order, remit), upload
 
 
@@ -78,14 +78,16 @@ def runs_of(library: Library, tuning: Tuning) -> dict[str, Run]:
     return {x: library.load(x) for x in (tuning.baseline, tuning.best) if x and x in here}
 
 
-def found(library: Library, tuning: Tuning, given: Given) -> Found:
-    """Of `given`, only the traffic and the price are used."""
+def result_of(
+    library: Library, tuning: Tuning, saving: AssumptionOptions | None = None
+) -> TuningResult:
+    """Compares a tuning's baseline with its best. `saving` has the traffic and the price."""
     runs = runs_of(library, tuning)
     if len(runs) < 2:
-        return Found(tuning, runs, None)
-    asked = {name: given[name] for name in FOR_THE_SAVING if name in given}
-    asked |= {"sla": str(tuning.sla)} | ({"price": [given["price"]]} if "price" in given else {})
-    return Found(tuning, runs, comparing.compare(library, list(runs), asked).decision)
+        return TuningResult(tuning, runs, None)
+    assumptions = replace(saving or AssumptionOptions(), sla=str(tuning.sla))
+    request = CompareRequest(names=tuple(runs), assumptions=assumptions)
+    return TuningResult(tuning, runs, comparing.compare(library, request).decision)
 
 
 def consequences(library: Library, tuning_id: str) -> list[str]:

@@ -10,7 +10,8 @@ from bench.decide.assessment import Assessment
 from bench.decide.decision import Decision
 from bench.deploy.deployment import DIFFERENCES_TITLE
 from bench.deploy.files import EVERY_ADDRESS
-from bench.deploy.plan import MOST_SERVERS, Format, Wishes
+from bench.deploy.plan import MOST_SERVERS, Wishes
+from bench.deploy.request import Format
 from bench.errors import InputError
 from bench.report.document import Section
 from bench.service import deploying

@@ -11,7 +11,6 @@ from bench import catalogue, thinking, wording
 from bench.formats import list_prices
 from bench.measure.address import is_typed_as_http, parse_address
 from bench.measure.search import seconds_for_percentile
-from bench.order import DEFAULT_BUDGET_S, QUICK_BUDGET_S
 from bench.report.listing import run_label
 from bench.service import asking
 from bench.service.benchmarking import Plan
@@ -28,6 +27,7 @@ from bench.setups import (
     shown,
 )
 from bench.stats.capacity import capacity
+from bench.time_limits import DEFAULT_BUDGET_S, QUICK_BUDGET_S
 from bench.ui import address, extras, fields, show, workload_form
 from bench.ui.server import library
 from bench.ui.state import Workspace

@@ -111,22 +111,23 @@ def _options(space: Workspace, choice: Choice, found: ReadTask) -> None:
         change("limit", limit or (found.task.limit and found.task.size))
 
     def tie(name: str, usual: str = "") -> Mapping[str, Any]:
-        return fields.bound(draft, f"task-{name}", now.get(name, usual), partial(change, name))
+        text = now.chosen().get(name, usual)
+        return fields.bound(draft, f"task-{name}", text, partial(change, name))
 
     scorers, limits = st.columns(2)
     with scorers:
         options = {name: name for name in tasks.SCORERS}
         keep, about = partial(change, "scorer"), "Another scorer marks the answers that are kept."
-        fields.select(draft, "task-scorer", "Scorer", options, now["scorer"], keep, help=about)
+        fields.select(draft, "task-scorer", "Scorer", options, now.scorer, keep, help=about)
     with limits:
-        limit, about = now.get("limit", found.task.limit), LIMIT_HELP
+        limit, about = now.limit or found.task.limit, LIMIT_HELP
         settings = {"placeholder": "all", "help": about}
         fields.value_box(draft, "task-limit", "Items to ask", limit, change_limit, **settings)
     about = "It opens each item's first message. After a change, every item is asked again."
     st.text_area("Instruction", help=about, **tie("instruction", found.task.instruction))
-    if now["scorer"] == "json":
+    if now.scorer == "json":
         st.text_area("JSON Schema that an answer must meet", placeholder="none", **tie("schema"))
-    if now["scorer"] in JUDGED:
+    if now.scorer in JUDGED:
         for (name, (label, hint)), column in zip(JUDGE_FIELDS.items(), st.columns(3), strict=True):
             column.text_input(label, placeholder=hint, autocomplete="off", **tie(name))
         st.text_area("Rubric", placeholder="the usual one", **tie("rubric"))

@@ -1,0 +1,66 @@
+"""`--assume NAME=VALUE`, which `compare` and `rank` take.
+
+It sets the very field that the assumption's own flag would set, so the two cannot differ.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+import typer
+from msgspec.structs import replace
+
+from bench.cli.options import warn_of_repeat
+from bench.compare.request import CompareRequest, RankRequest
+from bench.errors import InputError
+from bench.option_groups import AssumptionOptions
+from bench.options import Option, with_aliases
+
+Assume = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="Any assumption, such as pay=own or growth_pct=5; may be repeated.",
+        metavar="NAME=VALUE",
+    ),
+]
+
+
+class Assumed(NamedTuple):
+    options: AssumptionOptions
+    """The request's own, with those of --assume added."""
+    spellings: dict[str, str]
+    """How the user wrote each one that came from --assume, by the option's name."""
+
+
+def read_assumed(request: CompareRequest | RankRequest, assignments: Sequence[str]) -> Assumed:
+    """Reads each NAME=VALUE, and refuses any that the request cannot use or already has."""
+    known = {
+        name: option
+        for name, option in with_aliases(request.declared()).items()
+        if option.is_assumption
+    }
+    options, spellings = request.assumptions, dict[str, str]()
+    for assignment in assignments:
+        typed_name, _, text = assignment.partition("=")
+        name = typed_name.strip().replace("-", "_")
+        if name not in known:
+            unknown = f"There is no assumption {name[:40]!r}. They are: {', '.join(known)}."
+            raise InputError(request.reason_to_refuse(name) or unknown)
+        option, spelling = known[name], f"--assume {name}"
+        if option.name in request.assumptions.chosen():
+            raise InputError(f"{option.flag} and {spelling} set the same thing. Give one of them.")
+        if option.name in spellings:
+            warn_of_repeat(spelling)
+        options = replace(options, **{option.name: _value(option, name, text.strip())})
+        spellings[option.name] = spelling
+    return Assumed(options, spellings)
+
+
+def _value(option: Option, name: str, text: str) -> Any:
+    may_be_unknown = option.default is None and option.usual is None
+    if text == "none" and may_be_unknown:
+        return None
+    try:
+        return msgspec.convert(text, option.kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{text[:40]!r} is not a value for {name}.") from error

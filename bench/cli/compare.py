@@ -1,0 +1,136 @@
+"""`sizeup compare`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from msgspec.structs import replace
+
+from bench.cli.assume import Assume, read_assumed
+from bench.cli.options import Exports, Json
+from bench.cli.output import print_json, print_report, print_section, save_exports, say
+from bench.compare.request import CompareRequest
+from bench.errors import InputError
+from bench.options import flag
+from bench.report.document import Section
+
+if TYPE_CHECKING:
+    from bench.service.comparing import Comparison
+
+DISAGREEMENTS_SHOWN, CLASSES_SHOWN = 5, 12
+TO_TIME_AN_API = "To time a hosted API, with its key in SIZEUP_API_KEY. It bills these requests:"
+
+
+def compare(
+    request: CompareRequest,
+    assume: Assume = None,
+    share: Annotated[
+        bool, typer.Option("--share", help="Freeze the decision and give its link.")
+    ] = False,
+    export: Exports = None,
+    max_slowdown: Annotated[
+        float | None,
+        typer.Option(
+            help="Exit 1 if a later one is over so much slower at a like load.", metavar="PERCENT"
+        ),
+    ] = None,
+    fail_if_worse: Annotated[
+        bool,
+        typer.Option(
+            "--fail-if-worse",
+            help="Exit 1 if a later one misses the SLA or is significantly worse than the first.",
+        ),
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """The verdict, from the best evidence for each. With no --sla there is no latency limit."""
+    from bench.decide.regression import worst_status
+    from bench.service import comparing
+    from bench.service.library import Library
+
+    is_kept = share or bool(export)
+    if request.title and as_json and not is_kept:
+        raise InputError(
+            "--title is not part of the JSON. Add --share or --export, or leave it out."
+        )
+    assumed = read_assumed(request, assume or [])
+    comparison = comparing.compare(Library(), replace(request, assumptions=assumed.options))
+    checks = comparison.checks(fail_if_worse, max_slowdown)
+    save_exports(comparison.snapshot, export or [])
+    url = _share(comparison) if share else None
+    if as_json:
+        print_json(comparison.figures | ({"url": url} if url else {}))
+    else:
+        _print_verdict(comparison, url)
+    if url:
+        _warn_if_only_local(url)
+    if not is_kept:  # a link or a file keeps every assumption, for its readers to use
+        _warn_of_unused(comparison.unused_options(figures_only=as_json), assumed.spellings)
+    for check in checks:
+        say(check.message, sys.stderr)
+    raise typer.Exit(worst_status(checks))
+
+
+def _share(comparison: "Comparison") -> str:
+    from bench.service import links
+
+    return links.share(comparison.library, comparison.snapshot).url
+
+
+def _print_verdict(comparison: "Comparison", url: str | None) -> None:
+    from bench.service.deploying import command_for_the_best
+
+    print_report(comparison.snapshot.report)
+    _print_task(comparison)
+    _print_evidence(comparison)
+    if comparison.api_commands:
+        say("\n".join([f"\n{TO_TIME_AN_API}", *comparison.api_commands]))
+    if command := command_for_the_best(comparison):
+        say(f"\nTo serve {command.subject}:\n{command.text}")
+    if url:
+        say(f"\n{url}")
+
+
+def _print_task(comparison: "Comparison") -> None:
+    """The terminal is the user's own, so it shows the answers that a link would leave out."""
+    from bench.service import scores
+
+    if not comparison.request.with_answers:  # or the report has shown them
+        for section in comparison.answers(DISAGREEMENTS_SHOWN, CLASSES_SHOWN):
+            print_section(section)
+    if commands := comparison.evaluate_commands:
+        say("\n".join(["\nTo score what has no marks:", *commands]))
+    for line in comparison.other_evaluations:
+        say(line)
+    task = comparison.task
+    if task is None or any(entrant.score for entrant in comparison.question.entrants):
+        return
+    if hint := scores.other_version(comparison.library, task, [task.digest]):
+        say(hint)
+
+
+def _print_evidence(comparison: "Comparison") -> None:
+    """Says what each candidate rests on, but only if Sizeup had a choice to make."""
+    if not any(evidence.passed_over or evidence.to_measure for evidence in comparison.evidence):
+        return
+    pairs = zip(comparison.decision.sides, comparison.evidence, strict=True)
+    points = [f"{side.name}: {evidence.rests_on()}" for side, evidence in pairs]
+    print_section(Section(title="What this rests on", points=points))
+    if comparison.commands:
+        say("\n".join(["\nTo measure it on your own GPU:", *comparison.commands]))
+
+
+def _warn_if_only_local(url: str) -> None:
+    from bench.web import urls
+
+    if urls.works_only_here(url):
+        say(urls.ONLY_HERE, sys.stderr)
+
+
+def _warn_of_unused(names: list[str], assumed_spellings: dict[str, str]) -> None:
+    from bench import wording
+
+    unused = [flag(name) for name in names if name not in assumed_spellings]
+    unused += [spelling for name, spelling in assumed_spellings.items() if name in names]
+    if unused:
+        say(f"Warning: the result does not depend on {wording.listed(unused)}.", sys.stderr)

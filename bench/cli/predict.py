@@ -1,0 +1,60 @@
+"""`sizeup predict`."""
+
+import sys
+from typing import Any
+
+from bench.cli.options import Json
+from bench.cli.output import print_json, print_section, say
+from bench.predict.request import PredictRequest
+from bench.workload import Upload
+
+
+def predict(request: PredictRequest, as_json: Json = False) -> None:
+    """Simulate other lengths or loads, without the GPU.
+
+    --gpu, --workload and the engine settings go with a model, and not with a run.
+    """
+    from bench.cli.run_output import print_runs
+    from bench.report.prediction import point_section
+    from bench.report.run_json import run_json
+    from bench.service import predicting
+    from bench.service.library import Library
+
+    library = Library()
+    predicted = predicting.predict(library, request)
+    run, sla, fleet = predicted.run, predicted.sla, predicted.fleet
+    measured, problem = None, None
+    if request.measure:
+        from bench.cli import foreground
+
+        outcome = foreground.run_order(predicting.order_to_test(library, run), predicted.upload)
+        measured, problem = next(iter(outcome.runs), None), outcome.problem
+    if as_json:
+        more = {"measured": run_json(measured) if measured else None, "fleet": fleet}
+        print_json(run_json(run, sla) | more)
+    elif len(run.steps) == 1:
+        print_runs([run], as_json)
+        print_section(point_section(run, measured, sla))
+    else:
+        print_runs([run], as_json, sla)
+    if fleet and not as_json:
+        _print_fleet(fleet, predicted.upload)
+    say("This is a prediction. It cannot certify an SLA.", sys.stderr)
+    if problem:
+        raise problem
+
+
+def _print_fleet(fleet: dict[str, Any], upload: Upload) -> None:
+    """Says how many servers would keep the SLA through a trace."""
+    from bench import wording
+    from bench.peaks import peak_of
+    from bench.report.trace import trace_sentence
+
+    say(trace_sentence(upload.trace, peak_of(upload.trace)))
+    if fleet["servers"]:
+        servers = wording.count(fleet["servers"], "server")
+        say(f"To keep the SLA through it, budget {servers} at {fleet['utilisation']:.0%} use.")
+    else:
+        say("No number of servers is predicted to keep the SLA through it.")
+    for warning in fleet["warnings"]:
+        say(f"For that figure only: {warning}")

@@ -1,0 +1,50 @@
+"""Prints runs, as a list or in full. It is slow to import, so commands import it as they run."""
+
+from collections.abc import Sequence
+
+from bench import wording
+from bench.cli.output import print_json, print_table, say
+from bench.report import listing
+from bench.report.document import Table
+from bench.report.run_json import run_json
+from bench.report.step_details import environment_table, steps_table
+from bench.run import Run
+from bench.service.library import Library
+from bench.service.repeating import repeat_command
+from bench.sla import Sla
+from bench.stats.capacity import capacity
+from bench.stats.saturation import why_it_saturates
+
+
+def print_run_list(runs: Sequence[Run]) -> None:
+    """Prints one line for each run. There must be at least one."""
+    rows = [listing.row(run) for run in runs]
+    print_table(Table(list(rows[0]), [list(row.values()) for row in rows]))
+
+
+def print_runs(runs: Sequence[Run], as_json: bool, sla: Sla | None = None) -> None:
+    """Prints each run in full, with its capacity at `sla` or else at the one it searched for."""
+    if as_json:
+        return print_json([run_json(run, sla) for run in runs])
+    for run in runs:
+        _print_run(run, sla or run.searched_sla)
+
+
+def _print_run(run: Run, sla: Sla | None) -> None:
+    say(run.model)
+    print_table(environment_table(run))
+    command = repeat_command(Library(), run)
+    say(f"\n{command}\n" if command else "")
+    print_table(steps_table(run, sla))
+    if sla:
+        capacity_at_sla = capacity(run, sla)
+        say(f"\nCapacity at {sla.describe()}: {wording.capacity_figure(capacity_at_sla)}")
+        say(wording.capacity_explained(capacity_at_sla))
+        if reason := why_it_saturates(run):
+            say(reason)
+    for warning in run.all_warnings():
+        say(f"Warning: {warning}")
+    invalid_steps = [step for step in run.steps if not (step.valid or step.set_aside)]
+    if invalid_steps:
+        say(f"Warning: {invalid_steps[0].invalid_reason}")
+    say()

@@ -1,1 +1,0 @@
-"""What each command does. Imported only when it runs, so that `sizeup --help` stays quick."""

@@ -1,0 +1,1 @@
+"""Comparing candidates, ranking them, and the prices that both use."""

@@ -1,0 +1,21 @@
+"""What a user asks of `fit`."""
+
+from typing import Annotated
+
+from bench.options import Group, Option, Options
+from bench.setups import SERVER_SETTINGS, EngineOptions
+
+_SERVER_OPTIONS = tuple(setting.name for setting in SERVER_SETTINGS)
+
+
+class FitRequest(Options, frozen=True, kw_only=True):
+    """Asks whether a model fits on a GPU."""
+
+    model: Annotated[
+        str,
+        Option("A catalogue name, a Hugging Face id, a folder or a config.json.", positional=True),
+    ]
+    gpu: Annotated[
+        str, Option("A GPU's name, or its usable memory, such as 16GiB.", python_types=(int,))
+    ]
+    engine: Annotated[EngineOptions, Group(only=_SERVER_OPTIONS, one_model=True)] = EngineOptions()
