@@ -1,4 +1,4 @@
-"""One candidate's answers to a task, with their marks."""
+"""The types of an evaluation: one candidate's answers to a task, with their marks."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -23,6 +23,8 @@ LETTERS: dict[Outcome, str] = {
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
+    """What a server answered to one item, or why it could not be asked."""
+
     text: str = ""
     """The whole answer, as it came. Thinking that the server sent apart is not in it."""
     cut_off: bool = False
@@ -36,6 +38,8 @@ class Reply(Struct, frozen=True, omit_defaults=True):
 
 
 class Mark(Struct, frozen=True, omit_defaults=True):
+    """A scorer's or a judge's verdict on one reply."""
+
     outcome: Outcome
     read_as: str = ""
     """What the scorer took the answer to be, or why it could not be marked."""
@@ -44,13 +48,18 @@ class Mark(Struct, frozen=True, omit_defaults=True):
 
 
 class Marked(Struct, frozen=True, array_like=True):
+    """One item's reply and its mark, with the item's number."""
+
     number: int
     reply: Reply
     mark: Mark
 
 
 class Answered(NamedTuple):
-    """With the digests under which its replies can be used again. A failure has none."""
+    """A marked reply, with the digests under which it and its judgement can be used again.
+
+    A reply or a judgement that failed has no digest, so that it is asked for again.
+    """
 
     marked: Marked
     asked: str | None = None
@@ -59,7 +68,7 @@ class Answered(NamedTuple):
 
 
 class Evaluation(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Without its answers, which the store gives when they are asked for."""
+    """Says which model answered which task, and how. The store gives its answers on request."""
 
     id: str
     model: str
@@ -74,7 +83,7 @@ class Evaluation(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Whole(Struct, frozen=True):
-    """An evaluation with all that it needs in another store."""
+    """An evaluation with its answers and its task's items: all that another store needs."""
 
     evaluation: Evaluation
     answers: tuple[Marked, ...]
@@ -82,7 +91,7 @@ class Whole(Struct, frozen=True):
 
 
 class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """All that a decision needs of an evaluation. It holds no item and no answer."""
+    """The marks of an evaluation: all that a decision needs. It holds no item and no answer."""
 
     evaluation: str
     task: str
@@ -107,23 +116,27 @@ class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def marked(self) -> int:
+        """The number of items that have a mark, right or not."""
         return len(self.marks) - self.count("failed")
 
 
 def score_of(evaluation: Evaluation, answers: Sequence[Marked]) -> Score:
+    """Reduces an evaluation and its answers to a score."""
+
     def mean(field: str) -> float | None:
-        known = [x for one in answers if (x := getattr(one.reply, field)) is not None]
+        counts = (getattr(answer.reply, field) for answer in answers)
+        known = [count for count in counts if count is not None]
         return fmean(known) if known else None
 
     task, judge = evaluation.task, evaluation.task.scoring.judge
-    ordered = sorted(answers, key=lambda one: one.number)
+    ordered = sorted(answers, key=lambda answer: answer.number)
     return Score(
         evaluation=evaluation.id,
         task=task.name,
         task_key=task.key,
         scorer=task.scoring.scorer,
-        numbers=tuple(one.number for one in ordered),
-        marks="".join(LETTERS[one.mark.outcome] for one in ordered),
+        numbers=tuple(answer.number for answer in ordered),
+        marks="".join(LETTERS[answer.mark.outcome] for answer in ordered),
         judge=judge.model if judge else None,
         source=evaluation.source,
         is_smoke_test=task.is_smoke_test,

@@ -1,4 +1,4 @@
-"""A task: items with known right answers, how they are asked, and how the answers are marked."""
+"""The types of a task: items with known right answers, how they are asked, and how marked."""
 
 import hashlib
 import json
@@ -22,6 +22,8 @@ MAX_INSTRUCTION = 50_000
 
 
 class Item(Struct, frozen=True, array_like=True):
+    """One request of a task, with its right answers."""
+
     number: int
     """Its place in the file, from 1. Candidates are paired by it."""
     request: str
@@ -31,22 +33,24 @@ class Item(Struct, frozen=True, array_like=True):
 
 
 class Judge(Struct, frozen=True, omit_defaults=True):
+    """The model that marks answers, and how to reach it."""
+
     model: str
     endpoint: str
     api_key_env: str | None = None
     access: EndpointAccess = EndpointAccess()
 
     def without_access(self) -> "Judge":
-        """Gives the same judge without the names of any of the user's variables or files."""
+        """Returns the same judge without the names of any of the user's variables or files."""
         return Judge(self.model, self.endpoint)
 
 
 class Scoring(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """It never changes a request, so another one needs no new answers."""
+    """How answers are marked. It is no part of a request, so changing it needs no new answers."""
 
     scorer: Scorer
     labels: tuple[str, ...] = ()
-    """Those of the whole file, also where only a sample is asked."""
+    """The labels of the whole file, even if only a sample is asked."""
     schema: str = ""
     """A JSON Schema that an answer must meet."""
     rubric: str = ""
@@ -54,25 +58,28 @@ class Scoring(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Small enough for an order. Its items are kept apart, under `digest`."""
+    """Describes a task, without its items, so that a job's order can hold it.
+
+    The items are stored apart, under `digest`.
+    """
 
     name: str
     digest: str
-    """Of all the file's items, whatever the limit."""
+    """The digest of all the file's items, whatever the limit."""
     size: int
     scoring: Scoring
     instruction: str = ""
     """It opens the first user message, since some models refuse a system message."""
     max_tokens: int = 1024
-    """For an item that sets no limit of its own."""
+    """The limit on the answer to an item that sets none of its own."""
     max_tokens_given: bool = False
-    """By the user, so that a model that thinks gets no more."""
+    """Whether the user set `max_tokens`. If so, a model that thinks gets no more."""
     extra_body: str = ""
     limit: int | None = None
     seed: int = 0
     input_column: str | None = None
     expected_column: str | None = None
-    """As the user named them, where the file alone would not give them."""
+    """The columns as the user named them, where the file alone would not give them."""
     notes: tuple[str, ...] = ()
     """Sentences on how the file was read."""
     is_smoke_test: bool = False
@@ -94,35 +101,41 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def key(self) -> str:
-        """The same for any two whose marks can be compared, item by item."""
+        """A digest that is the same for any two tasks whose marks can be compared item by item."""
         if self.stated_key:
             return self.stated_key
         judge = self.scoring.judge
-        scoring = replace(self.scoring, judge=judge and judge.without_access())
+        scoring = replace(self.scoring, judge=judge.without_access() if judge else None)
         limit = (self.max_tokens, self.max_tokens_given)
         return _digest((self.digest, scoring, self.instruction, limit, self.extra_body))
 
     def sample(self, items: Sequence[Item]) -> list[Item]:
-        """In a seeded order, so that any first part is a fair sample and a higher limit adds."""
+        """Returns the items to ask, shuffled by the seed.
+
+        So any first part of them is a fair sample, and a higher limit only adds items.
+        """
         shuffled = list(items)
         random.Random(self.seed).shuffle(shuffled)
         return shuffled[: self.count]
 
     def request(self, item: Item) -> dict[str, Any]:
-        """Exactly what is sent, but for the model's name and its thinking."""
+        """Returns the body that is sent for an item, except for the model's name and thinking."""
         written: dict[str, Any] = json.loads(item.request)
-        first = next((x for x in written["messages"] if x["role"] == "user"), None)
-        if self.instruction and first and isinstance(first["content"], list):
-            first["content"].insert(0, {"type": "text", "text": self.instruction})
-        elif self.instruction and first:
-            first["content"] = f"{self.instruction}\n\n{first['content']}"
-        usual: dict[str, Any] = {"temperature": 0}
+        user_message = next(
+            (message for message in written["messages"] if message["role"] == "user"), None
+        )
+        if self.instruction and user_message and isinstance(user_message["content"], list):
+            user_message["content"].insert(0, {"type": "text", "text": self.instruction})
+        elif self.instruction and user_message:
+            user_message["content"] = f"{self.instruction}\n\n{user_message['content']}"
+        defaults: dict[str, Any] = {"temperature": 0}
         if body.limit_of(written) is None:
-            usual["max_tokens"] = self.max_tokens
-        return body.merged(usual | written, json.loads(self.extra_body or "{}"))
+            defaults["max_tokens"] = self.max_tokens
+        return body.merged(defaults | written, json.loads(self.extra_body or "{}"))
 
 
 def digest_of(items: Sequence[Item]) -> str:
+    """Returns the key under which these items are stored."""
     return f"items-{_digest(items)}"
 
 

@@ -1,4 +1,8 @@
-"""A tuning: a group of runs that looks for one model's best engine settings."""
+"""The types of a tuning: a group of runs that looks for one model's best engine settings.
+
+A tuning makes trials, each with other settings. It then checks the best against the baseline,
+measuring both afresh, so that a lucky trial cannot pass for a gain.
+"""
 
 from datetime import datetime
 from typing import Literal
@@ -20,21 +24,22 @@ Role = Literal["trial", "baseline", "best"]
 DEFAULT_BUDGET_S = 3600.0
 MOST_TRIALS = 8
 CHECK_ORDER = ("baseline", "best", "best", "baseline")
-"""Each from a fresh start. A machine that slowly warms up or slows down favours neither."""
+"""The starts of the check. In this order, a machine that slowly drifts favours neither."""
 PLACES_FOR_TRIALS = 100
 """A job files its sides' results under their places, and a side's trials from 100 × (place + 1)."""
 
 
 def changes(before: EngineSettings, after: EngineSettings) -> list[str]:
+    """Returns the names of the tunable settings that differ."""
     return [name for name in TUNABLE if getattr(before, name) != getattr(after, name)]
 
 
 class Remit(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What a tuning may do. Its time is the order's budget."""
+    """What the user allows a tuning to change. Its time is the order's budget."""
 
     may_change_answers: bool = False
     tolerated_loss_pts: float | None = None
-    """With a task, how much accuracy such a setting may cost. None is any loss that is unclear."""
+    """With a task, how much accuracy a setting may cost. With None, only a clear loss counts."""
     keeps: tuple[str, ...] = ()
     """The settings that stay as they were given."""
 
@@ -46,7 +51,7 @@ class Remit(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One start of the engine."""
+    """One start of the engine, with the settings that were tried and what came of them."""
 
     settings: EngineSettings
     why: str
@@ -56,10 +61,10 @@ class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
     failure: str | None = None
     """Why it gave no run."""
     lost_accuracy: str | None = None
-    """What rules it out, however fast it is."""
+    """Why its accuracy rules it out, however fast it is."""
     evaluation: str | None = None
     seconds: float = 0.0
-    """All of its time."""
+    """Its whole time, from start to stop."""
     start_s: float = 0.0
     """The part that went on starting, warming up and stopping the engine."""
 
@@ -71,11 +76,11 @@ class Gain(Struct, frozen=True):
     low: float | None = None
     high: float | None = None
     is_shown: bool = False
-    """Also where only the best settings meet the SLA, so that there is no ratio."""
+    """Whether it is beyond chance. It is so, with no ratio, if only the best meet the SLA."""
 
 
 class Effect(Struct, frozen=True):
-    """Capacity with the best settings ÷ with this one put back as it was."""
+    """What one changed setting is worth: the best capacity ÷ that with this one put back."""
 
     setting: str
     factor: float | None
@@ -83,6 +88,8 @@ class Effect(Struct, frozen=True):
 
 
 class Tuning(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One model's tuning, from its first trial to its result. It is saved after every start."""
+
     id: str
     model: str
     workload: Workload
@@ -90,25 +97,25 @@ class Tuning(Struct, frozen=True, kw_only=True, omit_defaults=True):
     budget_s: float
     remit: Remit = Remit()
     defaults: dict[str, int] = {}
-    """The engine's own values of the settings that have ladders."""
+    """The engine's own limits on sequences and on batched tokens."""
     created_at: datetime | None = None
     trials: tuple[Trial, ...] = ()
     """The first is the baseline."""
     challenger: int | None = None
-    """The trial that the search ended on, once it has."""
+    """The index of the trial that the search chose. None while it goes on."""
     was_cut_short: bool = False
     """More trials were worth a start, but the time was up."""
     checks: tuple[Trial, ...] = ()
-    """As `check_order` says."""
+    """The starts of the check, in `check_order`."""
     baseline: str | None = None
     best: str | None = None
-    """Runs, once it has finished. They are the same unless a gain was shown."""
+    """The ids of the resulting runs, once it has finished. They differ only if a gain was shown."""
     gain: Gain = Gain()
     effects: tuple[Effect, ...] = ()
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        """Tunings also come from other people's bundles."""
+        """Checks the choice, since tunings also come from other people's bundles."""
         if self.best or self.checks:
             check_range("A tuning's choice", self.challenger or 0, 0, len(self.trials) - 1)
 
@@ -122,6 +129,7 @@ class Tuning(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def meets_the_sla(self) -> bool:
+        """Whether any trial that ran may meet the SLA. An unknown capacity may."""
         return any(trial.capacity_rps != 0 for trial in self.trials if trial.run)
 
     @property
@@ -130,18 +138,22 @@ class Tuning(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def check_order(self) -> tuple[str, ...]:
-        """With nothing to hold it against, the choice is only measured afresh."""
+        """Whose settings each start of the check has.
+
+        With nothing to hold it against, the choice is only measured afresh.
+        """
         if not self.challenger:
             return ("baseline",)
         return CHECK_ORDER if self.trials[0].run else ("best",)
 
     def run_ids(self) -> list[str]:
-        own = (*(trial.run for trial in (*self.trials, *self.checks)), self.baseline, self.best)
-        return list(dict.fromkeys(filter(None, own)))
+        """Returns the ids of all its runs: trials, checks and results."""
+        ids = (*(trial.run for trial in (*self.trials, *self.checks)), self.baseline, self.best)
+        return list(dict.fromkeys(filter(None, ids)))
 
 
 class Part(Struct, frozen=True, omit_defaults=True):
-    """A run's place in its tuning."""
+    """Says which tuning a run belongs to, and its role in it."""
 
     tuning: str
     role: Role
@@ -149,9 +161,12 @@ class Part(Struct, frozen=True, omit_defaults=True):
     gain: Gain = Gain()
     changed: dict[str, int | float | str | None] = {}
     baseline_rps: float | None = None
-    """The cautious capacity. With the last two, it lets a link tell what the tuning was worth."""
+    """The baseline's cautious capacity. With `gain` and `changed`, it tells a link the result."""
 
 
 def trial_places(side: int) -> range:
-    """Where a job files that side's trials, and from `MOST_TRIALS` on its checks."""
+    """Returns the places under which a job files one side's trials, and then its checks.
+
+    The checks begin at index `MOST_TRIALS`.
+    """
     return range(PLACES_FOR_TRIALS * (side + 1), PLACES_FOR_TRIALS * (side + 2))

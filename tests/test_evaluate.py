@@ -12,7 +12,7 @@ from msgspec.structs import replace
 import sizeup
 from bench import wording
 from bench.errors import InputError
-from bench.evaluate import asker
+from bench.evaluate import client
 from bench.evaluate.requests import THINKING_ROOM
 from bench.option_groups import TaskOptions
 from bench.options import flag
@@ -35,7 +35,7 @@ def own(library):
 @pytest.fixture(autouse=True)
 def tickets(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(asker, "FIRST_WAIT_S", 0.001)
+    monkeypatch.setattr(client, "FIRST_WAIT_S", 0.001)
     rows = "".join(f"ticket {n},{'odd' if n % 2 else 'even'}\n" for n in range(1, 41))
     Path("t.csv").write_text(f"text,label\n{rows}")
 
@@ -176,7 +176,7 @@ def test_a_fault_of_every_item_stops_the_job(evaluate, serve, monkeypatch, fault
 
 
 def test_a_server_that_goes_down_or_hangs_stops_the_job(evaluate, serve, monkeypatch):
-    monkeypatch.setattr(asker, "AWAY_S", 0.03)
+    monkeypatch.setattr(client, "AWAY_S", 0.03)
     server = serve(lambda body: rightly(body) if len(server.bodies) < 6 else refuses(502))
     result = evaluate(server, "--concurrency", 1)
     assert "resume once it is back" in result.err

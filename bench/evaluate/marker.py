@@ -11,41 +11,52 @@ from bench.task import JUDGED, Item, Scoring
 NOT_JUDGED = Mark("failed", "The judge has not marked it yet.")
 
 
-class Kept(NamedTuple):
-    """Earlier replies, by the digest of what was asked."""
+class ReplyCache(NamedTuple):
+    """Looks up the stored replies of candidates and of judges, by the digest of the request."""
 
     reply: Callable[[str], Reply | None]
     judgement: Callable[[str], Reply | None]
 
 
-class Waiting(NamedTuple):
+class AwaitingJudge(NamedTuple):
+    """A reply that the judge has yet to mark. `asked` is the digest of its request."""
+
     item: Item
     asked: str
     reply: Reply
 
 
 class Marker:
-    def __init__(self, scoring: Scoring, kept: Kept) -> None:
+    """Marks one candidate's replies. Those that need the judge collect in `waiting`."""
+
+    def __init__(self, scoring: Scoring, kept: ReplyCache) -> None:
         self.scoring, self.kept = scoring, kept
         self.judge = scoring.judge if scoring.scorer in JUDGED else None
-        self.waiting: list[Waiting] = []
+        self.waiting: list[AwaitingJudge] = []
         self.has_judged = False
 
     def mark(self, item: Item, asked: str, reply: Reply) -> Answered:
+        """Marks a reply to the request with the digest `asked`.
+
+        If that needs a judgement that is not stored, the reply is queued and for now marked as
+        failed.
+        """
         if self.judge is None:
             mark: Mark | None = marking.mark(self.scoring, item, reply)
         elif (mark := judging.without_a_judge(reply, self.scoring)) is None:
-            waiting = Waiting(item, asked, reply)
+            waiting = AwaitingJudge(item, asked, reply)
             if (judgement := self.kept.judgement(self._digest(waiting))) is not None:
                 return self.judged(waiting, judgement)
             self.waiting.append(waiting)
         marked = Marked(item.number, reply, mark or NOT_JUDGED)
         return Answered(marked, None if reply.error else asked)
 
-    def request_for(self, waiting: Waiting) -> dict[str, Any]:
+    def request_for(self, waiting: AwaitingJudge) -> dict[str, Any]:
+        """Returns the body of the request that asks the judge about a reply."""
         return judging.request_for(self.scoring, waiting.item, waiting.reply)
 
-    def judged(self, waiting: Waiting, judgement: Reply) -> Answered:
+    def judged(self, waiting: AwaitingJudge, judgement: Reply) -> Answered:
+        """Marks a waiting reply by what the judge said."""
         mark = judging.read(self.scoring, waiting.item, judgement)
         marked = Marked(waiting.item.number, waiting.reply, mark)
         if mark.outcome == "failed":  # so the judge is asked again
@@ -53,6 +64,6 @@ class Marker:
         self.has_judged = True
         return Answered(marked, waiting.asked, self._digest(waiting), judgement)
 
-    def _digest(self, waiting: Waiting) -> str:
+    def _digest(self, waiting: AwaitingJudge) -> str:
         assert self.judge is not None
         return digest(self.judge.endpoint, self.judge.model, self.request_for(waiting))

@@ -1,4 +1,4 @@
-"""Reads one reply for its text, whether it comes whole, as asked, or as a stream."""
+"""Reads the text of one reply, whether it comes whole, as it was asked to, or as a stream."""
 
 import json
 from typing import Any
@@ -8,6 +8,8 @@ from bench.measure.stream import StreamReader
 
 
 class AnswerReader(StreamReader):
+    """A stream reader that also keeps the answer's text and tool calls."""
+
     def __init__(self, asked_tokens: int) -> None:
         super().__init__(asked_tokens)
         self._parts: list[str] = []
@@ -26,12 +28,14 @@ class AnswerReader(StreamReader):
             self.error = self.detail = ""
 
     def reply(self) -> Reply:
+        """Returns the whole reply. With no text, its tool calls as JSON stand in for it."""
         text = "".join(self._parts) or (json.dumps(self._calls) if self._calls else "")
         cut_off = self.finish_reason in ("length", "max_tokens")
         return Reply(text, cut_off, self.prompt_tokens, self.completion_tokens)
 
 
 def _text(content: str | list[Any] | None) -> str:
+    """Returns the text of a message's content, which may be a list of parts."""
     if not isinstance(content, list):
         return content or ""
     parts = (part for part in content if isinstance(part, dict) and part.get("type") == "text")

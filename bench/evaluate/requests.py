@@ -1,7 +1,8 @@
-"""What one candidate is asked for each item, and the digest that its answer is kept under."""
+"""Builds one candidate's request for each item, and the digest that its answer is stored under."""
 
 import hashlib
 import json
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -22,7 +23,7 @@ BYTES_A_TOKEN = 2
 
 
 def answerer(setup: Setup) -> tuple[str | None, ...]:
-    """What decides an answer, beside the request. The card and the batching do not."""
+    """Returns the parts of a set-up that decide an answer. The card and the batching do not."""
     files = setup.checkpoint, setup.revision, setup.settings.precision
     return setup.endpoint, setup.served_name, *files, *setup.settings.changing_answers()
 
@@ -32,14 +33,16 @@ def digest(*parts: object) -> str:
 
 
 class Requests:
+    """One candidate's requests for the sampled items of a task."""
+
     def __init__(self, task: Task, items: Sequence[Item], model: str, setup: Setup) -> None:
         self.task, self.items, self.endpoint = task, task.sample(items), setup.endpoint
         self.thinking = thinking.request_fields(model, setup.settings)
-        self._keeping_tags = thinking.fields_to_keep_tags(model, setup)
+        self._fields_to_keep_tags = thinking.fields_to_keep_tags(model, setup)
         self._answerer = answerer(setup)
         room = _room_for(task, model, setup.settings)
         self._possible_room = room_if_seen_thinking(model, setup)
-        self._roomy = msgspec.structs.replace(task, max_tokens=task.max_tokens + room)
+        self._task_with_room = msgspec.structs.replace(task, max_tokens=task.max_tokens + room)
         # A request that the file repeats is asked, and kept, once for each time.
         seen: Counter[str] = Counter()
         self._repeats = {}
@@ -49,37 +52,41 @@ class Requests:
             seen[item.request] = times + 1
 
     def body(self, item: Item) -> dict[str, Any]:
-        return body.merged(self._keeping_tags | self._roomy.request(item), self.thinking)
+        """Returns what is sent for an item, except for the model's name."""
+        return body.merged(
+            self._fields_to_keep_tags | self._task_with_room.request(item), self.thinking
+        )
 
     def digest(self, item: Item) -> str:
+        """Returns the key of the item's answer, which is the same only if the answer would be."""
         return digest(self._answerer, self.body(item), self._repeats.get(item.number))
 
     def is_default(self, item: Item, field: str) -> bool:
-        """Whether Sizeup chose the field, and so may drop it for a server that refuses it."""
+        """Tells whether Sizeup chose a field, and so may drop it for a server that refuses it."""
         written = json.loads(item.request) | json.loads(self.task.extra_body or "{}")
         if field in body.LIMITS:
             return not self.task.max_tokens_given and body.limit_of(written) is None
         return field not in written
 
     def room(self, item: Item) -> int:
-        """Gives the tokens to add to the item's limit if the model turns out to think."""
+        """Returns the tokens to add to the item's limit if the model turns out to think."""
         return self._possible_room if self.is_default(item, "max_tokens") else 0
 
     def lacked_room(self, item: Item, kept: Reply) -> bool:
-        """Says whether a kept reply spent a limit on thinking that would now be raised."""
+        """Tells whether a stored reply used up its limit on thinking, and would now get more."""
         has_no_answer = kept.cut_off and not answer_in(kept.text)
         return has_no_answer and not kept.had_room and self.room(item) > 0
 
 
 def room_to_think(model: str, settings: EngineSettings) -> int:
-    """Gives the tokens to add to a default limit for a model that is known to think."""
+    """Returns the tokens to add to a default limit for a model that is known to think."""
     if not thinking.thinks(model, settings):
         return 0
     return max(THINKING_ROOM, settings.thinking_tokens or 0)
 
 
 def room_if_seen_thinking(model: str, setup: Setup) -> int:
-    """Gives the same for an endpoint that is not known to think, should its replies show it."""
+    """Returns the tokens to add if an endpoint that is not known to think turns out to."""
     is_unknown = setup.settings.thinking is None and not room_to_think(model, setup.settings)
     return THINKING_ROOM if setup.endpoint and is_unknown else 0
 
@@ -89,7 +96,7 @@ def _room_for(task: Task, model: str, settings: EngineSettings) -> int:
 
 
 def context_needed(task: Task, items: Sequence[Item], model: str, settings: EngineSettings) -> int:
-    """For the longest item and its answer, in whole 256s."""
+    """Returns the context for the longest item and its answer, rounded up to a multiple of 256."""
 
     def tokens(item: Item) -> int:
         request = task.request(item)
@@ -97,4 +104,4 @@ def context_needed(task: Task, items: Sequence[Item], model: str, settings: Engi
         return prompt + (body.limit_of(request) or 0)
 
     longest = max(map(tokens, task.sample(items))) + _room_for(task, model, settings)
-    return -(-(longest + TEMPLATE_TOKENS) // 256) * 256
+    return math.ceil((longest + TEMPLATE_TOKENS) / 256) * 256

@@ -1,4 +1,4 @@
-"""Evaluates one candidate: what is kept first, then the server's answers, then the judge's."""
+"""Evaluates one candidate: uses stored answers, fetches the missing ones, then asks the judge."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
@@ -7,10 +7,16 @@ from threading import Event
 from typing import NamedTuple
 
 from bench.errors import CancelledError, EngineError
-from bench.evaluate.asker import Asker
-from bench.evaluate.asking import ENDPOINT_AT_ONCE, Asking, Progress, Replies, Warned
-from bench.evaluate.manner import Manner, Question
-from bench.evaluate.marker import Kept, Marker
+from bench.evaluate.client import RetryingClient
+from bench.evaluate.fetch import (
+    ENDPOINT_AT_ONCE,
+    FetchPlan,
+    FetchWarnings,
+    ProgressReporter,
+    Replies,
+)
+from bench.evaluate.marker import Marker, ReplyCache
+from bench.evaluate.phrasing import ChatRequest, Phrasing
 from bench.evaluate.requests import THINKING_ROOM, Requests
 from bench.evaluation import Answered
 from bench.measure.address import Credentials, address_with
@@ -23,12 +29,12 @@ JUDGES_KEY = "Name the variable that holds the judge's own key with --judge-api-
 
 
 @dataclass(frozen=True)
-class Means:
+class EvaluationContext:
     """What an evaluation needs from whoever runs it."""
 
-    ask: Callable[[Asking, Report], Generator[Replies | Warned, None, None]]
+    ask: Callable[[FetchPlan, Report], Generator[Replies | FetchWarnings, None, None]]
     """Called only if an answer is missing, so that no engine starts for nothing."""
-    kept: Kept
+    kept: ReplyCache
     cancel: Event
     report: Report
     timeout_s: float
@@ -36,78 +42,95 @@ class Means:
     judge_key: Credentials | None = None
 
 
-class Ended(NamedTuple):
+class EvaluationEnded(NamedTuple):
+    """The last thing that an evaluation yields."""
+
     kept: int
     """How many answers did not have to be asked for."""
     warnings: tuple[str, ...]
 
 
-def evaluate(requests: Requests, means: Means) -> Generator[list[Answered] | Ended, None, None]:
-    """An item that a judge marks comes twice: with its answer, and then with its mark."""
-    marker, missing = Marker(requests.task.scoring, means.kept), []
+def evaluate(
+    requests: Requests, context: EvaluationContext
+) -> Generator[list[Answered] | EvaluationEnded, None, None]:
+    """Yields a candidate's marked answers in batches, and then an `EvaluationEnded`.
+
+    An item that a judge marks comes twice: with its answer, and then with its mark.
+    """
+    marker, missing = Marker(requests.task.scoring, context.kept), []
     for start in range(0, len(requests.items), KEPT_IN_A_BATCH):
         batch = []
         for item in requests.items[start : start + KEPT_IN_A_BATCH]:
-            asked = requests.digest(item)
-            reply = means.kept.reply(asked)
+            digest = requests.digest(item)
+            reply = context.kept.reply(digest)
             if reply is None or requests.lacked_room(item, reply):
-                missing.append((item, asked))
+                missing.append((item, digest))
             else:
-                batch.append(marker.mark(item, asked, reply))
+                batch.append(marker.mark(item, digest, reply))
         yield batch
-        if means.cancel.is_set():
+        if context.cancel.is_set():
             raise CancelledError("Cancelled.")
     warnings: list[str] = []
     if missing:
         if marker.judge:  # so that a wrong address costs no engine start
-            _judges_manner(marker, means)
-        warnings += yield from _answers(requests, missing, marker, means)
+            _phrasing_for_judge(marker, context)
+        warnings += yield from _answers(requests, missing, marker, context)
     if marker.waiting:
-        warnings += yield from _judgements(marker, len(requests.items), means)
-    yield Ended(len(requests.items) - len(missing), tuple(warnings))
+        warnings += yield from _judgements(marker, len(requests.items), context)
+    yield EvaluationEnded(len(requests.items) - len(missing), tuple(warnings))
 
 
 def _answers(
-    requests: Requests, missing: Sequence[tuple[Item, str]], marker: Marker, means: Means
+    requests: Requests,
+    missing: Sequence[tuple[Item, str]],
+    marker: Marker,
+    context: EvaluationContext,
 ) -> Generator[list[Answered], None, list[str]]:
-    span, digests = (0, 0.5 if marker.judge else 1), {x.number: (x, asked) for x, asked in missing}
-    asking = Asking(requests, [item for item, _ in missing], means.timeout_s, means.at_once, span)
+    """Fetches and marks the missing answers, each given with its digest. Returns any warnings."""
+    span = (0, 0.5 if marker.judge else 1)
+    by_number = {item.number: (item, digest) for item, digest in missing}
+    plan = FetchPlan(
+        requests, [item for item, _ in missing], context.timeout_s, context.at_once, span
+    )
     warnings: list[str] = []
-    with closing(means.ask(asking, means.report)) as batches:
+    with closing(context.ask(plan, context.report)) as batches:
         for batch in batches:
-            if isinstance(batch, Warned):
+            if isinstance(batch, FetchWarnings):
                 warnings += batch.warnings
             else:
-                yield [marker.mark(*digests[number], reply) for number, reply in batch]
+                yield [marker.mark(*by_number[number], reply) for number, reply in batch]
     return warnings
 
 
-def _judges_manner(marker: Marker, means: Means) -> Manner:
+def _phrasing_for_judge(marker: Marker, context: EvaluationContext) -> Phrasing:
+    """Checks that the judge can be reached, and returns how to address it."""
     assert marker.judge is not None
-    address = address_with(marker.judge.endpoint, means.judge_key)
+    address = address_with(marker.judge.endpoint, context.judge_key)
     try:
-        return Manner(address, describe(address, [marker.judge.model]).name, JUDGES_KEY)
+        return Phrasing(address, describe(address, [marker.judge.model]).name, JUDGES_KEY)
     except EngineError as error:
         raise EngineError(f"The judge cannot be asked. {error}") from error
 
 
 def _judgements(
-    marker: Marker, total: int, means: Means
+    marker: Marker, total: int, context: EvaluationContext
 ) -> Generator[list[Answered], None, list[str]]:
-    def questions() -> Iterator[Question]:
-        for waiting in marker.waiting:
-            yield Question(marker.request_for(waiting), lambda _: True, waiting, THINKING_ROOM)
+    """Has the judge mark the replies that wait for it. Returns any warnings."""
 
-    manner, at_once = _judges_manner(marker, means), means.at_once or ENDPOINT_AT_ONCE
-    asker = Asker(manner, at_once, means.timeout_s, means.cancel, marker.has_judged)
-    progress = Progress("Judging", total, len(marker.waiting), means.report, (0.5, 1))
+    def requests_to_judge() -> Iterator[ChatRequest]:
+        for waiting in marker.waiting:
+            yield ChatRequest(marker.request_for(waiting), lambda _: True, waiting, THINKING_ROOM)
+
+    phrasing, at_once = _phrasing_for_judge(marker, context), context.at_once or ENDPOINT_AT_ONCE
+    client = RetryingClient(phrasing, at_once, context.timeout_s, context.cancel, marker.has_judged)
+    progress = ProgressReporter("Judging", total, len(marker.waiting), context.report, (0.5, 1))
     try:
-        with closing(asker.ask(questions())) as batches:
+        with closing(client.ask(requests_to_judge())) as batches:
             for batch in batches:
                 yield [marker.judged(waiting, reply) for waiting, reply in batch]
-                progress.add(batch, asker)
+                progress.add(batch, client)
     except EngineError as error:
         raise EngineError(
             f"The judge could not mark the answers, which are kept. {error}"
         ) from error
-    return manner.warnings
+    return phrasing.warnings

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from bench import body, thinking
 from bench.errors import EngineError
-from bench.evaluate.asker import Asker
-from bench.evaluate.manner import Manner, Question
+from bench.evaluate.client import RetryingClient
+from bench.evaluate.phrasing import ChatRequest, Phrasing
 from bench.evaluate.requests import room_if_seen_thinking, room_to_think
 from bench.measure.address import Credentials, address_with
 from bench.measure.preflight import Launch
@@ -33,7 +33,7 @@ def as_scored(
     possible_room = room_if_seen_thinking(launch.model, launch.setup)
     extra_body = json.loads(order.workload.extra_body or "{}")
 
-    def question(text: str) -> Question:
+    def request_from(text: str) -> ChatRequest:
         written = json.loads(text)
         defaults: set[str] = set()
         if body.limit_of(written) == limit:
@@ -42,18 +42,23 @@ def as_scored(
         if written.get("temperature") == 0 and "temperature" not in extra_body:
             defaults.add("temperature")
         room = possible_room if "max_tokens" in defaults else 0
-        return Question(written, defaults.__contains__, None, room)
+        return ChatRequest(written, defaults.__contains__, None, room)
 
-    questions = [question(text) for text in upload.original.requests]
-    bodies = [one.body for one in questions]
+    requests = [request_from(text) for text in upload.original.requests]
+    bodies = [each.body for each in requests]
     if launch.setup.endpoint:
-        manner = Manner(address_with(launch.setup.endpoint, credentials), launch.served_name, "")
+        phrasing = Phrasing(
+            address_with(launch.setup.endpoint, credentials), launch.served_name, ""
+        )
         switch = thinking.request_fields(launch.model, launch.setup.settings)
         # The last ones, since a short step does not reach them and find them in a prefix cache.
-        trial = (x._replace(body=body.merged(x.body, switch)) for x in questions[-TRIAL_REQUESTS:])
-        asker = Asker(manner, 1, order.timeout_s, cancel, is_proven=False)
+        trial = (
+            each._replace(body=body.merged(each.body, switch))
+            for each in requests[-TRIAL_REQUESTS:]
+        )
+        client = RetryingClient(phrasing, 1, order.timeout_s, cancel, has_answered_before=False)
         with suppress(EngineError):  # the warm-up meets the same fault, and explains it
-            for _ in asker.ask(trial):
+            for _ in client.ask(trial):
                 pass
-        bodies = [asker.first_body(one) for one in questions]
+        bodies = [client.first_body(each) for each in requests]
     return replace(upload, original=Original(tuple(map(body.as_text, bodies))))

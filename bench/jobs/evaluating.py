@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from sqlite_utils import Database
 
 from bench import catalogue, thinking
-from bench.evaluate.marker import Kept
+from bench.evaluate.marker import ReplyCache
 from bench.evaluate.requests import Requests, answerer
-from bench.evaluate.session import Ended, Means, evaluate
+from bench.evaluate.session import EvaluationContext, EvaluationEnded, evaluate
 from bench.evaluation import Evaluation
 from bench.jobs.station import Station
 from bench.measure.address import Credentials, parse_address
@@ -28,8 +28,8 @@ from bench.task import Item, Task
 from bench.time_limits import ANSWER_TIMEOUT_S
 
 
-def kept_in(db: Database, only_in: str | None = None) -> Kept:
-    return Kept(
+def kept_in(db: Database, only_in: str | None = None) -> ReplyCache:
+    return ReplyCache(
         partial(evaluations.kept_reply, db, only_in=only_in),
         partial(evaluations.kept_judgement, db, only_in=only_in),
     )
@@ -74,7 +74,7 @@ def evaluate_side(
             evaluations.abandon_evaluation(db, begun)
         evaluations.save_evaluation(db, own)
         evaluations.give_to_job(db, own.id, job.id, index)
-    means = Means(
+    context = EvaluationContext(
         ask=partial(station.ask, launch),
         kept=kept_in(db, own.id if order.asks_again else None),
         cancel=around.cancel,
@@ -83,9 +83,9 @@ def evaluate_side(
         at_once=order.items_at_once,
         judge_key=judge_key,
     )
-    with closing(evaluate(requests, means)) as results:
+    with closing(evaluate(requests, context)) as results:
         for result in results:
-            if isinstance(result, Ended):
+            if isinstance(result, EvaluationEnded):
                 ended = result
             elif result:
                 evaluations.add_answers(db, own.id, result)

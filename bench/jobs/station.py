@@ -4,7 +4,7 @@ from collections.abc import Generator
 from dataclasses import replace
 from typing import Protocol
 
-from bench.evaluate.asking import Asking, Replies, Warned, ask
+from bench.evaluate.fetch import FetchPlan, FetchWarnings, Replies, fetch_replies
 from bench.evaluate.timed_task import as_scored
 from bench.measure import gpu
 from bench.measure.preflight import Launch, narrow_kv_cache, prepare
@@ -15,7 +15,7 @@ from bench.step import Step
 from bench.workload import Upload, Workload
 
 Measured = Generator[WarmedUp | list[Step], None, None]
-Answers = Generator[Replies | Warned, None, None]
+Answers = Generator[Replies | FetchWarnings, None, None]
 
 
 class Station(Protocol):
@@ -29,7 +29,7 @@ class Station(Protocol):
         self, launch: Launch, order: Order, upload: Upload, earlier: Progress, report: Report
     ) -> Measured: ...
 
-    def ask(self, launch: Launch, asking: Asking, report: Report) -> Answers: ...
+    def ask(self, launch: Launch, plan: FetchPlan, report: Report) -> Answers: ...
 
     def stop(self) -> None: ...
 
@@ -54,8 +54,8 @@ class ThisMachine:
         upload = as_scored(upload, launch, order, around.credentials, around.cancel)
         return measure(launch, order, upload, earlier, around, self._server)
 
-    def ask(self, launch: Launch, asking: Asking, report: Report) -> Answers:
-        return ask(launch, self._server, asking, report)
+    def ask(self, launch: Launch, plan: FetchPlan, report: Report) -> Answers:
+        return fetch_replies(launch, self._server, plan, report)
 
     def stop(self) -> None:
         server, self._server = self._server, Server(self.around)

@@ -1,4 +1,4 @@
-"""The JSON in an answer, and which of its fields are right."""
+"""Finds the JSON in an answer, and compares its fields with those that are expected."""
 
 import json
 import re
@@ -16,14 +16,23 @@ _OPENS = re.compile(r'\{\s*+(?:["\'}]|\w++:)|\[\s*+(?:["{\[\]\d-]|true|false|nul
 
 
 def json_in(text: str, kind: type | None = None) -> Any | None:
-    """The last whole object or list, of this kind if there is one. Never a part of a broken one."""
-    found = _values(text) or [x for block in text.split("```")[1::2] for x in _values(block)]
-    fitting = [value for value in found if isinstance(value, kind or dict)] or found
+    """Returns the last whole JSON object or list in the text, or None.
+
+    One of type `kind`, by default an object, is preferred. A part of a broken one never counts.
+    """
+    values = _values(text)
+    if not values:
+        code_blocks = text.split("```")[1::2]
+        values = [value for block in code_blocks for value in _values(block)]
+    fitting = [value for value in values if isinstance(value, kind or dict)] or values
     return fitting[-1] if fitting else None
 
 
 def compared(expected: Any, given: Any, path: str = "") -> dict[str, bool]:
-    """By dotted path. Fields that are not expected do not count, and a missing one is null."""
+    """Tells whether each expected field is right, by its dotted path.
+
+    Fields that are not expected do not count, and a missing one counts as null.
+    """
     if not (isinstance(expected, dict) and expected):
         return {path or "value": _essence(expected) == _essence(given)}
     offered = given if isinstance(given, dict) else {}
@@ -36,6 +45,7 @@ def compared(expected: Any, given: Any, path: str = "") -> dict[str, bool]:
 
 
 def _essence(value: Any) -> Hashable:
+    """Normalises a value, ignoring case, the order of lists and how numbers are written."""
     if isinstance(value, dict):
         return frozenset((words(k), _essence(v)) for k, v in value.items() if v is not None)
     if isinstance(value, list):
@@ -49,28 +59,29 @@ def _essence(value: Any) -> Hashable:
 
 
 def _values(text: str) -> list[Any]:
-    found = []
+    values = []
     for span in _outermost(text):
         with suppress(ValueError):
-            found.append(json.loads(span, strict=False))
-    return found
+            values.append(json.loads(span, strict=False))
+    return values
 
 
 def _outermost(text: str) -> Iterator[str]:
-    at = 0
-    while opening := _OPENS.search(text, at):
+    """Yields each balanced {...} or [...] that is not inside another, up to an unclosed one."""
+    position = 0
+    while opening := _OPENS.search(text, position):
         depth = deepest = 0
         in_string = False
-        for sign in _STRUCTURE.finditer(text, opening.start()):
-            if sign[0] == '"':
+        for token in _STRUCTURE.finditer(text, opening.start()):
+            if token[0] == '"':
                 in_string = not in_string
-            elif not in_string and len(sign[0]) == 1:
-                depth += 1 if sign[0] in "{[" else -1
+            elif not in_string and len(token[0]) == 1:
+                depth += 1 if token[0] in "{[" else -1
                 deepest = max(deepest, depth)
                 if not depth:
                     break
         if depth:
             return
-        at = sign.end()
+        position = token.end()
         if deepest <= MAX_DEPTH:
-            yield text[opening.start() : at]
+            yield text[opening.start() : position]

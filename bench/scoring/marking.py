@@ -15,17 +15,18 @@ _TOO_SLOW = Mark("failed", "A pattern in the schema took too long to check. Simp
 
 
 def mark(scoring: Scoring, item: Item, reply: Reply) -> Mark:
+    """Marks a reply to an item. One that was cut off before a clear answer is marked as cut off."""
     if reply.error:
         return Mark("failed", brief(reply.error))
     answer = answer_in(reply.text)
-    found = Mark("unreadable", "no answer")
+    result = Mark("unreadable", "no answer")
     if answer:
-        found = _SCORERS[scoring.scorer](scoring, item, answer, reply.cut_off)
-    return _CUT_OFF if reply.cut_off and found.outcome == "unreadable" else found
+        result = _SCORERS[scoring.scorer](scoring, item, answer, reply.cut_off)
+    return _CUT_OFF if reply.cut_off and result.outcome == "unreadable" else result
 
 
 def check(scoring: Scoring, items: Sequence[Item]) -> None:
-    """Refuse, before anything is asked, what could not be marked afterwards."""
+    """Refuses, before anything is asked, a scorer or an item that could not be marked."""
     if scoring.scorer == "imported":
         raise InputError("Imported marks cannot be made again. Choose another scorer.")
     if scoring.scorer in JUDGED and not scoring.judge:
@@ -40,20 +41,21 @@ def check(scoring: Scoring, items: Sequence[Item]) -> None:
         from bench.scoring import schemas  # slow to import
 
         schemas.check(scoring.schema)
-    sound: set[str] = set()
+    checked: set[str] = set()
     for item in items:
         if not _expected(item) and not (scoring.scorer == "judge" or scoring.schema):
             raise InputError(f"Row {item.number:,} has no expected answer.")
         for expected in _expected(item):
-            if expected not in sound and (wanted := _lacks(scoring, expected)):
+            if expected not in checked and (wanted := _what_it_should_be(scoring, expected)):
                 raise InputError(
                     f'Row {item.number:,} expects "{printable(brief(expected, 60))}", which is '
                     f"not {wanted}. Correct it, or choose another scorer than {scoring.scorer}."
                 )
-            sound.add(expected)
+            checked.add(expected)
 
 
-def _lacks(scoring: Scoring, expected: str) -> str | None:
+def _what_it_should_be(scoring: Scoring, expected: str) -> str | None:
+    """Says what an expected answer would have to be for this scorer, or None if it is that."""
     match scoring.scorer:
         case "label" if labels_of(scoring.labels).named(expected) is None:
             return "one of the labels"
@@ -78,10 +80,10 @@ def _marked(is_right: bool, read_as: str, parts: dict[str, bool] | None = None) 
 
 def _label(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
     labels = labels_of(scoring.labels)
-    given = labels.read(answer, cut_off)
-    if len(given) != 1:
-        return Mark("unreadable", f"names {len(given)} labels" if given else "names no label")
-    label = given.pop()
+    named = labels.read(answer, cut_off)
+    if len(named) != 1:
+        return Mark("unreadable", f"names {len(named)} labels" if named else "names no label")
+    label = named.pop()
     return _marked(label in map(labels.named, item.expected), label)
 
 
@@ -99,16 +101,16 @@ def _exact(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
 def _number(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
     if cut_off:
         return _CUT_OFF
-    given = numbers.read(answer, item.request)
-    if given is None:
+    number = numbers.read(answer, item.request)
+    if number is None:
         return Mark("unreadable", "no one number")
     wanted = filter(None, map(numbers.read, item.expected))
-    return _marked(any(map(given.equals, wanted)), given.text)
+    return _marked(any(map(number.equals, wanted)), number.text)
 
 
 def _contains(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
-    said = f" {' '.join(words(answer))} "
-    parts = {fact: f" {' '.join(words(fact))} " in said for fact in _expected(item)}
+    answer_words = f" {' '.join(words(answer))} "
+    parts = {fact: f" {' '.join(words(fact))} " in answer_words for fact in _expected(item)}
     missing = [fact for fact, is_there in parts.items() if not is_there]
     if missing and cut_off:
         return Mark("cut_off", _CUT_OFF.read_as, parts)
@@ -117,17 +119,17 @@ def _contains(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
 
 def _json(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
     wanted = [fields.json_in(expected) for expected in _expected(item)]
-    given = fields.json_in(answer, type(wanted[0]) if wanted else None)
-    if given is None or (cut_off and wanted and type(given) is not type(wanted[0])):
+    value = fields.json_in(answer, type(wanted[0]) if wanted else None)
+    if value is None or (cut_off and wanted and type(value) is not type(wanted[0])):
         return Mark("unreadable", "no valid JSON")
-    each = [fields.compared(expected, given) for expected in wanted]
-    parts = min(each, key=lambda one: list(one.values()).count(False), default={})
-    read_as = json.dumps(given, ensure_ascii=False).encode(errors="replace").decode()
+    comparisons = [fields.compared(expected, value) for expected in wanted]
+    parts = min(comparisons, key=lambda by_field: list(by_field.values()).count(False), default={})
+    read_as = json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
     if scoring.schema:
         from bench.scoring import schemas  # slow to import
 
         try:
-            fault = schemas.fault_in(given, scoring.schema)
+            fault = schemas.fault_in(value, scoring.schema)
         except TimeoutError:  # a wrong field settles the mark, whatever the schema would say
             return _TOO_SLOW if all(parts.values()) else _marked(False, read_as, parts)
         parts["(schema)"] = fault is None

@@ -1,4 +1,4 @@
-"""The number that an answer arrives at."""
+"""Reads the number that an answer arrives at."""
 
 import re
 from dataclasses import dataclass
@@ -41,14 +41,19 @@ _LONGEST = 200
 
 @dataclass(frozen=True)
 class Number:
+    """A number as it was written. Its full value is `value` times `scale`, as in "25%"."""
+
     text: str
     value: Fraction
     decimals: int | None
-    """None for a fraction."""
+    """The decimal places that it was written with. None for a fraction."""
     scale: Fraction = Fraction(1)
 
     def equals(self, expected: "Number") -> bool:
-        """25% is 25 or 0.25. An answer may be more exact than one given to two places or more."""
+        """Tells whether this is the expected number. 25% matches both 25 and 0.25.
+
+        It may be more exact than one that is expected to two decimal places or more.
+        """
         if self.value * self.scale == expected.value * expected.scale:
             return True
         if self.scale != expected.scale and 1 not in (self.scale, expected.scale):
@@ -60,7 +65,11 @@ class Number:
 
 
 def read(answer: str, question: str = "") -> Number | None:
-    """The one that is stated as the answer; else the one in bold on the last line, or the last."""
+    """Returns the number that is stated as the answer, or None if there is no one such number.
+
+    Failing a statement, it takes a number that is alone on the first line. Failing that, from the
+    last line with numbers, the one in bold or else the last.
+    """
     answer = _without_latex(answer)
     text = unfenced(answer)
     lines = text.splitlines() or [""]
@@ -71,34 +80,36 @@ def read(answer: str, question: str = "") -> Number | None:
     # "Answer:" may also head the whole working, whose first line is then no answer yet.
     is_bare = "=" not in claim and _NUMBER.match(claim.lstrip(_BEFORE))
     is_final = is_bare or text.endswith(line.strip()) or "\\boxed" in answer
-    found = _all_in(_without_asides(claim).rpartition("=")[2])
-    if found and is_final:
-        return None if _UNFINISHED.match(found[0].string, found[0].end()) else _number(found[0])
+    claimed = _all_in(_without_asides(claim).rpartition("=")[2])
+    if claimed and is_final:
+        return (
+            None if _UNFINISHED.match(claimed[0].string, claimed[0].end()) else _number(claimed[0])
+        )
     if lines[0].strip() != "1." and (opening := alone(lines[0])):  # its reasons follow
         return opening
     last = next((line for line in reversed(lines) if _NUMBER.search(line)), None)
     if last is None:
         return alone(line or text)
-    bold = [x for span in BOLD.findall(last) for x in _all_in(span)]
+    bold = [match for span in BOLD.findall(last) for match in _all_in(span)]
     if len(bold) == 1:
         return _number(bold[0])
     return None if _CHOICE.search(last) else _number(_result(_without_asides(last), question))
 
 
 def alone(text: str) -> Number | None:
-    """If the text is a number and nothing more."""
+    """Returns the number if the text is a number and nothing more."""
     text = _without_latex(text).strip(WRAPPING + "$€£¥₹").removesuffix(".").strip(WRAPPING)
     if text.casefold() in _NAMES:
         return Number(text, Fraction(_NAMES.index(text.casefold())), 0)
-    found = _NUMBER.fullmatch(text)
-    return _number(found) if found else None
+    match = _NUMBER.fullmatch(text)
+    return _number(match) if match else None
 
 
 def _result(line: str, question: str) -> re.Match[str]:
-    """The last, unless that only repeats the question, as in "$18 in 7 days"."""
+    """Returns the line's last number, unless that only repeats the question: "$18 in 7 days"."""
     *earlier, last = _all_in(line)
     is_setting = earlier and _SETTING.search(line[: last.start()][-20:])
-    is_given = is_setting and last[0] in (x[0] for x in _all_in(question))
+    is_given = is_setting and last[0] in (match[0] for match in _all_in(question))
     return earlier[-1] if is_given else last
 
 
@@ -112,22 +123,27 @@ def _without_asides(line: str) -> str:
 
 
 def _without_latex(text: str) -> str:
-    text = _LATEX_FRACTION.sub(lambda x: f"{x[1]} {x[2]}/{x[3]}".lstrip(), text)
+    text = _LATEX_FRACTION.sub(lambda match: f"{match[1]} {match[2]}/{match[3]}".lstrip(), text)
     text = _THIN_SPACE.sub(",", text)
     return text.replace("−", "-").replace("\\$", "$").replace("\\%", "%")
 
 
-def _number(found: re.Match[str]) -> Number | None:
-    if len(found[0]) > _LONGEST or (found["under"] and not int(found["under"])):
+def _number(match: re.Match[str]) -> Number | None:
+    """Converts a match of `_NUMBER`. Returns None if it is absurdly long or divides by zero."""
+    if len(match[0]) > _LONGEST or (match["under"] and not int(match["under"])):
         return None
-    if found["under"]:
-        value = int(found["whole"] or 0) + Fraction(int(found["over"]), int(found["under"]))
+    if match["under"]:
+        value = int(match["whole"] or 0) + Fraction(int(match["over"]), int(match["under"]))
         decimals = None
     else:
-        grouped = re.sub("[, ]", "", found["grouped"] or "")
-        digits = grouped or (found["plain"] or found["dotted"].replace(".", "")).replace(",", ".")
-        power = int(found["power"] or 0)
+        if match["grouped"]:  # 1,234.5 or 1 234.5
+            digits = re.sub("[, ]", "", match["grouped"])
+        elif match["dotted"]:  # 1.234,5
+            digits = match["dotted"].replace(".", "").replace(",", ".")
+        else:
+            digits = match["plain"].replace(",", ".")
+        power = int(match["power"] or 0)
         value = Fraction(digits) * Fraction(10) ** power
         decimals = len(digits.partition(".")[2]) - power
-    scale = _SCALES.get((found["scale"] or "").casefold(), Fraction(1))
-    return Number(found[0], -value if found["minus"] else value, decimals, scale)
+    scale = _SCALES.get((match["scale"] or "").casefold(), Fraction(1))
+    return Number(match[0], -value if match["minus"] else value, decimals, scale)

@@ -21,6 +21,7 @@ _ENDLESS = "The schema is nested too deeply, or refers to itself without end."
 
 
 def check(schema: str) -> None:
+    """Raises InputError if the schema is not valid, or refers to anything outside itself."""
     fault_in({}, schema)
 
 
@@ -65,6 +66,7 @@ def _validator(text: str) -> Validator:
 
 
 def _references(resource: Resource[Any], resolver: Any) -> Iterator[tuple[Any, str]]:
+    """Yields every reference in a schema, with the resolver that holds where it stands."""
     for key in ("$ref", "$dynamicRef"):
         if isinstance(resource.contents, dict) and isinstance(resource.contents.get(key), str):
             yield resolver, resource.contents[key]

@@ -1,4 +1,4 @@
-"""The part of a reply that is its answer, and its words. Every pattern takes linear time."""
+"""Finds the answer in a reply, and splits text into words. Every pattern takes linear time."""
 
 import re
 import unicodedata
@@ -38,19 +38,21 @@ _DASHES = str.maketrans("−‐‑’", "---'")
 
 
 def answer_in(reply: str) -> str:
-    """Without thinking, which may lack either of its tags."""
+    """Returns a reply without its thinking, which may lack either of its tags."""
     if closed := _last(_CLOSES, reply):
         opened = _OPENS.search(reply)
-        reply = reply[closed.end() :].strip() or reply[: opened.start() if opened else 0]
+        before_thinking = reply[: opened.start()] if opened else ""
+        reply = reply[closed.end() :].strip() or before_thinking
     return _OPENS.split(reply, maxsplit=1)[0].strip()
 
 
 def unfenced(text: str) -> str:
+    """Returns the text without code fences, <answer> tags and special tokens."""
     return _TAG.sub("\n", _FENCE.sub("\n", text)).strip()
 
 
 def stated(answer: str) -> str | None:
-    """The line that is given as the answer, last: boxed, or after "Answer:" and its like."""
+    """Returns the last line that is given as the answer: boxed, or after "Answer:" or the like."""
     if boxed := _last(_BOXED, answer):
         return _LATEX_TEXT.sub(r"\1", boxed[1])
     final = _last(_FINAL, answer) or _last(_SHORT_FOR_ANSWER, answer)
@@ -58,24 +60,25 @@ def stated(answer: str) -> str | None:
 
 
 def named_lines(answer: str) -> list[str]:
-    """What follows each "Label:" and its like."""
+    """Returns what follows each "Label:", "Category:" or the like."""
     return [_line_from(rest, 0) for rest in _NAMED.split(answer)[1:]]
 
 
 def words(text: str) -> Words:
-    """Whatever their case, punctuation and Markdown; 1,000.50 is 1000.5."""
+    """Splits text into words, ignoring case, punctuation and Markdown. 1,000.50 becomes 1000.5."""
     text = unicodedata.normalize("NFKC", text).translate(_DASHES).casefold()
-    found = _WORD.findall(_ORDINAL.sub("", text).replace("n't", " not").replace("-$", "-"))
-    return tuple(map(_plain_number, found)) or tuple(text.strip(WRAPPING).split())
+    matches = _WORD.findall(_ORDINAL.sub("", text).replace("n't", " not").replace("-$", "-"))
+    return tuple(map(_plain_number, matches)) or tuple(text.strip(WRAPPING).split())
 
 
 def essence(text: str) -> Words:
-    """The same for two ways to write one answer. `a < b` is not `a > b`."""
+    """Returns the words and operators of an answer, so that `a < b` differs from `a > b`."""
     signs = _OPERATOR.findall(text.strip(WRAPPING).removeprefix("> "))
     return words(text) + tuple(sign.strip() for sign in signs)
 
 
 def brief(text: str, most: int = 200) -> str:
+    """Returns the text on one line, cut to at most `most` characters."""
     line = " ".join(text[: 2 * most].split())
     return line if len(line) <= most else f"{line[: most - 1]}…"
 

@@ -14,7 +14,7 @@ from ray._raylet import IMPLICIT_RESOURCE_PREFIX  # type: ignore[attr-defined]
 from ray.exceptions import RayError
 
 from bench.errors import CancelledError, HostLostError, InputError
-from bench.evaluate.asking import Asking
+from bench.evaluate.fetch import FetchPlan
 from bench.hosts import Host
 from bench.jobs.cluster.connection import NODE_ID, live_nodes
 from bench.jobs.cluster.on_host import News, OnHost, Outcome
@@ -85,8 +85,8 @@ class RemoteStation:
     ) -> Measured:
         return self._stream(report, "measure", launch, order, upload, earlier)
 
-    def ask(self, launch: Launch, asking: Asking, report: Report) -> Answers:
-        return self._stream(report, "ask", launch, asking)
+    def ask(self, launch: Launch, plan: FetchPlan, report: Report) -> Answers:
+        return self._stream(report, "ask", launch, plan)
 
     def stop(self) -> None:
         with suppress(HostLostError):  # then its guard stops the engine

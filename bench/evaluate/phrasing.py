@@ -1,4 +1,4 @@
-"""How one server wants a task's requests phrased, as learnt from its refusals."""
+"""Learns from a server's refusals how it wants a task's requests phrased."""
 
 import re
 from collections.abc import Callable
@@ -22,7 +22,9 @@ _NO_MODEL = re.compile(
 )
 
 
-class Question(NamedTuple):
+class ChatRequest(NamedTuple):
+    """One request to send to a candidate or a judge."""
+
     body: dict[str, Any]
     is_default: Callable[[str], bool]
     """Whether Sizeup chose a field, and so may drop it for a server that refuses it."""
@@ -32,7 +34,12 @@ class Question(NamedTuple):
     """Tokens that may be added to its limit if the model turns out to think."""
 
 
-class Manner:
+class Phrasing:
+    """The address and field names that one server takes, which change as it refuses requests.
+
+    `changes` counts them, so that a request that was sent before the last one can be sent again.
+    """
+
     def __init__(self, address: Address, model: str, key_advice: str) -> None:
         self.url, self.model, self.key_advice = address.url, model, key_advice
         self.dialect = Dialect(address, model, stream=False)
@@ -40,52 +47,56 @@ class Manner:
         self.warnings: list[str] = []
         self._takes_temperature = self._may_change_version = True
 
-    def phrased(self, question: Question, with_room: bool, with_limit: bool) -> dict[str, Any]:
-        """Gives the request's body as this server takes it."""
-        body = dict(question.body)
+    def body_for(self, request: ChatRequest, with_room: bool, with_limit: bool) -> dict[str, Any]:
+        """Returns the request's body as this server takes it."""
+        body = dict(request.body)
         if with_room:
-            body |= {name: body[name] + question.room for name in LIMITS if body.get(name)}
+            body |= {name: body[name] + request.room for name in LIMITS if body.get(name)}
         if not with_limit:
             body = {name: value for name, value in body.items() if name not in LIMITS}
         elif "max_tokens" in body:
             body.setdefault(self.dialect.length_key, body.pop("max_tokens"))
-        if not self._takes_temperature and question.is_default("temperature"):
+        if not self._takes_temperature and request.is_default("temperature"):
             body.pop("temperature", None)
         return body
 
-    def adapt(self, question: Question, cause: str, detail: str, has_answered: bool) -> bool:
-        """Whether the request may now be taken. Raises where no item would fare better."""
-        said, refused = server_message(detail), cause in ("http 400", "http 422")
-        about_key = cause == "http 403" or (refused and ABOUT_A_KEY.search(said))
+    def adapt(self, request: ChatRequest, cause: str, detail: str, has_answered: bool) -> bool:
+        """Learns from a failure, and tells whether the request is worth sending again at once.
+
+        Raises EngineError if no other item would fare better, as with a wrong key or model name.
+        """
+        message, is_bad_request = server_message(detail), cause in ("http 400", "http 422")
+        about_key = cause == "http 403" or (is_bad_request and ABOUT_A_KEY.search(message))
         if cause == "http 401" or (about_key and not has_answered):
             raise EngineError(f"{self.url} refused access ({cause}). {self.key_advice}")
         if cause == "http 402" or _NO_CREDIT.search(detail):
-            raise EngineError(f"{self.url} says that the account has run out ({cause}): {said}")
+            raise EngineError(f"{self.url} says that the account has run out ({cause}): {message}")
         if not has_answered and re.fullmatch(r"http (3\d\d|40[045])", cause):
             names_model = bool(_NO_MODEL.search(detail))
             if cause == "http 404" and self._may_change_version and not names_model:
                 self._may_change_version = False
                 return self._change(address=self.dialect.address.with_other_version())
-            if names_model or not refused:
+            if names_model or not is_bad_request:
                 raise EngineError(
-                    f"{self.url} refused a request for {self.model} ({cause}): {said} Check the "
+                    f"{self.url} refused a request for {self.model} ({cause}): {message} Check the "
                     "model's name, and that the address is the base URL of a server with "
                     "OpenAI's chat API."
                 )
-        return refused and self._rephrase(question, cause, detail)
+        return is_bad_request and self._rephrase(request, cause, detail)
 
-    def _rephrase(self, question: Question, cause: str, detail: str) -> bool:
-        said = server_message(detail)
-        if TEMPLATE_FIELDS in question.body and (TEMPLATE_FIELDS in said or SWITCH in said):
+    def _rephrase(self, request: ChatRequest, cause: str, detail: str) -> bool:
+        """Changes the field that the server complained of, if Sizeup may. Tells whether it did."""
+        message = server_message(detail)
+        if TEMPLATE_FIELDS in request.body and (TEMPLATE_FIELDS in message or SWITCH in message):
             raise EngineError(
-                f"{self.url} refuses the switch for thinking ({cause}): {said} Leave thinking "
+                f"{self.url} refuses the switch for thinking ({cause}): {message} Leave thinking "
                 "unset, and give the server's own field, such as reasoning_effort, as the extra "
                 "body."
             )
-        if self.dialect.length_key == "max_tokens" and "max_completion_tokens" in said:
+        if self.dialect.length_key == "max_tokens" and "max_completion_tokens" in message:
             return self._change(length_key="max_completion_tokens")
-        about_temperature = self._takes_temperature and "temperature" in said.lower()
-        if about_temperature and question.is_default("temperature"):
+        about_temperature = self._takes_temperature and "temperature" in message.lower()
+        if about_temperature and request.is_default("temperature"):
             self._takes_temperature = False
             self.warnings.append(OWN_TEMPERATURE.format(self.model))
             return self._change()

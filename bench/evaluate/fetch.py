@@ -1,4 +1,4 @@
-"""Asks a candidate's server for the answers that are missing. It runs beside the engine."""
+"""Fetches a candidate's missing answers from its server. It runs on the same host as the engine."""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from bench import thinking, wording
 from bench.errors import EngineError, EngineHungError
-from bench.evaluate.asker import Asker, Batch
-from bench.evaluate.manner import Manner, Question
+from bench.evaluate.client import ReplyBatch, RetryingClient
+from bench.evaluate.phrasing import ChatRequest, Phrasing
 from bench.evaluate.requests import Requests
 from bench.evaluation import Reply
 from bench.measure.address import HEADER_ADVICE, KEY_PLACES, Address
@@ -25,25 +25,30 @@ Replies = list[tuple[int, Reply]]
 """Each with its item's number."""
 
 
-class Asking(NamedTuple):
+class FetchPlan(NamedTuple):
+    """The items that have no stored answer, and how to ask for them."""
+
     requests: Requests
     missing: list[Item]
     timeout_s: float
     at_once: int | None
     span: tuple[float, float]
-    """Its part of the progress."""
+    """The part of the progress bar that it fills."""
 
 
-class Warned(NamedTuple):
+class FetchWarnings(NamedTuple):
+    """The last thing that a fetch yields: what the user should know about its answers."""
+
     warnings: list[str]
 
 
-def ask(
-    launch: Launch, server: Server, asking: Asking, report: Report
-) -> Generator[Replies | Warned, None, None]:
-    requests, missing, total = asking.requests, asking.missing, len(asking.requests.items)
-    questions = (
-        Question(
+def fetch_replies(
+    launch: Launch, server: Server, plan: FetchPlan, report: Report
+) -> Generator[Replies | FetchWarnings, None, None]:
+    """Starts the server if need be, and yields its replies in batches, and then any warnings."""
+    requests, missing, total = plan.requests, plan.missing, len(plan.requests.items)
+    to_send = (
+        ChatRequest(
             requests.body(item),
             partial(requests.is_default, item),
             item.number,
@@ -51,30 +56,45 @@ def ask(
         )
         for item in missing
     )
-    with _reached(server, launch, report) as (address, check):
+    with _connected(server, launch, report) as (address, check):
         advice = "Check the API key" if address.api_key else "Give an API key"
-        manner = Manner(address, launch.served_name, f"{advice} ({KEY_PLACES}). {HEADER_ADVICE}")
-        at_once = asking.at_once or (ENDPOINT_AT_ONCE if requests.endpoint else OWN_ENGINE_AT_ONCE)
-        asker = Asker(manner, at_once, asking.timeout_s, server.around.cancel, len(missing) < total)
-        progress = Progress("Item", total, len(missing), report, asking.span)
-        with closing(asker.ask(questions, check)) as batches:
+        phrasing = Phrasing(
+            address, launch.served_name, f"{advice} ({KEY_PLACES}). {HEADER_ADVICE}"
+        )
+        at_once = plan.at_once or (ENDPOINT_AT_ONCE if requests.endpoint else OWN_ENGINE_AT_ONCE)
+        has_answered_before = len(missing) < total
+        client = RetryingClient(
+            phrasing, at_once, plan.timeout_s, server.around.cancel, has_answered_before
+        )
+        progress = ProgressReporter("Item", total, len(missing), report, plan.span)
+        with closing(client.ask(to_send, check)) as batches:
             for batch in batches:
-                if asker.thought and requests.thinking == thinking.switch(False):
+                if client.answers_with_thinking and requests.thinking == thinking.switch(False):
                     raise EngineError(
                         f"{launch.served_name} still thinks with thinking off, so it or its server "
                         "has no such switch. Leave thinking unset."
                     )
                 yield batch
-                progress.add(batch, asker)
-    unheeded = requests.thinking == thinking.switch(True) and asker.answered and not asker.thought
-    yield Warned([*manner.warnings, *([NO_THOUGHTS] if unheeded else [])])
+                progress.add(batch, client)
+    unheeded = (
+        requests.thinking == thinking.switch(True)
+        and client.answered
+        and not client.answers_with_thinking
+    )
+    warnings = list(phrasing.warnings)
+    if unheeded:
+        warnings.append(NO_THOUGHTS)
+    yield FetchWarnings(warnings)
 
 
 @contextmanager
-def _reached(
+def _connected(
     server: Server, launch: Launch, report: Report
 ) -> Iterator[tuple[Address, Callable[[], None]]]:
-    """With a check that raises if the server is gone. A judge needs no engine, so it then stops."""
+    """Yields the server's address, and a check that raises if its engine has gone.
+
+    The engine is stopped afterwards, since judging the answers needs none.
+    """
     cancel = server.around.cancel
     with server:
         address = server.reach(launch, lambda stage: report(stage, 0, 0), timed=False)
@@ -90,18 +110,20 @@ def _reached(
         engine.check_healthy(cancel)  # or its last items failed because it was dying
 
 
-class Progress:
+class ProgressReporter:
+    """Reports how many items are done, and the time left, within one span of the progress bar."""
+
     def __init__(
         self, what: str, total: int, left: int, report: Report, span: tuple[float, float]
     ) -> None:
         self.what, self.total, self.left, self.report, self.span = what, total, left, report, span
         self.done, self.started_at = 0, monotonic()
 
-    def add(self, batch: Batch, asker: Asker) -> None:
+    def add(self, batch: ReplyBatch, client: RetryingClient) -> None:
         self.done, self.left = self.done + len(batch), self.left - len(batch)
         so_far, (start, end) = self.total - self.left, self.span
         stage = f"{self.what} {so_far:,} of {self.total:,}"
-        if asker.waits_s > 1:
-            stage += f", waiting {wording.duration(asker.waits_s)} as the server asks"
+        if client.pause_left_s > 1:
+            stage += f", waiting {wording.duration(client.pause_left_s)} as the server asks"
         left_s = (monotonic() - self.started_at) / self.done * self.left if self.done else 0
         self.report(stage, start + (end - start) * so_far / self.total, left_s)
