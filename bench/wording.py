@@ -118,6 +118,11 @@ def capacity_figure(capacity: Capacity, marks_prediction: bool = True) -> str:
     return f"{qualifier}{number(capacity.value)} req/s"
 
 
+def estimated_capacity(estimate: Capacity) -> str:
+    """Words Sizeup's own estimate, to stand beside a claim."""
+    return "no load within the SLA" if estimate.value == 0 else capacity_figure(estimate)
+
+
 def capacity_range(capacity: Capacity) -> str:
     """Words a capacity's interval, or gives its note where it has none."""
     if capacity.low is None or not capacity.value:

@@ -7,6 +7,7 @@ import pytest
 
 from bench import wording
 from bench.decide import accuracy_words, notes, requirements
+from bench.deploy import notes as deploy_notes
 from bench.note import Note, Severity
 from bench.sla import Limit
 from bench.step import Step
@@ -50,7 +51,7 @@ def reword_everything(monkeypatch):
         for name, function in inspect.getmembers(module, inspect.isfunction):
             if is_from(function, module) and function.__annotations__.get("return") is str:
                 monkeypatch.setattr(module, name, reworded)
-    for kind in (*classes_of(notes), *classes_of(requirements)):
+    for kind in (*classes_of(notes), *classes_of(requirements), *classes_of(deploy_notes)):
         for method in {"text", "clause", "sentence"} & set(vars(kind)):
             monkeypatch.setattr(kind, method, reworded)
     for kind, method in ((Limit, "describe"), (Step, "describe_load"), (Workload, "lengths")):
@@ -76,6 +77,19 @@ def test_rewording_changes_no_outcome_rank_note_or_status(arguments, cli, monkey
     assert reworded_warnings == [REWORDED] * len(warnings) != warnings
 
 
+@pytest.mark.parametrize("file_format", ["compose", "alerts"])
+def test_rewording_changes_only_the_comments_of_a_deployment(file_format, cli, monkeypatch, no_hub):
+    def deployed():
+        found = cli("deploy", "cpu-smollm2-135m", "--format", file_format, "--json").json
+        lines = [x for x in found["text"].splitlines() if not x.startswith("#")]
+        rules = [x for x in lines if "summary:" not in x]
+        return rules, [len(found[key]) for key in ("warnings", "differences", "notes")]
+
+    before = deployed()
+    reword_everything(monkeypatch)
+    assert deployed() == before
+
+
 def test_the_notes_in_json_are_the_warnings_with_a_code_and_a_severity(cli):
     found = cli("compare", *ARTICLE.split(), "--json").json
     assert [note["text"] for note in found["notes"]] == found["warnings"]
@@ -87,6 +101,10 @@ def test_the_notes_in_json_are_the_warnings_with_a_code_and_a_severity(cli):
 
 
 def test_every_kind_of_note_has_a_code_of_its_own_and_a_severity():
-    kinds = [x for x in classes_of(notes) if issubclass(x, Note) and not x.__subclasses__()]
+    kinds = [
+        kind
+        for kind in (*classes_of(notes), *classes_of(deploy_notes))
+        if issubclass(kind, Note) and not kind.__subclasses__()
+    ]
     assert len({kind.code for kind in kinds}) == len(kinds) > 0
     assert all(isinstance(kind.severity, Severity) for kind in kinds)

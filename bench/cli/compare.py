@@ -113,7 +113,7 @@ def _print_evidence(comparison: "Comparison") -> None:
     """Says what each candidate rests on, but only if Sizeup had a choice to make."""
     if not any(evidence.passed_over or evidence.to_measure for evidence in comparison.evidence):
         return
-    pairs = zip(comparison.decision.sides, comparison.evidence, strict=True)
+    pairs = zip(comparison.decision.assessments, comparison.evidence, strict=True)
     points = [f"{side.name}: {evidence.rests_on()}" for side, evidence in pairs]
     print_section(Section(title="What this rests on", points=points))
     if comparison.commands:

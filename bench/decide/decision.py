@@ -29,18 +29,6 @@ class Decision(Struct, frozen=True, kw_only=True):
         return [*self.caveats, *self.doubts]
 
     @property
-    def sides(self) -> tuple[Assessment, ...]:
-        return self.assessments
-
-    @property
-    def a(self) -> Assessment:
-        return self.assessments[0]
-
-    @property
-    def b(self) -> Assessment:
-        return self.assessments[1]
-
-    @property
     def ranked(self) -> list[Assessment]:
         return [self.assessments[index] for index in self.ruling.order]
 

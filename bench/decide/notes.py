@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 
 from bench import wording
 from bench.assumptions import PER, Way
-from bench.decide import second_opinion
 from bench.matching import Difference
 from bench.money import Money
 from bench.note import Note, Severity
@@ -71,7 +70,7 @@ class EstimateDisagrees(Note, frozen=True):
 
     def text(self) -> str:
         gaps = "; ".join(
-            f"{claim.name}, {second_opinion.in_words(claim.estimate)} against the claimed "
+            f"{claim.name}, {wording.estimated_capacity(claim.estimate)} against the claimed "
             f"{wording.number(claim.claimed_rps)}"
             for claim in self.claims
         )

@@ -1,1 +1,1 @@
-"""Pure: a run as the files that serve it, and how they differ from what was measured."""
+"""Writes the files that serve a run, and says how they differ from what was measured."""

@@ -1,16 +1,20 @@
-"""Prometheus rules for each limit of the SLA, and for nearing capacity."""
+"""Writes Prometheus alert rules for each limit of the SLA, and for nearing capacity."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from bench import wording
+from bench.deploy import notes
 from bench.deploy.files import File, as_yaml
 from bench.deploy.plan import Plan
 from bench.measure.engine_versions import since
+from bench.note import Note
 from bench.sla import Limit, Metric
 from bench.stats.capacity import capacity
 
 METRICS_READ_FROM = (0, 32)
+"""The oldest vLLM whose metrics and buckets are known to be those below."""
 WINDOW, LASTING = "5m", "5m"
 HISTOGRAMS: dict[Metric, str] = {
     "ttft": "vllm:time_to_first_token_seconds",
@@ -36,9 +40,9 @@ def alerts(plan: Plan) -> File:
     model = f"{{model_name={json.dumps(plan.served_name, ensure_ascii=False)}}}"
     running = f"vllm:num_requests_running{model}"
 
-    def requests(more: str) -> str:
-        """vLLM's count of HTTP requests does not name the model."""
-        counted = f'http_requests_total{{handler=~"/v1/(chat/)?completions"{more}}}'
+    def requests(more_labels: str) -> str:
+        """Queries the rate of requests. vLLM's count names no model, so a join picks it out."""
+        counted = f'http_requests_total{{handler=~"/v1/(chat/)?completions"{more_labels}}}'
         return f"sum(rate({counted}[{WINDOW}]) and on (job, instance) {running})"
 
     failed = requests(',status!="2xx"')
@@ -54,7 +58,8 @@ def alerts(plan: Plan) -> File:
     if rps := _cautious_rps(plan):
         finished = f"sum by (job, instance) (rate(vllm:request_success_total{model}[{WINDOW}]))"
         summary = f"A server is over {share:.0%} of its capacity of {wording.number(rps)} req/s."
-        rules.append(_rule("VllmNearCapacity", f"{finished} > {share * rps:.4g}", summary))
+        is_near = f"{finished} > {share * rps:.4g}"
+        rules.append(_rule("VllmNearCapacity", is_near, summary, severity="warning"))
     for rule in rules:
         rule["labels"]["deployment"] = plan.name
     steps = [
@@ -67,30 +72,35 @@ def alerts(plan: Plan) -> File:
     return File(f"{plan.name}.rules.yaml", body, steps)
 
 
-def warnings(plan: Plan) -> list[str]:
+def warnings(plan: Plan) -> Iterator[Note]:
+    """Finds what the rules cannot watch, or can watch only roughly."""
     sla = plan.wishes.sla
-    said = [text for limit in sla.limits if (text := _off_an_edge(limit))]
+    for limit in sla.limits:
+        yield from _not_on_a_bucket_edge(limit)
     if not sla.limits:
-        said.append("There is no latency limit, so no rule watches latency. Give an SLA (--sla).")
+        yield notes.NoLatencyAlert()
     if _cautious_rps(plan) is None:
-        said.append("No capacity was measured within this SLA, so no rule warns of nearing it.")
+        yield notes.NoCapacityAlert()
     if not since(METRICS_READ_FROM, plan.version):
-        said.append(f"vLLM {plan.version} may have other metrics or buckets. Check its /metrics.")
-    return said
+        yield notes.MetricsMayDiffer(plan.version)
 
 
 def _cautious_rps(plan: Plan) -> float | None:
-    found = capacity(plan.run, plan.wishes.sla)
-    return found.for_budget if found.kind in MEASURED and not plan.run.prediction else None
+    """Returns the capacity that a budget would count on, if it was really measured."""
+    server_capacity = capacity(plan.run, plan.wishes.sla)
+    is_measured = server_capacity.kind in MEASURED and not plan.run.prediction
+    return server_capacity.for_budget if is_measured else None
 
 
-def _rule(name: str, expression: str, summary: str, **labels: str) -> dict[str, Any]:
-    """A summary is a template to Prometheus, so it never holds a run's text."""
+def _rule(
+    name: str, expression: str, summary: str, severity: str = "critical", **labels: str
+) -> dict[str, Any]:
+    """Makes one rule. Prometheus reads the summary as a template, so it must hold no run's text."""
     return {
         "alert": name,
         "expr": expression,
         "for": LASTING,
-        "labels": {"severity": "warning" if name == "VllmNearCapacity" else "critical", **labels},
+        "labels": {"severity": severity, **labels},
         "annotations": {"summary": summary},
     }
 
@@ -108,15 +118,13 @@ def _latency_rule(limit: Limit, model: str) -> dict[str, Any]:
     )
 
 
-def _off_an_edge(limit: Limit) -> str | None:
-    edges = [round(edge * 1000) for edge in BUCKETS_S[limit.metric]]
-    if limit.ms in edges:
-        return None
-    below = max((edge for edge in edges if edge < limit.ms), default=0)
-    above = min((edge for edge in edges if edge > limit.ms), default=None)
+def _not_on_a_bucket_edge(limit: Limit) -> Iterator[Note]:
+    edges_ms = [round(edge * 1000) for edge in BUCKETS_S[limit.metric]]
+    if limit.ms in edges_ms:
+        return
+    below = max((edge for edge in edges_ms if edge < limit.ms), default=0)
+    above = min((edge for edge in edges_ms if edge > limit.ms), default=None)
     if above is None:
-        return f"{limit.describe()} is past vLLM's last bucket, so its rule fires at {below:,} ms."
-    return (
-        f"{limit.describe()} falls between vLLM's buckets of {below:,} and {above:,} ms. "
-        "Prometheus interpolates, so its rule may fire anywhere between them."
-    )
+        yield notes.LimitPastLastBucket(limit, below)
+    else:
+        yield notes.LimitBetweenBuckets(limit, below, above)

@@ -1,9 +1,8 @@
-"""The commands that a user runs against a deployment: a first request, and a load check."""
+"""Writes the commands that a user runs against a deployment: a first request, and a load check."""
 
 import json
 import shlex
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any
 
 from msgspec.structs import replace
@@ -20,10 +19,18 @@ ITEMS_COMPARED = 500
 
 def shared_part(items: Sequence[Item]) -> Item:
     """Returns an item with what a task's items have in common, and a placeholder for the input."""
-    first, *others = (json.loads(item.request) for item in items[:ITEMS_COMPARED])
-    shared = {name: x for name, x in first.items() if all(o.get(name) == x for o in others)}
-    turns = zip(*(request["messages"][:-1] for request in (first, *others)), strict=False)
-    opening = [same[0] for same in takewhile(lambda same: same.count(same[0]) == len(same), turns)]
+    requests = [json.loads(item.request) for item in items[:ITEMS_COMPARED]]
+    shared = {
+        name: value
+        for name, value in requests[0].items()
+        if all(request.get(name) == value for request in requests)
+    }
+    opening = []
+    # The last message of each is its input, so it is never shared.
+    for turn in zip(*(request["messages"][:-1] for request in requests), strict=False):
+        if any(message != turn[0] for message in turn):
+            break
+        opening.append(turn[0])
     messages = [*opening, {"role": "user", "content": YOUR_INPUT}]
     return Item(0, body.as_text(shared | {"messages": messages}), ())
 
@@ -68,7 +75,7 @@ def check_command(plan: Plan) -> str:
 
 
 def _all_cards(plan: Plan) -> str | None:
-    """The check measures every server at once, so its run must be costed as all their cards."""
+    """Names the cards of all the servers, since the check measures them all at once."""
     setup = plan.run.setup
     if plan.servers == 1 or plan.cpu:
         return hardware.name_of(setup)

@@ -58,7 +58,8 @@ def _server(plan: Plan, gpus: list[str], key: str) -> dict[str, Any]:
             "start_period": f"{START_S}s",
         },
     }
-    if folder := plan.folder and without_expansion(plan.folder):
+    if plan.folder:
+        folder = without_expansion(plan.folder)
         mount = {"type": "bind", "source": folder, "target": folder, "read_only": True}
         service["volumes"].append(mount)
     if plan.needs_gemma2_module:

@@ -14,6 +14,7 @@ from bench.deploy.kubernetes import kubernetes
 from bench.deploy.plan import Plan
 from bench.deploy.script import script
 from bench.deploy.systemd import systemd
+from bench.note import Note, texts
 
 WRITERS = {
     "command": script,
@@ -73,19 +74,21 @@ class Deployment(Struct, frozen=True, kw_only=True):
         return {first: self.curl, CHECK_TITLE: self.check}
 
 
-def deployment(plan: Plan, doubts: Sequence[str] = ()) -> Deployment:
+def deployment(plan: Plan, doubts: Sequence[Note] = ()) -> Deployment:
+    """Writes the plan's file, under a heading of its notes. `doubts` are further warnings."""
     run, file = plan.run, WRITERS[plan.wishes.format](plan)
     evidence = wording.source(run) + ("" if run.prediction else f", run {run.id}")
     if plan.wishes.format == "alerts":
         summary = f"Alerts for {run.model} ({evidence}) at {plan.wishes.sla.describe()}."
-        warnings, differences, notes = alerts.warnings(plan), [], file.steps
+        warnings, differences, notes = texts(alerts.warnings(plan)), [], file.steps
     else:
         card = hardware.name_of(run.setup) or "unknown hardware"
         servers = "1 server" if plan.servers == 1 else f"{plan.servers:,} servers, each"
         summary = f"{run.model} ({evidence}) with vLLM {plan.version}: {servers} on {card}."
-        warnings, differences = [*remarks.warnings(plan), *doubts], remarks.differences(plan)
-        notes = [*file.steps, *remarks.notes(plan)]
-    found = Deployment(
+        warnings = texts([*remarks.warnings(plan), *doubts])
+        differences = texts(remarks.differences(plan))
+        notes = [*file.steps, *texts(remarks.left_to_do(plan))]
+    deployed = Deployment(
         run=run.id,
         format=plan.wishes.format,
         file_name=file.name,
@@ -107,19 +110,27 @@ def deployment(plan: Plan, doubts: Sequence[str] = ()) -> Deployment:
         curl=clients.first_request(plan),
         check=clients.check_command(plan),
     )
-    return replace(found, text=_heading(plan, found) + file.body)
+    return replace(deployed, text=_heading(plan, deployed) + file.body)
 
 
-def _heading(plan: Plan, found: Deployment) -> str:
-    warnings = (f"Warning: {text}" for text in found.warnings)
-    heading = comments([found.summary, *warnings])
-    for title, points in {"To use it": found.notes, DIFFERENCES_TITLE: found.differences}.items():
+def _heading(plan: Plan, deployed: Deployment) -> str:
+    """Writes the summary, the notes and the commands as comments for the top of the file."""
+    warnings = (f"Warning: {text}" for text in deployed.warnings)
+    heading = comments([deployed.summary, *warnings])
+    for title, points in (("To use it", deployed.notes), (DIFFERENCES_TITLE, deployed.differences)):
         if points:
             heading += "#\n" + comments([f"{title}:", *(f"- {point}" for point in points)])
-    extra_bodies = [plan.run.workload.extra_body]
-    extra_bodies += [x.extra_body for x in (plan.task, plan.scored and plan.scored.task) if x]
-    if found.commands and any(map(body.may_hold_secrets, extra_bodies)):
+    if deployed.commands and _extra_body_may_hold_secrets(plan):
         return heading + "#\n" + comments([COMMANDS_LEFT_OUT])
-    for title, command in found.commands.items():
+    for title, command in deployed.commands.items():
         heading += "#\n" + comments([f"{title}:"]) + commented(command)
     return heading
+
+
+def _extra_body_may_hold_secrets(plan: Plan) -> bool:
+    extra_bodies = [plan.run.workload.extra_body]
+    if plan.task:
+        extra_bodies.append(plan.task.extra_body)
+    if plan.scored:
+        extra_bodies.append(plan.scored.task.extra_body)
+    return any(map(body.may_hold_secrets, extra_bodies))

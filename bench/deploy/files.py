@@ -19,10 +19,12 @@ NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
 class File(NamedTuple):
+    """A deployment's file, before its heading of comments is added."""
+
     name: str
     body: str
     steps: list[str]
-    """How to use it."""
+    """The steps that install and start it."""
 
 
 def comments(lines: Iterable[str]) -> str:

@@ -125,7 +125,9 @@ def _server_pod(plan: Plan) -> Object:
         volumes.append({"name": "modules", "configMap": {"name": plan.name}})
         mounts.append({"name": "modules", "mountPath": CONTAINER_MODULES, "readOnly": True})
         variables["PYTHONPATH"] = CONTAINER_MODULES
-    environment = [{"name": x, "value": without_expansion(value)} for x, value in variables.items()]
+    environment = [
+        {"name": name, "value": without_expansion(value)} for name, value in variables.items()
+    ]
     probe = {"exec": {"command": health_command(port)}, "timeoutSeconds": 5}
     vllm = {
         "name": "vllm",

@@ -13,7 +13,7 @@ API_ROUTES = (
     *("chat/completions", "completions", "models", "responses"),
     *("messages", "messages/count_tokens"),
 )
-"""Under /v1."""
+"""The routes under /v1 that nginx passes on."""
 NO_KEY = "Set it to the key that clients must send"
 CHECK_KEY = f"""\
 case "${{{API_KEY}:?{NO_KEY}}}" in *[!A-Za-z0-9._~+/=-]*)
@@ -39,7 +39,7 @@ def start_script(
     """
     upstream = [f"server {server} fail_timeout=2s" for server in servers]
     if by_name:
-        upstream = [f"resolver {NAME_SERVER} valid=2s", *(f"{x} resolve" for x in upstream)]
+        upstream = [f"resolver {NAME_SERVER} valid=2s", *(f"{line} resolve" for line in upstream)]
     upstream_lines = "\n".join(f"    {line};" for line in upstream)
     routes = f"v1/({'|'.join(API_ROUTES)})" + ("|metrics" if with_metrics else "")
     return f"""\

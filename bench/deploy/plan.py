@@ -1,4 +1,4 @@
-"""What is to be served, whatever the format."""
+"""Works out what a deployment serves and how, whatever the format of its file."""
 
 import ipaddress
 import re
@@ -40,7 +40,7 @@ FIXED_VARIABLES = {
 
 
 class Wishes(Struct, frozen=True, kw_only=True):
-    """None is unsaid."""
+    """How the user wants a run served. None means that they did not say."""
 
     format: Format = "command"
     servers: int | None = None
@@ -69,6 +69,7 @@ class Wishes(Struct, frozen=True, kw_only=True):
 
     @property
     def on_one_host(self) -> bool:
+        """Whether the file starts all its servers on one machine."""
         return self.format not in ("kubernetes", "alerts")
 
     @property
@@ -108,6 +109,8 @@ class Scored(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """What every format's writer needs: the run, its vetted command and the user's options."""
+
     run: Run
     wishes: Wishes
     recorded: recorded.Recorded
@@ -122,7 +125,7 @@ class Plan(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Valid for a service, a unit and a Kubernetes object."""
+        """A name that is valid for a Compose service, a systemd unit and a Kubernetes object."""
         return "vllm-" + run_id(self.run.model, "").replace(".", "-").strip("-")
 
     @property
@@ -131,7 +134,7 @@ class Plan(NamedTuple):
 
     @property
     def gpus(self) -> int:
-        """For each server."""
+        """The number of GPUs that each server takes."""
         flags = ("--tensor-parallel-size", "--pipeline-parallel-size", "--data-parallel-size")
         count = 0 if self.cpu else 1
         for size in (recorded.value_of(flag, self.recorded.flags) or "1" for flag in flags):
@@ -142,6 +145,7 @@ class Plan(NamedTuple):
 
     @property
     def folder(self) -> str | None:
+        """The model's folder, or None if it comes from Hugging Face."""
         return self.recorded.checkpoint if self.recorded.checkpoint.startswith("/") else None
 
     @property
@@ -159,17 +163,24 @@ class Plan(NamedTuple):
         return self.version.partition("+")[0]
 
     @property
+    def build(self) -> str:
+        """The name of a special build, such as "cpu". It is empty for the usual one."""
+        return self.version.partition("+")[2]
+
+    @property
     def image(self) -> str:
-        return f"vllm/vllm-openai{'-cpu' * self.cpu}:v{self.release}"
+        repository = "vllm/vllm-openai-cpu" if self.cpu else "vllm/vllm-openai"
+        return f"{repository}:v{self.release}"
 
     @property
     def variables(self) -> dict[str, str]:
-        own = {CPU_KV_CACHE_GIB: "2"} if self.cpu else {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-        return own | self.recorded.variables | FIXED_VARIABLES
+        """The environment variables that vLLM is started with."""
+        defaults = {CPU_KV_CACHE_GIB: "2"} if self.cpu else {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        return defaults | self.recorded.variables | FIXED_VARIABLES
 
     @property
     def host_variables(self) -> dict[str, str]:
-        """Adds what a server outside a container needs in order to build its kernels."""
+        """The same, with what a server outside a container needs to build its kernels."""
         if self.cuda_home:
             return self.variables | {"CUDA_HOME": self.cuda_home}
         if self.cpu or self.run.setup.command:
@@ -228,26 +239,36 @@ class Plan(NamedTuple):
 
 
 def on_cpu(setup: Setup) -> bool:
+    """Tells whether the run used a CPU build of vLLM."""
     return "+cpu" in (setup.engine_version or "") or (setup.gpu or "").startswith("CPU")
 
 
 def version_for(setup: Setup) -> str:
-    """The measured one. A command that is built afresh has flags that older ones lack."""
-    own = setup.engine_version or ""
-    is_release = re.fullmatch(r"\d+\.\d+\.\d+(\.post\d+)?(\+[a-z0-9]+)?", own, re.ASCII)
-    return own if is_release and setup.command else VLLM_VERSION + "+cpu" * on_cpu(setup)
+    """Returns the version of vLLM to deploy: the run's own if Sizeup started its server.
+
+    Otherwise it is the pinned one, since a command built afresh has flags that older ones lack.
+    """
+    measured = setup.engine_version or ""
+    is_release = re.fullmatch(r"\d+\.\d+\.\d+(\.post\d+)?(\+[a-z0-9]+)?", measured, re.ASCII)
+    if is_release and setup.command:
+        return measured
+    return f"{VLLM_VERSION}+cpu" if on_cpu(setup) else VLLM_VERSION
 
 
 def plan(run: Run, command: tuple[str, ...], wishes: Wishes) -> Plan:
+    """Vets a run's `vllm serve` command, and plans its deployment.
+
+    Raises InputError if the command may run code that the user has not said they trust.
+    """
     setup = run.setup
-    found = recorded.read(command, setup.environment or ())
-    if setup.command and found.checkpoint != setup.checkpoint:
+    vetted = recorded.read(command, setup.environment or ())
+    if setup.command and vetted.checkpoint != setup.checkpoint:
         raise InputError(f"The command of {run.id} serves another checkpoint than the run names.")
-    if found.risky and not wishes.trust_remote_code:
+    if vetted.risky and not wishes.trust_remote_code:
         raise InputError(
-            f"{run.id} ran with {wording.listed(found.risky)}, which may run code on your server. "
+            f"{run.id} ran with {wording.listed(vetted.risky)}, which may run code on your server. "
             "If you trust that, and where the run came from, give --trust-remote-code."
         )
-    if wishes.trust_remote_code and not found.risky:
+    if wishes.trust_remote_code and not vetted.risky:
         raise InputError(f"--trust-remote-code cannot be used for {run.id}, which ran without it.")
-    return Plan(run, wishes, found, version_for(setup), on_cpu(setup), wishes.max_model_len)
+    return Plan(run, wishes, vetted, version_for(setup), on_cpu(setup), wishes.max_model_len)

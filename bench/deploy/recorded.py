@@ -1,4 +1,4 @@
-"""A run's recorded command and variables. Any run may have come in a bundle, so none is trusted."""
+"""Vets a run's recorded command and variables. A run may come from a bundle, so none is trusted."""
 
 import re
 import shlex
@@ -25,9 +25,11 @@ _NEGATIVE = re.compile(r"-\d+(\.\d+)?")
 
 
 class Recorded(NamedTuple):
+    """The parts of a recorded `vllm serve` command that a deployment may use."""
+
     checkpoint: str
     flags: list[str]
-    """With their values, and with no address, context, sampling override or secret."""
+    """The flags and their values, without any address, context, sampling override or secret."""
     variables: dict[str, str]
     left_out: list[str]
     risky: list[str]
@@ -35,40 +37,54 @@ class Recorded(NamedTuple):
 
 
 def read(command: Sequence[str], environment: Sequence[str]) -> Recorded:
-    if not all(x.isprintable() or x in "\n\t" for word in (*command, *environment) for x in word):
+    """Splits a command and its variables into those to keep, to leave out and to warn of.
+
+    Raises InputError for anything that is not a plain `vllm serve` of a model.
+    """
+    characters = "".join((*command, *environment))
+    if not all(char.isprintable() or char in "\n\t" for char in characters):
         raise InputError("The run's command holds control characters, so it cannot be deployed.")
     if len(command) < 3 or tuple(command[:2]) != ("vllm", "serve"):
         raise InputError("The run's command is not `vllm serve`, so it cannot be deployed.")
     if not (command[2].startswith("/") or _HUB_ID.fullmatch(command[2])):
         raise InputError(f"{command[2][:100]!r} is neither a Hugging Face id nor a folder.")
-    found = Recorded(command[2], [], {}, [], [])
+    vetted = Recorded(command[2], [], {}, [], [])
     for words in _by_flag(command[3:]):
         name = _name(words[0])
         if name not in OWN_FLAGS and _stands_for(name, REPLACED + LEFT_OUT):
-            found.left_out.extend([name] if name not in REPLACED else [])
+            if name not in REPLACED:
+                vetted.left_out.append(name)
         elif name != CONTEXT.flag:
-            found.flags.extend(words)
+            vetted.flags.extend(words)
             is_own = name in OWN_FLAGS or tuple(words) == model_flags.GEMMA2_FLAGS
             if not is_own and not _is_an_engine_arg(words):
-                found.risky.append(shlex.join(words))
+                vetted.risky.append(shlex.join(words))
     for name, _, value in (variable.partition("=") for variable in environment):
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise InputError(f"The run's variable {name[:100]!r} has no valid name.")
         if _SECRET.search(name.upper()):
-            found.left_out.append(name)
+            vetted.left_out.append(name)
         else:
-            found.variables[name] = value
-            found.risky.extend([] if name in OWN_VARIABLES else [f"{name}={shlex.quote(value)}"])
-    return found
+            vetted.variables[name] = value
+            if name not in OWN_VARIABLES:
+                vetted.risky.append(f"{name}={shlex.quote(value)}")
+    return vetted
 
 
 def value_of(flag: str, words: Sequence[str]) -> str | None:
-    """Its last, as vLLM reads it."""
-    given = ([*x[0].split("=", 1), *x[1:]] for x in _by_flag(words) if _name(x[0]) == flag)
-    return next((x[1] for x in reversed(list(given)) if x[1:]), None)
+    """Returns a flag's value. If the flag is repeated the last one counts, as in vLLM."""
+    for first, *values in reversed(_by_flag(words)):
+        if _name(first) != flag:
+            continue
+        if "=" in first:
+            return first.partition("=")[2]
+        if values:
+            return values[0]
+    return None
 
 
 def _by_flag(words: Sequence[str]) -> list[list[str]]:
+    """Groups the words of a command, so that each group is a flag with its values."""
     groups: list[list[str]] = []
     for word in words:
         if not groups or (word.startswith("-") and not _NEGATIVE.fullmatch(word)):
@@ -78,12 +94,12 @@ def _by_flag(words: Sequence[str]) -> list[list[str]]:
 
 
 def _name(word: str) -> str:
-    """vLLM takes _ for -, and --flag.key=value for a part of a flag's JSON."""
+    """Returns a flag's name. vLLM takes _ for -, and --flag.key=value for a part of its JSON."""
     return re.split(r"[=.]", word)[0].replace("_", "-")
 
 
 def _stands_for(name: str, flags: Sequence[str]) -> bool:
-    """vLLM also takes the start of a flag for the whole."""
+    """Tells whether the name is one of the flags, or its start, which vLLM also takes."""
     return len(name) > 2 and any(flag.startswith(name) for flag in flags)
 
 

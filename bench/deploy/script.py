@@ -35,11 +35,10 @@ def install_steps(plan: Plan, folder: str) -> list[str]:
         "a C compiler" if plan.cpu else f"a C compiler and NVIDIA driver {LEAST_DRIVER} or later"
     )
     pythons = " ".join(f"python{version}" for version in PYTHON_VERSIONS)
-    if "+" in plan.version:
-        build = plan.version.partition("+")[2]
+    if plan.build:
         install = (
-            f"Install the {build} build of vLLM {plan.release} with `{folder}/bin/pip`, as vLLM's "
-            "installation guide describes."
+            f"Install the {plan.build} build of vLLM {plan.release} with `{folder}/bin/pip`, as "
+            "vLLM's installation guide describes."
         )
     else:
         install = f"Install vLLM: `{folder}/bin/pip install vllm=={plan.version}`."

@@ -14,7 +14,10 @@ UNITS, SECRETS = "/etc/systemd/system", "/etc/vllm/secrets.env"
 
 
 def systemd(plan: Plan) -> File:
-    """With several servers, the unit is a template whose instances are their ports."""
+    """Writes the unit, or a script that installs it along with any other files that it needs.
+
+    With several servers, the unit is a template whose instances are their ports.
+    """
     wishes, own_folder = plan.wishes, f"/etc/vllm/{plan.name}"
     if plan.servers > 1:
         unit, started = f"{plan.name}@.service", [f"{plan.name}@{port}" for port in plan.places()]
@@ -79,7 +82,11 @@ def _server_unit(plan: Plan, own_folder: str) -> str:
     if plan.gpus:
         start.append(f"CUDA_VISIBLE_DEVICES=${{GPUS_{port}}}")
     *arguments, _ = plan.arguments(plan.engine_address, 0)
-    start += [f"{home}/bin/vllm", *(_word(without_expansion(x)) for x in arguments), port]
+    start += [
+        f"{home}/bin/vllm",
+        *(_word(without_expansion(argument)) for argument in arguments),
+        port,
+    ]
     service = [
         "StateDirectory=vllm",
         *(f"Environment={_word(f'{name}={value}')}" for name, value in variables.items()),
@@ -96,7 +103,9 @@ def _nginx_unit(plan: Plan, script: str, servers: list[str]) -> str:
         f"ExecStart=/bin/sh {script}",
         "KillSignal=SIGQUIT",
     ]
-    return _unit(f"nginx in front of {plan.name}", [f"{x}.service" for x in servers], service)
+    return _unit(
+        f"nginx in front of {plan.name}", [f"{server}.service" for server in servers], service
+    )
 
 
 def _unit(description: str, after: list[str], service: list[str]) -> str:

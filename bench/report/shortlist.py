@@ -10,7 +10,7 @@ from bench.decide import cost
 from bench.decide.assessment import Assessment
 from bench.decide.caveats import shortlist_caveats
 from bench.decide.leaderboard import Entry
-from bench.decide.second_opinion import disagree, in_words
+from bench.decide.second_opinion import disagree
 from bench.memory.fit import Fit
 from bench.note import texts
 from bench.report.amounts import money
@@ -122,10 +122,9 @@ def _capacity(row: Row) -> tuple[str, str]:
         source = wording.origin(side.run)
     if thinking.is_uncounted(side.run):
         source += ", with thinking off"
-    return (
-        figure,
-        f"{source}; Sizeup estimates {in_words(row.estimate)}" if row.estimate else source,
-    )
+    if row.estimate:
+        source += f"; Sizeup estimates {wording.estimated_capacity(row.estimate)}"
+    return figure, source
 
 
 def _cost(row: Row, given: Assumptions) -> tuple[str, str]:

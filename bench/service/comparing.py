@@ -85,7 +85,7 @@ class Comparison:
         return [
             timing_command(runs[place], workload, assumptions, self._task_as_the_workload)
             for place in self.decision.ruling.tied
-            if is_api(runs[place].id) and self.decision.sides[place].passes is None
+            if is_api(runs[place].id) and self.decision.assessments[place].passes is None
         ]
 
     @property
@@ -151,7 +151,7 @@ class Comparison:
         """Checks each later candidate against the first, for a pipeline."""
         check_range("--max-slowdown", max_slowdown_pct, 0, 100_000)
         entrants, results = self.snapshot.scenario.entrants, []
-        for entrant, side in zip(entrants[1:], self.decision.sides[1:], strict=True):
+        for entrant, side in zip(entrants[1:], self.decision.assessments[1:], strict=True):
             for check in self._against_the_first(entrant, fail_if_worse, max_slowdown_pct):
                 if len(entrants) > 2:
                     check = check._replace(message=f"{side.name}: {check.message}")
@@ -169,7 +169,7 @@ class Comparison:
             pair = self.decision
             if len(question.entrants) > 2 or on_speed != assumptions:
                 pair = decide(Question((first, entrant), on_speed))
-            before, after = pair.sides
+            before, after = pair.assessments
             checks.append(check_regression(before, after, pair.verdict.outcome))
             if self.task:
                 checks.append(check_accuracy(before.candidate, after.candidate, assumptions))

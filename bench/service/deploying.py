@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bench import catalogue, hardware, thinking, wording
+from bench import catalogue, hardware, thinking
 from bench.assumptions import Assumptions
 from bench.compare.request import CompareRequest
 from bench.decide.cost import servers_for
 from bench.decide.decision import Decision
-from bench.decide.second_opinion import disagree, in_words
-from bench.deploy import clients, plan, recorded, room
+from bench.decide.second_opinion import disagree
+from bench.deploy import clients, notes, plan, recorded, room
 from bench.deploy.deployment import Deployment, deployment
 from bench.deploy.plan import Scored, Wishes
 from bench.deploy.request import DeployRequest
@@ -26,6 +26,7 @@ from bench.memory.fit import GpuMemory
 from bench.memory.named import ASKED_AGAIN_AFTER_S, can_be_sized, subject_named
 from bench.memory.needs import needed_on
 from bench.memory.subject import Subject
+from bench.note import Note
 from bench.option_groups import THE_TASK
 from bench.order import name_to_measure
 from bench.prices import Book
@@ -69,13 +70,14 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
         )
     if budget.peak is None:
         return found
-    carried = capacity(run, sla)
-    each = wording.with_unit(carried.for_budget, "req/s")
-    counted = (
-        f"The number of servers is for {budget.peak:,g} req/s at {sla.describe()}, from "
-        f"{budget.utilisation:.0%} of {each} each and {wording.count(budget.spares, 'spare')}."
+    counted = notes.HowServersWereCounted(
+        peak_rps=budget.peak,
+        sla=sla,
+        capacity=capacity(run, sla),
+        utilisation=budget.utilisation,
+        spares=budget.spares,
     )
-    return replace(found, notes=[f"{counted} {carried.note}".strip(), *found.notes])
+    return replace(found, notes=[counted.text(), *found.notes])
 
 
 def deploy_run(
@@ -146,7 +148,7 @@ def _cuda_home(run: Run) -> str | None:
     return folder if folder and folder.isprintable() else None
 
 
-def _second_opinion(library: Library, run: Run, wishes: Wishes) -> list[str]:
+def _second_opinion(library: Library, run: Run, wishes: Wishes) -> list[Note]:
     """The doubt that a comparison would raise about the capacity behind the number of servers."""
     if not wishes.servers or run.source != "reported":
         return []
@@ -154,10 +156,7 @@ def _second_opinion(library: Library, run: Run, wishes: Wishes) -> list[str]:
     estimate, claimed = question.estimates.get(run.id), capacity(run, wishes.sla).value
     if estimate is None or not disagree(claimed, own := capacity(estimate, wishes.sla)):
         return []
-    return [
-        f"The number of servers rests on a claimed {wording.with_unit(claimed, 'req/s')} each. "
-        f"Sizeup's own estimate is {in_words(own)}."
-    ]
+    return [notes.ServersFromADisputedClaim(claimed, own)]
 
 
 def why_not(run: Run) -> str | None:
@@ -202,7 +201,7 @@ def command_for_the_best(comparison: Comparison) -> DeployCommand | None:
     place = _place_of_the_best(comparison.decision)
     if place is None:
         return None
-    best, run = comparison.decision.sides[place], comparison.evidence[place].run
+    best, run = comparison.decision.assessments[place], comparison.evidence[place].run
     if best.open_questions or why_not(run):
         return None
     request = DeployRequest(run=run.id)
@@ -224,7 +223,7 @@ def command_for_the_best(comparison: Comparison) -> DeployCommand | None:
 def _place_of_the_best(decision: Decision) -> int | None:
     """Returns the winner's place, or that of a leader that is clear of all but hosted APIs."""
     ruling = decision.ruling
-    servers = [place for place in ruling.tied if not decision.sides[place].candidate.is_api]
+    servers = [place for place in ruling.tied if not decision.assessments[place].candidate.is_api]
     return servers[0] if servers == [ruling.order[0]] else ruling.winner
 
 

@@ -1,0 +1,413 @@
+"""Every note that can go with a deployment's file, with its severity and its sentence.
+
+The rules that find them are in `remarks`, `alerts` and `room`. The steps that install and start a
+file are part of its format, and are written with it.
+"""
+
+from bench import body, thinking, wording
+from bench.deploy.plan import API_KEY
+from bench.note import Note, Severity
+from bench.sla import Limit, Sla
+from bench.stats.capacity import Capacity
+
+# What would hurt in production
+
+
+class NotBenchmarked(Note, frozen=True):
+    code, severity = "not_benchmarked", Severity.HIGH
+
+    def text(self) -> str:
+        return (
+            "Sizeup has not benchmarked this server, so measure its capacity before you rely on it."
+        )
+
+
+class DropsRequestsOnStop(Note, frozen=True):
+    code, severity = "drops_requests_on_stop", Severity.MEDIUM
+    version: str
+
+    def text(self) -> str:
+        return f"vLLM {self.version} drops the requests that are under way when it stops."
+
+
+class ScoredWithUncountedThinking(Note, frozen=True):
+    code, severity = "scored_with_uncounted_thinking", Severity.HIGH
+    task: str
+
+    def text(self) -> str:
+        return (
+            f"Accuracy on {self.task} was measured with thinking on, but the capacity counts no "
+            "thinking. Measure the task as the workload to learn what that costs."
+        )
+
+
+class SlaNotMet(Note, frozen=True):
+    code, severity = "sla_not_met", Severity.HIGH
+    sla: Sla
+    capacity: Capacity
+
+    def text(self) -> str:
+        return f"It does not meet {self.sla.describe()}. {self.capacity.note}"
+
+
+class ServersFromACeiling(Note, frozen=True):
+    code, severity = "servers_from_a_ceiling", Severity.HIGH
+
+    def text(self) -> str:
+        return "Its capacity is an optimistic ceiling, so it may need more servers."
+
+
+class ServersFromADisputedClaim(Note, frozen=True):
+    code, severity = "servers_from_a_disputed_claim", Severity.HIGH
+    claimed_rps: float | None
+    estimate: Capacity
+
+    def text(self) -> str:
+        claimed = wording.with_unit(self.claimed_rps, "req/s")
+        return (
+            f"The number of servers rests on a claimed {claimed} each. Sizeup's own estimate is "
+            f"{wording.estimated_capacity(self.estimate)}."
+        )
+
+
+class EightBitCacheUntested(Note, frozen=True):
+    code, severity = "eight_bit_cache_untested", Severity.MEDIUM
+
+    def text(self) -> str:
+        return (
+            "An 8-bit KV cache can change answers. On a card without FP8, such as an RTX 3090, an "
+            "FP8 one also needs FlashInfer's kernels, and so CUDA 12.8 or later."
+        )
+
+
+class RevisionNotPinned(Note, frozen=True):
+    code, severity = "revision_not_pinned", Severity.MEDIUM
+
+    def text(self) -> str:
+        return "The checkpoint's revision is not pinned, so its files can change."
+
+
+class MayRunOtherCode(Note, frozen=True):
+    code, severity = "may_run_other_code", Severity.HIGH
+    flags_and_variables: tuple[str, ...]
+
+    def text(self) -> str:
+        return f"It may run code that is not vLLM's: {wording.listed(self.flags_and_variables)}."
+
+
+class TooManyGpusForAHost(Note, frozen=True):
+    code, severity = "too_many_gpus_for_a_host", Severity.HIGH
+    gpus: int
+
+    def text(self) -> str:
+        return (
+            f"It takes {self.gpus} GPUs in one host. With several hosts, make a file for each "
+            "one's share of the servers, or use Kubernetes."
+        )
+
+
+class ServersShareACpu(Note, frozen=True):
+    code, severity = "servers_share_a_cpu", Severity.HIGH
+
+    def text(self) -> str:
+        return "The servers share one host's CPU, so each is slower than the one measured."
+
+
+class ModelContextUnknown(Note, frozen=True):
+    code, severity = "model_context_unknown", Severity.MEDIUM
+    context: int
+
+    def text(self) -> str:
+        return f"Whether the model has a context of {self.context:,} tokens is unknown."
+
+
+class RoomForContextUnknown(Note, frozen=True):
+    code, severity = "room_for_context_unknown", Severity.MEDIUM
+    context: int
+
+    def text(self) -> str:
+        return f"Whether the KV cache has room for {self.context:,} tokens is unknown."
+
+
+# What the alert rules cannot watch
+
+
+class LimitPastLastBucket(Note, frozen=True):
+    code, severity = "limit_past_last_bucket", Severity.MEDIUM
+    limit: Limit
+    last_edge_ms: int
+
+    def text(self) -> str:
+        return (
+            f"{self.limit.describe()} is past vLLM's last bucket, so its rule fires at "
+            f"{self.last_edge_ms:,} ms."
+        )
+
+
+class LimitBetweenBuckets(Note, frozen=True):
+    code, severity = "limit_between_buckets", Severity.MEDIUM
+    limit: Limit
+    below_ms: int
+    above_ms: int
+
+    def text(self) -> str:
+        return (
+            f"{self.limit.describe()} falls between vLLM's buckets of {self.below_ms:,} and "
+            f"{self.above_ms:,} ms. Prometheus interpolates, so its rule may fire anywhere between "
+            "them."
+        )
+
+
+class NoLatencyAlert(Note, frozen=True):
+    code, severity = "no_latency_alert", Severity.MEDIUM
+
+    def text(self) -> str:
+        return "There is no latency limit, so no rule watches latency. Give an SLA (--sla)."
+
+
+class NoCapacityAlert(Note, frozen=True):
+    code, severity = "no_capacity_alert", Severity.MEDIUM
+
+    def text(self) -> str:
+        return "No capacity was measured within this SLA, so no rule warns of nearing it."
+
+
+class MetricsMayDiffer(Note, frozen=True):
+    code, severity = "metrics_may_differ", Severity.MEDIUM
+    version: str
+
+    def text(self) -> str:
+        return f"vLLM {self.version} may have other metrics or buckets. Check its /metrics."
+
+
+# How the server differs from the one that was measured
+
+
+class ContextDiffers(Note, frozen=True, kw_only=True):
+    code, severity = "context_differs", Severity.MEDIUM
+    context: int | None
+    is_picked_by_vllm: bool
+    benchmarked: int | None
+
+    def text(self) -> str:
+        if self.is_picked_by_vllm:
+            about = f", which should be about {self.context:,} tokens" if self.context else ""
+            now = f"vLLM takes the longest context that fits as it starts{about}."
+        else:
+            now = f"The context is {self.context:,} tokens."
+        before = f" The benchmark's was {self.benchmarked:,}." if self.benchmarked else ""
+        return f"{now}{before} Longer requests than the workload's will need more servers."
+
+
+class ModelSamplingDefaults(Note, frozen=True):
+    code, severity = "model_sampling_defaults", Severity.LOW
+
+    def text(self) -> str:
+        return "A request that sets no sampling gets the model's own defaults."
+
+
+class ThinkingOffByDefault(Note, frozen=True):
+    code, severity = "thinking_off_by_default", Severity.MEDIUM
+
+    def text(self) -> str:
+        return (
+            "Thinking is off unless a request turns it on, because the servers were counted "
+            "without it."
+        )
+
+
+class EngineDiffers(Note, frozen=True):
+    code, severity = "engine_differs", Severity.MEDIUM
+    version: str
+    run_engine: str | None
+    run_version: str | None
+
+    def text(self) -> str:
+        was = "not recorded"
+        if self.run_version:
+            was = f"{self.run_engine or 'version'} {self.run_version}"
+        return f"The engine is vLLM {self.version}, and the run's was {was}."
+
+
+class RunsInAnImage(Note, frozen=True):
+    code, severity = "runs_in_an_image", Severity.LOW
+    image: str
+    special_build: str | None
+    """The version that the run used, where it is a build that the image is not."""
+
+    def text(self) -> str:
+        if self.special_build:
+            return (
+                f"It runs in the image {self.image}, which is not the {self.special_build} build."
+            )
+        return f"It runs in the image {self.image}, with its own CUDA."
+
+
+class CheckpointChosenBySizeup(Note, frozen=True):
+    code, severity = "checkpoint_chosen_by_sizeup", Severity.MEDIUM
+    checkpoint: str
+
+    def text(self) -> str:
+        return f"The run names no checkpoint. {self.checkpoint} is Sizeup's choice."
+
+
+class RevisionDiffers(Note, frozen=True):
+    code, severity = "revision_differs", Severity.LOW
+    revision: str
+    run_revision: str | None
+
+    def text(self) -> str:
+        return f"The revision is {self.revision}; the run's is {self.run_revision or 'unknown'}."
+
+
+class ModelIsAFolder(Note, frozen=True):
+    code, severity = "model_is_a_folder", Severity.MEDIUM
+    folder: str
+    in_container: bool
+
+    def text(self) -> str:
+        no_links = ", and not links to files outside it" if self.in_container else ""
+        return (
+            f"The model is the folder {self.folder}, which no revision pins. Each host needs the "
+            f"same files there{no_links}."
+        )
+
+
+class VariablesNotRecorded(Note, frozen=True):
+    code, severity = "variables_not_recorded", Severity.LOW
+
+    def text(self) -> str:
+        return "The run did not record its variables, so these are Sizeup's usual ones."
+
+
+class AddressesAndSecretsLeftOut(Note, frozen=True):
+    code, severity = "addresses_and_secrets_left_out", Severity.LOW
+    names: tuple[str, ...]
+
+    def text(self) -> str:
+        return f"Left out, as an address or a secret: {wording.listed(self.names)}."
+
+
+class MemoryShareFromABusyCard(Note, frozen=True):
+    code, severity = "memory_share_from_a_busy_card", Severity.LOW
+    share: float
+    other_memory_gib: float
+
+    def text(self) -> str:
+        return (
+            f"The memory share is still {self.share:g}, as when other programs held "
+            f"{self.other_memory_gib:.1f} GiB of the card. A card of its own may allow more."
+        )
+
+
+class BehindNginx(Note, frozen=True):
+    code, severity = "behind_nginx", Severity.LOW
+
+    def text(self) -> str:
+        return f"Requests pass through nginx, which asks for the key in {API_KEY}."
+
+
+class BehindDockerPort(Note, frozen=True):
+    code, severity = "behind_docker_port", Severity.LOW
+
+    def text(self) -> str:
+        return "Requests pass through Docker's published port."
+
+
+class ServersShareAHost(Note, frozen=True):
+    code, severity = "servers_share_a_host", Severity.MEDIUM
+    servers: int
+
+    def text(self) -> str:
+        return f"{self.servers} servers share the host's CPU and power. The run had one."
+
+
+# What the user still has to decide or do
+
+
+class HowServersWereCounted(Note, frozen=True, kw_only=True):
+    code, severity = "how_servers_were_counted", Severity.LOW
+    peak_rps: float
+    sla: Sla
+    capacity: Capacity
+    utilisation: float
+    spares: int
+
+    def text(self) -> str:
+        each = wording.with_unit(self.capacity.for_budget, "req/s")
+        return (
+            f"The number of servers is for {self.peak_rps:,g} req/s at {self.sla.describe()}, from "
+            f"{self.utilisation:.0%} of {each} each and {wording.count(self.spares, 'spare')}. "
+            f"{self.capacity.note}"
+        ).strip()
+
+
+class StartsOneServer(Note, frozen=True):
+    code, severity = "starts_one_server", Severity.MEDIUM
+
+    def text(self) -> str:
+        return "This starts one server. `sizeup deploy` takes `--servers` or `--peak-rps` for more."
+
+
+class TextOnly(Note, frozen=True):
+    code, severity = "text_only", Severity.LOW
+
+    def text(self) -> str:
+        return "It serves text only, as the model's image encoder is left out to save memory."
+
+
+class EnginePortsUnguarded(Note, frozen=True):
+    code, severity = "engine_ports_unguarded", Severity.MEDIUM
+
+    def text(self) -> str:
+        return (
+            "vLLM's own ports are on loopback, where users of this host can reach some routes "
+            "without the key. Never forward those ports."
+        )
+
+
+class NeedsNodeSelector(Note, frozen=True):
+    code, severity = "needs_node_selector", Severity.MEDIUM
+    hardware: str | None
+
+    def text(self) -> str:
+        hardware = self.hardware or "unknown hardware"
+        return f"Add a nodeSelector for the hardware that was costed ({hardware})."
+
+
+class NeedsTls(Note, frozen=True):
+    code, severity = "needs_tls", Severity.HIGH
+    on_one_host: bool
+
+    def text(self) -> str:
+        where = "in a proxy in front of it" if self.on_one_host else "in an Ingress"
+        return f"It speaks plain HTTP. Outside a network that you trust, add TLS {where}."
+
+
+class OnlyOnLoopback(Note, frozen=True):
+    code, severity = "only_on_loopback", Severity.LOW
+
+    def text(self) -> str:
+        return (
+            "Only its own host can reach it. To let other machines in, do not edit the address: "
+            "write the file again with `sizeup deploy --host 0.0.0.0`, which guards every route."
+        )
+
+
+class RequestsMustSetThinking(Note, frozen=True):
+    code, severity = "requests_must_set_thinking", Severity.HIGH
+    version: str
+    thinks: bool
+
+    def text(self) -> str:
+        return (
+            f"vLLM {self.version} cannot set thinking on the server, so each request must send "
+            f"{body.as_text(thinking.switch(self.thinks))}."
+        )
+
+
+class RequestsNeedExtraBody(Note, frozen=True):
+    code, severity = "requests_need_extra_body", Severity.MEDIUM
+
+    def text(self) -> str:
+        return "The benchmark's requests had an extra body, which yours must send too."
