@@ -30,7 +30,7 @@ from bench.service import (
     hosts,
     jobs,
     links,
-    predicting,
+    predictions,
     pricing,
     ranking,
     runs,
@@ -212,7 +212,7 @@ class Store:
             name: A run or its id, or with `gpu` any model that `fit` takes.
         """
         request = request_from(PredictRequest, options, run=_name(name))
-        predicted = predicting.predict(self._library, request)
+        predicted = predictions.predict(self._library, request)
         return Run(predicted.run, predicted.sla)
 
     @takes_options_of(FitRequest)

@@ -4,7 +4,7 @@ import pytest
 import typer
 
 from bench import __version__
-from bench.cli import app
+from bench.cli import application
 from bench.paths import ROOT
 
 PAIR = ("api-1-mistral-7b", "api-1-gemma-2-9b")
@@ -125,7 +125,7 @@ def test_it_says_its_version(cli):
 
 def test_every_command_and_option_is_in_the_docs():
     manual = (ROOT / "docs" / "command-line.md").read_text()
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in typer.main.get_command(application()).commands.items():
         assert f"sizeup {name}" in manual
         for option in (
             o for parameter in command.params for o in parameter.opts if o.startswith("--")

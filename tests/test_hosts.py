@@ -103,8 +103,9 @@ def test_a_job_tells_one_models_candidates_apart_by_card():
 
 def test_with_nothing_set_ray_is_never_imported(stand_in):
     program = (
-        "import sys; from bench.cli import app\n"
-        "for words in (['hosts'], ['doctor'], sys.argv[1:]): app(words, standalone_mode=False)\n"
+        "import sys; from bench.cli import application\n"
+        "for words in (['hosts'], ['doctor'], sys.argv[1:]):\n"
+        "    application()(words, standalone_mode=False)\n"
         "assert 'ray' not in sys.modules"
     )
     measure = ["measure", stand_in("m"), "--workload=short", "--concurrency=1", "--requests=1"]

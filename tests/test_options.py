@@ -7,7 +7,7 @@ import pytest
 import typer
 from msgspec.structs import replace
 
-from bench.cli import app, foreground
+from bench.cli import application, foreground
 from bench.jobs.orders import new_run
 from bench.measure import prompts
 from bench.measure.preflight import Launch
@@ -29,7 +29,7 @@ PAIR = ("api-1-mistral-7b", "api-1-gemma-2-9b")
 
 
 def options_of(command):
-    parameters = typer.main.get_command(app).commands[command].params
+    parameters = typer.main.get_command(application()).commands[command].params
     return {x.opts[0] for x in parameters if x.opts[0].startswith("--")} - {"--json"}
 
 

@@ -13,7 +13,7 @@ import typer
 from msgspec.structs import replace
 
 import sizeup
-from bench.cli import app
+from bench.cli import application
 from bench.paths import ROOT
 from bench.store import jobs, runs
 from tests.helpers import reported
@@ -50,7 +50,7 @@ def test_a_comparison_is_the_commands(cli):
 
 
 def test_every_command_is_a_method_with_its_options():
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(application()).commands
     covered = {"serve", "install-engine"}
     methods = {name.rstrip("_").replace("_", "-") for name in vars(sizeup.Store)}
     assert set(commands) - covered <= methods

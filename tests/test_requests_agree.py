@@ -253,4 +253,4 @@ def test_help_imports_nothing_slow():
 
 
 def test_a_comparison_imports_nothing_slow_that_it_does_not_use():
-    assert not modules_after("compare", *PAIR) & {"bench.jobs.runner", "plotly"}
+    assert not modules_after("compare", *PAIR) & {"pandas", "bench.jobs.runner", "plotly"}

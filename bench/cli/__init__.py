@@ -7,6 +7,8 @@ import io
 import re
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache
 from typing import Annotated
 
 import typer
@@ -29,6 +31,7 @@ from bench.cli import (
     tune,
 )
 from bench.cli.options import Command, with_requests_as_options
+from bench.cli.startup import rare_garbage_collection
 from bench.errors import InputError
 
 COMMANDS: dict[str, Callable[..., None]] = {
@@ -56,19 +59,26 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "check-gpu": machine.check_gpu,
     "install-engine": machine.install_engine,
 }
-
-app = typer.Typer(
-    help="Which model should you serve, on how many GPUs, and at what cost?",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for name, function in COMMANDS.items():
-    app.command(name, cls=Command)(with_requests_as_options(function))
+SHORT_LIVED = ("compare", "rank", "fit", "deploy", "runs", "price", "score", "links")
+"""Commands that end in about a second, and so need not collect garbage often."""
 
 
-@app.callback(invoke_without_command=True)
+@cache
+def application(only: str | None = None) -> typer.Typer:
+    """Returns the Typer application. With `only`, it has that one command, and is built sooner."""
+    app = typer.Typer(
+        help="Which model should you serve, on how many GPUs, and at what cost?",
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback(invoke_without_command=True)(_show_version)
+    for name in [only] if only else COMMANDS:
+        app.command(name, cls=Command)(with_requests_as_options(COMMANDS[name]))
+    return app
+
+
 def _show_version(
     version: Annotated[bool, typer.Option("--version", help="Print Sizeup's version.")] = False,
 ) -> None:
@@ -92,8 +102,10 @@ def main() -> None:
 def _run() -> None:
     if re.search("[\udc80-\udcff]", "".join(sys.argv)):
         raise InputError("An argument is not valid UTF-8. Check the terminal's encoding.")
+    name = sys.argv[1] if len(sys.argv) > 1 and sys.argv[1] in COMMANDS else None
     try:
-        app(prog_name="sizeup")
+        with rare_garbage_collection() if name in SHORT_LIVED else nullcontext():
+            application(name)(prog_name="sizeup")
     except SystemExit:
         print(end="", flush=True)  # so that a closed pipe is found here, and not as Python exits
         raise

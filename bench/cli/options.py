@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from bench.cli.startup import import_sqlite_utils_without_pandas
 from bench.options import Option, Options, as_text
 from bench.setups import PREFIX_CACHING
 
@@ -26,7 +27,7 @@ VLLM_SPELLINGS = {
 
 
 class Command(TyperCommand):
-    """Accepts vLLM's spellings of prefix caching, and warns of an option that is given twice."""
+    """Every command's class. It takes vLLM's spellings, and warns of an option given twice."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if any(parameter.name == PREFIX_CACHING.name for parameter in self.params):
@@ -36,6 +37,10 @@ class Command(TyperCommand):
             if times > 1 and not (parameter.multiple or getattr(parameter, "is_flag", False)):
                 warn_of_repeat(parameter.opts[0])
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        import_sqlite_utils_without_pandas()  # here, so that --help does not wait for it
+        return super().invoke(ctx)
 
 
 def warn_of_repeat(flag: str) -> None:

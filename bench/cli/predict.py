@@ -17,17 +17,17 @@ def predict(request: PredictRequest, as_json: Json = False) -> None:
     from bench.cli.run_output import print_runs
     from bench.report.prediction import point_section
     from bench.report.run_json import run_json
-    from bench.service import predicting
+    from bench.service import predictions
     from bench.service.library import Library
 
     library = Library()
-    predicted = predicting.predict(library, request)
+    predicted = predictions.predict(library, request)
     run, sla, fleet = predicted.run, predicted.sla, predicted.fleet
     measured, problem = None, None
     if request.measure:
         from bench.cli import foreground
 
-        outcome = foreground.run_order(predicting.order_to_test(library, run), predicted.upload)
+        outcome = foreground.run_order(predictions.order_to_test(library, run), predicted.upload)
         measured, problem = next(iter(outcome.runs), None), outcome.problem
     if as_json:
         more = {"measured": run_json(measured) if measured else None, "fleet": fleet}

@@ -9,7 +9,6 @@ from bench.errors import InputError
 from bench.evaluate.marker import Marker
 from bench.evaluate.requests import Requests, answerer, digest
 from bench.evaluation import Evaluation
-from bench.jobs.evaluating import kept_in, new_evaluation
 from bench.order import Order, Side
 from bench.service.library import Library
 from bench.setups import Setup
@@ -71,6 +70,8 @@ def identity(model: str, setup: Setup, task: Task) -> str:
 def _from_kept(library: Library, source: Evaluation, task: Task) -> Evaluation | None:
     if not (items := library.items(task.digest)):
         return None
+    from bench.jobs.evaluating import kept_in, new_evaluation  # slow to import
+
     requests, answers = Requests(task, items, source.model, source.setup), []
     with library.open() as db:
         if evaluations.was_deleted(db, identity(source.model, source.setup, task)):

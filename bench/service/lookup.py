@@ -8,7 +8,7 @@ from bench.errors import InputError
 from bench.option_groups import WorkloadOptions
 from bench.run import Run
 from bench.service.library import Library
-from bench.service.orders import build_workload
+from bench.service.workloads import build_workload
 from bench.workload import Workload
 
 USUAL_GPU, USUAL_WORKLOAD = "RTX 3090", "api"

@@ -1,6 +1,5 @@
 """Checks a request to measure or to evaluate, and turns it into the order for a job."""
 
-import math
 import os
 import secrets
 from collections.abc import Sequence
@@ -8,14 +7,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from bench import catalogue, hardware, thinking
+from bench import hardware, thinking
 from bench.access import EndpointAccess
-from bench.body import checked_extra
-from bench.errors import InputError, check_range
+from bench.errors import InputError
 from bench.evaluate.request import EvaluateRequest
 from bench.formats.aliases import why_not_runnable
 from bench.formats.text import decode, read_file
-from bench.formats.uploads import read_whole
 from bench.hosts import cluster_address
 from bench.jobs.orders import order_to_extend, own_sla, side_of
 from bench.measure import engine_args
@@ -27,22 +24,21 @@ from bench.option_groups import (
     EndpointOptions,
     LaunchOptions,
     TaskOptions,
-    WorkloadOptions,
 )
 from bench.options import for_each_model
 from bench.order import Order, Side
-from bench.pacing import MAX_RATE, StepPlan, recorded_rate
+from bench.pacing import StepPlan
 from bench.service import evaluating, tasks
 from bench.service.access import with_headers_and_ca_file, with_keys_named
 from bench.service.library import Library
+from bench.service.workloads import build_workload, single_step, task_as_workload
 from bench.setups import GPUS, EngineSettings
 from bench.sla import parse_sla
 from bench.task import Item, Task
 from bench.time_limits import DEFAULT_BUDGET_S, QUICK_BUDGET_S
-from bench.workload import Upload, Workload, with_upload
+from bench.workload import Upload, Workload
 
 __all__ = ["order_to_extend", "own_sla", "side_of"]  # pages may not import bench.jobs themselves
-DEFAULT_STEP_S = 30
 ALLOWED_WITH_EXTEND = (
     *("extend", "sla", "budget", "quick", "timeout"),
     *EndpointOptions.declared(),
@@ -53,7 +49,6 @@ ALLOWED_WITH_EXTEND = (
 ONLY_WITH_A_TASK = tuple(
     name for name in TaskOptions.declared() if name not in ("task", "seed", "extra_body")
 )
-NEEDS_A_TRACE = "--arrival trace needs a trace: give its file as --workload."
 TaskWithItems = tuple[Task, tuple[Item, ...]]
 
 
@@ -161,7 +156,7 @@ def _with_endpoint_typed_again(order: Order, urls: Sequence[str]) -> Order:
 
 def _order_for_models(request: MeasureRequest, task: TaskWithItems | None) -> tuple[Order, Upload]:
     if task and _task_is_the_workload(request):
-        workload, upload = _task_as_workload(request.workload, task)
+        workload, upload = task_as_workload(request.workload, *task)
     elif request.workload.name == THE_TASK and not os.path.exists(THE_TASK):
         raise InputError("--workload task sends a task's items, so name one with --task.")
     else:
@@ -191,16 +186,6 @@ def _task_is_the_workload(request: MeasureRequest) -> bool:
     if workload is None or workload == THE_TASK:
         return True
     return os.path.isfile(workload) and os.path.isfile(task) and os.path.samefile(workload, task)
-
-
-def _task_as_workload(options: WorkloadOptions, task: TaskWithItems) -> tuple[Workload, Upload]:
-    lengths = ("input_tokens", "output_tokens", "length_spread", "shared_prefix")
-    options.refuse(lengths, "when the task is the workload, as its items go as written")
-    if options.arrival == "trace":
-        raise InputError(NEEDS_A_TRACE)
-    workload, upload = tasks.as_workload(*task)
-    sla = catalogue.workloads()["rag"].sla
-    return replace(workload, sla=sla, **_arrival_fields(options)), upload
 
 
 def _check_load(request: MeasureRequest, workload: Workload, step: StepPlan | None) -> None:
@@ -254,73 +239,3 @@ def _across_cards(
     if is_count_stated and settings.tensor_parallel_size != cards.count:
         raise InputError(f"{cards.name} contradicts {GPUS.flag}. Give the number of cards once.")
     return cards.card_name, replace(settings, tensor_parallel_size=cards.count)
-
-
-def build_workload(options: WorkloadOptions) -> tuple[Workload, Upload]:
-    """Returns a built-in workload or a file's, as the options change it."""
-    name, known = "api" if options.name is None else options.name, catalogue.workloads()
-    extra_body = checked_extra(options.extra_body or "")
-    if name not in known and not os.path.exists(name):
-        raise InputError(f"{name[:100]!r} is neither a file nor one of: {', '.join(known)}.")
-    path = Path(name)
-    upload = Upload() if name in known else read_whole(path.name, read_file(path))
-    if options.arrival == "trace" and not upload.trace:
-        raise InputError(NEEDS_A_TRACE)
-    sending = _arrival_fields(options) | {
-        "force_length": not options.natural_stop,
-        "as_written": options.as_written,
-        "extra_body": extra_body,
-    }
-    if name in known:
-        if options.as_written:
-            raise InputError("--as-written needs your own requests: give their file as --workload.")
-        base = known[name]
-        if options.shared_prefix is None:  # the usual prefix shrinks with a shorter prompt
-            base = base.with_lengths(options.input_tokens, None)
-        return base.changed(**_length_fields(options), **sending), upload
-    fixed = ["length_spread", "shared_prefix"]
-    if upload.prompts:
-        fixed.append("input_tokens")
-    options.refuse(fixed, f"with {path.name}, whose requests are sent as they are")
-    base = replace(known["api"], sla=known["rag"].sla, **sending)
-    caps = options.input_tokens, options.output_tokens
-    workload, upload = with_upload(path.name, upload, base, *caps)
-    return replace(workload, arrival=options.arrival or workload.arrival), upload
-
-
-def _arrival_fields(options: WorkloadOptions) -> dict[str, object]:
-    return _those_set(arrival=options.arrival, burstiness=options.burstiness)
-
-
-def _length_fields(options: WorkloadOptions) -> dict[str, object]:
-    return _those_set(
-        input_tokens=options.input_tokens,
-        output_tokens=options.output_tokens,
-        length_spread=options.length_spread,
-        shared_prefix_tokens=options.shared_prefix,
-    )
-
-
-def _those_set(**fields: object) -> dict[str, object]:
-    """Returns the fields of a `Workload` that are to change."""
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def single_step(
-    upload: Upload, rate: float | None, concurrency: int | None, requests: int | None, ramp_s: float
-) -> StepPlan | None:
-    """Returns the step that the load options describe, or None if they ask for a search."""
-    check_range("The rate in req/s", rate, 0.0001, MAX_RATE)
-    if rate is None and concurrency is None:
-        if requests is None:
-            return None
-        if not upload.trace:
-            raise InputError(
-                "--requests sets the size of one step, so give --rate or --concurrency."
-            )
-        rate = recorded_rate(upload.trace, max(1, requests))
-    if requests is None:
-        requests = max(20, math.ceil(rate * DEFAULT_STEP_S) if rate else 10 * (concurrency or 1))
-    if concurrency and 0 < requests < concurrency:
-        raise InputError(f"{concurrency} clients need at least {concurrency} requests.")
-    return StepPlan(rate=rate, concurrency=concurrency, requests=requests, ramp_s=ramp_s)

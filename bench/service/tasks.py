@@ -15,7 +15,6 @@ from bench.formats.task_answers import MAX_LABELS, labels_of
 from bench.formats.task_columns import Columns
 from bench.formats.tasks import ReadTask, read_task
 from bench.formats.text import read_file
-from bench.measure.address import parse_address
 from bench.option_groups import TaskOptions
 from bench.scoring import marking
 from bench.task import JUDGED, Item, Judge, Scorer, Scoring, Task
@@ -115,6 +114,8 @@ def _judge(task: Task, scorer: Scorer, options: TaskOptions) -> Judge:
             f"The answers to {task.name} are marked by a judge model. Name it (--judge) "
             f"and its endpoint (--judge-endpoint).{other}"
         )
+    from bench.measure.address import parse_address  # slow to import
+
     parse_address(options.judge_endpoint)  # refuses one with a password, before it is stored
     return Judge(options.judge, options.judge_endpoint, options.judge_api_key_env)
 

@@ -18,8 +18,9 @@ from bench.report.load_charts import before_beside_after
 from bench.report.prediction import point_section, timeline
 from bench.report.what_if import before_and_after
 from bench.run import Run
-from bench.service import cached, jobs, predicting
+from bench.service import cached, jobs
 from bench.service import what_if as service
+from bench.service.predictions import order_to_test
 from bench.stats.band import saturation_rps
 from bench.ui import actions, predictions, show
 from bench.ui.key_fields import key_fields
@@ -101,7 +102,7 @@ def _measure_button(
     space: Workspace, point: Run, question: Question, side: str, seconds: float
 ) -> None:
     try:
-        order = predicting.order_to_test(library(), point)
+        order = order_to_test(library(), point)
     except InputError as error:
         return show.line(str(error))
     typed_keys = key_fields(order.sides, f"check-{side}")

@@ -1,0 +1,107 @@
+"""Turns the options for a workload and a load into a `Workload` and a step."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from bench import catalogue
+from bench.body import checked_extra
+from bench.errors import InputError, check_range
+from bench.formats.text import read_file
+from bench.formats.uploads import read_whole
+from bench.option_groups import (
+    WorkloadOptions,
+)
+from bench.pacing import MAX_RATE, StepPlan, recorded_rate
+from bench.service import tasks
+from bench.task import Item, Task
+from bench.workload import Upload, Workload, with_upload
+
+DEFAULT_STEP_S = 30
+NEEDS_A_TRACE = "--arrival trace needs a trace: give its file as --workload."
+
+
+def build_workload(options: WorkloadOptions) -> tuple[Workload, Upload]:
+    """Returns a built-in workload or a file's, as the options change it."""
+    name, known = "api" if options.name is None else options.name, catalogue.workloads()
+    extra_body = checked_extra(options.extra_body or "")
+    if name not in known and not os.path.exists(name):
+        raise InputError(f"{name[:100]!r} is neither a file nor one of: {', '.join(known)}.")
+    path = Path(name)
+    upload = Upload() if name in known else read_whole(path.name, read_file(path))
+    if options.arrival == "trace" and not upload.trace:
+        raise InputError(NEEDS_A_TRACE)
+    sending = _arrival_fields(options) | {
+        "force_length": not options.natural_stop,
+        "as_written": options.as_written,
+        "extra_body": extra_body,
+    }
+    if name in known:
+        if options.as_written:
+            raise InputError("--as-written needs your own requests: give their file as --workload.")
+        base = known[name]
+        if options.shared_prefix is None:  # the usual prefix shrinks with a shorter prompt
+            base = base.with_lengths(options.input_tokens, None)
+        return base.changed(**_length_fields(options), **sending), upload
+    fixed = ["length_spread", "shared_prefix"]
+    if upload.prompts:
+        fixed.append("input_tokens")
+    options.refuse(fixed, f"with {path.name}, whose requests are sent as they are")
+    base = replace(known["api"], sla=known["rag"].sla, **sending)
+    caps = options.input_tokens, options.output_tokens
+    workload, upload = with_upload(path.name, upload, base, *caps)
+    return replace(workload, arrival=options.arrival or workload.arrival), upload
+
+
+def task_as_workload(
+    options: WorkloadOptions, task: Task, items: Sequence[Item]
+) -> tuple[Workload, Upload]:
+    """Returns a task's own requests as a workload. The options can only change their arrivals."""
+    lengths = ("input_tokens", "output_tokens", "length_spread", "shared_prefix")
+    options.refuse(lengths, "when the task is the workload, as its items go as written")
+    if options.arrival == "trace":
+        raise InputError(NEEDS_A_TRACE)
+    workload, upload = tasks.as_workload(task, items)
+    sla = catalogue.workloads()["rag"].sla
+    return replace(workload, sla=sla, **_arrival_fields(options)), upload
+
+
+def _arrival_fields(options: WorkloadOptions) -> dict[str, object]:
+    return _those_set(arrival=options.arrival, burstiness=options.burstiness)
+
+
+def _length_fields(options: WorkloadOptions) -> dict[str, object]:
+    return _those_set(
+        input_tokens=options.input_tokens,
+        output_tokens=options.output_tokens,
+        length_spread=options.length_spread,
+        shared_prefix_tokens=options.shared_prefix,
+    )
+
+
+def _those_set(**fields: object) -> dict[str, object]:
+    """Returns the fields of a `Workload` that are to change."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def single_step(
+    upload: Upload, rate: float | None, concurrency: int | None, requests: int | None, ramp_s: float
+) -> StepPlan | None:
+    """Returns the step that the load options describe, or None if they ask for a search."""
+    check_range("The rate in req/s", rate, 0.0001, MAX_RATE)
+    if rate is None and concurrency is None:
+        if requests is None:
+            return None
+        if not upload.trace:
+            raise InputError(
+                "--requests sets the size of one step, so give --rate or --concurrency."
+            )
+        rate = recorded_rate(upload.trace, max(1, requests))
+    if requests is None:
+        requests = max(20, math.ceil(rate * DEFAULT_STEP_S) if rate else 10 * (concurrency or 1))
+    if concurrency and 0 < requests < concurrency:
+        raise InputError(f"{concurrency} clients need at least {concurrency} requests.")
+    return StepPlan(rate=rate, concurrency=concurrency, requests=requests, ramp_s=ramp_s)
