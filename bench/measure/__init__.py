@@ -1,1 +1,4 @@
-"""Measurement: takes a plain description, yields plain steps, and knows no store."""
+"""Benchmarks a model: starts or reaches its server, sends load, and yields steps.
+
+It has no store.
+"""

@@ -1,4 +1,4 @@
-"""Where an OpenAI-compatible server lives, and plain requests to it."""
+"""Parses the address of an OpenAI-compatible server, and sends simple GET requests to it."""
 
 import http.client
 import ipaddress
@@ -18,17 +18,17 @@ from bench.measure.proxy import Proxy, open_tunnel, proxy_for
 MAX_REPLY_BYTES = 20_000_000
 KEY_PLACES = "in its API key field, with --api-key-env, or as SIZEUP_API_KEY"
 SHORTEST_REAL_SECRET = 12
-"""A shorter one, such as the placeholder EMPTY, may also be an ordinary word or part of one."""
+"""A shorter secret, such as the placeholder EMPTY, may be an ordinary word or part of one."""
 HEADER_ADVICE = "If it needs a header of its own, give or check --header."
 USUAL_VERSION = "/v1"
 CHAT_ROUTE = "/chat/completions"
 _WHOLE_BASE = re.compile(r"/v\d+([a-z]+\d*)?(/|$)|/openai/deployments/")
-"""A path that has its version already, as Gemini's and DeepInfra's do, or has none, as Azure's."""
+"""Matches a path that needs no /v1: it has a version (Gemini, DeepInfra) or none (Azure)."""
 _API_VERSION = re.compile(r"api-version=[\w.-]{1,40}", re.ASCII)
 
 
 class Credentials(Struct, frozen=True, kw_only=True):
-    """What one endpoint is reached with. It holds secrets, so it is only ever kept in memory."""
+    """One endpoint's key, headers and CA file. It holds secrets, so is only ever kept in memory."""
 
     api_key: str | None = None
     headers: tuple[tuple[str, str], ...] = ()
@@ -41,6 +41,8 @@ class Credentials(Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Address:
+    """A server's parsed base URL, with the credentials and proxy that requests to it use."""
+
     host: str
     port: int
     tls: bool
@@ -48,7 +50,7 @@ class Address:
     """The path before /v1, where a gateway has one."""
     api_key: str | None = field(default=None, repr=False)
     version: str = USUAL_VERSION
-    """What stands between the prefix and the API's routes."""
+    """The part of the path between the prefix and the API's routes, usually /v1."""
     query: str = ""
     custom_headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     ca_file: str | None = None
@@ -60,6 +62,7 @@ class Address:
 
     @property
     def authority(self) -> str:
+        """The host and port as a Host header gives them, without a default port."""
         return self.host_and_port.removesuffix(":443" if self.tls else ":80")
 
     @property
@@ -69,7 +72,7 @@ class Address:
 
     @property
     def is_on_this_machine(self) -> bool:
-        """Counts other spellings of loopback too, such as 127.1, and 0.0.0.0, which leads there."""
+        """Whether the host is loopback in any spelling, such as 127.1 or 0.0.0.0."""
         host = self.host.removeprefix("::ffff:")
         with suppress(OSError, ValueError):
             host = socket.inet_ntoa(socket.inet_aton(host))
@@ -83,8 +86,12 @@ class Address:
     @property
     def url(self) -> str:
         """The shortest spelling that `parse_address` reads as this address."""
-        is_plain = bool(self.version) != bool(_WHOLE_BASE.search(self.prefix))
-        ending = "" if is_plain else self.version or CHAT_ROUTE
+        looks_complete = bool(_WHOLE_BASE.search(self.prefix))
+        # The ending is spelt out only where parsing the prefix alone would guess wrongly.
+        if self.version:
+            ending = self.version if looks_complete else ""
+        else:
+            ending = "" if looks_complete else CHAT_ROUTE
         return f"{self.origin}{self.prefix}{ending}{self.query}"
 
     @property
@@ -92,18 +99,19 @@ class Address:
         return bool(self.query) or self.host.endswith((".azure.com", ".azure-api.net"))
 
     def route(self, name: str) -> str:
-        """The path of one of the API's routes, such as /models, after the prefix."""
+        """Returns the path of one of the API's routes, such as /models, after the prefix."""
         return f"{self.version}{name}{self.query}"
 
     def with_other_version(self) -> "Address":
-        """A base URL does not always show whether /v1 is to follow it."""
+        """Adds /v1 or removes it, since a base URL does not always show whether it needs one."""
         return replace(self, version="" if self.version else USUAL_VERSION)
 
     def headers(self) -> dict[str, str]:
+        """Returns the headers of every request. A custom header replaces a standard one."""
         headers = {"Host": self.authority, "User-Agent": "sizeup", "Accept-Encoding": "identity"}
         if self.api_key:
             headers["Authorization"] = f"Bearer {self.api_key}"
-        if self.api_key and self.is_azure:  # which takes only its sign-in tokens as a bearer
+        if self.api_key and self.is_azure:  # Azure takes only its sign-in tokens as a bearer
             headers["api-key"] = self.api_key
         replaced = {name.lower() for name, _ in self.custom_headers}
         kept = {name: value for name, value in headers.items() if name.lower() not in replaced}
@@ -112,11 +120,13 @@ class Address:
     def secrets(self) -> list[str]:
         """Lists the ways that the key or a header's value may be written, longest first."""
         values = [value for _, value in self.custom_headers]
-        found = {self.api_key or "", *values}
-        found |= {value.partition(" ")[2].strip() for value in values}  # after "Bearer" or "Basic"
-        in_json = {json.dumps(secret)[1:-1] for secret in found}
-        found |= in_json | {secret.replace("/", "\\/") for secret in in_json}
-        return sorted(found - {""}, key=len, reverse=True)
+        spellings = {self.api_key or "", *values}
+        spellings |= {
+            value.partition(" ")[2].strip() for value in values
+        }  # after "Bearer" or "Basic"
+        in_json = {json.dumps(secret)[1:-1] for secret in spellings}
+        spellings |= in_json | {secret.replace("/", "\\/") for secret in in_json}
+        return sorted(spellings - {""}, key=len, reverse=True)
 
     def redact(self, text: str) -> str:
         """Removes the key and the headers' values, which servers sometimes repeat in errors."""
@@ -176,7 +186,7 @@ def is_loopback(host: str) -> bool:
 
 
 def parse_address(url: str, api_key: str | None = None) -> Address:
-    """Take a base URL as its provider gives it, with or without /v1 and the route."""
+    """Parses a base URL as its provider gives it, with or without /v1 and the route."""
     url, _, query = url.strip().partition("?")
     if "@" in url or (query and not _API_VERSION.fullmatch(query)):
         raise InputError(
@@ -196,7 +206,7 @@ def parse_address(url: str, api_key: str | None = None) -> Address:
     prefix, version = _split_path(quote(parts.path.rstrip("/"), safe="/%:"))
     tls = parts.scheme == "https"
     port = port or (443 if tls else 80)
-    return Address(host, port, tls, prefix, api_key, version, query and f"?{query}")
+    return Address(host, port, tls, prefix, api_key, version, f"?{query}" if query else "")
 
 
 def address_with(url: str, credentials: Credentials | None) -> Address:
@@ -227,7 +237,11 @@ def check_ca_file(path: str) -> None:
 
 
 def _split_path(path: str) -> tuple[str, str]:
+    """Splits a URL's path into the prefix and the version."""
     base = path.removesuffix(CHAT_ROUTE).removesuffix("/completions")
     if base.endswith(USUAL_VERSION):
         return base.removesuffix(USUAL_VERSION), USUAL_VERSION
-    return base, "" if base != path or _WHOLE_BASE.search(base) else USUAL_VERSION
+    had_route = base != path
+    if had_route or _WHOLE_BASE.search(base):
+        return base, ""
+    return base, USUAL_VERSION

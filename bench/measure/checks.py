@@ -1,4 +1,4 @@
-"""Whether a step can be trusted, and what the user should know about it."""
+"""Checks whether a measured step can be trusted, and words the warnings about it."""
 
 import numpy as np
 
@@ -13,7 +13,10 @@ from bench.step import Step
 from bench.workload import Workload
 
 LAG_ALLOWANCES = ((90, 10.0, "p50"), (99, 100.0, "p99"))
-"""The client's lag at a percentile may reach so many ms, or a fifth of this figure of TTFT."""
+"""For each percentile of the client's lag: the ms that it may reach, and the TTFT figure.
+
+The lag may also reach a fifth of that figure, if that is more.
+"""
 UNTIMED: dict[Untimed, str] = {
     "bundled": (
         "The server packs several tokens into its first chunk and does not say how many, so TPOT "
@@ -31,14 +34,15 @@ UNTIMED: dict[Untimed, str] = {
 
 
 def invalid_reason(load: Load, step: Step) -> str | None:
+    """Returns why the step is invalid if the client was the bottleneck, or else None."""
     if OUT_OF_SOCKETS in load.first_errors:
         return "The client ran out of sockets. Raise `ulimit -n`, or lower the load."
     send_lag_s = load.records["sent_s"] - load.records["scheduled_s"]
-    for rank, least_ms, figure in LAG_ALLOWANCES:
+    for rank, allowed_ms, figure in LAG_ALLOWANCES:
         # Among a handful of samples a high percentile is one hiccup, so ignore the worst.
         lags = [np.sort(lag)[:-1] for lag in (send_lag_s, load.loop_lag_s) if len(lag) > 1]
         lag_ms = 1000 * max((percentile(lag, rank) for lag in lags), default=0)
-        if lag_ms > max(least_ms, step.latency_ms.get("ttft", {}).get(figure, 0) / 5):
+        if lag_ms > max(allowed_ms, step.latency_ms.get("ttft", {}).get(figure, 0) / 5):
             return (
                 f"The client could not keep up: it ran {lag_ms:,.0f} ms late at p{rank}. Free a "
                 "CPU core for it, or lower the load."
@@ -47,33 +51,34 @@ def invalid_reason(load: Load, step: Step) -> str | None:
 
 
 def warnings(load: Load, step: Step, workload: Workload, template_tokens: int) -> tuple[str, ...]:
-    found = [
+    """Returns what the user should know about how the server handled the step."""
+    messages = [
         f"Some requests failed ({cause})"
         + ("." if workload.is_private else f": {server_message(detail)}")
         for cause, detail in load.first_errors.items()
     ]
     good = load.records.succeeded()
     if step.lacks_tpot and load.untimed:
-        found.append(UNTIMED[load.untimed.most_common(1)[0][0]])
+        messages.append(UNTIMED[load.untimed.most_common(1)[0][0]])
     if load.counted_by_chunk and load.untimed["not streamed"]:
-        found.append("The server reported no token usage, so each word counts as one token.")
+        messages.append("The server reported no token usage, so each word counts as one token.")
     elif load.counted_by_chunk:
-        found.append(
+        messages.append(
             "The server reported no token usage, so each chunk counts as one token. If it packs "
             "several into a chunk, tokens/s is too low and TPOT too high."
         )
     elif workload.force_length and (good["output_tokens"] != good["asked_tokens"]).any():
-        found.append(
+        messages.append(
             "The server did not keep to the output length asked for, so real lengths were "
             "recorded. A model that writes less will look faster: compare the lengths."
         )
     if load.cut_by_server:
-        found.append(
+        messages.append(
             "Some answers had no limit of their own and were cut off by the server's, so they are "
             "shorter than the model would write. Give the requests max_tokens, or a longer context."
         )
     if load.thoughts.cut_off and not workload.force_length:
-        found.append(
+        messages.append(
             "Some replies reached their limit while the model was still thinking, and so hold no "
             "answer. Whole ones would cost more: allow more output or thinking tokens."
         )
@@ -81,7 +86,7 @@ def warnings(load: Load, step: Step, workload: Workload, template_tokens: int) -
         allowed = workload.input_tokens * (0.15 + workload.length_spread)
         excess = step.input_tokens - workload.input_tokens
         if not -allowed <= excess <= allowed + template_tokens + 16 * (workload.turns - 1):
-            found.append(
+            messages.append(
                 f"The server counted prompts far {'longer' if excess > 0 else 'shorter'} than the "
                 f"{workload.input_tokens:,} tokens asked for. Check its template and truncation."
             )
@@ -89,24 +94,24 @@ def warnings(load: Load, step: Step, workload: Workload, template_tokens: int) -
     if hit_rate and step.input_tokens and not workload.upload:
         expected = (workload.cached_tokens() + template_tokens) / step.input_tokens
         if hit_rate > expected + 0.1 and not step.telemetry.preemptions:
-            found.append(
+            messages.append(
                 "The prefix cache was hit more than this workload allows. Other traffic may be "
                 "reaching the server: measure it alone."
             )
     if load.cached_share and load.cached_share > _cacheable_share(step, workload):
-        found.append(
+        messages.append(
             "The server's usage says that it had cached more of the prompts than they have in "
             "common, so it may look faster than it is. Turn off any cache of prompts or answers."
         )
     if THERMAL in (step.telemetry.throttling or ()):
-        found.append(
+        messages.append(
             "The GPU slowed itself because of heat. Improve its cooling and measure again."
         )
-    return tuple(found)
+    return tuple(messages)
 
 
-def of_requests(workload: Workload, salts: bool, is_vllm: bool) -> list[str]:
-    """How what is sent falls short of the user's own traffic."""
+def request_warnings(workload: Workload, salts: bool, is_vllm: bool) -> list[str]:
+    """Returns warnings about how the requests that are sent differ from the user's traffic."""
     if not workload.as_written:
         return [wording.not_as_written(workload.unsent)] if workload.unsent else []
     if salts and is_vllm:
@@ -120,7 +125,10 @@ def of_requests(workload: Workload, salts: bool, is_vllm: bool) -> list[str]:
 
 
 def _cacheable_share(step: Step, workload: Workload) -> float:
-    """The shared prefix and the chat template, with a margin. An upload's prefix is not known."""
+    """Returns the share of the prompts that a cache could rightly hold, with a margin.
+
+    That is the shared prefix and the chat template. An upload's shared prefix is not known.
+    """
     if workload.has_own_prompts:
         return 1.0 if workload.as_written else 0.9
     if not (step.input_tokens and workload.input_tokens):

@@ -1,7 +1,7 @@
-"""Streaming HTTP requests over a pool with no size limit.
+"""Sends streaming HTTP requests over a pool of connections with no size limit.
 
-A general client spends more CPU on each token's chunk than the timing can afford, so bytes go
-from the socket through httptools straight to the stream reader, with no task in between.
+A general client spends more CPU on each token's chunk than the timing can afford, so bytes go from
+the socket through httptools straight to the stream reader, with no task in between.
 """
 
 import asyncio
@@ -21,7 +21,7 @@ from bench.measure.proxy import open_async_tunnel
 from bench.measure.stream import StreamReader
 
 MAX_IDLE_S = 4.0
-"""Under the 5 s after which uvicorn closes an idle connection, so no request races a close."""
+"""How long an idle connection is reused. uvicorn closes one at 5 s, which no request may race."""
 OUT_OF_SOCKETS = "client sockets"
 _LOCAL_LIMITS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
 
@@ -39,6 +39,8 @@ class Exchange:
 
 
 class Connection(asyncio.Protocol):
+    """One HTTP/1.1 connection, with one exchange at a time. httptools calls the `on_` methods."""
+
     def __init__(self, pool: "Pool") -> None:
         self.pool = pool
         self.parser = httptools.HttpResponseParser(self)
@@ -68,11 +70,11 @@ class Connection(asyncio.Protocol):
         if self.exchange is not None and self.exchange.reader.ended:
             self._finish()  # [DONE] or an error, ahead of the end of the body
 
-    def on_header(self, name: bytes, _value: bytes) -> None:
+    def on_header(self, name: bytes, value: bytes) -> None:
         name = name.lower()
         if name in (b"content-length", b"transfer-encoding"):
             self.has_length = True
-        elif name == b"retry-after" and (wait_s := _retry_after_s(_value)) is not None:
+        elif name == b"retry-after" and (wait_s := _retry_after_s(value)) is not None:
             self.pool.retry_at = self.now + wait_s
 
     def on_headers_complete(self) -> None:
@@ -119,7 +121,7 @@ class Connection(asyncio.Protocol):
 
 
 def _retry_after_s(value: bytes) -> float | None:
-    """The header holds seconds or a date."""
+    """Returns the wait that a Retry-After header asks for. It holds seconds or a date."""
     text = value.decode(errors="replace")
     with suppress(ValueError):
         return float(text) if math.isfinite(float(text)) else None
@@ -129,10 +131,12 @@ def _retry_after_s(value: bytes) -> float | None:
 
 
 class Pool:
+    """The connections to one server. It opens another whenever none is idle."""
+
     def __init__(self, address: Address, reuses: bool = True) -> None:
         self.address, self.reuses = address, reuses
         self.retry_at: float | None = None
-        """By `perf_counter`, when the latest Retry-After runs out."""
+        """When the latest Retry-After runs out, by `perf_counter`."""
         self.tls = address.tls_context() if address.tls else None
         self.connect_error: OSError | None = None
         """Why the latest connection that failed could not be made."""
@@ -183,6 +187,7 @@ class Pool:
         return connection
 
     def finish(self, exchange: Exchange) -> None:
+        """Ends an exchange and calls its `on_done`, unless it has ended already."""
         if exchange.done_at is None:
             exchange.done_at = perf_counter()
             self.active.discard(exchange)
@@ -190,11 +195,11 @@ class Pool:
             exchange.on_done(exchange)
 
     def closed_unannounced(self) -> bool:
-        """Whether the server has closed a connection that it had said it would keep."""
+        """Returns whether the server has closed a connection that it had said it would keep."""
         return any(connection.transport.is_closing() for connection in self.idle)
 
     def expire(self, timeout_s: float) -> None:
-        """Fail each request that has gone too long without a token. Keep-alives do not count."""
+        """Fails each request that has gone too long without a token. Keep-alives do not count."""
         oldest = perf_counter() - timeout_s
         for exchange in list(self.active):
             reader = exchange.reader

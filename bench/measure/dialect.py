@@ -1,4 +1,4 @@
-"""How to phrase a request for one server."""
+"""Encodes requests in the form that one server accepts."""
 
 import json
 from dataclasses import dataclass, field
@@ -13,17 +13,21 @@ from bench.workload import Message
 
 
 class Request(NamedTuple):
+    """What to ask of a model, before it is encoded for a server."""
+
     messages: tuple[Message, ...]
     output_tokens: int
-    """Zero for a request as written that sets no limit."""
+    """The limit on the answer's length. It is zero for a user's own request that sets none."""
     written: dict[str, Any] | None = None
-    """The user's own body, which is sent in place of the two above."""
+    """The user's own request body, which is sent in place of the messages and the limit."""
     salt: str | None = None
-    """Only requests with the same one share a prefix cache."""
+    """Keeps prefix caches apart: only requests with the same salt share one."""
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """The route and options that a server's requests use. Warm-up finds which it accepts."""
+
     address: Address
     model: str
     chat: bool = True
@@ -32,24 +36,25 @@ class Dialect:
     length_key: str = "max_tokens"
     stream: bool = True
     running_usage: bool = False
-    """Ask for the count of tokens in every chunk, which vLLM and SGLang can give."""
+    """Whether to ask for the count of tokens in every chunk, which vLLM and SGLang can give."""
     reuses_connections: bool = True
     holds_back: bool = False
-    """The server makes the whole answer first, and only then plays it out as a stream."""
+    """Whether the server makes the whole answer first, and only then plays it as a stream."""
     salts: bool = False
-    """Send a request's salt, as vLLM's `cache_salt`."""
+    """Whether to send a request's salt, as vLLM's `cache_salt`."""
     as_written: bool = False
     extra_body: str = ""
     thinking: dict[str, Any] = field(default_factory=dict, hash=False)
-    """The fields that turn it on or off."""
+    """The request fields that turn thinking on or off."""
 
     @cached_property
     def _extra(self) -> dict[str, Any]:
-        """Checked again, since a workload can come from someone else's bundle."""
+        """The parsed extra body. It is checked again, as it can come from someone's bundle."""
         return dict(json.loads(checked_extra(self.extra_body) or "{}"))
 
     @cached_property
     def _heads(self) -> dict[bool, bytes]:
+        """The HTTP head up to the content's length, by whether the request is a chat."""
         return {True: self._head(CHAT_ROUTE), False: self._head("/completions")}
 
     def _head(self, route: str) -> bytes:
@@ -60,6 +65,7 @@ class Dialect:
         return "\r\n".join([*lines, "Content-Length: "]).encode()
 
     def encode(self, request: Request) -> bytes:
+        """Returns the whole HTTP request."""
         body: dict[str, Any] = {"model": self.model, "stream": self.stream}
         body |= request.written or self._generated(request)
         body |= self._extra

@@ -22,6 +22,8 @@ STALL_S = 600.0
 
 @dataclass(frozen=True)
 class Engine:
+    """A vLLM process that Sizeup started."""
+
     address: Address
     process: subprocess.Popen[bytes]
     log: Path
@@ -30,16 +32,22 @@ class Engine:
     """Whether this start compiled the model, where later ones will find it in vLLM's cache."""
 
     def logged(self) -> str:
+        """Returns what the engine has logged since `log_start`."""
         with self.log.open("rb") as file:
             file.seek(self.log_start)
             return file.read().decode(errors="replace")
 
     def check_running(self, had_started: bool = True) -> None:
+        """Raises EngineError, with the cause from the log, if the process has exited."""
         if self.process.poll() is not None:
             raise explain_exit(self.logged(), self.process.returncode, had_started)
 
     def check_healthy(self, cancel: Event) -> None:
-        """After failures. vLLM's API server outlives its engine process by some seconds."""
+        """Raises EngineError unless the engine is healthy, or becomes so within ten seconds.
+
+        Call it after failed requests: vLLM's API server outlives its engine process by some
+        seconds.
+        """
         self.check_running()
         if _healthy(self.address, timeout_s=2):
             return
@@ -62,6 +70,7 @@ def running_engine(
     cancel: Event,
     on_stage: Callable[[str], None],
 ) -> Iterator[Engine]:
+    """Starts vLLM, yields it once it is healthy, and stops all its processes afterwards."""
     with socket.socket() as spare:
         spare.bind(("127.0.0.1", 0))
         port = spare.getsockname()[1]

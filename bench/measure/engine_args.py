@@ -1,4 +1,4 @@
-"""Which of vLLM's flags `--engine-arg` passes on.
+"""Checks which of vLLM's flags `--engine-arg` may pass on.
 
 vLLM takes abbreviations, dotted names and JSON, and each release adds flags that load a class or
 open a port. So only the flags listed here pass, by their full names and with plain values.
@@ -44,10 +44,10 @@ _WITH_A_VALUE = """
     ubatch-size watermark
 """
 SWITCHES = frozenset(_SWITCHES.split())
-"""Each also with `no-` before it."""
+"""The flags that take no value. Each is also allowed with `no-` before it."""
 WITH_A_VALUE = frozenset(_WITH_A_VALUE.split())
 PLAIN_VALUE = re.compile(r"\w[\w-]{0,59}|\d+\.\d+[kKmMgG]?", re.ASCII)
-"""A word or a number: no dot, slash or colon with which to name a class, a file or a host."""
+"""Matches a word or a number, which has no dot, slash or colon to name a class, file or host."""
 OWN_OPTIONS = {
     **{setting.flag[2:]: setting.flag for setting in SERVER_SETTINGS},
     "device-memory-utilization": "--gpu-memory-utilization",
@@ -60,6 +60,7 @@ OWN_OPTIONS = {
     "speculative-config.num_speculative_tokens": SPEC_TOKENS.flag,
     "trust-remote-code": "--trust-remote-code",
 }
+"""vLLM's flags that Sizeup sets itself, each with the option to use instead."""
 _REASONS = {
     r"^hf-token|api-key": "it holds a secret, and a run's command is stored",
     r"^host|port$|^uds|root-path|ssl|addr|served-model|grpc|headless|endpoint": (
@@ -74,21 +75,27 @@ _REASONS = {
 
 
 def checked(typed: Iterable[str]) -> tuple[str, ...]:
-    """Each as --flag or --flag=value, and sorted, so that a set-up has one spelling."""
-    found: dict[str, str] = {}
-    for argument in map(_spelt_out, typed):
+    """Returns the arguments as --flag or --flag=value, or raises InputError if one is refused.
+
+    They are sorted, so that a set-up has one spelling.
+    """
+    by_name: dict[str, str] = {}
+    for argument in map(_normalised, typed):
         name = argument.partition("=")[0][2:].removeprefix("no-")
-        if found.setdefault(name, argument) != argument:
+        if by_name.setdefault(name, argument) != argument:
             raise InputError(f"--engine-arg gives --{name} twice. It holds for every model.")
-    return tuple(sorted(found.values()))
+    return tuple(sorted(by_name.values()))
 
 
 def moves_weights_off_the_card(arguments: Iterable[str]) -> bool:
     return any(argument.startswith(("--cpu-offload", "--offload")) for argument in arguments)
 
 
-def _spelt_out(typed: str) -> str:
-    """An error never repeats the value, which may be a secret."""
+def _normalised(typed: str) -> str:
+    """Returns one argument in its standard spelling.
+
+    An error never repeats the value, which may be a secret.
+    """
     flag, has_value, value = typed.strip().partition("=")
     flag, *rest = flag.split() or [""]
     head, dot, key = flag.lstrip("-").partition(".")

@@ -1,4 +1,4 @@
-"""The arguments and environment that `vllm serve` is given."""
+"""Builds the arguments and the environment of `vllm serve`."""
 
 import os
 import platform
@@ -18,7 +18,7 @@ FLASHINFER_SAMPLER = "VLLM_USE_FLASHINFER_SAMPLER"
 WSL_PINNED_MEMORY = "VLLM_WSL2_ENABLE_PIN_MEMORY"
 CPU_KV_CACHE_GIB = "VLLM_CPU_KVCACHE_SPACE"
 NO_FLOAT16 = ("gemma2", "gemma3", "gemma3_text", "glm4", "shieldgemma2")
-"""vLLM refuses float16 for these, though their AWQ checkpoints ask for it."""
+"""The model types for which vLLM refuses float16, though their AWQ checkpoints ask for it."""
 
 
 def serve_arguments(
@@ -28,7 +28,7 @@ def serve_arguments(
     version: str | None = None,
     plain_kv_cache: bool = False,
 ) -> list[str]:
-    """Everything after `vllm` but the port. scripts/check-engine-flags checks these.
+    """Returns every argument after `vllm` except the port. scripts/check-engine-flags checks them.
 
     `plain_kv_cache` keeps the KV cache in 16 bits, whatever the checkpoint asks for.
     """
@@ -43,13 +43,14 @@ def serve_arguments(
     if plain_kv_cache or widened:  # the two types must be the same, so both are named
         dtype = dtype or ("float16" if checkpoint.dtype == "float16" else "bfloat16")
         kv_cache = dtype
-    # vLLM has no flag for precision, and on a CPU no use for a share.
+    # Precision and prefix caching have flags of other names, below. A CPU has no memory share.
     passed_on = replace(settings.with_draft_tokens(), precision=None, prefix_caching=None)
     parser = model_flags.reasoning_parser(
         checkpoint.name, checkpoint.config, settings.reasoning_parser
     )
     passed_on = replace(passed_on, reasoning_parser=parser)
-    passed_on = replace(passed_on, gpu_memory_utilization=None) if cpu else passed_on
+    if cpu:
+        passed_on = replace(passed_on, gpu_memory_utilization=None)
     options = {
         "--revision": None if checkpoint.is_folder else checkpoint.revision,
         **{setting.flag: setting.value(passed_on) for setting in SERVER_SETTINGS},
@@ -61,9 +62,9 @@ def serve_arguments(
         "--no-enable-prefix-caching": settings.prefix_caching == "off",
     }
     for flag, value in options.items():
-        if isinstance(value, bool):
-            arguments += [flag] if value else []
-        elif value is not None:
+        if value is True:
+            arguments.append(flag)
+        elif value is not None and value is not False:
             arguments += [flag, str(value)]
     arguments += model_flags.tool_flags(checkpoint.name, settings.engine_args)
     arguments += model_flags.gemma2_flags(checkpoint.config, version)
@@ -75,6 +76,7 @@ def serve_arguments(
 
 
 def _dtype(checkpoint: Checkpoint, cpu: bool) -> str | None:
+    """Returns the `--dtype` to force, or None to leave it to vLLM."""
     cpu_info = Path("/proc/cpuinfo")
     text_config = checkpoint.config.get("text_config") or checkpoint.config
     # vLLM's CPU kernels for recurrent layers take only bfloat16.
@@ -85,7 +87,10 @@ def _dtype(checkpoint: Checkpoint, cpu: bool) -> str | None:
 
 
 def speed_variables(executable: Path, cpu: bool, has_card: bool) -> tuple[str, ...]:
-    """Those that a run records, as NAME=value. The user's own value wins over Sizeup's."""
+    """Returns the environment variables that affect speed, as NAME=value, for a run to record.
+
+    The user's own value wins over Sizeup's.
+    """
     chosen = {CPU_KV_CACHE_GIB: "2"} if cpu else {}
     # vLLM takes any nvcc as able to build the sampler, and then fails to start.
     if has_card and not toolchain.has_flashinfer_kernels(executable):
@@ -100,7 +105,10 @@ def speed_variables(executable: Path, cpu: bool, has_card: bool) -> tuple[str, .
 def engine_environment(
     executable: Path, cpu: bool, mark: str, variables: Sequence[str] = (), offline: bool = False
 ) -> dict[str, str]:
-    """`variables` are a launch's `speed_variables`."""
+    """Returns the engine's environment, with no secrets and no usage reporting.
+
+    `variables` come from `speed_variables`, and `mark` lets recovery find the engine's processes.
+    """
     secrets = ("SIZEUP_API_KEY", "SIZEUP_OPERATOR_TOKEN", "VLLM_API_KEY", "RAY_AUTH_TOKEN")
     hidden = (*secrets, "PYTHONPATH")
     environment = {name: value for name, value in os.environ.items() if name not in hidden}

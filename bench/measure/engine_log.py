@@ -1,4 +1,4 @@
-"""What vLLM's log tells: why it stopped, and whether a start compiled."""
+"""Reads vLLM's log to find why it stopped, and whether a start compiled the model."""
 
 import re
 import signal
@@ -6,7 +6,7 @@ import signal
 from bench.errors import EngineDiedError, EngineError, printable
 
 COMPILED = "Compiling a graph for"
-"""A start that finds its graphs in vLLM's cache does not log this."""
+"""Logged by a start that compiles, and not by one that finds its graphs in vLLM's cache."""
 TOOK_FREE_MEMORY = "Extended KV cache to"
 """Logged where the KV cache is sized from the memory left after warm-up."""
 MEMORY_ADVICE = (
@@ -64,19 +64,22 @@ _FOUND_BY_PYDANTIC = re.compile(r"  (\w.*?) \[type=\w+, input_value")
 
 
 def explain_exit(log: str, status: int, had_started: bool) -> EngineError:
-    """The cause and next step where they are known, and vLLM's own words."""
+    """Returns the error for an engine that has exited, with its cause and fix where known.
+
+    The message quotes vLLM's own words. An EngineDiedError means that another start may succeed.
+    """
     lines = [line for line in log.splitlines() if not _ROUTINE_LINE.match(line)]
     for pattern, explanation in _KNOWN_FAILURES.items():
-        if telling := [line for line in lines if re.search(pattern, line)]:
+        if matching := [line for line in lines if re.search(pattern, line)]:
             # The next start has nothing to compile, so it has more room.
-            was_cold = COMPILED in log and re.search(_SMALL_KV_CACHE, "\n".join(telling))
+            was_cold = COMPILED in log and re.search(_SMALL_KV_CACHE, "\n".join(matching))
             kind = EngineDiedError if was_cold else EngineError
-            return kind(f"vLLM stopped: {explanation}{_its_words(telling)}")
+            return kind(f"vLLM stopped: {explanation}{_first_reason(matching)}")
     if status == -signal.SIGKILL:
         return EngineDiedError(
             "vLLM was killed, perhaps for lack of system memory. Free some and try again."
         )
-    stopped = f"vLLM stopped with status {status}.{_its_words(lines)}"
+    stopped = f"vLLM stopped with status {status}.{_first_reason(lines)}"
     if had_started or status < 0:
         return EngineDiedError(f"{stopped} The engine log has the details.")
     return EngineError(
@@ -85,13 +88,13 @@ def explain_exit(log: str, status: int, had_started: bool) -> EngineError:
     )
 
 
-def _its_words(lines: list[str]) -> str:
-    """The first reason given, since later errors follow from it."""
+def _first_reason(lines: list[str]) -> str:
+    """Quotes the first reason that the log gives, since later errors follow from it."""
     for line in lines:
-        if found := _RAISED_IN_PYDANTIC.search(line) or _FOUND_BY_PYDANTIC.search(line):
-            return _quoted(found[1])
-        if (found := _ERROR.search(line)) and not _NO_REASON.search(line):
-            return _quoted(found[1])
+        if match := _RAISED_IN_PYDANTIC.search(line) or _FOUND_BY_PYDANTIC.search(line):
+            return _quoted(match[1])
+        if (match := _ERROR.search(line)) and not _NO_REASON.search(line):
+            return _quoted(match[1])
     return ""
 
 

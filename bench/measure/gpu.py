@@ -1,4 +1,4 @@
-"""The NVIDIA cards that vLLM will use, read through NVML. What NVML cannot tell is None."""
+"""Reads the NVIDIA cards that vLLM will use, through NVML. What NVML cannot tell is None."""
 
 import math
 import os
@@ -17,9 +17,9 @@ from bench.memory.fit import FALLBACK_SHARE
 from bench.shape import GIB
 
 MAX_MEMORY_SHARE = FALLBACK_SHARE
-"""vLLM does not start unless that much is free."""
+"""The most memory that Sizeup asks for. vLLM does not start unless its share is free."""
 CONTEXT_RESERVE_GIB = 1.0
-"""vLLM checks free memory after its own CUDA context exists, and a desktop's use drifts."""
+"""Memory left unasked for: vLLM's own CUDA context takes some, and a desktop's use drifts."""
 BUSY_UTILISATION_PCT = 20
 BUSY_MEMORY_GIB = 2.0
 THERMAL = "thermal"
@@ -40,7 +40,7 @@ class Card:
 
 
 class GpuReading(NamedTuple):
-    """Over all the cards given: utilisation is their mean, temperature the hottest."""
+    """One reading of several cards: mean utilisation, highest temperature, and other totals."""
 
     utilisation_pct: float | None = None
     memory_gib: float | None = None
@@ -51,6 +51,7 @@ class GpuReading(NamedTuple):
 
 
 def _ask(query: Callable[..., Any], *arguments: Any) -> Any:
+    """Returns the result of an NVML query, or None if it fails."""
     try:
         return query(*arguments)
     except pynvml.NVMLError:
@@ -63,12 +64,13 @@ def _all_cards() -> tuple[Card, ...]:
     handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
     driver = _ask(pynvml.nvmlSystemGetDriverVersion)
     return tuple(
-        Card(h, pynvml.nvmlDeviceGetName(h), pynvml.nvmlDeviceGetUUID(h), driver) for h in handles
+        Card(handle, pynvml.nvmlDeviceGetName(handle), pynvml.nvmlDeviceGetUUID(handle), driver)
+        for handle in handles
     )
 
 
 def driver_fault() -> str | None:
-    """What NVML says is wrong with a driver that is installed."""
+    """Returns what NVML says is wrong with the driver. None if it works, or is not installed."""
     try:
         _all_cards()
     except pynvml.NVMLError as error:
@@ -81,7 +83,9 @@ def visible_cards() -> list[Card]:
 
 
 def select_cards(cards: Sequence[Card], visible: str | None) -> list[Card]:
-    """CUDA's rules: indexes or UUID prefixes, up to the first entry that names no card.
+    """Returns the cards that a value of CUDA_VISIBLE_DEVICES selects.
+
+    As in CUDA, it holds indexes or UUID prefixes, and is read up to the first that names no card.
 
     Indexes are NVML's, in PCI order. The engine is started with CUDA counting the same way.
     """
@@ -100,6 +104,7 @@ def select_cards(cards: Sequence[Card], visible: str | None) -> list[Card]:
 
 
 def describe_cards(cards: Sequence[Card]) -> str | None:
+    """Names the cards as a run records them, such as "2 × NVIDIA GeForce RTX 3090"."""
     names = list(map(_name_with_memory, cards))
     if len(set(names)) == 1 and len(names) > 1:
         return f"{len(names)} × {names[0]}"
@@ -107,14 +112,20 @@ def describe_cards(cards: Sequence[Card]) -> str | None:
 
 
 def _name_with_memory(card: Card) -> str:
-    """Drivers give one name to cards that are sold in two sizes, or rebuilt with more memory."""
+    """Returns the card's name, with its memory where that makes it a different card.
+
+    Drivers give one name to cards that are sold in two sizes, or rebuilt with more memory.
+    """
     memory = _memory(card)
     sized = f"{card.name} {memory.total / GIB:.0f}GB" if memory else card.name
     return card.name if hardware.find_gpu(sized) == hardware.find_gpu(card.name) else sized
 
 
 def _memory(card: Card) -> Any:
-    """Version 2 leaves the driver's reserve out of `used`; old drivers have only version 1."""
+    """Returns NVML's memory figures.
+
+    Version 2 leaves the driver's reserve out of `used`, but old drivers have only version 1.
+    """
     query = pynvml.nvmlDeviceGetMemoryInfo
     return _ask(query, card.handle, pynvml.nvmlMemory_v2) or _ask(query, card.handle)
 
@@ -127,16 +138,19 @@ def read_cards(cards: Sequence[Card]) -> GpuReading:
         known = list(values)
         return sum(known) / unit if known and None not in known else None
 
+    rates = each(pynvml.nvmlDeviceGetUtilizationRates)
     temperatures = each(pynvml.nvmlDeviceGetTemperature, pynvml.NVML_TEMPERATURE_GPU)
     masks = each(pynvml.nvmlDeviceGetCurrentClocksEventReasons)
     if None in masks:  # the name in drivers before 535
         masks = each(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons)
     throttling = None
     if total(masks) is not None:
-        throttling = tuple(why for why, bits in _THROTTLES.items() if any(m & bits for m in masks))
+        throttling = tuple(
+            reason for reason, bits in _THROTTLES.items() if any(mask & bits for mask in masks)
+        )
     return GpuReading(
-        total((r and r.gpu for r in each(pynvml.nvmlDeviceGetUtilizationRates)), len(cards)),
-        total((memory and memory.used for memory in map(_memory, cards)), GIB),
+        total((None if rate is None else rate.gpu for rate in rates), len(cards)),
+        total((None if memory is None else memory.used for memory in map(_memory, cards)), GIB),
         total(each(pynvml.nvmlDeviceGetPowerUsage), 1000),
         total(each(pynvml.nvmlDeviceGetTotalEnergyConsumption), 1000),
         None if total(temperatures) is None else float(max(temperatures)),
@@ -145,7 +159,7 @@ def read_cards(cards: Sequence[Card]) -> GpuReading:
 
 
 def usable_and_free_gib(card: Card) -> tuple[float, float] | None:
-    """As CUDA counts them, which is less than the figure on the box."""
+    """Returns a card's usable and free memory as CUDA counts them, below its nominal size."""
     memory = _memory(card)
     if memory is None:
         return None
@@ -153,7 +167,7 @@ def usable_and_free_gib(card: Card) -> tuple[float, float] | None:
 
 
 def memory_share(cards: Sequence[Card]) -> float | None:
-    """The share to give both sides. None leaves it to vLLM, as a user's own `vllm serve` would.
+    """Returns the GPU memory share to give every model. None leaves it to vLLM's default.
 
     A card that others use, as a desktop does, gets what is free less 1 GiB. Every vLLM can start
     with that, and one that takes free memory would have kept the same margin.
@@ -171,12 +185,13 @@ def memory_share(cards: Sequence[Card]) -> float | None:
 
 
 def lacks_fp8(card: Card) -> bool:
-    """Cards before Ada, such as the RTX 3090, cannot compute in FP8."""
+    """Returns whether the card cannot compute in FP8, as those before Ada (RTX 3090) cannot."""
     capability = _ask(pynvml.nvmlDeviceGetCudaComputeCapability, card.handle)
     return capability is not None and tuple(capability) < (8, 9)
 
 
 def busy_warning(cards: Sequence[Card]) -> str | None:
+    """Returns a warning if another program is using the cards."""
     reading = read_cards(cards)
     utilisation, memory = reading.utilisation_pct or 0, reading.memory_gib or 0
     if utilisation < BUSY_UTILISATION_PCT and memory < BUSY_MEMORY_GIB * max(1, len(cards)):
@@ -190,7 +205,10 @@ def busy_warning(cards: Sequence[Card]) -> str | None:
 def wait_for_release(
     cards: Sequence[Card], used_before_gib: float | None, cancel: Event, timeout_s: float = 60
 ) -> bool:
-    """The driver frees a dead engine's memory some seconds after the process has gone."""
+    """Waits for memory use to fall back to what it was, and returns whether it did.
+
+    The driver frees a dead engine's memory some seconds after the process has gone.
+    """
     deadline = time.monotonic() + timeout_s
     while (read_cards(cards).memory_gib or 0) > (used_before_gib or 0) + 0.5:
         if time.monotonic() > deadline or cancel.wait(0.25):

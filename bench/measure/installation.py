@@ -1,4 +1,4 @@
-"""Which `vllm` executable to run, and its version."""
+"""Finds the `vllm` executable to run, and its version."""
 
 import os
 import re
@@ -17,14 +17,15 @@ HOW_TO_INSTALL = (
 
 
 def find_vllm() -> Path:
+    """Returns SIZEUP_VLLM, or else the engine that Sizeup installed, or else one on the PATH."""
     if named := os.environ.get("SIZEUP_VLLM"):
-        if found := shutil.which(os.path.expanduser(named)):
-            return Path(found).absolute()
+        if path := shutil.which(os.path.expanduser(named)):
+            return Path(path).absolute()
         raise EngineError(f"SIZEUP_VLLM names {named}, which is not an executable file.")
     if installer.READY.exists():
         return installer.EXECUTABLE
-    if found := shutil.which("vllm"):
-        return Path(found).absolute()
+    if path := shutil.which("vllm"):
+        return Path(path).absolute()
     if not installer.LOG.exists():
         raise EngineError(f"No vLLM engine was found. {HOW_TO_INSTALL}")
     if installer.is_installing():
@@ -35,14 +36,15 @@ def find_vllm() -> Path:
 
 
 def vllm_version(executable: Path) -> str | None:
-    """Read from the environment's metadata where possible: importing vLLM takes many seconds."""
-    for found in executable.resolve().parent.parent.glob("lib/*/site-packages/vllm-*.dist-info"):
-        return found.name.removeprefix("vllm-").removesuffix(".dist-info")
+    """Returns vLLM's version, from its metadata if possible: importing vLLM takes many seconds."""
+    for metadata in executable.resolve().parent.parent.glob("lib/*/site-packages/vllm-*.dist-info"):
+        return metadata.name.removeprefix("vllm-").removesuffix(".dist-info")
     return _ask_version(executable, executable.stat().st_mtime)
 
 
 @lru_cache(maxsize=4)
 def _ask_version(executable: Path, _modified: float) -> str | None:
+    """Runs `vllm --version`. `_modified` is only there to expire the cache."""
     try:
         reply = subprocess.run(
             [executable, "--version"], capture_output=True, timeout=60, text=True

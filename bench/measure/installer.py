@@ -1,4 +1,4 @@
-"""Installs the makers' vLLM in an environment of its own. `./run` does so in the background."""
+"""Installs the official vLLM in an environment of its own. `./run` does so in the background."""
 
 import shutil
 import subprocess
@@ -10,11 +10,11 @@ from bench.errors import EngineError
 from bench.paths import ENGINE_FOLDER
 
 VLLM_VERSION = "0.35.0"
-"""`./run test --all` checks the launch against this version's source."""
+"""The version to install. `./run test --all` checks the launch flags against its source."""
 LEAST_DRIVER = 580
-"""That version is built for CUDA 13."""
+"""The oldest NVIDIA driver that runs that version, which is built for CUDA 13."""
 PYTHON_VERSIONS = ("3.14", "3.13", "3.12", "3.11")
-"""Those that its wheel installs on."""
+"""The versions of Python that its wheel installs on, newest first."""
 READY = ENGINE_FOLDER / f"ready-{VLLM_VERSION}"
 EXECUTABLE = ENGINE_FOLDER / "env" / "bin" / "vllm"
 LOG = ENGINE_FOLDER / "install.log"
@@ -36,8 +36,8 @@ def is_installing() -> bool:
 def _python_for_engine() -> str:
     if f"{sys.version_info[0]}.{sys.version_info[1]}" in PYTHON_VERSIONS:
         return sys.executable
-    found = (shutil.which(f"python{version}") for version in PYTHON_VERSIONS)
-    if python := next(filter(None, found), None):
+    paths = (shutil.which(f"python{version}") for version in PYTHON_VERSIONS)
+    if python := next(filter(None, paths), None):
         return python
     raise EngineError(
         f"vLLM {VLLM_VERSION} needs Python {PYTHON_VERSIONS[-1]} to {PYTHON_VERSIONS[0]}, and none "
@@ -57,6 +57,7 @@ def install() -> None:
 
 
 def install_now() -> None:
+    """Installs vLLM in the foreground, and prints what it is doing."""
     if READY.exists():
         return print(f"vLLM {VLLM_VERSION} is already installed, at {EXECUTABLE}.")
     print(f"Installing vLLM {VLLM_VERSION}, which takes some minutes. Its log is {LOG}.")
@@ -69,6 +70,7 @@ def install_now() -> None:
 
 
 def main() -> None:
+    """Starts an installation in the background if one is needed. With --now, it is that process."""
     if "--now" in sys.argv:
         install()
     elif not READY.exists() and not is_installing():

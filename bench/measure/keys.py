@@ -19,18 +19,16 @@ from bench.measure.address import (
     parse_address,
 )
 from bench.measure.dialect import Dialect, Request
-from bench.measure.load import send_one
-from bench.measure.preflight import prepare
 from bench.order import Order, Side
 from bench.workload import Message
 
 Keys = Mapping[int, Credentials]
-"""By the side's place in its order."""
+"""Each endpoint's credentials, by its side's index in the order."""
 JUDGE = -1
-"""The place of the judge's key."""
+"""The index that stands for the judge in `Keys`."""
 SHARED_VARIABLE = "SIZEUP_API_KEY"
 NEEDED_BY_ENGINE = {"HF_TOKEN"}
-"""Also the key of a Hugging Face endpoint, but vLLM cannot download a gated model without it."""
+"""Variables that stay visible though they hold a key. vLLM needs HF_TOKEN for gated models."""
 NOT_SHARED_UNENCRYPTED = (
     "{} is not sent SIZEUP_API_KEY, which would cross the network unencrypted. If it needs a key, "
     "use https://, or write http:// and name the key with --api-key-env."
@@ -44,13 +42,14 @@ def own_keys(order: Order, typed: Mapping[str, str] | None = None) -> Keys:
     A key is the one `typed` for that endpoint, or else the value of the variable that it names.
     """
     sides = dict(enumerate(order.sides))
-    if judge := order.task and order.task.scoring.judge:
+    judge = order.task.scoring.judge if order.task else None
+    if judge:
         # Unlike a side's, the judge's endpoint is stored as it was typed.
         access = structs.replace(judge.access, typed_http=is_typed_as_http(judge.endpoint))
         sides[JUDGE] = Side(
             model=judge.model, endpoint=judge.endpoint, api_key_env=judge.api_key_env, access=access
         )
-    found = {}
+    keys = {}
     for index, side in sides.items():
         if side.endpoint is None:
             continue
@@ -63,8 +62,8 @@ def own_keys(order: Order, typed: Mapping[str, str] | None = None) -> Keys:
         _check(side.endpoint, side.access, credentials)
         # Any entry gives the job a worker of its own, which also inherits our HTTPS_PROXY.
         if address_with(side.endpoint, credentials).proxy or credentials != Credentials():
-            found[index] = credentials
-    return found
+            keys[index] = credentials
+    return keys
 
 
 def _named_key(side: Side, flag: str) -> str | None:
@@ -119,24 +118,35 @@ def _sets_authorization(credentials: Credentials) -> bool:
 def checked_keys(
     order: Order, sides: Iterable[int], own: Keys, shared: str | None, cancel: Event
 ) -> tuple[Keys, list[str]]:
-    """The keys to measure `sides` with, and what to tell the user of where `shared` went.
+    """Returns the keys to measure `sides` with, and notes on which were sent the `shared` key.
 
     Raises `InputError` if an endpoint refuses its key, or wants one and has none.
     """
-    addresses = {n: parse_address(x.endpoint) for n, x in enumerate(order.sides) if x.endpoint}
+    addresses = {
+        index: parse_address(side.endpoint)
+        for index, side in enumerate(order.sides)
+        if side.endpoint
+    }
     several = order.beside_other_origins or several_origins(order.sides)
-    of_sides = {n: credentials for n, credentials in own.items() if n != JUDGE}
+    of_sides = {index: credentials for index, credentials in own.items() if index != JUDGE}
     signed_in = {
-        addresses[n].origin for n, x in of_sides.items() if x.api_key or _sets_authorization(x)
+        addresses[index].origin
+        for index, credentials in of_sides.items()
+        if credentials.api_key or _sets_authorization(credentials)
     }
     shared = (shared or "").strip()
-    if any(shared in (x.api_key, *dict(x.headers).values()) for x in of_sides.values()):
-        shared = ""  # it is one endpoint's, and so not for the others
+    if any(
+        shared in (credentials.api_key, *dict(credentials.headers).values())
+        for credentials in of_sides.values()
+    ):
+        shared = ""  # it is one endpoint's own key, so the others must not get it
     keys, notes = dict(own), []
-    for index in (n for n in sides if n in addresses):
-        side, address, credentials = order.sides[index], addresses[index], own.get(index)
-        credentials = credentials or Credentials()
-        may_share = shared and address.origin not in signed_in
+    for index in sides:
+        if index not in addresses:
+            continue
+        side, address = order.sides[index], addresses[index]
+        credentials = own.get(index) or Credentials()
+        may_share = bool(shared) and address.origin not in signed_in
         if may_share and address.is_unencrypted:
             may_share = False
             notes.append(NOT_SHARED_UNENCRYPTED.format(side.endpoint))
@@ -151,30 +161,37 @@ def checked_keys(
             notes.append(
                 f"{side.endpoint} refused to answer without a key, so it is sent {SHARED_VARIABLE}."
             )
-        # A lone side with no key is left to its warm-up, which nothing is measured before.
+        # A lone side with no key is not asked: its warm-up would fail just as early.
         has_secrets = credentials.api_key or credentials.headers
         worth_asking = order.benchmarks and (has_secrets or len(order.sides) > 1)
         if worth_asking and (cause := _refusal(order, side, credentials, cancel)):
-            raise InputError(_refused(side, cause, credentials, is_shared=bool(may_share)))
+            raise InputError(_refused(side, cause, credentials, is_shared=may_share))
     return keys, list(dict.fromkeys(notes))
 
 
 def several_origins(sides: Iterable[Side]) -> bool:
+    """Returns whether the sides' endpoints are on more than one server."""
     return len({parse_address(side.endpoint).origin for side in sides if side.endpoint}) > 1
 
 
 def _refusal(order: Order, side: Side, credentials: Credentials, cancel: Event) -> str | None:
-    """Asks for one token, since the list of models is often open to all.
+    """Returns the cause if the endpoint refuses these credentials, or else None.
+
+    It asks for one token, since the list of models is often open to all.
 
     Any other fault is left to the measurement, which explains it.
     """
+    # Slow to import, and every command that looks at the job queue imports this module.
+    from bench.measure.load import send_one
+    from bench.measure.preflight import prepare
+
     name = side.model
     with suppress(SizeupError):
         name = prepare(side, order.workload, None, credentials).served_name
     address = address_with(side.endpoint or "", credentials)
-    dialect = Dialect(address, name, ignore_eos=False, stream_options=False)
-    elsewhere = replace(dialect, address=address.with_other_version())
-    for attempt in (dialect, replace(dialect, chat=False), elsewhere):
+    request_format = Dialect(address, name, ignore_eos=False, stream_options=False)
+    elsewhere = replace(request_format, address=address.with_other_version())
+    for attempt in (request_format, replace(request_format, chat=False), elsewhere):
         load = send_one(attempt, Request((Message("user", "Hello"),), 1), cancel, order.timeout_s)
         cause, detail = next(iter(load.first_errors.items()), ("", ""))
         if cause not in ("http 404", "http 405"):
@@ -184,6 +201,7 @@ def _refusal(order: Order, side: Side, credentials: Credentials, cancel: Event) 
 
 
 def _refused(side: Side, cause: str, credentials: Credentials, is_shared: bool) -> str:
+    """Words the error for an endpoint that refused its credentials."""
     how = "in its API key field or with --api-key-env"
     if is_shared:
         what, advice = SHARED_VARIABLE, f"Check the API key, or give this endpoint its own {how}"
@@ -198,7 +216,7 @@ def _refused(side: Side, cause: str, credentials: Credentials, is_shared: bool) 
 
 @contextmanager
 def hidden(variables: Iterable[str]) -> Iterator[None]:
-    """Takes them out of this process's environment, so that no engine inherits them."""
+    """Removes the variables from the environment for a while, so that no engine inherits them."""
     names = (set(variables) - NEEDED_BY_ENGINE) & os.environ.keys()
     taken = {name: os.environ.pop(name) for name in names}
     try:

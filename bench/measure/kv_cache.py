@@ -1,4 +1,4 @@
-"""Which types of KV cache an engine can run, from vLLM's attention backends."""
+"""Works out which types of KV cache an engine can run, going by vLLM's attention backends."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +16,9 @@ CPU_INFO = Path("/proc/cpuinfo")
 CPU_HEAD_MULTIPLE = 32
 
 
-class Engine(NamedTuple):
+class EngineFacts(NamedTuple):
+    """The model, vLLM version and hardware, which together decide the cache types that run."""
+
     checkpoint: Checkpoint
     executable: Path
     version: str | None
@@ -24,21 +26,22 @@ class Engine(NamedTuple):
     cpu: bool
 
 
-def check(engine: Engine, kind: str | None) -> None:
+def check(engine: EngineFacts, kind: str | None) -> None:
+    """Raises InputError if this type of KV cache cannot run."""
     if kind and (cause := _why_not(engine, kind)):
-        other = narrow(engine)
+        other = eight_bit_type(engine)
         way_out = f"Use {KV_CACHE.flag} {other}, or leave it unset." if other else "Leave it unset."
         raise InputError(f"{KV_CACHE.flag} {kind} cannot run here: {cause}. {way_out}")
 
 
-def narrow(engine: Engine) -> str | None:
-    """An 8-bit type that will run. None if there is none, or if no card can be seen."""
+def eight_bit_type(engine: EngineFacts) -> str | None:
+    """Returns an 8-bit type that will run. None if there is none, or if no card can be seen."""
     kinds = (FP8_CACHE, INT8_CACHE) if engine.cards or engine.cpu else ()
     return next((kind for kind in kinds if not _why_not(engine, kind)), None)
 
 
-def must_forgo_own(engine: Engine) -> bool:
-    """Whether the checkpoint asks for an FP8 cache that has to be kept in 16 bits."""
+def must_widen_fp8(engine: EngineFacts) -> bool:
+    """Returns whether the checkpoint asks for an FP8 cache that has to be kept in 16 bits."""
     return (
         kv_bits_of(engine.checkpoint.config) == 8
         and since(OVERRIDES_KV_SCHEME, engine.version)
@@ -46,7 +49,7 @@ def must_forgo_own(engine: Engine) -> bool:
     )
 
 
-def why_not_fp8(engine: Engine) -> str | None:
+def why_not_fp8(engine: EngineFacts) -> str | None:
     """Says why these cards cannot run an FP8 cache. Before Ada, only FlashInfer can read one."""
     if not any(map(gpu.lacks_fp8, engine.cards)):
         return None
@@ -61,9 +64,10 @@ def why_not_fp8(engine: Engine) -> str | None:
     return None
 
 
-def _why_not(engine: Engine, kind: str) -> str | None:
+def _why_not(engine: EngineFacts, kind: str) -> str | None:
+    """Returns why this type of cache cannot run, or None if it can."""
     config = engine.checkpoint.config
-    text = config.get("text_config") or config
+    text_config = config.get("text_config") or config
     overrules = not engine.cpu and (
         not engine.version or since(OVERRIDES_KV_SCHEME, engine.version)
     )
@@ -71,16 +75,14 @@ def _why_not(engine: Engine, kind: str) -> str | None:
         return f"the checkpoint asks for FP8, which vLLM {engine.version} is not known to overrule"
     if kind == INT8_CACHE and engine.cpu:
         return "vLLM has it only for GPUs"
-    if kind == INT8_CACHE and text.get("kv_lora_rank"):
+    if kind == INT8_CACHE and text_config.get("kv_lora_rank"):
         return "vLLM does not have it for latent attention"
     if kind == FP8_CACHE and (cause := why_not_fp8(engine)):
         return cause
     if kind == FP8_CACHE and engine.cpu:
-        head = text.get("head_dim") or text.get("hidden_size", 0) // text.get(
-            "num_attention_heads", 1
-        )
-        if head % CPU_HEAD_MULTIPLE or not (
-            CPU_INFO.exists() and "avx512f" in CPU_INFO.read_text()
-        ):
+        heads = text_config.get("num_attention_heads", 1)
+        head_size = text_config.get("head_dim") or text_config.get("hidden_size", 0) // heads
+        has_avx512 = CPU_INFO.exists() and "avx512f" in CPU_INFO.read_text()
+        if head_size % CPU_HEAD_MULTIPLE or not has_avx512:
             return "on a CPU it needs AVX-512, and attention heads whose size is a multiple of 32"
     return None

@@ -21,7 +21,7 @@ from bench.errors import CancelledError
 from bench.measure.connections import Exchange, Pool
 from bench.measure.dialect import Dialect, Request
 from bench.measure.stream import StreamReader, Untimed
-from bench.measure.thoughts import Tally
+from bench.measure.thoughts import ThinkingTotals
 from bench.order import DEFAULT_TIMEOUT_S
 from bench.pacing import MAX_REQUESTS, StepPlan, client_starts
 from bench.records import Floats, Record, Records
@@ -29,43 +29,47 @@ from bench.records import Floats, Record, Records
 HEARTBEAT_S = 0.02
 SENDS_AT_ONCE = 32
 TIMER_S = 0.001
-"""Timers are no finer. A request goes up to this early, and then counts from when it went."""
+"""The timers' resolution. A request may go this early, and then counts from when it went."""
 PAUSE_AFTER_FAILURE_S = 0.05
-"""Or the clients of a timed closed loop would flood a server that refuses them at once."""
+"""A timed closed loop's pause after a failure, so as not to flood a server that refuses."""
 LONG_ANSWER_TOKENS = 32_768
-"""For a request with no limit, the length by which a stream that never ends is told."""
+"""The length assumed for a request with no limit, in order to detect an endless stream."""
 
 
 @dataclass(frozen=True)
 class Load:
+    """The requests that one load sent, and what was noticed while sending them."""
+
     records: Records
     sending_s: float
     """When sending stopped; for a closed loop, when the first client had nothing to send."""
     cut_off: bool
+    """Whether sending stopped early, because too many requests were in flight."""
     loop_lag_s: Floats
     """How late the client's event loop ran, sampled on a fixed grid of time."""
     first_errors: dict[str, str]
     """For each cause of failure, what the server said the first time."""
     counted_by_chunk: bool
-    """Some replies had no usage, so their tokens were counted as chunks."""
+    """Whether some replies had no usage, so that their chunks were counted as tokens."""
     readers: list[StreamReader]
-    """Kept only where text was asked for."""
+    """Each reply's reader. They are kept only if the text was asked for."""
     started_at: float = 0.0
-    """By `perf_counter`, as is `retry_at`."""
+    """When the load began, by `perf_counter`."""
     retry_at: float | None = None
-    """When the server asked to be tried again."""
+    """When the server asked to be tried again, by `perf_counter`."""
     untimed: Counter[Untimed] = field(default_factory=Counter)
     """The answers that did not show the pace of their tokens, by cause."""
     cached_share: float | None = None
-    """Of the prompts' tokens, by the replies' usage. Some servers speak only of a hit."""
+    """The share of prompt tokens that the replies said were cached. Some report only hits."""
     closed_unannounced: bool = False
+    """Whether the server closed a connection that it had said it would keep."""
     cut_by_server: int = 0
-    """Answers that had no limit of their own, and ran into the server's."""
-    thoughts: Tally = field(default_factory=Tally)
+    """How many answers had no limit of their own, and ran into the server's."""
+    thoughts: ThinkingTotals = field(default_factory=ThinkingTotals)
 
 
 def send_load(
-    dialect: Dialect,
+    request_format: Dialect,
     plan: StepPlan,
     requests: Iterator[Request],
     send_times: Sequence[float] = (),
@@ -76,12 +80,14 @@ def send_load(
     on_progress: Callable[[int], None] = lambda done: None,
     linger_s: float = 0.0,
 ) -> Load:
-    """`send_times` is an open loop's schedule. `on_progress` must return at once.
+    """Sends the plan's requests, waits for every reply, and returns what happened.
+
+    `send_times` is an open loop's schedule. `on_progress` must return at once.
 
     Connections are kept for `linger_s` after the last reply, to see if the server keeps them too.
     """
     allow_many_sockets()
-    sender = _Sender(dialect, plan, requests, keep_text)
+    sender = _Sender(request_format, plan, requests, keep_text)
     gc.freeze()  # a full collection of all that is already loaded would stall timing for 50 ms
     try:
         cancel = cancel or Event()
@@ -91,7 +97,7 @@ def send_load(
 
 
 def send_one(
-    dialect: Dialect,
+    request_format: Dialect,
     request: Request,
     cancel: Event,
     timeout_s: float,
@@ -99,8 +105,9 @@ def send_one(
     keep_text: bool = False,
     linger_s: float = 0.0,
 ) -> Load:
+    """Sends a single request, and waits for its reply."""
     return send_load(
-        dialect,
+        request_format,
         StepPlan(concurrency=1, requests=1),
         iter([request]),
         cancel=cancel,
@@ -111,6 +118,7 @@ def send_one(
 
 
 def allow_many_sockets() -> None:
+    """Raises this process's limit on open files as far as it is allowed to."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 65_536 if hard == resource.RLIM_INFINITY else hard
     if soft < wanted:
@@ -120,16 +128,21 @@ def allow_many_sockets() -> None:
 
 class _Sender:
     def __init__(
-        self, dialect: Dialect, plan: StepPlan, requests: Iterator[Request], keep_text: bool
+        self, request_format: Dialect, plan: StepPlan, requests: Iterator[Request], keep_text: bool
     ) -> None:
-        self.dialect, self.plan, self.requests, self.keep_text = dialect, plan, requests, keep_text
-        self.pool = Pool(dialect.address, dialect.reuses_connections)
+        self.request_format, self.plan, self.requests, self.keep_text = (
+            request_format,
+            plan,
+            requests,
+            keep_text,
+        )
+        self.pool = Pool(request_format.address, request_format.reuses_connections)
         self.rows: list[tuple[Any, ...]] = []
         self.readers: list[StreamReader] = []
         self.first_errors: dict[str, str] = {}
         self.lags = array("d")
         self.untimed: Counter[Untimed] = Counter()
-        self.thoughts = Tally()
+        self.thoughts = ThinkingTotals()
         self.sent = self.pausing = self.prompt_tokens = self.cut_by_server = 0
         self.cached_tokens: int | None = None
         self.counted_by_chunk = self.cut_off = False
@@ -184,7 +197,7 @@ class _Sender:
         )
 
     def _records(self) -> Records:
-        """Where most answers hide their pace, the few that seem to show it are not trusted."""
+        """Returns the records. If most answers hid their pace, no answer's TPOT is trusted."""
         records = Records.of(self.rows)
         if self.untimed.total() > records.ok.sum() / 2:
             records.table["timed_tokens"] = 0
@@ -195,7 +208,7 @@ class _Sender:
 
     def _prepare(self) -> tuple[bytes, int]:
         request = next(self.requests)
-        return self.dialect.encode(request), request.output_tokens
+        return self.request_format.encode(request), request.output_tokens
 
     async def _pace(self, send_times: Sequence[float]) -> None:
         for index, due_s in enumerate(send_times):
@@ -213,6 +226,7 @@ class _Sender:
                 self._send(due_s)
 
     def _next_for_client(self, starting: bool = False) -> None:
+        """Sends a closed-loop client's next request, unless the load is over."""
         now_s = self._elapsed_s()
         in_time = starting or now_s < (self.plan.duration_s or math.inf)
         if in_time and self.sent < (self.plan.requests or MAX_REQUESTS):
@@ -233,7 +247,9 @@ class _Sender:
     def _record(self, scheduled_s: float, asked: int, exchange: Exchange) -> None:
         reader = exchange.reader
         if reader.error:
-            self.first_errors.setdefault(reader.error, self.dialect.address.redact(reader.detail))
+            self.first_errors.setdefault(
+                reader.error, self.request_format.address.redact(reader.detail)
+            )
         elif reader.completion_tokens is None:
             self.counted_by_chunk = True
         if not asked and reader.finish_reason == "length":
@@ -243,7 +259,7 @@ class _Sender:
             self.cached_tokens = (self.cached_tokens or 0) + reader.cached_tokens
         tokens = reader.completion_tokens or reader.token_events
         timed = tokens - 1 if reader.error else reader.timed_tokens(exchange.started_at)
-        if self.dialect.holds_back and timed and not reader.error:
+        if self.request_format.holds_back and timed and not reader.error:
             timed = "buffered"
         if isinstance(timed, str):
             self.untimed[timed] += 1

@@ -21,6 +21,8 @@ _KV_CACHE_SIZE = re.compile(
 
 
 class EngineReading(NamedTuple):
+    """vLLM's gauges and counters at one moment. What it does not report is None."""
+
     running: float | None = None
     waiting: float | None = None
     kv_cache_pct: float | None = None
@@ -48,13 +50,16 @@ def parse_metrics(text: str) -> EngineReading:
 
 
 def parse_kv_cache_tokens(text: str) -> int | None:
-    """Over all the server's engines. Older vLLM gives only blocks, which mislead for hybrids."""
+    """Returns the KV cache's size in tokens, over all the server's engines.
+
+    Older vLLM gives only blocks, which mislead for hybrid models, so the result is then None.
+    """
     sizes = _KV_CACHE_SIZE.findall(text)
     return sum(map(int, sizes)) if sizes else None
 
 
 def read_metrics(address: Address) -> EngineReading:
-    """All unknown where the server has no such page."""
+    """Fetches and parses /metrics. Every figure is None if the server has no such page."""
     try:
         return parse_metrics(_page(address))
     except ValueError:

@@ -1,4 +1,4 @@
-"""The flags that vLLM needs for a particular model: its parsers, and a fix for Gemma 2."""
+"""Chooses the flags that vLLM needs for a particular model: its parsers, and a fix for Gemma 2."""
 
 from collections.abc import Sequence
 
@@ -43,7 +43,8 @@ def tool_flags(checkpoint: str, arguments: Sequence[str]) -> list[str]:
     names = {argument.partition("=")[0].replace("--no-", "--") for argument in arguments}
     if not (model and model.tool_parser) or TOOL_PARSER in names:
         return []
-    return [*([] if TOOL_CHOICE in names else [TOOL_CHOICE]), TOOL_PARSER, model.tool_parser]
+    parser = [TOOL_PARSER, model.tool_parser]
+    return parser if TOOL_CHOICE in names else [TOOL_CHOICE, *parser]
 
 
 def without_model_flags(command: Sequence[str]) -> list[str]:

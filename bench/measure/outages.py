@@ -1,4 +1,4 @@
-"""Sets aside a step that the server was away for, since it says nothing about its load."""
+"""Finds server outages in a step, and sets that step aside: it says nothing about its load."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,14 +17,17 @@ NO_SERVER = (
     "cut short",
     *(f"http {status}" for status in (502, 503, 504, 521, 522, 523)),
 )
+"""The causes of failure that mean that no server was there to answer."""
 FEWEST_FAILURES = 3
 SHORTEST_S = 1.0
-"""Anything briefer is a bunch of failures, unless the step's start or end hides its length."""
-MOST_FORGIVEN = 2
-"""A server that goes away more often than this in one run is being measured as it is."""
+"""The shortest outage. Less is a bunch of failures, unless the step's edge hides its length."""
+MAX_FORGIVEN = 2
+"""How many outages a run may set aside. Further ones count against the server."""
 
 
 class Outage(NamedTuple):
+    """A span of a step in which the server was away. It may touch the step's start or end."""
+
     from_s: float
     to_s: float
     failures: int
@@ -40,22 +43,29 @@ class Outage(NamedTuple):
         else:
             how_long = "to its end" if self.at_end else f"for {lasted}"
             span = f"from {wording.number(self.from_s, 2)} s into the step {how_long}"
-            span += f", {lasted} later" if self.at_end else ""
+            if self.at_end:
+                span += f", {lasted} later"
         failed = wording.count(self.failures, "request")
         return f"An outage: the server was away {span}, and {failed} failed."
 
 
 def judged(step: Step, earlier_steps: Sequence[Step]) -> Step:
-    """The step, set aside if an outage spoilt it. One that recurs is evidence, and stays valid."""
-    found = outages(step)
-    if step.set_aside or not found or _is_evidence(step, earlier_steps):
+    """Returns the step, set aside if an outage spoilt it.
+
+    An outage that recurs is evidence about the server, so its step stays valid.
+    """
+    spans = outages(step)
+    if step.set_aside or not spans or _is_evidence(step, earlier_steps):
         return step
-    reason = " ".join(outage.describe() for outage in found)
+    reason = " ".join(outage.describe() for outage in spans)
     return replace(step, invalid_reason=reason, set_aside="outage")
 
 
 def all_judged(steps: Sequence[Step]) -> list[Step]:
-    """For the steps that a longer measurement inherits, which may never have been judged."""
+    """Sets aside each step that an outage spoilt.
+
+    It is for the steps that a longer measurement inherits, which may never have been checked.
+    """
     done: list[Step] = []
     for step in steps:
         done.append(judged(step, done))
@@ -63,13 +73,13 @@ def all_judged(steps: Sequence[Step]) -> list[Step]:
 
 
 def outages(step: Step) -> list[Outage]:
-    """The spans in which every request that was sent failed for lack of a server."""
+    """Returns the spans in which every request that was sent failed for lack of a server."""
     records = step.records
     if records is None or records.ok.all():
         return []
     unserved = np.isin(records.table["error"], NO_SERVER)
     edges = np.flatnonzero(np.diff(unserved, prepend=False, append=False))
-    good, found = records.succeeded(), []
+    good, spans = records.succeeded(), []
     for start, end in edges.reshape(-1, 2).tolist():
         failed_at = records["done_s"][start:end]
         at_start, at_end = start == 0, end == len(records)
@@ -80,18 +90,21 @@ def outages(step: Step) -> list[Outage]:
             and _beyond_chance(outage.failures, int(unserved.sum()), len(records))
             and not _was_full(good, records["sent_s"][end - 1])
         ):
-            found.append(outage)
-    return found
+            spans.append(outage)
+    return spans
 
 
 def _beyond_chance(in_a_row: int, failures: int, requests: int) -> bool:
-    """A server that fails at random also fails several times running, now and then."""
+    """Returns whether so many failures in a row are too many to be random failures."""
     share_elsewhere = (failures - in_a_row) / (requests - in_a_row)
     return in_a_row >= FEWEST_FAILURES and requests * share_elsewhere**in_a_row < 0.01
 
 
 def _was_full(good: Records, moment_s: float) -> bool:
-    """A server that sheds load refuses while it holds all that it can. That is not an outage."""
+    """Returns whether the server held nearly its most requests at that moment.
+
+    It was then shedding load, which is not an outage.
+    """
     if not len(good):
         return False
     most = in_flight(good, good["scheduled_s"]).max()
@@ -99,21 +112,27 @@ def _was_full(good: Records, moment_s: float) -> bool:
 
 
 def _is_evidence(step: Step, earlier_steps: Sequence[Step]) -> bool:
-    spoilt = [n for n, earlier in enumerate(earlier_steps) if earlier.set_aside == "outage"]
+    """Returns whether outages have recurred often enough to count against the server."""
+    spoilt = [index for index, earlier in enumerate(earlier_steps) if earlier.set_aside == "outage"]
     load = step.rate, step.concurrency
-    tries = sum((earlier_steps[n].rate, earlier_steps[n].concurrency) == load for n in spoilt)
-    begun_here = len(outages(step)) - _goes_on(step, earlier_steps)
+    tries = sum(
+        (earlier_steps[index].rate, earlier_steps[index].concurrency) == load for index in spoilt
+    )
+    begun_here = _new_outages(step, earlier_steps)
     if not begun_here:
         return tries > 1  # or a server that never answers this load would be repeated for ever
-    before = sum(
-        len(outages(earlier_steps[n])) - _goes_on(earlier_steps[n], earlier_steps[:n])
-        for n in spoilt
-    )
-    return tries > 0 or before + begun_here > MOST_FORGIVEN
+    before = sum(_new_outages(earlier_steps[index], earlier_steps[:index]) for index in spoilt)
+    return tries > 0 or before + begun_here > MAX_FORGIVEN
 
 
-def _goes_on(step: Step, earlier_steps: Sequence[Step]) -> bool:
-    """Whether the step opens in the outage that the one before it was set aside for."""
+def _new_outages(step: Step, earlier_steps: Sequence[Step]) -> int:
+    """Counts the outages that began in this step."""
+    count = len(outages(step))
+    return count - 1 if _continues_outage(step, earlier_steps) else count
+
+
+def _continues_outage(step: Step, earlier_steps: Sequence[Step]) -> bool:
+    """Returns whether the step opens in the outage that the one before was set aside for."""
     if not earlier_steps or earlier_steps[-1].set_aside != "outage":
         return False
     left_open = any(outage.at_end for outage in outages(earlier_steps[-1]))

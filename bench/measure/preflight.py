@@ -1,4 +1,4 @@
-"""Everything that can be settled or refused before an engine starts."""
+"""Settles a side's set-up before its engine starts, and refuses what cannot work."""
 
 import math
 import os
@@ -21,7 +21,7 @@ from bench.measure.endpoint import describe
 from bench.measure.engine_command import FLASHINFER_SAMPLER, serve_arguments, speed_variables
 from bench.measure.engine_log import MEMORY_ADVICE
 from bench.measure.engine_versions import (
-    BEARS_FORCED_HARMONY,
+    ALLOWS_FORCED_HARMONY,
     REFUSES_ACT_ORDER,
     TAKES_FREE_MEMORY,
     since,
@@ -37,6 +37,7 @@ from bench.shape import GIB
 from bench.workload import TEMPLATE_TOKENS, Workload
 
 SURE_SHARE = 0.99
+"""The share of a memory estimate that a model is certain to need."""
 WEIGHT_ONLY_FP8 = (
     "This GPU cannot compute in FP8, so only the weights are stored in it. That saves memory, "
     "but not the arithmetic that it saves on an RTX 4090 or H100."
@@ -68,7 +69,7 @@ class Launch:
     cpu: bool = False
     warnings: tuple[str, ...] = ()
     token_prices: Prices | None = None
-    """What an endpoint says that it charges."""
+    """The prices that an endpoint's list of models gives."""
 
 
 def prepare(
@@ -78,9 +79,10 @@ def prepare(
     credentials: Credentials | None,
     room: int | None = None,
 ) -> Launch:
-    """`share` is the GPU memory share of a side that sets none. None leaves it to vLLM.
+    """Checks that a side can be measured here, and returns how it will be launched or reached.
 
-    `room` is the context that a task needs, which it gets as far as the model has it.
+    `share` is the GPU memory share for a side that sets none; None leaves it to vLLM. `room` is the
+    context that a task needs, which it gets as far as the model has it.
     """
     thinking.check(side.model, side.settings, workload)
     workload = thinking.with_thinking(workload, side.settings)
@@ -88,23 +90,22 @@ def prepare(
         return _prepare_endpoint(side, workload, credentials)
     name, precision = catalogue.choose_checkpoint(side.model, side.settings.precision)
     name = checkpoints.checked_name(name)
-    engine_args.checked(
-        side.settings.engine_args
-    )  # a stored order is trusted no more than a new one
+    # A stored order is trusted no more than a new one.
+    engine_args.checked(side.settings.engine_args)
     executable = find_vllm()
     version = vllm_version(executable)
     checkpoint = checkpoints.find(name)
     _check_act_order(checkpoint, version)
     _check_speculation(checkpoint, side.settings)
     cards, cpu = _hardware(side, version)
-    engine = kv_cache.Engine(checkpoint, executable, version, cards, cpu)
+    engine = kv_cache.EngineFacts(checkpoint, executable, version, cards, cpu)
     kv_cache.check(engine, side.settings.kv_cache_dtype)
     if cards:
         _check_capability(checkpoint, cards)
         _check_compiler(executable)
-    context = usual = _context(side, workload, checkpoint.context_tokens)
+    context = workload_context = _context(side, workload, checkpoint.context_tokens)
     if not side.settings.max_model_len:
-        context = max(usual, _context_with_template(checkpoint, workload, room))
+        context = max(workload_context, _context_with_template(checkpoint, workload, room))
     settings = replace(
         _with_needs(side, precision, cards),
         precision=_precision(checkpoint, precision),
@@ -112,7 +113,7 @@ def prepare(
         gpu_memory_utilization=None if cpu else side.settings.gpu_memory_utilization or share,
     )
     lacks_fp8 = any(map(gpu.lacks_fp8, cards))
-    plain_kv_cache = not settings.kv_cache_dtype and kv_cache.must_forgo_own(engine)
+    plain_kv_cache = not settings.kv_cache_dtype and kv_cache.must_widen_fp8(engine)
     if not (cpu or engine_args.moves_weights_off_the_card(settings.engine_args)):
         kv_bits = 16 if plain_kv_cache else kv_bits_of(checkpoint.config)
         _check_memory(checkpoint, settings, cards, version, kv_bits)
@@ -127,30 +128,36 @@ def prepare(
         driver=cards[0].driver if cards else None,
         environment=speed_variables(executable, cpu, bool(cards)),
         cuda_home=toolchain.cuda_home(executable) if cards else None,
-        workload_context=usual if context > usual else None,
+        workload_context=workload_context if context > workload_context else None,
     )
-    warnings = [WEIGHT_ONLY_FP8] if lacks_fp8 and settings.precision == "fp8" else []
-    warnings += [PLAIN_KV_CACHE.format(kv_cache.why_not_fp8(engine))] if plain_kv_cache else []
+    warnings = []
+    if lacks_fp8 and settings.precision == "fp8":
+        warnings.append(WEIGHT_ONLY_FP8)
+    if plain_kv_cache:
+        warnings.append(PLAIN_KV_CACHE.format(kv_cache.why_not_fp8(engine)))
     warnings += _forced_length_warnings(name, workload, version)
     if f"{FLASHINFER_SAMPLER}=0" in (setup.environment or ()):
         nvcc = toolchain.find_nvcc(executable)
-        warnings += [OLD_NVCC] if nvcc and not nvcc.is_recent else []
+        if nvcc and not nvcc.is_recent:
+            warnings.append(OLD_NVCC)
     model = catalogue.display_name(side.model)
     return Launch(model, name, setup, checkpoint, executable, cards, cpu, tuple(warnings))
 
 
 def narrow_kv_cache(launch: Launch) -> str | None:
-    """The 8-bit `kv_cache_dtype` that will run there, if any. None for an endpoint."""
+    """Returns the 8-bit `kv_cache_dtype` that the launch can run. None for an endpoint."""
     if not (launch.checkpoint and launch.executable):
         return None
     version = launch.setup.engine_version
-    return kv_cache.narrow(
-        kv_cache.Engine(launch.checkpoint, launch.executable, version, launch.cards, launch.cpu)
+    return kv_cache.eight_bit_type(
+        kv_cache.EngineFacts(
+            launch.checkpoint, launch.executable, version, launch.cards, launch.cpu
+        )
     )
 
 
 def expected_setup(side: Side, workload: Workload, revision: str | None) -> Setup:
-    """What a run of this side would record, as far as that is known without starting anything."""
+    """Returns the set-up that a run of this side would record, without starting anything."""
     if side.endpoint:
         url = parse_address(side.endpoint).url
         return Setup(endpoint=url, gpu=side.gpu, settings=side.settings.of_requests())
@@ -176,7 +183,7 @@ def expected_setup(side: Side, workload: Workload, revision: str | None) -> Setu
 
 
 def expected_on(host: Host, side: Side, workload: Workload, revision: str | None) -> Setup:
-    """As `expected_setup`, on a host of the cluster."""
+    """Returns the set-up that a run of this side would record on a host of the cluster."""
     here, listed = expected_setup(side, workload, revision), hardware.find_gpu(host.card)
     asked = replace(side.settings, precision=here.settings.precision)
     settings = needed_on(side.model, asked, GpuMemory.of(listed) if listed else None)
@@ -193,7 +200,10 @@ def expected_on(host: Host, side: Side, workload: Workload, revision: str | None
 def _with_needs(
     side: Side, precision: Precision | None, cards: tuple[gpu.Card, ...]
 ) -> EngineSettings:
-    """By the listed card where there is one, so that `fit` and an estimate choose the same."""
+    """Returns the side's settings, with any that its model needs on these cards.
+
+    It uses the catalogue's card where there is one, so that `fit` and an estimate choose the same.
+    """
     memory = None
     if listed := hardware.find_gpu(gpu.describe_cards(cards[:1])):
         memory = GpuMemory.of(listed)
@@ -204,7 +214,7 @@ def _with_needs(
 
 def _forced_length_warnings(name: str, workload: Workload, version: str | None) -> list[str]:
     at_risk = workload.force_length and not workload.as_written and "gpt-oss" in name.lower()
-    return [FORCED_HARMONY] if at_risk and not since(BEARS_FORCED_HARMONY, version) else []
+    return [FORCED_HARMONY] if at_risk and not since(ALLOWS_FORCED_HARMONY, version) else []
 
 
 def _prepare_endpoint(side: Side, workload: Workload, credentials: Credentials | None) -> Launch:
@@ -228,18 +238,20 @@ def _prepare_endpoint(side: Side, workload: Workload, credentials: Credentials |
     return Launch(name, served.name, setup, warnings=tuple(warnings), token_prices=prices)
 
 
-def _served_context(side: Side, told: int | None) -> int | None:
+def _served_context(side: Side, reported: int | None) -> int | None:
+    """Returns an endpoint's context, and refuses a setting that contradicts it."""
     stated = side.settings.max_model_len
-    if stated and told and stated != told:
+    if stated and reported and stated != reported:
         raise InputError(
-            f"{side.endpoint} has a context of {told:,} tokens, not {stated:,}. Leave it unset."
+            f"{side.endpoint} has a context of {reported:,} tokens, not {stated:,}. Leave it unset."
         )
-    return told or stated
+    return reported or stated
 
 
 def _hardware(
     side: Side, version: str | None, strict: bool = True
 ) -> tuple[tuple[gpu.Card, ...], bool]:
+    """Returns the cards that the side will use, and whether vLLM is a CPU build."""
     if version and "cpu" in version:
         return (), True
     cards, wanted = gpu.visible_cards(), side.settings.tensor_parallel_size
@@ -258,7 +270,10 @@ def _hardware_name(cards: tuple[gpu.Card, ...], cpu: bool) -> str | None:
 
 
 def _precision(checkpoint: Checkpoint, wanted: Precision | None) -> Precision | None:
-    """What the files really hold, since a label that they contradict would be a wrong figure."""
+    """Returns the precision that the checkpoint will run at, and refuses one that it cannot.
+
+    A label that the files contradict would make the figures wrong.
+    """
     stored = quantisation_of(checkpoint.config)
     if stored is None:
         if wanted in ("int4", "fp4"):
@@ -268,20 +283,22 @@ def _precision(checkpoint: Checkpoint, wanted: Precision | None) -> Precision | 
                 f"{wanted.upper()}."
             )
         return wanted or "16-bit"
-    found = stored.precision
-    if wanted and wanted != found:
+    actual = stored.precision
+    if wanted and wanted != actual:
         raise InputError(
-            f"{checkpoint.name} is quantised to {found or 'another format'} and cannot run as "
+            f"{checkpoint.name} is quantised to {actual or 'another format'} and cannot run as "
             f"{wanted}. Leave the precision unset, or name another checkpoint."
         )
-    return found
+    return actual
 
 
 def _check_act_order(checkpoint: Checkpoint, version: str | None) -> None:
     if not (uses_act_order(checkpoint.config) and since(REFUSES_ACT_ORDER, version)):
         return
     model = catalogue.find_model(checkpoint.name)
-    others = [x for x in model.checkpoints.values() if x != checkpoint.name] if model else []
+    others = (
+        [name for name in model.checkpoints.values() if name != checkpoint.name] if model else []
+    )
     other = (
         others[0] if others else "an AWQ checkpoint of the model, or a GPTQ one with desc_act off"
     )
@@ -328,6 +345,7 @@ def _check_context(side: Side, workload: Workload, limit: int | None) -> None:
 
 
 def _context(side: Side, workload: Workload, model_limit: int | None) -> int:
+    """Returns the context length to serve: the side's own, or what the workload needs."""
     chosen = side.settings.max_model_len
     if chosen and model_limit and chosen > model_limit:
         raise InputError(
@@ -353,6 +371,7 @@ def _check_memory(
     version: str | None,
     kv_bits: int,
 ) -> None:
+    """Raises EngineError if the model certainly does not fit on the cards."""
     sizes = [size[0] for card in cards if (size := gpu.usable_and_free_gib(card))]
     if not sizes:
         return
@@ -368,7 +387,8 @@ def _check_memory(
         )
         # A close call is left to vLLM: a wrong refusal would leave the user no way round.
         needed_gib = SURE_SHARE * (fit.weights_gib + fit.request_gib)
-        needed_gib += fit.overhead_gib if len(sizes) == 1 else 0
+        if len(sizes) == 1:
+            needed_gib += fit.overhead_gib
         what = f"its weights, overhead and one request of {fit.context:,} tokens"
     takes_all = version is None or since(TAKES_FREE_MEMORY, version)
     share = settings.gpu_memory_utilization or (1.0 if takes_all else gpu.MAX_MEMORY_SHARE)
@@ -381,7 +401,13 @@ def _check_memory(
 
 
 def _stored_gib(checkpoint: Checkpoint, precision: Precision | None) -> float:
-    """vLLM loads float32 files in 16 bits, and can halve them again for FP8."""
-    halvings = int(checkpoint.dtype == "float32")
-    halvings += precision == "fp8" and "quantization_config" not in checkpoint.config
-    return (checkpoint.weight_bytes or 0) / GIB / (1 << halvings)
+    """Returns the weights' size once loaded.
+
+    vLLM loads float32 files in 16 bits, and can halve them again for FP8.
+    """
+    size_gib = (checkpoint.weight_bytes or 0) / GIB
+    if checkpoint.dtype == "float32":
+        size_gib /= 2
+    if precision == "fp8" and "quantization_config" not in checkpoint.config:
+        size_gib /= 2
+    return size_gib

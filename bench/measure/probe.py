@@ -26,13 +26,14 @@ from bench.workload import TEMPLATE_TOKENS, Message, Upload, Workload
 HEAT_ROUND_S = 10.0
 MAX_HEAT_S = 240.0
 SETTLED_C = 1.0
+"""The card is warm once its last three temperatures are within this many degrees."""
 HUNG_AFTER_S = 60.0
 WARM_UP_TRIES = 3
 SUSPECT_WAIT_MS = 100
 AWAY_S = 30.0
 """How long a server may fail every request before the job stops."""
 REFUSING_S = 70.0
-"""The same for status 429, since most quotas are by the minute."""
+"""How long a server may answer only 429. It is longer, since most quotas are by the minute."""
 ASK_AGAIN_S = 1.0
 LONGEST_RETRY_AFTER_S = 600.0
 NOT_SETTLED = "The GPU's temperature had not settled after warm-up, so late steps may be slower."
@@ -45,9 +46,11 @@ QUESTIONS = (
 
 
 class Probe:
+    """Sends a workload to one server, and remembers what warm-up learnt about that server."""
+
     def __init__(
         self,
-        dialect: Dialect,
+        request_format: Dialect,
         workload: Workload,
         upload: Upload,
         seed: int,
@@ -55,8 +58,8 @@ class Probe:
         cancel: Event,
         timeout_s: float,
     ) -> None:
-        self.dialect = replace(
-            dialect,
+        self.request_format = replace(
+            request_format,
             ignore_eos=workload.force_length,
             salts=workload.as_written,
             as_written=workload.as_written,
@@ -68,40 +71,48 @@ class Probe:
         self.template_tokens = TEMPLATE_TOKENS
         self.has_metrics = self.has_answered = self._asked_for_running_usage = False
         self.retry_at: float | None = None
-        """By `perf_counter`: the end of the last load's Retry-After, if it was given one."""
+        """When the last load's Retry-After ends, by `perf_counter`, if it was given one."""
         self.on_wait: Callable[[str], None] = lambda stage: None
 
     def warm_up(self, own_engine: bool) -> list[str]:
-        """Settle how to ask, time a lone request and bring the card to working heat."""
+        """Finds the requests that the server accepts, times a lone one, and heats the card.
+
+        Returns warnings for the run.
+        """
         load = self._negotiate()
         if own_engine and "timeout" in load.first_errors:
             self.check_not_hung()
-        self.has_metrics = read_metrics(self.dialect.address) != EngineReading()
+        self.has_metrics = read_metrics(self.request_format.address) != EngineReading()
         if own_engine:  # a new engine's first batches compile kernels
             self.send(StepPlan(concurrency=4, requests=4))
             load = self._negotiate()
         self._ask_for_running_usage(load)
         if not own_engine and self._holds_back(load):
-            self.dialect = replace(self.dialect, holds_back=True)
+            self.request_format = replace(self.request_format, holds_back=True)
         self.alone_s = float(load.records.succeeded().latency_ms("e2e").sum()) / 1000
         self._measure_template(load)
-        found = checks.of_requests(
-            self.workload, self.dialect.salts, own_engine or self.has_metrics
+        warnings = checks.request_warnings(
+            self.workload, self.request_format.salts, own_engine or self.has_metrics
         )
-        return found if self._heat() else [*found, NOT_SETTLED]
+        return warnings if self._heat() else [*warnings, NOT_SETTLED]
 
     def _negotiate(self) -> Load:
-        """Only a whole answer shows how the server streams, and whether it keeps connections."""
+        """Settles the request format, retrying until an answer completes.
+
+        Only a whole answer shows how the server streams, and whether it keeps connections.
+        """
 
         def request() -> Request:
-            if self.workload.as_written:  # the last, which a short step never repeats
+            if self.workload.as_written:  # the last one, which a short step never repeats
                 last = len(self.upload.prompts) - 1
                 return next(prompts.requests(self.workload, self.upload, self.seed, last))
             return prompts.typical_request(self.workload, self.seed)
 
         for _ in range(WARM_UP_TRIES):
             self.heed_retry_after()
-            self.dialect, load = negotiate(self.dialect, request, self.cancel, self.timeout_s)
+            self.request_format, load = negotiate(
+                self.request_format, request, self.cancel, self.timeout_s
+            )
             self._note(load)
             if load.records.ok.all() or "timeout" in load.first_errors:
                 break
@@ -113,19 +124,25 @@ class Probe:
         if self.workload.upload or not (typical.records["input_tokens"] > expected).any():
             return
         one_word = Request((Message("user", "Hello"),), 1)
-        load = send_one(self.dialect, one_word, self.cancel, self.timeout_s, keep_text=True)
+        load = send_one(self.request_format, one_word, self.cancel, self.timeout_s, keep_text=True)
         (reply,) = load.readers
         self.template_tokens = max(self.template_tokens, reply.prompt_tokens or 0)
 
     def _ask_for_running_usage(self, load: Load) -> None:
-        """Only once chunks are seen to hold several tokens, since it adds to the server's work."""
+        """Starts asking for usage in every chunk, once chunks are seen to hold several tokens.
+
+        It is not the default, since it adds to the server's work.
+        """
         if load.untimed["bundled"] and not self._asked_for_running_usage:
             self._asked_for_running_usage = True
-            self.dialect = replace(self.dialect, running_usage=True)
+            self.request_format = replace(self.request_format, running_usage=True)
             self._negotiate()
 
     def _holds_back(self, load: Load) -> bool:
-        """Only then does the wait for a first token grow with the length of the answer."""
+        """Returns whether the server makes the whole answer before it streams any.
+
+        Only then does the wait for a first token grow with the length of the answer.
+        """
         good = load.records.succeeded()
         if not len(good) or load.untimed or not math.isnan(good["timed_tokens"][0]):
             return False
@@ -137,29 +154,30 @@ class Probe:
         for _ in range(WARM_UP_TRIES):  # the quickest of each, since a network's delay varies
             brief.append(self._first_token_ms(1))
             full.append(self._first_token_ms(usual))
-            if not min(full) - min(brief) > max(
-                SUSPECT_WAIT_MS / 2, whole_ms - wait_ms, min(brief) / 3
-            ):
+            margin_ms = max(SUSPECT_WAIT_MS / 2, whole_ms - wait_ms, min(brief) / 3)
+            if not min(full) - min(brief) > margin_ms:  # NaN if both kinds failed
                 return False
         return min(full) < math.inf
 
     def _first_token_ms(self, output_tokens: int) -> float:
-        """Infinite if the request fails."""
+        """Returns the TTFT of one request, which is infinite if it fails."""
         request = prompts.typical_request(self.workload, self.seed)
         request = request._replace(output_tokens=output_tokens)
-        load = send_one(self.dialect, request, self.cancel, self.timeout_s)
+        load = send_one(self.request_format, request, self.cancel, self.timeout_s)
         return float(load.records.latency_ms("ttft")[0])
 
     def _note(self, load: Load) -> Load:
+        """Remembers the load's Retry-After and whether anything was answered, and returns it."""
         self.retry_at = load.retry_at
         self.has_answered |= bool(load.records.ok.any())
         return load
 
     def heed_retry_after(self) -> None:
+        """Waits as long as the server last asked, or raises EngineError if that is too long."""
         wait_s = 0.0 if self.retry_at is None else self.retry_at - perf_counter()
         if wait_s > LONGEST_RETRY_AFTER_S:
             raise EngineError(
-                f"{self.dialect.address.url} is rate-limited, and asks for a wait of "
+                f"{self.request_format.address.url} is rate-limited, and asks for a wait of "
                 f"{wording.duration(wait_s)}. Steps that had finished are kept: resume after that."
             )
         if wait_s > 0:
@@ -171,27 +189,34 @@ class Probe:
             raise CancelledError("Cancelled.")
 
     def wait_until_served(self) -> float:
-        """When, by `perf_counter`, a lone request was sent that got its answer."""
+        """Sends lone requests until one is answered.
+
+        Returns when that one was sent, by `perf_counter`. Raises EngineError if the server stays
+        away.
+        """
         self.heed_retry_after()
         since = perf_counter()
         while not (load := self.send(StepPlan(concurrency=1, requests=1))).records.ok.all():
             ((cause, detail),) = load.first_errors.items()
             away_s = perf_counter() - since
             if away_s > (REFUSING_S if cause == "http 429" else AWAY_S):
-                said = "" if self.workload.is_private else f": {server_message(detail)}"
+                message = "" if self.workload.is_private else f": {server_message(detail)}"
                 raise EngineError(
-                    f"{self.dialect.address.url} has failed every request for "
-                    f"{wording.duration(away_s)} ({cause}{said}). Steps that had finished are "
+                    f"{self.request_format.address.url} has failed every request for "
+                    f"{wording.duration(away_s)} ({cause}{message}). Steps that had finished are "
                     "kept: resume once it is back."
                 )
             self._wait(ASK_AGAIN_S, "Waiting for the server to answer again")
         return load.started_at
 
     def check_not_hung(self) -> None:
-        """Time-outs under load may be overload. An idle engine that gives no token is hung."""
+        """Raises EngineHungError if a lone request gets no token.
+
+        Time-outs under load may only be overload.
+        """
         wait_s = min(self.timeout_s, HUNG_AFTER_S + self.alone_s)
         greeting = Request((Message("user", prompts.unique_opening()),), 1)
-        load = send_one(self.dialect, greeting, self.cancel, wait_s)
+        load = send_one(self.request_format, greeting, self.cancel, wait_s)
         if "timeout" in load.first_errors:
             raise EngineHungError(
                 f"vLLM hung: requests timed out, then a lone one got no token in {wait_s:.0f} s. "
@@ -199,42 +224,46 @@ class Probe:
             )
 
     def _heat(self) -> bool:
-        """Otherwise the first model would run on a cold card and the second on a hot one."""
+        """Loads the card until its temperature settles, and returns whether it did.
+
+        Otherwise the first model would run on a cold card and the second on a hot one.
+        """
         temperatures: list[float] = []
         deadline = monotonic() + MAX_HEAT_S
         while (temperature := read_cards(self.cards).temperature_c) is not None:
             temperatures.append(temperature)
-            if len(temperatures) > 3 and max(last := temperatures[-3:]) - min(last) <= SETTLED_C:
+            latest = temperatures[-3:]
+            if len(temperatures) > 3 and max(latest) - min(latest) <= SETTLED_C:
                 break
             if monotonic() > deadline:
                 return False
             self.send(StepPlan(concurrency=16, duration_s=HEAT_ROUND_S))
         return True
 
-    def send(self, plan: StepPlan, dialect: Dialect | None = None) -> Load:
-        """A load that is not a step. An open loop is sent evenly."""
+    def send(self, plan: StepPlan, request_format: Dialect | None = None) -> Load:
+        """Sends a load that is not recorded as a step. An open loop is sent at even intervals."""
         self.heed_retry_after()
         load = send_load(
-            dialect or self.dialect,
+            request_format or self.request_format,
             plan,
             prompts.requests(self.workload, self.upload, self.seed),
             [number / plan.rate for number in range(plan.requests or 0)] if plan.rate else (),
             cancel=self.cancel,
             timeout_s=self.timeout_s,
         )
-        return load if dialect else self._note(load)
+        return load if request_format else self._note(load)
 
     def sample_answers(self) -> tuple[Answer, ...]:
-        """Naturally ended answers to fixed questions, for reading side by side."""
+        """Returns naturally ended answers to fixed questions, for reading side by side."""
         load = send_load(
-            replace(self.dialect, ignore_eos=False),
+            replace(self.request_format, ignore_eos=False),
             StepPlan(concurrency=len(QUESTIONS), requests=len(QUESTIONS)),
             (Request((Message("user", question),), ANSWER_TOKENS) for question in QUESTIONS),
             cancel=self.cancel,
             timeout_s=self.timeout_s,
             keep_text=True,
         )
-        redact = self.dialect.address.redact
+        redact = self.request_format.address.redact
         return tuple(
             Answer(question, redact("".join(reader.text or ())), reader.finish_reason == "stop")
             for question, reader in zip(QUESTIONS, load.readers, strict=True)
@@ -244,16 +273,18 @@ class Probe:
     def step(
         self, plan: StepPlan, start: int = 0, on_progress: Callable[[int], None] = lambda _: None
     ) -> Step:
-        """`start` is how many requests the run has sent already."""
+        """Measures one step. `start` is how many requests the run has sent already."""
         schedule: list[float] = []
         if plan.rate and plan.requests:
             trace = self.upload.trace
             times = send_times(self.workload, trace, plan.rate, plan.requests, self.seed, start)
             schedule = times.tolist()
         self.heed_retry_after()
-        with Sampler(self.cards, self.dialect.address if self.has_metrics else None) as sampler:
+        with Sampler(
+            self.cards, self.request_format.address if self.has_metrics else None
+        ) as sampler:
             load = send_load(
-                self.dialect,
+                self.request_format,
                 plan,
                 prompts.requests(self.workload, self.upload, self.seed, start),
                 schedule,
@@ -279,7 +310,7 @@ class Probe:
             step,
             telemetry=telemetry,
             # A forced length stops a thought, or runs on past the answer, so it shows nothing.
-            thinking=None if self.dialect.ignore_eos else load.thoughts.summary(),
+            thinking=None if self.request_format.ignore_eos else load.thoughts.summary(),
             invalid_reason=checks.invalid_reason(load, step),
             warnings=checks.warnings(load, step, self.workload, self.template_tokens),
         )

@@ -1,4 +1,7 @@
-"""The text of each request. Given a seed it is the same for every model, openings aside."""
+"""Generates the text of each request.
+
+Given a seed, the text is the same for every model, apart from each request's random opening.
+"""
 
 import hashlib
 import os
@@ -26,11 +29,14 @@ LINKS = "and but then while because so when after"
 OPENING_WORDS = MIN_INPUT_TOKENS  # 64 ** 8 openings
 CORPUS_WORDS = 20_000
 CONVERSATIONS_BETWEEN_TURNS = 2
-"""So many others begin between two turns. With more, short steps would see little history."""
+"""How many conversations begin between two turns. With more, short steps see little history."""
 
 
 def unique_opening() -> str:
-    """Unseeded on purpose: a repeated run must not find its prompts in the prefix cache."""
+    """Returns random words to begin a prompt.
+
+    They are unseeded on purpose: a repeated run must not find its prompts in the prefix cache.
+    """
     return " ".join([NOUNS[byte % len(NOUNS)] for byte in os.urandom(OPENING_WORDS)])
 
 
@@ -50,32 +56,37 @@ def _passage(seed: int, offset: int, words: int) -> str:
 
 
 def requests(workload: Workload, upload: Upload, seed: int, start: int = 0) -> Iterator[Request]:
-    """The workload's requests from number `start` onwards, without end."""
-    chance = random.Random(f"lengths {seed} {start}")
+    """Yields the workload's requests from number `start` onwards, without end."""
+    rng = random.Random(f"lengths {seed} {start}")
     if workload.as_written and upload.original:
         yield from _as_written(upload.original.requests, start)
     if workload.keeps_history:
-        yield from _growing(workload, seed, chance)
+        yield from _growing(workload, seed, rng)
     for index in count(start):
         if upload.prompts:
             prompt = upload.prompts[index % len(upload.prompts)]
-            own = prompt.output_tokens and prompt.output_tokens + workload.thinking_tokens
-            yield Request(_with_opening(prompt), own or workload.output_tokens or 1)
+            if prompt.output_tokens:
+                output_tokens = prompt.output_tokens + workload.thinking_tokens
+            else:
+                output_tokens = workload.output_tokens or 1
+            yield Request(_with_opening(prompt), output_tokens)
             continue
         if upload.trace:
             row = upload.trace[index % len(upload.trace)]
-            own_tokens, output_tokens = (
-                row.input_tokens,
-                row.output_tokens + workload.thinking_tokens,
-            )
+            own_tokens = row.input_tokens
+            output_tokens = row.output_tokens + workload.thinking_tokens
         else:
-            own_tokens = _vary(_own_tokens(workload), workload.length_spread, chance)
-            output_tokens = _vary(workload.output_tokens or 1, workload.length_spread, chance)
-        yield Request(_conversation(workload, own_tokens, seed, chance), output_tokens)
+            own_tokens = _vary(_own_tokens(workload), workload.length_spread, rng)
+            output_tokens = _vary(workload.output_tokens or 1, workload.length_spread, rng)
+        yield Request(_conversation(workload, own_tokens, seed, rng), output_tokens)
 
 
 def _as_written(bodies: tuple[str, ...], start: int) -> Iterator[Request]:
-    """Each pass through the file has its own salt: it shares what the file shares, and no more."""
+    """Yields the user's own requests in a loop.
+
+    Each pass through the file has its own cache salt, so requests share only what they share in the
+    file.
+    """
     unseeded = os.urandom(16).hex()
     for index in count(start):
         passes, row = divmod(index, len(bodies))
@@ -84,28 +95,29 @@ def _as_written(bodies: tuple[str, ...], start: int) -> Iterator[Request]:
         yield Request((), limit_of(body) or 0, body, salt)
 
 
-def _growing(workload: Workload, seed: int, chance: random.Random) -> Iterator[Request]:
-    """First, second and later turns take it in turn, so that every stretch has the same mix."""
-    going: dict[int, tuple[Message, ...]] = {}
+def _growing(workload: Workload, seed: int, rng: random.Random) -> Iterator[Request]:
+    """Yields the turns of conversations whose history grows.
+
+    First, second and later turns alternate, so that every stretch has the same mix.
+    """
+    under_way: dict[int, tuple[Message, ...]] = {}
     for index in count():
         newest, turn = divmod(index, workload.turns)
         number = newest - turn * CONVERSATIONS_BETWEEN_TURNS
-        whole = going.pop(number, None) or _whole_conversation(workload, seed, chance)
+        whole = under_way.pop(number, None) or _whole_conversation(workload, seed, rng)
         if turn < workload.turns - 1:
-            going[number] = whole
-        output_tokens = _vary(workload.output_tokens or 1, workload.length_spread, chance)
+            under_way[number] = whole
+        output_tokens = _vary(workload.output_tokens or 1, workload.length_spread, rng)
         yield Request(whole[: 2 * turn + 1], output_tokens)
 
 
-def _whole_conversation(
-    workload: Workload, seed: int, chance: random.Random
-) -> tuple[Message, ...]:
-    """Messages of one length, such that its turns' prompts have the workload's mean."""
-    size = _vary(round(_own_tokens(workload) / workload.turns), workload.length_spread, chance)
+def _whole_conversation(workload: Workload, seed: int, rng: random.Random) -> tuple[Message, ...]:
+    """Returns a conversation of equal messages, whose prompts average the workload's length."""
+    size = _vary(round(_own_tokens(workload) / workload.turns), workload.length_spread, rng)
     task = workload.task.split() if size >= OPENING_WORDS + 2 * len(workload.task.split()) else []
     messages = []
     for index in range(2 * workload.turns - 1):
-        words = _passage(seed, 10 * chance.randrange(CORPUS_WORDS // 10), size).split()
+        words = _passage(seed, 10 * rng.randrange(CORPUS_WORDS // 10), size).split()
         if index % 2 == 0:
             words[size - len(task) :] = task
         if index == 0:
@@ -118,27 +130,35 @@ def _whole_conversation(
 
 
 def typical_request(workload: Workload, seed: int) -> Request:
+    """Returns a request of the workload's mean lengths."""
     messages = _conversation(workload, _own_tokens(workload), seed, random.Random(seed))
     return Request(messages, workload.output_tokens or 1)
 
 
 def _own_tokens(workload: Workload) -> int:
+    """Returns the length of a prompt without the shared prefix."""
     return (workload.input_tokens or MIN_INPUT_TOKENS) - workload.shared_prefix_tokens
 
 
-def _vary(mean: int, spread: float, chance: random.Random) -> int:
-    return max(1, round(mean * chance.uniform(1 - spread, 1 + spread)))
+def _vary(mean: int, spread: float, rng: random.Random) -> int:
+    return max(1, round(mean * rng.uniform(1 - spread, 1 + spread)))
 
 
 def _conversation(
-    workload: Workload, own_tokens: int, seed: int, chance: random.Random
+    workload: Workload, own_tokens: int, seed: int, rng: random.Random
 ) -> tuple[Message, ...]:
-    """The shared prefix opens the first user message, since Gemma 2 refuses a system role."""
+    """Returns one request's messages.
+
+    The shared prefix opens the first user message, since Gemma 2 refuses a system role.
+    """
     task = workload.task if own_tokens >= OPENING_WORDS + 2 * len(workload.task.split()) else ""
     words = max(0, own_tokens - OPENING_WORDS - len(task.split()))
-    parts = min(2 * chance.randint(1, workload.turns) - 1, max(1, words // 8) | 1)
-    sizes = [words // parts + (index < words % parts) for index in range(parts)]
-    texts = [_passage(seed, 10 * chance.randrange(CORPUS_WORDS // 10), size) for size in sizes]
+    # The number of messages is odd, so that the user has both the first and the last.
+    max_parts = 2 * (words // 16) + 1
+    parts = min(2 * rng.randint(1, workload.turns) - 1, max_parts)
+    size, spare = divmod(words, parts)
+    sizes = [size + 1 if index < spare else size for index in range(parts)]
+    texts = [_passage(seed, 10 * rng.randrange(CORPUS_WORDS // 10), size) for size in sizes]
     texts[0] = f"{_passage(seed, 0, workload.shared_prefix_tokens)} {unique_opening()} {texts[0]}"
     texts[-1] = f"{texts[-1].strip()} {task}"
     return tuple(
@@ -148,7 +168,10 @@ def _conversation(
 
 
 def _with_opening(prompt: Prompt) -> tuple[Message, ...]:
-    """A system prompt is the user's shared prefix; the opening comes straight after it."""
+    """Returns an uploaded prompt with a random opening.
+
+    Its system prompt is the user's shared prefix, so the opening comes straight after that.
+    """
     system = [message.content for message in prompt.messages if message.role == "system"]
     first, *rest = [message for message in prompt.messages if message.role != "system"]
     return (Message("user", "\n\n".join([*system, unique_opening(), first.content])), *rest)

@@ -76,11 +76,11 @@ def _is_open(reply: bytes, data: bytes) -> bool:
     """
     if data and _END_OF_HEAD not in reply and len(reply) < MAX_HEAD_BYTES:
         return False
-    found = _STATUS.match(reply) if _END_OF_HEAD in reply else None
-    if found is None:
+    status_line = _STATUS.match(reply) if _END_OF_HEAD in reply else None
+    if status_line is None:
         raise OSError("the proxy gave no valid reply")
     # Only the status is reported, since the proxy's own words may repeat the credentials.
-    status = int(found[1])
+    status = int(status_line[1])
     if status == 407:
         raise OSError("the proxy wants a valid user name and password (http 407)")
     if not 200 <= status < 300:

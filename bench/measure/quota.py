@@ -14,8 +14,8 @@ from bench.step import Step
 
 IN_A_ROW = 5
 ROUND_S = 5.0
-MOST_PACE = 16
-"""As a multiple of the pace that was first refused."""
+MAX_PACE = 16
+"""The fastest pace to try, as a multiple of the pace that was first refused."""
 
 
 def _refused(records: Records) -> NDArray[np.bool_]:
@@ -24,49 +24,57 @@ def _refused(records: Records) -> NDArray[np.bool_]:
 
 
 def suspects_quota(step: Step, told_to_wait: bool) -> bool:
-    """Scattered refusals with no Retry-After are failures like any other."""
+    """Returns whether a step's refusals look like a rate limit.
+
+    Scattered refusals with no Retry-After are failures like any other.
+    """
     if step.records is None or not (refused := _refused(step.records)).any():
         return False
     return told_to_wait or np.convolve(refused, np.ones(IN_A_ROW)).max() >= IN_A_ROW
 
 
 def measure_quota(probe: Probe, step: Step) -> float | None:
-    """In requests a second: what the server takes from one renewal of its quota to the next.
+    """Returns the rate limit in requests a second, from one renewal of the quota to the next.
 
-    None if it turns out to take whatever it is offered, but for a few.
+    Returns None if the server turns out to accept nearly all that it is offered.
     """
     first_pace = max(step.rate or step.throughput_rps or 1, 1)
     round_s, pace = max(ROUND_S, 3 * probe.alone_s), 2 * first_pace
-    renewed_at, taken = probe.wait_until_served(), 1
+    renewed_at, accepted = probe.wait_until_served(), 1
     while perf_counter() - renewed_at < REFUSING_S:
         probe.on_wait("Measuring the server's rate limit")
         count = math.ceil(pace * round_s)
         load = probe.send(StepPlan(rate=pace, requests=count, max_in_flight=32 + count // 2))
         refused = _refused(load.records)
-        taken += int((~refused).sum())
+        accepted += int((~refused).sum())
         # Requests can overtake one another, so a lone success among refusals proves no renewal.
-        trickle, renewals = _taken_after(1, refused), _taken_after(3, refused)
-        for found, fewest in ((trickle, 8), (renewals, 2)):
-            if len(found) >= fewest and found[-1] - found[0] > pace:
-                return _between_renewals(load, found[0], found[-1])
+        trickle, renewals = _accepted_after(1, refused), _accepted_after(3, refused)
+        for accepted_at, fewest in ((trickle, 8), (renewals, 2)):
+            if len(accepted_at) >= fewest and accepted_at[-1] - accepted_at[0] > pace:
+                return _between_renewals(load, accepted_at[0], accepted_at[-1])
         if refused[-1]:
-            return taken / (probe.wait_until_served() - renewed_at)
+            return accepted / (probe.wait_until_served() - renewed_at)
         if renewals:  # a new window opened within the round
             renewed_at = load.started_at + float(load.records["sent_s"][renewals[0]])
-            taken = int((~refused[renewals[0] :]).sum())
+            accepted = int((~refused[renewals[0] :]).sum())
         if not load.cut_off:
-            pace = min(2 * pace, MOST_PACE * first_pace, MAX_RATE)
+            pace = min(2 * pace, MAX_PACE * first_pace, MAX_RATE)
     return None
 
 
-def _taken_after(refusals: int, refused: NDArray[np.bool_]) -> list[int]:
-    """The requests that were taken straight after so many refusals."""
-    places = range(refusals, len(refused))
-    return [n for n in places if not refused[n] and refused[n - refusals : n].all()]
+def _accepted_after(refusals: int, refused: NDArray[np.bool_]) -> list[int]:
+    """Returns the indexes of the requests that were accepted straight after so many refusals."""
+    indexes = range(refusals, len(refused))
+    return [
+        index for index in indexes if not refused[index] and refused[index - refusals : index].all()
+    ]
 
 
 def _between_renewals(load: Load, first: int, last: int) -> float | None:
-    """For a quota that renews within seconds. At twice its pace, it refuses far more than 30%."""
+    """Returns the rate that was accepted between two requests, for a quota that soon renews.
+
+    Returns None if under 30% were refused: at twice its pace, a real quota refuses far more.
+    """
     refused, sent_s = _refused(load.records)[first:last], load.records["sent_s"]
     if refused.mean() < 0.3:
         return None

@@ -1,8 +1,8 @@
-"""The capacity search: a pure function from the steps so far to the next one.
+"""Chooses each step of the capacity search, as a pure function of the steps so far.
 
 Closed-loop probes find the scale, since they cannot overload the server without bound. Short
-open-loop steps then bracket the knee, a few more draw the rest of the curve, and the remaining
-time goes to the two rates around the current estimate.
+open-loop steps then bracket the knee, a few more draw the rest of the curve, and the remaining time
+goes to the two rates around the current estimate.
 """
 
 import math
@@ -16,16 +16,17 @@ from bench.sla import Limit, Sla
 from bench.stats.curve import Curve, open_loop
 from bench.stats.knees import knee_draws
 from bench.stats.percentiles import requests_needed, too_many_failures
-from bench.stats.troubles import allowance_used, troubles
+from bench.stats.troubles import allowance_used, fault_impacts
 from bench.step import Step
 from bench.workload import Workload
 
 GRID = 1.08
-"""Rates come from a fixed ladder, so that repeat visits add up to one long sample."""
+"""The ratio between rates on a fixed ladder, so that repeat visits add up to one long sample."""
 PROBE_SHARE = 0.2
+"""The share of the time budget that closed-loop probes may take."""
 MAX_PROBE_CLIENTS = 1024
 PROBE_FAILURES = 0.1
-"""Fewer than this may be failures that come at any load, which is no reason to stop probing."""
+"""The failure rate that stops probing. Less may be failures that come at any load."""
 CURVE_POINTS = (0.5, 1.25, 0.75, 0.25)
 """Multiples of the knee that are visited once, so that other SLAs can be answered later."""
 FLOOR_LOAD = 0.7
@@ -41,42 +42,48 @@ def next_step(
     *,
     max_rate: float | None = None,
 ) -> StepPlan | None:
-    """None when the search is over. `max_rate` is a quota, which a closed loop would break."""
+    """Returns the next step to measure, or None when the search is over.
+
+    `max_rate` is the server's rate limit. With one, no closed loop is used, as it would break the
+    limit.
+    """
     inherited = _inherited(steps, budget_s - left_s)
-    own = [step for step in steps[inherited:] if not step.set_aside]
+    this_run = [step for step in steps[inherited:] if not step.set_aside]
     served = [step for step in steps[:inherited] if not step.set_aside and not _all_failed(step)]
-    evidence = served + own
-    if left_s <= 0 or _hopeless(own, bool(served)):
+    evidence = served + this_run
+    if left_s <= 0 or _hopeless(this_run, bool(served)):
         return None
-    again = steps[-1] if steps and steps[-1].set_aside else None
+    to_repeat = steps[-1] if steps and steps[-1].set_aside else None
     probes = [step for step in evidence if step.concurrency]
     if max_rate is None and workload.arrival == "closed" and workload.clients:
-        return _ramp(workload, left_s) if left_s > (0.1 if again else 0.9) * budget_s else None
+        # A ramp runs once, unless it was set aside and some of the budget is left.
+        needed_share = 0.1 if to_repeat else 0.9
+        return _ramp(workload, left_s) if left_s > needed_share * budget_s else None
     sla = _attainable(sla, probes)
     if max_rate is None:
         saturating = workload.arrival == "closed"
         probing = len(probes) == len(evidence)
-        if again and again.concurrency and not saturating:
-            return StepPlan(concurrency=again.concurrency, duration_s=_probe_s(budget_s))
+        if to_repeat and to_repeat.concurrency and not saturating:
+            return StepPlan(concurrency=to_repeat.concurrency, duration_s=_probe_s(budget_s))
         if probing and (probe := _next_probe(probes, sla, saturating, budget_s, left_s)):
             return probe
         if saturating and probes:
             return _hold_saturation(probes, left_s)
-    top = min(_client_limit(evidence), max_rate or math.inf)
-    rate, near_knee = _choose_rate(evidence, workload, sla, budget_s, left_s, top)
-    if again and again.rate:
-        rate = again.rate
+    top_rate = min(_client_limit(evidence), max_rate or math.inf)
+    rate, near_knee = _choose_rate(evidence, workload, sla, budget_s, left_s, top_rate)
+    if to_repeat and to_repeat.rate:
+        rate = to_repeat.rate
     rate = min(rate, max_rate or math.inf)
     return _at_rate(evidence or steps, rate, near_knee, budget_s, left_s)
 
 
 def seconds_for_percentile(rank: float, rate: float) -> float:
-    """A budget that leaves about ten requests beyond the percentile near the knee."""
+    """Returns a time budget that leaves about ten requests beyond the percentile near the knee."""
     return 10 * requests_needed(rank) / rate / 0.6
 
 
 def _inherited(steps: Sequence[Step], spent_s: float) -> int:
-    """How many steps come from an earlier run: those that the time spent has no room for."""
+    """Counts the steps from an earlier run: those that the time spent cannot account for."""
     count = len(steps)
     for step in reversed(steps):
         spent_s -= step.duration_s or 0
@@ -91,7 +98,7 @@ def _all_failed(step: Step) -> bool:
 
 
 def _hopeless(steps: Sequence[Step], has_served: bool) -> bool:
-    """Nothing succeeds. More load would tell nothing new."""
+    """Returns whether every recent request failed, so that more load would show nothing new."""
     return len(steps) >= (3 if has_served else 2) and all(map(_all_failed, steps[-3:]))
 
 
@@ -100,7 +107,7 @@ def _probe_s(budget_s: float) -> float:
 
 
 def _attainable(sla: Sla, probes: Sequence[Step]) -> Sla:
-    """No rate meets a limit that a lone request misses. Draw the curve for a looser one."""
+    """Loosens each limit that a lone request misses, so that a curve can still be drawn."""
     limits = []
     for limit in sla.limits:
         alone_ms = (probes[0].median_ms(limit.metric) or 0) if probes else 0
@@ -109,7 +116,7 @@ def _attainable(sla: Sla, probes: Sequence[Step]) -> Sla:
 
 
 def _ramp(workload: Workload, left_s: float) -> StepPlan:
-    """Ramp, then hold for a fifth as long. A budget shorter than the ramp shortens both."""
+    """Plans a ramp, then a hold a fifth as long. A budget shorter than the ramp shortens both."""
     ramp_s = min(workload.ramp_s, left_s)
     hold_s = ramp_s / 5 if ramp_s else left_s
     return StepPlan(concurrency=workload.clients, ramp_s=ramp_s, duration_s=ramp_s + hold_s)
@@ -122,13 +129,19 @@ def _request_s(step: Step) -> float:
 def _next_probe(
     probes: Sequence[Step], sla: Sla, saturating: bool, budget_s: float, left_s: float
 ) -> StepPlan | None:
+    """Plans a closed-loop probe with more clients, or returns None if probing is done."""
     duration_s = _probe_s(budget_s)
     if not probes:
         return StepPlan(concurrency=1, duration_s=duration_s)
     last = probes[-1]
     clients = last.concurrency or 1
     slowed = _request_s(last) > 1.5 * _request_s(probes[0])
-    growth = 2 if slowed else 8 if saturating and _request_s(last) > budget_s / 30 else 4
+    if slowed:
+        growth = 2
+    elif saturating and _request_s(last) > budget_s / 30:
+        growth = 8  # there is time for only a few probes
+    else:
+        growth = 4
     # In tokens, which a few requests of unusual length do not sway.
     paces = [step.output_tokens_per_s or 0 for step in probes]
     stalled = len(paces) > 1 and paces[-1] < 1.15 * max(paces[:-1])
@@ -139,7 +152,8 @@ def _next_probe(
     past_sla = too_many_failures(last, tolerant) and len(probes) > 1
     # TTFT is left out: clients that start together queue for prefill, as real arrivals do not.
     past_sla |= any(
-        x.metric != "ttft" and (last.median_ms(x.metric) or 0) > 1.5 * x.ms for x in sla.limits
+        limit.metric != "ttft" and (last.median_ms(limit.metric) or 0) > 1.5 * limit.ms
+        for limit in sla.limits
     )
     spent_after_s = budget_s - left_s + duration_s + 2 * _request_s(last)
     # Stopping short of saturation would pass a few clients' pace off as the server's.
@@ -150,6 +164,7 @@ def _next_probe(
 
 
 def _hold_saturation(probes: Sequence[Step], left_s: float) -> StepPlan | None:
+    """Plans to spend the time that is left at the best probe's number of clients."""
     best = max(probes, key=lambda step: (step.valid, step.output_tokens_per_s or 0))
     hold_s = left_s - 1.5 * _request_s(best)
     if hold_s < max(1, 2 * _request_s(best)):
@@ -161,11 +176,14 @@ def _hold_saturation(probes: Sequence[Step], left_s: float) -> StepPlan | None:
 def _at_rate(
     steps: Sequence[Step], rate: float, near_knee: bool, budget_s: float, left_s: float
 ) -> StepPlan | None:
+    """Plans an open-loop step at the rate, or returns None if there is too little time left."""
     request_s = _expected_request_s(steps, rate)
     shortest_s = max(5 * request_s, 8 / rate)
     sending_s = max(budget_s / (8 if near_knee else 36), shortest_s * (2 if near_knee else 1))
     slow_ms = [
-        s.latency_ms.get("e2e", {}).get("p95", 0) for s in steps if s.rate and s.rate <= rate
+        step.latency_ms.get("e2e", {}).get("p95", 0)
+        for step in steps
+        if step.rate and step.rate <= rate
     ]
     drain_s = max(1.2 * request_s, max(slow_ms, default=0) / 1000)
     if left_s - sending_s - 2 * drain_s < max(shortest_s, budget_s / 50):
@@ -182,68 +200,82 @@ def _at_rate(
 
 
 def _client_limit(steps: Sequence[Step]) -> float:
-    """Where the client could not keep up, nothing higher can be measured either."""
-    too_fast = [s.rate for s in steps if s.rate and not s.valid]
-    too_fast = [r for r in too_fast if sum(other <= r for other in too_fast) >= 2]
+    """Returns the highest rate to try: below any at which the client twice fell behind."""
+    too_fast = [step.rate for step in steps if step.rate and not step.valid]
+    too_fast = [rate for rate in too_fast if sum(other <= rate for other in too_fast) >= 2]
     return 0.8 * min(too_fast, default=MAX_RATE)
 
 
 def _choose_rate(
-    steps: Sequence[Step], workload: Workload, sla: Sla, budget_s: float, left_s: float, top: float
+    steps: Sequence[Step],
+    workload: Workload,
+    sla: Sla,
+    budget_s: float,
+    left_s: float,
+    top_rate: float,
 ) -> tuple[float, bool]:
-    """The next rate, and whether it is near enough the knee to deserve a long step."""
+    """Returns the next rate, and whether it is near enough the knee to deserve a long step."""
     tried = open_loop(steps)
     if not tried:
-        return _on_grid(min(_first_guess(steps, sla), top) if steps else 0.7 * top), False
+        first_rate = min(_first_guess(steps, sla), top_rate) if steps else 0.7 * top_rate
+        return _on_grid(first_rate), False
     curve = Curve(steps, workload)
     knee = float(min(draws[0] for draws in knee_draws(curve, sla).values()))
     rates = sorted(step.rate or 0 for step in tried)
     best_seen = max(step.throughput_rps or 0 for step in steps)
-    floor = troubles(curve.failures, curve.stalls, sla)
-    if allowance_used(floor)[0] > 1 and best_seen:
-        worst = max(floor, key=lambda trouble: trouble.used[0])
+    faults = fault_impacts(curve.failures, curve.stalls, sla)
+    if allowance_used(faults)[0] > 1 and best_seen:
+        worst = max(faults, key=lambda fault: fault.used[0])
         if not worst.widespread:  # a lighter load may be free of it, and only a long step can tell
             return _on_grid(min(worst.loads) / 2), True
         # No rate passes. Ever lower ones would only be small steps that pass by luck.
         knee = max(rates[0], min(FLOOR_LOAD * best_seen, rates[-1]))
     if knee == math.inf and curve.levels:
         growth = 1.25 if rates[-1] < best_seen or len(tried) < 3 else 1.6
-        return _on_grid(min(rates[-1] * growth, top)), rates[-1] * GRID > top
+        return _on_grid(min(rates[-1] * growth, top_rate)), rates[-1] * GRID > top_rate
     if not curve.levels or knee < rates[0]:
         return _on_grid(max(0.5 * rates[0], 0.85 * min(knee, rates[0]))), False
     below = max(rate for rate in rates if rate <= knee)
     above = min((rate for rate in rates if rate > knee), default=math.inf)
     if min(knee / below, above / knee) > 1.2:
-        return _on_grid(min(knee, top)), False
+        return _on_grid(min(knee, top_rate)), False
     saturated = any(step.overloaded for step in tried)
-    for multiple in CURVE_POINTS + (() if saturated else (1.6,)):
+    multiples = CURVE_POINTS if saturated else (*CURVE_POINTS, 1.6)
+    for multiple in multiples:
         rate = knee * multiple
         covered = any(abs(math.log(other / rate)) < 0.15 for other in rates)
         cost_s = max(6 * _expected_request_s(steps, rate), 8 / rate)
-        if not covered and rate < top and cost_s < budget_s / 15 and left_s > budget_s / 2:
+        if not covered and rate < top_rate and cost_s < budget_s / 15 and left_s > budget_s / 2:
             return _on_grid(rate), False
-    rung = math.floor(math.log(min(knee, top), GRID))
+    rung = math.floor(math.log(min(knee, top_rate), GRID))
     rungs = [_on_grid(GRID**rung), _on_grid(GRID ** (rung + 1))]
     passed = any(level.offered >= rungs[1] and level.rate < knee for level in curve.levels)
-    if passed and rungs[1] * GRID < top:
+    if passed and rungs[1] * GRID < top_rate:
         # Both have passed, so the knee rests on a guess at what lies above them.
         rungs.append(_on_grid(GRID ** (rung + 2)))
-    return min(rungs, key=lambda r: sum(s.requests or 0 for s in tried if s.rate == r)), True
+
+    def requests_at(rate: float) -> int:
+        return sum(step.requests or 0 for step in tried if step.rate == rate)
+
+    return min(rungs, key=requests_at), True
 
 
 def _first_guess(probes: Sequence[Step], sla: Sla) -> float:
+    """Returns the first open-loop rate: 70% of the best throughput of a passing probe."""
+
     def within(step: Step, limit: Limit) -> bool:
         return limit.metric == "ttft" or (step.median_ms(limit.metric) or 0) <= limit.ms
 
     passing = [step for step in probes if all(within(step, limit) for limit in sla.limits)]
-    return 0.7 * max(step.throughput_rps or 0 for step in passing or probes[:1]) or 1.0
+    best_rps = max(step.throughput_rps or 0 for step in passing or probes[:1])
+    return 0.7 * best_rps if best_rps else 1.0
 
 
 def _expected_request_s(steps: Sequence[Step], rate: float) -> float:
-    """A typical request's duration at this rate, from the calm steps around it."""
-    calm = [s for s in open_loop(steps) if not s.overloaded and _request_s(s)]
+    """Returns a typical request's duration at this rate, from the stable steps around it."""
+    stable = [s for s in open_loop(steps) if not s.overloaded and _request_s(s)]
     points: list[tuple[float, float]] = []
-    for step in sorted(calm or steps, key=lambda s: s.rate or s.concurrency or 0):
+    for step in sorted(stable or steps, key=lambda s: s.rate or s.concurrency or 0):
         load = step.throughput_rps or 0
         if not points or load > 1.1 * points[-1][0]:
             points.append((load, _request_s(step)))
@@ -253,4 +285,5 @@ def _expected_request_s(steps: Sequence[Step], rate: float) -> float:
 
 
 def _on_grid(rate: float) -> float:
+    """Rounds a rate to the nearest rung of the ladder."""
     return float(f"{GRID ** round(math.log(max(rate, 0.001), GRID)):.3g}")

@@ -1,4 +1,4 @@
-"""The server of one side, which its benchmark and its evaluation share."""
+"""Gives one side's benchmark and evaluation the same server, and starts it if need be."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,7 +13,7 @@ from bench.measure.preflight import Launch
 from bench.measure.warm_start import warm_engine
 
 Report = Callable[[str, float, float], None]
-"""Told the stage, the share done and the seconds left. Must return at once."""
+"""Receives the stage, the share done and the seconds left. It must return at once."""
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,13 @@ class Surroundings:
     cancel: Event
     log: Path
     mark: str
-    """Put in the engine's environment, so that it can be found if its owner dies."""
+    """A token in the engine's environment, by which it can be found if its owner dies."""
     report: Report
     credentials: Credentials | None = None
 
 
 class Server(ExitStack):
-    """An engine starts when it is first reached, and runs until this is closed."""
+    """One side's server. Its engine starts when it is first reached, and runs until this closes."""
 
     def __init__(self, around: Surroundings) -> None:
         super().__init__()
@@ -39,6 +39,10 @@ class Server(ExitStack):
         self.other_memory_gib: float | None = None
 
     def reach(self, launch: Launch, stage: Callable[[str], None], timed: bool) -> Address:
+        """Returns the server's address, after starting its engine if that is not running.
+
+        `timed` says that it will be benchmarked, and so needs a warm start.
+        """
         around = self.around
         if self.launch is None:
             self.launch, self.other_memory_gib = launch, gpu.read_cards(launch.cards).memory_gib

@@ -1,4 +1,4 @@
-"""Measures one side of an order from start to finish, and yields what it learns."""
+"""Benchmarks one side of an order from start to finish, and yields each result as it comes."""
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from bench.measure.preflight import Launch
 from bench.measure.probe import Probe
 from bench.measure.search import next_step
 from bench.measure.server import Server, Surroundings
-from bench.measure.switch import check_switch
+from bench.measure.switch import check_thinking_switch
 from bench.measure.troubles import Troubleshooter
 from bench.measure.warm_start import STILL_COLD
 from bench.order import Order
@@ -27,6 +27,8 @@ from bench.workload import Upload
 
 @dataclass(frozen=True)
 class WarmedUp:
+    """What warm-up learnt about the server."""
+
     answers: tuple[Answer, ...]
     warnings: tuple[str, ...]
     kv_cache_tokens: int | None = None
@@ -34,7 +36,7 @@ class WarmedUp:
 
 
 class Progress(NamedTuple):
-    """Steps that guide a search but are not repeated, and how much of the budget they used."""
+    """Steps measured before, which guide a search, and the seconds of budget that they used."""
 
     steps: tuple[Step, ...] = ()
     spent_s: float = 0.0
@@ -45,7 +47,7 @@ def measure(
     order: Order,
     upload: Upload,
     earlier: Progress,
-    around: Surroundings,
+    context: Surroundings,
     server: Server | None = None,
 ) -> Generator[WarmedUp | list[Step], None, None]:
     """Yields `WarmedUp`, then each step as it ends. A ramp gives several at once.
@@ -53,25 +55,25 @@ def measure(
     A `server` that is given stays up afterwards.
     """
     if server is None:
-        with Server(around) as own:
-            yield from measure(launch, order, upload, earlier, around, own)
+        with Server(context) as own_server:
+            yield from measure(launch, order, upload, earlier, context, own_server)
         return
 
     def stage(name: str) -> None:
-        around.report(name, 0, expected_seconds(order))
+        context.report(name, 0, expected_seconds(order))
 
     settings = launch.setup.settings
     fields = thinking.request_fields(launch.model, settings)
     address, engine = server.reach(launch, stage, timed=True), server.engine
     stage("Warming up")
-    dialect = Dialect(address, launch.served_name, thinking=fields)
+    request_format = Dialect(address, launch.served_name, thinking=fields)
     probe = Probe(
-        dialect,
+        request_format,
         thinking.with_thinking(order.workload, settings),
         upload,
         order.seed,
         launch.cards,
-        around.cancel,
+        context.cancel,
         order.timeout_s,
     )
     probe.on_wait = stage
@@ -79,57 +81,70 @@ def measure(
         warnings = probe.warm_up(own_engine=engine is not None)
     except EngineError as error:
         if engine and not isinstance(error, EngineHungError):
-            engine.check_healthy(around.cancel)
+            engine.check_healthy(context.cancel)
         raise
-    warnings += check_switch(probe, launch.model)
+    warnings += check_thinking_switch(probe, launch.model)
     answers = () if order.step else probe.sample_answers()
     if engine:
-        engine.check_healthy(around.cancel)
-    notes = [*launch.warnings, *warnings, *([STILL_COLD] if engine and engine.compiled else [])]
+        engine.check_healthy(context.cancel)
+    notes = [*launch.warnings, *warnings]
+    if engine and engine.compiled:
+        notes.append(STILL_COLD)
     yield WarmedUp(answers, tuple(notes), read_kv_cache_tokens(address), server.other_memory_gib)
-    troubles = Troubleshooter(probe, engine)
+    troubleshooter = Troubleshooter(probe, engine)
     if order.step:
-        yield from _until_it_counts(probe, troubles, order, earlier, around)
+        yield from _single_step(probe, troubleshooter, order, earlier, context)
     else:
-        yield from _search(probe, troubles, order, earlier, around)
+        yield from _search(probe, troubleshooter, order, earlier, context)
 
 
 def expected_seconds(order: Order) -> float:
-    """For one side, leaving out the engine's start. Zero where there is no telling."""
+    """Returns how long one side will take, without the engine's start. It is zero if unknown."""
     if order.step is None:
         return order.budget_s if order.benchmarks else 0.0
     return (order.step.requests or 0) / order.step.rate if order.step.rate else 0.0
 
 
-def _until_it_counts(
-    probe: Probe, troubles: Troubleshooter, order: Order, earlier: Progress, around: Surroundings
+def _single_step(
+    probe: Probe,
+    troubleshooter: Troubleshooter,
+    order: Order,
+    earlier: Progress,
+    context: Surroundings,
 ) -> Iterator[list[Step]]:
+    """Measures the order's one step, and repeats it for as long as it is set aside."""
     steps = list(earlier.steps)
     while not steps or steps[-1].set_aside:
-        steps.append(troubles.examine(_one_step(probe, order, around), steps, searching=False))
+        steps.append(
+            troubleshooter.examine(_try_step(probe, order, context), steps, searching=False)
+        )
         yield steps[-1:]
 
 
-def _one_step(probe: Probe, order: Order, around: Surroundings) -> Step:
+def _try_step(probe: Probe, order: Order, context: Surroundings) -> Step:
     assert order.step is not None
     total, started = order.step.requests or 1, monotonic()
 
     def on_progress(done: int) -> None:
         pace_s = (monotonic() - started) / done if done else expected_seconds(order) / total
-        around.report(f"Request {done:,} of {total:,}", done / total, pace_s * (total - done))
+        context.report(f"Request {done:,} of {total:,}", done / total, pace_s * (total - done))
 
     return probe.step(order.step, 0, on_progress)
 
 
 def _search(
-    probe: Probe, troubles: Troubleshooter, order: Order, earlier: Progress, around: Surroundings
+    probe: Probe,
+    troubleshooter: Troubleshooter,
+    order: Order,
+    earlier: Progress,
+    context: Surroundings,
 ) -> Iterator[list[Step]]:
-    """Waiting for the server does not use up the budget."""
+    """Runs the capacity search. Time spent waiting for the server does not use up the budget."""
     steps, left_s = list(earlier.steps), order.budget_s - earlier.spent_s
 
     def report(stage: str, spent_s: float = 0) -> None:
         now_left_s = max(0.0, left_s - spent_s)
-        around.report(stage, 1 - now_left_s / order.budget_s, now_left_s)
+        context.report(stage, 1 - now_left_s / order.budget_s, now_left_s)
 
     def take(plan: StepPlan) -> Step:
         load = Step(rate=plan.rate, concurrency=plan.concurrency).describe_load()
@@ -143,18 +158,18 @@ def _search(
         started = monotonic()
         step = take(plan)
         took_s = monotonic() - started
-        step = troubles.examine(step, steps, searching=True)
+        step = troubleshooter.examine(step, steps, searching=True)
         if not (step.set_aside and order.workload.clients):  # a ramp needs the whole budget again
             left_s -= took_s
         levels = ramp_levels(step) if order.workload.clients else [step]
         steps += levels
         yield levels
     if steps and all(step.failed == step.requests for step in steps):
-        said = dict.fromkeys(step.warnings[0] for step in steps if step.warnings)
-        raise EngineError(f"Every request failed. {' '.join(list(said)[:2])}")
+        causes = dict.fromkeys(step.warnings[0] for step in steps if step.warnings)
+        raise EngineError(f"Every request failed. {' '.join(list(causes)[:2])}")
 
 
 def _next_plan(steps: list[Step], order: Order, left_s: float) -> StepPlan | None:
     quota_rps = known_quota(steps)
-    most = quota_rps and SAFE_SHARE * quota_rps
-    return next_step(steps, order.workload, order.sla, order.budget_s, left_s, max_rate=most)
+    max_rate = SAFE_SHARE * quota_rps if quota_rps else None
+    return next_step(steps, order.workload, order.sla, order.budget_s, left_s, max_rate=max_rate)

@@ -6,15 +6,17 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from bench.measure.thoughts import Thoughts, thought_words
+from bench.measure.thoughts import ThinkingTracker, thought_words
 
 MAX_EVENT_BYTES = 4_000_000
 ERROR_FINISHES = ("abort", "error")
 QUICKEST_TOKEN_S = 0.0002
-"""No server makes a token this quickly, so chunks that are closer were held back together."""
+"""No server makes a token this quickly, so chunks that are closer were buffered together."""
 BRISK_TOKEN_S = 0.001
+"""The same threshold, for a reply that also came in a small part of the wait for it."""
 HELD_TOGETHER_S = 0.005
-MOST_HELD = 256
+"""Opening chunks that are closer than this may have been sent together."""
+MAX_EARLY_CHUNKS = 256
 LONGEST_TOKEN_BYTES = 16
 
 Untimed = Literal["bundled", "buffered", "not streamed"]
@@ -68,7 +70,7 @@ _decode = msgspec.json.Decoder(_Event).decode
 
 
 class StreamReader:
-    """Feed it body bytes as they arrive, in any pieces; then ask `conclude` for the outcome."""
+    """Parses one reply. Call `feed` with its bytes as they arrive, then `conclude`."""
 
     def __init__(self, asked_tokens: int, keep_text: bool = False) -> None:
         self.first_token_at = math.nan
@@ -82,11 +84,11 @@ class StreamReader:
         self.detail = ""
         self.ended = False
         self.text: list[str] | None = [] if keep_text else None
-        self.thoughts = Thoughts()
+        self.thoughts = ThinkingTracker()
         self._most_events = 4 * asked_tokens + 10_000
         self._blank_finish_at: float | None = None
         self._early: list[_Chunk] = []
-        """The first chunks, for as long as each came hard on the one before."""
+        """The first chunks, for as long as each closely followed the one before."""
         self._is_early = True
         self._reasoning_tokens = self._words = 0
         self._whole_reply: bytearray | None = None
@@ -111,7 +113,7 @@ class StreamReader:
         return not (mid_event or self.token_events) and data.lstrip().startswith(b"{")
 
     def _feed_whole_reply(self, data: bytes, now: float) -> None:
-        """Some servers and gateways answer with one JSON document, whatever was asked."""
+        """Collects a reply that is one JSON document, as some servers send whatever was asked."""
         self._whole_reply = self._whole_reply or bytearray()
         self._whole_reply += data
         self.last_token_at = now
@@ -119,7 +121,7 @@ class StreamReader:
             self.fail("malformed", b"the reply never ended")
 
     def _feed_lines(self, data: bytes, now: float) -> None:
-        """The framing of server-sent events (WHATWG HTML, section 9.2)."""
+        """Splits the bytes into server-sent events (WHATWG HTML, section 9.2)."""
         if self._after_cr and data.startswith(b"\n"):
             data = data[1:]
         self._after_cr = data.endswith(b"\r")
@@ -172,7 +174,7 @@ class StreamReader:
             self.completion_tokens, self._reasoning_tokens = usage.completion_tokens + apart, apart
 
     def _thinking_apart(self, usage: _Usage) -> int:
-        """xAI and Gemini leave thinking out of completion_tokens, where others count it in."""
+        """Returns the thinking tokens that `completion_tokens` leaves out, as xAI and Gemini do."""
         answer, stated = usage.completion_tokens or 0, usage.completion_tokens_details
         thinking = stated.reasoning_tokens if stated else None
         if not (usage.total_tokens and usage.prompt_tokens):
@@ -184,7 +186,7 @@ class StreamReader:
 
     @property
     def thinking_tokens(self) -> int:
-        """Of the output: by the usage, or else in proportion to the chunks."""
+        """The output tokens that were thinking: by the usage, or else by the share of chunks."""
         total = self.completion_tokens or self.token_events
         by_chunk = round(total * self.thoughts.chunks / max(1, self.token_events))
         return max(0, min(total, self._reasoning_tokens or by_chunk))
@@ -205,7 +207,7 @@ class StreamReader:
             self._note_early(_Chunk(now, piece, usage.completion_tokens if usage else None))
         self.last_token_at = now
         self.token_events += 1
-        thought = delta and (delta.reasoning or delta.reasoning_content)
+        thought = (delta.reasoning or delta.reasoning_content) if delta else None
         if choice.message:
             self._note_whole_answer(piece, thought or "", now)
         elif thought or self.thoughts.answer_at is None or ">" in piece:  # a closing tag?
@@ -216,7 +218,7 @@ class StreamReader:
             self.fail("runaway", b"far more tokens than were asked for")
 
     def _note_whole_answer(self, piece: Any, thought: str, now: float) -> None:
-        """It has no chunks, so each word stands for one."""
+        """Splits an unstreamed reply into thinking and answer. Each word counts as a chunk."""
         text = "" if piece is thought else str(piece)
         self.thoughts.chunks = len(thought.split()) + thought_words(text)
         self._words = len(thought.split()) + len(text.split())
@@ -224,11 +226,12 @@ class StreamReader:
 
     def _note_early(self, chunk: _Chunk) -> None:
         follows = not self._early or chunk.at - self._early[-1].at < HELD_TOGETHER_S
-        self._is_early = follows and len(self._early) < MOST_HELD
+        self._is_early = follows and len(self._early) < MAX_EARLY_CHUNKS
         if self._is_early:
             self._early.append(chunk)
 
     def _other_piece(self, delta: _Delta) -> Any:
+        """Returns a delta's thinking, refusal or tool call; "" for a blank token; or None."""
         if piece := delta.reasoning or delta.reasoning_content or delta.refusal or delta.tool_calls:
             return piece
         # A token can decode to no text, but a chunk that only names the role is no token.
@@ -236,13 +239,13 @@ class StreamReader:
         return "" if blank and delta.role is None else None
 
     def fail(self, cause: str, detail: bytes = b"") -> None:
-        """The first cause stands."""
+        """Marks the reply as failed. If it has failed already, the first cause is kept."""
         if not self.error:
             self.error, self.detail = cause, detail[:2000].decode(errors="replace").strip()
         self.ended = True
 
     def conclude(self, now: float) -> None:
-        """The body is over. Decide whether what came was a whole answer."""
+        """Decides, once the body is over, whether it held a complete answer."""
         if not self.ended and self._whole_reply is not None:
             self._read_whole_reply(bytes(self._whole_reply))
         elif not self.ended and (self._pending or self._data_lines):
@@ -266,7 +269,10 @@ class StreamReader:
             self.token_events = max(1, self._words or len(str(self._early[0].piece).split()))
 
     def timed_tokens(self, sent_at: float) -> int | Untimed:
-        """Of a whole answer: the tokens made between the first and last times, if that is known."""
+        """Returns how many tokens were made between the first token's time and the last's.
+
+        Where the reply does not show that, it returns the reason instead.
+        """
         total = self.completion_tokens or self.token_events
         if total <= 1:
             return 0
@@ -276,14 +282,13 @@ class StreamReader:
         opening = self._opening_tokens(total, usual_gap_s=span_s / self.token_events)
         # A proxy's buffer takes a moment to empty, but little beside the wait for it to fill.
         flushed = span_s < (self.first_token_at - sent_at) / 20
-        if span_s < max(1, total - (opening or 1)) * (
-            BRISK_TOKEN_S if flushed else QUICKEST_TOKEN_S
-        ):
+        quickest_s = BRISK_TOKEN_S if flushed else QUICKEST_TOKEN_S
+        if span_s < max(1, total - (opening or 1)) * quickest_s:
             return "buffered"
         return total - opening if opening and opening < total else "bundled"
 
     def _opening_tokens(self, total: int, usual_gap_s: float) -> int | None:
-        """Those that came together at the start. None where the chunks do not tell how many."""
+        """Returns how many tokens came together at the start, or None if the chunks hide that."""
         together = self._early[:1]
         for chunk in self._early[1:]:
             if chunk.at - together[-1].at > usual_gap_s / 4:
@@ -293,13 +298,18 @@ class StreamReader:
             return together[-1].tokens_so_far
         unseen_thoughts = 0 if self.thoughts.chunks else self._reasoning_tokens
         without_a_chunk = total - unseen_thoughts - self.token_events
-        if without_a_chunk <= max(1, total / 50) or all(_is_one_token(x.piece) for x in together):
+        if without_a_chunk <= max(1, total / 50) or all(
+            _is_one_token(chunk.piece) for chunk in together
+        ):
             return unseen_thoughts + max(1, len(together))
         return None
 
 
 def _is_one_token(piece: Any) -> bool:
-    """As far as can be told without the tokeniser. A tool call opens with its name alone."""
+    """Guesses without a tokeniser whether a chunk is one token.
+
+    A tool call opens with its name alone, so counts as one.
+    """
     if not isinstance(piece, str):
         return True
     return len(piece.split()) <= 1 and len(piece.encode()) <= LONGEST_TOKEN_BYTES

@@ -1,4 +1,4 @@
-"""Whether a server heeds the switch for thinking. One that has none ignores it in silence."""
+"""Checks that a server obeys the switch for thinking. One with no switch silently ignores it."""
 
 import json
 from dataclasses import replace
@@ -13,19 +13,22 @@ from bench.workload import Message
 
 TRIAL_TOKENS = 16
 EMPTY_THOUGHT_TOKENS = 4
-"""Two tags and their line breaks."""
+"""The tokens in an empty block of thinking: two tags and their line breaks."""
 UNCONFIRMED = (
     "Thinking was asked to be {}, but nothing shows that the server heeded that. Read the sample "
     "answers."
 )
 
 
-def check_switch(probe: Probe, model: str) -> list[str]:
-    """Warnings. Raises EngineError where the run would be recorded as what it is not."""
-    if not probe.dialect.thinking:
+def check_thinking_switch(probe: Probe, model: str) -> list[str]:
+    """Asks with thinking on and off, and returns a warning if it cannot tell that this worked.
+
+    Raises EngineError if the switch does nothing, since the run would then be mislabelled.
+    """
+    if not probe.request_format.thinking:
         return []
-    on = probe.dialect.thinking == switch(True)
-    if not probe.dialect.chat or _has_plain_prompts(probe):
+    on = probe.request_format.thinking == switch(True)
+    if not probe.request_format.chat or _has_plain_prompts(probe):
         raise EngineError(
             f"Thinking is switched in the chat template, and requests for {model} go as plain "
             "completions, which have none. Leave thinking unset."
@@ -33,14 +36,18 @@ def check_switch(probe: Probe, model: str) -> list[str]:
     asked, opposite = _ask(probe, on), _ask(probe, not on)
     if asked.error:
         return [UNCONFIRMED.format("on" if on else "off")]
-    if _thought(asked) and not on:
+    if _has_thinking(asked) and not on:
         raise EngineError(
             f"{model} still thinks with thinking off, so it or its server has no such switch. "
             "Leave thinking unset."
         )
     # Not every server marks thoughts, but a template that has the switch changes the prompt.
     lengths = (asked.prompt_tokens, opposite.prompt_tokens)
-    if _thought(asked) or _thought(opposite) or (all(lengths) and lengths[0] != lengths[1]):
+    if (
+        _has_thinking(asked)
+        or _has_thinking(opposite)
+        or (all(lengths) and lengths[0] != lengths[1])
+    ):
         return []
     if on and all(lengths):
         raise EngineError(
@@ -55,13 +62,15 @@ def _has_plain_prompts(probe: Probe) -> bool:
     return any("messages" not in json.loads(text) for text in written)
 
 
-def _thought(reply: StreamReader) -> bool:
+def _has_thinking(reply: StreamReader) -> bool:
     return reply.thinking_tokens > EMPTY_THOUGHT_TOKENS
 
 
 def _ask(probe: Probe, on: bool) -> StreamReader:
     probe.heed_retry_after()
-    dialect = replace(probe.dialect, ignore_eos=False, extra_body="", thinking=switch(on))
+    request_format = replace(
+        probe.request_format, ignore_eos=False, extra_body="", thinking=switch(on)
+    )
     request = Request((Message("user", QUESTIONS[1]),), TRIAL_TOKENS)
-    load = send_one(dialect, request, probe.cancel, probe.timeout_s, keep_text=True)
+    load = send_one(request_format, request, probe.cancel, probe.timeout_s, keep_text=True)
     return load.readers[0]

@@ -1,4 +1,4 @@
-"""Samples GPU and engine beside a step, on a thread of its own."""
+"""Samples the GPU and the engine during a step, on a thread of its own."""
 
 from collections.abc import Iterable, Sequence
 from statistics import fmean
@@ -16,7 +16,7 @@ MAX_SAMPLES = 600
 
 
 class Sampler:
-    """`metrics_at` is None for a server without vLLM's /metrics."""
+    """Takes readings while its block runs. `metrics_at` is None for a server with no /metrics."""
 
     def __init__(self, cards: Sequence[Card], metrics_at: Address | None) -> None:
         self.cards, self.metrics_at = cards, metrics_at
@@ -48,27 +48,38 @@ class Sampler:
         self.readings.append((round(at_s, 2), read_cards(self.cards), engine))
 
     def telemetry(self, window_s: tuple[float, float]) -> Telemetry:
+        """Summarises the readings. Means cover only those within the window, if any are."""
         if not self.readings:
             return Telemetry()
         samples = [
-            Sample(at_s, g.utilisation_pct, g.memory_gib, g.power_w, g.temperature_c, *e[:3])
-            for at_s, g, e in self.readings
+            Sample(
+                at_s,
+                gpu.utilisation_pct,
+                gpu.memory_gib,
+                gpu.power_w,
+                gpu.temperature_c,
+                engine.running,
+                engine.waiting,
+                engine.kv_cache_pct,
+            )
+            for at_s, gpu, engine in self.readings
         ]
         # The first and last readings are of an idle server.
-        inside = [s for s in samples[1:-1] if window_s[0] <= s.at_s <= window_s[1]] or samples[1:-1]
+        busy = samples[1:-1]
+        inside = [sample for sample in busy if window_s[0] <= sample.at_s <= window_s[1]] or busy
         (_, gpu_before, before), (_, gpu_after, after) = self.readings[0], self.readings[-1]
         throttles = [gpu.throttling for _, gpu, _ in self.readings if gpu.throttling is not None]
         hits = _increase(before.cache_hits, after.cache_hits)
         queries = _increase(before.cache_queries, after.cache_queries)
         return Telemetry(
-            gpu_utilisation_pct=_mean(s.gpu_utilisation_pct for s in inside),
-            peak_memory_gib=_peak(s.memory_gib for s in samples),
-            power_w=_mean(s.power_w for s in inside),
+            gpu_utilisation_pct=_mean(sample.gpu_utilisation_pct for sample in inside),
+            peak_memory_gib=_peak(sample.memory_gib for sample in samples),
+            power_w=_mean(sample.power_w for sample in inside),
             energy_j=_increase(gpu_before.energy_j, gpu_after.energy_j),
-            peak_temperature_c=_peak(s.temperature_c for s in samples),
+            peak_temperature_c=_peak(sample.temperature_c for sample in samples),
             throttling=tuple(sorted(set().union(*throttles))) if throttles else None,
-            peak_kv_cache_pct=_peak(s.kv_cache_pct for s in inside),
-            mean_waiting=_mean(s.waiting for s in inside),
+            peak_kv_cache_pct=_peak(sample.kv_cache_pct for sample in inside),
+            mean_waiting=_mean(sample.waiting for sample in inside),
             preemptions=_increase(before.preemptions, after.preemptions),
             prefix_cache_hit_rate=hits / queries if hits is not None and queries else None,
             samples=tuple(samples[:: 1 + len(samples) // MAX_SAMPLES]),
@@ -85,5 +96,8 @@ def _peak(values: Iterable[float | None]) -> float | None:
 
 
 def _increase(before: float | None, after: float | None) -> float | None:
-    """A counter that fell was reset, or belongs to another replica behind a gateway."""
+    """Returns how much a counter rose, or None if it fell.
+
+    It was then reset, or belongs to another replica behind a gateway.
+    """
     return None if before is None or after is None or after < before else after - before

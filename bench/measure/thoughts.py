@@ -1,4 +1,4 @@
-"""Tells a model's thinking from its answer, in one reply and over a load."""
+"""Separates a model's thinking from its answer, in one reply and over a whole load."""
 
 import re
 from statistics import median
@@ -8,11 +8,11 @@ from bench.step import Thinking
 
 OPENS = ("<think>", "<|channel>")
 CLOSES = re.compile(r"</think>|<channel\|>")
-"""The second tag of each pair is Gemma 4's."""
+"""Matches a tag that ends thinking. The second tag here and in `OPENS` is Gemma 4's."""
 
 
-class Thoughts:
-    """Of one reply. They come in a field of their own, or as the start of the text, in tags."""
+class ThinkingTracker:
+    """Tracks one reply's thinking, which comes in its own field or in tags that open the text."""
 
     def __init__(self) -> None:
         self.chunks = 0
@@ -20,10 +20,14 @@ class Thoughts:
         self._in_tags = self._closed = False
 
     def note(self, piece: Any, in_own_field: bool, chunk: int, now: float) -> None:
-        """`chunk` counts from 1. Once the answer has begun, only a closing tag can matter."""
+        """Records one chunk.
+
+        `chunk` counts from 1. Once the answer has begun, only a closing tag can matter.
+        """
         text = piece if isinstance(piece, str) else "a tool call"
         if in_own_field:
-            self.chunks, self._closed = chunk if self.answer_at is None else self.chunks + 1, True
+            self.chunks = chunk if self.answer_at is None else self.chunks + 1
+            self._closed = True
         elif not self._closed and (tag := CLOSES.search(text)):  # the prompt may have opened it
             self.chunks, self._in_tags, self._closed = chunk, False, True
             self.answer_at = now if text[tag.end() :].strip() else None
@@ -34,22 +38,24 @@ class Thoughts:
 
 
 def thought_words(text: str) -> int:
-    """In the text of a reply that came whole."""
+    """Counts the words of thinking in the text of a reply that was not streamed."""
     if tag := CLOSES.search(text):
         return len(text[: tag.end()].split())
     return len(text.split()) if text.lstrip().startswith(OPENS) else 0
 
 
-class Tally:
-    """Over the replies that succeeded."""
+class ThinkingTotals:
+    """Totals the thinking in the replies that succeeded."""
 
     def __init__(self) -> None:
         self.tokens = self.thinking_tokens = self.cut_off = 0
         self._waits_s: list[float] = []
         self._streamed = False
 
-    def add(self, thoughts: Thoughts, thinking: int, tokens: int, due_at: float, cut: bool) -> None:
-        """`cut` says that the reply ran into a limit on its length."""
+    def add(
+        self, thoughts: ThinkingTracker, thinking: int, tokens: int, due_at: float, cut: bool
+    ) -> None:
+        """Adds one reply. `cut` says that it ran into a limit on its length."""
         self.tokens += tokens
         self.thinking_tokens += thinking
         self._streamed |= thoughts.chunks > 0
@@ -59,7 +65,7 @@ class Tally:
             self.cut_off += 1
 
     def summary(self) -> Thinking | None:
-        """None where none was seen, which is not to say that there was none."""
+        """Returns the totals, or None if no thinking was seen. There may still have been some."""
         if not self.thinking_tokens:
             return None
         return Thinking(

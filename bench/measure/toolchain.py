@@ -1,4 +1,4 @@
-"""The compilers that vLLM calls as it starts on a GPU, looked for where it will look."""
+"""Finds the compilers that vLLM calls as it starts on a GPU, in the places where it looks."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 LEAST_NVCC = (12, 8)
-"""FlashInfer's build fails with an older one, such as Ubuntu's own."""
+"""The oldest nvcc that can build FlashInfer. Ubuntu's own is older."""
 DEFAULT_CUDA_HOME = "/usr/local/cuda"
 _ASK_FOR_HEADERS = (
     "import sys, sysconfig; "
@@ -33,12 +33,15 @@ class Nvcc(NamedTuple):
 
 
 def engine_path(executable: Path) -> str:
-    """Kernels compiled at start-up need the environment's own `ninja`."""
+    """Returns the engine's PATH. Kernels compiled at start-up need its environment's `ninja`."""
     return os.pathsep.join([str(executable.parent), os.environ.get("PATH", os.defpath)])
 
 
 def engine_python(executable: Path) -> str | None:
-    """None for a wrapper script, which may run vLLM anywhere, even in a container."""
+    """Returns the Python that runs vLLM.
+
+    Returns None for a wrapper script, which may run vLLM anywhere, even in a container.
+    """
     try:
         with executable.open("rb") as file:
             first_line = file.readline(500).decode(errors="replace")
@@ -53,14 +56,14 @@ def engine_python(executable: Path) -> str | None:
 
 
 def c_compiler(executable: Path) -> str | None:
-    """Triton's choice."""
+    """Returns the C compiler that Triton would choose."""
     names = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
-    found = (shutil.which(name, path=engine_path(executable)) for name in names)
-    return next(filter(None, found), None)
+    paths = (shutil.which(name, path=engine_path(executable)) for name in names)
+    return next(filter(None, paths), None)
 
 
 def triton_fault(executable: Path, python: str) -> Fault | None:
-    """Why Triton could not build its C module for that Python."""
+    """Returns why Triton could not build its C module for that Python, or None if it could."""
     compiler = c_compiler(executable)
     if compiler is None and "CC" in os.environ:
         return Fault(
@@ -72,10 +75,10 @@ def triton_fault(executable: Path, python: str) -> Fault | None:
             "vLLM needs a C compiler, and neither gcc nor clang is on the PATH.",
             "On Ubuntu, run `sudo apt install build-essential python3-dev`.",
         )
-    asked = _run([python, "-I", "-c", _ASK_FOR_HEADERS])
-    if asked.returncode:
+    reply = _run([python, "-I", "-c", _ASK_FOR_HEADERS])
+    if reply.returncode:
         return Fault(f"The engine's Python, {python}, does not run.", "Install the engine again.")
-    version, _, headers = asked.stdout.strip().partition(" ")
+    version, _, headers = reply.stdout.strip().partition(" ")
     check = [compiler, "-fsyntax-only", f"-I{headers}", "-x", "c", "-"]
     if _run(check, "#include <Python.h>\n").returncode:
         return Fault(
@@ -87,7 +90,7 @@ def triton_fault(executable: Path, python: str) -> Fault | None:
 
 
 def find_nvcc(executable: Path) -> Nvcc | None:
-    """FlashInfer's choice."""
+    """Returns the nvcc that FlashInfer would choose."""
     home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")
     on_path = None if home else shutil.which("nvcc", path=engine_path(executable))
     path = on_path or shutil.which(os.path.join(home or DEFAULT_CUDA_HOME, "bin", "nvcc"))
@@ -102,12 +105,12 @@ def cuda_home(executable: Path) -> str | None:
 
 @lru_cache(maxsize=4)
 def _nvcc_release(path: str, _modified: float) -> tuple[int, int] | None:
-    found = re.search(r"release (\d+)\.(\d+)", _run([path, "--version"]).stdout)
-    return (int(found[1]), int(found[2])) if found else None
+    match = re.search(r"release (\d+)\.(\d+)", _run([path, "--version"]).stdout)
+    return (int(match[1]), int(match[2])) if match else None
 
 
 def has_flashinfer_kernels(executable: Path) -> bool:
-    """Whether they are installed ready-made, or can be built."""
+    """Returns whether FlashInfer's kernels are installed ready-made, or can be built."""
     environment = executable.resolve().parent.parent
     if any(environment.glob("lib/*/site-packages/flashinfer_jit_cache*")):
         return True
@@ -115,10 +118,10 @@ def has_flashinfer_kernels(executable: Path) -> bool:
     return nvcc is not None and nvcc.is_recent
 
 
-def _run(command: Sequence[str], given: str = "") -> subprocess.CompletedProcess[str]:
+def _run(command: Sequence[str], stdin: str = "") -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(
-            command, input=given, capture_output=True, text=True, errors="replace", timeout=60
+            command, input=stdin, capture_output=True, text=True, errors="replace", timeout=60
         )
     except (OSError, subprocess.TimeoutExpired):
         return subprocess.CompletedProcess(command, 1, "", "")

@@ -1,4 +1,4 @@
-"""What is done after a step that had failures: wait, find their cause, or set the step aside."""
+"""Follows up a step that had failures: waits for the server, finds the cause, or sets it aside."""
 
 import math
 from collections.abc import Sequence
@@ -24,14 +24,17 @@ ONLY_WHEN_FORCED = (
 
 
 class Troubleshooter:
-    """Looks into each kind of trouble once in a run. `engine` is None for an endpoint."""
+    """Investigates each kind of failure once in a run. `engine` is None for an endpoint."""
 
     def __init__(self, probe: Probe, engine: Engine | None) -> None:
         self.probe, self.engine = probe, engine
         self._tried_quota = self._tried_natural_stop = False
 
     def examine(self, step: Step, earlier: Sequence[Step], searching: bool) -> Step:
-        """Raises if the server is gone, since the step then says nothing about its load."""
+        """Returns the step with what was learnt about its failures, perhaps set aside.
+
+        Raises EngineError if the server is gone, since the step then says nothing about its load.
+        """
         if step.records is None or step.records.ok.all():
             return step
         told_to_wait = self.probe.retry_at is not None
@@ -50,22 +53,27 @@ class Troubleshooter:
         engine.check_healthy(self.probe.cancel)
 
     def _with_quota(self, step: Step, searching: bool) -> Step:
+        """Measures the server's rate limit, and records it on the step if there is one."""
         if self._tried_quota:
             return step
         self._tried_quota = True
         if (quota_rps := measure_quota(self.probe, step)) is None:
             return step
-        said = rate_limited(quota_rps)
-        advice = f"{said} Its capacity is that of the quota, and says little of the hardware."
+        limit_note = rate_limited(quota_rps)
+        advice = f"{limit_note} Its capacity is that of the quota, and says little of the hardware."
         step = structs.replace(step, quota_rps=quota_rps, warnings=(advice, *step.warnings))
         # Earlier steps had used up part of the quota, so the refusals do not belong to this load.
-        aside = structs.replace(step, invalid_reason=said, set_aside="rate limit")
+        aside = structs.replace(step, invalid_reason=limit_note, set_aside="rate limit")
         return aside if searching else step
 
     def _with_hint(self, step: Step) -> Step:
-        """Sends enough requests that stop naturally for some to fail, were the cause another."""
+        """Adds a warning if requests fail only when their length is forced.
+
+        To find out, it sends enough requests that stop naturally for some to fail if the cause were
+        another.
+        """
         errors = sum(step.failures.get(cause, 0) for cause in SERVER_ERRORS)
-        if self._tried_natural_stop or step.set_aside or not self.probe.dialect.ignore_eos:
+        if self._tried_natural_stop or step.set_aside or not self.probe.request_format.ignore_eos:
             return step
         if not (errors and step.requests):
             return step
@@ -73,12 +81,12 @@ class Troubleshooter:
         if count > MOST_CONTROL_REQUESTS:
             return step
         self._tried_natural_stop = True
-        natural = replace(self.probe.dialect, ignore_eos=False)
+        natural = replace(self.probe.request_format, ignore_eos=False)
         if not self.probe.send(StepPlan(concurrency=4, requests=count), natural).records.ok.all():
             return step
         return structs.replace(step, warnings=(ONLY_WHEN_FORCED, *step.warnings))
 
 
 def _ends_in_failure(records: Records) -> bool:
-    """The last request to be sent, or the last to end."""
+    """Returns whether the last request to be sent, or the last to end, failed."""
     return not (records.ok[-1] and records.ok[records["done_s"].argmax()])

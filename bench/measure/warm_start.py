@@ -1,4 +1,4 @@
-"""Runs a launch's engine from a start that had nothing to compile."""
+"""Starts a launch's engine, and restarts it if the first start had to compile the model."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,7 +25,11 @@ def warm_engine(
     on_stage: Callable[[str], None],
     timed: bool,
 ) -> Iterator[Engine]:
-    """Starts twice to be timed if the first start compiles, which can cost 1 GiB of KV cache."""
+    """Yields the running engine.
+
+    If it will be `timed` and its first start compiles, it is started again, since compiling can
+    cost 1 GiB of KV cache.
+    """
     assert launch.executable is not None
     assert launch.checkpoint is not None
     environment = engine_environment(
@@ -37,16 +41,16 @@ def warm_engine(
     )
     if model_flags.needs_gemma2_module(launch.setup.command):
         environment["PYTHONPATH"] = str(model_flags.GEMMA2_MODULE.parent)
-    what = (launch.executable, launch.setup.command[1:], launch.checkpoint, environment, log)
+    arguments = (launch.executable, launch.setup.command[1:], launch.checkpoint, environment, log)
     used_before_gib = gpu.read_cards(launch.cards).memory_gib
     try:
-        with running_engine(*what, cancel, on_stage) as engine:
+        with running_engine(*arguments, cancel, on_stage) as engine:
             if not (timed and engine.compiled):
                 yield engine
                 return
         gpu.wait_for_release(launch.cards, used_before_gib, cancel)
         with running_engine(
-            *what, cancel, lambda stage: on_stage(f"{stage} again, warm")
+            *arguments, cancel, lambda stage: on_stage(f"{stage} again, warm")
         ) as engine:
             yield engine
     finally:

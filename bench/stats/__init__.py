@@ -1,1 +1,1 @@
-"""Pure statistics: percentiles, step summaries and capacity."""
+"""Statistics on runs and scores: percentiles, step summaries, capacity and accuracy. No I/O."""

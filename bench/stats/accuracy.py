@@ -1,4 +1,7 @@
-"""Accuracy and the paired difference in accuracy, with 95% intervals. All are shares of 1."""
+"""Computes accuracy, and the paired difference between two accuracies, with 95% intervals.
+
+Every figure is a share of 1.
+"""
 
 import math
 from functools import lru_cache
@@ -11,45 +14,57 @@ from bench.evaluation import LETTERS, Score
 
 Z = NormalDist().inv_cdf(0.975)
 Z_POWER = NormalDist().inv_cdf(0.8)
-"""A count of items settles a question four times in five, if the gap is as it now stands."""
+"""Sizes a sample for 80% power: it settles four questions in five, if the present gap is real."""
 MOST_TO_SETTLE = 1_000_000
 
 
 class Accuracy(NamedTuple):
+    """The share of items answered correctly, with its 95% interval."""
+
     value: float
     low: float
     high: float
 
 
 class Difference(NamedTuple):
-    """The first's accuracy less the second's, on the items that both had marked."""
+    """The first model's accuracy minus the second's, on the items that were marked for both."""
 
     value: float
     low: float
     high: float
     only_first: int
+    """How many items only the first model got right."""
     only_second: int
     items: int
 
     @property
     def is_clear(self) -> bool:
+        """Whether the interval excludes zero."""
         return self.low > 0 or self.high < 0
 
     def reversed(self) -> "Difference":
         return paired(self.only_second, self.only_first, self.items)
 
     def widened(self, factor: float) -> "Difference":
-        """For one of several comparisons."""
+        """Returns it with an interval that is `factor` times as wide, as one of several
+        comparisons.
+        """
         return paired(self.only_first, self.only_second, self.items, Z * factor)
 
 
 def accuracy(score: Score) -> Accuracy | None:
-    """None where no item was marked. An item that could not be asked counts for nothing."""
+    """Returns a score's accuracy, or None if no item was marked.
+
+    Items that could not be asked are left out.
+    """
     return proportion(score.count("correct"), score.marked) if score.marked else None
 
 
 def proportion(correct: int, items: int) -> Accuracy:
-    """Clopper and Pearson's interval. Shorter ones cover too seldom near 100%."""
+    """Returns the share that is correct, with Clopper and Pearson's interval.
+
+    Narrower intervals cover the truth too seldom near 100%.
+    """
     from scipy.special import betaincinv  # slow to import, and most decisions have no task
 
     wrong = items - correct
@@ -58,25 +73,32 @@ def proportion(correct: int, items: int) -> Accuracy:
     return Accuracy(correct / items, low, high)
 
 
-@lru_cache(maxsize=128)  # what would change the answer rules on the same scores many times
+@lru_cache(maxsize=128)  # one report compares the same two scores many times
 def difference(first: Score, second: Score) -> Difference | None:
-    """None where they are of different tasks, or share no marked item."""
+    """Compares two scores item by item.
+
+    Returns None if they are of different tasks, or share no marked item.
+    """
     if first.task_key != second.task_key:
         return None
-    own, theirs = (np.frombuffer(one.marks.encode(), "S1") for one in (first, second))
+    first_marks, second_marks = (
+        np.frombuffer(score.marks.encode(), "S1") for score in (first, second)
+    )
     if first.numbers != second.numbers:
-        _, here, there = np.intersect1d(first.numbers, second.numbers, return_indices=True)
-        own, theirs = own[here], theirs[there]
+        _, in_first, in_second = np.intersect1d(first.numbers, second.numbers, return_indices=True)
+        first_marks, second_marks = first_marks[in_first], second_marks[in_second]
     failed, correct = LETTERS["failed"].encode(), LETTERS["correct"].encode()
-    marked = (own != failed) & (theirs != failed)
-    own, theirs = own[marked] == correct, theirs[marked] == correct
-    if not len(own):
+    marked = (first_marks != failed) & (second_marks != failed)
+    if not marked.any():
         return None
-    return paired(int((own & ~theirs).sum()), int((theirs & ~own).sum()), len(own))
+    first_right, second_right = first_marks[marked] == correct, second_marks[marked] == correct
+    only_first = int((first_right & ~second_right).sum())
+    only_second = int((second_right & ~first_right).sum())
+    return paired(only_first, only_second, len(first_right))
 
 
 def paired(only_first: int, only_second: int, items: int, z: float = Z) -> Difference:
-    """Bonett and Price's interval, with half an item more at each end.
+    """Returns a paired difference with Bonett and Price's interval, plus half an item at each end.
 
     Without that half, equal models get a winner more than one time in twenty.
     """
@@ -87,15 +109,21 @@ def paired(only_first: int, only_second: int, items: int, z: float = Z) -> Diffe
     return Difference((only_first - only_second) / items, low, high, only_first, only_second, items)
 
 
-def more_to_settle(found: Difference, line: float = 0.0, widening: float = 1.0) -> int | None:
-    """Further items that would put the interval on one side of the line. None if too many."""
-    disagree = (found.only_first + found.only_second + 2) / (found.items + 2)
-    variance = max(disagree - found.value**2, 0.0)
-    return _more_items(variance, found.value - line, found.items, Z * widening)
+def more_to_settle(observed: Difference, line: float = 0.0, widening: float = 1.0) -> int | None:
+    """Returns how many more items would put the whole interval on one side of `line`.
+
+    Returns None if that would take too many.
+    """
+    disagree = (observed.only_first + observed.only_second + 2) / (observed.items + 2)
+    variance = max(disagree - observed.value**2, 0.0)
+    return _more_items(variance, observed.value - line, observed.items, Z * widening)
 
 
 def more_to_reach(score: Score, minimum: float) -> int | None:
-    """The same, for an accuracy against a minimum."""
+    """Returns how many more items would show whether an accuracy is above or below a minimum.
+
+    Returns None if that would take too many.
+    """
     value = score.count("correct") / score.marked
     variance = max(value * (1 - value), minimum * (1 - minimum))
     return _more_items(variance, value - minimum, score.marked, Z) if variance else None

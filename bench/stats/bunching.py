@@ -1,9 +1,9 @@
-"""How hard a step really pressed, which is a matter of its bunches and not its average.
+"""Corrects a step's rate for how tightly its random arrivals happened to be bunched.
 
-Tail latency comes from the densest bunches of work: arrivals close together, or long requests
-that overlap. A finite step that starts from an empty queue usually holds milder ones than an
-endless stream at its rate, and so flatters the server. The arrival process is known, so the luck
-of the draw can be measured and taken out: a control variate, applied to the rate.
+Tail latency comes from the densest bunches of work: arrivals close together, or long requests that
+overlap. A finite step that starts from an empty queue usually holds milder ones than an endless
+stream at its rate, and so flatters the server. The arrival process is known, so the luck of the
+draw can be measured and taken out: a control variate, applied to the rate.
 """
 
 import math
@@ -25,12 +25,15 @@ POISSON_MEANS: list[float] = np.geomspace(0.1, 1e7, 400).tolist()
 
 
 def gap_spread(workload: Workload) -> float:
-    """The gaps' standard deviation ÷ their mean. Zero where the schedule is not drawn by lot."""
+    """Returns the coefficient of variation of the gaps between arrivals, or 0 if not random."""
     return {"poisson": 1.0, "bursty": workload.burstiness}.get(workload.arrival, 0.0)
 
 
 def relative_work(steps: Sequence[Step]) -> list[Floats]:
-    """For each step, the time that each request's tokens take, as a multiple of the run's mean."""
+    """Returns the time that each request's tokens take, as a multiple of the run's mean.
+
+    There is one array for each step.
+    """
     tables = [step.records for step in steps if step.records]
     known = np.concatenate([records.ok for records in tables])
     prompt_ms, token_ms = (
@@ -46,13 +49,16 @@ def relative_work(steps: Sequence[Step]) -> list[Floats]:
 
 
 def _over_mean(values: Floats, known: np.ndarray) -> Floats:
-    """What is not known is taken to be average."""
+    """Divides the values by their mean. A value that is not known counts as average."""
     known = known & (values > 0)
     return np.where(known, values / values[known].mean(), 1) if known.any() else np.ones(len(known))
 
 
 def pressure(records: Records, rate: float, spread: float, work: Floats | None = None) -> float:
-    """The rate whose bunches are typically as dense as this step's were, ÷ the step's rate."""
+    """Returns the factor by which the step's bunches made its load heavier than its rate.
+
+    The rate times this factor is the rate whose bunches are typically as dense as this step's.
+    """
     ok = records.ok
     if not spread or ok.sum() < 12:
         return 1.0
@@ -72,9 +78,10 @@ def pressure(records: Records, rate: float, spread: float, work: Floats | None =
 
 
 def _overlap_ratio(times: Floats, work: Floats, bunch: float) -> float:
-    """If none had to wait, Poisson arrivals would each overlap a Poisson number of others.
+    """Returns that factor for Poisson arrivals, from how many requests overlap at the busiest.
 
-    That holds whatever their lengths (M/G/∞), so it shows the luck of arrivals and lengths at once.
+    If none had to wait, each would overlap a Poisson number of others. That holds whatever their
+    lengths (M/G/∞), so it shows the luck of arrivals and lengths at once.
     """
     ended = np.sort(times + bunch * work, kind="stable").searchsorted(times, "right")
     count = math.ceil(DENSEST_SHARE * len(times))
@@ -109,6 +116,7 @@ def _poisson_tail_mean(mean: float) -> float:
 
 
 def _span_ratio(times: Floats, bunch: int, spread: float) -> float:
+    """Returns that factor for bursty arrivals, from the shortest spans of `bunch` arrivals."""
     bunch = max(bunch, 1)
     spans = np.sort(times[bunch:] - times[:-bunch])
     densest = float(spans[: math.ceil(DENSEST_SHARE * len(times))].mean())
@@ -117,7 +125,7 @@ def _span_ratio(times: Floats, bunch: int, spread: float) -> float:
 
 @cache
 def _typical_densest_span(bunch: int, spread: float) -> float:
-    """The mean of the shortest spans of `bunch` gaps at rate 1: a gamma's lower tail mean."""
+    """Returns the mean of the shortest spans of `bunch` gaps at rate 1: a gamma's lower tail."""
     from scipy.special import gammainc, gammaincinv  # slow to import, and rarely needed
 
     shape = bunch / spread**2

@@ -1,4 +1,7 @@
-"""Capacity: the highest arrival rate that one server sustains within an SLA."""
+"""Computes capacity: the highest arrival rate that one server sustains within an SLA.
+
+The "knee" is the rate at which the SLA first breaks.
+"""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +27,7 @@ from bench.stats.percentiles import (
     too_many_failures,
 )
 from bench.stats.quota import SAFE_SHARE, known_quota, rate_limited
-from bench.stats.troubles import Trouble, allowance_used, troubles
+from bench.stats.troubles import FaultImpact, allowance_used, fault_impacts
 from bench.step import Step
 
 Kind = Literal[
@@ -41,21 +44,23 @@ Kind = Literal[
 QUOTA = "the rate limit"
 CLOSED_LOOP_NOISE = 0.05
 KEPT_UP = 0.95
-"""A step completes a little under its rate, as its last requests take time to finish."""
+"""The share of its rate that a step must complete. Its last requests take time to finish."""
 KNEE_NOT_REACHED = "No load tried broke the SLA, so capacity may be higher."
 HIDDEN_PACE = "TPOT is unknown, since its answers did not come a token at a time."
 
 
 class Capacity(Struct, frozen=True, kw_only=True):
-    """In requests a second. `low` and `high` are a 95% interval, where there is one."""
+    """One server's capacity in requests a second. `low` and `high` are a 95% interval, if any."""
 
     kind: Kind
     value: float | None = None
     low: float | None = None
     high: float | None = None
     below: float | None = None
-    """With no interval: the next rate that missed, or the top of a closed loop's noise."""
+    """Where there is no interval: the next rate that missed, or the top of a closed loop's noise.
+    """
     binding: str | None = None
+    """The part of the SLA that limits the capacity."""
     note: str = ""
 
     @property
@@ -75,55 +80,75 @@ class Capacity(Struct, frozen=True, kw_only=True):
 
 @per_run
 def curve_of(run: Run) -> Curve:
+    """Returns the curve of latency against rate that is fitted through the run's steps."""
     return Curve(run.steps, run.workload, run.analysis)
 
 
 @per_run
 def capacity(run: Run, sla: Sla) -> Capacity:
+    """Returns the run's capacity within the SLA, by the best method that its steps allow."""
     return run.analysis.saved_result(repr(sla), Capacity, lambda: _capacity(run, sla))
 
 
 def _capacity(run: Run, sla: Sla) -> Capacity:
-    if any(limit.metric == "tpot" for limit in sla.limits) and any(map(_hides_pace, run.steps)):
+    if any(limit.metric == "tpot" for limit in sla.limits) and any(map(_has_no_tpot, run.steps)):
         return _without_the_untimed_steps(run, sla)
-    found, quota_rps = _from_steps(run, sla), known_quota(run.steps)
-    return _within_quota(found, quota_rps) if quota_rps else found
+    result, quota_rps = _from_steps(run, sla), known_quota(run.steps)
+    return _within_quota(result, quota_rps) if quota_rps else result
 
 
-def _hides_pace(step: Step) -> bool:
+def _has_no_tpot(step: Step) -> bool:
     return step.valid and step.lacks_tpot and not step.overloaded
 
 
 def _without_the_untimed_steps(run: Run, sla: Sla) -> Capacity:
-    """They cannot pass a limit on TPOT, though they can still miss another."""
-    others = tuple(limit for limit in sla.limits if limit.metric != "tpot")
-    if (bound := capacity(run, replace(sla, limits=others))).kind in ("missed", "none"):
-        return bound
+    """Returns the capacity under a TPOT limit, for a run in which some steps have no TPOT.
+
+    Those steps cannot pass that limit, though they can still miss another.
+    """
+    other_limits = tuple(limit for limit in sla.limits if limit.metric != "tpot")
+    if (by_other_limits := capacity(run, replace(sla, limits=other_limits))).kind in (
+        "missed",
+        "none",
+    ):
+        return by_other_limits
     timed = _timed(run)
     if sum(map(_counted_s, timed.steps)) < sum(map(_counted_s, run.steps)) / 2:
         return Capacity(kind="unknown", note=HIDDEN_PACE)
-    found = capacity(timed, sla)
-    return bound if bound.value and found.value and bound.value < found.value else found
+    of_timed = capacity(timed, sla)
+    return (
+        by_other_limits
+        if by_other_limits.value and of_timed.value and by_other_limits.value < of_timed.value
+        else of_timed
+    )
 
 
 @per_run
 def _timed(run: Run) -> Run:
-    return replace(run, steps=tuple(step for step in run.steps if not _hides_pace(step)))
+    """Returns the run without the steps that have no TPOT."""
+    return replace(run, steps=tuple(step for step in run.steps if not _has_no_tpot(step)))
 
 
-def _within_quota(found: Capacity, quota_rps: float) -> Capacity:
-    """A brief step can pass above a quota, on what the rest of its window would have had."""
-    said, safe_rps = rate_limited(quota_rps), SAFE_SHARE * quota_rps
-    if not found.value:
-        return replace(found, note=f"{said} {found.note}")
-    if found.kind == "ceiling":
-        return replace(found, value=min(found.value, quota_rps), note=f"{said} {found.note}")
-    high = min(found.at_best or math.inf, quota_rps / SAFE_SHARE)
-    if found.value < SAFE_SHARE * safe_rps:
-        return replace(found, high=high, note=f"{said} {found.note}".strip())
-    value = min(found.value, safe_rps)
-    low = min(found.for_budget or value, SAFE_SHARE * value)
-    return Capacity(kind="estimate", value=value, low=low, high=high, binding=QUOTA, note=said)
+def _within_quota(measured: Capacity, quota_rps: float) -> Capacity:
+    """Caps a capacity at the server's rate limit.
+
+    A brief step can pass above the limit, by using up the allowance of the rest of its window.
+    """
+    limit_note, safe_rps = rate_limited(quota_rps), SAFE_SHARE * quota_rps
+    if not measured.value:
+        return replace(measured, note=f"{limit_note} {measured.note}")
+    if measured.kind == "ceiling":
+        return replace(
+            measured, value=min(measured.value, quota_rps), note=f"{limit_note} {measured.note}"
+        )
+    high = min(measured.at_best or math.inf, quota_rps / SAFE_SHARE)
+    if measured.value < SAFE_SHARE * safe_rps:
+        return replace(measured, high=high, note=f"{limit_note} {measured.note}".strip())
+    value = min(measured.value, safe_rps)
+    low = min(measured.for_budget or value, SAFE_SHARE * value)
+    return Capacity(
+        kind="estimate", value=value, low=low, high=high, binding=QUOTA, note=limit_note
+    )
 
 
 def _from_steps(run: Run, sla: Sla) -> Capacity:
@@ -138,8 +163,8 @@ def _from_steps(run: Run, sla: Sla) -> Capacity:
         return Capacity(kind="none", value=0.0, low=0.0, high=0.0, binding=limit.name, note=note)
     if open_loop(steps):
         return from_curve(curve_of(run), sla)
-    floor = troubles(find_failures(sustainable(steps)), Stalls(), sla)
-    return _under_the_floor(floor, steps, sla) or _from_best_step(run, steps, sla)
+    faults = fault_impacts(find_failures(sustainable(steps)), Stalls(), sla)
+    return _ruled_out_by_faults(faults, steps, sla) or _from_best_step(run, steps, sla)
 
 
 def _predicted(run: Run, sla: Sla) -> Capacity:
@@ -156,47 +181,61 @@ def _predicted(run: Run, sla: Sla) -> Capacity:
         note = f"Even a light load is predicted to miss the limit on {binding}."
         return Capacity(kind="none", value=0.0, low=0.0, high=0.0, binding=binding, note=note)
     if not low:
-        note = f"It is predicted at {value:.3g} req/s, but within its error no load may pass."
-        note = note if value else "It is predicted to miss, but by less than the error."
+        if value:
+            note = f"It is predicted at {value:.3g} req/s, but within its error no load may pass."
+        else:
+            note = "It is predicted to miss, but by less than the error."
         return Capacity(kind="unknown", binding=binding, note=note)
     return Capacity(kind="predicted", value=value, low=low, high=high, binding=binding)
 
 
 def from_curve(curve: Curve, sla: Sla) -> Capacity:
-    floor = troubles(curve.failures, curve.stalls, sla)
-    if not floor:
+    """Returns the capacity from a fitted curve, allowing for failures and stalls at any load."""
+    faults = fault_impacts(curve.failures, curve.stalls, sla)
+    if not faults:
         return _from_knees(curve, sla)
-    if ruled_out := _under_the_floor(floor, open_loop(curve.steps), sla):
+    if ruled_out := _ruled_out_by_faults(faults, open_loop(curve.steps), sla):
         return ruled_out
-    found = _from_knees(curve, sla)
-    notes = [found.note, *(trouble.sentence for trouble in floor if trouble.matters)]
-    return replace(found, note=" ".join(filter(None, notes)))
+    result = _from_knees(curve, sla)
+    notes = [result.note, *(fault.sentence for fault in faults if fault.matters)]
+    return replace(result, note=" ".join(filter(None, notes)))
 
 
-def _under_the_floor(floor: list[Trouble], steps: Sequence[Step], sla: Sla) -> Capacity | None:
-    """The answer where failures or stalls may break the SLA at any load, whatever one step did."""
-    used = allowance_used(floor)
+def _ruled_out_by_faults(
+    faults: list[FaultImpact], steps: Sequence[Step], sla: Sla
+) -> Capacity | None:
+    """Returns the capacity if failures or stalls may break the SLA at any load, or else None.
+
+    That verdict holds even if one step passed.
+    """
+    used = allowance_used(faults)
     if percentile(used, 97.5) <= 1:
         return None
-    worst = max(floor, key=lambda trouble: trouble.used[0])
-    said = " ".join(trouble.sentence for trouble in floor if trouble is worst or trouble.matters)
+    worst = max(faults, key=lambda fault: fault.used[0])
+    causes = " ".join(fault.sentence for fault in faults if fault is worst or fault.matters)
     if percentile(used, 2.5) > 1 and worst.widespread:
-        note = f"{said} So no rate meets the SLA."
+        note = f"{causes} So no rate meets the SLA."
         return Capacity(kind="none", value=0.0, low=0.0, high=0.0, binding=worst.name, note=note)
     if all(meets(step, sla) is False for step in steps):
         missed = _without_a_passing_step(steps, sla)
-        return replace(missed, note=f"{missed.note} {said}")
-    note = f"{said} That alone may break the SLA at any rate. Find its cause, or measure longer."
+        return replace(missed, note=f"{missed.note} {causes}")
+    note = f"{causes} That alone may break the SLA at any rate. Find its cause, or measure longer."
     return Capacity(kind="unknown", binding=worst.name, note=note)
 
 
 def _from_knees(curve: Curve, sla: Sla) -> Capacity:
+    """Returns the capacity from the lowest rate at which any part of the SLA breaks."""
     knees = knee_draws(curve, sla)
     # Failures also break a percentile, at the same rate, and are then the thing to name.
     binding = min(knees, key=lambda name: (knees[name][0], name not in (OVERLOAD, FAILURES)))
     draws = np.min(list(knees.values()), axis=0)
     if not curve.levels or draws[0] < curve.rates[0]:
-        if binding == OVERLOAD and draws[0] < math.inf and not sla.limits and _reliable(curve, sla):
+        if (
+            binding == OVERLOAD
+            and draws[0] < math.inf
+            and not sla.limits
+            and _has_few_failures(curve, sla)
+        ):
             # With no latency limit, what an overloaded server completes is its capacity.
             low, high = (percentile(draws, rank) for rank in (2.5, 97.5))
             return Capacity(
@@ -206,30 +245,33 @@ def _from_knees(curve: Curve, sla: Sla) -> Capacity:
             binding = FAILURES
         return _below_every_rate(open_loop(curve.steps), sla, binding)
     rank = max((limit.percentile for limit in sla.limits), default=50)
-    vouched = _highest_level_with_enough_requests(curve, rank)
-    if vouched is None:
+    top_level = _highest_level_with_enough_requests(curve, rank)
+    if top_level is None:
         return _too_few_requests(rank, sum(len(level.records) for level in curve.levels))
     reached = draws[0] < math.inf
-    # No draw goes past what enough requests vouch for, unless the server was seen to saturate.
-    saturated = vouched is curve.levels[-1] and curve.saturation[0] < math.inf
-    known = draws if saturated else np.minimum(draws, min(vouched.rate, vouched.offered))
-    value = float(known[0]) if reached else vouched.offered
+    # No draw goes past the rates that have enough requests, unless the server was seen to saturate.
+    saturated = top_level is curve.levels[-1] and curve.saturation[0] < math.inf
+    capped = draws if saturated else np.minimum(draws, min(top_level.rate, top_level.offered))
+    value = float(capped[0]) if reached else top_level.offered
     high = max(percentile(draws * curve.rate_error, 97.5), value)
-    # The knee was seen, but further up than enough requests vouch for.
-    too_thin = reached and value < draws[0]
-    note = f"Heavier loads have too few requests for p{rank:g}. Measure longer." if too_thin else ""
+    # The knee was seen, but at a rate with too few requests.
+    too_few = reached and value < draws[0]
+    note = f"Heavier loads have too few requests for p{rank:g}. Measure longer." if too_few else ""
     return Capacity(
-        kind="estimate" if reached and not too_thin else "at_least",
+        kind="estimate" if reached and not too_few else "at_least",
         value=value,
-        low=min(percentile(known * curve.rate_error, 2.5), value),
+        low=min(percentile(capped * curve.rate_error, 2.5), value),
         high=high if high < math.inf and reached else None,
-        binding=binding if reached and not too_thin else None,
+        binding=binding if reached and not too_few else None,
         note=note if reached else KNEE_NOT_REACHED,
     )
 
 
 def _below_every_rate(steps: Sequence[Step], sla: Sla, binding: str) -> Capacity:
-    """A brief step can pass above the knee, before its queue has had time to grow."""
+    """Returns the capacity of a run whose knee is below every rate that was tried.
+
+    The lowest step may still have passed, if it was too brief for its queue to grow.
+    """
     lowest = min(step.rate or 0 for step in steps)
     where = f"at {lowest:.3g} req/s, the lowest rate tried"
     if all(meets(step, sla) for step in steps if step.rate == lowest):
@@ -239,12 +281,15 @@ def _below_every_rate(steps: Sequence[Step], sla: Sla, binding: str) -> Capacity
     return Capacity(kind="missed", binding=binding, note=note)
 
 
-def _reliable(curve: Curve, sla: Sla) -> bool:
+def _has_few_failures(curve: Curve, sla: Sla) -> bool:
     return not any(too_many_failures(step, sla) for step in open_loop(curve.steps))
 
 
 def _highest_level_with_enough_requests(curve: Curve, rank: float) -> Level | None:
-    """Requests at a higher rate vouch for every lower one, since more load never helps."""
+    """Returns the highest level that has enough requests at or above it to show the percentile.
+
+    Requests at a higher rate count for every lower one, since more load never helps.
+    """
     count = 0
     for level in reversed(curve.levels):
         count += len(level.records)
@@ -262,7 +307,7 @@ def _too_few_requests(rank: float, count: int) -> Capacity:
 
 
 def _missed_when_idle(steps: Sequence[Step], sla: Sla) -> Limit | None:
-    """A limit that a lone client's median misses, and every other step too."""
+    """Returns a limit that a lone client's median misses, if every other step misses it too."""
     lone = lone_client(steps)
     if lone is None or sum(step.requests or 0 for step in steps) < 5:
         return None
@@ -275,15 +320,15 @@ def _missed_when_idle(steps: Sequence[Step], sla: Sla) -> Limit | None:
 
 @per_run
 def throughput_cap(run: Run) -> float:
-    """The most that a run's summary-only steps can support."""
-    caps = [max((s.throughput_rps or 0 for s in run.steps if s.valid), default=0)]
+    """Returns the highest rate that a run's summary figures show it can complete."""
+    caps = [max((step.throughput_rps or 0 for step in run.steps if step.valid), default=0)]
     if run.claims.offline_tokens_per_s and run.workload.output_tokens:
         caps.append(run.claims.offline_tokens_per_s / run.workload.output_tokens)
     return min((cap for cap in caps if cap), default=math.inf)
 
 
 def supported_rate(run: Run, step: Step) -> float | None:
-    """The load that a passing step vouches for."""
+    """Returns the rate that a step shows the server can sustain, if that step passes."""
     if step.rate is not None:
         return min(step.rate, throughput_cap(run))
     if step.throughput_rps is None and step.output_tokens_per_s and run.workload.output_tokens:
@@ -292,66 +337,84 @@ def supported_rate(run: Run, step: Step) -> float | None:
 
 
 def _from_best_step(run: Run, steps: Sequence[Step], sla: Sla) -> Capacity:
+    """Returns the capacity from the best passing step, for a run with no curve to fit."""
     passing = [step for step in steps if meets(step, sla)]
     if not passing:
         return _without_a_passing_step(steps, sla)
     rank = max((limit.percentile for limit in sla.limits), default=0)
-    thick = [s for s in passing if s.records is None or (s.requests or 0) >= requests_needed(rank)]
-    if not thick:
+    large_enough = [
+        step
+        for step in passing
+        if step.records is None or (step.requests or 0) >= requests_needed(rank)
+    ]
+    if not large_enough:
         return _too_few_requests(rank, max(step.requests or 0 for step in passing))
     if run.searched_sla:  # a search's best step is often just its briefest and luckiest
-        longest_s = max(map(_counted_s, thick))
-        thick = [step for step in thick if _counted_s(step) >= longest_s / 3]
-    best = max(thick, key=lambda step: (supported_rate(run, step) or 0, step.rate or 0))
+        longest_s = max(map(_counted_s, large_enough))
+        large_enough = [step for step in large_enough if _counted_s(step) >= longest_s / 3]
+    best = max(large_enough, key=lambda step: (supported_rate(run, step) or 0, step.rate or 0))
     value = supported_rate(run, best)
     if value is None:
         note = "The source gives neither requests a second nor the length of an answer."
         return Capacity(kind="unknown", note=note)
     if best.rate is None:
         how = f"a closed loop of {best.describe_load()}" if best.concurrency else "one point"
-        below = value * (1 + CLOSED_LOOP_NOISE + _noise(best)) if best.records else None
+        below = value * (1 + CLOSED_LOOP_NOISE + _length_noise(best)) if best.records else None
         return Capacity(
             kind="ceiling", value=value, below=below, note=f"An optimistic ceiling, from {how}."
         )
     if value < KEPT_UP * best.rate:
         note = f"It was offered {best.rate:g} req/s but never completed more than {value:.3g}."
         return Capacity(kind="tested", value=value, binding=OVERLOAD, note=note)
-    misses = [s for s in steps if (s.rate or 0) > best.rate and meets(s, sla) is False]
+    misses = [step for step in steps if (step.rate or 0) > best.rate and meets(step, sla) is False]
     if not misses:
         return Capacity(kind="at_least", value=value, note=KNEE_NOT_REACHED)
     miss = min(misses, key=lambda step: step.rate or 0)
     note = f"It passed at {best.rate:g} req/s and missed at {miss.rate:g}, with no test between."
     below = supported_rate(run, miss)
-    return Capacity(kind="tested", value=value, below=below, binding=_broken(miss, sla), note=note)
+    return Capacity(
+        kind="tested", value=value, below=below, binding=_broken_limit(miss, sla), note=note
+    )
 
 
 def _counted_s(step: Step) -> float:
+    """Returns the length of the window in which the step's requests count."""
     return step.window_s[1] - step.window_s[0] if step.window_s else 0.0
 
 
-def _noise(step: Step) -> float:
-    """Two standard errors of the mean answer length, which throughput in requests inherits."""
+def _length_noise(step: Step) -> float:
+    """Returns two relative standard errors of the mean answer length.
+
+    Throughput in requests has the same error.
+    """
     lengths = step.records.succeeded()["output_tokens"] if step.records else np.array([])
     lengths = lengths[~np.isnan(lengths)]
     if len(lengths) < 2:
-        return 0.5 * len(lengths)
+        return 0.5 if len(lengths) else 0.0
     return float(2 * lengths.std(ddof=1) / lengths.mean() / math.sqrt(len(lengths)))
 
 
 def _without_a_passing_step(steps: Sequence[Step], sla: Sla) -> Capacity:
-    lightest = min(steps, key=lambda s: s.rate or s.concurrency or s.throughput_rps or 0)
+    lightest = min(
+        steps, key=lambda step: step.rate or step.concurrency or step.throughput_rps or 0
+    )
     if meets(lightest, sla) is None:
-        gaps = [x.name for x in sla.limits if meets_limit(lightest, x) is None]
-        return Capacity(kind="unknown", note=f"The source does not give {' or '.join(gaps)}.")
-    binding = _broken(lightest, sla)
+        unknown = [limit.name for limit in sla.limits if meets_limit(lightest, limit) is None]
+        return Capacity(kind="unknown", note=f"The source does not give {' or '.join(unknown)}.")
+    binding = _broken_limit(lightest, sla)
     where = lightest.describe_load()
     where = "the reported load" if where == "reported load" else f"{where}, its lightest load"
     note = f"It missed the SLA ({binding}) at {where}. Lower loads are unknown."
     return Capacity(kind="missed", binding=binding, note=note)
 
 
-def _broken(step: Step, sla: Sla) -> str:
+def _broken_limit(step: Step, sla: Sla) -> str:
+    """Returns the name of the first part of the SLA that the step breaks."""
     if too_many_failures(step, sla):
         return FAILURES
-    missed = (x.name for x in sla.limits if applies(x, step) and meets_limit(step, x) is False)
+    missed = (
+        limit.name
+        for limit in sla.limits
+        if applies(limit, step) and meets_limit(step, limit) is False
+    )
     return next(missed, OVERLOAD)

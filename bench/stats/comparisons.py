@@ -1,9 +1,9 @@
-"""What several comparisons at once ask of an interval."""
+"""Widens confidence intervals when several comparisons are made at once."""
 
 from statistics import NormalDist
 
 
 def widening_for(rivals: int) -> float:
-    """By how much a 95% interval must grow to hold for so many comparisons (Bonferroni)."""
+    """Returns the factor by which a 95% interval must grow for so many comparisons (Bonferroni)."""
     quantile = NormalDist().inv_cdf
     return quantile(1 - 0.025 / rivals) / quantile(0.975)

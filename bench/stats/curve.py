@@ -1,7 +1,7 @@
-"""Latency against arrival rate, fitted through open-loop steps, with its sampling error.
+"""Fits latency against arrival rate through a run's open-loop steps, with its sampling error.
 
-The curve is held as 1 ÷ latency. In a queue, and in a batching engine, latency grows like
-1 ÷ (saturation − rate), so its reciprocal is nearly straight and reaches zero at saturation.
+The curve is held as 1 ÷ latency. In a queue, and in a batching engine, latency grows like 1 ÷
+(saturation − rate), so its reciprocal is nearly straight and reaches zero at saturation.
 """
 
 import math
@@ -33,9 +33,10 @@ from bench.step import Step
 from bench.workload import Workload
 
 BATCHES = 8
-MOST_DRIFT = 0.05
-"""More than this is a batching engine's response to luck, and not a change of pace."""
-LEAST_TAIL_LEFT = 0.1
+MAX_DRIFT = 0.05
+"""The cap on drift between repeat steps. More is a batching engine's response to luck."""
+MIN_TAIL_LEFT = 0.1
+"""The least share of a percentile's tail that failures leave to the successes."""
 ENDLESS_MS = 1e9
 """Stands in for a failed request's latency in an average."""
 # The five below were set on the tuning seeds of benchmarks/search_accuracy.py.
@@ -55,29 +56,32 @@ class Level(NamedTuple):
     offered: float
     records: Records
     steps: Sequence[Step]
-    floor: Flags | None = None
-    """Which of them are failures that any load would have brought."""
+    background_failures: Flags | None = None
+    """Flags the requests that are background failures, which any load would have brought."""
 
     def latencies_ms(self, metric: Metric) -> Floats:
         """Returns each request's latency. It uses the steps' saved arrays, and not `records`."""
         return np.concatenate([counted_latencies_ms(step, metric) for step in self.steps])
 
 
-class _Visits(NamedTuple):
-    """A level without its requests."""
+class _LevelSummary(NamedTuple):
+    """A level without its requests, which is small enough to save."""
 
     rate: float
     offered: float
     requests: int
-    places: list[int]
-    """Of its steps, among the open loops."""
+    step_indexes: list[int]
+    """The indexes of its steps among the run's open-loop steps."""
 
 
 class _Outline(NamedTuple):
-    levels: list[_Visits]
-    most_rps: float = math.inf
-    """What the server can complete."""
+    """A run's stable levels, and its saturation."""
+
+    levels: list[_LevelSummary]
+    max_rps: float = math.inf
+    """The highest rate that the server can complete. It is infinite if none overloaded it."""
     error: float = 0.0
+    """The standard error of the logarithm of `max_rps`."""
 
 
 class Tail(NamedTuple):
@@ -93,36 +97,36 @@ class Tail(NamedTuple):
 
 
 class Curve:
-    """A run's stable load levels, and fits through them that no limit in ms affects."""
+    """A run's stable load levels, and the fits through them, which no limit in ms affects."""
 
     def __init__(
         self, steps: Sequence[Step], workload: Workload, analysis: Analysis | None = None
     ) -> None:
-        """Whatever takes the requests is a lasting result of `analysis`, so can do without them."""
+        """Saves whatever needs the requests in `analysis`, so a later curve need not read them."""
         self.steps, self.analysis = steps, analysis or Analysis()
         self.failures = find_failures(sustainable(steps))
-        tried = open_loop(steps)
-        self._has_failures = any(step.failed for step in tried)
-        work_out = partial(_outline, tried, gap_spread(workload))
-        outline = self.analysis.saved_result("outline", _Outline, work_out)
-        self.levels = [_pooled(level, tried, self.failures) for level in outline.levels]
-        self.saturation = outline.most_rps * np.exp(outline.error * _noise(-1))
+        open_steps = open_loop(steps)
+        self._has_failures = any(step.failed for step in open_steps)
+        compute = partial(_outline, open_steps, gap_spread(workload))
+        outline = self.analysis.saved_result("outline", _Outline, compute)
+        self.levels = [_pooled(level, open_steps, self.failures) for level in outline.levels]
+        self.saturation = outline.max_rps * np.exp(outline.error * _noise(-1))
         self.rates = np.array([level.rate for level in self.levels])
         self._sizes = np.array([len(level.records) for level in self.levels], dtype=float)
         self._error_left = LEFT_AFTER_LUCK if gap_spread(workload) == 1 else 1.0
 
     @cached_property
     def stalls(self) -> Stalls:
-        work_out = partial(find_stalls, sustainable(self.steps))
-        return self.analysis.saved_result("stalls", Stalls, work_out)
+        compute = partial(find_stalls, sustainable(self.steps))
+        return self.analysis.saved_result("stalls", Stalls, compute)
 
     def speeds(self, metric: Metric, rank: float) -> Floats:
-        """Draws of 1 ÷ the percentile at each level: zero where failures fill the whole tail."""
+        """Returns draws of 1 ÷ the percentile at each level, or 0 where failures fill the tail."""
         answered = self.successes >= rank / 100 - 1e-12
         return np.where(answered, self.speeds_of_successes(metric, rank), 0.0)
 
     def speeds_of_successes(self, metric: Metric, rank: float) -> Floats:
-        """Draws of 1 ÷ the latency that successes must keep to, never rising with load.
+        """Returns draws of 1 ÷ the latency that successes must keep to, never rising with load.
 
         Failures use up part of the tail, so a higher percentile of the successes is what counts.
         """
@@ -137,7 +141,7 @@ class Curve:
         """Returns draws of the log of each level's percentile, with a column for each level."""
         # The share of the successes that may miss the limit, once failures have had their part.
         allowed = 1 - rank / 100 / np.maximum(self.successes.T, 1e-9)
-        allowed = np.maximum(allowed, LEAST_TAIL_LEFT * (1 - rank / 100))
+        allowed = np.maximum(allowed, MIN_TAIL_LEFT * (1 - rank / 100))
         tails = [
             self._level_tail(index, metric, rank, share)
             for index, share in enumerate(allowed[:, 0].tolist())
@@ -170,8 +174,8 @@ class Curve:
         columns = []
         for index, level in enumerate(self.levels):
             failed = ~level.records.ok
-            if level.floor is not None:
-                failed &= ~level.floor  # those are pooled, and taken from every level alike
+            if level.background_failures is not None:
+                failed &= ~level.background_failures  # they are taken from every level below
             error = math.sqrt(design_effect(failed) / max(1, int(failed.sum())))
             columns.append(1 - (failed.mean() * np.exp(error * _noise(index))).clip(0, 1))
         fit = falling_fit(np.column_stack(columns), self._sizes)
@@ -184,17 +188,24 @@ class Curve:
         return np.exp(math.hypot(WORK_ERROR * error, _drift(self.steps)) * _noise(-2))
 
     def _work_error(self) -> float:
-        """The relative error of a compound Poisson sum."""
-        work = np.concatenate([x.records["output_tokens"][x.records.ok] for x in self.levels])
+        """Returns the relative error of the total output tokens, as a compound Poisson sum."""
+        work = np.concatenate(
+            [level.records["output_tokens"][level.records.ok] for level in self.levels]
+        )
         return math.sqrt(float((work**2).sum())) / float(work.sum()) if work.sum() > 0 else 0.0
 
 
 def open_loop(steps: Sequence[Step]) -> list[Step]:
-    return [s for s in steps if s.valid and s.rate is not None and s.records and s.requests]
+    """Returns the valid steps that were sent at a set rate and have their requests."""
+    return [
+        step
+        for step in steps
+        if step.valid and step.rate is not None and step.records and step.requests
+    ]
 
 
 def _drift(steps: Sequence[Step]) -> float:
-    """The relative error of the server's mean pace, from how TPOT differs between repeat visits."""
+    """Returns the relative error of the server's mean pace, from TPOT in repeats of one rate."""
     visits: dict[float | None, list[float]] = defaultdict(list)
     for step in open_loop(steps):
         if not step.overloaded and (ms := step.median_ms("tpot")):
@@ -202,65 +213,78 @@ def _drift(steps: Sequence[Step]) -> float:
     repeated = [logs for logs in visits.values() if len(logs) > 1]
     count = sum(map(len, repeated))
     squares = sum((log - fmean(logs)) ** 2 for logs in repeated for log in logs)
-    return min(MOST_DRIFT, math.sqrt(squares / (count - len(repeated)) / count)) if count else 0.0
+    return min(MAX_DRIFT, math.sqrt(squares / (count - len(repeated)) / count)) if count else 0.0
 
 
 def _outline(steps: Sequence[Step], spread: float) -> _Outline:
-    """`steps` are the open loops."""
+    """Groups open-loop steps into levels by rate, and finds which are stable and which overload."""
     if not steps:
         return _Outline([])
     work = relative_work(steps)
     by_rate: dict[float, list[int]] = defaultdict(list)
-    for place, step in enumerate(steps):
-        by_rate[_sustained_rate(step)].append(place)
+    for index, step in enumerate(steps):
+        by_rate[_sustained_rate(step)].append(index)
     rates = sorted(by_rate)
-    visits = [[steps[place] for place in by_rate[rate]] for rate in rates]
-    sizes = np.array([sum(s.requests or 0 for s in some) for some in visits], dtype=float)
-    calm = np.array([sum(s.requests or 0 for s in some if not s.overloaded) for some in visits])
-    # A chance run of growth is overruled by more evidence of calm at that rate or above.
-    is_stable = falling_fit((calm / sizes)[None, :], sizes)[0] > 0.5
+    groups = [[steps[index] for index in by_rate[rate]] for rate in rates]
+    sizes = np.array([sum(s.requests or 0 for s in group) for group in groups], dtype=float)
+    stable_sizes = np.array(
+        [sum(s.requests or 0 for s in group if not s.overloaded) for group in groups]
+    )
+    # A queue that grew by chance is overruled by more stable requests at that rate or above.
+    is_stable = falling_fit((stable_sizes / sizes)[None, :], sizes)[0] > 0.5
     stable, overloaded = [], []
-    for rate, some, held in zip(rates, visits, is_stable, strict=True):
-        if held:
+    for rate, group, level_is_stable in zip(rates, groups, is_stable, strict=True):
+        if level_is_stable:
             stable.append(_corrected(rate, by_rate[rate], steps, spread, work))
         else:
-            overloaded += [s for s in some if s.overloaded and s.throughput_rps]
+            overloaded += [s for s in group if s.overloaded and s.throughput_rps]
     stable.sort(key=lambda level: level.rate)
     if not overloaded:
         return _Outline(stable)
     best = max(overloaded, key=lambda step: step.throughput_rps or 0)
-    # An engine whose batch is still growing has not shown its best; a longer calm level may have.
+    # An engine whose batch is still growing has not shown its best; a longer stable level may have.
     longer = [level.offered for level in stable if level.requests >= 2 * (best.requests or 0)]
     most = max([best.throughput_rps or 0, *longer])
     return _Outline(stable, most, max(0.025, 1 / math.sqrt(best.requests or 1)))
 
 
 def _corrected(
-    rate: float, places: list[int], steps: Sequence[Step], spread: float, work: list[Floats]
-) -> _Visits:
+    rate: float, step_indexes: list[int], steps: Sequence[Step], spread: float, work: list[Floats]
+) -> _LevelSummary:
+    """Returns a level whose rate is corrected for how bunched its steps' arrivals were."""
     counts, pressures = [], []
-    for place in places:
-        step = steps[place]
+    for index in step_indexes:
+        step = steps[index]
         assert step.records is not None
         assert step.rate is not None
         counts.append(len(step.records.table[counted_rows(step)]))
-        pressures.append(pressure(step.records, step.rate, spread, work[place]))
-    return _Visits(rate * float(np.average(pressures, weights=counts)), rate, sum(counts), places)
+        pressures.append(pressure(step.records, step.rate, spread, work[index]))
+    return _LevelSummary(
+        rate * float(np.average(pressures, weights=counts)), rate, sum(counts), step_indexes
+    )
 
 
-def _pooled(visits: _Visits, tried: Sequence[Step], failures: Failures) -> Level:
-    steps = [tried[place] for place in visits.places]
+def _pooled(summary: _LevelSummary, open_steps: Sequence[Step], failures: Failures) -> Level:
+    """Returns the level with its steps' requests, which are joined only when first needed."""
+    steps = [open_steps[index] for index in summary.step_indexes]
 
     def pool() -> Records:
         tables = [step.records.table[counted_rows(step)] for step in steps if step.records]
         return Records(np.concatenate(tables) if len(tables) > 1 else tables[0])
 
-    floor = np.concatenate([failures.among(step) for step in steps]) if failures.loads else None
-    return Level(visits.rate, visits.offered, Records.later(visits.requests, pool), steps, floor)
+    background = (
+        np.concatenate([failures.among(step) for step in steps]) if failures.loads else None
+    )
+    return Level(
+        summary.rate, summary.offered, Records.later(summary.requests, pool), steps, background
+    )
 
 
 def _sustained_rate(step: Step) -> float:
-    """Offered load is not capacity: a short burst vouches only for the pace it was served at."""
+    """Returns the rate that a step shows the server to sustain.
+
+    For a short burst that is the pace at which it was served, which can be below the offered rate.
+    """
     assert step.rate is not None
     assert step.records is not None
     answered = (step.throughput_rps or 0) * len(step.records) / max(1, int(step.records.ok.sum()))
@@ -309,7 +333,10 @@ def design_effect(flags: Flags) -> float:
 
 
 def falling_fit(values: Floats, weights: Floats) -> Floats:
-    """Each row's weighted isotonic regression, by the min-max formula, all rows at once."""
+    """Returns the best never-rising fit to each row: a weighted isotonic regression.
+
+    It uses the min-max formula, for all rows at once.
+    """
     # By column, so that each operation runs along all the rows.
     totals = np.vstack([np.zeros(len(values)), np.cumsum((values * weights).T, axis=0)])
     mass = np.append(0, np.cumsum(weights))[:, None]
@@ -323,11 +350,11 @@ def falling_fit(values: Floats, weights: Floats) -> Floats:
 
 
 def crossing(rates: Floats, scores: Floats, threshold: float, end_rates: Floats) -> Floats:
-    """Per draw, the rate at which a falling score drops below the threshold.
+    """Returns, for each draw, the rate at which a falling score drops below the threshold.
 
-    `rates` starts at zero load. The score is zero at `end_rates`; where that is infinite and
-    every level passes, so is the result. The curve's shape between two levels is unknown, so
-    each draw bends it differently, and a wide gap gives a wide interval.
+    `rates` starts at zero load. The score is zero at `end_rates`; where that is infinite and every
+    level passes, so is the result. The curve's shape between two levels is unknown, so each draw
+    bends it differently, and a wide gap gives a wide interval.
     """
     beyond = rates[None, :] >= end_rates[:, None]
     xs = np.column_stack([np.minimum(rates[None, :], end_rates[:, None]), end_rates])
@@ -335,18 +362,21 @@ def crossing(rates: Floats, scores: Floats, threshold: float, end_rates: Floats)
     first_miss = (ys < threshold - 1e-12).argmax(axis=1)
     rows, last_pass = np.arange(DRAWS), np.maximum(first_miss - 1, 0)
     above, below = ys[rows, last_pass], ys[rows, first_miss]
-    along = ((above - threshold) / np.maximum(above - below, 1e-300)).clip(0, 1)
+    fraction = ((above - threshold) / np.maximum(above - below, 1e-300)).clip(0, 1)
     start, end = xs[rows, last_pass], xs[rows, first_miss]
     gap = np.where(np.isinf(end), 0, end - start)
     # A narrow gap over which the score hardly falls has no room for a cliff.
     unknown = np.maximum(1 - below / np.maximum(above, 1e-300), 3 * gap / np.maximum(end, 1e-300))
     bend = np.exp(_bend() * np.minimum(unknown, 1))
-    return np.where(np.isinf(end), np.inf, start + gap * along**bend)
+    return np.where(np.isinf(end), np.inf, start + gap * fraction**bend)
 
 
 @cache
 def _noise(level: int) -> Floats:
-    """Fixed draws, so that the same evidence always gives the same interval."""
+    """Returns fixed t-distributed draws, so that the same evidence always gives the same interval.
+
+    Each level has its own. Negative numbers are for saturation and for the rate's error.
+    """
     draws = np.random.RandomState(level + 2).standard_t(BATCHES - 1, DRAWS // 2)
     # Mirrored pairs keep the noise centred. A finite step tends to miss the rarest bunches.
     noise = np.concatenate([draws, -draws]) + (UNSEEN_BUNCH_SHIFT if level >= 0 else 0)
@@ -356,6 +386,7 @@ def _noise(level: int) -> Floats:
 
 @cache
 def _bend() -> Floats:
+    """Returns fixed draws of how the curve bends between two levels."""
     bend = np.random.RandomState(0).standard_normal(DRAWS)
     bend[0] = 0
     return bend

@@ -1,4 +1,4 @@
-"""Fixed random draws, so that the same evidence always gives the same interval.
+"""Provides fixed random draws, so that the same evidence always gives the same interval.
 
 Row 0 of every array of draws is the estimate itself; the other rows are what a repeat of the
 measurement might have given.
@@ -15,7 +15,10 @@ DRAWS = 600
 
 @cache
 def noise(stream: int) -> Floats:
-    """Standard normal, in mirrored pairs so that it is centred."""
+    """Returns standard normal draws, in mirrored pairs so that they are centred.
+
+    Each `stream` is an independent set.
+    """
     half = np.random.RandomState(stream).standard_normal(DRAWS // 2)
     draws = np.concatenate([half, -half])
     draws[0] = 0
@@ -23,7 +26,7 @@ def noise(stream: int) -> Floats:
 
 
 def recurrence(seen: float, stream: int) -> Floats:
-    """Draws of a factor on how often something happens, given that it was seen so many times.
+    """Returns draws of a factor on how often something happens, given how often it was seen.
 
     It is a gamma distribution, by Wilson and Hilferty's cube, with Jeffreys's prior.
     """

@@ -1,4 +1,4 @@
-"""How much more one set-up carries than another, from starts that alternated between them."""
+"""Estimates how much more capacity one set-up has than another, from alternating engine starts."""
 
 import math
 from collections.abc import Sequence
@@ -13,10 +13,11 @@ from bench.tuning import Gain
 
 Z = 1.96
 START_TO_START = 0.025
-"""A judgement: the least standard deviation of log capacity between two starts of one set-up."""
+"""The least standard deviation of log capacity between two starts. It is a judgement."""
 
 
 def pooled(starts: Sequence[Run]) -> Run:
+    """Joins the runs of several starts of one set-up into one run."""
     first, budget_s = starts[0], sum(run.budget_s or 0 for run in starts)
     steps = tuple(step for run in starts for step in run.steps)
     warnings = tuple(dict.fromkeys(warning for run in starts for warning in run.warnings))
@@ -24,8 +25,11 @@ def pooled(starts: Sequence[Run]) -> Run:
 
 
 def gain(baseline: Sequence[Run], best: Sequence[Run], sla: Sla) -> Gain:
-    """The value is that of the pooled runs. The interval is as wide as their own together with
-    the usual difference between starts, or as the starts really differed, whichever is more."""
+    """Returns the best set-up's capacity as a multiple of the baseline's, with a 95% interval.
+
+    The value comes from the pooled runs. The interval combines their own intervals with the usual
+    difference between starts, or covers the difference that was seen, whichever is wider.
+    """
     before, after = capacity(pooled(baseline), sla), capacity(pooled(best), sla)
     if not (before.value and after.value):
         return Gain(is_shown=before.kind in ("missed", "none") and bool(after.for_budget))
@@ -39,13 +43,16 @@ def gain(baseline: Sequence[Run], best: Sequence[Run], sla: Sla) -> Gain:
     return Gain(value, low, value * math.exp(up) if up < math.inf else None, low > 1)
 
 
-def margins(found: Capacity) -> tuple[float, float]:
-    """Logarithms, down and up. A closed loop has only its noise, which holds both ways."""
-    assert found.value
-    up = math.log((found.at_best or math.inf) / found.value)
-    if found.low is None:
+def margins(estimate: Capacity) -> tuple[float, float]:
+    """Returns how far a capacity's interval reaches down and up, as logarithms.
+
+    A closed loop has only its noise, which applies both ways.
+    """
+    assert estimate.value
+    up = math.log((estimate.at_best or math.inf) / estimate.value)
+    if estimate.low is None:
         return up, up
-    return math.log(found.value / found.low) if found.low else math.inf, up
+    return math.log(estimate.value / estimate.low) if estimate.low else math.inf, up
 
 
 def _variance_of_mean(starts: Sequence[Run], sla: Sla) -> float:

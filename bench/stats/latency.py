@@ -1,4 +1,4 @@
-"""A run's latency at a given load on one server."""
+"""Gives a run's latency at a given load on one server."""
 
 import math
 from functools import partial
@@ -20,17 +20,21 @@ STEP_NOISE = 1.03
 
 
 class Latency(Struct, frozen=True):
-    """In ms. `value` is None where only the bounds are known; an unknown bound is infinite."""
+    """A latency in ms. `value` is None if only bounds are known; an unknown bound is infinite."""
 
     value: float | None
     low: float
     high: float
     where: str
+    """The load that it applies to, in words."""
 
 
 @per_run
 def step_for_load(run: Run, sla: Sla, load_rps: float | None) -> Step | None:
-    """The lightest passing step that covers the load, or else the best, or else the lightest."""
+    """Returns the lightest passing step that covers the load.
+
+    Failing that, it returns the heaviest passing step, or the lightest step if none passes.
+    """
 
     steps = _by_load(run)
     best = next((load for load, step in reversed(steps) if meets(step, sla)), None)
@@ -42,24 +46,27 @@ def step_for_load(run: Run, sla: Sla, load_rps: float | None) -> Step | None:
 
 @per_run
 def _by_load(run: Run) -> list[tuple[float, Step]]:
+    """Returns the valid steps with their loads, lightest first. Open loops are preferred."""
     steps = [step for step in run.steps if step.valid]
+    open_loops = [step for step in steps if step.rate]
     loads = (
         (supported_rate(run, step) or step.output_tokens_per_s or 0, step)
-        for step in [step for step in steps if step.rate] or steps
+        for step in open_loops or steps
     )
     return sorted(loads, key=lambda pair: (pair[0], pair[1].rate or 0))
 
 
 def latency_at(run: Run, sla: Sla, metric: Metric, rank: float, load_rps: float | None) -> Latency:
-    """Read off the measured curve where the load lies on it, and otherwise from a real step."""
+    """Returns a latency percentile at a load, from the fitted curve or else from a real step."""
     if band.is_predicted_curve(run):
         return _predicted(run, sla, metric, rank, load_rps)
-    if load_rps and (found := _on_curve(run, metric, rank, load_rps)):
-        return found
+    if load_rps and (fitted := _on_curve(run, metric, rank, load_rps)):
+        return fitted
     step = step_for_load(run, sla, load_rps)
     if step is None:
         return Latency(None, 0, math.inf, "with no valid step" if run.steps else "not measured")
-    return _at_step(run, next(n for n, one in enumerate(run.steps) if one is step), metric, rank)
+    number = next(index for index, other in enumerate(run.steps) if other is step)
+    return _at_step(run, number, metric, rank)
 
 
 @per_run
@@ -87,13 +94,16 @@ def _tail_of_step(step: Step, metric: Metric, rank: float) -> Tail:
 
 @per_run
 def _on_curve(run: Run, metric: Metric, rank: float, load_rps: float) -> Latency | None:
+    """Interpolates the fitted curve at the load, or at its nearest end. None if there is none."""
     curve = curve_of(run)
     if not curve.levels or (metric == "tpot" and any(step.lacks_tpot for step in run.steps)):
         return None
     rate = float(np.clip(load_rps, curve.rates[0], curve.rates[-1]))
-    place = float(np.interp(rate, curve.rates, np.arange(len(curve.rates))))
-    levels, along = curve.speeds(metric, rank), place % 1
-    speeds = (1 - along) * levels[:, math.floor(place)] + along * levels[:, math.ceil(place)]
+    position = float(np.interp(rate, curve.rates, np.arange(len(curve.rates))))
+    levels, fraction = curve.speeds(metric, rank), position % 1
+    speeds = (1 - fraction) * levels[:, math.floor(position)] + fraction * levels[
+        :, math.ceil(position)
+    ]
     if not speeds[0] > 0:
         return None
     where = f"at {rate:.3g} req/s a server"
@@ -107,7 +117,10 @@ def _on_curve(run: Run, metric: Metric, rank: float, load_rps: float) -> Latency
 
 def _predicted(run: Run, sla: Sla, metric: Metric, rank: float, load_rps: float | None) -> Latency:
     step = step_for_load(run, sla, None)
-    rate = load_rps or (step and step.rate) or 0
-    low, value, high = (band.latency_ms(run, metric, rank, rate, k) for k in band.slowdowns(run))
+    best_rate = step.rate if step else None
+    rate = load_rps or best_rate or 0
+    low, value, high = (
+        band.latency_ms(run, metric, rank, rate, slowdown) for slowdown in band.slowdowns(run)
+    )
     where = f"predicted at {rate:.3g} req/s a server"
     return Latency(value if value < math.inf else None, low, high, where)

@@ -1,4 +1,4 @@
-"""Keeps a function's results in its run's analysis."""
+"""Caches a function's results in the analysis of the run that it is called with."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -13,6 +13,8 @@ Result = TypeVar("Result")
 def per_run(
     function: Callable[Concatenate[Run, Arguments], Result],
 ) -> Callable[Concatenate[Run, Arguments], Result]:
+    """Decorates a function whose first argument is a run, and whose others are hashable."""
+
     @wraps(function)
     def remembered(run: Run, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         key = (function, args, *kwargs.items())

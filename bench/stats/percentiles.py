@@ -1,4 +1,4 @@
-"""Percentiles of a step, and whether the step meets an SLA."""
+"""Computes a step's percentiles, and whether the step meets an SLA."""
 
 import math
 from collections.abc import Sequence
@@ -12,11 +12,10 @@ from bench.sla import Limit, Metric, Sla
 from bench.step import Step
 
 SUMMARY_PERCENTILES = (50, 90, 95, 99)
-_MAYBE = float | None
 
 
 class Bounds(NamedTuple):
-    """What is known of a latency, in ms. Exact where the two are equal."""
+    """The range that a latency is known to lie in, in ms. It is exact if the two ends are equal."""
 
     low: float = 0.0
     high: float = math.inf
@@ -27,17 +26,18 @@ class Bounds(NamedTuple):
 
 
 def percentile(values: Floats, rank: float) -> float:
-    """Nearest rank, so "p99 ≤ limit" says exactly that at most 1% of requests missed it."""
+    """Returns the nearest-rank percentile, so "p99 ≤ limit" means that at most 1% missed it."""
     index = max(0, math.ceil(len(values) * rank / 100 - 1e-9) - 1)
     return float(np.partition(values, index)[index])
 
 
 def requests_needed(rank: float) -> int:
-    """Fewer requests than this cannot show the percentile at all."""
+    """Returns the fewest requests that can show the percentile at all."""
     return math.ceil(100 / (100 - rank) - 1e-6)
 
 
 def summary(values: Floats, ranks: Sequence[float] = SUMMARY_PERCENTILES) -> dict[str, float]:
+    """Returns the mean and the percentiles of the finite values, keyed like "mean" and "p99"."""
     values = values[np.isfinite(values)]
     if not len(values):
         return {}
@@ -46,22 +46,25 @@ def summary(values: Floats, ranks: Sequence[float] = SUMMARY_PERCENTILES) -> dic
 
 
 def latency_bounds(step: Step, metric: Metric, rank: float) -> Bounds:
-    """The percentile over all of a step's requests, counting failed ones as endless."""
+    """Returns a percentile over all of a step's requests, counting failed ones as endless.
+
+    It is exact if the step has its requests, and otherwise bounded by the step's summary figures.
+    """
     if step.records is not None:
         key = f"{metric} p{rank:g} in {step.window_s}"
-        work_out = partial(_percentile_of_requests, step, metric, rank)
-        ms = step.records.analysis.saved_result(key, _MAYBE, work_out)
+        compute = partial(_percentile_of_requests, step, metric, rank)
+        ms = step.records.analysis.saved_result(key, float | None, compute)
         return Bounds() if ms is None else Bounds(ms, ms)
     if step.failed and step.requests:
         # A summary covers successes only, so the same request sits at a higher rank there.
         if rank > 100 * (1 - step.failed / step.requests):
             return Bounds(math.inf, math.inf)
         rank /= 1 - step.failed / step.requests
-    given = _by_rank(step.latency_ms.get(metric, {}))
-    ceilings = given + _by_rank(step.latency_below_ms.get(metric, {}))
+    stated = _by_rank(step.latency_ms.get(metric, {}))
+    ceilings = stated + _by_rank(step.latency_below_ms.get(metric, {}))
     return Bounds(
-        max((ms for at, ms in given if at <= rank), default=0.0),
-        min((ms for at, ms in ceilings if at >= rank), default=math.inf),
+        max((ms for stated_rank, ms in stated if stated_rank <= rank), default=0.0),
+        min((ms for stated_rank, ms in ceilings if stated_rank >= rank), default=math.inf),
     )
 
 
@@ -78,8 +81,9 @@ def counted_latencies_ms(step: Step, metric: Metric) -> Floats:
 def _percentile_of_requests(step: Step, metric: Metric, rank: float) -> float | None:
     values = counted_latencies_ms(step, metric)
     values = values[~np.isnan(values)]
-    hidden = metric == "tpot" and step.lacks_tpot  # which leaves only the failed ones
-    return percentile(values, rank) if len(values) and not hidden else None
+    if metric == "tpot" and step.lacks_tpot:  # only the failed requests would be left
+        return None
+    return percentile(values, rank) if len(values) else None
 
 
 def _by_rank(figures: dict[str, float]) -> list[tuple[float, float]]:
@@ -87,16 +91,18 @@ def _by_rank(figures: dict[str, float]) -> list[tuple[float, float]]:
 
 
 def applies(limit: Limit, step: Step) -> bool:
-    """Answers of one token have no TPOT, so they cannot miss a limit on it."""
+    """Returns whether the step can be held to the limit. Answers of one token have no TPOT."""
     return limit.metric != "tpot" or step.output_tokens != 1
 
 
 def meets_limit(step: Step, limit: Limit) -> bool | None:
-    """None where the step's figures cannot tell."""
+    """Returns whether the step meets the limit, or None if its figures cannot tell."""
     bounds = latency_bounds(step, limit.metric, limit.percentile)
     if bounds.low > limit.ms:
         return False
-    return True if bounds.high <= limit.ms or not applies(limit, step) else None
+    if bounds.high <= limit.ms or not applies(limit, step):
+        return True
+    return None
 
 
 def too_many_failures(step: Step, sla: Sla) -> bool:
@@ -104,6 +110,7 @@ def too_many_failures(step: Step, sla: Sla) -> bool:
 
 
 def meets(step: Step, sla: Sla) -> bool | None:
+    """Returns whether the step meets the whole SLA, or None if its figures cannot tell."""
     answers = [meets_limit(step, limit) for limit in sla.limits]
     if step.overloaded or too_many_failures(step, sla) or False in answers:
         return False
@@ -111,7 +118,7 @@ def meets(step: Step, sla: Sla) -> bool | None:
 
 
 def goodput_rps(step: Step, sla: Sla) -> float | None:
-    """Requests a second that succeeded within every latency limit."""
+    """Returns the requests a second that succeeded within every latency limit, if known."""
     records = step.counted()
     if records is None or step.throughput_rps is None:
         return None

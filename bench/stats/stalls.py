@@ -1,4 +1,4 @@
-"""Finds the spans in which a server answered nobody, and neither queue nor client explains it."""
+"""Finds stalls: spans in which a server started no answer, with no queue or client to blame."""
 
 import math
 
@@ -12,24 +12,26 @@ PREFILL_MARGIN = 1.5
 
 
 def stalls_s(step: Step, prompt_s: float) -> list[float]:
-    """How long each of the step's stalls lasted. `prompt_s` is the TTFT at a light load."""
+    """Returns how long each of the step's stalls lasted. `prompt_s` is TTFT at a light load."""
     records = step.records
     if records is None or step.median_ms("ttft") is None:
         return []
     answered = np.flatnonzero(np.isfinite(records["first_token_s"]))
     order = answered[np.argsort(records["first_token_s"][answered], kind="stable")]
-    firsts = records["first_token_s"][order]
+    first_tokens_s = records["first_token_s"][order]
     # A silence runs from the last first token, or from when someone began to wait, to the next.
     waiting_since = np.minimum.accumulate(records["sent_s"][order][::-1])[::-1]
-    starts = np.maximum(np.append(0.0, firsts[:-1]), waiting_since)
-    long = firsts - starts > max(SHORTEST_S, (1 + PREFILL_MARGIN) * prompt_s)
+    starts = np.maximum(np.append(0.0, first_tokens_s[:-1]), waiting_since)
+    is_long = first_tokens_s - starts > max(SHORTEST_S, (1 + PREFILL_MARGIN) * prompt_s)
     if step.window_s:
-        long &= (firsts > step.window_s[0]) & (starts < step.window_s[1])
-    if not long.any() or not _is_streamed(records, answered, prompt_s):
+        is_long &= (first_tokens_s > step.window_s[0]) & (starts < step.window_s[1])
+    if not is_long.any() or not _is_streamed(records, answered, prompt_s):
         return []
     token_s = step.latency_ms.get("tpot", {}).get("p50", 0) / 1000
-    found = []
-    for start_s, end_s in zip(starts[long].tolist(), firsts[long].tolist(), strict=True):
+    lengths_s = []
+    for start_s, end_s in zip(
+        starts[is_long].tolist(), first_tokens_s[is_long].tolist(), strict=True
+    ):
         waiting = (records["sent_s"] <= start_s + token_s) & (records["first_token_s"] >= end_s)
         prompts = float(_prompt_sizes(records)[waiting].sum())
         prefill_s = prompt_s * (1 + PREFILL_MARGIN * prompts) + 2 * token_s
@@ -40,25 +42,25 @@ def stalls_s(step: Step, prompt_s: float) -> list[float]:
         ):
             # It showed only once a first token was overdue, about one arrival after it began.
             seen_s = end_s - max(start_s, float(records["sent_s"][waiting].min()) + prompt_s)
-            found.append(seen_s + min(1 / (step.rate or math.inf), seen_s / 2))
-    return found
+            lengths_s.append(seen_s + min(1 / (step.rate or math.inf), seen_s / 2))
+    return lengths_s
 
 
 def _is_streamed(records: Records, answered: np.ndarray, prompt_s: float) -> bool:
-    """Where answers arrive whole, a server that is busy writing them looks silent."""
+    """Returns whether answers were streamed. If they arrive whole, a busy server looks silent."""
     writing_s = (records["last_token_s"] - records["first_token_s"])[answered]
     return bool(writing_s.mean() > 0.05 * prompt_s)
 
 
 def _prompt_sizes(records: Records) -> Floats:
-    """Each prompt as a multiple of the median one, and at least one."""
+    """Returns each prompt's length as a multiple of the median, and at least 1."""
     tokens = records["input_tokens"]
     known = tokens[tokens > 0]
     return np.fmax(1, tokens / np.median(known)) if len(known) else np.ones(len(tokens))
 
 
 def _client_was_awake(records: Records, start_s: float, end_s: float) -> bool:
-    """It sent a request in the middle of the silence, and none in it late."""
+    """Returns whether the client sent a request in the middle of the silence, and none late."""
     margin_s = (end_s - start_s) / 4
     sent, scheduled = records["sent_s"], records["scheduled_s"]
     late = (sent - scheduled > margin_s) & (sent > start_s) & (scheduled < end_s)
@@ -66,7 +68,10 @@ def _client_was_awake(records: Records, start_s: float, end_s: float) -> bool:
 
 
 def _was_queueing(records: Records, start_s: float, end_s: float, prefill_s: float) -> bool:
-    """A queue stands while the server is full, and moves as soon as an answer ends."""
+    """Returns whether a full server explains the silence.
+
+    A queue stands while the server is full, and moves as soon as an answer ends.
+    """
     began = np.isfinite(records["first_token_s"])
     ended = np.where(records.ok, records["last_token_s"], records["done_s"])
     firsts, lasts = np.sort(records["first_token_s"][began]), np.sort(ended[began])

@@ -1,4 +1,4 @@
-"""From a step's records to its figures: throughput, latency and overload."""
+"""Summarises a step's requests into its figures: throughput, latency and overload."""
 
 import itertools
 from collections import Counter
@@ -24,7 +24,11 @@ def open_loop_step(
     alone_s: float,
     cut_off: bool = False,
 ) -> Step:
-    """`alone_s` is a request's time on an idle server; `cut_off`, that backlog ended sending."""
+    """Summarises requests that were sent at a set rate, and judges whether they overloaded.
+
+    `sending_s` is how long sending lasted, and `alone_s` is a request's time on an idle server.
+    `cut_off` says that a backlog ended the sending early.
+    """
     good = records.succeeded()
     request_s = _request_s(good, 50)
     span_s, wait_growth_s = sending_s, _wait_growth_s(good)
@@ -46,7 +50,10 @@ def open_loop_step(
 
 
 def closed_loop_step(records: Records, clients: int, ramp_s: float, busy_until_s: float) -> Step:
-    """`busy_until_s` is when the first client found nothing left to send."""
+    """Summarises the requests of a fixed number of clients.
+
+    `busy_until_s` is when the first client found nothing left to send.
+    """
     good = records.succeeded()
     end_s = float(records["done_s"].max(initial=0))
     start_s = ramp_s if (records["scheduled_s"] > ramp_s).any() else 0.0
@@ -58,7 +65,10 @@ def closed_loop_step(records: Records, clients: int, ramp_s: float, busy_until_s
 
 
 def ramp_levels(step: Step) -> list[Step]:
-    """A ramp as the load levels that it passed through, then its hold. No request is in two."""
+    """Splits a ramp into the load levels that it passed through, followed by its hold.
+
+    No request is in two of them.
+    """
     records, clients = step.records, step.concurrency or 1
     ramp_s = step.window_s[0] if step.window_s else 0.0
     if records is None or not ramp_s:
@@ -79,20 +89,24 @@ def ramp_levels(step: Step) -> list[Step]:
 
 
 def _pace(good: Records, start_s: float, end_s: float) -> tuple[float, float]:
-    """Requests and output tokens a second within the span."""
+    """Returns the requests and the output tokens completed a second within the span."""
     tokens = float((_share_generated_within(good, start_s, end_s) * good["output_tokens"]).sum())
     tokens_per_s = tokens / max(end_s - start_s, 1e-9)
     return tokens_per_s / (_mean(good["output_tokens"]) or 1), tokens_per_s
 
 
 def in_flight(records: Records, moments: Floats) -> Floats:
+    """Returns how many requests were under way at each of the moments."""
     started = np.searchsorted(records["scheduled_s"], moments, side="right")
     ended = np.searchsorted(np.sort(records["done_s"]), moments, side="right")
     return (started - ended).astype(np.float64)
 
 
 def queue_is_growing(records: Records, start_s: float, end_s: float) -> bool:
-    """Requests in flight rose through the span, by more than chance and by 2% of arrivals."""
+    """Returns whether requests in flight rose through the span, beyond chance.
+
+    The rise must also exceed 2% of the arrivals.
+    """
     quarters = in_flight(records, np.linspace(start_s, end_s, 200)).reshape(4, -1).mean(axis=1)
     growth = quarters[3] - quarters[0]
     arrivals = 0.75 * len(records.scheduled_within(start_s, end_s))
@@ -103,7 +117,7 @@ def queue_is_growing(records: Records, start_s: float, end_s: float) -> bool:
 
 
 def _wait_growth_s(good: Records) -> float:
-    """How much longer the last fifth of the requests waited for a first token than the first."""
+    """Returns how much longer the last fifth of the requests waited than the first fifth."""
     if len(good) < 10:
         return 0.0
     waits_ms = np.array_split(good.latency_ms("ttft"), 5)
@@ -111,11 +125,15 @@ def _wait_growth_s(good: Records) -> float:
 
 
 def _request_s(good: Records, rank: float) -> float:
+    """Returns a percentile of the requests' end-to-end time, in seconds."""
     return percentile(good.latency_ms("e2e"), rank) / 1000 if len(good) else 0.0
 
 
 def _share_generated_within(good: Records, start_s: float, end_s: float) -> Floats:
-    """Each answer's share that falls in the span, so that its edges cut no request whole."""
+    """Returns the share of each answer that was generated within the span.
+
+    An answer that crosses an edge then counts in part, and not wholly in or out.
+    """
     last = good["last_token_s"]
     first = np.minimum(good["first_token_s"], last - 1e-9)
     share: Floats = (np.minimum(last, end_s) - np.maximum(first, start_s)) / (last - first)

@@ -1,4 +1,4 @@
-"""Works out ahead what the usual SLAs ask of a run's requests."""
+"""Computes, when a run is stored, what rankings will ask of its requests."""
 
 import itertools
 
@@ -9,6 +9,10 @@ from bench.stats.percentiles import SUMMARY_PERCENTILES, latency_bounds
 
 
 def precompute(run: Run) -> None:
+    """Fills the run's analysis for the common percentiles and SLAs.
+
+    That also saves each step's latencies, which serve any other percentile.
+    """
     if run.source == "predicted" or not any(step.records for step in run.steps):
         return
     for metric, rank in itertools.product(METRIC_NAMES, SUMMARY_PERCENTILES):
