@@ -15,7 +15,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
@@ -32,6 +32,8 @@ from bench.service.library import Library
 from bench.setups import Setup
 from bench.sla import parse_sla
 from bench.store.analyses import code_digest
+from bench.store.runs import add_run
+from bench.store.transaction import writing
 from benchmarks.app import QUIET, App, Visitor, find_chromium
 from benchmarks.queues import SlotQueue, search
 
@@ -51,6 +53,7 @@ NOTE_FIRST_CHART = """new MutationObserver(() => {
 }).observe(document, {subtree: true, childList: true})"""
 
 
+@cache
 def steps_of(slots):
     """A real search of a simulated server, just long enough to send the requests."""
     for budget_s in range(100, 1000, 5):
@@ -59,15 +62,42 @@ def steps_of(slots):
             return tuple(steps)
 
 
+def copy_steps(db, source_id, run_id):
+    """Gives a run the steps, requests and saved analysis of another."""
+    steps = db.execute("SELECT id, document FROM steps WHERE run_id = ? ORDER BY id", [source_id])
+    for source_step, document in steps.fetchall():
+        insert = "INSERT INTO steps (run_id, document) VALUES (?, ?)"
+        step_id = db.execute(insert, [run_id, document]).lastrowid
+        for table in ("requests", "step_arrays"):
+            columns = ", ".join(name for name in db[table].columns_dict if name != "step_id")
+            db.execute(
+                f"INSERT INTO {table} (step_id, {columns}) "
+                f"SELECT ?, {columns} FROM {table} WHERE step_id = ?",
+                [step_id, source_step],
+            )
+    copy = "INSERT INTO analyses SELECT ?, method, document FROM analyses WHERE run_id = ?"
+    db.execute(copy, [run_id, source_id])
+
+
 def make_store(path, size):
-    """Runs come in as an import brings them. Prices differ by card, and mean nothing."""
+    """The first run of each search is imported, and the rest copy its rows, which is far faster.
+
+    Prices differ by card, and mean nothing.
+    """
     searches, gpus = [steps_of(slots) for slots in (8, 6, 7, 5, 9, 10, 11, 12)], hardware.gpus()
     plain = Run(id="", model="", source="measured", workload=catalogue.workloads()["api"])
     library = Library(path)
     for n in range(size):
-        own = {"id": f"run-{n}", "model": f"model-{n}", "steps": searches[n % len(searches)]}
         setup = Setup(gpu=gpus[n // 2 % len(gpus)].name)
-        runs.add(library, [replace(plain, **own, setup=setup, searched_sla=parse_sla(SLA))])
+        run = replace(
+            plain, id=f"run-{n}", model=f"model-{n}", setup=setup, searched_sla=parse_sla(SLA)
+        )
+        if n < len(searches):
+            runs.add(library, [replace(run, steps=searches[n])])
+        else:
+            with library.open() as db, writing(db):
+                add_run(db, run)
+                copy_steps(db, f"run-{n % len(searches)}", run.id)
     for n, gpu in enumerate(gpus):
         pricing.keep_prices(library, gpu.name, {"monthly": Price(Money(100 + 20 * n, "GBP"))})
 
@@ -205,6 +235,7 @@ def main():
     parser.add_argument("--only", choices=["start", "reruns", "ranking"])
     options = parser.parse_args()
     folder = options.folder
+    folder.mkdir(parents=True, exist_ok=True)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
     shutil.rmtree(folder / "cache", ignore_errors=True)
