@@ -18,11 +18,11 @@ Precision = Literal["int4", "fp4", "fp8", "16-bit"]
 FP8_CACHE, INT8_CACHE, PLAIN_CACHE = "fp8", "int8_per_token_head", "16-bit"
 NO_PARSER = "none"
 DRAFT_TOKENS = {"ngram": 4, "ngram_gpu": 4, "mtp": 1}
-"""For each method of speculative decoding, unless the user says. vLLM has no default."""
+"""The tokens drafted by each method of speculative decoding, as vLLM has no default."""
 
 
 class Setting(NamedTuple):
-    """One field of `EngineSettings`, as options, forms, vLLM's command and comparisons know it."""
+    """Describes one field of `EngineSettings`, for options, forms, vLLM's flags and comparisons."""
 
     name: str
     label: str
@@ -30,16 +30,17 @@ class Setting(NamedTuple):
     kind: type
     low: float = 0
     high: float = 0
+    """With `low`, the range of a number."""
     choices: tuple[str, ...] = ()
     default: int | tuple[()] | None = None
     automatic: bool = False
     """Sizeup picks it where the user does not, so an unset one matches any."""
     tag: str = "{}"
-    """How it tells two runs of one model apart."""
+    """The pattern for its value in a candidate's name, where two runs of one model differ in it."""
     of_request: bool = False
     """It goes with each request, so it holds for an endpoint, and is no flag of vLLM's."""
     unset: str | None = "default"
-    """What stands in its tag where it is not set. None if it is then unknown."""
+    """The word for its tag if it is not set. None gives no tag, as its value is then unknown."""
 
     @property
     def flag(self) -> str:
@@ -56,6 +57,7 @@ class Setting(NamedTuple):
         return getattr(settings, self.name)
 
     def check(self, value: Any) -> None:
+        """Raises `InputError` unless the value is one that this setting can take, or None."""
         if self.kind is bool:
             return
         if self.kind is not str:
@@ -68,16 +70,18 @@ class Setting(NamedTuple):
             raise InputError(f"{self.label} is {allowed}, not {value!r}.")
 
     def trait(self, settings: "EngineSettings") -> str | None:
+        """Returns its tag for these settings, such as "context 8192", or None if it has none."""
         value = self.value(settings)
         if self.kind is bool:
             return self.tag if value else None
         if value == self.default and not value:
-            return self.unset and self.tag.format(self.unset)
-        return (self.tag.removesuffix("s") if value == 1 else self.tag).format(shown(value))
+            return self.tag.format(self.unset) if self.unset else None
+        pattern = self.tag.removesuffix("s") if value == 1 else self.tag  # "1 GPU", "2 GPUs"
+        return pattern.format(shown(value))
 
 
 def shown(value: Any) -> str:
-    """A setting's value, as a sentence or a form has it."""
+    """Returns a setting's value as a sentence or a form shows it."""
     if isinstance(value, tuple):
         return " ".join(value)
     if value == INT8_CACHE:
@@ -229,18 +233,20 @@ RARER_SETTINGS = (
     SPEC_TOKENS,
     REASONING_PARSER,
 )
+"""The settings that few users change."""
 SETTINGS = (
     *(PRECISION, CONTEXT, MEMORY_SHARE, SEQUENCES, GPUS, TEXT_ONLY, THINKING, THINKING_TOKENS),
     *RARER_SETTINGS,
 )
-"""Those that a form or an address may set."""
+"""The settings that an option, a form or an address may set."""
 RECORDED_SETTINGS = (*SETTINGS, ENGINE_ARGS)
-"""Those that tell two set-ups apart."""
+"""The settings that tell two set-ups apart."""
 SERVER_SETTINGS = tuple(setting for setting in SETTINGS if not setting.of_request)
+"""The settings that the engine is started with."""
 
 
 class EngineSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """None leaves the choice to Sizeup, or else to vLLM."""
+    """How one model is served. None leaves the choice to Sizeup, or else to vLLM."""
 
     precision: Precision | None = None
     max_model_len: int | None = None
@@ -279,22 +285,28 @@ class EngineSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
             )
 
     def kv_bits(self, checkpoints_own: int = 16) -> int:
+        """Returns the bits for each value in the KV cache: by default, the checkpoint's own."""
         if self.kv_cache_dtype is None:
             return checkpoints_own
         return 16 if self.kv_cache_dtype == PLAIN_CACHE else 8
 
     def changing_answers(self) -> tuple[str, ...]:
-        """Beside precision and thinking, those set that can. Batching and speculation cannot."""
-        chosen = (x for x in (KV_CACHE, REASONING_PARSER) if x.value(self))
-        return (*(f"{x.flag}={x.value(self)}" for x in chosen), *self.engine_args)
+        """Returns the flags that can change answers, apart from precision and thinking.
+
+        Batching and speculative decoding cannot, so they are left out.
+        """
+        chosen = (setting for setting in (KV_CACHE, REASONING_PARSER) if setting.value(self))
+        flags = (f"{setting.flag}={setting.value(self)}" for setting in chosen)
+        return (*flags, *self.engine_args)
 
     def with_draft_tokens(self) -> "EngineSettings":
+        """Fills in the usual number of draft tokens, if speculative decoding lacks one."""
         if self.spec_method and not self.spec_tokens:
             return replace(self, spec_tokens=DRAFT_TOKENS[self.spec_method])
         return self
 
     def of_requests(self) -> "EngineSettings":
-        """Only those that Sizeup can choose for a server that it did not start."""
+        """Keeps only the settings that go with each request, and so hold for an endpoint."""
         return EngineSettings(thinking=self.thinking, thinking_tokens=self.thinking_tokens)
 
 
@@ -337,7 +349,7 @@ class EngineOptions(Options, frozen=True, kw_only=True):
 
 
 class Setup(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """None is unknown."""
+    """The model files, engine and hardware that a run was made with. None is unknown."""
 
     checkpoint: str | None = None
     revision: str | None = None

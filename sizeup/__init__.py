@@ -41,5 +41,5 @@ __all__ = [
 
 
 def open(path: str | os.PathLike[str] | None = None) -> Store:
-    """The store at `path`, which is made if it is new. By default the one that the app uses."""
+    """Opens the store at `path`, and makes it if it is new. By default it is the app's own."""
     return Store(None if path is None else Path(path).expanduser().absolute())

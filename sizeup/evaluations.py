@@ -31,19 +31,21 @@ class Evaluation:
     cut_off: int
     failed: int
     accuracy: Accuracy | None
-    """Of the items that did not fail."""
+    """Its share of right answers, among the items that did not fail."""
     model_judged: bool
     warnings: list[str]
 
     @classmethod
-    def of(cls, one: Scored) -> "Evaluation":
-        figures: dict[str, Any] = evaluations.evaluation_json(one) | {
-            "accuracy": accuracy(one.score)
+    def of(cls, scored: Scored) -> "Evaluation":
+        figures: dict[str, Any] = evaluations.evaluation_json(scored) | {
+            "accuracy": accuracy(scored.score)
         }
         return cls(**{name: figures[name] for name in cls.__dataclass_fields__})
 
 
 class Evaluations(list[Evaluation]):
+    """A list of each model's result on one task."""
+
     def __init__(self, library: Library, scored: Iterable[Scored]) -> None:
         self._library, self._scored = library, list(scored)
         super().__init__(map(Evaluation.of, self._scored))
@@ -54,33 +56,34 @@ class Evaluations(list[Evaluation]):
 
     @property
     def differences(self) -> list[Difference | None]:
-        """The first's accuracy less each other's, on the items that both had marked."""
+        """The first model's accuracy less each other's, on the items that both had marked."""
         return [difference(self._scored[0].score, other.score) for other in self._scored[1:]]
 
     def to_dict(self) -> dict[str, Any]:
-        """As `--json` prints it."""
+        """Returns what `--json` prints."""
         return evaluations.evaluations_json(self._scored)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each model."""
+        """Returns a row for each model."""
         return pd.json_normalize(self.to_dict()["evaluations"], sep="_")
 
     def answers(self) -> pd.DataFrame:
-        """A row for each model's answer to each item."""
-        return pd.DataFrame(answers.rows(*self._named_wholes()), columns=list(answers.COLUMNS))
+        """Returns a row for each model's answer to each item."""
+        return pd.DataFrame(answers.rows(*self._names_and_answers()), columns=list(answers.COLUMNS))
 
     def write_answers(self, path: str | os.PathLike[str]) -> None:
-        """To a .csv or .jsonl file."""
-        answers.write_answers(Path(path), *self._named_wholes())
+        """Writes every answer to a .csv or .jsonl file."""
+        answers.write_answers(Path(path), *self._names_and_answers())
 
-    def _named_wholes(self) -> tuple[list[str], list[Whole]]:
-        return [one.name for one in self], [self._library.whole(one.id) for one in self]
+    def _names_and_answers(self) -> tuple[list[str], list[Whole]]:
+        names = [evaluation.name for evaluation in self]
+        return names, [self._library.whole(evaluation.id) for evaluation in self]
 
     def __repr__(self) -> str:
         if not self._scored:
             return "[]"
         section = evaluations.section(self._scored)
-        figures = (f"{one.name}: {accuracy_words.figure(one.score)}" for one in self._scored)
+        figures = (f"{each.name}: {accuracy_words.figure(each.score)}" for each in self._scored)
         return "\n".join([section.title, *figures, *section.points])
 
     def _repr_html_(self) -> str:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from bench.access import HEADER_USAGE
-from bench.errors import InputError
+from bench.errors import InputError, check_range
 from bench.options import Option, Options, as_text, with_aliases
 
 Request = TypeVar("Request", bound=Options)
@@ -38,7 +38,8 @@ def request_from(
 
     `checked` holds the method's own parameters, which go into the request as they are.
     """
-    known, values = keywords_of(request_type), dict(checked)
+    known = keywords_of(request_type)
+    values: dict[str, Any] = dict(checked)
     for name, value in keywords.items():
         if name not in known:
             raise InputError(request_type.reason_to_refuse(name) or _unknown(name, known))
@@ -50,6 +51,8 @@ def request_from(
                 f"{option.name} and {option.alias} set the same thing. Give one of them."
             )
         values[option.name] = _converted(option, value)
+        if option.bounds:
+            check_range(f"The {name}", values[option.name], *option.bounds)
     for name, option in request_type.declared().items():
         if option.is_required and values.get(name) is None:
             raise InputError(f"None is not a value for {name}.")

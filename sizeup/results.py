@@ -32,14 +32,14 @@ from sizeup.evaluations import Evaluations
 
 
 def _figures(charts: Iterable[Chart]) -> dict[str, Figure]:
-    return {one.title: figure(one, titled=True) for one in charts if one.series}
+    return {chart.title: figure(chart, titled=True) for chart in charts if chart.series}
 
 
 def _summary(report: Report) -> str:
     lines = (
         report.title,
         f"{report.headline} {report.reason}",
-        *(f"! {x}" for x in report.caveats),
+        *(f"! {caveat}" for caveat in report.caveats),
     )
     return "\n".join(lines)
 
@@ -49,8 +49,9 @@ class Run:
     """One benchmark, import or prediction."""
 
     stored: StoredRun
-    """With every step and request."""
+    """The run as the store holds it, with every step and request."""
     asked: Sla | None = None
+    """The SLA that the caller asked about, if any."""
 
     @property
     def id(self) -> str:
@@ -70,23 +71,27 @@ class Run:
 
     @property
     def sla(self) -> Sla:
-        """The one that was asked about, or else searched for, or else no latency limit."""
+        """The SLA that was asked about, or else the one searched for, or else no latency limit."""
         return self.asked or self.stored.searched_sla or Sla()
 
     @property
     def capacity_rps(self) -> Capacity:
+        """The requests a second that one server carries within `sla`, with its interval."""
         return capacity(self.stored, self.sla)
 
     def to_dict(self) -> dict[str, Any]:
-        """As `--json` prints it."""
+        """Returns what `--json` prints."""
         return run_json(self.stored, self.asked)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each step."""
+        """Returns a row for each step."""
         return pd.json_normalize(run_json(self.stored, self.sla)["steps"], sep="_")
 
     def requests(self) -> pd.DataFrame:
-        """A row for each request that was kept, in ms and in seconds from its step's start."""
+        """Returns a row for each request that was kept.
+
+        Latencies are in ms, and times are in seconds from the start of the request's step.
+        """
         frames = [
             pd.DataFrame(records.table).assign(
                 step=number,
@@ -98,7 +103,7 @@ class Run:
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
     def figures(self) -> dict[str, Figure]:
-        """By title."""
+        """Returns its charts as Plotly figures, by title."""
         return _figures(load_charts([Shown("a", self.model, self.stored)], self.sla))
 
     def __repr__(self) -> str:
@@ -113,6 +118,8 @@ class Run:
 
 
 class Runs(list[Run]):
+    """A list of runs, with what else the call that made them found."""
+
     def __init__(
         self,
         runs: Iterable[Run],
@@ -132,7 +139,7 @@ class Runs(list[Run]):
         """After an import, the ids of the runs and evaluations that the store had."""
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each run."""
+        """Returns a row for each run."""
         return pd.DataFrame([listing.row(run.stored) for run in self]).rename(columns=str.lower)
 
     def _repr_html_(self) -> str:
@@ -150,7 +157,7 @@ class Candidate:
     precision: str | None
     hardware: str | None
     passes: bool | None
-    """None too for a prediction, which cannot certify an SLA."""
+    """Whether it meets the SLA. None for a prediction too, which cannot certify one."""
     capacity_rps: Capacity
     headroom_ms: float | None
     servers: int | None
@@ -168,34 +175,36 @@ class Candidate:
 
     @classmethod
     def of(cls, figures: dict[str, Any]) -> "Candidate":
+        """Makes one from a candidate's JSON."""
         known: dict[str, Any] = {name: figures.get(name) for name in cls.__dataclass_fields__}
         own: dict[str, Any] = {
             "run": figures["id"],
             "capacity_rps": Capacity(**figures["capacity_rps"]),
         }
-        if found := figures.get("accuracy"):
-            own["accuracy"] = Accuracy(*(found[name] for name in Accuracy._fields))
+        if accuracy := figures.get("accuracy"):
+            own["accuracy"] = Accuracy(*(accuracy[name] for name in Accuracy._fields))
         return cls(**known | own)
 
 
 @dataclass(frozen=True, repr=False)
 class Frozen:
-    """A decision as it stood, such as a link holds."""
+    """A decision as it stood when it was made, which is what a link holds."""
 
     snapshot: Snapshot
 
     def to_dict(self) -> dict[str, Any]:
-        """As `--json` prints it."""
+        """Returns what `--json` prints."""
         return self.snapshot.figures
 
     @property
     def candidates(self) -> list[Candidate]:
-        """In the order given."""
+        """The candidates, in the order given."""
         figures = self.snapshot.figures
         return list(map(Candidate.of, figures.get("candidates") or (figures["a"], figures["b"])))
 
     @property
     def winner(self) -> Candidate | None:
+        """The candidate to choose, or None if the verdict names none."""
         cards = zip(self.candidates, self.snapshot.report.cards, strict=True)
         return next((candidate for candidate, card in cards if card.winner), None)
 
@@ -204,15 +213,15 @@ class Frozen:
         return list(self.snapshot.figures["warnings"])
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each candidate, as in the CSV export."""
+        """Returns a row for each candidate, as in the CSV export."""
         return pd.DataFrame(flat_rows(self.snapshot)).set_index("name")
 
     def figures(self) -> dict[str, Figure]:
-        """By title."""
+        """Returns its charts as Plotly figures, by title."""
         return _figures(self.snapshot.report.charts)
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """As .html, .xlsx, .md, .csv or .json."""
+        """Writes the report to a .html, .xlsx, .md, .csv or .json file."""
         downloads.save(self.snapshot, [Path(path)])
 
     def __repr__(self) -> str:
@@ -224,50 +233,62 @@ class Frozen:
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Frozen):
-    _found: comparing.Comparison = field(compare=False)
+    """What `compare` returns: the verdict, and each candidate's figures."""
+
+    _comparison: comparing.Comparison = field(compare=False)
 
     @property
     def verdict(self) -> Verdict:
-        """Its `outcome`, `headline`, `reason` and `next_step`."""
-        return self._found.decision.verdict
+        """The verdict in words, with its `outcome`, `headline`, `reason` and `next_step`."""
+        return self._comparison.decision.verdict
 
     @property
     def winner_index(self) -> int | None:
-        return self._found.decision.ruling.winner
+        """The winner's place in `candidates`, or None if there is no winner."""
+        return self._comparison.decision.ruling.winner
 
     @property
     def tied(self) -> list[Candidate]:
-        """Where there is no winner, those that cannot be told apart."""
-        return [self.candidates[index] for index in sorted(self._found.decision.ruling.tied)]
+        """Where there is no winner, the candidates that cannot be told apart."""
+        return [self.candidates[index] for index in sorted(self._comparison.decision.ruling.tied)]
 
     @property
     def rests_on(self) -> list[str]:
-        return [found.rests_on() for found in self._found.evidence]
+        """A sentence for each candidate on the evidence that was used."""
+        return [evidence.rests_on() for evidence in self._comparison.evidence]
 
     @property
     def measure_commands(self) -> list[str]:
-        """Those that would measure what rests on less."""
-        return [*self._found.commands, *self._found.api_commands]
+        """The commands that would measure the candidates that rest on weaker evidence."""
+        return [*self._comparison.commands, *self._comparison.api_commands]
 
     @property
     def evaluate_commands(self) -> list[str]:
-        """Those that would score the candidates that have no marks on the task."""
-        return self._found.evaluate_commands
+        """The commands that would score the candidates that have no marks on the task."""
+        return self._comparison.evaluate_commands
 
     def to_dict(self) -> dict[str, Any]:
-        return self._found.figures
+        """Returns what `--json` prints."""
+        return self._comparison.figures
 
     def check(self, fail_if_worse: bool = True, max_slowdown: float | None = None) -> list[Check]:
-        """Each later candidate against the first. A status is that of the command."""
-        return self._found.checks(fail_if_worse, max_slowdown)
+        """Checks each later candidate against the first. Each `status` is an exit status.
+
+        Args:
+            fail_if_worse: Checks that it meets the SLA and is not significantly worse.
+            max_slowdown: Checks that it is no more than this many percent slower at a like load.
+        """
+        return self._comparison.checks(fail_if_worse, max_slowdown)
 
     def share(self) -> str:
-        """Freezes it, and gives its link."""
-        return links.share(self._found.library, self.snapshot).url
+        """Freezes the decision, and returns its link."""
+        return links.share(self._comparison.library, self.snapshot).url
 
 
 @dataclass(frozen=True, repr=False)
 class Ranking:
+    """What `rank` returns: every set-up that has a run of one workload."""
+
     _board: ranking.Board
 
     @property
@@ -280,17 +301,20 @@ class Ranking:
 
     @property
     def candidates(self) -> list[Candidate]:
-        """Best first."""
+        """The set-ups, best first."""
         return list(map(Candidate.of, self._rows()))
 
     def to_frame(self) -> pd.DataFrame:
+        """Returns a row for each set-up."""
         frame = pd.json_normalize(self._rows(), sep="_")
         return frame.rename(columns={"capacity_rps_value": "capacity_rps"})
 
     def figures(self) -> dict[str, Figure]:
+        """Returns its charts as Plotly figures, by title."""
         return _figures([board.pareto_chart(self._board.entries, self._board.assumptions)])
 
     def to_dict(self) -> dict[str, Any]:
+        """Returns what `--json` prints."""
         return board.board_json(self._board.entries, self._board.assumptions, self._board.by)
 
     def _rows(self) -> list[dict[str, Any]]:
@@ -307,25 +331,28 @@ class Ranking:
 
 @dataclass(frozen=True, repr=False)
 class Fit:
-    _found: fitting.Fitting
+    """What `fit` returns: whether a model fits on a GPU, and where its memory goes."""
+
+    _fitting: fitting.Fitting
 
     @property
     def fits(self) -> bool:
-        return self._found.fit.fits
+        return self._fitting.fit.fits
 
     def to_dict(self) -> dict[str, Any]:
-        """As `--json` prints it."""
-        return self._found.figures
+        """Returns what `--json` prints."""
+        return self._fitting.figures
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each card of the catalogue."""
+        """Returns a row for each card of the catalogue."""
         return pd.DataFrame(self.to_dict()["gpus"]).set_index("gpu")
 
     def figures(self) -> dict[str, Figure]:
-        return _figures(self._found.report.charts)
+        """Returns its charts as Plotly figures, by title."""
+        return _figures(self._fitting.report.charts)
 
     def __repr__(self) -> str:
-        return _summary(self._found.report)
+        return _summary(self._fitting.report)
 
     def _repr_html_(self) -> str:
-        return standalone(("summary", self._found.report))
+        return standalone(("summary", self._fitting.report))

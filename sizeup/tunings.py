@@ -29,16 +29,17 @@ class Tuning:
 
     @property
     def baseline(self) -> Run | None:
-        """None if it did not start."""
+        """The run with the settings that were given, or None if its engine did not start."""
         return self._run(self._result.tuning.baseline)
 
     @property
     def best(self) -> Run | None:
-        """The one to serve, which is the baseline unless a gain was shown."""
+        """The run to serve, which is the baseline unless a gain was shown."""
         return self._run(self._result.tuning.best)
 
     @property
     def gain(self) -> Gain:
+        """The best trial's capacity ÷ the baseline's, with its interval."""
         return self._result.tuning.gain
 
     @property
@@ -54,10 +55,11 @@ class Tuning:
         return Run(runs[name], tuning.sla) if name in runs else None
 
     def to_dict(self) -> dict[str, Any]:
+        """Returns what `--json` prints."""
         return self._result.as_json()
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each trial."""
+        """Returns a row for each trial."""
         return pd.json_normalize(plain(self.trials), sep="_")
 
     def __repr__(self) -> str:

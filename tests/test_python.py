@@ -71,6 +71,7 @@ def test_every_command_is_a_method_with_its_options():
         (lambda store: store.compare(list(MODELS)), "Name each one by itself"),
         (lambda store: store.measure("m", rate="fast"), "not a value for rate"),
         (lambda store: store.measure(["m"]), "Name each one by itself"),
+        (lambda store: store.predict("m", seed=-1), "The seed must be between 0"),
         (lambda store: store.rank("speed"), "cost, capacity, tokens"),
         (lambda store: store.fit("phi-4", "3090", precision="int3"), "int4, fp4, fp8 or 16-bit"),
     ],

@@ -21,7 +21,7 @@ BROKEN_PIPE = 141
 
 
 def report(error: BaseException) -> int:
-    """Tells the user what went wrong, and gives the exit status."""
+    """Tells the user what went wrong, and returns the exit status."""
     if isinstance(error, SizeupError):
         _say(f"Error: {error}")
         return CANCELLED if isinstance(error, CancelledError) else BAD_INPUT
@@ -40,7 +40,7 @@ def report(error: BaseException) -> int:
 
 
 def status_of(ending: SystemExit) -> int | str | None:
-    """Lets status 1 stand only where a command chose it, by raising `typer.Exit`."""
+    """Returns the exit status, which is 1 only if a command chose that by raising `typer.Exit`."""
     handled = ending.__context__
     if ending.code != 1 or isinstance(handled, typer.Exit):
         return ending.code

@@ -57,10 +57,11 @@ def repeat_command(run: Run, task: Task | None = None, model: str | None = None)
     request = _measure_request(models, run, on_task)
     if run.workload.name == task.name:
         return command_line("measure", request)
+    after_the_task = WorkloadOptions.declared().keys() - request.workload.chosen().keys()
     request = replace(request, workload=_workload_with_arrivals(run))
     if task.count == task.size:  # the seed then picks no items, so the run's own can stay
         request = replace(request, seed=run.seed, task=replace(request.task, seed=run.seed))
-    return command_line("measure", request, last=WorkloadOptions.declared())
+    return command_line("measure", request, last=after_the_task)
 
 
 def command_for(models: Sequence[str], run: Run, on_task: TaskArguments | None = None) -> str:

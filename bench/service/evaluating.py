@@ -1,4 +1,4 @@
-"""Which evaluation speaks for a candidate, and the order that makes one."""
+"""Finds the evaluation whose score holds for a candidate, and makes the order for a new one."""
 
 from collections.abc import Sequence
 
@@ -20,14 +20,17 @@ from bench.workload import MIN_INPUT_TOKENS, Workload
 
 
 def keep_task(library: Library, task: Task, items: Sequence[Item]) -> None:
-    """An order holds only the digest of its items, so this comes before its job starts."""
+    """Stores a task's items. An order holds only their digest, so this comes before its job."""
     with library.open() as db:
         if not evaluations.has_items(db, task.digest):
             evaluations.save_items(db, items)
 
 
 def order_for(sides: Sequence[Side], task: Task) -> Order:
-    """With no benchmark. Its workload only names the task, and is never sent."""
+    """Returns the order to score these models, with no benchmark.
+
+    Its workload only names the task, and is never sent.
+    """
     if task.scoring.scorer == "imported":
         raise InputError(f"{task.name} was marked by another tool, so Sizeup cannot ask it.")
     workload = Workload(
@@ -50,24 +53,28 @@ def order_for(sides: Sequence[Side], task: Task) -> Order:
 
 
 def evaluation_for(library: Library, model: str, setup: Setup, task: Task) -> Evaluation | None:
-    """The newest finished one with at least the task's items, or else one from kept answers."""
-    own = [one for one in library.evaluations().values() if speaks_for(one, model, setup)]
-    done = (one for one in own if one.state == "finished" and _covers(one.task, task))
-    if found := next(done, None):
-        return found
-    source = next((one for one in own if one.source == "measured" and not one.built_in), None)
+    """Returns the newest finished evaluation of this model that covers the task's items.
+
+    Failing that, it makes one from answers that are kept, if there is one for every item.
+    """
+    own = [stored for stored in library.evaluations().values() if speaks_for(stored, model, setup)]
+    for evaluation in own:
+        if evaluation.state == "finished" and _covers(evaluation.task, task):
+            return evaluation
+    source = next((each for each in own if each.source == "measured" and not each.built_in), None)
     if source is None or source.state == "running" or task.scoring.scorer == "imported":
         return None
     key = ("from kept answers", source.id, task, library.revision())
-    return library.remember(key, lambda: _from_kept(library, source, task))
+    return library.remember(key, lambda: _from_kept_answers(library, source, task))
 
 
 def identity(model: str, setup: Setup, task: Task) -> str:
-    """A digest that is the same for evaluations whose answers and marks would be."""
+    """Returns a digest that is the same for evaluations whose answers and marks would be."""
     return digest(model, answerer(setup), thinking.spelt_out(model, setup).thinking, task.key)
 
 
-def _from_kept(library: Library, source: Evaluation, task: Task) -> Evaluation | None:
+def _from_kept_answers(library: Library, source: Evaluation, task: Task) -> Evaluation | None:
+    """Marks and stores the answers that `source`'s model gave before. None if any is missing."""
     if not (items := library.items(task.digest)):
         return None
     from bench.jobs.evaluating import kept_in, new_evaluation  # slow to import
@@ -78,14 +85,13 @@ def _from_kept(library: Library, source: Evaluation, task: Task) -> Evaluation |
             return None  # only an order from the user makes it again
         marker = Marker(task.scoring, kept_in(db))
         for item in requests.items:
-            if (
-                marker.waiting
-                or (reply := marker.kept.reply(asked := requests.digest(item))) is None
-            ):
+            request_digest = requests.digest(item)
+            reply = marker.kept.reply(request_digest)
+            if reply is None:
                 return None
-            answers.append(marker.mark(item, asked, reply))
-        if marker.waiting:
-            return None
+            answers.append(marker.mark(item, request_digest, reply))
+            if marker.waiting:  # for a judge, whom only a job can ask
+                return None
         made = new_evaluation(source.model, source.setup, task)
         made = replace(made, state="finished", warnings=source.warnings)
         with writing(db):
@@ -94,32 +100,40 @@ def _from_kept(library: Library, source: Evaluation, task: Task) -> Evaluation |
     return made
 
 
-def _covers(had: Task, wanted: Task) -> bool:
-    same_sample = had.seed == wanted.seed and had.count >= wanted.count
-    return had.key == wanted.key and (same_sample or had.count == had.size)
+def _covers(asked: Task, wanted: Task) -> bool:
+    """Says whether the task that was asked included every item of the one that is wanted."""
+    same_sample = asked.seed == wanted.seed and asked.count >= wanted.count
+    return asked.key == wanted.key and (same_sample or asked.count == asked.size)
 
 
 def speaks_for(evaluation: Evaluation, model: str, setup: Setup) -> bool:
-    """A score belongs to a model under the settings that decide its answers, whatever the card."""
-    had = evaluation.setup
+    """Says whether an evaluation's score holds for this model in this set-up.
+
+    A score belongs to a model under the settings that decide its answers, whatever the card.
+    """
+    scored = evaluation.setup
     if evaluation.model not in (model, catalogue.display_name(model)):
         return False
-    modes = {thinking.spelt_out(evaluation.model, one).thinking for one in (had, setup)}
-    if had.endpoint != setup.endpoint or len(modes) > 1:
+    modes = {thinking.spelt_out(evaluation.model, each).thinking for each in (scored, setup)}
+    if scored.endpoint != setup.endpoint or len(modes) > 1:
         return False
+    if not evaluation.built_in and _are_known_to_be_other_files(scored, setup):
+        return False
+    flags = [each.settings.changing_answers() for each in (scored, setup)]
+    # For an endpoint, a setting that was not stated is unknown, and so is no difference.
+    if flags[0] != flags[1] and (all(flags) or not scored.endpoint):
+        return False
+    scored_at, wanted_at = scored.settings.precision, setup.settings.precision
+    if scored.endpoint:
+        return scored_at is None or wanted_at is None or scored_at == wanted_at
+    if wanted_at is None and catalogue.find_model(model):
+        wanted_at = catalogue.choose_checkpoint(model, None)[1]
+    return (scored_at or "16-bit") == (wanted_at or "16-bit")
+
+
+def _are_known_to_be_other_files(scored: Setup, wanted: Setup) -> bool:
     # A revision shows that Sizeup loaded the files itself, so that they are known exactly.
-    exact = (had.revision and setup.revision) or had.endpoint
-    if exact and not evaluation.built_in:
-        pairs = ((had.checkpoint, setup.checkpoint), (had.revision, setup.revision))
-        if any(one and two and one != two for one, two in pairs):
-            return False
-    changes = [one.settings.changing_answers() for one in (had, setup)]
-    # Of an endpoint, what was not stated is unknown.
-    if changes[0] != changes[1] and (all(changes) or not had.endpoint):
+    if not ((scored.revision and wanted.revision) or scored.endpoint):
         return False
-    ours, theirs = had.settings.precision, setup.settings.precision
-    if had.endpoint:
-        return ours is None or theirs is None or ours == theirs
-    if theirs is None and catalogue.find_model(model):
-        theirs = catalogue.choose_checkpoint(model, None)[1]
-    return (ours or "16-bit") == (theirs or "16-bit")
+    pairs = ((scored.checkpoint, wanted.checkpoint), (scored.revision, wanted.revision))
+    return any(first and second and first != second for first, second in pairs)

@@ -1,4 +1,4 @@
-"""Whether a model fits."""
+"""Works out whether a model fits in a GPU's memory, and what would make it fit."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,10 +13,12 @@ from bench.setups import FP8_CACHE, EngineSettings
 
 
 class Fitting(NamedTuple):
+    """A model's fit on the card that was asked about, with the alternatives."""
+
     subject: Subject
     fit: Fit
     others: list[Fit]
-    """On each card of the catalogue."""
+    """The same model and settings on each card of the catalogue."""
     remedies: Sequence[Remedy] = ()
 
     @property
@@ -25,6 +27,7 @@ class Fitting(NamedTuple):
 
     @property
     def figures(self) -> dict[str, Any]:
+        """Returns what `--json` prints."""
         return {
             "model": self.subject.name,
             "precision": self.subject.precision,
@@ -36,7 +39,8 @@ class Fitting(NamedTuple):
             "parameters": self.subject.shape.resident_parameters,
             "active_parameters": self.subject.shape.active_parameters,
             "remedies": [
-                {"kind": x.kind, "text": x.text, "settings": x.changes} for x in self.remedies
+                {"kind": remedy.kind, "text": remedy.text, "settings": remedy.changes}
+                for remedy in self.remedies
             ],
             "gpus": [_figures(other) for other in self.others],
         }
@@ -52,24 +56,24 @@ def fit_named(request: FitRequest) -> Fitting:
 
 def fit(subject: Subject, card: GpuMemory, settings: EngineSettings) -> Fitting:
     """Works out a model's memory on one card, and on each card of the catalogue."""
-    first = subject.on(card, settings)
+    asked = subject.on(card, settings)
     cards = known_cards()
     if settings.kv_cache_dtype == FP8_CACHE:
         cards = list(filter(subject.has_fp8_cache_on, cards))
-    others = [subject.on(x._replace(cards=first.card.cards), settings) for x in cards]
-    return Fitting(subject, first, others, remedies(subject, card, settings))
+    others = [subject.on(other._replace(cards=asked.card.cards), settings) for other in cards]
+    return Fitting(subject, asked, others, remedies(subject, card, settings))
 
 
-def _figures(found: Fit) -> dict[str, Any]:
+def _figures(result: Fit) -> dict[str, Any]:
     return {
-        "gpu": found.card.name,
-        "gpu_count": found.card.cards,
-        "fits": found.fits,
-        "weights_gib": found.weights_gib,
-        "overhead_gib": found.overhead_gib,
-        "kv_gib": found.kv_gib,
-        "kv_tokens": found.kv_tokens,
-        "kv_tokens_after_graphs": found.kv_tokens_after_graphs,
-        "first_start_kv_gib": found.room_gib,
-        "sequences": found.sequences,
+        "gpu": result.card.name,
+        "gpu_count": result.card.cards,
+        "fits": result.fits,
+        "weights_gib": result.weights_gib,
+        "overhead_gib": result.overhead_gib,
+        "kv_gib": result.kv_gib,
+        "kv_tokens": result.kv_tokens,
+        "kv_tokens_after_graphs": result.kv_tokens_after_graphs,
+        "first_start_kv_gib": result.room_gib,
+        "sequences": result.sequences,
     }

@@ -1,11 +1,11 @@
-"""Whether this machine can do the work."""
+"""The checks of `doctor` and `check-gpu`: whether this machine can do the work."""
 
 from bench.errors import CancelledError, InputError
 from bench.health.finding import Finding
 from bench.health.machine import examine
 from bench.health.models import check_catalogue
 from bench.health.trial import REPORT_IT, judge_trial, trial_order
-from bench.hosts import ADDRESS_VARIABLE, Survey, cluster_address, describe
+from bench.hosts import ADDRESS_VARIABLE, Host, Survey, cluster_address, describe
 from bench.jobs.queue import recover
 from bench.measure import gpu
 from bench.report import hosts as report
@@ -15,28 +15,36 @@ from bench.workload import Upload
 
 
 def doctor(library: Library) -> list[Finding]:
-    return [*examine(library.path), *_of_the_cluster(hosts.survey())]
+    """Checks this machine, and each host of the cluster if one is named."""
+    return [*examine(library.path), *_cluster_findings(hosts.survey())]
 
 
-def _of_the_cluster(found: Survey | None) -> list[Finding]:
-    """A host with no GPU, such as a head that only coordinates, needs no engine."""
-    if found is None or found.problem:
-        return [Finding("Cluster", "problem", found.problem or "")] if found else []
-    return [
-        Finding(
-            f"Host {host.name}",
-            "ok" if not host.problem else "problem" if host.gpus else "note",
-            f"{describe(host)}; engine: {report.engine(host)}. {report.state(host)}",
-        )
-        for host in found.hosts
-    ]
+def _cluster_findings(cluster: Survey | None) -> list[Finding]:
+    if cluster is None:
+        return []
+    if cluster.problem:
+        return [Finding("Cluster", "problem", cluster.problem)]
+    return [_host_finding(host) for host in cluster.hosts]
+
+
+def _host_finding(host: Host) -> Finding:
+    subject = f"Host {host.name}"
+    detail = f"{describe(host)}; engine: {report.engine(host)}. {report.state(host)}"
+    if not host.problem:
+        return Finding(subject, "ok", detail)
+    # A host with no GPU, such as a head that only coordinates, needs no engine.
+    return Finding(subject, "problem" if host.gpus else "note", detail)
 
 
 def check_gpu(library: Library, model: str | None, run: jobs.Runner) -> list[Finding]:
+    """Does `doctor`'s checks, and then a short benchmark unless they found a problem.
+
+    `run` sees that benchmark's job through.
+    """
     if cluster_address():
         raise InputError(f"This checks one machine. Run it on each, without {ADDRESS_VARIABLE}.")
     findings, cards = doctor(library), gpu.visible_cards()[:1]
-    if not cards:
+    if not cards:  # the first finding is about the GPU, which this check cannot do without
         findings[0] = findings[0]._replace(state="problem")
     # A model named outright is tried without a card too, as far as that goes.
     blocking = findings[1:] if model else findings

@@ -1,4 +1,4 @@
-"""Starting, watching, resuming and cancelling benchmarks, evaluations and tunings."""
+"""Starts, watches, resumes and cancels jobs: benchmarks, evaluations and tunings."""
 
 import dataclasses
 import time
@@ -35,9 +35,11 @@ _starting = Lock()
 
 
 class Outcome(NamedTuple):
+    """What a job had made when it ended, and what stopped it if it did not finish."""
+
     job_id: int
     runs: list[Run]
-    """Those that were made, even if something then went wrong."""
+    """The runs that were made, even if something then went wrong."""
     problem: SizeupError | None
     scored: Sequence[Scored] = ()
 
@@ -53,7 +55,7 @@ def start(
     api_key: str | None = None,
     typed_keys: Mapping[str, str] | None = None,
 ) -> int:
-    """Queues a job that a worker runs, and that outlives this process."""
+    """Queues a job for a worker, so that it outlives this process, and returns its id."""
     with library.open() as db:
         save_upload(db, upload or Upload())
         return queue.submit(db, library.path, order, key_for(order, api_key), typed_keys)
@@ -66,7 +68,10 @@ def start_once(
     api_key: str | None = None,
     typed_keys: Mapping[str, str] | None = None,
 ) -> int:
-    """As `start`, but without the sides that are already under way. Gives a job that has one."""
+    """Queues a job as `start` does, but leaves out the models that are already under way.
+
+    If they all are, it queues nothing, and returns the id of the latest job that has one.
+    """
     with _starting:
         busy = under_way(library, order)
         if sides := tuple(side for side in order.sides if side not in busy):
@@ -75,13 +80,13 @@ def start_once(
 
 
 def under_way(library: Library, order: Order) -> dict[Side, int]:
-    """The job of each side that is having this order's work done, or is waiting to."""
+    """Returns the job of each model for which this order's work is running or queued."""
 
     def does_as_much(other: Order) -> bool:
         same_load = (other.workload, other.step) == (order.workload, order.step)
         measures = not order.benchmarks or (other.benchmarks and same_load)
-        alike = bool(order.tunes) == bool(other.tunes)
-        return measures and alike and order.task in (None, other.task)
+        same_kind = bool(order.tunes) == bool(other.tunes)
+        return measures and same_kind and order.task in (None, other.task)
 
     return {
         side: job.id
@@ -97,14 +102,14 @@ def start_again(
     api_key: str | None = None,
     typed_keys: Mapping[str, str] | None = None,
 ) -> None:
-    """Likewise for a job that was stopped."""
+    """Queues a stopped job for a worker to go on with."""
     with library.open() as db:
         shared_key = key_for(jobs.get_job(db, job_id).order, api_key)
         queue.resume(db, library.path, job_id, shared_key, typed_keys)
 
 
 def wait(library: Library, job_id: int, watch: Watcher | None = None) -> Outcome:
-    """An interrupt cancels the job, so that the GPU is not left busy."""
+    """Waits for a worker to end a job. An interrupt cancels it, so the GPU is not left busy."""
     try:
         while (job := get(library, job_id)).active:
             tend(library)
@@ -126,18 +131,21 @@ def _with_its_wait(library: Library, job: Job) -> Job:
 
 
 def jobs_ahead(library: Library, job: Job) -> list[Job]:
-    """Gives the jobs that must end before this one starts."""
+    """Returns the jobs that must end before this one starts."""
     return waiting.jobs_ahead(job, active(library)) if job.state == "queued" else []
 
 
 def can_go_on(library: Library, tuning: Tuning) -> bool:
-    """Whether a tuning is unfinished, and still has every run and evaluation that it made."""
+    """Says whether a tuning is unfinished, and still has every run and evaluation it made."""
     with library.open() as db:
         return not (tuning.is_finished or tunings.why_it_cannot_go_on(db, tuning))
 
 
 def run_here(library: Library, order: Order, upload: Upload, watch: Watcher) -> Outcome:
-    """Takes its turn in the queue, then this process's signals and event loop."""
+    """Runs a job in this process, once it is its turn in the queue.
+
+    It takes over the process's signals and event loop, so it suits only a command.
+    """
     keys = own_keys(order)
     with library.open() as db:
         save_upload(db, upload)
@@ -146,7 +154,7 @@ def run_here(library: Library, order: Order, upload: Upload, watch: Watcher) -> 
 
 
 def to_resume(library: Library, job_id: int | None) -> int:
-    """By default the latest that was stopped."""
+    """Returns `job_id`, or by default the id of the latest job that was stopped."""
     with library.open() as db:
         job_id = jobs.latest_stopped(db) if job_id is None else job_id
     if job_id is None:
@@ -157,6 +165,7 @@ def to_resume(library: Library, job_id: int | None) -> int:
 def resume_here(
     library: Library, job_id: int, key_variables: Sequence[str], watch: Watcher
 ) -> Outcome:
+    """Goes on with a stopped job in this process. Any `key_variables` replace the job's own."""
     with library.open() as db, writing(db):  # if a variable is not set, the job stays as it was
         order = jobs.get_job(db, job_id).order
         if key_variables and not any(side.endpoint for side in order.sides):
@@ -181,13 +190,15 @@ def _outcome(library: Library, job_id: int, watch: Watcher | None) -> Outcome:
     if watch and job.state == "finished":  # it may have ended before it was watched
         watch(job)
     made = library.load_all(list(run_ids(library, job_id).values()))
-    kind = CancelledError if job.state == "cancelled" else EngineError
-    own = evaluation_ids(library, job_id).values()
-    scored = named([(library.evaluations()[one], library.score(one)) for one in own])
-    return Outcome(job_id, made, None if job.state == "finished" else kind(job.message), scored)
+    ids = evaluation_ids(library, job_id).values()
+    scored = named([(library.evaluations()[each], library.score(each)) for each in ids])
+    error_type = CancelledError if job.state == "cancelled" else EngineError
+    problem = None if job.state == "finished" else error_type(job.message)
+    return Outcome(job_id, made, problem, scored)
 
 
 def cancel(library: Library, job_id: int) -> None:
+    """Asks a job to stop, and does not wait for it."""
     with library.open() as db:
         jobs.request_cancel(db, job_id)
 
@@ -204,33 +215,35 @@ def get(library: Library, job_id: int) -> Job:
 
 
 def active(library: Library) -> list[Job]:
-    """In the order that they will run."""
+    """Returns the jobs that are running or queued, in the order that they will run."""
     with library.open() as db:
         return jobs.active_jobs(db)
 
 
 def ended(library: Library, limit: int) -> list[Job]:
+    """Returns up to `limit` jobs that have ended, newest first. A limit of -1 is none."""
     with library.open() as db:
         return jobs.ended_jobs(db, limit)
 
 
 def run_ids(library: Library, job_id: int) -> dict[int, str]:
-    """By the model's place in the job's order."""
+    """Returns the ids of a job's runs, by each model's place in its order."""
     with library.open() as db:
-        return _of_sides(runs.runs_of_job(db, job_id))
+        return _without_trials(runs.runs_of_job(db, job_id))
 
 
 def evaluation_ids(library: Library, job_id: int) -> dict[int, str]:
-    """Likewise."""
+    """Returns the ids of a job's evaluations, by each model's place in its order."""
     with library.open() as db:
-        return _of_sides(evaluations.evaluations_of_job(db, job_id))
+        return _without_trials(evaluations.evaluations_of_job(db, job_id))
 
 
-def _of_sides(by_place: Mapping[int, str]) -> dict[int, str]:
+def _without_trials(by_place: Mapping[int, str]) -> dict[int, str]:
     return {place: name for place, name in by_place.items() if place < PLACES_FOR_TRIALS}
 
 
 def job_of(library: Library, run_id: str) -> int | None:
+    """Returns the id of the job that made a run, if one in this store did."""
     with library.open() as db:
         return runs.job_of_run(db, run_id)
 
@@ -240,4 +253,5 @@ def engine_log(library: Library, job_id: int) -> Path:
 
 
 def check_room(library: Library) -> None:
+    """Raises an error if the store's disk is too full for a job."""
     check_space(library.path)

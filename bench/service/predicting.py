@@ -1,4 +1,4 @@
-"""Predictions, each worked out once."""
+"""Simulates curves and steps, and estimates models that have no run. Each result is cached."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -25,7 +25,8 @@ from bench.workload import Workload
 
 
 def basis_of(library: Library, run: Run) -> Basis:
-    """A run with its own requests needs nothing else from the store."""
+    """Returns what the simulator needs in order to stand in for a run's server."""
+    # A run with its own requests needs nothing else from the store, so only its stamp matters.
     self_contained = run.source != "predicted" and any(step.records for step in run.steps)
     with library.open() as db:
         key = ("basis", run.id, stamp_of(db, run.id) if self_contained else library.revision())
@@ -35,13 +36,14 @@ def basis_of(library: Library, run: Run) -> Basis:
 def basis_of_model(
     library: Library, name: str, gpu: str, settings: EngineSettings, workload: Workload
 ) -> Basis:
-    asked = _in_full(name, gpu, settings, workload)
+    """Returns the basis for a model on a GPU, calibrated on its runs if the store allows."""
+    asked = _with_defaults_filled_in(name, gpu, settings, workload)
     with library.open() as db:
         key = ("basis", *asked, library.revision())
         return library.remember(key, lambda: basis_for_model(*asked, with_requests(db, asked[0])))
 
 
-def _in_full(
+def _with_defaults_filled_in(
     name: str, gpu: str, settings: EngineSettings, workload: Workload
 ) -> tuple[str, str, EngineSettings, Workload]:
     thinking.check(name, settings)
@@ -53,6 +55,7 @@ def _in_full(
 
 
 def curve(library: Library, basis: Basis, question: Question, seed: int = SEED) -> Run:
+    """Simulates a server over a range of loads."""
     key = ("curve", basis, question, seed)
     return library.remember(key, lambda: predict_curve(basis, question, seed))
 
@@ -60,6 +63,7 @@ def curve(library: Library, basis: Basis, question: Question, seed: int = SEED) 
 def point(
     library: Library, basis: Basis, question: Question, plan: StepPlan, seed: int = SEED
 ) -> Run:
+    """Simulates a server at one load."""
     key = ("point", basis, question, plan, seed)
     return library.remember(key, lambda: predict_step(basis, question, plan, seed))
 
@@ -67,24 +71,24 @@ def point(
 def estimate(
     library: Library, name: str, gpu: str, settings: EngineSettings, workload: Workload
 ) -> Run:
-    """A model's curve, calibrated if the store allows."""
+    """Returns a model's curve: calibrated if the store allows, and otherwise rough."""
     basis = basis_of_model(library, name, gpu, settings, workload)
     if basis.calibrated_on:
         return curve(library, basis, Question())
-    name, gpu, settings, workload = _in_full(name, gpu, settings, workload)
+    name, gpu, settings, workload = _with_defaults_filled_in(name, gpu, settings, workload)
     subject = subject_named(name, settings.precision)
     return rough_curve(subject, hardware.choose(gpu), settings, workload)
 
 
 def estimate_of(subject: Subject, gpu: str, settings: EngineSettings, workload: Workload) -> Run:
-    """For a model that has no name to be found by, such as an uploaded config."""
+    """Returns a rough curve for a model that has no name to look up, such as an uploaded config."""
     return rough_curve(subject, hardware.choose(gpu), settings, _simulable(workload))
 
 
 def estimate_for(
     library: Library, name: str, gpu: str, settings: EngineSettings, workload: Workload
 ) -> Run:
-    """For any model, hardware and workload. The error says what an estimate would need."""
+    """Returns a curve for any model, hardware and workload, or says what an estimate needs."""
     if not gpu:
         raise InputError("An estimate needs a known GPU.")
     own_runs = (run for run in library.runs().values() if run.model == catalogue.display_name(name))
@@ -93,14 +97,14 @@ def estimate_for(
             raise InputError("An estimate needs its Hugging Face id, folder or config.json.")
         if not hardware.read(gpu).gpu:
             raise InputError(f"An estimate needs this card's figures, as in {hardware.DESCRIBED}.")
-    found = estimate(library, name, gpu, settings, _simulable(workload.with_thinking(0)))
+    estimated = estimate(library, name, gpu, settings, _simulable(workload.with_thinking(0)))
     if not workload.upload:
-        return found
-    return replace(found, warnings=(*found.warnings, only_mean_lengths(workload)))
+        return estimated
+    return replace(estimated, warnings=(*estimated.warnings, only_mean_lengths(workload)))
 
 
 def _simulable(workload: Workload) -> Workload:
-    """Another source's workload, or a file, stands as a built-in one at its own lengths."""
+    """Replaces a file or another tool's workload with a built-in one of the same lengths."""
     if not (workload.second_hand or workload.upload):
         return workload
     built_in, lengths = catalogue.workloads(), (workload.input_tokens, workload.output_tokens)
@@ -112,14 +116,14 @@ def _simulable(workload: Workload) -> Workload:
 
 
 def second_opinions(library: Library, compared: Sequence[Run]) -> dict[str, Run]:
-    """Sizeup's own estimate for each run that is one reported point, by that run's id."""
-    found = {}
+    """Returns Sizeup's own estimate for each run that is one reported point, by that run's id."""
+    estimates = {}
     for run in compared:
         one_point = run.source == "reported" and len(run.steps) == 1
         if one_point and run.setup.settings.precision and catalogue.find_model(run.model):
             gpu = hardware.name_of(run.setup) or ""
             with suppress(InputError):
-                found[run.id] = estimate_for(
+                estimates[run.id] = estimate_for(
                     library, run.model, gpu, run.setup.settings, run.workload
                 )
-    return found
+    return estimates

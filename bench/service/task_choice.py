@@ -24,39 +24,49 @@ FILE = "task-file"
 
 
 class Choice(Struct, frozen=True, omit_defaults=True):
+    """What a user has chosen on a page, from which the task can be made again."""
+
     source: str
     """A built-in task's name, the digest of a kept file, or an evaluation's id."""
     columns: Columns = Columns()
     options: dict[str, Any] = {}
+    """The user's changes, by their names in `TaskOptions`. Addresses keep them in this form."""
 
     @property
     def is_a_file(self) -> bool:
         return self.source.startswith(FILE)
 
     def with_option(self, name: str, value: Any) -> "Choice":
-        """None goes back to what the data suggests."""
-        options = {key: x for key, x in (self.options | {name: value}).items() if x is not None}
+        """Sets one option. None goes back to what the data suggests."""
+        options = self.options | {name: value}
+        if value is None:
+            del options[name]
         return replace(self, options=options)
 
 
 def of_file(library: Library, name: str, data: bytes) -> Choice:
-    """A file whose columns are unclear is kept too, as the user can pick them."""
+    """Keeps an uploaded file as a task, even if its columns are unclear: the user can pick them."""
     with suppress(ColumnsError):
         read_task(name, data)
     return Choice(keeping.keep(library, FILE, (name, data)))
 
 
 def offered(library: Library) -> dict[str, str]:
-    """By source: the newest evaluation of each of the user's tasks, then the built-in ones."""
+    """Returns the name of each task that a page offers, by its source.
+
+    The user's own come first, each as its newest evaluation, and then the built-in ones.
+    """
     newest: dict[str, str] = {}
-    for one in library.evaluations().values():
-        if not one.task.is_smoke_test:
-            newest.setdefault(one.task.name, one.id)
+    for evaluation in library.evaluations().values():
+        if not evaluation.task.is_smoke_test:
+            newest.setdefault(evaluation.task.name, evaluation.id)
     smoke_tests = {name: f"{name}, a smoke test" for name in tasks.BUILT_IN}
     return {source: name for name, source in newest.items()} | smoke_tests
 
 
 def read(library: Library, choice: Choice) -> ReadTask:
+    """Returns the task and its items as their source has them, before the choice's options."""
+
     def work_out() -> ReadTask:
         if choice.source in tasks.BUILT_IN:
             return tasks.built_in(choice.source)
@@ -70,9 +80,12 @@ def read(library: Library, choice: Choice) -> ReadTask:
     return ReadTask(evaluation.task, library.items(evaluation.task.digest))
 
 
-def can_be_asked(found: ReadTask) -> bool:
-    """Another tool's marks cannot, nor a task that came in a bundle without its items."""
-    return bool(found.items) and found.task.scoring.scorer != "imported"
+def can_be_asked(source: ReadTask) -> bool:
+    """Says whether Sizeup can put the task to a model.
+
+    It cannot if another tool marked it, or if it came in a bundle without its items.
+    """
+    return bool(source.items) and source.task.scoring.scorer != "imported"
 
 
 def options_of(choice: Choice, usual: Task) -> TaskOptions:
@@ -94,17 +107,17 @@ def options_of(choice: Choice, usual: Task) -> TaskOptions:
 
 
 def task_of(library: Library, choice: Choice) -> Task:
-    """Its items are then in the store."""
-    found = read(library, choice)
+    """Returns the task with the choice's options applied, and stores its items."""
+    source = read(library, choice)
 
     def work_out() -> Task:
-        task = tasks.with_options(found, options_of(choice, found.task))
-        task = _with_judges_access(task, found.task.scoring.judge)
-        evaluating.keep_task(library, task, found.items)
+        task = tasks.with_options(source, options_of(choice, source.task))
+        task = _with_judges_access(task, source.task.scoring.judge)
+        evaluating.keep_task(library, task, source.items)
         return task
 
-    if not can_be_asked(found):
-        return found.task
+    if not can_be_asked(source):
+        return source.task
     return library.remember(("task", repr(choice)), work_out)
 
 
@@ -120,12 +133,13 @@ def _with_judges_access(task: Task, earlier: Judge | None) -> Task:
 def unevaluated(
     library: Library, sides: Mapping[int, Side], runs: Sequence[Run], task: Task
 ) -> dict[int, Side]:
-    """By place, those with items still to be asked, each to answer as its evidence would.
+    """Returns the candidates that still have items to be asked, by place.
 
-    A run with engine arguments is left to the command line.
+    Each is set up to answer as its evidence would. A run with engine arguments is left to the
+    command line.
     """
-    found = (evaluating.evaluation_for(library, run.model, run.setup, task) for run in runs)
-    scores = [library.score(one.id) if one else None for one in found]
+    evaluations = (evaluating.evaluation_for(library, run.model, run.setup, task) for run in runs)
+    scores = [library.score(evaluation.id) if evaluation else None for evaluation in evaluations]
     return {
         place: _answering_as(side, runs[place])
         for place, side in sides.items()
@@ -135,7 +149,10 @@ def unevaluated(
 
 
 def side_for_api(name: str, url: str) -> Side:
-    """`name` is in the price list. Answers from any other address would not be that API's."""
+    """Returns a hosted API as a model to evaluate. `name` is its name in the price list.
+
+    Answers from any address but the provider's would not be that API's, so another is refused.
+    """
     url, served = parse_address(url).url, name.partition("/")[2]
     listed = list_prices.at_endpoint(url, served)
     if listed is None or listed.name != name:
@@ -147,6 +164,7 @@ def side_for_api(name: str, url: str) -> Side:
 
 
 def _answering_as(side: Side, run: Run) -> Side:
+    """Gives a model the settings that decided the run's answers."""
     if side.endpoint:
         return side
     model, ran = catalogue.find_model(side.model), run.setup.settings

@@ -1,4 +1,4 @@
-"""Ordering a tuning, and what is known of those in the store."""
+"""Makes the order for a tuning, and reads or deletes the tunings in the store."""
 
 from typing import Any, NamedTuple
 
@@ -28,9 +28,9 @@ class TuningResult(NamedTuple):
 
     tuning: Tuning
     runs: dict[str, Run]
-    """Its baseline and its best."""
+    """Its baseline run and its best run, by id."""
     pair: Decision | None
-    """The one against the other, where a gain was shown."""
+    """The baseline compared with the best, where a gain was shown."""
 
     def as_json(self) -> dict[str, Any]:
         return tuning_json(*self)
@@ -57,25 +57,28 @@ def order_to_tune(library: Library, request: TuneRequest) -> tuple[Order, Upload
 
 
 def as_tuning(order: Order, remit: Remit) -> Order:
+    """Turns an order to measure into one to tune, within the limits of `remit`."""
     if endpoint := next((side.endpoint for side in order.sides if side.endpoint), None):
         raise InputError(f"{endpoint} cannot be tuned, as Sizeup does not start its engine.")
     return replace(order, tunes=remit)
 
 
 def stored(library: Library) -> dict[str, Tuning]:
+    """Returns every tuning by id, newest first."""
     with library.open() as db:
         return tunings.list_tunings(db)
 
 
 def of_job(library: Library, job_id: int) -> list[Tuning]:
+    """Returns the tunings that a job began, one for each of its models."""
     with library.open() as db:
         return list(tunings.tunings_of_job(db, job_id).values())
 
 
 def runs_of(library: Library, tuning: Tuning) -> dict[str, Run]:
-    """Its baseline and then its best, where they have not been deleted."""
-    here = library.runs()
-    return {x: library.load(x) for x in (tuning.baseline, tuning.best) if x and x in here}
+    """Returns a tuning's baseline run and then its best, by id, unless they were deleted."""
+    run_ids = [name for name in (tuning.baseline, tuning.best) if name and name in library.runs()]
+    return {run_id: library.load(run_id) for run_id in run_ids}
 
 
 def result_of(
@@ -91,10 +94,13 @@ def result_of(
 
 
 def consequences(library: Library, tuning_id: str) -> list[str]:
-    """Sentences on what `delete` would do with its text, to be shown first."""
+    """Returns sentences on what `delete` would do with a tuning's text, to be shown first."""
     return erasing.consequences(library, tuning_id, "tuning")
 
 
 def delete(library: Library, tuning_id: str) -> list[str]:
-    """Erases it, its trials and any text that nothing else uses. Says what became of that text."""
+    """Erases a tuning, its trials and any text that nothing else uses.
+
+    Returns sentences that say what became of that text.
+    """
     return erasing.erase(library, lambda db: tunings.delete_tuning(db, tuning_id))
