@@ -1,4 +1,4 @@
-"""Evaluates one side of a job, asking only for the answers that the store lacks."""
+"""Evaluates one candidate of a job, asking only for the answers that the store lacks."""
 
 import secrets
 from collections.abc import Sequence
@@ -29,6 +29,7 @@ from bench.time_limits import ANSWER_TIMEOUT_S
 
 
 def kept_in(db: Database, only_in: str | None = None) -> ReplyCache:
+    """Returns the store's cache of replies. `only_in` narrows it to one evaluation's."""
     return ReplyCache(
         partial(evaluations.kept_reply, db, only_in=only_in),
         partial(evaluations.kept_judgement, db, only_in=only_in),
@@ -56,27 +57,34 @@ def evaluate_side(
     around: Surroundings,
     judge_key: Credentials | None,
 ) -> int:
-    """Gives how many of its answers came from earlier jobs."""
+    """Evaluates a candidate, and returns how many of its answers came from earlier jobs.
+
+    The evaluation is filed under the place `index` of the job, and resumed if one is there.
+    """
     order, task = job.order, job.order.task
     assert task is not None
-    alike = _alike(db, launch)
-    begun = evaluations.evaluations_of_job(db, job.id).get(index)
+    alike = _of_same_answerer(db, launch)
+    begun_id = evaluations.evaluations_of_job(db, job.id).get(index)
     requests = Requests(task, items, launch.model, launch.setup)
-    same = None if order.asks_again else next((x for x in alike if _is_same(db, x, requests)), None)
-    if same and not begun:
-        evaluations.give_to_job(db, same.id, job.id, index)
-        return task.count
+    if not (order.asks_again or begun_id):
+        for stored in alike:
+            if _is_reusable(db, stored, requests):
+                evaluations.give_to_job(db, stored.id, job.id, index)
+                return task.count
     # Answers from files that have changed since the job began are not pooled with new ones.
-    own = next((one for one in alike if one.id == begun), None)
-    own = replace(own, state="running") if own else new_evaluation(launch.model, launch.setup, task)
+    resumed = next((stored for stored in alike if stored.id == begun_id), None)
+    if resumed:
+        evaluation = replace(resumed, state="running")
+    else:
+        evaluation = new_evaluation(launch.model, launch.setup, task)
     with writing(db):
-        if begun and begun != own.id:
-            evaluations.abandon_evaluation(db, begun)
-        evaluations.save_evaluation(db, own)
-        evaluations.give_to_job(db, own.id, job.id, index)
+        if begun_id and begun_id != evaluation.id:
+            evaluations.abandon_evaluation(db, begun_id)
+        evaluations.save_evaluation(db, evaluation)
+        evaluations.give_to_job(db, evaluation.id, job.id, index)
     context = EvaluationContext(
         ask=partial(station.ask, launch),
-        kept=kept_in(db, own.id if order.asks_again else None),
+        kept=kept_in(db, evaluation.id if order.asks_again else None),
         cancel=around.cancel,
         report=around.report,
         timeout_s=max(order.timeout_s, ANSWER_TIMEOUT_S if order.benchmarks else 0),
@@ -88,59 +96,68 @@ def evaluate_side(
             if isinstance(result, EvaluationEnded):
                 ended = result
             elif result:
-                evaluations.add_answers(db, own.id, result)
+                evaluations.add_answers(db, evaluation.id, result)
     earlier = alike[0].warnings if alike and ended.kept else ()
     warnings = tuple(dict.fromkeys((*earlier, *ended.warnings)))
-    evaluations.save_evaluation(db, replace(own, state="finished", warnings=warnings))
-    return 0 if begun else ended.kept
+    evaluations.save_evaluation(db, replace(evaluation, state="finished", warnings=warnings))
+    return 0 if begun_id else ended.kept
 
 
-def _own(db: Database) -> list[Evaluation]:
+def _own_evaluations(db: Database) -> list[Evaluation]:
     everything = evaluations.list_evaluations(db)
-    return [one for one in everything if one.source == "measured" and not one.built_in]
+    return [each for each in everything if each.source == "measured" and not each.built_in]
 
 
-def _alike(db: Database, launch: Launch) -> list[Evaluation]:
-    """Those of the same files, or the same endpoint, in the same thinking mode."""
+def _of_same_answerer(db: Database, launch: Launch) -> list[Evaluation]:
+    """Lists the evaluations of the same files, or the same endpoint, and thinking mode."""
 
     def identity(model: str, setup: Setup) -> object:
         return model, answerer(setup), thinking.spelt_out(model, setup).thinking
 
     wanted = identity(launch.model, launch.setup)
-    return [one for one in _own(db) if identity(one.model, one.setup) == wanted]
+    return [each for each in _own_evaluations(db) if identity(each.model, each.setup) == wanted]
 
 
-def _is_same(db: Database, one: Evaluation, requests: Requests) -> bool:
-    had, task = one.task, requests.task
-    same_items = had.count == task.count and (had.seed == task.seed or had.count == had.size)
-    if one.state != "finished" or (had.key, had.name) != (task.key, task.name) or not same_items:
+def _is_reusable(db: Database, stored: Evaluation, requests: Requests) -> bool:
+    """Tells whether a stored evaluation already has a marked answer to each of the requests."""
+    old, new = stored.task, requests.task
+    same_task = (old.key, old.name) == (new.key, new.name)
+    same_items = old.count == new.count and (old.seed == new.seed or old.count == old.size)
+    if not (stored.state == "finished" and same_task and same_items):
         return False
-    replies = {answer.number: answer.reply for answer in evaluations.load_answers(db, one.id)}
+    replies = {answer.number: answer.reply for answer in evaluations.load_answers(db, stored.id)}
     if any(
-        requests.lacked_room(x, replies[x.number]) for x in requests.items if x.number in replies
+        requests.lacked_room(item, replies[item.number])
+        for item in requests.items
+        if item.number in replies
     ):
         return False
-    return evaluations.is_all_ours_and_marked(db, one.id)
+    return evaluations.is_all_ours_and_marked(db, stored.id)
 
 
 def launch_as_last_time(
     db: Database, side: Side, task: Task, items: Sequence[Item]
 ) -> Launch | None:
-    """For a side that cannot be run just now, if every answer that it needs is kept."""
+    """Returns the launch of a candidate's last evaluation, if all its answers are stored.
+
+    This lets a candidate be marked afresh while its server cannot be reached.
+    """
+    model, precision = catalogue.display_name(side.model), side.settings.precision
     if side.endpoint:
-        wanted = (parse_address(side.endpoint).url, side.settings.precision)
+        place = parse_address(side.endpoint).url
     else:
-        wanted = catalogue.choose_checkpoint(side.model, side.settings.precision)
-    for one in _own(db):
-        had = one.setup
-        place, precision = had.endpoint or had.checkpoint, had.settings.precision
-        if one.model != catalogue.display_name(side.model) or place != wanted[0]:
+        place, precision = catalogue.choose_checkpoint(side.model, precision)
+    for stored in _own_evaluations(db):
+        setup = stored.setup
+        if stored.model != model or (setup.endpoint or setup.checkpoint) != place:
             continue
-        if wanted[1] != precision and (wanted[1] or side.endpoint or precision == "fp8"):
+        # A checkpoint's files set its precision, unless it was narrowed to FP8 on loading.
+        is_implied = not (precision or side.endpoint or setup.settings.precision == "fp8")
+        if setup.settings.precision != precision and not is_implied:
             continue
-        setup = replace(had, settings=replace(had.settings, thinking=side.settings.thinking))
-        requests = Requests(task, items, one.model, setup)
+        setup = replace(setup, settings=replace(setup.settings, thinking=side.settings.thinking))
+        requests = Requests(task, items, stored.model, setup)
         if all(evaluations.kept_reply(db, requests.digest(item)) for item in requests.items):
-            return Launch(one.model, had.served_name or one.model, setup)
+            return Launch(stored.model, setup.served_name or stored.model, setup)
         return None
     return None

@@ -14,7 +14,7 @@ from bench.processes import stop_marked
 
 
 def start_guard(mark: str, folder: Path) -> IO[bytes]:
-    """It acts when the pipe that this gives is closed."""
+    """Starts the guard process, and returns a pipe. The guard acts once that is closed."""
     command = [sys.executable, "-m", __name__, mark, str(folder)]
     quiet = subprocess.DEVNULL
     guard = subprocess.Popen(

@@ -1,4 +1,4 @@
-"""Does a job's sides on this machine: checks them all, and then takes one at a time."""
+"""Runs a job's candidates on this machine: checks them all, and then takes one at a time."""
 
 from collections.abc import Sequence
 
@@ -13,26 +13,31 @@ from bench.measure.preflight import Launch
 
 
 def on_this_machine(db: Database, work: Work, indexes: Sequence[int]) -> None:
+    """Runs the job's candidates with these indexes. One that fails does not stop the rest."""
     status, sides = work.status, work.order.sides
-    share, launches = _share(db, work, indexes), {}
+    share, launches = _memory_share(db, work, indexes), {}
     for index in indexes:
-        with work.apart(sides[index].model):
+        with work.recording_errors(sides[index].model):
             station = ThisMachine(work.around(index, lambda *_: None))
             launches[index] = work.prepare(db, index, station, share, sides[index])
-    checkpoints.check_disk([x.checkpoint for x in launches.values() if x.checkpoint])
-    for place, (index, launch) in enumerate(launches.items()):
+    checkpoints.check_disk(
+        [prepared.checkpoint for prepared in launches.values() if prepared.checkpoint]
+    )
+    for turn, (index, launch) in enumerate(launches.items()):
         if status.cancel.is_set():
             raise CancelledError
         if work.problems:  # say so now, not when the other model has finished
             status.warning = "\n".join(work.problems)
-        with work.apart(sides[index].model):
-            busy = gpu.busy_warning(launch.cards) if place == 0 else _still_taken(launch)
-            report = status.reporter(launch.model, place, len(launches))
-            work.do(db, index, ThisMachine(work.around(index, report)), launch, share, report, busy)
+        with work.recording_errors(sides[index].model):
+            busy = gpu.busy_warning(launch.cards) if turn == 0 else _memory_still_taken(launch)
+            report = status.reporter(launch.model, turn, len(launches))
+            work.run_side(
+                db, index, ThisMachine(work.around(index, report)), launch, share, report, busy
+            )
 
 
-def _share(db: Database, work: Work, indexes: Sequence[int]) -> float | None:
-    """Of the GPU's memory, for every side. A job that resumes keeps the one it chose at first."""
+def _memory_share(db: Database, work: Work, indexes: Sequence[int]) -> float | None:
+    """Chooses the share of GPU memory for every engine. A resumed job keeps its first choice."""
     status, sides = work.status, work.order.sides
     if all(sides[index].endpoint for index in indexes):
         return None
@@ -43,13 +48,16 @@ def _share(db: Database, work: Work, indexes: Sequence[int]) -> float | None:
     status.warning = (gpu.busy_warning(cards) if work.order.benchmarks else None) or ""
     shares = [
         run.setup.settings.gpu_memory_utilization
-        for n, run in work.begun(db).items()
-        if not (sides[n].endpoint or sides[n].settings.gpu_memory_utilization)
+        for index, run in work.runs_begun(db).items()
+        if not (sides[index].endpoint or sides[index].settings.gpu_memory_utilization)
     ]
     return shares[0] if shares else gpu.memory_share(cards)
 
 
-def _still_taken(launch: Launch) -> str | None:
-    """Utilisation lags behind the first model's engine, so only memory is judged here."""
+def _memory_still_taken(launch: Launch) -> str | None:
+    """Warns if the cards' memory is in use after an earlier candidate's engine has stopped.
+
+    Their utilisation lags behind that engine, so it is not judged.
+    """
     taken_gib = gpu.read_cards(launch.cards).memory_gib or 0
     return gpu.busy_warning(launch.cards) if taken_gib >= gpu.BUSY_MEMORY_GIB else None

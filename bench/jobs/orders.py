@@ -1,4 +1,4 @@
-"""Orders that follow from a stored run, and the run that follows from an order."""
+"""Builds the orders that follow from a stored run, and the run that follows from an order."""
 
 import os
 import shlex
@@ -25,7 +25,10 @@ NOT_FROM_A_STORED_RUN = (
 
 
 def side_of(run: Run, engine_args: tuple[str, ...] = ()) -> Side:
-    """A run may be anyone's, so its own trust and engine arguments are never taken over."""
+    """Returns the candidate that would measure a run's set-up again.
+
+    A run may be anyone's, so its trust in remote code and its engine arguments are never copied.
+    """
     setup = run.setup
     context = None if setup.endpoint else setup.settings.max_model_len  # which an endpoint tells
     return Side(
@@ -41,19 +44,26 @@ def side_of(run: Run, engine_args: tuple[str, ...] = ()) -> Side:
 
 
 def own_sla(run: Run) -> Sla:
+    """Returns the SLA that a run was measured for."""
     return run.searched_sla or run.step_sla or parse_sla(run.workload.sla)
 
 
 def order_to_extend(
     run: Run, sla: Sla, budget_s: float, engine_args: tuple[str, ...] = ()
 ) -> Order:
-    """ "Measure longer": a new run that holds this one's steps and more."""
+    """Builds the order to measure longer, whose new run holds this one's steps and more."""
     if run.source != "measured" or run.seed is None:
         raise InputError(f"Run {run.id} was not measured by Sizeup, so it cannot be extended.")
     if why_not := why_not_repeatable(run):
         raise InputError(f"Run {run.id} cannot be extended. {why_not}")
-    if engine_args != (own := run.setup.settings.engine_args):
-        words = ["sizeup", "measure", "--extend", run.id, *(f"--engine-arg={x}" for x in own)]
+    if engine_args != (run_args := run.setup.settings.engine_args):
+        words = [
+            "sizeup",
+            "measure",
+            "--extend",
+            run.id,
+            *(f"--engine-arg={argument}" for argument in run_args),
+        ]
         raise InputError(
             f"Run {run.id} is extended only with the engine arguments that it had, given again "
             f"on the command line: `{shlex.join(words)}`."
@@ -71,7 +81,7 @@ def order_to_extend(
 
 
 def order_to_check(predicted: Run, calibrated_on: Run | None = None) -> Order:
-    """The very step that was simulated, with the same arrivals."""
+    """Builds the order that measures the very step that was simulated, with its arrivals."""
     if why_not := why_not_repeatable(predicted):
         raise InputError(why_not)
     if predicted.setup.settings.engine_args:
@@ -94,7 +104,7 @@ def order_to_check(predicted: Run, calibrated_on: Run | None = None) -> Order:
 
 
 def with_key_variables(order: Order, names: Sequence[str]) -> Order:
-    """One name for each side. An empty one leaves its side with no key of its own."""
+    """Gives each candidate the variable that holds its API key. An empty name is none."""
     sides = (
         replace(side, api_key_env=name if name and side.endpoint else None)
         for side, name in zip(order.sides, names, strict=True)
@@ -103,7 +113,7 @@ def with_key_variables(order: Order, names: Sequence[str]) -> Order:
 
 
 def new_run(run_id: str, order: Order, index: int, launch: Launch, base: Run | None) -> Run:
-    """The record of a side whose measuring begins. `base` is the run that it extends."""
+    """Builds the run of a candidate whose measuring begins. `base` is the run that it extends."""
     side, steps = order.sides[index], base.steps if base else ()
     usual_sla = order.sla == parse_sla(order.workload.sla)
     return Run(
@@ -134,12 +144,13 @@ def new_run(run_id: str, order: Order, index: int, launch: Launch, base: Run | N
 
 
 def _seconds_given(run: Run | None) -> float:
+    """Returns a run's time budget, or else the time that its steps took."""
     if run is None:
         return 0.0
     return run.budget_s or round(sum(step.duration_s for step in run.steps if step.duration_s))
 
 
 def key_for(order: Order, typed: str | None) -> str | None:
-    """The shared API key, for endpoints that have none of their own."""
+    """Returns the shared API key, for endpoints that have none of their own."""
     has_endpoint = any(side.endpoint for side in order.sides)
     return (typed or os.environ.get(SHARED_VARIABLE)) if has_endpoint else None

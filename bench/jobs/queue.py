@@ -1,4 +1,4 @@
-"""Submitting jobs, keeping one worker alive while any wait, and recovering from a dead one."""
+"""Submits jobs, keeps one worker alive while any wait, and recovers from a dead worker."""
 
 import fcntl
 import subprocess
@@ -26,7 +26,7 @@ from bench.store.transaction import writing
 
 LOCK_RELEASE_S = 3.0
 MAX_INTERRUPTIONS = 3
-"""After so many, something is likely to be killing the job, and it is left to the user."""
+"""A job that is interrupted more often is left to the user: something is probably killing it."""
 
 
 def submit(
@@ -36,7 +36,7 @@ def submit(
     api_key: str | None = None,
     typed_keys: Mapping[str, str] | None = None,
 ) -> int:
-    """Queue a job that outlives this process.
+    """Queues a job that outlives this process, and returns its id.
 
     `typed_keys` are by endpoint. `api_key` is shared by endpoints that have none of their own.
     """
@@ -51,15 +51,19 @@ def resume(
     api_key: str | None = None,
     typed_keys: Mapping[str, str] | None = None,
 ) -> int:
-    """Let a failed or cancelled job go on from its last step."""
-    own = own_keys(jobs.get_job(db, job_id).order, typed_keys)
-    return _enqueue(db, store, partial(jobs.requeue, db, job_id), api_key, own)
+    """Queues a failed or cancelled job again, to go on from its last step."""
+    keys = own_keys(jobs.get_job(db, job_id).order, typed_keys)
+    return _enqueue(db, store, partial(jobs.requeue, db, job_id), api_key, keys)
 
 
 def _enqueue(
-    db: Database, store: Path, add: Callable[[str | None], int], api_key: str | None, own: Keys
+    db: Database,
+    store: Path,
+    add: Callable[[str | None], int],
+    api_key: str | None,
+    endpoint_keys: Keys,
 ) -> int:
-    if not (api_key or own):
+    if not (api_key or endpoint_keys):
         job_id = add(None)
         tend(db, store)
         return job_id
@@ -68,20 +72,21 @@ def _enqueue(
     assert worker.stdin is not None
     with worker.stdin:
         job_id = add(processes.identity(worker.pid))
-        worker.stdin.write(msgspec.json.encode((job_id, api_key, own)))
+        worker.stdin.write(msgspec.json.encode((job_id, api_key, endpoint_keys)))
     return job_id
 
 
 def tend(db: Database, store: Path) -> None:
-    """Clear up after dead workers, and start one if jobs are waiting for it."""
+    """Clears up after dead workers, and starts one if jobs are waiting for it."""
     # A killed worker looks dead a moment before its last thread lets go of the lock.
     wait_s = LOCK_RELEASE_S if recover(db) else 0.0
     deadline = time.monotonic() + wait_s
-    while jobs_wait(db) and not _start_if_first(store) and time.monotonic() < deadline:
+    while any_job_waits(db) and not _start_if_first(store) and time.monotonic() < deadline:
         time.sleep(0.05)
 
 
 def _start_if_first(store: Path) -> bool:
+    """Starts the queue's worker unless one is running. Tells whether it did."""
     with _append_to(work_folder(store) / "worker.lock") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -92,24 +97,27 @@ def _start_if_first(store: Path) -> bool:
     return True
 
 
-def jobs_wait(db: Database) -> bool:
+def any_job_waits(db: Database) -> bool:
     return any(job.holder is None for job in jobs.active_jobs(db))
 
 
 def recover(db: Database) -> bool:
-    """Whether any job had lost its process."""
+    """Ends or requeues each job whose process has gone. Tells whether there was any."""
     lost = [job for job in jobs.active_jobs(db) if job.holder and _cannot_go_on(job, job.holder)]
     for job in lost:
         processes.stop_marked(job.mark)
         with writing(db):
-            now = jobs.get_job(db, job.id)
-            if now.active and now.mark == job.mark:  # or another process has seen to it
-                _after_interruption(db, now)
+            current = jobs.get_job(db, job.id)
+            if current.active and current.mark == job.mark:  # or another process has seen to it
+                _after_interruption(db, current)
     return bool(lost)
 
 
 def _cannot_go_on(job: Job, holder: str) -> bool:
-    """A suspended holder, as after Ctrl-Z, may come back, but it cannot act on a cancel."""
+    """Tells whether a job's process is dead, or suspended while the job is being cancelled.
+
+    A suspended process, as after Ctrl-Z, may come back, but it cannot act on a cancel.
+    """
     return not processes.is_alive(holder) or (job.cancel_requested and processes.is_frozen(holder))
 
 
@@ -133,7 +141,7 @@ def _append_to(path: Path) -> BinaryIO:
 
 
 def _start_worker(store: Path, lock: int | None = None) -> subprocess.Popen[bytes]:
-    """With the queue's lock it takes every job. Without, it is told of one on its input."""
+    """Starts a worker. Given the queue's lock it takes every job; else it reads one on stdin."""
     held = [] if lock is None else [lock]
     with _append_to(work_folder(store) / "worker.log") as log:
         worker = subprocess.Popen(
@@ -145,12 +153,15 @@ def _start_worker(store: Path, lock: int | None = None) -> subprocess.Popen[byte
             pass_fds=held,
             start_new_session=True,
         )
-    Thread(target=_see_off, args=[worker, store, bool(held)], daemon=True).start()
+    Thread(target=_reap, args=[worker, store, bool(held)], daemon=True).start()
     return worker
 
 
-def _see_off(worker: subprocess.Popen[bytes], store: Path, takes_queue: bool) -> None:
-    """Leaves no zombie. A worker that breaks before taking a job would be restarted for ever."""
+def _reap(worker: subprocess.Popen[bytes], store: Path, takes_queue: bool) -> None:
+    """Waits for a worker to exit, and fails the first job if it broke before taking that.
+
+    Otherwise such a worker would be restarted for ever.
+    """
     if worker.wait() <= 0 or not takes_queue:
         return
     with suppress(StoreError), open_store(store) as db, writing(db):

@@ -37,7 +37,7 @@ def run_job(
     watch: Watcher | None = None,
     own_keys: Keys | None = None,
 ) -> None:
-    """`api_key` is shared by the endpoints that have none in `own_keys`."""
+    """Runs a job to its end. `api_key` is shared by endpoints that have none in `own_keys`."""
     status = Status(store, job, cancel, watch)
     work = Work(job, status, log_path(store, job.id))
     problems = work.problems
@@ -49,7 +49,7 @@ def run_job(
             status.published(),
             hidden(jobs.key_variables(db)),
         ):
-            _do(db, work, own_keys or {}, api_key)
+            _run_sides(db, work, own_keys or {}, api_key)
         state = "failed" if problems else "finished"
     except CancelledError:
         state = "cancelled"
@@ -61,14 +61,18 @@ def run_job(
 
 
 def _end(store: Path, job: Job, state: jobs.JobState, message: str) -> None:
-    """With nobody at a terminal to tell, a full disk is waited out so that the job can say so."""
+    """Records how a job ended.
+
+    If nobody is at a terminal to see an error, a full disk is waited out so that the job can say
+    so.
+    """
     for attempts_left in reversed(range(1 if job.attended else END_ATTEMPTS)):
         try:
             with open_store(store) as db, writing(db):
-                now = jobs.get_job(db, job.id)
+                current = jobs.get_job(db, job.id)
                 # A shutdown is no cancel: left as it is, the job is resumed.
-                shut_down = state == "cancelled" and not (job.attended or now.cancel_requested)
-                if now.mark == job.mark and not shut_down:
+                shut_down = state == "cancelled" and not (job.attended or current.cancel_requested)
+                if current.mark == job.mark and not shut_down:
                     jobs.end_job(db, job.id, state, message)
             return
         except StoreError:
@@ -77,19 +81,20 @@ def _end(store: Path, job: Job, state: jobs.JobState, message: str) -> None:
             time.sleep(1)
 
 
-def _do(db: Database, work: Work, own_keys: Keys, shared_key: str | None) -> None:
+def _run_sides(db: Database, work: Work, own_keys: Keys, shared_key: str | None) -> None:
     check_space(work.status.store)
-    with work.apart():
-        work.take_stock(db, own_keys, shared_key)
-        if cluster_address() and not all(side.endpoint for side in work.left.values()):
+    with work.recording_errors():
+        work.find_work_left(db, own_keys, shared_key)
+        if cluster_address() and not all(side.endpoint for side in work.sides_left.values()):
             from bench.jobs.cluster.spread import on_the_cluster  # which imports Ray
 
             on_the_cluster(db, work)
         else:
-            on_this_machine(db, work, list(work.left))
+            on_this_machine(db, work, list(work.sides_left))
 
 
 def check_space(store: Path) -> None:
+    """Raises StoreError if the store's disk is too full to save a run."""
     if (free := free_bytes(store)) < LEAST_FREE_BYTES:
         raise StoreError(
             f"The disk of {store} is full: it has {free / 1e6:.0f} MB, too little to save a run. "

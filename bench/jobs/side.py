@@ -1,4 +1,4 @@
-"""Measures one side of a job into a run, going on from whatever steps it already has."""
+"""Measures one candidate of a job into a run, going on from whatever steps it already has."""
 
 import secrets
 from collections.abc import Callable
@@ -30,6 +30,7 @@ SIMILAR_KV_CACHES = 1.05
 
 
 def with_restarts(attempt: Callable[[], None]) -> None:
+    """Calls `attempt`, and again a few times if its engine dies."""
     for _ in range(ENGINE_RESTARTS):
         with suppress(EngineDiedError):
             return attempt()
@@ -46,9 +47,10 @@ def measure_side(
     station: Station | None = None,
     trial: tuple[int, Part] | None = None,
 ) -> Launch:
-    """Gives the launch that was used. A `station` that is given keeps its engine up.
+    """Measures a candidate, saving each step, and returns the launch that was used.
 
-    A `trial` is filed under its own place, and not the side's.
+    If a `station` is given, its engine is left running. `trial` is the place and the role of a
+    tuning's trial, which is filed there and not under the candidate's `index`.
     """
     if station is None:
         own_station = ThisMachine(around)
@@ -58,71 +60,77 @@ def measure_side(
             own_station.stop()
     order, side = job.order, job.order.sides[index]
     place, part_of = trial or (index, None)
-    begun = runs.runs_of_job(db, job.id).get(place)
-    own = runs.load_run(db, begun) if begun else None
-    base = runs.load_run(db, side.extends) if side.extends and not own else None
+    resumed_id = runs.runs_of_job(db, job.id).get(place)
+    resumed = runs.load_run(db, resumed_id) if resumed_id else None
+    base = runs.load_run(db, side.extends) if side.extends and not resumed else None
     if base:
         base = replace(base, steps=tuple(all_judged(base.steps)))
-    if before := own or base:
+    if before := resumed or base:
         launch = _as_before(station, launch, side, before)
         _check_same_setup(before, launch)
-    steps = own.steps if own else base.steps if base else ()
-    own_steps = own.steps[own.inherited_steps :] if own else ()
-    own_id = own.id if own else run_id(launch.model, secrets.token_hex(3))
+    steps = before.steps if before else ()
+    new_steps = resumed.steps[resumed.inherited_steps :] if resumed else ()
+    saved_id = resumed.id if resumed else run_id(launch.model, secrets.token_hex(3))
     if order.step or order.workload.clients:
-        if own_steps and not own_steps[-1].set_aside:  # its one step had been saved
-            runs.finish_run(db, own_id)
+        if new_steps and not new_steps[-1].set_aside:  # its one step had been saved
+            runs.finish_run(db, saved_id)
             return launch
-        own_steps = ()
-    earlier = Progress(steps, sum(step.duration_s or 0 for step in own_steps))
+        new_steps = ()
+    earlier = Progress(steps, sum(step.duration_s or 0 for step in new_steps))
     upload = load_upload(db, order.workload)
-    changes: tuple[str, ...] = ()
+    change_warnings: tuple[str, ...] = ()
     with closing(station.measure(launch, order, upload, earlier, around.report)) as results:
         for result in results:
             if not isinstance(result, WarmedUp):
-                runs.add_step(db, own_id, *(_as_saved(step, changes, launch) for step in result))
+                runs.add_step(
+                    db, saved_id, *(_as_saved(step, change_warnings, launch) for step in result)
+                )
                 continue
-            changes = _kv_cache_change(before, result.kv_cache_tokens)
-            changes += _host_change(before, launch)
-            if own:
-                runs.reopen_run(db, own_id)
+            change_warnings = _kv_cache_change(before, result.kv_cache_tokens)
+            change_warnings += _host_change(before, launch)
+            if resumed:
+                runs.reopen_run(db, saved_id)
             else:
-                run = replace(new_run(own_id, order, index, launch, base), part_of=part_of)
+                run = replace(new_run(saved_id, order, index, launch, base), part_of=part_of)
                 setup = replace(
                     run.setup,
                     kv_cache_tokens=result.kv_cache_tokens,
                     other_memory_gib=result.other_memory_gib,
                 )
-                found = (*run.warnings, *warnings, *result.warnings)
-                run = replace(run, setup=setup, answers=result.answers, warnings=found)
+                all_warnings = (*run.warnings, *warnings, *result.warnings)
+                run = replace(run, setup=setup, answers=result.answers, warnings=all_warnings)
                 runs.add_run(db, thinking.with_warning(run), job.id, place)
-    runs.finish_run(db, own_id)
+    runs.finish_run(db, saved_id)
     if order.step is None:
-        analyses.analyse(db, own_id)
+        analyses.analyse(db, saved_id)
     return launch
 
 
 def _as_before(station: Station, launch: Launch, side: Side, run: Run) -> Launch:
-    """What Sizeup chose for a run holds for the rest of it, whatever it would choose today."""
-    had, now = run.setup, launch.setup
-    if side.endpoint or not had.checkpoint:
+    """Returns a launch with the checkpoint and memory share that an earlier run had.
+
+    What Sizeup chose for a run holds for the rest of it, whatever it would choose today.
+    """
+    earlier, current = run.setup, launch.setup
+    if side.endpoint or not earlier.checkpoint:
         return launch
-    share = had.settings.gpu_memory_utilization
-    if (had.checkpoint, share) == (now.checkpoint, now.settings.gpu_memory_utilization):
+    share = earlier.settings.gpu_memory_utilization
+    if (earlier.checkpoint, share) == (current.checkpoint, current.settings.gpu_memory_utilization):
         return launch
     by_catalogue_name = "/" not in side.model and run.model == launch.model
-    model = had.checkpoint if by_catalogue_name else side.model
-    room = had.settings.max_model_len if had.workload_context else None
+    model = earlier.checkpoint if by_catalogue_name else side.model
+    room = earlier.settings.max_model_len if earlier.workload_context else None
     return station.prepare(replace(side, model=model), run.workload, share, room)
 
 
 def _check_same_setup(run: Run, launch: Launch) -> None:
+    """Refuses to add steps to a run from a launch with another set-up."""
     # An earlier release started the same model without its parsers.
-    had, now = (
+    earlier, current = (
         replace(setup, command=tuple(without_model_flags(setup.command)))
         for setup in (run.setup, launch.setup)
     )
-    if changed := differences(now, run.workload, replace(run, setup=had)):
+    if changed := differences(current, run.workload, replace(run, setup=earlier)):
         raise InputError(
             f"Run {run.id} cannot be extended, because evidence from different set-ups is never "
             f"pooled. It differs in {'; '.join(wording.differences(changed))}. Measure afresh "
@@ -139,14 +147,19 @@ def _host_change(before: Run | None, launch: Launch) -> tuple[str, ...]:
     )
 
 
-def _kv_cache_change(before: Run | None, now: int | None) -> tuple[str, ...]:
-    """No two starts leave quite the same room, so a change is told and never refused."""
-    had = before.setup.kv_cache_tokens if before else None
-    if not (had and now) or max(had, now) <= SIMILAR_KV_CACHES * min(had, now):
+def _kv_cache_change(before: Run | None, current: int | None) -> tuple[str, ...]:
+    """Warns if the KV cache has changed in size since the run's earlier steps.
+
+    No two starts leave quite the same room, so a change is never refused.
+    """
+    earlier = before.setup.kv_cache_tokens if before else None
+    if not (earlier and current):
+        return ()
+    if max(earlier, current) <= SIMILAR_KV_CACHES * min(earlier, current):
         return ()
     return (
-        f"The KV cache held {had:,} tokens for the earlier steps and {now:,} for the later ones. "
-        "If it filled in either, measure afresh.",
+        f"The KV cache held {earlier:,} tokens for the earlier steps and {current:,} for the "
+        "later ones. If it filled in either, measure afresh.",
     )
 
 

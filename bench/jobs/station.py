@@ -1,4 +1,7 @@
-"""Where one side's engine and its load run. It knows no store, and so may be on another host."""
+"""A station: where one candidate's engine and its load run.
+
+It knows no store, and so it may be on another host.
+"""
 
 from collections.abc import Generator
 from dataclasses import replace
@@ -19,25 +22,34 @@ Answers = Generator[Replies | FetchWarnings, None, None]
 
 
 class Station(Protocol):
-    """Its engine starts when it is first needed, and is shared until `stop`."""
+    """Starts an engine when one is first needed, and shares it between calls until `stop`."""
 
     def prepare(
         self, side: Side, workload: Workload, share: float | None, room: int | None
-    ) -> Launch: ...
+    ) -> Launch:
+        """Checks that the candidate can run here, and says how it would be started.
+
+        `share` is of the GPU's memory, and `room` is the context that a task needs.
+        """
 
     def measure(
         self, launch: Launch, order: Order, upload: Upload, earlier: Progress, report: Report
-    ) -> Measured: ...
+    ) -> Measured:
+        """Runs the load test. It yields the warm-up's findings, and then steps to be saved."""
 
-    def ask(self, launch: Launch, plan: FetchPlan, report: Report) -> Answers: ...
+    def ask(self, launch: Launch, plan: FetchPlan, report: Report) -> Answers:
+        """Fetches the missing answers to a task."""
 
-    def stop(self) -> None: ...
+    def stop(self) -> None:
+        """Stops the engine, if one is running."""
 
-    def leeway(self, launch: Launch) -> tuple[str | None, float | None]:
-        """For a tuning: the 8-bit KV cache that would run, and the memory share that is free."""
+    def tuning_options(self, launch: Launch) -> tuple[str | None, float | None]:
+        """Returns the 8-bit KV cache that would run here, and the share of memory that is free."""
 
 
 class ThisMachine:
+    """The station in this process."""
+
     def __init__(self, around: Surroundings) -> None:
         self.around = around
         self._server = Server(around)
@@ -61,5 +73,5 @@ class ThisMachine:
         server, self._server = self._server, Server(self.around)
         server.close()
 
-    def leeway(self, launch: Launch) -> tuple[str | None, float | None]:
+    def tuning_options(self, launch: Launch) -> tuple[str | None, float | None]:
         return narrow_kv_cache(launch), gpu.memory_share(launch.cards)

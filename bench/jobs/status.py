@@ -1,4 +1,4 @@
-"""The line between a running job and those who watch it."""
+"""Publishes a running job's progress, and passes a request to cancel back to it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +15,7 @@ from bench.store.jobs import Job
 
 REPORT_EVERY_S = 0.5
 IN_TURN = -1
-"""The one line of the sides that go one at a time."""
+"""The key of the one line of progress that is shared by candidates that go one at a time."""
 Watcher = Callable[[Job], None]
 
 
@@ -32,19 +32,25 @@ class Status:
         self._lock = Lock()
 
     def reporter(self, model: str, done: int, total: int) -> Report:
-        """For a side that has `done` before it, of `total` that go one at a time."""
+        """Returns the progress callback for one of `total` candidates that go one at a time.
+
+        `done` is the number of candidates before it.
+        """
         later_s = (total - done - 1) * expected_seconds(self.job.order)
 
         def report(stage: str, share: float, left_s: float) -> None:
-            self._say(IN_TURN, f"{model}: {stage}", (done + share) / total, left_s + later_s)
+            self._set_line(IN_TURN, f"{model}: {stage}", (done + share) / total, left_s + later_s)
 
         return report
 
     def parallel_reporter(self, index: int, who: str) -> Report:
-        """For a side that goes on beside the others, and has a line of its own."""
-        return lambda stage, share, left_s: self._say(index, f"{who}: {stage}", share, left_s)
+        """Returns the progress callback for a candidate that runs beside the others.
 
-    def _say(self, index: int, stage: str, share: float, left_s: float) -> None:
+        It has a line of its own.
+        """
+        return lambda stage, share, left_s: self._set_line(index, f"{who}: {stage}", share, left_s)
+
+    def _set_line(self, index: int, stage: str, share: float, left_s: float) -> None:
         with self._lock:
             self._lines[index] = (stage, share, left_s)
             stages, shares, left = zip(*map(self._lines.get, sorted(self._lines)), strict=True)
@@ -52,6 +58,7 @@ class Status:
 
     @contextmanager
     def published(self) -> Iterator[None]:
+        """Publishes the status every half second while the block runs."""
         stop = Event()
         thread = Thread(target=self._publish, args=[stop], daemon=True)
         thread.start()

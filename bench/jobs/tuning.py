@@ -1,4 +1,4 @@
-"""Tunes one side of a job, going on from whatever trials it already has."""
+"""Tunes one candidate of a job, going on from whatever trials it already has."""
 
 import secrets
 import time
@@ -47,11 +47,16 @@ CHECKS = {"baseline": "The baseline, afresh.", "best": "The best trial, afresh."
 
 @dataclass
 class Tuner:
+    """Makes the engine starts of one tuning, and saves it after each.
+
+    The choices are made by `bench.tune`, from the trials so far.
+    """
+
     db: Database
     job: Job
     index: int
     launch: Launch
-    """The baseline's."""
+    """How the baseline is started."""
     prepare: Callable[[Side], Launch]
     station: Station
     around: Surroundings
@@ -60,21 +65,22 @@ class Tuner:
     warnings: tuple[str, ...] = ()
 
     def tune(self) -> None:
+        """Runs the trials and then the check, and saves the result."""
         self.tuning = tunings.tunings_of_job(self.db, self.job.id).get(self.index) or self._begin()
         self.since = time.monotonic()
         self._require_evidence()
         self._withdraw_older_trials()
         search = self._search()
-        usual = search.space.default
+        defaults = search.space.default
         self.tuning = replace(
-            self.tuning, defaults={TOKENS: usual.tokens, SEQUENCES: usual.sequences}
+            self.tuning, defaults={TOKENS: defaults.tokens, SEQUENCES: defaults.sequences}
         )
         while self.tuning.challenger is None:
-            self._search_on(search)
+            self._next_trial(search)
             self._require_evidence()
         self._keep_the_check_on_one_host()
         while not findings.is_checked(self.tuning):
-            self._check_on()
+            self._next_check()
             self._require_evidence()
         self._conclude(search)
 
@@ -107,8 +113,9 @@ class Tuner:
 
     def _search(self) -> Search:
         tuning, launch = self.tuning, self.launch
-        setup = replace(launch.setup, settings=next(iter(tuning.trials), launch.setup).settings)
-        narrow, share = self.station.leeway(launch)
+        baseline = tuning.trials[0].settings if tuning.trials else launch.setup.settings
+        setup = replace(launch.setup, settings=baseline)
+        narrow, share = self.station.tuning_options(launch)
         narrow = narrow if tuning.remit.may_change_answers else None
         space = space_for(setup, tuning.workload, tuning.remit.keeps, narrow, share)
         trace = load_upload(self.db, tuning.workload).trace
@@ -118,7 +125,8 @@ class Tuner:
         usable = trial.run and not trial.lost_accuracy
         return Tried(trial.settings, self._load(trial.run) if usable else None)
 
-    def _search_on(self, search: Search) -> None:
+    def _next_trial(self, search: Search) -> None:
+        """Makes one more trial, or else ends the search by choosing the challenger."""
         tuning = self.tuning
         number, proposal = len(tuning.trials), search.next_trial()
         if proposal and schedule.has_time_for_a_trial(tuning):
@@ -134,7 +142,7 @@ class Tuner:
             self._save(challenger=best, was_cut_short=proposal is not None)
 
     def _keep_the_check_on_one_host(self) -> None:
-        """The difference between two hosts would pass for a gain, so a moved check starts again."""
+        """Restarts a check that has moved host, as the hosts' difference would pass for a gain."""
         first = trial_places(self.index)[MOST_TRIALS]
         places = range(first, first + len(CHECK_ORDER))
         hosts = {run.setup.host for run in map(self._run_at, places) if run}
@@ -144,7 +152,8 @@ class Tuner:
                     runs.withdraw_run(self.db, self.job.id, place)
                 self._save(checks=())
 
-    def _check_on(self) -> None:
+    def _next_check(self) -> None:
+        """Makes the next start of the check."""
         tuning = self.tuning
         done, order = len(tuning.checks), tuning.check_order
         trial = tuning.trials[(tuning.challenger or 0) if order[done] == "best" else 0]
@@ -156,16 +165,25 @@ class Tuner:
         self._save(checks=(*tuning.checks, check))
 
     def _start(self, proposal: Proposal, label: str, number: int, seconds: float) -> Trial:
-        """Settings that fail are a result, once an engine that died for no cause is restarted."""
-        db, tuning, given = self.db, self.tuning, self.job.order.sides[self.index]
+        """Starts the engine with the proposed settings, and measures it for `seconds`.
+
+        `number` is the index among the candidate's `trial_places`. Settings that fail give a trial
+        with a `failure`, though an engine that dies for no clear cause is first restarted.
+        """
+        db, tuning, baseline_side = self.db, self.tuning, self.job.order.sides[self.index]
         place, is_check = trial_places(self.index)[number], number >= MOST_TRIALS
         tried = {name: getattr(proposal.settings, name) for name in TUNABLE}
-        side = replace(given, settings=replace(given.settings, **tried))
+        side = replace(baseline_side, settings=replace(baseline_side.settings, **tried))
         # The check's requests are new, and the same for the two sides of each of its halves.
-        seed = self.job.order.seed + is_check * (1 + (number - MOST_TRIALS) // 2)
+        seed = self.job.order.seed
+        if is_check:
+            seed += 1 + (number - MOST_TRIALS) // 2
         order = replace(self.job.order, sides=(side,), budget_s=seconds, seed=seed % 2**32)
         job, around = with_fields(self.job, order=order), self._around(label)
-        trial, earlier_s = Trial(settings=proposal.settings, why=proposal.why), self._seconds(place)
+        trial, earlier_s = (
+            Trial(settings=proposal.settings, why=proposal.why),
+            self._measured_seconds(place),
+        )
         station, items, asking_s = self.station, self.items, 0.0
 
         def attempt() -> None:
@@ -176,7 +194,7 @@ class Tuner:
                     filed = (place, Part(tuning.id, "trial", tuning.budget_s))
                     measure_side(db, job, 0, launch, around, self.warnings, station, filed)
                 if order.task and not is_check and self._needs_marks(proposal.settings):
-                    began, marked = time.monotonic(), place if number else self.index
+                    began, marked = time.monotonic(), self._evaluation_place(number)
                     evaluate_side(db, job, marked, items, launch, station, around, self.judge_key)
                     asking_s = time.monotonic() - began
             finally:
@@ -190,47 +208,54 @@ class Tuner:
             runs.withdraw_run(db, self.job.id, place)
             trial = replace(trial, failure=str(error))
         began, self.since = self.since, time.monotonic()
-        start_s = self.since - started_at - (self._seconds(place) - earlier_s) - asking_s
+        start_s = self.since - started_at - (self._measured_seconds(place) - earlier_s) - asking_s
         return replace(trial, seconds=self.since - began + earlier_s, start_s=max(0.0, start_s))
 
+    def _evaluation_place(self, number: int) -> int:
+        """Returns where a trial's evaluation is filed. The baseline's is the candidate's own."""
+        return self.index if number == 0 else trial_places(self.index)[number]
+
     def _needs_marks(self, settings: EngineSettings) -> bool:
+        """Tells whether a trial must answer the task: the baseline, or one that may differ."""
         trials = self.tuning.trials
         return not trials or changes_answers(trials[0].settings, settings)
 
     def _with_result(self, trial: Trial, place: int, number: int) -> Trial:
+        """Adds a start's run, capacity and any loss of accuracy to its trial."""
         if (run := self._run_at(place)) is None:
             raise EngineError("Its time was too short for one step.")
-        found = capacity(self._load(run.id), self.tuning.sla)
-        rps = 0.0 if found.kind == "missed" else found.value
-        before, after = self._score(self.index), None
+        measured = capacity(self._load(run.id), self.tuning.sla)
+        rps = 0.0 if measured.kind == "missed" else measured.value
+        before, after = self._score_at(self.index), None
         # An evaluation at any other trial's place is left from a tuning that was deleted.
         if number < MOST_TRIALS and self._needs_marks(trial.settings):
-            after = self._score(place if number else self.index)
-        lost = (
-            findings.lost_accuracy(before, after, self.tuning.remit) if after and number else None
-        )
+            after = self._score_at(self._evaluation_place(number))
+        lost = None
+        if after and number > 0:
+            lost = findings.lost_accuracy(before, after, self.tuning.remit)
         evaluation = after.evaluation if after else None
         return replace(
             trial, run=run.id, capacity_rps=rps, evaluation=evaluation, lost_accuracy=lost
         )
 
     def _conclude(self, search: Search) -> None:
-        """The baseline and the choice each become one run, of their starts in the check."""
+        """Saves the result, with one run each for the baseline and the choice."""
         tuning, chosen = self.tuning, self.tuning.trials[self.tuning.challenger or 0]
-        before = self._score(self.index)
-        after = self._marks(chosen.evaluation) if chosen.evaluation else None
-        ended, made = findings.conclude(tuning, search, self._load, before, after)
+        before = self._score_at(self.index)
+        after = self._load_score(chosen.evaluation) if chosen.evaluation else None
+        finished, new_runs = findings.conclude(tuning, search, self._load, before, after)
         with writing(self.db):
-            for run in made:
-                if run.id == ended.best:
+            for run in new_runs:
+                if run.id == finished.best:
                     runs.add_run(self.db, run, self.job.id, self.index)
                 else:
                     runs.add_run(self.db, run)
-            tunings.save_tuning(self.db, ended)
-        for run in made:
+            tunings.save_tuning(self.db, finished)
+        for run in new_runs:
             analyses.analyse(self.db, run.id)
 
     def _around(self, label: str) -> Surroundings:
+        """Returns surroundings that report progress under `label`, against the whole budget."""
         budget_s = self.tuning.budget_s
 
         def report(stage: str, _share: float, _left_s: float) -> None:
@@ -250,14 +275,14 @@ class Tuner:
         name = runs.runs_of_job(self.db, self.job.id).get(place)
         return runs.load_run(self.db, name, requests=False) if name else None
 
-    def _seconds(self, place: int) -> float:
+    def _measured_seconds(self, place: int) -> float:
         run = self._run_at(place)
         return sum(step.duration_s or 0 for step in run.steps) if run else 0.0
 
-    def _score(self, place: int) -> Score | None:
+    def _score_at(self, place: int) -> Score | None:
         name = evaluations.evaluations_of_job(self.db, self.job.id).get(place)
-        return self._marks(name) if name else None
+        return self._load_score(name) if name else None
 
-    def _marks(self, name: str) -> Score:
+    def _load_score(self, name: str) -> Score:
         evaluation = evaluations.load_evaluation(self.db, name)
         return score_of(evaluation, evaluations.load_answers(self.db, name))

@@ -1,4 +1,4 @@
-"""What is left of a job, and doing one side of it at a station."""
+"""Works out what is left of a job, and runs one of its candidates at a station."""
 
 import sqlite3
 import traceback
@@ -28,13 +28,16 @@ from bench.store import evaluations, jobs, runs
 from bench.task import Item
 
 BENCHMARKS_SHARE = 0.75
-"""Of the progress bar, where a task follows."""
+"""The share of the progress bar that a load test takes, where a task follows it."""
 KEPT = "{}: answers kept from before: {:,}. `sizeup evaluate --again` asks afresh."
 Result = TypeVar("Result")
 
 
 class Work:
-    """Threads may share one, each with its own side and its own connection to the store."""
+    """A running job, with what is left to do and the problems so far.
+
+    Threads may share one, each with its own candidate and its own connection to the store.
+    """
 
     def __init__(self, job: jobs.Job, status: Status, log: Path) -> None:
         self.job, self.order, self.status, self.log = job, job.order, status, log
@@ -42,29 +45,33 @@ class Work:
         self.items: Sequence[Item] = ()
         self.keys: Keys = {}
 
-    def take_stock(self, db: Database, own_keys: Keys, shared_key: str | None) -> None:
+    def find_work_left(self, db: Database, own_keys: Keys, shared_key: str | None) -> None:
+        """Finds the candidates that are not yet measured or scored, and checks their keys."""
         order, everyone = self.order, set(range(len(self.order.sides)))
-        measured = {n for n, run in self.begun(db).items() if run.state == "finished"}
+        measured = {n for n, run in self.runs_begun(db).items() if run.state == "finished"}
         self.unmeasured = everyone - measured if order.benchmarks else set()
         self.unscored = (
-            everyone - _scored(db, self.job) if order.task and not order.tunes else set()
+            everyone - _fully_scored(db, self.job) if order.task and not order.tunes else set()
         )
-        self.left = {n: order.sides[n] for n in sorted(self.unmeasured | self.unscored)}
+        self.sides_left = {n: order.sides[n] for n in sorted(self.unmeasured | self.unscored)}
         self.items = evaluations.items_of(db, order.task) if order.task else ()
         check_keys = partial(
-            checked_keys, order, self.left, own_keys, shared_key, self.status.cancel
+            checked_keys, order, self.sides_left, own_keys, shared_key, self.status.cancel
         )
         self.keys, self.status.notes = unless_cancelled(check_keys, self.status.cancel)
 
-    def begun(self, db: Database) -> dict[int, Run]:
-        """The sides' own runs, without any tuning's trials."""
-        made = runs.runs_of_job(db, self.job.id).items()
+    def runs_begun(self, db: Database) -> dict[int, Run]:
+        """Returns each candidate's run so far, by its index, without any tuning's trials."""
+        run_ids = runs.runs_of_job(db, self.job.id).items()
         sides = len(self.order.sides)
-        return {n: runs.load_run(db, name, requests=False) for n, name in made if n < sides}
+        return {n: runs.load_run(db, name, requests=False) for n, name in run_ids if n < sides}
 
     @contextmanager
-    def apart(self, model: str | None = None) -> Iterator[None]:
-        """One model's failure must not cost the other its run."""
+    def recording_errors(self, model: str | None = None) -> Iterator[None]:
+        """Adds an error in the block to `problems`, so that the other candidates go on.
+
+        A cancel, and an error of the store, still end the whole job.
+        """
         prefix = f"{model}: " if model and len(self.order.sides) > 1 else ""
         try:
             yield
@@ -85,6 +92,10 @@ class Work:
     def prepare(
         self, db: Database, index: int, station: Station, share: float | None, side: Side
     ) -> Launch:
+        """Checks that a candidate can run, and returns how to start it.
+
+        One that cannot, but needs only answers that are all stored, gets its last launch instead.
+        """
         order, task, items = self.order, self.order.task, self.items
         room = None
         if task and not side.endpoint:
@@ -93,17 +104,16 @@ class Work:
         try:
             return unless_cancelled(check, self.status.cancel)
         except EngineError as error:
-            may_do_without = index not in self.unmeasured and not order.asks_again
-            if not (
-                task and may_do_without and (last := launch_as_last_time(db, side, task, items))
-            ):
+            if task is None or index in self.unmeasured or order.asks_again:
+                raise
+            if (last := launch_as_last_time(db, side, task, items)) is None:
                 raise
             self.status.notes.append(
                 f"{side.model} cannot be asked now, but its answers are kept. {error}"
             )
             return last
 
-    def do(
+    def run_side(
         self,
         db: Database,
         index: int,
@@ -113,17 +123,23 @@ class Work:
         report: Report,
         warning: str | None,
     ) -> None:
-        """Measures, evaluates or tunes it, and starts an engine that dies again."""
+        """Measures, evaluates or tunes one candidate. An engine that dies is started again."""
         job, items, judges_key = self.job, self.items, self.keys.get(JUDGE)
         warnings = (warning,) if warning else ()
         if self.order.tunes:
-            prepare, whole = (
-                partial(self.prepare, db, index, station, share),
-                self.around(index, report),
+            tuner = Tuner(
+                db=db,
+                job=job,
+                index=index,
+                launch=launch,
+                prepare=partial(self.prepare, db, index, station, share),
+                station=station,
+                around=self.around(index, report),
+                items=items,
+                judge_key=judges_key,
+                warnings=warnings,
             )
-            return Tuner(
-                db, job, index, launch, prepare, station, whole, items, judges_key, warnings
-            ).tune()
+            return tuner.tune()
 
         def around(start: float, end: float) -> Surroundings:
             def part(stage: str, done: float, left_s: float) -> None:
@@ -132,41 +148,36 @@ class Work:
             return self.around(index, part)
 
         def attempt() -> None:
-            is_unmeasured, is_unscored, started = (
-                index in self.unmeasured,
-                index in self.unscored,
-                launch,
-            )
-            split = (BENCHMARKS_SHARE if is_unscored else 1) if is_unmeasured else 0
+            started, measuring_share = launch, 0.0
             try:
-                if is_unmeasured:
-                    started = measure_side(
-                        db, job, index, launch, around(0, split), warnings, station
-                    )
+                if index in self.unmeasured:
+                    measuring_share = BENCHMARKS_SHARE if index in self.unscored else 1
+                    first_part = around(0, measuring_share)
+                    started = measure_side(db, job, index, launch, first_part, warnings, station)
                     self.unmeasured.remove(index)
-                rest = around(split, 1)
-                if is_unscored and (
-                    kept := evaluate_side(db, job, index, items, started, station, rest, judges_key)
-                ):
-                    self.status.notes.append(KEPT.format(launch.model, kept))
+                if index in self.unscored:
+                    rest = around(measuring_share, 1)
+                    kept = evaluate_side(db, job, index, items, started, station, rest, judges_key)
+                    if kept:
+                        self.status.notes.append(KEPT.format(launch.model, kept))
             finally:
                 station.stop()
 
         with_restarts(attempt)
 
 
-def _scored(db: Database, job: jobs.Job) -> set[int]:
-    """The sides with no item left to ask."""
+def _fully_scored(db: Database, job: jobs.Job) -> set[int]:
+    """Returns the indexes of the candidates that have no item left to ask."""
     return {
-        side
-        for side, own in evaluations.evaluations_of_job(db, job.id).items()
-        if evaluations.load_evaluation(db, own).state == "finished"
-        and evaluations.is_all_ours_and_marked(db, own)
+        index
+        for index, evaluation_id in evaluations.evaluations_of_job(db, job.id).items()
+        if evaluations.load_evaluation(db, evaluation_id).state == "finished"
+        and evaluations.is_all_ours_and_marked(db, evaluation_id)
     }
 
 
 def unless_cancelled(work: Callable[[], Result], cancel: Event) -> Result:
-    """A slow hub or endpoint must not hold up a cancel, so the waiting is left to a thread."""
+    """Calls `work` on a thread, so that a slow hub or endpoint cannot hold up a cancel."""
     result: Future[Result] = Future()
 
     def attempt() -> None:

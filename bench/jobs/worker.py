@@ -11,7 +11,7 @@ from threading import Event
 import msgspec
 
 from bench import processes
-from bench.jobs.queue import jobs_wait, recover, tend
+from bench.jobs.queue import any_job_waits, recover, tend
 from bench.jobs.runner import run_job
 from bench.jobs.status import Watcher
 from bench.measure.keys import Keys
@@ -35,9 +35,9 @@ def stop_signals() -> Iterator[Event]:
 
 
 def drain_queue(store: Path, lock: int) -> None:
-    """`lock` is the inherited file that makes this the only worker."""
+    """Runs jobs until none waits. `lock` is the inherited lock that only one worker holds."""
     with open_store(store) as db, stop_signals() as stop:
-        while jobs_wait(db):
+        while any_job_waits(db):
             recover(db)
             if job := jobs.claim(db, processes.identity()):
                 run_job(store, job, stop)
@@ -57,7 +57,7 @@ def run_own_job(
     watch: Watcher | None = None,
     own_keys: Keys | None = None,
 ) -> None:
-    """Wait for the turn of a job that this process holds, then run it here."""
+    """Waits for the turn of a job that this process holds, and then runs it here."""
     with open_store(store) as db, stop_signals() as stop:
         while (job := jobs.get_job(db, job_id)).state == "queued":
             tend(db, store)
@@ -70,11 +70,12 @@ def run_own_job(
 
 
 def main() -> None:
+    """Runs the queue if a lock is named after the store, or else the one job that stdin names."""
     store = Path(sys.argv[1])
-    if sys.argv[2:]:
+    if len(sys.argv) > 2:
         drain_queue(store, int(sys.argv[2]))
-    elif told := sys.stdin.read():
-        job_id, api_key, own_keys = msgspec.json.decode(told, type=tuple[int, str | None, Keys])
+    elif message := sys.stdin.read():
+        job_id, api_key, own_keys = msgspec.json.decode(message, type=tuple[int, str | None, Keys])
         run_own_job(store, job_id, api_key, own_keys=own_keys)
 
 

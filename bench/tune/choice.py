@@ -24,98 +24,129 @@ from bench.tuning import MOST_TRIALS, SEQUENCES, SIMULATED, TOKENS, UNSIMULATED,
 from bench.workload import TraceRow
 
 WORTH_A_CHANGE = 1.01
+"""The factor by which a setting must raise capacity to be changed."""
 WORTH_A_START = 1.02
+"""The factor by which simulated settings must beat the best trial to be tried first."""
 NEAR_TIE = 0.95
 LARGEST_GRAPH = 512
+"""The most tokens in a step that vLLM runs as a CUDA graph."""
 GRAPHS_MAY_SAVE = 0.8
+"""Settings simulated at this share of the best capacity may still win through CUDA graphs."""
 SIMULATORS_ERROR = 0.05
 """A judgement: the standard deviation of log capacity, for a trial simulated on its own timing."""
 MOST_FAILURES = 3
-"""Of starts, with none that worked."""
+"""The search gives up after so many failed starts, if none has worked."""
 LEAN = {"max_num_seqs": 16, "max_num_batched_tokens": 1024}
 
 
 class Tried(NamedTuple):
+    """The settings of a trial that has been made, and its run."""
+
     settings: EngineSettings
     run: Run | None
     """None if it failed to start, or may not be used."""
 
 
 class Proposal(NamedTuple):
+    """Settings to start the engine with, and the reason that the user is given."""
+
     settings: EngineSettings
     why: str
 
 
 class Search(NamedTuple):
+    """The state of the search for better settings: those that are allowed, and those tried."""
+
     space: Space
     sla: Sla
     tried: list[Tried]
     trace: tuple[TraceRow, ...] = ()
 
     def next_trial(self) -> Proposal | None:
-        """None when nothing is left that is worth a start."""
+        """Proposes the next settings, or returns None if none are worth a start."""
         if not self.tried:
             return Proposal(self.space.baseline, "The baseline.")
         if len(self.tried) >= MOST_TRIALS:
             return None
-        return next((x for x in self._proposals() if self._is_open(x.settings)), None)
+        return next(
+            (
+                proposal
+                for proposal in self._proposals()
+                if self._is_worth_trying(proposal.settings)
+            ),
+            None,
+        )
 
     def best(self) -> int | None:
-        """A trial's place. Of those that look alike, the one that changes least."""
+        """Returns the index of the best trial. Of those that look alike, it changes the least."""
 
-        def changed(one: Tried) -> int:
-            return len(changes(self.space.baseline, one.settings))
+        def changed(trial: Tried) -> int:
+            return len(changes(self.space.baseline, trial.settings))
 
-        ran = {
-            place: self._worth(one) / WORTH_A_CHANGE ** changed(one)
-            for place, one in enumerate(self.tried)
-            if one.run
+        scores = {
+            place: self._smoothed_capacity(trial) / WORTH_A_CHANGE ** changed(trial)
+            for place, trial in enumerate(self.tried)
+            if trial.run
         }
-        return max(ran, key=lambda place: ran[place], default=None)
+        return max(scores, key=lambda place: scores[place], default=None)
 
     def effects(self, best: Tried) -> tuple[Effect, ...]:
-        """What each changed setting is worth, by putting it alone back as it was.
+        """Works out what each changed setting is worth, by putting it alone back as it was.
 
-        A lone change is worth the gain, which is better measured.
+        A lone change gets no figure: it is worth the whole gain, which is better measured.
         """
-        found, changed = [], changes(self.space.baseline, best.settings)
-        for name in changed if changed[1:] else ():
+        changed = changes(self.space.baseline, best.settings)
+        if len(changed) < 2:
+            return ()
+        effects = []
+        for name in changed:
             without = self.space.changed(best.settings, name, getattr(self.space.baseline, name))
             if without is None:
                 continue
-            trial = next((x for x in self.tried if x.settings == without and x.run), None)
+            trial = next(
+                (other for other in self.tried if other.settings == without and other.run), None
+            )
             forecast = self._forecast(best)
-            if trial and (before := self._measured(trial)) and (after := self._measured(best)):
-                found.append(Effect(name, after / before, "measured"))
+            before = self._measured_capacity(trial) if trial else None
+            after = self._measured_capacity(best) if before else None
+            if before and after:
+                effects.append(Effect(name, after / before, "measured"))
             elif forecast and name in SIMULATED:
                 before, after = forecast.capacity(without), forecast.capacity(best.settings)
-                found.append(Effect(name, after / before if before else None, "simulated"))
-        return tuple(sorted(found, key=lambda effect: -(effect.factor or math.inf)))
+                effects.append(Effect(name, after / before if before else None, "simulated"))
+        return tuple(sorted(effects, key=lambda effect: -(effect.factor or math.inf)))
 
     def _proposals(self) -> Iterator[Proposal]:
+        """Yields settings in the order in which they deserve a start, tried or not."""
         if (place := self.best()) is None:
-            yield from self._to_start_at_all()
+            yield from self._leaner_settings()
             return
         best = self.tried[place]
         if forecast := self._forecast(best):
-            now, top = self._expected(forecast, best.settings), self._climb(forecast, best.settings)
-            if (promised := self._expected(forecast, top)) > WORTH_A_START * now:
+            now, top = (
+                self._expected_capacity(forecast, best.settings),
+                self._climb(forecast, best.settings),
+            )
+            if (promised := self._expected_capacity(forecast, top)) > WORTH_A_START * now:
                 more = f"{promised / now:.2f} times the best so far" if now else "meeting the SLA"
                 yield Proposal(top, f"Simulated at {more}.")
         # A run that a low limit held back shows little of what batching costs, so the simulator
         # cannot be trusted to rule this out.
-        usual = {name: None for name in LADDERS if name not in self.space.keeps}
+        defaults = {name: None for name in LADDERS if name not in self.space.keeps}
         with suppress(InputError):  # a limit that is kept may not go with the other's default
-            yield Proposal(replace(self.space.baseline, **usual), "vLLM's own limits.")
-        for name in (x for x in UNSIMULATED if len(self.space.values(x)) > 1):
+            yield Proposal(replace(self.space.baseline, **defaults), "vLLM's own limits.")
+        for name in UNSIMULATED:
+            if len(self.space.values(name)) < 2:
+                continue
             value = self.space.switches[name]
-            if not any(getattr(one.settings, name) == value for one in self.tried):
+            if not any(getattr(trial.settings, name) == value for trial in self.tried):
                 yield Proposal(replace(best.settings, **{name: value}), "Only a trial can tell.")
         if forecast:
-            yield from self._small_steps(forecast, best.settings)
+            yield from self._cuda_graph_sizes(forecast, best.settings)
             yield from self._near_ties(forecast, best.settings)
 
-    def _to_start_at_all(self) -> Iterator[Proposal]:
+    def _leaner_settings(self) -> Iterator[Proposal]:
+        """Proposes lower limits while no trial has started, in case memory was short."""
         if len(self.tried) < MOST_FAILURES:
             lean = self.tried[-1].settings
             for name in (name for name in LEAN if name not in self.space.keeps):
@@ -124,24 +155,28 @@ class Search(NamedTuple):
             yield Proposal(lean, "It needs less memory to start.")
 
     def _climb(self, forecast: Forecast, settings: EngineSettings) -> EngineSettings:
-        """One setting at a time, until none helps."""
+        """Changes one setting at a time in the simulator, until no change helps."""
         before = None
         while settings != before:
             before = settings
             for name in SIMULATED:
-                for other in filter(self._is_open, self.space.along(name, settings)):
-                    needed = WORTH_A_CHANGE * self._expected(forecast, settings)
-                    if self._expected(forecast, other) > needed:
+                for other in filter(self._is_worth_trying, self.space.along(name, settings)):
+                    needed = WORTH_A_CHANGE * self._expected_capacity(forecast, settings)
+                    if self._expected_capacity(forecast, other) > needed:
                         settings = other
         return settings
 
-    def _small_steps(self, forecast: Forecast, best: EngineSettings) -> Iterator[Proposal]:
-        """vLLM replays a step as a CUDA graph if it has at most twice as many tokens as the limit
-        on sequences. The simulator does not know what that saves, so the smallest are tried."""
+    def _cuda_graph_sizes(self, forecast: Forecast, best: EngineSettings) -> Iterator[Proposal]:
+        """Proposes a limit on tokens that is small enough for steps to run as CUDA graphs.
+
+        vLLM replays a step as a graph if it has at most twice as many tokens as the limit on
+        sequences. The simulator does not know what that saves, so the smallest are tried.
+        """
         if "cpu" in (forecast.run.setup.engine_version or ""):
             return
-        roomy = self.space.changed(best, SEQUENCES, None) or best
-        roomy = best if SEQUENCES in self.space.keeps else roomy
+        roomy = best
+        if SEQUENCES not in self.space.keeps:
+            roomy = self.space.changed(best, SEQUENCES, None) or best
         for other in sorted(self.space.along(TOKENS, roomy), key=self.space.default.under):
             limits = self.space.default.under(other)
             is_graphed = limits.tokens <= min(2 * limits.sequences, LARGEST_GRAPH)
@@ -150,44 +185,56 @@ class Search(NamedTuple):
                 return
 
     def _near_ties(self, forecast: Forecast, best: EngineSettings) -> Iterator[Proposal]:
-        """A doubling or halving that changes what the engine does, and may do as well."""
-        now, simulated = self._expected(forecast, best), forecast.capacity(best)
+        """Proposes each doubling or halving that changes the simulation and may do as well."""
+        now, simulated = self._expected_capacity(forecast, best), forecast.capacity(best)
         near = [
             other
             for name in LADDERS
             for other in self.space.along(name, best)
-            if 0 < self.space.distance(best, other) <= 1 and self._is_open(other)
+            if 0 < self.space.distance(best, other) <= 1 and self._is_worth_trying(other)
         ]
-        for other in sorted(near, key=lambda x: -self._expected(forecast, x)):
+        for other in sorted(
+            near, key=lambda settings: -self._expected_capacity(forecast, settings)
+        ):
             differs = abs(forecast.capacity(other) - simulated) > 0.005 * simulated
-            if differs and self._expected(forecast, other) >= NEAR_TIE * now:
+            if differs and self._expected_capacity(forecast, other) >= NEAR_TIE * now:
                 yield Proposal(other, "Too near the best so far for the simulator to tell.")
 
-    def _is_open(self, settings: EngineSettings) -> bool:
+    def _is_worth_trying(self, settings: EngineSettings) -> bool:
+        """Tells whether settings are new, and unlike any that failed."""
         return not any(
-            settings == one.settings or (not one.run and self._fails_like(settings, one))
-            for one in self.tried
+            settings == trial.settings or (not trial.run and self._fails_like(settings, trial))
+            for trial in self.tried
         )
 
     def _fails_like(self, settings: EngineSettings, failed: Tried) -> bool:
-        """A value that no working trial had is blamed. With none such, the load on memory is."""
-        working = [one.settings for one in self.tried if one.run]
-        for name in (x for x in changes(self.space.baseline, failed.settings) if x not in LADDERS):
-            if not any(getattr(x, name) == getattr(failed.settings, name) for x in working):
-                return bool(getattr(settings, name) == getattr(failed.settings, name))
+        """Tells whether settings are likely to fail as a failed trial did.
+
+        The blame goes to a value that no working trial had, or else to the load on memory.
+        """
+        working = [trial.settings for trial in self.tried if trial.run]
+        for name in changes(self.space.baseline, failed.settings):
+            suspect = getattr(failed.settings, name)
+            if name not in LADDERS and all(getattr(good, name) != suspect for good in working):
+                return bool(getattr(settings, name) == suspect)
         return self.space.is_as_heavy(settings, failed.settings)
 
-    def _expected(self, forecast: Forecast, settings: EngineSettings) -> float:
-        def distance(one: Tried) -> tuple[float, bool]:
-            return self.space.distance(one.settings, settings), one.run is not forecast.run
+    def _expected_capacity(self, forecast: Forecast, settings: EngineSettings) -> float:
+        """Returns the simulated capacity, corrected by its error on the nearest trial."""
 
-        nearest = min((one for one in self.tried if one.run), key=distance)
-        simulated, worth = forecast.capacity(nearest.settings), self._worth(nearest)
-        return forecast.capacity(settings) * (worth / simulated if simulated and worth else 1)
+        def distance(trial: Tried) -> tuple[float, bool]:
+            return self.space.distance(trial.settings, settings), trial.run is not forecast.run
 
-    def _worth(self, trial: Tried) -> float:
-        """A short trial's knee is partly the luck of its arrivals. Its simulator's is not."""
-        forecast, measured = self._forecast(trial), self._measured(trial)
+        nearest = min((trial for trial in self.tried if trial.run), key=distance)
+        simulated, smoothed = forecast.capacity(nearest.settings), self._smoothed_capacity(nearest)
+        return forecast.capacity(settings) * (smoothed / simulated if simulated and smoothed else 1)
+
+    def _smoothed_capacity(self, trial: Tried) -> float:
+        """Blends a trial's measured capacity with its simulated one, by how sure each is.
+
+        A short trial's capacity is partly the luck of its arrivals, and its simulation's is not.
+        """
+        forecast, measured = self._forecast(trial), self._measured_capacity(trial)
         simulated = forecast.capacity(trial.settings) if forecast else None
         if measured is None:
             return simulated or 0.0
@@ -198,10 +245,10 @@ class Search(NamedTuple):
         trust = SIMULATORS_ERROR**2 / (SIMULATORS_ERROR**2 + spread**2)
         return float(measured**trust * simulated ** (1 - trust))
 
-    def _measured(self, trial: Tried) -> float | None:
+    def _measured_capacity(self, trial: Tried) -> float | None:
         assert trial.run is not None
-        found = capacity(trial.run, self.sla)
-        return 0.0 if found.kind == "missed" else found.value
+        measured = capacity(trial.run, self.sla)
+        return 0.0 if measured.kind == "missed" else measured.value
 
     def _forecast(self, trial: Tried) -> Forecast | None:
         assert trial.run is not None

@@ -1,4 +1,4 @@
-"""What a tuning has found, once its trials and its check are over."""
+"""Draws a tuning's conclusions, once its trials and its check are over."""
 
 import math
 import secrets
@@ -23,7 +23,7 @@ AS_GOOD = Gain(1.0, 1.0, 1.0)
 
 
 def lost_accuracy(before: Score | None, after: Score, remit: Remit) -> str | None:
-    """Why a setting that changes answers may not be used, if it may not."""
+    """Says why a setting that changes answers may not be used, or returns None if it may."""
     if not (before and (loss := difference(before, after))):
         return "Its answers could not be held against the baseline's."
     tolerated = remit.tolerated_loss_pts
@@ -36,9 +36,11 @@ def lost_accuracy(before: Score | None, after: Score, remit: Remit) -> str | Non
 
 
 def is_checked(tuning: Tuning) -> bool:
-    """Also where a start failed, or there is no time to begin."""
+    """Tells whether the check is over: it is done, a start failed, or there is no time for it."""
     is_over = len(tuning.checks) == len(tuning.check_order)
-    return is_over or any(x.failure for x in tuning.checks) or schedule.check_s(tuning) is None
+    return (
+        is_over or any(check.failure for check in tuning.checks) or schedule.check_s(tuning) is None
+    )
 
 
 def conclude(
@@ -48,60 +50,71 @@ def conclude(
     baseline_marks: Score | None = None,
     best_marks: Score | None = None,
 ) -> tuple[Tuning, list[Run]]:
-    """The finished tuning, and the runs that stand for its baseline and its choice."""
+    """Returns the finished tuning, and the new runs that stand for its baseline and its choice.
+
+    Each run pools the starts that its settings had in the check. `load` fetches a run by its id.
+    """
     challenger, baseline = search.tried[tuning.challenger or 0], search.tried[0]
     starts: dict[str, list[Run]] = {"baseline": [], "best": []}
     for role, check in zip(tuning.check_order, tuning.checks, strict=False):
-        starts[role] += [load(check.run)] if check.run else []
-    is_whole = sum(map(len, starts.values())) == len(tuning.check_order)
-    if not baseline.run:
-        found = Gain(is_shown=True)
-    elif tuning.only_the_baseline_ran or not tuning.meets_the_sla:
-        found = Gain()
-    elif not tuning.challenger:
-        found = AS_GOOD if tuning.trials[1:] or not tuning.was_cut_short else Gain()
-    else:
-        found = gain(starts["baseline"], starts["best"], tuning.sla) if is_whole else Gain()
+        if check.run:
+            starts[role].append(load(check.run))
+    result = _gain(tuning, starts) if baseline.run else Gain(is_shown=True)
 
-    def one_run(role: Role, of: list[Run], trial: Run | None) -> Run:
-        whole = pooled(of or list(filter(None, [trial])))
-        name = run_id(whole.model, f"{'tuned' if role == 'best' else role}-{secrets.token_hex(3)}")
-        return replace(whole, id=name, part_of=Part(tuning.id, role, tuning.budget_s))
+    def pooled_run(role: Role, checks: list[Run], trial: Run | None) -> Run:
+        run = pooled(checks or list(filter(None, [trial])))
+        name = run_id(run.model, f"{'tuned' if role == 'best' else role}-{secrets.token_hex(3)}")
+        return replace(run, id=name, part_of=Part(tuning.id, role, tuning.budget_s))
 
-    made = []
+    new_runs = []
     if baseline.run:
-        stands = not found.is_shown and found.value is not None
-        made.append(one_run("best" if stands else "baseline", starts["baseline"], baseline.run))
-    if found.is_shown:
-        best = one_run("best", starts["best"], challenger.run)
-        names = changes(baseline.settings, challenger.settings)
-        changed = {x: getattr(challenger.settings, x) or tuning.defaults.get(x) for x in names}
-        before_rps = capacity(made[0], tuning.sla).for_budget if made else None
-        part = Part(tuning.id, "best", tuning.budget_s, found, changed, before_rps)
-        made.append(replace(best, part_of=part))
-    ended = replace(
+        is_unbeaten = not result.is_shown and result.value is not None
+        baseline_role: Role = "best" if is_unbeaten else "baseline"
+        new_runs.append(pooled_run(baseline_role, starts["baseline"], baseline.run))
+    if result.is_shown:
+        best = pooled_run("best", starts["best"], challenger.run)
+        changed = {
+            name: getattr(challenger.settings, name) or tuning.defaults.get(name)
+            for name in changes(baseline.settings, challenger.settings)
+        }
+        baseline_rps = capacity(new_runs[0], tuning.sla).for_budget if new_runs else None
+        part = Part(tuning.id, "best", tuning.budget_s, result, changed, baseline_rps)
+        new_runs.append(replace(best, part_of=part))
+    finished = replace(
         tuning,
-        baseline=made[0].id if baseline.run else None,
-        best=made[-1].id,
-        gain=found,
-        effects=search.effects(challenger) if found.is_shown else (),
+        baseline=new_runs[0].id if baseline.run else None,
+        best=new_runs[-1].id,
+        gain=result,
+        effects=search.effects(challenger) if result.is_shown else (),
     )
-    return replace(
-        ended, notes=tuple(_notes(ended, search, made, baseline_marks, best_marks))
-    ), made
+    notes = tuple(_notes(finished, search, new_runs, baseline_marks, best_marks))
+    return replace(finished, notes=notes), new_runs
+
+
+def _gain(tuning: Tuning, starts: dict[str, list[Run]]) -> Gain:
+    """Works out the gain over a baseline that ran, from the check's runs of each role."""
+    if tuning.only_the_baseline_ran or not tuning.meets_the_sla:
+        return Gain()
+    if not tuning.challenger:  # the baseline was the best trial
+        had_no_time_for_a_rival = len(tuning.trials) == 1 and tuning.was_cut_short
+        return Gain() if had_no_time_for_a_rival else AS_GOOD
+    if len(starts["baseline"]) + len(starts["best"]) != len(tuning.check_order):
+        return Gain()
+    return gain(starts["baseline"], starts["best"], tuning.sla)
 
 
 def _notes(
-    tuning: Tuning, search: Search, made: list[Run], before: Score | None, after: Score | None
+    tuning: Tuning, search: Search, runs: list[Run], before: Score | None, after: Score | None
 ) -> Iterator[str]:
-    baseline, best = tuning.trials[0].settings, made[-1].setup.settings
-    if len(made) == 2 and tuning.gain.value:
-        was, now = (wording.capacity_figure(capacity(run, tuning.sla)) for run in made)
+    """Yields what the user should know about the result. The sentences are stored with it."""
+    baseline, best = tuning.trials[0].settings, runs[-1].setup.settings
+    if len(runs) == 2 and tuning.gain.value:
+        was, now = (wording.capacity_figure(capacity(run, tuning.sla)) for run in runs)
         yield (
             f"The gain is {now} against {was}. Each is one curve through its two checks, which "
             "need not lie between their own figures."
         )
-    if tuning.baseline and (limit := why_it_saturates(made[0])):
+    if tuning.baseline and (limit := why_it_saturates(runs[0])):
         yield f"What held the baseline back: {limit}"
     if tuning.was_cut_short or not tuning.checks:
         enough_s = max(schedule.least_budget_s(tuning), 1.5 * tuning.budget_s)
@@ -113,11 +126,11 @@ def _notes(
         )
     if changes_answers(baseline, best):
         if before and after:
-            found = difference(after, before)
-            yield accuracy_words.difference_sentence("The tuned one", "the baseline", found)
+            gap = difference(after, before)
+            yield accuracy_words.difference_sentence("The tuned one", "the baseline", gap)
         else:
             yield "An 8-bit KV cache can change answers, and no task was given to check them."
-    elif lacks_kv_cache(made[-1]) and not tuning.remit.may_change_answers:
+    elif lacks_kv_cache(runs[-1]) and not tuning.remit.may_change_answers:
         yield "Its KV cache fills. An 8-bit one holds twice as much, if answers may change."
     if tuning.remit.may_change_answers and len(search.space.values(KV_CACHE)) == 1:
         yield "No narrower KV cache could be tried on this set-up."

@@ -1,4 +1,4 @@
-"""The capacity that other settings would have, by the simulator as calibrated on one trial."""
+"""Predicts the capacity of other settings, with the simulator calibrated on one trial."""
 
 import math
 
@@ -23,6 +23,7 @@ from bench.workload import TraceRow
 
 REQUESTS = 3000
 COUNTED = slice(REQUESTS // 8, -REQUESTS // 16)
+"""Leaves out the requests that meet a server that is still filling up, or emptying."""
 HALVINGS = 5
 CLIENTS = (1024, 512, 256, 128, 64, 32, 16, 8, 4, 2, 1)
 STEADY = 0.97
@@ -30,47 +31,61 @@ STEADY = 0.97
 
 
 class Forecast:
-    """Every setting meets the same requests and arrivals, so that luck cancels between them."""
+    """A simulator of one trial's server, which can be asked about other settings.
+
+    Every setting meets the same requests and arrivals, so that luck cancels between them.
+    """
 
     def __init__(self, run: Run, sla: Sla, trace: tuple[TraceRow, ...]) -> None:
         basis = calibrate(run)
-        self.run, self.sla, self.seen = run, sla, basis.server
+        self.run, self.sla, self.calibrated = run, sla, basis.server
         self.requests = requests_for(basis, Question(), REQUESTS)
         self.at_one_rps = send_times(run.workload, trace, 1.0, REQUESTS, 0, 0)
-        self._known: dict[Server, float] = {}
+        self._capacities: dict[Server, float] = {}
 
     def capacity(self, settings: EngineSettings) -> float:
-        """Zero where it would not fit, or would meet the SLA at no load."""
+        """Returns the requests a second within the SLA. It is zero if the settings do not fit."""
         if (server := self._server(settings)) is None:
             return 0.0
-        if server not in self._known:
+        if server not in self._capacities:
             try:
-                self._known[server] = self._capacity(server)
+                self._capacities[server] = self._capacity(server)
             except InputError:  # a request does not fit in the cache
-                self._known[server] = 0.0
-        return self._known[server]
+                self._capacities[server] = 0.0
+        return self._capacities[server]
 
     def _server(self, settings: EngineSettings) -> Server | None:
-        run, seen = self.run, self.seen
+        """Returns the simulated server under these settings, or None if it would not fit."""
+        run, calibrated = self.run, self.calibrated
         narrowing = run.setup.settings.kv_bits() / settings.kv_bits()
         other = replace(run, setup=replace(run.setup, settings=settings))
         fitted, wanted = kv_tokens_by_fit(run), kv_tokens_by_fit(other)
         if fitted and not wanted:
             return None
-        room = seen.kv_tokens and round(
-            seen.kv_tokens * (wanted / fitted if wanted and fitted else narrowing)
+        room = calibrated.kv_tokens
+        if room:
+            room = round(room * (wanted / fitted if wanted and fitted else narrowing))
+        timing = calibrated.timing._replace(
+            context_token_s=calibrated.timing.context_token_s / narrowing
         )
-        timing = seen.timing._replace(context_token_s=seen.timing.context_token_s / narrowing)
         batching = default_batching(run.setup).under(settings)
-        return seen._replace(timing=timing, batching=self._binding(batching, room), kv_tokens=room)
+        return calibrated._replace(
+            timing=timing, batching=self._capped_by_cache(batching, room), kv_tokens=room
+        )
 
-    def _binding(self, batching: Batching, room: int | None) -> Batching:
-        """A limit that the cache keeps from being reached is as good as any other such."""
+    def _capped_by_cache(self, batching: Batching, room: int | None) -> Batching:
+        """Lowers the limit on sequences to what the cache can hold.
+
+        All higher limits then give one server, which is simulated only once.
+        """
         shortest = max(1.0, float(self.requests.prompts.min()) - self.requests.shared)
-        reached = math.ceil(room / self.seen.layout.held(shortest)) if room else batching.sequences
+        reached = (
+            math.ceil(room / self.calibrated.layout.held(shortest)) if room else batching.sequences
+        )
         return batching._replace(sequences=min(batching.sequences, reached))
 
     def _capacity(self, server: Server) -> float:
+        """Bisects for the rate at which the SLA is just met."""
         if self.run.workload.arrival == "closed":
             return self._closed_loop(server)
         low, high = 0.0, STEADY * saturation(server, self.requests)[0]
@@ -83,13 +98,17 @@ class Forecast:
                 low, strain_low = rate, strain
             else:
                 high, strain_high = rate, strain
-        return low and float(np.interp(0, np.log([strain_low, strain_high]), [low, high]))
+        if not low:
+            return 0.0
+        return float(np.interp(0, np.log([strain_low, strain_high]), [low, high]))
 
     def _closed_loop(self, server: Server) -> float:
+        """Returns the throughput with the most clients that still meet the SLA."""
         most = self.run.workload.clients
         if not (most or self.sla.limits):
             return saturation(server, self.requests)[0]
-        for clients in [most * n // 8 or 1 for n in range(8, 0, -1)] if most else CLIENTS:
+        counts = [max(1, most * eighths // 8) for eighths in range(8, 0, -1)] if most else CLIENTS
+        for clients in counts:
             starts = np.array(client_starts(clients, 0))
             if self._strain(server, starts) <= 1:
                 sent_s = simulate(server, self.requests, starts).sent_s[clients:]
@@ -97,7 +116,7 @@ class Forecast:
         return 0.0
 
     def _strain(self, server: Server, times: Floats) -> float:
-        """The largest share of a limit that is used. Over 1, the SLA is missed."""
+        """Returns the largest share of a limit that is used. Over 1, the SLA is missed."""
         if not self.sla.limits:
             return 0.0
         sent, first, last, _ = simulate(server, self.requests, times)
@@ -115,7 +134,7 @@ def _waits_s(requests: Requests, sent: Floats, first: Floats, last: Floats) -> d
 
 @per_run
 def forecast_from(run: Run, sla: Sla, trace: tuple[TraceRow, ...] = ()) -> Forecast | None:
-    """None where the run has too little to calibrate on."""
+    """Returns a forecast, or None if the run has too little to calibrate on."""
     try:
         return Forecast(run, sla, trace)
     except InputError:

@@ -1,4 +1,4 @@
-"""Runs a job's sides on a Ray cluster. Nothing here is imported unless one is named."""
+"""Runs a job's candidates on a Ray cluster. Nothing here is imported unless one is named."""
 
 import importlib.util
 import os

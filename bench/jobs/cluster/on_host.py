@@ -1,4 +1,4 @@
-"""What runs on a host: telling its facts, and a station that a coordinator drives."""
+"""The code that runs on a cluster's host: it reports its facts, and runs a station."""
 
 import os
 import secrets
@@ -32,7 +32,7 @@ ANY_WORKLOAD = Workload(name="any", input_tokens=16, output_tokens=1)
 
 
 def facts() -> dict[str, Any]:
-    """Fields of `Host`, and this Sizeup's version."""
+    """Returns the fields of `Host` for this machine, and its version of Sizeup."""
     setup, problem = expected_setup(Side(model="any"), ANY_WORKLOAD, None), None
     try:
         find_vllm()
@@ -49,13 +49,15 @@ def facts() -> dict[str, Any]:
 
 
 class News(NamedTuple):
+    """What a host has to tell while it works."""
+
     progress: tuple[str, float, float] | None
     log: bytes
     """Whole lines that the engine has added."""
 
 
 class Outcome(NamedTuple):
-    """Errors travel as values, so that Ray neither wraps nor logs them."""
+    """A call's result. Its error is a value, so that Ray neither wraps nor logs it."""
 
     value: Any
     error: SizeupError | None
@@ -63,7 +65,10 @@ class Outcome(NamedTuple):
 
 
 class OnHost:
-    """A Ray actor. A step is not begun until the last has been saved and `advance` is called."""
+    """A Ray actor that wraps a station, for `RemoteStation` to drive.
+
+    A step does not begin until the last one has been saved and `advance` is called.
+    """
 
     def __init__(self, model: str) -> None:
         folder, mark = Path(tempfile.mkdtemp(prefix="sizeup-")), secrets.token_hex(8)
@@ -81,11 +86,12 @@ class OnHost:
                 os.environ.pop("OMP_NUM_THREADS", None)
 
     def doing(self) -> tuple[str, str]:
+        """Returns this node's id, and a line on what it is doing."""
         stage = self._progress[0] if self._progress else "Checking the model"
         return ray.get_runtime_context().get_node_id(), f"{self._model}: {stage}"
 
     def look(self) -> Outcome:
-        """The node, the memory share that is free, and any warning that its cards are busy."""
+        """Returns this node's id, its free share of memory, and any warning that it is busy."""
         node, cards = self.doing()[0], gpu.visible_cards()
 
         def state() -> tuple[str, float | None, str | None]:
@@ -103,16 +109,16 @@ class OnHost:
 
         return self._outcome(prepared)
 
-    def leeway(self, launch: Launch) -> Outcome:
-        return self._outcome(lambda: self._station.leeway(_with_cards(launch)))
+    def tuning_options(self, launch: Launch) -> Outcome:
+        return self._outcome(lambda: self._station.tuning_options(_with_cards(launch)))
 
     def begin(self, method: str, launch: Launch, *arguments: Any) -> Outcome:
-        """Of `measure` or `ask`, with its first value."""
+        """Calls the station's `measure` or `ask`, and returns the first value that it yields."""
         self._stream = getattr(self._station, method)(_with_cards(launch), *arguments, self._report)
         return self.advance()
 
     def advance(self) -> Outcome:
-        """None at the end."""
+        """Returns the next value of the call that was begun, or None at its end."""
         return self._outcome(lambda: next(self._stream, None) if self._stream else None)
 
     def stop(self) -> Outcome:
@@ -124,6 +130,7 @@ class OnHost:
         return self._outcome(stopped)
 
     def news(self, cancel: bool = False) -> News:
+        """Returns the progress and the engine's new log lines, and takes a request to cancel."""
         if cancel:
             self._around.cancel.set()
         with self._lock:
@@ -146,5 +153,6 @@ class OnHost:
 
 
 def _with_cards(launch: Launch) -> Launch:
+    """Fills in this host's cards, whose handles cannot travel between hosts."""
     count = launch.setup.settings.tensor_parallel_size
     return replace(launch, cards=() if launch.cpu else tuple(gpu.visible_cards()[:count]))

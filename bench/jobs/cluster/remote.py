@@ -27,12 +27,13 @@ from bench.workload import Upload, Workload
 
 AT_ONCE_VARIABLE = "SIZEUP_RUNS_PER_HOST"
 TURN = f"{IMPLICIT_RESOURCE_PREFIX}sizeup"
-"""Every node has one of such a resource without declaring it. Ray Serve spreads replicas so."""
+"""A resource that Ray gives every node one unit of, undeclared. Ray Serve uses the same trick."""
 NEWS_EVERY_S = 0.5
 CANCEL_S = 20
 
 
 def runs_per_host() -> int:
+    """Returns how many candidates may run on one host at once, as the environment says."""
     text = os.environ.get(AT_ONCE_VARIABLE, "").strip() or "1"
     if not (text.isascii() and text.isdigit() and 1 <= int(text) <= 64):
         raise InputError(f"{AT_ONCE_VARIABLE} must be a whole number from 1 to 64.")
@@ -41,7 +42,10 @@ def runs_per_host() -> int:
 
 @contextmanager
 def lease(hosts: Sequence[Host], side: Side, around: Surroundings) -> Iterator["RemoteStation"]:
-    """Waits until Ray finds room on one of `hosts`. The engine never outlives the block."""
+    """Waits for room on one of `hosts`, and yields a station there.
+
+    Its engine never outlives the block.
+    """
     actor: Any = (
         ray.remote(OnHost)
         .options(
@@ -62,6 +66,8 @@ def lease(hosts: Sequence[Host], side: Side, around: Surroundings) -> Iterator["
 
 
 class RemoteStation:
+    """A `Station` whose calls go to an `OnHost` actor."""
+
     def __init__(self, actor: Any, hosts: Sequence[Host], around: Surroundings) -> None:
         self._actor, self._around, self._report = actor, around, around.report
         self.name = "Its host"
@@ -92,9 +98,9 @@ class RemoteStation:
         with suppress(HostLostError):  # then its guard stops the engine
             self._result(self._actor.stop.remote())
 
-    def leeway(self, launch: Launch) -> tuple[str | None, float | None]:
-        found: tuple[str | None, float | None] = self._result(self._actor.leeway.remote(launch))
-        return found
+    def tuning_options(self, launch: Launch) -> tuple[str | None, float | None]:
+        narrow_kv_cache, free_share = self._result(self._actor.tuning_options.remote(launch))
+        return narrow_kv_cache, free_share
 
     def _stream(self, report: Report, *arguments: Any) -> Generator[Any, None, None]:
         self._report = report
@@ -104,7 +110,7 @@ class RemoteStation:
             value = self._result(self._actor.advance.remote())
 
     def _result(self, pending: Any) -> Any:
-        """Passes progress and the log back while it waits, and a cancel on."""
+        """Waits for a call's result. Meanwhile it relays progress, the log and any cancel."""
         cancel, heard_at = self._around.cancel, time.monotonic()
         try:
             while not ray.wait([pending], timeout=NEWS_EVERY_S)[0]:
@@ -112,19 +118,19 @@ class RemoteStation:
                 while not ray.wait([news], timeout=NEWS_EVERY_S)[0]:
                     if cancel.is_set() and time.monotonic() - heard_at > CANCEL_S:
                         raise CancelledError
-                self._hear(ray.get(news))
+                self._pass_on(ray.get(news))
                 heard_at = time.monotonic()
             outcome: Outcome = ray.get(pending)
         except RayError as error:
             raise HostLostError(f"{self.name} went away.") from error
-        self._hear(outcome.news)
+        self._pass_on(outcome.news)
         if cancel.is_set():  # which calls that are all brief would never have passed on
             self._actor.news.remote(True)
         if outcome.error:
             raise outcome.error
         return outcome.value
 
-    def _hear(self, news: News) -> None:
+    def _pass_on(self, news: News) -> None:
         if news.progress:
             self._report(*news.progress)
         if news.log:

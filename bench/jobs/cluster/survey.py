@@ -1,4 +1,4 @@
-"""Prints the cluster's hosts as JSON. A process of its own, so that no page imports Ray."""
+"""Prints the cluster's hosts as JSON. It is its own process, so that no page imports Ray."""
 
 from msgspec.structs import replace
 
