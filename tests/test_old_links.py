@@ -15,6 +15,9 @@ from contextlib import closing
 
 import pytest
 
+from bench.report.snapshot import Snapshot
+from bench.run import from_json
+from bench.store.upgrade import upgrade_link
 from tests.pages import read_page, serving
 from tests.releases.make import FOLDER
 
@@ -119,3 +122,14 @@ def test_a_price_in_a_copys_address_replaces_the_links(copy_of):
 def test_showing_another_currency_converts_the_links_prices(copy_of):
     expected = [("6", "$390", "$2,340"), ("8", "$156", "$1,248")]
     assert copy_of("monthly", currency="USD") == (GEMMA, expected)
+
+
+@pytest.mark.parametrize("release", EXPECTED)
+def test_the_authors_note_in_an_old_link_stays_apart_from_its_sections(release):
+    rows = json.loads(lzma.decompress((FOLDER / release / "priced-links.json.xz").read_bytes()))
+    link = json.loads(rows["monthly"]["snapshot"])
+    sections = list(link["report"]["sections"])
+    link["report"]["sections"].insert(0, {"title": "Note", "points": ["Prices exclude VAT"]})
+    report = from_json(upgrade_link(json.dumps(link).encode()), Snapshot).report
+    assert report.note.points == ["Prices exclude VAT"]
+    assert [each.title for each in report.sections] == [each["title"] for each in sections]
