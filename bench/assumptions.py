@@ -17,6 +17,7 @@ Way = Literal["monthly", "hourly", "own"]
 Priority = Literal["cost", "latency", "throughput", "quality", "safety"]
 SIDES: tuple[SideName, SideName] = ("a", "b")
 LETTERS: tuple[SideName, ...] = get_args(SideName)
+MAX_CANDIDATES = len(LETTERS)
 WAYS: dict[Way, str] = {"monthly": "Rent by the month", "hourly": "Rent by the hour", "own": "Own"}
 PER: dict[Way, str] = {"monthly": "a month", "hourly": "an hour", "own": "to buy"}
 MAX_PROFILE_HOURS = 24 * 366

@@ -12,6 +12,7 @@ from bench.errors import InputError, check_range
 from bench.paths import DATA
 from bench.setups import GPUS, Setup
 
+UNKNOWN_GPU = "GPU unknown"
 NAMES_KEPT = 4096
 USABLE_SHARE = 0.92
 """Of the GB on a described card's box. It is the least of the catalogue's, which ECC takes."""
@@ -141,8 +142,7 @@ def choose(text: str) -> Hardware:
     if found.gpu:
         check_range("A GPU's memory in GiB", found.gpu.usable_gib, 1, 1000)
         return found
-    family = re.sub(r"nvidia|80 ?gb|[ _-]", "", found.card.lower())
-    if first := next((gpu for gpu in gpus() if gpu.name.lower().split()[0] == family), None):
+    if first := _first_of_family(found.card):
         return Hardware(first.name, found.count)
     if _BANDWIDTH.search(text) or _TFLOPS.search(text):
         raise InputError(
@@ -153,6 +153,17 @@ def choose(text: str) -> Hardware:
         f"{text[:60]!r} is not a GPU that Sizeup knows. Describe it by its figures, as in "
         f"{DESCRIBED!r}. It knows: {', '.join(gpu.name for gpu in gpus())}."
     )
+
+
+def is_a_family(text: str) -> bool:
+    """Tells whether a name, such as H100, could mean any of several cards."""
+    named = read(text)
+    return named.gpu is None and _first_of_family(named.card) is not None
+
+
+def _first_of_family(name: str) -> Gpu | None:
+    family = re.sub(r"nvidia|80 ?gb|[ _-]", "", name.lower())
+    return next((gpu for gpu in gpus() if gpu.name.lower().split()[0] == family), None)
 
 
 def of(setup: Setup) -> Hardware | None:
@@ -166,6 +177,11 @@ def of(setup: Setup) -> Hardware | None:
 def name_of(setup: Setup) -> str | None:
     found = of(setup)
     return found.name if found else None
+
+
+def gpu_of(setup: Setup) -> str:
+    """Returns the name of a set-up's hardware, or `UNKNOWN_GPU`."""
+    return name_of(setup) or UNKNOWN_GPU
 
 
 def find_gpu(name: str | None) -> Gpu | None:

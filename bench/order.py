@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from bench import catalogue, hardware
 from bench.access import VARIABLE_NAME, EndpointAccess
+from bench.assumptions import MAX_CANDIDATES
 from bench.errors import InputError, check_range
 from bench.pacing import StepPlan
-from bench.question import MAX_CANDIDATES
 from bench.run import Run
 from bench.setups import EngineSettings
 from bench.sla import Sla

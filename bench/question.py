@@ -1,47 +1,39 @@
-"""A question: two to eight candidates, each with its evidence, and what the user assumes."""
+"""The question that a comparison answers: two to eight candidates, and what the user assumes."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bench.assumptions import LETTERS, Assumptions
+from bench.assumptions import MAX_CANDIDATES, Assumptions
+from bench.candidate import Candidate
 from bench.errors import check_range
-from bench.evaluation import Score
-from bench.prices import Prices
+from bench.evidence import Evidence
 from bench.run import Run
-
-MAX_CANDIDATES = len(LETTERS)
-
-
-class Entrant(Struct, frozen=True):
-    """A candidate's evidence, with the values that belong to it and go where it goes."""
-
-    run: Run
-    prices: Prices = {}
-    quality: float | None = None
-    score: Score | None = None
-    """On the question's task."""
-    safety: Score | None = None
-    """On the user's prompts that should be answered or refused."""
 
 
 class Question(Struct, frozen=True):
-    """All that a verdict depends on."""
+    """Everything that a verdict depends on."""
 
-    entrants: tuple[Entrant, ...]
+    candidates: tuple[Candidate, ...]
     assumptions: Assumptions = Assumptions()
     peers: tuple[Run, ...] = ()
     """Other runs of the same models, against which figures that we did not measure are checked."""
     estimates: dict[str, Run] = {}
-    """Sizeup's own curve for a run that is one reported point, by that run's id."""
+    """Sizeup's own curve for each published claim that is a single point, by the claim's id."""
     task: str = ""
-    """The name of the task that the entrants' scores are on, also where none has one yet."""
+    """The name of the task that the candidates' scores are on, also where none has one yet."""
 
     def __post_init__(self) -> None:
-        check_range("The number of candidates", len(self.entrants), 2, MAX_CANDIDATES)
+        check_range("The number of candidates", len(self.candidates), 2, MAX_CANDIDATES)
 
     @property
-    def runs(self) -> tuple[Run, ...]:
-        return tuple(entrant.run for entrant in self.entrants)
+    def evidence(self) -> list[Evidence]:
+        """Each candidate's evidence, in their order."""
+        return [candidate.evidence for candidate in self.candidates]
+
+    @property
+    def runs(self) -> list[Run]:
+        """The runs of those candidates that have one."""
+        return [candidate.run for candidate in self.candidates if candidate.run]
 
     def assuming(self, assumptions: Assumptions) -> "Question":
         return replace(self, assumptions=assumptions)

@@ -122,11 +122,6 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
         """Its settings are a tuning's choice, which may be those that it started from."""
         return self.part_of is not None and self.part_of.role == "best"
 
-    @property
-    def does_not_fit(self) -> bool:
-        """The stand-in for a layout with too little memory. It is never stored as a run."""
-        return self.source == "predicted" and not self.steps
-
     def all_warnings(self) -> list[str]:
         from_steps = (warning for step in self.steps for warning in step.told())
         guesses = self.setup.settings.spec_method and self.workload.has_generated_words

@@ -10,9 +10,11 @@ import argparse
 import numpy as np
 
 from bench.assumptions import Assumptions
+from bench.candidate import Candidate
 from bench.decide.decision import decide
+from bench.evidence import evidence_from
 from bench.pacing import StepPlan
-from bench.question import Entrant, Question
+from bench.question import Question
 from bench.stats.capacity import capacity
 from bench.stats.percentiles import meets
 from benchmarks.queues import simulate
@@ -33,7 +35,12 @@ def winners(runs, sla):
     """The share of neighbouring runs, which are of one server, that are given a winner."""
     pairs = zip(runs, [*runs[1:], runs[0]], strict=True)
     verdicts = (
-        decide(Question((Entrant(a), Entrant(b)), Assumptions(sla=sla))).verdict for a, b in pairs
+        decide(
+            Question(
+                (Candidate(evidence_from(a)), Candidate(evidence_from(b))), Assumptions(sla=sla)
+            )
+        ).verdict
+        for a, b in pairs
     )
     return np.mean([verdict.winner is not None for verdict in verdicts])
 

@@ -5,22 +5,20 @@ from functools import partial
 import streamlit as st
 
 from bench.assumptions import SIDES, WAYS
-from bench.decide.candidate import names_of
 from bench.decide.caveats import accuracy_caveats, price_caveats
 from bench.decide.decision import decide
+from bench.decide.names import names_of
 from bench.decide.notes import CapacityTypedIn
 from bench.decide.reasons import why_ruled_out
-from bench.examples import PLACEHOLDERS
 from bench.export.downloads import DOWNLOADS
 from bench.export.workbook import budget_workbook
 from bench.note import texts
 from bench.report import budget, cost_charts
+from bench.report.basis import why_no_evidence
 from bench.report.batch import batch_section, batch_sentence
-from bench.service.pricing import typed_budget, with_scores_of
-from bench.service.speaking import Lack
+from bench.service.pricing import with_typed_capacities
 from bench.ui import controls, extras, fields, nav, prices, sharing, show
 from bench.ui.question_bar import question_bar
-from bench.ui.server import library
 
 space = nav.begin("Budget")
 draft = space.draft
@@ -28,26 +26,23 @@ with st.container(gap="xsmall"):
     question_bar(space)
 left, right = st.columns([8, 4], gap="medium")
 with left, st.spinner("Estimating"):
-    runs = space.runs()
+    question = space.question()
 
-given = draft.given
+given = question.assumptions
 if given.capacity_from == "typed":
-    priced, sides, given = typed_budget(
-        library(), runs, space.typed_capacities, given, draft.own, PLACEHOLDERS
-    )
-    sides = with_scores_of(space.question(), sides)
+    sides = with_typed_capacities(question, space.typed_capacities)
     caveats = texts([CapacityTypedIn(), *price_caveats(sides, given), *accuracy_caveats(sides, "")])
     missing = "Type the capacity of one server, or take it from the evidence."
-elif question := space.question():
+elif not space.missing():
     decision = decide(question)
-    priced, sides = runs, [side.candidate for side in decision.assessments]
-    misses = [why_ruled_out(each) for each in decision.assessments if each.ruled_out]
-    given, caveats = question.assumptions, [*misses, *texts(decision.caveats)]
+    sides = list(decision.assessments)
+    misses = [why_ruled_out(each) for each in sides if each.ruled_out]
+    caveats = [*misses, *texts(decision.caveats)]
 else:
-    lacks = " ".join(one.sentence() for one in space.found() if isinstance(one, Lack))
-    priced, sides, caveats = [], [], []
+    lacks = " ".join(map(why_no_evidence, space.missing()))
+    sides, caveats = [], []
     missing = f"{lacks} Benchmark it on the Compare page, or type its capacity."
-things = prices.hardware_of(priced, sides)
+things = prices.hardware_of(sides)
 
 with right, st.container(gap="xsmall"):
     origins = {"runs": "The evidence", "typed": "Figures that I type in"}
@@ -56,7 +51,7 @@ with right, st.container(gap="xsmall"):
         with st.container(width=110):
             controls.currency(draft)
     if given.capacity_from == "typed":
-        for index, name in enumerate(names_of(runs)[: len(SIDES)]):
+        for index, name in enumerate(names_of(question.evidence)[: len(SIDES)]):
             fields.value_box(
                 draft,
                 f"capacity_{SIDES[index]}",
@@ -101,7 +96,7 @@ with tab:
             show.line("Rent", "title")
             prices.servers(draft, others["monthly"], "monthly")
             prices.servers(draft, others["hourly"], "hourly")
-            prices.overrides(draft, priced, sides)
+            prices.overrides(draft, sides)
         with own:
             show.line("Own", "title")
             prices.servers(draft, others["own"], "own")

@@ -5,9 +5,9 @@ import streamlit as st
 from bench.decide.decision import decide
 from bench.decide.flips import flips
 from bench.report import note
+from bench.report.basis import why_no_evidence
 from bench.report.load_charts import speed_trade_off
 from bench.service import benchmarking
-from bench.service.speaking import Lack
 from bench.ui import (
     accuracy,
     benchmark,
@@ -33,10 +33,10 @@ with st.container(gap="xsmall"):
 task_details = st.container()
 left, right = st.columns([7, 5], gap="medium")
 with left, st.spinner("Estimating"):
-    question = space.question()
+    question = None if space.missing() else space.question()
 decision = decide(question) if question else None
-candidates = [side.candidate for side in decision.assessments] if decision else []
-plan = benchmarking.plan(library(), space.asked)
+candidates = decision.assessments if decision else []
+plan = benchmarking.plan(library(), space.selection)
 task, unevaluated = space.task(), accuracy.unevaluated(space, plan)
 if space.has_task:
     with task_details:
@@ -47,8 +47,7 @@ with left:
         show.answer(report := note.summary(decision))
     else:
         show.line("No verdict yet.", "headline")
-        lacks = [one.sentence() for one in space.found() if isinstance(one, Lack)]
-        show.line(" ".join(dict.fromkeys(lacks)), "reason")
+        show.line(" ".join(dict.fromkeys(map(why_no_evidence, space.missing()))), "reason")
         if task:
             accuracy.before_a_verdict(space, task)
 with right:
@@ -68,7 +67,7 @@ with right:
     with st.container(gap="xsmall"):
         controls.traffic_volume(space.draft)
         if question:
-            prices.servers(space.draft, prices.hardware_of(question.runs, candidates))
+            prices.servers(space.draft, prices.hardware_of(candidates))
 
 titles = [
     "Recommendation",
@@ -95,7 +94,7 @@ with tab:
         with st.expander("Priorities", key="priorities", on_change="rerun") as priorities:
             if priorities.open:
                 controls.priorities(space.draft)
-                prices.scores(space.draft, question.runs, candidates)
+                prices.scores(space.draft, candidates)
         if (box := st.expander(note.CHANGES, on_change="rerun")).open:
             with box:
                 show.note("\n".join(flips(decision)) or "No nearby traffic, limit or price.")

@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from bench.decide.candidate import candidates
+from bench.decide.assess import assess_servers
 from bench.decide.pricing import repriced
 from bench.errors import InputError
 from bench.formats.query import to_query
@@ -22,17 +22,17 @@ except InputError as error:
     show.note(str(error), "warning")
     st.stop()
 
-asked = original.scenario
+asked = original.question
 frozen, name = asked.assumptions, f"copy-{link_id}"
 if name not in st.session_state or state.came_back():
     st.session_state[name] = draft_from(st.query_params.to_dict(), frozen, name)
     # The address of a copy that 0.1.0 made names a price's currency only if the reader changed it.
     currencies = {
         one.side: price.money.currency
-        for one in original.candidates
+        for one in original.frozen_servers()
         for price in one.prices.values()
     }
-    st.session_state[name].read_places(st.query_params.to_dict(), asked.runs, True, currencies)
+    st.session_state[name].read_places(st.query_params.to_dict(), asked.evidence, True, currencies)
 draft: Draft = st.session_state[name]
 show.problems(draft)
 
@@ -47,7 +47,7 @@ def go_back() -> None:
     st.session_state[name] = Draft(frozen, name)
 
 
-changes = to_query(draft.given, frozen) | draft.by_place(asked.runs)
+changes = to_query(draft.given, frozen) | draft.by_place(asked.evidence)
 copy = repriced(asked.assuming(draft.given), draft.own)
 snapshot = sharing.as_copy(original, copy) if changes else original
 with st.container():
@@ -57,10 +57,10 @@ with st.container():
 show.summary(snapshot.report)
 with st.expander("Try other numbers, on a copy"):
     controls.traffic_volume(draft)
-    things = prices.hardware_of(copy.runs, candidates(copy))
+    things = prices.hardware_of(assess_servers(copy))
     prices.servers(draft, things, keep=partial(prices.in_the_copy, draft))
     controls.fleet(draft)
-    if any(one.score for one in asked.entrants):
+    if any(one.score for one in asked.candidates):
         with st.container(horizontal=True):
             fields.number(draft, "min_accuracy_pct", "Minimum accuracy (%)", optional=True)
             fields.number(draft, "tolerated_loss_pts", "Tolerated loss (points)", optional=True)

@@ -17,6 +17,7 @@ from bench.export.figures import figure
 from bench.export.markup import standalone
 from bench.export.text import flat_rows
 from bench.report import board, listing
+from bench.report.basis import rests_on
 from bench.report.document import Chart, Report
 from bench.report.load_charts import Shown, load_charts
 from bench.report.run_json import run_json
@@ -255,7 +256,7 @@ class Comparison(Frozen):
     @property
     def rests_on(self) -> list[str]:
         """A sentence for each candidate on the evidence that was used."""
-        return [evidence.rests_on() for evidence in self._comparison.evidence]
+        return [rests_on(candidate) for candidate in self._comparison.candidates]
 
     @property
     def measure_commands(self) -> list[str]:

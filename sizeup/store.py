@@ -227,7 +227,7 @@ class Store:
             gpu: A GPU's name, or its usable memory, such as "16GiB".
         """
         request = request_from(FitRequest, {**options, "gpu": gpu}, model=os.fspath(model))
-        return Fit(fitting.fit_named(request))
+        return Fit(fitting.fit_named(self._library, request))
 
     @takes_options_of(DeployRequest)
     def deploy(

@@ -3,7 +3,10 @@ from functools import cache
 from msgspec.structs import replace
 
 from bench.assumptions import Assumptions
-from bench.decide.pricing import entrants_of, with_hosted_api
+from bench.candidate import Candidate
+from bench.decide.assessment import Assessment
+from bench.decide.pricing import with_hosted_api, with_prices
+from bench.evidence import TypedIn, evidence_from
 from bench.examples import EXAMPLES, PLACEHOLDERS, START
 from bench.money import Money
 from bench.prices import Book, Price
@@ -64,14 +67,34 @@ def priced(currency="GBP", **amounts):
     return {way: Price(Money(x, currency)) for way, x in amounts.items() if x is not None}
 
 
+def candidate_of(run, *values, **named):
+    return Candidate(evidence_from(run), *values, **named)
+
+
+def candidates_of(runs):
+    return list(map(candidate_of, runs))
+
+
+def server_of(name, capacity, side="a", gpu=None, prices=None, score=None, **figures):
+    """One server's figures, as the formulas for cost take them."""
+    evidence = TypedIn(id=name, model=name, workload=POISSON, setup=Setup(gpu=gpu), capacity_rps=0)
+    candidate = Candidate(evidence, prices or {}, score=score)
+    return Assessment(candidate=candidate, side=side, name=name, capacity=capacity, **figures)
+
+
+def with_values(assessed, **values):
+    """The same assessment, with other prices or scores for its candidate."""
+    return replace(assessed, candidate=replace(assessed.candidate, **values))
+
+
 def question_on(*runs, given=None, rents=(), prices=(), quality=(), peers=()):
     """A question with no store. `rents`, `prices` and `quality` have a value for each run."""
-    entrants = [entrants_of([run], Book())[0] for run in runs]
+    candidates = [with_prices(candidates_of([run]), Book())[0] for run in runs]
     for n, own in enumerate(prices or [priced(monthly=rent) for rent in rents]):
-        entrants[n] = replace(entrants[n], prices=entrants[n].prices | own)
+        candidates[n] = replace(candidates[n], prices=candidates[n].prices | own)
     for n, score in enumerate(quality):
-        entrants[n] = replace(entrants[n], quality=score)
-    return Question(tuple(entrants), given or Assumptions(), tuple(peers))
+        candidates[n] = replace(candidates[n], quality=score)
+    return Question(tuple(candidates), given or Assumptions(), tuple(peers))
 
 
 WITH_AN_API = replace(START, api_input_price=0.1, api_output_price=0.2)
@@ -85,5 +108,5 @@ def fully_priced(a, b, given=WITH_AN_API):
 def example_question(library, name):
     """One of the app's examples, at the prices that the app shows."""
     a, b, given = EXAMPLES[name]
-    entrants = entrants_of([library[a], library[b]], PLACEHOLDERS)
-    return Question(entrants, with_hosted_api(given, PLACEHOLDERS))
+    candidates = with_prices(candidates_of([library[a], library[b]]), PLACEHOLDERS)
+    return Question(candidates, with_hosted_api(given, PLACEHOLDERS))

@@ -14,12 +14,12 @@ from bench.money import Money
 from bench.note import texts
 from bench.option_groups import AssumptionOptions
 from bench.prices import Book, Price
-from bench.question import Entrant, Question
+from bench.question import Question
 from bench.report import accuracy, note
 from bench.service.assuming import assumptions_from
 from bench.stats.accuracy import proportion
 from sizeup.requests import request_from
-from tests.helpers import P99_300, reported, searched
+from tests.helpers import P99_300, candidate_of, reported, searched, with_values
 from tests.scores import scored
 from tests.test_figures import assert_valid
 
@@ -33,8 +33,10 @@ def right(correct, items=1000, **changes):
 def asked(*scores, field="score", **assumed):
     """Big is the dearest and Small the cheapest."""
     runs = [reported(name, rps) for name, rps in (("Big", 10), ("Small", 40), ("Mid", 20))]
-    entrants = (Entrant(run, RENT, **{field: x}) for run, x in zip(runs, scores, strict=False))
-    return Question(tuple(entrants), Assumptions(**{"peak_rps": 100} | assumed))
+    candidates = (
+        candidate_of(run, RENT, **{field: x}) for run, x in zip(runs, scores, strict=False)
+    )
+    return Question(tuple(candidates), Assumptions(**{"peak_rps": 100} | assumed))
 
 
 def verdict(*scores, **assumed):
@@ -122,30 +124,30 @@ def test_what_was_not_plainly_marked_and_unlike_lengths_are_said():
 
 def test_the_cost_of_a_correct_answer_carries_both_uncertainties():
     given = Assumptions(sla=P99_300, peak_rps=2000)
-    entrant = Entrant(searched(), RENT, score=right(80, 100))
-    side = decide(Question((entrant, entrant), given)).assessments[0]
-    found, share, bill = per_1000_correct(side.candidate, given), proportion(80, 100), side.bill
+    candidate = candidate_of(searched(), RENT, score=right(80, 100))
+    side = decide(Question((candidate, candidate), given)).assessments[0]
+    found, share, bill = per_1000_correct(side, given), proportion(80, 100), side.bill
     assert found.value == pytest.approx(bill.per_1000_requests / 0.8)
     assert found.high == pytest.approx(bill.per_1000_requests / share.low)
     assert bill.lowest_monthly < bill.monthly
     both = math.hypot(math.log(bill.monthly / bill.lowest_monthly), math.log(share.high / 0.8))
     assert found.low == pytest.approx(found.value / math.exp(both))
-    assert per_1000_correct(side.candidate, replace(given, peak_rps=None)) is None
-    assert per_1000_correct(replace(side.candidate, prices={}), given) is None
-    assert per_1000_correct(replace(side.candidate, score=right(0)), given) is None
+    assert per_1000_correct(side, replace(given, peak_rps=None)) is None
+    assert per_1000_correct(with_values(side, prices={}), given) is None
+    assert per_1000_correct(with_values(side, score=right(0)), given) is None
 
 
 def test_the_front_leaves_out_what_is_dearer_and_no_better():
     decision = decide(asked(right(950), right(900), right(890)))
     (chart,) = accuracy.charts(decision)
     assert "On the Pareto front: Small and Big." in chart.note
-    unpriced = Question(tuple(replace(x, prices={}) for x in decision.scenario.entrants))
+    unpriced = Question(tuple(replace(x, prices={}) for x in decision.question.candidates))
     assert_valid([chart, *accuracy.charts(decide(unpriced))])
 
 
 def test_a_question_that_is_rebuilt_keeps_its_scores():
     question = asked(right(950), right(900))
-    assert [x.score for x in repriced(question, Book()).entrants] == [
+    assert [x.score for x in repriced(question, Book()).candidates] == [
         right(950),
         right(900),
     ]
@@ -165,7 +167,7 @@ def test_a_question_that_is_rebuilt_keeps_its_scores():
 )
 def test_a_pipeline_fails_on_a_significant_loss_beyond_the_tolerated(second, tolerated, status):
     question = asked(right(950), second and right(second), tolerated_loss_pts=tolerated)
-    sides = (side.candidate for side in decide(question).assessments)
+    sides = (side for side in decide(question).assessments)
     assert check_accuracy(*sides, question.assumptions).status == status
 
 

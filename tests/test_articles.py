@@ -73,7 +73,7 @@ def test_third_gemma_has_the_better_median_but_fails_on_its_tail(article):
     assert (decision.verdict.outcome, decision.verdict.winner) == ("one_passes", "a")
     assert (
         decision.assessments[1].tightest.ms,
-        decision.assessments[1].candidate.capacity.value,
+        decision.assessments[1].capacity.value,
     ) == (-109, None)
     assert "serves 31% more" in points(decision, "Benchmark")
     assert "Gemma 2 9B has the better median TTFT (69 ms against 88 ms)" in points(

@@ -5,15 +5,15 @@ from msgspec.structs import replace
 
 from bench import catalogue, processes
 from bench.decide.decision import decide
+from bench.evidence import Missing
 from bench.examples import PLACEHOLDERS, START
 from bench.order import Order, Side
 from bench.predict.footing import on_footing
 from bench.predict.question import Question
 from bench.report import shortlist as report
-from bench.service import asking, benchmarking, jobs, predicting, shortlisting
-from bench.service.asking import Asked
+from bench.service import benchmarking, jobs, predicting, selections, shortlisting
 from bench.service.library import Library
-from bench.service.speaking import Lack, Wanted
+from bench.service.resolver import Selection, resolve
 from bench.setups import EngineSettings, Setup
 from bench.stats.capacity import capacity
 from bench.store import jobs as stored_jobs
@@ -23,11 +23,11 @@ from bench.workload import TraceRow, Upload, from_upload
 from tests.helpers import P99_300, fully_priced, reported, searched
 
 WORKLOADS = catalogue.workloads()
-ARTICLE = asking.of_runs(["api-1-mistral-7b", "api-1-gemma-2-9b"])
+ARTICLE = selections.selection_of_runs(["api-1-mistral-7b", "api-1-gemma-2-9b"])
 
 
 def evidence(asked):
-    return [one.run for one in asking.find(Library(), asked, P99_300)]
+    return [one.run for one in resolve(Library(), asked, P99_300)]
 
 
 def own(run_id, model="Mistral 7B", workload="api", **setup):
@@ -36,7 +36,7 @@ def own(run_id, model="Mistral 7B", workload="api", **setup):
 
 
 def test_the_opening_question_rests_on_the_article_until_the_user_has_measured(db):
-    assert [run.id for run in evidence(address.OPENING)] == [pick.name for pick in ARTICLE.picks]
+    assert [run.id for run in evidence(address.OPENING)] == [pick.model for pick in ARTICLE.specs]
     runs.add_run(db, own("mine", gpu="RTX 3090"))
     assert evidence(address.OPENING)[0].id == "mine"
 
@@ -44,21 +44,21 @@ def test_the_opening_question_rests_on_the_article_until_the_user_has_measured(d
 def test_the_users_measurement_comes_before_a_fuller_built_in_one(db, library):
     example = library["cpu-smollm2-135m"]
     runs.add_run(db, replace(example, id="mine", built_in=False, steps=example.steps[:2]))
-    picks = (Wanted("SmolLM2 135M"), Wanted("SmolLM2 360M"))
-    assert evidence(Asked(picks, example.setup.gpu, example.workload))[0].id == "mine"
+    picks = (Side(model="SmolLM2 135M"), Side(model="SmolLM2 360M"))
+    assert evidence(Selection(picks, example.setup.gpu, example.workload))[0].id == "mine"
 
 
 def test_another_gpu_or_workload_frees_only_the_pins_that_it_must(db):
     claim = reported("Mistral 7B", 9, "RTX 4090", p99=100)
     setup = replace(claim.setup, settings=EngineSettings(precision="fp8"))
     runs.add_run(db, replace(claim, id="on-4090", setup=setup))
-    stored, asked = Library().runs(), asking.of_runs(["on-4090", "api-1-gemma-2-9b"])
-    moved = asking.on_gpu(asked, stored, "RTX 3090")
-    assert moved.picks == (
-        Wanted("Mistral 7B", None, EngineSettings(precision="fp8")),
-        asked.picks[1],
+    stored, asked = Library().runs(), selections.selection_of_runs(["on-4090", "api-1-gemma-2-9b"])
+    moved = selections.on_gpu(asked, stored, "RTX 3090")
+    assert moved.specs == (
+        Side(model="Mistral 7B", settings=EngineSettings(precision="fp8")),
+        asked.specs[1],
     )
-    chatting = evidence(asking.on_workload(asked, stored, WORKLOADS["chatbot"]))
+    chatting = evidence(selections.on_workload(asked, stored, WORKLOADS["chatbot"]))
     found = [(run.source, run.setup.gpu, run.workload.name) for run in chatting]
     assert found == [("predicted", "RTX 4090", "chatbot"), ("predicted", "RTX 3090", "chatbot")]
 
@@ -66,10 +66,13 @@ def test_another_gpu_or_workload_frees_only_the_pins_that_it_must(db):
 def test_an_endpoint_has_only_its_own_measurements(db):
     url = "http://127.0.0.1:9"
     runs.add_run(db, own("there", endpoint=url))
-    picks = (Wanted("Mistral 7B", endpoint=url), Wanted("Mistral 7B", endpoint=f"{url}/other"))
-    there, elsewhere = asking.find(Library(), Asked(picks), P99_300)
-    assert (there.run.id, isinstance(elsewhere, Lack)) == ("there", True)
-    plan = benchmarking.plan(Library(), Asked(picks))
+    picks = (
+        Side(model="Mistral 7B", endpoint=url),
+        Side(model="Mistral 7B", endpoint=f"{url}/other"),
+    )
+    there, elsewhere = resolve(Library(), Selection(picks), P99_300)
+    assert (there.run.id, isinstance(elsewhere.evidence, Missing)) == ("there", True)
+    plan = benchmarking.plan(Library(), Selection(picks))
     assert plan.missing == [1]
     assert plan.order(plan.missing, P99_300, 60).beside_other_origins is False
 
@@ -77,9 +80,9 @@ def test_an_endpoint_has_only_its_own_measurements(db):
 def test_a_run_just_made_is_shown_even_if_an_older_one_is_fuller(db):
     older = own("older", gpu="RTX 3090")
     runs.merge_runs(db, [older, replace(older, id="new", steps=older.steps[:1])])
-    found = asking.find(Library(), address.OPENING, P99_300)
+    found = resolve(Library(), address.OPENING, P99_300)
     assert found[0].run.id == "older"
-    assert evidence(asking.showing(address.OPENING, found, ["new"]))[0].id == "new"
+    assert evidence(selections.showing_runs(address.OPENING, found, ["new"]))[0].id == "new"
 
 
 def test_a_side_that_is_under_way_is_not_queued_again(db):
@@ -95,16 +98,21 @@ def test_a_side_that_is_under_way_is_not_queued_again(db):
     "asked",
     [
         ARTICLE,
-        Asked(
+        Selection(
             (
-                Wanted("phi-4", "L40S", EngineSettings(precision="fp8", max_num_seqs=8)),
-                Wanted(
-                    "phi-4",
-                    None,
-                    EngineSettings(kv_cache_dtype="fp8", spec_method="ngram", spec_tokens=2),
+                Side(
+                    model="phi-4",
+                    gpu="L40S",
+                    settings=EngineSettings(precision="fp8", max_num_seqs=8),
                 ),
-                Wanted("a & b", "some card", endpoint="http://127.0.0.1:9"),
-                Wanted("api:openai/gpt-4o-mini"),
+                Side(
+                    model="phi-4",
+                    settings=EngineSettings(
+                        kv_cache_dtype="fp8", spec_method="ngram", spec_tokens=2
+                    ),
+                ),
+                Side(model="a & b", gpu="some card", endpoint="http://127.0.0.1:9"),
+                Side(model="api:openai/gpt-4o-mini"),
             ),
             "H100 PCIe",
             WORKLOADS["rag"].with_lengths(1000, 50),
@@ -121,7 +129,7 @@ def test_what_an_address_cannot_mean_is_named():
 
 
 def test_a_claim_far_from_the_estimate_says_so_in_every_export(cli):
-    found = cli("compare", *(pick.name for pick in ARTICLE.picks), "--sla", P99_300, "--json").json
+    found = cli("compare", *(pick.model for pick in ARTICLE.specs), "--sla", P99_300, "--json").json
     assert "Mistral 7B, about 6.2 req/s against the claimed 22.5" in " ".join(found["warnings"])
 
 
@@ -179,7 +187,7 @@ def test_a_what_if_starts_from_the_evidence_but_never_from_a_higher_claim(run_id
 
 
 def test_an_unknown_capacity_is_never_ranked_by_tokens_a_second(library):
-    asked = Asked(address.OPENING.picks, "RTX 3090", WORKLOADS["chatbot"])
+    asked = Selection(address.OPENING.specs, "RTX 3090", WORKLOADS["chatbot"])
     decision = decide(fully_priced(*evidence(asked)))
-    assert decision.assessments[1].candidate.capacity.kind == "unknown"
+    assert decision.assessments[1].capacity.kind == "unknown"
     assert (decision.verdict.winner, "tokens" in decision.verdict.reason) == (None, False)

@@ -9,10 +9,10 @@ from bench.formats.query import with_field
 from bench.money import Money
 from bench.prices import Price
 from bench.report.batch import batch_section, batch_sentence
-from tests.helpers import priced
+from tests.helpers import priced, with_values
 from tests.test_cost import GIVEN, MODEL
 
-SLOWER = replace(MODEL, side="b", name="B", flat_out_rps=10, prices={})
+SLOWER = replace(with_values(MODEL, prices={}), side="b", name="B", flat_out_rps=10)
 NEEDS = "A needs 3 servers for the 10 h deadline: the batch takes 8.33 h, at "
 
 
@@ -44,7 +44,7 @@ def test_the_section_leads_with_the_answer(changes, sentence):
 
 
 def test_with_no_price_the_cost_is_unknown():
-    sides = [SLOWER, replace(MODEL, prices={})]
+    sides = [SLOWER, with_values(MODEL, prices={})]
     sentence = NEEDS + "an unknown cost."
     assert batch_sentence(sides, GIVEN) == batch_section(sides, GIVEN).title == sentence
 
@@ -61,7 +61,7 @@ def test_the_servers_that_one_has_can_fall_short():
 
 
 def test_servers_counted_from_the_deadline_get_no_yes():
-    assert rows([replace(MODEL, prices=priced(monthly=150))], deadline_hours=8) == {
+    assert rows([with_values(MODEL, prices=priced(monthly=150))], deadline_hours=8) == {
         "Hours on one server": ["25"],
         "Servers for the deadline (8 h)": ["4"],
         "Hours on those": ["6.25"],
@@ -78,7 +78,9 @@ def test_the_deadline_itself_is_met_and_a_near_miss_shows_as_one():
 
 
 def test_each_placeholder_is_marked_where_it_is_used():
-    side = replace(MODEL, prices=MODEL.prices | {"hourly": Price(Money(1, "GBP"), "placeholder")})
+    side = with_values(
+        MODEL, prices=MODEL.prices | {"hourly": Price(Money(1, "GBP"), "placeholder")}
+    )
     assert batch_sentence([side], GIVEN).endswith(
         "£450 rented for 1 month. By the hour it is £27 (placeholder)."
     )

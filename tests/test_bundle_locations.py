@@ -91,7 +91,7 @@ def contents(path="b.sizeup"):
 
 def correct(store):
     found = comparing.compare(Library(store.path), ON_THE_TASK).question
-    return [entrant.score.count("correct") for entrant in found.entrants]
+    return [entrant.score.count("correct") for entrant in found.candidates]
 
 
 @pytest.mark.parametrize("options", [(), ("--with-prompts",)])

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 
 import sizeup
 from bench.assumptions import Assumptions
-from bench.decide.candidate import candidates
+from bench.decide.assess import assess_servers
 from bench.errors import InputError
 from bench.evaluation import Evaluation, Mark, Marked, Reply, Whole
 from bench.export.workbook import budget_workbook
 from bench.money import Money
 from bench.option_groups import TaskOptions
 from bench.prices import Price
-from bench.question import Entrant, Question
+from bench.question import Question
 from bench.report.answers import breakdown, disagreements
 from bench.service import keeping, links, task_choice, tasks
 from bench.service.library import Library
@@ -27,7 +27,7 @@ from bench.store.evaluations import add_whole
 from bench.store.runs import add_run
 from bench.task import Scoring
 from benchmarks.app import App, Visitor
-from tests.helpers import P99_300, searched
+from tests.helpers import P99_300, candidate_of, searched
 from tests.scores import scored
 
 PAIR = ("mistral-7b", "gemma-2-9b")
@@ -82,7 +82,7 @@ def test_items_answers_and_classes_are_shared_only_on_request(cli, both, db, opt
     exports = [x for end in ("md", "json", "csv") for x in ("--export", f"out.{end}")]
     url = cli(*COMPARE, *exports, *["--with-answers"] * opts_in, "--share", "--json").json["url"]
     link = links.load_link(db, links.id_in(url))
-    assert [one.score.count("correct") for one in link.scenario.entrants] == [160, 190]
+    assert [one.score.count("correct") for one in link.question.candidates] == [160, 190]
     for text in (repr(link), Path("out.md").read_text(), Path("out.json").read_text()):
         assert [word in text for word in PRIVATE] == [opts_in] * 3
     rows = csv.DictReader(io.StringIO(Path("out.csv").read_text("utf-8-sig")))
@@ -194,9 +194,11 @@ def test_the_workbooks_formulas_give_the_apps_cost_of_a_correct_answer(need, tmp
         {x: Price(Money(2, "GBP")) for x in xs} for xs in (["monthly"], ["input", "output"])
     )
     marks = [(rent, "1110-" * 20), (rent, "1" * 30), (rent, "000"), (rent, ""), (by_token, "110")]
-    entrants = (Entrant(searched(), prices, score=scored(x) if x else None) for prices, x in marks)
+    candidates = (
+        candidate_of(searched(), prices, score=scored(x) if x else None) for prices, x in marks
+    )
     given = Assumptions(sla=P99_300, peak_rps=2000, input_tokens=100)
-    data = budget_workbook("T", [], candidates(Question(tuple(entrants), given)), given)
+    data = budget_workbook("T", [], assess_servers(Question(tuple(candidates), given)), given)
     openpyxl.load_workbook(io.BytesIO(data)).save(tmp_path / "book.xlsx")  # without stored results
     command = [office, f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}", "--headless"]
     command += ["--convert-to", "xlsx", "--outdir", tmp_path / "out", tmp_path / "book.xlsx"]

@@ -7,14 +7,13 @@ from msgspec.structs import replace
 
 from bench.assumptions import Assumptions
 from bench.decide import cost
-from bench.decide.candidate import Candidate
 from bench.money import Money, format_money
 from bench.paths import ROOT
 from bench.report import budget, cost_charts
 from bench.stats.capacity import Capacity
-from tests.helpers import priced
+from tests.helpers import priced, server_of
 
-MODEL = Candidate(
+MODEL = server_of(
     side="a",
     name="A",
     capacity=Capacity(kind="estimate", value=12, low=10, high=13),
@@ -87,7 +86,7 @@ def test_the_worked_examples_in_the_docs_are_what_the_code_gives():
 def test_a_typed_capacity_needs_no_run_and_unknown_stays_unknown():
     given = Assumptions(peak_rps=30)
     typed = Capacity(kind="typed", value=10)
-    side = Candidate(side="b", name="B", capacity=typed, prices=priced(monthly=100, own=900))
+    side = server_of(side="b", name="B", capacity=typed, prices=priced(monthly=100, own=900))
     assert cost.bill(side, given, "monthly").monthly == 400
     assert cost.bill(side, given, "monthly").per_million_tokens is None
     assert cost.bill(side, given, "own").monthly is None

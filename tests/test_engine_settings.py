@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from bench.decide.candidate import names_of
 from bench.decide.evidence import by_set_up
+from bench.decide.names import names_of
 from bench.decide.pricing import score_key
 from bench.errors import InputError
 from bench.evaluate.requests import answerer
@@ -20,8 +20,8 @@ from bench.option_groups import TaskOptions
 from bench.order import Side
 from bench.predict.limits import kv_tokens_by_fit
 from bench.service import benchmarking, evaluating, jobs, orders, predicting, tasks
-from bench.service.asking import of_runs
 from bench.service.library import Library
+from bench.service.selections import selection_of_runs
 from bench.setups import EngineSettings
 from bench.store import jobs as stored_jobs
 from bench.store import runs
@@ -245,7 +245,9 @@ def test_stored_engine_arguments_start_only_when_they_are_typed_again(db):
     run, library = replace(mistral("theirs", engine_args=EAGER), seed=1), Library()
     runs.add_run(db, run)
     assert side_of(run).settings.engine_args == ()
-    assert benchmarking.plan(library, of_runs([run.id])).sides[0].settings.engine_args == ()
+    assert (
+        benchmarking.plan(library, selection_of_runs([run.id])).sides[0].settings.engine_args == ()
+    )
     with pytest.raises(InputError, match="--extend theirs --engine-arg=--enforce-eager"):
         order_to_extend(run, P99_300, 60)
     with pytest.raises(InputError, match="never started from a stored run"):
@@ -258,7 +260,7 @@ def test_stored_engine_arguments_start_only_when_they_are_typed_again(db):
 def test_no_page_or_address_starts_engine_arguments(db, monkeypatch):
     monkeypatch.setattr(actions, "require_operator", lambda: None)
     asked, _ = address.from_query({"a": "phi-4", "engine_args_a": "--enforce-eager"})
-    assert asked.picks[0].settings == EngineSettings()
+    assert asked.specs[0].settings == EngineSettings()
     request = MeasureRequest.from_values(models="phi-4", engine_arg=EAGER)
     order, _ = orders.order_to_measure(Library(), request)
     with pytest.raises(InputError, match="A page cannot start"):

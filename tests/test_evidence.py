@@ -8,8 +8,10 @@ import pytest
 from msgspec.structs import replace
 
 from bench import catalogue
+from bench.evidence import DoesNotFit, Estimated, HostedApi, PublishedClaim
 from bench.measure.request import MeasureRequest
-from bench.service import orders
+from bench.report.snapshot import freeze
+from bench.service import links, orders
 from bench.service.library import Library
 from bench.setups import EngineSettings, Setup
 from bench.store import runs
@@ -106,6 +108,54 @@ def test_a_label_is_a_name_and_an_ambiguous_one_is_refused(cli, db):
     assert chosen(cli, "production", "other") == ["new", "other"]
     cli("label", "other", "Production")
     assert "different set-ups" in cli("compare", "production", "other").err
+
+
+@pytest.mark.parametrize("command", ["price prod --monthly 9", "score prod 5", "deploy prod"])
+def test_every_command_refuses_a_label_that_is_on_two_set_ups(cli, db, command):
+    runs.merge_runs(db, [mistral("int4"), mistral("fp8", precision="fp8")])
+    for run_id in ("int4", "fp8"):
+        cli("label", run_id, "prod")
+    result = cli(*command.split())
+    assert (result.status, "different set-ups: fp8 and int4" in result.err) == (2, True)
+    assert cli("price", "--json").json == cli("score", "--json").json == []
+
+
+@pytest.mark.parametrize(
+    ("own_gpu", "card"), [(None, "H100 PCIe"), ("NVIDIA H100 80GB HBM3", "H100 SXM")]
+)
+def test_a_family_of_cards_is_one_card_in_every_command(cli, db, own_gpu, card):
+    if own_gpu:
+        runs.merge_runs(db, [mistral("mine", gpu=own_gpu)])
+    assert cli("price", "H100", "--monthly", 1500, "--json").json[0]["thing"] == card
+    assert cli("fit", "qwen3-8b", "--gpu", "H100", "--json").json["gpu"] == card
+    # A stored prediction on another card of the family must not change its meaning.
+    cli("predict", "qwen3-8b", "--gpu", "H100 NVL")
+    assert cli("predict", "qwen3-8b", "--gpu", "H100", "--json").json["setup"]["gpu"] == card
+    for models in (("qwen3-8b", "qwen3-14b"), ("llama-3-8b", "gemma-2-9b")):
+        candidates = cli("compare", *models, "--gpu", "H100", "--json").json["candidates"]
+        assert [(x["hardware"], x["server_price"]) for x in candidates] == [(card, 1500)] * 2
+
+
+def test_a_run_that_names_only_the_family_leaves_it_open_to_estimates(cli, db):
+    runs.merge_runs(db, [mistral("mine", gpu="H100")])
+    assert chosen(cli, "mistral-7b", "qwen3-8b", "--gpu", "H100")[0] == "mine"
+
+
+def test_a_run_with_no_steps_yet_is_not_taken_for_a_hosted_api(cli, db):
+    runs.merge_runs(db, [replace(mistral("stopped"), steps=(), state="incomplete")])
+    text = cli("compare", "stopped", "api-1-gemma-2-9b", "--sla", P99_300).out
+    assert "Mistral 7B: run stopped, measured" in text
+    assert "provider" not in text
+
+
+def test_a_link_keeps_each_kind_of_evidence(cli, db):
+    names = ("phi-4", "phi-4", "api-1-mistral-7b", "api:openai/gpt-4o-mini")
+    precisions = [word for x in ("int4", "16-bit", "int4") for word in ("--precision", x)]
+    shared = cli("compare", *names, *precisions, "--peak-rps", 5, "--share", "--json").json
+    snapshot = links.load_link(db, links.id_in(shared["url"]))
+    kinds = [type(evidence) for evidence in snapshot.question.evidence]
+    assert kinds == [Estimated, DoesNotFit, PublishedClaim, HostedApi]
+    assert freeze(snapshot.question).figures == snapshot.figures
 
 
 @pytest.mark.parametrize(

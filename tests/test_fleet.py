@@ -24,6 +24,7 @@ from bench.sla import parse_sla
 from bench.stats.capacity import capacity
 from bench.workload import TraceRow
 from benchmarks.trace_speed import fewest_servers, predicted_servers
+from tests.helpers import candidates_of
 
 API, SLA = catalogue.workloads()["api"], parse_sla("ttft:p99<=1s,tpot:p95<=60ms")
 BASIS = find_rough("mistral-7b", "RTX 3090", EngineSettings(), API)
@@ -31,7 +32,9 @@ BASIS = find_rough("mistral-7b", "RTX 3090", EngineSettings(), API)
 
 def servers_for(example):
     library, (a, b, assumed) = Library(), EXAMPLES[example]
-    asked = question_of(library, library.load_all([a, b]), assumed, Book(), PLACEHOLDERS)
+    asked = question_of(
+        library, candidates_of(library.load_all([a, b])), assumed, Book(), PLACEHOLDERS
+    )
 
     def servers(change):
         """No capacity counts as more than any fleet."""
@@ -98,9 +101,11 @@ def test_the_fleet_for_a_trace_is_the_one_that_a_whole_replay_needs(parts):
 def test_a_trace_sizes_the_fleet_by_its_own_peak_and_not_the_sliders(cli, tmp_path):
     trace, library = trace_of((1, 300), (30, 60), (1, 300)), Library()
     runs = library.load_all(EXAMPLES["H100 curves"][:2])
-    asked = question_of(library, runs, replace(EXAMPLES["H100 curves"].assumptions, peak_rps=5000))
+    asked = question_of(
+        library, candidates_of(runs), replace(EXAMPLES["H100 curves"].assumptions, peak_rps=5000)
+    )
     found = what_if(library, asked, Question(trace=trace, trace_name="t"))
-    assert [round(one.scenario.assumptions.peak) for one in found] == [30, 30]
+    assert [round(one.question.assumptions.peak) for one in found] == [30, 30]
     path = tmp_path / "t.csv"
     path.write_text(
         "timestamp (s),input tokens,output tokens\n"
@@ -118,9 +123,11 @@ def test_the_command_and_the_page_size_one_fleet_for_a_trace(cli, tmp_path):
     rows = "".join(f"{row.at_s:.6f},256,128\n" for row in trace)
     path.write_text(f"timestamp (s),input tokens,output tokens\n{rows}")
     fleet = cli("predict", example.a, "--trace", path, "--sla", SLA, "--json").json["fleet"]
-    asked = question_of(library, library.load_all([example.a] * 2), replace(example[2], sla=SLA))
+    asked = question_of(
+        library, candidates_of(library.load_all([example.a] * 2)), replace(example[2], sla=SLA)
+    )
     page = what_if(library, asked, Question(trace=trace, trace_name="t")).after
-    assert fleet["servers"] == page.a.bill.servers > 3
+    assert fleet["servers"] == page.assessments[0].bill.servers > 3
     assert "scaled by" in fleet["warnings"][0]
 
 

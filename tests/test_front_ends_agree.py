@@ -16,6 +16,14 @@ QUESTIONS = {
         {"sla": "ttft:p99<=300ms", "peak_rps": 100, "currency": "USD", "utilisation": 0.5},
     ),
     "measured runs": (MEASURED, {"sla": "ttft:p90<=2s", "peak_rps": 2}),
+    "models with runs only on a CPU": (
+        ("smollm2-135m", "smollm2-360m"),
+        {"sla": "ttft:p90<=2s", "peak_rps": 2},
+    ),
+    "a family of cards": (
+        ("qwen3-8b", "qwen3-14b"),
+        {"sla": "ttft:p99<=500ms", "peak_rps": 20, "gpu": "H100"},
+    ),
     "by throughput": (REPORTED, {"sla": "ttft:p99<=1s", "peak_rps": 9, "priority": "throughput"}),
     "estimates": (
         ("qwen3-8b", "qwen3-14b"),
@@ -32,6 +40,7 @@ QUESTIONS = {
 def priced_store(tmp_path_factory):
     store = sizeup.open(tmp_path_factory.mktemp("priced") / "store.sqlite")
     store.price("RTX 3090", monthly=130)
+    store.price("H100", monthly=1400)
     store.price(MEASURED[0], monthly=40)
     store.price(MEASURED[1], monthly=50)
     return store

@@ -10,9 +10,8 @@ from bench.errors import InputError
 from bench.hosts import ADDRESS_VARIABLE, Host, Survey, hosts_for
 from bench.order import Side, names_of_sides
 from bench.service import benchmarking, hosts
-from bench.service.asking import Asked
 from bench.service.library import Library
-from bench.service.speaking import Wanted
+from bench.service.resolver import Selection
 from bench.setups import EngineSettings, Setup
 from benchmarks.harness import free_port
 
@@ -62,14 +61,18 @@ def test_a_lack_of_hardware_says_what_each_host_has():
 def test_one_question_can_hold_two_kinds_of_card(monkeypatch):
     monkeypatch.setenv(ADDRESS_VARIABLE, "127.0.0.1:9")
     monkeypatch.setattr(hosts, "survey", lambda: Survey(HOSTS))
-    picks, api = (Wanted("qwen3-8b"), Wanted("qwen3-8b", "RTX 4090")), catalogue.workloads()["api"]
-    plan = benchmarking.plan(Library(), Asked(picks, "RTX 3090", api))
+    picks, api = (
+        (Side(model="qwen3-8b"), Side(model="qwen3-8b", gpu="RTX 4090")),
+        catalogue.workloads()["api"],
+    )
+    plan = benchmarking.plan(Library(), Selection(picks, "RTX 3090", api))
     assert [side.gpu for side in plan.sides.values()] == ["RTX 3090", "RTX 4090"]
     assert (plan.result.gpu, plan.problem) == ("RTX 3090", None)
-    lacking = Asked((picks[0], Wanted("qwen3-8b", "L4")), "RTX 3090", api)
+    lacking = Selection((picks[0], Side(model="qwen3-8b", gpu="L4")), "RTX 3090", api)
     assert "can offer L4" in benchmarking.plan(Library(), lacking).problem
     assert (
-        "can offer H100 SXM" in benchmarking.plan(Library(), Asked(picks, "H100 SXM", api)).problem
+        "can offer H100 SXM"
+        in benchmarking.plan(Library(), Selection(picks, "H100 SXM", api)).problem
     )
 
 
@@ -77,7 +80,7 @@ def test_the_question_moves_to_a_cluster_of_cpus(monkeypatch):
     monkeypatch.setenv(ADDRESS_VARIABLE, "127.0.0.1:9")
     cpu = Host(node="a", name="a", gpus=0, card="CPU: EPYC", engine_version="0.32.0+cpu")
     monkeypatch.setattr(hosts, "survey", lambda: Survey((cpu,)))
-    asked = Asked((Wanted("smollm2-135m"),), "RTX 3090", catalogue.workloads()["api"])
+    asked = Selection((Side(model="smollm2-135m"),), "RTX 3090", catalogue.workloads()["api"])
     plan = benchmarking.plan(Library(), asked)
     assert (plan.result.gpu, plan.problem) == ("CPU: EPYC", None)
 

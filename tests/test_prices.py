@@ -27,7 +27,7 @@ from bench.service.links import load_link
 from bench.service.pricing import question_of
 from bench.setups import Setup
 from bench.store import runs
-from tests.helpers import P99_300, reported, searched
+from tests.helpers import P99_300, candidates_of, reported, searched
 
 PAIR = ("api-1-mistral-7b", "api-1-gemma-2-9b")
 LLAMAS = ("iog-h100-llama-3-8b", "iog-4090-llama-3-8b")
@@ -45,7 +45,9 @@ def prices(said):
 
 def question_about(run_ids, given):
     library = Library()
-    return question_of(library, library.load_all(run_ids), given, Book(), PLACEHOLDERS)
+    return question_of(
+        library, candidates_of(library.load_all(run_ids)), given, Book(), PLACEHOLDERS
+    )
 
 
 def in_the_app(name):
@@ -125,7 +127,7 @@ def test_two_cards_are_other_hardware_than_one(cli, db):
 
 def test_an_h100_has_no_price_that_is_a_3090s_and_the_verdict_mentions_the_api():
     decision = decide(in_the_app("H100 curves"))
-    given, side = decision.scenario.assumptions, decision.assessments[0].candidate
+    given, side = decision.question.assumptions, decision.assessments[0]
     assert [cost.server_month(side, given, way) for way in ("hourly", "own")] == [None, None]
     assert "A hosted API would cost £3,034 a month, at a placeholder price" in str(decision.verdict)
 
@@ -202,7 +204,7 @@ def test_a_link_keeps_its_prices_and_one_of_a_newer_format_is_refused(cli, db):
     cli("price", "3090", "--monthly", 120)
     link_id = links.id_in(compared(cli, *PAIR, "llama-3-8b", "--share")["url"])
     cli("price", "3090", "--monthly", 999)
-    assert [side.price for side in decide(load_link(db, link_id).scenario).assessments] == [120] * 3
+    assert [side.price for side in decide(load_link(db, link_id).question).assessments] == [120] * 3
     with db.conn:
         db.execute("UPDATE links SET snapshot = ?", [zlib.compress(b'{"format": 4, "new": 1}')])
     with pytest.raises(InputError, match="newer Sizeup"):

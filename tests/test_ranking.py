@@ -18,12 +18,12 @@ from bench.export.downloads import DOWNLOADS
 from bench.export.text import to_markdown
 from bench.money import Money
 from bench.prices import Book, Price
-from bench.question import Entrant, Question
+from bench.question import Question
 from bench.report.snapshot import freeze
 from bench.setups import EngineSettings, Setup
 from bench.sla import parse_sla
 from bench.stats.comparisons import widening_for
-from tests.helpers import P99_300, reported, searched
+from tests.helpers import P99_300, candidate_of, reported, searched
 
 
 def rent(amount):
@@ -32,8 +32,8 @@ def rent(amount):
 
 def ask(*runs, prices=None, scores=None, **assumed):
     prices, scores = prices or [100] * len(runs), scores or [None] * len(runs)
-    entrants = map(Entrant, runs, map(rent, prices), scores)
-    return Question(tuple(entrants), Assumptions(**{"sla": P99_300, "peak_rps": 500} | assumed))
+    candidates = map(candidate_of, runs, map(rent, prices), scores)
+    return Question(tuple(candidates), Assumptions(**{"sla": P99_300, "peak_rps": 500} | assumed))
 
 
 def test_a_winner_is_clear_of_every_rival():
@@ -92,8 +92,8 @@ def test_the_order_of_candidates_changes_nothing(library, data):
     ]
     runs = data.draw(st.lists(st.sampled_from(pool), min_size=2, max_size=8, unique_by=id))
     prices = st.sampled_from([{}, rent(100), rent(100), rent(250)])
-    entrants = [
-        Entrant(x, data.draw(prices), data.draw(st.none() | st.integers(0, 2))) for x in runs
+    candidates = [
+        candidate_of(x, data.draw(prices), data.draw(st.none() | st.integers(0, 2))) for x in runs
     ]
     assumed = Assumptions(
         sla=parse_sla(data.draw(st.sampled_from(["none", "ttft:p99<=300ms", "ttft:p95<=3s"]))),
@@ -107,8 +107,8 @@ def test_the_order_of_candidates_changes_nothing(library, data):
         bills = {one.run.id: one.bill for one in decision.assessments}
         return ruling.outcome, [ids[n] for n in ruling.order], [ids[n] for n in ruling.tied], bills
 
-    assert result(entrants) == result(data.draw(st.permutations(entrants)))
-    words = to_markdown(freeze(Question(tuple(entrants), assumed))).decode().replace(".", " ")
+    assert result(candidates) == result(data.draw(st.permutations(candidates)))
+    words = to_markdown(freeze(Question(tuple(candidates), assumed))).decode().replace(".", " ")
     assert not set(words.split()) & {"nan", "inf", "None", "£inf"}
 
 

@@ -15,7 +15,7 @@ from bench.errors import InputError
 from bench.formats.uploads import read_upload, read_whole
 from bench.matching import workload_differences
 from bench.measure import prompts
-from bench.question import Entrant, Question
+from bench.question import Question
 from bench.report.repeat import repeat_command
 from bench.report.snapshot import freeze
 from bench.report.uploads import preview
@@ -23,6 +23,7 @@ from bench.run import to_json
 from bench.store import runs
 from bench.workload import Upload, with_upload
 from benchmarks.harness import fetch
+from tests.helpers import candidate_of
 
 CASES = Path(__file__).parent / "cases" / "prompts"
 API = catalogue.workloads()["api"]
@@ -176,7 +177,7 @@ def test_text_in_an_extra_body_stays_out_of_links(library):
         replace(run, workload=replace(run.workload, extra_body=body))
         for run, body in zip(pair, bodies, strict=True)
     )
-    link = to_json(freeze(Question(tuple(map(Entrant, changed)))))
+    link = to_json(freeze(Question(tuple(map(candidate_of, changed)))))
     assert ("sk-private" in link, "top_k" in link) == (False, True)
 
 

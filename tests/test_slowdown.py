@@ -4,12 +4,17 @@ import pytest
 from msgspec.structs import replace
 
 from bench.decide.slowdown import check_slowdown
+from bench.evidence import evidence_from
 from bench.pacing import send_times
 from bench.records import Records
 from bench.stats.steps import open_loop_step
 from bench.store import runs
 from benchmarks.queues import POISSON, SlotQueue, search
 from tests.helpers import P99_300, measured, reported, searched
+
+
+def slowdown(first, second, *limits):
+    return check_slowdown(evidence_from(first), evidence_from(second), *limits)
 
 
 def one_step(name, slower=1.0, rate=10, tail=1.0):
@@ -57,9 +62,9 @@ def test_no_check_passes_where_the_verdict_lacks_evidence(cli, db):
 
 def test_searches_are_compared_on_their_curves():
     slower = measured(*search(SlotQueue(8, 0.08, 0.016, 16), P99_300, 300, 1))
-    assert check_slowdown(searched(), slower, P99_300, 20).status == 1
-    assert check_slowdown(slower, searched(), P99_300, 0).status == 0
-    assert check_slowdown(searched(), searched(seed=1, model="new"), P99_300, 50).status == 0
+    assert slowdown(searched(), slower, P99_300, 20).status == 1
+    assert slowdown(slower, searched(), P99_300, 0).status == 0
+    assert slowdown(searched(), searched(seed=1, model="new"), P99_300, 50).status == 0
 
 
 def test_runs_that_are_not_alike_cannot_pass():
@@ -70,4 +75,4 @@ def test_runs_that_are_not_alike_cannot_pass():
         (old, replace(old, source="predicted")),
         (reported("a", 10, p99=100), reported("b", 10, p99=100)),
     ):
-        assert check_slowdown(first, second, P99_300, 20).status == 3
+        assert slowdown(first, second, P99_300, 20).status == 3

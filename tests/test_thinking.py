@@ -16,8 +16,7 @@ from bench.measure.preflight import expected_setup
 from bench.order import Side
 from bench.predict.choice import basis_for_model
 from bench.report.repeat import repeat_command
-from bench.service.asking import Asked
-from bench.service.speaking import Wanted
+from bench.service.resolver import Selection
 from bench.setups import EngineSettings, Setup
 from bench.step import Thinking
 from bench.store import runs
@@ -159,11 +158,11 @@ def test_the_cache_knows_a_models_default_but_not_an_endpoints():
 
 def test_an_address_keeps_thinking_and_names_what_cannot_be():
     picks = (
-        Wanted("Qwen3 8B", settings=replace(ON, thinking_tokens=500)),
-        Wanted("Qwen3 8B", settings=OFF, endpoint="http://127.0.0.1:1"),
+        Side(model="Qwen3 8B", settings=replace(ON, thinking_tokens=500)),
+        Side(model="Qwen3 8B", settings=OFF, endpoint="http://127.0.0.1:1"),
     )
-    asked, problems = address.from_query(address.to_query(Asked(picks)))
-    assert ([pick.settings for pick in asked.picks], problems) == ([x.settings for x in picks], [])
+    asked, problems = address.from_query(address.to_query(Selection(picks)))
+    assert ([pick.settings for pick in asked.specs], problems) == ([x.settings for x in picks], [])
     assert "cannot think" in address.from_query({"a": "Mistral 7B", "thinking_a": "on"})[1][0]
 
 

@@ -64,7 +64,7 @@ def test_a_real_gap_is_called_and_the_budget_takes_the_low_end():
         rents=(1, 1),
     )
     decision = decide(scenario)
-    capacity, bill = decision.assessments[1].candidate.capacity, decision.assessments[1].bill
+    capacity, bill = decision.assessments[1].capacity, decision.assessments[1].bill
     assert decision.verdict.winner == "b"
     assert (bill.servers - 1) * capacity.low * 0.8 < 500 <= bill.servers * capacity.low * 0.8
     assert bill.lowest_servers < bill.servers
@@ -173,10 +173,13 @@ def any_question(a, b, assumed, data):
 def test_swapping_the_sides_mirrors_the_verdict(library, assumed, data):
     a, b = any_run(library, data), any_run(library, data)
     question = any_question(a, b, assumed, data)
-    one, mirror = decide(question), decide(replace(question, entrants=question.entrants[::-1]))
+    one, mirror = decide(question), decide(replace(question, candidates=question.candidates[::-1]))
     assert one.verdict.outcome == mirror.verdict.outcome
     assert one.verdict.winner == {"a": "b", "b": "a", None: None}[mirror.verdict.winner]
-    assert (one.a.bill, one.b.bill) == (mirror.b.bill, mirror.a.bill)
+    assert (one.assessments[0].bill, one.assessments[1].bill) == (
+        mirror.assessments[1].bill,
+        mirror.assessments[0].bill,
+    )
 
 
 @given(assumptions, st.floats(0.0001, 1e5), st.floats(1, 100), st.data())

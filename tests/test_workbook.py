@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from bench.assumptions import Assumptions, ProfileDetail
 from bench.decide import cost
-from bench.decide.candidate import Candidate, candidates
+from bench.decide.assess import assess_servers
 from bench.export.workbook import budget_workbook
 from bench.money import Money
 from bench.prices import Price
 from bench.stats.capacity import Capacity
 from tests import helpers
-from tests.helpers import WITH_AN_API, question_on, searched
+from tests.helpers import WITH_AN_API, question_on, searched, server_of, with_values
 
 PEAK, FACTOR, RENT = "Peak traffic (req/s)", "Peak ÷ average", "Monthly rent of a server"
 YELLOW = "FFFFF6D5"
@@ -45,16 +45,18 @@ def server(name, rent, origin="yours", **fields):
     prices = priced(hourly=0.3, own=1800) | (priced(origin, monthly=rent) if rent else {})
     fields = {"input_tokens": 300, "output_tokens": 100, "card_watts": 300} | fields
     capacity = Capacity(kind="typed", value=10)
-    return Candidate(side="c", name=name, capacity=capacity, prices=prices, **fields)
+    return server_of(side="c", name=name, capacity=capacity, prices=prices, **fields)
 
 
 A, B = server("A", 150), server("B", 500)
-API = replace(A, name="API", prices=priced("list", input=0.1, output=0.2))  # £1,971 a month
+API = with_values(
+    replace(A, name="API"), prices=priced("list", input=0.1, output=0.2)
+)  # £1,971 a month
 LINES = {
     "A is cheaper than B by £1,400.00 a month.": [B, A],
     "A is cheaper than API by £1,371.00 a month.": [API, A],
     "API is cheaper than Dear by £1,971.00 a month.": [
-        replace(API, name="Dear", prices=priced(input=0.2, output=0.4)),
+        with_values(replace(API, name="Dear"), prices=priced(input=0.2, output=0.4)),
         API,
     ],
     "A, C: the same cost, £600.00 a month.": [A, B, server("C", 150)],
@@ -105,7 +107,7 @@ def changes(library):
     def at_peak(given, runs=None):
         runs = runs or (searched(), library["api-1-gemma-2-9b"])
         prices = [helpers.priced(x, monthly=100, hourly=0.2, own=1500) for x in ("GBP", "USD")]
-        sides = candidates(question_on(*runs, given=given, prices=prices))
+        sides = assess_servers(question_on(*runs, given=given, prices=prices))
         return Case(sides, given, {PEAK: 333}), sides, given.at_peak(333)
 
     def assuming(given, typed, **fields):
@@ -220,7 +222,7 @@ def test_the_recalculated_workbook_agrees_with_the_app(changes, cases, recalcula
 def check_figures(book, sides, given, name):
     sheet = by_label(book)
     assert not book["Budget"]["A3"].value, name
-    for column, side in enumerate(side for side in sides if not side.is_api):
+    for column, side in enumerate(side for side in sides if not side.is_billed_by_token):
         bill = cost.bill(side, given, given.pay)
         expected = {
             "Servers": bill.servers,
@@ -247,6 +249,6 @@ def check_line(book, as_exported, line):
 
 
 def test_a_control_character_in_a_name_does_not_break_the_file():
-    quoted = replace(B, prices={"monthly": Price(Money(500, "GBP"), "stated", "a\x1bsite")})
+    quoted = with_values(B, prices={"monthly": Price(Money(500, "GBP"), "stated", "a\x1bsite")})
     book = Case([replace(A, name="A\x07"), quoted], PLAIN, {}).book(data_only=True)
     assert "is cheaper than B" in book["Budget"]["A2"].value

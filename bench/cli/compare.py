@@ -103,7 +103,7 @@ def _print_task(comparison: "Comparison") -> None:
     for line in comparison.other_evaluations:
         say(line)
     task = comparison.task
-    if task is None or any(entrant.score for entrant in comparison.question.entrants):
+    if task is None or any(candidate.score for candidate in comparison.question.candidates):
         return
     if hint := scores.other_version(comparison.library, task, [task.digest]):
         say(hint)
@@ -111,10 +111,12 @@ def _print_task(comparison: "Comparison") -> None:
 
 def _print_evidence(comparison: "Comparison") -> None:
     """Says what each candidate rests on, but only if Sizeup had a choice to make."""
-    if not any(evidence.passed_over or evidence.to_measure for evidence in comparison.evidence):
+    from bench.report.basis import rests_on
+
+    if not any(each.passed_over or each.to_measure for each in comparison.candidates):
         return
-    pairs = zip(comparison.decision.assessments, comparison.evidence, strict=True)
-    points = [f"{side.name}: {evidence.rests_on()}" for side, evidence in pairs]
+    pairs = zip(comparison.decision.assessments, comparison.candidates, strict=True)
+    points = [f"{side.name}: {rests_on(candidate)}" for side, candidate in pairs]
     print_section(Section(title="What this rests on", points=points))
     if comparison.commands:
         say("\n".join(["\nTo measure it on your own GPU:", *comparison.commands]))

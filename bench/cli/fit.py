@@ -8,8 +8,9 @@ from bench.memory.request import FitRequest
 def fit(request: FitRequest, as_json: Json = False) -> None:
     """Work out whether a model fits on a GPU, and how much KV cache is left."""
     from bench.service.fitting import fit_named
+    from bench.service.library import Library
 
-    result = fit_named(request)
+    result = fit_named(Library(), request)
     if as_json:
         print_json(result.figures)
     else:

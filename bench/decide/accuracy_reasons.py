@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bench.assumptions import Assumptions
 from bench.decide import accuracy_words as words
 from bench.decide.accuracy_rules import AccuracyLead, between, widest_clear_lead
-from bench.decide.candidate import Candidate
+from bench.decide.assessment import Assessment
 from bench.decide.correct_cost import per_1000_correct
 from bench.money import format_money
 
@@ -15,7 +15,7 @@ def _by_points(lead: AccuracyLead) -> str:
     return words.qualified(f"by {words.points(lead.difference.value)} points", lead.worse.score)
 
 
-def loss_clause(winner: Candidate, candidates: Sequence[Candidate]) -> str:
+def loss_clause(winner: Assessment, candidates: Sequence[Assessment]) -> str:
     """Ends a headline whose winner is less accurate than a rival, or unscored beside one."""
     scores = [each.score for each in candidates if each.score]
     if winner.score is None and scores:
@@ -25,14 +25,14 @@ def loss_clause(winner: Candidate, candidates: Sequence[Candidate]) -> str:
     return ""
 
 
-def gain_clause(winner: Candidate, candidates: Sequence[Candidate]) -> str:
+def gain_clause(winner: Assessment, candidates: Sequence[Assessment]) -> str:
     """Ends a headline whose winner is clearly more accurate than a rival."""
     if lead := widest_clear_lead([winner], candidates):
         return f", which is more accurate than {lead.worse.name} {_by_points(lead)}"
     return ""
 
 
-def loss_sentence(tied: Sequence[Candidate], candidates: Sequence[Candidate]) -> str:
+def loss_sentence(tied: Sequence[Assessment], candidates: Sequence[Assessment]) -> str:
     """Names a clear loss of accuracy, for a headline with no winner.
 
     A loss by a candidate that is still in the running comes first.
@@ -43,7 +43,7 @@ def loss_sentence(tied: Sequence[Candidate], candidates: Sequence[Candidate]) ->
 
 
 def of_the_winner(
-    winner: Candidate, candidates: Sequence[Candidate], assumptions: Assumptions
+    winner: Assessment, candidates: Sequence[Assessment], assumptions: Assumptions
 ) -> str:
     """Says how accurate the winner is, and how far it may be behind its most accurate rival."""
     if winner.score is None or not winner.score.marked:

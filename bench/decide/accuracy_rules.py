@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bench.assumptions import Assumptions
 from bench.decide import requirements
-from bench.decide.candidate import Candidate
+from bench.decide.assessment import Assessment
 from bench.decide.requirements import Shortfall
 from bench.evaluation import Score
 from bench.stats.accuracy import (
@@ -21,18 +21,21 @@ from bench.stats.accuracy import (
 class AccuracyLead(NamedTuple):
     """One candidate's lead in accuracy over another."""
 
-    better: Candidate
-    worse: Candidate
+    better: Assessment
+    worse: Assessment
     difference: Difference
 
 
-def between(first: Candidate, second: Candidate) -> Difference | None:
+def between(first: Assessment, second: Assessment) -> Difference | None:
     """Returns the first's accuracy less the second's, or None if no item has marks for both."""
     return difference(first.score, second.score) if first.score and second.score else None
 
 
 def shortfalls(
-    candidate: Candidate, rivals: Sequence[Candidate], assumptions: Assumptions, widening: float = 1
+    candidate: Assessment,
+    rivals: Sequence[Assessment],
+    assumptions: Assumptions,
+    widening: float = 1,
 ) -> list[Shortfall]:
     """Lists the requirements on accuracy that the candidate is not known to meet.
 
@@ -69,7 +72,7 @@ def _against_minimum(
 
 
 def _gravest_loss(
-    candidate: Candidate, rivals: Sequence[Candidate], tolerated_pts: float, widening: float
+    candidate: Assessment, rivals: Sequence[Assessment], tolerated_pts: float, widening: float
 ) -> Shortfall | None:
     """Finds a loss that is too large, or else one that is unknown, or else one that may be.
 
@@ -95,7 +98,7 @@ def _gravest_loss(
 
 
 def widest_clear_lead(
-    leaders: Sequence[Candidate], trailers: Sequence[Candidate]
+    leaders: Sequence[Assessment], trailers: Sequence[Assessment]
 ) -> AccuracyLead | None:
     """Finds the widest lead that is beyond chance, of any of `leaders` over any of `trailers`."""
     leads = [

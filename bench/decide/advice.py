@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bench import catalogue, thinking, wording
+from bench import catalogue, wording
 from bench.assumptions import Assumptions
 from bench.decide import accuracy_words as words
 from bench.decide.assessment import Assessment
 from bench.decide.duel import Estimate, PaceUnit, clearly_above, paces
 from bench.decide.reasons import failed_requirements
+from bench.evidence import DoesNotFit
 from bench.money import format_money
 from bench.sla import METRIC_NAMES, Metric
 from bench.stats.accuracy import difference
-from bench.stats.latency import latency_at, step_for_load
 
 NOTICEABLE = 1.05
 """A smaller ratio between two figures is not worth a remark."""
@@ -37,12 +37,9 @@ def _latencies_if_quicker(
 ) -> tuple[float, float] | None:
     """Returns both latencies in ms, if the candidate's is the lower by more than noise."""
     metric, _ = _main_latency(assumptions)
-    if metric == "ttft" and thinking.run_thinks(own.run):  # its first token is not yet its answer
+    if metric == "ttft" and own.thinks:  # its first token is not yet its answer
         return None
-    quick, slow = (
-        latency_at(each.run, assumptions.sla, metric, percentile, each.load_rps)
-        for each in (own, rival)
-    )
+    quick, slow = (each.latency(assumptions.sla, metric, percentile) for each in (own, rival))
     if not (quick.value and slow.value and _noticeably_less(quick.value, slow.value)):
         return None
     is_clear = clearly_above(
@@ -61,9 +58,9 @@ def _noticeably_less(first: float | None, second: float | None) -> bool:
 
 def _pace(assessed: Assessment, assumptions: Assumptions) -> tuple[float | None, PaceUnit]:
     """Returns its capacity, or else what it served, whether or not it passed."""
-    if assessed.candidate.capacity.value:
-        return assessed.candidate.capacity.value, "requests"
-    step = step_for_load(assessed.run, assumptions.sla, None)
+    if assessed.capacity.value:
+        return assessed.capacity.value, "requests"
+    step = assessed.best_step(assumptions.sla)
     if step and not step.rate and step.throughput_rps:
         return step.throughput_rps, "requests"
     return assessed.tokens_per_s, "tokens"
@@ -71,7 +68,7 @@ def _pace(assessed: Assessment, assumptions: Assumptions) -> tuple[float | None,
 
 def pace_lead(own: Assessment, rival: Assessment, assumptions: Assumptions) -> PaceLead | None:
     """Returns the candidate's lead in pace, or None if it is not ahead by more than noise."""
-    if own.candidate.replicas != rival.candidate.replicas:  # one server of each is no fair match
+    if own.replicas != rival.replicas:  # one server of each is no fair match
         return None
     own_pace, unit = _pace(own, assumptions)
     rival_pace, rival_unit = _pace(rival, assumptions)
@@ -104,7 +101,7 @@ def observations(own: Assessment, rival: Assessment, assumptions: Assumptions) -
             f"{own.name} keeps the GPU busier ({own_busy:.0f}% against {rival_busy:.0f}%). "
             "That is not a win: it does less with the time."
         )
-    own_cost, rival_cost = (each.run.claims.cost_per_million_tokens for each in (own, rival))
+    own_cost, rival_cost = (each.claims.cost_per_million_tokens for each in (own, rival))
     if own_cost and rival_cost:
         own_amount, rival_amount = assumptions.shown(own_cost), assumptions.shown(rival_cost)
         if _noticeably_less(own_amount, rival_amount):
@@ -115,13 +112,13 @@ def observations(own: Assessment, rival: Assessment, assumptions: Assumptions) -
 
 
 def _gpu_utilisation(assessed: Assessment, assumptions: Assumptions) -> float | None:
-    step = step_for_load(assessed.run, assumptions.sla, None)
+    step = assessed.best_step(assumptions.sla)
     return step.telemetry.gpu_utilisation_pct if step else None
 
 
 def reasons_to_choose(own: Assessment, rival: Assessment, assumptions: Assumptions) -> list[str]:
     """Makes the case for a candidate over its best rival. Each reason completes "Choose it if…"."""
-    if own.run.does_not_fit:
+    if isinstance(own.evidence, DoesNotFit):
         return ["you can give it more memory"]
     reasons = [
         *_better_marks(own, rival),
@@ -137,7 +134,7 @@ def _better_performance(
     own: Assessment, rival: Assessment, assumptions: Assumptions
 ) -> Iterator[str]:
     if own.passes and rival.passes is False:
-        how = "is predicted" if own.run.source == "predicted" else "was seen"
+        how = "is predicted" if own.evidence.source == "predicted" else "was seen"
         yield f"the SLA must hold: only it {how} to pass"
     own_bill, rival_bill = own.bill.monthly, rival.bill.monthly
     if own_bill and rival_bill and own_bill < rival_bill * 0.999:
@@ -155,10 +152,10 @@ def _better_performance(
 
 
 def _better_marks(own: Assessment, rival: Assessment) -> Iterator[str]:
-    scores = (own.candidate.score, rival.candidate.score)
-    safety_scores = (own.candidate.safety, rival.candidate.safety)
-    if own.candidate.score and own.candidate.score.marked and not rival.candidate.score:
-        accuracy = words.figure(own.candidate.score)
+    scores = (own.score, rival.score)
+    safety_scores = (own.safety, rival.safety)
+    if own.score and own.score.marked and not rival.score:
+        accuracy = words.figure(own.score)
         yield f"accuracy must be known: it gets {accuracy} right, and {rival.name} is untested"
     # Keyed by the scores, so that a task that is also the safety task is named once.
     concerns = {safety_scores: "safety", scores: "accuracy"}
@@ -170,19 +167,22 @@ def _better_marks(own: Assessment, rival: Assessment) -> Iterator[str]:
 
 def _better_model(own: Assessment, rival: Assessment) -> Iterator[str]:
     """Gives the reasons that lie in the model itself: its quality, size, licence and context."""
-    quality, rival_quality = own.candidate.quality, rival.candidate.quality
+    quality, rival_quality = own.quality, rival.quality
     if quality is not None and rival_quality is not None and quality > rival_quality:
         yield f"quality matters most: you score it {quality:g} against {rival_quality:g}"
-    both_evaluated = own.candidate.score and rival.candidate.score
+    both_evaluated = own.score and rival.score
     untested = None in (quality, rival_quality) and not both_evaluated
-    if untested and thinking.run_thinks(own.run) and not thinking.run_thinks(rival.run):
+    if untested and own.thinks and not rival.thinks:
         yield "your own tests show that its thinking is worth the tokens"
-    model, other = catalogue.find_model(own.run.model), catalogue.find_model(rival.run.model)
+    model, other = (
+        catalogue.find_model(own.evidence.model),
+        catalogue.find_model(rival.evidence.model),
+    )
     if not model or not other:
         return
     if untested and model.parameters > other.parameters * NOTICEABLE:
         yield "quality matters most and your own tests favour it; it is the larger model"
-    if model.safety_tuned and not other.safety_tuned and not own.candidate.safety:
+    if model.safety_tuned and not other.safety_tuned and not own.safety:
         yield "you want safety tuning built in, going by its publisher's statement"
     if model.permissive and not other.permissive:
         yield f"you need a permissive licence: it is {model.licence}"

@@ -1,25 +1,36 @@
-"""How one candidate stands on its own: whether it qualifies, its headroom and its bill."""
+"""How one candidate stands under the user's assumptions. `assess` works it out."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from bench import catalogue
-from bench.assumptions import Assumptions, SideName
-from bench.decide import cost, requirements
-from bench.decide.accuracy_rules import shortfalls
-from bench.decide.candidate import Candidate, candidates, from_run
-from bench.decide.requirements import FailedRequirement, OpenQuestion, Shortfall
-from bench.question import Question
-from bench.run import Run
-from bench.sla import Limit
+from bench import hardware, thinking
+from bench.assumptions import SideName
+from bench.candidate import Candidate
+from bench.decide.requirements import FailedRequirement, OpenQuestion
+from bench.evaluation import Score
+from bench.evidence import Evidence
+from bench.prices import Prices
+from bench.run import Claims, Run
+from bench.sla import Limit, Metric, Sla
 from bench.stats.capacity import Capacity
-from bench.stats.comparisons import widening_for
 from bench.stats.latency import Latency, latency_at, step_for_load
-from bench.stats.percentiles import applies, meets
+from bench.step import Step
 
-MISSES = ("missed", "none")
+
+class Bill(Struct, frozen=True, kw_only=True):
+    """In the results' currency. None is unknown. `lowest_` figures use capacity's upper end."""
+
+    servers: int | None = None
+    lowest_servers: int | None = None
+    monthly: float | None = None
+    lowest_monthly: float | None = None
+    yearly: float | None = None
+    per_1000_requests: float | None = None
+    per_1000_requests_full: float | None = None
+    per_million_tokens: float | None = None
+    per_million_tokens_full: float | None = None
 
 
 class Headroom(Struct, frozen=True):
@@ -41,30 +52,97 @@ class Headroom(Struct, frozen=True):
 
 
 class Assessment(Struct, frozen=True, kw_only=True):
-    run: Run
+    """A candidate's capacity, bill and headroom, and whether it meets the user's requirements."""
+
     candidate: Candidate
-    passes: bool | None
-    """Whether some load is known to meet the SLA. None where the evidence cannot tell."""
-    ruled_out: tuple[FailedRequirement, ...]
-    """Each requirement that it fails. A missed SLA comes first."""
-    open_questions: tuple[OpenQuestion, ...]
-    """Each requirement that the evidence does not settle."""
-    bill: cost.Bill
-    price: float | None
-    load_rps: float | None
-    """On each active server at the peak. With no traffic, the best passing step stands in."""
-    headroom: tuple[Headroom, ...]
-    spare_rps: float | None
-    spare_pct: float | None
-    tokens_per_s: float | None
-    overloaded: bool
+    side: SideName
+    name: str
+
+    # What one server does. The formulas in `cost` need only these, and the candidate's prices.
+    capacity: Capacity
+    flat_out_rps: float | None = None
+    """Its capacity with no latency limit, which is the pace of a batch."""
+    input_tokens: float | None = None
+    output_tokens: float | None = None
+    card_watts: float | None = None
+    watts_source: str | None = None
+    replicas: int | None = None
+    """How many such servers the user's own cards make. None if it does not run on them."""
+    tokens_per_s: float | None = None
+    overloaded: bool = False
     """Even its best step could not keep up, so no looser limit would let it pass."""
+
+    # What the fleet costs, and how much room it has.
+    bill: Bill = Bill()
+    price: float | None = None
+    """What one server costs a month, in the results' currency."""
+    load_rps: float | None = None
+    """The load on each active server at the peak. It is None with no traffic."""
+    headroom: tuple[Headroom, ...] = ()
+    spare_rps: float | None = None
+    spare_pct: float | None = None
+
+    # Whether it qualifies.
+    passes: bool | None = None
+    """Whether some load is known to meet the SLA. None where the evidence cannot tell."""
+    ruled_out: tuple[FailedRequirement, ...] = ()
+    """Each requirement that it fails. A missed SLA comes first."""
+    open_questions: tuple[OpenQuestion, ...] = ()
+    """Each requirement that the evidence does not settle."""
     only_accuracy_open: bool = False
     """Nothing else about it is in question, so it can be beaten whatever its accuracy."""
 
     @property
-    def name(self) -> str:
-        return self.candidate.name
+    def evidence(self) -> Evidence:
+        return self.candidate.evidence
+
+    @property
+    def run(self) -> Run | None:
+        return self.candidate.run
+
+    @property
+    def score(self) -> Score | None:
+        return self.candidate.score
+
+    @property
+    def safety(self) -> Score | None:
+        return self.candidate.safety
+
+    @property
+    def quality(self) -> float | None:
+        return self.candidate.quality
+
+    @property
+    def prices(self) -> Prices:
+        return self.candidate.prices
+
+    @property
+    def is_billed_by_token(self) -> bool:
+        return self.candidate.is_billed_by_token
+
+    @property
+    def claims(self) -> Claims:
+        return self.run.claims if self.run else Claims()
+
+    @property
+    def thinks(self) -> bool:
+        """Whether the model thinks before it answers."""
+        if self.run:
+            return thinking.run_thinks(self.run)
+        return bool(thinking.thinks(self.evidence.model, self.evidence.setup.settings))
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.run is not None and self.run.is_tuned
+
+    @property
+    def hardware(self) -> str | None:
+        return hardware.name_of(self.evidence.setup)
+
+    @property
+    def priced_thing(self) -> str:
+        """The name of what its price is for: its hardware, or else the candidate itself."""
+        return self.name if self.is_billed_by_token or self.hardware is None else self.hardware
 
     @property
     def tightest(self) -> Headroom | None:
@@ -77,90 +155,25 @@ class Assessment(Struct, frozen=True, kw_only=True):
         broken = [h for h in self.headroom if h.is_broken]
         return max(broken or self.headroom, key=used, default=None)
 
+    def best_step(self, sla: Sla) -> Step | None:
+        """Returns the step of its run with the highest load within the SLA, or else the nearest."""
+        return step_for_load(self.run, sla, None) if self.run else None
 
-def assess(question: Question, for_winner_only: bool = False) -> tuple[Assessment, ...]:
-    """Headroom is the dear part, and it can decide the winner only where a candidate misses."""
-    field = candidates(question)
-    with_headroom = not for_winner_only or any(one.capacity.kind in MISSES for one in field)
-    alone = [
-        assess_candidate(run, candidate, question.assumptions, with_headroom)
-        for run, candidate in zip(question.runs, field, strict=True)
-    ]
-    return tuple(_held_to_accuracy(one, alone, question.assumptions) for one in alone)
-
-
-def _held_to_accuracy(
-    own: Assessment, field: Sequence[Assessment], given: Assumptions
-) -> Assessment:
-    """A rival that is out and has no score sets no bar: it may not even be able to run."""
-    rivals = [x.candidate for x in field if x is not own and (x.candidate.score or not x.ruled_out)]
-    unmet = shortfalls(own.candidate, rivals, given, widening_for(len(field) - 1))
-    return replace(
-        own,
-        ruled_out=own.ruled_out + _failures(unmet),
-        open_questions=own.open_questions + _open_questions(unmet),
-        only_accuracy_open=bool(_open_questions(unmet)) and not own.open_questions,
-    )
+    def latency(self, sla: Sla, metric: Metric, percentile: float) -> Latency:
+        """Returns a latency at the load that each of its servers will carry."""
+        if self.run is None:
+            return Latency(None, 0, math.inf, "not measured")
+        return latency_at(self.run, sla, metric, percentile, self.load_rps)
 
 
-def _failures(unmet: Sequence[Shortfall]) -> tuple[FailedRequirement, ...]:
-    return tuple(each for each in unmet if isinstance(each, FailedRequirement))
+def with_servers(assessments: Sequence[Assessment]) -> list[Assessment]:
+    """Leaves out the candidates that are billed by the token."""
+    return [each for each in assessments if not each.is_billed_by_token]
 
 
-def _open_questions(unmet: Sequence[Shortfall]) -> tuple[OpenQuestion, ...]:
-    return tuple(each for each in unmet if isinstance(each, OpenQuestion))
-
-
-def assess_run(
-    run: Run, side: SideName, name: str, given: Assumptions, with_headroom: bool = True
-) -> Assessment:
-    return assess_candidate(run, from_run(run, side, name, given), given, with_headroom)
-
-
-def assess_candidate(
-    run: Run, candidate: Candidate, given: Assumptions, with_headroom: bool = True
-) -> Assessment:
-    found, sla = candidate.capacity, given.sla
-    best_step = step_for_load(run, sla, None)
-    passes: bool | None = None
-    if found.kind in MISSES:
-        passes = False
-    elif found.value:
-        passes = True
-    elif best_step and best_step.records is None and not run.prediction and meets(best_step, sla):
-        passes = True  # a source may give tokens/s and no rate
-    elif candidate.is_api and not (run.steps or sla.limits):
-        passes = True
-    bill = cost.bill(candidate, given, given.pay)
-    load_rps = spare_rps = spare_pct = None
-    if given.peak and bill.servers and found.value:
-        active = bill.servers - given.spares
-        load_rps, spare_rps = given.peak / active, found.value * active - given.peak
-        spare_pct = 100 * spare_rps / (found.value * active)
-    limits = [limit for limit in sla.limits if best_step is None or applies(limit, best_step)]
-    unmet = [
-        *_unmet_by_server(run, candidate, passes, given),
-        *_unmet_by_model(run, candidate, given),
-    ]
-    return Assessment(
-        run=run,
-        candidate=candidate,
-        passes=passes,
-        ruled_out=_failures(unmet),
-        open_questions=_open_questions(unmet),
-        bill=bill,
-        price=cost.server_month(candidate, given, given.pay),
-        load_rps=load_rps,
-        headroom=tuple(
-            Headroom(x, latency_at(run, sla, x.metric, x.percentile, load_rps))
-            for x in limits
-            if with_headroom
-        ),
-        spare_rps=spare_rps,
-        spare_pct=spare_pct,
-        overloaded=bool(best_step and best_step.overloaded),
-        tokens_per_s=best_step.output_tokens_per_s if best_step else None,
-    )
+def with_load_tests(assessments: Sequence[Assessment]) -> list[tuple[Assessment, Run]]:
+    """Returns the candidates that have a load test, real or predicted, each with its run."""
+    return [(each, each.run) for each in assessments if each.run and each.run.steps]
 
 
 def binding_limits(capacity: Capacity, limits: Sequence[Limit]) -> list[Limit]:
@@ -169,41 +182,3 @@ def binding_limits(capacity: Capacity, limits: Sequence[Limit]) -> list[Limit]:
     A capacity is stored and printed as JSON with its limit's name, so that name is an identifier.
     """
     return [limit for limit in limits if limit.name == capacity.binding]
-
-
-def _unmet_by_server(
-    run: Run, candidate: Candidate, passes: bool | None, assumptions: Assumptions
-) -> Iterator[Shortfall]:
-    """Finds why the candidate is not known to serve the user's traffic within the SLA."""
-    capacity, peak = candidate.capacity, assumptions.peak
-    if run.does_not_fit:
-        yield requirements.DoesNotFit()
-    elif passes is False:
-        missed = binding_limits(capacity, assumptions.sla.limits)
-        if missed:
-            yield requirements.MissesLimit(missed[0])
-        else:
-            yield requirements.MissesSla(capacity.binding)
-    elif passes is None and run.steps:
-        yield requirements.CapacityUnknown(capacity)
-    elif passes is None:
-        yield requirements.LatencyNotMeasured()
-    elif candidate.is_api and peak and capacity.for_budget and capacity.for_budget < peak:
-        yield requirements.PeakNotTested(capacity.for_budget)
-
-
-def _unmet_by_model(
-    run: Run, candidate: Candidate, assumptions: Assumptions
-) -> Iterator[Shortfall]:
-    """Holds the model against the user's requirements on its licence and its quality score."""
-    if assumptions.permissive_only:
-        model = catalogue.find_model(run.model)
-        if model is None:
-            yield requirements.LicenceUnknown()
-        elif not model.permissive:
-            yield requirements.LicenceNotPermissive(model.licence)
-    if (minimum := assumptions.min_quality) is not None:
-        if candidate.quality is None:
-            yield requirements.QualityUnknown()
-        elif candidate.quality < minimum:
-            yield requirements.QualityTooLow(candidate.quality, minimum)

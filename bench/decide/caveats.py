@@ -12,13 +12,14 @@ from msgspec.structs import replace
 from bench import hardware, thinking
 from bench.assumptions import Assumptions
 from bench.decide import cost, notes
-from bench.decide.assessment import Assessment
-from bench.decide.candidate import Candidate, traits_in_names
+from bench.decide.assessment import Assessment, with_load_tests, with_servers
 from bench.decide.duel import differ_in_cards
-from bench.decide.leaderboard import Entry, Ranking, has_a_leader, unpriced_gpus
+from bench.decide.leaderboard import RankedRow, Ranking, has_a_leader, unpriced_gpus
+from bench.decide.names import traits_in_names
 from bench.decide.own_cards import on_own_cards
 from bench.decide.second_opinion import disagree
 from bench.evaluation import Score
+from bench.evidence import HostedApi
 from bench.matching import Difference, Field, not_like_for_like
 from bench.note import Note, without_repeats
 from bench.question import Question
@@ -37,14 +38,13 @@ FAR_RATIO, FAR_TOKENS = 1.5, 10
 def find_caveats(question: Question, assessments: Sequence[Assessment]) -> list[Note]:
     """Finds every caveat on a comparison, in the order in which they are shown."""
     assumptions = question.assumptions
-    candidates = [each.candidate for each in assessments]
     tested = _tested(assessments)
     return without_repeats(
         [
             *_second_hand_evidence(tested, assumptions),
             *_disputed_claims(assessments, question.estimates, assumptions.sla),
-            *price_caveats(candidates, assumptions),
-            *_one_price_for_unlike_servers(candidates, assumptions),
+            *price_caveats(assessments, assumptions),
+            *_one_price_for_unlike_servers(assessments, assumptions),
             *_endpoints_priced_as_servers(assessments),
             *_own_cards(tested, assumptions),
             *_comparability(tested),
@@ -57,18 +57,14 @@ def find_caveats(question: Question, assessments: Sequence[Assessment]) -> list[
             *_soft_capacities(tested),
             *_answer_lengths(tested),
             *_notes_on_runs(assessments),
-            *accuracy_caveats(candidates, question.task),
+            *accuracy_caveats(assessments, question.task),
         ]
     )
 
 
 def _tested(assessments: Sequence[Assessment]) -> list[Assessment]:
     """Leaves out the candidates that have no load test behind them, real or predicted."""
-    return [each for each in assessments if each.run.steps]
-
-
-def _servers(assessments: Sequence[Assessment]) -> list[Assessment]:
-    return [each for each in assessments if not each.candidate.is_api]
+    return [each for each, _ in with_load_tests(assessments)]
 
 
 # Where the figures come from
@@ -84,13 +80,13 @@ def _second_hand_source(run: Run) -> notes.SecondHand | None:
 
 def _second_hand_evidence(tested: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
     names_by_source: dict[notes.SecondHand, notes.Names] = {}
-    for each in tested:
-        if source := _second_hand_source(each.run):
+    for each, run in with_load_tests(tested):
+        if source := _second_hand_source(run):
             names_by_source[source] = (*names_by_source.get(source, ()), each.name)
     if not names_by_source:
         return
     largest_group = max(len(names) for names in names_by_source.values())
-    prices = (cost.price_in_use(each.candidate, assumptions) for each in tested)
+    prices = (cost.price_in_use(each, assumptions) for each in tested)
     origins = {price.origin for price in prices if price}
     yield notes.NotMeasuredHere(
         tuple(names_by_source.items()),
@@ -105,11 +101,9 @@ def _disputed_claims(
     """Finds claims outside Sizeup's own estimate. Those at the same lengths share one note."""
     by_lengths: dict[tuple[int | None, ...], notes.EstimateDisagrees] = {}
     for each in assessments:
-        if (estimate := estimates.get(each.run.id)) is None:
+        if (estimate := estimates.get(each.evidence.id)) is None:
             continue
-        claim = notes.DisputedClaim(
-            each.name, each.candidate.capacity.value, capacity(estimate, sla)
-        )
+        claim = notes.DisputedClaim(each.name, each.capacity.value, capacity(estimate, sla))
         if disagree(claim.claimed_rps, claim.estimate):
             workload = estimate.workload
             lengths = (workload.input_tokens, workload.output_tokens, workload.thinking_tokens)
@@ -119,20 +113,20 @@ def _disputed_claims(
 
 
 def _soft_capacities(tested: Sequence[Assessment]) -> Iterator[Note]:
-    ceilings = tuple(each.name for each in tested if each.candidate.capacity.kind == "ceiling")
+    ceilings = tuple(each.name for each in tested if each.capacity.kind == "ceiling")
     if ceilings:
         yield notes.OptimisticCeiling(ceilings, is_for_all=len(ceilings) == len(tested) > 1)
-    for each in tested:
-        found = each.candidate.capacity
+    for each, run in with_load_tests(tested):
+        found = each.capacity
         is_from_a_summary = found.value and found.low is None and found.kind != "ceiling"
-        if is_from_a_summary and throughput_cap(each.run) == math.inf:
+        if is_from_a_summary and throughput_cap(run) == math.inf:
             yield notes.CompletedLoadUnknown(each.name)
 
 
 # Prices
 
 
-def price_caveats(candidates: Sequence[Candidate], assumptions: Assumptions) -> Iterator[Note]:
+def price_caveats(candidates: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
     """Finds the prices that are not the user's own, and what each hosted API is billed for."""
     for candidate in candidates:
         price = cost.price_in_use(candidate, assumptions)
@@ -140,13 +134,13 @@ def price_caveats(candidates: Sequence[Candidate], assumptions: Assumptions) -> 
             yield notes.PlaceholderPrice(price.money, assumptions.pay, candidate.priced_thing)
         elif price and price.origin == "list":
             yield notes.ListPrice(candidate.name, price)
-        if candidate.is_api and candidate.input_tokens and candidate.output_tokens:
+        if candidate.is_billed_by_token and candidate.input_tokens and candidate.output_tokens:
             yield notes.BilledTokens(
                 candidate.name, candidate.input_tokens, candidate.output_tokens
             )
 
 
-def placeholders_used(candidates: Sequence[Candidate], assumptions: Assumptions) -> Iterator[Note]:
+def placeholders_used(candidates: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
     """Finds the placeholder prices, as one short note for a ranking or a chart."""
     things = dict.fromkeys(
         candidate.priced_thing
@@ -158,7 +152,7 @@ def placeholders_used(candidates: Sequence[Candidate], assumptions: Assumptions)
 
 
 def _one_price_for_unlike_servers(
-    candidates: Sequence[Candidate], assumptions: Assumptions
+    candidates: Sequence[Assessment], assumptions: Assumptions
 ) -> Iterator[Note]:
     """Finds the first two kinds of hardware that have the same price."""
     priced = [
@@ -174,19 +168,19 @@ def _one_price_for_unlike_servers(
 
 def _endpoints_priced_as_servers(assessments: Sequence[Assessment]) -> Iterator[Note]:
     """Finds endpoints that state no hardware beside rivals that do: they may lead to an API."""
-    if not any(each.candidate.hardware for each in assessments):
+    if not any(each.hardware for each in assessments):
         return
-    for each in _servers(assessments):
-        if each.run.setup.endpoint and not each.candidate.hardware:
+    for each in with_servers(assessments):
+        if each.evidence.setup.endpoint and not each.hardware:
             yield notes.EndpointPricedAsServer(each.name)
 
 
 def _missing_prices(tested: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
-    servers = _servers(tested)
+    servers = with_servers(tested)
     unpriced = [each for each in servers if each.price is None]
     if assumptions.priority != "cost" or len(servers) < 2 or not unpriced:
         return
-    same_hardware = len({each.candidate.hardware for each in servers} - {None}) < 2
+    same_hardware = len({each.hardware for each in servers} - {None}) < 2
     money_plays_no_part = (
         not assumptions.peak and len(unpriced) == len(servers) and not differ_in_cards(servers)
     )
@@ -211,8 +205,9 @@ def _own_cards(tested: Sequence[Assessment], assumptions: Assumptions) -> Iterat
 
 def _first_difference_in_each_field(assessments: Sequence[Assessment]) -> list[Difference]:
     by_field: dict[Field | Setting, Difference] = {}
-    for first, second in itertools.combinations(_tested(assessments), 2):
-        for difference in not_like_for_like(first.run, second.run):
+    runs = [run for _, run in with_load_tests(assessments)]
+    for first, second in itertools.combinations(runs, 2):
+        for difference in not_like_for_like(first, second):
             by_field.setdefault(difference.field, difference)
     return list(by_field.values())
 
@@ -230,15 +225,15 @@ def unfair_differences(assessments: Sequence[Assessment]) -> list[Difference]:
     API except the requests that it was sent.
     """
     differences = _first_difference_in_each_field(assessments)
-    if any(each.candidate.is_api for each in _tested(assessments)):
-        among_servers = unfair_differences(_servers(assessments))
+    if any(each.is_billed_by_token for each in _tested(assessments)):
+        among_servers = unfair_differences(with_servers(assessments))
         of_requests = [d for d in differences if d.is_of_workload and d not in among_servers]
         return among_servers + of_requests
-    with_gpu = [each for each in assessments if each.run.setup.gpu]
-    is_one_model = len({each.run.model for each in assessments}) == 1
+    with_gpu = [each for each in assessments if each.evidence.setup.gpu]
+    is_one_model = len({each.evidence.model for each in assessments}) == 1
     if is_one_model and len(with_gpu) == len(assessments):
         return [d for d in differences if d.field != "gpu"]
-    if all(each.candidate.replicas for each in with_gpu):
+    if all(each.replicas for each in with_gpu):
         return [d for d in differences if not _involves_several_cards(d)]
     return differences
 
@@ -246,18 +241,18 @@ def unfair_differences(assessments: Sequence[Assessment]) -> list[Difference]:
 def _comparability(tested: Sequence[Assessment]) -> Iterator[Note]:
     if differences := unfair_differences(tested):
         yield notes.NotLikeForLike(tuple(differences))
-    servers = _servers(tested)
-    if len(servers) > 1 and not any(each.run.setup.gpu for each in servers):
+    servers = with_servers(tested)
+    if len(servers) > 1 and not any(each.evidence.setup.gpu for each in servers):
         yield notes.GpusNotStated(len(servers))
-    if len({each.run.id for each in tested}) < len(tested):
+    if len({each.evidence.id for each in tested}) < len(tested):
         yield notes.SameRunTwice(len(tested))
 
 
 def _hosts(tested: Sequence[Assessment]) -> Iterator[Note]:
     host_by_name = tuple(
-        (each.name, each.run.setup.host)
+        (each.name, each.evidence.setup.host)
         for each in tested
-        if each.run.source == "measured" and not each.run.setup.endpoint
+        if each.evidence.source == "measured" and not each.evidence.setup.endpoint
     )
     if len({host for _, host in host_by_name}) > 1:
         yield notes.HostsDiffer(host_by_name)
@@ -266,9 +261,9 @@ def _hosts(tested: Sequence[Assessment]) -> Iterator[Note]:
 def _answer_lengths(tested: Sequence[Assessment]) -> Iterator[Note]:
     """Compares the longest answers with the shortest. Thinking has its own notes."""
     lengths = [
-        (tokens * (1 - (thinking.share_of(each.run) or 0.0)), each.name)
-        for each in tested
-        if (tokens := each.candidate.output_tokens)
+        (tokens * (1 - (thinking.share_of(run) or 0.0)), each.name)
+        for each, run in with_load_tests(tested)
+        if (tokens := each.output_tokens)
     ]
     if not any(tokens for tokens, _ in lengths):
         return
@@ -284,7 +279,7 @@ def _answer_lengths(tested: Sequence[Assessment]) -> Iterator[Note]:
 
 def _unlike_settings(assessments: Sequence[Assessment]) -> Iterator[Note]:
     """Finds the rarer settings that differ, except those that a candidate's name already shows."""
-    all_settings = [each.run.setup.settings for each in _tested(assessments)]
+    all_settings = [each.evidence.setup.settings for each in _tested(assessments)]
     unlike = [
         setting
         for setting in (*RARER_SETTINGS, ENGINE_ARGS)
@@ -292,12 +287,12 @@ def _unlike_settings(assessments: Sequence[Assessment]) -> Iterator[Note]:
     ]
     if not unlike:
         return
-    traits_shown = traits_in_names([each.run for each in assessments])
+    traits_shown = traits_in_names([each.evidence for each in assessments])
     for each, shown in zip(assessments, traits_shown, strict=True):
-        settings = each.run.setup.settings
+        settings = each.evidence.setup.settings
         traits = (str(setting.trait(settings)) for setting in unlike if setting.value(settings))
         not_shown = tuple(trait for trait in traits if trait not in shown)
-        if each.run.steps and not_shown:
+        if each.run and not_shown:
             yield notes.SettingsDiffer(each.name, not_shown)
 
 
@@ -305,46 +300,49 @@ def _caches(tested: Sequence[Assessment]) -> Iterator[Note]:
     unscored = tuple(
         each.name
         for each in tested
-        if each.run.setup.settings.kv_bits() < 16 and each.candidate.score is None
+        if each.evidence.setup.settings.kv_bits() < 16 and each.score is None
     )
     if unscored:
         yield notes.EightBitCacheNotScored(unscored)
-    caching_differs = len({each.run.setup.settings.prefix_caching == "off" for each in tested}) > 1
-    if caching_differs and any(each.run.workload.has_generated_words for each in tested):
+    caching_differs = (
+        len({each.evidence.setup.settings.prefix_caching == "off" for each in tested}) > 1
+    )
+    if caching_differs and any(each.evidence.workload.has_generated_words for each in tested):
         yield notes.PrefixCachingOnGeneratedWords()
 
 
 def _tuning(assessments: Sequence[Assessment], sla: Sla) -> Iterator[Note]:
-    tuned = [each for each in assessments if each.run.is_tuned]
-    models = {each.run.model for each in tuned}
-    untuned = tuple(each.name for each in _servers(assessments) if each.run.model not in models)
+    tuned = [(each.name, run) for each, run in with_load_tests(assessments) if run.is_tuned]
+    models = {run.model for _, run in tuned}
+    untuned = tuple(
+        each.name for each in with_servers(assessments) if each.evidence.model not in models
+    )
     if tuned and untuned:
         yield notes.OnlySomeTuned(untuned)
-    budgets_s = {each.run.part_of.budget_s for each in tuned if each.run.part_of}
+    budgets_s = {run.part_of.budget_s for _, run in tuned if run.part_of}
     if len(budgets_s) > 1:
         yield notes.TuningBudgetsDiffer(tuple(sorted(budgets_s)))
-    for each in tuned:
-        if each.run.searched_sla and each.run.searched_sla != sla:
-            yield notes.TunedForAnotherSla(each.name, each.run.searched_sla)
+    for name, run in tuned:
+        if run.searched_sla and run.searched_sla != sla:
+            yield notes.TunedForAnotherSla(name, run.searched_sla)
 
 
 # Thinking
 
 
 def _thinking(assessments: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
-    thinkers = [each for each in _tested(assessments) if thinking.run_thinks(each.run)]
-    if uncounted := tuple(each.name for each in thinkers if thinking.is_uncounted(each.run)):
+    thinkers = [(each.name, run) for each, run in with_load_tests(assessments) if each.thinks]
+    if uncounted := tuple(name for name, run in thinkers if thinking.is_uncounted(run)):
         yield notes.ThinkingNotCounted(uncounted)
-    for each in thinkers:
-        yield from _how_thinking_is_counted(each.name, each.run)
+    for name, run in thinkers:
+        yield from _how_thinking_is_counted(name, run)
     # An SLA that limits only the end-to-end time bounds the whole wait.
     if {limit.metric for limit in assumptions.sla.limits} != {"e2e"}:
         yield from _what_ttft_includes(thinkers, assumptions.sla)
-    has_untimed_api = any(each.candidate.is_api and not each.run.steps for each in assessments)
+    has_untimed_api = any(isinstance(each.evidence, HostedApi) for each in assessments)
     borrows_lengths = has_untimed_api and not assumptions.output_tokens
-    if (borrows_lengths or assumptions.api_output_price) and any(
-        thinking.share_of(each.run) for each in thinkers
-    ):
+    has_thinking_tokens = any(thinking.share_of(run) for _, run in thinkers)
+    if (borrows_lengths or assumptions.api_output_price) and has_thinking_tokens:
         yield notes.ApiBilledForThinking()
 
 
@@ -358,16 +356,16 @@ def _how_thinking_is_counted(name: str, run: Run) -> Iterator[Note]:
         yield notes.ThinkingNotMarked(name)
 
 
-def _what_ttft_includes(thinkers: Sequence[Assessment], sla: Sla) -> Iterator[Note]:
+def _what_ttft_includes(thinkers: Sequence[tuple[str, Run]], sla: Sla) -> Iterator[Note]:
     streaming, waits = [], []
-    for each in thinkers:
-        step = step_for_load(each.run, sla, None)
+    for name, run in thinkers:
+        step = step_for_load(run, sla, None)
         if step and step.thinking and step.thinking.hidden:
-            yield notes.ThinkingNotStreamed(each.name)
+            yield notes.ThinkingNotStreamed(name)
             continue
-        streaming.append(each.name)
+        streaming.append(name)
         if step and step.thinking and step.thinking.answer_ms is not None:
-            waits.append(notes.AnswerWait(each.name, step.thinking.answer_ms, step.describe_load()))
+            waits.append(notes.AnswerWait(name, step.thinking.answer_ms, step.describe_load()))
     if streaming:
         yield notes.TtftEndsAtThinking(tuple(streaming), tuple(waits))
 
@@ -389,7 +387,7 @@ def _notes_on_run(run: Run) -> Iterator[notes.CandidateNote]:
 
 def _notes_on_runs(assessments: Sequence[Assessment]) -> Iterator[Note]:
     """Finds the notes on each run. One that does not hold for all gets its candidate's name."""
-    notes_by_run = [list(_notes_on_run(each.run)) for each in assessments]
+    notes_by_run = [list(_notes_on_run(each.run)) if each.run else [] for each in assessments]
     for each, own_notes in zip(assessments, notes_by_run, strict=True):
         for note in own_notes:
             is_shared = all(note in other_notes for other_notes in notes_by_run)
@@ -399,7 +397,7 @@ def _notes_on_runs(assessments: Sequence[Assessment]) -> Iterator[Note]:
 # Accuracy
 
 
-def accuracy_caveats(candidates: Sequence[Candidate], task: str) -> list[Note]:
+def accuracy_caveats(candidates: Sequence[Assessment], task: str) -> list[Note]:
     """Finds what the candidates' accuracies leave out, and what their cost rests on."""
     return without_repeats(
         [
@@ -452,7 +450,7 @@ def _are_far(costed: float | None, real: float | None) -> bool:
     return max(costed, real) > FAR_RATIO * min(costed, real) and abs(costed - real) > FAR_TOKENS
 
 
-def _workload_far_from_task(candidates: Sequence[Candidate]) -> Iterator[Note]:
+def _workload_far_from_task(candidates: Sequence[Assessment]) -> Iterator[Note]:
     gaps = []
     for candidate in candidates:
         if score := candidate.score:
@@ -468,12 +466,13 @@ def _workload_far_from_task(candidates: Sequence[Candidate]) -> Iterator[Note]:
 
 
 def _is_second_hand(assessed: Assessment) -> bool:
-    return assessed.run.source != "measured" or assessed.run.built_in
+    run = assessed.run
+    return run is None or run.source != "measured" or run.built_in
 
 
-def leaderboard_caveats(entries: Sequence[Entry], by: Ranking) -> list[Note]:
+def leaderboard_caveats(entries: Sequence[RankedRow], by: Ranking) -> list[Note]:
     """Finds what must be said beside a ranking of the stored runs."""
-    passing = [entry.side for entry in entries if entry.side.passes]
+    passing = [entry.assessment for entry in entries if entry.assessment.passes]
     if not passing:
         return [notes.NothingMeetsTheSla()]
     caveats: list[Note] = []
@@ -483,7 +482,7 @@ def leaderboard_caveats(entries: Sequence[Entry], by: Ranking) -> list[Note]:
         caveats.append(notes.UnpricedHardware(unpriced))
     if any(map(_is_second_hand, passing)):
         caveats.append(notes.SomeNotMeasuredHere())
-    lengths = [tokens for each in passing if (tokens := each.candidate.output_tokens)]
+    lengths = [tokens for each in passing if (tokens := each.output_tokens)]
     if lengths and max(lengths) >= UNLIKE_ANSWER_LENGTHS * min(lengths):
         caveats.append(notes.AnswerLengthsVary(min(lengths), max(lengths)))
     return caveats
@@ -498,5 +497,5 @@ def shortlist_caveats(
         caveats.append(notes.ClaimsAndEstimatesRanked())
     if has_doubted_claim:
         caveats.append(notes.DoubtedClaimRanked())
-    caveats += placeholders_used([each.candidate for each in passing], assumptions)
+    caveats += placeholders_used(passing, assumptions)
     return caveats

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bench.assumptions import Assumptions
 from bench.decide import cost
-from bench.decide.candidate import Candidate
+from bench.decide.assessment import Assessment
 from bench.stats.accuracy import accuracy
 
 
@@ -15,7 +15,7 @@ class CorrectCost(NamedTuple):
     high: float
 
 
-def per_1000_correct(candidate: Candidate, given: Assumptions) -> CorrectCost | None:
+def per_1000_correct(candidate: Assessment, given: Assumptions) -> CorrectCost | None:
     """At the user's traffic. None with no score, no correct answer, or no cost of a request.
 
     The two intervals are joined on the log scale (MOVER). A budget already stands at the cautious
@@ -32,9 +32,9 @@ def per_1000_correct(candidate: Candidate, given: Assumptions) -> CorrectCost | 
     return CorrectCost(value, value * math.exp(-down), each / found.low)
 
 
-def _budget_over_best(candidate: Candidate, given: Assumptions) -> float:
+def _budget_over_best(candidate: Assessment, given: Assumptions) -> float:
     cautious, best = candidate.capacity.for_budget, candidate.capacity.at_best
-    if candidate.is_api or not (given.peak and cautious and best):
+    if candidate.is_billed_by_token or not (given.peak and cautious and best):
         return 1.0
     most, least = (cost.billed_servers(given.peak, x, given, given.pay) for x in (cautious, best))
     return most / least

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bench.assumptions import Assumptions, Way
-from bench.decide.candidate import Candidate
+from bench.decide.assessment import Assessment, Bill
 from bench.money import Money
 from bench.prices import PER_TOKEN, Price
 
@@ -18,20 +18,6 @@ SECONDS_A_MONTH = HOURS_A_MONTH * 3600
 OVERNIGHT_HOURS = 8
 DIGITS = 9
 """Ratios are rounded to this before rounding up, so that float error never buys a server."""
-
-
-class Bill(Struct, frozen=True, kw_only=True):
-    """In the results' currency. None is unknown. `lowest_` figures use capacity's upper end."""
-
-    servers: int | None = None
-    lowest_servers: int | None = None
-    monthly: float | None = None
-    lowest_monthly: float | None = None
-    yearly: float | None = None
-    per_1000_requests: float | None = None
-    per_1000_requests_full: float | None = None
-    per_million_tokens: float | None = None
-    per_million_tokens_full: float | None = None
 
 
 class Batch(Struct, frozen=True, kw_only=True):
@@ -59,26 +45,30 @@ def servers_for(peak_rps: float, capacity_rps: float, given: Assumptions) -> int
     return round_up(peak_rps / (capacity_rps * given.utilisation)) + given.spares
 
 
-def server_watts(candidate: Candidate, given: Assumptions) -> float | None:
+def server_watts(candidate: Assessment, given: Assumptions) -> float | None:
     return candidate.card_watts and candidate.card_watts + given.host_watts
 
 
-def price_of(candidate: Candidate, given: Assumptions, way: Way) -> Price | None:
+def price_of(candidate: Assessment, given: Assumptions, way: Way) -> Price | None:
     """Of one server: by the month, by the hour or to buy."""
-    return None if candidate.is_api else candidate.prices.get(way)
+    return None if candidate.is_billed_by_token else candidate.prices.get(way)
 
 
-def price_in_use(candidate: Candidate, given: Assumptions) -> Price | None:
+def price_in_use(candidate: Assessment, given: Assumptions) -> Price | None:
     """The one that its bill rests on."""
-    return candidate.prices["output"] if candidate.is_api else price_of(candidate, given, given.pay)
+    return (
+        candidate.prices["output"]
+        if candidate.is_billed_by_token
+        else price_of(candidate, given, given.pay)
+    )
 
 
-def has_real_price(candidate: Candidate, given: Assumptions) -> bool:
+def has_real_price(candidate: Assessment, given: Assumptions) -> bool:
     price = price_in_use(candidate, given)
     return price is not None and not price.is_placeholder
 
 
-def server_month(candidate: Candidate, given: Assumptions, way: Way) -> float | None:
+def server_month(candidate: Assessment, given: Assumptions, way: Way) -> float | None:
     """What one server costs if it stays up for a month."""
     if (price := price_of(candidate, given, way)) is None:
         return None
@@ -106,14 +96,14 @@ def billed_servers(peak_rps: float, capacity_rps: float, given: Assumptions, way
     return at_peak * given.average_share + (1 + given.spares) * (1 - given.average_share)
 
 
-def monthly_cost(candidate: Candidate, given: Assumptions, way: Way, peak: float) -> float | None:
-    if candidate.is_api:
+def monthly_cost(candidate: Assessment, given: Assumptions, way: Way, peak: float) -> float | None:
+    if candidate.is_billed_by_token:
         return api_monthly_cost([candidate], _as_the_api(candidate, given), peak)
     price, capacity = server_month(candidate, given, way), candidate.capacity.for_budget
     return price * billed_servers(peak, capacity, given, way) if price and capacity else None
 
 
-def _as_the_api(candidate: Candidate, given: Assumptions) -> Assumptions:
+def _as_the_api(candidate: Assessment, given: Assumptions) -> Assumptions:
     """With the candidate's prices for tokens in place of the hosted API's."""
     price_in, price_out = (given.shown(candidate.prices[kind].money) for kind in PER_TOKEN)
     return replace(
@@ -127,23 +117,23 @@ def peaks_by_month(given: Assumptions, months: int) -> list[float]:
     return [given.peak * growth**month for month in range(months)] if given.peak else []
 
 
-def next_server_month(candidate: Candidate, given: Assumptions) -> int | None:
+def next_server_month(candidate: Assessment, given: Assumptions) -> int | None:
     capacity = candidate.capacity.for_budget
-    if not capacity or candidate.is_api:
+    if not capacity or candidate.is_billed_by_token:
         return None
     fleet = [servers_for(peak, capacity, given) for peak in peaks_by_month(given, given.months)]
     return next((month for month, size in enumerate(fleet, 1) if size > fleet[0]), None)
 
 
-def counted_tokens(candidate: Candidate) -> tuple[float | None, str]:
+def counted_tokens(candidate: Assessment) -> tuple[float | None, str]:
     """Tokens a request for the cost per million, and which they are."""
     if candidate.input_tokens and candidate.output_tokens:
         return candidate.input_tokens + candidate.output_tokens, "input and output tokens"
     return candidate.output_tokens, "output tokens only"
 
 
-def bill(candidate: Candidate, given: Assumptions, way: Way) -> Bill:
-    if candidate.is_api:
+def bill(candidate: Assessment, given: Assumptions, way: Way) -> Bill:
+    if candidate.is_billed_by_token:
         return api_bill([candidate], _as_the_api(candidate, given))
     capacity, best, peak = candidate.capacity.for_budget, candidate.capacity.at_best, given.peak
     if not capacity or not best:
@@ -170,7 +160,7 @@ def bill(candidate: Candidate, given: Assumptions, way: Way) -> Bill:
 
 
 def joules_per_request(
-    candidate: Candidate, given: Assumptions
+    candidate: Assessment, given: Assumptions
 ) -> tuple[float | None, float | None]:
     """At the user's traffic with the whole fleet on, and at full load."""
     watts, capacity, peak = (
@@ -184,13 +174,13 @@ def joules_per_request(
     return at_traffic, watts / capacity
 
 
-def api_lengths(sides: Sequence[Candidate]) -> tuple[float, float] | None:
+def api_lengths(sides: Sequence[Assessment]) -> tuple[float, float] | None:
     """A hosted model's tokeniser is unknown, so it is given the mean of the others'."""
     known = [(c.input_tokens, c.output_tokens) for c in sides if c.input_tokens and c.output_tokens]
     return (fmean(i for i, _ in known), fmean(o for _, o in known)) if known else None
 
 
-def api_request_cost(sides: Sequence[Candidate], given: Assumptions) -> float | None:
+def api_request_cost(sides: Sequence[Assessment], given: Assumptions) -> float | None:
     lengths = api_lengths(sides)
     if lengths is None or given.api_input_price is None or given.api_output_price is None:
         return None
@@ -198,12 +188,12 @@ def api_request_cost(sides: Sequence[Candidate], given: Assumptions) -> float | 
     return given.shown(Money(per_million / 1e6, given.api_currency))
 
 
-def api_monthly_cost(sides: Sequence[Candidate], given: Assumptions, peak: float) -> float | None:
+def api_monthly_cost(sides: Sequence[Assessment], given: Assumptions, peak: float) -> float | None:
     each = api_request_cost(sides, given)
     return each and each * peak * given.average_share * SECONDS_A_MONTH
 
 
-def api_bill(sides: Sequence[Candidate], given: Assumptions) -> Bill:
+def api_bill(sides: Sequence[Assessment], given: Assumptions) -> Bill:
     each, lengths = api_request_cost(sides, given), api_lengths(sides)
     if each is None or lengths is None:
         return Bill()
@@ -224,7 +214,7 @@ def months_rented(hours: float) -> int:
 
 
 def batch_cost(
-    candidate: Candidate, given: Assumptions, way: Way, servers: int, hours: float
+    candidate: Assessment, given: Assumptions, way: Way, servers: int, hours: float
 ) -> float | None:
     """Rent is for whole months or whole hours. An owned server costs its share of the hours."""
     if (month := server_month(candidate, given, way)) is None:
@@ -234,8 +224,8 @@ def batch_cost(
     return servers * (round_up(hours) if way == "hourly" else hours) * month / HOURS_A_MONTH
 
 
-def batch(candidate: Candidate, given: Assumptions) -> Batch | None:
-    if not given.batch_requests or not candidate.flat_out_rps or candidate.is_api:
+def batch(candidate: Assessment, given: Assumptions) -> Batch | None:
+    if not given.batch_requests or not candidate.flat_out_rps or candidate.is_billed_by_token:
         return None
     server_hours = given.batch_requests / candidate.flat_out_rps / 3600
     needed = round_up(server_hours / given.deadline_hours)

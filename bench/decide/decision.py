@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from bench.decide.assessment import Assessment, assess
+from bench.decide.assess import assess
+from bench.decide.assessment import Assessment
 from bench.decide.caveats import find_caveats, unfair_differences
 from bench.decide.plausibility import find_doubts
 from bench.decide.ranking import Ruling, rule
@@ -14,7 +15,7 @@ from bench.question import Question
 class Decision(Struct, frozen=True, kw_only=True):
     """A question's verdict, together with everything that belongs beside it."""
 
-    scenario: Question
+    question: Question
     assessments: tuple[Assessment, ...]
     """One for each candidate, in the order given."""
     ruling: Ruling
@@ -42,7 +43,7 @@ def decide(question: Question) -> Decision:
     ruling = rule(assessments, assumptions)
     is_fair = not unfair_differences(assessments)
     return Decision(
-        scenario=question,
+        question=question,
         assessments=assessments,
         ruling=ruling,
         verdict=word_verdict(ruling, assessments, assumptions, is_fair),

@@ -15,8 +15,7 @@ from bench.evaluation import Score
 from bench.hardware import read as read_hardware
 from bench.sla import Limit
 from bench.stats.accuracy import Difference, difference
-from bench.stats.latency import Latency, latency_at
-from bench.thinking import run_thinks
+from bench.stats.latency import Latency
 
 Result = Literal["clear", "too_close", "unknown"]
 Ground = Literal[
@@ -100,7 +99,7 @@ def duel(own: Assessment, rival: Assessment, assumptions: Assumptions, widening:
         return Duel("too_close" if _missed_by_chance(rival, own) else "clear", "rival_ruled_out")
     by_priority = _RULES[assumptions.priority](own, rival, assumptions, widening)
     # A hosted API's bill needs no measurement, so a dearer one loses however quick it may be.
-    decided_by_bill = rival.candidate.is_api and assumptions.priority == "cost"
+    decided_by_bill = rival.is_billed_by_token and assumptions.priority == "cost"
     loses_anyway = by_priority.result == "clear" and (decided_by_bill or rival.only_accuracy_open)
     if rival.open_questions and not loses_anyway:
         return Duel("unknown", "open_question")
@@ -112,7 +111,7 @@ def _missed_by_chance(loser: Assessment, winner: Assessment) -> bool:
     if loser.passes is not False or len(loser.ruled_out) > 1 or loser.overloaded:
         return False
     broken = [headroom for headroom in loser.headroom if headroom.is_broken]
-    if not binding_limits(loser.candidate.capacity, [headroom.limit for headroom in broken]):
+    if not binding_limits(loser.capacity, [headroom.limit for headroom in broken]):
         return False
     return all(_is_marginal(headroom, winner) for headroom in broken)
 
@@ -132,7 +131,7 @@ def _latency_estimate(latency: Latency) -> Estimate | None:
 
 
 def _capacity_estimate(assessed: Assessment, widening: float) -> Estimate | None:
-    capacity = assessed.candidate.capacity
+    capacity = assessed.capacity
     if not (capacity.value and capacity.for_budget and capacity.at_best):
         return None
     estimate = Estimate(capacity.value, capacity.for_budget, capacity.at_best)
@@ -148,7 +147,7 @@ def paces(
     second_capacity = _capacity_estimate(second, widening)
     if first_capacity and second_capacity:
         return first_capacity, second_capacity, "requests"
-    gives_no_rate = None in (first.candidate.capacity.value, second.candidate.capacity.value)
+    gives_no_rate = None in (first.capacity.value, second.capacity.value)
     both_pass = first.passes and second.passes
     if gives_no_rate and both_pass and first.tokens_per_s and second.tokens_per_s:
         return Estimate.exactly(first.tokens_per_s), Estimate.exactly(second.tokens_per_s), "tokens"
@@ -173,7 +172,7 @@ def _by_throughput(own: Assessment, rival: Assessment, _: Assumptions, widening:
 
 def _replicas_of_unlike_layouts(own: Assessment, rival: Assessment) -> tuple[int, int] | None:
     """Returns the replicas of each, if the two divide the user's own cards differently."""
-    first, second = own.candidate, rival.candidate
+    first, second = own, rival
     if first.replicas and second.replicas and first.hardware != second.hardware:
         return first.replicas, second.replicas
     return None
@@ -184,7 +183,7 @@ def _by_cost(own: Assessment, rival: Assessment, assumptions: Assumptions, widen
         return _by_throughput(own, rival, assumptions, widening)
     if needing_a_price(own, rival, assumptions):
         return Duel("unknown", "price")
-    if own.candidate.is_api or rival.candidate.is_api:
+    if own.is_billed_by_token or rival.is_billed_by_token:
         return _against_an_api(own, rival, assumptions, widening)
     compared = paces(own, rival, widening)
     if compared is None or not (own.price and rival.price):
@@ -212,7 +211,7 @@ def _at_equal_bills(
 
     More correct answers for the same money come before capacity that the traffic leaves idle.
     """
-    scores = own.candidate.score, rival.candidate.score
+    scores = own.score, rival.score
     by_accuracy = _by_marks("accuracy_at_equal_bills", *scores, widening)
     if by_accuracy.gap and by_accuracy.gap.is_clear and assumptions.tolerated_loss_pts is None:
         return by_accuracy
@@ -227,17 +226,17 @@ def needing_a_price(
     Like servers cost the same, whatever that is, until one is given a price of its own.
     """
     pair = (own, rival)
-    unpriced = [each for each in pair if not cost.has_real_price(each.candidate, assumptions)]
-    if any(each.candidate.is_api for each in pair):
+    unpriced = [each for each in pair if not cost.has_real_price(each, assumptions)]
+    if any(each.is_billed_by_token for each in pair):
         return unpriced
-    unlike_hardware = len({each.candidate.hardware for each in pair} - {None}) == 2
+    unlike_hardware = len({each.hardware for each in pair} - {None}) == 2
     money_matters = assumptions.peak or differ_in_cards(pair)
     return unpriced if len(unpriced) == 1 or (unlike_hardware and money_matters) else []
 
 
 def differ_in_cards(assessments: Sequence[Assessment]) -> bool:
     """Tells whether the servers have different numbers of cards, and so cannot cost the same."""
-    names = (each.candidate.hardware for each in assessments)
+    names = (each.hardware for each in assessments)
     return len({read_hardware(name).count for name in names if name}) > 1
 
 
@@ -259,9 +258,9 @@ def _per_1000_at_full_load(assessed: Assessment, widening: float) -> Estimate | 
     if per_1000 is None:
         return None
     capacity = _capacity_estimate(assessed, widening)
-    if assessed.candidate.is_api or capacity is None:
+    if assessed.is_billed_by_token or capacity is None:
         return Estimate.exactly(per_1000)
-    budgeted = per_1000 * (assessed.candidate.capacity.for_budget or capacity.low)
+    budgeted = per_1000 * (assessed.capacity.for_budget or capacity.low)
     return Estimate(per_1000, budgeted / capacity.high, budgeted / capacity.low)
 
 
@@ -286,14 +285,14 @@ def _against_an_api(
 def latency_for_priority(assessed: Assessment, assumptions: Assumptions, limit: Limit) -> Latency:
     """Returns the latency that the limit is on, at the load that the candidate will carry."""
     sla = assumptions.sla
-    return latency_at(assessed.run, sla, limit.metric, limit.percentile, assessed.load_rps)
+    return assessed.latency(sla, limit.metric, limit.percentile)
 
 
 def _by_latency(
     own: Assessment, rival: Assessment, assumptions: Assumptions, widening: float
 ) -> Duel:
     limits = assumptions.sla.limits[:1] or FALLBACK_LATENCIES
-    if limits[0].metric == "ttft" and (run_thinks(own.run) or run_thinks(rival.run)):
+    if limits[0].metric == "ttft" and (own.thinks or rival.thinks):
         # A thinking model's first token is not yet its answer, so the whole time comes first.
         limits = (Limit("e2e", limits[0].percentile, 1), *limits)
     for limit in limits:
@@ -318,7 +317,7 @@ def _by_quality(
     own: Assessment, rival: Assessment, assumptions: Assumptions, widening: float
 ) -> Duel:
     """Compares accuracy on the task. Cost decides where that is shared, or the gap is tolerated."""
-    own_score, rival_score = own.candidate.score, rival.candidate.score
+    own_score, rival_score = own.score, rival.score
     if not (own_score or rival_score):
         return _by_typed_quality(own, rival, assumptions, widening)
     by_accuracy = _by_marks("accuracy", own_score, rival_score, widening)
@@ -332,7 +331,7 @@ def _by_quality(
 def _by_typed_quality(
     own: Assessment, rival: Assessment, assumptions: Assumptions, widening: float
 ) -> Duel:
-    own_quality, rival_quality = own.candidate.quality, rival.candidate.quality
+    own_quality, rival_quality = own.quality, rival.quality
     if own_quality is None or rival_quality is None:
         return Duel("unknown", "quality")
     if own_quality == rival_quality:
@@ -342,7 +341,7 @@ def _by_typed_quality(
 
 
 def is_safety_tuned(assessed: Assessment) -> bool:
-    model = catalogue.find_model(assessed.run.model)
+    model = catalogue.find_model(assessed.evidence.model)
     return bool(model and model.safety_tuned)
 
 
@@ -350,10 +349,10 @@ def _by_safety(
     own: Assessment, rival: Assessment, assumptions: Assumptions, widening: float
 ) -> Duel:
     """Compares marks on the user's safety prompts, or without any the publishers' statements."""
-    own_score, rival_score = own.candidate.safety, rival.candidate.safety
+    own_score, rival_score = own.safety, rival.safety
     if own_score != rival_score:
         return _by_marks("refusals", own_score, rival_score, widening)
-    if own_score or own.run.model == rival.run.model:
+    if own_score or own.evidence.model == rival.evidence.model:
         return _by_cost(own, rival, assumptions, widening)
     clear = is_safety_tuned(own) and not is_safety_tuned(rival)
     return Duel("clear" if clear else "unknown", "safety")

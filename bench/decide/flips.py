@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from bench import wording
 from bench.assumptions import LETTERS, RANGES, Assumptions
 from bench.decide import cost
-from bench.decide.assessment import Assessment, assess
-from bench.decide.candidate import candidates, names
+from bench.decide.assess import assess, assess_servers
+from bench.decide.assessment import Assessment
 from bench.decide.decision import Decision
+from bench.decide.names import names
 from bench.decide.ranking import rule
 from bench.decide.verdict import Verdict
 from bench.money import format_money
@@ -31,7 +32,7 @@ def flips(decision: Decision) -> list[str]:
 
     It is slow, since the verdict is worked out again about a hundred times.
     """
-    question, field, verdict = decision.scenario, decision.assessments, decision.verdict
+    question, field, verdict = decision.question, decision.assessments, decision.verdict
     found = [*_by_traffic(question, field, verdict), *_by_price(question, field, verdict)]
     for limit in question.assumptions.sla.limits:
         found += _by_limit(question, limit, verdict)
@@ -57,7 +58,7 @@ def _is_flip(result: str | None, verdict: Verdict) -> bool:
 
 
 def _says(question: Question, result: str | None) -> str:
-    nobody = "neither qualifies" if len(question.entrants) == 2 else "none qualifies"
+    nobody = "neither qualifies" if len(question.candidates) == 2 else "none qualifies"
     return next((f"{name} wins" for x, name in names(question).items() if x == result), nobody)
 
 
@@ -65,7 +66,7 @@ def _stairs(sides: Iterable[Assessment], given: Assumptions, peak: float) -> lis
     """The loads near the peak at which any fleet grows by a server."""
     edges = set()
     for side in sides:
-        if side.bill.servers and (capacity_rps := side.candidate.capacity.for_budget):
+        if side.bill.servers and (capacity_rps := side.capacity.for_budget):
             step = capacity_rps * given.utilisation
             now = math.ceil(peak / step)
             edges |= {step * n for n in range(max(1, now - STAIRS_EACH_WAY), now + STAIRS_EACH_WAY)}
@@ -77,7 +78,7 @@ def _by_traffic(question: Question, field: Sequence[Assessment], verdict: Verdic
     billed = [one for one in field if one.bill.monthly]
     if not given.peak or given.priority != "cost" or len(billed) < 2:
         return
-    if any(one.candidate.is_api for one in billed):  # its bill moves within a stair
+    if any(one.is_billed_by_token for one in billed):  # its bill moves within a stair
         return
     # Every stair of a large field would take too long, so only the nearest are tried.
     edges = _stairs(billed, given, given.peak)
@@ -108,7 +109,7 @@ def _by_price(question: Question, field: Sequence[Assessment], verdict: Verdict)
     given = question.assumptions
     if verdict.outcome != "both_pass" or given.priority != "cost":
         return
-    winner = next(one for one in field if one.candidate.side == verdict.winner)
+    winner = next(one for one in field if one.side == verdict.winner)
     for loser in (one for one in field if one is not winner and not one.ruled_out):
         if not (winner.bill.monthly and loser.bill.monthly and loser.price):
             continue
@@ -152,7 +153,7 @@ def cheaper_by_limit_and_traffic(
 ) -> list[list[str | None]]:
     """A row for each limit: the letter of the smallest bill, "same", or None if none passes."""
     given = question.assumptions
-    prices = [cost.server_month(side, given, given.pay) for side in candidates(question)]
+    prices = [cost.server_month(side, given, given.pay) for side in assess_servers(question)]
 
     @cache  # many limits give the same capacity
     def bills(price: float | None, capacity_rps: float | None) -> list[float]:
@@ -169,6 +170,6 @@ def cheaper_by_limit_and_traffic(
     rows = []
     for ms in limits_ms:
         sla = with_limit(given.sla, limit, ms)
-        found = (capacity(run, sla).for_budget for run in question.runs)
+        found = (capacity(x.run, sla).for_budget if x.run else None for x in question.candidates)
         rows.append(list(map(cheapest, *map(bills, prices, found))))
     return rows

@@ -6,34 +6,40 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from bench import hardware, wording
 from bench.assumptions import Assumptions
-from bench.decide import cost, evidence
-from bench.decide.assessment import MISSES, Assessment, assess_run
-from bench.decide.candidate import names_of
-from bench.decide.pricing import entrants_of, score_key
+from bench.candidate import Candidate
+from bench.decide import evidence
+from bench.decide.assess import MISSES, assess_fleet, assess_server, with_bill
+from bench.decide.assessment import Assessment
+from bench.decide.names import names_on_each_gpu
+from bench.decide.pricing import with_prices
 from bench.decide.ranking import merit, rule
+from bench.evidence import evidence_from
+from bench.hardware import gpu_of
 from bench.prices import Book
 from bench.run import Run
 from bench.sla import Sla
-from bench.stats.capacity import capacity
 from bench.workload import Workload
 
 Ranking = Literal["cost", "capacity", "tokens"]
-UNKNOWN_GPU = f"GPU {wording.UNKNOWN}"
 
 
-class Entry(NamedTuple):
-    name: str
-    gpu: str
-    side: Assessment
+class RankedRow(NamedTuple):
+    """One set-up's row in a ranking."""
+
+    assessment: Assessment
     on_front: bool
+    """No other set-up is both as cheap and as capable."""
     tied: bool = False
-    """The first is not clear of it, or is the first and not clear of another."""
+    """It cannot be told apart from the leader, or it is a leader that has such a rival."""
 
+    @property
+    def name(self) -> str:
+        return self.assessment.name
 
-def gpu_of(run: Run) -> str:
-    return hardware.name_of(run.setup) or UNKNOWN_GPU
+    @property
+    def gpu(self) -> str:
+        return gpu_of(self.assessment.evidence.setup)
 
 
 def _real(runs: Iterable[Run]) -> list[Run]:
@@ -49,41 +55,34 @@ def set_ups(runs: Iterable[Run], workload: Workload) -> list[list[Run]]:
 
 
 def standing(run: Run, sla: Sla) -> Assessment:
-    """How a run does before any price or traffic, without its steps."""
-    missed = capacity(run, sla).kind in MISSES  # only then can its headroom decide anything
-    found = assess_run(run, "a", run.model, Assumptions(sla=sla), with_headroom=missed)
-    return replace(found, run=replace(run, steps=(), answers=()))
+    """Assesses a run before any price or traffic. Its steps are dropped, to save memory."""
+    assumptions = Assumptions(sla=sla)
+    server = assess_server(Candidate(evidence_from(run)), "a", run.model, assumptions)
+    # Only where it misses the SLA can its headroom decide anything.
+    assessed = assess_fleet(server, assumptions, with_headroom=server.capacity.kind in MISSES)
+    summary = replace(run, steps=(), answers=())
+    return replace(assessed, candidate=Candidate(evidence_from(summary)))
 
 
 def ranked(
     standings: Sequence[Assessment], given: Assumptions, book: Book, by: Ranking
-) -> list[Entry]:
+) -> list[RankedRow]:
     """Unknowns come last."""
     given = replace(given, priority="cost" if by == "cost" else "throughput")
     field = _priced(standings, given, book)
     order, tied = _order(field, given, by)
     points = [trade_off(one) for one in field]
     front = _pareto_front(filter(None, points))
-    return [
-        Entry(field[n].name, gpu_of(field[n].run), field[n], points[n] in front, n in tied)
-        for n in order
-    ]
+    return [RankedRow(field[n], points[n] in front, n in tied) for n in order]
 
 
 def _priced(standings: Sequence[Assessment], given: Assumptions, book: Book) -> list[Assessment]:
-    runs, field = [one.run for one in standings], []
-    for one, entrant, name in zip(standings, entrants_of(runs, book), _names(runs), strict=True):
-        candidate = replace(one.candidate, name=name, prices=entrant.prices)
-        bill = cost.bill(candidate, given, given.pay)
-        price = cost.server_month(candidate, given, given.pay)
-        field.append(replace(one, candidate=candidate, bill=bill, price=price))
-    return field
-
-
-def _names(runs: Sequence[Run]) -> list[str]:
-    """The GPU has a column of its own, so only runs on the same one need telling apart."""
-    on_gpu = [replace(run, model=f"{gpu_of(run)}\n{score_key(run)}") for run in runs]
-    return [name.partition("\n")[2] for name in names_of(on_gpu)]
+    candidates = with_prices([each.candidate for each in standings], book)
+    names = names_on_each_gpu([each.evidence for each in standings])
+    return [
+        with_bill(replace(each, candidate=candidate, name=name), given)
+        for each, candidate, name in zip(standings, candidates, names, strict=True)
+    ]
 
 
 def _order(
@@ -92,7 +91,7 @@ def _order(
     """What has no figure to be ranked by cannot hold up the verdict on the rest."""
 
     def has_figure(one: Assessment) -> bool:
-        figure = one.price if by == "cost" else one.candidate.capacity.value or one.tokens_per_s
+        figure = one.price if by == "cost" else one.capacity.value or one.tokens_per_s
         return bool(one.ruled_out or (one.passes and figure))
 
     known = [n for n, one in enumerate(field) if has_figure(one)]
@@ -105,30 +104,32 @@ def _order(
     return order, set() if by == "tokens" else {known[n] for n in ruling.tied}
 
 
-def has_a_leader(entries: Sequence[Entry], by: Ranking) -> bool:
+def has_a_leader(entries: Sequence[RankedRow], by: Ranking) -> bool:
     """Tells whether the best entry that meets the SLA has the figure that the ranking is by."""
-    best = next((entry.side for entry in entries if entry.side.passes), None)
+    best = next((entry.assessment for entry in entries if entry.assessment.passes), None)
     if best is None:
         return False
     figures = {
         "cost": best.price,
-        "capacity": best.candidate.capacity.value,
+        "capacity": best.capacity.value,
         "tokens": best.tokens_per_s,
     }
     return bool(figures[by])
 
 
-def unpriced_gpus(entries: Sequence[Entry], by: Ranking) -> tuple[str, ...]:
+def unpriced_gpus(entries: Sequence[RankedRow], by: Ranking) -> tuple[str, ...]:
     """Returns the hardware that meets the SLA, but that a ranking by cost has no price for."""
     if by != "cost":
         return ()
-    unpriced = {entry.gpu for entry in entries if entry.side.passes and not entry.side.price}
+    unpriced = {
+        entry.gpu for entry in entries if entry.assessment.passes and not entry.assessment.price
+    }
     return tuple(sorted(unpriced))
 
 
 def trade_off(side: Assessment) -> tuple[float, float] | None:
     """Monthly cost and capacity, where both are known."""
-    monthly, capacity_rps = side.bill.monthly, side.candidate.capacity.value
+    monthly, capacity_rps = side.bill.monthly, side.capacity.value
     return (monthly, capacity_rps) if monthly and capacity_rps else None
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from bench import hardware, wording
 from bench.assumptions import Assumptions
 from bench.decide.assessment import Assessment
+from bench.evidence import DoesNotFit
 
 
 class OnOwnCards(NamedTuple):
@@ -28,16 +29,16 @@ class OnOwnCards(NamedTuple):
 
 def on_own_cards(assessed: Assessment) -> OnOwnCards | None:
     """Places a candidate on the user's own cards. Returns None if it does not run on them."""
-    candidate, bill = assessed.candidate, assessed.bill
-    if not (candidate.replicas and candidate.hardware) or assessed.run.does_not_fit:
+    bill = assessed.bill
+    if not (assessed.replicas and assessed.hardware) or isinstance(assessed.evidence, DoesNotFit):
         return None
-    replicas, cards_each = candidate.replicas, hardware.read(candidate.hardware).count
+    replicas, cards_each = assessed.replicas, hardware.read(assessed.hardware).count
     carries = None
     if bill.servers and bill.servers <= replicas:
         carries = True
-    elif candidate.capacity.kind == "none" or (bill.lowest_servers or 0) > replicas:
+    elif assessed.capacity.kind == "none" or (bill.lowest_servers or 0) > replicas:
         carries = False
-    server_rps = candidate.capacity.value
+    server_rps = assessed.capacity.value
     return OnOwnCards(
         replicas=replicas,
         cards_each=cards_each,
@@ -56,7 +57,7 @@ def sentence(ranked: Sequence[Assessment], assumptions: Assumptions) -> str:
         return ""
     owned = hardware.read(assumptions.own_cards)
     cards = f"your {owned.name}"
-    if not any(each.candidate.replicas for each in ranked):
+    if not any(each.replicas for each in ranked):
         return f"These figures are for other hardware than {cards}."
     qualified = (each for each in ranked if not each.ruled_out)
     options = [(each, placed) for each in qualified if (placed := on_own_cards(each))]
@@ -65,7 +66,7 @@ def sentence(ranked: Sequence[Assessment], assumptions: Assumptions) -> str:
     if not assumptions.peak:
         return f"Give your traffic to see whether {cards} can carry it."
     best, layout = next(((each, placed) for each, placed in options if placed.carries), options[0])
-    peak, model = f"your peak of {wording.number(assumptions.peak)} req/s", best.run.model
+    peak, model = f"your peak of {wording.number(assumptions.peak)} req/s", best.evidence.model
     if layout.carries:
         carried = f"Your {owned.name} {_how_surely(best)} carry {peak}"
         if layout.cards_needed and layout.cards_needed < owned.count:
@@ -82,6 +83,6 @@ def sentence(ranked: Sequence[Assessment], assumptions: Assumptions) -> str:
 
 
 def _how_surely(assessed: Assessment) -> str:
-    if assessed.run.source == "predicted":
+    if assessed.evidence.source == "predicted":
         return "should"
-    return "may" if assessed.candidate.capacity.kind == "ceiling" else "can"
+    return "may" if assessed.capacity.kind == "ceiling" else "can"

@@ -1,4 +1,4 @@
-"""Gives each run the prices and score of the things that it ran on and with."""
+"""Gives each candidate the prices and the score that are kept for its hardware and its model."""
 
 from collections.abc import Sequence
 
@@ -6,63 +6,79 @@ from msgspec.structs import replace
 
 from bench import hardware
 from bench.assumptions import WAYS, Assumptions
+from bench.candidate import Candidate
+from bench.evidence import ServedModel
 from bench.money import Money
 from bench.prices import HOSTED_API, PER_TOKEN, Book, Price, Prices
-from bench.question import Entrant, Question
-from bench.run import Run
+from bench.question import Question
 
 
-def score_key(run: Run) -> str:
-    """A model at a precision, with whatever else can change its answers."""
-    settings = run.setup.settings
-    kind = run.setup.variant or settings.precision
-    return ", ".join(filter(None, (run.model, kind, *settings.changing_answers())))
+def score_key(served: ServedModel) -> str:
+    """Names a model at a precision, with any other setting that can change its answers."""
+    settings = served.setup.settings
+    kind = served.setup.variant or settings.precision
+    return ", ".join(filter(None, (served.model, kind, *settings.changing_answers())))
 
 
-def candidate_key(run: Run) -> str:
-    if run.setup.endpoint:
-        return f"{score_key(run)} at {run.setup.endpoint}"
-    cards = hardware.name_of(run.setup)
-    return f"{score_key(run)} on {cards}" if cards else score_key(run)
+def candidate_key(served: ServedModel) -> str:
+    """Names a model on its hardware or at its endpoint, for a price that is only for that pair."""
+    if served.setup.endpoint:
+        return f"{score_key(served)} at {served.setup.endpoint}"
+    cards = hardware.name_of(served.setup)
+    return f"{score_key(served)} on {cards}" if cards else score_key(served)
 
 
-def run_key(run: Run) -> str:
-    """For a price that holds for one question only."""
-    return f"run {run.id}"
+def run_key(served: ServedModel) -> str:
+    """Names one run, for a price that holds for one question only."""
+    return f"run {served.id}"
 
 
-def hardware_key(run: Run) -> str:
-    """A server that does not say what it is shares its price with no other."""
-    return hardware.name_of(run.setup) or candidate_key(run)
+def hardware_key(served: ServedModel) -> str:
+    """Names the hardware. A server that does not say what it is shares its price with no other."""
+    return hardware.name_of(served.setup) or candidate_key(served)
 
 
-def entrants_of(runs: Sequence[Run], book: Book) -> tuple[Entrant, ...]:
-    """A price for the candidate, or else for its hardware, or else one that a source states.
+def with_prices(candidates: Sequence[Candidate], book: Book) -> tuple[Candidate, ...]:
+    """Gives each candidate its prices and its quality score from the book.
 
-    A placeholder comes last of all.
+    A price for the candidate itself comes first, then one for its hardware, then one that a source
+    states. A placeholder comes last.
     """
-    stated: dict[str, dict[Price, None]] = {}
-    for run in runs:
-        if run.claims.server_price:
-            price = Price(run.claims.server_price, "stated", "a rival's source")
-            stated.setdefault(hardware_key(run), {})[price] = None
-    return tuple(_entrant(run, book, list(stated.get(hardware_key(run), ()))) for run in runs)
+    stated: dict[str, list[Money]] = {}
+    for candidate in candidates:
+        if money := _stated_price(candidate):
+            stated.setdefault(hardware_key(candidate.evidence), []).append(money)
+    return tuple(
+        replace(
+            candidate,
+            prices=_prices(candidate, book, stated.get(hardware_key(candidate.evidence), [])),
+            quality=book.scores.get(score_key(candidate.evidence)),
+        )
+        for candidate in candidates
+    )
 
 
-def _entrant(run: Run, book: Book, stated_for_hardware: Sequence[Price]) -> Entrant:
+def _stated_price(candidate: Candidate) -> Money | None:
+    return candidate.run.claims.server_price if candidate.run else None
+
+
+def _prices(candidate: Candidate, book: Book, stated_for_hardware: Sequence[Money]) -> Prices:
+    evidence = candidate.evidence
     prices: Prices = {}
-    for thing in (hardware_key(run), candidate_key(run), run_key(run)):
-        prices |= book.prices.get(thing, {})
-    if "monthly" not in prices or prices["monthly"].is_placeholder:
-        if run.claims.server_price:
-            prices["monthly"] = Price(run.claims.server_price, "stated")
-        elif stated_for_hardware:  # the dearest, since a budget must not come out too low
-            prices["monthly"] = max(stated_for_hardware, key=lambda price: price.money.amount)
-    return Entrant(run, prices, book.scores.get(score_key(run)))
+    for key in (hardware_key(evidence), candidate_key(evidence), run_key(evidence)):
+        prices |= book.prices.get(key, {})
+    if "monthly" in prices and not prices["monthly"].is_placeholder:
+        return prices
+    if money := _stated_price(candidate):
+        prices["monthly"] = Price(money, "stated")
+    elif stated_for_hardware:  # the dearest, since a budget must not come out too low
+        dearest = max(stated_for_hardware, key=lambda stated: stated.amount)
+        prices["monthly"] = Price(dearest, "stated", "a rival's source")
+    return prices
 
 
 def with_cards_priced_alike(book: Book, own_cards: str) -> Book:
-    """A server of several of the user's cards costs that many times one, unless it is priced."""
+    """Prices a server of several of the user's cards at that many times one, if it has no price."""
     owned = hardware.read(own_cards)
 
     def times(price: Price, count: int) -> Price:
@@ -78,16 +94,16 @@ def with_cards_priced_alike(book: Book, own_cards: str) -> Book:
 
 
 def repriced(question: Question, book: Book) -> Question:
-    """With the prices that the book holds for its very runs."""
-    entrants = (
-        replace(one, prices=one.prices | book.prices.get(run_key(one.run), {}))
-        for one in question.entrants
+    """Replaces the candidates' prices with any that the book holds for their very runs."""
+    candidates = (
+        replace(each, prices=each.prices | book.prices.get(run_key(each.evidence), {}))
+        for each in question.candidates
     )
-    return replace(question, entrants=tuple(entrants))
+    return replace(question, candidates=tuple(candidates))
 
 
 def with_hosted_api(given: Assumptions, book: Book) -> Assumptions:
-    """Unless the assumptions price one themselves."""
+    """Fills in the prices of the hosted API that budgets are held against, if none is assumed."""
     prices = book.prices.get(HOSTED_API, {})
     if given.api_output_price is not None or not all(kind in prices for kind in PER_TOKEN):
         return given

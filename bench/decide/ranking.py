@@ -94,7 +94,7 @@ def merit(assessed: Assessment, assumptions: Assumptions) -> tuple[object, ...]:
 
     An unknown figure sorts last. The run's id breaks ties, so the order given plays no part.
     """
-    bill, candidate = assessed.bill, assessed.candidate
+    bill, candidate = assessed.bill, assessed
     servers = candidate.replicas or 1
     by_pace = (
         _highest_first(candidate.capacity.value) * servers,
@@ -118,4 +118,4 @@ def merit(assessed: Assessment, assumptions: Assumptions) -> tuple[object, ...]:
         case "safety":
             is_untuned = not is_safety_tuned(assessed)
             figures = (_most_accurate_first(candidate.safety), is_untuned, *by_cost)
-    return bool(assessed.ruled_out), bool(assessed.open_questions), figures, assessed.run.id
+    return bool(assessed.ruled_out), bool(assessed.open_questions), figures, assessed.evidence.id

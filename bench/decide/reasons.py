@@ -76,7 +76,7 @@ def why_clear(duel: Duel, winner: Assessment, loser: Assessment, assumptions: As
 
 
 def _deciding_score(duel: Duel, assessed: Assessment) -> Score | None:
-    return assessed.candidate.safety if duel.ground == "refusals" else assessed.candidate.score
+    return assessed.safety if duel.ground == "refusals" else assessed.score
 
 
 def _task_name(duel: Duel, *assessments: Assessment) -> str:
@@ -92,8 +92,8 @@ def _layout(assessed: Assessment) -> str:
 
 def _price_per_rps(assessed: Assessment) -> float:
     assert assessed.price is not None
-    assert assessed.candidate.capacity.for_budget is not None
-    return assessed.price / assessed.candidate.capacity.for_budget
+    assert assessed.capacity.for_budget is not None
+    return assessed.price / assessed.capacity.for_budget
 
 
 def _equal_bills(duel: Duel, either: Assessment, assumptions: Assumptions) -> str:
@@ -109,7 +109,7 @@ def _only_it_qualifies(loser: Assessment) -> str:
     if loser.passes is False and tightest and tightest.is_broken:
         latency = tightest.latency
         reason += f", with {wording.with_unit(latency.value, 'ms')} {latency.where}"
-    if loser.candidate.capacity.kind == "missed":
+    if loser.capacity.kind == "missed":
         return f"{reason}. It may still pass at a lower load, which was not tested."
     return f"{reason}."
 
@@ -164,7 +164,7 @@ def why_open(
         case "accuracy" | "refusals":
             return _marks_do_not_tell(duel, leader, rival, tied)
         case "quality":
-            names = wording.listed([each.name for each in tied if each.candidate.quality is None])
+            names = wording.listed([each.name for each in tied if each.quality is None])
             return OpenReason(
                 "Quality is your priority, and a load test does not measure it.",
                 f"Evaluate them on a task, or enter your own score for {names}.",
@@ -190,8 +190,8 @@ def why_open(
         case "pace_on_own_cards" if duel.result == "too_close" and duel.figures:
             leader_pace, rival_pace = (wording.number(figure.value) for figure in duel.figures)
             reason = (
-                f"On your cards, {leader.run.model} as {_layout(leader)} serves {leader_pace} "
-                f"{duel.unit} a second and {rival.run.model} as {_layout(rival)} serves "
+                f"On your cards, {leader.evidence.model} as {_layout(leader)} serves {leader_pace} "
+                f"{duel.unit} a second and {rival.evidence.model} as {_layout(rival)} serves "
                 f"{rival_pace}, which is within their uncertainty."
             )
         case _:
@@ -203,11 +203,11 @@ def _prices_missing(
     leader: Assessment, tied: Sequence[Assessment], assumptions: Assumptions
 ) -> OpenReason:
     unpriced = dict.fromkeys(
-        lacking.candidate.priced_thing
+        lacking.priced_thing
         for rival in tied
         for lacking in needing_a_price(leader, rival, assumptions)
     )
-    same_hardware = len({each.candidate.priced_thing for each in tied}) == 1
+    same_hardware = len({each.priced_thing for each in tied}) == 1
     why = "not all have a price" if same_hardware else "they do not run on the same hardware"
     return OpenReason(
         f"Cost decides, and {why}.", f"Give your own price for {wording.listed(list(unpriced))}."
@@ -247,7 +247,7 @@ def _open_questions(tied: Sequence[Assessment], assumptions: Assumptions) -> Ope
         for each in in_doubt
     ]
     # "It" can only mean the one that was named last.
-    if in_doubt and in_doubt[-1].candidate.is_api and (monthly := in_doubt[-1].bill.monthly):
+    if in_doubt and in_doubt[-1].is_billed_by_token and (monthly := in_doubt[-1].bill.monthly):
         sentences.append(f"It would cost {format_money(monthly, assumptions.currency)} a month.")
     if any(each.only_accuracy_open for each in in_doubt):
         qualified = (each for each in in_the_running if not each.open_questions)
@@ -291,8 +291,8 @@ def _paces_overlap(duel: Duel, tied: Sequence[Assessment], assumptions: Assumpti
         subject = "For their prices, the capacities"
     elif len(tied) == 2:  # the duel says nothing of a third candidate's bill
         subject = _equal_bills(duel, tied[0], assumptions) + subject
-    figures = wording.listed([wording.capacity_figure(each.candidate.capacity) for each in tied])
-    if unbounded := [each for each in tied if each.candidate.capacity.at_best == math.inf]:
+    figures = wording.listed([wording.capacity_figure(each.capacity) for each in tied])
+    if unbounded := [each for each in tied if each.capacity.at_best == math.inf]:
         who = wording.listed([each.name for each in unbounded])
         return OpenReason(
             f"{subject} ({figures}) cannot be ranked: the evidence sets no upper bound for {who}.",
@@ -303,9 +303,10 @@ def _paces_overlap(duel: Duel, tied: Sequence[Assessment], assumptions: Assumpti
 
 
 def _what_to_measure(assessments: Sequence[Assessment]) -> str:
-    if apis := [each.name for each in assessments if not each.run.steps]:
+    if apis := [each.name for each in assessments if not each.run]:
         return f"Timing {wording.listed(apis)} at its provider's address would settle it."
     who = wording.listed([each.name for each in assessments])
-    if all(each.run.source == "measured" and each.run.searched_sla for each in assessments):
+    runs = (each.run for each in assessments if each.run)
+    if all(run.source == "measured" and run.searched_sla for run in runs):
         return f"Measure {who} longer: four times the time about halves an interval."
     return f"A capacity search of {who} on your own GPU would settle it."

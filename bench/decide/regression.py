@@ -8,7 +8,6 @@ from bench.assumptions import Assumptions
 from bench.decide import accuracy_words as words
 from bench.decide.accuracy_rules import between, shortfalls
 from bench.decide.assessment import Assessment
-from bench.decide.candidate import Candidate
 from bench.decide.duel import clearly_above, paces
 from bench.decide.ranking import Outcome
 from bench.decide.requirements import FailedRequirement, OpenQuestion
@@ -44,7 +43,7 @@ def check_regression(
     return check
 
 
-def check_accuracy(baseline: Candidate, candidate: Candidate, assumptions: Assumptions) -> Check:
+def check_accuracy(baseline: Assessment, candidate: Assessment, assumptions: Assumptions) -> Check:
     """Fails a candidate that is under the minimum accuracy, or clearly over the tolerated loss.
 
     With no tolerated loss, any loss that is beyond chance fails it.
@@ -72,7 +71,7 @@ def check_accuracy(baseline: Candidate, candidate: Candidate, assumptions: Assum
 
 
 def _check_capacity(baseline: Assessment, candidate: Assessment) -> Check:
-    if "predicted" in (baseline.run.source, candidate.run.source):
+    if "predicted" in (baseline.evidence.source, candidate.evidence.source):
         return Check(CANNOT_TELL, "Cannot tell: a prediction cannot certify an SLA. Measure it.")
     if candidate.passes is False:
         return Check(FAILED, f"Failed: the second run {candidate.ruled_out[0].clause()}.")

@@ -23,7 +23,7 @@ class FailedRequirement(Struct, frozen=True):
         """Words it to follow the candidate's name, as in "misses p99 TTFT ≤ 300 ms"."""
 
 
-class DoesNotFit(FailedRequirement, frozen=True):
+class OutOfMemory(FailedRequirement, frozen=True):
     def clause(self) -> str:
         return "does not fit in memory"
 

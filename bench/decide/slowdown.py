@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from bench import wording
 from bench.decide.duel import Estimate, clearly_above
 from bench.decide.regression import CANNOT_TELL, FAILED, PASSED, Check
+from bench.evidence import Evidence, WithRun
 from bench.matching import workload_differences
 from bench.run import Run
 from bench.sla import METRIC_NAMES, Metric, Sla
@@ -56,17 +57,19 @@ class _Change(NamedTuple):
         return f"{self.name} went from {was} to {now} ms ({self.ratio - 1:+.0%})"
 
 
-def check_slowdown(baseline: Run, candidate: Run, sla: Sla, most_pct: float) -> Check:
+def check_slowdown(first: Evidence, second: Evidence, sla: Sla, most_pct: float) -> Check:
     """Checks that the three median latencies and the SLA's percentiles grew by at most `most_pct`.
 
     To pass, each median must be under that by more than noise. A tail is seldom known that well, so
     it only has to be under it.
     """
-    if "predicted" in (baseline.source, candidate.source):
+    if "predicted" in (first.source, second.source):
         return _cannot_tell("a run is a prediction. Measure it.")
-    if differences := workload_differences(baseline.workload, candidate.workload):
+    if differences := workload_differences(first.workload, second.workload):
         return _cannot_tell(f"the runs differ in {wording.difference(differences[0])}.")
-    load = _on_both_curves(baseline, candidate) or _in_both_steps(baseline, candidate)
+    load = None
+    if isinstance(first, WithRun) and isinstance(second, WithRun):
+        load = _on_both_curves(first.run, second.run) or _in_both_steps(first.run, second.run)
     if load is None:
         return _cannot_tell("the runs share no load. Measure both at one.")
     changes, one_sided = _changes(load, sla)

@@ -12,7 +12,7 @@ from msgspec import Struct
 from bench import wording
 from bench.assumptions import Assumptions, SideName
 from bench.decide import accuracy_reasons, cost, own_cards, reasons
-from bench.decide.assessment import Assessment
+from bench.decide.assessment import Assessment, with_servers
 from bench.decide.ranking import Outcome, Ruling
 from bench.money import format_money
 
@@ -45,7 +45,7 @@ def word_verdict(
     ruling: Ruling, assessments: Sequence[Assessment], assumptions: Assumptions, is_fair: bool
 ) -> Verdict:
     """Words the ruling. `is_fair` is false where the runs differ in more than the question asks."""
-    candidates = [each.candidate for each in assessments]
+    candidates = assessments
     if ruling.winner is not None:
         winner = candidates[ruling.winner]
         headline, reason, next_step = _win(ruling, assessments, assumptions, is_fair)
@@ -64,8 +64,8 @@ def word_verdict(
         own_cards.sentence([assessments[index] for index in ruling.order], assumptions),
         _hosted_api_bill(assessments, assumptions),
     )
-    if any(each.run.source == "predicted" for each in assessments):
-        is_rough = any(each.run.is_rough for each in assessments)
+    if any(each.evidence.source == "predicted" for each in assessments):
+        is_rough = any(each.run and each.run.is_rough for each in assessments)
         headline = _after_label("Roughly predicted" if is_rough else "Predicted", headline)
         reason = _sentences(reason, "A prediction cannot certify an SLA.")
     return Verdict(ruling.outcome, winner.side if winner else None, headline, reason, next_step)
@@ -85,11 +85,11 @@ def _win(
         reasons.why_clear(nearest_duel, winner, runner_up, assumptions),
         _the_rest(rest, "It is also clear of"),
     )
-    candidates = [each.candidate for each in assessments]
+    candidates = assessments
     qualifier = (
-        accuracy_reasons.loss_clause(winner.candidate, candidates)
+        accuracy_reasons.loss_clause(winner, candidates)
         or _lower_quality_clause(winner, assessments)
-        or accuracy_reasons.gain_clause(winner.candidate, candidates)
+        or accuracy_reasons.gain_clause(winner, candidates)
     )
     if not is_fair:
         qualifier += ", but the runs are not comparable"
@@ -108,11 +108,11 @@ def _the_rest(rest: Sequence[Assessment], lead_in: str) -> str:
 def _lower_quality_clause(winner: Assessment, assessments: Sequence[Assessment]) -> str:
     """Ends a headline whose winner has a lower typed-in quality score than a qualified rival."""
     scores = [
-        (each.candidate.quality, each.name)
+        (each.quality, each.name)
         for each in assessments
-        if not each.ruled_out and each.candidate.quality is not None
+        if not each.ruled_out and each.quality is not None
     ]
-    quality = winner.candidate.quality
+    quality = winner.quality
     if quality is None or not scores:
         return ""
     best, best_name = max(scores)
@@ -157,7 +157,7 @@ def _none_qualifies(assessments: Sequence[Assessment]) -> _Words:
         ]
         if looser_limits:
             remedies.append(f"{each.name} was within {wording.listed(looser_limits)}.")
-    if any(each.candidate.capacity.kind == "missed" for each in assessments):
+    if any(each.capacity.kind == "missed" for each in assessments):
         remedies.append("A lower load may pass: a capacity search would show it.")
     return _Words(
         headline=f"{'Neither' if len(assessments) == 2 else 'No'} model qualifies.",
@@ -167,8 +167,8 @@ def _none_qualifies(assessments: Sequence[Assessment]) -> _Words:
 
 
 def _who_was_tuned(assessments: Sequence[Assessment]) -> str:
-    servers = [each for each in assessments if not each.candidate.is_api]
-    tuned = [each.name for each in servers if each.run.is_tuned]
+    servers = with_servers(assessments)
+    tuned = [each.name for each in servers if each.is_tuned]
     if not tuned:
         return ""
     if len(tuned) == len(servers) > 1:
@@ -178,8 +178,8 @@ def _who_was_tuned(assessments: Sequence[Assessment]) -> str:
 
 def _hosted_api_bill(assessments: Sequence[Assessment], assumptions: Assumptions) -> str:
     """Gives the bill of the API that every budget is held against, unless an API is a candidate."""
-    candidates = [each.candidate for each in assessments]
-    if not assumptions.peak or any(candidate.is_api for candidate in candidates):
+    candidates = assessments
+    if not assumptions.peak or any(candidate.is_billed_by_token for candidate in candidates):
         return ""
     monthly = cost.api_monthly_cost(candidates, assumptions, assumptions.peak)
     if not monthly:

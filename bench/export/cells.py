@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from xlsxwriter.utility import xl_col_to_name
 
 from bench import wording
+from bench.assumptions import MAX_CANDIDATES
 from bench.errors import printable
 from bench.prices import Range
-from bench.question import MAX_CANDIDATES
 
 UNKNOWN = wording.UNKNOWN
 LINE_LENGTH = 95

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bench.assumptions import Assumptions
 from bench.decide import accuracy_words as words
-from bench.decide.candidate import Candidate
+from bench.decide.assessment import Assessment
 from bench.decide.correct_cost import per_1000_correct
 from bench.export.cells import Sheet
 from bench.prices import Range
@@ -21,7 +21,7 @@ _ACCURACY = {
 }
 
 
-def accuracy_rows(sheet: Sheet, sides: Sequence[Candidate]) -> None:
+def accuracy_rows(sheet: Sheet, sides: Sequence[Assessment]) -> None:
     scores = [side.score for side in sides]
     task = next(words.task_name(score) for score in scores if score)
     sheet.heading(f"Accuracy on {task}", *(side.name for side in sides))
@@ -36,7 +36,7 @@ def accuracy_rows(sheet: Sheet, sides: Sequence[Candidate]) -> None:
 
 
 def cost_rows(
-    sheet: Sheet, sides: Sequence[Candidate], given: Assumptions, each: str, over_best: str = "1"
+    sheet: Sheet, sides: Sequence[Assessment], given: Assumptions, each: str, over_best: str = "1"
 ) -> None:
     """`each` is a formula for 1,000 requests, and `over_best` one for the bill ÷ its lowest."""
     down = f"SQRT(LN({over_best})^2+LN({{most}}/{{accuracy}})^2)"

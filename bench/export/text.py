@@ -108,6 +108,6 @@ def to_json_export(snapshot: Snapshot) -> bytes:
         "title": snapshot.report.title,
         "created_at": plain(snapshot.created_at),
         **snapshot.figures,
-        "assumptions": plain(snapshot.scenario.assumptions),
+        "assumptions": plain(snapshot.question.assumptions),
     }
     return (json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()

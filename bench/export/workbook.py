@@ -9,7 +9,7 @@ import xlsxwriter
 
 from bench.assumptions import CAPACITY_RANGE, RANGES, WAYS, Assumptions
 from bench.decide import cost
-from bench.decide.candidate import Candidate
+from bench.decide.assessment import Assessment
 from bench.export import correct
 from bench.export.cells import LINE_LENGTH, UNKNOWN, Sheet
 from bench.export.cheaper import Entry, cheaper_line
@@ -31,20 +31,23 @@ PRICE_LABELS: dict[Kind, str] = {
 
 
 def to_workbook(snapshot: Snapshot) -> bytes:
-    given, report = snapshot.scenario.assumptions, snapshot.report
+    given, report = snapshot.question.assumptions, snapshot.report
     notes = [
         f"On {snapshot.created_at:%Y-%m-%d}: {report.headline} {report.reason}",
         *report.caveats,
         f"Capacity is for {given.sla.describe()}.",
     ]
-    return budget_workbook(report.title, notes, snapshot.candidates, given)
+    return budget_workbook(report.title, notes, snapshot.frozen_servers(), given)
 
 
 def budget_workbook(
-    title: str, notes: Sequence[str], sides: Sequence[Candidate], given: Assumptions
+    title: str, notes: Sequence[str], sides: Sequence[Assessment], given: Assumptions
 ) -> bytes:
     output, symbol = io.BytesIO(), SYMBOLS[given.currency]
-    servers, apis = [x for x in sides if not x.is_api], [x for x in sides if x.is_api]
+    servers, apis = (
+        [x for x in sides if not x.is_billed_by_token],
+        [x for x in sides if x.is_billed_by_token],
+    )
     with xlsxwriter.Workbook(output, {"in_memory": True}) as book:
         sheet = Sheet(book, symbol)
         sheet.heading(title)
@@ -137,13 +140,13 @@ def _prices(sheet: Sheet, kind: Kind, prices: Sequence[Price | None], given: Ass
     sheet.numbers(kind, PRICE_LABELS[kind], PRICE_RANGES[kind], *amounts, sources=sources)
 
 
-def _lengths(sheet: Sheet, owner: str, sides: Sequence[Candidate]) -> None:
+def _lengths(sheet: Sheet, owner: str, sides: Sequence[Assessment]) -> None:
     for end, field in (("in", "input_tokens"), ("out", "output_tokens")):
         lengths = (getattr(side, field) or None for side in sides)
         sheet.numbers(f"{owner}_{end}", f"Tokens {end} per request", RANGES[field], *lengths)
 
 
-def _server_inputs(sheet: Sheet, sides: Sequence[Candidate], given: Assumptions) -> None:
+def _server_inputs(sheet: Sheet, sides: Sequence[Assessment], given: Assumptions) -> None:
     sheet.heading("Each model", *(side.name for side in sides))
     capacities = (side.capacity.for_budget or None for side in sides)
     sheet.numbers("capacity", "Capacity for the budget (req/s)", CAPACITY_RANGE, *capacities)
@@ -153,7 +156,7 @@ def _server_inputs(sheet: Sheet, sides: Sequence[Candidate], given: Assumptions)
     _lengths(sheet, "model", sides)
 
 
-def _by_the_token(sheet: Sheet, apis: Sequence[Candidate], given: Assumptions) -> None:
+def _by_the_token(sheet: Sheet, apis: Sequence[Assessment], given: Assumptions) -> None:
     sheet.heading("Paid for by the token", *(api.name for api in apis))
     for kind in PER_TOKEN:
         _prices(sheet, kind, [api.prices[kind] for api in apis], given)
@@ -167,7 +170,7 @@ def _a_month_of(per_million_requests: str) -> str:
     return f"({per_million_requests})/1000000*{{peak}}/{{factor}}*{cost.SECONDS_A_MONTH}"
 
 
-def _hosted_api(sheet: Sheet, sides: Sequence[Candidate], given: Assumptions) -> None:
+def _hosted_api(sheet: Sheet, sides: Sequence[Assessment], given: Assumptions) -> None:
     """Its requests are as long as the mean of the candidates' whose lengths are known."""
     sheet.heading("A hosted API to compare with")
     amounts = (given.api_input_price, given.api_output_price)
@@ -187,9 +190,9 @@ def _hosted_api(sheet: Sheet, sides: Sequence[Candidate], given: Assumptions) ->
 
 
 def _entries(
-    sheet: Sheet, servers: Sequence[Candidate], apis: Sequence[Candidate], given: Assumptions
+    sheet: Sheet, servers: Sequence[Assessment], apis: Sequence[Assessment], given: Assumptions
 ) -> list[Entry]:
-    def entry(side: Candidate, bill_cell: str, tests: Sequence[str]) -> Entry:
+    def entry(side: Assessment, bill_cell: str, tests: Sequence[str]) -> Entry:
         price, monthly = cost.price_in_use(side, given), cost.bill(side, given, given.pay).monthly
         marked, test = bool(price and price.is_placeholder), f"OR({','.join(tests) or 0})"
         return Entry(side.name, monthly, f"Budget!{bill_cell}", marked, test)
@@ -232,7 +235,7 @@ def _monthly(peak: str, given: Assumptions) -> str:
     return f'IF({{way}}="hourly",{hourly},{each}*{_servers(peak)})'
 
 
-def _per_correct_on_servers(sheet: Sheet, sides: Sequence[Candidate], given: Assumptions) -> None:
+def _per_correct_on_servers(sheet: Sheet, sides: Sequence[Assessment], given: Assumptions) -> None:
     correct.accuracy_rows(sheet, sides)
     bounds = (x if (x := side.capacity.at_best) and x < math.inf else None for side in sides)
     sheet.numbers("best", "Capacity at best (req/s)", CAPACITY_RANGE, *bounds)
@@ -242,7 +245,7 @@ def _per_correct_on_servers(sheet: Sheet, sides: Sequence[Candidate], given: Ass
 
 
 def _results(
-    sheet: Sheet, sides: Sequence[Candidate], given: Assumptions, hosted: float | None
+    sheet: Sheet, sides: Sequence[Assessment], given: Assumptions, hosted: float | None
 ) -> None:
     by_hour = _billed_by_the_hour(given)
     hours, seconds = cost.HOURS_A_MONTH, cost.SECONDS_A_MONTH

@@ -70,7 +70,8 @@ def find(name: str) -> Listed:
     raise InputError(f"No list price is known for {name[:100]!r}.{hint}")
 
 
-def is_api(name: str) -> bool:
+def names_an_api(name: str) -> bool:
+    """Tells whether a name that the user gave has the form api:NAME."""
     return name.lower().startswith(PREFIX)
 
 

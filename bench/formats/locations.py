@@ -54,8 +54,8 @@ class Scrubber:
         return replace(
             run,
             model=self.name(run.model),
-            setup=self._setup(run.setup, run.model),
-            workload=self._workload(run.workload),
+            setup=self.setup(run.setup, run.model),
+            workload=self.workload(run.workload),
             steps=tuple(self._step(step, known) for step in run.steps),
             api_key_env=None,
             access=EndpointAccess(),
@@ -77,7 +77,7 @@ class Scrubber:
         evaluation = replace(
             evaluation,
             model=self.name(evaluation.model),
-            setup=self._setup(evaluation.setup, evaluation.model),
+            setup=self.setup(evaluation.setup, evaluation.model),
             task=replace(task, notes=self._sentences(task.notes, ())),
             warnings=self._sentences(evaluation.warnings, known),
         )
@@ -100,7 +100,7 @@ class Scrubber:
         return replace(
             tuning,
             model=self.name(tuning.model),
-            workload=self._workload(tuning.workload),
+            workload=self.workload(tuning.workload),
             trials=tuple(map(scrubbed, tuning.trials)),
             checks=tuple(map(scrubbed, tuning.checks)),
             notes=self._sentences(tuning.notes, known),
@@ -136,7 +136,7 @@ class Scrubber:
     def _settings(self, settings: EngineSettings) -> EngineSettings:
         return replace(settings, engine_args=tuple(map(self.argument, settings.engine_args)))
 
-    def _setup(self, setup: Setup, model: str) -> Setup:
+    def setup(self, setup: Setup, model: str) -> Setup:
         # Whichever other field holds a path becomes unknown.
         fields = asdict(setup).items()
         paths = [x for x, value in fields if isinstance(value, str) and value.startswith("/")]
@@ -158,7 +158,7 @@ class Scrubber:
             environment=variables and tuple(x for x in variables if self.argument(x) == x),
         )
 
-    def _workload(self, workload: Workload) -> Workload:
+    def workload(self, workload: Workload) -> Workload:
         """Another tool may name its workload by the path of a data set."""
         name, title = self.argument(workload.name), self.argument(workload.title)
         notes = self._sentences(workload.file_notes, ())

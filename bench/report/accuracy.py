@@ -9,7 +9,6 @@ from bench.assumptions import Assumptions
 from bench.decide import accuracy_words as words
 from bench.decide import cost
 from bench.decide.assessment import Assessment
-from bench.decide.candidate import Candidate
 from bench.decide.correct_cost import per_1000_correct
 from bench.decide.decision import Decision
 from bench.evaluation import Score
@@ -33,11 +32,11 @@ class Point(NamedTuple):
     accuracy: Accuracy
 
 
-def has_scores(sides: Sequence[Candidate]) -> bool:
+def has_scores(sides: Sequence[Assessment]) -> bool:
     return any(side.score for side in sides)
 
 
-def figures(side: Candidate, given: Assumptions) -> list[Figure]:
+def figures(side: Assessment, given: Assumptions) -> list[Figure]:
     """For a card."""
     score, each = side.score, per_1000_correct(side, given)
     right = Figure("Accuracy", wording.UNKNOWN, "Not evaluated", ACCURACY_HELP)
@@ -55,12 +54,12 @@ def figures(side: Candidate, given: Assumptions) -> list[Figure]:
     return [right, Figure(PER_CORRECT, money(each.value, given), note, PER_CORRECT_HELP)]
 
 
-def _lacks(side: Candidate, given: Assumptions) -> str:
+def _lacks(side: Assessment, given: Assumptions) -> str:
     if not (side.score and side.score.marked):
         return ""
     if not side.score.count("correct"):
         return "No answer was correct"
-    if side.is_api:
+    if side.is_billed_by_token:
         return "Needs a request's lengths"
     if not side.capacity.for_budget:
         return "Needs a capacity within the SLA"
@@ -68,7 +67,7 @@ def _lacks(side: Candidate, given: Assumptions) -> str:
     return f"Needs {wording.listed(list(filter(None, needs))) or 'the power of its card'}"
 
 
-def per_correct_cell(side: Candidate, given: Assumptions) -> str | None:
+def per_correct_cell(side: Assessment, given: Assumptions) -> str | None:
     """Words the cost of 1,000 correct answers with its range, or returns None if it is unknown."""
     if per_1000_correct(side, given) is None:
         return None
@@ -77,7 +76,7 @@ def per_correct_cell(side: Candidate, given: Assumptions) -> str | None:
 
 
 def sections(decision: Decision) -> list[Section]:
-    sides, given = [one.candidate for one in decision.assessments], decision.scenario.assumptions
+    sides, given = decision.assessments, decision.question.assumptions
     names, scores = [side.name for side in sides], [side.score for side in sides]
     costs = [PER_CORRECT, *(per_correct_cell(side, given) or wording.UNKNOWN for side in sides)]
     found = [_section("Accuracy", names, scores, [costs])]
@@ -130,8 +129,8 @@ def pareto_front(points: Sequence[Point]) -> list[Point]:
 
 def charts(decision: Decision) -> list[Chart]:
     """Against cost, or alone while no cost is known."""
-    given = decision.scenario.assumptions
-    scores = [(one, one.candidate.score) for one in decision.assessments if one.candidate.score]
+    given = decision.question.assumptions
+    scores = [(one, one.score) for one in decision.assessments if one.score]
     known = [(one, found) for one, score in scores if (found := accuracy(score))]
     if not known:
         return []
@@ -157,7 +156,7 @@ def charts(decision: Decision) -> list[Chart]:
         "Lines are 95% intervals.",
         f"On the Pareto front: {wording.listed([point.side.name for point in front])}.",
         f"Cost or accuracy is unknown for {wording.listed(absent)}." if absent else "",
-        placeholder_note([point.side.candidate for point in points], given),
+        placeholder_note([point.side for point in points], given),
     )
     load = "at your traffic" if given.peak else "at full load"
     return [
@@ -173,8 +172,8 @@ def charts(decision: Decision) -> list[Chart]:
 
 
 def _marks(side: Assessment, x: float | str, found: Accuracy) -> list[Series]:
-    name, owner = side.name, side.candidate.side
-    ends, label = [100 * found.low, 100 * found.high], words.figure(side.candidate.score)
+    name, owner = side.name, side.side
+    ends, label = [100 * found.low, 100 * found.high], words.figure(side.score)
     return [
         Series(name=name, owner=owner, x=[x, x], y=ends, style="stairs", in_legend=False),
         Series(

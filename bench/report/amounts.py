@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bench import wording
 from bench.assumptions import Assumptions
-from bench.decide.candidate import Candidate
+from bench.decide.assessment import Assessment
 from bench.decide.caveats import placeholders_used
 from bench.money import format_money
 from bench.note import texts
@@ -19,6 +19,6 @@ def marked(amount: str, price: Price | None) -> str:
     return f"{amount} (placeholder)" if price and price.is_placeholder else amount
 
 
-def placeholder_note(sides: Sequence[Candidate], given: Assumptions) -> str:
+def placeholder_note(sides: Sequence[Assessment], given: Assumptions) -> str:
     """Says which prices are placeholders, for a footnote. It is empty if none is."""
     return " ".join(texts(placeholders_used(sides, given)))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from bench import wording
 from bench.assumptions import Assumptions, Way
 from bench.decide import cost
-from bench.decide.candidate import Candidate
+from bench.decide.assessment import Assessment
 from bench.decide.cost import OVERNIGHT_HOURS, Batch
 from bench.report.amounts import marked, money
 from bench.report.document import Section, Table
@@ -15,10 +15,10 @@ COSTS: dict[Way, str] = {
     "hourly": "Rent for whole hours",
     "own": "Owned: the share of the hours used",
 }
-Cell = Callable[[Candidate, Batch], str]
+Cell = Callable[[Assessment, Batch], str]
 
 
-def batch_sentence(sides: Sequence[Candidate], given: Assumptions) -> str:
+def batch_sentence(sides: Sequence[Assessment], given: Assumptions) -> str:
     """About the candidate that takes the fewest server hours. Empty with no batch."""
     if not given.batch_requests:
         return ""
@@ -42,7 +42,7 @@ def batch_sentence(sides: Sequence[Candidate], given: Assumptions) -> str:
     return f"{side.name} {answer}."
 
 
-def batch_section(sides: Sequence[Candidate], given: Assumptions) -> Section | None:
+def batch_section(sides: Sequence[Assessment], given: Assumptions) -> Section | None:
     """The answer is its title, which every rendering puts first."""
     if not given.batch_requests:
         return None
@@ -99,13 +99,13 @@ def _hours(batch: Batch, given: Assumptions) -> str:
     return wording.number(batch.hours, 6) if looks_met else text
 
 
-def _amount(amount: float | None, side: Candidate, given: Assumptions, way: Way) -> str:
+def _amount(amount: float | None, side: Assessment, given: Assumptions, way: Way) -> str:
     # To a hundredth of a penny, or float error would print £27 as £27.00.
     text = money(amount and (round(amount, 4) or amount), given)
     return marked(text, cost.price_of(side, given, way) if amount else None)
 
 
-def _price(side: Candidate, batch: Batch, given: Assumptions) -> str:
+def _price(side: Assessment, batch: Batch, given: Assumptions) -> str:
     if batch.cost is None:
         return "at an unknown cost"
     basis = {

@@ -7,7 +7,7 @@ from bench import wording
 from bench.assumptions import Assumptions
 from bench.decide import cost
 from bench.decide.caveats import leaderboard_caveats
-from bench.decide.leaderboard import Entry, Ranking, has_a_leader, trade_off, unpriced_gpus
+from bench.decide.leaderboard import RankedRow, Ranking, has_a_leader, trade_off, unpriced_gpus
 from bench.money import SYMBOLS
 from bench.note import texts
 from bench.report.amounts import marked, money, placeholder_note
@@ -17,13 +17,13 @@ from bench.report.document import Chart, Series, Table
 TIED_NAMED = 3
 
 
-def board_summary(entries: Sequence[Entry], by: Ranking) -> tuple[str, list[str]]:
+def board_summary(entries: Sequence[RankedRow], by: Ranking) -> tuple[str, list[str]]:
     """Words the ranking's headline and its caveats."""
     return _headline(entries, by), texts(leaderboard_caveats(entries, by))
 
 
-def _headline(entries: Sequence[Entry], by: Ranking) -> str:
-    passing = [entry for entry in entries if entry.side.passes]
+def _headline(entries: Sequence[RankedRow], by: Ranking) -> str:
+    passing = [entry for entry in entries if entry.assessment.passes]
     if not passing:
         return "Nothing here is known to meet this SLA."
     unpriced = unpriced_gpus(entries, by)
@@ -40,12 +40,14 @@ def _headline(entries: Sequence[Entry], by: Ranking) -> str:
     return f"{first} ranks first."
 
 
-def board_table(entries: Sequence[Entry], given: Assumptions, by: Ranking | None = None) -> Table:
+def board_table(
+    entries: Sequence[RankedRow], given: Assumptions, by: Ranking | None = None
+) -> Table:
     rows = []
     for place, entry in enumerate(entries, 1):
-        side, price = entry.side, cost.price_in_use(entry.side.candidate, given)
-        capacity = wording.capacity_figure(side.candidate.capacity)
-        source = "vendor's claim" if side.run.claims.by_vendor else side.run.source
+        side, price = entry.assessment, cost.price_in_use(entry.assessment, given)
+        capacity = wording.capacity_figure(side.capacity)
+        source = "vendor's claim" if side.claims.by_vendor else side.evidence.source
         has_place = side.passes and (by != "cost" or side.price)
         stated = " (a source's price)" if price and price.origin == "stated" else ""
         monthly = money(side.bill.monthly, given)
@@ -58,31 +60,31 @@ def board_table(entries: Sequence[Entry], given: Assumptions, by: Ranking | None
                 wording.number(side.tokens_per_s if side.passes else None),
                 wording.number(side.bill.servers),
                 marked(monthly, price) + stated if side.bill.monthly else monthly,
-                f"{source}: {side.run.id}",
+                f"{source}: {side.evidence.id}",
             ]
         )
     return Table(["", "Model", "GPU", "Capacity", "Tokens/s", "Servers", "A month", "Source"], rows)
 
 
-def board_rows(entries: Sequence[Entry], given: Assumptions) -> list[dict[str, Any]]:
+def board_rows(entries: Sequence[RankedRow], given: Assumptions) -> list[dict[str, Any]]:
     return [
-        candidate_json(entry.side, given) | {"tied": entry.tied, "on_front": entry.on_front}
+        candidate_json(entry.assessment, given) | {"tied": entry.tied, "on_front": entry.on_front}
         for entry in entries
     ]
 
 
-def board_json(entries: Sequence[Entry], given: Assumptions, by: Ranking) -> dict[str, Any]:
+def board_json(entries: Sequence[RankedRow], given: Assumptions, by: Ranking) -> dict[str, Any]:
     headline, caveats = board_summary(entries, by)
     return {"verdict": headline, "warnings": caveats, "candidates": board_rows(entries, given)}
 
 
-def pareto_chart(entries: Sequence[Entry], given: Assumptions) -> Chart:
+def pareto_chart(entries: Sequence[RankedRow], given: Assumptions) -> Chart:
     series = []
     for name, on_front in (("Pareto front", True), ("Others", False)):
         points = sorted(
-            (point, f"{entry.name} on {entry.gpu}, {entry.side.run.source}")
+            (point, f"{entry.name} on {entry.gpu}, {entry.assessment.evidence.source}")
             for entry in entries
-            if entry.on_front == on_front and (point := trade_off(entry.side))
+            if entry.on_front == on_front and (point := trade_off(entry.assessment))
         )
         if points:
             series.append(
@@ -101,5 +103,5 @@ def pareto_chart(entries: Sequence[Entry], given: Assumptions) -> Chart:
         y_label="Capacity of one server (req/s)",
         series=series,
         note="On the front (◆ in the table), nothing else is both as cheap and as capable. "
-        f"{placeholder_note([entry.side.candidate for entry in entries], given)}".strip(),
+        f"{placeholder_note([entry.assessment for entry in entries], given)}".strip(),
     )

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from bench import hardware, wording
 from bench.assumptions import WAYS, Assumptions, Way
 from bench.decide import cost
-from bench.decide.candidate import Candidate
+from bench.decide.assessment import Assessment, Bill
 from bench.money import Money
 from bench.prices import PER_TOKEN
 from bench.report import accuracy
@@ -24,13 +24,13 @@ def api_name(given: Assumptions) -> str:
     return f"Hosted API, at {given.api_basis}" if given.api_basis else "Hosted API"
 
 
-def _may_do(bill: cost.Bill, given: Assumptions) -> str:
+def _may_do(bill: Bill, given: Assumptions) -> str:
     if bill.servers is None or bill.servers in (bill.lowest_servers, 1 + given.spares):
         return ""
     return f"{bill.lowest_servers:,} may do" if bill.lowest_servers else "fewer may do"
 
 
-def fleet_sentence(bill: cost.Bill, given: Assumptions) -> str:
+def fleet_sentence(bill: Bill, given: Assumptions) -> str:
     if bill.servers is None:
         return wording.UNKNOWN
     return "; ".join(
@@ -38,14 +38,14 @@ def fleet_sentence(bill: cost.Bill, given: Assumptions) -> str:
     )
 
 
-def capacity_figure(side: Candidate) -> Figure:
+def capacity_figure(side: Assessment) -> Figure:
     found = side.capacity
     return Figure(
         "Capacity", wording.capacity_figure(found), wording.capacity_range(found), CAPACITY_HELP
     )
 
 
-def bill_figures(bill: cost.Bill, given: Assumptions) -> list[Figure]:
+def bill_figures(bill: Bill, given: Assumptions) -> list[Figure]:
     lower = bill.lowest_monthly not in (None, bill.monthly)
     return [
         Figure(
@@ -63,17 +63,17 @@ def bill_figures(bill: cost.Bill, given: Assumptions) -> list[Figure]:
     ]
 
 
-def _cards_phrase(side: Candidate, preposition: str = "of") -> str:
+def _cards_phrase(side: Assessment, preposition: str = "of") -> str:
     """Returns a phrase such as " of 2 cards", or nothing for a server of one card."""
     count = hardware.read(side.hardware or "").count
     return f" {preposition} {count} cards" if count > 1 else ""
 
 
-def priced_figures(side: Candidate, bill: cost.Bill, given: Assumptions) -> list[Figure]:
+def priced_figures(side: Assessment, bill: Bill, given: Assumptions) -> list[Figure]:
     """Servers and monthly cost, with the price that they rest on."""
     servers, monthly = bill_figures(bill, given)
     price = cost.price_in_use(side, given)
-    if side.is_api:
+    if side.is_billed_by_token:
         lengths = side.input_tokens and side.output_tokens
         how = "By the token" if lengths else "By the token; lengths unknown"
         return [replace(servers, value="none"), replace(monthly, note=how, help="")]
@@ -85,7 +85,7 @@ def priced_figures(side: Candidate, bill: cost.Bill, given: Assumptions) -> list
     return [servers, replace(monthly, note="; ".join(filter(None, notes)) if bill.monthly else "")]
 
 
-def budget_cards(sides: Sequence[Candidate], given: Assumptions) -> list[Card]:
+def budget_cards(sides: Sequence[Assessment], given: Assumptions) -> list[Card]:
     cards = []
     for side in sides:
         bill = cost.bill(side, given, given.pay)
@@ -98,14 +98,14 @@ def budget_cards(sides: Sequence[Candidate], given: Assumptions) -> list[Card]:
     return cards
 
 
-def budget_sentence(sides: Sequence[Candidate], given: Assumptions) -> str:
+def budget_sentence(sides: Sequence[Assessment], given: Assumptions) -> str:
     if not given.peak:
         return "Give the traffic to see servers and money."
     parts = []
     for side in sides:
         bill = cost.bill(side, given, given.pay)
         monthly = money(bill.monthly, given) + " a month" * (bill.monthly is not None)
-        if side.is_api:
+        if side.is_billed_by_token:
             parts.append(f"{side.name}: the bill is {monthly}.")
         elif bill.servers is None:
             parts.append(f"{side.name}: no budget without a capacity.")
@@ -122,8 +122,8 @@ class _CostRow(NamedTuple):
     hosted_api: str | None = None
 
 
-def _cost_rows(sides: Sequence[Candidate], api: cost.Bill, given: Assumptions) -> list[_CostRow]:
-    def amount(bill: cost.Bill, field: str) -> str | None:
+def _cost_rows(sides: Sequence[Assessment], api: Bill, given: Assumptions) -> list[_CostRow]:
+    def amount(bill: Bill, field: str) -> str | None:
         value = getattr(bill, field)
         return None if value is None else money(value, given)
 
@@ -152,25 +152,27 @@ def _cost_rows(sides: Sequence[Candidate], api: cost.Bill, given: Assumptions) -
     return rows
 
 
-def _fleet_cell(side: Candidate, bill: cost.Bill, given: Assumptions) -> str | None:
-    if side.is_api:
+def _fleet_cell(side: Assessment, bill: Bill, given: Assumptions) -> str | None:
+    if side.is_billed_by_token:
         return "none"
     return None if bill.servers is None else fleet_sentence(bill, given)
 
 
-def _power_cell(side: Candidate) -> str | None:
+def _power_cell(side: Assessment) -> str | None:
     if not side.card_watts:
         return None
     return f"{wording.number(side.card_watts)} W{_cards_phrase(side, 'for')}, {side.watts_source}"
 
 
-def cost_section(sides: Sequence[Candidate], given: Assumptions) -> Section:
+def cost_section(sides: Sequence[Assessment], given: Assumptions) -> Section:
     """Tabulates the costs, beside the hosted API's if it has a price and no API is a candidate.
 
     Rows that are unknown throughout are left out, unless that would leave none.
     """
     api = cost.api_bill(sides, given)
-    with_api = api.per_1000_requests is not None and not any(side.is_api for side in sides)
+    with_api = api.per_1000_requests is not None and not any(
+        side.is_billed_by_token for side in sides
+    )
     headers = ["", *(side.name for side in sides)]
     if with_api:
         headers.append(api_name(given))
@@ -190,18 +192,18 @@ def cost_section(sides: Sequence[Candidate], given: Assumptions) -> Section:
     )
 
 
-def ways_section(sides: Sequence[Candidate], given: Assumptions) -> Section:
+def ways_section(sides: Sequence[Assessment], given: Assumptions) -> Section:
     def row(way: Way) -> list[str]:
         return [WAYS[way], *(monthly(side, way) for side in sides)]
 
-    def monthly(side: Candidate, way: Way) -> str:
-        if side.is_api:
+    def monthly(side: Assessment, way: Way) -> str:
+        if side.is_billed_by_token:
             return "no servers"
         amount, price = cost.bill(side, given, way).monthly, cost.price_of(side, given, way)
         return marked(money(amount, given), price if amount else None)
 
-    def by_the_token(side: Candidate) -> str:
-        if side.is_api:
+    def by_the_token(side: Assessment) -> str:
+        if side.is_billed_by_token:
             return f"{money(cost.bill(side, given, given.pay).monthly, given)}, at its own price"
         return money(cost.api_bill(sides, given).monthly, given)
 
@@ -211,7 +213,7 @@ def ways_section(sides: Sequence[Candidate], given: Assumptions) -> Section:
         else (f"is at full size for {24 * given.average_share:.3g} hours a day")
     )
     gaps = ""
-    if not all(side.card_watts or side.is_api for side in sides):
+    if not all(side.card_watts or side.is_billed_by_token for side in sides):
         gaps += " Owning needs the card's power, which you can enter below."
     if cost.api_lengths(sides) is None:
         gaps += " The API needs a request's tokens in and out, which you can enter below."
@@ -226,7 +228,7 @@ def ways_section(sides: Sequence[Candidate], given: Assumptions) -> Section:
     )
 
 
-def assumptions_section(sides: Sequence[Candidate], given: Assumptions) -> Section:
+def assumptions_section(sides: Sequence[Assessment], given: Assumptions) -> Section:
     points = [f"SLA: {given.sla.describe()}, and at most {given.sla.max_failure_rate:.2%} failed."]
     if given.peak:
         average = given.peak * given.average_share
@@ -251,7 +253,7 @@ def assumptions_section(sides: Sequence[Candidate], given: Assumptions) -> Secti
     )
     for side in sides:
         price, monthly = cost.price_in_use(side, given), cost.server_month(side, given, given.pay)
-        if price and side.is_api:
+        if price and side.is_billed_by_token:
             points.append(
                 _token_prices(side.name, [side.prices[x].money for x in PER_TOKEN], price.basis())
             )

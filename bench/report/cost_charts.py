@@ -11,8 +11,7 @@ import numpy as np
 from bench import wording
 from bench.assumptions import Assumptions
 from bench.decide import cost
-from bench.decide.assessment import binding_limits
-from bench.decide.candidate import Candidate
+from bench.decide.assessment import Assessment, binding_limits
 from bench.decide.decision import Decision
 from bench.decide.flips import JUST_OVER, boundary, cheaper_by_limit_and_traffic
 from bench.money import SYMBOLS
@@ -40,7 +39,7 @@ class Option(NamedTuple):
         )
 
 
-def _options(sides: Sequence[Candidate], given: Assumptions) -> list[Option]:
+def _options(sides: Sequence[Assessment], given: Assumptions) -> list[Option]:
     found = [
         Option(
             c.name,
@@ -50,7 +49,7 @@ def _options(sides: Sequence[Candidate], given: Assumptions) -> list[Option]:
         )
         for c in sides
     ]
-    if not any(side.is_api for side in sides):
+    if not any(side.is_billed_by_token for side in sides):
         found.append(Option("Hosted API", "neutral", partial(cost.api_monthly_cost, sides, given)))
     return [option for option in found if option.monthly(1.0) is not None]
 
@@ -62,7 +61,7 @@ def _cheapest(options: Sequence[Option], peak: float) -> Option | None:
     return None if tied else first
 
 
-def _loads(sides: Sequence[Candidate], given: Assumptions) -> list[float]:
+def _loads(sides: Sequence[Assessment], given: Assumptions) -> list[float]:
     """An even spread, and both sides of every stair."""
     stairs = [c.capacity.for_budget * given.utilisation for c in sides if c.capacity.for_budget]
     top = max([2 * (given.peak or 1), *(2.2 * stair for stair in stairs)])
@@ -90,7 +89,7 @@ def _money_axis(given: Assumptions) -> str:
     return f"Monthly cost ({SYMBOLS[given.currency]})"
 
 
-def staircase(sides: Sequence[Candidate], given: Assumptions) -> Chart | None:
+def staircase(sides: Sequence[Assessment], given: Assumptions) -> Chart | None:
     options = _options(sides, given)
     if not any(option.owner != "neutral" for option in options):
         return None
@@ -119,13 +118,13 @@ def staircase(sides: Sequence[Candidate], given: Assumptions) -> Chart | None:
     )
 
 
-def _price_note(options: Sequence[Option], sides: Sequence[Candidate], given: Assumptions) -> str:
+def _price_note(options: Sequence[Option], sides: Sequence[Assessment], given: Assumptions) -> str:
     has_api = given.api_basis and any(option.owner == "neutral" for option in options)
     api = f"The hosted API is at {given.api_basis}." if has_api else ""
     return f"{placeholder_note(sides, given)} {api}".strip()
 
 
-def months_ahead(sides: Sequence[Candidate], given: Assumptions) -> Chart | None:
+def months_ahead(sides: Sequence[Assessment], given: Assumptions) -> Chart | None:
     options, peaks = _options(sides, given), cost.peaks_by_month(given, given.months)
     if not options or not peaks:
         return None
@@ -158,21 +157,21 @@ def months_ahead(sides: Sequence[Candidate], given: Assumptions) -> Chart | None
 
 
 def cheaper_map(decision: Decision) -> Chart | None:
-    given = decision.scenario.assumptions
+    given = decision.question.assumptions
     if not (given.sla.limits and given.peak and all(side.price for side in decision.assessments)):
         return None
     binding = {
         limit
         for side in decision.assessments
-        for limit in binding_limits(side.candidate.capacity, given.sla.limits)
+        for limit in binding_limits(side.capacity, given.sla.limits)
     }
     limit = next((limit for limit in given.sla.limits if limit in binding), given.sla.limits[0])
     limits = (limit.ms * np.geomspace(1 / 3, 3, MAP_CELLS)).tolist()
     peaks = (given.peak * np.geomspace(1 / 10, 10, MAP_CELLS)).tolist()
-    rows = cheaper_by_limit_and_traffic(decision.scenario, limit, limits, peaks)
+    rows = cheaper_by_limit_and_traffic(decision.question, limit, limits, peaks)
     if len({cell for row in rows for cell in row}) < 2:
         return None
-    sides = [side.candidate for side in decision.assessments]
+    sides = decision.assessments
     keys = [*(side.side for side in sides), "same", None]
     legend: list[tuple[str, Owner | None]] = [(side.name, side.side) for side in sides]
     nobody = "Neither" if len(sides) == 2 else "None"

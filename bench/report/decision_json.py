@@ -8,7 +8,6 @@ from bench.assumptions import Assumptions
 from bench.decide import cost
 from bench.decide.accuracy_rules import between
 from bench.decide.assessment import Assessment
-from bench.decide.candidate import Candidate
 from bench.decide.correct_cost import per_1000_correct
 from bench.decide.decision import Decision
 from bench.decide.own_cards import on_own_cards
@@ -19,10 +18,10 @@ from bench.stats.accuracy import accuracy
 
 
 def decision_json(decision: Decision) -> dict[str, Any]:
-    given, verdict = decision.scenario.assumptions, decision.verdict
+    given, verdict = decision.question.assumptions, decision.verdict
     each = [candidate_json(side, given) for side in decision.assessments]
-    sides = [side.candidate for side in decision.assessments]
-    task = _task_json(sides, decision.scenario.task)
+    sides = decision.assessments
+    task = _task_json(sides, decision.question.task)
     if task:
         each = [own | _accuracy_json(side, given) for own, side in zip(each, sides, strict=True)]
     if any(side.safety for side in sides):
@@ -51,30 +50,30 @@ def decision_json(decision: Decision) -> dict[str, Any]:
 
 
 def candidate_json(side: Assessment, given: Assumptions) -> dict[str, Any]:
-    tightest, bill, price = side.tightest, side.bill, cost.price_in_use(side.candidate, given)
-    predicted, own = side.run.source == "predicted", on_own_cards(side)
+    tightest, bill, price = side.tightest, side.bill, cost.price_in_use(side, given)
+    predicted, own = side.evidence.source == "predicted", on_own_cards(side)
     return {
-        "id": side.run.id,
-        "run": side.run.id,
-        "model": side.run.model,
-        "precision": side.run.setup.settings.precision,
-        "thinking": thinking.spelt_out(side.run.model, side.run.setup).thinking,
-        "thinking_share": thinking.share_of(side.run),
-        "hardware": side.candidate.hardware,
+        "id": side.evidence.id,
+        "run": side.evidence.id,
+        "model": side.evidence.model,
+        "precision": side.evidence.setup.settings.precision,
+        "thinking": thinking.spelt_out(side.evidence.model, side.evidence.setup).thinking,
+        "thinking_share": thinking.share_of(side.run) if side.run else None,
+        "hardware": side.hardware,
         "name": side.name,
-        "source": side.run.source,
-        "tuned": side.run.is_tuned,
-        "credit": side.run.credit,
+        "source": side.evidence.source,
+        "tuned": side.is_tuned,
+        "credit": side.evidence.credit,
         "passes": None if predicted else side.passes,
         "predicted_to_pass": side.passes if predicted else None,
-        "capacity_rps": plain(side.candidate.capacity),
+        "capacity_rps": plain(side.capacity),
         "output_tokens_per_s": side.tokens_per_s,
         "headroom_ms": tightest.ms if tightest else None,
         "headroom_limit": str(tightest.limit) if tightest else None,
         "headroom_at": tightest.latency.where if tightest else None,
         "headroom_rps": side.spare_rps,
         "headroom_pct": side.spare_pct,
-        "quality": side.candidate.quality,
+        "quality": side.quality,
         "server_price": side.price,
         "price_origin": price.origin if price else None,
         "own_cards": own._asdict() if own else None,
@@ -88,14 +87,14 @@ def candidate_json(side: Assessment, given: Assumptions) -> dict[str, Any]:
     }
 
 
-def _task_json(sides: Sequence[Candidate], task: str) -> dict[str, Any]:
+def _task_json(sides: Sequence[Assessment], task: str) -> dict[str, Any]:
     """Nothing without a task. The differences are of the first against each other."""
     task = task or next((side.score.task for side in sides if side.score), "")
     differences = (between(sides[0], side) for side in sides[1:])
     return {"task": task, "differences": [x and x._asdict() for x in differences]} if task else {}
 
 
-def _accuracy_json(side: Candidate, given: Assumptions) -> dict[str, Any]:
+def _accuracy_json(side: Assessment, given: Assumptions) -> dict[str, Any]:
     value, low, high = per_1000_correct(side, given) or (None, None, None)
     return {
         "accuracy": _score_json(side.score),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from bench.decide import accuracy_words
-from bench.decide.candidate import names_of
+from bench.decide.names import names_of
 from bench.evaluation import Evaluation, Score, Whole
 from bench.report.document import Section, Table
 from bench.run import Run

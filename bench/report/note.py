@@ -8,21 +8,21 @@ from msgspec.structs import replace
 from bench import catalogue, hardware, thinking, wording
 from bench.assumptions import Assumptions
 from bench.decide import advice
-from bench.decide.assessment import Assessment, Headroom
+from bench.decide.assessment import Assessment, Headroom, with_load_tests, with_servers
 from bench.decide.decision import Decision
 from bench.decide.flips import flips
 from bench.decide.own_cards import on_own_cards
+from bench.evidence import DoesNotFit, Evidence, WithRun
+from bench.hardware import UNKNOWN_GPU
 from bench.note import texts
 from bench.report import accuracy, budget, cost_charts
 from bench.report.batch import batch_section
 from bench.report.document import Card, Chart, Figure, Report, Section, Table
 from bench.report.load_charts import Shown, latency_curve_key, load_charts, with_estimates
 from bench.report.tuning import tuned_section
-from bench.run import Run
 from bench.setups import PRECISION
 from bench.shape import GIB
 from bench.sla import Limit
-from bench.stats.latency import step_for_load
 from bench.stats.percentiles import goodput_rps
 from bench.stats.saturation import why_it_saturates
 
@@ -34,11 +34,9 @@ HEADROOM_HELP = "The tightest latency limit minus the latency."
 
 def summary(decision: Decision) -> Report:
     """The part that fits on the first screen."""
-    field, given, verdict = decision.assessments, decision.scenario.assumptions, decision.verdict
-    runs = [side.run for side in field if side.run.steps]
-    servers = (side.candidate for side in field if not side.candidate.is_api)
-    gpus = dict.fromkeys(server.hardware or "GPU unknown" for server in servers)
-    workloads = dict.fromkeys(run.workload.label for run in runs)
+    field, given, verdict = decision.assessments, decision.question.assumptions, decision.verdict
+    gpus = dict.fromkeys(server.hardware or UNKNOWN_GPU for server in with_servers(field))
+    workloads = dict.fromkeys(run.workload.label for _, run in with_load_tests(field))
     context = [wording.listed(list(gpus)), wording.listed(list(workloads)), given.sla.describe()]
     return Report(
         title=" vs ".join(side.name for side in field),
@@ -66,12 +64,12 @@ def full_report(decision: Decision) -> Report:
 
 def shown(decision: Decision) -> list[Shown]:
     """An API that was never measured has nothing to draw."""
-    return [Shown(s.candidate.side, s.name, s.run) for s in decision.assessments if s.run.steps]
+    return [Shown(x.side, x.name, run) for x, run in with_load_tests(decision.assessments)]
 
 
 def under_load(decision: Decision) -> list[Chart]:
     """Latency comes first where the SLA limits it, and of that the tightest limit."""
-    question, drawn = decision.scenario, shown(decision)
+    question, drawn = decision.question, shown(decision)
     sla, known = question.assumptions.sla, question.estimates
     behind = [x._replace(run=known[x.run.id]) for x in drawn if x.run.id in known]
     found = with_estimates(drawn, behind, sla) if behind else load_charts(drawn, sla)
@@ -81,7 +79,7 @@ def under_load(decision: Decision) -> list[Chart]:
 
 
 def charts(decision: Decision) -> list[Chart]:
-    given, sides = decision.scenario.assumptions, [side.candidate for side in decision.assessments]
+    given, sides = decision.question.assumptions, decision.assessments
     found = [
         *under_load(decision),
         *accuracy.charts(decision),
@@ -93,8 +91,8 @@ def charts(decision: Decision) -> list[Chart]:
 
 
 def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
-    given = decision.scenario.assumptions
-    sides = [side.candidate for side in decision.assessments]
+    given = decision.question.assumptions
+    sides = decision.assessments
     points = flips(decision) if with_changes else []
     found = [
         *accuracy.sections(decision),
@@ -122,11 +120,11 @@ def headroom_text(headroom: Headroom | None) -> str:
 
 
 def _card(decision: Decision, side: Assessment) -> Card:
-    given, tightest, rival = decision.scenario.assumptions, side.tightest, decision.rival_of(side)
-    pace = budget.capacity_figure(side.candidate)
-    if side.candidate.capacity.value is None and side.passes and side.tokens_per_s:
+    given, tightest, rival = decision.question.assumptions, side.tightest, decision.rival_of(side)
+    pace = budget.capacity_figure(side)
+    if side.capacity.value is None and side.passes and side.tokens_per_s:
         pace = Figure("Throughput", wording.with_unit(side.tokens_per_s, "tokens/s"))
-    if side.candidate.capacity.kind == "ceiling":
+    if side.capacity.kind == "ceiling":
         pace = replace(pace, note="Optimistic ceiling.")
     if side.passes and (lead := advice.pace_lead(side, rival, given)):
         pace = replace(pace, note=f"{wording.gain(lead.ratio)} throughput. {pace.note}".strip())
@@ -135,26 +133,28 @@ def _card(decision: Decision, side: Assessment) -> Card:
     if side.passes is False and tightest and tightest.ms and not tightest.is_broken:
         headroom = replace(headroom, value="none", note="One step passed, but it misses the SLA.")
     figures = [pace, headroom]
-    figures += budget.priced_figures(side.candidate, side.bill, given)
-    if accuracy.has_scores([one.candidate for one in decision.assessments]):
-        figures += accuracy.figures(side.candidate, given)
+    figures += budget.priced_figures(side, side.bill, given)
+    if accuracy.has_scores(decision.assessments):
+        figures += accuracy.figures(side, given)
     if found := on_own_cards(side):
         enough = {True: "; enough", False: "; not enough", None: ""}[found.carries]
         if found.carries and side.bill.servers and side.bill.servers < found.replicas:
             enough = f"; {side.bill.servers} would do"
-        total = wording.capacity_figure(replace(side.candidate.capacity, value=found.capacity_rps))
+        total = wording.capacity_figure(replace(side.capacity, value=found.capacity_rps))
         how = found.layout().capitalize()
         figures.append(Figure("On your cards", total, how + enough, OWN_CARDS_HELP))
-    won = decision.verdict.winner == side.candidate.side
-    return Card(side.candidate.side, side.name, _rests_on(side.run), figures, won)
+    won = decision.verdict.winner == side.side
+    return Card(side.side, side.name, _rests_on(side.evidence), figures, won)
 
 
-def _rests_on(run: Run) -> str:
-    if not run.steps:
-        return "does not fit" if run.does_not_fit else "list price only"
-    source = wording.source(run) + " by a vendor" * run.claims.by_vendor
-    if run.source == "predicted":
-        source = wording.origin(run)
+def _rests_on(evidence: Evidence) -> str:
+    """Says on a card, in a few words, where its figures come from."""
+    if not isinstance(evidence, WithRun):
+        return "does not fit" if isinstance(evidence, DoesNotFit) else "list price only"
+    run = evidence.run
+    source = wording.origin(run) if run.source == "predicted" else wording.source(run)
+    if run.claims.by_vendor:
+        source += " by a vendor"
     set_up = (PRECISION.trait(run.setup.settings), thinking.trait(run), hardware.name_of(run.setup))
     return " · ".join(filter(None, (source, *set_up)))
 
@@ -171,10 +171,10 @@ def _table(decision: Decision, figures: dict[str, Callable[[Assessment], str | N
 
 def _specs(decision: Decision) -> Section | None:
     def spec(show: Callable[[catalogue.Model], str | None]) -> Callable[[Assessment], str | None]:
-        return lambda side: show(m) if (m := catalogue.find_model(side.run.model)) else None
+        return lambda side: show(m) if (m := catalogue.find_model(side.evidence.model)) else None
 
     def weights(side: Assessment) -> str | None:
-        model, settings = catalogue.find_model(side.run.model), side.run.setup.settings
+        model, settings = catalogue.find_model(side.evidence.model), side.evidence.setup.settings
         precision = settings.precision
         if model and precision:
             encoder = 0 if settings.language_model_only else 2 * model.shape.encoder_parameters
@@ -200,20 +200,20 @@ def _specs(decision: Decision) -> Section | None:
 def _meets(side: Assessment) -> str | None:
     if side.passes is None:
         return None
-    if side.run.source == "predicted":
+    if side.evidence.source == "predicted":
         return "predicted to" if side.passes else "predicted not to"
     return "yes" if side.passes else "no"
 
 
 def _benchmark(decision: Decision) -> Section:
-    given = decision.scenario.assumptions
+    given = decision.question.assumptions
 
     def capacity(side: Assessment) -> str | None:
-        found = side.candidate.capacity
+        found = side.capacity
         return None if found.value is None else wording.capacity_figure(found)
 
     def goodput(side: Assessment) -> str | None:
-        step = step_for_load(side.run, given.sla, None)
+        step = side.best_step(given.sla)
         rps = goodput_rps(step, given.sla) if step and side.passes else None
         return None if rps is None else wording.with_unit(rps, "req/s")
 
@@ -245,15 +245,15 @@ def _benchmark(decision: Decision) -> Section:
     figures: dict[str, Callable[[Assessment], str | None]] = {
         "Meets the SLA": _meets,
         "Capacity": capacity,
-        "How sure": lambda side: wording.capacity_range(side.candidate.capacity),
-        "Bound by": lambda side: side.candidate.capacity.binding,
+        "How sure": lambda side: wording.capacity_range(side.capacity),
+        "Bound by": lambda side: side.capacity.binding,
         "Goodput at its best passing step": goodput,
         "Output at its best passing step": output,
         **{limit.name: latency(limit) for limit in first_limits.values()},
         "Fleet capacity beyond your peak": spare,
-        "Why it saturates": lambda side: why_it_saturates(side.run),
+        "Why it saturates": lambda side: why_it_saturates(side.run) if side.run else None,
     }
-    measured = [side.run for side in decision.assessments if side.run.source == "measured"]
+    measured = [run for run in decision.question.runs if run.source == "measured"]
     notes = [wording.DAY_TO_DAY] if measured else []
     notes += [wording.FORCED_LENGTH] if any(run.workload.force_length for run in measured) else []
     return Section(
@@ -270,35 +270,36 @@ def _observations(decision: Decision) -> list[str]:
     return [
         observation
         for own, rival in itertools.permutations(leaders, 2)
-        for observation in advice.observations(own, rival, decision.scenario.assumptions)
+        for observation in advice.observations(own, rival, decision.question.assumptions)
     ]
 
 
 def _choose_if(side: Assessment, rival: Assessment, given: Assumptions) -> Section:
     points = [f"{reason}." for reason in advice.reasons_to_choose(side, rival, given)]
-    return Section(title=f"Choose {side.name} if…", owner=side.candidate.side, points=points)
+    return Section(title=f"Choose {side.name} if…", owner=side.side, points=points)
 
 
 def _answers(decision: Decision) -> Section | None:
     def answer_to(prompt: str) -> Callable[[Assessment], str | None]:
         def show(side: Assessment) -> str | None:
-            found = next((answer for answer in side.run.answers if answer.prompt == prompt), None)
+            answers = side.run.answers if side.run else ()
+            found = next((answer for answer in answers if answer.prompt == prompt), None)
             return (
                 found.text.strip() + " [cut off]" * (not found.ended_naturally) if found else None
             )
 
         return show
 
-    prompts = [answer.prompt for side in decision.assessments for answer in side.run.answers]
+    prompts = [answer.prompt for run in decision.question.runs for answer in run.answers]
     table = _table(decision, {prompt: answer_to(prompt) for prompt in prompts})
     return Section(title="Answers to the same prompts", table=table) if table.rows else None
 
 
 def _sources(decision: Decision) -> Section:
     points = [
-        f"{s.name}: run {s.run.id}, {wording.source(s.run)}. {s.run.credit or ''}".strip()
-        if s.run.steps
-        else f"{s.name}: {s.run.credit or wording.UNKNOWN}"
+        f"{s.name}: run {s.evidence.id}, {wording.source(s.run)}. {s.evidence.credit or ''}".strip()
+        if s.run
+        else f"{s.name}: {s.evidence.credit or wording.UNKNOWN}"
         for s in decision.assessments
     ]
     return Section(title="Sources", points=points)

@@ -15,7 +15,8 @@ from bench import catalogue
 from bench.access import EndpointAccess
 from bench.assumptions import Assumptions
 from bench.evaluate.request import EvaluateRequest
-from bench.formats import aliases, list_prices
+from bench.evidence import Evidence, HostedApi, WithRun
+from bench.formats import aliases
 from bench.measure.request import MeasureRequest
 from bench.option_groups import (
     AccessOptions,
@@ -24,9 +25,10 @@ from bench.option_groups import (
     TaskOptions,
     WorkloadOptions,
 )
-from bench.order import MAX_BUDGET_S, name_to_measure
+from bench.order import MAX_BUDGET_S, Side, name_to_measure
 from bench.run import Run
 from bench.setups import EngineOptions
+from bench.sla import Sla
 from bench.stats.percentiles import requests_needed
 from bench.task import Task
 from bench.time_limits import DEFAULT_BUDGET_S, DEFAULT_TIMEOUT_S
@@ -58,7 +60,7 @@ def repeat_command(run: Run, task: Task | None = None, model: str | None = None)
     if run.workload.name == task.name:
         return command_line("measure", request)
     after_the_task = WorkloadOptions.declared().keys() - request.workload.chosen().keys()
-    request = replace(request, workload=_workload_with_arrivals(run))
+    request = replace(request, workload=_workload_with_arrivals(run.workload, request))
     if task.count == task.size:  # the seed then picks no items, so the run's own can stay
         request = replace(request, seed=run.seed, task=replace(request.task, seed=run.seed))
     return command_line("measure", request, last=after_the_task)
@@ -72,17 +74,32 @@ def command_for(models: Sequence[str], run: Run, on_task: TaskArguments | None =
     return command_line("measure", _measure_request(models, run, on_task))
 
 
-def evaluate_command(run: Run, on_task: TaskArguments) -> str:
-    """Returns the command that scores a run's model.
+def measure_command(
+    specs: Sequence[Side], workload: Workload, sla: Sla, on_task: TaskArguments | None = None
+) -> str:
+    """Returns the command that searches for these models' capacities. They share their settings."""
+    models, spec = [spec.model for spec in specs], specs[0]
+    load = MeasureRequest(sla=str(sla) if sla.limits else None)
+    if not spec.endpoint:  # it is measured on whichever card the machine has
+        spec = replace(spec, gpu=None)
+    return command_line("measure", _request(models, spec, workload, load, on_task))
 
-    It asks the run's endpoint, or starts the model with the settings that decide its answers.
+
+def evaluate_command(evidence: Evidence, on_task: TaskArguments) -> str:
+    """Returns the command that scores a candidate's model.
+
+    It asks its endpoint, or starts the model with the settings that decide its answers.
     """
-    settings, model, endpoint = run.setup.settings, name_to_measure(run), run.setup.endpoint
-    if list_prices.is_api(run.id):
-        model, endpoint = run.model.partition("/")[2], PROVIDER_URL
+    if isinstance(evidence, WithRun):
+        spec = _spec_of(evidence.run)
+    elif isinstance(evidence, HostedApi):
+        spec = Side(model=evidence.model.partition("/")[2], endpoint=PROVIDER_URL)
+    else:
+        spec = Side(model=evidence.model, settings=evidence.setup.settings)
+    settings, endpoint = spec.settings, spec.endpoint
     request = EvaluateRequest(
-        models=(model,),
-        endpoints=EndpointOptions.from_values(endpoint=endpoint, api_key_env=run.api_key_env),
+        models=(spec.model,),
+        endpoints=EndpointOptions.from_values(endpoint=endpoint, api_key_env=spec.api_key_env),
         engine=EngineOptions.from_values(
             precision=None if endpoint else settings.precision,
             thinking=settings.thinking,
@@ -91,13 +108,13 @@ def evaluate_command(run: Run, on_task: TaskArguments) -> str:
         ),
         launch=LaunchOptions(engine_args=settings.engine_args),
         task=on_task.options,
-        access=_access_of(run, on_task),
+        access=_access_of(spec, on_task),
     )
     return command_line("evaluate", request)
 
 
 def timing_command(
-    api: Run, workload: Workload, assumptions: Assumptions, on_task: TaskArguments | None
+    api: HostedApi, workload: Workload, assumptions: Assumptions, on_task: TaskArguments | None
 ) -> str:
     """Returns the command that times a hosted API.
 
@@ -159,29 +176,52 @@ def command_line(
     return shlex.join(words)
 
 
+def _spec_of(run: Run) -> Side:
+    """Returns what was measured. The GPU is named only where Sizeup would not find it itself."""
+    setup = run.setup
+    return Side(
+        model=name_to_measure(run),
+        settings=setup.settings,
+        endpoint=setup.endpoint,
+        api_key_env=run.api_key_env,
+        access=run.access,
+        gpu=setup.gpu if setup.endpoint or setup.host else None,
+    )
+
+
 def _measure_request(
     models: Sequence[str], run: Run, on_task: TaskArguments | None
 ) -> MeasureRequest:
-    setup, settings = run.setup, run.setup.settings
+    load = replace(_load_of(run), timeout=_unless(run.timeout_s, DEFAULT_TIMEOUT_S), seed=run.seed)
+    return _request(models, _spec_of(run), run.workload, load, on_task)
+
+
+def _request(
+    models: Sequence[str],
+    spec: Side,
+    workload: Workload,
+    load: MeasureRequest,
+    on_task: TaskArguments | None,
+) -> MeasureRequest:
+    """Adds the models, where they are served and their requests to a request with only a load."""
+    settings = spec.settings
     request = replace(
-        _load_of(run),
+        load,
         models=tuple(models),
+        gpu=() if spec.gpu is None else (spec.gpu,),
         engine=EngineOptions.giving(settings),
         launch=LaunchOptions(
             trust_remote_code=settings.trust_remote_code, engine_args=settings.engine_args
         ),
-        timeout=_unless(run.timeout_s, DEFAULT_TIMEOUT_S),
-        access=_access_of(run, on_task),
+        access=_access_of(spec, on_task),
     )
-    if setup.endpoint:
-        where = EndpointOptions.from_values(endpoint=setup.endpoint, api_key_env=run.api_key_env)
+    if spec.endpoint:
+        where = EndpointOptions.from_values(endpoint=spec.endpoint, api_key_env=spec.api_key_env)
         request = replace(request, endpoints=where)
-    if (setup.endpoint or setup.host) and setup.gpu is not None:
-        request = replace(request, gpu=(setup.gpu,))
     if on_task is None:
-        return replace(request, workload=_workload_with_arrivals(run), seed=run.seed)
-    if run.workload.arrival != "poisson":
-        request = replace(request, workload=_with_arrivals(WorkloadOptions(), run))
+        return replace(request, workload=_workload_with_arrivals(workload, load))
+    if workload.arrival != "poisson":
+        request = replace(request, workload=_with_arrivals(WorkloadOptions(), workload, load))
     return replace(request, task=on_task.options, seed=on_task.options.seed)
 
 
@@ -202,13 +242,13 @@ def _load_of(run: Run) -> MeasureRequest:
     )
 
 
-def _access_of(run: Run, on_task: TaskArguments | None) -> AccessOptions:
-    """Joins the headers and CA file of the run's endpoint with those of the task's judge."""
+def _access_of(spec: Side, on_task: TaskArguments | None) -> AccessOptions:
+    """Joins the headers and CA file of the endpoint with those of the task's judge."""
     judges = on_task.judge_access if on_task else AccessOptions()
-    if not run.setup.endpoint:
+    if not spec.endpoint:
         return judges
     has_judge = on_task is not None and bool(on_task.options.judge_endpoint)
-    own = _access_options(run.access, run.setup.endpoint if has_judge else None)
+    own = _access_options(spec.access, spec.endpoint if has_judge else None)
     return AccessOptions(
         headers=tuple(dict.fromkeys(own.headers + judges.headers)),
         ca_file=own.ca_file or judges.ca_file,
@@ -222,8 +262,8 @@ def _access_options(access: EndpointAccess, only_for: str | None) -> AccessOptio
     return AccessOptions(headers=headers, ca_file=access.ca_file)
 
 
-def _workload_with_arrivals(run: Run) -> WorkloadOptions:
-    return _with_arrivals(_workload_options(run.workload), run)
+def _workload_with_arrivals(workload: Workload, load: MeasureRequest) -> WorkloadOptions:
+    return _with_arrivals(_workload_options(workload), workload, load)
 
 
 def _workload_options(workload: Workload) -> WorkloadOptions:
@@ -258,9 +298,10 @@ def _workload_options(workload: Workload) -> WorkloadOptions:
     )
 
 
-def _with_arrivals(options: WorkloadOptions, run: Run) -> WorkloadOptions:
-    """Adds how the run's requests arrived, unless its load or its file already says."""
-    workload, load = run.workload, _load_of(run)
+def _with_arrivals(
+    options: WorkloadOptions, workload: Workload, load: MeasureRequest
+) -> WorkloadOptions:
+    """Adds how the requests arrive, unless the load or the workload's file already says."""
     is_overruled = load.rate if workload.arrival == "closed" else load.concurrency
     if workload.second_hand or workload.arrival == "trace" or is_overruled:
         return options

@@ -9,7 +9,7 @@ from bench.assumptions import Assumptions
 from bench.decide import cost
 from bench.decide.assessment import Assessment
 from bench.decide.caveats import shortlist_caveats
-from bench.decide.leaderboard import Entry
+from bench.decide.leaderboard import RankedRow
 from bench.decide.second_opinion import disagree
 from bench.memory.fit import Fit
 from bench.note import texts
@@ -23,7 +23,7 @@ class Row(NamedTuple):
     precision: Precision
     fit: Fit | None
     standing: Assessment | None = None
-    entry: Entry | None = None
+    entry: RankedRow | None = None
     estimate: Capacity | None = None
     """Sizeup's own, beside a claim."""
     remark: str = ""
@@ -39,7 +39,7 @@ class Row(NamedTuple):
 
     @property
     def doubted(self) -> bool:
-        claimed = self.standing and self.standing.candidate.capacity.value
+        claimed = self.standing and self.standing.capacity.value
         return self.estimate is not None and disagree(claimed or None, self.estimate)
 
     @property
@@ -48,7 +48,7 @@ class Row(NamedTuple):
 
     @property
     def passes(self) -> bool:
-        return bool(self.entry and self.entry.side.passes)
+        return bool(self.entry and self.entry.assessment.passes)
 
 
 class Line(NamedTuple):
@@ -79,13 +79,13 @@ def summary(rows: Sequence[Row], gpu: str, given: Assumptions) -> tuple[str, str
     also = f" The largest that meets the SLA is {largest.name}." * (largest is not passing[0])
     if passing[0].doubted:
         also += f" By Sizeup's own figures, {max(passing, key=_own_rps).name} serves the most."
-    sides = [row.entry.side for row in passing if row.entry]
+    sides = [row.entry.assessment for row in passing if row.entry]
     caveats = shortlist_caveats(sides, any(row.doubted for row in passing), given)
     return f"{first}.", f"{fit}{also}".strip(), texts(caveats)
 
 
 def _own_rps(row: Row) -> float:
-    found = row.estimate if row.doubted else row.standing and row.standing.candidate.capacity
+    found = row.estimate if row.doubted else row.standing and row.standing.capacity
     return found.value if found and found.value else -math.inf
 
 
@@ -107,20 +107,21 @@ def _line(row: Row, place: int, given: Assumptions) -> Line:
 
 
 def _capacity(row: Row) -> tuple[str, str]:
-    if row.standing is None:
+    side = row.standing
+    if side is None or side.run is None:
         return "does not fit" if row.is_too_big else "no evidence", row.remark
     if row.remark:
         return "not ranked", row.remark
-    side = row.standing
-    figure = wording.capacity_figure(side.candidate.capacity)
+    run, figure = side.run, wording.capacity_figure(side.capacity)
+    is_predicted = run.source == "predicted"
     if side.passes is False:
-        figure = "predicted to miss" if side.run.source == "predicted" else "misses the SLA"
-    elif side.run.source == "predicted" and side.candidate.capacity.kind == "unknown":
+        figure = "predicted to miss" if is_predicted else "misses the SLA"
+    elif is_predicted and side.capacity.kind == "unknown":
         figure = "may miss the SLA at any load"
-    source = "vendor's claim" if side.run.claims.by_vendor else wording.source(side.run)
-    if side.run.source == "predicted":
-        source = wording.origin(side.run)
-    if thinking.is_uncounted(side.run):
+    source = "vendor's claim" if run.claims.by_vendor else wording.source(run)
+    if is_predicted:
+        source = wording.origin(run)
+    if thinking.is_uncounted(run):
         source += ", with thinking off"
     if row.estimate:
         source += f"; Sizeup estimates {wording.estimated_capacity(row.estimate)}"
@@ -128,10 +129,10 @@ def _capacity(row: Row) -> tuple[str, str]:
 
 
 def _cost(row: Row, given: Assumptions) -> tuple[str, str]:
-    if row.entry is None or row.entry.side.bill.servers is None:
+    if row.entry is None or row.entry.assessment.bill.servers is None:
         return "", ""
-    bill, price = row.entry.side.bill, cost.price_in_use(row.entry.side.candidate, given)
-    servers = wording.count(row.entry.side.bill.servers, "server")
+    bill, price = row.entry.assessment.bill, cost.price_in_use(row.entry.assessment, given)
+    servers = wording.count(row.entry.assessment.bill.servers, "server")
     if bill.monthly is None or price is None:
         return servers, "needs a price"
     basis = "" if price.origin == "yours" else f"; {price.basis()}"

@@ -5,13 +5,17 @@ from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from bench.assumptions import LETTERS
 from bench.body import may_hold_secrets
-from bench.decide.candidate import Candidate, names_of
+from bench.candidate import Candidate
+from bench.decide.assessment import Assessment
 from bench.decide.decision import decide
+from bench.decide.names import names_of
 from bench.errors import check_range
 from bench.evaluation import Score
+from bench.evidence import DoesNotFit, Evidence, ServedModel, WithRun
 from bench.formats.locations import Scrubber, names_in, short_name
 from bench.question import Question
 from bench.report.decision_json import decision_json
@@ -19,39 +23,62 @@ from bench.report.document import Report, Section
 from bench.report.note import full_report
 from bench.report.run_json import plain
 from bench.run import Run
-from bench.workload import Prompt
+from bench.setups import Setup
+from bench.stats.capacity import Capacity
+from bench.workload import Prompt, Workload
 
-FORMAT = 3
 MAX_TITLE, MAX_NOTE = 200, 5000
 PROMPTS_SHOWN = 5
 HIDDEN_ENDPOINT = "an endpoint"
 """What links store in place of an address. Old links hold it too, so it must never change."""
 
 
-class Snapshot(Struct, frozen=True, kw_only=True):
-    """The report and figures are shown as stored. Only a reader's copy is worked out again."""
+class ServerFigures(Struct, frozen=True, kw_only=True):
+    """What one candidate's server did when a decision was frozen. The workbook starts from it."""
 
-    format: int
+    name: str
+    capacity: Capacity
+    input_tokens: float | None
+    output_tokens: float | None
+    card_watts: float | None
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    """A decision as it stood. Only a reader's copy is worked out again, from its question."""
+
     created_at: datetime
-    scenario: Question
+    question: Question
     report: Report
     figures: dict[str, Any]
-    candidates: tuple[Candidate, ...]
+    """The decision as `--json` prints it."""
+    servers: tuple[ServerFigures, ...]
+    """One for each candidate."""
+
+    def frozen_servers(self) -> list[Assessment]:
+        """Returns the candidates with their frozen figures, as the formulas for cost take them."""
+        each = zip(LETTERS, self.question.candidates, self.servers, strict=False)
+        return [
+            Assessment(candidate=candidate, side=side, **asdict(figures))
+            for side, candidate, figures in each
+        ]
 
 
 def freeze(
-    scenario: Question,
+    question: Question,
     title: str = "",
     note: str = "",
     prompts: tuple[Prompt, ...] = (),
     answers: Sequence[Section] = (),
 ) -> Snapshot:
-    """`prompts` are the uploaded ones that the operator chose to show, and `answers` likewise the
-    sections that hold a task's items, answers or classes.
+    """Decides a question and freezes the result, with nothing in it that readers may not see.
+
+    Args:
+        prompts: The uploaded prompts that the operator chose to show.
+        answers: The sections with a task's items, answers or classes that the operator chose.
     """
     check_range("The title's length", len(title), 0, MAX_TITLE)
     check_range("The note's length", len(note), 0, MAX_NOTE)
-    decision = decide(_for_readers(scenario))
+    decision = decide(_for_readers(question))
     report = full_report(decision)
     sections = [*report.sections, *answers]
     authors_note = Section(title="Note", points=[note.strip()]) if note.strip() else None
@@ -59,14 +86,23 @@ def freeze(
         texts = [_excerpt(prompt) for prompt in prompts[:PROMPTS_SHOWN]]
         sections.append(Section(title="A sample of the prompts", points=texts))
     return Snapshot(
-        format=FORMAT,
         created_at=datetime.now(UTC),
-        scenario=decision.scenario,
+        question=decision.question,
         report=replace(
             report, title=title.strip() or report.title, sections=sections, note=authors_note
         ),
         figures=decision_json(decision) | ({"answers": plain(list(answers))} if answers else {}),
-        candidates=tuple(side.candidate for side in decision.assessments),
+        servers=tuple(map(_server_figures, decision.assessments)),
+    )
+
+
+def _server_figures(assessed: Assessment) -> ServerFigures:
+    return ServerFigures(
+        name=assessed.name,
+        capacity=assessed.capacity,
+        input_tokens=assessed.input_tokens,
+        output_tokens=assessed.output_tokens,
+        card_watts=assessed.card_watts,
     )
 
 
@@ -80,54 +116,75 @@ def shows_prompt(snapshot: Snapshot, prompt: Prompt) -> bool:
 
 
 def public_names(question: Question) -> list[str]:
-    """The candidates' names as readers see them, for the sections in `answers`."""
-    return names_of(_for_readers(question).runs)
+    """Returns the candidates' names as readers see them, for the sections in `answers`."""
+    return names_of(_for_readers(question).evidence)
 
 
 def _for_readers(question: Question) -> Question:
-    """Without the operator's folders, labels and internal addresses."""
+    """Removes the operator's folders, labels, internal addresses and private request fields."""
     # Folders that end alike keep one more part each, or no reader could tell them apart.
-    models = {run.model for run in question.runs}
+    models = {evidence.model for evidence in question.evidence}
     depth = 1 if len({short_name(model) for model in models}) == len(models) else 2
-    every = (*question.runs, *question.peers, *question.estimates.values())
-    secret = list(dict.fromkeys(filter(may_hold_secrets, (x.workload.extra_body for x in every))))
-    hosts = list(dict.fromkeys(filter(None, (run.setup.host for run in every))))
+    every: list[ServedModel] = [*question.evidence, *question.peers, *question.estimates.values()]
+    bodies = dict.fromkeys(served.workload.extra_body for served in every)
+    secret = [body for body in bodies if may_hold_secrets(body)]
+    hosts = list(dict.fromkeys(served.setup.host for served in every if served.setup.host))
     scrubber = Scrubber(
         for_endpoint=lambda _url, _model: HIDDEN_ENDPOINT,
         for_path=lambda path: short_name(path, depth if path in models else 1),
         for_host=lambda host: f"host {hosts.index(host) + 1}" if host in hosts else "another host",
     )
-    entrants = (
-        replace(
-            one,
-            run=_public(one.run, scrubber, secret),
-            score=_public_score(one.score, one.run, scrubber),
-            safety=_public_score(one.safety, one.run, scrubber),
-        )
-        for one in question.entrants
+    return replace(
+        question,
+        candidates=tuple(_public_candidate(x, scrubber, secret) for x in question.candidates),
+        peers=tuple(_public_run(run, scrubber, secret) for run in question.peers),
+        estimates={id_: _public_run(x, scrubber, secret) for id_, x in question.estimates.items()},
     )
-    peers = (_public(run, scrubber, secret) for run in question.peers)
-    estimates = {
-        run_id: _public(run, scrubber, secret) for run_id, run in question.estimates.items()
-    }
-    return replace(question, entrants=tuple(entrants), peers=tuple(peers), estimates=estimates)
 
 
-def _public(run: Run, scrubber: Scrubber, secret_bodies: list[str]) -> Run:
+def _public_candidate(candidate: Candidate, scrubber: Scrubber, secret: list[str]) -> Candidate:
+    return Candidate(
+        _public_evidence(candidate.evidence, scrubber, secret),
+        prices=candidate.prices,
+        quality=candidate.quality,
+        score=_public_score(candidate.score, candidate.evidence, scrubber),
+        safety=_public_score(candidate.safety, candidate.evidence, scrubber),
+    )
+
+
+def _public_evidence(evidence: Evidence, scrubber: Scrubber, secret: list[str]) -> Evidence:
+    if isinstance(evidence, WithRun):
+        return replace(evidence, run=_public_run(evidence.run, scrubber, secret))
+    if isinstance(evidence, DoesNotFit):
+        known = names_in(evidence.model, Setup())
+        evidence = replace(evidence, reason=scrubber.sentence(evidence.reason, known))
+    return replace(
+        evidence,
+        model=scrubber.name(evidence.model),
+        setup=scrubber.setup(evidence.setup, evidence.model),
+        workload=_public_workload(scrubber.workload(evidence.workload), secret),
+    )
+
+
+def _public_run(run: Run, scrubber: Scrubber, secret: list[str]) -> Run:
     run = scrubber.run(run)
-    workload = replace(run.workload, file_notes=())
-    if workload.extra_body in secret_bodies:  # numbered, so that unlike ones stay unlike
-        number = secret_bodies.index(workload.extra_body) + 1
-        workload = replace(workload, extra_body=f"private fields {number}")
-    setup = replace(run.setup, command=(), served_name=None)
     if any(step.host for step in run.steps):
         run = replace(run, steps=tuple(replace(step, host=None) for step in run.steps))
-    return replace(run, setup=setup, workload=workload, label="")
+    setup = replace(run.setup, command=(), served_name=None)
+    return replace(run, setup=setup, workload=_public_workload(run.workload, secret), label="")
 
 
-def _public_score(score: Score | None, run: Run, scrubber: Scrubber) -> Score | None:
+def _public_workload(workload: Workload, secret_bodies: list[str]) -> Workload:
+    workload = replace(workload, file_notes=())
+    if workload.extra_body not in secret_bodies:
+        return workload
+    number = secret_bodies.index(workload.extra_body) + 1  # so that unlike ones stay unlike
+    return replace(workload, extra_body=f"private fields {number}")
+
+
+def _public_score(score: Score | None, served: ServedModel, scrubber: Scrubber) -> Score | None:
     if score is None:
         return None
-    known = names_in(run.model, run.setup)
+    known = names_in(served.model, served.setup)
     warnings = tuple(scrubber.sentence(text, known) for text in score.warnings)
     return replace(score, judge=score.judge and short_name(score.judge), warnings=warnings)

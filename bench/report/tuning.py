@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from bench import wording
 from bench.decide import cost
+from bench.decide.assessment import with_load_tests
 from bench.decide.decision import Decision
 from bench.report.amounts import marked, money
 from bench.report.document import Section, Table
@@ -96,8 +97,8 @@ def headline(tuning: Tuning) -> str:
 
 def saving(pair: Decision) -> str:
     """`pair` is the baseline against the best, at the user's traffic and prices."""
-    given, (before, after) = pair.scenario.assumptions, (side.bill for side in pair.assessments)
-    price, said = cost.price_in_use(pair.assessments[1].candidate, given), []
+    given, (before, after) = pair.question.assumptions, (side.bill for side in pair.assessments)
+    price, said = cost.price_in_use(pair.assessments[1], given), []
     if before.servers and after.servers:
         fleet = wording.count(after.servers, "server")
         at = f"At {wording.number(given.peak)} req/s"
@@ -169,9 +170,9 @@ def what_mattered(tuning: Tuning) -> Section | None:
 
 def tuned_section(decision: Decision) -> Section | None:
     """For a comparison and its link: what tuning changed for each candidate, and was worth."""
-    given, points = decision.scenario.assumptions, []
-    for side in decision.assessments:
-        if not (side.run.is_tuned and (part := side.run.part_of)):
+    given, points = decision.question.assumptions, []
+    for side, run in with_load_tests(decision.assessments):
+        if not (run.is_tuned and (part := run.part_of)):
             continue
         took = f"{side.name} was tuned for up to {wording.duration(part.budget_s)}"
         if not part.gain.is_shown:
@@ -180,12 +181,10 @@ def tuned_section(decision: Decision) -> Section | None:
         changed = wording.listed([_set_to(*x) for x in part.changed.items() if x[0] in _BY_NAME])
         worth = _ratio(part.gain) if part.gain.value else "a capacity that the baseline lacked"
         said = f"{took}. With {changed} it has {worth}."
-        if part.baseline_rps and side.run.searched_sla == given.sla and side.bill.monthly:
-            untuned = replace(
-                side.candidate, capacity=Capacity(kind="typed", value=part.baseline_rps)
-            )
+        if part.baseline_rps and run.searched_sla == given.sla and side.bill.monthly:
+            untuned = replace(side, capacity=Capacity(kind="typed", value=part.baseline_rps))
             before = cost.bill(untuned, given, given.pay).monthly
-            price = cost.price_in_use(side.candidate, given)
+            price = cost.price_in_use(side, given)
             said += f" Untuned, its budget would be {marked(money(before, given), price)} a month."
         points.append(said)
     return Section(title="Tuning", points=points) if points else None
@@ -215,7 +214,7 @@ def tuning_json(tuning: Tuning, runs: Mapping[str, Run], pair: Decision | None) 
         "improved": tuning.gain.is_shown,
         "gain": {name: getattr(tuning.gain, name) for name in ("value", "low", "high")},
         "monthly_saving": known[0] - known[1] if len(known) == 2 else None,
-        "currency": pair.scenario.assumptions.currency if pair else None,
+        "currency": pair.question.assumptions.currency if pair else None,
         "trials": plain(tuning.trials),
         "checks": plain(tuning.checks),
         "effects": plain(tuning.effects),

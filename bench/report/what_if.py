@@ -10,12 +10,12 @@ SAME_FOOTING = 1.1
 
 
 def before_and_after(evidence: Decision, before: Decision, after: Decision) -> Section:
-    given = after.scenario.assumptions
+    given = after.question.assumptions
 
     def capacity(side: Assessment) -> str:
         if side.passes is False:
             return "misses the SLA"
-        return wording.capacity_figure(side.candidate.capacity, marks_prediction=False)
+        return wording.capacity_figure(side.capacity, marks_prediction=False)
 
     pairs = list(zip(before.assessments, after.assessments, strict=True))
     rows = [
@@ -33,7 +33,7 @@ def before_and_after(evidence: Decision, before: Decision, after: Decision) -> S
 
 
 def _ratio(old: Assessment, new: Assessment) -> float | None:
-    was, now = old.candidate.capacity.value, new.candidate.capacity.value
+    was, now = old.capacity.value, new.capacity.value
     return now / was if was and now is not None else None
 
 
@@ -47,7 +47,7 @@ def _unlike_footing(evidence: Decision, before: Decision) -> list[str]:
     """For each model whose "before" is not what the verdict above shows."""
     found = []
     for known, old in zip(evidence.assessments, before.assessments, strict=True):
-        real, simulated = known.candidate.capacity.value, old.candidate.capacity.value
+        real, simulated = known.capacity.value, old.capacity.value
         if real and simulated and max(real / simulated, simulated / real) > SAME_FOOTING:
             found.append(
                 f"{known.name} starts from Sizeup's estimate, and not from the claimed "

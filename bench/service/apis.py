@@ -1,43 +1,62 @@
-"""What speaks for `api:NAME`: runs and marks from its provider's address, or else its price."""
+"""Finds the evidence for a hosted API: runs at its provider's address, or else only its price."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import Any
 
 from bench import wording
-from bench.decide import evidence
+from bench.candidate import Candidate
+from bench.decide.evidence import by_workload, on_workload
 from bench.evaluation import Evaluation
+from bench.evidence import HostedApi
 from bench.formats import list_prices
 from bench.order import Side
 from bench.run import Run
 from bench.service.library import Library
-from bench.service.speaking import Evidence, best
+from bench.service.model_evidence import best_candidate
 from bench.sla import Sla
 from bench.task import Task
 from bench.workload import Workload
 
 
 def listed_as(made: Run | Evaluation) -> str | None:
-    """Its name in the price list, if it was made at a provider's own endpoint."""
+    """Returns its name in the price list, if it was made at a provider's own endpoint."""
     setup = made.setup
     listed = list_prices.at_endpoint(setup.endpoint or "", setup.served_name or made.model)
     return listed.name if listed else None
 
 
-def for_api(
-    library: Library, name: str, workload: Workload, rivals: Sequence[Run], sla: Sla
-) -> Evidence:
+def api_candidate(
+    library: Library, name: str, workload: Workload, servers: Sequence[Candidate], sla: Sla
+) -> Candidate:
+    """Returns the candidate for api:NAME. `servers` are those that it is compared with."""
     listed = list_prices.named(name).name
     ended = (run for run in library.runs().values() if run.state != "running")
-    timed = evidence.on_workload((run for run in ended if listed_as(run) == listed), workload)
-    if timed and (found := best(library, timed, sla, Counter())).run.steps:
-        return found
-    return Evidence(_stand_in(listed, workload, rivals))
+    if timed := on_workload((run for run in ended if listed_as(run) == listed), workload):
+        best = best_candidate(library, timed, sla)
+        if best.run and best.run.steps:
+            return best
+    runs = [server.run for server in servers if server.run]
+    borrowed = Workload(
+        name=workload.name,
+        title=workload.title,
+        second_hand=True,
+        input_tokens=_borrowed_length("input_tokens", workload, runs),
+        output_tokens=_borrowed_length("output_tokens", workload, runs),
+    )
+    return Candidate(HostedApi(id=list_prices.PREFIX + listed, model=listed, workload=borrowed))
+
+
+def _borrowed_length(field: str, workload: Workload, runs: Sequence[Run]) -> int | None:
+    """Returns the mean length in the rivals' runs, or else the workload's own."""
+    if len(by_workload(runs)) > 1:  # a mean of unlike workloads describes none of them
+        return None
+    seen = [tokens for run in runs for step in run.steps if (tokens := getattr(step, field))]
+    stated: int | None = getattr(workload, field)
+    return round(fmean(seen)) if seen else stated
 
 
 def marks_elsewhere(library: Library, name: str, task: Task) -> str:
-    """Why a namesake's marks are not those of the API with that name in the price list."""
+    """Explains why marks from another address do not count for this API, or returns nothing."""
     for one in library.evaluations().values():
         served = one.setup.served_name or one.model
         is_namesake = one.setup.endpoint and served in (name, name.partition("/")[2])
@@ -50,29 +69,8 @@ def marks_elsewhere(library: Library, name: str, task: Task) -> str:
     return ""
 
 
-def _stand_in(listed: str, workload: Workload, rivals: Sequence[Run]) -> Run:
-    """It has no steps. Its tokeniser is unknown, so it is given its rivals' lengths."""
-    unlike = len(evidence.by_workload(rivals)) > 1
-
-    def length(field: str) -> int | None:
-        if unlike:  # a mean of unlike workloads describes none
-            return None
-        seen = [x for run in rivals for step in run.steps if (x := getattr(step, field))]
-        stated: int | None = getattr(workload, field)
-        return round(fmean(seen)) if seen else stated
-
-    lengths: dict[str, Any] = {field: length(field) for field in ("input_tokens", "output_tokens")}
-    return Run(
-        id=list_prices.PREFIX + listed,
-        model=listed,
-        source="reported",
-        workload=Workload(name=workload.name, title=workload.title, second_hand=True, **lengths),
-        credit="A hosted API, known only by its price.",
-    )
-
-
 def spending_warning(sides: Iterable[Side]) -> str | None:
-    """For a capacity search. Any remote endpoint may be a provider's, or a gateway to one."""
+    """Warns that a capacity search can run up a bill, as any remote endpoint may be a paid one."""
     remote = dict.fromkeys(x.endpoint for x in sides if x.endpoint and not x.gpu)
     if not (paid := [url for url in remote if url and url.startswith("https://")]):
         return None

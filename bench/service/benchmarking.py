@@ -9,18 +9,18 @@ from msgspec.structs import replace
 
 from bench import catalogue, hardware, wording
 from bench.access import EndpointAccess
-from bench.decide.leaderboard import UNKNOWN_GPU
 from bench.errors import InputError
 from bench.formats import aliases, list_prices
+from bench.hardware import UNKNOWN_GPU
 from bench.hosts import Survey, hosts_for
 from bench.matching import Match
 from bench.measure.keys import several_origins
 from bench.measure.preflight import expected_setup
 from bench.order import Order, Side, name_to_measure
-from bench.service import asking, cached, hosts
-from bench.service.asking import Asked
+from bench.service import cached, hosts, selections
 from bench.service.library import Library
-from bench.service.speaking import Wanted, runs_of
+from bench.service.model_evidence import runs_of_model
+from bench.service.resolver import Selection
 from bench.sla import Sla
 from bench.workload import Workload
 
@@ -35,7 +35,7 @@ class Plan(NamedTuple):
     hardware: str | None
     """This machine's, or the cluster's, if any side would run there."""
     problem: str | None
-    result: Asked
+    result: Selection
     """The question that the measurements will answer."""
     on_cluster: bool = False
 
@@ -61,17 +61,22 @@ class Plan(NamedTuple):
         )
 
 
-def plan(library: Library, asked: Asked) -> Plan:
-    key = ("plan", asked, library.revision(), time.monotonic() // MACHINE_ASKED_EVERY_S)
-    return library.remember(key, lambda: _plan(library, asked))
+def plan(library: Library, selection: Selection) -> Plan:
+    key = ("plan", selection, library.revision(), time.monotonic() // MACHINE_ASKED_EVERY_S)
+    return library.remember(key, lambda: _plan(library, selection))
 
 
-def _plan(library: Library, asked: Asked) -> Plan:
+def _plan(library: Library, selection: Selection) -> Plan:
     stored = library.runs()
-    asked, workload = asking.unpinned(asked, stored), asking.workload_of(asked, stored)
-    asked = asking.with_counts_in_settings(asked)
-    picks = enumerate(asked.picks)
-    sides = {n: _side(library, pick) for n, pick in picks if not list_prices.is_api(pick.name)}
+    selection, workload = (
+        selections.unpinned(selection, stored),
+        selections.shown_workload(selection, stored),
+    )
+    selection = selections.with_card_counts_in_settings(selection)
+    specs = enumerate(selection.specs)
+    sides = {
+        n: _side(library, spec) for n, spec in specs if not list_prices.names_an_api(spec.model)
+    }
     local = [side for side in sides.values() if not side.endpoint]
     problem = cached.engine_problem() if local else None
     if workload.second_hand:
@@ -81,7 +86,7 @@ def _plan(library: Library, asked: Asked) -> Plan:
     here, cluster = None, hosts.known(library) if local else None
     if cluster and not problem:
         try:
-            asked, sides = _on_the_cluster(cluster, asked, sides)
+            selection, sides = _on_the_cluster(cluster, selection, sides)
             cards = (side.gpu or UNKNOWN_GPU for side in sides.values() if not side.endpoint)
             here = wording.listed(list(dict.fromkeys(cards)))
         except InputError as error:
@@ -89,48 +94,52 @@ def _plan(library: Library, asked: Asked) -> Plan:
     elif local and not problem:
         setup = expected_setup(Side(model=local[0].model), workload, None)
         here = hardware.name_of(setup) or UNKNOWN_GPU
-        asked = asking.on_gpu(asked, stored, here)
+        selection = selections.on_gpu(selection, stored, here)
     closest = {
         n: None if problem else next(iter(cached.matches(library, side, workload)), None)
         for n, side in sides.items()
     }
-    return Plan(sides, closest, workload, here, problem, asked, bool(cluster))
+    return Plan(sides, closest, workload, here, problem, selection, bool(cluster))
 
 
 def _on_the_cluster(
-    cluster: Survey, asked: Asked, sides: dict[int, Side]
-) -> tuple[Asked, dict[int, Side]]:
+    cluster: Survey, selection: Selection, sides: dict[int, Side]
+) -> tuple[Selection, dict[int, Side]]:
     """The cards must be there. The question's gives way only to hosts that no picker lists."""
     if cluster.problem:
         raise InputError(cluster.problem)
     served = {n: side for n, side in sides.items() if not side.endpoint}
-    usual = hardware.read(asked.gpu or "").card_name
+    usual = hardware.read(selection.gpu or "").card_name
     cards = [host.kind[0] for host in cluster.hosts if not host.problem]
     if usual not in cards and (usual == UNKNOWN_GPU or not any(map(hardware.find_gpu, cards))):
         usual = hosts_for(cluster.hosts, next(iter(served.values())))[0].kind[0] or UNKNOWN_GPU
-        asked = asked._replace(gpu=usual)
+        selection = selection._replace(gpu=usual)
     for place, side in served.items():
-        card = hardware.read(asked.picks[place].gpu or usual).card_name
+        card = hardware.read(selection.specs[place].gpu or usual).card_name
         served[place] = replace(side, gpu=None if card == UNKNOWN_GPU else card)
         hosts_for(cluster.hosts, served[place])
-    return asked, sides | served
+    return selection, sides | served
 
 
-def _side(library: Library, pick: Wanted) -> Side:
+def _side(library: Library, spec: Side) -> Side:
     """A stored run knows the checkpoint, or the served name, behind its model's name."""
-    known = (run for run in runs_of(library, pick) if run.setup.endpoint == pick.endpoint)
-    run = next((run for run in known if run.model == pick.name), None)
-    by_run = run and (pick.endpoint or not catalogue.find_model(pick.name))
-    name = name_to_measure(run) if run and by_run else pick.name
-    if not pick.endpoint:
-        return Side(model=name, settings=pick.settings)
+    known = (
+        run
+        for run in runs_of_model(library.runs(), spec.model)
+        if run.setup.endpoint == spec.endpoint
+    )
+    run = next((run for run in known if run.model == spec.model), None)
+    by_run = run and (spec.endpoint or not catalogue.find_model(spec.model))
+    name = name_to_measure(run) if run and by_run else spec.model
+    if not spec.endpoint:
+        return Side(model=name, settings=spec.settings)
     key_variable = run.api_key_env if run else None
-    access = replace(run.access if run else EndpointAccess(), typed_http=pick.typed_http)
+    access = replace(run.access if run else EndpointAccess(), typed_http=spec.access.typed_http)
     return Side(
         model=name,
-        settings=pick.settings.of_requests(),
-        endpoint=pick.endpoint,
-        gpu=pick.gpu,
+        settings=spec.settings.of_requests(),
+        endpoint=spec.endpoint,
+        gpu=spec.gpu,
         api_key_env=key_variable,
         access=access,
     )

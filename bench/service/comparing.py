@@ -9,32 +9,34 @@ from typing import Any
 from msgspec.structs import replace
 
 from bench import hardware, thinking
-from bench.assumptions import SIDES, Assumptions
+from bench.assumptions import MAX_CANDIDATES, QUALITY_RANGE, SIDES, Assumptions
+from bench.candidate import Candidate
 from bench.compare.request import CompareRequest
 from bench.decide.decision import Decision, decide
 from bench.decide.regression import Check, check_accuracy, check_regression
 from bench.decide.slowdown import check_slowdown
 from bench.errors import InputError, check_range
-from bench.formats.list_prices import is_api
+from bench.evidence import Evidence, HostedApi
+from bench.formats.list_prices import names_an_api
 from bench.option_groups import THE_TASK, AssumptionOptions
 from bench.options import flag, for_each_model
-from bench.question import MAX_CANDIDATES, Entrant, Question
+from bench.order import Side
+from bench.question import Question
 from bench.report import answers
+from bench.report.basis import rests_on
 from bench.report.decision_json import decision_json
 from bench.report.document import Section
 from bench.report.note import full_report
 from bench.report.repeat import TaskArguments, evaluate_command, timing_command
 from bench.report.snapshot import Snapshot, freeze, public_names
-from bench.run import Run
 from bench.service import scores
 from bench.service.apis import marks_elsewhere
 from bench.service.assuming import assumptions_from
 from bench.service.layouts import on_own_cards
 from bench.service.library import Library
 from bench.service.lookup import USUAL_WORKLOAD, find_hardware, find_workload
+from bench.service.named_candidates import NamedCandidates, candidates_named, measure_commands
 from bench.service.pricing import checked_price, question_of
-from bench.service.resolving import measuring_commands, resolve
-from bench.service.speaking import Evidence, Wanted
 from bench.task import Task
 from bench.workload import Workload
 
@@ -47,7 +49,9 @@ class Comparison:
 
     library: Library
     request: CompareRequest
-    evidence: tuple[Evidence, ...]
+    candidates: tuple[Candidate, ...]
+    """As they were found, before any price or score."""
+    workload: Workload
     task: Task | None = None
 
     @cached_property
@@ -62,7 +66,7 @@ class Comparison:
 
     @cached_property
     def decision(self) -> Decision:
-        return decide(self.snapshot.scenario)
+        return decide(self.snapshot.question)
 
     def answers(self, limit: int, rows: int = answers.MOST_ROWS) -> list[Section]:
         """Returns results by class or field, and up to `limit` disagreements.
@@ -75,17 +79,23 @@ class Comparison:
     @property
     def commands(self) -> list[str]:
         """Returns the commands that would measure each candidate that rests on weaker evidence."""
-        return measuring_commands(self.evidence, self._task_as_the_workload)
+        return measure_commands(
+            self.candidates,
+            self.workload,
+            self.question.assumptions.sla,
+            self._task_as_the_workload,
+        )
 
     @property
     def api_commands(self) -> list[str]:
         """Returns a command to time each hosted API whose speed the verdict waits for."""
-        runs, assumptions = self.question.runs, self.question.assumptions
-        workload = next((run.workload for run in runs if run.steps), runs[0].workload)
+        tested = (run.workload for run in self.question.runs if run.steps)
+        workload = next(tested, self.candidates[0].evidence.workload)
+        tied = (self.decision.assessments[index] for index in self.decision.ruling.tied)
         return [
-            timing_command(runs[place], workload, assumptions, self._task_as_the_workload)
-            for place in self.decision.ruling.tied
-            if is_api(runs[place].id) and self.decision.assessments[place].passes is None
+            timing_command(api, workload, self.question.assumptions, self._task_as_the_workload)
+            for each in tied
+            if isinstance(api := each.evidence, HostedApi) and each.passes is None
         ]
 
     @property
@@ -93,7 +103,7 @@ class Comparison:
         """Returns a command to score each candidate that has no score on the task."""
         if self.task is None or self.task.scoring.scorer == "imported":
             return []
-        commands = (evaluate_command(run, self._task_arguments) for run in self._unscored_runs)
+        commands = (evaluate_command(each, self._task_arguments) for each in self._unscored)
         return list(dict.fromkeys(commands))
 
     @property
@@ -101,9 +111,9 @@ class Comparison:
         """Returns a sentence on each stored evaluation that users might expect to count."""
         if self.task is None:
             return []
-        apis = (run for run in self._unscored_runs if is_api(run.id))
-        namesakes = (marks_elsewhere(self.library, run.model, self.task) for run in apis)
-        passed_over = scores.passed_over(self.library, self.task, self.question.runs)
+        apis = (each for each in self._unscored if isinstance(each, HostedApi))
+        namesakes = (marks_elsewhere(self.library, api.model, self.task) for api in apis)
+        passed_over = scores.passed_over(self.library, self.task, self.question.evidence)
         return [*passed_over, *filter(None, namesakes)]
 
     @property
@@ -111,8 +121,8 @@ class Comparison:
         """Returns what `--json` prints."""
         figures = dict(self.snapshot.figures)
         candidates = [
-            candidate | {"rests_on": evidence.rests_on(), "passed_over": list(evidence.passed_over)}
-            for candidate, evidence in zip(figures["candidates"], self.evidence, strict=True)
+            frozen | {"rests_on": rests_on(candidate), "passed_over": list(candidate.passed_over)}
+            for frozen, candidate in zip(figures["candidates"], self.candidates, strict=True)
         ]
         if len(candidates) == 2:
             figures |= zip(SIDES, candidates, strict=True)
@@ -136,7 +146,7 @@ class Comparison:
             return replace(full_report(decision), charts=[])
 
         def inputs(question: Question) -> object:
-            own = [(entrant.prices, entrant.quality) for entrant in question.entrants]
+            own = [(candidate.prices, candidate.quality) for candidate in question.candidates]
             return question.assumptions, own
 
         options, unused = self.request.assumptions, []
@@ -150,36 +160,40 @@ class Comparison:
     def checks(self, fail_if_worse: bool, max_slowdown_pct: float | None) -> list[Check]:
         """Checks each later candidate against the first, for a pipeline."""
         check_range("--max-slowdown", max_slowdown_pct, 0, 100_000)
-        entrants, results = self.snapshot.scenario.entrants, []
-        for entrant, side in zip(entrants[1:], self.decision.assessments[1:], strict=True):
-            for check in self._against_the_first(entrant, fail_if_worse, max_slowdown_pct):
-                if len(entrants) > 2:
+        candidates, results = self.snapshot.question.candidates, []
+        for candidate, side in zip(candidates[1:], self.decision.assessments[1:], strict=True):
+            for check in self._against_the_first(candidate, fail_if_worse, max_slowdown_pct):
+                if len(candidates) > 2:
                     check = check._replace(message=f"{side.name}: {check.message}")
                 results.append(check)
         return results
 
     def _against_the_first(
-        self, entrant: Entrant, fail_if_worse: bool, max_slowdown_pct: float | None
+        self, candidate: Candidate, fail_if_worse: bool, max_slowdown_pct: float | None
     ) -> list[Check]:
-        question, checks = self.snapshot.scenario, []
-        first, assumptions = question.entrants[0], question.assumptions
+        question, checks = self.snapshot.question, []
+        first, assumptions = question.candidates[0], question.assumptions
         if fail_if_worse:
             # Accuracy has a check of its own, so it must not sway the one on speed.
             on_speed = replace(assumptions, min_accuracy_pct=None, tolerated_loss_pts=None)
             pair = self.decision
-            if len(question.entrants) > 2 or on_speed != assumptions:
-                pair = decide(Question((first, entrant), on_speed))
+            if len(question.candidates) > 2 or on_speed != assumptions:
+                pair = decide(Question((first, candidate), on_speed))
             before, after = pair.assessments
             checks.append(check_regression(before, after, pair.verdict.outcome))
             if self.task:
-                checks.append(check_accuracy(before.candidate, after.candidate, assumptions))
+                checks.append(check_accuracy(before, after, assumptions))
         if max_slowdown_pct is not None:
-            checks.append(check_slowdown(first.run, entrant.run, assumptions.sla, max_slowdown_pct))
+            checks.append(
+                check_slowdown(
+                    first.evidence, candidate.evidence, assumptions.sla, max_slowdown_pct
+                )
+            )
         return checks
 
     @property
-    def _unscored_runs(self) -> list[Run]:
-        return [entrant.run for entrant in self.question.entrants if not entrant.score]
+    def _unscored(self) -> list[Evidence]:
+        return [candidate.evidence for candidate in self.question.candidates if not candidate.score]
 
     @property
     def _task_as_the_workload(self) -> TaskArguments | None:
@@ -191,9 +205,8 @@ class Comparison:
         return scores.named_task(self.library, self.request.task or "").options(self.task)
 
     def _question_under(self, options: AssumptionOptions) -> Question:
-        runs = [evidence.run for evidence in self.evidence]
-        question = question_of(self.library, runs, assumptions_from(options))
-        question = _with_prices(question, _monthly_prices(options, runs))
+        question = question_of(self.library, self.candidates, assumptions_from(options))
+        question = _with_prices(question, _monthly_prices(options, question.evidence))
         question = scores.with_scores(self.library, question, self.task)
         return _with_quality(question, options.quality)
 
@@ -206,64 +219,63 @@ def compare(library: Library, request: CompareRequest) -> Comparison:
     check_range("The number of candidates", len(request.names), fewest, MAX_CANDIDATES)
     if assumptions.follows_profile:
         request.refuse(["peak_factor"], "with --profile, which has a peak of its own")
-    wanted, workload, task = _wanted(request), request.workload or None, None
-    if assumptions.own_cards and len(wanted) == 1:
+    specs, workload, task = _specs(request), request.workload or None, None
+    if assumptions.own_cards and len(specs) == 1:
         request.refuse(["gpu", "tensor_parallel_size"], "for one model on your own cards")
     if request.task is None:
         _check_needs_no_task(request)
-        evidence = _evidence(library, wanted, workload, assumptions)
+        found = _find(library, specs, workload, assumptions)
     else:
-        evidence, task = _evidence_on_a_task(library, wanted, workload, assumptions, request.task)
-    comparison = Comparison(library, request, tuple(evidence), task)
+        found, task = _find_on_a_task(library, specs, workload, assumptions, request.task)
+    comparison = Comparison(library, request, tuple(found.candidates), found.workload, task)
     _ = comparison.snapshot  # so that a bad value is refused here, and not at its first use
     return comparison
 
 
-def _evidence(
+def _find(
     library: Library,
-    wanted: Sequence[Wanted],
+    specs: Sequence[Side],
     workload: str | Workload | None,
     assumptions: Assumptions,
     on_task: TaskArguments | None = None,
-) -> list[Evidence]:
+) -> NamedCandidates:
     if assumptions.own_cards:
         load = workload or USUAL_WORKLOAD
         load = find_workload(library, load) if isinstance(load, str) else load
-        wanted = on_own_cards(library, wanted, assumptions.own_cards, load, assumptions.sla)
-    return resolve(library, wanted, workload, assumptions.sla, on_task)
+        specs = on_own_cards(library, specs, assumptions.own_cards, load, assumptions.sla)
+    return candidates_named(library, specs, workload, assumptions.sla, on_task)
 
 
-def _evidence_on_a_task(
+def _find_on_a_task(
     library: Library,
-    wanted: Sequence[Wanted],
+    specs: Sequence[Side],
     workload: str | None,
     assumptions: Assumptions,
     task_name: str,
-) -> tuple[list[Evidence], Task]:
-    """Returns the evidence, and the variant of the task that most candidates were scored on."""
+) -> tuple[NamedCandidates, Task]:
+    """Returns the candidates, and the variant of the task that most of them were scored on."""
     named = scores.named_task(library, task_name)
     if workload != THE_TASK:
-        evidence = _evidence(library, wanted, workload, assumptions)
-        return evidence, scores.most_had(library, named.variants, [each.run for each in evidence])
+        found = _find(library, specs, workload, assumptions)
+        return found, scores.most_had(library, named.variants, found.evidence)
 
-    def evidence_on(variant: Task) -> list[Evidence]:
+    def find_on(variant: Task) -> NamedCandidates:
         load = scores.workload_of(library, named, variant)
-        return _evidence(library, wanted, load, assumptions, named.options(variant))
+        return _find(library, specs, load, assumptions, named.options(variant))
 
     # The variant settles the workload, so the first that was benchmarked is the one meant.
     errors = []
     for variant in named.variants:
         try:
-            evidence = evidence_on(variant)
+            found = find_on(variant)
         except InputError as error:
             errors.append(error)
             continue
-        runs = [each.run for each in evidence]
-        most_scored = scores.most_had(library, (variant, *named.variants), runs)
+        most_scored = scores.most_had(library, (variant, *named.variants), found.evidence)
         if most_scored != variant:
             with suppress(InputError):
-                return evidence_on(most_scored), most_scored
-        return evidence, variant
+                return find_on(most_scored), most_scored
+        return found, variant
     raise errors[0]
 
 
@@ -282,19 +294,19 @@ def _check_needs_no_task(request: CompareRequest) -> None:
 def _with_exact_own_cards(library: Library, request: CompareRequest) -> CompareRequest:
     if request.assumptions.own_cards is None:
         return request
-    cards = find_hardware(request.assumptions.own_cards, list(library.runs().values()))
+    cards = find_hardware(library, request.assumptions.own_cards)
     return replace(request, assumptions=replace(request.assumptions, own_cards=cards))
 
 
-def _wanted(request: CompareRequest) -> list[Wanted]:
+def _specs(request: CompareRequest) -> list[Side]:
     """Gives each candidate that is a server its own cards and engine settings."""
     names = request.names
     places = _places_of_servers(names)
     for option, values in {"gpu": request.gpu, **request.engine.chosen()}.items():
         _check_none_is_for_an_api(option, values, names)
-    wanted = [Wanted(name) for name in names]
+    specs = [Side(model=name) for name in names]
     if not places:
-        return wanted
+        return specs
     gpus = for_each_model("gpu", request.gpu, len(places))
     all_settings = thinking.for_each(
         [names[place] for place in places],
@@ -302,12 +314,12 @@ def _wanted(request: CompareRequest) -> list[Wanted]:
         tokens_for_all=len(request.engine.thinking_tokens) == 1,
     )
     for place, gpu, settings in zip(places, gpus, all_settings, strict=True):
-        wanted[place] = Wanted(names[place], gpu, settings)
-    return wanted
+        specs[place] = Side(model=names[place], gpu=gpu, settings=settings)
+    return specs
 
 
 def _places_of_servers(names: Sequence[str]) -> list[int]:
-    return [place for place, name in enumerate(names) if not is_api(name)]
+    return [place for place, name in enumerate(names) if not names_an_api(name)]
 
 
 def _check_none_is_for_an_api(option: str, values: Sequence[object], names: Sequence[str]) -> None:
@@ -316,9 +328,9 @@ def _check_none_is_for_an_api(option: str, values: Sequence[object], names: Sequ
         raise InputError(f"{flag(option)} is for servers, and an API has none. Give it none.")
 
 
-def _monthly_prices(options: AssumptionOptions, runs: Sequence[Run]) -> dict[int, float]:
+def _monthly_prices(options: AssumptionOptions, evidence: Sequence[Evidence]) -> dict[int, float]:
     """Returns the price that the user gave for each server, by its place."""
-    run_ids = [run.id for run in runs]
+    run_ids = [each.id for each in evidence]
     _check_none_is_for_an_api("price", options.price, run_ids)
     places = _places_of_servers(run_ids)
     amounts = for_each_model("price", options.price, max(1, len(places)))
@@ -329,7 +341,7 @@ def _monthly_prices(options: AssumptionOptions, runs: Sequence[Run]) -> dict[int
             continue
         if not is_for_one_card:
             prices[place] = amount
-        elif cards := hardware.of(runs[place].setup):
+        elif cards := hardware.of(evidence[place].setup):
             prices[place] = amount * cards.count
     if options.price_b is not None:
         prices[1] = options.price_b
@@ -337,24 +349,24 @@ def _monthly_prices(options: AssumptionOptions, runs: Sequence[Run]) -> dict[int
 
 
 def _with_prices(question: Question, monthly_prices: dict[int, float]) -> Question:
-    entrants = list(question.entrants)
+    candidates = list(question.candidates)
     for place, amount in monthly_prices.items():
         price = checked_price("monthly", amount, question.assumptions.currency)
-        entrant = entrants[place]
-        entrants[place] = replace(entrant, prices=entrant.prices | {"monthly": price})
-    return replace(question, entrants=tuple(entrants))
+        candidate = candidates[place]
+        candidates[place] = replace(candidate, prices=candidate.prices | {"monthly": price})
+    return replace(question, candidates=tuple(candidates))
 
 
 def _with_quality(question: Question, quality: Sequence[float]) -> Question:
     if not quality:
         return question
-    if len(quality) != len(question.entrants):
+    if len(quality) != len(question.candidates):
         raise InputError("Give --quality once for each candidate, in their order.")
     for score in quality:
-        check_range("A quality score", score, 0, 1_000_000)
-    scored = zip(question.entrants, quality, strict=True)
-    entrants = tuple(replace(entrant, quality=score) for entrant, score in scored)
-    return replace(question, entrants=entrants)
+        QUALITY_RANGE.check(score)
+    scored = zip(question.candidates, quality, strict=True)
+    candidates = tuple(replace(candidate, quality=score) for candidate, score in scored)
+    return replace(question, candidates=candidates)
 
 
 def _default_of(name: str) -> object:

@@ -19,7 +19,8 @@ from bench.deploy.plan import Scored, Wishes
 from bench.deploy.request import DeployRequest
 from bench.errors import EngineError, InputError
 from bench.evaluate.requests import Requests
-from bench.formats import aliases, checkpoints, list_prices
+from bench.evidence import Evidence, HostedApi, WithRun
+from bench.formats import aliases, checkpoints
 from bench.formats.checkpoints import Checkpoint
 from bench.measure.engine_command import serve_arguments
 from bench.memory.fit import GpuMemory
@@ -28,16 +29,14 @@ from bench.memory.needs import needed_on
 from bench.memory.subject import Subject
 from bench.note import Note
 from bench.option_groups import THE_TASK
-from bench.order import name_to_measure
-from bench.prices import Book
+from bench.order import Side, name_to_measure
 from bench.run import Run
 from bench.service import evaluating, repeating
 from bench.service.assuming import assumptions_from
 from bench.service.comparing import Comparison
 from bench.service.library import Library
-from bench.service.pricing import question_of
-from bench.service.resolving import resolve
-from bench.service.speaking import Wanted
+from bench.service.named_candidates import candidates_named
+from bench.service.predicting import second_opinions
 from bench.setups import CONTEXT, EngineOptions
 from bench.sla import Sla, parse_sla
 from bench.stats.capacity import capacity
@@ -48,9 +47,9 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
     """Finds the run that a request names, counts its servers, and writes the file."""
     sla = None if request.sla is None else parse_sla(request.sla)
     settings = replace(request.engine, max_model_len=()).for_one_model()
-    wanted = Wanted(request.run, request.gpu, settings)
-    run = resolve(library, [wanted], request.workload, sla or Sla())[0].run
-    _check_can_be_served(run)
+    spec = Side(model=request.run, gpu=request.gpu, settings=settings)
+    (evidence,) = candidates_named(library, [spec], request.workload, sla or Sla()).evidence
+    run = run_to_serve(evidence)
     sla = sla or run.searched_sla or run.step_sla or parse_sla(run.workload.sla)
     budget = replace(assumptions_from(request.traffic), sla=sla)
     wishes = Wishes(
@@ -84,7 +83,8 @@ def deploy_run(
     library: Library, run: Run, wishes: Wishes, evaluation_id: str | None = None
 ) -> Deployment:
     """Writes the file that serves a run. `evaluation_id` picks the request that goes with it."""
-    _check_can_be_served(run)
+    if cause := why_not(run):
+        raise InputError(cause)
     command, doubts = run.setup.command, _second_opinion(library, run, wishes)
     if not command:
         run, command = _as_sizeup_would_start_it(library, run)
@@ -152,18 +152,27 @@ def _second_opinion(library: Library, run: Run, wishes: Wishes) -> list[Note]:
     """The doubt that a comparison would raise about the capacity behind the number of servers."""
     if not wishes.servers or run.source != "reported":
         return []
-    question = question_of(library, [run, run], Assumptions(sla=wishes.sla), Book({}))
-    estimate, claimed = question.estimates.get(run.id), capacity(run, wishes.sla).value
+    estimate, claimed = second_opinions(library, [run]).get(run.id), capacity(run, wishes.sla).value
     if estimate is None or not disagree(claimed, own := capacity(estimate, wishes.sla)):
         return []
     return [notes.ServersFromADisputedClaim(claimed, own)]
 
 
+def run_to_serve(evidence: Evidence) -> Run:
+    """Returns the run behind a candidate, or raises an InputError if it cannot be deployed."""
+    if isinstance(evidence, HostedApi):
+        raise InputError(f"{evidence.model} is a hosted API, so there is no server to start.")
+    if not isinstance(evidence, WithRun):
+        cards = hardware.name_of(evidence.setup)
+        raise InputError(f"{evidence.model} does not fit in the memory of {cards}.")
+    if cause := why_not(evidence.run):
+        raise InputError(cause)
+    return evidence.run
+
+
 def why_not(run: Run) -> str | None:
-    """None if it can be deployed."""
+    """Says why a run cannot be deployed, or returns None if it can."""
     name = name_to_measure(run)
-    if list_prices.is_api(run.id):
-        return f"{run.model} is a hosted API, so there is no server to start."
     if run.setup.endpoint:
         return (
             f"{run.model} was measured at an endpoint, so how its server was started is unknown. "
@@ -171,8 +180,6 @@ def why_not(run: Run) -> str | None:
         )
     if hidden := aliases.why_not_startable(run):
         return hidden
-    if run.does_not_fit:
-        return f"{run.model} does not fit in the memory of {hardware.name_of(run.setup)}."
     if not run.setup.command and (name.lower().endswith(".json") or not can_be_sized(name)):
         return f"The checkpoint of {run.model} is unknown. Measure it by its Hugging Face id."
     return None
@@ -201,15 +208,15 @@ def command_for_the_best(comparison: Comparison) -> DeployCommand | None:
     place = _place_of_the_best(comparison.decision)
     if place is None:
         return None
-    best, run = comparison.decision.assessments[place], comparison.evidence[place].run
-    if best.open_questions or why_not(run):
+    best, run = comparison.decision.assessments[place], comparison.candidates[place].run
+    if run is None or best.open_questions or why_not(run):
         return None
     request = DeployRequest(run=run.id)
     if not comparison.library.has_run(run.id):
         request = _request_for_an_estimate(run, comparison.request)
     sla = comparison.question.assumptions.sla
     request = replace(request, sla=None if sla == Sla() else str(sla), servers=best.bill.servers)
-    score = comparison.question.entrants[place].score
+    score = comparison.question.candidates[place].score
     if score and _scored(comparison.library, run, None, score.evaluation):
         request = replace(request, evaluation=score.evaluation)
     subject = "it" if place == comparison.decision.ruling.winner else best.name
@@ -223,7 +230,7 @@ def command_for_the_best(comparison: Comparison) -> DeployCommand | None:
 def _place_of_the_best(decision: Decision) -> int | None:
     """Returns the winner's place, or that of a leader that is clear of all but hosted APIs."""
     ruling = decision.ruling
-    servers = [place for place in ruling.tied if not decision.assessments[place].candidate.is_api]
+    servers = [place for place in ruling.tied if not decision.assessments[place].is_billed_by_token]
     return servers[0] if servers == [ruling.order[0]] else ruling.winner
 
 
@@ -238,11 +245,6 @@ def _request_for_an_estimate(run: Run, compared: CompareRequest) -> DeployReques
         workload=None if workload == THE_TASK else workload,
         engine=EngineOptions.from_values(**settings),
     )
-
-
-def _check_can_be_served(run: Run) -> None:
-    if cause := why_not(run):
-        raise InputError(cause)
 
 
 def _servers(run: Run, request: DeployRequest, budget: Assumptions) -> int | None:

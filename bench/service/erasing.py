@@ -313,7 +313,7 @@ def _links_with_text(
     prompts = [prompt for digest, prompt in stored.first_prompts.items() if digest in copies]
 
     def holds_text(snapshot: Snapshot) -> bool:
-        scores = [x for one in snapshot.scenario.entrants for x in (one.score, one.safety) if x]
+        scores = [x for one in snapshot.question.candidates for x in (one.score, one.safety) if x]
         is_of_task = any(score.task_key in keys or score.task in names for score in scores)
         has_answers = is_of_task and "answers" in snapshot.figures
         return has_answers or any(shows_prompt(snapshot, prompt) for prompt in prompts)

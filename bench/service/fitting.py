@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from bench import hardware
 from bench.memory.fit import Fit, GpuMemory
 from bench.memory.remedies import Remedy, remedies
 from bench.memory.request import FitRequest
 from bench.memory.subject import Subject, find_card, find_subject, known_cards
 from bench.report.document import Report
 from bench.report.memory import fit_report
+from bench.service.library import Library
+from bench.service.lookup import find_hardware
 from bench.setups import FP8_CACHE, EngineSettings
 
 
@@ -46,12 +49,17 @@ class Fitting(NamedTuple):
         }
 
 
-def fit_named(request: FitRequest) -> Fitting:
+def fit_named(library: Library, request: FitRequest) -> Fitting:
     """Finds the model and the card that a request names, and works out the fit."""
-    settings, card = request.engine.for_one_model(), find_card(request.gpu)
+    settings, card = request.engine.for_one_model(), find_card(_exact_name(library, request.gpu))
     for stated_count in request.engine.tensor_parallel_size:
         card.check_count(stated_count)
     return fit(find_subject(request.model, settings.precision), card, settings)
+
+
+def _exact_name(library: Library, gpu: str) -> str:
+    """Gives a family's name, such as H100, the meaning that it has in every other command."""
+    return find_hardware(library, gpu) if hardware.is_a_family(gpu) else gpu
 
 
 def fit(subject: Subject, card: GpuMemory, settings: EngineSettings) -> Fitting:

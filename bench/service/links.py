@@ -9,14 +9,14 @@ from sqlite_utils import Database
 
 from bench.errors import InputError, StoreError
 from bench.report.document import Report
+from bench.report.link_format import read_link, write_link
 from bench.report.snapshot import Snapshot
-from bench.run import from_json, to_json
 from bench.service import keeping
 from bench.service.library import Library
 from bench.store import erasing, links, notes
 from bench.store.database import GARBLED
 from bench.store.transaction import writing
-from bench.store.upgrade import upgrade_link
+from bench.store.upgrade import LINK_FORMAT, upgrade_link
 from bench.web import urls
 
 STILL_IN_THE_FILES = (
@@ -42,12 +42,13 @@ def _models(snapshot: Snapshot) -> tuple[str, ...]:
 
 def add_link(db: Database, snapshot: Snapshot) -> str:
     title, models = snapshot.report.title, _models(snapshot)
-    return links.add_document(db, title, snapshot.created_at, models, to_json(snapshot))
+    return links.add_document(
+        db, title, snapshot.created_at, models, write_link(snapshot, LINK_FORMAT)
+    )
 
 
 def load_link(db: Database, link_id: str) -> Snapshot:
-    snapshot: Snapshot = from_json(upgrade_link(links.load_document(db, link_id)), Snapshot)
-    return snapshot
+    return read_link(upgrade_link(links.load_document(db, link_id)))
 
 
 def id_in(link: str) -> str:

@@ -1,10 +1,11 @@
-"""Hardware and workloads, by the names that users give them."""
+"""Looks up runs, hardware and workloads by the names that users give them."""
 
 import re
-from collections.abc import Sequence
 
-from bench import catalogue, hardware
+from bench import catalogue, hardware, wording
+from bench.decide.evidence import by_set_up, by_workload
 from bench.errors import InputError
+from bench.hardware import Hardware
 from bench.option_groups import WorkloadOptions
 from bench.run import Run
 from bench.service.library import Library
@@ -14,20 +15,55 @@ from bench.workload import Workload
 USUAL_GPU, USUAL_WORKLOAD = "RTX 3090", "api"
 
 
-def find_hardware(name: str, runs: Sequence[Run], count: int = 1) -> str:
-    """A family's name, such as H100, stands for the card of it that these runs were on."""
-    given = hardware.read(name)
-    if count > 1 and given.count not in (1, count):
-        raise InputError(f"{given.name} is {given.count} cards, and tensor parallelism is {count}.")
-    words = set(re.findall(r"\w+", given.card.casefold()))
-    seen = {hardware.read(run.setup.gpu).with_count(1) for run in runs if run.setup.gpu}
-    alike = [x for x in seen if words and words <= set(re.findall(r"\w+", x.name.casefold()))]
-    card = alike[0] if len(alike) == 1 and not given.gpu else hardware.choose(name)
-    return card.with_count(max(count, given.count)).name
+def runs_named(library: Library, name: str) -> list[Run]:
+    """Returns the run with this id, or else the runs with this label, newest first.
+
+    A label on runs of different set-ups or workloads is refused, as it could mean either.
+    """
+    if library.has_run(name):  # it may be a tuning's trial, which is not listed
+        return [library.runs().get(name) or library.load(name)]
+    label = " ".join(name.split()).casefold()
+    labelled = [run for run in library.runs().values() if label and run.label.casefold() == label]
+    if len(by_set_up(labelled)) > 1 or len(by_workload(labelled)) > 1:
+        raise InputError(
+            f"The label {name[:100]!r} is on runs of different set-ups: "
+            f"{wording.listed([run.id for run in labelled[:5]])}. Name one by its id."
+        )
+    return labelled
+
+
+def find_hardware(library: Library, name: str, count: int = 1) -> str:
+    """Returns the exact name of the hardware that the user means, with `count` cards if given.
+
+    A family's name, such as H100, means the same card in every command. That is the one that the
+    user's own runs were on, or else the built-in runs, or else the first in the catalogue.
+    """
+    named = hardware.read(name)
+    if count > 1 and named.count not in (1, count):
+        raise InputError(f"{named.name} is {named.count} cards, and tensor parallelism is {count}.")
+    card = None if named.gpu else _only_card_with_runs(library, named.card)
+    return (card or hardware.choose(name)).with_count(max(count, named.count)).name
+
+
+def _only_card_with_runs(library: Library, family: str) -> Hardware | None:
+    """Returns the one card whose name has all of the family's words and that has real runs."""
+    words = _words(family)
+    real = [run for run in library.runs().values() if run.source != "predicted" and run.setup.gpu]
+    for built_in in (False, True):
+        gpus = {run.setup.gpu or "" for run in real if run.built_in == built_in}
+        cards = {hardware.read(gpu).with_count(1) for gpu in gpus}
+        alike = [card for card in cards if words and words <= _words(card.name)]
+        if len(alike) == 1:
+            return alike[0]
+    return None
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"\w+", name.casefold()))
 
 
 def find_workload(library: Library, name: str) -> Workload:
-    """A built-in one or a file, as for `measure`; or one that a stored run has."""
+    """Returns a built-in workload, one that a stored run has, or one that is read from a file."""
     everything = (
         *catalogue.workloads().values(),
         *(run.workload for run in library.runs().values()),

@@ -95,7 +95,7 @@ def estimate_for(
     if not any(hardware.name_of(run.setup) == gpu for run in own_runs):
         if not can_be_sized(name):
             raise InputError("An estimate needs its Hugging Face id, folder or config.json.")
-        if not hardware.read(gpu).gpu:
+        if not (hardware.read(gpu).gpu or hardware.is_a_family(gpu)):
             raise InputError(f"An estimate needs this card's figures, as in {hardware.DESCRIBED}.")
     estimated = estimate(library, name, gpu, settings, _simulable(workload.with_thinking(0)))
     if not workload.upload:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from bench import catalogue, hardware, thinking
+from bench import catalogue, thinking
 from bench.assumptions import Assumptions
 from bench.decide.cost import servers_for
 from bench.errors import InputError
@@ -24,6 +24,7 @@ from bench.predict.runs import LEAST_REQUESTS, long_step
 from bench.run import Run
 from bench.service import runs
 from bench.service.library import Library
+from bench.service.lookup import find_hardware
 from bench.service.predicting import basis_of, basis_of_model, curve, point
 from bench.service.workloads import build_workload, single_step
 from bench.sla import Sla, parse_sla
@@ -149,4 +150,4 @@ def _basis(library: Library, request: PredictRequest) -> Basis:
         raise InputError("Here --workload is a workload's name. Give a trace as --trace.")
     settings = request.engine.for_one_model()
     settings = replace(settings, thinking_tokens=settings.thinking_tokens or None)
-    return basis_of_model(library, name, hardware.choose(request.gpu).name, settings, workload)
+    return basis_of_model(library, name, find_hardware(library, request.gpu), settings, workload)

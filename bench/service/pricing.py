@@ -7,21 +7,24 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench import catalogue
-from bench.assumptions import QUALITY_RANGE, SIDES, Assumptions
+from bench.assumptions import LETTERS, QUALITY_RANGE, Assumptions
+from bench.candidate import Candidate
 from bench.compare.request import PriceRequest
 from bench.decide import pricing
-from bench.decide.candidate import Candidate, from_entrant, names_of
+from bench.decide.assess import assess_server
+from bench.decide.assessment import Assessment
+from bench.decide.names import names_of
 from bench.errors import InputError
+from bench.evidence import HostedApi, TypedIn
 from bench.formats import list_prices
 from bench.money import Currency, Money, parse_currency
 from bench.prices import HOSTED_API, PER_TOKEN, PRICE_RANGES, Book, Kind, Origin, Price, Prices
 from bench.question import Question
 from bench.run import Run
 from bench.service.library import Library
-from bench.service.lookup import find_hardware
+from bench.service.lookup import find_hardware, runs_named
 from bench.service.predicting import second_opinions
 from bench.setups import Precision
-from bench.stats.capacity import Capacity
 from bench.store import book
 from bench.store.transaction import writing
 
@@ -37,66 +40,78 @@ class PriceRow(NamedTuple):
 
 def question_of(
     library: Library,
-    runs: Sequence[Run],
-    given: Assumptions,
+    candidates: Sequence[Candidate],
+    assumptions: Assumptions,
     own: Book | None = None,
     fallback: Book | None = None,
 ) -> Question:
-    """`own` holds for this question alone, and `fallback` where nothing else has a price."""
-    known = book_for(library, runs, own, fallback)
-    if given.own_cards:
-        known = pricing.with_cards_priced_alike(known, given.own_cards)
-    entrants = pricing.entrants_of(runs, known)
-    given = pricing.with_hosted_api(given, known)
-    return Question(entrants, given, library.peers_of(runs), second_opinions(library, runs))
+    """Prices the candidates, and gathers what their figures are checked against.
+
+    Args:
+        own: Prices and scores for this question alone. They overrule the store's.
+        fallback: Prices for whatever has no other.
+    """
+    known = book_for(library, candidates, own, fallback)
+    if assumptions.own_cards:
+        known = pricing.with_cards_priced_alike(known, assumptions.own_cards)
+    runs = [candidate.run for candidate in candidates if candidate.run]
+    return Question(
+        pricing.with_prices(candidates, known),
+        pricing.with_hosted_api(assumptions, known),
+        peers=library.peers_of(runs),
+        estimates=second_opinions(library, runs),
+    )
 
 
-def typed_budget(
-    library: Library,
-    runs: Sequence[Run],
-    capacities: Mapping[int, float],
-    given: Assumptions,
-    own: Book,
-    fallback: Book,
-) -> tuple[list[Run], list[Candidate], Assumptions]:
-    """Those of the first two whose capacity is typed in. Their runs give only what is priced."""
-    known = book_for(library, runs, own, fallback)
-    entrants, names = pricing.entrants_of(runs, known), names_of(runs)
-    kept, servers = [], []
-    for place, capacity_rps in sorted(capacities.items()):
-        entrant = replace(entrants[place], run=replace(runs[place], steps=()))
-        server = from_entrant(entrant, SIDES[place], names[place], given)
-        typed = Capacity(kind="typed", value=capacity_rps, note="Typed in, not measured.")
-        kept.append(runs[place])
-        servers.append(replace(server, capacity=typed, flat_out_rps=capacity_rps))
-    return kept, servers, pricing.with_hosted_api(given, known)
+def with_typed_capacities(question: Question, capacities: Mapping[int, float]) -> list[Assessment]:
+    """Assesses only the candidates whose capacity was typed in, which `capacities` gives by index.
 
-
-def with_scores_of(question: Question | None, typed: Sequence[Candidate]) -> list[Candidate]:
-    """A typed capacity changes no model's accuracy."""
-    entrants = question.entrants if question else ()
-    scores = {side: one.score for side, one in zip(SIDES, entrants, strict=False)}
-    return [replace(one, score=scores.get(one.side)) for one in typed]
+    Each keeps its hardware, prices and scores, since a typed capacity changes none of them.
+    """
+    names, servers = names_of(question.evidence), []
+    for index, capacity_rps in sorted(capacities.items()):
+        candidate = question.candidates[index]
+        replaced = candidate.evidence
+        typed = TypedIn(
+            id=replaced.id,
+            model=replaced.model,
+            workload=replaced.workload,
+            setup=replaced.setup,
+            capacity_rps=capacity_rps,
+        )
+        candidate = replace(candidate, evidence=typed)
+        servers.append(assess_server(candidate, LETTERS[index], names[index], question.assumptions))
+    return servers
 
 
 def book_for(
-    library: Library, runs: Sequence[Run], own: Book | None = None, fallback: Book | None = None
+    library: Library,
+    candidates: Sequence[Candidate],
+    own: Book | None = None,
+    fallback: Book | None = None,
 ) -> Book:
+    """Returns every price that may apply: `own`, then the store's, list prices and `fallback`."""
     known = (own or Book()).over(library.book())
-    listed = {pricing.hardware_key(run): x for run in runs if (x := _api_prices(run, known))}
+    listed = {
+        pricing.hardware_key(candidate.evidence): prices
+        for candidate in candidates
+        if (prices := _token_prices(candidate, known))
+    }
     return known.over(Book(listed)).over(fallback or Book())
 
 
-def _api_prices(run: Run, known: Book) -> Prices | None:
-    """The user's for that API, or else the list's, or else what its endpoint said it charged."""
-    listed = None
-    if run.id.startswith(list_prices.PREFIX):
-        listed = list_prices.find(run.model)
-    elif run.setup.endpoint and not run.setup.gpu:
-        listed = list_prices.at_endpoint(run.setup.endpoint, run.setup.served_name or run.model)
-        if listed is None:
-            return run.token_prices
-    return listed.prices | known.prices.get(listed.name, {}) if listed else None
+def _token_prices(candidate: Candidate, known: Book) -> Prices | None:
+    """Returns an API's prices: the user's, or else the list's, or else what its endpoint stated."""
+    evidence, setup = candidate.evidence, candidate.evidence.setup
+    if isinstance(evidence, HostedApi):
+        listed = list_prices.find(evidence.model)
+    elif not setup.endpoint or setup.gpu:
+        return None
+    elif found := list_prices.at_endpoint(setup.endpoint, setup.served_name or evidence.model):
+        listed = found
+    else:
+        return candidate.run.token_prices if candidate.run else None
+    return listed.prices | known.prices.get(listed.name, {})
 
 
 def checked_price(kind: Kind, amount: float, currency: Currency) -> Price:
@@ -118,9 +133,8 @@ def keep_score(library: Library, thing: str, score: float | None) -> None:
 
 
 def _run_named(library: Library, name: str) -> Run | None:
-    stored = library.runs()
-    labelled = (run for run in stored.values() if run.label.casefold() == name.casefold() != "")
-    return stored.get(name) or next(labelled, None)
+    """Returns a run by its id or label. Runs that share a label share their prices and score."""
+    return next(iter(runs_named(library, name)), None)
 
 
 def change_prices(library: Library, request: PriceRequest) -> list[PriceRow]:
@@ -149,7 +163,7 @@ def _keep_typed(
 ) -> None:
     given = {kind for kind, amount in amounts.items() if amount is not None}
     thing, per_token = _priced_thing(library, name), given & set(PER_TOKEN)
-    is_api = name.lower() == "api" or list_prices.is_api(name)
+    is_api = name.lower() == "api" or list_prices.names_an_api(name)
     if per_token and given != set(PER_TOKEN):
         raise InputError("A price by the token takes --input and --output, and no other.")
     if given and is_api and not per_token:
@@ -170,10 +184,10 @@ def _priced_thing(library: Library, name: str) -> str:
         return pricing.candidate_key(run)
     if name.lower() == "api":
         return HOSTED_API
-    if list_prices.is_api(name):
+    if list_prices.names_an_api(name):
         return list_prices.named(name).name
     with suppress(InputError):
-        return find_hardware(name, list(library.runs().values()))
+        return find_hardware(library, name)
     raise InputError(
         f"{name[:100]!r} is not a GPU that Sizeup knows or has a run on, a run's id or label, or "
         "api:NAME. To price one model apart from its hardware, name one of its runs."
@@ -184,7 +198,7 @@ def _price_rows(library: Library, name: str | None) -> list[PriceRow]:
     """All that are kept, or those of one thing, with its list price if it has one."""
     found = library.book().prices
     if name is not None:
-        thing, is_listed = _priced_thing(library, name), list_prices.is_api(name)
+        thing, is_listed = _priced_thing(library, name), list_prices.names_an_api(name)
         found = {
             thing: (list_prices.find(thing).prices if is_listed else {}) | found.get(thing, {})
         }
@@ -218,7 +232,7 @@ def _scored_thing(library: Library, name: str, precision: Precision | None) -> s
         if precision:
             raise InputError("--precision goes with a model, not with a run. Leave it out.")
         return pricing.score_key(run)
-    if list_prices.is_api(name):
+    if list_prices.names_an_api(name):
         return list_prices.named(name).name
     model = catalogue.display_name(name)
     keys = {pricing.score_key(run) for run in library.runs().values() if run.model == model}

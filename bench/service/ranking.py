@@ -7,7 +7,7 @@ from bench.assumptions import Assumptions
 from bench.compare.request import RankRequest
 from bench.decide import evidence, leaderboard
 from bench.decide.assessment import Assessment
-from bench.decide.leaderboard import Entry, Ranking
+from bench.decide.leaderboard import RankedRow, Ranking
 from bench.errors import InputError
 from bench.prices import Book
 from bench.run import Extent, Run
@@ -25,7 +25,7 @@ class Board(NamedTuple):
     workload: Workload
     assumptions: Assumptions
     by: Ranking
-    entries: list[Entry]
+    entries: list[RankedRow]
 
 
 def workloads(library: Library, first: Sequence[Run] = ()) -> list[Workload]:
@@ -42,7 +42,7 @@ def rank(
 ) -> Board:
     """By the evidence, prices and rules that a comparison of any of them would use."""
     found = standings(library, workload, given.sla)
-    known = book_for(library, [one.run for one in found], own, fallback)
+    known = book_for(library, [one.candidate for one in found], own, fallback)
     return Board(workload, given, by, leaderboard.ranked(found, given, known, by))
 
 
@@ -79,6 +79,6 @@ def _best_standing(
         return found[run.id]
 
     def can_answer(run: Run) -> bool:
-        return standing(run).candidate.capacity.kind != "unknown"
+        return standing(run).capacity.kind != "unknown"
 
     return standing(evidence.best_of(group, sizes, can_answer) if group[1:] else group[0])

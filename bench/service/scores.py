@@ -9,15 +9,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench import wording
+from bench.candidate import Candidate
 from bench.errors import InputError
 from bench.evaluation import Evaluation, Score, Whole
-from bench.formats import list_prices
+from bench.evidence import HostedApi, ServedModel
 from bench.formats.task_columns import Columns, ColumnsError
 from bench.formats.tasks import ReadTask, read_task
 from bench.formats.text import read_file
-from bench.question import Entrant, Question
+from bench.question import Question
 from bench.report.repeat import TaskArguments, task_arguments
-from bench.run import Run
 from bench.service import apis, evaluating, tasks
 from bench.service.library import Library
 from bench.store.uploads import save_upload
@@ -42,46 +42,48 @@ class NamedTask(NamedTuple):
 
 def with_scores(library: Library, question: Question, task: Task | None) -> Question:
     """A candidate with no evaluation keeps None, which is unknown and never zero."""
-    runs = question.runs
+    models = question.evidence
     scores, safety = (
-        scores_for(library, runs, task),
-        scores_for(library, runs, _safety(library, runs, task)),
+        scores_for(library, models, task),
+        scores_for(library, models, _safety(library, models, task)),
     )
     if question.assumptions.priority != "safety" and not all(safety):
-        safety = [None] * len(runs)
-    entrants = (
-        _at_its_own_lengths(replace(entrant, score=score, safety=safe))
-        for entrant, score, safe in zip(question.entrants, scores, safety, strict=True)
+        safety = [None] * len(models)
+    candidates = (
+        _at_its_own_lengths(replace(candidate, score=score, safety=safe))
+        for candidate, score, safe in zip(question.candidates, scores, safety, strict=True)
     )
-    return replace(question, entrants=tuple(entrants), task=task.name if task else "")
+    return replace(question, candidates=tuple(candidates), task=task.name if task else "")
 
 
 def wholes(library: Library, question: Question) -> list[Whole | None]:
     """The items and answers behind each score, or behind the safety scores if there is no task."""
-    scores = [one.score if question.task else one.safety for one in question.entrants]
+    scores = [one.score if question.task else one.safety for one in question.candidates]
     return [library.whole(score.evaluation) if score else None for score in scores]
 
 
-def scores_for(library: Library, runs: Sequence[Run], task: Task | None) -> list[Score | None]:
-    found = (task and _evaluation(library, run, task) for run in runs)
+def scores_for(
+    library: Library, models: Sequence[ServedModel], task: Task | None
+) -> list[Score | None]:
+    found = (task and _evaluation(library, served, task) for served in models)
     return [library.score(one.id) if one else None for one in found]
 
 
-def _safety(library: Library, runs: Sequence[Run], task: Task | None) -> Task | None:
+def _safety(library: Library, models: Sequence[ServedModel], task: Task | None) -> Task | None:
     if task and task.scoring.scorer == "refusal":
         return task
     stored = [one for one in _stored_tasks(library) if one.scoring.scorer == "refusal"]
-    return most_had(library, stored, runs) if stored else None
+    return most_had(library, stored, models) if stored else None
 
 
-def _evaluation(library: Library, run: Run, task: Task) -> Evaluation | None:
+def _evaluation(library: Library, served: ServedModel, task: Task) -> Evaluation | None:
     """One that covers the task, or else its fullest on other items of it, which can be paired."""
 
     def find() -> Evaluation | None:
         stored = list(library.evaluations().values())
-        model, setup = run.model, run.setup
-        if list_prices.is_api(run.id):
-            made = [one for one in stored if apis.listed_as(one) == run.model]
+        model, setup = served.model, served.setup
+        if isinstance(served, HostedApi):
+            made = [one for one in stored if apis.listed_as(one) == served.model]
             if not made:
                 return None
             same_task = min(made, key=lambda one: one.task.key != task.key)
@@ -96,20 +98,27 @@ def _evaluation(library: Library, run: Run, task: Task) -> Evaluation | None:
         covering = evaluating.evaluation_for(library, model, setup, task)
         return covering or max(alike, key=lambda one: one.task.count, default=None)
 
-    key = ("evaluation", library.revision(), list_prices.is_api(run.id), run.model, run.setup, task)
+    key = (
+        "evaluation",
+        library.revision(),
+        isinstance(served, HostedApi),
+        served.model,
+        served.setup,
+        task,
+    )
     return library.remember(key, find)
 
 
-def _at_its_own_lengths(entrant: Entrant) -> Entrant:
-    """Where the task is the workload, an API is billed for the tokens that it really took."""
-    run, score = entrant.run, entrant.score
-    if not (score and list_prices.is_api(run.id) and run.workload.name == score.task):
-        return entrant
+def _at_its_own_lengths(candidate: Candidate) -> Candidate:
+    """Bills an API for the tokens that it really took, where the task is the workload."""
+    api, score = candidate.evidence, candidate.score
+    if not (score and isinstance(api, HostedApi) and api.workload.name == score.task):
+        return candidate
     if not (score.input_tokens and score.output_tokens):
-        return entrant
+        return candidate
     tokens_in, tokens_out = (max(1, round(x)) for x in (score.input_tokens, score.output_tokens))
-    workload = replace(run.workload, input_tokens=tokens_in, output_tokens=tokens_out)
-    return replace(entrant, run=replace(run, workload=workload))
+    workload = replace(api.workload, input_tokens=tokens_in, output_tokens=tokens_out)
+    return replace(candidate, evidence=replace(api, workload=workload))
 
 
 def _stored_tasks(library: Library) -> list[Task]:
@@ -174,14 +183,14 @@ def other_version(library: Library, task: Task, digests: Iterable[str]) -> str:
     )
 
 
-def passed_over(library: Library, task: Task, runs: Sequence[Run]) -> list[str]:
+def passed_over(library: Library, task: Task, models: Sequence[ServedModel]) -> list[str]:
     """Says which other instructions or scorers of the task these candidates have marks on."""
     others = {
         found.task.key: found
         for other in _stored_tasks(library)
         if other.digest == task.digest and other.key != task.key
-        for run in runs
-        if (found := _evaluation(library, run, other))
+        for served in models
+        if (found := _evaluation(library, served, other))
     }
 
     def what_differs(other: Task) -> str:
@@ -196,14 +205,14 @@ def passed_over(library: Library, task: Task, runs: Sequence[Run]) -> list[str]:
     ]
 
 
-def most_had(library: Library, variants: Sequence[Task], runs: Sequence[Run]) -> Task:
+def most_had(library: Library, variants: Sequence[Task], models: Sequence[ServedModel]) -> Task:
     """The one that most candidates have, and of those the first. Never chosen by its result."""
     best, most = variants[0], -1
     for task in variants:
-        had = sum(_evaluation(library, run, task) is not None for run in runs)
+        had = sum(_evaluation(library, served, task) is not None for served in models)
         if had > most:
             best, most = task, had
-        if had == len(runs):
+        if had == len(models):
             break
     return best
 

@@ -8,18 +8,21 @@ from msgspec.structs import replace
 
 from bench import catalogue, hardware, thinking
 from bench.assumptions import Assumptions
+from bench.candidate import Candidate
 from bench.decide import leaderboard
 from bench.errors import InputError
+from bench.evidence import Missing
 from bench.memory.fit import Fit, GpuMemory
 from bench.memory.subject import find_subject
+from bench.order import Side
 from bench.predict.rough import SMALL_MODEL
 from bench.prices import Book
 from bench.report.shortlist import Row
 from bench.run import Run
 from bench.service.library import Library
+from bench.service.model_evidence import model_candidates
 from bench.service.predicting import second_opinions
 from bench.service.pricing import book_for
-from bench.service.speaking import Evidence, Lack, Wanted, speak_for
 from bench.setups import EngineSettings, Precision
 from bench.sla import Sla
 from bench.stats.capacity import capacity
@@ -49,13 +52,15 @@ def shortlist(
     """The ranked ones first, in their order."""
     key = ("shortlist", library.revision(), gpu, workload, given.sla)
     rows = library.remember(key, lambda: _rows(library, gpu, workload, given.sla, progress))
-    rankable = {row.standing.run.id: row for row in rows if row.standing and not row.remark}
+    rankable = {row.standing.evidence.id: row for row in rows if row.standing and not row.remark}
     standings = [row.standing for row in rankable.values() if row.standing]
-    book = book_for(library, [one.run for one in standings], None, fallback)
+    book = book_for(library, [each.candidate for each in standings], None, fallback)
     entries = leaderboard.ranked(standings, given, book, "cost")
-    if not any(entry.side.price for entry in entries):  # on one card, capacity gives that order too
+    if not any(
+        entry.assessment.price for entry in entries
+    ):  # on one card, capacity gives that order too
         entries = leaderboard.ranked(standings, given, book, "capacity")
-    ranked = [rankable[entry.side.run.id]._replace(entry=entry) for entry in entries]
+    ranked = [rankable[entry.assessment.evidence.id]._replace(entry=entry) for entry in entries]
     rest = (row for row in rows if not row.standing or row.remark)
     return ranked + sorted(rest, key=lambda row: row.standing is None)
 
@@ -65,14 +70,14 @@ def _rows(
 ) -> list[Row]:
     rows: list[Row] = []
     set_ups = catalogue_set_ups()
-    known = None if gpu == leaderboard.UNKNOWN_GPU else gpu
+    known = None if gpu == hardware.UNKNOWN_GPU else gpu
     for model, precision in set_ups:
         if progress:
             progress(len(rows), len(set_ups))
-        wanted = Wanted(model.name, known, EngineSettings(precision=precision))
-        (found,) = speak_for(library, {0: wanted}, [], workload, sla).values()
+        spec = Side(model=model.name, gpu=known, settings=EngineSettings(precision=precision))
+        candidate = model_candidates(library, {0: spec}, [], workload, sla)[0]
         row = Row(model, precision, _fit(model, precision, gpu, workload))
-        rows.append(_with_evidence(library, row, found, sla))
+        rows.append(_with_evidence(library, row, candidate, sla))
     return _without_the_hopeless(rows)
 
 
@@ -87,12 +92,14 @@ def _without_the_hopeless(rows: list[Row]) -> list[Row]:
     return list(filter(is_shown, rows))
 
 
-def _with_evidence(library: Library, row: Row, found: Evidence | Lack, sla: Sla) -> Row:
-    if isinstance(found, Lack):
-        too_big = row.fit and not row.fit.fits
-        return row._replace(remark=found.why.partition(". ")[2] if too_big else found.why)
+def _with_evidence(library: Library, row: Row, candidate: Candidate, sla: Sla) -> Row:
+    if isinstance(missing := candidate.evidence, Missing):
+        return row._replace(
+            remark=missing.reason.partition(". ")[2] if row.is_too_big else missing.reason
+        )
+    assert candidate.run is not None
     # On one card every row has the card's price, whatever one row's source says that it paid.
-    run = replace(found.run, claims=replace(found.run.claims, server_price=None))
+    run = replace(candidate.run, claims=replace(candidate.run.claims, server_price=None))
     estimate = second_opinions(library, [run]).get(run.id)
     return row._replace(
         standing=leaderboard.standing(run, sla),

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from bench import catalogue
 from bench.errors import InputError
+from bench.evidence import ServedModel
 from bench.formats import list_prices
 from bench.formats.task_columns import Columns, ColumnsError
 from bench.formats.tasks import ReadTask, read_task
 from bench.measure.address import parse_address
 from bench.option_groups import TaskOptions
 from bench.order import Side
-from bench.run import Run
 from bench.service import evaluating, keeping, tasks
 from bench.service.library import Library
 from bench.task import JUDGED, Judge, Task
@@ -131,7 +131,7 @@ def _with_judges_access(task: Task, earlier: Judge | None) -> Task:
 
 
 def unevaluated(
-    library: Library, sides: Mapping[int, Side], runs: Sequence[Run], task: Task
+    library: Library, sides: Mapping[int, Side], runs: Sequence[ServedModel], task: Task
 ) -> dict[int, Side]:
     """Returns the candidates that still have items to be asked, by place.
 
@@ -163,7 +163,7 @@ def side_for_api(name: str, url: str) -> Side:
     return Side(model=served, endpoint=url)
 
 
-def _answering_as(side: Side, run: Run) -> Side:
+def _answering_as(side: Side, run: ServedModel) -> Side:
     """Gives a model the settings that decided the run's answers."""
     if side.endpoint:
         return side

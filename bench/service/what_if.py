@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from bench.assumptions import RANGES, Assumptions
 from bench.decide.decision import Decision, decide
+from bench.evidence import Estimated
 from bench.peaks import Peak, peak_of
 from bench.predict import question as predicted
 from bench.predict.footing import on_footing, scaled
@@ -51,7 +52,10 @@ def _by_the_peak(curve: Run, peak: Peak) -> Run:
 
 
 def _decided(question: Question, unchanged: Sequence[Run], curves: Sequence[Run]) -> Decision:
-    each = zip(question.entrants, unchanged, curves, strict=True)
+    each = zip(question.candidates, question.runs, unchanged, curves, strict=True)
     sla = question.assumptions.sla
-    entrants = tuple(replace(x, run=on_footing(x.run, old, new, sla)) for x, old, new in each)
-    return decide(replace(question, entrants=entrants, peers=(), estimates={}))
+    candidates = tuple(
+        replace(candidate, evidence=Estimated(on_footing(run, old, new, sla)))
+        for candidate, run, old, new in each
+    )
+    return decide(replace(question, candidates=candidates, peers=(), estimates={}))

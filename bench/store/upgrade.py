@@ -41,22 +41,44 @@ def _link_1_to_2(link: Document) -> None:
 
 
 def _link_2_to_3(link: Document) -> None:
-    """Format 2 kept the first two candidates' prices and scores among the assumptions."""
-    question = link["scenario"]
-    for place, entrant, frozen in zip(
-        "abcdefgh", question["entrants"], link["candidates"], strict=False
-    ):
-        prices, quality = _take_values_of_place(question["assumptions"], place)
-        if stated := frozen.pop("stated_price", None):
-            prices_of_last_resort = {"monthly": {"money": stated, "origin": "stated"}}
-        else:
-            prices_of_last_resort = {}
-        for holder in (entrant, frozen):
-            holder["prices"] = prices_of_last_resort | holder.get("prices", {}) | prices
-            if quality is not None:
-                holder["quality"] = quality
+    """Format 2 spread each candidate over an entrant, its frozen figures and the assumptions."""
+    question = link.pop("scenario")
+    each = zip("abcdefgh", question.pop("entrants"), link["candidates"], strict=False)
+    link["candidates"] = [
+        _candidate(entrant, frozen, *_take_values_of_place(question["assumptions"], place))
+        for place, entrant, frozen in each
+    ]
+    link |= question
     _move_authors_note(link["report"])
     link["format"] = 3
+
+
+def _candidate(
+    entrant: Document, frozen: Document, prices_by_place: Document, quality_by_place: float | None
+) -> Document:
+    prices = entrant.get("prices", {}) | prices_by_place
+    if "monthly" not in prices and frozen.get("stated_price"):
+        prices["monthly"] = {"money": frozen["stated_price"], "origin": "stated"}
+    figures = ("name", "capacity", "input_tokens", "output_tokens", "card_watts")
+    return {
+        "evidence": _evidence(entrant["run"]),
+        "prices": prices,
+        "quality": entrant.get("quality") if quality_by_place is None else quality_by_place,
+        "score": entrant.get("score"),
+        "safety": entrant.get("safety"),
+        **{name: frozen.get(name) for name in figures},
+    }
+
+
+def _evidence(run: Document) -> Document:
+    """In format 2, a run with no steps stood in for a hosted API or a set-up that did not fit."""
+    subject = {name: run[name] for name in ("id", "model", "workload")}
+    if not run.get("steps") and run["id"].startswith("api:"):
+        return {"kind": "hosted_api", **subject}
+    if not run.get("steps") and run["source"] == "predicted":
+        why = {"setup": run.get("setup", {}), "reason": run.get("credit", "")}
+        return {"kind": "does_not_fit", **subject, **why}
+    return {"kind": "run", "run": run}
 
 
 def _move_authors_note(report: Document) -> None:

@@ -30,7 +30,7 @@ def unevaluated(space: Workspace, plan: Plan) -> dict[int, Side]:
     task = space.task()
     if not (task and _can_be_asked(task)):
         return {}
-    return task_choice.unevaluated(library(), plan.sides, space.runs(), task)
+    return task_choice.unevaluated(library(), plan.sides, space.evidence(), task)
 
 
 def button(
@@ -66,10 +66,10 @@ def hosted_apis(space: Workspace, task: Task, question: Question) -> None:
     """A price list has no addresses, so each API that has no marks asks for its own."""
     if not _can_be_asked(task):
         return
-    for place, one in enumerate(question.entrants):
-        if one.score or not list_prices.is_api(pick := space.asked.picks[place].name):
+    for place, one in enumerate(question.candidates):
+        if one.score or not list_prices.names_an_api(spec := space.selection.specs[place].model):
             continue
-        name = list_prices.named(pick).name
+        name = list_prices.named(spec).name
         url = st.text_input(
             show.plain(f"To evaluate {name}, its provider's base URL"),
             placeholder="of its OpenAI-compatible API",
@@ -96,7 +96,7 @@ def _label(space: Workspace, sides: Mapping[int, Side]) -> str:
 
 def before_a_verdict(space: Workspace, task: Task) -> None:
     """Models can have been evaluated before anything speaks for their speed."""
-    found = scores_for(library(), space.runs(), task)
+    found = scores_for(library(), space.evidence(), task)
     scored = [(name, x) for name, x in zip(space.models, found, strict=True) if x and x.marked]
     said = [f"{name} gets {words.figure(score)} right." for name, score in scored]
     said += [
@@ -115,7 +115,7 @@ def tab(space: Workspace, question: Question, decision: Decision) -> None:
         about = "How far behind the most accurate a model may be."
         label = "Tolerated loss (points)"
         fields.number(space.draft, "tolerated_loss_pts", label, True, help=about, width=200)
-    if not any(entrant.score for entrant in question.entrants):
+    if not any(entrant.score for entrant in question.candidates):
         return show.note("No model has answered this task yet. Evaluate them, above.")
     show.charts(accuracy.charts(decision), "accuracy")
     show.sections(accuracy.sections(decision))
@@ -129,5 +129,5 @@ def of_answers(question: Question) -> list[Section]:
     def work_out() -> list[Section]:
         return answers.sections(names, scores.wholes(library(), question), ANSWERS_SHARED)
 
-    shown = (x.score and x.score.evaluation for x in question.entrants)
+    shown = (x.score and x.score.evaluation for x in question.candidates)
     return library().remember(("answers", library().revision(), *shown, *names), work_out)

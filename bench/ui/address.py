@@ -1,43 +1,47 @@
 """The models, GPU and workload of a question, as query parameters."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import zip_longest
+from typing import TypeVar
 
 import msgspec
 
 from bench import catalogue, thinking
+from bench.access import EndpointAccess
 from bench.assumptions import LETTERS
 from bench.errors import InputError
 from bench.examples import LANDING
 from bench.formats import list_prices
 from bench.measure.address import is_typed_as_http, parse_address
 from bench.order import Side
-from bench.service import asking, keeping
-from bench.service.asking import Asked
+from bench.service import keeping, selections
 from bench.service.lookup import find_hardware
-from bench.service.speaking import Wanted
+from bench.service.resolver import Selection, select
 from bench.setups import SETTINGS, EngineSettings
 from bench.ui.server import library
 from bench.workload import Workload
 
-OPENING = Asked((Wanted("Mistral 7B"), Wanted("Gemma 2 9B")))
+Value = TypeVar("Value")
+OPENING = Selection((Side(model="Mistral 7B"), Side(model="Gemma 2 9B")))
 PARAMETERS = (*LETTERS, "gpu", "workload")
 
 
-def to_query(asked: Asked) -> dict[str, str]:
+def to_query(selection: Selection) -> dict[str, str]:
     query: dict[str, object] = {}
-    for place, pick in zip(LETTERS, asked.picks, strict=False):
-        query |= {place: pick.name, f"gpu_{place}": pick.gpu, f"endpoint_{place}": as_typed(pick)}
-        chosen = (x for x in SETTINGS if x.value(pick.settings) != x.default)
-        query |= {f"{x.name}_{place}": x.value(pick.settings) for x in chosen}
-    query |= {"gpu": asked.gpu, "workload": asked.workload and _name_of(asked.workload)}
+    for place, spec in zip(LETTERS, selection.specs, strict=False):
+        query |= {place: spec.model, f"gpu_{place}": spec.gpu, f"endpoint_{place}": as_typed(spec)}
+        chosen = (x for x in SETTINGS if x.value(spec.settings) != x.default)
+        query |= {f"{x.name}_{place}": x.value(spec.settings) for x in chosen}
+    query |= {"gpu": selection.gpu, "workload": selection.workload and _name_of(selection.workload)}
     return {name: str(value) for name, value in query.items() if value is not None}
 
 
-def as_typed(pick: Wanted) -> str | None:
+def as_typed(spec: Side) -> str | None:
     """Gives the endpoint with http:// only if the user wrote it, as that lets a key be sent."""
-    if pick.endpoint and parse_address(pick.endpoint).is_unencrypted and not pick.typed_http:
-        return pick.endpoint.removeprefix("http://")
-    return pick.endpoint
+    if spec.endpoint and parse_address(spec.endpoint).is_unencrypted and not spec.access.typed_http:
+        return spec.endpoint.removeprefix("http://")
+    return spec.endpoint
 
 
 def _name_of(workload: Workload) -> str:
@@ -46,36 +50,35 @@ def _name_of(workload: Workload) -> str:
     return keeping.keep(library(), "workload", workload)
 
 
-def from_query(query: Mapping[str, str]) -> tuple[Asked, list[str]]:
-    """The question, and a message for each parameter that had to be ignored."""
-    named = any(place in query for place in LETTERS)
-    usual = (LANDING.a, LANDING.b) if named else tuple(pick.name for pick in OPENING.picks)
-    picks, problems = [], []
-    for n, place in enumerate(LETTERS):
-        fallback = [Wanted(usual[n])] if n < len(usual) else []
+def from_query(query: Mapping[str, str]) -> tuple[Selection, list[str]]:
+    """Returns the selection in an address, and a message for each parameter that was ignored."""
+    names_any = any(place in query for place in LETTERS)
+    defaults = (LANDING.a, LANDING.b) if names_any else tuple(x.model for x in OPENING.specs)
+    specs, problems = [], []
+
+    def read(reader: Callable[[str], Value], text: str | None) -> Value | None:
         try:
-            name = query.get(place) or next((pick.name for pick in fallback), None)
-            picks += [_pick(query, place, name)] if name else []
+            return reader(text) if text else None
         except InputError as error:
             problems.append(f"Ignored in the address: {error}")
-            picks += fallback
-    asked = Asked(tuple(picks))
-    for parameter, read in (("gpu", _gpu), ("workload", _workload)):
-        try:
-            if query.get(parameter):
-                asked = asked._replace(**{parameter: read(query[parameter])})  # type: ignore[arg-type]
-        except InputError as error:
-            problems.append(f"Ignored in the address: {error}")
-    return asked, problems
+            return None
+
+    for place, default in zip_longest(LETTERS, defaults):
+        if spec := read(partial(_spec, query, place), query.get(place) or default):
+            specs.append(spec)
+        elif default:
+            specs.append(Side(model=default))
+    gpu, workload = read(_gpu, query.get("gpu")), read(_workload, query.get("workload"))
+    return select(library(), specs, gpu, workload), problems
 
 
 def checked_name(name: str) -> str:
-    if list_prices.is_api(name):
+    if list_prices.names_an_api(name):
         return list_prices.PREFIX + list_prices.named(name).name
     return catalogue.display_name(Side(model=name).model.strip())
 
 
-def _pick(query: Mapping[str, str], place: str, name: str) -> Wanted:
+def _spec(query: Mapping[str, str], place: str, name: str) -> Side:
     texts = {x.name: query[key] for x in SETTINGS if (key := f"{x.name}_{place}") in query}
     try:
         settings = msgspec.convert(texts, EngineSettings, strict=False)
@@ -86,13 +89,19 @@ def _pick(query: Mapping[str, str], place: str, name: str) -> Wanted:
     gpu, endpoint = query.get(f"gpu_{place}"), query.get(f"endpoint_{place}")
     if endpoint:
         url = parse_address(endpoint).url
-        return Wanted(name, gpu, settings.of_requests(), url, is_typed_as_http(endpoint))
-    return Wanted(name, _gpu(gpu) if gpu else None, settings)
+        return Side(
+            model=name,
+            gpu=gpu,
+            settings=settings.of_requests(),
+            endpoint=url,
+            access=EndpointAccess(typed_http=is_typed_as_http(endpoint)),
+        )
+    return Side(model=name, gpu=_gpu(gpu) if gpu else None, settings=settings)
 
 
 def checked_gpu(name: str) -> str:
-    is_listed = name in asking.choices(library()).gpus
-    return name if is_listed else find_hardware(name[:100], list(library().runs().values()))
+    is_listed = name in selections.choices(library()).gpus
+    return name if is_listed else find_hardware(library(), name[:100])
 
 
 def _gpu(name: str) -> str:

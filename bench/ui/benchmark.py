@@ -6,7 +6,7 @@ import streamlit as st
 from msgspec.structs import replace
 
 from bench import wording
-from bench.decide.leaderboard import UNKNOWN_GPU
+from bench.hardware import UNKNOWN_GPU
 from bench.measure import gpu
 from bench.order import default_token_limit
 from bench.service import apis, jobs
@@ -52,10 +52,10 @@ def button(
     asked = [plan.sides[place] for place in (*([] if running else places), *unevaluated)]
     with st.container(horizontal=True):
         keys = key_fields(asked, "benchmark")
-    shown = {one.run.id for one in space.found()}
+    shown = {evidence.id for evidence in space.evidence()}
     unseen = not plan.missing and not any(x and x.run.id in shown for x in plan.closest.values())
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        if unseen and space.asked != plan.result:
+        if unseen and space.selection != plan.result:
             show_them = {"on_click": space.ask_of_evidence, "args": [plan.result]}
             st.button("Show your measurements", type="primary", **show_them)  # type: ignore[arg-type]
             show.line("You have benchmarked these on this workload.")

@@ -12,8 +12,8 @@ from bench.deploy.deployment import DIFFERENCES_TITLE
 from bench.deploy.files import EVERY_ADDRESS
 from bench.deploy.plan import MOST_SERVERS, Wishes
 from bench.deploy.request import Format
-from bench.errors import InputError
 from bench.report.document import Section
+from bench.run import Run
 from bench.service import deploying
 from bench.setups import CONTEXT
 from bench.ui import extras, show
@@ -33,14 +33,14 @@ REACH = {"host": "Only its own host", "network": "Other machines, with a key"}
 
 def deploy_tab(space: Workspace, decision: Decision) -> None:
     with show.bad_input():
-        chosen, wishes = _form(space, decision)
+        chosen, run, wishes = _form(space, decision)
         if chosen.ruled_out:
             show.note(f"{chosen.name} {chosen.ruled_out[0].clause()}.", "warning")
         elif not decision.verdict.winner:
             show.note("The verdict names no winner, so this is only one of the candidates.")
-        score = chosen.candidate.score
+        score = chosen.score
         evaluation_id = score.evaluation if score else None
-        found = deploying.deploy_run(library(), chosen.run, wishes, evaluation_id)
+        found = deploying.deploy_run(library(), run, wishes, evaluation_id)
         show.line(found.summary, "reason")
         if found.warnings:
             show.note("\n".join(found.warnings), "warning")
@@ -69,15 +69,14 @@ def deploy_tab(space: Workspace, decision: Decision) -> None:
                 st.code(command, language=None, wrap_lines=True)
 
 
-def _form(space: Workspace, decision: Decision) -> tuple[Assessment, Wishes]:
-    ranked = sorted(decision.ranked, key=lambda x: x.candidate.side != decision.verdict.winner)
-    by_run = {one.run.id: one for one in ranked}
+def _form(space: Workspace, decision: Decision) -> tuple[Assessment, Run, Wishes]:
+    ranked = sorted(decision.ranked, key=lambda x: x.side != decision.verdict.winner)
+    by_run = {one.evidence.id: one for one in ranked}
     candidates, formats, contexts, counts, reaches = st.columns(5)
     with candidates:
         names = {run_id: one.name for run_id, one in by_run.items()}
         chosen = by_run[extras.choice(space, "deploy_run", "Candidate", names)]
-    if cause := deploying.why_not(chosen.run):
-        raise InputError(cause)
+    run = deploying.run_to_serve(chosen.evidence)
     with formats:
         form = cast(Format, extras.choice(space, "deploy_format", "Format", FORMATS))
     with contexts:
@@ -94,23 +93,28 @@ def _form(space: Workspace, decision: Decision) -> tuple[Assessment, Wishes]:
         budget = chosen.bill.servers
         usual = f"{budget:,}, from the budget" if budget else "unknown"
         # A typed number belongs to its candidate, as the budget's does.
-        name = f"deploy_servers_{chosen.run.id}"
+        name = f"deploy_servers_{chosen.evidence.id}"
         servers = extras.count(space, name, "Servers", 1, MOST_SERVERS, placeholder=usual)
     is_open = False
     if form not in ("kubernetes", "alerts"):
         with reaches:
             is_open = extras.choice(space, "deploy_reach", "Reachable from", REACH) == "network"
     # Not in the address, so that no link can tick it.
-    trust = deploying.may_load_code(chosen.run) and st.checkbox(
-        "Trust the code that this run loads (--trust-remote-code)", key=f"trust-{chosen.run.id}"
+    trust = deploying.may_load_code(run) and st.checkbox(
+        "Trust the code that this run loads (--trust-remote-code)",
+        key=f"trust-{chosen.evidence.id}",
     )
-    given = decision.scenario.assumptions
-    return chosen, Wishes(
-        format=form,
-        servers=servers or budget,
-        max_model_len=context,
-        host=EVERY_ADDRESS if is_open else None,
-        sla=given.sla,
-        utilisation=given.utilisation,
-        trust_remote_code=trust,
+    given = decision.question.assumptions
+    return (
+        chosen,
+        run,
+        Wishes(
+            format=form,
+            servers=servers or budget,
+            max_model_len=context,
+            host=EVERY_ADDRESS if is_open else None,
+            sla=given.sla,
+            utilisation=given.utilisation,
+            trust_remote_code=trust,
+        ),
     )

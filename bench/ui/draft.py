@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from bench.assumptions import LETTERS, Assumptions
 from bench.decide.pricing import candidate_key, run_key, score_key
 from bench.errors import InputError
+from bench.evidence import ServedModel
 from bench.formats.query import from_query, values_by_place, values_to_query
 from bench.money import Currency
 from bench.prices import Book
-from bench.run import Run
 
 BY_PLACE = tuple(f"_{place}" for place in LETTERS)
 
@@ -41,7 +41,7 @@ class Draft:
     def read_places(
         self,
         query: Mapping[str, str],
-        runs: Sequence[Run],
+        models: Sequence[ServedModel],
         by_run: bool = False,
         currencies: Mapping[str, Currency] | None = None,
     ) -> None:
@@ -49,25 +49,27 @@ class Draft:
 
         A price that names no currency is in that place's entry of `currencies`, or else in pounds.
         """
-        candidates, currencies = [candidate_key(run) for run in runs], currencies or {}
-        for place, run in zip(LETTERS, runs, strict=False):
+        candidates, currencies = [candidate_key(served) for served in models], currencies or {}
+        for place, served in zip(LETTERS, models, strict=False):
             try:
                 prices, score = values_by_place(query, place, currencies.get(place, "GBP"))
             except InputError as error:
                 self.problems.append(f"Ignored in the address: {error}")
                 continue
-            alone = not by_run and candidates.count(candidate_key(run)) == 1
+            alone = not by_run and candidates.count(candidate_key(served)) == 1
             if prices:
-                self.own.prices[candidate_key(run) if alone else run_key(run)] = prices
+                self.own.prices[candidate_key(served) if alone else run_key(served)] = prices
             if score is not None:
-                self.own.scores[score_key(run)] = score
+                self.own.scores[score_key(served)] = score
 
-    def by_place(self, runs: Sequence[Run]) -> dict[str, str]:
+    def by_place(self, models: Sequence[ServedModel]) -> dict[str, str]:
         found: dict[str, str] = {}
-        for place, run in zip(LETTERS, runs, strict=False):
+        for place, served in zip(LETTERS, models, strict=False):
             known = self.own.prices
-            prices = known.get(candidate_key(run), {}) | known.get(run_key(run), {})
-            found |= values_to_query(prices, self.own.scores.get(score_key(run)), place, self.given)
+            prices = known.get(candidate_key(served), {}) | known.get(run_key(served), {})
+            found |= values_to_query(
+                prices, self.own.scores.get(score_key(served)), place, self.given
+            )
         return found
 
 

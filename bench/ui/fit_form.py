@@ -5,17 +5,17 @@ from typing import Any, cast
 import streamlit as st
 
 from bench import catalogue, hardware, wording
+from bench.assumptions import MAX_CANDIDATES
 from bench.errors import InputError
 from bench.formats.config_values import Config
 from bench.formats.model_config import read_config
 from bench.memory.fit import DEFAULT_CONTEXT, DEFAULT_SHARE, GpuMemory
 from bench.memory.named import subject_named
 from bench.memory.subject import Subject, find_card, from_config
-from bench.question import MAX_CANDIDATES
+from bench.order import Side
 from bench.report.load_charts import Shown, load_charts
-from bench.service import asking, keeping, predicting
+from bench.service import keeping, predicting, selections
 from bench.service.fitting import fit
-from bench.service.speaking import Wanted
 from bench.setups import CONTEXT, GPUS, MEMORY_SHARE, PRECISION, EngineSettings, Precision
 from bench.stats.capacity import capacity
 from bench.ui import extras, fields, nav, show
@@ -122,8 +122,8 @@ def _speed(space: Workspace, subject: Subject, settings: EngineSettings) -> None
     show.charts(load_charts([Shown("a", run.model, run)], sla)[1:], "estimate")
     if is_upload:
         return show.line("To compare it, type its Hugging Face id, folder or path as a model.")
-    asked = asking.settled(space.asked, library().runs())
-    pick = Wanted(subject.name, None if gpu == space.gpu else gpu, settings)
-    if st.button("Add it to the comparison", disabled=len(asked.picks) == MAX_CANDIDATES):
-        space.ask(asked._replace(picks=tuple(dict.fromkeys((*asked.picks, pick)))))
+    selection = selections.spelt_out(space.selection, library().runs())
+    spec = Side(model=subject.name, gpu=None if gpu == space.gpu else gpu, settings=settings)
+    if st.button("Add it to the comparison", disabled=len(selection.specs) == MAX_CANDIDATES):
+        space.ask(selection._replace(specs=tuple(dict.fromkeys((*selection.specs, spec)))))
         nav.switch(space, "Compare")

@@ -8,11 +8,11 @@ import streamlit as st
 
 from bench import wording
 from bench.assumptions import LETTERS
-from bench.decide.candidate import names_of
+from bench.decide.names import names_of
 from bench.errors import StoreError
 from bench.report.load_charts import Shown, load_charts
 from bench.report.tuning import so_far
-from bench.service import asking, jobs, keeping, tuning, waiting
+from bench.service import jobs, keeping, selections, tuning, waiting
 from bench.service.jobs import Job
 from bench.ui import actions, address, nav, show
 from bench.ui.key_fields import key_fields
@@ -110,17 +110,19 @@ def outcome(space: Workspace, keys: Mapping[str, str]) -> None:
     awaited = keeping.awaited(library())
     if awaited is None or (job := jobs.get(library(), awaited[0])).active:
         return
-    asked, _ = address.from_query(dict(parse_qsl(awaited[1])))
+    selection, _ = address.from_query(dict(parse_qsl(awaited[1])))
     forget = partial(keeping.await_job, library(), None)
-    if job.state == "cancelled" and asked != space.asked:
+    if job.state == "cancelled" and selection != space.selection:
         return
-    if job.state == "finished" and asked == space.asked:
+    if job.state == "finished" and selection == space.selection:
         made = [] if job.order.step else list(jobs.run_ids(library(), job.id).values())
         if job.order.tunes:
-            with_them = asking.pinning(asked, space.found(), library().load_all(made))
+            with_them = selections.showing_tuned_runs(
+                selection, space.candidates(), library().load_all(made)
+            )
         else:
-            with_them = asking.showing(asked, space.found(), made)
-        if with_them != asked:
+            with_them = selections.showing_runs(selection, space.candidates(), made)
+        if with_them != selection:
             space.ask(with_them)
             space.await_job(job.id)
             st.rerun()
@@ -134,7 +136,7 @@ def outcome(space: Workspace, keys: Mapping[str, str]) -> None:
         show.line("To ask an endpoint for another name, type it into the model's box.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         if job.state == "finished":
-            st.button("Show the result", on_click=space.ask_of_evidence, args=[asked])
+            st.button("Show the result", on_click=space.ask_of_evidence, args=[selection])
         else:
             _resume_button(job, keys)
         st.button("Dismiss", on_click=forget)

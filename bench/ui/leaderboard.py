@@ -24,9 +24,9 @@ def leaderboard(space: Workspace) -> None:
         controls.traffic_volume(draft)
     with left, st.spinner("Working out capacities"):
         found = ranking.rank(library(), space.workload, given, by, draft.own, PLACEHOLDERS)
-    entries, sides = found.entries, [entry.side for entry in found.entries]
+    entries, sides = found.entries, [entry.assessment for entry in found.entries]
     with right:
-        things = prices.hardware_of([x.run for x in sides], [x.candidate for x in sides])
+        things = prices.hardware_of(sides)
         prices.servers(draft, sorted(things, key=lambda thing: thing.key)[:ROWS_SHOWN])
     with left:
         if not entries:

@@ -66,7 +66,7 @@ def _open_run(space: Workspace, found: Mapping[str, Run], filtered_by: object) -
     """A filter moves on only from a run that the user did not choose."""
     was_by, first = st.session_state.get("first-found", (None, ""))
     if found and (not first or (was_by != filtered_by and first not in found)):
-        in_hand = (pick.name for pick in space.asked.picks if pick.name in found)
+        in_hand = (spec.model for spec in space.selection.specs if spec.model in found)
         first = next(in_hand, next(iter(found)))
     st.session_state["first-found"] = (filtered_by, first)
     opened = space.extras.get("run", first)

@@ -1,12 +1,13 @@
 """The "I have several cards" box beside the question."""
 
 import streamlit as st
+from msgspec.structs import replace
 
 from bench import hardware
-from bench.decide.leaderboard import UNKNOWN_GPU
 from bench.formats import list_prices
-from bench.service import asking, layouts
-from bench.service.asking import Asked
+from bench.hardware import UNKNOWN_GPU
+from bench.service import layouts, selections
+from bench.service.resolver import Selection
 from bench.ui import address, fields, show
 from bench.ui.server import library
 from bench.ui.state import Workspace
@@ -45,25 +46,27 @@ def _take(space: Workspace, name: str) -> None:
     space.draft.enter(own_cards=owned)
     if owned:
         card = hardware.read(owned).card_name
-        space.ask(placed(space, asking.on_gpu(space.asked, library().runs(), card)))
+        space.ask(placed(space, selections.on_gpu(space.selection, library().runs(), card)))
 
 
-def placed(space: Workspace, asked: Asked) -> Asked:
+def placed(space: Workspace, selection: Selection) -> Selection:
     """With each model on the fewest of the user's cards that hold it, if it is about those."""
     owned, sla = space.draft.given.own_cards, space.draft.given.sla
-    if not owned or asked.gpu != hardware.read(owned).card_name:
-        return asked
-    picks = layouts.on_own_cards(library(), asked.picks, owned, space.workload, sla)
-    own = (x._replace(gpu=None) if x.gpu == asked.gpu and not x.endpoint else x for x in picks)
-    return asked._replace(picks=tuple(own))
+    if not owned or selection.gpu != hardware.read(owned).card_name:
+        return selection
+    specs = layouts.on_own_cards(library(), selection.specs, owned, space.workload, sla)
+    own = (replace(x, gpu=None) if x.gpu == selection.gpu and not x.endpoint else x for x in specs)
+    return selection._replace(specs=tuple(own))
 
 
 def _layout_buttons(space: Workspace, owned: str) -> None:
-    asked = asking.unpinned(space.asked, library().runs())
-    models = {x.name: x for x in asked.picks if not (x.endpoint or list_prices.is_api(x.name))}
+    selection = selections.unpinned(space.selection, library().runs())
+    models = {
+        x.model: x for x in selection.specs if not (x.endpoint or list_prices.names_an_api(x.model))
+    }
 
     def compare(name: str) -> None:
-        space.ask(asked._replace(picks=tuple(layouts.layouts(models[name], owned))))
+        space.ask(selection._replace(specs=tuple(layouts.layouts(models[name], owned))))
         st.session_state["own-cards"] = False
 
     show.line("Compare replicas with one server across the cards, for:")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bench import wording
 from bench.assumptions import PER, Assumptions, Way
 from bench.decide import cost
-from bench.decide.candidate import Candidate
+from bench.decide.assessment import Assessment, with_servers
 from bench.decide.pricing import candidate_key, hardware_key, run_key, score_key
 from bench.examples import PLACEHOLDERS
 from bench.formats import list_prices
@@ -18,7 +18,6 @@ from bench.formats.typed import typed_price
 from bench.money import SYMBOLS, Currency, Money
 from bench.prices import HOSTED_API, PER_TOKEN, Kind, Price
 from bench.report.snapshot import HIDDEN_ENDPOINT
-from bench.run import Run
 from bench.service.pricing import checked_price
 from bench.ui import actions, fields, show
 from bench.ui.draft import Draft
@@ -32,22 +31,28 @@ class Thing(NamedTuple):
     """What one price is for, with the candidates that it applies to."""
 
     key: str
-    candidates: list[Candidate]
+    candidates: list[Assessment]
     own_keys: list[str]
     """Those under which a draft may hold a price for them."""
 
 
-def hardware_of(runs: Sequence[Run], candidates: Sequence[Candidate]) -> list[Thing]:
+def hardware_of(candidates: Sequence[Assessment]) -> list[Thing]:
     things: dict[str, Thing] = {}
-    for run, candidate in zip(runs, candidates, strict=True):
-        if not candidate.is_api:
+    for candidate in candidates:
+        if not candidate.is_billed_by_token:
+            served = candidate.evidence
             # A link hides addresses, so two servers that name no GPU may look alike in it.
-            alone = f"{hardware_key(run)} {run.id}" if run.setup.endpoint == HIDDEN_ENDPOINT else ""
+            alone = (
+                f"{hardware_key(served)} {served.id}"
+                if served.setup.endpoint == HIDDEN_ENDPOINT
+                else ""
+            )
             thing = things.setdefault(
-                candidate.hardware or alone or hardware_key(run), Thing(hardware_key(run), [], [])
+                candidate.hardware or alone or hardware_key(served),
+                Thing(hardware_key(served), [], []),
             )
             thing.candidates.append(candidate)
-            thing.own_keys.extend((run_key(run), candidate_key(run)))
+            thing.own_keys.extend((run_key(served), candidate_key(served)))
     return list(things.values())
 
 
@@ -136,14 +141,14 @@ def _changers(
     return change, lambda text: change(*typed_price(text, currency, kind in ("monthly", "own")))
 
 
-def overrides(draft: Draft, runs: Sequence[Run], candidates: Sequence[Candidate]) -> None:
+def overrides(draft: Draft, candidates: Sequence[Assessment]) -> None:
     """A price for one candidate, in place of its hardware's."""
     kept, way, given = library().book().prices, draft.given.pay, draft.given
-    things = {
-        candidate_key(run): Thing(candidate_key(run), [one], [run_key(run), candidate_key(run)])
-        for run, one in zip(runs, candidates, strict=True)
-        if one.hardware and not one.is_api
-    }
+    things = {}
+    for server in with_servers(candidates):
+        if server.hardware:
+            key = candidate_key(server.evidence)
+            things[key] = Thing(key, [server], [run_key(server.evidence), key])
     with st.expander("Price one candidate apart", key="overrides", on_change="rerun") as box:
         for key, thing in things.items() if box.open else ():
             change, on_text = _changers(
@@ -160,12 +165,12 @@ def overrides(draft: Draft, runs: Sequence[Run], candidates: Sequence[Candidate]
             )
 
 
-def scores(draft: Draft, runs: Sequence[Run], candidates: Sequence[Candidate]) -> None:
+def scores(draft: Draft, candidates: Sequence[Assessment]) -> None:
     def keep(key: str, score: float | None) -> None:
         actions.keep_score(key, score)
         draft.own.scores.pop(key, None)
 
-    by_key = {score_key(run): one.quality for run, one in zip(runs, candidates, strict=True)}
+    by_key = {score_key(each.evidence): each.quality for each in candidates}
     for key, score in by_key.items():
         label, about = f"Your score for {show.plain(key)}", "On any scale; higher is better."
         fields.value_box(draft, f"score-{key}", label, score, partial(keep, key), help=about)

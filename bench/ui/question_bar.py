@@ -4,15 +4,16 @@ from functools import partial
 from typing import Any
 
 import streamlit as st
+from msgspec.structs import replace
 
 from bench import wording
-from bench.decide.leaderboard import gpu_of
+from bench.assumptions import MAX_CANDIDATES
 from bench.examples import EXAMPLES
 from bench.formats import list_prices
-from bench.hardware import DESCRIBED
-from bench.question import MAX_CANDIDATES
-from bench.service import asking
-from bench.service.speaking import Wanted
+from bench.hardware import DESCRIBED, gpu_of
+from bench.order import Side
+from bench.service import selections
+from bench.service.resolver import pinned_runs
 from bench.ui import address, extras, fields, show, sla_controls, task_form, workload_form
 from bench.ui.own_cards import own_cards, placed
 from bench.ui.server import library
@@ -30,7 +31,7 @@ def question_bar(
     space: Workspace, with_models: bool = True, with_gpu: bool = True, with_examples: bool = False
 ) -> None:
     with st.container(key="question", horizontal=True, vertical_alignment="bottom", gap="xsmall"):
-        for place in range(len(space.asked.picks) if with_models else 0):
+        for place in range(len(space.selection.specs) if with_models else 0):
             _model(space, place)
         if with_gpu:
             _gpu(space, with_models)
@@ -60,23 +61,25 @@ def _width(text: str | None, least: int) -> int:
 
 
 def _model(space: Workspace, place: int) -> None:
-    pick, name = space.asked.picks[place], space.models[place]
+    spec, name = space.selection.specs[place], space.models[place]
 
     def change(new: str) -> None:
         stored = library().runs()
         was_example = space.example is not None and place < 2
-        asked = asking.unpinned(space.asked, stored, [0, 1] if was_example else [])
+        selection = selections.unpinned(space.selection, stored, [0, 1] if was_example else [])
         new = new.strip() if new.strip() in stored else address.checked_name(new)
         # An endpoint is where a model is served, and may well serve the next one.
-        stays = pick.endpoint and new not in stored and not list_prices.is_api(new)
-        asked = asked.with_pick(place, pick._replace(name=new) if stays else Wanted(new))
-        space.ask(placed(space, asked))
+        stays = spec.endpoint and new not in stored and not list_prices.names_an_api(new)
+        selection = selection.with_spec(
+            place, replace(spec, model=new) if stays else Side(model=new)
+        )
+        space.ask(placed(space, selection))
 
     def remove() -> None:
-        if len(space.asked.picks) > 2 and space.asked.picks[place : place + 1] == (pick,):
-            space.ask(asking.settled(space.asked, library().runs()).without(place))
+        if len(space.selection.specs) > 2 and space.selection.specs[place : place + 1] == (spec,):
+            space.ask(selections.spelt_out(space.selection, library().runs()).without(place))
 
-    names = [*asking.choices(library()).models, name]
+    names = [*selections.choices(library()).models, name]
     with st.container(
         horizontal=True, vertical_alignment="bottom", gap="xxsmall", wrap=False, width="content"
     ):
@@ -91,24 +94,24 @@ def _model(space: Workspace, place: int) -> None:
             help=MODEL_HELP,
             width=_width(name, 170),
         )
-        if len(space.asked.picks) > 2:
-            key, about = f"remove-{place}-{pick}", show.plain(f"Take {name} out")
+        if len(space.selection.specs) > 2:
+            key, about = f"remove-{place}-{spec}", show.plain(f"Take {name} out")
             st.button("✕", key, about, remove, type="tertiary")
 
 
 def _gpu(space: Workspace, with_models: bool) -> None:
     def change(gpu: str) -> None:
-        space.ask(asking.on_gpu(space.asked, library().runs(), address.checked_gpu(gpu)))
+        space.ask(selections.on_gpu(space.selection, library().runs(), address.checked_gpu(gpu)))
 
-    pinned = asking.pins(space.asked, library().runs()).values()
-    used = {gpu_of(run) for run in pinned if not run.setup.endpoint}
-    used |= {pick.gpu for pick in space.asked.picks if pick.gpu and not pick.endpoint}
+    pinned = pinned_runs(space.selection, library().runs()).values()
+    used = {gpu_of(run.setup) for run in pinned if not run.setup.endpoint}
+    used |= {spec.gpu for spec in space.selection.specs if spec.gpu and not spec.endpoint}
     value = None if with_models and used - {space.gpu} else space.gpu
-    names = [*asking.choices(library()).gpus, space.gpu]
+    names = [*selections.choices(library()).gpus, space.gpu]
     options = dict(zip(names, names, strict=True))
     settings: dict[str, Any] = {"placeholder": MIXED, "width": _width(value, 150)}
-    picks = asking.unpinned(space.asked, library().runs()).picks
-    if with_models and all(pick.endpoint or list_prices.is_api(pick.name) for pick in picks):
+    specs = selections.unpinned(space.selection, library().runs()).specs
+    if with_models and all(spec.endpoint or list_prices.names_an_api(spec.model) for spec in specs):
         value, settings = None, {"placeholder": "The endpoints'", "width": 150, "disabled": True}
     settings |= {"accept_new_options": True, "help": GPU_HELP}
     fields.select(space.draft, "gpu", "GPU", options, value, change, **settings)
@@ -116,7 +119,7 @@ def _gpu(space: Workspace, with_models: bool) -> None:
 
 def _workload(space: Workspace, with_models: bool) -> None:
     current, offered = space.workload, dict[str, Workload]()
-    for workload in dict.fromkeys([*asking.choices(library()).workloads, current]):
+    for workload in dict.fromkeys([*selections.choices(library()).workloads, current]):
         how = [workload.lengths(), *["as written"] * workload.as_written]
         how += ["with an extra body"] * bool(workload.extra_body)
         full = f"{workload.label} ({', '.join(how)})"
@@ -128,9 +131,9 @@ def _workload(space: Workspace, with_models: bool) -> None:
         if name != OWN_FILE:
             space.take_workload(offered[name])
 
-    pinned = asking.pins(space.asked, library().runs()).values()
+    pinned = pinned_runs(space.selection, library().runs()).values()
     value = next((name for name, workload in offered.items() if workload == current), None)
-    if with_models and not all(asking.is_on(run, current) for run in pinned):
+    if with_models and not all(selections.is_on_workload(run, current) for run in pinned):
         value = None
     if WANTS_FILE in space.extras:
         value = OWN_FILE
@@ -159,7 +162,7 @@ def _examples(space: Workspace) -> None:
         if name:
             space.open_example(EXAMPLES[name])
 
-    example = space.example if len(space.asked.picks) == 2 else None
+    example = space.example if len(space.selection.specs) == 2 else None
     current = next((name for name, one in EXAMPLES.items() if one is example), None)
     tie = fields.bound(space.draft, "example", current, change)
     st.pills("Examples", list(EXAMPLES), label_visibility="collapsed", wrap=False, **tie)
@@ -173,12 +176,14 @@ def _examples(space: Workspace) -> None:
 
 def _add(space: Workspace) -> None:
     def add(prefix: str, name: str) -> None:
-        asked = asking.settled(space.asked, library().runs())
-        pick = Wanted(name if name in library().runs() else address.checked_name(prefix + name))
-        space.ask(placed(space, asked._replace(picks=(*asked.picks, pick)[:MAX_CANDIDATES])))
+        selection = selections.spelt_out(space.selection, library().runs())
+        spec = Side(model=name if name in library().runs() else address.checked_name(prefix + name))
+        space.ask(
+            placed(space, selection._replace(specs=(*selection.specs, spec)[:MAX_CANDIDATES]))
+        )
         st.session_state["add"] = False
 
-    full = len(space.asked.picks) == MAX_CANDIDATES
+    full = len(space.selection.specs) == MAX_CANDIDATES
     about = f"A comparison takes {wording.count(MAX_CANDIDATES, 'model')}." if full else None
     more = st.popover(
         "Add a model", type="tertiary", key="add", on_change="rerun", disabled=full, help=about
@@ -187,7 +192,7 @@ def _add(space: Workspace) -> None:
         return
     with more:
         for label, prefix, names in (
-            ("Another model", "", asking.choices(library()).models),
+            ("Another model", "", selections.choices(library()).models),
             ("Or a hosted API, at its list price", list_prices.PREFIX, list_prices.everything()),
         ):
             fields.select(

@@ -5,16 +5,16 @@ import streamlit as st
 from bench import wording
 from bench.assumptions import LETTERS
 from bench.formats.aliases import why_not_repeatable
+from bench.order import Side
 from bench.report import step_details
 from bench.report.document import Owner, Section
 from bench.report.listing import run_label
 from bench.report.load_charts import Shown, load_charts, speed_trade_off
 from bench.report.prediction import point_section
 from bench.run import Run
-from bench.service import asking, jobs, runs
+from bench.service import jobs, runs, selections
 from bench.service.orders import order_to_extend, own_sla, side_of
 from bench.service.repeating import repeat_command
-from bench.service.speaking import Wanted
 from bench.service.tuning import stored as stored_tunings
 from bench.sla import METRIC_NAMES, Sla, parse_sla
 from bench.stats.capacity import capacity
@@ -29,7 +29,7 @@ from bench.ui.state import Workspace
 
 def show_run(run: Run, space: Workspace) -> None:
     sla = space.draft.given.sla
-    in_hand = [pick.name for pick in space.asked.picks]
+    in_hand = [spec.model for spec in space.selection.specs]
     owner: Owner = LETTERS[in_hand.index(run.id)] if run.id in in_hand else "a"
     found = capacity(run, sla)
     show.line(f"{run.model}: {wording.capacity_figure(found)}", "headline")
@@ -66,8 +66,8 @@ def _buttons(run: Run, space: Workspace) -> None:
             against = show.plain(f"Compare with {rival}")
             twin = place == 0 and rival == space.models[0]
             if not twin and st.button(against, key=f"compare-{place}-{run.id}"):
-                asked = asking.settled(space.asked, library().runs())
-                space.ask_of_evidence(asked.with_pick(place, Wanted(run.id)))
+                selection = selections.spelt_out(space.selection, library().runs())
+                space.ask_of_evidence(selection.with_spec(place, Side(model=run.id)))
                 nav.switch(space, "Compare")
         if run.built_in or run.state == "running":
             return

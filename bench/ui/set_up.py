@@ -8,13 +8,17 @@ import streamlit as st
 from msgspec.structs import replace
 
 from bench import catalogue, thinking, wording
+from bench.access import EndpointAccess
+from bench.candidate import Candidate
 from bench.formats import list_prices
 from bench.measure.address import is_typed_as_http, parse_address
 from bench.measure.search import seconds_for_percentile
+from bench.order import Side
+from bench.report.basis import rests_on
 from bench.report.listing import run_label
-from bench.service import asking
+from bench.service import selections
 from bench.service.benchmarking import Plan
-from bench.service.speaking import Evidence, Lack, Wanted, runs_of
+from bench.service.model_evidence import runs_of_model
 from bench.setups import (
     PRECISION,
     RARER_SETTINGS,
@@ -55,95 +59,95 @@ def time_budget(space: Workspace) -> float:
 
 
 def set_up(space: Workspace, plan: Plan) -> None:
-    found = space.found()
+    candidates = space.candidates()
     with st.container():
         if plan.problem:
             show.note(plan.problem, "warning")
-    *models, last = show.grid(len(found) + 1, 3, border=True)
+    *models, last = show.grid(len(candidates) + 1, 3, border=True)
     for place, column in enumerate(models):
         with column:
-            _candidate(space, place, found[place], plan)
+            _candidate(space, place, candidates[place], plan)
     with last:
         workload_form.details(space)
         time_budget(space)
         _time_needed(space)
 
 
-def _candidate(space: Workspace, place: int, found: Evidence | Lack, plan: Plan) -> None:
+def _candidate(space: Workspace, place: int, candidate: Candidate, plan: Plan) -> None:
     name, stored = space.models[place], library().runs()
     show.line(name, "title")
-    show.line(found.why if isinstance(found, Lack) else found.rests_on())
-    if list_prices.is_api(name):
+    show.line(rests_on(candidate))
+    if list_prices.names_an_api(name):
         return
     near = plan.closest.get(place)
-    if near and near.differences and near.run.id == found.run.id and not near.run.built_in:
+    if near and near.differences and near.run.id == candidate.evidence.id and not near.run.built_in:
         differences = wording.listed(wording.differences(near.differences))
         show.line(f"From a benchmark here it differs in {differences}.")
     _evidence(space, place, name)
-    pick = asking.unpinned(space.asked, stored, [place]).picks[place]
+    spec = selections.unpinned(space.selection, stored, [place]).specs[place]
 
     def change(**values: Any) -> None:
-        asked = asking.unpinned(space.asked, library().runs(), [place])
-        space.ask(asked.with_pick(place, asked.picks[place]._replace(**values)))
+        selection = selections.unpinned(space.selection, library().runs(), [place])
+        space.ask(selection.with_spec(place, replace(selection.specs[place], **values)))
 
     def change_endpoint(text: str) -> None:
         url = parse_address(text.strip()).url if text.strip() else None
-        gpu = pick.gpu if bool(url) == bool(pick.endpoint) else None
-        change(endpoint=url, typed_http=is_typed_as_http(text), gpu=gpu)
+        gpu = spec.gpu if bool(url) == bool(spec.endpoint) else None
+        change(endpoint=url, access=EndpointAccess(typed_http=is_typed_as_http(text)), gpu=gpu)
 
     def change_setting(setting: Setting, value: Any) -> None:
         value = None if value == USUAL else value
         value = fields.whole(value, setting.label) if setting.kind is int else value
         value = setting.default if value is None else value
         unused = {"spec_tokens": None} if setting is SPEC_METHOD and not value else {}
-        settings = replace(pick.settings, **{setting.name: value}, **unused)
+        settings = replace(spec.settings, **{setting.name: value}, **unused)
         if not settings.thinking_tokens or (
             setting is THINKING and thinking.thinks(name, settings) is False
         ):
             settings = replace(settings, thinking_tokens=None)
         thinking.check(name, settings, space.workload)
-        if not pick.endpoint:
+        if not spec.endpoint:
             catalogue.choose_checkpoint(name, settings.precision)
         change(settings=settings)
 
     draft, of = space.draft, show.plain(name)
-    if not pick.endpoint:
+    if not spec.endpoint:
         precisions = {USUAL: "Whichever has the best evidence", **precision_names()}
-        value, keep = pick.settings.precision or USUAL, partial(change_setting, PRECISION)
+        value, keep = spec.settings.precision or USUAL, partial(change_setting, PRECISION)
         key, label = f"precision-{place}", f"Precision of {of}"
         fields.select(draft, key, label, precisions, value, keep, help=PRECISION.help)
         fields.show_error(draft, key)
-    _thinking(space, place, pick, change_setting)
+    _thinking(space, place, spec, change_setting)
     st.text_input(
         f"Endpoint for {of}",
         placeholder="none: Sizeup starts vLLM",
         help="The base URL of an OpenAI-compatible server that is already running.",
-        **fields.bound(draft, f"endpoint-{place}", address.as_typed(pick) or "", change_endpoint),
+        **fields.bound(draft, f"endpoint-{place}", address.as_typed(spec) or "", change_endpoint),
     )
     fields.show_error(draft, f"endpoint-{place}")
-    if pick.endpoint:
+    if spec.endpoint:
         tie = fields.bound(
-            draft, f"its-gpu-{place}", pick.gpu or "", lambda gpu: change(gpu=gpu.strip() or None)
+            draft, f"its-gpu-{place}", spec.gpu or "", lambda gpu: change(gpu=gpu.strip() or None)
         )
         st.text_input(f"GPU behind {of}", placeholder="for the record", max_chars=100, **tie)
         return
     with st.expander("Its own GPU, and engine settings", key=f"engine-{place}"):
-        names = [*asking.choices(library()).gpus, *filter(None, [pick.gpu])]
+        names = [*selections.choices(library()).gpus, *filter(None, [spec.gpu])]
         fields.select(
             draft,
             f"gpu-{place}",
             f"GPU for {of}",
             {USUAL: "As the others"} | {gpu: gpu for gpu in names},
-            pick.gpu or USUAL,
+            spec.gpu or USUAL,
             lambda gpu: change(gpu=None if gpu == USUAL else address.checked_gpu(gpu)),
             accept_new_options=True,
         )
         fields.show_error(draft, f"gpu-{place}")
         for setting in (x for x in SERVER_SETTINGS if x not in (PRECISION, *RARER_SETTINGS)):
-            _setting(space, place, setting, pick.settings, change_setting)
+            _setting(space, place, setting, spec.settings, change_setting)
     with st.expander("Batching, caching and speculation", key=f"rarer-{place}"):
         for setting in RARER_SETTINGS:
-            _setting(space, place, setting, pick.settings, change_setting)
+            _setting(space, place, setting, spec.settings, change_setting)
 
 
 def _setting(
@@ -170,10 +174,10 @@ def _setting(
 
 
 def _thinking(
-    space: Workspace, place: int, pick: Wanted, change: Callable[[Setting, Any], None]
+    space: Workspace, place: int, spec: Side, change: Callable[[Setting, Any], None]
 ) -> None:
     """Only what the model can do is offered."""
-    name, draft, settings = space.models[place], space.draft, pick.settings
+    name, draft, settings = space.models[place], space.draft, spec.settings
     of, thinks = show.plain(name), thinking.thinks(name, settings)
     if thinking.is_switchable(name) or settings.thinking:
         options = {USUAL: "Not set", "on": "On", "off": "Off"}
@@ -203,18 +207,24 @@ def precision_names() -> dict[str, str]:
 
 
 def _evidence(space: Workspace, place: int, model: str) -> None:
-    stored, pick = library().runs(), space.asked.picks[place]
+    stored, spec = library().runs(), space.selection.specs[place]
 
     def change(run_id: str) -> None:
-        asked = asking.unpinned(space.asked, library().runs(), [place])
-        space.ask_of_evidence(asked if run_id == BEST else asked.with_pick(place, Wanted(run_id)))
+        selection = selections.unpinned(space.selection, library().runs(), [place])
+        space.ask_of_evidence(
+            selection if run_id == BEST else selection.with_spec(place, Side(model=run_id))
+        )
 
     predicted = (run for run in stored.values() if run.model == model and run.prediction)
-    runs = [*runs_of(library(), Wanted(model)), *predicted, *filter(None, [stored.get(pick.name)])]
+    runs = [
+        *runs_of_model(stored, model),
+        *predicted,
+        *filter(None, [stored.get(spec.model)]),
+    ]
     if runs:
         options = {BEST: "The best there is"}
         options |= {run.id: run_label(run, with_model=False) for run in runs}
-        value, label = pick.name if pick.name in stored else BEST, f"Evidence for {model}"
+        value, label = spec.model if spec.model in stored else BEST, f"Evidence for {model}"
         fields.select(space.draft, f"evidence-{place}", show.plain(label), options, value, change)
 
 
@@ -224,7 +234,7 @@ def _time_needed(space: Workspace) -> None:
     if not sla.limits:
         return
     rank = max(limit.percentile for limit in sla.limits)
-    known = [capacity(run, sla).value for run in space.runs() if run.steps]
+    known = [capacity(each.run, sla).value for each in space.candidates() if each.run]
     times = [
         f"{wording.duration(seconds_for_percentile(rank, pace))} if a server manages "
         f"{wording.number(pace)} req/s"

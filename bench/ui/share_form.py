@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import streamlit as st
-from msgspec.structs import replace
 
 from bench import hardware
 from bench.question import Question
@@ -27,8 +26,10 @@ def share_form(space: Workspace, question: Question, usual_title: str) -> None:
     prompts = uploaded_prompts(library(), question.runs) if with_prompts else ()
     answers = accuracy.of_answers(question) if with_answers else []
     snapshot = partial(freeze, question, title, note, prompts, answers=answers)
-    entrants = [replace(x, run=x.run.id) for x in question.entrants]
-    contents = (title, note, with_prompts, with_answers, question.assumptions, entrants)
+    candidates = [
+        (x.evidence.id, x.prices, x.quality, x.score, x.safety) for x in question.candidates
+    ]
+    contents = (title, note, with_prompts, with_answers, question.assumptions, candidates)
     made = st.session_state.setdefault("links-made", {})
     key = repr(contents)
     if key in made and not sharing.is_open(made[key]):
@@ -46,8 +47,8 @@ def share_form(space: Workspace, question: Question, usual_title: str) -> None:
 
 def _remarks(space: Workspace, question: Question, usual_title: str) -> tuple[str, str, bool, bool]:
     """They belong to the decision that they were written for, and show only beside it."""
-    things = [(x.model, hardware.name_of(x.setup), x.workload.label) for x in question.runs]
-    tasks = [x.score.task_key for x in question.entrants if x.score]
+    things = [(x.model, hardware.name_of(x.setup), x.workload.label) for x in question.evidence]
+    tasks = [x.score.task_key for x in question.candidates if x.score]
     about = hashlib.sha256(repr(sorted([*things, *tasks], key=repr)).encode()).hexdigest()[:8]
     kept = space.extras if space.extras.get("about") == about else {}
 
@@ -73,7 +74,7 @@ def _remarks(space: Workspace, question: Question, usual_title: str) -> tuple[st
     if uploaded_prompts(library(), question.runs):
         st.checkbox("Include a sample of the uploaded prompts", **tie("with_prompts", with_prompts))
     with_answers = "with_answers" in kept
-    if any(entrant.score for entrant in question.entrants):
+    if any(entrant.score for entrant in question.candidates):
         label = "Include the task's classes, and items and answers where the models disagree"
         st.checkbox(label, **tie("with_answers", with_answers))
     return title, note, with_prompts, with_answers

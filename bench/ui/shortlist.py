@@ -6,14 +6,14 @@ from functools import partial
 import streamlit as st
 
 from bench import wording
+from bench.assumptions import MAX_CANDIDATES
 from bench.examples import PLACEHOLDERS
 from bench.export.markup import part
-from bench.question import MAX_CANDIDATES
+from bench.order import Side
 from bench.report import shortlist as report
 from bench.report.shortlist import Row
 from bench.service import benchmarking, shortlisting
-from bench.service.asking import Asked
-from bench.service.speaking import Wanted
+from bench.service.resolver import Selection
 from bench.setups import EngineSettings
 from bench.ui import benchmark, controls, extras, fields, nav, prices, show
 from bench.ui.server import library
@@ -38,9 +38,9 @@ def shortlist(space: Workspace) -> None:
         if caveats:
             show.note("\n".join(caveats), "warning")
     with right:
-        sides = [row.entry.side for row in rows if row.entry]
+        sides = [row.entry.assessment for row in rows if row.entry]
         controls.traffic_volume(space.draft)
-        things = prices.hardware_of([x.run for x in sides], [x.candidate for x in sides])
+        things = prices.hardware_of(sides)
         prices.servers(space.draft, things)
     ticked = extras.listed(space, "ticked")
     _buttons(space, [row for key in ticked for row in rows if row.key == key])
@@ -60,13 +60,15 @@ def _tick(space: Workspace, key: str, ticked: bool) -> None:
 
 
 def _buttons(space: Workspace, ticked: Sequence[Row]) -> None:
-    picks = (Wanted(x.model.name, settings=EngineSettings(precision=x.precision)) for x in ticked)
-    asked = Asked(tuple(picks), space.gpu, space.workload)
+    specs = (
+        Side(model=x.model.name, settings=EngineSettings(precision=x.precision)) for x in ticked
+    )
+    selection = Selection(tuple(specs), space.gpu, space.workload)
     ready = 2 <= len(ticked) <= MAX_CANDIDATES
-    plan = benchmarking.plan(library(), asked) if ready else None
+    plan = benchmarking.plan(library(), selection) if ready else None
     with st.container(horizontal=True, vertical_alignment="center"):
         if st.button("Compare them", type="primary", disabled=not ready):
-            space.ask_of_evidence(asked)
+            space.ask_of_evidence(selection)
             nav.switch(space, "Compare")
         can_start = plan and plan.missing and not plan.problem
         if st.button("Benchmark them", disabled=not can_start) and plan and can_start:

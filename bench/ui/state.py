@@ -11,20 +11,28 @@ from msgspec import Struct
 from msgspec.structs import replace
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from bench.assumptions import CAPACITY_RANGE, LETTERS, SIDES, Assumptions, ProfileDetail
+from bench.assumptions import (
+    CAPACITY_RANGE,
+    LETTERS,
+    MAX_CANDIDATES,
+    SIDES,
+    Assumptions,
+    ProfileDetail,
+)
+from bench.candidate import Candidate
 from bench.decide.assessment import Assessment
 from bench.decide.pricing import run_key
 from bench.errors import InputError
+from bench.evidence import Evidence, Missing
 from bench.examples import EXAMPLES, PLACEHOLDERS, START, Example
 from bench.formats.query import PLACE_FIELDS, capacity_by_place, capacity_to_query, to_query
+from bench.order import Side
 from bench.peaks import Peak
 from bench.prices import HOSTED_API, PER_TOKEN
-from bench.question import MAX_CANDIDATES, Question
-from bench.run import Run
-from bench.service import asking, jobs, keeping, pricing, runs, scores, task_choice, tasks
-from bench.service.asking import Asked
+from bench.question import Question
+from bench.service import jobs, keeping, pricing, runs, scores, selections, task_choice, tasks
 from bench.service.lookup import USUAL_WORKLOAD
-from bench.service.speaking import Evidence, Lack, Wanted
+from bench.service.resolver import Selection, gpu_for, resolve
 from bench.service.task_choice import Choice
 from bench.service.what_if import with_peak
 from bench.sla import Sla, parse_sla
@@ -50,7 +58,7 @@ class Replaced(Struct, frozen=True, array_like=True):
 
 @dataclass
 class Workspace:
-    asked: Asked
+    selection: Selection
     draft: Draft
     extras: dict[str, str] = field(default_factory=dict)
     """Every field that is neither the question nor an assumption, as the address has it."""
@@ -61,20 +69,20 @@ class Workspace:
 
     @property
     def workload(self) -> Workload:
-        return asking.workload_of(self.asked, library().runs())
+        return selections.shown_workload(self.selection, library().runs())
 
     @property
     def gpu(self) -> str:
-        return asking.settled(self.asked, library().runs()).gpu or ""
+        return gpu_for(self.selection, library().runs())
 
     @property
     def models(self) -> list[str]:
         stored = library().runs()
-        return [asking.model_of(pick, stored) for pick in self.asked.picks]
+        return [selections.model_of(spec, stored) for spec in self.selection.specs]
 
     @property
     def example(self) -> Example | None:
-        names = tuple(pick.name for pick in self.asked.picks[:2])
+        names = tuple(spec.model for spec in self.selection.specs[:2])
         return next((one for one in EXAMPLES.values() if one[:2] == names), None)
 
     @property
@@ -83,7 +91,7 @@ class Workspace:
             found = msgspec.json.decode(self.extras.get(REPLACED, "[]"), type=list[Replaced])
         except msgspec.DecodeError:
             return []
-        return [one for one in found if 0 <= one.place < len(self.asked.picks)]
+        return [one for one in found if 0 <= one.place < len(self.selection.specs)]
 
     @replaced.setter
     def replaced(self, value: Sequence[Replaced]) -> None:
@@ -92,23 +100,25 @@ class Workspace:
         else:
             self.extras.pop(REPLACED, None)
 
-    def _still_replaced(self, asked: Asked) -> list[Replaced]:
+    def _still_replaced(self, selection: Selection) -> list[Replaced]:
         """Those whose stand-ins the new question leaves alone, at their new places."""
-        if (asked.gpu, asked.workload) != (self.asked.gpu, self.asked.workload):
+        if (selection.gpu, selection.workload) != (self.selection.gpu, self.selection.workload):
             return []
         found = []
         for one in self.replaced:
-            places = [n for n, x in enumerate(asked.picks) if x == self.asked.picks[one.place]]
+            places = [
+                n for n, x in enumerate(selection.specs) if x == self.selection.specs[one.place]
+            ]
             if places:
                 found.append(one if one.place in places else replace(one, place=places[0]))
         return found
 
-    def ask(self, asked: Asked) -> None:
+    def ask(self, selection: Selection) -> None:
         """A typed capacity stays with its model, and an example's own assumptions end with it."""
         given, example = self.draft.given, self.example
         models_before = self.models
-        self.replaced = self._still_replaced(asked)
-        self.asked, self.before_example = asked, None
+        self.replaced = self._still_replaced(selection)
+        self.selection, self.before_example = selection, None
         self.extras.pop(WANTS_FILE, None)
         self._move_typed_capacities(models_before)
         if example and self.example is None:
@@ -132,29 +142,29 @@ class Workspace:
         else:
             self.typed_capacities[index] = capacity_rps
 
-    def ask_of_evidence(self, asked: Asked) -> None:
+    def ask_of_evidence(self, selection: Selection) -> None:
         """For when the user has called for this very evidence, which no typed figure may hide."""
-        self.ask(asked)
+        self.ask(selection)
         if self.draft.given.capacity_from == "typed":
             self.draft.enter(capacity_from="runs")
 
     def compare(self, run_ids: Sequence[str], usual_sla: Sla | None = None) -> None:
-        self.ask_of_evidence(asking.of_runs(run_ids[:MAX_CANDIDATES]))
+        self.ask_of_evidence(selections.selection_of_runs(run_ids[:MAX_CANDIDATES]))
         if usual_sla is not None:
             self.draft.preset(replace(self.draft.given, sla=usual_sla))
 
     def compare_ranked(self, sides: Sequence[Assessment]) -> None:
         """A price that a rival's source lent goes along, since that rival may be left behind."""
-        self.compare([side.run.id for side in sides])
+        self.compare([side.evidence.id for side in sides])
         for side in sides:
-            price = side.candidate.prices.get("monthly")
-            if price and price.origin == "stated" and not side.run.claims.server_price:
-                self.draft.own.prices.setdefault(run_key(side.run), {})["monthly"] = price
+            price = side.prices.get("monthly")
+            if price and price.origin == "stated" and not side.claims.server_price:
+                self.draft.own.prices.setdefault(run_key(side.evidence), {})["monthly"] = price
 
     def take_workload(self, workload: Workload) -> None:
         """Another of Sizeup's own brings its usual SLA, unless the user has set one."""
         is_another = workload.name != self.workload.name
-        self.ask(asking.on_workload(self.asked, library().runs(), workload))
+        self.ask(selections.on_workload(self.selection, library().runs(), workload))
         if is_another and not (workload.second_hand or workload.upload):
             self.draft.preset(replace(self.draft.given, sla=usual_sla(workload)))
 
@@ -214,25 +224,28 @@ class Workspace:
             if fresh != kept:
                 keeping.await_job(library(), awaited[0], urlencode(fresh))
 
-    def found(self) -> list[Evidence | Lack]:
-        asked, sla = self.asked, self.draft.given.sla
-        key = ("found", library().revision(), asked, sla)
-        return library().remember(key, lambda: asking.find(library(), asked, sla))
+    def candidates(self) -> list[Candidate]:
+        """Returns the selected candidates with their evidence, before any price or score."""
+        selection, sla = self.selection, self.draft.given.sla
+        key = ("candidates", library().revision(), selection, sla)
+        return library().remember(key, lambda: resolve(library(), selection, sla))
 
-    def runs(self) -> list[Run]:
-        return asking.priced_runs(self.found())
+    def evidence(self) -> list[Evidence]:
+        return [candidate.evidence for candidate in self.candidates()]
 
-    def question(self) -> Question | None:
-        """None while nothing speaks for one of the models."""
-        if any(isinstance(one, Lack) for one in self.found()):
-            return None
-        draft = self.draft
-        question = pricing.question_of(library(), self.runs(), draft.given, draft.own, PLACEHOLDERS)
+    def missing(self) -> list[Missing]:
+        """Returns what stands in the way of a verdict: the candidates that have no evidence."""
+        return [evidence for evidence in self.evidence() if isinstance(evidence, Missing)]
+
+    def question(self) -> Question:
+        """Returns the priced and scored question. It can be decided only if nothing is missing."""
+        draft, candidates = self.draft, self.candidates()
+        question = pricing.question_of(library(), candidates, draft.given, draft.own, PLACEHOLDERS)
         return scores.with_scores(library(), question, self.task())
 
     def query(self) -> dict[str, str]:
         draft, given = self.draft, self.draft.given
-        query = {} if self.asked == address.OPENING else address.to_query(self.asked)
+        query = {} if self.selection == address.OPENING else address.to_query(self.selection)
         assumed = to_query(given, START, always=draft.entered)
         if preset := [name for name in assumed if name not in draft.entered]:
             assumed["preset"] = ",".join(preset)
@@ -241,7 +254,7 @@ class Workspace:
         if given.profile_detail:
             assumed["profile_detail"] = keeping.keep(library(), "traffic", given.profile_detail)
         if draft.own.prices or draft.own.scores:
-            assumed |= draft.by_place(self.runs())
+            assumed |= draft.by_place(self.evidence())
         for index, capacity_rps in self.typed_capacities.items():
             assumed |= capacity_to_query(capacity_rps, LETTERS[index])
         return query | assumed | self.extras
@@ -278,7 +291,7 @@ def workspace() -> Workspace:
 
 def _drop_erased(space: Workspace) -> None:
     """Takes a task or a workload out of the question once its file has been erased."""
-    task, workload = space.extras.get(TASK), space.asked.workload
+    task, workload = space.extras.get(TASK), space.selection.workload
     if task and task not in tasks.BUILT_IN and not keeping.has_upload(library(), task):
         space.take_task(None)
         space.draft.problems.append("The task is no longer in the store, so it is left out.")
@@ -286,7 +299,7 @@ def _drop_erased(space: Workspace) -> None:
         return
     # Runs from a bundle can be compared without their file.
     if all(run.workload.upload != workload.upload for run in library().runs().values()):
-        space.asked = space.asked._replace(workload=None)
+        space.selection = space.selection._replace(workload=None)
         space.draft.problems.append(
             f"{workload.label} is no longer in the store, so the workload is now "
             f"{space.workload.label}."
@@ -299,29 +312,33 @@ def _bring_back_restored(space: Workspace) -> None:
     for one in (one for one in space.replaced if one.run_id in stored):
         space.replaced = [other for other in space.replaced if other != one]
         if space.models[one.place] == stored[one.run_id].model:
-            space.asked = space.asked.with_pick(one.place, Wanted(one.run_id))
+            space.selection = space.selection.with_spec(one.place, Side(model=one.run_id))
             prices = {f"{name}_{LETTERS[one.place]}": text for name, text in one.prices.items()}
-            space.draft.read_places(prices, space.runs())
+            space.draft.read_places(prices, space.evidence())
 
 
 def _replace_deleted(space: Workspace, query: Mapping[str, str]) -> None:
     """The best evidence for the same set-up takes a deleted run's place."""
-    stored, models = library().runs(), asking.choices(library()).models
-    unknown = [x.name for x in space.asked.picks if x.name not in stored and x.name not in models]
+    stored, models = library().runs(), selections.choices(library()).models
+    unknown = [
+        x.model for x in space.selection.specs if x.model not in stored and x.model not in models
+    ]
     deleted = {run.id: run for run in runs.in_the_bin(library())} if unknown else {}
-    places = [n for n, x in enumerate(space.asked.picks) if x.name in unknown and x.name in deleted]
+    places = [
+        n for n, x in enumerate(space.selection.specs) if x.model in unknown and x.model in deleted
+    ]
     for place in places:
-        run, ending = deleted[space.asked.picks[place].name], f"_{LETTERS[place]}"
+        run, ending = deleted[space.selection.specs[place].model], f"_{LETTERS[place]}"
         prices = {x: query[x + ending] for x in PLACE_FIELDS if x + ending in query}
         space.replaced = [*space.replaced, Replaced(run.id, place, prices)]
         said = f"Run {run.id} was deleted, so {run.model} now uses other evidence."
         space.draft.problems.append(said)
     if places:
-        space.asked = asking.unpinned(space.asked, deleted | stored, places)
+        space.selection = selections.unpinned(space.selection, deleted | stored, places)
 
 
 def _from_address(query: Mapping[str, str]) -> Workspace:
-    asked, problems = address.from_query(query)
+    selection, problems = address.from_query(query)
     draft = draft_from(query, START, "work")
     draft.entered -= set(query.get("preset", "").split(","))
     draft.problems += problems
@@ -345,9 +362,9 @@ def _from_address(query: Mapping[str, str]) -> Workspace:
         draft.given = replace(draft.given, **api, api_basis="a placeholder price" if api else "")
     taken = {*address.PARAMETERS, *Assumptions.__struct_fields__, "preset", "profile"}
     extras = {x: text for x, text in query.items() if x not in taken and not x.endswith(BY_PLACE)}
-    space = Workspace(asked, draft, extras)
+    space = Workspace(selection, draft, extras)
     if any(name.endswith(BY_PLACE) for name in query):
-        draft.read_places(query, space.runs())
+        draft.read_places(query, space.evidence())
     for index, place in enumerate(SIDES):
         try:
             space.type_capacity(index, capacity_by_place(query, place))

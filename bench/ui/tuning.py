@@ -4,7 +4,9 @@ import streamlit as st
 from msgspec.structs import replace
 
 from bench import catalogue, wording
+from bench.candidate import Candidate
 from bench.decide.decision import Decision, decide
+from bench.evidence import evidence_from
 from bench.examples import PLACEHOLDERS
 from bench.matching import workload_differences
 from bench.report import tuning as report
@@ -66,14 +68,15 @@ def _form(space: Workspace, plan: Plan) -> None:
 def _relevant(space: Workspace) -> list[Tuning]:
     """For each model, the tuning that its evidence came from, or else its newest of this work."""
     stored, found = tuning.stored(library()), {}
-    for run in space.runs():
+    for candidate in space.candidates():
+        part = candidate.run.part_of if candidate.run else None
         own = (
             one
             for one in stored.values()
-            if one.model == run.model and one.trials
+            if one.model == candidate.evidence.model and one.trials
             if not workload_differences(one.workload, space.workload)
         )
-        if one := (stored.get(run.part_of.tuning) if run.part_of else None) or next(own, None):
+        if one := (stored.get(part.tuning) if part else None) or next(own, None):
             found[one.id] = one
     return list(found.values())
 
@@ -91,4 +94,5 @@ def _pair(space: Workspace, one: Tuning) -> Decision | None:
     if len(runs) < 2:
         return None
     given = replace(draft.given, sla=one.sla, min_accuracy_pct=None, tolerated_loss_pts=None)
-    return decide(pricing.question_of(library(), runs, given, draft.own, PLACEHOLDERS))
+    candidates = [Candidate(evidence_from(run)) for run in runs]
+    return decide(pricing.question_of(library(), candidates, given, draft.own, PLACEHOLDERS))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from bench import wording
 from bench.assumptions import LETTERS
+from bench.decide.assessment import with_load_tests
 from bench.decide.decision import Decision
 from bench.errors import InputError
 from bench.pacing import StepPlan
@@ -34,13 +35,13 @@ LEAST_REQUESTS = 30
 
 
 def what_if(space: Workspace, evidence: Decision) -> None:
-    if any(not side.run.steps for side in evidence.assessments):
+    if len(with_load_tests(evidence.assessments)) < len(evidence.assessments):
         return show.note("A hosted API cannot be simulated. Take it out of the comparison first.")
     with show.bad_input():
         with st.spinner("Calibrating"):
-            bases = [predictions.basis_of(side.run) for side in evidence.assessments]
-            unchanged = service.what_if(library(), evidence.scenario, Question()).before
-        usual_rps = float(f"{min(map(saturation_rps, unchanged.scenario.runs)) / 2:.2g}")
+            bases = [predictions.basis_of(run) for run in evidence.question.runs]
+            unchanged = service.what_if(library(), evidence.question, Question()).before
+        usual_rps = float(f"{min(map(saturation_rps, unchanged.question.runs)) / 2:.2g}")
         asked = question_form(space, workload_for(bases[0], Question()), usual_rps)
         if asked and asked.change == Question():
             show.note("Change a length or the arrivals, to see before and after without the GPU.")
@@ -48,14 +49,14 @@ def what_if(space: Workspace, evidence: Decision) -> None:
             _curves(space, evidence, bases, asked.change)
         if asked:
             _step(space, evidence, bases, *asked.one_step())
-    _tested([side.run.model for side in evidence.assessments])
+    _tested([side.evidence.model for side in evidence.assessments])
 
 
 def _curves(space: Workspace, evidence: Decision, bases: Sequence[Basis], change: Question) -> None:
     with st.spinner("Simulating"):
-        before, after = service.what_if(library(), evidence.scenario, change)
-    made = after.scenario.runs
-    given, report = after.scenario.assumptions, note.summary(after)
+        before, after = service.what_if(library(), evidence.question, change)
+    made = after.question.runs
+    given, report = after.question.assumptions, note.summary(after)
     show.line(f"{report.headline} {report.reason}", "reason")
     show.sections([before_and_after(evidence, before, after)])
     show.note("\n".join(report.caveats), "warning")
@@ -66,7 +67,7 @@ def _curves(space: Workspace, evidence: Decision, bases: Sequence[Basis], change
         show.line("They take the place of the evidence, in the verdict, the budget and links.")
     earlier = [x._replace(name=f"{x.name}, before") for x in note.shown(before)]
     charts = before_beside_after(earlier, note.shown(after), given.sla)
-    staircase = cost_charts.staircase([side.candidate for side in after.assessments], given)
+    staircase = cost_charts.staircase(after.assessments, given)
     show.charts([*charts, staircase], "what-if")
     show.line(" ".join(dict.fromkeys(basis.credit for basis in bases)))
 
@@ -91,7 +92,7 @@ def _step(
     st.subheader("One step, unscaled, to test against a real server")
     if question.trace:
         shown = [s._replace(run=run) for s, run in zip(note.shown(before), points, strict=True)]
-        show.charts(timeline(shown, before.scenario.assumptions.sla), "replay")
+        show.charts(timeline(shown, before.question.assumptions.sla), "replay")
     for column, side, point in zip(show.grid(len(points)), LETTERS, points, strict=False):
         with column:
             show.sections([replace(point_section(point, sla=space.draft.given.sla), owner=side)])

@@ -155,7 +155,7 @@ def understood(space: Workspace) -> None:
         if has_a_pace(whole.trace):
             peak = _peak(space, whole)
             label = "Size the fleet for this peak"
-            if all(TRACE_CAPACITY in run.warnings for run in space.runs()):
+            if all(x.run and TRACE_CAPACITY in x.run.warnings for x in space.candidates()):
                 # Such a capacity allows for the peak already.
                 label, peak = "Size the fleet for this trace", peak._replace(rps=peak.average_rps)
             if with_peak(space.draft.given, peak) != space.draft.given:

@@ -1,0 +1,154 @@
+"""Turns the names in a command or a Python call into candidates, and refuses any with no evidence.
+
+A page shows such a candidate and offers to benchmark it. A command has no second step, so it stops
+with an error that says what to do.
+"""
+
+import difflib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bench import catalogue, hardware
+from bench.candidate import Candidate
+from bench.decide.evidence import by_workload
+from bench.errors import InputError
+from bench.evidence import Evidence, Missing
+from bench.formats.list_prices import names_an_api
+from bench.memory.named import can_be_sized
+from bench.order import Side
+from bench.report.basis import why_no_evidence
+from bench.report.repeat import TaskArguments, measure_command
+from bench.run import Run
+from bench.service.library import Library
+from bench.service.lookup import USUAL_WORKLOAD, find_hardware, find_workload, runs_named
+from bench.service.model_evidence import best_candidate, runs_of_model
+from bench.service.resolver import resolve, select, workload_for
+from bench.setups import EngineSettings
+from bench.sla import Sla
+from bench.store.runs import check_not_deleted
+from bench.workload import Workload
+
+
+class NamedCandidates(NamedTuple):
+    candidates: list[Candidate]
+    workload: Workload
+    """The one that the models are compared on."""
+
+    @property
+    def evidence(self) -> list[Evidence]:
+        return [candidate.evidence for candidate in self.candidates]
+
+
+def candidates_named(
+    library: Library,
+    specs: Sequence[Side],
+    workload: str | Workload | None,
+    sla: Sla,
+    on_task: TaskArguments | None = None,
+) -> NamedCandidates:
+    """Returns a candidate with its best evidence for each spec.
+
+    A spec may name a run by its label. If the workload is a task's requests, `on_task` names that
+    task in any command that an error suggests.
+    """
+    named = {
+        n: best_candidate(library, runs, sla)
+        for n, spec in enumerate(specs)
+        if (runs := runs_named(library, spec.model))
+    }
+    models = {n: x for n, x in enumerate(specs) if n not in named and not names_an_api(x.model)}
+    _check_options_apply(specs, [x.run for x in named.values() if x.run], models, bool(workload))
+    if isinstance(workload, str):
+        workload = find_workload(library, workload)
+    exact = list(specs)
+    for n, candidate in named.items():
+        exact[n] = Side(model=candidate.evidence.id)
+    for n, spec in models.items():
+        _check_is_known(library, spec.model)
+        if spec.gpu:
+            count = spec.settings.tensor_parallel_size
+            exact[n] = replace(spec, gpu=find_hardware(library, spec.gpu, count))
+
+    selection = select(library, exact, workload=workload)
+    candidates = [named.get(n, found) for n, found in enumerate(resolve(library, selection, sla))]
+    for candidate in candidates:
+        if isinstance(missing := candidate.evidence, Missing) and candidate.to_measure:
+            target = _where_it_is_served(library, candidate.to_measure)
+            command = measure_command([target], missing.workload, sla, on_task)
+            raise InputError(f"{why_no_evidence(missing)} To measure it: {command}")
+    pinned = {x.run.id: x.run for x in named.values() if x.run}
+    return NamedCandidates(candidates, workload_for(selection, pinned))
+
+
+def measure_commands(
+    candidates: Sequence[Candidate], workload: Workload, sla: Sla, on_task: TaskArguments | None
+) -> list[str]:
+    """Returns the commands that would give better evidence: one for each hardware and settings."""
+    alike: dict[tuple[object, ...], list[Side]] = {}
+    for spec in filter(None, (candidate.to_measure for candidate in candidates)):
+        if not spec.model.lower().endswith(".json"):  # a config has no weights to measure
+            alike.setdefault((spec.settings, spec.gpu, spec.endpoint), []).append(spec)
+    return [measure_command(specs, workload, sla, on_task) for specs in alike.values()]
+
+
+def _check_options_apply(
+    specs: Sequence[Side], runs: Sequence[Run], models: dict[int, Side], has_workload: bool
+) -> None:
+    """Refuses options that no model could use, and runs that a model could follow in two ways."""
+    if not models:
+        is_narrowed = any(spec.gpu or spec.settings != EngineSettings() for spec in specs)
+        if is_narrowed or (has_workload and runs):
+            raise InputError(
+                "--gpu, --workload and engine settings find a model's evidence, and no model is "
+                "named. Leave them out."
+            )
+        return
+    has_gpu = all(spec.gpu for spec in models.values())
+    if not has_gpu and len({hardware.name_of(run.setup) for run in runs}) > 1:
+        raise InputError("The runs named are on different hardware. Give --gpu for the models.")
+    if not has_workload and len(by_workload(runs)) > 1:
+        raise InputError(
+            "The runs named are of different workloads. Give --workload for the models."
+        )
+
+
+def _check_is_known(library: Library, name: str) -> None:
+    """Refuses a model that has no run and cannot be estimated, and says what it may be instead."""
+    if runs_of_model(library.runs(), name) or can_be_sized(name):
+        return
+    for evaluation in library.evaluations().values():
+        if evaluation.model.casefold() == name.casefold() and evaluation.source == "measured":
+            setup = evaluation.setup
+            model = setup.served_name or setup.checkpoint or evaluation.model
+            spec = Side(model=model, endpoint=setup.endpoint)
+            command = measure_command([spec], catalogue.workloads()[USUAL_WORKLOAD], Sla())
+            raise InputError(
+                f"{evaluation.model} has been evaluated, but a verdict needs its speed too. To "
+                f"measure it: {command}"
+            )
+    with library.open() as db:
+        check_not_deleted(db, name)
+    of_runs = (text for run in library.runs().values() for text in (run.id, run.label, run.model))
+    close = difflib.get_close_matches(name[:100], [*of_runs, *catalogue.models()], n=1)
+    hint = f"Did you mean {close[0]}?" if close else "`sizeup runs` lists the runs."
+    raise InputError(
+        f"There is no run, label or model {name[:100]!r}. {hint} A model that is not in the "
+        "catalogue goes by its Hugging Face id, its folder or its config.json."
+    )
+
+
+def _where_it_is_served(library: Library, spec: Side) -> Side:
+    """Points at the model's endpoint if it is known only there, as it has no files to start."""
+    runs = runs_of_model(library.runs(), spec.model)
+    if spec.endpoint or not runs or not all(run.setup.endpoint for run in runs):
+        return spec
+    newest = runs[0]
+    return Side(
+        model=newest.setup.served_name or spec.model,
+        endpoint=newest.setup.endpoint,
+        gpu=newest.setup.gpu,
+        api_key_env=newest.api_key_env,
+        access=newest.access,
+    )
