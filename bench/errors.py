@@ -12,6 +12,10 @@ class InputError(SizeupError):
 class TooBigError(InputError):
     """A model does not fit in the memory of the hardware that was named."""
 
+    def __init__(self, problem: str, remedies: str = "") -> None:
+        super().__init__(f"{problem} {remedies}".strip())
+        self.remedies = remedies
+
 
 class EngineError(SizeupError):
     """The engine or endpoint could not do what was asked."""

@@ -120,6 +120,8 @@ class Missing(WithoutRun, frozen=True, kw_only=True):
 
     reason: str
     is_too_big: bool = False
+    remedies: str = ""
+    """What would make it fit, if it is too big. The reason ends with this too."""
 
 
 Evidence = Benchmarked | Estimated | PublishedClaim | HostedApi | TypedIn | DoesNotFit | Missing

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
 from bench.errors import InputError
 
 MAX_BYTES = 1_000_000_000
@@ -46,6 +44,8 @@ def decode(name: str, data: bytes) -> str:
         return sheet_as_csv(name, data)
     if data.startswith((b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{name} is an old workbook or an archive. Save it as .xlsx, CSV or JSON.")
+    from charset_normalizer import from_bytes  # slow to import
+
     # Not pre-emptive, since a charset that a prompt mentions is not the file's own.
     readings = from_bytes(data, cp_isolation=ENCODINGS, preemptive_behaviour=False)
     if not readings:

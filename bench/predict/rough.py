@@ -106,7 +106,7 @@ def _basis(subject: Subject, gpu: Gpu, settings: EngineSettings, workload: Workl
         said = f"{subject.name} in {subject.precision} {_trouble(fit)} on the {name}."
         found = remedies(subject, card, replace(settings, max_model_len=context))
         ways_out = [remedy for remedy in found if remedy.fit.context >= needed]
-        raise TooBigError(f"{said} {would_fit(ways_out)}".strip())
+        raise TooBigError(said, would_fit(ways_out))
     batching, known = card.batching.under(settings), roofline()
 
     def kinds(asked: Requests) -> list[str]:

@@ -26,7 +26,7 @@ from bench.report import answers
 from bench.report.basis import rests_on
 from bench.report.decision_json import decision_json
 from bench.report.document import Section
-from bench.report.note import full_report
+from bench.report.note import sections, summary
 from bench.report.repeat import TaskArguments, evaluate_command, timing_command
 from bench.report.snapshot import Snapshot, freeze, public_names
 from bench.service import scores
@@ -139,22 +139,23 @@ class Comparison:
         and otherwise the report.
         """
 
-        def result(question: Question) -> object:
-            decision = decide(question)
+        def gives_the_same(other: Decision) -> bool:
             if figures_only:
-                return decision_json(decision)
-            return replace(full_report(decision), charts=[])
+                return decision_json(other) == decision_json(shown)
+            # The summary nearly always differs, and takes far less time than the sections.
+            return summary(other) == summary(shown) and sections(other) == sections(shown)
 
         def inputs(question: Question) -> object:
             own = [(candidate.prices, candidate.quality) for candidate in question.candidates]
             return question.assumptions, own
 
         options, unused = self.request.assumptions, []
-        shown = result(self.question) if options.chosen() else None
-        for name in options.chosen():
-            without = self._question_under(replace(options, **{name: _default_of(name)}))
-            if inputs(without) != inputs(self.question) and result(without) == shown:
-                unused.append(name)
+        shown = decide(self.question)
+        with self.library.open():  # one connection for all the questions
+            for name in options.chosen():
+                without = self._question_under(replace(options, **{name: _default_of(name)}))
+                if inputs(without) != inputs(self.question) and gives_the_same(decide(without)):
+                    unused.append(name)
         return unused
 
     def checks(self, fail_if_worse: bool, max_slowdown_pct: float | None) -> list[Check]:

@@ -194,14 +194,15 @@ def _estimated_candidate(
 ) -> Candidate:
     target = _to_measure(spec)
 
-    def missing(reason: str, is_too_big: bool = False) -> Candidate:
+    def missing(reason: str, too_big: TooBigError | None = None) -> Candidate:
         evidence = Missing(
             id=id_if_missing,
             model=catalogue.display_name(spec.model),
             workload=workload,
             setup=Setup(settings=target.settings, gpu=spec.gpu, endpoint=spec.endpoint),
             reason=reason,
-            is_too_big=is_too_big,
+            is_too_big=too_big is not None,
+            remedies=too_big.remedies if too_big else "",
         )
         return Candidate(evidence, to_measure=target)
 
@@ -211,7 +212,7 @@ def _estimated_candidate(
     try:
         run = predicting.estimate_for(library, spec.model, cards, target.settings, workload)
     except InputError as error:
-        return missing(str(error), isinstance(error, TooBigError))
+        return missing(str(error), error if isinstance(error, TooBigError) else None)
     return Candidate(evidence_from(run), to_measure=target)
 
 

@@ -94,9 +94,7 @@ def _without_the_hopeless(rows: list[Row]) -> list[Row]:
 
 def _with_evidence(library: Library, row: Row, candidate: Candidate, sla: Sla) -> Row:
     if isinstance(missing := candidate.evidence, Missing):
-        return row._replace(
-            remark=missing.reason.partition(". ")[2] if row.is_too_big else missing.reason
-        )
+        return row._replace(remark=missing.remedies if missing.is_too_big else missing.reason)
     assert candidate.run is not None
     # On one card every row has the card's price, whatever one row's source says that it paid.
     run = replace(candidate.run, claims=replace(candidate.run.claims, server_price=None))

@@ -402,8 +402,9 @@ def _without_a_passing_step(steps: Sequence[Step], sla: Sla) -> Capacity:
         unknown = [limit.name for limit in sla.limits if meets_limit(lightest, limit) is None]
         return Capacity(kind="unknown", note=f"The source does not give {' or '.join(unknown)}.")
     binding = _broken_limit(lightest, sla)
-    where = lightest.describe_load()
-    where = "the reported load" if where == "reported load" else f"{where}, its lightest load"
+    where = "the reported load"
+    if lightest.rate is not None or lightest.concurrency is not None:
+        where = f"{lightest.describe_load()}, its lightest load"
     note = f"It missed the SLA ({binding}) at {where}. Lower loads are unknown."
     return Capacity(kind="missed", binding=binding, note=note)
 
