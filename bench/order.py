@@ -1,4 +1,4 @@
-"""A plain description of what to measure."""
+"""What a job is to do: which models, on what workload, at what load. Jobs store it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,8 +15,7 @@ from bench.run import Run
 from bench.setups import EngineSettings
 from bench.sla import Sla
 from bench.task import Task
-from bench.time_limits import DEFAULT_BUDGET_S
-from bench.time_limits import DEFAULT_TIMEOUT_S as DEFAULT_TIMEOUT_S
+from bench.time_limits import DEFAULT_BUDGET_S, DEFAULT_TIMEOUT_S
 from bench.tuning import Remit
 from bench.workload import MAX_CLIENTS, Workload
 
@@ -24,6 +23,8 @@ MAX_BUDGET_S = 86_400.0
 
 
 class Side(Struct, frozen=True, kw_only=True):
+    """One model, with its settings and where it runs: at an endpoint, or on Sizeup's engine."""
+
     model: str
     settings: EngineSettings = EngineSettings()
     endpoint: str | None = None
@@ -45,7 +46,7 @@ class Side(Struct, frozen=True, kw_only=True):
 
 
 class Order(Struct, frozen=True, kw_only=True):
-    """One step for each side if `step` is given, and otherwise a capacity search."""
+    """The work of one job. With `step`, each model gets that step, and otherwise a search."""
 
     sides: tuple[Side, ...]
     workload: Workload
@@ -55,15 +56,16 @@ class Order(Struct, frozen=True, kw_only=True):
     step: StepPlan | None = None
     timeout_s: float = DEFAULT_TIMEOUT_S
     beside_other_origins: bool = False
-    """It is one part of a comparison of several servers, so a shared key may be another's."""
+    """Its comparison has servers that are not in this order, and a shared key may be theirs."""
     task: Task | None = None
-    """Each side is asked its items, after any benchmark and on the same engine."""
+    """Each model is asked this task's items, after any benchmark and on the same engine."""
     benchmarks: bool = True
+    """False only scores the task."""
     items_at_once: int | None = None
     asks_again: bool = False
     """Answers that are kept from other jobs are not used."""
     tunes: Remit | None = None
-    """Each side's settings are then only a start, and `budget_s` is for its whole tuning."""
+    """Makes it a tuning. Each model's settings are then its baseline, and `budget_s` its total."""
     task_token_limit: int | None = None
     """As `default_token_limit`, for an order that times a task's requests but has no `task`."""
 
@@ -73,7 +75,10 @@ class Order(Struct, frozen=True, kw_only=True):
         return default_token_limit(self.task, self.workload) or self.task_token_limit
 
     def as_sent(self) -> Workload:
-        """A budget shorter than the ramp shortens it, and a run must say so."""
+        """Returns the workload with the ramp that is really used, for the run to record.
+
+        A step has a ramp of its own, and a budget that is shorter than the ramp shortens it.
+        """
         ramp_s = self.step.ramp_s if self.step else min(self.workload.ramp_s, self.budget_s)
         return replace(self.workload, ramp_s=ramp_s)
 
@@ -86,16 +91,19 @@ class Order(Struct, frozen=True, kw_only=True):
 
 
 def default_token_limit(task: Task | None, workload: Workload) -> int | None:
-    """Gives the task's limit on answers, if the task is the workload and Sizeup chose the limit."""
+    """Returns the task's limit on answers, if it is the workload and Sizeup chose the limit."""
     if task and task.name == workload.name and not task.max_tokens_given:
         return task.max_tokens
     return None
 
 
 def names_of_sides(sides: Sequence[Side]) -> list[str]:
-    """With the card, where one model is on several kinds."""
+    """Returns each model's name, with its cards if the same model is on several kinds."""
     models = [catalogue.display_name(side.model) for side in sides]
-    cards = [x.gpu and hardware.spelt(x.gpu, x.settings.tensor_parallel_size) for x in sides]
+    cards = [
+        hardware.spelt(side.gpu, side.settings.tensor_parallel_size) if side.gpu else None
+        for side in sides
+    ]
     kinds = Counter(model for model, _ in set(zip(models, cards, strict=True)))
     return [
         f"{model} ({card})" if card and kinds[model] > 1 else model
@@ -104,7 +112,7 @@ def names_of_sides(sides: Sequence[Side]) -> list[str]:
 
 
 def name_to_measure(run: Run) -> str:
-    """The name by which the run's engine or endpoint knows the model."""
+    """Returns the name by which the run's engine or endpoint knows the model."""
     setup = run.setup
     if not setup.endpoint:
         return setup.checkpoint or run.model

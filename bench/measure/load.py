@@ -22,9 +22,9 @@ from bench.measure.connections import Exchange, Pool
 from bench.measure.dialect import Dialect, Request
 from bench.measure.stream import StreamReader, Untimed
 from bench.measure.thoughts import ThinkingTotals
-from bench.order import DEFAULT_TIMEOUT_S
 from bench.pacing import MAX_REQUESTS, StepPlan, client_starts
 from bench.records import Floats, Record, Records
+from bench.time_limits import DEFAULT_TIMEOUT_S
 
 HEARTBEAT_S = 0.02
 SENDS_AT_ONCE = 32

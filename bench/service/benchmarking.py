@@ -1,4 +1,4 @@
-"""What it would take to rest a question on the user's own measurements."""
+"""Plans the benchmark that a page offers, to rest a comparison on the user's own runs."""
 
 import secrets
 import time
@@ -28,27 +28,36 @@ MACHINE_ASKED_EVERY_S = 30
 
 
 class Plan(NamedTuple):
+    """What a benchmark of the page's candidates would measure, where, and what is stored."""
+
     sides: dict[int, Side]
-    """By their place in the question. A hosted API has none."""
+    """The models to measure, by their place in the comparison. A hosted API has none."""
     closest: dict[int, Match | None]
+    """For each of those, the stored run that is most like what would be measured."""
     workload: Workload
     hardware: str | None
-    """This machine's, or the cluster's, if any side would run there."""
+    """The cards of this machine or of the cluster, if any model would be started there."""
     problem: str | None
+    """Why the benchmark cannot start, if it cannot."""
     result: Selection
-    """The question that the measurements will answer."""
+    """The comparison that the page shows once they have been measured."""
     on_cluster: bool = False
 
     def cached(self, place: int) -> Match | None:
+        """Returns the stored run that is just what would be measured for this place, if any."""
         match = self.closest.get(place)
         return match if match and not match.differences else None
 
     @property
     def missing(self) -> list[int]:
+        """The places that have no such run."""
         return [place for place in self.sides if not self.cached(place)]
 
     def order(self, places: Sequence[int], sla: Sla, budget_s: float) -> Order:
-        """The seed of a run in hand gives the other models the same text and arrivals."""
+        """Returns the order that measures these places.
+
+        It takes the seed of another place's stored run, so all get the same text and arrivals.
+        """
         kept = (self.cached(place) for place in self.sides if place not in places)
         seed = next((match.run.seed for match in kept if match), None)
         return Order(
@@ -62,53 +71,57 @@ class Plan(NamedTuple):
 
 
 def plan(library: Library, selection: Selection) -> Plan:
+    """Plans the benchmark. The machine is examined afresh at most twice a minute."""
     key = ("plan", selection, library.revision(), time.monotonic() // MACHINE_ASKED_EVERY_S)
     return library.remember(key, lambda: _plan(library, selection))
 
 
 def _plan(library: Library, selection: Selection) -> Plan:
     stored = library.runs()
-    selection, workload = (
-        selections.unpinned(selection, stored),
-        selections.shown_workload(selection, stored),
-    )
-    selection = selections.with_card_counts_in_settings(selection)
-    specs = enumerate(selection.specs)
+    workload = selections.shown_workload(selection, stored)
+    selection = selections.with_card_counts_in_settings(selections.unpinned(selection, stored))
     sides = {
-        n: _side(library, spec) for n, spec in specs if not list_prices.names_an_api(spec.model)
+        place: _side(library, spec)
+        for place, spec in enumerate(selection.specs)
+        if not list_prices.names_an_api(spec.model)
     }
     local = [side for side in sides.values() if not side.endpoint]
     problem = cached.engine_problem() if local else None
     if workload.second_hand:
         problem = f"{workload.label} is another tool's workload. Pick one of Sizeup's to benchmark."
-    places = (name for side in sides.values() for name in (side.endpoint, side.model))
-    problem = aliases.why_unreachable(*places, workload.extra_body) or problem
-    here, cluster = None, hosts.known(library) if local else None
+    locations = (name for side in sides.values() for name in (side.endpoint, side.model))
+    problem = aliases.why_unreachable(*locations, workload.extra_body) or problem
+    cluster = hosts.known(library) if local else None
+    gpu = None
     if cluster and not problem:
         try:
             selection, sides = _on_the_cluster(cluster, selection, sides)
             cards = (side.gpu or UNKNOWN_GPU for side in sides.values() if not side.endpoint)
-            here = wording.listed(list(dict.fromkeys(cards)))
+            gpu = wording.listed(list(dict.fromkeys(cards)))
         except InputError as error:
             problem = str(error)
     elif local and not problem:
         setup = expected_setup(Side(model=local[0].model), workload, None)
-        here = hardware.name_of(setup) or UNKNOWN_GPU
-        selection = selections.on_gpu(selection, stored, here)
+        gpu = hardware.name_of(setup) or UNKNOWN_GPU
+        selection = selections.on_gpu(selection, stored, gpu)
     closest = {
-        n: None if problem else next(iter(cached.matches(library, side, workload)), None)
-        for n, side in sides.items()
+        place: None if problem else next(iter(cached.matches(library, side, workload)), None)
+        for place, side in sides.items()
     }
-    return Plan(sides, closest, workload, here, problem, selection, bool(cluster))
+    return Plan(sides, closest, workload, gpu, problem, selection, bool(cluster))
 
 
 def _on_the_cluster(
     cluster: Survey, selection: Selection, sides: dict[int, Side]
 ) -> tuple[Selection, dict[int, Side]]:
-    """The cards must be there. The question's gives way only to hosts that no picker lists."""
+    """Gives each model its card, and refuses one that the cluster lacks.
+
+    The page's own card is replaced only if it is unknown, or if no host has a card that the page
+    could have offered.
+    """
     if cluster.problem:
         raise InputError(cluster.problem)
-    served = {n: side for n, side in sides.items() if not side.endpoint}
+    served = {place: side for place, side in sides.items() if not side.endpoint}
     usual = hardware.read(selection.gpu or "").card_name
     cards = [host.kind[0] for host in cluster.hosts if not host.problem]
     if usual not in cards and (usual == UNKNOWN_GPU or not any(map(hardware.find_gpu, cards))):
@@ -122,15 +135,20 @@ def _on_the_cluster(
 
 
 def _side(library: Library, spec: Side) -> Side:
-    """A stored run knows the checkpoint, or the served name, behind its model's name."""
+    """Returns a candidate as a model to measure.
+
+    A stored run supplies what its name alone does not: its checkpoint or served name, and its
+    endpoint's key variable and headers.
+    """
     known = (
         run
         for run in runs_of_model(library.runs(), spec.model)
         if run.setup.endpoint == spec.endpoint
     )
     run = next((run for run in known if run.model == spec.model), None)
-    by_run = run and (spec.endpoint or not catalogue.find_model(spec.model))
-    name = name_to_measure(run) if run and by_run else spec.model
+    name = spec.model
+    if run and (spec.endpoint or not catalogue.find_model(spec.model)):
+        name = name_to_measure(run)
     if not spec.endpoint:
         return Side(model=name, settings=spec.settings)
     key_variable = run.api_key_env if run else None

@@ -1,9 +1,9 @@
-"""The files that serve a run, by the options of `sizeup deploy`."""
+"""Answers a `DeployRequest`, and writes the `sizeup deploy` command that ends a verdict."""
 
 import os
 import shlex
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,6 +19,7 @@ from bench.deploy.plan import Scored, Wishes
 from bench.deploy.request import DeployRequest
 from bench.errors import EngineError, InputError
 from bench.evaluate.requests import Requests
+from bench.evaluation import Evaluation
 from bench.evidence import Evidence, HostedApi, WithRun
 from bench.formats import aliases, checkpoints
 from bench.formats.checkpoints import Checkpoint
@@ -62,13 +63,13 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
         utilisation=budget.utilisation,
         trust_remote_code=request.trust_remote_code,
     )
-    found = deploy_run(library, run, wishes, request.evaluation)
-    if request.evaluation is not None and found.evaluation is None:
+    deployed = deploy_run(library, run, wishes, request.evaluation)
+    if request.evaluation is not None and deployed.evaluation is None:
         raise InputError(
             f"The requests of {request.evaluation} are not in this store. Leave --evaluation out."
         )
     if budget.peak is None:
-        return found
+        return deployed
     counted = notes.HowServersWereCounted(
         peak_rps=budget.peak,
         sla=sla,
@@ -76,7 +77,7 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
         utilisation=budget.utilisation,
         spares=budget.spares,
     )
-    return replace(found, notes=[counted.text(), *found.notes])
+    return replace(deployed, notes=[counted.text(), *deployed.notes])
 
 
 def deploy_run(
@@ -109,24 +110,30 @@ def _scored(
     library: Library, run: Run, task: Task | None, evaluation_id: str | None
 ) -> Scored | None:
     """Finds the evaluation named, or else the newest of the run's task, or else of any task."""
-    stored = library.evaluations()
-    own = [x for x in stored.values() if evaluating.speaks_for(x, run.model, run.setup)]
-    if evaluation_id:
-        own = [x for x in own if x.id == evaluation_id]
-        if not own:
-            raise InputError(
-                f"{evaluation_id[:100]!r} is not an evaluation of {run.model} with these settings. "
-                "`sizeup runs --evaluations` lists them."
-            )
-    elif task:
-        own = [x for x in own if x.task.key == task.key]
-    else:
-        own = [x for x in own if x.state == "finished" and not x.task.is_smoke_test]
-    for one in (x for x in own if x.source == "measured"):
-        if items := library.items(one.task.digest):
-            requests = Requests(one.task, items, one.model, one.setup)
-            return Scored(one, requests.body(clients.shared_part(requests.items)))
+    evaluations = [
+        evaluation
+        for evaluation in library.evaluations().values()
+        if evaluating.speaks_for(evaluation, run.model, run.setup)
+        and _is_wanted(evaluation, task, evaluation_id)
+    ]
+    if evaluation_id and not evaluations:
+        raise InputError(
+            f"{evaluation_id[:100]!r} is not an evaluation of {run.model} with these settings. "
+            "`sizeup runs --evaluations` lists them."
+        )
+    for evaluation in evaluations:
+        if evaluation.source == "measured" and (items := library.items(evaluation.task.digest)):
+            requests = Requests(evaluation.task, items, evaluation.model, evaluation.setup)
+            return Scored(evaluation, requests.body(clients.shared_part(requests.items)))
     return None
+
+
+def _is_wanted(evaluation: Evaluation, task: Task | None, evaluation_id: str | None) -> bool:
+    if evaluation_id:
+        return evaluation.id == evaluation_id
+    if task:
+        return evaluation.task.key == task.key
+    return evaluation.state == "finished" and not evaluation.task.is_smoke_test
 
 
 def _with_generated_requests(run: Run) -> Run:
@@ -149,13 +156,16 @@ def _cuda_home(run: Run) -> str | None:
 
 
 def _second_opinion(library: Library, run: Run, wishes: Wishes) -> list[Note]:
-    """The doubt that a comparison would raise about the capacity behind the number of servers."""
+    """Warns if the number of servers rests on a claim that Sizeup's own estimate disputes."""
     if not wishes.servers or run.source != "reported":
         return []
     estimate, claimed = second_opinions(library, [run]).get(run.id), capacity(run, wishes.sla).value
-    if estimate is None or not disagree(claimed, own := capacity(estimate, wishes.sla)):
+    if estimate is None:
         return []
-    return [notes.ServersFromADisputedClaim(claimed, own)]
+    estimated = capacity(estimate, wishes.sla)
+    if not disagree(claimed, estimated):
+        return []
+    return [notes.ServersFromADisputedClaim(claimed, estimated)]
 
 
 def run_to_serve(evidence: Evidence) -> Run:
@@ -186,14 +196,12 @@ def why_not(run: Run) -> str | None:
 
 
 def may_load_code(run: Run) -> bool:
+    """Says whether the run has flags or variables that can load code, and so need trust."""
     setup = run.setup
-    unstarted = (
-        "vllm",
-        "serve",
-        "model",
-        *["--trust-remote-code"] * setup.settings.trust_remote_code,
-    )
-    command = setup.command or (*unstarted, *setup.settings.engine_args)
+    command = setup.command
+    if not command:  # Sizeup did not start it, so only its settings are known
+        trust = ("--trust-remote-code",) if setup.settings.trust_remote_code else ()
+        command = ("vllm", "serve", "model", *trust, *setup.settings.engine_args)
     return bool(recorded.read(command, setup.environment or ()).risky)
 
 
@@ -221,10 +229,10 @@ def command_for_the_best(comparison: Comparison) -> DeployCommand | None:
         request = replace(request, evaluation=score.evaluation)
     subject = "it" if place == comparison.decision.ruling.winner else best.name
     # What the user asked of the comparison reads first, and then what it found.
-    found = {"sla", "servers", "evaluation"}
+    last = {"sla", "servers", "evaluation"}
     if not comparison.request.engine.precision:
-        found.add("precision")
-    return DeployCommand(subject, shlex.join(["sizeup", "deploy", *request.as_arguments(found)]))
+        last.add("precision")
+    return DeployCommand(subject, shlex.join(["sizeup", "deploy", *request.as_arguments(last)]))
 
 
 def _place_of_the_best(decision: Decision) -> int | None:
@@ -248,6 +256,7 @@ def _request_for_an_estimate(run: Run, compared: CompareRequest) -> DeployReques
 
 
 def _servers(run: Run, request: DeployRequest, budget: Assumptions) -> int | None:
+    """Returns the number of servers: as given, or else counted from the peak."""
     if budget.peak is None:
         idle = ["peak_rps", "spares"]
         if request.format != "alerts":  # whose capacity alert has a use for it
@@ -255,13 +264,13 @@ def _servers(run: Run, request: DeployRequest, budget: Assumptions) -> int | Non
         request.refuse(idle, "without a --peak-rps above 0")
         return request.servers
     request.refuse(["servers"], "with --peak-rps, which settles the number")
-    found = capacity(run, budget.sla)
-    if found.for_budget is None:
+    carried = capacity(run, budget.sla)
+    if carried.for_budget is None:
         raise InputError(
             f"No load is known at which {run.model} meets {budget.sla.describe()}, so servers "
-            f"cannot be counted. {found.note} Give --servers, or another --sla."
+            f"cannot be counted. {carried.note} Give --servers, or another --sla."
         )
-    return servers_for(budget.peak, found.for_budget, budget)
+    return servers_for(budget.peak, carried.for_budget, budget)
 
 
 def _subject(planned: plan.Plan) -> Subject | None:
@@ -272,7 +281,7 @@ def _subject(planned: plan.Plan) -> Subject | None:
 
 
 def _as_sizeup_would_start_it(library: Library, run: Run) -> tuple[Run, tuple[str, ...]]:
-    """The run with the settings that a measurement would fill in, and its command."""
+    """Returns the run with the settings that a measurement would fill in, and its command."""
     setup, cards = run.setup, hardware.of(run.setup)
     name, precision = catalogue.choose_checkpoint(name_to_measure(run), setup.settings.precision)
     period = time.monotonic() // ASKED_AGAIN_AFTER_S
@@ -291,14 +300,13 @@ def _as_sizeup_would_start_it(library: Library, run: Run) -> tuple[Run, tuple[st
 
 
 def _checkpoint(name: str) -> Checkpoint:
-    """Without the hub, the catalogue knows enough for the flags, but no revision."""
+    """Finds a model's files. Without the hub, the catalogue gives its flags, but no revision."""
     try:
         return checkpoints.find(name)
     except EngineError as error:
         if (model := catalogue.find_model(name)) is None:
             raise InputError(str(error)) from error
-    config = {"model_type": (model.architecture or "").partition("For")[0].lower()}
-    is_quantised = name != model.checkpoints.get("16-bit")
-    return Checkpoint(
-        name, "", config | ({"quantization_config": {}} if is_quantised else {}), None
-    )
+    config: dict[str, Any] = {"model_type": (model.architecture or "").partition("For")[0].lower()}
+    if name != model.checkpoints.get("16-bit"):
+        config["quantization_config"] = {}
+    return Checkpoint(name, "", config, None)

@@ -1,4 +1,4 @@
-"""A comparison before and after a change in its traffic, both on the evidence's footing."""
+"""Simulates a comparison before and after a change in its traffic."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,12 +21,17 @@ AT_THE_PEAK = "Capacity is one server's share of the trace's peak, with the trac
 
 
 class WhatIf(NamedTuple):
+    """The two decisions. Both are simulated, so that only the change sets them apart."""
+
     before: Decision
     after: Decision
 
 
 def what_if(library: Library, question: Question, change: predicted.Question) -> WhatIf:
-    """A trace is the traffic itself, so both are sized for its peak."""
+    """Decides the comparison on simulated curves, without the change and with it.
+
+    A trace is the traffic itself, so with one, both decisions are sized for its peak.
+    """
     assert not (change.spike and change.trace)
     bases = [predicting.basis_of(library, run) for run in question.runs]
     unchanged = [predicting.curve(library, basis, predicted.Question()) for basis in bases]
@@ -38,24 +43,32 @@ def what_if(library: Library, question: Question, change: predicted.Question) ->
         peak = peak_of(change.trace)
         changed = [_by_the_peak(curve, peak) for curve in changed]
         question = question.assuming(with_peak(question.assumptions, peak))
-    return WhatIf(*(_decided(question, unchanged, curves) for curves in (unchanged, changed)))
+    return WhatIf(
+        before=_decided(question, unchanged, unchanged),
+        after=_decided(question, unchanged, changed),
+    )
 
 
-def with_peak(given: Assumptions, peak: Peak) -> Assumptions:
+def with_peak(assumptions: Assumptions, peak: Peak) -> Assumptions:
+    """Returns the assumptions with a trace's peak as their traffic."""
     factor = float(f"{min(peak.factor, RANGES['peak_factor'].high):.3g}")
-    return replace(given, traffic_by="peak", peak_rps=float(f"{peak.rps:.4g}"), peak_factor=factor)
+    return replace(
+        assumptions, traffic_by="peak", peak_rps=float(f"{peak.rps:.4g}"), peak_factor=factor
+    )
 
 
 def _by_the_peak(curve: Run, peak: Peak) -> Run:
+    """Restates a trace's curve by its peak rate, in place of its average."""
     others = tuple(text for text in curve.warnings if text != TRACE_CAPACITY)
     return scaled(replace(curve, warnings=others), peak.factor, AT_THE_PEAK)
 
 
 def _decided(question: Question, unchanged: Sequence[Run], curves: Sequence[Run]) -> Decision:
-    each = zip(question.candidates, question.runs, unchanged, curves, strict=True)
+    """Decides on `curves`, each scaled so that its unchanged curve matches the real evidence."""
+    rows = zip(question.candidates, question.runs, unchanged, curves, strict=True)
     sla = question.assumptions.sla
     candidates = tuple(
         replace(candidate, evidence=Estimated(on_footing(run, old, new, sla)))
-        for candidate, run, old, new in each
+        for candidate, run, old, new in rows
     )
     return decide(replace(question, candidates=candidates, peers=(), estimates={}))
