@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from bench.assumptions import Assumptions
 from bench.money import Currency, Money
-from bench.prices import HOSTED_API, Book, Kind, Price, Prices
+from bench.prices import HOSTED_API, Kind, Price, PriceBook, Prices
 from bench.sla import parse_sla
 
 START = Assumptions(sla=parse_sla("ttft:p99<=300ms"), peak_rps=50, requests_per_day=1_000_000)
@@ -20,7 +20,7 @@ def _placeholders(currency: Currency, **amounts: float) -> Prices:
     }
 
 
-PLACEHOLDERS = Book(
+PLACEHOLDERS = PriceBook(
     {
         "RTX 3090": _placeholders("GBP", monthly=100, hourly=0.2, own=1500),
         "H100 PCIe": _placeholders("GBP", monthly=1500),

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from bench import hardware
+from bench.candidate import CandidateSpec
 from bench.errors import InputError
-from bench.order import Side
 from bench.setups import Setup
 
 ADDRESS_VARIABLE = "SIZEUP_RAY_ADDRESS"
@@ -59,7 +59,7 @@ def describe(host: Host) -> str:
     return hardware.gpu_name(host.cards(host.gpus)) or f"{host.gpus} × an unknown GPU"
 
 
-def hosts_for(hosts: Sequence[Host], side: Side, begun: Setup | None = None) -> list[Host]:
+def hosts_for(hosts: Sequence[Host], side: CandidateSpec, begun: Setup | None = None) -> list[Host]:
     """All of one kind. With no card named that is the commonest, so that candidates are alike.
 
     A run that has `begun` stays on its host while that lives, and else on the same kind.

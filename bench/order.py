@@ -7,12 +7,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bench import catalogue, hardware
-from bench.access import VARIABLE_NAME, EndpointAccess
 from bench.assumptions import MAX_CANDIDATES
-from bench.errors import InputError, check_range
+from bench.candidate import CandidateSpec, check_model_name
+from bench.errors import check_range
 from bench.pacing import StepPlan
 from bench.run import Run
-from bench.setups import EngineSettings
 from bench.sla import Sla
 from bench.task import Task
 from bench.time_limits import DEFAULT_BUDGET_S, DEFAULT_TIMEOUT_S
@@ -22,33 +21,10 @@ from bench.workload import MAX_CLIENTS, Workload
 MAX_BUDGET_S = 86_400.0
 
 
-class Side(Struct, frozen=True, kw_only=True):
-    """One model, with its settings and where it runs: at an endpoint, or on Sizeup's engine."""
-
-    model: str
-    settings: EngineSettings = EngineSettings()
-    endpoint: str | None = None
-    api_key_env: str | None = None
-    """The name of the variable that holds the endpoint's key. The key itself is never here."""
-    access: EndpointAccess = EndpointAccess()
-    gpu: str | None = None
-    """What the user says that an endpoint runs on, or the card to find in a cluster."""
-    extends: str | None = None
-    """A run whose steps the new one starts from."""
-    checks: str | None = None
-    """A predicted run that the new one puts to the test."""
-
-    def __post_init__(self) -> None:
-        if not self.model.strip() or len(self.model) > 500 or not self.model.isprintable():
-            raise InputError("A model's name must be one line of 1 to 500 characters.")
-        if self.api_key_env and not VARIABLE_NAME.fullmatch(self.api_key_env):
-            raise InputError("--api-key-env takes a variable's name, such as MY_KEY, not the key.")
-
-
 class Order(Struct, frozen=True, kw_only=True):
     """The work of one job. With `step`, each model gets that step, and otherwise a search."""
 
-    sides: tuple[Side, ...]
+    sides: tuple[CandidateSpec, ...]
     workload: Workload
     seed: int
     sla: Sla = Sla()
@@ -83,6 +59,8 @@ class Order(Struct, frozen=True, kw_only=True):
         return replace(self.workload, ramp_s=ramp_s)
 
     def __post_init__(self) -> None:
+        for spec in self.sides:
+            check_model_name(spec.model)
         check_range("The number of models", len(self.sides), 1, MAX_CANDIDATES)
         check_range("The time budget in seconds", self.budget_s, 1, MAX_BUDGET_S)
         check_range("The time-out in seconds", self.timeout_s, 0.1, 86_400)
@@ -97,7 +75,7 @@ def default_token_limit(task: Task | None, workload: Workload) -> int | None:
     return None
 
 
-def names_of_sides(sides: Sequence[Side]) -> list[str]:
+def names_of_sides(sides: Sequence[CandidateSpec]) -> list[str]:
     """Returns each model's name, with its cards if the same model is on several kinds."""
     models = [catalogue.display_name(side.model) for side in sides]
     cards = [

@@ -56,14 +56,14 @@ HOSTED_API = "Hosted API"
 """The one that every budget is held against."""
 
 
-class Book(Struct, frozen=True):
+class PriceBook(Struct, frozen=True):
     """Prices and scores, by the thing that each belongs to. `decide.pricing` names the things."""
 
     prices: dict[str, Prices] = {}
     scores: dict[str, float] = {}
 
-    def over(self, other: "Book") -> "Book":
+    def over(self, other: "PriceBook") -> "PriceBook":
         """Both in one. Where they differ, this one holds."""
         things = other.prices | self.prices
         prices = {key: other.prices.get(key, {}) | self.prices.get(key, {}) for key in things}
-        return Book(prices, other.scores | self.scores)
+        return PriceBook(prices, other.scores | self.scores)

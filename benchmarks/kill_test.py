@@ -19,8 +19,9 @@ import psutil
 from msgspec.structs import replace
 
 from bench import catalogue, processes
+from bench.candidate import CandidateSpec
 from bench.option_groups import TaskOptions
-from bench.order import Order, Side
+from bench.order import Order
 from bench.service import evaluating, tasks
 from bench.setups import EngineSettings
 from bench.sla import parse_sla
@@ -129,7 +130,9 @@ def kill_test(folder, models, budget_s, span_s, rounds, seed, work="measure"):
             for number in range(rounds):
                 kind, stage = VICTIMS[number % len(VICTIMS)], None
                 while stage is None:
-                    sides = tuple(Side(model=m) for m in models[: chance.randint(1, len(models))])
+                    sides = tuple(
+                        CandidateSpec(model=m) for m in models[: chance.randint(1, len(models))]
+                    )
                     order = order_for(db, work, sides, budget_s)
                     delay_s = chance.uniform(0, (span_s or budget_s / 2) * len(order.sides))
                     stage = kill_once(db, app, order, kind, delay_s, span_s is None)

@@ -9,10 +9,10 @@ from statistics import median
 from threading import Event
 
 from bench import catalogue
+from bench.candidate import CandidateSpec
 from bench.measure.engine import running_engine
 from bench.measure.engine_command import engine_environment
 from bench.measure.preflight import prepare
-from bench.order import Side
 from benchmarks.harness import peer, sizeup
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -38,7 +38,7 @@ def theirs(_store, url, executable, seed):
 
 
 def main():
-    launch = prepare(Side(model=MODEL), catalogue.workloads()["api"], None, None)
+    launch = prepare(CandidateSpec(model=MODEL), catalogue.workloads()["api"], None, None)
     rows = {"sizeup": [], "vllm": []}
     with tempfile.TemporaryDirectory() as folder:
         store, log = Path(folder) / "store.sqlite", Path(folder) / "engine.log"

@@ -12,10 +12,10 @@ from pathlib import Path
 from threading import Event
 
 from bench import catalogue
+from bench.candidate import CandidateSpec
 from bench.measure.engine import running_engine
 from bench.measure.engine_command import engine_environment
 from bench.measure.preflight import prepare
-from bench.order import Side
 from bench.service.bundles import bundle_of
 from bench.setups import EngineSettings
 from bench.store.database import open_store
@@ -43,7 +43,7 @@ STEPS = {
 
 @contextmanager
 def engine_for(model, log):
-    side = Side(model=model, settings=EngineSettings(max_model_len=1024))
+    side = CandidateSpec(model=model, settings=EngineSettings(max_model_len=1024))
     launch = prepare(side, catalogue.workloads()["short"], None, None)
     environment = engine_environment(launch.executable, launch.cpu, "prediction-steps")
     command = launch.setup.command[1:]

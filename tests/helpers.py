@@ -9,7 +9,7 @@ from bench.decide.pricing import with_hosted_api, with_prices
 from bench.evidence import TypedIn, evidence_from
 from bench.examples import EXAMPLES, PLACEHOLDERS, START
 from bench.money import Money
-from bench.prices import Book, Price
+from bench.prices import Price, PriceBook
 from bench.question import Question
 from bench.run import Run
 from bench.setups import Setup
@@ -89,7 +89,7 @@ def with_values(assessed, **values):
 
 def question_on(*runs, given=None, rents=(), prices=(), quality=(), peers=()):
     """A question with no store. `rents`, `prices` and `quality` have a value for each run."""
-    candidates = [with_prices(candidates_of([run]), Book())[0] for run in runs]
+    candidates = [with_prices(candidates_of([run]), PriceBook())[0] for run in runs]
     for n, own in enumerate(prices or [priced(monthly=rent) for rent in rents]):
         candidates[n] = replace(candidates[n], prices=candidates[n].prices | own)
     for n, score in enumerate(quality):

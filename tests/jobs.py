@@ -1,6 +1,7 @@
 """Small jobs, for tests that run them."""
 
-from bench.order import Order, Side
+from bench.candidate import CandidateSpec
+from bench.order import Order
 from bench.pacing import StepPlan
 from bench.sla import parse_sla
 from bench.store import jobs, runs
@@ -11,7 +12,7 @@ WORKLOAD = Workload(name="small", input_tokens=16, output_tokens=4)
 
 
 def order(*models, endpoint=None, **fields):
-    sides = tuple(Side(model=model, endpoint=endpoint) for model in models)
+    sides = tuple(CandidateSpec(model=model, endpoint=endpoint) for model in models)
     fields = fields or {"step": StepPlan(concurrency=2, requests=6)}
     return Order(sides=sides, workload=WORKLOAD, seed=1, sla=parse_sla("ttft:p90<=100ms"), **fields)
 

@@ -13,7 +13,7 @@ from bench.errors import InputError
 from bench.money import Money
 from bench.note import texts
 from bench.option_groups import AssumptionOptions
-from bench.prices import Book, Price
+from bench.prices import Price, PriceBook
 from bench.question import Question
 from bench.report import accuracy, note
 from bench.service.assuming import assumptions_from
@@ -147,7 +147,7 @@ def test_the_front_leaves_out_what_is_dearer_and_no_better():
 
 def test_a_question_that_is_rebuilt_keeps_its_scores():
     question = asked(right(950), right(900))
-    assert [x.score for x in repriced(question, Book()).candidates] == [
+    assert [x.score for x in repriced(question, PriceBook()).candidates] == [
         right(950),
         right(900),
     ]

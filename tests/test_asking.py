@@ -4,10 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from bench import catalogue, processes
+from bench.candidate import CandidateSpec
 from bench.decide.decision import decide
 from bench.evidence import Missing
 from bench.examples import PLACEHOLDERS, START
-from bench.order import Order, Side
+from bench.order import Order
 from bench.predict.footing import on_footing
 from bench.predict.question import Question
 from bench.report import shortlist as report
@@ -44,7 +45,7 @@ def test_the_opening_question_rests_on_the_article_until_the_user_has_measured(d
 def test_the_users_measurement_comes_before_a_fuller_built_in_one(db, library):
     example = library["cpu-smollm2-135m"]
     runs.add_run(db, replace(example, id="mine", built_in=False, steps=example.steps[:2]))
-    picks = (Side(model="SmolLM2 135M"), Side(model="SmolLM2 360M"))
+    picks = (CandidateSpec(model="SmolLM2 135M"), CandidateSpec(model="SmolLM2 360M"))
     assert evidence(Selection(picks, example.setup.gpu, example.workload))[0].id == "mine"
 
 
@@ -55,7 +56,7 @@ def test_another_gpu_or_workload_frees_only_the_pins_that_it_must(db):
     stored, asked = Library().runs(), selections.selection_of_runs(["on-4090", "api-1-gemma-2-9b"])
     moved = selections.on_gpu(asked, stored, "RTX 3090")
     assert moved.specs == (
-        Side(model="Mistral 7B", settings=EngineSettings(precision="fp8")),
+        CandidateSpec(model="Mistral 7B", settings=EngineSettings(precision="fp8")),
         asked.specs[1],
     )
     chatting = evidence(selections.on_workload(asked, stored, WORKLOADS["chatbot"]))
@@ -67,8 +68,8 @@ def test_an_endpoint_has_only_its_own_measurements(db):
     url = "http://127.0.0.1:9"
     runs.add_run(db, own("there", endpoint=url))
     picks = (
-        Side(model="Mistral 7B", endpoint=url),
-        Side(model="Mistral 7B", endpoint=f"{url}/other"),
+        CandidateSpec(model="Mistral 7B", endpoint=url),
+        CandidateSpec(model="Mistral 7B", endpoint=f"{url}/other"),
     )
     there, elsewhere = resolve(Library(), Selection(picks), P99_300)
     assert (there.run.id, isinstance(elsewhere.evidence, Missing)) == ("there", True)
@@ -86,7 +87,7 @@ def test_a_run_just_made_is_shown_even_if_an_older_one_is_fuller(db):
 
 
 def test_a_side_that_is_under_way_is_not_queued_again(db):
-    one, two = Side(model="one"), Side(model="two")
+    one, two = CandidateSpec(model="one"), CandidateSpec(model="two")
     order = Order(sides=(one,), workload=WORKLOADS["api"], seed=1)
     first = stored_jobs.add_job(db, order, holder=processes.identity())
     assert jobs.start_once(Library(), replace(order, seed=2)) == first
@@ -100,19 +101,19 @@ def test_a_side_that_is_under_way_is_not_queued_again(db):
         ARTICLE,
         Selection(
             (
-                Side(
+                CandidateSpec(
                     model="phi-4",
                     gpu="L40S",
                     settings=EngineSettings(precision="fp8", max_num_seqs=8),
                 ),
-                Side(
+                CandidateSpec(
                     model="phi-4",
                     settings=EngineSettings(
                         kv_cache_dtype="fp8", spec_method="ngram", spec_tokens=2
                     ),
                 ),
-                Side(model="a & b", gpu="some card", endpoint="http://127.0.0.1:9"),
-                Side(model="api:openai/gpt-4o-mini"),
+                CandidateSpec(model="a & b", gpu="some card", endpoint="http://127.0.0.1:9"),
+                CandidateSpec(model="api:openai/gpt-4o-mini"),
             ),
             "H100 PCIe",
             WORKLOADS["rag"].with_lengths(1000, 50),

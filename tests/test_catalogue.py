@@ -7,13 +7,13 @@ import pytest
 from msgspec.structs import replace
 
 from bench import catalogue, hardware, wording
+from bench.candidate import CandidateSpec
 from bench.errors import InputError
 from bench.matching import differences
 from bench.measure import gpu
 from bench.measure.preflight import expected_setup
 from bench.memory.fit import GpuMemory
 from bench.memory.needs import chosen_settings, needed_on
-from bench.order import Side
 from bench.predict.rough import find_rough
 from bench.run import Run
 from bench.service.shortlisting import catalogue_set_ups
@@ -154,7 +154,7 @@ def test_needed_settings_are_passed_and_recorded_and_a_second_ask_is_cached(hybr
     run = Run(id="a", model=hybrid.model, source="measured", workload=API, setup=hybrid.setup)
 
     def apart(**settings):
-        side = Side(model="qwen3.6-27b", settings=EngineSettings(**settings))
+        side = CandidateSpec(model="qwen3.6-27b", settings=EngineSettings(**settings))
         return wording.differences(differences(expected_setup(side, API, None), API, run))
 
     assert apart() == []

@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from bench.candidate import CandidateSpec
 from bench.decide.evidence import by_set_up
 from bench.decide.names import names_of
 from bench.decide.pricing import score_key
@@ -17,7 +18,6 @@ from bench.measure.request import MeasureRequest
 from bench.memory.remedies import remedies
 from bench.memory.subject import find_card, find_subject
 from bench.option_groups import TaskOptions
-from bench.order import Side
 from bench.predict.limits import kv_tokens_by_fit
 from bench.service import benchmarking, evaluating, jobs, orders, predicting, tasks
 from bench.service.library import Library
@@ -57,7 +57,9 @@ def test_each_setting_reaches_vllm_and_the_record(machine):
         f"--max-num-batched-tokens 512 --kv-cache-dtype {INT8} --spec-method ngram --spec-tokens 4 "
         "--reasoning-parser qwen3 --no-enable-prefix-caching --enforce-eager"
     )
-    wanted = expected_setup(Side(model="some/model", settings=started.setup.settings), API, "abc")
+    wanted = expected_setup(
+        CandidateSpec(model="some/model", settings=started.setup.settings), API, "abc"
+    )
     assert (started.setup.settings.spec_tokens, wanted.settings) == (4, started.setup.settings)
 
 

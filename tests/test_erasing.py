@@ -12,12 +12,13 @@ from msgspec.structs import replace
 
 import sizeup
 from bench import catalogue
+from bench.candidate import CandidateSpec
 from bench.compare.request import CompareRequest
 from bench.formats.task_columns import Columns
 from bench.formats.uploads import read_whole
 from bench.jobs.runner import log_path
 from bench.option_groups import TaskOptions
-from bench.order import Order, Side
+from bench.order import Order
 from bench.report.snapshot import freeze
 from bench.service import comparing, evaluating, keeping, links, task_choice, tasks
 from bench.service.library import Library
@@ -96,7 +97,7 @@ def prompts_job(db, store):
     save_upload(db, whole)
     save_upload(db, sent)
     keeping.keep(Library(), "workload", workload)
-    job = ended_job(db, Order(sides=(Side(model="m"),), workload=workload, seed=0))
+    job = ended_job(db, Order(sides=(CandidateSpec(model="m"),), workload=workload, seed=0))
     log_path(store, job).write_text("ValueError: zebrafish 3")
     return job, workload
 
@@ -178,7 +179,9 @@ def test_a_run_of_the_task_keeps_its_order_until_it_is_erased(db, evaluate, dele
     name, (task, items) = evaluate(), the_task()
     workload, upload = tasks.as_workload(task, items)
     save_upload(db, upload)
-    job = ended_job(db, Order(sides=(Side(model="m"),), workload=workload, seed=0, task=task))
+    job = ended_job(
+        db, Order(sides=(CandidateSpec(model="m"),), workload=workload, seed=0, task=task)
+    )
     evaluations.give_to_job(db, name, job, 0)
     add_run(db, "m", workload, job=job)
     assert found_in(store) == ALL
@@ -191,7 +194,9 @@ def test_a_run_of_the_task_keeps_its_order_until_it_is_erased(db, evaluate, dele
 
 def test_a_run_of_another_workload_keeps_its_job_but_not_the_task(db, evaluate, delete, store):
     name, api = evaluate(), catalogue.workloads()["api"]
-    job = ended_job(db, Order(sides=(Side(model="m"),), workload=api, seed=0, task=the_task()[0]))
+    job = ended_job(
+        db, Order(sides=(CandidateSpec(model="m"),), workload=api, seed=0, task=the_task()[0])
+    )
     add_run(db, "m", job=job)
     delete(name)
     assert (found_in(store), jobs.get_job(db, job).order.workload) == ([], api)
@@ -199,13 +204,13 @@ def test_a_run_of_another_workload_keeps_its_job_but_not_the_task(db, evaluate, 
 
 def test_a_waiting_job_keeps_the_text_and_is_named(db, evaluate, delete):
     name, (task, items) = evaluate(), the_task()
-    job = jobs.add_job(db, evaluating.order_for([Side(model="m")], task))
+    job = jobs.add_job(db, evaluating.order_for([CandidateSpec(model="m")], task))
     assert f"used by job {job}." in delete(name)
     assert evaluations.items_of(db, task) == items
 
 
 def test_a_stopped_job_goes_with_the_last_evaluation_of_its_task(db, evaluate, delete, store):
-    job = ended_job(db, evaluating.order_for([Side(model="m")], the_task()[0]), "failed")
+    job = ended_job(db, evaluating.order_for([CandidateSpec(model="m")], the_task()[0]), "failed")
     keeping.await_job(Library(), job)
     first, last = evaluate(), evaluate(model="other")
     assert f"and stopped job {job}." in delete(first)

@@ -14,7 +14,7 @@ from bench.peaks import peak_of
 from bench.predict.question import Question, with_spike
 from bench.predict.rough import find_rough
 from bench.predict.runs import predict_curve
-from bench.prices import Book
+from bench.prices import PriceBook
 from bench.report.trace import trace_chart
 from bench.service.library import Library
 from bench.service.pricing import question_of
@@ -33,7 +33,7 @@ BASIS = find_rough("mistral-7b", "RTX 3090", EngineSettings(), API)
 def servers_for(example):
     library, (a, b, assumed) = Library(), EXAMPLES[example]
     asked = question_of(
-        library, candidates_of(library.load_all([a, b])), assumed, Book(), PLACEHOLDERS
+        library, candidates_of(library.load_all([a, b])), assumed, PriceBook(), PLACEHOLDERS
     )
 
     def servers(change):

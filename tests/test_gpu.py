@@ -7,6 +7,7 @@ import pynvml
 import pytest
 
 from bench import catalogue, hardware
+from bench.candidate import CandidateSpec
 from bench.errors import EngineError, InputError
 from bench.formats import checkpoints
 from bench.measure import gpu, probe, telemetry
@@ -15,7 +16,6 @@ from bench.measure.dialect import Dialect
 from bench.measure.engine_command import engine_environment, serve_arguments
 from bench.measure.metrics import parse_metrics
 from bench.measure.preflight import prepare
-from bench.order import Side
 from bench.pacing import StepPlan
 from bench.setups import EngineSettings
 from bench.shape import GIB
@@ -136,7 +136,7 @@ def hub(monkeypatch, stand_in):
 
 
 def test_the_default_launch_suits_a_3090(card, hub):
-    launch = prepare(Side(model="Gemma 2 9B"), API, gpu.memory_share(CARDS[1:2]), None)
+    launch = prepare(CandidateSpec(model="Gemma 2 9B"), API, gpu.memory_share(CARDS[1:2]), None)
     assert " ".join(launch.setup.command) == (
         "vllm serve hugging-quants/gemma-2-9b-it-AWQ-INT4 --host 127.0.0.1 "
         "--disable-uvicorn-access-log --generation-config vllm --revision abc123 "
@@ -164,14 +164,14 @@ def test_a_launch_that_cannot_work_is_refused_before_any_download(
 ):
     hub.gib = gib
     with pytest.raises((InputError, EngineError), match=message):
-        prepare(Side(model="some/model", settings=settings), API, None, None)
+        prepare(CandidateSpec(model="some/model", settings=settings), API, None, None)
 
 
 def test_a_context_that_cannot_fit_beside_the_weights_is_refused_too(card, hub):
     hub.config, hub.gib = MISTRAL, 13.5
 
     def launch(context):
-        side = Side(model="some/model", settings=EngineSettings(max_model_len=context))
+        side = CandidateSpec(model="some/model", settings=EngineSettings(max_model_len=context))
         return prepare(side, API, 0.7, None)
 
     assert launch(16_384).setup.settings.max_model_len == 16_384

@@ -11,9 +11,8 @@ import pytest
 from msgspec.structs import replace
 
 import sizeup
-from bench.candidate import Candidate
+from bench.candidate import Candidate, CandidateSpec
 from bench.evidence import Evidence, HostedApi, Missing, ServedModel
-from bench.order import Side
 from bench.report.basis import rests_on, why_no_evidence
 from bench.run import to_json
 from bench.service import benchmarking, task_choice
@@ -73,7 +72,7 @@ def test_a_run_is_repeated_extended_and_benchmarked_again_with_both(cli, serve, 
     (longer,) = cli("measure", "--extend", run["id"], "--budget", 1, "--json").json
     assert (longer["extends"], seen(server)) == (run["id"], {SECRET})
     library = Library()
-    plan = benchmarking.plan(library, Selection((Side(model="m", endpoint=server.url),)))
+    plan = benchmarking.plan(library, Selection((CandidateSpec(model="m", endpoint=server.url),)))
     assert plan.sides[0].access == library.load(run["id"]).access
     Path("ca.pem").unlink()
     assert "(--ca-file) cannot be read" in cli("measure", "--extend", run["id"], "--quick").err

@@ -6,9 +6,10 @@ import sys
 import pytest
 
 from bench import catalogue
+from bench.candidate import CandidateSpec
 from bench.errors import InputError
 from bench.hosts import ADDRESS_VARIABLE, Host, Survey, hosts_for
-from bench.order import Side, names_of_sides
+from bench.order import names_of_sides
 from bench.service import benchmarking, hosts
 from bench.service.library import Library
 from bench.service.resolver import Selection
@@ -32,7 +33,7 @@ HOSTS = (
 
 
 def chosen(card=None, count=1, begun=None):
-    side = Side(model="m", gpu=card, settings=EngineSettings(tensor_parallel_size=count))
+    side = CandidateSpec(model="m", gpu=card, settings=EngineSettings(tensor_parallel_size=count))
     return "".join(one.name for one in hosts_for(HOSTS, side, begun))
 
 
@@ -62,13 +63,13 @@ def test_one_question_can_hold_two_kinds_of_card(monkeypatch):
     monkeypatch.setenv(ADDRESS_VARIABLE, "127.0.0.1:9")
     monkeypatch.setattr(hosts, "survey", lambda: Survey(HOSTS))
     picks, api = (
-        (Side(model="qwen3-8b"), Side(model="qwen3-8b", gpu="RTX 4090")),
+        (CandidateSpec(model="qwen3-8b"), CandidateSpec(model="qwen3-8b", gpu="RTX 4090")),
         catalogue.workloads()["api"],
     )
     plan = benchmarking.plan(Library(), Selection(picks, "RTX 3090", api))
     assert [side.gpu for side in plan.sides.values()] == ["RTX 3090", "RTX 4090"]
     assert (plan.result.gpu, plan.problem) == ("RTX 3090", None)
-    lacking = Selection((picks[0], Side(model="qwen3-8b", gpu="L4")), "RTX 3090", api)
+    lacking = Selection((picks[0], CandidateSpec(model="qwen3-8b", gpu="L4")), "RTX 3090", api)
     assert "can offer L4" in benchmarking.plan(Library(), lacking).problem
     assert (
         "can offer H100 SXM"
@@ -80,7 +81,9 @@ def test_the_question_moves_to_a_cluster_of_cpus(monkeypatch):
     monkeypatch.setenv(ADDRESS_VARIABLE, "127.0.0.1:9")
     cpu = Host(node="a", name="a", gpus=0, card="CPU: EPYC", engine_version="0.32.0+cpu")
     monkeypatch.setattr(hosts, "survey", lambda: Survey((cpu,)))
-    asked = Selection((Side(model="smollm2-135m"),), "RTX 3090", catalogue.workloads()["api"])
+    asked = Selection(
+        (CandidateSpec(model="smollm2-135m"),), "RTX 3090", catalogue.workloads()["api"]
+    )
     plan = benchmarking.plan(Library(), asked)
     assert (plan.result.gpu, plan.problem) == ("CPU: EPYC", None)
 
@@ -96,8 +99,11 @@ def test_doctor_asks_no_gpu_of_a_machine_that_only_coordinates(cli, monkeypatch)
 
 def test_a_job_tells_one_models_candidates_apart_by_card():
     two = EngineSettings(tensor_parallel_size=2)
-    sides = [Side(model="phi-4", gpu="RTX 4090"), Side(model="phi-4", gpu="RTX 3090", settings=two)]
-    assert names_of_sides([*sides, Side(model="qwen3-8b", gpu="RTX 3090")]) == [
+    sides = [
+        CandidateSpec(model="phi-4", gpu="RTX 4090"),
+        CandidateSpec(model="phi-4", gpu="RTX 3090", settings=two),
+    ]
+    assert names_of_sides([*sides, CandidateSpec(model="qwen3-8b", gpu="RTX 3090")]) == [
         "phi-4 (RTX 4090)",
         "phi-4 (2 × RTX 3090)",
         "Qwen3 8B",

@@ -7,8 +7,8 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
+from bench.candidate import CandidateSpec
 from bench.jobs import queue
-from bench.order import Side
 from bench.report.repeat import repeat_command
 from bench.store import jobs, runs
 from benchmarks import harness
@@ -110,7 +110,9 @@ def test_a_variable_that_holds_no_key_is_an_error_before_any_job(cli, db, gatewa
 
 def test_a_background_job_is_told_each_typed_key(db, store, gateway):
     a, b = gateway("s3cret-1"), gateway("s3cret-2")
-    two = replace(order("m"), sides=tuple(Side(model="ruler", endpoint=url) for url in (a, b)))
+    two = replace(
+        order("m"), sides=tuple(CandidateSpec(model="ruler", endpoint=url) for url in (a, b))
+    )
     job_id = queue.submit(db, store, two, typed_keys={a: "s3cret-1", b: "s3cret-2"})
     worker = psutil.Process(int(jobs.get_job(db, job_id).holder.partition(":")[0]))
     assert "s3cret-1" not in repr((worker.cmdline(), worker.environ()))

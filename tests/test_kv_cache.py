@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from bench import catalogue, wording
+from bench.candidate import CandidateSpec
 from bench.formats import checkpoints
 from bench.jobs import side as sides
 from bench.jobs.runner import log_path
@@ -13,7 +14,6 @@ from bench.jobs.station import ThisMachine
 from bench.matching import differences, not_like_for_like
 from bench.measure.metrics import parse_kv_cache_tokens
 from bench.measure.preflight import prepare
-from bench.order import Side
 from bench.report.step_details import environment_table
 from bench.run import Run
 from bench.setups import EngineSettings, Setup
@@ -110,8 +110,8 @@ def test_a_job_from_0_1_0_resumes_with_its_checkpoint_and_share(stand_in, card, 
     config = {"quantization_config": {"quant_method": "awq", "bits": 4}}
     monkeypatch.setattr(checkpoints, "find", lambda x: checkpoints.Checkpoint(x, "r", config, 1))
     former = catalogue.models()["phi-4"].former_checkpoints["int4"]
-    old = replace(prepare(Side(model=former), WORKLOAD, 0.9, None).setup, environment=None)
-    run, side = replace(measured("phi-4"), setup=old), Side(model="phi-4")
+    old = replace(prepare(CandidateSpec(model=former), WORKLOAD, 0.9, None).setup, environment=None)
+    run, side = replace(measured("phi-4"), setup=old), CandidateSpec(model="phi-4")
     today = prepare(side, WORKLOAD, None, None)
     assert differences(today.setup, WORKLOAD, run)
     assert (

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from bench import catalogue
+from bench.candidate import CandidateSpec
 from bench.errors import EngineError, InputError
 from bench.formats import checkpoints
 from bench.measure import toolchain
 from bench.measure.engine_command import engine_environment
 from bench.measure.preflight import expected_setup, narrow_kv_cache, prepare
-from bench.order import Side
 from bench.setups import EngineSettings
 from tests.helpers import MISTRAL
 
@@ -60,7 +60,7 @@ def machine(card, tmp_path, monkeypatch):
 
 
 def launch(model="some/model", **settings):
-    return prepare(Side(model=model, settings=EngineSettings(**settings)), API, None, None)
+    return prepare(CandidateSpec(model=model, settings=EngineSettings(**settings)), API, None, None)
 
 
 def flag(started, name):
@@ -144,7 +144,7 @@ def test_the_sampler_is_off_where_it_cannot_be_built(cli, machine, release, vari
     started = launch()
     assert (started.setup.environment, doctor(cli, "nvcc")["state"]) == (variables, state)
     assert any("nvcc is too old" in warning for warning in started.warnings) == (state == "note")
-    assert expected_setup(Side(model="some/model"), API, None).environment == variables
+    assert expected_setup(CandidateSpec(model="some/model"), API, None).environment == variables
     environment = engine_environment(machine.vllm, False, "mark", variables)
     assert environment.get(SAMPLER) == ("0" if variables else None)
 

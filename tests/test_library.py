@@ -14,7 +14,7 @@ from bench.decide import evidence, leaderboard
 from bench.errors import InputError
 from bench.formats.bundle import read_bundle, write_bundle
 from bench.money import Money
-from bench.prices import Book, Price
+from bench.prices import Price, PriceBook
 from bench.records import Record, Records
 from bench.report.repeat import repeat_command
 from bench.run import Answer, Extent, Run
@@ -183,7 +183,7 @@ def test_the_leaderboard_ranks_like_with_like_and_finds_the_front():
     ]
     assumed = Assumptions(sla=P99_300, peak_rps=30)
     rents = {"RTX 3090": 100, "H100 PCIe": 900}
-    prices = Book({gpu: {"monthly": Price(Money(rent, "GBP"))} for gpu, rent in rents.items()})
+    prices = PriceBook({gpu: {"monthly": Price(Money(rent, "GBP"))} for gpu, rent in rents.items()})
     standings = [leaderboard.standing(run, assumed.sla) for run in contenders]
     by_cost = leaderboard.ranked(standings, assumed, prices, "cost")
     assert [(e.name, e.assessment.bill.monthly, e.on_front) for e in by_cost] == [

@@ -10,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from bench import catalogue
+from bench.candidate import CandidateSpec
 from bench.decide import cost
 from bench.decide.decision import decide
 from bench.errors import InputError
@@ -17,8 +18,7 @@ from bench.examples import EXAMPLES, PLACEHOLDERS
 from bench.export.downloads import DOWNLOADS
 from bench.formats import list_prices
 from bench.money import Money
-from bench.order import Side
-from bench.prices import Book
+from bench.prices import PriceBook
 from bench.report.snapshot import freeze
 from bench.run import Claims
 from bench.service import apis, links
@@ -46,7 +46,7 @@ def prices(said):
 def question_about(run_ids, given):
     library = Library()
     return question_of(
-        library, candidates_of(library.load_all(run_ids)), given, Book(), PLACEHOLDERS
+        library, candidates_of(library.load_all(run_ids)), given, PriceBook(), PLACEHOLDERS
     )
 
 
@@ -197,7 +197,7 @@ def test_an_endpoint_of_a_known_provider_is_priced_by_the_token_and_must_carry_t
 def test_a_bad_price_or_score_is_refused_and_nothing_is_kept(cli, arguments, message):
     result = cli(*arguments)
     assert (result.status, message in result.err) == (2, True), result.err
-    assert Library().book() == Book()
+    assert Library().book() == PriceBook()
 
 
 def test_a_link_keeps_its_prices_and_one_of_a_newer_format_is_refused(cli, db):
@@ -274,7 +274,7 @@ def test_an_api_that_was_timed_at_its_provider_settles_the_verdict(cli, db):
 
 def test_a_search_of_a_remote_endpoint_warns_that_it_may_be_paid_for():
     def warning(**side):
-        return apis.spending_warning([Side(model="m", **side)])
+        return apis.spending_warning([CandidateSpec(model="m", **side)])
 
     assert "https://a.example as many requests as it can" in warning(endpoint="https://a.example")
     assert warning(endpoint="https://a.example", gpu="L4") is None

@@ -17,7 +17,7 @@ from bench.errors import InputError
 from bench.export.downloads import DOWNLOADS
 from bench.export.text import to_markdown
 from bench.money import Money
-from bench.prices import Book, Price
+from bench.prices import Price, PriceBook
 from bench.question import Question
 from bench.report.snapshot import freeze
 from bench.setups import EngineSettings, Setup
@@ -167,7 +167,7 @@ def test_the_leaderboard_is_the_same_ranking(by):
             [leaderboard.standing(x, P99_300) for x in runs],
         )
         board = leaderboard.ranked(
-            standings, question.assumptions, Book({"RTX 3090": rent(100)}), by
+            standings, question.assumptions, PriceBook({"RTX 3090": rent(100)}), by
         )
         assert [entry.name for entry in board] == [runs[n].model for n in ruling.order]
         assert [entry.name for entry in board if entry.tied] == [runs[n].model for n in ruling.tied]

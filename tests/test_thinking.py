@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from bench import catalogue, thinking, wording
 from bench.body import merged
+from bench.candidate import CandidateSpec
 from bench.errors import InputError
 from bench.matching import differences, workload_differences
 from bench.measure import prompts
 from bench.measure.preflight import expected_setup
-from bench.order import Side
 from bench.predict.choice import basis_for_model
 from bench.report.repeat import repeat_command
 from bench.service.resolver import Selection
@@ -158,8 +158,8 @@ def test_the_cache_knows_a_models_default_but_not_an_endpoints():
 
 def test_an_address_keeps_thinking_and_names_what_cannot_be():
     picks = (
-        Side(model="Qwen3 8B", settings=replace(ON, thinking_tokens=500)),
-        Side(model="Qwen3 8B", settings=OFF, endpoint="http://127.0.0.1:1"),
+        CandidateSpec(model="Qwen3 8B", settings=replace(ON, thinking_tokens=500)),
+        CandidateSpec(model="Qwen3 8B", settings=OFF, endpoint="http://127.0.0.1:1"),
     )
     asked, problems = address.from_query(address.to_query(Selection(picks)))
     assert ([pick.settings for pick in asked.specs], problems) == ([x.settings for x in picks], [])
@@ -177,7 +177,9 @@ def test_real_thinking_is_measured_named_and_billed(cli, ruler, db, own_requests
     assert (plain["output_tokens"], plain["thinking"]) == (5, None)
     run = runs.load_run(db, off["id"])
     assert "--thinking off" in repeat_command(run)
-    wanted = expected_setup(Side(model="ruler", endpoint=url, settings=OFF), run.workload, None)
+    wanted = expected_setup(
+        CandidateSpec(model="ruler", endpoint=url, settings=OFF), run.workload, None
+    )
     assert differences(wanted, run.workload, run) == []
 
     found = cli("compare", on["id"], off["id"], "--json").json

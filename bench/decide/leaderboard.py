@@ -16,7 +16,7 @@ from bench.decide.pricing import with_prices
 from bench.decide.ranking import merit, rule
 from bench.evidence import evidence_from
 from bench.hardware import gpu_of
-from bench.prices import Book
+from bench.prices import PriceBook
 from bench.run import Run
 from bench.sla import Sla
 from bench.workload import Workload
@@ -65,7 +65,7 @@ def standing(run: Run, sla: Sla) -> Assessment:
 
 
 def ranked(
-    standings: Sequence[Assessment], given: Assumptions, book: Book, by: Ranking
+    standings: Sequence[Assessment], given: Assumptions, book: PriceBook, by: Ranking
 ) -> list[RankedRow]:
     """Unknowns come last."""
     given = replace(given, priority="cost" if by == "cost" else "throughput")
@@ -76,7 +76,9 @@ def ranked(
     return [RankedRow(field[n], points[n] in front, n in tied) for n in order]
 
 
-def _priced(standings: Sequence[Assessment], given: Assumptions, book: Book) -> list[Assessment]:
+def _priced(
+    standings: Sequence[Assessment], given: Assumptions, book: PriceBook
+) -> list[Assessment]:
     candidates = with_prices([each.candidate for each in standings], book)
     names = names_on_each_gpu([each.evidence for each in standings])
     return [

@@ -9,7 +9,7 @@ from bench.assumptions import WAYS, Assumptions
 from bench.candidate import Candidate
 from bench.evidence import ServedModel
 from bench.money import Money
-from bench.prices import HOSTED_API, PER_TOKEN, Book, Price, Prices
+from bench.prices import HOSTED_API, PER_TOKEN, Price, PriceBook, Prices
 from bench.question import Question
 
 
@@ -38,7 +38,7 @@ def hardware_key(served: ServedModel) -> str:
     return hardware.name_of(served.setup) or candidate_key(served)
 
 
-def with_prices(candidates: Sequence[Candidate], book: Book) -> tuple[Candidate, ...]:
+def with_prices(candidates: Sequence[Candidate], book: PriceBook) -> tuple[Candidate, ...]:
     """Gives each candidate its prices and its quality score from the book.
 
     A price for the candidate itself comes first, then one for its hardware, then one that a source
@@ -62,7 +62,7 @@ def _stated_price(candidate: Candidate) -> Money | None:
     return candidate.run.claims.server_price if candidate.run else None
 
 
-def _prices(candidate: Candidate, book: Book, stated_for_hardware: Sequence[Money]) -> Prices:
+def _prices(candidate: Candidate, book: PriceBook, stated_for_hardware: Sequence[Money]) -> Prices:
     evidence = candidate.evidence
     prices: Prices = {}
     for key in (hardware_key(evidence), candidate_key(evidence), run_key(evidence)):
@@ -77,7 +77,7 @@ def _prices(candidate: Candidate, book: Book, stated_for_hardware: Sequence[Mone
     return prices
 
 
-def with_cards_priced_alike(book: Book, own_cards: str) -> Book:
+def with_cards_priced_alike(book: PriceBook, own_cards: str) -> PriceBook:
     """Prices a server of several of the user's cards at that many times one, if it has no price."""
     owned = hardware.read(own_cards)
 
@@ -90,10 +90,10 @@ def with_cards_priced_alike(book: Book, own_cards: str) -> Book:
         owned.with_count(count).name: {way: times(one[way], count) for way in WAYS if way in one}
         for count in range(2, owned.count + 1)
     }
-    return book.over(Book(derived))
+    return book.over(PriceBook(derived))
 
 
-def repriced(question: Question, book: Book) -> Question:
+def repriced(question: Question, book: PriceBook) -> Question:
     """Replaces the candidates' prices with any that the book holds for their very runs."""
     candidates = (
         replace(each, prices=each.prices | book.prices.get(run_key(each.evidence), {}))
@@ -102,7 +102,7 @@ def repriced(question: Question, book: Book) -> Question:
     return replace(question, candidates=tuple(candidates))
 
 
-def with_hosted_api(given: Assumptions, book: Book) -> Assumptions:
+def with_hosted_api(given: Assumptions, book: PriceBook) -> Assumptions:
     """Fills in the prices of the hosted API that budgets are held against, if none is assumed."""
     prices = book.prices.get(HOSTED_API, {})
     if given.api_output_price is not None or not all(kind in prices for kind in PER_TOKEN):

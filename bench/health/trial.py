@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from bench import catalogue, wording
+from bench.candidate import CandidateSpec
 from bench.errors import SizeupError
 from bench.health.finding import Finding
 from bench.measure import gpu
 from bench.measure.engine_log import TOOK_FREE_MEMORY
 from bench.memory.fit import GpuMemory
 from bench.memory.subject import find_subject
-from bench.order import Order, Side
+from bench.order import Order
 from bench.pacing import StepPlan
 from bench.run import Run
 
@@ -26,7 +27,7 @@ REPORT_IT = "Please report this, with the engine log and the output of `sizeup d
 
 def trial_order(model: str | None, has_gpu: bool) -> Order:
     return Order(
-        sides=(Side(model=model or SMALL_MODEL),),
+        sides=(CandidateSpec(model=model or SMALL_MODEL),),
         workload=catalogue.workloads()["api" if has_gpu else "short"],
         seed=1,
         step=GPU_STEP if has_gpu else CPU_STEP,

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from sqlite_utils import Database
 
 from bench import catalogue, thinking
+from bench.candidate import CandidateSpec
 from bench.evaluate.marker import ReplyCache
 from bench.evaluate.requests import Requests, answerer
 from bench.evaluate.session import EvaluationContext, EvaluationEnded, evaluate
@@ -18,7 +19,6 @@ from bench.jobs.station import Station
 from bench.measure.address import Credentials, parse_address
 from bench.measure.preflight import Launch
 from bench.measure.server import Surroundings
-from bench.order import Side
 from bench.run import run_id
 from bench.setups import Setup
 from bench.store import evaluations
@@ -136,7 +136,7 @@ def _is_reusable(db: Database, stored: Evaluation, requests: Requests) -> bool:
 
 
 def launch_as_last_time(
-    db: Database, side: Side, task: Task, items: Sequence[Item]
+    db: Database, side: CandidateSpec, task: Task, items: Sequence[Item]
 ) -> Launch | None:
     """Returns the launch of a candidate's last evaluation, if all its answers are stored.
 

@@ -7,11 +7,12 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from bench.candidate import CandidateSpec
 from bench.errors import InputError
 from bench.formats.aliases import why_not_repeatable
 from bench.measure.keys import SHARED_VARIABLE, several_origins
 from bench.measure.preflight import Launch
-from bench.order import Order, Side, name_to_measure
+from bench.order import Order, name_to_measure
 from bench.pacing import StepPlan
 from bench.run import Run
 from bench.sla import Sla, parse_sla
@@ -24,14 +25,14 @@ NOT_FROM_A_STORED_RUN = (
 )
 
 
-def side_of(run: Run, engine_args: tuple[str, ...] = ()) -> Side:
+def side_of(run: Run, engine_args: tuple[str, ...] = ()) -> CandidateSpec:
     """Returns the candidate that would measure a run's set-up again.
 
     A run may be anyone's, so its trust in remote code and its engine arguments are never copied.
     """
     setup = run.setup
     context = None if setup.endpoint else setup.settings.max_model_len  # which an endpoint tells
-    return Side(
+    return CandidateSpec(
         model=name_to_measure(run),
         settings=replace(
             setup.settings, trust_remote_code=False, max_model_len=context, engine_args=engine_args

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sqlite_utils import Database
 
 from bench import thinking, wording
+from bench.candidate import CandidateSpec
 from bench.errors import EngineDiedError, InputError
 from bench.jobs.orders import new_run
 from bench.jobs.station import Station, ThisMachine
@@ -17,7 +18,6 @@ from bench.measure.outages import all_judged
 from bench.measure.preflight import Launch
 from bench.measure.server import Surroundings
 from bench.measure.session import Progress, WarmedUp
-from bench.order import Side
 from bench.run import Run, run_id
 from bench.step import Step
 from bench.store import analyses, runs
@@ -106,7 +106,7 @@ def measure_side(
     return launch
 
 
-def _as_before(station: Station, launch: Launch, side: Side, run: Run) -> Launch:
+def _as_before(station: Station, launch: Launch, side: CandidateSpec, run: Run) -> Launch:
     """Returns a launch with the checkpoint and memory share that an earlier run had.
 
     What Sizeup chose for a run holds for the rest of it, whatever it would choose today.

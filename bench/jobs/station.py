@@ -7,13 +7,14 @@ from collections.abc import Generator
 from dataclasses import replace
 from typing import Protocol
 
+from bench.candidate import CandidateSpec
 from bench.evaluate.fetch import FetchPlan, FetchWarnings, Replies, fetch_replies
 from bench.evaluate.timed_task import as_scored
 from bench.measure import gpu
 from bench.measure.preflight import Launch, narrow_kv_cache, prepare
 from bench.measure.server import Report, Server, Surroundings
 from bench.measure.session import Progress, WarmedUp, measure
-from bench.order import Order, Side
+from bench.order import Order
 from bench.step import Step
 from bench.workload import Upload, Workload
 
@@ -25,7 +26,7 @@ class Station(Protocol):
     """Starts an engine when one is first needed, and shares it between calls until `stop`."""
 
     def prepare(
-        self, side: Side, workload: Workload, share: float | None, room: int | None
+        self, side: CandidateSpec, workload: Workload, share: float | None, room: int | None
     ) -> Launch:
         """Checks that the candidate can run here, and says how it would be started.
 
@@ -55,7 +56,7 @@ class ThisMachine:
         self._server = Server(around)
 
     def prepare(
-        self, side: Side, workload: Workload, share: float | None, room: int | None
+        self, side: CandidateSpec, workload: Workload, share: float | None, room: int | None
     ) -> Launch:
         return prepare(side, workload, share, self.around.credentials, room)
 

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 from sqlite_utils import Database
 
+from bench.candidate import CandidateSpec
 from bench.errors import EngineError, InputError
 from bench.evaluation import Score, score_of
 from bench.jobs.evaluating import evaluate_side
@@ -18,7 +19,6 @@ from bench.jobs.station import Station
 from bench.measure.address import Credentials
 from bench.measure.preflight import Launch
 from bench.measure.server import Surroundings
-from bench.order import Side
 from bench.run import Run, run_id
 from bench.setups import EngineSettings
 from bench.stats.capacity import capacity
@@ -57,7 +57,7 @@ class Tuner:
     index: int
     launch: Launch
     """How the baseline is started."""
-    prepare: Callable[[Side], Launch]
+    prepare: Callable[[CandidateSpec], Launch]
     station: Station
     around: Surroundings
     items: Sequence[Item] = ()

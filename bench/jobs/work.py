@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from sqlite_utils import Database
 
+from bench.candidate import CandidateSpec
 from bench.errors import CancelledError, EngineError, SizeupError, StoreError
 from bench.evaluate.requests import context_needed
 from bench.jobs.evaluating import evaluate_side, launch_as_last_time
@@ -22,7 +23,6 @@ from bench.jobs.tuning import Tuner
 from bench.measure.keys import JUDGE, Keys, checked_keys
 from bench.measure.preflight import Launch
 from bench.measure.server import Report, Surroundings
-from bench.order import Side
 from bench.run import Run
 from bench.store import evaluations, jobs, runs
 from bench.task import Item
@@ -90,7 +90,7 @@ class Work:
         )
 
     def prepare(
-        self, db: Database, index: int, station: Station, share: float | None, side: Side
+        self, db: Database, index: int, station: Station, share: float | None, side: CandidateSpec
     ) -> Launch:
         """Checks that a candidate can run, and returns how to start it.
 

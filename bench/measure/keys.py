@@ -10,6 +10,7 @@ from threading import Event
 from msgspec import structs
 
 from bench.access import EndpointAccess, Header
+from bench.candidate import CandidateSpec
 from bench.errors import InputError, SizeupError
 from bench.measure.address import (
     Credentials,
@@ -19,7 +20,7 @@ from bench.measure.address import (
     parse_address,
 )
 from bench.measure.dialect import Dialect, Request
-from bench.order import Order, Side
+from bench.order import Order
 from bench.workload import Message
 
 Keys = Mapping[int, Credentials]
@@ -46,7 +47,7 @@ def own_keys(order: Order, typed: Mapping[str, str] | None = None) -> Keys:
     if judge:
         # Unlike a side's, the judge's endpoint is stored as it was typed.
         access = structs.replace(judge.access, typed_http=is_typed_as_http(judge.endpoint))
-        sides[JUDGE] = Side(
+        sides[JUDGE] = CandidateSpec(
             model=judge.model, endpoint=judge.endpoint, api_key_env=judge.api_key_env, access=access
         )
     keys = {}
@@ -66,7 +67,7 @@ def own_keys(order: Order, typed: Mapping[str, str] | None = None) -> Keys:
     return keys
 
 
-def _named_key(side: Side, flag: str) -> str | None:
+def _named_key(side: CandidateSpec, flag: str) -> str | None:
     if not side.api_key_env:
         return None
     if key := os.environ.get(side.api_key_env, "").strip():
@@ -169,12 +170,14 @@ def checked_keys(
     return keys, list(dict.fromkeys(notes))
 
 
-def several_origins(sides: Iterable[Side]) -> bool:
+def several_origins(sides: Iterable[CandidateSpec]) -> bool:
     """Returns whether the sides' endpoints are on more than one server."""
     return len({parse_address(side.endpoint).origin for side in sides if side.endpoint}) > 1
 
 
-def _refusal(order: Order, side: Side, credentials: Credentials, cancel: Event) -> str | None:
+def _refusal(
+    order: Order, side: CandidateSpec, credentials: Credentials, cancel: Event
+) -> str | None:
     """Returns the cause if the endpoint refuses these credentials, or else None.
 
     It asks for one token, since the list of models is often open to all.
@@ -200,7 +203,7 @@ def _refusal(order: Order, side: Side, credentials: Credentials, cancel: Event) 
     return cause if cause in ("http 401", "http 403") or about_key else None
 
 
-def _refused(side: Side, cause: str, credentials: Credentials, is_shared: bool) -> str:
+def _refused(side: CandidateSpec, cause: str, credentials: Credentials, is_shared: bool) -> str:
     """Words the error for an endpoint that refused its credentials."""
     how = "in its API key field or with --api-key-env"
     if is_shared:

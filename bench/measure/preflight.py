@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bench import catalogue, hardware, thinking
+from bench.candidate import CandidateSpec
 from bench.errors import EngineError, InputError
 from bench.formats import checkpoints
 from bench.formats.checkpoints import Checkpoint
@@ -30,7 +31,6 @@ from bench.measure.installation import find_vllm, vllm_version
 from bench.memory.fit import GpuMemory, fit_memory
 from bench.memory.needs import needed_on
 from bench.memory.subject import from_config
-from bench.order import Side
 from bench.prices import Prices
 from bench.setups import EngineSettings, Precision, Setup
 from bench.shape import GIB
@@ -73,7 +73,7 @@ class Launch:
 
 
 def prepare(
-    side: Side,
+    side: CandidateSpec,
     workload: Workload,
     share: float | None,
     credentials: Credentials | None,
@@ -156,7 +156,7 @@ def narrow_kv_cache(launch: Launch) -> str | None:
     )
 
 
-def expected_setup(side: Side, workload: Workload, revision: str | None) -> Setup:
+def expected_setup(side: CandidateSpec, workload: Workload, revision: str | None) -> Setup:
     """Returns the set-up that a run of this side would record, without starting anything."""
     if side.endpoint:
         url = parse_address(side.endpoint).url
@@ -182,7 +182,7 @@ def expected_setup(side: Side, workload: Workload, revision: str | None) -> Setu
     )
 
 
-def expected_on(host: Host, side: Side, workload: Workload, revision: str | None) -> Setup:
+def expected_on(host: Host, side: CandidateSpec, workload: Workload, revision: str | None) -> Setup:
     """Returns the set-up that a run of this side would record on a host of the cluster."""
     here, listed = expected_setup(side, workload, revision), hardware.find_gpu(host.card)
     asked = replace(side.settings, precision=here.settings.precision)
@@ -198,7 +198,7 @@ def expected_on(host: Host, side: Side, workload: Workload, revision: str | None
 
 
 def _with_needs(
-    side: Side, precision: Precision | None, cards: tuple[gpu.Card, ...]
+    side: CandidateSpec, precision: Precision | None, cards: tuple[gpu.Card, ...]
 ) -> EngineSettings:
     """Returns the side's settings, with any that its model needs on these cards.
 
@@ -217,7 +217,9 @@ def _forced_length_warnings(name: str, workload: Workload, version: str | None) 
     return [FORCED_HARMONY] if at_risk and not since(ALLOWS_FORCED_HARMONY, version) else []
 
 
-def _prepare_endpoint(side: Side, workload: Workload, credentials: Credentials | None) -> Launch:
+def _prepare_endpoint(
+    side: CandidateSpec, workload: Workload, credentials: Credentials | None
+) -> Launch:
     address = address_with(side.endpoint or "", credentials)
     model = catalogue.find_model(side.model)
     other_names = (model.key, *model.precisions) if model else ()
@@ -238,7 +240,7 @@ def _prepare_endpoint(side: Side, workload: Workload, credentials: Credentials |
     return Launch(name, served.name, setup, warnings=tuple(warnings), token_prices=prices)
 
 
-def _served_context(side: Side, reported: int | None) -> int | None:
+def _served_context(side: CandidateSpec, reported: int | None) -> int | None:
     """Returns an endpoint's context, and refuses a setting that contradicts it."""
     stated = side.settings.max_model_len
     if stated and reported and stated != reported:
@@ -249,7 +251,7 @@ def _served_context(side: Side, reported: int | None) -> int | None:
 
 
 def _hardware(
-    side: Side, version: str | None, strict: bool = True
+    side: CandidateSpec, version: str | None, strict: bool = True
 ) -> tuple[tuple[gpu.Card, ...], bool]:
     """Returns the cards that the side will use, and whether vLLM is a CPU build."""
     if version and "cpu" in version:
@@ -334,7 +336,7 @@ def _check_speculation(checkpoint: Checkpoint, settings: EngineSettings) -> None
         )
 
 
-def _check_context(side: Side, workload: Workload, limit: int | None) -> None:
+def _check_context(side: CandidateSpec, workload: Workload, limit: int | None) -> None:
     # Uploaded prompts have only an estimated length, so the server is left to judge those.
     needed = workload.longest_request() // (2 if workload.has_own_prompts else 1)
     if limit and needed > limit:
@@ -344,7 +346,7 @@ def _check_context(side: Side, workload: Workload, limit: int | None) -> None:
         )
 
 
-def _context(side: Side, workload: Workload, model_limit: int | None) -> int:
+def _context(side: CandidateSpec, workload: Workload, model_limit: int | None) -> int:
     """Returns the context length to serve: the side's own, or what the workload needs."""
     chosen = side.settings.max_model_len
     if chosen and model_limit and chosen > model_limit:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from bench import catalogue
 from bench.access import EndpointAccess
 from bench.assumptions import Assumptions
+from bench.candidate import CandidateSpec
 from bench.evaluate.request import EvaluateRequest
 from bench.evidence import Evidence, HostedApi, WithRun
 from bench.formats import aliases
@@ -25,7 +26,7 @@ from bench.option_groups import (
     TaskOptions,
     WorkloadOptions,
 )
-from bench.order import MAX_BUDGET_S, Side, name_to_measure
+from bench.order import MAX_BUDGET_S, name_to_measure
 from bench.run import Run
 from bench.setups import EngineOptions
 from bench.sla import Sla
@@ -75,7 +76,10 @@ def command_for(models: Sequence[str], run: Run, on_task: TaskArguments | None =
 
 
 def measure_command(
-    specs: Sequence[Side], workload: Workload, sla: Sla, on_task: TaskArguments | None = None
+    specs: Sequence[CandidateSpec],
+    workload: Workload,
+    sla: Sla,
+    on_task: TaskArguments | None = None,
 ) -> str:
     """Returns the command that searches for these models' capacities. They share their settings."""
     models, spec = [spec.model for spec in specs], specs[0]
@@ -93,9 +97,9 @@ def evaluate_command(evidence: Evidence, on_task: TaskArguments) -> str:
     if isinstance(evidence, WithRun):
         spec = _spec_of(evidence.run)
     elif isinstance(evidence, HostedApi):
-        spec = Side(model=evidence.model.partition("/")[2], endpoint=PROVIDER_URL)
+        spec = CandidateSpec(model=evidence.model.partition("/")[2], endpoint=PROVIDER_URL)
     else:
-        spec = Side(model=evidence.model, settings=evidence.setup.settings)
+        spec = CandidateSpec(model=evidence.model, settings=evidence.setup.settings)
     settings, endpoint = spec.settings, spec.endpoint
     request = EvaluateRequest(
         models=(spec.model,),
@@ -176,10 +180,10 @@ def command_line(
     return shlex.join(words)
 
 
-def _spec_of(run: Run) -> Side:
+def _spec_of(run: Run) -> CandidateSpec:
     """Returns what was measured. The GPU is named only where Sizeup would not find it itself."""
     setup = run.setup
-    return Side(
+    return CandidateSpec(
         model=name_to_measure(run),
         settings=setup.settings,
         endpoint=setup.endpoint,
@@ -198,7 +202,7 @@ def _measure_request(
 
 def _request(
     models: Sequence[str],
-    spec: Side,
+    spec: CandidateSpec,
     workload: Workload,
     load: MeasureRequest,
     on_task: TaskArguments | None,
@@ -242,7 +246,7 @@ def _load_of(run: Run) -> MeasureRequest:
     )
 
 
-def _access_of(spec: Side, on_task: TaskArguments | None) -> AccessOptions:
+def _access_of(spec: CandidateSpec, on_task: TaskArguments | None) -> AccessOptions:
     """Joins the headers and CA file of the endpoint with those of the task's judge."""
     judges = on_task.judge_access if on_task else AccessOptions()
     if not spec.endpoint:

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from bench import wording
-from bench.candidate import Candidate
+from bench.candidate import Candidate, CandidateSpec
 from bench.decide.evidence import by_workload, on_workload
 from bench.evaluation import Evaluation
 from bench.evidence import HostedApi
 from bench.formats import list_prices
-from bench.order import Side
 from bench.run import Run
 from bench.service.library import Library
 from bench.service.model_evidence import best_candidate
@@ -69,7 +68,7 @@ def marks_elsewhere(library: Library, name: str, task: Task) -> str:
     return ""
 
 
-def spending_warning(sides: Iterable[Side]) -> str | None:
+def spending_warning(sides: Iterable[CandidateSpec]) -> str | None:
     """Warns that a capacity search can run up a bill, as any remote endpoint may be a paid one."""
     remote = dict.fromkeys(x.endpoint for x in sides if x.endpoint and not x.gpu)
     if not (paid := [url for url in remote if url and url.startswith("https://")]):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from bench import catalogue, hardware, wording
 from bench.access import EndpointAccess
+from bench.candidate import CandidateSpec
 from bench.errors import InputError
 from bench.formats import aliases, list_prices
 from bench.hardware import UNKNOWN_GPU
@@ -16,7 +17,7 @@ from bench.hosts import Survey, hosts_for
 from bench.matching import Match
 from bench.measure.keys import several_origins
 from bench.measure.preflight import expected_setup
-from bench.order import Order, Side, name_to_measure
+from bench.order import Order, name_to_measure
 from bench.service import cached, hosts, selections
 from bench.service.library import Library
 from bench.service.model_evidence import runs_of_model
@@ -30,7 +31,7 @@ MACHINE_ASKED_EVERY_S = 30
 class Plan(NamedTuple):
     """What a benchmark of the page's candidates would measure, where, and what is stored."""
 
-    sides: dict[int, Side]
+    sides: dict[int, CandidateSpec]
     """The models to measure, by their place in the comparison. A hosted API has none."""
     closest: dict[int, Match | None]
     """For each of those, the stored run that is most like what would be measured."""
@@ -101,7 +102,7 @@ def _plan(library: Library, selection: Selection) -> Plan:
         except InputError as error:
             problem = str(error)
     elif local and not problem:
-        setup = expected_setup(Side(model=local[0].model), workload, None)
+        setup = expected_setup(CandidateSpec(model=local[0].model), workload, None)
         gpu = hardware.name_of(setup) or UNKNOWN_GPU
         selection = selections.on_gpu(selection, stored, gpu)
     closest = {
@@ -112,8 +113,8 @@ def _plan(library: Library, selection: Selection) -> Plan:
 
 
 def _on_the_cluster(
-    cluster: Survey, selection: Selection, sides: dict[int, Side]
-) -> tuple[Selection, dict[int, Side]]:
+    cluster: Survey, selection: Selection, sides: dict[int, CandidateSpec]
+) -> tuple[Selection, dict[int, CandidateSpec]]:
     """Gives each model its card, and refuses one that the cluster lacks.
 
     The page's own card is replaced only if it is unknown, or if no host has a card that the page
@@ -134,7 +135,7 @@ def _on_the_cluster(
     return selection, sides | served
 
 
-def _side(library: Library, spec: Side) -> Side:
+def _side(library: Library, spec: CandidateSpec) -> CandidateSpec:
     """Returns a candidate as a model to measure.
 
     A stored run supplies what its name alone does not: its checkpoint or served name, and its
@@ -150,10 +151,10 @@ def _side(library: Library, spec: Side) -> Side:
     if run and (spec.endpoint or not catalogue.find_model(spec.model)):
         name = name_to_measure(run)
     if not spec.endpoint:
-        return Side(model=name, settings=spec.settings)
+        return CandidateSpec(model=name, settings=spec.settings)
     key_variable = run.api_key_env if run else None
     access = replace(run.access if run else EndpointAccess(), typed_http=spec.access.typed_http)
-    return Side(
+    return CandidateSpec(
         model=name,
         settings=spec.settings.of_requests(),
         endpoint=spec.endpoint,

@@ -4,13 +4,13 @@ import time
 from functools import partial
 
 from bench import catalogue
+from bench.candidate import CandidateSpec
 from bench.errors import EngineError
 from bench.formats import checkpoints
 from bench.hosts import cluster_address, hosts_for
 from bench.matching import Match, find_matches
 from bench.measure.installation import find_vllm
 from bench.measure.preflight import expected_on, expected_setup
-from bench.order import Side
 from bench.service import hosts
 from bench.service.library import Library
 from bench.workload import Workload
@@ -18,7 +18,7 @@ from bench.workload import Workload
 HUB_ASKED_EVERY_S = 600
 
 
-def matches(library: Library, side: Side, workload: Workload) -> list[Match]:
+def matches(library: Library, side: CandidateSpec, workload: Workload) -> list[Match]:
     """Closest first. One with no differences counts as cached."""
     runs = library.runs().values()
     cluster = None if side.endpoint else hosts.known(library)

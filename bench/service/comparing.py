@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from bench import hardware, thinking
 from bench.assumptions import MAX_CANDIDATES, QUALITY_RANGE, SIDES, Assumptions
-from bench.candidate import Candidate
+from bench.candidate import Candidate, CandidateSpec
 from bench.compare.request import CompareRequest
 from bench.decide.decision import Decision, decide
 from bench.decide.regression import Check, check_accuracy, check_regression
@@ -20,7 +20,6 @@ from bench.evidence import Evidence, HostedApi
 from bench.formats.list_prices import names_an_api
 from bench.option_groups import THE_TASK, AssumptionOptions
 from bench.options import flag, for_each_model
-from bench.order import Side
 from bench.question import Question
 from bench.report import answers
 from bench.report.basis import rests_on
@@ -235,7 +234,7 @@ def compare(library: Library, request: CompareRequest) -> Comparison:
 
 def _find(
     library: Library,
-    specs: Sequence[Side],
+    specs: Sequence[CandidateSpec],
     workload: str | Workload | None,
     assumptions: Assumptions,
     on_task: TaskArguments | None = None,
@@ -249,7 +248,7 @@ def _find(
 
 def _find_on_a_task(
     library: Library,
-    specs: Sequence[Side],
+    specs: Sequence[CandidateSpec],
     workload: str | None,
     assumptions: Assumptions,
     task_name: str,
@@ -299,13 +298,13 @@ def _with_exact_own_cards(library: Library, request: CompareRequest) -> CompareR
     return replace(request, assumptions=replace(request.assumptions, own_cards=cards))
 
 
-def _specs(request: CompareRequest) -> list[Side]:
+def _specs(request: CompareRequest) -> list[CandidateSpec]:
     """Gives each candidate that is a server its own cards and engine settings."""
     names = request.names
     places = _places_of_servers(names)
     for option, values in {"gpu": request.gpu, **request.engine.chosen()}.items():
         _check_none_is_for_an_api(option, values, names)
-    specs = [Side(model=name) for name in names]
+    specs = [CandidateSpec(model=name) for name in names]
     if not places:
         return specs
     gpus = for_each_model("gpu", request.gpu, len(places))
@@ -315,7 +314,7 @@ def _specs(request: CompareRequest) -> list[Side]:
         tokens_for_all=len(request.engine.thinking_tokens) == 1,
     )
     for place, gpu, settings in zip(places, gpus, all_settings, strict=True):
-        specs[place] = Side(model=names[place], gpu=gpu, settings=settings)
+        specs[place] = CandidateSpec(model=names[place], gpu=gpu, settings=settings)
     return specs
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from bench import catalogue, hardware, thinking
 from bench.assumptions import Assumptions
+from bench.candidate import CandidateSpec
 from bench.compare.request import CompareRequest
 from bench.decide.cost import servers_for
 from bench.decide.decision import Decision
@@ -30,7 +31,7 @@ from bench.memory.needs import needed_on
 from bench.memory.subject import Subject
 from bench.note import Note
 from bench.option_groups import THE_TASK
-from bench.order import Side, name_to_measure
+from bench.order import name_to_measure
 from bench.run import Run
 from bench.service import evaluating, repeating
 from bench.service.assuming import assumptions_from
@@ -48,7 +49,7 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
     """Finds the run that a request names, counts its servers, and writes the file."""
     sla = None if request.sla is None else parse_sla(request.sla)
     settings = replace(request.engine, max_model_len=()).for_one_model()
-    spec = Side(model=request.run, gpu=request.gpu, settings=settings)
+    spec = CandidateSpec(model=request.run, gpu=request.gpu, settings=settings)
     (evidence,) = candidates_named(library, [spec], request.workload, sla or Sla()).evidence
     run = run_to_serve(evidence)
     sla = sla or run.searched_sla or run.step_sla or parse_sla(run.workload.sla)

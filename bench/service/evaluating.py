@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from bench import catalogue, thinking
+from bench.candidate import CandidateSpec
 from bench.errors import InputError
 from bench.evaluate.marker import Marker
 from bench.evaluate.requests import Requests, answerer, digest
 from bench.evaluation import Evaluation
-from bench.order import Order, Side
+from bench.order import Order
 from bench.service.library import Library
 from bench.setups import Setup
 from bench.store import evaluations
@@ -26,7 +27,7 @@ def keep_task(library: Library, task: Task, items: Sequence[Item]) -> None:
             evaluations.save_items(db, items)
 
 
-def order_for(sides: Sequence[Side], task: Task) -> Order:
+def order_for(sides: Sequence[CandidateSpec], task: Task) -> Order:
     """Returns the order to score these models, with no benchmark.
 
     Its workload only names the task, and is never sent.

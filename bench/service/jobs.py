@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench import processes
+from bench.candidate import CandidateSpec
 from bench.errors import CancelledError, EngineError, InputError, SizeupError
 from bench.jobs import queue
 from bench.jobs.orders import key_for
@@ -17,7 +18,7 @@ from bench.jobs.runner import check_space, log_path
 from bench.jobs.status import Watcher
 from bench.jobs.worker import POLL_S, run_own_job
 from bench.measure.keys import Keys, own_keys
-from bench.order import Order, Side
+from bench.order import Order
 from bench.report.evaluations import Scored, named
 from bench.run import Run
 from bench.service import waiting
@@ -79,7 +80,7 @@ def start_once(
         return max(busy[side] for side in order.sides)
 
 
-def under_way(library: Library, order: Order) -> dict[Side, int]:
+def under_way(library: Library, order: Order) -> dict[CandidateSpec, int]:
     """Returns the job of each model for which this order's work is running or queued."""
 
     def does_as_much(other: Order) -> bool:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from bench import catalogue, hardware
+from bench.candidate import CandidateSpec
 from bench.errors import InputError
 from bench.evidence import Missing
 from bench.formats.list_prices import names_an_api
-from bench.order import Side
 from bench.service.library import Library
 from bench.service.lookup import USUAL_WORKLOAD
 from bench.service.model_evidence import model_candidates
@@ -18,7 +18,7 @@ from bench.workload import Workload
 CARDS_PER_SERVER = (1, 2, 4, 8)
 
 
-def layouts(model: Side, owned: str) -> list[Side]:
+def layouts(model: CandidateSpec, owned: str) -> list[CandidateSpec]:
     """Lists the model on each number of cards that a server can have, from the fewest."""
     cards = hardware.read(owned)
     settings = replace(model.settings, tensor_parallel_size=1)
@@ -30,14 +30,14 @@ def layouts(model: Side, owned: str) -> list[Side]:
 
 
 def on_own_cards(
-    library: Library, specs: Sequence[Side], owned: str, workload: Workload, sla: Sla
-) -> list[Side]:
+    library: Library, specs: Sequence[CandidateSpec], owned: str, workload: Workload, sla: Sla
+) -> list[CandidateSpec]:
     """Places models on the user's cards.
 
     One model alone is tried in every layout. Of several, each gets the fewest cards that hold it.
     """
 
-    def is_a_model(spec: Side) -> bool:
+    def is_a_model(spec: CandidateSpec) -> bool:
         return spec.model not in library.runs() and not names_an_api(spec.model)
 
     if len(specs) == 1:
@@ -47,11 +47,11 @@ def on_own_cards(
             raise InputError(f"There is only one way to use one {owned}. Name a second model.")
         return ways
 
-    def has_evidence(way: Side, load: Workload) -> bool:
+    def has_evidence(way: CandidateSpec, load: Workload) -> bool:
         candidate = model_candidates(library, {0: way}, [], load, sla)[0]
         return not isinstance(candidate.evidence, Missing)
 
-    def placed(spec: Side) -> Side:
+    def placed(spec: CandidateSpec) -> CandidateSpec:
         if spec.gpu or spec.endpoint or not is_a_model(spec):
             return spec
         if (count := spec.settings.tensor_parallel_size) > 1:

@@ -11,7 +11,7 @@ from sqlite_utils import Database
 from bench.errors import StoreError
 from bench.evaluation import Evaluation, Score, Whole, score_of
 from bench.paths import store_path
-from bench.prices import Book
+from bench.prices import PriceBook
 from bench.run import Run
 from bench.service.recovery import recover_jobs
 from bench.store import book, erasing, evaluations, notes, runs
@@ -139,6 +139,6 @@ class Library:
             key = ("items", digest, evaluations.has_items(db, digest))
             return self.remember(key, lambda: evaluations.load_items(db, digest))
 
-    def book(self) -> Book:
+    def book(self) -> PriceBook:
         with self.open() as db:
             return book.load_book(db)

@@ -8,12 +8,11 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from bench import catalogue, hardware, thinking
-from bench.candidate import Candidate
+from bench.candidate import Candidate, CandidateSpec
 from bench.decide.evidence import TRUST, best_of, on_workload
 from bench.errors import InputError, TooBigError
 from bench.evidence import DoesNotFit, Missing, evidence_from
 from bench.memory.needs import chosen_settings
-from bench.order import Side
 from bench.run import Run
 from bench.service import predicting
 from bench.service.library import Library
@@ -26,7 +25,7 @@ from bench.workload import Workload
 
 def model_candidates(
     library: Library,
-    models: Mapping[int, Side],
+    models: Mapping[int, CandidateSpec],
     pinned: Sequence[Run],
     workload: Workload,
     sla: Sla,
@@ -89,7 +88,7 @@ def runs_of_model(stored: Mapping[str, Run], name: str) -> list[Run]:
 
 def runs_on_workload(
     runs: Mapping[int, Sequence[Run]],
-    models: Mapping[int, Side],
+    models: Mapping[int, CandidateSpec],
     pinned: Sequence[Run],
     workload: Workload,
 ) -> dict[int, list[Run]]:
@@ -103,19 +102,19 @@ def runs_on_workload(
     return {n: [run for run in own if run.id in ids] for n, own in in_place.items()}
 
 
-def _is_in_place(run: Run, spec: Side) -> bool:
+def _is_in_place(run: Run, spec: CandidateSpec) -> bool:
     if spec.endpoint:
         return run.setup.endpoint == spec.endpoint
     return hardware.name_of(run.setup) == spec.gpu
 
 
-def _settings_of(spec: Side) -> EngineSettings:
+def _settings_of(spec: CandidateSpec) -> EngineSettings:
     """Returns the spec's settings. A checkpoint that is named in full brings its precision."""
     of_checkpoint = catalogue.usual_precision(spec.model) if "/" in spec.model else None
     return replace(spec.settings, precision=spec.settings.precision or of_checkpoint)
 
 
-def _with_closest_settings(runs: Sequence[Run], spec: Side) -> list[Run]:
+def _with_closest_settings(runs: Sequence[Run], spec: CandidateSpec) -> list[Run]:
     """Keeps the runs that have every setting that was asked for, and prefers defaults otherwise."""
     asked = _settings_of(spec)
     required = [setting for setting in SETTINGS if setting.value(asked) != setting.default]
@@ -152,7 +151,7 @@ def _at_usual_precision(runs: list[Run], model: str) -> list[Run]:
 
 
 def _tuned_candidate(
-    library: Library, spec: Side, usable: Sequence[Run], matching: Sequence[Run], sla: Sla
+    library: Library, spec: CandidateSpec, usable: Sequence[Run], matching: Sequence[Run], sla: Sla
 ) -> Candidate | None:
     """Picks a run whose settings were tuned for this very SLA, as it outranks the defaults."""
     modes = {(run.setup.settings.precision, run.setup.settings.thinking) for run in matching}
@@ -171,7 +170,7 @@ def _tuned_candidate(
     return Candidate(evidence_from(library.load(newest.id)), passed_over=tuple(others))
 
 
-def _to_measure(spec: Side) -> Side:
+def _to_measure(spec: CandidateSpec) -> CandidateSpec:
     """Returns the spec as `sizeup measure` would take it."""
     model, settings = catalogue.find_model(spec.model), _settings_of(spec)
     if (cards := hardware.read(spec.gpu or "").count) > 1:
@@ -179,7 +178,7 @@ def _to_measure(spec: Side) -> Side:
     return replace(spec, model=model.key if model else spec.model, settings=settings)
 
 
-def _with_benchmark_if_needed(candidate: Candidate, spec: Side) -> Candidate:
+def _with_benchmark_if_needed(candidate: Candidate, spec: CandidateSpec) -> Candidate:
     """Suggests a benchmark, unless the run is an endpoint's or the user's own finished search."""
     run = candidate.run
     assert run is not None
@@ -190,7 +189,7 @@ def _with_benchmark_if_needed(candidate: Candidate, spec: Side) -> Candidate:
 
 
 def _estimated_candidate(
-    library: Library, spec: Side, workload: Workload, id_if_missing: str
+    library: Library, spec: CandidateSpec, workload: Workload, id_if_missing: str
 ) -> Candidate:
     target = _to_measure(spec)
 

@@ -11,13 +11,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench import catalogue, hardware
-from bench.candidate import Candidate
+from bench.candidate import Candidate, CandidateSpec
 from bench.decide.evidence import by_workload
 from bench.errors import InputError
 from bench.evidence import Evidence, Missing
 from bench.formats.list_prices import names_an_api
 from bench.memory.named import can_be_sized
-from bench.order import Side
 from bench.report.basis import why_no_evidence
 from bench.report.repeat import TaskArguments, measure_command
 from bench.run import Run
@@ -43,7 +42,7 @@ class NamedCandidates(NamedTuple):
 
 def candidates_named(
     library: Library,
-    specs: Sequence[Side],
+    specs: Sequence[CandidateSpec],
     workload: str | Workload | None,
     sla: Sla,
     on_task: TaskArguments | None = None,
@@ -64,7 +63,7 @@ def candidates_named(
         workload = find_workload(library, workload)
     exact = list(specs)
     for n, candidate in named.items():
-        exact[n] = Side(model=candidate.evidence.id)
+        exact[n] = CandidateSpec(model=candidate.evidence.id)
     for n, spec in models.items():
         _check_is_known(library, spec.model)
         if spec.gpu:
@@ -86,7 +85,7 @@ def measure_commands(
     candidates: Sequence[Candidate], workload: Workload, sla: Sla, on_task: TaskArguments | None
 ) -> list[str]:
     """Returns the commands that would give better evidence: one for each hardware and settings."""
-    alike: dict[tuple[object, ...], list[Side]] = {}
+    alike: dict[tuple[object, ...], list[CandidateSpec]] = {}
     for spec in filter(None, (candidate.to_measure for candidate in candidates)):
         if not spec.model.lower().endswith(".json"):  # a config has no weights to measure
             alike.setdefault((spec.settings, spec.gpu, spec.endpoint), []).append(spec)
@@ -94,7 +93,10 @@ def measure_commands(
 
 
 def _check_options_apply(
-    specs: Sequence[Side], runs: Sequence[Run], models: dict[int, Side], has_workload: bool
+    specs: Sequence[CandidateSpec],
+    runs: Sequence[Run],
+    models: dict[int, CandidateSpec],
+    has_workload: bool,
 ) -> None:
     """Refuses options that no model could use, and runs that a model could follow in two ways."""
     if not models:
@@ -122,7 +124,7 @@ def _check_is_known(library: Library, name: str) -> None:
         if evaluation.model.casefold() == name.casefold() and evaluation.source == "measured":
             setup = evaluation.setup
             model = setup.served_name or setup.checkpoint or evaluation.model
-            spec = Side(model=model, endpoint=setup.endpoint)
+            spec = CandidateSpec(model=model, endpoint=setup.endpoint)
             command = measure_command([spec], catalogue.workloads()[USUAL_WORKLOAD], Sla())
             raise InputError(
                 f"{evaluation.model} has been evaluated, but a verdict needs its speed too. To "
@@ -139,13 +141,13 @@ def _check_is_known(library: Library, name: str) -> None:
     )
 
 
-def _where_it_is_served(library: Library, spec: Side) -> Side:
+def _where_it_is_served(library: Library, spec: CandidateSpec) -> CandidateSpec:
     """Points at the model's endpoint if it is known only there, as it has no files to start."""
     runs = runs_of_model(library.runs(), spec.model)
     if spec.endpoint or not runs or not all(run.setup.endpoint for run in runs):
         return spec
     newest = runs[0]
-    return Side(
+    return CandidateSpec(
         model=newest.setup.served_name or spec.model,
         endpoint=newest.setup.endpoint,
         gpu=newest.setup.gpu,

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from bench import hardware, thinking
 from bench.access import EndpointAccess
+from bench.candidate import CandidateSpec
 from bench.errors import InputError
 from bench.evaluate.request import EvaluateRequest
 from bench.formats.aliases import why_not_runnable
@@ -26,7 +27,7 @@ from bench.option_groups import (
     TaskOptions,
 )
 from bench.options import for_each_model
-from bench.order import Order, Side
+from bench.order import Order
 from bench.pacing import StepPlan
 from bench.service import evaluating, tasks
 from bench.service.access import with_headers_and_ca_file, with_keys_named
@@ -201,7 +202,7 @@ def _check_load(request: MeasureRequest, workload: Workload, step: StepPlan | No
         request.refuse(["arrival"], "as closed at a rate: a closed loop takes --concurrency")
 
 
-def _sides(request: MeasureRequest | EvaluateRequest) -> tuple[Side, ...]:
+def _sides(request: MeasureRequest | EvaluateRequest) -> tuple[CandidateSpec, ...]:
     """Gives each model its own endpoint, cards and engine settings."""
     models, engine, launch = request.models, request.engine, request.launch
     urls = for_each_model("endpoint", request.endpoints.urls, len(models))
@@ -221,7 +222,7 @@ def _sides(request: MeasureRequest | EvaluateRequest) -> tuple[Side, ...]:
             engine_args=engine_args.checked(launch.engine_args),
         )
         sides.append(
-            Side(model=model, settings=settings, endpoint=endpoint, access=access, gpu=gpu)
+            CandidateSpec(model=model, settings=settings, endpoint=endpoint, access=access, gpu=gpu)
         )
     checked = thinking.for_each(
         models, [side.settings for side in sides], tokens_for_all=len(engine.thinking_tokens) == 1

@@ -18,7 +18,7 @@ from bench.errors import InputError
 from bench.evidence import HostedApi, TypedIn
 from bench.formats import list_prices
 from bench.money import Currency, Money, parse_currency
-from bench.prices import HOSTED_API, PER_TOKEN, PRICE_RANGES, Book, Kind, Origin, Price, Prices
+from bench.prices import HOSTED_API, PER_TOKEN, PRICE_RANGES, Kind, Origin, Price, PriceBook, Prices
 from bench.question import Question
 from bench.run import Run
 from bench.service.library import Library
@@ -42,8 +42,8 @@ def question_of(
     library: Library,
     candidates: Sequence[Candidate],
     assumptions: Assumptions,
-    own: Book | None = None,
-    fallback: Book | None = None,
+    own: PriceBook | None = None,
+    fallback: PriceBook | None = None,
 ) -> Question:
     """Prices the candidates, and gathers what their figures are checked against.
 
@@ -87,20 +87,20 @@ def with_typed_capacities(question: Question, capacities: Mapping[int, float]) -
 def book_for(
     library: Library,
     candidates: Sequence[Candidate],
-    own: Book | None = None,
-    fallback: Book | None = None,
-) -> Book:
+    own: PriceBook | None = None,
+    fallback: PriceBook | None = None,
+) -> PriceBook:
     """Returns every price that may apply: `own`, then the store's, list prices and `fallback`."""
-    known = (own or Book()).over(library.book())
+    known = (own or PriceBook()).over(library.book())
     listed = {
         pricing.hardware_key(candidate.evidence): prices
         for candidate in candidates
         if (prices := _token_prices(candidate, known))
     }
-    return known.over(Book(listed)).over(fallback or Book())
+    return known.over(PriceBook(listed)).over(fallback or PriceBook())
 
 
-def _token_prices(candidate: Candidate, known: Book) -> Prices | None:
+def _token_prices(candidate: Candidate, known: PriceBook) -> Prices | None:
     """Returns an API's prices: the user's, or else the list's, or else what its endpoint stated."""
     evidence, setup = candidate.evidence, candidate.evidence.setup
     if isinstance(evidence, HostedApi):

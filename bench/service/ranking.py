@@ -9,7 +9,7 @@ from bench.decide import evidence, leaderboard
 from bench.decide.assessment import Assessment
 from bench.decide.leaderboard import RankedRow, Ranking
 from bench.errors import InputError
-from bench.prices import Book
+from bench.prices import PriceBook
 from bench.run import Extent, Run
 from bench.service.assuming import assumptions_from
 from bench.service.library import Library
@@ -37,8 +37,8 @@ def rank(
     workload: Workload,
     given: Assumptions,
     by: Ranking,
-    own: Book | None = None,
-    fallback: Book | None = None,
+    own: PriceBook | None = None,
+    fallback: PriceBook | None = None,
 ) -> Board:
     """By the evidence, prices and rules that a comparison of any of them would use."""
     found = standings(library, workload, given.sla)

@@ -9,12 +9,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench import catalogue, hardware
-from bench.candidate import Candidate
+from bench.candidate import Candidate, CandidateSpec
 from bench.decide.evidence import by_workload
 from bench.evidence import evidence_from
 from bench.formats.list_prices import names_an_api
 from bench.hardware import UNKNOWN_GPU, gpu_of
-from bench.order import Side
 from bench.run import Run
 from bench.service.apis import api_candidate
 from bench.service.library import Library
@@ -33,11 +32,11 @@ class Selection(NamedTuple):
     runs, and with none of those it is the default.
     """
 
-    specs: tuple[Side, ...]
+    specs: tuple[CandidateSpec, ...]
     gpu: str | None = None
     workload: Workload | None = None
 
-    def with_spec(self, index: int, spec: Side) -> "Selection":
+    def with_spec(self, index: int, spec: CandidateSpec) -> "Selection":
         return self._replace(specs=(*self.specs[:index], spec, *self.specs[index + 1 :]))
 
     def without(self, index: int) -> "Selection":
@@ -46,7 +45,7 @@ class Selection(NamedTuple):
 
 def select(
     library: Library,
-    specs: Sequence[Side],
+    specs: Sequence[CandidateSpec],
     gpu: str | None = None,
     workload: Workload | None = None,
 ) -> Selection:
@@ -105,7 +104,7 @@ def workload_for(selection: Selection, stored: StoredRuns) -> Workload:
     return min((run.workload for run in first_group), key=repr).with_thinking(0)
 
 
-def hardware_for(spec: Side, shared_gpu: str | None) -> str | None:
+def hardware_for(spec: CandidateSpec, shared_gpu: str | None) -> str | None:
     """Returns the exact name of the cards that a model would run on, or None if it is unknown."""
     gpu, count = spec.gpu or shared_gpu, spec.settings.tensor_parallel_size
     if gpu is None or gpu == UNKNOWN_GPU:
@@ -114,14 +113,14 @@ def hardware_for(spec: Side, shared_gpu: str | None) -> str | None:
     return cards.with_count(count).name if count > 1 else cards.name
 
 
-def _with_trials(library: Library, specs: Sequence[Side]) -> StoredRuns:
+def _with_trials(library: Library, specs: Sequence[CandidateSpec]) -> StoredRuns:
     """Returns the listed runs, and any tuning's trial that is named, as trials are not listed."""
     listed = library.runs()
     trials = [x.model for x in specs if x.model not in listed and library.has_run(x.model)]
     return listed | {run.id: run for run in library.load_all(trials)} if trials else listed
 
 
-def _models(selection: Selection, stored: StoredRuns) -> dict[int, Side]:
+def _models(selection: Selection, stored: StoredRuns) -> dict[int, CandidateSpec]:
     """Returns the specs that name a model, and so neither a run nor a hosted API."""
     return {
         n: spec
@@ -130,7 +129,7 @@ def _models(selection: Selection, stored: StoredRuns) -> dict[int, Side]:
     }
 
 
-def _on_gpu(models: Mapping[int, Side], shared_gpu: str) -> dict[int, Side]:
+def _on_gpu(models: Mapping[int, CandidateSpec], shared_gpu: str) -> dict[int, CandidateSpec]:
     """Gives each model its exact hardware. An endpoint runs on whatever it runs on."""
     return {
         n: spec if spec.endpoint else replace(spec, gpu=hardware_for(spec, shared_gpu))

@@ -7,12 +7,11 @@ from msgspec.structs import replace
 
 from bench import catalogue, hardware
 from bench.access import EndpointAccess
-from bench.candidate import Candidate
+from bench.candidate import Candidate, CandidateSpec
 from bench.decide.leaderboard import distinct_workloads
 from bench.hardware import gpu_of
 from bench.matching import same_prompts, workload_differences
 from bench.memory.needs import chosen_settings
-from bench.order import Side
 from bench.run import Run
 from bench.service.library import Library
 from bench.service.resolver import (
@@ -28,10 +27,10 @@ from bench.workload import Workload
 
 
 def selection_of_runs(run_ids: Sequence[str]) -> Selection:
-    return Selection(tuple(Side(model=run_id) for run_id in run_ids))
+    return Selection(tuple(CandidateSpec(model=run_id) for run_id in run_ids))
 
 
-def model_of(spec: Side, stored: StoredRuns) -> str:
+def model_of(spec: CandidateSpec, stored: StoredRuns) -> str:
     """Returns the name of the model that a spec names, itself or through a run."""
     return stored[spec.model].model if spec.model in stored else catalogue.display_name(spec.model)
 
@@ -73,10 +72,10 @@ def unpinned(
     return selection
 
 
-def _spec_of(run: Run, shared_gpu: str | None, keeps_settings: bool) -> Side:
+def _spec_of(run: Run, shared_gpu: str | None, keeps_settings: bool) -> CandidateSpec:
     setup = run.setup
     if setup.endpoint:
-        return Side(
+        return CandidateSpec(
             model=run.model,
             gpu=setup.gpu,
             settings=setup.settings.of_requests(),
@@ -85,7 +84,7 @@ def _spec_of(run: Run, shared_gpu: str | None, keeps_settings: bool) -> Side:
         )
     chosen = chosen_settings(run.model, setup)
     values = {setting.name: setting.value(chosen) for setting in SETTINGS if not setting.automatic}
-    return Side(
+    return CandidateSpec(
         model=run.model,
         gpu=None if gpu_of(setup) == shared_gpu else gpu_of(setup),
         settings=EngineSettings(**values) if keeps_settings else EngineSettings(),
@@ -111,7 +110,7 @@ def on_workload(selection: Selection, stored: StoredRuns, workload: Workload) ->
 def with_card_counts_in_settings(selection: Selection) -> Selection:
     """Sets tensor parallelism from the number of cards, so that it survives a change of GPU."""
 
-    def with_count(spec: Side) -> Side:
+    def with_count(spec: CandidateSpec) -> CandidateSpec:
         cards = None if spec.endpoint else hardware_for(spec, selection.gpu)
         count = hardware.read(cards).count if cards else 1
         if count == 1:
@@ -128,7 +127,7 @@ def showing_runs(
     for index, candidate in enumerate(candidates):
         for run_id in run_ids:
             if run_id in candidate.passed_over:
-                selection = selection.with_spec(index, Side(model=run_id))
+                selection = selection.with_spec(index, CandidateSpec(model=run_id))
     return selection
 
 
@@ -143,7 +142,7 @@ def showing_tuned_runs(
             continue
         index = next((n for n in indexes if free[n].id == run.id), indexes[0])
         if free.pop(index).id != run.id:
-            selection = selection.with_spec(index, Side(model=run.id))
+            selection = selection.with_spec(index, CandidateSpec(model=run.id))
     return selection
 
 

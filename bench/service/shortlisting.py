@@ -8,15 +8,14 @@ from msgspec.structs import replace
 
 from bench import catalogue, hardware, thinking
 from bench.assumptions import Assumptions
-from bench.candidate import Candidate
+from bench.candidate import Candidate, CandidateSpec
 from bench.decide import leaderboard
 from bench.errors import InputError
 from bench.evidence import Missing
 from bench.memory.fit import Fit, GpuMemory
 from bench.memory.subject import find_subject
-from bench.order import Side
 from bench.predict.rough import SMALL_MODEL
-from bench.prices import Book
+from bench.prices import PriceBook
 from bench.report.shortlist import Row
 from bench.run import Run
 from bench.service.library import Library
@@ -46,7 +45,7 @@ def shortlist(
     gpu: str,
     workload: Workload,
     given: Assumptions,
-    fallback: Book | None = None,
+    fallback: PriceBook | None = None,
     progress: Progress | None = None,
 ) -> list[Row]:
     """The ranked ones first, in their order."""
@@ -74,7 +73,9 @@ def _rows(
     for model, precision in set_ups:
         if progress:
             progress(len(rows), len(set_ups))
-        spec = Side(model=model.name, gpu=known, settings=EngineSettings(precision=precision))
+        spec = CandidateSpec(
+            model=model.name, gpu=known, settings=EngineSettings(precision=precision)
+        )
         candidate = model_candidates(library, {0: spec}, [], workload, sla)[0]
         row = Row(model, precision, _fit(model, precision, gpu, workload))
         rows.append(_with_evidence(library, row, candidate, sla))

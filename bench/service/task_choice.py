@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bench import catalogue
+from bench.candidate import CandidateSpec
 from bench.errors import InputError
 from bench.evidence import ServedModel
 from bench.formats import list_prices
@@ -15,7 +16,6 @@ from bench.formats.task_columns import Columns, ColumnsError
 from bench.formats.tasks import ReadTask, read_task
 from bench.measure.address import parse_address
 from bench.option_groups import TaskOptions
-from bench.order import Side
 from bench.service import evaluating, keeping, tasks
 from bench.service.library import Library
 from bench.task import JUDGED, Judge, Task
@@ -131,8 +131,8 @@ def _with_judges_access(task: Task, earlier: Judge | None) -> Task:
 
 
 def unevaluated(
-    library: Library, sides: Mapping[int, Side], runs: Sequence[ServedModel], task: Task
-) -> dict[int, Side]:
+    library: Library, sides: Mapping[int, CandidateSpec], runs: Sequence[ServedModel], task: Task
+) -> dict[int, CandidateSpec]:
     """Returns the candidates that still have items to be asked, by place.
 
     Each is set up to answer as its evidence would. A run with engine arguments is left to the
@@ -148,7 +148,7 @@ def unevaluated(
     }
 
 
-def side_for_api(name: str, url: str) -> Side:
+def side_for_api(name: str, url: str) -> CandidateSpec:
     """Returns a hosted API as a model to evaluate. `name` is its name in the price list.
 
     Answers from any address but the provider's would not be that API's, so another is refused.
@@ -160,10 +160,10 @@ def side_for_api(name: str, url: str) -> Side:
             f"{url} is not the provider's own address for {name}. To use a gateway, add it as a "
             "model with an endpoint, under Set-up."
         )
-    return Side(model=served, endpoint=url)
+    return CandidateSpec(model=served, endpoint=url)
 
 
-def _answering_as(side: Side, run: ServedModel) -> Side:
+def _answering_as(side: CandidateSpec, run: ServedModel) -> CandidateSpec:
     """Gives a model the settings that decided the run's answers."""
     if side.endpoint:
         return side

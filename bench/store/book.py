@@ -2,16 +2,18 @@
 
 from sqlite_utils import Database
 
-from bench.prices import Book, Kind, Price, Prices
+from bench.prices import Kind, Price, PriceBook, Prices
 from bench.run import from_json, to_json
 from bench.store.transaction import writing
 
 
-def load_book(db: Database) -> Book:
+def load_book(db: Database) -> PriceBook:
     prices: dict[str, Prices] = {}
     for thing, kind, document in db.execute("SELECT thing, kind, document FROM prices ORDER BY 1"):
         prices.setdefault(thing, {})[kind] = from_json(document, Price)
-    return Book(prices, dict(db.execute("SELECT thing, score FROM scores ORDER BY 1").fetchall()))
+    return PriceBook(
+        prices, dict(db.execute("SELECT thing, score FROM scores ORDER BY 1").fetchall())
+    )
 
 
 def save_price(db: Database, thing: str, kind: Kind, price: Price | None) -> None:

@@ -6,10 +6,10 @@ from itertools import product
 import streamlit as st
 
 from bench import wording
+from bench.candidate import CandidateSpec
 from bench.decide import accuracy_words as words
 from bench.decide.decision import Decision
 from bench.formats import aliases, list_prices
-from bench.order import Side
 from bench.question import Question
 from bench.report import accuracy, answers
 from bench.report.document import Section
@@ -26,7 +26,7 @@ from bench.ui.state import Workspace
 from bench.ui.task_form import EDITING
 
 
-def unevaluated(space: Workspace, plan: Plan) -> dict[int, Side]:
+def unevaluated(space: Workspace, plan: Plan) -> dict[int, CandidateSpec]:
     task = space.task()
     if not (task and _can_be_asked(task)):
         return {}
@@ -36,7 +36,7 @@ def unevaluated(space: Workspace, plan: Plan) -> dict[int, Side]:
 def button(
     space: Workspace,
     task: Task,
-    sides: Mapping[int, Side],
+    sides: Mapping[int, CandidateSpec],
     keys: Mapping[str, str],
     form: str = "evaluate",
 ) -> None:
@@ -87,7 +87,7 @@ def _can_be_asked(task: Task) -> bool:
     return bool(library().items(task.digest)) and task.scoring.scorer != "imported"
 
 
-def _label(space: Workspace, sides: Mapping[int, Side]) -> str:
+def _label(space: Workspace, sides: Mapping[int, CandidateSpec]) -> str:
     if len(sides) == 1:
         name = space.models[next(iter(sides))].rpartition("/")[2][:30]
         return show.plain(f"Evaluate {name}")

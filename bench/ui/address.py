@@ -10,11 +10,11 @@ import msgspec
 from bench import catalogue, thinking
 from bench.access import EndpointAccess
 from bench.assumptions import LETTERS
+from bench.candidate import CandidateSpec, check_model_name
 from bench.errors import InputError
 from bench.examples import LANDING
 from bench.formats import list_prices
 from bench.measure.address import is_typed_as_http, parse_address
-from bench.order import Side
 from bench.service import keeping, selections
 from bench.service.lookup import find_hardware
 from bench.service.resolver import Selection, select
@@ -23,7 +23,7 @@ from bench.ui.server import library
 from bench.workload import Workload
 
 Value = TypeVar("Value")
-OPENING = Selection((Side(model="Mistral 7B"), Side(model="Gemma 2 9B")))
+OPENING = Selection((CandidateSpec(model="Mistral 7B"), CandidateSpec(model="Gemma 2 9B")))
 PARAMETERS = (*LETTERS, "gpu", "workload")
 
 
@@ -37,7 +37,7 @@ def to_query(selection: Selection) -> dict[str, str]:
     return {name: str(value) for name, value in query.items() if value is not None}
 
 
-def as_typed(spec: Side) -> str | None:
+def as_typed(spec: CandidateSpec) -> str | None:
     """Gives the endpoint with http:// only if the user wrote it, as that lets a key be sent."""
     if spec.endpoint and parse_address(spec.endpoint).is_unencrypted and not spec.access.typed_http:
         return spec.endpoint.removeprefix("http://")
@@ -67,7 +67,7 @@ def from_query(query: Mapping[str, str]) -> tuple[Selection, list[str]]:
         if spec := read(partial(_spec, query, place), query.get(place) or default):
             specs.append(spec)
         elif default:
-            specs.append(Side(model=default))
+            specs.append(CandidateSpec(model=default))
     gpu, workload = read(_gpu, query.get("gpu")), read(_workload, query.get("workload"))
     return select(library(), specs, gpu, workload), problems
 
@@ -75,10 +75,11 @@ def from_query(query: Mapping[str, str]) -> tuple[Selection, list[str]]:
 def checked_name(name: str) -> str:
     if list_prices.names_an_api(name):
         return list_prices.PREFIX + list_prices.named(name).name
-    return catalogue.display_name(Side(model=name).model.strip())
+    check_model_name(name)
+    return catalogue.display_name(name.strip())
 
 
-def _spec(query: Mapping[str, str], place: str, name: str) -> Side:
+def _spec(query: Mapping[str, str], place: str, name: str) -> CandidateSpec:
     texts = {x.name: query[key] for x in SETTINGS if (key := f"{x.name}_{place}") in query}
     try:
         settings = msgspec.convert(texts, EngineSettings, strict=False)
@@ -89,14 +90,14 @@ def _spec(query: Mapping[str, str], place: str, name: str) -> Side:
     gpu, endpoint = query.get(f"gpu_{place}"), query.get(f"endpoint_{place}")
     if endpoint:
         url = parse_address(endpoint).url
-        return Side(
+        return CandidateSpec(
             model=name,
             gpu=gpu,
             settings=settings.of_requests(),
             endpoint=url,
             access=EndpointAccess(typed_http=is_typed_as_http(endpoint)),
         )
-    return Side(model=name, gpu=_gpu(gpu) if gpu else None, settings=settings)
+    return CandidateSpec(model=name, gpu=_gpu(gpu) if gpu else None, settings=settings)
 
 
 def checked_gpu(name: str) -> str:

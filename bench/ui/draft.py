@@ -12,7 +12,7 @@ from bench.errors import InputError
 from bench.evidence import ServedModel
 from bench.formats.query import from_query, values_by_place, values_to_query
 from bench.money import Currency
-from bench.prices import Book
+from bench.prices import PriceBook
 
 BY_PLACE = tuple(f"_{place}" for place in LETTERS)
 
@@ -26,7 +26,7 @@ class Draft:
     """The fields that the user set. No example or workload overrules one."""
     errors: dict[str, str] = field(default_factory=dict)
     """The message for each field that holds a bad value."""
-    own: Book = field(default_factory=Book)
+    own: PriceBook = field(default_factory=PriceBook)
     """Prices and scores that came with the address, and are not in the store."""
     problems: list[str] = field(default_factory=list)
     """To be said once."""

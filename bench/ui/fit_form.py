@@ -6,13 +6,13 @@ import streamlit as st
 
 from bench import catalogue, hardware, wording
 from bench.assumptions import MAX_CANDIDATES
+from bench.candidate import CandidateSpec
 from bench.errors import InputError
 from bench.formats.config_values import Config
 from bench.formats.model_config import read_config
 from bench.memory.fit import DEFAULT_CONTEXT, DEFAULT_SHARE, GpuMemory
 from bench.memory.named import subject_named
 from bench.memory.subject import Subject, find_card, from_config
-from bench.order import Side
 from bench.report.load_charts import Shown, load_charts
 from bench.service import keeping, predicting, selections
 from bench.service.fitting import fit
@@ -123,7 +123,9 @@ def _speed(space: Workspace, subject: Subject, settings: EngineSettings) -> None
     if is_upload:
         return show.line("To compare it, type its Hugging Face id, folder or path as a model.")
     selection = selections.spelt_out(space.selection, library().runs())
-    spec = Side(model=subject.name, gpu=None if gpu == space.gpu else gpu, settings=settings)
+    spec = CandidateSpec(
+        model=subject.name, gpu=None if gpu == space.gpu else gpu, settings=settings
+    )
     if st.button("Add it to the comparison", disabled=len(selection.specs) == MAX_CANDIDATES):
         space.ask(selection._replace(specs=tuple(dict.fromkeys((*selection.specs, spec)))))
         nav.switch(space, "Compare")

@@ -6,12 +6,12 @@ import streamlit as st
 
 from bench import catalogue
 from bench.access import EndpointAccess
+from bench.candidate import CandidateSpec
 from bench.measure.address import parse_address
-from bench.order import Side
 from bench.ui import show
 
 
-def key_fields(sides: Sequence[Side], form: str) -> dict[str, str]:
+def key_fields(sides: Sequence[CandidateSpec], form: str) -> dict[str, str]:
     """What was typed, by endpoint. A field is its endpoint's, so a new address starts empty."""
     typed: dict[str, str] = {}
     for side in sides:

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from bench import wording
 from bench.assumptions import MAX_CANDIDATES
+from bench.candidate import CandidateSpec
 from bench.examples import EXAMPLES
 from bench.formats import list_prices
 from bench.hardware import DESCRIBED, gpu_of
-from bench.order import Side
 from bench.service import selections
 from bench.service.resolver import pinned_runs
 from bench.ui import address, extras, fields, show, sla_controls, task_form, workload_form
@@ -71,7 +71,7 @@ def _model(space: Workspace, place: int) -> None:
         # An endpoint is where a model is served, and may well serve the next one.
         stays = spec.endpoint and new not in stored and not list_prices.names_an_api(new)
         selection = selection.with_spec(
-            place, replace(spec, model=new) if stays else Side(model=new)
+            place, replace(spec, model=new) if stays else CandidateSpec(model=new)
         )
         space.ask(placed(space, selection))
 
@@ -177,7 +177,9 @@ def _examples(space: Workspace) -> None:
 def _add(space: Workspace) -> None:
     def add(prefix: str, name: str) -> None:
         selection = selections.spelt_out(space.selection, library().runs())
-        spec = Side(model=name if name in library().runs() else address.checked_name(prefix + name))
+        spec = CandidateSpec(
+            model=name if name in library().runs() else address.checked_name(prefix + name)
+        )
         space.ask(
             placed(space, selection._replace(specs=(*selection.specs, spec)[:MAX_CANDIDATES]))
         )

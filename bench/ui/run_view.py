@@ -4,8 +4,8 @@ import streamlit as st
 
 from bench import wording
 from bench.assumptions import LETTERS
+from bench.candidate import CandidateSpec
 from bench.formats.aliases import why_not_repeatable
-from bench.order import Side
 from bench.report import step_details
 from bench.report.document import Owner, Section
 from bench.report.listing import run_label
@@ -67,7 +67,7 @@ def _buttons(run: Run, space: Workspace) -> None:
             twin = place == 0 and rival == space.models[0]
             if not twin and st.button(against, key=f"compare-{place}-{run.id}"):
                 selection = selections.spelt_out(space.selection, library().runs())
-                space.ask_of_evidence(selection.with_spec(place, Side(model=run.id)))
+                space.ask_of_evidence(selection.with_spec(place, CandidateSpec(model=run.id)))
                 nav.switch(space, "Compare")
         if run.built_in or run.state == "running":
             return

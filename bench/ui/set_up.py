@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from bench import catalogue, thinking, wording
 from bench.access import EndpointAccess
-from bench.candidate import Candidate
+from bench.candidate import Candidate, CandidateSpec
 from bench.formats import list_prices
 from bench.measure.address import is_typed_as_http, parse_address
 from bench.measure.search import seconds_for_percentile
-from bench.order import Side
 from bench.report.basis import rests_on
 from bench.report.listing import run_label
 from bench.service import selections
@@ -174,7 +173,7 @@ def _setting(
 
 
 def _thinking(
-    space: Workspace, place: int, spec: Side, change: Callable[[Setting, Any], None]
+    space: Workspace, place: int, spec: CandidateSpec, change: Callable[[Setting, Any], None]
 ) -> None:
     """Only what the model can do is offered."""
     name, draft, settings = space.models[place], space.draft, spec.settings
@@ -212,7 +211,7 @@ def _evidence(space: Workspace, place: int, model: str) -> None:
     def change(run_id: str) -> None:
         selection = selections.unpinned(space.selection, library().runs(), [place])
         space.ask_of_evidence(
-            selection if run_id == BEST else selection.with_spec(place, Side(model=run_id))
+            selection if run_id == BEST else selection.with_spec(place, CandidateSpec(model=run_id))
         )
 
     predicted = (run for run in stored.values() if run.model == model and run.prediction)

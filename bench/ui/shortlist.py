@@ -7,9 +7,9 @@ import streamlit as st
 
 from bench import wording
 from bench.assumptions import MAX_CANDIDATES
+from bench.candidate import CandidateSpec
 from bench.examples import PLACEHOLDERS
 from bench.export.markup import part
-from bench.order import Side
 from bench.report import shortlist as report
 from bench.report.shortlist import Row
 from bench.service import benchmarking, shortlisting
@@ -61,7 +61,8 @@ def _tick(space: Workspace, key: str, ticked: bool) -> None:
 
 def _buttons(space: Workspace, ticked: Sequence[Row]) -> None:
     specs = (
-        Side(model=x.model.name, settings=EngineSettings(precision=x.precision)) for x in ticked
+        CandidateSpec(model=x.model.name, settings=EngineSettings(precision=x.precision))
+        for x in ticked
     )
     selection = Selection(tuple(specs), space.gpu, space.workload)
     ready = 2 <= len(ticked) <= MAX_CANDIDATES

@@ -19,14 +19,13 @@ from bench.assumptions import (
     Assumptions,
     ProfileDetail,
 )
-from bench.candidate import Candidate
+from bench.candidate import Candidate, CandidateSpec
 from bench.decide.assessment import Assessment
 from bench.decide.pricing import run_key
 from bench.errors import InputError
 from bench.evidence import Evidence, Missing
 from bench.examples import EXAMPLES, PLACEHOLDERS, START, Example
 from bench.formats.query import PLACE_FIELDS, capacity_by_place, capacity_to_query, to_query
-from bench.order import Side
 from bench.peaks import Peak
 from bench.prices import HOSTED_API, PER_TOKEN
 from bench.question import Question
@@ -312,7 +311,7 @@ def _bring_back_restored(space: Workspace) -> None:
     for one in (one for one in space.replaced if one.run_id in stored):
         space.replaced = [other for other in space.replaced if other != one]
         if space.models[one.place] == stored[one.run_id].model:
-            space.selection = space.selection.with_spec(one.place, Side(model=one.run_id))
+            space.selection = space.selection.with_spec(one.place, CandidateSpec(model=one.run_id))
             prices = {f"{name}_{LETTERS[one.place]}": text for name, text in one.prices.items()}
             space.draft.read_places(prices, space.evidence())
 

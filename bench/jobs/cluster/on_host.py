@@ -16,6 +16,7 @@ import psutil
 import ray
 
 from bench import __version__
+from bench.candidate import CandidateSpec
 from bench.errors import EngineError, SizeupError
 from bench.formats import checkpoints
 from bench.jobs.guard import start_guard
@@ -24,7 +25,6 @@ from bench.measure import gpu
 from bench.measure.installation import find_vllm
 from bench.measure.preflight import Launch, expected_setup
 from bench.measure.server import Surroundings
-from bench.order import Side
 from bench.workload import Workload
 
 MIXED = "Its cards differ. Start a Ray node for each kind, with CUDA_VISIBLE_DEVICES."
@@ -33,7 +33,7 @@ ANY_WORKLOAD = Workload(name="any", input_tokens=16, output_tokens=1)
 
 def facts() -> dict[str, Any]:
     """Returns the fields of `Host` for this machine, and its version of Sizeup."""
-    setup, problem = expected_setup(Side(model="any"), ANY_WORKLOAD, None), None
+    setup, problem = expected_setup(CandidateSpec(model="any"), ANY_WORKLOAD, None), None
     try:
         find_vllm()
     except EngineError as error:

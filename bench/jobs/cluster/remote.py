@@ -13,6 +13,7 @@ import ray
 from ray._raylet import IMPLICIT_RESOURCE_PREFIX  # type: ignore[attr-defined]
 from ray.exceptions import RayError
 
+from bench.candidate import CandidateSpec
 from bench.errors import CancelledError, HostLostError, InputError
 from bench.evaluate.fetch import FetchPlan
 from bench.hosts import Host
@@ -22,7 +23,7 @@ from bench.jobs.station import Answers, Measured
 from bench.measure.preflight import Launch
 from bench.measure.server import Report, Surroundings
 from bench.measure.session import Progress
-from bench.order import Order, Side
+from bench.order import Order
 from bench.workload import Upload, Workload
 
 AT_ONCE_VARIABLE = "SIZEUP_RUNS_PER_HOST"
@@ -41,7 +42,9 @@ def runs_per_host() -> int:
 
 
 @contextmanager
-def lease(hosts: Sequence[Host], side: Side, around: Surroundings) -> Iterator["RemoteStation"]:
+def lease(
+    hosts: Sequence[Host], side: CandidateSpec, around: Surroundings
+) -> Iterator["RemoteStation"]:
     """Waits for room on one of `hosts`, and yields a station there.
 
     Its engine never outlives the block.
@@ -81,7 +84,7 @@ class RemoteStation:
         self.name = next(host.name for host in hosts if host.node == node)
 
     def prepare(
-        self, side: Side, workload: Workload, share: float | None, room: int | None
+        self, side: CandidateSpec, workload: Workload, share: float | None, room: int | None
     ) -> Launch:
         launch: Launch = self._result(self._actor.prepare.remote(side, workload, share, room))
         return replace(launch, setup=msgspec.structs.replace(launch.setup, host=self.name))
