@@ -11,9 +11,9 @@ from bench.run import RunState
 from bench.setups import Setup
 from bench.task import Item, Scorer, Task
 
-Outcome = Literal["correct", "wrong", "unreadable", "cut_off", "failed"]
+MarkOutcome = Literal["correct", "wrong", "unreadable", "cut_off", "failed"]
 """Unreadable and cut-off answers are not correct. A failed item has no mark at all."""
-LETTERS: dict[Outcome, str] = {
+LETTERS: dict[MarkOutcome, str] = {
     "correct": "1",
     "wrong": "0",
     "unreadable": "u",
@@ -40,14 +40,14 @@ class Reply(Struct, frozen=True, omit_defaults=True):
 class Mark(Struct, frozen=True, omit_defaults=True):
     """A scorer's or a judge's verdict on one reply."""
 
-    outcome: Outcome
+    outcome: MarkOutcome
     read_as: str = ""
     """What the scorer took the answer to be, or why it could not be marked."""
     parts: dict[str, bool] = {}
     """Whether each field or fact was right."""
 
 
-class Marked(Struct, frozen=True, array_like=True):
+class MarkedReply(Struct, frozen=True, array_like=True):
     """One item's reply and its mark, with the item's number."""
 
     number: int
@@ -55,13 +55,13 @@ class Marked(Struct, frozen=True, array_like=True):
     mark: Mark
 
 
-class Answered(NamedTuple):
+class ReplyToStore(NamedTuple):
     """A marked reply, with the digests under which it and its judgement can be used again.
 
     A reply or a judgement that failed has no digest, so that it is asked for again.
     """
 
-    marked: Marked
+    marked: MarkedReply
     asked: str | None = None
     judge_asked: str | None = None
     judge_reply: Reply | None = None
@@ -82,11 +82,11 @@ class Evaluation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     built_in: bool = False
 
 
-class Whole(Struct, frozen=True):
+class EvaluationWithAnswers(Struct, frozen=True):
     """An evaluation with its answers and its task's items: all that another store needs."""
 
     evaluation: Evaluation
-    answers: tuple[Marked, ...]
+    answers: tuple[MarkedReply, ...]
     items: tuple[Item, ...] = ()
 
 
@@ -111,7 +111,7 @@ class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
     output_tokens: float | None = None
     warnings: tuple[str, ...] = ()
 
-    def count(self, outcome: Outcome) -> int:
+    def count(self, outcome: MarkOutcome) -> int:
         return self.marks.count(LETTERS[outcome])
 
     @property
@@ -120,7 +120,7 @@ class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return len(self.marks) - self.count("failed")
 
 
-def score_of(evaluation: Evaluation, answers: Sequence[Marked]) -> Score:
+def score_of(evaluation: Evaluation, answers: Sequence[MarkedReply]) -> Score:
     """Reduces an evaluation and its answers to a score."""
 
     def mean(field: str) -> float | None:

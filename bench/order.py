@@ -15,13 +15,13 @@ from bench.run import Run
 from bench.sla import Sla
 from bench.task import Task
 from bench.time_limits import DEFAULT_BUDGET_S, DEFAULT_TIMEOUT_S
-from bench.tuning import Remit
+from bench.tuning import TuningScope
 from bench.workload import MAX_CLIENTS, Workload
 
 MAX_BUDGET_S = 86_400.0
 
 
-class Order(Struct, frozen=True, kw_only=True):
+class JobOrder(Struct, frozen=True, kw_only=True):
     """The work of one job. With `step`, each model gets that step, and otherwise a search."""
 
     sides: tuple[CandidateSpec, ...]
@@ -40,7 +40,7 @@ class Order(Struct, frozen=True, kw_only=True):
     items_at_once: int | None = None
     asks_again: bool = False
     """Answers that are kept from other jobs are not used."""
-    tunes: Remit | None = None
+    tunes: TuningScope | None = None
     """Makes it a tuning. Each model's settings are then its baseline, and `budget_s` its total."""
     task_token_limit: int | None = None
     """As `default_token_limit`, for an order that times a task's requests but has no `task`."""

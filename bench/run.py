@@ -17,7 +17,7 @@ from bench.records import Records
 from bench.setups import Setup
 from bench.sla import Sla
 from bench.step import Step
-from bench.tuning import Part
+from bench.tuning import TuningRole
 from bench.workload import Workload
 
 Source = Literal["measured", "imported", "reported", "predicted"]
@@ -94,7 +94,7 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     prediction: Prediction | None = None
     checks: str | None = None
     """The predicted run that this one was measured to test."""
-    part_of: Part | None = None
+    part_of: TuningRole | None = None
     credit: str | None = None
     claims: Claims = Claims()
     token_prices: Prices | None = None

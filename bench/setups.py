@@ -225,7 +225,7 @@ ENGINE_ARGS = Setting(
     default=(),
     unset="no engine arguments",
 )
-RARER_SETTINGS = (
+ADVANCED_SETTINGS = (
     BATCHED_TOKENS,
     KV_CACHE,
     PREFIX_CACHING,
@@ -236,7 +236,7 @@ RARER_SETTINGS = (
 """The settings that few users change."""
 SETTINGS = (
     *(PRECISION, CONTEXT, MEMORY_SHARE, SEQUENCES, GPUS, TEXT_ONLY, THINKING, THINKING_TOKENS),
-    *RARER_SETTINGS,
+    *ADVANCED_SETTINGS,
 )
 """The settings that an option, a form or an address may set."""
 RECORDED_SETTINGS = (*SETTINGS, ENGINE_ARGS)

@@ -34,7 +34,7 @@ def changes(before: EngineSettings, after: EngineSettings) -> list[str]:
     return [name for name in TUNABLE if getattr(before, name) != getattr(after, name)]
 
 
-class Remit(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class TuningScope(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the user allows a tuning to change. Its time is the order's budget."""
 
     may_change_answers: bool = False
@@ -79,7 +79,7 @@ class Gain(Struct, frozen=True):
     """Whether it is beyond chance. It is so, with no ratio, if only the best meet the SLA."""
 
 
-class Effect(Struct, frozen=True):
+class SettingEffect(Struct, frozen=True):
     """What one changed setting is worth: the best capacity ÷ that with this one put back."""
 
     setting: str
@@ -95,7 +95,7 @@ class Tuning(Struct, frozen=True, kw_only=True, omit_defaults=True):
     workload: Workload
     sla: Sla
     budget_s: float
-    remit: Remit = Remit()
+    remit: TuningScope = TuningScope()
     defaults: dict[str, int] = {}
     """The engine's own limits on sequences and on batched tokens."""
     created_at: datetime | None = None
@@ -111,7 +111,7 @@ class Tuning(Struct, frozen=True, kw_only=True, omit_defaults=True):
     best: str | None = None
     """The ids of the resulting runs, once it has finished. They differ only if a gain was shown."""
     gain: Gain = Gain()
-    effects: tuple[Effect, ...] = ()
+    effects: tuple[SettingEffect, ...] = ()
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -152,7 +152,7 @@ class Tuning(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return list(dict.fromkeys(filter(None, ids)))
 
 
-class Part(Struct, frozen=True, omit_defaults=True):
+class TuningRole(Struct, frozen=True, omit_defaults=True):
     """Says which tuning a run belongs to, and its role in it."""
 
     tuning: str

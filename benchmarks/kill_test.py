@@ -21,14 +21,14 @@ from msgspec.structs import replace
 from bench import catalogue, processes
 from bench.candidate import CandidateSpec
 from bench.option_groups import TaskOptions
-from bench.order import Order
+from bench.order import JobOrder
 from bench.service import evaluating, tasks
 from bench.setups import EngineSettings
 from bench.sla import parse_sla
 from bench.store import evaluations, jobs, runs, tunings
 from bench.store.database import open_store
 from bench.store.integrity import first_fault
-from bench.tuning import TOKENS, Remit
+from bench.tuning import TOKENS, TuningScope
 from benchmarks.app import App
 from benchmarks.harness import eventually, stand_in_engine, stand_in_model
 
@@ -55,11 +55,11 @@ def order_for(db, work, sides, budget_s):
         evaluations.save_items(db, items)
         return replace(evaluating.order_for(sides, task), items_at_once=2, asks_again=True)
     asked = {"workload": catalogue.workloads()["short"], "sla": parse_sla("ttft:p90<=3s")}
-    order = Order(sides=sides, seed=1, budget_s=budget_s, **asked)
+    order = JobOrder(sides=sides, seed=1, budget_s=budget_s, **asked)
     if work == "measure":
         return order
     poor = replace(sides[0], settings=EngineSettings(max_num_seqs=1))
-    return replace(order, sides=(poor,), budget_s=45, tunes=Remit(keeps=(TOKENS,)))
+    return replace(order, sides=(poor,), budget_s=45, tunes=TuningScope(keeps=(TOKENS,)))
 
 
 def find_victim(kind, app, job):

@@ -13,7 +13,7 @@ from statistics import median
 from bench.formats.bundle import read_bundle
 from bench.pacing import StepPlan
 from bench.predict.calibration import calibrate
-from bench.predict.question import Question
+from bench.predict.question import PredictionQuery
 from bench.predict.runs import LEAST_REQUESTS, long_step, predict_curve, predict_step
 from benchmarks.prediction_steps import RECORDED
 
@@ -42,7 +42,9 @@ def scores(runs, role):
     for run in (run for run in runs if run.label == role):
         (step,), basis = run.steps, bases[run.model]
         lengths = run.workload
-        question = Question(input_tokens=lengths.input_tokens, output_tokens=lengths.output_tokens)
+        question = PredictionQuery(
+            input_tokens=lengths.input_tokens, output_tokens=lengths.output_tokens
+        )
         plan = StepPlan(rate=step.rate, concurrency=step.concurrency, requests=step.requests)
         same = predict_step(basis, question, plan, run.seed).steps[0]
         plan = long_step(step.rate, LEAST_REQUESTS) if step.rate else plan
@@ -84,7 +86,7 @@ def main():
     print("Inside the band:", *(f"{sum(x[2][n] for x in found)} of {len(found)}" for n in (0, 1)))
     basis = calibrate(runs[0])
     print(f"Calibration {seconds(lambda: calibrate(runs[0])):.2f} s")
-    print(f"Curve {seconds(lambda: predict_curve(basis, Question(input_tokens=128))):.2f} s")
+    print(f"Curve {seconds(lambda: predict_curve(basis, PredictionQuery(input_tokens=128))):.2f} s")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bench.measure.outages import judged
+from bench.measure.outages import set_aside_if_outage
 from bench.measure.search import next_step
 from bench.pacing import StepPlan, client_starts, send_times
 from bench.records import Records
@@ -161,7 +161,7 @@ def search(
     steps, clock_s = list(earlier), 0.0
     while plan := next_step(steps, workload, sla, budget_s, budget_s - clock_s, max_rate=max_rate):
         step = simulate(server, plan, seed, sum(len(step.records) for step in steps), clock_s)
-        steps.append(judged(step, steps))
+        steps.append(set_aside_if_outage(step, steps))
         clock_s = server.back_at(clock_s + step.duration_s)
     return steps
 

@@ -17,7 +17,7 @@ from bench import catalogue
 from bench.formats.uploads import read_trace
 from bench.pacing import recorded_rate
 from bench.peaks import moments
-from bench.predict.question import Question, requests_for
+from bench.predict.question import PredictionQuery, requests_for
 from bench.predict.rough import find_rough
 from bench.predict.runs import predict_curve
 from bench.predict.simulator import Requests, simulate
@@ -32,7 +32,7 @@ CARDS = ("RTX 3090", "H100 SXM")
 
 def predicted_servers(basis, trace, sla):
     """At the prediction itself and full use, as the baseline has no band or margin."""
-    found = capacity(predict_curve(basis, Question(trace=trace, trace_name="trace")), sla)
+    found = capacity(predict_curve(basis, PredictionQuery(trace=trace, trace_name="trace")), sla)
     return math.ceil(recorded_rate(trace, len(trace)) / found.value) if found.value else None
 
 
@@ -52,7 +52,7 @@ def keeps_the_sla(basis, times, requests, servers, sla):
 
 
 def fewest_servers(basis, trace, sla):
-    times, requests = moments(trace), requests_for(basis, Question(trace=trace), len(trace))
+    times, requests = moments(trace), requests_for(basis, PredictionQuery(trace=trace), len(trace))
     return next(n for n in range(1, 1000) if keeps_the_sla(basis, times, requests, n, sla))
 
 

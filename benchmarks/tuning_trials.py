@@ -8,8 +8,8 @@ from bench.run import Run
 from bench.setups import Setup
 from bench.stats.gain import gain
 from bench.tune import schedule
-from bench.tune.choice import Search, Tried
-from bench.tune.space import Space
+from bench.tune.choice import TrialSearch, TriedSettings
+from bench.tune.space import SettingsSpace
 from bench.tuning import CHECK_ORDER, DEFAULT_BUDGET_S, KV_CACHE, Trial, Tuning
 from benchmarks import queues
 from benchmarks.tuning_servers import START_TO_START, Engine
@@ -19,7 +19,7 @@ START_S = 90.0
 
 def space_of(case):
     switches = {KV_CACHE: "fp8"} if case.allows_fp8 else {}
-    return Space(case.baseline, Batching(case.card.tokens, case.card.sequences), switches)
+    return SettingsSpace(case.baseline, Batching(case.card.tokens, case.card.sequences), switches)
 
 
 def measure(case, settings, seconds, seed, luck):
@@ -48,10 +48,10 @@ def new_tuning(case):
 def sizeup_search(case, seed):
     """The settings that it ends on, and the tuning, with a check still to come."""
     tuning, luck = new_tuning(case), np.random.default_rng([seed, 1])
-    search, seconds = Search(space_of(case), case.sla, []), schedule.trial_s(tuning)
+    search, seconds = TrialSearch(space_of(case), case.sla, []), schedule.trial_s(tuning)
     while schedule.has_time_for_a_trial(tuning) and (proposal := search.next_trial()):
         run = measure(case, proposal.settings, seconds, seed, luck)
-        search.tried.append(Tried(proposal.settings, run))
+        search.tried.append(TriedSettings(proposal.settings, run))
         spent = {"seconds": START_S + seconds * bool(run), "start_s": START_S}
         trial = Trial(settings=proposal.settings, why=proposal.why, run=run and run.id, **spent)
         tuning = replace(tuning, trials=(*tuning.trials, trial))

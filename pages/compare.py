@@ -3,7 +3,7 @@
 import streamlit as st
 
 from bench.decide.decision import decide
-from bench.decide.flips import flips
+from bench.decide.flips import tipping_points
 from bench.report import note
 from bench.report.basis import why_no_evidence
 from bench.report.load_charts import speed_trade_off
@@ -97,7 +97,9 @@ with tab:
                 prices.scores(space.draft, candidates)
         if (box := st.expander(note.CHANGES, on_change="rerun")).open:
             with box:
-                show.note("\n".join(flips(decision)) or "No nearby traffic, limit or price.")
+                show.note(
+                    "\n".join(tipping_points(decision)) or "No nearby traffic, limit or price."
+                )
         show.sections(note.sections(decision, with_changes=False))
         show.line(report.glossary)
     elif title == "What if":

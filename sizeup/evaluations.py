@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 
 from bench.decide import accuracy_words
-from bench.evaluation import Whole
+from bench.evaluation import EvaluationWithAnswers
 from bench.export import answers
 from bench.export.markup import standalone
 from bench.report import evaluations
 from bench.report.evaluations import Scored
 from bench.service.library import Library
-from bench.stats.accuracy import Accuracy, Difference, accuracy, difference
+from bench.stats.accuracy import Accuracy, AccuracyDifference, accuracy, difference
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Evaluations(list[Evaluation]):
         return list(self)
 
     @property
-    def differences(self) -> list[Difference | None]:
+    def differences(self) -> list[AccuracyDifference | None]:
         """The first model's accuracy less each other's, on the items that both had marked."""
         return [difference(self._scored[0].score, other.score) for other in self._scored[1:]]
 
@@ -75,7 +75,7 @@ class Evaluations(list[Evaluation]):
         """Writes every answer to a .csv or .jsonl file."""
         answers.write_answers(Path(path), *self._names_and_answers())
 
-    def _names_and_answers(self) -> tuple[list[str], list[Whole]]:
+    def _names_and_answers(self) -> tuple[list[str], list[EvaluationWithAnswers]]:
         names = [evaluation.name for evaluation in self]
         return names, [self._library.whole(evaluation.id) for evaluation in self]
 

@@ -334,7 +334,7 @@ class Ranking:
 class Fit:
     """What `fit` returns: whether a model fits on a GPU, and where its memory goes."""
 
-    _fitting: fitting.Fitting
+    _fitting: fitting.FitResult
 
     @property
     def fits(self) -> bool:

@@ -16,7 +16,7 @@ from bench.health.finding import Finding
 from bench.hosts import Host
 from bench.measure.request import MeasureRequest
 from bench.memory.request import FitRequest
-from bench.order import Order
+from bench.order import JobOrder
 from bench.paths import write_file
 from bench.predict.request import PredictRequest
 from bench.report.evaluations import named
@@ -378,18 +378,18 @@ class Store:
     ) -> Sequence[Finding]:
         """Tries the whole GPU path with a short benchmark, by default of a small INT4 model."""
 
-        def run(order: Order, upload: Upload) -> jobs.Outcome:
+        def run(order: JobOrder, upload: Upload) -> jobs.JobOutcome:
             return self._run(order, upload, progress)
 
         return health.check_gpu(self._library, model, run)
 
-    def _runs_of(self, outcome: jobs.Outcome, sla: Sla | None = None) -> Runs:
+    def _runs_of(self, outcome: jobs.JobOutcome, sla: Sla | None = None) -> Runs:
         if outcome.problem:
             raise outcome.problem
         scored = Evaluations(self._library, outcome.scored) if outcome.scored else None
         return Runs((Run(run, sla) for run in outcome.runs), evaluations=scored)
 
-    def _run(self, order: Order, upload: Upload, progress: OnProgress | None) -> jobs.Outcome:
+    def _run(self, order: JobOrder, upload: Upload, progress: OnProgress | None) -> jobs.JobOutcome:
         job_id = jobs.start(self._library, order, upload)
         return jobs.wait(self._library, job_id, _watcher(progress))
 

@@ -1,7 +1,7 @@
 """Small jobs, for tests that run them."""
 
 from bench.candidate import CandidateSpec
-from bench.order import Order
+from bench.order import JobOrder
 from bench.pacing import StepPlan
 from bench.sla import parse_sla
 from bench.store import jobs, runs
@@ -14,7 +14,9 @@ WORKLOAD = Workload(name="small", input_tokens=16, output_tokens=4)
 def order(*models, endpoint=None, **fields):
     sides = tuple(CandidateSpec(model=model, endpoint=endpoint) for model in models)
     fields = fields or {"step": StepPlan(concurrency=2, requests=6)}
-    return Order(sides=sides, workload=WORKLOAD, seed=1, sla=parse_sla("ttft:p90<=100ms"), **fields)
+    return JobOrder(
+        sides=sides, workload=WORKLOAD, seed=1, sla=parse_sla("ttft:p90<=100ms"), **fields
+    )
 
 
 def ended(db, job_id):

@@ -4,8 +4,8 @@ from bench.decide.accuracy_words import difference_sentence, figure, percent
 from bench.stats.accuracy import (
     accuracy,
     difference,
-    more_to_reach,
-    more_to_settle,
+    items_to_reach,
+    items_to_settle,
     paired,
     proportion,
 )
@@ -41,10 +41,10 @@ def test_both_intervals_cover_and_equals_seldom_get_a_winner():
 
 def test_the_items_asked_for_do_settle_it():
     found = paired(20, 14, 300)
-    times = 1 + more_to_settle(found) / 300
+    times = 1 + items_to_settle(found) / 300
     assert paired(round(20 * times), round(14 * times), round(300 * times)).is_clear
-    assert more_to_settle(paired(9, 9, 300)) is None
-    items = 100 + more_to_reach(scored("1" * 93 + "0" * 7), 0.9)
+    assert items_to_settle(paired(9, 9, 300)) is None
+    items = 100 + items_to_reach(scored("1" * 93 + "0" * 7), 0.9)
     assert proportion(round(0.93 * items), items).low > 0.9
 
 

@@ -8,9 +8,9 @@ from bench.candidate import CandidateSpec
 from bench.decide.decision import decide
 from bench.evidence import Missing
 from bench.examples import PLACEHOLDERS, START
-from bench.order import Order
+from bench.order import JobOrder
 from bench.predict.footing import on_footing
-from bench.predict.question import Question
+from bench.predict.question import PredictionQuery
 from bench.report import shortlist as report
 from bench.service import benchmarking, jobs, predicting, selections, shortlisting
 from bench.service.library import Library
@@ -88,7 +88,7 @@ def test_a_run_just_made_is_shown_even_if_an_older_one_is_fuller(db):
 
 def test_a_side_that_is_under_way_is_not_queued_again(db):
     one, two = CandidateSpec(model="one"), CandidateSpec(model="two")
-    order = Order(sides=(one,), workload=WORKLOADS["api"], seed=1)
+    order = JobOrder(sides=(one,), workload=WORKLOADS["api"], seed=1)
     first = stored_jobs.add_job(db, order, holder=processes.identity())
     assert jobs.start_once(Library(), replace(order, seed=2)) == first
     assert jobs.under_way(Library(), replace(order, sides=(one, two))) == {one: first}
@@ -181,7 +181,9 @@ def test_a_what_if_starts_from_the_evidence_but_never_from_a_higher_claim(run_id
     library = Library()
     run = library.load(run_id)
     basis = predicting.basis_of(library, run)
-    curves = [predicting.curve(library, basis, Question(input_tokens=n)) for n in (None, 512)]
+    curves = [
+        predicting.curve(library, basis, PredictionQuery(input_tokens=n)) for n in (None, 512)
+    ]
     before, after = (capacity(on_footing(run, curves[0], x, P99_300), P99_300) for x in curves)
     assert before.value == pytest.approx(before_rps, abs=0.01)
     assert after.high < before.high

@@ -11,7 +11,7 @@ from bench.matching import workload_differences
 from bench.service import runs
 from bench.service.library import Library
 from bench.setups import Setup
-from bench.tuning import Part, Trial, Tuning
+from bench.tuning import Trial, Tuning, TuningRole
 from tests.helpers import P99_300, searched
 
 SECRET = '{"user":"acme-key"}'
@@ -48,7 +48,7 @@ def send(home, **options):
     ],
 )
 def test_a_bundle_leaves_the_text_out_of_runs_and_tunings(home, extra_body):
-    run = replace(run_with(extra_body), part_of=Part("tuning", "baseline", 9))
+    run = replace(run_with(extra_body), part_of=TuningRole("tuning", "baseline", 9))
     tuning = Tuning(id="tuning", model=run.model, workload=run.workload, sla=P99_300, budget_s=9)
     trial = Trial(settings=run.setup.settings, why="The baseline.", run=run.id)
     runs.add(home, [run], [], [], [replace(tuning, trials=(trial,), baseline=run.id, best=run.id)])

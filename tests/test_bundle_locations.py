@@ -9,7 +9,7 @@ from msgspec.structs import replace
 import sizeup
 from bench import catalogue
 from bench.compare.request import CompareRequest
-from bench.evaluation import Evaluation, Mark, Marked, Reply, Whole
+from bench.evaluation import Evaluation, EvaluationWithAnswers, Mark, MarkedReply, Reply
 from bench.formats.locations import Scrubber
 from bench.formats.tasks import ReadTask, read_task
 from bench.option_groups import TaskOptions
@@ -19,7 +19,7 @@ from bench.service import apis, comparing, runs, tasks
 from bench.service.library import Library
 from bench.setups import EngineSettings, Setup
 from bench.task import Judge, Scoring
-from bench.tuning import Part, Trial, Tuning
+from bench.tuning import Trial, Tuning, TuningRole
 from benchmarks.app import App, Visitor
 from tests.helpers import P99_300, searched
 
@@ -64,21 +64,24 @@ def home(tmp_path, monkeypatch):
         run = replace(searched(), id=name, model=model, setup=setup, steps=tuple(steps), seed=1)
         run = replace(run, workload=catalogue.workloads()["api"], warnings=warnings)
         answers = [
-            Marked(n, Reply("x"), Mark("correct" if n > wrong else "wrong")) for n in range(1, 20)
+            MarkedReply(n, Reply("x"), Mark("correct" if n > wrong else "wrong"))
+            for n in range(1, 20)
         ]
-        answers.append(Marked(20, Reply(error=warnings[0]), Mark("failed", judge.endpoint)))
+        answers.append(MarkedReply(20, Reply(error=warnings[0]), Mark("failed", judge.endpoint)))
         scored = Evaluation(
             id=f"{name}-eval", model=model, task=task, setup=setup, warnings=warnings
         )
         tuned = []
         if name == "left":
-            run = replace(run, part_of=Part("tuning", "baseline", 9))
+            run = replace(run, part_of=TuningRole("tuning", "baseline", 9))
             trial = Trial(settings=setup.settings, why="The baseline.", failure=warnings[0])
             tuning = Tuning(
                 id="tuning", model=model, workload=run.workload, sla=P99_300, budget_s=9
             )
             tuned = [replace(tuning, trials=(trial,), baseline=name, best=name, notes=warnings)]
-        runs.add(Library(), [run], [], [Whole(scored, tuple(answers), TASK.items)], tuned)
+        runs.add(
+            Library(), [run], [], [EvaluationWithAnswers(scored, tuple(answers), TASK.items)], tuned
+        )
     with Library().open() as db, db.conn:  # as measured here, since an import drops it
         db.execute("UPDATE runs SET document = json_set(document, '$.api_key_env', 'ACME_KEY')")
     return sizeup.open()

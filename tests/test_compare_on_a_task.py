@@ -13,7 +13,7 @@ import sizeup
 from bench.assumptions import Assumptions
 from bench.decide.assess import assess_servers
 from bench.errors import InputError
-from bench.evaluation import Evaluation, Mark, Marked, Reply, Whole
+from bench.evaluation import Evaluation, EvaluationWithAnswers, Mark, MarkedReply, Reply
 from bench.export.workbook import budget_workbook
 from bench.money import Money
 from bench.option_groups import TaskOptions
@@ -45,7 +45,7 @@ def evaluate(db, tmp_path, monkeypatch):
     def keep(name, model, wrong, setup=AS_IN_THE_ARTICLE, **options):
         task, items = tasks.task_from(TaskOptions(name="tickets.csv", **options))
         answers = tuple(
-            Marked(
+            MarkedReply(
                 x.number,
                 Reply("I would say so", input_tokens=40, output_tokens=2),
                 Mark("wrong" if x.number <= wrong else "correct"),
@@ -53,8 +53,8 @@ def evaluate(db, tmp_path, monkeypatch):
             for x in task.sample(items)
         )
         evaluation = Evaluation(id=name, model=model, task=task, setup=setup)
-        add_whole(db, Whole(evaluation, answers, items))
-        return Whole(evaluation, answers, items)
+        add_whole(db, EvaluationWithAnswers(evaluation, answers, items))
+        return EvaluationWithAnswers(evaluation, answers, items)
 
     return keep
 
@@ -179,7 +179,9 @@ def test_what_needs_a_task_says_so(cli, words):
 def test_an_unreadable_answer_has_every_field_wrong(both):
     def marked(whole, mark):
         task = replace(whole.evaluation.task, scoring=Scoring(scorer="json"))
-        return Whole(replace(whole.evaluation, task=task), (Marked(1, Reply(), mark),))
+        return EvaluationWithAnswers(
+            replace(whole.evaluation, task=task), (MarkedReply(1, Reply(), mark),)
+        )
 
     marks = (Mark("wrong", parts={"city": True, "total": False}), Mark("unreadable"))
     assert breakdown("AB", list(map(marked, both, marks))).table.rows == [
@@ -273,7 +275,7 @@ def test_a_disagreement_shows_every_kind_of_part_that_a_request_may_have(both):
     parts = ["plain", {"type": "text", "text": None}, {"type": "text", "text": "typed"}]
     request = json.dumps({"messages": [{"role": "user", "content": parts}]})
     items = tuple(replace(item, request=request) for item in both[0].items)
-    wholes = [Whole(one.evaluation, one.answers, items) for one in both]
+    wholes = [EvaluationWithAnswers(one.evaluation, one.answers, items) for one in both]
     assert disagreements("AB", wholes, 1).table.rows[0][0] == "11: plain [text] typed"
 
 
@@ -281,7 +283,7 @@ def test_a_hosted_apis_accuracy_is_shown_before_there_is_a_verdict(evaluate, tmp
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     evaluate("own", "org/unmeasured", 40)
     evaluate("real", "gpt-4o-mini", 20, Setup(endpoint="https://api.openai.com/v1"))
-    task = keeping.keep(Library(), "task", task_choice.Choice("real"))
+    task = keeping.keep(Library(), "task", task_choice.TaskChoice("real"))
     query = f"a=org/unmeasured&b=api:openai/gpt-4o-mini&task={task}"
     with App(tmp_path / "app.log") as app, Visitor(app.start().url, query=query) as page:
         assert "No verdict yet." in page.text

@@ -8,7 +8,7 @@ from bench.decide.evidence import by_set_up
 from bench.decide.names import names_of
 from bench.decide.pricing import score_key
 from bench.errors import InputError
-from bench.evaluate.requests import answerer
+from bench.evaluate.requests import answer_identity
 from bench.evaluation import Evaluation
 from bench.jobs.orders import order_to_check, order_to_extend, side_of
 from bench.matching import differences
@@ -132,16 +132,18 @@ def test_a_setting_tells_runs_apart_and_scores_only_if_it_can_change_answers(
     task, _ = tasks.task_from(TaskOptions(name="classification"))
     scored = Evaluation(id="e", model="Mistral 7B", task=task, setup=plain.setup)
     shared = [
-        evaluating.speaks_for(scored, "Mistral 7B", changed.setup),
-        evaluating.speaks_for(replace(scored, setup=changed.setup), "Mistral 7B", plain.setup),
-        answerer(plain.setup) == answerer(changed.setup),
+        evaluating.score_applies_to(scored, "Mistral 7B", changed.setup),
+        evaluating.score_applies_to(
+            replace(scored, setup=changed.setup), "Mistral 7B", plain.setup
+        ),
+        answer_identity(plain.setup) == answer_identity(changed.setup),
         score_key(plain) == score_key(changed),
     ]
     assert shared == [not changes_answers] * 4
 
 
 def test_answers_that_were_kept_before_these_settings_are_still_found():
-    assert answerer(mistral("plain").setup) == (None, None, None, None, "int4")
+    assert answer_identity(mistral("plain").setup) == (None, None, None, None, "int4")
 
 
 def test_the_run_at_the_defaults_speaks_unless_a_setting_is_asked_for(cli, db):

@@ -18,7 +18,7 @@ from bench.formats.task_columns import Columns
 from bench.formats.uploads import read_whole
 from bench.jobs.runner import log_path
 from bench.option_groups import TaskOptions
-from bench.order import Order
+from bench.order import JobOrder
 from bench.report.snapshot import freeze
 from bench.service import comparing, evaluating, keeping, links, task_choice, tasks
 from bench.service.library import Library
@@ -26,7 +26,7 @@ from bench.setups import Setup
 from bench.sla import Sla
 from bench.store import erasing, evaluations, jobs, runs, tunings
 from bench.store.uploads import save_upload
-from bench.tuning import Part, Tuning
+from bench.tuning import Tuning, TuningRole
 from bench.workload import with_upload
 from benchmarks.harness import free_port
 from tests.chat_server import ChatServer, number_in, says
@@ -97,7 +97,7 @@ def prompts_job(db, store):
     save_upload(db, whole)
     save_upload(db, sent)
     keeping.keep(Library(), "workload", workload)
-    job = ended_job(db, Order(sides=(CandidateSpec(model="m"),), workload=workload, seed=0))
+    job = ended_job(db, JobOrder(sides=(CandidateSpec(model="m"),), workload=workload, seed=0))
     log_path(store, job).write_text("ValueError: zebrafish 3")
     return job, workload
 
@@ -180,7 +180,7 @@ def test_a_run_of_the_task_keeps_its_order_until_it_is_erased(db, evaluate, dele
     workload, upload = tasks.as_workload(task, items)
     save_upload(db, upload)
     job = ended_job(
-        db, Order(sides=(CandidateSpec(model="m"),), workload=workload, seed=0, task=task)
+        db, JobOrder(sides=(CandidateSpec(model="m"),), workload=workload, seed=0, task=task)
     )
     evaluations.give_to_job(db, name, job, 0)
     add_run(db, "m", workload, job=job)
@@ -195,7 +195,7 @@ def test_a_run_of_the_task_keeps_its_order_until_it_is_erased(db, evaluate, dele
 def test_a_run_of_another_workload_keeps_its_job_but_not_the_task(db, evaluate, delete, store):
     name, api = evaluate(), catalogue.workloads()["api"]
     job = ended_job(
-        db, Order(sides=(CandidateSpec(model="m"),), workload=api, seed=0, task=the_task()[0])
+        db, JobOrder(sides=(CandidateSpec(model="m"),), workload=api, seed=0, task=the_task()[0])
     )
     add_run(db, "m", job=job)
     delete(name)
@@ -248,7 +248,7 @@ def test_deleting_a_tuning_erases_its_prompts(db, delete, store):
     job, workload = prompts_job(db, store)
     tuning = Tuning(id="tuning", model="m", workload=workload, sla=Sla(), budget_s=9)
     tunings.add_tuning(db, tuning, job, 0)
-    add_run(db, "m", workload, job=job, part_of=Part("tuning", "trial", 9))
+    add_run(db, "m", workload, job=job, part_of=TuningRole("tuning", "trial", 9))
     assert "The text of its file has been erased" in delete("tuning")
     assert (found_in(store), erasing.list_jobs(db)) == ([], [])
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 import sizeup
 from bench import catalogue
 from bench.errors import InputError
-from bench.evaluation import Evaluation, Mark, Marked, Reply, Whole
+from bench.evaluation import Evaluation, EvaluationWithAnswers, Mark, MarkedReply, Reply
 from bench.formats.tasks import read_task
 from bench.service import runs
 from bench.service.library import Library
@@ -200,11 +200,13 @@ def test_a_bundle_gives_the_same_comparison_there_and_back(opts_in, cli, tmp_pat
     task, setup = replace(found.task, limit=40), Setup(settings=EngineSettings(precision="int4"))
     for name, model, every in (("m", "Mistral 7B", 4), ("g", "Gemma 2 9B", 10)):
         answers = tuple(
-            Marked(x.number, Reply("secret"), Mark("correct" if n % every else "wrong", "secret"))
+            MarkedReply(
+                x.number, Reply("secret"), Mark("correct" if n % every else "wrong", "secret")
+            )
             for n, x in enumerate(task.sample(found.items))
         )
         evaluation = Evaluation(id=name, model=model, task=task, setup=setup)
-        runs.add(Library(), [], [], [Whole(evaluation, answers, found.items)])
+        runs.add(Library(), [], [], [EvaluationWithAnswers(evaluation, answers, found.items)])
     home, path, before = os.environ["SIZEUP_STORE"], tmp_path / "b.sizeup", compared(cli, task.name)
     assert [one["value"] for one in before[0]] == [0.75, 0.9]
 
@@ -221,11 +223,13 @@ def test_a_bundle_gives_the_same_comparison_there_and_back(opts_in, cli, tmp_pat
 def private_evaluation(model):
     found = read_task("tickets.csv", b"secret,text,label\n1,secret a,secret x\n2,secret b,secret y")
     answers = (
-        Marked(1, Reply("secret", output_tokens=3), Mark("correct", "secret", {"secret": True})),
-        Marked(2, Reply(error="secret"), Mark("failed", "secret")),
+        MarkedReply(
+            1, Reply("secret", output_tokens=3), Mark("correct", "secret", {"secret": True})
+        ),
+        MarkedReply(2, Reply(error="secret"), Mark("failed", "secret")),
     )
     task = replace(found.task, extra_body='{"user":"secret"}')
-    return Whole(Evaluation(id="e-1", model=model, task=task), answers, found.items)
+    return EvaluationWithAnswers(Evaluation(id="e-1", model=model, task=task), answers, found.items)
 
 
 def test_a_runs_bundle_carries_its_models_marks_and_texts_only_if_asked(tmp_path, store):

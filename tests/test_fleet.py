@@ -11,7 +11,7 @@ from bench.errors import InputError
 from bench.examples import EXAMPLES, PLACEHOLDERS
 from bench.formats.uploads import read_trace
 from bench.peaks import peak_of
-from bench.predict.question import Question, with_spike
+from bench.predict.question import PredictionQuery, with_spike
 from bench.predict.rough import find_rough
 from bench.predict.runs import predict_curve
 from bench.prices import PriceBook
@@ -48,10 +48,10 @@ def servers_for(example):
 @pytest.mark.parametrize("example", ["Measured on a CPU", "H100 curves"])
 def test_a_higher_spike_or_longer_prompts_never_need_fewer_servers(example):
     servers = servers_for(example)
-    spikes = [servers(Question(spike=factor)) for factor in (None, 1, 1.01, 1.5, 3, 10)]
+    spikes = [servers(PredictionQuery(spike=factor)) for factor in (None, 1, 1.01, 1.5, 3, 10)]
     assert (np.array(spikes[1:]) >= spikes[:-1]).all()
     assert (spikes[3] >= np.floor(1.5 * (spikes[0] - 1))).all()
-    prompts = [servers(Question(input_tokens=tokens)) for tokens in (256, 280)]
+    prompts = [servers(PredictionQuery(input_tokens=tokens)) for tokens in (256, 280)]
     assert (np.array(prompts[1:]) >= prompts[:-1]).all()
 
 
@@ -104,7 +104,7 @@ def test_a_trace_sizes_the_fleet_by_its_own_peak_and_not_the_sliders(cli, tmp_pa
     asked = question_of(
         library, candidates_of(runs), replace(EXAMPLES["H100 curves"].assumptions, peak_rps=5000)
     )
-    found = what_if(library, asked, Question(trace=trace, trace_name="t"))
+    found = what_if(library, asked, PredictionQuery(trace=trace, trace_name="t"))
     assert [round(one.question.assumptions.peak) for one in found] == [30, 30]
     path = tmp_path / "t.csv"
     path.write_text(
@@ -126,7 +126,7 @@ def test_the_command_and_the_page_size_one_fleet_for_a_trace(cli, tmp_path):
     asked = question_of(
         library, candidates_of(library.load_all([example.a] * 2)), replace(example[2], sla=SLA)
     )
-    page = what_if(library, asked, Question(trace=trace, trace_name="t")).after
+    page = what_if(library, asked, PredictionQuery(trace=trace, trace_name="t")).after
     assert fleet["servers"] == page.assessments[0].bill.servers > 3
     assert "scaled by" in fleet["warnings"][0]
 

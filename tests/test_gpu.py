@@ -12,7 +12,7 @@ from bench.errors import EngineError, InputError
 from bench.formats import checkpoints
 from bench.measure import gpu, probe, telemetry
 from bench.measure.address import parse_address
-from bench.measure.dialect import Dialect
+from bench.measure.dialect import RequestFormat
 from bench.measure.engine_command import engine_environment, serve_arguments
 from bench.measure.metrics import parse_metrics
 from bench.measure.preflight import prepare
@@ -79,7 +79,7 @@ def test_what_nvml_cannot_tell_is_unknown_and_not_zero(card, monkeypatch):
 def small_probe(url):
     workload = Workload(name="w", input_tokens=16, output_tokens=4)
     return probe.Probe(
-        Dialect(parse_address(url), "ruler"), workload, Upload(), 1, CARDS[:1], Event(), 10
+        RequestFormat(parse_address(url), "ruler"), workload, Upload(), 1, CARDS[:1], Event(), 10
     )
 
 

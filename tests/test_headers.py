@@ -129,7 +129,7 @@ def test_a_printed_command_and_a_page_keep_the_judges_header_for_the_judge(cli, 
     assert cli(*shlex.split(command)[1:]).status == 0
     assert (seen(b), seen(judge), len(judge.bodies)) == ({SECRET}, {"s3cret-other-token"}, 40)
 
-    choice = task_choice.Choice(evaluation)
+    choice = task_choice.TaskChoice(evaluation)
     moved = choice.with_option("judge_endpoint", b.url)
     judges = [task_choice.task_of(Library(), one).scoring.judge for one in (choice, moved)]
     assert [len(one.access.headers) for one in judges] == [1, 0]

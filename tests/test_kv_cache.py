@@ -10,7 +10,7 @@ from bench.candidate import CandidateSpec
 from bench.formats import checkpoints
 from bench.jobs import side as sides
 from bench.jobs.runner import log_path
-from bench.jobs.station import ThisMachine
+from bench.jobs.station import LocalEngineRunner
 from bench.matching import differences, not_like_for_like
 from bench.measure.metrics import parse_kv_cache_tokens
 from bench.measure.preflight import prepare
@@ -115,7 +115,7 @@ def test_a_job_from_0_1_0_resumes_with_its_checkpoint_and_share(stand_in, card, 
     today = prepare(side, WORKLOAD, None, None)
     assert differences(today.setup, WORKLOAD, run)
     assert (
-        sides._as_before(ThisMachine(Mock(api_key=None)), today, side, run).setup.command
+        sides._as_before(LocalEngineRunner(Mock(api_key=None)), today, side, run).setup.command
         == old.command
     )
 

@@ -8,7 +8,7 @@ import pytest
 
 from bench.measure import prompts
 from bench.measure.address import parse_address
-from bench.measure.dialect import Dialect
+from bench.measure.dialect import RequestFormat
 from bench.measure.load import send_load
 from bench.measure.probe import Probe
 from bench.pacing import StepPlan
@@ -64,7 +64,7 @@ def test_each_broken_reply_is_one_failure_with_its_cause(cli, ruler, fault, caus
 
 
 def test_there_is_no_hidden_limit_on_connections(ruler):
-    dialect = Dialect(parse_address(ruler("--ttft-ms", 1500)), "ruler")
+    dialect = RequestFormat(parse_address(ruler("--ttft-ms", 1500)), "ruler")
     requests = prompts.requests(WORKLOAD, Upload(), 1)
     load = send_load(dialect, StepPlan(concurrency=600, requests=600), requests)
     assert load.records.ok.all()
@@ -73,7 +73,9 @@ def test_there_is_no_hidden_limit_on_connections(ruler):
 
 
 def test_a_client_that_falls_behind_owns_up_and_counts_the_delay(ruler):
-    probe = Probe(Dialect(parse_address(ruler()), "ruler"), WORKLOAD, Upload(), 1, (), Event(), 10)
+    probe = Probe(
+        RequestFormat(parse_address(ruler()), "ruler"), WORKLOAD, Upload(), 1, (), Event(), 10
+    )
     stalls = iter([0.6])
     step = probe.step(
         StepPlan(rate=50, requests=75), on_progress=lambda _: time.sleep(next(stalls, 0))

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from bench import catalogue
-from bench.measure.outages import all_judged, judged
+from bench.measure.outages import set_aside_if_outage, set_aside_outages
 from bench.measure.search import next_step
 from bench.pacing import StepPlan
 from bench.stats.capacity import capacity
@@ -20,7 +20,7 @@ def away(*spans, rate=20):
 
 
 def aside(*steps):
-    return [step.set_aside == "outage" for step in all_judged(steps)]
+    return [step.set_aside == "outage" for step in set_aside_outages(steps)]
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def aside(*steps):
     ],
 )
 def test_an_outage_is_named_and_its_step_set_aside(span, said):
-    step = judged(away(span), [])
+    step = set_aside_if_outage(away(span), [])
     assert (step.valid, step.set_aside) == (False, "outage")
     assert said in step.invalid_reason
 
@@ -52,7 +52,7 @@ def test_a_probe_that_spins_through_an_outage_is_set_aside():
 def test_other_failures_stay_as_evidence(server):
     step = simulate(server, StepPlan(rate=20, requests=600), seed=1)
     assert step.failed
-    assert judged(step, []) is step
+    assert set_aside_if_outage(step, []) is step
 
 
 def test_a_second_outage_at_one_load_is_evidence():
@@ -85,7 +85,7 @@ def test_a_step_that_was_set_aside_is_repeated_and_is_no_slow_client(why, done):
 def test_a_ramp_that_was_set_aside_is_repeated():
     workload = catalogue.workloads()["api-ramp"]
     plan = StepPlan(concurrency=8, ramp_s=16, duration_s=20)
-    levels = ramp_levels(judged(simulate(Away(spans=((5, 8),)), plan, seed=1), []))
+    levels = ramp_levels(set_aside_if_outage(simulate(Away(spans=((5, 8),)), plan, seed=1), []))
     assert {level.set_aside for level in levels} == {"outage"}
     assert next_step(levels, workload, P99_300, 600, 300).concurrency == workload.clients
 
@@ -94,7 +94,7 @@ def test_a_run_that_ended_in_failures_can_be_measured_longer():
     dying = [away((5, 20), rate=30), *(away((0, 20), rate=rate) for rate in (15, 8, 4))]
     inherited = [*searched().steps[:6], *dying]
     assert next_step(inherited, POISSON, P99_300, 300, 300).rate
-    steps = search(EIGHT_SLOTS, P99_300, 300, 1, earlier=all_judged(inherited))
+    steps = search(EIGHT_SLOTS, P99_300, 300, 1, earlier=set_aside_outages(inherited))
     found = capacity(measured(*steps), P99_300)
     assert found.low < EIGHT_SLOTS_CAPACITY < found.high
 

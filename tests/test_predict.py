@@ -16,7 +16,7 @@ from bench.pacing import StepPlan
 from bench.predict import rough
 from bench.predict.basis import Basis
 from bench.predict.calibration import calibrate
-from bench.predict.question import Question, with_spike
+from bench.predict.question import PredictionQuery, with_spike
 from bench.predict.runs import long_step, predict_curve, predict_step
 from bench.predict.simulator import Requests, Server, Timing
 from bench.report.note import charts
@@ -51,7 +51,7 @@ def known_server(batching=SMALL_CARD, slowdown=1.0):
 def as_if_measured(batching=SMALL_CARD):
     plans = [StepPlan(concurrency=1, requests=5), StepPlan(concurrency=32, requests=96)]
     plans += [StepPlan(rate=rate, requests=150) for rate in (1, 3)]
-    made = [predict_step(known_server(batching), Question(), plan) for plan in plans]
+    made = [predict_step(known_server(batching), PredictionQuery(), plan) for plan in plans]
     steps = tuple(replace(run.steps[0], band_ms={}) for run in made)
     return replace(made[0], id="base", source="measured", prediction=None, steps=steps)
 
@@ -79,7 +79,11 @@ def test_both_errors_are_a_fraction_of_those_of_scaling_by_hand():
 
 
 def test_calibration_recovers_a_known_server_and_a_hidden_sequence_limit():
-    for question in (Question(), Question(input_tokens=512), Question(output_tokens=256)):
+    for question in (
+        PredictionQuery(),
+        PredictionQuery(input_tokens=512),
+        PredictionQuery(output_tokens=256),
+    ):
         bases = (known_server(), calibrate(as_if_measured()))
         truth, found = (capacity(predict_curve(basis, question), SLA) for basis in bases)
         assert found.value == pytest.approx(truth.value, rel=0.1)
@@ -90,7 +94,7 @@ def test_calibration_recovers_a_known_server_and_a_hidden_sequence_limit():
 
 def test_a_distant_endpoints_lag_is_not_taken_for_prefill():
     far = replace_fields(known_server(), server=Server(TRUTH._replace(lag_s=0.4), SMALL_CARD))
-    step = predict_step(far, Question(), StepPlan(rate=4, requests=100))
+    step = predict_step(far, PredictionQuery(), StepPlan(rate=4, requests=100))
     found = calibrate(replace(step, source="measured", prediction=None)).server.timing
     assert (found.lag_s, found.prompt_token_s) == pytest.approx(
         (0.4, TRUTH.prompt_token_s), rel=0.2
@@ -110,18 +114,20 @@ def test_a_run_that_never_loaded_the_server_gives_a_wide_band_and_says_why():
 def test_the_band_widens_away_from_what_was_measured():
     basis = calibrate(as_if_measured())
     near, far = (
-        predict_curve(basis, Question(input_tokens=n)).prediction.error for n in (256, 4000)
+        predict_curve(basis, PredictionQuery(input_tokens=n)).prediction.error for n in (256, 4000)
     )
     assert 1 < near < far
 
 
 @pytest.mark.parametrize("sla", [API.sla, "ttft:p99<=200ms", "e2e:p95<=3s"])
 def test_a_predicted_capacity_is_where_a_long_simulation_meets_the_sla(sla):
-    found = capacity(predict_curve(known_server(), Question()), parse_sla(sla))
+    found = capacity(predict_curve(known_server(), PredictionQuery()), parse_sla(sla))
 
     def holds(rate, slowdown):
         plan = long_step(rate, 20_000)
-        (step,) = predict_step(known_server(slowdown=slowdown), Question(), plan, seed=5).steps
+        (step,) = predict_step(
+            known_server(slowdown=slowdown), PredictionQuery(), plan, seed=5
+        ).steps
         limits = parse_sla(sla).limits
         return all(step.latency_ms[x.metric][f"p{x.percentile:g}"] <= x.ms for x in limits)
 
@@ -131,7 +137,7 @@ def test_a_predicted_capacity_is_where_a_long_simulation_meets_the_sla(sla):
 
 def test_longer_prompts_longer_answers_and_bursts_each_cost_capacity():
     def with_(**changes):
-        return capacity(predict_curve(known_server(), Question(**changes)), SLA).value
+        return capacity(predict_curve(known_server(), PredictionQuery(**changes)), SLA).value
 
     assert with_() > max(with_(input_tokens=512), with_(output_tokens=256), with_(burstiness=2))
 
@@ -139,7 +145,7 @@ def test_longer_prompts_longer_answers_and_bursts_each_cost_capacity():
 def test_a_spike_builds_a_queue_that_the_same_average_rate_does_not():
     spike = with_spike(API, 4, 8, 30)
     plan = StepPlan(rate=len(spike.trace) / 210, requests=len(spike.trace))
-    questions = (spike, Question())
+    questions = (spike, PredictionQuery())
     spiked, steady = (predict_step(known_server(), q, plan).steps[0] for q in questions)
     assert spiked.latency_ms["ttft"]["p99"] > 20 * steady.latency_ms["ttft"]["p99"]
 
@@ -152,13 +158,15 @@ def test_a_spike_keeps_the_shared_prefix_and_the_spread_of_lengths():
     chatbot = catalogue.workloads()["chatbot"]
     basis = known_server().serving(chatbot)
     flat = with_spike(chatbot, 8, 1, 30)
-    assert most_rps(basis, flat) == pytest.approx(most_rps(basis, Question()), rel=0.03)
+    assert most_rps(basis, flat) == pytest.approx(most_rps(basis, PredictionQuery()), rel=0.03)
 
 
 def test_a_traces_saturation_does_not_depend_on_which_rows_come_first():
     lengths = [(200, 5)] * 6500 + [(2000, 5)] * 1500
     rows = (tuple(TraceRow(n, *pair) for n, pair in enumerate(x)) for x in (lengths, lengths[::-1]))
-    one, other = (most_rps(known_server(), Question(trace=trace, trace_name="t")) for trace in rows)
+    one, other = (
+        most_rps(known_server(), PredictionQuery(trace=trace, trace_name="t")) for trace in rows
+    )
     assert one == pytest.approx(other, rel=0.02)
 
 
@@ -207,7 +215,7 @@ def test_a_prediction_is_said_to_be_one_and_certifies_nothing(cli, db):
 def test_every_catalogue_model_has_a_curve_on_a_3090(model):
     cards = EngineSettings(tensor_parallel_size=2 if model.key == "gemma-4-31b" else 1)
     basis = rough.find_rough(model.key, "3090", cards, API)
-    run = predict_curve(basis, Question())
+    run = predict_curve(basis, PredictionQuery())
     found = capacity(run, parse_sla("none"))
     assert (run.is_rough, found.kind) == (True, "predicted")
     # No faster than the card's rated FLOPS allow.
@@ -282,6 +290,8 @@ def test_a_conversations_history_takes_no_time_to_read():
     chat = catalogue.workloads()["conversation"]
     bases = (known_server().serving(x) for x in (chat, replace(chat, keeps_history=False)))
     alone = StepPlan(concurrency=1, requests=200)
-    cached, cold = (predict_step(x, Question(), alone).steps[0].median_ms("ttft") for x in bases)
+    cached, cold = (
+        predict_step(x, PredictionQuery(), alone).steps[0].median_ms("ttft") for x in bases
+    )
     saved_tokens = chat.cached_tokens() - chat.shared_prefix_tokens
     assert cold - cached == pytest.approx(1000 * saved_tokens * TRUTH.prompt_token_s, rel=0.05)

@@ -8,7 +8,7 @@ from threading import Event
 import pytest
 
 from bench.measure.address import Credentials, address_with
-from bench.measure.dialect import Dialect, Request
+from bench.measure.dialect import ModelRequest, RequestFormat
 from bench.measure.load import send_one
 from tests.chat_server import says, streams
 from tests.company_network import HOST, Proxy, private_authority
@@ -83,7 +83,7 @@ def test_each_failure_names_its_cause_and_no_password(cli, serve, proxy, authori
 def test_a_tunnel_that_fails_under_load_is_a_failed_request(serve, proxy, authority, login, said):
     proxy.authorization = login
     address = address_with(behind_the_proxy(serve(tls=authority[1])), Credentials())
-    load = send_one(Dialect(address, "m"), Request((), 1), Event(), 10)
+    load = send_one(RequestFormat(address, "m"), ModelRequest((), 1), Event(), 10)
     assert said in load.first_errors["no connection"]
 
 

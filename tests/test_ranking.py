@@ -22,7 +22,7 @@ from bench.question import Question
 from bench.report.snapshot import freeze
 from bench.setups import EngineSettings, Setup
 from bench.sla import parse_sla
-from bench.stats.comparisons import widening_for
+from bench.stats.comparisons import bonferroni_factor
 from tests.helpers import P99_300, candidate_of, reported, searched
 
 
@@ -61,7 +61,7 @@ def test_a_rival_that_cannot_be_judged_leaves_the_verdict_open():
 
 
 def test_more_rivals_ask_for_a_wider_gap():
-    assert (widening_for(1), widening_for(7)) == pytest.approx((1, 1.372), abs=0.001)
+    assert (bonferroni_factor(1), bonferroni_factor(7)) == pytest.approx((1, 1.372), abs=0.001)
     laggards = [reported(f"slow{n}", 1, p99=100) for n in range(6)]
     ours = searched(model="ours")
 

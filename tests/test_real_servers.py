@@ -10,7 +10,7 @@ from bench.matching import find_matches
 from bench.measure import probe
 from bench.measure.address import parse_address
 from bench.measure.connections import _retry_after_s
-from bench.measure.dialect import Dialect
+from bench.measure.dialect import RequestFormat
 from bench.pacing import StepPlan
 from bench.paths import ROOT
 from bench.store import jobs, runs
@@ -261,7 +261,7 @@ def test_retry_after_may_be_a_date():
 
 
 def test_retry_after_is_heeded_between_steps(awkward):
-    dialect = Dialect(parse_address(awkward("--quota", 4, 3, "--tpot-ms", 2)), "ruler")
+    dialect = RequestFormat(parse_address(awkward("--quota", 4, 3, "--tpot-ms", 2)), "ruler")
     prober = probe.Probe(dialect, WORKLOAD, Upload(), 1, (), Event(), 10)
     steps = [prober.step(StepPlan(concurrency=2, requests=count)) for count in (6, 4)]
     assert [step.failed for step in steps] == [2, 0]

@@ -23,7 +23,7 @@ from bench.paths import PACKAGE
 from bench.predict import bands
 from bench.predict.calibration import calibrate
 from bench.predict.limits import kv_tokens_of
-from bench.predict.question import Question
+from bench.predict.question import PredictionQuery
 from bench.predict.roofline import timing_on
 from bench.predict.rough import OVER_PCIE, estimate_basis, roofline
 from bench.predict.runs import predict_curve, predict_step
@@ -54,7 +54,7 @@ def timing(of, card="RTX 3090", cards=1, efficiency=rough_error.RATED):
 
 def step(of, clients, **lengths):
     return predict_step(
-        of, Question(**lengths), StepPlan(concurrency=clients, requests=4 * clients)
+        of, PredictionQuery(**lengths), StepPlan(concurrency=clients, requests=4 * clients)
     )
 
 
@@ -153,7 +153,9 @@ def test_a_kind_with_few_results_or_none_has_a_wider_band():
 
 def test_the_widened_band_is_explained_in_the_report():
     narrow = replace(LLAMA, name="Narrow", precision="fp4", bits=BITS["fp4"])
-    plain, unseen = (predict_curve(basis(x, "RTX 5090"), Question()) for x in (LLAMA, narrow))
+    plain, unseen = (
+        predict_curve(basis(x, "RTX 5090"), PredictionQuery()) for x in (LLAMA, narrow)
+    )
     assert unseen.prediction.error > plain.prediction.error == roofline().error
     caveats = decide(question_on(plain, unseen, given=Assumptions(sla=parse_sla(API.sla)))).caveats
     assert sum("no public GPU result for computing in FP4" in text for text in texts(caveats)) == 1
@@ -188,7 +190,7 @@ def test_the_floor_counts_active_weights_and_every_card():
 
 def measured(truth):
     plans = [StepPlan(concurrency=n, requests=3 * n + 2) for n in (1, 4, 16)]
-    made = [predict_step(truth, Question(), plan) for plan in plans]
+    made = [predict_step(truth, PredictionQuery(), plan) for plan in plans]
     steps = tuple(replace(run.steps[0], band_ms={}) for run in made)
     return replace(made[0], source="measured", prediction=None, steps=steps)
 

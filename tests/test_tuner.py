@@ -10,10 +10,10 @@ from bench.setups import EngineSettings, Setup
 from bench.sla import parse_sla
 from bench.stats.gain import gain
 from bench.tune import schedule
-from bench.tune.choice import Search, Tried
+from bench.tune.choice import TrialSearch, TriedSettings
 from bench.tune.findings import lost_accuracy
-from bench.tune.space import Space, space_for
-from bench.tuning import KV_CACHE, SEQUENCES, SHARE, TOKENS, Remit, Trial, changes
+from bench.tune.space import SettingsSpace, space_for
+from bench.tuning import KV_CACHE, SEQUENCES, SHARE, TOKENS, Trial, TuningScope, changes
 from benchmarks.tuning_servers import CASES
 from benchmarks.tuning_trials import measure, new_tuning, space_of
 from tests.scores import scored
@@ -23,19 +23,25 @@ CACHE_BOUND = CASES["Batch summaries, FP8 cache allowed, L4"]
 
 
 def tried(case, settings, seed=0, seconds=180):
-    return Tried(settings, measure(case, settings, seconds, seed, np.random.default_rng(seed)))
+    return TriedSettings(
+        settings, measure(case, settings, seconds, seed, np.random.default_rng(seed))
+    )
 
 
 def searched(case, space, fails=lambda settings: False):
-    search = Search(space, case.sla, [])
+    search = TrialSearch(space, case.sla, [])
     while proposal := search.next_trial():
         settings = proposal.settings
-        search.tried.append(Tried(settings, None) if fails(settings) else tried(case, settings))
+        search.tried.append(
+            TriedSettings(settings, None) if fails(settings) else tried(case, settings)
+        )
     return search
 
 
 def test_the_second_start_leaves_a_poor_one_behind_and_says_what_mattered():
-    search = Search(space_of(POOR_START), POOR_START.sla, [tried(POOR_START, POOR_START.baseline)])
+    search = TrialSearch(
+        space_of(POOR_START), POOR_START.sla, [tried(POOR_START, POOR_START.baseline)]
+    )
     settings = search.next_trial().settings
     assert settings.max_num_seqs is None
     search.tried.append(tried(POOR_START, settings))
@@ -72,7 +78,7 @@ def test_a_baseline_that_does_not_start_is_made_leaner_but_not_for_ever():
 @pytest.mark.parametrize(("sequences", "tokens"), [(None, None), (1, 1), (1000, None), (None, 64)])
 def test_every_setting_on_offer_is_one_that_vllm_takes(sequences, tokens, keeps):
     given = EngineSettings(max_num_seqs=sequences, max_num_batched_tokens=tokens)
-    space = Space(given, SMALL_CARD, keeps=keeps)
+    space = SettingsSpace(given, SMALL_CARD, keeps=keeps)
     for one in space.along(TOKENS, given):
         for two in space.along(SEQUENCES, one):
             assert not set(keeps) & set(changes(given, two))
@@ -139,5 +145,5 @@ def test_a_further_trial_that_runs_over_does_not_cost_the_check(budget_s):
 )
 def test_answers_that_change_are_held_against_the_baselines(wrong, tolerated, said):
     before, after = scored("1" * 1000), scored("0" * wrong + "1" * (1000 - wrong))
-    found = lost_accuracy(before, after, Remit(tolerated_loss_pts=tolerated))
+    found = lost_accuracy(before, after, TuningScope(tolerated_loss_pts=tolerated))
     assert said in found if said else found is None

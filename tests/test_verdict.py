@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from bench.assumptions import Assumptions
 from bench.decide.decision import decide
-from bench.decide.flips import cheaper_by_limit_and_traffic, flips
+from bench.decide.flips import cheaper_by_limit_and_traffic, tipping_points
 from bench.export.text import to_json_export, to_markdown
 from bench.note import texts
 from bench.pacing import StepPlan
@@ -123,7 +123,7 @@ def test_priorities_and_requirements_can_overrule_speed(library):
 def test_it_says_at_which_limit_the_winner_flips_and_maps_it():
     scenario = question_on(FAST, SLOW, given=Assumptions(sla=P99_300, peak_rps=15), rents=(100, 90))
     decision = decide(scenario)
-    assert flips(decision) == [
+    assert tipping_points(decision) == [
         "Below 8 req/s, Slow wins.",
         "Slow has the smaller bill if its server costs under £50 a month, against £90 now.",
         "With a limit on p99 TTFT just under 280 ms, Slow wins.",

@@ -8,7 +8,7 @@ import pytest
 import sizeup
 from bench import processes
 from bench.store import jobs
-from bench.tuning import Remit
+from bench.tuning import TuningScope
 from benchmarks.app import App, Visitor
 from tests.jobs import order
 
@@ -20,7 +20,7 @@ ONE_STEP = ("--workload", "short", "--concurrency", 2, "--requests", 6)
 @pytest.fixture
 def tuning(db):
     """A tuning that this process holds, and so is running for as long as the test likes."""
-    job_id = jobs.add_job(db, order("mistral-7b", tunes=Remit()), processes.identity())
+    job_id = jobs.add_job(db, order("mistral-7b", tunes=TuningScope()), processes.identity())
     jobs.claim(db, processes.identity(), only_held=True)
     jobs.report(db, job_id, "Trial 2", 0.5, 840, "")
     yield job_id

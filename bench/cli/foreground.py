@@ -13,12 +13,12 @@ from contextlib import contextmanager
 from bench.cli.output import print_json, print_section, say
 from bench.cli.run_output import print_runs
 from bench.errors import printable
-from bench.order import Order
+from bench.order import JobOrder
 from bench.report import evaluations, task_preview
 from bench.report.run_json import run_json
 from bench.report.uploads import preview
 from bench.service import jobs, waiting
-from bench.service.jobs import Job, Outcome, Watcher
+from bench.service.jobs import Job, JobOutcome, Watcher
 from bench.service.library import Library
 from bench.sla import Sla
 from bench.wording import duration
@@ -29,19 +29,19 @@ _COUNTER = re.compile(r"(: (Request|Item) |(?<=Judging) |(?<=loading), ).*")
 REMIND_EVERY_S = 300
 
 
-def say_task(library: Library, order: Order) -> None:
+def say_task(library: Library, order: JobOrder) -> None:
     """Says how the order's task was read, if it has one."""
     if task := order.task:
         say("\n".join(task_preview.preview(task, library.items(task.digest))), sys.stderr)
 
 
-def say_workload(order: Order, upload: Upload) -> None:
+def say_workload(order: JobOrder, upload: Upload) -> None:
     """Says how the workload's file was read, if it has one."""
     for sentence in preview(order.workload, upload):
         say(sentence, sys.stderr)
 
 
-def run_order(order: Order, upload: Upload) -> Outcome:
+def run_order(order: JobOrder, upload: Upload) -> JobOutcome:
     """Waits for the job's turn in the queue, and runs it to its end."""
     with progress() as watch:
         outcome = jobs.run_here(Library(), order, upload, watch)
@@ -49,7 +49,7 @@ def run_order(order: Order, upload: Upload) -> Outcome:
     return outcome
 
 
-def say_how_to_go_on(outcome: Outcome) -> None:
+def say_how_to_go_on(outcome: JobOutcome) -> None:
     """Says how to resume or erase a job that stopped early."""
     if any(run.state == "incomplete" for run in outcome.runs):
         say(f"`sizeup resume {outcome.job_id}` goes on from the last step.", sys.stderr)
@@ -62,7 +62,7 @@ def say_how_to_go_on(outcome: Outcome) -> None:
             say(f"The store keeps this job's text for `sizeup resume`. {erase}.", sys.stderr)
 
 
-def print_outcome(outcome: Outcome, as_json: bool, sla: Sla | None = None) -> None:
+def print_outcome(outcome: JobOutcome, as_json: bool, sla: Sla | None = None) -> None:
     """Prints the runs and evaluations that a job made, and then raises whatever stopped it."""
     library = Library()
     if as_json and outcome.scored:
@@ -79,7 +79,7 @@ def print_outcome(outcome: Outcome, as_json: bool, sla: Sla | None = None) -> No
         raise outcome.problem
 
 
-def _json_with_evaluations(library: Library, outcome: Outcome, sla: Sla | None) -> object:
+def _json_with_evaluations(library: Library, outcome: JobOutcome, sla: Sla | None) -> object:
     """A benchmark's JSON stays a list of runs, each of which gains its evaluation."""
     job_id = outcome.job_id
     if not jobs.get(library, job_id).order.benchmarks:

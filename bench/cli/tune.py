@@ -12,7 +12,7 @@ from bench.tune.request import TuneRequest
 from bench.tuning import Tuning
 
 if TYPE_CHECKING:
-    from bench.service.jobs import Outcome
+    from bench.service.jobs import JobOutcome
     from bench.service.tuning import TuningResult
 
 
@@ -33,7 +33,7 @@ def tune(request: TuneRequest, as_json: Json = False) -> None:
 
 
 def print_tuning_outcome(
-    outcome: "Outcome", as_json: bool, saving: AssumptionOptions | None = None
+    outcome: "JobOutcome", as_json: bool, saving: AssumptionOptions | None = None
 ) -> None:
     """Prints each tuning that the job began, and then raises whatever stopped it."""
     from bench.service.jobs import can_go_on

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bench.assumptions import Assumptions
 from bench.decide import accuracy_words as words
-from bench.decide.accuracy_rules import AccuracyLead, between, widest_clear_lead
+from bench.decide.accuracy_rules import AccuracyLead, accuracy_difference, widest_clear_lead
 from bench.decide.assessment import Assessment
 from bench.decide.correct_cost import per_1000_correct
 from bench.money import format_money
@@ -57,7 +57,9 @@ def of_the_winner(
         amount = format_money(correct_cost.value, assumptions.currency)
         opening += f", at {amount} for 1,000 correct answers"
     rivals = (each for each in candidates if each.score != winner.score)
-    losses = [(loss, rival.name) for rival in rivals if (loss := between(rival, winner))]
+    losses = [
+        (loss, rival.name) for rival in rivals if (loss := accuracy_difference(rival, winner))
+    ]
     loss, rival_name = max(losses, key=lambda pair: pair[0].high, default=(None, ""))
     if loss is None or loss.high <= 0:
         return f"{opening}."

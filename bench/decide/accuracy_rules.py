@@ -10,11 +10,11 @@ from bench.decide.requirements import Shortfall
 from bench.evaluation import Score
 from bench.stats.accuracy import (
     Accuracy,
-    Difference,
+    AccuracyDifference,
     accuracy,
     difference,
-    more_to_reach,
-    more_to_settle,
+    items_to_reach,
+    items_to_settle,
 )
 
 
@@ -23,10 +23,10 @@ class AccuracyLead(NamedTuple):
 
     better: Assessment
     worse: Assessment
-    difference: Difference
+    difference: AccuracyDifference
 
 
-def between(first: Assessment, second: Assessment) -> Difference | None:
+def accuracy_difference(first: Assessment, second: Assessment) -> AccuracyDifference | None:
     """Returns the first's accuracy less the second's, or None if no item has marks for both."""
     return difference(first.score, second.score) if first.score and second.score else None
 
@@ -63,7 +63,7 @@ def _against_minimum(
     if measured.high < minimum:
         return requirements.AccuracyTooLow(score, minimum_pct)
     if measured.low < minimum:
-        return requirements.NearMinimumAccuracy(score, minimum_pct, more_to_reach(score, minimum))
+        return requirements.NearMinimumAccuracy(score, minimum_pct, items_to_reach(score, minimum))
     # The items that fail may be the hard ones, so more than the SLA allows cannot be ignored.
     failed, items = score.count("failed"), len(score.marks)
     if failed > max_failure_rate * items and 100 * score.count("correct") < minimum_pct * items:
@@ -83,12 +83,12 @@ def _gravest_loss(
     for rival in rivals:
         if rival.score == candidate.score:
             continue
-        if (loss := between(rival, candidate)) is None:
+        if (loss := accuracy_difference(rival, candidate)) is None:
             unknown.append(requirements.LossUnknown(rival.name))
         elif loss.widened(widening).low > tolerated:
             too_large.append(requirements.LossTooLarge(rival.name, loss, tolerated_pts))
         elif loss.high > tolerated:
-            more_items = more_to_settle(loss, tolerated, widening if loss.value > tolerated else 1)
+            more_items = items_to_settle(loss, tolerated, widening if loss.value > tolerated else 1)
             near.append(requirements.NearToleratedLoss(rival.name, loss, tolerated_pts, more_items))
     if too_large:
         return max(too_large, key=lambda shortfall: shortfall.loss.high)
@@ -105,6 +105,6 @@ def widest_clear_lead(
         AccuracyLead(better, worse, gap)
         for better in leaders
         for worse in trailers
-        if (gap := between(better, worse)) and gap.low > 0
+        if (gap := accuracy_difference(better, worse)) and gap.low > 0
     ]
     return max(leads, key=lambda lead: lead.difference.value, default=None)

@@ -4,7 +4,7 @@ import math
 
 from bench import wording
 from bench.evaluation import Score
-from bench.stats.accuracy import Difference, accuracy, difference, more_to_settle
+from bench.stats.accuracy import AccuracyDifference, accuracy, difference, items_to_settle
 
 
 def percent(share: float) -> str:
@@ -60,7 +60,7 @@ def figure(score: Score | None) -> str:
     return f"{percent(measured.value)} ({percent(measured.low)} to {percent(measured.high)})"
 
 
-def gap(found: Difference) -> str:
+def gap(found: AccuracyDifference) -> str:
     """Words a difference with its interval, as in "4.3 points (1.5 to 7.1)"."""
     return f"{points(found.value)} points ({points(found.low)} to {points(found.high)})"
 
@@ -81,7 +81,7 @@ def comparison_sentence(first: str, second: str, first_score: Score, second_scor
     return difference_sentence(first, second, difference(first_score, second_score))
 
 
-def difference_sentence(first: str, second: str, found: Difference | None) -> str:
+def difference_sentence(first: str, second: str, found: AccuracyDifference | None) -> str:
     """Says who leads, and whether that may be chance. `found` is the first less the second."""
     if found is None:
         return f"{first} and {second} have no marked item in common."
@@ -97,5 +97,5 @@ def difference_sentence(first: str, second: str, found: Difference | None) -> st
         )
     return (
         f"{first} leads by {gap(found)} {on}, which may be chance: {second} is no worse by more "
-        f"than {points_at_most(found.high)} points. {would_settle(more_to_settle(found))}"
+        f"than {points_at_most(found.high)} points. {would_settle(items_to_settle(found))}"
     )

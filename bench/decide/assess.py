@@ -18,7 +18,7 @@ from bench.run import Run
 from bench.setups import Setup
 from bench.sla import Sla
 from bench.stats.capacity import Capacity, capacity
-from bench.stats.comparisons import widening_for
+from bench.stats.comparisons import bonferroni_factor
 from bench.stats.latency import step_for_load
 from bench.stats.percentiles import applies, meets
 
@@ -176,7 +176,7 @@ def _held_to_accuracy(
     A rival that is ruled out and has no score sets no bar, as it may not even be able to run.
     """
     rivals = [x for x in everyone if x is not assessed and (x.score or not x.ruled_out)]
-    unmet = shortfalls(assessed, rivals, assumptions, widening_for(len(everyone) - 1))
+    unmet = shortfalls(assessed, rivals, assumptions, bonferroni_factor(len(everyone) - 1))
     return replace(
         assessed,
         ruled_out=assessed.ruled_out + _failures(unmet),

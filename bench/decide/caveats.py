@@ -17,14 +17,14 @@ from bench.decide.duel import differ_in_cards
 from bench.decide.leaderboard import RankedRow, Ranking, has_a_leader, unpriced_gpus
 from bench.decide.names import traits_in_names
 from bench.decide.own_cards import on_own_cards
-from bench.decide.second_opinion import disagree
+from bench.decide.second_opinion import is_outside_estimate
 from bench.evaluation import Score
 from bench.evidence import HostedApi
 from bench.matching import Difference, Field, not_like_for_like
 from bench.note import Note, without_repeats
 from bench.question import Question
 from bench.run import Run
-from bench.setups import ENGINE_ARGS, RARER_SETTINGS, Setting
+from bench.setups import ADVANCED_SETTINGS, ENGINE_ARGS, Setting
 from bench.sla import Sla
 from bench.stats.capacity import capacity, throughput_cap
 from bench.stats.latency import step_for_load
@@ -104,7 +104,7 @@ def _disputed_claims(
         if (estimate := estimates.get(each.evidence.id)) is None:
             continue
         claim = notes.DisputedClaim(each.name, each.capacity.value, capacity(estimate, sla))
-        if disagree(claim.claimed_rps, claim.estimate):
+        if is_outside_estimate(claim.claimed_rps, claim.estimate):
             workload = estimate.workload
             lengths = (workload.input_tokens, workload.output_tokens, workload.thinking_tokens)
             earlier = by_lengths[lengths].claims if lengths in by_lengths else ()
@@ -282,7 +282,7 @@ def _unlike_settings(assessments: Sequence[Assessment]) -> Iterator[Note]:
     all_settings = [each.evidence.setup.settings for each in _tested(assessments)]
     unlike = [
         setting
-        for setting in (*RARER_SETTINGS, ENGINE_ARGS)
+        for setting in (*ADVANCED_SETTINGS, ENGINE_ARGS)
         if len({setting.value(settings) for settings in all_settings}) > 1
     ]
     if not unlike:

@@ -6,7 +6,7 @@ from bench.decide.assess import assess
 from bench.decide.assessment import Assessment
 from bench.decide.caveats import find_caveats, unfair_differences
 from bench.decide.plausibility import find_doubts
-from bench.decide.ranking import Ruling, rule
+from bench.decide.ranking import RankOrder, rank_candidates
 from bench.decide.verdict import Verdict, word_verdict
 from bench.note import Note
 from bench.question import Question
@@ -18,7 +18,7 @@ class Decision(Struct, frozen=True, kw_only=True):
     question: Question
     assessments: tuple[Assessment, ...]
     """One for each candidate, in the order given."""
-    ruling: Ruling
+    ruling: RankOrder
     verdict: Verdict
     caveats: list[Note]
     """What must be said wherever the verdict is shown."""
@@ -40,7 +40,7 @@ class Decision(Struct, frozen=True, kw_only=True):
 
 def decide(question: Question) -> Decision:
     assessments, assumptions = assess(question), question.assumptions
-    ruling = rule(assessments, assumptions)
+    ruling = rank_candidates(assessments, assumptions)
     is_fair = not unfair_differences(assessments)
     return Decision(
         question=question,

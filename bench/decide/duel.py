@@ -14,10 +14,10 @@ from bench.decide.assessment import Assessment, Headroom, binding_limits
 from bench.evaluation import Score
 from bench.hardware import read as read_hardware
 from bench.sla import Limit
-from bench.stats.accuracy import Difference, difference
+from bench.stats.accuracy import AccuracyDifference, difference
 from bench.stats.latency import Latency
 
-Result = Literal["clear", "too_close", "unknown"]
+Standing = Literal["clear", "too_close", "unknown"]
 Ground = Literal[
     "rival_ruled_out",
     "open_question",
@@ -63,10 +63,10 @@ class Estimate(NamedTuple):
         return Estimate(self.value, low, high)
 
 
-class Duel(NamedTuple):
+class PairwiseResult(NamedTuple):
     """How a candidate stands against one rival."""
 
-    result: Result
+    result: Standing
     ground: Ground
     figures: tuple[Estimate, Estimate] | None = None
     """The candidate's and the rival's. None where the two have none in common."""
@@ -74,7 +74,7 @@ class Duel(NamedTuple):
     """For a pace, what it counts."""
     limit: Limit | None = None
     """For latency, the one that was compared."""
-    gap: Difference | None = None
+    gap: AccuracyDifference | None = None
     """For accuracy and refusals: the candidate's less the rival's."""
 
     @property
@@ -88,21 +88,25 @@ def clearly_above(first: Estimate, second: Estimate) -> bool:
     return first.value - second.value > margin + 1e-9 * abs(first.value)
 
 
-def duel(own: Assessment, rival: Assessment, assumptions: Assumptions, widening: float = 1) -> Duel:
+def compare_pair(
+    own: Assessment, rival: Assessment, assumptions: Assumptions, widening: float = 1
+) -> PairwiseResult:
     """Holds a candidate that is not ruled out against a rival, by the user's priority.
 
     `widening` widens every interval, to allow for the number of rivals.
     """
     if own.open_questions:
-        return Duel("unknown", "open_question")
+        return PairwiseResult("unknown", "open_question")
     if rival.ruled_out:
-        return Duel("too_close" if _missed_by_chance(rival, own) else "clear", "rival_ruled_out")
+        return PairwiseResult(
+            "too_close" if _missed_by_chance(rival, own) else "clear", "rival_ruled_out"
+        )
     by_priority = _RULES[assumptions.priority](own, rival, assumptions, widening)
     # A hosted API's bill needs no measurement, so a dearer one loses however quick it may be.
     decided_by_bill = rival.is_billed_by_token and assumptions.priority == "cost"
     loses_anyway = by_priority.result == "clear" and (decided_by_bill or rival.only_accuracy_open)
     if rival.open_questions and not loses_anyway:
-        return Duel("unknown", "open_question")
+        return PairwiseResult("unknown", "open_question")
     return by_priority
 
 
@@ -154,20 +158,22 @@ def paces(
     return None
 
 
-def _undecided(first: Estimate, second: Estimate) -> Result:
+def _undecided(first: Estimate, second: Estimate) -> Standing:
     return "unknown" if math.inf in (first.high, second.high) else "too_close"
 
 
-def _by_throughput(own: Assessment, rival: Assessment, _: Assumptions, widening: float) -> Duel:
+def _by_throughput(
+    own: Assessment, rival: Assessment, _: Assumptions, widening: float
+) -> PairwiseResult:
     if (compared := paces(own, rival, widening)) is None:
-        return Duel("unknown", "pace")
+        return PairwiseResult("unknown", "pace")
     own_pace, rival_pace, unit = compared
     ground: Ground = "pace"
     if replicas := _replicas_of_unlike_layouts(own, rival):
         own_pace, rival_pace = own_pace.scaled(replicas[0]), rival_pace.scaled(replicas[1])
         ground = "pace_on_own_cards"
     result = "clear" if clearly_above(own_pace, rival_pace) else _undecided(own_pace, rival_pace)
-    return Duel(result, ground, (own_pace, rival_pace), unit)
+    return PairwiseResult(result, ground, (own_pace, rival_pace), unit)
 
 
 def _replicas_of_unlike_layouts(own: Assessment, rival: Assessment) -> tuple[int, int] | None:
@@ -178,11 +184,13 @@ def _replicas_of_unlike_layouts(own: Assessment, rival: Assessment) -> tuple[int
     return None
 
 
-def _by_cost(own: Assessment, rival: Assessment, assumptions: Assumptions, widening: float) -> Duel:
+def _by_cost(
+    own: Assessment, rival: Assessment, assumptions: Assumptions, widening: float
+) -> PairwiseResult:
     if _replicas_of_unlike_layouts(own, rival):  # the same cards cost the same, however divided
         return _by_throughput(own, rival, assumptions, widening)
     if needing_a_price(own, rival, assumptions):
-        return Duel("unknown", "price")
+        return PairwiseResult("unknown", "price")
     if own.is_billed_by_token or rival.is_billed_by_token:
         return _against_an_api(own, rival, assumptions, widening)
     compared = paces(own, rival, widening)
@@ -192,21 +200,21 @@ def _by_cost(own: Assessment, rival: Assessment, assumptions: Assumptions, widen
     if own.bill.monthly is None or rival.bill.monthly is None:
         clear = clearly_above(own_pace.scaled(1 / own.price), rival_pace.scaled(1 / rival.price))
         result = "clear" if clear else _undecided(own_pace, rival_pace)
-        return Duel(result, "pace_for_the_price", (own_pace, rival_pace), unit)
+        return PairwiseResult(result, "pace_for_the_price", (own_pace, rival_pace), unit)
     if math.isclose(own.bill.monthly, rival.bill.monthly):
         return _at_equal_bills(own, rival, assumptions, widening)
     own_bill, rival_bill = (_monthly_bill(each, assumptions, widening) for each in (own, rival))
     # At no higher a price, clearly more capacity wins whether the bills come out apart or equal.
     dominates = own.price <= rival.price and clearly_above(own_pace, rival_pace)
     if own.bill.monthly < rival.bill.monthly and (dominates or own_bill.high < rival_bill.low):
-        return Duel("clear", "bill", (own_bill, rival_bill))
+        return PairwiseResult("clear", "bill", (own_bill, rival_bill))
     result = "unknown" if rival_pace.high == math.inf else "too_close"
-    return Duel(result, "bill", (own_bill, rival_bill))
+    return PairwiseResult(result, "bill", (own_bill, rival_bill))
 
 
 def _at_equal_bills(
     own: Assessment, rival: Assessment, assumptions: Assumptions, widening: float
-) -> Duel:
+) -> PairwiseResult:
     """Breaks a tie in cost by accuracy, and failing that by capacity.
 
     More correct answers for the same money come before capacity that the traffic leaves idle.
@@ -266,7 +274,7 @@ def _per_1000_at_full_load(assessed: Assessment, widening: float) -> Estimate | 
 
 def _against_an_api(
     own: Assessment, rival: Assessment, assumptions: Assumptions, widening: float
-) -> Duel:
+) -> PairwiseResult:
     """Compares monthly bills, or with no traffic the cost of 1,000 requests at full load."""
 
     def cost_of(assessed: Assessment) -> Estimate | None:
@@ -276,10 +284,10 @@ def _against_an_api(
 
     own_cost, rival_cost = cost_of(own), cost_of(rival)
     if own_cost is None or rival_cost is None:
-        return Duel("unknown", "cost_per_request")
+        return PairwiseResult("unknown", "cost_per_request")
     ground: Ground = "bill" if assumptions.peak else "cost_per_request"
     clear = own_cost.high < rival_cost.low and not math.isclose(own_cost.high, rival_cost.low)
-    return Duel("clear" if clear else "too_close", ground, (own_cost, rival_cost))
+    return PairwiseResult("clear" if clear else "too_close", ground, (own_cost, rival_cost))
 
 
 def latency_for_priority(assessed: Assessment, assumptions: Assumptions, limit: Limit) -> Latency:
@@ -290,7 +298,7 @@ def latency_for_priority(assessed: Assessment, assumptions: Assumptions, limit: 
 
 def _by_latency(
     own: Assessment, rival: Assessment, assumptions: Assumptions, widening: float
-) -> Duel:
+) -> PairwiseResult:
     limits = assumptions.sla.limits[:1] or FALLBACK_LATENCIES
     if limits[0].metric == "ttft" and (own.thinks or rival.thinks):
         # A thinking model's first token is not yet its answer, so the whole time comes first.
@@ -300,22 +308,24 @@ def _by_latency(
         rival_ms = _latency_estimate(latency_for_priority(rival, assumptions, limit))
         if own_ms and rival_ms:
             clear = clearly_above(rival_ms.widened(widening), own_ms.widened(widening))
-            result: Result = "clear" if clear else "too_close"
-            return Duel(result, "latency", (own_ms, rival_ms), limit=limit)
-    return Duel("unknown", "latency")
+            result: Standing = "clear" if clear else "too_close"
+            return PairwiseResult(result, "latency", (own_ms, rival_ms), limit=limit)
+    return PairwiseResult("unknown", "latency")
 
 
-def _by_marks(ground: Ground, own: Score | None, rival: Score | None, widening: float) -> Duel:
+def _by_marks(
+    ground: Ground, own: Score | None, rival: Score | None, widening: float
+) -> PairwiseResult:
     gap = difference(own, rival) if own and rival else None
     if gap is None:
-        return Duel("unknown", ground)
+        return PairwiseResult("unknown", ground)
     gap = gap.widened(widening)
-    return Duel("clear" if gap.low > 0 else "too_close", ground, gap=gap)
+    return PairwiseResult("clear" if gap.low > 0 else "too_close", ground, gap=gap)
 
 
 def _by_quality(
     own: Assessment, rival: Assessment, assumptions: Assumptions, widening: float
-) -> Duel:
+) -> PairwiseResult:
     """Compares accuracy on the task. Cost decides where that is shared, or the gap is tolerated."""
     own_score, rival_score = own.score, rival.score
     if not (own_score or rival_score):
@@ -330,14 +340,16 @@ def _by_quality(
 
 def _by_typed_quality(
     own: Assessment, rival: Assessment, assumptions: Assumptions, widening: float
-) -> Duel:
+) -> PairwiseResult:
     own_quality, rival_quality = own.quality, rival.quality
     if own_quality is None or rival_quality is None:
-        return Duel("unknown", "quality")
+        return PairwiseResult("unknown", "quality")
     if own_quality == rival_quality:
         return _by_cost(own, rival, assumptions, widening)
     scores = Estimate.exactly(own_quality), Estimate.exactly(rival_quality)
-    return Duel("clear" if own_quality > rival_quality else "too_close", "quality", scores)
+    return PairwiseResult(
+        "clear" if own_quality > rival_quality else "too_close", "quality", scores
+    )
 
 
 def is_safety_tuned(assessed: Assessment) -> bool:
@@ -347,7 +359,7 @@ def is_safety_tuned(assessed: Assessment) -> bool:
 
 def _by_safety(
     own: Assessment, rival: Assessment, assumptions: Assumptions, widening: float
-) -> Duel:
+) -> PairwiseResult:
     """Compares marks on the user's safety prompts, or without any the publishers' statements."""
     own_score, rival_score = own.safety, rival.safety
     if own_score != rival_score:
@@ -355,10 +367,10 @@ def _by_safety(
     if own_score or own.evidence.model == rival.evidence.model:
         return _by_cost(own, rival, assumptions, widening)
     clear = is_safety_tuned(own) and not is_safety_tuned(rival)
-    return Duel("clear" if clear else "unknown", "safety")
+    return PairwiseResult("clear" if clear else "unknown", "safety")
 
 
-_RULES: dict[Priority, Callable[[Assessment, Assessment, Assumptions, float], Duel]] = {
+_RULES: dict[Priority, Callable[[Assessment, Assessment, Assumptions, float], PairwiseResult]] = {
     "cost": _by_cost,
     "latency": _by_latency,
     "throughput": _by_throughput,

@@ -15,7 +15,7 @@ from bench.decide.assess import assess, assess_servers
 from bench.decide.assessment import Assessment
 from bench.decide.decision import Decision
 from bench.decide.names import names
-from bench.decide.ranking import rule
+from bench.decide.ranking import rank_candidates
 from bench.decide.verdict import Verdict
 from bench.money import format_money
 from bench.question import Question
@@ -27,7 +27,7 @@ STAIRS_EACH_WAY = 12
 LIMIT_FACTORS = 1.25 ** np.arange(1, 13)
 
 
-def flips(decision: Decision) -> list[str]:
+def tipping_points(decision: Decision) -> list[str]:
     """Says at what nearby traffic, price or limit the answer would change.
 
     It is slow, since the verdict is worked out again about a hundred times.
@@ -46,7 +46,7 @@ def with_limit(sla: Sla, limit: Limit, ms: float) -> Sla:
 
 def _result(question: Question, given: Assumptions) -> str | None:
     """The winner's letter, "neither", or None for an open verdict."""
-    ruling = rule(assess(question.assuming(given), for_winner_only=True), given)
+    ruling = rank_candidates(assess(question.assuming(given), for_winner_only=True), given)
     if ruling.outcome == "neither_passes":
         return "neither"
     return None if ruling.winner is None else LETTERS[ruling.winner]

@@ -13,7 +13,7 @@ from bench.decide.assess import MISSES, assess_fleet, assess_server, with_bill
 from bench.decide.assessment import Assessment
 from bench.decide.names import names_on_each_gpu
 from bench.decide.pricing import with_prices
-from bench.decide.ranking import merit, rule
+from bench.decide.ranking import rank_candidates, ranking_key
 from bench.evidence import evidence_from
 from bench.hardware import gpu_of
 from bench.prices import PriceBook
@@ -97,9 +97,11 @@ def _order(
         return bool(one.ruled_out or (one.passes and figure))
 
     known = [n for n, one in enumerate(field) if has_figure(one)]
-    ruling = rule([field[n] for n in known], given)
+    ruling = rank_candidates([field[n] for n in known], given)
     rest = [n for n, one in enumerate(field) if not has_figure(one)]
-    order = [known[n] for n in ruling.order] + sorted(rest, key=lambda n: merit(field[n], given))
+    order = [known[n] for n in ruling.order] + sorted(
+        rest, key=lambda n: ranking_key(field[n], given)
+    )
     if by == "tokens":  # which have no interval, so no gap in them can be called clear or close
         order.sort(key=lambda n: -(field[n].tokens_per_s or -math.inf))
     order.sort(key=lambda n: (bool(field[n].ruled_out), not field[n].passes))

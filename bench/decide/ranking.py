@@ -10,25 +10,25 @@ from bench.assumptions import Assumptions
 from bench.decide.assessment import Assessment
 from bench.decide.duel import (
     FALLBACK_LATENCIES,
-    Duel,
-    duel,
+    PairwiseResult,
+    compare_pair,
     is_safety_tuned,
     latency_for_priority,
 )
 from bench.evaluation import Score
 from bench.stats.accuracy import accuracy
-from bench.stats.comparisons import widening_for
+from bench.stats.comparisons import bonferroni_factor
 
 Outcome = Literal["one_passes", "both_pass", "neither_passes", "too_close", "not_enough_evidence"]
 
 
-class Ruling(NamedTuple):
+class RankOrder(NamedTuple):
     """The order of the candidates, and whether the first wins. Each is given by its index."""
 
     outcome: Outcome
     order: tuple[int, ...]
     """Best first, by the figures as they stand, whether or not the gaps are clear."""
-    duels: dict[int, Duel]
+    duels: dict[int, PairwiseResult]
     """The first against each of the others, in that order."""
 
     @property
@@ -42,20 +42,20 @@ class Ruling(NamedTuple):
         return (self.order[0], *level) if level else ()
 
 
-def rule(assessments: Sequence[Assessment], assumptions: Assumptions) -> Ruling:
+def rank_candidates(assessments: Sequence[Assessment], assumptions: Assumptions) -> RankOrder:
     """Orders the candidates, and names a winner if one is clear of every rival.
 
     Intervals are widened for the number of rivals.
     """
-    order = sorted(range(len(assessments)), key=lambda n: merit(assessments[n], assumptions))
+    order = sorted(range(len(assessments)), key=lambda n: ranking_key(assessments[n], assumptions))
     qualified = [index for index in order if not assessments[index].ruled_out]
     if not qualified:
-        return Ruling("neither_passes", tuple(order), {})
-    widening = widening_for(max(1, len(assessments) - 1))
+        return RankOrder("neither_passes", tuple(order), {})
+    widening = bonferroni_factor(max(1, len(assessments) - 1))
 
     @cache
-    def against(own: int, rival: int) -> Duel:
-        return duel(assessments[own], assessments[rival], assumptions, widening)
+    def against(own: int, rival: int) -> PairwiseResult:
+        return compare_pair(assessments[own], assessments[rival], assumptions, widening)
 
     def wins(own: int) -> bool:
         return all(against(own, rival).result == "clear" for rival in order if rival != own)
@@ -73,7 +73,7 @@ def rule(assessments: Sequence[Assessment], assumptions: Assumptions) -> Ruling:
         outcome = "not_enough_evidence"
     elif "too_close" in results:
         outcome = "too_close"
-    return Ruling(outcome, (first, *duels), duels)
+    return RankOrder(outcome, (first, *duels), duels)
 
 
 def _lowest_first(figure: float | None) -> float:
@@ -89,7 +89,7 @@ def _most_accurate_first(score: Score | None) -> float:
     return _highest_first(measured.value if measured else None)
 
 
-def merit(assessed: Assessment, assumptions: Assumptions) -> tuple[object, ...]:
+def ranking_key(assessed: Assessment, assumptions: Assumptions) -> tuple[object, ...]:
     """Returns a sort key that puts the best candidate for the user's priority first.
 
     An unknown figure sorts last. The run's id breaks ties, so the order given plays no part.

@@ -8,11 +8,11 @@ from bench import wording
 from bench.assumptions import Assumptions
 from bench.decide import accuracy_words as words
 from bench.decide.assessment import Assessment
-from bench.decide.duel import Duel, Estimate, latency_for_priority, needing_a_price, paces
+from bench.decide.duel import Estimate, PairwiseResult, latency_for_priority, needing_a_price, paces
 from bench.decide.own_cards import on_own_cards
 from bench.evaluation import Score
 from bench.money import format_money
-from bench.stats.accuracy import more_to_settle
+from bench.stats.accuracy import items_to_settle
 
 
 class OpenReason(NamedTuple):
@@ -31,7 +31,9 @@ def why_ruled_out(assessed: Assessment) -> str:
     return f"{assessed.name} {failed_requirements(assessed)}."
 
 
-def why_clear(duel: Duel, winner: Assessment, loser: Assessment, assumptions: Assumptions) -> str:
+def why_clear(
+    duel: PairwiseResult, winner: Assessment, loser: Assessment, assumptions: Assumptions
+) -> str:
     """Says why the winner is clear of one rival."""
     if duel.ground == "rival_ruled_out":
         return _only_it_qualifies(loser)
@@ -75,11 +77,11 @@ def why_clear(duel: Duel, winner: Assessment, loser: Assessment, assumptions: As
     return f"{equal_bills}It {pace}."
 
 
-def _deciding_score(duel: Duel, assessed: Assessment) -> Score | None:
+def _deciding_score(duel: PairwiseResult, assessed: Assessment) -> Score | None:
     return assessed.safety if duel.ground == "refusals" else assessed.score
 
 
-def _task_name(duel: Duel, *assessments: Assessment) -> str:
+def _task_name(duel: PairwiseResult, *assessments: Assessment) -> str:
     scores = (_deciding_score(duel, each) for each in assessments)
     return next(words.task_name(score) for score in scores if score)
 
@@ -96,7 +98,7 @@ def _price_per_rps(assessed: Assessment) -> float:
     return assessed.price / assessed.capacity.for_budget
 
 
-def _equal_bills(duel: Duel, either: Assessment, assumptions: Assumptions) -> str:
+def _equal_bills(duel: PairwiseResult, either: Assessment, assumptions: Assumptions) -> str:
     """Opens a reason with the shared bill and a space, where the duel's two bills are equal."""
     if not duel.has_equal_bills or either.bill.monthly is None:
         return ""
@@ -140,7 +142,7 @@ def _pace_clause(first: Estimate, second: Estimate, unit: str) -> str:
 
 
 def why_open(
-    duel: Duel,
+    duel: PairwiseResult,
     leader: Assessment,
     rival: Assessment,
     tied: Sequence[Assessment],
@@ -215,7 +217,7 @@ def _prices_missing(
 
 
 def _marks_do_not_tell(
-    duel: Duel, leader: Assessment, rival: Assessment, tied: Sequence[Assessment]
+    duel: PairwiseResult, leader: Assessment, rival: Assessment, tied: Sequence[Assessment]
 ) -> OpenReason:
     def has_marks(assessed: Assessment) -> bool:
         score = _deciding_score(duel, assessed)
@@ -231,7 +233,7 @@ def _marks_do_not_tell(
     ahead, behind, gap = leader.name, rival.name, duel.gap
     if gap.value < 0:
         ahead, behind, gap = behind, ahead, gap.reversed()
-    next_step = words.would_settle(more_to_settle(gap))
+    next_step = words.would_settle(items_to_settle(gap))
     if duel.ground == "accuracy":
         next_step += " Or give a tolerated loss, and cost decides among those within it."
     lead = f"{ahead} leads {behind} by" if gap.value else "they differ by"
@@ -257,7 +259,7 @@ def _open_questions(tied: Sequence[Assessment], assumptions: Assumptions) -> Ope
 
 
 def _bills_overlap(
-    duel: Duel,
+    duel: PairwiseResult,
     leader: Assessment,
     rival: Assessment,
     tied: Sequence[Assessment],
@@ -285,7 +287,9 @@ def _bills_overlap(
     return OpenReason(f"{budgets}, but {doubt}.", _what_to_measure(tied))
 
 
-def _paces_overlap(duel: Duel, tied: Sequence[Assessment], assumptions: Assumptions) -> OpenReason:
+def _paces_overlap(
+    duel: PairwiseResult, tied: Sequence[Assessment], assumptions: Assumptions
+) -> OpenReason:
     subject = "Their capacities"
     if duel.ground == "pace_for_the_price":
         subject = "For their prices, the capacities"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bench.assumptions import Assumptions
 from bench.decide import accuracy_words as words
-from bench.decide.accuracy_rules import between, shortfalls
+from bench.decide.accuracy_rules import accuracy_difference, shortfalls
 from bench.decide.assessment import Assessment
 from bench.decide.duel import clearly_above, paces
 from bench.decide.ranking import Outcome
@@ -53,7 +53,7 @@ def check_accuracy(baseline: Assessment, candidate: Assessment, assumptions: Ass
         return words.qualified(result, candidate.score) if candidate.score else result
 
     found = shortfalls(candidate, [baseline], assumptions)
-    loss = between(baseline, candidate)
+    loss = accuracy_difference(baseline, candidate)
     if failures := [each for each in found if isinstance(each, FailedRequirement)]:
         return Check(FAILED, f"{opening('Failed')}: the second {failures[0].clause()}.")
     if loss is None:

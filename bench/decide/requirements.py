@@ -11,7 +11,7 @@ from bench import wording
 from bench.decide import accuracy_words as words
 from bench.evaluation import Score
 from bench.sla import Limit
-from bench.stats.accuracy import Difference
+from bench.stats.accuracy import AccuracyDifference
 from bench.stats.capacity import Capacity
 
 
@@ -69,7 +69,7 @@ class AccuracyTooLow(FailedRequirement, frozen=True):
 
 class LossTooLarge(FailedRequirement, frozen=True):
     rival: str
-    loss: Difference
+    loss: AccuracyDifference
     """The rival's accuracy less its own."""
     tolerated_pts: float
 
@@ -161,7 +161,7 @@ class LossUnknown(OpenQuestion, frozen=True):
 
 class NearToleratedLoss(OpenQuestion, frozen=True):
     rival: str
-    loss: Difference
+    loss: AccuracyDifference
     """The rival's accuracy less its own."""
     tolerated_pts: float
     more_items: int | None

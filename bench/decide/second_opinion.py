@@ -3,7 +3,7 @@
 from bench.stats.capacity import Capacity
 
 
-def disagree(claimed_rps: float | None, estimate: Capacity) -> bool:
+def is_outside_estimate(claimed_rps: float | None, estimate: Capacity) -> bool:
     """Tells whether the claim is outside the estimate's band."""
     if not claimed_rps or estimate.low is None or estimate.high is None:
         return False

@@ -13,7 +13,7 @@ from bench import wording
 from bench.assumptions import Assumptions, SideName
 from bench.decide import accuracy_reasons, cost, own_cards, reasons
 from bench.decide.assessment import Assessment, with_servers
-from bench.decide.ranking import Outcome, Ruling
+from bench.decide.ranking import Outcome, RankOrder
 from bench.money import format_money
 
 
@@ -42,7 +42,7 @@ def _sentences(*sentences: str) -> str:
 
 
 def word_verdict(
-    ruling: Ruling, assessments: Sequence[Assessment], assumptions: Assumptions, is_fair: bool
+    ruling: RankOrder, assessments: Sequence[Assessment], assumptions: Assumptions, is_fair: bool
 ) -> Verdict:
     """Words the ruling. `is_fair` is false where the runs differ in more than the question asks."""
     candidates = assessments
@@ -76,7 +76,7 @@ def _after_label(label: str, sentence: str) -> str:
 
 
 def _win(
-    ruling: Ruling, assessments: Sequence[Assessment], assumptions: Assumptions, is_fair: bool
+    ruling: RankOrder, assessments: Sequence[Assessment], assumptions: Assumptions, is_fair: bool
 ) -> _Words:
     winner, runner_up, *rest = (assessments[index] for index in ruling.order)
     nearest_duel = ruling.duels[ruling.order[1]]
@@ -122,7 +122,7 @@ def _lower_quality_clause(winner: Assessment, assessments: Sequence[Assessment])
 
 
 def _undecided(
-    ruling: Ruling, assessments: Sequence[Assessment], assumptions: Assumptions
+    ruling: RankOrder, assessments: Sequence[Assessment], assumptions: Assumptions
 ) -> _Words:
     leader = assessments[ruling.order[0]]
     tied = [assessments[index] for index in sorted(ruling.tied)]

@@ -6,9 +6,9 @@ from typing import Any
 
 from bench import wording
 from bench.deploy import notes
-from bench.deploy.files import File, as_yaml
-from bench.deploy.plan import Plan
-from bench.measure.engine_versions import since
+from bench.deploy.files import DeploymentFile, as_yaml
+from bench.deploy.plan import DeployPlan
+from bench.measure.engine_versions import version_at_least
 from bench.note import Note
 from bench.sla import Limit, Metric
 from bench.stats.capacity import capacity
@@ -35,7 +35,7 @@ MEASURED = ("estimate", "at_least", "tested")
 """The kinds of capacity that are neither a guess nor a ceiling."""
 
 
-def alerts(plan: Plan) -> File:
+def alerts(plan: DeployPlan) -> DeploymentFile:
     sla, share = plan.wishes.sla, plan.wishes.utilisation
     model = f"{{model_name={json.dumps(plan.served_name, ensure_ascii=False)}}}"
     running = f"vllm:num_requests_running{model}"
@@ -69,10 +69,10 @@ def alerts(plan: Plan) -> File:
         "a stream that breaks.",
     ]
     body = as_yaml({"groups": [{"name": plan.name, "rules": rules}]})
-    return File(f"{plan.name}.rules.yaml", body, steps)
+    return DeploymentFile(f"{plan.name}.rules.yaml", body, steps)
 
 
-def warnings(plan: Plan) -> Iterator[Note]:
+def warnings(plan: DeployPlan) -> Iterator[Note]:
     """Finds what the rules cannot watch, or can watch only roughly."""
     sla = plan.wishes.sla
     for limit in sla.limits:
@@ -81,11 +81,11 @@ def warnings(plan: Plan) -> Iterator[Note]:
         yield notes.NoLatencyAlert()
     if _cautious_rps(plan) is None:
         yield notes.NoCapacityAlert()
-    if not since(METRICS_READ_FROM, plan.version):
+    if not version_at_least(METRICS_READ_FROM, plan.version):
         yield notes.MetricsMayDiffer(plan.version)
 
 
-def _cautious_rps(plan: Plan) -> float | None:
+def _cautious_rps(plan: DeployPlan) -> float | None:
     """Returns the capacity that a budget would count on, if it was really measured."""
     server_capacity = capacity(plan.run, plan.wishes.sla)
     is_measured = server_capacity.kind in MEASURED and not plan.run.prediction

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from bench import body, hardware, thinking
-from bench.deploy.plan import API_KEY, Plan
+from bench.deploy.plan import API_KEY, DeployPlan
 from bench.report.repeat import repeat_command
 from bench.setups import GPUS, Setup
 from bench.task import Item
@@ -35,7 +35,7 @@ def shared_part(items: Sequence[Item]) -> Item:
     return Item(0, body.as_text(shared | {"messages": messages}), ())
 
 
-def scored_request(plan: Plan) -> dict[str, Any] | None:
+def scored_request(plan: DeployPlan) -> dict[str, Any] | None:
     """Returns the request that makes the deployed server answer as the scored one did."""
     if plan.scored is None:
         return None
@@ -50,7 +50,7 @@ def scored_request(plan: Plan) -> dict[str, Any] | None:
     return request
 
 
-def first_request(plan: Plan) -> str:
+def first_request(plan: DeployPlan) -> str:
     """Returns a curl command that sends the scored request, or else a greeting."""
     greeting = {"model": plan.served_name, "messages": [{"role": "user", "content": "Hello"}]}
     key = f' -H "Authorization: Bearer ${API_KEY}"'  # vLLM alone also asks for it, if it is set
@@ -59,7 +59,7 @@ def first_request(plan: Plan) -> str:
     return f"curl {url}{key} -H 'Content-Type: application/json' -d {data}"
 
 
-def check_command(plan: Plan) -> str:
+def check_command(plan: DeployPlan) -> str:
     """Returns the command that searches for the whole deployment's capacity."""
     run, settings = plan.run, plan.run.setup.settings.of_requests()
     if plan.task and plan.server_thinks is False and thinking.run_thinks(run):
@@ -74,7 +74,7 @@ def check_command(plan: Plan) -> str:
     return repeat_command(check, plan.task, plan.served_name)
 
 
-def _all_cards(plan: Plan) -> str | None:
+def _all_cards(plan: DeployPlan) -> str | None:
     """Names the cards of all the servers, since the check measures them all at once."""
     setup = plan.run.setup
     if plan.servers == 1 or plan.cpu:

@@ -10,16 +10,16 @@ from bench.deploy.files import (
     HF_TOKEN,
     HUB_TOKEN,
     START_S,
-    File,
+    DeploymentFile,
     as_yaml,
     health_command,
     without_expansion,
 )
-from bench.deploy.plan import API_KEY, STOP_S, Plan
+from bench.deploy.plan import API_KEY, STOP_S, DeployPlan
 from bench.measure.model_flags import GEMMA2_MODULE
 
 
-def compose(plan: Plan) -> File:
+def compose(plan: DeployPlan) -> DeploymentFile:
     wishes = plan.wishes
     key = f"${{{API_KEY}:?{nginx.NO_KEY}}}" if wishes.has_nginx else f"${{{API_KEY}:-}}"
     services = {
@@ -39,10 +39,12 @@ def compose(plan: Plan) -> File:
         steps.append(f"Set {API_KEY} to the key that clients must send.")
     if plan.gpus:
         steps.append("Install the NVIDIA Container Toolkit.")
-    return File("compose.yaml", as_yaml(document), [*steps, "Run `docker compose up -d`."])
+    return DeploymentFile(
+        "compose.yaml", as_yaml(document), [*steps, "Run `docker compose up -d`."]
+    )
 
 
-def _server(plan: Plan, gpus: list[str], key: str) -> dict[str, Any]:
+def _server(plan: DeployPlan, gpus: list[str], key: str) -> dict[str, Any]:
     variables = {name: without_expansion(value) for name, value in plan.variables.items()}
     service: dict[str, Any] = {
         "image": plan.image,
@@ -72,7 +74,7 @@ def _server(plan: Plan, gpus: list[str], key: str) -> dict[str, Any]:
     return service
 
 
-def _nginx(plan: Plan, names: list[str], key: str) -> dict[str, Any]:
+def _nginx(plan: DeployPlan, names: list[str], key: str) -> dict[str, Any]:
     port = plan.wishes.port
     start = nginx.start_script(str(port), [f"{name}:{port}" for name in names], by_name=True)
     return {

@@ -11,7 +11,7 @@ from bench.deploy import alerts, clients, remarks
 from bench.deploy.compose import compose
 from bench.deploy.files import commented, comments
 from bench.deploy.kubernetes import kubernetes
-from bench.deploy.plan import Plan
+from bench.deploy.plan import DeployPlan
 from bench.deploy.script import script
 from bench.deploy.systemd import systemd
 from bench.note import Note, texts
@@ -74,7 +74,7 @@ class Deployment(Struct, frozen=True, kw_only=True):
         return {first: self.curl, CHECK_TITLE: self.check}
 
 
-def deployment(plan: Plan, doubts: Sequence[Note] = ()) -> Deployment:
+def deployment(plan: DeployPlan, doubts: Sequence[Note] = ()) -> Deployment:
     """Writes the plan's file, under a heading of its notes. `doubts` are further warnings."""
     run, file = plan.run, WRITERS[plan.wishes.format](plan)
     evidence = wording.source(run) + ("" if run.prediction else f", run {run.id}")
@@ -113,7 +113,7 @@ def deployment(plan: Plan, doubts: Sequence[Note] = ()) -> Deployment:
     return replace(deployed, text=_heading(plan, deployed) + file.body)
 
 
-def _heading(plan: Plan, deployed: Deployment) -> str:
+def _heading(plan: DeployPlan, deployed: Deployment) -> str:
     """Writes the summary, the notes and the commands as comments for the top of the file."""
     warnings = (f"Warning: {text}" for text in deployed.warnings)
     heading = comments([deployed.summary, *warnings])
@@ -127,7 +127,7 @@ def _heading(plan: Plan, deployed: Deployment) -> str:
     return heading
 
 
-def _extra_body_may_hold_secrets(plan: Plan) -> bool:
+def _extra_body_may_hold_secrets(plan: DeployPlan) -> bool:
     extra_bodies = [plan.run.workload.extra_body]
     if plan.task:
         extra_bodies.append(plan.task.extra_body)

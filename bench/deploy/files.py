@@ -18,7 +18,7 @@ START_S = 1800
 NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
-class File(NamedTuple):
+class DeploymentFile(NamedTuple):
     """A deployment's file, before its heading of comments is added."""
 
     name: str

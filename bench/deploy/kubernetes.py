@@ -13,12 +13,12 @@ from bench.deploy.files import (
     HF_TOKEN,
     HUB_TOKEN,
     START_S,
-    File,
+    DeploymentFile,
     as_yaml,
     health_command,
     without_expansion,
 )
-from bench.deploy.plan import API_KEY, STOP_S, Plan
+from bench.deploy.plan import API_KEY, STOP_S, DeployPlan
 from bench.deploy.request import LOOPBACK
 from bench.measure.model_flags import GEMMA2_MODULE
 
@@ -31,7 +31,7 @@ REPLACE_ONE_AT_A_TIME = {"maxSurge": 0, "maxUnavailable": 1}
 """This needs no spare GPU, and the other replicas go on serving."""
 
 
-def kubernetes(plan: Plan) -> File:
+def kubernetes(plan: DeployPlan) -> DeploymentFile:
     name, port = plan.name, plan.wishes.port
     pods, balancer = f"{name}-servers", f"{name}-nginx"
     rollout = START_NEW_POD_FIRST if plan.servers == 1 else REPLACE_ONE_AT_A_TIME
@@ -59,7 +59,7 @@ def kubernetes(plan: Plan) -> File:
         )
     if not plan.folder:
         steps.append("Each new pod downloads the model, unless you make `cache` a lasting volume.")
-    return File(f"{name}.yaml", as_yaml(*objects), steps)
+    return DeploymentFile(f"{name}.yaml", as_yaml(*objects), steps)
 
 
 def _labels(name: str) -> dict[str, str]:
@@ -90,12 +90,12 @@ def _service(name: str, deployment: str, port: int, **more: str) -> Object:
     return _object("v1", "Service", name) | {"spec": spec}
 
 
-def _secret(plan: Plan, name: str, optional: bool = False) -> Object:
+def _secret(plan: DeployPlan, name: str, optional: bool = False) -> Object:
     reference = {"name": plan.name, "key": name, "optional": optional}
     return {"name": name, "valueFrom": {"secretKeyRef": reference}}
 
 
-def _nginx(plan: Plan, start_script: str) -> Object:
+def _nginx(plan: DeployPlan, start_script: str) -> Object:
     return {
         "name": "nginx",
         "image": nginx.IMAGE,
@@ -108,7 +108,7 @@ def _nginx(plan: Plan, start_script: str) -> Object:
     }
 
 
-def _server_pod(plan: Plan) -> Object:
+def _server_pod(plan: DeployPlan) -> Object:
     port, variables = plan.wishes.port + 1, plan.variables
     volumes: list[Object] = [
         {"name": "cache", "emptyDir": {}},

@@ -17,7 +17,7 @@ from bench.measure.engine_versions import (
     DRAINS_ON_SHUTDOWN,
     PICKS_CONTEXT,
     SETS_TEMPLATE_DEFAULTS,
-    since,
+    version_at_least,
 )
 from bench.measure.installer import VLLM_VERSION
 from bench.run import Run, run_id
@@ -39,7 +39,7 @@ FIXED_VARIABLES = {
 }
 
 
-class Wishes(Struct, frozen=True, kw_only=True):
+class DeployOptions(Struct, frozen=True, kw_only=True):
     """How the user wants a run served. None means that they did not say."""
 
     format: Format = "command"
@@ -87,7 +87,7 @@ class Wishes(Struct, frozen=True, kw_only=True):
         return self.is_open or (self.servers or 1) > 1
 
 
-class Scored(NamedTuple):
+class ScoredRequest(NamedTuple):
     """An evaluation of the model that is being deployed."""
 
     evaluation: Evaluation
@@ -108,19 +108,19 @@ class Scored(NamedTuple):
         return thinking.thinks(model, settings) if chosen is None else chosen
 
 
-class Plan(NamedTuple):
+class DeployPlan(NamedTuple):
     """What every format's writer needs: the run, its vetted command and the user's options."""
 
     run: Run
-    wishes: Wishes
-    recorded: recorded.Recorded
+    wishes: DeployOptions
+    recorded: recorded.RecordedCommand
     version: str
     cpu: bool
     context: int | None
     """The context that was asked for, or else the largest that should fit. None is unknown."""
     task: Task | None = None
     """The task that the run was measured with."""
-    scored: Scored | None = None
+    scored: ScoredRequest | None = None
     cuda_home: str | None = None
 
     @property
@@ -194,12 +194,16 @@ class Plan(NamedTuple):
     @property
     def picks_context(self) -> bool:
         """Whether vLLM takes the largest context that fits as it starts."""
-        return self.wishes.max_model_len is None and since(PICKS_CONTEXT, self.version)
+        return self.wishes.max_model_len is None and version_at_least(PICKS_CONTEXT, self.version)
 
     @property
     def server_thinks(self) -> bool | None:
         """The server's default for thinking. None leaves it to the model."""
-        return thinking.as_costed(self.run) if since(SETS_TEMPLATE_DEFAULTS, self.version) else None
+        return (
+            thinking.as_costed(self.run)
+            if version_at_least(SETS_TEMPLATE_DEFAULTS, self.version)
+            else None
+        )
 
     def arguments(self, host: str, port: int) -> list[str]:
         """Returns everything after `vllm`, ending with the port."""
@@ -215,7 +219,7 @@ class Plan(NamedTuple):
         if self.server_thinks is not None:
             defaults = body.as_text({thinking.SWITCH: self.server_thinks})
             flags += ["--default-chat-template-kwargs", defaults]
-        if since(DRAINS_ON_SHUTDOWN, self.version):
+        if version_at_least(DRAINS_ON_SHUTDOWN, self.version):
             flags += ["--shutdown-timeout", str(DRAIN_S)]
         flags += [CONTEXT.flag, "auto" if self.picks_context else str(self.context)]
         return ["serve", checkpoint, *flags, "--host", host, "--port", str(port)]
@@ -255,7 +259,7 @@ def version_for(setup: Setup) -> str:
     return f"{VLLM_VERSION}+cpu" if on_cpu(setup) else VLLM_VERSION
 
 
-def plan(run: Run, command: tuple[str, ...], wishes: Wishes) -> Plan:
+def plan(run: Run, command: tuple[str, ...], wishes: DeployOptions) -> DeployPlan:
     """Vets a run's `vllm serve` command, and plans its deployment.
 
     Raises InputError if the command may run code that the user has not said they trust.
@@ -271,4 +275,4 @@ def plan(run: Run, command: tuple[str, ...], wishes: Wishes) -> Plan:
         )
     if wishes.trust_remote_code and not vetted.risky:
         raise InputError(f"--trust-remote-code cannot be used for {run.id}, which ran without it.")
-    return Plan(run, wishes, vetted, version_for(setup), on_cpu(setup), wishes.max_model_len)
+    return DeployPlan(run, wishes, vetted, version_for(setup), on_cpu(setup), wishes.max_model_len)

@@ -24,7 +24,7 @@ _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _NEGATIVE = re.compile(r"-\d+(\.\d+)?")
 
 
-class Recorded(NamedTuple):
+class RecordedCommand(NamedTuple):
     """The parts of a recorded `vllm serve` command that a deployment may use."""
 
     checkpoint: str
@@ -36,7 +36,7 @@ class Recorded(NamedTuple):
     """Flags and variables that may load code: all but those that Sizeup itself would pass."""
 
 
-def read(command: Sequence[str], environment: Sequence[str]) -> Recorded:
+def read(command: Sequence[str], environment: Sequence[str]) -> RecordedCommand:
     """Splits a command and its variables into those to keep, to leave out and to warn of.
 
     Raises InputError for anything that is not a plain `vllm serve` of a model.
@@ -48,7 +48,7 @@ def read(command: Sequence[str], environment: Sequence[str]) -> Recorded:
         raise InputError("The run's command is not `vllm serve`, so it cannot be deployed.")
     if not (command[2].startswith("/") or _HUB_ID.fullmatch(command[2])):
         raise InputError(f"{command[2][:100]!r} is neither a Hugging Face id nor a folder.")
-    vetted = Recorded(command[2], [], {}, [], [])
+    vetted = RecordedCommand(command[2], [], {}, [], [])
     for words in _by_flag(command[3:]):
         name = _name(words[0])
         if name not in OWN_FLAGS and _stands_for(name, REPLACED + LEFT_OUT):

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from bench import hardware, thinking
 from bench.deploy import notes
-from bench.deploy.plan import Plan
-from bench.measure.engine_versions import DRAINS_ON_SHUTDOWN, since
+from bench.deploy.plan import DeployPlan
+from bench.measure.engine_versions import DRAINS_ON_SHUTDOWN, version_at_least
 from bench.note import Note
 from bench.stats.capacity import capacity
 
@@ -13,13 +13,13 @@ USUAL_GPUS_A_HOST = 8
 CONTAINERS = ("compose", "kubernetes")
 
 
-def warnings(plan: Plan) -> Iterator[Note]:
+def warnings(plan: DeployPlan) -> Iterator[Note]:
     """Finds what would hurt in production."""
     run, wishes = plan.run, plan.wishes
     was_benchmarked = bool(run.setup.command)
     if not was_benchmarked:
         yield notes.NotBenchmarked()
-    if not since(DRAINS_ON_SHUTDOWN, plan.version):
+    if not version_at_least(DRAINS_ON_SHUTDOWN, plan.version):
         yield notes.DropsRequestsOnStop(plan.version)
     if plan.server_thinks is False and plan.scored and plan.scored.thinks:
         yield notes.ScoredWithUncountedThinking(plan.scored.task.name)
@@ -40,7 +40,7 @@ def warnings(plan: Plan) -> Iterator[Note]:
         yield notes.ServersShareACpu()
 
 
-def differences(plan: Plan) -> Iterator[Note]:
+def differences(plan: DeployPlan) -> Iterator[Note]:
     """Finds how the deployed server differs from the one that the run was made on."""
     setup, wishes = plan.run.setup, plan.wishes
     in_container = wishes.format in CONTAINERS
@@ -77,7 +77,7 @@ def differences(plan: Plan) -> Iterator[Note]:
         yield notes.ServersShareAHost(plan.servers)
 
 
-def left_to_do(plan: Plan) -> Iterator[Note]:
+def left_to_do(plan: DeployPlan) -> Iterator[Note]:
     """Finds what the user still has to decide or do, beyond starting the file."""
     run, wishes = plan.run, plan.wishes
     if wishes.servers is None:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from bench import hardware
 from bench.deploy import notes
-from bench.deploy.plan import Plan
+from bench.deploy.plan import DeployPlan
 from bench.errors import InputError, TooBigError
 from bench.memory.fit import GpuMemory
 from bench.memory.subject import Subject
@@ -14,7 +14,7 @@ from bench.note import Note
 from bench.setups import Setup
 
 
-def largest_context(plan: Plan, subject: Subject | None) -> int | None:
+def largest_context(plan: DeployPlan, subject: Subject | None) -> int | None:
     """Returns the longest context that should fit, or None if that is unknown."""
     if subject is None:
         return None
@@ -43,7 +43,7 @@ def _count_depends_on_context(subject: Subject) -> bool:
     return bool({"windows", "hybrid"} & set(subject.shape.kinds))
 
 
-def check_context(plan: Plan, context: int, subject: Subject | None) -> list[Note]:
+def check_context(plan: DeployPlan, context: int, subject: Subject | None) -> list[Note]:
     """Checks that the server will start with this context, and returns what could not be checked.
 
     Raises InputError if it will not start.

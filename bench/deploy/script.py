@@ -3,10 +3,10 @@
 import shlex
 
 from bench.deploy import nginx
-from bench.deploy.files import HUB_TOKEN, File, here_document
-from bench.deploy.plan import API_KEY, Plan
+from bench.deploy.files import HUB_TOKEN, DeploymentFile, here_document
+from bench.deploy.plan import API_KEY, DeployPlan
 from bench.deploy.request import LOOPBACK
-from bench.measure.installer import LEAST_DRIVER, PYTHON_VERSIONS
+from bench.measure.installer import MIN_DRIVER, PYTHON_VERSIONS
 from bench.measure.model_flags import GEMMA2_MODULE
 
 STOP_TOGETHER = """\
@@ -29,11 +29,9 @@ echo "A server stopped, so the rest are stopping too. Its own message is above."
 exit 1"""
 
 
-def install_steps(plan: Plan, folder: str) -> list[str]:
+def install_steps(plan: DeployPlan, folder: str) -> list[str]:
     """Says how to install the plan's vLLM in a new virtual environment."""
-    needs = (
-        "a C compiler" if plan.cpu else f"a C compiler and NVIDIA driver {LEAST_DRIVER} or later"
-    )
+    needs = "a C compiler" if plan.cpu else f"a C compiler and NVIDIA driver {MIN_DRIVER} or later"
     pythons = " ".join(f"python{version}" for version in PYTHON_VERSIONS)
     if plan.build:
         install = (
@@ -51,7 +49,7 @@ def install_steps(plan: Plan, folder: str) -> list[str]:
     ]
 
 
-def script(plan: Plan) -> File:
+def script(plan: DeployPlan) -> DeploymentFile:
     commands = [_server_command(plan, port, gpus) for port, gpus in plan.places().items()]
     if plan.wishes.has_nginx or plan.needs_gemma2_module:
         parts = _with_helpers(plan, commands)
@@ -63,10 +61,10 @@ def script(plan: Plan) -> File:
     steps.append(
         f"Run `. vllm-env/bin/activate`, then run this file with bash. Ctrl-C stops it. {HUB_TOKEN}"
     )
-    return File("serve.sh", "\n\n".join(parts) + "\n", steps)
+    return DeploymentFile("serve.sh", "\n\n".join(parts) + "\n", steps)
 
 
-def _server_command(plan: Plan, port: int, gpus: list[str]) -> str:
+def _server_command(plan: DeployPlan, port: int, gpus: list[str]) -> str:
     variables = plan.host_variables | ({"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus else {})
     settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
     if plan.needs_gemma2_module:
@@ -75,7 +73,7 @@ def _server_command(plan: Plan, port: int, gpus: list[str]) -> str:
     return " ".join(["env", *settings, command])
 
 
-def _with_helpers(plan: Plan, commands: list[str]) -> list[str]:
+def _with_helpers(plan: DeployPlan, commands: list[str]) -> list[str]:
     """Returns the parts of a script that writes its helper files, then runs every process."""
     wishes, parts = plan.wishes, [STOP_TOGETHER]
     starts = [f"{command} &\nservers+=($!)" for command in commands]

@@ -4,8 +4,8 @@ import json
 import shlex
 
 from bench.deploy import nginx
-from bench.deploy.files import HUB_TOKEN, File, here_document, without_expansion
-from bench.deploy.plan import API_KEY, STOP_S, Plan
+from bench.deploy.files import HUB_TOKEN, DeploymentFile, here_document, without_expansion
+from bench.deploy.plan import API_KEY, STOP_S, DeployPlan
 from bench.deploy.request import LOOPBACK
 from bench.deploy.script import install_steps
 from bench.measure.model_flags import GEMMA2_MODULE
@@ -13,7 +13,7 @@ from bench.measure.model_flags import GEMMA2_MODULE
 UNITS, SECRETS = "/etc/systemd/system", "/etc/vllm/secrets.env"
 
 
-def systemd(plan: Plan) -> File:
+def systemd(plan: DeployPlan) -> DeploymentFile:
     """Writes the unit, or a script that installs it along with any other files that it needs.
 
     With several servers, the unit is a template whose instances are their ports.
@@ -44,10 +44,10 @@ def systemd(plan: Plan) -> File:
         )
     if not others:
         steps.append(f"Save this as {UNITS}/{unit}, and run `systemctl enable --now {plan.name}`.")
-        return File(unit, server, steps)
+        return DeploymentFile(unit, server, steps)
     steps.append("Run this file with bash, as root. It installs the units and starts them.")
     installer = _installer({f"{UNITS}/{unit}": server} | others, own_folder, started)
-    return File(f"install-{plan.name}.sh", installer, steps)
+    return DeploymentFile(f"install-{plan.name}.sh", installer, steps)
 
 
 def _installer(files: dict[str, str], own_folder: str, started: list[str]) -> str:
@@ -66,11 +66,11 @@ def _installer(files: dict[str, str], own_folder: str, started: list[str]) -> st
     return "\n\n".join(parts) + "\n"
 
 
-def _environment_folder(plan: Plan) -> str:
+def _environment_folder(plan: DeployPlan) -> str:
     return f"/opt/vllm-{plan.release}"
 
 
-def _server_unit(plan: Plan, own_folder: str) -> str:
+def _server_unit(plan: DeployPlan, own_folder: str) -> str:
     home, places = _environment_folder(plan), plan.places()
     port = "%i" if plan.servers > 1 else str(next(iter(places)))
     # Kernels that are compiled at start-up need the environment's own ninja.
@@ -96,7 +96,7 @@ def _server_unit(plan: Plan, own_folder: str) -> str:
     return _unit(f"{plan.name} on port {port}", [], service)
 
 
-def _nginx_unit(plan: Plan, script: str, servers: list[str]) -> str:
+def _nginx_unit(plan: DeployPlan, script: str, servers: list[str]) -> str:
     service = [
         "PrivateTmp=true",
         f"EnvironmentFile={SECRETS}",

@@ -24,7 +24,7 @@ from bench.evaluate.reader import AnswerReader
 from bench.evaluation import Reply
 from bench.measure.address import SHORTEST_REAL_SECRET
 from bench.measure.connections import Exchange, Pool
-from bench.measure.dialect import Request
+from bench.measure.dialect import ModelRequest
 from bench.measure.endpoint import TOO_LONG, server_message
 from bench.measure.load import LONG_ANSWER_TOKENS, allow_many_sockets
 from bench.measure.probe import AWAY_S, LONGEST_RETRY_AFTER_S, REFUSING_S
@@ -191,7 +191,7 @@ class RetryingClient:
         attempt.phrasing_version = self.phrasing.changes
         body = self._body_for(attempt)
         reader = AnswerReader(limit_of(body) or LONG_ANSWER_TOKENS)
-        message = self.phrasing.dialect.encode(Request((), 0, body))
+        message = self.phrasing.dialect.encode(ModelRequest((), 0, body))
         self._pool.send(Exchange(message, reader, partial(self._on_done, attempt, reader)))
 
     def _on_done(self, attempt: _Attempt, reader: AnswerReader, exchange: Exchange) -> None:

@@ -10,11 +10,11 @@ from bench import thinking, wording
 from bench.errors import EngineError, EngineHungError
 from bench.evaluate.client import ReplyBatch, RetryingClient
 from bench.evaluate.phrasing import ChatRequest, Phrasing
-from bench.evaluate.requests import Requests
+from bench.evaluate.requests import TaskRequests
 from bench.evaluation import Reply
 from bench.measure.address import HEADER_ADVICE, KEY_PLACES, Address
 from bench.measure.preflight import Launch
-from bench.measure.server import Report, Server
+from bench.measure.server import ProgressCallback, Server
 from bench.task import Item
 
 OWN_ENGINE_AT_ONCE = 128
@@ -28,7 +28,7 @@ Replies = list[tuple[int, Reply]]
 class FetchPlan(NamedTuple):
     """The items that have no stored answer, and how to ask for them."""
 
-    requests: Requests
+    requests: TaskRequests
     missing: list[Item]
     timeout_s: float
     at_once: int | None
@@ -43,7 +43,7 @@ class FetchWarnings(NamedTuple):
 
 
 def fetch_replies(
-    launch: Launch, server: Server, plan: FetchPlan, report: Report
+    launch: Launch, server: Server, plan: FetchPlan, report: ProgressCallback
 ) -> Generator[Replies | FetchWarnings, None, None]:
     """Starts the server if need be, and yields its replies in batches, and then any warnings."""
     requests, missing, total = plan.requests, plan.missing, len(plan.requests.items)
@@ -89,7 +89,7 @@ def fetch_replies(
 
 @contextmanager
 def _connected(
-    server: Server, launch: Launch, report: Report
+    server: Server, launch: Launch, report: ProgressCallback
 ) -> Iterator[tuple[Address, Callable[[], None]]]:
     """Yields the server's address, and a check that raises if its engine has gone.
 
@@ -114,7 +114,7 @@ class ProgressReporter:
     """Reports how many items are done, and the time left, within one span of the progress bar."""
 
     def __init__(
-        self, what: str, total: int, left: int, report: Report, span: tuple[float, float]
+        self, what: str, total: int, left: int, report: ProgressCallback, span: tuple[float, float]
     ) -> None:
         self.what, self.total, self.left, self.report, self.span = what, total, left, report, span
         self.done, self.started_at = 0, monotonic()

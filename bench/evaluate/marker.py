@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from bench.evaluate.requests import digest
-from bench.evaluation import Answered, Mark, Marked, Reply
+from bench.evaluation import Mark, MarkedReply, Reply, ReplyToStore
 from bench.scoring import judging, marking
 from bench.task import JUDGED, Item, Scoring
 
@@ -35,7 +35,7 @@ class Marker:
         self.waiting: list[AwaitingJudge] = []
         self.has_judged = False
 
-    def mark(self, item: Item, asked: str, reply: Reply) -> Answered:
+    def mark(self, item: Item, asked: str, reply: Reply) -> ReplyToStore:
         """Marks a reply to the request with the digest `asked`.
 
         If that needs a judgement that is not stored, the reply is queued and for now marked as
@@ -48,21 +48,21 @@ class Marker:
             if (judgement := self.kept.judgement(self._digest(waiting))) is not None:
                 return self.judged(waiting, judgement)
             self.waiting.append(waiting)
-        marked = Marked(item.number, reply, mark or NOT_JUDGED)
-        return Answered(marked, None if reply.error else asked)
+        marked = MarkedReply(item.number, reply, mark or NOT_JUDGED)
+        return ReplyToStore(marked, None if reply.error else asked)
 
     def request_for(self, waiting: AwaitingJudge) -> dict[str, Any]:
         """Returns the body of the request that asks the judge about a reply."""
         return judging.request_for(self.scoring, waiting.item, waiting.reply)
 
-    def judged(self, waiting: AwaitingJudge, judgement: Reply) -> Answered:
+    def judged(self, waiting: AwaitingJudge, judgement: Reply) -> ReplyToStore:
         """Marks a waiting reply by what the judge said."""
         mark = judging.read(self.scoring, waiting.item, judgement)
-        marked = Marked(waiting.item.number, waiting.reply, mark)
+        marked = MarkedReply(waiting.item.number, waiting.reply, mark)
         if mark.outcome == "failed":  # so the judge is asked again
-            return Answered(marked, waiting.asked)
+            return ReplyToStore(marked, waiting.asked)
         self.has_judged = True
-        return Answered(marked, waiting.asked, self._digest(waiting), judgement)
+        return ReplyToStore(marked, waiting.asked, self._digest(waiting), judgement)
 
     def _digest(self, waiting: AwaitingJudge) -> str:
         assert self.judge is not None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from bench.body import LIMITS, TEMPLATE_FIELDS
 from bench.errors import EngineError
 from bench.measure.address import Address
-from bench.measure.dialect import Dialect
+from bench.measure.dialect import RequestFormat
 from bench.measure.endpoint import server_message
 from bench.measure.keys import ABOUT_A_KEY
 from bench.thinking import SWITCH
@@ -42,7 +42,7 @@ class Phrasing:
 
     def __init__(self, address: Address, model: str, key_advice: str) -> None:
         self.url, self.model, self.key_advice = address.url, model, key_advice
-        self.dialect = Dialect(address, model, stream=False)
+        self.dialect = RequestFormat(address, model, stream=False)
         self.changes = 0
         self.warnings: list[str] = []
         self._takes_temperature = self._may_change_version = True

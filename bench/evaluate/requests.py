@@ -22,7 +22,7 @@ BYTES_A_TOKEN = 2
 """Few enough for digits, code and Chinese, since a context that is too short fails items."""
 
 
-def answerer(setup: Setup) -> tuple[str | None, ...]:
+def answer_identity(setup: Setup) -> tuple[str | None, ...]:
     """Returns the parts of a set-up that decide an answer. The card and the batching do not."""
     files = setup.checkpoint, setup.revision, setup.settings.precision
     return setup.endpoint, setup.served_name, *files, *setup.settings.changing_answers()
@@ -32,14 +32,14 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:32]
 
 
-class Requests:
+class TaskRequests:
     """One candidate's requests for the sampled items of a task."""
 
     def __init__(self, task: Task, items: Sequence[Item], model: str, setup: Setup) -> None:
         self.task, self.items, self.endpoint = task, task.sample(items), setup.endpoint
         self.thinking = thinking.request_fields(model, setup.settings)
         self._fields_to_keep_tags = thinking.fields_to_keep_tags(model, setup)
-        self._answerer = answerer(setup)
+        self._answerer = answer_identity(setup)
         room = _room_for(task, model, setup.settings)
         self._possible_room = room_if_seen_thinking(model, setup)
         self._task_with_room = msgspec.structs.replace(task, max_tokens=task.max_tokens + room)

@@ -17,11 +17,11 @@ from bench.evaluate.fetch import (
 )
 from bench.evaluate.marker import Marker, ReplyCache
 from bench.evaluate.phrasing import ChatRequest, Phrasing
-from bench.evaluate.requests import THINKING_ROOM, Requests
-from bench.evaluation import Answered
+from bench.evaluate.requests import THINKING_ROOM, TaskRequests
+from bench.evaluation import ReplyToStore
 from bench.measure.address import Credentials, address_with
-from bench.measure.endpoint import describe
-from bench.measure.server import Report
+from bench.measure.endpoint import describe_served_model
+from bench.measure.server import ProgressCallback
 from bench.task import Item
 
 KEPT_IN_A_BATCH = 2000
@@ -32,11 +32,11 @@ JUDGES_KEY = "Name the variable that holds the judge's own key with --judge-api-
 class EvaluationContext:
     """What an evaluation needs from whoever runs it."""
 
-    ask: Callable[[FetchPlan, Report], Generator[Replies | FetchWarnings, None, None]]
+    ask: Callable[[FetchPlan, ProgressCallback], Generator[Replies | FetchWarnings, None, None]]
     """Called only if an answer is missing, so that no engine starts for nothing."""
     kept: ReplyCache
     cancel: Event
-    report: Report
+    report: ProgressCallback
     timeout_s: float
     at_once: int | None = None
     judge_key: Credentials | None = None
@@ -51,8 +51,8 @@ class EvaluationEnded(NamedTuple):
 
 
 def evaluate(
-    requests: Requests, context: EvaluationContext
-) -> Generator[list[Answered] | EvaluationEnded, None, None]:
+    requests: TaskRequests, context: EvaluationContext
+) -> Generator[list[ReplyToStore] | EvaluationEnded, None, None]:
     """Yields a candidate's marked answers in batches, and then an `EvaluationEnded`.
 
     An item that a judge marks comes twice: with its answer, and then with its mark.
@@ -81,11 +81,11 @@ def evaluate(
 
 
 def _answers(
-    requests: Requests,
+    requests: TaskRequests,
     missing: Sequence[tuple[Item, str]],
     marker: Marker,
     context: EvaluationContext,
-) -> Generator[list[Answered], None, list[str]]:
+) -> Generator[list[ReplyToStore], None, list[str]]:
     """Fetches and marks the missing answers, each given with its digest. Returns any warnings."""
     span = (0, 0.5 if marker.judge else 1)
     by_number = {item.number: (item, digest) for item, digest in missing}
@@ -107,14 +107,16 @@ def _phrasing_for_judge(marker: Marker, context: EvaluationContext) -> Phrasing:
     assert marker.judge is not None
     address = address_with(marker.judge.endpoint, context.judge_key)
     try:
-        return Phrasing(address, describe(address, [marker.judge.model]).name, JUDGES_KEY)
+        return Phrasing(
+            address, describe_served_model(address, [marker.judge.model]).name, JUDGES_KEY
+        )
     except EngineError as error:
         raise EngineError(f"The judge cannot be asked. {error}") from error
 
 
 def _judgements(
     marker: Marker, total: int, context: EvaluationContext
-) -> Generator[list[Answered], None, list[str]]:
+) -> Generator[list[ReplyToStore], None, list[str]]:
     """Has the judge mark the replies that wait for it. Returns any warnings."""
 
     def requests_to_judge() -> Iterator[ChatRequest]:

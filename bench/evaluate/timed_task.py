@@ -13,14 +13,14 @@ from bench.evaluate.phrasing import ChatRequest, Phrasing
 from bench.evaluate.requests import room_if_seen_thinking, room_to_think
 from bench.measure.address import Credentials, address_with
 from bench.measure.preflight import Launch
-from bench.order import Order
+from bench.order import JobOrder
 from bench.workload import Original, Upload
 
 TRIAL_REQUESTS = 2
 
 
 def as_scored(
-    upload: Upload, launch: Launch, order: Order, credentials: Credentials | None, cancel: Event
+    upload: Upload, launch: Launch, order: JobOrder, credentials: Credentials | None, cancel: Event
 ) -> Upload:
     """Gives a thinking model more tokens wherever Sizeup chose a request's limit.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.errors import InputError
-from bench.evaluation import Whole
+from bench.evaluation import EvaluationWithAnswers
 from bench.export.text import spreadsheet_cell
 
 COLUMNS = (
@@ -23,7 +23,7 @@ def check_path(path: Path) -> None:
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
 
 
-def rows(names: Sequence[str], wholes: Sequence[Whole]) -> Iterator[dict[str, Any]]:
+def rows(names: Sequence[str], wholes: Sequence[EvaluationWithAnswers]) -> Iterator[dict[str, Any]]:
     for name, whole in zip(names, wholes, strict=True):
         items = {item.number: item for item in whole.items}
         for answer in whole.answers:
@@ -40,7 +40,9 @@ def _last_question(request: str) -> str:
     return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
 
 
-def write_answers(path: Path, names: Sequence[str], wholes: Sequence[Whole]) -> None:
+def write_answers(
+    path: Path, names: Sequence[str], wholes: Sequence[EvaluationWithAnswers]
+) -> None:
     check_path(path)
     is_csv = path.suffix.lower() == ".csv"
     try:

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 
 from bench import body
 from bench.evaluation import Evaluation
-from bench.order import Order
+from bench.order import JobOrder
 from bench.run import Run
 
 _ENDPOINT = re.compile(r"https://hidden-[0-9a-f]{8}\.invalid(?:/(\S+))?")
@@ -81,7 +81,7 @@ def why_not_repeatable(run: Run) -> str | None:
     return why_not_startable(run) or why_unreachable(run.workload.extra_body)
 
 
-def why_not_runnable(order: Order) -> str | None:
+def why_not_runnable(order: JobOrder) -> str | None:
     """Says why an order cannot be carried out, if it names an alias."""
     judge = order.task.scoring.judge if order.task else None
     if judge and _ENDPOINT.search(judge.endpoint):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from bench.access import EndpointAccess
 from bench.errors import InputError
-from bench.evaluation import Mark, Marked, Whole
+from bench.evaluation import EvaluationWithAnswers, Mark, MarkedReply
 from bench.formats.text import MAX_BYTES, check_size
 from bench.run import Run, from_json, to_json
 from bench.task import Scoring
@@ -38,7 +38,7 @@ class Bundle(Struct, frozen=True):
     sizeup_bundle: int
     runs: tuple[Run, ...]
     uploads: tuple[Upload, ...] = ()
-    evaluations: tuple[Whole, ...] = ()
+    evaluations: tuple[EvaluationWithAnswers, ...] = ()
     tunings: tuple[Tuning, ...] = ()
 
 
@@ -49,7 +49,7 @@ def is_bundle(data: bytes) -> bool:
 def write_bundle(
     runs: Sequence[Run],
     uploads: Sequence[Upload] = (),
-    wholes: Sequence[Whole] = (),
+    wholes: Sequence[EvaluationWithAnswers] = (),
     tunings: Sequence[Tuning] = (),
 ) -> bytes:
     going = [run.id for run in runs if run.state == "running"]
@@ -62,7 +62,7 @@ def write_bundle(
     return gzip.compress(to_json(bundle).encode(), 6, mtime=0)
 
 
-def _without_access(whole: Whole) -> Whole:
+def _without_access(whole: EvaluationWithAnswers) -> EvaluationWithAnswers:
     """Removes the names of the variables and files that its judge was reached with."""
     task = whole.evaluation.task
     judge = task.scoring.judge and task.scoring.judge.without_access()
@@ -70,7 +70,7 @@ def _without_access(whole: Whole) -> Whole:
     return replace(whole, evaluation=replace(whole.evaluation, task=task))
 
 
-def marks_only(whole: Whole) -> Whole:
+def marks_only(whole: EvaluationWithAnswers) -> EvaluationWithAnswers:
     """With no text of the user's or the model's. It keeps its key, and so still pairs."""
     task = whole.evaluation.task
     scoring = Scoring(scorer=task.scoring.scorer, judge=task.scoring.judge)
@@ -79,17 +79,17 @@ def marks_only(whole: Whole) -> Whole:
     )
     bare = replace(bare, input_column=None, expected_column=None)
     answers = tuple(
-        Marked(
+        MarkedReply(
             x.number,
             replace(x.reply, text="", error=x.reply.error and "It could not be asked."),
             Mark(x.mark.outcome),
         )
         for x in whole.answers
     )
-    return Whole(replace(whole.evaluation, task=bare), answers)
+    return EvaluationWithAnswers(replace(whole.evaluation, task=bare), answers)
 
 
-def _check(whole: Whole) -> None:
+def _check(whole: EvaluationWithAnswers) -> None:
     numbers = [one.number for one in whole.answers]
     if len(set(numbers)) < len(numbers) or not all(0 <= number < 2**53 for number in numbers):
         raise InputError(f"{whole.evaluation.id[:100]} numbers its answers wrongly.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.errors import InputError, check_range
-from bench.evaluation import Whole
+from bench.evaluation import EvaluationWithAnswers
 from bench.formats import bundle
 from bench.formats.logs import detect, harness, inspect_ai
 from bench.formats.logs.log import Log, to_whole
@@ -55,7 +55,7 @@ class Understood:
     bundled: list[Run] = field(default_factory=list)
     uploads: list[Upload] = field(default_factory=list)
     logs: list[Log] = field(default_factory=list)
-    evaluations: list[Whole] = field(default_factory=list)
+    evaluations: list[EvaluationWithAnswers] = field(default_factory=list)
     """From bundles."""
     tunings: list[Tuning] = field(default_factory=list)
     summaries: dict[str, harness.Summary] = field(default_factory=dict)
@@ -198,7 +198,7 @@ def complete(
     return list({run.id: run for run in (*to_runs(named, stored), *found.bundled)}.values())
 
 
-def evaluations_of(found: Understood, model: str | None) -> list[Whole]:
+def evaluations_of(found: Understood, model: str | None) -> list[EvaluationWithAnswers]:
     """`model` fills gaps, and replaces the logs' own if they all name the same."""
     is_one = len({log.model for log in found.logs} - {None}) <= 1
     wholes = []

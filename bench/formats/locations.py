@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import asdict, replace
 
 from bench.access import EndpointAccess
-from bench.evaluation import Marked, Whole
+from bench.evaluation import EvaluationWithAnswers, MarkedReply
 from bench.formats import aliases
 from bench.run import Run
 from bench.setups import EngineSettings, Setup
@@ -64,7 +64,7 @@ class Scrubber:
             label=self.sentence(run.label, known),
         )
 
-    def whole(self, whole: Whole) -> Whole:
+    def whole(self, whole: EvaluationWithAnswers) -> EvaluationWithAnswers:
         """Items and answers are the user's own text, which stays as it is."""
         evaluation, task = whole.evaluation, whole.evaluation.task
         known = names_in(evaluation.model, evaluation.setup)
@@ -174,12 +174,12 @@ class Scrubber:
             invalid_reason=step.invalid_reason and self.sentence(step.invalid_reason, known),
         )
 
-    def _answer(self, answer: Marked, known: list[str]) -> Marked:
+    def _answer(self, answer: MarkedReply, known: list[str]) -> MarkedReply:
         if answer.mark.outcome != "failed":
             return answer
         reply = replace(answer.reply, error=self.sentence(answer.reply.error, known))
         mark = replace(answer.mark, read_as=self.sentence(answer.mark.read_as, known))
-        return Marked(answer.number, reply, mark)
+        return MarkedReply(answer.number, reply, mark)
 
 
 def names_in(model: str, setup: Setup) -> list[str]:

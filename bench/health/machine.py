@@ -15,7 +15,7 @@ from bench.jobs.runner import LEAST_FREE_BYTES
 from bench.measure import gpu, installer, toolchain
 from bench.measure.engine_command import FLASHINFER_SAMPLER
 from bench.measure.installation import find_vllm, vllm_version
-from bench.measure.installer import LEAST_DRIVER, VLLM_VERSION
+from bench.measure.installer import MIN_DRIVER, VLLM_VERSION
 from bench.paths import free_bytes
 from bench.shape import GIB
 from bench.store import runs
@@ -48,14 +48,14 @@ def _gpu(cards: list[gpu.Card]) -> Finding:
 
 def _driver(cards: list[gpu.Card]) -> Finding:
     version = cards[0].driver if cards else None
-    fix = f"Install NVIDIA's driver, version {LEAST_DRIVER} or later."
+    fix = f"Install NVIDIA's driver, version {MIN_DRIVER} or later."
     if fault := gpu.driver_fault():
         return Finding(
             "Driver", "problem", f"NVML says: {fault}.", "Reboot, or reinstall the driver."
         )
     if version is None:
         return Finding("Driver", "note", "No NVIDIA driver answered for a card.", fix)
-    if int(version.partition(".")[0]) >= LEAST_DRIVER:
+    if int(version.partition(".")[0]) >= MIN_DRIVER:
         return Finding("Driver", "ok", version)
     own_engine = os.environ.get("SIZEUP_VLLM")  # which may be built for an older CUDA
     detail = f"{version} is too old for the CUDA 13 build of vLLM {VLLM_VERSION}."

@@ -13,7 +13,7 @@ from bench.measure import gpu
 from bench.measure.engine_log import TOOK_FREE_MEMORY
 from bench.memory.fit import GpuMemory
 from bench.memory.subject import find_subject
-from bench.order import Order
+from bench.order import JobOrder
 from bench.pacing import StepPlan
 from bench.run import Run
 
@@ -25,8 +25,8 @@ KV_TOLERANCE = 0.1
 REPORT_IT = "Please report this, with the engine log and the output of `sizeup doctor`."
 
 
-def trial_order(model: str | None, has_gpu: bool) -> Order:
-    return Order(
+def trial_order(model: str | None, has_gpu: bool) -> JobOrder:
+    return JobOrder(
         sides=(CandidateSpec(model=model or SMALL_MODEL),),
         workload=catalogue.workloads()["api" if has_gpu else "short"],
         seed=1,

@@ -12,13 +12,13 @@ from sqlite_utils import Database
 from bench import catalogue, thinking
 from bench.candidate import CandidateSpec
 from bench.evaluate.marker import ReplyCache
-from bench.evaluate.requests import Requests, answerer
+from bench.evaluate.requests import TaskRequests, answer_identity
 from bench.evaluate.session import EvaluationContext, EvaluationEnded, evaluate
 from bench.evaluation import Evaluation
-from bench.jobs.station import Station
+from bench.jobs.station import EngineRunner
 from bench.measure.address import Credentials, parse_address
 from bench.measure.preflight import Launch
-from bench.measure.server import Surroundings
+from bench.measure.server import JobContext
 from bench.run import run_id
 from bench.setups import Setup
 from bench.store import evaluations
@@ -28,7 +28,7 @@ from bench.task import Item, Task
 from bench.time_limits import ANSWER_TIMEOUT_S
 
 
-def kept_in(db: Database, only_in: str | None = None) -> ReplyCache:
+def reply_cache(db: Database, only_in: str | None = None) -> ReplyCache:
     """Returns the store's cache of replies. `only_in` narrows it to one evaluation's."""
     return ReplyCache(
         partial(evaluations.kept_reply, db, only_in=only_in),
@@ -53,8 +53,8 @@ def evaluate_side(
     index: int,
     items: Sequence[Item],
     launch: Launch,
-    station: Station,
-    around: Surroundings,
+    station: EngineRunner,
+    around: JobContext,
     judge_key: Credentials | None,
 ) -> int:
     """Evaluates a candidate, and returns how many of its answers came from earlier jobs.
@@ -65,7 +65,7 @@ def evaluate_side(
     assert task is not None
     alike = _of_same_answerer(db, launch)
     begun_id = evaluations.evaluations_of_job(db, job.id).get(index)
-    requests = Requests(task, items, launch.model, launch.setup)
+    requests = TaskRequests(task, items, launch.model, launch.setup)
     if not (order.asks_again or begun_id):
         for stored in alike:
             if _is_reusable(db, stored, requests):
@@ -84,7 +84,7 @@ def evaluate_side(
         evaluations.give_to_job(db, evaluation.id, job.id, index)
     context = EvaluationContext(
         ask=partial(station.ask, launch),
-        kept=kept_in(db, evaluation.id if order.asks_again else None),
+        kept=reply_cache(db, evaluation.id if order.asks_again else None),
         cancel=around.cancel,
         report=around.report,
         timeout_s=max(order.timeout_s, ANSWER_TIMEOUT_S if order.benchmarks else 0),
@@ -112,13 +112,13 @@ def _of_same_answerer(db: Database, launch: Launch) -> list[Evaluation]:
     """Lists the evaluations of the same files, or the same endpoint, and thinking mode."""
 
     def identity(model: str, setup: Setup) -> object:
-        return model, answerer(setup), thinking.spelt_out(model, setup).thinking
+        return model, answer_identity(setup), thinking.spelt_out(model, setup).thinking
 
     wanted = identity(launch.model, launch.setup)
     return [each for each in _own_evaluations(db) if identity(each.model, each.setup) == wanted]
 
 
-def _is_reusable(db: Database, stored: Evaluation, requests: Requests) -> bool:
+def _is_reusable(db: Database, stored: Evaluation, requests: TaskRequests) -> bool:
     """Tells whether a stored evaluation already has a marked answer to each of the requests."""
     old, new = stored.task, requests.task
     same_task = (old.key, old.name) == (new.key, new.name)
@@ -156,7 +156,7 @@ def launch_as_last_time(
         if setup.settings.precision != precision and not is_implied:
             continue
         setup = replace(setup, settings=replace(setup.settings, thinking=side.settings.thinking))
-        requests = Requests(task, items, stored.model, setup)
+        requests = TaskRequests(task, items, stored.model, setup)
         if all(evaluations.kept_reply(db, requests.digest(item)) for item in requests.items):
             return Launch(stored.model, setup.served_name or stored.model, setup)
         return None

@@ -6,19 +6,19 @@ from sqlite_utils import Database
 
 from bench.errors import CancelledError
 from bench.formats import checkpoints
-from bench.jobs.station import ThisMachine
-from bench.jobs.work import Work
+from bench.jobs.station import LocalEngineRunner
+from bench.jobs.work import RunningJob
 from bench.measure import gpu
 from bench.measure.preflight import Launch
 
 
-def on_this_machine(db: Database, work: Work, indexes: Sequence[int]) -> None:
+def on_this_machine(db: Database, work: RunningJob, indexes: Sequence[int]) -> None:
     """Runs the job's candidates with these indexes. One that fails does not stop the rest."""
     status, sides = work.status, work.order.sides
     share, launches = _memory_share(db, work, indexes), {}
     for index in indexes:
         with work.recording_errors(sides[index].model):
-            station = ThisMachine(work.around(index, lambda *_: None))
+            station = LocalEngineRunner(work.around(index, lambda *_: None))
             launches[index] = work.prepare(db, index, station, share, sides[index])
     checkpoints.check_disk(
         [prepared.checkpoint for prepared in launches.values() if prepared.checkpoint]
@@ -32,11 +32,17 @@ def on_this_machine(db: Database, work: Work, indexes: Sequence[int]) -> None:
             busy = gpu.busy_warning(launch.cards) if turn == 0 else _memory_still_taken(launch)
             report = status.reporter(launch.model, turn, len(launches))
             work.run_side(
-                db, index, ThisMachine(work.around(index, report)), launch, share, report, busy
+                db,
+                index,
+                LocalEngineRunner(work.around(index, report)),
+                launch,
+                share,
+                report,
+                busy,
             )
 
 
-def _memory_share(db: Database, work: Work, indexes: Sequence[int]) -> float | None:
+def _memory_share(db: Database, work: RunningJob, indexes: Sequence[int]) -> float | None:
     """Chooses the share of GPU memory for every engine. A resumed job keeps its first choice."""
     status, sides = work.status, work.order.sides
     if all(sides[index].endpoint for index in indexes):

@@ -12,7 +12,7 @@ from bench.errors import InputError
 from bench.formats.aliases import why_not_repeatable
 from bench.measure.keys import SHARED_VARIABLE, several_origins
 from bench.measure.preflight import Launch
-from bench.order import Order, name_to_measure
+from bench.order import JobOrder, name_to_measure
 from bench.pacing import StepPlan
 from bench.run import Run
 from bench.sla import Sla, parse_sla
@@ -51,7 +51,7 @@ def own_sla(run: Run) -> Sla:
 
 def order_to_extend(
     run: Run, sla: Sla, budget_s: float, engine_args: tuple[str, ...] = ()
-) -> Order:
+) -> JobOrder:
     """Builds the order to measure longer, whose new run holds this one's steps and more."""
     if run.source != "measured" or run.seed is None:
         raise InputError(f"Run {run.id} was not measured by Sizeup, so it cannot be extended.")
@@ -69,7 +69,7 @@ def order_to_extend(
             f"Run {run.id} is extended only with the engine arguments that it had, given again "
             f"on the command line: `{shlex.join(words)}`."
         )
-    return Order(
+    return JobOrder(
         sides=(replace(side_of(run, engine_args), extends=run.id),),
         workload=run.workload,
         seed=run.seed,
@@ -81,7 +81,7 @@ def order_to_extend(
     )
 
 
-def order_to_check(predicted: Run, calibrated_on: Run | None = None) -> Order:
+def order_to_check(predicted: Run, calibrated_on: Run | None = None) -> JobOrder:
     """Builds the order that measures the very step that was simulated, with its arrivals."""
     if why_not := why_not_repeatable(predicted):
         raise InputError(why_not)
@@ -94,7 +94,7 @@ def order_to_check(predicted: Run, calibrated_on: Run | None = None) -> Order:
         origin = calibrated_on
     plan = StepPlan(rate=step.rate, concurrency=step.concurrency, requests=len(step.records or ()))
     side = replace(side, checks=predicted.id, api_key_env=origin.api_key_env, access=origin.access)
-    return Order(
+    return JobOrder(
         sides=(side,),
         workload=predicted.workload,
         seed=predicted.seed,
@@ -104,7 +104,7 @@ def order_to_check(predicted: Run, calibrated_on: Run | None = None) -> Order:
     )
 
 
-def with_key_variables(order: Order, names: Sequence[str]) -> Order:
+def with_key_variables(order: JobOrder, names: Sequence[str]) -> JobOrder:
     """Gives each candidate the variable that holds its API key. An empty name is none."""
     sides = (
         replace(side, api_key_env=name if name and side.endpoint else None)
@@ -113,7 +113,7 @@ def with_key_variables(order: Order, names: Sequence[str]) -> Order:
     return replace(order, sides=tuple(sides))
 
 
-def new_run(run_id: str, order: Order, index: int, launch: Launch, base: Run | None) -> Run:
+def new_run(run_id: str, order: JobOrder, index: int, launch: Launch, base: Run | None) -> Run:
     """Builds the run of a candidate whose measuring begins. `base` is the run that it extends."""
     side, steps = order.sides[index], base.steps if base else ()
     usual_sla = order.sla == parse_sla(order.workload.sla)
@@ -151,7 +151,7 @@ def _seconds_given(run: Run | None) -> float:
     return run.budget_s or round(sum(step.duration_s for step in run.steps if step.duration_s))
 
 
-def key_for(order: Order, typed: str | None) -> str | None:
+def key_for(order: JobOrder, typed: str | None) -> str | None:
     """Returns the shared API key, for endpoints that have none of their own."""
     has_endpoint = any(side.endpoint for side in order.sides)
     return (typed or os.environ.get(SHARED_VARIABLE)) if has_endpoint else None

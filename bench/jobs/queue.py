@@ -17,7 +17,7 @@ from sqlite_utils import Database
 from bench import processes
 from bench.errors import StoreError
 from bench.measure.keys import Keys, own_keys
-from bench.order import Order
+from bench.order import JobOrder
 from bench.paths import cannot_write, work_folder
 from bench.store import jobs
 from bench.store.database import open_store
@@ -32,7 +32,7 @@ MAX_INTERRUPTIONS = 3
 def submit(
     db: Database,
     store: Path,
-    order: Order,
+    order: JobOrder,
     api_key: str | None = None,
     typed_keys: Mapping[str, str] | None = None,
 ) -> int:

@@ -9,10 +9,10 @@ from sqlite_utils import Database
 from bench.errors import CancelledError, StoreError
 from bench.hosts import cluster_address
 from bench.jobs.local import on_this_machine
-from bench.jobs.status import Status, Watcher
+from bench.jobs.status import JobStatus, Watcher
 from bench.jobs.watchdog import watched
-from bench.jobs.work import Work
-from bench.measure.keys import Keys, hidden
+from bench.jobs.work import RunningJob
+from bench.measure.keys import Keys, without_variables
 from bench.paths import free_bytes, work_folder
 from bench.store import jobs
 from bench.store.database import open_store
@@ -38,8 +38,8 @@ def run_job(
     own_keys: Keys | None = None,
 ) -> None:
     """Runs a job to its end. `api_key` is shared by endpoints that have none in `own_keys`."""
-    status = Status(store, job, cancel, watch)
-    work = Work(job, status, log_path(store, job.id))
+    status = JobStatus(store, job, cancel, watch)
+    work = RunningJob(job, status, log_path(store, job.id))
     problems = work.problems
     state: jobs.JobState = "failed"
     try:
@@ -47,7 +47,7 @@ def run_job(
             watched(store, job.id, job.mark, REMOTE_STOP_S if cluster_address() else 0),
             open_store(store) as db,
             status.published(),
-            hidden(jobs.key_variables(db)),
+            without_variables(jobs.key_variables(db)),
         ):
             _run_sides(db, work, own_keys or {}, api_key)
         state = "failed" if problems else "finished"
@@ -81,7 +81,7 @@ def _end(store: Path, job: Job, state: jobs.JobState, message: str) -> None:
             time.sleep(1)
 
 
-def _run_sides(db: Database, work: Work, own_keys: Keys, shared_key: str | None) -> None:
+def _run_sides(db: Database, work: RunningJob, own_keys: Keys, shared_key: str | None) -> None:
     check_space(work.status.store)
     with work.recording_errors():
         work.find_work_left(db, own_keys, shared_key)

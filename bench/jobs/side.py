@@ -11,19 +11,19 @@ from bench import thinking, wording
 from bench.candidate import CandidateSpec
 from bench.errors import EngineDiedError, InputError
 from bench.jobs.orders import new_run
-from bench.jobs.station import Station, ThisMachine
+from bench.jobs.station import EngineRunner, LocalEngineRunner
 from bench.matching import differences
 from bench.measure.model_flags import without_model_flags
-from bench.measure.outages import all_judged
+from bench.measure.outages import set_aside_outages
 from bench.measure.preflight import Launch
-from bench.measure.server import Surroundings
-from bench.measure.session import Progress, WarmedUp
+from bench.measure.server import JobContext
+from bench.measure.session import EarlierSteps, WarmedUp
 from bench.run import Run, run_id
 from bench.step import Step
 from bench.store import analyses, runs
 from bench.store.jobs import Job
 from bench.store.uploads import load_upload
-from bench.tuning import Part
+from bench.tuning import TuningRole
 
 ENGINE_RESTARTS = 2
 SIMILAR_KV_CACHES = 1.05
@@ -42,10 +42,10 @@ def measure_side(
     job: Job,
     index: int,
     launch: Launch,
-    around: Surroundings,
+    around: JobContext,
     warnings: tuple[str, ...],
-    station: Station | None = None,
-    trial: tuple[int, Part] | None = None,
+    station: EngineRunner | None = None,
+    trial: tuple[int, TuningRole] | None = None,
 ) -> Launch:
     """Measures a candidate, saving each step, and returns the launch that was used.
 
@@ -53,7 +53,7 @@ def measure_side(
     tuning's trial, which is filed there and not under the candidate's `index`.
     """
     if station is None:
-        own_station = ThisMachine(around)
+        own_station = LocalEngineRunner(around)
         try:
             return measure_side(db, job, index, launch, around, warnings, own_station, trial)
         finally:
@@ -64,7 +64,7 @@ def measure_side(
     resumed = runs.load_run(db, resumed_id) if resumed_id else None
     base = runs.load_run(db, side.extends) if side.extends and not resumed else None
     if base:
-        base = replace(base, steps=tuple(all_judged(base.steps)))
+        base = replace(base, steps=tuple(set_aside_outages(base.steps)))
     if before := resumed or base:
         launch = _as_before(station, launch, side, before)
         _check_same_setup(before, launch)
@@ -76,7 +76,7 @@ def measure_side(
             runs.finish_run(db, saved_id)
             return launch
         new_steps = ()
-    earlier = Progress(steps, sum(step.duration_s or 0 for step in new_steps))
+    earlier = EarlierSteps(steps, sum(step.duration_s or 0 for step in new_steps))
     upload = load_upload(db, order.workload)
     change_warnings: tuple[str, ...] = ()
     with closing(station.measure(launch, order, upload, earlier, around.report)) as results:
@@ -106,7 +106,7 @@ def measure_side(
     return launch
 
 
-def _as_before(station: Station, launch: Launch, side: CandidateSpec, run: Run) -> Launch:
+def _as_before(station: EngineRunner, launch: Launch, side: CandidateSpec, run: Run) -> Launch:
     """Returns a launch with the checkpoint and memory share that an earlier run had.
 
     What Sizeup chose for a run holds for the rest of it, whatever it would choose today.

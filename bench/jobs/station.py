@@ -12,9 +12,9 @@ from bench.evaluate.fetch import FetchPlan, FetchWarnings, Replies, fetch_replie
 from bench.evaluate.timed_task import as_scored
 from bench.measure import gpu
 from bench.measure.preflight import Launch, narrow_kv_cache, prepare
-from bench.measure.server import Report, Server, Surroundings
-from bench.measure.session import Progress, WarmedUp, measure
-from bench.order import Order
+from bench.measure.server import JobContext, ProgressCallback, Server
+from bench.measure.session import EarlierSteps, WarmedUp, measure
+from bench.order import JobOrder
 from bench.step import Step
 from bench.workload import Upload, Workload
 
@@ -22,7 +22,7 @@ Measured = Generator[WarmedUp | list[Step], None, None]
 Answers = Generator[Replies | FetchWarnings, None, None]
 
 
-class Station(Protocol):
+class EngineRunner(Protocol):
     """Starts an engine when one is first needed, and shares it between calls until `stop`."""
 
     def prepare(
@@ -34,11 +34,16 @@ class Station(Protocol):
         """
 
     def measure(
-        self, launch: Launch, order: Order, upload: Upload, earlier: Progress, report: Report
+        self,
+        launch: Launch,
+        order: JobOrder,
+        upload: Upload,
+        earlier: EarlierSteps,
+        report: ProgressCallback,
     ) -> Measured:
         """Runs the load test. It yields the warm-up's findings, and then steps to be saved."""
 
-    def ask(self, launch: Launch, plan: FetchPlan, report: Report) -> Answers:
+    def ask(self, launch: Launch, plan: FetchPlan, report: ProgressCallback) -> Answers:
         """Fetches the missing answers to a task."""
 
     def stop(self) -> None:
@@ -48,10 +53,10 @@ class Station(Protocol):
         """Returns the 8-bit KV cache that would run here, and the share of memory that is free."""
 
 
-class ThisMachine:
+class LocalEngineRunner:
     """The station in this process."""
 
-    def __init__(self, around: Surroundings) -> None:
+    def __init__(self, around: JobContext) -> None:
         self.around = around
         self._server = Server(around)
 
@@ -61,13 +66,18 @@ class ThisMachine:
         return prepare(side, workload, share, self.around.credentials, room)
 
     def measure(
-        self, launch: Launch, order: Order, upload: Upload, earlier: Progress, report: Report
+        self,
+        launch: Launch,
+        order: JobOrder,
+        upload: Upload,
+        earlier: EarlierSteps,
+        report: ProgressCallback,
     ) -> Measured:
         around = replace(self.around, report=report)
         upload = as_scored(upload, launch, order, around.credentials, around.cancel)
         return measure(launch, order, upload, earlier, around, self._server)
 
-    def ask(self, launch: Launch, plan: FetchPlan, report: Report) -> Answers:
+    def ask(self, launch: Launch, plan: FetchPlan, report: ProgressCallback) -> Answers:
         return fetch_replies(launch, self._server, plan, report)
 
     def stop(self) -> None:

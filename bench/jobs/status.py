@@ -7,7 +7,7 @@ from statistics import fmean
 from threading import Event, Lock, Thread
 
 from bench.errors import StoreError
-from bench.measure.server import Report
+from bench.measure.server import ProgressCallback
 from bench.measure.session import expected_seconds
 from bench.store import jobs
 from bench.store.database import open_store
@@ -19,7 +19,7 @@ IN_TURN = -1
 Watcher = Callable[[Job], None]
 
 
-class Status:
+class JobStatus:
     """Passes progress to the store and a cancel back, on a thread that no timing waits for."""
 
     def __init__(self, store: Path, job: Job, cancel: Event, watch: Watcher | None) -> None:
@@ -31,7 +31,7 @@ class Status:
         self._lines: dict[int, tuple[str, float, float]] = {}
         self._lock = Lock()
 
-    def reporter(self, model: str, done: int, total: int) -> Report:
+    def reporter(self, model: str, done: int, total: int) -> ProgressCallback:
         """Returns the progress callback for one of `total` candidates that go one at a time.
 
         `done` is the number of candidates before it.
@@ -43,7 +43,7 @@ class Status:
 
         return report
 
-    def parallel_reporter(self, index: int, who: str) -> Report:
+    def parallel_reporter(self, index: int, who: str) -> ProgressCallback:
         """Returns the progress callback for a candidate that runs beside the others.
 
         It has a line of its own.

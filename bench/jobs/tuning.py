@@ -15,10 +15,10 @@ from bench.errors import EngineError, InputError
 from bench.evaluation import Score, score_of
 from bench.jobs.evaluating import evaluate_side
 from bench.jobs.side import measure_side, with_restarts
-from bench.jobs.station import Station
+from bench.jobs.station import EngineRunner
 from bench.measure.address import Credentials
 from bench.measure.preflight import Launch
-from bench.measure.server import Surroundings
+from bench.measure.server import JobContext
 from bench.run import Run, run_id
 from bench.setups import EngineSettings
 from bench.stats.capacity import capacity
@@ -28,7 +28,7 @@ from bench.store.transaction import writing
 from bench.store.uploads import load_upload
 from bench.task import Item
 from bench.tune import findings, schedule
-from bench.tune.choice import Proposal, Search, Tried
+from bench.tune.choice import Proposal, TrialSearch, TriedSettings
 from bench.tune.space import changes_answers, space_for
 from bench.tuning import (
     CHECK_ORDER,
@@ -36,9 +36,9 @@ from bench.tuning import (
     SEQUENCES,
     TOKENS,
     TUNABLE,
-    Part,
     Trial,
     Tuning,
+    TuningRole,
     trial_places,
 )
 
@@ -58,8 +58,8 @@ class Tuner:
     launch: Launch
     """How the baseline is started."""
     prepare: Callable[[CandidateSpec], Launch]
-    station: Station
-    around: Surroundings
+    station: EngineRunner
+    around: JobContext
     items: Sequence[Item] = ()
     judge_key: Credentials | None = None
     warnings: tuple[str, ...] = ()
@@ -111,7 +111,7 @@ class Tuner:
             if run and run.part_of and run.part_of.tuning != self.tuning.id:
                 runs.withdraw_run(self.db, self.job.id, place)
 
-    def _search(self) -> Search:
+    def _search(self) -> TrialSearch:
         tuning, launch = self.tuning, self.launch
         baseline = tuning.trials[0].settings if tuning.trials else launch.setup.settings
         setup = replace(launch.setup, settings=baseline)
@@ -119,13 +119,13 @@ class Tuner:
         narrow = narrow if tuning.remit.may_change_answers else None
         space = space_for(setup, tuning.workload, tuning.remit.keeps, narrow, share)
         trace = load_upload(self.db, tuning.workload).trace
-        return Search(space, tuning.sla, list(map(self._tried, tuning.trials)), trace)
+        return TrialSearch(space, tuning.sla, list(map(self._tried, tuning.trials)), trace)
 
-    def _tried(self, trial: Trial) -> Tried:
+    def _tried(self, trial: Trial) -> TriedSettings:
         usable = trial.run and not trial.lost_accuracy
-        return Tried(trial.settings, self._load(trial.run) if usable else None)
+        return TriedSettings(trial.settings, self._load(trial.run) if usable else None)
 
-    def _next_trial(self, search: Search) -> None:
+    def _next_trial(self, search: TrialSearch) -> None:
         """Makes one more trial, or else ends the search by choosing the challenger."""
         tuning = self.tuning
         number, proposal = len(tuning.trials), search.next_trial()
@@ -191,7 +191,7 @@ class Tuner:
             launch, run = self.prepare(side), self._run_at(place)
             try:
                 if not (run and run.state == "finished"):
-                    filed = (place, Part(tuning.id, "trial", tuning.budget_s))
+                    filed = (place, TuningRole(tuning.id, "trial", tuning.budget_s))
                     measure_side(db, job, 0, launch, around, self.warnings, station, filed)
                 if order.task and not is_check and self._needs_marks(proposal.settings):
                     began, marked = time.monotonic(), self._evaluation_place(number)
@@ -238,7 +238,7 @@ class Tuner:
             trial, run=run.id, capacity_rps=rps, evaluation=evaluation, lost_accuracy=lost
         )
 
-    def _conclude(self, search: Search) -> None:
+    def _conclude(self, search: TrialSearch) -> None:
         """Saves the result, with one run each for the baseline and the choice."""
         tuning, chosen = self.tuning, self.tuning.trials[self.tuning.challenger or 0]
         before = self._score_at(self.index)
@@ -254,7 +254,7 @@ class Tuner:
         for run in new_runs:
             analyses.analyse(self.db, run.id)
 
-    def _around(self, label: str) -> Surroundings:
+    def _around(self, label: str) -> JobContext:
         """Returns surroundings that report progress under `label`, against the whole budget."""
         budget_s = self.tuning.budget_s
 

@@ -17,12 +17,12 @@ from bench.errors import CancelledError, EngineError, SizeupError, StoreError
 from bench.evaluate.requests import context_needed
 from bench.jobs.evaluating import evaluate_side, launch_as_last_time
 from bench.jobs.side import measure_side, with_restarts
-from bench.jobs.station import Station
-from bench.jobs.status import Status
+from bench.jobs.station import EngineRunner
+from bench.jobs.status import JobStatus
 from bench.jobs.tuning import Tuner
 from bench.measure.keys import JUDGE, Keys, checked_keys
 from bench.measure.preflight import Launch
-from bench.measure.server import Report, Surroundings
+from bench.measure.server import JobContext, ProgressCallback
 from bench.run import Run
 from bench.store import evaluations, jobs, runs
 from bench.task import Item
@@ -33,13 +33,13 @@ KEPT = "{}: answers kept from before: {:,}. `sizeup evaluate --again` asks afres
 Result = TypeVar("Result")
 
 
-class Work:
+class RunningJob:
     """A running job, with what is left to do and the problems so far.
 
     Threads may share one, each with its own candidate and its own connection to the store.
     """
 
-    def __init__(self, job: jobs.Job, status: Status, log: Path) -> None:
+    def __init__(self, job: jobs.Job, status: JobStatus, log: Path) -> None:
         self.job, self.order, self.status, self.log = job, job.order, status, log
         self.problems: list[str] = []
         self.items: Sequence[Item] = ()
@@ -84,13 +84,16 @@ class Work:
                 traceback.print_exc(file=file)
             self.problems.append(f"{prefix}Sizeup failed ({error}). {self.log} has the details.")
 
-    def around(self, index: int, report: Report) -> Surroundings:
-        return Surroundings(
-            self.status.cancel, self.log, self.job.mark, report, self.keys.get(index)
-        )
+    def around(self, index: int, report: ProgressCallback) -> JobContext:
+        return JobContext(self.status.cancel, self.log, self.job.mark, report, self.keys.get(index))
 
     def prepare(
-        self, db: Database, index: int, station: Station, share: float | None, side: CandidateSpec
+        self,
+        db: Database,
+        index: int,
+        station: EngineRunner,
+        share: float | None,
+        side: CandidateSpec,
     ) -> Launch:
         """Checks that a candidate can run, and returns how to start it.
 
@@ -117,10 +120,10 @@ class Work:
         self,
         db: Database,
         index: int,
-        station: Station,
+        station: EngineRunner,
         launch: Launch,
         share: float | None,
-        report: Report,
+        report: ProgressCallback,
         warning: str | None,
     ) -> None:
         """Measures, evaluates or tunes one candidate. An engine that dies is started again."""
@@ -141,7 +144,7 @@ class Work:
             )
             return tuner.tune()
 
-        def around(start: float, end: float) -> Surroundings:
+        def around(start: float, end: float) -> JobContext:
             def part(stage: str, done: float, left_s: float) -> None:
                 report(stage, start + done * (end - start), left_s)
 

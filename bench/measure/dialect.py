@@ -12,7 +12,7 @@ from bench.measure.address import CHAT_ROUTE, Address
 from bench.workload import Message
 
 
-class Request(NamedTuple):
+class ModelRequest(NamedTuple):
     """What to ask of a model, before it is encoded for a server."""
 
     messages: tuple[Message, ...]
@@ -25,7 +25,7 @@ class Request(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Dialect:
+class RequestFormat:
     """The route and options that a server's requests use. Warm-up finds which it accepts."""
 
     address: Address
@@ -64,7 +64,7 @@ class Dialect:
         lines += [f"{name}: {value}" for name, value in headers.items()]
         return "\r\n".join([*lines, "Content-Length: "]).encode()
 
-    def encode(self, request: Request) -> bytes:
+    def encode(self, request: ModelRequest) -> bytes:
         """Returns the whole HTTP request."""
         body: dict[str, Any] = {"model": self.model, "stream": self.stream}
         body |= request.written or self._generated(request)
@@ -80,7 +80,7 @@ class Dialect:
         encoded = msgspec.json.encode(body)
         return b"%b%d\r\n\r\n%b" % (self._heads["messages" in body], len(encoded), encoded)
 
-    def _generated(self, request: Request) -> dict[str, Any]:
+    def _generated(self, request: ModelRequest) -> dict[str, Any]:
         body: dict[str, Any] = {self.length_key: request.output_tokens}
         if self.chat:
             body["messages"] = request.messages

@@ -11,7 +11,7 @@ from bench.body import TEMPLATE_FIELDS
 from bench.errors import EngineError
 from bench.formats import list_prices
 from bench.measure.address import HEADER_ADVICE, KEY_PLACES, Address
-from bench.measure.dialect import Dialect, Request
+from bench.measure.dialect import ModelRequest, RequestFormat
 from bench.measure.load import Load, send_one
 from bench.prices import Prices
 from bench.thinking import SWITCH
@@ -38,7 +38,7 @@ class ServedModel:
     token_prices: Prices = field(default_factory=dict)
 
 
-def describe(address: Address, names: list[str]) -> ServedModel:
+def describe_served_model(address: Address, names: list[str]) -> ServedModel:
     """Finds the first of `names` among the server's models. A gateway need not list any."""
     try:
         status, body = address.get(address.route("/models"))
@@ -108,8 +108,11 @@ def server_message(detail: str) -> str:
 
 
 def negotiate(
-    request_format: Dialect, request: Callable[[], Request], cancel: Event, timeout_s: float
-) -> tuple[Dialect, Load]:
+    request_format: RequestFormat,
+    request: Callable[[], ModelRequest],
+    cancel: Event,
+    timeout_s: float,
+) -> tuple[RequestFormat, Load]:
     """Sends one request, and drops each option that the server refuses until it is accepted.
 
     Faults that may pass, such as 429 or a broken stream, are left for the steps to count.
@@ -134,8 +137,8 @@ def negotiate(
 
 
 def _without_refused_option(
-    request_format: Dialect, cause: str, detail: str, typed_version: str
-) -> Dialect:
+    request_format: RequestFormat, cause: str, detail: str, typed_version: str
+) -> RequestFormat:
     """Returns the format without the option that the server seems to have refused.
 
     Raises EngineError if dropping an option cannot help.

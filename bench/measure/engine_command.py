@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bench.formats.checkpoints import Checkpoint
 from bench.formats.quantisation import kv_bits_of
 from bench.measure import model_flags, toolchain
-from bench.measure.engine_versions import DEPRECATES_PLAIN_FP8, since
+from bench.measure.engine_versions import DEPRECATES_PLAIN_FP8, version_at_least
 from bench.processes import MARK_VARIABLE
 from bench.setups import PLAIN_CACHE, SERVER_SETTINGS, EngineSettings
 
@@ -36,7 +36,7 @@ def serve_arguments(
     # A model's own sampling defaults, such as a repetition penalty, would cost only one side.
     arguments += ["--generation-config", "vllm"]
     quantised = "quantization_config" in checkpoint.config
-    fp8 = "fp8_per_tensor" if since(DEPRECATES_PLAIN_FP8, version) else "fp8"
+    fp8 = "fp8_per_tensor" if version_at_least(DEPRECATES_PLAIN_FP8, version) else "fp8"
     dtype = _dtype(checkpoint, cpu)
     kv_cache = None if settings.kv_cache_dtype == PLAIN_CACHE else settings.kv_cache_dtype
     widened = settings.kv_cache_dtype == PLAIN_CACHE and kv_bits_of(checkpoint.config) < 16

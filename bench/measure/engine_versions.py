@@ -22,7 +22,7 @@ ALLOWS_FORCED_HARMONY = (0, 35)
 """gpt-oss's parser skips tokens forced after an answer's end. Earlier releases were not read."""
 
 
-def since(release: tuple[int, int], version: str | None) -> bool:
+def version_at_least(release: tuple[int, int], version: str | None) -> bool:
     """Returns whether vLLM's version is that release or later. An unknown version is not."""
     match = re.match(r"(\d+)\.(\d+)", version or "")
     return match is not None and (int(match[1]), int(match[2])) >= release

@@ -11,7 +11,7 @@ from bench.paths import ENGINE_FOLDER
 
 VLLM_VERSION = "0.35.0"
 """The version to install. `./run test --all` checks the launch flags against its source."""
-LEAST_DRIVER = 580
+MIN_DRIVER = 580
 """The oldest NVIDIA driver that runs that version, which is built for CUDA 13."""
 PYTHON_VERSIONS = ("3.14", "3.13", "3.12", "3.11")
 """The versions of Python that its wheel installs on, newest first."""

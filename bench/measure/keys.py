@@ -19,8 +19,8 @@ from bench.measure.address import (
     is_typed_as_http,
     parse_address,
 )
-from bench.measure.dialect import Dialect, Request
-from bench.order import Order
+from bench.measure.dialect import ModelRequest, RequestFormat
+from bench.order import JobOrder
 from bench.workload import Message
 
 Keys = Mapping[int, Credentials]
@@ -37,7 +37,7 @@ NOT_SHARED_UNENCRYPTED = (
 ABOUT_A_KEY = re.compile(r"api[ _-]?key|authori[sz]ation|authenticat", re.I)
 
 
-def own_keys(order: Order, typed: Mapping[str, str] | None = None) -> Keys:
+def own_keys(order: JobOrder, typed: Mapping[str, str] | None = None) -> Keys:
     """Reads each endpoint's own key and header values, and refuses any that cannot be sent safely.
 
     A key is the one `typed` for that endpoint, or else the value of the variable that it names.
@@ -117,7 +117,7 @@ def _sets_authorization(credentials: Credentials) -> bool:
 
 
 def checked_keys(
-    order: Order, sides: Iterable[int], own: Keys, shared: str | None, cancel: Event
+    order: JobOrder, sides: Iterable[int], own: Keys, shared: str | None, cancel: Event
 ) -> tuple[Keys, list[str]]:
     """Returns the keys to measure `sides` with, and notes on which were sent the `shared` key.
 
@@ -176,7 +176,7 @@ def several_origins(sides: Iterable[CandidateSpec]) -> bool:
 
 
 def _refusal(
-    order: Order, side: CandidateSpec, credentials: Credentials, cancel: Event
+    order: JobOrder, side: CandidateSpec, credentials: Credentials, cancel: Event
 ) -> str | None:
     """Returns the cause if the endpoint refuses these credentials, or else None.
 
@@ -192,10 +192,12 @@ def _refusal(
     with suppress(SizeupError):
         name = prepare(side, order.workload, None, credentials).served_name
     address = address_with(side.endpoint or "", credentials)
-    request_format = Dialect(address, name, ignore_eos=False, stream_options=False)
+    request_format = RequestFormat(address, name, ignore_eos=False, stream_options=False)
     elsewhere = replace(request_format, address=address.with_other_version())
     for attempt in (request_format, replace(request_format, chat=False), elsewhere):
-        load = send_one(attempt, Request((Message("user", "Hello"),), 1), cancel, order.timeout_s)
+        load = send_one(
+            attempt, ModelRequest((Message("user", "Hello"),), 1), cancel, order.timeout_s
+        )
         cause, detail = next(iter(load.first_errors.items()), ("", ""))
         if cause not in ("http 404", "http 405"):
             break
@@ -218,7 +220,7 @@ def _refused(side: CandidateSpec, cause: str, credentials: Credentials, is_share
 
 
 @contextmanager
-def hidden(variables: Iterable[str]) -> Iterator[None]:
+def without_variables(variables: Iterable[str]) -> Iterator[None]:
     """Removes the variables from the environment for a while, so that no engine inherits them."""
     names = (set(variables) - NEEDED_BY_ENGINE) & os.environ.keys()
     taken = {name: os.environ.pop(name) for name in names}

@@ -9,7 +9,7 @@ from bench.formats.checkpoints import Checkpoint
 from bench.formats.model_config import architecture_of, needs_triton_attention
 from bench.formats.quantisation import kv_bits_of
 from bench.measure import gpu, toolchain
-from bench.measure.engine_versions import OVERRIDES_KV_SCHEME, since
+from bench.measure.engine_versions import OVERRIDES_KV_SCHEME, version_at_least
 from bench.setups import FP8_CACHE, INT8_CACHE, KV_CACHE
 
 CPU_INFO = Path("/proc/cpuinfo")
@@ -44,7 +44,7 @@ def must_widen_fp8(engine: EngineFacts) -> bool:
     """Returns whether the checkpoint asks for an FP8 cache that has to be kept in 16 bits."""
     return (
         kv_bits_of(engine.checkpoint.config) == 8
-        and since(OVERRIDES_KV_SCHEME, engine.version)
+        and version_at_least(OVERRIDES_KV_SCHEME, engine.version)
         and why_not_fp8(engine) is not None
     )
 
@@ -69,7 +69,7 @@ def _why_not(engine: EngineFacts, kind: str) -> str | None:
     config = engine.checkpoint.config
     text_config = config.get("text_config") or config
     overrules = not engine.cpu and (
-        not engine.version or since(OVERRIDES_KV_SCHEME, engine.version)
+        not engine.version or version_at_least(OVERRIDES_KV_SCHEME, engine.version)
     )
     if kv_bits_of(config) == 8 and kind != FP8_CACHE and not overrules:
         return f"the checkpoint asks for FP8, which vLLM {engine.version} is not known to overrule"

@@ -19,7 +19,7 @@ import uvloop
 
 from bench.errors import CancelledError
 from bench.measure.connections import Exchange, Pool
-from bench.measure.dialect import Dialect, Request
+from bench.measure.dialect import ModelRequest, RequestFormat
 from bench.measure.stream import StreamReader, Untimed
 from bench.measure.thoughts import ThinkingTotals
 from bench.pacing import MAX_REQUESTS, StepPlan, client_starts
@@ -69,9 +69,9 @@ class Load:
 
 
 def send_load(
-    request_format: Dialect,
+    request_format: RequestFormat,
     plan: StepPlan,
-    requests: Iterator[Request],
+    requests: Iterator[ModelRequest],
     send_times: Sequence[float] = (),
     *,
     cancel: Event | None = None,
@@ -97,8 +97,8 @@ def send_load(
 
 
 def send_one(
-    request_format: Dialect,
-    request: Request,
+    request_format: RequestFormat,
+    request: ModelRequest,
     cancel: Event,
     timeout_s: float,
     *,
@@ -128,7 +128,11 @@ def allow_many_sockets() -> None:
 
 class _Sender:
     def __init__(
-        self, request_format: Dialect, plan: StepPlan, requests: Iterator[Request], keep_text: bool
+        self,
+        request_format: RequestFormat,
+        plan: StepPlan,
+        requests: Iterator[ModelRequest],
+        keep_text: bool,
     ) -> None:
         self.request_format, self.plan, self.requests, self.keep_text = (
             request_format,

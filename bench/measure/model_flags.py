@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bench import catalogue
 from bench.formats.config_values import Config
-from bench.measure.engine_versions import REFUSES_GEMMA2_HEAD, since
+from bench.measure.engine_versions import REFUSES_GEMMA2_HEAD, version_at_least
 from bench.paths import DATA
 from bench.setups import NO_PARSER, REASONING_PARSER
 
@@ -20,7 +20,7 @@ GEMMA2_FLAGS = (
 def gemma2_flags(config: Config, version: str | None) -> list[str]:
     """Makes vLLM skip the tied `lm_head` that many Gemma 2 checkpoints store, as it once did."""
     is_tied = config.get("model_type") == "gemma2" and config.get("tie_word_embeddings", True)
-    return list(GEMMA2_FLAGS) if is_tied and since(REFUSES_GEMMA2_HEAD, version) else []
+    return list(GEMMA2_FLAGS) if is_tied and version_at_least(REFUSES_GEMMA2_HEAD, version) else []
 
 
 def needs_gemma2_module(arguments: Sequence[str]) -> bool:

@@ -49,7 +49,7 @@ class Outage(NamedTuple):
         return f"An outage: the server was away {span}, and {failed} failed."
 
 
-def judged(step: Step, earlier_steps: Sequence[Step]) -> Step:
+def set_aside_if_outage(step: Step, earlier_steps: Sequence[Step]) -> Step:
     """Returns the step, set aside if an outage spoilt it.
 
     An outage that recurs is evidence about the server, so its step stays valid.
@@ -61,14 +61,14 @@ def judged(step: Step, earlier_steps: Sequence[Step]) -> Step:
     return replace(step, invalid_reason=reason, set_aside="outage")
 
 
-def all_judged(steps: Sequence[Step]) -> list[Step]:
+def set_aside_outages(steps: Sequence[Step]) -> list[Step]:
     """Sets aside each step that an outage spoilt.
 
     It is for the steps that a longer measurement inherits, which may never have been checked.
     """
     done: list[Step] = []
     for step in steps:
-        done.append(judged(step, done))
+        done.append(set_aside_if_outage(step, done))
     return done
 
 

@@ -18,14 +18,14 @@ from bench.formats.quantisation import kv_bits_of, quantisation_of, uses_act_ord
 from bench.hosts import Host
 from bench.measure import engine_args, gpu, kv_cache, toolchain
 from bench.measure.address import Credentials, address_with, parse_address
-from bench.measure.endpoint import describe
+from bench.measure.endpoint import describe_served_model
 from bench.measure.engine_command import FLASHINFER_SAMPLER, serve_arguments, speed_variables
 from bench.measure.engine_log import MEMORY_ADVICE
 from bench.measure.engine_versions import (
     ALLOWS_FORCED_HARMONY,
     REFUSES_ACT_ORDER,
     TAKES_FREE_MEMORY,
-    since,
+    version_at_least,
 )
 from bench.measure.installation import find_vllm, vllm_version
 from bench.memory.fit import GpuMemory, fit_memory
@@ -214,7 +214,9 @@ def _with_needs(
 
 def _forced_length_warnings(name: str, workload: Workload, version: str | None) -> list[str]:
     at_risk = workload.force_length and not workload.as_written and "gpt-oss" in name.lower()
-    return [FORCED_HARMONY] if at_risk and not since(ALLOWS_FORCED_HARMONY, version) else []
+    return (
+        [FORCED_HARMONY] if at_risk and not version_at_least(ALLOWS_FORCED_HARMONY, version) else []
+    )
 
 
 def _prepare_endpoint(
@@ -223,7 +225,7 @@ def _prepare_endpoint(
     address = address_with(side.endpoint or "", credentials)
     model = catalogue.find_model(side.model)
     other_names = (model.key, *model.precisions) if model else ()
-    served = describe(address, [side.model, *other_names])
+    served = describe_served_model(address, [side.model, *other_names])
     _check_context(side, workload, served.context_tokens)
     setup = Setup(
         checkpoint=served.checkpoint or served.name,
@@ -295,7 +297,7 @@ def _precision(checkpoint: Checkpoint, wanted: Precision | None) -> Precision | 
 
 
 def _check_act_order(checkpoint: Checkpoint, version: str | None) -> None:
-    if not (uses_act_order(checkpoint.config) and since(REFUSES_ACT_ORDER, version)):
+    if not (uses_act_order(checkpoint.config) and version_at_least(REFUSES_ACT_ORDER, version)):
         return
     model = catalogue.find_model(checkpoint.name)
     others = (
@@ -392,7 +394,7 @@ def _check_memory(
         if len(sizes) == 1:
             needed_gib += fit.overhead_gib
         what = f"its weights, overhead and one request of {fit.context:,} tokens"
-    takes_all = version is None or since(TAKES_FREE_MEMORY, version)
+    takes_all = version is None or version_at_least(TAKES_FREE_MEMORY, version)
     share = settings.gpu_memory_utilization or (1.0 if takes_all else gpu.MAX_MEMORY_SHARE)
     allowed_gib = share * min(sizes)
     if needed_gib > allowed_gib:

@@ -11,7 +11,7 @@ from msgspec import structs
 from bench import wording
 from bench.errors import CancelledError, EngineError, EngineHungError
 from bench.measure import checks, prompts
-from bench.measure.dialect import Dialect, Request
+from bench.measure.dialect import ModelRequest, RequestFormat
 from bench.measure.endpoint import negotiate, server_message
 from bench.measure.gpu import Card, read_cards
 from bench.measure.load import Load, send_load, send_one
@@ -50,7 +50,7 @@ class Probe:
 
     def __init__(
         self,
-        request_format: Dialect,
+        request_format: RequestFormat,
         workload: Workload,
         upload: Upload,
         seed: int,
@@ -102,7 +102,7 @@ class Probe:
         Only a whole answer shows how the server streams, and whether it keeps connections.
         """
 
-        def request() -> Request:
+        def request() -> ModelRequest:
             if self.workload.as_written:  # the last one, which a short step never repeats
                 last = len(self.upload.prompts) - 1
                 return next(prompts.requests(self.workload, self.upload, self.seed, last))
@@ -123,7 +123,7 @@ class Probe:
         expected = (self.workload.input_tokens or 0) + self.template_tokens
         if self.workload.upload or not (typical.records["input_tokens"] > expected).any():
             return
-        one_word = Request((Message("user", "Hello"),), 1)
+        one_word = ModelRequest((Message("user", "Hello"),), 1)
         load = send_one(self.request_format, one_word, self.cancel, self.timeout_s, keep_text=True)
         (reply,) = load.readers
         self.template_tokens = max(self.template_tokens, reply.prompt_tokens or 0)
@@ -215,7 +215,7 @@ class Probe:
         Time-outs under load may only be overload.
         """
         wait_s = min(self.timeout_s, HUNG_AFTER_S + self.alone_s)
-        greeting = Request((Message("user", prompts.unique_opening()),), 1)
+        greeting = ModelRequest((Message("user", prompts.unique_opening()),), 1)
         load = send_one(self.request_format, greeting, self.cancel, wait_s)
         if "timeout" in load.first_errors:
             raise EngineHungError(
@@ -240,7 +240,7 @@ class Probe:
             self.send(StepPlan(concurrency=16, duration_s=HEAT_ROUND_S))
         return True
 
-    def send(self, plan: StepPlan, request_format: Dialect | None = None) -> Load:
+    def send(self, plan: StepPlan, request_format: RequestFormat | None = None) -> Load:
         """Sends a load that is not recorded as a step. An open loop is sent at even intervals."""
         self.heed_retry_after()
         load = send_load(
@@ -258,7 +258,7 @@ class Probe:
         load = send_load(
             replace(self.request_format, ignore_eos=False),
             StepPlan(concurrency=len(QUESTIONS), requests=len(QUESTIONS)),
-            (Request((Message("user", question),), ANSWER_TOKENS) for question in QUESTIONS),
+            (ModelRequest((Message("user", question),), ANSWER_TOKENS) for question in QUESTIONS),
             cancel=self.cancel,
             timeout_s=self.timeout_s,
             keep_text=True,

@@ -13,7 +13,7 @@ from itertools import count
 import msgspec
 
 from bench.body import limit_of
-from bench.measure.dialect import Request
+from bench.measure.dialect import ModelRequest
 from bench.workload import MIN_INPUT_TOKENS, Message, Prompt, Upload, Workload
 
 # Everyday words, so that a word is one token in the usual vocabularies.
@@ -55,7 +55,9 @@ def _passage(seed: int, offset: int, words: int) -> str:
     return " ".join(corpus[offset : offset + max(0, words)])
 
 
-def requests(workload: Workload, upload: Upload, seed: int, start: int = 0) -> Iterator[Request]:
+def requests(
+    workload: Workload, upload: Upload, seed: int, start: int = 0
+) -> Iterator[ModelRequest]:
     """Yields the workload's requests from number `start` onwards, without end."""
     rng = random.Random(f"lengths {seed} {start}")
     if workload.as_written and upload.original:
@@ -69,7 +71,7 @@ def requests(workload: Workload, upload: Upload, seed: int, start: int = 0) -> I
                 output_tokens = prompt.output_tokens + workload.thinking_tokens
             else:
                 output_tokens = workload.output_tokens or 1
-            yield Request(_with_opening(prompt), output_tokens)
+            yield ModelRequest(_with_opening(prompt), output_tokens)
             continue
         if upload.trace:
             row = upload.trace[index % len(upload.trace)]
@@ -78,10 +80,10 @@ def requests(workload: Workload, upload: Upload, seed: int, start: int = 0) -> I
         else:
             own_tokens = _vary(_own_tokens(workload), workload.length_spread, rng)
             output_tokens = _vary(workload.output_tokens or 1, workload.length_spread, rng)
-        yield Request(_conversation(workload, own_tokens, seed, rng), output_tokens)
+        yield ModelRequest(_conversation(workload, own_tokens, seed, rng), output_tokens)
 
 
-def _as_written(bodies: tuple[str, ...], start: int) -> Iterator[Request]:
+def _as_written(bodies: tuple[str, ...], start: int) -> Iterator[ModelRequest]:
     """Yields the user's own requests in a loop.
 
     Each pass through the file has its own cache salt, so requests share only what they share in the
@@ -92,10 +94,10 @@ def _as_written(bodies: tuple[str, ...], start: int) -> Iterator[Request]:
         passes, row = divmod(index, len(bodies))
         body = msgspec.json.decode(bodies[row])
         salt = hashlib.sha256(f"{unseeded} {passes} {body.get('cache_salt')}".encode()).hexdigest()
-        yield Request((), limit_of(body) or 0, body, salt)
+        yield ModelRequest((), limit_of(body) or 0, body, salt)
 
 
-def _growing(workload: Workload, seed: int, rng: random.Random) -> Iterator[Request]:
+def _growing(workload: Workload, seed: int, rng: random.Random) -> Iterator[ModelRequest]:
     """Yields the turns of conversations whose history grows.
 
     First, second and later turns alternate, so that every stretch has the same mix.
@@ -108,7 +110,7 @@ def _growing(workload: Workload, seed: int, rng: random.Random) -> Iterator[Requ
         if turn < workload.turns - 1:
             under_way[number] = whole
         output_tokens = _vary(workload.output_tokens or 1, workload.length_spread, rng)
-        yield Request(whole[: 2 * turn + 1], output_tokens)
+        yield ModelRequest(whole[: 2 * turn + 1], output_tokens)
 
 
 def _whole_conversation(workload: Workload, seed: int, rng: random.Random) -> tuple[Message, ...]:
@@ -129,10 +131,10 @@ def _whole_conversation(workload: Workload, seed: int, rng: random.Random) -> tu
     return tuple(messages)
 
 
-def typical_request(workload: Workload, seed: int) -> Request:
+def typical_request(workload: Workload, seed: int) -> ModelRequest:
     """Returns a request of the workload's mean lengths."""
     messages = _conversation(workload, _own_tokens(workload), seed, random.Random(seed))
-    return Request(messages, workload.output_tokens or 1)
+    return ModelRequest(messages, workload.output_tokens or 1)
 
 
 def _own_tokens(workload: Workload) -> int:

@@ -12,26 +12,26 @@ from bench.measure.engine import Engine
 from bench.measure.preflight import Launch
 from bench.measure.warm_start import warm_engine
 
-Report = Callable[[str, float, float], None]
+ProgressCallback = Callable[[str, float, float], None]
 """Receives the stage, the share done and the seconds left. It must return at once."""
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class JobContext:
     """What a measurement needs from whoever runs it."""
 
     cancel: Event
     log: Path
     mark: str
     """A token in the engine's environment, by which it can be found if its owner dies."""
-    report: Report
+    report: ProgressCallback
     credentials: Credentials | None = None
 
 
 class Server(ExitStack):
     """One side's server. Its engine starts when it is first reached, and runs until this closes."""
 
-    def __init__(self, around: Surroundings) -> None:
+    def __init__(self, around: JobContext) -> None:
         super().__init__()
         self.around = around
         self.launch: Launch | None = None

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from bench import thinking
 from bench.errors import EngineError, EngineHungError
-from bench.measure.dialect import Dialect
+from bench.measure.dialect import RequestFormat
 from bench.measure.metrics import read_kv_cache_tokens
 from bench.measure.preflight import Launch
 from bench.measure.probe import Probe
 from bench.measure.search import next_step
-from bench.measure.server import Server, Surroundings
+from bench.measure.server import JobContext, Server
 from bench.measure.switch import check_thinking_switch
 from bench.measure.troubles import Troubleshooter
 from bench.measure.warm_start import STILL_COLD
-from bench.order import Order
+from bench.order import JobOrder
 from bench.pacing import StepPlan
 from bench.run import Answer
 from bench.stats.quota import SAFE_SHARE, known_quota
@@ -35,7 +35,7 @@ class WarmedUp:
     other_memory_gib: float | None = None
 
 
-class Progress(NamedTuple):
+class EarlierSteps(NamedTuple):
     """Steps measured before, which guide a search, and the seconds of budget that they used."""
 
     steps: tuple[Step, ...] = ()
@@ -44,10 +44,10 @@ class Progress(NamedTuple):
 
 def measure(
     launch: Launch,
-    order: Order,
+    order: JobOrder,
     upload: Upload,
-    earlier: Progress,
-    context: Surroundings,
+    earlier: EarlierSteps,
+    context: JobContext,
     server: Server | None = None,
 ) -> Generator[WarmedUp | list[Step], None, None]:
     """Yields `WarmedUp`, then each step as it ends. A ramp gives several at once.
@@ -66,7 +66,7 @@ def measure(
     fields = thinking.request_fields(launch.model, settings)
     address, engine = server.reach(launch, stage, timed=True), server.engine
     stage("Warming up")
-    request_format = Dialect(address, launch.served_name, thinking=fields)
+    request_format = RequestFormat(address, launch.served_name, thinking=fields)
     probe = Probe(
         request_format,
         thinking.with_thinking(order.workload, settings),
@@ -98,7 +98,7 @@ def measure(
         yield from _search(probe, troubleshooter, order, earlier, context)
 
 
-def expected_seconds(order: Order) -> float:
+def expected_seconds(order: JobOrder) -> float:
     """Returns how long one side will take, without the engine's start. It is zero if unknown."""
     if order.step is None:
         return order.budget_s if order.benchmarks else 0.0
@@ -108,9 +108,9 @@ def expected_seconds(order: Order) -> float:
 def _single_step(
     probe: Probe,
     troubleshooter: Troubleshooter,
-    order: Order,
-    earlier: Progress,
-    context: Surroundings,
+    order: JobOrder,
+    earlier: EarlierSteps,
+    context: JobContext,
 ) -> Iterator[list[Step]]:
     """Measures the order's one step, and repeats it for as long as it is set aside."""
     steps = list(earlier.steps)
@@ -121,7 +121,7 @@ def _single_step(
         yield steps[-1:]
 
 
-def _try_step(probe: Probe, order: Order, context: Surroundings) -> Step:
+def _try_step(probe: Probe, order: JobOrder, context: JobContext) -> Step:
     assert order.step is not None
     total, started = order.step.requests or 1, monotonic()
 
@@ -135,9 +135,9 @@ def _try_step(probe: Probe, order: Order, context: Surroundings) -> Step:
 def _search(
     probe: Probe,
     troubleshooter: Troubleshooter,
-    order: Order,
-    earlier: Progress,
-    context: Surroundings,
+    order: JobOrder,
+    earlier: EarlierSteps,
+    context: JobContext,
 ) -> Iterator[list[Step]]:
     """Runs the capacity search. Time spent waiting for the server does not use up the budget."""
     steps, left_s = list(earlier.steps), order.budget_s - earlier.spent_s
@@ -169,7 +169,7 @@ def _search(
         raise EngineError(f"Every request failed. {' '.join(list(causes)[:2])}")
 
 
-def _next_plan(steps: list[Step], order: Order, left_s: float) -> StepPlan | None:
+def _next_plan(steps: list[Step], order: JobOrder, left_s: float) -> StepPlan | None:
     quota_rps = known_quota(steps)
     max_rate = SAFE_SHARE * quota_rps if quota_rps else None
     return next_step(steps, order.workload, order.sla, order.budget_s, left_s, max_rate=max_rate)

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from bench.errors import EngineError
-from bench.measure.dialect import Request
+from bench.measure.dialect import ModelRequest
 from bench.measure.load import send_one
 from bench.measure.probe import QUESTIONS, Probe
 from bench.measure.stream import StreamReader
@@ -71,6 +71,6 @@ def _ask(probe: Probe, on: bool) -> StreamReader:
     request_format = replace(
         probe.request_format, ignore_eos=False, extra_body="", thinking=switch(on)
     )
-    request = Request((Message("user", QUESTIONS[1]),), TRIAL_TOKENS)
+    request = ModelRequest((Message("user", QUESTIONS[1]),), TRIAL_TOKENS)
     load = send_one(request_format, request, probe.cancel, probe.timeout_s, keep_text=True)
     return load.readers[0]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from bench.measure.engine import Engine
-from bench.measure.outages import judged
+from bench.measure.outages import set_aside_if_outage
 from bench.measure.probe import Probe
 from bench.measure.quota import measure_quota, suspects_quota
 from bench.pacing import StepPlan
@@ -44,7 +44,7 @@ class Troubleshooter:
             self.probe.wait_until_served()
         if known_quota(earlier) is None and suspects_quota(step, told_to_wait):
             step = self._with_quota(step, searching)
-        return self._with_hint(judged(step, earlier))
+        return self._with_hint(set_aside_if_outage(step, earlier))
 
     def _check_engine(self, engine: Engine, records: Records) -> None:
         engine.check_running()

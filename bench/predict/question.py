@@ -17,7 +17,7 @@ LENGTH_STREAM = 2
 CALM_BEFORE_S, CALM_AFTER_S = 60, 120
 
 
-class Question(Struct, frozen=True, kw_only=True):
+class PredictionQuery(Struct, frozen=True, kw_only=True):
     """None leaves a thing as it was. A trace brings its own lengths and arrivals."""
 
     input_tokens: int | None = None
@@ -42,7 +42,7 @@ class Question(Struct, frozen=True, kw_only=True):
             )
 
 
-def with_spike(workload: Workload, rate: float, factor: float, spike_s: float) -> Question:
+def with_spike(workload: Workload, rate: float, factor: float, spike_s: float) -> PredictionQuery:
     """The workload's requests at `rate`, which is multiplied by `factor` for a while."""
     spans = np.array([0, CALM_BEFORE_S, spike_s, CALM_AFTER_S])
     expected = np.cumsum(spans * rate * np.array([1, 1, factor, 1]))
@@ -53,10 +53,10 @@ def with_spike(workload: Workload, rate: float, factor: float, spike_s: float) -
     drawn = zip(times - times[0], random.integers(len(prompts), size=count), strict=True)
     rows = (TraceRow(float(at), int(prompts[n] - shared), int(answers[n])) for at, n in drawn)
     name = f"{workload.label}, with a {factor:g}× spike for {spike_s:g} s"
-    return Question(trace=tuple(rows), trace_name=name, trace_of=workload, spike=factor)
+    return PredictionQuery(trace=tuple(rows), trace_name=name, trace_of=workload, spike=factor)
 
 
-def workload_for(basis: Basis, question: Question) -> Workload:
+def workload_for(basis: Basis, question: PredictionQuery) -> Workload:
     """What `measure` would have to send."""
     known = basis.workload
     if question.trace:
@@ -86,7 +86,7 @@ def workload_for(basis: Basis, question: Question) -> Workload:
     return changed
 
 
-def requests_for(basis: Basis, question: Question, count: int) -> Requests:
+def requests_for(basis: Basis, question: PredictionQuery, count: int) -> Requests:
     """The known lengths in a random order, stretched to the means asked for."""
     if question.trace:
         rows = np.array([(r.input_tokens, r.output_tokens) for r in question.trace], dtype=float)

@@ -12,7 +12,7 @@ from bench.pacing import MAX_RATE, StepPlan, client_starts, recorded_rate, send_
 from bench.peaks import moments
 from bench.predict.basis import NO_LENGTHS, Basis
 from bench.predict.footing import scaled
-from bench.predict.question import MAX_REQUESTS, Question, requests_for, workload_for
+from bench.predict.question import MAX_REQUESTS, PredictionQuery, requests_for, workload_for
 from bench.predict.request import SEED
 from bench.predict.saturation import saturation
 from bench.predict.simulator import Requests, Server, kv_room, simulate
@@ -38,7 +38,7 @@ STRETCH_REQUESTS = 3500
 TRACE_CAPACITY = "Capacity is the trace's average rate, so give your traffic as an average too."
 
 
-def predict_curve(basis: Basis, question: Question, seed: int = SEED) -> Run:
+def predict_curve(basis: Basis, question: PredictionQuery, seed: int = SEED) -> Run:
     """Its loads are one server's: the steady one beneath a spike, or a trace's average."""
     if question.spike:
         return beneath_a_spike(predict_curve(basis, _steady(basis, question), seed), question.spike)
@@ -60,7 +60,7 @@ def predict_curve(basis: Basis, question: Question, seed: int = SEED) -> Run:
     return _run(basis, question, steps, every, None)
 
 
-def _server(basis: Basis, question: Question) -> Server:
+def _server(basis: Basis, question: PredictionQuery) -> Server:
     return basis.server._replace(history_share=workload_for(basis, question).history_share)
 
 
@@ -85,7 +85,7 @@ def _on_the_curve(step: Step, load: float, most_rps: float, every: Requests) -> 
     )
 
 
-def _steady(basis: Basis, question: Question) -> Question:
+def _steady(basis: Basis, question: PredictionQuery) -> PredictionQuery:
     """The same requests without the spike. A trace that was made for it has their lengths."""
     steady = replace(question, trace=(), trace_name="", trace_of=None, spike=None)
     known, wanted = workload_for(basis, steady), question.trace_of
@@ -101,7 +101,7 @@ def beneath_a_spike(steady: Run, factor: float) -> Run:
     return scaled(replace(steady, workload=workload), 1 / factor, said)
 
 
-def _trace_curve(basis: Basis, question: Question, seed: int) -> Run:
+def _trace_curve(basis: Basis, question: PredictionQuery, seed: int) -> Run:
     """At each load, the worst that the trace's hardest stretches do to one server of a fleet."""
     trace, server = question.trace, _server(basis, question)
     every, average_rps = requests_for(basis, question, len(trace)), recorded_rate(trace, len(trace))
@@ -126,7 +126,7 @@ def _trace_curve(basis: Basis, question: Question, seed: int) -> Run:
     return _run(basis, question, steps, every, None, (TRACE_CAPACITY,))
 
 
-def predict_step(basis: Basis, question: Question, plan: StepPlan, seed: int = SEED) -> Run:
+def predict_step(basis: Basis, question: PredictionQuery, plan: StepPlan, seed: int = SEED) -> Run:
     """With the arrivals that `measure` would send for this plan and seed."""
     check_range("The number of requests to simulate", plan.requests, 1, MAX_REQUESTS)
     workload = workload_for(basis, question)
@@ -157,7 +157,9 @@ def _first(requests: Requests, count: int) -> Requests:
     return Requests(requests.prompts[:count], requests.answers[:count], requests.shared)
 
 
-def _times(workload: Workload, question: Question, plan: StepPlan, count: int, seed: int) -> Floats:
+def _times(
+    workload: Workload, question: PredictionQuery, plan: StepPlan, count: int, seed: int
+) -> Floats:
     if plan.rate:
         return send_times(workload, question.trace, plan.rate, count, seed, 0)
     return np.array(client_starts(min(plan.concurrency or 1, count), plan.ramp_s))
@@ -189,7 +191,7 @@ def _step(server: Server, requests: Requests, times: Floats, plan: StepPlan) -> 
 
 def _run(
     basis: Basis,
-    question: Question,
+    question: PredictionQuery,
     steps: Sequence[Step],
     requests: Requests,
     seed: int | None,

@@ -68,7 +68,7 @@ class Requests(NamedTuple):
     shared: int = 0
 
 
-class Outcome(NamedTuple):
+class SimulatedTimes(NamedTuple):
     sent_s: Floats
     first_token_s: Floats
     last_token_s: Floats
@@ -80,7 +80,7 @@ class Outcome(NamedTuple):
         return Records.of_successes(sent, sent, first, last, last, *lengths)
 
 
-def simulate(server: Server, requests: Requests, send_times: Floats) -> Outcome:
+def simulate(server: Server, requests: Requests, send_times: Floats) -> SimulatedTimes:
     """With fewer times than requests, each time starts a client of a closed loop.
 
     Pages wait for this loop, so it spells out `min` and `max` where it meets them most.
@@ -192,7 +192,7 @@ def simulate(server: Server, requests: Requests, send_times: Floats) -> Outcome:
                 if len(sent) < count:
                     heappush(due, (now + lag_s, len(sent)))
                     sent.append(now + lag_s)
-    return Outcome(np.array(sent), np.array(first), np.array(last), preemptions)
+    return SimulatedTimes(np.array(sent), np.array(first), np.array(last), preemptions)
 
 
 def kv_room(server: Server, requests: Requests) -> int:

@@ -6,31 +6,34 @@ from collections.abc import Iterator, Sequence
 
 from bench import wording
 from bench.decide import accuracy_words as words
-from bench.evaluation import Marked, Outcome, Whole
+from bench.evaluation import EvaluationWithAnswers, MarkedReply, MarkOutcome
 from bench.report.document import Section, Table
 from bench.task import Item, Task
 
 MOST_ROWS, LONGEST_TEXT = 30, 300
-SAID: dict[Outcome, str] = {
+SAID: dict[MarkOutcome, str] = {
     "correct": "Correct",
     "wrong": "Wrong",
     "unreadable": "Unreadable",
     "cut_off": "Cut off",
     "failed": "Failed",
 }
-Marks = dict[int, Marked]
+Marks = dict[int, MarkedReply]
 """By item number, without the items that failed."""
 
 
 def sections(
-    names: Sequence[str], wholes: Sequence[Whole | None], limit: int, rows: int = MOST_ROWS
+    names: Sequence[str],
+    wholes: Sequence[EvaluationWithAnswers | None],
+    limit: int,
+    rows: int = MOST_ROWS,
 ) -> list[Section]:
     found = (breakdown(names, wholes, rows), disagreements(names, wholes, limit))
     return [section for section in found if section]
 
 
 def breakdown(
-    names: Sequence[str], wholes: Sequence[Whole | None], limit: int = MOST_ROWS
+    names: Sequence[str], wholes: Sequence[EvaluationWithAnswers | None], limit: int = MOST_ROWS
 ) -> Section | None:
     """The commonest classes or fields. None for a task that has neither."""
     known = [(name, whole) for name, whole in zip(names, wholes, strict=True) if whole]
@@ -61,7 +64,7 @@ def breakdown(
 
 
 def disagreements(
-    names: Sequence[str], wholes: Sequence[Whole | None], limit: int
+    names: Sequence[str], wholes: Sequence[EvaluationWithAnswers | None], limit: int
 ) -> Section | None:
     """Items that one got right and another did not, in the file's order."""
     known = [(name, whole) for name, whole in zip(names, wholes, strict=True) if whole]
@@ -90,11 +93,11 @@ def _standing(task: Task) -> str:
     return f" ({kind})" if kind else ""
 
 
-def _marks(whole: Whole) -> Marks:
+def _marks(whole: EvaluationWithAnswers) -> Marks:
     return {one.number: one for one in whole.answers if one.mark.outcome != "failed"}
 
 
-def _items(wholes: Sequence[Whole | None]) -> dict[int, Item]:
+def _items(wholes: Sequence[EvaluationWithAnswers | None]) -> dict[int, Item]:
     return {item.number: item for whole in wholes if whole for item in whole.items}
 
 
@@ -145,7 +148,7 @@ def _part(part: object) -> str:
     return f"[{part.get('type')}]" if part.get("text") is None else str(part["text"])
 
 
-def _answered(one: Marked | None) -> str:
+def _answered(one: MarkedReply | None) -> str:
     if one is None:
         return "No mark"
     return ": ".join(filter(None, (SAID[one.mark.outcome], _short(one.reply.text))))

@@ -3,7 +3,7 @@
 from bench import hardware, thinking, wording
 from bench.candidate import Candidate
 from bench.evidence import Estimated, Missing, WithRun
-from bench.setups import ENGINE_ARGS, RARER_SETTINGS
+from bench.setups import ADVANCED_SETTINGS, ENGINE_ARGS
 
 PASSED_OVER_SHOWN = 3
 
@@ -19,7 +19,7 @@ def rests_on(candidate: Candidate) -> str:
     details = (
         settings.precision,
         thinking.trait(run),
-        *(x.trait(settings) for x in (*RARER_SETTINGS, ENGINE_ARGS) if x.value(settings)),
+        *(x.trait(settings) for x in (*ADVANCED_SETTINGS, ENGINE_ARGS) if x.value(settings)),
         hardware.name_of(run.setup),
         run.workload.label,
     )

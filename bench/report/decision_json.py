@@ -6,7 +6,7 @@ from typing import Any
 from bench import thinking
 from bench.assumptions import Assumptions
 from bench.decide import cost
-from bench.decide.accuracy_rules import between
+from bench.decide.accuracy_rules import accuracy_difference
 from bench.decide.assessment import Assessment
 from bench.decide.correct_cost import per_1000_correct
 from bench.decide.decision import Decision
@@ -90,7 +90,7 @@ def candidate_json(side: Assessment, given: Assumptions) -> dict[str, Any]:
 def _task_json(sides: Sequence[Assessment], task: str) -> dict[str, Any]:
     """Nothing without a task. The differences are of the first against each other."""
     task = task or next((side.score.task for side in sides if side.score), "")
-    differences = (between(sides[0], side) for side in sides[1:])
+    differences = (accuracy_difference(sides[0], side) for side in sides[1:])
     return {"task": task, "differences": [x and x._asdict() for x in differences]} if task else {}
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from bench import wording
 from bench.decide import accuracy_words
-from bench.evaluation import Evaluation, Marked, Outcome, Score, Whole
+from bench.evaluation import Evaluation, EvaluationWithAnswers, MarkedReply, MarkOutcome, Score
 from bench.formats.conversations import text_of
 from bench.report.document import Table
 from bench.report.evaluations import evaluation_json, named
 from bench.report.task_preview import SMOKE_TEST
 
-OUTCOMES: dict[Outcome, str] = {
+OUTCOMES: dict[MarkOutcome, str] = {
     "correct": "Correct",
     "wrong": "Wrong",
     "unreadable": "Unreadable",
@@ -73,7 +73,7 @@ def remarks(evaluation: Evaluation, score: Score) -> list[str]:
     return [text for text in said if isinstance(text, str)]
 
 
-def answers(whole: Whole, shown: Sequence[Marked]) -> Table:
+def answers(whole: EvaluationWithAnswers, shown: Sequence[MarkedReply]) -> Table:
     wanted = {one.number for one in shown}
     items = {item.number: item for item in whole.items if item.number in wanted}
     rows = []

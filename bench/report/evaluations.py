@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from bench.decide import accuracy_words
 from bench.decide.names import names_of
-from bench.evaluation import Evaluation, Score, Whole
+from bench.evaluation import Evaluation, EvaluationWithAnswers, Score
 from bench.report.document import Section, Table
 from bench.run import Run
 from bench.stats.accuracy import accuracy, difference
@@ -114,7 +114,7 @@ def _notes(score: Score) -> list[str]:
     return notes
 
 
-def failure_causes(whole: Whole) -> list[str]:
+def failure_causes(whole: EvaluationWithAnswers) -> list[str]:
     """A server's words can quote an item, so these are never put in a link."""
     failed = [one for one in whole.answers if one.mark.outcome == "failed"]
     causes = [(one.number, one.reply.error or one.mark.read_as) for one in failed]

@@ -10,7 +10,7 @@ from bench.assumptions import Assumptions
 from bench.decide import advice
 from bench.decide.assessment import Assessment, Headroom, with_load_tests, with_servers
 from bench.decide.decision import Decision
-from bench.decide.flips import flips
+from bench.decide.flips import tipping_points
 from bench.decide.own_cards import on_own_cards
 from bench.evidence import DoesNotFit, Evidence, WithRun
 from bench.hardware import UNKNOWN_GPU
@@ -93,7 +93,7 @@ def charts(decision: Decision) -> list[Chart]:
 def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
     given = decision.question.assumptions
     sides = decision.assessments
-    points = flips(decision) if with_changes else []
+    points = tipping_points(decision) if with_changes else []
     found = [
         *accuracy.sections(decision),
         _specs(decision),

@@ -10,7 +10,7 @@ from bench.decide import cost
 from bench.decide.assessment import Assessment
 from bench.decide.caveats import shortlist_caveats
 from bench.decide.leaderboard import RankedRow
-from bench.decide.second_opinion import disagree
+from bench.decide.second_opinion import is_outside_estimate
 from bench.memory.fit import Fit
 from bench.note import texts
 from bench.report.amounts import money
@@ -40,7 +40,7 @@ class Row(NamedTuple):
     @property
     def doubted(self) -> bool:
         claimed = self.standing and self.standing.capacity.value
-        return self.estimate is not None and disagree(claimed or None, self.estimate)
+        return self.estimate is not None and is_outside_estimate(claimed or None, self.estimate)
 
     @property
     def is_too_big(self) -> bool:

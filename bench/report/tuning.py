@@ -15,7 +15,7 @@ from bench.report.run_json import plain, run_json
 from bench.run import Run
 from bench.setups import SETTINGS, EngineSettings
 from bench.stats.capacity import Capacity
-from bench.tuning import TUNABLE, Effect, Gain, Trial, Tuning, changes
+from bench.tuning import TUNABLE, Gain, SettingEffect, Trial, Tuning, changes
 
 _BY_NAME = {setting.name: setting for setting in SETTINGS}
 
@@ -158,7 +158,7 @@ def trials_section(tuning: Tuning) -> Section:
 
 
 def what_mattered(tuning: Tuning) -> Section | None:
-    def sentence(effect: Effect) -> str:
+    def sentence(effect: SettingEffect) -> str:
         setting = _setting(tuning, effect.setting, tuning.trials[tuning.challenger or 0].settings)
         how = "by the trials" if effect.by == "measured" else "as simulated"
         worth = f"is worth {effect.factor:.2f}×" if effect.factor else "is needed to meet the SLA"

@@ -13,10 +13,10 @@ from bench.measure.address import check_ca_file, parse_address
 from bench.measure.keys import several_origins
 from bench.option_groups import AccessOptions
 from bench.options import for_each_model
-from bench.order import Order
+from bench.order import JobOrder
 
 
-def with_keys_named(order: Order, variables: Sequence[str]) -> Order:
+def with_keys_named(order: JobOrder, variables: Sequence[str]) -> JobOrder:
     """Applies --api-key-env, which is given once for all models or once for each."""
     if len(variables) == 1 and variables[0] and several_origins(order.sides):
         for side in order.sides:
@@ -29,7 +29,7 @@ def with_keys_named(order: Order, variables: Sequence[str]) -> Order:
     return with_key_variables(order, [variable or "" for variable in for_each_side])
 
 
-def with_headers_and_ca_file(order: Order, options: AccessOptions) -> Order:
+def with_headers_and_ca_file(order: JobOrder, options: AccessOptions) -> JobOrder:
     """Applies --header and --ca-file to the order's endpoints and its judge's.
 
     An option that is not given leaves what the order had, such as an extended run's own.

@@ -17,7 +17,7 @@ from bench.hosts import Survey, hosts_for
 from bench.matching import Match
 from bench.measure.keys import several_origins
 from bench.measure.preflight import expected_setup
-from bench.order import Order, name_to_measure
+from bench.order import JobOrder, name_to_measure
 from bench.service import cached, hosts, selections
 from bench.service.library import Library
 from bench.service.model_evidence import runs_of_model
@@ -28,7 +28,7 @@ from bench.workload import Workload
 MACHINE_ASKED_EVERY_S = 30
 
 
-class Plan(NamedTuple):
+class BenchmarkPlan(NamedTuple):
     """What a benchmark of the page's candidates would measure, where, and what is stored."""
 
     sides: dict[int, CandidateSpec]
@@ -54,14 +54,14 @@ class Plan(NamedTuple):
         """The places that have no such run."""
         return [place for place in self.sides if not self.cached(place)]
 
-    def order(self, places: Sequence[int], sla: Sla, budget_s: float) -> Order:
+    def order(self, places: Sequence[int], sla: Sla, budget_s: float) -> JobOrder:
         """Returns the order that measures these places.
 
         It takes the seed of another place's stored run, so all get the same text and arrivals.
         """
         kept = (self.cached(place) for place in self.sides if place not in places)
         seed = next((match.run.seed for match in kept if match), None)
-        return Order(
+        return JobOrder(
             sides=tuple(dict.fromkeys(self.sides[place] for place in places)),
             workload=self.workload,
             seed=secrets.randbelow(2**31) if seed is None else seed,
@@ -71,13 +71,13 @@ class Plan(NamedTuple):
         )
 
 
-def plan(library: Library, selection: Selection) -> Plan:
+def plan(library: Library, selection: Selection) -> BenchmarkPlan:
     """Plans the benchmark. The machine is examined afresh at most twice a minute."""
     key = ("plan", selection, library.revision(), time.monotonic() // MACHINE_ASKED_EVERY_S)
     return library.remember(key, lambda: _plan(library, selection))
 
 
-def _plan(library: Library, selection: Selection) -> Plan:
+def _plan(library: Library, selection: Selection) -> BenchmarkPlan:
     stored = library.runs()
     workload = selections.shown_workload(selection, stored)
     selection = selections.with_card_counts_in_settings(selections.unpinned(selection, stored))
@@ -109,7 +109,7 @@ def _plan(library: Library, selection: Selection) -> Plan:
         place: None if problem else next(iter(cached.matches(library, side, workload)), None)
         for place, side in sides.items()
     }
-    return Plan(sides, closest, workload, gpu, problem, selection, bool(cluster))
+    return BenchmarkPlan(sides, closest, workload, gpu, problem, selection, bool(cluster))
 
 
 def _on_the_cluster(

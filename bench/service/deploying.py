@@ -13,13 +13,13 @@ from bench.candidate import CandidateSpec
 from bench.compare.request import CompareRequest
 from bench.decide.cost import servers_for
 from bench.decide.decision import Decision
-from bench.decide.second_opinion import disagree
+from bench.decide.second_opinion import is_outside_estimate
 from bench.deploy import clients, notes, plan, recorded, room
 from bench.deploy.deployment import Deployment, deployment
-from bench.deploy.plan import Scored, Wishes
+from bench.deploy.plan import DeployOptions, ScoredRequest
 from bench.deploy.request import DeployRequest
 from bench.errors import EngineError, InputError
-from bench.evaluate.requests import Requests
+from bench.evaluate.requests import TaskRequests
 from bench.evaluation import Evaluation
 from bench.evidence import Evidence, HostedApi, WithRun
 from bench.formats import aliases, checkpoints
@@ -54,7 +54,7 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
     run = run_to_serve(evidence)
     sla = sla or run.searched_sla or run.step_sla or parse_sla(run.workload.sla)
     budget = replace(assumptions_from(request.traffic), sla=sla)
-    wishes = Wishes(
+    wishes = DeployOptions(
         format=request.format,
         servers=_servers(run, request, budget),
         max_model_len=next(iter(request.engine.max_model_len), None),
@@ -82,7 +82,7 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
 
 
 def deploy_run(
-    library: Library, run: Run, wishes: Wishes, evaluation_id: str | None = None
+    library: Library, run: Run, wishes: DeployOptions, evaluation_id: str | None = None
 ) -> Deployment:
     """Writes the file that serves a run. `evaluation_id` picks the request that goes with it."""
     if cause := why_not(run):
@@ -109,12 +109,12 @@ def deploy_run(
 
 def _scored(
     library: Library, run: Run, task: Task | None, evaluation_id: str | None
-) -> Scored | None:
+) -> ScoredRequest | None:
     """Finds the evaluation named, or else the newest of the run's task, or else of any task."""
     evaluations = [
         evaluation
         for evaluation in library.evaluations().values()
-        if evaluating.speaks_for(evaluation, run.model, run.setup)
+        if evaluating.score_applies_to(evaluation, run.model, run.setup)
         and _is_wanted(evaluation, task, evaluation_id)
     ]
     if evaluation_id and not evaluations:
@@ -124,8 +124,8 @@ def _scored(
         )
     for evaluation in evaluations:
         if evaluation.source == "measured" and (items := library.items(evaluation.task.digest)):
-            requests = Requests(evaluation.task, items, evaluation.model, evaluation.setup)
-            return Scored(evaluation, requests.body(clients.shared_part(requests.items)))
+            requests = TaskRequests(evaluation.task, items, evaluation.model, evaluation.setup)
+            return ScoredRequest(evaluation, requests.body(clients.shared_part(requests.items)))
     return None
 
 
@@ -156,7 +156,7 @@ def _cuda_home(run: Run) -> str | None:
     return folder if folder and folder.isprintable() else None
 
 
-def _second_opinion(library: Library, run: Run, wishes: Wishes) -> list[Note]:
+def _second_opinion(library: Library, run: Run, wishes: DeployOptions) -> list[Note]:
     """Warns if the number of servers rests on a claim that Sizeup's own estimate disputes."""
     if not wishes.servers or run.source != "reported":
         return []
@@ -164,7 +164,7 @@ def _second_opinion(library: Library, run: Run, wishes: Wishes) -> list[Note]:
     if estimate is None:
         return []
     estimated = capacity(estimate, wishes.sla)
-    if not disagree(claimed, estimated):
+    if not is_outside_estimate(claimed, estimated):
         return []
     return [notes.ServersFromADisputedClaim(claimed, estimated)]
 
@@ -274,7 +274,7 @@ def _servers(run: Run, request: DeployRequest, budget: Assumptions) -> int | Non
     return servers_for(budget.peak, carried.for_budget, budget)
 
 
-def _subject(planned: plan.Plan) -> Subject | None:
+def _subject(planned: plan.DeployPlan) -> Subject | None:
     try:
         return subject_named(planned.recorded.checkpoint, planned.run.setup.settings.precision)
     except InputError:  # its files are out of reach, and the check says what it could not tell

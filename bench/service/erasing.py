@@ -9,7 +9,7 @@ from sqlite_utils import Database
 from bench import wording
 from bench.errors import InputError
 from bench.jobs.runner import log_path
-from bench.order import Order
+from bench.order import JobOrder
 from bench.paths import cannot_write
 from bench.report.snapshot import Snapshot, shows_prompt
 from bench.service import keeping, tasks
@@ -26,7 +26,7 @@ from bench.task import Task
 
 ACTIVE, STOPPED = ("queued", "running"), ("failed", "cancelled")
 USERS_NAMED = 8
-Owner = Result | Order
+Owner = Result | JobOrder
 
 
 @dataclass
@@ -241,12 +241,12 @@ def _has_spare_task(job: StoredJob, digests: set[str], results: Sequence[Result]
     return job.order.task is not None and job.order.task.digest in digests
 
 
-def _is_redone(order: Order, results: Sequence[Result]) -> bool:
+def _is_redone(order: JobOrder, results: Sequence[Result]) -> bool:
     """Whether all of the order's text is also that of results which stay."""
     return _digests([order]) <= _digests(results) and _passages([order]) <= _passages(results)
 
 
-def _repeats_a_run(order: Order, results: Sequence[Result], stored: StoredText) -> bool:
+def _repeats_a_run(order: JobOrder, results: Sequence[Result], stored: StoredText) -> bool:
     """Whether its task is a run's workload. That run's repeat command is built from the order."""
     if (task := order.task) is None:
         return False

@@ -8,9 +8,9 @@ from bench import catalogue, thinking
 from bench.candidate import CandidateSpec
 from bench.errors import InputError
 from bench.evaluate.marker import Marker
-from bench.evaluate.requests import Requests, answerer, digest
+from bench.evaluate.requests import TaskRequests, answer_identity, digest
 from bench.evaluation import Evaluation
-from bench.order import Order
+from bench.order import JobOrder
 from bench.service.library import Library
 from bench.setups import Setup
 from bench.store import evaluations
@@ -27,7 +27,7 @@ def keep_task(library: Library, task: Task, items: Sequence[Item]) -> None:
             evaluations.save_items(db, items)
 
 
-def order_for(sides: Sequence[CandidateSpec], task: Task) -> Order:
+def order_for(sides: Sequence[CandidateSpec], task: Task) -> JobOrder:
     """Returns the order to score these models, with no benchmark.
 
     Its workload only names the task, and is never sent.
@@ -43,7 +43,7 @@ def order_for(sides: Sequence[CandidateSpec], task: Task) -> Order:
     )
     for side in sides:
         thinking.check(side.model, side.settings, workload)
-    return Order(
+    return JobOrder(
         sides=tuple(sides),
         workload=workload,
         seed=task.seed,
@@ -58,7 +58,11 @@ def evaluation_for(library: Library, model: str, setup: Setup, task: Task) -> Ev
 
     Failing that, it makes one from answers that are kept, if there is one for every item.
     """
-    own = [stored for stored in library.evaluations().values() if speaks_for(stored, model, setup)]
+    own = [
+        stored
+        for stored in library.evaluations().values()
+        if score_applies_to(stored, model, setup)
+    ]
     for evaluation in own:
         if evaluation.state == "finished" and _covers(evaluation.task, task):
             return evaluation
@@ -71,20 +75,25 @@ def evaluation_for(library: Library, model: str, setup: Setup, task: Task) -> Ev
 
 def identity(model: str, setup: Setup, task: Task) -> str:
     """Returns a digest that is the same for evaluations whose answers and marks would be."""
-    return digest(model, answerer(setup), thinking.spelt_out(model, setup).thinking, task.key)
+    return digest(
+        model, answer_identity(setup), thinking.spelt_out(model, setup).thinking, task.key
+    )
 
 
 def _from_kept_answers(library: Library, source: Evaluation, task: Task) -> Evaluation | None:
     """Marks and stores the answers that `source`'s model gave before. None if any is missing."""
     if not (items := library.items(task.digest)):
         return None
-    from bench.jobs.evaluating import kept_in, new_evaluation  # slow to import
+    from bench.jobs.evaluating import (
+        new_evaluation,  # slow to import
+        reply_cache,
+    )
 
-    requests, answers = Requests(task, items, source.model, source.setup), []
+    requests, answers = TaskRequests(task, items, source.model, source.setup), []
     with library.open() as db:
         if evaluations.was_deleted(db, identity(source.model, source.setup, task)):
             return None  # only an order from the user makes it again
-        marker = Marker(task.scoring, kept_in(db))
+        marker = Marker(task.scoring, reply_cache(db))
         for item in requests.items:
             request_digest = requests.digest(item)
             reply = marker.kept.reply(request_digest)
@@ -107,7 +116,7 @@ def _covers(asked: Task, wanted: Task) -> bool:
     return asked.key == wanted.key and (same_sample or asked.count == asked.size)
 
 
-def speaks_for(evaluation: Evaluation, model: str, setup: Setup) -> bool:
+def score_applies_to(evaluation: Evaluation, model: str, setup: Setup) -> bool:
     """Says whether an evaluation's score holds for this model in this set-up.
 
     A score belongs to a model under the settings that decide its answers, whatever the card.

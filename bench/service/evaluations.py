@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlite_utils import Database
 
-from bench.evaluation import Evaluation, Score, Whole, score_of
+from bench.evaluation import Evaluation, EvaluationWithAnswers, Score, score_of
 from bench.service import erasing, evaluating
 from bench.service.library import Library
 from bench.store import evaluations
@@ -17,7 +17,7 @@ def listed(library: Library) -> list[Scored]:
         return [(one, library.score(one.id)) for one in library.evaluations().values()]
 
 
-def scored(wholes: Sequence[Whole]) -> list[Scored]:
+def scored(wholes: Sequence[EvaluationWithAnswers]) -> list[Scored]:
     return [(x.evaluation, score_of(x.evaluation, x.answers)) for x in wholes]
 
 

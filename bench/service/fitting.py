@@ -15,7 +15,7 @@ from bench.service.lookup import find_hardware
 from bench.setups import FP8_CACHE, EngineSettings
 
 
-class Fitting(NamedTuple):
+class FitResult(NamedTuple):
     """A model's fit on the card that was asked about, with the alternatives."""
 
     subject: Subject
@@ -49,7 +49,7 @@ class Fitting(NamedTuple):
         }
 
 
-def fit_named(library: Library, request: FitRequest) -> Fitting:
+def fit_named(library: Library, request: FitRequest) -> FitResult:
     """Finds the model and the card that a request names, and works out the fit."""
     settings, card = request.engine.for_one_model(), find_card(_exact_name(library, request.gpu))
     for stated_count in request.engine.tensor_parallel_size:
@@ -62,14 +62,14 @@ def _exact_name(library: Library, gpu: str) -> str:
     return find_hardware(library, gpu) if hardware.is_a_family(gpu) else gpu
 
 
-def fit(subject: Subject, card: GpuMemory, settings: EngineSettings) -> Fitting:
+def fit(subject: Subject, card: GpuMemory, settings: EngineSettings) -> FitResult:
     """Works out a model's memory on one card, and on each card of the catalogue."""
     asked = subject.on(card, settings)
     cards = known_cards()
     if settings.kv_cache_dtype == FP8_CACHE:
         cards = list(filter(subject.has_fp8_cache_on, cards))
     others = [subject.on(other._replace(cards=asked.card.cards), settings) for other in cards]
-    return Fitting(subject, asked, others, remedies(subject, card, settings))
+    return FitResult(subject, asked, others, remedies(subject, card, settings))
 
 
 def _figures(result: Fit) -> dict[str, Any]:

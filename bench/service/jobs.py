@@ -18,7 +18,7 @@ from bench.jobs.runner import check_space, log_path
 from bench.jobs.status import Watcher
 from bench.jobs.worker import POLL_S, run_own_job
 from bench.measure.keys import Keys, own_keys
-from bench.order import Order
+from bench.order import JobOrder
 from bench.report.evaluations import Scored, named
 from bench.run import Run
 from bench.service import waiting
@@ -35,7 +35,7 @@ __all__ = ["Job", "Watcher"]
 _starting = Lock()
 
 
-class Outcome(NamedTuple):
+class JobOutcome(NamedTuple):
     """What a job had made when it ended, and what stopped it if it did not finish."""
 
     job_id: int
@@ -45,13 +45,13 @@ class Outcome(NamedTuple):
     scored: Sequence[Scored] = ()
 
 
-Runner = Callable[[Order, Upload], Outcome]
+Runner = Callable[[JobOrder, Upload], JobOutcome]
 """Sees a job through to its end: in this process for a command, and in a worker for a program."""
 
 
 def start(
     library: Library,
-    order: Order,
+    order: JobOrder,
     upload: Upload | None = None,
     api_key: str | None = None,
     typed_keys: Mapping[str, str] | None = None,
@@ -64,7 +64,7 @@ def start(
 
 def start_once(
     library: Library,
-    order: Order,
+    order: JobOrder,
     upload: Upload | None = None,
     api_key: str | None = None,
     typed_keys: Mapping[str, str] | None = None,
@@ -80,10 +80,10 @@ def start_once(
         return max(busy[side] for side in order.sides)
 
 
-def under_way(library: Library, order: Order) -> dict[CandidateSpec, int]:
+def under_way(library: Library, order: JobOrder) -> dict[CandidateSpec, int]:
     """Returns the job of each model for which this order's work is running or queued."""
 
-    def does_as_much(other: Order) -> bool:
+    def does_as_much(other: JobOrder) -> bool:
         same_load = (other.workload, other.step) == (order.workload, order.step)
         measures = not order.benchmarks or (other.benchmarks and same_load)
         same_kind = bool(order.tunes) == bool(other.tunes)
@@ -109,7 +109,7 @@ def start_again(
         queue.resume(db, library.path, job_id, shared_key, typed_keys)
 
 
-def wait(library: Library, job_id: int, watch: Watcher | None = None) -> Outcome:
+def wait(library: Library, job_id: int, watch: Watcher | None = None) -> JobOutcome:
     """Waits for a worker to end a job. An interrupt cancels it, so the GPU is not left busy."""
     try:
         while (job := get(library, job_id)).active:
@@ -142,7 +142,7 @@ def can_go_on(library: Library, tuning: Tuning) -> bool:
         return not (tuning.is_finished or tunings.why_it_cannot_go_on(db, tuning))
 
 
-def run_here(library: Library, order: Order, upload: Upload, watch: Watcher) -> Outcome:
+def run_here(library: Library, order: JobOrder, upload: Upload, watch: Watcher) -> JobOutcome:
     """Runs a job in this process, once it is its turn in the queue.
 
     It takes over the process's signals and event loop, so it suits only a command.
@@ -165,7 +165,7 @@ def to_resume(library: Library, job_id: int | None) -> int:
 
 def resume_here(
     library: Library, job_id: int, key_variables: Sequence[str], watch: Watcher
-) -> Outcome:
+) -> JobOutcome:
     """Goes on with a stopped job in this process. Any `key_variables` replace the job's own."""
     with library.open() as db, writing(db):  # if a variable is not set, the job stays as it was
         order = jobs.get_job(db, job_id).order
@@ -181,12 +181,12 @@ def resume_here(
     return _attend(library, job_id, keys, watch)
 
 
-def _attend(library: Library, job_id: int, keys: Keys, watch: Watcher) -> Outcome:
+def _attend(library: Library, job_id: int, keys: Keys, watch: Watcher) -> JobOutcome:
     run_own_job(library.path, job_id, key_for(get(library, job_id).order, None), watch, keys)
     return _outcome(library, job_id, watch)
 
 
-def _outcome(library: Library, job_id: int, watch: Watcher | None) -> Outcome:
+def _outcome(library: Library, job_id: int, watch: Watcher | None) -> JobOutcome:
     job = get(library, job_id)
     if watch and job.state == "finished":  # it may have ended before it was watched
         watch(job)
@@ -195,7 +195,7 @@ def _outcome(library: Library, job_id: int, watch: Watcher | None) -> Outcome:
     scored = named([(library.evaluations()[each], library.score(each)) for each in ids])
     error_type = CancelledError if job.state == "cancelled" else EngineError
     problem = None if job.state == "finished" else error_type(job.message)
-    return Outcome(job_id, made, problem, scored)
+    return JobOutcome(job_id, made, problem, scored)
 
 
 def cancel(library: Library, job_id: int) -> None:

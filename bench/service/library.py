@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from sqlite_utils import Database
 
 from bench.errors import StoreError
-from bench.evaluation import Evaluation, Score, Whole, score_of
+from bench.evaluation import Evaluation, EvaluationWithAnswers, Score, score_of
 from bench.paths import store_path
 from bench.prices import PriceBook
 from bench.run import Run
@@ -122,11 +122,13 @@ class Library:
             key = ("score", evaluation_id, evaluations.stamp_of(db, evaluation_id))
             return self.remember(key, work_out)
 
-    def whole(self, evaluation_id: str) -> Whole:
+    def whole(self, evaluation_id: str) -> EvaluationWithAnswers:
         """Its items are empty where the store lacks them."""
 
-        def load() -> Whole:
-            return Whole(evaluation, evaluations.load_answers(db, evaluation_id), items)
+        def load() -> EvaluationWithAnswers:
+            return EvaluationWithAnswers(
+                evaluation, evaluations.load_answers(db, evaluation_id), items
+            )
 
         with self.open() as db:
             evaluation = evaluations.load_evaluation(db, evaluation_id)

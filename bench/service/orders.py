@@ -27,7 +27,7 @@ from bench.option_groups import (
     TaskOptions,
 )
 from bench.options import for_each_model
-from bench.order import Order
+from bench.order import JobOrder
 from bench.pacing import StepPlan
 from bench.service import evaluating, tasks
 from bench.service.access import with_headers_and_ca_file, with_keys_named
@@ -53,7 +53,7 @@ ONLY_WITH_A_TASK = tuple(
 TaskWithItems = tuple[Task, tuple[Item, ...]]
 
 
-def order_to_measure(library: Library, request: MeasureRequest) -> tuple[Order, Upload]:
+def order_to_measure(library: Library, request: MeasureRequest) -> tuple[JobOrder, Upload]:
     """Returns the order, and the prompts or trace that its workload's file held."""
     if bool(request.models) == (request.extend is not None):
         raise InputError("Name the models to measure, or else a run to --extend.")
@@ -72,7 +72,7 @@ def order_to_measure(library: Library, request: MeasureRequest) -> tuple[Order, 
     return order, upload
 
 
-def order_to_evaluate(library: Library, request: EvaluateRequest) -> Order:
+def order_to_evaluate(library: Library, request: EvaluateRequest) -> JobOrder:
     """Returns the order, and stores the task's items for the job to read."""
     if not request.models:
         raise InputError("Name the models to evaluate.")
@@ -92,19 +92,19 @@ def load_task(options: TaskOptions) -> TaskWithItems:
     return tasks.task_from(options)
 
 
-def check_for_a_page(order: Order, command: str) -> None:
+def check_for_a_page(order: JobOrder, command: str) -> None:
     """Refuses an order that a page may not start. `command` would start it from a shell."""
     _check_runnable(order)
     if any(side.settings.engine_args for side in order.sides):
         raise InputError(f"A page cannot start vLLM with engine arguments. Use `{command}`.")
 
 
-def _check_runnable(order: Order) -> None:
+def _check_runnable(order: JobOrder) -> None:
     if why_not := why_not_runnable(order):
         raise InputError(why_not)
 
 
-def _with_access(order: Order, request: MeasureRequest | EvaluateRequest) -> Order:
+def _with_access(order: JobOrder, request: MeasureRequest | EvaluateRequest) -> JobOrder:
     """Adds the keys, headers, CA file and time-out, and refuses those that cannot apply."""
     _check_runnable(order)
     if all(side.endpoint for side in order.sides):
@@ -127,7 +127,7 @@ def _budget_s(request: MeasureRequest) -> float:
     return QUICK_BUDGET_S if request.quick else DEFAULT_BUDGET_S
 
 
-def _order_to_measure_longer(library: Library, request: MeasureRequest, run_id: str) -> Order:
+def _order_to_measure_longer(library: Library, request: MeasureRequest, run_id: str) -> JobOrder:
     others = [name for name in request.chosen() if name not in ALLOWED_WITH_EXTEND]
     request.refuse(others, "with --extend, which goes on with the run's own set-up and workload")
     run = library.load(run_id)
@@ -143,7 +143,7 @@ def _order_to_measure_longer(library: Library, request: MeasureRequest, run_id: 
     return _with_endpoint_typed_again(order, request.endpoints.urls)
 
 
-def _with_endpoint_typed_again(order: Order, urls: Sequence[str]) -> Order:
+def _with_endpoint_typed_again(order: JobOrder, urls: Sequence[str]) -> JobOrder:
     """Lets the user write http:// for an extended run, so that its key may go unencrypted."""
     (side,) = order.sides
     (url,) = for_each_model("endpoint", urls, 1)
@@ -155,7 +155,9 @@ def _with_endpoint_typed_again(order: Order, urls: Sequence[str]) -> Order:
     return replace(order, sides=(replace(side, access=access),))
 
 
-def _order_for_models(request: MeasureRequest, task: TaskWithItems | None) -> tuple[Order, Upload]:
+def _order_for_models(
+    request: MeasureRequest, task: TaskWithItems | None
+) -> tuple[JobOrder, Upload]:
     if task and _task_is_the_workload(request):
         workload, upload = task_as_workload(request.workload, *task)
     elif request.workload.name == THE_TASK and not os.path.exists(THE_TASK):
@@ -170,7 +172,7 @@ def _order_for_models(request: MeasureRequest, task: TaskWithItems | None) -> tu
     sides = _sides(request)
     for side in sides:
         thinking.check(side.model, side.settings, workload)
-    order = Order(
+    order = JobOrder(
         sides=sides,
         workload=workload,
         seed=secrets.randbelow(2**31) if request.seed is None else request.seed,

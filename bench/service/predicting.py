@@ -12,7 +12,7 @@ from bench.memory.subject import Subject
 from bench.pacing import StepPlan
 from bench.predict.basis import Basis
 from bench.predict.choice import basis_for_model, basis_for_run, only_mean_lengths
-from bench.predict.question import Question
+from bench.predict.question import PredictionQuery
 from bench.predict.request import SEED
 from bench.predict.runs import predict_curve, predict_step
 from bench.run import Run
@@ -54,14 +54,14 @@ def _with_defaults_filled_in(
     return catalogue.display_name(name), gpu, settings, workload
 
 
-def curve(library: Library, basis: Basis, question: Question, seed: int = SEED) -> Run:
+def curve(library: Library, basis: Basis, question: PredictionQuery, seed: int = SEED) -> Run:
     """Simulates a server over a range of loads."""
     key = ("curve", basis, question, seed)
     return library.remember(key, lambda: predict_curve(basis, question, seed))
 
 
 def point(
-    library: Library, basis: Basis, question: Question, plan: StepPlan, seed: int = SEED
+    library: Library, basis: Basis, question: PredictionQuery, plan: StepPlan, seed: int = SEED
 ) -> Run:
     """Simulates a server at one load."""
     key = ("point", basis, question, plan, seed)
@@ -74,7 +74,7 @@ def estimate(
     """Returns a model's curve: calibrated if the store allows, and otherwise rough."""
     basis = basis_of_model(library, name, gpu, settings, workload)
     if basis.calibrated_on:
-        return curve(library, basis, Question())
+        return curve(library, basis, PredictionQuery())
     name, gpu, settings, workload = _with_defaults_filled_in(name, gpu, settings, workload)
     subject = subject_named(name, settings.precision)
     return rough_curve(subject, hardware.choose(gpu), settings, workload)

@@ -13,12 +13,12 @@ from bench.formats.uploads import read_trace
 from bench.jobs.orders import order_to_check
 from bench.memory.named import can_be_sized
 from bench.option_groups import WorkloadOptions
-from bench.order import Order
+from bench.order import JobOrder
 from bench.pacing import StepPlan
 from bench.peaks import peak_of
 from bench.predict.basis import Basis
 from bench.predict.footing import on_footing
-from bench.predict.question import MAX_REQUESTS, Question
+from bench.predict.question import MAX_REQUESTS, PredictionQuery
 from bench.predict.request import PredictRequest
 from bench.predict.runs import LEAST_REQUESTS, long_step
 from bench.run import Run
@@ -34,7 +34,7 @@ from bench.workload import Upload, cap_lengths
 LEAST_CLOSED_LOOP_REQUESTS = 200
 
 
-class Predicted(NamedTuple):
+class PredictionResult(NamedTuple):
     """A predicted run, with the SLA and the trace that it was made for."""
 
     run: Run
@@ -64,13 +64,13 @@ class Predicted(NamedTuple):
         }
 
 
-def order_to_test(library: Library, predicted: Run) -> Order:
+def order_to_test(library: Library, predicted: Run) -> JobOrder:
     """Returns the order that measures a predicted step, as its calibrating run was measured."""
     origin = predicted.prediction.calibrated_on if predicted.prediction else None
     return order_to_check(predicted, library.runs().get(origin or ""))
 
 
-def predict(library: Library, request: PredictRequest) -> Predicted:
+def predict(library: Library, request: PredictRequest) -> PredictionResult:
     """Simulates a run's server or a model's, and stores the result as a predicted run."""
     question = _question(request)
     plan = _plan(question, request)
@@ -92,15 +92,17 @@ def predict(library: Library, request: PredictRequest) -> Predicted:
     run, upload = thinking.with_warning(run), Upload(trace=question.trace)
     runs.add(library, [run], [upload])
     if not (question.trace and plan is None and request.run in library.runs()):
-        return Predicted(run, sla, upload)
-    unchanged = curve(library, basis, Question())
-    return Predicted(run, sla, upload, on_footing(library.load(request.run), unchanged, run, sla))
+        return PredictionResult(run, sla, upload)
+    unchanged = curve(library, basis, PredictionQuery())
+    return PredictionResult(
+        run, sla, upload, on_footing(library.load(request.run), unchanged, run, sla)
+    )
 
 
-def _question(request: PredictRequest) -> Question:
+def _question(request: PredictRequest) -> PredictionQuery:
     """Returns how the traffic is to differ. For a trace, the two lengths are caps."""
     changes, path = request.changes, request.trace
-    question = Question(
+    question = PredictionQuery(
         input_tokens=changes.input_tokens,
         output_tokens=changes.output_tokens,
         burstiness=changes.burstiness,
@@ -111,10 +113,10 @@ def _question(request: PredictRequest) -> Question:
         raise InputError("A trace has bursts of its own. Leave out --burstiness.")
     whole = read_trace(path.name, read_file(path))
     upload = cap_lengths(whole, changes.input_tokens, changes.output_tokens)
-    return Question(trace=upload.trace, trace_name=path.name)
+    return PredictionQuery(trace=upload.trace, trace_name=path.name)
 
 
-def _plan(question: Question, request: PredictRequest) -> StepPlan | None:
+def _plan(question: PredictionQuery, request: PredictRequest) -> StepPlan | None:
     """Returns the one step to simulate, or None for the whole curve.
 
     A step that is then to be measured is kept brief. Any other is long enough to be steady.

@@ -12,7 +12,7 @@ import platformdirs
 from bench.hardware import Hardware
 from bench.memory.subject import Subject
 from bench.paths import PACKAGE
-from bench.predict.question import Question
+from bench.predict.question import PredictionQuery
 from bench.predict.rough import estimate_basis
 from bench.predict.runs import predict_curve
 from bench.run import Run, from_json, to_json
@@ -41,7 +41,7 @@ def _kept_or_made(
     with suppress(OSError, msgspec.DecodeError):
         kept: Run = from_json(path.read_bytes(), Run)
         return kept
-    made = predict_curve(estimate_basis(subject, cards, settings, workload), Question())
+    made = predict_curve(estimate_basis(subject, cards, settings, workload), PredictionQuery())
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         unfinished = path.with_suffix(f".{os.getpid()}")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sqlite_utils import Database
 
 from bench.errors import InputError
-from bench.evaluation import Whole
+from bench.evaluation import EvaluationWithAnswers
 from bench.formats.bundle import marks_only
 from bench.formats.importing import complete, evaluations_of, files_under, understand
 from bench.run import Run
@@ -36,7 +36,7 @@ class Imported(NamedTuple):
     """For each of those, a sentence that names it."""
     already_here: list[str]
     """The ids of those that the store had, also in a preview."""
-    evaluations: list[Whole]
+    evaluations: list[EvaluationWithAnswers]
 
 
 class Bundled(NamedTuple):
@@ -51,7 +51,7 @@ def add(
     library: Library,
     arriving: Sequence[Run],
     uploads: Sequence[Upload] = (),
-    wholes: Sequence[Whole] = (),
+    wholes: Sequence[EvaluationWithAnswers] = (),
     tuned: Sequence[Tuning] = (),
 ) -> list[Run]:
     """All or none. Gives the runs that were not there yet."""
@@ -72,7 +72,7 @@ def add(
     return added
 
 
-def _add_whole(db: Database, whole: Whole) -> None:
+def _add_whole(db: Database, whole: EvaluationWithAnswers) -> None:
     """It takes the place of itself with only its marks."""
     if not evaluations.add_whole(db, whole) and whole.items:
         had = evaluations.load_whole(db, whole.evaluation.id)

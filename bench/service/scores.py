@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from bench import wording
 from bench.candidate import Candidate
 from bench.errors import InputError
-from bench.evaluation import Evaluation, Score, Whole
+from bench.evaluation import Evaluation, EvaluationWithAnswers, Score
 from bench.evidence import HostedApi, ServedModel
 from bench.formats.task_columns import Columns, ColumnsError
 from bench.formats.tasks import ReadTask, read_task
@@ -56,7 +56,7 @@ def with_scores(library: Library, question: Question, task: Task | None) -> Ques
     return replace(question, candidates=tuple(candidates), task=task.name if task else "")
 
 
-def wholes(library: Library, question: Question) -> list[Whole | None]:
+def wholes(library: Library, question: Question) -> list[EvaluationWithAnswers | None]:
     """The items and answers behind each score, or behind the safety scores if there is no task."""
     scores = [one.score if question.task else one.safety for one in question.candidates]
     return [library.whole(score.evaluation) if score else None for score in scores]
@@ -93,7 +93,7 @@ def _evaluation(library: Library, served: ServedModel, task: Task) -> Evaluation
             for one in stored
             if one.state == "finished"
             and one.task.key == task.key
-            and evaluating.speaks_for(one, model, setup)
+            and evaluating.score_applies_to(one, model, setup)
         )
         covering = evaluating.evaluation_for(library, model, setup, task)
         return covering or max(alike, key=lambda one: one.task.count, default=None)

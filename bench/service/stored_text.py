@@ -15,7 +15,7 @@ from sqlite_utils import Database
 from bench.errors import InputError
 from bench.formats.task_columns import Columns
 from bench.formats.tasks import read_task
-from bench.service.task_choice import FILE, Choice
+from bench.service.task_choice import FILE, TaskChoice
 from bench.store import erasing
 from bench.task import Item
 from bench.workload import Prompt, Upload, Workload
@@ -54,7 +54,7 @@ class StoredText:
     def __init__(self, db: Database) -> None:
         self.texts: dict[str, Text] = {}
         self.files: dict[str, TaskFile] = {}
-        self.choices: dict[str, Choice] = {}
+        self.choices: dict[str, TaskChoice] = {}
         self.workloads: dict[str, Workload] = {}
         self.first_prompts: dict[str, Prompt] = {}
         files = []
@@ -62,7 +62,7 @@ class StoredText:
             kind = digest.rpartition("-")[0]
             if kind == FILE:
                 files.append(digest)
-            elif kind == "task" and (choice := erasing.read_upload(db, digest, Choice)):
+            elif kind == "task" and (choice := erasing.read_upload(db, digest, TaskChoice)):
                 self.choices[digest] = choice
             elif kind == "workload" and (workload := erasing.read_upload(db, digest, Workload)):
                 self.workloads[digest] = workload

@@ -23,7 +23,7 @@ from bench.task import JUDGED, Judge, Task
 FILE = "task-file"
 
 
-class Choice(Struct, frozen=True, omit_defaults=True):
+class TaskChoice(Struct, frozen=True, omit_defaults=True):
     """What a user has chosen on a page, from which the task can be made again."""
 
     source: str
@@ -36,7 +36,7 @@ class Choice(Struct, frozen=True, omit_defaults=True):
     def is_a_file(self) -> bool:
         return self.source.startswith(FILE)
 
-    def with_option(self, name: str, value: Any) -> "Choice":
+    def with_option(self, name: str, value: Any) -> "TaskChoice":
         """Sets one option. None goes back to what the data suggests."""
         options = self.options | {name: value}
         if value is None:
@@ -44,11 +44,11 @@ class Choice(Struct, frozen=True, omit_defaults=True):
         return replace(self, options=options)
 
 
-def of_file(library: Library, name: str, data: bytes) -> Choice:
+def of_file(library: Library, name: str, data: bytes) -> TaskChoice:
     """Keeps an uploaded file as a task, even if its columns are unclear: the user can pick them."""
     with suppress(ColumnsError):
         read_task(name, data)
-    return Choice(keeping.keep(library, FILE, (name, data)))
+    return TaskChoice(keeping.keep(library, FILE, (name, data)))
 
 
 def offered(library: Library) -> dict[str, str]:
@@ -64,7 +64,7 @@ def offered(library: Library) -> dict[str, str]:
     return {source: name for name, source in newest.items()} | smoke_tests
 
 
-def read(library: Library, choice: Choice) -> ReadTask:
+def read(library: Library, choice: TaskChoice) -> ReadTask:
     """Returns the task and its items as their source has them, before the choice's options."""
 
     def work_out() -> ReadTask:
@@ -88,7 +88,7 @@ def can_be_asked(source: ReadTask) -> bool:
     return bool(source.items) and source.task.scoring.scorer != "imported"
 
 
-def options_of(choice: Choice, usual: Task) -> TaskOptions:
+def options_of(choice: TaskChoice, usual: Task) -> TaskOptions:
     """Returns the task's own options with the user's changes, as far as its scorer uses them.
 
     The choice keeps the unused ones, in case the user goes back to the other scorer.
@@ -106,7 +106,7 @@ def options_of(choice: Choice, usual: Task) -> TaskOptions:
     return options if options.scorer == "json" else replace(options, schema=None)
 
 
-def task_of(library: Library, choice: Choice) -> Task:
+def task_of(library: Library, choice: TaskChoice) -> Task:
     """Returns the task with the choice's options applied, and stores its items."""
     source = read(library, choice)
 

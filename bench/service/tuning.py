@@ -9,7 +9,7 @@ from bench.decide.decision import Decision
 from bench.errors import InputError
 from bench.formats import percentages
 from bench.option_groups import AssumptionOptions
-from bench.order import Order
+from bench.order import JobOrder
 from bench.report.tuning import tuning_json
 from bench.run import Run
 from bench.service import comparing, erasing
@@ -19,7 +19,7 @@ from bench.service.orders import order_to_measure
 from bench.service.pricing import checked_price
 from bench.store import tunings
 from bench.tune.request import TuneRequest
-from bench.tuning import Remit, Tuning
+from bench.tuning import Tuning, TuningScope
 from bench.workload import Upload
 
 
@@ -36,7 +36,7 @@ class TuningResult(NamedTuple):
         return tuning_json(*self)
 
 
-def order_to_tune(library: Library, request: TuneRequest) -> tuple[Order, Upload]:
+def order_to_tune(library: Library, request: TuneRequest) -> tuple[JobOrder, Upload]:
     """Returns the order, and the prompts or trace that its workload's file held."""
     if not request.models:
         raise InputError("Name the models to tune.")
@@ -47,7 +47,7 @@ def order_to_tune(library: Library, request: TuneRequest) -> tuple[Order, Upload
     for price in request.saving.price:
         checked_price("monthly", price, currency)
     loss = request.tolerated_loss
-    remit = Remit(
+    remit = TuningScope(
         may_change_answers=request.allow_answer_changes,
         tolerated_loss_pts=None if loss is None else percentages.points(loss, "--tolerated-loss"),
         keeps=tuple(name.strip("-").replace("-", "_") for name in request.keep),
@@ -56,7 +56,7 @@ def order_to_tune(library: Library, request: TuneRequest) -> tuple[Order, Upload
     return as_tuning(order, remit), upload
 
 
-def as_tuning(order: Order, remit: Remit) -> Order:
+def as_tuning(order: JobOrder, remit: TuningScope) -> JobOrder:
     """Turns an order to measure into one to tune, within the limits of `remit`."""
     if endpoint := next((side.endpoint for side in order.sides if side.endpoint), None):
         raise InputError(f"{endpoint} cannot be tuned, as Sizeup does not start its engine.")

@@ -27,14 +27,14 @@ class WhatIf(NamedTuple):
     after: Decision
 
 
-def what_if(library: Library, question: Question, change: predicted.Question) -> WhatIf:
+def what_if(library: Library, question: Question, change: predicted.PredictionQuery) -> WhatIf:
     """Decides the comparison on simulated curves, without the change and with it.
 
     A trace is the traffic itself, so with one, both decisions are sized for its peak.
     """
     assert not (change.spike and change.trace)
     bases = [predicting.basis_of(library, run) for run in question.runs]
-    unchanged = [predicting.curve(library, basis, predicted.Question()) for basis in bases]
+    unchanged = [predicting.curve(library, basis, predicted.PredictionQuery()) for basis in bases]
     steady = replace(change, spike=None)  # so that each new factor needs no new simulation
     changed = [predicting.curve(library, basis, steady) for basis in bases]
     if change.spike:

@@ -26,7 +26,7 @@ class Accuracy(NamedTuple):
     high: float
 
 
-class Difference(NamedTuple):
+class AccuracyDifference(NamedTuple):
     """The first model's accuracy minus the second's, on the items that were marked for both."""
 
     value: float
@@ -42,10 +42,10 @@ class Difference(NamedTuple):
         """Whether the interval excludes zero."""
         return self.low > 0 or self.high < 0
 
-    def reversed(self) -> "Difference":
+    def reversed(self) -> "AccuracyDifference":
         return paired(self.only_second, self.only_first, self.items)
 
-    def widened(self, factor: float) -> "Difference":
+    def widened(self, factor: float) -> "AccuracyDifference":
         """Returns it with an interval that is `factor` times as wide, as one of several
         comparisons.
         """
@@ -74,7 +74,7 @@ def proportion(correct: int, items: int) -> Accuracy:
 
 
 @lru_cache(maxsize=128)  # one report compares the same two scores many times
-def difference(first: Score, second: Score) -> Difference | None:
+def difference(first: Score, second: Score) -> AccuracyDifference | None:
     """Compares two scores item by item.
 
     Returns None if they are of different tasks, or share no marked item.
@@ -97,7 +97,7 @@ def difference(first: Score, second: Score) -> Difference | None:
     return paired(only_first, only_second, len(first_right))
 
 
-def paired(only_first: int, only_second: int, items: int, z: float = Z) -> Difference:
+def paired(only_first: int, only_second: int, items: int, z: float = Z) -> AccuracyDifference:
     """Returns a paired difference with Bonett and Price's interval, plus half an item at each end.
 
     Without that half, equal models get a winner more than one time in twenty.
@@ -106,10 +106,14 @@ def paired(only_first: int, only_second: int, items: int, z: float = Z) -> Diffe
     centre = first - second
     half = z * math.sqrt((first + second - centre**2) / (items + 2)) + 0.5 / items
     low, high = max(-1.0, centre - half), min(1.0, centre + half)
-    return Difference((only_first - only_second) / items, low, high, only_first, only_second, items)
+    return AccuracyDifference(
+        (only_first - only_second) / items, low, high, only_first, only_second, items
+    )
 
 
-def more_to_settle(observed: Difference, line: float = 0.0, widening: float = 1.0) -> int | None:
+def items_to_settle(
+    observed: AccuracyDifference, line: float = 0.0, widening: float = 1.0
+) -> int | None:
     """Returns how many more items would put the whole interval on one side of `line`.
 
     Returns None if that would take too many.
@@ -119,7 +123,7 @@ def more_to_settle(observed: Difference, line: float = 0.0, widening: float = 1.
     return _more_items(variance, observed.value - line, observed.items, Z * widening)
 
 
-def more_to_reach(score: Score, minimum: float) -> int | None:
+def items_to_reach(score: Score, minimum: float) -> int | None:
     """Returns how many more items would show whether an accuracy is above or below a minimum.
 
     Returns None if that would take too many.

@@ -3,7 +3,7 @@
 from statistics import NormalDist
 
 
-def widening_for(rivals: int) -> float:
+def bonferroni_factor(rivals: int) -> float:
     """Returns the factor by which a 95% interval must grow for so many comparisons (Bonferroni)."""
     quantile = NormalDist().inv_cdf
     return quantile(1 - 0.025 / rivals) / quantile(0.975)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from sqlite_utils import Database
 
 from bench.evaluation import Evaluation
-from bench.order import Order
+from bench.order import JobOrder
 from bench.run import Run, from_json
 from bench.store import notes
 from bench.store.database import BUSY_TIMEOUT_S, GARBLED
@@ -37,7 +37,7 @@ class Result(NamedTuple):
 class StoredJob(NamedTuple):
     id: int
     state: str
-    order: Order
+    order: JobOrder
 
 
 def _decoded(document: str, of_type: Any) -> Any:
@@ -79,7 +79,7 @@ def list_jobs(db: Database) -> list[StoredJob]:
     return [
         StoredJob(job_id, state, order)
         for job_id, state, document in rows
-        if (order := _decoded(document, Order))
+        if (order := _decoded(document, JobOrder))
     ]
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sqlite_utils import Database
 
 from bench.errors import InputError
-from bench.evaluation import Answered, Evaluation, Marked, Reply, Whole
+from bench.evaluation import Evaluation, EvaluationWithAnswers, MarkedReply, Reply, ReplyToStore
 from bench.run import from_json, to_json
 from bench.store.transaction import writing
 from bench.store.uploads import is_uploaded
@@ -64,16 +64,16 @@ def load_evaluation(db: Database, evaluation_id: str) -> Evaluation:
     return evaluation
 
 
-def load_answers(db: Database, evaluation_id: str) -> tuple[Marked, ...]:
+def load_answers(db: Database, evaluation_id: str) -> tuple[MarkedReply, ...]:
     """In the file's order."""
     query = "SELECT document FROM answers WHERE evaluation_id = ? ORDER BY number"
-    return tuple(from_json(text, Marked) for (text,) in db.execute(query, [evaluation_id]))
+    return tuple(from_json(text, MarkedReply) for (text,) in db.execute(query, [evaluation_id]))
 
 
-def load_whole(db: Database, evaluation_id: str) -> Whole:
+def load_whole(db: Database, evaluation_id: str) -> EvaluationWithAnswers:
     evaluation = load_evaluation(db, evaluation_id)
     items = load_items(db, evaluation.task.digest)
-    return Whole(evaluation, load_answers(db, evaluation_id), items)
+    return EvaluationWithAnswers(evaluation, load_answers(db, evaluation_id), items)
 
 
 def save_evaluation(db: Database, evaluation: Evaluation) -> None:
@@ -85,7 +85,7 @@ def save_evaluation(db: Database, evaluation: Evaluation) -> None:
         )
 
 
-def add_answers(db: Database, evaluation_id: str, answers: Iterable[Answered]) -> None:
+def add_answers(db: Database, evaluation_id: str, answers: Iterable[ReplyToStore]) -> None:
     """Each replaces any earlier answer to its item."""
     rows = (
         (evaluation_id, marked.number, to_json(marked), asked, judged, verdict and to_json(verdict))
@@ -97,7 +97,7 @@ def add_answers(db: Database, evaluation_id: str, answers: Iterable[Answered]) -
         db.execute(query, [evaluation_id])
 
 
-def add_whole(db: Database, whole: Whole, built_in: bool = False) -> bool:
+def add_whole(db: Database, whole: EvaluationWithAnswers, built_in: bool = False) -> bool:
     """Whether it was new. Its answers are another's, so they are never reused as ours."""
     evaluation, scoring = whole.evaluation, whole.evaluation.task.scoring
     if whole.items and digest_of(whole.items) != evaluation.task.digest:
@@ -112,12 +112,12 @@ def add_whole(db: Database, whole: Whole, built_in: bool = False) -> bool:
             _check_same(db, whole)
             return False
         save_evaluation(db, replace(evaluation, task=task, state=state, built_in=built_in))
-        add_answers(db, evaluation.id, map(Answered, whole.answers))
+        add_answers(db, evaluation.id, map(ReplyToStore, whole.answers))
     return True
 
 
-def _check_same(db: Database, arriving: Whole) -> None:
-    def evidence(one: Evaluation, answers: Sequence[Marked]) -> object:
+def _check_same(db: Database, arriving: EvaluationWithAnswers) -> None:
+    def evidence(one: Evaluation, answers: Sequence[MarkedReply]) -> object:
         # Not its model, which a bundle renames if it is a folder.
         return one.task.key, {x.number: x.mark.outcome for x in answers}
 
@@ -157,7 +157,7 @@ def kept_reply(db: Database, asked: str, only_in: str | None = None) -> Reply | 
     query = """SELECT document FROM answers INDEXED BY answers_by_request
         WHERE asked = ? AND evaluation_id = ifnull(?, evaluation_id) ORDER BY rowid DESC LIMIT 1"""
     row = db.conn.execute(query, [asked, only_in]).fetchone()
-    return from_json(row[0], Marked).reply if row else None
+    return from_json(row[0], MarkedReply).reply if row else None
 
 
 def kept_judgement(db: Database, asked: str, only_in: str | None = None) -> Reply | None:

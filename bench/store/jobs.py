@@ -8,7 +8,7 @@ from typing import Any, Literal
 from sqlite_utils import Database
 
 from bench.errors import InputError
-from bench.order import Order
+from bench.order import JobOrder
 from bench.run import from_json, to_json
 from bench.store import evaluations, runs
 from bench.store.transaction import writing
@@ -20,7 +20,7 @@ _ACTIVE = "state IN ('queued', 'running')"
 @dataclass(frozen=True)
 class Job:
     id: int
-    order: Order
+    order: JobOrder
     state: JobState
     holder: str | None
     """The process that is running the job, or that alone may."""
@@ -41,7 +41,7 @@ class Job:
 
 
 def _job(row: dict[str, Any]) -> Job:
-    order = from_json(row.pop("document"), Order)
+    order = from_json(row.pop("document"), JobOrder)
     row["created_at"] = datetime.fromisoformat(row["created_at"])
     row |= {flag: bool(row[flag]) for flag in ("cancel_requested", "attended")}
     return Job(order=order, **row)
@@ -51,7 +51,7 @@ def _new_mark() -> str:
     return secrets.token_hex(8)
 
 
-def add_job(db: Database, order: Order, holder: str | None = None) -> int:
+def add_job(db: Database, order: JobOrder, holder: str | None = None) -> int:
     with writing(db):
         cursor = db.execute(
             "INSERT INTO jobs (document, holder, attended, mark, created_at) "
@@ -76,11 +76,11 @@ def requeue(db: Database, job_id: int, holder: str | None = None, interruptions:
     return job_id
 
 
-def cancelled(order: Order) -> str:
+def cancelled(order: JobOrder) -> str:
     return f"Cancelled. {what_is_kept(order)} are kept."
 
 
-def what_is_kept(order: Order) -> str:
+def what_is_kept(order: JobOrder) -> str:
     if order.tunes:
         return "Finished trials and steps"
     if order.task is None:
@@ -88,7 +88,7 @@ def what_is_kept(order: Order) -> str:
     return "Finished steps and answers" if order.benchmarks else "The answers so far"
 
 
-def change_order(db: Database, job_id: int, order: Order) -> None:
+def change_order(db: Database, job_id: int, order: JobOrder) -> None:
     with writing(db):
         db.execute("UPDATE jobs SET document = ? WHERE id = ?", [to_json(order), job_id])
 

@@ -5,7 +5,7 @@ from functools import cache
 
 from sqlite_utils import Database
 
-from bench.evaluation import Whole
+from bench.evaluation import EvaluationWithAnswers
 from bench.paths import DATA
 from bench.run import Run, from_json
 from bench.store import evaluations, runs
@@ -27,8 +27,12 @@ def built_in_runs() -> list[Run]:
     return [run for text in _files(RUNS) for run in from_json(text, list[Run])]
 
 
-def built_in_evaluations() -> list[Whole]:
-    return [whole for text in _files(EVALUATIONS) for whole in from_json(text, list[Whole])]
+def built_in_evaluations() -> list[EvaluationWithAnswers]:
+    return [
+        whole
+        for text in _files(EVALUATIONS)
+        for whole in from_json(text, list[EvaluationWithAnswers])
+    ]
 
 
 def is_installed(db: Database) -> bool:

@@ -19,8 +19,16 @@ from bench.sla import Sla
 from bench.stats.capacity import capacity
 from bench.stats.gain import Z, margins
 from bench.tune.forecast import Forecast, forecast_from
-from bench.tune.space import LADDERS, Space
-from bench.tuning import MOST_TRIALS, SEQUENCES, SIMULATED, TOKENS, UNSIMULATED, Effect, changes
+from bench.tune.space import LADDERS, SettingsSpace
+from bench.tuning import (
+    MOST_TRIALS,
+    SEQUENCES,
+    SIMULATED,
+    TOKENS,
+    UNSIMULATED,
+    SettingEffect,
+    changes,
+)
 from bench.workload import TraceRow
 
 WORTH_A_CHANGE = 1.01
@@ -39,7 +47,7 @@ MOST_FAILURES = 3
 LEAN = {"max_num_seqs": 16, "max_num_batched_tokens": 1024}
 
 
-class Tried(NamedTuple):
+class TriedSettings(NamedTuple):
     """The settings of a trial that has been made, and its run."""
 
     settings: EngineSettings
@@ -54,12 +62,12 @@ class Proposal(NamedTuple):
     why: str
 
 
-class Search(NamedTuple):
+class TrialSearch(NamedTuple):
     """The state of the search for better settings: those that are allowed, and those tried."""
 
-    space: Space
+    space: SettingsSpace
     sla: Sla
-    tried: list[Tried]
+    tried: list[TriedSettings]
     trace: tuple[TraceRow, ...] = ()
 
     def next_trial(self) -> Proposal | None:
@@ -80,7 +88,7 @@ class Search(NamedTuple):
     def best(self) -> int | None:
         """Returns the index of the best trial. Of those that look alike, it changes the least."""
 
-        def changed(trial: Tried) -> int:
+        def changed(trial: TriedSettings) -> int:
             return len(changes(self.space.baseline, trial.settings))
 
         scores = {
@@ -90,7 +98,7 @@ class Search(NamedTuple):
         }
         return max(scores, key=lambda place: scores[place], default=None)
 
-    def effects(self, best: Tried) -> tuple[Effect, ...]:
+    def effects(self, best: TriedSettings) -> tuple[SettingEffect, ...]:
         """Works out what each changed setting is worth, by putting it alone back as it was.
 
         A lone change gets no figure: it is worth the whole gain, which is better measured.
@@ -110,10 +118,10 @@ class Search(NamedTuple):
             before = self._measured_capacity(trial) if trial else None
             after = self._measured_capacity(best) if before else None
             if before and after:
-                effects.append(Effect(name, after / before, "measured"))
+                effects.append(SettingEffect(name, after / before, "measured"))
             elif forecast and name in SIMULATED:
                 before, after = forecast.capacity(without), forecast.capacity(best.settings)
-                effects.append(Effect(name, after / before if before else None, "simulated"))
+                effects.append(SettingEffect(name, after / before if before else None, "simulated"))
         return tuple(sorted(effects, key=lambda effect: -(effect.factor or math.inf)))
 
     def _proposals(self) -> Iterator[Proposal]:
@@ -207,7 +215,7 @@ class Search(NamedTuple):
             for trial in self.tried
         )
 
-    def _fails_like(self, settings: EngineSettings, failed: Tried) -> bool:
+    def _fails_like(self, settings: EngineSettings, failed: TriedSettings) -> bool:
         """Tells whether settings are likely to fail as a failed trial did.
 
         The blame goes to a value that no working trial had, or else to the load on memory.
@@ -222,14 +230,14 @@ class Search(NamedTuple):
     def _expected_capacity(self, forecast: Forecast, settings: EngineSettings) -> float:
         """Returns the simulated capacity, corrected by its error on the nearest trial."""
 
-        def distance(trial: Tried) -> tuple[float, bool]:
+        def distance(trial: TriedSettings) -> tuple[float, bool]:
             return self.space.distance(trial.settings, settings), trial.run is not forecast.run
 
         nearest = min((trial for trial in self.tried if trial.run), key=distance)
         simulated, smoothed = forecast.capacity(nearest.settings), self._smoothed_capacity(nearest)
         return forecast.capacity(settings) * (smoothed / simulated if simulated and smoothed else 1)
 
-    def _smoothed_capacity(self, trial: Tried) -> float:
+    def _smoothed_capacity(self, trial: TriedSettings) -> float:
         """Blends a trial's measured capacity with its simulated one, by how sure each is.
 
         A short trial's capacity is partly the luck of its arrivals, and its simulation's is not.
@@ -245,11 +253,11 @@ class Search(NamedTuple):
         trust = SIMULATORS_ERROR**2 / (SIMULATORS_ERROR**2 + spread**2)
         return float(measured**trust * simulated ** (1 - trust))
 
-    def _measured_capacity(self, trial: Tried) -> float | None:
+    def _measured_capacity(self, trial: TriedSettings) -> float | None:
         assert trial.run is not None
         measured = capacity(trial.run, self.sla)
         return 0.0 if measured.kind == "missed" else measured.value
 
-    def _forecast(self, trial: Tried) -> Forecast | None:
+    def _forecast(self, trial: TriedSettings) -> Forecast | None:
         assert trial.run is not None
         return forecast_from(trial.run, self.sla, self.trace)

@@ -15,14 +15,14 @@ from bench.stats.capacity import capacity
 from bench.stats.gain import gain, pooled
 from bench.stats.saturation import lacks_kv_cache, why_it_saturates
 from bench.tune import schedule
-from bench.tune.choice import Search
+from bench.tune.choice import TrialSearch
 from bench.tune.space import changes_answers
-from bench.tuning import KV_CACHE, Gain, Part, Remit, Role, Tuning, changes
+from bench.tuning import KV_CACHE, Gain, Role, Tuning, TuningRole, TuningScope, changes
 
 AS_GOOD = Gain(1.0, 1.0, 1.0)
 
 
-def lost_accuracy(before: Score | None, after: Score, remit: Remit) -> str | None:
+def lost_accuracy(before: Score | None, after: Score, remit: TuningScope) -> str | None:
     """Says why a setting that changes answers may not be used, or returns None if it may."""
     if not (before and (loss := difference(before, after))):
         return "Its answers could not be held against the baseline's."
@@ -45,7 +45,7 @@ def is_checked(tuning: Tuning) -> bool:
 
 def conclude(
     tuning: Tuning,
-    search: Search,
+    search: TrialSearch,
     load: Callable[[str], Run],
     baseline_marks: Score | None = None,
     best_marks: Score | None = None,
@@ -64,7 +64,7 @@ def conclude(
     def pooled_run(role: Role, checks: list[Run], trial: Run | None) -> Run:
         run = pooled(checks or list(filter(None, [trial])))
         name = run_id(run.model, f"{'tuned' if role == 'best' else role}-{secrets.token_hex(3)}")
-        return replace(run, id=name, part_of=Part(tuning.id, role, tuning.budget_s))
+        return replace(run, id=name, part_of=TuningRole(tuning.id, role, tuning.budget_s))
 
     new_runs = []
     if baseline.run:
@@ -78,7 +78,7 @@ def conclude(
             for name in changes(baseline.settings, challenger.settings)
         }
         baseline_rps = capacity(new_runs[0], tuning.sla).for_budget if new_runs else None
-        part = Part(tuning.id, "best", tuning.budget_s, result, changed, baseline_rps)
+        part = TuningRole(tuning.id, "best", tuning.budget_s, result, changed, baseline_rps)
         new_runs.append(replace(best, part_of=part))
     finished = replace(
         tuning,
@@ -104,7 +104,7 @@ def _gain(tuning: Tuning, starts: dict[str, list[Run]]) -> Gain:
 
 
 def _notes(
-    tuning: Tuning, search: Search, runs: list[Run], before: Score | None, after: Score | None
+    tuning: Tuning, search: TrialSearch, runs: list[Run], before: Score | None, after: Score | None
 ) -> Iterator[str]:
     """Yields what the user should know about the result. The sentences are stored with it."""
     baseline, best = tuning.trials[0].settings, runs[-1].setup.settings

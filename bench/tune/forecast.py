@@ -10,7 +10,7 @@ from bench.memory.fit import Batching
 from bench.pacing import client_starts, send_times
 from bench.predict.calibration import calibrate
 from bench.predict.limits import default_batching, kv_tokens_by_fit
-from bench.predict.question import Question, requests_for
+from bench.predict.question import PredictionQuery, requests_for
 from bench.predict.saturation import saturation
 from bench.predict.simulator import Requests, Server, simulate
 from bench.records import Floats
@@ -39,7 +39,7 @@ class Forecast:
     def __init__(self, run: Run, sla: Sla, trace: tuple[TraceRow, ...]) -> None:
         basis = calibrate(run)
         self.run, self.sla, self.calibrated = run, sla, basis.server
-        self.requests = requests_for(basis, Question(), REQUESTS)
+        self.requests = requests_for(basis, PredictionQuery(), REQUESTS)
         self.at_one_rps = send_times(run.workload, trace, 1.0, REQUESTS, 0, 0)
         self._capacities: dict[Server, float] = {}
 

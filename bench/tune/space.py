@@ -21,7 +21,7 @@ SWITCH_DISTANCE = 10.0
 """In doublings: the distance between two values that are not numbers."""
 
 
-class Space(NamedTuple):
+class SettingsSpace(NamedTuple):
     """The values that each setting may take in one tuning. Those in `keeps` may not change."""
 
     baseline: EngineSettings
@@ -86,7 +86,7 @@ def space_for(
     keeps: tuple[str, ...] = (),
     narrow_kv_cache: str | None = None,
     free_share: float | None = None,
-) -> Space:
+) -> SettingsSpace:
     """Works out which settings are worth trying for this set-up and workload.
 
     `narrow_kv_cache` is the 8-bit KV cache that may be tried, if any. `free_share` is the most of
@@ -107,7 +107,7 @@ def space_for(
     is_real = workload.has_own_prompts and (workload.as_written or not workload.force_length)
     if is_real and not baseline.spec_method:
         switches["spec_method"] = "ngram"
-    return Space(baseline, default_batching(setup), switches, keeps)
+    return SettingsSpace(baseline, default_batching(setup), switches, keeps)
 
 
 def changes_answers(before: EngineSettings, after: EngineSettings) -> bool:

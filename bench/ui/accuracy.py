@@ -15,7 +15,7 @@ from bench.report import accuracy, answers
 from bench.report.document import Section
 from bench.report.snapshot import public_names
 from bench.service import cached, evaluating, jobs, scores, task_choice
-from bench.service.benchmarking import Plan
+from bench.service.benchmarking import BenchmarkPlan
 from bench.service.comparing import ANSWERS_SHARED
 from bench.service.scores import scores_for
 from bench.task import Task
@@ -26,7 +26,7 @@ from bench.ui.state import Workspace
 from bench.ui.task_form import EDITING
 
 
-def unevaluated(space: Workspace, plan: Plan) -> dict[int, CandidateSpec]:
+def unevaluated(space: Workspace, plan: BenchmarkPlan) -> dict[int, CandidateSpec]:
     task = space.task()
     if not (task and _can_be_asked(task)):
         return {}

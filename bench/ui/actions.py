@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from bench.evaluation import Whole
-from bench.order import Order
+from bench.evaluation import EvaluationWithAnswers
+from bench.order import JobOrder
 from bench.prices import Kind, Price
 from bench.report.snapshot import Snapshot
 from bench.run import Run
@@ -15,7 +15,7 @@ from bench.workload import Upload
 
 
 def start_job(
-    order: Order,
+    order: JobOrder,
     upload: Upload | None = None,
     api_key: str | None = None,
     typed_keys: Mapping[str, str] | None = None,
@@ -41,7 +41,7 @@ def cancel_job(job_id: int) -> None:
 def import_runs(
     arriving: Sequence[Run],
     uploads: Sequence[Upload] = (),
-    wholes: Sequence[Whole] = (),
+    wholes: Sequence[EvaluationWithAnswers] = (),
     tunings: Sequence[Tuning] = (),
 ) -> None:
     require_operator()

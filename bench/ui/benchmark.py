@@ -10,7 +10,7 @@ from bench.hardware import UNKNOWN_GPU
 from bench.measure import gpu
 from bench.order import default_token_limit
 from bench.service import apis, jobs
-from bench.service.benchmarking import Plan
+from bench.service.benchmarking import BenchmarkPlan
 from bench.sla import Sla
 from bench.task import Task
 from bench.ui import actions, set_up, show
@@ -21,7 +21,7 @@ from bench.ui.state import Workspace
 
 def start(
     space: Workspace,
-    plan: Plan,
+    plan: BenchmarkPlan,
     places: Sequence[int],
     keys: Mapping[str, str] | None = None,
     task: Task | None = None,
@@ -34,7 +34,7 @@ def start(
     space.await_job(job_id)
 
 
-def is_running(plan: Plan) -> bool:
+def is_running(plan: BenchmarkPlan) -> bool:
     """Whether all that the button would start is under way."""
     places = plan.missing or list(plan.sides)
     busy = jobs.under_way(library(), plan.order(places, Sla(), 1)) if places else {}
@@ -42,7 +42,7 @@ def is_running(plan: Plan) -> bool:
 
 
 def button(
-    space: Workspace, plan: Plan, running: bool, unevaluated: Collection[int] = ()
+    space: Workspace, plan: BenchmarkPlan, running: bool, unevaluated: Collection[int] = ()
 ) -> Mapping[str, str]:
     """Gives the API keys that were typed for it, and for the places that are `unevaluated`."""
     if not plan.sides:
@@ -82,7 +82,7 @@ def button(
     return keys
 
 
-def _label(space: Workspace, plan: Plan, do: str) -> str:
+def _label(space: Workspace, plan: BenchmarkPlan, do: str) -> str:
     everyone = {1: "it", 2: "both"}.get(len(plan.sides), "all")
     if not plan.missing:
         return f"{do} {everyone} again"
@@ -93,7 +93,7 @@ def _label(space: Workspace, plan: Plan, do: str) -> str:
     return f"{do} the {len(plan.missing)} missing"
 
 
-def about(space: Workspace, plan: Plan) -> str:
+def about(space: Workspace, plan: BenchmarkPlan) -> str:
     if plan.problem:
         return f"{plan.problem.partition('. ')[0].removesuffix('.')}. The Set-up tab says more."
     takes = f"about {wording.duration(len(plan.missing) * set_up.budget_s(space))}"
@@ -109,7 +109,7 @@ def about(space: Workspace, plan: Plan) -> str:
     return f"It takes {takes}, on this machine's {plan.hardware}{other}."
 
 
-def _card_is_taken(plan: Plan) -> str | None:
+def _card_is_taken(plan: BenchmarkPlan) -> str | None:
     count = max(side.settings.tensor_parallel_size for side in plan.sides.values())
     is_here = plan.missing and not plan.on_cluster
     return gpu.busy_warning(gpu.visible_cards()[:count]) if is_here else None

@@ -10,7 +10,7 @@ from bench.decide.assessment import Assessment
 from bench.decide.decision import Decision
 from bench.deploy.deployment import DIFFERENCES_TITLE
 from bench.deploy.files import EVERY_ADDRESS
-from bench.deploy.plan import MOST_SERVERS, Wishes
+from bench.deploy.plan import MOST_SERVERS, DeployOptions
 from bench.deploy.request import Format
 from bench.report.document import Section
 from bench.run import Run
@@ -69,7 +69,7 @@ def deploy_tab(space: Workspace, decision: Decision) -> None:
                 st.code(command, language=None, wrap_lines=True)
 
 
-def _form(space: Workspace, decision: Decision) -> tuple[Assessment, Run, Wishes]:
+def _form(space: Workspace, decision: Decision) -> tuple[Assessment, Run, DeployOptions]:
     ranked = sorted(decision.ranked, key=lambda x: x.side != decision.verdict.winner)
     by_run = {one.evidence.id: one for one in ranked}
     candidates, formats, contexts, counts, reaches = st.columns(5)
@@ -108,7 +108,7 @@ def _form(space: Workspace, decision: Decision) -> tuple[Assessment, Run, Wishes
     return (
         chosen,
         run,
-        Wishes(
+        DeployOptions(
             format=form,
             servers=servers or budget,
             max_model_len=context,

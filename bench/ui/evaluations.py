@@ -6,7 +6,7 @@ import streamlit as st
 
 from bench import wording
 from bench.decide import accuracy_words
-from bench.evaluation import Evaluation, Whole
+from bench.evaluation import Evaluation, EvaluationWithAnswers
 from bench.formats.bundle import SUFFIX
 from bench.report import evaluation_list as report
 from bench.service import evaluations
@@ -89,7 +89,7 @@ def _buttons(evaluation: Evaluation) -> None:
             )
 
 
-def _answers(whole: Whole) -> None:
+def _answers(whole: EvaluationWithAnswers) -> None:
     key = whole.evaluation.id
     if not any(one.reply.text for one in whole.answers):
         show.note("Only the marks are here. A bundle holds the answers if its maker chose so.")

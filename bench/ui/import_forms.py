@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 from bench import catalogue, hardware, wording
-from bench.evaluation import Whole
+from bench.evaluation import EvaluationWithAnswers
 from bench.formats.importing import SUFFIXES, File, Names, Understood, Unread, to_runs, understand
 from bench.formats.logs import detect
 from bench.formats.logs.log import Log, to_whole
@@ -160,7 +160,7 @@ def _preview(found: Understood, space: Workspace) -> None:
         st.rerun()
 
 
-def _evaluations(found: Understood, space: Workspace) -> list[Whole]:
+def _evaluations(found: Understood, space: Workspace) -> list[EvaluationWithAnswers]:
     """Those that have a model. Logs that name the same one share a box for it."""
     groups: dict[str, list[Log]] = {}
     for log in found.logs:
@@ -180,7 +180,7 @@ def _evaluations(found: Understood, space: Workspace) -> list[Whole]:
     return list({whole.evaluation.id: whole for whole in wholes}.values())
 
 
-def _scores(wholes: list[Whole]) -> list[Whole]:
+def _scores(wholes: list[EvaluationWithAnswers]) -> list[EvaluationWithAnswers]:
     show.table(report.table(evaluations.scored(wholes)))
     if warnings := dict.fromkeys(text for x in wholes for text in x.evaluation.warnings):
         show.note("\n".join(warnings), "warning")

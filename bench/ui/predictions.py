@@ -2,7 +2,7 @@
 
 from bench.pacing import StepPlan
 from bench.predict.basis import Basis
-from bench.predict.question import Question
+from bench.predict.question import PredictionQuery
 from bench.run import Run
 from bench.service import predicting
 from bench.setups import EngineSettings
@@ -18,9 +18,9 @@ def basis_of_model(model: str, gpu: str, settings: EngineSettings, workload: Wor
     return predicting.basis_of_model(library(), model, gpu, settings, workload)
 
 
-def curve(basis: Basis, question: Question) -> Run:
+def curve(basis: Basis, question: PredictionQuery) -> Run:
     return predicting.curve(library(), basis, question)
 
 
-def point(basis: Basis, question: Question, plan: StepPlan) -> Run:
+def point(basis: Basis, question: PredictionQuery, plan: StepPlan) -> Run:
     return predicting.point(library(), basis, question, plan)

@@ -16,11 +16,11 @@ from bench.measure.search import seconds_for_percentile
 from bench.report.basis import rests_on
 from bench.report.listing import run_label
 from bench.service import selections
-from bench.service.benchmarking import Plan
+from bench.service.benchmarking import BenchmarkPlan
 from bench.service.model_evidence import runs_of_model
 from bench.setups import (
+    ADVANCED_SETTINGS,
     PRECISION,
-    RARER_SETTINGS,
     SERVER_SETTINGS,
     SPEC_METHOD,
     THINKING,
@@ -57,7 +57,7 @@ def time_budget(space: Workspace) -> float:
     return budget_s(space)
 
 
-def set_up(space: Workspace, plan: Plan) -> None:
+def set_up(space: Workspace, plan: BenchmarkPlan) -> None:
     candidates = space.candidates()
     with st.container():
         if plan.problem:
@@ -72,7 +72,7 @@ def set_up(space: Workspace, plan: Plan) -> None:
         _time_needed(space)
 
 
-def _candidate(space: Workspace, place: int, candidate: Candidate, plan: Plan) -> None:
+def _candidate(space: Workspace, place: int, candidate: Candidate, plan: BenchmarkPlan) -> None:
     name, stored = space.models[place], library().runs()
     show.line(name, "title")
     show.line(rests_on(candidate))
@@ -142,10 +142,10 @@ def _candidate(space: Workspace, place: int, candidate: Candidate, plan: Plan) -
             accept_new_options=True,
         )
         fields.show_error(draft, f"gpu-{place}")
-        for setting in (x for x in SERVER_SETTINGS if x not in (PRECISION, *RARER_SETTINGS)):
+        for setting in (x for x in SERVER_SETTINGS if x not in (PRECISION, *ADVANCED_SETTINGS)):
             _setting(space, place, setting, spec.settings, change_setting)
     with st.expander("Batching, caching and speculation", key=f"rarer-{place}"):
-        for setting in RARER_SETTINGS:
+        for setting in ADVANCED_SETTINGS:
             _setting(space, place, setting, spec.settings, change_setting)
 
 

@@ -32,7 +32,7 @@ from bench.question import Question
 from bench.service import jobs, keeping, pricing, runs, scores, selections, task_choice, tasks
 from bench.service.lookup import USUAL_WORKLOAD
 from bench.service.resolver import Selection, gpu_for, resolve
-from bench.service.task_choice import Choice
+from bench.service.task_choice import TaskChoice
 from bench.service.what_if import with_peak
 from bench.sla import Sla, parse_sla
 from bench.task import Task
@@ -171,19 +171,21 @@ class Workspace:
     def has_task(self) -> bool:
         return TASK in self.extras
 
-    def take_task(self, choice: Choice | None) -> None:
+    def take_task(self, choice: TaskChoice | None) -> None:
         if choice is None:
             self.extras.pop(TASK, None)
             self.draft.enter(min_accuracy_pct=None, tolerated_loss_pts=None)
-        elif choice == Choice(choice.source) and choice.source in tasks.BUILT_IN:
+        elif choice == TaskChoice(choice.source) and choice.source in tasks.BUILT_IN:
             self.extras[TASK] = choice.source
         else:
             self.extras[TASK] = keeping.keep(library(), TASK, choice)
 
-    def task_choice(self) -> Choice:
+    def task_choice(self) -> TaskChoice:
         name = self.extras[TASK]
         return (
-            Choice(name) if name in tasks.BUILT_IN else keeping.kept(library(), TASK, name, Choice)
+            TaskChoice(name)
+            if name in tasks.BUILT_IN
+            else keeping.kept(library(), TASK, name, TaskChoice)
         )
 
     def task(self) -> Task | None:

@@ -13,7 +13,7 @@ from bench.formats.task_columns import JOINER, Columns, ColumnsError
 from bench.formats.tasks import ReadTask
 from bench.report import task_preview
 from bench.service import keeping, task_choice, tasks
-from bench.service.task_choice import Choice
+from bench.service.task_choice import TaskChoice
 from bench.task import JUDGED, Task
 from bench.ui import fields, show
 from bench.ui.server import library
@@ -31,7 +31,7 @@ JUDGE_FIELDS = {
 
 
 def picker(space: Workspace) -> None:
-    def take(choice: Choice) -> None:
+    def take(choice: TaskChoice) -> None:
         space.take_task(choice)
         st.session_state["task-picker"] = False
 
@@ -45,7 +45,7 @@ def picker(space: Workspace) -> None:
     with box:
         fields.upload(space.draft, "task-file", "Your labelled items", take_file, help=FILE_HELP)
         offered, label = task_choice.offered(library()), "Or a task that is here already"
-        fields.select(space.draft, "task", label, offered, None, lambda x: take(Choice(x)))
+        fields.select(space.draft, "task", label, offered, None, lambda x: take(TaskChoice(x)))
 
 
 def details(space: Workspace, is_evaluated: bool) -> None:
@@ -65,7 +65,7 @@ def details(space: Workspace, is_evaluated: bool) -> None:
             st.button("Remove the task", on_click=space.take_task, args=[None])
 
 
-def _form(space: Workspace, choice: Choice) -> None:
+def _form(space: Workspace, choice: TaskChoice) -> None:
     try:
         found = task_choice.read(library(), choice)
     except ColumnsError as error:
@@ -86,7 +86,7 @@ def _form(space: Workspace, choice: Choice) -> None:
         st.code(request[:20_000], language="json", wrap_lines=True, height=180)
 
 
-def _columns(space: Workspace, choice: Choice, headers: Sequence[str], used: Columns) -> None:
+def _columns(space: Workspace, choice: TaskChoice, headers: Sequence[str], used: Columns) -> None:
     def change(end: str, chosen: Sequence[str]) -> None:
         now = {"input": used.input, "expected": used.expected} | {end: JOINER.join(chosen) or None}
         _edit(space, replace(choice, columns=Columns(**now)))
@@ -99,7 +99,7 @@ def _columns(space: Workspace, choice: Choice, headers: Sequence[str], used: Col
         column.multiselect(label, headers, **tie)
 
 
-def _options(space: Workspace, choice: Choice, found: ReadTask) -> None:
+def _options(space: Workspace, choice: TaskChoice, found: ReadTask) -> None:
     now, draft = task_choice.options_of(choice, found.task), space.draft
 
     def change(name: str, value: Any) -> None:
@@ -133,7 +133,7 @@ def _options(space: Workspace, choice: Choice, found: ReadTask) -> None:
         st.text_area("Rubric", placeholder="the usual one", **tie("rubric"))
 
 
-def _edit(space: Workspace, choice: Choice) -> None:
+def _edit(space: Workspace, choice: TaskChoice) -> None:
     """A workload that was the task's stays so, or costs would be those of the earlier prompt."""
     before = space.task()
     was_the_workload = before is not None and space.workload == _as_workload(before)[0]

@@ -11,8 +11,8 @@ from bench.examples import PLACEHOLDERS
 from bench.matching import workload_differences
 from bench.report import tuning as report
 from bench.service import jobs, pricing, tuning
-from bench.service.benchmarking import Plan
-from bench.tuning import DEFAULT_BUDGET_S, Remit, Tuning
+from bench.service.benchmarking import BenchmarkPlan
+from bench.tuning import DEFAULT_BUDGET_S, Tuning, TuningScope
 from bench.ui import actions, extras, show
 from bench.ui.server import library
 from bench.ui.state import Workspace
@@ -24,7 +24,7 @@ ABOUT = (
 )
 
 
-def tab(space: Workspace, plan: Plan) -> None:
+def tab(space: Workspace, plan: BenchmarkPlan) -> None:
     show.line(ABOUT, "reason")
     _form(space, plan)
     for one in _relevant(space):
@@ -32,7 +32,7 @@ def tab(space: Workspace, plan: Plan) -> None:
             result(space, one)
 
 
-def _form(space: Workspace, plan: Plan) -> None:
+def _form(space: Workspace, plan: BenchmarkPlan) -> None:
     places = [place for place, side in plan.sides.items() if not side.endpoint]
     if not places:
         return show.note("Only a model that Sizeup starts can be tuned, and not an endpoint.")
@@ -45,7 +45,7 @@ def _form(space: Workspace, plan: Plan) -> None:
         about = "It can change answers. With a task, it is dropped if it costs accuracy."
         may_change = extras.switch(space, "tune_kv", "Also try an 8-bit KV cache", help=about)
     task = task if may_change and task and library().items(task.digest) else None
-    remit = Remit(may_change_answers=may_change, tolerated_loss_pts=given.tolerated_loss_pts)
+    remit = TuningScope(may_change_answers=may_change, tolerated_loss_pts=given.tolerated_loss_pts)
     budget_s = 60 * minutes if minutes else DEFAULT_BUDGET_S
     order = tuning.as_tuning(replace(plan.order(places, given.sla, budget_s), task=task), remit)
     busy = jobs.under_way(library(), order)

@@ -13,7 +13,7 @@ from bench.errors import InputError
 from bench.pacing import StepPlan
 from bench.peaks import peak_of
 from bench.predict.basis import Basis
-from bench.predict.question import MAX_REQUESTS, Question, workload_for
+from bench.predict.question import MAX_REQUESTS, PredictionQuery, workload_for
 from bench.report import cost_charts, note
 from bench.report.load_charts import before_beside_after
 from bench.report.prediction import point_section, timeline
@@ -40,10 +40,10 @@ def what_if(space: Workspace, evidence: Decision) -> None:
     with show.bad_input():
         with st.spinner("Calibrating"):
             bases = [predictions.basis_of(run) for run in evidence.question.runs]
-            unchanged = service.what_if(library(), evidence.question, Question()).before
+            unchanged = service.what_if(library(), evidence.question, PredictionQuery()).before
         usual_rps = float(f"{min(map(saturation_rps, unchanged.question.runs)) / 2:.2g}")
-        asked = question_form(space, workload_for(bases[0], Question()), usual_rps)
-        if asked and asked.change == Question():
+        asked = question_form(space, workload_for(bases[0], PredictionQuery()), usual_rps)
+        if asked and asked.change == PredictionQuery():
             show.note("Change a length or the arrivals, to see before and after without the GPU.")
         elif asked:
             _curves(space, evidence, bases, asked.change)
@@ -52,7 +52,9 @@ def what_if(space: Workspace, evidence: Decision) -> None:
     _tested([side.evidence.model for side in evidence.assessments])
 
 
-def _curves(space: Workspace, evidence: Decision, bases: Sequence[Basis], change: Question) -> None:
+def _curves(
+    space: Workspace, evidence: Decision, bases: Sequence[Basis], change: PredictionQuery
+) -> None:
     with st.spinner("Simulating"):
         before, after = service.what_if(library(), evidence.question, change)
     made = after.question.runs
@@ -84,7 +86,11 @@ def _use(space: Workspace, made: Sequence[Run], upload: Upload) -> None:
 
 
 def _step(
-    space: Workspace, before: Decision, bases: Sequence[Basis], question: Question, rate: float
+    space: Workspace,
+    before: Decision,
+    bases: Sequence[Basis],
+    question: PredictionQuery,
+    rate: float,
 ) -> None:
     requests = len(question.trace) or min(MAX_REQUESTS, max(LEAST_REQUESTS, round(rate * STEP_S)))
     plan = StepPlan(rate=rate, requests=requests)
@@ -100,7 +106,7 @@ def _step(
 
 
 def _measure_button(
-    space: Workspace, point: Run, question: Question, side: str, seconds: float
+    space: Workspace, point: Run, question: PredictionQuery, side: str, seconds: float
 ) -> None:
     try:
         order = order_to_test(library(), point)

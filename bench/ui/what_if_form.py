@@ -10,7 +10,7 @@ from bench import wording
 from bench.formats.uploads import read_trace
 from bench.pacing import recorded_rate
 from bench.peaks import peak_of
-from bench.predict.question import Question, with_spike
+from bench.predict.question import PredictionQuery, with_spike
 from bench.report.trace import trace_chart, trace_sentence
 from bench.service import keeping
 from bench.ui import extras, fields, show
@@ -29,9 +29,9 @@ MAX_RATE = 10_000.0
 
 
 class Asked(NamedTuple):
-    change: Question
+    change: PredictionQuery
     """All that the fleet is sized by."""
-    one_step: Callable[[], tuple[Question, float]]
+    one_step: Callable[[], tuple[PredictionQuery, float]]
     """The single step, and its load."""
 
 
@@ -56,7 +56,7 @@ def question_form(space: Workspace, known: Workload, usual_rps: float) -> Asked 
         return _trace(space, tokens_in, tokens_out, load, usual_rps)
     with load:
         rate = _rate(space, usual_rps)
-    change = Question(input_tokens=tokens_in, output_tokens=tokens_out)
+    change = PredictionQuery(input_tokens=tokens_in, output_tokens=tokens_out)
     if kind == "spike":
         return _spike(space, change, known.with_lengths(tokens_in, tokens_out), rate)
     if kind == "bursts":
@@ -69,7 +69,7 @@ def question_form(space: Workspace, known: Workload, usual_rps: float) -> Asked 
     return Asked(change, lambda: (change, rate))
 
 
-def _spike(space: Workspace, change: Question, workload: Workload, rate: float) -> Asked:
+def _spike(space: Workspace, change: PredictionQuery, workload: Workload, rate: float) -> Asked:
     height, length = st.columns(2)
     with height:
         factor = _number(space, "if_spike", "The spike multiplies your peak by", 1, 10, 3)
@@ -77,7 +77,7 @@ def _spike(space: Workspace, change: Question, workload: Workload, rate: float) 
         about = "For the single step below. The fleet carries the spike for as long as it lasts."
         seconds = _number(space, "if_spike_s", "It lasts for (s)", 1, 3600, 30, about)
 
-    def one_step() -> tuple[Question, float]:
+    def one_step() -> tuple[PredictionQuery, float]:
         question = with_spike(workload, rate, factor, seconds)
         return question, recorded_rate(question.trace, len(question.trace))
 
@@ -118,7 +118,7 @@ def _trace(
         return None
     whole = keeping.kept_upload(library(), space.extras["if_trace"])
     trace, name = cap_lengths(whole, most_in, most_out).trace, space.extras.get("if_trace_name")
-    question = Question(trace=trace, trace_name=name or "your trace")
+    question = PredictionQuery(trace=trace, trace_name=name or "your trace")
     peak = peak_of(trace)
     show.note(f"{question.trace_name}: {trace_sentence(trace, peak)} The fleet is sized for it.")
     show.chart(trace_chart(trace, peak), "trace")

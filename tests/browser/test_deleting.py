@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from bench import catalogue, processes
 from bench.candidate import CandidateSpec
-from bench.order import Order
+from bench.order import JobOrder
 from bench.setups import Setup
 from bench.store import jobs, runs
 from bench.store.deleted import restore_run
@@ -119,7 +119,9 @@ def test_an_error_in_a_callback_is_a_message_on_the_page(app, visit, db):
     expect(page.get_by_role("button", name="Undo")).to_be_visible()
 
     # Another kind of error, from a button in a fragment.
-    order = Order(sides=(CandidateSpec(model="m"),), workload=catalogue.workloads()["api"], seed=0)
+    order = JobOrder(
+        sides=(CandidateSpec(model="m"),), workload=catalogue.workloads()["api"], seed=0
+    )
     jobs.add_job(db, order, processes.identity())
     db.execute("CREATE TRIGGER stuck BEFORE UPDATE ON jobs BEGIN SELECT RAISE(FAIL, 'stuck'); END")
     open_tab(page, "Jobs")

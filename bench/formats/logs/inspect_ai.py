@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bench.errors import InputError
-from bench.evaluation import Mark, Outcome, Reply
+from bench.evaluation import Mark, MarkOutcome, Reply
 from bench.formats.logs.log import (
     Entry,
     Log,
@@ -30,7 +30,7 @@ _HEADERS = ("header.json", "_journal/start.json")
 """A run that was killed has only the second."""
 _KEPT = ("id", "epoch", "input", "choices", "target", "output", "scores", "error")
 """Not the events, which are most of a log."""
-_OUTCOMES: dict[str, Outcome] = {
+_OUTCOMES: dict[str, MarkOutcome] = {
     **dict.fromkeys(("c", "yes", "true"), "correct"),
     **dict.fromkeys(("i", "p", "no", "false"), "wrong"),
     "n": "unreadable",
@@ -132,7 +132,7 @@ def _values(sample: Sample) -> dict[str, Any]:
     return found
 
 
-def _outcome(value: Any) -> Outcome | None:
+def _outcome(value: Any) -> MarkOutcome | None:
     if is_zero_or_one(value):
         return "correct" if value else "wrong"
     return _OUTCOMES.get(value.lower()) if isinstance(value, str) else None

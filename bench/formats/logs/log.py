@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from bench import body, catalogue
 from bench.errors import InputError
-from bench.evaluation import Evaluation, Mark, Marked, Reply, Whole
+from bench.evaluation import Evaluation, EvaluationWithAnswers, Mark, MarkedReply, Reply
 from bench.formats.results.reading import text
 from bench.formats.results.stated_setup import precision_of
 from bench.run import run_id, to_json
@@ -65,7 +65,7 @@ def check_count(name: str, count: int) -> None:
         raise InputError(f"{name} is over the limit of {MAX_ITEMS:,} items.")
 
 
-def to_whole(log: Log, model: str) -> Whole:
+def to_whole(log: Log, model: str) -> EvaluationWithAnswers:
     """Its id comes from its content, so that importing it again adds nothing."""
     entries = sorted(log.entries, key=lambda entry: entry.number)
     items = tuple(
@@ -84,7 +84,7 @@ def to_whole(log: Log, model: str) -> Whole:
         # Prompts differ by chat template and logs by their limit, and their marks still pair.
         stated_key=fingerprint((log.tool, log.task, log.identity))[:16],
     )
-    answers = tuple(Marked(x.number, x.reply, x.mark) for x in entries)
+    answers = tuple(MarkedReply(x.number, x.reply, x.mark) for x in entries)
     name, setup, warnings = catalogue.display_name(model), _setup(model, log), log.warnings
     if log.quantisation and not setup.settings.precision and not precision_of(log.quantisation):
         warnings += (
@@ -102,7 +102,7 @@ def to_whole(log: Log, model: str) -> Whole:
         credit=f"From {log.tool}: {PurePath(log.file).name}.",
         warnings=warnings,
     )
-    return Whole(evaluation, answers, items)
+    return EvaluationWithAnswers(evaluation, answers, items)
 
 
 def _setup(model: str, log: Log) -> Setup:

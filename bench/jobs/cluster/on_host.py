@@ -20,11 +20,11 @@ from bench.candidate import CandidateSpec
 from bench.errors import EngineError, SizeupError
 from bench.formats import checkpoints
 from bench.jobs.guard import start_guard
-from bench.jobs.station import ThisMachine
+from bench.jobs.station import LocalEngineRunner
 from bench.measure import gpu
 from bench.measure.installation import find_vllm
 from bench.measure.preflight import Launch, expected_setup
-from bench.measure.server import Surroundings
+from bench.measure.server import JobContext
 from bench.workload import Workload
 
 MIXED = "Its cards differ. Start a Ray node for each kind, with CUDA_VISIBLE_DEVICES."
@@ -48,7 +48,7 @@ def facts() -> dict[str, Any]:
     }
 
 
-class News(NamedTuple):
+class HostUpdate(NamedTuple):
     """What a host has to tell while it works."""
 
     progress: tuple[str, float, float] | None
@@ -56,15 +56,15 @@ class News(NamedTuple):
     """Whole lines that the engine has added."""
 
 
-class Outcome(NamedTuple):
+class CallResult(NamedTuple):
     """A call's result. Its error is a value, so that Ray neither wraps nor logs it."""
 
     value: Any
     error: SizeupError | None
-    news: News
+    news: HostUpdate
 
 
-class OnHost:
+class HostActor:
     """A Ray actor that wraps a station, for `RemoteStation` to drive.
 
     A step does not begin until the last one has been saved and `advance` is called.
@@ -73,9 +73,9 @@ class OnHost:
     def __init__(self, model: str) -> None:
         folder, mark = Path(tempfile.mkdtemp(prefix="sizeup-")), secrets.token_hex(8)
         self._guard, self._model = start_guard(mark, folder), model
-        self._around = Surroundings(Event(), folder / "engine.log", mark, self._report)
+        self._around = JobContext(Event(), folder / "engine.log", mark, self._report)
         self._around.log.touch()
-        self._station, self._log, self._lock = ThisMachine(self._around), b"", Lock()
+        self._station, self._log, self._lock = LocalEngineRunner(self._around), b"", Lock()
         self._logged = self._around.log.open("rb")
         self._progress: tuple[str, float, float] | None = None
         self._stream: Generator[Any, None, None] | None = None
@@ -90,7 +90,7 @@ class OnHost:
         stage = self._progress[0] if self._progress else "Checking the model"
         return ray.get_runtime_context().get_node_id(), f"{self._model}: {stage}"
 
-    def look(self) -> Outcome:
+    def look(self) -> CallResult:
         """Returns this node's id, its free share of memory, and any warning that it is busy."""
         node, cards = self.doing()[0], gpu.visible_cards()
 
@@ -101,7 +101,7 @@ class OnHost:
 
         return self._outcome(state)
 
-    def prepare(self, *arguments: Any) -> Outcome:
+    def prepare(self, *arguments: Any) -> CallResult:
         def prepared() -> Launch:
             launch = self._station.prepare(*arguments)
             checkpoints.check_disk(list(filter(None, [launch.checkpoint])))
@@ -109,19 +109,19 @@ class OnHost:
 
         return self._outcome(prepared)
 
-    def tuning_options(self, launch: Launch) -> Outcome:
+    def tuning_options(self, launch: Launch) -> CallResult:
         return self._outcome(lambda: self._station.tuning_options(_with_cards(launch)))
 
-    def begin(self, method: str, launch: Launch, *arguments: Any) -> Outcome:
+    def begin(self, method: str, launch: Launch, *arguments: Any) -> CallResult:
         """Calls the station's `measure` or `ask`, and returns the first value that it yields."""
         self._stream = getattr(self._station, method)(_with_cards(launch), *arguments, self._report)
         return self.advance()
 
-    def advance(self) -> Outcome:
+    def advance(self) -> CallResult:
         """Returns the next value of the call that was begun, or None at its end."""
         return self._outcome(lambda: next(self._stream, None) if self._stream else None)
 
-    def stop(self) -> Outcome:
+    def stop(self) -> CallResult:
         def stopped() -> None:
             if self._stream:
                 self._stream.close()
@@ -129,27 +129,27 @@ class OnHost:
 
         return self._outcome(stopped)
 
-    def news(self, cancel: bool = False) -> News:
+    def news(self, cancel: bool = False) -> HostUpdate:
         """Returns the progress and the engine's new log lines, and takes a request to cancel."""
         if cancel:
             self._around.cancel.set()
         with self._lock:
             lines, end, self._log = (self._log + self._logged.read()).rpartition(b"\n")
-        return News(self._progress, lines + end)
+        return HostUpdate(self._progress, lines + end)
 
     def _report(self, stage: str, share: float, left_s: float) -> None:
         self._progress = (stage, share, left_s)
 
-    def _outcome(self, work: Callable[[], Any]) -> Outcome:
+    def _outcome(self, work: Callable[[], Any]) -> CallResult:
         try:
-            return Outcome(self._thread.submit(work).result(), None, self.news())
+            return CallResult(self._thread.submit(work).result(), None, self.news())
         except SizeupError as error:
-            return Outcome(None, error, self.news())
+            return CallResult(None, error, self.news())
         except Exception as error:
             with self._around.log.open("a") as file:
                 traceback.print_exc(file=file)
             failed = SizeupError(f"Sizeup failed there ({error}). The job's log has the details.")
-            return Outcome(None, failed, self.news())
+            return CallResult(None, failed, self.news())
 
 
 def _with_cards(launch: Launch) -> Launch:

@@ -18,12 +18,12 @@ from bench.errors import CancelledError, HostLostError, InputError
 from bench.evaluate.fetch import FetchPlan
 from bench.hosts import Host
 from bench.jobs.cluster.connection import NODE_ID, live_nodes
-from bench.jobs.cluster.on_host import News, OnHost, Outcome
+from bench.jobs.cluster.on_host import CallResult, HostActor, HostUpdate
 from bench.jobs.station import Answers, Measured
 from bench.measure.preflight import Launch
-from bench.measure.server import Report, Surroundings
-from bench.measure.session import Progress
-from bench.order import Order
+from bench.measure.server import JobContext, ProgressCallback
+from bench.measure.session import EarlierSteps
+from bench.order import JobOrder
 from bench.workload import Upload, Workload
 
 AT_ONCE_VARIABLE = "SIZEUP_RUNS_PER_HOST"
@@ -43,14 +43,14 @@ def runs_per_host() -> int:
 
 @contextmanager
 def lease(
-    hosts: Sequence[Host], side: CandidateSpec, around: Surroundings
-) -> Iterator["RemoteStation"]:
+    hosts: Sequence[Host], side: CandidateSpec, around: JobContext
+) -> Iterator["RemoteEngineRunner"]:
     """Waits for room on one of `hosts`, and yields a station there.
 
     Its engine never outlives the block.
     """
     actor: Any = (
-        ray.remote(OnHost)
+        ray.remote(HostActor)
         .options(
             name=f"side-{secrets.token_hex(6)}",
             label_selector={NODE_ID: f"in({','.join(host.node for host in hosts)})"},
@@ -62,16 +62,16 @@ def lease(
         .remote(side.model)
     )
     try:
-        yield RemoteStation(actor, hosts, around)
+        yield RemoteEngineRunner(actor, hosts, around)
     finally:
         with suppress(RayError):
             ray.kill(actor)
 
 
-class RemoteStation:
-    """A `Station` whose calls go to an `OnHost` actor."""
+class RemoteEngineRunner:
+    """A `Station` whose calls go to an `HostActor` actor."""
 
-    def __init__(self, actor: Any, hosts: Sequence[Host], around: Surroundings) -> None:
+    def __init__(self, actor: Any, hosts: Sequence[Host], around: JobContext) -> None:
         self._actor, self._around, self._report = actor, around, around.report
         self.name = "Its host"
         looked = actor.look.remote()
@@ -90,11 +90,16 @@ class RemoteStation:
         return replace(launch, setup=msgspec.structs.replace(launch.setup, host=self.name))
 
     def measure(
-        self, launch: Launch, order: Order, upload: Upload, earlier: Progress, report: Report
+        self,
+        launch: Launch,
+        order: JobOrder,
+        upload: Upload,
+        earlier: EarlierSteps,
+        report: ProgressCallback,
     ) -> Measured:
         return self._stream(report, "measure", launch, order, upload, earlier)
 
-    def ask(self, launch: Launch, plan: FetchPlan, report: Report) -> Answers:
+    def ask(self, launch: Launch, plan: FetchPlan, report: ProgressCallback) -> Answers:
         return self._stream(report, "ask", launch, plan)
 
     def stop(self) -> None:
@@ -105,7 +110,7 @@ class RemoteStation:
         narrow_kv_cache, free_share = self._result(self._actor.tuning_options.remote(launch))
         return narrow_kv_cache, free_share
 
-    def _stream(self, report: Report, *arguments: Any) -> Generator[Any, None, None]:
+    def _stream(self, report: ProgressCallback, *arguments: Any) -> Generator[Any, None, None]:
         self._report = report
         value = self._result(self._actor.begin.remote(*arguments))
         while value is not None:
@@ -123,7 +128,7 @@ class RemoteStation:
                         raise CancelledError
                 self._pass_on(ray.get(news))
                 heard_at = time.monotonic()
-            outcome: Outcome = ray.get(pending)
+            outcome: CallResult = ray.get(pending)
         except RayError as error:
             raise HostLostError(f"{self.name} went away.") from error
         self._pass_on(outcome.news)
@@ -133,7 +138,7 @@ class RemoteStation:
             raise outcome.error
         return outcome.value
 
-    def _pass_on(self, news: News) -> None:
+    def _pass_on(self, news: HostUpdate) -> None:
         if news.progress:
             self._report(*news.progress)
         if news.log:

@@ -10,7 +10,7 @@ from bench.hosts import Host, hosts_for
 from bench.jobs.cluster import connection
 from bench.jobs.cluster.remote import lease, runs_per_host
 from bench.jobs.local import on_this_machine
-from bench.jobs.work import Work, unless_cancelled
+from bench.jobs.work import RunningJob, unless_cancelled
 from bench.order import names_of_sides
 from bench.setups import Setup
 from bench.store import runs
@@ -21,7 +21,7 @@ MOST_MOVES = 3
 SHARED_HOST = "Its host may have run other measurements beside it, which can make it look slower."
 
 
-def on_the_cluster(db: Database, work: Work) -> None:
+def on_the_cluster(db: Database, work: RunningJob) -> None:
     """Runs the rest of a job. Endpoints are asked from here, so no key leaves this process."""
     cancel, store = work.status.cancel, work.status.store
     endpoints = [index for index, side in work.sides_left.items() if side.endpoint]
@@ -57,7 +57,7 @@ def on_the_cluster(db: Database, work: Work) -> None:
 
 
 def _move_until_done(
-    db: Database, work: Work, index: int, name: str, hosts: Sequence[Host]
+    db: Database, work: RunningJob, index: int, name: str, hosts: Sequence[Host]
 ) -> None:
     """Runs a candidate on a host, and moves it to another if that one is lost."""
     side, status = work.sides_left[index], work.status
@@ -87,7 +87,7 @@ def _move_until_done(
                 status.notes.append(f"{name}: {error} What it had finished is kept.")
 
 
-def _setup_so_far(db: Database, work: Work, index: int) -> Setup | None:
+def _setup_so_far(db: Database, work: RunningJob, index: int) -> Setup | None:
     """Returns the set-up of the steps that a candidate already has, if any.
 
     They are those of its own run, of its latest trial, or of the run that it extends.
