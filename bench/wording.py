@@ -8,9 +8,10 @@ from typing import TypeGuard
 from bench.errors import printable
 from bench.matching import Difference, Field, Unset
 from bench.run import Run
-from bench.setups import Setting
+from bench.setups import SETTINGS, Setting
 from bench.sla import Sla
 from bench.stats.capacity import Capacity
+from bench.tuning import Gain
 
 UNKNOWN = "unknown"
 DAY_TO_DAY = "Intervals cover chance within a run and leave out day-to-day variation."
@@ -257,3 +258,33 @@ def _plain_value(value: object) -> str:
     if isinstance(value, tuple):
         return " ".join(value)
     return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def setting_label(name: str) -> str:
+    """Words an engine setting's name for the middle of a sentence."""
+    label = next(setting.label for setting in SETTINGS if setting.name == name)
+    is_acronym = label[1].isupper()
+    return label if is_acronym else label.lower()
+
+
+def setting_value(name: str, value: object, default: int | None = None) -> str:
+    """Words an engine setting with its value. None means that it was left at its default."""
+    if value is None:
+        of_default = f" of {default:,}" if default else ""
+        return f"{setting_label(name)} at its default{of_default}"
+    shown_value = f"{value:,}" if isinstance(value, int) else value
+    return f"{setting_label(name)} {shown_value}"
+
+
+def tuning_gain(found: Gain) -> str:
+    """Words a tuning's gain, as in "1.42 times the baseline's capacity (at least 1.31)"."""
+    assert found.value is not None
+    if found.low and found.high:
+        bounds = f"95% interval: {found.low:.2f} to {found.high:.2f}"
+    elif found.low:
+        bounds = f"at least {found.low:.2f}"
+    elif found.high:
+        bounds = f"at most {found.high:.2f}"
+    else:
+        bounds = "with no bounds"
+    return f"{found.value:.2f} times the baseline's capacity ({bounds})"

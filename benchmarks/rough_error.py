@@ -16,7 +16,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from bench.predict.bands import KINDS, Record, band
-from bench.predict.fitting import fit_positive, newton_move
+from bench.predict.calibration import fit_positive, newton_move
 from bench.predict.roofline import Efficiency
 from bench.predict.rough import FITTED, server_of
 from bench.predict.simulator import simulate

@@ -3,9 +3,8 @@
 from bench.hosts import cluster_address
 from bench.ui import extras, job_panel, nav, sharing
 from bench.ui.evaluations import stored_evaluations
-from bench.ui.hosts import host_list
 from bench.ui.import_forms import import_forms
-from bench.ui.library import stored_runs
+from bench.ui.library import host_list, stored_runs
 
 space = nav.begin("Library")
 titles = ["Runs", "Evaluations", "Jobs", *["Hosts"] * bool(cluster_address()), "Links", "Import"]

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from bench.assumptions import Assumptions
 from bench.decide.advice import reasons_to_choose
-from bench.decide.correct_cost import per_1000_correct
+from bench.decide.cost import per_1000_correct
 from bench.decide.decision import decide
 from bench.decide.pricing import repriced
 from bench.decide.regression import check_accuracy

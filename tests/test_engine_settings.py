@@ -6,7 +6,6 @@ from msgspec.structs import replace
 from bench.candidate import CandidateSpec
 from bench.decide.evidence import by_set_up
 from bench.decide.names import names_of
-from bench.decide.pricing import score_key
 from bench.errors import InputError
 from bench.evaluate.requests import answer_identity
 from bench.evaluation import Evaluation
@@ -19,6 +18,7 @@ from bench.memory.remedies import remedies
 from bench.memory.subject import find_card, find_subject
 from bench.option_groups import TaskOptions
 from bench.predict.limits import kv_tokens_by_fit
+from bench.price_keys import score_key
 from bench.service import benchmarking, evaluating, jobs, orders, predicting, tasks
 from bench.service.library import Library
 from bench.service.selections import selection_of_runs

@@ -17,7 +17,7 @@ from bench.evaluate import client
 from bench.evaluate.requests import THINKING_ROOM
 from bench.option_groups import TaskOptions
 from bench.options import flag
-from bench.service import cached, evaluating, jobs, tasks
+from bench.service import benchmarking, evaluating, jobs, tasks
 from bench.service.library import Library
 from bench.service.orders import ONLY_WITH_A_TASK
 from bench.store import evaluations
@@ -259,7 +259,7 @@ def test_a_benchmark_shares_its_engine_and_still_counts_as_cached(cli, stand_in)
     assert (run["evaluation"]["unreadable"], starts(library)) == (4, 1)
     stored = library.load(run["id"])
     assert stored.setup.settings.max_model_len > 3000
-    (match,) = cached.matches(library, CandidateSpec(model=model), stored.workload)
+    (match,) = benchmarking.matches(library, CandidateSpec(model=model), stored.workload)
     assert wording.differences(match.differences) == ["length (one step, not a capacity search)"]
     cli("evaluate", model, *task, "--scorer", "exact", "--max-num-seqs", 3)
     assert (len(own(library)), starts(library)) == (2, 1)

@@ -18,7 +18,7 @@ from bench.measure import prompts
 from bench.question import Question
 from bench.report.repeat import repeat_command
 from bench.report.snapshot import freeze
-from bench.report.uploads import preview
+from bench.report.trace import preview
 from bench.run import to_json
 from bench.store import runs
 from bench.workload import Upload, with_upload

@@ -16,7 +16,7 @@ from bench.errors import printable
 from bench.order import JobOrder
 from bench.report import evaluations, task_preview
 from bench.report.run_json import run_json
-from bench.report.uploads import preview
+from bench.report.trace import preview
 from bench.service import jobs, waiting
 from bench.service.jobs import Job, JobOutcome, Watcher
 from bench.service.library import Library

@@ -30,7 +30,7 @@ def import_files(
     The per-item logs of lm-evaluation-harness and Inspect become evaluations.
     """
     from bench.cli.run_output import print_run_list, print_runs
-    from bench.report import evaluation_list
+    from bench.report import evaluations as evaluation_report
     from bench.report.run_json import run_json
     from bench.service import evaluations, runs
     from bench.service.library import Library
@@ -38,14 +38,14 @@ def import_files(
     imported = runs.import_files(Library(), files, model, gpu, preview, workload)
     scored, already_here = evaluations.scored(imported.evaluations), imported.already_here
     if as_json:
-        objects = [*map(run_json, imported.runs), *evaluation_list.as_json(scored)]
+        objects = [*map(run_json, imported.runs), *evaluation_report.as_json(scored)]
         print_json([each | {"already_here": each["id"] in already_here} for each in objects])
     elif preview:
         print_runs(imported.runs, as_json)
     elif imported.runs:
         print_run_list(imported.runs)
     if scored and not as_json:
-        print_table(evaluation_list.table(scored))
+        print_table(evaluation_report.table(scored))
 
     notes = [f"Skipped: {cause}" for cause in imported.causes.values()]
     for evaluation, _ in scored:
@@ -58,7 +58,7 @@ def import_files(
         notes.append(f"Already in the store: {', '.join(already_here)}.")
     if not preview:
         new_evaluations = sum(evaluation.id not in already_here for evaluation, _ in scored)
-        added = evaluation_list.with_runs(len(imported.added), new_evaluations)
+        added = evaluation_report.with_runs(len(imported.added), new_evaluations)
         notes.append(f"Added {added}; {len(already_here)} already here.")
     for note in notes:
         say(note, sys.stderr)
@@ -82,7 +82,7 @@ def export(
 ) -> None:
     """Write runs and evaluations to a bundle that `sizeup import` merges into another store."""
     from bench.paths import write_file
-    from bench.report import evaluation_list
+    from bench.report import evaluations as evaluation_report
     from bench.service import runs
     from bench.service.library import Library
 
@@ -90,7 +90,7 @@ def export(
     for run_id in bundle.damaged:
         say(f"Left out {run_id}, which is damaged.", sys.stderr)
     write_file(output, bundle.data, private=with_prompts)
-    contents = evaluation_list.with_runs(len(bundle.run_ids), len(bundle.evaluation_ids))
+    contents = evaluation_report.with_runs(len(bundle.run_ids), len(bundle.evaluation_ids))
     say(f"Wrote {contents} to {output}.")
     if bundle.evaluation_ids and not with_prompts:
         say(

@@ -78,7 +78,7 @@ def _show_runs(name: str | None, sla_text: str | None, as_json: bool) -> None:
 
 def _show_evaluations(evaluation_id: str | None, as_json: bool) -> None:
     """Lists the evaluations, or shows one with its counts and remarks."""
-    from bench.report import evaluation_list as report
+    from bench.report import evaluations as report
     from bench.service import evaluations
     from bench.service.library import Library
 
@@ -150,14 +150,14 @@ def delete(
 
     What is erased takes its prompts and items along, unless something else uses them.
     """
-    from bench.report import evaluation_list
+    from bench.report import evaluations as evaluation_report
     from bench.service import erasing, evaluations, tuning
     from bench.service.library import Library
 
     library = Library()
     if evaluation := library.evaluations().get(run):
         if not yes:
-            question = f"Delete {evaluation_list.label(evaluation)} and its answers for good?"
+            question = f"Delete {evaluation_report.label(evaluation)} and its answers for good?"
             _confirm(evaluations.consequences(library, run), question)
         sentences = [f"Erased {run}.", *evaluations.delete(library, run)]
     elif run in tuning.stored(library):

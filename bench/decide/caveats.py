@@ -17,7 +17,7 @@ from bench.decide.duel import differ_in_cards
 from bench.decide.leaderboard import RankedRow, Ranking, has_a_leader, unpriced_gpus
 from bench.decide.names import traits_in_names
 from bench.decide.own_cards import on_own_cards
-from bench.decide.second_opinion import is_outside_estimate
+from bench.decide.plausibility import is_outside_estimate
 from bench.evaluation import Score
 from bench.evidence import HostedApi
 from bench.matching import Difference, Field, not_like_for_like

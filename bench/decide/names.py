@@ -5,8 +5,8 @@ from collections.abc import Hashable, Sequence
 
 from bench import hardware
 from bench.assumptions import LETTERS, SideName
-from bench.decide.pricing import score_key
 from bench.evidence import ServedModel
+from bench.price_keys import score_key
 from bench.question import Question
 from bench.setups import RECORDED_SETTINGS
 from bench.thinking import spelt_out

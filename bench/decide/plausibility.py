@@ -17,6 +17,7 @@ from bench.question import Question
 from bench.run import Run
 from bench.shape import BITS
 from bench.sla import METRIC_NAMES, Metric
+from bench.stats.capacity import Capacity
 
 # Each is the ratio by which two figures may differ before that is a doubt.
 THROUGHPUT_TOLERANCE = 1.05
@@ -192,3 +193,10 @@ def _implied_prices(question: Question) -> Iterator[Note]:
         stated = run.claims.server_price
         if stated and are_apart(implied.monthly, stated):
             yield notes.StatedPriceDisagrees(run.model, implied.monthly, stated)
+
+
+def is_outside_estimate(claimed_rps: float | None, estimate: Capacity) -> bool:
+    """Tells whether the claim is outside the estimate's band."""
+    if not claimed_rps or estimate.low is None or estimate.high is None:
+        return False
+    return not estimate.low <= claimed_rps <= estimate.high

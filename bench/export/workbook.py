@@ -8,14 +8,56 @@ from typing import Any
 import xlsxwriter
 
 from bench.assumptions import CAPACITY_RANGE, RANGES, WAYS, Assumptions
+from bench.decide import accuracy_words as words
 from bench.decide import cost
 from bench.decide.assessment import Assessment
-from bench.export import correct
+from bench.decide.cost import per_1000_correct
 from bench.export.cells import LINE_LENGTH, UNKNOWN, Sheet
 from bench.export.cheaper import Entry, cheaper_line
 from bench.money import SYMBOLS, Money
-from bench.prices import HOSTED_API, PER_TOKEN, PRICE_RANGES, Kind, Price
+from bench.prices import HOSTED_API, PER_TOKEN, PRICE_RANGES, Kind, Price, Range
 from bench.report.snapshot import Snapshot
+from bench.stats.accuracy import accuracy
+
+ITEMS = Range("Items", 0, 1_000_000_000)
+_ACCURACY = {
+    "accuracy": ("Accuracy (%)", "IF({right}>{marked},NA(),100*{right}/{marked})"),
+    "least": (
+        "Low end of its 95% interval",
+        "IF({accuracy}+0=0,0,100*BETAINV(0.025,{right},{marked}-{right}+1))",
+    ),
+    "most": ("High end", "IF({accuracy}+0=100,100,100*BETAINV(0.975,{right}+1,{marked}-{right}))"),
+}
+
+
+def accuracy_rows(sheet: Sheet, sides: Sequence[Assessment]) -> None:
+    scores = [side.score for side in sides]
+    task = next(words.task_name(score) for score in scores if score)
+    sheet.heading(f"Accuracy on {task}", *(side.name for side in sides))
+    sheet.numbers(
+        "marked", "Items marked", ITEMS, *(x.marked if x else None for x in scores), whole=True
+    )
+    right = (x.count("correct") if x else None for x in scores)
+    sheet.numbers("right", "Of those, correct", ITEMS, *right, whole=True)
+    found = [score and accuracy(score) for score in scores]
+    for index, (name, (label, formula)) in enumerate(_ACCURACY.items()):
+        sheet.formula(name, label, formula, "rate", *(100 * x[index] if x else None for x in found))
+
+
+def cost_rows(
+    sheet: Sheet, sides: Sequence[Assessment], given: Assumptions, each: str, over_best: str = "1"
+) -> None:
+    """`each` is a formula for 1,000 requests, and `over_best` one for the bill ÷ its lowest."""
+    down = f"SQRT(LN({over_best})^2+LN({{most}}/{{accuracy}})^2)"
+    rows = {
+        "per_correct": ("Per 1,000 correct answers", f"{each}/{{accuracy}}*100"),
+        "per_correct_low": ("At best", f"{{per_correct}}*EXP(-{down})"),
+        "per_correct_high": ("At worst", "{per_correct}*{accuracy}/{least}"),
+    }
+    found = [per_1000_correct(side, given) for side in sides]
+    for index, (name, (label, formula)) in enumerate(rows.items()):
+        sheet.formula(name, label, formula, "small", *(x[index] if x else None for x in found))
+
 
 MONTHS = 12
 HOW_TO = "Change the yellow cells. The line at the top follows them, and weighs monthly cost alone."
@@ -68,8 +110,8 @@ def budget_workbook(
         if any(side.score for side in servers):
             _per_correct_on_servers(sheet, servers, given)
         if any(side.score for side in apis):
-            correct.accuracy_rows(sheet, apis)
-            correct.cost_rows(sheet, apis, given, f"({BY_THE_TOKEN})/1000")
+            accuracy_rows(sheet, apis)
+            cost_rows(sheet, apis, given, f"({BY_THE_TOKEN})/1000")
         if answer_row is not None:
             formula, text = cheaper_line(book, _entries(sheet, servers, apis, given), symbol)
             sheet.sheet.write_formula(answer_row, 0, f"={formula}", sheet.answer, text)
@@ -236,12 +278,12 @@ def _monthly(peak: str, given: Assumptions) -> str:
 
 
 def _per_correct_on_servers(sheet: Sheet, sides: Sequence[Assessment], given: Assumptions) -> None:
-    correct.accuracy_rows(sheet, sides)
+    accuracy_rows(sheet, sides)
     bounds = (x if (x := side.capacity.at_best) and x < math.inf else None for side in sides)
     sheet.numbers("best", "Capacity at best (req/s)", CAPACITY_RANGE, *bounds)
     at_best = "IF(ISNUMBER({best}),MAX({best},{capacity}),1E+12)"  # with no bound, one server
     lowest = _monthly("{peak}", given).replace("{capacity}", at_best)
-    correct.cost_rows(sheet, sides, given, "{each}", f"{{bill}}/{lowest}")
+    cost_rows(sheet, sides, given, "{each}", f"{{bill}}/{lowest}")
 
 
 def _results(

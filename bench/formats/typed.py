@@ -54,3 +54,24 @@ def typed_price(text: str, usual: Currency, large: bool = False) -> tuple[float 
         if bare != symbol and (bare.startswith(symbol) or bare.endswith(symbol)):
             return typed_number(bare.replace(symbol, "", 1)), currency
     return typed_number(bare), usual
+
+
+SMALLEST_BARE_POINTS = 0.1
+"""Under this, a loss with no unit is more likely a share: 0.02 for 2 points."""
+
+
+def percent(given: str | float, what: str) -> float:
+    value = typed_number(str(given), "% pt pts point points pp")
+    if value is None:
+        raise InputError(f"{what} needs a value.")
+    return value
+
+
+def points(given: str | float, what: str) -> float:
+    value = percent(given, what)
+    if 0 < value < SMALLEST_BARE_POINTS and str(given).strip()[-1].isdigit():
+        raise InputError(
+            f"{what} is in percentage points, and {value:g} looks like a share. Give "
+            f"{100 * value:g}, or {value:g}% if you do mean so little."
+        )
+    return value

@@ -12,10 +12,9 @@ from bench.measure.metrics import read_kv_cache_tokens
 from bench.measure.preflight import Launch
 from bench.measure.probe import Probe
 from bench.measure.search import next_step
-from bench.measure.server import JobContext, Server
+from bench.measure.server import STILL_COLD, JobContext, Server
 from bench.measure.switch import check_thinking_switch
 from bench.measure.troubles import Troubleshooter
-from bench.measure.warm_start import STILL_COLD
 from bench.order import JobOrder
 from bench.pacing import StepPlan
 from bench.run import Answer

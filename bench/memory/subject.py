@@ -2,6 +2,8 @@
 
 import os
 import re
+import time
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bench import catalogue, hardware
-from bench.errors import InputError, check_range
+from bench.errors import EngineError, InputError, check_range
 from bench.formats.config_values import Config, NotUnderstoodError
 from bench.formats.model_config import (
     architecture_of,
@@ -188,3 +190,32 @@ def find_card(name: str) -> GpuMemory:
     gpu = hardware.choose(name).gpu
     assert gpu is not None
     return GpuMemory.of(gpu, count)
+
+
+ASKED_AGAIN_AFTER_S = 600
+
+
+def can_be_sized(name: str) -> bool:
+    """A bare word that is no folder is more likely a slip than an id on the hub."""
+    return bool(catalogue.find_model(name)) or "/" in name or _is_on_disk(name)
+
+
+def subject_named(name: str, precision: Precision | None) -> Subject:
+    """It keeps the name given, by which a stored prediction finds it again."""
+    if catalogue.find_model(name):
+        return find_subject(name, precision)
+    if _is_on_disk(name):
+        return replace(find_subject(name, precision), name=name)
+    return _from_the_hub(name, precision, time.monotonic() // ASKED_AGAIN_AFTER_S)
+
+
+def _is_on_disk(name: str) -> bool:
+    return name.lower().endswith(".json") or os.path.exists(os.path.expanduser(name))
+
+
+@lru_cache(64)
+def _from_the_hub(name: str, precision: Precision | None, _period: float) -> Subject:
+    try:
+        return find_subject(name, precision)
+    except EngineError as error:
+        raise InputError(f"{error} A folder or a config.json will also do.") from error

@@ -11,10 +11,9 @@ from bench import hardware
 from bench.errors import InputError, TooBigError
 from bench.hardware import Gpu, Hardware
 from bench.memory.fit import Batching, Fit, GpuMemory
-from bench.memory.named import can_be_sized, subject_named
 from bench.memory.needs import needed_on
 from bench.memory.remedies import remedies, would_fit
-from bench.memory.subject import Subject
+from bench.memory.subject import Subject, can_be_sized, subject_named
 from bench.paths import DATA
 from bench.predict import bands
 from bench.predict.basis import Basis, generated_lengths

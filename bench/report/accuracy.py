@@ -9,7 +9,7 @@ from bench.assumptions import Assumptions
 from bench.decide import accuracy_words as words
 from bench.decide import cost
 from bench.decide.assessment import Assessment
-from bench.decide.correct_cost import per_1000_correct
+from bench.decide.cost import per_1000_correct
 from bench.decide.decision import Decision
 from bench.evaluation import Score
 from bench.money import SYMBOLS

@@ -8,7 +8,7 @@ from bench.assumptions import Assumptions
 from bench.decide import cost
 from bench.decide.accuracy_rules import accuracy_difference
 from bench.decide.assessment import Assessment
-from bench.decide.correct_cost import per_1000_correct
+from bench.decide.cost import per_1000_correct
 from bench.decide.decision import Decision
 from bench.decide.own_cards import on_own_cards
 from bench.evaluation import Score

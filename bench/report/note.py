@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from bench import catalogue, hardware, thinking, wording
 from bench.assumptions import Assumptions
-from bench.decide import advice
+from bench.decide import advice, cost
 from bench.decide.assessment import Assessment, Headroom, with_load_tests, with_servers
 from bench.decide.decision import Decision
 from bench.decide.flips import tipping_points
@@ -16,13 +16,14 @@ from bench.evidence import DoesNotFit, Evidence, WithRun
 from bench.hardware import UNKNOWN_GPU
 from bench.note import texts
 from bench.report import accuracy, budget, cost_charts
+from bench.report.amounts import marked, money
 from bench.report.batch import batch_section
 from bench.report.document import Card, Chart, Figure, Report, Section, Table
 from bench.report.load_charts import Shown, latency_curve_key, load_charts, with_estimates
-from bench.report.tuning import tuned_section
-from bench.setups import PRECISION
+from bench.setups import PRECISION, SETTINGS
 from bench.shape import GIB
 from bench.sla import Limit
+from bench.stats.capacity import Capacity
 from bench.stats.percentiles import goodput_rps
 from bench.stats.saturation import why_it_saturates
 
@@ -98,7 +99,7 @@ def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
         *accuracy.sections(decision),
         _specs(decision),
         _benchmark(decision),
-        tuned_section(decision),
+        _tuning(decision),
         budget.cost_section(sides, given),
         batch_section(sides, given),
         *(_choose_if(side, decision.rival_of(side), given) for side in decision.assessments),
@@ -303,3 +304,31 @@ def _sources(decision: Decision) -> Section:
         for s in decision.assessments
     ]
     return Section(title="Sources", points=points)
+
+
+def _tuning(decision: Decision) -> Section | None:
+    """Says what tuning changed for each tuned candidate, and what that was worth."""
+    given, points = decision.question.assumptions, []
+    known = {setting.name for setting in SETTINGS}
+    for side, run in with_load_tests(decision.assessments):
+        if not (run.is_tuned and (part := run.part_of)):
+            continue
+        took = f"{side.name} was tuned for up to {wording.duration(part.budget_s)}"
+        if not part.gain.is_shown:
+            points.append(f"{took}, and nothing was shown to beat its settings.")
+            continue
+        changes = ((name, value) for name, value in part.changed.items() if name in known)
+        changed = wording.listed([wording.setting_value(*change) for change in changes])
+        worth = (
+            wording.tuning_gain(part.gain)
+            if part.gain.value
+            else "a capacity that the baseline lacked"
+        )
+        said = f"{took}. With {changed} it has {worth}."
+        if part.baseline_rps and run.searched_sla == given.sla and side.bill.monthly:
+            untuned = replace(side, capacity=Capacity(kind="typed", value=part.baseline_rps))
+            before = cost.bill(untuned, given, given.pay).monthly
+            price = cost.price_in_use(side, given)
+            said += f" Untuned, its budget would be {marked(money(before, given), price)} a month."
+        points.append(said)
+    return Section(title="Tuning", points=points) if points else None

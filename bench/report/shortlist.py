@@ -10,7 +10,7 @@ from bench.decide import cost
 from bench.decide.assessment import Assessment
 from bench.decide.caveats import shortlist_caveats
 from bench.decide.leaderboard import RankedRow
-from bench.decide.second_opinion import is_outside_estimate
+from bench.decide.plausibility import is_outside_estimate
 from bench.memory.fit import Fit
 from bench.note import texts
 from bench.report.amounts import money

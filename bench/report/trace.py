@@ -3,9 +3,9 @@
 import numpy as np
 
 from bench import wording
-from bench.peaks import Peak, moments
+from bench.peaks import Peak, has_a_pace, moments, peak_of
 from bench.report.document import Chart, Guide, Series
-from bench.workload import TraceRow
+from bench.workload import TraceRow, Upload, Workload
 
 MOST_BARS = 300
 
@@ -42,3 +42,28 @@ def trace_chart(trace: tuple[TraceRow, ...], peak: Peak) -> Chart:
         ],
         guides=[Guide("y", peak.rps, f"Peak {wording.number(peak.rps)}")],
     )
+
+
+def preview(workload: Workload, upload: Upload) -> list[str]:
+    """Sentences for the page and the command. Empty for a generated workload."""
+    if not workload.upload:
+        return []
+    if not upload.prompts:
+        count = f"{len(upload.trace):,} requests in the trace"
+    elif workload.arrival == "trace":
+        count = f"{len(upload.prompts):,} requests, each with its own time"
+    else:
+        count = f"{len(upload.prompts):,} prompt{'s' * (len(upload.prompts) != 1)}"
+    said = [f"{count}, about {workload.lengths()}.", *workload.file_notes]
+    if workload.arrival == "trace" and has_a_pace(upload.trace):
+        said.insert(1, peak_sentence(peak_of(upload.trace)))
+    if workload.as_written:
+        said.append(
+            "Each goes as written and stops naturally, or at its own limit. Each pass through the "
+            "file has a new cache_salt, so only what requests share within a pass is cached."
+        )
+    elif upload.prompts:
+        forced = ", and its answer's length is forced" if workload.force_length else ""
+        said.append(f"Each gets eight random words, to keep it out of the prefix cache{forced}.")
+        said += [wording.not_as_written(workload.unsent)] if workload.unsent else []
+    return said

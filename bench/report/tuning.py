@@ -3,40 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
-from msgspec.structs import replace
-
 from bench import wording
 from bench.decide import cost
-from bench.decide.assessment import with_load_tests
 from bench.decide.decision import Decision
 from bench.report.amounts import marked, money
 from bench.report.document import Section, Table
 from bench.report.run_json import plain, run_json
 from bench.run import Run
-from bench.setups import SETTINGS, EngineSettings
-from bench.stats.capacity import Capacity
-from bench.tuning import TUNABLE, Gain, SettingEffect, Trial, Tuning, changes
-
-_BY_NAME = {setting.name: setting for setting in SETTINGS}
+from bench.setups import EngineSettings
+from bench.tuning import TUNABLE, SettingEffect, Trial, Tuning, changes
 
 
 def title(tuning: Tuning) -> str:
     return f"{tuning.model}, tuned for {tuning.workload.label} with {tuning.sla.describe()}"
 
 
-def _set_to(name: str, value: object, usual: int | None = None) -> str:
-    if value is None:
-        return f"{_label(name)} at its default" + (f" of {usual:,}" if usual else "")
-    return f"{_label(name)} {f'{value:,}' if isinstance(value, int) else value}"
-
-
 def _setting(tuning: Tuning, name: str, settings: EngineSettings) -> str:
-    return _set_to(name, getattr(settings, name), tuning.defaults.get(name))
-
-
-def _label(name: str) -> str:
-    label = _BY_NAME[name].label
-    return label if label[1].isupper() else label.lower()
+    return wording.setting_value(name, getattr(settings, name), tuning.defaults.get(name))
 
 
 def _changed(tuning: Tuning, settings: EngineSettings) -> str:
@@ -46,19 +29,9 @@ def _changed(tuning: Tuning, settings: EngineSettings) -> str:
 
 def _started_from(tuning: Tuning) -> str:
     given = tuning.trials[0].settings
-    return wording.listed([_set_to(x, value) for x in TUNABLE if (value := getattr(given, x))])
-
-
-def _ratio(gain: Gain) -> str:
-    """ "1.42 times the baseline's capacity (95% interval: 1.31 to 1.55)" """
-    assert gain.value is not None
-    if gain.low and gain.high:
-        bounds = f"95% interval: {gain.low:.2f} to {gain.high:.2f}"
-    elif gain.low or gain.high:
-        bounds = f"at least {gain.low:.2f}" if gain.low else f"at most {gain.high:.2f}"
-    else:
-        bounds = "with no bounds"
-    return f"{gain.value:.2f} times the baseline's capacity ({bounds})"
+    return wording.listed(
+        [wording.setting_value(x, value) for x in TUNABLE if (value := getattr(given, x))]
+    )
 
 
 def headline(tuning: Tuning) -> str:
@@ -73,7 +46,7 @@ def headline(tuning: Tuning) -> str:
     if gain.is_shown and gain.value is None:
         return f"Serve it with {best}: the baseline met the SLA at no load that was tried."
     if gain.is_shown:
-        return f"Serve it with {best}, for {_ratio(gain)}."
+        return f"Serve it with {best}, for {wording.tuning_gain(gain)}."
     if tuning.only_the_baseline_ran:
         return "No other settings gave a run, so nothing was tuned. The trials say why."
     if not tuning.meets_the_sla:
@@ -88,10 +61,12 @@ def headline(tuning: Tuning) -> str:
     if gain.value is None:
         return f"No gain is claimed. The best trial had {best}, but it could not be checked."
     if gain.high and gain.high <= 1.1:
-        return f"{own} are as good as anything tried. The best trial had {_ratio(gain)}."
+        return (
+            f"{own} are as good as anything tried. The best trial had {wording.tuning_gain(gain)}."
+        )
     return (
-        f"No gain is shown. Measured afresh, {best} gave {_ratio(gain)}. A longer budget would "
-        "narrow that."
+        f"No gain is shown. Measured afresh, {best} gave {wording.tuning_gain(gain)}. "
+        "A longer budget would narrow that."
     )
 
 
@@ -166,28 +141,6 @@ def what_mattered(tuning: Tuning) -> Section | None:
 
     points = [*map(sentence, tuning.effects), *tuning.notes]
     return Section(title="What mattered", points=points) if points else None
-
-
-def tuned_section(decision: Decision) -> Section | None:
-    """For a comparison and its link: what tuning changed for each candidate, and was worth."""
-    given, points = decision.question.assumptions, []
-    for side, run in with_load_tests(decision.assessments):
-        if not (run.is_tuned and (part := run.part_of)):
-            continue
-        took = f"{side.name} was tuned for up to {wording.duration(part.budget_s)}"
-        if not part.gain.is_shown:
-            points.append(f"{took}, and nothing was shown to beat its settings.")
-            continue
-        changed = wording.listed([_set_to(*x) for x in part.changed.items() if x[0] in _BY_NAME])
-        worth = _ratio(part.gain) if part.gain.value else "a capacity that the baseline lacked"
-        said = f"{took}. With {changed} it has {worth}."
-        if part.baseline_rps and run.searched_sla == given.sla and side.bill.monthly:
-            untuned = replace(side, capacity=Capacity(kind="typed", value=part.baseline_rps))
-            before = cost.bill(untuned, given, given.pay).monthly
-            price = cost.price_in_use(side, given)
-            said += f" Untuned, its budget would be {marked(money(before, given), price)} a month."
-        points.append(said)
-    return Section(title="Tuning", points=points) if points else None
 
 
 def list_table(tunings: Mapping[str, Tuning]) -> Table:

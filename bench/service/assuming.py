@@ -4,7 +4,7 @@ from typing import Any
 
 from bench.assumptions import Assumptions
 from bench.errors import InputError
-from bench.formats import percentages
+from bench.formats import typed
 from bench.formats.text import read_file
 from bench.formats.traffic import read_traffic
 from bench.money import parse_currency
@@ -35,9 +35,9 @@ def _parsed(name: str, value: Any) -> Any:
         case "currency":
             return parse_currency(value)
         case "min_accuracy":
-            return percentages.percent(value, "--min-accuracy")
+            return typed.percent(value, "--min-accuracy")
         case "tolerated_loss":
-            return percentages.points(value, "--tolerated-loss")
+            return typed.points(value, "--tolerated-loss")
     return value
 
 

@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,20 +11,54 @@ from msgspec.structs import replace
 from bench import catalogue, hardware, wording
 from bench.access import EndpointAccess
 from bench.candidate import CandidateSpec
-from bench.errors import InputError
-from bench.formats import aliases, list_prices
+from bench.errors import EngineError, InputError
+from bench.formats import aliases, checkpoints, list_prices
 from bench.hardware import UNKNOWN_GPU
-from bench.hosts import Survey, hosts_for
-from bench.matching import Match
+from bench.hosts import Survey, cluster_address, hosts_for
+from bench.matching import Match, find_matches
+from bench.measure.installation import find_vllm
 from bench.measure.keys import several_origins
-from bench.measure.preflight import expected_setup
+from bench.measure.preflight import expected_on, expected_setup
 from bench.order import JobOrder, name_to_measure
-from bench.service import cached, hosts, selections
+from bench.service import hosts, selections
 from bench.service.library import Library
 from bench.service.model_evidence import runs_of_model
 from bench.service.resolver import Selection
 from bench.sla import Sla
 from bench.workload import Workload
+
+HUB_ASKED_EVERY_S = 600
+
+
+def matches(library: Library, side: CandidateSpec, workload: Workload) -> list[Match]:
+    """Closest first. One with no differences counts as cached."""
+    runs = library.runs().values()
+    cluster = None if side.endpoint else hosts.known(library)
+    expected = (
+        partial(expected_on, hosts_for(cluster.hosts, side)[0]) if cluster else expected_setup
+    )
+    found = find_matches(runs, side.model, expected(side, workload, None), workload)
+    if side.endpoint or not any(m.run.setup.revision and not m.run.built_in for m in found):
+        return found  # nothing for a revision to rule out, so the hub need not be asked
+    name, _ = catalogue.choose_checkpoint(side.model, side.settings.precision)
+    if checkpoints.checked_name(name).startswith("/"):
+        revision = checkpoints.latest_revision(name)
+    else:
+        key = ("hub revision", name, time.monotonic() // HUB_ASKED_EVERY_S)
+        revision = library.remember(key, lambda: checkpoints.latest_revision(name))
+    return find_matches(runs, side.model, expected(side, workload, revision), workload)
+
+
+def engine_problem() -> str | None:
+    """A cluster's hosts have engines of their own."""
+    if cluster_address():
+        return None
+    try:
+        find_vllm()
+    except EngineError as error:
+        return str(error)
+    return None
+
 
 MACHINE_ASKED_EVERY_S = 30
 
@@ -87,7 +122,7 @@ def _plan(library: Library, selection: Selection) -> BenchmarkPlan:
         if not list_prices.names_an_api(spec.model)
     }
     local = [side for side in sides.values() if not side.endpoint]
-    problem = cached.engine_problem() if local else None
+    problem = engine_problem() if local else None
     if workload.second_hand:
         problem = f"{workload.label} is another tool's workload. Pick one of Sizeup's to benchmark."
     locations = (name for side in sides.values() for name in (side.endpoint, side.model))
@@ -106,7 +141,7 @@ def _plan(library: Library, selection: Selection) -> BenchmarkPlan:
         gpu = hardware.name_of(setup) or UNKNOWN_GPU
         selection = selections.on_gpu(selection, stored, gpu)
     closest = {
-        place: None if problem else next(iter(cached.matches(library, side, workload)), None)
+        place: None if problem else next(iter(matches(library, side, workload)), None)
         for place, side in sides.items()
     }
     return BenchmarkPlan(sides, closest, workload, gpu, problem, selection, bool(cluster))

@@ -13,7 +13,7 @@ from bench.candidate import CandidateSpec
 from bench.compare.request import CompareRequest
 from bench.decide.cost import servers_for
 from bench.decide.decision import Decision
-from bench.decide.second_opinion import is_outside_estimate
+from bench.decide.plausibility import is_outside_estimate
 from bench.deploy import clients, notes, plan, recorded, room
 from bench.deploy.deployment import Deployment, deployment
 from bench.deploy.plan import DeployOptions, ScoredRequest
@@ -26,9 +26,8 @@ from bench.formats import aliases, checkpoints
 from bench.formats.checkpoints import Checkpoint
 from bench.measure.engine_command import serve_arguments
 from bench.memory.fit import GpuMemory
-from bench.memory.named import ASKED_AGAIN_AFTER_S, can_be_sized, subject_named
 from bench.memory.needs import needed_on
-from bench.memory.subject import Subject
+from bench.memory.subject import ASKED_AGAIN_AFTER_S, Subject, can_be_sized, subject_named
 from bench.note import Note
 from bench.option_groups import THE_TASK
 from bench.order import name_to_measure

@@ -8,16 +8,26 @@ from typing import Any, TypeVar
 
 from sqlite_utils import Database
 
+from bench import processes
 from bench.errors import StoreError
 from bench.evaluation import Evaluation, EvaluationWithAnswers, Score, score_of
 from bench.paths import store_path
 from bench.prices import PriceBook
 from bench.run import Run
-from bench.service.recovery import recover_jobs
-from bench.store import book, erasing, evaluations, notes, runs
+from bench.store import book, erasing, evaluations, jobs, notes, runs
 from bench.store.database import explained, open_store
 from bench.store.schema import LEFTOVERS
 from bench.task import Item
+
+
+def recover_jobs(db: Database, store: Path) -> None:
+    """Stops a dead job's engine, and ends or resumes the job. With no job, it costs one query."""
+    with suppress(StoreError), explained(store):  # a read-only or damaged store can still be read
+        if any(not processes.is_alive(holder) for holder in jobs.active_holders(db)):
+            from bench.jobs import queue  # slow to import
+
+            queue.tend(db, store)
+
 
 Value = TypeVar("Value")
 KEPT = 64

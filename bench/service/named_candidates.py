@@ -16,7 +16,7 @@ from bench.decide.evidence import by_workload
 from bench.errors import InputError
 from bench.evidence import Evidence, Missing
 from bench.formats.list_prices import names_an_api
-from bench.memory.named import can_be_sized
+from bench.memory.subject import can_be_sized
 from bench.report.basis import why_no_evidence
 from bench.report.repeat import TaskArguments, measure_command
 from bench.run import Run

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from bench import catalogue, hardware, thinking
 from bench.errors import InputError
-from bench.memory.named import can_be_sized, subject_named
-from bench.memory.subject import Subject
+from bench.memory.subject import Subject, can_be_sized, subject_named
 from bench.pacing import StepPlan
 from bench.predict.basis import Basis
 from bench.predict.choice import basis_for_model, basis_for_run, only_mean_lengths

@@ -11,7 +11,7 @@ from bench.errors import InputError
 from bench.formats.text import read_file
 from bench.formats.uploads import read_trace
 from bench.jobs.orders import order_to_check
-from bench.memory.named import can_be_sized
+from bench.memory.subject import can_be_sized
 from bench.option_groups import WorkloadOptions
 from bench.order import JobOrder
 from bench.pacing import StepPlan

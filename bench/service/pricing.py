@@ -18,6 +18,7 @@ from bench.errors import InputError
 from bench.evidence import HostedApi, TypedIn
 from bench.formats import list_prices
 from bench.money import Currency, Money, parse_currency
+from bench.price_keys import candidate_key, hardware_key, score_key
 from bench.prices import HOSTED_API, PER_TOKEN, PRICE_RANGES, Kind, Origin, Price, PriceBook, Prices
 from bench.question import Question
 from bench.run import Run
@@ -93,7 +94,7 @@ def book_for(
     """Returns every price that may apply: `own`, then the store's, list prices and `fallback`."""
     known = (own or PriceBook()).over(library.book())
     listed = {
-        pricing.hardware_key(candidate.evidence): prices
+        hardware_key(candidate.evidence): prices
         for candidate in candidates
         if (prices := _token_prices(candidate, known))
     }
@@ -181,7 +182,7 @@ def _priced_thing(library: Library, name: str) -> str:
     if name in library.book().prices:
         return name
     if run := _run_named(library, name):
-        return pricing.candidate_key(run)
+        return candidate_key(run)
     if name.lower() == "api":
         return HOSTED_API
     if list_prices.names_an_api(name):
@@ -231,11 +232,11 @@ def _scored_thing(library: Library, name: str, precision: Precision | None) -> s
     if run := _run_named(library, name):
         if precision:
             raise InputError("--precision goes with a model, not with a run. Leave it out.")
-        return pricing.score_key(run)
+        return score_key(run)
     if list_prices.names_an_api(name):
         return list_prices.named(name).name
     model = catalogue.display_name(name)
-    keys = {pricing.score_key(run) for run in library.runs().values() if run.model == model}
+    keys = {score_key(run) for run in library.runs().values() if run.model == model}
     if catalogue.find_model(name) or (keys and precision):
         return f"{model}, {precision or catalogue.usual_precision(name)}"
     if not keys:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from bench.compare.request import CompareRequest
 from bench.decide.decision import Decision
 from bench.errors import InputError
-from bench.formats import percentages
+from bench.formats import typed
 from bench.option_groups import AssumptionOptions
 from bench.order import JobOrder
 from bench.report.tuning import tuning_json
@@ -49,7 +49,7 @@ def order_to_tune(library: Library, request: TuneRequest) -> tuple[JobOrder, Upl
     loss = request.tolerated_loss
     remit = TuningScope(
         may_change_answers=request.allow_answer_changes,
-        tolerated_loss_pts=None if loss is None else percentages.points(loss, "--tolerated-loss"),
+        tolerated_loss_pts=None if loss is None else typed.points(loss, "--tolerated-loss"),
         keeps=tuple(name.strip("-").replace("-", "_") for name in request.keep),
     )
     order, upload = order_to_measure(library, request.baseline())

@@ -14,7 +14,7 @@ from bench.question import Question
 from bench.report import accuracy, answers
 from bench.report.document import Section
 from bench.report.snapshot import public_names
-from bench.service import cached, evaluating, jobs, scores, task_choice
+from bench.service import benchmarking, evaluating, jobs, scores, task_choice
 from bench.service.benchmarking import BenchmarkPlan
 from bench.service.comparing import ANSWERS_SHARED
 from bench.service.scores import scores_for
@@ -44,7 +44,7 @@ def button(
     order = evaluating.order_for(list(dict.fromkeys(sides.values())), task)
     busy = jobs.under_way(library(), order)
     running = all(side in busy for side in order.sides)
-    problem = cached.engine_problem() if any(not x.endpoint for x in order.sides) else None
+    problem = benchmarking.engine_problem() if any(not x.endpoint for x in order.sides) else None
     hidden = aliases.why_not_runnable(order)
     label = "Evaluating…" if running else _label(space, sides)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):

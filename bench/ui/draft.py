@@ -7,11 +7,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from bench.assumptions import LETTERS, Assumptions
-from bench.decide.pricing import candidate_key, run_key, score_key
 from bench.errors import InputError
 from bench.evidence import ServedModel
 from bench.formats.query import from_query, values_by_place, values_to_query
 from bench.money import Currency
+from bench.price_keys import candidate_key, run_key, score_key
 from bench.prices import PriceBook
 
 BY_PLACE = tuple(f"_{place}" for place in LETTERS)

@@ -8,7 +8,7 @@ from bench import wording
 from bench.decide import accuracy_words
 from bench.evaluation import Evaluation, EvaluationWithAnswers
 from bench.formats.bundle import SUFFIX
-from bench.report import evaluation_list as report
+from bench.report import evaluations as report
 from bench.service import evaluations
 from bench.ui import actions, extras, fields, show
 from bench.ui.server import library

@@ -11,8 +11,7 @@ from bench.errors import InputError
 from bench.formats.config_values import Config
 from bench.formats.model_config import read_config
 from bench.memory.fit import DEFAULT_CONTEXT, DEFAULT_SHARE, GpuMemory
-from bench.memory.named import subject_named
-from bench.memory.subject import Subject, find_card, from_config
+from bench.memory.subject import Subject, find_card, from_config, subject_named
 from bench.report.load_charts import Shown, load_charts
 from bench.service import keeping, predicting, selections
 from bench.service.fitting import fit

@@ -16,7 +16,7 @@ from bench.formats.results.detect import TOOLS
 from bench.formats.results.plain_table import TEMPLATE
 from bench.formats.results.reading import Reading, latencies, text
 from bench.money import SYMBOLS, Money
-from bench.report import evaluation_list as report
+from bench.report import evaluations as report
 from bench.report.step_details import stated_setup, steps_table
 from bench.run import Claims, Run
 from bench.service import evaluations, runs

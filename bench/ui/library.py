@@ -7,10 +7,12 @@ import streamlit as st
 
 from bench import wording
 from bench.formats.bundle import SUFFIX
+from bench.hosts import cluster_address
+from bench.report import hosts as report
 from bench.report import listing
 from bench.report.listing import run_label
 from bench.run import Run
-from bench.service import runs
+from bench.service import hosts, runs
 from bench.ui import actions, extras, fields, run_view, show, sla_controls
 from bench.ui.evaluations import WITH_LOCATIONS
 from bench.ui.server import library
@@ -131,3 +133,15 @@ def _bin(space: Workspace) -> None:
                 on_click=actions.erase_run,
                 args=[run_id],
             )
+
+
+def host_list() -> None:
+    """Work changes by the minute, so opening the tab asks afresh."""
+    show.line(f"Jobs run on the Ray cluster at {cluster_address()}.")
+    with st.spinner("Asking the hosts"):
+        found = hosts.known(library(), afresh=True)
+    if found and found.problem:
+        show.note(found.problem, "error")
+    elif found:
+        show.table(report.table(found.hosts))
+    st.button("Look again")

@@ -11,11 +11,11 @@ from bench import wording
 from bench.assumptions import PER, Assumptions, Way
 from bench.decide import cost
 from bench.decide.assessment import Assessment, with_servers
-from bench.decide.pricing import candidate_key, hardware_key, run_key, score_key
 from bench.examples import PLACEHOLDERS
 from bench.formats import list_prices
 from bench.formats.typed import typed_price
 from bench.money import SYMBOLS, Currency, Money
+from bench.price_keys import candidate_key, hardware_key, run_key, score_key
 from bench.prices import HOSTED_API, PER_TOKEN, Kind, Price
 from bench.report.snapshot import HIDDEN_ENDPOINT
 from bench.service.pricing import checked_price

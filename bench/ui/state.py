@@ -21,12 +21,12 @@ from bench.assumptions import (
 )
 from bench.candidate import Candidate, CandidateSpec
 from bench.decide.assessment import Assessment
-from bench.decide.pricing import run_key
 from bench.errors import InputError
 from bench.evidence import Evidence, Missing
 from bench.examples import EXAMPLES, PLACEHOLDERS, START, Example
 from bench.formats.query import PLACE_FIELDS, capacity_by_place, capacity_to_query, to_query
 from bench.peaks import Peak
+from bench.price_keys import run_key
 from bench.prices import HOSTED_API, PER_TOKEN
 from bench.question import Question
 from bench.service import jobs, keeping, pricing, runs, scores, selections, task_choice, tasks

@@ -19,11 +19,11 @@ from bench.report.load_charts import before_beside_after
 from bench.report.prediction import point_section, timeline
 from bench.report.what_if import before_and_after
 from bench.run import Run
-from bench.service import cached, jobs
+from bench.service import benchmarking, jobs, predicting
 from bench.service import what_if as service
 from bench.service.predictions import order_to_test
 from bench.stats.band import saturation_rps
-from bench.ui import actions, predictions, show
+from bench.ui import actions, show
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library
 from bench.ui.state import Workspace
@@ -39,7 +39,7 @@ def what_if(space: Workspace, evidence: Decision) -> None:
         return show.note("A hosted API cannot be simulated. Take it out of the comparison first.")
     with show.bad_input():
         with st.spinner("Calibrating"):
-            bases = [predictions.basis_of(run) for run in evidence.question.runs]
+            bases = [predicting.basis_of(library(), run) for run in evidence.question.runs]
             unchanged = service.what_if(library(), evidence.question, PredictionQuery()).before
         usual_rps = float(f"{min(map(saturation_rps, unchanged.question.runs)) / 2:.2g}")
         asked = question_form(space, workload_for(bases[0], PredictionQuery()), usual_rps)
@@ -94,7 +94,7 @@ def _step(
 ) -> None:
     requests = len(question.trace) or min(MAX_REQUESTS, max(LEAST_REQUESTS, round(rate * STEP_S)))
     plan = StepPlan(rate=rate, requests=requests)
-    points = [predictions.point(basis, question, plan) for basis in bases]
+    points = [predicting.point(library(), basis, question, plan) for basis in bases]
     st.subheader("One step, unscaled, to test against a real server")
     if question.trace:
         shown = [s._replace(run=run) for s, run in zip(note.shown(before), points, strict=True)]
@@ -113,7 +113,7 @@ def _measure_button(
     except InputError as error:
         return show.line(str(error))
     typed_keys = key_fields(order.sides, f"check-{side}")
-    ready = bool(point.setup.endpoint) or cached.engine_problem() is None
+    ready = bool(point.setup.endpoint) or benchmarking.engine_problem() is None
     if st.button("Measure this point", key=f"check-{side}-{point.id}", disabled=not ready):
         actions.import_runs([point])
         job_id = actions.start_job(order, Upload(trace=question.trace), typed_keys=typed_keys)

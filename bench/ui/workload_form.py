@@ -12,8 +12,7 @@ from bench.errors import InputError
 from bench.formats.uploads import read_whole
 from bench.peaks import Peak, has_a_pace, peak_of
 from bench.predict.runs import TRACE_CAPACITY
-from bench.report.trace import trace_chart
-from bench.report.uploads import preview
+from bench.report.trace import preview, trace_chart
 from bench.service import keeping
 from bench.service.what_if import with_peak
 from bench.ui import fields, show
