@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TypeGuard
 
-from bench.errors import printable
-from bench.matching import Difference, Field, Unset
-from bench.run import Run
-from bench.setups import SETTINGS, Setting
-from bench.sla import Sla
+from bench.core.errors import printable
+from bench.core.matching import Difference, Field, Unset
+from bench.core.run import Run
+from bench.core.setups import SETTINGS, Setting
+from bench.core.sla import Sla
+from bench.core.tuning import Gain
 from bench.stats.capacity import Capacity
-from bench.tuning import Gain
 
 UNKNOWN = "unknown"
 DAY_TO_DAY = "Intervals cover chance within a run and leave out day-to-day variation."

@@ -10,8 +10,8 @@ from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from websockets.sync.client import connect
 
+from bench.core.paths import ROOT
 from bench.measure.address import parse_address
-from bench.paths import ROOT
 from benchmarks.harness import eventually, free_port
 
 QUIET = [

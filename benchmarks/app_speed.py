@@ -23,14 +23,14 @@ import psutil
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
-from bench import catalogue, hardware
-from bench.money import Money
-from bench.prices import Price
-from bench.run import Run
+from bench.core import catalogue, hardware
+from bench.core.money import Money
+from bench.core.prices import Price
+from bench.core.run import Run
+from bench.core.setups import Setup
+from bench.core.sla import parse_sla
 from bench.service import pricing, runs
 from bench.service.library import Library
-from bench.setups import Setup
-from bench.sla import parse_sla
 from bench.store.analyses import code_digest
 from bench.store.runs import add_run
 from bench.store.transaction import writing

@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import catalogue
+from bench.core import catalogue
 from benchmarks import harness
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"

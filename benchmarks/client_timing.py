@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from bench.paths import ROOT
+from bench.core.paths import ROOT
 from benchmarks.harness import downloaded, fetch, peer, ruler, sizeup
 
 RATE, REQUESTS = 200, 2000

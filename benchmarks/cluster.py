@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from bench.paths import ROOT
+from bench.core.paths import ROOT
 
 
 class Cluster(ExitStack):

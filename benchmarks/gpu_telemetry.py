@@ -10,7 +10,7 @@ from threading import Event
 
 from msgspec.structs import replace
 
-from bench import hardware
+from bench.core import hardware
 from bench.measure import gpu
 from bench.measure.telemetry import Sampler
 

@@ -14,9 +14,9 @@ from pathlib import Path
 import psutil
 from huggingface_hub import snapshot_download
 
+from bench.core.paths import ROOT
 from bench.formats.checkpoints import latest_revision
 from bench.measure.address import parse_address
-from bench.paths import ROOT
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sizeup")
 TEST_ENGINE = CACHE / "test-engine"

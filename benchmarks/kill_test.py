@@ -18,17 +18,17 @@ from pathlib import Path
 import psutil
 from msgspec.structs import replace
 
-from bench import catalogue, processes
-from bench.candidate import CandidateSpec
-from bench.option_groups import TaskOptions
-from bench.order import JobOrder
-from bench.service import evaluating, tasks
-from bench.setups import EngineSettings
-from bench.sla import parse_sla
+from bench.core import catalogue, processes
+from bench.core.candidate import CandidateSpec
+from bench.core.job_order import JobOrder
+from bench.core.option_groups import TaskOptions
+from bench.core.setups import EngineSettings
+from bench.core.sla import parse_sla
+from bench.core.tuning import TOKENS, TuningScope
+from bench.service import evaluation_lookup, tasks
 from bench.store import evaluations, jobs, runs, tunings
 from bench.store.database import open_store
 from bench.store.integrity import first_fault
-from bench.tuning import TOKENS, TuningScope
 from benchmarks.app import App
 from benchmarks.harness import eventually, stand_in_engine, stand_in_model
 
@@ -53,7 +53,7 @@ def order_for(db, work, sides, budget_s):
     if work == "evaluate":
         task, items = tasks.task_from(TaskOptions(name="classification"))
         evaluations.save_items(db, items)
-        return replace(evaluating.order_for(sides, task), items_at_once=2, asks_again=True)
+        return replace(evaluation_lookup.order_for(sides, task), items_at_once=2, asks_again=True)
     asked = {"workload": catalogue.workloads()["short"], "sla": parse_sla("ttft:p90<=3s")}
     order = JobOrder(sides=sides, seed=1, budget_s=budget_s, **asked)
     if work == "measure":

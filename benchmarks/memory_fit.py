@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bench import catalogue
+from bench.core import catalogue
+from bench.core.model_shape import BITS, GIB
+from bench.core.setups import EngineSettings
 from bench.memory.fit import fit_memory
 from bench.memory.subject import find_card, from_config
-from bench.setups import EngineSettings
-from bench.shape import BITS, GIB
 from benchmarks.model_sizes import config_of
 
 LOGS = Path(__file__).parent / "data" / "memory-logs.csv"

@@ -8,8 +8,8 @@ from pathlib import Path
 from statistics import median
 from threading import Event
 
-from bench import catalogue
-from bench.candidate import CandidateSpec
+from bench.core import catalogue
+from bench.core.candidate import CandidateSpec
 from bench.measure.engine import running_engine
 from bench.measure.engine_command import engine_environment
 from bench.measure.preflight import prepare

@@ -10,10 +10,10 @@ import argparse
 import time
 from statistics import median
 
+from bench.core.arrivals import StepPlan
 from bench.formats.bundle import read_bundle
-from bench.pacing import StepPlan
 from bench.predict.calibration import calibrate
-from bench.predict.question import PredictionQuery
+from bench.predict.query import PredictionQuery
 from bench.predict.runs import LEAST_REQUESTS, long_step, predict_curve, predict_step
 from benchmarks.prediction_steps import RECORDED
 

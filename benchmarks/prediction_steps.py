@@ -11,13 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
 
-from bench import catalogue
-from bench.candidate import CandidateSpec
+from bench.core import catalogue
+from bench.core.candidate import CandidateSpec
+from bench.core.setups import EngineSettings
 from bench.measure.engine import running_engine
 from bench.measure.engine_command import engine_environment
 from bench.measure.preflight import prepare
 from bench.service.bundles import bundle_of
-from bench.setups import EngineSettings
 from bench.store.database import open_store
 from bench.store.runs import label_run, load_run
 from benchmarks.harness import sizeup

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bench.core.arrivals import StepPlan, client_starts, send_times
+from bench.core.request_records import Records
+from bench.core.sla import Sla
+from bench.core.step import Step
+from bench.core.workload import Workload
 from bench.measure.outages import set_aside_if_outage
 from bench.measure.search import next_step
-from bench.pacing import StepPlan, client_starts, send_times
-from bench.records import Records
-from bench.sla import Sla
 from bench.stats.percentiles import percentile
-from bench.stats.steps import closed_loop_step, open_loop_step
-from bench.step import Step
-from bench.workload import Workload
+from bench.stats.step_summary import closed_loop_step, open_loop_step
 
 POISSON = Workload(name="simulated")
 REFUSAL_S = 0.0005

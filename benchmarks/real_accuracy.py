@@ -16,8 +16,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from bench.paths import DATA
-from bench.run import to_json
+from bench.core.paths import DATA
+from bench.core.run import to_json
 from bench.service.library import Library
 from benchmarks import llama_cpp
 from benchmarks.harness import run

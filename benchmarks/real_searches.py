@@ -10,8 +10,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from bench.paths import DATA
-from bench.run import to_json
+from bench.core.paths import DATA
+from bench.core.run import to_json
 from bench.store.database import open_store
 from bench.store.runs import load_run
 from benchmarks.harness import sizeup

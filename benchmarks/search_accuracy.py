@@ -9,12 +9,12 @@ import argparse
 
 import numpy as np
 
-from bench.assumptions import Assumptions
-from bench.candidate import Candidate
-from bench.decide.decision import decide
-from bench.evidence import evidence_from
-from bench.pacing import StepPlan
-from bench.question import Question
+from bench.compare.decision import decide
+from bench.core.arrivals import StepPlan
+from bench.core.assumptions import Assumptions
+from bench.core.candidate import Candidate
+from bench.core.evidence import evidence_from
+from bench.core.question import Question
 from bench.stats.capacity import capacity
 from bench.stats.percentiles import meets
 from benchmarks.queues import simulate

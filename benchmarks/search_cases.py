@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.run import Run
-from bench.sla import Sla, parse_sla
+from bench.core.run import Run
+from bench.core.sla import Sla, parse_sla
 from benchmarks import awkward
 from benchmarks.queues import POISSON, BatchingEngine, SlotQueue, search, true_capacity
 

@@ -14,17 +14,17 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from bench import catalogue
-from bench.hardware import Gpu, Hardware, choose, find_gpu
+from bench.core import catalogue
+from bench.core.arrivals import send_times
+from bench.core.hardware import Gpu, Hardware, choose, find_gpu
+from bench.core.model_shape import BITS, Shape
+from bench.core.setups import EngineSettings
+from bench.core.workload import Workload
 from bench.memory.fit import UNSTATED_SHARE, Batching, GpuMemory, fit_memory
 from bench.memory.subject import Subject, from_catalogue
-from bench.pacing import send_times
 from bench.predict.bands import kinds_of
 from bench.predict.simulator import Requests
-from bench.setups import EngineSettings
-from bench.shape import BITS, Shape
-from bench.store.library import built_in_runs
-from bench.workload import Workload
+from bench.store.built_in import built_in_runs
 
 DATA = Path(__file__).parent / "data"
 SAME_SHAPE = {

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from bench.paths import ROOT
+from bench.core.paths import ROOT
 from benchmarks.harness import run
 
 RELEASE_0_2_0 = "5a3c2a7"

@@ -13,18 +13,18 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import catalogue
+from bench.core import catalogue
+from bench.core.arrivals import recorded_rate
+from bench.core.setups import EngineSettings
+from bench.core.sla import parse_sla
+from bench.core.trace_peaks import moments
+from bench.core.workload import cap_lengths
 from bench.formats.uploads import read_trace
-from bench.pacing import recorded_rate
-from bench.peaks import moments
-from bench.predict.question import PredictionQuery, requests_for
+from bench.predict.query import PredictionQuery, requests_for
 from bench.predict.rough import find_rough
 from bench.predict.runs import predict_curve
 from bench.predict.simulator import Requests, simulate
-from bench.setups import EngineSettings
-from bench.sla import parse_sla
 from bench.stats.capacity import capacity
-from bench.workload import cap_lengths
 
 SLA = parse_sla("ttft:p95<=3s,tpot:p95<=100ms")
 CARDS = ("RTX 3090", "H100 SXM")

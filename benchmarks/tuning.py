@@ -19,18 +19,13 @@ import numpy as np
 import optuna
 from msgspec.structs import replace
 
+from bench.core.arrivals import StepPlan
+from bench.core.tuning import KV_CACHE, MOST_TRIALS, SEQUENCES, TOKENS
 from bench.memory.fit import Batching
-from bench.pacing import StepPlan
 from bench.stats.capacity import capacity
 from bench.stats.percentiles import percentile
 from bench.tune import schedule
 from bench.tune.space import LADDERS
-from bench.tuning import (
-    KV_CACHE,
-    MOST_TRIALS,
-    SEQUENCES,
-    TOKENS,
-)
 from benchmarks import queues
 from benchmarks.tuning_servers import CASES, HELD_OUT, Engine
 from benchmarks.tuning_trials import checked, measure, new_tuning, sizeup_search, space_of

@@ -13,9 +13,9 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from bench import catalogue
-from bench.setups import EngineSettings
-from bench.sla import parse_sla
+from bench.core import catalogue
+from bench.core.setups import EngineSettings
+from bench.core.sla import parse_sla
 
 GIB = 2**30
 START_TO_START = 0.02

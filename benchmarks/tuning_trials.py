@@ -3,14 +3,14 @@
 import numpy as np
 from msgspec.structs import replace
 
+from bench.core.run import Run
+from bench.core.setups import Setup
+from bench.core.tuning import CHECK_ORDER, DEFAULT_BUDGET_S, KV_CACHE, Trial, Tuning
 from bench.memory.fit import Batching
-from bench.run import Run
-from bench.setups import Setup
-from bench.stats.gain import gain
 from bench.tune import schedule
-from bench.tune.choice import TrialSearch, TriedSettings
+from bench.tune.gain import gain
 from bench.tune.space import SettingsSpace
-from bench.tuning import CHECK_ORDER, DEFAULT_BUDGET_S, KV_CACHE, Trial, Tuning
+from bench.tune.trial_search import TrialSearch, TriedSettings
 from benchmarks import queues
 from benchmarks.tuning_servers import START_TO_START, Engine
 

@@ -4,18 +4,18 @@ from functools import partial
 
 import streamlit as st
 
-from bench.assumptions import SIDES, WAYS
-from bench.decide.caveats import accuracy_caveats, price_caveats
-from bench.decide.decision import decide
-from bench.decide.names import names_of
-from bench.decide.notes import CapacityTypedIn
-from bench.decide.reasons import why_ruled_out
+from bench.compare.caveats import accuracy_caveats, price_caveats
+from bench.compare.decision import decide
+from bench.compare.notes import CapacityTypedIn
+from bench.compare.report import budget, cost_charts
+from bench.compare.report.batch import batch_section, batch_sentence
+from bench.compare.report.evidence_wording import why_no_evidence
+from bench.compare.verdict_reasons import why_ruled_out
+from bench.core.assumptions import SIDES, WAYS
+from bench.core.candidate_names import names_of
+from bench.core.note import texts
 from bench.export.downloads import DOWNLOADS
 from bench.export.workbook import budget_workbook
-from bench.note import texts
-from bench.report import budget, cost_charts
-from bench.report.basis import why_no_evidence
-from bench.report.batch import batch_section, batch_sentence
 from bench.service.pricing import with_typed_capacities
 from bench.ui import controls, extras, fields, nav, prices, sharing, show
 from bench.ui.question_bar import question_bar

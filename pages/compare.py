@@ -2,12 +2,12 @@
 
 import streamlit as st
 
-from bench.decide.decision import decide
-from bench.decide.flips import tipping_points
-from bench.report import note
-from bench.report.basis import why_no_evidence
+from bench.compare.decision import decide
+from bench.compare.report import comparison
+from bench.compare.report.evidence_wording import why_no_evidence
+from bench.compare.sensitivity import tipping_points
 from bench.report.load_charts import speed_trade_off
-from bench.service import benchmarking
+from bench.service import benchmark_plan
 from bench.ui import (
     accuracy,
     benchmark,
@@ -36,7 +36,7 @@ with left, st.spinner("Estimating"):
     question = None if space.missing() else space.question()
 decision = decide(question) if question else None
 candidates = decision.assessments if decision else []
-plan = benchmarking.plan(library(), space.selection)
+plan = benchmark_plan.plan(library(), space.selection)
 task, unevaluated = space.task(), accuracy.unevaluated(space, plan)
 if space.has_task:
     with task_details:
@@ -44,7 +44,7 @@ if space.has_task:
 
 with left:
     if decision:
-        show.answer(report := note.summary(decision))
+        show.answer(report := comparison.summary(decision))
     else:
         show.line("No verdict yet.", "headline")
         show.line(" ".join(dict.fromkeys(map(why_no_evidence, space.missing()))), "reason")
@@ -61,7 +61,7 @@ with right:
         job_panel.outcome(space, keys)
         job_panel.active_jobs()
     with st.container():
-        first = note.under_load(decision)[:1] if decision and not running else []
+        first = comparison.under_load(decision)[:1] if decision and not running else []
         for chart in first:
             show.chart(chart, "first")
     with st.container(gap="xsmall"):
@@ -88,19 +88,19 @@ with tab:
     elif title == "Accuracy":
         accuracy.tab(space, question, decision)
     elif title == "Charts":
-        charts = note.charts(decision)[len(first) :]
-        show.charts([*charts, speed_trade_off(note.shown(decision))], "compare")
+        charts = comparison.charts(decision)[len(first) :]
+        show.charts([*charts, speed_trade_off(comparison.shown(decision))], "compare")
     elif title == "Recommendation":
         with st.expander("Priorities", key="priorities", on_change="rerun") as priorities:
             if priorities.open:
                 controls.priorities(space.draft)
                 prices.scores(space.draft, candidates)
-        if (box := st.expander(note.CHANGES, on_change="rerun")).open:
+        if (box := st.expander(comparison.CHANGES, on_change="rerun")).open:
             with box:
                 show.note(
                     "\n".join(tipping_points(decision)) or "No nearby traffic, limit or price."
                 )
-        show.sections(note.sections(decision, with_changes=False))
+        show.sections(comparison.sections(decision, with_changes=False))
         show.line(report.glossary)
     elif title == "What if":
         what_if(space, decision)

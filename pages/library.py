@@ -1,6 +1,6 @@
 """All that is stored: runs, evaluations, jobs and links, and the way to bring in more."""
 
-from bench.hosts import cluster_address
+from bench.core.hosts import cluster_address
 from bench.ui import extras, job_panel, nav, sharing
 from bench.ui.evaluations import stored_evaluations
 from bench.ui.import_forms import import_forms

@@ -4,11 +4,11 @@ from functools import partial
 
 import streamlit as st
 
-from bench.decide.assess import assess_servers
-from bench.decide.pricing import repriced
-from bench.errors import InputError
+from bench.compare.assess import assess_servers
+from bench.compare.pricing import repriced
+from bench.compare.snapshot import Snapshot
+from bench.core.errors import InputError
 from bench.formats.query import to_query
-from bench.report.snapshot import Snapshot
 from bench.service.links import open_link
 from bench.ui import controls, fields, prices, sharing, show, sla_controls, state
 from bench.ui.draft import Draft, draft_from

@@ -10,8 +10,8 @@ import os
 from pathlib import Path
 
 from bench import __version__
+from bench.core.errors import CancelledError, EngineError, InputError, SizeupError, StoreError
 from bench.deploy.deployment import Deployment
-from bench.errors import CancelledError, EngineError, InputError, SizeupError, StoreError
 from sizeup.evaluations import Evaluation, Evaluations
 from sizeup.results import Candidate, Comparison, Fit, Ranking, Run, Runs
 from sizeup.store import Progress, Store

@@ -8,12 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from bench.decide import accuracy_words
-from bench.evaluation import EvaluationWithAnswers
+from bench.core.evaluation import EvaluationWithAnswers
+from bench.evaluate import accuracy_wording, report
+from bench.evaluate.report import Scored
 from bench.export import answers
 from bench.export.markup import standalone
-from bench.report import evaluations
-from bench.report.evaluations import Scored
 from bench.service.library import Library
 from bench.stats.accuracy import Accuracy, AccuracyDifference, accuracy, difference
 
@@ -37,7 +36,7 @@ class Evaluation:
 
     @classmethod
     def of(cls, scored: Scored) -> "Evaluation":
-        figures: dict[str, Any] = evaluations.evaluation_json(scored) | {
+        figures: dict[str, Any] = report.evaluation_json(scored) | {
             "accuracy": accuracy(scored.score)
         }
         return cls(**{name: figures[name] for name in cls.__dataclass_fields__})
@@ -61,7 +60,7 @@ class Evaluations(list[Evaluation]):
 
     def to_dict(self) -> dict[str, Any]:
         """Returns what `--json` prints."""
-        return evaluations.evaluations_json(self._scored)
+        return report.evaluations_json(self._scored)
 
     def to_frame(self) -> pd.DataFrame:
         """Returns a row for each model."""
@@ -82,13 +81,13 @@ class Evaluations(list[Evaluation]):
     def __repr__(self) -> str:
         if not self._scored:
             return "[]"
-        section = evaluations.section(self._scored)
-        figures = (f"{each.name}: {accuracy_words.figure(each.score)}" for each in self._scored)
+        section = report.section(self._scored)
+        figures = (f"{each.name}: {accuracy_wording.figure(each.score)}" for each in self._scored)
         return "\n".join([section.title, *figures, *section.points])
 
     def _repr_html_(self) -> str:
         if not self._scored:
             return ""
-        section = evaluations.section(self._scored)
+        section = report.section(self._scored)
         notes = [("line", point, "") for point in section.points]
         return standalone(("line", section.title, "title"), ("table", section.table), *notes)

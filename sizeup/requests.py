@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from bench.access import HEADER_USAGE
-from bench.errors import InputError, check_range
-from bench.options import Option, Options, as_text, with_aliases
+from bench.core.endpoint_access import HEADER_USAGE
+from bench.core.errors import InputError, check_range
+from bench.core.options import Option, Options, as_text, with_aliases
 
 Request = TypeVar("Request", bound=Options)
 Method = TypeVar("Method", bound=Callable[..., Any])

@@ -10,23 +10,24 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from bench import wording
-from bench.decide.regression import Check
-from bench.decide.verdict import Verdict
+from bench.compare.regression import Check
+from bench.compare.report import leaderboard_table
+from bench.compare.report.evidence_wording import rests_on
+from bench.compare.snapshot import Snapshot
+from bench.compare.verdict import Verdict
+from bench.core.document import Chart, Report
+from bench.core.run import Run as StoredRun
+from bench.core.run import Source
+from bench.core.sla import METRIC_NAMES, Sla
 from bench.export import downloads
 from bench.export.figures import figure
 from bench.export.markup import standalone
 from bench.export.text import flat_rows
-from bench.report import board, listing
-from bench.report.basis import rests_on
-from bench.report.document import Chart, Report
+from bench.report import run_list
 from bench.report.load_charts import Shown, load_charts
 from bench.report.run_json import run_json
-from bench.report.snapshot import Snapshot
 from bench.report.step_details import steps_table
-from bench.run import Run as StoredRun
-from bench.run import Source
-from bench.service import comparing, fitting, links, ranking
-from bench.sla import METRIC_NAMES, Sla
+from bench.service import comparisons, links, memory_fit, ranking
 from bench.stats.accuracy import Accuracy
 from bench.stats.capacity import Capacity, capacity
 from sizeup.evaluations import Evaluations
@@ -141,7 +142,7 @@ class Runs(list[Run]):
 
     def to_frame(self) -> pd.DataFrame:
         """Returns a row for each run."""
-        return pd.DataFrame([listing.row(run.stored) for run in self]).rename(columns=str.lower)
+        return pd.DataFrame([run_list.row(run.stored) for run in self]).rename(columns=str.lower)
 
     def _repr_html_(self) -> str:
         return self.to_frame().to_html(index=False)
@@ -236,7 +237,7 @@ class Frozen:
 class Comparison(Frozen):
     """What `compare` returns: the verdict, and each candidate's figures."""
 
-    _comparison: comparing.Comparison = field(compare=False)
+    _comparison: comparisons.Comparison = field(compare=False)
 
     @property
     def verdict(self) -> Verdict:
@@ -294,11 +295,11 @@ class Ranking:
 
     @property
     def verdict(self) -> str:
-        return board.board_summary(self._board.entries, self._board.by)[0]
+        return leaderboard_table.board_summary(self._board.entries, self._board.by)[0]
 
     @property
     def warnings(self) -> list[str]:
-        return board.board_summary(self._board.entries, self._board.by)[1]
+        return leaderboard_table.board_summary(self._board.entries, self._board.by)[1]
 
     @property
     def candidates(self) -> list[Candidate]:
@@ -312,20 +313,26 @@ class Ranking:
 
     def figures(self) -> dict[str, Figure]:
         """Returns its charts as Plotly figures, by title."""
-        return _figures([board.pareto_chart(self._board.entries, self._board.assumptions)])
+        return _figures(
+            [leaderboard_table.pareto_chart(self._board.entries, self._board.assumptions)]
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Returns what `--json` prints."""
-        return board.board_json(self._board.entries, self._board.assumptions, self._board.by)
+        return leaderboard_table.board_json(
+            self._board.entries, self._board.assumptions, self._board.by
+        )
 
     def _rows(self) -> list[dict[str, Any]]:
-        return board.board_rows(self._board.entries, self._board.assumptions)
+        return leaderboard_table.board_rows(self._board.entries, self._board.assumptions)
 
     def __repr__(self) -> str:
         return "\n".join([self.verdict, *(f"! {warning}" for warning in self.warnings)])
 
     def _repr_html_(self) -> str:
-        table = board.board_table(self._board.entries, self._board.assumptions, self._board.by)
+        table = leaderboard_table.board_table(
+            self._board.entries, self._board.assumptions, self._board.by
+        )
         notes = [("note", "\n".join(self.warnings), "warning")] if self.warnings else []
         return standalone(("line", self.verdict, "title"), *notes, ("table", table))
 
@@ -334,7 +341,7 @@ class Ranking:
 class Fit:
     """What `fit` returns: whether a model fits on a GPU, and where its memory goes."""
 
-    _fitting: fitting.FitResult
+    _fitting: memory_fit.FitResult
 
     @property
     def fits(self) -> bool:

@@ -8,28 +8,31 @@ from typing import NamedTuple, Unpack
 import pandas as pd
 
 from bench.compare.request import CompareRequest, PriceRequest, RankBy, RankRequest
+from bench.core.errors import EngineError, InputError
+from bench.core.hosts import Host
+from bench.core.job_order import JobOrder
+from bench.core.paths import write_file
+from bench.core.setups import Precision
+from bench.core.sla import Sla, parse_sla
+from bench.core.workload import Upload
 from bench.deploy.deployment import Deployment
 from bench.deploy.request import DeployRequest, Format
-from bench.errors import EngineError, InputError
+from bench.evaluate.report import named
 from bench.evaluate.request import EvaluateRequest
 from bench.health.finding import Finding
-from bench.hosts import Host
 from bench.measure.request import MeasureRequest
 from bench.memory.request import FitRequest
-from bench.order import JobOrder
-from bench.paths import write_file
 from bench.predict.request import PredictRequest
-from bench.report.evaluations import named
 from bench.service import (
-    comparing,
-    deploying,
-    erasing,
+    comparisons,
+    deployments,
+    erasure,
     evaluations,
-    fitting,
     health,
     hosts,
     jobs,
     links,
+    memory_fit,
     predictions,
     pricing,
     ranking,
@@ -38,10 +41,7 @@ from bench.service import (
 )
 from bench.service.library import Library
 from bench.service.orders import order_to_evaluate, order_to_measure
-from bench.setups import Precision
-from bench.sla import Sla, parse_sla
 from bench.tune.request import TuneRequest
-from bench.workload import Upload
 from sizeup.evaluations import Evaluations
 from sizeup.keywords import (
     CompareKeywords,
@@ -106,7 +106,7 @@ class Store:
             names: Models, runs, their ids or labels, or hosted APIs as "api:NAME".
         """
         request = request_from(CompareRequest, options, names=_names(names))
-        comparison = comparing.compare(self._library, request)
+        comparison = comparisons.compare(self._library, request)
         return Comparison(comparison.snapshot, comparison)
 
     @takes_options_of(RankRequest)
@@ -227,7 +227,7 @@ class Store:
             gpu: A GPU's name, or its usable memory, such as "16GiB".
         """
         request = request_from(FitRequest, {**options, "gpu": gpu}, model=os.fspath(model))
-        return Fit(fitting.fit_named(self._library, request))
+        return Fit(memory_fit.fit_named(self._library, request))
 
     @takes_options_of(DeployRequest)
     def deploy(
@@ -243,7 +243,7 @@ class Store:
             format: "command", "compose", "systemd", "kubernetes", or "alerts" for Prometheus.
         """
         request = request_from(DeployRequest, options, run=_name(run), format=format)
-        return deploying.deploy(self._library, request)
+        return deployments.deploy(self._library, request)
 
     def runs(self, *run_ids: str, sla: str | None = None) -> Runs:
         """Returns the runs named, or all: your own, newest first, then the built-in ones.
@@ -308,8 +308,8 @@ class Store:
             return evaluations.delete(self._library, name)
         if name in tuning.stored(self._library):
             return tuning.delete(self._library, name)
-        if (job_id := erasing.job_named(self._library, name)) is not None:
-            return erasing.erase_job(self._library, job_id)
+        if (job_id := erasure.job_named(self._library, name)) is not None:
+            return erasure.erase_job(self._library, job_id)
         return runs.delete(self._library, name, for_good)
 
     def restore(self, run_id: str | None = None) -> str:

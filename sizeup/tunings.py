@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from bench.core.tuning import Gain, Trial
 from bench.export.markup import standalone
-from bench.report import tuning as report
 from bench.report.run_json import plain
 from bench.service.tuning import TuningResult
-from bench.tuning import Gain, Trial
+from bench.tune import report
 from sizeup.results import Run
 
 

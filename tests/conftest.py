@@ -9,14 +9,14 @@ import pytest
 import typer
 from hypothesis import settings
 
-from bench import processes
 from bench.cli import main
 from bench.cli.failures import INTERNAL_ERROR
-from bench.errors import EngineError
+from bench.core import processes
+from bench.core.errors import EngineError
 from bench.formats import checkpoints
 from bench.store import jobs
+from bench.store.built_in import built_in_runs
 from bench.store.database import open_store
-from bench.store.library import built_in_runs
 from benchmarks import harness
 from tests import fake_card
 from tests.jobs import ended

@@ -12,8 +12,8 @@ from secrets import token_hex
 
 from msgspec.structs import replace
 
-from bench import processes
-from bench.setups import EngineSettings, Setup
+from bench.core import processes
+from bench.core.setups import EngineSettings, Setup
 from bench.store import runs
 from benchmarks.harness import eventually, free_port
 

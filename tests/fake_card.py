@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pynvml
 
+from bench.core.model_shape import GIB
 from bench.measure import gpu
-from bench.shape import GIB
 
 CARDS = tuple(gpu.Card(n, "NVIDIA GeForce RTX 3090", f"GPU-{n}abc", "580.1") for n in range(3))
 

@@ -2,20 +2,20 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from bench.assumptions import Assumptions
-from bench.candidate import Candidate
-from bench.decide.assessment import Assessment
-from bench.decide.pricing import with_hosted_api, with_prices
-from bench.evidence import TypedIn, evidence_from
-from bench.examples import EXAMPLES, PLACEHOLDERS, START
-from bench.money import Money
-from bench.prices import Price, PriceBook
-from bench.question import Question
-from bench.run import Run
-from bench.setups import Setup
-from bench.sla import parse_sla
-from bench.step import Step
-from bench.workload import Workload
+from bench.compare.assessment import Assessment
+from bench.compare.examples import EXAMPLES, PLACEHOLDERS, START
+from bench.compare.pricing import with_hosted_api, with_prices
+from bench.core.assumptions import Assumptions
+from bench.core.candidate import Candidate
+from bench.core.evidence import TypedIn, evidence_from
+from bench.core.money import Money
+from bench.core.prices import Price, PriceBook
+from bench.core.question import Question
+from bench.core.run import Run
+from bench.core.setups import Setup
+from bench.core.sla import parse_sla
+from bench.core.step import Step
+from bench.core.workload import Workload
 from benchmarks.queues import POISSON, SlotQueue, search
 from benchmarks.search_cases import CASES
 

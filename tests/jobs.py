@@ -1,11 +1,11 @@
 """Small jobs, for tests that run them."""
 
-from bench.candidate import CandidateSpec
-from bench.order import JobOrder
-from bench.pacing import StepPlan
-from bench.sla import parse_sla
+from bench.core.arrivals import StepPlan
+from bench.core.candidate import CandidateSpec
+from bench.core.job_order import JobOrder
+from bench.core.sla import parse_sla
+from bench.core.workload import Workload
 from bench.store import jobs, runs
-from bench.workload import Workload
 from benchmarks.harness import eventually
 
 WORKLOAD = Workload(name="small", input_tokens=16, output_tokens=4)

@@ -1,6 +1,6 @@
 """Scores made from a string of marks."""
 
-from bench.evaluation import Score
+from bench.core.evaluation import Score
 
 
 def scored(marks, **changes):

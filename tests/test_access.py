@@ -1,6 +1,6 @@
 import pytest
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.web import sessions
 from bench.web.access import COOKIE, Exposure, is_operator, is_our_host, operator_token
 

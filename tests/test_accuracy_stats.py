@@ -1,6 +1,6 @@
 import pytest
 
-from bench.decide.accuracy_words import difference_sentence, figure, percent
+from bench.evaluate.accuracy_wording import difference_sentence, figure, percent
 from bench.stats.accuracy import (
     accuracy,
     difference,

@@ -3,20 +3,20 @@ import math
 import pytest
 from msgspec.structs import replace
 
-from bench.assumptions import Assumptions
-from bench.decide.advice import reasons_to_choose
-from bench.decide.cost import per_1000_correct
-from bench.decide.decision import decide
-from bench.decide.pricing import repriced
-from bench.decide.regression import check_accuracy
-from bench.errors import InputError
-from bench.money import Money
-from bench.note import texts
-from bench.option_groups import AssumptionOptions
-from bench.prices import Price, PriceBook
-from bench.question import Question
-from bench.report import accuracy, note
-from bench.service.assuming import assumptions_from
+from bench.compare.advice import reasons_to_choose
+from bench.compare.cost import per_1000_correct
+from bench.compare.decision import decide
+from bench.compare.pricing import repriced
+from bench.compare.regression import check_accuracy
+from bench.compare.report import accuracy, comparison
+from bench.core.assumptions import Assumptions
+from bench.core.errors import InputError
+from bench.core.money import Money
+from bench.core.note import texts
+from bench.core.option_groups import AssumptionOptions
+from bench.core.prices import Price, PriceBook
+from bench.core.question import Question
+from bench.service.assumptions import assumptions_from
 from bench.stats.accuracy import proportion
 from sizeup.requests import request_from
 from tests.helpers import P99_300, candidate_of, reported, searched, with_values
@@ -99,7 +99,9 @@ def test_no_score_is_unknown_and_never_zero(missing):
         assert decision.verdict.outcome == "not_enough_evidence"
         assert "Accuracy on tickets is unknown for Small." in texts(decision.caveats)
         assert "load test" not in decision.verdict.reason
-    assert [x.value for x in note.full_report(decision).cards[1].figures[-2:]] == ["unknown"] * 2
+    assert [x.value for x in comparison.full_report(decision).cards[1].figures[-2:]] == [
+        "unknown"
+    ] * 2
 
 
 def test_safety_rests_on_the_marks_where_there_are_any():

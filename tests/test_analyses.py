@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from bench import stats
-from bench.decide.leaderboard import standing
-from bench.records import Records
+from bench.compare.leaderboard import standing
+from bench.core.request_records import Records
+from bench.core.sla import Limit, Sla, parse_sla
+from bench.core.step import Step
 from bench.service import ranking, runs
 from bench.service.library import Library
-from bench.sla import Limit, Sla, parse_sla
 from bench.stats import capacity
-from bench.step import Step
 from bench.store import analyses
 from bench.store import runs as stored
 from tests.helpers import searched

@@ -5,15 +5,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from bench import catalogue
-from bench.errors import InputError
+from bench.core import catalogue
+from bench.core.errors import InputError
+from bench.core.setups import EngineSettings
 from bench.formats import checkpoints
 from bench.formats.model_config import shape_of
 from bench.measure.preflight import _check_capability
 from bench.memory import cache
 from bench.memory.remedies import remedies
 from bench.memory.subject import find_card, find_subject, from_config
-from bench.setups import EngineSettings
 from benchmarks import memory_fit
 from benchmarks.model_sizes import CONFIGS, config_of
 from tests.helpers import MISTRAL

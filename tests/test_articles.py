@@ -3,11 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from bench.assumptions import Assumptions
-from bench.decide.decision import decide
-from bench.note import texts
-from bench.paths import PACKAGE
-from bench.report.note import sections
+from bench.compare.decision import decide
+from bench.compare.report.comparison import sections
+from bench.core.assumptions import Assumptions
+from bench.core.note import texts
+from bench.core.paths import PACKAGE
 from bench.store.runs import peers_of
 from tests.helpers import P99_300, question_on
 
@@ -124,7 +124,9 @@ def test_an_impossible_tpot_is_doubted_in_any_run_but_a_measured_one(library):
 
 
 def test_no_rule_knows_a_model_or_an_article():
-    for path in [*(PACKAGE / "decide").glob("*.py"), *(PACKAGE / "report").glob("*.py")]:
+    rules = [path for path in (PACKAGE / "compare").rglob("*.py") if path.name != "examples.py"]
+    assert len(rules) > 20
+    for path in [*rules, *(PACKAGE / "report").glob("*.py")]:
         text = path.read_text().lower()
         assert not any(
             name in text for name in ("mistral", "gemma", "llama", "deepseek", "api-1")

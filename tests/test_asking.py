@@ -3,24 +3,24 @@
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue, processes
-from bench.candidate import CandidateSpec
-from bench.decide.decision import decide
-from bench.evidence import Missing
-from bench.examples import PLACEHOLDERS, START
-from bench.order import JobOrder
-from bench.predict.footing import on_footing
-from bench.predict.question import PredictionQuery
-from bench.report import shortlist as report
-from bench.service import benchmarking, jobs, predicting, selections, shortlisting
+from bench.compare.decision import decide
+from bench.compare.examples import PLACEHOLDERS, START
+from bench.compare.report import shortlist as report
+from bench.core import catalogue, processes
+from bench.core.candidate import CandidateSpec
+from bench.core.evidence import Missing
+from bench.core.job_order import JobOrder
+from bench.core.setups import EngineSettings, Setup
+from bench.core.workload import TraceRow, Upload, from_upload
+from bench.predict.baseline import on_footing
+from bench.predict.query import PredictionQuery
+from bench.service import benchmark_plan, estimates, jobs, selections, shortlists
 from bench.service.library import Library
 from bench.service.resolver import Selection, resolve
-from bench.setups import EngineSettings, Setup
 from bench.stats.capacity import capacity
 from bench.store import jobs as stored_jobs
 from bench.store import runs
 from bench.ui import address
-from bench.workload import TraceRow, Upload, from_upload
 from tests.helpers import P99_300, fully_priced, reported, searched
 
 WORKLOADS = catalogue.workloads()
@@ -73,7 +73,7 @@ def test_an_endpoint_has_only_its_own_measurements(db):
     )
     there, elsewhere = resolve(Library(), Selection(picks), P99_300)
     assert (there.run.id, isinstance(elsewhere.evidence, Missing)) == ("there", True)
-    plan = benchmarking.plan(Library(), Selection(picks))
+    plan = benchmark_plan.plan(Library(), Selection(picks))
     assert plan.missing == [1]
     assert plan.order(plan.missing, P99_300, 60).beside_other_origins is False
 
@@ -136,10 +136,10 @@ def test_a_claim_far_from_the_estimate_says_so_in_every_export(cli):
 
 def test_the_shortlist_has_every_set_up_and_ranks_only_what_can_be(monkeypatch):
     few = ("mistral-7b", "phi-4", "gemma-4-31b", "mistral-small-3.2", "smollm2-135m")
-    set_ups = [pair for pair in shortlisting.catalogue_set_ups() if pair[0].key in few]
-    monkeypatch.setattr(shortlisting, "catalogue_set_ups", lambda: set_ups)
+    set_ups = [pair for pair in shortlists.catalogue_set_ups() if pair[0].key in few]
+    monkeypatch.setattr(shortlists, "catalogue_set_ups", lambda: set_ups)
     given = START
-    rows = shortlisting.shortlist(Library(), "RTX 3090", WORKLOADS["api"], given, PLACEHOLDERS)
+    rows = shortlists.shortlist(Library(), "RTX 3090", WORKLOADS["api"], given, PLACEHOLDERS)
     lines = {line.name: line for line in report.lines(rows, given)}
     assert len(lines) == 9
     assert lines["Mistral Small 3.2, INT4"].capacity[0] == "may miss the SLA at any load"
@@ -180,10 +180,8 @@ def test_a_users_file_is_estimated_by_its_mean_lengths():
 def test_a_what_if_starts_from_the_evidence_but_never_from_a_higher_claim(run_id, before_rps):
     library = Library()
     run = library.load(run_id)
-    basis = predicting.basis_of(library, run)
-    curves = [
-        predicting.curve(library, basis, PredictionQuery(input_tokens=n)) for n in (None, 512)
-    ]
+    basis = estimates.basis_of(library, run)
+    curves = [estimates.curve(library, basis, PredictionQuery(input_tokens=n)) for n in (None, 512)]
     before, after = (capacity(on_footing(run, curves[0], x, P99_300), P99_300) for x in curves)
     assert before.value == pytest.approx(before_rps, abs=0.01)
     assert after.high < before.high

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.assumptions import Assumptions
-from bench.decide.decision import decide
-from bench.pacing import StepPlan
-from bench.records import Records
-from bench.sla import Limit, Sla, parse_sla
+from bench.compare.decision import decide
+from bench.core.arrivals import StepPlan
+from bench.core.assumptions import Assumptions
+from bench.core.request_records import Records
+from bench.core.sla import Limit, Sla, parse_sla
 from bench.stats.capacity import capacity
 from bench.stats.stalls import stalls_s
-from bench.stats.steps import open_loop_step
+from bench.stats.step_summary import open_loop_step
 from benchmarks import awkward
 from benchmarks.queues import BatchingEngine, SlotQueue, search, simulate
 from tests.helpers import EIGHT_SLOTS, EIGHT_SLOTS_CAPACITY, P99_300, measured, question_on, trial

@@ -3,12 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
-from bench.decide import cost
-from bench.errors import InputError
+from bench.compare import cost
+from bench.compare.report.batch import batch_section, batch_sentence
+from bench.core.errors import InputError
+from bench.core.money import Money
+from bench.core.prices import Price
 from bench.formats.query import with_field
-from bench.money import Money
-from bench.prices import Price
-from bench.report.batch import batch_section, batch_sentence
 from tests.helpers import priced, with_values
 from tests.test_cost import GIVEN, MODEL
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from bench.paths import ROOT
+from bench.core.paths import ROOT
 from bench.store import runs
 from bench.store.database import open_store
 from bench.store.integrity import first_fault

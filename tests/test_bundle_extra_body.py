@@ -6,19 +6,22 @@ import pytest
 from msgspec.structs import replace
 
 import sizeup
-from bench import body, catalogue, thinking, wording
-from bench.matching import workload_differences
+from bench import wording
+from bench.core import catalogue, request_body, thinking
+from bench.core.matching import workload_differences
+from bench.core.setups import Setup
+from bench.core.tuning import Trial, Tuning, TuningRole
 from bench.service import runs
 from bench.service.library import Library
-from bench.setups import Setup
-from bench.tuning import Trial, Tuning, TuningRole
 from tests.helpers import P99_300, searched
 
 SECRET = '{"user":"acme-key"}'
 
 
 def run_with(extra_body, name="one"):
-    workload = replace(catalogue.workloads()["api"], extra_body=body.checked_extra(extra_body))
+    workload = replace(
+        catalogue.workloads()["api"], extra_body=request_body.checked_extra(extra_body)
+    )
     run = replace(searched(model="Qwen3 8B"), id=name, seed=1, setup=Setup(gpu="RTX 3090"))
     return replace(run, workload=workload)
 

@@ -7,19 +7,19 @@ import pytest
 from msgspec.structs import replace
 
 import sizeup
-from bench import catalogue
 from bench.compare.request import CompareRequest
-from bench.evaluation import Evaluation, EvaluationWithAnswers, Mark, MarkedReply, Reply
+from bench.compare.snapshot import freeze
+from bench.core import catalogue
+from bench.core.evaluation import Evaluation, EvaluationWithAnswers, Mark, MarkedReply, Reply
+from bench.core.option_groups import TaskOptions
+from bench.core.run import to_json
+from bench.core.setups import EngineSettings, Setup
+from bench.core.task import Judge, Scoring
+from bench.core.tuning import Trial, Tuning, TuningRole
 from bench.formats.locations import Scrubber
 from bench.formats.tasks import ReadTask, read_task
-from bench.option_groups import TaskOptions
-from bench.report.snapshot import freeze
-from bench.run import to_json
-from bench.service import apis, comparing, runs, tasks
+from bench.service import comparisons, hosted_apis, runs, tasks
 from bench.service.library import Library
-from bench.setups import EngineSettings, Setup
-from bench.task import Judge, Scoring
-from bench.tuning import Trial, Tuning, TuningRole
 from benchmarks.app import App, Visitor
 from tests.helpers import P99_300, searched
 
@@ -93,7 +93,7 @@ def contents(path="b.sizeup"):
 
 
 def correct(store):
-    found = comparing.compare(Library(store.path), ON_THE_TASK).question
+    found = comparisons.compare(Library(store.path), ON_THE_TASK).question
     return [entrant.score.count("correct") for entrant in found.candidates]
 
 
@@ -112,7 +112,7 @@ def test_places_are_kept_when_asked_for(cli, home):
 
 
 def test_a_link_names_no_place(home):
-    question = comparing.compare(Library(), ON_THE_TASK).question
+    question = comparisons.compare(Library(), ON_THE_TASK).question
     # Folders that end alike keep one more part, so that readers can tell them apart.
     shared = re.sub(r"acme ?(left|right)/", "", to_json(freeze(question)))
     assert PRIVATE.findall(shared.encode()) == []
@@ -196,7 +196,7 @@ def test_a_hosted_api_keeps_its_list_price(cli, tmp_path):
     there = Library(tmp_path / "there.sqlite")
     (run,) = runs.import_files(there, [tmp_path / "b.sizeup"], None, None, False).added
     assert b"openai.com" not in contents(tmp_path / "b.sizeup")
-    assert apis.listed_as(run) == "openai/gpt-4o-mini"
+    assert hosted_apis.listed_as(run) == "openai/gpt-4o-mini"
 
 
 def test_an_imported_task_with_other_options_no_longer_pairs_with_its_marks():

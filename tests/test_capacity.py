@@ -8,17 +8,17 @@ from msgspec.structs import replace
 from scipy.optimize import isotonic_regression
 from scipy.stats import poisson
 
-from bench import catalogue
-from bench.pacing import StepPlan
-from bench.records import Record, Records
-from bench.sla import Limit, Sla, parse_sla
-from bench.stats import bunching
+from bench.core import catalogue
+from bench.core.arrivals import StepPlan
+from bench.core.request_records import Record, Records
+from bench.core.sla import Limit, Sla, parse_sla
+from bench.core.step import Step, Telemetry
+from bench.stats import arrival_bunching
 from bench.stats.capacity import capacity
 from bench.stats.curve import falling_fit
 from bench.stats.percentiles import goodput_rps, latency_bounds, meets
-from bench.stats.saturation import why_it_saturates
-from bench.stats.steps import open_loop_step, ramp_levels
-from bench.step import Step, Telemetry
+from bench.stats.saturation_causes import why_it_saturates
+from bench.stats.step_summary import open_loop_step, ramp_levels
 from benchmarks.queues import BatchingEngine, SlotQueue, search, simulate
 from tests.helpers import EIGHT_SLOTS, EIGHT_SLOTS_CAPACITY, P99_300, measured, reported, searched
 
@@ -250,9 +250,11 @@ def test_a_knee_that_too_few_requests_vouch_for_is_not_named_as_the_bound():
     assert "too few requests for p99" in found.note
 
 
-@pytest.mark.parametrize("mean", bunching.POISSON_MEANS[::19])
+@pytest.mark.parametrize("mean", arrival_bunching.POISSON_MEANS[::19])
 def test_the_poisson_tail_agrees_with_scipy(mean):
-    share = bunching.DENSEST_SHARE
+    share = arrival_bunching.DENSEST_SHARE
     edge = max(1, poisson.ppf(1 - share, mean))
     excess = mean * poisson.sf(edge - 1, mean) - edge * poisson.sf(edge, mean)
-    assert bunching.poisson_mean_with_tail(edge + excess / share) == pytest.approx(mean, rel=1e-9)
+    assert arrival_bunching.poisson_mean_with_tail(edge + excess / share) == pytest.approx(
+        mean, rel=1e-9
+    )

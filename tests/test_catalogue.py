@@ -6,19 +6,20 @@ import pynvml
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue, hardware, wording
-from bench.candidate import CandidateSpec
-from bench.errors import InputError
-from bench.matching import differences
+from bench import wording
+from bench.core import catalogue, hardware
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import InputError
+from bench.core.matching import differences
+from bench.core.model_shape import GIB
+from bench.core.run import Run
+from bench.core.setups import EngineSettings, Setup
 from bench.measure import gpu
 from bench.measure.preflight import expected_setup
 from bench.memory.fit import GpuMemory
 from bench.memory.needs import chosen_settings, needed_on
 from bench.predict.rough import find_rough
-from bench.run import Run
-from bench.service.shortlisting import catalogue_set_ups
-from bench.setups import EngineSettings, Setup
-from bench.shape import GIB
+from bench.service.shortlists import catalogue_set_ups
 from tests.test_launch import API, flag, launch
 from tests.test_launch import machine as machine
 

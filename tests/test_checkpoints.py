@@ -10,11 +10,11 @@ from unittest.mock import Mock
 
 import pytest
 
-from bench import catalogue
-from bench.errors import EngineError, InputError
+from bench.core import catalogue
+from bench.core.errors import EngineError, InputError
+from bench.core.paths import ROOT
 from bench.formats import checkpoints
 from bench.measure.engine_command import engine_environment
-from bench.paths import ROOT
 
 
 class Hub(BaseHTTPRequestHandler):

@@ -5,7 +5,7 @@ import typer
 
 from bench import __version__
 from bench.cli import application
-from bench.paths import ROOT
+from bench.core.paths import ROOT
 
 PAIR = ("api-1-mistral-7b", "api-1-gemma-2-9b")
 

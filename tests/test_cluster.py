@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.paths import ROOT
+from bench.core.paths import ROOT
 from bench.store import jobs, runs
 from benchmarks import harness
 from benchmarks.cluster import Cluster, engines

@@ -10,22 +10,22 @@ import pytest
 from msgspec.structs import replace
 
 import sizeup
-from bench.assumptions import Assumptions
-from bench.decide.assess import assess_servers
-from bench.errors import InputError
-from bench.evaluation import Evaluation, EvaluationWithAnswers, Mark, MarkedReply, Reply
+from bench.compare.assess import assess_servers
+from bench.core.assumptions import Assumptions
+from bench.core.errors import InputError
+from bench.core.evaluation import Evaluation, EvaluationWithAnswers, Mark, MarkedReply, Reply
+from bench.core.money import Money
+from bench.core.option_groups import TaskOptions
+from bench.core.prices import Price
+from bench.core.question import Question
+from bench.core.setups import EngineSettings, Setup
+from bench.core.task import Scoring
+from bench.evaluate.answer_report import breakdown, disagreements
 from bench.export.workbook import budget_workbook
-from bench.money import Money
-from bench.option_groups import TaskOptions
-from bench.prices import Price
-from bench.question import Question
-from bench.report.answers import breakdown, disagreements
-from bench.service import keeping, links, task_choice, tasks
+from bench.service import links, saved_inputs, task_choice, tasks
 from bench.service.library import Library
-from bench.setups import EngineSettings, Setup
 from bench.store.evaluations import add_whole
 from bench.store.runs import add_run
-from bench.task import Scoring
 from benchmarks.app import App, Visitor
 from tests.helpers import P99_300, candidate_of, searched
 from tests.scores import scored
@@ -283,7 +283,7 @@ def test_a_hosted_apis_accuracy_is_shown_before_there_is_a_verdict(evaluate, tmp
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     evaluate("own", "org/unmeasured", 40)
     evaluate("real", "gpt-4o-mini", 20, Setup(endpoint="https://api.openai.com/v1"))
-    task = keeping.keep(Library(), "task", task_choice.TaskChoice("real"))
+    task = saved_inputs.keep(Library(), "task", task_choice.TaskChoice("real"))
     query = f"a=org/unmeasured&b=api:openai/gpt-4o-mini&task={task}"
     with App(tmp_path / "app.log") as app, Visitor(app.start().url, query=query) as page:
         assert "No verdict yet." in page.text

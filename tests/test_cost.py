@@ -5,11 +5,11 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from bench.assumptions import Assumptions
-from bench.decide import cost
-from bench.money import Money, format_money
-from bench.paths import ROOT
-from bench.report import budget, cost_charts
+from bench.compare import cost
+from bench.compare.report import budget, cost_charts
+from bench.core.assumptions import Assumptions
+from bench.core.money import Money, format_money
+from bench.core.paths import ROOT
 from bench.stats.capacity import Capacity
 from tests.helpers import priced, server_of
 

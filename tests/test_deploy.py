@@ -11,11 +11,11 @@ import pytest
 from msgspec.structs import replace
 
 import sizeup
-from bench.deploy import recorded
+from bench.core.setups import SERVER_SETTINGS, EngineSettings
+from bench.deploy import recorded_command
 from bench.formats import checkpoints
 from bench.measure import engine_args
 from bench.measure.engine_command import serve_arguments
-from bench.setups import SERVER_SETTINGS, EngineSettings
 from bench.store import runs
 from tests.deployments import (
     CHECKPOINT,
@@ -327,7 +327,7 @@ def test_every_setting_and_engine_argument_passes_with_no_need_of_trust():
     own = {"max_model_len": None, "reasoning_parser": "qwen3", "engine_args": tuple(extra)}
     checkpoint = checkpoints.Checkpoint(CHECKPOINT, REVISION, {}, None)
     arguments = serve_arguments(checkpoint, EngineSettings(**values | own), cpu=False)
-    found = recorded.read(["vllm", *arguments], ())
+    found = recorded_command.read(["vllm", *arguments], ())
     kept = [word for word in arguments[4:] if word not in ("--generation-config", "vllm")]
     assert (found.flags, found.risky, found.left_out) == (kept, [], [])
 

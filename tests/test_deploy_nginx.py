@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from bench.paths import ROOT
+from bench.core.paths import ROOT
 from benchmarks.harness import eventually, fetch
 from tests.deployments import (
     CPU_RUN,

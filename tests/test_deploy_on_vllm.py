@@ -14,8 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bench import catalogue
-from bench.paths import ROOT
+from bench.core import catalogue
+from bench.core.paths import ROOT
 from benchmarks.architectures import cache_checkpoint
 from benchmarks.harness import TEST_ENGINE
 from tests.deployments import free_ports, request, running, wait_until_served

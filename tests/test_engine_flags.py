@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from bench.core.paths import ROOT
 from bench.measure.installer import VLLM_VERSION
-from bench.paths import ROOT
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sizeup", "engine-source")
 CHANGES = {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bench.errors import EngineDiedError, EngineError
+from bench.core.errors import EngineDiedError, EngineError
 from bench.measure.engine_log import explain_exit
 
 START = """(APIServer pid=7) WARNING 12-25 13:14:20 [a.py:1] Skipped: ImportError: no torchvision

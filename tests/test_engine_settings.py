@@ -3,26 +3,26 @@
 import pytest
 from msgspec.structs import replace
 
-from bench.candidate import CandidateSpec
-from bench.decide.evidence import by_set_up
-from bench.decide.names import names_of
-from bench.errors import InputError
-from bench.evaluate.requests import answer_identity
-from bench.evaluation import Evaluation
+from bench.compare.best_run import by_set_up
+from bench.core.candidate import CandidateSpec
+from bench.core.candidate_names import names_of
+from bench.core.errors import InputError
+from bench.core.evaluation import Evaluation
+from bench.core.matching import differences
+from bench.core.option_groups import TaskOptions
+from bench.core.price_keys import score_key
+from bench.core.setups import EngineSettings
+from bench.evaluate.task_requests import answer_identity
 from bench.jobs.orders import order_to_check, order_to_extend, side_of
-from bench.matching import differences
 from bench.measure import engine_args, kv_cache
 from bench.measure.preflight import expected_setup, narrow_kv_cache
 from bench.measure.request import MeasureRequest
 from bench.memory.remedies import remedies
 from bench.memory.subject import find_card, find_subject
-from bench.option_groups import TaskOptions
 from bench.predict.limits import kv_tokens_by_fit
-from bench.price_keys import score_key
-from bench.service import benchmarking, evaluating, jobs, orders, predicting, tasks
+from bench.service import benchmark_plan, estimates, evaluation_lookup, jobs, orders, tasks
 from bench.service.library import Library
 from bench.service.selections import selection_of_runs
-from bench.setups import EngineSettings
 from bench.store import jobs as stored_jobs
 from bench.store import runs
 from bench.ui import actions, address
@@ -132,8 +132,8 @@ def test_a_setting_tells_runs_apart_and_scores_only_if_it_can_change_answers(
     task, _ = tasks.task_from(TaskOptions(name="classification"))
     scored = Evaluation(id="e", model="Mistral 7B", task=task, setup=plain.setup)
     shared = [
-        evaluating.score_applies_to(scored, "Mistral 7B", changed.setup),
-        evaluating.score_applies_to(
+        evaluation_lookup.score_applies_to(scored, "Mistral 7B", changed.setup),
+        evaluation_lookup.score_applies_to(
             replace(scored, setup=changed.setup), "Mistral 7B", plain.setup
         ),
         answer_identity(plain.setup) == answer_identity(changed.setup),
@@ -173,7 +173,7 @@ def test_an_8_bit_cache_doubles_the_tokens_in_a_fit_a_run_and_an_estimate(cli):
     def tokens(kind):
         fitted = cli("fit", "mistral-7b", "--gpu", "3090", "--kv-cache-dtype", kind, "--json").json
         run = mistral("run", kv_cache_dtype=kind)
-        basis = predicting.basis_of_model(
+        basis = estimates.basis_of_model(
             Library(), "mistral-7b", "RTX 3090", run.setup.settings, API
         )
         return [fitted["kv_tokens"], kv_tokens_by_fit(run), basis.server.kv_tokens]
@@ -250,7 +250,8 @@ def test_stored_engine_arguments_start_only_when_they_are_typed_again(db):
     runs.add_run(db, run)
     assert side_of(run).settings.engine_args == ()
     assert (
-        benchmarking.plan(library, selection_of_runs([run.id])).sides[0].settings.engine_args == ()
+        benchmark_plan.plan(library, selection_of_runs([run.id])).sides[0].settings.engine_args
+        == ()
     )
     with pytest.raises(InputError, match="--extend theirs --engine-arg=--enforce-eager"):
         order_to_extend(run, P99_300, 60)

@@ -11,23 +11,23 @@ import pytest
 from msgspec.structs import replace
 
 import sizeup
-from bench import catalogue
-from bench.candidate import CandidateSpec
 from bench.compare.request import CompareRequest
+from bench.compare.snapshot import freeze
+from bench.core import catalogue
+from bench.core.candidate import CandidateSpec
+from bench.core.job_order import JobOrder
+from bench.core.option_groups import TaskOptions
+from bench.core.setups import Setup
+from bench.core.sla import Sla
+from bench.core.tuning import Tuning, TuningRole
+from bench.core.workload import with_upload
 from bench.formats.task_columns import Columns
 from bench.formats.uploads import read_whole
 from bench.jobs.runner import log_path
-from bench.option_groups import TaskOptions
-from bench.order import JobOrder
-from bench.report.snapshot import freeze
-from bench.service import comparing, evaluating, keeping, links, task_choice, tasks
+from bench.service import comparisons, evaluation_lookup, links, saved_inputs, task_choice, tasks
 from bench.service.library import Library
-from bench.setups import Setup
-from bench.sla import Sla
-from bench.store import erasing, evaluations, jobs, runs, tunings
+from bench.store import erasure, evaluations, jobs, runs, tunings
 from bench.store.uploads import save_upload
-from bench.tuning import Tuning, TuningRole
-from bench.workload import with_upload
 from benchmarks.harness import free_port
 from tests.chat_server import ChatServer, number_in, says
 from tests.erased import INSTRUCTION, PRIVATE, found_in, tickets
@@ -96,7 +96,7 @@ def prompts_job(db, store):
     workload, sent = with_upload("p.csv", whole, catalogue.workloads()["api"], None, 5)
     save_upload(db, whole)
     save_upload(db, sent)
-    keeping.keep(Library(), "workload", workload)
+    saved_inputs.keep(Library(), "workload", workload)
     job = ended_job(db, JobOrder(sides=(CandidateSpec(model="m"),), workload=workload, seed=0))
     log_path(store, job).write_text("ValueError: zebrafish 3")
     return job, workload
@@ -162,9 +162,9 @@ def test_all_that_a_page_kept_of_the_file_goes_and_nothing_else(evaluate, delete
             choice.with_option("instruction", "An earlier narwhal."),
             choice.with_option("instruction", INSTRUCTION).with_option("limit", 3),
         ):
-            keeping.keep(page, "task", step)
+            saved_inputs.keep(page, "task", step)
             task = task_choice.task_of(page, step)
-            keeping.keep_upload(page, tasks.as_workload(task, page.items(task.digest))[1])
+            saved_inputs.keep_upload(page, tasks.as_workload(task, page.items(task.digest))[1])
         return task
 
     unrelated = task_choice.of_file(page, "t.csv", b"text,label\nquokka 1,a\nquokka 2,b\n")
@@ -189,7 +189,7 @@ def test_a_run_of_the_task_keeps_its_order_until_it_is_erased(db, evaluate, dele
     assert "used by run m-run in the bin." in delete(name)
     assert jobs.get_job(db, job).order.task == task
     delete("m-run", "--for-good")
-    assert (found_in(store), erasing.list_jobs(db)) == ([], [])
+    assert (found_in(store), erasure.list_jobs(db)) == ([], [])
 
 
 def test_a_run_of_another_workload_keeps_its_job_but_not_the_task(db, evaluate, delete, store):
@@ -204,18 +204,20 @@ def test_a_run_of_another_workload_keeps_its_job_but_not_the_task(db, evaluate, 
 
 def test_a_waiting_job_keeps_the_text_and_is_named(db, evaluate, delete):
     name, (task, items) = evaluate(), the_task()
-    job = jobs.add_job(db, evaluating.order_for([CandidateSpec(model="m")], task))
+    job = jobs.add_job(db, evaluation_lookup.order_for([CandidateSpec(model="m")], task))
     assert f"used by job {job}." in delete(name)
     assert evaluations.items_of(db, task) == items
 
 
 def test_a_stopped_job_goes_with_the_last_evaluation_of_its_task(db, evaluate, delete, store):
-    job = ended_job(db, evaluating.order_for([CandidateSpec(model="m")], the_task()[0]), "failed")
-    keeping.await_job(Library(), job)
+    job = ended_job(
+        db, evaluation_lookup.order_for([CandidateSpec(model="m")], the_task()[0]), "failed"
+    )
+    saved_inputs.await_job(Library(), job)
     first, last = evaluate(), evaluate(model="other")
     assert f"and stopped job {job}." in delete(first)
     assert f"Job {job}, which was stopped, can no longer be resumed." in delete(last)
-    assert (found_in(store), keeping.awaited(Library())) == ([], None)
+    assert (found_in(store), saved_inputs.awaited(Library())) == ([], None)
 
 
 def test_a_link_with_answers_is_named(db, server, evaluate, delete):
@@ -230,18 +232,18 @@ def test_a_link_with_answers_is_named(db, server, evaluate, delete):
 
 
 def test_erasing_the_last_run_of_a_file_erases_its_prompts(db, delete, store):
-    built_in = erasing.list_uploads(db)
+    built_in = erasure.list_uploads(db)
     job, workload = prompts_job(db, store)
     for model in ("m", "other"):
         add_run(db, model, workload, job=job)
     library = Library()
-    question = comparing.compare(library, CompareRequest(names=("m-run", "other-run"))).question
-    sample = keeping.kept_upload(library, workload.upload).prompts
+    question = comparisons.compare(library, CompareRequest(names=("m-run", "other-run"))).question
+    sample = saved_inputs.kept_upload(library, workload.upload).prompts
     link = links.share(library, freeze(question, prompts=sample))
     assert f"used by run other-run and link {link.id}." in delete("m-run", "--for-good")
-    assert len(erasing.list_uploads(db)) == len(built_in) + 3
+    assert len(erasure.list_uploads(db)) == len(built_in) + 3
     delete("other-run", "--for-good")
-    assert (found_in(store), erasing.list_uploads(db), erasing.list_jobs(db)) == ([], built_in, [])
+    assert (found_in(store), erasure.list_uploads(db), erasure.list_jobs(db)) == ([], built_in, [])
 
 
 def test_deleting_a_tuning_erases_its_prompts(db, delete, store):
@@ -250,7 +252,7 @@ def test_deleting_a_tuning_erases_its_prompts(db, delete, store):
     tunings.add_tuning(db, tuning, job, 0)
     add_run(db, "m", workload, job=job, part_of=TuningRole("tuning", "trial", 9))
     assert "The text of its file has been erased" in delete("tuning")
-    assert (found_in(store), erasing.list_jobs(db)) == ([], [])
+    assert (found_in(store), erasure.list_jobs(db)) == ([], [])
 
 
 def test_erasing_keeps_the_order_of_runs_and_the_places_of_those_in_the_bin(cli, db, delete):
@@ -263,7 +265,7 @@ def test_erasing_keeps_the_order_of_runs_and_the_places_of_those_in_the_bin(cli,
 
 
 def test_a_reader_that_keeps_the_text_in_the_files_is_reported(db, evaluate, delete, monkeypatch):
-    monkeypatch.setattr(erasing, "READERS_WAIT_S", 0)
+    monkeypatch.setattr(erasure, "READERS_WAIT_S", 0)
     name = evaluate()
     db.execute("BEGIN")
     db.execute("SELECT * FROM uploads").fetchall()
@@ -272,11 +274,11 @@ def test_a_reader_that_keeps_the_text_in_the_files_is_reported(db, evaluate, del
 
 def test_a_revoked_link_leaves_no_title_or_note(cli, store):
     library, title, note = Library(), "Project zebrafish", "For the narwhal desk."
-    question = comparing.compare(
+    question = comparisons.compare(
         library, CompareRequest(names=("mistral-7b", "gemma-2-9b"))
     ).question
-    keeping.keep(library, "note", note)
-    keeping.await_job(library, 1, "a=x&title=Project+zebrafish")
+    saved_inputs.keep(library, "note", note)
+    saved_inputs.await_job(library, 1, "a=x&title=Project+zebrafish")
     link = links.share(library, freeze(question, title, note))
     assert found_in(store) == [b"zebrafish", b"narwhal"]
     (listed,) = cli("links", link.id, "--revoke", "--json").json
@@ -298,8 +300,8 @@ def test_an_upgrade_erases_what_earlier_deletions_left_and_nothing_else(tmp_path
     assert found_in(old, words) == words
     with Library(old).open() as db:
         assert found_in(old, words) == []
-        assert uploads - set(erasing.list_uploads(db)) == {"items-275b99e742c8906d"}
-        assert [job.id for job in erasing.list_jobs(db)] == [1, 2, 3, 4, 6]
+        assert uploads - set(erasure.list_uploads(db)) == {"items-275b99e742c8906d"}
+        assert [job.id for job in erasure.list_jobs(db)] == [1, 2, 3, 4, 6]
         assert jobs.get_job(db, 6).order.task is None
 
 

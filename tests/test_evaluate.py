@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 import sizeup
 from bench import wording
-from bench.candidate import CandidateSpec
-from bench.errors import InputError
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import InputError
+from bench.core.option_groups import TaskOptions
+from bench.core.options import flag
 from bench.evaluate import client
-from bench.evaluate.requests import THINKING_ROOM
-from bench.option_groups import TaskOptions
-from bench.options import flag
-from bench.service import benchmarking, evaluating, jobs, tasks
+from bench.evaluate.task_requests import THINKING_ROOM
+from bench.service import benchmark_plan, evaluation_lookup, jobs, tasks
 from bench.service.library import Library
 from bench.service.orders import ONLY_WITH_A_TASK
 from bench.store import evaluations
@@ -111,7 +111,7 @@ def test_a_new_scorer_is_applied_at_once_and_deleting_forgets_the_answers(evalua
 
     def found(setup=made.setup, **given):
         task, _ = tasks.task_from(TaskOptions(name="t.csv", **given))
-        return evaluating.evaluation_for(library, "m", setup, task)
+        return evaluation_lookup.evaluation_for(library, "m", setup, task)
 
     assert found(limit=20) == made
     assert library.score(found(limit=30, scorer="exact").id).marks == "1" * 30
@@ -259,7 +259,7 @@ def test_a_benchmark_shares_its_engine_and_still_counts_as_cached(cli, stand_in)
     assert (run["evaluation"]["unreadable"], starts(library)) == (4, 1)
     stored = library.load(run["id"])
     assert stored.setup.settings.max_model_len > 3000
-    (match,) = benchmarking.matches(library, CandidateSpec(model=model), stored.workload)
+    (match,) = benchmark_plan.matches(library, CandidateSpec(model=model), stored.workload)
     assert wording.differences(match.differences) == ["length (one step, not a capacity search)"]
     cli("evaluate", model, *task, "--scorer", "exact", "--max-num-seqs", 3)
     assert (len(own(library)), starts(library)) == (2, 1)

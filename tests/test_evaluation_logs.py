@@ -9,13 +9,13 @@ import pytest
 from msgspec.structs import replace
 
 import sizeup
-from bench import catalogue
-from bench.errors import InputError
-from bench.evaluation import Evaluation, EvaluationWithAnswers, Mark, MarkedReply, Reply
+from bench.core import catalogue
+from bench.core.errors import InputError
+from bench.core.evaluation import Evaluation, EvaluationWithAnswers, Mark, MarkedReply, Reply
+from bench.core.setups import EngineSettings, Setup
 from bench.formats.tasks import read_task
 from bench.service import runs
 from bench.service.library import Library
-from bench.setups import EngineSettings, Setup
 from bench.stats.accuracy import difference
 
 if sys.version_info >= (3, 14):

@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue
-from bench.evidence import DoesNotFit, Estimated, HostedApi, PublishedClaim
+from bench.compare.snapshot import freeze
+from bench.core import catalogue
+from bench.core.evidence import DoesNotFit, Estimated, HostedApi, PublishedClaim
+from bench.core.setups import EngineSettings, Setup
 from bench.measure.request import MeasureRequest
-from bench.report.snapshot import freeze
 from bench.service import links, orders
 from bench.service.library import Library
-from bench.setups import EngineSettings, Setup
 from bench.store import runs
 from tests import result_files as made
 from tests.helpers import MISTRAL, P99_300, searched

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from bench.cli import main
-from bench.paths import ROOT
+from bench.core.paths import ROOT
 from bench.store import runs
 from tests.helpers import searched
 
@@ -22,7 +22,7 @@ def test_an_internal_error_has_its_own_status_and_keeps_the_traceback(
     def fail(*_):
         raise kind("a bug")
 
-    monkeypatch.setattr("bench.service.comparing.compare", fail)
+    monkeypatch.setattr("bench.service.comparisons.compare", fail)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(sys, "argv", ["sizeup", "compare", "one", "two", "--fail-if-worse"])
     with pytest.raises(SystemExit) as ending:

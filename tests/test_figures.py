@@ -1,18 +1,18 @@
 import plotly.graph_objects as go
 import pytest
 
-from bench.decide.decision import decide
-from bench.examples import EXAMPLES
+from bench.compare.decision import decide
+from bench.compare.examples import EXAMPLES
+from bench.compare.report import comparison
+from bench.core.setups import EngineSettings
+from bench.core.sla import Sla
 from bench.export.figures import figure
+from bench.memory.report import fit_report
 from bench.memory.subject import find_card, find_subject
 from bench.predict.calibration import calibrate
-from bench.predict.question import PredictionQuery
+from bench.predict.query import PredictionQuery
 from bench.predict.runs import predict_curve
-from bench.report import note
 from bench.report.load_charts import Shown, load_charts
-from bench.report.memory import fit_report
-from bench.setups import EngineSettings
-from bench.sla import Sla
 from tests.helpers import example_question
 
 
@@ -25,7 +25,7 @@ def assert_valid(charts):
 
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_every_examples_charts_are_valid_plotly(example, library):
-    assert_valid(note.charts(decide(example_question(library, example))))
+    assert_valid(comparison.charts(decide(example_question(library, example))))
 
 
 def test_bands_and_stacked_bars_are_too(library):

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.workload import Message, Prompt, TraceRow
 from bench.formats import cells
 from bench.formats import text as text_module
 from bench.formats.traffic import read_traffic
 from bench.formats.uploads import read_upload
-from bench.workload import Message, Prompt, TraceRow
 
 TRACE = (TraceRow(0, 1200, 44), TraceRow(1.5, 396, 109), TraceRow(4, 80, 7))
 BURSTGPT = (

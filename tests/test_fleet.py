@@ -6,23 +6,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from bench import catalogue
-from bench.errors import InputError
-from bench.examples import EXAMPLES, PLACEHOLDERS
+from bench.compare.examples import EXAMPLES, PLACEHOLDERS
+from bench.core import catalogue
+from bench.core.errors import InputError
+from bench.core.prices import PriceBook
+from bench.core.setups import EngineSettings
+from bench.core.sla import parse_sla
+from bench.core.trace_peaks import peak_of
+from bench.core.workload import TraceRow
 from bench.formats.uploads import read_trace
-from bench.peaks import peak_of
-from bench.predict.question import PredictionQuery, with_spike
+from bench.predict.query import PredictionQuery, with_spike
 from bench.predict.rough import find_rough
 from bench.predict.runs import predict_curve
-from bench.prices import PriceBook
-from bench.report.trace import trace_chart
+from bench.report.upload_preview import trace_chart
 from bench.service.library import Library
 from bench.service.pricing import question_of
 from bench.service.what_if import what_if
-from bench.setups import EngineSettings
-from bench.sla import parse_sla
 from bench.stats.capacity import capacity
-from bench.workload import TraceRow
 from benchmarks.trace_speed import fewest_servers, predicted_servers
 from tests.helpers import candidates_of
 

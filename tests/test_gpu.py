@@ -6,20 +6,20 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from bench import catalogue, hardware
-from bench.candidate import CandidateSpec
-from bench.errors import EngineError, InputError
+from bench.core import catalogue, hardware
+from bench.core.arrivals import StepPlan
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import EngineError, InputError
+from bench.core.model_shape import GIB
+from bench.core.setups import EngineSettings
+from bench.core.workload import Upload, Workload
 from bench.formats import checkpoints
 from bench.measure import gpu, probe, telemetry
 from bench.measure.address import parse_address
-from bench.measure.dialect import RequestFormat
 from bench.measure.engine_command import engine_environment, serve_arguments
 from bench.measure.metrics import parse_metrics
 from bench.measure.preflight import prepare
-from bench.pacing import StepPlan
-from bench.setups import EngineSettings
-from bench.shape import GIB
-from bench.workload import Upload, Workload
+from bench.measure.request_format import RequestFormat
 from tests.fake_card import CARDS
 from tests.helpers import MISTRAL
 

@@ -1,9 +1,9 @@
 import pytest
 
-from bench import hardware
-from bench.errors import InputError
-from bench.hardware import Hardware
-from bench.setups import EngineSettings, Setup
+from bench.core import hardware
+from bench.core.errors import InputError
+from bench.core.hardware import Hardware
+from bench.core.setups import EngineSettings, Setup
 
 SPELLINGS = {
     Hardware("RTX 3090"): ["3090", "NVIDIA GeForce RTX 3090", "RTX 3090 24GB", "1x rtx3090"],

@@ -11,11 +11,11 @@ import pytest
 from msgspec.structs import replace
 
 import sizeup
-from bench.candidate import Candidate, CandidateSpec
-from bench.evidence import Evidence, HostedApi, Missing, ServedModel
-from bench.report.basis import rests_on, why_no_evidence
-from bench.run import to_json
-from bench.service import benchmarking, task_choice
+from bench.compare.report.evidence_wording import rests_on, why_no_evidence
+from bench.core.candidate import Candidate, CandidateSpec
+from bench.core.evidence import Evidence, HostedApi, Missing, ServedModel
+from bench.core.run import to_json
+from bench.service import benchmark_plan, task_choice
 from bench.service.library import Library
 from bench.service.model_evidence import model_candidates, runs_of_model
 from bench.service.resolver import Selection, gpu_for, pinned_runs, resolve, select, workload_for
@@ -72,7 +72,7 @@ def test_a_run_is_repeated_extended_and_benchmarked_again_with_both(cli, serve, 
     (longer,) = cli("measure", "--extend", run["id"], "--budget", 1, "--json").json
     assert (longer["extends"], seen(server)) == (run["id"], {SECRET})
     library = Library()
-    plan = benchmarking.plan(library, Selection((CandidateSpec(model="m", endpoint=server.url),)))
+    plan = benchmark_plan.plan(library, Selection((CandidateSpec(model="m", endpoint=server.url),)))
     assert plan.sides[0].access == library.load(run["id"]).access
     Path("ca.pem").unlink()
     assert "(--ca-file) cannot be read" in cli("measure", "--extend", run["id"], "--quick").err

@@ -6,10 +6,10 @@ import pynvml
 import pytest
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
-from bench import catalogue
+from bench.core import catalogue
+from bench.core.arrivals import StepPlan
 from bench.formats import checkpoints
 from bench.measure import gpu
-from bench.pacing import StepPlan
 from tests.fake_card import CARDS
 from tests.helpers import MISTRAL
 

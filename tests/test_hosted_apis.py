@@ -4,9 +4,9 @@
 
 import pytest
 
-from bench.body import limit_of
-from bench.evaluate import requests
-from bench.evaluate.requests import THINKING_ROOM
+from bench.core.request_body import limit_of
+from bench.evaluate import task_requests
+from bench.evaluate.task_requests import THINKING_ROOM
 from bench.formats import list_prices
 from bench.service import pricing
 from bench.service.library import Library
@@ -78,7 +78,7 @@ def test_an_answer_that_is_cut_off_even_with_room_is_not_bought_again(cli, serve
 def test_empty_answers_that_an_earlier_release_kept_are_asked_again(cli, serve, monkeypatch):
     server = serve(thinker())
     with monkeypatch.context() as patch:
-        patch.setattr(requests, "THINKING_ROOM", 0)
+        patch.setattr(task_requests, "THINKING_ROOM", 0)
         assert score(cli, server) == (0, 20, 0)
     assert score(cli, server) == (20, 0, 0)
 

@@ -5,15 +5,15 @@ import sys
 
 import pytest
 
-from bench import catalogue
-from bench.candidate import CandidateSpec
-from bench.errors import InputError
-from bench.hosts import ADDRESS_VARIABLE, Host, Survey, hosts_for
-from bench.order import names_of_sides
-from bench.service import benchmarking, hosts
+from bench.core import catalogue
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import InputError
+from bench.core.hosts import ADDRESS_VARIABLE, Host, Survey, hosts_for
+from bench.core.job_order import names_of_sides
+from bench.core.setups import EngineSettings, Setup
+from bench.service import benchmark_plan, hosts
 from bench.service.library import Library
 from bench.service.resolver import Selection
-from bench.setups import EngineSettings, Setup
 from benchmarks.harness import free_port
 
 USUAL = {"driver": "580.1", "engine_version": "0.35.0"}
@@ -66,14 +66,14 @@ def test_one_question_can_hold_two_kinds_of_card(monkeypatch):
         (CandidateSpec(model="qwen3-8b"), CandidateSpec(model="qwen3-8b", gpu="RTX 4090")),
         catalogue.workloads()["api"],
     )
-    plan = benchmarking.plan(Library(), Selection(picks, "RTX 3090", api))
+    plan = benchmark_plan.plan(Library(), Selection(picks, "RTX 3090", api))
     assert [side.gpu for side in plan.sides.values()] == ["RTX 3090", "RTX 4090"]
     assert (plan.result.gpu, plan.problem) == ("RTX 3090", None)
     lacking = Selection((picks[0], CandidateSpec(model="qwen3-8b", gpu="L4")), "RTX 3090", api)
-    assert "can offer L4" in benchmarking.plan(Library(), lacking).problem
+    assert "can offer L4" in benchmark_plan.plan(Library(), lacking).problem
     assert (
         "can offer H100 SXM"
-        in benchmarking.plan(Library(), Selection(picks, "H100 SXM", api)).problem
+        in benchmark_plan.plan(Library(), Selection(picks, "H100 SXM", api)).problem
     )
 
 
@@ -84,7 +84,7 @@ def test_the_question_moves_to_a_cluster_of_cpus(monkeypatch):
     asked = Selection(
         (CandidateSpec(model="smollm2-135m"),), "RTX 3090", catalogue.workloads()["api"]
     )
-    plan = benchmarking.plan(Library(), asked)
+    plan = benchmark_plan.plan(Library(), asked)
     assert (plan.result.gpu, plan.problem) == ("CPU: EPYC", None)
 
 

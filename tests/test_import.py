@@ -4,11 +4,11 @@ import json
 import openpyxl
 import pytest
 
-from bench.decide.decision import decide
-from bench.errors import InputError
+from bench.compare.decision import decide
+from bench.core.errors import InputError
+from bench.core.sla import parse_sla
 from bench.formats.importing import File, complete, understand
 from bench.formats.results.plain_table import TEMPLATE
-from bench.sla import parse_sla
 from bench.stats.capacity import capacity
 from bench.stats.percentiles import latency_bounds
 from tests import result_files as made

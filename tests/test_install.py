@@ -13,7 +13,7 @@ from importlib.metadata import Distribution
 import pytest
 from packaging.requirements import Requirement
 
-from bench.paths import ROOT
+from bench.core.paths import ROOT
 from benchmarks.app import App, Visitor
 
 NOT_SOURCE = shutil.ignore_patterns(

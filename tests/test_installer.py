@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from bench.errors import EngineError
+from bench.core.errors import EngineError
 from bench.measure import installer
-from bench.measure.installation import find_vllm
+from bench.measure.engine_location import find_vllm
 
 
 @pytest.fixture(autouse=True)

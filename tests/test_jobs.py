@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from bench import processes
+from bench.core import processes
 from bench.jobs import queue
 from bench.store import jobs
 from benchmarks.harness import eventually

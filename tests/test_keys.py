@@ -7,9 +7,9 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from bench.candidate import CandidateSpec
+from bench.core.candidate import CandidateSpec
 from bench.jobs import queue
-from bench.report.repeat import repeat_command
+from bench.report.repeat_commands import repeat_command
 from bench.store import jobs, runs
 from benchmarks import harness
 from tests.jobs import ended, order

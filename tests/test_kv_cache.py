@@ -5,18 +5,19 @@ from unittest.mock import Mock
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue, wording
-from bench.candidate import CandidateSpec
+from bench import wording
+from bench.core import catalogue
+from bench.core.candidate import CandidateSpec
+from bench.core.matching import differences, not_like_for_like
+from bench.core.run import Run
+from bench.core.setups import EngineSettings, Setup
 from bench.formats import checkpoints
-from bench.jobs import side as sides
+from bench.jobs import measuring as sides
+from bench.jobs.engine_runner import LocalEngineRunner
 from bench.jobs.runner import log_path
-from bench.jobs.station import LocalEngineRunner
-from bench.matching import differences, not_like_for_like
 from bench.measure.metrics import parse_kv_cache_tokens
 from bench.measure.preflight import prepare
 from bench.report.step_details import environment_table
-from bench.run import Run
-from bench.setups import EngineSettings, Setup
 from bench.store import runs
 from tests.jobs import WORKLOAD
 from tests.test_jobs import ONE_STEP

@@ -5,14 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from bench import catalogue
-from bench.candidate import CandidateSpec
-from bench.errors import EngineError, InputError
+from bench.core import catalogue
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import EngineError, InputError
+from bench.core.setups import EngineSettings
 from bench.formats import checkpoints
 from bench.measure import toolchain
 from bench.measure.engine_command import engine_environment
 from bench.measure.preflight import expected_setup, narrow_kv_cache, prepare
-from bench.setups import EngineSettings
 from tests.helpers import MISTRAL
 
 API = catalogue.workloads()["api"]

@@ -9,21 +9,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from bench.assumptions import Assumptions
-from bench.decide import evidence, leaderboard
-from bench.errors import InputError
+from bench.compare import best_run, leaderboard
+from bench.core.assumptions import Assumptions
+from bench.core.errors import InputError
+from bench.core.money import Money
+from bench.core.prices import Price, PriceBook
+from bench.core.request_records import Record, Records
+from bench.core.run import Answer, Extent, Run
+from bench.core.setups import Setup
+from bench.core.step import Sample, Step, Telemetry
+from bench.core.workload import Message, Prompt, Upload, Workload, from_upload
 from bench.formats.bundle import read_bundle, write_bundle
-from bench.money import Money
-from bench.prices import Price, PriceBook
-from bench.records import Record, Records
-from bench.report.repeat import repeat_command
-from bench.run import Answer, Extent, Run
+from bench.report.repeat_commands import repeat_command
 from bench.service import bundles
-from bench.setups import Setup
-from bench.step import Sample, Step, Telemetry
 from bench.store import runs
 from bench.store.database import open_store
-from bench.workload import Message, Prompt, Upload, Workload, from_upload
 from tests.helpers import P99_300, reported, searched
 
 seconds = st.floats(0, 1e6)
@@ -178,7 +178,7 @@ def test_the_leaderboard_ranks_like_with_like_and_finds_the_front():
         replace(reported("weak", 8, p99=100), source="imported"),
     ]
     contenders = [
-        evidence.best_of(group, {run.id: Extent.of(run) for run in group}, lambda _: True)
+        best_run.best_of(group, {run.id: Extent.of(run) for run in group}, lambda _: True)
         for group in leaderboard.set_ups(board, board[0].workload)
     ]
     assumed = Assumptions(sla=P99_300, peak_rps=30)

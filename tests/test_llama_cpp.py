@@ -3,7 +3,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from bench.paths import ROOT
+from bench.core.paths import ROOT
 from benchmarks import llama_cpp
 
 pytestmark = [pytest.mark.paired, pytest.mark.engine]

@@ -6,14 +6,14 @@ from threading import Event
 import numpy as np
 import pytest
 
+from bench.core.arrivals import StepPlan
+from bench.core.workload import Upload, Workload
 from bench.measure import prompts
 from bench.measure.address import parse_address
-from bench.measure.dialect import RequestFormat
 from bench.measure.load import send_load
 from bench.measure.probe import Probe
-from bench.pacing import StepPlan
-from bench.stats.steps import in_flight
-from bench.workload import Upload, Workload
+from bench.measure.request_format import RequestFormat
+from bench.stats.step_summary import in_flight
 from benchmarks.harness import fetch, free_port
 
 pytestmark = pytest.mark.paired

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from bench import catalogue
-from bench.errors import InputError
+from bench.core import catalogue
+from bench.core.errors import InputError
+from bench.core.setups import EngineSettings
 from bench.formats.model_config import shape_of
 from bench.memory.subject import find_card, from_config
-from bench.setups import EngineSettings
 from benchmarks import memory_fit
 from tests.helpers import MISTRAL
 

@@ -6,12 +6,12 @@ import pytest
 from msgspec.structs import replace
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from bench import catalogue
+from bench.core import catalogue
+from bench.core.setups import EngineSettings
 from bench.formats.chat_template import template_tokens
 from bench.formats.checkpoints import Checkpoint
 from bench.measure.engine_command import serve_arguments
 from bench.measure.model_flags import GEMMA2_FLAGS
-from bench.setups import EngineSettings
 from bench.store import runs
 from tests.chat_server import ChatServer, says
 from tests.test_jobs import ONE_STEP

@@ -15,8 +15,8 @@ from contextlib import closing
 
 import pytest
 
-from bench.report.snapshot import Snapshot
-from bench.run import from_json
+from bench.compare.snapshot import Snapshot
+from bench.core.run import from_json
 from bench.store.upgrade import upgrade_link
 from tests.pages import read_page, serving
 from tests.releases.make import FOLDER

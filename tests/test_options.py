@@ -8,20 +8,20 @@ import typer
 from msgspec.structs import replace
 
 from bench.cli import application, foreground
+from bench.core.arrivals import send_times
+from bench.core.options import flag
+from bench.core.request_records import Records
+from bench.core.setups import SETTINGS, Setup
+from bench.core.step import Step
+from bench.core.thinking import with_thinking
+from bench.core.workload import TraceRow, Upload
 from bench.jobs.orders import new_run
 from bench.measure import prompts
 from bench.measure.preflight import Launch
-from bench.options import flag
-from bench.pacing import send_times
-from bench.records import Records
-from bench.report.repeat import repeat_command
+from bench.report.repeat_commands import repeat_command
 from bench.service.orders import ONLY_WITH_A_TASK
-from bench.setups import SETTINGS, Setup
-from bench.step import Step
 from bench.store import runs
 from bench.store.uploads import load_upload, save_upload
-from bench.thinking import with_thinking
-from bench.workload import TraceRow, Upload
 
 URL = "http://127.0.0.1:9"
 """Orders are only built here, so nothing is sent to it."""

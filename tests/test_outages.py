@@ -3,12 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue
+from bench.core import catalogue
+from bench.core.arrivals import StepPlan
 from bench.measure.outages import set_aside_if_outage, set_aside_outages
 from bench.measure.search import next_step
-from bench.pacing import StepPlan
 from bench.stats.capacity import capacity
-from bench.stats.steps import ramp_levels
+from bench.stats.step_summary import ramp_levels
 from benchmarks.awkward import Away, Failing, Shedding
 from benchmarks.queues import POISSON, search, simulate
 from tests.helpers import EIGHT_SLOTS, EIGHT_SLOTS_CAPACITY, P99_300, measured, searched

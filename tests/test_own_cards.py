@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue
-from bench.setups import EngineSettings, Setup
+from bench.core import catalogue
+from bench.core.setups import EngineSettings, Setup
 from bench.store import runs
 from tests.helpers import P99_300, searched
 

@@ -7,25 +7,25 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue
-from bench.assumptions import Assumptions
-from bench.decide import leaderboard
-from bench.decide.decision import decide
+from bench.compare import leaderboard
+from bench.compare.decision import decide
+from bench.compare.report.comparison import charts
+from bench.core import catalogue
+from bench.core.arrivals import StepPlan
+from bench.core.assumptions import Assumptions
+from bench.core.setups import EngineSettings, Setup
+from bench.core.sla import parse_sla
+from bench.core.workload import TraceRow, Workload
 from bench.memory.fit import SMALL_CARD, Batching
-from bench.pacing import StepPlan
 from bench.predict import rough
 from bench.predict.basis import Basis
 from bench.predict.calibration import calibrate
-from bench.predict.question import PredictionQuery, with_spike
+from bench.predict.query import PredictionQuery, with_spike
 from bench.predict.runs import long_step, predict_curve, predict_step
 from bench.predict.simulator import Requests, Server, Timing
-from bench.report.note import charts
-from bench.setups import EngineSettings, Setup
-from bench.sla import parse_sla
 from bench.stats.capacity import capacity
 from bench.store import runs
-from bench.store.library import built_in_runs
-from bench.workload import TraceRow, Workload
+from bench.store.built_in import built_in_runs
 from benchmarks import prediction_error, speed_results
 from tests.helpers import question_on, reported
 

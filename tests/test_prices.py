@@ -9,23 +9,23 @@ import openpyxl
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue
-from bench.candidate import CandidateSpec
-from bench.decide import cost
-from bench.decide.decision import decide
-from bench.errors import InputError
-from bench.examples import EXAMPLES, PLACEHOLDERS
+from bench.compare import cost
+from bench.compare.decision import decide
+from bench.compare.examples import EXAMPLES, PLACEHOLDERS
+from bench.compare.snapshot import freeze
+from bench.core import catalogue
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import InputError
+from bench.core.money import Money
+from bench.core.prices import PriceBook
+from bench.core.run import Claims
+from bench.core.setups import Setup
 from bench.export.downloads import DOWNLOADS
 from bench.formats import list_prices
-from bench.money import Money
-from bench.prices import PriceBook
-from bench.report.snapshot import freeze
-from bench.run import Claims
-from bench.service import apis, links
+from bench.service import hosted_apis, links
 from bench.service.library import Library
 from bench.service.links import load_link
 from bench.service.pricing import question_of
-from bench.setups import Setup
 from bench.store import runs
 from tests.helpers import P99_300, candidates_of, reported, searched
 
@@ -274,7 +274,7 @@ def test_an_api_that_was_timed_at_its_provider_settles_the_verdict(cli, db):
 
 def test_a_search_of_a_remote_endpoint_warns_that_it_may_be_paid_for():
     def warning(**side):
-        return apis.spending_warning([CandidateSpec(model="m", **side)])
+        return hosted_apis.spending_warning([CandidateSpec(model="m", **side)])
 
     assert "https://a.example as many requests as it can" in warning(endpoint="https://a.example")
     assert warning(endpoint="https://a.example", gpu="L4") is None

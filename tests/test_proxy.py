@@ -8,8 +8,8 @@ from threading import Event
 import pytest
 
 from bench.measure.address import Credentials, address_with
-from bench.measure.dialect import ModelRequest, RequestFormat
 from bench.measure.load import send_one
+from bench.measure.request_format import ModelRequest, RequestFormat
 from tests.chat_server import says, streams
 from tests.company_network import HOST, Proxy, private_authority
 from tests.endpoint_fixtures import TASK, blocked, serve, tickets

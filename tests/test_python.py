@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 import sizeup
 from bench.cli import application
-from bench.paths import ROOT
+from bench.core.paths import ROOT
 from bench.store import jobs, runs
 from tests.helpers import reported
 from tests.jobs import ended

@@ -10,19 +10,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from bench.assumptions import Assumptions
-from bench.decide import leaderboard
-from bench.decide.decision import decide
-from bench.errors import InputError
+from bench.compare import leaderboard
+from bench.compare.decision import decide
+from bench.compare.snapshot import freeze
+from bench.core.assumptions import Assumptions
+from bench.core.errors import InputError
+from bench.core.money import Money
+from bench.core.prices import Price, PriceBook
+from bench.core.question import Question
+from bench.core.setups import EngineSettings, Setup
+from bench.core.sla import parse_sla
 from bench.export.downloads import DOWNLOADS
 from bench.export.text import to_markdown
-from bench.money import Money
-from bench.prices import Price, PriceBook
-from bench.question import Question
-from bench.report.snapshot import freeze
-from bench.setups import EngineSettings, Setup
-from bench.sla import parse_sla
-from bench.stats.comparisons import bonferroni_factor
+from bench.stats.multiple_comparisons import bonferroni_factor
 from tests.helpers import P99_300, candidate_of, reported, searched
 
 

@@ -5,17 +5,17 @@ from threading import Event, Thread
 
 import pytest
 
-from bench.errors import InputError
-from bench.matching import find_matches
+from bench.core.arrivals import StepPlan
+from bench.core.errors import InputError
+from bench.core.matching import find_matches
+from bench.core.paths import ROOT
+from bench.core.workload import Upload
 from bench.measure import probe
 from bench.measure.address import parse_address
 from bench.measure.connections import _retry_after_s
-from bench.measure.dialect import RequestFormat
-from bench.pacing import StepPlan
-from bench.paths import ROOT
+from bench.measure.request_format import RequestFormat
 from bench.store import jobs, runs
 from bench.store.database import open_store
-from bench.workload import Upload
 from benchmarks import harness
 from tests.jobs import WORKLOAD, with_steps
 

@@ -12,11 +12,11 @@ from threading import Timer
 import psutil
 import pytest
 
-from bench import processes
+from bench.core import processes
+from bench.core.paths import ROOT, work_folder
+from bench.core.sla import parse_sla
 from bench.jobs import queue
 from bench.jobs.orders import order_to_extend
-from bench.paths import ROOT, work_folder
-from bench.sla import parse_sla
 from bench.store import jobs, runs
 from bench.store.database import open_store
 from bench.store.transaction import writing

@@ -9,19 +9,20 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue, wording
-from bench.body import checked_extra
-from bench.errors import InputError
+from bench import wording
+from bench.compare.snapshot import freeze
+from bench.core import catalogue
+from bench.core.errors import InputError
+from bench.core.matching import workload_differences
+from bench.core.question import Question
+from bench.core.request_body import checked_extra
+from bench.core.run import to_json
+from bench.core.workload import Upload, with_upload
 from bench.formats.uploads import read_upload, read_whole
-from bench.matching import workload_differences
 from bench.measure import prompts
-from bench.question import Question
-from bench.report.repeat import repeat_command
-from bench.report.snapshot import freeze
-from bench.report.trace import preview
-from bench.run import to_json
+from bench.report.repeat_commands import repeat_command
+from bench.report.upload_preview import preview
 from bench.store import runs
-from bench.workload import Upload, with_upload
 from benchmarks.harness import fetch
 from tests.helpers import candidate_of
 

@@ -12,13 +12,13 @@ import pytest
 from msgspec.structs import fields
 
 import sizeup
-from bench.assumptions import Assumptions
 from bench.compare.request import CompareRequest, RankRequest
-from bench.option_groups import AssumptionOptions
-from bench.options import as_text, with_aliases
-from bench.paths import ROOT
+from bench.core.assumptions import Assumptions
+from bench.core.option_groups import AssumptionOptions
+from bench.core.options import as_text, with_aliases
+from bench.core.paths import ROOT
+from bench.core.setups import SETTINGS, EngineOptions, EngineSettings
 from bench.service import jobs
-from bench.setups import SETTINGS, EngineOptions, EngineSettings
 
 THREE = ("api-1-mistral-7b", "api-1-gemma-2-9b", "api-2-deepseek-7b")
 PAIR = THREE[:2]
@@ -230,7 +230,7 @@ def test_a_request_turned_into_words_gives_the_same_request(cli, monkeypatch):
             cli("compare", *words)
         return taken.value.args[0]
 
-    monkeypatch.setattr("bench.service.comparing.compare", take)
+    monkeypatch.setattr("bench.service.comparisons.compare", take)
     words = "a 'b c' --gpu 3090 --price 1 --price 2.5 --spares 0 --language-model-only --title ''"
     request = request_of(shlex.split(words))
     assert (request.assumptions.price, request.assumptions.spares) == ((1, 2.5), 0)

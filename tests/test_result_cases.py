@@ -7,19 +7,20 @@ from unittest.mock import Mock
 import pytest
 
 import sizeup
-from bench import catalogue, hardware, wording
-from bench.decide.evidence import by_set_up, on_workload
-from bench.errors import InputError
+from bench import wording
+from bench.compare.best_run import by_set_up, on_workload
+from bench.core import catalogue, hardware
+from bench.core.errors import InputError
+from bench.core.matching import not_like_for_like
+from bench.core.model_shape import GIB
+from bench.core.setups import EngineSettings
+from bench.core.sla import parse_sla
 from bench.formats import checkpoints
 from bench.formats.importing import File, complete, files_under, understand
-from bench.matching import not_like_for_like
 from bench.memory.subject import at_precision, find_card, find_subject
 from bench.report.step_details import environment_table, steps_table
 from bench.service import runs
 from bench.service.library import Library
-from bench.setups import EngineSettings
-from bench.shape import GIB
-from bench.sla import parse_sla
 from bench.stats.capacity import capacity
 from tests import result_files as made
 from tests.test_import import encoded, one, read

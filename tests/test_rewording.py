@@ -6,12 +6,13 @@ import shlex
 import pytest
 
 from bench import wording
-from bench.decide import accuracy_words, notes, requirements
+from bench.compare import notes, requirements
+from bench.core.note import Note, Severity
+from bench.core.sla import Limit
+from bench.core.step import Step
+from bench.core.workload import Workload
 from bench.deploy import notes as deploy_notes
-from bench.note import Note, Severity
-from bench.sla import Limit
-from bench.step import Step
-from bench.workload import Workload
+from bench.evaluate import accuracy_wording
 
 ARTICLE = "api-1-mistral-7b api-1-gemma-2-9b"
 MEASURED = "cpu-smollm2-135m cpu-smollm2-360m"
@@ -47,7 +48,7 @@ def reword_everything(monkeypatch):
     def reworded(*_arguments, **_keywords):
         return REWORDED
 
-    for module in (wording, accuracy_words):
+    for module in (wording, accuracy_wording):
         for name, function in inspect.getmembers(module, inspect.isfunction):
             if is_from(function, module) and function.__annotations__.get("return") is str:
                 monkeypatch.setattr(module, name, reworded)

@@ -8,30 +8,30 @@ from statistics import median
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue, hardware
-from bench.assumptions import Assumptions
-from bench.decide.decision import decide
-from bench.decide.notes import TpotUnderFloor
-from bench.decide.plausibility import token_floor
-from bench.errors import InputError
-from bench.layers import Latent
+from bench.compare.decision import decide
+from bench.compare.notes import TpotUnderFloor
+from bench.compare.plausibility import token_floor
+from bench.core import catalogue, hardware
+from bench.core.arrivals import StepPlan
+from bench.core.assumptions import Assumptions
+from bench.core.errors import InputError
+from bench.core.model_layers import Latent
+from bench.core.model_shape import BITS
+from bench.core.note import texts
+from bench.core.paths import PACKAGE
+from bench.core.setups import EngineSettings, Setup
+from bench.core.sla import parse_sla
 from bench.memory.fit import GpuMemory
 from bench.memory.subject import from_catalogue
-from bench.note import texts
-from bench.pacing import StepPlan
-from bench.paths import PACKAGE
 from bench.predict import bands
 from bench.predict.calibration import calibrate
 from bench.predict.limits import kv_tokens_of
-from bench.predict.question import PredictionQuery
+from bench.predict.query import PredictionQuery
 from bench.predict.roofline import timing_on
 from bench.predict.rough import OVER_PCIE, estimate_basis, roofline
 from bench.predict.runs import predict_curve, predict_step
 from bench.predict.saturation import saturation
-from bench.service.rough_curves import MADE_BY
-from bench.setups import EngineSettings, Setup
-from bench.shape import BITS
-from bench.sla import parse_sla
+from bench.service.estimate_cache import MADE_BY
 from benchmarks import rough_error, speed_results
 from tests.helpers import question_on, reported
 
@@ -221,7 +221,7 @@ def test_a_change_to_any_file_behind_an_estimate_outdates_the_kept_curves():
     watched = {path for pattern in MADE_BY for path in PACKAGE.glob(pattern)}
     assert PACKAGE / "data" / "efficiency.toml" in watched
     for source in (
-        PACKAGE / "predict" / f"{x}.py" for x in ("rough", "roofline", "runs", "layout")
+        PACKAGE / "predict" / f"{x}.py" for x in ("rough", "roofline", "runs", "layer_costs")
     ):
         assert source in watched
         for node in ast.walk(ast.parse(source.read_text(encoding="utf-8"))):

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bench.errors import InputError
-from bench.evaluation import Reply
+from bench.core.errors import InputError
+from bench.core.evaluation import Reply
+from bench.core.task import Item, Judge, Scoring
 from bench.scoring import judging
 from bench.scoring.marking import check, mark
-from bench.task import Item, Judge, Scoring
 
 REQUEST = json.dumps({"messages": [{"role": "user", "content": "And in 7 days?"}]})
 JUDGE = Judge("judge", "http://127.0.0.1:1")

@@ -9,20 +9,20 @@ from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 import sizeup
-from bench.decide import cost
-from bench.errors import InputError
-from bench.examples import EXAMPLES, START
+from bench.compare import cost
+from bench.compare.examples import EXAMPLES, START
+from bench.compare.snapshot import freeze
+from bench.core.errors import InputError
+from bench.core.run import run_id
+from bench.core.setups import Setup
+from bench.core.workload import Message, Prompt
 from bench.export.downloads import DOWNLOADS
 from bench.export.text import to_csv, to_markdown
 from bench.export.workbook import to_workbook
 from bench.formats.query import from_query, to_query
-from bench.report.snapshot import freeze
-from bench.run import run_id
 from bench.service.links import add_link, load_link
-from bench.setups import Setup
 from bench.store import runs
 from bench.ui.sharing import as_copy
-from bench.workload import Message, Prompt
 from tests.helpers import example_question, fully_priced, question_on, reported, searched
 
 PAIR = ("api-1-mistral-7b", "api-1-gemma-2-9b")

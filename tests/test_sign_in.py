@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from bench.paths import work_folder
+from bench.core.paths import work_folder
 from bench.web import sessions
 from bench.web.access import COOKIE, Exposure, is_operator, is_signed_in
 from bench.web.sign_in import sign_in_address, way_back

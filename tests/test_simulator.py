@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.memory.fit import Batching
-from bench.predict.layout import DENSE, Layout
+from bench.predict.layer_costs import DENSE, Layout
 from bench.predict.simulator import ARRIVAL_GAP, Requests, Server, Timing, simulate
 
 PLAIN = Timing(step_s=1.0, prompt_token_s=0.01, sequence_s=0.1, lag_s=0.0)

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.assumptions import Assumptions
-from bench.errors import InputError
-from bench.report.budget import assumptions_section
-from bench.sla import METRIC_NAMES, Limit, Sla, parse_sla
+from bench.compare.report.budget import assumptions_section
+from bench.core.assumptions import Assumptions
+from bench.core.errors import InputError
+from bench.core.sla import METRIC_NAMES, Limit, Sla, parse_sla
 
 
 def test_reads_limits_in_both_units_and_a_failure_rate():

@@ -5,11 +5,11 @@ import json
 import jsonschema
 import pytest
 
-from bench.errors import InputError
-from bench.evaluation import Reply
+from bench.core.errors import InputError
+from bench.core.evaluation import Reply
+from bench.core.task import Item, Scoring
 from bench.scoring import schemas
 from bench.scoring.marking import mark
-from bench.task import Item, Scoring
 from tests.chat_server import ChatServer, says
 
 WORDS = "^([A-Za-z]+ ?)+$"

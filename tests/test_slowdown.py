@@ -3,11 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from bench.decide.slowdown import check_slowdown
-from bench.evidence import evidence_from
-from bench.pacing import send_times
-from bench.records import Records
-from bench.stats.steps import open_loop_step
+from bench.compare.slowdown import check_slowdown
+from bench.core.arrivals import send_times
+from bench.core.evidence import evidence_from
+from bench.core.request_records import Records
+from bench.stats.step_summary import open_loop_step
 from bench.store import runs
 from benchmarks.queues import POISSON, SlotQueue, search
 from tests.helpers import P99_300, measured, reported, searched

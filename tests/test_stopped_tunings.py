@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import sizeup
-from bench import processes
-from bench.paths import ROOT
+from bench.core import processes
+from bench.core.paths import ROOT
 from bench.store import jobs, runs, tunings
 from bench.tune import schedule
 from benchmarks.harness import eventually
@@ -23,7 +23,7 @@ def stop_when(cli, stand_in, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(schedule, "LEAST_S", 1.0)
     monkeypatch.setattr(schedule, "LONGEST_CHECK", 1)
-    monkeypatch.setattr("bench.tune.choice.MOST_TRIALS", 2)
+    monkeypatch.setattr("bench.tune.trial_search.MOST_TRIALS", 2)
     model, save = (
         stand_in("m", slots=6, given={"--max-num-seqs 1": {"slots": 1}}),
         tunings.save_tuning,
@@ -62,7 +62,7 @@ def test_a_tuning_does_not_go_on_without_a_trial_or_a_check(cli, stop_when, monk
 
 
 def test_a_restored_trial_lets_the_tuning_go_on(cli, stop_when, monkeypatch):
-    monkeypatch.setattr("bench.tune.choice.MOST_TRIALS", 1)
+    monkeypatch.setattr("bench.tune.trial_search.MOST_TRIALS", 1)
     (trial,) = stop_when(lambda tuning: tuning.trials)["trials"]
     sizeup.open().delete(trial["run"])
     assert_refused(cli, "sizeup restore")
@@ -84,7 +84,7 @@ def test_a_tuning_does_not_go_on_without_an_evaluation(cli, db, stop_when):
 def test_a_deleted_tuning_is_never_resumed_from_its_old_trials(
     cli, db, stop_when, monkeypatch, trial_comes_back
 ):
-    monkeypatch.setattr("bench.tune.choice.MOST_TRIALS", 1)
+    monkeypatch.setattr("bench.tune.trial_search.MOST_TRIALS", 1)
     stopped, store = stop_when(lambda tuning: tuning.trials), sizeup.open()
     old = stopped["trials"][0]["run"]
     store.delete(old)

@@ -5,12 +5,13 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue, wording
-from bench.errors import StoreError
-from bench.matching import find_matches
-from bench.paths import ROOT
-from bench.run import Run
-from bench.setups import EngineSettings, Setup
+from bench import wording
+from bench.core import catalogue
+from bench.core.errors import StoreError
+from bench.core.matching import find_matches
+from bench.core.paths import ROOT
+from bench.core.run import Run
+from bench.core.setups import EngineSettings, Setup
 from bench.store import runs
 from bench.store.database import open_store
 from tests.helpers import P99_300, searched

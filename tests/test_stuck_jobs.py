@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from bench import processes
+from bench.core import processes
+from bench.core.paths import ROOT
 from bench.jobs import queue, watchdog
-from bench.paths import ROOT
 from bench.store import jobs, runs
 from benchmarks.harness import eventually
 from tests.jobs import ended, order, with_steps

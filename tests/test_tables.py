@@ -7,7 +7,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.formats import cells, text, traces
 from bench.formats.results.detect import read_results
 from bench.formats.uploads import read_upload

@@ -6,13 +6,13 @@ import json
 import openpyxl
 import pytest
 
-from bench.errors import InputError
-from bench.evaluation import Reply
+from bench.core.errors import InputError
+from bench.core.evaluation import Reply
+from bench.core.option_groups import TaskOptions
+from bench.evaluate.task_preview import first_request, preview
 from bench.formats import tasks
 from bench.formats.task_columns import Columns, ColumnsError
 from bench.formats.tasks import read_task
-from bench.option_groups import TaskOptions
-from bench.report.task_preview import first_request, preview
 from bench.scoring.marking import mark
 from bench.service.tasks import as_workload, built_in, task_from, with_options
 

@@ -7,21 +7,22 @@ from itertools import islice
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue, thinking, wording
-from bench.body import merged
-from bench.candidate import CandidateSpec
-from bench.errors import InputError
-from bench.matching import differences, workload_differences
+from bench import wording
+from bench.core import catalogue, thinking
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import InputError
+from bench.core.matching import differences, workload_differences
+from bench.core.request_body import merged
+from bench.core.setups import EngineSettings, Setup
+from bench.core.step import Thinking
+from bench.core.workload import Message, Prompt, TraceRow, Upload, with_upload
 from bench.measure import prompts
 from bench.measure.preflight import expected_setup
-from bench.predict.choice import basis_for_model
-from bench.report.repeat import repeat_command
+from bench.predict.basis_choice import basis_for_model
+from bench.report.repeat_commands import repeat_command
 from bench.service.resolver import Selection
-from bench.setups import EngineSettings, Setup
-from bench.step import Thinking
 from bench.store import runs
 from bench.ui import address
-from bench.workload import Message, Prompt, TraceRow, Upload, with_upload
 from benchmarks.harness import fetch
 from tests.helpers import measured, searched
 from tests.test_stream import delta, read

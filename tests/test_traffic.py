@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from bench.assumptions import Assumptions
-from bench.decide import cost
-from bench.errors import InputError
+from bench.compare import cost
+from bench.compare.report.budget import assumptions_section
+from bench.core.assumptions import Assumptions
+from bench.core.errors import InputError
 from bench.formats.traffic import read_traffic
-from bench.report.budget import assumptions_section
 from tests.test_tables import content
 
 

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue
+from bench.core import catalogue
+from bench.core.setups import EngineSettings, Setup
+from bench.core.sla import parse_sla
+from bench.core.tuning import KV_CACHE, SEQUENCES, SHARE, TOKENS, Trial, TuningScope, changes
 from bench.memory.fit import SMALL_CARD
-from bench.setups import EngineSettings, Setup
-from bench.sla import parse_sla
-from bench.stats.gain import gain
 from bench.tune import schedule
-from bench.tune.choice import TrialSearch, TriedSettings
 from bench.tune.findings import lost_accuracy
+from bench.tune.gain import gain
 from bench.tune.space import SettingsSpace, space_for
-from bench.tuning import KV_CACHE, SEQUENCES, SHARE, TOKENS, Trial, TuningScope, changes
+from bench.tune.trial_search import TrialSearch, TriedSettings
 from benchmarks.tuning_servers import CASES
 from benchmarks.tuning_trials import measure, new_tuning, space_of
 from tests.scores import scored

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 import sizeup
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.jobs import tuning as job
 from bench.service import jobs
 from bench.service.library import Library
@@ -25,7 +25,7 @@ def short_trials(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(schedule, "LEAST_S", 1.0)
     monkeypatch.setattr(schedule, "LONGEST_CHECK", 1)
-    monkeypatch.setattr("bench.tune.choice.MOST_TRIALS", 2)
+    monkeypatch.setattr("bench.tune.trial_search.MOST_TRIALS", 2)
 
 
 @pytest.mark.paired

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.errors import InputError
-from bench.formats.typed import printed, typed_number, typed_price
+from bench.core.errors import InputError
+from bench.formats.typed_numbers import printed, typed_number, typed_price
 
 
 @pytest.mark.parametrize(

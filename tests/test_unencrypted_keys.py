@@ -13,12 +13,12 @@ import pytest
 from msgspec.structs import replace
 
 import sizeup
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.sla import Sla
 from bench.jobs import queue
 from bench.measure.keys import own_keys
-from bench.service import benchmarking, jobs
+from bench.service import benchmark_plan, jobs
 from bench.service.library import Library
-from bench.sla import Sla
 from bench.store import runs
 from bench.ui import address
 from tests.endpoint_fixtures import STEP, TASK, blocked, tickets
@@ -114,7 +114,7 @@ def test_a_page_keeps_the_endpoint_as_it_was_typed(monkeypatch):
     def keys_for(typed):
         asked, _ = address.from_query({"a": "m", "endpoint_a": typed})
         assert address.to_query(asked)["endpoint_a"] == typed
-        plan = benchmarking.plan(Library(), asked._replace(picks=asked.picks[:1]))
+        plan = benchmark_plan.plan(Library(), asked._replace(picks=asked.picks[:1]))
         return own_keys(plan.order([0], Sla(), 1), {f"http://{BOX}": "s3cret-typed"})
 
     assert keys_for(f"http://{BOX}")[0].api_key == "s3cret-typed"

@@ -3,15 +3,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from bench.assumptions import Assumptions
-from bench.decide.decision import decide
-from bench.decide.flips import cheaper_by_limit_and_traffic, tipping_points
+from bench.compare.decision import decide
+from bench.compare.sensitivity import cheaper_by_limit_and_traffic, tipping_points
+from bench.compare.snapshot import freeze
+from bench.core.arrivals import StepPlan
+from bench.core.assumptions import Assumptions
+from bench.core.note import texts
+from bench.core.sla import parse_sla
+from bench.core.workload import Workload
 from bench.export.text import to_json_export, to_markdown
-from bench.note import texts
-from bench.pacing import StepPlan
-from bench.report.snapshot import freeze
-from bench.sla import parse_sla
-from bench.workload import Workload
 from benchmarks.queues import SlotQueue, simulate
 from tests.helpers import P99_300, measured, priced, question_on, reported, searched
 

@@ -6,9 +6,9 @@ from itertools import count
 import pytest
 
 import sizeup
-from bench import processes
+from bench.core import processes
+from bench.core.tuning import TuningScope
 from bench.store import jobs
-from bench.tuning import TuningScope
 from benchmarks.app import App, Visitor
 from tests.jobs import order
 

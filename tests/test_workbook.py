@@ -9,12 +9,12 @@ import openpyxl
 import pytest
 from msgspec.structs import replace
 
-from bench.assumptions import Assumptions, ProfileDetail
-from bench.decide import cost
-from bench.decide.assess import assess_servers
+from bench.compare import cost
+from bench.compare.assess import assess_servers
+from bench.core.assumptions import Assumptions, ProfileDetail
+from bench.core.money import Money
+from bench.core.prices import Price
 from bench.export.workbook import budget_workbook
-from bench.money import Money
-from bench.prices import Price
 from bench.stats.capacity import Capacity
 from tests import helpers
 from tests.helpers import WITH_AN_API, question_on, searched, server_of, with_values

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from bench import catalogue
-from bench.errors import InputError
+from bench.core import catalogue
+from bench.core.arrivals import client_starts, send_times
+from bench.core.errors import InputError
+from bench.core.sla import parse_sla
+from bench.core.workload import Message, Prompt, TraceRow, Upload, Workload
 from bench.measure import prompts
-from bench.pacing import client_starts, send_times
-from bench.sla import parse_sla
-from bench.workload import Message, Prompt, TraceRow, Upload, Workload
 
 WORKLOADS = catalogue.workloads()
 

@@ -32,7 +32,7 @@ from bench.cli import (
 )
 from bench.cli.options import Command, with_requests_as_options
 from bench.cli.startup import rare_garbage_collection
-from bench.errors import InputError
+from bench.core.errors import InputError
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "compare": compare.compare,

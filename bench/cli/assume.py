@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from bench.cli.options import warn_of_repeat
 from bench.compare.request import CompareRequest, RankRequest
-from bench.errors import InputError
-from bench.option_groups import AssumptionOptions
-from bench.options import Option, with_aliases
+from bench.core.errors import InputError
+from bench.core.option_groups import AssumptionOptions
+from bench.core.options import Option, with_aliases
 
 Assume = Annotated[
     list[str] | None,

@@ -10,12 +10,12 @@ from bench.cli.assume import Assume, read_assumed
 from bench.cli.options import Exports, Json
 from bench.cli.output import print_json, print_report, print_section, save_exports, say
 from bench.compare.request import CompareRequest
-from bench.errors import InputError
-from bench.options import flag
-from bench.report.document import Section
+from bench.core.document import Section
+from bench.core.errors import InputError
+from bench.core.options import flag
 
 if TYPE_CHECKING:
-    from bench.service.comparing import Comparison
+    from bench.service.comparisons import Comparison
 
 DISAGREEMENTS_SHOWN, CLASSES_SHOWN = 5, 12
 TO_TIME_AN_API = "To time a hosted API, with its key in SIZEUP_API_KEY. It bills these requests:"
@@ -44,8 +44,8 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """The verdict, from the best evidence for each. With no --sla there is no latency limit."""
-    from bench.decide.regression import worst_status
-    from bench.service import comparing
+    from bench.compare.regression import worst_status
+    from bench.service import comparisons
     from bench.service.library import Library
 
     is_kept = share or bool(export)
@@ -54,7 +54,7 @@ def compare(
             "--title is not part of the JSON. Add --share or --export, or leave it out."
         )
     assumed = read_assumed(request, assume or [])
-    comparison = comparing.compare(Library(), replace(request, assumptions=assumed.options))
+    comparison = comparisons.compare(Library(), replace(request, assumptions=assumed.options))
     checks = comparison.checks(fail_if_worse, max_slowdown)
     save_exports(comparison.snapshot, export or [])
     url = _share(comparison) if share else None
@@ -78,7 +78,7 @@ def _share(comparison: "Comparison") -> str:
 
 
 def _print_verdict(comparison: "Comparison", url: str | None) -> None:
-    from bench.service.deploying import command_for_the_best
+    from bench.service.deployments import command_for_the_best
 
     print_report(comparison.snapshot.report)
     _print_task(comparison)
@@ -111,7 +111,7 @@ def _print_task(comparison: "Comparison") -> None:
 
 def _print_evidence(comparison: "Comparison") -> None:
     """Says what each candidate rests on, but only if Sizeup had a choice to make."""
-    from bench.report.basis import rests_on
+    from bench.compare.report.evidence_wording import rests_on
 
     if not any(each.passed_over or each.to_measure for each in comparison.candidates):
         return

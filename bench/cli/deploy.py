@@ -15,10 +15,10 @@ def deploy(request: DeployRequest, as_json: Json = False) -> None:
     With a model's name, the other engine settings choose which run or estimate is deployed.
     """
     from bench.deploy.deployment import DIFFERENCES_TITLE
-    from bench.service import deploying
+    from bench.service import deployments
     from bench.service.library import Library
 
-    deployment = deploying.deploy(Library(), request)
+    deployment = deployments.deploy(Library(), request)
     if as_json:
         return print_json(msgspec.to_builtins(deployment))
     sys.stdout.flush()

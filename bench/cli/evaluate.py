@@ -10,10 +10,10 @@ import typer
 
 from bench.cli.options import Json
 from bench.cli.output import print_json, say
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.option_groups import TaskOptions
+from bench.core.workload import Upload
 from bench.evaluate.request import EvaluateRequest
-from bench.option_groups import TaskOptions
-from bench.workload import Upload
 
 
 def evaluate(
@@ -56,7 +56,7 @@ def _check_answers_path(path: Path, task_name: str) -> None:
 
 
 def _print_preview(options: TaskOptions, as_json: bool) -> None:
-    from bench.report import task_preview
+    from bench.evaluate import task_preview
     from bench.service.orders import load_task
 
     task, items = load_task(options)

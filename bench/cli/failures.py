@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import typer
 
-from bench.errors import CancelledError, SizeupError, printable
+from bench.core.errors import CancelledError, SizeupError, printable
 
 BAD_INPUT = 2
 INTERNAL_ERROR = 70

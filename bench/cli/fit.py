@@ -7,8 +7,8 @@ from bench.memory.request import FitRequest
 
 def fit(request: FitRequest, as_json: Json = False) -> None:
     """Work out whether a model fits on a GPU, and how much KV cache is left."""
-    from bench.service.fitting import fit_named
     from bench.service.library import Library
+    from bench.service.memory_fit import fit_named
 
     result = fit_named(Library(), request)
     if as_json:

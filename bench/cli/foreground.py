@@ -12,17 +12,17 @@ from contextlib import contextmanager
 
 from bench.cli.output import print_json, print_section, say
 from bench.cli.run_output import print_runs
-from bench.errors import printable
-from bench.order import JobOrder
-from bench.report import evaluations, task_preview
+from bench.core.errors import printable
+from bench.core.job_order import JobOrder
+from bench.core.sla import Sla
+from bench.core.workload import Upload
+from bench.evaluate import report, task_preview
 from bench.report.run_json import run_json
-from bench.report.trace import preview
-from bench.service import jobs, waiting
+from bench.report.upload_preview import preview
+from bench.service import jobs, queue_wait
 from bench.service.jobs import Job, JobOutcome, Watcher
 from bench.service.library import Library
-from bench.sla import Sla
 from bench.wording import duration
-from bench.workload import Upload
 
 _COUNTER = re.compile(r"(: (Request|Item) |(?<=Judging) |(?<=loading), ).*")
 """The part of a stage's text that changes with every update."""
@@ -70,10 +70,10 @@ def print_outcome(outcome: JobOutcome, as_json: bool, sla: Sla | None = None) ->
     elif outcome.runs:
         print_runs(outcome.runs, as_json, sla)
     if outcome.scored and not as_json:
-        print_section(evaluations.section(outcome.scored))
+        print_section(report.section(outcome.scored))
     for scored in outcome.scored:
         if scored.score.count("failed"):
-            for cause in evaluations.failure_causes(library.whole(scored.evaluation.id)):
+            for cause in report.failure_causes(library.whole(scored.evaluation.id)):
                 say(f"{scored.name} failed on {cause}", sys.stderr)
     if outcome.problem:
         raise outcome.problem
@@ -83,8 +83,8 @@ def _json_with_evaluations(library: Library, outcome: JobOutcome, sla: Sla | Non
     """A benchmark's JSON stays a list of runs, each of which gains its evaluation."""
     job_id = outcome.job_id
     if not jobs.get(library, job_id).order.benchmarks:
-        return evaluations.evaluations_json(outcome.scored)
-    objects = map(evaluations.evaluation_json, outcome.scored)
+        return report.evaluations_json(outcome.scored)
+    objects = map(report.evaluation_json, outcome.scored)
     by_place = dict(zip(jobs.evaluation_ids(library, job_id), objects, strict=True))
     runs = zip(jobs.run_ids(library, job_id), outcome.runs, strict=True)
     return [run_json(run, sla) | {"evaluation": by_place.get(place)} for place, run in runs]
@@ -126,7 +126,7 @@ class _ProgressLines:
         """Returns the text beside the bar, and prints any new message above it."""
         if ahead := jobs.jobs_ahead(self._library, job):
             self._say_way_out(ahead)
-            return printable(waiting.describe(ahead))
+            return printable(queue_wait.describe(ahead))
         self._say_once(job.message)
         stage = job.stage or "Starting"
         return f"{stage}, {duration(job.left_s)} left" if job.left_s else stage
@@ -139,14 +139,14 @@ class _ProgressLines:
             return
         # The time left changes with every call, which alone is not worth a line.
         period = (time.monotonic() - self._began) // REMIND_EVERY_S
-        wait = (period, *((other.id, waiting.seconds_left(other) is None) for other in ahead))
+        wait = (period, *((other.id, queue_wait.seconds_left(other) is None) for other in ahead))
         if wait not in self._waits_said:
             self._waits_said.add(wait)
-            say(waiting.describe(ahead), sys.stderr)
+            say(queue_wait.describe(ahead), sys.stderr)
             self._say_way_out(ahead)
 
     def _say_way_out(self, ahead: list[Job]) -> None:
-        self._say_once(f"{waiting.how_to_go_first(ahead)} To stop waiting, press Ctrl-C.")
+        self._say_once(f"{queue_wait.how_to_go_first(ahead)} To stop waiting, press Ctrl-C.")
 
     def _say_once(self, text: str) -> None:
         for line in text.splitlines():

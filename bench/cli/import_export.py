@@ -30,7 +30,7 @@ def import_files(
     The per-item logs of lm-evaluation-harness and Inspect become evaluations.
     """
     from bench.cli.run_output import print_run_list, print_runs
-    from bench.report import evaluations as evaluation_report
+    from bench.evaluate import report as evaluation_report
     from bench.report.run_json import run_json
     from bench.service import evaluations, runs
     from bench.service.library import Library
@@ -81,8 +81,8 @@ def export(
     ] = False,
 ) -> None:
     """Write runs and evaluations to a bundle that `sizeup import` merges into another store."""
-    from bench.paths import write_file
-    from bench.report import evaluations as evaluation_report
+    from bench.core.paths import write_file
+    from bench.evaluate import report as evaluation_report
     from bench.service import runs
     from bench.service.library import Library
 

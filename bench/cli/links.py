@@ -6,8 +6,8 @@ import typer
 
 from bench.cli.options import Exports, Json
 from bench.cli.output import print_json, print_table, save_exports
-from bench.errors import InputError
-from bench.report.document import Table
+from bench.core.document import Table
+from bench.core.errors import InputError
 
 
 def links(

@@ -9,7 +9,7 @@ import typer
 
 from bench.cli.options import Json
 from bench.cli.output import print_json, print_table, say
-from bench.errors import EngineError, InputError, check_range
+from bench.core.errors import EngineError, InputError, check_range
 from bench.health.finding import Finding
 
 
@@ -23,7 +23,7 @@ def serve(
     ] = None,
 ) -> None:
     """Start the app."""
-    from bench.paths import APP
+    from bench.core.paths import APP
     from bench.service.library import Library
     from bench.web import access
 
@@ -90,7 +90,7 @@ def _exit_with(findings: Sequence[Finding], as_json: bool) -> None:
 
 def hosts(as_json: Json = False) -> None:
     """List the Ray cluster's hosts, with their cards, engine and work."""
-    from bench.hosts import ADDRESS_VARIABLE
+    from bench.core.hosts import ADDRESS_VARIABLE
     from bench.report import hosts as report
     from bench.service.hosts import survey
 

@@ -13,7 +13,7 @@ from bench.measure.request import MeasureRequest
 def measure(request: MeasureRequest, as_json: Json = False) -> None:
     """Benchmark models: one step, or a capacity search."""
     from bench.cli import foreground
-    from bench.service.apis import spending_warning
+    from bench.service.hosted_apis import spending_warning
     from bench.service.library import Library
     from bench.service.orders import order_to_measure
 

@@ -12,8 +12,8 @@ import typer
 from typer.core import TyperCommand
 
 from bench.cli.startup import import_sqlite_utils_without_pandas
-from bench.options import Option, Options, as_text
-from bench.setups import PREFIX_CACHING
+from bench.core.options import Option, Options, as_text
+from bench.core.setups import PREFIX_CACHING
 
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 Exports = Annotated[

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from bench.errors import printable
-from bench.report.document import Report, Section, Table
+from bench.core.document import Report, Section, Table
+from bench.core.errors import printable
 
 if TYPE_CHECKING:
-    from bench.report.snapshot import Snapshot
+    from bench.compare.snapshot import Snapshot
 
 WIDEST_CELL = 70
 

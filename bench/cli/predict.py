@@ -5,8 +5,8 @@ from typing import Any
 
 from bench.cli.options import Json
 from bench.cli.output import print_json, print_section, say
+from bench.core.workload import Upload
 from bench.predict.request import PredictRequest
-from bench.workload import Upload
 
 
 def predict(request: PredictRequest, as_json: Json = False) -> None:
@@ -15,7 +15,7 @@ def predict(request: PredictRequest, as_json: Json = False) -> None:
     --gpu, --workload and the engine settings go with a model, and not with a run.
     """
     from bench.cli.run_output import print_runs
-    from bench.report.prediction import point_section
+    from bench.predict.report import point_section
     from bench.report.run_json import run_json
     from bench.service import predictions
     from bench.service.library import Library
@@ -47,8 +47,8 @@ def predict(request: PredictRequest, as_json: Json = False) -> None:
 def _print_fleet(fleet: dict[str, Any], upload: Upload) -> None:
     """Says how many servers would keep the SLA through a trace."""
     from bench import wording
-    from bench.peaks import peak_of
-    from bench.report.trace import trace_sentence
+    from bench.core.trace_peaks import peak_of
+    from bench.report.upload_preview import trace_sentence
 
     say(trace_sentence(upload.trace, peak_of(upload.trace)))
     if fleet["servers"]:

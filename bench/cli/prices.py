@@ -7,8 +7,8 @@ import typer
 from bench.cli.options import Json
 from bench.cli.output import print_json, print_table, say
 from bench.compare.request import PriceRequest
-from bench.report.document import Table
-from bench.setups import Precision
+from bench.core.document import Table
+from bench.core.setups import Precision
 
 
 def price(request: PriceRequest, as_json: Json = False) -> None:

@@ -10,7 +10,7 @@ from bench.compare.request import RankRequest
 
 def rank(request: RankRequest, assume: Assume = None, as_json: Json = False) -> None:
     """Rank every set-up that has a run of one workload."""
-    from bench.report.board import board_json, board_summary, board_table
+    from bench.compare.report.leaderboard_table import board_json, board_summary, board_table
     from bench.service import ranking
     from bench.service.library import Library
 

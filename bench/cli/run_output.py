@@ -4,21 +4,21 @@ from collections.abc import Sequence
 
 from bench import wording
 from bench.cli.output import print_json, print_table, say
-from bench.report import listing
-from bench.report.document import Table
+from bench.core.document import Table
+from bench.core.run import Run
+from bench.core.sla import Sla
+from bench.report import run_list
 from bench.report.run_json import run_json
 from bench.report.step_details import environment_table, steps_table
-from bench.run import Run
 from bench.service.library import Library
-from bench.service.repeating import repeat_command
-from bench.sla import Sla
+from bench.service.run_tasks import repeat_command
 from bench.stats.capacity import capacity
-from bench.stats.saturation import why_it_saturates
+from bench.stats.saturation_causes import why_it_saturates
 
 
 def print_run_list(runs: Sequence[Run]) -> None:
     """Prints one line for each run. There must be at least one."""
-    rows = [listing.row(run) for run in runs]
+    rows = [run_list.row(run) for run in runs]
     print_table(Table(list(rows[0]), [list(row.values()) for row in rows]))
 
 

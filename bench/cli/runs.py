@@ -8,9 +8,9 @@ import typer
 from bench.cli.options import Json
 from bench.cli.output import print_json, print_table, say
 from bench.cli.tune import print_tunings
-from bench.errors import InputError, StoreError, printable
-from bench.option_groups import SLA_HELP
-from bench.sla import parse_sla
+from bench.core.errors import InputError, StoreError, printable
+from bench.core.option_groups import SLA_HELP
+from bench.core.sla import parse_sla
 
 if TYPE_CHECKING:
     from bench.service.library import Library
@@ -78,7 +78,7 @@ def _show_runs(name: str | None, sla_text: str | None, as_json: bool) -> None:
 
 def _show_evaluations(evaluation_id: str | None, as_json: bool) -> None:
     """Lists the evaluations, or shows one with its counts and remarks."""
-    from bench.report import evaluations as report
+    from bench.evaluate import report
     from bench.service import evaluations
     from bench.service.library import Library
 
@@ -103,9 +103,9 @@ def _show_evaluations(evaluation_id: str | None, as_json: bool) -> None:
 
 
 def _list_tunings(as_json: bool) -> None:
-    from bench.report.tuning import list_table
     from bench.service.library import Library
     from bench.service.tuning import result_of, stored
+    from bench.tune.report import list_table
 
     library = Library()
     tunings = stored(library)
@@ -150,8 +150,8 @@ def delete(
 
     What is erased takes its prompts and items along, unless something else uses them.
     """
-    from bench.report import evaluations as evaluation_report
-    from bench.service import erasing, evaluations, tuning
+    from bench.evaluate import report as evaluation_report
+    from bench.service import erasure, evaluations, tuning
     from bench.service.library import Library
 
     library = Library()
@@ -165,10 +165,10 @@ def delete(
             _confirm(tuning.consequences(library, run), f"Delete {run} and its trials for good?")
         sentences = [f"Erased {run}. Its baseline and its best run are kept."]
         sentences += tuning.delete(library, run)
-    elif (job_id := erasing.job_named(library, run)) is not None:
+    elif (job_id := erasure.job_named(library, run)) is not None:
         if not yes:
             _confirm([], f"Delete job {job_id}, and the text that it was given, for good?")
-        sentences = [f"Erased job {job_id}.", *erasing.erase_job(library, job_id)]
+        sentences = [f"Erased job {job_id}.", *erasure.erase_job(library, job_id)]
     else:
         sentences = _delete_run(library, run, for_good, ask=not yes)
     say(" ".join(sentences), sys.stderr)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from bench.cli.options import Json
 from bench.cli.output import print_json, print_section, say
-from bench.option_groups import AssumptionOptions
+from bench.core.option_groups import AssumptionOptions
+from bench.core.tuning import Tuning
 from bench.tune.request import TuneRequest
-from bench.tuning import Tuning
 
 if TYPE_CHECKING:
     from bench.service.jobs import JobOutcome
@@ -70,7 +70,7 @@ def print_tunings(
 
 
 def _print_result(result: "TuningResult") -> None:
-    from bench.report import tuning as report
+    from bench.tune import report
 
     tuning = result.tuning
     say(f"{report.title(tuning)} ({tuning.id})\n\n{report.headline(tuning)}")

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal, get_args
 
-from bench.errors import InputError
-from bench.option_groups import PATH, AssumptionOptions
-from bench.options import Group, Option, Options
-from bench.setups import EngineOptions
+from bench.core.errors import InputError
+from bench.core.option_groups import PATH, AssumptionOptions
+from bench.core.options import Group, Option, Options
+from bench.core.setups import EngineOptions
 
 RankBy = Literal["cost", "capacity", "tokens"]
 USED_BY_A_RANKING = (

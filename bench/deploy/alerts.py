@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from bench import wording
+from bench.core.note import Note
+from bench.core.sla import Limit, Metric
 from bench.deploy import notes
 from bench.deploy.files import DeploymentFile, as_yaml
 from bench.deploy.plan import DeployPlan
 from bench.measure.engine_versions import version_at_least
-from bench.note import Note
-from bench.sla import Limit, Metric
 from bench.stats.capacity import capacity
 
 METRICS_READ_FROM = (0, 32)

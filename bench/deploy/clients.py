@@ -7,11 +7,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bench import body, hardware, thinking
+from bench.core import hardware, request_body, thinking
+from bench.core.setups import GPUS, Setup
+from bench.core.task import Item
 from bench.deploy.plan import API_KEY, DeployPlan
-from bench.report.repeat import repeat_command
-from bench.setups import GPUS, Setup
-from bench.task import Item
+from bench.report.repeat_commands import repeat_command
 
 YOUR_INPUT = "YOUR INPUT"
 ITEMS_COMPARED = 500
@@ -32,7 +32,7 @@ def shared_part(items: Sequence[Item]) -> Item:
             break
         opening.append(turn[0])
     messages = [*opening, {"role": "user", "content": YOUR_INPUT}]
-    return Item(0, body.as_text(shared | {"messages": messages}), ())
+    return Item(0, request_body.as_text(shared | {"messages": messages}), ())
 
 
 def scored_request(plan: DeployPlan) -> dict[str, Any] | None:
@@ -46,7 +46,7 @@ def scored_request(plan: DeployPlan) -> dict[str, Any] | None:
         neutral |= {"top_p": 1, "top_k": -1, "min_p": 0}
     request |= {name: value for name, value in neutral.items() if name not in request}
     if plan.scored.thinks is not None and plan.scored.thinks != plan.server_thinks:
-        request = body.merged(request, thinking.switch(plan.scored.thinks))
+        request = request_body.merged(request, thinking.switch(plan.scored.thinks))
     return request
 
 

@@ -6,15 +6,16 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bench import body, hardware, wording
-from bench.deploy import alerts, clients, remarks
+from bench import wording
+from bench.core import hardware, request_body
+from bench.core.note import Note, texts
+from bench.deploy import alerts, clients, note_rules
 from bench.deploy.compose import compose
 from bench.deploy.files import commented, comments
 from bench.deploy.kubernetes import kubernetes
 from bench.deploy.plan import DeployPlan
 from bench.deploy.script import script
 from bench.deploy.systemd import systemd
-from bench.note import Note, texts
 
 WRITERS = {
     "command": script,
@@ -85,9 +86,9 @@ def deployment(plan: DeployPlan, doubts: Sequence[Note] = ()) -> Deployment:
         card = hardware.name_of(run.setup) or "unknown hardware"
         servers = "1 server" if plan.servers == 1 else f"{plan.servers:,} servers, each"
         summary = f"{run.model} ({evidence}) with vLLM {plan.version}: {servers} on {card}."
-        warnings = texts([*remarks.warnings(plan), *doubts])
-        differences = texts(remarks.differences(plan))
-        notes = [*file.steps, *texts(remarks.left_to_do(plan))]
+        warnings = texts([*note_rules.warnings(plan), *doubts])
+        differences = texts(note_rules.differences(plan))
+        notes = [*file.steps, *texts(note_rules.left_to_do(plan))]
     deployed = Deployment(
         run=run.id,
         format=plan.wishes.format,
@@ -133,4 +134,4 @@ def _extra_body_may_hold_secrets(plan: DeployPlan) -> bool:
         extra_bodies.append(plan.task.extra_body)
     if plan.scored:
         extra_bodies.append(plan.scored.task.extra_body)
-    return any(map(body.may_hold_secrets, extra_bodies))
+    return any(map(request_body.may_hold_secrets, extra_bodies))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from bench.errors import printable
+from bench.core.errors import printable
 
 EVERY_ADDRESS, HF_TOKEN = "0.0.0.0", "HF_TOKEN"
 CONTAINER_CACHE, CONTAINER_MODULES = "/root/.cache", "/opt/sizeup"

@@ -4,10 +4,11 @@ The rules that find them are in `remarks`, `alerts` and `room`. The steps that i
 file are part of its format, and are written with it.
 """
 
-from bench import body, thinking, wording
+from bench import wording
+from bench.core import request_body, thinking
+from bench.core.note import Note, Severity
+from bench.core.sla import Limit, Sla
 from bench.deploy.plan import API_KEY
-from bench.note import Note, Severity
-from bench.sla import Limit, Sla
 from bench.stats.capacity import Capacity
 
 # What would hurt in production
@@ -402,7 +403,7 @@ class RequestsMustSetThinking(Note, frozen=True):
     def text(self) -> str:
         return (
             f"vLLM {self.version} cannot set thinking on the server, so each request must send "
-            f"{body.as_text(thinking.switch(self.thinks))}."
+            f"{request_body.as_text(thinking.switch(self.thinks))}."
         )
 
 

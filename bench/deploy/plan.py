@@ -6,11 +6,16 @@ from typing import Any, NamedTuple, get_args
 
 from msgspec import Struct
 
-from bench import body, thinking, wording
-from bench.deploy import recorded
+from bench import wording
+from bench.core import request_body, thinking
+from bench.core.errors import InputError, check_range
+from bench.core.evaluation import Evaluation
+from bench.core.run import Run, run_id
+from bench.core.setups import CONTEXT, REASONING_PARSER, Setup
+from bench.core.sla import Sla
+from bench.core.task import Task
+from bench.deploy import recorded_command
 from bench.deploy.request import FIRST_PORT, LOOPBACK, Format
-from bench.errors import InputError, check_range
-from bench.evaluation import Evaluation
 from bench.measure import model_flags
 from bench.measure.engine_command import CPU_KV_CACHE_GIB, FLASHINFER_SAMPLER
 from bench.measure.engine_versions import (
@@ -20,10 +25,6 @@ from bench.measure.engine_versions import (
     version_at_least,
 )
 from bench.measure.installer import VLLM_VERSION
-from bench.run import Run, run_id
-from bench.setups import CONTEXT, REASONING_PARSER, Setup
-from bench.sla import Sla
-from bench.task import Task
 
 API_KEY = "VLLM_API_KEY"
 MOST_SERVERS, MOST_ON_A_HOST = 10_000, 64
@@ -104,7 +105,7 @@ class ScoredRequest(NamedTuple):
         model, settings = self.evaluation.model, self.evaluation.setup.settings
         if not thinking.is_switchable(model):
             return None
-        chosen = thinking.chosen_mode(settings, body.as_text(self.request))
+        chosen = thinking.chosen_mode(settings, request_body.as_text(self.request))
         return thinking.thinks(model, settings) if chosen is None else chosen
 
 
@@ -113,7 +114,7 @@ class DeployPlan(NamedTuple):
 
     run: Run
     wishes: DeployOptions
-    recorded: recorded.RecordedCommand
+    recorded: recorded_command.RecordedCommand
     version: str
     cpu: bool
     context: int | None
@@ -137,7 +138,7 @@ class DeployPlan(NamedTuple):
         """The number of GPUs that each server takes."""
         flags = ("--tensor-parallel-size", "--pipeline-parallel-size", "--data-parallel-size")
         count = 0 if self.cpu else 1
-        for size in (recorded.value_of(flag, self.recorded.flags) or "1" for flag in flags):
+        for size in (recorded_command.value_of(flag, self.recorded.flags) or "1" for flag in flags):
             if not re.fullmatch(r"[1-9]\d?", size, re.ASCII):
                 raise InputError(f"The run's command has a parallel size of {size[:60]!r}.")
             count *= int(size)
@@ -150,11 +151,11 @@ class DeployPlan(NamedTuple):
 
     @property
     def revision(self) -> str | None:
-        return recorded.value_of("--revision", self.recorded.flags)
+        return recorded_command.value_of("--revision", self.recorded.flags)
 
     @property
     def served_name(self) -> str:
-        named = recorded.value_of("--served-model-name", self.recorded.flags)
+        named = recorded_command.value_of("--served-model-name", self.recorded.flags)
         return named or self.recorded.checkpoint
 
     @property
@@ -211,13 +212,13 @@ class DeployPlan(NamedTuple):
         # A run of an earlier release was started without the model's parsers.
         chosen = self.run.setup.settings.reasoning_parser
         parser = model_flags.reasoning_parser(checkpoint, {}, chosen)
-        if parser and not recorded.value_of(REASONING_PARSER.flag, flags):
+        if parser and not recorded_command.value_of(REASONING_PARSER.flag, flags):
             flags += [REASONING_PARSER.flag, parser]
         flags += model_flags.tool_flags(checkpoint, flags)
-        if not (self.folder or recorded.value_of("--served-model-name", flags)):
+        if not (self.folder or recorded_command.value_of("--served-model-name", flags)):
             flags += ["--served-model-name", checkpoint]  # or offline, metrics name a cache folder
         if self.server_thinks is not None:
-            defaults = body.as_text({thinking.SWITCH: self.server_thinks})
+            defaults = request_body.as_text({thinking.SWITCH: self.server_thinks})
             flags += ["--default-chat-template-kwargs", defaults]
         if version_at_least(DRAINS_ON_SHUTDOWN, self.version):
             flags += ["--shutdown-timeout", str(DRAIN_S)]
@@ -265,7 +266,7 @@ def plan(run: Run, command: tuple[str, ...], wishes: DeployOptions) -> DeployPla
     Raises InputError if the command may run code that the user has not said they trust.
     """
     setup = run.setup
-    vetted = recorded.read(command, setup.environment or ())
+    vetted = recorded_command.read(command, setup.environment or ())
     if setup.command and vetted.checkpoint != setup.checkpoint:
         raise InputError(f"The command of {run.id} serves another checkpoint than the run names.")
     if vetted.risky and not wishes.trust_remote_code:

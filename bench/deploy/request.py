@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from bench.option_groups import PATH, AssumptionOptions, SlaText
-from bench.options import Group, Option, Options
-from bench.setups import EngineOptions
+from bench.core.option_groups import PATH, AssumptionOptions, SlaText
+from bench.core.options import Group, Option, Options
+from bench.core.setups import EngineOptions
 
 Format = Literal["command", "compose", "systemd", "kubernetes", "alerts"]
 LOOPBACK, FIRST_PORT = "127.0.0.1", 8000

@@ -17,18 +17,18 @@ import uvloop
 from msgspec.structs import replace
 
 from bench import wording
-from bench.body import limit_of
-from bench.errors import CancelledError, EngineError, EngineHungError
+from bench.core.errors import CancelledError, EngineError, EngineHungError
+from bench.core.evaluation import Reply
+from bench.core.request_body import limit_of
 from bench.evaluate.phrasing import ChatRequest, Phrasing
 from bench.evaluate.reader import AnswerReader
-from bench.evaluation import Reply
 from bench.measure.address import SHORTEST_REAL_SECRET
 from bench.measure.connections import Exchange, Pool
-from bench.measure.dialect import ModelRequest
 from bench.measure.endpoint import TOO_LONG, server_message
 from bench.measure.load import LONG_ANSWER_TOKENS, allow_many_sockets
 from bench.measure.probe import AWAY_S, LONGEST_RETRY_AFTER_S, REFUSING_S
-from bench.measure.switch import EMPTY_THOUGHT_TOKENS
+from bench.measure.request_format import ModelRequest
+from bench.measure.thinking_check import EMPTY_THOUGHT_TOKENS
 from bench.scoring.text import answer_in
 
 BATCH_S = 0.25

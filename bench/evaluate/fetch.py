@@ -6,16 +6,17 @@ from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
-from bench import thinking, wording
-from bench.errors import EngineError, EngineHungError
+from bench import wording
+from bench.core import thinking
+from bench.core.errors import EngineError, EngineHungError
+from bench.core.evaluation import Reply
+from bench.core.task import Item
 from bench.evaluate.client import ReplyBatch, RetryingClient
 from bench.evaluate.phrasing import ChatRequest, Phrasing
-from bench.evaluate.requests import TaskRequests
-from bench.evaluation import Reply
+from bench.evaluate.task_requests import TaskRequests
 from bench.measure.address import HEADER_ADVICE, KEY_PLACES, Address
 from bench.measure.preflight import Launch
 from bench.measure.server import ProgressCallback, Server
-from bench.task import Item
 
 OWN_ENGINE_AT_ONCE = 128
 ENDPOINT_AT_ONCE = 16

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from bench.evaluate.requests import digest
-from bench.evaluation import Mark, MarkedReply, Reply, ReplyToStore
+from bench.core.evaluation import Mark, MarkedReply, Reply, ReplyToStore
+from bench.core.task import JUDGED, Item, Scoring
+from bench.evaluate.task_requests import digest
 from bench.scoring import judging, marking
-from bench.task import JUDGED, Item, Scoring
 
 NOT_JUDGED = Mark("failed", "The judge has not marked it yet.")
 

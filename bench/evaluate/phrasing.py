@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from bench.body import LIMITS, TEMPLATE_FIELDS
-from bench.errors import EngineError
+from bench.core.errors import EngineError
+from bench.core.request_body import LIMITS, TEMPLATE_FIELDS
+from bench.core.thinking import SWITCH
 from bench.measure.address import Address
-from bench.measure.dialect import RequestFormat
 from bench.measure.endpoint import server_message
 from bench.measure.keys import ABOUT_A_KEY
-from bench.thinking import SWITCH
+from bench.measure.request_format import RequestFormat
 
 OWN_TEMPERATURE = (
     "{} refuses a temperature of 0, so it answered at its own, and its answers may vary."

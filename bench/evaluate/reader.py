@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from bench.evaluation import Reply
+from bench.core.evaluation import Reply
 from bench.measure.stream import StreamReader
 
 

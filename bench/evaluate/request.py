@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from bench.option_groups import (
+from bench.core.option_groups import (
     AccessOptions,
     Cards,
     EndpointOptions,
@@ -10,9 +10,9 @@ from bench.option_groups import (
     Models,
     TaskOptions,
 )
-from bench.options import Group, Option, Options
-from bench.setups import EngineOptions
-from bench.time_limits import ANSWER_TIMEOUT_S
+from bench.core.options import Group, Option, Options
+from bench.core.setups import EngineOptions
+from bench.core.time_limits import ANSWER_TIMEOUT_S
 
 
 class EvaluateRequest(Options, frozen=True, kw_only=True):

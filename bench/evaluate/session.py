@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from threading import Event
 from typing import NamedTuple
 
-from bench.errors import CancelledError, EngineError
+from bench.core.errors import CancelledError, EngineError
+from bench.core.evaluation import ReplyToStore
+from bench.core.task import Item
 from bench.evaluate.client import RetryingClient
 from bench.evaluate.fetch import (
     ENDPOINT_AT_ONCE,
@@ -17,12 +19,10 @@ from bench.evaluate.fetch import (
 )
 from bench.evaluate.marker import Marker, ReplyCache
 from bench.evaluate.phrasing import ChatRequest, Phrasing
-from bench.evaluate.requests import THINKING_ROOM, TaskRequests
-from bench.evaluation import ReplyToStore
+from bench.evaluate.task_requests import THINKING_ROOM, TaskRequests
 from bench.measure.address import Credentials, address_with
 from bench.measure.endpoint import describe_served_model
 from bench.measure.server import ProgressCallback
-from bench.task import Item
 
 KEPT_IN_A_BATCH = 2000
 JUDGES_KEY = "Name the variable that holds the judge's own key with --judge-api-key-env."

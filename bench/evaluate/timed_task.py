@@ -6,15 +6,15 @@ from threading import Event
 
 from msgspec.structs import replace
 
-from bench import body, thinking
-from bench.errors import EngineError
+from bench.core import request_body, thinking
+from bench.core.errors import EngineError
+from bench.core.job_order import JobOrder
+from bench.core.workload import Original, Upload
 from bench.evaluate.client import RetryingClient
 from bench.evaluate.phrasing import ChatRequest, Phrasing
-from bench.evaluate.requests import room_if_seen_thinking, room_to_think
+from bench.evaluate.task_requests import room_if_seen_thinking, room_to_think
 from bench.measure.address import Credentials, address_with
 from bench.measure.preflight import Launch
-from bench.order import JobOrder
-from bench.workload import Original, Upload
 
 TRIAL_REQUESTS = 2
 
@@ -36,9 +36,9 @@ def as_scored(
     def request_from(text: str) -> ChatRequest:
         written = json.loads(text)
         defaults: set[str] = set()
-        if body.limit_of(written) == limit:
-            defaults.update(body.LIMITS)
-            written = json.loads(body.with_limit(text, limit + known_room))
+        if request_body.limit_of(written) == limit:
+            defaults.update(request_body.LIMITS)
+            written = json.loads(request_body.with_limit(text, limit + known_room))
         if written.get("temperature") == 0 and "temperature" not in extra_body:
             defaults.add("temperature")
         room = possible_room if "max_tokens" in defaults else 0
@@ -53,7 +53,7 @@ def as_scored(
         switch = thinking.request_fields(launch.model, launch.setup.settings)
         # The last ones, since a short step does not reach them and find them in a prefix cache.
         trial = (
-            each._replace(body=body.merged(each.body, switch))
+            each._replace(body=request_body.merged(each.body, switch))
             for each in requests[-TRIAL_REQUESTS:]
         )
         client = RetryingClient(phrasing, 1, order.timeout_s, cancel, has_answered_before=False)
@@ -61,4 +61,4 @@ def as_scored(
             for _ in client.ask(trial):
                 pass
         bodies = [client.first_body(each) for each in requests]
-    return replace(upload, original=Original(tuple(map(body.as_text, bodies))))
+    return replace(upload, original=Original(tuple(map(request_body.as_text, bodies))))

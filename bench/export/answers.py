@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from bench.errors import InputError
-from bench.evaluation import EvaluationWithAnswers
+from bench.core.errors import InputError
+from bench.core.evaluation import EvaluationWithAnswers
 from bench.export.text import spreadsheet_cell
 
 COLUMNS = (

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.errors import InputError
+from bench.compare.snapshot import Snapshot
+from bench.core.errors import InputError
+from bench.core.paths import write_file
 from bench.export.markup import to_html
 from bench.export.text import to_csv, to_json_export, to_markdown
 from bench.export.workbook import to_workbook
-from bench.paths import write_file
-from bench.report.snapshot import Snapshot
 
 
 class Download(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from bench.report.document import Chart, Grid, Guide, Owner, Series
+from bench.core.document import Chart, Grid, Guide, Owner, Series
 
 COLOURS: dict[Owner | None, str] = {
     "a": "#2B83C6",  # blue and orange stay apart under every common colour blindness

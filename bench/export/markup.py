@@ -8,8 +8,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
+from bench.compare.snapshot import Snapshot
 from bench.export import figures
-from bench.report.snapshot import Snapshot
 
 TEMPLATES = Path(__file__).parent / "templates"
 _environment = jinja2.Environment(

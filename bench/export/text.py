@@ -6,9 +6,9 @@ import json
 import re
 from typing import Any
 
-from bench.report.document import Card, Figure, Table
+from bench.compare.snapshot import Snapshot
+from bench.core.document import Card, Figure, Table
 from bench.report.run_json import plain
-from bench.report.snapshot import Snapshot
 
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|$~&#!]|(?<=\w):(?=//)|(?<=www)\.|@|^[-+=]|(?<=^\d)[.)](?= )")
 OF_A_SCORE = (

@@ -7,16 +7,16 @@ from typing import Any
 
 import xlsxwriter
 
-from bench.assumptions import CAPACITY_RANGE, RANGES, WAYS, Assumptions
-from bench.decide import accuracy_words as words
-from bench.decide import cost
-from bench.decide.assessment import Assessment
-from bench.decide.cost import per_1000_correct
-from bench.export.cells import LINE_LENGTH, UNKNOWN, Sheet
-from bench.export.cheaper import Entry, cheaper_line
-from bench.money import SYMBOLS, Money
-from bench.prices import HOSTED_API, PER_TOKEN, PRICE_RANGES, Kind, Price, Range
-from bench.report.snapshot import Snapshot
+from bench.compare import cost
+from bench.compare.assessment import Assessment
+from bench.compare.cost import per_1000_correct
+from bench.compare.snapshot import Snapshot
+from bench.core.assumptions import CAPACITY_RANGE, RANGES, WAYS, Assumptions
+from bench.core.money import SYMBOLS, Money
+from bench.core.prices import HOSTED_API, PER_TOKEN, PRICE_RANGES, Kind, Price, Range
+from bench.evaluate import accuracy_wording as words
+from bench.export.cheapest_formula import Entry, cheaper_line
+from bench.export.sheet import LINE_LENGTH, UNKNOWN, Sheet
 from bench.stats.accuracy import accuracy
 
 ITEMS = Range("Items", 0, 1_000_000_000)

@@ -10,10 +10,10 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
-from bench import body
-from bench.evaluation import Evaluation
-from bench.order import JobOrder
-from bench.run import Run
+from bench.core import request_body
+from bench.core.evaluation import Evaluation
+from bench.core.job_order import JobOrder
+from bench.core.run import Run
 
 _ENDPOINT = re.compile(r"https://hidden-[0-9a-f]{8}\.invalid(?:/(\S+))?")
 _PATH = re.compile(r" \(folder [0-9a-f]{8}\)")
@@ -61,7 +61,7 @@ def hosted_api_of(endpoint: str) -> str | None:
 def why_unreachable(*names: str | None) -> str | None:
     """Says why nothing can be run with these endpoints, models, arguments or extra bodies."""
     for name in filter(None, names):
-        if body.lacks_its_text(name):
+        if request_body.lacks_its_text(name):
             return _NO_EXTRA_BODY
         if _ENDPOINT.search(name):
             return f"Its endpoint was left out of its bundle. {_ADVICE} at its real URL."

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bench.core.model_layers import Attention, Latent, Mixer, Mlp, Recurrent
 from bench.formats.config_values import Config, NotUnderstoodError, listed, number, part, size
-from bench.layers import Attention, Latent, Mixer, Mlp, Recurrent
 
 MAX_LAYERS = 1000
 _EXPERTS = ("num_local_experts", "num_experts", "n_routed_experts")

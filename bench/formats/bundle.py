@@ -9,14 +9,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bench.access import EndpointAccess
-from bench.errors import InputError
-from bench.evaluation import EvaluationWithAnswers, Mark, MarkedReply
+from bench.core.endpoint_access import EndpointAccess
+from bench.core.errors import InputError
+from bench.core.evaluation import EvaluationWithAnswers, Mark, MarkedReply
+from bench.core.run import Run, from_json, to_json
+from bench.core.task import Scoring
+from bench.core.tuning import Tuning
+from bench.core.workload import Upload
 from bench.formats.text import MAX_BYTES, check_size
-from bench.run import Run, from_json, to_json
-from bench.task import Scoring
-from bench.tuning import Tuning
-from bench.workload import Upload
 
 VERSION = 2
 SUFFIX = ".sizeup"

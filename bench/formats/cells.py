@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from dateutil import parser as dates
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.formats import units
 from bench.formats.units import Unit
 

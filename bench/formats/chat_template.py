@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.formats.config_values import Config
 from bench.formats.model_config import read_config
 from bench.formats.text import decode, read_file

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import huggingface_hub as hub
 
-from bench.errors import EngineError, InputError
+from bench.core.errors import EngineError, InputError
+from bench.core.model_shape import GIB
+from bench.core.paths import free_bytes
 from bench.formats import chat_template
 from bench.formats.config_values import Config
 from bench.formats.model_config import SIDE_FILE, read_config, with_side_file
 from bench.formats.tensors import Tensor, Tensors, read_headers
 from bench.formats.text import read_file
-from bench.paths import free_bytes
-from bench.shape import GIB
 
 HUB_TIMEOUT_S = 10
 _REPO_ID = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", re.ASCII)

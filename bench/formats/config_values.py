@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 
 Config = dict[str, Any]
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.workload import Message, Prompt
 from bench.formats.table import header_key
-from bench.workload import Message, Prompt
 
 Turn = dict[str, Any]
 """A message in OpenAI's form."""

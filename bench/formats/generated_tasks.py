@@ -5,8 +5,8 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from bench import body
-from bench.task import Item, Scorer, Scoring, Task, digest_of
+from bench.core import request_body
+from bench.core.task import Item, Scorer, Scoring, Task, digest_of
 
 SIZE = 100
 Pick = Callable[[Sequence[str]], str]
@@ -180,7 +180,11 @@ def generate(name: str) -> tuple[Task, tuple[Item, ...]]:
         attempt += 1
         examples.setdefault(*recipe.make(_picker(name, attempt), len(examples)))
     items = tuple(
-        Item(number, body.as_text({"messages": [{"role": "user", "content": text}]}), expected)
+        Item(
+            number,
+            request_body.as_text({"messages": [{"role": "user", "content": text}]}),
+            expected,
+        )
         for number, (text, expected) in enumerate(examples.items(), 1)
     )
     labels = tuple(sorted(_OPINIONS)) if recipe.scorer == "label" else ()

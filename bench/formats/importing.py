@@ -7,8 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.errors import InputError, check_range
-from bench.evaluation import EvaluationWithAnswers
+from bench.core.errors import InputError, check_range
+from bench.core.evaluation import EvaluationWithAnswers
+from bench.core.matching import workload_differences
+from bench.core.run import Run
+from bench.core.tuning import Tuning
+from bench.core.workload import MAX_TOKENS, Upload, Workload
 from bench.formats import bundle
 from bench.formats.logs import detect, harness, inspect_ai
 from bench.formats.logs.log import Log, to_whole
@@ -16,10 +20,6 @@ from bench.formats.results import grouping, repeats, sweeps
 from bench.formats.results.detect import TOOLS, read_results
 from bench.formats.results.reading import Reading, text
 from bench.formats.text import read_file
-from bench.matching import workload_differences
-from bench.run import Run
-from bench.tuning import Tuning
-from bench.workload import MAX_TOKENS, Upload, Workload
 
 SUFFIXES = (
     *(".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".txt", ".log", ".out"),

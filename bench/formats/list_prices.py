@@ -8,10 +8,10 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.money import Money
+from bench.core.prices import PER_TOKEN, PRICE_RANGES, Price, Prices
 from bench.formats import aliases
-from bench.money import Money
-from bench.prices import PER_TOKEN, PRICE_RANGES, Price, Prices
 
 PREFIX = "api:"
 DATED = {"0.4.0": "December 2026"}

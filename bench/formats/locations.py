@@ -8,15 +8,15 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import asdict, replace
 
-from bench.access import EndpointAccess
-from bench.evaluation import EvaluationWithAnswers, MarkedReply
+from bench.core.endpoint_access import EndpointAccess
+from bench.core.evaluation import EvaluationWithAnswers, MarkedReply
+from bench.core.run import Run
+from bench.core.setups import EngineSettings, Setup
+from bench.core.step import Step
+from bench.core.task import Judge
+from bench.core.tuning import Trial, Tuning
+from bench.core.workload import Workload
 from bench.formats import aliases
-from bench.run import Run
-from bench.setups import EngineSettings, Setup
-from bench.step import Step
-from bench.task import Judge
-from bench.tuning import Trial, Tuning
-from bench.workload import Workload
 
 HIDDEN = "[hidden]"
 _URL = re.compile(r"\b[a-z][a-z0-9+]*://[^\s\"'`<>]*[^\s\"'`<>.,:;)]")

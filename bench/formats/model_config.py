@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.model_layers import Attention, Group, Latent, Recurrent
+from bench.core.model_shape import Shape
 from bench.formats.architectures import UNDERSTOOD, layers_of
 from bench.formats.config_values import Config, NotUnderstoodError, number, part, size
+from bench.formats.multimodal import unwrapped
 from bench.formats.text import decode, json_items, read_file
-from bench.formats.wrappers import unwrapped
-from bench.layers import Attention, Group, Latent, Recurrent
-from bench.shape import Shape
 
 SIDE_FILE = "hf_quant_config.json"
 MAX_CONFIG_BYTES = 5_000_000

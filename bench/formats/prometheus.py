@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.formats import series, units
 from bench.formats.series import Point, Rates
 

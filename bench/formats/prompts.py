@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from bench import body
-from bench.errors import InputError
+from bench.core import request_body
+from bench.core.errors import InputError
+from bench.core.workload import MAX_TOKENS, Prompt
 from bench.formats import cells
 from bench.formats.conversations import Turn, lost_when_plain, plain_prompt, read_turn, text_of
 from bench.formats.table import header_key, read_table
-from bench.workload import MAX_TOKENS, Prompt
 
 COLUMNS = {
     "prompt": ("prompt", "prompts", "text", "question", "instruction", "input", "query"),
@@ -97,7 +97,11 @@ def read_row(where: str, item: Any) -> Row:
     row.prompt = plain_prompt(turns, _length(where, fields[lengths[0]]) if lengths else None)
     parameters = _parameters(request, used, is_whole=bool(wrapper))
     row.unsent = [key for key, x in parameters.items() if x is not None] + lost_when_plain(turns)
-    taken = {*used, *lengths[:1], *map(header_key, (*parameters, *_PARAMETER_GROUPS, *body.LIMITS))}
+    taken = {
+        *used,
+        *lengths[:1],
+        *map(header_key, (*parameters, *_PARAMETER_GROUPS, *request_body.LIMITS)),
+    }
     row.unused = [key for key in request if header_key(key) in fields.keys() - taken]
     row.unused += [key for key in outer if wrapper and key != wrapper]
     if wrapper and "messages" not in request and "prompt" in request:
@@ -200,7 +204,7 @@ def _parameters(request: dict[str, Any], used: list[str], is_whole: bool) -> dic
             found |= _parameters(value, [], is_whole or key == "extra_body")
         elif (is_whole or key in _PARAMETERS) and header_key(key) not in used:
             found[key] = value
-    apart = (*body.OURS, *body.LIMITS, "messages", "prompt")
+    apart = (*request_body.OURS, *request_body.LIMITS, "messages", "prompt")
     return {key: value for key, value in found.items() if key not in apart}
 
 
@@ -208,15 +212,15 @@ def _limits(where: str, request: dict[str, Any]) -> dict[str, int]:
     group = request.get("model_parameters")
     given = (group if isinstance(group, dict) else {}) | request
     fields = {header_key(key): x for key, x in given.items() if x is not None and x != ""}
-    named = {name: header_key(name) for name in body.LIMITS}
+    named = {name: header_key(name) for name in request_body.LIMITS}
     return {name: _length(where, fields[key]) for name, key in named.items() if key in fields}
 
 
 def _write(where: str, row: Row, request: dict[str, Any]) -> None:
-    if reason := body.untimeable(request):
+    if reason := request_body.untimeable(request):
         row.obstacle = f"{where}: {reason}"
     try:
-        row.written = body.as_text(request)
+        row.written = request_body.as_text(request)
     except (ValueError, RecursionError):
         row.obstacle = f"{where}: it holds NaN or is nested too deeply"
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from fnmatch import translate
 from typing import Any, NamedTuple
 
+from bench.core.model_shape import BITS
+from bench.core.setups import Precision
 from bench.formats.config_values import Config, NotUnderstoodError, listed, number, part
-from bench.setups import Precision
-from bench.shape import BITS
 
 PLAIN_BITS = 16.0
 MXFP4_BITS = 4 + 8 / 32

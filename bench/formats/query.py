@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import fields, replace
 
-from bench.assumptions import CAPACITY_RANGE, QUALITY_RANGE, Assumptions, Way
-from bench.errors import InputError
-from bench.money import Currency, Money
-from bench.prices import PRICE_RANGES, Price, Prices, Range
-from bench.sla import parse_sla
+from bench.core.assumptions import CAPACITY_RANGE, QUALITY_RANGE, Assumptions, Way
+from bench.core.errors import InputError
+from bench.core.money import Currency, Money
+from bench.core.prices import PRICE_RANGES, Price, Prices, Range
+from bench.core.sla import parse_sla
 
 PRICE_FIELDS: dict[Way, str] = {"monthly": "price", "hourly": "hourly_price", "own": "purchase"}
 PLACE_FIELDS = (*PRICE_FIELDS.values(), "quality", "currency")

@@ -10,8 +10,8 @@ from statistics import median_low
 from typing import NamedTuple
 
 from bench import wording
-from bench.assumptions import MAX_PROFILE_HOURS
-from bench.errors import InputError
+from bench.core.assumptions import MAX_PROFILE_HOURS
+from bench.core.errors import InputError
 from bench.formats.cells import DAY_S
 from bench.formats.text import check_rows
 

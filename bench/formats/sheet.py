@@ -10,7 +10,7 @@ from typing import Any
 
 import openpyxl
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.formats.cells import exact
 from bench.formats.text import check_size
 

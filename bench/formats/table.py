@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.formats import units
 from bench.formats.cells import UNSETTLED, decimal_mark, is_amount
 from bench.formats.text import MAX_BYTES, check_rows

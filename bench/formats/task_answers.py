@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
+from bench.core.task import Scorer
 from bench.formats import cells
 from bench.formats.task_columns import FACTS, LABELS
 from bench.scoring.text import WRAPPING
-from bench.task import Scorer
 from bench.wording import some_names
 
 Answers = Sequence[tuple[str, ...]]

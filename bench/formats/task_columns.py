@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.formats.prompts import parsed, unwrapped
 from bench.formats.table import header_key
 from bench.wording import some_names

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bench import body
-from bench.errors import InputError
+from bench.core import request_body
+from bench.core.errors import InputError
+from bench.core.task import MAX_ITEMS, Item, Scoring, Task, digest_of
 from bench.formats import task_answers, task_columns
 from bench.formats.cells import EXACT
 from bench.formats.conversations import read_turn, text_of
@@ -16,7 +17,6 @@ from bench.formats.table import header_key, read_any_table
 from bench.formats.task_answers import answers_in, as_text
 from bench.formats.task_columns import JOINER, Columns, ColumnsError, Record, conversation_in
 from bench.formats.text import decode, json_items, looks_like_json
-from bench.task import MAX_ITEMS, Item, Scoring, Task, digest_of
 from bench.wording import count, some_names
 
 _SENT = """tools tool_choice parallel_tool_calls functions function_call response_format
@@ -183,7 +183,9 @@ def _conversation(where: str, request: dict[str, Any]) -> tuple[dict[str, Any] |
     said = [turn.get("content") for turn in turns if turn["role"] == "user"]
     if not any(said) or None in said:
         return None, closing
-    return {k: x for k, x in request.items() if k not in body.OURS} | {"messages": turns}, closing
+    return {k: x for k, x in request.items() if k not in request_body.OURS} | {
+        "messages": turns
+    }, closing
 
 
 def _expected(record: Record, headers: Sequence[str]) -> Any:
@@ -201,10 +203,10 @@ def _written(
     if isinstance(fields.get("extra_body"), dict):
         fields |= fields.pop("extra_body")
     request = fields | request | {"messages": opening + request["messages"]}
-    if reason := body.untimeable(request):
+    if reason := request_body.untimeable(request):
         raise InputError(f"{where}: {reason}.")
     try:
-        return body.as_text(request)
+        return request_body.as_text(request)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{where} holds NaN or is nested too deeply.") from error
 

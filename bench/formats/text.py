@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 
 MAX_BYTES = 1_000_000_000
 MAX_ROWS = 1_000_000

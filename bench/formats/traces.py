@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from bench.errors import InputError, check_range
+from bench.core.errors import InputError, check_range
+from bench.core.workload import MAX_TOKENS, TraceRow
 from bench.formats import cells, units
 from bench.formats.table import Table, header_key, read_table
-from bench.workload import MAX_TOKENS, TraceRow
 
 # In order of preference: a log's own timestamp may be when the request ended.
 _TIMES = "starttime startedat arrivaltime arrivedat timestamp time created createdat datetime ts"

@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bench.assumptions import ProfileDetail
-from bench.errors import InputError
+from bench.core.assumptions import ProfileDetail
+from bench.core.errors import InputError
 from bench.formats import prometheus, series, traces, traffic_table
 from bench.formats.series import HOUR_S, Rates
 from bench.formats.text import decode, json_items, looks_like_json

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from bench import wording
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.formats import cells, prometheus, series, traces, units
 from bench.formats.series import HOUR_S, Point, Rates
 from bench.formats.table import Table, header_key, read_table

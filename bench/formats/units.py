@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 
 SECONDS = {
     spelling: seconds

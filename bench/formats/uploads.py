@@ -6,13 +6,13 @@ from typing import Any
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.workload import USUAL_ANSWER_TOKENS, Original, TraceRow, Upload
 from bench.formats import prompts, traces
 from bench.formats.prompts import Row
 from bench.formats.table import read_table
 from bench.formats.text import decode, json_items, looks_like_json
 from bench.wording import some_names
-from bench.workload import USUAL_ANSWER_TOKENS, Original, TraceRow, Upload
 
 Items = Sequence[tuple[str, Any]]
 

@@ -7,17 +7,17 @@ from pathlib import Path
 from huggingface_hub import get_token
 
 from bench import wording
-from bench.errors import EngineError, StoreError
+from bench.core.errors import EngineError, StoreError
+from bench.core.hosts import cluster_address
+from bench.core.model_shape import GIB
+from bench.core.paths import free_bytes
 from bench.formats import checkpoints
 from bench.health.finding import Finding
-from bench.hosts import cluster_address
 from bench.jobs.runner import LEAST_FREE_BYTES
 from bench.measure import gpu, installer, toolchain
 from bench.measure.engine_command import FLASHINFER_SAMPLER
-from bench.measure.installation import find_vllm, vllm_version
+from bench.measure.engine_location import find_vllm, vllm_version
 from bench.measure.installer import MIN_DRIVER, VLLM_VERSION
-from bench.paths import free_bytes
-from bench.shape import GIB
 from bench.store import runs
 from bench.store.database import is_writable, open_store
 from bench.store.integrity import first_fault

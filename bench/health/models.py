@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
-from bench import catalogue
-from bench.errors import InputError, SizeupError
+from bench.core import catalogue
+from bench.core.errors import InputError, SizeupError
 from bench.formats import checkpoints
 from bench.formats.config_values import Config
 from bench.formats.model_config import shape_of

@@ -5,17 +5,18 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from bench import catalogue, wording
-from bench.candidate import CandidateSpec
-from bench.errors import SizeupError
+from bench import wording
+from bench.core import catalogue
+from bench.core.arrivals import StepPlan
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import SizeupError
+from bench.core.job_order import JobOrder
+from bench.core.run import Run
 from bench.health.finding import Finding
 from bench.measure import gpu
 from bench.measure.engine_log import TOOK_FREE_MEMORY
 from bench.memory.fit import GpuMemory
 from bench.memory.subject import find_subject
-from bench.order import JobOrder
-from bench.pacing import StepPlan
-from bench.run import Run
 
 SMALL_MODEL = "Qwen/Qwen2.5-0.5B-Instruct-AWQ"
 GPU_STEP = StepPlan(concurrency=32, requests=1000)

@@ -9,23 +9,23 @@ from functools import partial
 from msgspec.structs import replace
 from sqlite_utils import Database
 
-from bench import catalogue, thinking
-from bench.candidate import CandidateSpec
+from bench.core import catalogue, thinking
+from bench.core.candidate import CandidateSpec
+from bench.core.evaluation import Evaluation
+from bench.core.run import run_id
+from bench.core.setups import Setup
+from bench.core.task import Item, Task
+from bench.core.time_limits import ANSWER_TIMEOUT_S
 from bench.evaluate.marker import ReplyCache
-from bench.evaluate.requests import TaskRequests, answer_identity
 from bench.evaluate.session import EvaluationContext, EvaluationEnded, evaluate
-from bench.evaluation import Evaluation
-from bench.jobs.station import EngineRunner
+from bench.evaluate.task_requests import TaskRequests, answer_identity
+from bench.jobs.engine_runner import EngineRunner
 from bench.measure.address import Credentials, parse_address
 from bench.measure.preflight import Launch
 from bench.measure.server import JobContext
-from bench.run import run_id
-from bench.setups import Setup
 from bench.store import evaluations
 from bench.store.jobs import Job
 from bench.store.transaction import writing
-from bench.task import Item, Task
-from bench.time_limits import ANSWER_TIMEOUT_S
 
 
 def reply_cache(db: Database, only_in: str | None = None) -> ReplyCache:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from sqlite_utils import Database
 
-from bench.errors import CancelledError
+from bench.core.errors import CancelledError
 from bench.formats import checkpoints
-from bench.jobs.station import LocalEngineRunner
-from bench.jobs.work import RunningJob
+from bench.jobs.engine_runner import LocalEngineRunner
+from bench.jobs.running_job import RunningJob
 from bench.measure import gpu
 from bench.measure.preflight import Launch
 

@@ -7,17 +7,17 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from bench.candidate import CandidateSpec
-from bench.errors import InputError
+from bench.core.arrivals import StepPlan
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import InputError
+from bench.core.job_order import JobOrder, name_to_measure
+from bench.core.run import Run
+from bench.core.sla import Sla, parse_sla
+from bench.core.thinking import with_thinking
+from bench.core.time_limits import DEFAULT_TIMEOUT_S
 from bench.formats.aliases import why_not_repeatable
 from bench.measure.keys import SHARED_VARIABLE, several_origins
 from bench.measure.preflight import Launch
-from bench.order import JobOrder, name_to_measure
-from bench.pacing import StepPlan
-from bench.run import Run
-from bench.sla import Sla, parse_sla
-from bench.thinking import with_thinking
-from bench.time_limits import DEFAULT_TIMEOUT_S
 
 NOT_FROM_A_STORED_RUN = (
     "This server had engine arguments, which are never started from a stored run. Give them "

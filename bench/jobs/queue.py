@@ -14,11 +14,11 @@ from typing import BinaryIO
 import msgspec
 from sqlite_utils import Database
 
-from bench import processes
-from bench.errors import StoreError
+from bench.core import processes
+from bench.core.errors import StoreError
+from bench.core.job_order import JobOrder
+from bench.core.paths import cannot_write, work_folder
 from bench.measure.keys import Keys, own_keys
-from bench.order import JobOrder
-from bench.paths import cannot_write, work_folder
 from bench.store import jobs
 from bench.store.database import open_store
 from bench.store.jobs import Job

@@ -6,14 +6,14 @@ from threading import Event
 
 from sqlite_utils import Database
 
-from bench.errors import CancelledError, StoreError
-from bench.hosts import cluster_address
+from bench.core.errors import CancelledError, StoreError
+from bench.core.hosts import cluster_address
+from bench.core.paths import free_bytes, work_folder
 from bench.jobs.local import on_this_machine
+from bench.jobs.running_job import RunningJob
 from bench.jobs.status import JobStatus, Watcher
 from bench.jobs.watchdog import watched
-from bench.jobs.work import RunningJob
 from bench.measure.keys import Keys, without_variables
-from bench.paths import free_bytes, work_folder
 from bench.store import jobs
 from bench.store.database import open_store
 from bench.store.jobs import Job
@@ -86,7 +86,7 @@ def _run_sides(db: Database, work: RunningJob, own_keys: Keys, shared_key: str |
     with work.recording_errors():
         work.find_work_left(db, own_keys, shared_key)
         if cluster_address() and not all(side.endpoint for side in work.sides_left.values()):
-            from bench.jobs.cluster.spread import on_the_cluster  # which imports Ray
+            from bench.jobs.cluster.coordinator import on_the_cluster  # which imports Ray
 
             on_the_cluster(db, work)
         else:

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from threading import Event, Lock, Thread
 
-from bench.errors import StoreError
+from bench.core.errors import StoreError
 from bench.measure.server import ProgressCallback
 from bench.measure.session import expected_seconds
 from bench.store import jobs

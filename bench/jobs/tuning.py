@@ -10,27 +10,13 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 from sqlite_utils import Database
 
-from bench.candidate import CandidateSpec
-from bench.errors import EngineError, InputError
-from bench.evaluation import Score, score_of
-from bench.jobs.evaluating import evaluate_side
-from bench.jobs.side import measure_side, with_restarts
-from bench.jobs.station import EngineRunner
-from bench.measure.address import Credentials
-from bench.measure.preflight import Launch
-from bench.measure.server import JobContext
-from bench.run import Run, run_id
-from bench.setups import EngineSettings
-from bench.stats.capacity import capacity
-from bench.store import analyses, evaluations, runs, tunings
-from bench.store.jobs import Job
-from bench.store.transaction import writing
-from bench.store.uploads import load_upload
-from bench.task import Item
-from bench.tune import findings, schedule
-from bench.tune.choice import Proposal, TrialSearch, TriedSettings
-from bench.tune.space import changes_answers, space_for
-from bench.tuning import (
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import EngineError, InputError
+from bench.core.evaluation import Score, score_of
+from bench.core.run import Run, run_id
+from bench.core.setups import EngineSettings
+from bench.core.task import Item
+from bench.core.tuning import (
     CHECK_ORDER,
     MOST_TRIALS,
     SEQUENCES,
@@ -41,6 +27,20 @@ from bench.tuning import (
     TuningRole,
     trial_places,
 )
+from bench.jobs.engine_runner import EngineRunner
+from bench.jobs.evaluating import evaluate_side
+from bench.jobs.measuring import measure_side, with_restarts
+from bench.measure.address import Credentials
+from bench.measure.preflight import Launch
+from bench.measure.server import JobContext
+from bench.stats.capacity import capacity
+from bench.store import analyses, evaluations, runs, tunings
+from bench.store.jobs import Job
+from bench.store.transaction import writing
+from bench.store.uploads import load_upload
+from bench.tune import findings, schedule
+from bench.tune.space import changes_answers, space_for
+from bench.tune.trial_search import Proposal, TrialSearch, TriedSettings
 
 CHECKS = {"baseline": "The baseline, afresh.", "best": "The best trial, afresh."}
 

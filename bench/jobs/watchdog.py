@@ -16,8 +16,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from bench import processes
-from bench.paths import PACKAGE
+from bench.core import processes
+from bench.core.paths import PACKAGE
 
 POLL_S = 0.5
 PATIENCE_S = processes.GRACE_S + 1

@@ -10,7 +10,7 @@ from threading import Event
 
 import msgspec
 
-from bench import processes
+from bench.core import processes
 from bench.jobs.queue import any_job_waits, recover, tend
 from bench.jobs.runner import run_job
 from bench.jobs.status import Watcher

@@ -12,7 +12,7 @@ from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.measure.proxy import Proxy, open_tunnel, proxy_for
 
 MAX_REPLY_BYTES = 20_000_000

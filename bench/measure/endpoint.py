@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import Any
 
-from bench.body import TEMPLATE_FIELDS
-from bench.errors import EngineError
+from bench.core.errors import EngineError
+from bench.core.prices import Prices
+from bench.core.request_body import TEMPLATE_FIELDS
+from bench.core.thinking import SWITCH
 from bench.formats import list_prices
 from bench.measure.address import HEADER_ADVICE, KEY_PLACES, Address
-from bench.measure.dialect import ModelRequest, RequestFormat
 from bench.measure.load import Load, send_one
-from bench.prices import Prices
-from bench.thinking import SWITCH
+from bench.measure.request_format import ModelRequest, RequestFormat
 
 TOO_LONG = re.compile(
     r"max_model_len|context[ _](length|size|window)"

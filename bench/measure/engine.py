@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 
-from bench.errors import CancelledError, EngineDiedError, EngineError
+from bench.core.errors import CancelledError, EngineDiedError, EngineError
+from bench.core.model_shape import GIB
+from bench.core.processes import MARK_VARIABLE, stop_marked
 from bench.formats.checkpoints import Checkpoint, cached_bytes
 from bench.measure.address import Address
 from bench.measure.engine_log import COMPILED, explain_exit
-from bench.processes import MARK_VARIABLE, stop_marked
-from bench.shape import GIB
 
 STALL_S = 600.0
 """How long a starting engine may neither log nor download before it counts as hung."""

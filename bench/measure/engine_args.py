@@ -9,8 +9,8 @@ import difflib
 import re
 from collections.abc import Iterable
 
-from bench.errors import InputError
-from bench.setups import PRECISION, PREFIX_CACHING, SERVER_SETTINGS, SPEC_METHOD, SPEC_TOKENS
+from bench.core.errors import InputError
+from bench.core.setups import PRECISION, PREFIX_CACHING, SERVER_SETTINGS, SPEC_METHOD, SPEC_TOKENS
 
 _SWITCHES = """
     allow-deprecated-quantization async-scheduling cudagraph-metrics disable-chunked-mm-input

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from bench.core.processes import MARK_VARIABLE
+from bench.core.setups import PLAIN_CACHE, SERVER_SETTINGS, EngineSettings
 from bench.formats.checkpoints import Checkpoint
 from bench.formats.quantisation import kv_bits_of
 from bench.measure import model_flags, toolchain
 from bench.measure.engine_versions import DEPRECATES_PLAIN_FP8, version_at_least
-from bench.processes import MARK_VARIABLE
-from bench.setups import PLAIN_CACHE, SERVER_SETTINGS, EngineSettings
 
 FLASHINFER_SAMPLER = "VLLM_USE_FLASHINFER_SAMPLER"
 WSL_PINNED_MEMORY = "VLLM_WSL2_ENABLE_PIN_MEMORY"

@@ -3,7 +3,7 @@
 import re
 import signal
 
-from bench.errors import EngineDiedError, EngineError, printable
+from bench.core.errors import EngineDiedError, EngineError, printable
 
 COMPILED = "Compiling a graph for"
 """Logged by a start that compiles, and not by one that finds its graphs in vLLM's cache."""

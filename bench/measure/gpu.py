@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import pynvml
 
-from bench import hardware
-from bench.errors import EngineError
+from bench.core import hardware
+from bench.core.errors import EngineError
+from bench.core.model_shape import GIB
 from bench.memory.fit import FALLBACK_SHARE
-from bench.shape import GIB
 
 MAX_MEMORY_SHARE = FALLBACK_SHARE
 """The most memory that Sizeup asks for. vLLM does not start unless its share is free."""

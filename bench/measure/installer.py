@@ -6,8 +6,8 @@ import sys
 
 from filelock import FileLock, Timeout
 
-from bench.errors import EngineError
-from bench.paths import ENGINE_FOLDER
+from bench.core.errors import EngineError
+from bench.core.paths import ENGINE_FOLDER
 
 VLLM_VERSION = "0.35.0"
 """The version to install. `./run test --all` checks the launch flags against its source."""

@@ -9,9 +9,11 @@ from threading import Event
 
 from msgspec import structs
 
-from bench.access import EndpointAccess, Header
-from bench.candidate import CandidateSpec
-from bench.errors import InputError, SizeupError
+from bench.core.candidate import CandidateSpec
+from bench.core.endpoint_access import EndpointAccess, Header
+from bench.core.errors import InputError, SizeupError
+from bench.core.job_order import JobOrder
+from bench.core.workload import Message
 from bench.measure.address import (
     Credentials,
     address_with,
@@ -19,9 +21,7 @@ from bench.measure.address import (
     is_typed_as_http,
     parse_address,
 )
-from bench.measure.dialect import ModelRequest, RequestFormat
-from bench.order import JobOrder
-from bench.workload import Message
+from bench.measure.request_format import ModelRequest, RequestFormat
 
 Keys = Mapping[int, Credentials]
 """Each endpoint's credentials, by its side's index in the order."""

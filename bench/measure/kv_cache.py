@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.setups import FP8_CACHE, INT8_CACHE, KV_CACHE
 from bench.formats.checkpoints import Checkpoint
 from bench.formats.model_config import architecture_of, needs_triton_attention
 from bench.formats.quantisation import kv_bits_of
 from bench.measure import gpu, toolchain
 from bench.measure.engine_versions import OVERRIDES_KV_SCHEME, version_at_least
-from bench.setups import FP8_CACHE, INT8_CACHE, KV_CACHE
 
 CPU_INFO = Path("/proc/cpuinfo")
 CPU_HEAD_MULTIPLE = 32

@@ -17,14 +17,14 @@ from typing import Any
 import numpy as np
 import uvloop
 
-from bench.errors import CancelledError
+from bench.core.arrivals import MAX_REQUESTS, StepPlan, client_starts
+from bench.core.errors import CancelledError
+from bench.core.request_records import Floats, Record, Records
+from bench.core.time_limits import DEFAULT_TIMEOUT_S
 from bench.measure.connections import Exchange, Pool
-from bench.measure.dialect import ModelRequest, RequestFormat
+from bench.measure.request_format import ModelRequest, RequestFormat
 from bench.measure.stream import StreamReader, Untimed
-from bench.measure.thoughts import ThinkingTotals
-from bench.pacing import MAX_REQUESTS, StepPlan, client_starts
-from bench.records import Floats, Record, Records
-from bench.time_limits import DEFAULT_TIMEOUT_S
+from bench.measure.thinking_tokens import ThinkingTotals
 
 HEARTBEAT_S = 0.02
 SENDS_AT_ONCE = 32

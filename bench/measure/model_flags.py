@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from bench import catalogue
+from bench.core import catalogue
+from bench.core.paths import DATA
+from bench.core.setups import NO_PARSER, REASONING_PARSER
 from bench.formats.config_values import Config
 from bench.measure.engine_versions import REFUSES_GEMMA2_HEAD, version_at_least
-from bench.paths import DATA
-from bench.setups import NO_PARSER, REASONING_PARSER
 
 TOOL_CHOICE, TOOL_PARSER = "--enable-auto-tool-choice", "--tool-call-parser"
 GEMMA2_MODULE = DATA / "vllm_modules" / "sizeup_gemma2.py"

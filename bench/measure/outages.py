@@ -7,9 +7,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from bench import wording
-from bench.records import Records
-from bench.stats.steps import in_flight
-from bench.step import Step
+from bench.core.request_records import Records
+from bench.core.step import Step
+from bench.stats.step_summary import in_flight
 
 NO_SERVER = (
     "no connection",

@@ -9,17 +9,22 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from bench import catalogue, hardware, thinking
-from bench.candidate import CandidateSpec
-from bench.errors import EngineError, InputError
+from bench.core import catalogue, hardware, thinking
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import EngineError, InputError
+from bench.core.hosts import Host
+from bench.core.model_shape import GIB
+from bench.core.prices import Prices
+from bench.core.setups import EngineSettings, Precision, Setup
+from bench.core.workload import TEMPLATE_TOKENS, Workload
 from bench.formats import checkpoints
 from bench.formats.checkpoints import Checkpoint
 from bench.formats.quantisation import kv_bits_of, quantisation_of, uses_act_order
-from bench.hosts import Host
 from bench.measure import engine_args, gpu, kv_cache, toolchain
 from bench.measure.address import Credentials, address_with, parse_address
 from bench.measure.endpoint import describe_served_model
 from bench.measure.engine_command import FLASHINFER_SAMPLER, serve_arguments, speed_variables
+from bench.measure.engine_location import find_vllm, vllm_version
 from bench.measure.engine_log import MEMORY_ADVICE
 from bench.measure.engine_versions import (
     ALLOWS_FORCED_HARMONY,
@@ -27,14 +32,9 @@ from bench.measure.engine_versions import (
     TAKES_FREE_MEMORY,
     version_at_least,
 )
-from bench.measure.installation import find_vllm, vllm_version
 from bench.memory.fit import GpuMemory, fit_memory
 from bench.memory.needs import needed_on
 from bench.memory.subject import from_config
-from bench.prices import Prices
-from bench.setups import EngineSettings, Precision, Setup
-from bench.shape import GIB
-from bench.workload import TEMPLATE_TOKENS, Workload
 
 SURE_SHARE = 0.99
 """The share of a memory estimate that a model is certain to need."""

@@ -9,19 +9,19 @@ from time import monotonic, perf_counter
 from msgspec import structs
 
 from bench import wording
-from bench.errors import CancelledError, EngineError, EngineHungError
-from bench.measure import checks, prompts
-from bench.measure.dialect import ModelRequest, RequestFormat
+from bench.core.arrivals import StepPlan, send_times
+from bench.core.errors import CancelledError, EngineError, EngineHungError
+from bench.core.run import Answer
+from bench.core.step import Step
+from bench.core.workload import TEMPLATE_TOKENS, Message, Upload, Workload
+from bench.measure import prompts, step_checks
 from bench.measure.endpoint import negotiate, server_message
 from bench.measure.gpu import Card, read_cards
 from bench.measure.load import Load, send_load, send_one
 from bench.measure.metrics import EngineReading, read_metrics
+from bench.measure.request_format import ModelRequest, RequestFormat
 from bench.measure.telemetry import Sampler
-from bench.pacing import StepPlan, send_times
-from bench.run import Answer
-from bench.stats.steps import closed_loop_step, open_loop_step
-from bench.step import Step
-from bench.workload import TEMPLATE_TOKENS, Message, Upload, Workload
+from bench.stats.step_summary import closed_loop_step, open_loop_step
 
 HEAT_ROUND_S = 10.0
 MAX_HEAT_S = 240.0
@@ -91,7 +91,7 @@ class Probe:
             self.request_format = replace(self.request_format, holds_back=True)
         self.alone_s = float(load.records.succeeded().latency_ms("e2e").sum()) / 1000
         self._measure_template(load)
-        warnings = checks.request_warnings(
+        warnings = step_checks.request_warnings(
             self.workload, self.request_format.salts, own_engine or self.has_metrics
         )
         return warnings if self._heat() else [*warnings, NOT_SETTLED]
@@ -311,6 +311,6 @@ class Probe:
             telemetry=telemetry,
             # A forced length stops a thought, or runs on past the answer, so it shows nothing.
             thinking=None if self.request_format.ignore_eos else load.thoughts.summary(),
-            invalid_reason=checks.invalid_reason(load, step),
-            warnings=checks.warnings(load, step, self.workload, self.template_tokens),
+            invalid_reason=step_checks.invalid_reason(load, step),
+            warnings=step_checks.warnings(load, step, self.workload, self.template_tokens),
         )

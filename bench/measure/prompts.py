@@ -12,9 +12,9 @@ from itertools import count
 
 import msgspec
 
-from bench.body import limit_of
-from bench.measure.dialect import ModelRequest
-from bench.workload import MIN_INPUT_TOKENS, Message, Prompt, Upload, Workload
+from bench.core.request_body import limit_of
+from bench.core.workload import MIN_INPUT_TOKENS, Message, Prompt, Upload, Workload
+from bench.measure.request_format import ModelRequest
 
 # Everyday words, so that a word is one token in the usual vocabularies.
 NOUNS = """man woman child teacher doctor friend family team king driver student artist dog cat

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from urllib import request
 from urllib.parse import unquote, urlsplit
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 
 MAX_HEAD_BYTES = 65_536
 _END_OF_HEAD = b"\r\n\r\n"

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from bench.option_groups import (
+from bench.core.option_groups import (
     AccessOptions,
     Cards,
     EndpointOptions,
@@ -13,9 +13,9 @@ from bench.option_groups import (
     TokenTimeout,
     WorkloadOptions,
 )
-from bench.options import Option, Options
-from bench.setups import EngineOptions
-from bench.time_limits import DEFAULT_BUDGET_S
+from bench.core.options import Option, Options
+from bench.core.setups import EngineOptions
+from bench.core.time_limits import DEFAULT_BUDGET_S
 
 
 class MeasureRequest(Options, frozen=True, kw_only=True):

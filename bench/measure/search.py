@@ -11,14 +11,14 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from bench.pacing import MAX_RATE, MAX_REQUESTS, StepPlan
-from bench.sla import Limit, Sla
+from bench.core.arrivals import MAX_RATE, MAX_REQUESTS, StepPlan
+from bench.core.sla import Limit, Sla
+from bench.core.step import Step
+from bench.core.workload import Workload
+from bench.stats.breaking_points import knee_draws
 from bench.stats.curve import Curve, open_loop
-from bench.stats.knees import knee_draws
+from bench.stats.fault_impact import allowance_used, fault_impacts
 from bench.stats.percentiles import requests_needed, too_many_failures
-from bench.stats.troubles import allowance_used, fault_impacts
-from bench.step import Step
-from bench.workload import Workload
 
 GRID = 1.08
 """The ratio between rates on a fixed ladder, so that repeat visits add up to one long sample."""

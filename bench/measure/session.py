@@ -5,23 +5,23 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import NamedTuple
 
-from bench import thinking
-from bench.errors import EngineError, EngineHungError
-from bench.measure.dialect import RequestFormat
+from bench.core import thinking
+from bench.core.arrivals import StepPlan
+from bench.core.errors import EngineError, EngineHungError
+from bench.core.job_order import JobOrder
+from bench.core.run import Answer
+from bench.core.step import Step
+from bench.core.workload import Upload
 from bench.measure.metrics import read_kv_cache_tokens
 from bench.measure.preflight import Launch
 from bench.measure.probe import Probe
+from bench.measure.request_format import RequestFormat
 from bench.measure.search import next_step
 from bench.measure.server import STILL_COLD, JobContext, Server
-from bench.measure.switch import check_thinking_switch
-from bench.measure.troubles import Troubleshooter
-from bench.order import JobOrder
-from bench.pacing import StepPlan
-from bench.run import Answer
-from bench.stats.quota import SAFE_SHARE, known_quota
-from bench.stats.steps import ramp_levels
-from bench.step import Step
-from bench.workload import Upload
+from bench.measure.thinking_check import check_thinking_switch
+from bench.measure.troubleshooting import Troubleshooter
+from bench.stats.rate_limit import SAFE_SHARE, known_quota
+from bench.stats.step_summary import ramp_levels
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from bench.measure.thoughts import ThinkingTracker, thought_words
+from bench.measure.thinking_tokens import ThinkingTracker, thought_words
 
 MAX_EVENT_BYTES = 4_000_000
 ERROR_FINISHES = ("abort", "error")

@@ -6,10 +6,10 @@ from threading import Event, Thread
 from time import perf_counter
 from typing import Self
 
+from bench.core.step import Sample, Telemetry
 from bench.measure.address import Address
 from bench.measure.gpu import Card, GpuReading, read_cards
 from bench.measure.metrics import EngineReading, read_metrics
-from bench.step import Sample, Telemetry
 
 INTERVAL_S = 1.0
 MAX_SAMPLES = 600

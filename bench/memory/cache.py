@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from bench.shape import Shape
+from bench.core.model_shape import Shape
 
 BLOCK_TOKENS = 16
 STATE_BLOCKS = 3

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bench.errors import InputError
-from bench.hardware import Gpu
+from bench.core.errors import InputError
+from bench.core.hardware import Gpu
+from bench.core.model_shape import GIB, Shape
+from bench.core.setups import EngineSettings
 from bench.memory import cache
 from bench.memory.cache import BLOCK_TOKENS
-from bench.setups import EngineSettings
-from bench.shape import GIB, Shape
 
 DEFAULT_SHARE = 1.0
 MARGIN_GIB = 1.0

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from bench import catalogue, hardware
+from bench.core import catalogue, hardware
+from bench.core.setups import SETTINGS, EngineSettings, Setup
 from bench.memory.fit import GpuMemory, fit_on_own_engine
-from bench.setups import SETTINGS, EngineSettings, Setup
 
 FEWEST_SEQUENCES = 4
 

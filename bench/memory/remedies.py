@@ -7,11 +7,11 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from bench import catalogue
+from bench.core import catalogue
+from bench.core.model_shape import BITS
+from bench.core.setups import FP8_CACHE, INT8_CACHE, KV_CACHE, PRECISION, EngineSettings, Precision
 from bench.memory.fit import Fit, GpuMemory
 from bench.memory.subject import Subject, at_precision
-from bench.setups import FP8_CACHE, INT8_CACHE, KV_CACHE, PRECISION, EngineSettings, Precision
-from bench.shape import BITS
 
 CONTEXT_STEP = 1024
 SEQUENCE_LIMITS = (512, 256, 128, 64, 32, 16, 8, 4, 2, 1)

@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from bench.options import Group, Option, Options
-from bench.setups import SERVER_SETTINGS, EngineOptions
+from bench.core.options import Group, Option, Options
+from bench.core.setups import SERVER_SETTINGS, EngineOptions
 
 _SERVER_OPTIONS = tuple(setting.name for setting in SERVER_SETTINGS)
 

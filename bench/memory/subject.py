@@ -10,8 +10,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bench import catalogue, hardware
-from bench.errors import EngineError, InputError, check_range
+from bench.core import catalogue, hardware
+from bench.core.errors import EngineError, InputError, check_range
+from bench.core.model_layers import Attention
+from bench.core.model_shape import BITS, GIB, Shape
+from bench.core.setups import FP8_CACHE, GPUS, INT8_CACHE, KV_CACHE, EngineSettings, Precision
 from bench.formats.config_values import Config, NotUnderstoodError
 from bench.formats.model_config import (
     architecture_of,
@@ -29,12 +32,9 @@ from bench.formats.quantisation import (
 )
 from bench.formats.tensors import Tensors
 from bench.formats.text import read_file
-from bench.layers import Attention
 from bench.memory import weights
 from bench.memory.fit import Fit, GpuMemory, fit_on_own_engine
 from bench.memory.needs import needed_on
-from bench.setups import FP8_CACHE, GPUS, INT8_CACHE, KV_CACHE, EngineSettings, Precision
-from bench.shape import BITS, GIB, Shape
 
 BFLOAT16_CAPABILITY = 8.0
 LEAST_OF_A_MODEL = 0.5

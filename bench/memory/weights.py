@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Iterator
 
+from bench.core.model_layers import Attention
+from bench.core.model_shape import Shape
 from bench.formats.architectures import Layer, layers_of
 from bench.formats.config_values import Config
+from bench.formats.multimodal import unwrapped
 from bench.formats.quantisation import MXFP4_BITS, module_bits
 from bench.formats.tensors import Tensors
-from bench.formats.wrappers import unwrapped
-from bench.layers import Attention
-from bench.shape import Shape
 
 _STACKS = ("model", "model.language_model", "language_model.model")
 _ENCODER = re.compile(

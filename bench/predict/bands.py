@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from bench.hardware import Gpu
+from bench.core.hardware import Gpu
 from bench.memory.subject import Subject
 from bench.predict.roofline import computes_narrow, has_nvlink
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bench.core.setups import Setup
+from bench.core.workload import Workload
 from bench.predict.simulator import Requests, Server
-from bench.setups import Setup
-from bench.workload import Workload
 
 SAMPLE_SIZE = 512
 NO_LENGTHS = "The run does not state its lengths, so those of API serving are assumed."

@@ -12,19 +12,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench import catalogue, wording
-from bench.errors import InputError
+from bench import wording
+from bench.core import catalogue
+from bench.core.errors import InputError
+from bench.core.request_records import Floats, Records
+from bench.core.run import Run
+from bench.core.step import Step
 from bench.memory.subject import from_catalogue
 from bench.predict.basis import Basis
-from bench.predict.layout import Layout
+from bench.predict.layer_costs import Layout
 from bench.predict.limits import batching_of, kv_tokens_of, layout_of_run, most_decoding, subject_of
 from bench.predict.roofline import common_bytes
 from bench.predict.rough import roofline
 from bench.predict.saturation import saturation
 from bench.predict.simulator import Requests, Server, Timing, simulate
-from bench.records import Floats, Records
-from bench.run import Run
-from bench.step import Step
 
 DIFFERENCE = 0.05
 LONGEST_MOVE = 1.2

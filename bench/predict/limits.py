@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from bench import catalogue, hardware
+from bench.core import catalogue, hardware
+from bench.core.model_shape import GIB
+from bench.core.run import Run
+from bench.core.setups import Setup
+from bench.core.step import Step
 from bench.memory.fit import CPU, SMALL_CARD, Batching, Fit, GpuMemory, fit_memory
 from bench.memory.subject import Subject, from_catalogue
-from bench.predict.layout import DENSE, Layout, layout_of, token_bytes
+from bench.predict.layer_costs import DENSE, Layout, layout_of, token_bytes
 from bench.predict.simulator import Requests
-from bench.run import Run
-from bench.setups import Setup
-from bench.shape import GIB
-from bench.stats.steps import in_flight
-from bench.step import Step
+from bench.stats.step_summary import in_flight
 
 LEAST_KV_PCT = 0.5
 HIDDEN_STATE = 0.5

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from bench.option_groups import SlaText, WorkloadOptions
-from bench.options import Group, Option, Options
-from bench.setups import EngineOptions
+from bench.core.option_groups import SlaText, WorkloadOptions
+from bench.core.options import Group, Option, Options
+from bench.core.setups import EngineOptions
 
 SEED = 1
 

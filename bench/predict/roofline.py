@@ -4,10 +4,10 @@ import math
 
 from msgspec import Struct
 
-from bench.hardware import Gpu
-from bench.layers import VALUE_BYTES, Latent
+from bench.core.hardware import Gpu
+from bench.core.model_layers import VALUE_BYTES, Latent
 from bench.memory.subject import Subject
-from bench.predict.layout import token_bytes
+from bench.predict.layer_costs import token_bytes
 from bench.predict.simulator import Timing
 
 LEAST_CAPABILITY = {"fp8": 8.9, "fp4": 10.0}

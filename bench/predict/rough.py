@@ -7,22 +7,22 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bench import hardware
-from bench.errors import InputError, TooBigError
-from bench.hardware import Gpu, Hardware
+from bench.core import hardware
+from bench.core.errors import InputError, TooBigError
+from bench.core.hardware import Gpu, Hardware
+from bench.core.model_shape import BITS, GIB
+from bench.core.paths import DATA
+from bench.core.setups import EngineSettings, Setup
+from bench.core.workload import Workload
 from bench.memory.fit import Batching, Fit, GpuMemory
 from bench.memory.needs import needed_on
 from bench.memory.remedies import remedies, would_fit
 from bench.memory.subject import Subject, can_be_sized, subject_named
-from bench.paths import DATA
 from bench.predict import bands
 from bench.predict.basis import Basis, generated_lengths
-from bench.predict.layout import layout_of, token_bytes
+from bench.predict.layer_costs import layout_of, token_bytes
 from bench.predict.roofline import Efficiency, has_nvlink, timing_on
 from bench.predict.simulator import Requests, Server
-from bench.setups import EngineSettings, Setup
-from bench.shape import BITS, GIB
-from bench.workload import Workload
 
 FITTED = DATA / "efficiency.toml"
 

@@ -7,23 +7,23 @@ from datetime import UTC, datetime
 import numpy as np
 from msgspec.structs import replace
 
-from bench.errors import InputError, check_range
-from bench.pacing import MAX_RATE, StepPlan, client_starts, recorded_rate, send_times
-from bench.peaks import moments
+from bench.core.arrivals import MAX_RATE, StepPlan, client_starts, recorded_rate, send_times
+from bench.core.errors import InputError, check_range
+from bench.core.request_records import Floats
+from bench.core.run import Prediction, Run, run_id, to_json
+from bench.core.sla import METRIC_NAMES
+from bench.core.step import Step, Telemetry
+from bench.core.trace_peaks import moments
+from bench.core.workload import Workload
+from bench.predict.baseline import scaled
 from bench.predict.basis import NO_LENGTHS, Basis
-from bench.predict.footing import scaled
-from bench.predict.question import MAX_REQUESTS, PredictionQuery, requests_for, workload_for
+from bench.predict.query import MAX_REQUESTS, PredictionQuery, requests_for, workload_for
 from bench.predict.request import SEED
 from bench.predict.saturation import saturation
 from bench.predict.simulator import Requests, Server, kv_room, simulate
 from bench.predict.stretches import hardest, share_of
-from bench.records import Floats
-from bench.run import Prediction, Run, run_id, to_json
-from bench.sla import METRIC_NAMES
 from bench.stats.percentiles import summary
-from bench.stats.steps import closed_loop_step, open_loop_step
-from bench.step import Step, Telemetry
-from bench.workload import Workload
+from bench.stats.step_summary import closed_loop_step, open_loop_step
 
 LOADS = (0.01, 0.1, 0.2, 0.3, 0.42, 0.54, 0.65, 0.75, 0.85, 0.94)
 """Shares of the saturation rate."""

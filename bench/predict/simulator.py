@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.request_records import Floats, Records
 from bench.memory.fit import Batching
-from bench.predict.layout import DENSE, Layout
-from bench.records import Floats, Records
+from bench.predict.layer_costs import DENSE, Layout
 
 ARRIVAL_GAP = 0.002
 """In step times. Requests sent together still reach the engine one after another."""

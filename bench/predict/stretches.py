@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.peaks import PEAK_WINDOW_S, busiest
+from bench.core.request_records import Floats
+from bench.core.trace_peaks import PEAK_WINDOW_S, busiest
 from bench.predict.simulator import Requests, Server
-from bench.records import Floats
 
 WINDOWS_S = (PEAK_WINDOW_S, 300.0, 900.0, 3600.0)
 LEAST_REQUESTS = 50

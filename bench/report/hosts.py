@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bench import hardware
-from bench.hosts import Host, describe
-from bench.report.document import Table
+from bench.core import hardware
+from bench.core.document import Table
+from bench.core.hosts import Host, describe
 
 
 def state(host: Host) -> str:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench import wording
-from bench.report.document import Chart, Guide, Owner, Series, Style
-from bench.run import Run
-from bench.sla import METRIC_NAMES, Limit, Metric, Sla
-from bench.stats import band
+from bench.core.document import Chart, Guide, Owner, Series, Style
+from bench.core.run import Run
+from bench.core.sla import METRIC_NAMES, Limit, Metric, Sla
+from bench.core.step import Step
+from bench.stats import predicted_band
 from bench.stats.capacity import capacity
 from bench.stats.percentiles import latency_bounds
-from bench.step import Step
 
 PREDICTED = "Dashed lines are predicted, and the shading is their band."
 AS_RUN = "Solid lines are real runs, at their own lengths."
@@ -133,7 +133,9 @@ def _load_label(shown: Sequence[Shown]) -> str:
 
 def _throughput_curve(shown: Sequence[Shown]) -> Chart:
     series, unit = _curves(shown, lambda step: step.throughput_rps), "Completed (req/s)"
-    bands = [_throughput_band(side) for side in shown if band.is_predicted_curve(side.run)]
+    bands = [
+        _throughput_band(side) for side in shown if predicted_band.is_predicted_curve(side.run)
+    ]
     if len({one.owner for one in series}) < len({side.owner for side in shown}):
         by_tokens = _curves(shown, lambda step: step.output_tokens_per_s)
         if len(by_tokens) > len(series):
@@ -154,8 +156,11 @@ def _band(side: Shown, rates: list[float], lows: list[float], highs: list[float]
 
 
 def _throughput_band(side: Shown) -> Series:
-    quick, _, slow = band.slowdowns(side.run)
-    most, top = band.saturation_rps(side.run), max(step.rate or 0 for step in side.run.steps)
+    quick, _, slow = predicted_band.slowdowns(side.run)
+    most, top = (
+        predicted_band.saturation_rps(side.run),
+        max(step.rate or 0 for step in side.run.steps),
+    )
     rates = sorted({most / slow, min(top, most / quick), top})
     return _band(side, rates, [most / slow] * len(rates), [min(r, most / quick) for r in rates])
 
@@ -164,8 +169,8 @@ def _latency_band(side: Shown, metric: Metric, rank: float) -> Series | None:
     """Its top is cut off where a slower server would be overloaded."""
     rates = [step.rate or 0 for step in side.run.steps if not step.overloaded]
     lows, values, highs = (
-        [band.latency_ms(side.run, metric, rank, rate, slowdown) for rate in rates]
-        for slowdown in band.slowdowns(side.run)
+        [predicted_band.latency_ms(side.run, metric, rank, rate, slowdown) for rate in rates]
+        for slowdown in predicted_band.slowdowns(side.run)
     )
     top = 2 * max(values)
     return _band(side, rates, lows, [min(ms, top) for ms in highs]) if top < math.inf else None
@@ -198,7 +203,7 @@ def _latency_curve(
         return None if step.overloaded else latency_bounds(step, metric, rank).high
 
     tail += _curves(shown, predicted_ms, only=guessed)
-    curves = (side for side in guessed if band.is_predicted_curve(side.run))
+    curves = (side for side in guessed if predicted_band.is_predicted_curve(side.run))
     tail += filter(None, (_latency_band(side, metric, rank) for side in curves))
     notes = (
         [PREDICTED] * bool(guessed)

@@ -4,11 +4,11 @@ from typing import Any
 
 import msgspec
 
-from bench.run import Run
-from bench.sla import METRIC_NAMES, Sla
+from bench.core.run import Run
+from bench.core.sla import METRIC_NAMES, Sla
+from bench.core.step import Step
 from bench.stats.capacity import Capacity, capacity
 from bench.stats.percentiles import goodput_rps
-from bench.step import Step
 
 FIGURES = ("mean", "p50", "p90", "p95", "p99")
 

@@ -5,13 +5,13 @@ import shlex
 import numpy as np
 
 from bench import wording
-from bench.report.document import Chart, Guide, Owner, Series, Table
-from bench.run import Run
-from bench.setups import ENGINE_ARGS, PRECISION, SERVER_SETTINGS
-from bench.sla import METRIC_NAMES, Metric, Sla
+from bench.core.document import Chart, Guide, Owner, Series, Table
+from bench.core.run import Run
+from bench.core.setups import ENGINE_ARGS, PRECISION, SERVER_SETTINGS
+from bench.core.sla import METRIC_NAMES, Metric, Sla
+from bench.core.step import Step
 from bench.stats.percentiles import goodput_rps
-from bench.stats.steps import in_flight
-from bench.step import Step
+from bench.stats.step_summary import in_flight
 
 MAX_POINTS = 1500
 

@@ -4,9 +4,9 @@ import json
 import re
 from typing import Any
 
-from bench.evaluation import Mark, Reply
+from bench.core.evaluation import Mark, Reply
+from bench.core.task import Item, Scoring
 from bench.scoring.text import answer_in, brief, unfenced, words
-from bench.task import Item, Scoring
 
 MAX_TOKENS = 2048
 """Room for a judge that thinks first."""

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Callable, Sequence
 
-from bench.errors import InputError, printable
-from bench.evaluation import Mark, Reply
+from bench.core.errors import InputError, printable
+from bench.core.evaluation import Mark, Reply
+from bench.core.task import JUDGED, Item, Scoring
 from bench.scoring import fields, judging, numbers
 from bench.scoring.labels import labels_of
 from bench.scoring.text import answer_in, brief, essence, stated, unfenced, words
-from bench.task import JUDGED, Item, Scoring
 
 _CUT_OFF = Mark("cut_off", "cut off before a clear answer")
 _TOO_SLOW = Mark("failed", "A pattern in the schema took too long to check. Simplify the pattern.")

@@ -16,7 +16,7 @@ from typing import Any
 import regex
 from jsonschema import _keywords, _legacy_keywords, _utils
 
-from bench.errors import InputError, printable
+from bench.core.errors import InputError, printable
 from bench.scoring.text import brief
 
 _seconds_left: ContextVar[float] = ContextVar("seconds_left")

@@ -12,7 +12,7 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from bench.errors import InputError, printable
+from bench.core.errors import InputError, printable
 from bench.scoring import patterns
 from bench.scoring.text import brief
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bench import wording
-from bench.access import HEADER_USAGE, EndpointAccess, Header
-from bench.errors import InputError
+from bench.core.endpoint_access import HEADER_USAGE, EndpointAccess, Header
+from bench.core.errors import InputError
+from bench.core.job_order import JobOrder
+from bench.core.option_groups import AccessOptions
+from bench.core.options import for_each_model
 from bench.jobs.orders import with_key_variables
 from bench.measure.address import check_ca_file, parse_address
 from bench.measure.keys import several_origins
-from bench.option_groups import AccessOptions
-from bench.options import for_each_model
-from bench.order import JobOrder
 
 
 def with_keys_named(order: JobOrder, variables: Sequence[str]) -> JobOrder:

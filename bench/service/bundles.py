@@ -6,15 +6,15 @@ from typing import TypeVar
 from msgspec.structs import replace
 from sqlite_utils import Database
 
-from bench import body
-from bench.evaluation import Evaluation
+from bench.core import request_body
+from bench.core.evaluation import Evaluation
+from bench.core.run import Run
+from bench.core.tuning import Tuning
 from bench.formats import aliases, list_prices
 from bench.formats.bundle import marks_only, write_bundle
 from bench.formats.locations import Scrubber, is_path, short_name
-from bench.run import Run
-from bench.store import evaluations, notes, runs, tunings
+from bench.store import evaluations, key_values, runs, tunings
 from bench.store.uploads import find_upload
-from bench.tuning import Tuning
 
 Measured = TypeVar("Measured", Run, Evaluation)
 WithWorkload = TypeVar("WithWorkload", Run, Tuning)
@@ -51,12 +51,12 @@ def bundle_of(
 
 
 def _without_extra_text(one: WithWorkload) -> WithWorkload:
-    extra_body = body.without_text(one.workload.extra_body)
+    extra_body = request_body.without_text(one.workload.extra_body)
     return replace(one, workload=replace(one.workload, extra_body=extra_body))
 
 
 def _scrubber(db: Database) -> Scrubber:
-    names = aliases.Aliases(notes.alias_key(db))
+    names = aliases.Aliases(key_values.alias_key(db))
 
     def for_endpoint(url: str, model: str) -> str:
         listed = list_prices.at_endpoint(url, model) if model else None

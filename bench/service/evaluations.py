@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from sqlite_utils import Database
 
-from bench.evaluation import Evaluation, EvaluationWithAnswers, Score, score_of
-from bench.service import erasing, evaluating
+from bench.core.evaluation import Evaluation, EvaluationWithAnswers, Score, score_of
+from bench.service import erasure, evaluation_lookup
 from bench.service.library import Library
 from bench.store import evaluations
 
@@ -23,7 +23,7 @@ def scored(wholes: Sequence[EvaluationWithAnswers]) -> list[Scored]:
 
 def consequences(library: Library, evaluation_id: str) -> list[str]:
     """Sentences on what `delete` would do with its text, to be shown first."""
-    return erasing.consequences(library, evaluation_id, "evaluation")
+    return erasure.consequences(library, evaluation_id, "evaluation")
 
 
 def delete(library: Library, evaluation_id: str) -> list[str]:
@@ -32,6 +32,6 @@ def delete(library: Library, evaluation_id: str) -> list[str]:
     def remove(db: Database) -> None:
         one = evaluations.load_evaluation(db, evaluation_id)
         evaluations.delete_evaluation(db, evaluation_id)
-        evaluations.note_deletion(db, evaluating.identity(one.model, one.setup, one.task))
+        evaluations.note_deletion(db, evaluation_lookup.identity(one.model, one.setup, one.task))
 
-    return erasing.erase(library, remove)
+    return erasure.erase(library, remove)

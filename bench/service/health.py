@@ -1,17 +1,17 @@
 """The checks of `doctor` and `check-gpu`: whether this machine can do the work."""
 
-from bench.errors import CancelledError, InputError
+from bench.core.errors import CancelledError, InputError
+from bench.core.hosts import ADDRESS_VARIABLE, Host, Survey, cluster_address, describe
+from bench.core.workload import Upload
 from bench.health.finding import Finding
 from bench.health.machine import examine
 from bench.health.models import check_catalogue
 from bench.health.trial import REPORT_IT, judge_trial, trial_order
-from bench.hosts import ADDRESS_VARIABLE, Host, Survey, cluster_address, describe
 from bench.jobs.queue import recover
 from bench.measure import gpu
 from bench.report import hosts as report
 from bench.service import hosts, jobs
 from bench.service.library import Library
-from bench.workload import Upload
 
 
 def doctor(library: Library) -> list[Finding]:

@@ -5,9 +5,9 @@ import subprocess
 import sys
 import time
 
-from bench.hosts import Survey, cluster_address
-from bench.paths import ROOT
-from bench.run import from_json
+from bench.core.hosts import Survey, cluster_address
+from bench.core.paths import ROOT
+from bench.core.run import from_json
 from bench.service.library import Library
 
 KEPT_S = 300
@@ -35,7 +35,7 @@ def survey() -> Survey | None:
         if line.startswith('{"hosts"'):
             found: Survey = from_json(line, Survey)
             return found
-    cause = done.stderr.strip().rpartition("\n")[2].removeprefix("bench.errors.InputError: ")
+    cause = done.stderr.strip().rpartition("\n")[2].removeprefix("bench.core.errors.InputError: ")
     return Survey(problem=cause[:500] or "Ray stopped without saying why.")
 
 

@@ -9,27 +9,27 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bench import processes
-from bench.candidate import CandidateSpec
-from bench.errors import CancelledError, EngineError, InputError, SizeupError
+from bench.core import processes
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import CancelledError, EngineError, InputError, SizeupError
+from bench.core.job_order import JobOrder
+from bench.core.run import Run
+from bench.core.tuning import PLACES_FOR_TRIALS, Tuning
+from bench.core.workload import Upload
+from bench.evaluate.report import Scored, named
 from bench.jobs import queue
 from bench.jobs.orders import key_for
 from bench.jobs.runner import check_space, log_path
 from bench.jobs.status import Watcher
 from bench.jobs.worker import POLL_S, run_own_job
 from bench.measure.keys import Keys, own_keys
-from bench.order import JobOrder
-from bench.report.evaluations import Scored, named
-from bench.run import Run
-from bench.service import waiting
+from bench.service import queue_wait
 from bench.service.access import with_keys_named
 from bench.service.library import Library
 from bench.store import evaluations, jobs, runs, tunings
 from bench.store.jobs import Job
 from bench.store.transaction import writing
 from bench.store.uploads import save_upload
-from bench.tuning import PLACES_FOR_TRIALS, Tuning
-from bench.workload import Upload
 
 __all__ = ["Job", "Watcher"]
 _starting = Lock()
@@ -127,13 +127,13 @@ def _with_its_wait(library: Library, job: Job) -> Job:
     """Gives a queued job a message that says what it is waiting for."""
     if not (ahead := jobs_ahead(library, job)):
         return job
-    message = f"{waiting.describe(ahead)} {waiting.how_to_go_first(ahead)}"
+    message = f"{queue_wait.describe(ahead)} {queue_wait.how_to_go_first(ahead)}"
     return dataclasses.replace(job, message=message)
 
 
 def jobs_ahead(library: Library, job: Job) -> list[Job]:
     """Returns the jobs that must end before this one starts."""
-    return waiting.jobs_ahead(job, active(library)) if job.state == "queued" else []
+    return queue_wait.jobs_ahead(job, active(library)) if job.state == "queued" else []
 
 
 def can_go_on(library: Library, tuning: Tuning) -> bool:

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from bench import catalogue, hardware
-from bench.candidate import CandidateSpec
-from bench.errors import InputError
-from bench.evidence import Missing
+from bench.core import catalogue, hardware
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import InputError
+from bench.core.evidence import Missing
+from bench.core.sla import Sla
+from bench.core.workload import Workload
 from bench.formats.list_prices import names_an_api
 from bench.service.library import Library
 from bench.service.lookup import USUAL_WORKLOAD
 from bench.service.model_evidence import model_candidates
-from bench.sla import Sla
-from bench.workload import Workload
 
 CARDS_PER_SERVER = (1, 2, 4, 8)
 

@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 
 from sqlite_utils import Database
 
-from bench import processes
-from bench.errors import StoreError
-from bench.evaluation import Evaluation, EvaluationWithAnswers, Score, score_of
-from bench.paths import store_path
-from bench.prices import PriceBook
-from bench.run import Run
-from bench.store import book, erasing, evaluations, jobs, notes, runs
+from bench.core import processes
+from bench.core.errors import StoreError
+from bench.core.evaluation import Evaluation, EvaluationWithAnswers, Score, score_of
+from bench.core.paths import store_path
+from bench.core.prices import PriceBook
+from bench.core.run import Run
+from bench.core.task import Item
+from bench.store import erasure, evaluations, jobs, key_values, prices, runs
 from bench.store.database import explained, open_store
 from bench.store.schema import LEFTOVERS
-from bench.task import Item
 
 
 def recover_jobs(db: Database, store: Path) -> None:
@@ -61,12 +61,12 @@ class Library:
 
     def _catch_up(self, db: Database) -> None:
         """Finishes an upgrade, and empties the cache if any process has erased text."""
-        if notes.recall(db, LEFTOVERS) is not None:
-            from bench.service.erasing import erase_leftovers  # slow to import, and needed once
+        if key_values.recall(db, LEFTOVERS) is not None:
+            from bench.service.erasure import erase_leftovers  # slow to import, and needed once
 
             with suppress(StoreError):  # a store that cannot be written can still be read
                 erase_leftovers(self)
-        if (latest := erasing.last_erasure(db)) != self._last_erasure:
+        if (latest := erasure.last_erasure(db)) != self._last_erasure:
             with self._lock:
                 self._kept, self._last_erasure = {}, latest
 
@@ -153,4 +153,4 @@ class Library:
 
     def book(self) -> PriceBook:
         with self.open() as db:
-            return book.load_book(db)
+            return prices.load_book(db)

@@ -7,13 +7,13 @@ from urllib.parse import parse_qsl, urlencode
 
 from sqlite_utils import Database
 
-from bench.errors import InputError, StoreError
-from bench.report.document import Report
-from bench.report.link_format import read_link, write_link
-from bench.report.snapshot import Snapshot
-from bench.service import keeping
+from bench.compare.link_format import read_link, write_link
+from bench.compare.snapshot import Snapshot
+from bench.core.document import Report
+from bench.core.errors import InputError, StoreError
+from bench.service import saved_inputs
 from bench.service.library import Library
-from bench.store import erasing, links, notes
+from bench.store import erasure, key_values, links
 from bench.store.database import GARBLED
 from bench.store.transaction import writing
 from bench.store.upgrade import LINK_FORMAT, upgrade_link
@@ -86,23 +86,23 @@ def revoke(library: Library, link_id: str) -> None:
             with suppress(InputError, *GARBLED):  # it is unknown, revoked or damaged
                 _erase_drafts(library, db, load_link(db, link_id).report)
             links.revoke_link(db, link_id)
-            erasing.outdate_caches(db)
-        if not erasing.wipe_free_space(db):
+            erasure.outdate_caches(db)
+        if not erasure.wipe_free_space(db):
             raise StoreError(f"The link has been revoked. {STILL_IN_THE_FILES}")
 
 
 def _erase_drafts(library: Library, db: Database, report: Report) -> None:
     if report.note:
-        for digest in (x for x in erasing.list_uploads(db) if x.startswith("note-")):
-            if (erasing.read_upload(db, digest, str) or "").strip() in report.note.points:
-                erasing.erase_upload(db, digest)
-    if awaited := keeping.awaited(library):
+        for digest in (x for x in erasure.list_uploads(db) if x.startswith("note-")):
+            if (erasure.read_upload(db, digest, str) or "").strip() in report.note.points:
+                erasure.erase_upload(db, digest)
+    if awaited := saved_inputs.awaited(library):
         query = dict(parse_qsl(awaited[1]))
         if query.pop("title", "").strip() == report.title:
-            keeping.await_job(library, awaited[0], urlencode(query))
+            saved_inputs.await_job(library, awaited[0], urlencode(query))
 
 
 def served_at(library: Library, base_url: str) -> None:
     """Where the app has started, for the links that the command line makes."""
     with library.open() as db:
-        notes.remember_base_url(db, base_url)
+        key_values.remember_base_url(db, base_url)

@@ -2,15 +2,16 @@
 
 import re
 
-from bench import catalogue, hardware, wording
-from bench.decide.evidence import by_set_up, by_workload
-from bench.errors import InputError
-from bench.hardware import Hardware
-from bench.option_groups import WorkloadOptions
-from bench.run import Run
+from bench import wording
+from bench.compare.best_run import by_set_up, by_workload
+from bench.core import catalogue, hardware
+from bench.core.errors import InputError
+from bench.core.hardware import Hardware
+from bench.core.option_groups import WorkloadOptions
+from bench.core.run import Run
+from bench.core.workload import Workload
 from bench.service.library import Library
 from bench.service.workloads import build_workload
-from bench.workload import Workload
 
 USUAL_GPU, USUAL_WORKLOAD = "RTX 3090", "api"
 

@@ -7,20 +7,20 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from bench import catalogue, hardware, thinking
-from bench.candidate import Candidate, CandidateSpec
-from bench.decide.evidence import TRUST, best_of, on_workload
-from bench.errors import InputError, TooBigError
-from bench.evidence import DoesNotFit, Missing, evidence_from
+from bench.compare.best_run import TRUST, best_of, on_workload
+from bench.core import catalogue, hardware, thinking
+from bench.core.candidate import Candidate, CandidateSpec
+from bench.core.errors import InputError, TooBigError
+from bench.core.evidence import DoesNotFit, Missing, evidence_from
+from bench.core.run import Run
+from bench.core.setups import RECORDED_SETTINGS, SETTINGS, THINKING, EngineSettings, Setup
+from bench.core.sla import Sla
+from bench.core.workload import Workload
 from bench.memory.needs import chosen_settings
-from bench.run import Run
-from bench.service import predicting
+from bench.service import estimates
 from bench.service.library import Library
-from bench.setups import RECORDED_SETTINGS, SETTINGS, THINKING, EngineSettings, Setup
-from bench.sla import Sla
 from bench.stats.capacity import capacity
 from bench.store.runs import extents
-from bench.workload import Workload
 
 
 def model_candidates(
@@ -209,7 +209,7 @@ def _estimated_candidate(
         return missing("An endpoint has to be measured.")
     cards = hardware.read(spec.gpu or "").name
     try:
-        run = predicting.estimate_for(library, spec.model, cards, target.settings, workload)
+        run = estimates.estimate_for(library, spec.model, cards, target.settings, workload)
     except InputError as error:
         return missing(str(error), error if isinstance(error, TooBigError) else None)
     return Candidate(evidence_from(run), to_measure=target)

@@ -10,24 +10,24 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bench import catalogue, hardware
-from bench.candidate import Candidate, CandidateSpec
-from bench.decide.evidence import by_workload
-from bench.errors import InputError
-from bench.evidence import Evidence, Missing
+from bench.compare.best_run import by_workload
+from bench.compare.report.evidence_wording import why_no_evidence
+from bench.core import catalogue, hardware
+from bench.core.candidate import Candidate, CandidateSpec
+from bench.core.errors import InputError
+from bench.core.evidence import Evidence, Missing
+from bench.core.run import Run
+from bench.core.setups import EngineSettings
+from bench.core.sla import Sla
+from bench.core.workload import Workload
 from bench.formats.list_prices import names_an_api
 from bench.memory.subject import can_be_sized
-from bench.report.basis import why_no_evidence
-from bench.report.repeat import TaskArguments, measure_command
-from bench.run import Run
+from bench.report.repeat_commands import TaskArguments, measure_command
 from bench.service.library import Library
 from bench.service.lookup import USUAL_WORKLOAD, find_hardware, find_workload, runs_named
 from bench.service.model_evidence import best_candidate, runs_of_model
 from bench.service.resolver import resolve, select, workload_for
-from bench.setups import EngineSettings
-from bench.sla import Sla
 from bench.store.runs import check_not_deleted
-from bench.workload import Workload
 
 
 class NamedCandidates(NamedTuple):

@@ -7,37 +7,37 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from bench import hardware, thinking
-from bench.access import EndpointAccess
-from bench.candidate import CandidateSpec
-from bench.errors import InputError
-from bench.evaluate.request import EvaluateRequest
-from bench.formats.aliases import why_not_runnable
-from bench.formats.text import decode, read_file
-from bench.hosts import cluster_address
-from bench.jobs.orders import order_to_extend, own_sla, side_of
-from bench.measure import engine_args
-from bench.measure.address import is_typed_as_http, parse_address
-from bench.measure.request import MeasureRequest
-from bench.option_groups import (
+from bench.core import hardware, thinking
+from bench.core.arrivals import StepPlan
+from bench.core.candidate import CandidateSpec
+from bench.core.endpoint_access import EndpointAccess
+from bench.core.errors import InputError
+from bench.core.hosts import cluster_address
+from bench.core.job_order import JobOrder
+from bench.core.option_groups import (
     THE_TASK,
     AccessOptions,
     EndpointOptions,
     LaunchOptions,
     TaskOptions,
 )
-from bench.options import for_each_model
-from bench.order import JobOrder
-from bench.pacing import StepPlan
-from bench.service import evaluating, tasks
+from bench.core.options import for_each_model
+from bench.core.setups import GPUS, EngineSettings
+from bench.core.sla import parse_sla
+from bench.core.task import Item, Task
+from bench.core.time_limits import DEFAULT_BUDGET_S, QUICK_BUDGET_S
+from bench.core.workload import Upload, Workload
+from bench.evaluate.request import EvaluateRequest
+from bench.formats.aliases import why_not_runnable
+from bench.formats.text import decode, read_file
+from bench.jobs.orders import order_to_extend, own_sla, side_of
+from bench.measure import engine_args
+from bench.measure.address import is_typed_as_http, parse_address
+from bench.measure.request import MeasureRequest
+from bench.service import evaluation_lookup, tasks
 from bench.service.access import with_headers_and_ca_file, with_keys_named
 from bench.service.library import Library
 from bench.service.workloads import build_workload, single_step, task_as_workload
-from bench.setups import GPUS, EngineSettings
-from bench.sla import parse_sla
-from bench.task import Item, Task
-from bench.time_limits import DEFAULT_BUDGET_S, QUICK_BUDGET_S
-from bench.workload import Upload, Workload
 
 __all__ = ["order_to_extend", "own_sla", "side_of"]  # pages may not import bench.jobs themselves
 ALLOWED_WITH_EXTEND = (
@@ -68,7 +68,7 @@ def order_to_measure(library: Library, request: MeasureRequest) -> tuple[JobOrde
     order, upload = _order_for_models(request, task)
     order = _with_access(order, request)
     if task:
-        evaluating.keep_task(library, *task)
+        evaluation_lookup.keep_task(library, *task)
     return order, upload
 
 
@@ -77,10 +77,10 @@ def order_to_evaluate(library: Library, request: EvaluateRequest) -> JobOrder:
     if not request.models:
         raise InputError("Name the models to evaluate.")
     task, items = load_task(request.task)
-    order = evaluating.order_for(_sides(request), task)
+    order = evaluation_lookup.order_for(_sides(request), task)
     order = replace(order, items_at_once=request.concurrency, asks_again=request.again)
     order = _with_access(order, request)
-    evaluating.keep_task(library, task, items)
+    evaluation_lookup.keep_task(library, task, items)
     return order
 
 

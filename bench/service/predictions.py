@@ -4,32 +4,32 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from bench import catalogue, thinking
-from bench.assumptions import Assumptions
-from bench.decide.cost import servers_for
-from bench.errors import InputError
+from bench.compare.cost import servers_for
+from bench.core import catalogue, thinking
+from bench.core.arrivals import StepPlan
+from bench.core.assumptions import Assumptions
+from bench.core.errors import InputError
+from bench.core.job_order import JobOrder
+from bench.core.option_groups import WorkloadOptions
+from bench.core.run import Run
+from bench.core.sla import Sla, parse_sla
+from bench.core.trace_peaks import peak_of
+from bench.core.workload import Upload, cap_lengths
 from bench.formats.text import read_file
 from bench.formats.uploads import read_trace
 from bench.jobs.orders import order_to_check
 from bench.memory.subject import can_be_sized
-from bench.option_groups import WorkloadOptions
-from bench.order import JobOrder
-from bench.pacing import StepPlan
-from bench.peaks import peak_of
+from bench.predict.baseline import on_footing
 from bench.predict.basis import Basis
-from bench.predict.footing import on_footing
-from bench.predict.question import MAX_REQUESTS, PredictionQuery
+from bench.predict.query import MAX_REQUESTS, PredictionQuery
 from bench.predict.request import PredictRequest
 from bench.predict.runs import LEAST_REQUESTS, long_step
-from bench.run import Run
 from bench.service import runs
+from bench.service.estimates import basis_of, basis_of_model, curve, point
 from bench.service.library import Library
 from bench.service.lookup import find_hardware
-from bench.service.predicting import basis_of, basis_of_model, curve, point
 from bench.service.workloads import build_workload, single_step
-from bench.sla import Sla, parse_sla
 from bench.stats.capacity import capacity
-from bench.workload import Upload, cap_lengths
 
 LEAST_CLOSED_LOOP_REQUESTS = 200
 

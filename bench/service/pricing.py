@@ -6,27 +6,36 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bench import catalogue
-from bench.assumptions import LETTERS, QUALITY_RANGE, Assumptions
-from bench.candidate import Candidate
+from bench.compare import pricing
+from bench.compare.assess import assess_server
+from bench.compare.assessment import Assessment
 from bench.compare.request import PriceRequest
-from bench.decide import pricing
-from bench.decide.assess import assess_server
-from bench.decide.assessment import Assessment
-from bench.decide.names import names_of
-from bench.errors import InputError
-from bench.evidence import HostedApi, TypedIn
+from bench.core import catalogue
+from bench.core.assumptions import LETTERS, QUALITY_RANGE, Assumptions
+from bench.core.candidate import Candidate
+from bench.core.candidate_names import names_of
+from bench.core.errors import InputError
+from bench.core.evidence import HostedApi, TypedIn
+from bench.core.money import Currency, Money, parse_currency
+from bench.core.price_keys import candidate_key, hardware_key, score_key
+from bench.core.prices import (
+    HOSTED_API,
+    PER_TOKEN,
+    PRICE_RANGES,
+    Kind,
+    Origin,
+    Price,
+    PriceBook,
+    Prices,
+)
+from bench.core.question import Question
+from bench.core.run import Run
+from bench.core.setups import Precision
 from bench.formats import list_prices
-from bench.money import Currency, Money, parse_currency
-from bench.price_keys import candidate_key, hardware_key, score_key
-from bench.prices import HOSTED_API, PER_TOKEN, PRICE_RANGES, Kind, Origin, Price, PriceBook, Prices
-from bench.question import Question
-from bench.run import Run
+from bench.service.estimates import second_opinions
 from bench.service.library import Library
 from bench.service.lookup import find_hardware, runs_named
-from bench.service.predicting import second_opinions
-from bench.setups import Precision
-from bench.store import book
+from bench.store import prices as stored_prices
 from bench.store.transaction import writing
 
 
@@ -124,13 +133,13 @@ def keep_prices(library: Library, thing: str, prices: Mapping[Kind, Price | None
     """None forgets one."""
     with library.open() as db, writing(db):
         for kind, price in prices.items():
-            book.save_price(db, thing, kind, price)
+            stored_prices.save_price(db, thing, kind, price)
 
 
 def keep_score(library: Library, thing: str, score: float | None) -> None:
     QUALITY_RANGE.check(score)
     with library.open() as db:
-        book.save_score(db, thing, score)
+        stored_prices.save_score(db, thing, score)
 
 
 def _run_named(library: Library, name: str) -> Run | None:

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bench.assumptions import Assumptions
+from bench.compare import best_run, leaderboard
+from bench.compare.assessment import Assessment
+from bench.compare.leaderboard import RankedRow, Ranking
 from bench.compare.request import RankRequest
-from bench.decide import evidence, leaderboard
-from bench.decide.assessment import Assessment
-from bench.decide.leaderboard import RankedRow, Ranking
-from bench.errors import InputError
-from bench.prices import PriceBook
-from bench.run import Extent, Run
-from bench.service.assuming import assumptions_from
+from bench.core.assumptions import Assumptions
+from bench.core.errors import InputError
+from bench.core.prices import PriceBook
+from bench.core.run import Extent, Run
+from bench.core.sla import Sla
+from bench.core.workload import Workload
+from bench.service.assumptions import assumptions_from
 from bench.service.library import Library
 from bench.service.lookup import find_workload
 from bench.service.pricing import book_for
-from bench.sla import Sla
 from bench.store import analyses
 from bench.store.runs import extents
-from bench.workload import Workload
 
 
 class Board(NamedTuple):
@@ -81,4 +81,4 @@ def _best_standing(
     def can_answer(run: Run) -> bool:
         return standing(run).capacity.kind != "unknown"
 
-    return standing(evidence.best_of(group, sizes, can_answer) if group[1:] else group[0])
+    return standing(best_run.best_of(group, sizes, can_answer) if group[1:] else group[0])

@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bench import catalogue, hardware
-from bench.candidate import Candidate, CandidateSpec
-from bench.decide.evidence import by_workload
-from bench.evidence import evidence_from
+from bench.compare.best_run import by_workload
+from bench.core import catalogue, hardware
+from bench.core.candidate import Candidate, CandidateSpec
+from bench.core.evidence import evidence_from
+from bench.core.hardware import UNKNOWN_GPU, gpu_of
+from bench.core.run import Run
+from bench.core.sla import Sla
+from bench.core.workload import Workload
 from bench.formats.list_prices import names_an_api
-from bench.hardware import UNKNOWN_GPU, gpu_of
-from bench.run import Run
-from bench.service.apis import api_candidate
+from bench.service.hosted_apis import api_candidate
 from bench.service.library import Library
 from bench.service.lookup import USUAL_GPU, USUAL_WORKLOAD
 from bench.service.model_evidence import model_candidates, runs_of_model, runs_on_workload
-from bench.sla import Sla
-from bench.workload import Workload
 
 StoredRuns = Mapping[str, Run]
 

@@ -9,19 +9,19 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from sqlite_utils import Database
 
-from bench.errors import InputError
-from bench.evaluation import EvaluationWithAnswers
+from bench.core.errors import InputError
+from bench.core.evaluation import EvaluationWithAnswers
+from bench.core.run import Run
+from bench.core.tuning import Tuning
+from bench.core.workload import Prompt, Upload, Workload
 from bench.formats.bundle import marks_only
 from bench.formats.importing import complete, evaluations_of, files_under, understand
-from bench.run import Run
-from bench.service import bundles, erasing, keeping
+from bench.service import bundles, erasure, saved_inputs
 from bench.service.library import Library
 from bench.store import analyses, deleted, evaluations, runs, tunings
 from bench.store.integrity import unreadable_runs
 from bench.store.runs import MAX_LABEL
 from bench.store.transaction import writing
-from bench.tuning import Tuning
-from bench.workload import Prompt, Upload, Workload
 
 __all__ = ["MAX_LABEL"]
 
@@ -153,7 +153,7 @@ def bundle(
 def uploaded_prompts(library: Library, compared: Sequence[Run]) -> tuple[Prompt, ...]:
     for digest in filter(None, (run.workload.upload for run in compared)):
         with suppress(InputError):  # a bundle may have come without its file
-            if prompts := keeping.kept_upload(library, digest).prompts:
+            if prompts := saved_inputs.kept_upload(library, digest).prompts:
                 return prompts
     return ()
 
@@ -181,8 +181,8 @@ def to_delete(library: Library, run_id: str, for_good: bool) -> Run:
 def consequences(library: Library, run_id: str, from_the_bin: bool = False) -> list[str]:
     """Sentences on what erasing the run would do with its text, to be shown first."""
     if from_the_bin:
-        return erasing.consequences(library, run_id, "run in the bin")
-    return erasing.consequences(library, run_id, "run", "run in the bin")
+        return erasure.consequences(library, run_id, "run in the bin")
+    return erasure.consequences(library, run_id, "run", "run in the bin")
 
 
 def delete(library: Library, run_id: str, for_good: bool = False) -> list[str]:
@@ -194,7 +194,7 @@ def delete(library: Library, run_id: str, for_good: bool = False) -> list[str]:
         deleted.erase_run(db, run_id)
 
     if for_good:
-        return erasing.erase(library, remove)
+        return erasure.erase(library, remove)
     with library.open() as db:
         runs.delete_run(db, run_id)
     return []
@@ -202,7 +202,7 @@ def delete(library: Library, run_id: str, for_good: bool = False) -> list[str]:
 
 def erase(library: Library, run_id: str) -> list[str]:
     """Erases a run from the bin, and any text that nothing else uses. Says what became of that."""
-    return erasing.erase(library, lambda db: deleted.erase_run(db, run_id))
+    return erasure.erase(library, lambda db: deleted.erase_run(db, run_id))
 
 
 def restore(library: Library, run_id: str | None = None) -> str:

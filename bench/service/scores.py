@@ -9,20 +9,20 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench import wording
-from bench.candidate import Candidate
-from bench.errors import InputError
-from bench.evaluation import Evaluation, EvaluationWithAnswers, Score
-from bench.evidence import HostedApi, ServedModel
+from bench.core.candidate import Candidate
+from bench.core.errors import InputError
+from bench.core.evaluation import Evaluation, EvaluationWithAnswers, Score
+from bench.core.evidence import HostedApi, ServedModel
+from bench.core.question import Question
+from bench.core.task import Task
+from bench.core.workload import Workload
 from bench.formats.task_columns import Columns, ColumnsError
 from bench.formats.tasks import ReadTask, read_task
 from bench.formats.text import read_file
-from bench.question import Question
-from bench.report.repeat import TaskArguments, task_arguments
-from bench.service import apis, evaluating, tasks
+from bench.report.repeat_commands import TaskArguments, task_arguments
+from bench.service import evaluation_lookup, hosted_apis, tasks
 from bench.service.library import Library
 from bench.store.uploads import save_upload
-from bench.task import Task
-from bench.workload import Workload
 
 
 class NamedTask(NamedTuple):
@@ -83,7 +83,7 @@ def _evaluation(library: Library, served: ServedModel, task: Task) -> Evaluation
         stored = list(library.evaluations().values())
         model, setup = served.model, served.setup
         if isinstance(served, HostedApi):
-            made = [one for one in stored if apis.listed_as(one) == served.model]
+            made = [one for one in stored if hosted_apis.listed_as(one) == served.model]
             if not made:
                 return None
             same_task = min(made, key=lambda one: one.task.key != task.key)
@@ -93,9 +93,9 @@ def _evaluation(library: Library, served: ServedModel, task: Task) -> Evaluation
             for one in stored
             if one.state == "finished"
             and one.task.key == task.key
-            and evaluating.score_applies_to(one, model, setup)
+            and evaluation_lookup.score_applies_to(one, model, setup)
         )
-        covering = evaluating.evaluation_for(library, model, setup, task)
+        covering = evaluation_lookup.evaluation_for(library, model, setup, task)
         return covering or max(alike, key=lambda one: one.task.count, default=None)
 
     key = (
@@ -146,7 +146,7 @@ def named_task(library: Library, name: str) -> NamedTask:
         hint = f"Did you mean {close[0]}?" if close else f"The tasks are: {', '.join(known[:20])}."
         raise InputError(f"{name[:100]!r} is neither a file nor a task. {hint}")
     if namesakes:  # whose answers can be marked again, if only the labels were corrected
-        evaluating.keep_task(library, read.task, read.items)
+        evaluation_lookup.keep_task(library, read.task, read.items)
     same_items = (one for one in stored if one.digest == read.task.digest)
     return NamedTask(name, tuple(dict.fromkeys((*same_items, read.task))), read)
 

@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bench import catalogue, hardware
-from bench.access import EndpointAccess
-from bench.candidate import Candidate, CandidateSpec
-from bench.decide.leaderboard import distinct_workloads
-from bench.hardware import gpu_of
-from bench.matching import same_prompts, workload_differences
+from bench.compare.leaderboard import distinct_workloads
+from bench.core import catalogue, hardware
+from bench.core.candidate import Candidate, CandidateSpec
+from bench.core.endpoint_access import EndpointAccess
+from bench.core.hardware import gpu_of
+from bench.core.matching import same_prompts, workload_differences
+from bench.core.run import Run
+from bench.core.setups import SETTINGS, EngineSettings
+from bench.core.workload import Workload
 from bench.memory.needs import chosen_settings
-from bench.run import Run
 from bench.service.library import Library
 from bench.service.resolver import (
     Selection,
@@ -22,8 +24,6 @@ from bench.service.resolver import (
     pinned_runs,
     workload_for,
 )
-from bench.setups import SETTINGS, EngineSettings
-from bench.workload import Workload
 
 
 def selection_of_runs(run_ids: Sequence[str]) -> Selection:

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlite_utils import Database
 
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.task import Item
+from bench.core.workload import Prompt, Upload, Workload
 from bench.formats.task_columns import Columns
 from bench.formats.tasks import read_task
 from bench.service.task_choice import FILE, TaskChoice
-from bench.store import erasing
-from bench.task import Item
-from bench.workload import Prompt, Upload, Workload
+from bench.store import erasure
 
 SHARED_ROWS = 0.1
 """Two texts are copies if they share this many distinctive lines for each row of the shorter."""
@@ -58,21 +58,21 @@ class StoredText:
         self.workloads: dict[str, Workload] = {}
         self.first_prompts: dict[str, Prompt] = {}
         files = []
-        for digest in erasing.list_uploads(db):
+        for digest in erasure.list_uploads(db):
             kind = digest.rpartition("-")[0]
             if kind == FILE:
                 files.append(digest)
-            elif kind == "task" and (choice := erasing.read_upload(db, digest, TaskChoice)):
+            elif kind == "task" and (choice := erasure.read_upload(db, digest, TaskChoice)):
                 self.choices[digest] = choice
-            elif kind == "workload" and (workload := erasing.read_upload(db, digest, Workload)):
+            elif kind == "workload" and (workload := erasure.read_upload(db, digest, Workload)):
                 self.workloads[digest] = workload
             elif kind == "items":
-                items = erasing.read_upload(db, digest, tuple[Item, ...]) or ()
+                items = erasure.read_upload(db, digest, tuple[Item, ...]) or ()
                 self.texts[digest] = _text(_request_lines(item.request) for item in items)
             elif not kind:
-                self._add_upload(digest, erasing.read_upload(db, digest, Upload) or Upload())
+                self._add_upload(digest, erasure.read_upload(db, digest, Upload) or Upload())
         for digest in files:
-            self._add_file(digest, *erasing.read_upload(db, digest, tuple[str, bytes]) or ("", b""))
+            self._add_file(digest, *erasure.read_upload(db, digest, tuple[str, bytes]) or ("", b""))
 
     def _add_upload(self, digest: str, upload: Upload) -> None:
         rows = [_lines(message.content for message in x.messages) for x in upload.prompts]

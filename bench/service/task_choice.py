@@ -7,18 +7,18 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bench import catalogue
-from bench.candidate import CandidateSpec
-from bench.errors import InputError
-from bench.evidence import ServedModel
+from bench.core import catalogue
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import InputError
+from bench.core.evidence import ServedModel
+from bench.core.option_groups import TaskOptions
+from bench.core.task import JUDGED, Judge, Task
 from bench.formats import list_prices
 from bench.formats.task_columns import Columns, ColumnsError
 from bench.formats.tasks import ReadTask, read_task
 from bench.measure.address import parse_address
-from bench.option_groups import TaskOptions
-from bench.service import evaluating, keeping, tasks
+from bench.service import evaluation_lookup, saved_inputs, tasks
 from bench.service.library import Library
-from bench.task import JUDGED, Judge, Task
 
 FILE = "task-file"
 
@@ -48,7 +48,7 @@ def of_file(library: Library, name: str, data: bytes) -> TaskChoice:
     """Keeps an uploaded file as a task, even if its columns are unclear: the user can pick them."""
     with suppress(ColumnsError):
         read_task(name, data)
-    return TaskChoice(keeping.keep(library, FILE, (name, data)))
+    return TaskChoice(saved_inputs.keep(library, FILE, (name, data)))
 
 
 def offered(library: Library) -> dict[str, str]:
@@ -70,7 +70,7 @@ def read(library: Library, choice: TaskChoice) -> ReadTask:
     def work_out() -> ReadTask:
         if choice.source in tasks.BUILT_IN:
             return tasks.built_in(choice.source)
-        name, data = keeping.kept(library, FILE, choice.source, tuple[str, bytes])
+        name, data = saved_inputs.kept(library, FILE, choice.source, tuple[str, bytes])
         return read_task(name, data, choice.columns)
 
     if choice.source in tasks.BUILT_IN or choice.is_a_file:
@@ -113,7 +113,7 @@ def task_of(library: Library, choice: TaskChoice) -> Task:
     def work_out() -> Task:
         task = tasks.with_options(source, options_of(choice, source.task))
         task = _with_judges_access(task, source.task.scoring.judge)
-        evaluating.keep_task(library, task, source.items)
+        evaluation_lookup.keep_task(library, task, source.items)
         return task
 
     if not can_be_asked(source):
@@ -138,7 +138,9 @@ def unevaluated(
     Each is set up to answer as its evidence would. A run with engine arguments is left to the
     command line.
     """
-    evaluations = (evaluating.evaluation_for(library, run.model, run.setup, task) for run in runs)
+    evaluations = (
+        evaluation_lookup.evaluation_for(library, run.model, run.setup, task) for run in runs
+    )
     scores = [library.score(evaluation.id) if evaluation else None for evaluation in evaluations]
     return {
         place: _answering_as(side, runs[place])

@@ -7,18 +7,18 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from bench import body
-from bench.errors import InputError
+from bench.core import request_body
+from bench.core.errors import InputError
+from bench.core.option_groups import TaskOptions
+from bench.core.task import JUDGED, Item, Judge, Scorer, Scoring, Task
+from bench.core.workload import Original, Upload, Workload, with_upload
 from bench.formats import generated_tasks
 from bench.formats.conversations import plain_prompt
 from bench.formats.task_answers import MAX_LABELS, labels_of
 from bench.formats.task_columns import Columns
 from bench.formats.tasks import ReadTask, read_task
 from bench.formats.text import read_file
-from bench.option_groups import TaskOptions
 from bench.scoring import marking
-from bench.task import JUDGED, Item, Judge, Scorer, Scoring, Task
-from bench.workload import Original, Upload, Workload, with_upload
 
 BUILT_IN = {name: recipe.about for name, recipe in generated_tasks.RECIPES.items()}
 SCORERS: tuple[Scorer, ...] = tuple(name for name in get_args(Scorer) if name != "imported")
@@ -58,7 +58,7 @@ def with_options(read: ReadTask, options: TaskOptions) -> Task:
     if options.instruction is not None:
         task = replace(task, instruction=options.instruction.replace("\r\n", "\n").strip())
     if options.extra_body is not None:
-        task = replace(task, extra_body=body.checked_extra(options.extra_body))
+        task = replace(task, extra_body=request_body.checked_extra(options.extra_body))
     scoring = _scoring(read, options)
     marking.check(scoring, read.items)
     task = replace(
@@ -125,7 +125,7 @@ def as_workload(task: Task, items: Sequence[Item]) -> tuple[Workload, Upload]:
 
     Each model is then timed at the lengths that its answers really have.
     """
-    requests = [body.as_text(task.request(item)) for item in task.sample(items)]
+    requests = [request_body.as_text(task.request(item)) for item in task.sample(items)]
     pairs = [(plain_prompt(json.loads(text)["messages"], None), text) for text in requests]
     upload = Upload(
         prompts=tuple(prompt for prompt, _ in pairs if prompt),

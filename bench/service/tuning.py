@@ -4,23 +4,23 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from bench.compare.decision import Decision
 from bench.compare.request import CompareRequest
-from bench.decide.decision import Decision
-from bench.errors import InputError
-from bench.formats import typed
-from bench.option_groups import AssumptionOptions
-from bench.order import JobOrder
-from bench.report.tuning import tuning_json
-from bench.run import Run
-from bench.service import comparing, erasing
-from bench.service.assuming import assumptions_from
+from bench.core.errors import InputError
+from bench.core.job_order import JobOrder
+from bench.core.option_groups import AssumptionOptions
+from bench.core.run import Run
+from bench.core.tuning import Tuning, TuningScope
+from bench.core.workload import Upload
+from bench.formats import typed_numbers
+from bench.service import comparisons, erasure
+from bench.service.assumptions import assumptions_from
 from bench.service.library import Library
 from bench.service.orders import order_to_measure
 from bench.service.pricing import checked_price
 from bench.store import tunings
+from bench.tune.report import tuning_json
 from bench.tune.request import TuneRequest
-from bench.tuning import Tuning, TuningScope
-from bench.workload import Upload
 
 
 class TuningResult(NamedTuple):
@@ -49,7 +49,7 @@ def order_to_tune(library: Library, request: TuneRequest) -> tuple[JobOrder, Upl
     loss = request.tolerated_loss
     remit = TuningScope(
         may_change_answers=request.allow_answer_changes,
-        tolerated_loss_pts=None if loss is None else typed.points(loss, "--tolerated-loss"),
+        tolerated_loss_pts=None if loss is None else typed_numbers.points(loss, "--tolerated-loss"),
         keeps=tuple(name.strip("-").replace("-", "_") for name in request.keep),
     )
     order, upload = order_to_measure(library, request.baseline())
@@ -90,12 +90,12 @@ def result_of(
         return TuningResult(tuning, runs, None)
     assumptions = replace(saving or AssumptionOptions(), sla=str(tuning.sla))
     request = CompareRequest(names=tuple(runs), assumptions=assumptions)
-    return TuningResult(tuning, runs, comparing.compare(library, request).decision)
+    return TuningResult(tuning, runs, comparisons.compare(library, request).decision)
 
 
 def consequences(library: Library, tuning_id: str) -> list[str]:
     """Returns sentences on what `delete` would do with a tuning's text, to be shown first."""
-    return erasing.consequences(library, tuning_id, "tuning")
+    return erasure.consequences(library, tuning_id, "tuning")
 
 
 def delete(library: Library, tuning_id: str) -> list[str]:
@@ -103,4 +103,4 @@ def delete(library: Library, tuning_id: str) -> list[str]:
 
     Returns sentences that say what became of that text.
     """
-    return erasing.erase(library, lambda db: tunings.delete_tuning(db, tuning_id))
+    return erasure.erase(library, lambda db: tunings.delete_tuning(db, tuning_id))

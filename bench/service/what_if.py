@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bench.assumptions import RANGES, Assumptions
-from bench.decide.decision import Decision, decide
-from bench.evidence import Estimated
-from bench.peaks import Peak, peak_of
-from bench.predict import question as predicted
-from bench.predict.footing import on_footing, scaled
+from bench.compare.decision import Decision, decide
+from bench.core.assumptions import RANGES, Assumptions
+from bench.core.evidence import Estimated
+from bench.core.question import Question
+from bench.core.run import Run
+from bench.core.trace_peaks import Peak, peak_of
+from bench.predict import query as predicted
+from bench.predict.baseline import on_footing, scaled
 from bench.predict.runs import TRACE_CAPACITY, beneath_a_spike
-from bench.question import Question
-from bench.run import Run
-from bench.service import predicting
+from bench.service import estimates
 from bench.service.library import Library
 
 AT_THE_PEAK = "Capacity is one server's share of the trace's peak, with the trace's own bursts."
@@ -33,10 +33,10 @@ def what_if(library: Library, question: Question, change: predicted.PredictionQu
     A trace is the traffic itself, so with one, both decisions are sized for its peak.
     """
     assert not (change.spike and change.trace)
-    bases = [predicting.basis_of(library, run) for run in question.runs]
-    unchanged = [predicting.curve(library, basis, predicted.PredictionQuery()) for basis in bases]
+    bases = [estimates.basis_of(library, run) for run in question.runs]
+    unchanged = [estimates.curve(library, basis, predicted.PredictionQuery()) for basis in bases]
     steady = replace(change, spike=None)  # so that each new factor needs no new simulation
-    changed = [predicting.curve(library, basis, steady) for basis in bases]
+    changed = [estimates.curve(library, basis, steady) for basis in bases]
     if change.spike:
         changed = [beneath_a_spike(curve, change.spike) for curve in changed]
     elif change.trace:

@@ -7,18 +7,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from bench import catalogue
-from bench.body import checked_extra
-from bench.errors import InputError, check_range
+from bench.core import catalogue
+from bench.core.arrivals import MAX_RATE, StepPlan, recorded_rate
+from bench.core.errors import InputError, check_range
+from bench.core.option_groups import WorkloadOptions
+from bench.core.request_body import checked_extra
+from bench.core.task import Item, Task
+from bench.core.workload import Upload, Workload, with_upload
 from bench.formats.text import read_file
 from bench.formats.uploads import read_whole
-from bench.option_groups import (
-    WorkloadOptions,
-)
-from bench.pacing import MAX_RATE, StepPlan, recorded_rate
 from bench.service import tasks
-from bench.task import Item, Task
-from bench.workload import Upload, Workload, with_upload
 
 DEFAULT_STEP_S = 30
 NEEDS_A_TRACE = "--arrival trace needs a trace: give its file as --workload."

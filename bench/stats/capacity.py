@@ -11,13 +11,14 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bench.run import Run
-from bench.sla import Limit, Sla
-from bench.stats import band
+from bench.core.run import Run
+from bench.core.sla import Limit, Sla
+from bench.core.step import Step
+from bench.stats import predicted_band
+from bench.stats.background_faults import Stalls, find_failures, sustainable
+from bench.stats.breaking_points import FAILURES, OVERLOAD, knee_draws, lone_client
 from bench.stats.curve import Curve, Level, open_loop
-from bench.stats.floor import Stalls, find_failures, sustainable
-from bench.stats.knees import FAILURES, OVERLOAD, knee_draws, lone_client
-from bench.stats.memo import per_run
+from bench.stats.fault_impact import FaultImpact, allowance_used, fault_impacts
 from bench.stats.percentiles import (
     applies,
     meets,
@@ -26,9 +27,8 @@ from bench.stats.percentiles import (
     requests_needed,
     too_many_failures,
 )
-from bench.stats.quota import SAFE_SHARE, known_quota, rate_limited
-from bench.stats.troubles import FaultImpact, allowance_used, fault_impacts
-from bench.step import Step
+from bench.stats.rate_limit import SAFE_SHARE, known_quota, rate_limited
+from bench.stats.run_cache import per_run
 
 Kind = Literal[
     "estimate",  # the knee lies within the measured loads
@@ -168,15 +168,15 @@ def _from_steps(run: Run, sla: Sla) -> Capacity:
 
 
 def _predicted(run: Run, sla: Sla) -> Capacity:
-    if not band.is_predicted_curve(run):
+    if not predicted_band.is_predicted_curve(run):
         return Capacity(kind="unknown", note="One predicted step gives no capacity.")
 
     def knee(slowdown: float) -> tuple[float, str]:
         limits = (limit for limit in sla.limits if applies(limit, run.steps[0]))
-        knees = [(band.knee_rps(run, limit, slowdown), limit.name) for limit in limits]
-        return min([(band.saturation_rps(run) / slowdown, OVERLOAD), *knees])
+        knees = [(predicted_band.knee_rps(run, limit, slowdown), limit.name) for limit in limits]
+        return min([(predicted_band.saturation_rps(run) / slowdown, OVERLOAD), *knees])
 
-    (high, _), (value, binding), (low, _) = map(knee, band.slowdowns(run))
+    (high, _), (value, binding), (low, _) = map(knee, predicted_band.slowdowns(run))
     if not high:
         note = f"Even a light load is predicted to miss the limit on {binding}."
         return Capacity(kind="none", value=0.0, low=0.0, high=0.0, binding=binding, note=note)

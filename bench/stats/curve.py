@@ -14,12 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.analysis import Analysis
-from bench.records import Floats, Records
-from bench.sla import Metric
-from bench.stats.bunching import gap_spread, pressure, relative_work
-from bench.stats.draws import DRAWS
-from bench.stats.floor import (
+from bench.core.request_records import Floats, Records
+from bench.core.run_analysis import Analysis
+from bench.core.sla import Metric
+from bench.core.step import Step
+from bench.core.workload import Workload
+from bench.stats.arrival_bunching import gap_spread, pressure, relative_work
+from bench.stats.background_faults import (
     Failures,
     Flags,
     Stalls,
@@ -29,8 +30,7 @@ from bench.stats.floor import (
     sustainable,
 )
 from bench.stats.percentiles import counted_latencies_ms, percentile
-from bench.step import Step
-from bench.workload import Workload
+from bench.stats.random_draws import DRAWS
 
 BATCHES = 8
 MAX_DRIFT = 0.05

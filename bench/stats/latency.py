@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
-from bench.run import Run
-from bench.sla import Metric, Sla
-from bench.stats import band
+from bench.core.run import Run
+from bench.core.sla import Metric, Sla
+from bench.core.step import Step
+from bench.stats import predicted_band
 from bench.stats.capacity import curve_of, supported_rate
 from bench.stats.curve import Tail, tail_of
-from bench.stats.memo import per_run
 from bench.stats.percentiles import Bounds, counted_latencies_ms, latency_bounds, meets, percentile
-from bench.step import Step
+from bench.stats.run_cache import per_run
 
 STEP_NOISE = 1.03
 """Two steps on one server differ by about this much, however many requests they hold."""
@@ -58,7 +58,7 @@ def _by_load(run: Run) -> list[tuple[float, Step]]:
 
 def latency_at(run: Run, sla: Sla, metric: Metric, rank: float, load_rps: float | None) -> Latency:
     """Returns a latency percentile at a load, from the fitted curve or else from a real step."""
-    if band.is_predicted_curve(run):
+    if predicted_band.is_predicted_curve(run):
         return _predicted(run, sla, metric, rank, load_rps)
     if load_rps and (fitted := _on_curve(run, metric, rank, load_rps)):
         return fitted
@@ -120,7 +120,8 @@ def _predicted(run: Run, sla: Sla, metric: Metric, rank: float, load_rps: float 
     best_rate = step.rate if step else None
     rate = load_rps or best_rate or 0
     low, value, high = (
-        band.latency_ms(run, metric, rank, rate, slowdown) for slowdown in band.slowdowns(run)
+        predicted_band.latency_ms(run, metric, rank, rate, slowdown)
+        for slowdown in predicted_band.slowdowns(run)
     )
     where = f"predicted at {rate:.3g} req/s a server"
     return Latency(value if value < math.inf else None, low, high, where)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.records import Floats, Records
-from bench.sla import Limit, Metric, Sla
-from bench.step import Step
+from bench.core.request_records import Floats, Records
+from bench.core.sla import Limit, Metric, Sla
+from bench.core.step import Step
 
 SUMMARY_PERCENTILES = (50, 90, 95, 99)
 

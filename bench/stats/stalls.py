@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from bench.records import Floats, Records
-from bench.step import Step
+from bench.core.request_records import Floats, Records
+from bench.core.step import Step
 
 SHORTEST_S = 0.2
 PREFILL_MARGIN = 1.5

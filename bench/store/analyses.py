@@ -20,11 +20,11 @@ from msgspec.structs import force_setattr, replace
 from sqlite_utils import Database
 
 from bench import stats
-from bench.analysis import Analysis
-from bench.records import Records
-from bench.run import Run, from_json
-from bench.stats.usual import precompute
-from bench.step import Step
+from bench.core.request_records import Records
+from bench.core.run import Run, from_json
+from bench.core.run_analysis import Analysis
+from bench.core.step import Step
+from bench.stats.precomputation import precompute
 from bench.store import runs
 from bench.store.transaction import writing
 

@@ -14,9 +14,9 @@ import msgspec
 from filelock import FileLock
 from sqlite_utils import Database
 
-from bench.errors import StoreError
-from bench.paths import free_bytes, make_private, store_path, work_folder
-from bench.store import library
+from bench.core.errors import StoreError
+from bench.core.paths import free_bytes, make_private, store_path, work_folder
+from bench.store import built_in
 from bench.store.schema import migrations
 
 BUSY_TIMEOUT_S = 30
@@ -64,7 +64,7 @@ def _connect(path: Path) -> Database:
             with FileLock(work_folder(path) / "migrate.lock"):
                 db.enable_wal()
                 migrations.apply(db)
-                library.install(db)
+                built_in.install(db)
     except BaseException:
         connection.close()
         raise
@@ -87,7 +87,7 @@ def _needs_set_up(db: Database, path: Path) -> bool:
             f"{path} was written by a newer Sizeup and has been left as it is. Upgrade Sizeup, or "
             "point SIZEUP_STORE at another file."
         )
-    return applied != known or not library.is_installed(db)
+    return applied != known or not built_in.is_installed(db)
 
 
 def _explain(path: Path, error: Exception) -> str:

@@ -4,8 +4,8 @@ import zlib
 
 from sqlite_utils import Database
 
-from bench.errors import InputError
-from bench.run import Run, from_json
+from bench.core.errors import InputError
+from bench.core.run import Run, from_json
 from bench.store import runs
 from bench.store.transaction import writing
 

@@ -6,12 +6,18 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 from sqlite_utils import Database
 
-from bench.errors import InputError
-from bench.evaluation import Evaluation, EvaluationWithAnswers, MarkedReply, Reply, ReplyToStore
-from bench.run import from_json, to_json
+from bench.core.errors import InputError
+from bench.core.evaluation import (
+    Evaluation,
+    EvaluationWithAnswers,
+    MarkedReply,
+    Reply,
+    ReplyToStore,
+)
+from bench.core.run import from_json, to_json
+from bench.core.task import Item, Task, digest_of
 from bench.store.transaction import writing
 from bench.store.uploads import is_uploaded
-from bench.task import Item, Task, digest_of
 
 _STILL_RUNNING = "json_extract(document, '$.state') = 'running'"
 

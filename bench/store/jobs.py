@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from sqlite_utils import Database
 
-from bench.errors import InputError
-from bench.order import JobOrder
-from bench.run import from_json, to_json
+from bench.core.errors import InputError
+from bench.core.job_order import JobOrder
+from bench.core.run import from_json, to_json
 from bench.store import evaluations, runs
 from bench.store.transaction import writing
 

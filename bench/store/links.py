@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from sqlite_utils import Database
 
-from bench.errors import InputError
-from bench.run import from_json, to_json
+from bench.core.errors import InputError
+from bench.core.run import from_json, to_json
 from bench.store.transaction import writing
 
 ID_CHARACTERS = "abcdefghijkmnpqrstuvwxyz23456789"

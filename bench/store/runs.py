@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 from sqlite_utils import Database
 
-from bench.access import EndpointAccess
-from bench.errors import InputError, StoreError, check_range
-from bench.matching import differences
-from bench.records import Record, Records
-from bench.run import Extent, Run, RunState, from_json, to_json
-from bench.step import Step
+from bench.core.endpoint_access import EndpointAccess
+from bench.core.errors import InputError, StoreError, check_range
+from bench.core.matching import differences
+from bench.core.request_records import Record, Records
+from bench.core.run import Extent, Run, RunState, from_json, to_json
+from bench.core.step import Step
+from bench.core.workload import Upload
 from bench.store.transaction import writing
 from bench.store.uploads import save_upload
-from bench.workload import Upload
 
 MAX_LABEL = 200
 MAX_PEERS = 5

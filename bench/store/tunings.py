@@ -2,11 +2,11 @@
 
 from sqlite_utils import Database
 
-from bench.errors import InputError
-from bench.run import from_json, to_json
+from bench.core.errors import InputError
+from bench.core.run import from_json, to_json
+from bench.core.tuning import Tuning
 from bench.store import evaluations, runs
 from bench.store.transaction import writing
-from bench.tuning import Tuning
 
 
 def add_tuning(

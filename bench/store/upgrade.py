@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 
 LINK_FORMAT = 3
 Document = dict[str, Any]

@@ -2,10 +2,10 @@
 
 from sqlite_utils import Database
 
-from bench.errors import InputError
-from bench.run import from_json, to_json
+from bench.core.errors import InputError
+from bench.core.run import from_json, to_json
+from bench.core.workload import Upload, Workload
 from bench.store.transaction import writing
-from bench.workload import Upload, Workload
 
 
 def save_upload(db: Database, upload: Upload) -> None:

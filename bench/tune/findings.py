@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from bench import wording
-from bench.decide import accuracy_words
-from bench.evaluation import Score
-from bench.run import Run, run_id
+from bench.core.evaluation import Score
+from bench.core.run import Run, run_id
+from bench.core.tuning import KV_CACHE, Gain, Role, Tuning, TuningRole, TuningScope, changes
+from bench.evaluate import accuracy_wording
 from bench.stats.accuracy import difference
 from bench.stats.capacity import capacity
-from bench.stats.gain import gain, pooled
-from bench.stats.saturation import lacks_kv_cache, why_it_saturates
+from bench.stats.saturation_causes import lacks_kv_cache, why_it_saturates
 from bench.tune import schedule
-from bench.tune.choice import TrialSearch
+from bench.tune.gain import gain, pooled
 from bench.tune.space import changes_answers
-from bench.tuning import KV_CACHE, Gain, Role, Tuning, TuningRole, TuningScope, changes
+from bench.tune.trial_search import TrialSearch
 
 AS_GOOD = Gain(1.0, 1.0, 1.0)
 
@@ -28,9 +28,9 @@ def lost_accuracy(before: Score | None, after: Score, remit: TuningScope) -> str
         return "Its answers could not be held against the baseline's."
     tolerated = remit.tolerated_loss_pts
     if loss.low > 0 and (tolerated is None or 100 * loss.low > tolerated):
-        return f"It is less accurate by {accuracy_words.gap(loss)}."
+        return f"It is less accurate by {accuracy_wording.gap(loss)}."
     if tolerated is not None and 100 * loss.high > tolerated:
-        most = accuracy_words.points_at_most(loss.high)
+        most = accuracy_wording.points_at_most(loss.high)
         return f"It may lose up to {most} points of accuracy, and you tolerate {tolerated:g}."
     return None
 
@@ -127,7 +127,7 @@ def _notes(
     if changes_answers(baseline, best):
         if before and after:
             gap = difference(after, before)
-            yield accuracy_words.difference_sentence("The tuned one", "the baseline", gap)
+            yield accuracy_wording.difference_sentence("The tuned one", "the baseline", gap)
         else:
             yield "An 8-bit KV cache can change answers, and no task was given to check them."
     elif lacks_kv_cache(runs[-1]) and not tuning.remit.may_change_answers:

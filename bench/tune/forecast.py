@@ -5,21 +5,21 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from bench.errors import InputError
+from bench.core.arrivals import client_starts, send_times
+from bench.core.errors import InputError
+from bench.core.request_records import Floats
+from bench.core.run import Run
+from bench.core.setups import EngineSettings
+from bench.core.sla import Sla
+from bench.core.workload import TraceRow
 from bench.memory.fit import Batching
-from bench.pacing import client_starts, send_times
 from bench.predict.calibration import calibrate
 from bench.predict.limits import default_batching, kv_tokens_by_fit
-from bench.predict.question import PredictionQuery, requests_for
+from bench.predict.query import PredictionQuery, requests_for
 from bench.predict.saturation import saturation
 from bench.predict.simulator import Requests, Server, simulate
-from bench.records import Floats
-from bench.run import Run
-from bench.setups import EngineSettings
-from bench.sla import Sla
-from bench.stats.memo import per_run
 from bench.stats.percentiles import percentile
-from bench.workload import TraceRow
+from bench.stats.run_cache import per_run
 
 REQUESTS = 3000
 COUNTED = slice(REQUESTS // 8, -REQUESTS // 16)

@@ -2,8 +2,7 @@
 
 from typing import Annotated
 
-from bench.measure.request import MeasureRequest
-from bench.option_groups import (
+from bench.core.option_groups import (
     AccessOptions,
     AssumptionOptions,
     Cards,
@@ -14,9 +13,10 @@ from bench.option_groups import (
     TokenTimeout,
     WorkloadOptions,
 )
-from bench.options import Group, Option, Options
-from bench.setups import EngineOptions
-from bench.tuning import DEFAULT_BUDGET_S
+from bench.core.options import Group, Option, Options
+from bench.core.setups import EngineOptions
+from bench.core.tuning import DEFAULT_BUDGET_S
+from bench.measure.request import MeasureRequest
 
 
 class TuneRequest(Options, frozen=True, kw_only=True):

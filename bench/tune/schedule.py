@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from bench.tuning import CHECK_ORDER, Tuning
+from bench.core.tuning import CHECK_ORDER, Tuning
 
 TRIAL_SHARE = 0.05
 LEAST_S = 5.0

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from bench.core.setups import EngineSettings, Setup
+from bench.core.tuning import KV_CACHE, SEQUENCES, SHARE, TOKENS, changes
+from bench.core.workload import Workload
 from bench.memory.fit import FALLBACK_SHARE, Batching
 from bench.predict.limits import default_batching
-from bench.setups import EngineSettings, Setup
-from bench.tuning import KV_CACHE, SEQUENCES, SHARE, TOKENS, changes
-from bench.workload import Workload
 
 LADDERS = {
     SEQUENCES: (4, 8, 16, 32, 64, 128, 256, 512, 1024),

@@ -6,19 +6,20 @@ from itertools import product
 import streamlit as st
 
 from bench import wording
-from bench.candidate import CandidateSpec
-from bench.decide import accuracy_words as words
-from bench.decide.decision import Decision
+from bench.compare.decision import Decision
+from bench.compare.report import accuracy
+from bench.compare.snapshot import public_names
+from bench.core.candidate import CandidateSpec
+from bench.core.document import Section
+from bench.core.question import Question
+from bench.core.task import Task
+from bench.evaluate import accuracy_wording as words
+from bench.evaluate import answer_report
 from bench.formats import aliases, list_prices
-from bench.question import Question
-from bench.report import accuracy, answers
-from bench.report.document import Section
-from bench.report.snapshot import public_names
-from bench.service import benchmarking, evaluating, jobs, scores, task_choice
-from bench.service.benchmarking import BenchmarkPlan
-from bench.service.comparing import ANSWERS_SHARED
+from bench.service import benchmark_plan, evaluation_lookup, jobs, scores, task_choice
+from bench.service.benchmark_plan import BenchmarkPlan
+from bench.service.comparisons import ANSWERS_SHARED
 from bench.service.scores import scores_for
-from bench.task import Task
 from bench.ui import actions, fields, show
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library
@@ -41,10 +42,10 @@ def button(
     form: str = "evaluate",
 ) -> None:
     """`keys` are those typed on the page, by endpoint."""
-    order = evaluating.order_for(list(dict.fromkeys(sides.values())), task)
+    order = evaluation_lookup.order_for(list(dict.fromkeys(sides.values())), task)
     busy = jobs.under_way(library(), order)
     running = all(side in busy for side in order.sides)
-    problem = benchmarking.engine_problem() if any(not x.endpoint for x in order.sides) else None
+    problem = benchmark_plan.engine_problem() if any(not x.endpoint for x in order.sides) else None
     hidden = aliases.why_not_runnable(order)
     label = "Evaluating…" if running else _label(space, sides)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
@@ -127,7 +128,7 @@ def of_answers(question: Question) -> list[Section]:
     names = public_names(question)
 
     def work_out() -> list[Section]:
-        return answers.sections(names, scores.wholes(library(), question), ANSWERS_SHARED)
+        return answer_report.sections(names, scores.wholes(library(), question), ANSWERS_SHARED)
 
     shown = (x.score and x.score.evaluation for x in question.candidates)
     return library().remember(("answers", library().revision(), *shown, *names), work_out)

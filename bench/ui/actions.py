@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from bench.evaluation import EvaluationWithAnswers
-from bench.order import JobOrder
-from bench.prices import Kind, Price
-from bench.report.snapshot import Snapshot
-from bench.run import Run
-from bench.service import erasing, evaluations, jobs, links, orders, pricing, runs
-from bench.tuning import Tuning
+from bench.compare.snapshot import Snapshot
+from bench.core.evaluation import EvaluationWithAnswers
+from bench.core.job_order import JobOrder
+from bench.core.prices import Kind, Price
+from bench.core.run import Run
+from bench.core.tuning import Tuning
+from bench.core.workload import Upload
+from bench.service import erasure, evaluations, jobs, links, orders, pricing, runs
 from bench.ui import show
 from bench.ui.server import library, require_operator
-from bench.workload import Upload
 
 
 def start_job(
@@ -69,7 +69,7 @@ def delete_evaluation(evaluation_id: str) -> None:
 def erase_job(job_id: int) -> None:
     require_operator()
     if any(job.id == job_id for job in jobs.ended(library(), -1)):  # a double click asks twice
-        erasing.erase_job(library(), job_id)
+        erasure.erase_job(library(), job_id)
 
 
 def restore_run(run_id: str) -> None:

@@ -7,20 +7,20 @@ from typing import TypeVar
 
 import msgspec
 
-from bench import catalogue, thinking
-from bench.access import EndpointAccess
-from bench.assumptions import LETTERS
-from bench.candidate import CandidateSpec, check_model_name
-from bench.errors import InputError
-from bench.examples import LANDING
+from bench.compare.examples import LANDING
+from bench.core import catalogue, thinking
+from bench.core.assumptions import LETTERS
+from bench.core.candidate import CandidateSpec, check_model_name
+from bench.core.endpoint_access import EndpointAccess
+from bench.core.errors import InputError
+from bench.core.setups import SETTINGS, EngineSettings
+from bench.core.workload import Workload
 from bench.formats import list_prices
 from bench.measure.address import is_typed_as_http, parse_address
-from bench.service import keeping, selections
+from bench.service import saved_inputs, selections
 from bench.service.lookup import find_hardware
 from bench.service.resolver import Selection, select
-from bench.setups import SETTINGS, EngineSettings
 from bench.ui.server import library
-from bench.workload import Workload
 
 Value = TypeVar("Value")
 OPENING = Selection((CandidateSpec(model="Mistral 7B"), CandidateSpec(model="Gemma 2 9B")))
@@ -47,7 +47,7 @@ def as_typed(spec: CandidateSpec) -> str | None:
 def _name_of(workload: Workload) -> str:
     if catalogue.workloads().get(workload.name) == workload:
         return workload.name
-    return keeping.keep(library(), "workload", workload)
+    return saved_inputs.keep(library(), "workload", workload)
 
 
 def from_query(query: Mapping[str, str]) -> tuple[Selection, list[str]]:
@@ -119,5 +119,5 @@ def _workload(name: str) -> Workload:
         return built_in[name]
     if not name.startswith("workload-"):
         raise InputError(f"There is no workload {name[:60]!r}. They are: {', '.join(built_in)}.")
-    found: Workload = keeping.kept(library(), "workload", name, Workload)
+    found: Workload = saved_inputs.kept(library(), "workload", name, Workload)
     return found

@@ -6,13 +6,13 @@ import streamlit as st
 from msgspec.structs import replace
 
 from bench import wording
-from bench.hardware import UNKNOWN_GPU
+from bench.core.hardware import UNKNOWN_GPU
+from bench.core.job_order import default_token_limit
+from bench.core.sla import Sla
+from bench.core.task import Task
 from bench.measure import gpu
-from bench.order import default_token_limit
-from bench.service import apis, jobs
-from bench.service.benchmarking import BenchmarkPlan
-from bench.sla import Sla
-from bench.task import Task
+from bench.service import hosted_apis, jobs
+from bench.service.benchmark_plan import BenchmarkPlan
 from bench.ui import actions, set_up, show
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library
@@ -73,7 +73,7 @@ def button(
             show.line(about(space, plan))
     if plan.hardware and not jobs.active(library()) and (taken := _card_is_taken(plan)):
         show.note(taken, "warning")
-    if spending := apis.spending_warning(plan.sides[place] for place in plan.missing):
+    if spending := hosted_apis.spending_warning(plan.sides[place] for place in plan.missing):
         show.note(spending, "warning")
     if clicked and not running:
         with show.bad_input():

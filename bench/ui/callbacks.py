@@ -9,7 +9,7 @@ import logging
 import streamlit as st
 from streamlit.runtime.state.session_state import WStates
 
-from bench.errors import SizeupError
+from bench.core.errors import SizeupError
 from bench.ui import server, show
 
 _call_callback = WStates.call_callback

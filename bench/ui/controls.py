@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bench.assumptions import WAYS
-from bench.errors import InputError, check_range
+from bench.compare.report.traffic import profile_chart, profile_points
+from bench.core.assumptions import WAYS
+from bench.core.errors import InputError, check_range
+from bench.core.money import SYMBOLS, Money
 from bench.formats.traffic import read_traffic
-from bench.money import SYMBOLS, Money
-from bench.report.traffic import profile_chart, profile_points
 from bench.ui import fields, show
 from bench.ui.draft import Draft
 from bench.ui.fields import ladder

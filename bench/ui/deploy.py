@@ -6,16 +6,16 @@ from typing import cast
 
 import streamlit as st
 
-from bench.decide.assessment import Assessment
-from bench.decide.decision import Decision
+from bench.compare.assessment import Assessment
+from bench.compare.decision import Decision
+from bench.core.document import Section
+from bench.core.run import Run
+from bench.core.setups import CONTEXT
 from bench.deploy.deployment import DIFFERENCES_TITLE
 from bench.deploy.files import EVERY_ADDRESS
 from bench.deploy.plan import MOST_SERVERS, DeployOptions
 from bench.deploy.request import Format
-from bench.report.document import Section
-from bench.run import Run
-from bench.service import deploying
-from bench.setups import CONTEXT
+from bench.service import deployments
 from bench.ui import extras, show
 from bench.ui.server import library
 from bench.ui.state import Workspace
@@ -40,7 +40,7 @@ def deploy_tab(space: Workspace, decision: Decision) -> None:
             show.note("The verdict names no winner, so this is only one of the candidates.")
         score = chosen.score
         evaluation_id = score.evaluation if score else None
-        found = deploying.deploy_run(library(), run, wishes, evaluation_id)
+        found = deployments.deploy_run(library(), run, wishes, evaluation_id)
         show.line(found.summary, "reason")
         if found.warnings:
             show.note("\n".join(found.warnings), "warning")
@@ -76,7 +76,7 @@ def _form(space: Workspace, decision: Decision) -> tuple[Assessment, Run, Deploy
     with candidates:
         names = {run_id: one.name for run_id, one in by_run.items()}
         chosen = by_run[extras.choice(space, "deploy_run", "Candidate", names)]
-    run = deploying.run_to_serve(chosen.evidence)
+    run = deployments.run_to_serve(chosen.evidence)
     with formats:
         form = cast(Format, extras.choice(space, "deploy_format", "Format", FORMATS))
     with contexts:
@@ -100,7 +100,7 @@ def _form(space: Workspace, decision: Decision) -> tuple[Assessment, Run, Deploy
         with reaches:
             is_open = extras.choice(space, "deploy_reach", "Reachable from", REACH) == "network"
     # Not in the address, so that no link can tick it.
-    trust = deploying.may_load_code(run) and st.checkbox(
+    trust = deployments.may_load_code(run) and st.checkbox(
         "Trust the code that this run loads (--trust-remote-code)",
         key=f"trust-{chosen.evidence.id}",
     )

@@ -6,13 +6,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bench.assumptions import LETTERS, Assumptions
-from bench.errors import InputError
-from bench.evidence import ServedModel
+from bench.core.assumptions import LETTERS, Assumptions
+from bench.core.errors import InputError
+from bench.core.evidence import ServedModel
+from bench.core.money import Currency
+from bench.core.price_keys import candidate_key, run_key, score_key
+from bench.core.prices import PriceBook
 from bench.formats.query import from_query, values_by_place, values_to_query
-from bench.money import Currency
-from bench.price_keys import candidate_key, run_key, score_key
-from bench.prices import PriceBook
 
 BY_PLACE = tuple(f"_{place}" for place in LETTERS)
 

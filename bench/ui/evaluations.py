@@ -5,10 +5,9 @@ from functools import partial
 import streamlit as st
 
 from bench import wording
-from bench.decide import accuracy_words
-from bench.evaluation import Evaluation, EvaluationWithAnswers
+from bench.core.evaluation import Evaluation, EvaluationWithAnswers
+from bench.evaluate import accuracy_wording, report
 from bench.formats.bundle import SUFFIX
-from bench.report import evaluations as report
 from bench.service import evaluations
 from bench.ui import actions, extras, fields, show
 from bench.ui.server import library
@@ -45,7 +44,7 @@ def stored_evaluations(space: Workspace) -> None:
 
 def _show(evaluation: Evaluation) -> None:
     score = library().score(evaluation.id)
-    show.line(f"{report.model_of(evaluation)}: {accuracy_words.figure(score)}", "headline")
+    show.line(f"{report.model_of(evaluation)}: {accuracy_wording.figure(score)}", "headline")
     items = wording.count(score.marked, "marked item")
     show.line(f"Accuracy on {items} of {score.task}, with its 95% interval.", "reason")
     if remarks := report.remarks(evaluation, score):

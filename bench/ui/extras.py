@@ -8,8 +8,8 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from bench.errors import InputError, check_range
-from bench.formats.typed import typed_number
+from bench.core.errors import InputError, check_range
+from bench.formats.typed_numbers import typed_number
 from bench.ui import fields, nav, show
 from bench.ui.state import Workspace
 

@@ -6,9 +6,9 @@ from typing import Any
 import streamlit as st
 
 from bench import wording
-from bench.assumptions import RANGES
-from bench.errors import InputError
-from bench.formats.typed import printed, typed_number
+from bench.core.assumptions import RANGES
+from bench.core.errors import InputError
+from bench.formats.typed_numbers import printed, typed_number
 from bench.ui import show
 from bench.ui.draft import Draft
 

@@ -4,18 +4,19 @@ from typing import Any, cast
 
 import streamlit as st
 
-from bench import catalogue, hardware, wording
-from bench.assumptions import MAX_CANDIDATES
-from bench.candidate import CandidateSpec
-from bench.errors import InputError
+from bench import wording
+from bench.core import catalogue, hardware
+from bench.core.assumptions import MAX_CANDIDATES
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import InputError
+from bench.core.setups import CONTEXT, GPUS, MEMORY_SHARE, PRECISION, EngineSettings, Precision
 from bench.formats.config_values import Config
 from bench.formats.model_config import read_config
 from bench.memory.fit import DEFAULT_CONTEXT, DEFAULT_SHARE, GpuMemory
 from bench.memory.subject import Subject, find_card, from_config, subject_named
 from bench.report.load_charts import Shown, load_charts
-from bench.service import keeping, predicting, selections
-from bench.service.fitting import fit
-from bench.setups import CONTEXT, GPUS, MEMORY_SHARE, PRECISION, EngineSettings, Precision
+from bench.service import estimates, saved_inputs, selections
+from bench.service.memory_fit import fit
 from bench.stats.capacity import capacity
 from bench.ui import extras, fields, nav, show
 from bench.ui.server import library
@@ -43,7 +44,7 @@ def will_it_fit(space: Workspace) -> None:
 def _form(space: Workspace) -> tuple[Subject, GpuMemory, EngineSettings]:
     def take(file: Any) -> None:
         config = read_config(file.name, file.getvalue())
-        space.extras["fit_config"] = keeping.keep(library(), "config", (file.name, config))
+        space.extras["fit_config"] = saved_inputs.keep(library(), "config", (file.name, config))
 
     def take_model(name: str) -> None:
         space.extras.pop("fit_config", None)
@@ -93,7 +94,7 @@ def _form(space: Workspace) -> tuple[Subject, GpuMemory, EngineSettings]:
         tensor_parallel_size=gpus or cards.count,
     )
     if own:
-        name, config = keeping.kept(library(), "config", own, tuple[str, Config])
+        name, config = saved_inputs.kept(library(), "config", own, tuple[str, Config])
     subject = from_config(name, config, precision) if own else subject_named(model, precision)
     return subject, find_card(f"{gib}GiB" if gib else cards.card_name), settings
 
@@ -103,9 +104,9 @@ def _speed(space: Workspace, subject: Subject, settings: EngineSettings) -> None
     is_upload = "fit_config" in space.extras
     try:
         if is_upload:
-            run = predicting.estimate_of(subject, gpu, settings, space.workload)
+            run = estimates.estimate_of(subject, gpu, settings, space.workload)
         else:
-            run = predicting.estimate_for(library(), subject.name, gpu, settings, space.workload)
+            run = estimates.estimate_for(library(), subject.name, gpu, settings, space.workload)
     except InputError as error:
         return show.line(f"There is no estimate of its speed. {error}")
     sla, workload = space.draft.given.sla, run.workload

@@ -6,8 +6,14 @@ from typing import Any
 
 import streamlit as st
 
-from bench import catalogue, hardware, wording
-from bench.evaluation import EvaluationWithAnswers
+from bench import wording
+from bench.core import catalogue, hardware
+from bench.core.evaluation import EvaluationWithAnswers
+from bench.core.money import SYMBOLS, Money
+from bench.core.run import Claims, Run
+from bench.core.sla import METRIC_NAMES, Sla
+from bench.core.step import Step
+from bench.evaluate import report
 from bench.formats.importing import SUFFIXES, File, Names, Understood, Unread, to_runs, understand
 from bench.formats.logs import detect
 from bench.formats.logs.log import Log, to_whole
@@ -15,13 +21,8 @@ from bench.formats.results import sweeps
 from bench.formats.results.detect import TOOLS
 from bench.formats.results.plain_table import TEMPLATE
 from bench.formats.results.reading import Reading, latencies, text
-from bench.money import SYMBOLS, Money
-from bench.report import evaluations as report
 from bench.report.step_details import stated_setup, steps_table
-from bench.run import Claims, Run
 from bench.service import evaluations, runs
-from bench.sla import METRIC_NAMES, Sla
-from bench.step import Step
 from bench.ui import actions, extras, fields, nav, show
 from bench.ui.server import library
 from bench.ui.set_up import precision_names

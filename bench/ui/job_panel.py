@@ -7,13 +7,13 @@ from urllib.parse import parse_qsl
 import streamlit as st
 
 from bench import wording
-from bench.assumptions import LETTERS
-from bench.decide.names import names_of
-from bench.errors import StoreError
+from bench.core.assumptions import LETTERS
+from bench.core.candidate_names import names_of
+from bench.core.errors import StoreError
 from bench.report.load_charts import Shown, load_charts
-from bench.report.tuning import so_far
-from bench.service import jobs, keeping, selections, tuning, waiting
+from bench.service import jobs, queue_wait, saved_inputs, selections, tuning
 from bench.service.jobs import Job
+from bench.tune.report import so_far
 from bench.ui import actions, address, nav, show
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library, require_operator
@@ -25,7 +25,7 @@ LOG_BYTES = 12_000
 
 
 def _title(job: Job) -> str:
-    return f"Job {job.id}: {waiting.title(job)}"
+    return f"Job {job.id}: {queue_wait.title(job)}"
 
 
 def active_jobs() -> None:
@@ -74,7 +74,7 @@ def _progress(job: Job, ahead: Sequence[Job]) -> None:
             disabled=job.cancel_requested,
         )
     if job.state == "queued":
-        show.line(waiting.describe(ahead) if ahead else "About to start.", "reason")
+        show.line(queue_wait.describe(ahead) if ahead else "About to start.", "reason")
         if ahead:
             show.line(
                 "Jobs run one at a time. To start sooner, cancel those above and resume later."
@@ -107,11 +107,11 @@ def outcome(space: Workspace, keys: Mapping[str, str]) -> None:
 
     `keys` are those whose fields are on the page already.
     """
-    awaited = keeping.awaited(library())
+    awaited = saved_inputs.awaited(library())
     if awaited is None or (job := jobs.get(library(), awaited[0])).active:
         return
     selection, _ = address.from_query(dict(parse_qsl(awaited[1])))
-    forget = partial(keeping.await_job, library(), None)
+    forget = partial(saved_inputs.await_job, library(), None)
     if job.state == "cancelled" and selection != space.selection:
         return
     if job.state == "finished" and selection == space.selection:

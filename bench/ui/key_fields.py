@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from bench import catalogue
-from bench.access import EndpointAccess
-from bench.candidate import CandidateSpec
+from bench.core import catalogue
+from bench.core.candidate import CandidateSpec
+from bench.core.endpoint_access import EndpointAccess
 from bench.measure.address import parse_address
 from bench.ui import show
 

@@ -4,9 +4,9 @@ from typing import cast
 
 import streamlit as st
 
-from bench.decide.leaderboard import Ranking
-from bench.examples import PLACEHOLDERS
-from bench.report import board
+from bench.compare.examples import PLACEHOLDERS
+from bench.compare.leaderboard import Ranking
+from bench.compare.report import leaderboard_table
 from bench.service import ranking
 from bench.ui import controls, extras, nav, prices, show
 from bench.ui.server import library
@@ -31,7 +31,7 @@ def leaderboard(space: Workspace) -> None:
     with left:
         if not entries:
             return show.note(f"No run is of {space.workload.label} yet. Pick another workload.")
-        headline, caveats = board.board_summary(entries, by)
+        headline, caveats = leaderboard_table.board_summary(entries, by)
         show.line(headline, "headline")
         show.line("Every stored run of this workload, on any hardware.", "reason")
         if caveats:
@@ -41,7 +41,7 @@ def leaderboard(space: Workspace) -> None:
                 top = [sides[:count]]
                 if st.button(f"Compare the top {count}", on_click=space.compare_ranked, args=top):
                     nav.switch(space, "Compare")
-    show.table(board.board_table(entries[:ROWS_SHOWN], given, by))
+    show.table(leaderboard_table.board_table(entries[:ROWS_SHOWN], given, by))
     if entries[ROWS_SHOWN:]:
         show.line(f"The first {ROWS_SHOWN} of {len(entries):,}. `sizeup rank` lists them all.")
-    show.charts([board.pareto_chart(entries, given)], "board")
+    show.charts([leaderboard_table.pareto_chart(entries, given)], "board")

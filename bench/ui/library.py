@@ -6,12 +6,12 @@ from functools import partial
 import streamlit as st
 
 from bench import wording
+from bench.core.hosts import cluster_address
+from bench.core.run import Run
 from bench.formats.bundle import SUFFIX
-from bench.hosts import cluster_address
 from bench.report import hosts as report
-from bench.report import listing
-from bench.report.listing import run_label
-from bench.run import Run
+from bench.report import run_list
+from bench.report.run_list import run_label
 from bench.service import hosts, runs
 from bench.ui import actions, extras, fields, run_view, show, sla_controls
 from bench.ui.evaluations import WITH_LOCATIONS
@@ -29,9 +29,9 @@ def stored_runs(space: Workspace) -> None:
     filters = {}
     for name, column in zip(FILTERS, columns, strict=True):
         with column:
-            values = listing.values_of(stored.values(), name)
+            values = run_list.values_of(stored.values(), name)
             filters[name] = extras.several(space, f"only_{name.lower()}", name, values)
-    found = {run.id: run for run in listing.matching(stored.values(), search, filters)}
+    found = {run.id: run for run in run_list.matching(stored.values(), search, filters)}
     with st.container():
         if found:
             _table(found, len(stored))
@@ -50,7 +50,7 @@ def stored_runs(space: Workspace) -> None:
 
 
 def _table(found: Mapping[str, Run], total: int) -> None:
-    rows = [listing.row(run) for run in found.values()]
+    rows = [run_list.row(run) for run in found.values()]
     filled = [column for column in rows[0] if any(row[column] for row in rows)]
     height = min(212, 37 + 35 * len(rows))
     st.dataframe(rows, hide_index=True, column_order=filled, height=height)

@@ -3,9 +3,9 @@
 import streamlit as st
 from msgspec.structs import replace
 
-from bench import hardware
+from bench.core import hardware
+from bench.core.hardware import UNKNOWN_GPU
 from bench.formats import list_prices
-from bench.hardware import UNKNOWN_GPU
 from bench.service import layouts, selections
 from bench.service.resolver import Selection
 from bench.ui import address, fields, show

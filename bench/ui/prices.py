@@ -8,16 +8,16 @@ import streamlit as st
 from msgspec.structs import replace
 
 from bench import wording
-from bench.assumptions import PER, Assumptions, Way
-from bench.decide import cost
-from bench.decide.assessment import Assessment, with_servers
-from bench.examples import PLACEHOLDERS
+from bench.compare import cost
+from bench.compare.assessment import Assessment, with_servers
+from bench.compare.examples import PLACEHOLDERS
+from bench.compare.snapshot import HIDDEN_ENDPOINT
+from bench.core.assumptions import PER, Assumptions, Way
+from bench.core.money import SYMBOLS, Currency, Money
+from bench.core.price_keys import candidate_key, hardware_key, run_key, score_key
+from bench.core.prices import HOSTED_API, PER_TOKEN, Kind, Price
 from bench.formats import list_prices
-from bench.formats.typed import typed_price
-from bench.money import SYMBOLS, Currency, Money
-from bench.price_keys import candidate_key, hardware_key, run_key, score_key
-from bench.prices import HOSTED_API, PER_TOKEN, Kind, Price
-from bench.report.snapshot import HIDDEN_ENDPOINT
+from bench.formats.typed_numbers import typed_price
 from bench.service.pricing import checked_price
 from bench.ui import actions, fields, show
 from bench.ui.draft import Draft

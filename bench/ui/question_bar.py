@@ -7,18 +7,18 @@ import streamlit as st
 from msgspec.structs import replace
 
 from bench import wording
-from bench.assumptions import MAX_CANDIDATES
-from bench.candidate import CandidateSpec
-from bench.examples import EXAMPLES
+from bench.compare.examples import EXAMPLES
+from bench.core.assumptions import MAX_CANDIDATES
+from bench.core.candidate import CandidateSpec
+from bench.core.hardware import DESCRIBED, gpu_of
+from bench.core.workload import Workload
 from bench.formats import list_prices
-from bench.hardware import DESCRIBED, gpu_of
 from bench.service import selections
 from bench.service.resolver import pinned_runs
 from bench.ui import address, extras, fields, show, sla_controls, task_form, workload_form
 from bench.ui.own_cards import own_cards, placed
 from bench.ui.server import library
 from bench.ui.state import WANTS_FILE, Workspace, usual_sla
-from bench.workload import Workload
 
 PLACES = ("First", "Second", "Third", "Fourth", "Fifth", "Sixth", "Seventh", "Eighth")
 OWN_FILE = "My own prompts or trace…"

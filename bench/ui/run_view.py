@@ -3,22 +3,22 @@
 import streamlit as st
 
 from bench import wording
-from bench.assumptions import LETTERS
-from bench.candidate import CandidateSpec
+from bench.core.assumptions import LETTERS
+from bench.core.candidate import CandidateSpec
+from bench.core.document import Owner, Section
+from bench.core.run import Run
+from bench.core.sla import METRIC_NAMES, Sla, parse_sla
 from bench.formats.aliases import why_not_repeatable
+from bench.predict.report import point_section
 from bench.report import step_details
-from bench.report.document import Owner, Section
-from bench.report.listing import run_label
 from bench.report.load_charts import Shown, load_charts, speed_trade_off
-from bench.report.prediction import point_section
-from bench.run import Run
+from bench.report.run_list import run_label
 from bench.service import jobs, runs, selections
 from bench.service.orders import order_to_extend, own_sla, side_of
-from bench.service.repeating import repeat_command
+from bench.service.run_tasks import repeat_command
 from bench.service.tuning import stored as stored_tunings
-from bench.sla import METRIC_NAMES, Sla, parse_sla
 from bench.stats.capacity import capacity
-from bench.stats.saturation import why_it_saturates
+from bench.stats.saturation_causes import why_it_saturates
 from bench.ui import actions, job_panel, nav, show, tuning
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library

@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 import streamlit as st
 from starlette.middleware import Middleware
 
-from bench.errors import SizeupError, StoreError
-from bench.examples import LANDING
-from bench.paths import store_path
-from bench.service import jobs, links, predicting
+from bench.compare.examples import LANDING
+from bench.core.errors import SizeupError, StoreError
+from bench.core.paths import store_path
+from bench.service import estimates, jobs, links
 from bench.service.library import Library
 from bench.ui import show
 from bench.web import access
@@ -85,9 +85,9 @@ async def lifespan(_app: object) -> AsyncIterator[None]:
 
 def _warm_up() -> None:
     """Prepares what the first page needs while the browser is still loading its scripts."""
-    importlib.import_module("bench.report.note")
+    importlib.import_module("bench.compare.report.comparison")
     with suppress(SizeupError):
-        predicting.second_opinions(library(), library().load_all(LANDING[:2]))
+        estimates.second_opinions(library(), library().load_all(LANDING[:2]))
     gc.freeze()  # or each full collection would walk all those modules, in the middle of a rerun
 
 

@@ -7,18 +7,12 @@ from typing import Any
 import streamlit as st
 from msgspec.structs import replace
 
-from bench import catalogue, thinking, wording
-from bench.access import EndpointAccess
-from bench.candidate import Candidate, CandidateSpec
-from bench.formats import list_prices
-from bench.measure.address import is_typed_as_http, parse_address
-from bench.measure.search import seconds_for_percentile
-from bench.report.basis import rests_on
-from bench.report.listing import run_label
-from bench.service import selections
-from bench.service.benchmarking import BenchmarkPlan
-from bench.service.model_evidence import runs_of_model
-from bench.setups import (
+from bench import wording
+from bench.compare.report.evidence_wording import rests_on
+from bench.core import catalogue, thinking
+from bench.core.candidate import Candidate, CandidateSpec
+from bench.core.endpoint_access import EndpointAccess
+from bench.core.setups import (
     ADVANCED_SETTINGS,
     PRECISION,
     SERVER_SETTINGS,
@@ -29,8 +23,15 @@ from bench.setups import (
     Setting,
     shown,
 )
+from bench.core.time_limits import DEFAULT_BUDGET_S, QUICK_BUDGET_S
+from bench.formats import list_prices
+from bench.measure.address import is_typed_as_http, parse_address
+from bench.measure.search import seconds_for_percentile
+from bench.report.run_list import run_label
+from bench.service import selections
+from bench.service.benchmark_plan import BenchmarkPlan
+from bench.service.model_evidence import runs_of_model
 from bench.stats.capacity import capacity
-from bench.time_limits import DEFAULT_BUDGET_S, QUICK_BUDGET_S
 from bench.ui import address, extras, fields, show, workload_form
 from bench.ui.server import library
 from bench.ui.state import Workspace

@@ -6,10 +6,10 @@ from typing import Any
 
 import streamlit as st
 
-from bench import hardware
-from bench.question import Question
-from bench.report.snapshot import MAX_NOTE, MAX_TITLE, freeze
-from bench.service import keeping
+from bench.compare.snapshot import MAX_NOTE, MAX_TITLE, freeze
+from bench.core import hardware
+from bench.core.question import Question
+from bench.service import saved_inputs
 from bench.service.runs import uploaded_prompts
 from bench.ui import accuracy, actions, extras, fields, sharing, show
 from bench.ui.server import library
@@ -57,7 +57,7 @@ def _remarks(space: Workspace, question: Question, usual_title: str) -> tuple[st
             for old in REMARKS:
                 space.extras.pop(old, None)
         is_long = name == "note" and value
-        extras.keep(space, name, keeping.keep(library(), "note", value) if is_long else value)
+        extras.keep(space, name, saved_inputs.keep(library(), "note", value) if is_long else value)
         space.extras["about"] = about
 
     def tie(name: str, value: str | bool) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def _remarks(space: Workspace, question: Question, usual_title: str) -> tuple[st
 
     title, note = kept.get("title", "")[:MAX_TITLE], ""
     with show.bad_input():
-        note = keeping.kept(library(), "note", kept["note"], str) if "note" in kept else ""
+        note = saved_inputs.kept(library(), "note", kept["note"], str) if "note" in kept else ""
     st.text_input("Title", max_chars=MAX_TITLE, placeholder=usual_title, **tie("title", title))
     st.text_area(
         "Note for readers", max_chars=MAX_NOTE, placeholder="optional", **tie("note", note)

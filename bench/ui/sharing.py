@@ -6,10 +6,10 @@ from functools import partial
 import streamlit as st
 from msgspec.structs import replace
 
-from bench.decide.notes import ReadersCopy
+from bench.compare.notes import ReadersCopy
+from bench.compare.snapshot import Snapshot, freeze
+from bench.core.question import Question
 from bench.export.downloads import DOWNLOADS, Download
-from bench.question import Question
-from bench.report.snapshot import Snapshot, freeze
 from bench.service import links
 from bench.ui import actions, show
 from bench.ui.server import exposure, library, require_operator

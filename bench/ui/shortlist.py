@@ -6,15 +6,15 @@ from functools import partial
 import streamlit as st
 
 from bench import wording
-from bench.assumptions import MAX_CANDIDATES
-from bench.candidate import CandidateSpec
-from bench.examples import PLACEHOLDERS
+from bench.compare.examples import PLACEHOLDERS
+from bench.compare.report import shortlist as report
+from bench.compare.report.shortlist import Row
+from bench.core.assumptions import MAX_CANDIDATES
+from bench.core.candidate import CandidateSpec
+from bench.core.setups import EngineSettings
 from bench.export.markup import part
-from bench.report import shortlist as report
-from bench.report.shortlist import Row
-from bench.service import benchmarking, shortlisting
+from bench.service import benchmark_plan, shortlists
 from bench.service.resolver import Selection
-from bench.setups import EngineSettings
 from bench.ui import benchmark, controls, extras, fields, nav, prices, show
 from bench.ui.server import library
 from bench.ui.state import Workspace
@@ -26,9 +26,7 @@ def shortlist(space: Workspace) -> None:
     def progress(done: int, total: int) -> None:
         waiting.progress(done / total, f"Estimating each model, once: {done} of {total}")
 
-    rows = shortlisting.shortlist(
-        library(), space.gpu, space.workload, given, PLACEHOLDERS, progress
-    )
+    rows = shortlists.shortlist(library(), space.gpu, space.workload, given, PLACEHOLDERS, progress)
     waiting.empty()
     headline, reason, caveats = report.summary(rows, space.gpu, given)
     left, right = st.columns([7, 5], gap="medium")
@@ -66,7 +64,7 @@ def _buttons(space: Workspace, ticked: Sequence[Row]) -> None:
     )
     selection = Selection(tuple(specs), space.gpu, space.workload)
     ready = 2 <= len(ticked) <= MAX_CANDIDATES
-    plan = benchmarking.plan(library(), selection) if ready else None
+    plan = benchmark_plan.plan(library(), selection) if ready else None
     with st.container(horizontal=True, vertical_alignment="center"):
         if st.button("Compare them", type="primary", disabled=not ready):
             space.ask_of_evidence(selection)

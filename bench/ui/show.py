@@ -15,11 +15,11 @@ from msgspec.structs import replace
 from plotly.graph_objects import Figure
 from streamlit.delta_generator import DeltaGenerator
 
-from bench.errors import InputError
+from bench.core.document import Card, Chart, Report, Section, Table
+from bench.core.errors import InputError
 from bench.export import figures
 from bench.export.markup import TEMPLATES, part
 from bench.export.text import escape_markdown
-from bench.report.document import Card, Chart, Report, Section, Table
 from bench.ui.draft import Draft
 
 Kind = Literal["info", "warning", "error", "success"]

@@ -7,9 +7,9 @@ from typing import Any
 import streamlit as st
 from msgspec.structs import replace
 
-from bench.errors import InputError
-from bench.formats.typed import printed, typed_number
-from bench.sla import Limit, Metric, Sla, parse_sla
+from bench.core.errors import InputError
+from bench.core.sla import Limit, Metric, Sla, parse_sla
+from bench.formats.typed_numbers import printed, typed_number
 from bench.ui import fields, show
 from bench.ui.draft import Draft
 

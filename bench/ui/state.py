@@ -11,7 +11,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from bench.assumptions import (
+from bench.compare.assessment import Assessment
+from bench.compare.examples import EXAMPLES, PLACEHOLDERS, START, Example
+from bench.core.assumptions import (
     CAPACITY_RANGE,
     LETTERS,
     MAX_CANDIDATES,
@@ -19,27 +21,25 @@ from bench.assumptions import (
     Assumptions,
     ProfileDetail,
 )
-from bench.candidate import Candidate, CandidateSpec
-from bench.decide.assessment import Assessment
-from bench.errors import InputError
-from bench.evidence import Evidence, Missing
-from bench.examples import EXAMPLES, PLACEHOLDERS, START, Example
+from bench.core.candidate import Candidate, CandidateSpec
+from bench.core.errors import InputError
+from bench.core.evidence import Evidence, Missing
+from bench.core.price_keys import run_key
+from bench.core.prices import HOSTED_API, PER_TOKEN
+from bench.core.question import Question
+from bench.core.sla import Sla, parse_sla
+from bench.core.task import Task
+from bench.core.trace_peaks import Peak
+from bench.core.workload import Workload
 from bench.formats.query import PLACE_FIELDS, capacity_by_place, capacity_to_query, to_query
-from bench.peaks import Peak
-from bench.price_keys import run_key
-from bench.prices import HOSTED_API, PER_TOKEN
-from bench.question import Question
-from bench.service import jobs, keeping, pricing, runs, scores, selections, task_choice, tasks
+from bench.service import jobs, pricing, runs, saved_inputs, scores, selections, task_choice, tasks
 from bench.service.lookup import USUAL_WORKLOAD
 from bench.service.resolver import Selection, gpu_for, resolve
 from bench.service.task_choice import TaskChoice
 from bench.service.what_if import with_peak
-from bench.sla import Sla, parse_sla
-from bench.task import Task
 from bench.ui import address
 from bench.ui.draft import BY_PLACE, Draft, draft_from
 from bench.ui.server import library, require_operator
-from bench.workload import Workload
 
 WANTS_FILE = "wants_file"
 TASK = "task"
@@ -178,14 +178,14 @@ class Workspace:
         elif choice == TaskChoice(choice.source) and choice.source in tasks.BUILT_IN:
             self.extras[TASK] = choice.source
         else:
-            self.extras[TASK] = keeping.keep(library(), TASK, choice)
+            self.extras[TASK] = saved_inputs.keep(library(), TASK, choice)
 
     def task_choice(self) -> TaskChoice:
         name = self.extras[TASK]
         return (
             TaskChoice(name)
             if name in tasks.BUILT_IN
-            else keeping.kept(library(), TASK, name, TaskChoice)
+            else saved_inputs.kept(library(), TASK, name, TaskChoice)
         )
 
     def task(self) -> Task | None:
@@ -213,17 +213,17 @@ class Workspace:
 
     def await_job(self, job_id: int) -> None:
         """So that a user who comes back is shown this question, and its result."""
-        keeping.await_job(library(), job_id, urlencode(self.query()))
+        saved_inputs.await_job(library(), job_id, urlencode(self.query()))
 
     def keep_awaited_fresh(self, query: Mapping[str, str]) -> None:
         """The result is then shown at the traffic and in the currency that were entered last."""
-        if awaited := keeping.awaited(library()):
+        if awaited := saved_inputs.awaited(library()):
             kept, entered = dict(parse_qsl(awaited[1])), self.draft.entered - {"sla"}
             fresh = kept | {x: text for x, text in query.items() if x in (*entered, "profile")}
             if "preset" in kept:
                 fresh["preset"] = ",".join(x for x in kept["preset"].split(",") if x not in entered)
             if fresh != kept:
-                keeping.await_job(library(), awaited[0], urlencode(fresh))
+                saved_inputs.await_job(library(), awaited[0], urlencode(fresh))
 
     def candidates(self) -> list[Candidate]:
         """Returns the selected candidates with their evidence, before any price or score."""
@@ -251,9 +251,11 @@ class Workspace:
         if preset := [name for name in assumed if name not in draft.entered]:
             assumed["preset"] = ",".join(preset)
         if given.hourly_requests:
-            assumed["profile"] = keeping.keep_profile(library(), given.hourly_requests)
+            assumed["profile"] = saved_inputs.keep_profile(library(), given.hourly_requests)
         if given.profile_detail:
-            assumed["profile_detail"] = keeping.keep(library(), "traffic", given.profile_detail)
+            assumed["profile_detail"] = saved_inputs.keep(
+                library(), "traffic", given.profile_detail
+            )
         if draft.own.prices or draft.own.scores:
             assumed |= draft.by_place(self.evidence())
         for index, capacity_rps in self.typed_capacities.items():
@@ -275,7 +277,7 @@ def workspace() -> Workspace:
     require_operator()
     query = st.query_params.to_dict()
     if "workspace" not in st.session_state:
-        awaited = None if query or st.session_state.path else keeping.awaited(library())
+        awaited = None if query or st.session_state.path else saved_inputs.awaited(library())
         if awaited and jobs.get(library(), awaited[0]).state == "cancelled":
             awaited = None
         st.session_state.workspace = _from_address(
@@ -293,10 +295,10 @@ def workspace() -> Workspace:
 def _drop_erased(space: Workspace) -> None:
     """Takes a task or a workload out of the question once its file has been erased."""
     task, workload = space.extras.get(TASK), space.selection.workload
-    if task and task not in tasks.BUILT_IN and not keeping.has_upload(library(), task):
+    if task and task not in tasks.BUILT_IN and not saved_inputs.has_upload(library(), task):
         space.take_task(None)
         space.draft.problems.append("The task is no longer in the store, so it is left out.")
-    if not (workload and workload.upload) or keeping.has_upload(library(), workload.upload):
+    if not (workload and workload.upload) or saved_inputs.has_upload(library(), workload.upload):
         return
     # Runs from a bundle can be compared without their file.
     if all(run.workload.upload != workload.upload for run in library().runs().values()):
@@ -346,10 +348,12 @@ def _from_address(query: Mapping[str, str]) -> Workspace:
     if "profile" in query:
         try:
             hours, digest = (
-                keeping.kept_profile(library(), query["profile"]),
+                saved_inputs.kept_profile(library(), query["profile"]),
                 query.get("profile_detail"),
             )
-            detail = keeping.kept(library(), "traffic", digest, ProfileDetail) if digest else None
+            detail = (
+                saved_inputs.kept(library(), "traffic", digest, ProfileDetail) if digest else None
+            )
             draft.enter(hourly_requests=hours, profile_detail=detail)
         except InputError as error:
             draft.problems.append(str(error))

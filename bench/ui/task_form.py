@@ -8,17 +8,17 @@ import streamlit as st
 from msgspec.structs import replace
 
 from bench import wording
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.task import JUDGED, Task
+from bench.core.workload import Upload, Workload
+from bench.evaluate import task_preview
 from bench.formats.task_columns import JOINER, Columns, ColumnsError
 from bench.formats.tasks import ReadTask
-from bench.report import task_preview
-from bench.service import keeping, task_choice, tasks
+from bench.service import saved_inputs, task_choice, tasks
 from bench.service.task_choice import TaskChoice
-from bench.task import JUDGED, Task
 from bench.ui import fields, show
 from bench.ui.server import library
 from bench.ui.state import Workspace
-from bench.workload import Upload, Workload
 
 FILE_HELP = "CSV, .xlsx or JSON lines, with an input and its expected answer in each row."
 LIMIT_HELP = "At random, and the same for each model. Where more have been answered, all count."
@@ -152,7 +152,7 @@ def _as_workload(task: Task) -> tuple[Workload, Upload]:
 
 def _take_as_workload(space: Workspace, task: Task) -> None:
     workload, upload = _as_workload(task)
-    keeping.keep_upload(library(), upload)
+    saved_inputs.keep_upload(library(), upload)
     space.take_workload(workload)
 
 

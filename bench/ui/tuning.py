@@ -3,16 +3,17 @@
 import streamlit as st
 from msgspec.structs import replace
 
-from bench import catalogue, wording
-from bench.candidate import Candidate
-from bench.decide.decision import Decision, decide
-from bench.evidence import evidence_from
-from bench.examples import PLACEHOLDERS
-from bench.matching import workload_differences
-from bench.report import tuning as report
+from bench import wording
+from bench.compare.decision import Decision, decide
+from bench.compare.examples import PLACEHOLDERS
+from bench.core import catalogue
+from bench.core.candidate import Candidate
+from bench.core.evidence import evidence_from
+from bench.core.matching import workload_differences
+from bench.core.tuning import DEFAULT_BUDGET_S, Tuning, TuningScope
 from bench.service import jobs, pricing, tuning
-from bench.service.benchmarking import BenchmarkPlan
-from bench.tuning import DEFAULT_BUDGET_S, Tuning, TuningScope
+from bench.service.benchmark_plan import BenchmarkPlan
+from bench.tune import report
 from bench.ui import actions, extras, show
 from bench.ui.server import library
 from bench.ui.state import Workspace

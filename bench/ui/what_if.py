@@ -6,29 +6,29 @@ import streamlit as st
 from msgspec.structs import replace
 
 from bench import wording
-from bench.assumptions import LETTERS
-from bench.decide.assessment import with_load_tests
-from bench.decide.decision import Decision
-from bench.errors import InputError
-from bench.pacing import StepPlan
-from bench.peaks import peak_of
+from bench.compare.assessment import with_load_tests
+from bench.compare.decision import Decision
+from bench.compare.report import comparison, cost_charts
+from bench.compare.report.what_if import before_and_after
+from bench.core.arrivals import StepPlan
+from bench.core.assumptions import LETTERS
+from bench.core.errors import InputError
+from bench.core.run import Run
+from bench.core.trace_peaks import peak_of
+from bench.core.workload import Upload
 from bench.predict.basis import Basis
-from bench.predict.question import MAX_REQUESTS, PredictionQuery, workload_for
-from bench.report import cost_charts, note
+from bench.predict.query import MAX_REQUESTS, PredictionQuery, workload_for
+from bench.predict.report import point_section, timeline
 from bench.report.load_charts import before_beside_after
-from bench.report.prediction import point_section, timeline
-from bench.report.what_if import before_and_after
-from bench.run import Run
-from bench.service import benchmarking, jobs, predicting
+from bench.service import benchmark_plan, estimates, jobs
 from bench.service import what_if as service
 from bench.service.predictions import order_to_test
-from bench.stats.band import saturation_rps
+from bench.stats.predicted_band import saturation_rps
 from bench.ui import actions, show
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library
 from bench.ui.state import Workspace
 from bench.ui.what_if_form import question_form
-from bench.workload import Upload
 
 STEP_S = 120
 LEAST_REQUESTS = 30
@@ -39,7 +39,7 @@ def what_if(space: Workspace, evidence: Decision) -> None:
         return show.note("A hosted API cannot be simulated. Take it out of the comparison first.")
     with show.bad_input():
         with st.spinner("Calibrating"):
-            bases = [predicting.basis_of(library(), run) for run in evidence.question.runs]
+            bases = [estimates.basis_of(library(), run) for run in evidence.question.runs]
             unchanged = service.what_if(library(), evidence.question, PredictionQuery()).before
         usual_rps = float(f"{min(map(saturation_rps, unchanged.question.runs)) / 2:.2g}")
         asked = question_form(space, workload_for(bases[0], PredictionQuery()), usual_rps)
@@ -58,7 +58,7 @@ def _curves(
     with st.spinner("Simulating"):
         before, after = service.what_if(library(), evidence.question, change)
     made = after.question.runs
-    given, report = after.question.assumptions, note.summary(after)
+    given, report = after.question.assumptions, comparison.summary(after)
     show.line(f"{report.headline} {report.reason}", "reason")
     show.sections([before_and_after(evidence, before, after)])
     show.note("\n".join(report.caveats), "warning")
@@ -67,8 +67,8 @@ def _curves(
         if st.button("Use these predictions", key=f"use-{'-'.join(ids)}"):
             _use(space, made, Upload(trace=change.trace))
         show.line("They take the place of the evidence, in the verdict, the budget and links.")
-    earlier = [x._replace(name=f"{x.name}, before") for x in note.shown(before)]
-    charts = before_beside_after(earlier, note.shown(after), given.sla)
+    earlier = [x._replace(name=f"{x.name}, before") for x in comparison.shown(before)]
+    charts = before_beside_after(earlier, comparison.shown(after), given.sla)
     staircase = cost_charts.staircase(after.assessments, given)
     show.charts([*charts, staircase], "what-if")
     show.line(" ".join(dict.fromkeys(basis.credit for basis in bases)))
@@ -94,10 +94,12 @@ def _step(
 ) -> None:
     requests = len(question.trace) or min(MAX_REQUESTS, max(LEAST_REQUESTS, round(rate * STEP_S)))
     plan = StepPlan(rate=rate, requests=requests)
-    points = [predicting.point(library(), basis, question, plan) for basis in bases]
+    points = [estimates.point(library(), basis, question, plan) for basis in bases]
     st.subheader("One step, unscaled, to test against a real server")
     if question.trace:
-        shown = [s._replace(run=run) for s, run in zip(note.shown(before), points, strict=True)]
+        shown = [
+            s._replace(run=run) for s, run in zip(comparison.shown(before), points, strict=True)
+        ]
         show.charts(timeline(shown, before.question.assumptions.sla), "replay")
     for column, side, point in zip(show.grid(len(points)), LETTERS, points, strict=False):
         with column:
@@ -113,7 +115,7 @@ def _measure_button(
     except InputError as error:
         return show.line(str(error))
     typed_keys = key_fields(order.sides, f"check-{side}")
-    ready = bool(point.setup.endpoint) or benchmarking.engine_problem() is None
+    ready = bool(point.setup.endpoint) or benchmark_plan.engine_problem() is None
     if st.button("Measure this point", key=f"check-{side}-{point.id}", disabled=not ready):
         actions.import_runs([point])
         job_id = actions.start_job(order, Upload(trace=question.trace), typed_keys=typed_keys)

@@ -7,16 +7,16 @@ import streamlit as st
 from msgspec.structs import replace
 
 from bench import wording
+from bench.core.arrivals import recorded_rate
+from bench.core.trace_peaks import peak_of
+from bench.core.workload import MAX_TOKENS, MIN_INPUT_TOKENS, Workload, cap_lengths
 from bench.formats.uploads import read_trace
-from bench.pacing import recorded_rate
-from bench.peaks import peak_of
-from bench.predict.question import PredictionQuery, with_spike
-from bench.report.trace import trace_chart, trace_sentence
-from bench.service import keeping
+from bench.predict.query import PredictionQuery, with_spike
+from bench.report.upload_preview import trace_chart, trace_sentence
+from bench.service import saved_inputs
 from bench.ui import extras, fields, show
 from bench.ui.server import library
 from bench.ui.state import Workspace
-from bench.workload import MAX_TOKENS, MIN_INPUT_TOKENS, Workload, cap_lengths
 
 ARRIVALS = {
     "same": "As they do now",
@@ -109,14 +109,14 @@ def _trace(
     space: Workspace, most_in: int | None, most_out: int | None, load: Any, usual_rps: float
 ) -> Asked | None:
     def take(file: Any) -> None:
-        digest = keeping.keep_upload(library(), read_trace(file.name, file.getvalue()))
+        digest = saved_inputs.keep_upload(library(), read_trace(file.name, file.getvalue()))
         space.extras |= {"if_trace": digest, "if_trace_name": file.name}
 
     about = "In Azure's, BurstGPT's or Mooncake's format."
     fields.upload(space.draft, "trace", "Trace", take, help=about)
     if "if_trace" not in space.extras:
         return None
-    whole = keeping.kept_upload(library(), space.extras["if_trace"])
+    whole = saved_inputs.kept_upload(library(), space.extras["if_trace"])
     trace, name = cap_lengths(whole, most_in, most_out).trace, space.extras.get("if_trace_name")
     question = PredictionQuery(trace=trace, trace_name=name or "your trace")
     peak = peak_of(trace)

@@ -6,19 +6,20 @@ from typing import Any
 import streamlit as st
 from msgspec.structs import replace
 
-from bench import catalogue, wording
-from bench.body import checked_extra
-from bench.errors import InputError
+from bench import wording
+from bench.core import catalogue
+from bench.core.errors import InputError
+from bench.core.request_body import checked_extra
+from bench.core.trace_peaks import Peak, has_a_pace, peak_of
+from bench.core.workload import Upload, Workload, with_upload
 from bench.formats.uploads import read_whole
-from bench.peaks import Peak, has_a_pace, peak_of
 from bench.predict.runs import TRACE_CAPACITY
-from bench.report.trace import preview, trace_chart
-from bench.service import keeping
+from bench.report.upload_preview import preview, trace_chart
+from bench.service import saved_inputs
 from bench.service.what_if import with_peak
 from bench.ui import fields, show
 from bench.ui.server import library
 from bench.ui.state import Workspace
-from bench.workload import Upload, Workload, with_upload
 
 WHOLE_FILE = "file"
 TRAFFIC = {"traffic_by", "peak_rps", "requests_per_day", "peak_factor"}
@@ -55,7 +56,7 @@ def own_file(space: Workspace) -> None:
 def _send(space: Workspace, name: str, whole: Upload, base: Workload, *lengths: int | None) -> None:
     """The whole file is kept too, so that a cap can be lifted again."""
     workload, upload = with_upload(name, whole, base, *lengths)
-    sent, digest = (keeping.keep_upload(library(), one) for one in (upload, whole))
+    sent, digest = (saved_inputs.keep_upload(library(), one) for one in (upload, whole))
     space.extras[WHOLE_FILE] = f"{sent}.{digest}"
     space.take_workload(workload)
 
@@ -124,7 +125,7 @@ def _whole_file(space: Workspace) -> tuple[Upload, Workload]:
     """And the workload to send it by, before any lengths of the user's."""
     known, _, digest = space.extras.get(WHOLE_FILE, "").partition(".")
     sent, usual = space.workload.upload or "", catalogue.workloads()["api"].output_tokens
-    whole = keeping.kept_upload(library(), digest if known == sent else sent)
+    whole = saved_inputs.kept_upload(library(), digest if known == sent else sent)
     return whole, replace(space.workload, output_tokens=usual)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.measure.address import is_loopback
 from bench.web import sessions
 

@@ -9,8 +9,8 @@ import os
 import secrets
 from pathlib import Path
 
-from bench.errors import StoreError
-from bench.paths import cannot_write, store_path, work_folder
+from bench.core.errors import StoreError
+from bench.core.paths import cannot_write, store_path, work_folder
 
 
 def start(token: str) -> str:

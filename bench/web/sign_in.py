@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from bench.errors import StoreError
+from bench.core.errors import StoreError
 from bench.web import sessions
 from bench.web.access import COOKIE, Exposure, is_signed_in, same_secret
 

@@ -3,7 +3,7 @@
 from sqlite_utils import Database
 
 from bench.measure.address import is_loopback
-from bench.store import notes
+from bench.store import key_values
 from bench.web.access import host_of, public_url
 
 DEFAULT_PORT = 8501
@@ -15,7 +15,7 @@ ONLY_HERE = (
 
 def base_url(db: Database) -> str:
     """The public URL, or else where the app was last started."""
-    return public_url() or notes.last_base_url(db) or f"http://localhost:{DEFAULT_PORT}"
+    return public_url() or key_values.last_base_url(db) or f"http://localhost:{DEFAULT_PORT}"
 
 
 def link_url(base: str, link_id: str) -> str:

@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
-from bench import catalogue
-from bench.setups import Setup
+from bench.core import catalogue
+from bench.core.setups import Setup
 from bench.store import runs
 from tests.browser.conftest import box, choose, enter, headline, open_tab, press, upload
 from tests.chat_server import ChatServer, number_in, rightly, says

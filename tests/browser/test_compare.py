@@ -6,7 +6,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from bench.examples import EXAMPLES
+from bench.compare.examples import EXAMPLES
 from tests.browser.conftest import (
     LAPTOP,
     box,

@@ -7,10 +7,10 @@ import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
-from bench import catalogue, processes
-from bench.candidate import CandidateSpec
-from bench.order import JobOrder
-from bench.setups import Setup
+from bench.core import catalogue, processes
+from bench.core.candidate import CandidateSpec
+from bench.core.job_order import JobOrder
+from bench.core.setups import Setup
 from bench.store import jobs, runs
 from bench.store.deleted import restore_run
 from tests.browser.conftest import (

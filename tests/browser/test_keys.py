@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
-from bench.sla import parse_sla
+from bench.core.sla import parse_sla
 from bench.store import jobs, runs
 from benchmarks.harness import eventually, sizeup
 from tests.browser.conftest import choose, enter, settle

@@ -7,9 +7,9 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from bench.compare.snapshot import freeze
+from bench.core.paths import ROOT
 from bench.export.markup import to_html
-from bench.paths import ROOT
-from bench.report.snapshot import freeze
 from bench.store import links
 from benchmarks.harness import eventually, free_port
 from tests.browser.conftest import PHONE, enter, figures, go_to, open_tab, press

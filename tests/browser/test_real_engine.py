@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from bench import processes
-from bench.paths import ROOT
+from bench.core import processes
+from bench.core.paths import ROOT
 from bench.store import jobs, runs
 from tests.browser.conftest import choose, enter, open_tab, press
 

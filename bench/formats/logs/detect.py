@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.formats.logs import harness, inspect_ai
 from bench.formats.logs.log import Log
 from bench.formats.text import decode, json_items, looks_like_json

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
-from bench.errors import InputError
-from bench.evaluation import Mark, Reply
+from bench.core.errors import InputError
+from bench.core.evaluation import Mark, Reply
 from bench.formats.logs.log import (
     Entry,
     Log,

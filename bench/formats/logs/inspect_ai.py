@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from bench.errors import InputError
-from bench.evaluation import Mark, MarkOutcome, Reply
+from bench.core.errors import InputError
+from bench.core.evaluation import Mark, MarkOutcome, Reply
 from bench.formats.logs.log import (
     Entry,
     Log,

@@ -9,14 +9,14 @@ from datetime import datetime
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from bench import body, catalogue
-from bench.errors import InputError
-from bench.evaluation import Evaluation, EvaluationWithAnswers, Mark, MarkedReply, Reply
+from bench.core import catalogue, request_body
+from bench.core.errors import InputError
+from bench.core.evaluation import Evaluation, EvaluationWithAnswers, Mark, MarkedReply, Reply
+from bench.core.run import run_id, to_json
+from bench.core.setups import EngineSettings, Setup
+from bench.core.task import MAX_ITEMS, Item, Scoring, Task, digest_of
 from bench.formats.results.reading import text
 from bench.formats.results.stated_setup import precision_of
-from bench.run import run_id, to_json
-from bench.setups import EngineSettings, Setup
-from bench.task import MAX_ITEMS, Item, Scoring, Task, digest_of
 
 
 class Entry(NamedTuple):
@@ -71,7 +71,7 @@ def to_whole(log: Log, model: str) -> EvaluationWithAnswers:
     items = tuple(
         Item(
             x.number,
-            body.as_text({"messages": [{"role": "user", "content": x.prompt}]}),
+            request_body.as_text({"messages": [{"role": "user", "content": x.prompt}]}),
             x.expected,
         )
         for x in entries

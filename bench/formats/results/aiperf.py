@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.step import Step
 from bench.formats import cells
 from bench.formats.results.reading import (
     Reading,
@@ -19,7 +20,6 @@ from bench.formats.results.reading import (
     with_requests,
 )
 from bench.formats.table import header_key, read_table
-from bench.step import Step
 
 TOOL = "AIPerf"
 _TO_MS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3, "sec": 1e3, "seconds": 1e3}

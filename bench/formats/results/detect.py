@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.formats.results import aiperf, guidellm, inference_perf, plain_table, printed, vllm
 from bench.formats.results.reading import Reading
 from bench.formats.text import decode, json_items, looks_like_json

@@ -6,10 +6,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
-from bench import hardware
+from bench.core import hardware
+from bench.core.matching import similar_lengths
 from bench.formats.results import repeats
 from bench.formats.results.reading import Reading
-from bench.matching import similar_lengths
 
 Sweep = list[Reading]
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from bench.core.request_records import Record
+from bench.core.step import Step
 from bench.formats.results.reading import (
     Reading,
     dig,
@@ -16,8 +18,6 @@ from bench.formats.results.reading import (
     whole,
     with_requests,
 )
-from bench.records import Record
-from bench.step import Step
 
 
 def read(report: dict[str, Any]) -> list[Reading] | None:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.step import Step
 from bench.formats.results.reading import Reading, dig, distribution, latencies, number, whole
-from bench.step import Step
 
 
 def read(report: dict[str, Any]) -> list[Reading] | None:

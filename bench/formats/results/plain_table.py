@@ -4,13 +4,13 @@ import itertools
 import re
 from typing import Any
 
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.setups import Precision
+from bench.core.step import Step
 from bench.formats import cells, units
 from bench.formats.results.reading import Reading, check_order, latencies, text
 from bench.formats.table import Table, header_key, read_table
 from bench.formats.units import Unit
-from bench.setups import Precision
-from bench.step import Step
 
 TOOL = "a table"
 TEMPLATE = (

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.formats.table import header_key
 
 _TITLE = re.compile(r"serving\s+benchmark\s+result", re.IGNORECASE)

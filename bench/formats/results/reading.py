@@ -10,14 +10,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.request_records import Record, Records
+from bench.core.setups import EngineSettings, Precision
+from bench.core.sla import METRIC_NAMES, Metric
+from bench.core.step import Step
 from bench.formats.text import check_rows
-from bench.records import Record, Records
-from bench.setups import EngineSettings, Precision
-from bench.sla import METRIC_NAMES, Metric
 from bench.stats.percentiles import summary
-from bench.stats.steps import open_loop_step
-from bench.step import Step
+from bench.stats.step_summary import open_loop_step
 
 _SPELLINGS = {
     "mean": "mean",

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from bench.core.step import Step
 from bench.formats.results import aiperf, plain_table
 from bench.formats.results.reading import Reading, with_requests
-from bench.step import Step
 
 _ROUNDING = 0.006  # of a figure with two decimals
 

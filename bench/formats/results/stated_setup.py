@@ -8,10 +8,9 @@ from typing import Any
 
 from msgspec import structs
 
-from bench import hardware
-from bench.errors import InputError
-from bench.formats.results.reading import Reading, text
-from bench.setups import (
+from bench.core import hardware
+from bench.core.errors import InputError
+from bench.core.setups import (
     BATCHED_TOKENS,
     CONTEXT,
     FP8_CACHE,
@@ -28,6 +27,7 @@ from bench.setups import (
     Precision,
     Setting,
 )
+from bench.formats.results.reading import Reading, text
 
 Fields = Mapping[str, Any]
 

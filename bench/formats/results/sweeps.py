@@ -6,14 +6,15 @@ from pathlib import PurePath
 
 from msgspec import structs
 
-from bench import catalogue, hardware, wording
-from bench.errors import InputError
+from bench import wording
+from bench.core import catalogue, hardware
+from bench.core.errors import InputError
+from bench.core.run import Claims, Run, run_id, to_json
+from bench.core.setups import Setup
+from bench.core.workload import Workload
 from bench.formats.results.grouping import folders_of, repeats_a_load
 from bench.formats.results.reading import Reading, check_order
 from bench.formats.results.workloads import workload_of
-from bench.run import Claims, Run, run_id, to_json
-from bench.setups import Setup
-from bench.workload import Workload
 
 REPEATED = (
     "One load appears more than once, and the best of them counts. If they came from different "

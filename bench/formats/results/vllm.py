@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from bench.core.request_records import Record
+from bench.core.step import Step
 from bench.formats.results.reading import (
     Reading,
     distribution,
@@ -17,8 +19,6 @@ from bench.formats.results.reading import (
     with_requests,
 )
 from bench.formats.results.stated_setup import with_setup
-from bench.records import Record
-from bench.step import Step
 
 CAPPED = (
     "The tool limited requests in flight and left the wait for a slot out of its latencies, so "

@@ -5,10 +5,10 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from bench import catalogue
+from bench.core import catalogue
+from bench.core.matching import same_prompts, similar_lengths
+from bench.core.workload import Workload
 from bench.formats.results.reading import Reading
-from bench.matching import same_prompts, similar_lengths
-from bench.workload import Workload
 
 
 def workload_of(

@@ -3,8 +3,8 @@
 import importlib.util
 import os
 
-from bench.errors import InputError
-from bench.hosts import ADDRESS_VARIABLE
+from bench.core.errors import InputError
+from bench.core.hosts import ADDRESS_VARIABLE
 
 if importlib.util.find_spec("ray") is None:
     raise InputError(

@@ -13,10 +13,10 @@ import ray
 from ray.exceptions import RayError
 
 from bench import __version__
-from bench.errors import CancelledError, EngineError, InputError
-from bench.hosts import ADDRESS_VARIABLE, STOPPED, Host, cluster_address
-from bench.jobs.cluster.on_host import facts
-from bench.jobs.work import unless_cancelled
+from bench.core.errors import CancelledError, EngineError, InputError
+from bench.core.hosts import ADDRESS_VARIABLE, STOPPED, Host, cluster_address
+from bench.jobs.cluster.host_actor import facts
+from bench.jobs.running_job import unless_cancelled
 
 NAMESPACE = "sizeup"
 NODE_ID = "ray.io/node-id"

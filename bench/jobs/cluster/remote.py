@@ -13,18 +13,18 @@ import ray
 from ray._raylet import IMPLICIT_RESOURCE_PREFIX  # type: ignore[attr-defined]
 from ray.exceptions import RayError
 
-from bench.candidate import CandidateSpec
-from bench.errors import CancelledError, HostLostError, InputError
+from bench.core.candidate import CandidateSpec
+from bench.core.errors import CancelledError, HostLostError, InputError
+from bench.core.hosts import Host
+from bench.core.job_order import JobOrder
+from bench.core.workload import Upload, Workload
 from bench.evaluate.fetch import FetchPlan
-from bench.hosts import Host
 from bench.jobs.cluster.connection import NODE_ID, live_nodes
-from bench.jobs.cluster.on_host import CallResult, HostActor, HostUpdate
-from bench.jobs.station import Answers, Measured
+from bench.jobs.cluster.host_actor import CallResult, HostActor, HostUpdate
+from bench.jobs.engine_runner import Answers, Measured
 from bench.measure.preflight import Launch
 from bench.measure.server import JobContext, ProgressCallback
 from bench.measure.session import EarlierSteps
-from bench.order import JobOrder
-from bench.workload import Upload, Workload
 
 AT_ONCE_VARIABLE = "SIZEUP_RUNS_PER_HOST"
 TURN = f"{IMPLICIT_RESOURCE_PREFIX}sizeup"

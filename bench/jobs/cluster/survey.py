@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from bench.errors import SizeupError
-from bench.hosts import Survey
+from bench.core.errors import SizeupError
+from bench.core.hosts import Survey
+from bench.core.run import to_json
 from bench.jobs.cluster.connection import connected, hosts, stopped_hosts, work_by_node
-from bench.run import to_json
 
 
 def survey() -> Survey:

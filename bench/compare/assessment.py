@@ -1,0 +1,184 @@
+"""How one candidate stands under the user's assumptions. `assess` works it out."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from bench.compare.requirements import FailedRequirement, OpenQuestion
+from bench.core import hardware, thinking
+from bench.core.assumptions import SideName
+from bench.core.candidate import Candidate
+from bench.core.evaluation import Score
+from bench.core.evidence import Evidence
+from bench.core.prices import Prices
+from bench.core.run import Claims, Run
+from bench.core.sla import Limit, Metric, Sla
+from bench.core.step import Step
+from bench.stats.capacity import Capacity
+from bench.stats.latency import Latency, latency_at, step_for_load
+
+
+class Bill(Struct, frozen=True, kw_only=True):
+    """In the results' currency. None is unknown. `lowest_` figures use capacity's upper end."""
+
+    servers: int | None = None
+    lowest_servers: int | None = None
+    monthly: float | None = None
+    lowest_monthly: float | None = None
+    yearly: float | None = None
+    per_1000_requests: float | None = None
+    per_1000_requests_full: float | None = None
+    per_million_tokens: float | None = None
+    per_million_tokens_full: float | None = None
+
+
+class Headroom(Struct, frozen=True):
+    limit: Limit
+    latency: Latency
+
+    @property
+    def ms(self) -> float | None:
+        return None if self.latency.value is None else self.limit.ms - self.latency.value
+
+    @property
+    def is_broken(self) -> bool:
+        return self.ms is not None and self.ms < 0
+
+    @property
+    def at_least_ms(self) -> float | None:
+        """Where a source gives only an upper bound on the latency."""
+        return self.limit.ms - self.latency.high if self.latency.high <= self.limit.ms else None
+
+
+class Assessment(Struct, frozen=True, kw_only=True):
+    """A candidate's capacity, bill and headroom, and whether it meets the user's requirements."""
+
+    candidate: Candidate
+    side: SideName
+    name: str
+
+    # What one server does. The formulas in `cost` need only these, and the candidate's prices.
+    capacity: Capacity
+    flat_out_rps: float | None = None
+    """Its capacity with no latency limit, which is the pace of a batch."""
+    input_tokens: float | None = None
+    output_tokens: float | None = None
+    card_watts: float | None = None
+    watts_source: str | None = None
+    replicas: int | None = None
+    """How many such servers the user's own cards make. None if it does not run on them."""
+    tokens_per_s: float | None = None
+    overloaded: bool = False
+    """Even its best step could not keep up, so no looser limit would let it pass."""
+
+    # What the fleet costs, and how much room it has.
+    bill: Bill = Bill()
+    price: float | None = None
+    """What one server costs a month, in the results' currency."""
+    load_rps: float | None = None
+    """The load on each active server at the peak. It is None with no traffic."""
+    headroom: tuple[Headroom, ...] = ()
+    spare_rps: float | None = None
+    spare_pct: float | None = None
+
+    # Whether it qualifies.
+    passes: bool | None = None
+    """Whether some load is known to meet the SLA. None where the evidence cannot tell."""
+    ruled_out: tuple[FailedRequirement, ...] = ()
+    """Each requirement that it fails. A missed SLA comes first."""
+    open_questions: tuple[OpenQuestion, ...] = ()
+    """Each requirement that the evidence does not settle."""
+    only_accuracy_open: bool = False
+    """Nothing else about it is in question, so it can be beaten whatever its accuracy."""
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.candidate.evidence
+
+    @property
+    def run(self) -> Run | None:
+        return self.candidate.run
+
+    @property
+    def score(self) -> Score | None:
+        return self.candidate.score
+
+    @property
+    def safety(self) -> Score | None:
+        return self.candidate.safety
+
+    @property
+    def quality(self) -> float | None:
+        return self.candidate.quality
+
+    @property
+    def prices(self) -> Prices:
+        return self.candidate.prices
+
+    @property
+    def is_billed_by_token(self) -> bool:
+        return self.candidate.is_billed_by_token
+
+    @property
+    def claims(self) -> Claims:
+        return self.run.claims if self.run else Claims()
+
+    @property
+    def thinks(self) -> bool:
+        """Whether the model thinks before it answers."""
+        if self.run:
+            return thinking.run_thinks(self.run)
+        return bool(thinking.thinks(self.evidence.model, self.evidence.setup.settings))
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.run is not None and self.run.is_tuned
+
+    @property
+    def hardware(self) -> str | None:
+        return hardware.name_of(self.evidence.setup)
+
+    @property
+    def priced_thing(self) -> str:
+        """The name of what its price is for: its hardware, or else the candidate itself."""
+        return self.name if self.is_billed_by_token or self.hardware is None else self.hardware
+
+    @property
+    def tightest(self) -> Headroom | None:
+        """The limit with the smallest share of itself to spare. An unknown one may be any."""
+
+        def used(headroom: Headroom) -> float:
+            latency = headroom.latency
+            return (latency.high if latency.value is None else latency.value) / headroom.limit.ms
+
+        broken = [h for h in self.headroom if h.is_broken]
+        return max(broken or self.headroom, key=used, default=None)
+
+    def best_step(self, sla: Sla) -> Step | None:
+        """Returns the step of its run with the highest load within the SLA, or else the nearest."""
+        return step_for_load(self.run, sla, None) if self.run else None
+
+    def latency(self, sla: Sla, metric: Metric, percentile: float) -> Latency:
+        """Returns a latency at the load that each of its servers will carry."""
+        if self.run is None:
+            return Latency(None, 0, math.inf, "not measured")
+        return latency_at(self.run, sla, metric, percentile, self.load_rps)
+
+
+def with_servers(assessments: Sequence[Assessment]) -> list[Assessment]:
+    """Leaves out the candidates that are billed by the token."""
+    return [each for each in assessments if not each.is_billed_by_token]
+
+
+def with_load_tests(assessments: Sequence[Assessment]) -> list[tuple[Assessment, Run]]:
+    """Returns the candidates that have a load test, real or predicted, each with its run."""
+    return [(each, each.run) for each in assessments if each.run and each.run.steps]
+
+
+def binding_limits(capacity: Capacity, limits: Sequence[Limit]) -> list[Limit]:
+    """Returns those of the limits that bound the capacity. There is none if something else does.
+
+    A capacity is stored and printed as JSON with its limit's name, so that name is an identifier.
+    """
+    return [limit for limit in limits if limit.name == capacity.binding]

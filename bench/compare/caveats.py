@@ -1,0 +1,501 @@
+"""The rules that find what must be said beside a verdict or a ranking.
+
+`notes` holds the sentences.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from bench.compare import cost, notes
+from bench.compare.assessment import Assessment, with_load_tests, with_servers
+from bench.compare.leaderboard import RankedRow, Ranking, has_a_leader, unpriced_gpus
+from bench.compare.own_cards import on_own_cards
+from bench.compare.pairwise import differ_in_cards
+from bench.compare.plausibility import is_outside_estimate
+from bench.core import hardware, thinking
+from bench.core.assumptions import Assumptions
+from bench.core.candidate_names import traits_in_names
+from bench.core.evaluation import Score
+from bench.core.evidence import HostedApi
+from bench.core.matching import Difference, Field, not_like_for_like
+from bench.core.note import Note, without_repeats
+from bench.core.question import Question
+from bench.core.run import Run
+from bench.core.setups import ADVANCED_SETTINGS, ENGINE_ARGS, Setting
+from bench.core.sla import Sla
+from bench.stats.capacity import capacity, throughput_cap
+from bench.stats.latency import step_for_load
+
+UNLIKE_ANSWER_LENGTHS = 1.25
+"""Answers that are this many times as long as a rival's skew a comparison of speed."""
+FAR_RATIO, FAR_TOKENS = 1.5, 10
+"""A workload's length is far from a task's when the two differ by both of these."""
+
+
+def find_caveats(question: Question, assessments: Sequence[Assessment]) -> list[Note]:
+    """Finds every caveat on a comparison, in the order in which they are shown."""
+    assumptions = question.assumptions
+    tested = _tested(assessments)
+    return without_repeats(
+        [
+            *_second_hand_evidence(tested, assumptions),
+            *_disputed_claims(assessments, question.estimates, assumptions.sla),
+            *price_caveats(assessments, assumptions),
+            *_one_price_for_unlike_servers(assessments, assumptions),
+            *_endpoints_priced_as_servers(assessments),
+            *_own_cards(tested, assumptions),
+            *_comparability(tested),
+            *_missing_prices(tested, assumptions),
+            *_thinking(assessments, assumptions),
+            *_unlike_settings(assessments),
+            *_caches(tested),
+            *_tuning(assessments, assumptions.sla),
+            *_hosts(tested),
+            *_soft_capacities(tested),
+            *_answer_lengths(tested),
+            *_notes_on_runs(assessments),
+            *accuracy_caveats(assessments, question.task),
+        ]
+    )
+
+
+def _tested(assessments: Sequence[Assessment]) -> list[Assessment]:
+    """Leaves out the candidates that have no load test behind them, real or predicted."""
+    return [each for each, _ in with_load_tests(assessments)]
+
+
+# Where the figures come from
+
+
+def _second_hand_source(run: Run) -> notes.SecondHand | None:
+    if run.source == "predicted":
+        return "rough_estimate" if run.is_rough else "prediction"
+    if run.source == "reported":
+        return "vendor_claim" if run.claims.by_vendor else "report"
+    return "built_in" if run.built_in else None
+
+
+def _second_hand_evidence(tested: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
+    names_by_source: dict[notes.SecondHand, notes.Names] = {}
+    for each, run in with_load_tests(tested):
+        if source := _second_hand_source(run):
+            names_by_source[source] = (*names_by_source.get(source, ()), each.name)
+    if not names_by_source:
+        return
+    largest_group = max(len(names) for names in names_by_source.values())
+    prices = (cost.price_in_use(each, assumptions) for each in tested)
+    origins = {price.origin for price in prices if price}
+    yield notes.NotMeasuredHere(
+        tuple(names_by_source.items()),
+        is_one_source_for_all=largest_group == len(tested) > 1,
+        has_assumed_price="yours" in origins or "placeholder" in origins,
+    )
+
+
+def _disputed_claims(
+    assessments: Sequence[Assessment], estimates: Mapping[str, Run], sla: Sla
+) -> Iterator[Note]:
+    """Finds claims outside Sizeup's own estimate. Those at the same lengths share one note."""
+    by_lengths: dict[tuple[int | None, ...], notes.EstimateDisagrees] = {}
+    for each in assessments:
+        if (estimate := estimates.get(each.evidence.id)) is None:
+            continue
+        claim = notes.DisputedClaim(each.name, each.capacity.value, capacity(estimate, sla))
+        if is_outside_estimate(claim.claimed_rps, claim.estimate):
+            workload = estimate.workload
+            lengths = (workload.input_tokens, workload.output_tokens, workload.thinking_tokens)
+            earlier = by_lengths[lengths].claims if lengths in by_lengths else ()
+            by_lengths[lengths] = notes.EstimateDisagrees(workload, (*earlier, claim))
+    yield from by_lengths.values()
+
+
+def _soft_capacities(tested: Sequence[Assessment]) -> Iterator[Note]:
+    ceilings = tuple(each.name for each in tested if each.capacity.kind == "ceiling")
+    if ceilings:
+        yield notes.OptimisticCeiling(ceilings, is_for_all=len(ceilings) == len(tested) > 1)
+    for each, run in with_load_tests(tested):
+        found = each.capacity
+        is_from_a_summary = found.value and found.low is None and found.kind != "ceiling"
+        if is_from_a_summary and throughput_cap(run) == math.inf:
+            yield notes.CompletedLoadUnknown(each.name)
+
+
+# Prices
+
+
+def price_caveats(candidates: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
+    """Finds the prices that are not the user's own, and what each hosted API is billed for."""
+    for candidate in candidates:
+        price = cost.price_in_use(candidate, assumptions)
+        if price and price.is_placeholder:
+            yield notes.PlaceholderPrice(price.money, assumptions.pay, candidate.priced_thing)
+        elif price and price.origin == "list":
+            yield notes.ListPrice(candidate.name, price)
+        if candidate.is_billed_by_token and candidate.input_tokens and candidate.output_tokens:
+            yield notes.BilledTokens(
+                candidate.name, candidate.input_tokens, candidate.output_tokens
+            )
+
+
+def placeholders_used(candidates: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
+    """Finds the placeholder prices, as one short note for a ranking or a chart."""
+    things = dict.fromkeys(
+        candidate.priced_thing
+        for candidate in candidates
+        if (price := cost.price_in_use(candidate, assumptions)) and price.is_placeholder
+    )
+    if things:
+        yield notes.PlaceholdersUsed(tuple(things))
+
+
+def _one_price_for_unlike_servers(
+    candidates: Sequence[Assessment], assumptions: Assumptions
+) -> Iterator[Note]:
+    """Finds the first two kinds of hardware that have the same price."""
+    priced = [
+        (candidate.hardware, price.money)
+        for candidate in candidates
+        if candidate.hardware and (price := cost.price_in_use(candidate, assumptions))
+    ]
+    for (first, first_price), (second, second_price) in itertools.combinations(priced, 2):
+        if first != second and first_price == second_price:
+            yield notes.OnePriceForUnlikeServers(first, second, first_price, assumptions.pay)
+            return
+
+
+def _endpoints_priced_as_servers(assessments: Sequence[Assessment]) -> Iterator[Note]:
+    """Finds endpoints that state no hardware beside rivals that do: they may lead to an API."""
+    if not any(each.hardware for each in assessments):
+        return
+    for each in with_servers(assessments):
+        if each.evidence.setup.endpoint and not each.hardware:
+            yield notes.EndpointPricedAsServer(each.name)
+
+
+def _missing_prices(tested: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
+    servers = with_servers(tested)
+    unpriced = [each for each in servers if each.price is None]
+    if assumptions.priority != "cost" or len(servers) < 2 or not unpriced:
+        return
+    same_hardware = len({each.hardware for each in servers} - {None}) < 2
+    money_plays_no_part = (
+        not assumptions.peak and len(unpriced) == len(servers) and not differ_in_cards(servers)
+    )
+    if same_hardware or money_plays_no_part:
+        yield notes.ServersTakenToCostTheSame(len(servers))
+
+
+def _own_cards(tested: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
+    placed = [(each.bill, layout) for each in tested if (layout := on_own_cards(each))]
+    layouts_differ = len({layout.cards_each for _, layout in placed}) > 1
+    # One server that carries the peak needs no replica, unless layouts are being compared.
+    if any(
+        layout.replicas > 1 and (layouts_differ or bill.servers != 1) for bill, layout in placed
+    ):
+        yield notes.ReplicasAddUp()
+    if assumptions.pay != "own" and any(bill.monthly for bill, _ in placed):
+        yield notes.OwnCardsCostedAsRented()
+
+
+# Whether the runs can be compared
+
+
+def _first_difference_in_each_field(assessments: Sequence[Assessment]) -> list[Difference]:
+    by_field: dict[Field | Setting, Difference] = {}
+    runs = [run for _, run in with_load_tests(assessments)]
+    for first, second in itertools.combinations(runs, 2):
+        for difference in not_like_for_like(first, second):
+            by_field.setdefault(difference.field, difference)
+    return list(by_field.values())
+
+
+def _involves_several_cards(difference: Difference) -> bool:
+    names = (difference.first, difference.second)
+    return difference.field == "gpu" and any(hardware.read(name or "").count > 1 for name in names)
+
+
+def unfair_differences(assessments: Sequence[Assessment]) -> list[Difference]:
+    """Lists the differences between the runs that make their comparison unfair.
+
+    A difference that is the question itself is left out: the card, where one model is compared
+    across cards; how many of the user's own cards a server takes; and everything about a hosted
+    API except the requests that it was sent.
+    """
+    differences = _first_difference_in_each_field(assessments)
+    if any(each.is_billed_by_token for each in _tested(assessments)):
+        among_servers = unfair_differences(with_servers(assessments))
+        of_requests = [d for d in differences if d.is_of_workload and d not in among_servers]
+        return among_servers + of_requests
+    with_gpu = [each for each in assessments if each.evidence.setup.gpu]
+    is_one_model = len({each.evidence.model for each in assessments}) == 1
+    if is_one_model and len(with_gpu) == len(assessments):
+        return [d for d in differences if d.field != "gpu"]
+    if all(each.replicas for each in with_gpu):
+        return [d for d in differences if not _involves_several_cards(d)]
+    return differences
+
+
+def _comparability(tested: Sequence[Assessment]) -> Iterator[Note]:
+    if differences := unfair_differences(tested):
+        yield notes.NotLikeForLike(tuple(differences))
+    servers = with_servers(tested)
+    if len(servers) > 1 and not any(each.evidence.setup.gpu for each in servers):
+        yield notes.GpusNotStated(len(servers))
+    if len({each.evidence.id for each in tested}) < len(tested):
+        yield notes.SameRunTwice(len(tested))
+
+
+def _hosts(tested: Sequence[Assessment]) -> Iterator[Note]:
+    host_by_name = tuple(
+        (each.name, each.evidence.setup.host)
+        for each in tested
+        if each.evidence.source == "measured" and not each.evidence.setup.endpoint
+    )
+    if len({host for _, host in host_by_name}) > 1:
+        yield notes.HostsDiffer(host_by_name)
+
+
+def _answer_lengths(tested: Sequence[Assessment]) -> Iterator[Note]:
+    """Compares the longest answers with the shortest. Thinking has its own notes."""
+    lengths = [
+        (tokens * (1 - (thinking.share_of(run) or 0.0)), each.name)
+        for each, run in with_load_tests(tested)
+        if (tokens := each.output_tokens)
+    ]
+    if not any(tokens for tokens, _ in lengths):
+        return
+    shortest, longest = min(lengths), max(lengths)
+    if longest[0] >= UNLIKE_ANSWER_LENGTHS * shortest[0]:
+        in_order = sorted((shortest, longest), key=lengths.index)
+        (first_tokens, first_name), (second_tokens, second_name) = in_order
+        yield notes.AnswerLengthsDiffer(first_name, first_tokens, second_name, second_tokens)
+
+
+# Engine settings and tuning
+
+
+def _unlike_settings(assessments: Sequence[Assessment]) -> Iterator[Note]:
+    """Finds the rarer settings that differ, except those that a candidate's name already shows."""
+    all_settings = [each.evidence.setup.settings for each in _tested(assessments)]
+    unlike = [
+        setting
+        for setting in (*ADVANCED_SETTINGS, ENGINE_ARGS)
+        if len({setting.value(settings) for settings in all_settings}) > 1
+    ]
+    if not unlike:
+        return
+    traits_shown = traits_in_names([each.evidence for each in assessments])
+    for each, shown in zip(assessments, traits_shown, strict=True):
+        settings = each.evidence.setup.settings
+        traits = (str(setting.trait(settings)) for setting in unlike if setting.value(settings))
+        not_shown = tuple(trait for trait in traits if trait not in shown)
+        if each.run and not_shown:
+            yield notes.SettingsDiffer(each.name, not_shown)
+
+
+def _caches(tested: Sequence[Assessment]) -> Iterator[Note]:
+    unscored = tuple(
+        each.name
+        for each in tested
+        if each.evidence.setup.settings.kv_bits() < 16 and each.score is None
+    )
+    if unscored:
+        yield notes.EightBitCacheNotScored(unscored)
+    caching_differs = (
+        len({each.evidence.setup.settings.prefix_caching == "off" for each in tested}) > 1
+    )
+    if caching_differs and any(each.evidence.workload.has_generated_words for each in tested):
+        yield notes.PrefixCachingOnGeneratedWords()
+
+
+def _tuning(assessments: Sequence[Assessment], sla: Sla) -> Iterator[Note]:
+    tuned = [(each.name, run) for each, run in with_load_tests(assessments) if run.is_tuned]
+    models = {run.model for _, run in tuned}
+    untuned = tuple(
+        each.name for each in with_servers(assessments) if each.evidence.model not in models
+    )
+    if tuned and untuned:
+        yield notes.OnlySomeTuned(untuned)
+    budgets_s = {run.part_of.budget_s for _, run in tuned if run.part_of}
+    if len(budgets_s) > 1:
+        yield notes.TuningBudgetsDiffer(tuple(sorted(budgets_s)))
+    for name, run in tuned:
+        if run.searched_sla and run.searched_sla != sla:
+            yield notes.TunedForAnotherSla(name, run.searched_sla)
+
+
+# Thinking
+
+
+def _thinking(assessments: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
+    thinkers = [(each.name, run) for each, run in with_load_tests(assessments) if each.thinks]
+    if uncounted := tuple(name for name, run in thinkers if thinking.is_uncounted(run)):
+        yield notes.ThinkingNotCounted(uncounted)
+    for name, run in thinkers:
+        yield from _how_thinking_is_counted(name, run)
+    # An SLA that limits only the end-to-end time bounds the whole wait.
+    if {limit.metric for limit in assumptions.sla.limits} != {"e2e"}:
+        yield from _what_ttft_includes(thinkers, assumptions.sla)
+    has_untimed_api = any(isinstance(each.evidence, HostedApi) for each in assessments)
+    borrows_lengths = has_untimed_api and not assumptions.output_tokens
+    has_thinking_tokens = any(thinking.share_of(run) for _, run in thinkers)
+    if (borrows_lengths or assumptions.api_output_price) and has_thinking_tokens:
+        yield notes.ApiBilledForThinking()
+
+
+def _how_thinking_is_counted(name: str, run: Run) -> Iterator[Note]:
+    share = thinking.share_of(run)
+    if share and any(step.thinking for step in run.steps):
+        yield notes.ThinkingMeasured(name, share)
+    elif share:
+        yield notes.ThinkingAssumed(name, run.workload.thinking_tokens, share)
+    elif run.workload.as_written:
+        yield notes.ThinkingNotMarked(name)
+
+
+def _what_ttft_includes(thinkers: Sequence[tuple[str, Run]], sla: Sla) -> Iterator[Note]:
+    streaming, waits = [], []
+    for name, run in thinkers:
+        step = step_for_load(run, sla, None)
+        if step and step.thinking and step.thinking.hidden:
+            yield notes.ThinkingNotStreamed(name)
+            continue
+        streaming.append(name)
+        if step and step.thinking and step.thinking.answer_ms is not None:
+            waits.append(notes.AnswerWait(name, step.thinking.answer_ms, step.describe_load()))
+    if streaming:
+        yield notes.TtftEndsAtThinking(tuple(streaming), tuple(waits))
+
+
+# One candidate's run
+
+
+def _notes_on_run(run: Run) -> Iterator[notes.CandidateNote]:
+    for warning in run.all_warnings():
+        if warning != thinking.NOT_COUNTED:  # a comparison has `ThinkingNotCounted` for that
+            yield notes.StoredWarning(warning)
+    if run.source == "measured" and run.workload.arrival == "trace" and run.searched_sla:
+        yield notes.MeasuredOnATrace()
+    if run.state != "finished":
+        yield notes.RunUnfinished(is_running=run.state == "running")
+    if invalid := [step for step in run.steps if not (step.valid or step.set_aside)]:
+        yield notes.InvalidSteps(len(invalid), invalid[0].invalid_reason)
+
+
+def _notes_on_runs(assessments: Sequence[Assessment]) -> Iterator[Note]:
+    """Finds the notes on each run. One that does not hold for all gets its candidate's name."""
+    notes_by_run = [list(_notes_on_run(each.run)) if each.run else [] for each in assessments]
+    for each, own_notes in zip(assessments, notes_by_run, strict=True):
+        for note in own_notes:
+            is_shared = all(note in other_notes for other_notes in notes_by_run)
+            yield note if is_shared else replace(note, name=each.name)
+
+
+# Accuracy
+
+
+def accuracy_caveats(candidates: Sequence[Assessment], task: str) -> list[Note]:
+    """Finds what the candidates' accuracies leave out, and what their cost rests on."""
+    return without_repeats(
+        [
+            *_scores_on_task([(each.name, each.score) for each in candidates], task),
+            *_workload_far_from_task(candidates),
+            *_scores_on_task([(each.name, each.safety) for each in candidates], ""),
+        ]
+    )
+
+
+def _scores_on_task(scores: Sequence[tuple[str, Score | None]], task: str) -> Iterator[Note]:
+    """Finds the notes on one task. `task` is its name, for when no candidate has a score yet."""
+    scored = [(name, score) for name, score in scores if score]
+    if scored:
+        task = scored[0][1].task
+    unscored = tuple(name for name, score in scores if not (score and score.marked))
+    if task and unscored:
+        yield notes.AccuracyUnknown(task, unscored)
+    for name, score in scored:
+        yield from _notes_on_score(name, score, task)
+        for warning in score.warnings:
+            is_shared = all(warning in other.warnings for _, other in scored)
+            yield notes.StoredWarning(warning, name=None if is_shared else name)
+    if len({score.numbers for _, score in scored}) > 1:
+        yield notes.ItemsDiffer(task)
+
+
+def _notes_on_score(name: str, score: Score, task: str) -> Iterator[Note]:
+    if score.is_smoke_test:
+        yield notes.SmokeTest(task)
+    if score.sampled_from:
+        yield notes.ItemsSampled(task, len(score.numbers) + score.unasked, score.sampled_from)
+    if score.judge:
+        yield notes.ModelJudged(task, score.judge)
+    counts = notes.ItemsWithoutAnswer(
+        name=name,
+        task=task,
+        unreadable=score.count("unreadable"),
+        cut_off=score.count("cut_off"),
+        failed=score.count("failed"),
+        unasked=score.unasked,
+    )
+    if counts.unreadable or counts.cut_off or counts.failed or counts.unasked:
+        yield counts
+
+
+def _are_far(costed: float | None, real: float | None) -> bool:
+    if not costed or not real:
+        return False
+    return max(costed, real) > FAR_RATIO * min(costed, real) and abs(costed - real) > FAR_TOKENS
+
+
+def _workload_far_from_task(candidates: Sequence[Assessment]) -> Iterator[Note]:
+    gaps = []
+    for candidate in candidates:
+        if score := candidate.score:
+            costed = notes.Lengths(candidate.input_tokens, candidate.output_tokens)
+            on_task = notes.Lengths(score.input_tokens, score.output_tokens)
+            if any(map(_are_far, costed, on_task)):
+                gaps.append(notes.LengthGap(candidate.name, costed, on_task))
+    if gaps:
+        yield notes.WorkloadFarFromTask(tuple(gaps))
+
+
+# Rankings
+
+
+def _is_second_hand(assessed: Assessment) -> bool:
+    run = assessed.run
+    return run is None or run.source != "measured" or run.built_in
+
+
+def leaderboard_caveats(entries: Sequence[RankedRow], by: Ranking) -> list[Note]:
+    """Finds what must be said beside a ranking of the stored runs."""
+    passing = [entry.assessment for entry in entries if entry.assessment.passes]
+    if not passing:
+        return [notes.NothingMeetsTheSla()]
+    caveats: list[Note] = []
+    if any(entry.tied for entry in entries) and has_a_leader(entries, by):
+        caveats.append(notes.LeadersTied())
+    if unpriced := unpriced_gpus(entries, by):
+        caveats.append(notes.UnpricedHardware(unpriced))
+    if any(map(_is_second_hand, passing)):
+        caveats.append(notes.SomeNotMeasuredHere())
+    lengths = [tokens for each in passing if (tokens := each.output_tokens)]
+    if lengths and max(lengths) >= UNLIKE_ANSWER_LENGTHS * min(lengths):
+        caveats.append(notes.AnswerLengthsVary(min(lengths), max(lengths)))
+    return caveats
+
+
+def shortlist_caveats(
+    passing: Sequence[Assessment], has_doubted_claim: bool, assumptions: Assumptions
+) -> list[Note]:
+    """Finds what must be said beside the catalogue's models that meet the SLA on one card."""
+    caveats: list[Note] = [notes.QualityNotRanked()]
+    if any(map(_is_second_hand, passing)):
+        caveats.append(notes.ClaimsAndEstimatesRanked())
+    if has_doubted_claim:
+        caveats.append(notes.DoubtedClaimRanked())
+    caveats += placeholders_used(passing, assumptions)
+    return caveats

@@ -1,0 +1,80 @@
+"""Finished comparisons of built-in runs. Their traffic and prices are assumptions to play with."""
+
+from typing import NamedTuple, cast
+
+from msgspec.structs import replace
+
+from bench.core.assumptions import Assumptions
+from bench.core.money import Currency, Money
+from bench.core.prices import HOSTED_API, Kind, Price, PriceBook, Prices
+from bench.core.sla import parse_sla
+
+START = Assumptions(sla=parse_sla("ttft:p99<=300ms"), peak_rps=50, requests_per_day=1_000_000)
+"""The assumptions that the app opens with."""
+
+
+def _placeholders(currency: Currency, **amounts: float) -> Prices:
+    return {
+        cast(Kind, kind): Price(Money(amount, currency), "placeholder")
+        for kind, amount in amounts.items()
+    }
+
+
+PLACEHOLDERS = PriceBook(
+    {
+        "RTX 3090": _placeholders("GBP", monthly=100, hourly=0.2, own=1500),
+        "H100 PCIe": _placeholders("GBP", monthly=1500),
+        "CPU (x86_64, 2 cores)": _placeholders("GBP", monthly=20),
+        HOSTED_API: _placeholders("USD", input=0.1, output=0.2),
+    }
+)
+"""What the app shows for the examples' hardware until the user gives a price. None is a quote."""
+
+
+class Example(NamedTuple):
+    a: str
+    b: str
+    assumptions: Assumptions
+
+    @property
+    def task(self) -> str | None:
+        """A built-in one, on which both have been evaluated."""
+        return "classification" if self.a.startswith("cpu-smollm2") else None
+
+
+def _example(a: str, b: str, sla: str, **changes: float | None) -> Example:
+    return Example(a, b, replace(START, sla=parse_sla(sla), **changes))
+
+
+EXAMPLES = {
+    "Mistral vs Gemma": Example("api-1-mistral-7b", "api-1-gemma-2-9b", START),
+    "DeepSeek vs Mistral": _example(
+        "api-2-deepseek-7b",
+        "api-2-mistral-7b",
+        "none",
+        peak_rps=20,
+        utilisation=1,
+    ),
+    "LLaMA vs Gemma": _example("api-3-llama-3-8b", "api-3-gemma-2-9b", "ttft:p99<=300ms"),
+    "Batch": _example(
+        "batch-llama-3-8b", "batch-gemma-2-9b", "none", batch_requests=100_000, output_tokens=128
+    ),
+    "H100 curves": _example(
+        "iog-h100-llama-3-8b",
+        "iog-h100-gemma-2-9b",
+        "ttft:p99<=300ms,tpot:p99<=20ms",
+    ),
+    "INT4 vs 16-bit": _example(
+        "accelmark-3090-llama-3.1-8b-int4",
+        "accelmark-3090-llama-3.1-8b-16-bit",
+        "ttft:p99<=2s",
+        peak_rps=10,
+    ),
+    "Measured on a CPU": _example(
+        "cpu-smollm2-135m",
+        "cpu-smollm2-360m",
+        "ttft:p95<=2500ms,tpot:p95<=600ms",
+        peak_rps=5,
+    ),
+}
+LANDING = next(iter(EXAMPLES.values()))

@@ -1,0 +1,825 @@
+"""Every note that can stand beside a comparison or a ranking, with its severity and its sentence.
+
+The rules that find them are in `caveats` and `plausibility`. Candidates are given by name.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from bench import wording
+from bench.core.assumptions import PER, Way
+from bench.core.matching import Difference
+from bench.core.money import Money
+from bench.core.note import Note, Severity
+from bench.core.prices import Price
+from bench.core.sla import Sla
+from bench.core.workload import Workload
+from bench.stats.capacity import Capacity
+
+Names = tuple[str, ...]
+
+
+def _who_does(names: Sequence[str], verb: str) -> str:
+    """Words a subject and its verb in agreement: "A thinks", or "A and B think"."""
+    ending = "s" if len(names) == 1 else ""
+    return f"{wording.listed(names)} {verb}{ending}"
+
+
+# Where the figures come from
+
+SecondHand = Literal["rough_estimate", "prediction", "vendor_claim", "report", "built_in"]
+_SECOND_HAND: dict[SecondHand, str] = {
+    "rough_estimate": "a rough estimate",
+    "prediction": "a prediction",
+    "vendor_claim": "a vendor's claim",
+    "report": "a published report",
+    "built_in": "a built-in example from other hardware",
+}
+
+
+class NotMeasuredHere(Note, frozen=True):
+    code, severity = "not_measured_here", Severity.HIGH
+    names_by_source: tuple[tuple[SecondHand, Names], ...]
+    is_one_source_for_all: bool
+    has_assumed_price: bool
+
+    def text(self) -> str:
+        if self.is_one_source_for_all:
+            source, _ = self.names_by_source[0]
+            basis = f"This is {_SECOND_HAND[source]}"
+        else:
+            basis = "; ".join(
+                f"{_who_does(names, 'rest')} on {_SECOND_HAND[source]}"
+                for source, names in self.names_by_source
+            )
+        price = " at an assumed price" if self.has_assumed_price else ""
+        return f"{basis}{price}. Measure it on your own GPU before budgeting."
+
+
+class DisputedClaim(NamedTuple):
+    name: str
+    claimed_rps: float | None
+    estimate: Capacity
+
+
+class EstimateDisagrees(Note, frozen=True):
+    code, severity = "estimate_disagrees", Severity.HIGH
+    workload: Workload
+    claims: tuple[DisputedClaim, ...]
+
+    def text(self) -> str:
+        gaps = "; ".join(
+            f"{claim.name}, {wording.estimated_capacity(claim.estimate)} against the claimed "
+            f"{wording.number(claim.claimed_rps)}"
+            for claim in self.claims
+        )
+        lengths = self.workload.lengths()
+        return f"Sizeup's own estimate disagrees, at its lengths ({lengths}): {gaps}."
+
+
+class CapacityTypedIn(Note, frozen=True):
+    code, severity = "capacity_typed_in", Severity.MEDIUM
+
+    def text(self) -> str:
+        return "Capacity is typed in."
+
+
+class ReadersCopy(Note, frozen=True):
+    code, severity = "readers_copy", Severity.HIGH
+
+    def text(self) -> str:
+        return "A reader's copy with other assumptions, and not the decision that was shared."
+
+
+class OptimisticCeiling(Note, frozen=True):
+    code, severity = "optimistic_ceiling", Severity.HIGH
+    names: Names
+    is_for_all: bool
+
+    def text(self) -> str:
+        who = wording.listed(self.names)
+        if self.is_for_all:
+            who = "both" if len(self.names) == 2 else "each"
+        return f"Capacity is an optimistic ceiling for {who}: it was not found by random arrivals."
+
+
+class CompletedLoadUnknown(Note, frozen=True):
+    code, severity = "completed_load_unknown", Severity.MEDIUM
+    name: str
+
+    def text(self) -> str:
+        return f"{self.name}: its source gives the load offered, but not the load completed."
+
+
+# Prices
+
+
+class PlaceholderPrice(Note, frozen=True):
+    code, severity = "placeholder_price", Severity.HIGH
+    price: Money
+    pay: Way
+    priced_thing: str
+
+    def text(self) -> str:
+        return (
+            f"{self.price} {PER[self.pay]} for {self.priced_thing} is a placeholder, "
+            "and no quote. Enter your own price."
+        )
+
+
+class ListPrice(Note, frozen=True):
+    code, severity = "list_price", Severity.MEDIUM
+    name: str
+    price: Price
+
+    def text(self) -> str:
+        return f"{self.name} is at its {self.price.basis()}. Check it with the provider."
+
+
+class BilledTokens(Note, frozen=True):
+    code, severity = "billed_tokens", Severity.LOW
+    name: str
+    input_tokens: float
+    output_tokens: float
+
+    def text(self) -> str:
+        return (
+            f"{self.name} is billed for {self.input_tokens:,.0f} tokens in and "
+            f"{self.output_tokens:,.0f} out a request."
+        )
+
+
+class OnePriceForUnlikeServers(Note, frozen=True):
+    code, severity = "one_price_for_unlike_servers", Severity.HIGH
+    first_hardware: str
+    second_hardware: str
+    price: Money
+    pay: Way
+
+    def text(self) -> str:
+        return (
+            f"A server of {self.first_hardware} and one of {self.second_hardware} are both priced "
+            f"at {self.price} {PER[self.pay]}. If they cost different amounts, give each its own "
+            "price."
+        )
+
+
+class EndpointPricedAsServer(Note, frozen=True):
+    code, severity = "endpoint_priced_as_server", Severity.HIGH
+    name: str
+
+    def text(self) -> str:
+        return (
+            f"{self.name} is taken for a server. If its endpoint is paid by the token, "
+            "give its prices for tokens in and out."
+        )
+
+
+class ServersTakenToCostTheSame(Note, frozen=True):
+    code, severity = "servers_taken_to_cost_the_same", Severity.MEDIUM
+    servers: int
+
+    def text(self) -> str:
+        each = "both, the two" if self.servers == 2 else "each, the"
+        return f"Without a price for {each} servers are taken to cost the same."
+
+
+# The user's own cards
+
+
+class ReplicasAddUp(Note, frozen=True):
+    code, severity = "replicas_add_up", Severity.MEDIUM
+
+    def text(self) -> str:
+        return (
+            "Replicas are taken to add up: the figure is one server's, multiplied. That needs a "
+            "load balancer, and a host with CPU and power to spare for each."
+        )
+
+
+class OwnCardsCostedAsRented(Note, frozen=True):
+    code, severity = "own_cards_costed_as_rented", Severity.MEDIUM
+
+    def text(self) -> str:
+        return (
+            "Your own cards are costed as if rented, with nothing added for electricity. To count "
+            "their purchase and power, give a purchase price and pay by owning."
+        )
+
+
+# Whether the runs can be compared
+
+
+class NotLikeForLike(Note, frozen=True):
+    code, severity = "not_like_for_like", Severity.HIGH
+    differences: tuple[Difference, ...]
+
+    def text(self) -> str:
+        differences = wording.listed(wording.differences(self.differences))
+        return (
+            f"These runs are not like for like: they differ in {differences}. The gap may come "
+            "from that, and not from the models."
+        )
+
+
+class GpusNotStated(Note, frozen=True):
+    code, severity = "gpus_not_stated", Severity.HIGH
+    runs: int
+
+    def text(self) -> str:
+        none = "Neither" if self.runs == 2 else "No"
+        return f"{none} run says which GPU it ran on, so the hardware may differ."
+
+
+class SameRunTwice(Note, frozen=True):
+    code, severity = "same_run_twice", Severity.HIGH
+    candidates: int
+
+    def text(self) -> str:
+        return "Both sides are the same run." if self.candidates == 2 else "One run stands twice."
+
+
+class HostsDiffer(Note, frozen=True):
+    code, severity = "hosts_differ", Severity.MEDIUM
+    host_by_name: tuple[tuple[str, str | None], ...]
+
+    def text(self) -> str:
+        where = [f"{name} on {host or 'another machine'}" for name, host in self.host_by_name]
+        return (
+            f"They were measured on different hosts: {wording.listed(where)}. Processors and "
+            "cooling differ too, which no interval holds."
+        )
+
+
+class AnswerLengthsDiffer(Note, frozen=True):
+    code, severity = "answer_lengths_differ", Severity.MEDIUM
+    first_name: str
+    first_tokens: float
+    second_name: str
+    second_tokens: float
+
+    def text(self) -> str:
+        return (
+            f"Answers averaged {self.first_tokens:,.0f} tokens for {self.first_name} and "
+            f"{self.second_tokens:,.0f} for {self.second_name}. Shorter answers look faster."
+        )
+
+
+# Engine settings and tuning
+
+
+class SettingsDiffer(Note, frozen=True):
+    code, severity = "settings_differ", Severity.MEDIUM
+    name: str
+    traits: tuple[str, ...]
+
+    def text(self) -> str:
+        return f"The engine settings differ. For {self.name}: {wording.listed(self.traits)}."
+
+
+class EightBitCacheNotScored(Note, frozen=True):
+    code, severity = "eight_bit_cache_not_scored", Severity.MEDIUM
+    names: Names
+
+    def text(self) -> str:
+        return (
+            f"An 8-bit KV cache can change answers, and those of {wording.listed(self.names)} are "
+            "not scored here. Compare on a task to see."
+        )
+
+
+class PrefixCachingOnGeneratedWords(Note, frozen=True):
+    code, severity = "prefix_caching_on_generated_words", Severity.HIGH
+
+    def text(self) -> str:
+        return (
+            "Prefix caching is compared on generated words, which share only the prefix that the "
+            "workload sets. That says nothing of what it saves on real traffic: measure a file of "
+            "your own requests."
+        )
+
+
+class OnlySomeTuned(Note, frozen=True):
+    code, severity = "only_some_tuned", Severity.MEDIUM
+    untuned: Names
+
+    def text(self) -> str:
+        return f"For a fair comparison, tune {wording.listed(self.untuned)} too."
+
+
+class TuningBudgetsDiffer(Note, frozen=True):
+    code, severity = "tuning_budgets_differ", Severity.LOW
+    budgets_s: tuple[float, ...]
+
+    def text(self) -> str:
+        times = wording.listed([wording.duration(budget) for budget in self.budgets_s])
+        return f"The tunings had different budgets: {times}."
+
+
+class TunedForAnotherSla(Note, frozen=True):
+    code, severity = "tuned_for_another_sla", Severity.MEDIUM
+    name: str
+    sla: Sla
+
+    def text(self) -> str:
+        return f"{self.name} was tuned for {self.sla.describe()}, and not for this SLA."
+
+
+# Thinking
+
+
+class ThinkingNotCounted(Note, frozen=True):
+    code, severity = "thinking_not_counted", Severity.HIGH
+    names: Names
+
+    def text(self) -> str:
+        return (
+            f"{_who_does(self.names, 'think')} before answering, and no tokens are added for "
+            "that. Unless the output length includes them, real answers will be slower and cost "
+            "more. Give thinking tokens, measure your own requests as written, or turn thinking "
+            "off."
+        )
+
+
+class ThinkingMeasured(Note, frozen=True):
+    code, severity = "thinking_measured", Severity.LOW
+    name: str
+    share: float
+
+    def text(self) -> str:
+        return (
+            f"Thinking was {self.share:.0%} of the output of {self.name}, and counts in its cost."
+        )
+
+
+class ThinkingAssumed(Note, frozen=True):
+    code, severity = "thinking_assumed", Severity.MEDIUM
+    name: str
+    tokens: int
+    share: float
+
+    def text(self) -> str:
+        return (
+            f"Each answer of {self.name} has {self.tokens:,} tokens added for thinking, "
+            f"{self.share:.0%} of its output. That length was given, and not measured."
+        )
+
+
+class ThinkingNotMarked(Note, frozen=True):
+    code, severity = "thinking_not_marked", Severity.LOW
+    name: str
+
+    def text(self) -> str:
+        return f"No thinking was marked in the replies of {self.name}. All output is counted."
+
+
+class ThinkingNotStreamed(Note, frozen=True):
+    code, severity = "thinking_not_streamed", Severity.LOW
+    name: str
+
+    def text(self) -> str:
+        return f"{self.name} does not stream its thinking, so its TTFT includes all of it."
+
+
+class AnswerWait(NamedTuple):
+    """How long a candidate's answer took to begin, after its thinking, at one load."""
+
+    name: str
+    median_ms: float
+    load: str
+
+
+class TtftEndsAtThinking(Note, frozen=True):
+    code, severity = "ttft_ends_at_thinking", Severity.MEDIUM
+    names: Names
+    waits: tuple[AnswerWait, ...]
+
+    def text(self) -> str:
+        waits = "".join(
+            f" That of {wait.name} began after a median of {wording.number(wait.median_ms)} ms, "
+            f"at {wait.load}."
+            for wait in self.waits
+        )
+        return (
+            f"For {wording.listed(self.names)}, TTFT ends at the first token of thinking, and the "
+            f"answer comes later.{waits} To bound that wait, limit end-to-end time."
+        )
+
+
+class ApiBilledForThinking(Note, frozen=True):
+    code, severity = "api_billed_for_thinking", Severity.MEDIUM
+
+    def text(self) -> str:
+        return "The hosted API is billed for the candidates' mean output, thinking included."
+
+
+# One candidate's run or evaluation
+
+
+class CandidateNote(Note, frozen=True, kw_only=True):
+    """A note on one candidate's evidence, which opens with the candidate's name."""
+
+    name: str | None = None
+    """None where the same note holds for every candidate."""
+
+    @abstractmethod
+    def remark(self) -> str:
+        """Words the note, without the name."""
+
+    def text(self) -> str:
+        return self.remark() if self.name is None else f"{self.name}: {self.remark()}"
+
+
+class StoredWarning(CandidateNote, frozen=True):
+    """A warning that a run or an evaluation carries as text, from when it was made."""
+
+    code, severity = "stored_warning", Severity.MEDIUM
+    warning: str
+
+    def remark(self) -> str:
+        return self.warning
+
+
+class MeasuredOnATrace(CandidateNote, frozen=True):
+    code, severity = "measured_on_a_trace", Severity.MEDIUM
+
+    def remark(self) -> str:
+        return (
+            "Capacity is an average rate, with the bursts of the part of the trace that was sent. "
+            "Against the trace's peak, the fleet may be larger than it needs to be."
+        )
+
+
+class RunUnfinished(CandidateNote, frozen=True):
+    code, severity = "run_unfinished", Severity.MEDIUM
+    is_running: bool
+
+    def remark(self) -> str:
+        return f"The run is {'still going' if self.is_running else 'incomplete'}."
+
+
+class InvalidSteps(CandidateNote, frozen=True):
+    code, severity = "invalid_steps", Severity.MEDIUM
+    steps: int
+    first_reason: str | None
+
+    def remark(self) -> str:
+        return f"Left out as invalid: {wording.count(self.steps, 'step')}. {self.first_reason}"
+
+
+# Accuracy
+
+
+class AccuracyUnknown(Note, frozen=True):
+    code, severity = "accuracy_unknown", Severity.HIGH
+    task: str
+    names: Names
+
+    def text(self) -> str:
+        return f"Accuracy on {self.task} is unknown for {wording.listed(self.names)}."
+
+
+class SmokeTest(Note, frozen=True):
+    code, severity = "smoke_test", Severity.HIGH
+    task: str
+
+    def text(self) -> str:
+        return f"{self.task} is a generated smoke test. Decide on items of your own."
+
+
+class ItemsSampled(Note, frozen=True):
+    code, severity = "items_sampled", Severity.LOW
+    task: str
+    sampled: int
+    total: int
+
+    def text(self) -> str:
+        return f"Accuracy on {self.task} is from a random {self.sampled:,} of {self.total:,} items."
+
+
+class ModelJudged(Note, frozen=True):
+    code, severity = "model_judged", Severity.MEDIUM
+    task: str
+    judge: str
+
+    def text(self) -> str:
+        return f"{self.task} is model-judged, by {self.judge}, whose errors are in no interval."
+
+
+class ItemsWithoutAnswer(Note, frozen=True, kw_only=True):
+    code, severity = "items_without_answer", Severity.MEDIUM
+    name: str
+    task: str
+    unreadable: int
+    cut_off: int
+    failed: int
+    unasked: int
+
+    def text(self) -> str:
+        def counted(*counts: tuple[int, str]) -> str:
+            return wording.listed([f"{count:,} {what}" for count, what in counts if count])
+
+        clauses = []
+        if wrong := counted((self.unreadable, "unreadable"), (self.cut_off, "cut off")):
+            clauses.append(f"{wrong}, counted as not correct")
+        if left_out := counted((self.failed, "failed"), (self.unasked, "not asked")):
+            clauses.append(f"{left_out}, left out")
+        return f"{self.name} on {self.task}: {'; '.join(clauses)}."
+
+
+class ItemsDiffer(Note, frozen=True):
+    code, severity = "items_differ", Severity.MEDIUM
+    task: str
+
+    def text(self) -> str:
+        return f"Not all were asked the same items of {self.task}. A difference is on shared ones."
+
+
+class Lengths(NamedTuple):
+    input_tokens: float | None
+    output_tokens: float | None
+
+
+class LengthGap(NamedTuple):
+    name: str
+    costed: Lengths
+    on_task: Lengths
+
+
+class WorkloadFarFromTask(Note, frozen=True):
+    code, severity = "workload_far_from_task", Severity.HIGH
+    gaps: tuple[LengthGap, ...]
+
+    def text(self) -> str:
+        def worded(lengths: Lengths) -> str:
+            tokens_in, tokens_out = (wording.number(round(n) if n else n) for n in lengths)
+            return f"{tokens_in} in and {tokens_out} out"
+
+        gaps = "; ".join(
+            f"{gap.name} is costed at {worded(gap.costed)}, and the task took {worded(gap.on_task)}"
+            for gap in self.gaps
+        )
+        return (
+            f"The workload's tokens are far from the task's: {gaps}. For the real cost of a "
+            "correct answer, benchmark with the task as the workload (--workload task)."
+        )
+
+
+# Doubts about figures that Sizeup did not measure
+
+
+class TokenFloor(NamedTuple):
+    """The least time that a token can take: that of one read of the weights that it uses."""
+
+    read_bytes: float
+    bandwidth_gb_s: float
+    has_experts: bool
+
+    @property
+    def ms(self) -> float:
+        return self.read_bytes / self.bandwidth_gb_s / 1e6
+
+
+def _reading(floor: TokenFloor) -> str:
+    weights = "active weights" if floor.has_experts else "weights"
+    return f"reading {floor.read_bytes / 1e9:.1f} GB of {weights} at {floor.bandwidth_gb_s:g} GB/s"
+
+
+class TpotUnderFloor(Note, frozen=True):
+    code, severity = "tpot_under_floor", Severity.HIGH
+    model: str
+    tpot_ms: float
+    floor: TokenFloor
+
+    def text(self) -> str:
+        return (
+            f"{self.model}: a TPOT of {wording.number(self.tpot_ms)} ms is under the "
+            f"{wording.number(self.floor.ms)} ms that {_reading(self.floor)} takes. Only "
+            "speculative decoding could explain it."
+        )
+
+
+class LatencyUnderFloor(Note, frozen=True):
+    code, severity = "latency_under_floor", Severity.HIGH
+    model: str
+    stated_ms: float
+    output_tokens: int
+    floor: TokenFloor
+
+    def text(self) -> str:
+        seconds = self.output_tokens * self.floor.ms / 1000
+        return (
+            f"{self.model}: {wording.number(self.stated_ms)} ms cannot be end to end: "
+            f"{_reading(self.floor)}, once for each of {self.output_tokens} tokens, takes "
+            f"{seconds:.2f} s."
+        )
+
+
+class LittlesLaw(NamedTuple):
+    """The time for a request that follows from a step's clients and throughput."""
+
+    load: str
+    throughput_rps: float
+    implied_s: float
+
+
+def _implies(law: LittlesLaw) -> str:
+    return (
+        f"{law.load} at {wording.number(law.throughput_rps)} req/s imply "
+        f"{wording.number(law.implied_s, 2)} s a request (Little's law)"
+    )
+
+
+class BreaksLittlesLaw(Note, frozen=True):
+    code, severity = "breaks_littles_law", Severity.HIGH
+    model: str
+    law: LittlesLaw
+    stated_s: float
+
+    def text(self) -> str:
+        stated = wording.number(self.stated_s, 2)
+        return f"{self.model}: {_implies(self.law)}, but the source says {stated} s."
+
+
+class LatencyNotEndToEnd(Note, frozen=True):
+    code, severity = "latency_not_end_to_end", Severity.LOW
+    model: str
+    law: LittlesLaw
+
+    def text(self) -> str:
+        return f"{self.model}: {_implies(self.law)}, so a shorter latency is not end to end."
+
+
+class TpotUnderstated(Note, frozen=True):
+    code, severity = "tpot_understated", Severity.HIGH
+    model: str
+    stated_ms: float
+    implied_ms: float
+
+    def text(self) -> str:
+        return (
+            f"{self.model}: its mean TPOT is stated as {wording.number(self.stated_ms)} ms, but "
+            "its end-to-end time, TTFT and answer length imply "
+            f"{wording.number(self.implied_ms)} ms. Do not rely on it for a TPOT limit."
+        )
+
+
+class ContextOverstated(Note, frozen=True):
+    code, severity = "context_overstated", Severity.LOW
+    model: str
+    claimed_tokens: int
+    real_tokens: int
+
+    def text(self) -> str:
+        return (
+            f"{self.model}: the source claims a context of {self.claimed_tokens:,} tokens; it is "
+            f"{self.real_tokens:,}."
+        )
+
+
+class PackingOverstated(Note, frozen=True):
+    code, severity = "packing_overstated", Severity.LOW
+    model: str
+    kv_bytes_per_token: int
+    rival: str
+    rival_kv_bytes_per_token: int
+
+    def text(self) -> str:
+        return (
+            f"{self.model}: it is said to pack more sequences, but its KV cache takes "
+            f"{self.kv_bytes_per_token // 1024} KiB a token against "
+            f"{self.rival_kv_bytes_per_token // 1024} KiB for {self.rival}."
+        )
+
+
+class Throughput(NamedTuple):
+    per_second: float
+    of: Literal["requests", "tokens"]
+
+
+class RunsDisagree(Note, frozen=True):
+    code, severity = "runs_disagree", Severity.MEDIUM
+    model: str
+    peak: Throughput
+    other_run: str
+    other_peak: Throughput
+
+    def text(self) -> str:
+        unit = "req/s" if self.peak.of == "requests" else "tokens/s"
+        return (
+            f"{self.model}: the same stated set-up gives {wording.number(self.peak.per_second)} "
+            f"{unit} here and {wording.number(self.other_peak.per_second)} in run {self.other_run}."
+        )
+
+
+class LatencyUndefined(Note, frozen=True):
+    code, severity = "latency_undefined", Severity.HIGH
+
+    def text(self) -> str:
+        return "The source never defines “latency”. It is read here as TTFT."
+
+
+class ImpliedPrice(NamedTuple):
+    """A stated cost per million tokens, and the server's monthly price that follows from it."""
+
+    per_million_tokens: Money
+    monthly: Money
+
+
+class ImpliedPricesDiffer(Note, frozen=True):
+    code, severity = "implied_prices_differ", Severity.MEDIUM
+    first: ImpliedPrice
+    second: ImpliedPrice
+
+    def text(self) -> str:
+        return (
+            f"{self.first.per_million_tokens} and {self.second.per_million_tokens} per million "
+            f"tokens imply about {self.first.monthly} and {self.second.monthly} a month for the "
+            "same card."
+        )
+
+
+class StatedPriceDisagrees(Note, frozen=True):
+    code, severity = "stated_price_disagrees", Severity.MEDIUM
+    model: str
+    implied: Money
+    stated: Money
+
+    def text(self) -> str:
+        return (
+            f"{self.model}: its cost per token implies {self.implied} a month, not {self.stated}."
+        )
+
+
+# Rankings
+
+
+class NothingMeetsTheSla(Note, frozen=True):
+    code, severity = "nothing_meets_the_sla", Severity.HIGH
+
+    def text(self) -> str:
+        return "Loosen it, or pick another workload."
+
+
+class LeadersTied(Note, frozen=True):
+    code, severity = "leaders_tied", Severity.MEDIUM
+
+    def text(self) -> str:
+        return "Those marked = cannot be told apart. Comparing them says what would settle it."
+
+
+class UnpricedHardware(Note, frozen=True):
+    code, severity = "unpriced_hardware", Severity.HIGH
+    gpus: tuple[str, ...]
+
+    def text(self) -> str:
+        return f"Without a price, {wording.listed(self.gpus)} cannot be ranked by cost."
+
+
+class SomeNotMeasuredHere(Note, frozen=True):
+    code, severity = "some_not_measured_here", Severity.HIGH
+
+    def text(self) -> str:
+        return "Some figures are other people's. Measure the leaders before budgeting."
+
+
+class AnswerLengthsVary(Note, frozen=True):
+    code, severity = "answer_lengths_vary", Severity.MEDIUM
+    shortest_tokens: float
+    longest_tokens: float
+
+    def text(self) -> str:
+        return (
+            f"Answers averaged {self.shortest_tokens:,.0f} to {self.longest_tokens:,.0f} tokens, "
+            "by model. Shorter answers look faster."
+        )
+
+
+class QualityNotRanked(Note, frozen=True):
+    code, severity = "quality_not_ranked", Severity.MEDIUM
+
+    def text(self) -> str:
+        return "The rank is by speed and cost alone, and says nothing of answers' quality."
+
+
+class ClaimsAndEstimatesRanked(Note, frozen=True):
+    code, severity = "claims_and_estimates_ranked", Severity.HIGH
+
+    def text(self) -> str:
+        return "Claims and estimates are marked. Benchmark the leaders before budgeting."
+
+
+class DoubtedClaimRanked(Note, frozen=True):
+    code, severity = "doubted_claim_ranked", Severity.HIGH
+
+    def text(self) -> str:
+        return "A claim far above Sizeup's estimate ranks higher than it may deserve."
+
+
+class PlaceholdersUsed(Note, frozen=True):
+    code, severity = "placeholders_used", Severity.HIGH
+    priced_things: tuple[str, ...]
+
+    def text(self) -> str:
+        return f"The price for {wording.listed(self.priced_things)} is a placeholder."

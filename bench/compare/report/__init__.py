@@ -1,0 +1,1 @@
+"""Turns a decision into sentences, tables, chart data and JSON."""

@@ -1,0 +1,107 @@
+"""The leaderboard as a table and a chart."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from bench import wording
+from bench.compare import cost
+from bench.compare.caveats import leaderboard_caveats
+from bench.compare.leaderboard import RankedRow, Ranking, has_a_leader, trade_off, unpriced_gpus
+from bench.compare.report.amounts import marked, money, placeholder_note
+from bench.compare.report.decision_json import candidate_json
+from bench.core.assumptions import Assumptions
+from bench.core.document import Chart, Series, Table
+from bench.core.money import SYMBOLS
+from bench.core.note import texts
+
+TIED_NAMED = 3
+
+
+def board_summary(entries: Sequence[RankedRow], by: Ranking) -> tuple[str, list[str]]:
+    """Words the ranking's headline and its caveats."""
+    return _headline(entries, by), texts(leaderboard_caveats(entries, by))
+
+
+def _headline(entries: Sequence[RankedRow], by: Ranking) -> str:
+    passing = [entry for entry in entries if entry.assessment.passes]
+    if not passing:
+        return "Nothing here is known to meet this SLA."
+    unpriced = unpriced_gpus(entries, by)
+    if not has_a_leader(entries, by):
+        return "Nothing here has a price yet." if unpriced else "No run gives that figure yet."
+    if tied := [f"{entry.name} on {entry.gpu}" for entry in entries if entry.tied]:
+        named = tied[:TIED_NAMED]
+        if len(tied) > TIED_NAMED:
+            named.append(f"{len(tied) - TIED_NAMED:,} more")
+        return f"No clear first among {wording.listed(named)}."
+    first = f"{passing[0].name} on {passing[0].gpu}"
+    if unpriced:
+        return f"{first} leads those with a price, but {wording.listed(unpriced)} may cost less."
+    return f"{first} ranks first."
+
+
+def board_table(
+    entries: Sequence[RankedRow], given: Assumptions, by: Ranking | None = None
+) -> Table:
+    rows = []
+    for place, entry in enumerate(entries, 1):
+        side, price = entry.assessment, cost.price_in_use(entry.assessment, given)
+        capacity = wording.capacity_figure(side.capacity)
+        source = "vendor's claim" if side.claims.by_vendor else side.evidence.source
+        has_place = side.passes and (by != "cost" or side.price)
+        stated = " (a source's price)" if price and price.origin == "stated" else ""
+        monthly = money(side.bill.monthly, given)
+        rows.append(
+            [
+                "=1" if entry.tied else str(place) if has_place else "–",
+                entry.name + " ◆" * entry.on_front,
+                entry.gpu,
+                "misses the SLA" if side.passes is False else capacity,
+                wording.number(side.tokens_per_s if side.passes else None),
+                wording.number(side.bill.servers),
+                marked(monthly, price) + stated if side.bill.monthly else monthly,
+                f"{source}: {side.evidence.id}",
+            ]
+        )
+    return Table(["", "Model", "GPU", "Capacity", "Tokens/s", "Servers", "A month", "Source"], rows)
+
+
+def board_rows(entries: Sequence[RankedRow], given: Assumptions) -> list[dict[str, Any]]:
+    return [
+        candidate_json(entry.assessment, given) | {"tied": entry.tied, "on_front": entry.on_front}
+        for entry in entries
+    ]
+
+
+def board_json(entries: Sequence[RankedRow], given: Assumptions, by: Ranking) -> dict[str, Any]:
+    headline, caveats = board_summary(entries, by)
+    return {"verdict": headline, "warnings": caveats, "candidates": board_rows(entries, given)}
+
+
+def pareto_chart(entries: Sequence[RankedRow], given: Assumptions) -> Chart:
+    series = []
+    for name, on_front in (("Pareto front", True), ("Others", False)):
+        points = sorted(
+            (point, f"{entry.name} on {entry.gpu}, {entry.assessment.evidence.source}")
+            for entry in entries
+            if entry.on_front == on_front and (point := trade_off(entry.assessment))
+        )
+        if points:
+            series.append(
+                Series(
+                    name=name,
+                    owner="a" if on_front else "neutral",
+                    x=[monthly for (monthly, _), _ in points],
+                    y=[capacity for (_, capacity), _ in points],
+                    style="line" if on_front else "points",
+                    labels=[label for _, label in points],
+                )
+            )
+    return Chart(
+        title="Capacity against cost",
+        x_label=f"Monthly cost at your traffic ({SYMBOLS[given.currency]})",
+        y_label="Capacity of one server (req/s)",
+        series=series,
+        note="On the front (◆ in the table), nothing else is both as cheap and as capable. "
+        f"{placeholder_note([entry.assessment for entry in entries], given)}".strip(),
+    )

@@ -1,0 +1,178 @@
+"""The ways in which a candidate can fail the user's requirements, or not be known to meet them.
+
+Each is a value with its wording. The rules that find them are in `assessment` and `accuracy_rules`.
+"""
+
+from abc import abstractmethod
+
+from msgspec import Struct
+
+from bench import wording
+from bench.core.evaluation import Score
+from bench.core.sla import Limit
+from bench.evaluate import accuracy_wording as words
+from bench.stats.accuracy import AccuracyDifference
+from bench.stats.capacity import Capacity
+
+
+class FailedRequirement(Struct, frozen=True):
+    """A reason that a candidate is ruled out."""
+
+    @abstractmethod
+    def clause(self) -> str:
+        """Words it to follow the candidate's name, as in "misses p99 TTFT ≤ 300 ms"."""
+
+
+class OutOfMemory(FailedRequirement, frozen=True):
+    def clause(self) -> str:
+        return "does not fit in memory"
+
+
+class MissesLimit(FailedRequirement, frozen=True):
+    limit: Limit
+
+    def clause(self) -> str:
+        return f"misses {self.limit.describe()}"
+
+
+class MissesSla(FailedRequirement, frozen=True):
+    """It misses the SLA for another cause than a latency limit, such as failed requests."""
+
+    cause: str | None
+
+    def clause(self) -> str:
+        return f"misses the SLA ({self.cause})"
+
+
+class LicenceNotPermissive(FailedRequirement, frozen=True):
+    licence: str
+
+    def clause(self) -> str:
+        return f"has no permissive licence ({self.licence})"
+
+
+class QualityTooLow(FailedRequirement, frozen=True):
+    quality: float
+    minimum: float
+
+    def clause(self) -> str:
+        return f"scores {self.quality:g}, under your minimum of {self.minimum:g}"
+
+
+class AccuracyTooLow(FailedRequirement, frozen=True):
+    score: Score
+    minimum_pct: float
+
+    def clause(self) -> str:
+        return f"gets {words.figure(self.score)} right, under your minimum of {self.minimum_pct:g}%"
+
+
+class LossTooLarge(FailedRequirement, frozen=True):
+    rival: str
+    loss: AccuracyDifference
+    """The rival's accuracy less its own."""
+    tolerated_pts: float
+
+    def clause(self) -> str:
+        return (
+            f"is less accurate than {self.rival} by {words.gap(self.loss)}, where you tolerate "
+            f"{self.tolerated_pts:g}"
+        )
+
+
+class OpenQuestion(Struct, frozen=True):
+    """A requirement that the evidence can neither confirm nor deny for a candidate."""
+
+    @abstractmethod
+    def sentence(self) -> str:
+        """Words it as a full sentence, in which "it" is the candidate."""
+
+
+class CapacityUnknown(OpenQuestion, frozen=True):
+    capacity: Capacity
+
+    def sentence(self) -> str:
+        return self.capacity.note
+
+
+class LatencyNotMeasured(OpenQuestion, frozen=True):
+    def sentence(self) -> str:
+        return "Its latency has not been measured."
+
+
+class PeakNotTested(OpenQuestion, frozen=True):
+    """A hosted API was tested only under the user's peak, and no second server can be added."""
+
+    known_rps: float
+
+    def sentence(self) -> str:
+        known = wording.with_unit(self.known_rps, "req/s")
+        return f"It is only known to carry {known}, which is under your peak."
+
+
+class LicenceUnknown(OpenQuestion, frozen=True):
+    def sentence(self) -> str:
+        return "Its licence is not in the catalogue, so check it yourself."
+
+
+class QualityUnknown(OpenQuestion, frozen=True):
+    def sentence(self) -> str:
+        return "It has no quality score to hold against your minimum."
+
+
+class NotEvaluated(OpenQuestion, frozen=True):
+    def sentence(self) -> str:
+        return "Its accuracy is unknown, so evaluate it on the task."
+
+
+class NearMinimumAccuracy(OpenQuestion, frozen=True):
+    score: Score
+    minimum_pct: float
+    more_items: int | None
+
+    def sentence(self) -> str:
+        return (
+            f"It gets {words.figure(self.score)} right, which may be on either side of your "
+            f"minimum of {self.minimum_pct:g}%. {words.would_settle(self.more_items)}"
+        )
+
+
+class UnmarkedItemsDecide(OpenQuestion, frozen=True):
+    """Whether it reaches the minimum accuracy hangs on items that could not be asked."""
+
+    score: Score
+    minimum_pct: float
+    unmarked: int
+
+    def sentence(self) -> str:
+        return (
+            f"It gets {words.figure(self.score)} right, but {self.unmarked:,} items have no mark, "
+            f"and they could put it under your minimum of {self.minimum_pct:g}%. Evaluate "
+            "it again, which asks only those."
+        )
+
+
+class LossUnknown(OpenQuestion, frozen=True):
+    rival: str
+
+    def sentence(self) -> str:
+        return f"Its loss against {self.rival} is unknown: no item has marks for both."
+
+
+class NearToleratedLoss(OpenQuestion, frozen=True):
+    rival: str
+    loss: AccuracyDifference
+    """The rival's accuracy less its own."""
+    tolerated_pts: float
+    more_items: int | None
+
+    def sentence(self) -> str:
+        return (
+            f"It is no worse than {self.rival} by more than {words.points_at_most(self.loss.high)} "
+            f"points, and you tolerate {self.tolerated_pts:g}. "
+            f"{words.would_settle(self.more_items)}"
+        )
+
+
+Shortfall = FailedRequirement | OpenQuestion
+"""A requirement that a candidate is not known to meet."""

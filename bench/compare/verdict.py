@@ -1,0 +1,254 @@
+"""Words a ruling as a verdict: a headline, its reason and the next step.
+
+The rules are in `ranking` and `duel`.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from bench import wording
+from bench.compare import cost, own_cards, verdict_reasons
+from bench.compare.accuracy_rules import AccuracyLead, accuracy_difference, widest_clear_lead
+from bench.compare.assessment import Assessment, with_servers
+from bench.compare.cost import per_1000_correct
+from bench.compare.ranking import Outcome, RankOrder
+from bench.core.assumptions import Assumptions, SideName
+from bench.core.money import format_money
+from bench.evaluate import accuracy_wording as words
+
+
+def _by_points(lead: AccuracyLead) -> str:
+    assert lead.worse.score is not None
+    return words.qualified(f"by {words.points(lead.difference.value)} points", lead.worse.score)
+
+
+def loss_clause(winner: Assessment, candidates: Sequence[Assessment]) -> str:
+    """Ends a headline whose winner is less accurate than a rival, or unscored beside one."""
+    scores = [each.score for each in candidates if each.score]
+    if winner.score is None and scores:
+        return f", though its accuracy on {scores[0].task} is unknown"
+    if lead := widest_clear_lead(candidates, [winner]):
+        return f", though it is less accurate than {lead.better.name} {_by_points(lead)}"
+    return ""
+
+
+def gain_clause(winner: Assessment, candidates: Sequence[Assessment]) -> str:
+    """Ends a headline whose winner is clearly more accurate than a rival."""
+    if lead := widest_clear_lead([winner], candidates):
+        return f", which is more accurate than {lead.worse.name} {_by_points(lead)}"
+    return ""
+
+
+def loss_sentence(tied: Sequence[Assessment], candidates: Sequence[Assessment]) -> str:
+    """Names a clear loss of accuracy, for a headline with no winner.
+
+    A loss by a candidate that is still in the running comes first.
+    """
+    if lead := widest_clear_lead(candidates, tied) or widest_clear_lead(candidates, candidates):
+        return f"{lead.worse.name} is less accurate than {lead.better.name} {_by_points(lead)}."
+    return ""
+
+
+def of_the_winner(
+    winner: Assessment, candidates: Sequence[Assessment], assumptions: Assumptions
+) -> str:
+    """Says how accurate the winner is, and how far it may be behind its most accurate rival."""
+    if winner.score is None or not winner.score.marked:
+        return ""
+    opening = (
+        f"On {words.task_name(winner.score)}, {winner.name} gets {words.figure(winner.score)} right"
+    )
+    if assumptions.min_accuracy_pct is not None:
+        opening += f", over your minimum of {assumptions.min_accuracy_pct:g}%"
+    if correct_cost := per_1000_correct(winner, assumptions):
+        amount = format_money(correct_cost.value, assumptions.currency)
+        opening += f", at {amount} for 1,000 correct answers"
+    rivals = (each for each in candidates if each.score != winner.score)
+    losses = [
+        (loss, rival.name) for rival in rivals if (loss := accuracy_difference(rival, winner))
+    ]
+    loss, rival_name = max(losses, key=lambda pair: pair[0].high, default=(None, ""))
+    if loss is None or loss.high <= 0:
+        return f"{opening}."
+    tolerated = assumptions.tolerated_loss_pts
+    if loss.low > 0 and tolerated is None:
+        return f"{opening}. It is behind {rival_name} by {words.gap(loss)}."
+    within = "" if tolerated is None else f", within the {tolerated:g} that you tolerate"
+    bound = f"no worse than {rival_name} by more than {words.points_at_most(loss.high)} points"
+    return f"{opening}. It is {bound}{within}."
+
+
+class Verdict(Struct, frozen=True):
+    """The answer to a comparison, as the user reads it."""
+
+    outcome: Outcome
+    winner: SideName | None
+    headline: str
+    reason: str
+    next_step: str = ""
+    """The measurement, or the change, that would settle an open verdict."""
+
+    def __str__(self) -> str:
+        return _sentences(self.headline, self.reason, self.next_step)
+
+
+class _Words(NamedTuple):
+    headline: str
+    reason: str
+    next_step: str = ""
+
+
+def _sentences(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
+
+
+def word_verdict(
+    ruling: RankOrder, assessments: Sequence[Assessment], assumptions: Assumptions, is_fair: bool
+) -> Verdict:
+    """Words the ruling. `is_fair` is false where the runs differ in more than the question asks."""
+    candidates = assessments
+    if ruling.winner is not None:
+        winner = candidates[ruling.winner]
+        headline, reason, next_step = _win(ruling, assessments, assumptions, is_fair)
+        reason = _sentences(reason, of_the_winner(winner, candidates, assumptions))
+    else:
+        winner = None
+        if ruling.outcome == "neither_passes":
+            headline, reason, next_step = _none_qualifies(assessments)
+        else:
+            headline, reason, next_step = _undecided(ruling, assessments, assumptions)
+        tied = [candidates[index] for index in ruling.tied]
+        headline = _sentences(headline, loss_sentence(tied, candidates))
+    reason = _sentences(
+        reason,
+        _who_was_tuned(assessments),
+        own_cards.sentence([assessments[index] for index in ruling.order], assumptions),
+        _hosted_api_bill(assessments, assumptions),
+    )
+    if any(each.evidence.source == "predicted" for each in assessments):
+        is_rough = any(each.run and each.run.is_rough for each in assessments)
+        headline = _after_label("Roughly predicted" if is_rough else "Predicted", headline)
+        reason = _sentences(reason, "A prediction cannot certify an SLA.")
+    return Verdict(ruling.outcome, winner.side if winner else None, headline, reason, next_step)
+
+
+def _after_label(label: str, sentence: str) -> str:
+    return f"{label}: {sentence[:1].lower()}{sentence[1:]}"
+
+
+def _win(
+    ruling: RankOrder, assessments: Sequence[Assessment], assumptions: Assumptions, is_fair: bool
+) -> _Words:
+    winner, runner_up, *rest = (assessments[index] for index in ruling.order)
+    nearest_duel = ruling.duels[ruling.order[1]]
+    reason = _sentences(
+        f"Its nearest rival is {runner_up.name}." if rest else "",
+        verdict_reasons.why_clear(nearest_duel, winner, runner_up, assumptions),
+        _the_rest(rest, "It is also clear of"),
+    )
+    candidates = assessments
+    qualifier = (
+        loss_clause(winner, candidates)
+        or _lower_quality_clause(winner, assessments)
+        or gain_clause(winner, candidates)
+    )
+    if not is_fair:
+        qualifier += ", but the runs are not comparable"
+    return _Words(f"Choose {winner.name}{qualifier}.", reason)
+
+
+def _the_rest(rest: Sequence[Assessment], lead_in: str) -> str:
+    """Says which of the other candidates are merely behind, and why the others are ruled out."""
+    behind = [each.name for each in rest if not each.ruled_out]
+    return _sentences(
+        f"{lead_in} {wording.listed(behind)}." if behind else "",
+        *(verdict_reasons.why_ruled_out(each) for each in rest if each.ruled_out),
+    )
+
+
+def _lower_quality_clause(winner: Assessment, assessments: Sequence[Assessment]) -> str:
+    """Ends a headline whose winner has a lower typed-in quality score than a qualified rival."""
+    scores = [
+        (each.quality, each.name)
+        for each in assessments
+        if not each.ruled_out and each.quality is not None
+    ]
+    quality = winner.quality
+    if quality is None or not scores:
+        return ""
+    best, best_name = max(scores)
+    if best <= quality:
+        return ""
+    return f", though you score it {quality:g} against {best:g} for {best_name}"
+
+
+def _undecided(
+    ruling: RankOrder, assessments: Sequence[Assessment], assumptions: Assumptions
+) -> _Words:
+    leader = assessments[ruling.order[0]]
+    tied = [assessments[index] for index in sorted(ruling.tied)]
+    rest = [assessments[index] for index in ruling.order if index not in ruling.tied]
+    too_close = [index for index, duel in ruling.duels.items() if duel.result == "too_close"]
+    unknown = [index for index, duel in ruling.duels.items() if duel.result == "unknown"]
+    # What is unknown comes before what is close: measuring longer would not settle it.
+    rival = (unknown or too_close)[0]
+    reason, next_step = verdict_reasons.why_open(
+        ruling.duels[rival], leader, assessments[rival], tied, assumptions
+    )
+    reason = _sentences(reason, _the_rest(rest, f"{leader.name} is clear of"))
+    if unknown and too_close:
+        names = wording.listed([assessments[index].name for index in too_close])
+        also = f"Apart from that, {leader.name} is too close to call with {names}."
+        next_step = _sentences(next_step, also)
+    headline = "Not enough evidence to choose" if unknown else "Too close to call"
+    if len(assessments) > 2:
+        headline += f" between {wording.listed([each.name for each in tied])}"
+    return _Words(f"{headline}.", reason, next_step)
+
+
+def _none_qualifies(assessments: Sequence[Assessment]) -> _Words:
+    remedies = []
+    for each in assessments:
+        if each.passes is not False or each.overloaded:
+            continue
+        looser_limits = [
+            f"{headroom.limit.name} ≤ {math.ceil(headroom.latency.value):,} ms"
+            for headroom in each.headroom
+            if headroom.is_broken and headroom.latency.value
+        ]
+        if looser_limits:
+            remedies.append(f"{each.name} was within {wording.listed(looser_limits)}.")
+    if any(each.capacity.kind == "missed" for each in assessments):
+        remedies.append("A lower load may pass: a capacity search would show it.")
+    return _Words(
+        headline=f"{'Neither' if len(assessments) == 2 else 'No'} model qualifies.",
+        reason=_sentences(*map(verdict_reasons.why_ruled_out, assessments)),
+        next_step=_sentences(*remedies) or "Loosen a requirement, or try other models.",
+    )
+
+
+def _who_was_tuned(assessments: Sequence[Assessment]) -> str:
+    servers = with_servers(assessments)
+    tuned = [each.name for each in servers if each.is_tuned]
+    if not tuned:
+        return ""
+    if len(tuned) == len(servers) > 1:
+        return f"{'Both' if len(assessments) == 2 else wording.listed(tuned)} were tuned."
+    return f"Only {wording.listed(tuned)} {'was' if len(tuned) == 1 else 'were'} tuned."
+
+
+def _hosted_api_bill(assessments: Sequence[Assessment], assumptions: Assumptions) -> str:
+    """Gives the bill of the API that every budget is held against, unless an API is a candidate."""
+    candidates = assessments
+    if not assumptions.peak or any(candidate.is_billed_by_token for candidate in candidates):
+        return ""
+    monthly = cost.api_monthly_cost(candidates, assumptions, assumptions.peak)
+    if not monthly:
+        return ""
+    return (
+        f"A hosted API would cost {format_money(monthly, assumptions.currency)} a month, at "
+        f"{assumptions.api_basis or 'an assumed price'}; its speed and answers are untested."
+    )

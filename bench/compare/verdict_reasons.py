@@ -1,0 +1,322 @@
+"""Words one duel: why its result is clear, or why it is open and what would settle it."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bench import wording
+from bench.compare.assessment import Assessment
+from bench.compare.own_cards import on_own_cards
+from bench.compare.pairwise import (
+    Estimate,
+    PairwiseResult,
+    latency_for_priority,
+    needing_a_price,
+    paces,
+)
+from bench.core.assumptions import Assumptions
+from bench.core.evaluation import Score
+from bench.core.money import format_money
+from bench.evaluate import accuracy_wording as words
+from bench.stats.accuracy import items_to_settle
+
+
+class OpenReason(NamedTuple):
+    """Why there is no winner, and what would settle it."""
+
+    reason: str
+    next_step: str
+
+
+def failed_requirements(assessed: Assessment) -> str:
+    """Words every requirement that a candidate fails, to follow its name."""
+    return wording.listed([failure.clause() for failure in assessed.ruled_out])
+
+
+def why_ruled_out(assessed: Assessment) -> str:
+    return f"{assessed.name} {failed_requirements(assessed)}."
+
+
+def why_clear(
+    duel: PairwiseResult, winner: Assessment, loser: Assessment, assumptions: Assumptions
+) -> str:
+    """Says why the winner is clear of one rival."""
+    if duel.ground == "rival_ruled_out":
+        return _only_it_qualifies(loser)
+    if duel.ground == "safety":
+        return (
+            "Both qualify, and of the two only it has a publisher's statement of safety tuning in "
+            "the catalogue. Sizeup does not test that statement."
+        )
+    equal_bills = _equal_bills(duel, winner, assumptions)
+    if duel.gap:
+        return (
+            f"{equal_bills}On {_task_name(duel, winner)} it is better than {loser.name} by "
+            f"{words.gap(duel.gap)}."
+        )
+    assert duel.figures is not None
+    winning, losing = duel.figures
+    if duel.ground == "quality":
+        return f"Both qualify, and you score it {winning.value:g} against {losing.value:g}."
+    if duel.limit:
+        winner_load, loser_load = (
+            latency_for_priority(each, assumptions, duel.limit).where for each in (winner, loser)
+        )
+        return (
+            f"Its {duel.limit.name} is {wording.number(winning.value)} ms {winner_load}, against "
+            f"{wording.number(losing.value)} ms {loser_load}."
+        )
+    if duel.ground == "bill":
+        return _smaller_bill(winner, loser, assumptions)
+    if duel.ground == "cost_per_request":
+        less, more = (format_money(figure.value, assumptions.currency) for figure in duel.figures)
+        return f"At full load 1,000 requests cost {less}, against {more} for {loser.name}."
+    pace = _pace_clause(winning, losing, duel.unit)
+    if duel.ground == "pace_on_own_cards":
+        return f"On your cards, as {_layout(winner)} against {_layout(loser)}, it {pace}."
+    if duel.ground == "pace_for_the_price" and winner.price and loser.price:
+        if duel.unit == "requests":  # the duel's low ends may have been widened
+            saving = 1 - _price_per_rps(winner) / _price_per_rps(loser)
+        else:
+            saving = 1 - (winner.price / winning.low) / (loser.price / losing.low)
+        return f"It {pace} and is budgeted {saving:.0%} cheaper for each."
+    return f"{equal_bills}It {pace}."
+
+
+def _deciding_score(duel: PairwiseResult, assessed: Assessment) -> Score | None:
+    return assessed.safety if duel.ground == "refusals" else assessed.score
+
+
+def _task_name(duel: PairwiseResult, *assessments: Assessment) -> str:
+    scores = (_deciding_score(duel, each) for each in assessments)
+    return next(words.task_name(score) for score in scores if score)
+
+
+def _layout(assessed: Assessment) -> str:
+    placed = on_own_cards(assessed)
+    assert placed is not None
+    return placed.layout()
+
+
+def _price_per_rps(assessed: Assessment) -> float:
+    assert assessed.price is not None
+    assert assessed.capacity.for_budget is not None
+    return assessed.price / assessed.capacity.for_budget
+
+
+def _equal_bills(duel: PairwiseResult, either: Assessment, assumptions: Assumptions) -> str:
+    """Opens a reason with the shared bill and a space, where the duel's two bills are equal."""
+    if not duel.has_equal_bills or either.bill.monthly is None:
+        return ""
+    return f"Both cost {format_money(either.bill.monthly, assumptions.currency)} a month. "
+
+
+def _only_it_qualifies(loser: Assessment) -> str:
+    reason = f"It qualifies, and {loser.name} {failed_requirements(loser)}"
+    tightest = loser.tightest
+    if loser.passes is False and tightest and tightest.is_broken:
+        latency = tightest.latency
+        reason += f", with {wording.with_unit(latency.value, 'ms')} {latency.where}"
+    if loser.capacity.kind == "missed":
+        return f"{reason}. It may still pass at a lower load, which was not tested."
+    return f"{reason}."
+
+
+def _smaller_bill(winner: Assessment, loser: Assessment, assumptions: Assumptions) -> str:
+    def bill(assessed: Assessment, period: str = "") -> str:
+        monthly, servers = assessed.bill.monthly, assessed.bill.servers
+        assert monthly is not None
+        fleet = f" on {wording.count(servers, 'server')}" if servers else ""
+        return f"{format_money(monthly, assumptions.currency)}{period}{fleet}"
+
+    reason = (
+        f"At {wording.number(assumptions.peak)} req/s it costs {bill(winner, ' a month')}, against "
+        f"{bill(loser)} for {loser.name}."
+    )
+    if winner.bill.servers and loser.bill.servers and (compared := paces(winner, loser)):
+        return f"{reason} It {_pace_clause(*compared)}."
+    return reason
+
+
+def _pace_clause(first: Estimate, second: Estimate, unit: str) -> str:
+    figures = f"{wording.number(first.value)} against {wording.number(second.value)} a second"
+    if math.isclose(first.value, second.value):
+        return f"serves as many {unit} ({figures})"
+    if first.value > second.value:
+        return f"serves {wording.more_by(first.value / second.value, unit)} ({figures})"
+    return f"serves fewer {unit} ({figures})"
+
+
+def why_open(
+    duel: PairwiseResult,
+    leader: Assessment,
+    rival: Assessment,
+    tied: Sequence[Assessment],
+    assumptions: Assumptions,
+) -> OpenReason:
+    """Says why the leader is not clear of a rival. `tied` holds both, and any others as close."""
+    match duel.ground:
+        case "open_question":
+            return _open_questions(tied, assumptions)
+        case "price":
+            return _prices_missing(leader, tied, assumptions)
+        case "rival_ruled_out":
+            failure = rival.ruled_out[0].clause()
+            reason = f"{rival.name} {failure}, but by less than its uncertainty."
+        case "accuracy_at_equal_bills" if duel.gap:
+            return OpenReason(
+                f"{_equal_bills(duel, leader, assumptions)}{leader.name} serves more, and "
+                f"{rival.name} is more accurate by {words.gap(duel.gap.reversed())}.",
+                "Give a tolerated loss, or choose by another priority.",
+            )
+        case "accuracy" | "refusals":
+            return _marks_do_not_tell(duel, leader, rival, tied)
+        case "quality":
+            names = wording.listed([each.name for each in tied if each.quality is None])
+            return OpenReason(
+                "Quality is your priority, and a load test does not measure it.",
+                f"Evaluate them on a task, or enter your own score for {names}.",
+            )
+        case "safety":
+            return OpenReason(
+                "Safety is your priority, and the catalogue's notes do not separate them.",
+                "Evaluate each on your own prompts that should be answered or refused.",
+            )
+        case "latency" if duel.limit:
+            reason = f"Their {duel.limit.name} differs by no more than its uncertainty."
+        case "latency":
+            reason = "They give no latency figure in common."
+        case "cost_per_request" if duel.figures is None:
+            return OpenReason(
+                "A hosted API's cost needs the tokens in and out of a request, and no source says.",
+                "Give input_tokens and output_tokens, or measure a workload.",
+            )
+        case "bill" | "cost_per_request":
+            return _bills_overlap(duel, leader, rival, tied, assumptions)
+        case _ if duel.figures is None:
+            reason = "They give no throughput in the same unit."
+        case "pace_on_own_cards" if duel.result == "too_close" and duel.figures:
+            leader_pace, rival_pace = (wording.number(figure.value) for figure in duel.figures)
+            reason = (
+                f"On your cards, {leader.evidence.model} as {_layout(leader)} serves {leader_pace} "
+                f"{duel.unit} a second and {rival.evidence.model} as {_layout(rival)} serves "
+                f"{rival_pace}, which is within their uncertainty."
+            )
+        case _:
+            return _paces_overlap(duel, tied, assumptions)
+    return OpenReason(reason, _what_to_measure(tied))
+
+
+def _prices_missing(
+    leader: Assessment, tied: Sequence[Assessment], assumptions: Assumptions
+) -> OpenReason:
+    unpriced = dict.fromkeys(
+        lacking.priced_thing
+        for rival in tied
+        for lacking in needing_a_price(leader, rival, assumptions)
+    )
+    same_hardware = len({each.priced_thing for each in tied}) == 1
+    why = "not all have a price" if same_hardware else "they do not run on the same hardware"
+    return OpenReason(
+        f"Cost decides, and {why}.", f"Give your own price for {wording.listed(list(unpriced))}."
+    )
+
+
+def _marks_do_not_tell(
+    duel: PairwiseResult, leader: Assessment, rival: Assessment, tied: Sequence[Assessment]
+) -> OpenReason:
+    def has_marks(assessed: Assessment) -> bool:
+        score = _deciding_score(duel, assessed)
+        return bool(score and score.marked)
+
+    task = _task_name(duel, leader, rival)
+    if duel.gap is None:
+        unscored = [each.name for each in tied if not has_marks(each)]
+        who = wording.listed(unscored or [leader.name, rival.name])
+        return OpenReason(
+            f"Marks on {task} decide, and they have none in common.", f"Evaluate {who} on it."
+        )
+    ahead, behind, gap = leader.name, rival.name, duel.gap
+    if gap.value < 0:
+        ahead, behind, gap = behind, ahead, gap.reversed()
+    next_step = words.would_settle(items_to_settle(gap))
+    if duel.ground == "accuracy":
+        next_step += " Or give a tolerated loss, and cost decides among those within it."
+    lead = f"{ahead} leads {behind} by" if gap.value else "they differ by"
+    reason = f"On {task}, {lead} {words.gap(gap)}, which does not tell them apart."
+    return OpenReason(reason, next_step)
+
+
+def _open_questions(tied: Sequence[Assessment], assumptions: Assumptions) -> OpenReason:
+    in_the_running = [each for each in tied if not each.ruled_out]
+    in_doubt = [each for each in in_the_running if each.open_questions]
+    sentences = [
+        f"{each.name}: {' '.join(question.sentence() for question in each.open_questions)}"
+        for each in in_doubt
+    ]
+    # "It" can only mean the one that was named last.
+    if in_doubt and in_doubt[-1].is_billed_by_token and (monthly := in_doubt[-1].bill.monthly):
+        sentences.append(f"It would cost {format_money(monthly, assumptions.currency)} a month.")
+    if any(each.only_accuracy_open for each in in_doubt):
+        qualified = (each for each in in_the_running if not each.open_questions)
+        sentences += [f"{each.name} qualifies." for each in qualified]
+    unmeasured = [each for each in in_doubt if each.passes is None]
+    return OpenReason(" ".join(sentences), _what_to_measure(unmeasured) if unmeasured else "")
+
+
+def _bills_overlap(
+    duel: PairwiseResult,
+    leader: Assessment,
+    rival: Assessment,
+    tied: Sequence[Assessment],
+    assumptions: Assumptions,
+) -> OpenReason:
+    def money(amount: float) -> str:
+        return format_money(amount, assumptions.currency)
+
+    assert duel.figures is not None
+    leader_bill, rival_bill = duel.figures
+    per = " for 1,000 requests" if duel.ground == "cost_per_request" else ""
+    budgets = (
+        f"{leader.name} budgets at {money(leader_bill.value)}{per} and {rival.name} at "
+        f"{money(rival_bill.value)}"
+    )
+    if duel.result == "unknown":
+        reason = f"{budgets}, but the capacity of {rival.name} has no upper bound yet."
+        return OpenReason(reason, _what_to_measure([rival]))
+    if rival_bill.low == rival_bill.value and leader_bill.high == leader_bill.value:
+        return OpenReason(f"{budgets}.", "Choose by another priority.")
+    if rival_bill.low <= leader_bill.value:
+        doubt = f"{money(rival_bill.low)} may do for the second"
+    else:
+        doubt = f"the first may need {money(leader_bill.high)}"
+    return OpenReason(f"{budgets}, but {doubt}.", _what_to_measure(tied))
+
+
+def _paces_overlap(
+    duel: PairwiseResult, tied: Sequence[Assessment], assumptions: Assumptions
+) -> OpenReason:
+    subject = "Their capacities"
+    if duel.ground == "pace_for_the_price":
+        subject = "For their prices, the capacities"
+    elif len(tied) == 2:  # the duel says nothing of a third candidate's bill
+        subject = _equal_bills(duel, tied[0], assumptions) + subject
+    figures = wording.listed([wording.capacity_figure(each.capacity) for each in tied])
+    if unbounded := [each for each in tied if each.capacity.at_best == math.inf]:
+        who = wording.listed([each.name for each in unbounded])
+        return OpenReason(
+            f"{subject} ({figures}) cannot be ranked: the evidence sets no upper bound for {who}.",
+            _what_to_measure(unbounded),
+        )
+    reason = f"{subject} ({figures}) differ by no more than their uncertainty."
+    return OpenReason(reason, _what_to_measure(tied))
+
+
+def _what_to_measure(assessments: Sequence[Assessment]) -> str:
+    if apis := [each.name for each in assessments if not each.run]:
+        return f"Timing {wording.listed(apis)} at its provider's address would settle it."
+    who = wording.listed([each.name for each in assessments])
+    runs = (each.run for each in assessments if each.run)
+    if all(run.source == "measured" and run.searched_sla for run in runs):
+        return f"Measure {who} longer: four times the time about halves an interval."
+    return f"A capacity search of {who} on your own GPU would settle it."

@@ -1,0 +1,199 @@
+"""What the user brings to a decision: an SLA, traffic, prices and priorities."""
+
+from operator import mul
+from typing import Literal, get_args
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bench.core.errors import InputError, check_range
+from bench.core.money import Currency, Money
+from bench.core.prices import PRICE_RANGES, Range
+from bench.core.sla import Sla
+
+SideName = Literal["a", "b", "c", "d", "e", "f", "g", "h"]
+"""A candidate's place in a question, which gives it its colour."""
+Way = Literal["monthly", "hourly", "own"]
+Priority = Literal["cost", "latency", "throughput", "quality", "safety"]
+SIDES: tuple[SideName, SideName] = ("a", "b")
+LETTERS: tuple[SideName, ...] = get_args(SideName)
+MAX_CANDIDATES = len(LETTERS)
+WAYS: dict[Way, str] = {"monthly": "Rent by the month", "hourly": "Rent by the hour", "own": "Own"}
+PER: dict[Way, str] = {"monthly": "a month", "hourly": "an hour", "own": "to buy"}
+MAX_PROFILE_HOURS = 24 * 366
+QUALITY_RANGE = Range("A quality score", 0, 1_000_000)
+CAPACITY_RANGE = Range("Capacity in req/s", 0.0001, 1_000_000)
+RANGES = {
+    "peak_rps": Range("Peak traffic in req/s", 0.0001, 10_000_000),
+    "requests_per_day": Range("Requests a day", 1, 100_000_000_000),
+    "peak_factor": Range("The peak factor", 1, 100),
+    "growth_pct": Range("Growth a month in %", 0, 100),
+    "months": Range("Months ahead", 1, 60),
+    "utilisation": Range("Utilisation", 0.01, 1),
+    "spares": Range("Spare servers", 0, 10_000),
+    "write_off_months": Range("The write-off period in months", 1, 240),
+    "electricity_price": Range("The price of a kWh", 0, 100),
+    "card_watts": Range("The card's power in W", 1, 100_000),
+    "host_watts": Range("The host's power in W", 0, 100_000),
+    "overhead_pct": Range("Overhead in %", 0, 1000),
+    "api_input_price": PRICE_RANGES["input"],
+    "api_output_price": PRICE_RANGES["output"],
+    "input_tokens": Range("Input tokens", 1, 1_000_000),
+    "output_tokens": Range("Output tokens", 1, 1_000_000),
+    "usd_per_gbp": Range("Dollars per pound", 0.01, 100),
+    "eur_per_gbp": Range("Euros per pound", 0.01, 100),
+    "min_quality": Range("The minimum quality score", 0, 1_000_000),
+    "min_accuracy_pct": Range("The minimum accuracy in %", 0, 100),
+    "tolerated_loss_pts": Range("The tolerated loss in points", 0, 100),
+    "batch_requests": Range("The batch's volume", 1, 1e12),
+    "deadline_hours": Range("The deadline in hours", 0.01, 10_000),
+    "batch_servers": Range("Servers for the batch", 1, 1_000_000),
+}
+
+
+class ProfileDetail(Struct, frozen=True, kw_only=True):
+    """What a traffic file says beyond its hours' totals. It holds at any volume."""
+
+    window_s: float
+    """The time that each of its rates is an average over."""
+    span_s: float
+    bursts: tuple[float, ...] = ()
+    """Each hour's peak ÷ its average."""
+    outline: tuple[float, ...] = ()
+    """For a chart: the highest rate in each equal part of the span ÷ the highest of all."""
+    notes: tuple[str, ...] = ()
+    """How the file was read."""
+
+
+class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Everything that the user assumes about a comparison, other than prices and scores.
+
+    It is flat, so that each field is one widget, one option and one query parameter. Links store
+    it, and a link with a field that is not here fails to open rather than losing that value. So
+    removing a field needs a step in `bench.store.upgrade`.
+    """
+
+    sla: Sla = Sla()
+    traffic_by: Literal["peak", "day", "profile"] = "peak"
+    peak_rps: float | None = None
+    requests_per_day: float | None = None
+    peak_factor: float = 2.0
+    """Peak ÷ average."""
+    hourly_requests: tuple[float, ...] = ()
+    profile_detail: ProfileDetail | None = None
+    growth_pct: float = 0.0
+    months: int = 12
+    utilisation: float = 0.8
+    spares: int = 0
+    own_cards: str | None = None
+    """The hardware that the user has, such as "2 × RTX 3090"."""
+
+    currency: Currency = "GBP"
+    """What results are shown in. Each price keeps a currency of its own."""
+    usd_per_gbp: float = 1.30
+    eur_per_gbp: float = 1.15
+    pay: Way = "monthly"
+    write_off_months: int = 36
+    electricity_price: float = 0.25
+    electricity_currency: Currency = "GBP"
+    card_watts: float | None = None
+    """Used where a run measured no power."""
+    host_watts: float = 100.0
+    overhead_pct: float = 20.0
+    api_input_price: float | None = None
+    api_output_price: float | None = None
+    api_currency: Currency = "USD"
+    api_basis: str = ""
+    """Where those two prices came from, if not from the user: "a placeholder price"."""
+    input_tokens: int | None = None
+    """Used where a run does not give its lengths."""
+    output_tokens: int | None = None
+    capacity_from: Literal["runs", "typed"] = "runs"
+    """For the budget page alone, which also works with no run."""
+    batch_requests: float | None = None
+    deadline_hours: float = 8.0
+    batch_servers: int | None = None
+    """The servers that the user has. Without it, a batch gets as many as its deadline needs."""
+
+    priority: Priority = "cost"
+    permissive_only: bool = False
+    min_quality: float | None = None
+    min_accuracy_pct: float | None = None
+    tolerated_loss_pts: float | None = None
+    """Percentage points of accuracy, against the most accurate candidate."""
+
+    def __post_init__(self) -> None:
+        for field, limits in RANGES.items():
+            limits.check(getattr(self, field))
+        if self.min_accuracy_pct and self.min_accuracy_pct <= 1:
+            raise InputError(
+                f"The minimum accuracy is in percent, and {self.min_accuracy_pct:g} looks like a "
+                f"share. Give {100 * self.min_accuracy_pct:g} if you mean that."
+            )
+        check_range("The length of your cards' name", len(self.own_cards or ""), 0, 100)
+        check_range("The hours of a profile", len(self.hourly_requests), 0, MAX_PROFILE_HOURS)
+        if self.hourly_requests:
+            check_range("The busiest hour's requests", max(self.hourly_requests), 1, 3.6e10)
+            if min(self.hourly_requests) < 0:
+                raise InputError("An hour cannot have fewer than zero requests.")
+        if self.profile_detail and self.profile_detail.bursts:
+            bursts = self.profile_detail.bursts
+            if len(bursts) != len(self.hourly_requests) or not all(1 <= x < 1e9 for x in bursts):
+                raise InputError("The profile's peaks do not match its hours. Give the file again.")
+
+    @property
+    def has_profile(self) -> bool:
+        return self.traffic_by == "profile" and bool(self.hourly_requests)
+
+    @property
+    def profile_hides_peak(self) -> bool:
+        """Its rows are coarser than an hour, so the peak factor applies to the busiest."""
+        detail = self.profile_detail
+        return self.has_profile and detail is not None and detail.window_s > 3600
+
+    @property
+    def hourly_peaks(self) -> tuple[float, ...]:
+        """Each hour's highest rate in the profile, in requests an hour."""
+        bursts = self.profile_detail.bursts if self.profile_detail else ()
+        return tuple(map(mul, self.hourly_requests, bursts)) or self.hourly_requests
+
+    @property
+    def busiest_rps(self) -> float:
+        """The highest rate in the profile."""
+        return max(self.hourly_peaks, default=0) / 3600
+
+    @property
+    def follows_profile(self) -> bool:
+        """Whether a fleet rented by the hour can be sized for each of the profile's hours."""
+        return self.has_profile and not self.profile_hides_peak
+
+    @property
+    def peak(self) -> float | None:
+        """In req/s, however the traffic was given."""
+        if self.traffic_by == "profile":
+            return self.busiest_rps * (self.peak_factor if self.profile_hides_peak else 1) or None
+        if self.traffic_by == "day":
+            return self.requests_per_day and self.requests_per_day / 86_400 * self.peak_factor
+        return self.peak_rps
+
+    @property
+    def average_share(self) -> float:
+        """Average traffic ÷ peak."""
+        if not self.has_profile:
+            return 1 / self.peak_factor
+        share = sum(self.hourly_requests) / len(self.hourly_requests) / max(self.hourly_peaks)
+        return share / self.peak_factor if self.profile_hides_peak else share
+
+    def at_peak(self, peak_rps: float) -> "Assumptions":
+        """The same shape of day at another volume."""
+        if not self.has_profile:
+            return replace(self, traffic_by="peak", peak_rps=peak_rps)
+        scale = peak_rps / (self.peak or 1)
+        return replace(self, hourly_requests=tuple(hour * scale for hour in self.hourly_requests))
+
+    def shown(self, money: Money) -> float:
+        """The amount in the currency of the results."""
+        if money.currency == self.currency:
+            return money.amount
+        per_gbp = {"GBP": 1.0, "USD": self.usd_per_gbp, "EUR": self.eur_per_gbp}
+        return money.amount / per_gbp[money.currency] * per_gbp[self.currency]

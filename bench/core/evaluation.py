@@ -1,0 +1,148 @@
+"""The types of an evaluation: one candidate's answers to a task, with their marks."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from bench.core.run import RunState
+from bench.core.setups import Setup
+from bench.core.task import Item, Scorer, Task
+
+MarkOutcome = Literal["correct", "wrong", "unreadable", "cut_off", "failed"]
+"""Unreadable and cut-off answers are not correct. A failed item has no mark at all."""
+LETTERS: dict[MarkOutcome, str] = {
+    "correct": "1",
+    "wrong": "0",
+    "unreadable": "u",
+    "cut_off": "c",
+    "failed": "-",
+}
+
+
+class Reply(Struct, frozen=True, omit_defaults=True):
+    """What a server answered to one item, or why it could not be asked."""
+
+    text: str = ""
+    """The whole answer, as it came. Thinking that the server sent apart is not in it."""
+    cut_off: bool = False
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    """Thinking included."""
+    error: str = ""
+    """Why the item could not be asked."""
+    had_room: bool = False
+    """It was cut off although its limit had been raised to leave room for thinking."""
+
+
+class Mark(Struct, frozen=True, omit_defaults=True):
+    """A scorer's or a judge's verdict on one reply."""
+
+    outcome: MarkOutcome
+    read_as: str = ""
+    """What the scorer took the answer to be, or why it could not be marked."""
+    parts: dict[str, bool] = {}
+    """Whether each field or fact was right."""
+
+
+class MarkedReply(Struct, frozen=True, array_like=True):
+    """One item's reply and its mark, with the item's number."""
+
+    number: int
+    reply: Reply
+    mark: Mark
+
+
+class ReplyToStore(NamedTuple):
+    """A marked reply, with the digests under which it and its judgement can be used again.
+
+    A reply or a judgement that failed has no digest, so that it is asked for again.
+    """
+
+    marked: MarkedReply
+    asked: str | None = None
+    judge_asked: str | None = None
+    judge_reply: Reply | None = None
+
+
+class Evaluation(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Says which model answered which task, and how. The store gives its answers on request."""
+
+    id: str
+    model: str
+    task: Task
+    source: Literal["measured", "imported"] = "measured"
+    setup: Setup = Setup()
+    state: RunState = "finished"
+    created_at: datetime | None = None
+    credit: str | None = None
+    warnings: tuple[str, ...] = ()
+    built_in: bool = False
+
+
+class EvaluationWithAnswers(Struct, frozen=True):
+    """An evaluation with its answers and its task's items: all that another store needs."""
+
+    evaluation: Evaluation
+    answers: tuple[MarkedReply, ...]
+    items: tuple[Item, ...] = ()
+
+
+class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The marks of an evaluation: all that a decision needs. It holds no item and no answer."""
+
+    evaluation: str
+    task: str
+    task_key: str
+    scorer: Scorer
+    numbers: tuple[int, ...]
+    marks: str
+    """One of `LETTERS` for each of `numbers`."""
+    judge: str | None = None
+    source: Literal["measured", "imported"] = "measured"
+    is_smoke_test: bool = False
+    unasked: int = 0
+    """Items that a stopped job did not come to."""
+    sampled_from: int | None = None
+    """The number of items in the task, where a limit left some out."""
+    input_tokens: float | None = None
+    output_tokens: float | None = None
+    warnings: tuple[str, ...] = ()
+
+    def count(self, outcome: MarkOutcome) -> int:
+        return self.marks.count(LETTERS[outcome])
+
+    @property
+    def marked(self) -> int:
+        """The number of items that have a mark, right or not."""
+        return len(self.marks) - self.count("failed")
+
+
+def score_of(evaluation: Evaluation, answers: Sequence[MarkedReply]) -> Score:
+    """Reduces an evaluation and its answers to a score."""
+
+    def mean(field: str) -> float | None:
+        counts = (getattr(answer.reply, field) for answer in answers)
+        known = [count for count in counts if count is not None]
+        return fmean(known) if known else None
+
+    task, judge = evaluation.task, evaluation.task.scoring.judge
+    ordered = sorted(answers, key=lambda answer: answer.number)
+    return Score(
+        evaluation=evaluation.id,
+        task=task.name,
+        task_key=task.key,
+        scorer=task.scoring.scorer,
+        numbers=tuple(answer.number for answer in ordered),
+        marks="".join(LETTERS[answer.mark.outcome] for answer in ordered),
+        judge=judge.model if judge else None,
+        source=evaluation.source,
+        is_smoke_test=task.is_smoke_test,
+        unasked=max(0, task.count - len(answers)),
+        sampled_from=task.size if task.count < task.size else None,
+        input_tokens=mean("input_tokens"),
+        output_tokens=mean("output_tokens"),
+        warnings=evaluation.warnings,
+    )

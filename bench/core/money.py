@@ -1,0 +1,39 @@
+"""Amounts of money that know their currency."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from bench.core.errors import InputError, check_range
+
+Currency = Literal["GBP", "USD", "EUR"]
+SYMBOLS: dict[Currency, str] = {"GBP": "£", "USD": "$", "EUR": "€"}
+
+
+class Money(Struct, frozen=True):
+    amount: float
+    currency: Currency
+
+    def __post_init__(self) -> None:
+        check_range("A price", self.amount, 0, 1e12)
+
+    def __str__(self) -> str:
+        return format_money(self.amount, self.currency)
+
+
+def parse_currency(text: str) -> Currency:
+    for currency, symbol in SYMBOLS.items():
+        if text.strip().upper() in (currency, symbol):
+            return currency
+    raise InputError(f"Unknown currency {text!r}. Use GBP, USD or EUR.")
+
+
+def format_money(amount: float, currency: Currency) -> str:
+    """Whole units for bills, pence for small sums, two significant figures below that."""
+    symbol = SYMBOLS[currency]
+    if amount >= 100 or amount == round(amount):
+        return f"{symbol}{amount:,.0f}"
+    if amount >= 0.1 or round(amount, 2) == amount:
+        return f"{symbol}{amount:.2f}"
+    decimals = 1 - int(f"{amount:e}".partition("e")[2])
+    return f"{symbol}{amount:.{decimals}f}"

@@ -1,0 +1,123 @@
+"""The fields of a request's body that a user may set, and those that measuring needs."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from bench.core.errors import InputError
+
+LIMITS = ("max_tokens", "max_completion_tokens")
+OURS = ("model", "stream", "stream_options")
+"""Sizeup sets these, even in a request that is sent as written."""
+TEMPLATE_FIELDS = "chat_template_kwargs"
+MAX_EXTRA_CHARACTERS = 100_000
+TEXT_LEFT_OUT = "(text left out)"
+"""The field that stands for an extra body's text in a bundle."""
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_RESERVED = {
+    "model": "name the model itself",
+    **dict.fromkeys(("stream", "stream_options"), "tokens are timed from the stream"),
+    **dict.fromkeys(("messages", "prompt"), "the workload gives the text"),
+    **dict.fromkeys(LIMITS, "set the output tokens instead"),
+    "ignore_eos": "choose natural stopping or forced lengths instead",
+    "cache_salt": "Sizeup sets it to keep repeats out of the cache",
+}
+
+
+def untimeable(body: Mapping[str, Any]) -> str | None:
+    """Why the reply to this request would not be one answer, token by token."""
+    for name in ("n", "best_of"):
+        if body.get(name) not in (None, 1):
+            return f"{name} asks for several answers, whose tokens cannot be timed as one"
+    if body.get("use_beam_search"):
+        return "use_beam_search holds tokens back until the end"
+    if body.get("echo"):
+        return "echo streams the prompt back, which would pass for the first token"
+    return None
+
+
+def merged(body: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
+    """`fields` win, but what else the body gives to the chat template stays."""
+    own, added = body.get(TEMPLATE_FIELDS), fields.get(TEMPLATE_FIELDS)
+    if isinstance(own, dict) and isinstance(added, dict):
+        return body | fields | {TEMPLATE_FIELDS: own | added}
+    return body | fields
+
+
+def as_text(body: Mapping[str, Any]) -> str:
+    """Keeps the order of keys, which a schema's answer follows. Raises ValueError for NaN."""
+    text = json.dumps(body, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return text.encode(errors="replace").decode()  # half a surrogate pair cannot be sent
+
+
+def checked_extra(text: str) -> str:
+    """Fields to add to every request, in one spelling, so that runs can be matched on it."""
+    if len(text) > MAX_EXTRA_CHARACTERS:
+        raise InputError(f"The extra body is over {MAX_EXTRA_CHARACTERS:,} characters.")
+    try:
+        fields = json.loads(text.strip() or "{}")
+        if not isinstance(fields, dict):
+            raise InputError('The extra body must be a JSON object, such as {"temperature": 0}.')
+        spelt = as_text(dict(sorted(fields.items())))
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"The extra body is not valid JSON: {error.msg} at line {error.lineno}, column "
+            f'{error.colno}. Write it like {{"temperature": 0}}.'
+        ) from error
+    except (ValueError, RecursionError) as error:
+        raise InputError("The extra body has NaN, a huge number or too deep a nesting.") from error
+    if name := next((name for name in fields if name in _RESERVED), None):
+        raise InputError(f"The extra body cannot set {name}: {_RESERVED[name]}.")
+    if reason := untimeable(fields):
+        raise InputError(f"The extra body cannot be measured: {reason}.")
+    return spelt if fields else ""
+
+
+def may_hold_secrets(extra: str) -> bool:
+    """Any text may be a key or a private prompt. Names, numbers and switches are neither."""
+    return '"' in re.sub(r'"\w+":', "", extra)
+
+
+def lacks_its_text(extra: str) -> bool:
+    return f'"{TEXT_LEFT_OUT}":' in extra
+
+
+def without_text(extra: str) -> str:
+    """Replaces an extra body's text with a digest, by which runs can still be matched.
+
+    Its numbers, switches and reasoning effort stay, since they say whether the model thought.
+    """
+    if lacks_its_text(extra) or not may_hold_secrets(extra):
+        return extra
+    try:
+        kept = _fields_without_text(json.loads(extra))
+    except (ValueError, AttributeError, RecursionError):  # a link or a bundle can hold anything
+        kept = {}
+    if as_text(kept) == extra:
+        return extra
+    return as_text(kept | {TEXT_LEFT_OUT: hashlib.sha256(extra.encode()).hexdigest()[:16]})
+
+
+def _fields_without_text(fields: dict[str, Any]) -> dict[str, Any]:
+    kept = {}
+    for name, value in fields.items():
+        if name == TEMPLATE_FIELDS and isinstance(value, dict):
+            kept[name] = _fields_without_text(value)
+        elif not may_hold_secrets(as_text({name: value})) or (
+            name == "reasoning_effort" and value in _EFFORTS
+        ):
+            kept[name] = value
+    return kept
+
+
+def with_limit(request: str, tokens: int) -> str:
+    """Under whichever name the request has for it."""
+    body = json.loads(request)
+    names = [name for name in LIMITS if name in body] or [LIMITS[0]]
+    return as_text(body | dict.fromkeys(names, tokens))
+
+
+def limit_of(body: Mapping[str, Any]) -> int | None:
+    return next((body[name] for name in LIMITS[::-1] if isinstance(body.get(name), int)), None)

@@ -1,0 +1,301 @@
+"""A workload: prompts or token lengths, and how requests arrive."""
+
+import hashlib
+import json
+import math
+from statistics import fmean
+from typing import Any, Literal
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
+
+from bench.core import request_body
+from bench.core.errors import InputError, check_range
+
+Arrival = Literal["poisson", "constant", "bursty", "trace", "closed"]
+MIN_INPUT_TOKENS = 8  # room for the unique opening
+MAX_TOKENS = 1_000_000
+MAX_CLIENTS = 10_000
+TEMPLATE_TOKENS = 64  # the least room that is left for a chat template
+USUAL_ANSWER_TOKENS = 128
+OPEN_ANSWER_TOKENS = 2048  # room in the context for an answer that has no limit
+
+
+class Message(Struct, frozen=True):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+class Prompt(Struct, frozen=True):
+    messages: tuple[Message, ...]
+    output_tokens: int | None = None
+
+    @property
+    def bytes(self) -> int:
+        return sum(len(message.content.encode()) for message in self.messages)
+
+    @property
+    def rough_tokens(self) -> int:
+        """Without a tokeniser: English runs to 4 bytes a token, and code or Chinese to about 3."""
+        return self.bytes // 4 + MIN_INPUT_TOKENS
+
+
+class TraceRow(Struct, frozen=True, array_like=True):
+    at_s: float
+    input_tokens: int
+    output_tokens: int
+
+
+class Original(Struct, frozen=True, omit_defaults=True):
+    """What a file says beyond its plain prompts or trace."""
+
+    requests: tuple[str, ...] = ()
+    """Each prompt's body as written, in JSON, without the model's name and streaming."""
+    unsent: tuple[str, ...] = ()
+    """What the plain prompts lack."""
+    notes: tuple[str, ...] = ()
+    obstacle: str = ""
+    """Why the requests cannot be sent as written."""
+
+
+class Upload(Struct, frozen=True):
+    """A user's own prompts, trace, or both, row for row. Kept apart from runs, which travel."""
+
+    prompts: tuple[Prompt, ...] = ()
+    trace: tuple[TraceRow, ...] = ()
+    original: Original | UnsetType = UNSET
+    """Unset is left out of the encoding, as any new field must be, or stored digests change."""
+
+    def digest(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:16]
+
+
+class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    name: str
+    title: str = ""
+    about: str = ""
+    sla: str = ""
+    """The SLA that suits this workload; a default only."""
+    input_tokens: int | None = None
+    """Mean prompt length, shared prefix included. None where a source does not say."""
+    output_tokens: int | None = None
+    thinking_tokens: int = 0
+    """Of `output_tokens`, those that one candidate's thinking adds. No part of what is compared."""
+    length_spread: float = 0.0
+    """Lengths are uniform within this fraction of their mean."""
+    shared_prefix_tokens: int = 0
+    turns: int = 1
+    keeps_history: bool = False
+    """Every conversation has all its turns, and each turn's prompt starts with the one before."""
+    task: str = ""
+    """The instruction that ends each generated prompt."""
+    force_length: bool = True
+    arrival: Arrival = "poisson"
+    burstiness: float = 2.0
+    """For bursty arrivals, the gaps' standard deviation ÷ their mean. Poisson would be 1."""
+    clients: int | None = None
+    """For a closed loop. None means as many as it takes to saturate the engine."""
+    ramp_s: float = 0.0
+    upload: str | None = None
+    """The digest of the user's prompts or trace."""
+    given_input_tokens: int | None = None
+    """The lengths that `with_upload` applied to the user's file."""
+    given_output_tokens: int | None = None
+    longest_request_tokens: int | None = None
+    timed_prompts: bool = False
+    """The file holds both prompts and their times."""
+    as_written: bool = False
+    unsent: tuple[str, ...] = ()
+    """What the file's requests lose unless they are sent as written."""
+    file_notes: tuple[str, ...] = ()
+    """Sentences on how the file was read."""
+    extra_body: str = ""
+    """Fields that are added to every request, as `body.checked_extra` spells them."""
+    second_hand: bool = False
+    """Another tool's or author's: lengths are approximate, and the other fields are not known."""
+
+    def __post_init__(self) -> None:
+        least = 1 if self.second_hand else MIN_INPUT_TOKENS
+        check_range("Input tokens", self.input_tokens, least, MAX_TOKENS)
+        check_range("Output tokens", self.output_tokens, 1, MAX_TOKENS)
+        check_range("Thinking tokens", self.thinking_tokens, 0, (self.output_tokens or 1) - 1)
+        check_range("Length spread", self.length_spread, 0, 0.9)
+        check_range("Shared prefix tokens", self.shared_prefix_tokens, 0, MAX_TOKENS)
+        check_range("Turns", self.turns, 1, 50)
+        check_range("Burstiness", self.burstiness, 1, 10)
+        check_range("Clients", self.clients, 1, MAX_CLIENTS)
+        check_range("The ramp in seconds", self.ramp_s, 0, 86_400)
+        if self.input_tokens and self.input_tokens - self.shared_prefix_tokens < least:
+            raise InputError(
+                f"A shared prefix of {self.shared_prefix_tokens} tokens leaves no room in a prompt "
+                f"of {self.input_tokens}. Shorten the prefix or lengthen the prompt."
+            )
+
+    @property
+    def label(self) -> str:
+        return self.title or self.name
+
+    @property
+    def has_own_prompts(self) -> bool:
+        return bool(self.upload) and (self.timed_prompts or self.arrival != "trace")
+
+    @property
+    def has_generated_words(self) -> bool:
+        return (
+            self.name in ("random", "synthetic") if self.second_hand else not self.has_own_prompts
+        )
+
+    @property
+    def is_private(self) -> bool:
+        """A server's error can quote the request, and a run's warnings travel in links."""
+        return bool(self.upload) or request_body.may_hold_secrets(self.extra_body)
+
+    @property
+    def history_share(self) -> float:
+        """Of what follows the shared prefix, the share that an earlier turn has sent."""
+        # Turn k has 2k - 1 equal messages, of which the turn before sent 2k - 3.
+        return ((self.turns - 1) / self.turns) ** 2 if self.keeps_history else 0.0
+
+    def cached_tokens(self) -> float:
+        """Of a mean prompt, how many tokens a prefix cache with enough room already holds."""
+        own = (self.input_tokens or 0) - self.shared_prefix_tokens
+        return self.shared_prefix_tokens + own * self.history_share
+
+    def lengths(self) -> str:
+        known = [(self.input_tokens, "in"), (self.output_tokens, "out")]
+        text = ", ".join(f"{count:,} {side}" for count, side in known if count)
+        if self.thinking_tokens:
+            text += f", of which {self.thinking_tokens:,} are thinking"
+        return text or "lengths not stated"
+
+    def with_lengths(self, input_tokens: int | None, output_tokens: int | None) -> "Workload":
+        """None keeps a length. A shorter prompt has a shorter shared prefix. Thinking is on top."""
+        if output_tokens:
+            output_tokens += self.thinking_tokens
+        shrink = min(1, input_tokens / (self.input_tokens or 1)) if input_tokens else 1
+        return replace(
+            self,
+            input_tokens=self.input_tokens if input_tokens is None else input_tokens,
+            output_tokens=self.output_tokens if output_tokens is None else output_tokens,
+            shared_prefix_tokens=max(0, int(self.shared_prefix_tokens * shrink)),
+        )
+
+    def with_thinking(self, tokens: int) -> "Workload":
+        """With so many in each answer, in place of any that it has."""
+        more = tokens - self.thinking_tokens
+        if not (more and self.output_tokens):
+            return self
+        longest = self.longest_request_tokens
+        return replace(
+            self,
+            output_tokens=self.output_tokens + more,
+            thinking_tokens=tokens,
+            longest_request_tokens=longest and longest + more,
+        )
+
+    def changed(self, **fields: Any) -> "Workload":
+        """Only a closed loop has clients and a ramp, so other arrivals do away with both."""
+        new = replace(self, **fields)
+        return new if new.arrival == "closed" else replace(new, clients=None, ramp_s=0.0)
+
+    def longest_request(self) -> int:
+        """Prompt plus answer of the longest request, before the chat template."""
+        typical: float = (self.input_tokens or 0) + (self.output_tokens or 0)
+        if self.keeps_history:  # a last turn is longer than the mean
+            typical += ((self.input_tokens or 0) - self.shared_prefix_tokens) * (1 - 1 / self.turns)
+        return self.longest_request_tokens or math.ceil(typical * (1 + self.length_spread))
+
+    def context_needed(self, template_tokens: int = TEMPLATE_TOKENS) -> int:
+        """The longest request with room for template and tokeniser, in whole 256s."""
+        tokens = self.longest_request() * 1.05 + template_tokens + 16 * (self.turns - 1)
+        return max(512, math.ceil(tokens / 256) * 256)
+
+
+def from_upload(name: str, upload: Upload, base: Workload) -> Workload:
+    """The workload that sends `upload`. `base` gives whatever the file does not."""
+    if not upload.prompts:
+        inputs = tuple(row.input_tokens for row in upload.trace)
+        outputs = tuple(row.output_tokens for row in upload.trace)
+        longest = max(map(sum, zip(inputs, outputs, strict=True)))
+    else:
+        inputs, outputs = zip(*_prompt_lengths(upload, base), strict=True)
+        longest = max(i * 4 // 3 + o for i, o in zip(inputs, outputs, strict=True))
+    return replace(
+        base,
+        name=name,
+        title=name,
+        about="",
+        input_tokens=max(MIN_INPUT_TOKENS, round(fmean(inputs))),
+        output_tokens=None if base.as_written else round(fmean(outputs)),
+        length_spread=0.0,
+        shared_prefix_tokens=0,
+        turns=1,
+        arrival="trace" if upload.trace else base.arrival,
+        upload=upload.digest(),
+        longest_request_tokens=longest,
+        timed_prompts=bool(upload.prompts and upload.trace),
+    )
+
+
+def _prompt_lengths(upload: Upload, base: Workload) -> list[tuple[int, int]]:
+    """Rough tokens in, and tokens out. For a request as written, the most that may come out."""
+    if not (base.as_written and upload.original):
+        usual = base.output_tokens or USUAL_ANSWER_TOKENS
+        return [(prompt.rough_tokens, prompt.output_tokens or usual) for prompt in upload.prompts]
+    lengths = []
+    for prompt, text in zip(upload.prompts, upload.original.requests, strict=True):
+        request = json.loads(text)
+        calls = [turn.get("tool_calls") for turn in request.get("messages", ())]
+        tools = filter(None, (request.get("tools"), request.get("functions"), *calls))
+        tokens = prompt.rough_tokens + sum(len(json.dumps(part)) for part in tools) // 3
+        lengths.append((tokens, request_body.limit_of(request) or OPEN_ANSWER_TOKENS))
+    return lengths
+
+
+def with_upload(
+    name: str, upload: Upload, base: Workload, input_tokens: int | None, output_tokens: int | None
+) -> tuple[Workload, Upload]:
+    """The lengths cap a trace's requests. For prompts, `output_tokens` replaces the file's.
+
+    The upload that comes back holds only what is sent, so its digest stands for just that.
+    """
+    check_range("Input tokens", input_tokens, 1, MAX_TOKENS)
+    check_range("Output tokens", output_tokens, 1, MAX_TOKENS)
+    original, upload = upload.original or Original(), replace(upload, original=UNSET)
+    # An upload that has been through here before has left these with its workload.
+    base = replace(
+        base, unsent=original.unsent or base.unsent, file_notes=original.notes or base.file_notes
+    )
+    if base.as_written:
+        upload = replace(upload, original=_as_written(name, original, output_tokens))
+        base = replace(base, force_length=False)
+    elif not upload.prompts:
+        upload = cap_lengths(upload, input_tokens, output_tokens)
+    elif output_tokens:
+        prompts = tuple(replace(prompt, output_tokens=None) for prompt in upload.prompts)
+        upload, base = replace(upload, prompts=prompts), replace(base, output_tokens=output_tokens)
+    base = replace(base, given_input_tokens=input_tokens, given_output_tokens=output_tokens)
+    return from_upload(name, upload, base), upload
+
+
+def _as_written(name: str, original: Original, output_tokens: int | None) -> Original:
+    if original.obstacle:
+        raise InputError(f"{original.obstacle}. So the file cannot be sent as written.")
+    if not original.requests:
+        raise InputError(f"--as-written needs requests, and {name} has only times and lengths.")
+    if output_tokens:
+        return Original(
+            tuple(request_body.with_limit(text, output_tokens) for text in original.requests)
+        )
+    return Original(original.requests)
+
+
+def cap_lengths(upload: Upload, input_tokens: int | None, output_tokens: int | None) -> Upload:
+    """Shorten a trace's requests so that they fit a smaller context."""
+    most_in, most_out = input_tokens or MAX_TOKENS, output_tokens or MAX_TOKENS
+    rows = (
+        TraceRow(row.at_s, min(row.input_tokens, most_in), min(row.output_tokens, most_out))
+        for row in upload.trace
+    )
+    return replace(upload, trace=tuple(rows))

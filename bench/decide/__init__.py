@@ -1,1 +1,0 @@
-"""Pure functions from a scenario to headroom, servers, money and a verdict."""

@@ -1,0 +1,69 @@
+"""What was understood of a trace: its peak, and its load through time."""
+
+import numpy as np
+
+from bench import wording
+from bench.core.document import Chart, Guide, Series
+from bench.core.trace_peaks import Peak, has_a_pace, moments, peak_of
+from bench.core.workload import TraceRow, Upload, Workload
+
+MOST_BARS = 300
+
+
+def trace_sentence(trace: tuple[TraceRow, ...], peak: Peak) -> str:
+    span = wording.duration(len(trace) / peak.average_rps)
+    return f"{len(trace):,} requests in {span}. {peak_sentence(peak)}"
+
+
+def peak_sentence(peak: Peak) -> str:
+    return (
+        f"It averages {wording.number(peak.average_rps)} req/s, and peaks at "
+        f"{wording.number(peak.rps)} over its busiest {wording.duration(peak.window_s)}, "
+        f"{wording.duration(peak.at_s)} in."
+    )
+
+
+def trace_chart(trace: tuple[TraceRow, ...], peak: Peak) -> Chart:
+    """Each bar is the busiest window that opens in it, so that no peak is averaged away."""
+    times = moments(trace) - trace[0].at_s
+    span_s = len(trace) / peak.average_rps
+    window_s = peak.window_s if span_s > 2 * peak.window_s else span_s / 10
+    rates = (np.searchsorted(times, times + window_s) - np.arange(len(times))) / window_s
+    bar_s = max(window_s, span_s / MOST_BARS)
+    most = np.zeros(int(times[-1] // bar_s) + 1)
+    np.maximum.at(most, (times // bar_s).astype(int), rates)
+    minutes, heights = np.arange(len(most) + 1) * bar_s / 60, [*most.tolist(), float(most[-1])]
+    return Chart(
+        title=f"The trace's load, over {wording.number(window_s, 2)} s at a time",
+        x_label="Time (min)",
+        y_label="req/s",
+        series=[
+            Series(name="Load", owner="neutral", x=minutes.tolist(), y=heights, style="stairs")
+        ],
+        guides=[Guide("y", peak.rps, f"Peak {wording.number(peak.rps)}")],
+    )
+
+
+def preview(workload: Workload, upload: Upload) -> list[str]:
+    """Sentences for the page and the command. Empty for a generated workload."""
+    if not workload.upload:
+        return []
+    if not upload.prompts:
+        count = f"{len(upload.trace):,} requests in the trace"
+    elif workload.arrival == "trace":
+        count = f"{len(upload.prompts):,} requests, each with its own time"
+    else:
+        count = f"{len(upload.prompts):,} prompt{'s' * (len(upload.prompts) != 1)}"
+    said = [f"{count}, about {workload.lengths()}.", *workload.file_notes]
+    if workload.arrival == "trace" and has_a_pace(upload.trace):
+        said.insert(1, peak_sentence(peak_of(upload.trace)))
+    if workload.as_written:
+        said.append(
+            "Each goes as written and stops naturally, or at its own limit. Each pass through the "
+            "file has a new cache_salt, so only what requests share within a pass is cached."
+        )
+    elif upload.prompts:
+        forced = ", and its answer's length is forced" if workload.force_length else ""
+        said.append(f"Each gets eight random words, to keep it out of the prefix cache{forced}.")
+        said += [wording.not_as_written(workload.unsent)] if workload.unsent else []
+    return said

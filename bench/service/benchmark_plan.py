@@ -1,0 +1,200 @@
+"""Plans the benchmark that a page offers, to rest a comparison on the user's own runs."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bench import wording
+from bench.core import catalogue, hardware
+from bench.core.candidate import CandidateSpec
+from bench.core.endpoint_access import EndpointAccess
+from bench.core.errors import EngineError, InputError
+from bench.core.hardware import UNKNOWN_GPU
+from bench.core.hosts import Survey, cluster_address, hosts_for
+from bench.core.job_order import JobOrder, name_to_measure
+from bench.core.matching import Match, find_matches
+from bench.core.sla import Sla
+from bench.core.workload import Workload
+from bench.formats import aliases, checkpoints, list_prices
+from bench.measure.engine_location import find_vllm
+from bench.measure.keys import several_origins
+from bench.measure.preflight import expected_on, expected_setup
+from bench.service import hosts, selections
+from bench.service.library import Library
+from bench.service.model_evidence import runs_of_model
+from bench.service.resolver import Selection
+
+HUB_ASKED_EVERY_S = 600
+
+
+def matches(library: Library, side: CandidateSpec, workload: Workload) -> list[Match]:
+    """Closest first. One with no differences counts as cached."""
+    runs = library.runs().values()
+    cluster = None if side.endpoint else hosts.known(library)
+    expected = (
+        partial(expected_on, hosts_for(cluster.hosts, side)[0]) if cluster else expected_setup
+    )
+    found = find_matches(runs, side.model, expected(side, workload, None), workload)
+    if side.endpoint or not any(m.run.setup.revision and not m.run.built_in for m in found):
+        return found  # nothing for a revision to rule out, so the hub need not be asked
+    name, _ = catalogue.choose_checkpoint(side.model, side.settings.precision)
+    if checkpoints.checked_name(name).startswith("/"):
+        revision = checkpoints.latest_revision(name)
+    else:
+        key = ("hub revision", name, time.monotonic() // HUB_ASKED_EVERY_S)
+        revision = library.remember(key, lambda: checkpoints.latest_revision(name))
+    return find_matches(runs, side.model, expected(side, workload, revision), workload)
+
+
+def engine_problem() -> str | None:
+    """A cluster's hosts have engines of their own."""
+    if cluster_address():
+        return None
+    try:
+        find_vllm()
+    except EngineError as error:
+        return str(error)
+    return None
+
+
+MACHINE_ASKED_EVERY_S = 30
+
+
+class BenchmarkPlan(NamedTuple):
+    """What a benchmark of the page's candidates would measure, where, and what is stored."""
+
+    sides: dict[int, CandidateSpec]
+    """The models to measure, by their place in the comparison. A hosted API has none."""
+    closest: dict[int, Match | None]
+    """For each of those, the stored run that is most like what would be measured."""
+    workload: Workload
+    hardware: str | None
+    """The cards of this machine or of the cluster, if any model would be started there."""
+    problem: str | None
+    """Why the benchmark cannot start, if it cannot."""
+    result: Selection
+    """The comparison that the page shows once they have been measured."""
+    on_cluster: bool = False
+
+    def cached(self, place: int) -> Match | None:
+        """Returns the stored run that is just what would be measured for this place, if any."""
+        match = self.closest.get(place)
+        return match if match and not match.differences else None
+
+    @property
+    def missing(self) -> list[int]:
+        """The places that have no such run."""
+        return [place for place in self.sides if not self.cached(place)]
+
+    def order(self, places: Sequence[int], sla: Sla, budget_s: float) -> JobOrder:
+        """Returns the order that measures these places.
+
+        It takes the seed of another place's stored run, so all get the same text and arrivals.
+        """
+        kept = (self.cached(place) for place in self.sides if place not in places)
+        seed = next((match.run.seed for match in kept if match), None)
+        return JobOrder(
+            sides=tuple(dict.fromkeys(self.sides[place] for place in places)),
+            workload=self.workload,
+            seed=secrets.randbelow(2**31) if seed is None else seed,
+            sla=sla,
+            budget_s=budget_s,
+            beside_other_origins=several_origins(tuple(self.sides.values())),
+        )
+
+
+def plan(library: Library, selection: Selection) -> BenchmarkPlan:
+    """Plans the benchmark. The machine is examined afresh at most twice a minute."""
+    key = ("plan", selection, library.revision(), time.monotonic() // MACHINE_ASKED_EVERY_S)
+    return library.remember(key, lambda: _plan(library, selection))
+
+
+def _plan(library: Library, selection: Selection) -> BenchmarkPlan:
+    stored = library.runs()
+    workload = selections.shown_workload(selection, stored)
+    selection = selections.with_card_counts_in_settings(selections.unpinned(selection, stored))
+    sides = {
+        place: _side(library, spec)
+        for place, spec in enumerate(selection.specs)
+        if not list_prices.names_an_api(spec.model)
+    }
+    local = [side for side in sides.values() if not side.endpoint]
+    problem = engine_problem() if local else None
+    if workload.second_hand:
+        problem = f"{workload.label} is another tool's workload. Pick one of Sizeup's to benchmark."
+    locations = (name for side in sides.values() for name in (side.endpoint, side.model))
+    problem = aliases.why_unreachable(*locations, workload.extra_body) or problem
+    cluster = hosts.known(library) if local else None
+    gpu = None
+    if cluster and not problem:
+        try:
+            selection, sides = _on_the_cluster(cluster, selection, sides)
+            cards = (side.gpu or UNKNOWN_GPU for side in sides.values() if not side.endpoint)
+            gpu = wording.listed(list(dict.fromkeys(cards)))
+        except InputError as error:
+            problem = str(error)
+    elif local and not problem:
+        setup = expected_setup(CandidateSpec(model=local[0].model), workload, None)
+        gpu = hardware.name_of(setup) or UNKNOWN_GPU
+        selection = selections.on_gpu(selection, stored, gpu)
+    closest = {
+        place: None if problem else next(iter(matches(library, side, workload)), None)
+        for place, side in sides.items()
+    }
+    return BenchmarkPlan(sides, closest, workload, gpu, problem, selection, bool(cluster))
+
+
+def _on_the_cluster(
+    cluster: Survey, selection: Selection, sides: dict[int, CandidateSpec]
+) -> tuple[Selection, dict[int, CandidateSpec]]:
+    """Gives each model its card, and refuses one that the cluster lacks.
+
+    The page's own card is replaced only if it is unknown, or if no host has a card that the page
+    could have offered.
+    """
+    if cluster.problem:
+        raise InputError(cluster.problem)
+    served = {place: side for place, side in sides.items() if not side.endpoint}
+    usual = hardware.read(selection.gpu or "").card_name
+    cards = [host.kind[0] for host in cluster.hosts if not host.problem]
+    if usual not in cards and (usual == UNKNOWN_GPU or not any(map(hardware.find_gpu, cards))):
+        usual = hosts_for(cluster.hosts, next(iter(served.values())))[0].kind[0] or UNKNOWN_GPU
+        selection = selection._replace(gpu=usual)
+    for place, side in served.items():
+        card = hardware.read(selection.specs[place].gpu or usual).card_name
+        served[place] = replace(side, gpu=None if card == UNKNOWN_GPU else card)
+        hosts_for(cluster.hosts, served[place])
+    return selection, sides | served
+
+
+def _side(library: Library, spec: CandidateSpec) -> CandidateSpec:
+    """Returns a candidate as a model to measure.
+
+    A stored run supplies what its name alone does not: its checkpoint or served name, and its
+    endpoint's key variable and headers.
+    """
+    known = (
+        run
+        for run in runs_of_model(library.runs(), spec.model)
+        if run.setup.endpoint == spec.endpoint
+    )
+    run = next((run for run in known if run.model == spec.model), None)
+    name = spec.model
+    if run and (spec.endpoint or not catalogue.find_model(spec.model)):
+        name = name_to_measure(run)
+    if not spec.endpoint:
+        return CandidateSpec(model=name, settings=spec.settings)
+    key_variable = run.api_key_env if run else None
+    access = replace(run.access if run else EndpointAccess(), typed_http=spec.access.typed_http)
+    return CandidateSpec(
+        model=name,
+        settings=spec.settings.of_requests(),
+        endpoint=spec.endpoint,
+        gpu=spec.gpu,
+        api_key_env=key_variable,
+        access=access,
+    )

@@ -1,0 +1,373 @@
+"""Answers a `CompareRequest`: finds each candidate's evidence, prices it, and decides."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from bench.compare.decision import Decision, decide
+from bench.compare.regression import Check, check_accuracy, check_regression
+from bench.compare.report.comparison import sections, summary
+from bench.compare.report.decision_json import decision_json
+from bench.compare.report.evidence_wording import rests_on
+from bench.compare.request import CompareRequest
+from bench.compare.slowdown import check_slowdown
+from bench.compare.snapshot import Snapshot, freeze, public_names
+from bench.core import hardware, thinking
+from bench.core.assumptions import MAX_CANDIDATES, QUALITY_RANGE, SIDES, Assumptions
+from bench.core.candidate import Candidate, CandidateSpec
+from bench.core.document import Section
+from bench.core.errors import InputError, check_range
+from bench.core.evidence import Evidence, HostedApi
+from bench.core.option_groups import THE_TASK, AssumptionOptions
+from bench.core.options import flag, for_each_model
+from bench.core.question import Question
+from bench.core.task import Task
+from bench.core.workload import Workload
+from bench.evaluate import answer_report
+from bench.formats.list_prices import names_an_api
+from bench.report.repeat_commands import TaskArguments, evaluate_command, timing_command
+from bench.service import scores
+from bench.service.assumptions import assumptions_from
+from bench.service.hosted_apis import marks_elsewhere
+from bench.service.layouts import on_own_cards
+from bench.service.library import Library
+from bench.service.lookup import USUAL_WORKLOAD, find_hardware, find_workload
+from bench.service.named_candidates import NamedCandidates, candidates_named, measure_commands
+from bench.service.pricing import checked_price, question_of
+
+ANSWERS_SHARED = 50
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A request with the evidence that was found for it, and all that follows from the two."""
+
+    library: Library
+    request: CompareRequest
+    candidates: tuple[Candidate, ...]
+    """As they were found, before any price or score."""
+    workload: Workload
+    task: Task | None = None
+
+    @cached_property
+    def question(self) -> Question:
+        return self._question_under(self.request.assumptions)
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        """Returns what the readers of a link or an export may see."""
+        shared = self.answers(ANSWERS_SHARED) if self.request.with_answers else []
+        return freeze(self.question, self.request.title, answers=shared)
+
+    @cached_property
+    def decision(self) -> Decision:
+        return decide(self.snapshot.question)
+
+    def answers(self, limit: int, rows: int = answer_report.MOST_ROWS) -> list[Section]:
+        """Returns results by class or field, and up to `limit` disagreements.
+
+        These hold the user's own data.
+        """
+        wholes = scores.wholes(self.library, self.question)
+        return answer_report.sections(public_names(self.question), wholes, limit, rows)
+
+    @property
+    def commands(self) -> list[str]:
+        """Returns the commands that would measure each candidate that rests on weaker evidence."""
+        return measure_commands(
+            self.candidates,
+            self.workload,
+            self.question.assumptions.sla,
+            self._task_as_the_workload,
+        )
+
+    @property
+    def api_commands(self) -> list[str]:
+        """Returns a command to time each hosted API whose speed the verdict waits for."""
+        tested = (run.workload for run in self.question.runs if run.steps)
+        workload = next(tested, self.candidates[0].evidence.workload)
+        tied = (self.decision.assessments[index] for index in self.decision.ruling.tied)
+        return [
+            timing_command(api, workload, self.question.assumptions, self._task_as_the_workload)
+            for each in tied
+            if isinstance(api := each.evidence, HostedApi) and each.passes is None
+        ]
+
+    @property
+    def evaluate_commands(self) -> list[str]:
+        """Returns a command to score each candidate that has no score on the task."""
+        if self.task is None or self.task.scoring.scorer == "imported":
+            return []
+        commands = (evaluate_command(each, self._task_arguments) for each in self._unscored)
+        return list(dict.fromkeys(commands))
+
+    @property
+    def other_evaluations(self) -> list[str]:
+        """Returns a sentence on each stored evaluation that users might expect to count."""
+        if self.task is None:
+            return []
+        apis = (each for each in self._unscored if isinstance(each, HostedApi))
+        namesakes = (marks_elsewhere(self.library, api.model, self.task) for api in apis)
+        passed_over = scores.passed_over(self.library, self.task, self.question.evidence)
+        return [*passed_over, *filter(None, namesakes)]
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """Returns what `--json` prints."""
+        figures = dict(self.snapshot.figures)
+        candidates = [
+            frozen | {"rests_on": rests_on(candidate), "passed_over": list(candidate.passed_over)}
+            for frozen, candidate in zip(figures["candidates"], self.candidates, strict=True)
+        ]
+        if len(candidates) == 2:
+            figures |= zip(SIDES, candidates, strict=True)
+        figures["candidates"] = candidates
+        figures["measure_commands"] = [*self.commands, *self.api_commands]
+        if self.task:
+            figures["evaluate_commands"] = self.evaluate_commands
+        return figures
+
+    def unused_options(self, figures_only: bool) -> list[str]:
+        """Returns the names of the assumptions without which the result would be just the same.
+
+        One that only restates a default is not named. The result is the JSON if `figures_only`,
+        and otherwise the report.
+        """
+
+        def gives_the_same(other: Decision) -> bool:
+            if figures_only:
+                return decision_json(other) == decision_json(shown)
+            # The summary nearly always differs, and takes far less time than the sections.
+            return summary(other) == summary(shown) and sections(other) == sections(shown)
+
+        def inputs(question: Question) -> object:
+            own = [(candidate.prices, candidate.quality) for candidate in question.candidates]
+            return question.assumptions, own
+
+        options, unused = self.request.assumptions, []
+        shown = decide(self.question)
+        with self.library.open():  # one connection for all the questions
+            for name in options.chosen():
+                without = self._question_under(replace(options, **{name: _default_of(name)}))
+                if inputs(without) != inputs(self.question) and gives_the_same(decide(without)):
+                    unused.append(name)
+        return unused
+
+    def checks(self, fail_if_worse: bool, max_slowdown_pct: float | None) -> list[Check]:
+        """Checks each later candidate against the first, for a pipeline."""
+        check_range("--max-slowdown", max_slowdown_pct, 0, 100_000)
+        candidates, results = self.snapshot.question.candidates, []
+        for candidate, side in zip(candidates[1:], self.decision.assessments[1:], strict=True):
+            for check in self._against_the_first(candidate, fail_if_worse, max_slowdown_pct):
+                if len(candidates) > 2:
+                    check = check._replace(message=f"{side.name}: {check.message}")
+                results.append(check)
+        return results
+
+    def _against_the_first(
+        self, candidate: Candidate, fail_if_worse: bool, max_slowdown_pct: float | None
+    ) -> list[Check]:
+        question, checks = self.snapshot.question, []
+        first, assumptions = question.candidates[0], question.assumptions
+        if fail_if_worse:
+            # Accuracy has a check of its own, so it must not sway the one on speed.
+            on_speed = replace(assumptions, min_accuracy_pct=None, tolerated_loss_pts=None)
+            pair = self.decision
+            if len(question.candidates) > 2 or on_speed != assumptions:
+                pair = decide(Question((first, candidate), on_speed))
+            before, after = pair.assessments
+            checks.append(check_regression(before, after, pair.verdict.outcome))
+            if self.task:
+                checks.append(check_accuracy(before, after, assumptions))
+        if max_slowdown_pct is not None:
+            checks.append(
+                check_slowdown(
+                    first.evidence, candidate.evidence, assumptions.sla, max_slowdown_pct
+                )
+            )
+        return checks
+
+    @property
+    def _unscored(self) -> list[Evidence]:
+        return [candidate.evidence for candidate in self.question.candidates if not candidate.score]
+
+    @property
+    def _task_as_the_workload(self) -> TaskArguments | None:
+        return self._task_arguments if self.request.workload == THE_TASK else None
+
+    @cached_property
+    def _task_arguments(self) -> TaskArguments:
+        assert self.task is not None
+        return scores.named_task(self.library, self.request.task or "").options(self.task)
+
+    def _question_under(self, options: AssumptionOptions) -> Question:
+        question = question_of(self.library, self.candidates, assumptions_from(options))
+        question = _with_prices(question, _monthly_prices(options, question.evidence))
+        question = scores.with_scores(self.library, question, self.task)
+        return _with_quality(question, options.quality)
+
+
+def compare(library: Library, request: CompareRequest) -> Comparison:
+    """Finds the best evidence for each candidate, and refuses any option that cannot apply."""
+    request = _with_exact_own_cards(library, request)
+    assumptions = assumptions_from(request.assumptions)
+    fewest = 1 if assumptions.own_cards else 2
+    check_range("The number of candidates", len(request.names), fewest, MAX_CANDIDATES)
+    if assumptions.follows_profile:
+        request.refuse(["peak_factor"], "with --profile, which has a peak of its own")
+    specs, workload, task = _specs(request), request.workload or None, None
+    if assumptions.own_cards and len(specs) == 1:
+        request.refuse(["gpu", "tensor_parallel_size"], "for one model on your own cards")
+    if request.task is None:
+        _check_needs_no_task(request)
+        found = _find(library, specs, workload, assumptions)
+    else:
+        found, task = _find_on_a_task(library, specs, workload, assumptions, request.task)
+    comparison = Comparison(library, request, tuple(found.candidates), found.workload, task)
+    _ = comparison.snapshot  # so that a bad value is refused here, and not at its first use
+    return comparison
+
+
+def _find(
+    library: Library,
+    specs: Sequence[CandidateSpec],
+    workload: str | Workload | None,
+    assumptions: Assumptions,
+    on_task: TaskArguments | None = None,
+) -> NamedCandidates:
+    if assumptions.own_cards:
+        load = workload or USUAL_WORKLOAD
+        load = find_workload(library, load) if isinstance(load, str) else load
+        specs = on_own_cards(library, specs, assumptions.own_cards, load, assumptions.sla)
+    return candidates_named(library, specs, workload, assumptions.sla, on_task)
+
+
+def _find_on_a_task(
+    library: Library,
+    specs: Sequence[CandidateSpec],
+    workload: str | None,
+    assumptions: Assumptions,
+    task_name: str,
+) -> tuple[NamedCandidates, Task]:
+    """Returns the candidates, and the variant of the task that most of them were scored on."""
+    named = scores.named_task(library, task_name)
+    if workload != THE_TASK:
+        found = _find(library, specs, workload, assumptions)
+        return found, scores.most_had(library, named.variants, found.evidence)
+
+    def find_on(variant: Task) -> NamedCandidates:
+        load = scores.workload_of(library, named, variant)
+        return _find(library, specs, load, assumptions, named.options(variant))
+
+    # The variant settles the workload, so the first that was benchmarked is the one meant.
+    errors = []
+    for variant in named.variants:
+        try:
+            found = find_on(variant)
+        except InputError as error:
+            errors.append(error)
+            continue
+        most_scored = scores.most_had(library, (variant, *named.variants), found.evidence)
+        if most_scored != variant:
+            with suppress(InputError):
+                return find_on(most_scored), most_scored
+        return found, variant
+    raise errors[0]
+
+
+def _check_needs_no_task(request: CompareRequest) -> None:
+    is_asked = {
+        "--min-accuracy": request.assumptions.min_accuracy is not None,
+        "--tolerated-loss": request.assumptions.tolerated_loss is not None,
+        "--workload task": request.workload == THE_TASK,
+        "--with-answers": request.with_answers,
+    }
+    for option, asked in is_asked.items():
+        if asked:
+            raise InputError(f"{option} needs a task. Name one with --task.")
+
+
+def _with_exact_own_cards(library: Library, request: CompareRequest) -> CompareRequest:
+    if request.assumptions.own_cards is None:
+        return request
+    cards = find_hardware(library, request.assumptions.own_cards)
+    return replace(request, assumptions=replace(request.assumptions, own_cards=cards))
+
+
+def _specs(request: CompareRequest) -> list[CandidateSpec]:
+    """Gives each candidate that is a server its own cards and engine settings."""
+    names = request.names
+    places = _places_of_servers(names)
+    for option, values in {"gpu": request.gpu, **request.engine.chosen()}.items():
+        _check_none_is_for_an_api(option, values, names)
+    specs = [CandidateSpec(model=name) for name in names]
+    if not places:
+        return specs
+    gpus = for_each_model("gpu", request.gpu, len(places))
+    all_settings = thinking.for_each(
+        [names[place] for place in places],
+        request.engine.for_each_model(len(places)),
+        tokens_for_all=len(request.engine.thinking_tokens) == 1,
+    )
+    for place, gpu, settings in zip(places, gpus, all_settings, strict=True):
+        specs[place] = CandidateSpec(model=names[place], gpu=gpu, settings=settings)
+    return specs
+
+
+def _places_of_servers(names: Sequence[str]) -> list[int]:
+    return [place for place, name in enumerate(names) if not names_an_api(name)]
+
+
+def _check_none_is_for_an_api(option: str, values: Sequence[object], names: Sequence[str]) -> None:
+    servers = len(_places_of_servers(names))
+    if servers < len(names) and len(values) > max(1, servers):
+        raise InputError(f"{flag(option)} is for servers, and an API has none. Give it none.")
+
+
+def _monthly_prices(options: AssumptionOptions, evidence: Sequence[Evidence]) -> dict[int, float]:
+    """Returns the price that the user gave for each server, by its place."""
+    run_ids = [each.id for each in evidence]
+    _check_none_is_for_an_api("price", options.price, run_ids)
+    places = _places_of_servers(run_ids)
+    amounts = for_each_model("price", options.price, max(1, len(places)))
+    is_for_one_card = bool(options.own_cards) and len(options.price) == 1
+    prices = {}
+    for place, amount in zip(places, amounts, strict=False):
+        if amount is None:
+            continue
+        if not is_for_one_card:
+            prices[place] = amount
+        elif cards := hardware.of(evidence[place].setup):
+            prices[place] = amount * cards.count
+    if options.price_b is not None:
+        prices[1] = options.price_b
+    return prices
+
+
+def _with_prices(question: Question, monthly_prices: dict[int, float]) -> Question:
+    candidates = list(question.candidates)
+    for place, amount in monthly_prices.items():
+        price = checked_price("monthly", amount, question.assumptions.currency)
+        candidate = candidates[place]
+        candidates[place] = replace(candidate, prices=candidate.prices | {"monthly": price})
+    return replace(question, candidates=tuple(candidates))
+
+
+def _with_quality(question: Question, quality: Sequence[float]) -> Question:
+    if not quality:
+        return question
+    if len(quality) != len(question.candidates):
+        raise InputError("Give --quality once for each candidate, in their order.")
+    for score in quality:
+        QUALITY_RANGE.check(score)
+    scored = zip(question.candidates, quality, strict=True)
+    candidates = tuple(replace(candidate, quality=score) for candidate, score in scored)
+    return replace(question, candidates=candidates)
+
+
+def _default_of(name: str) -> object:
+    return AssumptionOptions.declared()[name].default

@@ -1,0 +1,128 @@
+"""Simulates curves and steps, and estimates models that have no run. Each result is cached."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from bench.core import catalogue, hardware, thinking
+from bench.core.arrivals import StepPlan
+from bench.core.errors import InputError
+from bench.core.run import Run
+from bench.core.setups import EngineSettings
+from bench.core.workload import Workload
+from bench.memory.subject import Subject, can_be_sized, subject_named
+from bench.predict.basis import Basis
+from bench.predict.basis_choice import basis_for_model, basis_for_run, only_mean_lengths
+from bench.predict.query import PredictionQuery
+from bench.predict.request import SEED
+from bench.predict.runs import predict_curve, predict_step
+from bench.service.estimate_cache import rough_curve
+from bench.service.library import Library
+from bench.service.lookup import USUAL_WORKLOAD
+from bench.store.runs import stamp_of, with_requests
+
+
+def basis_of(library: Library, run: Run) -> Basis:
+    """Returns what the simulator needs in order to stand in for a run's server."""
+    # A run with its own requests needs nothing else from the store, so only its stamp matters.
+    self_contained = run.source != "predicted" and any(step.records for step in run.steps)
+    with library.open() as db:
+        key = ("basis", run.id, stamp_of(db, run.id) if self_contained else library.revision())
+        return library.remember(key, lambda: basis_for_run(run, with_requests(db, run.model)))
+
+
+def basis_of_model(
+    library: Library, name: str, gpu: str, settings: EngineSettings, workload: Workload
+) -> Basis:
+    """Returns the basis for a model on a GPU, calibrated on its runs if the store allows."""
+    asked = _with_defaults_filled_in(name, gpu, settings, workload)
+    with library.open() as db:
+        key = ("basis", *asked, library.revision())
+        return library.remember(key, lambda: basis_for_model(*asked, with_requests(db, asked[0])))
+
+
+def _with_defaults_filled_in(
+    name: str, gpu: str, settings: EngineSettings, workload: Workload
+) -> tuple[str, str, EngineSettings, Workload]:
+    thinking.check(name, settings)
+    workload = thinking.with_thinking(workload, settings)
+    precision = settings.precision or catalogue.usual_precision(name)
+    cards = max(hardware.read(gpu).count, settings.tensor_parallel_size)
+    settings = replace(settings, precision=precision, tensor_parallel_size=cards)
+    return catalogue.display_name(name), gpu, settings, workload
+
+
+def curve(library: Library, basis: Basis, question: PredictionQuery, seed: int = SEED) -> Run:
+    """Simulates a server over a range of loads."""
+    key = ("curve", basis, question, seed)
+    return library.remember(key, lambda: predict_curve(basis, question, seed))
+
+
+def point(
+    library: Library, basis: Basis, question: PredictionQuery, plan: StepPlan, seed: int = SEED
+) -> Run:
+    """Simulates a server at one load."""
+    key = ("point", basis, question, plan, seed)
+    return library.remember(key, lambda: predict_step(basis, question, plan, seed))
+
+
+def estimate(
+    library: Library, name: str, gpu: str, settings: EngineSettings, workload: Workload
+) -> Run:
+    """Returns a model's curve: calibrated if the store allows, and otherwise rough."""
+    basis = basis_of_model(library, name, gpu, settings, workload)
+    if basis.calibrated_on:
+        return curve(library, basis, PredictionQuery())
+    name, gpu, settings, workload = _with_defaults_filled_in(name, gpu, settings, workload)
+    subject = subject_named(name, settings.precision)
+    return rough_curve(subject, hardware.choose(gpu), settings, workload)
+
+
+def estimate_of(subject: Subject, gpu: str, settings: EngineSettings, workload: Workload) -> Run:
+    """Returns a rough curve for a model that has no name to look up, such as an uploaded config."""
+    return rough_curve(subject, hardware.choose(gpu), settings, _simulable(workload))
+
+
+def estimate_for(
+    library: Library, name: str, gpu: str, settings: EngineSettings, workload: Workload
+) -> Run:
+    """Returns a curve for any model, hardware and workload, or says what an estimate needs."""
+    if not gpu:
+        raise InputError("An estimate needs a known GPU.")
+    own_runs = (run for run in library.runs().values() if run.model == catalogue.display_name(name))
+    if not any(hardware.name_of(run.setup) == gpu for run in own_runs):
+        if not can_be_sized(name):
+            raise InputError("An estimate needs its Hugging Face id, folder or config.json.")
+        if not (hardware.read(gpu).gpu or hardware.is_a_family(gpu)):
+            raise InputError(f"An estimate needs this card's figures, as in {hardware.DESCRIBED}.")
+    estimated = estimate(library, name, gpu, settings, _simulable(workload.with_thinking(0)))
+    if not workload.upload:
+        return estimated
+    return replace(estimated, warnings=(*estimated.warnings, only_mean_lengths(workload)))
+
+
+def _simulable(workload: Workload) -> Workload:
+    """Replaces a file or another tool's workload with a built-in one of the same lengths."""
+    if not (workload.second_hand or workload.upload):
+        return workload
+    built_in, lengths = catalogue.workloads(), (workload.input_tokens, workload.output_tokens)
+    if workload.name in built_in:
+        return built_in[workload.name].with_lengths(*lengths)
+    if not all(lengths):
+        raise InputError(f"An estimate needs its lengths, which {workload.label} does not state.")
+    return replace(built_in[USUAL_WORKLOAD].with_lengths(*lengths), title=workload.label)
+
+
+def second_opinions(library: Library, compared: Sequence[Run]) -> dict[str, Run]:
+    """Returns Sizeup's own estimate for each run that is one reported point, by that run's id."""
+    estimates = {}
+    for run in compared:
+        one_point = run.source == "reported" and len(run.steps) == 1
+        if one_point and run.setup.settings.precision and catalogue.find_model(run.model):
+            gpu = hardware.name_of(run.setup) or ""
+            with suppress(InputError):
+                estimates[run.id] = estimate_for(
+                    library, run.model, gpu, run.setup.settings, run.workload
+                )
+    return estimates

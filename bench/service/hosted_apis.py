@@ -1,0 +1,79 @@
+"""Finds the evidence for a hosted API: runs at its provider's address, or else only its price."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+
+from bench import wording
+from bench.compare.best_run import by_workload, on_workload
+from bench.core.candidate import Candidate, CandidateSpec
+from bench.core.evaluation import Evaluation
+from bench.core.evidence import HostedApi
+from bench.core.run import Run
+from bench.core.sla import Sla
+from bench.core.task import Task
+from bench.core.workload import Workload
+from bench.formats import list_prices
+from bench.service.library import Library
+from bench.service.model_evidence import best_candidate
+
+
+def listed_as(made: Run | Evaluation) -> str | None:
+    """Returns its name in the price list, if it was made at a provider's own endpoint."""
+    setup = made.setup
+    listed = list_prices.at_endpoint(setup.endpoint or "", setup.served_name or made.model)
+    return listed.name if listed else None
+
+
+def api_candidate(
+    library: Library, name: str, workload: Workload, servers: Sequence[Candidate], sla: Sla
+) -> Candidate:
+    """Returns the candidate for api:NAME. `servers` are those that it is compared with."""
+    listed = list_prices.named(name).name
+    ended = (run for run in library.runs().values() if run.state != "running")
+    if timed := on_workload((run for run in ended if listed_as(run) == listed), workload):
+        best = best_candidate(library, timed, sla)
+        if best.run and best.run.steps:
+            return best
+    runs = [server.run for server in servers if server.run]
+    borrowed = Workload(
+        name=workload.name,
+        title=workload.title,
+        second_hand=True,
+        input_tokens=_borrowed_length("input_tokens", workload, runs),
+        output_tokens=_borrowed_length("output_tokens", workload, runs),
+    )
+    return Candidate(HostedApi(id=list_prices.PREFIX + listed, model=listed, workload=borrowed))
+
+
+def _borrowed_length(field: str, workload: Workload, runs: Sequence[Run]) -> int | None:
+    """Returns the mean length in the rivals' runs, or else the workload's own."""
+    if len(by_workload(runs)) > 1:  # a mean of unlike workloads describes none of them
+        return None
+    seen = [tokens for run in runs for step in run.steps if (tokens := getattr(step, field))]
+    stated: int | None = getattr(workload, field)
+    return round(fmean(seen)) if seen else stated
+
+
+def marks_elsewhere(library: Library, name: str, task: Task) -> str:
+    """Explains why marks from another address do not count for this API, or returns nothing."""
+    for one in library.evaluations().values():
+        served = one.setup.served_name or one.model
+        is_namesake = one.setup.endpoint and served in (name, name.partition("/")[2])
+        if is_namesake and one.task.digest == task.digest and listed_as(one) != name:
+            return (
+                f"The marks of {served} at {one.setup.endpoint} are not used, since that is not "
+                f"the provider's own address for {name}. For a gateway, measure it there, name "
+                "that run, and price it with `sizeup price RUN --input PRICE --output PRICE`."
+            )
+    return ""
+
+
+def spending_warning(sides: Iterable[CandidateSpec]) -> str | None:
+    """Warns that a capacity search can run up a bill, as any remote endpoint may be a paid one."""
+    remote = dict.fromkeys(x.endpoint for x in sides if x.endpoint and not x.gpu)
+    if not (paid := [url for url in remote if url and url.startswith("https://")]):
+        return None
+    return (
+        f"A capacity search sends {wording.listed(paid)} as many requests as it can take. If they "
+        "are paid by the token, measure one step instead, with --rate and --requests."
+    )

@@ -1,0 +1,126 @@
+"""What to try on one card: every catalogue model and precision, with what speaks for it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import get_args
+
+from msgspec.structs import replace
+
+from bench.compare import leaderboard
+from bench.compare.report.shortlist import Row
+from bench.core import catalogue, hardware, thinking
+from bench.core.assumptions import Assumptions
+from bench.core.candidate import Candidate, CandidateSpec
+from bench.core.errors import InputError
+from bench.core.evidence import Missing
+from bench.core.prices import PriceBook
+from bench.core.run import Run
+from bench.core.setups import EngineSettings, Precision
+from bench.core.sla import Sla
+from bench.core.workload import Workload
+from bench.memory.fit import Fit, GpuMemory
+from bench.memory.subject import find_subject
+from bench.predict.rough import SMALL_MODEL
+from bench.service.estimates import second_opinions
+from bench.service.library import Library
+from bench.service.model_evidence import model_candidates
+from bench.service.pricing import book_for
+from bench.stats.capacity import capacity
+
+Progress = Callable[[int, int], None]
+"""Told how many are done, and of how many."""
+
+
+def catalogue_set_ups() -> list[tuple[catalogue.Model, Precision]]:
+    return [
+        (model, precision)
+        for model in catalogue.models().values()
+        for precision in get_args(Precision)
+        if model.runs_in(precision)
+    ]
+
+
+def shortlist(
+    library: Library,
+    gpu: str,
+    workload: Workload,
+    given: Assumptions,
+    fallback: PriceBook | None = None,
+    progress: Progress | None = None,
+) -> list[Row]:
+    """The ranked ones first, in their order."""
+    key = ("shortlist", library.revision(), gpu, workload, given.sla)
+    rows = library.remember(key, lambda: _rows(library, gpu, workload, given.sla, progress))
+    rankable = {row.standing.evidence.id: row for row in rows if row.standing and not row.remark}
+    standings = [row.standing for row in rankable.values() if row.standing]
+    book = book_for(library, [each.candidate for each in standings], None, fallback)
+    entries = leaderboard.ranked(standings, given, book, "cost")
+    if not any(
+        entry.assessment.price for entry in entries
+    ):  # on one card, capacity gives that order too
+        entries = leaderboard.ranked(standings, given, book, "capacity")
+    ranked = [rankable[entry.assessment.evidence.id]._replace(entry=entry) for entry in entries]
+    rest = (row for row in rows if not row.standing or row.remark)
+    return ranked + sorted(rest, key=lambda row: row.standing is None)
+
+
+def _rows(
+    library: Library, gpu: str, workload: Workload, sla: Sla, progress: Progress | None
+) -> list[Row]:
+    rows: list[Row] = []
+    set_ups = catalogue_set_ups()
+    known = None if gpu == hardware.UNKNOWN_GPU else gpu
+    for model, precision in set_ups:
+        if progress:
+            progress(len(rows), len(set_ups))
+        spec = CandidateSpec(
+            model=model.name, gpu=known, settings=EngineSettings(precision=precision)
+        )
+        candidate = model_candidates(library, {0: spec}, [], workload, sla)[0]
+        row = Row(model, precision, _fit(model, precision, gpu, workload))
+        rows.append(_with_evidence(library, row, candidate, sla))
+    return _without_the_hopeless(rows)
+
+
+def _without_the_hopeless(rows: list[Row]) -> list[Row]:
+    """A model that is too big in every precision keeps one row, to say what it would take."""
+    kept = {row.model.key for row in rows if not row.is_too_big}
+
+    def is_shown(row: Row) -> bool:
+        is_usual = row.precision == catalogue.usual_precision(row.model.key)
+        return not row.is_too_big or (is_usual and row.model.key not in kept)
+
+    return list(filter(is_shown, rows))
+
+
+def _with_evidence(library: Library, row: Row, candidate: Candidate, sla: Sla) -> Row:
+    if isinstance(missing := candidate.evidence, Missing):
+        return row._replace(remark=missing.remedies if missing.is_too_big else missing.reason)
+    assert candidate.run is not None
+    # On one card every row has the card's price, whatever one row's source says that it paid.
+    run = replace(candidate.run, claims=replace(candidate.run.claims, server_price=None))
+    estimate = second_opinions(library, [run]).get(run.id)
+    return row._replace(
+        standing=leaderboard.standing(run, sla),
+        estimate=capacity(estimate, sla) if estimate else None,
+        remark=_remark(run),
+    )
+
+
+def _remark(run: Run) -> str:
+    if SMALL_MODEL in run.warnings:
+        return "Too small for the estimate to hold."
+    always = thinking.is_uncounted(run) and not thinking.is_switchable(run.model)
+    return "It always thinks, and that is not counted." if always else ""
+
+
+def _fit(model: catalogue.Model, precision: Precision, gpu: str, workload: Workload) -> Fit | None:
+    """At the context that the workload needs. None for hardware that the catalogue lacks."""
+    cards = hardware.read(gpu)
+    if (card := cards.gpu) is None:
+        return None
+    settings = EngineSettings(max_model_len=min(workload.context_needed(), model.shape.context))
+    with suppress(InputError):
+        spread = replace(settings, tensor_parallel_size=cards.count)
+        return find_subject(model.key, precision).on(GpuMemory.of(card), spread)
+    return None

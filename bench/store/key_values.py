@@ -1,0 +1,66 @@
+"""Small values that the app and the command line share."""
+
+import hashlib
+from typing import Any
+
+from sqlite_utils import Database
+
+from bench.core.errors import InputError
+from bench.core.run import from_json, to_json
+from bench.store.transaction import writing
+
+
+def remember(db: Database, key: str, value: str | None) -> None:
+    """None forgets it."""
+    with writing(db):
+        db.execute("DELETE FROM meta WHERE key = ?", [key])
+        if value is not None:
+            db.execute("INSERT INTO meta VALUES (?, ?)", [key, value])
+
+
+def recall(db: Database, key: str) -> str | None:
+    row = db.execute("SELECT value FROM meta WHERE key = ?", [key]).fetchone()
+    return str(row[0]) if row else None
+
+
+def remember_base_url(db: Database, url: str) -> None:
+    remember(db, "base_url", url)
+
+
+def last_base_url(db: Database) -> str | None:
+    return recall(db, "base_url")
+
+
+def alias_key(db: Database) -> str:
+    """The secret from which a bundle's aliases for endpoints and folders are made."""
+    return str(db.execute("SELECT value FROM meta WHERE key = 'alias_key'").fetchone()[0])
+
+
+def save_long(db: Database, kind: str, value: Any) -> str:
+    """For what is too long for an address bar, which holds this digest instead."""
+    document = to_json(value)
+    digest = f"{kind}-{hashlib.sha256(document.encode()).hexdigest()[:12]}"
+    if not db.execute("SELECT 1 FROM uploads WHERE digest = ?", [digest]).fetchone():
+        with writing(db):
+            db.execute("INSERT OR IGNORE INTO uploads VALUES (?, ?)", [digest, document])
+    return digest
+
+
+def find_long(db: Database, kind: str, digest: str, of_type: Any) -> Any:
+    """None if the store has no such thing."""
+    query = "SELECT document FROM uploads WHERE digest = ? AND digest LIKE ?"
+    row = db.execute(query, [digest, f"{kind}-%"]).fetchone()
+    return from_json(row[0], of_type) if row else None
+
+
+def save_profile(db: Database, hours: tuple[float, ...]) -> str:
+    return save_long(db, "hours", hours)
+
+
+def load_profile(db: Database, digest: str) -> tuple[float, ...]:
+    hours: tuple[float, ...] | None = find_long(db, "hours", digest, tuple[float, ...])
+    if hours is None:
+        raise InputError(
+            "The traffic profile in this address is not in the store. Upload it again."
+        )
+    return hours

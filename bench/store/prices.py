@@ -1,0 +1,32 @@
+"""The user's own prices and scores."""
+
+from sqlite_utils import Database
+
+from bench.core.prices import Kind, Price, PriceBook, Prices
+from bench.core.run import from_json, to_json
+from bench.store.transaction import writing
+
+
+def load_book(db: Database) -> PriceBook:
+    prices: dict[str, Prices] = {}
+    for thing, kind, document in db.execute("SELECT thing, kind, document FROM prices ORDER BY 1"):
+        prices.setdefault(thing, {})[kind] = from_json(document, Price)
+    return PriceBook(
+        prices, dict(db.execute("SELECT thing, score FROM scores ORDER BY 1").fetchall())
+    )
+
+
+def save_price(db: Database, thing: str, kind: Kind, price: Price | None) -> None:
+    """None forgets it."""
+    with writing(db):
+        db.execute("DELETE FROM prices WHERE thing = ? AND kind = ?", [thing, kind])
+        if price:
+            db.execute("INSERT INTO prices VALUES (?, ?, ?)", [thing, kind, to_json(price)])
+
+
+def save_score(db: Database, thing: str, score: float | None) -> None:
+    """None forgets it."""
+    with writing(db):
+        db.execute("DELETE FROM scores WHERE thing = ?", [thing])
+        if score is not None:
+            db.execute("INSERT INTO scores VALUES (?, ?)", [thing, score])
