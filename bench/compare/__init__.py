@@ -1,1 +1,1 @@
-"""Comparing candidates, ranking them, and the prices that both use."""
+"""Compares and ranks candidates: their capacity, their cost and the verdict. It has no I/O."""

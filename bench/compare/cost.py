@@ -1,4 +1,8 @@
-"""Servers and money. docs/cost.md gives each formula with a worked example."""
+"""Computes how many servers a candidate needs, and what they cost.
+
+docs/cost.md gives each formula with a worked example. Money is in the currency that the user chose,
+and a cost that cannot be worked out is None.
+"""
 
 import math
 from collections.abc import Sequence
@@ -19,11 +23,14 @@ HOURS_A_MONTH = 730
 SECONDS_A_MONTH = HOURS_A_MONTH * 3600
 OVERNIGHT_HOURS = 8
 DIGITS = 9
-"""Ratios are rounded to this before rounding up, so that float error never buys a server."""
+"""Ratios are rounded to this many decimals first, so that float error never adds a server."""
 
 
 class Batch(Struct, frozen=True, kw_only=True):
-    """On the servers that the user has, or else on as many as the deadline needs."""
+    """The time and cost of a batch of requests.
+
+    It runs on the number of servers that the user gave, or else on as many as the deadline needs.
+    """
 
     hours_on_one_server: float
     servers: int
@@ -40,174 +47,226 @@ class Batch(Struct, frozen=True, kw_only=True):
 
 
 def round_up(value: float) -> int:
+    """Rounds up to a whole number of at least 1, ignoring floating-point error."""
     return max(1, math.ceil(value - 0.5 * 10**-DIGITS))
 
 
-def servers_for(peak_rps: float, capacity_rps: float, given: Assumptions) -> int:
-    return round_up(peak_rps / (capacity_rps * given.utilisation)) + given.spares
+def servers_for(peak_rps: float, capacity_rps: float, assumptions: Assumptions) -> int:
+    """Returns the servers that carry a peak at the target utilisation, with the spares."""
+    return round_up(peak_rps / (capacity_rps * assumptions.utilisation)) + assumptions.spares
 
 
-def server_watts(candidate: Assessment, given: Assumptions) -> float | None:
-    return candidate.card_watts and candidate.card_watts + given.host_watts
+def server_watts(candidate: Assessment, assumptions: Assumptions) -> float | None:
+    """Returns the power that one server draws: its cards and its host."""
+    return candidate.card_watts and candidate.card_watts + assumptions.host_watts
 
 
-def price_of(candidate: Assessment, given: Assumptions, way: Way) -> Price | None:
-    """Of one server: by the month, by the hour or to buy."""
+def price_of(candidate: Assessment, assumptions: Assumptions, way: Way) -> Price | None:
+    """Returns the price of one server: by the month, by the hour or to buy."""
     return None if candidate.is_billed_by_token else candidate.prices.get(way)
 
 
-def price_in_use(candidate: Assessment, given: Assumptions) -> Price | None:
-    """The one that its bill rests on."""
-    return (
-        candidate.prices["output"]
-        if candidate.is_billed_by_token
-        else price_of(candidate, given, given.pay)
-    )
+def price_in_use(candidate: Assessment, assumptions: Assumptions) -> Price | None:
+    """Returns the price that the candidate's bill is computed from."""
+    if candidate.is_billed_by_token:
+        return candidate.prices["output"]
+    return price_of(candidate, assumptions, assumptions.pay)
 
 
-def has_real_price(candidate: Assessment, given: Assumptions) -> bool:
-    price = price_in_use(candidate, given)
+def has_real_price(candidate: Assessment, assumptions: Assumptions) -> bool:
+    price = price_in_use(candidate, assumptions)
     return price is not None and not price.is_placeholder
 
 
-def server_month(candidate: Assessment, given: Assumptions, way: Way) -> float | None:
-    """What one server costs if it stays up for a month."""
-    if (price := price_of(candidate, given, way)) is None:
+def server_month(candidate: Assessment, assumptions: Assumptions, way: Way) -> float | None:
+    """Returns what one server costs if it stays up for a month."""
+    if (price := price_of(candidate, assumptions, way)) is None:
         return None
     if way != "own":
-        return given.shown(price.money) * (HOURS_A_MONTH if way == "hourly" else 1)
-    purchase, watts = given.shown(price.money), server_watts(candidate, given)
+        return assumptions.shown(price.money) * (HOURS_A_MONTH if way == "hourly" else 1)
+    purchase, watts = assumptions.shown(price.money), server_watts(candidate, assumptions)
     if watts is None:
         return None
-    kwh_price = given.shown(Money(given.electricity_price, given.electricity_currency))
+    kwh_price = assumptions.shown(
+        Money(assumptions.electricity_price, assumptions.electricity_currency)
+    )
     electricity = watts / 1000 * HOURS_A_MONTH * kwh_price
-    return (purchase / given.write_off_months + electricity) * (1 + given.overhead_pct / 100)
-
-
-def billed_servers(peak_rps: float, capacity_rps: float, given: Assumptions, way: Way) -> float:
-    """The average number paid for. By the hour the fleet follows traffic, down to one server."""
-    at_peak = servers_for(peak_rps, capacity_rps, given)
-    if way != "hourly":
-        return at_peak
-    if given.follows_profile:
-        peaks = np.array(given.hourly_peaks)
-        shape = peaks / peaks.max()
-        needed = np.round(shape * peak_rps / (capacity_rps * given.utilisation), DIGITS)
-        return float(np.maximum(1, np.ceil(needed)).mean()) + given.spares
-    # With no profile, the day is at its peak for 1 ÷ the peak factor of the time and else quiet.
-    return at_peak * given.average_share + (1 + given.spares) * (1 - given.average_share)
-
-
-def monthly_cost(candidate: Assessment, given: Assumptions, way: Way, peak: float) -> float | None:
-    if candidate.is_billed_by_token:
-        return api_monthly_cost([candidate], _as_the_api(candidate, given), peak)
-    price, capacity = server_month(candidate, given, way), candidate.capacity.for_budget
-    return price * billed_servers(peak, capacity, given, way) if price and capacity else None
-
-
-def _as_the_api(candidate: Assessment, given: Assumptions) -> Assumptions:
-    """With the candidate's prices for tokens in place of the hosted API's."""
-    price_in, price_out = (given.shown(candidate.prices[kind].money) for kind in PER_TOKEN)
-    return replace(
-        given, api_input_price=price_in, api_output_price=price_out, api_currency=given.currency
+    return (purchase / assumptions.write_off_months + electricity) * (
+        1 + assumptions.overhead_pct / 100
     )
 
 
-def peaks_by_month(given: Assumptions, months: int) -> list[float]:
-    """Month 1 is today's traffic."""
-    growth = 1 + given.growth_pct / 100
-    return [given.peak * growth**month for month in range(months)] if given.peak else []
+def billed_servers(
+    peak_rps: float, capacity_rps: float, assumptions: Assumptions, way: Way
+) -> float:
+    """Returns the average number of servers that are paid for.
+
+    A fleet that is rented by the hour grows and shrinks with the traffic, down to one server. Any
+    other is paid for at its full size.
+    """
+    at_peak = servers_for(peak_rps, capacity_rps, assumptions)
+    if way != "hourly":
+        return at_peak
+    if assumptions.follows_profile:
+        peaks = np.array(assumptions.hourly_peaks)
+        shape = peaks / peaks.max()
+        needed = np.round(shape * peak_rps / (capacity_rps * assumptions.utilisation), DIGITS)
+        return float(np.maximum(1, np.ceil(needed)).mean()) + assumptions.spares
+    # With no profile, traffic is taken to be at its peak for part of the day and idle for the rest.
+    return at_peak * assumptions.average_share + (1 + assumptions.spares) * (
+        1 - assumptions.average_share
+    )
 
 
-def next_server_month(candidate: Assessment, given: Assumptions) -> int | None:
+def monthly_cost(
+    candidate: Assessment, assumptions: Assumptions, way: Way, peak: float
+) -> float | None:
+    """Returns the candidate's bill for a month in which traffic peaks at `peak` req/s."""
+    if candidate.is_billed_by_token:
+        return api_monthly_cost([candidate], _with_token_prices(candidate, assumptions), peak)
+    price, capacity = server_month(candidate, assumptions, way), candidate.capacity.for_budget
+    return price * billed_servers(peak, capacity, assumptions, way) if price and capacity else None
+
+
+def _with_token_prices(candidate: Assessment, assumptions: Assumptions) -> Assumptions:
+    """Returns the assumptions with this candidate's token prices as those of the hosted API."""
+    price_in, price_out = (assumptions.shown(candidate.prices[kind].money) for kind in PER_TOKEN)
+    return replace(
+        assumptions,
+        api_input_price=price_in,
+        api_output_price=price_out,
+        api_currency=assumptions.currency,
+    )
+
+
+def peaks_by_month(assumptions: Assumptions, months: int) -> list[float]:
+    """Returns the peak rate of each month as traffic grows. The first month is today's traffic."""
+    growth = 1 + assumptions.growth_pct / 100
+    return [assumptions.peak * growth**month for month in range(months)] if assumptions.peak else []
+
+
+def next_server_month(candidate: Assessment, assumptions: Assumptions) -> int | None:
+    """Returns the first month, counted from 1, in which growth calls for another server."""
     capacity = candidate.capacity.for_budget
     if not capacity or candidate.is_billed_by_token:
         return None
-    fleet = [servers_for(peak, capacity, given) for peak in peaks_by_month(given, given.months)]
+    fleet = [
+        servers_for(peak, capacity, assumptions)
+        for peak in peaks_by_month(assumptions, assumptions.months)
+    ]
     return next((month for month, size in enumerate(fleet, 1) if size > fleet[0]), None)
 
 
 def counted_tokens(candidate: Assessment) -> tuple[float | None, str]:
-    """Tokens a request for the cost per million, and which they are."""
+    """Returns the tokens a request that the cost per million counts, and a name for them."""
     if candidate.input_tokens and candidate.output_tokens:
         return candidate.input_tokens + candidate.output_tokens, "input and output tokens"
     return candidate.output_tokens, "output tokens only"
 
 
-def bill(candidate: Assessment, given: Assumptions, way: Way) -> Bill:
+def bill(candidate: Assessment, assumptions: Assumptions, way: Way) -> Bill:
+    """Works out a candidate's servers and costs for one way of paying."""
     if candidate.is_billed_by_token:
-        return api_bill([candidate], _as_the_api(candidate, given))
-    capacity, best, peak = candidate.capacity.for_budget, candidate.capacity.at_best, given.peak
+        return api_bill([candidate], _with_token_prices(candidate, assumptions))
+    capacity, best = candidate.capacity.for_budget, candidate.capacity.at_best
     if not capacity or not best:
         return Bill()
-    price, (tokens, _) = server_month(candidate, given, way), counted_tokens(candidate)
-    full = price and price / (capacity * SECONDS_A_MONTH)
-    monthly = peak and monthly_cost(candidate, given, way, peak)
-    each = peak and monthly and monthly / (peak * given.average_share * SECONDS_A_MONTH)
-    peaks = peaks_by_month(given, 12)
-    by_peak = {later: monthly_cost(candidate, given, way, later) or 0 for later in set(peaks)}
+    peak = assumptions.peak
+    price = server_month(candidate, assumptions, way)
+    tokens, _ = counted_tokens(candidate)
+    per_request_full = price and price / (capacity * SECONDS_A_MONTH)
+    monthly = peak and monthly_cost(candidate, assumptions, way, peak)
+    per_request = (
+        peak and monthly and monthly / (peak * assumptions.average_share * SECONDS_A_MONTH)
+    )
+    peaks = peaks_by_month(assumptions, 12)
+    monthly_by_peak = {
+        later: monthly_cost(candidate, assumptions, way, later) or 0 for later in set(peaks)
+    }
+    lowest_servers, lowest_monthly = None, None
+    if peak and best < math.inf:
+        lowest_servers = servers_for(peak, best, assumptions)
+        if price:
+            lowest_monthly = price * billed_servers(peak, best, assumptions, way)
     return Bill(
-        servers=servers_for(peak, capacity, given) if peak else None,
-        lowest_servers=servers_for(peak, best, given) if peak and best < math.inf else None,
+        servers=servers_for(peak, capacity, assumptions) if peak else None,
+        lowest_servers=lowest_servers,
         monthly=monthly,
-        lowest_monthly=price * billed_servers(peak, best, given, way)
-        if peak and price and best < math.inf
-        else None,
-        yearly=monthly and sum(map(by_peak.__getitem__, peaks)),
-        per_1000_requests=each and each * 1000,
-        per_1000_requests_full=full and full * 1000,
-        per_million_tokens=each and tokens and each / tokens * 1e6,
-        per_million_tokens_full=full and tokens and full / tokens * 1e6,
+        lowest_monthly=lowest_monthly,
+        yearly=monthly and sum(monthly_by_peak[later] for later in peaks),
+        per_1000_requests=per_request and per_request * 1000,
+        per_1000_requests_full=per_request_full and per_request_full * 1000,
+        per_million_tokens=per_request and tokens and per_request / tokens * 1e6,
+        per_million_tokens_full=per_request_full and tokens and per_request_full / tokens * 1e6,
     )
 
 
 def joules_per_request(
-    candidate: Assessment, given: Assumptions
+    candidate: Assessment, assumptions: Assumptions
 ) -> tuple[float | None, float | None]:
-    """At the user's traffic with the whole fleet on, and at full load."""
-    watts, capacity, peak = (
-        server_watts(candidate, given),
-        candidate.capacity.for_budget,
-        given.peak,
-    )
+    """Returns the energy of a request at the user's traffic, and at full load.
+
+    The first figure assumes that the whole fleet is always on.
+    """
+    watts = server_watts(candidate, assumptions)
+    capacity, peak = candidate.capacity.for_budget, assumptions.peak
     if not watts or not capacity:
         return None, None
-    at_traffic = peak and watts * servers_for(peak, capacity, given) / (peak * given.average_share)
+    at_traffic = peak and watts * servers_for(peak, capacity, assumptions) / (
+        peak * assumptions.average_share
+    )
     return at_traffic, watts / capacity
 
 
-def api_lengths(sides: Sequence[Assessment]) -> tuple[float, float] | None:
-    """A hosted model's tokeniser is unknown, so it is given the mean of the others'."""
-    known = [(c.input_tokens, c.output_tokens) for c in sides if c.input_tokens and c.output_tokens]
+def api_lengths(candidates: Sequence[Assessment]) -> tuple[float, float] | None:
+    """Returns the input and output tokens of a request to a hosted API.
+
+    Its tokeniser is unknown, so these are the means of the candidates' lengths.
+    """
+    known = [
+        (c.input_tokens, c.output_tokens) for c in candidates if c.input_tokens and c.output_tokens
+    ]
     return (fmean(i for i, _ in known), fmean(o for _, o in known)) if known else None
 
 
-def api_request_cost(sides: Sequence[Assessment], given: Assumptions) -> float | None:
-    lengths = api_lengths(sides)
-    if lengths is None or given.api_input_price is None or given.api_output_price is None:
+def api_request_cost(candidates: Sequence[Assessment], assumptions: Assumptions) -> float | None:
+    lengths = api_lengths(candidates)
+    if (
+        lengths is None
+        or assumptions.api_input_price is None
+        or assumptions.api_output_price is None
+    ):
         return None
-    per_million = lengths[0] * given.api_input_price + lengths[1] * given.api_output_price
-    return given.shown(Money(per_million / 1e6, given.api_currency))
+    per_million = (
+        lengths[0] * assumptions.api_input_price + lengths[1] * assumptions.api_output_price
+    )
+    return assumptions.shown(Money(per_million / 1e6, assumptions.api_currency))
 
 
-def api_monthly_cost(sides: Sequence[Assessment], given: Assumptions, peak: float) -> float | None:
-    each = api_request_cost(sides, given)
-    return each and each * peak * given.average_share * SECONDS_A_MONTH
+def api_monthly_cost(
+    candidates: Sequence[Assessment], assumptions: Assumptions, peak: float
+) -> float | None:
+    per_request = api_request_cost(candidates, assumptions)
+    return per_request and per_request * peak * assumptions.average_share * SECONDS_A_MONTH
 
 
-def api_bill(sides: Sequence[Assessment], given: Assumptions) -> Bill:
-    each, lengths = api_request_cost(sides, given), api_lengths(sides)
-    if each is None or lengths is None:
+def api_bill(candidates: Sequence[Assessment], assumptions: Assumptions) -> Bill:
+    """Works out what the user's traffic would cost on the hosted API."""
+    per_request, lengths = api_request_cost(candidates, assumptions), api_lengths(candidates)
+    if per_request is None or lengths is None:
         return Bill()
-    year = [api_monthly_cost(sides, given, peak) or 0 for peak in peaks_by_month(given, 12)]
+    months = [
+        api_monthly_cost(candidates, assumptions, peak) or 0
+        for peak in peaks_by_month(assumptions, 12)
+    ]
     return Bill(
-        monthly=year[0] if year else None,
-        lowest_monthly=year[0] if year else None,
-        yearly=sum(year) if year else None,
-        per_1000_requests=each * 1000,
-        per_1000_requests_full=each * 1000,
-        per_million_tokens=each / sum(lengths) * 1e6,
-        per_million_tokens_full=each / sum(lengths) * 1e6,
+        monthly=months[0] if months else None,
+        lowest_monthly=months[0] if months else None,
+        yearly=sum(months) if months else None,
+        per_1000_requests=per_request * 1000,
+        per_1000_requests_full=per_request * 1000,
+        per_million_tokens=per_request / sum(lengths) * 1e6,
+        per_million_tokens_full=per_request / sum(lengths) * 1e6,
     )
 
 
@@ -216,62 +275,77 @@ def months_rented(hours: float) -> int:
 
 
 def batch_cost(
-    candidate: Assessment, given: Assumptions, way: Way, servers: int, hours: float
+    candidate: Assessment, assumptions: Assumptions, way: Way, servers: int, hours: float
 ) -> float | None:
-    """Rent is for whole months or whole hours. An owned server costs its share of the hours."""
-    if (month := server_month(candidate, given, way)) is None:
+    """Returns what a batch costs on `servers` servers that each run for `hours`.
+
+    Rent is paid for whole months or whole hours. An owned server costs its share of a month.
+    """
+    if (month := server_month(candidate, assumptions, way)) is None:
         return None
     if way == "monthly":
         return servers * months_rented(hours) * month
     return servers * (round_up(hours) if way == "hourly" else hours) * month / HOURS_A_MONTH
 
 
-def batch(candidate: Assessment, given: Assumptions) -> Batch | None:
-    if not given.batch_requests or not candidate.flat_out_rps or candidate.is_billed_by_token:
+def batch(candidate: Assessment, assumptions: Assumptions) -> Batch | None:
+    """Works out the servers, time and cost of the user's batch, if they gave one."""
+    if not assumptions.batch_requests or not candidate.flat_out_rps or candidate.is_billed_by_token:
         return None
-    server_hours = given.batch_requests / candidate.flat_out_rps / 3600
-    needed = round_up(server_hours / given.deadline_hours)
+    server_hours = assumptions.batch_requests / candidate.flat_out_rps / 3600
+    needed = round_up(server_hours / assumptions.deadline_hours)
     overnight = round_up(server_hours / OVERNIGHT_HOURS)
-    servers = given.batch_servers or needed
+    servers = assumptions.batch_servers or needed
     hours = server_hours / servers
     return Batch(
         hours_on_one_server=server_hours,
         servers=servers,
         hours=hours,
-        cost=batch_cost(candidate, given, given.pay, servers, hours),
+        cost=batch_cost(candidate, assumptions, assumptions.pay, servers, hours),
         fits_overnight=servers >= overnight,
         servers_for_overnight=overnight,
         servers_for_deadline=needed,
-        cost_by_the_hour=batch_cost(candidate, given, "hourly", servers, hours),
+        cost_by_the_hour=batch_cost(candidate, assumptions, "hourly", servers, hours),
     )
 
 
 class CorrectCost(NamedTuple):
+    """The cost of 1,000 correct answers, with its 95% interval."""
+
     value: float
     low: float
     high: float
 
 
-def per_1000_correct(candidate: Assessment, given: Assumptions) -> CorrectCost | None:
-    """At the user's traffic. None with no score, no correct answer, or no cost of a request.
+def per_1000_correct(candidate: Assessment, assumptions: Assumptions) -> CorrectCost | None:
+    """Returns the cost of 1,000 correct answers at the user's traffic.
 
-    The two intervals are joined on the log scale (MOVER). A budget already stands at the cautious
-    end of capacity, so the bill can only be lower, and accuracy alone sets the high end.
+    It is None if there is no score, no correct answer or no cost of a request.
+
+    The intervals of capacity and accuracy are combined on the log scale, by the MOVER method. A
+    budget already uses the cautious end of capacity, so the bill can only be lower, and accuracy
+    alone sets the high end.
     """
-    found = candidate.score and accuracy(candidate.score)
-    each = found and bill(candidate, given, given.pay).per_1000_requests
-    if not (found and found.value and each):
-        return None
-    value = each / found.value
-    down = math.hypot(
-        math.log(_budget_over_best(candidate, given)), math.log(found.high / found.value)
+    correct_share = candidate.score and accuracy(candidate.score)
+    per_1000_requests = (
+        correct_share and bill(candidate, assumptions, assumptions.pay).per_1000_requests
     )
-    return CorrectCost(value, value * math.exp(-down), each / found.low)
+    if not (correct_share and correct_share.value and per_1000_requests):
+        return None
+    value = per_1000_requests / correct_share.value
+    log_margin = math.hypot(
+        math.log(_budget_over_best(candidate, assumptions)),
+        math.log(correct_share.high / correct_share.value),
+    )
+    return CorrectCost(value, value * math.exp(-log_margin), per_1000_requests / correct_share.low)
 
 
-def _budget_over_best(candidate: Assessment, given: Assumptions) -> float:
+def _budget_over_best(candidate: Assessment, assumptions: Assumptions) -> float:
+    """Returns the ratio of the servers billed at the cautious capacity to those at the best."""
     cautious, best = candidate.capacity.for_budget, candidate.capacity.at_best
-    if candidate.is_billed_by_token or not (given.peak and cautious and best):
+    if candidate.is_billed_by_token or not (assumptions.peak and cautious and best):
         return 1.0
-    most, least = (billed_servers(given.peak, x, given, given.pay) for x in (cautious, best))
+    most, least = (
+        billed_servers(assumptions.peak, x, assumptions, assumptions.pay) for x in (cautious, best)
+    )
     return most / least

@@ -1,4 +1,7 @@
-"""Finished comparisons of built-in runs. Their traffic and prices are assumptions to play with."""
+"""The example comparisons that the app offers, which use built-in runs.
+
+Their traffic and prices are placeholders for the user to change.
+"""
 
 from typing import NamedTuple, cast
 
@@ -28,17 +31,19 @@ PLACEHOLDERS = PriceBook(
         HOSTED_API: _placeholders("USD", input=0.1, output=0.2),
     }
 )
-"""What the app shows for the examples' hardware until the user gives a price. None is a quote."""
+"""The prices of the examples' hardware until the user gives their own. They are not quotes."""
 
 
 class Example(NamedTuple):
+    """The ids of two built-in runs, and the assumptions to compare them under."""
+
     a: str
     b: str
     assumptions: Assumptions
 
     @property
     def task(self) -> str | None:
-        """A built-in one, on which both have been evaluated."""
+        """The built-in task on which both runs' models were evaluated, if there is one."""
         return "classification" if self.a.startswith("cpu-smollm2") else None
 
 
@@ -78,3 +83,4 @@ EXAMPLES = {
     ),
 }
 LANDING = next(iter(EXAMPLES.values()))
+"""The example that the app opens with."""

@@ -1,4 +1,4 @@
-"""Every set-up that has a run of one workload, in the order that a comparison would give."""
+"""Ranks every set-up that has a run of one workload, by the same rules as a comparison."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -42,75 +42,83 @@ class RankedRow(NamedTuple):
         return gpu_of(self.assessment.evidence.setup)
 
 
-def _real(runs: Iterable[Run]) -> list[Run]:
+def _without_predictions(runs: Iterable[Run]) -> list[Run]:
     return [run for run in runs if run.source != "predicted"]
 
 
 def distinct_workloads(runs: Iterable[Run]) -> list[Workload]:
-    return list(best_run.by_workload(_real(runs)))
+    """Returns one workload for each group of runs that can be ranked together."""
+    return list(best_run.by_workload(_without_predictions(runs)))
 
 
 def set_ups(runs: Iterable[Run], workload: Workload) -> list[list[Run]]:
-    return best_run.by_set_up(best_run.on_workload(_real(runs), workload))
+    """Returns the runs on a workload, grouped by set-up."""
+    return best_run.by_set_up(best_run.on_workload(_without_predictions(runs), workload))
 
 
 def standing(run: Run, sla: Sla) -> Assessment:
     """Assesses a run before any price or traffic. Its steps are dropped, to save memory."""
     assumptions = Assumptions(sla=sla)
     server = assess_server(Candidate(evidence_from(run)), "a", run.model, assumptions)
-    # Only where it misses the SLA can its headroom decide anything.
+    # Headroom is slow to compute, and affects the order only of set-ups that miss the SLA.
     assessed = assess_fleet(server, assumptions, with_headroom=server.capacity.kind in MISSES)
     summary = replace(run, steps=(), answers=())
     return replace(assessed, candidate=Candidate(evidence_from(summary)))
 
 
 def ranked(
-    standings: Sequence[Assessment], given: Assumptions, book: PriceBook, by: Ranking
+    standings: Sequence[Assessment], assumptions: Assumptions, book: PriceBook, by: Ranking
 ) -> list[RankedRow]:
-    """Unknowns come last."""
-    given = replace(given, priority="cost" if by == "cost" else "throughput")
-    field = _priced(standings, given, book)
-    order, tied = _order(field, given, by)
-    points = [trade_off(one) for one in field]
+    """Prices the set-ups and ranks them, best first. Those with unknown figures come last."""
+    assumptions = replace(assumptions, priority="cost" if by == "cost" else "throughput")
+    assessments = _priced(standings, assumptions, book)
+    order, tied = _order(assessments, assumptions, by)
+    points = [trade_off(each) for each in assessments]
     front = _pareto_front(filter(None, points))
-    return [RankedRow(field[n], points[n] in front, n in tied) for n in order]
+    return [RankedRow(assessments[index], points[index] in front, index in tied) for index in order]
 
 
 def _priced(
-    standings: Sequence[Assessment], given: Assumptions, book: PriceBook
+    standings: Sequence[Assessment], assumptions: Assumptions, book: PriceBook
 ) -> list[Assessment]:
     candidates = with_prices([each.candidate for each in standings], book)
     names = names_on_each_gpu([each.evidence for each in standings])
     return [
-        with_bill(replace(each, candidate=candidate, name=name), given)
+        with_bill(replace(each, candidate=candidate, name=name), assumptions)
         for each, candidate, name in zip(standings, candidates, names, strict=True)
     ]
 
 
 def _order(
-    field: Sequence[Assessment], given: Assumptions, by: Ranking
+    assessments: Sequence[Assessment], assumptions: Assumptions, by: Ranking
 ) -> tuple[list[int], set[int]]:
-    """What has no figure to be ranked by cannot hold up the verdict on the rest."""
+    """Returns the indices in ranked order, and those that tie for the lead.
 
-    def has_figure(one: Assessment) -> bool:
-        figure = one.price if by == "cost" else one.capacity.value or one.tokens_per_s
-        return bool(one.ruled_out or (one.passes and figure))
+    Set-ups that lack the figure being ranked are left out of the ruling, so that they cannot make
+    it inconclusive.
+    """
 
-    known = [n for n, one in enumerate(field) if has_figure(one)]
-    ruling = rank_candidates([field[n] for n in known], given)
-    rest = [n for n, one in enumerate(field) if not has_figure(one)]
-    order = [known[n] for n in ruling.order] + sorted(
-        rest, key=lambda n: ranking_key(field[n], given)
+    def has_figure(each: Assessment) -> bool:
+        figure = each.price if by == "cost" else each.capacity.value or each.tokens_per_s
+        return bool(each.ruled_out or (each.passes and figure))
+
+    known = [index for index, each in enumerate(assessments) if has_figure(each)]
+    ruling = rank_candidates([assessments[index] for index in known], assumptions)
+    rest = [index for index, each in enumerate(assessments) if not has_figure(each)]
+    order = [known[index] for index in ruling.order] + sorted(
+        rest, key=lambda index: ranking_key(assessments[index], assumptions)
     )
-    if by == "tokens":  # which have no interval, so no gap in them can be called clear or close
-        order.sort(key=lambda n: -(field[n].tokens_per_s or -math.inf))
-    order.sort(key=lambda n: (bool(field[n].ruled_out), not field[n].passes))
-    return order, set() if by == "tokens" else {known[n] for n in ruling.tied}
+    if by == "tokens":  # this figure has no interval, so it has no ties
+        order.sort(key=lambda index: -(assessments[index].tokens_per_s or -math.inf))
+    order.sort(
+        key=lambda index: (bool(assessments[index].ruled_out), not assessments[index].passes)
+    )
+    return order, set() if by == "tokens" else {known[index] for index in ruling.tied}
 
 
-def has_a_leader(entries: Sequence[RankedRow], by: Ranking) -> bool:
-    """Tells whether the best entry that meets the SLA has the figure that the ranking is by."""
-    best = next((entry.assessment for entry in entries if entry.assessment.passes), None)
+def has_a_leader(rows: Sequence[RankedRow], by: Ranking) -> bool:
+    """Tells whether the best row that meets the SLA has the figure that the ranking is by."""
+    best = next((row.assessment for row in rows if row.assessment.passes), None)
     if best is None:
         return False
     figures = {
@@ -121,24 +129,22 @@ def has_a_leader(entries: Sequence[RankedRow], by: Ranking) -> bool:
     return bool(figures[by])
 
 
-def unpriced_gpus(entries: Sequence[RankedRow], by: Ranking) -> tuple[str, ...]:
+def unpriced_gpus(rows: Sequence[RankedRow], by: Ranking) -> tuple[str, ...]:
     """Returns the hardware that meets the SLA, but that a ranking by cost has no price for."""
     if by != "cost":
         return ()
-    unpriced = {
-        entry.gpu for entry in entries if entry.assessment.passes and not entry.assessment.price
-    }
+    unpriced = {row.gpu for row in rows if row.assessment.passes and not row.assessment.price}
     return tuple(sorted(unpriced))
 
 
-def trade_off(side: Assessment) -> tuple[float, float] | None:
-    """Monthly cost and capacity, where both are known."""
-    monthly, capacity_rps = side.bill.monthly, side.capacity.value
+def trade_off(assessed: Assessment) -> tuple[float, float] | None:
+    """Returns the monthly cost and the capacity, if both are known."""
+    monthly, capacity_rps = assessed.bill.monthly, assessed.capacity.value
     return (monthly, capacity_rps) if monthly and capacity_rps else None
 
 
 def _pareto_front(points: Iterable[tuple[float, float]]) -> set[tuple[float, float]]:
-    """Going up in cost, each point with more capacity than all before it."""
+    """Returns the points that have more capacity than every cheaper point."""
     front, best = set(), 0.0
     for monthly, capacity_rps in sorted(points, key=lambda point: (point[0], -point[1])):
         if capacity_rps > best:

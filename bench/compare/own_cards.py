@@ -16,11 +16,11 @@ class OnOwnCards(NamedTuple):
     replicas: int
     cards_each: int
     capacity_rps: float | None
-    """Of all the replicas."""
+    """The capacity of all the replicas together."""
     cards_needed: int | None
-    """For the peak, at the cautious capacity and the target utilisation, with the spares."""
+    """The cards that the peak needs, at the cautious capacity and with the spares."""
     carries: bool | None
-    """None with no traffic, and where the capacity's interval allows either."""
+    """Whether they carry the peak. None if there is no traffic, or the evidence allows either."""
 
     def layout(self) -> str:
         """Words how the cards are divided, as in "2 replicas across 2 cards"."""

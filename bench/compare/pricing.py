@@ -60,9 +60,11 @@ def with_cards_priced_alike(book: PriceBook, own_cards: str) -> PriceBook:
         money = Money(price.money.amount * count, price.money.currency)
         return Price(money, price.origin, f"{count} times the price of one {owned.card_name}")
 
-    one = book.prices.get(owned.card_name, {})
+    card_prices = book.prices.get(owned.card_name, {})
     derived: dict[str, Prices] = {
-        owned.with_count(count).name: {way: times(one[way], count) for way in WAYS if way in one}
+        owned.with_count(count).name: {
+            way: times(card_prices[way], count) for way in WAYS if way in card_prices
+        }
         for count in range(2, owned.count + 1)
     }
     return book.over(PriceBook(derived))
@@ -77,19 +79,19 @@ def repriced(question: Question, book: PriceBook) -> Question:
     return replace(question, candidates=tuple(candidates))
 
 
-def with_hosted_api(given: Assumptions, book: PriceBook) -> Assumptions:
+def with_hosted_api(assumptions: Assumptions, book: PriceBook) -> Assumptions:
     """Fills in the prices of the hosted API that budgets are held against, if none is assumed."""
     prices = book.prices.get(HOSTED_API, {})
-    if given.api_output_price is not None or not all(kind in prices for kind in PER_TOKEN):
-        return given
+    if assumptions.api_output_price is not None or not all(kind in prices for kind in PER_TOKEN):
+        return assumptions
     price_in, price_out = (prices[kind] for kind in PER_TOKEN)
     basis = f"the {price_out.basis()}" if price_out.origin == price_in.origin == "list" else ""
     if price_in.is_placeholder or price_out.is_placeholder:
         basis = "a placeholder price"
     currency = price_out.money.currency
     return replace(
-        given,
-        api_input_price=replace(given, currency=currency).shown(price_in.money),
+        assumptions,
+        api_input_price=replace(assumptions, currency=currency).shown(price_in.money),
         api_output_price=price_out.money.amount,
         api_currency=currency,
         api_basis=basis,

@@ -1,4 +1,4 @@
-"""A frozen decision: what a link holds, and what every export is made from."""
+"""Freezes a decision into a snapshot, which share links store and exports are made from."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -44,7 +44,10 @@ class ServerFigures(Struct, frozen=True, kw_only=True):
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
-    """A decision as it stood. Only a reader's copy is worked out again, from its question."""
+    """A decision as it stood when it was shared.
+
+    The report never changes. If a reader moves a slider, a copy is worked out from `question`.
+    """
 
     created_at: datetime
     question: Question
@@ -111,6 +114,7 @@ def _excerpt(prompt: Prompt) -> str:
 
 
 def shows_prompt(snapshot: Snapshot, prompt: Prompt) -> bool:
+    """Tells whether the snapshot's report quotes a prompt."""
     sections = filter(None, (snapshot.report.note, *snapshot.report.sections))
     return any(_excerpt(prompt) in section.points for section in sections)
 
@@ -178,7 +182,7 @@ def _public_workload(workload: Workload, secret_bodies: list[str]) -> Workload:
     workload = replace(workload, file_notes=())
     if workload.extra_body not in secret_bodies:
         return workload
-    number = secret_bodies.index(workload.extra_body) + 1  # so that unlike ones stay unlike
+    number = secret_bodies.index(workload.extra_body) + 1  # different bodies must stay different
     return replace(workload, extra_body=f"private fields {number}")
 
 

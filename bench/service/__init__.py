@@ -1,1 +1,4 @@
-"""Each use case, once. Nothing here prints or draws: the three front ends do."""
+"""One function for each use case, called by the commands, the pages and `import sizeup`.
+
+Nothing here prints or draws.
+"""

@@ -1,4 +1,4 @@
-"""Plans the benchmark that a page offers, to rest a comparison on the user's own runs."""
+"""Plans the benchmark that a page offers, which replaces a comparison's evidence with new runs."""
 
 import secrets
 import time
@@ -29,18 +29,21 @@ from bench.service.model_evidence import runs_of_model
 from bench.service.resolver import Selection
 
 HUB_ASKED_EVERY_S = 600
+MACHINE_ASKED_EVERY_S = 30
 
 
 def matches(library: Library, side: CandidateSpec, workload: Workload) -> list[Match]:
-    """Closest first. One with no differences counts as cached."""
+    """Lists the stored runs of a model, closest first. One with no differences counts as cached."""
     runs = library.runs().values()
     cluster = None if side.endpoint else hosts.known(library)
     expected = (
         partial(expected_on, hosts_for(cluster.hosts, side)[0]) if cluster else expected_setup
     )
-    found = find_matches(runs, side.model, expected(side, workload, None), workload)
-    if side.endpoint or not any(m.run.setup.revision and not m.run.built_in for m in found):
-        return found  # nothing for a revision to rule out, so the hub need not be asked
+    stored_matches = find_matches(runs, side.model, expected(side, workload, None), workload)
+    if side.endpoint or not any(
+        match.run.setup.revision and not match.run.built_in for match in stored_matches
+    ):
+        return stored_matches  # nothing for a revision to rule out, so the hub need not be asked
     name, _ = catalogue.choose_checkpoint(side.model, side.settings.precision)
     if checkpoints.checked_name(name).startswith("/"):
         revision = checkpoints.latest_revision(name)
@@ -51,7 +54,7 @@ def matches(library: Library, side: CandidateSpec, workload: Workload) -> list[M
 
 
 def engine_problem() -> str | None:
-    """A cluster's hosts have engines of their own."""
+    """Says why vLLM cannot be started here. With a cluster it is None, as hosts have their own."""
     if cluster_address():
         return None
     try:
@@ -59,9 +62,6 @@ def engine_problem() -> str | None:
     except EngineError as error:
         return str(error)
     return None
-
-
-MACHINE_ASKED_EVERY_S = 30
 
 
 class BenchmarkPlan(NamedTuple):

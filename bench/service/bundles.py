@@ -35,24 +35,24 @@ def bundle_of(
     chosen = [runs.load_run(db, run_id) for run_id in dict.fromkeys(run_ids)]
     digests = dict.fromkeys(run.workload.upload for run in chosen if run.workload.upload)
     uploads = (find_upload(db, digest) for digest in digests)
-    wholes = [evaluations.load_whole(db, one) for one in dict.fromkeys(evaluation_ids)]
-    grouped = {run.part_of.tuning for run in chosen if run.part_of}
-    tuned = [x for x in tunings.list_tunings(db).values() if x.id in grouped and x.is_finished]
+    evaluated = [evaluations.load_whole(db, each) for each in dict.fromkeys(evaluation_ids)]
+    tuning_ids = {run.part_of.tuning for run in chosen if run.part_of}
+    tuned = [x for x in tunings.list_tunings(db).values() if x.id in tuning_ids and x.is_finished]
     if not with_prompts:
-        wholes = list(map(marks_only, wholes))
+        evaluated = list(map(marks_only, evaluated))
         chosen = [_without_extra_text(run) for run in chosen]
         tuned = [_without_extra_text(tuning) for tuning in tuned]
     if not with_locations:
         scrubber = _scrubber(db)
-        tuned = [scrubber.tuning(one, chosen) for one in tuned]
-        chosen, wholes = list(map(scrubber.run, chosen)), list(map(scrubber.whole, wholes))
-    sent = [u for u in uploads if u and (with_prompts or not u.prompts)]
-    return write_bundle(chosen, sent, wholes, tuned)
+        tuned = [scrubber.tuning(each, chosen) for each in tuned]
+        chosen, evaluated = list(map(scrubber.run, chosen)), list(map(scrubber.whole, evaluated))
+    included = [upload for upload in uploads if upload and (with_prompts or not upload.prompts)]
+    return write_bundle(chosen, included, evaluated, tuned)
 
 
-def _without_extra_text(one: WithWorkload) -> WithWorkload:
-    extra_body = request_body.without_text(one.workload.extra_body)
-    return replace(one, workload=replace(one.workload, extra_body=extra_body))
+def _without_extra_text(owner: WithWorkload) -> WithWorkload:
+    extra_body = request_body.without_text(owner.workload.extra_body)
+    return replace(owner, workload=replace(owner.workload, extra_body=extra_body))
 
 
 def _scrubber(db: Database) -> Scrubber:
@@ -66,11 +66,11 @@ def _scrubber(db: Database) -> Scrubber:
 
 
 def known_locations(db: Database) -> dict[str, str]:
-    """The endpoints and folders of this store's runs and evaluations, by their aliases."""
+    """Returns the real endpoints and folders of this store's results, by their aliases."""
     scrubber = _scrubber(db)
     known: dict[str, str] = {}
     stored: list[Run | Evaluation] = [*runs.list_runs(db), *evaluations.list_evaluations(db)]
-    for model, setup in {(one.model, one.setup) for one in stored}:
+    for model, setup in {(result.model, result.setup) for result in stored}:
         names = (model, setup.checkpoint, setup.served_name)
         known |= {scrubber.name(name): name for name in names if name and is_path(name)}
         known |= {scrubber.argument(word): word for word in setup.settings.engine_args}
@@ -79,12 +79,16 @@ def known_locations(db: Database) -> dict[str, str]:
     return known
 
 
-def has_aliases(one: Run | Evaluation) -> bool:
-    return aliases.why_not_startable(one) is not None
+def has_aliases(result: Run | Evaluation) -> bool:
+    """Tells whether a bundle replaced any of a result's locations with an alias."""
+    return aliases.why_not_startable(result) is not None
 
 
 def restore_locations(arriving: Measured, known: Mapping[str, str]) -> Measured:
-    """Puts back what this store left out on export, so that it pairs with what never left."""
+    """Replaces aliases that this store made on export with the real locations.
+
+    A result that comes back then matches the results that stayed in the store.
+    """
     if not has_aliases(arriving):
         return arriving
 

@@ -1,4 +1,8 @@
-"""Erases the text that a deleted evaluation, run or tuning leaves behind, or names what uses it."""
+"""Erases the users' text that a deleted run, evaluation or tuning leaves in the store.
+
+A "result" here is any of those three. Text that something else still uses is kept, and the user is
+told what uses it.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -25,56 +29,67 @@ from bench.store.schema import LEFTOVERS
 from bench.store.transaction import writing
 
 ACTIVE, STOPPED = ("queued", "running"), ("failed", "cancelled")
-USERS_NAMED = 8
+MAX_NAMES_LISTED = 8
 Owner = Result | JobOrder
+"""Anything that can refer to users' text, through its task or its workload."""
 
 
 @dataclass
-class Plan:
-    """What goes with some results, and what keeps their text in the store."""
+class ErasurePlan:
+    """What will be erased along with some results, and what keeps their text in the store."""
 
     uploads: set[str] = field(default_factory=set)
+    """The digests of the uploads to erase."""
     jobs: list[StoredJob] = field(default_factory=list)
+    """The jobs to erase."""
     tasks_of_jobs: list[StoredJob] = field(default_factory=list)
-    """Jobs that stay for the sake of their runs, and lose only their task."""
+    """The jobs that are kept for their runs, and lose only their task."""
     has_text: bool = False
     users: list[str] = field(default_factory=list)
+    """The names of the results, jobs and links that still use the text."""
     same_instruction: list[str] = field(default_factory=list)
-    """Evaluations of other text."""
+    """The names of evaluations that use the same instruction on other items."""
 
     def sentences(self, is_done: bool) -> list[str]:
-        said = []
+        """Words the plan for the user, before or after it is carried out."""
+        sentences = []
         if self.users:
-            said.append(
-                f"The text of its file stays in the store, as it is used by {_some(self.users)}."
-            )
+            users = _short_list(self.users)
+            sentences.append(f"The text of its file stays in the store, as it is used by {users}.")
         elif self.has_text:
             verb = "has been" if is_done else "will be"
-            said.append(
+            sentences.append(
                 f"The text of its file {verb} erased from the store, as nothing else uses it."
             )
         if self.same_instruction:
-            said.append(f"The same instruction is used by {_some(self.same_instruction)}.")
+            sentences.append(
+                f"The same instruction is used by {_short_list(self.same_instruction)}."
+            )
         for job in (job for job in self.jobs if job.state in STOPPED):
             verb = "can no longer" if is_done else "will then not be able to"
-            said.append(f"Job {job.id}, which was stopped, {verb} be resumed.")
+            sentences.append(f"Job {job.id}, which was stopped, {verb} be resumed.")
         for job in (job for job in self.tasks_of_jobs if job.state in STOPPED):
-            said.append(f"If job {job.id} is resumed, it will measure but not evaluate.")
-        return said
+            sentences.append(f"If job {job.id} is resumed, it will measure but not evaluate.")
+        return sentences
 
 
 def consequences(library: Library, name: str, *kinds: ResultKind) -> list[str]:
-    """Sentences on what erasing it would do. It is the first of these kinds to have that id."""
+    """Says what erasing a result would do. `kinds` are searched in order for the id `name`."""
     with library.open() as db:
         results = erasure.list_results(db)
-        going = [x for kind in kinds for x in results if (x.kind, x.id) == (kind, name)][:1]
-        going += [x for x in results if x.trial_of == name]
-        staying = [x for x in results if x not in going]
-        return _plan(db, StoredText(db), going, staying).sentences(is_done=False)
+        leaving = [
+            result
+            for kind in kinds
+            for result in results
+            if (result.kind, result.id) == (kind, name)
+        ][:1]
+        leaving += [result for result in results if result.trial_of == name]
+        staying = [result for result in results if result not in leaving]
+        return _plan(db, StoredText(db), leaving, staying).sentences(is_done=False)
 
 
 def erase(library: Library, delete: Callable[[Database], None]) -> list[str]:
-    """Calls `delete`, then erases what only the deleted results used. Says what happened."""
+    """Calls `delete`, then erases what only the deleted results used. Returns what it did."""
     with library.open() as db:
         stored = StoredText(db)  # slow for large files, so before the write lock is taken
         with writing(db):
@@ -99,10 +114,9 @@ def erase_job(library: Library, job_id: int) -> list[str]:
             if get_job(db, job_id).active:
                 raise InputError(f"Job {job_id} has not ended. Wait for it, or cancel it.")
             results = erasure.list_results(db)
-            if made := _names(result for result in results if job_id in result.job_ids):
-                raise InputError(
-                    f"Job {job_id} made {_some(made)}. Erase that, and the job goes too."
-                )
+            if result_names := _names(result for result in results if job_id in result.job_ids):
+                made = _short_list(result_names)
+                raise InputError(f"Job {job_id} made {made}. Erase that, and the job goes too.")
             plan = _plan(db, stored, [], results, job_ids={job_id})
             if job_id not in (job.id for job in plan.jobs):
                 raise InputError(
@@ -112,15 +126,19 @@ def erase_job(library: Library, job_id: int) -> list[str]:
         return _wipe(db, plan)
 
 
-def _wipe(db: Database, plan: Plan) -> list[str]:
-    said = plan.sentences(is_done=True)
-    return said if erasure.wipe_free_space(db) else [*said, STILL_IN_THE_FILES]
+def _wipe(db: Database, plan: ErasurePlan) -> list[str]:
+    """Overwrites the store's free space, and returns the sentences for the user."""
+    sentences = plan.sentences(is_done=True)
+    if not erasure.wipe_free_space(db):
+        sentences.append(STILL_IN_THE_FILES)
+    return sentences
 
 
 def erase_leftovers(library: Library) -> None:
-    """Erases the text of results that were deleted by a release that left it behind.
+    """Erases the text of results that an earlier release deleted without erasing.
 
-    Nobody is asked first, so stopped jobs stay, as does any other file that a page was given.
+    The user is not asked first, so stopped jobs are kept, as are files that were only uploaded on a
+    page.
     """
     with library.open() as db:
         stored = StoredText(db)
@@ -134,24 +152,25 @@ def erase_leftovers(library: Library) -> None:
 def _plan(
     db: Database,
     stored: StoredText,
-    going: Sequence[Result],
+    leaving: Sequence[Result],
     staying: Sequence[Result],
     leftovers: bool = False,
     job_ids: Iterable[int] = (),
-) -> Plan:
+) -> ErasurePlan:
+    """Works out what to erase when some results leave the store and the others stay."""
     jobs = erasure.list_jobs(db)
-    own_ids = {job_id for result in going for job_id in result.job_ids} | set(job_ids)
-    released = _digests(going)
+    own_ids = {job_id for result in leaving for job_id in result.job_ids} | set(job_ids)
+    released = _digests(leaving)
     if leftovers:
         own_ids = {job.id for job in jobs if job.state == "finished"}
         released = _stray_items(stored, staying, jobs)
     emptied = [
-        x for x in jobs if x.id in own_ids and x.state not in ACTIVE and _is_empty(x, staying)
+        x for x in jobs if x.id in own_ids and x.state not in ACTIVE and _has_no_results(x, staying)
     ]
     released |= _digests(job.order for job in emptied)
     copies = stored.copies_of(released)
 
-    plan = Plan(has_text=bool(copies))
+    plan = ErasurePlan(has_text=bool(copies))
     for job in jobs:
         is_own = job.id in own_ids
         if job.state in ACTIVE or _repeats_a_run(job.order, staying, stored):
@@ -160,7 +179,7 @@ def _plan(
             continue
         if not is_own and job.state in STOPPED and (leftovers or _is_redone(job.order, staying)):
             continue
-        if _is_empty(job, staying):
+        if _has_no_results(job, staying):
             plan.jobs.append(job)
         elif _has_spare_task(job, copies | released, staying):
             plan.tasks_of_jobs.append(job)
@@ -173,7 +192,7 @@ def _plan(
     }
     used = _digests(staying) | {x for digests in waiting.values() for x in digests if x}
     changed = [*plan.jobs, *plan.tasks_of_jobs]
-    lost: list[Owner] = [*going, *(job.order for job in changed)]
+    lost: list[Owner] = [*leaving, *(job.order for job in changed)]
     kept: list[Owner] = [*staying, *(job.order for job in jobs if job not in changed)]
     passages = _passages(lost) - _passages(kept)
     plan.uploads = _unused_copies(stored, copies, released, used, passages, _tasks(lost))
@@ -187,7 +206,7 @@ def _plan(
     ]
     if not leftovers and released:
         plan.users += _links_with_text(db, stored, copies, _tasks(lost))
-    instructions = {task.instruction for task in _tasks(going)} - {""}
+    instructions = {task.instruction for task in _tasks(leaving)} - {""}
     others = (x for x in staying if x.task and x.task.digest not in copies)
     plan.same_instruction = _names(
         x for x in others if x.task and x.task.instruction in instructions
@@ -200,41 +219,41 @@ def _tasks(owners: Iterable[Owner]) -> list[Task]:
 
 
 def _digests(owners: Iterable[Owner]) -> set[str]:
-    """Of the items and the uploads that these refer to."""
-    found = set()
+    """Returns the digests of the task items and uploads that these refer to."""
+    digests = set()
     for owner in owners:
         if owner.task:
-            found.add(owner.task.digest)
+            digests.add(owner.task.digest)
         if owner.workload and owner.workload.upload:
-            found.add(owner.workload.upload)
-    return found
+            digests.add(owner.workload.upload)
+    return digests
 
 
 def _passages(owners: Sequence[Owner]) -> set[str]:
-    """What the user wrote for these, apart from any file."""
-    found = {owner.workload.extra_body for owner in owners if owner.workload}
+    """Returns the text that the user typed for these, such as instructions and rubrics."""
+    passages = {owner.workload.extra_body for owner in owners if owner.workload}
     for task in _tasks(owners):
-        found |= {task.instruction, task.extra_body, task.scoring.rubric, task.scoring.schema}
-    return found - {""}
+        passages |= {task.instruction, task.extra_body, task.scoring.rubric, task.scoring.schema}
+    return passages - {""}
 
 
 def _stray_items(
     stored: StoredText, results: Sequence[Result], jobs: Sequence[StoredJob]
 ) -> set[str]:
-    """Items that no evaluation has, and that no page can be preparing from a file."""
+    """Returns the digests of task items that no evaluation has and no uploaded file gives."""
     evaluated = _digests(results)
     prepared = {digest for file in stored.files.values() for digest in file.readings}
-    ordered = {task.digest for task in _tasks(x.order for x in jobs if x.state == "finished")}
+    ordered = {task.digest for task in _tasks(job.order for job in jobs if job.state == "finished")}
     items = {digest for digest in stored.texts if digest.startswith("items-")}
     return ((items - prepared) | ordered) - evaluated
 
 
-def _is_empty(job: StoredJob, results: Sequence[Result]) -> bool:
+def _has_no_results(job: StoredJob, results: Sequence[Result]) -> bool:
     return not any(job.id in result.job_ids for result in results)
 
 
 def _has_spare_task(job: StoredJob, digests: set[str], results: Sequence[Result]) -> bool:
-    """Whether its task is one of these, and no evaluation or unfinished tuning of its needs it."""
+    """Tells whether a job's task is among `digests`, and none of the job's results needs it."""
     kinds = {result.kind for result in results if job.id in result.job_ids}
     if "evaluation" in kinds or ("tuning" in kinds and job.state in STOPPED):
         return False
@@ -242,15 +261,20 @@ def _has_spare_task(job: StoredJob, digests: set[str], results: Sequence[Result]
 
 
 def _is_redone(order: JobOrder, results: Sequence[Result]) -> bool:
-    """Whether all of the order's text is also that of results which stay."""
+    """Tells whether all of an order's text is also used by the results that stay."""
     return _digests([order]) <= _digests(results) and _passages([order]) <= _passages(results)
 
 
 def _repeats_a_run(order: JobOrder, results: Sequence[Result], stored: StoredText) -> bool:
-    """Whether its task is a run's workload. That run's repeat command is built from the order."""
+    """Tells whether an order's task is a run's workload.
+
+    Such an order must be kept, because the command that repeats the run is built from it.
+    """
     if (task := order.task) is None:
         return False
-    for workload in (x.workload for x in results if x.workload and x.workload.as_written):
+    for workload in (
+        result.workload for result in results if result.workload and result.workload.as_written
+    ):
         if workload.name != task.name or not workload.upload:
             continue
         if order.benchmarks and order.workload.name == task.name:
@@ -269,18 +293,21 @@ def _unused_copies(
     passages: set[str],
     lost_tasks: Sequence[Task],
 ) -> set[str]:
-    """A copy of something that is still used stays, as a page may be working with it."""
-    still_wanted, found = stored.copies_of(used), set()
+    """Returns the uploads to erase.
+
+    A copy of text that is still in use is kept, because a page may be working with it.
+    """
+    still_wanted, unused = stored.copies_of(used), set()
     for digest in copies - used:
         forms = stored.files[digest].readings if digest in stored.files else {digest}
         has_lost_passage = any(map(stored.texts[digest].contains, passages))
         if not forms & used and (
             forms & released or has_lost_passage or digest not in still_wanted
         ):
-            found.add(digest)
-    # A file whose columns were never picked has no lines to go by.
+            unused.add(digest)
+    # A file whose columns were never picked has no lines to compare, so match it by name.
     names = {task.name for task in lost_tasks}
-    return found | {
+    return unused | {
         x for x, file in stored.files.items() if not file.readings and file.name in names
     }
 
@@ -288,7 +315,7 @@ def _unused_copies(
 def _unused_page_entries(
     stored: StoredText, erased: set[str], passages: set[str], results: Sequence[Result]
 ) -> set[str]:
-    """The task choices and workloads that pages keep for their addresses."""
+    """Returns the task choices and workloads, saved by pages, that refer to erased text."""
     sources = {*tasks.BUILT_IN, *stored.files, *(result.id for result in results)} - erased
     choices = {
         digest
@@ -309,24 +336,29 @@ def _unused_page_entries(
 def _links_with_text(
     db: Database, stored: StoredText, copies: set[str], lost_tasks: Sequence[Task]
 ) -> list[str]:
+    """Names the share links that show answers or prompts from this text."""
     keys, names = {task.key for task in lost_tasks}, {task.name for task in lost_tasks}
     prompts = [prompt for digest, prompt in stored.first_prompts.items() if digest in copies]
 
     def holds_text(snapshot: Snapshot) -> bool:
-        scores = [x for one in snapshot.question.candidates for x in (one.score, one.safety) if x]
+        scores = [
+            x for each in snapshot.question.candidates for x in (each.score, each.safety) if x
+        ]
         is_of_task = any(score.task_key in keys or score.task in names for score in scores)
         has_answers = is_of_task and "answers" in snapshot.figures
         return has_answers or any(shows_prompt(snapshot, prompt) for prompt in prompts)
 
-    found = []
+    link_names = []
     for link in links.list_links(db):
         with suppress(InputError, *GARBLED):  # it is revoked, or cannot be read
             if holds_text(load_link(db, link.id)):
-                found.append(f"link {link.id}")
-    return found
+                link_names.append(f"link {link.id}")
+    return link_names
 
 
 def _names(results: Iterable[Result]) -> list[str]:
+    """Names results for the user, leaving out built-in ones."""
+
     def name(result: Result) -> str:
         if result.kind == "run in the bin":
             return f"run {result.id} in the bin"
@@ -335,12 +367,14 @@ def _names(results: Iterable[Result]) -> list[str]:
     return list(dict.fromkeys(name(result) for result in results if not result.built_in))
 
 
-def _some(names: Sequence[str]) -> str:
-    more = [f"{len(names) - USERS_NAMED:,} more"] if names[USERS_NAMED:] else []
-    return wording.listed([*names[:USERS_NAMED], *more])
+def _short_list(names: Sequence[str]) -> str:
+    shown = list(names[:MAX_NAMES_LISTED])
+    if len(names) > MAX_NAMES_LISTED:
+        shown.append(f"{len(names) - MAX_NAMES_LISTED:,} more")
+    return wording.listed(shown)
 
 
-def _carry_out(library: Library, db: Database, plan: Plan) -> None:
+def _carry_out(library: Library, db: Database, plan: ErasurePlan) -> None:
     for digest in plan.uploads:
         erasure.erase_upload(db, digest)
     awaited = saved_inputs.awaited(library)

@@ -1,4 +1,7 @@
-"""Rough estimates, each simulated once. They owe nothing to a store, so all stores share them."""
+"""Caches rough estimates in memory and on disk, so that each is simulated only once.
+
+They do not depend on any store, so they are kept in the user's cache folder.
+"""
 
 import hashlib
 import os
@@ -19,7 +22,7 @@ from bench.predict.query import PredictionQuery
 from bench.predict.rough import estimate_basis
 from bench.predict.runs import predict_curve
 
-KEPT_IN_MEMORY = 256
+CURVES_IN_MEMORY = 256
 MADE_BY = ("core/*.py", "predict/*.py", "memory/*.py", "stats/*.py", "data/*.toml")
 _one_at_a_time = Lock()
 
@@ -27,31 +30,32 @@ _one_at_a_time = Lock()
 def rough_curve(
     subject: Subject, cards: Hardware, settings: EngineSettings, workload: Workload
 ) -> Run:
+    """Returns the estimated run of a model on some cards, simulating it if it is not cached."""
     with _one_at_a_time:  # so that a page waits for the curve that start-up has begun
-        return _kept_or_made(subject, cards, settings, workload)
+        return _load_or_simulate(subject, cards, settings, workload)
 
 
-@lru_cache(KEPT_IN_MEMORY)
-def _kept_or_made(
+@lru_cache(CURVES_IN_MEMORY)
+def _load_or_simulate(
     subject: Subject, cards: Hardware, settings: EngineSettings, workload: Workload
 ) -> Run:
-    asked = _method() + to_json((subject, cards, settings, workload)).encode()
+    key = _source_digest() + to_json((subject, cards, settings, workload)).encode()
     folder = platformdirs.user_cache_path("sizeup") / "estimates"
-    path = folder / f"{hashlib.sha256(asked).hexdigest()[:24]}.json"
+    path = folder / f"{hashlib.sha256(key).hexdigest()[:24]}.json"
     with suppress(OSError, msgspec.DecodeError):
-        kept: Run = from_json(path.read_bytes(), Run)
-        return kept
-    made = predict_curve(estimate_basis(subject, cards, settings, workload), PredictionQuery())
+        cached: Run = from_json(path.read_bytes(), Run)
+        return cached
+    curve = predict_curve(estimate_basis(subject, cards, settings, workload), PredictionQuery())
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         unfinished = path.with_suffix(f".{os.getpid()}")
-        unfinished.write_text(to_json(made), encoding="utf-8")
+        unfinished.write_text(to_json(curve), encoding="utf-8")
         unfinished.replace(path)
-    return made
+    return curve
 
 
 @cache
-def _method() -> bytes:
-    """Curves of any other code or data are simulated again."""
+def _source_digest() -> bytes:
+    """Hashes the code and data behind an estimate, so that a change in them empties the cache."""
     sources = sorted(path for pattern in MADE_BY for path in PACKAGE.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()

@@ -1,4 +1,4 @@
-"""Stored evaluations: listing them and deleting them."""
+"""Lists and deletes stored evaluations."""
 
 from collections.abc import Sequence
 
@@ -13,25 +13,28 @@ Scored = tuple[Evaluation, Score]
 
 
 def listed(library: Library) -> list[Scored]:
+    """Returns every evaluation with its score."""
     with library.open():
-        return [(one, library.score(one.id)) for one in library.evaluations().values()]
+        return [(each, library.score(each.id)) for each in library.evaluations().values()]
 
 
-def scored(wholes: Sequence[EvaluationWithAnswers]) -> list[Scored]:
-    return [(x.evaluation, score_of(x.evaluation, x.answers)) for x in wholes]
+def scored(evaluated: Sequence[EvaluationWithAnswers]) -> list[Scored]:
+    return [(each.evaluation, score_of(each.evaluation, each.answers)) for each in evaluated]
 
 
 def consequences(library: Library, evaluation_id: str) -> list[str]:
-    """Sentences on what `delete` would do with its text, to be shown first."""
+    """Says what `delete` would do with the evaluation's text, so that the user can confirm it."""
     return erasure.consequences(library, evaluation_id, "evaluation")
 
 
 def delete(library: Library, evaluation_id: str) -> list[str]:
-    """Erases it for good, with any text that nothing else uses. Says what became of that text."""
+    """Erases an evaluation for good, with any text that nothing else uses. Returns what it did."""
 
     def remove(db: Database) -> None:
-        one = evaluations.load_evaluation(db, evaluation_id)
+        evaluation = evaluations.load_evaluation(db, evaluation_id)
         evaluations.delete_evaluation(db, evaluation_id)
-        evaluations.note_deletion(db, evaluation_lookup.identity(one.model, one.setup, one.task))
+        evaluations.note_deletion(
+            db, evaluation_lookup.identity(evaluation.model, evaluation.setup, evaluation.task)
+        )
 
     return erasure.erase(library, remove)

@@ -1,4 +1,4 @@
-"""The cluster's hosts, if one is named."""
+"""Finds out which hosts the Ray cluster has, if the user named one."""
 
 import os
 import subprocess
@@ -10,42 +10,45 @@ from bench.core.paths import ROOT
 from bench.core.run import from_json
 from bench.service.library import Library
 
-KEPT_S = 300
+CACHE_S = 300
 """Asking wakes a process on every host, so pages do not ask at each rerun."""
-ASKING_S = 120
+TIMEOUT_S = 120
 
 
 def survey() -> Survey | None:
-    """None where no cluster is named."""
+    """Asks the cluster for its hosts, in a child process. Returns None if there is no cluster."""
     if not cluster_address():
         return None
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     command = [sys.executable, "-P", "-m", "bench.jobs.cluster.survey"]
     try:
-        done = subprocess.run(
+        process = subprocess.run(
             command,
             capture_output=True,
             text=True,
-            timeout=ASKING_S,
+            timeout=TIMEOUT_S,
             env=os.environ | {"PYTHONPATH": path},
         )
     except subprocess.TimeoutExpired:
-        return Survey(problem=f"The Ray cluster did not answer in {ASKING_S} s.")
-    for line in done.stdout.splitlines():
+        return Survey(problem=f"The Ray cluster did not answer in {TIMEOUT_S} s.")
+    for line in process.stdout.splitlines():
         if line.startswith('{"hosts"'):
-            found: Survey = from_json(line, Survey)
-            return found
-    cause = done.stderr.strip().rpartition("\n")[2].removeprefix("bench.core.errors.InputError: ")
+            answer: Survey = from_json(line, Survey)
+            return answer
+    cause = (
+        process.stderr.strip().rpartition("\n")[2].removeprefix("bench.core.errors.InputError: ")
+    )
     return Survey(problem=cause[:500] or "Ray stopped without saying why.")
 
 
 def known(library: Library, afresh: bool = False) -> Survey | None:
-    """As it was within the last few minutes. A cluster that failed is asked again sooner."""
+    """Returns a survey that is at most a few minutes old. A failed one is retried sooner."""
     if not cluster_address():
         return None
     last: dict[str, tuple[float, Survey | None]] = library.remember("hosts", dict)
-    at, found = last.get("survey", (0.0, None))
-    if afresh or not found or time.monotonic() - at > KEPT_S / (10 if found.problem else 1):
-        found = survey()
-        last["survey"] = (time.monotonic(), found)
-    return found
+    asked_at, cached = last.get("survey", (0.0, None))
+    max_age_s = CACHE_S / 10 if cached and cached.problem else CACHE_S
+    if afresh or not cached or time.monotonic() - asked_at > max_age_s:
+        cached = survey()
+        last["survey"] = (time.monotonic(), cached)
+    return cached

@@ -1,4 +1,4 @@
-"""Ways to use the cards that the user owns: a replica on each, or servers across several."""
+"""Lays models out on the cards that the user owns: a replica on each, or servers across several."""
 
 from collections.abc import Sequence
 

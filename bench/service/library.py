@@ -1,4 +1,4 @@
-"""One store, and the one cache of what has been read from it or worked out."""
+"""`Library`, the handle on a store that every service takes. It caches what is read or computed."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -21,7 +21,10 @@ from bench.store.schema import LEFTOVERS
 
 
 def recover_jobs(db: Database, store: Path) -> None:
-    """Stops a dead job's engine, and ends or resumes the job. With no job, it costs one query."""
+    """Stops the engine of any job whose process has died, and ends or resumes that job.
+
+    When no job is active, this costs a single query.
+    """
     with suppress(StoreError), explained(store):  # a read-only or damaged store can still be read
         if any(not processes.is_alive(holder) for holder in jobs.active_holders(db)):
             from bench.jobs import queue  # slow to import
@@ -30,25 +33,28 @@ def recover_jobs(db: Database, store: Path) -> None:
 
 
 Value = TypeVar("Value")
-KEPT = 64
+CACHE_SIZE = 64
 
 
 class Library:
-    """Threads may share one. What it gives out is shared too, and so is never changed."""
+    """A store, with a cache of what has been read from it or computed.
+
+    Threads may share a library. The values that it returns are shared too, so never change them.
+    """
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or store_path()
-        self._kept: dict[Hashable, Any] = {}
+        self._cache: dict[Hashable, Any] = {}
         self._lock = Lock()
         self._thread = local()
         self._last_erasure: str | None = None
 
     @contextmanager
     def open(self) -> Iterator[Database]:
-        """Connecting is dear, so a block within another shares its connection."""
-        if (held := getattr(self._thread, "db", None)) is not None:
+        """Connects to the store. Connecting is slow, so nested blocks share one connection."""
+        if (open_db := getattr(self._thread, "db", None)) is not None:
             with explained(self.path):
-                yield held
+                yield open_db
             return
         with open_store(self.path) as db:
             recover_jobs(db, self.path)
@@ -68,29 +74,34 @@ class Library:
                 erase_leftovers(self)
         if (latest := erasure.last_erasure(db)) != self._last_erasure:
             with self._lock:
-                self._kept, self._last_erasure = {}, latest
+                self._cache, self._last_erasure = {}, latest
 
-    def remember(self, key: Hashable, work_out: Callable[[], Value]) -> Value:
-        """`key` must change when the result would: by a run's stamp, or the store's revision."""
+    def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Returns the cached value for `key`, or computes and caches it.
+
+        The key must change whenever the result would, so include a run's stamp or the store's
+        revision in it.
+        """
         with self._lock:
-            if key in self._kept:
-                self._kept[key] = self._kept.pop(key)  # to the end, as the last used
-                known: Value = self._kept[key]
-                return known
-            kept = self._kept  # if an erasure replaces it meanwhile, this value goes with it
-        value = work_out()
+            if key in self._cache:
+                self._cache[key] = self._cache.pop(key)  # now the most recently used
+                cached: Value = self._cache[key]
+                return cached
+            cache = self._cache  # if an erasure replaces the cache meanwhile, the value is dropped
+        value = compute()
         with self._lock:
-            kept[key] = value
-            if len(kept) > KEPT:
-                del kept[next(iter(kept))]
+            cache[key] = value
+            if len(cache) > CACHE_SIZE:
+                del cache[next(iter(cache))]
         return value
 
     def revision(self) -> str:
+        """Returns a value that changes whenever a run or an evaluation does."""
         with self.open() as db:
             return runs.revision(db)
 
     def runs(self) -> dict[str, Run]:
-        """Without their steps: the user's own, newest first, then the built-in ones."""
+        """Returns every run without its steps: the user's own, newest first, then built-in ones."""
         with self.open() as db:
             key = ("runs", runs.revision(db))
             return self.remember(key, lambda: {run.id: run for run in runs.list_runs(db)})
@@ -103,7 +114,7 @@ class Library:
         return self.load_all([run_id])[0]
 
     def load_all(self, run_ids: Sequence[str]) -> list[Run]:
-        """Each is read once, and so keeps its analysis."""
+        """Loads runs with their steps. They are cached, and so is what is computed from them."""
 
         def load(db: Database, run_id: str) -> Run:
             key = ("run", run_id, runs.stamp_of(db, run_id))
@@ -113,27 +124,30 @@ class Library:
             return [load(db, run_id) for run_id in run_ids]
 
     def peers_of(self, compared: Sequence[Run]) -> tuple[Run, ...]:
+        """Returns the other stored runs that these runs' figures are checked against."""
         with self.open() as db:
             key = ("peers", runs.revision(db), *(run.id for run in compared))
             return self.remember(key, lambda: runs.peers_of(db, compared))
 
     def evaluations(self) -> dict[str, Evaluation]:
-        """Without their answers: the user's own, newest first, then the built-in ones."""
+        """Returns every evaluation without its answers, in the same order as `runs`."""
         with self.open() as db:
             key = ("evaluations", runs.revision(db))
-            return self.remember(key, lambda: {x.id: x for x in evaluations.list_evaluations(db)})
+            return self.remember(
+                key, lambda: {each.id: each for each in evaluations.list_evaluations(db)}
+            )
 
     def score(self, evaluation_id: str) -> Score:
-        def work_out() -> Score:
+        def compute() -> Score:
             evaluation = evaluations.load_evaluation(db, evaluation_id)
             return score_of(evaluation, evaluations.load_answers(db, evaluation_id))
 
         with self.open() as db:
             key = ("score", evaluation_id, evaluations.stamp_of(db, evaluation_id))
-            return self.remember(key, work_out)
+            return self.remember(key, compute)
 
     def whole(self, evaluation_id: str) -> EvaluationWithAnswers:
-        """Its items are empty where the store lacks them."""
+        """Loads an evaluation with its answers, and with its items if the store has them."""
 
         def load() -> EvaluationWithAnswers:
             return EvaluationWithAnswers(
@@ -147,10 +161,12 @@ class Library:
             return self.remember(("whole", evaluation_id, stamp, bool(items)), load)
 
     def items(self, digest: str) -> tuple[Item, ...]:
+        """Loads a task's items by their digest."""
         with self.open() as db:
             key = ("items", digest, evaluations.has_items(db, digest))
             return self.remember(key, lambda: evaluations.load_items(db, digest))
 
     def book(self) -> PriceBook:
+        """Loads the prices and quality scores that the user has saved."""
         with self.open() as db:
             return prices.load_book(db)

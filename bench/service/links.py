@@ -1,4 +1,4 @@
-"""Sharing a frozen decision."""
+"""Creates, opens, lists and revokes share links."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -26,9 +26,11 @@ STILL_IN_THE_FILES = (
 
 
 class Shared(NamedTuple):
+    """A share link, as the list of links shows it."""
+
     id: str
     title: str
-    """Empty once it is revoked."""
+    """It is empty once the link is revoked."""
     created_at: datetime
     revoked: bool
     url: str
@@ -41,6 +43,7 @@ def _models(snapshot: Snapshot) -> tuple[str, ...]:
 
 
 def add_link(db: Database, snapshot: Snapshot) -> str:
+    """Stores a snapshot as a link, and returns the link's id."""
     title, models = snapshot.report.title, _models(snapshot)
     return links.add_document(
         db, title, snapshot.created_at, models, write_link(snapshot, LINK_FORMAT)
@@ -48,11 +51,12 @@ def add_link(db: Database, snapshot: Snapshot) -> str:
 
 
 def load_link(db: Database, link_id: str) -> Snapshot:
+    """Loads a link's snapshot, upgrading it if an earlier release stored it."""
     return read_link(upgrade_link(links.load_document(db, link_id)))
 
 
 def id_in(link: str) -> str:
-    """Of a link's address, or of its id alone."""
+    """Returns a link's id, given its address or the id itself."""
     return link.rpartition("link=")[2].partition("&")[0]
 
 
@@ -66,21 +70,21 @@ def share(library: Library, snapshot: Snapshot) -> Shared:
 
 
 def shared(library: Library) -> list[Shared]:
-    """Newest first."""
+    """Lists all links, newest first."""
     with library.open() as db:
-        base, found, models = urls.base_url(db), links.list_links(db), links.models_by_link(db)
-    return [Shared(*link, urls.link_url(base, link.id), models[link.id]) for link in found]
+        base, stored, models = urls.base_url(db), links.list_links(db), links.models_by_link(db)
+    return [Shared(*link, urls.link_url(base, link.id), models[link.id]) for link in stored]
 
 
 def open_link(library: Library, link_id: str) -> Snapshot:
-    """Checked against the store every time, so that a revoked link stops at once."""
+    """Returns a link's snapshot. The store is checked each time, so revoking acts at once."""
     with library.open() as db:
         links.check_link(db, link_id)
         return library.remember(("link", link_id), lambda: load_link(db, link_id))
 
 
 def revoke(library: Library, link_id: str) -> None:
-    """Erases all of the link but its id and date, with the Share tab's copies of its words."""
+    """Erases all of a link but its id and date, and the Share tab's draft of its text."""
     with library.open() as db:
         with writing(db):
             with suppress(InputError, *GARBLED):  # it is unknown, revoked or damaged
@@ -97,12 +101,13 @@ def _erase_drafts(library: Library, db: Database, report: Report) -> None:
             if (erasure.read_upload(db, digest, str) or "").strip() in report.note.points:
                 erasure.erase_upload(db, digest)
     if awaited := saved_inputs.awaited(library):
-        query = dict(parse_qsl(awaited[1]))
+        job_id, address = awaited
+        query = dict(parse_qsl(address))
         if query.pop("title", "").strip() == report.title:
-            saved_inputs.await_job(library, awaited[0], urlencode(query))
+            saved_inputs.await_job(library, job_id, urlencode(query))
 
 
 def served_at(library: Library, base_url: str) -> None:
-    """Where the app has started, for the links that the command line makes."""
+    """Records the app's address, so that links made on the command line can point to it."""
     with library.open() as db:
         key_values.remember_base_url(db, base_url)

@@ -1,4 +1,4 @@
-"""The user's prices and scores: keeping them, and giving them to a question."""
+"""Saves the user's prices and quality scores, and applies them to a question's candidates."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -40,6 +40,8 @@ from bench.store.transaction import writing
 
 
 class PriceRow(NamedTuple):
+    """One price, as `sizeup price` lists it."""
+
     thing: str
     kind: Kind
     amount: float
@@ -117,8 +119,10 @@ def _token_prices(candidate: Candidate, known: PriceBook) -> Prices | None:
         listed = list_prices.find(evidence.model)
     elif not setup.endpoint or setup.gpu:
         return None
-    elif found := list_prices.at_endpoint(setup.endpoint, setup.served_name or evidence.model):
-        listed = found
+    elif at_endpoint := list_prices.at_endpoint(
+        setup.endpoint, setup.served_name or evidence.model
+    ):
+        listed = at_endpoint
     else:
         return candidate.run.token_prices if candidate.run else None
     return listed.prices | known.prices.get(listed.name, {})
@@ -130,13 +134,14 @@ def checked_price(kind: Kind, amount: float, currency: Currency) -> Price:
 
 
 def keep_prices(library: Library, thing: str, prices: Mapping[Kind, Price | None]) -> None:
-    """None forgets one."""
+    """Saves the prices of one thing. A price of None is forgotten."""
     with library.open() as db, writing(db):
         for kind, price in prices.items():
             stored_prices.save_price(db, thing, kind, price)
 
 
 def keep_score(library: Library, thing: str, score: float | None) -> None:
+    """Saves a model's quality score, or forgets it if it is None."""
     QUALITY_RANGE.check(score)
     with library.open() as db:
         stored_prices.save_score(db, thing, score)
@@ -171,12 +176,13 @@ def change_prices(library: Library, request: PriceRequest) -> list[PriceRow]:
 def _keep_typed(
     library: Library, name: str, amounts: Mapping[Kind, float | None], currency: Currency
 ) -> None:
-    given = {kind for kind, amount in amounts.items() if amount is not None}
-    thing, per_token = _priced_thing(library, name), given & set(PER_TOKEN)
+    """Saves the prices that the user typed, once they are known to suit what was named."""
+    kinds = {kind for kind, amount in amounts.items() if amount is not None}
+    thing, per_token = _priced_thing(library, name), kinds & set(PER_TOKEN)
     is_api = name.lower() == "api" or list_prices.names_an_api(name)
-    if per_token and given != set(PER_TOKEN):
+    if per_token and kinds != set(PER_TOKEN):
         raise InputError("A price by the token takes --input and --output, and no other.")
-    if given and is_api and not per_token:
+    if kinds and is_api and not per_token:
         raise InputError("An API is priced by the token. Give --input and --output.")
     if per_token and not (is_api or _run_named(library, name)):
         raise InputError(f"{thing} is hardware. Give --monthly, --hourly or --purchase.")
@@ -188,6 +194,7 @@ def _keep_typed(
 
 
 def _priced_thing(library: Library, name: str) -> str:
+    """Returns the key that prices are stored under, for a GPU, a run or an API."""
     if name in library.book().prices:
         return name
     if run := _run_named(library, name):
@@ -205,17 +212,17 @@ def _priced_thing(library: Library, name: str) -> str:
 
 
 def _price_rows(library: Library, name: str | None) -> list[PriceRow]:
-    """All that are kept, or those of one thing, with its list price if it has one."""
-    found = library.book().prices
+    """Lists all saved prices, or those of one thing with its list price if it has one."""
+    by_thing = library.book().prices
     if name is not None:
         thing, is_listed = _priced_thing(library, name), list_prices.names_an_api(name)
-        found = {
-            thing: (list_prices.find(thing).prices if is_listed else {}) | found.get(thing, {})
+        by_thing = {
+            thing: (list_prices.find(thing).prices if is_listed else {}) | by_thing.get(thing, {})
         }
     return [
-        PriceRow(thing, kind, one.money.amount, one.money.currency, one.origin, one.source)
-        for thing, prices in found.items()
-        for kind, one in prices.items()
+        PriceRow(thing, kind, price.money.amount, price.money.currency, price.origin, price.source)
+        for thing, prices in by_thing.items()
+        for kind, price in prices.items()
     ]
 
 
@@ -236,6 +243,7 @@ def change_scores(
 
 
 def _scored_thing(library: Library, name: str, precision: Precision | None) -> str:
+    """Returns the key that a quality score is stored under, for a model, a run or an API."""
     if name in library.book().scores and precision is None:
         return name
     if run := _run_named(library, name):

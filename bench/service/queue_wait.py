@@ -1,4 +1,4 @@
-"""What a queued job is waiting for, and for how long."""
+"""Words what a queued job is waiting for, and for how long."""
 
 from collections.abc import Sequence
 from itertools import takewhile

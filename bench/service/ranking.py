@@ -1,4 +1,4 @@
-"""Every set-up that has a run of one workload, ranked."""
+"""Answers a `RankRequest`: ranks every set-up that has a run of one workload."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,6 +22,8 @@ from bench.store.runs import extents
 
 
 class Board(NamedTuple):
+    """A ranking, with the workload and assumptions that it was made for."""
+
     workload: Workload
     assumptions: Assumptions
     by: Ranking
@@ -29,21 +31,22 @@ class Board(NamedTuple):
 
 
 def workloads(library: Library, first: Sequence[Run] = ()) -> list[Workload]:
+    """Lists the workloads that can be ranked, starting with those of the runs in `first`."""
     return leaderboard.distinct_workloads([*first, *library.runs().values()])
 
 
 def rank(
     library: Library,
     workload: Workload,
-    given: Assumptions,
+    assumptions: Assumptions,
     by: Ranking,
     own: PriceBook | None = None,
     fallback: PriceBook | None = None,
 ) -> Board:
-    """By the evidence, prices and rules that a comparison of any of them would use."""
-    found = standings(library, workload, given.sla)
-    known = book_for(library, [one.candidate for one in found], own, fallback)
-    return Board(workload, given, by, leaderboard.ranked(found, given, known, by))
+    """Ranks a workload's set-ups by the evidence, prices and rules that a comparison would use."""
+    assessments = standings(library, workload, assumptions.sla)
+    book = book_for(library, [each.candidate for each in assessments], own, fallback)
+    return Board(workload, assumptions, by, leaderboard.ranked(assessments, assumptions, book, by))
 
 
 def rank_workload(library: Library, request: RankRequest) -> Board:
@@ -57,28 +60,32 @@ def rank_workload(library: Library, request: RankRequest) -> Board:
 
 
 def standings(library: Library, workload: Workload, sla: Sla) -> list[Assessment]:
-    def work_out() -> list[Assessment]:
+    """Assesses the best run of each set-up against the SLA, before prices and traffic."""
+
+    def compute() -> list[Assessment]:
         groups = leaderboard.set_ups(library.runs().values(), workload)
         with library.open() as db:
-            sizes = extents(db, [run.id for group in groups if group[1:] for run in group])
+            sizes = extents(db, [run.id for group in groups if len(group) > 1 for run in group])
             with analyses.Reader(db) as reader:
                 return [_best_standing(reader, group, sizes, sla) for group in groups]
 
-    return library.remember(("standings", library.revision(), workload, sla), work_out)
+    return library.remember(("standings", library.revision(), workload, sla), compute)
 
 
 def _best_standing(
     reader: analyses.Reader, group: Sequence[Run], sizes: dict[str, Extent], sla: Sla
 ) -> Assessment:
-    found: dict[str, Assessment] = {}
+    assessed: dict[str, Assessment] = {}
 
     def standing(run: Run) -> Assessment:
-        if run.id not in found:
-            with reader.run(run) as whole:
-                found[run.id] = leaderboard.standing(whole, sla)
-        return found[run.id]
+        if run.id not in assessed:
+            with reader.run(run) as with_steps:
+                assessed[run.id] = leaderboard.standing(with_steps, sla)
+        return assessed[run.id]
 
     def can_answer(run: Run) -> bool:
         return standing(run).capacity.kind != "unknown"
 
-    return standing(best_run.best_of(group, sizes, can_answer) if group[1:] else group[0])
+    if len(group) == 1:
+        return standing(group[0])
+    return standing(best_run.best_of(group, sizes, can_answer))

@@ -1,4 +1,4 @@
-"""Bringing runs in and out, labelling them and deleting them."""
+"""Imports, exports, labels, deletes and restores runs."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,23 +27,27 @@ __all__ = ["MAX_LABEL"]
 
 
 class Imported(NamedTuple):
+    """What an import read, and what it added to the store."""
+
     runs: list[Run]
     added: list[Run]
-    """Those that the store did not have yet."""
+    """The runs that the store did not have yet."""
     skipped: list[str]
-    """Files among others that could not be used."""
+    """The files that could not be used, when others could."""
     causes: dict[str, str]
-    """For each of those, a sentence that names it."""
+    """For each skipped file, a sentence that names it and the cause."""
     already_here: list[str]
-    """The ids of those that the store had, also in a preview."""
+    """The ids of the runs and evaluations that the store already had."""
     evaluations: list[EvaluationWithAnswers]
 
 
 class Bundled(NamedTuple):
+    """An exported bundle, and what is in it."""
+
     data: bytes
     run_ids: list[str]
     damaged: list[str]
-    """Runs that were left out."""
+    """The ids of runs that were left out because they cannot be read."""
     evaluation_ids: list[str]
 
 
@@ -51,20 +55,22 @@ def add(
     library: Library,
     arriving: Sequence[Run],
     uploads: Sequence[Upload] = (),
-    wholes: Sequence[EvaluationWithAnswers] = (),
+    evaluated: Sequence[EvaluationWithAnswers] = (),
     tuned: Sequence[Tuning] = (),
 ) -> list[Run]:
-    """All or none. Gives the runs that were not there yet."""
+    """Adds runs, uploads, evaluations and tunings in one transaction. Returns the new runs."""
     with library.open() as db:
-        hides = any(map(bundles.has_aliases, arriving))
-        hides = hides or any(bundles.has_aliases(whole.evaluation) for whole in wholes)
-        known = bundles.known_locations(db) if hides else {}
+        has_aliases = any(map(bundles.has_aliases, arriving))
+        has_aliases = has_aliases or any(
+            bundles.has_aliases(answered.evaluation) for answered in evaluated
+        )
+        known = bundles.known_locations(db) if has_aliases else {}
         arriving = [bundles.restore_locations(run, known) for run in arriving]
         with writing(db):
             added = runs.merge_runs(db, arriving, uploads)
-            for whole in wholes:
-                evaluation = bundles.restore_locations(whole.evaluation, known)
-                _add_whole(db, replace(whole, evaluation=evaluation))
+            for answered in evaluated:
+                evaluation = bundles.restore_locations(answered.evaluation, known)
+                _add_evaluation(db, replace(answered, evaluation=evaluation))
             for tuning in tuned:
                 tunings.add_tuning(db, tuning)
         for run in added:
@@ -72,18 +78,19 @@ def add(
     return added
 
 
-def _add_whole(db: Database, whole: EvaluationWithAnswers) -> None:
-    """It takes the place of itself with only its marks."""
-    if not evaluations.add_whole(db, whole) and whole.items:
-        had = evaluations.load_whole(db, whole.evaluation.id)
-        bare = marks_only(had)
-        is_bare = (had.evaluation, had.answers) == (bare.evaluation, bare.answers)
-        if is_bare and not had.evaluation.built_in:
-            evaluations.delete_evaluation(db, had.evaluation.id)
-            # Its runs know it by these, which only one of the two bundles may have hidden.
-            model, setup = had.evaluation.model, had.evaluation.setup
-            fuller = replace(whole.evaluation, model=model, setup=setup)
-            evaluations.add_whole(db, replace(whole, evaluation=fuller))
+def _add_evaluation(db: Database, answered: EvaluationWithAnswers) -> None:
+    """Adds an evaluation. If the store has only its marks, this fuller copy replaces that one."""
+    if not evaluations.add_whole(db, answered) and answered.items:
+        stored = evaluations.load_whole(db, answered.evaluation.id)
+        marks = marks_only(stored)
+        has_only_marks = (stored.evaluation, stored.answers) == (marks.evaluation, marks.answers)
+        if has_only_marks and not stored.evaluation.built_in:
+            evaluations.delete_evaluation(db, stored.evaluation.id)
+            # Keep the stored model and set-up, by which its runs find it. One of the two bundles
+            # may have replaced them with aliases.
+            model, setup = stored.evaluation.model, stored.evaluation.setup
+            fuller = replace(answered.evaluation, model=model, setup=setup)
+            evaluations.add_whole(db, replace(answered, evaluation=fuller))
 
 
 def import_files(
@@ -94,15 +101,22 @@ def import_files(
     preview: bool,
     workload: str | None = None,
 ) -> Imported:
-    found = understand(files_under(paths))
-    made = as_stored(library, complete(found, model, gpu, workload, stored_workloads(library)))
-    already = [run.id for run in made if library.has_run(run.id)]
-    wholes = evaluations_of(found, model)
-    if found.logs and not made and (gpu or workload):
+    """Reads result files, logs and bundles, and stores what they hold unless this is a preview."""
+    contents = understand(files_under(paths))
+    read_runs = as_stored(
+        library, complete(contents, model, gpu, workload, stored_workloads(library))
+    )
+    stored_ids = [run.id for run in read_runs if library.has_run(run.id)]
+    evaluated = evaluations_of(contents, model)
+    if contents.logs and not read_runs and (gpu or workload):
         raise InputError("A score does not depend on --gpu or --workload. Leave them out.")
-    already += [x.evaluation.id for x in wholes if x.evaluation.id in library.evaluations()]
-    added = [] if preview else add(library, made, found.uploads, wholes, found.tunings)
-    return Imported(made, added, found.skipped, found.causes, already, wholes)
+    stored_ids += [
+        each.evaluation.id for each in evaluated if each.evaluation.id in library.evaluations()
+    ]
+    added = (
+        [] if preview else add(library, read_runs, contents.uploads, evaluated, contents.tunings)
+    )
+    return Imported(read_runs, added, contents.skipped, contents.causes, stored_ids, evaluated)
 
 
 def stored_workloads(library: Library) -> list[Workload]:
@@ -110,29 +124,36 @@ def stored_workloads(library: Library) -> list[Workload]:
 
 
 def as_stored(library: Library, arriving: Sequence[Run]) -> list[Run]:
-    """An id covers the set-up, of which an earlier release read less. Its run is still this one."""
-    here = library.runs()
+    """Replaces each arriving run with the stored one, if an earlier release imported the same file.
+
+    A run's id is a hash that covers its set-up. Earlier releases did not read the engine's version,
+    so they gave the same run another id.
+    """
+    stored = library.runs()
     earlier = defaultdict(list)
-    for run in here.values():
+    for run in stored.values():
         if run.source == "imported":
             earlier[run.model, run.workload, run.setup].append(run.id)
 
-    def twin(run: Run) -> Run:
-        if run.id in here or run.source != "imported" or not run.setup.engine_version:
+    def stored_twin(run: Run) -> Run:
+        if run.id in stored or run.source != "imported" or not run.setup.engine_version:
             return run
         ids = earlier[run.model, run.workload, replace(run.setup, engine_version=None)]
-        return next((x for x in library.load_all(ids) if x.steps == run.steps), run)
+        return next((each for each in library.load_all(ids) if each.steps == run.steps), run)
 
-    return [twin(run) for run in arriving]
+    return [stored_twin(run) for run in arriving]
 
 
 def bundle(
     library: Library, ids: Sequence[str] | None, with_prompts: bool, with_locations: bool = False
 ) -> Bundled:
-    """Of runs and evaluations; None is all of the user's own. A run brings its model's."""
+    """Exports runs and evaluations by id, or all of the user's own if `ids` is None.
+
+    A run brings with it the user's evaluations of the same model.
+    """
     with library.open() as db:
         known, stored = library.evaluations(), library.runs() if ids else {}
-        own = [x for x in known.values() if not x.built_in and x.state != "running"]
+        own = [each for each in known.values() if not each.built_in and each.state != "running"]
         damaged = unreadable_runs(db) if ids is None else []
         if ids is None:
             run_ids = [run_id for run_id in runs.own_closed_ids(db) if run_id not in damaged]
@@ -140,17 +161,20 @@ def bundle(
                 raise InputError(
                     "The store has no finished runs of your own. Name a built-in one to export it."
                 )
-            scored = [x.id for x in own]
+            scored = [each.id for each in own]
         else:
-            run_ids = [x for x in ids if x not in known]
-            models = {stored[x].model for x in run_ids if x in stored}
-            scored = [x for x in ids if x in known] + [x.id for x in own if x.model in models]
+            run_ids = [each for each in ids if each not in known]
+            models = {stored[each].model for each in run_ids if each in stored}
+            scored = [each for each in ids if each in known] + [
+                each.id for each in own if each.model in models
+            ]
         scored = list(dict.fromkeys(scored))
         data = bundles.bundle_of(db, run_ids, with_prompts, scored, with_locations)
         return Bundled(data, run_ids, damaged, scored)
 
 
 def uploaded_prompts(library: Library, compared: Sequence[Run]) -> tuple[Prompt, ...]:
+    """Returns the uploaded prompts of the first of these runs that has any."""
     for digest in filter(None, (run.workload.upload for run in compared)):
         with suppress(InputError):  # a bundle may have come without its file
             if prompts := saved_inputs.kept_upload(library, digest).prompts:
@@ -164,13 +188,13 @@ def label(library: Library, run_id: str, text: str) -> None:
 
 
 def in_the_bin(library: Library) -> list[Run]:
-    """Without their steps, the last to be deleted first."""
+    """Lists the deleted runs without their steps, the most recently deleted first."""
     with library.open() as db:
         return deleted.list_deleted(db)
 
 
 def to_delete(library: Library, run_id: str, for_good: bool) -> Run:
-    """What `delete` would take, for naming it first."""
+    """Returns the run that `delete` would remove, so that the user can confirm it."""
     with library.open() as db:
         if for_good and not runs.has_run(db, run_id):
             with suppress(StopIteration):
@@ -179,7 +203,7 @@ def to_delete(library: Library, run_id: str, for_good: bool) -> Run:
 
 
 def consequences(library: Library, run_id: str, from_the_bin: bool = False) -> list[str]:
-    """Sentences on what erasing the run would do with its text, to be shown first."""
+    """Says what erasing the run would do with its text, so that the user can confirm it."""
     if from_the_bin:
         return erasure.consequences(library, run_id, "run in the bin")
     return erasure.consequences(library, run_id, "run", "run in the bin")
@@ -201,12 +225,12 @@ def delete(library: Library, run_id: str, for_good: bool = False) -> list[str]:
 
 
 def erase(library: Library, run_id: str) -> list[str]:
-    """Erases a run from the bin, and any text that nothing else uses. Says what became of that."""
+    """Erases a run from the bin, with any text that nothing else uses. Returns what it did."""
     return erasure.erase(library, lambda db: deleted.erase_run(db, run_id))
 
 
 def restore(library: Library, run_id: str | None = None) -> str:
-    """By default the last one deleted. Gives its id."""
+    """Restores a run from the bin, by default the last one deleted. Returns its id."""
     run_id = run_id or next((run.id for run in in_the_bin(library)), None)
     if run_id is None:
         raise InputError("No run has been deleted, so there is nothing to restore.")

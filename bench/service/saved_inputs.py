@@ -1,4 +1,4 @@
-"""What a user has entered that an address cannot hold."""
+"""Saves inputs that are too long for a page's address, which holds only their digest."""
 
 from typing import Any
 
@@ -12,20 +12,22 @@ AWAITED = "awaited"
 
 
 def keep(library: Library, kind: str, value: Any) -> str:
-    """Gives the digest that stands for it."""
+    """Saves a value, and returns its digest."""
     with library.open() as db:
         return key_values.save_long(db, kind, value)
 
 
 def kept(library: Library, kind: str, digest: str, of_type: Any) -> Any:
+    """Loads a saved value by its digest."""
     with library.open() as db:
-        found = key_values.find_long(db, kind, digest, of_type)
-    if found is None:
+        value = key_values.find_long(db, kind, digest, of_type)
+    if value is None:
         raise InputError(f"The {kind} in this address is not in the store. Enter it again.")
-    return found
+    return value
 
 
 def keep_profile(library: Library, hours: tuple[float, ...]) -> str:
+    """Saves a traffic profile, and returns its digest."""
     with library.open() as db:
         return key_values.save_profile(db, hours)
 
@@ -36,6 +38,7 @@ def kept_profile(library: Library, digest: str) -> tuple[float, ...]:
 
 
 def keep_upload(library: Library, upload: Upload) -> str:
+    """Saves uploaded prompts or a trace, and returns the digest."""
     with library.open() as db:
         save_upload(db, upload)
     return upload.digest()
@@ -44,10 +47,10 @@ def keep_upload(library: Library, upload: Upload) -> str:
 def kept_upload(library: Library, digest: str) -> Upload:
     def load() -> Upload:
         with library.open() as db:
-            found = find_upload(db, digest) if digest.isalnum() else None
-        if found is None:
+            upload = find_upload(db, digest) if digest.isalnum() else None
+        if upload is None:
             raise InputError("The file in this address is not in the store. Upload it again.")
-        return found
+        return upload
 
     return library.remember(("upload", digest), load)
 
@@ -58,12 +61,16 @@ def has_upload(library: Library, digest: str) -> bool:
 
 
 def await_job(library: Library, job_id: int | None, address: str = "") -> None:
-    """The question whose benchmark the user has yet to see the end of. None when they have."""
+    """Records the job that the user is waiting for, and the address of the page to return to.
+
+    Pass None once they have seen the job end.
+    """
     with library.open() as db:
         key_values.remember(db, AWAITED, None if job_id is None else f"{job_id} {address}")
 
 
 def awaited(library: Library) -> tuple[int, str] | None:
+    """Returns the job id and the address that `await_job` recorded, if any."""
     with library.open() as db:
         job_id, _, address = (key_values.recall(db, AWAITED) or "").partition(" ")
     return (int(job_id), address) if job_id else None

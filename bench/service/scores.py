@@ -1,4 +1,4 @@
-"""The scores that speak for a question's candidates, and the task that the user means."""
+"""Finds the task that the user named, and each candidate's score on it."""
 
 import difflib
 import os
@@ -26,77 +26,84 @@ from bench.store.uploads import save_upload
 
 
 class NamedTask(NamedTuple):
-    """What a name for a task may mean."""
+    """The tasks that one name may refer to."""
 
     name: str
     variants: tuple[Task, ...]
-    """With another scorer, instruction or limit. The fullest is first, and then the newest."""
+    """They differ in scorer, instruction or limit. The largest come first, then the newest."""
     read: ReadTask | None = None
 
     def options(self, task: Task) -> TaskArguments:
-        """For a command that asks that variant."""
+        """Returns the options with which a command would run one of the variants."""
         if self.read is None:
             return task_arguments(task, task.name, None)
         return task_arguments(task, self.name, self.read.task)
 
 
 def with_scores(library: Library, question: Question, task: Task | None) -> Question:
-    """A candidate with no evaluation keeps None, which is unknown and never zero."""
+    """Gives each candidate its score on the task, and its safety score.
+
+    A candidate that has not been evaluated gets None, never zero.
+    """
     models = question.evidence
-    scores, safety = (
-        scores_for(library, models, task),
-        scores_for(library, models, _safety(library, models, task)),
-    )
+    scores = scores_for(library, models, task)
+    safety = scores_for(library, models, _safety_task(library, models, task))
     if question.assumptions.priority != "safety" and not all(safety):
         safety = [None] * len(models)
     candidates = (
-        _at_its_own_lengths(replace(candidate, score=score, safety=safe))
+        _with_scored_lengths(replace(candidate, score=score, safety=safe))
         for candidate, score, safe in zip(question.candidates, scores, safety, strict=True)
     )
     return replace(question, candidates=tuple(candidates), task=task.name if task else "")
 
 
 def wholes(library: Library, question: Question) -> list[EvaluationWithAnswers | None]:
-    """The items and answers behind each score, or behind the safety scores if there is no task."""
-    scores = [one.score if question.task else one.safety for one in question.candidates]
+    """Loads the items and answers behind each score, or each safety score if there is no task."""
+    scores = [each.score if question.task else each.safety for each in question.candidates]
     return [library.whole(score.evaluation) if score else None for score in scores]
 
 
 def scores_for(
     library: Library, models: Sequence[ServedModel], task: Task | None
 ) -> list[Score | None]:
-    found = (task and _evaluation(library, served, task) for served in models)
-    return [library.score(one.id) if one else None for one in found]
+    """Returns each model's score on the task, or None where it has not been evaluated."""
+    evaluations = (task and _evaluation(library, served, task) for served in models)
+    return [library.score(each.id) if each else None for each in evaluations]
 
 
-def _safety(library: Library, models: Sequence[ServedModel], task: Task | None) -> Task | None:
+def _safety_task(library: Library, models: Sequence[ServedModel], task: Task | None) -> Task | None:
+    """Returns the refusal task that the most models have been evaluated on, if any."""
     if task and task.scoring.scorer == "refusal":
         return task
-    stored = [one for one in _stored_tasks(library) if one.scoring.scorer == "refusal"]
+    stored = [each for each in _stored_tasks(library) if each.scoring.scorer == "refusal"]
     return most_had(library, stored, models) if stored else None
 
 
 def _evaluation(library: Library, served: ServedModel, task: Task) -> Evaluation | None:
-    """One that covers the task, or else its fullest on other items of it, which can be paired."""
+    """Finds a model's evaluation on the task.
+
+    If none covers all of the task's items, it takes the largest one on other items of the task,
+    since the shared items can still be compared.
+    """
 
     def find() -> Evaluation | None:
         stored = list(library.evaluations().values())
         model, setup = served.model, served.setup
         if isinstance(served, HostedApi):
-            made = [one for one in stored if hosted_apis.listed_as(one) == served.model]
-            if not made:
+            of_this_api = [each for each in stored if hosted_apis.listed_as(each) == served.model]
+            if not of_this_api:
                 return None
-            same_task = min(made, key=lambda one: one.task.key != task.key)
+            same_task = min(of_this_api, key=lambda each: each.task.key != task.key)
             model, setup = same_task.model, same_task.setup
         alike = (
-            one
-            for one in stored
-            if one.state == "finished"
-            and one.task.key == task.key
-            and evaluation_lookup.score_applies_to(one, model, setup)
+            each
+            for each in stored
+            if each.state == "finished"
+            and each.task.key == task.key
+            and evaluation_lookup.score_applies_to(each, model, setup)
         )
         covering = evaluation_lookup.evaluation_for(library, model, setup, task)
-        return covering or max(alike, key=lambda one: one.task.count, default=None)
+        return covering or max(alike, key=lambda each: each.task.count, default=None)
 
     key = (
         "evaluation",
@@ -109,7 +116,7 @@ def _evaluation(library: Library, served: ServedModel, task: Task) -> Evaluation
     return library.remember(key, find)
 
 
-def _at_its_own_lengths(candidate: Candidate) -> Candidate:
+def _with_scored_lengths(candidate: Candidate) -> Candidate:
     """Bills an API for the tokens that it really took, where the task is the workload."""
     api, score = candidate.evidence, candidate.score
     if not (score and isinstance(api, HostedApi) and api.workload.name == score.task):
@@ -122,37 +129,41 @@ def _at_its_own_lengths(candidate: Candidate) -> Candidate:
 
 
 def _stored_tasks(library: Library) -> list[Task]:
-    newest_first = dict.fromkeys(one.task for one in library.evaluations().values())
+    newest_first = dict.fromkeys(each.task for each in library.evaluations().values())
     return sorted(newest_first, key=lambda task: task.size - task.count)
 
 
 def named_task(library: Library, name: str) -> NamedTask:
-    """A built-in task, a file, a stored or imported task, or the task of an evaluation's id."""
+    """Looks a task up by a built-in name, a path, a stored task's name or an evaluation's id."""
     stored, path = _stored_tasks(library), Path(os.path.expanduser(name))
     if evaluation := library.evaluations().get(name):
         return NamedTask(name, (evaluation.task,))
-    namesakes = [x for x in stored if x.name.casefold() in (name.casefold(), path.name.casefold())]
+    namesakes = [
+        task for task in stored if task.name.casefold() in (name.casefold(), path.name.casefold())
+    ]
     if name in tasks.BUILT_IN:
         read = tasks.built_in(name)
     elif os.path.isfile(path):
-        read = _read(path, namesakes, library)
+        read = _read_task_file(path, namesakes, library)
     elif namesakes and len(path.parts) == 1:
         return NamedTask(name, tuple(namesakes))
-    elif exact := tuple(one for one in stored if one.name == name):
+    elif exact := tuple(each for each in stored if each.name == name):
         return NamedTask(name, exact)
     else:
-        known = list(dict.fromkeys([*tasks.BUILT_IN, *(one.name for one in stored)]))
+        known = list(dict.fromkeys([*tasks.BUILT_IN, *(each.name for each in stored)]))
         close = difflib.get_close_matches(name[:100], known, n=1)
         hint = f"Did you mean {close[0]}?" if close else f"The tasks are: {', '.join(known[:20])}."
         raise InputError(f"{name[:100]!r} is neither a file nor a task. {hint}")
-    if namesakes:  # whose answers can be marked again, if only the labels were corrected
+    if namesakes:  # if only the labels were corrected, stored answers can be marked again
         evaluation_lookup.keep_task(library, read.task, read.items)
-    same_items = (one for one in stored if one.digest == read.task.digest)
+    same_items = (each for each in stored if each.digest == read.task.digest)
     return NamedTask(name, tuple(dict.fromkeys((*same_items, read.task))), read)
 
 
-def _read(path: Path, namesakes: Sequence[Task], library: Library) -> ReadTask:
-    """By the columns that it was evaluated with, so that they are named only once."""
+def _read_task_file(path: Path, namesakes: Sequence[Task], library: Library) -> ReadTask:
+    """Reads a task's file by the columns that it was evaluated with, so the user need not repeat
+    them.
+    """
     data, digests = read_file(path), {task.digest for task in namesakes}
     used = (Columns(task.input_column, task.expected_column) for task in namesakes)
     readings, errors = [], []
@@ -173,7 +184,9 @@ def _read(path: Path, namesakes: Sequence[Task], library: Library) -> ReadTask:
 
 
 def other_version(library: Library, task: Task, digests: Iterable[str]) -> str:
-    """How to reach marks under this task's name that are on none of these items. Else nothing."""
+    """Says how to reach stored marks on another version of this task. It is empty if there are
+    none.
+    """
     stored, known = library.evaluations().values(), set(digests)
     others = [x.id for x in stored if x.task.name == task.name and x.task.digest not in known]
     if not others:
@@ -186,11 +199,11 @@ def other_version(library: Library, task: Task, digests: Iterable[str]) -> str:
 def passed_over(library: Library, task: Task, models: Sequence[ServedModel]) -> list[str]:
     """Says which other instructions or scorers of the task these candidates have marks on."""
     others = {
-        found.task.key: found
+        evaluation.task.key: evaluation
         for other in _stored_tasks(library)
         if other.digest == task.digest and other.key != task.key
         for served in models
-        if (found := _evaluation(library, served, other))
+        if (evaluation := _evaluation(library, served, other))
     }
 
     def what_differs(other: Task) -> str:
@@ -199,26 +212,29 @@ def passed_over(library: Library, task: Task, models: Sequence[ServedModel]) -> 
         return "other options" if other.scoring == task.scoring else "another scorer or labels"
 
     return [
-        f"Passed over: {wording.count(one.task.count, 'item')} with {what_differs(one.task)}. "
-        f"For those, give --task {one.id}."
-        for one in list(others.values())[:3]
+        f"Passed over: {wording.count(each.task.count, 'item')} with {what_differs(each.task)}. "
+        f"For those, give --task {each.id}."
+        for each in list(others.values())[:3]
     ]
 
 
 def most_had(library: Library, variants: Sequence[Task], models: Sequence[ServedModel]) -> Task:
-    """The one that most candidates have, and of those the first. Never chosen by its result."""
+    """Returns the variant that the most models were evaluated on, or the first of any that tie.
+
+    It never looks at the scores.
+    """
     best, most = variants[0], -1
     for task in variants:
-        had = sum(_evaluation(library, served, task) is not None for served in models)
-        if had > most:
-            best, most = task, had
-        if had == len(models):
+        evaluated = sum(_evaluation(library, served, task) is not None for served in models)
+        if evaluated > most:
+            best, most = task, evaluated
+        if evaluated == len(models):
             break
     return best
 
 
 def workload_of(library: Library, named: NamedTask, task: Task) -> Workload:
-    """The task's own requests, kept so that an estimate can read them."""
+    """Makes a workload of the task's requests, and stores them for estimates to read."""
     items = named.read.items if named.read else library.items(task.digest)
     if task.scoring.scorer == "imported" or not items:
         raise InputError(f"The requests of {task.name} are not here, so it cannot be the workload.")

@@ -1,4 +1,4 @@
-"""What to try on one card: every catalogue model and precision, with what speaks for it."""
+"""Builds the shortlist for one card: every catalogue model and precision, with its evidence."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,7 +28,7 @@ from bench.service.pricing import book_for
 from bench.stats.capacity import capacity
 
 Progress = Callable[[int, int], None]
-"""Told how many are done, and of how many."""
+"""Called with the number of rows that are done, and the number in all."""
 
 
 def catalogue_set_ups() -> list[tuple[catalogue.Model, Precision]]:
@@ -44,21 +44,20 @@ def shortlist(
     library: Library,
     gpu: str,
     workload: Workload,
-    given: Assumptions,
+    assumptions: Assumptions,
     fallback: PriceBook | None = None,
     progress: Progress | None = None,
 ) -> list[Row]:
-    """The ranked ones first, in their order."""
-    key = ("shortlist", library.revision(), gpu, workload, given.sla)
-    rows = library.remember(key, lambda: _rows(library, gpu, workload, given.sla, progress))
+    """Returns the rows for a card: those that can be ranked, best first, and then the rest."""
+    key = ("shortlist", library.revision(), gpu, workload, assumptions.sla)
+    rows = library.remember(key, lambda: _rows(library, gpu, workload, assumptions.sla, progress))
     rankable = {row.standing.evidence.id: row for row in rows if row.standing and not row.remark}
     standings = [row.standing for row in rankable.values() if row.standing]
     book = book_for(library, [each.candidate for each in standings], None, fallback)
-    entries = leaderboard.ranked(standings, given, book, "cost")
-    if not any(
-        entry.assessment.price for entry in entries
-    ):  # on one card, capacity gives that order too
-        entries = leaderboard.ranked(standings, given, book, "capacity")
+    entries = leaderboard.ranked(standings, assumptions, book, "cost")
+    if not any(entry.assessment.price for entry in entries):
+        # All rows are on the same card, so capacity gives the order that cost would.
+        entries = leaderboard.ranked(standings, assumptions, book, "capacity")
     ranked = [rankable[entry.assessment.evidence.id]._replace(entry=entry) for entry in entries]
     rest = (row for row in rows if not row.standing or row.remark)
     return ranked + sorted(rest, key=lambda row: row.standing is None)
@@ -69,26 +68,26 @@ def _rows(
 ) -> list[Row]:
     rows: list[Row] = []
     set_ups = catalogue_set_ups()
-    known = None if gpu == hardware.UNKNOWN_GPU else gpu
+    known_gpu = None if gpu == hardware.UNKNOWN_GPU else gpu
     for model, precision in set_ups:
         if progress:
             progress(len(rows), len(set_ups))
         spec = CandidateSpec(
-            model=model.name, gpu=known, settings=EngineSettings(precision=precision)
+            model=model.name, gpu=known_gpu, settings=EngineSettings(precision=precision)
         )
         candidate = model_candidates(library, {0: spec}, [], workload, sla)[0]
         row = Row(model, precision, _fit(model, precision, gpu, workload))
         rows.append(_with_evidence(library, row, candidate, sla))
-    return _without_the_hopeless(rows)
+    return _without_oversized(rows)
 
 
-def _without_the_hopeless(rows: list[Row]) -> list[Row]:
-    """A model that is too big in every precision keeps one row, to say what it would take."""
-    kept = {row.model.key for row in rows if not row.is_too_big}
+def _without_oversized(rows: list[Row]) -> list[Row]:
+    """Drops rows that do not fit. A model that never fits keeps one, to say what it would take."""
+    fitting = {row.model.key for row in rows if not row.is_too_big}
 
     def is_shown(row: Row) -> bool:
         is_usual = row.precision == catalogue.usual_precision(row.model.key)
-        return not row.is_too_big or (is_usual and row.model.key not in kept)
+        return not row.is_too_big or (is_usual and row.model.key not in fitting)
 
     return list(filter(is_shown, rows))
 
@@ -108,6 +107,7 @@ def _with_evidence(library: Library, row: Row, candidate: Candidate, sla: Sla) -
 
 
 def _remark(run: Run) -> str:
+    """Says why a run's figures cannot be ranked. It is empty if they can."""
     if SMALL_MODEL in run.warnings:
         return "Too small for the estimate to hold."
     always = thinking.is_uncounted(run) and not thinking.is_switchable(run.model)
@@ -115,7 +115,7 @@ def _remark(run: Run) -> str:
 
 
 def _fit(model: catalogue.Model, precision: Precision, gpu: str, workload: Workload) -> Fit | None:
-    """At the context that the workload needs. None for hardware that the catalogue lacks."""
+    """Works out the memory fit at the workload's context. It is None for an unknown card."""
     cards = hardware.read(gpu)
     if (card := cards.gpu) is None:
         return None

@@ -1,4 +1,4 @@
-"""The users' text in a store, and which stored things are copies of one another.
+"""Indexes the users' text in a store, and finds which uploads are copies of one another.
 
 One file can be stored many times: as it was uploaded, as a task's items for each choice of columns,
 and as prompts for each instruction. Nothing records that, so copies are found by their lines.
@@ -29,9 +29,11 @@ class _Request(msgspec.Struct):
 
 
 class Text(NamedTuple):
+    """The lines of one upload, by which its copies are recognised."""
+
     rows: int
     distinctive: frozenset[str]
-    """Lines that only one row has, which leaves out instructions and greetings."""
+    """The lines that only one row has. That leaves out instructions and greetings."""
     repeated: frozenset[str]
 
     def is_copy_of(self, other: "Text") -> bool:
@@ -43,13 +45,15 @@ class Text(NamedTuple):
 
 
 class TaskFile(NamedTuple):
+    """A task's file as it was uploaded on a page."""
+
     name: str
     readings: frozenset[str]
-    """The digests of the items that it gives, by each choice of columns."""
+    """The digests of the items that the file gives, one for each choice of columns."""
 
 
 class StoredText:
-    """Everything is by its digest in `uploads`."""
+    """Everything in the `uploads` table, by kind and then by digest."""
 
     def __init__(self, db: Database) -> None:
         self.texts: dict[str, Text] = {}
@@ -75,8 +79,8 @@ class StoredText:
             self._add_file(digest, *erasure.read_upload(db, digest, tuple[str, bytes]) or ("", b""))
 
     def _add_upload(self, digest: str, upload: Upload) -> None:
-        rows = [_lines(message.content for message in x.messages) for x in upload.prompts]
-        if upload.original and upload.original.requests:  # which also hold any images
+        rows = [_lines(message.content for message in prompt.messages) for prompt in upload.prompts]
+        if upload.original and upload.original.requests:  # these also hold any images
             written = map(_request_lines, upload.original.requests)
             rows = [plain | more for plain, more in zip(rows, written, strict=False)]
         self.texts[digest] = _text(rows)
@@ -88,27 +92,29 @@ class StoredText:
         readings: dict[str, Text] = {}
         for columns in {Columns(), *chosen}:
             with suppress(InputError):
-                found = read_task(name, data, columns)
-                readings[found.task.digest] = _text(_request_lines(x.request) for x in found.items)
+                read = read_task(name, data, columns)
+                readings[read.task.digest] = _text(
+                    _request_lines(item.request) for item in read.items
+                )
         self.files[digest] = TaskFile(name, frozenset(readings))
         rows = max((text.rows for text in readings.values()), default=0)
         lines = frozenset(line for text in readings.values() for line in text.distinctive)
         self.texts[digest] = Text(rows, lines, frozenset())
 
     def copies_of(self, digests: Iterable[str]) -> set[str]:
-        """With those of the digests themselves that the store has."""
+        """Returns the digests of all stored copies of these uploads, including themselves."""
         asked = set(digests)
-        found = self._alike(asked)
-        found |= {digest for digest, file in self.files.items() if file.readings & asked}
+        copies = self._alike(asked)
+        copies |= {digest for digest, file in self.files.items() if file.readings & asked}
         # A file leads on to what was read from its other columns.
-        return found | self._alike(found & self.files.keys())
+        return copies | self._alike(copies & self.files.keys())
 
     def _alike(self, digests: set[str]) -> set[str]:
-        here = digests & self.texts.keys()
-        return here | {
+        stored = digests & self.texts.keys()
+        return stored | {
             digest
             for digest, text in self.texts.items()
-            if any(text.is_copy_of(self.texts[other]) for other in here)
+            if any(text.is_copy_of(self.texts[other]) for other in stored)
         }
 
 

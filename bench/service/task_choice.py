@@ -1,4 +1,4 @@
-"""A task as it is being set up on a page: where it is from, its columns and its options."""
+"""Turns what a user picks in the task form (a source, its columns and options) into a `Task`."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
