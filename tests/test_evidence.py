@@ -1,4 +1,4 @@
-"""From a model's name to the run that speaks for it."""
+"""Finding the run that is the evidence for a model that was named."""
 
 import json
 import shlex

@@ -1,6 +1,6 @@
-"""A station: where one candidate's engine and its load run.
+"""Runs one candidate's engine, and sends it the load of a benchmark or the items of a task.
 
-It knows no store, and so it may be on another host.
+A runner knows no store, so it can be on another host.
 """
 
 from collections.abc import Generator
@@ -54,16 +54,16 @@ class EngineRunner(Protocol):
 
 
 class LocalEngineRunner:
-    """The station in this process."""
+    """An `EngineRunner` that works in this process."""
 
-    def __init__(self, around: JobContext) -> None:
-        self.around = around
-        self._server = Server(around)
+    def __init__(self, context: JobContext) -> None:
+        self.context = context
+        self._server = Server(context)
 
     def prepare(
         self, side: CandidateSpec, workload: Workload, share: float | None, room: int | None
     ) -> Launch:
-        return prepare(side, workload, share, self.around.credentials, room)
+        return prepare(side, workload, share, self.context.credentials, room)
 
     def measure(
         self,
@@ -73,15 +73,15 @@ class LocalEngineRunner:
         earlier: EarlierSteps,
         report: ProgressCallback,
     ) -> Measured:
-        around = replace(self.around, report=report)
-        upload = as_scored(upload, launch, order, around.credentials, around.cancel)
-        return measure(launch, order, upload, earlier, around, self._server)
+        context = replace(self.context, report=report)
+        upload = as_scored(upload, launch, order, context.credentials, context.cancel)
+        return measure(launch, order, upload, earlier, context, self._server)
 
     def ask(self, launch: Launch, plan: FetchPlan, report: ProgressCallback) -> Answers:
         return fetch_replies(launch, self._server, plan, report)
 
     def stop(self) -> None:
-        server, self._server = self._server, Server(self.around)
+        server, self._server = self._server, Server(self.context)
         server.close()
 
     def tuning_options(self, launch: Launch) -> tuple[str | None, float | None]:

@@ -53,8 +53,8 @@ def evaluate_side(
     index: int,
     items: Sequence[Item],
     launch: Launch,
-    station: EngineRunner,
-    around: JobContext,
+    runner: EngineRunner,
+    context: JobContext,
     judge_key: Credentials | None,
 ) -> int:
     """Evaluates a candidate, and returns how many of its answers came from earlier jobs.
@@ -82,16 +82,16 @@ def evaluate_side(
             evaluations.abandon_evaluation(db, begun_id)
         evaluations.save_evaluation(db, evaluation)
         evaluations.give_to_job(db, evaluation.id, job.id, index)
-    context = EvaluationContext(
-        ask=partial(station.ask, launch),
+    evaluation_context = EvaluationContext(
+        ask=partial(runner.ask, launch),
         kept=reply_cache(db, evaluation.id if order.asks_again else None),
-        cancel=around.cancel,
-        report=around.report,
+        cancel=context.cancel,
+        report=context.report,
         timeout_s=max(order.timeout_s, ANSWER_TIMEOUT_S if order.benchmarks else 0),
         at_once=order.items_at_once,
         judge_key=judge_key,
     )
-    with closing(evaluate(requests, context)) as results:
+    with closing(evaluate(requests, evaluation_context)) as results:
         for result in results:
             if isinstance(result, EvaluationEnded):
                 ended = result

@@ -12,29 +12,29 @@ from bench.measure import gpu
 from bench.measure.preflight import Launch
 
 
-def on_this_machine(db: Database, work: RunningJob, indexes: Sequence[int]) -> None:
+def on_this_machine(db: Database, running: RunningJob, indexes: Sequence[int]) -> None:
     """Runs the job's candidates with these indexes. One that fails does not stop the rest."""
-    status, sides = work.status, work.order.sides
-    share, launches = _memory_share(db, work, indexes), {}
+    status, sides = running.status, running.order.sides
+    share, launches = _memory_share(db, running, indexes), {}
     for index in indexes:
-        with work.recording_errors(sides[index].model):
-            station = LocalEngineRunner(work.around(index, lambda *_: None))
-            launches[index] = work.prepare(db, index, station, share, sides[index])
+        with running.recording_errors(sides[index].model):
+            runner = LocalEngineRunner(running.context_for(index, lambda *_: None))
+            launches[index] = running.prepare(db, index, runner, share, sides[index])
     checkpoints.check_disk(
         [prepared.checkpoint for prepared in launches.values() if prepared.checkpoint]
     )
     for turn, (index, launch) in enumerate(launches.items()):
         if status.cancel.is_set():
             raise CancelledError
-        if work.problems:  # say so now, not when the other model has finished
-            status.warning = "\n".join(work.problems)
-        with work.recording_errors(sides[index].model):
+        if running.problems:  # say so now, not when the other model has finished
+            status.warning = "\n".join(running.problems)
+        with running.recording_errors(sides[index].model):
             busy = gpu.busy_warning(launch.cards) if turn == 0 else _memory_still_taken(launch)
             report = status.reporter(launch.model, turn, len(launches))
-            work.run_side(
+            running.run_side(
                 db,
                 index,
-                LocalEngineRunner(work.around(index, report)),
+                LocalEngineRunner(running.context_for(index, report)),
                 launch,
                 share,
                 report,
@@ -42,19 +42,19 @@ def on_this_machine(db: Database, work: RunningJob, indexes: Sequence[int]) -> N
             )
 
 
-def _memory_share(db: Database, work: RunningJob, indexes: Sequence[int]) -> float | None:
+def _memory_share(db: Database, running: RunningJob, indexes: Sequence[int]) -> float | None:
     """Chooses the share of GPU memory for every engine. A resumed job keeps its first choice."""
-    status, sides = work.status, work.order.sides
+    status, sides = running.status, running.order.sides
     if all(sides[index].endpoint for index in indexes):
         return None
     count = max(side.settings.tensor_parallel_size for side in sides if not side.endpoint)
     cards = gpu.visible_cards()[:count]
-    if work.job.interruptions:  # the driver may not have freed the last engine's memory yet
+    if running.job.interruptions:  # the driver may not have freed the last engine's memory yet
         gpu.wait_for_release(cards, gpu.BUSY_MEMORY_GIB, status.cancel, timeout_s=15)
-    status.warning = (gpu.busy_warning(cards) if work.order.benchmarks else None) or ""
+    status.warning = (gpu.busy_warning(cards) if running.order.benchmarks else None) or ""
     shares = [
         run.setup.settings.gpu_memory_utilization
-        for index, run in work.runs_begun(db).items()
+        for index, run in running.runs_begun(db).items()
         if not (sides[index].endpoint or sides[index].settings.gpu_memory_utilization)
     ]
     return shares[0] if shares else gpu.memory_share(cards)

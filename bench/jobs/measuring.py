@@ -43,22 +43,22 @@ def measure_side(
     job: Job,
     index: int,
     launch: Launch,
-    around: JobContext,
+    context: JobContext,
     warnings: tuple[str, ...],
-    station: EngineRunner | None = None,
+    runner: EngineRunner | None = None,
     trial: tuple[int, TuningRole] | None = None,
 ) -> Launch:
     """Measures a candidate, saving each step, and returns the launch that was used.
 
-    If a `station` is given, its engine is left running. `trial` is the place and the role of a
+    If a `runner` is given, its engine is left running. `trial` is the place and the role of a
     tuning's trial, which is filed there and not under the candidate's `index`.
     """
-    if station is None:
-        own_station = LocalEngineRunner(around)
+    if runner is None:
+        own_runner = LocalEngineRunner(context)
         try:
-            return measure_side(db, job, index, launch, around, warnings, own_station, trial)
+            return measure_side(db, job, index, launch, context, warnings, own_runner, trial)
         finally:
-            own_station.stop()
+            own_runner.stop()
     order, side = job.order, job.order.sides[index]
     place, part_of = trial or (index, None)
     resumed_id = runs.runs_of_job(db, job.id).get(place)
@@ -67,7 +67,7 @@ def measure_side(
     if base:
         base = replace(base, steps=tuple(set_aside_outages(base.steps)))
     if before := resumed or base:
-        launch = _as_before(station, launch, side, before)
+        launch = _as_before(runner, launch, side, before)
         _check_same_setup(before, launch)
     steps = before.steps if before else ()
     new_steps = resumed.steps[resumed.inherited_steps :] if resumed else ()
@@ -80,7 +80,7 @@ def measure_side(
     earlier = EarlierSteps(steps, sum(step.duration_s or 0 for step in new_steps))
     upload = load_upload(db, order.workload)
     change_warnings: tuple[str, ...] = ()
-    with closing(station.measure(launch, order, upload, earlier, around.report)) as results:
+    with closing(runner.measure(launch, order, upload, earlier, context.report)) as results:
         for result in results:
             if not isinstance(result, WarmedUp):
                 runs.add_step(
@@ -107,7 +107,7 @@ def measure_side(
     return launch
 
 
-def _as_before(station: EngineRunner, launch: Launch, side: CandidateSpec, run: Run) -> Launch:
+def _as_before(runner: EngineRunner, launch: Launch, side: CandidateSpec, run: Run) -> Launch:
     """Returns a launch with the checkpoint and memory share that an earlier run had.
 
     What Sizeup chose for a run holds for the rest of it, whatever it would choose today.
@@ -121,7 +121,7 @@ def _as_before(station: EngineRunner, launch: Launch, side: CandidateSpec, run: 
     by_catalogue_name = "/" not in side.model and run.model == launch.model
     model = earlier.checkpoint if by_catalogue_name else side.model
     room = earlier.settings.max_model_len if earlier.workload_context else None
-    return station.prepare(replace(side, model=model), run.workload, share, room)
+    return runner.prepare(replace(side, model=model), run.workload, share, room)
 
 
 def _check_same_setup(run: Run, launch: Launch) -> None:

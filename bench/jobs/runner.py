@@ -39,8 +39,8 @@ def run_job(
 ) -> None:
     """Runs a job to its end. `api_key` is shared by endpoints that have none in `own_keys`."""
     status = JobStatus(store, job, cancel, watch)
-    work = RunningJob(job, status, log_path(store, job.id))
-    problems = work.problems
+    running = RunningJob(job, status, log_path(store, job.id))
+    problems = running.problems
     state: jobs.JobState = "failed"
     try:
         with (
@@ -49,7 +49,7 @@ def run_job(
             status.published(),
             without_variables(jobs.key_variables(db)),
         ):
-            _run_sides(db, work, own_keys or {}, api_key)
+            _run_sides(db, running, own_keys or {}, api_key)
         state = "failed" if problems else "finished"
     except CancelledError:
         state = "cancelled"
@@ -81,16 +81,16 @@ def _end(store: Path, job: Job, state: jobs.JobState, message: str) -> None:
             time.sleep(1)
 
 
-def _run_sides(db: Database, work: RunningJob, own_keys: Keys, shared_key: str | None) -> None:
-    check_space(work.status.store)
-    with work.recording_errors():
-        work.find_work_left(db, own_keys, shared_key)
-        if cluster_address() and not all(side.endpoint for side in work.sides_left.values()):
+def _run_sides(db: Database, running: RunningJob, own_keys: Keys, shared_key: str | None) -> None:
+    check_space(running.status.store)
+    with running.recording_errors():
+        running.find_work_left(db, own_keys, shared_key)
+        if cluster_address() and not all(side.endpoint for side in running.sides_left.values()):
             from bench.jobs.cluster.coordinator import on_the_cluster  # which imports Ray
 
-            on_the_cluster(db, work)
+            on_the_cluster(db, running)
         else:
-            on_this_machine(db, work, list(work.sides_left))
+            on_this_machine(db, running, list(running.sides_left))
 
 
 def check_space(store: Path) -> None:

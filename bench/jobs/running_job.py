@@ -1,4 +1,4 @@
-"""Works out what is left of a job, and runs one of its candidates at a station."""
+"""Works out what is left of a job, and runs each of its candidates on an `EngineRunner`."""
 
 import sqlite3
 import traceback
@@ -84,14 +84,14 @@ class RunningJob:
                 traceback.print_exc(file=file)
             self.problems.append(f"{prefix}Sizeup failed ({error}). {self.log} has the details.")
 
-    def around(self, index: int, report: ProgressCallback) -> JobContext:
+    def context_for(self, index: int, report: ProgressCallback) -> JobContext:
         return JobContext(self.status.cancel, self.log, self.job.mark, report, self.keys.get(index))
 
     def prepare(
         self,
         db: Database,
         index: int,
-        station: EngineRunner,
+        runner: EngineRunner,
         share: float | None,
         side: CandidateSpec,
     ) -> Launch:
@@ -103,7 +103,7 @@ class RunningJob:
         room = None
         if task and not side.endpoint:
             room = context_needed(task, items, side.model, side.settings)
-        check = partial(station.prepare, side, order.workload, share, room)
+        check = partial(runner.prepare, side, order.workload, share, room)
         try:
             return unless_cancelled(check, self.status.cancel)
         except EngineError as error:
@@ -120,7 +120,7 @@ class RunningJob:
         self,
         db: Database,
         index: int,
-        station: EngineRunner,
+        runner: EngineRunner,
         launch: Launch,
         share: float | None,
         report: ProgressCallback,
@@ -135,36 +135,36 @@ class RunningJob:
                 job=job,
                 index=index,
                 launch=launch,
-                prepare=partial(self.prepare, db, index, station, share),
-                station=station,
-                around=self.around(index, report),
+                prepare=partial(self.prepare, db, index, runner, share),
+                runner=runner,
+                context=self.context_for(index, report),
                 items=items,
                 judge_key=judges_key,
                 warnings=warnings,
             )
             return tuner.tune()
 
-        def around(start: float, end: float) -> JobContext:
+        def context(start: float, end: float) -> JobContext:
             def part(stage: str, done: float, left_s: float) -> None:
                 report(stage, start + done * (end - start), left_s)
 
-            return self.around(index, part)
+            return self.context_for(index, part)
 
         def attempt() -> None:
             started, measuring_share = launch, 0.0
             try:
                 if index in self.unmeasured:
                     measuring_share = BENCHMARKS_SHARE if index in self.unscored else 1
-                    first_part = around(0, measuring_share)
-                    started = measure_side(db, job, index, launch, first_part, warnings, station)
+                    first_part = context(0, measuring_share)
+                    started = measure_side(db, job, index, launch, first_part, warnings, runner)
                     self.unmeasured.remove(index)
                 if index in self.unscored:
-                    rest = around(measuring_share, 1)
-                    kept = evaluate_side(db, job, index, items, started, station, rest, judges_key)
+                    rest = context(measuring_share, 1)
+                    kept = evaluate_side(db, job, index, items, started, runner, rest, judges_key)
                     if kept:
                         self.status.notes.append(KEPT.format(launch.model, kept))
             finally:
-                station.stop()
+                runner.stop()
 
         with_restarts(attempt)
 

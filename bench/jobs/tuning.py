@@ -58,8 +58,8 @@ class Tuner:
     launch: Launch
     """How the baseline is started."""
     prepare: Callable[[CandidateSpec], Launch]
-    station: EngineRunner
-    around: JobContext
+    runner: EngineRunner
+    context: JobContext
     items: Sequence[Item] = ()
     judge_key: Credentials | None = None
     warnings: tuple[str, ...] = ()
@@ -115,7 +115,7 @@ class Tuner:
         tuning, launch = self.tuning, self.launch
         baseline = tuning.trials[0].settings if tuning.trials else launch.setup.settings
         setup = replace(launch.setup, settings=baseline)
-        narrow, share = self.station.tuning_options(launch)
+        narrow, share = self.runner.tuning_options(launch)
         narrow = narrow if tuning.remit.may_change_answers else None
         space = space_for(setup, tuning.workload, tuning.remit.keeps, narrow, share)
         trace = load_upload(self.db, tuning.workload).trace
@@ -136,7 +136,7 @@ class Tuner:
         elif (best := search.best()) is None:
             self._save(trials=())  # so that a resumed job tries again
             raise EngineError(
-                f"No settings gave a run. {tuning.trials[0].failure} The log is {self.around.log}."
+                f"No settings gave a run. {tuning.trials[0].failure} The log is {self.context.log}."
             )
         else:
             self._save(challenger=best, was_cut_short=proposal is not None)
@@ -179,12 +179,12 @@ class Tuner:
         if is_check:
             seed += 1 + (number - MOST_TRIALS) // 2
         order = replace(self.job.order, sides=(side,), budget_s=seconds, seed=seed % 2**32)
-        job, around = with_fields(self.job, order=order), self._around(label)
+        job, context = with_fields(self.job, order=order), self._context(label)
         trial, earlier_s = (
             Trial(settings=proposal.settings, why=proposal.why),
             self._measured_seconds(place),
         )
-        station, items, asking_s = self.station, self.items, 0.0
+        runner, items, asking_s = self.runner, self.items, 0.0
 
         def attempt() -> None:
             nonlocal asking_s
@@ -192,13 +192,13 @@ class Tuner:
             try:
                 if not (run and run.state == "finished"):
                     filed = (place, TuningRole(tuning.id, "trial", tuning.budget_s))
-                    measure_side(db, job, 0, launch, around, self.warnings, station, filed)
+                    measure_side(db, job, 0, launch, context, self.warnings, runner, filed)
                 if order.task and not is_check and self._needs_marks(proposal.settings):
                     began, marked = time.monotonic(), self._evaluation_place(number)
-                    evaluate_side(db, job, marked, items, launch, station, around, self.judge_key)
+                    evaluate_side(db, job, marked, items, launch, runner, context, self.judge_key)
                     asking_s = time.monotonic() - began
             finally:
-                station.stop()
+                runner.stop()
 
         started_at = time.monotonic()
         try:
@@ -254,15 +254,15 @@ class Tuner:
         for run in new_runs:
             analyses.analyse(self.db, run.id)
 
-    def _around(self, label: str) -> JobContext:
+    def _context(self, label: str) -> JobContext:
         """Returns surroundings that report progress under `label`, against the whole budget."""
         budget_s = self.tuning.budget_s
 
         def report(stage: str, _share: float, _left_s: float) -> None:
             spent_s = min(budget_s, self.tuning.spent_s + time.monotonic() - self.since)
-            self.around.report(f"{label}: {stage}", spent_s / budget_s, budget_s - spent_s)
+            self.context.report(f"{label}: {stage}", spent_s / budget_s, budget_s - spent_s)
 
-        return with_fields(self.around, report=report)
+        return with_fields(self.context, report=report)
 
     def _save(self, **changes: object) -> None:
         self.tuning = replace(self.tuning, **changes)

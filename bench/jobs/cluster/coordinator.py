@@ -21,34 +21,34 @@ MOST_MOVES = 3
 SHARED_HOST = "Its host may have run other measurements beside it, which can make it look slower."
 
 
-def on_the_cluster(db: Database, work: RunningJob) -> None:
+def on_the_cluster(db: Database, running: RunningJob) -> None:
     """Runs the rest of a job. Endpoints are asked from here, so no key leaves this process."""
-    cancel, store = work.status.cancel, work.status.store
-    endpoints = [index for index, side in work.sides_left.items() if side.endpoint]
-    served = [index for index in work.sides_left if index not in endpoints]
-    names = names_of_sides(work.order.sides)
+    cancel, store = running.status.cancel, running.status.store
+    endpoints = [index for index, side in running.sides_left.items() if side.endpoint]
+    served = [index for index in running.sides_left if index not in endpoints]
+    names = names_of_sides(running.order.sides)
     runs_per_host()  # so that a bad value is refused before anything starts
 
     def on_a_host(index: int) -> None:
-        with open_store(store) as thread_db, work.recording_errors(names[index]):
-            return _move_until_done(thread_db, work, index, names[index], hosts)
-        work.status.parallel_reporter(index, names[index])("Failed", 1, 0)
+        with open_store(store) as thread_db, running.recording_errors(names[index]):
+            return _move_until_done(thread_db, running, index, names[index], hosts)
+        running.status.parallel_reporter(index, names[index])("Failed", 1, 0)
 
     def from_here() -> None:
-        with open_store(store) as thread_db, work.recording_errors():
-            on_this_machine(thread_db, work, endpoints)
+        with open_store(store) as thread_db, running.recording_errors():
+            on_this_machine(thread_db, running, endpoints)
 
     with connection.connected():
         hosts = unless_cancelled(connection.hosts, cancel)
         for index in served:  # so that hardware that it lacks is refused before anything starts
-            hosts_for(hosts, work.sides_left[index], _setup_so_far(db, work, index))
-        with ThreadPoolExecutor(len(work.sides_left)) as pool:
+            hosts_for(hosts, running.sides_left[index], _setup_so_far(db, running, index))
+        with ThreadPoolExecutor(len(running.sides_left)) as pool:
             futures = [pool.submit(on_a_host, index) for index in served]
             if endpoints:
                 futures.append(pool.submit(from_here))
             errors = []
             for future in as_completed(futures):
-                work.status.warning = "\n".join(work.problems)
+                running.status.warning = "\n".join(running.problems)
                 if error := future.exception():
                     errors.append(error)
                     cancel.set()
@@ -57,42 +57,42 @@ def on_the_cluster(db: Database, work: RunningJob) -> None:
 
 
 def _move_until_done(
-    db: Database, work: RunningJob, index: int, name: str, hosts: Sequence[Host]
+    db: Database, running: RunningJob, index: int, name: str, hosts: Sequence[Host]
 ) -> None:
     """Runs a candidate on a host, and moves it to another if that one is lost."""
-    side, status = work.sides_left[index], work.status
+    side, status = running.sides_left[index], running.status
     unplaced, moves, misses = status.parallel_reporter(index, name), 0, 0
     while True:
         unplaced("Waiting for a host", 0, 0)
-        alive, station = connection.live_nodes(), None
+        alive, runner = connection.live_nodes(), None
         try:
             live_hosts = [host for host in hosts if host.node in alive]
-            able = hosts_for(live_hosts, side, _setup_so_far(db, work, index))
-            with lease(able, side, work.around(index, lambda *_: None)) as station:
-                report = status.parallel_reporter(index, f"{name} on {station.name}")
+            able = hosts_for(live_hosts, side, _setup_so_far(db, running, index))
+            with lease(able, side, running.context_for(index, lambda *_: None)) as runner:
+                report = status.parallel_reporter(index, f"{name} on {runner.name}")
                 report("Checking the model", 0, 0)
-                launch = work.prepare(db, index, station, station.share, side)
-                warning = station.busy_warning or (SHARED_HOST if runs_per_host() > 1 else None)
-                work.run_side(db, index, station, launch, station.share, report, warning)
+                launch = running.prepare(db, index, runner, runner.share, side)
+                warning = runner.busy_warning or (SHARED_HOST if runs_per_host() > 1 else None)
+                running.run_side(db, index, runner, launch, runner.share, report, warning)
                 return report("Done", 1, 0)
         except HostLostError as error:
             # Ray offers a dead host until it notices, which is a miss and no move.
-            if station:
+            if runner:
                 moves += 1
             else:
                 misses += 1
             if max(moves, misses) > MOST_MOVES:
                 raise HostLostError(f"{error} It has been placed too often already.") from error
-            if station:
+            if runner:
                 status.notes.append(f"{name}: {error} What it had finished is kept.")
 
 
-def _setup_so_far(db: Database, work: RunningJob, index: int) -> Setup | None:
+def _setup_so_far(db: Database, running: RunningJob, index: int) -> Setup | None:
     """Returns the set-up of the steps that a candidate already has, if any.
 
     They are those of its own run, of its latest trial, or of the run that it extends.
     """
-    run_ids = runs.runs_of_job(db, work.job.id)
+    run_ids = runs.runs_of_job(db, running.job.id)
     trials = [name for place, name in run_ids.items() if place in trial_places(index)]
-    name = run_ids.get(index) or next(reversed(trials), None) or work.sides_left[index].extends
+    name = run_ids.get(index) or next(reversed(trials), None) or running.sides_left[index].extends
     return runs.load_run(db, name, requests=False).setup if name else None

@@ -1,4 +1,4 @@
-"""The code that runs on a cluster's host: it reports its facts, and runs a station."""
+"""The code that runs on a cluster's host: it reports what the host has, and runs an engine."""
 
 import os
 import secrets
@@ -65,7 +65,7 @@ class CallResult(NamedTuple):
 
 
 class HostActor:
-    """A Ray actor that wraps a station, for `RemoteStation` to drive.
+    """A Ray actor that wraps a `LocalEngineRunner`, for `RemoteEngineRunner` to drive.
 
     A step does not begin until the last one has been saved and `advance` is called.
     """
@@ -73,10 +73,10 @@ class HostActor:
     def __init__(self, model: str) -> None:
         folder, mark = Path(tempfile.mkdtemp(prefix="sizeup-")), secrets.token_hex(8)
         self._guard, self._model = start_guard(mark, folder), model
-        self._around = JobContext(Event(), folder / "engine.log", mark, self._report)
-        self._around.log.touch()
-        self._station, self._log, self._lock = LocalEngineRunner(self._around), b"", Lock()
-        self._logged = self._around.log.open("rb")
+        self._context = JobContext(Event(), folder / "engine.log", mark, self._report)
+        self._context.log.touch()
+        self._runner, self._log, self._lock = LocalEngineRunner(self._context), b"", Lock()
+        self._logged = self._context.log.open("rb")
         self._progress: tuple[str, float, float] | None = None
         self._stream: Generator[Any, None, None] | None = None
         self._thread = ThreadPoolExecutor(1)  # an event loop stays on the thread that made it
@@ -96,25 +96,25 @@ class HostActor:
 
         def state() -> tuple[str, float | None, str | None]:
             # The driver may not have freed the last candidate's memory yet.
-            gpu.wait_for_release(cards, gpu.BUSY_MEMORY_GIB, self._around.cancel, timeout_s=15)
+            gpu.wait_for_release(cards, gpu.BUSY_MEMORY_GIB, self._context.cancel, timeout_s=15)
             return node, gpu.memory_share(cards), gpu.busy_warning(cards)
 
         return self._outcome(state)
 
     def prepare(self, *arguments: Any) -> CallResult:
         def prepared() -> Launch:
-            launch = self._station.prepare(*arguments)
+            launch = self._runner.prepare(*arguments)
             checkpoints.check_disk(list(filter(None, [launch.checkpoint])))
             return replace(launch, cards=())  # whose handles mean nothing elsewhere
 
         return self._outcome(prepared)
 
     def tuning_options(self, launch: Launch) -> CallResult:
-        return self._outcome(lambda: self._station.tuning_options(_with_cards(launch)))
+        return self._outcome(lambda: self._runner.tuning_options(_with_cards(launch)))
 
     def begin(self, method: str, launch: Launch, *arguments: Any) -> CallResult:
-        """Calls the station's `measure` or `ask`, and returns the first value that it yields."""
-        self._stream = getattr(self._station, method)(_with_cards(launch), *arguments, self._report)
+        """Calls the runner's `measure` or `ask`, and returns the first value that it yields."""
+        self._stream = getattr(self._runner, method)(_with_cards(launch), *arguments, self._report)
         return self.advance()
 
     def advance(self) -> CallResult:
@@ -125,14 +125,14 @@ class HostActor:
         def stopped() -> None:
             if self._stream:
                 self._stream.close()
-            self._station.stop()
+            self._runner.stop()
 
         return self._outcome(stopped)
 
     def news(self, cancel: bool = False) -> HostUpdate:
         """Returns the progress and the engine's new log lines, and takes a request to cancel."""
         if cancel:
-            self._around.cancel.set()
+            self._context.cancel.set()
         with self._lock:
             lines, end, self._log = (self._log + self._logged.read()).rpartition(b"\n")
         return HostUpdate(self._progress, lines + end)
@@ -146,7 +146,7 @@ class HostActor:
         except SizeupError as error:
             return CallResult(None, error, self.news())
         except Exception as error:
-            with self._around.log.open("a") as file:
+            with self._context.log.open("a") as file:
                 traceback.print_exc(file=file)
             failed = SizeupError(f"Sizeup failed there ({error}). The job's log has the details.")
             return CallResult(None, failed, self.news())

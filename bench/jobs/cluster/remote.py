@@ -1,4 +1,4 @@
-"""A station on another host, as the coordinator sees it."""
+"""Reserves a host of the cluster, and drives an engine on it from the coordinator."""
 
 import os
 import secrets
@@ -43,9 +43,9 @@ def runs_per_host() -> int:
 
 @contextmanager
 def lease(
-    hosts: Sequence[Host], side: CandidateSpec, around: JobContext
+    hosts: Sequence[Host], side: CandidateSpec, context: JobContext
 ) -> Iterator["RemoteEngineRunner"]:
-    """Waits for room on one of `hosts`, and yields a station there.
+    """Waits for room on one of `hosts`, and yields a runner there.
 
     Its engine never outlives the block.
     """
@@ -62,21 +62,21 @@ def lease(
         .remote(side.model)
     )
     try:
-        yield RemoteEngineRunner(actor, hosts, around)
+        yield RemoteEngineRunner(actor, hosts, context)
     finally:
         with suppress(RayError):
             ray.kill(actor)
 
 
 class RemoteEngineRunner:
-    """A `Station` whose calls go to an `HostActor` actor."""
+    """An `EngineRunner` whose calls go to a `HostActor` on another host."""
 
-    def __init__(self, actor: Any, hosts: Sequence[Host], around: JobContext) -> None:
-        self._actor, self._around, self._report = actor, around, around.report
+    def __init__(self, actor: Any, hosts: Sequence[Host], context: JobContext) -> None:
+        self._actor, self._context, self._report = actor, context, context.report
         self.name = "Its host"
         looked = actor.look.remote()
         while not ray.wait([looked], timeout=NEWS_EVERY_S)[0]:
-            if around.cancel.is_set():
+            if context.cancel.is_set():
                 raise CancelledError
             if not {host.node for host in hosts} & set(live_nodes()):
                 raise HostLostError("Every host that could take it has gone.")
@@ -119,7 +119,7 @@ class RemoteEngineRunner:
 
     def _result(self, pending: Any) -> Any:
         """Waits for a call's result. Meanwhile it relays progress, the log and any cancel."""
-        cancel, heard_at = self._around.cancel, time.monotonic()
+        cancel, heard_at = self._context.cancel, time.monotonic()
         try:
             while not ray.wait([pending], timeout=NEWS_EVERY_S)[0]:
                 news = self._actor.news.remote(cancel.is_set())
@@ -143,5 +143,5 @@ class RemoteEngineRunner:
             self._report(*news.progress)
         if news.log:
             start = f"[{self.name}] ".encode()
-            with self._around.log.open("ab", buffering=0) as file:
+            with self._context.log.open("ab", buffering=0) as file:
                 file.write(b"".join(start + line for line in news.log.splitlines(keepends=True)))

@@ -1,4 +1,4 @@
-"""The question as the pages ask it."""
+"""The candidates, GPU and workload as the pages select them."""
 
 import pytest
 from msgspec.structs import replace
