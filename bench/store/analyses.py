@@ -50,13 +50,13 @@ def source_files() -> list[str]:
 
 @cache
 def code_digest() -> str:
-    """Returns a hash of that code. Results that any other code saved are computed again."""
+    """Returns a hash of `source_files`. Results saved under another hash are computed again."""
     source = b"".join(Path(name).read_bytes() for name in source_files())
     return hashlib.sha256(source).hexdigest()[:16]
 
 
 class _StepArrays:
-    """The saved arrays of one step. New ones wait in `unsaved` for the reader to write them."""
+    """Loads and saves one step's arrays. New ones wait in `unsaved` until `Reader` writes them."""
 
     def __init__(self, db: Database, step_id: int) -> None:
         self.db, self.step_id = db, step_id
@@ -87,14 +87,17 @@ class Reader:
 
     @contextmanager
     def run(self, listed: Run) -> Iterator[Run]:
-        """Yields the run with its steps. It can be used only within the block."""
+        """Yields a listed run with its steps. The run can be used only within the block."""
         stamp = runs.stamp_of(self.db, listed.id)
         query = "SELECT id, document FROM steps WHERE run_id = ? ORDER BY id"
         rows = self.db.execute(query, [listed.id]).fetchall()
-        counts, saved = self._load_document(listed.id, len(rows)) or (self._counts(rows), {})
+        request_counts, saved = self._load_document(listed.id, len(rows)) or (
+            self._request_counts(rows),
+            {},
+        )
         steps = [
             self._step(step_id, document, count)
-            for (step_id, document), count in zip(rows, counts, strict=True)
+            for (step_id, document), count in zip(rows, request_counts, strict=True)
         ]
         run, results_before = replace(listed, steps=tuple(steps)), len(saved)
         run.analysis.saved = saved
@@ -103,12 +106,12 @@ class Reader:
             if step.records:
                 step.records.analysis = run.analysis.for_step(number, arrays[number])
         yield run
-        if any(counts) and len(saved) > results_before:
-            document = msgspec.msgpack.encode((counts, saved))
+        if any(request_counts) and len(saved) > results_before:
+            document = msgspec.msgpack.encode((request_counts, saved))
             self._unsaved_documents.append((document, listed.id, stamp))
-        for of_step in arrays:
-            for key, data in of_step.unsaved.items():
-                self._unsaved_arrays.append((of_step.step_id, key, data, listed.id, stamp))
+        for step_arrays in arrays:
+            for key, data in step_arrays.unsaved.items():
+                self._unsaved_arrays.append((step_arrays.step_id, key, data, listed.id, stamp))
         if len(self._unsaved_arrays) >= MAX_UNSAVED_ARRAYS:
             self._save()
 
@@ -117,7 +120,7 @@ class Reader:
         arrays, self._unsaved_arrays = self._unsaved_arrays, []
         if not (documents or arrays):
             return
-        # Only for a run that is still as it was read. A store that is read-only just stays slow.
+        # A run that changed after it was read is skipped. A read-only store saves nothing.
         if_unchanged = "FROM runs WHERE id = ? AND stamp = ?"
         with suppress(sqlite3.OperationalError), writing(self.db):
             self.db.conn.executemany(
@@ -131,6 +134,7 @@ class Reader:
             )
 
     def _load_document(self, run_id: str, step_count: int) -> _Document | None:
+        """Returns the run's saved analysis, or None if it has none that is up to date."""
         query = "SELECT document FROM analyses WHERE run_id = ? AND method = ?"
         row = self.db.execute(query, [run_id, code_digest()]).fetchone()
         if row is None:
@@ -138,7 +142,7 @@ class Reader:
         counts, saved = msgspec.msgpack.decode(row[0], type=_Document)
         return (counts, saved) if len(counts) == step_count else None
 
-    def _counts(self, steps: list[tuple[int, str]]) -> list[int]:
+    def _request_counts(self, steps: list[tuple[int, str]]) -> list[int]:
         query = "SELECT count(*) FROM requests WHERE step_id = ?"
         return [self.db.execute(query, [step_id]).fetchone()[0] for step_id, _ in steps]
 

@@ -26,7 +26,7 @@ GARBLED = (msgspec.DecodeError, zlib.error)
 
 @contextmanager
 def open_store(path: Path | None = None) -> Iterator[Database]:
-    """A connection for this thread. SQLite's errors leave as a `StoreError`."""
+    """Yields a connection for this thread, and raises SQLite's errors as a `StoreError`."""
     path = path or store_path()
     try:
         db = _connect(path)
@@ -41,6 +41,7 @@ def open_store(path: Path | None = None) -> Iterator[Database]:
 
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
+    """Turns an error from SQLite or from a damaged document into a `StoreError` with advice."""
     try:
         yield
     except (sqlite3.Error, *GARBLED) as error:
@@ -49,7 +50,7 @@ def explained(path: Path) -> Iterator[None]:
 
 def _connect(path: Path) -> Database:
     path.parent.mkdir(parents=True, exist_ok=True)
-    # SQLite would create it readable by all. Its other files take this one's mode.
+    # SQLite would make the file readable by everyone. Its WAL files copy this file's mode.
     with suppress(FileExistsError):
         path.resolve().touch(mode=0o600, exist_ok=False)
     connection = sqlite3.connect(path, timeout=BUSY_TIMEOUT_S)
@@ -77,6 +78,10 @@ def _known_migrations() -> set[str]:
 
 
 def _needs_set_up(db: Database, path: Path) -> bool:
+    """Returns whether the store lacks a migration or the current built-in library.
+
+    It raises a `StoreError` for another program's database, or one that a newer Sizeup wrote.
+    """
     tables = set(db.table_names())
     if tables and migrations.migrations_table not in tables:
         raise StoreError(f"{path} is another program's database. Point SIZEUP_STORE elsewhere.")
@@ -91,6 +96,7 @@ def _needs_set_up(db: Database, path: Path) -> bool:
 
 
 def _explain(path: Path, error: Exception) -> str:
+    """Returns a message that gives the error's likely cause and what to do about it."""
     name = getattr(error, "sqlite_errorname", "")
     garbled = isinstance(error, GARBLED) or re.search("decode to UTF-8|malformed", str(error))
     if garbled or name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
@@ -98,7 +104,9 @@ def _explain(path: Path, error: Exception) -> str:
             "It is damaged, or is not a store. Restore a backup, or set SIZEUP_STORE elsewhere."
         )
     elif (
-        name.startswith("SQLITE_FULL") or getattr(error, "errno", 0) == errno.ENOSPC or _full(path)
+        name.startswith("SQLITE_FULL")
+        or getattr(error, "errno", 0) == errno.ENOSPC
+        or _is_disk_full(path)
     ):
         advice = "The disk is full. Free some space; what was saved before is safe."
     elif os.path.exists(path) and path.stat().st_uid != os.geteuid() and not is_writable(path):
@@ -115,9 +123,10 @@ def _explain(path: Path, error: Exception) -> str:
     return f"Cannot use the store {path}: {error}. {advice}"
 
 
-def _full(path: Path) -> bool:
+def _is_disk_full(path: Path) -> bool:
     return free_bytes(path) < 100_000
 
 
 def is_writable(path: Path) -> bool:
+    """Returns whether this user may write to the file and its folder, where they exist."""
     return all(os.access(part, os.W_OK) for part in (path, path.parent) if os.path.exists(part))

@@ -1,4 +1,7 @@
-"""The SQL for erasing text that nothing uses any more. `service.erasing` decides which that is."""
+"""Holds the SQL that finds and erases a user's text once nothing refers to it.
+
+`bench.service.erasure` decides what to erase.
+"""
 
 import sqlite3
 from contextlib import suppress
@@ -21,12 +24,12 @@ ResultKind = Literal["evaluation", "run", "run in the bin", "tuning"]
 
 
 class Result(NamedTuple):
-    """Anything that a job can make, with the task and the workload that it refers to."""
+    """A run, evaluation or tuning, with the task and the workload that it refers to."""
 
     kind: ResultKind
     id: str
     row: int
-    """Tells apart two runs in the bin that have one id."""
+    """Its SQLite rowid, which tells apart two deleted runs that have the same id."""
     job_ids: frozenset[int]
     task: Task | None = None
     workload: Workload | None = None
@@ -41,22 +44,25 @@ class StoredJob(NamedTuple):
 
 
 def _decoded(document: str, of_type: Any) -> Any:
-    """None if it is damaged, which must not stop anything else from being erased."""
+    """Decodes a document. A damaged one gives None, so that the rest can still be erased."""
     with suppress(*GARBLED):
         return from_json(document, of_type)
     return None
 
 
 def list_results(db: Database) -> list[Result]:
-    """Of the runs in the bin, the last to be deleted is first."""
-    found = []
-    for row, name, document in db.execute("SELECT rowid, id, document FROM evaluations"):
+    """Returns every evaluation, run, deleted run and tuning.
+
+    Among the deleted runs, the most recently deleted comes first.
+    """
+    results = []
+    for row, result_id, document in db.execute("SELECT rowid, id, document FROM evaluations"):
         query = "SELECT job_id FROM job_evaluations WHERE evaluation_id = ?"
-        job_ids = frozenset(job_id for (job_id,) in db.execute(query, [name]))
-        result = Result("evaluation", name, row, job_ids)
+        job_ids = frozenset(job_id for (job_id,) in db.execute(query, [result_id]))
+        result = Result("evaluation", result_id, row, job_ids)
         if evaluation := _decoded(document, Evaluation):
             result = result._replace(task=evaluation.task, built_in=evaluation.built_in)
-        found.append(result)
+        results.append(result)
     tables: dict[ResultKind, tuple[str, type]] = {
         "run": ("runs", Run),
         "run in the bin": ("deleted_runs", Run),
@@ -64,17 +70,18 @@ def list_results(db: Database) -> list[Result]:
     }
     for kind, (table, of_type) in tables.items():
         query = f"SELECT rowid, id, job_id, document FROM {table} ORDER BY rowid DESC"
-        for row, name, job_id, document in db.execute(query):
-            result = Result(kind, name, row, frozenset([job_id] if job_id else []))
+        for row, result_id, job_id, document in db.execute(query):
+            result = Result(kind, result_id, row, frozenset([job_id] if job_id else []))
             if stored := _decoded(document, of_type):
                 result = result._replace(workload=stored.workload)
             if isinstance(stored, Run) and stored.part_of and stored.is_trial:
                 result = result._replace(trial_of=stored.part_of.tuning)
-            found.append(result)
-    return found
+            results.append(result)
+    return results
 
 
 def list_jobs(db: Database) -> list[StoredJob]:
+    """Returns every job whose order can be read, oldest first."""
     rows = db.execute("SELECT id, state, document FROM jobs ORDER BY id")
     return [
         StoredJob(job_id, state, order)
@@ -84,12 +91,12 @@ def list_jobs(db: Database) -> list[StoredJob]:
 
 
 def list_uploads(db: Database) -> list[str]:
-    """The digests of everything in `uploads`, of whatever kind."""
+    """Returns the digest of every upload, of whatever kind."""
     return [digest for (digest,) in db.execute("SELECT digest FROM uploads")]
 
 
 def read_upload(db: Database, digest: str, of_type: Any) -> Any:
-    """None if it is missing or damaged."""
+    """Returns an upload decoded as `of_type`, or None if it is missing or damaged."""
     row = db.execute("SELECT document FROM uploads WHERE digest = ?", [digest]).fetchone()
     return _decoded(row[0], of_type) if row else None
 
@@ -100,13 +107,16 @@ def erase_upload(db: Database, digest: str) -> None:
 
 
 def erase_job(db: Database, job_id: int) -> None:
-    """For an ended job that has no results left."""
+    """Deletes a job. It must have ended, and have no results left."""
     with writing(db):
         db.execute("DELETE FROM jobs WHERE id = ?", [job_id])
 
 
 def erase_task_of_job(db: Database, job_id: int) -> None:
-    """Leaves only the benchmark in its order. Its message goes too, as an error can quote items."""
+    """Removes the task from a job's order, which leaves only the benchmark.
+
+    The job's message is cleared too, since an error can quote the task's items.
+    """
     with writing(db):
         db.execute(
             "UPDATE jobs SET document = json_remove(document, '$.task'), message = '' WHERE id = ?",
@@ -121,14 +131,14 @@ def outdate_caches(db: Database) -> None:
 
 
 def last_erasure(db: Database) -> str | None:
-    """A value that `outdate_caches` changes."""
+    """Returns a token that changes each time `outdate_caches` is called."""
     return key_values.recall(db, "last_erasure")
 
 
 def wipe_free_space(db: Database) -> bool:
-    """Removes deleted text from the store's files. False if a reader keeps some there for now.
+    """Removes deleted text from the store's files. Call it outside any transaction.
 
-    Call it outside any transaction.
+    It returns False if another reader keeps some of that text in the write-ahead log for now.
     """
     # secure_delete has zeroed the rows. VACUUM also drops the stray copies that SQLite leaves when
     # it moves rows, but it would hold up a job's writes, and it needs room on the disk.

@@ -1,4 +1,7 @@
-"""Evaluations, their answers, and the items of tasks. The answers are also the cache."""
+"""Stores evaluations, their answers and the items of tasks.
+
+The stored answers also serve as a cache, so that the same request need not be sent twice.
+"""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -23,6 +26,7 @@ _STILL_RUNNING = "json_extract(document, '$.state') = 'running'"
 
 
 def save_items(db: Database, items: Sequence[Item]) -> None:
+    """Stores a task's items under their digest, unless they are there already."""
     digest = digest_of(items)
     if items and not has_items(db, digest):
         with writing(db):
@@ -34,7 +38,10 @@ def has_items(db: Database, digest: str) -> bool:
 
 
 def load_items(db: Database, digest: str) -> tuple[Item, ...]:
-    """Empty where the store lacks them, as after a bundle that left them out."""
+    """Returns the items with this digest, or none if the store lacks them.
+
+    That happens after importing a bundle that left them out.
+    """
     query = "SELECT CAST(document AS BLOB) FROM uploads WHERE digest = ? AND digest LIKE 'items-%'"
     row = db.execute(query, [digest]).fetchone()
     items: tuple[Item, ...] = from_json(row[0], tuple[Item, ...]) if row else ()
@@ -42,19 +49,23 @@ def load_items(db: Database, digest: str) -> tuple[Item, ...]:
 
 
 def items_of(db: Database, task: Task) -> tuple[Item, ...]:
+    """Returns a task's items, and raises an `InputError` if the store lacks them."""
     if not (items := load_items(db, task.digest)):
         raise InputError(f"The items of {task.name} are not in this store. Give its file again.")
     return items
 
 
 def list_evaluations(db: Database) -> list[Evaluation]:
-    """The user's own, newest first, then the built-in ones."""
+    """Returns the user's own evaluations, newest first, and then the built-in ones."""
     query = "SELECT document FROM evaluations ORDER BY built_in, IIF(built_in, rowid, -rowid)"
     return [from_json(document, Evaluation) for (document,) in db.execute(query)]
 
 
 def stamp_of(db: Database, evaluation_id: str) -> str | None:
-    """Changes with each batch of answers. The store's revision waits for the last."""
+    """Returns a token that changes with each batch of answers, or None for an unknown id.
+
+    The store's revision does not change as answers arrive, only when the evaluation is saved.
+    """
     row = db.execute("SELECT stamp FROM evaluations WHERE id = ?", [evaluation_id]).fetchone()
     return row[0] if row else None
 
@@ -62,21 +73,22 @@ def stamp_of(db: Database, evaluation_id: str) -> str | None:
 def load_evaluation(db: Database, evaluation_id: str) -> Evaluation:
     row = db.execute("SELECT document FROM evaluations WHERE id = ?", [evaluation_id]).fetchone()
     if row is None:
-        known = [known_id for (known_id,) in db.execute("SELECT id FROM evaluations")]
-        close = difflib.get_close_matches(evaluation_id[:100], known, n=1)
-        hint = f" Did you mean {close[0]}?" if close else ""
+        known_ids = [known_id for (known_id,) in db.execute("SELECT id FROM evaluations")]
+        close_ids = difflib.get_close_matches(evaluation_id[:100], known_ids, n=1)
+        hint = f" Did you mean {close_ids[0]}?" if close_ids else ""
         raise InputError(f"There is no evaluation {evaluation_id[:100]!r}.{hint}")
     evaluation: Evaluation = from_json(row[0], Evaluation)
     return evaluation
 
 
 def load_answers(db: Database, evaluation_id: str) -> tuple[MarkedReply, ...]:
-    """In the file's order."""
+    """Returns an evaluation's answers, in the order of the task's file."""
     query = "SELECT document FROM answers WHERE evaluation_id = ? ORDER BY number"
     return tuple(from_json(text, MarkedReply) for (text,) in db.execute(query, [evaluation_id]))
 
 
 def load_whole(db: Database, evaluation_id: str) -> EvaluationWithAnswers:
+    """Returns an evaluation with its answers and its task's items."""
     evaluation = load_evaluation(db, evaluation_id)
     items = load_items(db, evaluation.task.digest)
     return EvaluationWithAnswers(evaluation, load_answers(db, evaluation_id), items)
@@ -92,7 +104,7 @@ def save_evaluation(db: Database, evaluation: Evaluation) -> None:
 
 
 def add_answers(db: Database, evaluation_id: str, answers: Iterable[ReplyToStore]) -> None:
-    """Each replaces any earlier answer to its item."""
+    """Stores answers. Each replaces any earlier answer to its item."""
     rows = (
         (evaluation_id, marked.number, to_json(marked), asked, judged, verdict and to_json(verdict))
         for marked, asked, judged, verdict in answers
@@ -103,41 +115,46 @@ def add_answers(db: Database, evaluation_id: str, answers: Iterable[ReplyToStore
         db.execute(query, [evaluation_id])
 
 
-def add_whole(db: Database, whole: EvaluationWithAnswers, built_in: bool = False) -> bool:
-    """Whether it was new. Its answers are another's, so they are never reused as ours."""
-    evaluation, scoring = whole.evaluation, whole.evaluation.task.scoring
-    if whole.items and digest_of(whole.items) != evaluation.task.digest:
+def add_whole(db: Database, imported: EvaluationWithAnswers, built_in: bool = False) -> bool:
+    """Stores an imported or built-in evaluation with its answers, and returns whether it is new.
+
+    Its answers were obtained elsewhere, so they are never reused as cached replies.
+    """
+    evaluation, scoring = imported.evaluation, imported.evaluation.task.scoring
+    if imported.items and digest_of(imported.items) != evaluation.task.digest:
         raise InputError(f"The items that came with {evaluation.id} are not those of its task.")
-    # Another's file must not choose which of our variables goes to its judge.
+    # An imported file must not choose which environment variable is sent to its judge.
     scoring = replace(scoring, judge=scoring.judge and scoring.judge.without_access())
     state = "incomplete" if evaluation.state == "running" else evaluation.state
     task = replace(evaluation.task, scoring=scoring)
     with writing(db):
-        save_items(db, whole.items)
+        save_items(db, imported.items)
         if stamp_of(db, evaluation.id) is not None:
-            _check_same(db, whole)
+            _check_same(db, imported)
             return False
         save_evaluation(db, replace(evaluation, task=task, state=state, built_in=built_in))
-        add_answers(db, evaluation.id, map(ReplyToStore, whole.answers))
+        add_answers(db, evaluation.id, map(ReplyToStore, imported.answers))
     return True
 
 
-def _check_same(db: Database, arriving: EvaluationWithAnswers) -> None:
-    def evidence(one: Evaluation, answers: Sequence[MarkedReply]) -> object:
-        # Not its model, which a bundle renames if it is a folder.
-        return one.task.key, {x.number: x.mark.outcome for x in answers}
+def _check_same(db: Database, imported: EvaluationWithAnswers) -> None:
+    """Raises an `InputError` if the user's evaluation with this id has another task or marks."""
 
-    had = load_evaluation(db, arriving.evaluation.id)
-    ours = evidence(had, load_answers(db, had.id))
-    if not had.built_in and ours != evidence(arriving.evaluation, arriving.answers):
+    def evidence(evaluation: Evaluation, answers: Sequence[MarkedReply]) -> object:
+        # The model is not compared, since a bundle renames one that is a folder.
+        return evaluation.task.key, {answer.number: answer.mark.outcome for answer in answers}
+
+    stored = load_evaluation(db, imported.evaluation.id)
+    stored_evidence = evidence(stored, load_answers(db, stored.id))
+    if not stored.built_in and stored_evidence != evidence(imported.evaluation, imported.answers):
         raise InputError(
-            f"The store has a different evaluation named {had.id}, so nothing was imported. "
+            f"The store has a different evaluation named {stored.id}, so nothing was imported. "
             "Delete that one first, or import into another store."
         )
 
 
 def delete_evaluation(db: Database, evaluation_id: str) -> None:
-    """For good, with its answers."""
+    """Permanently deletes an evaluation and its answers."""
     with writing(db):
         evaluation = load_evaluation(db, evaluation_id)
         if evaluation.built_in:
@@ -154,12 +171,16 @@ def note_deletion(db: Database, digest: str) -> None:
 
 
 def was_deleted(db: Database, digest: str) -> bool:
+    """Returns whether `note_deletion` has recorded this digest."""
     query = "SELECT 1 FROM deleted_evaluations WHERE digest = ?"
     return db.execute(query, [digest]).fetchone() is not None
 
 
 def kept_reply(db: Database, asked: str, only_in: str | None = None) -> Reply | None:
-    """The latest answer to a request, from any evaluation or from one."""
+    """Returns the latest stored reply to the request whose digest is `asked`, if there is one.
+
+    `only_in` limits the search to the evaluation with that id.
+    """
     query = """SELECT document FROM answers INDEXED BY answers_by_request
         WHERE asked = ? AND evaluation_id = ifnull(?, evaluation_id) ORDER BY rowid DESC LIMIT 1"""
     row = db.conn.execute(query, [asked, only_in]).fetchone()
@@ -167,6 +188,7 @@ def kept_reply(db: Database, asked: str, only_in: str | None = None) -> Reply | 
 
 
 def kept_judgement(db: Database, asked: str, only_in: str | None = None) -> Reply | None:
+    """Returns the judge's latest stored reply to a request, as `kept_reply` does for a model."""
     query = """SELECT judge_reply FROM answers INDEXED BY answers_by_judging WHERE judge_asked = ?
         AND evaluation_id = ifnull(?, evaluation_id) ORDER BY rowid DESC LIMIT 1"""
     row = db.conn.execute(query, [asked, only_in]).fetchone()
@@ -174,25 +196,29 @@ def kept_judgement(db: Database, asked: str, only_in: str | None = None) -> Repl
 
 
 def is_all_ours_and_marked(db: Database, evaluation_id: str) -> bool:
+    """Returns whether every answer was requested from this store and was marked without failing."""
     query = """SELECT 1 FROM answers WHERE evaluation_id = ?
         AND (asked IS NULL OR json_extract(document, '$[2].outcome') = 'failed') LIMIT 1"""
     return db.execute(query, [evaluation_id]).fetchone() is None
 
 
 def give_to_job(db: Database, evaluation_id: str, job_id: int, side: int) -> None:
-    """A job that finds its work done shares the evaluation with the job that did it."""
+    """Links an evaluation to one of a job's candidates.
+
+    A job that finds its work already done shares the evaluation with the job that did it.
+    """
     with writing(db):
         db.execute("REPLACE INTO job_evaluations VALUES (?, ?, ?)", [job_id, side, evaluation_id])
 
 
 def evaluations_of_job(db: Database, job_id: int) -> dict[int, str]:
-    """Their ids, by side."""
+    """Returns the ids of a job's evaluations, by the index of their candidate."""
     query = "SELECT side, evaluation_id FROM job_evaluations WHERE job_id = ? ORDER BY side"
     return dict(db.execute(query, [job_id]).fetchall())
 
 
 def abandon_evaluation(db: Database, evaluation_id: str) -> None:
-    """Marks it incomplete, unless it had finished. One with no answer is dropped."""
+    """Marks a running evaluation as incomplete, or deletes it if it has no successful reply."""
     with writing(db):
         db.execute(
             f"""DELETE FROM evaluations WHERE id = ?1 AND {_STILL_RUNNING} AND NOT EXISTS

@@ -1,4 +1,4 @@
-"""The jobs table: a queue from which one job at a time is claimed."""
+"""Stores jobs as a queue, from which one job at a time is claimed and run."""
 
 import secrets
 from dataclasses import dataclass
@@ -19,12 +19,15 @@ _ACTIVE = "state IN ('queued', 'running')"
 
 @dataclass(frozen=True)
 class Job:
+    """A row of the jobs table: an order, and how far it has got."""
+
     id: int
     order: JobOrder
     state: JobState
     holder: str | None
-    """The process that is running the job, or that alone may."""
+    """The process that is running the job, or the only one that may run it."""
     mark: str
+    """A random token for this attempt, by which the processes that it started are found."""
     stage: str
     progress: float
     left_s: float | None
@@ -32,7 +35,7 @@ class Job:
     cancel_requested: bool
     created_at: datetime
     attended: bool
-    """Started by a command that waits for it, or with an API key, so no other worker may run it."""
+    """Whether only its holder may run it, as when a command waits for it or it has an API key."""
     interruptions: int
 
     @property
@@ -40,7 +43,7 @@ class Job:
         return self.state in ("queued", "running")
 
 
-def _job(row: dict[str, Any]) -> Job:
+def _job_from_row(row: dict[str, Any]) -> Job:
     order = from_json(row.pop("document"), JobOrder)
     row["created_at"] = datetime.fromisoformat(row["created_at"])
     row |= {flag: bool(row[flag]) for flag in ("cancel_requested", "attended")}
@@ -52,6 +55,7 @@ def _new_mark() -> str:
 
 
 def add_job(db: Database, order: JobOrder, holder: str | None = None) -> int:
+    """Queues an order and returns the job's id. If `holder` is given, only it may run the job."""
     with writing(db):
         cursor = db.execute(
             "INSERT INTO jobs (document, holder, attended, mark, created_at) "
@@ -63,7 +67,10 @@ def add_job(db: Database, order: JobOrder, holder: str | None = None) -> int:
 
 
 def requeue(db: Database, job_id: int, holder: str | None = None, interruptions: int = 0) -> int:
-    """Puts an ended job back in the queue. A new mark tells its engine from the last one."""
+    """Puts a failed or cancelled job back in the queue, and returns its id.
+
+    The job gets a new mark, so that its next engine can be told from its last.
+    """
     with writing(db):
         state = get_job(db, job_id).state
         if state not in ("failed", "cancelled"):
@@ -77,10 +84,12 @@ def requeue(db: Database, job_id: int, holder: str | None = None, interruptions:
 
 
 def cancelled(order: JobOrder) -> str:
+    """Returns the message for a job that was cancelled while it ran."""
     return f"Cancelled. {what_is_kept(order)} are kept."
 
 
 def what_is_kept(order: JobOrder) -> str:
+    """Names the results that survive when this order stops early, to open a sentence."""
     if order.tunes:
         return "Finished trials and steps"
     if order.task is None:
@@ -94,7 +103,7 @@ def change_order(db: Database, job_id: int, order: JobOrder) -> None:
 
 
 def key_variables(db: Database) -> set[str]:
-    """Gives the name of every variable that a job has taken a key or a header's value from."""
+    """Returns the name of every environment variable that a job has taken a key or header from."""
     query = """SELECT DISTINCT field.value
         FROM jobs, json_tree(IIF(json_valid(document), document, '{}')) AS field
         WHERE field.key = 'api_key_env'
@@ -104,35 +113,41 @@ def key_variables(db: Database) -> set[str]:
 
 def get_job(db: Database, job_id: int) -> Job:
     for row in db.query("SELECT * FROM jobs WHERE id = ?", [min(abs(job_id), 2**62)]):
-        return _job(row)
+        return _job_from_row(row)
     raise InputError(f"There is no job {job_id}.")
 
 
 def active_jobs(db: Database) -> list[Job]:
-    """In the order that they will run."""
+    """Returns the running and queued jobs, in the order that they will run."""
     query = f"SELECT * FROM jobs WHERE {_ACTIVE} ORDER BY state != 'running', id"
-    return [_job(row) for row in db.query(query)]
+    return [_job_from_row(row) for row in db.query(query)]
 
 
 def active_holders(db: Database) -> list[str]:
-    """Gives the processes that hold a queued or running job."""
+    """Returns the processes that hold a queued or running job."""
     query = f"SELECT holder FROM jobs WHERE {_ACTIVE} AND holder IS NOT NULL"
     return [holder for (holder,) in db.execute(query)]
 
 
 def ended_jobs(db: Database, limit: int = 10) -> list[Job]:
+    """Returns the jobs that have ended, newest first. A `limit` of -1 returns them all."""
     query = f"SELECT * FROM jobs WHERE NOT {_ACTIVE} ORDER BY id DESC LIMIT ?"
-    return [_job(row) for row in db.query(query, [limit])]
+    return [_job_from_row(row) for row in db.query(query, [limit])]
 
 
 def latest_stopped(db: Database) -> int | None:
+    """Returns the id of the newest job that failed or was cancelled, if there is one."""
     query = "SELECT max(id) FROM jobs WHERE state IN ('failed', 'cancelled')"
-    found: int | None = db.execute(query).fetchone()[0]
-    return found
+    job_id: int | None = db.execute(query).fetchone()[0]
+    return job_id
 
 
 def claim(db: Database, process: str, only_held: bool = False) -> Job | None:
-    """Take the job at the head of the queue, unless it is running or is another's to run."""
+    """Marks the job at the head of the queue as run by `process`, and returns it.
+
+    It returns None if that job is already running, or is not this caller's to run. With
+    `only_held`, the job must be held by `process`. Without it, the job must have no holder.
+    """
     with writing(db):
         head = next(iter(active_jobs(db)), None)
         if (
@@ -148,6 +163,7 @@ def claim(db: Database, process: str, only_held: bool = False) -> Job | None:
 def report(
     db: Database, job_id: int, stage: str, progress: float, left_s: float | None, message: str
 ) -> None:
+    """Saves a running job's progress."""
     with writing(db):
         db.execute(
             "UPDATE jobs SET stage = ?, progress = ?, left_s = ?, message = ? WHERE id = ?",
@@ -156,6 +172,7 @@ def report(
 
 
 def request_cancel(db: Database, job_id: int) -> None:
+    """Asks a running job to stop, or cancels a queued one at once."""
     with writing(db):
         db.execute(f"UPDATE jobs SET cancel_requested = 1 WHERE id = ? AND {_ACTIVE}", [job_id])
         if get_job(db, job_id).state == "queued":
@@ -163,7 +180,7 @@ def request_cancel(db: Database, job_id: int) -> None:
 
 
 def end_job(db: Database, job_id: int, state: JobState, message: str = "") -> None:
-    """Also closes any run or evaluation that the job left open. Its finished steps stay."""
+    """Ends a job, and closes any run or evaluation that it left open. Finished steps are kept."""
     with writing(db):
         db.execute(
             f"UPDATE jobs SET state = ?, message = ?, left_s = NULL WHERE id = ? AND {_ACTIVE}",

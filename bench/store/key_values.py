@@ -1,4 +1,4 @@
-"""Small values that the app and the command line share."""
+"""Stores small values that the app and the command line share, by key or by digest."""
 
 import hashlib
 from typing import Any
@@ -11,7 +11,7 @@ from bench.store.transaction import writing
 
 
 def remember(db: Database, key: str, value: str | None) -> None:
-    """None forgets it."""
+    """Saves a value under a key, or deletes the key if the value is None."""
     with writing(db):
         db.execute("DELETE FROM meta WHERE key = ?", [key])
         if value is not None:
@@ -19,6 +19,7 @@ def remember(db: Database, key: str, value: str | None) -> None:
 
 
 def recall(db: Database, key: str) -> str | None:
+    """Returns the value saved under a key, if there is one."""
     row = db.execute("SELECT value FROM meta WHERE key = ?", [key]).fetchone()
     return str(row[0]) if row else None
 
@@ -32,12 +33,12 @@ def last_base_url(db: Database) -> str | None:
 
 
 def alias_key(db: Database) -> str:
-    """The secret from which a bundle's aliases for endpoints and folders are made."""
+    """Returns the secret from which a bundle's aliases for endpoints and folders are made."""
     return str(db.execute("SELECT value FROM meta WHERE key = 'alias_key'").fetchone()[0])
 
 
 def save_long(db: Database, kind: str, value: Any) -> str:
-    """For what is too long for an address bar, which holds this digest instead."""
+    """Saves a value that is too long for a URL, and returns a digest to put there instead."""
     document = to_json(value)
     digest = f"{kind}-{hashlib.sha256(document.encode()).hexdigest()[:12]}"
     if not db.execute("SELECT 1 FROM uploads WHERE digest = ?", [digest]).fetchone():
@@ -47,17 +48,19 @@ def save_long(db: Database, kind: str, value: Any) -> str:
 
 
 def find_long(db: Database, kind: str, digest: str, of_type: Any) -> Any:
-    """None if the store has no such thing."""
+    """Returns a value that `save_long` saved, or None if the store lacks it."""
     query = "SELECT document FROM uploads WHERE digest = ? AND digest LIKE ?"
     row = db.execute(query, [digest, f"{kind}-%"]).fetchone()
     return from_json(row[0], of_type) if row else None
 
 
 def save_profile(db: Database, hours: tuple[float, ...]) -> str:
+    """Saves a traffic profile's requests in each hour, and returns its digest."""
     return save_long(db, "hours", hours)
 
 
 def load_profile(db: Database, digest: str) -> tuple[float, ...]:
+    """Returns a saved traffic profile, and raises an `InputError` if the store lacks it."""
     hours: tuple[float, ...] | None = find_long(db, "hours", digest, tuple[float, ...])
     if hours is None:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Share links: documents that depend on nothing else in the store."""
+"""Stores share links. Each is a compressed document that depends on nothing else in the store."""
 
 import secrets
 import zlib
@@ -25,6 +25,7 @@ class Link(NamedTuple):
 def add_document(
     db: Database, title: str, created_at: datetime, models: tuple[str, ...], document: str
 ) -> str:
+    """Stores a link's document under a new random id, and returns that id."""
     link_id = "".join(secrets.choice(ID_CHARACTERS) for _ in range(ID_LENGTH))
     packed = zlib.compress(document.encode())
     with writing(db):
@@ -36,6 +37,7 @@ def add_document(
 
 
 def check_link(db: Database, link_id: str) -> None:
+    """Raises an `InputError` if the link does not exist or has been revoked."""
     row = db.execute("SELECT snapshot IS NULL FROM links WHERE id = ?", [link_id]).fetchone()
     if row is None:
         raise InputError("There is no such link. Check that it was copied whole.")
@@ -44,28 +46,31 @@ def check_link(db: Database, link_id: str) -> None:
 
 
 def load_document(db: Database, link_id: str) -> bytes:
+    """Returns a link's JSON as it was stored, which may be in an older format."""
     check_link(db, link_id)
     (packed,) = db.execute("SELECT snapshot FROM links WHERE id = ?", [link_id]).fetchone()
     return zlib.decompress(packed)
 
 
 def list_links(db: Database) -> list[Link]:
+    """Returns every link, newest first, including the revoked ones."""
     rows = db.execute(
         "SELECT id, title, created_at, snapshot IS NULL FROM links ORDER BY rowid DESC"
     )
     return [
-        Link(id_, title, datetime.fromisoformat(at), bool(gone)) for id_, title, at, gone in rows
+        Link(link_id, title, datetime.fromisoformat(created_at), bool(revoked))
+        for link_id, title, created_at, revoked in rows
     ]
 
 
 def models_by_link(db: Database) -> dict[str, tuple[str, ...]]:
-    """Kept beside each document, so that a list opens none."""
+    """Returns the names of the models in each link, without opening any link's document."""
     rows = db.execute("SELECT id, models FROM links")
     return {link_id: from_json(models, tuple[str, ...]) for link_id, models in rows}
 
 
 def revoke_link(db: Database, link_id: str) -> None:
-    """Erases what it shared, and its title. The id stays, so that its readers are told."""
+    """Erases a link's document and title. Its id stays, so that readers learn it was revoked."""
     erase = "UPDATE links SET snapshot = NULL, title = '', models = '[]' WHERE id = ?"
     with writing(db):
         if not db.execute(erase, [link_id]).rowcount:

@@ -1,4 +1,4 @@
-"""The user's own prices and scores."""
+"""Stores the prices and quality scores that the user has entered."""
 
 from sqlite_utils import Database
 
@@ -8,6 +8,7 @@ from bench.store.transaction import writing
 
 
 def load_book(db: Database) -> PriceBook:
+    """Returns all the saved prices and scores."""
     prices: dict[str, Prices] = {}
     for thing, kind, document in db.execute("SELECT thing, kind, document FROM prices ORDER BY 1"):
         prices.setdefault(thing, {})[kind] = from_json(document, Price)
@@ -17,7 +18,7 @@ def load_book(db: Database) -> PriceBook:
 
 
 def save_price(db: Database, thing: str, kind: Kind, price: Price | None) -> None:
-    """None forgets it."""
+    """Saves one kind of price for `thing`, or deletes it if `price` is None."""
     with writing(db):
         db.execute("DELETE FROM prices WHERE thing = ? AND kind = ?", [thing, kind])
         if price:
@@ -25,7 +26,7 @@ def save_price(db: Database, thing: str, kind: Kind, price: Price | None) -> Non
 
 
 def save_score(db: Database, thing: str, score: float | None) -> None:
-    """None forgets it."""
+    """Saves a quality score for `thing`, or deletes it if `score` is None."""
     with writing(db):
         db.execute("DELETE FROM scores WHERE thing = ?", [thing])
         if score is not None:

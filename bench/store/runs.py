@@ -1,4 +1,8 @@
-"""Runs, their steps and requests, and the uploads that workloads refer to."""
+"""Stores runs, with their steps and per-request records.
+
+A run that a job measures is stored with the job's id and a `side`, which is the index of its
+candidate in the job's order.
+"""
 
 import difflib
 import zlib
@@ -22,20 +26,21 @@ MAX_PEERS = 5
 RESUMED = "It was interrupted, and went on from its last step after a new warm-up."
 _COLUMNS = ", ".join(Record._fields)
 _STILL_RUNNING = "json_extract(document, '$.state') = 'running'"
-_NO_TRIAL = "json_extract(document, '$.part_of.role') IS NOT 'trial'"
-# Runs are ordered by rowid, and a deleted run's stays free for it to come back to.
-_NEXT_PLACE = """SELECT 1 + max(place) FROM (
+_NOT_A_TRIAL = "json_extract(document, '$.part_of.role') IS NOT 'trial'"
+# Runs are ordered by rowid. A deleted run's rowid is not reused, so that it can be restored there.
+_NEXT_ROWID = """SELECT 1 + max(place) FROM (
     SELECT max(rowid) AS place FROM runs UNION ALL SELECT max(place) FROM deleted_runs)"""
 
 
 def add_run(db: Database, run: Run, job_id: int | None = None, side: int | None = None) -> None:
+    """Stores a run with its steps, and links it to a job's candidate if one is given."""
     with writing(db):
-        # A run that was restored while its job measured it afresh gives way to the new one.
+        # A restored run may hold this place in the job, and gives way to the new run.
         query = "UPDATE runs SET job_id = NULL, side = NULL WHERE job_id = ? AND side = ?"
         db.execute(query, [job_id, side])
         db.execute(
             "INSERT INTO runs (rowid, id, built_in, job_id, side, document) "
-            f"VALUES (({_NEXT_PLACE}), ?, ?, ?, ?, ?)",
+            f"VALUES (({_NEXT_ROWID}), ?, ?, ?, ?, ?)",
             [run.id, run.built_in, job_id, side, to_json(replace(run, steps=()))],
         )
         for step in run.steps:
@@ -43,6 +48,7 @@ def add_run(db: Database, run: Run, job_id: int | None = None, side: int | None 
 
 
 def add_step(db: Database, run_id: str, *steps: Step) -> None:
+    """Adds steps to a run that is still running."""
     with writing(db):
         if not _is_open(db, run_id):
             raise StoreError(f"Run {run_id} has finished and cannot be changed.")
@@ -67,19 +73,19 @@ def _insert_step(db: Database, run_id: str, step: Step) -> None:
 
 
 def finish_run(db: Database, run_id: str) -> None:
-    """After this the run never changes."""
+    """Marks a run as finished, after which no step can be added."""
     _close(db, run_id, "finished")
 
 
 def abandon_run(db: Database, run_id: str) -> None:
-    """Marks it incomplete, unless it had finished."""
+    """Marks a run as incomplete, if it is still running."""
     with writing(db):
         if _is_open(db, run_id):
             _close(db, run_id, "incomplete")
 
 
 def withdraw_run(db: Database, job_id: int, side: int) -> None:
-    """Closes the job's run at that place, if it has one, and leaves the place free."""
+    """Closes the run of one of a job's candidates, if it has one, and unlinks it from the job."""
     with writing(db):
         if run_id := runs_of_job(db, job_id).get(side):
             abandon_run(db, run_id)
@@ -87,7 +93,7 @@ def withdraw_run(db: Database, job_id: int, side: int) -> None:
 
 
 def _close(db: Database, run_id: str, state: RunState) -> None:
-    """One with no step is dropped: it holds no evidence."""
+    """Sets a run's final state. A run with no steps is deleted, since it holds no evidence."""
     with writing(db):
         query = "UPDATE runs SET document = json_set(document, '$.state', ?) WHERE id = ?"
         db.execute(query, [state, run_id])
@@ -97,7 +103,7 @@ def _close(db: Database, run_id: str, state: RunState) -> None:
 
 
 def reopen_run(db: Database, run_id: str) -> None:
-    """For the job that left it incomplete."""
+    """Marks an incomplete run as running again, with a warning, so that its job can resume."""
     with writing(db):
         run = load_run(db, run_id, requests=False)
         if run.state == "finished":
@@ -108,21 +114,23 @@ def reopen_run(db: Database, run_id: str) -> None:
 
 
 def revision(db: Database) -> str:
-    """Changes whenever any run or evaluation does."""
+    """Returns a token that changes whenever any run or evaluation does."""
     return str(db.execute("SELECT value FROM meta WHERE key = 'revision'").fetchone()[0])
 
 
 def stamps(db: Database) -> dict[str, str]:
-    """For each run, a value that changes whenever it does."""
+    """Returns, for each run's id, a token that changes whenever that run does."""
     return dict(db.execute("SELECT id, stamp FROM runs").fetchall())
 
 
 def stamp_of(db: Database, run_id: str) -> str | None:
+    """Returns a token that changes whenever the run does, or None if there is no such run."""
     row = db.execute("SELECT stamp FROM runs WHERE id = ?", [run_id]).fetchone()
     return row[0] if row else None
 
 
 def extents(db: Database, run_ids: Sequence[str]) -> dict[str, Extent]:
+    """Returns each run's number of steps and their total duration."""
     query = (
         "SELECT count(*), sum(json_extract(document, '$.duration_s')) FROM steps WHERE run_id = ?"
     )
@@ -130,42 +138,46 @@ def extents(db: Database, run_ids: Sequence[str]) -> dict[str, Extent]:
 
 
 def list_runs(db: Database) -> list[Run]:
-    """The user's runs, newest first, then the built-in ones. Steps are left to `load_run`.
+    """Returns the user's runs, newest first, and then the built-in ones, all without steps.
 
     A tuning's trials are left out, and so are never picked as evidence.
     """
     rows = db.execute(
-        f"SELECT document FROM runs WHERE {_NO_TRIAL} "
+        f"SELECT document FROM runs WHERE {_NOT_A_TRIAL} "
         "ORDER BY built_in, IIF(built_in, rowid, -rowid)"
     )
     return [from_json(document, Run) for (document,) in rows]
 
 
 def own_closed_ids(db: Database) -> list[str]:
-    """Newest first. A damaged run does not stop the others from being found."""
+    """Returns the ids of the user's runs that are not running, newest first, even damaged ones."""
     query = f"""SELECT id FROM runs WHERE NOT built_in
         AND NOT IIF(json_valid(document), ({_STILL_RUNNING}) IS TRUE, 0) ORDER BY rowid DESC"""
     return [run_id for (run_id,) in db.execute(query)]
 
 
 def runs_of_job(db: Database, job_id: int) -> dict[int, str]:
-    """Run ids by side."""
+    """Returns the ids of a job's runs, by the index of their candidate."""
     rows = db.execute("SELECT side, id FROM runs WHERE job_id = ? ORDER BY side", [job_id])
     return dict(rows.fetchall())
 
 
 def load_run(db: Database, run_id: str, requests: bool = True) -> Run:
+    """Returns a run with its steps, and with their per-request records if `requests` is set."""
     row = db.execute("SELECT document FROM runs WHERE id = ?", [run_id]).fetchone()
     if row is None:
         check_not_deleted(db, run_id)
-        known = [known_id for (known_id,) in db.execute("SELECT id FROM runs")]
-        close = difflib.get_close_matches(run_id[:100], known, n=1)
-        hint = f"Did you mean {close[0]}?" if close else "`sizeup runs` lists them."
+        known_ids = [known_id for (known_id,) in db.execute("SELECT id FROM runs")]
+        close_ids = difflib.get_close_matches(run_id[:100], known_ids, n=1)
+        hint = f"Did you mean {close_ids[0]}?" if close_ids else "`sizeup runs` lists them."
         raise InputError(f"There is no run {run_id[:100]!r}. {hint}")
     steps = db.execute("SELECT id, document FROM steps WHERE run_id = ? ORDER BY id", [run_id])
     run: Run = from_json(row[0], Run)
     return replace(
-        run, steps=tuple(_load_step(db, n, text, requests) for n, text in steps.fetchall())
+        run,
+        steps=tuple(
+            _load_step(db, step_id, document, requests) for step_id, document in steps.fetchall()
+        ),
     )
 
 
@@ -189,7 +201,7 @@ def is_deleted(db: Database, run_id: str) -> bool:
 
 
 def check_not_deleted(db: Database, run_id: str) -> None:
-    """For an id that no run has, says so if it is in the bin."""
+    """Raises an `InputError` that says how to restore the run, if it is among the deleted."""
     if is_deleted(db, run_id):
         raise InputError(f"Run {run_id} was deleted. `sizeup restore {run_id}` brings it back.")
 
@@ -199,15 +211,18 @@ def job_of_run(db: Database, run_id: str) -> int | None:
     return row[0] if row else None
 
 
-def merge_runs(db: Database, arriving: Sequence[Run], uploads: Sequence[Upload] = ()) -> list[Run]:
-    """Adds, all or nothing, the runs that are not here yet, and gives those."""
+def merge_runs(db: Database, imported: Sequence[Run], uploads: Sequence[Upload] = ()) -> list[Run]:
+    """Adds the imported runs that the store lacks, and returns those.
+
+    If one differs from a stored run with the same id, it raises an `InputError` and adds nothing.
+    """
     added = []
     with writing(db):
         for upload in uploads:
             save_upload(db, upload)
-        for run in arriving:
+        for run in imported:
             if not has_run(db, run.id):
-                # Another's file must not choose which of our variables or files are used.
+                # An imported file must not choose which environment variables or files are read.
                 run = replace(run, api_key_env=None, access=EndpointAccess())
                 added.append(replace(run, built_in=False))
                 add_run(db, added[-1])
@@ -220,7 +235,10 @@ def merge_runs(db: Database, arriving: Sequence[Run], uploads: Sequence[Upload] 
 
 
 def _same_evidence(first: Run, second: Run) -> bool:
-    """Leaves out all that can name an endpoint, a folder or a host, as a bundle may hide those."""
+    """Returns whether two runs hold the same measurements of the same set-up.
+
+    Fields that can name an endpoint, a folder or a host are ignored, as a bundle may hide those.
+    """
 
     def evidence(run: Run) -> object:
         steps = [
@@ -232,7 +250,8 @@ def _same_evidence(first: Run, second: Run) -> bool:
     return evidence(first) == evidence(second)
 
 
-def _check_own(db: Database, run_id: str) -> None:
+def _check_editable(db: Database, run_id: str) -> None:
+    """Raises an `InputError` if the run is built in or is still being measured."""
     run = load_run(db, run_id, requests=False)
     if run.built_in:
         raise InputError(f"{run_id} is built in, and cannot be labelled or deleted.")
@@ -243,15 +262,18 @@ def _check_own(db: Database, run_id: str) -> None:
 def label_run(db: Database, run_id: str, label: str) -> None:
     check_range("A label's length", len(label), 0, MAX_LABEL)
     with writing(db):
-        _check_own(db, run_id)
+        _check_editable(db, run_id)
         query = "UPDATE runs SET document = json_set(document, '$.label', ?) WHERE id = ?"
         db.execute(query, [" ".join(label.split()), run_id])
 
 
 def delete_run(db: Database, run_id: str) -> None:
-    """`store.deleted` can bring it back. Links keep their own copy of it."""
+    """Moves a run to the deleted runs, from which `bench.store.deleted` can restore it.
+
+    Share links are not affected, since they hold their own copy.
+    """
     with writing(db):
-        _check_own(db, run_id)
+        _check_editable(db, run_id)
         db.execute(
             """INSERT INTO deleted_runs (id, place, job_id, side, document, whole)
             SELECT id, rowid, job_id, side, document, ? FROM runs WHERE id = ?""",
@@ -261,10 +283,13 @@ def delete_run(db: Database, run_id: str) -> None:
 
 
 def with_requests(db: Database, model: str) -> Iterator[Run]:
-    """The model's closed runs that have per-request rows: the user's own, newest first."""
+    """Yields the model's closed runs that have per-request records, except predictions and trials.
+
+    The user's own come first, then among those the capacity searches, and then the newest.
+    """
     query = f"""SELECT id FROM runs WHERE json_extract(document, '$.model') = ?
         AND json_extract(document, '$.source') != 'predicted' AND ({_STILL_RUNNING}) IS NOT TRUE
-        AND {_NO_TRIAL}
+        AND {_NOT_A_TRIAL}
         AND EXISTS (SELECT 1 FROM steps JOIN requests ON step_id = steps.id WHERE run_id = runs.id)
         ORDER BY built_in, json_extract(document, '$.searched_sla') IS NULL, rowid DESC"""
     for (run_id,) in db.execute(query, [model]).fetchall():
@@ -272,12 +297,15 @@ def with_requests(db: Database, model: str) -> Iterator[Run]:
 
 
 def peers_of(db: Database, compared: Sequence[Run]) -> tuple[Run, ...]:
-    """The latest runs of the same set-ups, against which second-hand figures are cross-checked."""
+    """Returns the latest runs of the same set-ups, to cross-check imported or reported figures."""
     query = """SELECT document FROM runs WHERE json_extract(document, '$.model') = ?
         AND json_extract(document, '$.source') != 'predicted' AND id != ? ORDER BY rowid"""
     ids = []
-    for run in (run for run in compared if run.source in ("imported", "reported")):
+    for run in compared:
+        if run.source not in ("imported", "reported"):
+            continue
         others = (from_json(text, Run) for (text,) in db.execute(query, [run.model, run.id]))
-        ids += [x.id for x in others if not differences(run.setup, run.workload, x)][-MAX_PEERS:]
+        peers = [other for other in others if not differences(run.setup, run.workload, other)]
+        ids += [peer.id for peer in peers[-MAX_PEERS:]]
     # Only summaries are compared, so a peer's requests stay in the store.
     return tuple(load_run(db, run_id, requests=False) for run_id in dict.fromkeys(ids))

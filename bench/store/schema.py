@@ -1,4 +1,4 @@
-"""The store's migrations. A released one is never edited: add another after it."""
+"""Defines the store's tables as migrations. Never edit a released one: add another after it."""
 
 import json
 import zlib
@@ -8,7 +8,7 @@ from sqlite_utils import Database, Migrations
 
 migrations = Migrations("sizeup")
 LEFTOVERS = "leftovers"
-"""In `meta` from an upgrade until the text that earlier releases left behind has been erased."""
+"""A key that an upgrade puts in `meta`, until text that earlier releases left has been erased."""
 
 
 @migrations()

@@ -1,4 +1,4 @@
-"""Write transactions."""
+"""Wraps changes to the store in a write transaction."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,11 @@ from sqlite_utils import Database
 
 @contextmanager
 def writing(db: Database) -> Iterator[None]:
-    """Takes the write lock first: a deferred read-then-write can fail despite the busy timeout."""
+    """Runs the block in a write transaction, or in the transaction that is already open.
+
+    It takes the write lock at the start, since a transaction that reads and then writes can fail
+    despite the busy timeout.
+    """
     if db.conn.in_transaction:
         yield
         return

@@ -1,4 +1,4 @@
-"""Tunings. Their trials are runs, which `list_runs` leaves out."""
+"""Stores tunings. Their trials are stored as runs, which `runs.list_runs` leaves out."""
 
 from sqlite_utils import Database
 
@@ -12,34 +12,36 @@ from bench.store.transaction import writing
 def add_tuning(
     db: Database, tuning: Tuning, job_id: int | None = None, side: int | None = None
 ) -> None:
-    """One that is here already stays as it is."""
+    """Stores a new tuning. If one with its id is already stored, that one is left as it is."""
     with writing(db):
         query = "INSERT OR IGNORE INTO tunings (id, job_id, side, document) VALUES (?, ?, ?, ?)"
         db.execute(query, [tuning.id, job_id, side, to_json(tuning)])
 
 
 def save_tuning(db: Database, tuning: Tuning) -> None:
+    """Updates a tuning that is already stored."""
     with writing(db):
         db.execute("UPDATE tunings SET document = ? WHERE id = ?", [to_json(tuning), tuning.id])
 
 
 def list_tunings(db: Database) -> dict[str, Tuning]:
-    """Newest first."""
+    """Returns every tuning by its id, newest first."""
     rows = db.execute("SELECT id, document FROM tunings ORDER BY rowid DESC")
-    return {name: from_json(document, Tuning) for name, document in rows}
+    return {tuning_id: from_json(document, Tuning) for tuning_id, document in rows}
 
 
 def tunings_of_job(db: Database, job_id: int) -> dict[int, Tuning]:
+    """Returns a job's tunings, by the index of their candidate."""
     rows = db.execute("SELECT side, document FROM tunings WHERE job_id = ? ORDER BY side", [job_id])
     return {side: from_json(document, Tuning) for side, document in rows}
 
 
 def why_it_cannot_go_on(db: Database, tuning: Tuning) -> str | None:
-    """Names a run or an evaluation that the tuning's result depends on, if one has been deleted."""
-    starts = (*tuning.trials, *tuning.checks)
-    gone = [x.run for x in starts if x.run and not runs.has_run(db, x.run)]
-    erased = [f"run {name}" for name in gone if not runs.is_deleted(db, name)]
-    for name in (x.evaluation for x in starts if x.evaluation):
+    """Explains why a tuning cannot be resumed, if a run or evaluation of its has been deleted."""
+    trials = (*tuning.trials, *tuning.checks)
+    missing_runs = [trial.run for trial in trials if trial.run and not runs.has_run(db, trial.run)]
+    erased = [f"run {name}" for name in missing_runs if not runs.is_deleted(db, name)]
+    for name in (trial.evaluation for trial in trials if trial.evaluation):
         if evaluations.stamp_of(db, name) is None:
             erased.append(f"evaluation {name}")
     if erased:
@@ -47,8 +49,8 @@ def why_it_cannot_go_on(db: Database, tuning: Tuning) -> str | None:
             f"{tuning.id} cannot go on, because its result depends on {erased[0]}, which was "
             "erased. Start a new tuning with `sizeup tune`."
         )
-    if gone:
-        commands = " and ".join(f"`sizeup restore {name}`" for name in gone)
+    if missing_runs:
+        commands = " and ".join(f"`sizeup restore {name}`" for name in missing_runs)
         return (
             f"{tuning.id} cannot go on, because its result depends on runs that were deleted. "
             f"Run {commands}, and then resume it."
@@ -57,7 +59,7 @@ def why_it_cannot_go_on(db: Database, tuning: Tuning) -> str | None:
 
 
 def delete_tuning(db: Database, tuning_id: str) -> None:
-    """With its trials, for good. Its baseline and its best run stay."""
+    """Permanently deletes a tuning and its trials. Its baseline run and its best run are kept."""
     with writing(db):
         query = """SELECT 1 FROM tunings JOIN jobs ON jobs.id = job_id
             WHERE tunings.id = ? AND state IN ('queued', 'running')"""

@@ -35,18 +35,18 @@ def upgrade_link(document: bytes) -> bytes:
 
 
 def _link_1_to_2(link: Document) -> None:
-    """Format 1 compared exactly two runs, `a` and `b`. Format 2 has a list of them."""
+    """Turns format 1's two runs, `a` and `b`, into format 2's list of entrants."""
     question = link["scenario"]
     question["entrants"] = [{"run": question.pop(place)} for place in "ab"]
 
 
 def _link_2_to_3(link: Document) -> None:
-    """Format 2 spread each candidate over an entrant, its frozen figures and the assumptions."""
+    """Gathers each candidate from format 2's entrant, frozen figures and assumptions."""
     question = link.pop("scenario")
-    each = zip("abcdefgh", question.pop("entrants"), link["candidates"], strict=False)
+    by_place = zip("abcdefgh", question.pop("entrants"), link["candidates"], strict=False)
     link["candidates"] = [
         _candidate(entrant, frozen, *_take_values_of_place(question["assumptions"], place))
-        for place, entrant, frozen in each
+        for place, entrant, frozen in by_place
     ]
     link |= question
     _move_authors_note(link["report"])
@@ -71,18 +71,21 @@ def _candidate(
 
 
 def _evidence(run: Document) -> Document:
-    """In format 2, a run with no steps stood in for a hosted API or a set-up that did not fit."""
+    """Returns the evidence that a run of format 2 stood for.
+
+    There, a run with no steps stood in for a hosted API or a set-up that did not fit.
+    """
     subject = {name: run[name] for name in ("id", "model", "workload")}
     if not run.get("steps") and run["id"].startswith("api:"):
         return {"kind": "hosted_api", **subject}
     if not run.get("steps") and run["source"] == "predicted":
-        why = {"setup": run.get("setup", {}), "reason": run.get("credit", "")}
-        return {"kind": "does_not_fit", **subject, **why}
+        details = {"setup": run.get("setup", {}), "reason": run.get("credit", "")}
+        return {"kind": "does_not_fit", **subject, **details}
     return {"kind": "run", "run": run}
 
 
 def _move_authors_note(report: Document) -> None:
-    """Format 2 kept the author's note among the sections, where only its title marked it."""
+    """Moves the author's note to its own field. Format 2 kept it among the sections."""
     for section in report.get("sections", []):
         if section["title"] in ("Note", "The author's note on the original"):
             report["sections"].remove(section)

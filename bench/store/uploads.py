@@ -1,4 +1,4 @@
-"""The prompts and traces that workloads refer to."""
+"""Stores the uploaded prompts and traces that workloads refer to by digest."""
 
 from sqlite_utils import Database
 
@@ -9,6 +9,7 @@ from bench.store.transaction import writing
 
 
 def save_upload(db: Database, upload: Upload) -> None:
+    """Stores an upload under its digest, unless it is empty or already there."""
     if not (upload.prompts or upload.trace):
         return
     with writing(db):
@@ -22,12 +23,17 @@ def is_uploaded(db: Database, digest: str) -> bool:
 
 
 def find_upload(db: Database, digest: str | None) -> Upload | None:
+    """Returns the upload with this digest, or None if the store lacks it."""
     row = db.execute("SELECT document FROM uploads WHERE digest = ?", [digest]).fetchone()
     upload: Upload | None = from_json(row[0], Upload) if row else None
     return upload
 
 
 def load_upload(db: Database, workload: Workload) -> Upload:
+    """Returns a workload's upload, which is empty if the workload has no file.
+
+    It raises an `InputError` if the store lacks the file.
+    """
     upload = find_upload(db, workload.upload) if workload.upload else Upload()
     if upload is None:
         raise InputError(f"The file behind {workload.label} is not in this store. Upload it again.")
