@@ -1,1 +1,1 @@
-"""Readers of outside formats, and what Sizeup writes for others."""
+"""Reads the files and formats that come from outside Sizeup, and writes those that leave it."""

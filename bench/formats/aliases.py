@@ -1,4 +1,4 @@
-"""The names that stand for endpoints, folders and hosts in a bundle that leaves them out.
+"""Makes and recognises the aliases that replace endpoints, folders and hosts in a bundle.
 
 A store always gives one place the same alias, so runs and evaluations still pair after an import.
 No .invalid name resolves and no folder's alias is a model id, so no alias can reach anything.
@@ -29,11 +29,16 @@ _NO_EXTRA_BODY = (
 
 @dataclass(frozen=True)
 class Aliases:
+    """Makes the aliases of one store."""
+
     key: str
     """A secret of the store's, without which an alias cannot be checked against a guess."""
 
     def endpoint(self, url: str, hosted_api: str | None = None) -> str:
-        """`hosted_api` is a name in the price list, which is kept so that it can be priced."""
+        """Returns the alias for a URL.
+
+        `hosted_api` is a name in the price list. It is kept in the alias, so that it can be priced.
+        """
         if _ENDPOINT.fullmatch(url):
             return url
         alias = f"https://hidden-{self._tag(url)}.invalid"
@@ -50,12 +55,14 @@ class Aliases:
 
 
 def has_path(text: str) -> bool:
+    """Returns whether the text holds the alias of a folder."""
     return _PATH.search(text) is not None
 
 
 def hosted_api_of(endpoint: str) -> str | None:
-    found = _ENDPOINT.fullmatch(endpoint)
-    return unquote(found[1]) if found and found[1] else None
+    """Returns the price list's name that an endpoint's alias carries, if it has one."""
+    alias = _ENDPOINT.fullmatch(endpoint)
+    return unquote(alias[1]) if alias and alias[1] else None
 
 
 def why_unreachable(*names: str | None) -> str | None:

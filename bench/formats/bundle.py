@@ -1,4 +1,4 @@
-"""A bundle: whole runs, evaluations and tunings, as gzipped JSON, for moving between stores."""
+"""Reads and writes bundles, the gzipped JSON files that move results between stores."""
 
 import gzip
 import io
@@ -30,11 +30,15 @@ class _Turn(Struct):
     role: str
 
 
-class _Request(Struct):
+class _ItemRequest(Struct):
+    """The least that an item's request must hold, for checking an imported one."""
+
     messages: list[_Turn]
 
 
 class Bundle(Struct, frozen=True):
+    """The content of a bundle. `sizeup_bundle` is the version of its format."""
+
     sizeup_bundle: int
     runs: tuple[Run, ...]
     uploads: tuple[Upload, ...] = ()
@@ -49,55 +53,68 @@ def is_bundle(data: bytes) -> bool:
 def write_bundle(
     runs: Sequence[Run],
     uploads: Sequence[Upload] = (),
-    wholes: Sequence[EvaluationWithAnswers] = (),
+    evaluations: Sequence[EvaluationWithAnswers] = (),
     tunings: Sequence[Tuning] = (),
 ) -> bytes:
-    going = [run.id for run in runs if run.state == "running"]
-    going += [x.evaluation.id for x in wholes if x.evaluation.state == "running"]
-    if going:
-        raise InputError(f"{going[0]} is still being measured. Wait for its job, or cancel it.")
+    """Returns a bundle's bytes, without the names of the variables and files that gave access.
+
+    It raises an `InputError` if a run or evaluation is still running.
+    """
+    running_ids = [run.id for run in runs if run.state == "running"]
+    running_ids += [
+        answered.evaluation.id for answered in evaluations if answered.evaluation.state == "running"
+    ]
+    if running_ids:
+        raise InputError(
+            f"{running_ids[0]} is still being measured. Wait for its job, or cancel it."
+        )
     runs = [replace(run, api_key_env=None, access=EndpointAccess()) for run in runs]
-    wholes = [_without_access(whole) for whole in wholes]
-    bundle = Bundle(VERSION, tuple(runs), tuple(uploads), tuple(wholes), tuple(tunings))
+    evaluations = [_without_access(answered) for answered in evaluations]
+    bundle = Bundle(VERSION, tuple(runs), tuple(uploads), tuple(evaluations), tuple(tunings))
     return gzip.compress(to_json(bundle).encode(), 6, mtime=0)
 
 
-def _without_access(whole: EvaluationWithAnswers) -> EvaluationWithAnswers:
+def _without_access(answered: EvaluationWithAnswers) -> EvaluationWithAnswers:
     """Removes the names of the variables and files that its judge was reached with."""
-    task = whole.evaluation.task
+    task = answered.evaluation.task
     judge = task.scoring.judge and task.scoring.judge.without_access()
     task = replace(task, scoring=replace(task.scoring, judge=judge))
-    return replace(whole, evaluation=replace(whole.evaluation, task=task))
+    return replace(answered, evaluation=replace(answered.evaluation, task=task))
 
 
-def marks_only(whole: EvaluationWithAnswers) -> EvaluationWithAnswers:
-    """With no text of the user's or the model's. It keeps its key, and so still pairs."""
-    task = whole.evaluation.task
+def marks_only(answered: EvaluationWithAnswers) -> EvaluationWithAnswers:
+    """Returns an evaluation with its marks, but none of the user's text or the model's.
+
+    Its task keeps its key, so it still pairs with other evaluations of that task.
+    """
+    task = answered.evaluation.task
     scoring = Scoring(scorer=task.scoring.scorer, judge=task.scoring.judge)
-    bare = replace(
+    stripped_task = replace(
         task, scoring=scoring, instruction="", extra_body="", notes=(), stated_key=task.key
     )
-    bare = replace(bare, input_column=None, expected_column=None)
+    stripped_task = replace(stripped_task, input_column=None, expected_column=None)
     answers = tuple(
         MarkedReply(
-            x.number,
-            replace(x.reply, text="", error=x.reply.error and "It could not be asked."),
-            Mark(x.mark.outcome),
+            answer.number,
+            replace(answer.reply, text="", error=answer.reply.error and "It could not be asked."),
+            Mark(answer.mark.outcome),
         )
-        for x in whole.answers
+        for answer in answered.answers
     )
-    return EvaluationWithAnswers(replace(whole.evaluation, task=bare), answers)
+    return EvaluationWithAnswers(replace(answered.evaluation, task=stripped_task), answers)
 
 
-def _check(whole: EvaluationWithAnswers) -> None:
-    numbers = [one.number for one in whole.answers]
+def _check_evaluation(answered: EvaluationWithAnswers) -> None:
+    """Checks that an imported evaluation's answer numbers and requests are well formed."""
+    numbers = [answer.number for answer in answered.answers]
     if len(set(numbers)) < len(numbers) or not all(0 <= number < 2**53 for number in numbers):
-        raise InputError(f"{whole.evaluation.id[:100]} numbers its answers wrongly.")
-    for item in whole.items:
-        msgspec.json.decode(item.request, type=_Request)
+        raise InputError(f"{answered.evaluation.id[:100]} numbers its answers wrongly.")
+    for item in answered.items:
+        msgspec.json.decode(item.request, type=_ItemRequest)
 
 
 def read_bundle(name: str, data: bytes) -> Bundle:
+    """Reads and checks a bundle. A run that it says is still running becomes incomplete."""
     try:
         if data.startswith(b"\x1f\x8b"):
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
@@ -105,8 +122,8 @@ def read_bundle(name: str, data: bytes) -> Bundle:
         if from_json(data, _Version).sizeup_bundle > VERSION:
             raise InputError("it was made by a newer Sizeup. Upgrade this one.")
         bundle: Bundle = from_json(data, Bundle)
-        for whole in bundle.evaluations:
-            _check(whole)
+        for answered in bundle.evaluations:
+            _check_evaluation(answered)
     except (
         OSError,
         EOFError,
@@ -116,7 +133,7 @@ def read_bundle(name: str, data: bytes) -> Bundle:
         InputError,
     ) as error:
         raise InputError(f"Cannot read {name} as a Sizeup bundle: {error}") from error
-    closed = (
+    closed_runs = (
         replace(run, state="incomplete") if run.state == "running" else run for run in bundle.runs
     )
-    return replace(bundle, runs=tuple(closed))
+    return replace(bundle, runs=tuple(closed_runs))

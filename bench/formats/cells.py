@@ -1,4 +1,7 @@
-"""Reads a column of numbers or times. The whole table settles what one cell leaves open."""
+"""Parses a table's column of numbers or times, in whichever locale it was written.
+
+A cell such as "1,234" or "03/04/2026" is ambiguous alone, so the other cells decide its meaning.
+"""
 
 import itertools
 import re
@@ -16,9 +19,9 @@ Cells = Sequence[tuple[str, str]]
 
 DAY_S = 86_400
 UNSETTLED = "?"
-"""In place of a decimal mark, where a table gives reason to doubt both."""
+"""Stands for the decimal mark of a table in which it could be either a point or a comma."""
 
-_ALIKE = str.maketrans("\xa0\u202f\u2009'’−．，", "     -.,")
+_LOOK_ALIKES = str.maketrans("\xa0\u202f\u2009'’−．，", "     -.,")
 _GRAMMAR = {
     mark: re.compile(
         rf"[+-]?(?=[{mark}]?\d)"
@@ -29,6 +32,7 @@ _GRAMMAR = {
     for mark, group in (".,", ",.")
 }
 EXACT = re.compile(r"-?\d\.\d{17}e[+-]\d+")
+"""Matches a fraction as `exact` writes it."""
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})[./-](\d{1,2})[./-]\d{2,4}\b")
 _CLOCK = re.compile(r"\d\d?(:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m|z)?|\s*[ap]m)", re.IGNORECASE)
 _NO_HOUR = re.compile(r"\d+:\d\d[.,]\d+")
@@ -37,51 +41,54 @@ _EPOCH_S = (5e8, 5e9)
 
 
 def exact(value: object) -> str:
-    """A stored number as text whose decimal point is open to no other reading."""
+    """Writes a value from JSON or a workbook as text that no locale can read differently."""
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() else f"{value:.17e}"
     return "" if value is None else str(value)
 
 
-def _bare(text: str, unit: str) -> str:
+def _without_unit(text: str, unit: str) -> str:
+    """Returns a cell without its unit, and with look-alike characters made plain."""
     text = re.sub(f"({unit})$", "", text.strip(), flags=re.IGNORECASE) if unit else text
-    return text.translate(_ALIKE).strip()
+    return text.translate(_LOOK_ALIKES).strip()
 
 
-def _readings(text: str) -> dict[str, float]:
-    """The value under each decimal mark that makes a number of it."""
-    found = {}
+def _values_by_mark(text: str) -> dict[str, float]:
+    """Returns the text's value under each decimal mark that makes it a valid number."""
+    values = {}
     for mark, grammar in _GRAMMAR.items():
         if parts := grammar.fullmatch(text):
             digits = re.sub(r"\D", "", parts[1]) + (parts[5] or "").replace(",", ".")
-            found[mark] = float("-" * text.startswith("-") + digits + (parts[6] or ""))
-    return found
+            sign = "-" if text.startswith("-") else ""
+            values[mark] = float(sign + digits + (parts[6] or ""))
+    return values
 
 
 def is_number(text: str, unit: str = "") -> bool:
-    return bool(_readings(_bare(text, unit)))
+    return bool(_values_by_mark(_without_unit(text, unit)))
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
-    """The mark that these cells prove, if any."""
+    """Returns the decimal mark that these cells prove: None if neither, `UNSETTLED` if both."""
     proven: set[str] = set()
     for text in texts:
         if any(mark in text for mark in ".,") and not EXACT.fullmatch(text):
-            bare = _bare(units.split_cell(text)[0], "")
+            bare = _without_unit(units.split_cell(text)[0], "")
             marks = [mark for mark, grammar in _GRAMMAR.items() if grammar.fullmatch(bare)]
-            proven.update(marks if len(marks) == 1 else ())
+            if len(marks) == 1:
+                proven.update(marks)
     return UNSETTLED if len(proven) > 1 else next(iter(proven), None)
 
 
 def numbers(
     cells: Cells, whole: bool = False, unit: str = "", counts: bool = False, mark: str | None = None
 ) -> list[float]:
-    """Non-negative numbers. `unit` is a pattern for what may follow each one.
+    """Parses cells as non-negative numbers. `unit` is a pattern for what may follow each one.
 
-    `mark` is the table's decimal mark. Where nothing proves one, "1,234" and "1.234" are
-    thousands with `whole` or `counts`.
+    `mark` is the table's decimal mark. Where nothing proves one, "1,234" and "1.234" are read as
+    thousands if `whole` or `counts` is set. With `whole`, a fraction is an error.
     """
-    mark = mark or decimal_mark(_bare(text, unit) for _, text in cells)
+    mark = mark or decimal_mark(_without_unit(text, unit) for _, text in cells)
     values = []
     for where, text in cells:
         value = (
@@ -95,16 +102,16 @@ def numbers(
 
 
 def _number(where: str, text: str, unit: str, mark: str | None, counts: bool) -> float:
-    found = _readings(_bare(text, unit))
-    if not found:
+    by_mark = _values_by_mark(_without_unit(text, unit))
+    if not by_mark:
         raise InputError(f"{where}: {repr(text[:40]) if text else 'a blank'} is not a number.")
-    if mark in found:
-        return found[mark]
-    if len(set(found.values())) == 1 or counts:
-        return max(found.values())
+    if mark in by_mark:
+        return by_mark[mark]
+    if len(set(by_mark.values())) == 1 or counts:
+        return max(by_mark.values())
     # With no other evidence a point is a decimal point, as in every machine-written file.
     if mark is None and "." in text:
-        return found["."]
+        return by_mark["."]
     raise InputError(
         f"{where}: {text!r} could hold a decimal "
         f"{'point' if '.' in text else 'comma'} or a thousands separator. Save the numbers "
@@ -115,49 +122,50 @@ def _number(where: str, text: str, unit: str, mark: str | None, counts: bool) ->
 def amounts(
     cells: Cells, usual: Unit, mark: str | None, whole: bool = False, counts: bool = False
 ) -> tuple[list[float], list[Unit]]:
-    """Each cell's number, and its unit: its own, or else the column's."""
+    """Returns each cell's number and each cell's unit. A cell with no unit has `usual`."""
     bare = [(where, units.split_cell(text)[0]) for where, text in cells]
     values = numbers(bare, whole, counts=counts, mark=mark)
     return values, [units.of_cell(where, text, usual) for where, text in cells]
 
 
 def is_amount(text: str) -> bool:
+    """Returns whether the text is a number, with a known unit or with none."""
     number, unit = units.split_cell(text)
     return is_number(number) and units.parse(unit) is not None
 
 
 def is_clock(text: str) -> bool:
-    """A time of day with no date."""
+    """Returns whether the text is a time of day with no date."""
     return bool(_CLOCK.fullmatch(text))
 
 
 def seconds(
     cells: Cells, header: str, default_unit_s: float | None = 1.0, mark: str | None = None
 ) -> list[float]:
-    """Moments in seconds, from dates and times or from numbers.
+    """Parses cells as times in seconds. They may be dates and times, or numbers.
 
-    A number's unit is the cell's or the header's, or else the one that makes a date of it, or else
-    the default. With no default it is refused.
+    A number's unit is the cell's or the header's, or else the one that makes it a plausible Unix
+    time, or else `default_unit_s`. If that is None too, it raises an `InputError`.
     """
     where = cells[0][0]
     if not is_amount(cells[0][1]):
-        found = [moment.timestamp() for moment in moments(cells)]
-        return unwrapped(found, DAY_S) if is_clock(cells[0][1]) else found
-    values, stated = amounts(cells, units.of_header(where, header), mark)
-    for (place, text), unit in zip(cells, stated, strict=True):
-        if unit.of != "time" and (any(unit) or any(stated[0])):
+        timestamps = [moment.timestamp() for moment in moments(cells)]
+        return unwrapped(timestamps, DAY_S) if is_clock(cells[0][1]) else timestamps
+    values, cell_units = amounts(cells, units.of_header(where, header), mark)
+    for (place, text), unit in zip(cells, cell_units, strict=True):
+        if unit.of != "time" and (any(unit) or any(cell_units[0])):
             raise InputError(f"{place}: {text[:40]!r} is not in a unit of time.")
-        if any(unit) and not any(stated[0]):
+        if any(unit) and not any(cell_units[0]):
             raise InputError(f"{where} has no unit, though a later time has. Put it in the header.")
     low, high = min(values), max(values)
     # No clock reads 1e11 seconds, whatever the header says.
-    if stated[0].seconds and low * stated[0].seconds < 1e11:
-        return [value * (unit.seconds or 1) for value, unit in zip(values, stated, strict=True)]
+    if cell_units[0].seconds and low * cell_units[0].seconds < 1e11:
+        return [value * (unit.seconds or 1) for value, unit in zip(values, cell_units, strict=True)]
     for per_second in (1, 1e3, 1e6, 1e9):
         if _EPOCH_S[0] <= low / per_second and high / per_second < _EPOCH_S[1]:
             return [value / per_second for value in values]
-    days = low > 30_000 and high < min(low + 366, 80_000)
-    if days and any(value != round(value, 4) for value in values):
+    may_be_days = low > 30_000 and high < min(low + 366, 80_000)
+    if may_be_days and any(value != round(value, 4) for value in values):
         raise InputError(
             f"{where}: these could be a spreadsheet's day numbers. Format them as dates "
             "and times, or add (s) to its header."
@@ -171,29 +179,34 @@ def seconds(
 
 
 def unwrapped(times: Sequence[float], period: float) -> list[float]:
-    """Readings of a clock that starts again every period. They may run newest first."""
+    """Returns times from a clock that restarts every `period` as times that run on.
+
+    They may be in either order, oldest or newest first.
+    """
     gaps = [after - before for before, after in itertools.pairwise(times)]
     forward = sum((gap > 0) - (gap < 0) for gap in gaps if abs(gap) <= period / 2) >= 0
     sign = 1 if forward else -1
+    # A jump of half a period or more against that direction means that the clock restarted.
     turns = itertools.accumulate((sign * gap <= -period / 2 for gap in gaps), initial=0)
     return [time + sign * turn * period for time, turn in zip(times, turns, strict=True)]
 
 
 def moments(cells: Cells) -> list[datetime]:
+    """Parses cells as dates and times, in UTC unless they name a zone."""
     day_first = _day_comes_first(cells)
-    found = []
+    parsed = []
     for where, text in cells:
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
-            moment = _written_moment(where, text, day_first)
+            moment = _parse_non_iso_date(where, text, day_first)
         if is_clock(text) != is_clock(cells[0][1]):
             raise InputError(f"{where}: give a date with every time, or with none.")
-        found.append(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
-    return found
+        parsed.append(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    return parsed
 
 
-def _written_moment(where: str, text: str, day_first: bool) -> datetime:
+def _parse_non_iso_date(where: str, text: str, day_first: bool) -> datetime:
     if _NO_HOUR.fullmatch(text):
         raise InputError(
             f"{where}: {text[:40]!r} has lost its date and hour, as when a spreadsheet saves a "
@@ -212,7 +225,11 @@ def _written_moment(where: str, text: str, day_first: bool) -> datetime:
 
 
 def _day_comes_first(cells: Cells) -> bool:
-    pairs = {(int(m[1]), int(m[2])): w for w, text in cells if (m := _DAY_AND_MONTH.match(text))}
+    """Returns whether dates such as 03/04/2026 have the day first, or raises if that is unclear."""
+    pairs = {}
+    for where, text in cells:
+        if date := _DAY_AND_MONTH.match(text):
+            pairs[int(date[1]), int(date[2])] = where
     if any(first > 12 for first, _ in pairs):
         return True
     # On one day alone, either reading gives the same gaps.

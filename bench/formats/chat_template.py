@@ -31,21 +31,27 @@ def template_tokens(folder: Path) -> int | None:
 def _template_in(folder: Path) -> str | None:
     if (folder / TEMPLATE).is_file():
         return decode(TEMPLATE, read_file(folder / TEMPLATE))
-    configs = (read_config(x, read_file(folder / x)) for x in CONFIGS if (folder / x).is_file())
+    configs = (
+        read_config(file, read_file(folder / file)) for file in CONFIGS if (folder / file).is_file()
+    )
     return next(filter(None, map(_default_template, configs)), None)
 
 
 def _default_template(config: Config) -> str | None:
-    """A config holds either one template or a list of named ones."""
-    found = config.get("chat_template")
-    if isinstance(found, list):
-        named = (x for x in found if isinstance(x, dict) and x.get("name") == "default")
-        found = next(named, {}).get("template")
-    return found if isinstance(found, str) else None
+    """Returns a config's template, or the one named "default" if it has a list of them."""
+    template = config.get("chat_template")
+    if isinstance(template, list):
+        named = (
+            entry
+            for entry in template
+            if isinstance(entry, dict) and entry.get("name") == "default"
+        )
+        template = next(named, {}).get("template")
+    return template if isinstance(template, str) else None
 
 
 def _rendered(template: str) -> str:
-    from jinja2.sandbox import ImmutableSandboxedEnvironment  # the template is a stranger's
+    from jinja2.sandbox import ImmutableSandboxedEnvironment  # the template is untrusted
 
     environment = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]

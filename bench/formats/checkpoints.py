@@ -30,14 +30,16 @@ _WEIGHTS_BY_PREFERENCE = (
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A model's files at one revision, with their config and sizes."""
+
     name: str
-    """A repository id or an absolute path, so never something that reads as a flag."""
+    """A repository id or an absolute path, so it can never be mistaken for a flag."""
     revision: str
     config: Config
     weight_bytes: int | None
     download_bytes: int = 0
     offline: bool = False
-    """The hub would not serve it, so the copy in the cache stands in."""
+    """Whether the copy in the local cache is used because the hub could not serve it."""
     template_files: tuple[str, ...] = ()
     """The files on the hub that hold its tokenizer and chat template."""
 
@@ -51,6 +53,7 @@ class Checkpoint:
 
     @property
     def context_tokens(self) -> int | None:
+        """Returns the context length that the config states, or None if it is scaled or absent."""
         config = self.config.get("text_config") or self.config
         limit = config.get("max_position_embeddings") or config.get("n_positions")
         factor = (config.get("rope_scaling") or {}).get("factor")
@@ -59,7 +62,7 @@ class Checkpoint:
 
 
 def checked_name(name: str) -> str:
-    """An absolute folder or a well-formed repository id."""
+    """Returns a folder's absolute path or a valid repository id, and rejects anything else."""
     name = name.strip()
     try:
         folder = Path(name).expanduser()
@@ -76,31 +79,41 @@ def checked_name(name: str) -> str:
 
 
 def find(name: str) -> Checkpoint:
+    """Looks up a checkpoint in a folder or on the hub, without downloading its weights.
+
+    If the hub cannot serve it, a complete copy in the local cache is used instead.
+    """
     return _find(name, _on_hub)
 
 
 def find_config(name: str) -> Config:
+    """Returns a model's config, with fewer requests to the hub than `find` makes."""
     return _find(name, _config_on_hub).config
 
 
 def find_described(name: str) -> tuple[Config, Tensors]:
-    """With its tensors if their headers can be had, from the disk or else from the hub."""
-    found = _find(name, _config_on_hub)
-    tensors = tensors_on_disk(found)
-    if tensors or found.is_folder or found.offline:
-        return found.config, tensors
+    """Returns a model's config and its tensors' headers, from the disk or else from the hub.
+
+    The tensors are empty if their headers cannot be read.
+    """
+    checkpoint = _find(name, _config_on_hub)
+    tensors = tensors_on_disk(checkpoint)
+    if tensors or checkpoint.is_folder or checkpoint.offline:
+        return checkpoint.config, tensors
     try:
         files = hub.get_safetensors_metadata(
-            found.name, revision=found.revision, timeout=HUB_TIMEOUT_S
+            checkpoint.name, revision=checkpoint.revision, timeout=HUB_TIMEOUT_S
         ).files_metadata.values()
-    except Exception:  # no safetensors, or no ranges served: the config stands in, and says so
-        return found.config, {}
-    listed = (entry for file in files for entry in file.tensors.items())
-    return found.config, {name: Tensor(x.dtype, x.data_offsets) for name, x in listed}
+    except Exception:  # it has no safetensors files, or the hub does not serve byte ranges
+        return checkpoint.config, {}
+    entries = (entry for file in files for entry in file.tensors.items())
+    return checkpoint.config, {
+        name: Tensor(info.dtype, info.data_offsets) for name, info in entries
+    }
 
 
 def tensors_on_disk(checkpoint: Checkpoint) -> Tensors:
-    """Empty unless all its weights are here."""
+    """Returns a checkpoint's tensors, or none unless all its weights are on this machine."""
     return tensors_in(_folder_of(checkpoint))
 
 
@@ -124,9 +137,11 @@ def _folder_of(checkpoint: Checkpoint) -> Path:
 
 
 def tensors_in(folder: Path) -> Tensors:
-    if not (folder.is_dir() and _is_whole(folder)):
+    """Returns the tensors of the weight files in a folder, or none if any file is missing."""
+    if not (folder.is_dir() and _has_all_weights(folder)):
         return {}
-    return read_headers(folder / x for x in _weight_files([x.name for x in folder.iterdir()]))
+    names = _weight_files([file.name for file in folder.iterdir()])
+    return read_headers(folder / name for name in names)
 
 
 def _find(name: str, ask_hub: Callable[[str], Checkpoint]) -> Checkpoint:
@@ -170,7 +185,7 @@ def _find(name: str, ask_hub: Callable[[str], Checkpoint]) -> Checkpoint:
 
 
 def latest_revision(name: str) -> str | None:
-    """The revision that a new run would use, if that can be learnt quickly."""
+    """Returns the revision that a new run would use, or None if that cannot be learnt quickly."""
     try:
         name = checked_name(name)
         if Path(name).is_absolute():
@@ -181,7 +196,10 @@ def latest_revision(name: str) -> str | None:
 
 
 def _served_revision(name: str, timeout_s: float = HUB_TIMEOUT_S) -> str | None:
-    """A file is asked, as a mirror's listing can name a newer commit than it holds."""
+    """Returns the commit that the hub serves config.json from.
+
+    It asks for a file, since a mirror's listing can name a newer commit than the mirror holds.
+    """
     url = hub.hf_hub_url(name, "config.json")
     return hub.get_hf_file_metadata(url, timeout=timeout_s).commit_hash
 
@@ -224,7 +242,7 @@ def _config_on_hub(name: str) -> Checkpoint:
 
 
 def _weight_files(names: list[str]) -> list[str]:
-    """Some repositories hold the same weights twice; vLLM loads one set."""
+    """Returns the files that vLLM would load. Some repositories hold the same weights twice."""
     for pattern in _WEIGHTS_BY_PREFERENCE:
         if matches := [name for name in names if re.fullmatch(pattern, name)]:
             return matches
@@ -232,6 +250,7 @@ def _weight_files(names: list[str]) -> list[str]:
 
 
 def cache_root() -> Path:
+    """Returns the folder in which Hugging Face keeps its downloads."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
     return Path(HF_HUB_CACHE)
@@ -242,7 +261,7 @@ def _cache_folder(name: str) -> Path:
 
 
 def cached_bytes(name: str) -> int:
-    """How much of a repository is on disk, part-downloaded files included."""
+    """Returns how many bytes of a repository are on disk, including part-downloaded files."""
     try:
         return sum(file.stat().st_size for file in (_cache_folder(name) / "blobs").iterdir())
     except OSError:
@@ -250,14 +269,17 @@ def cached_bytes(name: str) -> int:
 
 
 def _downloaded(name: str) -> Path | None:
+    """Returns the newest complete snapshot of a repository in the cache, if there is one."""
     snapshots = [path.parent for path in _cache_folder(name).glob("snapshots/*/config.json")]
-    return max(filter(_is_whole, snapshots), key=lambda path: path.stat().st_mtime, default=None)
+    return max(
+        filter(_has_all_weights, snapshots), key=lambda path: path.stat().st_mtime, default=None
+    )
 
 
-def _is_whole(snapshot: Path) -> bool:
-    """A shard's name says how many there are."""
+def _has_all_weights(snapshot: Path) -> bool:
+    """Returns whether a folder has all its weight files. A shard's name says how many there are."""
     weights = _weight_files([file.name for file in snapshot.iterdir()])
-    shards = [found for name in weights if (found := re.search(r"-of-(\d+)\.", name))]
+    shards = [match for name in weights if (match := re.search(r"-of-(\d+)\.", name))]
     return len(shards) >= int(shards[0][1]) if shards else bool(weights)
 
 
@@ -282,6 +304,7 @@ def _config(path: Path) -> Config:
 
 
 def check_disk(checkpoints: Sequence[Checkpoint]) -> None:
+    """Raises an `EngineError` unless the disk can hold these downloads with 1 GiB to spare."""
     needed = sum({c.name: c.download_bytes for c in checkpoints}.values())
     if not needed:
         return

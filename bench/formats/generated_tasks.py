@@ -1,4 +1,4 @@
-"""Three small tasks whose answers are known by construction. They are a smoke test."""
+"""Generates three small smoke-test tasks whose answers are known by construction."""
 
 import hashlib
 import json
@@ -11,6 +11,7 @@ from bench.core.task import Item, Scorer, Scoring, Task, digest_of
 SIZE = 100
 Pick = Callable[[Sequence[str]], str]
 Example = tuple[str, tuple[str, ...]]
+"""An item's text, and its expected answers."""
 
 
 def _words(text: str) -> list[str]:
@@ -67,7 +68,10 @@ _ASIDES = (
 
 
 def _picker(task: str, number: int) -> Pick:
-    """By a hash, since `random` may choose differently in another version of Python."""
+    """Returns a function that makes repeatable pseudo-random choices.
+
+    It uses a hash, since `random` may choose differently in another version of Python.
+    """
     state = f"{task} {number}".encode()
 
     def pick(choices: Sequence[str]) -> str:
@@ -83,6 +87,7 @@ def _between(pick: Pick, low: int, high: int) -> str:
 
 
 def _padded(pick: Pick, sentences: Sequence[str], asides: int) -> str:
+    """Joins sentences, with `asides` irrelevant ones after each."""
     unused, padded = list(_ASIDES), []
     for sentence in sentences:
         padded.append(sentence)
@@ -136,6 +141,8 @@ def _minutes(pick: Pick, number: int) -> Example:
 
 @dataclass(frozen=True)
 class Recipe:
+    """How to generate and score one of the tasks."""
+
     about: str
     make: Callable[[Pick, int], Example]
     scorer: Scorer
@@ -173,6 +180,7 @@ RECIPES = {
 
 
 def generate(name: str) -> tuple[Task, tuple[Item, ...]]:
+    """Returns the named task and its distinct items, which are the same every time."""
     recipe = RECIPES[name]
     examples: dict[str, tuple[str, ...]] = {}
     attempt = 0

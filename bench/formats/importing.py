@@ -1,4 +1,4 @@
-"""From a heap of files to runs and evaluations. Nothing is stored here."""
+"""Turns a set of result files, logs and bundles into runs and evaluations, without storing them."""
 
 import re
 from collections import defaultdict
@@ -26,24 +26,28 @@ SUFFIXES = (
     *(bundle.SUFFIX, inspect_ai.SUFFIX),
 )
 MAX_FILES = 10_000
-CAUSES_TOLD = 5
+MAX_CAUSES_SHOWN = 5
 
 
 class File(NamedTuple):
+    """One file to import."""
+
     name: str
     data: bytes
     optional: bool = False
-    """It came among others, so it need not be a result."""
+    """Whether it came among other files, and so is skipped if it is not a result."""
 
 
 class Unread(NamedTuple):
-    """A file among others that could not be opened."""
+    """A file in a folder that could not be opened."""
 
     name: str
     cause: str
 
 
 class Names(NamedTuple):
+    """The model, GPU and workload that a sweep is imported under."""
+
     model: str
     gpu: str | None
     workload: str | None = None
@@ -51,15 +55,17 @@ class Names(NamedTuple):
 
 @dataclass
 class Understood:
+    """Everything that was read from a set of files, and the files that were skipped."""
+
     sweeps: list[list[Reading]] = field(default_factory=list)
     bundled: list[Run] = field(default_factory=list)
     uploads: list[Upload] = field(default_factory=list)
     logs: list[Log] = field(default_factory=list)
     evaluations: list[EvaluationWithAnswers] = field(default_factory=list)
-    """From bundles."""
+    """The evaluations that came in bundles."""
     tunings: list[Tuning] = field(default_factory=list)
     summaries: dict[str, harness.Summary] = field(default_factory=dict)
-    """Of each results file of lm-evaluation-harness."""
+    """The summary of each results file of lm-evaluation-harness, by the file's name."""
     skipped: list[str] = field(default_factory=list)
     causes: dict[str, str] = field(default_factory=dict)
     """For each file that was skipped, a sentence that names it."""
@@ -72,84 +78,101 @@ class Understood:
 
 
 def files_under(paths: Sequence[Path]) -> Iterator[File | Unread]:
+    """Yields the given files, and those in the given folders that could hold results."""
     for path in paths:
         if not path.is_dir():
             yield File(str(path), read_file(path), optional=len(paths) > 1)
-            for beside in harness.results_beside(path):
-                yield File(str(beside), read_file(beside), optional=True)
+            for results_file in harness.results_beside(path):
+                yield File(str(results_file), read_file(results_file), optional=True)
             continue
-        inside = []
-        for found in path.rglob("*"):
-            hidden = any(part.startswith((".", "~$")) for part in found.relative_to(path).parts)
-            if found.suffix.lower() in SUFFIXES and not hidden and found.is_file():
-                inside.append(found)
-            if len(inside) > MAX_FILES:
+        children = []
+        for child in path.rglob("*"):
+            hidden = any(part.startswith((".", "~$")) for part in child.relative_to(path).parts)
+            if child.suffix.lower() in SUFFIXES and not hidden and child.is_file():
+                children.append(child)
+            if len(children) > MAX_FILES:
                 raise InputError(
                     f"{path} is over the limit of {MAX_FILES:,} files. Import a part of it."
                 )
-        for found in sorted(inside):
+        for child in sorted(children):
             try:
-                yield File(str(found), read_file(found), optional=True)
+                yield File(str(child), read_file(child), optional=True)
             except InputError as error:
-                yield Unread(str(found), str(error))
+                yield Unread(str(child), str(error))
 
 
 def understand(files: Iterable[File | Unread]) -> Understood:
-    found, readings = Understood(), []
+    """Reads each file with the reader that fits it, and groups the results into sweeps.
+
+    An optional file that cannot be read is skipped. Any other raises an `InputError`, as does
+    finding no result at all.
+    """
+    contents, readings = Understood(), []
     for file in files:
         if isinstance(file, Unread):
-            found.skip(*file)
+            contents.skip(*file)
             continue
         if file.optional:
-            found.optional.add(file.name)
+            contents.optional.add(file.name)
         try:
-            readings += _read(file, found)
+            readings += _read(file, contents)
         except InputError as error:
             if not file.optional:
                 raise
-            found.skip(file.name, str(error))
-    _name_models(found)
-    if not (readings or found.bundled or found.logs or found.evaluations):
-        causes = list(found.causes.values())
-        more = [f"And {len(causes) - CAUSES_TOLD:,} more."] if causes[CAUSES_TOLD:] else []
-        raise InputError(" ".join([f"Found no result from {TOOLS}.", *causes[:CAUSES_TOLD], *more]))
-    restating = repeats.restating(readings, found.optional)
-    for name, cause in restating.items():
-        found.skip(name, cause)
-    found.sweeps = grouping.group([x for x in readings if x.file not in restating])
-    return found
+            contents.skip(file.name, str(error))
+    _name_models(contents)
+    if not (readings or contents.bundled or contents.logs or contents.evaluations):
+        causes = list(contents.causes.values())
+        more = (
+            [f"And {len(causes) - MAX_CAUSES_SHOWN:,} more."] if causes[MAX_CAUSES_SHOWN:] else []
+        )
+        raise InputError(
+            " ".join([f"Found no result from {TOOLS}.", *causes[:MAX_CAUSES_SHOWN], *more])
+        )
+    redundant = repeats.redundant_files(readings, contents.optional)
+    for name, cause in redundant.items():
+        contents.skip(name, cause)
+    contents.sweeps = grouping.group(
+        [reading for reading in readings if reading.file not in redundant]
+    )
+    return contents
 
 
-def _name_models(found: Understood) -> None:
-    """lm-evaluation-harness names the model in one file, and marks the items in others."""
-    summaries = {harness.run_of(name): one for name, one in found.summaries.items()}
+def _name_models(contents: Understood) -> None:
+    """Gives each log of lm-evaluation-harness the model that its results file names."""
+    summaries = {harness.run_of(name): summary for name, summary in contents.summaries.items()}
 
-    def named(log: Log) -> Log:
-        said = summaries.get(harness.run_of(log.file), harness.Summary())
-        return replace(log, model=said.model or log.model, quantisation=said.quantisation)
+    def with_model(log: Log) -> Log:
+        run_summary = summaries.get(harness.run_of(log.file), harness.Summary())
+        return replace(
+            log, model=run_summary.model or log.model, quantisation=run_summary.quantisation
+        )
 
-    found.logs = [named(log) if log.tool == harness.TOOL else log for log in found.logs]
-    sampled = {harness.run_of(log.file) for log in found.logs if log.tool == harness.TOOL}
-    for name in found.summaries:
+    contents.logs = [with_model(log) if log.tool == harness.TOOL else log for log in contents.logs]
+    sampled = {harness.run_of(log.file) for log in contents.logs if log.tool == harness.TOOL}
+    for name in contents.summaries:
         if harness.run_of(name) not in sampled:
-            found.skip(name, f"{name} has only totals. Add the samples that --log_samples writes.")
+            contents.skip(
+                name, f"{name} has only totals. Add the samples that --log_samples writes."
+            )
 
 
-def _read(file: File, found: Understood) -> list[Reading]:
+def _read(file: File, contents: Understood) -> list[Reading]:
+    """Returns a file's readings. A bundle or an evaluation log is added to `contents` instead."""
     if bundle.is_bundle(file.data):
         opened = bundle.read_bundle(file.name, file.data)
-        found.bundled += opened.runs
-        found.uploads += opened.uploads
-        found.evaluations += opened.evaluations
-        found.tunings += opened.tunings
+        contents.bundled += opened.runs
+        contents.uploads += opened.uploads
+        contents.evaluations += opened.evaluations
+        contents.tunings += opened.tunings
         return []
-    if logged := detect.read_logs(file.name, file.data):
-        found.logs += logged.logs
-        if logged.summary:
-            found.summaries[file.name] = logged.summary
+    if log_file := detect.read_logs(file.name, file.data):
+        contents.logs += log_file.logs
+        if log_file.summary:
+            contents.summaries[file.name] = log_file.summary
         return []
     if results := read_results(file.name, file.data):
-        for reading in results:  # now, while the fault can be laid on one file
+        for reading in results:  # checked here, where the error can name the file
             for tokens in (reading.step.input_tokens, reading.step.output_tokens):
                 check_range(f"{file.name}: a request's tokens", tokens, 0, MAX_TOKENS)
         return results
@@ -158,92 +181,109 @@ def _read(file: File, found: Understood) -> list[Reading]:
 
 
 def complete(
-    found: Understood,
+    contents: Understood,
     model: str | None,
     gpu: str | None,
     workload: str | None = None,
     stored: Sequence[Workload] = (),
 ) -> list[Run]:
-    """What is given fills gaps. It also replaces the files' own, if they all name the same.
+    """Returns the runs in these files, with the model, GPU and workload that the user gave.
 
-    Files among others that are left without a model are skipped, and `found` says so.
+    A given name fills gaps. It also replaces the files' own, if they all name the same one. An
+    optional file that is left without a model is skipped, and recorded so in `contents`.
     """
     stated = {
-        name: {getattr(sweep[0], name) for sweep in found.sweeps} - {None}
+        name: {getattr(sweep[0], name) for sweep in contents.sweeps} - {None}
         for name in ("model", "gpu", "dataset")
     }
 
-    def settled(name: str, given: str | None, first: Reading) -> str | None:
-        own: str | None = getattr(first, name)
-        return (text(given) or own) if len(stated[name]) <= 1 else (own or text(given))
+    def resolve(name: str, given: str | None, first: Reading) -> str | None:
+        from_file: str | None = getattr(first, name)
+        return (text(given) or from_file) if len(stated[name]) <= 1 else (from_file or text(given))
 
-    with_model = {reading.file for sweep in found.sweeps for reading in sweep if reading.model}
+    with_model = {reading.file for sweep in contents.sweeps for reading in sweep if reading.model}
     named = []
-    for sweep in found.sweeps:
+    for sweep in contents.sweeps:
         first = sweep[0]
-        if name := settled("model", model, first):
-            others = settled("gpu", gpu, first), settled("dataset", workload, first)
+        if name := resolve("model", model, first):
+            others = resolve("gpu", gpu, first), resolve("dataset", workload, first)
             named.append((sweep, Names(name, *others)))
             continue
         for file in dict.fromkeys(reading.file for reading in sweep):
             cause = f"{file} does not name its model. Give it with --model."
-            # A file with a model in some of its rows is a result, and one to be mended.
+            # A file that names a model in only some rows needs fixing, so it is not skipped.
             if (
-                file not in found.optional
+                file not in contents.optional
                 or file in with_model
-                or not (with_model or found.bundled or found.logs)
+                or not (with_model or contents.bundled or contents.logs)
             ):
                 raise InputError(cause)
-            found.skip(file, cause)
-    return list({run.id: run for run in (*to_runs(named, stored), *found.bundled)}.values())
+            contents.skip(file, cause)
+    return list({run.id: run for run in (*to_runs(named, stored), *contents.bundled)}.values())
 
 
-def evaluations_of(found: Understood, model: str | None) -> list[EvaluationWithAnswers]:
-    """`model` fills gaps, and replaces the logs' own if they all name the same."""
-    is_one = len({log.model for log in found.logs} - {None}) <= 1
-    wholes = []
-    for log in found.logs:
-        name = (text(model) or log.model) if is_one else (log.model or text(model))
+def evaluations_of(contents: Understood, model: str | None) -> list[EvaluationWithAnswers]:
+    """Returns the evaluations in these files' logs and bundles.
+
+    `model` fills gaps. It also replaces the logs' own, if they all name the same one.
+    """
+    has_one_model = len({log.model for log in contents.logs} - {None}) <= 1
+    evaluations = []
+    for log in contents.logs:
+        name = (text(model) or log.model) if has_one_model else (log.model or text(model))
         if not name:
             raise InputError(
                 f"{log.file} does not name its model. Give it with --model, or keep the results "
                 "file beside it."
             )
-        wholes.append(to_whole(log, name))
-    return list({x.evaluation.id: x for x in (*wholes, *found.evaluations)}.values())
+        evaluations.append(to_whole(log, name))
+    evaluations += contents.evaluations
+    return list({answered.evaluation.id: answered for answered in evaluations}.values())
 
 
 def to_runs(
     named: Sequence[tuple[Sequence[Reading], Names]], stored: Sequence[Workload] = ()
 ) -> list[Run]:
-    """Where files that name no model would look alike, their paths tell the runs apart."""
+    """Returns a run for each named sweep.
+
+    Where files that name no model would give identical-looking runs, the words in which their paths
+    differ become the runs' variants.
+    """
     runs = [sweeps.to_run(sweep, *names, stored) for sweep, names in named]
     nameless = defaultdict(list)
     for index, (run, (sweep, _)) in enumerate(zip(runs, named, strict=True)):
         if not sweep[0].model:
             nameless[run.model, run.setup].append(index)
-    for indices in (alike for same in nameless.values() for alike in _by_workload(same, runs)):
+    look_alikes = [
+        group for same_setup in nameless.values() for group in _by_workload(same_setup, runs)
+    ]
+    for indices in look_alikes:
         paths = [_path_words(named[index][0]) for index in indices]
         shared = set(paths[0]).intersection(*paths)
         for index, words in zip(indices, paths, strict=True):
             sweep, names = named[index]
-            if own := text(" ".join(word for word in words if word not in shared)):
-                marked = [replace(reading, traits=(*reading.traits, own)) for reading in sweep]
+            if distinct_words := text(" ".join(word for word in words if word not in shared)):
+                marked = [
+                    replace(reading, traits=(*reading.traits, distinct_words)) for reading in sweep
+                ]
                 runs[index] = sweeps.to_run(marked, *names, stored)
     return runs
 
 
 def _by_workload(indices: list[int], runs: Sequence[Run]) -> list[list[int]]:
+    """Groups the indices of runs whose workloads match."""
     groups: dict[Workload, list[int]] = {}
     for index in indices:
-        own = runs[index].workload
-        home = next((other for other in groups if not workload_differences(own, other)), own)
-        groups.setdefault(home, []).append(index)
+        workload = runs[index].workload
+        key = next(
+            (other for other in groups if not workload_differences(workload, other)), workload
+        )
+        groups.setdefault(key, []).append(index)
     return list(groups.values())
 
 
 def _path_words(sweep: Sequence[Reading]) -> list[str]:
-    """Those that all of its files have."""
+    """Returns the words that the paths of all a sweep's files share."""
     paths = [re.split(r"[\\/_ -]+", re.sub(r"\.\w+$", "", reading.file)) for reading in sweep]
     shared = set(paths[0]).intersection(*paths)
     return [word for word in paths[0] if word in shared]

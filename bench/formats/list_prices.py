@@ -1,4 +1,4 @@
-"""Hosted APIs' list prices, from the table that the genai-prices package carries."""
+"""Looks up hosted APIs' list prices in the table that the genai-prices package carries."""
 
 import difflib
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from bench.formats import aliases
 
 PREFIX = "api:"
 DATED = {"0.4.0": "December 2026"}
-"""The package does not date its table. This is the month of the latest change in it."""
+"""The month of the table's latest change, by release. The package does not date its table."""
 FASTEST, CHEAPEST = ":nitro", ":floor"
 """OpenRouter takes these after any model's name, to choose its fastest or cheapest provider."""
 OTHER_HOSTS = {"https://api.together.ai": "https://api.together.xyz"}
@@ -23,6 +23,8 @@ OTHER_HOSTS = {"https://api.together.ai": "https://api.together.xyz"}
 
 
 class Listed(NamedTuple):
+    """A hosted model and its list prices."""
+
     name: str
     """As provider/model."""
     prices: Prices
@@ -35,37 +37,42 @@ def _table() -> Any:
 
 
 def _listed(provider: Any, model: Any) -> Listed | None:
-    """None for a model that is not paid for by the token in and out."""
+    """Returns a model's prices today, or None unless it is priced by input and output tokens."""
     today, release = model.get_prices(datetime.now(UTC)), version("genai-prices")
     name = f"{provider.id}/{model.id}"
     source = f"{name} in genai-prices {release}, {DATED.get(release, 'undated')}"
     # Where long prompts cost more, the price is that of short ones.
-    amounts = [getattr(x, "base", x) for x in (today.input_mtok, today.output_mtok)]
+    amounts = [getattr(price, "base", price) for price in (today.input_mtok, today.output_mtok)]
     if amounts[0] is None or not amounts[1]:
         return None
-    price_in, price_out = (Price(Money(float(x), "USD"), "list", source) for x in amounts)
+    price_in, price_out = (Price(Money(float(price), "USD"), "list", source) for price in amounts)
     return Listed(name, {"input": price_in, "output": price_out})
 
 
 @cache
 def everything() -> dict[str, Listed]:
+    """Returns every priced model that is not deprecated, by provider/model."""
     pairs = ((provider, model) for provider in _table().providers for model in provider.models)
-    found = (_listed(provider, model) for provider, model in pairs if not model.deprecated)
-    return {listed.name: listed for listed in found if listed}
+    entries = (_listed(provider, model) for provider, model in pairs if not model.deprecated)
+    return {listed.name: listed for listed in entries if listed}
 
 
 @cache
 def find(name: str) -> Listed:
-    """By provider/model, or by a model's name alone where that tells its provider."""
+    """Looks up a model by provider/model, or by its name alone where that implies its provider.
+
+    For an unknown name it raises an `InputError` that suggests close ones.
+    """
     name = name.strip()
     provider, _, model = name.partition("/")
     for model_ref, provider_id in ((model, provider), (name, None)):
         with suppress(LookupError):
-            found = _table().find_provider_model(model_ref, None, provider_id, None)
-            if model_ref and (listed := _listed(*found)):
+            provider_and_model = _table().find_provider_model(model_ref, None, provider_id, None)
+            if model_ref and (listed := _listed(*provider_and_model)):
                 return listed
-    holding = [known for known in everything() if name.lower() in known.lower()]
-    close = sorted(holding, key=len)[:5] or difflib.get_close_matches(name[:100], everything(), 3)
+    containing = [known for known in everything() if name.lower() in known.lower()]
+    shortest = sorted(containing, key=len)[:5]
+    close = shortest or difflib.get_close_matches(name[:100], everything(), 3)
     hint = f" Did you mean {', '.join(PREFIX + known for known in close)}?" if close else ""
     raise InputError(f"No list price is known for {name[:100]!r}.{hint}")
 
@@ -76,7 +83,7 @@ def names_an_api(name: str) -> bool:
 
 
 def named(name: str) -> Listed:
-    """By api:NAME."""
+    """Looks up a model by a name of the form api:NAME."""
     return find(name[len(PREFIX) :])
 
 
@@ -107,15 +114,17 @@ def in_model_list(entry: Mapping[str, Any]) -> Prices:
     Both give US dollars for a million tokens. The result is empty if there is no usable price.
     """
     match entry:
-        case {"pricing": {"input": paid_in, "output": out}}:
+        case {"pricing": {"input": input_price, "output": output_price}}:
             pass
-        case {"metadata": {"pricing": {"input_tokens": paid_in, "output_tokens": out}}}:
+        case {
+            "metadata": {"pricing": {"input_tokens": input_price, "output_tokens": output_price}}
+        }:
             pass
         case _:
             return {}
     source = f"its provider's list of models, {datetime.now(UTC):%B %Y}"
     prices: Prices = {}
-    for kind, amount in zip(PER_TOKEN, (paid_in, out), strict=True):
+    for kind, amount in zip(PER_TOKEN, (input_price, output_price), strict=True):
         limits = PRICE_RANGES[kind]
         if type(amount) not in (int, float) or not limits.low <= amount <= limits.high:
             return {}

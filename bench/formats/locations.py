@@ -28,12 +28,15 @@ _PATH_IN_ARGUMENT = re.compile(rf"{_PATH_START}[^\"',]+")
 
 
 def is_path(name: str) -> bool:
-    """Whether a model's name is a folder's or a file's. A hub id has one slash."""
+    """Returns whether a model's name is a path. A hub id, which has one slash, is not."""
     return not aliases.has_path(name) and bool(re.match(r"[/~.]|.*\\|\S*/\S*/", name))
 
 
 def short_name(name: str, depth: int = 1) -> str:
-    """The last parts of a path. Any other name stays as it is."""
+    """Returns the last `depth` parts of a path, or the hub id for a path in the hub's cache.
+
+    A name that is not a path is returned as it is.
+    """
     if cached := re.search(r"models--([^/\\]+)--([^/\\]+)", name):  # in the hub's cache
         return "/".join(cached.groups())
     return "/".join(re.findall(r"[^/\\]+", name)[-depth:]) if is_path(name) else name
@@ -41,7 +44,10 @@ def short_name(name: str, depth: int = 1) -> str:
 
 @dataclass(frozen=True)
 class Scrubber:
-    """Each of the three functions gives the name that replaces a place of its kind."""
+    """Copies runs, evaluations and tunings with their endpoints, paths and hosts replaced.
+
+    Each of its three functions returns the replacement for one kind of place.
+    """
 
     for_endpoint: Callable[[str, str], str]
     """It is given the URL and the model that is served there."""
@@ -64,9 +70,9 @@ class Scrubber:
             label=self.sentence(run.label, known),
         )
 
-    def whole(self, whole: EvaluationWithAnswers) -> EvaluationWithAnswers:
-        """Items and answers are the user's own text, which stays as it is."""
-        evaluation, task = whole.evaluation, whole.evaluation.task
+    def whole(self, answered: EvaluationWithAnswers) -> EvaluationWithAnswers:
+        """Scrubs an evaluation. Its items and answers are the user's own text, and are kept."""
+        evaluation, task = answered.evaluation, answered.evaluation.task
         known = names_in(evaluation.model, evaluation.setup)
         if judge := task.scoring.judge:
             known += names_in(judge.model, Setup(endpoint=judge.endpoint))
@@ -81,11 +87,11 @@ class Scrubber:
             task=replace(task, notes=self._sentences(task.notes, ())),
             warnings=self._sentences(evaluation.warnings, known),
         )
-        answers = tuple(self._answer(answer, known) for answer in whole.answers)
-        return replace(whole, evaluation=evaluation, answers=answers)
+        answers = tuple(self._answer(answer, known) for answer in answered.answers)
+        return replace(answered, evaluation=evaluation, answers=answers)
 
     def tuning(self, tuning: Tuning, runs: Iterable[Run]) -> Tuning:
-        """`runs` are its own, which know the hosts that its notes may name."""
+        """Scrubs a tuning. `runs` are its runs, which know the hosts that its notes may name."""
         known = names_in(tuning.model, Setup())
         known += (name for run in runs for name in names_in(run.model, run.setup))
 
@@ -107,7 +113,7 @@ class Scrubber:
         )
 
     def name(self, name: str) -> str:
-        """For a model or a checkpoint."""
+        """Replaces the name of a model or a checkpoint, if it is a path."""
         return self.for_path(name) if is_path(name) else name
 
     def sentence(self, text: str, known: Iterable[str] = ()) -> str:
@@ -123,24 +129,26 @@ class Scrubber:
         return tuple(self.sentence(text, known) for text in texts)
 
     def _credit(self, run: Run) -> str | None:
-        """A published claim's credit may be the address of its source, which is public."""
+        """Scrubs a run's credit, except a built-in or reported one, whose source is public."""
         if run.credit is None or run.built_in or run.source == "reported":
             return run.credit
         return self.sentence(run.credit, names_in(run.model, Setup()))
 
     def argument(self, word: str) -> str:
-        """For one of the engine's arguments, whose value may be a URL or a path."""
-        word = _URL.sub(lambda found: self.for_endpoint(found[0], ""), word)
-        return _PATH_IN_ARGUMENT.sub(lambda found: self.for_path(found[0]), word)
+        """Replaces any URL or path in one of the engine's arguments."""
+        word = _URL.sub(lambda match: self.for_endpoint(match[0], ""), word)
+        return _PATH_IN_ARGUMENT.sub(lambda match: self.for_path(match[0]), word)
 
     def _settings(self, settings: EngineSettings) -> EngineSettings:
         return replace(settings, engine_args=tuple(map(self.argument, settings.engine_args)))
 
     def setup(self, setup: Setup, model: str) -> Setup:
+        """Scrubs a set-up. Environment variables that hold a URL or a path are dropped."""
         # Whichever other field holds a path becomes unknown.
         fields = asdict(setup).items()
-        paths = [x for x, value in fields if isinstance(value, str) and value.startswith("/")]
-        checkpoint, variables = setup.checkpoint and self.name(setup.checkpoint), setup.environment
+        paths = [key for key, value in fields if isinstance(value, str) and value.startswith("/")]
+        checkpoint = setup.checkpoint and self.name(setup.checkpoint)
+        variables = setup.environment
         command = (
             checkpoint if checkpoint and word == setup.checkpoint else self.argument(word)
             for word in setup.command
@@ -159,7 +167,7 @@ class Scrubber:
         )
 
     def workload(self, workload: Workload) -> Workload:
-        """Another tool may name its workload by the path of a data set."""
+        """Scrubs a workload, which another tool may have named by the path of a data set."""
         name, title = self.argument(workload.name), self.argument(workload.title)
         notes = self._sentences(workload.file_notes, ())
         return replace(workload, name=name, title=title, file_notes=notes)
@@ -183,8 +191,10 @@ class Scrubber:
 
 
 def names_in(model: str, setup: Setup) -> list[str]:
-    """The ways in which a sentence may name the places of a set-up."""
-    names = [x for x in (model, setup.checkpoint, setup.served_name) if x and is_path(x)]
+    """Returns the paths and host names of a set-up, as a message might quote them."""
+    names = [
+        name for name in (model, setup.checkpoint, setup.served_name) if name and is_path(name)
+    ]
     names += filter(None, [setup.host])
     if (url := setup.endpoint) and " " not in url:  # or it has been replaced already
         with suppress(ValueError):

@@ -1,4 +1,4 @@
-"""Reads a model's config.json, and gives its shape."""
+"""Reads a model's config.json, and works out the model's shape from it."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -22,6 +22,7 @@ AnyGroup = TypeVar("AnyGroup", bound=Group)
 
 
 def read_config(name: str, data: bytes) -> Config:
+    """Parses a config.json, which must be one JSON object of a modest size."""
     if len(data) > MAX_CONFIG_BYTES:
         raise InputError(f"{name} is over {MAX_CONFIG_BYTES // 10**6} MB, so it is no config.json.")
     items = [item for _, item in json_items(name, decode(name, data))]
@@ -31,7 +32,7 @@ def read_config(name: str, data: bytes) -> Config:
 
 
 def with_side_file(config: Config, folder: Path) -> Config:
-    """NVIDIA's ModelOpt says how weights are quantised in a file beside config.json."""
+    """Adds to a config the quantisation that NVIDIA's ModelOpt states in a file beside it."""
     path = folder / SIDE_FILE
     if config.get("quantization_config") or not path.is_file():
         return config
@@ -40,6 +41,7 @@ def with_side_file(config: Config, folder: Path) -> Config:
 
 
 def shape_of(name: str, config: Config) -> Shape:
+    """Returns the shape that a config describes, or raises a `NotUnderstoodError`."""
     try:
         return _shape(config)
     except NotUnderstoodError as error:
@@ -50,48 +52,56 @@ def shape_of(name: str, config: Config) -> Shape:
 
 
 def _shape(config: Config) -> Shape:
-    kind, text, encoder_parameters, image_tokens = unwrapped(config)
-    layers = layers_of(kind, text)
+    model_type, text_config, encoder_parameters, image_tokens = unwrapped(config)
+    layers = layers_of(model_type, text_config)
     mixers = _grouped(layer.mixer for layer in layers if layer.mixer)
     mlps = _grouped(mlp for layer in layers for mlp in layer.mlps.values())
-    caching = [x for x in mixers if not isinstance(x, Recurrent) and x.token_bytes()]
+    caching = [
+        mixer for mixer in mixers if not isinstance(mixer, Recurrent) and mixer.token_bytes()
+    ]
     if not (caching and mlps):
         raise NotUnderstoodError("it lacks attention or MLP layers")
-    usual = max(caching, key=lambda group: group.layers)
-    sliding = [x for x in mixers if isinstance(x, Attention) and x.window]
-    plain = Shape(
+    commonest = max(caching, key=lambda group: group.layers)
+    sliding = [mixer for mixer in mixers if isinstance(mixer, Attention) and mixer.window]
+    shape = Shape(
         layers=len(layers),
-        hidden=size(text, "hidden_size"),
-        heads=usual.heads,
-        kv_heads=usual.heads if isinstance(usual, Latent) else usual.kv_heads,
-        head_dim=usual.width // usual.heads,
+        hidden=size(text_config, "hidden_size"),
+        heads=commonest.heads,
+        kv_heads=commonest.heads if isinstance(commonest, Latent) else commonest.kv_heads,
+        head_dim=commonest.width // commonest.heads,
         intermediate=max(mlp.width for mlp in mlps),
-        vocab=size(text, "vocab_size"),
-        context=_context(kind, text),
+        vocab=size(text_config, "vocab_size"),
+        context=_context(model_type, text_config),
         sliding_window=sliding[0].window if sliding else None,
         sliding_layers=sum(group.layers for group in sliding),
-        tied=bool(text.get("tie_word_embeddings", "gemma" in kind or kind == "smollm3")),
-        layer_embedding=size(text, "hidden_size_per_layer_input", default=0),
+        tied=bool(
+            text_config.get("tie_word_embeddings", "gemma" in model_type or model_type == "smollm3")
+        ),
+        layer_embedding=size(text_config, "hidden_size_per_layer_input", default=0),
     )
     if encoder_parameters:
-        plain = replace(plain, encoder_parameters=encoder_parameters, image_tokens=image_tokens)
+        shape = replace(shape, encoder_parameters=encoder_parameters, image_tokens=image_tokens)
     return replace(
-        plain,
-        mixers=() if set(mixers) == set(plain.mixer_groups) else mixers,
-        mlps=() if mlps == plain.mlp_groups else mlps,
+        shape,
+        mixers=() if set(mixers) == set(shape.mixer_groups) else mixers,
+        mlps=() if mlps == shape.mlp_groups else mlps,
     )
 
 
 def _grouped(layers: Iterable[AnyGroup]) -> tuple[AnyGroup, ...]:
+    """Merges identical layers into groups that count them."""
     return tuple(replace(layer, layers=count) for layer, count in Counter(layers).items())
 
 
-def _context(kind: str, config: Config) -> int:
-    """Some kinds of rope scaling multiply the context that the config states. Not Gemma 3's."""
+def _context(model_type: str, config: Config) -> int:
+    """Returns the context length, multiplied by any linear or dynamic rope scaling.
+
+    Gemma 3's stated context is not multiplied.
+    """
     positions = size(config, "max_position_embeddings")
     rope = part(config, "rope_scaling") or part(config, "rope_parameters")
     stretches = (rope.get("rope_type") or rope.get("type")) in ("linear", "dynamic")
-    factor = number(rope.get("factor")) if stretches and kind != "gemma3_text" else None
+    factor = number(rope.get("factor")) if stretches and model_type != "gemma3_text" else None
     return int(positions * (factor or 1))
 
 
@@ -102,5 +112,5 @@ def architecture_of(config: Config) -> str:
 
 
 def needs_triton_attention(architecture: str | None) -> bool:
-    """Whether vLLM serves it with Triton attention on Ampere, which rules out an FP8 KV cache."""
+    """Returns whether vLLM uses Triton attention for it on Ampere, which rules out an FP8 cache."""
     return (architecture or "").lower().replace("_", "").startswith(("gemma4", "gptoss"))

@@ -1,4 +1,4 @@
-"""Traffic from Prometheus: a range query's JSON, and what a query's text says of its unit."""
+"""Reads traffic from a Prometheus range query's JSON, and a query's unit from its text."""
 
 import math
 import re
@@ -7,26 +7,28 @@ from typing import Any
 
 from bench.core.errors import InputError
 from bench.formats import series, units
-from bench.formats.series import Point, Rates
+from bench.formats.series import Rates, TrafficPoint
 
 ASSUMED = "The file gives no unit, so its values are taken as req/s."
 _NOT_REQUESTS = re.compile(r"tokens|bytes|_sum\b|_bucket\b|quantile|[*/]")
 
 
 def read(name: str, document: Any) -> Rates | None:
-    """None if it is no answer from Prometheus."""
+    """Returns the summed rates in a range query's response, or None for any other document."""
     data = document.get("data", document) if isinstance(document, dict) else None
     if not isinstance(data, dict) or "resultType" not in data:
         return None
     if data["resultType"] != "matrix" or not data.get("result"):
         raise InputError(f"{name} holds no series over time. Save the answer of query_range.")
-    found = {}
+    points_by_series = {}
     for number, result in enumerate(data["result"], 1):
         where = f"{name}, series {number}"
         try:
             labels = ",".join(f"{key}={value}" for key, value in result["metric"].items())
             metric = str(result["metric"].get("__name__", ""))
-            points = [_point(f"{where}, point {n}", *x) for n, x in enumerate(result["values"], 1)]
+            points = [
+                _point(f"{where}, point {n}", *pair) for n, pair in enumerate(result["values"], 1)
+            ]
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise InputError(f"{where} needs a metric, and values of [time, number].") from error
         if metric and (_NOT_REQUESTS.search(metric) or not re.search("[:_](i?rate|rps)", metric)):
@@ -37,22 +39,28 @@ def read(name: str, document: Any) -> Rates | None:
         if not points:
             raise InputError(f"{where} has no values.")
         series.check_not_a_counter(where, [point.value for point in points])
-        found[labels if labels and labels not in found else f"series {number}"] = points
-    if all(len(points) == 1 for points in found.values()):
+        points_by_series[
+            labels if labels and labels not in points_by_series else f"series {number}"
+        ] = points
+    if all(len(points) == 1 for points in points_by_series.values()):
         raise InputError(f"{name} has a single moment. Query a longer range.")
-    rates = series.summed(name, found, may_skip=True)
+    rates = series.summed(name, points_by_series, may_skip=True)
     return replace(rates, notes=[*rates.notes, ASSUMED])
 
 
-def _point(where: str, at: Any, written: Any) -> Point:
-    value = 0.0 if math.isnan(float(written)) else float(written)
+def _point(where: str, at: Any, raw_value: Any) -> TrafficPoint:
+    value = 0.0 if math.isnan(float(raw_value)) else float(raw_value)
     if not (0 <= value < 1e19 and 0 <= float(at) < 1e11):
         raise InputError(f"{where} must be a time in seconds and a number, zero or more.")
-    return Point(where, float(at), value, 1.0)
+    return TrafficPoint(where, float(at), value, 1.0)
 
 
 def query_unit(where: str, header: str) -> tuple[float, float] | None:
-    """For a header that is a query: the seconds that a value is per, and those that it averages."""
+    """Returns the unit and the window of a column whose header is a query, or else None.
+
+    The unit is the number of seconds that a value is counted over. The window is the number of
+    seconds that it averages, or 0 if that is not known.
+    """
     query = re.sub(r"\{.*?\}", "", header[:1000])
     call = re.search(r"\b(i?rate|increase) ?\([^\[]*\[(.*?)\]", query)
     if call is None:
@@ -64,4 +72,6 @@ def query_unit(where: str, header: str) -> tuple[float, float] | None:
             f"{where}: this query may not give requests a second. Export a plain rate() of "
             "requests, or name the column with its unit, as in requests (req/min)."
         )
-    return (window if call[1] == "increase" else 1.0), (0.0 if call[1] == "irate" else window)
+    unit_s = window if call[1] == "increase" else 1.0
+    averaged_s = 0.0 if call[1] == "irate" else window
+    return unit_s, averaged_s

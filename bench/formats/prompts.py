@@ -1,4 +1,4 @@
-"""A user's own requests: JSON, OpenAI batch files, gateway logs, ShareGPT or a table."""
+"""Reads a user's own requests from JSON, OpenAI batch files, gateway logs, ShareGPT or a table."""
 
 import json
 from collections.abc import Iterable
@@ -41,16 +41,17 @@ cache_salt prompt_cache_key service_tier user""".split()  # noqa: SIM905
 """Beside the text, these belong to the request. Any other field is the file's own, like an id."""
 
 Fields = dict[str, Any]
-"""By `header_key`, without the empty ones."""
+"""A request's non-empty fields, by `header_key`."""
 
 
 @dataclass
-class Row:
+class PromptRow:
     """One request of a file, and what became of its fields."""
 
     prompt: Prompt | None = None
-    """None if the user says nothing in it."""
+    """The request as plain text, or None if the user says nothing in it."""
     written: str = ""
+    """The request as the file wrote it, in JSON."""
     logged_tokens: int | None = None
     """The length of the answer that it got."""
     unsent: list[str] = field(default_factory=list)
@@ -61,7 +62,8 @@ class Row:
     """Why it cannot be sent as written."""
 
 
-def rows_from_csv(name: str, text: str) -> list[Row] | None:
+def rows_from_csv(name: str, text: str) -> list[PromptRow] | None:
+    """Reads a request from each row of a table, or returns None if it has no column of prompts."""
     known = (*_TEXTS_IN_ORDER, *COLUMNS["system"], *COLUMNS["length"], "messages")
     columns = {key: (key,) for key in known} | {"any prompt": (*COLUMNS["prompt"], "messages")}
     table = read_table(name, text, columns, required=["any prompt"])
@@ -75,74 +77,89 @@ def rows_from_csv(name: str, text: str) -> list[Row] | None:
     return rows
 
 
-def prompts_of(name: str, rows: Iterable[Row]) -> tuple[Prompt, ...]:
+def prompts_of(name: str, rows: Iterable[PromptRow]) -> tuple[Prompt, ...]:
+    """Returns the rows' plain prompts, and raises an `InputError` if there are none."""
     if prompts := tuple(row.prompt for row in rows if row.prompt):
         return prompts
     raise InputError(f"{name} holds no conversation with a message from the user.")
 
 
-def read_row(where: str, item: Any) -> Row:
+def read_row(where: str, item: Any) -> PromptRow:
+    """Reads one request from a string or an object. `where` names its place for error messages."""
     outer = {"prompt": item} if isinstance(item, str) else item
     if not isinstance(outer, dict):
         raise InputError(f"{where} should be text, or an object with a prompt or messages.")
-    outer = {key: parsed(key, value) for key, value in outer.items()}
-    request, wrapper = unwrapped(outer)
+    outer = {key: decode_embedded_json(key, value) for key, value in outer.items()}
+    request, wrapper = unwrap_request(outer)
     url = str(outer.get("url", "/completions")) if wrapper else "/completions"
     if "/completions" not in url and "/responses" not in url:
         raise InputError(f"{where}: it is for {url[:60]}, and Sizeup times only written text.")
-    fields = {header_key(key): x for key, x in request.items() if x is not None and x != ""}
-    row = Row(logged_tokens=_logged_tokens(outer))
+    fields = {
+        header_key(key): value
+        for key, value in request.items()
+        if value is not None and value != ""
+    }
+    row = PromptRow(logged_tokens=_logged_tokens(outer))
     turns, used = _turns(where, fields, row)
-    lengths = [key for key in COLUMNS["length"] if key in fields]
-    row.prompt = plain_prompt(turns, _length(where, fields[lengths[0]]) if lengths else None)
-    parameters = _parameters(request, used, is_whole=bool(wrapper))
-    row.unsent = [key for key, x in parameters.items() if x is not None] + lost_when_plain(turns)
-    taken = {
+    length_keys = [key for key in COLUMNS["length"] if key in fields]
+    row.prompt = plain_prompt(
+        turns, _length(where, fields[length_keys[0]]) if length_keys else None
+    )
+    parameters = _parameters(request, used, is_complete_request=bool(wrapper))
+    row.unsent = [key for key, value in parameters.items() if value is not None] + lost_when_plain(
+        turns
+    )
+    used_keys = {
         *used,
-        *lengths[:1],
+        *length_keys[:1],
         *map(header_key, (*parameters, *_PARAMETER_GROUPS, *request_body.LIMITS)),
     }
-    row.unused = [key for key in request if header_key(key) in fields.keys() - taken]
+    row.unused = [key for key in request if header_key(key) in fields.keys() - used_keys]
     row.unused += [key for key in outer if wrapper and key != wrapper]
     if wrapper and "messages" not in request and "prompt" in request:
         text = {"prompt": request["prompt"]}  # for the completions route
     else:
-        is_real = bool(wrapper or parameters.get("continue_final_message"))
-        text = {"messages": turns if is_real else _without_answer(turns, row)}
-    _write(where, row, text | _limits(where, request) | parameters)
+        keeps_last_answer = bool(wrapper or parameters.get("continue_final_message"))
+        text = {"messages": turns if keeps_last_answer else _without_answer(turns, row)}
+    _save_as_written(where, row, text | _limits(where, request) | parameters)
     if "/completions" not in url:
         row.obstacle = f"{where}: it is for {url[:60]}, and not for completions"
     return row
 
 
-def parsed(key: str, value: Any) -> Any:
-    """A log or a table may hold a request, or its messages, as JSON text."""
+def decode_embedded_json(key: str, value: Any) -> Any:
+    """Decodes a field that holds a request or its messages as JSON text, as logs and tables may.
+
+    Any other value is returned as it is.
+    """
     if not (isinstance(value, str) and value.startswith(("[", "{"))):
         return value
     try:
-        found = json.loads(value)
+        decoded = json.loads(value)
     except (ValueError, RecursionError):
         return value
-    if isinstance(found, dict):
-        return found if header_key(key) in _WRAPPERS else value
-    are_turns = found and all(
-        isinstance(x, dict) and x.keys() >= {"role", "content"} for x in found
+    if isinstance(decoded, dict):
+        return decoded if header_key(key) in _WRAPPERS else value
+    are_turns = decoded and all(
+        isinstance(turn, dict) and turn.keys() >= {"role", "content"} for turn in decoded
     )
-    return found if are_turns and header_key(key) in _CONVERSATIONS else value
+    return decoded if are_turns and header_key(key) in _CONVERSATIONS else value
 
 
-def unwrapped(item: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
-    """The request, and the field that held it if that is not the item itself."""
+def unwrap_request(item: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
+    """Returns the request in an item, and the field that held it, or None if the item is itself
+    one.
+    """
     for key, value in item.items():
         if isinstance(value, dict) and header_key(key) in _WRAPPERS:
-            request, _ = unwrapped(value)
+            request, _ = unwrap_request(value)
             if any(header_key(name) in _CONVERSATIONS for name in request):
                 return request, key
     return item, None
 
 
-def _turns(where: str, fields: Fields, row: Row) -> tuple[list[Turn], list[str]]:
-    """The conversation, and the fields that it is made of."""
+def _turns(where: str, fields: Fields, row: PromptRow) -> tuple[list[Turn], list[str]]:
+    """Returns a request's messages, and the keys of the fields that they were made from."""
     key = next((key for key in _CONVERSATIONS if _is_conversation(key, fields.get(key))), None)
     if key is None:
         text, used = _joined_texts(where, fields)
@@ -153,27 +170,31 @@ def _turns(where: str, fields: Fields, row: Row) -> tuple[list[Turn], list[str]]
             row.notes.append(f"A row's {key} have no answers between them, so go as one message.")
     else:
         turns, used = [read_turn(where, turn) for turn in fields[key]], [key]
-    beside = [x for x in (*COLUMNS["system"], *_BACKGROUND) if x in fields and x not in used]
-    said = [text_of(turn) for turn in turns] if beside else []
-    texts = [text for x in beside if (text := _text(fields[x])).strip() not in ("", *said)]
-    opening = [{"role": "system", "content": "\n\n".join(texts)}] if texts else []
-    return opening + turns, used + beside
+    system_keys = [
+        name for name in (*COLUMNS["system"], *_BACKGROUND) if name in fields and name not in used
+    ]
+    turn_texts = [text_of(turn) for turn in turns] if system_keys else []
+    extra_texts = (_text(fields[name]) for name in system_keys)
+    texts = [text for text in extra_texts if text.strip() not in ("", *turn_texts)]
+    system_turns = [{"role": "system", "content": "\n\n".join(texts)}] if texts else []
+    return system_turns + turns, used + system_keys
 
 
 def _is_conversation(key: str, value: Any) -> bool:
-    """A prompt's field may hold messages. A list of texts there is only more text."""
+    """Returns whether a field holds messages. Strings listed as a prompt are only text."""
     if not isinstance(value, list):
         return False
     return key not in COLUMNS["prompt"] or any(isinstance(turn, dict) for turn in value)
 
 
 def _joined_texts(where: str, fields: Fields) -> tuple[str, list[str]]:
+    """Returns a request's text fields joined as one prompt, and the keys of those fields."""
     texts = {key: _text(fields[key]) for key in _TEXTS_IN_ORDER if key in fields}
     texts = {key: text for key, text in texts.items() if text.strip()}
     if not any(isinstance(fields[key], str | list) for key in texts if key in COLUMNS["prompt"]):
         raise InputError(f'{where} has no prompt. Give it a "prompt" or "messages".')
     if "instruction" in texts and texts["instruction"] in texts.get("text", ""):
-        del texts["text"]  # Alpaca's is the whole example again, with its answer
+        del texts["text"]  # in Alpaca, "text" is the whole example again, with its answer
     if all(text in texts.get("prompt", "") for text in texts.values()):
         return texts["prompt"], list(texts)
     return "\n\n".join(texts.values()), list(texts)
@@ -187,36 +208,46 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _without_answer(turns: list[Turn], row: Row) -> list[Turn]:
-    asked = list(turns)
-    while asked and asked[-1]["role"] == "assistant":
-        asked.pop()
-    if len(asked) < len(turns):
+def _without_answer(turns: list[Turn], row: PromptRow) -> list[Turn]:
+    """Returns the messages without any closing answer, and notes on the row if one was dropped."""
+    prompt_turns = list(turns)
+    while prompt_turns and prompt_turns[-1]["role"] == "assistant":
+        prompt_turns.pop()
+    if len(prompt_turns) < len(turns):
         row.notes.append("A conversation's closing answer is the model's to write, so is not sent.")
-    return asked
+    return prompt_turns
 
 
-def _parameters(request: dict[str, Any], used: list[str], is_whole: bool) -> dict[str, Any]:
-    """All but the text and its limit. In a whole request, every field is the server's."""
-    found: dict[str, Any] = {}
+def _parameters(
+    request: dict[str, Any], used: list[str], is_complete_request: bool
+) -> dict[str, Any]:
+    """Returns the fields to send besides the text and its length limit.
+
+    In a complete request, every field counts. Otherwise only the known parameters do.
+    """
+    parameters: dict[str, Any] = {}
     for key, value in request.items():
         if key in _PARAMETER_GROUPS and isinstance(value, dict):
-            found |= _parameters(value, [], is_whole or key == "extra_body")
-        elif (is_whole or key in _PARAMETERS) and header_key(key) not in used:
-            found[key] = value
-    apart = (*request_body.OURS, *request_body.LIMITS, "messages", "prompt")
-    return {key: value for key, value in found.items() if key not in apart}
+            parameters |= _parameters(value, [], is_complete_request or key == "extra_body")
+        elif (is_complete_request or key in _PARAMETERS) and header_key(key) not in used:
+            parameters[key] = value
+    excluded = (*request_body.OURS, *request_body.LIMITS, "messages", "prompt")
+    return {key: value for key, value in parameters.items() if key not in excluded}
 
 
 def _limits(where: str, request: dict[str, Any]) -> dict[str, int]:
+    """Returns the request's limits on output length, such as `max_tokens`."""
     group = request.get("model_parameters")
-    given = (group if isinstance(group, dict) else {}) | request
-    fields = {header_key(key): x for key, x in given.items() if x is not None and x != ""}
-    named = {name: header_key(name) for name in request_body.LIMITS}
-    return {name: _length(where, fields[key]) for name, key in named.items() if key in fields}
+    merged = (group if isinstance(group, dict) else {}) | request
+    fields = {
+        header_key(key): value for key, value in merged.items() if value is not None and value != ""
+    }
+    keys = {name: header_key(name) for name in request_body.LIMITS}
+    return {name: _length(where, fields[key]) for name, key in keys.items() if key in fields}
 
 
-def _write(where: str, row: Row, request: dict[str, Any]) -> None:
+def _save_as_written(where: str, row: PromptRow, request: dict[str, Any]) -> None:
+    """Saves the request's JSON on the row, and notes anything that stops it from being sent."""
     if reason := request_body.untimeable(request):
         row.obstacle = f"{where}: {reason}"
     try:
@@ -233,9 +264,12 @@ def _length(where: str, value: Any) -> int:
 
 
 def _logged_tokens(item: Any) -> int | None:
+    """Returns the length of the answer that a log recorded for a request, if it has one."""
     if not isinstance(item, dict):
         return None
     tokens = item.get("completion_tokens")
     if isinstance(tokens, int) and 1 <= tokens <= MAX_TOKENS:
         return tokens
-    return next(filter(None, (_logged_tokens(item.get(x)) for x in ("usage", "response"))), None)
+    return next(
+        filter(None, (_logged_tokens(item.get(key)) for key in ("usage", "response"))), None
+    )

@@ -1,4 +1,4 @@
-"""Assumptions as query parameters: each field that differs from a base."""
+"""Converts assumptions and candidates' prices to and from a URL's query parameters."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -14,9 +14,11 @@ from bench.core.sla import parse_sla
 
 PRICE_FIELDS: dict[Way, str] = {"monthly": "price", "hourly": "hourly_price", "own": "purchase"}
 PLACE_FIELDS = (*PRICE_FIELDS.values(), "quality", "currency")
-"""What an address can give one candidate, with the letter of its place after each name."""
-_NOT_TYPED = ("hourly_requests", "profile_detail", "api_basis")
-_TYPES = {field.name: field.type for field in fields(Assumptions) if field.name not in _NOT_TYPED}
+"""The parameters that a URL can give one candidate. Each takes its letter, as in `price_a`."""
+_NOT_IN_QUERY = ("hourly_requests", "profile_detail", "api_basis")
+_FIELD_TYPES = {
+    field.name: field.type for field in fields(Assumptions) if field.name not in _NOT_IN_QUERY
+}
 
 
 def _text(value: Any) -> str:
@@ -34,26 +36,36 @@ def _parse(name: str, text: str, kind: Any) -> Any:
         raise InputError(f"{text[:40]!r} is not a value for {name}.") from error
 
 
-def to_query(given: Assumptions, base: Assumptions, always: Collection[str] = ()) -> dict[str, str]:
-    changed = (x for x in _TYPES if x in always or getattr(given, x) != getattr(base, x))
-    return {name: _text(getattr(given, name)) for name in changed}
+def to_query(
+    assumptions: Assumptions, base: Assumptions, always: Collection[str] = ()
+) -> dict[str, str]:
+    """Returns a parameter for each assumption that differs from `base`, or is in `always`."""
+    changed = (
+        field
+        for field in _FIELD_TYPES
+        if field in always or getattr(assumptions, field) != getattr(base, field)
+    )
+    return {name: _text(getattr(assumptions, name)) for name in changed}
 
 
-def with_field(given: Assumptions, name: str, text: str) -> Assumptions:
-    if name not in _TYPES:
-        raise InputError(f"There is no assumption {name[:40]!r}. They are: {', '.join(_TYPES)}.")
+def with_field(assumptions: Assumptions, name: str, text: str) -> Assumptions:
+    """Returns the assumptions with one field parsed from text."""
+    if name not in _FIELD_TYPES:
+        raise InputError(
+            f"There is no assumption {name[:40]!r}. They are: {', '.join(_FIELD_TYPES)}."
+        )
     if name == "sla":
-        return replace(given, sla=parse_sla(text))
-    value = _parse(name, text, _TYPES[name])
+        return replace(assumptions, sla=parse_sla(text))
+    value = _parse(name, text, _FIELD_TYPES[name])
     if name in ("api_input_price", "api_output_price"):
-        given = replace(given, api_basis="")
-    return replace(given, **{name: value})
+        assumptions = replace(assumptions, api_basis="")
+    return replace(assumptions, **{name: value})
 
 
 def from_query(query: Mapping[str, str], base: Assumptions) -> tuple[Assumptions, list[str]]:
-    """The assumptions, and a message for each parameter that had to be ignored."""
+    """Returns `base` with the query's assumptions, and a message for each invalid parameter."""
     problems = []
-    for name in _TYPES.keys() & query.keys():
+    for name in _FIELD_TYPES.keys() & query.keys():
         try:
             base = with_field(base, name, query[name])
         except InputError as error:
@@ -90,12 +102,18 @@ def _number(query: Mapping[str, str], name: str, allowed: Range) -> float | None
 
 
 def values_to_query(
-    prices: Prices, score: float | None, place: str, given: Assumptions
+    prices: Prices, score: float | None, place: str, assumptions: Assumptions
 ) -> dict[str, str]:
     """Writes one candidate's prices and quality score as `values_by_place` reads them."""
     query = {} if score is None else {f"quality_{place}": _text(score)}
-    own = {field: prices[way].money for way, field in PRICE_FIELDS.items() if way in prices}
-    currency = next((money.currency for money in own.values()), given.currency)
-    for field, money in own.items():
-        query[f"{field}_{place}"] = _text(float(replace(given, currency=currency).shown(money)))
-    return query | ({f"currency_{place}": currency} if own else {})
+    money_by_field = {
+        field: prices[way].money for way, field in PRICE_FIELDS.items() if way in prices
+    }
+    currency = next((money.currency for money in money_by_field.values()), assumptions.currency)
+    for field, money in money_by_field.items():
+        query[f"{field}_{place}"] = _text(
+            float(replace(assumptions, currency=currency).shown(money))
+        )
+    if money_by_field:
+        query[f"currency_{place}"] = currency
+    return query

@@ -1,4 +1,4 @@
-"""Traffic as rates at one regular interval, which every kind of profile comes down to."""
+"""Converts traffic to request rates at one regular interval, the form that all profiles share."""
 
 import itertools
 import math
@@ -21,7 +21,9 @@ JITTER = 0.05
 """How far a step may stray, as a share of itself. A day of 23 hours is within it."""
 
 
-class Point(NamedTuple):
+class TrafficPoint(NamedTuple):
+    """One value of a series, with its time and its place in the file."""
+
     where: str
     at_s: float
     value: float
@@ -31,6 +33,8 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Rates:
+    """Requests a second, at intervals of `step_s`."""
+
     rps: Sequence[float]
     step_s: float
     window_s: float
@@ -39,14 +43,19 @@ class Rates:
 
 
 def check_span(name: str, span_s: float) -> None:
+    """Raises an `InputError` if a profile covers more than a year."""
     if span_s > MAX_PROFILE_HOURS * HOUR_S:
         raise InputError(
             f"{name} is over the limit of {MAX_PROFILE_HOURS:,} hours, which is a year."
         )
 
 
-def summed(name: str, series: Mapping[str, Sequence[Point]], may_skip: bool) -> Rates:
-    """A monitoring system `may_skip` the times at which it saw nothing."""
+def summed(name: str, series: Mapping[str, Sequence[TrafficPoint]], may_skip: bool) -> Rates:
+    """Adds up several series, whose times must fall on one regular interval.
+
+    With `may_skip`, missing times count as idle, since a monitoring system omits those at which it
+    saw nothing. Without it they are an error.
+    """
     ordered = [_in_order(points) for points in series.values()]
     places = {point.at_s: point.where for points in ordered for point in points}
     times = sorted(places)
@@ -58,7 +67,7 @@ def summed(name: str, series: Mapping[str, Sequence[Point]], may_skip: bool) -> 
         if (
             not steps
             or abs(after - before - steps * step) > JITTER * step
-            or (steps > 1 > may_skip)
+            or (steps > 1 and not may_skip)
         ):
             raise InputError(
                 f"{places[after]}: this is {wording.duration(after - before)} after the time "
@@ -78,8 +87,9 @@ def summed(name: str, series: Mapping[str, Sequence[Point]], may_skip: bool) -> 
     return Rates(rps, step, step, notes)
 
 
-def _in_order(points: Sequence[Point]) -> list[Point]:
-    ordered = _on_one_clock(sorted(points, key=lambda point: point.at_s))
+def _in_order(points: Sequence[TrafficPoint]) -> list[TrafficPoint]:
+    """Returns the points in order of time, and rejects a time that appears twice."""
+    ordered = _without_clock_changes(sorted(points, key=lambda point: point.at_s))
     for before, after in itertools.pairwise(ordered):
         if before.at_s == after.at_s:
             raise InputError(
@@ -89,18 +99,20 @@ def _in_order(points: Sequence[Point]) -> list[Point]:
     return ordered
 
 
-def _on_one_clock(points: list[Point]) -> list[Point]:
-    """Hourly rows in local time repeat or skip one of the small hours when the clocks change."""
+def _without_clock_changes(points: list[TrafficPoint]) -> list[TrafficPoint]:
+    """Evenly spaces hourly local times that repeat or skip an hour when the clocks change."""
     gaps = [after.at_s - before.at_s for before, after in itertools.pairwise(points)]
-    odd = [n for n, gap in enumerate(gaps) if gap != HOUR_S]
-    at_night = all(gaps[n] in (0, 2 * HOUR_S) and points[n].at_s % DAY_S <= 3 * HOUR_S for n in odd)
-    if len(points) < 23 or not 0 < len(odd) <= 2 or not at_night:
+    irregular = [n for n, gap in enumerate(gaps) if gap != HOUR_S]
+    at_night = all(
+        gaps[n] in (0, 2 * HOUR_S) and points[n].at_s % DAY_S <= 3 * HOUR_S for n in irregular
+    )
+    if len(points) < 23 or not 0 < len(irregular) <= 2 or not at_night:
         return points
     return [point._replace(at_s=points[0].at_s + n * HOUR_S) for n, point in enumerate(points)]
 
 
 def check_not_a_counter(where: str, values: Sequence[float]) -> None:
-    """For a series that does not say what it is."""
+    """Rejects values that look like a running total, for a series that does not say what it is."""
     rises = sum(before < after for before, after in itertools.pairwise(values))
     falls = [(before, after) for before, after in itertools.pairwise(values) if after < before]
     only_restarts = all(after < before / 2 for before, after in falls) and len(falls) <= rises / 10
@@ -111,7 +123,7 @@ def check_not_a_counter(where: str, values: Sequence[float]) -> None:
 
 
 def by_the_minute(name: str, times: Sequence[float]) -> Rates:
-    """From each request's moment."""
+    """Returns the rate in each minute, from the time of each request in a log."""
     ordered = sorted(times)
     span = ordered[-1] - ordered[0]
     if span < MINUTE_S:

@@ -1,4 +1,4 @@
-"""An .xlsx workbook's open sheet as CSV, so that one table reader serves both."""
+"""Converts an .xlsx workbook's active sheet to CSV, so that one table reader serves both."""
 
 import csv
 import io
@@ -18,6 +18,7 @@ SHEET_ROWS = 1_048_576
 
 
 def sheet_as_csv(name: str, data: bytes) -> str:
+    """Returns the active sheet's values as CSV, and rejects a damaged or empty workbook."""
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     try:
@@ -45,7 +46,7 @@ def sheet_as_csv(name: str, data: bytes) -> str:
 
 
 def _text(cell: Any) -> str:
-    """A cell that shows 8% holds 0.08."""
+    """Returns a cell's value as text. A cell that shows 8% holds 0.08, and is written as 8%."""
     value = cell.value
     if type(value) in (int, float) and "%" in (shown := cell.number_format):
         is_scaled = "%" in re.sub(r'"[^"]*"|\\.', "", shown)

@@ -23,7 +23,9 @@ csv.field_size_limit(MAX_BYTES)
 
 
 @dataclass(frozen=True)
-class Table:
+class ParsedTable:
+    """The rows of a table, with their cells under the names of the columns that were recognised."""
+
     name: str
     headers: dict[str, str]
     """The file's own spelling of each column that was found."""
@@ -33,10 +35,10 @@ class Table:
     """The headers that were not recognised."""
     separator: str = ","
     places: Sequence[str] = ()
-    """Where each row is, if not on its line."""
+    """Each row's place in the file, where a line number does not give it, as in a JSON list."""
 
     def cells(self, column: str) -> list[tuple[str, str]]:
-        """Each cell of a column, after where it is."""
+        """Returns the place in the file and the text of each cell of a column."""
         header = self.headers[column]
         places = self.places or (f"{self.name}, line {line}" for line, _ in self.rows)
         rows = zip(places, self.rows, strict=True)
@@ -44,14 +46,20 @@ class Table:
 
     @cached_property
     def decimal_mark(self) -> str | None:
-        texts = (x for _, row in self.rows for c, x in row.items() if c not in TEXT_COLUMNS)
+        """The decimal mark that the table's numbers prove, `UNSETTLED`, or None."""
+        texts = (
+            text
+            for _, row in self.rows
+            for column, text in row.items()
+            if column not in TEXT_COLUMNS
+        )
         # Spreadsheets save with semicolons where the decimal mark is a comma.
         return decimal_mark(texts) or (UNSETTLED if self.separator == ";" else None)
 
 
 @lru_cache(maxsize=256)
 def header_key(header: str) -> str:
-    """Letter case, punctuation and a unit in brackets do not matter."""
+    """Returns a header in lower case, without punctuation, spaces or anything in brackets."""
     return re.sub(r"[\W_]+", "", re.sub(r"[(\[].*?[)\]]", "", header[:300]).lower())
 
 
@@ -63,62 +71,74 @@ def read_table(
     at_least: int = 1,
     key: Callable[[str], str] = header_key,
     keep_others: bool = False,
-) -> Table | None:
-    """`columns` gives each column's accepted headers. None if no row has the required ones.
+) -> ParsedTable | None:
+    """Finds a table's header row and reads the rows below it, or returns None if there is none.
 
-    With `keep_others`, the other columns are there too, as "#" and their position.
+    `columns` gives each column's accepted headers. The header row must have all the `required`
+    columns, and `at_least` known ones. With `keep_others`, the unknown columns are read too, each
+    named by "#" and its position.
     """
     for separator in _separators(text):
         for line, header in _first_rows(text, separator):
-            found = _find_columns(name, header, columns, key)
-            if len(found) >= at_least and set(required) <= set(found):
-                known = set(found.values())
-                others = {f"#{n}": n for n, x in enumerate(header) if x.strip() and n not in known}
-                found |= others if keep_others else {}
-                # With one column there is nothing to separate, so a comma belongs to its cell.
-                between = separator if len(header) > 1 else "\x1f"
-                rows = _rows(name, text, between, line, header, found)
-                headers = {column: header[index].strip() for column, index in found.items()}
-                if len(rows) > 1 and _is_units_row(list(first := rows[0][1].values())):
-                    headers = dict(
-                        zip(headers, map(_with_unit, headers.values(), first), strict=True)
-                    )
-                    del rows[0]
-                check_rows(name, len(rows))
-                ignored = tuple(header[index].strip() for index in others.values())
-                return Table(name, headers, rows, ignored, between)
+            positions = _find_columns(name, header, columns, key)
+            if len(positions) < at_least or not set(required) <= set(positions):
+                continue
+            known = set(positions.values())
+            others = {
+                f"#{index}": index
+                for index, cell in enumerate(header)
+                if cell.strip() and index not in known
+            }
+            if keep_others:
+                positions |= others
+            # With one column there is nothing to separate, so a comma belongs to its cell.
+            delimiter = separator if len(header) > 1 else "\x1f"
+            rows = _rows(name, text, delimiter, line, header, positions)
+            headers = {column: header[index].strip() for column, index in positions.items()}
+            first_row = list(rows[0][1].values())
+            if len(rows) > 1 and _is_units_row(first_row):
+                with_units = map(_with_unit, headers.values(), first_row)
+                headers = dict(zip(headers, with_units, strict=True))
+                del rows[0]
+            check_rows(name, len(rows))
+            ignored = tuple(header[index].strip() for index in others.values())
+            return ParsedTable(name, headers, rows, ignored, delimiter)
     return None
 
 
-def read_any_table(name: str, text: str, known: Container[str]) -> Table | None:
-    """Two or more columns, whatever they are called, each under its own header.
+def read_any_table(name: str, text: str, known: Container[str]) -> ParsedTable | None:
+    """Reads a table of two or more columns, whatever their headers, or returns None.
 
-    The header is the first row with two `known` keys, or else the first with two cells.
+    The header is the first row with two `known` keys, or else the first with two cells. A repeated
+    header gets its position added.
     """
 
     def rank(row: tuple[str, int, list[str]]) -> tuple[bool, int, int]:
         _, line, cells = row
         return sum(header_key(cell) in known for cell in cells) > 1, -line, len(cells)
 
-    possible = [
+    possible_headers = [
         (separator, line, cells)
         for separator in _separators(text)
         for line, cells in _first_rows(text, separator)
         if sum(bool(cell.strip()) for cell in cells) > 1
     ]
-    if not possible:
+    if not possible_headers:
         return None
-    separator, line, header = max(possible, key=rank)
-    found: dict[str, int] = {}
+    separator, line, header = max(possible_headers, key=rank)
+    positions: dict[str, int] = {}
     for index, cell in enumerate(header):
-        if (title := " ".join(cell.split())) and found.setdefault(title, index) != index:
-            found[f"{title} {index + 1}"] = index
-    rows = _rows(name, text, separator, line, header, found)
-    return Table(name, {title: title for title in found}, rows, separator=separator)
+        title = " ".join(cell.split())
+        if title in positions:
+            positions[f"{title} {index + 1}"] = index
+        elif title:
+            positions[title] = index
+    rows = _rows(name, text, separator, line, header, positions)
+    return ParsedTable(name, {title: title for title in positions}, rows, separator=separator)
 
 
 def _first_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Those that may be the header, each after the line on which it ends."""
+    """Yields each row that could be the header, with the number of the line on which it ends."""
     start = re.match(rf"(.*\n?){{0,{100 * HEADER_WITHIN_ROWS}}}", text)
     lines = io.StringIO(start[0] if start else "")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -129,27 +149,34 @@ def _first_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 def _find_columns(
     name: str, header: list[str], columns: Mapping[str, Sequence[str]], key_of: Callable[[str], str]
 ) -> dict[str, int]:
+    """Returns the position of each known column in a header row."""
     # A cell that still holds a separator was split at the wrong one.
-    keys = ["" if re.search(r"[;|\t]|,[^)\]]*$", x.strip()[:300]) else key_of(x) for x in header]
-    found, present = {}, set(keys)
+    keys = [
+        "" if re.search(r"[;|\t]|,[^)\]]*$", cell.strip()[:300]) else key_of(cell)
+        for cell in header
+    ]
+    positions, present = {}, set(keys)
     for column, spellings in columns.items():
         if key := next((spelling for spelling in spellings if spelling in present), None):
-            found[column] = keys.index(key)
+            positions[column] = keys.index(key)
             if keys.count(key) > 1:
-                raise InputError(f"{name} has two columns named {header[found[column]]}.")
-    return found
+                raise InputError(f"{name} has two columns named {header[positions[column]]}.")
+    return positions
 
 
 def _is_units_row(texts: list[str]) -> bool:
-    """It holds no number, and a unit. One that is not known is refused with its header."""
-    found = [units.parse(text.strip("()[]")) for text in texts]
+    """Returns whether a row gives the columns' units: it has a known unit, and no number.
+
+    An unknown unit is allowed here, and is rejected later as part of its header.
+    """
+    parsed = [units.parse(text.strip("()[]")) for text in texts]
     if len(texts) == 1:  # a lone word such as "minutes" may be a prompt
         return texts[0].strip("()[]").lower() in ("ms", "s", "count", "requests", "req/s", "rps")
-    unsure = [text for text, unit in zip(texts, found, strict=True) if unit is None]
+    unknown = [text for text, unit in zip(texts, parsed, strict=True) if unit is None]
     return (
-        any(text and unit is not None for text, unit in zip(texts, found, strict=True))
+        any(text and unit is not None for text, unit in zip(texts, parsed, strict=True))
         and not any(map(is_amount, texts))
-        and all(re.fullmatch(r"[(\[].{1,20}[)\]]|[^/]{1,15}(/\w{1,8})+", text) for text in unsure)
+        and all(re.fullmatch(r"[(\[].{1,20}[)\]]|[^/]{1,15}(/\w{1,8})+", text) for text in unknown)
     )
 
 
@@ -158,13 +185,20 @@ def _with_unit(header: str, unit: str) -> str:
 
 
 def _separators(text: str) -> str:
+    """Returns the separator that a "sep=" line declares, or else the usual ones to try."""
     declared = re.match(r'"?sep=(.)', text)
     return declared[1] if declared else SEPARATORS
 
 
 def _rows(
-    name: str, text: str, separator: str, header_line: int, header: list[str], found: dict[str, int]
+    name: str,
+    text: str,
+    separator: str,
+    header_line: int,
+    header: list[str],
+    positions: dict[str, int],
 ) -> list[tuple[int, dict[str, str]]]:
+    """Returns the line number and the wanted cells of each row below the header."""
     lines = itertools.islice(io.StringIO(text), header_line, None)
     # A quote left open would silently swallow every row after it.
     strict = text.count('"') % 2 == 1
@@ -177,14 +211,16 @@ def _rows(
                 continue
             if separator == "|" and _RULE.fullmatch("|".join(cells)):  # under a Markdown header
                 continue
-            check_rows(name, len(rows) - 1)  # one may be of units
+            check_rows(name, len(rows) - 1)  # one row may hold units
             if "".join(cells[len(header) :]).strip():
                 raise InputError(
                     f"{name}, line {line} has more cells than the header. Put quotes around any "
                     f"cell that holds {separator!r}."
                 )
             cells += [""] * (len(header) - len(cells))
-            rows.append((line, {column: cells[index].strip() for column, index in found.items()}))
+            rows.append(
+                (line, {column: cells[index].strip() for column, index in positions.items()})
+            )
     except csv.Error as error:
         line = header_line + reader.line_num
         raise InputError(f"{name}, line {line}: a quote is not closed properly.") from error

@@ -1,15 +1,15 @@
-"""Which of a file's columns are asked, and which hold the right answers."""
+"""Chooses which of a task file's columns are the input, and which hold the expected answers."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from bench.core.errors import InputError
-from bench.formats.prompts import parsed, unwrapped
+from bench.formats.prompts import decode_embedded_json, unwrap_request
 from bench.formats.table import header_key
 from bench.wording import some_names
 
-Record = Mapping[str, Any]
+TaskRow = Mapping[str, Any]
 JOINER = " + "
 
 
@@ -26,8 +26,10 @@ _INPUTS = (
     _keys("instruction subject title headline"),
 )
 """A group is looked at only if the file has none of those before it."""
-_BEFORE = _keys("instruction subject ticketsubject title headline context contexts passage")
-_AFTER = _keys("choices options a b c d e")
+_SENT_BEFORE_INPUT = _keys(
+    "instruction subject ticketsubject title headline context contexts passage"
+)
+_SENT_AFTER_INPUT = _keys("choices options a b c d e")
 """These are sent with the input, which would make little sense without them."""
 SYSTEM = _keys("system systemprompt systemmessage")
 LABELS = _keys("label labels category class labeltext labelname intent sentiment topic tag")
@@ -44,7 +46,10 @@ KNOWN = frozenset(sum((*_INPUTS, *_EXPECTED), (*_CONVERSATIONS, "id")))
 
 @dataclass(frozen=True)
 class Columns:
-    """Each is a header, or several with `JOINER` between them. None leaves it to the file."""
+    """The columns that the user chose for a task.
+
+    Each is a header, or several with `JOINER` between them. None means that it is to be guessed.
+    """
 
     input: str | None = None
     expected: str | None = None
@@ -64,48 +69,67 @@ class ColumnsError(InputError):
 
 
 def named_keys(columns: Columns) -> set[str]:
+    """Returns the `header_key` of every column that the user named."""
     names = [name for name in (columns.input, columns.expected) if name]
     return {header_key(part) for name in names for part in (name, *name.split("+"))} - {""}
 
 
 def conversation_in(header: str, value: Any) -> dict[str, Any] | None:
-    """The request, if this field holds messages or a whole request rather than text."""
-    value = parsed(header, value)
+    """Returns a field as a request if it holds messages or a whole request, or else None."""
+    value = decode_embedded_json(header, value)
     if isinstance(value, list) and value:
-        is_turns = all(isinstance(x, dict) and x.keys() & {"role", "from"} for x in value)
+        is_turns = all(isinstance(turn, dict) and turn.keys() & {"role", "from"} for turn in value)
         return {"messages": value} if is_turns or header_key(header) in _CONVERSATIONS else None
-    request, wrapper = unwrapped({header: value})
+    request, wrapper = unwrap_request({header: value})
     return request if wrapper else None
 
 
 def choose(
-    name: str, records: Sequence[Record], headers: Sequence[str], asked: Columns
+    name: str, records: Sequence[TaskRow], headers: Sequence[str], chosen: Columns
 ) -> tuple[list[str], list[str]]:
-    """The headers of the input, and of the expected answer."""
-    filled = [h for h in headers if any(x.get(h) not in (None, "") for x in records)]
-    expected = _named(name, asked.expected, headers) if asked.expected else []
-    talks = {h: found for h in filled if (found := conversation_in(h, _first(records, h)))}
-    free = [h for h in filled if h not in expected or h in talks]
-    if asked.input:
-        inputs = _named(name, asked.input, headers)
+    """Returns the headers of the input and those of the expected answer.
+
+    Whichever the user did not name is guessed. It raises a `ColumnsError` if that is ambiguous.
+    """
+    filled = [
+        header
+        for header in headers
+        if any(record.get(header) not in (None, "") for record in records)
+    ]
+    expected = _named(name, chosen.expected, headers) if chosen.expected else []
+    conversations = {}
+    for header in filled:
+        if request := conversation_in(header, _first_value(records, header)):
+            conversations[header] = request
+    available = [header for header in filled if header not in expected or header in conversations]
+    if chosen.input:
+        inputs = _named(name, chosen.input, headers)
     else:
-        found_inputs = list(talks) or _first_group(free, _INPUTS)
-        main = _only(name, "input", found_inputs, records, headers)
-        others = [] if main in talks else [h for h in free if h != main]
-        inputs = [*_among(others, _BEFORE), main, *_among(others, _AFTER)]
+        possible_inputs = list(conversations) or _first_group(available, _INPUTS)
+        main = _only_candidate(name, "input", possible_inputs, records, headers)
+        others = [] if main in conversations else [header for header in available if header != main]
+        inputs = [*_among(others, _SENT_BEFORE_INPUT), main, *_among(others, _SENT_AFTER_INPUT)]
     if not expected:
-        candidates = _first_group([h for h in filled if h not in inputs], _EXPECTED)
-        candidates += [h for h in inputs if h in talks and _ends_in_an_answer(talks[h])]
-        expected = [_only(name, "expected", candidates, records, headers)]
-    if both := [h for h in expected if h in inputs and h not in talks]:
+        candidates = _first_group([header for header in filled if header not in inputs], _EXPECTED)
+        candidates += [
+            header
+            for header in inputs
+            if header in conversations and _ends_in_an_answer(conversations[header])
+        ]
+        expected = [_only_candidate(name, "expected", candidates, records, headers)]
+    if both := [header for header in expected if header in inputs and header not in conversations]:
         raise ColumnsError(f"{some_names(both)} cannot be both input and expected answer.", headers)
-    if len(inputs) > 1 and (whole := [h for h in inputs if h in talks]):
-        raise ColumnsError(f"{some_names(whole)} holds messages, so choose it alone.", headers)
+    if len(inputs) > 1 and (
+        with_messages := [header for header in inputs if header in conversations]
+    ):
+        raise ColumnsError(
+            f"{some_names(with_messages)} holds messages, so choose it alone.", headers
+        )
     return inputs, expected
 
 
-def _first(records: Sequence[Record], header: str) -> Any:
-    return next(x[header] for x in records if x.get(header) not in (None, ""))
+def _first_value(records: Sequence[TaskRow], header: str) -> Any:
+    return next(record[header] for record in records if record.get(header) not in (None, ""))
 
 
 def _ends_in_an_answer(request: dict[str, Any]) -> bool:
@@ -116,26 +140,40 @@ def _ends_in_an_answer(request: dict[str, Any]) -> bool:
 
 
 def _among(headers: Sequence[str], keys: Sequence[str]) -> list[str]:
+    """Returns the headers that match these keys, in the order of the keys."""
     return [header for key in dict.fromkeys(keys) for header in headers if _key(header) == key]
 
 
 def _key(header: str) -> str:
-    """A second column of one name has its position after it, and is as likely to be meant."""
+    """Returns a header's key without the position that is added to a repeated header."""
     return header_key(header).rstrip("0123456789")
 
 
 def _first_group(headers: Sequence[str], groups: Sequence[Sequence[str]]) -> list[str]:
+    """Returns the headers that match the first group of keys that matches any."""
     return next(filter(None, (_among(headers, group) for group in groups)), [])
 
 
-def _only(
-    name: str, role: str, found: Sequence[str], records: Sequence[Record], headers: Sequence[str]
+def _only_candidate(
+    name: str,
+    role: str,
+    candidates: Sequence[str],
+    records: Sequence[TaskRow],
+    headers: Sequence[str],
 ) -> str:
-    if found and all(x.get(h) == x.get(found[0]) for h in found[1:] for x in records):
-        return found[0]
+    """Returns the one candidate column, or raises a `ColumnsError` if there are none or several.
+
+    Several columns with the same content count as one.
+    """
+    if candidates and all(
+        record.get(other) == record.get(candidates[0])
+        for other in candidates[1:]
+        for record in records
+    ):
+        return candidates[0]
     what = "input" if role == "input" else "expected answer"
-    if found:
-        problem = f"In {name}, the {what} could be in any of: {some_names(found)}."
+    if candidates:
+        problem = f"In {name}, the {what} could be in any of: {some_names(candidates)}."
     else:
         problem = f"{name} has no filled column that is named like an {what}."
         problem += f" Its columns are: {some_names(headers)}."
@@ -143,14 +181,18 @@ def _only(
     raise ColumnsError(problem, headers, advice)
 
 
-def _named(name: str, asked: str, headers: Sequence[str]) -> list[str]:
-    def find(part: str) -> str | None:
-        alike = [h for h in headers if header_key(h) == header_key(part) != ""]
-        return part if part in headers else alike[0] if len(alike) == 1 else None
+def _named(name: str, text: str, headers: Sequence[str]) -> list[str]:
+    """Returns the headers that the user's text names: one header, or several joined by "+"."""
 
-    if whole := find(asked.strip()):
-        return [whole]
-    parts = [part.strip() for part in asked.split("+")]
+    def find(part: str) -> str | None:
+        if part in headers:
+            return part
+        alike = [header for header in headers if header_key(header) == header_key(part) != ""]
+        return alike[0] if len(alike) == 1 else None
+
+    if single := find(text.strip()):
+        return [single]
+    parts = [part.strip() for part in text.split("+")]
     if missing := [part for part in parts if not find(part)]:
         raise ColumnsError(
             f"{name} has no column {some_names(missing)}. Its columns are: {some_names(headers)}.",

@@ -1,4 +1,4 @@
-"""A user's own task: a table or JSON of inputs or messages, with their expected answers."""
+"""Reads a user's own task from a table or JSON: inputs or messages, with their expected answers."""
 
 import json
 from collections import Counter
@@ -15,28 +15,37 @@ from bench.formats.conversations import read_turn, text_of
 from bench.formats.prompts import read_row
 from bench.formats.table import header_key, read_any_table
 from bench.formats.task_answers import answers_in, as_text
-from bench.formats.task_columns import JOINER, Columns, ColumnsError, Record, conversation_in
+from bench.formats.task_columns import JOINER, Columns, ColumnsError, TaskRow, conversation_in
 from bench.formats.text import decode, json_items, looks_like_json
 from bench.wording import count, some_names
 
-_SENT = """tools tool_choice parallel_tool_calls functions function_call response_format
+_PARAMETERS = """tools tool_choice parallel_tool_calls functions function_call response_format
 structured_outputs guided_json guided_regex guided_choice guided_grammar chat_template_kwargs
 reasoning_effort temperature top_p top_k stop max_tokens max_completion_tokens
 extra_body""".split()  # noqa: SIM905
-"""Fewer than a file of prompts may set, since a ticket has a priority and a user of its own."""
-AS_NAMED = Columns()
+"""The fields of a JSON row that are sent as parameters of its request.
+
+They are fewer than a file of prompts may set, since a ticket has a "priority" and a "user" too.
+"""
+GUESS_COLUMNS = Columns()
 
 
 @dataclass(frozen=True)
 class ReadTask:
+    """A task as it was read from a file, with the file's headers and the columns that were used."""
+
     task: Task
     items: tuple[Item, ...]
-    columns: Columns = AS_NAMED
-    """Those that were used. Either may be several headers, as in "subject + body"."""
+    columns: Columns = GUESS_COLUMNS
+    """The columns that were used. Either may be several headers, as in "subject + body"."""
     headers: tuple[str, ...] = ()
 
 
-def read_task(name: str, data: bytes, columns: Columns = AS_NAMED) -> ReadTask:
+def read_task(name: str, data: bytes, columns: Columns = GUESS_COLUMNS) -> ReadTask:
+    """Reads a task's items, guesses how to score them, and notes anything doubtful in the file.
+
+    A column that `columns` does not name is guessed from the headers.
+    """
     text = decode(name, data)
     is_json = looks_like_json(text)
     rows = _json_rows(name, text) if is_json else _table_rows(name, text, columns)
@@ -45,44 +54,56 @@ def read_task(name: str, data: bytes, columns: Columns = AS_NAMED) -> ReadTask:
     records = [record for _, record in rows]
     headers = tuple(dict.fromkeys(header for record in records for header in record))
     inputs, expected = task_columns.choose(name, records, headers, columns)
-    free = [header for header in headers if header not in (*inputs, *expected)]
-    system = [header for header in free if header_key(header) in task_columns.SYSTEM]
-    sent = [header for header in free if header in _SENT and is_json]
+    other_headers = [header for header in headers if header not in (*inputs, *expected)]
+    system = [header for header in other_headers if header_key(header) in task_columns.SYSTEM]
+    parameters = [header for header in other_headers if header in _PARAMETERS and is_json]
 
-    kept: list[Item] = []
+    raw_items: list[Item] = []
     left_out: dict[str, list[str]] = {"no input": [], "no expected answer": []}
     are_messages = False
     for number, (where, record) in enumerate(rows, 1):
-        talk = conversation_in(inputs[0], record.get(inputs[0]))
-        are_messages |= talk is not None
-        request, closing = _conversation(where, talk) if talk else (_plain(record, inputs), "")
+        conversation = conversation_in(inputs[0], record.get(inputs[0]))
+        are_messages |= conversation is not None
+        request, closing = (
+            _split_closing_answer(where, conversation)
+            if conversation
+            else (_plain_request(record, inputs), "")
+        )
         answers = answers_in(closing if expected == inputs else _expected(record, expected))
         if request and answers:
-            kept.append(Item(number, _written(where, request, record, system, sent), answers))
+            raw_items.append(
+                Item(number, _request_json(where, request, record, system, parameters), answers)
+            )
         else:
             left_out["no expected answer" if request else "no input"].append(where)
     used = Columns(JOINER.join(inputs), JOINER.join(expected))
-    if not kept:
+    if not raw_items:
         raise ColumnsError(
             f"No row of {name} has both an input ({some_names(inputs)}) and an expected answer "
             f"({some_names(expected)}).",
             headers,
         )
 
-    guess = task_answers.guess([item.expected for item in kept], header_key(expected[0]))
+    guess = task_answers.guess([item.expected for item in raw_items], header_key(expected[0]))
     items = tuple(
         Item(item.number, item.request, answers)
-        for item, answers in zip(kept, guess.answers, strict=True)
+        for item, answers in zip(raw_items, guess.answers, strict=True)
     )
     labels = task_answers.labels_of(guess.answers) if guess.scorer == "label" else ()
     notes = [
-        _columns_note(inputs, expected, [x for x in free if x not in (*system, *sent)]),
+        _columns_note(
+            inputs,
+            expected,
+            [column for column in other_headers if column not in (*system, *parameters)],
+        ),
         *(_left_out_note(name, why, places) for why, places in left_out.items() if places),
         *guess.notes,
         *_repeat_notes(items),
         *_total_notes(name, *rows[-1], inputs),
     ]
-    needed = AS_NAMED if _are_found(name, records, headers, (inputs, expected)) else columns
+    saved_columns = (
+        GUESS_COLUMNS if _would_be_guessed(name, records, headers, (inputs, expected)) else columns
+    )
     task = Task(
         name=name,
         digest=digest_of(items),
@@ -90,26 +111,29 @@ def read_task(name: str, data: bytes, columns: Columns = AS_NAMED) -> ReadTask:
         scoring=Scoring(scorer=guess.scorer, labels=labels),
         instruction="" if are_messages else guess.instruction,
         # A conversation may ask for reasons, and no instruction of ours says to be brief.
-        max_tokens=max(guess.max_tokens, 1024 * are_messages),
-        input_column=needed.input,
-        expected_column=needed.expected,
+        max_tokens=max(guess.max_tokens, 1024) if are_messages else guess.max_tokens,
+        input_column=saved_columns.input,
+        expected_column=saved_columns.expected,
         notes=tuple(notes),
     )
     return ReadTask(task, items, used, headers)
 
 
-def _are_found(name: str, records: Sequence[Record], headers: Sequence[str], used: object) -> bool:
-    """Whether the file gives those columns without their being named."""
+def _would_be_guessed(
+    name: str, records: Sequence[TaskRow], headers: Sequence[str], used: object
+) -> bool:
+    """Returns whether those columns would be guessed if the user did not name them."""
     try:
-        return task_columns.choose(name, records, headers, AS_NAMED) == used
+        return task_columns.choose(name, records, headers, GUESS_COLUMNS) == used
     except ColumnsError:
         return False
 
 
-def _json_rows(name: str, text: str) -> list[tuple[str, Record]]:
+def _json_rows(name: str, text: str) -> list[tuple[str, TaskRow]]:
+    """Returns each row of a JSON file with its place, looking inside a wrapper such as "data"."""
     rows = list(json_items(name, text))
-    if len(rows) == 1 and isinstance(whole := rows[0][1], dict):
-        lists = [whole[x] for x in ("data", "items", "examples", "rows") if x in whole]
+    if len(rows) == 1 and isinstance(document := rows[0][1], dict):
+        lists = [document[key] for key in ("data", "items", "examples", "rows") if key in document]
         if lists and isinstance(lists[0], list):
             rows = [(f"{name}, item {n}", item) for n, item in enumerate(lists[0], 1)]
     if not rows:
@@ -118,14 +142,14 @@ def _json_rows(name: str, text: str) -> list[tuple[str, Record]]:
         if not isinstance(item, dict):
             raise InputError(f"{where} should be an object with an input and an expected answer.")
     # OpenAI's evals keep each row under "item".
-    return [(at, x["item"] if _is_wrapped(x) else x) for at, x in rows]
+    return [(where, row["item"] if _is_wrapped(row) else row) for where, row in rows]
 
 
-def _is_wrapped(record: Record) -> bool:
+def _is_wrapped(record: TaskRow) -> bool:
     return len(record) == 1 and isinstance(record.get("item"), dict)
 
 
-def _table_rows(name: str, text: str, columns: Columns) -> list[tuple[str, Record]]:
+def _table_rows(name: str, text: str, columns: Columns) -> list[tuple[str, TaskRow]]:
     table = read_any_table(name, text, task_columns.KNOWN | task_columns.named_keys(columns))
     if table is None:
         raise InputError(
@@ -139,14 +163,15 @@ def _table_rows(name: str, text: str, columns: Columns) -> list[tuple[str, Recor
 
 
 def _as_shown(cell: str) -> str:
-    """A workbook's 0.1 arrives with all its stored digits."""
+    """Rounds a workbook's fraction to the 15 digits that a spreadsheet shows, so 0.1 stays 0.1."""
     number = cell.removesuffix("%")
     if EXACT.fullmatch(number):
         return f"{float(number):.15g}{cell[len(number) :]}"
     return cell
 
 
-def _plain(record: Record, inputs: Sequence[str]) -> dict[str, Any] | None:
+def _plain_request(record: TaskRow, inputs: Sequence[str]) -> dict[str, Any] | None:
+    """Returns a request with the row's inputs as one user message, or None if all are blank."""
     texts = {header: text for header in inputs if (text := _input_text(header, record))}
     if len(inputs) > 1:
         texts = {
@@ -157,7 +182,7 @@ def _plain(record: Record, inputs: Sequence[str]) -> dict[str, Any] | None:
     return {"messages": [{"role": "user", "content": content}]} if content else None
 
 
-def _input_text(header: str, record: Record) -> str:
+def _input_text(header: str, record: TaskRow) -> str:
     value = record.get(header)
     if not isinstance(value, list):
         return as_text(value)
@@ -167,8 +192,11 @@ def _input_text(header: str, record: Record) -> str:
     return "\n".join(map(as_text, value)).strip()
 
 
-def _conversation(where: str, request: dict[str, Any]) -> tuple[dict[str, Any] | None, str]:
-    """The request without its closing answer, and that answer."""
+def _split_closing_answer(where: str, request: dict[str, Any]) -> tuple[dict[str, Any] | None, str]:
+    """Returns a request without its closing answer, and that answer.
+
+    The request is None if the user says nothing in it.
+    """
     if not isinstance(request.get("messages"), list):
         row = read_row(where, {"body": request})
         request = json.loads(row.written or "{}")
@@ -180,26 +208,32 @@ def _conversation(where: str, request: dict[str, Any]) -> tuple[dict[str, Any] |
         closing = text_of(turns[-1]) if turns and turns[-1]["role"] == "assistant" else ""
         while turns and turns[-1]["role"] == "assistant":
             turns.pop()
-    said = [turn.get("content") for turn in turns if turn["role"] == "user"]
-    if not any(said) or None in said:
+    user_contents = [turn.get("content") for turn in turns if turn["role"] == "user"]
+    if not any(user_contents) or None in user_contents:
         return None, closing
-    return {k: x for k, x in request.items() if k not in request_body.OURS} | {
-        "messages": turns
-    }, closing
+    fields = {key: value for key, value in request.items() if key not in request_body.OURS}
+    return fields | {"messages": turns}, closing
 
 
-def _expected(record: Record, headers: Sequence[str]) -> Any:
+def _expected(record: TaskRow, headers: Sequence[str]) -> Any:
+    """Returns a row's expected answer: one column's value, or an object made of several."""
     if len(headers) == 1:
         return record.get(headers[0])
-    fields = {h: record[h] if as_text(record.get(h)) else None for h in headers}
-    return fields if any(x is not None for x in fields.values()) else None
+    fields = {header: record[header] if as_text(record.get(header)) else None for header in headers}
+    return fields if any(value is not None for value in fields.values()) else None
 
 
-def _written(
-    where: str, request: dict[str, Any], record: Record, system: Sequence[str], sent: Sequence[str]
+def _request_json(
+    where: str,
+    request: dict[str, Any],
+    record: TaskRow,
+    system: Sequence[str],
+    parameters: Sequence[str],
 ) -> str:
-    opening = [{"role": "system", "content": x} for h in system if (x := as_text(record.get(h)))]
-    fields = {key: record[key] for key in sent if record.get(key) is not None}
+    """Returns an item's request as JSON, with the row's system prompt and parameters added."""
+    system_texts = (as_text(record.get(header)) for header in system)
+    opening = [{"role": "system", "content": text} for text in system_texts if text]
+    fields = {key: record[key] for key in parameters if record.get(key) is not None}
     if isinstance(fields.get("extra_body"), dict):
         fields |= fields.pop("extra_body")
     request = fields | request | {"messages": opening + request["messages"]}
@@ -222,8 +256,8 @@ def _left_out_note(name: str, why: str, places: Sequence[str]) -> str:
     return f"Left out, with {why}: {count(len(places), 'row')} ({where})."
 
 
-def _total_notes(name: str, where: str, last: Record, inputs: Sequence[str]) -> list[str]:
-    """It stays, since "Total" can be a real input."""
+def _total_notes(name: str, where: str, last: TaskRow, inputs: Sequence[str]) -> list[str]:
+    """Warns if the last row looks like a total. It is kept, since "Total" can be a real input."""
     if not any(as_text(last.get(h)).lower() in ("total", "grand total", "sum") for h in inputs):
         return []
     place = where.removeprefix(f"{name}, ")
@@ -231,6 +265,7 @@ def _total_notes(name: str, where: str, last: Record, inputs: Sequence[str]) -> 
 
 
 def _repeat_notes(items: Sequence[Item]) -> list[str]:
+    """Warns of inputs that are repeated, and of those repeated with different expected answers."""
     versions = Counter(request for request, _ in {(x.request, x.expected) for x in items})
     notes = []
     if repeats := len(items) - len(versions):

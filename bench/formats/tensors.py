@@ -1,4 +1,4 @@
-"""The tensors of a checkpoint, from the headers of its safetensors files. No weight is read."""
+"""Lists a checkpoint's tensors from the headers of its safetensors files, and reads no weights."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,7 +23,7 @@ Tensors = dict[str, Tensor]
 
 
 def read_headers(files: Iterable[Path]) -> Tensors:
-    """Empty unless every file is a whole safetensors file."""
+    """Returns the tensors in these files, or none unless each is a complete safetensors file."""
     try:
         return {name: tensor for file in files for name, tensor in _header(file).items()}
     except (OSError, ValueError, msgspec.DecodeError):
@@ -38,6 +38,6 @@ def _header(file: Path) -> Tensors:
         entries = msgspec.json.decode(stream.read(length), type=dict[str, msgspec.Raw])
     entries.pop("__metadata__", None)
     tensors = {name: msgspec.json.decode(entry, type=Tensor) for name, entry in entries.items()}
-    if 8 + length + sum(x.stored_bytes for x in tensors.values()) != file.stat().st_size:
+    if 8 + length + sum(tensor.stored_bytes for tensor in tensors.values()) != file.stat().st_size:
         raise ValueError(f"{file} is not as long as its header says")
     return tensors

@@ -14,6 +14,7 @@ ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
 
 
 def read_file(path: Path) -> bytes:
+    """Returns a file's bytes, or raises an `InputError` if it is unreadable or too large."""
     try:
         check_size(path.name, path.stat().st_size)
         with path.open("rb") as file:
@@ -33,9 +34,9 @@ def check_rows(name: str, count: int) -> None:
 
 
 def decode(name: str, data: bytes) -> str:
-    """Text in any of `ENCODINGS`. Lines end in LF.
+    """Returns a file's text, from any of `ENCODINGS`, with its lines ending in LF.
 
-    An .xlsx workbook gives its open sheet as CSV.
+    For an .xlsx workbook, it returns the active sheet as CSV.
     """
     check_size(name, len(data))
     if data.startswith(b"PK\x03\x04"):
@@ -46,15 +47,15 @@ def decode(name: str, data: bytes) -> str:
         raise InputError(f"{name} is an old workbook or an archive. Save it as .xlsx, CSV or JSON.")
     from charset_normalizer import from_bytes  # slow to import
 
-    # Not pre-emptive, since a charset that a prompt mentions is not the file's own.
-    readings = from_bytes(data, cp_isolation=ENCODINGS, preemptive_behaviour=False)
-    if not readings:
+    # A charset that is declared in the text is ignored, since a prompt may merely mention one.
+    decodings = from_bytes(data, cp_isolation=ENCODINGS, preemptive_behaviour=False)
+    if not decodings:
         raise InputError(
             f"{name} is not text in one encoding: UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
         )
-    # Valid UTF-8 is no accident, though a lone "−" ranks lower than three Windows-1252 letters.
-    found = min(readings, key=lambda reading: reading.encoding != "utf_8")
-    text = str(found).lstrip("\ufeff").rstrip("\x1a\x00")
+    # Valid UTF-8 always wins. The library would rank a lone "−" below three Windows-1252 letters.
+    best = min(decodings, key=lambda decoding: decoding.encoding != "utf_8")
+    text = str(best).lstrip("\ufeff").rstrip("\x1a\x00")
     if "\x00" in text:
         raise InputError(f"{name} is not a text file.")
     if not text.strip():
@@ -71,7 +72,7 @@ def looks_like_json(text: str) -> bool:
 
 
 def json_items(name: str, text: str) -> Iterator[tuple[str, Any]]:
-    """The items of a JSON list, or of JSON values one after another, each with where it is."""
+    """Yields the place and the value of each item of a JSON list, or of each of several values."""
     decoder, position, line, count = json.JSONDecoder(), 0, 1, 0
     while True:
         start = position

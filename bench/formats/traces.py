@@ -1,4 +1,4 @@
-"""Traces of arrivals and lengths: public ones, and gateways' logs, as a table or JSON lines."""
+"""Reads traces of arrival times and token counts, from public data sets or gateways' logs."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 from bench.core.errors import InputError, check_range
 from bench.core.workload import MAX_TOKENS, TraceRow
 from bench.formats import cells, units
-from bench.formats.table import Table, header_key, read_table
+from bench.formats.table import ParsedTable, header_key, read_table
 
 # In order of preference: a log's own timestamp may be when the request ended.
 _TIMES = "starttime startedat arrivaltime arrivedat timestamp time created createdat datetime ts"
@@ -19,6 +19,7 @@ _PARENTS = ("", "usage", "response", "responseusage", "responsebody", "responseb
 
 
 def _nested(names: Iterable[str]) -> tuple[str, ...]:
+    """Returns each name both alone and as it is spelt inside an object such as "usage"."""
     return tuple(parent + name for name in names for parent in _PARENTS)
 
 
@@ -27,37 +28,43 @@ COLUMNS = {
     "input": _nested(_INPUTS.split()),
     "output": _nested(_OUTPUTS.split()),
 }
-_CLUES = {"date": ("date",), "mooncake": ("hashids",)}
+_TIME_HINTS = {"date": ("date",), "mooncake": ("hashids",)}
 """Columns that only help to read the time."""
 
 
 def trace_from_csv(name: str, text: str) -> tuple[TraceRow, ...] | None:
-    table = read_table(name, text, COLUMNS | _CLUES, required=list(COLUMNS))
+    """Returns the trace in a table, or None if it lacks a time or either count of tokens."""
+    table = read_table(name, text, COLUMNS | _TIME_HINTS, required=list(COLUMNS))
     return _trace(table) if table else None
 
 
 def trace_from_json(name: str, items: Sequence[tuple[str, Any]]) -> tuple[TraceRow, ...] | None:
+    """Returns the trace in JSON items, or None if they lack a time or either count of tokens."""
     table = _json_table(name, items, list(COLUMNS))
     return _trace(table) if table else None
 
 
 def times_of(name: str, items: Sequence[tuple[str, Any]]) -> list[float] | None:
-    """Each JSON item's moment in seconds, in the file's order. None if they have no time."""
+    """Returns each JSON item's time in seconds, in the file's order, or None if they have none."""
     table = _json_table(name, items, ["time"])
     return _times(table) if table else None
 
 
 def times_in_log(name: str, text: str) -> list[float] | None:
-    """The same for a table in which each row is a request. None for any other table."""
-    columns = COLUMNS | _CLUES | {"id": ("requestid",)}
-    for sign in ("input", "output", "id"):
-        if table := read_table(name, text, columns, required=["time", sign]):
-            return once_each(_times(table), [row.get("id") for _, row in table.rows])
+    """Returns each request's time from a table of requests, or None for any other table."""
+    columns = COLUMNS | _TIME_HINTS | {"id": ("requestid",)}
+    for request_column in ("input", "output", "id"):
+        if table := read_table(name, text, columns, required=["time", request_column]):
+            return first_time_of_each_request(
+                _times(table), [row.get("id") for _, row in table.rows]
+            )
     return None
 
 
-def once_each(times: Sequence[float], request_ids: Sequence[object]) -> list[float]:
-    """A log may have a line for a request's start and another for its end."""
+def first_time_of_each_request(
+    times: Sequence[float], request_ids: Sequence[object]
+) -> list[float]:
+    """Returns each request's earliest time, since a log may list both its start and its end."""
     first: dict[object, float] = {}
     for line, (at, request_id) in enumerate(zip(times, request_ids, strict=True)):
         key = str(request_id) if request_id and request_id != "-" else line
@@ -66,33 +73,35 @@ def once_each(times: Sequence[float], request_ids: Sequence[object]) -> list[flo
 
 
 def are_requests(item: Any) -> bool:
-    """Whether a log that starts with this JSON item has one for each request, and not totals."""
+    """Returns whether a log that starts with this JSON item lists requests, and not totals."""
     keys = {header_key("".join(path)) for path in _paths(item)}
-    signs = {"id", "requestid", "messages", "prompt", "body", "request", "usage"}
-    has_sign = keys & {*signs, *COLUMNS["input"], *COLUMNS["output"]}
-    return bool(has_sign) and not keys & {"requests", "rps", "count"}
+    request_keys = {"id", "requestid", "messages", "prompt", "body", "request", "usage"}
+    has_request_key = keys & {*request_keys, *COLUMNS["input"], *COLUMNS["output"]}
+    return bool(has_request_key) and not keys & {"requests", "rps", "count"}
 
 
 def used_headers(headers: Iterable[str]) -> set[str]:
-    """Which of a file's columns or top-level keys a trace reads."""
+    """Returns those of a file's columns or top-level keys that a trace reads."""
     keys = {header_key(header): header for header in headers}
-    found = _matched(keys)
-    used = {header for column, header in found.items() if column != "mooncake"}
-    if not found.keys() >= COLUMNS.keys():
+    by_column = _match_columns(keys)
+    used = {header for column, header in by_column.items() if column != "mooncake"}
+    if not by_column.keys() >= COLUMNS.keys():
         used |= {keys[parent] for parent in ("usage", "response") if parent in keys}
     return used
 
 
-def _matched(by_key: dict[str, Any]) -> dict[str, Any]:
+def _match_columns(by_key: dict[str, Any]) -> dict[str, Any]:
+    """Returns, for each column, the value under the most preferred of its spellings."""
     return {
         column: by_key[spelling]
-        for column, spellings in (COLUMNS | _CLUES).items()
+        for column, spellings in (COLUMNS | _TIME_HINTS).items()
         for spelling in reversed(spellings)
         if spelling in by_key
     }
 
 
 def _paths(item: Any, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """Yields the path of each field of an item, including those inside objects such as "usage"."""
     for key, value in item.items() if isinstance(item, dict) else ():
         path = (*above, key)
         if isinstance(value, dict) and key and header_key("".join(path)) in _PARENTS[1:]:
@@ -101,37 +110,50 @@ def _paths(item: Any, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
             yield path
 
 
-def _at(item: Any, path: Sequence[str]) -> Any:
+def _value_at(item: Any, path: Sequence[str]) -> Any:
     for key in path:
         item = item.get(key) if isinstance(item, dict) else None
     return item
 
 
-def _json_table(name: str, items: Sequence[tuple[str, Any]], needed: list[str]) -> Table | None:
+def _json_table(
+    name: str, items: Sequence[tuple[str, Any]], needed: list[str]
+) -> ParsedTable | None:
+    """Returns the `needed` fields of JSON items as a table, or None if the items lack them."""
     # A log may open with failed requests, which have no usage.
-    shapes = (_matched({header_key("".join(p)): p for p in _paths(x)}) for _, x in items[:100])
-    paths = next((found for found in shapes if found.keys() >= set(needed)), None)
+    shapes = (
+        _match_columns({header_key("".join(path)): path for path in _paths(sample)})
+        for _, sample in items[:100]
+    )
+    paths = next((shape for shape in shapes if shape.keys() >= set(needed)), None)
     if paths is None:
         return None
     headers = {column: ".".join(path) for column, path in paths.items()}
-    read = [column for column in (*needed, "date") if column in paths]
+    columns = [column for column in (*needed, "date") if column in paths]
     rows = []
     for number, (where, item) in enumerate(items, 1):
-        row = {column: cells.exact(_at(item, paths[column])).strip() for column in read}
-        lacks = (c for c in needed if not row[c] and (c == "time" or _is_absent(item, paths[c])))
-        if column := next(lacks, None):
+        row = {column: cells.exact(_value_at(item, paths[column])).strip() for column in columns}
+        missing = (
+            key
+            for key in needed
+            if not row[key] and (key == "time" or _is_absent(item, paths[key]))
+        )
+        if column := next(missing, None):
             raise InputError(f"{where} needs the field {headers[column]}.")
         rows.append((number, row))
-    return Table(name, headers, rows, places=[where for where, _ in items])
+    return ParsedTable(name, headers, rows, places=[where for where, _ in items])
 
 
 def _is_absent(item: Any, path: Sequence[str]) -> bool:
-    """A null, or no usage at all, is how a log marks a failed request."""
-    parent = _at(item, path[:-1])
+    """Returns whether a field is wrongly missing.
+
+    A null, or no usage at all, does not count, since that is how a log marks a failed request.
+    """
+    parent = _value_at(item, path[:-1])
     return isinstance(parent, dict) and bool(parent) and path[-1] not in parent
 
 
-def _times(table: Table) -> list[float]:
+def _times(table: ParsedTable) -> list[float]:
     times = table.cells("time")
     if "date" in table.headers and cells.is_clock(times[0][1]):
         days = (day for _, day in table.cells("date"))
@@ -146,21 +168,21 @@ def _times(table: Table) -> list[float]:
     return cells.seconds(times, table.headers["time"], unit_s, table.decimal_mark)
 
 
-def _tokens(table: Table, column: str) -> list[float]:
-    found = [
+def _tokens(table: ParsedTable, column: str) -> list[float]:
+    token_cells = [
         (where, "0" if text.lower() in ("", "null") else text)
         for where, text in table.cells(column)
     ]
-    usual = units.of_header(f"{table.name}, {table.headers[column]}", table.headers[column])
-    values, stated = cells.amounts(found, usual, table.decimal_mark, whole=True)
-    for (where, text), unit in zip(found, stated, strict=True):
+    column_unit = units.of_header(f"{table.name}, {table.headers[column]}", table.headers[column])
+    values, cell_units = cells.amounts(token_cells, column_unit, table.decimal_mark, whole=True)
+    for (where, text), unit in zip(token_cells, cell_units, strict=True):
         if unit.seconds or unit.of not in ("", "tokens"):
             raise InputError(f"{where}: the unit of {text[:40]!r} is not a count of tokens.")
     return values
 
 
 def check_clock(name: str, times: Sequence[float]) -> None:
-    """Replayed as they stand, each minute's requests would all arrive at once."""
+    """Rejects times that are only to the minute, as each minute's requests would replay at once."""
     moments = set(times)
     if 2 < len(moments) < len(times) / 3 and all((at - times[0]) % 60 == 0 for at in moments):
         raise InputError(
@@ -169,7 +191,7 @@ def check_clock(name: str, times: Sequence[float]) -> None:
         )
 
 
-def _trace(table: Table) -> tuple[TraceRow, ...]:
+def _trace(table: ParsedTable) -> tuple[TraceRow, ...]:
     times, inputs, outputs = _times(table), _tokens(table, "input"), _tokens(table, "output")
     check_range(f"{table.name}: the longest request", max(*inputs, *outputs), 0, MAX_TOKENS)
     # A failed request is logged with no tokens; it put no load on the server.
@@ -178,4 +200,7 @@ def _trace(table: Table) -> tuple[TraceRow, ...]:
         raise InputError(f"{table.name} needs at least two requests that have tokens in and out.")
     rows.sort(key=lambda row: row[0])
     check_clock(table.name, [at for at, _, _ in rows])
-    return tuple(TraceRow(round(at - rows[0][0], 6), int(i), int(o)) for at, i, o in rows)
+    return tuple(
+        TraceRow(round(at - rows[0][0], 6), int(tokens_in), int(tokens_out))
+        for at, tokens_in, tokens_out in rows
+    )

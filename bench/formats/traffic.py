@@ -1,4 +1,4 @@
-"""A traffic profile: the requests in each hour, and how far the real peak rises above them."""
+"""Reads a traffic profile: the requests in each hour, and how far the peaks rise above them."""
 
 import itertools
 import math
@@ -22,6 +22,7 @@ class Traffic(NamedTuple):
 
 
 def read_traffic(name: str, data: bytes) -> Traffic:
+    """Reads a profile from a table, a Prometheus range query or a log of requests."""
     text = decode(name, data)
     rates = _from_json(name, text) if looks_like_json(text) else traffic_table.read(name, text)
     if not (peak := max(rates.rps)):
@@ -45,7 +46,7 @@ def read_traffic(name: str, data: bytes) -> Traffic:
 
 
 def _parts(values: Sequence[float], count: int) -> list[Sequence[float]]:
-    """A value that spans several parts is in each."""
+    """Splits values into `count` nearly equal parts. A value that spans several is in each."""
     edges = (n * len(values) // count for n in range(count + 1))
     return [values[start : max(end, start + 1)] for start, end in itertools.pairwise(edges)]
 
@@ -61,4 +62,4 @@ def _from_json(name: str, text: str) -> Rates:
             "each with its time and its tokens, messages or id."
         )
     ids = [item.get("request_id") for _, item in items]
-    return series.by_the_minute(name, traces.once_each(times, ids))
+    return series.by_the_minute(name, traces.first_time_of_each_request(times, ids))

@@ -1,4 +1,4 @@
-"""Numbers as people type them into a box, and as the box gives them back."""
+"""Parses numbers and prices as people type them, and formats them for an input box."""
 
 import re
 import unicodedata
@@ -14,11 +14,12 @@ _DECIMAL_COMMA = r"\d*,\d+"
 
 
 def printed(value: float | None) -> str:
+    """Formats a number for an input box, so that `typed_number` reads it back."""
     return "" if value is None else f"{value:,.13g}"
 
 
 def typed_number(text: str, label: str = "") -> float | None:
-    """None for an empty box. A unit that the box's label names may follow the number.
+    """Parses a typed number, or returns None for a blank. A unit in `label` may follow it.
 
     "1,500" is fifteen hundred, as the app prints it. "0,15" and "1,5" have a decimal comma.
     """
@@ -43,11 +44,14 @@ def typed_number(text: str, label: str = "") -> float | None:
 
 
 def typed_price(text: str, usual: Currency, large: bool = False) -> tuple[float | None, Currency]:
-    """A symbol beside the amount names its currency. A `large` one never has three decimals."""
+    """Returns a typed amount and its currency, which is `usual` unless a symbol names another.
+
+    For a `large` price, "1.500" is rejected, since its point is probably a thousands separator.
+    """
     bare = text.strip()
-    if large and (unsure := re.fullmatch(r"\D*([1-9]\d{0,2})\.(\d{3})\D*", bare)):
+    if large and (parts := re.fullmatch(r"\D*([1-9]\d{0,2})\.(\d{3})\D*", bare)):
         raise InputError(
-            f"{bare!r} could be {unsure[1]}{unsure[2]} or about {unsure[1]}. Type it with no "
+            f"{bare!r} could be {parts[1]}{parts[2]} or about {parts[1]}. Type it with no "
             "point, or with two decimals."
         )
     for currency, symbol in SYMBOLS.items():
@@ -60,16 +64,18 @@ SMALLEST_BARE_POINTS = 0.1
 """Under this, a loss with no unit is more likely a share: 0.02 for 2 points."""
 
 
-def percent(given: str | float, what: str) -> float:
-    value = typed_number(str(given), "% pt pts point points pp")
+def percent(typed: str | float, what: str) -> float:
+    """Parses a percentage, with or without a unit. `what` names the value in error messages."""
+    value = typed_number(str(typed), "% pt pts point points pp")
     if value is None:
         raise InputError(f"{what} needs a value.")
     return value
 
 
-def points(given: str | float, what: str) -> float:
-    value = percent(given, what)
-    if 0 < value < SMALLEST_BARE_POINTS and str(given).strip()[-1].isdigit():
+def points(typed: str | float, what: str) -> float:
+    """Parses percentage points, and rejects a bare number so small that it is probably a share."""
+    value = percent(typed, what)
+    if 0 < value < SMALLEST_BARE_POINTS and str(typed).strip()[-1].isdigit():
         raise InputError(
             f"{what} is in percentage points, and {value:g} looks like a share. Give "
             f"{100 * value:g}, or {value:g}% if you do mean so little."

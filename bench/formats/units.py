@@ -1,4 +1,4 @@
-"""Units as people write them, in a header or after a number. One that is not known is refused."""
+"""Parses units as people write them, in a header or after a number, and rejects unknown ones."""
 
 import re
 from functools import lru_cache
@@ -20,7 +20,7 @@ SECONDS = {
     )
     for spelling in spellings.split()
 }
-_THINGS = {
+_COUNTED_THINGS = {
     spelling: thing
     for thing, spellings in (
         ("requests", "r req reqs request requests queries calls"),
@@ -30,7 +30,7 @@ _THINGS = {
     )
     for spelling in spellings.split()
 }
-_SHORT = {
+_ABBREVIATIONS = {
     **dict.fromkeys(("rps", "qps", "reqps"), "req/s"),
     **dict.fromkeys(("rpm", "qpm", "reqpm", "req/m"), "req/min"),
     "rph": "req/h",
@@ -41,8 +41,10 @@ _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 
 
 class Unit(NamedTuple):
+    """A unit of count, of time or of rate. `Unit()` means that none was given."""
+
     of: str = ""
-    """"requests", "tokens", "clients", "percent" or "time". Empty where that is not said."""
+    """What is counted: "requests", "tokens", "clients", "percent" or "time", or else empty."""
     seconds: float | None = None
     """The length of a unit of time, or the time that a rate is counted over."""
 
@@ -53,42 +55,45 @@ class Unit(NamedTuple):
 
 @lru_cache(maxsize=256)
 def parse(text: str) -> Unit | None:
+    """Returns the unit that a text such as "ms" or "req/5min" names, or None if it is unknown."""
     text = re.sub(r"^(in|output|epoch|unix) ", "", text.strip().lower()).removesuffix(".")
-    text = _SHORT.get(text, text)
+    text = _ABBREVIATIONS.get(text, text)
     if _NO_UNIT.fullmatch(text) or text in ("epoch", "unix"):
         return Unit()
     if text in SECONDS:
         return Unit("time", SECONDS[text])
-    if text in _THINGS:
-        return Unit(_THINGS[text])
+    if text in _COUNTED_THINGS:
+        return Unit(_COUNTED_THINGS[text])
     rate = re.fullmatch(r"([a-z]*)(?: ?/ ?| ?\bper | (?=s$|sec$))(\d*) ?([a-z]+)", text)
-    if rate and rate[1] in ("", *_THINGS) and (period := SECONDS.get(rate[3])):
-        return Unit(_THINGS.get(rate[1], ""), period * (int(rate[2][:9] or 1) or 1))
+    if rate and rate[1] in ("", *_COUNTED_THINGS) and (period := SECONDS.get(rate[3])):
+        return Unit(_COUNTED_THINGS.get(rate[1], ""), period * (int(rate[2][:9] or 1) or 1))
     return None
 
 
 def split_header(header: str) -> tuple[str, list[str]]:
-    """A header's name, and what may be its units: its last words, and whatever is in brackets."""
+    """Returns a header's name, and its possible units: its last words, and any text in brackets."""
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?=%)", " ", _BRACKETS.sub(" ", header[:300]))
     words, bracketed = re.findall(r"/?[^\s_,/-]+", spaced), _BRACKETS.findall(header)
     for start in range(len(words)):
-        if any(parse(ending := " ".join(words[start:])) or ()):
+        ending = " ".join(words[start:])
+        if parse(ending) not in (None, Unit()):
             return " ".join(words[:start]), [ending, *bracketed]
     return " ".join(words), bracketed
 
 
 def of_header(where: str, header: str) -> Unit:
-    found = Unit()
+    """Returns the unit that a header gives, and rejects an unknown unit or two that conflict."""
+    combined = Unit()
     for text in split_header(header)[1]:
-        unit = _known(where, text)
-        if found.seconds and unit.seconds and found.seconds != unit.seconds:
+        unit = _parse_or_raise(where, text)
+        if combined.seconds and unit.seconds and combined.seconds != unit.seconds:
             raise InputError(f"{where}: the header gives two units. Keep one.")
-        found = Unit(unit.of or found.of, unit.seconds or found.seconds)
-    return found
+        combined = Unit(unit.of or combined.of, unit.seconds or combined.seconds)
+    return combined
 
 
 def split_cell(text: str) -> tuple[str, str]:
-    """A cell's number, and what follows it."""
+    """Returns a cell's number and the text that follows it."""
     if text[-1:].isdigit():
         return text, ""
     number = re.match(r"[^a-zA-Zµμ%/]*\d([eE][+-]?\d+)?", text)
@@ -97,14 +102,14 @@ def split_cell(text: str) -> tuple[str, str]:
 
 
 def of_cell(where: str, text: str, usual: Unit) -> Unit:
-    """A cell's own unit overrules its column's."""
+    """Returns a cell's own unit, or else `usual`, which is its column's."""
     if not (written := split_cell(text)[1]):
         return usual
-    unit = _known(where, written)
+    unit = _parse_or_raise(where, written)
     return usual if unit.seconds is None and unit.of in ("", usual.of) else unit
 
 
-def _known(where: str, text: str) -> Unit:
+def _parse_or_raise(where: str, text: str) -> Unit:
     if (unit := parse(text)) is None:
         raise InputError(
             f"{where}: {text[:40]!r} is not a unit that Sizeup knows. Write the numbers in full, "

@@ -1,4 +1,4 @@
-"""Tells a file of prompts from a trace and from a log that holds both, and reads it."""
+"""Reads an uploaded file of prompts, a trace, or a log that holds both, and tells which it is."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from bench.core.errors import InputError
 from bench.core.workload import USUAL_ANSWER_TOKENS, Original, TraceRow, Upload
 from bench.formats import prompts, traces
-from bench.formats.prompts import Row
+from bench.formats.prompts import PromptRow
 from bench.formats.table import read_table
 from bench.formats.text import decode, json_items, looks_like_json
 from bench.wording import some_names
@@ -18,25 +18,25 @@ Items = Sequence[tuple[str, Any]]
 
 
 def read_whole(name: str, data: bytes) -> Upload:
-    """With its `original`, from which `with_upload` takes what is to be sent and said."""
+    """Reads an upload with its `original`: the requests as written, and notes about the file."""
     text = decode(name, data)
     return _from_json(name, _items(name, text)) if looks_like_json(text) else _from_csv(name, text)
 
 
 def read_upload(name: str, data: bytes) -> Upload:
-    """Only the plain prompts and the trace."""
+    """Reads only an upload's plain prompts and its trace."""
     return replace(read_whole(name, data), original=UNSET)
 
 
 def read_trace(name: str, data: bytes) -> Upload:
-    """Only times and lengths that the file states."""
+    """Reads a file as a trace of times and lengths, and rejects one that holds only prompts."""
     text = decode(name, data)
     if looks_like_json(text):
         trace = traces.trace_from_json(name, _items(name, text))
     else:
         trace = traces.trace_from_csv(name, text)
     if not trace:
-        read_whole(name, data)  # which says so if it holds no prompts either
+        read_whole(name, data)  # raises a better error if the file holds no prompts either
         raise InputError(f"{name} holds prompts. A trace has a time and two lengths on each row.")
     return Upload(trace=trace)
 
@@ -51,9 +51,9 @@ def _from_csv(name: str, text: str) -> Upload:
     if trace := traces.trace_from_csv(name, text):
         table = read_table(name, text, traces.COLUMNS, required=list(traces.COLUMNS))
         headers = [*table.headers.values(), *table.ignored] if table else []
-        return _of_trace(trace, headers, read=table.headers.values() if table else ())
+        return _trace_upload(trace, headers, read=table.headers.values() if table else ())
     if rows := prompts.rows_from_csv(name, text):
-        return _of_prompts(name, rows)
+        return _prompts_upload(name, rows)
     raise InputError(
         f'{name} has no header that Sizeup knows. Prompts need a "prompt" column; a trace needs '
         '"timestamp", "input tokens" and "output tokens".'
@@ -63,7 +63,7 @@ def _from_csv(name: str, text: str) -> Upload:
 def _from_json(name: str, items: Items) -> Upload:
     keys = _distinct(key for _, item in items if isinstance(item, dict) for key in item)
     if not _holds_a_prompt(*items[0]) and (trace := traces.trace_from_json(name, items)):
-        return _of_trace(trace, keys)
+        return _trace_upload(trace, keys)
     rows = [prompts.read_row(where, item) for where, item in items]
     try:
         times = traces.times_of(name, items)
@@ -71,13 +71,13 @@ def _from_json(name: str, items: Items) -> Upload:
         rows[0].notes.append(f"The times are not used. {error}")
         times = None
     if not times or min(times) == max(times):
-        return _of_prompts(name, rows)
+        return _prompts_upload(name, rows)
     traces.check_clock(name, times)
-    return _of_log(name, rows, times, traces.used_headers(keys))
+    return _log_upload(name, rows, times, traces.used_headers(keys))
 
 
 def _holds_a_prompt(where: str, item: Any) -> bool:
-    """A gateway may log its requests with their messages taken out."""
+    """Returns whether an item has a real prompt, and not one that a gateway has redacted."""
     try:
         prompt = prompts.read_row(where, item).prompt
     except InputError:
@@ -85,42 +85,49 @@ def _holds_a_prompt(where: str, item: Any) -> bool:
     return prompt is not None and prompt.messages[-1].content != "redacted-by-litellm"
 
 
-def _of_trace(trace: tuple[TraceRow, ...], headers: list[str], read: Iterable[str] = ()) -> Upload:
+def _trace_upload(
+    trace: tuple[TraceRow, ...], headers: list[str], read: Iterable[str] = ()
+) -> Upload:
     used = {*traces.used_headers(headers), *read}
-    notes = _not_used([header for header in headers if header not in used])
+    notes = _unused_note([header for header in headers if header not in used])
     return Upload(trace=trace, original=Original(notes=notes) if notes else UNSET)
 
 
-def _of_log(name: str, rows: list[Row], times: list[float], read: set[str]) -> Upload:
-    """In order of time. An answer is as long as it was, and not as long as it was allowed to be."""
+def _log_upload(
+    name: str, rows: list[PromptRow], times: list[float], trace_keys: set[str]
+) -> Upload:
+    """Returns a log's prompts and their trace, in order of time.
+
+    Each answer's length is the logged one if there is one, and not the request's limit.
+    """
     timed = sorted(zip(times, rows, strict=True), key=lambda pair: pair[0])
     trace = []
     for at_s, row in timed:
-        row.unused = [key for key in row.unused if key not in read]
+        row.unused = [key for key in row.unused if key not in trace_keys]
         if row.prompt:
             tokens = row.logged_tokens or row.prompt.output_tokens
             row.prompt = replace(row.prompt, output_tokens=tokens)
             since_s = round(at_s - timed[0][0], 6)
             trace.append(TraceRow(since_s, row.prompt.rough_tokens, tokens or USUAL_ANSWER_TOKENS))
-    return replace(_of_prompts(name, [row for _, row in timed]), trace=tuple(trace))
+    return replace(_prompts_upload(name, [row for _, row in timed]), trace=tuple(trace))
 
 
-def _of_prompts(name: str, rows: list[Row]) -> Upload:
-    kept = [row for row in rows if row.prompt]
-    notes = _not_used(_distinct(key for row in rows for key in row.unused))
+def _prompts_upload(name: str, rows: list[PromptRow]) -> Upload:
+    with_prompt = [row for row in rows if row.prompt]
+    notes = _unused_note(_distinct(key for row in rows for key in row.unused))
     notes += tuple(_distinct(note for row in rows for note in row.notes))
-    if skipped := len(rows) - len(kept):
+    if skipped := len(rows) - len(with_prompt):
         notes += (f"Skipped, with no message from the user: {skipped:,} of {len(rows):,} rows.",)
     original = Original(
-        requests=tuple(row.written for row in kept),
-        unsent=tuple(_distinct(what for row in kept for what in row.unsent)),
+        requests=tuple(row.written for row in with_prompt),
+        unsent=tuple(_distinct(loss for row in with_prompt for loss in row.unsent)),
         notes=notes,
-        obstacle=next((row.obstacle for row in kept if row.obstacle), ""),
+        obstacle=next((row.obstacle for row in with_prompt if row.obstacle), ""),
     )
     return Upload(prompts=prompts.prompts_of(name, rows), original=original)
 
 
-def _not_used(names: Sequence[str]) -> tuple[str, ...]:
+def _unused_note(names: Sequence[str]) -> tuple[str, ...]:
     return (f"Columns or fields that are not used: {some_names(names)}.",) if names else ()
 
 

@@ -1,1 +1,1 @@
-"""The per-item logs of other evaluation tools."""
+"""Reads the per-item logs of other evaluation tools."""

@@ -1,4 +1,4 @@
-"""Tells an evaluation tool's log from what it holds."""
+"""Works out from a file's content which evaluation tool wrote it, and reads it."""
 
 import re
 from dataclasses import dataclass, field
@@ -10,21 +10,23 @@ from bench.formats.text import decode, json_items, looks_like_json
 
 TOOLS = f"{harness.TOOL} or {inspect_ai.TOOL}"
 _HINT = re.compile(rb'"(doc_id|eval|n-shot)"\s*:')
-"""So that a large file of another kind is not parsed twice."""
+"""A quick check for these tools' keys, so that a large file of another kind is not parsed twice."""
 
 
 @dataclass
-class Found:
+class LogFile:
+    """What one file holds: logs of items, or the summary of a run of lm-evaluation-harness."""
+
     logs: list[Log] = field(default_factory=list)
     summary: harness.Summary | None = None
 
 
-def read_logs(name: str, data: bytes) -> Found | None:
-    """None if the file is not one of theirs."""
+def read_logs(name: str, data: bytes) -> LogFile | None:
+    """Reads an evaluation tool's file, or returns None if the file is of another kind."""
     try:
         if data.startswith(b"PK\x03\x04"):
             log = inspect_ai.read_archive(name, data)
-            return Found([log]) if log else None
+            return LogFile([log]) if log else None
         if _HINT.search(data) or _HINT.search(data[:4096].replace(b"\0", b"")):  # or UTF-16
             return _from_json(name, decode(name, data))
     except KeyError as error:
@@ -34,13 +36,13 @@ def read_logs(name: str, data: bytes) -> Found | None:
     return None
 
 
-def _from_json(name: str, text: str) -> Found | None:
+def _from_json(name: str, text: str) -> LogFile | None:
     values = [value for _, value in json_items(name, text)] if looks_like_json(text) else []
     first = next(iter(values), None)
     if harness.is_sample(first):
-        return Found(harness.read(name, values))
+        return LogFile(harness.read(name, values))
     if harness.is_results(first):
-        return Found(summary=harness.summary_of(values[0]))
+        return LogFile(summary=harness.summary_of(values[0]))
     if inspect_ai.is_log(first):
-        return Found([inspect_ai.read(name, values[0], values[0].get("samples") or ())])
+        return LogFile([inspect_ai.read(name, values[0], values[0].get("samples") or ())])
     return None

@@ -1,4 +1,4 @@
-"""lm-evaluation-harness: the samples_*.jsonl that --log_samples writes, and its results file."""
+"""Reads lm-evaluation-harness's results file, and the samples_*.jsonl that --log_samples writes."""
 
 import re
 from collections import Counter, defaultdict
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from bench.core.errors import InputError
 from bench.core.evaluation import Mark, Reply
 from bench.formats.logs.log import (
-    Entry,
     Log,
+    LogEntry,
     check_count,
     fingerprint,
     is_zero_or_one,
@@ -23,12 +23,12 @@ from bench.wording import some_names
 
 TOOL = "lm-evaluation-harness"
 Sample = dict[str, Any]
-_STAMP = r"_(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?)\.jsonl?$"
-_PREFERRED = ("exact_match", "acc", "acc_norm", "prompt_level_strict_acc")
+_TIME_STAMP = r"_(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?)\.jsonl?$"
+_PREFERRED_METRICS = ("exact_match", "acc", "acc_norm", "prompt_level_strict_acc")
 
 
 class Summary(NamedTuple):
-    """What a results file, which has no items, says for the samples beside it."""
+    """The model that a results file names. It applies to the sample files beside it."""
 
     model: str | None = None
     quantisation: str | None = None
@@ -51,43 +51,45 @@ def summary_of(results: Mapping[str, Any]) -> Summary:
 
 
 def run_of(file: str) -> tuple[str, str]:
-    """A run's files share a folder and a time stamp."""
-    stamp = re.search(_STAMP, file)
+    """Returns a file's folder and time stamp, which all the files of one run share."""
+    stamp = re.search(_TIME_STAMP, file)
     return str(PurePath(file).parent), stamp[1] if stamp else ""
 
 
 def results_beside(path: Path) -> list[Path]:
+    """Returns the results file that belongs with a samples file, as a list of one or none."""
     _, stamp = run_of(str(path))
     is_samples = stamp and path.name.startswith("samples_")
     return sorted(path.parent.glob(f"*_{stamp}.json"))[:1] if is_samples else []
 
 
 def read(name: str, samples: Sequence[Sample]) -> list[Log]:
-    """One for each filter, since each takes its own answer from the model's text."""
+    """Returns a log for each filter, since each takes its own answer from the model's text."""
     by_filter: dict[str, list[Sample]] = defaultdict(list)
     seen: Counter[int] = Counter()
     for sample in samples:
         seen[sample["doc_id"]] += 1  # in older logs, only their order tells filters apart
         by_filter[sample.get("filter", f"filter {seen[sample['doc_id']]}")].append(sample)
     check_count(name, len(seen))
-    task = re.sub(rf"^samples_|{_STAMP}|\.jsonl?$", "", PurePath(name).name)
+    task = re.sub(rf"^samples_|{_TIME_STAMP}|\.jsonl?$", "", PurePath(name).name)
     return [
-        _log(name, f"{task} ({label})" if len(by_filter) > 1 else task, own)
-        for label, own in by_filter.items()
+        _log(name, f"{task} ({label})" if len(by_filter) > 1 else task, filtered)
+        for label, filtered in by_filter.items()
     ]
 
 
 def _log(name: str, task: str, samples: Sequence[Sample]) -> Log:
+    """Builds the log of one filter, marked by a metric that is 0 or 1 for every item."""
     if len({sample["doc_id"] for sample in samples}) < len(samples):
         raise InputError(f"{name} holds an item twice. Import each run's own file.")
     first = min(samples, key=lambda sample: sample["doc_id"])
-    named = [key for key in first.get("metrics", first) if key not in ("doc_id", "target")]
-    usable = [key for key in named if all(is_zero_or_one(x.get(key)) for x in samples)]
+    metrics = [key for key in first.get("metrics", first) if key not in ("doc_id", "target")]
+    usable = [key for key in metrics if all(is_zero_or_one(sample.get(key)) for sample in samples)]
     if not usable:
         raise InputError(
             f"{name} has no metric that marks each item right or wrong, such as acc or exact_match."
         )
-    metric = next((key for key in _PREFERRED if key in usable), usable[0])
+    metric = next((key for key in _PREFERRED_METRICS if key in usable), usable[0])
     warnings = []
     if others := [key for key in usable if key != metric]:
         warnings.append(f"The marks are the log's {metric}, and not its {some_names(others)}.")
@@ -113,15 +115,19 @@ def _date(stamp: str) -> datetime | None:
 
 
 def _likelihoods(sample: Sample) -> list[float]:
-    """A choice's response is its log-likelihood and whether it is greedy, as text or not."""
+    """Returns the log-likelihood of each choice, or an empty list for a written answer.
+
+    A choice's response is a pair: its log-likelihood and whether it is greedy. Both may be text.
+    """
     pairs = sample["filtered_resps"]
     are_pairs = all(
-        isinstance(x, list) and len(x) == 2 and str(x[1]) in ("True", "False") for x in pairs
+        isinstance(pair, list) and len(pair) == 2 and str(pair[1]) in ("True", "False")
+        for pair in pairs
     )
     return [float(pair[0]) for pair in pairs] if are_pairs else []
 
 
-def _entry(sample: Sample, metric: str) -> Entry:
+def _entry(sample: Sample, metric: str) -> LogEntry:
     requests = sample.get("arguments") or [[sample.get("doc")]]
     if isinstance(requests, dict):
         requests = [list(request.values()) for request in requests.values()]
@@ -135,10 +141,11 @@ def _entry(sample: Sample, metric: str) -> Entry:
     if read_as == "[invalid]" and not sample[metric]:
         mark = Mark("unreadable", "the filter found no answer")
     expected = (as_text(sample.get("target")),)
-    return Entry(int(sample["doc_id"]) + 1, _first_text(requests), expected, Reply(answer), mark)
+    return LogEntry(int(sample["doc_id"]) + 1, _first_text(requests), expected, Reply(answer), mark)
 
 
 def _first_text(value: Any) -> str:
+    """Returns the first value in any depth of nested lists, as text."""
     while isinstance(value, list):
         value = value[0] if value else None
     return as_text(value)

@@ -1,4 +1,4 @@
-"""Inspect's logs: one JSON object, or an .eval archive with a file for each sample."""
+"""Reads Inspect's logs: one JSON object, or an .eval archive with a file for each sample."""
 
 import io
 import json
@@ -11,8 +11,8 @@ from typing import Any
 from bench.core.errors import InputError
 from bench.core.evaluation import Mark, MarkOutcome, Reply
 from bench.formats.logs.log import (
-    Entry,
     Log,
+    LogEntry,
     check_count,
     fingerprint,
     is_zero_or_one,
@@ -27,9 +27,9 @@ TOOL = "Inspect"
 SUFFIX = ".eval"
 Sample = dict[str, Any]
 _HEADERS = ("header.json", "_journal/start.json")
-"""A run that was killed has only the second."""
-_KEPT = ("id", "epoch", "input", "choices", "target", "output", "scores", "error")
-"""Not the events, which are most of a log."""
+"""Where an archive keeps its header. A run that was killed has only the second."""
+_SAMPLE_FIELDS = ("id", "epoch", "input", "choices", "target", "output", "scores", "error")
+"""The fields of a sample that are read. Its events, which are most of a log, are dropped."""
 _OUTCOMES: dict[str, MarkOutcome] = {
     **dict.fromkeys(("c", "yes", "true"), "correct"),
     **dict.fromkeys(("i", "p", "no", "false"), "wrong"),
@@ -42,7 +42,7 @@ def is_log(value: Any) -> bool:
 
 
 def read_archive(name: str, data: bytes) -> Log | None:
-    """None for another kind of zip file, such as a workbook."""
+    """Reads an .eval archive, or returns None for another kind of zip file, such as a workbook."""
     if sys.version_info >= (3, 14):
         import zipfile
     else:  # Inspect compresses with Zstandard
@@ -71,26 +71,27 @@ def read_archive(name: str, data: bytes) -> Log | None:
     return read(name, load(header), samples()) if header else None
 
 
-def read(name: str, header: dict[str, Any], logged: Iterable[Sample]) -> Log:
-    samples: list[Sample] = [{key: x.get(key) for key in _KEPT} for x in logged]
+def read(name: str, header: dict[str, Any], raw_samples: Iterable[Sample]) -> Log:
+    """Builds a log from Inspect's header and samples, using each item's first marked epoch."""
+    samples: list[Sample] = [{key: x.get(key) for key in _SAMPLE_FIELDS} for x in raw_samples]
     if not samples:
         raise InputError(f"{name} holds no samples. Run Inspect without --no-log-samples.")
     samples.sort(key=lambda sample: sample["epoch"] or 1)
     spec = header["eval"]
-    scorer, warnings = _scorer(name, samples)
-    chosen: dict[Any, Sample] = {}
+    scorer, warnings = _choose_scorer(name, samples)
+    by_id: dict[Any, Sample] = {}
     for sample in samples:
-        if sample["id"] not in chosen or _mark(chosen[sample["id"]], scorer).outcome == "failed":
-            chosen[sample["id"]] = sample
-    check_count(name, len(chosen))
-    if len(chosen) < len(samples):
-        warnings.append(_about_epochs(samples, scorer))
-    if partly := sum(_values(sample).get(scorer) == "P" for sample in chosen.values()):
-        warnings.append(f"Partly correct, and counted as wrong: {count(partly, 'answer')}.")
+        if sample["id"] not in by_id or _mark(by_id[sample["id"]], scorer).outcome == "failed":
+            by_id[sample["id"]] = sample
+    check_count(name, len(by_id))
+    if len(by_id) < len(samples):
+        warnings.append(_epochs_warning(samples, scorer))
+    if partly_correct := sum(_scores(sample).get(scorer) == "P" for sample in by_id.values()):
+        warnings.append(f"Partly correct, and counted as wrong: {count(partly_correct, 'answer')}.")
     is_finished = header.get("status") == "success"
     if not is_finished:
         warnings.append("Inspect did not finish this run, so its items may not be a fair sample.")
-    numbers, anchor = _numbers(chosen, bool(spec.get("dataset", {}).get("shuffled")))
+    numbers, anchor = _item_numbers(by_id, bool(spec.get("dataset", {}).get("shuffled")))
     provider, _, model = spec["model"].partition("/")
     if provider == "openai-api":  # which is followed by the service's name
         model = model.partition("/")[2]
@@ -99,7 +100,7 @@ def read(name: str, header: dict[str, Any], logged: Iterable[Sample]) -> Log:
         file=name,
         task=text(spec["task"].rpartition("/")[2]) or "unnamed",
         identity=(scorer, str(spec.get("task_version", 0)), anchor),
-        entries=[_entry(n, x, scorer) for n, x in zip(numbers, chosen.values(), strict=True)],
+        entries=[_entry(n, x, scorer) for n, x in zip(numbers, by_id.values(), strict=True)],
         model=text(model or provider),
         quantisation=quantisation_in(spec.get("model_args") or {}),
         created_at=datetime.fromisoformat(spec["created"]).astimezone(UTC),
@@ -108,28 +109,33 @@ def read(name: str, header: dict[str, Any], logged: Iterable[Sample]) -> Log:
     )
 
 
-def _numbers(chosen: dict[Any, Sample], is_shuffled: bool) -> tuple[list[int], str]:
-    """And what ties them to one data set. An id that is a position says nothing once shuffled."""
-    are_positions = all(type(key) is int and 0 <= key < 2**48 for key in chosen)
+def _item_numbers(by_id: dict[Any, Sample], is_shuffled: bool) -> tuple[list[int], str]:
+    """Returns a number for each item, and a text that ties those numbers to one data set.
+
+    Ids that are positions serve as the numbers, unless the data set was shuffled. Otherwise each
+    number is a hash of the item's content.
+    """
+    are_positions = all(type(key) is int and 0 <= key < 2**48 for key in by_id)
     if are_positions and not is_shuffled:
-        return list(chosen), fingerprint(_input(chosen[min(chosen)]))
+        return list(by_id), fingerprint(_input(by_id[min(by_id)]))
     seen: Counter[str] = Counter()
     numbers = []
-    for key, sample in chosen.items():
+    for key, sample in by_id.items():
         content = fingerprint((None if are_positions else key, _input(sample)))
         seen[content] += 1
         numbers.append(int(fingerprint((content, seen[content]))[:12], 16))
     return numbers, "by content"
 
 
-def _values(sample: Sample) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+def _scores(sample: Sample) -> dict[str, Any]:
+    """Returns a sample's scores by scorer. Each part of a dict score is named "scorer.key"."""
+    scores: dict[str, Any] = {}
     for scorer, score in (sample["scores"] or {}).items():
         if isinstance(value := score["value"], dict):
-            found |= {f"{scorer}.{key}": part for key, part in value.items()}
+            scores |= {f"{scorer}.{key}": part for key, part in value.items()}
         elif value is not None and value == value:  # NaN is a sample that was not scored
-            found[scorer] = value
-    return found
+            scores[scorer] = value
+    return scores
 
 
 def _outcome(value: Any) -> MarkOutcome | None:
@@ -138,29 +144,31 @@ def _outcome(value: Any) -> MarkOutcome | None:
     return _OUTCOMES.get(value.lower()) if isinstance(value, str) else None
 
 
-def _scorer(name: str, samples: list[Sample]) -> tuple[str, list[str]]:
-    """The first that marks right or wrong, and a warning if there are others."""
+def _choose_scorer(name: str, samples: list[Sample]) -> tuple[str, list[str]]:
+    """Returns the first scorer that marks right or wrong, and a warning if there are others."""
     usable: dict[str, bool] = {}
     for sample in samples:
-        for scorer, value in _values(sample).items():
+        for scorer, value in _scores(sample).items():
             usable[scorer] = usable.get(scorer, True) and _outcome(value) is not None
-    scorer = next((scorer for scorer, is_so in usable.items() if is_so), "")
+    scorer = next((scorer for scorer, is_usable in usable.items() if is_usable), "")
     if not scorer:
         raise InputError(f"{name} has no scorer that marks each sample right or wrong.")
     others = some_names([other for other in usable if other != scorer])
-    return scorer, [f"The marks are the log's {scorer}, and not its {others}."] * bool(others)
+    warnings = [f"The marks are the log's {scorer}, and not its {others}."] if others else []
+    return scorer, warnings
 
 
 def _mark(sample: Sample, scorer: str) -> Mark:
-    outcome = _outcome(_values(sample).get(scorer))
+    outcome = _outcome(_scores(sample).get(scorer))
     if sample["error"] or outcome is None:
         return Mark("failed", "an error in Inspect" if sample["error"] else "not scored")
     read_as = as_text(sample["scores"].get(scorer, {}).get("answer"))[:200]
     return Mark("cut_off" if outcome != "correct" and _is_cut_off(sample) else outcome, read_as)
 
 
-def _about_epochs(samples: list[Sample], scorer: str) -> str:
-    marked = [x for sample in samples if (x := _mark(sample, scorer).outcome) != "failed"]
+def _epochs_warning(samples: list[Sample], scorer: str) -> str:
+    outcomes = (_mark(sample, scorer).outcome for sample in samples)
+    marked = [outcome for outcome in outcomes if outcome != "failed"]
     share = marked.count("correct") / max(1, len(marked))
     return (
         "Each item's first marked epoch is used, since repeats are not independent items. Over "
@@ -168,12 +176,12 @@ def _about_epochs(samples: list[Sample], scorer: str) -> str:
     )
 
 
-def _choice(sample: Sample) -> dict[str, Any]:
+def _first_choice(sample: Sample) -> dict[str, Any]:
     return next(iter((sample["output"] or {}).get("choices") or ()), {})
 
 
 def _is_cut_off(sample: Sample) -> bool:
-    return _choice(sample).get("stop_reason") in ("max_tokens", "model_length", "length")
+    return _first_choice(sample).get("stop_reason") in ("max_tokens", "model_length", "length")
 
 
 def _text(content: Any) -> str:
@@ -183,9 +191,11 @@ def _text(content: Any) -> str:
 
 
 def _input(sample: Sample) -> str:
-    given = sample["input"]
-    is_messages = isinstance(given, list)
-    return "\n\n".join(_text(turn["content"]) for turn in given) if is_messages else as_text(given)
+    """Returns a sample's prompt as text, joining its messages if it has several."""
+    prompt = sample["input"]
+    if isinstance(prompt, list):
+        return "\n\n".join(_text(turn["content"]) for turn in prompt)
+    return as_text(prompt)
 
 
 def _prompt_tokens(usage: dict[str, Any]) -> int | None:
@@ -199,16 +209,19 @@ def _prompt_tokens(usage: dict[str, Any]) -> int | None:
     return stated if adds_up and cached <= stated else stated + cached
 
 
-def _entry(number: int, sample: Sample, scorer: str) -> Entry:
+def _entry(number: int, sample: Sample, scorer: str) -> LogEntry:
     usage = (sample["output"] or {}).get("usage") or {}
     tokens_out = usage.get("output_tokens")
     reply = Reply(
-        text=_text(_choice(sample).get("message", {}).get("content")),
+        text=_text(_first_choice(sample).get("message", {}).get("content")),
         cut_off=_is_cut_off(sample),
         input_tokens=_prompt_tokens(usage),
         output_tokens=None if tokens_out is None else int(tokens_out),
         error=as_text((sample["error"] or {}).get("message"))[:300],
     )
-    choices = (f"{chr(65 + n)}: {as_text(x)}" for n, x in enumerate((sample["choices"] or [])[:26]))
+    choices = (
+        f"{chr(65 + n)}: {as_text(choice)}"
+        for n, choice in enumerate((sample["choices"] or [])[:26])
+    )
     prompt = "\n".join((_input(sample), *choices))
-    return Entry(number, prompt, answers_in(sample["target"]), reply, _mark(sample, scorer))
+    return LogEntry(number, prompt, answers_in(sample["target"]), reply, _mark(sample, scorer))

@@ -1,4 +1,4 @@
-"""What any tool's per-item log says, and the evaluation that is made of it."""
+"""Defines a common form for other tools' per-item logs, and converts it to an evaluation."""
 
 import hashlib
 import json
@@ -19,7 +19,9 @@ from bench.formats.results.reading import text
 from bench.formats.results.stated_setup import precision_of
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
+    """One item of a log: what was asked, what the model replied and how that was marked."""
+
     number: int
     prompt: str
     expected: tuple[str, ...]
@@ -29,12 +31,14 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Log:
+    """One model's marked answers to one task, as another tool logged them."""
+
     tool: str
     file: str
     task: str
     identity: tuple[str, ...]
-    """The same in any two logs whose entries of one number are the same item, marked alike."""
-    entries: Sequence[Entry]
+    """Equal in two logs if they number the same items alike, and mark them by the same rule."""
+    entries: Sequence[LogEntry]
     model: str | None = None
     quantisation: str | None = None
     created_at: datetime | None = None
@@ -43,12 +47,16 @@ class Log:
 
 
 def fingerprint(value: object) -> str:
+    """Returns a hash of a JSON value that ignores the order of keys and Unicode's normal form."""
     written = unicodedata.normalize("NFKC", json.dumps(value, sort_keys=True, ensure_ascii=False))
     return hashlib.sha256(written.encode(errors="replace")).hexdigest()
 
 
 def quantisation_in(arguments: Mapping[str, Any]) -> str | None:
-    """What a tool was told to do to the weights on loading, which their name does not show."""
+    """Returns how the tool was told to quantise the weights on loading, if it was.
+
+    The checkpoint's name does not show this.
+    """
     for flag, meaning in (("load_in_4bit", "int4"), ("load_in_8bit", "int8")):
         if str(arguments.get(flag)).lower() == "true":
             return meaning
@@ -61,30 +69,34 @@ def is_zero_or_one(value: Any) -> bool:
 
 
 def check_count(name: str, count: int) -> None:
+    """Raises an `InputError` if a log has more items than a task may."""
     if count > MAX_ITEMS:
         raise InputError(f"{name} is over the limit of {MAX_ITEMS:,} items.")
 
 
 def to_whole(log: Log, model: str) -> EvaluationWithAnswers:
-    """Its id comes from its content, so that importing it again adds nothing."""
+    """Converts a log to an evaluation of `model`, with its answers and items.
+
+    Its id comes from its content, so that importing it again adds nothing.
+    """
     entries = sorted(log.entries, key=lambda entry: entry.number)
     items = tuple(
         Item(
-            x.number,
-            request_body.as_text({"messages": [{"role": "user", "content": x.prompt}]}),
-            x.expected,
+            entry.number,
+            request_body.as_text({"messages": [{"role": "user", "content": entry.prompt}]}),
+            entry.expected,
         )
-        for x in entries
+        for entry in entries
     )
     task = Task(
         name=log.task,
         digest=digest_of(items),
         size=len(items),
         scoring=Scoring(scorer="imported"),
-        # Prompts differ by chat template and logs by their limit, and their marks still pair.
+        # The key leaves out the prompts, so that logs with another chat template or limit pair.
         stated_key=fingerprint((log.tool, log.task, log.identity))[:16],
     )
-    answers = tuple(MarkedReply(x.number, x.reply, x.mark) for x in entries)
+    answers = tuple(MarkedReply(entry.number, entry.reply, entry.mark) for entry in entries)
     name, setup, warnings = catalogue.display_name(model), _setup(model, log), log.warnings
     if log.quantisation and not setup.settings.precision and not precision_of(log.quantisation):
         warnings += (
@@ -106,9 +118,11 @@ def to_whole(log: Log, model: str) -> EvaluationWithAnswers:
 
 
 def _setup(model: str, log: Log) -> Setup:
-    """Only a quantised checkpoint's name, or how it was loaded, proves its precision."""
-    known = catalogue.find_model(model)
-    precision = precision_of(log.quantisation) or (known.precisions.get(model) if known else None)
+    """Returns the set-up, with a precision only if the checkpoint or its loading was quantised."""
+    catalogue_model = catalogue.find_model(model)
+    precision = precision_of(log.quantisation) or (
+        catalogue_model.precisions.get(model) if catalogue_model else None
+    )
     return Setup(
         checkpoint=model if "/" in model else None,
         settings=EngineSettings(precision=None if precision == "16-bit" else precision),

@@ -1,1 +1,1 @@
-"""One small reader for each load tool's result files."""
+"""Reads the result files of load-testing tools, with one module for each tool."""

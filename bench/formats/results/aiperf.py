@@ -1,4 +1,4 @@
-"""AIPerf's three exports: the JSON summary, the CSV summary and the JSON line for each request."""
+"""Reads AIPerf's three exports: the JSON summary, the CSV summary and per-request JSON lines."""
 
 import re
 from collections.abc import Sequence
@@ -11,12 +11,12 @@ from bench.formats.results.reading import (
     Reading,
     dig,
     distribution,
+    integer,
     latencies,
     moment,
     number,
     request,
     text,
-    whole,
     with_requests,
 )
 from bench.formats.table import header_key, read_table
@@ -33,6 +33,7 @@ _CSV_METRICS = (
 
 
 def _to_ms(metric: dict[str, Any]) -> float:
+    """Returns the factor that converts a metric's values to milliseconds."""
     unit = metric.get("unit") or "ms"
     if unit not in _TO_MS:
         raise InputError(f"A latency is in {str(unit)[:20]!r}, which is not a unit of time.")
@@ -40,34 +41,40 @@ def _to_ms(metric: dict[str, Any]) -> float:
 
 
 def _step(metrics: dict[str, Any], rate: float | None = None, clients: int | None = None) -> Step:
-    def stated(*names: str) -> dict[str, float]:
-        found: dict[str, Any] = next((metrics[name] for name in names if metrics.get(name)), {})
-        return distribution(found, _to_ms(found))
+    def latency(*names: str) -> dict[str, float]:
+        statistics: dict[str, Any] = next(
+            (metrics[name] for name in names if metrics.get(name)), {}
+        )
+        return distribution(statistics, _to_ms(statistics))
 
-    def value(name: str) -> float | None:
+    def average(name: str) -> float | None:
         return number(dig(metrics, name, "avg"))
 
-    succeeded, failed = whole(value("request_count")), whole(value("error_request_count")) or 0
+    succeeded, failed = (
+        integer(average("request_count")),
+        integer(average("error_request_count")) or 0,
+    )
     return Step(
         rate=rate or None,
         concurrency=clients or None,
         requests=None if succeeded is None else succeeded + failed,
         failed=None if succeeded is None else failed,
-        throughput_rps=value("request_throughput"),
-        output_tokens_per_s=value("output_token_throughput"),
-        input_tokens=value("input_sequence_length"),
-        output_tokens=value("output_sequence_length"),
+        throughput_rps=average("request_throughput"),
+        output_tokens_per_s=average("output_token_throughput"),
+        input_tokens=average("input_sequence_length"),
+        output_tokens=average("output_sequence_length"),
         # Its "inter-token latency" is a mean for each request, which is our TPOT.
         latency_ms=latencies(
-            ttft=stated("time_to_first_token", "ttft"),
-            tpot=stated("inter_token_latency"),
-            e2e=stated("request_latency"),
+            ttft=latency("time_to_first_token", "ttft"),
+            tpot=latency("inter_token_latency"),
+            e2e=latency("request_latency"),
         ),
-        duration_s=value("benchmark_duration"),
+        duration_s=average("benchmark_duration"),
     )
 
 
 def read_summary(export: dict[str, Any]) -> list[Reading] | None:
+    """Reads the JSON summary, or returns None if the object is not one."""
     metrics = export.get("records") if isinstance(export.get("records"), dict) else export
     if not isinstance(metrics, dict) or not isinstance(metrics.get("request_throughput"), dict):
         return None
@@ -75,59 +82,69 @@ def read_summary(export: dict[str, Any]) -> list[Reading] | None:
     phases = [phase for phase in config.get("phases") or () if phase.get("kind") != "warmup"]
     load = phases[-1] if phases else config.get("loadgen") or {}
     model = dig(config, "models", "items", 0, "name") or dig(config, "endpoint", "model_names", 0)
-    cancelled = dig(config, "loadgen", "request_cancellation_rate")
+    warnings = []
+    if dig(config, "loadgen", "request_cancellation_rate"):
+        warnings.append("The tool cancelled some requests on purpose; they count as failed.")
+    if export.get("was_cancelled"):
+        warnings.append("The benchmark was stopped early.")
     reading = Reading(
         tool=TOOL,
         step=_step(
             metrics,
             number(load.get("rate") or load.get("request_rate")),
-            whole(load.get("concurrency")),
+            integer(load.get("concurrency")),
         ),
         model=text(model),
         date=moment(export.get("start_time")),
-        warnings=("The tool cancelled some requests on purpose; they count as failed.",)
-        * bool(cancelled)
-        + ("The benchmark was stopped early.",) * bool(export.get("was_cancelled")),
+        warnings=tuple(warnings),
     )
     return [reading]
 
 
 def read_csv(name: str, content: str) -> list[Reading] | None:
-    """Two tables in one file; the second has its single value under "avg". A third is of GPUs."""
+    """Reads the CSV summary, or returns None if the text is not one.
+
+    The file holds a table of distributions, then a table of single values, which fall under "avg".
+    A third table, of GPU telemetry, is not used.
+    """
     content, *telemetry = _TELEMETRY.split(content, maxsplit=1)
     columns = {column: (column,) for column in ("metric", *_CSV_STATISTICS)}
     table = read_table(name, content, columns, required=["metric", "avg"])
     if table is None:
         return None
     names = {header_key(metric): metric for metric in _CSV_METRICS.split()}
-    wanted = [(line, row) for line, row in table.rows if header_key(row["metric"]) in names]
-    places = [
+    metric_rows = [(line, row) for line, row in table.rows if header_key(row["metric"]) in names]
+    filled_cells = [
         (line, row, key)
-        for line, row in wanted
+        for line, row in metric_rows
         for key in _CSV_STATISTICS
         if row.get(key, "N/A") not in ("", "N/A")
     ]
-    values = cells.numbers([(f"{name}, line {line}, {key}", row[key]) for line, row, key in places])
+    values = cells.numbers(
+        [(f"{name}, line {line}, {key}", row[key]) for line, row, key in filled_cells]
+    )
     metrics: dict[str, Any] = {}
-    for (_, row, key), value in zip(places, values, strict=True):
+    for (_, row, key), value in zip(filled_cells, values, strict=True):
         unit = re.search(r"\((.*)\)", row["metric"])
-        metrics.setdefault(names[header_key(row["metric"])], {"unit": unit and unit[1].lower()})[
-            key
-        ] = value
-    # It lists every card that the machine has, whether or not that served the model.
-    unused = ("Its GPU telemetry was not used.",) * any(rows.strip() for rows in telemetry)
-    return [Reading(tool=TOOL, step=_step(metrics), warnings=unused)] if metrics else None
+        metric_name = names[header_key(row["metric"])]
+        statistics = metrics.setdefault(metric_name, {"unit": unit and unit[1].lower()})
+        statistics[key] = value
+    # The telemetry lists every GPU in the machine, whether or not it served the model.
+    has_telemetry = any(rows.strip() for rows in telemetry)
+    warnings = ("Its GPU telemetry was not used.",) if has_telemetry else ()
+    return [Reading(tool=TOOL, step=_step(metrics), warnings=warnings)] if metrics else None
 
 
 def read_requests(lines: Sequence[Any]) -> list[Reading] | None:
+    """Reads the per-request JSON lines as one step, or returns None if they are something else."""
     if dig(lines, 0, "metadata", "request_start_ns") is None:
         return None
     lines = [line for line in lines if line["metadata"].get("benchmark_phase") != "warmup"]
     origin_ns = min(line["metadata"]["request_start_ns"] for line in lines)
 
     def seconds(metrics: dict[str, Any], *names: str) -> float | None:
-        found = next((metrics[name] for name in names if name in metrics), None)
-        return found and found["value"] * _to_ms(found) / 1000
+        metric = next((metrics[name] for name in names if name in metrics), None)
+        return metric and metric["value"] * _to_ms(metric) / 1000
 
     rows = []
     for line in lines:

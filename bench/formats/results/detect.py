@@ -1,4 +1,4 @@
-"""Tells which tool wrote a file from what it holds, never from its name."""
+"""Works out from a file's content which load-testing tool wrote it, and reads it."""
 
 from dataclasses import replace
 from typing import Any
@@ -19,11 +19,11 @@ _JSON_READERS = (
 
 
 def read_results(name: str, data: bytes) -> list[Reading] | None:
-    """None if the file is no tool's result."""
+    """Returns one reading for each load level in a file, or None if it is not a tool's result."""
     content = decode(name, data)
     if looks_like_json(content):
         readings = _from_json(name, list(json_items(name, content)))
-    elif printed.is_in(content):
+    elif printed.has_result_block(content):
         blocks = _from_json(name, list(printed.results(name, content)))
         readings = [replace(reading, printed=True) for reading in blocks or ()]
     else:
@@ -38,28 +38,35 @@ def _from_json(name: str, items: list[tuple[str, Any]]) -> list[Reading] | None:
         if from_lines := aiperf.read_requests([item for _, item in items]):
             return from_lines
         for where, item in items:  # noqa: B007 (the error names it)
-            found = isinstance(item, dict) and next(
-                filter(None, (r(item) for r in _JSON_READERS)), None
-            )
-            if not found:
+            item_readings = _read_item(item)
+            if not item_readings:
                 if readings:
                     raise InputError("This is not a result like those above it.")
                 return None
-            readings += found
+            readings += item_readings
     except InputError as error:
         raise InputError(f"{where}: {error}") from error
     except KeyError as error:
         raise InputError(f"{where}: the field {error} is missing.") from error
     except (TypeError, ValueError, AttributeError, OverflowError) as error:
-        field = _culprit(dict(items).get(where), error)
+        field = _field_at_fault(dict(items).get(where), error)
         raise InputError(
             f"{where}: {field} does not hold what its tool writes ({error})."
         ) from error
     return readings or None
 
 
-def _culprit(item: Any, error: Exception) -> str:
-    """Python's error quotes the text that is no number, and not the field that held it."""
+def _read_item(item: Any) -> list[Reading] | None:
+    """Returns the readings from the first reader that recognises a JSON item."""
+    if isinstance(item, dict):
+        for read in _JSON_READERS:
+            if readings := read(item):
+                return readings
+    return None
+
+
+def _field_at_fault(item: Any, error: Exception) -> str:
+    """Names the field that held a bad value. Python's error quotes only the value."""
     fields = item.items() if isinstance(item, dict) else ()
     keys = [key for key, value in fields if isinstance(value, str) and repr(value) in str(error)]
     return keys[0][:60] if len(keys) == 1 else "a field"

@@ -1,4 +1,7 @@
-"""The block that `vllm bench serve` and SGLang's bench_serving print, alone or in a log."""
+"""Reads the block of results that `vllm bench serve` and SGLang's bench_serving print.
+
+The block may stand alone or be part of a longer log.
+"""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +26,7 @@ _FIELDS = {
     "maxreqeuestconcurrency": "max_concurrency",  # as some releases of SGLang spell it
     "burstinessfactor": "burstiness",
 }
-_WORDS = {"backend": "backend", "trafficrampupstrategy": "ramp_up_strategy"}
+_TEXT_FIELDS = {"backend": "backend", "trafficrampupstrategy": "ramp_up_strategy"}
 _UNITS = {
     "duration": "s",
     "request_throughput": "req/s",
@@ -43,56 +46,60 @@ _LATENCY = re.compile(r"(mean|median|p[\d.]+) (ttft|tpot|e2el|e2e latency)\b")
 _COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 
-def is_in(content: str) -> bool:
-    """A table may have the same title."""
+def has_result_block(content: str) -> bool:
+    """Returns whether the text holds such a block. The title alone could also head a table."""
     return bool(_TITLE.search(content) and re.search(r"(?i)successful\s+requests\s*:", content))
 
 
 def results(name: str, content: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each block with where it is, under the names that the tool saves its figures by."""
+    """Yields each block's place in the file, and its figures under the tool's own JSON keys."""
     result: dict[str, Any] = {}
-    opened = None
-    for number, raw in enumerate(content.split("\n"), 1):
-        line = " ".join(_COLOURS.sub("", raw).split()).lstrip("#> ")
-        starts, arguments = _TITLE.search(line), "Namespace(" in line
-        if opened and (starts or arguments or re.fullmatch("={10,}", line)):
-            yield opened, _checked(opened, result)
-            result, opened = {}, None
-        if starts:
-            opened = f"{name}, line {number}"
-        elif arguments:
+    block_start = None
+    for number, raw_line in enumerate(content.split("\n"), 1):
+        line = " ".join(_COLOURS.sub("", raw_line).split()).lstrip("#> ")
+        is_title, has_arguments = _TITLE.search(line), "Namespace(" in line
+        if block_start and (is_title or has_arguments or re.fullmatch("={10,}", line)):
+            yield block_start, _checked(block_start, result)
+            result, block_start = {}, None
+        if is_title:
+            block_start = f"{name}, line {number}"
+        elif has_arguments:
             result = _arguments(line)
         elif ":" in line:
             label, _, value = line.rpartition(":")
             key = _key(label.lower())
-            if key and (opened or key in _BEFORE_THE_BLOCK):
+            if key and (block_start or key in _BEFORE_THE_BLOCK):
                 result[key] = _value(f"{name}, line {number}", key, label, value.strip())
-    if opened:
-        yield opened, _checked(opened, result)
+    if block_start:
+        yield block_start, _checked(block_start, result)
 
 
 def _arguments(line: str) -> dict[str, Any]:
-    found = dict(re.findall(r"[( ](\w+)=('[^']*'|\d+(?=[,)]))", line))
+    """Reads the useful arguments from the `Namespace(...)` line that the tool prints first."""
+    printed = dict(re.findall(r"[( ](\w+)=('[^']*'|\d+(?=[,)]))", line))
     return {
-        ours: found[theirs].strip("'") for theirs, ours in _ARGUMENTS.items() if theirs in found
+        key: printed[argument].strip("'")
+        for argument, key in _ARGUMENTS.items()
+        if argument in printed
     }
 
 
 def _key(label: str) -> str | None:
+    """Returns the JSON key for a printed label, or None if that figure is not used."""
     if latency := _LATENCY.match(label):
         return f"{latency[1]}_{latency[2].replace(' ', '_')}_ms"
     if "(retokenized)" in label:
         return "total_output_tokens_retokenized"
-    return (_FIELDS | _WORDS).get(header_key(label))
+    return (_FIELDS | _TEXT_FIELDS).get(header_key(label))
 
 
 def _value(where: str, key: str, label: str, value: str) -> Any:
     unit = re.search(r"\((.*)\)", label.lower())
-    usual = "ms" if key.endswith("_ms") else _UNITS.get(key)
-    if unit and usual and unit[1] != usual:
-        raise InputError(f"{where}: {label[:60]} is not in {usual}, as the tool prints it.")
+    expected_unit = "ms" if key.endswith("_ms") else _UNITS.get(key)
+    if unit and expected_unit and unit[1] != expected_unit:
+        raise InputError(f"{where}: {label[:60]} is not in {expected_unit}, as the tool prints it.")
     value = value.partition(" (")[0]
-    if key in _WORDS.values() or value == "trace":
+    if key in _TEXT_FIELDS.values() or value == "trace":
         return value.rstrip(".")
     if value.lower() in ("none", "not set"):
         return None
@@ -102,13 +109,14 @@ def _value(where: str, key: str, label: str, value: str) -> Any:
 
 
 def _checked(where: str, result: dict[str, Any]) -> dict[str, Any]:
+    """Checks that a block has the lines that are needed, and tidies its figures."""
     needed = {"completed": "Successful requests", "duration": "Benchmark duration"}
     for key, label in (needed | {"request_throughput": "Request throughput"}).items():
         if result.get(key) is None:
             raise InputError(f"{where}: the printed result has no line for “{label}”.")
-    if "failed" in result:  # which is exact, where a dataset may hold fewer than were asked for
+    if "failed" in result:  # it is exact, whereas a dataset may have fewer than num_prompts
         result.pop("num_prompts", None)
-    # Two decimals of a slow rate are coarser than the count over the duration.
+    # A slow rate is printed with only two decimals, so the count over the duration is more exact.
     if result["duration"] > result["request_throughput"]:
         exact = result["completed"] / result["duration"]
         if abs(exact - result["request_throughput"]) <= 0.005:

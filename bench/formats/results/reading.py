@@ -1,4 +1,4 @@
-"""What a reader makes of one load level in a file, and helpers for getting there."""
+"""Defines `Reading`, one load level from a result file, and the helpers that readers share."""
 
 import math
 import re
@@ -31,6 +31,8 @@ _SPELLINGS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
+    """What a result file says about one load level: the step, and the set-up that was measured."""
+
     tool: str
     step: Step
     file: str = ""
@@ -46,19 +48,21 @@ class Reading:
     offline_tokens_per_s: float | None = None
     warnings: tuple[str, ...] = ()
     sums_up_others: bool = False
+    """Whether it is a summary over several loads, which is used only if they are missing."""
     cards: int | None = None
     settings: EngineSettings = field(default_factory=EngineSettings)
     traits: tuple[str, ...] = ()
-    """More of its set-up, in the file's words. With the label they are the run's variant."""
+    """Other details of the set-up, in the file's words. With the label, they name its variant."""
     tuning: tuple[str, ...] = ()
-    """Likewise, but worth naming only where two readings differ in it."""
+    """Minor settings, which become traits only where two readings differ in them."""
     unused: tuple[tuple[str, str], ...] = ()
     """Fields that its author added, and whose meaning is not known."""
     arrivals: str | None = None
-    """Where they are not the tool's usual ones."""
+    """A sentence on how requests arrived, if that was not the tool's usual way."""
     total_tokens: float | None = None
-    """For a request, where the file does not tell prompt from answer."""
+    """The tokens in one request, where the file does not tell prompt from answer."""
     printed: bool = False
+    """Whether it came from the tool's console output, whose figures are rounded."""
 
     @property
     def folder(self) -> PurePath:
@@ -66,6 +70,7 @@ class Reading:
 
 
 def dig(document: Any, *path: str | int) -> Any:
+    """Returns the value at a path of keys and indices in a JSON document, or else None."""
     for key in path:
         try:
             document = document[key]
@@ -75,41 +80,48 @@ def dig(document: Any, *path: str | int) -> Any:
 
 
 def number(value: Any) -> float | None:
-    """None for a missing or infinite figure, which tools write in several ways."""
+    """Returns a value as a float, or None if it is missing, a boolean, infinite or NaN."""
     if value is None or isinstance(value, bool):
         return None
-    found = float(value)
-    return found if math.isfinite(found) else None
+    parsed = float(value)
+    return parsed if math.isfinite(parsed) else None
 
 
-def whole(value: Any) -> int | None:
-    found = number(value)
-    return None if found is None else round(found)
+def integer(value: Any) -> int | None:
+    """Returns a value rounded to an integer, or None where `number` gives None."""
+    parsed = number(value)
+    return None if parsed is None else round(parsed)
 
 
 def ratio(top: Any, bottom: Any) -> float | None:
-    over, under = number(top), number(bottom)
-    return over / under if over is not None and under else None
+    """Returns `top / bottom`, or None if either is missing or `bottom` is zero."""
+    numerator, denominator = number(top), number(bottom)
+    return numerator / denominator if numerator is not None and denominator else None
 
 
 def text(value: Any) -> str | None:
+    """Returns a string as one line of up to 300 characters, or None if it is blank or not text."""
     if not isinstance(value, str):
         return None
     return " ".join(value.encode(errors="replace").decode().split())[:300] or None
 
 
 def moment(value: Any) -> datetime | None:
+    """Parses a Unix time or an ISO date, in UTC unless it names a zone, or else returns None."""
     try:
         if isinstance(value, int | float):
             return datetime.fromtimestamp(value, UTC)
-        found = datetime.fromisoformat(re.sub(r"^(\d{8})-", r"\1T", value))
+        parsed = datetime.fromisoformat(re.sub(r"^(\d{8})-", r"\1T", value))
     except (TypeError, ValueError, OverflowError, OSError):
         return None
-    return found if found.tzinfo else found.replace(tzinfo=UTC)
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
 
 
 def rank_name(key: str) -> str | None:
-    """Our name for a tool's name of a statistic, if it is a mean or a percentile."""
+    """Returns Sizeup's name for a statistic, such as "p50" for "median".
+
+    It returns None for anything but a mean or a percentile.
+    """
     if key in _SPELLINGS:
         return _SPELLINGS[key]
     match = re.fullmatch(r"p(100|\d\d?(?:\.\d+)?)(?:\.0)?", key)
@@ -117,18 +129,30 @@ def rank_name(key: str) -> str | None:
 
 
 def distribution(statistics: Mapping[str, Any] | None, to_ms: float = 1) -> dict[str, float]:
+    """Returns the mean and percentiles among a tool's statistics, each multiplied by `to_ms`."""
+    by_rank = {}
     # Sorted, so that a run's id does not depend on the order of a file's keys.
-    found = ((rank_name(key), value) for key, value in sorted((statistics or {}).items()))
-    return {name: ms * to_ms for name, value in found if name and (ms := number(value)) is not None}
+    for key, value in sorted((statistics or {}).items()):
+        rank = rank_name(key)
+        if rank and (latency := number(value)) is not None:
+            by_rank[rank] = latency * to_ms
+    return by_rank
 
 
 def latencies(**by_metric: dict[str, float]) -> dict[Metric, dict[str, float]]:
-    """All zeros is how tools write "not measured", as when a run did not stream."""
-    return {m: by_metric[m] for m in METRIC_NAMES if any(by_metric.get(m, {}).values())}
+    """Returns the distributions of the metrics that were measured.
+
+    Tools write all zeros for one that was not, as when a run did not stream.
+    """
+    return {
+        metric: by_metric[metric]
+        for metric in METRIC_NAMES
+        if any(by_metric.get(metric, {}).values())
+    }
 
 
 def check_order(stated: dict[Metric, dict[str, float]]) -> None:
-    """For figures that a person typed."""
+    """Raises an `InputError` if a lower percentile exceeds a higher one, as after a typing slip."""
     for metric, figures in stated.items():
         by_rank = sorted((float(rank[1:]), ms) for rank, ms in figures.items() if rank != "mean")
         if by_rank != sorted(by_rank, key=lambda pair: pair[1]):
@@ -147,31 +171,37 @@ def request(
     failed: bool,
     queued_s: float = 0.0,
 ) -> Record:
-    """`queued_s` is time spent in the client, which counts as latency in an open loop."""
+    """Builds the record of one request from its start time and its latencies.
+
+    `queued_s` is time spent waiting in the client, which counts as latency in an open loop.
+    """
     if not failed and (ttft_s is None or e2e_s is None or not 0 <= ttft_s <= e2e_s + 1e-6):
         raise InputError("A request's first token comes after its last, or has no time.")
-    first, last = (
-        (math.nan, math.nan)
-        if failed
-        else (start_s + (ttft_s or 0), start_s + max(e2e_s or 0, ttft_s or 0))
-    )
+    if failed:
+        first_token_s = last_token_s = math.nan
+    else:
+        first_token_s = start_s + (ttft_s or 0)
+        last_token_s = start_s + max(e2e_s or 0, ttft_s or 0)
     tokens_in, tokens_out = (number(tokens) or math.nan for tokens in (input_tokens, output_tokens))
     done_s = start_s + max(e2e_s or 0, 0)
     return Record(
         start_s - queued_s,
         start_s,
-        first,
-        last,
+        first_token_s,
+        last_token_s,
         done_s,
         tokens_in,
         tokens_out,
         math.nan,
-        "failed" * failed,
+        "failed" if failed else "",
     )
 
 
 def with_requests(step: Step, rows: Iterable[tuple[Any, ...]]) -> Step:
-    """Keeps the rows if they are all there. What the file states stands; they fill the gaps."""
+    """Attaches per-request records to a step, unless their number differs from the step's.
+
+    Throughputs, lengths and latencies that the file states are kept. The records fill the gaps.
+    """
     records = Records.of(rows)
     check_rows("The result", len(records))
     if not len(records) or step.requests not in (None, len(records)):
@@ -179,30 +209,35 @@ def with_requests(step: Step, rows: Iterable[tuple[Any, ...]]) -> Step:
     origin_s = float(records["scheduled_s"][0])
     for column in Record._fields[:5]:
         records.table[column] -= origin_s
-    good = records.succeeded()
+    succeeded = records.succeeded()
     duration_s = float(records["done_s"].max())
-    derived = {metric: summary(good.latency_ms(metric)) for metric in METRIC_NAMES}
+    derived = {metric: summary(succeeded.latency_ms(metric)) for metric in METRIC_NAMES}
     overloaded = False
-    if step.rate and len(good):
-        sending_s, alone_s = len(records) / step.rate, float(good.latency_ms("e2e").min()) / 1000
+    if step.rate and len(succeeded):
+        sending_s, fastest_s = (
+            len(records) / step.rate,
+            float(succeeded.latency_ms("e2e").min()) / 1000,
+        )
         overloaded = open_loop_step(
-            records, step.rate, sending_s, (0, duration_s), alone_s
+            records, step.rate, sending_s, (0, duration_s), fastest_s
         ).overloaded
 
     def mean(column: str) -> float | None:
-        return summary(good[column]).get("mean")
+        return summary(succeeded[column]).get("mean")
 
-    throughput = step.throughput_rps or ratio(len(good), duration_s)
+    throughput = step.throughput_rps or ratio(len(succeeded), duration_s)
     return replace(
         step,
         requests=len(records),
-        failed=len(records) - len(good),
+        failed=len(records) - len(succeeded),
         throughput_rps=throughput,
         output_tokens_per_s=step.output_tokens_per_s
         or number((throughput or 0) * (mean("output_tokens") or math.nan)),
         input_tokens=step.input_tokens or mean("input_tokens"),
         output_tokens=step.output_tokens or mean("output_tokens"),
-        latency_ms=latencies(**{m: derived[m] | step.latency_ms.get(m, {}) for m in METRIC_NAMES}),
+        latency_ms=latencies(
+            **{metric: derived[metric] | step.latency_ms.get(metric, {}) for metric in METRIC_NAMES}
+        ),
         overloaded=overloaded,
         duration_s=step.duration_s or duration_s,
         records=records,

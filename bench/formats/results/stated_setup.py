@@ -1,4 +1,4 @@
-"""What a result says of its server: vLLM's --metadata, and SGLang's server_info."""
+"""Reads the server's set-up from a result: vLLM's --metadata, or SGLang's server_info."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -41,7 +41,7 @@ _SETTINGS = {
     SEQUENCES: ("max_num_seqs", "max_running_requests"),
     MEMORY_SHARE: ("gpu_memory_utilization",),
 }
-_RARER: dict[str, tuple[Setting, dict[str, str]]] = {
+_LESS_COMMON_SETTINGS: dict[str, tuple[Setting, dict[str, str]]] = {
     "max_num_batched_tokens": (BATCHED_TOKENS, {}),
     "kv_cache_dtype": (
         KV_CACHE,
@@ -53,13 +53,16 @@ _RARER: dict[str, tuple[Setting, dict[str, str]]] = {
     "spec_tokens": (SPEC_TOKENS, {}),
     "reasoning_parser": (REASONING_PARSER, {}),
 }
-"""With the file's words for Sizeup's values. Any other value stays a trait, in those words."""
-_PIPELINE = ("pipeline_parallel_size", "pp_size", "pp")
-_DATA = ("data_parallel_size", "dp_size", "dp")
+"""For each key, its setting and a map from the file's values to Sizeup's.
+
+A value that the setting does not accept stays a trait, in the file's words.
+"""
+_PIPELINE_PARALLEL = ("pipeline_parallel_size", "pp_size", "pp")
+_DATA_PARALLEL = ("data_parallel_size", "dp_size", "dp")
 _REPLICAS = ("replicas", "num_replicas", "num_instances")
 _ROLES = ("prefill_replicas", "decode_replicas")
-_NOTABLE = (
-    *_RARER,
+_TRAIT_KEYS = (
+    *_LESS_COMMON_SETTINGS,
     *("speculative_algorithm", "disable_cuda_graph", "enforce_eager", "enable_dp_attention"),
 )
 _TUNING = (
@@ -67,13 +70,22 @@ _TUNING = (
     *("schedule_policy", "speculative_num_steps", "enable_torch_compile", "page_size"),
 )
 """SGLang always states these, so they are worth naming only where they differ."""
-_OF_THE_TOOL = (
+_BENCHMARK_KEYS = (
     *("date", "backend", "endpoint_type", "label", "tag", "model", "model_id", "tokenizer_id"),
     *("dataset_name", "request_rate", "burstiness", "ramp_up_strategy", "max_concurrency"),
 )
-_KNOWN = {
-    *(*_GPU, *_CARDS, *_VERSION, *_PRECISION, *_PIPELINE, *_DATA, *_REPLICAS, *_ROLES),
-    *(*_NOTABLE, *_OF_THE_TOOL, "deployment"),
+_KNOWN_KEYS = {
+    *(
+        *_GPU,
+        *_CARDS,
+        *_VERSION,
+        *_PRECISION,
+        *_PIPELINE_PARALLEL,
+        *_DATA_PARALLEL,
+        *_REPLICAS,
+        *_ROLES,
+    ),
+    *(*_TRAIT_KEYS, *_BENCHMARK_KEYS, "deployment"),
     *(key for keys in _SETTINGS.values() for key in keys),
 }
 _PRECISIONS: dict[Precision, str] = {
@@ -84,79 +96,103 @@ _PRECISIONS: dict[Precision, str] = {
 
 
 def precision_of(quantisation: str | None) -> Precision | None:
-    return next(
-        (p for p, x in _PRECISIONS.items() if re.fullmatch(x, quantisation or "", re.I)), None
-    )
+    """Returns the precision that a quantisation's name stands for, or None if it is not known."""
+    for precision, pattern in _PRECISIONS.items():
+        if re.fullmatch(pattern, quantisation or "", re.IGNORECASE):
+            return precision
+    return None
 
 
 def with_setup(reading: Reading, result: Fields) -> Reading:
+    """Returns the reading with the GPUs, precision and engine settings that the result states."""
     server, workers = _server(result.get("server_info"))
     fields = {**server, **{key: value for key, value in result.items() if value is not None}}
-    quantisation = _first(fields, _PRECISION)
+    quantisation = _first_value(fields, _PRECISION)
     precision = precision_of(quantisation)
-    gpu = _first(fields, _GPU)
-    given = hardware.split(gpu)[0] or _count(fields, _CARDS)
-    count = given or sum(map(_cards_of, workers)) or _cards_of(fields)
-    settings = {x.name: v for x, keys in _SETTINGS.items() if (v := _setting(x, fields, keys))}
-    stated, taken = _with_rarer(EngineSettings(**settings), fields)
+    gpu = _first_value(fields, _GPU)
+    stated_count = hardware.split(gpu)[0] or _count(fields, _CARDS)
+    count = stated_count or sum(map(_cards_of, workers)) or _cards_of(fields)
+    settings = {}
+    for setting, keys in _SETTINGS.items():
+        if setting_value := _setting(setting, fields, keys):
+            settings[setting.name] = setting_value
+    engine_settings, used_keys = _with_less_common_settings(EngineSettings(**settings), fields)
     traits = [
-        _first(fields, ["deployment"]),
+        _first_value(fields, ["deployment"]),
         None if precision else quantisation,
         f"{len(workers)} prefill and decode servers" if workers else None,
-        *(_trait(fields, key) for key in _NOTABLE if key not in taken),
-        *(_trait(fields, key) for key in (*_PIPELINE, *_DATA, *_REPLICAS) if _above_1(fields, key)),
+        *(_trait(fields, key) for key in _TRAIT_KEYS if key not in used_keys),
+        *(
+            _trait(fields, key)
+            for key in (*_PIPELINE_PARALLEL, *_DATA_PARALLEL, *_REPLICAS)
+            if _above_1(fields, key)
+        ),
         *(_trait(fields, key) for key in _ROLES if _count(fields, [key])),
     ]
     unused = {
-        str(text(key)): said
+        str(text(key)): value_text
         for key, value in result.items()
-        if key not in _KNOWN and (said := text(value))
+        if key not in _KNOWN_KEYS and (value_text := text(value))
     }
-    counted = (
-        f"Its servers are counted as {count} cards. If they shared cards, give the count with "
-        "the GPU, such as “1 × H100”."
-    )
     several_servers = workers or any(_above_1(fields, key) for key in (*_REPLICAS, *_ROLES))
+    warnings = reading.warnings
+    if several_servers and not stated_count:
+        warnings += (
+            f"Its servers are counted as {count} cards. If they shared cards, give the count with "
+            "the GPU, such as “1 × H100”.",
+        )
     return replace(
         reading,
         model=reading.model or text(server.get("model_path")),
         gpu=gpu,
         cards=count,
         precision=precision,
-        engine_version=_first(fields, _VERSION),
-        settings=stated,
+        engine_version=_first_value(fields, _VERSION),
+        settings=engine_settings,
         traits=tuple(filter(None, traits)),
         tuning=tuple(filter(None, (_trait(server, key) for key in _TUNING))),
         unused=tuple(sorted(unused.items())),
-        warnings=reading.warnings + (counted,) * bool(several_servers and not given),
+        warnings=warnings,
     )
 
 
 def _server(info: Any) -> tuple[Fields, list[Fields]]:
-    """Its settings, and its prefill and decode servers. A router lists those of its servers."""
+    """Returns the settings in SGLang's server_info, and its prefill and decode servers.
+
+    A router has no model of its own, so the settings of the first server behind it fill in.
+    """
     if not isinstance(info, dict):
         return {}, []
 
     def listed(key: str) -> list[Fields]:
-        found = info.get(key)
-        return [x for x in found if isinstance(x, dict)] if isinstance(found, list) else []
+        entries = info.get(key)
+        return (
+            [entry for entry in entries if isinstance(entry, dict)]
+            if isinstance(entries, list)
+            else []
+        )
 
     workers = listed("decode") + listed("prefill")
-    behind = next(iter(workers + listed("internal_states")), {})
-    return (info if "model_path" in info else {**behind, **info}), workers
+    first_server = next(iter(workers + listed("internal_states")), {})
+    return (info if "model_path" in info else {**first_server, **info}), workers
 
 
-def _first(fields: Fields, keys: Sequence[str]) -> str | None:
-    found = (text(str(fields[k])) for k in keys if isinstance(fields.get(k), str | int | float))
-    return next((x for x in found if x and x.lower() not in ("none", "null", "auto")), None)
+def _first_value(fields: Fields, keys: Sequence[str]) -> str | None:
+    """Returns the text of the first of these keys that has a value other than none or auto."""
+    values = (
+        text(str(fields[key])) for key in keys if isinstance(fields.get(key), str | int | float)
+    )
+    return next(
+        (value for value in values if value and value.lower() not in ("none", "null", "auto")), None
+    )
 
 
 def _count(fields: Fields, keys: Sequence[str]) -> int | None:
-    said = _first(fields, keys)
-    if said and not re.fullmatch(r"\d{1,6}(\.0)?", said):
-        key = next(key for key in keys if _first(fields, [key]))
-        raise InputError(f"{key} is {said[:40]!r}, which is not a count.")
-    return int(float(said)) if said else None
+    value = _first_value(fields, keys)
+    if value and not re.fullmatch(r"\d{1,6}(\.0)?", value):
+        key = next(key for key in keys if _first_value(fields, [key]))
+        raise InputError(f"{key} is {value[:40]!r}, which is not a count.")
+    return int(float(value)) if value else None
 
 
 def _above_1(fields: Fields, key: str) -> bool:
@@ -164,36 +200,42 @@ def _above_1(fields: Fields, key: str) -> bool:
 
 
 def _cards_of(fields: Fields) -> int:
+    """Returns the number of GPUs that the stated parallelism and replicas add up to."""
     # With data-parallel attention, SGLang's dp_size divides the tensor-parallel cards.
-    data = 1 if fields.get("enable_dp_attention") else _count(fields, _DATA) or 1
+    data_parallel = 1 if fields.get("enable_dp_attention") else _count(fields, _DATA_PARALLEL) or 1
     servers = _count(fields, _REPLICAS) or sum(_count(fields, [key]) or 0 for key in _ROLES) or 1
-    each = (_count(fields, _SETTINGS[GPUS]) or 1) * (_count(fields, _PIPELINE) or 1)
-    return each * data * servers
+    cards_per_copy = (_count(fields, _SETTINGS[GPUS]) or 1) * (
+        _count(fields, _PIPELINE_PARALLEL) or 1
+    )
+    return cards_per_copy * data_parallel * servers
 
 
 def _setting(setting: Setting, fields: Fields, keys: tuple[str, ...]) -> Any:
-    """None for what is no value of ours, such as -1 for "work it out"."""
+    """Returns a numeric setting's value, or None if it is missing or out of range, as -1 is."""
     try:
-        value = float(_first(fields, keys) or "")
+        value = float(_first_value(fields, keys) or "")
     except ValueError:
         return None
     return setting.kind(value) if setting.low <= value <= setting.high else None
 
 
-def _with_rarer(settings: EngineSettings, fields: Fields) -> tuple[EngineSettings, set[str]]:
-    """Also the keys that became settings."""
-    taken = set()
-    for key, (setting, words) in _RARER.items():
-        if said := _first(fields, [key]):
+def _with_less_common_settings(
+    settings: EngineSettings, fields: Fields
+) -> tuple[EngineSettings, set[str]]:
+    """Returns the settings with the less common ones added, and the keys that those came from."""
+    used_keys = set()
+    for key, (setting, spellings) in _LESS_COMMON_SETTINGS.items():
+        if stated := _first_value(fields, [key]):
             with suppress(InputError, ValueError):
-                value = setting.kind(words.get(said.lower(), said.lower()))
+                value = setting.kind(spellings.get(stated.lower(), stated.lower()))
                 settings = structs.replace(settings, **{setting.name: value})
-                taken.add(key)
-    return settings, taken
+                used_keys.add(key)
+    return settings, used_keys
 
 
 def _trait(fields: Fields, key: str) -> str | None:
-    said = _first(fields, [key])
-    if not said or said.lower() == "false":
+    """Describes a field as "key value", or as its key if it is true. A false one gives None."""
+    value = _first_value(fields, [key])
+    if not value or value.lower() == "false":
         return None
-    return key if said.lower() == "true" else f"{key} {said}"
+    return key if value.lower() == "true" else f"{key} {value}"

@@ -1,4 +1,4 @@
-"""Makes a run of a sweep's readings."""
+"""Builds a run from the readings of one sweep."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -29,19 +29,24 @@ def to_run(
     workload_name: str | None = None,
     stored: Iterable[Workload] = (),
 ) -> Run:
-    """Its id comes from its content, so that importing it again adds nothing."""
+    """Returns the imported run for a sweep, with warnings about anything doubtful in its files.
+
+    Its id comes from its content, so that importing it again adds nothing.
+    """
     first, steps = sweep[0], tuple(reading.step for reading in sweep)
-    known = catalogue.find_model(model)
+    catalogue_model = catalogue.find_model(model)
     # Only a quantised checkpoint's name proves its precision: others can be quantised on loading.
-    named = (
-        p
-        for repo, p in (known.precisions.items() if known else ())
-        if repo == model and p != "16-bit"
+    named_precisions = (
+        precision
+        for repo, precision in (catalogue_model.precisions.items() if catalogue_model else ())
+        if repo == model and precision != "16-bit"
     )
     count = hardware.split(first.gpu)[0] or first.cards or 1
     setup = Setup(
         checkpoint=model if "/" in model else None,
-        settings=structs.replace(first.settings, precision=first.precision or next(named, None)),
+        settings=structs.replace(
+            first.settings, precision=first.precision or next(named_precisions, None)
+        ),
         variant=", ".join(filter(None, (first.label, *first.traits))) or None,
         engine=first.engine,
         engine_version=first.engine_version,
@@ -51,9 +56,9 @@ def to_run(
     warnings = (
         *(warning for reading in sweep for warning in reading.warnings),
         contradiction,
-        _about_cards(count, gpu),
-        _about_unused(sweep),
-        _about_folders(folders_of(sweep)),
+        _card_count_warning(count, gpu),
+        _unused_fields_warning(sweep),
+        _folders_warning(folders_of(sweep)),
         REPEATED if repeats_a_load(sweep) else None,
     )
     files = sorted({PurePath(reading.file).name for reading in sweep})
@@ -72,16 +77,16 @@ def to_run(
     )
 
 
-def _about_cards(stated: int, gpu: str | None) -> str | None:
-    given = hardware.split(gpu)[0]
-    if stated == 1 or (gpu and given in (None, stated)):
+def _card_count_warning(stated: int, gpu: str | None) -> str | None:
+    """Warns if the files show several GPUs, and `gpu` is missing or gives another count."""
+    named_count = hardware.split(gpu)[0]
+    if stated == 1 or (gpu and named_count in (None, stated)):
         return None
-    return f"The files show {stated} cards, " + (
-        f"but it is filed under {gpu}, as given." if gpu else "and do not name them."
-    )
+    problem = f"but it is filed under {gpu}, as given." if gpu else "and do not name them."
+    return f"The files show {stated} cards, {problem}"
 
 
-def _about_folders(folders: Sequence[str]) -> str | None:
+def _folders_warning(folders: Sequence[str]) -> str | None:
     if len(folders) < 2:
         return None
     return (
@@ -90,7 +95,7 @@ def _about_folders(folders: Sequence[str]) -> str | None:
     )
 
 
-def _about_unused(sweep: Sequence[Reading]) -> str | None:
+def _unused_fields_warning(sweep: Sequence[Reading]) -> str | None:
     values: dict[str, dict[str, None]] = {}
     for key, value in (pair for reading in sweep for pair in reading.unused):
         values.setdefault(key, {})[value[:40]] = None
@@ -99,7 +104,7 @@ def _about_unused(sweep: Sequence[Reading]) -> str | None:
 
 
 def to_claim(reading: Reading, credit: str, claims: Claims) -> Run:
-    """A published figure that was typed in by hand."""
+    """Returns a reported run for a published figure that the user typed in."""
     if not reading.model:
         raise InputError("Name the model.")
     if not (reading.step.throughput_rps or reading.step.output_tokens_per_s):

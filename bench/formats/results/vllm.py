@@ -1,4 +1,7 @@
-"""`vllm bench serve` and `vllm bench throughput`, and SGLang's bench_serving, which is a fork."""
+"""Reads the JSON results of `vllm bench serve`, `vllm bench throughput` and SGLang.
+
+SGLang's bench_serving is a fork of vLLM's, and writes nearly the same fields.
+"""
 
 import re
 from collections.abc import Iterator
@@ -9,13 +12,13 @@ from bench.core.step import Step
 from bench.formats.results.reading import (
     Reading,
     distribution,
+    integer,
     latencies,
     moment,
     number,
     ratio,
     request,
     text,
-    whole,
     with_requests,
 )
 from bench.formats.results.stated_setup import with_setup
@@ -28,18 +31,25 @@ TRACED = "Requests came at a trace's own times, so there is no steady rate."
 
 
 def read_serve(result: dict[str, Any]) -> list[Reading] | None:
-    has_pace = result.keys() & {"total_output_tokens", "request_throughput"}
-    if not (has_pace and {"completed", "duration"} <= result.keys()):
+    """Reads the result of a serving benchmark, or returns None if the object is not one."""
+    has_throughput = result.keys() & {"total_output_tokens", "request_throughput"}
+    if not (has_throughput and {"completed", "duration"} <= result.keys()):
         return None
     is_sglang = result.keys() & {"total_output_tokens_retokenized", "median_e2e_latency_ms"}
-    completed = whole(result["completed"]) or 0
-    sent, failed = whole(result.get("num_prompts")), whole(result.get("failed"))
+    completed = integer(result["completed"]) or 0
+    sent, failed = integer(result.get("num_prompts")), integer(result.get("failed"))
     if sent is None and (failed is not None or result.get("errors")):
         sent = len(result["errors"]) if failed is None else completed + failed
-    ramp, clients = _ramp(result), whole(result.get("max_concurrency"))
+    ramp, clients = _ramp_warning(result), integer(result.get("max_concurrency"))
     traced = result.get("request_rate") == "trace"
     rate = None if ramp or traced else number(result.get("request_rate"))
-    arrivals = ramp or (TRACED if traced else _bursts(result) if rate else None)
+    arrivals = None
+    if ramp:
+        arrivals = ramp
+    elif traced:
+        arrivals = TRACED
+    elif rate:
+        arrivals = _burstiness_warning(result)
     step = Step(
         rate=rate or None,
         concurrency=clients or None,
@@ -52,9 +62,9 @@ def read_serve(result: dict[str, Any]) -> list[Reading] | None:
         output_tokens=ratio(result.get("total_output_tokens"), completed),
         # Their "ITL" is every gap between chunks, which is not our TPOT.
         latency_ms=latencies(
-            ttft=_stated(result, "ttft"),
-            tpot=_stated(result, "tpot"),
-            e2e=_stated(result, "e2el|e2e_latency"),
+            ttft=_latency(result, "ttft"),
+            tpot=_latency(result, "tpot"),
+            e2e=_latency(result, "e2el|e2e_latency"),
         ),
         duration_s=number(result["duration"]),
         invalid_reason=ramp,
@@ -66,27 +76,35 @@ def read_serve(result: dict[str, Any]) -> list[Reading] | None:
         step=step,
         model=text(result.get("model_id")),
         engine=next(
-            (e for e in ("vllm", "sglang") if e in str(result.get("backend")).lower()), None
+            (
+                engine
+                for engine in ("vllm", "sglang")
+                if engine in str(result.get("backend")).lower()
+            ),
+            None,
         ),
         dataset=text(result.get("dataset_name")),
         label=text(result.get("label") or result.get("tag")),
         date=moment(result.get("date")),
         arrivals=arrivals,
         warnings=tuple(
-            filter(None, (CAPPED if rate and clients else None, arrivals, _beams(result)))
+            filter(
+                None, (CAPPED if rate and clients else None, arrivals, _beam_search_warning(result))
+            )
         ),
     )
     return [with_setup(reading, result)]
 
 
-def _stated(result: dict[str, Any], metric: str) -> dict[str, float]:
+def _latency(result: dict[str, Any], metric: str) -> dict[str, float]:
+    """Returns a metric's mean and percentiles, from keys such as "p99_ttft_ms"."""
     matches = (
         (re.fullmatch(rf"(.+?)_(?:{metric})_ms", key), value) for key, value in result.items()
     )
     return distribution({match[1]: value for match, value in matches if match})
 
 
-def _ramp(result: dict[str, Any]) -> str | None:
+def _ramp_warning(result: dict[str, Any]) -> str | None:
     if not result.get("ramp_up_strategy"):
         return None
     start, end = (number(result.get(f"ramp_up_{side}_rps")) for side in ("start", "end"))
@@ -94,8 +112,11 @@ def _ramp(result: dict[str, Any]) -> str | None:
     return f"The rate ramped{span}, so its figures blend many loads and show no capacity."
 
 
-def _bursts(result: dict[str, Any]) -> str | None:
-    """Burstiness is the shape of a gamma distribution of gaps, so below 1 is burstier."""
+def _burstiness_warning(result: dict[str, Any]) -> str | None:
+    """Warns if arrivals were not Poisson.
+
+    Burstiness is the shape of a gamma distribution of gaps, so a value below 1 is burstier.
+    """
     shape = float(result.get("burstiness") or 1)
     if shape == 1:
         return None
@@ -103,9 +124,13 @@ def _bursts(result: dict[str, Any]) -> str | None:
     return f"Arrivals were {kind} than Poisson (burstiness {shape:g}), which is not allowed for."
 
 
-def _beams(result: dict[str, Any]) -> str | None:
-    many = (whole(result.get("best_of")) or 1) > 1 or result.get("use_beam_search") is True
-    return "Each request made several answers (best_of or beam search)." if many else None
+def _beam_search_warning(result: dict[str, Any]) -> str | None:
+    several_answers = (integer(result.get("best_of")) or 1) > 1 or result.get(
+        "use_beam_search"
+    ) is True
+    return (
+        "Each request made several answers (best_of or beam search)." if several_answers else None
+    )
 
 
 def _requests(result: dict[str, Any], rate: float | None) -> Iterator[Record]:
@@ -134,22 +159,27 @@ def _requests(result: dict[str, Any], rate: float | None) -> Iterator[Record]:
 
 
 def read_throughput(result: dict[str, Any]) -> list[Reading] | None:
+    """Reads the result of `vllm bench throughput`, or returns None if the object is not one."""
     if not {"elapsed_time", "num_requests", "requests_per_second"} <= result.keys():
         return None
     # Its tokens_per_second counts prompts too, so output tokens a second stay unknown.
     step = Step(
-        requests=whole(result["num_requests"]),
+        requests=integer(result["num_requests"]),
         throughput_rps=number(result["requests_per_second"]),
         duration_s=number(result["elapsed_time"]),
     )
-    size = ratio(result.get("total_num_tokens"), result["num_requests"])
-    dataset = f"offline, {float(f'{size:.2g}'):,.0f} tokens a request" if size else "offline"
+    request_tokens = ratio(result.get("total_num_tokens"), result["num_requests"])
+    dataset = (
+        f"offline, {float(f'{request_tokens:.2g}'):,.0f} tokens a request"
+        if request_tokens
+        else "offline"
+    )
     reading = Reading(
         tool="vllm bench throughput",
         step=step,
         model=text(result.get("model_id")),
         engine="vllm",
         dataset=dataset,
-        total_tokens=size,
+        total_tokens=request_tokens,
     )
     return [with_setup(reading, result)]
