@@ -36,6 +36,7 @@ def number(value: float | None, digits: int = 3) -> str:
 
 
 def with_unit(value: float | None, unit: str) -> str:
+    """Words a figure with its unit, as in "1.5 GiB" or "40%"."""
     if not _is_known(value):
         return UNKNOWN
     space = "" if unit == "%" else " "
@@ -72,6 +73,7 @@ def gain(ratio: float) -> str:
 
 
 def duration(seconds: float) -> str:
+    """Words a length of time in the unit that suits it, from seconds to days."""
     if seconds < 90:
         return f"{seconds:.0f} s"
     if seconds < 5400:
@@ -82,6 +84,7 @@ def duration(seconds: float) -> str:
 
 
 def age(moment: datetime | None) -> str:
+    """Words how long ago a moment was, as in "5 min ago"."""
     if moment is None:
         return "undated"
     seconds = (datetime.now(UTC) - moment).total_seconds()
@@ -206,13 +209,13 @@ _FIELD_NAMES: dict[Field, str] = {
 }
 
 
-def difference(found: Difference) -> str:
+def difference(diff: Difference) -> str:
     """Words a difference as a phrase, such as "GPU (RTX 3090 against L4)"."""
-    return f"{_field_name(found.field)} ({_values_of(found)})"
+    return f"{_field_name(diff.field)} ({_values_of(diff)})"
 
 
-def differences(found: Sequence[Difference]) -> list[str]:
-    return [difference(each) for each in found]
+def differences(diffs: Sequence[Difference]) -> list[str]:
+    return [difference(diff) for diff in diffs]
 
 
 def _field_name(field: Field | Setting) -> str:
@@ -222,11 +225,11 @@ def _field_name(field: Field | Setting) -> str:
     return field.label if starts_with_initials else field.label.lower()
 
 
-def _values_of(found: Difference) -> str:
-    both = (found.first, found.second)
-    match found.field:
+def _values_of(diff: Difference) -> str:
+    both = (diff.first, diff.second)
+    match diff.field:
         case "not_measured":
-            return f"{found.first}, not measured"
+            return f"{diff.first}, not measured"
         case "built_in":
             return "a built-in example"
         case "stopped_early":
@@ -234,7 +237,7 @@ def _values_of(found: Difference) -> str:
         case "single_step":
             return "one step, not a capacity search"
         case "command":
-            return " ".join(sorted(found.first + found.second))
+            return " ".join(sorted(diff.first + diff.second))
         case "workload":
             first, second = (f"{workload.label}: {workload.lengths()}" for workload in both)
         case "load":
@@ -276,15 +279,15 @@ def setting_value(name: str, value: object, default: int | None = None) -> str:
     return f"{setting_label(name)} {shown_value}"
 
 
-def tuning_gain(found: Gain) -> str:
+def tuning_gain(estimate: Gain) -> str:
     """Words a tuning's gain, as in "1.42 times the baseline's capacity (at least 1.31)"."""
-    assert found.value is not None
-    if found.low and found.high:
-        bounds = f"95% interval: {found.low:.2f} to {found.high:.2f}"
-    elif found.low:
-        bounds = f"at least {found.low:.2f}"
-    elif found.high:
-        bounds = f"at most {found.high:.2f}"
+    assert estimate.value is not None
+    if estimate.low and estimate.high:
+        bounds = f"95% interval: {estimate.low:.2f} to {estimate.high:.2f}"
+    elif estimate.low:
+        bounds = f"at least {estimate.low:.2f}"
+    elif estimate.high:
+        bounds = f"at most {estimate.high:.2f}"
     else:
         bounds = "with no bounds"
-    return f"{found.value:.2f} times the baseline's capacity ({bounds})"
+    return f"{estimate.value:.2f} times the baseline's capacity ({bounds})"

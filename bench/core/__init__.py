@@ -1,1 +1,1 @@
-"""The values that every part shares, such as a run, a workload and an SLA, and the catalogue."""
+"""Defines the types that every feature shares, such as a run, a workload and an SLA."""

@@ -1,4 +1,7 @@
-"""When requests are sent. Pacing is a pure function of the plan and ignores responses."""
+"""Computes when each request of a load test is sent.
+
+The times depend only on the plan and the seed, and never on the server's responses.
+"""
 
 import numpy as np
 from msgspec import Struct
@@ -13,7 +16,11 @@ ARRIVAL_STREAM = 1  # each source of randomness has its own stream of the seed
 
 
 class StepPlan(Struct, frozen=True, kw_only=True):
-    """A rate with a number of requests, or clients with a number of requests or a duration."""
+    """The load for one step of a benchmark.
+
+    An open loop has a rate and a number of requests. A closed loop has a number of clients, and
+    either a number of requests or a duration.
+    """
 
     rate: float | None = None
     concurrency: int | None = None
@@ -21,11 +28,12 @@ class StepPlan(Struct, frozen=True, kw_only=True):
     duration_s: float | None = None
     ramp_s: float = 0.0
     lead_in_s: float = 0.0
-    """Open loop: sent but not counted, while the queue fills."""
+    """In an open loop, the first seconds, whose requests only fill the queue and are not counted.
+    """
     lead_out_s: float = 0.0
-    """Open loop: sent but not counted, so that counted requests finish under full load."""
+    """In an open loop, the last seconds, whose requests keep up the load and are not counted."""
     max_in_flight: int | None = None
-    """Open loop: a backlog that proves overload, and ends the step early."""
+    """In an open loop, the backlog that proves overload and ends the step early."""
 
     def __post_init__(self) -> None:
         check_range("The rate in req/s", self.rate, 0.0001, MAX_RATE)
@@ -36,13 +44,17 @@ class StepPlan(Struct, frozen=True, kw_only=True):
             raise InputError("Give either a rate or a concurrency, and not both.")
 
     def window(self, sending_s: float) -> tuple[float, float]:
+        """Returns the start and end of the span of sending time in which requests count."""
         return min(self.lead_in_s, sending_s / 3), max(sending_s - self.lead_out_s, sending_s / 2)
 
 
 def send_times(
     workload: Workload, trace: tuple[TraceRow, ...], rate: float, count: int, seed: int, start: int
 ) -> Floats:
-    """Seconds at which to send requests `start` onwards, scaled to exactly `rate` on average."""
+    """Returns the send times, in seconds from zero, of `count` requests from index `start` onwards.
+
+    They follow the workload's arrival pattern, scaled to average exactly `rate`.
+    """
     random = np.random.default_rng([seed, ARRIVAL_STREAM, start])
     if workload.arrival == "trace" and len(trace) > 1:
         recorded = np.diff([row.at_s for row in trace])
@@ -59,7 +71,7 @@ def send_times(
 
 
 def recorded_rate(trace: tuple[TraceRow, ...], count: int) -> float:
-    """The rate at which `send_times` replays a trace's first requests at their own pace."""
+    """Returns the rate at which `send_times` replays a trace's first requests at their own pace."""
     gaps = np.diff([row.at_s for row in trace])
     span_s = float(np.resize(np.append(gaps, gaps.mean()), count).sum()) if len(gaps) else 0.0
     if not span_s:
@@ -68,4 +80,5 @@ def recorded_rate(trace: tuple[TraceRow, ...], count: int) -> float:
 
 
 def client_starts(clients: int, ramp_s: float) -> list[float]:
+    """Returns the second at which each closed-loop client starts, spread evenly over the ramp."""
     return [ramp_s * index / max(1, clients - 1) for index in range(clients)]

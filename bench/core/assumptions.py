@@ -1,4 +1,4 @@
-"""What the user brings to a decision: an SLA, traffic, prices and priorities."""
+"""Defines what the user assumes in a comparison: an SLA, traffic, costs and priorities."""
 
 from operator import mul
 from typing import Literal, get_args
@@ -12,8 +12,9 @@ from bench.core.prices import PRICE_RANGES, Range
 from bench.core.sla import Sla
 
 SideName = Literal["a", "b", "c", "d", "e", "f", "g", "h"]
-"""A candidate's place in a question, which gives it its colour."""
+"""The letter of a candidate's position in a comparison, which decides its colour."""
 Way = Literal["monthly", "hourly", "own"]
+"""How a server is paid for."""
 Priority = Literal["cost", "latency", "throughput", "quality", "safety"]
 SIDES: tuple[SideName, SideName] = ("a", "b")
 LETTERS: tuple[SideName, ...] = get_args(SideName)
@@ -52,17 +53,17 @@ RANGES = {
 
 
 class ProfileDetail(Struct, frozen=True, kw_only=True):
-    """What a traffic file says beyond its hours' totals. It holds at any volume."""
+    """What a traffic file shows besides its hourly totals. None of it depends on the volume."""
 
     window_s: float
-    """The time that each of its rates is an average over."""
+    """The length of time that each of the file's rates is averaged over."""
     span_s: float
     bursts: tuple[float, ...] = ()
     """Each hour's peak ÷ its average."""
     outline: tuple[float, ...] = ()
     """For a chart: the highest rate in each equal part of the span ÷ the highest of all."""
     notes: tuple[str, ...] = ()
-    """How the file was read."""
+    """Sentences on how the file was read."""
 
 
 class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -89,7 +90,7 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     """The hardware that the user has, such as "2 × RTX 3090"."""
 
     currency: Currency = "GBP"
-    """What results are shown in. Each price keeps a currency of its own."""
+    """The currency that results are shown in. Each price keeps a currency of its own."""
     usd_per_gbp: float = 1.30
     eur_per_gbp: float = 1.15
     pay: Way = "monthly"
@@ -138,7 +139,9 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
                 raise InputError("An hour cannot have fewer than zero requests.")
         if self.profile_detail and self.profile_detail.bursts:
             bursts = self.profile_detail.bursts
-            if len(bursts) != len(self.hourly_requests) or not all(1 <= x < 1e9 for x in bursts):
+            if len(bursts) != len(self.hourly_requests) or not all(
+                1 <= burst < 1e9 for burst in bursts
+            ):
                 raise InputError("The profile's peaks do not match its hours. Give the file again.")
 
     @property
@@ -147,7 +150,7 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 
     @property
     def profile_hides_peak(self) -> bool:
-        """Its rows are coarser than an hour, so the peak factor applies to the busiest."""
+        """Whether the profile's rows span over an hour, so that the peak factor applies too."""
         detail = self.profile_detail
         return self.has_profile and detail is not None and detail.window_s > 3600
 
@@ -169,7 +172,7 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 
     @property
     def peak(self) -> float | None:
-        """In req/s, however the traffic was given."""
+        """The peak traffic in req/s, in whichever form the traffic was given."""
         if self.traffic_by == "profile":
             return self.busiest_rps * (self.peak_factor if self.profile_hides_peak else 1) or None
         if self.traffic_by == "day":
@@ -185,14 +188,14 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
         return share / self.peak_factor if self.profile_hides_peak else share
 
     def at_peak(self, peak_rps: float) -> "Assumptions":
-        """The same shape of day at another volume."""
+        """Returns these assumptions at another peak rate. A traffic profile keeps its shape."""
         if not self.has_profile:
             return replace(self, traffic_by="peak", peak_rps=peak_rps)
         scale = peak_rps / (self.peak or 1)
         return replace(self, hourly_requests=tuple(hour * scale for hour in self.hourly_requests))
 
     def shown(self, money: Money) -> float:
-        """The amount in the currency of the results."""
+        """Converts an amount to the currency that results are shown in."""
         if money.currency == self.currency:
             return money.amount
         per_gbp = {"GBP": 1.0, "USD": self.usd_per_gbp, "EUR": self.eur_per_gbp}

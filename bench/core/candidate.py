@@ -1,4 +1,4 @@
-"""A candidate as the user names it, and as it is once its evidence has been found."""
+"""Defines a candidate: a model to compare, as the user names it and with its evidence found."""
 
 from msgspec import Struct
 

@@ -1,4 +1,7 @@
-"""Names the candidates of a comparison so that no two are alike."""
+"""Gives the candidates of a comparison distinct names, such as "Mistral 7B (FP8)".
+
+A "trait" is a short description of one part of a set-up, such as its precision or its GPU.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -13,12 +16,16 @@ from bench.core.thinking import spelt_out
 
 
 def names(question: Question) -> dict[SideName, str]:
+    """Returns the name of each of the question's candidates, by its letter."""
     return dict(zip(LETTERS, names_of(question.evidence), strict=False))
 
 
 def names_of(models: Sequence[ServedModel]) -> list[str]:
     """Returns each model's name, with whatever tells it apart if it is there more than once."""
-    return list(map(_with_traits, (served.model for served in models), traits_in_names(models)))
+    return [
+        _with_traits(served.model, traits)
+        for served, traits in zip(models, traits_in_names(models), strict=True)
+    ]
 
 
 def names_on_each_gpu(models: Sequence[ServedModel]) -> list[str]:
@@ -44,30 +51,37 @@ def _traits_within(groups: Sequence[Hashable], models: Sequence[ServedModel]) ->
     members: dict[Hashable, list[int]] = defaultdict(list)
     for index, group in enumerate(groups):
         members[group].append(index)
-    telling: dict[int, list[str]] = {}
+    traits_by_index: dict[int, list[str]] = {}
     for indexes in members.values():
         if len(indexes) > 1:
-            telling |= _telling_apart({index: _traits(models[index], index) for index in indexes})
-    return [telling.get(index, []) for index in range(len(models))]
+            traits_by_index |= _distinguishing_traits(
+                {index: _traits(models[index], index) for index in indexes}
+            )
+    return [traits_by_index.get(index, []) for index in range(len(models))]
 
 
-def _telling_apart(traits: dict[int, list[str | None]]) -> dict[int, list[str]]:
-    """The first trait that all have and not all share; then more, for those still alike."""
+def _distinguishing_traits(traits: dict[int, list[str | None]]) -> dict[int, list[str]]:
+    """Picks the traits that make each set-up distinct.
+
+    It takes the first trait that all have and that differs between them, and then repeats that
+    among those that still look alike.
+    """
     if len(traits) == 1:
         return {index: [] for index in traits}
     columns = zip(*traits.values(), strict=True)
-    telling = next(values for values in columns if all(values) and len(set(values)) > 1)
+    first_difference = next(values for values in columns if all(values) and len(set(values)) > 1)
     alike: dict[str, dict[int, list[str | None]]] = defaultdict(dict)
-    for index, value in zip(traits, telling, strict=True):
+    for index, value in zip(traits, first_difference, strict=True):
         alike[value][index] = traits[index]
     return {
         index: [value, *more]
         for value, group in alike.items()
-        for index, more in _telling_apart(group).items()
+        for index, more in _distinguishing_traits(group).items()
     }
 
 
 def _traits(served: ServedModel, index: int) -> list[str | None]:
+    """Lists a set-up's traits, most useful first. The last, its position, always differs."""
     settings = spelt_out(served.model, served.setup)
     precision, *others = (setting.trait(settings) for setting in RECORDED_SETTINGS)
     place = LETTERS[index].upper() if index < len(LETTERS) else str(index + 1)

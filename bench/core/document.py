@@ -1,4 +1,7 @@
-"""The parts of a report. They are stored in links, so fields are only ever added."""
+"""Defines the parts of a report as plain data: charts, tables, cards and sections.
+
+Pages and exports render them. Shared links store them, so fields may be added but never removed.
+"""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -8,14 +11,16 @@ from msgspec import Struct
 from bench.core.assumptions import SideName
 
 Owner = Literal[SideName, "neutral"]
-"""Whose colour a thing takes."""
+"""The candidate whose colour a part of the report takes."""
 Style = Literal[
     "line", "dashed", "points", "stairs", "bars", "crosses", "trace", "stack", "predicted", "band"
 ]
-"""A band's points go along its lower edge and back along its upper one."""
+"""How a series is drawn. A band's points go along its lower edge and back along its upper one."""
 
 
 class Series(Struct, frozen=True, kw_only=True):
+    """One line, set of points or set of bars in a chart."""
+
     name: str
     owner: Owner
     x: Sequence[float | str]
@@ -35,7 +40,7 @@ class Guide(Struct, frozen=True):
 
 
 class Grid(Struct, frozen=True):
-    """Cells hold an index into `legend`."""
+    """A map of coloured cells. Each cell holds an index into `legend`."""
 
     x: list[float]
     y: list[float]
@@ -63,6 +68,8 @@ class Table(Struct, frozen=True):
 
 
 class Figure(Struct, frozen=True):
+    """One headline number, with its label."""
+
     label: str
     value: str
     note: str = ""
@@ -80,6 +87,8 @@ class Card(Struct, frozen=True):
 
 
 class Section(Struct, frozen=True, kw_only=True):
+    """A titled part of a report, with bullet points, a table or both."""
+
     title: str
     owner: Owner = "neutral"
     points: list[str] = []
@@ -88,6 +97,8 @@ class Section(Struct, frozen=True, kw_only=True):
 
 
 class Report(Struct, frozen=True, kw_only=True):
+    """A whole answer: its headline and caveats, and the figures behind it."""
+
     title: str
     context: str
     headline: str

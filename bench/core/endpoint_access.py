@@ -1,4 +1,7 @@
-"""How an endpoint is reached, as the user asked. It is stored, so it holds names and no secrets."""
+"""Defines the custom headers and certificates that are needed to reach an endpoint.
+
+These are stored, so they hold the names of environment variables and never a secret itself.
+"""
 
 import re
 

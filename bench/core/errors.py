@@ -1,8 +1,8 @@
-"""Errors whose message is meant for the user: it names the cause and the next step."""
+"""Defines the errors that are shown to users. Each message names the cause and the next step."""
 
 
 class SizeupError(Exception):
-    """Shown as a message, never as a traceback."""
+    """The base of the errors that are shown as a message, never as a traceback."""
 
 
 class InputError(SizeupError):
@@ -22,7 +22,7 @@ class EngineError(SizeupError):
 
 
 class EngineDiedError(EngineError):
-    """The engine went away for no reason that would hold again, so a restart may help."""
+    """The engine exited for a reason that need not recur, so a restart may help."""
 
 
 class EngineHungError(EngineError):
@@ -30,7 +30,7 @@ class EngineHungError(EngineError):
 
 
 class HostLostError(SizeupError):
-    """A cluster's host went away, which says nothing about the work that it had."""
+    """A cluster's host disappeared. Its work is not at fault, and may succeed on another."""
 
 
 class StoreError(SizeupError):
@@ -42,13 +42,13 @@ class CancelledError(SizeupError):
 
 
 def check_range(name: str, value: float | None, low: float, high: float) -> None:
-    """Refuse a value outside [low, high]. None stands for "not set" and passes."""
+    """Raises `InputError` for a value outside [low, high]. None means "not set", and passes."""
     if value is None:
         return
-    if not low <= value <= high:  # as NaN never is
+    if not low <= value <= high:  # written this way so that NaN fails too
         raise InputError(f"{name} must be between {low:,.12g} and {high:,.12g}, not {value}.")
 
 
 def printable(text: str) -> str:
-    """A server's or a file's text must not reach the terminal as control codes."""
+    """Removes control characters, so that a server's or file's text cannot drive the terminal."""
     return "".join(char for char in text if char.isprintable() or char == "\n")

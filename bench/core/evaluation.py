@@ -1,4 +1,4 @@
-"""The types of an evaluation: one candidate's answers to a task, with their marks."""
+"""Defines an evaluation: one candidate's answers to a task, with the mark that each got."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -26,15 +26,16 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     """What a server answered to one item, or why it could not be asked."""
 
     text: str = ""
-    """The whole answer, as it came. Thinking that the server sent apart is not in it."""
+    """The whole answer as received. It excludes thinking that the server sent in a separate field.
+    """
     cut_off: bool = False
     input_tokens: int | None = None
     output_tokens: int | None = None
-    """Thinking included."""
+    """This count includes any thinking."""
     error: str = ""
     """Why the item could not be asked."""
     had_room: bool = False
-    """It was cut off although its limit had been raised to leave room for thinking."""
+    """Whether it was cut off even though its limit had been raised to leave room for thinking."""
 
 
 class Mark(Struct, frozen=True, omit_defaults=True):
@@ -104,7 +105,7 @@ class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
     source: Literal["measured", "imported"] = "measured"
     is_smoke_test: bool = False
     unasked: int = 0
-    """Items that a stopped job did not come to."""
+    """The number of items that were never asked, because the job was stopped."""
     sampled_from: int | None = None
     """The number of items in the task, where a limit left some out."""
     input_tokens: float | None = None

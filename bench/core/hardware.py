@@ -1,4 +1,8 @@
-"""Hardware: a card, its memory, and how many of them make one server. Read from how it is spelt."""
+"""Parses GPU names such as "2x RTX 3090", and looks up each card's memory and speed.
+
+Drivers, result files and people all spell a card differently. `read` maps every spelling to one
+`Hardware`. A card that is not in the catalogue can be described by its figures.
+"""
 
 import re
 import tomllib
@@ -13,12 +17,16 @@ from bench.core.paths import DATA
 from bench.core.setups import GPUS, Setup
 
 UNKNOWN_GPU = "GPU unknown"
-NAMES_KEPT = 4096
+NAME_CACHE_SIZE = 4096
 USABLE_SHARE = 0.92
-"""Of the GB on a described card's box. It is the least of the catalogue's, which ECC takes."""
-SAME_MEMORY = 0.1
-"""Drivers and clouds call a 48 GB card 45 or 46 GB."""
+"""The usable GiB for each advertised GB of an unlisted card. It is the catalogue's lowest, with
+ECC.
+"""
+MEMORY_TOLERANCE = 0.1
+"""How far a stated memory may be from the usual. Drivers and clouds call a 48 GB card 45 or 46 GB.
+"""
 DESCRIBED = "My card (24 GB, 900 GB/s, 80 TFLOPS, 300 W)"
+"""An example of how to describe a card that is not in the catalogue."""
 
 _COUNTS = {"dual": 2, "two": 2, "three": 3, "quad": 4, "four": 4, "eight": 8}
 _COUNT_FIRST = re.compile(r"(?P<count>[1-9]\d{0,2})[\s_-]*[xX×*][\s_-]*(?P<name>[^\W_].+)")
@@ -29,37 +37,42 @@ _COUNT_LAST = re.compile(
 )
 _COUNT_AFTER = re.compile(r"(?P<name>.+?)[\s_(-]+(?P<count>[1-9]\d?) ?[xX×]\)?")
 _BARE_MEMORY = re.compile(r"(?<=[ _-])(\d{2,3})(?:g\b|$)", re.I)
-"""As in 4090 48G, and 4090 48."""
+"""Matches a memory size with no full unit, as in "4090 48G" and "4090 48"."""
 _NUMBER = r"(?<![\d.])(\d{1,6}(?:\.\d+)?) ?"
 _MEMORY = re.compile(_NUMBER + r"(gi?b)(?![a-z/])", re.I)
 _BANDWIDTH = re.compile(_NUMBER + r"([gt])b/s", re.I)
 _TFLOPS = re.compile(_NUMBER + r"tflops?", re.I)
 _WATTS = re.compile(_NUMBER + r"w\b", re.I)
-_SLICE = re.compile(r"-\d{1,2}[QCAB]\b")
+_VIRTUAL_SLICE = re.compile(r"-\d{1,2}[QCAB]\b")
 """A virtual machine's share of a card, such as A40-12Q."""
-_OTHER_CARD = {"ti", "super", "laptop", "mobile", "d", "nvl", "mig", "max"}
+_VARIANT_WORDS = {"ti", "super", "laptop", "mobile", "d", "nvl", "mig", "max"}
 """A name with one of these is a different card from the name without."""
 
 
 class Gpu(Struct, frozen=True):
+    """The specifications of one kind of card."""
+
     name: str
     words: tuple[str, ...]
+    """The words that a name must all contain in order to mean this card."""
     usable_gib: float
     bandwidth_gb_s: float
     fp16_tflops: float
     tdp_w: float | None = None
     memory_gb: float | None = None
-    """As on the box."""
+    """The advertised memory."""
     capability: float | None = None
     """CUDA's compute capability, which decides the formats that the card runs."""
 
 
 class Hardware(Struct, frozen=True):
+    """The cards of one server: which kind, and how many."""
+
     card: str
     """The catalogue's name for it, or else the text given."""
     count: int = 1
     memory_gb: float | None = None
-    """Of each card, where it is more than that card's usual."""
+    """Each card's memory, where it is more than is usual for that card."""
 
     @property
     def card_name(self) -> str:
@@ -67,7 +80,7 @@ class Hardware(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        """One spelling for all runs, so that a price can belong to it. `read` reads it back."""
+        """The canonical spelling, under which prices are kept. `read` can parse it."""
         return f"{self.count} × {self.card_name}" if self.count > 1 else self.card_name
 
     @property
@@ -75,19 +88,19 @@ class Hardware(Struct, frozen=True):
         """One card's figures, from the catalogue or from its description."""
         usual = next((gpu for gpu in gpus() if gpu.name == self.card), None)
         if not (usual and usual.memory_gb and self.memory_gb):
-            return usual or _described(self.card)
+            return usual or _parse_description(self.card)
         usable = usual.usable_gib * self.memory_gb / usual.memory_gb
         return replace(usual, name=self.card_name, usable_gib=usable, memory_gb=self.memory_gb)
 
     @property
     def usable_gib(self) -> float | None:
-        """Of each card."""
+        """The usable memory of each card."""
         gpu = self.gpu
         return gpu.usable_gib if gpu else _usable_gib(self.card)
 
     @property
     def rated_watts(self) -> float | None:
-        """Of all the cards."""
+        """The rated power of all the cards together."""
         gpu = self.gpu
         return gpu.tdp_w * self.count if gpu and gpu.tdp_w else None
 
@@ -97,53 +110,63 @@ class Hardware(Struct, frozen=True):
 
 @cache
 def gpus() -> tuple[Gpu, ...]:
+    """Returns the catalogue's cards."""
     listed = tomllib.loads((DATA / "gpus.toml").read_text(encoding="utf-8"))
     return msgspec.convert(listed["gpu"], tuple[Gpu, ...])
 
 
-@lru_cache(NAMES_KEPT)
+@lru_cache(NAME_CACHE_SIZE)
 def split(text: str | None) -> tuple[int | None, str | None]:
-    """The count, if it has one, and the card: "4xL40S" and "L40S x 4" are four of "L40S"."""
-    patterns = (_COUNT_FIRST, _COUNT_IN_WORDS, _COUNT_LAST, _COUNT_AFTER)
-    found = next(filter(None, (x.fullmatch((text or "").strip()) for x in patterns)), None)
-    if found is None:
-        return None, text
-    name = re.sub(r"(?<=\d{4})'?s\b", "", found["name"]) + (found.groupdict().get("memory") or "")
-    return _COUNTS.get(found["count"].lower()) or int(found["count"]), name
+    """Splits a name into its count, if it has one, and its card.
+
+    Both "4xL40S" and "L40S x 4" give (4, "L40S").
+    """
+    for pattern in (_COUNT_FIRST, _COUNT_IN_WORDS, _COUNT_LAST, _COUNT_AFTER):
+        if match := pattern.fullmatch((text or "").strip()):
+            singular = re.sub(r"(?<=\d{4})'?s\b", "", match["name"])  # as in "two 3090s"
+            count = _COUNTS.get(match["count"].lower()) or int(match["count"])
+            return count, singular + (match.groupdict().get("memory") or "")
+    return None, text
 
 
 def spelt(text: str | None, cards: int | None) -> str | None:
-    """The text's own card, with a count. A count in the text itself wins over `cards`."""
-    own, name = split(text)
-    count = own or cards or 1
+    """Returns the text as "N × card" if there are several cards, and otherwise unchanged.
+
+    A count in the text itself takes priority over `cards`.
+    """
+    stated_count, name = split(text)
+    count = stated_count or cards or 1
     return f"{count} × {name}" if name and count > 1 else text
 
 
-@lru_cache(NAMES_KEPT)
+@lru_cache(NAME_CACHE_SIZE)
 def read(text: str) -> Hardware:
-    """However a driver, a file or a person spells it. An unknown card keeps its text."""
+    """Parses any spelling of a server's cards. An unknown card keeps its text as its name."""
     count, name = split(text)
     as_given = Hardware((name or "").strip(), count or 1)
-    in_full = replace(as_given, card=_BARE_MEMORY.sub(r"\1GB", as_given.card))
-    gpu = None if _described(as_given.card) else _listed(in_full.card)
+    with_unit = replace(as_given, card=_BARE_MEMORY.sub(r"\1GB", as_given.card))
+    gpu = None if _parse_description(as_given.card) else _find_in_catalogue(with_unit.card)
     if gpu is None:
         return as_given
-    stated = _memory_of_each(in_full, gpu)
-    if not (stated and gpu.memory_gb) or abs(stated / gpu.memory_gb - 1) <= SAME_MEMORY:
+    stated_gb = _stated_memory_per_card(with_unit, gpu)
+    if not (stated_gb and gpu.memory_gb) or abs(stated_gb / gpu.memory_gb - 1) <= MEMORY_TOLERANCE:
         return Hardware(gpu.name, as_given.count)
     # A version with less memory often has a narrower bus, so it is another card.
-    return Hardware(gpu.name, as_given.count, stated) if stated > gpu.memory_gb else as_given
+    return Hardware(gpu.name, as_given.count, stated_gb) if stated_gb > gpu.memory_gb else as_given
 
 
 def choose(text: str) -> Hardware:
-    """Hardware whose figures are known. A family's name, such as H100, is its first card."""
-    found = read(text)
-    check_range("The number of cards", found.count, 1, GPUS.high)
-    if found.gpu:
-        check_range("A GPU's memory in GiB", found.gpu.usable_gib, 1, 1000)
-        return found
-    if first := _first_of_family(found.card):
-        return Hardware(first.name, found.count)
+    """Parses hardware that the user chose, and raises `InputError` unless its figures are known.
+
+    A family's name, such as H100, means the first card of that family in the catalogue.
+    """
+    named = read(text)
+    check_range("The number of cards", named.count, 1, GPUS.high)
+    if named.gpu:
+        check_range("A GPU's memory in GiB", named.gpu.usable_gib, 1, 1000)
+        return named
+    if first := _first_of_family(named.card):
+        return Hardware(first.name, named.count)
     if _BANDWIDTH.search(text) or _TFLOPS.search(text):
         raise InputError(
             f"{text[:80]!r} needs its memory, bandwidth and 16-bit TFLOPS, each above zero, "
@@ -167,16 +190,18 @@ def _first_of_family(name: str) -> Gpu | None:
 
 
 def of(setup: Setup) -> Hardware | None:
+    """Returns a set-up's hardware. If its name gives no count, that is the tensor parallel size."""
     if not setup.gpu:
         return None
-    found = read(setup.gpu)
-    counted = split(setup.gpu)[0] or "+" in setup.gpu
-    return found if counted else found.with_count(setup.settings.tensor_parallel_size)
+    named = read(setup.gpu)
+    states_count = split(setup.gpu)[0] or "+" in setup.gpu
+    return named if states_count else named.with_count(setup.settings.tensor_parallel_size)
 
 
 def name_of(setup: Setup) -> str | None:
-    found = of(setup)
-    return found.name if found else None
+    """Returns the canonical name of a set-up's hardware, or None if it is not stated."""
+    cards = of(setup)
+    return cards.name if cards else None
 
 
 def gpu_of(setup: Setup) -> str:
@@ -185,34 +210,43 @@ def gpu_of(setup: Setup) -> str:
 
 
 def find_gpu(name: str | None) -> Gpu | None:
-    """One card, however a driver or a publication spells it."""
-    found = read(name or "")
-    return found.gpu if found.count == 1 else None
+    """Returns the figures of the named card, or None if it is unknown or the name means several."""
+    named = read(name or "")
+    return named.gpu if named.count == 1 else None
 
 
 def gpu_name(name: str | None) -> str | None:
+    """Returns the canonical spelling of a name for hardware."""
     return read(name).name if name else name
 
 
-def _listed(name: str) -> Gpu | None:
-    """The card that most of the name's words are about."""
+def _find_in_catalogue(name: str) -> Gpu | None:
+    """Returns the catalogue's card that matches the most words of the name.
+
+    A mix of cards, or a virtual slice of one, matches none.
+    """
     joined = re.sub(r"(?<=\d)[ _-](?=gb\b)", "", name.lower())
     words = set(re.findall(r"(?:rtx|gtx)(?=a?\d{4})|(?<=\d{4})[a-z]+|\d{4}|[a-z0-9]+", joined))
-    words |= {"sxm"} if words & {"sxm4", "sxm5", "hbm3"} else set()
-    alike = (x for x in gpus() if words >= set(x.words) >= words & _OTHER_CARD)
-    if "+" in name or _SLICE.search(name):
+    if words & {"sxm4", "sxm5", "hbm3"}:
+        words.add("sxm")
+    # The name must have all of a card's words, and no variant word that the card lacks.
+    matches = (gpu for gpu in gpus() if words >= set(gpu.words) >= words & _VARIANT_WORDS)
+    if "+" in name or _VIRTUAL_SLICE.search(name):
         return None
-    return max(alike, key=lambda x: len(x.words), default=None)
+    return max(matches, key=lambda gpu: len(gpu.words), default=None)
 
 
-def _memory_of_each(given: Hardware, gpu: Gpu) -> float | None:
-    """In "2x 3090 (48 GB)" and "2x 3090 48GB total", the memory is that of both."""
-    size = _MEMORY.search(given.card)
+def _stated_memory_per_card(cards: Hardware, gpu: Gpu) -> float | None:
+    """Returns the memory of one card in GB, if the name states any.
+
+    In "2x 3090 (48 GB)" and "2x 3090 48GB total", the stated memory is that of both cards.
+    """
+    size = _MEMORY.search(cards.card)
     if size is None:
         return None
-    each = float(size[1]) / given.count
-    is_total = "total" in given.card.lower() or ("(" in given.card and each == gpu.memory_gb)
-    return each if is_total else float(size[1])
+    share_gb = float(size[1]) / cards.count
+    is_total = "total" in cards.card.lower() or ("(" in cards.card and share_gb == gpu.memory_gb)
+    return share_gb if is_total else float(size[1])
 
 
 def _usable_gib(text: str) -> float | None:
@@ -220,9 +254,10 @@ def _usable_gib(text: str) -> float | None:
     return size and float(size[1]) * (1 if size[2].lower() == "gib" else USABLE_SHARE)
 
 
-def _described(text: str) -> Gpu | None:
+def _parse_description(text: str) -> Gpu | None:
+    """Reads a card from its figures, written as in `DESCRIBED`. Returns None if any is missing."""
     plain = re.sub(r"(?<=\d),(?=\d{3})", "", text)
-    bandwidth, tflops, watts = (x.search(plain) for x in (_BANDWIDTH, _TFLOPS, _WATTS))
+    bandwidth, tflops, watts = (pattern.search(plain) for pattern in (_BANDWIDTH, _TFLOPS, _WATTS))
     usable = _usable_gib(plain)
     if not (usable and bandwidth and tflops and float(bandwidth[1]) and float(tflops[1])):
         return None

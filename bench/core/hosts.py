@@ -1,4 +1,4 @@
-"""The hosts of a Ray cluster, and which of them can take a candidate."""
+"""Describes the hosts of a Ray cluster, and chooses those that can run a candidate."""
 
 import os
 from collections import Counter
@@ -16,17 +16,20 @@ STOPPED = "It has stopped, or lost touch with the head."
 
 
 def cluster_address() -> str | None:
+    """Returns the address of the user's Ray cluster, or None if none is configured."""
     return os.environ.get(ADDRESS_VARIABLE, "").strip() or None
 
 
 class Host(Struct, frozen=True, kw_only=True):
+    """One machine of the cluster, with its cards, its engine and the work that it is doing."""
+
     node: str
     """Ray's id for it."""
     name: str
     gpus: int
-    """As Ray counts them."""
+    """The number of GPUs, as Ray counts them."""
     card: str | None = None
-    """One of them as its driver names it, or for a CPU build of vLLM the processor."""
+    """The driver's name for one of its GPUs, or the processor for a CPU build of vLLM."""
     driver: str | None = None
     engine_version: str | None = None
     environment: tuple[str, ...] | None = None
@@ -40,51 +43,66 @@ class Host(Struct, frozen=True, kw_only=True):
 
     @property
     def kind(self) -> tuple[str | None, ...]:
-        """Runs from hosts of one kind are of one set-up."""
+        """Its card, driver and engine version. Hosts of the same kind give comparable runs."""
         return hardware.gpu_name(self.card), self.driver, self.engine_version
 
     def cards(self, count: int) -> str | None:
+        """Names so many of its cards, as in "2 × RTX 3090"."""
         return self.card if self.is_cpu else hardware.spelt(self.card, count)
 
 
 class Survey(Struct, frozen=True):
+    """The result of asking a cluster which hosts it has."""
+
     hosts: tuple[Host, ...] = ()
     problem: str | None = None
     """Why the cluster cannot be used."""
 
 
 def describe(host: Host) -> str:
+    """Names a host's cards, or says that it has none."""
     if not (host.gpus or host.is_cpu):
         return "unknown" if host.problem == STOPPED else "no GPU"
     return hardware.gpu_name(host.cards(host.gpus)) or f"{host.gpus} × an unknown GPU"
 
 
 def hosts_for(hosts: Sequence[Host], side: CandidateSpec, begun: Setup | None = None) -> list[Host]:
-    """All of one kind. With no card named that is the commonest, so that candidates are alike.
+    """Returns the hosts that can run a candidate, all of one kind, or raises `InputError`.
 
-    A run that has `begun` stays on its host while that lives, and else on the same kind.
+    If several kinds would do, the commonest is chosen, so that candidates run on like hosts.
+    `begun` is the set-up of a run that has already started. That run stays on its host while the
+    host lives, and otherwise moves only to one of the same kind.
     """
     count = side.settings.tensor_parallel_size
-    able = [x for x in hosts if not x.problem and (x.gpus >= count or (x.is_cpu and count == 1))]
+    usable = [
+        host
+        for host in hosts
+        if not host.problem and (host.gpus >= count or (host.is_cpu and count == 1))
+    ]
     card = (begun and begun.gpu) or side.gpu
     wanted = hardware.read(card).card_name if card else None
-    found = [x for x in able if wanted in (None, x.kind[0])]
-    if begun and found:
-        found = [x for x in found if x.kind[1:] == (begun.driver, begun.engine_version)]
-        if not found:
+    suitable = [host for host in usable if wanted in (None, host.kind[0])]
+    if begun and suitable:
+        suitable = [
+            host for host in suitable if host.kind[1:] == (begun.driver, begun.engine_version)
+        ]
+        if not suitable:
             raise InputError(
                 "No host has the driver and the vLLM that this run began with, and steps from "
                 "different set-ups are never pooled. Bring its host back, or measure afresh."
             )
-    if not found:
-        raise InputError(_lacking(hosts, hardware.spelt(wanted or "GPU", count) or ""))
-    if same := [x for x in found if begun and x.name == begun.host]:
-        return same
-    kinds = Counter(x.kind for x in hosts if not x.problem)
-    kind = max({x.kind for x in found}, key=lambda one: (kinds[one], repr(one)))
-    return [x for x in found if x.kind == kind]
+    if not suitable:
+        raise InputError(_no_host_message(hosts, hardware.spelt(wanted or "GPU", count) or ""))
+    if original_host := [host for host in suitable if begun and host.name == begun.host]:
+        return original_host
+    kinds = Counter(host.kind for host in hosts if not host.problem)
+    kind = max(
+        {host.kind for host in suitable},
+        key=lambda kind_of_host: (kinds[kind_of_host], repr(kind_of_host)),
+    )
+    return [host for host in suitable if host.kind == kind]
 
 
-def _lacking(hosts: Sequence[Host], wanted: str) -> str:
-    each = (f"{x.name}: {x.problem or describe(x) + '.'}" for x in hosts[:10])
-    return f"No host of the cluster can offer {wanted}. {' '.join(each)}"
+def _no_host_message(hosts: Sequence[Host], wanted: str) -> str:
+    reasons = (f"{host.name}: {host.problem or describe(host) + '.'}" for host in hosts[:10])
+    return f"No host of the cluster can offer {wanted}. {' '.join(reasons)}"

@@ -1,4 +1,4 @@
-"""What a job is to do: which models, on what workload, at what load. Jobs store it."""
+"""Defines a job's order: the models to run, the workload and the load. The queue stores it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -25,6 +25,7 @@ class JobOrder(Struct, frozen=True, kw_only=True):
     """The work of one job. With `step`, each model gets that step, and otherwise a search."""
 
     sides: tuple[CandidateSpec, ...]
+    """The candidates to run."""
     workload: Workload
     seed: int
     sla: Sla = Sla()
@@ -32,16 +33,16 @@ class JobOrder(Struct, frozen=True, kw_only=True):
     step: StepPlan | None = None
     timeout_s: float = DEFAULT_TIMEOUT_S
     beside_other_origins: bool = False
-    """Its comparison has servers that are not in this order, and a shared key may be theirs."""
+    """Whether its comparison has other servers too, to which a shared API key may belong."""
     task: Task | None = None
     """Each model is asked this task's items, after any benchmark and on the same engine."""
     benchmarks: bool = True
-    """False only scores the task."""
+    """Whether to measure speed. If not, the job only scores the task."""
     items_at_once: int | None = None
     asks_again: bool = False
-    """Answers that are kept from other jobs are not used."""
+    """Whether to ask every item afresh, without reusing answers from other jobs."""
     tunes: TuningScope | None = None
-    """Makes it a tuning. Each model's settings are then its baseline, and `budget_s` its total."""
+    """Set for a tuning. Each model's settings are then its baseline, and `budget_s` its total."""
     task_token_limit: int | None = None
     """As `default_token_limit`, for an order that times a task's requests but has no `task`."""
 

@@ -97,7 +97,7 @@ def _compare_if_known(field: Field | Setting, first: object, second: object) -> 
 
 
 def similar_lengths(first: float | None, second: float | None) -> bool:
-    """Tells whether two mean lengths are close enough to count as one. An unknown length is.
+    """Tells whether two mean lengths are close enough to count as the same, or either is unknown.
 
     Sampled prompts and different tokenisers never give quite the same means.
     """
@@ -216,11 +216,11 @@ def _setting_differences(run: Run, wanted: Setup) -> list[Difference]:
     context = run.setup.workload_context
     if context and context == wanted.settings.max_model_len:
         run_settings = replace(run_settings, max_model_len=context)
-    found = []
+    diffs = []
     for setting in RECORDED_SETTINGS:
         compare = _compare if setting.unset else _compare_if_known
-        found += compare(setting, setting.value(run_settings), setting.value(wanted_settings))
-    return found
+        diffs += compare(setting, setting.value(run_settings), setting.value(wanted_settings))
+    return diffs
 
 
 def differences(wanted: Setup, workload: Workload, run: Run) -> list[Difference]:
@@ -229,18 +229,18 @@ def differences(wanted: Setup, workload: Workload, run: Run) -> list[Difference]
     In each difference the run's value comes first.
     """
     setup = run.setup
-    found = _compare("endpoint", setup.endpoint, wanted.endpoint)
-    found += _compare_if_known("checkpoint", setup.checkpoint, wanted.checkpoint)
+    diffs = _compare("endpoint", setup.endpoint, wanted.endpoint)
+    diffs += _compare_if_known("checkpoint", setup.checkpoint, wanted.checkpoint)
     if setup.checkpoint == wanted.checkpoint:
-        found += _compare_if_known("revision", _short_revision(setup), _short_revision(wanted))
-    found += _compare_if_known("gpu", hardware.gpu_name(setup.gpu), hardware.gpu_name(wanted.gpu))
-    found += _compare_if_known("driver", setup.driver, wanted.driver)
-    found += _compare_if_known("engine_version", setup.engine_version, wanted.engine_version)
-    found += _setting_differences(run, wanted)
-    found += _compare_if_known("environment", setup.environment, wanted.environment)
-    found += workload_differences(run.workload, workload)
+        diffs += _compare_if_known("revision", _short_revision(setup), _short_revision(wanted))
+    diffs += _compare_if_known("gpu", hardware.gpu_name(setup.gpu), hardware.gpu_name(wanted.gpu))
+    diffs += _compare_if_known("driver", setup.driver, wanted.driver)
+    diffs += _compare_if_known("engine_version", setup.engine_version, wanted.engine_version)
+    diffs += _setting_differences(run, wanted)
+    diffs += _compare_if_known("environment", setup.environment, wanted.environment)
+    diffs += workload_differences(run.workload, workload)
     # The command repeats most of the above, so it is compared only when nothing else differs.
-    return found or _command_differences(setup, wanted)
+    return diffs or _command_differences(setup, wanted)
 
 
 def _short_of_a_benchmark(run: Run) -> list[Difference]:
@@ -267,9 +267,11 @@ def find_matches(runs: Iterable[Run], model: str, wanted: Setup, workload: Workl
             wanted.checkpoint is not None and run.setup.checkpoint == wanted.checkpoint
         )
         if same_model and run.state != "running":
-            found = _short_of_a_benchmark(run) + differences(wanted, workload, run)
-            matches.append(Match(run, found))
-    return sorted(matches, key=lambda m: (m.run.source != "measured", len(m.differences)))
+            diffs = _short_of_a_benchmark(run) + differences(wanted, workload, run)
+            matches.append(Match(run, diffs))
+    return sorted(
+        matches, key=lambda match: (match.run.source != "measured", len(match.differences))
+    )
 
 
 def _alike_predictions(first: Run, second: Run) -> bool:
@@ -287,7 +289,7 @@ def _alike_predictions(first: Run, second: Run) -> bool:
 
 
 def _load(step: Step) -> tuple[float | None, int | None]:
-    """Returns a step's clients and its rate, rounded so that a hair's difference is none."""
+    """Returns a step's rate and its clients. The rate is rounded, to ignore tiny differences."""
     if step.rate is None:
         return None, step.concurrency
     rate = float(f"{step.rate:.3g}") if step.rate < 1000 else round(step.rate)
@@ -308,15 +310,15 @@ def not_like_for_like(first: Run, second: Run) -> list[Difference]:
     """Lists what, beyond the models and their settings, could explain a gap between two runs."""
     own, other = first.setup, second.setup
     same_model = first.model == second.model
-    found = _compare("gpu", hardware.name_of(own), hardware.name_of(other))
+    diffs = _compare("gpu", hardware.name_of(own), hardware.name_of(other))
     answers_may_differ = not same_model and same_prompts(first.workload, second.workload)
     if not (answers_may_differ or _alike_predictions(first, second)):
-        found += workload_differences(first.workload, second.workload)
-    found += _load_differences(first, second)
-    found += _compare_if_known("engine_version", own.engine_version, other.engine_version)
-    found += _other_memory_differences(own, other)
+        diffs += workload_differences(first.workload, second.workload)
+    diffs += _load_differences(first, second)
+    diffs += _compare_if_known("engine_version", own.engine_version, other.engine_version)
+    diffs += _other_memory_differences(own, other)
     if not same_model:
-        found += _compare_if_known(PRECISION, own.settings.precision, other.settings.precision)
-        found += _compare_if_known("memory_share", _memory_share(own), _memory_share(other))
-        found += _compare_if_known("environment", own.environment, other.environment)
-    return found + _compare("source", first.source, second.source)
+        diffs += _compare_if_known(PRECISION, own.settings.precision, other.settings.precision)
+        diffs += _compare_if_known("memory_share", _memory_share(own), _memory_share(other))
+        diffs += _compare_if_known("environment", own.environment, other.environment)
+    return diffs + _compare("source", first.source, second.source)

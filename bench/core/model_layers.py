@@ -1,7 +1,8 @@
-"""Groups of like layers, from which a model's shape is put together.
+"""Describes the kinds of layer in a language model, with their parameter counts and cache sizes.
 
-`matrices` gives the parameters of one layer, by the names that checkpoints use, since those are
-what a quantisation's list of exceptions matches. Norms and biases add under 0.1%.
+Each `matrices` method gives the parameters of one layer by the names that checkpoints use, since
+those are what a quantisation's list of exceptions matches. Norms and biases add under 0.1%, and are
+left out.
 """
 
 import math
@@ -12,22 +13,24 @@ VALUE_BYTES = 2
 
 
 class Group(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A number of layers that all have the same shape."""
+
     layers: int = 1
 
 
 class Attention(Group, frozen=True, kw_only=True, tag_field="kind", tag="attention"):
-    """Over the whole context, or over a sliding window."""
+    """Ordinary attention layers, over the whole context or over a sliding window."""
 
     heads: int
     kv_heads: int
     head_dim: int
     window: int | None = None
     gated: bool = False
-    """The query's matrix also makes a gate for the output."""
+    """Whether the query matrix also makes a gate for the output."""
     keys_as_values: bool = False
-    """One matrix makes both. vLLM still caches both."""
+    """Whether one matrix makes both the keys and the values. vLLM still caches both."""
     borrows_cache: bool = False
-    """Reads an earlier layer's keys and values."""
+    """Whether it reads an earlier layer's keys and values, and so caches none of its own."""
 
     def matrices(self, hidden: int) -> dict[str, int]:
         query, key = (hidden * heads * self.head_dim for heads in (self.heads, self.kv_heads))
@@ -39,7 +42,7 @@ class Attention(Group, frozen=True, kw_only=True, tag_field="kind", tag="attenti
         }
 
     def token_bytes(self, gpus: int = 1) -> int:
-        """In one layer on one GPU, in 16 bits."""
+        """Returns the size of one token's 16-bit KV cache, in one layer on one GPU."""
         heads = 0 if self.borrows_cache else math.ceil(self.kv_heads / gpus)
         return 2 * heads * self.head_dim * VALUE_BYTES
 
@@ -49,7 +52,7 @@ class Attention(Group, frozen=True, kw_only=True, tag_field="kind", tag="attenti
 
 
 class Latent(Group, frozen=True, kw_only=True, tag_field="kind", tag="latent"):
-    """Caches one compressed vector for all heads, as DeepSeek does."""
+    """Latent attention layers, which cache one compressed vector for all heads, as in DeepSeek."""
 
     heads: int
     kv_rank: int
@@ -72,7 +75,7 @@ class Latent(Group, frozen=True, kw_only=True, tag_field="kind", tag="latent"):
         }
 
     def token_bytes(self, gpus: int = 1) -> int:
-        """Every GPU keeps the whole vector."""
+        """Returns the size of one token's cache in one layer. Every GPU keeps the whole vector."""
         return (self.kv_rank + self.rope_dim) * VALUE_BYTES
 
     @property
@@ -85,7 +88,7 @@ class Latent(Group, frozen=True, kw_only=True, tag_field="kind", tag="latent"):
 
 
 class Recurrent(Group, frozen=True, kw_only=True, tag_field="kind", tag="recurrent"):
-    """Linear attention or Mamba 2: a state of fixed size in place of a cache that grows.
+    """Linear attention or Mamba 2 layers, which keep a fixed-size state and no growing cache.
 
     For Mamba 2 the key heads are its groups, and `key_dim` is its state size.
     """
@@ -109,7 +112,7 @@ class Recurrent(Group, frozen=True, kw_only=True, tag_field="kind", tag="recurre
 
     @property
     def state_bytes(self) -> int:
-        """For one request in one layer."""
+        """The size of one request's state in one layer."""
         state = self.value_heads * self.value_dim * self.key_dim * self.state_bits // 8
         return state + self._convolved * (self.kernel - 1) * VALUE_BYTES
 
@@ -119,20 +122,25 @@ class Recurrent(Group, frozen=True, kw_only=True, tag_field="kind", tag="recurre
 
 
 class Mlp(Group, frozen=True, kw_only=True):
-    """Dense, or routed experts. Shared experts are a dense group beside the routed one."""
+    """Feed-forward layers, either dense or with routed experts.
+
+    Shared experts are described as a dense group beside the routed one.
+    """
 
     width: int
     experts: int = 0
     per_token: int = 0
+    """The number of experts that each token is routed to."""
     gated: bool = True
 
     def parameters(self, hidden: int) -> int:
-        """Of one layer, less its router."""
+        """Returns the number of parameters in one layer, without its router."""
         return (3 if self.gated else 2) * hidden * self.width * max(1, self.experts)
 
     def share_read(self, tokens: float) -> float:
-        """Of its weights, in a step of so many tokens, if each picks its experts evenly."""
+        """Returns the share of its weights that a step reads, if tokens pick experts evenly."""
         return 1 - (1 - self.per_token / self.experts) ** tokens if self.experts else 1.0
 
 
 Mixer = Attention | Latent | Recurrent
+"""The part of a layer that mixes information between tokens."""

@@ -1,4 +1,4 @@
-"""The shape of a decoder, and the memory that follows from it."""
+"""Describes a model's architecture, and computes its parameter counts and memory sizes from it."""
 
 from typing import Literal
 
@@ -9,14 +9,19 @@ from bench.core.setups import Precision
 
 GIB = 2**30
 BITS: dict[Precision, float] = {"int4": 4 + 20 / 128, "fp4": 4 + 8 / 16, "fp8": 8, "16-bit": 16}
-"""For each weight. INT4 adds a scale and a zero point to each group of 128, and NVFP4 a scale to
-each of 16."""
+"""The bits for each weight. INT4 adds a scale and a zero point to each group of 128, and NVFP4 a
+scale to each group of 16.
+"""
 
 Kind = Literal["experts", "hybrid", "latent", "windows", "multimodal"]
 
 
 class Shape(Struct, frozen=True):
-    """The plain fields describe a dense decoder. `mixers` and `mlps` take over where given."""
+    """The dimensions of a decoder-only model.
+
+    The plain fields describe a dense decoder. `mixers` and `mlps` replace them where they are
+    given.
+    """
 
     layers: int
     hidden: int
@@ -29,17 +34,19 @@ class Shape(Struct, frozen=True):
     sliding_window: int | None = None
     sliding_layers: int = 0
     tied: bool = False
+    """Whether the input embeddings and the output layer share one matrix."""
     mixers: tuple[Mixer, ...] = ()
     mlps: tuple[Mlp, ...] = ()
     encoder_parameters: int = 0
-    """Of the parts that read images or sound."""
+    """The parameters of the parts that read images or sound."""
     image_tokens: int = 16_384
-    """The most that an encoder makes of one image. Qwen's is the highest known."""
+    """The most tokens that an encoder makes of one image. Qwen's is the highest known."""
     layer_embedding: int = 0
     """The width of a further embedding that each layer looks up, as in the small Gemma 4s."""
 
     @property
     def mixer_groups(self) -> tuple[Mixer, ...]:
+        """Its attention and recurrent layers, built from the plain fields if `mixers` is empty."""
         if self.mixers:
             return self.mixers
         windows = (
@@ -48,9 +55,11 @@ class Shape(Struct, frozen=True):
         )
         heads, kv_heads, head_dim = self.heads, self.kv_heads, self.head_dim
         return tuple(
-            Attention(layers=n, heads=heads, kv_heads=kv_heads, head_dim=head_dim, window=window)
-            for n, window in windows
-            if n
+            Attention(
+                layers=count, heads=heads, kv_heads=kv_heads, head_dim=head_dim, window=window
+            )
+            for count, window in windows
+            if count
         )
 
     @property
@@ -59,6 +68,7 @@ class Shape(Struct, frozen=True):
 
     @property
     def attending(self) -> list[Attention | Latent]:
+        """Its groups of attention layers."""
         return [group for group in self.mixer_groups if not isinstance(group, Recurrent)]
 
     @property
@@ -67,15 +77,15 @@ class Shape(Struct, frozen=True):
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
-        """Empty for a plain dense decoder."""
-        found: dict[Kind, object] = {
+        """The ways in which it differs from a plain dense decoder."""
+        features: dict[Kind, object] = {
             "experts": self.experts,
             "hybrid": self.recurrent,
             "latent": any(isinstance(group, Latent) for group in self.mixers),
             "windows": any(group.window for group in self.attending),
             "multimodal": self.encoder_parameters,
         }
-        return tuple(kind for kind, present in found.items() if present)
+        return tuple(kind for kind, present in features.items() if present)
 
     @property
     def experts(self) -> int:
@@ -87,11 +97,11 @@ class Shape(Struct, frozen=True):
 
     @property
     def kv_bytes_per_token(self) -> int:
-        """In every layer that caches, in 16 bits, while the token is inside every window."""
+        """The size of one token's 16-bit KV cache in all layers, while inside every window."""
         return sum(group.layers * group.token_bytes() for group in self.attending)
 
     def kv_bytes(self, tokens: float) -> float:
-        """What a request of this length attends to. Its `state_bytes` come on top."""
+        """Returns the size of the KV cache for a request of this length, without `state_bytes`."""
         return sum(
             group.layers * group.token_bytes() * min(tokens, group.window or tokens)
             for group in self.attending
@@ -99,18 +109,20 @@ class Shape(Struct, frozen=True):
 
     @property
     def state_bytes(self) -> int:
-        """What the recurrent layers hold for each request, whatever its length."""
+        """The size of the recurrent layers' state for each request, whatever its length."""
         return sum(group.layers * group.state_bytes for group in self.recurrent)
 
     @property
     def attention_width(self) -> int:
-        """Heads times their size, over all layers. A pair of tokens costs four operations each."""
+        """Heads × head size, summed over the layers. A pair of tokens costs four times this in
+        FLOPs.
+        """
         return sum(group.layers * group.width for group in self.attending)
 
     @property
     def embedding_parameters(self) -> int:
-        own = self.vocab * self.layers * self.layer_embedding
-        return self.vocab * self.hidden * (1 if self.tied else 2) + own
+        per_layer = self.vocab * self.layers * self.layer_embedding
+        return self.vocab * self.hidden * (1 if self.tied else 2) + per_layer
 
     @property
     def lookup_parameters(self) -> int:
@@ -119,18 +131,25 @@ class Shape(Struct, frozen=True):
 
     @property
     def layer_parameters(self) -> int:
-        """With every expert."""
+        """The parameters of all the layers, counting every expert."""
         hidden = self.hidden
-        mixers = sum(x.layers * sum(x.matrices(hidden).values()) for x in self.mixer_groups)
-        mlps = sum(x.layers * (x.parameters(hidden) + x.experts * hidden) for x in self.mlp_groups)
+        mixers = sum(
+            group.layers * sum(group.matrices(hidden).values()) for group in self.mixer_groups
+        )
+        mlps = sum(
+            group.layers * (group.parameters(hidden) + group.experts * hidden)
+            for group in self.mlp_groups
+        )
         return mixers + mlps + 3 * self.layers * hidden * self.layer_embedding
 
     @property
     def expert_parameters(self) -> int:
-        return sum(x.layers * x.parameters(self.hidden) for x in self.mlps if x.experts)
+        return sum(
+            group.layers * group.parameters(self.hidden) for group in self.mlps if group.experts
+        )
 
     def idle_parameters(self, tokens: float = 1) -> float:
-        """Of the experts that no token of a step picks."""
+        """Returns the parameters of the experts that a step of so many tokens leaves unused."""
         return sum(
             group.layers * group.parameters(self.hidden) * (1 - group.share_read(tokens))
             for group in self.mlps
@@ -138,11 +157,12 @@ class Shape(Struct, frozen=True):
 
     @property
     def active_layer_parameters(self) -> int:
-        """Those that one token is multiplied by."""
+        """The layers' parameters that one token is multiplied by."""
         return self.layer_parameters - round(self.idle_parameters())
 
     @property
     def resident_parameters(self) -> int:
+        """All the parameters that are held in memory."""
         return self.embedding_parameters + self.layer_parameters + self.encoder_parameters
 
     @property
@@ -150,19 +170,24 @@ class Shape(Struct, frozen=True):
         return self.embedding_parameters + self.active_layer_parameters
 
     def weight_bytes(self, bits: float) -> float:
-        """Quantisation leaves the embeddings, the output layer and an encoder in 16 bits."""
-        plain = self.embedding_parameters + self.encoder_parameters
-        return 2 * plain + self.layer_parameters * bits / 8
+        """Returns the size of all the weights, with the layers quantised to so many bits.
+
+        Quantisation leaves the embeddings, the output layer and any encoder in 16 bits.
+        """
+        unquantised = self.embedding_parameters + self.encoder_parameters
+        return 2 * unquantised + self.layer_parameters * bits / 8
 
     def read_bytes(self, bits: float, tokens: float = 1) -> float:
-        """The weights that a step of so many tokens of text reads."""
+        """Returns the size of the weights that a step of so many text tokens reads."""
         return self.weight_bytes(bits) - self.unread_bytes(bits, tokens)
 
     def unread_bytes(self, bits: float, tokens: float = 1) -> float:
-        plain = self.lookup_parameters + self.encoder_parameters
-        return 2 * plain + self.idle_parameters(tokens) * bits / 8
+        """Returns the size of what such a step skips: embeddings, encoders and idle experts."""
+        unquantised = self.lookup_parameters + self.encoder_parameters
+        return 2 * unquantised + self.idle_parameters(tokens) * bits / 8
 
     def attention(self) -> str:
+        """Describes its attention in words, such as "Grouped-query, 32:8, 4,096-token window"."""
         grouped = self.kv_heads < self.heads
         kind = f"Grouped-query, {self.heads}:{self.kv_heads}" if grouped else "Multi-head"
         parts = ["Latent" if "latent" in self.kinds else kind]

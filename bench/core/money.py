@@ -1,4 +1,4 @@
-"""Amounts of money that know their currency."""
+"""Defines an amount of money in a currency, and parses and formats currencies and amounts."""
 
 from typing import Literal
 
@@ -22,6 +22,7 @@ class Money(Struct, frozen=True):
 
 
 def parse_currency(text: str) -> Currency:
+    """Reads a currency from its code or its symbol."""
     for currency, symbol in SYMBOLS.items():
         if text.strip().upper() in (currency, symbol):
             return currency
@@ -29,7 +30,7 @@ def parse_currency(text: str) -> Currency:
 
 
 def format_money(amount: float, currency: Currency) -> str:
-    """Whole units for bills, pence for small sums, two significant figures below that."""
+    """Formats an amount: whole units from 100, cents from 0.10, two significant figures below."""
     symbol = SYMBOLS[currency]
     if amount >= 100 or amount == round(amount):
         return f"{symbol}{amount:,.0f}"

@@ -54,8 +54,8 @@ def texts(notes: Iterable[Note]) -> list[str]:
 
 def without_repeats(notes: Iterable[Note]) -> list[Note]:
     """Keeps the first of any notes that are of one kind and have the same values."""
-    kept: list[Note] = []
+    unique: list[Note] = []
     for note in notes:  # by equality, since a note's values need not be hashable
-        if note not in kept:
-            kept.append(note)
-    return kept
+        if note not in unique:
+            unique.append(note)
+    return unique

@@ -17,7 +17,7 @@ PATH = (PathLike[str],)
 SLA_HELP = "Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%."
 THE_TASK = "task"
 """As a workload's name, it means the task's own requests."""
-_USUAL = Assumptions()
+_DEFAULTS = Assumptions()
 
 Models = Annotated[
     tuple[str, ...],
@@ -173,7 +173,7 @@ def _rare_assumption(help_text: str, usual: object = None) -> Option:
 class AssumptionOptions(Options, frozen=True, kw_only=True):
     """What the user brings to a decision: an SLA, traffic, prices and priorities.
 
-    `service.assuming.assumptions_from` turns these into `Assumptions`.
+    `service.assumptions.assumptions_from` turns these into `Assumptions`.
     """
 
     own_cards: Annotated[
@@ -201,26 +201,28 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
             python_types=(float,),
         ),
     ] = None
-    sla: Annotated[str | None, _assumption(SLA_HELP, _USUAL.sla)] = None
+    sla: Annotated[str | None, _assumption(SLA_HELP, _DEFAULTS.sla)] = None
 
     peak_rps: Annotated[float | None, _assumption("Requests a second at the busiest time.")] = None
     requests_per_day: Annotated[float | None, _assumption("The traffic, as requests a day.")] = None
     profile: Annotated[
         Path | None, Option("The traffic, as a file of it over time, or a request log.")
     ] = None
-    peak_factor: Annotated[float | None, _assumption("Peak ÷ average.", _USUAL.peak_factor)] = None
+    peak_factor: Annotated[float | None, _assumption("Peak ÷ average.", _DEFAULTS.peak_factor)] = (
+        None
+    )
 
     price: Annotated[tuple[float, ...], Option("Of one server, a month.", per_model=True)] = ()
     price_b: Annotated[float | None, Option("The second's price, if it differs.")] = None
     currency: Annotated[
-        str | None, _assumption("Of prices and results: GBP, USD or EUR.", _USUAL.currency)
+        str | None, _assumption("Of prices and results: GBP, USD or EUR.", _DEFAULTS.currency)
     ] = None
     utilisation: Annotated[
-        float | None, _assumption("The share of capacity used at the peak.", _USUAL.utilisation)
+        float | None, _assumption("The share of capacity used at the peak.", _DEFAULTS.utilisation)
     ] = None
-    spares: Annotated[int | None, _assumption("Idle servers on top.", _USUAL.spares)] = None
+    spares: Annotated[int | None, _assumption("Idle servers on top.", _DEFAULTS.spares)] = None
     priority: Annotated[
-        Priority | None, _assumption("What decides among those that pass.", _USUAL.priority)
+        Priority | None, _assumption("What decides among those that pass.", _DEFAULTS.priority)
     ] = None
     quality: Annotated[tuple[float, ...], Option("Your score, once for each.")] = ()
 
@@ -229,40 +231,41 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
         _rare_assumption("Which form of the traffic counts, if not the one that you gave."),
     ] = None
     growth_pct: Annotated[
-        float | None, _rare_assumption("The traffic's growth a month, in %.", _USUAL.growth_pct)
+        float | None, _rare_assumption("The traffic's growth a month, in %.", _DEFAULTS.growth_pct)
     ] = None
     months: Annotated[
-        int | None, _rare_assumption("How many months to look ahead.", _USUAL.months)
+        int | None, _rare_assumption("How many months to look ahead.", _DEFAULTS.months)
     ] = None
     usd_per_gbp: Annotated[
-        float | None, _rare_assumption("Dollars per pound.", _USUAL.usd_per_gbp)
+        float | None, _rare_assumption("Dollars per pound.", _DEFAULTS.usd_per_gbp)
     ] = None
     eur_per_gbp: Annotated[
-        float | None, _rare_assumption("Euros per pound.", _USUAL.eur_per_gbp)
+        float | None, _rare_assumption("Euros per pound.", _DEFAULTS.eur_per_gbp)
     ] = None
     pay: Annotated[
-        Way | None, _rare_assumption("Whether servers are rented or bought.", _USUAL.pay)
+        Way | None, _rare_assumption("Whether servers are rented or bought.", _DEFAULTS.pay)
     ] = None
     write_off_months: Annotated[
         int | None,
-        _rare_assumption("The months over which a purchase is spread.", _USUAL.write_off_months),
+        _rare_assumption("The months over which a purchase is spread.", _DEFAULTS.write_off_months),
     ] = None
     electricity_price: Annotated[
-        float | None, _rare_assumption("The price of a kWh.", _USUAL.electricity_price)
+        float | None, _rare_assumption("The price of a kWh.", _DEFAULTS.electricity_price)
     ] = None
     electricity_currency: Annotated[
         Currency | None,
-        _rare_assumption("The currency of a kWh's price.", _USUAL.electricity_currency),
+        _rare_assumption("The currency of a kWh's price.", _DEFAULTS.electricity_currency),
     ] = None
     card_watts: Annotated[
         float | None, _rare_assumption("One card's power, where a run measured none.")
     ] = None
     host_watts: Annotated[
-        float | None, _rare_assumption("A server's power apart from its cards.", _USUAL.host_watts)
+        float | None,
+        _rare_assumption("A server's power apart from its cards.", _DEFAULTS.host_watts),
     ] = None
     overhead_pct: Annotated[
         float | None,
-        _rare_assumption("What is added to an owned server's cost, in %.", _USUAL.overhead_pct),
+        _rare_assumption("What is added to an owned server's cost, in %.", _DEFAULTS.overhead_pct),
     ] = None
     api_input_price: Annotated[
         float | None, _rare_assumption("The hosted API's price for a million tokens in.")
@@ -272,7 +275,7 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
     ] = None
     api_currency: Annotated[
         Currency | None,
-        _rare_assumption("The currency of the hosted API's prices.", _USUAL.api_currency),
+        _rare_assumption("The currency of the hosted API's prices.", _DEFAULTS.api_currency),
     ] = None
     input_tokens: Annotated[
         int | None, _rare_assumption("A prompt's length, for an API or a run that states none.")
@@ -284,7 +287,8 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
         float | None, _rare_assumption("The number of requests in a batch.")
     ] = None
     deadline_hours: Annotated[
-        float | None, _rare_assumption("The hours that the batch may take.", _USUAL.deadline_hours)
+        float | None,
+        _rare_assumption("The hours that the batch may take.", _DEFAULTS.deadline_hours),
     ] = None
     batch_servers: Annotated[
         int | None,

@@ -1,4 +1,4 @@
-"""Where Sizeup keeps its files: in the checkout, or once installed in the user's data folder."""
+"""Locates Sizeup's files: in the checkout, or in the user's data folder once it is installed."""
 
 import os
 import shutil
@@ -20,11 +20,12 @@ ENGINE_FOLDER = HOME / ".engine"
 
 
 def store_path() -> Path:
+    """Returns the path of the SQLite store, which SIZEUP_STORE can override."""
     return Path(os.environ.get("SIZEUP_STORE") or HOME / "store.sqlite").expanduser().absolute()
 
 
 def work_folder(store: Path) -> Path:
-    """Logs, locks and sign-ins, beside the store that they belong to."""
+    """Returns the folder beside the store for logs, locks and sign-ins, and creates it."""
     folder = _work_folder_path(store)
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -45,12 +46,13 @@ def make_private(store: Path) -> None:
     real = store.resolve()  # SQLite keeps its own files beside a link's target
     for path in (real, Path(f"{real}-wal"), Path(f"{real}-shm"), _work_folder_path(store)):
         with suppress(OSError):
-            found = path.stat()
-            if found.st_uid == os.geteuid() and found.st_mode & (stat.S_IRWXG | stat.S_IRWXO):
-                path.chmod(found.st_mode & stat.S_IRWXU)
+            status = path.stat()
+            if status.st_uid == os.geteuid() and status.st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+                path.chmod(status.st_mode & stat.S_IRWXU)
 
 
 def cannot_write(path: Path, error: OSError) -> StoreError:
+    """Returns the error to raise when a file of the store cannot be written."""
     return StoreError(
         f"Cannot write {path}: {error.strerror}. Free some space or make it writable, or set "
         "SIZEUP_STORE elsewhere."
@@ -58,8 +60,9 @@ def cannot_write(path: Path, error: OSError) -> StoreError:
 
 
 def free_bytes(path: Path) -> int:
-    """On the disk where the path is, or would be."""
-    return shutil.disk_usage(next(p for p in (path, *path.parents) if os.path.exists(p))).free
+    """Returns the free space on the disk where the path is, or would be once created."""
+    existing = next(place for place in (path, *path.parents) if os.path.exists(place))
+    return shutil.disk_usage(existing).free
 
 
 def write_file(path: Path, data: bytes, private: bool = False) -> None:

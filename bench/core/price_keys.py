@@ -1,4 +1,4 @@
-"""The keys that prices and quality scores are kept under. They are stored, and never change."""
+"""Builds the keys that prices and quality scores are stored under. Their format must not change."""
 
 from bench.core import hardware
 from bench.core.evidence import ServedModel

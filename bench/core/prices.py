@@ -1,4 +1,4 @@
-"""Prices, each of which knows where it came from."""
+"""Defines prices, each with where it came from, and the price book that holds them."""
 
 from typing import Literal, NamedTuple
 
@@ -8,12 +8,17 @@ from bench.core.errors import check_range
 from bench.core.money import Money
 
 Kind = Literal["monthly", "hourly", "own", "input", "output"]
-"""A server by the month, by the hour or to buy; or a million tokens in or out."""
+"""What a price is for: a server by the month, by the hour or to buy, or a million tokens in or out.
+"""
 Origin = Literal["yours", "stated", "list", "placeholder"]
+"""Who gave a price: the user, a run's source, a provider's price list, or Sizeup as a placeholder.
+"""
 PER_TOKEN: tuple[Kind, Kind] = ("input", "output")
 
 
 class Range(NamedTuple):
+    """The values that an input may take, with its name for error messages."""
+
     name: str
     low: float
     high: float
@@ -43,6 +48,7 @@ class Price(Struct, frozen=True):
         return self.origin == "placeholder"
 
     def basis(self) -> str:
+        """Says where the price came from, as a phrase for a report."""
         return {
             "yours": f"assumed as {self.source}" if self.source else "assumed",
             "stated": f"as {self.source or 'its source'} states",
@@ -53,17 +59,17 @@ class Price(Struct, frozen=True):
 
 Prices = dict[Kind, Price]
 HOSTED_API = "Hosted API"
-"""The one that every budget is held against."""
+"""The key of the hosted API whose prices every budget is compared with."""
 
 
 class PriceBook(Struct, frozen=True):
-    """Prices and scores, by the thing that each belongs to. `decide.pricing` names the things."""
+    """Prices and quality scores, under the keys that `bench.core.price_keys` builds."""
 
     prices: dict[str, Prices] = {}
     scores: dict[str, float] = {}
 
     def over(self, other: "PriceBook") -> "PriceBook":
-        """Both in one. Where they differ, this one holds."""
-        things = other.prices | self.prices
-        prices = {key: other.prices.get(key, {}) | self.prices.get(key, {}) for key in things}
+        """Merges two price books. Where both have a value, this one's is used."""
+        keys = other.prices | self.prices
+        prices = {key: other.prices.get(key, {}) | self.prices.get(key, {}) for key in keys}
         return PriceBook(prices, other.scores | self.scores)

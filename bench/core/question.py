@@ -1,4 +1,4 @@
-"""The question that a comparison answers: two to eight candidates, and what the user assumes."""
+"""Defines the question that a comparison answers: its candidates, and what the user assumes."""
 
 from msgspec import Struct
 from msgspec.structs import replace

@@ -1,4 +1,7 @@
-"""The fields of a request's body that a user may set, and those that measuring needs."""
+"""Validates, merges and redacts the JSON bodies of the requests that are sent to a model.
+
+An "extra body" is a JSON object, given by the user, whose fields are added to every request.
+"""
 
 import hashlib
 import json
@@ -9,6 +12,7 @@ from typing import Any
 from bench.core.errors import InputError
 
 LIMITS = ("max_tokens", "max_completion_tokens")
+"""The two names for the limit on an answer's tokens."""
 OURS = ("model", "stream", "stream_options")
 """Sizeup sets these, even in a request that is sent as written."""
 TEMPLATE_FIELDS = "chat_template_kwargs"
@@ -24,10 +28,11 @@ _RESERVED = {
     "ignore_eos": "choose natural stopping or forced lengths instead",
     "cache_salt": "Sizeup sets it to keep repeats out of the cache",
 }
+"""The fields that an extra body may not set, each with the reason that the user is given."""
 
 
 def untimeable(body: Mapping[str, Any]) -> str | None:
-    """Why the reply to this request would not be one answer, token by token."""
+    """Returns why the reply would not be a single answer streamed token by token, or else None."""
     for name in ("n", "best_of"):
         if body.get(name) not in (None, 1):
             return f"{name} asks for several answers, whose tokens cannot be timed as one"
@@ -39,28 +44,31 @@ def untimeable(body: Mapping[str, Any]) -> str | None:
 
 
 def merged(body: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
-    """`fields` win, but what else the body gives to the chat template stays."""
-    own, added = body.get(TEMPLATE_FIELDS), fields.get(TEMPLATE_FIELDS)
-    if isinstance(own, dict) and isinstance(added, dict):
-        return body | fields | {TEMPLATE_FIELDS: own | added}
+    """Returns the body with `fields` added. They win, but chat template arguments are combined."""
+    existing, added = body.get(TEMPLATE_FIELDS), fields.get(TEMPLATE_FIELDS)
+    if isinstance(existing, dict) and isinstance(added, dict):
+        return body | fields | {TEMPLATE_FIELDS: existing | added}
     return body | fields
 
 
 def as_text(body: Mapping[str, Any]) -> str:
-    """Keeps the order of keys, which a schema's answer follows. Raises ValueError for NaN."""
+    """Encodes a body as compact JSON. Raises ValueError for NaN.
+
+    The keys keep their order, because an answer to a schema follows it.
+    """
     text = json.dumps(body, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     return text.encode(errors="replace").decode()  # half a surrogate pair cannot be sent
 
 
 def checked_extra(text: str) -> str:
-    """Fields to add to every request, in one spelling, so that runs can be matched on it."""
+    """Validates an extra body and returns it in a canonical form, so that runs can be matched."""
     if len(text) > MAX_EXTRA_CHARACTERS:
         raise InputError(f"The extra body is over {MAX_EXTRA_CHARACTERS:,} characters.")
     try:
         fields = json.loads(text.strip() or "{}")
         if not isinstance(fields, dict):
             raise InputError('The extra body must be a JSON object, such as {"temperature": 0}.')
-        spelt = as_text(dict(sorted(fields.items())))
+        canonical = as_text(dict(sorted(fields.items())))
     except json.JSONDecodeError as error:
         raise InputError(
             f"The extra body is not valid JSON: {error.msg} at line {error.lineno}, column "
@@ -72,15 +80,19 @@ def checked_extra(text: str) -> str:
         raise InputError(f"The extra body cannot set {name}: {_RESERVED[name]}.")
     if reason := untimeable(fields):
         raise InputError(f"The extra body cannot be measured: {reason}.")
-    return spelt if fields else ""
+    return canonical if fields else ""
 
 
 def may_hold_secrets(extra: str) -> bool:
-    """Any text may be a key or a private prompt. Names, numbers and switches are neither."""
+    """Tells whether an extra body has any string value, which may be a key or a private prompt.
+
+    Field names, numbers and booleans are taken to be safe.
+    """
     return '"' in re.sub(r'"\w+":', "", extra)
 
 
 def lacks_its_text(extra: str) -> bool:
+    """Tells whether `without_text` has redacted this extra body."""
     return f'"{TEXT_LEFT_OUT}":' in extra
 
 
@@ -92,32 +104,33 @@ def without_text(extra: str) -> str:
     if lacks_its_text(extra) or not may_hold_secrets(extra):
         return extra
     try:
-        kept = _fields_without_text(json.loads(extra))
+        safe_fields = _fields_without_text(json.loads(extra))
     except (ValueError, AttributeError, RecursionError):  # a link or a bundle can hold anything
-        kept = {}
-    if as_text(kept) == extra:
+        safe_fields = {}
+    if as_text(safe_fields) == extra:
         return extra
-    return as_text(kept | {TEXT_LEFT_OUT: hashlib.sha256(extra.encode()).hexdigest()[:16]})
+    return as_text(safe_fields | {TEXT_LEFT_OUT: hashlib.sha256(extra.encode()).hexdigest()[:16]})
 
 
 def _fields_without_text(fields: dict[str, Any]) -> dict[str, Any]:
-    kept = {}
+    safe_fields = {}
     for name, value in fields.items():
         if name == TEMPLATE_FIELDS and isinstance(value, dict):
-            kept[name] = _fields_without_text(value)
+            safe_fields[name] = _fields_without_text(value)
         elif not may_hold_secrets(as_text({name: value})) or (
             name == "reasoning_effort" and value in _EFFORTS
         ):
-            kept[name] = value
-    return kept
+            safe_fields[name] = value
+    return safe_fields
 
 
 def with_limit(request: str, tokens: int) -> str:
-    """Under whichever name the request has for it."""
+    """Sets the limit on a request's answer, under whichever name the request already uses."""
     body = json.loads(request)
     names = [name for name in LIMITS if name in body] or [LIMITS[0]]
     return as_text(body | dict.fromkeys(names, tokens))
 
 
 def limit_of(body: Mapping[str, Any]) -> int | None:
+    """Returns a request's limit on its answer in tokens, or None if it has none."""
     return next((body[name] for name in LIMITS[::-1] if isinstance(body.get(name), int)), None)

@@ -1,4 +1,4 @@
-"""One flat record per request. Every figure of a measured step derives from these."""
+"""Holds the timings and token counts of each request, from which a step's figures are computed."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -15,7 +15,7 @@ Floats = NDArray[np.float64]
 
 
 class Record(NamedTuple):
-    """Times are seconds from the step's start. What is unknown is NaN."""
+    """The timings of one request, in seconds from the step's start. An unknown value is NaN."""
 
     scheduled_s: float
     sent_s: float
@@ -27,12 +27,14 @@ class Record(NamedTuple):
     asked_tokens: float
     error: str = ""
     timed_tokens: float = math.nan
-    """How many were made between the first token's time and the last's, where that is not all but
-    one, as when several come in the first chunk. Zero where there is no telling."""
+    """The number of tokens made between `first_token_s` and `last_token_s`. NaN means all but the
+    first, as usual. It is fewer if several came in the first chunk, and zero if that cannot be
+    told.
+    """
 
 
 _DTYPE = np.dtype([(name, "U20" if name == "error" else "f8") for name in Record._fields])
-_USUAL = list(Record._fields[:-1])
+_REQUIRED_COLUMNS = list(Record._fields[:-1])
 
 
 class Records:
@@ -44,31 +46,37 @@ class Records:
 
     @cached_property
     def analysis(self) -> Analysis:
+        """The cache of what has been computed from these records."""
         return Analysis()
 
     @staticmethod
     def later(count: int, read: Callable[[], "Records"]) -> "Records":
-        """So many records, which are read when more than their number is first needed."""
-        return _Later(count, read)
+        """Returns `count` records that are loaded by `read` only once their values are needed."""
+        return _LazyRecords(count, read)
 
     @classmethod
     def of(cls, rows: Iterable[tuple[Any, ...]]) -> "Records":
-        whole = [(*row, math.nan) if len(row) == len(_USUAL) else tuple(row) for row in rows]
-        table = np.array(whole, dtype=_DTYPE)
+        """Builds records from rows in the order of `Record`, with or without `timed_tokens`."""
+        full_rows = [
+            (*row, math.nan) if len(row) == len(_REQUIRED_COLUMNS) else tuple(row) for row in rows
+        ]
+        table = np.array(full_rows, dtype=_DTYPE)
         return cls(table[np.argsort(table["scheduled_s"], kind="stable")])
 
     @classmethod
     def of_successes(cls, *columns: Floats) -> "Records":
-        """From every column before the error."""
+        """Builds records of successful requests, from each of `Record`'s columns before `error`."""
         table = np.zeros(len(columns[0]), dtype=_DTYPE)
         table["timed_tokens"] = math.nan
-        for name, column in zip(_USUAL[:-1], columns, strict=True):
+        for name, column in zip(_REQUIRED_COLUMNS[:-1], columns, strict=True):
             table[name] = column
         return cls(table[np.argsort(table["scheduled_s"], kind="stable")])
 
     def rows(self) -> list[tuple[Any, ...]]:
-        """Plain values, with None for what is unknown. `timed_tokens` is left out if unused."""
-        table = self.table[_USUAL] if np.isnan(self["timed_tokens"]).all() else self.table
+        """Returns plain rows, with None for unknowns. `timed_tokens` is left out if unused."""
+        table = (
+            self.table[_REQUIRED_COLUMNS] if np.isnan(self["timed_tokens"]).all() else self.table
+        )
         return [
             tuple(None if isinstance(cell, float) and math.isnan(cell) else cell for cell in row)
             for row in table.tolist()
@@ -86,6 +94,7 @@ class Records:
 
     @property
     def ok(self) -> NDArray[np.bool_]:
+        """Whether each request succeeded."""
         succeeded: NDArray[np.bool_] = self.table["error"] == ""
         return succeeded
 
@@ -97,7 +106,11 @@ class Records:
         return Records(self.table[(scheduled >= start_s) & (scheduled <= end_s)])
 
     def latency_ms(self, metric: Metric) -> Floats:
-        """Infinite for a failed request, which misses every limit. One token has no TPOT."""
+        """Returns each request's latency.
+
+        A failed request's is infinite, so that it misses every limit. The TPOT of an answer of one
+        token is NaN.
+        """
         if metric == "tpot":
             timed = self["timed_tokens"]
             gaps = np.where(np.isnan(timed), self["output_tokens"] - 1, timed)
@@ -109,7 +122,7 @@ class Records:
         return np.where(self.ok, seconds * 1000, np.inf)
 
 
-class _Later(Records):
+class _LazyRecords(Records):
     def __init__(self, count: int, read: Callable[[], Records]) -> None:
         self._count, self._read = count, read
 

@@ -1,4 +1,4 @@
-"""A run: one model, engine setting, GPU and workload, with its steps."""
+"""Defines a run: the results of loading one model, on one set-up, with one workload."""
 
 import re
 from datetime import datetime
@@ -29,9 +29,9 @@ SPECULATING_ON_GENERATED_WORDS = (
 
 
 def run_id(model: str, suffix: str) -> str:
-    name = re.sub(r"[^a-z0-9.]+", "-", re.split(r"[/\\]", model.rstrip("/\\"))[-1].lower()).strip(
-        "-."
-    )[:40]
+    """Returns an id made of the last part of the model's name, in URL-safe form, and the suffix."""
+    last_part = re.split(r"[/\\]", model.rstrip("/\\"))[-1]
+    name = re.sub(r"[^a-z0-9.]+", "-", last_part.lower()).strip("-.")[:40]
     return f"{name or 'run'}-{suffix}"
 
 
@@ -46,26 +46,32 @@ class Claims(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cost_per_million_tokens: Money | None = None
     context_tokens: int | None = None
     packs_more_sequences: bool = False
-    """Said of this model against the other in the same publication."""
+    """Whether the source says that it batches more sequences than the other model in it."""
 
 
 class Prediction(Struct, frozen=True, kw_only=True):
+    """How a predicted run was made, and how far it may be out."""
+
     error: float
     """The factor by which the real server may be slower or quicker."""
     calibrated_on: str | None = None
-    """A run's id. None for a rough estimate."""
+    """The id of the run that the simulator was fitted to. None for a rough estimate."""
 
     def __post_init__(self) -> None:
         check_range("A prediction's error", self.error, 1, 100)
 
 
 class Answer(Struct, frozen=True):
+    """A sample of what the model wrote, for the user to read."""
+
     prompt: str
     text: str
     ended_naturally: bool
 
 
 class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
+    """One benchmark, whether measured, imported, published or predicted. Each step is one load."""
+
     id: str
     model: str
     source: Source
@@ -76,6 +82,7 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     created_at: datetime | None = None
     seed: int | None = None
     searched_sla: Sla | None = None
+    """The SLA that its capacity search was for. None if it was not a search."""
     step_sla: Sla | None = None
     """The SLA that a single step was asked about, where it is not the workload's."""
     budget_s: float | None = None
@@ -85,9 +92,9 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     """The name of the variable that held its endpoint's key."""
     access: EndpointAccess = EndpointAccess()
     beside_other_origins: bool = False
-    """As in its order, so that measuring longer is as careful with a shared key."""
+    """Copied from `JobOrder`, so that measuring longer is as careful with a shared key."""
     default_token_limit: int | None = None
-    """As in its order, so that measuring longer gives a thinking model the same room."""
+    """Copied from `JobOrder`, so that measuring longer gives a thinking model the same room."""
     extends: str | None = None
     """The run whose steps this one starts from."""
     inherited_steps: int = 0
@@ -107,10 +114,12 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
 
     @cached_property
     def analysis(self) -> Analysis:
+        """The cache of what has been computed from this run."""
         return Analysis()
 
     @property
     def is_rough(self) -> bool:
+        """Whether it is predicted from the card's specifications alone, with no calibration."""
         return self.prediction is not None and self.prediction.calibrated_on is None
 
     @property
@@ -119,18 +128,21 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
 
     @property
     def is_tuned(self) -> bool:
-        """Its settings are a tuning's choice, which may be those that it started from."""
+        """Whether its settings are a tuning's choice, which may be those that it started from."""
         return self.part_of is not None and self.part_of.role == "best"
 
     def all_warnings(self) -> list[str]:
-        from_steps = (warning for step in self.steps for warning in step.told())
-        guesses = self.setup.settings.spec_method and self.workload.has_generated_words
-        speculation = [SPECULATING_ON_GENERATED_WORDS] if guesses else []
-        return list(dict.fromkeys((*self.warnings, *from_steps, *speculation)))
+        """Returns the warnings of the run and of its steps, without repeats."""
+        warnings = list(self.warnings)
+        for step in self.steps:
+            warnings += step.told()
+        if self.setup.settings.spec_method and self.workload.has_generated_words:
+            warnings.append(SPECULATING_ON_GENERATED_WORDS)
+        return list(dict.fromkeys(warnings))
 
 
 class Extent(NamedTuple):
-    """How much a run holds."""
+    """The size of a run: its number of steps, and their total duration if that is known."""
 
     steps: int
     seconds: float | None
@@ -141,27 +153,28 @@ class Extent(NamedTuple):
         return cls(len(run.steps), sum(durations) if durations else None)
 
 
-def _records_out(value: Any) -> Any:
+def _encode_records(value: Any) -> Any:
     if isinstance(value, Records):
         return value.rows()
     raise NotImplementedError(type(value))
 
 
-def _records_in(kind: type, value: Any) -> Any:
+def _decode_records(kind: type, value: Any) -> Any:
     if kind is Records:
         return Records.of(value)
     raise NotImplementedError(kind)
 
 
 def to_json(value: Any) -> str:
-    """Any value of the vocabulary in Sizeup's own lossless JSON."""
-    return msgspec.json.encode(value, enc_hook=_records_out).decode()
+    """Encodes any of Sizeup's types as JSON, losing nothing."""
+    return msgspec.json.encode(value, enc_hook=_encode_records).decode()
 
 
 def from_json(text: str | bytes, kind: Any) -> Any:
+    """Decodes what `to_json` wrote, as the type `kind`."""
     return _decoder(kind).decode(text)
 
 
 @cache
 def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(kind, dec_hook=_records_in)
+    return msgspec.json.Decoder(kind, dec_hook=_decode_records)

@@ -1,4 +1,4 @@
-"""What a run ran on: its engine settings, and all else but the workload that repeats it.
+"""Defines vLLM's engine settings, and a run's set-up: its model files, engine and hardware.
 
 To add an engine setting, give it a `Setting`, a place in `SETTINGS`, and a field in both
 `EngineSettings` and `EngineOptions`. Then run `scripts/write-keywords`, and describe it in
@@ -364,7 +364,7 @@ class Setup(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the endpoint calls the model."""
     gpu: str | None = None
     host: str | None = None
-    """Its name in a Ray cluster. It never decides a match."""
+    """The machine's name in a Ray cluster. It never decides a match."""
     driver: str | None = None
     environment: tuple[str, ...] | None = None
     """The engine's variables that matter to speed, each as NAME=value."""
@@ -373,6 +373,6 @@ class Setup(Struct, frozen=True, kw_only=True, omit_defaults=True):
     workload_context: int | None = None
     """The workload's usual context, where a task or a long chat template needed a larger one."""
     kv_cache_tokens: int | None = None
-    """As the engine reported it. An outcome and not a setting, so it never decides a match."""
+    """The KV cache's size, as the engine logged it. It is an outcome, so never decides a match."""
     other_memory_gib: float | None = None
-    """GPU memory that other programs held as the engine started. Likewise an outcome."""
+    """GPU memory that other programs held as the engine started. It is an outcome too."""

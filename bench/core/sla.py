@@ -1,4 +1,4 @@
-"""An SLA: limits on latency percentiles, and a failure rate."""
+"""Defines and parses an SLA: limits on latency percentiles, and on the share of failed requests."""
 
 import re
 from typing import Literal
@@ -19,11 +19,14 @@ _RANK = f"p(?P<rank>{_NUMBER})"
 _BOUND = f"<=?(?P<amount>{_NUMBER})(?P<unit>ms|s)"
 _LIMITS = (f"{_METRIC}:?{_RANK}{_BOUND}", f"{_RANK}{_METRIC}{_BOUND}")
 _FAILURES = (f"fail(?:ed|ures)?<=?({_NUMBER})%", f"atmost({_NUMBER})%failed")
-# Only as `describe` writes them: "2,500 s" could as well mean two and a half seconds.
+# Thousands separators are read only before "ms", as `describe` writes them. "2,500 s" could as
+# well mean two and a half seconds.
 _THOUSANDS = re.compile(r"(?<=[<=])[1-9]\d{0,2}(?:,\d{3})+(?=(?:\.\d+)?ms)")
 
 
 class Limit(Struct, frozen=True):
+    """A limit on one latency percentile, such as p99 TTFT ≤ 300 ms."""
+
     metric: Metric
     percentile: float
     ms: float
@@ -44,6 +47,8 @@ class Limit(Struct, frozen=True):
 
 
 class Sla(Struct, frozen=True):
+    """A service-level agreement. `describe` words it, and `str` gives the text for --sla."""
+
     limits: tuple[Limit, ...] = ()
     max_failure_rate: float = DEFAULT_FAILURE_RATE
 
@@ -61,7 +66,7 @@ class Sla(Struct, frozen=True):
 
 
 def parse_sla(text: str) -> Sla:
-    """Read `ttft:p99<=300ms,fail<=0.5%`, or an SLA in the words that a report gives it.
+    """Reads `ttft:p99<=300ms,fail<=0.5%`, or an SLA in the words that a report gives it.
 
     Empty text and "none" mean no latency limit.
     """
@@ -84,7 +89,10 @@ def parse_sla(text: str) -> Sla:
 
 
 def _parts(text: str) -> list[str]:
-    """Without spaces. No part starts with a digit, so a comma before one is within a number."""
+    """Splits an SLA's text into its limits, in lower case and without spaces.
+
+    No part starts with a digit, so a comma before a digit is inside a number.
+    """
     text = "".join(text.lower().replace("≤", "<=").split()).removeprefix("sla:")
     text = re.sub(r"(?<=[a-z%])\.$", "", text)
     text = _THOUSANDS.sub(lambda match: match[0].replace(",", ""), text)

@@ -1,4 +1,4 @@
-"""A step: one load level, and what happened at it."""
+"""Defines a step: one load level of a run, with its latencies, throughput and GPU telemetry."""
 
 import re
 from typing import Literal
@@ -13,7 +13,7 @@ _RANK = re.compile(r"mean|p100|p\d\d?(\.\d+)?")
 
 
 class Sample(Struct, frozen=True, omit_defaults=True):
-    """GPU and engine at one moment of a step. What could not be read is None."""
+    """Readings of the GPU and the engine at one moment of a step. A missing one is None."""
 
     at_s: float
     gpu_utilisation_pct: float | None = None
@@ -26,7 +26,10 @@ class Sample(Struct, frozen=True, omit_defaults=True):
 
 
 class Telemetry(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Means and peaks cover the step's counted window; counters cover the whole step."""
+    """What the GPU and the engine did during a step.
+
+    Means and peaks cover the step's counted window, and counters cover the whole step.
+    """
 
     gpu_utilisation_pct: float | None = None
     peak_memory_gib: float | None = None
@@ -42,14 +45,14 @@ class Telemetry(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Thinking(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What was seen of it in answers whose length was not forced."""
+    """How much the model was seen to think, in answers whose length was not forced."""
 
     share: float
-    """Of the output tokens."""
+    """The share of the output tokens that were thinking."""
     answer_ms: float | None = None
     """The median wait for the first token of the answer itself, among requests that got to one."""
     hidden: bool = False
-    """It is not streamed, so the first token is the answer's."""
+    """Whether the thinking is not streamed, so that the first token is the answer's."""
 
     def __post_init__(self) -> None:
         check_range("Thinking's share of the output", self.share, 0, 1)
@@ -57,6 +60,11 @@ class Thinking(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The results at one load: an arrival `rate`, or a number of clients (`concurrency`).
+
+    A figure is None where the run's source does not give it.
+    """
+
     rate: float | None = None
     concurrency: int | None = None
     requests: int | None = None
@@ -67,7 +75,7 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
     output_tokens: float | None = None
     thinking: Thinking | None = None
     latency_ms: dict[Metric, dict[str, float]] = {}
-    """Over the requests that succeeded, by "mean", "p50", "p99" and so on."""
+    """The latencies of the requests that succeeded, by "mean", "p50", "p99" and so on."""
     latency_below_ms: dict[Metric, dict[str, float]] = {}
     """Upper bounds, where a source says only "under so many ms"."""
     band_ms: dict[Metric, dict[str, tuple[float, float]]] = {}
@@ -76,20 +84,21 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
     overloaded: bool = False
     invalid_reason: str | None = None
     set_aside: Literal["outage", "rate limit"] | None = None
-    """For an invalid step whose cause was the server and not the client. Its load is repeated."""
+    """Why an invalid step was the server's fault and not the client's. Its load is then repeated.
+    """
     quota_rps: float | None = None
     """The rate limit that was measured after this step ran into it."""
     window_s: tuple[float, float] | None = None
     """Requests scheduled in this span count; those around it only hold the load steady."""
     duration_s: float | None = None
     host: str | None = None
-    """In a cluster. It is the run's, unless the job had to move."""
+    """The cluster's host that ran it. It is the run's host, unless the job had to move."""
     telemetry: Telemetry = Telemetry()
     warnings: tuple[str, ...] = ()
     records: Records | None = None
 
     def __post_init__(self) -> None:
-        """Steps also come from other people's files."""
+        """Checks the figures, since steps also come from other people's files."""
         check_range("The rate", self.rate, 1e-6, 1e9)
         check_range("The rate limit", self.quota_rps, 1e-6, 1e9)
         check_range("Concurrency", self.concurrency, 1, 1e9)
@@ -109,7 +118,7 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def lacks_tpot(self) -> bool:
-        """Its answers had several tokens, but came in a way that hid their pace."""
+        """Whether its answers had several tokens, but arrived in a way that hid their pace."""
         return (
             "tpot" not in self.latency_ms
             and self.records is not None
@@ -117,12 +126,13 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
 
     def told(self) -> tuple[str, ...]:
-        """Its warnings. One that was set aside says why, and not what failed in it."""
+        """Returns the warnings to show. A step that was set aside gives only the reason why."""
         if self.set_aside == "outage":
             return (f"{self.invalid_reason} That step was set aside, and its load repeated.",)
         return self.warnings[:1] if self.set_aside else self.warnings
 
     def counted(self) -> Records | None:
+        """Returns the records of the requests that were scheduled within `window_s`."""
         if self.records is None or self.window_s is None:
             return self.records
         return self.records.scheduled_within(*self.window_s)
@@ -131,7 +141,8 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.latency_ms.get(metric, {}).get("p50")
 
     def describe_load(self) -> str:
-        clients = f"{self.concurrency} client{'s' * (self.concurrency != 1)}"
+        """Words the load, as in "12 req/s" or "8 clients"."""
+        clients = "1 client" if self.concurrency == 1 else f"{self.concurrency} clients"
         if self.rate is not None:
             rate = f"{self.rate:.3g} req/s" if self.rate < 1000 else f"{self.rate:,.0f} req/s"
             return f"{rate} from at most {clients}" if self.concurrency else rate

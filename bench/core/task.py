@@ -1,4 +1,4 @@
-"""The types of a task: items with known right answers, how they are asked, and how marked."""
+"""Defines an accuracy task: items with known right answers, and how they are asked and marked."""
 
 import hashlib
 import json

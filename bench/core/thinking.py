@@ -1,4 +1,8 @@
-"""Whether a candidate thinks, how its requests say so, and what that adds to a workload."""
+"""Handles models that think (reason) before they answer.
+
+It works out whether a candidate thinks, builds the request fields that switch thinking on or off,
+and accounts for the output tokens that thinking adds.
+"""
 
 import json
 import re
@@ -22,23 +26,24 @@ NOT_COUNTED = (
 )
 
 
-def _kind(model: str) -> catalogue.Thinking | None:
-    """None for a model that the catalogue lacks."""
-    found = catalogue.find_model(model)
-    return found.thinking if found else None
+def _catalogue_mode(model: str) -> catalogue.Thinking | None:
+    """Returns what the catalogue says of the model's thinking, or None if it is not listed."""
+    entry = catalogue.find_model(model)
+    return entry.thinking if entry else None
 
 
 def switch(on: bool) -> dict[str, Any]:
+    """Returns the request fields that turn thinking on or off."""
     return {TEMPLATE_FIELDS: {SWITCH: on}}
 
 
 def request_fields(model: str, settings: EngineSettings) -> dict[str, Any]:
-    """What a chat request needs for the model to think as asked. Add it with `body.merged`.
+    """Returns the fields that make the model think as asked. Add them with `request_body.merged`.
 
     Raises InputError where the catalogue says that the model cannot do as asked.
     """
     check(model, settings)
-    if settings.thinking is None or _kind(model) in ("never", "always"):
+    if settings.thinking is None or _catalogue_mode(model) in ("never", "always"):
         return {}
     return switch(settings.thinking == "on")
 
@@ -53,7 +58,7 @@ def fields_to_keep_tags(model: str, setup: Setup) -> dict[str, Any]:
 
 
 def with_thinking(workload: Workload, settings: EngineSettings) -> Workload:
-    """The workload as this candidate is sent it: each answer longer by its thinking tokens."""
+    """Returns the workload with each answer lengthened by the candidate's thinking tokens."""
     if settings.thinking_tokens and workload.as_written:
         raise InputError(
             "Requests that are sent as written keep their own limits, and the model's real "
@@ -63,21 +68,24 @@ def with_thinking(workload: Workload, settings: EngineSettings) -> Workload:
 
 
 def is_switchable(model: str) -> bool:
-    """As far as the catalogue knows. Any other model is put to the test when it is measured."""
-    return _kind(model) not in ("never", "always")
+    """Tells whether the model's thinking may be turned on and off.
+
+    A model that is not in the catalogue counts as switchable, and is tested when it is measured.
+    """
+    return _catalogue_mode(model) not in ("never", "always")
 
 
 def thinks(model: str, settings: EngineSettings) -> bool | None:
-    """None is unknown."""
+    """Tells whether the model thinks with these settings. Returns None if that is unknown."""
     if settings.thinking:
         return settings.thinking == "on"
-    kind = _kind(model)
+    kind = _catalogue_mode(model)
     return None if kind is None else kind in ("always", "on by default")
 
 
 def check(model: str, settings: EngineSettings, workload: Workload | None = None) -> None:
-    """Refuses what cannot be done as asked."""
-    name, kind = catalogue.display_name(model), _kind(model)
+    """Raises `InputError` if the thinking settings contradict the model or the workload."""
+    name, kind = catalogue.display_name(model), _catalogue_mode(model)
     if kind == "never" and (settings.thinking == "on" or settings.thinking_tokens):
         raise InputError(f"{name} cannot think. Leave its thinking and thinking tokens unset.")
     if kind == "always" and settings.thinking == "off":
@@ -92,8 +100,8 @@ def check(model: str, settings: EngineSettings, workload: Workload | None = None
         )
     if workload is None:
         return
-    with_thinking(workload, settings)
-    asked = _asked_by(workload.extra_body)
+    with_thinking(workload, settings)  # raises if this workload cannot take thinking tokens
+    asked = _mode_in_extra_body(workload.extra_body)
     if asked is not None and settings.thinking and asked != thinks(model, settings):
         raise InputError(
             f"Thinking is {settings.thinking} for {name}, and the extra body says the opposite. "
@@ -104,26 +112,31 @@ def check(model: str, settings: EngineSettings, workload: Workload | None = None
 def for_each(
     models: Sequence[str], settings: Sequence[EngineSettings], tokens_for_all: bool
 ) -> list[EngineSettings]:
-    """Checked. Thinking tokens that were given once for all go only to the models that think."""
-    idle = [thinks(*pair) is False for pair in zip(models, settings, strict=True)]
-    spare = idle if tokens_for_all and not all(idle) else [False] * len(idle)
-    own = [
-        replace(one, thinking_tokens=None) if spared or not one.thinking_tokens else one
-        for one, spared in zip(settings, spare, strict=True)
-    ]
-    for model, one in zip(models, own, strict=True):
-        check(model, one)
-    return own
+    """Returns each model's settings, checked.
+
+    Thinking tokens that were given once for all models are dropped for those that do not think. If
+    none thinks they stay, so that the check refuses them.
+    """
+    cannot_use_tokens = [thinks(*pair) is False for pair in zip(models, settings, strict=True)]
+    drops_tokens = tokens_for_all and not all(cannot_use_tokens)
+    checked = []
+    for model, model_settings, cannot_use in zip(models, settings, cannot_use_tokens, strict=True):
+        if (drops_tokens and cannot_use) or not model_settings.thinking_tokens:
+            model_settings = replace(model_settings, thinking_tokens=None)
+        check(model, model_settings)
+        checked.append(model_settings)
+    return checked
 
 
-def _asked_by(extra_body: str) -> bool | None:
-    """vLLM takes any reasoning effort but "none" as the switch being on."""
+def _mode_in_extra_body(extra_body: str) -> bool | None:
+    """Tells whether an extra body turns thinking on or off. Returns None if it does neither.
+
+    vLLM takes any reasoning effort but "none" as thinking being on.
+    """
     with suppress(ValueError, AttributeError):  # there is none, or a link hides it
         fields = json.loads(extra_body)
-        switched, effort = (
-            fields.get(TEMPLATE_FIELDS, {}).get(SWITCH),
-            fields.get("reasoning_effort"),
-        )
+        switched = fields.get(TEMPLATE_FIELDS, {}).get(SWITCH)
+        effort = fields.get("reasoning_effort")
         if switched is not None:
             return bool(switched)
         return None if effort is None else effort != "none"
@@ -131,7 +144,10 @@ def _asked_by(extra_body: str) -> bool | None:
 
 
 def run_thinks(run: Run) -> bool:
-    """As was seen, or else as its settings, its extra body or the catalogue say."""
+    """Tells whether a run's model thought.
+
+    It goes by what was observed, and otherwise by the settings, the extra body or the catalogue.
+    """
     settings = run.setup.settings
     if settings.thinking_tokens or any(step.thinking for step in run.steps):
         return True
@@ -140,37 +156,44 @@ def run_thinks(run: Run) -> bool:
 
 
 def is_uncounted(run: Run) -> bool:
-    """It thinks, but its answers are no longer for that."""
+    """Tells whether the model thinks, but the run's answers include no tokens for that."""
     return run_thinks(run) and share_of(run) is None and not run.workload.as_written
 
 
 def as_costed(run: Run) -> bool | None:
-    """Whether a server should think by default to match the run's cost. None is no switch.
+    """Tells whether a deployed server should think by default, to match the run's cost.
 
     A model that thinks by default, but whose thinking the run did not count, is served without.
+    Returns None if there is no switch to set.
     """
     settings = run.setup.settings
     if not is_switchable(run.model):
         return None
     if (chosen := chosen_mode(settings, run.workload.extra_body)) is not None:
         return chosen
-    return None if _kind(run.model) is None else run_thinks(run) and not is_uncounted(run)
+    return None if _catalogue_mode(run.model) is None else run_thinks(run) and not is_uncounted(run)
 
 
 def chosen_mode(settings: EngineSettings, extra_body: str) -> bool | None:
     """Whether the user turned thinking on or off, by the setting or the extra body."""
-    return settings.thinking == "on" if settings.thinking else _asked_by(extra_body)
+    return settings.thinking == "on" if settings.thinking else _mode_in_extra_body(extra_body)
 
 
 def with_warning(run: Run) -> Run:
-    """For a run that is shown by itself. A verdict has its own caveat."""
+    """Adds a warning if the run's forced answer lengths leave out the model's thinking.
+
+    This is for a run that is shown by itself. A comparison has its own caveat.
+    """
     if not (is_uncounted(run) and run.workload.force_length) or NOT_COUNTED in run.warnings:
         return run
     return replace(run, warnings=(*run.warnings, NOT_COUNTED))
 
 
 def spelt_out(model: str, setup: Setup) -> EngineSettings:
-    """With the model's default in place of unset thinking. An endpoint may have its own default."""
+    """Returns the settings with the model's default in place of unset thinking.
+
+    An endpoint's are left as they are, since the server may have a default of its own.
+    """
     usual = None if setup.endpoint else thinks(model, setup.settings)
     if usual is None:
         return setup.settings
@@ -178,14 +201,19 @@ def spelt_out(model: str, setup: Setup) -> EngineSettings:
 
 
 def share_of(run: Run) -> float | None:
-    """Of its output tokens: as was seen, or else as was asked for. None is unknown."""
-    seen = [
+    """Returns the share of a run's output tokens that were thinking, or None if that is unknown.
+
+    It uses the observed share, and otherwise the thinking tokens that were asked for.
+    """
+    observed = [
         (step.thinking.share if step.thinking else 0.0, step.requests * step.output_tokens)
         for step in run.steps
         if step.valid and step.requests and step.output_tokens
     ]
-    if any(share for share, _ in seen):
-        return sum(share * tokens for share, tokens in seen) / sum(tokens for _, tokens in seen)
+    if any(share for share, _ in observed):
+        return sum(share * tokens for share, tokens in observed) / sum(
+            tokens for _, tokens in observed
+        )
     workload = run.workload
     if workload.thinking_tokens and workload.output_tokens:
         return workload.thinking_tokens / workload.output_tokens
@@ -193,7 +221,7 @@ def share_of(run: Run) -> float | None:
 
 
 def trait(run: Run) -> str | None:
-    """For a line that says what a figure rests on. None where nothing was chosen."""
+    """Words a run's thinking setting, such as "500 thinking tokens". None if none was chosen."""
     settings = run.setup.settings
     if settings.thinking_tokens:
         return f"{settings.thinking_tokens:,} thinking tokens"

@@ -1,4 +1,4 @@
-"""The busiest stretch of a trace."""
+"""Finds the peak of a request trace: its busiest window, and the rate in it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,27 +13,32 @@ PEAK_WINDOW_S = 60.0
 
 
 class Peak(NamedTuple):
+    """A trace's busiest window, beside its average rate."""
+
     rps: float
     window_s: float
     at_s: float
-    """When that window opens, from the first request."""
+    """When that window opens, in seconds after the first request."""
     average_rps: float
 
     @property
     def factor(self) -> float:
+        """The peak rate ÷ the average rate."""
         return self.rps / self.average_rps
 
 
 def moments(trace: Sequence[TraceRow]) -> Floats:
+    """Returns the arrival time of each request, in seconds."""
     return np.fromiter((row.at_s for row in trace), float, len(trace))
 
 
 def has_a_pace(trace: Sequence[TraceRow]) -> bool:
+    """Tells whether a trace spans any time, and so has a rate."""
     return len(trace) > 1 and trace[-1].at_s > trace[0].at_s
 
 
 def busiest(times: Floats, weights: Floats, window_s: float) -> slice:
-    """The rows of the window with the most weight. `times` are in order."""
+    """Returns the rows of the window whose weights add up to the most. `times` must be sorted."""
     ends = np.searchsorted(times, times + window_s)
     total = np.append(0.0, np.cumsum(weights))
     first = int((total[ends] - total[:-1]).argmax())
@@ -41,7 +46,7 @@ def busiest(times: Floats, weights: Floats, window_s: float) -> slice:
 
 
 def peak_of(trace: tuple[TraceRow, ...]) -> Peak:
-    """Over a minute, or over all of a shorter trace."""
+    """Returns the trace's peak over a minute, or over all of a shorter trace."""
     times, average = moments(trace), recorded_rate(trace, len(trace))
     window_s = min(PEAK_WINDOW_S, len(trace) / average)
     rows = busiest(times, np.ones(len(times)), window_s)

@@ -1,4 +1,4 @@
-"""The types of a tuning: a group of runs that looks for one model's best engine settings.
+"""Defines a tuning: a group of runs that looks for one model's best engine settings.
 
 A tuning makes trials, each with other settings. It then checks the best against the baseline,
 measuring both afresh, so that a lucky trial cannot pass for a gain.
@@ -26,7 +26,7 @@ MOST_TRIALS = 8
 CHECK_ORDER = ("baseline", "best", "best", "baseline")
 """The starts of the check. In this order, a machine that slowly drifts favours neither."""
 PLACES_FOR_TRIALS = 100
-"""A job files its sides' results under their places, and a side's trials from 100 × (place + 1)."""
+"""A job stores each candidate's result under its index, and its trials from 100 × (index + 1)."""
 
 
 def changes(before: EngineSettings, after: EngineSettings) -> list[str]:
@@ -57,7 +57,7 @@ class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True):
     why: str
     run: str | None = None
     capacity_rps: float | None = None
-    """As measured, within the SLA."""
+    """Its measured capacity within the SLA."""
     failure: str | None = None
     """Why it gave no run."""
     lost_accuracy: str | None = None
@@ -96,6 +96,7 @@ class Tuning(Struct, frozen=True, kw_only=True, omit_defaults=True):
     sla: Sla
     budget_s: float
     remit: TuningScope = TuningScope()
+    """What the user allowed it to change."""
     defaults: dict[str, int] = {}
     """The engine's own limits on sequences and on batched tokens."""
     created_at: datetime | None = None
@@ -104,7 +105,7 @@ class Tuning(Struct, frozen=True, kw_only=True, omit_defaults=True):
     challenger: int | None = None
     """The index of the trial that the search chose. None while it goes on."""
     was_cut_short: bool = False
-    """More trials were worth a start, but the time was up."""
+    """Whether time ran out while there were still settings worth trying."""
     checks: tuple[Trial, ...] = ()
     """The starts of the check, in `check_order`."""
     baseline: str | None = None
@@ -165,8 +166,8 @@ class TuningRole(Struct, frozen=True, omit_defaults=True):
 
 
 def trial_places(side: int) -> range:
-    """Returns the places under which a job files one side's trials, and then its checks.
+    """Returns the indexes under which a job stores one candidate's trials, and then its checks.
 
-    The checks begin at index `MOST_TRIALS`.
+    The checks begin at offset `MOST_TRIALS`.
     """
     return range(PLACES_FOR_TRIALS * (side + 1), PLACES_FOR_TRIALS * (side + 2))

@@ -1,4 +1,4 @@
-"""A workload: prompts or token lengths, and how requests arrive."""
+"""Defines a workload: the prompts or token lengths that a benchmark sends, and how they arrive."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from bench.core import request_body
 from bench.core.errors import InputError, check_range
 
 Arrival = Literal["poisson", "constant", "bursty", "trace", "closed"]
-MIN_INPUT_TOKENS = 8  # room for the unique opening
+MIN_INPUT_TOKENS = 8  # room for the random words that make each prompt unique
 MAX_TOKENS = 1_000_000
 MAX_CLIENTS = 10_000
 TEMPLATE_TOKENS = 64  # the least room that is left for a chat template
@@ -28,6 +28,8 @@ class Message(Struct, frozen=True):
 
 
 class Prompt(Struct, frozen=True):
+    """One of the user's own prompts, with the length of its answer if the file gives one."""
+
     messages: tuple[Message, ...]
     output_tokens: int | None = None
 
@@ -37,41 +39,53 @@ class Prompt(Struct, frozen=True):
 
     @property
     def rough_tokens(self) -> int:
-        """Without a tokeniser: English runs to 4 bytes a token, and code or Chinese to about 3."""
+        """Its length estimated without a tokeniser, at the 4 bytes a token of English.
+
+        Code and Chinese run to about 3 bytes a token, so this is low for them.
+        """
         return self.bytes // 4 + MIN_INPUT_TOKENS
 
 
 class TraceRow(Struct, frozen=True, array_like=True):
+    """One request of recorded traffic: when it arrived, and its lengths."""
+
     at_s: float
     input_tokens: int
     output_tokens: int
 
 
 class Original(Struct, frozen=True, omit_defaults=True):
-    """What a file says beyond its plain prompts or trace."""
+    """What an uploaded file holds besides its plain prompts or trace."""
 
     requests: tuple[str, ...] = ()
     """Each prompt's body as written, in JSON, without the model's name and streaming."""
     unsent: tuple[str, ...] = ()
-    """What the plain prompts lack."""
+    """The fields of those requests that the plain prompts leave out."""
     notes: tuple[str, ...] = ()
     obstacle: str = ""
     """Why the requests cannot be sent as written."""
 
 
 class Upload(Struct, frozen=True):
-    """A user's own prompts, trace, or both, row for row. Kept apart from runs, which travel."""
+    """A user's own prompts, trace, or both, row for row.
+
+    It is stored apart from runs, so that sharing a run does not share the user's data.
+    """
 
     prompts: tuple[Prompt, ...] = ()
     trace: tuple[TraceRow, ...] = ()
     original: Original | UnsetType = UNSET
-    """Unset is left out of the encoding, as any new field must be, or stored digests change."""
+    """It is left out of the encoding while unset. Any new field must be too, or stored digests
+    change.
+    """
 
     def digest(self) -> str:
         return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:16]
 
 
 class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The requests of a benchmark: generated from lengths, or taken from an `Upload`."""
+
     name: str
     title: str = ""
     about: str = ""
@@ -81,21 +95,22 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Mean prompt length, shared prefix included. None where a source does not say."""
     output_tokens: int | None = None
     thinking_tokens: int = 0
-    """Of `output_tokens`, those that one candidate's thinking adds. No part of what is compared."""
+    """The part of `output_tokens` that one candidate's thinking adds. Matching ignores it."""
     length_spread: float = 0.0
     """Lengths are uniform within this fraction of their mean."""
     shared_prefix_tokens: int = 0
     turns: int = 1
     keeps_history: bool = False
-    """Every conversation has all its turns, and each turn's prompt starts with the one before."""
+    """Whether conversations are sent turn by turn, each prompt starting with the one before."""
     task: str = ""
     """The instruction that ends each generated prompt."""
     force_length: bool = True
+    """Whether each answer is made to run to its full length."""
     arrival: Arrival = "poisson"
     burstiness: float = 2.0
     """For bursty arrivals, the gaps' standard deviation ÷ their mean. Poisson would be 1."""
     clients: int | None = None
-    """For a closed loop. None means as many as it takes to saturate the engine."""
+    """The clients of a closed loop. None means as many as it takes to saturate the engine."""
     ramp_s: float = 0.0
     upload: str | None = None
     """The digest of the user's prompts or trace."""
@@ -104,16 +119,17 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
     given_output_tokens: int | None = None
     longest_request_tokens: int | None = None
     timed_prompts: bool = False
-    """The file holds both prompts and their times."""
+    """Whether the file holds both prompts and their times."""
     as_written: bool = False
+    """Whether the file's requests are sent exactly as they are, with their tools and sampling."""
     unsent: tuple[str, ...] = ()
     """What the file's requests lose unless they are sent as written."""
     file_notes: tuple[str, ...] = ()
     """Sentences on how the file was read."""
     extra_body: str = ""
-    """Fields that are added to every request, as `body.checked_extra` spells them."""
+    """Fields that are added to every request, as `request_body.checked_extra` returns them."""
     second_hand: bool = False
-    """Another tool's or author's: lengths are approximate, and the other fields are not known."""
+    """Whether it is another tool's or author's. If so, only its approximate lengths are known."""
 
     def __post_init__(self) -> None:
         least = 1 if self.second_hand else MIN_INPUT_TOKENS
@@ -142,27 +158,32 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def has_generated_words(self) -> bool:
+        """Whether its prompts are random words, and not real text."""
         return (
             self.name in ("random", "synthetic") if self.second_hand else not self.has_own_prompts
         )
 
     @property
     def is_private(self) -> bool:
-        """A server's error can quote the request, and a run's warnings travel in links."""
+        """Whether its requests may hold the user's own text.
+
+        This matters because a server's error can quote a request, and links carry a run's warnings.
+        """
         return bool(self.upload) or request_body.may_hold_secrets(self.extra_body)
 
     @property
     def history_share(self) -> float:
-        """Of what follows the shared prefix, the share that an earlier turn has sent."""
+        """The share of a prompt, after the shared prefix, that an earlier turn has already sent."""
         # Turn k has 2k - 1 equal messages, of which the turn before sent 2k - 3.
         return ((self.turns - 1) / self.turns) ** 2 if self.keeps_history else 0.0
 
     def cached_tokens(self) -> float:
-        """Of a mean prompt, how many tokens a prefix cache with enough room already holds."""
-        own = (self.input_tokens or 0) - self.shared_prefix_tokens
-        return self.shared_prefix_tokens + own * self.history_share
+        """Returns how many tokens of a mean prompt a large enough prefix cache already holds."""
+        unshared_tokens = (self.input_tokens or 0) - self.shared_prefix_tokens
+        return self.shared_prefix_tokens + unshared_tokens * self.history_share
 
     def lengths(self) -> str:
+        """Words its lengths, as in "512 in, 128 out"."""
         known = [(self.input_tokens, "in"), (self.output_tokens, "out")]
         text = ", ".join(f"{count:,} {side}" for count, side in known if count)
         if self.thinking_tokens:
@@ -170,7 +191,10 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return text or "lengths not stated"
 
     def with_lengths(self, input_tokens: int | None, output_tokens: int | None) -> "Workload":
-        """None keeps a length. A shorter prompt has a shorter shared prefix. Thinking is on top."""
+        """Returns the workload with other mean lengths. None keeps a length as it is.
+
+        A shorter prompt gets a shorter shared prefix. Thinking tokens are added to `output_tokens`.
+        """
         if output_tokens:
             output_tokens += self.thinking_tokens
         shrink = min(1, input_tokens / (self.input_tokens or 1)) if input_tokens else 1
@@ -182,45 +206,53 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
 
     def with_thinking(self, tokens: int) -> "Workload":
-        """With so many in each answer, in place of any that it has."""
-        more = tokens - self.thinking_tokens
-        if not (more and self.output_tokens):
+        """Returns the workload with so many thinking tokens per answer, replacing any it has."""
+        added = tokens - self.thinking_tokens
+        if not (added and self.output_tokens):
             return self
         longest = self.longest_request_tokens
         return replace(
             self,
-            output_tokens=self.output_tokens + more,
+            output_tokens=self.output_tokens + added,
             thinking_tokens=tokens,
-            longest_request_tokens=longest and longest + more,
+            longest_request_tokens=longest and longest + added,
         )
 
     def changed(self, **fields: Any) -> "Workload":
-        """Only a closed loop has clients and a ramp, so other arrivals do away with both."""
+        """Returns a copy with these fields changed. Clients and ramp are kept only in a closed
+        loop.
+        """
         new = replace(self, **fields)
         return new if new.arrival == "closed" else replace(new, clients=None, ramp_s=0.0)
 
     def longest_request(self) -> int:
-        """Prompt plus answer of the longest request, before the chat template."""
+        """Returns the longest request's prompt and answer tokens, before the chat template."""
         typical: float = (self.input_tokens or 0) + (self.output_tokens or 0)
         if self.keeps_history:  # a last turn is longer than the mean
             typical += ((self.input_tokens or 0) - self.shared_prefix_tokens) * (1 - 1 / self.turns)
         return self.longest_request_tokens or math.ceil(typical * (1 + self.length_spread))
 
     def context_needed(self, template_tokens: int = TEMPLATE_TOKENS) -> int:
-        """The longest request with room for template and tokeniser, in whole 256s."""
+        """Returns the context length that the longest request needs, as a multiple of 256.
+
+        It leaves room for the chat template and for differences between tokenisers.
+        """
         tokens = self.longest_request() * 1.05 + template_tokens + 16 * (self.turns - 1)
         return max(512, math.ceil(tokens / 256) * 256)
 
 
 def from_upload(name: str, upload: Upload, base: Workload) -> Workload:
-    """The workload that sends `upload`. `base` gives whatever the file does not."""
+    """Returns the workload that sends `upload`. `base` gives whatever the file does not."""
     if not upload.prompts:
         inputs = tuple(row.input_tokens for row in upload.trace)
         outputs = tuple(row.output_tokens for row in upload.trace)
         longest = max(map(sum, zip(inputs, outputs, strict=True)))
     else:
         inputs, outputs = zip(*_prompt_lengths(upload, base), strict=True)
-        longest = max(i * 4 // 3 + o for i, o in zip(inputs, outputs, strict=True))
+        longest = max(
+            tokens_in * 4 // 3 + tokens_out
+            for tokens_in, tokens_out in zip(inputs, outputs, strict=True)
+        )
     return replace(
         base,
         name=name,
@@ -239,7 +271,10 @@ def from_upload(name: str, upload: Upload, base: Workload) -> Workload:
 
 
 def _prompt_lengths(upload: Upload, base: Workload) -> list[tuple[int, int]]:
-    """Rough tokens in, and tokens out. For a request as written, the most that may come out."""
+    """Returns each prompt's rough input tokens and its output tokens.
+
+    For a request that is sent as written, the output is the most that it allows.
+    """
     if not (base.as_written and upload.original):
         usual = base.output_tokens or USUAL_ANSWER_TOKENS
         return [(prompt.rough_tokens, prompt.output_tokens or usual) for prompt in upload.prompts]
@@ -256,14 +291,15 @@ def _prompt_lengths(upload: Upload, base: Workload) -> list[tuple[int, int]]:
 def with_upload(
     name: str, upload: Upload, base: Workload, input_tokens: int | None, output_tokens: int | None
 ) -> tuple[Workload, Upload]:
-    """The lengths cap a trace's requests. For prompts, `output_tokens` replaces the file's.
+    """Returns the workload for a user's file, and the upload as it will be sent.
 
-    The upload that comes back holds only what is sent, so its digest stands for just that.
+    The two lengths cap a trace's requests. For prompts, `output_tokens` replaces the file's own.
+    The returned upload holds only what is sent, so that its digest depends on nothing else.
     """
     check_range("Input tokens", input_tokens, 1, MAX_TOKENS)
     check_range("Output tokens", output_tokens, 1, MAX_TOKENS)
     original, upload = upload.original or Original(), replace(upload, original=UNSET)
-    # An upload that has been through here before has left these with its workload.
+    # If the upload was prepared once before, these are in its workload instead.
     base = replace(
         base, unsent=original.unsent or base.unsent, file_notes=original.notes or base.file_notes
     )
@@ -292,7 +328,7 @@ def _as_written(name: str, original: Original, output_tokens: int | None) -> Ori
 
 
 def cap_lengths(upload: Upload, input_tokens: int | None, output_tokens: int | None) -> Upload:
-    """Shorten a trace's requests so that they fit a smaller context."""
+    """Shortens a trace's requests so that they fit a smaller context."""
     most_in, most_out = input_tokens or MAX_TOKENS, output_tokens or MAX_TOKENS
     rows = (
         TraceRow(row.at_s, min(row.input_tokens, most_in), min(row.output_tokens, most_out))
