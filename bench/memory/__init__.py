@@ -1,1 +1,1 @@
-"""What a model needs of a GPU's memory, for predictions and for the check before a start."""
+"""Works out whether a model fits in a GPU's memory, and how much KV cache is left."""

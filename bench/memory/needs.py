@@ -1,4 +1,4 @@
-"""The settings that a catalogue model needs in order to start on a card."""
+"""Fills in the engine settings that a catalogue model needs in order to start on a card."""
 
 from msgspec.structs import replace
 
@@ -10,7 +10,10 @@ FEWEST_SEQUENCES = 4
 
 
 def needed_on(name: str, settings: EngineSettings, card: GpuMemory | None) -> EngineSettings:
-    """Fills in what the user left unset, alike for a measurement, a fit and an estimate."""
+    """Returns the settings, with any that the model needs and the user left unset filled in.
+
+    Measurements, memory fits and estimates all use this, so that they agree.
+    """
     settings = catalogue.with_needed_settings(name, settings).with_draft_tokens()
     model = catalogue.find_model(name)
     if not (model and model.shape.recurrent and card) or settings.max_num_seqs:
@@ -18,31 +21,34 @@ def needed_on(name: str, settings: EngineSettings, card: GpuMemory | None) -> En
     weights = model.text_weight_bytes(settings.precision or next(iter(model.checkpoints)))
     batching = card.batching.under(settings)
     fewest = min(FEWEST_SEQUENCES, batching.tokens)
-    lean = replace(settings, max_num_seqs=fewest, max_model_len=None)
-    limit = _sequence_limit(fit_on_own_engine(model.shape, weights, card, lean).blocks or 0)
+    minimal = replace(settings, max_num_seqs=fewest, max_model_len=None)
+    limit = _sequence_limit(fit_on_own_engine(model.shape, weights, card, minimal).blocks or 0)
     return replace(settings, max_num_seqs=limit) if limit < batching.sequences else settings
 
 
 def _sequence_limit(blocks: int) -> int:
-    """vLLM refuses to start a hybrid with more sequences than its cache has blocks.
+    """Returns a safe limit on a hybrid model's sequences, as a power of two.
 
-    A request takes at least four blocks, so a limit between a quarter and a half of them leaves
-    room for error and holds no request back.
+    vLLM refuses to start one with more sequences than its cache has blocks. A request takes at
+    least four blocks, so a limit between a quarter and a half of them leaves room for error and
+    holds no request back.
     """
     half = max(FEWEST_SEQUENCES, blocks // 2)
     return 1 << (half.bit_length() - 1)
 
 
 def chosen_settings(name: str, setup: Setup) -> EngineSettings:
-    """A run's settings, less those that Sizeup would have filled in unasked."""
-    ran, own = setup.settings, hardware.of(setup)
-    if setup.endpoint or not (_has_needs(name) or ran.spec_tokens):
-        return ran
-    card = GpuMemory(own.card_name, own.usable_gib) if own and own.usable_gib else None
-    bare = replace(ran, max_num_seqs=None, language_model_only=False, spec_tokens=None)
+    """Returns the settings that the user chose: a run's, without those that Sizeup fills in."""
+    settings, cards = setup.settings, hardware.of(setup)
+    if setup.endpoint or not (_has_needs(name) or settings.spec_tokens):
+        return settings
+    card = GpuMemory(cards.card_name, cards.usable_gib) if cards and cards.usable_gib else None
+    bare = replace(settings, max_num_seqs=None, language_model_only=False, spec_tokens=None)
     needed = needed_on(name, bare, card)
-    same = (x for x in SETTINGS if x.value(ran) == x.value(needed))
-    return replace(ran, **{x.name: x.value(bare) for x in same})
+    filled_in = (
+        setting for setting in SETTINGS if setting.value(settings) == setting.value(needed)
+    )
+    return replace(settings, **{setting.name: setting.value(bare) for setting in filled_in})
 
 
 def _has_needs(name: str) -> bool:

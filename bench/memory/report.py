@@ -1,4 +1,4 @@
-"""A memory fit as a sentence, figures, a stacked bar and a table of GPUs."""
+"""Builds the report of a memory fit: a verdict, figures, a stacked bar and a table of GPUs."""
 
 import re
 from collections.abc import Sequence
@@ -8,14 +8,14 @@ from bench.core.document import Card, Chart, Figure, Guide, Owner, Report, Secti
 from bench.core.setups import INT8_CACHE, KV_CACHE
 from bench.memory.fit import Fit
 from bench.memory.remedies import Remedy, would_fit
-from bench.memory.subject import Source, Subject
+from bench.memory.subject import SizeSource, Subject
 
 KV_HELP = (
     "Where the model keeps the text of the requests that it is serving. A first start also "
     "compiles the model, so later ones can have more."
 )
 OVERHEAD_HELP = "Working memory for a batch or for compiling, CUDA graphs, and the runtime's own."
-SOURCES: dict[Source, str] = {
+SOURCES: dict[SizeSource, str] = {
     "headers": "from the checkpoint's headers",
     "catalogue": "from the catalogue's checkpoint",
     "config": "worked out from its config",
@@ -29,23 +29,29 @@ NATIVE_FROM = {"fp8": 8.9, "fp4": 10.0}
 def fit_report(
     subject: Subject, fit: Fit, others: Sequence[Fit], remedies: Sequence[Remedy] = ()
 ) -> Report:
-    """`others` are the same question for every known GPU."""
-    asked = [fit.card.title, f"{fit.context:,}-token context", f"{fit.share:.0%} of its memory"]
+    """Returns the report on one fit. `others` are the same model's fits on every known GPU."""
+    conditions = [
+        fit.card.title,
+        f"{fit.context:,}-token context",
+        f"{fit.share:.0%} of its memory",
+    ]
     if fit.text_only and subject.shape.encoder_parameters:
-        asked.append("text only")
+        conditions.append("text only")
     if fit.max_sequences != fit.card.batching.sequences:
-        asked.append(f"at most {wording.count(fit.max_sequences, 'sequence')}")
+        conditions.append(f"at most {wording.count(fit.max_sequences, 'sequence')}")
+    if fit.fits:
+        reason = _describe_room(fit)
+    else:
+        reason = f"{_why_it_does_not_fit(fit)} {_what_to_try(remedies, others)}"
     return Report(
         title=f"{subject.name}, {subject.precision}",
-        context=" · ".join(asked),
+        context=" · ".join(conditions),
         headline="It fits." if fit.fits else "It does not fit.",
-        reason=_room(fit)
-        if fit.fits
-        else f"{_obstacle(subject, fit)} {_way_out(remedies, others)}",
+        reason=reason,
         caveats=[*_close_calls(fit), *_format_caveats(subject, fit)],
         cards=[Card("neutral", "On each GPU", "calculated, not measured", _figures(subject, fit))],
-        charts=[_bar(fit)],
-        sections=[_gpus(others)],
+        charts=[_memory_chart(fit)],
+        sections=[_gpu_table(others)],
     )
 
 
@@ -53,59 +59,61 @@ def _gib(value: float) -> str:
     return wording.with_unit(value, "GiB")
 
 
-def _about(tokens: int) -> str:
+def _rounded(tokens: int) -> str:
     return wording.number(float(f"{tokens:.3g}"))
 
 
 def _close_calls(fit: Fit) -> list[str]:
-    found, spare_gib = [], fit.spare_gib
+    caveats = []
+    spare_gib = fit.spare_gib
     spare_blocks = (fit.blocks or 0) - fit.max_sequences
     few_blocks = fit.fits and fit.block_gib and spare_blocks * fit.block_gib < CLOSE_GIB
     if abs(spare_gib) < CLOSE_GIB or few_blocks:
-        found.append(
+        caveats.append(
             f"This is a close call: the sum can be out by {CLOSE_GIB:g} GiB, and supposes that "
             "nothing else uses the card."
         )
     if not fit.has_room and fit.has_blocks and spare_gib + fit.compile_gib > 0:
-        found.append("A second start can succeed, as the first leaves the model compiled.")
-    return found
+        caveats.append("A second start can succeed, as the first leaves the model compiled.")
+    return caveats
 
 
 def _format_caveats(subject: Subject, fit: Fit) -> list[str]:
-    found, capability = [], fit.card.capability or (8 if fit.card.is_ampere else None)
+    caveats = []
+    capability = fit.card.capability or (8 if fit.card.is_ampere else None)
     if fit.card_runs_it and capability and capability < NATIVE_FROM.get(subject.precision, 0):
-        found.append(
+        caveats.append(
             f"On the {fit.card.name}, {subject.precision.upper()} is weight-only: it saves memory, "
             "and the arithmetic stays in 16 bits."
         )
     if subject.capability and not capability:
-        found.append(
+        caveats.append(
             f"vLLM runs this format from compute capability {subject.capability}. This card's is "
             "not known, so that was not checked."
         )
-    named = re.search(r"fp[48]|awq|gptq|int[48]", subject.name, re.IGNORECASE)
-    if named and subject.precision == "16-bit" and subject.source == "config":
-        found.append(
-            f"Its name says {named[0].upper()}, but its config names no quantisation, so it is "
+    hint = re.search(r"fp[48]|awq|gptq|int[48]", subject.name, re.IGNORECASE)
+    if hint and subject.precision == "16-bit" and subject.source == "config":
+        caveats.append(
+            f"Its name says {hint[0].upper()}, but its config names no quantisation, so it is "
             "sized in 16 bits. Give its folder or id, where hf_quant_config.json is read too."
         )
     if fit.card.is_ampere and fit.kv_bits == 8 and fit.kv_cache_dtype != INT8_CACHE:
-        found.append(
+        caveats.append(
             f"These figures are for an FP8 KV cache, which on the {fit.card.name} needs FlashInfer "
             f"and CUDA 12.8 or later. Without them, {KV_CACHE.flag} {INT8_CACHE} holds about "
             "as many tokens, and a 16-bit cache half."
         )
-    return found
+    return caveats
 
 
-def _room(fit: Fit) -> str:
+def _describe_room(fit: Fit) -> str:
     return (
         f"There is room for about {wording.count(fit.sequences, 'request')} of {fit.context:,} "
         "tokens at once, and for more if they are shorter."
     )
 
 
-def _obstacle(subject: Subject, fit: Fit) -> str:
+def _why_it_does_not_fit(fit: Fit) -> str:
     if not fit.card_runs_it:
         return (
             f"vLLM runs this format from compute capability {fit.least_capability}, and the "
@@ -121,14 +129,14 @@ def _obstacle(subject: Subject, fit: Fit) -> str:
             f"It needs more than {fit.sure_share:.0%} of the card. vLLM may take that much of an "
             "idle one, but not beside a desktop or on every driver, so a start can fail."
         )
-    each = " of each GPU" if (fit.card.cards or 1) > 1 else ""
+    per_gpu = " of each GPU" if (fit.card.cards or 1) > 1 else ""
     return (
-        f"It needs {_gib(fit.needed_gib)}{each} to serve one request, and vLLM can have "
+        f"It needs {_gib(fit.needed_gib)}{per_gpu} to serve one request, and vLLM can have "
         f"{_gib(fit.allowed_gib)}."
     )
 
 
-def _way_out(remedies: Sequence[Remedy], others: Sequence[Fit]) -> str:
+def _what_to_try(remedies: Sequence[Remedy], others: Sequence[Fit]) -> str:
     elsewhere = any(other.fits for other in others)
     return would_fit(remedies) or f"Try {'another GPU' if elsewhere else 'more, larger GPUs'}."
 
@@ -138,12 +146,12 @@ def _figures(subject: Subject, fit: Fit) -> list[Figure]:
     return [
         Figure("Weights", _gib(fit.weights_gib), SOURCES[subject.source]),
         Figure("Overhead", _gib(fit.all_overhead_gib), "", OVERHEAD_HELP),
-        Figure("KV cache", f"{_about(fit.kv_tokens_after_graphs)} tokens", cache, KV_HELP),
+        Figure("KV cache", f"{_rounded(fit.kv_tokens_after_graphs)} tokens", cache, KV_HELP),
         Figure("Requests at once", f"{fit.sequences:,}", "each of the full context"),
     ]
 
 
-def _bar(fit: Fit) -> Chart:
+def _memory_chart(fit: Fit) -> Chart:
     parts: list[tuple[str, Owner, float]] = [
         ("Weights", "a", fit.weights_gib),
         ("Overhead and CUDA graphs", "neutral", fit.all_overhead_gib),
@@ -164,15 +172,13 @@ def _bar(fit: Fit) -> Chart:
     )
 
 
-def _gpus(fits: Sequence[Fit]) -> Section:
-    rows = [
-        [fit.card.title, _gib(fit.card.usable_gib)]
-        + (
-            ["yes", _about(fit.kv_tokens_after_graphs), f"{fit.sequences:,}"]
-            if fit.fits
-            else ["no", "–", "–"]
-        )
-        for fit in sorted(fits, key=lambda fit: fit.card.usable_gib)
-    ]
+def _gpu_table(fits: Sequence[Fit]) -> Section:
+    rows = []
+    for fit in sorted(fits, key=lambda fit: fit.card.usable_gib):
+        if fit.fits:
+            result = ["yes", _rounded(fit.kv_tokens_after_graphs), f"{fit.sequences:,}"]
+        else:
+            result = ["no", "–", "–"]
+        rows.append([fit.card.title, _gib(fit.card.usable_gib), *result])
     headers = ["GPU", "Memory", "Fits", "KV tokens", "Requests at once"]
     return Section(title="Which GPUs fit", table=Table(headers, rows))

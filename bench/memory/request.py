@@ -1,4 +1,4 @@
-"""What a user asks of `fit`."""
+"""Declares the options of the `fit` command and method."""
 
 from typing import Annotated
 

@@ -1,4 +1,7 @@
-"""The model that a memory question is about, however it was named."""
+"""Finds a model's shape and the size of its weights, so that its memory can be worked out.
+
+The model may be named by a catalogue name, a config.json, a folder or a Hugging Face id.
+"""
 
 import os
 import re
@@ -37,49 +40,60 @@ from bench.memory.fit import Fit, GpuMemory, fit_on_own_engine
 from bench.memory.needs import needed_on
 
 BFLOAT16_CAPABILITY = 8.0
-LEAST_OF_A_MODEL = 0.5
-"""Of the bytes that its shape calls for. Less is an adapter, or some of the files."""
+ASKED_AGAIN_AFTER_S = 600
+"""How long an answer from the Hugging Face hub is cached."""
+LEAST_WEIGHTS_SHARE = 0.5
+"""Files with less than this share of the expected bytes are an adapter, or are incomplete."""
 
-Source = Literal["headers", "catalogue", "config", "shape"]
+SizeSource = Literal["headers", "catalogue", "config", "shape"]
 """Where the size of the weights comes from."""
 
 
 class Subject(Struct, frozen=True):
+    """A model at one precision, with all that is needed to size it."""
+
     name: str
     shape: Shape
     precision: str
     bits: float
     kv_bits: int = 16
     known_bytes: float | None = None
-    """Of the weights, where more is known of them than the shape and the bits."""
-    source: Source = "shape"
+    """The size of the weights, where it is known better than from the shape and the bits."""
+    source: SizeSource = "shape"
     capability: float = TURING
     """The least compute capability that runs its format."""
     architecture: str | None = None
 
     def has_fp8_cache_on(self, card: GpuMemory) -> bool:
+        """Tells whether vLLM can run this model with an FP8 KV cache on the card."""
         return not (card.is_ampere and needs_triton_attention(self.architecture))
 
     def weight_bytes(self, text_only: bool = False) -> float:
-        whole = self.known_bytes or self.shape.weight_bytes(self.bits)
-        return whole - 2 * self.shape.encoder_parameters * text_only
+        """Returns the size of the weights. `text_only` leaves out any encoders."""
+        total = self.known_bytes or self.shape.weight_bytes(self.bits)
+        return total - 2 * self.shape.encoder_parameters if text_only else total
 
     def read_bytes(self, tokens: float = 1) -> float:
-        """The weights that a step of so many tokens of text reads."""
+        """Returns the size of the weights that a step of so many text tokens reads."""
         return self.weight_bytes() - self.shape.unread_bytes(self.bits, tokens)
 
     def splits_over(self, gpus: int) -> bool:
-        """With more GPUs than KV heads, each head is copied to the same number of them."""
+        """Tells whether its heads can be split evenly over so many GPUs.
+
+        With more GPUs than KV heads, each head must be copied to the same number of them.
+        """
         shape = self.shape
-        shared = [x.kv_heads for x in shape.attending if isinstance(x, Attention)]
-        split = [shape.heads, *(group.key_heads for group in shape.recurrent)]
-        return not any(n % gpus for n in split) and not any(n % gpus and gpus % n for n in shared)
+        heads = [shape.heads, *(group.key_heads for group in shape.recurrent)]
+        kv_heads = [group.kv_heads for group in shape.attending if isinstance(group, Attention)]
+        heads_split = all(count % gpus == 0 for count in heads)
+        return heads_split and all(count % gpus == 0 or gpus % count == 0 for count in kv_heads)
 
     def under(self, settings: EngineSettings) -> "Subject":
-        """With the KV cache that they ask for."""
+        """Returns the model with the type of KV cache that the settings ask for."""
         return replace(self, kv_bits=settings.kv_bits(self.kv_bits))
 
     def on(self, card: GpuMemory, settings: EngineSettings) -> Fit:
+        """Returns its memory fit on the card. Raises `InputError` for settings that cannot work."""
         if (settings.max_model_len or 0) > self.shape.context:
             raise InputError(
                 f"{self.name} has a context of {self.shape.context:,} tokens, not "
@@ -101,13 +115,15 @@ class Subject(Struct, frozen=True):
         loaded = self.weight_bytes(settings.language_model_only)
         kv_bits = self.kv_bits if has_fp8_cache else 16
         fit = fit_on_own_engine(self.shape, loaded, card, settings, kv_bits)
-        needs_bfloat16 = (self.architecture or "").lower().startswith("gemma2")  # not float16
+        needs_bfloat16 = (
+            (self.architecture or "").lower().startswith("gemma2")
+        )  # it cannot run in float16
         least = max(self.capability, BFLOAT16_CAPABILITY) if needs_bfloat16 else self.capability
         return replace(fit, least_capability=least)
 
 
 def find_subject(name: str, precision: Precision | None) -> Subject:
-    """A catalogue model, a config.json, a model's folder or a Hugging Face id."""
+    """Finds a model by its catalogue name, a config.json, its folder or a Hugging Face id."""
     if model := catalogue.find_model(name):
         return from_catalogue(model, precision or catalogue.usual_precision(name) or "16-bit")
     path = Path(os.path.expanduser(name.strip()))
@@ -124,7 +140,7 @@ def find_subject(name: str, precision: Precision | None) -> Subject:
 
 
 def at_precision(subject: Subject, precision: Precision) -> Subject:
-    """Another checkpoint of the same model."""
+    """Returns the same model at another precision."""
     if model := catalogue.find_model(subject.name):
         return from_catalogue(model, precision)
     return Subject(
@@ -133,7 +149,8 @@ def at_precision(subject: Subject, precision: Precision) -> Subject:
 
 
 def from_catalogue(model: catalogue.Model, precision: Precision) -> Subject:
-    if not model.runs_in("16-bit"):  # or else any precision could be made from it
+    """Returns a catalogue model at this precision."""
+    if not model.runs_in("16-bit"):  # a 16-bit model could be quantised to any precision
         model.check_precision(precision)
     bits = (BITS | model.bits)[precision]
     subject = Subject(model.name, model.shape, precision, bits, architecture=model.architecture)
@@ -147,7 +164,10 @@ def from_catalogue(model: catalogue.Model, precision: Precision) -> Subject:
 def from_config(
     name: str, config: Config, precision: Precision | None, tensors: Tensors | None = None
 ) -> Subject:
-    """With no precision given, the weights are taken as the config says that they are stored."""
+    """Returns the model that a config describes, sized from its tensors if they are given.
+
+    With no precision, the weights are taken to be stored as the config says.
+    """
     shape, stored = shape_of(name, config), quantisation_of(config)
     architecture = architecture_of(config)
     if precision and precision != (stored.precision if stored else "16-bit"):
@@ -161,15 +181,20 @@ def from_config(
     else:
         raise InputError(f"The quantisation of {name} is not understood. Give a precision.")
     subject = replace(subject, architecture=architecture)
-    added = weights.added_on_loading(shape, subject.bits)
-    text, encoder = weights.from_tensors(tensors or {}, shape)
-    if text >= LEAST_OF_A_MODEL * shape.layer_parameters * subject.bits / 8:
+    added_bytes = weights.added_on_loading(shape, subject.bits)
+    text_bytes, encoder_bytes = weights.from_tensors(tensors or {}, shape)
+    if text_bytes >= LEAST_WEIGHTS_SHARE * shape.layer_parameters * subject.bits / 8:
         # vLLM builds an encoder that the config names, even if the files lack it.
-        encoder = encoder or 2 * shape.encoder_parameters
-        shape = replace(shape, encoder_parameters=int(encoder / 2))
-        return replace(subject, shape=shape, known_bytes=text + encoder + added, source="headers")
+        encoder_bytes = encoder_bytes or 2 * shape.encoder_parameters
+        shape = replace(shape, encoder_parameters=int(encoder_bytes / 2))
+        return replace(
+            subject,
+            shape=shape,
+            known_bytes=text_bytes + encoder_bytes + added_bytes,
+            source="headers",
+        )
     try:
-        return replace(subject, known_bytes=weights.from_config(config, shape) + added)
+        return replace(subject, known_bytes=weights.from_config(config, shape) + added_bytes)
     except NotUnderstoodError as error:
         raise NotUnderstoodError(
             f"The quantisation of {name} is not understood: {error}."
@@ -181,7 +206,7 @@ def known_cards() -> list[GpuMemory]:
 
 
 def find_card(name: str) -> GpuMemory:
-    """Known hardware, such as 2x RTX 3090, or any other by its usable memory, such as 16GiB."""
+    """Finds hardware by its name, such as 2x RTX 3090, or by its usable memory, such as 16GiB."""
     count, card = hardware.split(name)
     if size := re.fullmatch(r"\s*(\d+(?:\.\d+)?) ?gi?b\s*", card or "", re.IGNORECASE):
         check_range("A GPU's memory in GiB", float(size[1]), 1, 1000)
@@ -192,16 +217,19 @@ def find_card(name: str) -> GpuMemory:
     return GpuMemory.of(gpu, count)
 
 
-ASKED_AGAIN_AFTER_S = 600
-
-
 def can_be_sized(name: str) -> bool:
-    """A bare word that is no folder is more likely a slip than an id on the hub."""
+    """Tells whether a name is a catalogue model's or a path, or looks like a Hugging Face id.
+
+    A bare word that is no folder is more likely a typing mistake than an id on the hub.
+    """
     return bool(catalogue.find_model(name)) or "/" in name or _is_on_disk(name)
 
 
 def subject_named(name: str, precision: Precision | None) -> Subject:
-    """It keeps the name given, by which a stored prediction finds it again."""
+    """Like `find_subject`, but caches what the hub said and keeps a path as the model's name.
+
+    A stored prediction finds its model again by that name.
+    """
     if catalogue.find_model(name):
         return find_subject(name, precision)
     if _is_on_disk(name):
@@ -215,6 +243,7 @@ def _is_on_disk(name: str) -> bool:
 
 @lru_cache(64)
 def _from_the_hub(name: str, precision: Precision | None, _period: float) -> Subject:
+    """Looks a model up on the hub. `_period` only makes the cached result expire."""
     try:
         return find_subject(name, precision)
     except EngineError as error:

@@ -1,4 +1,4 @@
-"""The bytes of weights that vLLM loads, from a checkpoint's tensors or from its config."""
+"""Computes the size of the weights that vLLM loads, from a checkpoint's tensors or its config."""
 
 import math
 import re
@@ -24,7 +24,7 @@ _MARLIN_TILE = (256, 128)
 
 
 def from_tensors(tensors: Tensors, shape: Shape) -> tuple[float, float]:
-    """The bytes of the language model and of the encoders."""
+    """Returns the bytes that vLLM loads of the language model, and of the encoders."""
     text = encoder = 0.0
     for name, tensor in tensors.items():
         # vLLM loads float32 weights in 16 bits.
@@ -41,13 +41,16 @@ def from_tensors(tensors: Tensors, shape: Shape) -> tuple[float, float]:
 
 
 def from_config(config: Config, shape: Shape) -> float:
-    """Every weight in 16 bits, less what quantising saves on each module that it covers."""
-    bits_of, (kind, text, *_) = module_bits(config), unwrapped(config)
+    """Returns the weights' bytes: all in 16 bits, less what is saved on each quantised module."""
+    bits_of = module_bits(config)
+    kind, text_config, *_ = unwrapped(config)
     saved = 0.0
-    for index, layer in enumerate(layers_of(kind, text)):
+    for index, layer in enumerate(layers_of(kind, text_config)):
         for spellings, parameters in _modules(kind, layer, shape.hidden):
             stacks = ("backbone",) if kind == "nemotron_h" else _STACKS
-            names = [f"{stack}.layers.{index}.{x}" for stack in stacks for x in spellings]
+            names = [
+                f"{stack}.layers.{index}.{spelling}" for stack in stacks for spelling in spellings
+            ]
             saved += parameters * (16 - bits_of(names)) / 8
     if not shape.tied:
         saved += (
@@ -57,7 +60,10 @@ def from_config(config: Config, shape: Shape) -> float:
 
 
 def _modules(kind: str, layer: Layer, hidden: int) -> Iterator[tuple[list[str], int]]:
-    """Routers are never quantised, so they are left out. The first expert stands for all."""
+    """Yields each of a layer's modules, as its possible names and its number of parameters.
+
+    Routers are never quantised, so they are left out. The first expert's name stands for all.
+    """
     for name, parameters in (layer.mixer.matrices(hidden) if layer.mixer else {}).items():
         if kind == "nemotron_h":
             name = "mixer." + re.sub(r"(?<=in_proj).*", "", name.partition(".")[2])
@@ -74,7 +80,7 @@ def _modules(kind: str, layer: Layer, hidden: int) -> Iterator[tuple[list[str], 
 
 
 def added_on_loading(shape: Shape, bits: float) -> float:
-    """Beyond the checkpoint: padded MXFP4 experts, and keys copied to serve as values."""
+    """Returns the bytes that loading adds: padded MXFP4 experts, and keys copied as values."""
     added = sum(
         group.layers * shape.hidden * group.kv_heads * group.head_dim * bits / 8
         for group in shape.mixers

@@ -1,1 +1,5 @@
-"""Answers without the GPU: memory fit, a batching simulator and its calibration."""
+"""Predicts latency and capacity without a GPU, by simulating how vLLM batches requests.
+
+The simulator's costs come from a measured run (`calibration`), or else from the card's
+specifications (`rough`). Either gives a `Basis`, from which `runs` makes a predicted run.
+"""

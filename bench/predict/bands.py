@@ -1,9 +1,14 @@
-"""How far a rough estimate may be out, by the kinds of model and hardware that it is about."""
+"""Computes the error band of a rough estimate, from its kind of model and hardware.
+
+Each kind's error was measured against public benchmark results. The band is widened for a kind that
+has few of those, or none.
+"""
 
 from collections.abc import Mapping
 
 from msgspec import Struct
 
+from bench import wording
 from bench.core.hardware import Gpu
 from bench.memory.subject import Subject
 from bench.predict.roofline import computes_narrow, has_nvlink
@@ -20,12 +25,12 @@ KINDS = {
     "nvlink": "several cards over NVLink",
 }
 LEAST_MODELS, LEAST_SET_UPS = 3, 5
-FEW_RESULTS, NO_RESULT = 1.25, 1.5
-"""Judgements: the factors by which such a kind's band is widened."""
+WIDENING_FOR_FEW_RESULTS, WIDENING_FOR_NO_RESULT = 1.25, 1.5
+"""The factors by which a poorly tested kind's band is widened. They are judgements."""
 
 
 class Record(Struct, frozen=True):
-    """What the public results of one kind showed, each when it was left out of the fit."""
+    """The estimate's error on the public results of one kind, each left out of the fit in turn."""
 
     set_ups: int
     models: int
@@ -34,41 +39,58 @@ class Record(Struct, frozen=True):
 
     @property
     def enough(self) -> bool:
+        """Whether there are enough results to trust `error` as it is."""
         return self.models >= LEAST_MODELS and self.set_ups >= LEAST_SET_UPS
 
 
 def kinds_of(subject: Subject, gpu: Gpu, cards: int, tokens: float) -> list[str]:
-    """A window counts only where requests of so many tokens outgrow it."""
+    """Returns the keys of `KINDS` that apply to a model on these cards.
+
+    A sliding window counts only if requests of so many tokens outgrow it.
+    """
     shape = subject.shape
-    found = {kind: kind in shape.kinds for kind in ("experts", "hybrid", "latent")}
-    found["windows"] = any(tokens > (group.window or tokens) for group in shape.attending)
-    found["fp4"] = subject.precision == "fp4" and computes_narrow(subject, gpu)
-    found["nvlink" if has_nvlink(gpu) else "pcie-more" if cards > 2 else "pcie"] = cards > 1
-    return [kind for kind, present in found.items() if present] or ["dense"]
+    kinds: list[str] = [kind for kind in ("experts", "hybrid", "latent") if kind in shape.kinds]
+    if any(tokens > (group.window or tokens) for group in shape.attending):
+        kinds.append("windows")
+    if subject.precision == "fp4" and computes_narrow(subject, gpu):
+        kinds.append("fp4")
+    if cards > 1:
+        over_pcie = "pcie-more" if cards > 2 else "pcie"
+        kinds.append("nvlink" if has_nvlink(gpu) else over_pcie)
+    return kinds or ["dense"]
 
 
 def band(kinds: list[str], records: Mapping[str, Record]) -> float:
-    """No kind is taken to be better known than the plainest."""
-    seen = max(records[kind].error for kind in ("dense", *kinds) if kind in records)
-    widenings = (FEW_RESULTS if kind in records else NO_RESULT for kind in _thin(kinds, records))
-    return round(seen * max(widenings, default=1), 2)
+    """Returns the factor by which an estimate of these kinds may be out, either way.
+
+    It is never less than that of a dense model on one card.
+    """
+    worst_error = max(records[kind].error for kind in ("dense", *kinds) if kind in records)
+    widenings = (
+        WIDENING_FOR_FEW_RESULTS if kind in records else WIDENING_FOR_NO_RESULT
+        for kind in _poorly_tested(kinds, records)
+    )
+    return round(worst_error * max(widenings, default=1), 2)
 
 
 def caveats(kinds: list[str], records: Mapping[str, Record]) -> tuple[str, ...]:
+    """Returns a warning if any of these kinds has too few public results, and otherwise nothing."""
+
     def evidence(kind: str) -> str:
         if (record := records.get(kind)) is None:
             return f"no public GPU result for {KINDS[kind]}"
-        set_ups = f"{record.set_ups} public set-up{'s' * (record.set_ups > 1)}"
-        models = f"{record.models} model{'s' * (record.models > 1)}"
+        set_ups = wording.count(record.set_ups, "public set-up")
+        models = wording.count(record.models, "model")
         return f"only {set_ups} of {models} for {KINDS[kind]}"
 
-    if not (thin := _thin(kinds, records)):
+    if not (doubtful := _poorly_tested(kinds, records)):
         return ()
+    results = ", and ".join(map(evidence, doubtful))
     return (
-        f"The estimate was checked against {', and '.join(map(evidence, thin))}. So its band is "
+        f"The estimate was checked against {results}. So its band is "
         f"widened to a factor of {band(kinds, records):g} either way. Measure before you buy.",
     )
 
 
-def _thin(kinds: list[str], records: Mapping[str, Record]) -> list[str]:
+def _poorly_tested(kinds: list[str], records: Mapping[str, Record]) -> list[str]:
     return [kind for kind in kinds if kind not in records or not records[kind].enough]

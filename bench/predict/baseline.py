@@ -1,4 +1,7 @@
-"""Puts predicted curves on the footing of the evidence, so that only a what-if's change shows."""
+"""Rescales a predicted curve so that, with nothing changed, it agrees with the real evidence.
+
+A what-if then shows only the effect of its change, and not the simulator's own error.
+"""
 
 import hashlib
 
@@ -10,40 +13,43 @@ from bench.core.sla import Sla
 from bench.core.step import Step
 from bench.stats.capacity import capacity
 
-AGREE = 0.02
+AGREEMENT_TOLERANCE = 0.02
 
 
 def on_footing(evidence: Run, unchanged: Run, curve: Run, sla: Sla) -> Run:
-    """`curve`, with its loads scaled by what makes `unchanged` give the evidence's capacity.
+    """Returns `curve` with its loads scaled by the evidence's capacity ÷ that of `unchanged`.
 
-    A claim never raises it, since the simulator is the check on claims.
+    `unchanged` is the prediction for the evidence's own workload. A published claim never scales
+    the curve up, since the simulator is the check on claims.
     """
     real, simulated = capacity(evidence, sla).value, capacity(unchanged, sla).value
     if not (real and simulated):
         return curve
     factor = real / simulated
-    if abs(factor - 1) < AGREE or (factor > 1 and evidence.source == "reported"):
+    if abs(factor - 1) < AGREEMENT_TOLERANCE or (factor > 1 and evidence.source == "reported"):
         return curve
-    said = (
+    warning = (
         f"Its loads are scaled by {wording.number(factor, 2)}: with nothing changed the simulator "
         f"gives {wording.number(simulated, 2)} req/s, and its evidence {wording.number(real)}."
     )
-    return scaled(curve, factor, said)
+    return scaled(curve, factor, warning)
 
 
 def scaled(curve: Run, factor: float, why: str) -> Run:
-    """The same latencies, at loads that are multiplied by `factor`."""
-    mark = hashlib.sha256(f"{curve.id} {factor:.6g}".encode()).hexdigest()[:8]
+    """Returns the curve with the same latencies at `factor` times the loads, and `why` as a
+    warning.
+    """
+    digest = hashlib.sha256(f"{curve.id} {factor:.6g}".encode()).hexdigest()[:8]
     return replace(
         curve,
-        id=f"{curve.id.rpartition('-')[0]}-{mark}",
-        steps=tuple(_scaled(step, factor) for step in curve.steps),
+        id=f"{curve.id.rpartition('-')[0]}-{digest}",
+        steps=tuple(_scaled_step(step, factor) for step in curve.steps),
         warnings=(*curve.warnings, why),
     )
 
 
-def _scaled(step: Step, factor: float) -> Step:
-    paces = {
+def _scaled_step(step: Step, factor: float) -> Step:
+    rates = {
         name: getattr(step, name) for name in ("rate", "throughput_rps", "output_tokens_per_s")
     }
-    return replace(step, **{name: pace and pace * factor for name, pace in paces.items()})
+    return replace(step, **{name: rate and rate * factor for name, rate in rates.items()})

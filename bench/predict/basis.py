@@ -1,4 +1,4 @@
-"""What a prediction starts from: a simulated server, the requests it knows, and its error."""
+"""Defines the basis of a prediction: a simulated server, typical request lengths and an error."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,37 +15,41 @@ NO_LENGTHS = "The run does not state its lengths, so those of API serving are as
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Basis:
+    """Everything that is needed to simulate one model on one set-up."""
+
     model: str
     setup: Setup
     workload: Workload
     server: Server
     sample: Requests
-    """Lengths as the server counts them, to draw from."""
+    """Request lengths to draw from, as the server counts them: with the chat template."""
     template_tokens: int = 0
+    """The tokens that the chat template adds to each prompt."""
     context: int | None = None
     error: Callable[[Requests], float]
-    """The factor by which the real server may be slower or quicker on such requests."""
+    """Gives the factor by which the real server may be slower or quicker on such requests."""
     calibrated_on: str | None = None
-    """A run's id. None for a rough estimate."""
+    """The id of the run that the simulator was fitted to. None for a rough estimate."""
     sla: str
-    """The one that it was measured for, as a default."""
+    """The default SLA: the one that the run was measured for, or else the workload's."""
     credit: str
     warnings: tuple[str, ...] = ()
     caveats: Callable[[Requests], tuple[str, ...]] = lambda _: ()
     """Further warnings, which depend on the requests."""
 
     def serving(self, workload: Workload) -> "Basis":
-        """The same server under another workload, which must give both lengths."""
+        """Returns the same server under another workload, which must give both lengths."""
         sample = generated_lengths(workload)
         sample = sample._replace(prompts=sample.prompts + self.template_tokens)
         return replace(self, workload=workload, sample=sample, sla=workload.sla)
 
     def warning(self, *texts: str) -> "Basis":
+        """Returns a copy with these warnings added."""
         return replace(self, warnings=(*self.warnings, *texts))
 
 
 def generated_lengths(workload: Workload) -> Requests:
-    """Spread as `measure` would send them, before any chat template."""
+    """Returns a sample of the lengths that `measure` would send, before any chat template."""
     shared, spread = workload.shared_prefix_tokens, workload.length_spread
     factors = np.linspace(1 - spread, 1 + spread, SAMPLE_SIZE)
     prompts = shared + np.maximum(1, np.round(((workload.input_tokens or 1) - shared) * factors))

@@ -1,4 +1,4 @@
-"""Chooses what a prediction starts from: calibration where a run allows it, or else roofline."""
+"""Chooses a prediction's basis: calibration on a run if one is usable, or else a rough estimate."""
 
 from collections.abc import Iterable
 
@@ -17,15 +17,18 @@ NO_PRECISION = "The run does not state its precision, so 16-bit is assumed."
 
 
 def basis_for_run(run: Run, others: Iterable[Run]) -> Basis:
-    """`others` are the same model's runs, best first. They are read only if they are needed."""
+    """Returns the basis for predicting from a run, calibrated on that run itself if possible.
+
+    `others` are the same model's runs, best first. They are read only if they are needed.
+    """
     if usable_steps(run):
         return calibrate(run)
-    workload, assumed = _known(run)
+    workload, assumed = _generated_workload(run)
     settings, model = run.setup.settings, catalogue.find_model(run.model)
     if model and not model.runs_in("16-bit"):
         settings = replace(settings, precision=settings.precision or next(iter(model.checkpoints)))
-    if made_from := run.prediction:  # it goes back to the server that it was simulated on
-        others = (other for other in others if other.id == made_from.calibrated_on)
+    if prediction := run.prediction:  # reuse the run that this prediction was calibrated on
+        others = (other for other in others if other.id == prediction.calibrated_on)
     basis = basis_for_model(run.model, run.setup.gpu, _with_precision(settings), workload, others)
     if settings.precision is None and not basis.calibrated_on:
         assumed.append(NO_PRECISION)
@@ -35,22 +38,28 @@ def basis_for_run(run: Run, others: Iterable[Run]) -> Basis:
 def basis_for_model(
     model: str, gpu: str | None, settings: EngineSettings, workload: Workload, others: Iterable[Run]
 ) -> Basis:
+    """Returns a basis calibrated on the first usable run of `others` with this GPU and settings.
+
+    If there is none, it returns a rough estimate.
+    """
     for other in others:
         same_gpu = hardware.name_of(other.setup) == hardware.name_of(
             Setup(gpu=gpu, settings=settings)
         )
-        theirs = other.setup.settings
-        if same_gpu and _paced_alike(other, settings) and usable_steps(other):
+        run_settings = other.setup.settings
+        if same_gpu and _has_same_speed_settings(other, settings) and usable_steps(other):
             # Thinking changes the lengths, and not the server's pace.
             asked = replace(
-                theirs, thinking=settings.thinking, thinking_tokens=settings.thinking_tokens
+                run_settings, thinking=settings.thinking, thinking_tokens=settings.thinking_tokens
             )
             basis = calibrate(replace(other, setup=replace(other.setup, settings=asked)))
-            return basis.serving(workload).warning(*[NO_PRECISION] * (not theirs.precision))
+            basis = basis.serving(workload)
+            return basis if run_settings.precision else basis.warning(NO_PRECISION)
     return find_rough(model, gpu, settings, workload)
 
 
 def only_mean_lengths(workload: Workload) -> str:
+    """Returns the warning that an uploaded workload is simulated by its mean lengths alone."""
     return f"Of {workload.label}, only the mean lengths are used."
 
 
@@ -58,29 +67,29 @@ def _with_precision(settings: EngineSettings) -> EngineSettings:
     return replace(settings, precision=settings.precision or "16-bit")
 
 
-def _paced_alike(run: Run, settings: EngineSettings) -> bool:
+def _has_same_speed_settings(run: Run, settings: EngineSettings) -> bool:
     asked = chosen_settings(run.model, replace(run.setup, settings=settings))
-    return _pace_setters(chosen_settings(run.model, run.setup)) == _pace_setters(asked)
+    return _speed_settings(chosen_settings(run.model, run.setup)) == _speed_settings(asked)
 
 
-def _pace_setters(settings: EngineSettings) -> tuple[object, ...]:
-    chosen = (x for x in (*SERVER_SETTINGS, ENGINE_ARGS) if not x.automatic)
-    return tuple(x.value(_with_precision(settings)) for x in chosen)
+def _speed_settings(settings: EngineSettings) -> tuple[object, ...]:
+    """Returns the values of the settings that affect speed, without those that Sizeup picks."""
+    chosen = (setting for setting in (*SERVER_SETTINGS, ENGINE_ARGS) if not setting.automatic)
+    return tuple(setting.value(_with_precision(settings)) for setting in chosen)
 
 
-def _known(run: Run) -> tuple[Workload, list[str]]:
-    """The run's workload as one that can be generated, and what had to be assumed for that."""
-    own, api = run.workload, catalogue.workloads()["api"]
-    if not (own.second_hand or own.upload):
-        return own, []
+def _generated_workload(run: Run) -> tuple[Workload, list[str]]:
+    """Returns a generated workload like the run's, and warnings of what had to be assumed."""
+    workload, api = run.workload, catalogue.workloads()["api"]
+    if not (workload.second_hand or workload.upload):
+        return workload, []
     step = run.steps[0] if run.steps else None
-    prompt = own.input_tokens or (step and step.input_tokens)
-    answer = own.output_tokens or (step and step.output_tokens)
+    prompt = workload.input_tokens or (step and step.input_tokens)
+    answer = workload.output_tokens or (step and step.output_tokens)
     assumed = [] if prompt and answer else [NO_LENGTHS]
-    if own.upload:
-        assumed.append(only_mean_lengths(own))
+    if workload.upload:
+        assumed.append(only_mean_lengths(workload))
     prompt_tokens = max(MIN_INPUT_TOKENS, round(prompt)) if prompt else None
-    answer_tokens = max(1, round(answer) - own.thinking_tokens) if answer else None
-    return api.with_lengths(prompt_tokens, answer_tokens).with_thinking(
-        own.thinking_tokens
-    ), assumed
+    answer_tokens = max(1, round(answer) - workload.thinking_tokens) if answer else None
+    generated = api.with_lengths(prompt_tokens, answer_tokens)
+    return generated.with_thinking(workload.thinking_tokens), assumed

@@ -1,4 +1,4 @@
-"""A what-if: how the traffic differs from what is known, and the requests that follow from it."""
+"""Defines the query of a what-if prediction, and builds the requests to simulate for it."""
 
 import math
 
@@ -22,10 +22,14 @@ from bench.predict.simulator import Requests
 MAX_REQUESTS = 50_000
 LENGTH_STREAM = 2
 CALM_BEFORE_S, CALM_AFTER_S = 60, 120
+"""The seconds of steady traffic before and after a spike."""
 
 
 class PredictionQuery(Struct, frozen=True, kw_only=True):
-    """None leaves a thing as it was. A trace brings its own lengths and arrivals."""
+    """How the traffic to predict differs from the basis's. None leaves a value as it is.
+
+    A trace brings its own lengths and arrivals.
+    """
 
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -33,7 +37,8 @@ class PredictionQuery(Struct, frozen=True, kw_only=True):
     trace: tuple[TraceRow, ...] = ()
     trace_name: str = ""
     trace_of: Workload | None = None
-    """For a trace made from a workload, whose shared prefix and kind of text still hold."""
+    """The workload that the trace was made from, whose shared prefix and kind of text still hold.
+    """
     spike: float | None = None
     """The factor by which the traffic is multiplied for a while."""
 
@@ -50,7 +55,7 @@ class PredictionQuery(Struct, frozen=True, kw_only=True):
 
 
 def with_spike(workload: Workload, rate: float, factor: float, spike_s: float) -> PredictionQuery:
-    """The workload's requests at `rate`, which is multiplied by `factor` for a while."""
+    """Returns a query whose trace runs at `rate`, and at `factor` times that for `spike_s`."""
     spans = np.array([0, CALM_BEFORE_S, spike_s, CALM_AFTER_S])
     expected = np.cumsum(spans * rate * np.array([1, 1, factor, 1]))
     count, random = round(expected[-1]), np.random.default_rng(0)
@@ -58,65 +63,76 @@ def with_spike(workload: Workload, rate: float, factor: float, spike_s: float) -
     times = np.interp(np.sort(random.uniform(0, expected[-1], count)), expected, np.cumsum(spans))
     prompts, answers, shared = generated_lengths(workload.with_thinking(0))
     drawn = zip(times - times[0], random.integers(len(prompts), size=count), strict=True)
-    rows = (TraceRow(float(at), int(prompts[n] - shared), int(answers[n])) for at, n in drawn)
+    rows = (
+        TraceRow(float(at_s), int(prompts[index] - shared), int(answers[index]))
+        for at_s, index in drawn
+    )
     name = f"{workload.label}, with a {factor:g}× spike for {spike_s:g} s"
     return PredictionQuery(trace=tuple(rows), trace_name=name, trace_of=workload, spike=factor)
 
 
-def workload_for(basis: Basis, question: PredictionQuery) -> Workload:
-    """What `measure` would have to send."""
-    known = basis.workload
-    if question.trace:
-        api, origin = catalogue.workloads()["api"], question.trace_of
-        traced = from_upload(question.trace_name, Upload(trace=question.trace), api)
+def workload_for(basis: Basis, query: PredictionQuery) -> Workload:
+    """Returns the workload that `measure` would have to send to test this prediction."""
+    workload = basis.workload
+    if query.trace:
+        api, origin = catalogue.workloads()["api"], query.trace_of
+        traced = from_upload(query.trace_name, Upload(trace=query.trace), api)
         if origin is None:
-            return traced.with_thinking(known.thinking_tokens)
-        origin = origin.with_thinking(known.thinking_tokens)
+            return traced.with_thinking(workload.thinking_tokens)
+        origin = origin.with_thinking(workload.thinking_tokens)
         return replace(origin, title=traced.title, arrival="trace", upload=traced.upload)
-    if known.second_hand or known.upload:
+    if workload.second_hand or workload.upload:
         prompts, answers, _ = basis.sample
-        known = Workload(
-            name=known.name,
-            title=known.title,
+        workload = Workload(
+            name=workload.name,
+            title=workload.title,
             input_tokens=max(MIN_INPUT_TOKENS, round(prompts.mean())),
             output_tokens=round(answers.mean()),
-            thinking_tokens=min(known.thinking_tokens, round(answers.mean()) - 1),
+            thinking_tokens=min(workload.thinking_tokens, round(answers.mean()) - 1),
             length_spread=round(min(0.9, math.sqrt(3) * float(answers.std() / answers.mean())), 2),
         )
-    changed = known.with_lengths(question.input_tokens, question.output_tokens)
-    if question.burstiness and question.burstiness > 1:
+    changed = workload.with_lengths(query.input_tokens, query.output_tokens)
+    if query.burstiness and query.burstiness > 1:
         return replace(
-            changed, arrival="bursty", burstiness=question.burstiness, clients=None, ramp_s=0
+            changed, arrival="bursty", burstiness=query.burstiness, clients=None, ramp_s=0
         )
-    if question.burstiness or changed.arrival == "closed":
+    if query.burstiness or changed.arrival == "closed":
         return replace(changed, arrival="poisson", clients=None, ramp_s=0)
     return changed
 
 
-def requests_for(basis: Basis, question: PredictionQuery, count: int) -> Requests:
-    """The known lengths in a random order, stretched to the means asked for."""
-    if question.trace:
-        rows = np.array([(r.input_tokens, r.output_tokens) for r in question.trace], dtype=float)
+def requests_for(basis: Basis, query: PredictionQuery, count: int) -> Requests:
+    """Returns `count` requests to simulate.
+
+    They are the trace's, or else the basis's lengths in a random order, stretched to the means that
+    the query asks for.
+    """
+    if query.trace:
+        rows = np.array([(row.input_tokens, row.output_tokens) for row in query.trace], dtype=float)
         prompts, answers = rows[np.arange(count) % len(rows)].T
-        shared = question.trace_of.shared_prefix_tokens if question.trace_of else 0
+        shared = query.trace_of.shared_prefix_tokens if query.trace_of else 0
         prompts = prompts + shared + basis.template_tokens
         answers = np.maximum(1, answers) + basis.workload.thinking_tokens
-        return _checked(basis, Requests(prompts, answers, shared))
-    workload, (prompts, answers, shared) = workload_for(basis, question), basis.sample
+        return _within_context(basis, Requests(prompts, answers, shared))
+    workload = workload_for(basis, query)
+    prompts, answers, shared = basis.sample
     random = np.random.default_rng([0, LENGTH_STREAM])
     order = [random.permutation(len(prompts)) for _ in range(math.ceil(count / len(prompts)))]
-    own = np.maximum(1, prompts - shared - basis.template_tokens)
+    unshared = np.maximum(1, prompts - shared - basis.template_tokens)
     shared = workload.shared_prefix_tokens
-    if question.input_tokens:
-        own = own * (question.input_tokens - shared) / own.mean()
-    if question.output_tokens:
-        answers = answers * (question.output_tokens + workload.thinking_tokens) / answers.mean()
+    if query.input_tokens:
+        unshared = unshared * (query.input_tokens - shared) / unshared.mean()
+    if query.output_tokens:
+        answers = answers * (query.output_tokens + workload.thinking_tokens) / answers.mean()
     chosen = np.concatenate(order)[:count]
-    prompts = shared + basis.template_tokens + np.maximum(1, np.round(own[chosen]))
-    return _checked(basis, Requests(prompts, np.maximum(1, np.round(answers[chosen])), shared))
+    prompts = shared + basis.template_tokens + np.maximum(1, np.round(unshared[chosen]))
+    return _within_context(
+        basis, Requests(prompts, np.maximum(1, np.round(answers[chosen])), shared)
+    )
 
 
-def _checked(basis: Basis, requests: Requests) -> Requests:
+def _within_context(basis: Basis, requests: Requests) -> Requests:
+    """Returns the requests, or raises `InputError` if one is longer than the model's context."""
     model, longest = catalogue.find_model(basis.model), (requests.prompts + requests.answers).max()
     context = basis.context or (model and model.shape.context)
     if context and longest > context:

@@ -1,4 +1,4 @@
-"""A predicted step as a table and a timeline, and how a measurement of it turned out."""
+"""Builds the table and charts for a predicted step, beside a measurement of it if there is one."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from bench.core.step import Step
 from bench.report.load_charts import Shown
 from bench.stats.percentiles import meets
 
-MOMENTS = 90
+MOST_TIME_BINS = 90
 FIGURES: tuple[tuple[Metric, str], ...] = (
     ("e2e", "mean"),
     ("ttft", "p50"),
@@ -34,41 +34,54 @@ def _with_band(step: Step, metric: Metric, rank: str) -> str:
 
 
 def _error(predicted: Step, measured: Step, metric: Metric, rank: str) -> str:
-    said, seen = _ms(predicted, metric, rank), _ms(measured, metric, rank)
-    if not (said and seen):
+    predicted_ms, measured_ms = _ms(predicted, metric, rank), _ms(measured, metric, rank)
+    if not (predicted_ms and measured_ms):
         return wording.UNKNOWN
-    low, high = predicted.band_ms.get(metric, {}).get(rank, (said, said))
-    where = "inside" if low <= seen <= high else "outside"
-    return f"{said / seen - 1:+.0%}, {where} the band".replace("-", "−")
+    low, high = predicted.band_ms.get(metric, {}).get(rank, (predicted_ms, predicted_ms))
+    where = "inside" if low <= measured_ms <= high else "outside"
+    return f"{predicted_ms / measured_ms - 1:+.0%}, {where} the band".replace("-", "−")
 
 
 def point_section(predicted: Run, measured: Run | None = None, sla: Sla | None = None) -> Section:
-    """`measured` is a run that was made to test it."""
-    step, seen = predicted.steps[0], measured.steps[-1] if measured and measured.steps else None
+    """Returns a table of one predicted step's latencies, with their error bands.
+
+    `measured` is a run that was made to test the prediction. It adds its figures and the error.
+    """
+    step = predicted.steps[0]
+    measured_step = measured.steps[-1] if measured and measured.steps else None
     rows = []
     for metric, rank in FIGURES:
         rows.append([f"{rank} {METRIC_NAMES[metric]} (ms)", _with_band(step, metric, rank)])
-        if seen:
-            rows[-1] += [wording.number(_ms(seen, metric, rank)), _error(step, seen, metric, rank)]
+        if measured_step:
+            rows[-1] += [
+                wording.number(_ms(measured_step, metric, rank)),
+                _error(step, measured_step, metric, rank),
+            ]
     notes = []
     if step.overloaded:
         notes.append(
             "It is predicted to be overloaded, so these grow for as long as the load lasts."
         )
-    elif sla and sla.limits and not seen:
+    elif sla and sla.limits and not measured_step:
         verb = "meet" if meets(step, sla) else "miss"
         notes.append(
             f"It is predicted to {verb} {sla.describe()}, which only a measurement can show."
         )
-    if measured and seen:
+    if measured and measured_step:
         gpus = [hardware.name_of(run.setup) for run in (predicted, measured)]
         if gpus[0] != gpus[1]:
             notes.append(
-                "Predicted for {}, measured on {}.".format(*(g or "an unknown GPU" for g in gpus))
+                "Predicted for {}, measured on {}.".format(
+                    *(gpu or "an unknown GPU" for gpu in gpus)
+                )
             )
-        notes += [seen.invalid_reason] if seen.invalid_reason else []
-        notes += [f"{seen.failed:,} requests failed."] if seen.failed else []
-    headers = ["", wording.origin(predicted).capitalize(), *["Measured", "Error"] * bool(seen)]
+        if measured_step.invalid_reason:
+            notes.append(measured_step.invalid_reason)
+        if measured_step.failed:
+            notes.append(f"{measured_step.failed:,} requests failed.")
+    headers = ["", wording.origin(predicted).capitalize()]
+    if measured_step:
+        headers += ["Measured", "Error"]
     return Section(
         title=f"{predicted.model} at {step.describe_load()}, {predicted.workload.lengths()}",
         table=Table(headers, rows),
@@ -77,17 +90,17 @@ def point_section(predicted: Run, measured: Run | None = None, sla: Sla | None =
 
 
 def timeline(shown: Sequence[Shown], sla: Sla) -> list[Chart]:
-    """A replayed trace through time: its arrivals, and the slowest request of each moment."""
+    """Charts a replayed trace over time: its arrival rate, and the slowest request in each bin."""
     metric = sla.limits[0].metric if sla.limits else "ttft"
     name, arrivals, slowest = METRIC_NAMES[metric], [], []
     for side in shown:
         records = side.run.steps[0].records
         assert records is not None
         sent = records["scheduled_s"]
-        counts, edges = np.histogram(sent, max(1, min(MOMENTS, len(sent) // 5)))
+        counts, edges = np.histogram(sent, max(1, min(MOST_TIME_BINS, len(sent) // 5)))
         worst = np.zeros(len(counts))
-        places = (np.searchsorted(edges, sent, side="right") - 1).clip(0, len(counts) - 1)
-        np.fmax.at(worst, places, records.latency_ms(metric))
+        bins = (np.searchsorted(edges, sent, side="right") - 1).clip(0, len(counts) - 1)
+        np.fmax.at(worst, bins, records.latency_ms(metric))
         x, y = edges[:-1].tolist(), [ms or None for ms in worst.tolist()]
         slowest.append(Series(name=side.label, owner=side.owner, x=x, y=y, style="predicted"))
         rates = (counts / np.diff(edges)).tolist()

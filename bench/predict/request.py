@@ -1,4 +1,4 @@
-"""What a user asks of `predict`."""
+"""Declares the options of the `predict` command and method."""
 
 from pathlib import Path
 from typing import Annotated

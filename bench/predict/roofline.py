@@ -1,4 +1,8 @@
-"""What a step costs, from a model's bytes and operations and its cards' rated figures."""
+"""Estimates the time of an engine step from a model's size and its cards' rated speed.
+
+This is a roofline model: reading weights and cache costs memory bandwidth, and each token costs
+arithmetic. `Efficiency` scales the rated figures to what real servers reach.
+"""
 
 import math
 
@@ -11,9 +15,9 @@ from bench.predict.layer_costs import token_bytes
 from bench.predict.simulator import Timing
 
 LEAST_CAPABILITY = {"fp8": 8.9, "fp4": 10.0}
-"""To compute in a format. An older card unpacks its weights, and computes in 16 bits."""
+"""The compute capability needed to compute in each format. Older cards compute in 16 bits."""
 NVFP4_BITS = 4.5
-"""MXFP4 takes fewer, and vLLM runs it with wider activations."""
+"""The bits for each NVFP4 weight. MXFP4 takes fewer, and vLLM runs it with wider activations."""
 
 
 class Efficiency(Struct, frozen=True):
@@ -33,14 +37,14 @@ class Efficiency(Struct, frozen=True):
     overlap: float
     """The share of the time spent reading weights in which arithmetic is free."""
     attention_flops: float = 1.0
-    """A factor on `flops`."""
+    """A further factor on `flops`, for attention."""
     narrow_flops: float = 1.0
-    """Another, where the card computes in the weights' own 8 or 4 bits."""
+    """A further factor on `flops`, where the card computes in the weights' own 8 or 4 bits."""
     reuse: float = math.inf
     """Operations for each byte of activations and tiles moved. It holds back cards that have far
     more arithmetic than bandwidth."""
     expert_reuse: float = math.inf
-    """The same in experts, whose matrices are small."""
+    """As `reuse`, for the experts, whose matrices are small."""
     recurrent_passes: float = 0.0
     """How often a recurrent layer moves a token's values through memory."""
     state_bandwidth: float = 1.0
@@ -56,49 +60,56 @@ class Efficiency(Struct, frozen=True):
 
 
 def computes_narrow(subject: Subject, gpu: Gpu) -> bool:
-    """A card whose compute capability is unknown is taken not to."""
+    """Tells whether the card computes in the weights' own FP8 or FP4, and not in 16 bits.
+
+    A card whose compute capability is unknown is taken not to.
+    """
     if subject.precision == "fp4" and subject.bits < NVFP4_BITS:
         return False
     return (gpu.capability or 0) >= LEAST_CAPABILITY.get(subject.precision, math.inf)
 
 
 def has_nvlink(gpu: Gpu) -> bool:
-    """Only cards that always have it. A bridge between two others is not assumed."""
+    """Tells whether this kind of card always has NVLink. An optional bridge is not assumed."""
     return "SXM" in gpu.name or gpu.name in ("H200", "B200")
 
 
 def common_bytes(subject: Subject) -> float:
-    """The weights that every step reads: all but the experts.
+    """Returns the size of the weights that every step reads: all but the experts.
 
-    A checkpoint's size may count padding or a draft model, so the shape bounds what is left of it.
+    A checkpoint's size may count padding or a draft model, so the result is kept within what the
+    model's shape allows.
     """
-    plain = subject.shape.read_bytes(16, 0)
-    return min(max(subject.read_bytes(0), plain * subject.bits / 16), plain)
+    in_16_bits = subject.shape.read_bytes(16, 0)
+    return min(max(subject.read_bytes(0), in_16_bits * subject.bits / 16), in_16_bits)
 
 
 def timing_on(subject: Subject, gpu: Gpu, cards: int, efficiency: Efficiency) -> Timing:
-    """A step reads the weights that it uses once. A token costs two operations for each."""
+    """Returns the simulator's timings for a model that is split over so many cards.
+
+    A step reads each weight that it uses once, and a token costs two operations for each weight.
+    """
     shape = subject.shape
     byte_s = 1 / (gpu.bandwidth_gb_s * 1e9)
     weight_byte_s = byte_s / efficiency.bandwidth / cards
     operation_s = 1 / (gpu.fp16_tflops * 1e12 * efficiency.flops * cards)
     read_s = common_bytes(subject) * weight_byte_s
     experts_s = shape.expert_parameters * subject.bits / 8 * weight_byte_s
-    routing = sum(group.layers for group in shape.mlps if group.experts)
-    kernels_s = shape.layers * efficiency.layer_s + routing * efficiency.expert_layer_s
-    joining_s, joined_token_s = _all_reduces(subject, gpu, cards, efficiency)
+    routed_layers = sum(group.layers for group in shape.mlps if group.experts)
+    kernels_s = shape.layers * efficiency.layer_s + routed_layers * efficiency.expert_layer_s
+    all_reduce_s, all_reduce_token_s = _all_reduces(subject, gpu, cards, efficiency)
     narrow = efficiency.narrow_flops if computes_narrow(subject, gpu) else 1
     token_s = (
         2 * shape.active_layer_parameters * operation_s / narrow
         + _moved_bytes(subject, efficiency) * byte_s / cards
-        + joined_token_s
+        + all_reduce_token_s
     )
     state_s = 2 * shape.state_bytes / cards * byte_s / efficiency.state_bandwidth  # read, written
     logits_s = 2 * shape.vocab * shape.hidden * operation_s
     pair_s = operation_s / efficiency.attention_flops
     cache_s = token_bytes(shape, cards, subject.kv_bits) * byte_s / efficiency.kv_bandwidth
     return Timing(
-        step_s=read_s + kernels_s + joining_s,
+        step_s=read_s + kernels_s + all_reduce_s,
         overlap_s=read_s * efficiency.overlap,
         experts_s=experts_s,
         experts_overlap_s=experts_s * efficiency.overlap,
@@ -111,25 +122,33 @@ def timing_on(subject: Subject, gpu: Gpu, cards: int, efficiency: Efficiency) ->
 
 
 def _moved_bytes(subject: Subject, efficiency: Efficiency) -> float:
-    """For a token, beyond the step's one read of the weights."""
+    """Returns the memory traffic for each token, beyond the step's one read of the weights."""
     shape = subject.shape
     common = shape.layer_parameters - shape.expert_parameters
     routed = shape.active_layer_parameters - common
-    values = sum(x.layers * x.value_heads * x.value_dim for x in shape.recurrent)
+    values = sum(group.layers * group.value_heads * group.value_dim for group in shape.recurrent)
     matrices = 2 * common / efficiency.reuse + 2 * routed / efficiency.expert_reuse
     return matrices + values * VALUE_BYTES * efficiency.recurrent_passes
 
 
 def _latent_operations(subject: Subject) -> int:
-    """For a cached token. Every head works on the whole vector, which can outlast its read."""
-    latent = (x for x in subject.shape.mixers if isinstance(x, Latent))
-    return sum(2 * x.layers * x.heads * (2 * x.kv_rank + x.rope_dim) for x in latent)
+    """Returns latent attention's operations for each cached token.
+
+    Every head works on the whole cached vector, which can take longer than reading it.
+    """
+    latent = (group for group in subject.shape.mixers if isinstance(group, Latent))
+    return sum(
+        2 * group.layers * group.heads * (2 * group.kv_rank + group.rope_dim) for group in latent
+    )
 
 
 def _all_reduces(
     subject: Subject, gpu: Gpu, cards: int, efficiency: Efficiency
 ) -> tuple[float, float]:
-    """Seconds for a step, and for each of its tokens. The cards add up twice in each layer."""
+    """Returns the seconds that the cards spend on all-reduces, for a step and for each token.
+
+    There are two in each layer.
+    """
     count = 2 * subject.shape.layers
     gigabytes = count * subject.shape.hidden * VALUE_BYTES / 1e9
     if has_nvlink(gpu):

@@ -1,4 +1,7 @@
-"""A simulated server from a card's bandwidth and FLOPS, for a model that has no run on it."""
+"""Makes a rough estimate: a simulated server for a model that has no usable run on a card.
+
+Its speed comes from the card's bandwidth and FLOPS, and its KV cache from the memory fit.
+"""
 
 import tomllib
 from functools import cache
@@ -38,24 +41,28 @@ OVER_PCIE = (
 
 
 class Roofline(Struct, frozen=True):
+    """The contents of `data/efficiency.toml`: efficiencies and errors, fitted to public results."""
+
     efficiency: Efficiency
     error: float
-    """For a dense model on one card."""
+    """The error factor for a dense model on one card."""
     runs: int
     kinds: dict[str, bands.Record] = {}
 
 
 @cache
 def roofline() -> Roofline:
+    """Returns the fitted efficiencies and errors."""
     return msgspec.convert(tomllib.loads(FITTED.read_text(encoding="utf-8")), Roofline)
 
 
 def estimate_basis(
     subject: Subject, hardware: Hardware, settings: EngineSettings, workload: Workload
 ) -> Basis:
-    """One model across all the cards. `workload` must give both lengths.
+    """Returns the rough basis for one model split across all the cards.
 
-    The count is the hardware's, or for one card that of the settings' tensor parallelism.
+    `workload` must give both lengths. The number of cards is the hardware's, or if that is one, the
+    settings' tensor parallel size. Raises `TooBigError` if the model does not fit.
     """
     if hardware.gpu is None:
         raise InputError(f"An estimate needs the bandwidth and TFLOPS of {hardware.card[:60]!r}.")
@@ -77,7 +84,7 @@ def server_of(
     kv_gib: float,
     efficiency: Efficiency,
 ) -> Server:
-    """`kv_gib` is each card's."""
+    """Builds the simulated server. `kv_gib` is the KV cache on each card."""
     shape, kv_bits = subject.shape, subject.kv_bits
     return Server(
         timing_on(subject, gpu, cards, efficiency),
@@ -94,19 +101,19 @@ def _basis(subject: Subject, gpu: Gpu, settings: EngineSettings, workload: Workl
     precision = next((known for known in BITS if known == subject.precision), None)
     settings, name = replace(settings, precision=precision), Hardware(gpu.name, cards).name
     settings = needed_on(subject.name, settings, card)
-    needed = min(workload.context_needed(), shape.context)
-    context = max(needed, settings.max_model_len or 0)
+    needed_context = min(workload.context_needed(), shape.context)
+    context = max(needed_context, settings.max_model_len or 0)
     fit = subject.on(card, replace(settings, max_model_len=context))
-    lowered = fit.has_room and not fit.has_blocks and not settings.max_num_seqs
-    if lowered:
+    needs_fewer_sequences = fit.has_room and not fit.has_blocks and not settings.max_num_seqs
+    if needs_fewer_sequences:
         settings = replace(settings, max_num_seqs=max(1, (fit.blocks or 0) // 2))
         fit = subject.on(card, replace(settings, max_model_len=context))
     if not fit.fits:
-        said = f"{subject.name} in {subject.precision} {_trouble(fit)} on the {name}."
-        found = remedies(subject, card, replace(settings, max_model_len=context))
-        ways_out = [remedy for remedy in found if remedy.fit.context >= needed]
-        raise TooBigError(said, would_fit(ways_out))
-    batching, known = card.batching.under(settings), roofline()
+        problem = f"{subject.name} in {subject.precision} {_why_it_fails(fit)} on the {name}."
+        options = remedies(subject, card, replace(settings, max_model_len=context))
+        long_enough = [remedy for remedy in options if remedy.fit.context >= needed_context]
+        raise TooBigError(problem, would_fit(long_enough))
+    batching, fitted = card.batching.under(settings), roofline()
 
     def kinds(asked: Requests) -> list[str]:
         return bands.kinds_of(subject, gpu, cards, (asked.prompts + asked.answers).mean())
@@ -114,12 +121,12 @@ def _basis(subject: Subject, gpu: Gpu, settings: EngineSettings, workload: Workl
     warnings = {
         SMALL_MODEL: shape.resident_parameters < SMALL_PARAMETERS,
         OVER_PCIE: cards > 1 and not has_nvlink(gpu),
-        FEWER_SEQUENCES.format(batching.sequences): lowered,
+        FEWER_SEQUENCES.format(batching.sequences): needs_fewer_sequences,
         NO_SPECULATION: settings.spec_method,
         NO_ENGINE_ARGS: settings.engine_args,
     }
     server = server_of(
-        subject.under(settings), gpu, cards, batching, fit.room_gib, known.efficiency
+        subject.under(settings), gpu, cards, batching, fit.room_gib, fitted.efficiency
     )
     return Basis(
         model=subject.name,
@@ -127,27 +134,32 @@ def _basis(subject: Subject, gpu: Gpu, settings: EngineSettings, workload: Workl
         workload=workload,
         server=server._replace(caches_prefixes=settings.prefix_caching != "off"),
         sample=generated_lengths(workload),
-        error=lambda asked: bands.band(kinds(asked), known.kinds),
-        caveats=lambda asked: bands.caveats(kinds(asked), known.kinds),
+        error=lambda asked: bands.band(kinds(asked), fitted.kinds),
+        caveats=lambda asked: bands.caveats(kinds(asked), fitted.kinds),
         sla=workload.sla,
         context=shape.context,
-        credit=f"From the card's bandwidth and FLOPS, at the efficiency of {known.runs} real runs.",
+        credit=(
+            f"From the card's bandwidth and FLOPS, at the efficiency of {fitted.runs} real runs."
+        ),
         warnings=tuple(text for text, applies in warnings.items() if applies),
     )
 
 
-def _trouble(fit: Fit) -> str:
+def _why_it_fails(fit: Fit) -> str:
     if not fit.card_runs_it:
         return "does not run"
-    return f"does not fit{f' with {fit.max_sequences} sequences' * fit.has_room}"
+    if fit.has_room:
+        return f"does not fit with {fit.max_sequences} sequences"
+    return "does not fit"
 
 
 def find_rough(name: str, gpu: str | None, settings: EngineSettings, workload: Workload) -> Basis:
+    """Returns the rough basis for a model and a GPU by name, or raises `InputError`."""
     if gpu is None or not can_be_sized(name):
-        lacks = "the GPU is not stated" if gpu is None else f"{name} is not in the catalogue"
+        reason = "the GPU is not stated" if gpu is None else f"{name} is not in the catalogue"
         raise InputError(
             f"There is no run of {name} with per-request rows good enough to calibrate on, and "
-            f"no rough estimate because {lacks}. Measure it, or import a detailed result."
+            f"no rough estimate because {reason}. Measure it, or import a detailed result."
         )
     subject = subject_named(name, settings.precision)
     return estimate_basis(subject, hardware.choose(gpu), settings, workload)

@@ -1,4 +1,4 @@
-"""Predicted runs: a whole curve, or one step."""
+"""Runs the simulator to make a predicted run: either a whole curve of loads, or one step."""
 
 import hashlib
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from bench.core.arrivals import MAX_RATE, StepPlan, client_starts, recorded_rate
 from bench.core.errors import InputError, check_range
 from bench.core.request_records import Floats
 from bench.core.run import Prediction, Run, run_id, to_json
-from bench.core.sla import METRIC_NAMES
+from bench.core.sla import METRIC_NAMES, Metric
 from bench.core.step import Step, Telemetry
 from bench.core.trace_peaks import moments
 from bench.core.workload import Workload
@@ -26,11 +26,11 @@ from bench.stats.percentiles import summary
 from bench.stats.step_summary import closed_loop_step, open_loop_step
 
 LOADS = (0.01, 0.1, 0.2, 0.3, 0.42, 0.54, 0.65, 0.75, 0.85, 0.94)
-"""Shares of the saturation rate."""
+"""The loads of a curve, as shares of the saturation rate."""
 OVERLOAD = 1.15
 LEAST_REQUESTS, MOST_REQUESTS = 7000, 15_000
-"""A shorter step tends to miss the rare bunches that set a p99."""
-EDGE = 0.1
+"""The length of a simulated step. A shorter one tends to miss the rare bursts that set a p99."""
+LEAD_IN_SHARE = 0.1
 """The share of a long step's requests, at its start, that only fills the queue."""
 RANKS = (10, 25, 50, 75, 80, 90, 95, 98, 99, 99.5, 99.9, 100)
 LEAST_RPS, MIN_RATE = 0.01, 0.0001
@@ -38,103 +38,132 @@ STRETCH_REQUESTS = 3500
 TRACE_CAPACITY = "Capacity is the trace's average rate, so give your traffic as an average too."
 
 
-def predict_curve(basis: Basis, question: PredictionQuery, seed: int = SEED) -> Run:
-    """Its loads are one server's: the steady one beneath a spike, or a trace's average."""
-    if question.spike:
-        return beneath_a_spike(predict_curve(basis, _steady(basis, question), seed), question.spike)
-    if question.trace:
-        return _trace_curve(basis, question, seed)
-    workload, every = workload_for(basis, question), requests_for(basis, question, MOST_REQUESTS)
-    server = _server(basis, question)
-    most_rps, batch = saturation(server, every)
-    _check_pace(most_rps)
+def predict_curve(basis: Basis, query: PredictionQuery, seed: int = SEED) -> Run:
+    """Predicts latency at each load, from almost idle to overloaded.
+
+    The loads are one server's. With a spike they are the steady rate, and for a trace its average.
+    """
+    if query.spike:
+        return beneath_a_spike(
+            predict_curve(basis, _without_spike(basis, query), seed), query.spike
+        )
+    if query.trace:
+        return _trace_curve(basis, query, seed)
+    workload, requests = workload_for(basis, query), requests_for(basis, query, MOST_REQUESTS)
+    server = _server(basis, query)
+    saturation_rps, batch = saturation(server, requests)
+    _check_not_too_slow(saturation_rps)
     bunching = workload.burstiness**2 if workload.arrival == "bursty" else 1
     steps = []
     for load in (*LOADS, OVERLOAD):
         wanted = (LEAST_REQUESTS + 10 * batch) * max(0.25, load) * bunching
         count = min(MOST_REQUESTS, round(wanted))
-        plan = long_step(float(f"{load * most_rps:.4g}"), count)
-        times = _times(workload, question, plan, count, seed)
-        step = _step(server, _first(every, count), times, plan)
-        steps.append(_on_the_curve(step, load, most_rps, every))
-    return _run(basis, question, steps, every, None)
+        plan = long_step(float(f"{load * saturation_rps:.4g}"), count)
+        times = _send_times(workload, query, plan, count, seed)
+        step = _simulate_step(server, _first(requests, count), times, plan)
+        steps.append(_as_curve_point(step, load, saturation_rps, requests))
+    return _build_run(basis, query, steps, requests, None)
 
 
-def _server(basis: Basis, question: PredictionQuery) -> Server:
-    return basis.server._replace(history_share=workload_for(basis, question).history_share)
+def _server(basis: Basis, query: PredictionQuery) -> Server:
+    return basis.server._replace(history_share=workload_for(basis, query).history_share)
 
 
-def _check_pace(most_rps: float) -> None:
-    if most_rps < LEAST_RPS:
+def _check_not_too_slow(saturation_rps: float) -> None:
+    if saturation_rps < LEAST_RPS:
         raise InputError(
-            f"One server would finish only {most_rps * 3600:.2g} such requests an hour, too few "
-            "for a curve. Shorten the prompts or answers."
+            f"One server would finish only {saturation_rps * 3600:.2g} such requests an hour, "
+            "too few for a curve. Shorten the prompts or answers."
         )
 
 
-def _on_the_curve(step: Step, load: float, most_rps: float, every: Requests) -> Step:
-    rate = float(f"{load * most_rps:.4g}")
-    pace = min(rate, most_rps)
+def _as_curve_point(step: Step, load: float, saturation_rps: float, requests: Requests) -> Step:
+    rate = float(f"{load * saturation_rps:.4g}")
+    completed_rps = min(rate, saturation_rps)
     return replace(
         step,
         records=None,
         rate=rate,
         overloaded=load > 1,
-        throughput_rps=pace,
-        output_tokens_per_s=pace * float(every.answers.mean()),
+        throughput_rps=completed_rps,
+        output_tokens_per_s=completed_rps * float(requests.answers.mean()),
     )
 
 
-def _steady(basis: Basis, question: PredictionQuery) -> PredictionQuery:
-    """The same requests without the spike. A trace that was made for it has their lengths."""
-    steady = replace(question, trace=(), trace_name="", trace_of=None, spike=None)
-    known, wanted = workload_for(basis, steady), question.trace_of
-    if wanted is None or wanted.lengths() == known.lengths():
+def _without_spike(basis: Basis, query: PredictionQuery) -> PredictionQuery:
+    """Returns the query for the same requests with no spike, keeping the lengths of its trace."""
+    steady = replace(query, trace=(), trace_name="", trace_of=None, spike=None)
+    current, wanted = workload_for(basis, steady), query.trace_of
+    if wanted is None or wanted.lengths() == current.lengths():
         return steady
     return replace(steady, input_tokens=wanted.input_tokens, output_tokens=wanted.output_tokens)
 
 
 def beneath_a_spike(steady: Run, factor: float) -> Run:
-    """A server that carries the spike's rate keeps the SLA through it, however long it lasts."""
+    """Rescales a steady curve, so that its capacity leaves room for a spike of this factor.
+
+    A server that carries the spike's rate keeps the SLA through it, however long it lasts.
+    """
     workload = replace(steady.workload, title=f"{steady.workload.label}, with a {factor:g}× spike")
-    said = f"Capacity is the steady load at which a server also carries {factor:g} times as much."
-    return scaled(replace(steady, workload=workload), 1 / factor, said)
+    warning = (
+        f"Capacity is the steady load at which a server also carries {factor:g} times as much."
+    )
+    return scaled(replace(steady, workload=workload), 1 / factor, warning)
 
 
-def _trace_curve(basis: Basis, question: PredictionQuery, seed: int) -> Run:
-    """At each load, the worst that the trace's hardest stretches do to one server of a fleet."""
-    trace, server = question.trace, _server(basis, question)
-    every, average_rps = requests_for(basis, question, len(trace)), recorded_rate(trace, len(trace))
-    kv_room(server, every)
-    stretches = hardest(server, moments(trace), every, len(trace) / average_rps)
+def _trace_curve(basis: Basis, query: PredictionQuery, seed: int) -> Run:
+    """Predicts a curve for one server of a fleet that shares a trace.
+
+    At each load, it takes the worst latencies of the trace's hardest stretches.
+    """
+    trace, server = query.trace, _server(basis, query)
+    all_requests = requests_for(basis, query, len(trace))
+    average_rps = recorded_rate(trace, len(trace))
+    kv_room(server, all_requests)  # raises if any request is too long for the KV cache
+    stretches = hardest(server, moments(trace), all_requests, len(trace) / average_rps)
     stretch_rps, _ = saturation(server, stretches[0].requests)
-    _check_pace(stretch_rps)
-    most_share, steps = stretch_rps / stretches[0].rps, []
+    _check_not_too_slow(stretch_rps)
+    saturating_share = stretch_rps / stretches[0].rps
+    steps = []
     for load in (*LOADS, OVERLOAD):
-        share, count, each = load * most_share, round(STRETCH_REQUESTS * max(0.25, load)), []
+        share = load * saturating_share
+        count = round(STRETCH_REQUESTS * max(0.25, load))
+        stretch_steps = []
         for stretch in stretches:
             times, requests = share_of(stretch, share, count, seed)
             plan = long_step(min(max(share * stretch.rps, MIN_RATE), MAX_RATE), count)
-            each.append(_step(server, requests, times, plan))
-        worst = {
-            metric: {rank: max(x.latency_ms.get(metric, ms)[rank] for x in each) for rank in ms}
-            for metric, ms in each[0].latency_ms.items()
-        }
-        lengths = {"input_tokens": every.prompts.mean(), "output_tokens": every.answers.mean()}
-        step = replace(each[0], latency_ms=worst, **{x: float(n) for x, n in lengths.items()})
-        steps.append(_on_the_curve(step, load, most_share * average_rps, every))
-    return _run(basis, question, steps, every, None, (TRACE_CAPACITY,))
+            stretch_steps.append(_simulate_step(server, requests, times, plan))
+        step = replace(
+            stretch_steps[0],
+            latency_ms=_worst_latencies(stretch_steps),
+            input_tokens=float(all_requests.prompts.mean()),
+            output_tokens=float(all_requests.answers.mean()),
+        )
+        steps.append(_as_curve_point(step, load, saturating_share * average_rps, all_requests))
+    return _build_run(basis, query, steps, all_requests, None, (TRACE_CAPACITY,))
 
 
-def predict_step(basis: Basis, question: PredictionQuery, plan: StepPlan, seed: int = SEED) -> Run:
-    """With the arrivals that `measure` would send for this plan and seed."""
+def _worst_latencies(steps: Sequence[Step]) -> dict[Metric, dict[str, float]]:
+    """Returns the highest value in any step, for each latency figure that the first one has."""
+    worst = {}
+    for metric, first_figures in steps[0].latency_ms.items():
+        by_step = [step.latency_ms.get(metric, first_figures) for step in steps]
+        worst[metric] = {rank: max(figures[rank] for figures in by_step) for rank in first_figures}
+    return worst
+
+
+def predict_step(basis: Basis, query: PredictionQuery, plan: StepPlan, seed: int = SEED) -> Run:
+    """Predicts one step, with the arrivals that `measure` would send for this plan and seed.
+
+    Its error band comes from simulating a quicker and a slower server too.
+    """
     check_range("The number of requests to simulate", plan.requests, 1, MAX_REQUESTS)
-    workload = workload_for(basis, question)
-    requests = requests_for(basis, question, plan.requests or LEAST_REQUESTS)
-    error, server = basis.error(requests), _server(basis, question)
-    times = _times(workload, question, plan, len(requests.prompts), seed)
+    workload = workload_for(basis, query)
+    requests = requests_for(basis, query, plan.requests or LEAST_REQUESTS)
+    error, server = basis.error(requests), _server(basis, query)
+    times = _send_times(workload, query, plan, len(requests.prompts), seed)
     quick, step, slow = (
-        _step(server._replace(timing=server.timing.slowed(factor)), requests, times, plan)
+        _simulate_step(server._replace(timing=server.timing.slowed(factor)), requests, times, plan)
         for factor in (1 / error, 1, error)
     )
     band = {
@@ -144,12 +173,12 @@ def predict_step(basis: Basis, question: PredictionQuery, plan: StepPlan, seed: 
         }
         for metric, figures in step.latency_ms.items()
     }
-    return _run(basis, question, [replace(step, band_ms=band)], requests, seed)
+    return _build_run(basis, query, [replace(step, band_ms=band)], requests, seed)
 
 
 def long_step(rate: float, requests: int, settle: bool = True) -> StepPlan:
-    """A steady load, counted away from its empty start and its draining end."""
-    edge_s = EDGE * requests / rate if settle and rate > 0 else 0.0
+    """Plans a step at a steady rate. With `settle`, its first and last requests do not count."""
+    edge_s = LEAD_IN_SHARE * requests / rate if settle and rate > 0 else 0.0
     return StepPlan(rate=rate, requests=requests, lead_in_s=edge_s, lead_out_s=edge_s / 2)
 
 
@@ -157,21 +186,22 @@ def _first(requests: Requests, count: int) -> Requests:
     return Requests(requests.prompts[:count], requests.answers[:count], requests.shared)
 
 
-def _times(
-    workload: Workload, question: PredictionQuery, plan: StepPlan, count: int, seed: int
+def _send_times(
+    workload: Workload, query: PredictionQuery, plan: StepPlan, count: int, seed: int
 ) -> Floats:
     if plan.rate:
-        return send_times(workload, question.trace, plan.rate, count, seed, 0)
+        return send_times(workload, query.trace, plan.rate, count, seed, 0)
     return np.array(client_starts(min(plan.concurrency or 1, count), plan.ramp_s))
 
 
-def _step(server: Server, requests: Requests, times: Floats, plan: StepPlan) -> Step:
+def _simulate_step(server: Server, requests: Requests, times: Floats, plan: StepPlan) -> Step:
     count = len(requests.prompts)
     outcome = simulate(server, requests, times)
     records = outcome.records(requests)
     if plan.rate:
-        typical = (np.array([round(part.mean())]) for part in (requests.prompts, requests.answers))
-        alone = Requests(next(typical), next(typical), requests.shared)
+        mean_prompt = np.array([round(requests.prompts.mean())])
+        mean_answer = np.array([round(requests.answers.mean())])
+        alone = Requests(mean_prompt, mean_answer, requests.shared)
         alone_s = float(
             simulate(server._replace(kv_tokens=None), alone, np.zeros(1)).last_token_s[0]
         )
@@ -189,34 +219,37 @@ def _step(server: Server, requests: Requests, times: Floats, plan: StepPlan) -> 
     )
 
 
-def _run(
+def _build_run(
     basis: Basis,
-    question: PredictionQuery,
+    query: PredictionQuery,
     steps: Sequence[Step],
     requests: Requests,
     seed: int | None,
     warnings: tuple[str, ...] = (),
 ) -> Run:
-    """Its id comes from its content, so that asking again stores nothing new."""
+    """Wraps simulated steps as a run.
+
+    Its id comes from its content, so that asking again stores nothing new.
+    """
     settings = replace(basis.setup.settings, max_model_len=None)  # it was sized for other lengths
-    gave_lengths = question.trace or (question.input_tokens and question.output_tokens)
-    said = basis.warnings + basis.caveats(requests) + warnings
+    gave_lengths = query.trace or (query.input_tokens and query.output_tokens)
+    all_warnings = basis.warnings + basis.caveats(requests) + warnings
     error = basis.error(requests)
     run = Run(
         id="",
         model=basis.model,
         source="predicted",
-        workload=workload_for(basis, question),
+        workload=workload_for(basis, query),
         setup=replace(
             basis.setup, command=(), environment=None, other_memory_gib=None, settings=settings
         ),
         steps=tuple(steps),
         seed=seed,
         credit=basis.credit,
-        warnings=tuple(w for w in said if not (w == NO_LENGTHS and gave_lengths)),
+        warnings=tuple(text for text in all_warnings if not (text == NO_LENGTHS and gave_lengths)),
         prediction=Prediction(error=round(error, 4), calibrated_on=basis.calibrated_on),
     )
-    content = to_json(replace(run, steps=tuple(replace(s, records=None) for s in steps)))
+    content = to_json(replace(run, steps=tuple(replace(step, records=None) for step in steps)))
     kind = "predicted" if basis.calibrated_on else "rough"
     suffix = f"{kind}-{hashlib.sha256(content.encode()).hexdigest()[:8]}"
     return replace(run, id=run_id(basis.model, suffix), created_at=datetime.now(UTC))

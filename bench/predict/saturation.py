@@ -1,4 +1,4 @@
-"""The most that a simulated server can complete."""
+"""Finds a simulated server's saturation rate: the most requests a second that it can complete."""
 
 import math
 
@@ -10,7 +10,7 @@ BACKLOG = 6000
 
 
 def saturation(server: Server, requests: Requests) -> tuple[float, int]:
-    """Requests a second under an endless backlog, and how many are then served at once."""
+    """Returns the req/s completed under an endless backlog, and how many then run at once."""
     mean_tokens = float((requests.prompts - requests.shared + requests.answers / 2).mean())
     at_once = (server.kv_tokens or math.inf) / server.layout.held(mean_tokens)
     batch = math.ceil(min(server.batching.sequences, at_once))
@@ -19,9 +19,13 @@ def saturation(server: Server, requests: Requests) -> tuple[float, int]:
     extra = max(1, (BACKLOG - short) // batch) * batch
     # Shuffled, because a trace's first rows need not be like the rest.
     order = np.resize(np.random.default_rng(0).permutation(len(requests.prompts)), short + extra)
-    ends = []
+    finish_times_s = []
     for chosen in (order[extra:], order):
         backlog = Requests(requests.prompts[chosen], requests.answers[chosen], requests.shared)
-        ends.append(float(simulate(server, backlog, np.zeros(len(chosen))).last_token_s.max()))
+        finish_times_s.append(
+            float(simulate(server, backlog, np.zeros(len(chosen))).last_token_s.max())
+        )
     sizes = requests.prompts + requests.answers
-    return float(extra / (ends[1] - ends[0]) * sizes[order[:extra]].mean() / sizes.mean()), batch
+    return float(
+        extra / (finish_times_s[1] - finish_times_s[0]) * sizes[order[:extra]].mean() / sizes.mean()
+    ), batch

@@ -1,4 +1,4 @@
-"""The stretches of a trace that decide a fleet's size, and one server's share of them."""
+"""Finds the stretches of a trace that decide a fleet's size, and samples one server's share."""
 
 from typing import NamedTuple
 
@@ -16,8 +16,10 @@ ROUTING_STREAM = 3
 
 
 class Stretch(NamedTuple):
+    """The requests in one window of a trace."""
+
     times: Floats
-    """From its start."""
+    """Their arrival times, in seconds from the window's start."""
     requests: Requests
     span_s: float
 
@@ -27,7 +29,7 @@ class Stretch(NamedTuple):
 
 
 def hardest(server: Server, times: Floats, requests: Requests, span_s: float) -> list[Stretch]:
-    """The window with the most work, and the one around the sharpest burst if that is elsewhere."""
+    """Returns the window with the most work, and one around the sharpest burst if that is apart."""
     work = _work_s(server, requests)
     for window_s in (*(width for width in WINDOWS_S if width < span_s), span_s):
         rows = busiest(times, work, window_s)
@@ -36,16 +38,16 @@ def hardest(server: Server, times: Floats, requests: Requests, span_s: float) ->
     starts, burst = [float(times[rows.start])], busiest(times, work, BURST_S)
     if not (rows.start <= burst.start and burst.stop <= rows.stop):
         starts.append(float(times[burst.start]) - window_s / 2)
-    found = []
+    stretches = []
     for start_s in starts:
         inside = (times >= start_s) & (times < start_s + window_s)
-        own = Requests(requests.prompts[inside], requests.answers[inside], requests.shared)
-        found.append(Stretch(times[inside] - start_s, own, window_s))
-    return found
+        in_window = Requests(requests.prompts[inside], requests.answers[inside], requests.shared)
+        stretches.append(Stretch(times[inside] - start_s, in_window, window_s))
+    return stretches
 
 
 def _work_s(server: Server, requests: Requests) -> Floats:
-    """Roughly the time that each request takes from a full batch."""
+    """Estimates the server time that each request costs when the batch is full."""
     timing, (prompts, answers, shared) = server.timing, requests
     token_s = timing.sequence_s + timing.step_s / server.batching.sequences
     work: Floats = (prompts - shared) * timing.prompt_token_s + answers * (
@@ -55,10 +57,11 @@ def _work_s(server: Server, requests: Requests) -> Floats:
 
 
 def share_of(stretch: Stretch, share: float, count: int, seed: int) -> tuple[Floats, Requests]:
-    """What one server gets when the stretch comes over and over, and is routed at random.
+    """Returns the times and lengths of `count` requests that one server gets of the stretch.
 
-    The clock keeps its pace, so a burst lasts as long as it did. Only a share of over 1, which is
-    more traffic than was recorded, speeds it up.
+    The stretch is repeated, and each request goes to this server with probability `share`. The
+    clock keeps its pace, so a burst lasts as long as it did. Only a share over 1, which is more
+    traffic than was recorded, speeds it up.
     """
     random = np.random.default_rng([seed, ROUTING_STREAM])
     places = np.cumsum(random.geometric(min(1.0, share), count)) - 1
