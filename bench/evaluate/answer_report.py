@@ -1,4 +1,7 @@
-"""Results by class or field, and the items on which models disagree. These hold the user's data."""
+"""Builds the tables of accuracy by class or field, and of the items on which models disagree.
+
+These tables hold the user's own data.
+"""
 
 import json
 from collections import Counter
@@ -8,10 +11,10 @@ from bench import wording
 from bench.core.document import Section, Table
 from bench.core.evaluation import EvaluationWithAnswers, MarkedReply, MarkOutcome
 from bench.core.task import Item, Task
-from bench.evaluate import accuracy_wording as words
+from bench.evaluate import accuracy_wording
 
 MOST_ROWS, LONGEST_TEXT = 30, 300
-SAID: dict[MarkOutcome, str] = {
+OUTCOME_NAMES: dict[MarkOutcome, str] = {
     "correct": "Correct",
     "wrong": "Wrong",
     "unreadable": "Unreadable",
@@ -19,136 +22,176 @@ SAID: dict[MarkOutcome, str] = {
     "failed": "Failed",
 }
 Marks = dict[int, MarkedReply]
-"""By item number, without the items that failed."""
+"""One model's answers by item number, without the items that failed."""
 
 
 def sections(
     names: Sequence[str],
-    wholes: Sequence[EvaluationWithAnswers | None],
+    evaluations: Sequence[EvaluationWithAnswers | None],
     limit: int,
     rows: int = MOST_ROWS,
 ) -> list[Section]:
-    found = (breakdown(names, wholes, rows), disagreements(names, wholes, limit))
-    return [section for section in found if section]
+    """Returns whichever of the two tables apply. `limit` caps disagreements, and `rows` classes."""
+    tables = (breakdown(names, evaluations, rows), disagreements(names, evaluations, limit))
+    return [section for section in tables if section]
 
 
 def breakdown(
-    names: Sequence[str], wholes: Sequence[EvaluationWithAnswers | None], limit: int = MOST_ROWS
+    names: Sequence[str],
+    evaluations: Sequence[EvaluationWithAnswers | None],
+    limit: int = MOST_ROWS,
 ) -> Section | None:
-    """The commonest classes or fields. None for a task that has neither."""
-    known = [(name, whole) for name, whole in zip(names, wholes, strict=True) if whole]
+    """Returns each model's accuracy on the commonest classes or JSON fields.
+
+    Returns None for a task that has neither.
+    """
+    known = [
+        (name, evaluation)
+        for name, evaluation in zip(names, evaluations, strict=True)
+        if evaluation
+    ]
     if not known:
         return None
-    task, marks = known[0][1].evaluation.task, [_marks(whole) for _, whole in known]
+    task, marks = known[0][1].evaluation.task, [_marks(evaluation) for _, evaluation in known]
     if task.scoring.scorer == "json":
-        kind, tallies = "field", [Counter(_by_field(own, marks)) for own in marks]
+        kind, tallies = "field", [Counter(_by_field(model_marks, marks)) for model_marks in marks]
     elif task.scoring.scorer in ("label", "refusal"):
-        classes = _classes(_items(wholes))
-        kind, tallies = "class", [Counter(_by_class(own, classes)) for own in marks]
+        classes = _classes(_items(evaluations))
+        kind, tallies = "class", [Counter(_by_class(model_marks, classes)) for model_marks in marks]
     else:
         return None
     sizes: Counter[str] = Counter()
-    for (group, _), count in (entry for tally in tallies for entry in tally.items()):
-        sizes[group] += count
+    for tally in tallies:
+        for (group, _), count in tally.items():
+            sizes[group] += count
     rows = [
-        [_short(group), *(_share(tally[group, True], tally[group, False]) for tally in tallies)]
+        [
+            _short(group),
+            *(_accuracy_cell(tally[group, True], tally[group, False]) for tally in tallies),
+        ]
         for group in sorted(sizes, key=lambda group: (-sizes[group], group))[:limit]
     ]
     if not rows:
         return None
     return Section(
-        title=f"Results by {kind}{_standing(task)}",
+        title=f"Results by {kind}{_title_suffix(task)}",
         table=Table([kind.capitalize(), *(name for name, _ in known)], rows),
         footnote=f"The {limit} commonest of {len(sizes):,}." if len(sizes) > limit else "",
     )
 
 
 def disagreements(
-    names: Sequence[str], wholes: Sequence[EvaluationWithAnswers | None], limit: int
+    names: Sequence[str], evaluations: Sequence[EvaluationWithAnswers | None], limit: int
 ) -> Section | None:
-    """Items that one got right and another did not, in the file's order."""
-    known = [(name, whole) for name, whole in zip(names, wholes, strict=True) if whole]
-    marks, items = [_marks(whole) for _, whole in known], _items(wholes)
-    split = [
-        number
-        for number in sorted({number for own in marks for number in own})
-        if len({own[number].mark.outcome == "correct" for own in marks if number in own}) == 2
+    """Returns the items that one model got right and another did not, in the file's order."""
+    known = [
+        (name, evaluation)
+        for name, evaluation in zip(names, evaluations, strict=True)
+        if evaluation
     ]
-    if not split:
+    marks, items = [_marks(evaluation) for _, evaluation in known], _items(evaluations)
+    numbers = sorted({number for model_marks in marks for number in model_marks})
+    disputed = [number for number in numbers if _is_disputed(number, marks)]
+    if not disputed:
         return None
     rows = [
-        [*_asked(number, items.get(number)), *(_answered(own.get(number)) for own in marks)]
-        for number in split[:limit]
+        [
+            *_item_cells(number, items.get(number)),
+            *(_answer_cell(model_marks.get(number)) for model_marks in marks),
+        ]
+        for number in disputed[:limit]
     ]
-    shown = f" The first {len(rows):,} are shown." if len(split) > limit else ""
+    shown = f" The first {len(rows):,} are shown." if len(disputed) > limit else ""
     return Section(
-        title=f"Where they disagree{_standing(known[0][1].evaluation.task)}",
+        title=f"Where they disagree{_title_suffix(known[0][1].evaluation.task)}",
         table=Table(["Item", "Expected", *(name for name, _ in known)], rows),
-        footnote=f"They disagree on {wording.count(len(split), 'item')}.{shown}",
+        footnote=f"They disagree on {wording.count(len(disputed), 'item')}.{shown}",
     )
 
 
-def _standing(task: Task) -> str:
-    kind = words.kind_of(bool(task.scoring.judge), task.is_smoke_test)
+def _is_disputed(number: int, all_marks: Sequence[Marks]) -> bool:
+    correct = [marks[number].mark.outcome == "correct" for marks in all_marks if number in marks]
+    return any(correct) and not all(correct)
+
+
+def _title_suffix(task: Task) -> str:
+    kind = accuracy_wording.kind_of(bool(task.scoring.judge), task.is_smoke_test)
     return f" ({kind})" if kind else ""
 
 
-def _marks(whole: EvaluationWithAnswers) -> Marks:
-    return {one.number: one for one in whole.answers if one.mark.outcome != "failed"}
+def _marks(evaluation: EvaluationWithAnswers) -> Marks:
+    return {
+        answer.number: answer for answer in evaluation.answers if answer.mark.outcome != "failed"
+    }
 
 
-def _items(wholes: Sequence[EvaluationWithAnswers | None]) -> dict[int, Item]:
-    return {item.number: item for whole in wholes if whole for item in whole.items}
+def _items(evaluations: Sequence[EvaluationWithAnswers | None]) -> dict[int, Item]:
+    return {
+        item.number: item for evaluation in evaluations if evaluation for item in evaluation.items
+    }
 
 
 def _classes(items: dict[int, Item]) -> dict[int, str]:
-    """Labels that differ only in case are one class, under the first spelling."""
-    spelt: dict[str, str] = {}
+    """Returns each item's class. Labels that differ only in case take the first spelling."""
+    spellings: dict[str, str] = {}
     labels = ((number, item.expected[0].strip()) for number, item in items.items() if item.expected)
-    return {number: spelt.setdefault(label.casefold(), label) for number, label in labels}
+    return {number: spellings.setdefault(label.casefold(), label) for number, label in labels}
 
 
-def _by_class(own: Marks, classes: dict[int, str]) -> Iterator[tuple[str, bool]]:
-    return ((classes[n], one.mark.outcome == "correct") for n, one in own.items() if n in classes)
+def _by_class(model_marks: Marks, classes: dict[int, str]) -> Iterator[tuple[str, bool]]:
+    """Yields each answer's class, and whether it was correct."""
+    return (
+        (classes[number], answer.mark.outcome == "correct")
+        for number, answer in model_marks.items()
+        if number in classes
+    )
 
 
-def _by_field(own: Marks, everyone: Sequence[Marks]) -> Iterator[tuple[str, bool]]:
-    """An answer that could not be read has every field wrong."""
-    for number, one in own.items():
+def _by_field(model_marks: Marks, all_marks: Sequence[Marks]) -> Iterator[tuple[str, bool]]:
+    """Yields each field of each answer, and whether it was right.
+
+    An answer that could not be read has every field wrong.
+    """
+    for number, answer in model_marks.items():
         fields = {
-            name for marks in everyone if number in marks for name in marks[number].mark.parts
+            name for marks in all_marks if number in marks for name in marks[number].mark.parts
         }
-        yield from ((name, one.mark.parts.get(name, False)) for name in fields)
+        yield from ((name, answer.mark.parts.get(name, False)) for name in fields)
 
 
-def _share(right: int, wrong: int) -> str:
+def _accuracy_cell(right: int, wrong: int) -> str:
     total = right + wrong
-    return f"{words.percent(right / total)} ({right:,} of {total:,})" if total else wording.UNKNOWN
+    if not total:
+        return wording.UNKNOWN
+    return f"{accuracy_wording.percent(right / total)} ({right:,} of {total:,})"
 
 
 def _short(text: str) -> str:
-    """Both ends, since a question's point and an answer's result often come last."""
+    """Shortens long text in the middle, since a question or a result often comes last."""
     text, half = text.strip(), LONGEST_TEXT // 2
     return text if len(text) <= LONGEST_TEXT else f"{text[:half]} … {text[-half:]}"
 
 
-def _asked(number: int, item: Item | None) -> tuple[str, str]:
+def _item_cells(number: int, item: Item | None) -> tuple[str, str]:
     if item is None:
         return str(number), wording.UNKNOWN
     messages = json.loads(item.request).get("messages", [])
-    content = next((x.get("content") for x in reversed(messages) if x.get("role") == "user"), "")
+    content = next(
+        (message.get("content") for message in reversed(messages) if message.get("role") == "user"),
+        "",
+    )
     if isinstance(content, list):
-        content = " ".join(map(_part, content))
+        content = " ".join(map(_content_part_text, content))
     return f"{number}: {_short(content or '')}", _short(" | ".join(item.expected))
 
 
-def _part(part: object) -> str:
+def _content_part_text(part: object) -> str:
     if not isinstance(part, dict):
         return str(part)
     return f"[{part.get('type')}]" if part.get("text") is None else str(part["text"])
 
 
-def _answered(one: MarkedReply | None) -> str:
-    if one is None:
+def _answer_cell(answer: MarkedReply | None) -> str:
+    if answer is None:
         return "No mark"
-    return ": ".join(filter(None, (SAID[one.mark.outcome], _short(one.reply.text))))
+    return ": ".join(filter(None, (OUTCOME_NAMES[answer.mark.outcome], _short(answer.reply.text))))

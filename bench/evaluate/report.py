@@ -1,4 +1,4 @@
-"""Evaluations by themselves, with no cost: as a table, as sentences and as JSON."""
+"""Presents evaluations as tables, sentences and JSON. It covers accuracy alone, and not cost."""
 
 import json
 from collections import Counter
@@ -25,25 +25,42 @@ OUTCOMES: dict[MarkOutcome, str] = {
     "failed": "Not marked",
 }
 LONGEST_TEXT = 2000
+MOST_CAUSES = 3
+
+
+class Scored(NamedTuple):
+    """An evaluation with its score, and the name that it is shown under."""
+
+    name: str
+    """The model's name, with whatever tells it apart from another evaluation of that model."""
+    evaluation: Evaluation
+    score: Score
 
 
 def with_runs(runs: int, evaluations: int) -> str:
-    """So many of each, for what is imported or exported."""
-    both = ((runs, "run"), (evaluations, "evaluation"))
-    return wording.listed([wording.count(*one) for one in both if one[0]]) or "0 runs"
+    """Words what was imported or exported, as in "2 runs and 1 evaluation"."""
+    parts = []
+    if runs:
+        parts.append(count(runs, "run"))
+    if evaluations:
+        parts.append(count(evaluations, "evaluation"))
+    return wording.listed(parts) or "0 runs"
 
 
 def model_of(evaluation: Evaluation) -> str:
+    """Names an evaluation's model, with its precision and thinking if they are set."""
     settings = evaluation.setup.settings
     thinking = settings.thinking and f"thinking {settings.thinking}"
     return ", ".join(filter(None, (evaluation.model, settings.precision, thinking)))
 
 
 def label(evaluation: Evaluation) -> str:
+    """Names an evaluation for a picker: its model, task and id."""
     return f"{model_of(evaluation)} · {evaluation.task.name} · {evaluation.id}"
 
 
 def row(evaluation: Evaluation, score: Score) -> dict[str, str]:
+    """Returns an evaluation's cells in a list, by the name of their column."""
     state = "" if evaluation.state == "finished" else f", {evaluation.state}"
     return {
         "Evaluation": evaluation.id,
@@ -58,82 +75,77 @@ def row(evaluation: Evaluation, score: Score) -> dict[str, str]:
 
 
 def table(scored: Sequence[tuple[Evaluation, Score]]) -> Table:
+    """Returns a table with a row for each evaluation. There must be at least one."""
     rows = [row(*pair) for pair in scored]
-    return Table(list(rows[0]), [list(one.values()) for one in rows])
+    return Table(list(rows[0]), [list(cells.values()) for cells in rows])
 
 
 def counts(score: Score) -> Table:
-    return Table(list(OUTCOMES.values()), [[f"{score.count(one):,}" for one in OUTCOMES]])
+    """Returns a table of how many items got each mark."""
+    return Table(list(OUTCOMES.values()), [[f"{score.count(outcome):,}" for outcome in OUTCOMES]])
 
 
 def remarks(evaluation: Evaluation, score: Score) -> list[str]:
-    said = (
-        evaluation.credit,
-        score.judge and f"The marks are model-judged, by {score.judge}.",
-        score.count("failed") and "Items that are not marked count as neither right nor wrong.",
-        score.unasked and f"Not asked: {wording.count(score.unasked, 'item')}.",
-        score.is_smoke_test and SMOKE_TEST,
-        *evaluation.task.notes,
-    )
-    return [text for text in said if isinstance(text, str)]
+    """Returns the sentences that a reader needs in order to judge a score."""
+    sentences = [] if evaluation.credit is None else [evaluation.credit]
+    if score.judge:
+        sentences.append(f"The marks are model-judged, by {score.judge}.")
+    if score.count("failed"):
+        sentences.append("Items that are not marked count as neither right nor wrong.")
+    if score.unasked:
+        sentences.append(f"Not asked: {count(score.unasked, 'item')}.")
+    if score.is_smoke_test:
+        sentences.append(SMOKE_TEST)
+    return [*sentences, *evaluation.task.notes]
 
 
-def answers(whole: EvaluationWithAnswers, shown: Sequence[MarkedReply]) -> Table:
-    wanted = {one.number for one in shown}
-    items = {item.number: item for item in whole.items if item.number in wanted}
+def answers(evaluation: EvaluationWithAnswers, shown: Sequence[MarkedReply]) -> Table:
+    """Returns a table of these replies, each beside its item's input and expected answer."""
+    wanted = {answer.number for answer in shown}
+    items = {item.number: item for item in evaluation.items if item.number in wanted}
     rows = []
-    for one in shown:
-        item = items.get(one.number)
+    for answer in shown:
+        item = items.get(answer.number)
         turns = json.loads(item.request)["messages"] if item else []
-        asked = next((text_of(x) for x in reversed(turns) if x["role"] == "user"), "")
+        question = next((text_of(turn) for turn in reversed(turns) if turn["role"] == "user"), "")
         expected = "; ".join(item.expected) if item else ""
-        texts = (asked, expected, one.reply.error or one.reply.text, one.mark.read_as)
-        rows.append([str(one.number), OUTCOMES[one.mark.outcome], *map(_cut, texts)])
+        texts = (question, expected, answer.reply.error or answer.reply.text, answer.mark.read_as)
+        rows.append([str(answer.number), OUTCOMES[answer.mark.outcome], *map(_cut, texts)])
     return Table(["Item", "Mark", "Input", "Expected", "Answer", "Read as"], rows)
 
 
 def _cut(text: str) -> str:
-    """Both ends stay, since a prompt's question and an answer's conclusion come last."""
+    """Shortens long text in the middle, since a question or a conclusion often comes last."""
     half = LONGEST_TEXT // 2
     return text if len(text) <= LONGEST_TEXT else f"{text[:half]} … {text[-half:]}"
 
 
 def as_json(scored: Sequence[tuple[Evaluation, Score]]) -> list[dict[str, Any]]:
-    """`kind` tells them from the runs that an import prints in the same list."""
-    return [{"kind": "evaluation"} | evaluation_json(one) for one in named(scored)]
-
-
-MOST_CAUSES = 3
-
-
-class Scored(NamedTuple):
-    name: str
-    """The model's, with whatever tells it from another evaluation of that model."""
-    evaluation: Evaluation
-    score: Score
+    """Returns evaluations as JSON. `kind` tells them apart from runs in an import's output."""
+    return [{"kind": "evaluation"} | evaluation_json(entry) for entry in named(scored)]
 
 
 def named(pairs: Sequence[tuple[Evaluation, Score]]) -> list[Scored]:
-    """As their runs would be, with the endpoint in place of an id."""
+    """Gives each evaluation a distinct name, as for runs, but by endpoint in preference to id."""
     runs = [
         Run(
-            id=x.setup.endpoint or x.id,
-            model=x.model,
-            source=x.source,
+            id=evaluation.setup.endpoint or evaluation.id,
+            model=evaluation.model,
+            source=evaluation.source,
             workload=Workload(name=""),
-            setup=x.setup,
+            setup=evaluation.setup,
         )
-        for x, _ in pairs
+        for evaluation, _ in pairs
     ]
     return [Scored(name, *pair) for name, pair in zip(names_of(runs), pairs, strict=True)]
 
 
-def evaluation_json(one: Scored) -> dict[str, Any]:
-    evaluation, score, found = one.evaluation, one.score, accuracy(one.score)
+def evaluation_json(scored: Scored) -> dict[str, Any]:
+    evaluation, score, estimate = scored.evaluation, scored.score, accuracy(scored.score)
     return {
         "id": evaluation.id,
         "model": evaluation.model,
-        "name": one.name,
+        "name": scored.name,
         "source": evaluation.source,
         "state": evaluation.state,
         "precision": evaluation.setup.settings.precision,
@@ -141,9 +153,12 @@ def evaluation_json(one: Scored) -> dict[str, Any]:
         "task": score.task,
         "scorer": score.scorer,
         "items": len(score.marks),
-        **{x: score.count(x) for x in ("correct", "wrong", "unreadable", "cut_off", "failed")},
+        **{
+            outcome: score.count(outcome)
+            for outcome in ("correct", "wrong", "unreadable", "cut_off", "failed")
+        },
         "unasked": score.unasked,
-        "accuracy": found._asdict() if found else None,
+        "accuracy": estimate._asdict() if estimate else None,
         "model_judged": score.judge is not None,
         "judge": score.judge,
         "smoke_test": score.is_smoke_test,
@@ -154,17 +169,18 @@ def evaluation_json(one: Scored) -> dict[str, Any]:
 
 
 def evaluations_json(scored: Sequence[Scored]) -> dict[str, Any]:
-    """A difference is the first's accuracy less another's."""
+    """Returns the evaluations as JSON, with the first one's accuracy minus each other's."""
     unknown = dict.fromkeys(("value", "low", "high")) | {"only_first": 0, "only_second": 0}
     differences = []
     for other in scored[1:]:
-        found = difference(scored[0].score, other.score)
-        figures = found._asdict() if found else unknown | {"items": 0}
+        gap = difference(scored[0].score, other.score)
+        figures = gap._asdict() if gap else unknown | {"items": 0}
         differences.append({"first": scored[0].name, "second": other.name, **figures})
     return {"evaluations": list(map(evaluation_json, scored)), "differences": differences}
 
 
 def section(scored: Sequence[Scored]) -> Section:
+    """Returns a table of the models' accuracies, and sentences comparing the first to the rest."""
     first, *others = scored
     rows = [
         [
@@ -180,10 +196,10 @@ def section(scored: Sequence[Scored]) -> Section:
     ]
     headers = ["Model", "Accuracy (95%)", "Correct", "Unreadable", "Cut off", "Failed", "Id"]
     points = [
-        accuracy_wording.comparison_sentence(first.name, x.name, first.score, x.score)
-        for x in others
+        accuracy_wording.comparison_sentence(first.name, other.name, first.score, other.score)
+        for other in others
     ]
-    points += [f"{one.name}: {note}" for one in scored for note in _notes(one.score)]
+    points += [f"{entry.name}: {note}" for entry in scored for note in _notes(entry.score)]
     title = f"Accuracy on {accuracy_wording.task_name(first.score)}"
     return Section(title=title, table=Table(headers, rows), points=points)
 
@@ -205,13 +221,20 @@ def _notes(score: Score) -> list[str]:
     return notes
 
 
-def failure_causes(whole: EvaluationWithAnswers) -> list[str]:
-    """A server's words can quote an item, so these are never put in a link."""
-    failed = [one for one in whole.answers if one.mark.outcome == "failed"]
-    causes = [(one.number, one.reply.error or one.mark.read_as) for one in failed]
-    times = Counter(cause for _, cause in causes)
-    first = {cause: number for number, cause in reversed(causes)}
-    return [
-        f"item {first[cause]:,}{f' and {n - 1:,} more' * (n > 1)}: {cause}"
-        for cause, n in times.most_common(MOST_CAUSES)
-    ]
+def failure_causes(evaluation: EvaluationWithAnswers) -> list[str]:
+    """Words the commonest reasons why items failed, each with its first item's number.
+
+    A server's error can quote an item, so these must never be put in a link.
+    """
+    times: Counter[str] = Counter()
+    first_item: dict[str, int] = {}
+    for answer in evaluation.answers:
+        if answer.mark.outcome == "failed":
+            cause = answer.reply.error or answer.mark.read_as
+            times[cause] += 1
+            first_item.setdefault(cause, answer.number)
+    lines = []
+    for cause, failures in times.most_common(MOST_CAUSES):
+        more = f" and {failures - 1:,} more" if failures > 1 else ""
+        lines.append(f"item {first_item[cause]:,}{more}: {cause}")
+    return lines

@@ -1,4 +1,4 @@
-"""What a task will ask and how it will be marked, to be read before anything runs."""
+"""Describes what a task will ask and how it will be marked, for the user to check beforehand."""
 
 import json
 from collections.abc import Sequence
@@ -20,27 +20,34 @@ MARKED_BY: dict[Scorer, str] = {
 
 
 def preview(task: Task, items: Sequence[Item]) -> list[str]:
+    """Returns sentences on the task's size, its scorer and its limit on answers."""
     scoring = task.scoring
     size = f"{task.name} has {count(task.size, 'item')}."
     if task.count < task.size:
         size += f" A random {task.count:,} are asked (seed {task.seed}), the same for every model."
-    said = [size, *task.notes, f"Scorer: {scoring.scorer}, so {MARKED_BY[scoring.scorer]}."]
+    sentences = [size, *task.notes, f"Scorer: {scoring.scorer}, so {MARKED_BY[scoring.scorer]}."]
     if scoring.labels:
-        said.append(f"{count(len(scoring.labels), 'label')}: {some_names(scoring.labels, 12)}.")
-    if scoring.scorer != "contains" and (several := sum(len(x.expected) > 1 for x in items)):
-        said.append(f"Any one of several expected answers counts, in {count(several, 'item')}.")
+        sentences.append(
+            f"{count(len(scoring.labels), 'label')}: {some_names(scoring.labels, 12)}."
+        )
+    if scoring.scorer != "contains" and (several := sum(len(item.expected) > 1 for item in items)):
+        sentences.append(
+            f"Any one of several expected answers counts, in {count(several, 'item')}."
+        )
     if scoring.schema:
-        said.append("An answer must also meet the schema.")
+        sentences.append("An answer must also meet the schema.")
     if scoring.judge:
-        said.append(f"The marks are model-judged, by {scoring.judge.model}.")
+        sentences.append(f"The marks are model-judged, by {scoring.judge.model}.")
     if scoring.rubric:
-        said.append(f"Rubric: {scoring.rubric}")
+        sentences.append(f"Rubric: {scoring.rubric}")
     more = "" if task.max_tokens_given else " A model that thinks is given more."
-    said.append(f"Answers stop at {task.max_tokens:,} tokens, unless an item sets a limit.{more}")
-    return [*said, SMOKE_TEST] if task.is_smoke_test else said
+    sentences.append(
+        f"Answers stop at {task.max_tokens:,} tokens, unless an item sets a limit.{more}"
+    )
+    return [*sentences, SMOKE_TEST] if task.is_smoke_test else sentences
 
 
 def first_request(task: Task, items: Sequence[Item]) -> str:
-    """For the file's first item among those that are asked."""
+    """Returns the JSON that is sent for the file's first item among those that are asked."""
     first = min(task.sample(items), key=lambda item: item.number)
     return json.dumps(task.request(first), indent=2, ensure_ascii=False)

@@ -1,1 +1,1 @@
-"""A decision as words, tables and chart data: plain values that can be frozen and exported."""
+"""Presents runs, hosts and uploads as text, tables, chart data and JSON, for every front end."""

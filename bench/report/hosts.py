@@ -1,4 +1,4 @@
-"""The cluster's hosts as a table and as JSON."""
+"""Presents a cluster's hosts as a table and as JSON."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +9,7 @@ from bench.core.hosts import Host, describe
 
 
 def state(host: Host) -> str:
+    """Says what a host is working on, or why it takes no work."""
     if host.problem or not (host.gpus or host.is_cpu):
         return f"Takes no work. {host.problem or 'Ray counts no GPU there.'}"
     return "; ".join(host.work) or "Idle"
@@ -19,7 +20,9 @@ def engine(host: Host) -> str:
 
 
 def table(hosts: Sequence[Host]) -> Table:
-    rows = [[x.name, describe(x), x.driver or "", engine(x), state(x)] for x in hosts]
+    rows = [
+        [host.name, describe(host), host.driver or "", engine(host), state(host)] for host in hosts
+    ]
     return Table(["Host", "Cards", "Driver", "Engine", "Work"], rows)
 
 

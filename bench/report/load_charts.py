@@ -1,4 +1,4 @@
-"""Charts of what the runs did under load."""
+"""Builds the charts of throughput and latency against load, for one run or several."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -21,6 +21,8 @@ SHORT_STEPS = "Upright lines mark capacity, which allows for short steps seeing 
 
 
 class Shown(NamedTuple):
+    """A run to draw, with its name in the legend and its colour."""
+
     owner: Owner
     name: str
     run: Run
@@ -35,9 +37,12 @@ class Shown(NamedTuple):
 
 
 def load_charts(shown: Sequence[Shown], sla: Sla, as_curves: bool = False) -> list[Chart]:
-    """Curves where the runs have them, and bars where each is one point."""
+    """Returns a chart of throughput, and one of latency for each limit of the SLA.
+
+    They are bar charts if every run has a single step, unless `as_curves` is set.
+    """
     limits: list[tuple[Metric, float, Limit | None]] = [
-        (x.metric, x.percentile, x) for x in sla.limits
+        (limit.metric, limit.percentile, limit) for limit in sla.limits
     ]
     limits = limits or [("ttft", 99, None), ("tpot", 99, None)]
     if all(len(side.run.steps) == 1 for side in shown) and not as_curves:
@@ -51,7 +56,7 @@ def load_charts(shown: Sequence[Shown], sla: Sla, as_curves: bool = False) -> li
 
 
 def with_estimates(shown: Sequence[Shown], behind: Sequence[Shown], sla: Sla) -> list[Chart]:
-    """Each reported point stands out in front of Sizeup's own curve for it."""
+    """Returns the load charts, with each published point in front of Sizeup's estimate for it."""
     owners = {side.owner for side in behind}
     lengths = wording.listed(list(dict.fromkeys(side.run.workload.lengths() for side in behind)))
     note = f"Diamonds are the reported points. Dashed lines are Sizeup's estimates, at {lengths}."
@@ -63,31 +68,35 @@ def with_estimates(shown: Sequence[Shown], behind: Sequence[Shown], sla: Sla) ->
         return replace(series, style="crosses" if is_point else series.style, in_legend=is_point)
 
     charts = load_charts([*shown, *behind], sla)
-    if not any(x.style == "line" and x.owner in owners for one in charts for x in one.series):
+    all_series = [series for chart in charts for series in chart.series]
+    if not any(series.style == "line" and series.owner in owners for series in all_series):
         return load_charts(shown, sla)  # the points give no load, so a curve has no place for them
-    return [replace(x, series=list(map(restyled, x.series)), note=note) for x in charts]
+    return [replace(chart, series=list(map(restyled, chart.series)), note=note) for chart in charts]
 
 
 def before_beside_after(before: Sequence[Shown], after: Sequence[Shown], sla: Sla) -> list[Chart]:
-    """Two predictions for each model. The earlier one is dotted, and has no band."""
+    """Charts two predictions for each model. The earlier one is dotted, and has no band."""
     earlier = {chart.key: chart.series for chart in load_charts(before, sla)}
     note = "Dashed lines are after the change, with their band. Dotted lines are before it."
     charts = []
     for chart in load_charts(after, sla):
-        lines = (x for x in earlier.get(chart.key, []) if x.style != "band")
-        dotted = [replace(x, style="dashed", in_legend=False) for x in lines]
+        lines = (series for series in earlier.get(chart.key, []) if series.style != "band")
+        dotted = [replace(series, style="dashed", in_legend=False) for series in lines]
         charts.append(replace(chart, series=chart.series + dotted, note=note))
     return charts
 
 
-def _by_rate(shown: Sequence[Shown]) -> bool:
+def _has_rate_axis(shown: Sequence[Shown]) -> bool:
     return any(step.rate for side in shown for step in side.run.steps)
 
 
 def _points(
     side: Shown, by_rate: bool, figure: Callable[[Step], float | None]
 ) -> list[tuple[float, float]]:
-    """A run with no arrival rates is placed on a rate axis by what it completed."""
+    """Returns a run's (load, figure) pairs in order of load.
+
+    A run with no arrival rates is placed on a rate axis by the rate that it completed.
+    """
     steps = [step for step in side.run.steps if step.valid]
     steps = [step for step in steps if step.rate] or steps
     loads = [(step.rate or step.throughput_rps) if by_rate else step.concurrency for step in steps]
@@ -101,34 +110,40 @@ def _curves(
     suffix: str = "",
     only: Sequence[Shown] | None = None,
 ) -> list[Series]:
-    """A line through the mean at each load; repeat visits also show as points."""
-    found, predicted = [], {side.owner for side in shown if side.predicted}
+    """Returns a line for each run, through its mean at each load, with repeated loads as points.
+
+    A `suffix` makes it a secondary line, such as the median. `only` limits the runs that are drawn,
+    while all of `shown` still decide the axis and the legend.
+    """
+    series = []
+    predicted_owners = {side.owner for side in shown if side.predicted}
     for side in shown if only is None else only:
-        points = _points(side, _by_rate(shown), figure)
+        points = _points(side, _has_rate_axis(shown), figure)
         loads = sorted({x for x, _ in points})
         visits = [[y for x, y in points if x == load] for load in loads]
         if points:
             means = [sum(ys) / len(ys) for ys in visits]
-            found.append(
+            main_style: Style = "predicted" if side.predicted else "line"
+            series.append(
                 Series(
                     name=side.label + suffix,
                     owner=side.owner,
                     x=loads,
                     y=means,
-                    style="dashed" if suffix else "predicted" if side.predicted else "line",
-                    in_legend=not suffix and (side.predicted or side.owner not in predicted),
+                    style="dashed" if suffix else main_style,
+                    in_legend=not suffix and (side.predicted or side.owner not in predicted_owners),
                 )
             )
         if len(points) > len(loads) and not suffix:
             x, y = [x for x, _ in points], [y for _, y in points]
-            found.append(
+            series.append(
                 Series(name=side.name, owner=side.owner, x=x, y=y, style="points", in_legend=False)
             )
-    return found
+    return series
 
 
 def _load_label(shown: Sequence[Shown]) -> str:
-    return "Offered load (req/s)" if _by_rate(shown) else "Concurrent clients"
+    return "Offered load (req/s)" if _has_rate_axis(shown) else "Concurrent clients"
 
 
 def _throughput_curve(shown: Sequence[Shown]) -> Chart:
@@ -136,7 +151,7 @@ def _throughput_curve(shown: Sequence[Shown]) -> Chart:
     bands = [
         _throughput_band(side) for side in shown if predicted_band.is_predicted_curve(side.run)
     ]
-    if len({one.owner for one in series}) < len({side.owner for side in shown}):
+    if len({line.owner for line in series}) < len({side.owner for side in shown}):
         by_tokens = _curves(shown, lambda step: step.output_tokens_per_s)
         if len(by_tokens) > len(series):
             series, unit = by_tokens, "Output (tokens/s)"
@@ -157,16 +172,19 @@ def _band(side: Shown, rates: list[float], lows: list[float], highs: list[float]
 
 def _throughput_band(side: Shown) -> Series:
     quick, _, slow = predicted_band.slowdowns(side.run)
-    most, top = (
-        predicted_band.saturation_rps(side.run),
-        max(step.rate or 0 for step in side.run.steps),
+    saturation_rps = predicted_band.saturation_rps(side.run)
+    top_rps = max(step.rate or 0 for step in side.run.steps)
+    rates = sorted({saturation_rps / slow, min(top_rps, saturation_rps / quick), top_rps})
+    return _band(
+        side,
+        rates,
+        [saturation_rps / slow] * len(rates),
+        [min(rate, saturation_rps / quick) for rate in rates],
     )
-    rates = sorted({most / slow, min(top, most / quick), top})
-    return _band(side, rates, [most / slow] * len(rates), [min(r, most / quick) for r in rates])
 
 
 def _latency_band(side: Shown, metric: Metric, rank: float) -> Series | None:
-    """Its top is cut off where a slower server would be overloaded."""
+    """Returns a prediction's error band, cut off where a slower server would be overloaded."""
     rates = [step.rate or 0 for step in side.run.steps if not step.overloaded]
     lows, values, highs = (
         [predicted_band.latency_ms(side.run, metric, rank, rate, slowdown) for rate in rates]
@@ -180,6 +198,16 @@ def _guides(limit: Limit | None) -> list[Guide]:
     return [Guide("y", limit.ms, f"SLA {wording.number(limit.ms)} ms")] if limit else []
 
 
+def _capacity_guides(shown: Sequence[Shown], sla: Sla) -> list[Guide]:
+    """Returns an upright line at each capacity that lies within the measured loads."""
+    guides = []
+    for side in shown:
+        result = capacity(side.run, sla)
+        if result.kind == "estimate" and result.value:
+            guides.append(Guide("x", result.value, "Capacity", side.owner))
+    return guides
+
+
 def latency_curve_key(metric: Metric, rank: float) -> str:
     """Returns the `key` of the chart of this latency percentile against load."""
     return f"latency_curve:{metric}:{rank:g}"
@@ -188,60 +216,70 @@ def latency_curve_key(metric: Metric, rank: float) -> str:
 def _latency_curve(
     shown: Sequence[Shown], sla: Sla, metric: Metric, rank: float, limit: Limit | None
 ) -> Chart:
-    seen, guessed = ([side for side in shown if side.predicted == kind] for kind in (False, True))
-    tail = _curves(shown, lambda step: latency_bounds(step, metric, rank).exact, only=seen)
-    in_full = [] if guessed else seen  # beside bands, medians and knees would only be clutter
-    median = _curves(shown, lambda step: step.median_ms(metric), ", median", in_full) * (rank != 50)
-    knees = [
-        Guide("x", found.value, "Capacity", side.owner)
-        for side in in_full
-        if limit and (found := capacity(side.run, sla)).kind == "estimate" and found.value
-    ]
+    real = [side for side in shown if not side.predicted]
+    predicted = [side for side in shown if side.predicted]
+    tail = _curves(shown, lambda step: latency_bounds(step, metric, rank).exact, only=real)
+    detailed = [] if predicted else real  # beside bands, medians and capacities are only clutter
+    medians = []
+    if rank != 50:
+        medians = _curves(shown, lambda step: step.median_ms(metric), ", median", detailed)
+    capacity_marks = _capacity_guides(detailed, sla) if limit else []
 
     def predicted_ms(step: Step) -> float | None:
         # An overloaded step's latency depends only on how long it was simulated for.
         return None if step.overloaded else latency_bounds(step, metric, rank).high
 
-    tail += _curves(shown, predicted_ms, only=guessed)
-    curves = (side for side in guessed if predicted_band.is_predicted_curve(side.run))
+    tail += _curves(shown, predicted_ms, only=predicted)
+    curves = (side for side in predicted if predicted_band.is_predicted_curve(side.run))
     tail += filter(None, (_latency_band(side, metric, rank) for side in curves))
-    notes = (
-        [PREDICTED] * bool(guessed)
-        + [AS_RUN] * bool(guessed and seen)
-        + ["Dotted lines are medians."] * bool(median)
-    )
+    notes = []
+    if predicted:
+        notes.append(PREDICTED)
+    if predicted and real:
+        notes.append(AS_RUN)
+    if medians:
+        notes.append("Dotted lines are medians.")
+    if capacity_marks:
+        notes.append(SHORT_STEPS)
     return Chart(
         key=latency_curve_key(metric, rank),
         title=f"p{rank:g} {METRIC_NAMES[metric]} against load",
         x_label=_load_label(shown),
         y_label=f"{METRIC_NAMES[metric]} (ms)",
-        series=tail + median,
-        guides=_guides(limit) + knees,
+        series=tail + medians,
+        guides=_guides(limit) + capacity_marks,
         log_y=True,
-        note=" ".join(notes + [SHORT_STEPS] * bool(knees)),
+        note=" ".join(notes),
     )
 
 
 def _bars(
     shown: Sequence[Shown], figures: dict[str, Callable[[Step], float | None]]
 ) -> list[Series]:
-    found = []
+    bars = []
     for side in shown:
         values = {label: figure(side.run.steps[0]) for label, figure in figures.items()}
-        known = {label: v for label, v in values.items() if v is not None and math.isfinite(v)}
+        known = {
+            label: value
+            for label, value in values.items()
+            if value is not None and math.isfinite(value)
+        }
         if known:
             labels = [wording.number(value) for value in known.values()]
             y = [*known.values()]
-            found.append(
+            bars.append(
                 Series(
                     name=side.label, owner=side.owner, x=[*known], y=y, style="bars", labels=labels
                 )
             )
-    return found
+    return bars
 
 
 def _throughput_bars(shown: Sequence[Shown]) -> Chart:
-    series, unit = _bars(shown, {"One server": lambda s: s.throughput_rps}), "Completed (req/s)"
+    series, unit = (
+        _bars(shown, {"One server": lambda step: step.throughput_rps}),
+        "Completed (req/s)",
+    )
     if not series:
         series = _bars(shown, {"One server": lambda step: step.output_tokens_per_s})
         unit = "Output (tokens/s)"
@@ -272,6 +310,7 @@ def _latency_bars(
 
 
 def speed_trade_off(shown: Sequence[Shown]) -> Chart:
+    """Charts each user's tokens a second against the server's total, with a point for each step."""
     series = []
     for side in shown:
         points = sorted(

@@ -38,7 +38,9 @@ from bench.stats.percentiles import requests_needed
 Value = TypeVar("Value")
 PROVIDER_URL = "PROVIDER_URL"
 API_OVER_PEAK, API_REQUESTS = 1.5, 300
-"""So that the low end of the rate that was carried still lies over the peak."""
+"""An API is timed at this multiple of the peak, so that even the low end of its result is over it.
+At least so many requests are sent.
+"""
 
 
 class TaskArguments(NamedTuple):
@@ -220,8 +222,10 @@ def _request(
         access=_access_of(spec, on_task),
     )
     if spec.endpoint:
-        where = EndpointOptions.from_values(endpoint=spec.endpoint, api_key_env=spec.api_key_env)
-        request = replace(request, endpoints=where)
+        endpoints = EndpointOptions.from_values(
+            endpoint=spec.endpoint, api_key_env=spec.api_key_env
+        )
+        request = replace(request, endpoints=endpoints)
     if on_task is None:
         return replace(request, workload=_workload_with_arrivals(workload, load))
     if workload.arrival != "poisson":
@@ -248,19 +252,19 @@ def _load_of(run: Run) -> MeasureRequest:
 
 def _access_of(spec: CandidateSpec, on_task: TaskArguments | None) -> AccessOptions:
     """Joins the headers and CA file of the endpoint with those of the task's judge."""
-    judges = on_task.judge_access if on_task else AccessOptions()
+    judge_access = on_task.judge_access if on_task else AccessOptions()
     if not spec.endpoint:
-        return judges
+        return judge_access
     has_judge = on_task is not None and bool(on_task.options.judge_endpoint)
-    own = _access_options(spec.access, spec.endpoint if has_judge else None)
+    endpoint_access = _access_options(spec.access, spec.endpoint if has_judge else None)
     return AccessOptions(
-        headers=tuple(dict.fromkeys(own.headers + judges.headers)),
-        ca_file=own.ca_file or judges.ca_file,
+        headers=tuple(dict.fromkeys(endpoint_access.headers + judge_access.headers)),
+        ca_file=endpoint_access.ca_file or judge_access.ca_file,
     )
 
 
 def _access_options(access: EndpointAccess, only_for: str | None) -> AccessOptions:
-    """`only_for` is the URL to tie each header to, if any."""
+    """Returns the options for this access. `only_for` is the URL to tie each header to, if any."""
     scope = f"@{only_for}" if only_for else ""
     headers = tuple(f"{header.name}={header.variable}{scope}" for header in access.headers)
     return AccessOptions(headers=headers, ca_file=access.ca_file)
@@ -325,4 +329,5 @@ def _built_in_base(workload: Workload) -> Workload:
 
 
 def _unless(value: Value, default: object) -> Value | None:
+    """Returns the value, or None if it is the default and so need not be written."""
     return None if value == default else value

@@ -1,4 +1,4 @@
-"""Runs as the command line's JSON. Unknown is null, and every key is always there."""
+"""Converts runs to the JSON that commands print. Every key is always there, and unknown is null."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ FIGURES = ("mean", "p50", "p90", "p95", "p99")
 
 
 def plain(value: Any) -> Any:
-    """Built-in types only, with defaults written out."""
+    """Converts a value to built-in types, with the defaults of its structs written out."""
     if isinstance(value, msgspec.Struct):
         return plain(msgspec.structs.asdict(value))
     if isinstance(value, dict):
@@ -24,8 +24,8 @@ def plain(value: Any) -> Any:
     return msgspec.to_builtins(value)
 
 
-def capacity_json(found: Capacity) -> dict[str, Any]:
-    return dict(plain(found))
+def capacity_json(result: Capacity) -> dict[str, Any]:
+    return dict(plain(result))
 
 
 def step_json(step: Step, sla: Sla | None = None) -> dict[str, Any]:
@@ -62,7 +62,7 @@ def step_json(step: Step, sla: Sla | None = None) -> dict[str, Any]:
 
 
 def run_json(run: Run, sla: Sla | None = None) -> dict[str, Any]:
-    """Capacity is for `sla`, or else for the SLA that the run searched."""
+    """Returns a run as JSON. Its capacity is for `sla`, or else for the SLA that it searched."""
     sla = sla or run.searched_sla
     return {
         "id": run.id,

@@ -1,4 +1,4 @@
-"""Runs as the rows of a list, and searching them."""
+"""Formats runs as the rows of a list, and searches and filters that list."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -8,6 +8,7 @@ from bench.core.run import Run
 
 
 def row(run: Run) -> dict[str, str]:
+    """Returns a run's cells, by the name of their column."""
     return {
         "Run": run.id,
         "Model": run.model,
@@ -20,10 +21,13 @@ def row(run: Run) -> dict[str, str]:
 
 
 def values_of(runs: Iterable[Run], column: str) -> list[str]:
+    """Returns the distinct values in one column, for a filter to offer."""
     return sorted({row(run)[column] for run in runs})
 
 
 def matching(runs: Iterable[Run], search: str, filters: Mapping[str, Sequence[str]]) -> list[Run]:
+    """Returns the runs that contain every word of the search and pass each column's filter."""
+
     def matches(run: Run) -> bool:
         cells = row(run)
         text = " ".join([*cells.values(), run.credit or "", run.setup.checkpoint or ""]).lower()

@@ -1,4 +1,4 @@
-"""One run in detail: its steps as a table, and one step's distribution and timeline."""
+"""Builds the details of one run: tables of its steps and its set-up, and charts of one step."""
 
 import shlex
 
@@ -17,12 +17,19 @@ MAX_POINTS = 1500
 
 
 def steps_table(run: Run, sla: Sla | None) -> Table:
+    """Returns a table with a row for each step, without the columns that no step fills."""
     latencies = [f"{name} p50 / p99 (ms)" for name in METRIC_NAMES.values()]
     headers = ["Load", "Requests", "Failed", "req/s", "Goodput", "tokens/s", *latencies]
     headers += ["Thinking (% of output)", "Answer starts, p50 (ms)", "Cache hits (%)", "Note"]
     rows = [_step_row(step, sla) for step in run.steps]
-    filled = [n for n in range(len(headers)) if not n or any(row[n].strip("?/ ") for row in rows)]
-    return Table([headers[n] for n in filled], [[row[n] for n in filled] for row in rows])
+    filled = [
+        column
+        for column in range(len(headers))
+        if column == 0 or any(row[column].strip("?/ ") for row in rows)
+    ]
+    return Table(
+        [headers[column] for column in filled], [[row[column] for column in filled] for row in rows]
+    )
 
 
 def _step_row(step: Step, sla: Sla | None) -> list[str]:
@@ -53,7 +60,8 @@ def _step_note(step: Step) -> str:
 
 
 def environment_table(run: Run) -> Table:
-    setup, others = run.setup, run.setup.other_memory_gib
+    """Returns a table of all that is known of what a run was measured on."""
+    setup, other_gib = run.setup, run.setup.other_memory_gib
     hosts = (setup.host, *(step.host for step in run.steps))
     facts = {
         "Run": run.id,
@@ -68,7 +76,9 @@ def environment_table(run: Run) -> Table:
         "Command": shlex.join(setup.command),
         "Engine variables": shlex.join(setup.environment or ()),
         "KV cache": f"{setup.kv_cache_tokens:,} tokens" if setup.kv_cache_tokens else None,
-        "GPU memory held by others": None if others is None else wording.with_unit(others, "GiB"),
+        "GPU memory held by others": None
+        if other_gib is None
+        else wording.with_unit(other_gib, "GiB"),
         "Endpoint": setup.endpoint,
         "GPU": setup.gpu or wording.UNKNOWN,
         "Settings": _stated_settings(run),
@@ -100,39 +110,52 @@ def _engine(run: Run) -> str:
 
 
 def _stated_settings(run: Run) -> str:
-    """Where no command shows them."""
+    """Words the settings that are not at their default, unless the run's command shows them."""
     settings = run.setup.settings
-    every = (*SERVER_SETTINGS, ENGINE_ARGS)
-    stated = [x for x in every if x is not PRECISION and x.value(settings) != x.default]
-    return "" if run.setup.command else ", ".join(str(x.trait(settings)) for x in stated)
+    server_settings = (*SERVER_SETTINGS, ENGINE_ARGS)
+    stated = [
+        setting
+        for setting in server_settings
+        if setting is not PRECISION and setting.value(settings) != setting.default
+    ]
+    return (
+        "" if run.setup.command else ", ".join(str(setting.trait(settings)) for setting in stated)
+    )
 
 
 def telemetry_table(step: Step) -> Table:
-    seen = step.telemetry
-    hit_rate = seen.prefix_cache_hit_rate
+    """Returns a table of what the GPU and the engine did during a step."""
+    telemetry = step.telemetry
+    hit_rate = telemetry.prefix_cache_hit_rate
     throttling = (
-        wording.UNKNOWN if seen.throttling is None else ", ".join(seen.throttling) or "none"
+        wording.UNKNOWN
+        if telemetry.throttling is None
+        else ", ".join(telemetry.throttling) or "none"
     )
     figures = {
-        "GPU utilisation": wording.with_unit(seen.gpu_utilisation_pct, "%"),
-        "Peak GPU memory": wording.with_unit(seen.peak_memory_gib, "GiB"),
-        "Power": wording.with_unit(seen.power_w, "W"),
-        "Energy": wording.with_unit(seen.energy_j, "J"),
-        "Peak temperature": wording.with_unit(seen.peak_temperature_c, "°C"),
+        "GPU utilisation": wording.with_unit(telemetry.gpu_utilisation_pct, "%"),
+        "Peak GPU memory": wording.with_unit(telemetry.peak_memory_gib, "GiB"),
+        "Power": wording.with_unit(telemetry.power_w, "W"),
+        "Energy": wording.with_unit(telemetry.energy_j, "J"),
+        "Peak temperature": wording.with_unit(telemetry.peak_temperature_c, "°C"),
         "Throttling": throttling,
-        "Peak KV cache": wording.with_unit(seen.peak_kv_cache_pct, "%"),
-        "Preemptions": wording.number(seen.preemptions),
+        "Peak KV cache": wording.with_unit(telemetry.peak_kv_cache_pct, "%"),
+        "Preemptions": wording.number(telemetry.preemptions),
         "Prefix cache hits": wording.with_unit(None if hit_rate is None else 100 * hit_rate, "%"),
     }
     return Table([], [list(row) for row in figures.items()])
 
 
-def _thinned(count: int) -> slice:
+def _thinning_slice(count: int) -> slice:
+    """Returns a slice that takes evenly spaced points, at most `MAX_POINTS` of `count`."""
     return slice(None, None, 1 + count // MAX_POINTS)
 
 
 def step_charts(step: Step, owner: Owner, metric: Metric, sla: Sla) -> list[Chart]:
-    """Empty for a step with no per-request records."""
+    """Charts one step's latency distribution, its latency over time, its queue and its GPU.
+
+    A step with no per-request records has no charts.
+    """
     counted, records = step.counted(), step.records
     if not counted or not records or not counted.ok.any():
         return []
@@ -141,7 +164,7 @@ def step_charts(step: Step, owner: Owner, metric: Metric, sla: Sla) -> list[Char
     latencies = np.sort(counted.latency_ms(metric))
     latencies = latencies[~np.isnan(latencies)]
     shares = 100 * np.arange(1, len(latencies) + 1) / max(1, len(latencies))
-    keep = np.flatnonzero(np.isfinite(latencies))[::-1][_thinned(len(latencies))][::-1]
+    keep = np.flatnonzero(np.isfinite(latencies))[::-1][_thinning_slice(len(latencies))][::-1]
     distribution = Chart(
         title=f"Distribution of {name}",
         x_label=f"{name} (ms)",
@@ -149,9 +172,9 @@ def step_charts(step: Step, owner: Owner, metric: Metric, sla: Sla) -> list[Char
         series=[_series(name, owner, latencies[keep].tolist(), shares[keep].tolist())],
         guides=[Guide("x", limit.ms, f"SLA for p{limit.percentile:g}") for limit in limits],
     )
-    good = records.succeeded()
-    every = _thinned(len(good))
-    times, ms = good["scheduled_s"][every], good.latency_ms(metric)[every]
+    successes = records.succeeded()
+    thinned = _thinning_slice(len(successes))
+    times, ms = successes["scheduled_s"][thinned], successes.latency_ms(metric)[thinned]
     known = ~np.isnan(ms)
     timeline = Chart(
         title=f"{name} through the step",
@@ -174,14 +197,17 @@ def step_charts(step: Step, owner: Owner, metric: Metric, sla: Sla) -> list[Char
         title="Queue",
         x_label="Time (s)",
         y_label="Requests",
-        series=[flight, *_sampled(step, {"Waiting in vLLM": ("waiting", "neutral")})],
+        series=[flight, *_telemetry_series(step, {"Waiting in vLLM": ("waiting", "neutral")})],
     )
     gauges: dict[str, tuple[str, Owner]] = {
         "GPU busy": ("gpu_utilisation_pct", owner),
         "KV cache used": ("kv_cache_pct", "neutral"),
     }
     gpu = Chart(
-        title="GPU and KV cache", x_label="Time (s)", y_label="%", series=_sampled(step, gauges)
+        title="GPU and KV cache",
+        x_label="Time (s)",
+        y_label="%",
+        series=_telemetry_series(step, gauges),
     )
     return [chart for chart in (distribution, timeline, queue, gpu) if chart.series]
 
@@ -190,10 +216,11 @@ def _series(name: str, owner: Owner, x: list[float], y: list[float | None]) -> S
     return Series(name=name, owner=owner, x=x, y=y, style="trace")
 
 
-def _sampled(step: Step, fields: dict[str, tuple[str, Owner]]) -> list[Series]:
+def _telemetry_series(step: Step, fields: dict[str, tuple[str, Owner]]) -> list[Series]:
     samples = step.telemetry.samples
+    times = [sample.at_s for sample in samples]
     return [
-        _series(name, owner, [s.at_s for s in samples], [getattr(s, field) for s in samples])
+        _series(name, owner, times, [getattr(sample, field) for sample in samples])
         for name, (field, owner) in fields.items()
         if any(getattr(sample, field) is not None for sample in samples)
     ]

@@ -1,4 +1,4 @@
-"""What was understood of a trace: its peak, and its load through time."""
+"""Describes an uploaded trace or file of prompts, so that the user can check how it was read."""
 
 import numpy as np
 
@@ -11,6 +11,7 @@ MOST_BARS = 300
 
 
 def trace_sentence(trace: tuple[TraceRow, ...], peak: Peak) -> str:
+    """Words a trace's size, its length in time, and its average and peak rates."""
     span = wording.duration(len(trace) / peak.average_rps)
     return f"{len(trace):,} requests in {span}. {peak_sentence(peak)}"
 
@@ -24,15 +25,18 @@ def peak_sentence(peak: Peak) -> str:
 
 
 def trace_chart(trace: tuple[TraceRow, ...], peak: Peak) -> Chart:
-    """Each bar is the busiest window that opens in it, so that no peak is averaged away."""
+    """Charts a trace's load over time.
+
+    Each bar shows the busiest window that opens in it, so that no peak is averaged away.
+    """
     times = moments(trace) - trace[0].at_s
     span_s = len(trace) / peak.average_rps
     window_s = peak.window_s if span_s > 2 * peak.window_s else span_s / 10
     rates = (np.searchsorted(times, times + window_s) - np.arange(len(times))) / window_s
     bar_s = max(window_s, span_s / MOST_BARS)
-    most = np.zeros(int(times[-1] // bar_s) + 1)
-    np.maximum.at(most, (times // bar_s).astype(int), rates)
-    minutes, heights = np.arange(len(most) + 1) * bar_s / 60, [*most.tolist(), float(most[-1])]
+    peaks = np.zeros(int(times[-1] // bar_s) + 1)
+    np.maximum.at(peaks, (times // bar_s).astype(int), rates)
+    minutes, heights = np.arange(len(peaks) + 1) * bar_s / 60, [*peaks.tolist(), float(peaks[-1])]
     return Chart(
         title=f"The trace's load, over {wording.number(window_s, 2)} s at a time",
         x_label="Time (min)",
@@ -45,7 +49,7 @@ def trace_chart(trace: tuple[TraceRow, ...], peak: Peak) -> Chart:
 
 
 def preview(workload: Workload, upload: Upload) -> list[str]:
-    """Sentences for the page and the command. Empty for a generated workload."""
+    """Returns sentences on what an upload holds and how it is sent, if there is an upload."""
     if not workload.upload:
         return []
     if not upload.prompts:
@@ -53,17 +57,20 @@ def preview(workload: Workload, upload: Upload) -> list[str]:
     elif workload.arrival == "trace":
         count = f"{len(upload.prompts):,} requests, each with its own time"
     else:
-        count = f"{len(upload.prompts):,} prompt{'s' * (len(upload.prompts) != 1)}"
-    said = [f"{count}, about {workload.lengths()}.", *workload.file_notes]
+        count = wording.count(len(upload.prompts), "prompt")
+    sentences = [f"{count}, about {workload.lengths()}.", *workload.file_notes]
     if workload.arrival == "trace" and has_a_pace(upload.trace):
-        said.insert(1, peak_sentence(peak_of(upload.trace)))
+        sentences.insert(1, peak_sentence(peak_of(upload.trace)))
     if workload.as_written:
-        said.append(
+        sentences.append(
             "Each goes as written and stops naturally, or at its own limit. Each pass through the "
             "file has a new cache_salt, so only what requests share within a pass is cached."
         )
     elif upload.prompts:
         forced = ", and its answer's length is forced" if workload.force_length else ""
-        said.append(f"Each gets eight random words, to keep it out of the prefix cache{forced}.")
-        said += [wording.not_as_written(workload.unsent)] if workload.unsent else []
-    return said
+        sentences.append(
+            f"Each gets eight random words, to keep it out of the prefix cache{forced}."
+        )
+        if workload.unsent:
+            sentences.append(wording.not_as_written(workload.unsent))
+    return sentences

@@ -33,11 +33,11 @@ def gain(baseline: Sequence[Run], best: Sequence[Run], sla: Sla) -> Gain:
     before, after = capacity(pooled(baseline), sla), capacity(pooled(best), sla)
     if not (before.value and after.value):
         return Gain(is_shown=before.kind in ("missed", "none") and bool(after.for_budget))
-    usual = START_TO_START * math.sqrt(1 / len(baseline) + 1 / len(best))
-    seen = math.sqrt(_variance_of_mean(baseline, sla) + _variance_of_mean(best, sla))
+    usual_sd = START_TO_START * math.sqrt(1 / len(baseline) + 1 / len(best))
+    observed_sd = math.sqrt(_variance_of_mean(baseline, sla) + _variance_of_mean(best, sla))
     (before_down, before_up), (after_down, after_up) = margins(before), margins(after)
-    down = max(math.hypot(after_down, before_up, Z * usual), Z * seen)
-    up = max(math.hypot(after_up, before_down, Z * usual), Z * seen)
+    down = max(math.hypot(after_down, before_up, Z * usual_sd), Z * observed_sd)
+    up = max(math.hypot(after_up, before_down, Z * usual_sd), Z * observed_sd)
     value = after.value / before.value
     low = value * math.exp(-down)
     return Gain(value, low, value * math.exp(up) if up < math.inf else None, low > 1)

@@ -1,4 +1,4 @@
-"""A tuning as words, tables and JSON."""
+"""Presents a tuning as sentences, tables and JSON."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,25 +22,31 @@ def _setting(tuning: Tuning, name: str, settings: EngineSettings) -> str:
     return wording.setting_value(name, getattr(settings, name), tuning.defaults.get(name))
 
 
-def _changed(tuning: Tuning, settings: EngineSettings) -> str:
+def _describe_changes(tuning: Tuning, settings: EngineSettings) -> str:
     names = changes(tuning.trials[0].settings, settings)
     return wording.listed([_setting(tuning, name, settings) for name in names])
 
 
-def _started_from(tuning: Tuning) -> str:
-    given = tuning.trials[0].settings
+def _describe_baseline(tuning: Tuning) -> str:
+    """Words the tunable settings that the user gave. Returns "" if all were at their default."""
+    settings = tuning.trials[0].settings
     return wording.listed(
-        [wording.setting_value(x, value) for x in TUNABLE if (value := getattr(given, x))]
+        [
+            wording.setting_value(name, value)
+            for name in TUNABLE
+            if (value := getattr(settings, name))
+        ]
     )
 
 
 def headline(tuning: Tuning) -> str:
+    """Says in a sentence or two what the tuning found, and which settings to serve with."""
     gain = tuning.gain
     if not tuning.trials:
         return "No trial has given a run."
     if not tuning.is_finished:
         return f"It has not finished: {wording.count(len(tuning.trials), 'trial')} so far."
-    best = _changed(tuning, tuning.trials[tuning.challenger or 0].settings)
+    best = _describe_changes(tuning, tuning.trials[tuning.challenger or 0].settings)
     if not tuning.baseline:
         return f"The baseline gave no run. Serve it with {best}."
     if gain.is_shown and gain.value is None:
@@ -51,18 +57,19 @@ def headline(tuning: Tuning) -> str:
         return "No other settings gave a run, so nothing was tuned. The trials say why."
     if not tuning.meets_the_sla:
         return "Nothing that was tried meets the SLA. Loosen it, or try a smaller model."
-    own = "Your settings" if _started_from(tuning) else "The defaults"
+    baseline = "Your settings" if _describe_baseline(tuning) else "The defaults"
     if not tuning.challenger and gain.value is None:
         return "There was no time to try other settings."
     if not tuning.challenger and len(tuning.trials) == 1:
-        return f"{own} stand: the simulator found nothing better to try."
+        return f"{baseline} stand: the simulator found nothing better to try."
     if not tuning.challenger:
-        return f"{own} are as good as anything tried."
+        return f"{baseline} are as good as anything tried."
     if gain.value is None:
         return f"No gain is claimed. The best trial had {best}, but it could not be checked."
     if gain.high and gain.high <= 1.1:
         return (
-            f"{own} are as good as anything tried. The best trial had {wording.tuning_gain(gain)}."
+            f"{baseline} are as good as anything tried. "
+            f"The best trial had {wording.tuning_gain(gain)}."
         )
     return (
         f"No gain is shown. Measured afresh, {best} gave {wording.tuning_gain(gain)}. "
@@ -71,35 +78,45 @@ def headline(tuning: Tuning) -> str:
 
 
 def saving(pair: Decision) -> str:
-    """`pair` is the baseline against the best, at the user's traffic and prices."""
-    given, (before, after) = pair.question.assumptions, (side.bill for side in pair.assessments)
-    price, said = cost.price_in_use(pair.assessments[1], given), []
+    """Words the servers and the money that the tuned settings save.
+
+    `pair` compares the baseline with the best, at the user's traffic and prices.
+    """
+    assumptions = pair.question.assumptions
+    before, after = (side.bill for side in pair.assessments)
+    price = cost.price_in_use(pair.assessments[1], assumptions)
+    sentences = []
     if before.servers and after.servers:
         fleet = wording.count(after.servers, "server")
-        at = f"At {wording.number(given.peak)} req/s"
+        at_peak = f"At {wording.number(assumptions.peak)} req/s"
         if after.servers >= before.servers:
-            said.append(
-                f"{at} the budget is {fleet}, and the baseline's {before.servers:,}: no saving."
+            sentences.append(
+                f"{at_peak} the budget is {fleet}, and the baseline's {before.servers:,}: "
+                "no saving."
             )
         elif before.monthly and after.monthly:
-            less = marked(money(before.monthly - after.monthly, given), price)
-            said.append(
-                f"{at} the budget is {fleet} in place of {before.servers:,}, which saves {less} a "
-                "month."
+            saved = marked(money(before.monthly - after.monthly, assumptions), price)
+            sentences.append(
+                f"{at_peak} the budget is {fleet} in place of {before.servers:,}, "
+                f"which saves {saved} a month."
             )
             # Budgets count from the low end of each capacity, which a thin baseline flatters.
             if before.lowest_monthly and before.lowest_monthly < before.monthly:
-                least = money(max(0, before.lowest_monthly - after.monthly), given)
-                said.append(f"If the baseline is at the top of its interval, that is {least}.")
+                least = money(max(0, before.lowest_monthly - after.monthly), assumptions)
+                sentences.append(f"If the baseline is at the top of its interval, that is {least}.")
         else:
-            said.append(f"{at} the budget is {fleet} in place of {before.servers:,}.")
+            sentences.append(f"{at_peak} the budget is {fleet} in place of {before.servers:,}.")
     if before.per_1000_requests_full and after.per_1000_requests_full:
-        now, was = (money(x.per_1000_requests_full, given) for x in (after, before))
-        said.append(f"At full load, 1,000 requests cost {marked(now, price)} in place of {was}.")
-    return " ".join(said)
+        tuned_cost = money(after.per_1000_requests_full, assumptions)
+        baseline_cost = money(before.per_1000_requests_full, assumptions)
+        sentences.append(
+            f"At full load, 1,000 requests cost {marked(tuned_cost, price)} "
+            f"in place of {baseline_cost}."
+        )
+    return " ".join(sentences)
 
 
-def _result(trial: Trial) -> str:
+def _describe_result(trial: Trial) -> str:
     if trial.failure:
         return f"Failed. {trial.failure}"
     if trial.capacity_rps is None:
@@ -110,19 +127,22 @@ def _result(trial: Trial) -> str:
 
 
 def so_far(tuning: Tuning) -> str:
-    results = ("failed" if trial.failure else _result(trial) for trial in tuning.trials)
+    """Lists the result of each trial so far, in one sentence."""
+    results = ("failed" if trial.failure else _describe_result(trial) for trial in tuning.trials)
     return f"{tuning.model}'s trials: {'; '.join(results)}."
 
 
 def trials_section(tuning: Tuning) -> Section:
-    def row(label: str, trial: Trial) -> list[str]:
-        baseline = f"Baseline: {_started_from(tuning) or 'the defaults'}"
-        tried = _changed(tuning, trial.settings)
-        tried = tried[0].upper() + tried[1:] if tried else baseline
-        return [label, tried, trial.why, _result(trial), trial.run or ""]
+    """Returns a table of every trial and check."""
 
-    rows = [row(f"Trial {n}", trial) for n, trial in enumerate(tuning.trials, 1)]
-    rows += [row(f"Check {n}", trial) for n, trial in enumerate(tuning.checks, 1)]
+    def row(label: str, trial: Trial) -> list[str]:
+        baseline = f"Baseline: {_describe_baseline(tuning) or 'the defaults'}"
+        tried = _describe_changes(tuning, trial.settings)
+        tried = tried[0].upper() + tried[1:] if tried else baseline
+        return [label, tried, trial.why, _describe_result(trial), trial.run or ""]
+
+    rows = [row(f"Trial {number}", trial) for number, trial in enumerate(tuning.trials, 1)]
+    rows += [row(f"Check {number}", trial) for number, trial in enumerate(tuning.checks, 1)]
     took = f"{wording.duration(tuning.spent_s)} of {wording.duration(tuning.budget_s)}"
     return Section(
         title="Trials",
@@ -133,6 +153,8 @@ def trials_section(tuning: Tuning) -> Section:
 
 
 def what_mattered(tuning: Tuning) -> Section | None:
+    """Returns what each changed setting was worth, and the tuning's notes, if there are any."""
+
     def sentence(effect: SettingEffect) -> str:
         setting = _setting(tuning, effect.setting, tuning.trials[tuning.challenger or 0].settings)
         how = "by the trials" if effect.by == "measured" else "as simulated"
@@ -144,12 +166,16 @@ def what_mattered(tuning: Tuning) -> Section | None:
 
 
 def list_table(tunings: Mapping[str, Tuning]) -> Table:
-    rows = [[x.id, title(x), wording.age(x.created_at), headline(x)] for x in tunings.values()]
+    """Returns a table with a row for each tuning."""
+    rows = [
+        [tuning.id, title(tuning), wording.age(tuning.created_at), headline(tuning)]
+        for tuning in tunings.values()
+    ]
     return Table(["Id", "Tuning", "Started", "Result"], rows)
 
 
 def tuning_json(tuning: Tuning, runs: Mapping[str, Run], pair: Decision | None) -> dict[str, Any]:
-    """`runs` are its baseline and its best, where the store still has them."""
+    """Returns a tuning as JSON. `runs` are its baseline and its best, if they are still stored."""
 
     def run(name: str | None) -> dict[str, Any] | None:
         return run_json(runs[name], tuning.sla) if name and name in runs else None
