@@ -61,7 +61,7 @@ with right:
         job_panel.outcome(space, keys)
         job_panel.active_jobs()
     with st.container():
-        first = comparison.under_load(decision)[:1] if decision and not running else []
+        first = comparison.charts_under_load(decision)[:1] if decision and not running else []
         for chart in first:
             show.chart(chart, "first")
     with st.container(gap="xsmall"):
@@ -89,13 +89,13 @@ with tab:
         accuracy.tab(space, question, decision)
     elif title == "Charts":
         charts = comparison.charts(decision)[len(first) :]
-        show.charts([*charts, speed_trade_off(comparison.shown(decision))], "compare")
+        show.charts([*charts, speed_trade_off(comparison.runs_to_chart(decision))], "compare")
     elif title == "Recommendation":
         with st.expander("Priorities", key="priorities", on_change="rerun") as priorities:
             if priorities.open:
                 controls.priorities(space.draft)
                 prices.scores(space.draft, candidates)
-        if (box := st.expander(comparison.CHANGES, on_change="rerun")).open:
+        if (box := st.expander(comparison.CHANGES_TITLE, on_change="rerun")).open:
             with box:
                 show.note(
                     "\n".join(tipping_points(decision)) or "No nearby traffic, limit or price."

@@ -12,7 +12,7 @@ import pytest
 from bench.core.paths import work_folder
 from bench.web import sessions
 from bench.web.access import COOKIE, Exposure, is_operator, is_signed_in
-from bench.web.sign_in import sign_in_address, way_back
+from bench.web.sign_in import return_address, sign_in_address
 from benchmarks.app import App, Visitor
 
 TOKEN = "a-token-of-16-letters"
@@ -30,7 +30,7 @@ LOCKED = "This page is for operators"
 )
 def test_signing_in_returns_to_what_was_asked_for(page, query, back):
     (asked,) = parse_qs(urlsplit(sign_in_address(page, query)).query).get("next", [""])
-    assert way_back(asked) == back
+    assert return_address(asked) == back
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_signing_in_returns_to_what_was_asked_for(page, query, back):
     ],
 )
 def test_what_is_not_a_page_leads_to_the_first_page(asked):
-    assert way_back(asked) == "./"
+    assert return_address(asked) == "./"
 
 
 def test_a_cookie_counts_only_under_its_own_token_and_until_it_signs_out(store):

@@ -1,1 +1,1 @@
-"""A decision as a file, and chart data as Plotly figures."""
+"""Exports a decision as HTML, Excel, Markdown, CSV or JSON, and draws its charts with Plotly."""

@@ -1,4 +1,4 @@
-"""Every answer of some evaluations, a row each, as CSV or JSON lines."""
+"""Writes the answers of evaluations to a CSV or JSON lines file, one row for each answer."""
 
 import csv
 import json
@@ -17,44 +17,60 @@ COLUMNS = (
 
 
 def check_path(path: Path) -> None:
+    """Raises `InputError` unless the path ends in .csv or .jsonl and its folder exists."""
     if path.suffix.lower() not in (".csv", ".jsonl"):
         raise InputError(f"Answers are written to a .csv or .jsonl file, not to {path.name}.")
     if not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
 
 
-def rows(names: Sequence[str], wholes: Sequence[EvaluationWithAnswers]) -> Iterator[dict[str, Any]]:
-    for name, whole in zip(names, wholes, strict=True):
-        items = {item.number: item for item in whole.items}
-        for answer in whole.answers:
+def rows(
+    names: Sequence[str], evaluations: Sequence[EvaluationWithAnswers]
+) -> Iterator[dict[str, Any]]:
+    """Yields a row with the keys in `COLUMNS` for each answer. `names` are the models' names."""
+    for name, evaluation in zip(names, evaluations, strict=True):
+        items = {item.number: item for item in evaluation.items}
+        for answer in evaluation.answers:
             item, reply, mark = items.get(answer.number), answer.reply, answer.mark
-            asked = (_last_question(item.request), " | ".join(item.expected)) if item else ("", "")
-            marked = (reply.text, mark.outcome, mark.read_as)
-            spent = (reply.input_tokens, reply.output_tokens, reply.error)
-            yield dict(zip(COLUMNS, (name, answer.number, *asked, *marked, *spent), strict=True))
+            item_cells = (
+                (_last_question(item.request), " | ".join(item.expected)) if item else ("", "")
+            )
+            answer_cells = (reply.text, mark.outcome, mark.read_as)
+            usage_cells = (reply.input_tokens, reply.output_tokens, reply.error)
+            yield dict(
+                zip(
+                    COLUMNS,
+                    (name, answer.number, *item_cells, *answer_cells, *usage_cells),
+                    strict=True,
+                )
+            )
 
 
 def _last_question(request: str) -> str:
+    """Returns the last user message of a chat request, which is given as JSON."""
     turns = [turn for turn in json.loads(request)["messages"] if turn["role"] == "user"]
     content = turns[-1].get("content") if turns else ""
     return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
 
 
 def write_answers(
-    path: Path, names: Sequence[str], wholes: Sequence[EvaluationWithAnswers]
+    path: Path, names: Sequence[str], evaluations: Sequence[EvaluationWithAnswers]
 ) -> None:
+    """Writes every answer to the path, in the format that its suffix names."""
     check_path(path)
     is_csv = path.suffix.lower() == ".csv"
     try:
-        path.touch(0o600)  # it holds every item
+        path.touch(0o600)  # private, since it holds the task's items
         encoding = "utf-8-sig" if is_csv else "utf-8"
         with path.open("w", encoding=encoding, errors="replace", newline="") as file:
             if is_csv:
                 writer = csv.writer(file)
                 writer.writerow(COLUMNS)
-                writer.writerows(map(spreadsheet_cell, row.values()) for row in rows(names, wholes))
+                writer.writerows(
+                    map(spreadsheet_cell, row.values()) for row in rows(names, evaluations)
+                )
             else:
-                lines = (json.dumps(row, ensure_ascii=False) for row in rows(names, wholes))
+                lines = (json.dumps(row, ensure_ascii=False) for row in rows(names, evaluations))
                 file.writelines(f"{line}\n" for line in lines)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error

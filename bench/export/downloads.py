@@ -1,4 +1,4 @@
-"""The kinds of file that a decision can be saved as."""
+"""Lists the file formats that a decision can be exported in, and saves it in them."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,27 +12,29 @@ from bench.export.text import to_csv, to_json_export, to_markdown
 from bench.export.workbook import to_workbook
 
 
-class Download(NamedTuple):
+class ExportFormat(NamedTuple):
+    """An export format: its button's label, its MIME type, and the function that renders it."""
+
     label: str
     mime: str
     write: Callable[[Snapshot], bytes]
 
 
 DOWNLOADS = {
-    ".html": Download("HTML report", "text/html", to_html),
-    ".xlsx": Download(
+    ".html": ExportFormat("HTML report", "text/html", to_html),
+    ".xlsx": ExportFormat(
         "Excel budget",
         "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
         to_workbook,
     ),
-    ".md": Download("Markdown", "text/markdown", to_markdown),
-    ".csv": Download("CSV", "text/csv", to_csv),
-    ".json": Download("JSON", "application/json", to_json_export),
+    ".md": ExportFormat("Markdown", "text/markdown", to_markdown),
+    ".csv": ExportFormat("CSV", "text/csv", to_csv),
+    ".json": ExportFormat("JSON", "application/json", to_json_export),
 }
 
 
 def save(snapshot: Snapshot, paths: Sequence[Path]) -> None:
-    """Each path's ending says what kind of file it is."""
+    """Writes the snapshot to each path, in the format that the path's suffix names."""
     for path in paths:
         if path.suffix.lower() not in DOWNLOADS:
             raise InputError(f"Cannot export {path.name}: end its name in {', '.join(DOWNLOADS)}.")

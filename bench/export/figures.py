@@ -11,7 +11,7 @@ from bench.core.document import Chart, Grid, Guide, Owner, Series
 COLOURS: dict[Owner | None, str] = {
     "a": "#2B83C6",  # blue and orange stay apart under every common colour blindness
     "b": "#E69500",
-    "c": "#009E73",  # most of the rest are from Okabe and Ito's palette, made for the same
+    "c": "#009E73",  # most of the rest are from Okabe and Ito's colour-blind palette
     "d": "#CC79A7",
     "e": "#D55E00",
     "f": "#56B4E9",
@@ -37,27 +37,34 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def _text(text: str) -> str:
-    """Plotly reads tags in labels, and a browser with MathJax reads pairs of dollars."""
+def _escape(text: str) -> str:
+    """Escapes a label, since Plotly reads HTML tags and MathJax reads pairs of dollar signs."""
     return html.escape(text, quote=False).replace("$", "&#36;")
 
 
 def figure(chart: Chart, titled: bool = False) -> go.Figure:
-    """On a page the title and note are HTML beside it. `titled` draws them in the figure."""
-    traces = [*(_grid(chart.grid) if chart.grid else ()), *map(_trace, chart.series)]
-    named = [guide for guide in chart.guides if not guide.owner]  # the note explains the others
-    across, upright = (any(guide.axis == axis for guide in named) for axis in "yx")
-    right = 64 if across else 12
+    """Returns the Plotly figure for a chart.
+
+    `titled` draws the title and note in the figure. Pages show them as HTML beside it instead.
+    """
+    traces = [*(_grid_traces(chart.grid) if chart.grid else ()), *map(_trace, chart.series)]
+    labelled_guides = [
+        guide for guide in chart.guides if not guide.owner
+    ]  # the note explains the others
+    has_horizontal, has_vertical = (
+        any(guide.axis == axis for guide in labelled_guides) for axis in "yx"
+    )
+    right_margin = 64 if has_horizontal else 12
     layout = {
         "template": {"data": {"scatter": [{"type": "scatter"}]}},  # what Plotly calls "none"
         "height": 320,
-        "margin": {"l": 8, "r": right, "t": 24 if upright else 8, "b": 8},
+        "margin": {"l": 8, "r": right_margin, "t": 24 if has_vertical else 8, "b": 8},
         "xaxis": _axis(chart.x_label, chart.log_x) | {"showgrid": False},
         "yaxis": _axis(chart.y_label, chart.log_y),
-        "legend": LEGEND | {"y": 1.14 if upright else 1.02},
+        "legend": LEGEND | {"y": 1.14 if has_vertical else 1.02},
         "showlegend": sum(trace.get("showlegend", True) for trace in traces) > 1,
-        "shapes": list(map(_line, chart.guides)),
-        "annotations": [_label(guide, chart) for guide in named],
+        "shapes": list(map(_guide_line, chart.guides)),
+        "annotations": [_guide_label(guide, chart) for guide in labelled_guides],
         "bargap": 0.4,
         "bargroupgap": 0.08,
         "hovermode": "closest",
@@ -66,13 +73,18 @@ def figure(chart: Chart, titled: bool = False) -> go.Figure:
         layout |= {"barmode": "stack", "bargap": 0.55, "height": 210, "yaxis": {"visible": False}}
         layout["legend"] = LEGEND | {"y": 1.2, "traceorder": "normal"}
     if titled:
-        title = {"text": _text(chart.title), "subtitle": {"text": _text(chart.note)}, "y": 0.93}
-        layout |= {"title": title, "height": 420, "margin": {"l": 8, "r": right, "t": 130, "b": 8}}
+        title = {"text": _escape(chart.title), "subtitle": {"text": _escape(chart.note)}, "y": 0.93}
+        layout |= {
+            "title": title,
+            "height": 420,
+            "margin": {"l": 8, "r": right_margin, "t": 130, "b": 8},
+        }
     # Checking every property takes longer than the rest of a rerun. A test does it instead.
     return go.Figure(traces, layout, _validate=False)
 
 
-def _line(guide: Guide) -> dict[str, Any]:
+def _guide_line(guide: Guide) -> dict[str, Any]:
+    """Returns the dashed line that marks a guide, such as an SLA's limit, across the plot."""
     along, across = guide.axis, "y" if guide.axis == "x" else "x"
     ends = {f"{along}0": guide.at, f"{along}1": guide.at, f"{across}0": 0, f"{across}1": 1}
     colour = COLOURS[guide.owner] if guide.owner else GUIDE_COLOUR
@@ -80,20 +92,20 @@ def _line(guide: Guide) -> dict[str, Any]:
     return {"type": "line", f"{across}ref": "paper", "line": style, **ends}
 
 
-def _label(guide: Guide, chart: Chart) -> dict[str, Any]:
-    """In the margin at the line's end, where it can cover no data."""
-    text, logarithmic = _text(guide.label), chart.log_x if guide.axis == "x" else chart.log_y
-    at = math.log10(guide.at) if logarithmic else guide.at
-    place = {"x": at, "y": 1, "yref": "paper", "yanchor": "bottom", "text": text}
+def _guide_label(guide: Guide, chart: Chart) -> dict[str, Any]:
+    """Returns a guide's label, placed in the margin at the line's end so that it covers no data."""
+    text, logarithmic = _escape(guide.label), chart.log_x if guide.axis == "x" else chart.log_y
+    position = math.log10(guide.at) if logarithmic else guide.at
+    placement = {"x": position, "y": 1, "yref": "paper", "yanchor": "bottom", "text": text}
     if guide.axis == "y":
         text = text.replace(" ", "<br>", 1)
-        place = {"y": at, "x": 1, "xref": "paper", "xanchor": "left", "text": text}
-    return place | {"showarrow": False, "align": "left", "font": {"color": GUIDE_COLOUR}}
+        placement = {"y": position, "x": 1, "xref": "paper", "xanchor": "left", "text": text}
+    return placement | {"showarrow": False, "align": "left", "font": {"color": GUIDE_COLOUR}}
 
 
 def _axis(label: str, logarithmic: bool) -> dict[str, Any]:
     axis = {
-        "title": {"text": _text(label)},
+        "title": {"text": _escape(label)},
         "automargin": True,
         "fixedrange": True,
         "zeroline": False,
@@ -109,14 +121,15 @@ def _axis(label: str, logarithmic: bool) -> dict[str, Any]:
 
 
 def _trace(series: Series) -> dict[str, Any]:
+    """Returns the Plotly trace that draws one series in its style."""
     colour = COLOURS[series.owner]
     trace = {
-        "name": _text(series.name),
+        "name": _escape(series.name),
         "x": series.x,
         "y": series.y,
         "showlegend": series.in_legend,
     }
-    labels = [_text(label) for label in series.labels]
+    labels = [_escape(label) for label in series.labels]
     if series.style == "bars":
         bars = {"type": "bar", "marker": {"color": colour}, "text": labels, "cliponaxis": False}
         return trace | bars | {"textposition": "outside", "hoverinfo": "name+y"}
@@ -128,32 +141,35 @@ def _trace(series: Series) -> dict[str, Any]:
         return trace | area | {"opacity": 0.16, "hoverinfo": "skip"}
     style = _STYLES[series.style]
     line = {"color": colour, **style.get("line", {})}
-    if series.style == "trace":  # equal bills would hide one another
-        line |= (
-            {"dash": "dot"}
-            if series.owner == "neutral"
-            else {"width": 2 + 2 * (series.owner == "a")}
-        )
+    if series.style == "trace":
+        # The lines differ in width or dash, or those of equal bills would hide one another.
+        if series.owner == "neutral":
+            line["dash"] = "dot"
+        else:
+            line["width"] = 4 if series.owner == "a" else 2
     hover = {"hovertext": labels, "hoverinfo": "text"} if labels else {"hoverinfo": "x+y+name"}
-    return (
-        trace
-        | hover
-        | {
-            "type": "scatter",
-            "mode": style["mode"],
-            "line": line,
-            "marker": {"color": colour, **style.get("marker", {})},
-            "hoverlabel": {"namelength": -1},
-            "xhoverformat": ",.3~r",
-            "yhoverformat": ",.4~r",
-        }
-    )
+    return {
+        **trace,
+        **hover,
+        "type": "scatter",
+        "mode": style["mode"],
+        "line": line,
+        "marker": {"color": colour, **style.get("marker", {})},
+        "hoverlabel": {"namelength": -1},
+        "xhoverformat": ",.3~r",
+        "yhoverformat": ",.4~r",
+    }
 
 
-def _grid(grid: Grid) -> list[dict[str, Any]]:
+def _grid_traces(grid: Grid) -> list[dict[str, Any]]:
+    """Returns a heatmap of the grid's categories, and an empty trace for each legend entry."""
     count = len(grid.legend)
     colours = [COLOURS[owner] for _, owner in grid.legend]
-    names = [_text(name) for name, _ in grid.legend]
+    names = [_escape(name) for name, _ in grid.legend]
+    # Giving each colour both edges of its band makes the scale discrete.
+    scale = [
+        [(index + edge) / count, colour] for index, colour in enumerate(colours) for edge in (0, 1)
+    ]
     heatmap = {
         "type": "heatmap",
         "x": grid.x,
@@ -161,14 +177,14 @@ def _grid(grid: Grid) -> list[dict[str, Any]]:
         "z": grid.cells,
         "zmin": -0.5,
         "zmax": count - 0.5,
-        "colorscale": [[(i + edge) / count, c] for i, c in enumerate(colours) for edge in (0, 1)],
+        "colorscale": scale,
         "showscale": False,
         "showlegend": False,
         "opacity": 0.75,
         "text": [[names[cell] for cell in row] for row in grid.cells],
         "hovertemplate": "%{x:,.3~r} req/s, %{y:,.3~r} ms: %{text}<extra></extra>",
     }
-    keys = [
+    legend_entries = [
         {
             "type": "scatter",
             "mode": "markers",
@@ -179,4 +195,4 @@ def _grid(grid: Grid) -> list[dict[str, Any]]:
         }
         for index in sorted({cell for row in grid.cells for cell in row})
     ]
-    return [heatmap, *keys]
+    return [heatmap, *legend_entries]

@@ -1,4 +1,4 @@
-"""HTML for reports, from templates that escape every value."""
+"""Renders reports as HTML, from templates that escape every value."""
 
 import json
 import re
@@ -18,28 +18,34 @@ _environment = jinja2.Environment(
 _COMMAND = re.compile(r"`((?:sizeup|hf|sudo|ulimit|vllm|trust_remote_code)\b[^`]*)`")
 
 
-def _commands(text: str) -> Markup:
-    """A message quotes a command in backticks for the terminal. Any others are a user's own."""
+def _commands_as_code(text: str) -> Markup:
+    """Escapes the text, and shows the shell commands that it quotes in backticks as code.
+
+    Only known commands match, since other backticks may be part of a user's own text.
+    """
     return Markup(_COMMAND.sub(r"<code>\1</code>", str(escape(text))))
 
 
-_environment.filters["commands"] = _commands
+_environment.filters["commands"] = _commands_as_code
 
 
-def part(name: str, *arguments: Any) -> str:
-    """One macro of parts.html."""
+def render_macro(name: str, *arguments: Any) -> str:
+    """Renders the macro of parts.html that has this name."""
     macro = getattr(_environment.get_template("parts.html").module, name)
     return f'<div class="su">{macro(*arguments)}</div>'
 
 
 def standalone(*parts: tuple[Any, ...]) -> str:
-    """Each is a macro's name and arguments. With their styles, for a notebook."""
+    """Renders macros with their stylesheet, for a notebook.
+
+    Each part is a macro's name followed by its arguments.
+    """
     style = (TEMPLATES / "report.css").read_text()
-    return f"<style>{style}</style>{''.join(part(*one) for one in parts)}"
+    return f"<style>{style}</style>{''.join(render_macro(*call) for call in parts)}"
 
 
 def to_html(snapshot: Snapshot) -> bytes:
-    """One file, with Plotly inside it, that makes no network request."""
+    """Renders the report as one HTML file that embeds Plotly and makes no network request."""
     from plotly.offline import get_plotlyjs
 
     page = _environment.get_template("export.html").render(

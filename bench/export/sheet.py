@@ -1,4 +1,8 @@
-"""The workbook's labelled rows. Formulas use their names, and never read an unchecked input."""
+"""Writes the labelled rows of the Excel budget: editable inputs, and formulas over them.
+
+A formula refers to a row by name, as in "{peak}/{factor}". It reads each input through the "Checks"
+sheet, which turns a bad value into "unknown".
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,47 +18,56 @@ UNKNOWN = wording.UNKNOWN
 LINE_LENGTH = 95
 
 
-class Rule(NamedTuple):
-    """What an input may hold."""
+class InputRule(NamedTuple):
+    """The values that an input cell allows: in words, as Excel validation, and as a formula."""
 
-    words: str
+    description: str
     validation: dict[str, Any]
     value: str
     """A formula for the cell's value if it is allowed, with CELL standing for the cell."""
 
 
-class Input(NamedTuple):
-    """References that hold on any sheet."""
+class InputCell(NamedTuple):
+    """Formulas that refer to one input cell, and that work on any sheet."""
 
     checked: str
+    """The cell's value if it is allowed, or else "unknown"."""
     unchanged: str
     """True while the cell holds what was exported."""
 
 
-def between(limits: Range, exported: float | None, whole: bool) -> Rule:
-    # A figure that the app accepts may lie outside once it is measured, or in another currency.
-    known = [limits.low, limits.high, *([] if exported is None else [exported])]
-    low, high = min(known), max(known)
-    tests = f"CELL>={low!r},CELL<={high!r}".upper() + ",CELL=INT(CELL)" * whole
-    kind = "integer" if whole else "decimal"
-    return Rule(
-        f"a {'whole ' * whole}number between {low:,.12g} and {high:,.12g}",
+def _number_rule(limits: Range, exported: float | None, whole: bool) -> InputRule:
+    """Returns the rule for a number within the limits, widened to take in the exported value."""
+    # A measured figure, or a price converted to another currency, may lie outside the limits.
+    low, high = limits.low, limits.high
+    if exported is not None:
+        low, high = min(low, exported), max(high, exported)
+    tests = f"CELL>={low!r},CELL<={high!r}".upper()
+    if whole:
+        tests += ",CELL=INT(CELL)"
+    kind, noun = ("integer", "whole number") if whole else ("decimal", "number")
+    return InputRule(
+        f"a {noun} between {low:,.12g} and {high:,.12g}",
         {"validate": kind, "criteria": "between", "minimum": low, "maximum": high},
         f'IF(ISNUMBER(CELL),IF(AND({tests}),CELL,"{UNKNOWN}"),"{UNKNOWN}")',
     )
 
 
-def one_of(choices: Sequence[str]) -> Rule:
+def _choice_rule(choices: Sequence[str]) -> InputRule:
+    """Returns the rule for one of these lower-case words, typed in any case."""
     tests = ",".join(f'LOWER(CELL)="{choice}"' for choice in choices)
-    return Rule(
+    return InputRule(
         f"one of {', '.join(choices)}",
         {"validate": "list", "source": list(choices)},
         f'IFERROR(IF(OR({tests}),LOWER(CELL),"{UNKNOWN}"),"{UNKNOWN}")',
     )
 
 
-class Checks:
-    """A sheet with a row for each input. Validation stops neither Delete nor paste; this does."""
+class ChecksSheet:
+    """The "Checks" sheet, which has a row that checks each input.
+
+    Excel's own validation stops neither Delete nor paste, so formulas read inputs from here.
+    """
 
     HEADERS = ("If it is wrong", "Value used", "Is wrong", "As exported", "Its source")
 
@@ -65,36 +78,43 @@ class Checks:
         self.sheet.write_row(0, 0, self.HEADERS, book.add_format({"bold": True}))
         self.rows = 1
 
-    def add(self, cell: str, label: str, rule: Rule, value: float | str) -> Input:
-        row, at = self.rows, f"Budget!{cell}"
+    def add(self, cell: str, label: str, rule: InputRule, value: float | str) -> InputCell:
+        """Adds the row that checks an input cell of the "Budget" sheet."""
+        row, reference = self.rows, f"Budget!{cell}"
         self.rows += 1
-        self.sheet.write_string(row, 0, f"{label}, in {cell}, must be {rule.words}.")
-        self.sheet.write_formula(row, 1, "=" + rule.value.replace("CELL", at), None, value)
-        wrong = f'=IFERROR(IF(AND(B{self.rows}="{UNKNOWN}",{at}<>"{UNKNOWN}"),1,0),1)'
-        self.sheet.write_formula(row, 2, wrong, None, 0)
+        self.sheet.write_string(row, 0, f"{label}, in {cell}, must be {rule.description}.")
+        self.sheet.write_formula(row, 1, "=" + rule.value.replace("CELL", reference), None, value)
+        is_wrong = f'=IFERROR(IF(AND(B{self.rows}="{UNKNOWN}",{reference}<>"{UNKNOWN}"),1,0),1)'
+        self.sheet.write_formula(row, 2, is_wrong, None, 0)
         self.sheet.write(row, 3, value)
-        return Input(f"Checks!$B${self.rows}", f"Checks!$B${self.rows}=Checks!$D${self.rows}")
+        return InputCell(f"Checks!$B${self.rows}", f"Checks!$B${self.rows}=Checks!$D${self.rows}")
 
     def source(self, text: str) -> str:
-        """Of the input just added. In a cell, so that users' text is never part of a formula."""
+        """Records where the input just added came from, and returns the cell that says so.
+
+        The text has a cell of its own so that a user's text is never part of a formula.
+        """
         self.sheet.write_string(self.rows - 1, 4, text)
         return f"Checks!$E${self.rows}"
 
     def first_problem(self) -> str:
-        messages, wrong = (f"Checks!${x}$2:${x}${self.rows}" for x in "AC")
-        return f'IFERROR(INDEX({messages},MATCH(1,{wrong},0)),"")'
+        """Returns a formula for the message of the first bad input, or for "" if there is none."""
+        messages, flags = (f"Checks!${column}$2:${column}${self.rows}" for column in "AC")
+        return f'IFERROR(INDEX({messages},MATCH(1,{flags},0)),"")'
 
 
-class Sheet:
+class BudgetSheet:
+    """The "Budget" sheet, which is written from top to bottom."""
+
     def __init__(self, book: Any, symbol: str) -> None:
         self.sheet = book.add_worksheet("Budget")
         self.sheet.set_column(0, 0, 46)
         self.sheet.set_column(1, MAX_CANDIDATES, 26)
-        self.checks = Checks(book)
+        self.checks = ChecksSheet(book)
         self.row = 0
         self.cells: dict[str, list[str]] = {}
         """What a formula reads for each name: one cell for all columns, or one for each."""
-        self.inputs: dict[str, list[Input]] = {}
+        self.inputs: dict[str, list[InputCell]] = {}
         self.by_column = False
         """Whether the rows under the last heading have a column for each candidate."""
         self.bold = book.add_format({"bold": True})
@@ -110,14 +130,19 @@ class Sheet:
         }
 
     def heading(self, *texts: str) -> None:
-        self.row += bool(self.row)
+        """Starts a section. Any texts after the first head the candidates' columns."""
+        if self.row:
+            self.row += 1  # a blank row between sections
         self.by_column = len(texts) > 1
         for column, text in enumerate(texts):
             self.sheet.write_string(self.row, column, text, self.bold)
         self.row += 1
 
     def wide_row(self, lines: int) -> int:
-        """Keeps a row for a paragraph, which may be written once the cells below it are known."""
+        """Reserves a merged row that is this many lines high, and returns its index.
+
+        Its text can then be written later, once the cells below it are known.
+        """
         self.sheet.merge_range(self.row, 0, self.row, 2, "", self.wrapped)
         self.sheet.set_row(self.row, 15 * lines)
         self.row += 1
@@ -127,6 +152,7 @@ class Sheet:
         self.sheet.write_string(self.wide_row(1 + len(text) // LINE_LENGTH), 0, text, self.wrapped)
 
     def _label(self, label: str) -> int:
+        """Writes a label in the next row, and returns that row's index."""
         self.sheet.write_string(self.row, 0, label)
         self.row += 1
         return self.row - 1
@@ -140,45 +166,57 @@ class Sheet:
         whole: bool = False,
         sources: Sequence[str] = (),
     ) -> None:
-        """`sources` say where the values came from, for as long as they are not changed."""
+        """Adds a row of editable numbers, which formulas refer to as `name`.
+
+        `sources` say where the values came from. Each shows below its value until that is changed.
+        """
         row, self.inputs[name] = self._label(label), []
         if any(sources):
             self._label("That price is")
         for column, value in enumerate(values, 1):
-            rule = between(limits, value, whole)
-            place = self._input(row, column, label, rule, UNKNOWN if value is None else value)
-            self.inputs[name].append(place)
+            rule = _number_rule(limits, value, whole)
+            cell = self._input(row, column, label, rule, UNKNOWN if value is None else value)
+            self.inputs[name].append(cell)
             if any(sources):
                 source = printable(sources[column - 1])
-                changed = f'IF(ISNUMBER({place.checked}),"assumed","")'
-                said = f'=IF({place.unchanged},{self.checks.source(source)}&"",{changed})'
-                self.sheet.write_formula(row + 1, column, said, self.formats["count"], source)
-        self.cells[name] = [place.checked for place in self.inputs[name]]
+                changed = f'IF(ISNUMBER({cell.checked}),"assumed","")'
+                formula = f'=IF({cell.unchanged},{self.checks.source(source)}&"",{changed})'
+                self.sheet.write_formula(row + 1, column, formula, self.formats["count"], source)
+        self.cells[name] = [cell.checked for cell in self.inputs[name]]
 
     def choice(self, name: str, label: str, choices: Sequence[str], value: str) -> None:
-        place = self._input(self._label(label), 1, label, one_of(choices), value)
-        self.cells[name] = [place.checked]
+        """Adds a row with a drop-down list, which formulas refer to as `name`."""
+        cell = self._input(self._label(label), 1, label, _choice_rule(choices), value)
+        self.cells[name] = [cell.checked]
 
-    def _input(self, row: int, column: int, label: str, rule: Rule, value: float | str) -> Input:
+    def _input(
+        self, row: int, column: int, label: str, rule: InputRule, value: float | str
+    ) -> InputCell:
         self.sheet.write(row, column, value, self.editable)
-        refusal = {"ignore_blank": False, "error_message": f"{label} must be {rule.words}."}
-        self.sheet.data_validation(row, column, row, column, rule.validation | refusal)
+        on_error = {"ignore_blank": False, "error_message": f"{label} must be {rule.description}."}
+        self.sheet.data_validation(row, column, row, column, rule.validation | on_error)
         return self.checks.add(f"{xl_col_to_name(column)}{row + 1}", label, rule, value)
 
-    def formula(self, name: str, label: str, text: str, kind: str, *values: float | None) -> None:
-        """`values` are what a viewer shows until it recalculates."""
-        row, written = self._label(label), []
+    def formula(
+        self, name: str, label: str, template: str, number_format: str, *values: float | None
+    ) -> None:
+        """Adds a row of formulas, one for each value, which later formulas refer to as `name`.
+
+        `template` names earlier rows in braces, and `number_format` is a key of `self.formats`.
+        `values` are what a viewer shows until it recalculates.
+        """
+        row, row_cells = self._label(label), []
         for column, value in enumerate(values, 1):
             cells = {
-                key: found[0] if len(found) == 1 else found[column - 1]
-                for key, found in self.cells.items()
-                if f"{{{key}}}" in text
+                key: references[0] if len(references) == 1 else references[column - 1]
+                for key, references in self.cells.items()
+                if f"{{{key}}}" in template
             }
             # Arithmetic on "unknown" is an error, which keeps an unknown from becoming a zero.
-            formula = f'=IFERROR({text.format(**cells)},"{UNKNOWN}")'
+            formula = f'=IFERROR({template.format(**cells)},"{UNKNOWN}")'
             shown = UNKNOWN if value is None else value
-            self.sheet.write_formula(row, column, formula, self.formats[kind], shown)
-            written.append(
+            self.sheet.write_formula(row, column, formula, self.formats[number_format], shown)
+            row_cells.append(
                 f"{xl_col_to_name(column)}{row + 1}" if self.by_column else f"$B${row + 1}"
             )
-        self.cells[name] = written
+        self.cells[name] = row_cells

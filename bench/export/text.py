@@ -1,4 +1,4 @@
-"""A snapshot as Markdown, CSV and JSON."""
+"""Exports a snapshot of a decision as Markdown, CSV or JSON."""
 
 import csv
 import io
@@ -10,8 +10,10 @@ from bench.compare.snapshot import Snapshot
 from bench.core.document import Card, Figure, Table
 from bench.report.run_json import plain
 
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|$~&#!]|(?<=\w):(?=//)|(?<=www)\.|@|^[-+=]|(?<=^\d)[.)](?= )")
-OF_A_SCORE = (
+_MARKDOWN_SYNTAX = re.compile(
+    r"[\\`*_\[\]<>|$~&#!]|(?<=\w):(?=//)|(?<=www)\.|@|^[-+=]|(?<=^\d)[.)](?= )"
+)
+SCORE_FIELDS = (
     "low",
     "high",
     "marked",
@@ -25,7 +27,8 @@ OF_A_SCORE = (
 
 
 def escape_markdown(text: str) -> str:
-    return _MARKDOWN.sub(lambda match: f"\\{match[0]}", " ".join(text.split()))
+    """Returns the text on one line, with Markdown's syntax and automatic links escaped."""
+    return _MARKDOWN_SYNTAX.sub(lambda match: f"\\{match[0]}", " ".join(text.split()))
 
 
 def _markdown_table(table: Table) -> str:
@@ -52,49 +55,52 @@ def _cards_table(cards: list[Card]) -> Table:
 
 
 def to_markdown(snapshot: Snapshot) -> bytes:
-    report, text = snapshot.report, escape_markdown
+    report, escape = snapshot.report, escape_markdown
     blocks = [
-        f"# {text(report.title)}",
-        text(f"{report.context} · as of {snapshot.created_at:%Y-%m-%d}"),
-        f"**{text(report.headline)}** {text(report.reason)}",
-        f"{text(report.note.title)}: {text(report.note.points[0])}" if report.note else "",
-        *(f"> {text(caveat)}" for caveat in report.caveats),
+        f"# {escape(report.title)}",
+        escape(f"{report.context} · as of {snapshot.created_at:%Y-%m-%d}"),
+        f"**{escape(report.headline)}** {escape(report.reason)}",
+        f"{escape(report.note.title)}: {escape(report.note.points[0])}" if report.note else "",
+        *(f"> {escape(caveat)}" for caveat in report.caveats),
         _markdown_table(_cards_table(report.cards)),
     ]
     for section in report.sections:
-        blocks.append(f"## {text(section.title)}")
+        blocks.append(f"## {escape(section.title)}")
         blocks.append(_markdown_table(section.table) if section.table else "")
-        blocks.append("\n".join(f"- {text(point)}" for point in section.points))
-        blocks.append(text(section.footnote))
+        blocks.append("\n".join(f"- {escape(point)}" for point in section.points))
+        blocks.append(escape(section.footnote))
     return ("\n\n".join(filter(None, blocks)) + "\n").encode()
 
 
 def spreadsheet_cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
+    """Puts a quote before text that starts like a formula, which a spreadsheet would run."""
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"
     return value
 
 
 def flat_rows(snapshot: Snapshot) -> list[dict[str, Any]]:
-    """One for each candidate."""
+    """Returns each candidate's figures as a row with no nested capacity or scores."""
     figures, rows = snapshot.figures, []
-    each = figures.get("candidates") or [figures["a"], figures["b"]]  # as in a link of format 1
-    for card, own in zip(snapshot.report.cards, each, strict=True):
-        row = {"side": card.owner, "winner": card.winner, **own}
+    # A link of format 1 has only "a" and "b".
+    candidates = figures.get("candidates") or [figures["a"], figures["b"]]
+    for card, candidate in zip(snapshot.report.cards, candidates, strict=True):
+        row = {"side": card.owner, "winner": card.winner, **candidate}
         capacity = row.pop("capacity_rps")
         row["capacity_rps"] = capacity["value"]
         row |= {f"capacity_{key}": capacity[key] for key in ("low", "high", "kind")}
-        for name in (name for name in ("accuracy", "safety") if name in row):
-            found = row.pop(name) or {}
-            row |= {name: found.get("value")} | {f"{name}_{x}": found.get(x) for x in OF_A_SCORE}
+        for name in ("accuracy", "safety"):
+            if name in row:
+                score = row.pop(name) or {}
+                row[name] = score.get("value")
+                row |= {f"{name}_{field}": score.get(field) for field in SCORE_FIELDS}
         row |= {key: figures[key] for key in ("currency", "sla", "peak_rps", "verdict")}
         rows.append({**row, "warnings": " ".join(figures["warnings"])})
     return rows
 
 
 def to_csv(snapshot: Snapshot) -> bytes:
-    """An empty cell is unknown."""
+    """Returns a CSV file with a row for each candidate. An unknown figure is an empty cell."""
     rows = flat_rows(snapshot)
     output = io.StringIO()
     writer = csv.DictWriter(output, list(rows[0]))

@@ -1,1 +1,1 @@
-"""Whether this machine can do Sizeup's work, with a fix for each problem."""
+"""Checks whether this machine can do Sizeup's work, and suggests a fix for each problem."""

@@ -1,4 +1,7 @@
-"""Checks that start nothing: GPU, driver, engine, compilers, Hugging Face token, disk and store."""
+"""Checks the GPU, driver, engine, compilers, Hugging Face token, disk and store.
+
+None of these checks starts a model.
+"""
 
 import os
 import sys
@@ -26,14 +29,20 @@ TWO_MODELS_GIB = 15
 
 
 def examine(store: Path) -> list[Finding]:
+    """Runs every check that applies to this machine."""
     cards = gpu.visible_cards()
-    for_engine = [_gpu(cards), _driver(cards), _engine(cards), *_compilers(cards)]
-    if cluster_address() and not cards:  # it only coordinates
-        for_engine = []
-    return [*for_engine, _token(), _disk(store), _store(store)]
+    engine_findings = [
+        _check_gpu(cards),
+        _check_driver(cards),
+        _check_engine(cards),
+        *_check_compilers(cards),
+    ]
+    if cluster_address() and not cards:  # this machine only coordinates the cluster
+        engine_findings = []
+    return [*engine_findings, _check_hub_token(), _check_disk(store), _check_store(store)]
 
 
-def _gpu(cards: list[gpu.Card]) -> Finding:
+def _check_gpu(cards: list[gpu.Card]) -> Finding:
     if not cards:
         hidden = os.environ.get("CUDA_VISIBLE_DEVICES") is not None
         fix = "Unset CUDA_VISIBLE_DEVICES, or name a card in it." if hidden else "Check nvidia-smi."
@@ -41,12 +50,13 @@ def _gpu(cards: list[gpu.Card]) -> Finding:
         return Finding("GPU", "note", detail, fix)
     detail = gpu.describe_cards(cards) or ""
     if size := gpu.usable_and_free_gib(cards[0]):
-        detail += f", {size[1]:.1f} of {size[0]:.1f} GiB free"
+        usable_gib, free_gib = size
+        detail += f", {free_gib:.1f} of {usable_gib:.1f} GiB free"
     busy = gpu.busy_warning(cards[:1])
     return Finding("GPU", "note" if busy else "ok", detail, busy or "")
 
 
-def _driver(cards: list[gpu.Card]) -> Finding:
+def _check_driver(cards: list[gpu.Card]) -> Finding:
     version = cards[0].driver if cards else None
     fix = f"Install NVIDIA's driver, version {MIN_DRIVER} or later."
     if fault := gpu.driver_fault():
@@ -62,12 +72,14 @@ def _driver(cards: list[gpu.Card]) -> Finding:
     return Finding("Driver", "note" if own_engine else "problem", detail, fix)
 
 
-def _engine(cards: list[gpu.Card]) -> Finding:
+def _check_engine(cards: list[gpu.Card]) -> Finding:
     try:
         executable = find_vllm()
     except EngineError as error:
-        wanted = cards or os.environ.get("SIZEUP_VLLM")
-        return Finding("Engine", "problem" if wanted else "note", "Not available.", str(error))
+        needs_engine = cards or os.environ.get("SIZEUP_VLLM")
+        return Finding(
+            "Engine", "problem" if needs_engine else "note", "Not available.", str(error)
+        )
     version = vllm_version(executable)
     reinstall = "Unset SIZEUP_VLLM and run `sizeup install-engine`."
     if version is None:
@@ -77,18 +89,24 @@ def _engine(cards: list[gpu.Card]) -> Finding:
     return Finding("Engine", "ok", f"vLLM {version}, at {executable}")
 
 
-def _compilers(cards: list[gpu.Card]) -> list[Finding]:
-    """Only an engine on a GPU calls them."""
+def _check_compilers(cards: list[gpu.Card]) -> list[Finding]:
+    """Checks the C compiler and nvcc, which the engine needs only when it runs on a GPU."""
     if not cards:
         return []
     try:
         executable = find_vllm()
     except EngineError:  # the installer makes its environment from this Python
-        return [_c_compiler(installer.EXECUTABLE, sys.executable), _nvcc(installer.EXECUTABLE)]
-    return [_c_compiler(executable, toolchain.engine_python(executable)), _nvcc(executable)]
+        return [
+            _check_c_compiler(installer.EXECUTABLE, sys.executable),
+            _check_nvcc(installer.EXECUTABLE),
+        ]
+    return [
+        _check_c_compiler(executable, toolchain.engine_python(executable)),
+        _check_nvcc(executable),
+    ]
 
 
-def _c_compiler(executable: Path, python: str | None) -> Finding:
+def _check_c_compiler(executable: Path, python: str | None) -> Finding:
     if python is None:
         detail = f"Not checked, because {executable} does not say which Python it runs."
         return Finding("C compiler", "note", detail, "See that it has gcc and Python.h.")
@@ -98,7 +116,7 @@ def _c_compiler(executable: Path, python: str | None) -> Finding:
     return Finding("C compiler", "ok", detail)
 
 
-def _nvcc(executable: Path) -> Finding:
+def _check_nvcc(executable: Path) -> Finding:
     nvcc = toolchain.find_nvcc(executable)
     if nvcc is None:
         return Finding("nvcc", "ok", "None found. vLLM starts without it.")
@@ -114,33 +132,33 @@ def _nvcc(executable: Path) -> Finding:
     return Finding("nvcc", "note", detail, f"{fix}, or set that for your own `vllm serve` too.")
 
 
-def _token() -> Finding:
+def _check_hub_token() -> Finding:
     if get_token():
         return Finding("Hugging Face token", "ok", "Set. A benchmark checks it against its models.")
     detail = "Not set. Only gated models, such as Meta's and Google's own, need one."
     return Finding("Hugging Face token", "note", detail, "Set HF_TOKEN, or run `hf auth login`.")
 
 
-def _disk(store: Path) -> Finding:
+def _check_disk(store: Path) -> Finding:
     cache = checkpoints.cache_root()
-    for_models, for_store = free_bytes(cache), free_bytes(store)
+    free_for_models, free_for_store = free_bytes(cache), free_bytes(store)
     detail = (
-        f"{for_models / GIB:.1f} GiB free for models in {cache}, and {for_store / GIB:.1f} GiB "
-        "for the store"
+        f"{free_for_models / GIB:.1f} GiB free for models in {cache}, and "
+        f"{free_for_store / GIB:.1f} GiB for the store"
     )
-    if for_store < LEAST_FREE_BYTES:
+    if free_for_store < LEAST_FREE_BYTES:
         return Finding("Disk", "problem", detail, "Free some space, or set SIZEUP_STORE elsewhere.")
-    if for_models < TWO_MODELS_GIB * GIB:
+    if free_for_models < TWO_MODELS_GIB * GIB:
         fix = f"Two INT4 models take about {TWO_MODELS_GIB} GiB. Free some, or move HF_HOME."
         return Finding("Disk", "note", detail, fix)
     return Finding("Disk", "ok", detail)
 
 
-def _store(store: Path) -> Finding:
+def _check_store(store: Path) -> Finding:
     try:
         with open_store(store) as db:
             fault = first_fault(db)
-            own = 0 if fault else sum(not run.built_in for run in runs.list_runs(db))
+            own_runs = 0 if fault else sum(not run.built_in for run in runs.list_runs(db))
     except StoreError as error:
         return Finding("Store", "problem", f"{store} cannot be used.", str(error))
     if fault:
@@ -149,4 +167,4 @@ def _store(store: Path) -> Finding:
     if not is_writable(store):
         fix = "Make it and its folder writable, or set SIZEUP_STORE elsewhere."
         return Finding("Store", "problem", f"{store} is read-only.", fix)
-    return Finding("Store", "ok", f"{store}, with {wording.count(own, 'run')} of your own")
+    return Finding("Store", "ok", f"{store}, with {wording.count(own_runs, 'run')} of your own")

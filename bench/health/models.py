@@ -1,4 +1,4 @@
-"""Holds the catalogue against the config.json that each of its checkpoints has today."""
+"""Checks the model catalogue against each checkpoint's current config.json on Hugging Face."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -15,18 +15,23 @@ from bench.health.finding import Finding
 from bench.measure.installer import VLLM_VERSION
 
 
-class _Verdict(NamedTuple):
+class _CheckpointResult(NamedTuple):
+    """What is wrong with a checkpoint, or why its config could not be read. Empty if it is fine."""
+
     fault: str | None = None
     why_unread: str | None = None
 
 
 def check_catalogue() -> Finding:
-    """Fetches configs only. One that cannot be read is a note, never a pass."""
+    """Checks every checkpoint in the catalogue, fetching only its config.
+
+    A config that cannot be read is reported as a note, never as a pass.
+    """
     names = [name for model in catalogue.models().values() for name in model.checkpoints.values()]
     with ThreadPoolExecutor(8) as pool:
-        verdicts = dict(zip(names, pool.map(_check, names), strict=True))
-    faults = [f"{name} {one.fault}." for name, one in verdicts.items() if one.fault]
-    unread = {name: one.why_unread for name, one in verdicts.items() if one.why_unread}
+        results = dict(zip(names, pool.map(_check_checkpoint, names), strict=True))
+    faults = [f"{name} {result.fault}." for name, result in results.items() if result.fault]
+    unread = {name: result.why_unread for name, result in results.items() if result.why_unread}
     skipped = f"{len(unread)} of {len(names)} configs could not be read, and are not checked"
     skipped += "." if len(unread) == len(names) else f": {', '.join(unread)}."
     if faults:
@@ -39,24 +44,25 @@ def check_catalogue() -> Finding:
     return Finding("Catalogue", "ok", detail)
 
 
-def _check(name: str) -> _Verdict:
+def _check_checkpoint(name: str) -> _CheckpointResult:
     try:
-        return _Verdict(fault=_fault(name, checkpoints.find_config(name)))
+        return _CheckpointResult(fault=_mismatch(name, checkpoints.find_config(name)))
     except SizeupError as error:
         cause = error.__cause__
         if isinstance(cause, RepositoryNotFoundError) and not isinstance(cause, GatedRepoError):
-            return _Verdict(fault="is not on the hub")
-        return _Verdict(why_unread=str(error))
+            return _CheckpointResult(fault="is not on the hub")
+        return _CheckpointResult(why_unread=str(error))
 
 
-def _fault(name: str, config: Config) -> str | None:
-    model, stored = catalogue.find_model(name), quantisation_of(config)
+def _mismatch(name: str, config: Config) -> str | None:
+    """Returns how the config contradicts the catalogue, or None if they agree."""
+    model, quantisation = catalogue.find_model(name), quantisation_of(config)
     assert model is not None
     if uses_act_order(config):
         return f"is act-order, which vLLM {VLLM_VERSION} refuses"
-    listed, found = model.precisions[name], stored.precision if stored else "16-bit"
-    if found != listed:
-        return f"is listed as {listed} but holds {found or 'another format'}"
+    listed, actual = model.precisions[name], quantisation.precision if quantisation else "16-bit"
+    if actual != listed:
+        return f"is listed as {listed} but holds {actual or 'another format'}"
     try:
         shape = shape_of(name, config)
     except InputError:

@@ -1,4 +1,4 @@
-"""A short benchmark that goes through the whole GPU path, and what its run should show."""
+"""Defines a short benchmark that exercises the whole GPU path, and checks the run it gives."""
 
 import re
 from collections.abc import Iterator
@@ -27,6 +27,7 @@ REPORT_IT = "Please report this, with the engine log and the output of `sizeup d
 
 
 def trial_order(model: str | None, has_gpu: bool) -> JobOrder:
+    """Returns the order for the trial: one short step, on a small model unless one is named."""
     return JobOrder(
         sides=(CandidateSpec(model=model or SMALL_MODEL),),
         workload=catalogue.workloads()["api" if has_gpu else "short"],
@@ -35,48 +36,64 @@ def trial_order(model: str | None, has_gpu: bool) -> JobOrder:
     )
 
 
-def _expect(subject: str, held: bool, detail: str, fix: str) -> Finding:
-    return Finding(subject, "ok" if held else "problem", detail, "" if held else fix)
+def _pass_or_fail(subject: str, passed: bool, detail: str, fix: str) -> Finding:
+    """Returns an "ok" finding if the check passed, or else a problem with its fix."""
+    return Finding(subject, "ok" if passed else "problem", detail, "" if passed else fix)
 
 
 def judge_trial(run: Run, log: str, left_behind_gib: float | None) -> Iterator[Finding]:
+    """Checks the trial's load, metrics, telemetry, cooling and memory.
+
+    `log` is the engine's log. `left_behind_gib` is how much more GPU memory is in use after the
+    trial than before it, if that is known.
+    """
     step, setup = run.steps[-1], run.setup
-    seen = step.telemetry
+    telemetry = step.telemetry
     yield Finding("Launch", "ok", f"{run.model}, {setup.settings.precision}, on {setup.gpu}")
-    pace = wording.with_unit(step.output_tokens_per_s, "tokens/s")
-    yield _expect(
+    throughput = wording.with_unit(step.output_tokens_per_s, "tokens/s")
+    yield _pass_or_fail(
         "Load",
         step.valid and not step.failed and step.output_tokens == run.workload.output_tokens,
-        f"{step.requests} requests, {step.failed} failed, {pace}",
+        f"{step.requests} requests, {step.failed} failed, {throughput}",
         step.invalid_reason or " ".join(step.warnings) or REPORT_IT,
     )
-    yield _expect(
+    yield _pass_or_fail(
         "Engine metrics",
-        seen.peak_kv_cache_pct is not None,
-        f"KV cache at most {wording.with_unit(seen.peak_kv_cache_pct, '%')} full",
+        telemetry.peak_kv_cache_pct is not None,
+        f"KV cache at most {wording.with_unit(telemetry.peak_kv_cache_pct, '%')} full",
         REPORT_IT,
     )
-    readings = {"%": seen.gpu_utilisation_pct, "W": seen.power_w, "GiB": seen.peak_memory_gib}
-    readings["°C"] = seen.peak_temperature_c
+    readings = {
+        "%": telemetry.gpu_utilisation_pct,
+        "W": telemetry.power_w,
+        "GiB": telemetry.peak_memory_gib,
+    }
+    readings["°C"] = telemetry.peak_temperature_c
     detail = ", ".join(wording.with_unit(value, unit) for unit, value in readings.items())
-    if None in readings.values() and seen.gpu_utilisation_pct:
+    if None in readings.values() and telemetry.gpu_utilisation_pct:
         yield Finding("GPU telemetry", "note", detail, "The card omits some; they stay unknown.")
     else:
         fix = "NVML saw no load. Check that nvidia-smi shows the card that vLLM uses."
-        yield _expect("GPU telemetry", bool(seen.gpu_utilisation_pct), detail, fix)
-    if gpu.THERMAL in (seen.throttling or ()):
+        yield _pass_or_fail("GPU telemetry", bool(telemetry.gpu_utilisation_pct), detail, fix)
+    if gpu.THERMAL in (telemetry.throttling or ()):
         yield Finding("Cooling", "problem", "The GPU slowed itself.", "Improve its cooling.")
-    yield from _memory_fit(run, log)
+    yield from _check_memory_fit(run, log)
     if left_behind_gib is not None:
         detail = f"{max(0, left_behind_gib):.1f} GiB more is in use than before"
-        yield _expect("Release", left_behind_gib < 0.5, detail, "See what nvidia-smi lists.")
+        yield _pass_or_fail("Release", left_behind_gib < 0.5, detail, "See what nvidia-smi lists.")
 
 
-def _memory_fit(run: Run, log: str) -> Iterator[Finding]:
-    logged, cards = re.findall(r"GPU KV cache size: ([\d,]+) tokens", log), gpu.visible_cards()
-    real = run.setup.kv_cache_tokens or (int(logged[-1].replace(",", "")) if logged else None)
+def _check_memory_fit(run: Run, log: str) -> Iterator[Finding]:
+    """Compares the KV cache size that vLLM reported with the one that Sizeup predicts."""
+    logged_sizes, cards = (
+        re.findall(r"GPU KV cache size: ([\d,]+) tokens", log),
+        gpu.visible_cards(),
+    )
+    actual_tokens = run.setup.kv_cache_tokens or (
+        int(logged_sizes[-1].replace(",", "")) if logged_sizes else None
+    )
     size = gpu.usable_and_free_gib(cards[0]) if cards else None
-    if not (real and size):
+    if not (actual_tokens and size):
         yield Finding("Memory fit", "note", "vLLM gave no GPU KV cache size.", REPORT_IT)
         return
     settings, (memory_gib, free_gib) = run.setup.settings, size
@@ -92,9 +109,13 @@ def _memory_fit(run: Run, log: str) -> Iterator[Finding]:
     except SizeupError as error:
         yield Finding("Memory fit", "note", "Not checked.", str(error))
         return
-    said = fit.kv_tokens_after_graphs
-    detail = f"vLLM has {real:,} KV tokens, and the memory fit says {said:,}"
+    predicted_tokens = fit.kv_tokens_after_graphs
+    detail = f"vLLM has {actual_tokens:,} KV tokens, and the memory fit says {predicted_tokens:,}"
     if ALREADY_COMPILED in log:
-        said = replace(fit, start_gib=fit.start_gib - fit.compile_gib).kv_tokens_after_graphs
-        detail += f" for a first start and {said:,} for a later one, as this was"
-    yield _expect("Memory fit", abs(said / real - 1) <= KV_TOLERANCE, detail, REPORT_IT)
+        predicted_tokens = replace(
+            fit, start_gib=fit.start_gib - fit.compile_gib
+        ).kv_tokens_after_graphs
+        detail += f" for a first start and {predicted_tokens:,} for a later one, as this was"
+    yield _pass_or_fail(
+        "Memory fit", abs(predicted_tokens / actual_tokens - 1) <= KV_TOLERANCE, detail, REPORT_IT
+    )

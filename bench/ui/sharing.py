@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from bench.compare.notes import ReadersCopy
 from bench.compare.snapshot import Snapshot, freeze
 from bench.core.question import Question
-from bench.export.downloads import DOWNLOADS, Download
+from bench.export.downloads import DOWNLOADS, ExportFormat
 from bench.service import links
 from bench.ui import actions, show
 from bench.ui.server import exposure, library, require_operator
@@ -37,7 +37,7 @@ def downloads(label: str, files: Mapping[str, tuple[str, str, Callable[[], bytes
 
 
 def download_buttons(snapshot: Callable[[], Snapshot]) -> None:
-    def write(download: Download) -> bytes:
+    def write(download: ExportFormat) -> bytes:
         return download.write(snapshot())
 
     files = {x.label: (f"sizeup{end}", x.mime, partial(write, x)) for end, x in DOWNLOADS.items()}

@@ -12,7 +12,7 @@ from bench.compare.report.shortlist import Row
 from bench.core.assumptions import MAX_CANDIDATES
 from bench.core.candidate import CandidateSpec
 from bench.core.setups import EngineSettings
-from bench.export.markup import part
+from bench.export.markup import render_macro
 from bench.service import benchmark_plan, shortlists
 from bench.service.resolver import Selection
 from bench.ui import benchmark, controls, extras, fields, nav, prices, show
@@ -49,7 +49,7 @@ def shortlist(space: Workspace) -> None:
                 tie = fields.bound(space.draft, f"tick-{row.key}", row.key in ticked, tick)
                 too_big = bool(row.fit and not row.fit.fits) and row.key not in ticked
                 st.checkbox(row.name, label_visibility="collapsed", disabled=too_big, **tie)
-                st.html(part("shortlisted", line))
+                st.html(render_macro("shortlisted", line))
 
 
 def _tick(space: Workspace, key: str, ticked: bool) -> None:

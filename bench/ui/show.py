@@ -18,7 +18,7 @@ from streamlit.delta_generator import DeltaGenerator
 from bench.core.document import Card, Chart, Report, Section, Table
 from bench.core.errors import InputError
 from bench.export import figures
-from bench.export.markup import TEMPLATES, part
+from bench.export.markup import TEMPLATES, render_macro
 from bench.export.text import escape_markdown
 from bench.ui.draft import Draft
 
@@ -37,7 +37,7 @@ def style() -> None:
 
 
 def note(text: str, kind: Kind = "info") -> None:
-    st.html(part("note", text, kind))
+    st.html(render_macro("note", text, kind))
 
 
 def later(text: str, kind: Kind = "info") -> None:
@@ -48,7 +48,7 @@ def later(text: str, kind: Kind = "info") -> None:
 def line(
     text: str, style: Literal["headline", "reason", "title", "chart-title", "small"] = "small"
 ) -> None:
-    st.html(part("line", text, style))
+    st.html(render_macro("line", text, style))
 
 
 @contextmanager
@@ -75,30 +75,30 @@ def plain(text: str) -> str:
 
 
 def summary(report: Report) -> None:
-    st.html(part("summary", report))
+    st.html(render_macro("summary", report))
 
 
 def answer(report: Report) -> None:
     """The summary for a page that shows the question above it."""
-    st.html(part("answer", report))
+    st.html(render_macro("answer", report))
 
 
 def verdict(report: Report) -> None:
     """The summary without its cards."""
-    st.html(part("summary", replace(report, cards=[])))
+    st.html(render_macro("summary", replace(report, cards=[])))
 
 
 def cards(items: Sequence[Card]) -> None:
-    st.html(part("cards", items))
+    st.html(render_macro("cards", items))
 
 
 def table(content: Table) -> None:
-    st.html(part("table", content))
+    st.html(render_macro("table", content))
 
 
 def sections(parts: Sequence[Section | None]) -> None:
     for section in filter(None, parts):
-        st.html(part("section", section))
+        st.html(render_macro("section", section))
 
 
 def grid(count: int, across: int = 2, border: bool = False) -> list[DeltaGenerator]:

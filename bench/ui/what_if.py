@@ -67,8 +67,8 @@ def _curves(
         if st.button("Use these predictions", key=f"use-{'-'.join(ids)}"):
             _use(space, made, Upload(trace=change.trace))
         show.line("They take the place of the evidence, in the verdict, the budget and links.")
-    earlier = [x._replace(name=f"{x.name}, before") for x in comparison.shown(before)]
-    charts = before_beside_after(earlier, comparison.shown(after), given.sla)
+    earlier = [x._replace(name=f"{x.name}, before") for x in comparison.runs_to_chart(before)]
+    charts = before_beside_after(earlier, comparison.runs_to_chart(after), given.sla)
     staircase = cost_charts.staircase(after.assessments, given)
     show.charts([*charts, staircase], "what-if")
     show.line(" ".join(dict.fromkeys(basis.credit for basis in bases)))
@@ -98,7 +98,8 @@ def _step(
     st.subheader("One step, unscaled, to test against a real server")
     if question.trace:
         shown = [
-            s._replace(run=run) for s, run in zip(comparison.shown(before), points, strict=True)
+            s._replace(run=run)
+            for s, run in zip(comparison.runs_to_chart(before), points, strict=True)
         ]
         show.charts(timeline(shown, before.question.assumptions.sla), "replay")
     for column, side, point in zip(show.grid(len(points)), LETTERS, points, strict=False):

@@ -1,1 +1,1 @@
-"""The HTTP side of the app: who may do what, and the few routes beside Streamlit."""
+"""Handles the app's HTTP side: access control, and the sign-in routes that sit beside Streamlit."""

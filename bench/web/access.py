@@ -1,4 +1,8 @@
-"""Who is an operator, and which Host headers are ours. `guard` applies the rules."""
+"""Decides who is an operator, and which Host headers the app answers to.
+
+An operator may use every page. Anyone else can only open a shared link. `guard.py` and
+`bench.ui.server` enforce these rules.
+"""
 
 import hmac
 import ipaddress
@@ -27,7 +31,7 @@ _PROXY_HEADERS = (
 
 @dataclass(frozen=True)
 class Exposure:
-    """How the app was started."""
+    """The address that the app listens on, its public URL if any, and its operator token."""
 
     bound_to: str
     public_url: str | None
@@ -35,10 +39,12 @@ class Exposure:
 
     @property
     def is_private(self) -> bool:
+        """Whether the app is meant to be reached from this machine only."""
         return is_loopback(self.bound_to) and self.public_url is None
 
 
 def public_url() -> str | None:
+    """Returns SIZEUP_PUBLIC_URL without a trailing slash, or None if it is not set."""
     url = os.environ.get("SIZEUP_PUBLIC_URL", "").strip().rstrip("/")
     if not url:
         return None
@@ -54,6 +60,7 @@ def token_is_set() -> bool:
 
 
 def operator_token() -> str:
+    """Returns SIZEUP_OPERATOR_TOKEN, or a new random token if it is not set."""
     token = os.environ.get("SIZEUP_OPERATOR_TOKEN", "").strip()
     if token and len(token) < MIN_TOKEN_LENGTH:
         raise InputError(f"SIZEUP_OPERATOR_TOKEN must have at least {MIN_TOKEN_LENGTH} characters.")
@@ -61,6 +68,7 @@ def operator_token() -> str:
 
 
 def host_of(url_or_authority: str) -> str:
+    """Returns the host name, or "" if the text is malformed or holds a user name."""
     text = url_or_authority if "://" in url_or_authority else f"//{url_or_authority}"
     try:
         return "" if "@" in text else (urlsplit(text).hostname or "").rstrip(".")
@@ -69,7 +77,11 @@ def host_of(url_or_authority: str) -> str:
 
 
 def is_our_host(header: str, exposure: Exposure) -> bool:
-    """A foreign name that resolves to us is how a web page reaches a local app (DNS rebinding)."""
+    """Returns whether the app should answer a request that has this Host header.
+
+    Refusing other names stops DNS rebinding, in which a web page reaches a local app through a
+    foreign name that resolves to it.
+    """
     host = host_of(header)
     names = [exposure.public_url or "", *os.environ.get("SIZEUP_ALLOWED_HOSTS", "").split(",")]
     if host and (is_loopback(host) or host in (host_of(name.strip()) for name in names)):
@@ -85,7 +97,10 @@ def is_our_host(header: str, exposure: Exposure) -> bool:
 
 
 def is_local(headers: Mapping[str, str], client_ip: str | None, exposure: Exposure) -> bool:
-    """A proxy on this machine also connects from loopback, so the headers must look local too."""
+    """Returns whether a request to a private app comes straight from a browser on this machine.
+
+    A proxy on this machine also connects from loopback, so the headers must look local too.
+    """
     headers = {name.lower(): value for name, value in headers.items()}
     host = headers.get("host", "")
     proxied = any(name in _PROXY_HEADERS or name.startswith("x-forwarded") for name in headers)
@@ -98,8 +113,9 @@ def is_local(headers: Mapping[str, str], client_ip: str | None, exposure: Exposu
     )
 
 
-def same_secret(given: str, expected: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())
+def same_secret(submitted: str, expected: str) -> bool:
+    """Compares two secrets in constant time."""
+    return hmac.compare_digest(submitted.encode(errors="replace"), expected.encode())
 
 
 def is_signed_in(cookies: Mapping[str, str], exposure: Exposure) -> bool:
@@ -112,5 +128,9 @@ def is_operator(
     client_ip: str | None,
     exposure: Exposure,
 ) -> bool:
-    """For the request that opened a page's WebSocket, on which browsers always send Origin."""
+    """Returns whether the visitor is signed in or local.
+
+    The arguments are those of the request that opened the page's WebSocket, on which browsers
+    always send an Origin header.
+    """
     return is_signed_in(cookies, exposure) or is_local(headers, client_ip, exposure)

@@ -1,4 +1,4 @@
-"""Middleware that refuses foreign hosts and origins, and lets pages load nothing foreign."""
+"""Refuses requests from foreign hosts and origins, and adds security headers to responses."""
 
 from collections.abc import Callable
 
@@ -22,13 +22,15 @@ SECURITY_HEADERS = {
 
 
 class Guard:
+    """ASGI middleware that checks the Host and Origin headers of every request and WebSocket."""
+
     def __init__(self, app: ASGIApp, exposure: Callable[[], Exposure]) -> None:
         self.app, self.exposure = app, exposure
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self.app(scope, receive, send)
-        if not self._welcome(Headers(scope=scope)):
+        if not self._is_allowed(Headers(scope=scope)):
             if scope["type"] == "websocket":
                 return await send({"type": "websocket.close", "code": 1008})
             return await PlainTextResponse(FOREIGN_HOST, 403)(scope, receive, send)
@@ -40,10 +42,10 @@ class Guard:
 
         await self.app(scope, receive, send_with_headers)
 
-    def _welcome(self, headers: Headers) -> bool:
+    def _is_allowed(self, headers: Headers) -> bool:
         exposure, host, origin = self.exposure(), headers.get("host", ""), headers.get("origin")
         if not is_our_host(host, exposure):
             return False
         # Another site's page could otherwise open a session with the operator's cookie.
-        public = exposure.public_url and host_of(exposure.public_url)
-        return origin is None or host_of(origin) in (host_of(host), public)
+        public_host = exposure.public_url and host_of(exposure.public_url)
+        return origin is None or host_of(origin) in (host_of(host), public_host)

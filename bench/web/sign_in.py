@@ -1,4 +1,7 @@
-"""The operator's sign-in and sign-out. A plain form keeps the token out of addresses and logs."""
+"""Serves the operator's sign-in and sign-out routes.
+
+The token is posted by a plain HTML form, which keeps it out of addresses and logs.
+"""
 
 import asyncio
 import re
@@ -17,7 +20,7 @@ from bench.web.access import COOKIE, Exposure, is_signed_in, same_secret
 WRONG_TOKEN_DELAY_S = 1.0
 LONGEST_WAIT_S = 10.0
 MAX_FORM_BYTES = 4096
-_PAGE = re.compile(r"(?!sign-(in|out)$)([a-z][a-z0-9_-]*)?")
+_PAGE_NAME = re.compile(r"(?!sign-(in|out)$)([a-z][a-z0-9_-]*)?")
 _FORM = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>Sign in to Sizeup</title>
@@ -32,15 +35,18 @@ _FORM = """<!doctype html>
 
 
 def sign_in_address(page: str, query: list[tuple[str, str]]) -> str:
-    """Relative to a page, which signing in then returns to."""
-    asked = _address(page, query)
-    return f"sign-in?{urlencode({'next': asked})}" if asked else "sign-in"
+    """Returns the relative address of the sign-in form, which leads back to this page and query."""
+    destination = _address(page, query)
+    return f"sign-in?{urlencode({'next': destination})}" if destination else "sign-in"
 
 
-def way_back(asked: str) -> str:
-    """Built afresh from a page's name and its parameters, so that it leads nowhere else."""
-    page, _, query = asked.partition("?")
-    if not _PAGE.fullmatch(page):
+def return_address(destination: str) -> str:
+    """Returns the relative address to redirect to after signing in.
+
+    It is rebuilt from a page's name and its parameters, so that it cannot lead to another site.
+    """
+    page, _, query = destination.partition("?")
+    if not _PAGE_NAME.fullmatch(page):
         return "./"
     return "./" + _address(page, parse_qsl(query, keep_blank_values=True))
 
@@ -50,23 +56,27 @@ def _address(page: str, query: list[tuple[str, str]]) -> str:
 
 
 def sign_in_route(exposure: Callable[[], Exposure]) -> Route:
-    free_at = 0.0
+    """Returns the route that shows the form and checks the token.
+
+    Each wrong token delays all later attempts, which limits how fast anyone can guess.
+    """
+    next_attempt_at = 0.0
 
     async def sign_in(request: Request) -> Response:
-        nonlocal free_at
+        nonlocal next_attempt_at
         if request.method != "POST":
             return HTMLResponse(_FORM.format(message=""))
-        token = await _token(request)
+        token = await _posted_token(request)
         # Guesses share one queue: behind a proxy, addresses cannot tell visitors apart.
-        wait_s = max(0.0, free_at - monotonic())
+        wait_s = max(0.0, next_attempt_at - monotonic())
         if wait_s > LONGEST_WAIT_S:
             return HTMLResponse(_FORM.format(message="Too many wrong tokens. Wait a moment."), 429)
         if not same_secret(token, exposure().token):
-            free_at = monotonic() + wait_s + WRONG_TOKEN_DELAY_S
+            next_attempt_at = monotonic() + wait_s + WRONG_TOKEN_DELAY_S
             await asyncio.sleep(wait_s + WRONG_TOKEN_DELAY_S)
             return HTMLResponse(_FORM.format(message="That is not the token."), 401)
         await asyncio.sleep(wait_s)
-        response = RedirectResponse(way_back(request.query_params.get("next", "")), 303)
+        response = RedirectResponse(return_address(request.query_params.get("next", "")), 303)
         # A browser keeps the cookie that it has, so that one sign-out reaches all its tabs.
         if not is_signed_in(request.cookies, exposure()):
             try:
@@ -81,6 +91,8 @@ def sign_in_route(exposure: Callable[[], Exposure]) -> Route:
 
 
 def sign_out_route(exposure: Callable[[], Exposure]) -> Route:
+    """Returns the route that ends the browser's session and deletes its cookie."""
+
     async def sign_out(request: Request) -> Response:
         response = RedirectResponse("./", 303, {"Cache-Control": "no-store"})
         # Another site's link comes without the cookie, and so signs nobody out.
@@ -95,7 +107,8 @@ def sign_out_route(exposure: Callable[[], Exposure]) -> Route:
     return Route("/sign-out", sign_out)
 
 
-async def _token(request: Request) -> str:
+async def _posted_token(request: Request) -> str:
+    """Reads the token from the posted form. An oversized form gives an empty token."""
     body = b""
     async for chunk in request.stream():
         body += chunk

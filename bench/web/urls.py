@@ -1,4 +1,4 @@
-"""The addresses that links are given."""
+"""Builds the URLs of shared links."""
 
 from sqlite_utils import Database
 
@@ -14,7 +14,7 @@ ONLY_HERE = (
 
 
 def base_url(db: Database) -> str:
-    """The public URL, or else where the app was last started."""
+    """Returns the public URL, or else the URL at which the app was last started."""
     return public_url() or key_values.last_base_url(db) or f"http://localhost:{DEFAULT_PORT}"
 
 

@@ -1,4 +1,7 @@
-"""Accuracy as figures, a table and a chart against cost. None of it holds an item or an answer."""
+"""Presents accuracy as figures on a card, as tables, and as a chart against cost.
+
+None of these holds a task's items or a model's answers, so all are safe to share.
+"""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -14,7 +17,7 @@ from bench.core.assumptions import Assumptions
 from bench.core.document import Chart, Figure, Guide, Section, Series, Table
 from bench.core.evaluation import Score
 from bench.core.money import SYMBOLS
-from bench.evaluate import accuracy_wording as words
+from bench.evaluate import accuracy_wording
 from bench.stats.accuracy import Accuracy, accuracy
 
 PER_CORRECT = "Per 1,000 correct answers"
@@ -26,173 +29,231 @@ METHOD = (
 )
 
 
-class Point(NamedTuple):
-    side: Assessment
+class CostAndAccuracy(NamedTuple):
+    """A candidate on the chart, with its cost of 1,000 requests and its accuracy."""
+
+    candidate: Assessment
     cost: float
     accuracy: Accuracy
 
 
-def has_scores(sides: Sequence[Assessment]) -> bool:
-    return any(side.score for side in sides)
+def has_scores(candidates: Sequence[Assessment]) -> bool:
+    return any(candidate.score for candidate in candidates)
 
 
-def figures(side: Assessment, given: Assumptions) -> list[Figure]:
-    """For a card."""
-    score, each = side.score, per_1000_correct(side, given)
-    right = Figure("Accuracy", wording.UNKNOWN, "Not evaluated", ACCURACY_HELP)
-    if score and (found := accuracy(score)):
-        span = f"{words.percent(found.low)} to {words.percent(found.high)}"
-        note = "; ".join(filter(None, (span, words.standing(score))))
-        right = Figure(right.label, words.percent(found.value), note, right.help)
-    elif score:
-        right = Figure(right.label, right.value, "No item has a mark", right.help)
-    if each is None:
-        return [right, Figure(PER_CORRECT, wording.UNKNOWN, _lacks(side, given), PER_CORRECT_HELP)]
-    note = marked(
-        f"{money(each.low, given)} to {money(each.high, given)}", cost.price_in_use(side, given)
+def figures(candidate: Assessment, assumptions: Assumptions) -> list[Figure]:
+    """Returns a card's figures for accuracy and for the cost of 1,000 correct answers."""
+    return [_accuracy_figure(candidate.score), _per_correct_figure(candidate, assumptions)]
+
+
+def _accuracy_figure(score: Score | None) -> Figure:
+    if not score:
+        return Figure("Accuracy", wording.UNKNOWN, "Not evaluated", ACCURACY_HELP)
+    estimate = accuracy(score)
+    if not estimate:
+        return Figure("Accuracy", wording.UNKNOWN, "No item has a mark", ACCURACY_HELP)
+    interval = (
+        f"{accuracy_wording.percent(estimate.low)} to {accuracy_wording.percent(estimate.high)}"
     )
-    return [right, Figure(PER_CORRECT, money(each.value, given), note, PER_CORRECT_HELP)]
+    note = "; ".join(filter(None, (interval, accuracy_wording.standing(score))))
+    return Figure("Accuracy", accuracy_wording.percent(estimate.value), note, ACCURACY_HELP)
 
 
-def _lacks(side: Assessment, given: Assumptions) -> str:
-    if not (side.score and side.score.marked):
+def _per_correct_figure(candidate: Assessment, assumptions: Assumptions) -> Figure:
+    estimate = per_1000_correct(candidate, assumptions)
+    if estimate is None:
+        return Figure(
+            PER_CORRECT,
+            wording.UNKNOWN,
+            _why_cost_is_unknown(candidate, assumptions),
+            PER_CORRECT_HELP,
+        )
+    interval = f"{money(estimate.low, assumptions)} to {money(estimate.high, assumptions)}"
+    note = marked(interval, cost.price_in_use(candidate, assumptions))
+    return Figure(PER_CORRECT, money(estimate.value, assumptions), note, PER_CORRECT_HELP)
+
+
+def _why_cost_is_unknown(candidate: Assessment, assumptions: Assumptions) -> str:
+    """Says why the cost of correct answers is unknown. It is empty if accuracy is unknown too."""
+    if not (candidate.score and candidate.score.marked):
         return ""
-    if not side.score.count("correct"):
+    if not candidate.score.count("correct"):
         return "No answer was correct"
-    if side.is_billed_by_token:
+    if candidate.is_billed_by_token:
         return "Needs a request's lengths"
-    if not side.capacity.for_budget:
+    if not candidate.capacity.for_budget:
         return "Needs a capacity within the SLA"
-    needs = ("your traffic" * (not given.peak), "a price" * (not cost.price_in_use(side, given)))
-    return f"Needs {wording.listed(list(filter(None, needs))) or 'the power of its card'}"
+    needs = []
+    if not assumptions.peak:
+        needs.append("your traffic")
+    if not cost.price_in_use(candidate, assumptions):
+        needs.append("a price")
+    return f"Needs {wording.listed(needs) or 'the power of its card'}"
 
 
-def per_correct_cell(side: Assessment, given: Assumptions) -> str | None:
+def per_correct_cell(candidate: Assessment, assumptions: Assumptions) -> str | None:
     """Words the cost of 1,000 correct answers with its range, or returns None if it is unknown."""
-    if per_1000_correct(side, given) is None:
+    if per_1000_correct(candidate, assumptions) is None:
         return None
-    _, shown = figures(side, given)
-    return f"{shown.value}; {shown.note}"
+    figure = _per_correct_figure(candidate, assumptions)
+    return f"{figure.value}; {figure.note}"
 
 
 def sections(decision: Decision) -> list[Section]:
-    sides, given = decision.assessments, decision.question.assumptions
-    names, scores = [side.name for side in sides], [side.score for side in sides]
-    costs = [PER_CORRECT, *(per_correct_cell(side, given) or wording.UNKNOWN for side in sides)]
-    found = [_section("Accuracy", names, scores, [costs])]
-    if (safety := [side.safety for side in sides]) != scores:
-        found.append(_section("Answering and refusing", names, safety, []))
-    return [section for section in found if section]
+    """Returns the accuracy table, and a table of safety scores if those are from another task."""
+    candidates, assumptions = decision.assessments, decision.question.assumptions
+    names, scores = (
+        [candidate.name for candidate in candidates],
+        [candidate.score for candidate in candidates],
+    )
+    costs = [
+        PER_CORRECT,
+        *(per_correct_cell(candidate, assumptions) or wording.UNKNOWN for candidate in candidates),
+    ]
+    tables = [_score_section("Accuracy", names, scores, [costs])]
+    if (safety := [candidate.safety for candidate in candidates]) != scores:
+        tables.append(_score_section("Answering and refusing", names, safety, []))
+    return [section for section in tables if section]
 
 
-def _section(
-    title: str, names: Sequence[str], scores: Sequence[Score | None], more: list[list[str]]
+def _score_section(
+    title: str, names: Sequence[str], scores: Sequence[Score | None], extra_rows: list[list[str]]
 ) -> Section | None:
+    """Tabulates the scores and compares the best with each other. It is None if there are none."""
     scored = [(name, score) for name, score in zip(names, scores, strict=True) if score]
     if not scored:
         return None
 
-    def row(label: str, show: Callable[[Score], str]) -> list[str]:
-        return [label, *(show(score) if score else wording.UNKNOWN for score in scores)]
+    def row(label: str, cell: Callable[[Score], str]) -> list[str]:
+        return [label, *(cell(score) if score else wording.UNKNOWN for score in scores)]
 
     rows = [
-        row("Accuracy", words.figure),
-        *more,
-        row("Correct", lambda x: f"{x.count('correct'):,} of {x.marked:,}"),
-        row("Unreadable", lambda x: f"{x.count('unreadable'):,}"),
-        row("Cut off", lambda x: f"{x.count('cut_off'):,}"),
-        row("Failed", lambda x: f"{x.count('failed'):,}"),
-        row("Evaluation", lambda x: f"{x.evaluation}, {x.source}"),
+        row("Accuracy", accuracy_wording.figure),
+        *extra_rows,
+        row("Correct", lambda score: f"{score.count('correct'):,} of {score.marked:,}"),
+        row("Unreadable", lambda score: f"{score.count('unreadable'):,}"),
+        row("Cut off", lambda score: f"{score.count('cut_off'):,}"),
+        row("Failed", lambda score: f"{score.count('failed'):,}"),
+        row("Evaluation", lambda score: f"{score.evaluation}, {score.source}"),
     ]
-    best, *rest = sorted(scored, key=lambda x: -x[1].count("correct") / max(1, x[1].marked))
-    points = [words.comparison_sentence(best[0], name, best[1], score) for name, score in rest]
+    (best_name, best), *rest = sorted(scored, key=lambda pair: -_share_correct(pair[1]))
+    points = [
+        accuracy_wording.comparison_sentence(best_name, name, best, score) for name, score in rest
+    ]
     return Section(
-        title=f"{title} on {words.task_name(best[1])}",
+        title=f"{title} on {accuracy_wording.task_name(best)}",
         table=Table(["", *names], rows),
         points=points,
         footnote=METHOD,
     )
 
 
-def pareto_front(points: Sequence[Point]) -> list[Point]:
-    """Cheapest first: those that no other beats on one figure and at least matches on the other."""
-    front: list[Point] = []
-    for point in sorted(points, key=lambda x: (x.cost, -x.accuracy.value)):
+def _share_correct(score: Score) -> float:
+    return score.count("correct") / max(1, score.marked)
+
+
+def pareto_front(points: Sequence[CostAndAccuracy]) -> list[CostAndAccuracy]:
+    """Returns the points that no other beats on cost or accuracy without losing on the other.
+
+    The cheapest comes first.
+    """
+    front: list[CostAndAccuracy] = []
+    for point in sorted(points, key=lambda point: (point.cost, -point.accuracy.value)):
         if (
             not front
             or point.accuracy.value > front[-1].accuracy.value
-            or point[1:] == front[-1][1:]
+            or (point.cost, point.accuracy) == (front[-1].cost, front[-1].accuracy)
         ):
             front.append(point)
     return front
 
 
 def charts(decision: Decision) -> list[Chart]:
-    """Against cost, or alone while no cost is known."""
-    given = decision.question.assumptions
-    scores = [(one, one.score) for one in decision.assessments if one.score]
-    known = [(one, found) for one, score in scores if (found := accuracy(score))]
+    """Returns the chart of accuracy against cost, or of accuracy alone if no cost is known."""
+    assumptions = decision.question.assumptions
+    scores = [(candidate, candidate.score) for candidate in decision.assessments if candidate.score]
+    known = [(candidate, estimate) for candidate, score in scores if (estimate := accuracy(score))]
     if not known:
         return []
-    minimum, task = given.min_accuracy_pct, words.task_name(scores[0][1])
+    minimum, task = assumptions.min_accuracy_pct, accuracy_wording.task_name(scores[0][1])
     guides = [] if minimum is None else [Guide("y", minimum, "Your minimum")]
-    field = "per_1000_requests" if given.peak else "per_1000_requests_full"
-    points = [Point(one, x, found) for one, found in known if (x := getattr(one.bill, field))]
+    points = []
+    for candidate, estimate in known:
+        per_1000 = (
+            candidate.bill.per_1000_requests
+            if assumptions.peak
+            else candidate.bill.per_1000_requests_full
+        )
+        if per_1000:
+            points.append(CostAndAccuracy(candidate, per_1000, estimate))
+    series: list[Series] = []
     if not points:
+        for candidate, estimate in known:
+            series += _marker_with_interval(candidate, candidate.name, estimate)
         return [
             Chart(
                 title=f"Accuracy on {task}",
                 x_label="",
                 y_label="Accuracy (%)",
-                series=[x for one, found in known for x in _marks(one, one.name, found)],
+                series=series,
                 guides=guides,
                 note="Lines are 95% intervals. Give prices to see accuracy against cost.",
             )
         ]
     front = pareto_front(points)
-    drawn = {point.side.name for point in points}
-    absent = [one.name for one in decision.assessments if one.name not in drawn]
+    series += _front_series(front)
+    for point in points:
+        series += _marker_with_interval(point.candidate, point.cost, point.accuracy)
+    drawn = {point.candidate.name for point in points}
+    absent = [candidate.name for candidate in decision.assessments if candidate.name not in drawn]
     notes = (
         "Lines are 95% intervals.",
-        f"On the Pareto front: {wording.listed([point.side.name for point in front])}.",
+        f"On the Pareto front: {wording.listed([point.candidate.name for point in front])}.",
         f"Cost or accuracy is unknown for {wording.listed(absent)}." if absent else "",
-        placeholder_note([point.side for point in points], given),
+        placeholder_note([point.candidate for point in points], assumptions),
     )
-    load = "at your traffic" if given.peak else "at full load"
+    load = "at your traffic" if assumptions.peak else "at full load"
     return [
         Chart(
             title=f"Accuracy against cost, on {task}",
-            x_label=f"Cost of 1,000 requests, {load} ({SYMBOLS[given.currency]})",
+            x_label=f"Cost of 1,000 requests, {load} ({SYMBOLS[assumptions.currency]})",
             y_label="Accuracy (%)",
-            series=[*_front(front), *(x for point in points for x in _marks(*point))],
+            series=series,
             guides=guides,
             note=" ".join(filter(None, notes)),
         )
     ]
 
 
-def _marks(side: Assessment, x: float | str, found: Accuracy) -> list[Series]:
-    name, owner = side.name, side.side
-    ends, label = [100 * found.low, 100 * found.high], words.figure(side.score)
+def _marker_with_interval(
+    candidate: Assessment, x: float | str, estimate: Accuracy
+) -> list[Series]:
+    """Returns a vertical line for the 95% interval, and a marker for the accuracy itself."""
+    name, owner = candidate.name, candidate.side
+    ends, label = (
+        [100 * estimate.low, 100 * estimate.high],
+        accuracy_wording.figure(candidate.score),
+    )
     return [
         Series(name=name, owner=owner, x=[x, x], y=ends, style="stairs", in_legend=False),
         Series(
             name=name,
             owner=owner,
             x=[x],
-            y=[100 * found.value],
+            y=[100 * estimate.value],
             style="crosses",
             labels=[f"{name}: {label}"],
         ),
     ]
 
 
-def _front(front: Sequence[Point]) -> list[Series]:
-    """In steps, since nothing can be bought between two models."""
-    steps = [
-        corner
-        for cheap, dear in itertools.pairwise(front)
-        for corner in ((cheap, cheap), (dear, cheap), (dear, dear))
-    ]
-    x, y = [at.cost for at, _ in steps], [100 * level.accuracy.value for _, level in steps]
-    return [Series(name="Pareto front", owner="neutral", x=x, y=y, style="dashed")] if steps else []
+def _front_series(front: Sequence[CostAndAccuracy]) -> list[Series]:
+    """Returns the Pareto front as a staircase, since nothing can be bought between two models."""
+    if len(front) < 2:
+        return []
+    x: list[float] = []
+    y: list[float] = []
+    for cheap, dear in itertools.pairwise(front):
+        x += [cheap.cost, dear.cost, dear.cost]
+        y += [100 * point.accuracy.value for point in (cheap, cheap, dear)]
+    return [Series(name="Pareto front", owner="neutral", x=x, y=y, style="dashed")]

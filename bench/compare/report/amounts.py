@@ -1,4 +1,4 @@
-"""An amount of money as words. Unknown stays unknown, and a placeholder is marked."""
+"""Formats amounts of money for reports, and marks those that rest on a placeholder price."""
 
 from collections.abc import Sequence
 
@@ -11,14 +11,16 @@ from bench.core.note import texts
 from bench.core.prices import Price
 
 
-def money(amount: float | None, given: Assumptions) -> str:
-    return wording.UNKNOWN if amount is None else format_money(amount, given.currency)
+def money(amount: float | None, assumptions: Assumptions) -> str:
+    """Formats an amount that is already in the assumptions' currency. None gives "unknown"."""
+    return wording.UNKNOWN if amount is None else format_money(amount, assumptions.currency)
 
 
 def marked(amount: str, price: Price | None) -> str:
+    """Adds "(placeholder)" to a formatted amount if it rests on a placeholder price."""
     return f"{amount} (placeholder)" if price and price.is_placeholder else amount
 
 
-def placeholder_note(sides: Sequence[Assessment], given: Assumptions) -> str:
+def placeholder_note(candidates: Sequence[Assessment], assumptions: Assumptions) -> str:
     """Says which prices are placeholders, for a footnote. It is empty if none is."""
-    return " ".join(texts(placeholders_used(sides, given)))
+    return " ".join(texts(placeholders_used(candidates, assumptions)))

@@ -1,4 +1,4 @@
-"""A batch of requests with a deadline: the answer, and each candidate's figures."""
+"""Reports how long a batch of requests takes, whether it meets its deadline, and its cost."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,102 +10,142 @@ from bench.compare.report.amounts import marked, money
 from bench.core.assumptions import Assumptions, Way
 from bench.core.document import Section, Table
 
-COSTS: dict[Way, str] = {
+COST_LABELS: dict[Way, str] = {
     "monthly": "Rent for whole months",
     "hourly": "Rent for whole hours",
     "own": "Owned: the share of the hours used",
 }
-Cell = Callable[[Assessment, Batch], str]
+CellText = Callable[[Assessment, Batch], str]
 
 
-def batch_sentence(sides: Sequence[Assessment], given: Assumptions) -> str:
-    """About the candidate that takes the fewest server hours. Empty with no batch."""
-    if not given.batch_requests:
+def batch_sentence(candidates: Sequence[Assessment], assumptions: Assumptions) -> str:
+    """Sums up the batch for the candidate that needs the fewest server hours.
+
+    It is empty if the assumptions have no batch.
+    """
+    if not assumptions.batch_requests:
         return ""
-    known = [(side, batch) for side in sides if (batch := cost.batch(side, given))]
+    known = [
+        (candidate, batch)
+        for candidate in candidates
+        if (batch := cost.batch(candidate, assumptions))
+    ]
     if not known:
         return "The batch's time is unknown without a server's throughput."
-    side, batch = min(known, key=lambda pair: pair[1].hours_on_one_server)
-    hours, deadline = f"{_hours(batch, given)} h", f"the {given.deadline_hours:,g} h deadline"
-    servers, price = wording.count(batch.servers, "server"), _price(side, batch, given)
-    if not given.batch_servers:
+    candidate, batch = min(known, key=lambda pair: pair[1].hours_on_one_server)
+    hours, deadline = (
+        f"{_hours_text(batch, assumptions)} h",
+        f"the {assumptions.deadline_hours:,g} h deadline",
+    )
+    servers, price = (
+        wording.count(batch.servers, "server"),
+        _cost_phrase(candidate, batch, assumptions),
+    )
+    if not assumptions.batch_servers:
         answer = f"needs {servers} for {deadline}: the batch takes {hours}, {price}"
     elif batch.meets_deadline:
         answer = f"makes {deadline}: the batch takes {hours} on {servers}, {price}"
     else:
         answer = f"misses {deadline}: the batch takes {hours} on {servers}, {price}"
     if not batch.meets_deadline:
-        return f"{side.name} {answer}. It needs {batch.servers_for_deadline:,} servers."
-    if given.pay == "monthly" and batch.cost_by_the_hour is not None:
-        hourly = _amount(batch.cost_by_the_hour, side, given, "hourly")
-        return f"{side.name} {answer}. By the hour it is {hourly}."
-    return f"{side.name} {answer}."
+        return f"{candidate.name} {answer}. It needs {batch.servers_for_deadline:,} servers."
+    if assumptions.pay == "monthly" and batch.cost_by_the_hour is not None:
+        hourly = _cost_text(batch.cost_by_the_hour, candidate, assumptions, "hourly")
+        return f"{candidate.name} {answer}. By the hour it is {hourly}."
+    return f"{candidate.name} {answer}."
 
 
-def batch_section(sides: Sequence[Assessment], given: Assumptions) -> Section | None:
-    """The answer is its title, which every rendering puts first."""
-    if not given.batch_requests:
+def batch_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> Section | None:
+    """Tabulates each candidate's time and cost for the batch, or returns None if there is none.
+
+    The summary sentence is the section's title, since every format shows that first.
+    """
+    if not assumptions.batch_requests:
         return None
-    batches = [(side, cost.batch(side, given)) for side in sides]
-    cells = _time_cells(given)
-    cells[COSTS[given.pay]] = lambda side, x: _amount(x.cost, side, given, given.pay)
-    if given.pay == "monthly" and any(x and x.cost_by_the_hour for _, x in batches):
-        cells[COSTS["hourly"]] = lambda side, x: _amount(x.cost_by_the_hour, side, given, "hourly")
+    batches = [(candidate, cost.batch(candidate, assumptions)) for candidate in candidates]
+    cells = _time_cells(assumptions)
+    cells[COST_LABELS[assumptions.pay]] = lambda candidate, batch: _cost_text(
+        batch.cost, candidate, assumptions, assumptions.pay
+    )
+    if assumptions.pay == "monthly" and any(
+        batch and batch.cost_by_the_hour for _, batch in batches
+    ):
+        cells[COST_LABELS["hourly"]] = lambda candidate, batch: _cost_text(
+            batch.cost_by_the_hour, candidate, assumptions, "hourly"
+        )
     rows = [
-        [label, *(show(side, batch) if batch else wording.UNKNOWN for side, batch in batches)]
-        for label, show in cells.items()
+        [
+            label,
+            *(cell(candidate, batch) if batch else wording.UNKNOWN for candidate, batch in batches),
+        ]
+        for label, cell in cells.items()
     ]
-    several = sum(batch is not None for _, batch in batches) > 1
-    return Section(
-        title=batch_sentence(sides, given),
-        table=Table(["", *(side.name for side in sides)], rows),
-        footnote=f"A batch of {given.batch_requests:,.0f} requests, at each model's best "
+    footnote = (
+        f"A batch of {assumptions.batch_requests:,.0f} requests, at each model's best "
         "throughput with no latency limit, start-up time aside."
-        + " The heading is for the one that takes the fewest hours on one server."
-        * several,
+    )
+    if sum(batch is not None for _, batch in batches) > 1:
+        footnote += " The heading is for the one that takes the fewest hours on one server."
+    return Section(
+        title=batch_sentence(candidates, assumptions),
+        table=Table(["", *(candidate.name for candidate in candidates)], rows),
+        footnote=footnote,
     )
 
 
-def _time_cells(given: Assumptions) -> dict[str, Cell]:
-    """Servers that were counted from the deadline always meet it, so they get no yes or no."""
-    deadline, overnight = (
-        f"deadline ({given.deadline_hours:,g} h)",
-        f"overnight ({OVERNIGHT_HOURS} h)",
-    )
-    cells: dict[str, Cell] = {
-        "Hours on one server": lambda _, x: wording.number(x.hours_on_one_server)
+def _time_cells(assumptions: Assumptions) -> dict[str, CellText]:
+    """Returns the label of each row about time, with the function that words its cells.
+
+    "Meets the deadline" is shown only if the user gave the number of servers. Otherwise that number
+    is worked out from the deadline, and always meets it.
+    """
+    deadline = f"deadline ({assumptions.deadline_hours:,g} h)"
+    overnight = f"overnight ({OVERNIGHT_HOURS} h)"
+    cells: dict[str, CellText] = {
+        "Hours on one server": lambda _, batch: wording.number(batch.hours_on_one_server)
     }
-    if given.batch_servers:
-        if given.batch_servers > 1:
-            cells[f"Hours on {given.batch_servers:,} servers"] = lambda _, x: _hours(x, given)
-        cells[f"Meets the {deadline}"] = lambda _, x: _enough(x.servers, x.servers_for_deadline)
-        cells[f"Fits {overnight}"] = lambda _, x: _enough(x.servers, x.servers_for_overnight)
+    if assumptions.batch_servers:
+        if assumptions.batch_servers > 1:
+            cells[f"Hours on {assumptions.batch_servers:,} servers"] = lambda _, batch: _hours_text(
+                batch, assumptions
+            )
+        cells[f"Meets the {deadline}"] = lambda _, batch: _yes_or_servers_needed(
+            batch.servers, batch.servers_for_deadline
+        )
+        cells[f"Fits {overnight}"] = lambda _, batch: _yes_or_servers_needed(
+            batch.servers, batch.servers_for_overnight
+        )
         return cells
-    if given.deadline_hours != OVERNIGHT_HOURS:
-        cells[f"Servers for {overnight}"] = lambda _, x: f"{x.servers_for_overnight:,}"
-    cells[f"Servers for the {deadline}"] = lambda _, x: f"{x.servers:,}"
-    cells["Hours on those"] = lambda _, x: _hours(x, given)
+    if assumptions.deadline_hours != OVERNIGHT_HOURS:
+        cells[f"Servers for {overnight}"] = lambda _, batch: f"{batch.servers_for_overnight:,}"
+    cells[f"Servers for the {deadline}"] = lambda _, batch: f"{batch.servers:,}"
+    cells["Hours on those"] = lambda _, batch: _hours_text(batch, assumptions)
     return cells
 
 
-def _enough(servers: int, needed: int) -> str:
+def _yes_or_servers_needed(servers: int, needed: int) -> str:
     return "yes" if servers >= needed else f"no; {needed:,} servers would"
 
 
-def _hours(batch: Batch, given: Assumptions) -> str:
-    """With more digits where a near miss would read as the deadline itself."""
+def _hours_text(batch: Batch, assumptions: Assumptions) -> str:
+    """Formats the batch's hours, with more digits if a near miss would read as the deadline."""
     text = wording.number(batch.hours)
-    looks_met = not batch.meets_deadline and text == wording.number(given.deadline_hours)
+    looks_met = not batch.meets_deadline and text == wording.number(assumptions.deadline_hours)
     return wording.number(batch.hours, 6) if looks_met else text
 
 
-def _amount(amount: float | None, side: Assessment, given: Assumptions, way: Way) -> str:
-    # To a hundredth of a penny, or float error would print £27 as £27.00.
-    text = money(amount and (round(amount, 4) or amount), given)
-    return marked(text, cost.price_of(side, given, way) if amount else None)
+def _cost_text(
+    amount: float | None, candidate: Assessment, assumptions: Assumptions, way: Way
+) -> str:
+    if not amount:
+        return money(amount, assumptions)
+    # Rounded to a hundredth of a penny, or float error would print £27 as £27.00.
+    text = money(round(amount, 4) or amount, assumptions)
+    return marked(text, cost.price_of(candidate, assumptions, way))
 
 
-def _price(side: Assessment, batch: Batch, given: Assumptions) -> str:
+def _cost_phrase(candidate: Assessment, batch: Batch, assumptions: Assumptions) -> str:
+    """Returns a phrase such as "at £27 rented by the hour"."""
     if batch.cost is None:
         return "at an unknown cost"
     basis = {
@@ -113,4 +153,5 @@ def _price(side: Assessment, batch: Batch, given: Assumptions) -> str:
         "hourly": "rented by the hour",
         "own": "as the share of the hours used",
     }
-    return f"at {_amount(batch.cost, side, given, given.pay)} {basis[given.pay]}"
+    amount = _cost_text(batch.cost, candidate, assumptions, assumptions.pay)
+    return f"at {amount} {basis[assumptions.pay]}"

@@ -1,4 +1,4 @@
-"""The budget as figures, tables and sentences."""
+"""Presents the budget, in servers and money, as figures, tables and sentences."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,97 +21,124 @@ SERVERS_HELP = "Peak ÷ (cautious capacity × utilisation), rounded up, plus spa
 CAPACITY_HELP = "The highest arrival rate that one server sustains within the SLA."
 
 
-def api_name(given: Assumptions) -> str:
-    return f"Hosted API, at {given.api_basis}" if given.api_basis else "Hosted API"
+def api_name(assumptions: Assumptions) -> str:
+    """Returns the label of the hosted API that self-hosting is compared with."""
+    return f"Hosted API, at {assumptions.api_basis}" if assumptions.api_basis else "Hosted API"
 
 
-def _may_do(bill: Bill, given: Assumptions) -> str:
-    if bill.servers is None or bill.servers in (bill.lowest_servers, 1 + given.spares):
+def _best_case_servers(bill: Bill, assumptions: Assumptions) -> str:
+    """Says how few servers might be enough, or returns "" if the budget cannot be lower."""
+    if bill.servers is None or bill.servers in (bill.lowest_servers, 1 + assumptions.spares):
         return ""
     return f"{bill.lowest_servers:,} may do" if bill.lowest_servers else "fewer may do"
 
 
-def fleet_sentence(bill: Bill, given: Assumptions) -> str:
+def fleet_sentence(bill: Bill, assumptions: Assumptions) -> str:
+    """Returns a phrase such as "budget 6 servers; 5 may do"."""
     if bill.servers is None:
         return wording.UNKNOWN
     return "; ".join(
-        filter(None, (f"budget {wording.count(bill.servers, 'server')}", _may_do(bill, given)))
+        filter(
+            None,
+            (
+                f"budget {wording.count(bill.servers, 'server')}",
+                _best_case_servers(bill, assumptions),
+            ),
+        )
     )
 
 
-def capacity_figure(side: Assessment) -> Figure:
-    found = side.capacity
+def capacity_figure(candidate: Assessment) -> Figure:
+    capacity = candidate.capacity
     return Figure(
-        "Capacity", wording.capacity_figure(found), wording.capacity_range(found), CAPACITY_HELP
+        "Capacity",
+        wording.capacity_figure(capacity),
+        wording.capacity_range(capacity),
+        CAPACITY_HELP,
     )
 
 
-def bill_figures(bill: Bill, given: Assumptions) -> list[Figure]:
-    lower = bill.lowest_monthly not in (None, bill.monthly)
+def bill_figures(bill: Bill, assumptions: Assumptions) -> list[Figure]:
+    """Returns a card's figures for servers and monthly cost, each with its best case."""
+    may_be_lower = bill.lowest_monthly not in (None, bill.monthly)
     return [
         Figure(
             "Servers",
             wording.number(bill.servers),
-            _may_do(bill, given),
+            _best_case_servers(bill, assumptions),
             SERVERS_HELP,
         ),
         Figure(
             "Monthly cost",
-            money(bill.monthly, given),
-            f"{money(bill.lowest_monthly, given)} at best" if lower else "",
-            WAYS[given.pay],
+            money(bill.monthly, assumptions),
+            f"{money(bill.lowest_monthly, assumptions)} at best" if may_be_lower else "",
+            WAYS[assumptions.pay],
         ),
     ]
 
 
-def _cards_phrase(side: Assessment, preposition: str = "of") -> str:
+def _cards_phrase(candidate: Assessment, preposition: str = "of") -> str:
     """Returns a phrase such as " of 2 cards", or nothing for a server of one card."""
-    count = hardware.read(side.hardware or "").count
+    count = hardware.read(candidate.hardware or "").count
     return f" {preposition} {count} cards" if count > 1 else ""
 
 
-def priced_figures(side: Assessment, bill: Bill, given: Assumptions) -> list[Figure]:
-    """Servers and monthly cost, with the price that they rest on."""
-    servers, monthly = bill_figures(bill, given)
-    price = cost.price_in_use(side, given)
-    if side.is_billed_by_token:
-        lengths = side.input_tokens and side.output_tokens
-        how = "By the token" if lengths else "By the token; lengths unknown"
-        return [replace(servers, value="none"), replace(monthly, note=how, help="")]
+def priced_figures(candidate: Assessment, bill: Bill, assumptions: Assumptions) -> list[Figure]:
+    """Returns `bill_figures`, with a note on the price that the monthly cost rests on."""
+    servers, monthly = bill_figures(bill, assumptions)
+    price = cost.price_in_use(candidate, assumptions)
+    if candidate.is_billed_by_token:
+        lengths = candidate.input_tokens and candidate.output_tokens
+        note = "By the token" if lengths else "By the token; lengths unknown"
+        return [replace(servers, value="none"), replace(monthly, note=note, help="")]
     if price is None:
-        return [servers, replace(monthly, note=f"Needs a price for {side.priced_thing}")]
-    each = f"{money(given.shown(price.money), given)} a server{_cards_phrase(side)}"
-    each = each if given.pay == "monthly" else ""
-    notes = [each, "a placeholder price" if price.is_placeholder else "", monthly.note]
-    return [servers, replace(monthly, note="; ".join(filter(None, notes)) if bill.monthly else "")]
+        return [servers, replace(monthly, note=f"Needs a price for {candidate.priced_thing}")]
+    if not bill.monthly:
+        return [servers, replace(monthly, note="")]
+    notes = []
+    if assumptions.pay == "monthly":
+        rent = money(assumptions.shown(price.money), assumptions)
+        notes.append(f"{rent} a server{_cards_phrase(candidate)}")
+    if price.is_placeholder:
+        notes.append("a placeholder price")
+    if monthly.note:
+        notes.append(monthly.note)
+    return [servers, replace(monthly, note="; ".join(notes))]
 
 
-def budget_cards(sides: Sequence[Assessment], given: Assumptions) -> list[Card]:
+def budget_cards(candidates: Sequence[Assessment], assumptions: Assumptions) -> list[Card]:
+    """Returns a card for each candidate, with its capacity, servers, costs and any accuracy."""
     cards = []
-    for side in sides:
-        bill = cost.bill(side, given, given.pay)
+    for candidate in candidates:
+        bill = cost.bill(candidate, assumptions, assumptions.pay)
         year = Figure(
-            "Next 12 months", money(bill.yearly, given), "", "With growth, if you set any."
+            "Next 12 months", money(bill.yearly, assumptions), "", "With growth, if you set any."
         )
-        figures = [capacity_figure(side), *priced_figures(side, bill, given), year]
-        figures += accuracy.figures(side, given) if accuracy.has_scores(sides) else []
-        cards.append(Card(side.side, side.name, "", figures))
+        figures = [capacity_figure(candidate), *priced_figures(candidate, bill, assumptions), year]
+        if accuracy.has_scores(candidates):
+            figures += accuracy.figures(candidate, assumptions)
+        cards.append(Card(candidate.side, candidate.name, "", figures))
     return cards
 
 
-def budget_sentence(sides: Sequence[Assessment], given: Assumptions) -> str:
-    if not given.peak:
+def budget_sentence(candidates: Sequence[Assessment], assumptions: Assumptions) -> str:
+    """States each candidate's number of servers and monthly bill."""
+    if not assumptions.peak:
         return "Give the traffic to see servers and money."
     parts = []
-    for side in sides:
-        bill = cost.bill(side, given, given.pay)
-        monthly = money(bill.monthly, given) + " a month" * (bill.monthly is not None)
-        if side.is_billed_by_token:
-            parts.append(f"{side.name}: the bill is {monthly}.")
+    for candidate in candidates:
+        bill = cost.bill(candidate, assumptions, assumptions.pay)
+        monthly = money(bill.monthly, assumptions)
+        if bill.monthly is not None:
+            monthly += " a month"
+        if candidate.is_billed_by_token:
+            parts.append(f"{candidate.name}: the bill is {monthly}.")
         elif bill.servers is None:
-            parts.append(f"{side.name}: no budget without a capacity.")
+            parts.append(f"{candidate.name}: no budget without a capacity.")
         else:
-            parts.append(f"{side.name}: {fleet_sentence(bill, given)}. The bill is {monthly}.")
+            parts.append(
+                f"{candidate.name}: {fleet_sentence(bill, assumptions)}. The bill is {monthly}."
+            )
     return " ".join(parts)
 
 
@@ -123,13 +150,18 @@ class _CostRow(NamedTuple):
     hosted_api: str | None = None
 
 
-def _cost_rows(sides: Sequence[Assessment], api: Bill, given: Assumptions) -> list[_CostRow]:
+def _cost_rows(
+    candidates: Sequence[Assessment], api: Bill, assumptions: Assumptions
+) -> list[_CostRow]:
     def amount(bill: Bill, field: str) -> str | None:
         value = getattr(bill, field)
-        return None if value is None else money(value, given)
+        return None if value is None else money(value, assumptions)
 
-    bills = [cost.bill(side, given, given.pay) for side in sides]
-    fleets = [_fleet_cell(side, bill, given) for side, bill in zip(sides, bills, strict=True)]
+    bills = [cost.bill(candidate, assumptions, assumptions.pay) for candidate in candidates]
+    fleets = [
+        _fleet_cell(candidate, bill, assumptions)
+        for candidate, bill in zip(candidates, bills, strict=True)
+    ]
     rows = [_CostRow("Servers", fleets, "none")]
     for label, field in (
         ("Monthly cost", "monthly"),
@@ -140,46 +172,47 @@ def _cost_rows(sides: Sequence[Assessment], api: Bill, given: Assumptions) -> li
         ("Per million tokens, at full load", "per_million_tokens_full"),
     ):
         rows.append(_CostRow(label, [amount(bill, field) for bill in bills], amount(api, field)))
-    per_correct = [accuracy.per_correct_cell(side, given) for side in sides]
+    per_correct = [accuracy.per_correct_cell(candidate, assumptions) for candidate in candidates]
     rows.append(_CostRow(f"{accuracy.PER_CORRECT}, at your traffic", per_correct))
-    counted = [which if tokens else None for tokens, which in map(cost.counted_tokens, sides)]
+    counted = [which if tokens else None for tokens, which in map(cost.counted_tokens, candidates)]
     rows.append(_CostRow("Tokens counted", counted, "input and output tokens"))
-    energy = [cost.joules_per_request(side, given) for side in sides]
+    energy = [cost.joules_per_request(candidate, assumptions) for candidate in candidates]
     for index, when in enumerate(("at your traffic", "at full load")):
         joules = (pair[index] for pair in energy)
         cells = [None if value is None else wording.with_unit(value, "J") for value in joules]
         rows.append(_CostRow(f"Energy per request, {when}", cells))
-    rows.append(_CostRow("Card power", [_power_cell(side) for side in sides]))
+    rows.append(_CostRow("Card power", [_power_cell(candidate) for candidate in candidates]))
     return rows
 
 
-def _fleet_cell(side: Assessment, bill: Bill, given: Assumptions) -> str | None:
-    if side.is_billed_by_token:
+def _fleet_cell(candidate: Assessment, bill: Bill, assumptions: Assumptions) -> str | None:
+    if candidate.is_billed_by_token:
         return "none"
-    return None if bill.servers is None else fleet_sentence(bill, given)
+    return None if bill.servers is None else fleet_sentence(bill, assumptions)
 
 
-def _power_cell(side: Assessment) -> str | None:
-    if not side.card_watts:
+def _power_cell(candidate: Assessment) -> str | None:
+    if not candidate.card_watts:
         return None
-    return f"{wording.number(side.card_watts)} W{_cards_phrase(side, 'for')}, {side.watts_source}"
+    cards = _cards_phrase(candidate, "for")
+    return f"{wording.number(candidate.card_watts)} W{cards}, {candidate.watts_source}"
 
 
-def cost_section(sides: Sequence[Assessment], given: Assumptions) -> Section:
+def cost_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> Section:
     """Tabulates the costs, beside the hosted API's if it has a price and no API is a candidate.
 
     Rows that are unknown throughout are left out, unless that would leave none.
     """
-    api = cost.api_bill(sides, given)
+    api = cost.api_bill(candidates, assumptions)
     with_api = api.per_1000_requests is not None and not any(
-        side.is_billed_by_token for side in sides
+        candidate.is_billed_by_token for candidate in candidates
     )
-    headers = ["", *(side.name for side in sides)]
+    headers = ["", *(candidate.name for candidate in candidates)]
     if with_api:
-        headers.append(api_name(given))
+        headers.append(api_name(assumptions))
     rows = [
         (row.label, [*row.cells, row.hosted_api] if with_api else row.cells)
-        for row in _cost_rows(sides, api, given)
+        for row in _cost_rows(candidates, api, assumptions)
     ]
     shown = [(label, cells) for label, cells in rows if any(cells)] or rows[:2]
     return Section(
@@ -188,101 +221,114 @@ def cost_section(sides: Sequence[Assessment], given: Assumptions) -> Section:
             headers,
             [[label, *(cell or wording.UNKNOWN for cell in cells)] for label, cells in shown],
         ),
-        footnote=f"{WAYS[given.pay]}. Tokenisers differ, so cost per request is the fair figure. "
-        f"{placeholder_note(sides, given)}".strip(),
+        footnote=f"{WAYS[assumptions.pay]}. Tokenisers differ, so cost per request is the "
+        f"fair figure. {placeholder_note(candidates, assumptions)}".strip(),
     )
 
 
-def ways_section(sides: Sequence[Assessment], given: Assumptions) -> Section:
+def ways_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> Section:
+    """Tabulates the monthly cost of renting, of owning, and of paying an API by the token."""
+
     def row(way: Way) -> list[str]:
-        return [WAYS[way], *(monthly(side, way) for side in sides)]
+        return [WAYS[way], *(monthly(candidate, way) for candidate in candidates)]
 
-    def monthly(side: Assessment, way: Way) -> str:
-        if side.is_billed_by_token:
+    def monthly(candidate: Assessment, way: Way) -> str:
+        if candidate.is_billed_by_token:
             return "no servers"
-        amount, price = cost.bill(side, given, way).monthly, cost.price_of(side, given, way)
-        return marked(money(amount, given), price if amount else None)
+        amount, price = (
+            cost.bill(candidate, assumptions, way).monthly,
+            cost.price_of(candidate, assumptions, way),
+        )
+        return marked(money(amount, assumptions), price if amount else None)
 
-    def by_the_token(side: Assessment) -> str:
-        if side.is_billed_by_token:
-            return f"{money(cost.bill(side, given, given.pay).monthly, given)}, at its own price"
-        return money(cost.api_bill(sides, given).monthly, given)
+    def by_the_token(candidate: Assessment) -> str:
+        if candidate.is_billed_by_token:
+            bill = cost.bill(candidate, assumptions, assumptions.pay)
+            return f"{money(bill.monthly, assumptions)}, at its own price"
+        return money(cost.api_bill(candidates, assumptions).monthly, assumptions)
 
-    hourly = (
-        "follows your hourly profile"
-        if given.follows_profile
-        else (f"is at full size for {24 * given.average_share:.3g} hours a day")
-    )
-    gaps = ""
-    if not all(side.card_watts or side.is_billed_by_token for side in sides):
-        gaps += " Owning needs the card's power, which you can enter below."
-    if cost.api_lengths(sides) is None:
-        gaps += " The API needs a request's tokens in and out, which you can enter below."
+    if assumptions.follows_profile:
+        hourly = "follows your hourly profile"
+    else:
+        hourly = f"is at full size for {24 * assumptions.average_share:.3g} hours a day"
+    missing_inputs = ""
+    if not all(candidate.card_watts or candidate.is_billed_by_token for candidate in candidates):
+        missing_inputs += " Owning needs the card's power, which you can enter below."
+    if cost.api_lengths(candidates) is None:
+        missing_inputs += " The API needs a request's tokens in and out, which you can enter below."
     return Section(
         title="Three ways to pay, a month",
         table=Table(
-            ["", *(s.name for s in sides)],
-            [*map(row, WAYS), [api_name(given), *map(by_the_token, sides)]],
+            ["", *(candidate.name for candidate in candidates)],
+            [*map(row, WAYS), [api_name(assumptions), *map(by_the_token, candidates)]],
         ),
         footnote=f"By the hour, the fleet {hourly} and always keeps one server and the spares."
-        + gaps,
+        + missing_inputs,
     )
 
 
-def assumptions_section(sides: Sequence[Assessment], given: Assumptions) -> Section:
-    points = [f"SLA: {given.sla.describe()}, and at most {given.sla.max_failure_rate:.2%} failed."]
-    if given.peak:
-        average = given.peak * given.average_share
+def assumptions_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> Section:
+    """Lists all that the budget assumes: the SLA, traffic, prices and exchange rates."""
+    sla = assumptions.sla
+    points = [f"SLA: {sla.describe()}, and at most {sla.max_failure_rate:.2%} failed."]
+    if assumptions.peak:
+        average = assumptions.peak * assumptions.average_share
         points.append(
-            f"Traffic: {wording.number(given.peak)} req/s at the peak and "
-            f"{wording.number(average)} on average, growing {given.growth_pct:g}% a month. That "
-            f"is {average * cost.SECONDS_A_MONTH:,.0f} requests a month now."
+            f"Traffic: {wording.number(assumptions.peak)} req/s at the peak and "
+            f"{wording.number(average)} on average, growing {assumptions.growth_pct:g}% a month. "
+            f"That is {average * cost.SECONDS_A_MONTH:,.0f} requests a month now."
         )
-    points += profile_points(given)
-    if given.min_accuracy_pct is not None:
+    points += profile_points(assumptions)
+    if assumptions.min_accuracy_pct is not None:
         points.append(
-            f"Accuracy must be at least {given.min_accuracy_pct:g}%, by its 95% interval."
+            f"Accuracy must be at least {assumptions.min_accuracy_pct:g}%, by its 95% interval."
         )
-    if given.tolerated_loss_pts is not None:
+    if assumptions.tolerated_loss_pts is not None:
         points.append(
-            f"Accuracy may be up to {given.tolerated_loss_pts:g} points under the best "
+            f"Accuracy may be up to {assumptions.tolerated_loss_pts:g} points under the best "
             "candidate's, by the 95% interval of their difference."
         )
     points.append(
-        f"Servers run at up to {given.utilisation:.0%} of capacity, "
-        f"with {wording.count(given.spares, 'spare')}."
+        f"Servers run at up to {assumptions.utilisation:.0%} of capacity, "
+        f"with {wording.count(assumptions.spares, 'spare')}."
     )
-    for side in sides:
-        price, monthly = cost.price_in_use(side, given), cost.server_month(side, given, given.pay)
-        if price and side.is_billed_by_token:
-            points.append(
-                _token_prices(side.name, [side.prices[x].money for x in PER_TOKEN], price.basis())
-            )
+    for candidate in candidates:
+        price, monthly = (
+            cost.price_in_use(candidate, assumptions),
+            cost.server_month(candidate, assumptions, assumptions.pay),
+        )
+        if price and candidate.is_billed_by_token:
+            prices = [candidate.prices[kind].money for kind in PER_TOKEN]
+            points.append(_token_prices_sentence(candidate.name, prices, price.basis()))
         elif price and monthly:
-            bought = f"from {price.money} to buy, " * (given.pay == "own")
+            bought = f"from {price.money} to buy, " if assumptions.pay == "own" else ""
             points.append(
-                f"A server{_cards_phrase(side)} for {side.name}: {money(monthly, given)} a month, "
-                f"{bought}{price.basis()}."
+                f"A server{_cards_phrase(candidate)} for {candidate.name}: "
+                f"{money(monthly, assumptions)} a month, {bought}{price.basis()}."
             )
-    if given.pay == "own":
+    if assumptions.pay == "own":
+        kwh_price = Money(assumptions.electricity_price, assumptions.electricity_currency)
         points.append(
-            f"Owning: written off over {given.write_off_months} months, {given.host_watts:g} W for "
-            f"the host, {Money(given.electricity_price, given.electricity_currency)} a kWh and "
-            f"{given.overhead_pct:g}% overhead."
+            f"Owning: written off over {assumptions.write_off_months} months, "
+            f"{assumptions.host_watts:g} W for the host, {kwh_price} a kWh and "
+            f"{assumptions.overhead_pct:g}% overhead."
         )
-    if given.api_input_price is not None and given.api_output_price is not None:
+    if assumptions.api_input_price is not None and assumptions.api_output_price is not None:
         prices = [
-            Money(p, given.api_currency) for p in (given.api_input_price, given.api_output_price)
+            Money(amount, assumptions.api_currency)
+            for amount in (assumptions.api_input_price, assumptions.api_output_price)
         ]
-        points.append(_token_prices("Hosted API", prices, given.api_basis or "assumed"))
-    if given.input_tokens or given.output_tokens:
         points.append(
-            f"Where a run gives no lengths: {wording.number(given.input_tokens)} tokens in and "
-            f"{wording.number(given.output_tokens)} out, assumed."
+            _token_prices_sentence("Hosted API", prices, assumptions.api_basis or "assumed")
         )
-    points.append(f"£1 = ${given.usd_per_gbp:g} = €{given.eur_per_gbp:g}, assumed.")
+    if assumptions.input_tokens or assumptions.output_tokens:
+        points.append(
+            f"Where a run gives no lengths: {wording.number(assumptions.input_tokens)} tokens in "
+            f"and {wording.number(assumptions.output_tokens)} out, assumed."
+        )
+    points.append(f"£1 = ${assumptions.usd_per_gbp:g} = €{assumptions.eur_per_gbp:g}, assumed.")
     return Section(title="Assumptions", points=points)
 
 
-def _token_prices(name: str, prices: Sequence[Money], basis: str) -> str:
+def _token_prices_sentence(name: str, prices: Sequence[Money], basis: str) -> str:
     return f"{name}: {prices[0]} in and {prices[1]} out per million tokens, {basis}."

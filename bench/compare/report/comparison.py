@@ -1,4 +1,4 @@
-"""The analyst's note: verdict, specs, benchmark, cost, and when to choose each."""
+"""Builds a comparison's report: the verdict, specs, benchmark, cost, and when to choose each."""
 
 import itertools
 from collections.abc import Callable
@@ -28,26 +28,34 @@ from bench.stats.capacity import Capacity
 from bench.stats.percentiles import goodput_rps
 from bench.stats.saturation_causes import why_it_saturates
 
-CHANGES = "What would change the answer"
-DOUBTS = "What does not add up"
+CHANGES_TITLE = "What would change the answer"
+DOUBTS_TITLE = "What does not add up"
 OWN_CARDS_HELP = "The capacity of all the servers that your own cards make."
 HEADROOM_HELP = "The tightest latency limit minus the latency."
 
 
 def summary(decision: Decision) -> Report:
-    """The part that fits on the first screen."""
-    field, given, verdict = decision.assessments, decision.question.assumptions, decision.verdict
-    gpus = dict.fromkeys(server.hardware or UNKNOWN_GPU for server in with_servers(field))
-    workloads = dict.fromkeys(run.workload.label for _, run in with_load_tests(field))
-    context = [wording.listed(list(gpus)), wording.listed(list(workloads)), given.sla.describe()]
+    """Returns the part of the report that fits on the first screen, with no charts or sections."""
+    candidates, assumptions, verdict = (
+        decision.assessments,
+        decision.question.assumptions,
+        decision.verdict,
+    )
+    gpus = dict.fromkeys(server.hardware or UNKNOWN_GPU for server in with_servers(candidates))
+    workloads = dict.fromkeys(run.workload.label for _, run in with_load_tests(candidates))
+    context = [
+        wording.listed(list(gpus)),
+        wording.listed(list(workloads)),
+        assumptions.sla.describe(),
+    ]
     return Report(
-        title=" vs ".join(side.name for side in field),
+        title=" vs ".join(candidate.name for candidate in candidates),
         context=" · ".join(filter(None, context)),
         headline=verdict.headline,
         reason=f"{verdict.reason} {verdict.next_step}".strip(),
         caveats=_caveats(decision),
-        cards=[_card(decision, side) for side in field],
-        glossary=wording.glossary(given.sla),
+        cards=[_card(decision, candidate) for candidate in candidates],
+        glossary=wording.glossary(assumptions.sla),
     )
 
 
@@ -56,64 +64,82 @@ def _caveats(decision: Decision) -> list[str]:
     caveats = texts(decision.caveats)
     if decision.doubts:
         doubts = wording.count(len(decision.doubts), "doubt")
-        caveats.append(f"The source's figures raise {doubts}: see “{DOUBTS}”.")
+        caveats.append(f"The source's figures raise {doubts}: see “{DOUBTS_TITLE}”.")
     return caveats
 
 
 def full_report(decision: Decision) -> Report:
+    """Returns the summary with all its charts and sections."""
     return replace(summary(decision), charts=charts(decision), sections=sections(decision))
 
 
-def shown(decision: Decision) -> list[Shown]:
-    """An API that was never measured has nothing to draw."""
-    return [Shown(x.side, x.name, run) for x, run in with_load_tests(decision.assessments)]
+def runs_to_chart(decision: Decision) -> list[Shown]:
+    """Returns the runs to draw on charts. A candidate that has no run is left out."""
+    return [
+        Shown(candidate.side, candidate.name, run)
+        for candidate, run in with_load_tests(decision.assessments)
+    ]
 
 
-def under_load(decision: Decision) -> list[Chart]:
-    """Latency comes first where the SLA limits it, and of that the tightest limit."""
-    question, drawn = decision.question, shown(decision)
-    sla, known = question.assumptions.sla, question.estimates
-    behind = [x._replace(run=known[x.run.id]) for x in drawn if x.run.id in known]
-    found = with_estimates(drawn, behind, sla) if behind else load_charts(drawn, sla)
+def charts_under_load(decision: Decision) -> list[Chart]:
+    """Returns the charts of latency and throughput against load.
+
+    Those that show a limit of the SLA come first, led by the best candidate's tightest limit.
+    """
+    question, drawn = decision.question, runs_to_chart(decision)
+    sla, estimates = question.assumptions.sla, question.estimates
+    estimated = [
+        curve._replace(run=estimates[curve.run.id]) for curve in drawn if curve.run.id in estimates
+    ]
+    unsorted = with_estimates(drawn, estimated, sla) if estimated else load_charts(drawn, sla)
     tightest = decision.ranked[0].tightest
-    first = tightest and latency_curve_key(tightest.limit.metric, tightest.limit.percentile)
-    return sorted(found, key=lambda chart: (not chart.guides, chart.key != first))
+    first_key = tightest and latency_curve_key(tightest.limit.metric, tightest.limit.percentile)
+    return sorted(unsorted, key=lambda chart: (not chart.guides, chart.key != first_key))
 
 
 def charts(decision: Decision) -> list[Chart]:
-    given, sides = decision.question.assumptions, decision.assessments
-    found = [
-        *under_load(decision),
+    """Returns all the report's charts: load, accuracy and cost."""
+    assumptions, candidates = decision.question.assumptions, decision.assessments
+    optional_charts = [
+        *charts_under_load(decision),
         *accuracy.charts(decision),
-        cost_charts.staircase(sides, given),
+        cost_charts.staircase(candidates, assumptions),
         cost_charts.cheaper_map(decision),
-        cost_charts.months_ahead(sides, given) if given.growth_pct else None,
+        cost_charts.months_ahead(candidates, assumptions) if assumptions.growth_pct else None,
     ]
-    return [chart for chart in found if chart]
+    return [chart for chart in optional_charts if chart]
 
 
 def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
-    given = decision.question.assumptions
-    sides = decision.assessments
+    """Returns the report's sections in order, leaving out those that have nothing to say.
+
+    `with_changes` adds what would change the answer, which is slow to work out.
+    """
+    assumptions = decision.question.assumptions
+    candidates = decision.assessments
     points = tipping_points(decision) if with_changes else []
-    found = [
+    optional_sections = [
         *accuracy.sections(decision),
-        _specs(decision),
-        _benchmark(decision),
-        _tuning(decision),
-        budget.cost_section(sides, given),
-        batch_section(sides, given),
-        *(_choose_if(side, decision.rival_of(side), given) for side in decision.assessments),
-        Section(title=CHANGES, points=points) if points else None,
-        Section(title=DOUBTS, points=texts(decision.doubts)) if decision.doubts else None,
-        _answers(decision),
-        budget.assumptions_section(sides, given),
-        _sources(decision),
+        _specs_section(decision),
+        _benchmark_section(decision),
+        _tuning_section(decision),
+        budget.cost_section(candidates, assumptions),
+        batch_section(candidates, assumptions),
+        *(
+            _choose_if_section(candidate, decision.rival_of(candidate), assumptions)
+            for candidate in decision.assessments
+        ),
+        Section(title=CHANGES_TITLE, points=points) if points else None,
+        Section(title=DOUBTS_TITLE, points=texts(decision.doubts)) if decision.doubts else None,
+        _answers_section(decision),
+        budget.assumptions_section(candidates, assumptions),
+        _sources_section(decision),
     ]
-    return [section for section in found if section]
+    return [section for section in optional_sections if section]
 
 
 def headroom_text(headroom: Headroom | None) -> str:
+    """Words how far the latency is below its limit, such as "at least 40 ms"."""
     if headroom is None:
         return "no limit"
     if headroom.ms is None and headroom.at_least_ms is not None:
@@ -121,35 +147,46 @@ def headroom_text(headroom: Headroom | None) -> str:
     return wording.with_unit(headroom.ms, "ms").replace("-", "−")
 
 
-def _card(decision: Decision, side: Assessment) -> Card:
-    given, tightest, rival = decision.question.assumptions, side.tightest, decision.rival_of(side)
-    pace = budget.capacity_figure(side)
-    if side.capacity.value is None and side.passes and side.tokens_per_s:
-        pace = Figure("Throughput", wording.with_unit(side.tokens_per_s, "tokens/s"))
-    if side.capacity.kind == "ceiling":
-        pace = replace(pace, note="Optimistic ceiling.")
-    if side.passes and (lead := advice.pace_lead(side, rival, given)):
-        pace = replace(pace, note=f"{wording.gain(lead.ratio)} throughput. {pace.note}".strip())
+def _card(decision: Decision, candidate: Assessment) -> Card:
+    """Returns a candidate's card: capacity, headroom, servers, cost, and any accuracy."""
+    assumptions, tightest, rival = (
+        decision.question.assumptions,
+        candidate.tightest,
+        decision.rival_of(candidate),
+    )
+    speed = budget.capacity_figure(candidate)
+    if candidate.capacity.value is None and candidate.passes and candidate.tokens_per_s:
+        speed = Figure("Throughput", wording.with_unit(candidate.tokens_per_s, "tokens/s"))
+    if candidate.capacity.kind == "ceiling":
+        speed = replace(speed, note="Optimistic ceiling.")
+    if candidate.passes and (lead := advice.pace_lead(candidate, rival, assumptions)):
+        speed = replace(speed, note=f"{wording.gain(lead.ratio)} throughput. {speed.note}".strip())
     where = f"{tightest.limit.name}, {tightest.latency.where}" if tightest else ""
     headroom = Figure("Headroom", headroom_text(tightest), where, HEADROOM_HELP)
-    if side.passes is False and tightest and tightest.ms and not tightest.is_broken:
+    if candidate.passes is False and tightest and tightest.ms and not tightest.is_broken:
         headroom = replace(headroom, value="none", note="One step passed, but it misses the SLA.")
-    figures = [pace, headroom]
-    figures += budget.priced_figures(side, side.bill, given)
+    figures = [speed, headroom]
+    figures += budget.priced_figures(candidate, candidate.bill, assumptions)
     if accuracy.has_scores(decision.assessments):
-        figures += accuracy.figures(side, given)
-    if found := on_own_cards(side):
-        enough = {True: "; enough", False: "; not enough", None: ""}[found.carries]
-        if found.carries and side.bill.servers and side.bill.servers < found.replicas:
-            enough = f"; {side.bill.servers} would do"
-        total = wording.capacity_figure(replace(side.capacity, value=found.capacity_rps))
-        how = found.layout().capitalize()
-        figures.append(Figure("On your cards", total, how + enough, OWN_CARDS_HELP))
-    won = decision.verdict.winner == side.side
-    return Card(side.side, side.name, _rests_on(side.evidence), figures, won)
+        figures += accuracy.figures(candidate, assumptions)
+    if own_cards := on_own_cards(candidate):
+        enough = {True: "; enough", False: "; not enough", None: ""}[own_cards.carries]
+        if (
+            own_cards.carries
+            and candidate.bill.servers
+            and candidate.bill.servers < own_cards.replicas
+        ):
+            enough = f"; {candidate.bill.servers} would do"
+        total = wording.capacity_figure(replace(candidate.capacity, value=own_cards.capacity_rps))
+        layout = own_cards.layout().capitalize()
+        figures.append(Figure("On your cards", total, layout + enough, OWN_CARDS_HELP))
+    is_winner = decision.verdict.winner == candidate.side
+    return Card(
+        candidate.side, candidate.name, _source_label(candidate.evidence), figures, is_winner
+    )
 
 
-def _rests_on(evidence: Evidence) -> str:
+def _source_label(evidence: Evidence) -> str:
     """Says on a card, in a few words, where its figures come from."""
     if not isinstance(evidence, WithRun):
         return "does not fit" if isinstance(evidence, DoesNotFit) else "list price only"
@@ -165,18 +202,29 @@ def _table(decision: Decision, figures: dict[str, Callable[[Assessment], str | N
     """Makes a row for each figure, except those that no candidate knows."""
     rows = []
     for label, show in figures.items():
-        cells = [show(side) for side in decision.assessments]
+        cells = [show(candidate) for candidate in decision.assessments]
         if any(cells):
             rows.append([label, *(cell or wording.UNKNOWN for cell in cells)])
-    return Table(["", *(side.name for side in decision.assessments)], rows)
+    return Table(["", *(candidate.name for candidate in decision.assessments)], rows)
 
 
-def _specs(decision: Decision) -> Section | None:
-    def spec(show: Callable[[catalogue.Model], str | None]) -> Callable[[Assessment], str | None]:
-        return lambda side: show(m) if (m := catalogue.find_model(side.evidence.model)) else None
+def _specs_section(decision: Decision) -> Section | None:
+    """Tabulates what the catalogue knows of each model, or returns None if it knows nothing."""
 
-    def weights(side: Assessment) -> str | None:
-        model, settings = catalogue.find_model(side.evidence.model), side.evidence.setup.settings
+    def spec(
+        describe: Callable[[catalogue.Model], str | None],
+    ) -> Callable[[Assessment], str | None]:
+        def cell(candidate: Assessment) -> str | None:
+            model = catalogue.find_model(candidate.evidence.model)
+            return describe(model) if model else None
+
+        return cell
+
+    def weights(candidate: Assessment) -> str | None:
+        model, settings = (
+            catalogue.find_model(candidate.evidence.model),
+            candidate.evidence.setup.settings,
+        )
         precision = settings.precision
         if model and precision:
             encoder = 0 if settings.language_model_only else 2 * model.shape.encoder_parameters
@@ -187,77 +235,90 @@ def _specs(decision: Decision) -> Section | None:
     table = _table(
         decision,
         {
-            "Parameters": spec(lambda m: f"{wording.number(m.parameters / 1e9, 2)} billion"),
-            "Context": spec(lambda m: f"{m.shape.context:,} tokens"),
-            "Attention": spec(lambda m: m.shape.attention()),
+            "Parameters": spec(
+                lambda model: f"{wording.number(model.parameters / 1e9, 2)} billion"
+            ),
+            "Context": spec(lambda model: f"{model.shape.context:,} tokens"),
+            "Attention": spec(lambda model: model.shape.attention()),
             "Weights": weights,
-            "KV cache per token": spec(lambda m: f"{m.shape.kv_bytes_per_token / 1024:g} KiB"),
-            "Licence": spec(lambda m: m.licence),
-            "Publisher's statement": spec(lambda m: m.note),
+            "KV cache per token": spec(
+                lambda model: f"{model.shape.kv_bytes_per_token / 1024:g} KiB"
+            ),
+            "Licence": spec(lambda model: model.licence),
+            "Publisher's statement": spec(lambda model: model.note),
         },
     )
     return Section(title="Specs", table=table) if table.rows else None
 
 
-def _meets(side: Assessment) -> str | None:
-    if side.passes is None:
+def _meets_sla(candidate: Assessment) -> str | None:
+    if candidate.passes is None:
         return None
-    if side.evidence.source == "predicted":
-        return "predicted to" if side.passes else "predicted not to"
-    return "yes" if side.passes else "no"
+    if candidate.evidence.source == "predicted":
+        return "predicted to" if candidate.passes else "predicted not to"
+    return "yes" if candidate.passes else "no"
 
 
-def _benchmark(decision: Decision) -> Section:
-    given = decision.question.assumptions
+def _benchmark_section(decision: Decision) -> Section:
+    """Tabulates how each candidate performs against the SLA."""
+    assumptions = decision.question.assumptions
 
-    def capacity(side: Assessment) -> str | None:
-        found = side.capacity
-        return None if found.value is None else wording.capacity_figure(found)
+    def capacity(candidate: Assessment) -> str | None:
+        return (
+            None
+            if candidate.capacity.value is None
+            else wording.capacity_figure(candidate.capacity)
+        )
 
-    def goodput(side: Assessment) -> str | None:
-        step = side.best_step(given.sla)
-        rps = goodput_rps(step, given.sla) if step and side.passes else None
+    def goodput(candidate: Assessment) -> str | None:
+        step = candidate.best_step(assumptions.sla)
+        rps = goodput_rps(step, assumptions.sla) if step and candidate.passes else None
         return None if rps is None else wording.with_unit(rps, "req/s")
 
-    def output(side: Assessment) -> str | None:
-        if not side.passes or side.tokens_per_s is None:
+    def output(candidate: Assessment) -> str | None:
+        if not candidate.passes or candidate.tokens_per_s is None:
             return None
-        return wording.with_unit(side.tokens_per_s, "tokens/s")
+        return wording.with_unit(candidate.tokens_per_s, "tokens/s")
 
     def latency(limit: Limit) -> Callable[[Assessment], str | None]:
-        def show(side: Assessment) -> str | None:
-            found = next((h for h in side.headroom if h.limit == limit), None)
-            if found is None or (found.latency.value is None and found.at_least_ms is None):
+        def cell(candidate: Assessment) -> str | None:
+            headroom = next((room for room in candidate.headroom if room.limit == limit), None)
+            if headroom is None or (
+                headroom.latency.value is None and headroom.at_least_ms is None
+            ):
                 return None
-            ms = found.latency.value or found.latency.high
-            under = "under " if found.latency.value is None else ""
-            figure = f"{under}{wording.number(ms)} ms {found.latency.where}"
-            return f"{figure}; headroom {headroom_text(found)}"
+            ms = headroom.latency.value or headroom.latency.high
+            under = "under " if headroom.latency.value is None else ""
+            figure = f"{under}{wording.number(ms)} ms {headroom.latency.where}"
+            return f"{figure}; headroom {headroom_text(headroom)}"
 
-        return show
+        return cell
 
-    def spare(side: Assessment) -> str | None:
-        if side.spare_rps is None:
+    def spare(candidate: Assessment) -> str | None:
+        if candidate.spare_rps is None:
             return None
-        return f"{wording.number(side.spare_rps)} req/s ({side.spare_pct:.0f}%)"
+        return f"{wording.number(candidate.spare_rps)} req/s ({candidate.spare_pct:.0f}%)"
 
     first_limits: dict[tuple[str, float], Limit] = {}  # two limits on one figure share a row
-    for limit in given.sla.limits:
+    for limit in assumptions.sla.limits:
         first_limits.setdefault((limit.metric, limit.percentile), limit)
     figures: dict[str, Callable[[Assessment], str | None]] = {
-        "Meets the SLA": _meets,
+        "Meets the SLA": _meets_sla,
         "Capacity": capacity,
-        "How sure": lambda side: wording.capacity_range(side.capacity),
-        "Bound by": lambda side: side.capacity.binding,
+        "How sure": lambda candidate: wording.capacity_range(candidate.capacity),
+        "Bound by": lambda candidate: candidate.capacity.binding,
         "Goodput at its best passing step": goodput,
         "Output at its best passing step": output,
         **{limit.name: latency(limit) for limit in first_limits.values()},
         "Fleet capacity beyond your peak": spare,
-        "Why it saturates": lambda side: why_it_saturates(side.run) if side.run else None,
+        "Why it saturates": lambda candidate: (
+            why_it_saturates(candidate.run) if candidate.run else None
+        ),
     }
     measured = [run for run in decision.question.runs if run.source == "measured"]
     notes = [wording.DAY_TO_DAY] if measured else []
-    notes += [wording.FORCED_LENGTH] if any(run.workload.force_length for run in measured) else []
+    if any(run.workload.force_length for run in measured):
+        notes.append(wording.FORCED_LENGTH)
     return Section(
         title="Benchmark",
         table=_table(decision, figures),
@@ -267,7 +328,7 @@ def _benchmark(decision: Decision) -> Section:
 
 
 def _observations(decision: Decision) -> list[str]:
-    """Holds the best candidate and the runner-up against each other, in the order given."""
+    """Compares the best candidate with the runner-up, in the order that they were given."""
     leaders = [decision.assessments[index] for index in sorted(decision.ruling.order[:2])]
     return [
         observation
@@ -276,60 +337,69 @@ def _observations(decision: Decision) -> list[str]:
     ]
 
 
-def _choose_if(side: Assessment, rival: Assessment, given: Assumptions) -> Section:
-    points = [f"{reason}." for reason in advice.reasons_to_choose(side, rival, given)]
-    return Section(title=f"Choose {side.name} if…", owner=side.side, points=points)
+def _choose_if_section(
+    candidate: Assessment, rival: Assessment, assumptions: Assumptions
+) -> Section:
+    points = [f"{reason}." for reason in advice.reasons_to_choose(candidate, rival, assumptions)]
+    return Section(title=f"Choose {candidate.name} if…", owner=candidate.side, points=points)
 
 
-def _answers(decision: Decision) -> Section | None:
+def _answers_section(decision: Decision) -> Section | None:
+    """Tabulates the models' answers to the same sample prompts, if their runs have any."""
+
     def answer_to(prompt: str) -> Callable[[Assessment], str | None]:
-        def show(side: Assessment) -> str | None:
-            answers = side.run.answers if side.run else ()
-            found = next((answer for answer in answers if answer.prompt == prompt), None)
-            return (
-                found.text.strip() + " [cut off]" * (not found.ended_naturally) if found else None
-            )
+        def cell(candidate: Assessment) -> str | None:
+            answers = candidate.run.answers if candidate.run else ()
+            for answer in answers:
+                if answer.prompt == prompt:
+                    text = answer.text.strip()
+                    return text if answer.ended_naturally else f"{text} [cut off]"
+            return None
 
-        return show
+        return cell
 
     prompts = [answer.prompt for run in decision.question.runs for answer in run.answers]
     table = _table(decision, {prompt: answer_to(prompt) for prompt in prompts})
     return Section(title="Answers to the same prompts", table=table) if table.rows else None
 
 
-def _sources(decision: Decision) -> Section:
-    points = [
-        f"{s.name}: run {s.evidence.id}, {wording.source(s.run)}. {s.evidence.credit or ''}".strip()
-        if s.run
-        else f"{s.name}: {s.evidence.credit or wording.UNKNOWN}"
-        for s in decision.assessments
-    ]
+def _sources_section(decision: Decision) -> Section:
+    points = []
+    for candidate in decision.assessments:
+        credit = candidate.evidence.credit
+        if candidate.run:
+            source = f"run {candidate.evidence.id}, {wording.source(candidate.run)}"
+            points.append(f"{candidate.name}: {source}. {credit or ''}".strip())
+        else:
+            points.append(f"{candidate.name}: {credit or wording.UNKNOWN}")
     return Section(title="Sources", points=points)
 
 
-def _tuning(decision: Decision) -> Section | None:
+def _tuning_section(decision: Decision) -> Section | None:
     """Says what tuning changed for each tuned candidate, and what that was worth."""
-    given, points = decision.question.assumptions, []
-    known = {setting.name for setting in SETTINGS}
-    for side, run in with_load_tests(decision.assessments):
-        if not (run.is_tuned and (part := run.part_of)):
+    assumptions, points = decision.question.assumptions, []
+    setting_names = {setting.name for setting in SETTINGS}
+    for candidate, run in with_load_tests(decision.assessments):
+        tuning = run.part_of
+        if not (run.is_tuned and tuning):
             continue
-        took = f"{side.name} was tuned for up to {wording.duration(part.budget_s)}"
-        if not part.gain.is_shown:
-            points.append(f"{took}, and nothing was shown to beat its settings.")
+        opening = f"{candidate.name} was tuned for up to {wording.duration(tuning.budget_s)}"
+        if not tuning.gain.is_shown:
+            points.append(f"{opening}, and nothing was shown to beat its settings.")
             continue
-        changes = ((name, value) for name, value in part.changed.items() if name in known)
+        changes = ((name, value) for name, value in tuning.changed.items() if name in setting_names)
         changed = wording.listed([wording.setting_value(*change) for change in changes])
-        worth = (
-            wording.tuning_gain(part.gain)
-            if part.gain.value
+        gain = (
+            wording.tuning_gain(tuning.gain)
+            if tuning.gain.value
             else "a capacity that the baseline lacked"
         )
-        said = f"{took}. With {changed} it has {worth}."
-        if part.baseline_rps and run.searched_sla == given.sla and side.bill.monthly:
-            untuned = replace(side, capacity=Capacity(kind="typed", value=part.baseline_rps))
-            before = cost.bill(untuned, given, given.pay).monthly
-            price = cost.price_in_use(side, given)
-            said += f" Untuned, its budget would be {marked(money(before, given), price)} a month."
-        points.append(said)
+        sentence = f"{opening}. With {changed} it has {gain}."
+        if tuning.baseline_rps and run.searched_sla == assumptions.sla and candidate.bill.monthly:
+            untuned = replace(candidate, capacity=Capacity(kind="typed", value=tuning.baseline_rps))
+            untuned_bill = cost.bill(untuned, assumptions, assumptions.pay).monthly
+            price = cost.price_in_use(candidate, assumptions)
+            amount = marked(money(untuned_bill, assumptions), price)
+            sentence += f" Untuned, its budget would be {amount} a month."
+        points.append(sentence)
     return Section(title="Tuning", points=points) if points else None

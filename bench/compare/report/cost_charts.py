@@ -1,4 +1,4 @@
-"""Charts of money: against traffic, over the months, and the map of the cheaper model."""
+"""Builds the cost charts: cost against traffic, cost over time, and which model is cheaper."""
 
 import itertools
 import math
@@ -23,13 +23,16 @@ MAX_CROSSOVERS = 6
 MAP_CELLS = 21
 
 
-class Option(NamedTuple):
+class CostCurve(NamedTuple):
+    """A candidate or the hosted API, with its monthly cost as a function of peak req/s."""
+
     name: str
     owner: Owner
     monthly: Callable[[float], float | None]
     predicted: bool = False
 
     def series(self, x: list[float], peaks: Sequence[float], style: Style) -> Series:
+        """Returns the monthly cost at each peak, plotted against `x`."""
         return Series(
             name=f"{self.name}, predicted" if self.predicted else self.name,
             owner=self.owner,
@@ -39,106 +42,137 @@ class Option(NamedTuple):
         )
 
 
-def _options(sides: Sequence[Assessment], given: Assumptions) -> list[Option]:
-    found = [
-        Option(
-            c.name,
-            c.side,
-            partial(cost.monthly_cost, c, given, given.pay),
-            c.capacity.kind == "predicted",
+def _cost_curves(candidates: Sequence[Assessment], assumptions: Assumptions) -> list[CostCurve]:
+    """Returns a curve for each candidate whose cost is known.
+
+    The hosted API gets one too, unless an API is already among the candidates.
+    """
+    curves = [
+        CostCurve(
+            candidate.name,
+            candidate.side,
+            partial(cost.monthly_cost, candidate, assumptions, assumptions.pay),
+            candidate.capacity.kind == "predicted",
         )
-        for c in sides
+        for candidate in candidates
     ]
-    if not any(side.is_billed_by_token for side in sides):
-        found.append(Option("Hosted API", "neutral", partial(cost.api_monthly_cost, sides, given)))
-    return [option for option in found if option.monthly(1.0) is not None]
+    if not any(candidate.is_billed_by_token for candidate in candidates):
+        curves.append(
+            CostCurve(
+                "Hosted API", "neutral", partial(cost.api_monthly_cost, candidates, assumptions)
+            )
+        )
+    return [curve for curve in curves if curve.monthly(1.0) is not None]
 
 
-def _cheapest(options: Sequence[Option], peak: float) -> Option | None:
-    """None for a tie."""
-    first, *rest = sorted(options, key=lambda option: option.monthly(peak) or 0)
+def _cheapest(curves: Sequence[CostCurve], peak: float) -> CostCurve | None:
+    """Returns the curve that is cheapest at this peak, or None for a tie."""
+    first, *rest = sorted(curves, key=lambda curve: curve.monthly(peak) or 0)
     tied = rest and math.isclose(first.monthly(peak) or 0, rest[0].monthly(peak) or 0)
     return None if tied else first
 
 
-def _loads(sides: Sequence[Assessment], given: Assumptions) -> list[float]:
-    """An even spread, and both sides of every stair."""
-    stairs = [c.capacity.for_budget * given.utilisation for c in sides if c.capacity.for_budget]
-    top = max([2 * (given.peak or 1), *(2.2 * stair for stair in stairs)])
-    edges = [s * n for s in stairs if top / s < MAX_STAIRS for n in range(1, math.ceil(top / s))]
-    spread = np.linspace(top / 500, top, 60).tolist()
+def _peaks_to_plot(candidates: Sequence[Assessment], assumptions: Assumptions) -> list[float]:
+    """Returns the peaks to plot: an even spread, and both sides of each step up in servers."""
+    rps_per_server = [
+        candidate.capacity.for_budget * assumptions.utilisation
+        for candidate in candidates
+        if candidate.capacity.for_budget
+    ]
+    highest = max([2 * (assumptions.peak or 1), *(2.2 * rps for rps in rps_per_server)])
+    edges: list[float] = []
+    for rps in rps_per_server:
+        if highest / rps < MAX_STAIRS:
+            edges += [rps * servers for servers in range(1, math.ceil(highest / rps))]
+    spread = np.linspace(highest / 500, highest, 60).tolist()
     return sorted([*spread, *edges, *(edge * JUST_OVER for edge in edges)])
 
 
-def crossovers(options: Sequence[Option], loads: Sequence[float]) -> list[tuple[float, Option]]:
-    """Each load from which another option is the cheapest."""
-    found, leader = [], _cheapest(options, loads[0])
+def crossovers(
+    curves: Sequence[CostCurve], loads: Sequence[float]
+) -> list[tuple[float, CostCurve]]:
+    """Returns each load at which another curve becomes the cheapest, with that curve."""
+    crossings, leader = [], _cheapest(curves, loads[0])
     for before, after in itertools.pairwise(loads):
-        now = _cheapest(options, after)
-        if now is not None and now is not leader:
-            found.append((boundary(partial(_leads, options, now), before, after), now))
-            leader = now
-    return found
+        cheapest = _cheapest(curves, after)
+        if cheapest is not None and cheapest is not leader:
+            crossings.append(
+                (boundary(partial(_is_cheapest, curves, cheapest), before, after), cheapest)
+            )
+            leader = cheapest
+    return crossings
 
 
-def _leads(options: Sequence[Option], option: Option, peak: float) -> bool:
-    return _cheapest(options, peak) is option
+def _is_cheapest(curves: Sequence[CostCurve], curve: CostCurve, peak: float) -> bool:
+    return _cheapest(curves, peak) is curve
 
 
-def _money_axis(given: Assumptions) -> str:
-    return f"Monthly cost ({SYMBOLS[given.currency]})"
+def _money_axis(assumptions: Assumptions) -> str:
+    return f"Monthly cost ({SYMBOLS[assumptions.currency]})"
 
 
-def staircase(sides: Sequence[Assessment], given: Assumptions) -> Chart | None:
-    options = _options(sides, given)
-    if not any(option.owner != "neutral" for option in options):
+def staircase(candidates: Sequence[Assessment], assumptions: Assumptions) -> Chart | None:
+    """Charts monthly cost against peak traffic. It is None if no candidate's cost is known."""
+    curves = _cost_curves(candidates, assumptions)
+    if not any(curve.owner != "neutral" for curve in curves):
         return None
-    loads = _loads(sides, given)
-    series = [option.series(loads, loads, "trace") for option in options]
-    crossed = crossovers(options, loads)
-    if marks := crossed[:MAX_CROSSOVERS]:
+    loads = _peaks_to_plot(candidates, assumptions)
+    series = [curve.series(loads, loads, "trace") for curve in curves]
+    crossings = crossovers(curves, loads)
+    if marks := crossings[:MAX_CROSSOVERS]:
         series.append(
             Series(
                 name="Crossover",
                 owner="neutral",
                 x=[load for load, _ in marks],
-                y=[option.monthly(load) for load, option in marks],
+                y=[curve.monthly(load) for load, curve in marks],
                 style="crosses",
-                labels=[f"{o.name} is cheapest from {wording.number(x)} req/s" for x, o in marks],
+                labels=[
+                    f"{curve.name} is cheapest from {wording.number(load)} req/s"
+                    for load, curve in marks
+                ],
             )
         )
-    more = f"The first {MAX_CROSSOVERS} crossovers are marked." if crossed[MAX_CROSSOVERS:] else ""
+    note = _price_note(curves, candidates, assumptions)
+    if len(crossings) > MAX_CROSSOVERS:
+        note = f"The first {MAX_CROSSOVERS} crossovers are marked. {note}".strip()
     return Chart(
         title="Cost against traffic",
         x_label="Peak traffic (req/s)",
-        y_label=_money_axis(given),
+        y_label=_money_axis(assumptions),
         series=series,
-        guides=[Guide("x", given.peak, "Your peak")] if given.peak else [],
-        note=f"{more} {_price_note(options, sides, given)}".strip(),
+        guides=[Guide("x", assumptions.peak, "Your peak")] if assumptions.peak else [],
+        note=note,
     )
 
 
-def _price_note(options: Sequence[Option], sides: Sequence[Assessment], given: Assumptions) -> str:
-    has_api = given.api_basis and any(option.owner == "neutral" for option in options)
-    api = f"The hosted API is at {given.api_basis}." if has_api else ""
-    return f"{placeholder_note(sides, given)} {api}".strip()
+def _price_note(
+    curves: Sequence[CostCurve], candidates: Sequence[Assessment], assumptions: Assumptions
+) -> str:
+    has_api = assumptions.api_basis and any(curve.owner == "neutral" for curve in curves)
+    api = f"The hosted API is at {assumptions.api_basis}." if has_api else ""
+    return f"{placeholder_note(candidates, assumptions)} {api}".strip()
 
 
-def months_ahead(sides: Sequence[Assessment], given: Assumptions) -> Chart | None:
-    options, peaks = _options(sides, given), cost.peaks_by_month(given, given.months)
-    if not options or not peaks:
+def months_ahead(candidates: Sequence[Assessment], assumptions: Assumptions) -> Chart | None:
+    """Charts monthly cost as traffic grows, and marks when each candidate next needs a server."""
+    curves, peaks = (
+        _cost_curves(candidates, assumptions),
+        cost.peaks_by_month(assumptions, assumptions.months),
+    )
+    if not curves or not peaks:
         return None
     months = [float(month) for month in range(1, len(peaks) + 1)]
-    series = [option.series(months, peaks, "stairs") for option in options]
+    series = [curve.series(months, peaks, "stairs") for curve in curves]
     notes = []
-    for side in sides:
-        if month := cost.next_server_month(side, given):
-            notes.append(f"{side.name} needs another server in month {month}.")
-            y = [cost.monthly_cost(side, given, given.pay, peaks[month - 1])]
+    for candidate in candidates:
+        if month := cost.next_server_month(candidate, assumptions):
+            notes.append(f"{candidate.name} needs another server in month {month}.")
+            y = [cost.monthly_cost(candidate, assumptions, assumptions.pay, peaks[month - 1])]
             series.append(
                 Series(
                     name="Another server due",
-                    owner=side.side,
+                    owner=candidate.side,
                     x=[float(month)],
                     y=y,
                     style="crosses",
@@ -148,35 +182,49 @@ def months_ahead(sides: Sequence[Assessment], given: Assumptions) -> Chart | Non
             )
     notes = notes or ["No further server is due in this time."]
     return Chart(
-        title=f"Cost over time, with traffic growing {given.growth_pct:g}% a month",
+        title=f"Cost over time, with traffic growing {assumptions.growth_pct:g}% a month",
         x_label="Month",
-        y_label=_money_axis(given),
+        y_label=_money_axis(assumptions),
         series=series,
-        note=" ".join([*notes, _price_note(options, sides, given)]).strip(),
+        note=" ".join([*notes, _price_note(curves, candidates, assumptions)]).strip(),
     )
 
 
 def cheaper_map(decision: Decision) -> Chart | None:
-    given = decision.question.assumptions
-    if not (given.sla.limits and given.peak and all(side.price for side in decision.assessments)):
+    """Charts which candidate is cheapest over a grid of peak traffic and latency limit.
+
+    Returns None if a limit, the traffic or a price is missing, or if one answer fills the grid.
+    """
+    assumptions = decision.question.assumptions
+    if not (
+        assumptions.sla.limits
+        and assumptions.peak
+        and all(candidate.price for candidate in decision.assessments)
+    ):
         return None
     binding = {
         limit
-        for side in decision.assessments
-        for limit in binding_limits(side.capacity, given.sla.limits)
+        for candidate in decision.assessments
+        for limit in binding_limits(candidate.capacity, assumptions.sla.limits)
     }
-    limit = next((limit for limit in given.sla.limits if limit in binding), given.sla.limits[0])
+    limit = next(
+        (limit for limit in assumptions.sla.limits if limit in binding), assumptions.sla.limits[0]
+    )
     limits = (limit.ms * np.geomspace(1 / 3, 3, MAP_CELLS)).tolist()
-    peaks = (given.peak * np.geomspace(1 / 10, 10, MAP_CELLS)).tolist()
+    peaks = (assumptions.peak * np.geomspace(1 / 10, 10, MAP_CELLS)).tolist()
     rows = cheaper_by_limit_and_traffic(decision.question, limit, limits, peaks)
     if len({cell for row in rows for cell in row}) < 2:
         return None
-    sides = decision.assessments
-    keys = [*(side.side for side in sides), "same", None]
-    legend: list[tuple[str, Owner | None]] = [(side.name, side.side) for side in sides]
-    nobody = "Neither" if len(sides) == 2 else "None"
+    candidates = decision.assessments
+    keys = [*(candidate.side for candidate in candidates), "same", None]
+    legend: list[tuple[str, Owner | None]] = [
+        (candidate.name, candidate.side) for candidate in candidates
+    ]
+    nobody = "Neither" if len(candidates) == 2 else "None"
     legend += [("Same bill", "neutral"), (f"{nobody} known to pass", None)]
-    unweighed = "Accuracy is not weighed. " * any(side.score for side in sides)
+    unweighed = (
+        "Accuracy is not weighed. " if any(candidate.score for candidate in candidates) else ""
+    )
     return Chart(
         title="Which model is cheaper",
         x_label="Peak traffic (req/s)",
@@ -184,11 +232,15 @@ def cheaper_map(decision: Decision) -> Chart | None:
         grid=Grid(peaks, limits, [[keys.index(cell) for cell in row] for row in rows], legend),
         series=[
             Series(
-                name="You are here", owner="neutral", x=[given.peak], y=[limit.ms], style="crosses"
+                name="You are here",
+                owner="neutral",
+                x=[assumptions.peak],
+                y=[limit.ms],
+                style="crosses",
             )
         ],
         log_x=True,
         log_y=True,
         note="By the budget figure, among the models known to pass at that limit. "
-        f"{unweighed}{placeholder_note(sides, given)}".strip(),
+        f"{unweighed}{placeholder_note(candidates, assumptions)}".strip(),
     )

@@ -1,4 +1,4 @@
-"""A decision as the command line's JSON. Unknown is null."""
+"""Converts a decision to the JSON that the command line prints. An unknown figure is null."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,65 +18,76 @@ from bench.stats.accuracy import accuracy
 
 
 def decision_json(decision: Decision) -> dict[str, Any]:
-    given, verdict = decision.question.assumptions, decision.verdict
-    each = [candidate_json(side, given) for side in decision.assessments]
-    sides = decision.assessments
-    task = _task_json(sides, decision.question.task)
-    if task:
-        each = [own | _accuracy_json(side, given) for own, side in zip(each, sides, strict=True)]
-    if any(side.safety for side in sides):
-        each = [own | {"safety": _score_json(x.safety)} for own, x in zip(each, sides, strict=True)]
-    pair = {"winner": verdict.winner, "a": each[0], "b": each[1]} if len(each) == 2 else {}
-    api = cost.api_bill(sides, given)
-    return (
-        pair
-        | task
-        | {
-            "winner_index": decision.ruling.winner,
-            "ranking": list(decision.ruling.order),
-            "tied": sorted(decision.ruling.tied),
-            "outcome": verdict.outcome,
-            "verdict": str(verdict),
-            "warnings": texts(decision.notes),
-            "notes": [note.to_dict() for note in decision.notes],
-            "sla": str(given.sla),
-            "peak_rps": given.peak,
-            "currency": given.currency,
-            "hosted_api_monthly_cost": api.monthly,
-            "hosted_api_basis": (given.api_basis or "an assumed price") if api.monthly else None,
-            "candidates": each,
-        }
-    )
+    """Returns the verdict and every candidate's figures.
 
-
-def candidate_json(side: Assessment, given: Assumptions) -> dict[str, Any]:
-    tightest, bill, price = side.tightest, side.bill, cost.price_in_use(side, given)
-    predicted, own = side.evidence.source == "predicted", on_own_cards(side)
+    A comparison of exactly two also has them under "a" and "b", and names its "winner" so.
+    """
+    assumptions, verdict = decision.question.assumptions, decision.verdict
+    candidates = decision.assessments
+    task = _task_json(candidates, decision.question.task)
+    has_safety = any(candidate.safety for candidate in candidates)
+    rows = []
+    for candidate in candidates:
+        row = candidate_json(candidate, assumptions)
+        if task:
+            row |= _accuracy_json(candidate, assumptions)
+        if has_safety:
+            row["safety"] = _score_json(candidate.safety)
+        rows.append(row)
+    pair = {"winner": verdict.winner, "a": rows[0], "b": rows[1]} if len(rows) == 2 else {}
+    api = cost.api_bill(candidates, assumptions)
     return {
-        "id": side.evidence.id,
-        "run": side.evidence.id,
-        "model": side.evidence.model,
-        "precision": side.evidence.setup.settings.precision,
-        "thinking": thinking.spelt_out(side.evidence.model, side.evidence.setup).thinking,
-        "thinking_share": thinking.share_of(side.run) if side.run else None,
-        "hardware": side.hardware,
-        "name": side.name,
-        "source": side.evidence.source,
-        "tuned": side.is_tuned,
-        "credit": side.evidence.credit,
-        "passes": None if predicted else side.passes,
-        "predicted_to_pass": side.passes if predicted else None,
-        "capacity_rps": plain(side.capacity),
-        "output_tokens_per_s": side.tokens_per_s,
+        **pair,
+        **task,
+        "winner_index": decision.ruling.winner,
+        "ranking": list(decision.ruling.order),
+        "tied": sorted(decision.ruling.tied),
+        "outcome": verdict.outcome,
+        "verdict": str(verdict),
+        "warnings": texts(decision.notes),
+        "notes": [note.to_dict() for note in decision.notes],
+        "sla": str(assumptions.sla),
+        "peak_rps": assumptions.peak,
+        "currency": assumptions.currency,
+        "hosted_api_monthly_cost": api.monthly,
+        "hosted_api_basis": (assumptions.api_basis or "an assumed price") if api.monthly else None,
+        "candidates": rows,
+    }
+
+
+def candidate_json(candidate: Assessment, assumptions: Assumptions) -> dict[str, Any]:
+    """Returns one candidate's set-up, capacity, headroom and costs."""
+    tightest, bill, price = (
+        candidate.tightest,
+        candidate.bill,
+        cost.price_in_use(candidate, assumptions),
+    )
+    predicted, own_cards = candidate.evidence.source == "predicted", on_own_cards(candidate)
+    return {
+        "id": candidate.evidence.id,
+        "run": candidate.evidence.id,
+        "model": candidate.evidence.model,
+        "precision": candidate.evidence.setup.settings.precision,
+        "thinking": thinking.spelt_out(candidate.evidence.model, candidate.evidence.setup).thinking,
+        "thinking_share": thinking.share_of(candidate.run) if candidate.run else None,
+        "hardware": candidate.hardware,
+        "name": candidate.name,
+        "source": candidate.evidence.source,
+        "tuned": candidate.is_tuned,
+        "credit": candidate.evidence.credit,
+        "passes": None if predicted else candidate.passes,
+        "predicted_to_pass": candidate.passes if predicted else None,
+        "capacity_rps": plain(candidate.capacity),
+        "output_tokens_per_s": candidate.tokens_per_s,
         "headroom_ms": tightest.ms if tightest else None,
         "headroom_limit": str(tightest.limit) if tightest else None,
         "headroom_at": tightest.latency.where if tightest else None,
-        "headroom_rps": side.spare_rps,
-        "headroom_pct": side.spare_pct,
-        "quality": side.quality,
-        "server_price": side.price,
+        "headroom_rps": candidate.spare_rps,
+        "headroom_pct": candidate.spare_pct,
+        "quality": candidate.quality,
+        "server_price": candidate.price,
         "price_origin": price.origin if price else None,
-        "own_cards": own._asdict() if own else None,
+        "own_cards": own_cards._asdict() if own_cards else None,
         "servers": bill.servers,
         "servers_at_best": bill.lowest_servers,
         "monthly_cost": bill.monthly,
@@ -87,17 +98,22 @@ def candidate_json(side: Assessment, given: Assumptions) -> dict[str, Any]:
     }
 
 
-def _task_json(sides: Sequence[Assessment], task: str) -> dict[str, Any]:
-    """Nothing without a task. The differences are of the first against each other."""
-    task = task or next((side.score.task for side in sides if side.score), "")
-    differences = (accuracy_difference(sides[0], side) for side in sides[1:])
-    return {"task": task, "differences": [x and x._asdict() for x in differences]} if task else {}
+def _task_json(candidates: Sequence[Assessment], task: str) -> dict[str, Any]:
+    """Returns the task's name, and how the first candidate's accuracy differs from each other's.
+
+    It is empty if there is no task.
+    """
+    task = task or next((candidate.score.task for candidate in candidates if candidate.score), "")
+    if not task:
+        return {}
+    differences = (accuracy_difference(candidates[0], candidate) for candidate in candidates[1:])
+    return {"task": task, "differences": [gap._asdict() if gap else None for gap in differences]}
 
 
-def _accuracy_json(side: Assessment, given: Assumptions) -> dict[str, Any]:
-    value, low, high = per_1000_correct(side, given) or (None, None, None)
+def _accuracy_json(candidate: Assessment, assumptions: Assumptions) -> dict[str, Any]:
+    value, low, high = per_1000_correct(candidate, assumptions) or (None, None, None)
     return {
-        "accuracy": _score_json(side.score),
+        "accuracy": _score_json(candidate.score),
         "cost_per_1000_correct": value,
         "cost_per_1000_correct_low": low,
         "cost_per_1000_correct_high": high,
@@ -105,9 +121,9 @@ def _accuracy_json(side: Assessment, given: Assumptions) -> dict[str, Any]:
 
 
 def _score_json(score: Score | None) -> dict[str, Any] | None:
-    if score is None or (found := accuracy(score)) is None:
+    if score is None or (estimate := accuracy(score)) is None:
         return None
-    return found._asdict() | {
+    return estimate._asdict() | {
         "evaluation": score.evaluation,
         "marked": score.marked,
         "correct": score.count("correct"),

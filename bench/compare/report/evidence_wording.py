@@ -20,7 +20,11 @@ def rests_on(candidate: Candidate) -> str:
     details = (
         settings.precision,
         thinking.trait(run),
-        *(x.trait(settings) for x in (*ADVANCED_SETTINGS, ENGINE_ARGS) if x.value(settings)),
+        *(
+            setting.trait(settings)
+            for setting in (*ADVANCED_SETTINGS, ENGINE_ARGS)
+            if setting.value(settings)
+        ),
         hardware.name_of(run.setup),
         run.workload.label,
     )
@@ -34,6 +38,7 @@ def rests_on(candidate: Candidate) -> str:
 
 
 def why_no_evidence(missing: Missing) -> str:
+    """Says which model, workload and hardware have no evidence, and why."""
     setup = missing.setup
     where = f"at {setup.endpoint}" if setup.endpoint else f"on {setup.gpu or 'an unknown GPU'}"
     return (

@@ -1,4 +1,4 @@
-"""The leaderboard as a table and a chart."""
+"""Presents the leaderboard of stored runs as a headline, a table, a chart and JSON."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from bench.core.document import Chart, Series, Table
 from bench.core.money import SYMBOLS
 from bench.core.note import texts
 
-TIED_NAMED = 3
+MAX_TIES_NAMED = 3
 
 
 def board_summary(entries: Sequence[RankedRow], by: Ranking) -> tuple[str, list[str]]:
@@ -30,9 +30,9 @@ def _headline(entries: Sequence[RankedRow], by: Ranking) -> str:
     if not has_a_leader(entries, by):
         return "Nothing here has a price yet." if unpriced else "No run gives that figure yet."
     if tied := [f"{entry.name} on {entry.gpu}" for entry in entries if entry.tied]:
-        named = tied[:TIED_NAMED]
-        if len(tied) > TIED_NAMED:
-            named.append(f"{len(tied) - TIED_NAMED:,} more")
+        named = tied[:MAX_TIES_NAMED]
+        if len(tied) > MAX_TIES_NAMED:
+            named.append(f"{len(tied) - MAX_TIES_NAMED:,} more")
         return f"No clear first among {wording.listed(named)}."
     first = f"{passing[0].name} on {passing[0].gpu}"
     if unpriced:
@@ -41,44 +41,59 @@ def _headline(entries: Sequence[RankedRow], by: Ranking) -> str:
 
 
 def board_table(
-    entries: Sequence[RankedRow], given: Assumptions, by: Ranking | None = None
+    entries: Sequence[RankedRow], assumptions: Assumptions, by: Ranking | None = None
 ) -> Table:
+    """Tabulates the ranking. "=1" marks a tie for first, and ◆ the Pareto front."""
     rows = []
     for place, entry in enumerate(entries, 1):
-        side, price = entry.assessment, cost.price_in_use(entry.assessment, given)
-        capacity = wording.capacity_figure(side.capacity)
-        source = "vendor's claim" if side.claims.by_vendor else side.evidence.source
-        has_place = side.passes and (by != "cost" or side.price)
+        candidate, price = entry.assessment, cost.price_in_use(entry.assessment, assumptions)
+        capacity = wording.capacity_figure(candidate.capacity)
+        source = "vendor's claim" if candidate.claims.by_vendor else candidate.evidence.source
+        if entry.tied:
+            rank = "=1"
+        elif candidate.passes and (by != "cost" or candidate.price):
+            rank = str(place)
+        else:
+            rank = "–"
         stated = " (a source's price)" if price and price.origin == "stated" else ""
-        monthly = money(side.bill.monthly, given)
+        monthly = money(candidate.bill.monthly, assumptions)
         rows.append(
             [
-                "=1" if entry.tied else str(place) if has_place else "–",
-                entry.name + " ◆" * entry.on_front,
+                rank,
+                f"{entry.name} ◆" if entry.on_front else entry.name,
                 entry.gpu,
-                "misses the SLA" if side.passes is False else capacity,
-                wording.number(side.tokens_per_s if side.passes else None),
-                wording.number(side.bill.servers),
-                marked(monthly, price) + stated if side.bill.monthly else monthly,
-                f"{source}: {side.evidence.id}",
+                "misses the SLA" if candidate.passes is False else capacity,
+                wording.number(candidate.tokens_per_s if candidate.passes else None),
+                wording.number(candidate.bill.servers),
+                marked(monthly, price) + stated if candidate.bill.monthly else monthly,
+                f"{source}: {candidate.evidence.id}",
             ]
         )
     return Table(["", "Model", "GPU", "Capacity", "Tokens/s", "Servers", "A month", "Source"], rows)
 
 
-def board_rows(entries: Sequence[RankedRow], given: Assumptions) -> list[dict[str, Any]]:
+def board_rows(entries: Sequence[RankedRow], assumptions: Assumptions) -> list[dict[str, Any]]:
+    """Returns each entry's figures, as they appear in JSON."""
     return [
-        candidate_json(entry.assessment, given) | {"tied": entry.tied, "on_front": entry.on_front}
+        candidate_json(entry.assessment, assumptions)
+        | {"tied": entry.tied, "on_front": entry.on_front}
         for entry in entries
     ]
 
 
-def board_json(entries: Sequence[RankedRow], given: Assumptions, by: Ranking) -> dict[str, Any]:
+def board_json(
+    entries: Sequence[RankedRow], assumptions: Assumptions, by: Ranking
+) -> dict[str, Any]:
     headline, caveats = board_summary(entries, by)
-    return {"verdict": headline, "warnings": caveats, "candidates": board_rows(entries, given)}
+    return {
+        "verdict": headline,
+        "warnings": caveats,
+        "candidates": board_rows(entries, assumptions),
+    }
 
 
-def pareto_chart(entries: Sequence[RankedRow], given: Assumptions) -> Chart:
+def pareto_chart(entries: Sequence[RankedRow], assumptions: Assumptions) -> Chart:
+    """Charts capacity against monthly cost, with a line through the Pareto front."""
     series = []
     for name, on_front in (("Pareto front", True), ("Others", False)):
         points = sorted(
@@ -99,9 +114,9 @@ def pareto_chart(entries: Sequence[RankedRow], given: Assumptions) -> Chart:
             )
     return Chart(
         title="Capacity against cost",
-        x_label=f"Monthly cost at your traffic ({SYMBOLS[given.currency]})",
+        x_label=f"Monthly cost at your traffic ({SYMBOLS[assumptions.currency]})",
         y_label="Capacity of one server (req/s)",
         series=series,
         note="On the front (◆ in the table), nothing else is both as cheap and as capable. "
-        f"{placeholder_note([entry.assessment for entry in entries], given)}".strip(),
+        f"{placeholder_note([entry.assessment for entry in entries], assumptions)}".strip(),
     )

@@ -1,4 +1,4 @@
-"""The catalogue on one card, as a sentence and a row for each model and precision."""
+"""Words the shortlist: how each model of the catalogue, at each precision, does on one GPU."""
 
 import math
 from collections.abc import Sequence
@@ -20,13 +20,17 @@ from bench.stats.capacity import Capacity
 
 
 class Row(NamedTuple):
+    """One model at one precision, with its memory fit and its best evidence on the GPU."""
+
     model: catalogue.Model
     precision: Precision
     fit: Fit | None
     standing: Assessment | None = None
+    """How its evidence does against the SLA, before any price. None if it has no evidence."""
     entry: RankedRow | None = None
+    """Its priced place in the ranking, if it is ranked."""
     estimate: Capacity | None = None
-    """Sizeup's own, beside a claim."""
+    """Sizeup's own estimate, where the evidence is someone else's claim."""
     remark: str = ""
     """Why it is not ranked."""
 
@@ -36,10 +40,20 @@ class Row(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.model.name}, {PRECISION.trait(EngineSettings(precision=self.precision))}"
+        return f"{self.model.name}, {self._precision_label}"
+
+    @property
+    def name_in_a_list(self) -> str:
+        """The name without its comma, which would read as a separator."""
+        return f"{self.model.name} {self._precision_label}"
+
+    @property
+    def _precision_label(self) -> str | None:
+        return PRECISION.trait(EngineSettings(precision=self.precision))
 
     @property
     def doubted(self) -> bool:
+        """Whether its claimed capacity lies outside Sizeup's own estimate."""
         claimed = self.standing and self.standing.capacity.value
         return self.estimate is not None and is_outside_estimate(claimed or None, self.estimate)
 
@@ -52,8 +66,11 @@ class Row(NamedTuple):
         return bool(self.entry and self.entry.assessment.passes)
 
 
-class Line(NamedTuple):
-    """Each pair is a figure and its note."""
+class ShortlistLine(NamedTuple):
+    """The texts that the `shortlisted` macro of parts.html shows for one row.
+
+    The shares are of the memory that the engine may use. Each pair is a figure and its note.
+    """
 
     rank: str
     name: str
@@ -64,60 +81,79 @@ class Line(NamedTuple):
     cost: tuple[str, str]
 
 
-def summary(rows: Sequence[Row], gpu: str, given: Assumptions) -> tuple[str, str, list[str]]:
-    """A headline, its reason and the caveats."""
+def summary(rows: Sequence[Row], gpu: str, assumptions: Assumptions) -> tuple[str, str, list[str]]:
+    """Returns the shortlist's headline, the reason for it, and its caveats."""
     passing = [row for row in rows if row.passes]
     fitting = {row.model.key for row in rows if row.fit and row.fit.fits}
-    fit = f"{len(fitting)} of {len({row.model.key for row in rows})} models fit the {gpu}."
-    fit = fit if any(row.fit for row in rows) else ""
+    fit = ""
+    if any(row.fit for row in rows):
+        fit = f"{len(fitting)} of {len({row.model.key for row in rows})} models fit the {gpu}."
     if not passing:
         return "Nothing here is known to meet this SLA.", f"{fit} Loosen it, or benchmark some.", []
     tied = [row for row in passing if row.entry and row.entry.tied]
-    first = f"{passing[0].name} ranks first{', on a claim' * passing[0].doubted}"
+    leader = passing[0]
     if tied:
-        first = f"The top {len(tied)} are too close to call"
+        headline = f"The top {len(tied)} are too close to call."
+    elif leader.doubted:
+        headline = f"{leader.name} ranks first, on a claim."
+    else:
+        headline = f"{leader.name} ranks first."
+    reason = fit
     largest = max(passing, key=lambda row: row.model.parameters)
-    also = f" The largest that meets the SLA is {largest.name}." * (largest is not passing[0])
-    if passing[0].doubted:
-        also += f" By Sizeup's own figures, {max(passing, key=_own_rps).name} serves the most."
-    sides = [row.entry.assessment for row in passing if row.entry]
-    caveats = shortlist_caveats(sides, any(row.doubted for row in passing), given)
-    return f"{first}.", f"{fit}{also}".strip(), texts(caveats)
+    if largest is not leader:
+        reason += f" The largest that meets the SLA is {largest.name}."
+    if leader.doubted:
+        fastest = max(passing, key=_trusted_rps)
+        reason += f" By Sizeup's own figures, {fastest.name} serves the most."
+    candidates = [row.entry.assessment for row in passing if row.entry]
+    caveats = shortlist_caveats(candidates, any(row.doubted for row in passing), assumptions)
+    return headline, reason.strip(), texts(caveats)
 
 
-def _own_rps(row: Row) -> float:
-    found = row.estimate if row.doubted else row.standing and row.standing.capacity
-    return found.value if found and found.value else -math.inf
+def _trusted_rps(row: Row) -> float:
+    """Returns a row's capacity, with Sizeup's estimate in place of a doubted claim."""
+    capacity = row.estimate if row.doubted else row.standing and row.standing.capacity
+    return capacity.value if capacity and capacity.value else -math.inf
 
 
-def lines(rows: Sequence[Row], given: Assumptions) -> list[Line]:
-    return [_line(row, place, given) for place, row in enumerate(rows, 1)]
+def lines(rows: Sequence[Row], assumptions: Assumptions) -> list[ShortlistLine]:
+    """Words each row for display, in the order given."""
+    return [_line(row, place, assumptions) for place, row in enumerate(rows, 1)]
 
 
-def _line(row: Row, place: int, given: Assumptions) -> Line:
-    rank = "–" if not row.passes else "=1" if row.entry and row.entry.tied else str(place)
-    if row.fit is None:
-        return Line(rank, row.name, None, 0, "memory unknown", _capacity(row), _cost(row, given))
-    fit, room = row.fit, row.fit.allowed_gib
-    memory = f"{fit.needed_gib:.1f} of {room:.1f} GiB"
-    memory += f"; {wording.count(fit.sequences, 'request')} at once" if fit.fits else ""
-    shares = (min(1, gib / room) for gib in (fit.weights_gib, fit.needed_gib))
-    return Line(
-        rank, row.name, next(shares), next(shares), memory, _capacity(row), _cost(row, given)
+def _line(row: Row, place: int, assumptions: Assumptions) -> ShortlistLine:
+    if not row.passes:
+        rank = "–"
+    elif row.entry and row.entry.tied:
+        rank = "=1"
+    else:
+        rank = str(place)
+    capacity_cell, cost_cell = _capacity_cell(row), _cost_cell(row, assumptions)
+    fit = row.fit
+    if fit is None:
+        return ShortlistLine(rank, row.name, None, 0, "memory unknown", capacity_cell, cost_cell)
+    memory = f"{fit.needed_gib:.1f} of {fit.allowed_gib:.1f} GiB"
+    if fit.fits:
+        memory += f"; {wording.count(fit.sequences, 'request')} at once"
+    weights_share = min(1, fit.weights_gib / fit.allowed_gib)
+    needed_share = min(1, fit.needed_gib / fit.allowed_gib)
+    return ShortlistLine(
+        rank, row.name, weights_share, needed_share, memory, capacity_cell, cost_cell
     )
 
 
-def _capacity(row: Row) -> tuple[str, str]:
-    side = row.standing
-    if side is None or side.run is None:
+def _capacity_cell(row: Row) -> tuple[str, str]:
+    """Returns the row's capacity in words, and a note on where it comes from."""
+    candidate = row.standing
+    if candidate is None or candidate.run is None:
         return "does not fit" if row.is_too_big else "no evidence", row.remark
     if row.remark:
         return "not ranked", row.remark
-    run, figure = side.run, wording.capacity_figure(side.capacity)
+    run, figure = candidate.run, wording.capacity_figure(candidate.capacity)
     is_predicted = run.source == "predicted"
-    if side.passes is False:
+    if candidate.passes is False:
         figure = "predicted to miss" if is_predicted else "misses the SLA"
-    elif is_predicted and side.capacity.kind == "unknown":
+    elif is_predicted and candidate.capacity.kind == "unknown":
         figure = "may miss the SLA at any load"
     source = "vendor's claim" if run.claims.by_vendor else wording.source(run)
     if is_predicted:
@@ -129,12 +165,13 @@ def _capacity(row: Row) -> tuple[str, str]:
     return figure, source
 
 
-def _cost(row: Row, given: Assumptions) -> tuple[str, str]:
+def _cost_cell(row: Row, assumptions: Assumptions) -> tuple[str, str]:
+    """Returns the row's monthly cost in words, and a note on its servers and price."""
     if row.entry is None or row.entry.assessment.bill.servers is None:
         return "", ""
-    bill, price = row.entry.assessment.bill, cost.price_in_use(row.entry.assessment, given)
+    bill, price = row.entry.assessment.bill, cost.price_in_use(row.entry.assessment, assumptions)
     servers = wording.count(row.entry.assessment.bill.servers, "server")
     if bill.monthly is None or price is None:
         return servers, "needs a price"
     basis = "" if price.origin == "yours" else f"; {price.basis()}"
-    return f"{money(bill.monthly, given)} a month", servers + basis
+    return f"{money(bill.monthly, assumptions)} a month", servers + basis

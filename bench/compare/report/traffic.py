@@ -1,47 +1,65 @@
-"""What was understood of a traffic profile, in words and as a chart."""
+"""Describes an uploaded traffic profile, in words and as a chart."""
 
 from bench import wording
 from bench.core.assumptions import Assumptions, ProfileDetail
 from bench.core.document import Chart, Series
 
-_SPANS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+_TIME_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
-def _detail(given: Assumptions) -> ProfileDetail:
-    hours = given.hourly_requests
-    return given.profile_detail or ProfileDetail(
-        window_s=3600, span_s=3600 * len(hours), outline=tuple(x / max(hours) for x in hours)
+def _detail(assumptions: Assumptions) -> ProfileDetail:
+    """Returns the profile's detail, or builds it from the hourly figures if there is none."""
+    hours = assumptions.hourly_requests
+    return assumptions.profile_detail or ProfileDetail(
+        window_s=3600,
+        span_s=3600 * len(hours),
+        outline=tuple(requests / max(hours) for requests in hours),
     )
 
 
-def _span(seconds: float) -> str:
-    noun, size = next((x for x in _SPANS if seconds >= x[1]), _SPANS[-1])
+def _largest_unit(seconds: float, at_least: int = 1) -> tuple[str, int]:
+    """Returns the name and length of the largest unit of time that fits so many times."""
+    for noun, size in _TIME_UNITS:
+        if seconds >= at_least * size:
+            return noun, size
+    return _TIME_UNITS[-1]
+
+
+def _duration_text(seconds: float) -> str:
+    noun, size = _largest_unit(seconds)
     amount = wording.number(seconds / size)
-    return f"{amount} {noun}{'' if amount == '1' else 's'}"
+    return f"{amount} {noun}" if amount == "1" else f"{amount} {noun}s"
 
 
-def profile_points(given: Assumptions) -> list[str]:
-    """The first gives the peak and its window. Empty with no profile."""
-    if not given.has_profile:
+def profile_points(assumptions: Assumptions) -> list[str]:
+    """Returns a sentence on the profile's peak, followed by any notes on how it was read.
+
+    The list is empty if there is no profile.
+    """
+    if not assumptions.has_profile:
         return []
-    detail, peak = _detail(given), wording.number(given.peak)
-    opening, window = f"A profile of {_span(detail.span_s)}", _span(detail.window_s)
-    if given.profile_hides_peak:
+    detail, peak = _detail(assumptions), wording.number(assumptions.peak)
+    opening, window = (
+        f"A profile of {_duration_text(detail.span_s)}",
+        _duration_text(detail.window_s),
+    )
+    if assumptions.profile_hides_peak:
         return [
-            f"{opening}, whose busiest {window} averages {wording.number(given.busiest_rps)} "
+            f"{opening}, whose busiest {window} averages {wording.number(assumptions.busiest_rps)} "
             f"req/s. That is too coarse to show a peak, so {peak} req/s is assumed: a peak factor "
-            f"of {given.peak_factor:g}.",
+            f"of {assumptions.peak_factor:g}.",
             *detail.notes,
         ]
     return [f"{opening}, peaking at {peak} req/s over {window}.", *detail.notes]
 
 
-def profile_chart(given: Assumptions) -> Chart:
-    detail = _detail(given)
-    noun, size = next((x for x in _SPANS if detail.span_s >= 3 * x[1]), _SPANS[-1])
+def profile_chart(assumptions: Assumptions) -> Chart:
+    """Charts the profile's request rate over time."""
+    detail = _detail(assumptions)
+    noun, size = _largest_unit(detail.span_s, at_least=3)
     # The last value is repeated, to give its stair a width.
-    rps = [share * given.busiest_rps for share in (*detail.outline, *detail.outline[-1:])]
-    x = [n * detail.span_s / size / len(detail.outline) for n in range(len(rps))]
+    rps = [share * assumptions.busiest_rps for share in (*detail.outline, *detail.outline[-1:])]
+    x = [index * detail.span_s / size / len(detail.outline) for index in range(len(rps))]
     return Chart(
         title="Your traffic",
         x_label=f"{noun.capitalize()}s from the start",

@@ -1,4 +1,7 @@
-"""Before and after a what-if, both from the simulator, so that only the change shows."""
+"""Tabulates capacity and cost before and after a what-if.
+
+Both columns come from the simulator, so that only the change shows and not the simulator's error.
+"""
 
 from bench import wording
 from bench.compare.assessment import Assessment
@@ -6,55 +9,65 @@ from bench.compare.decision import Decision
 from bench.compare.report.amounts import money
 from bench.core.document import Section, Table
 
-SAME_FOOTING = 1.1
+BASELINE_TOLERANCE = 1.1
+"""The largest ratio of simulated to real capacity, either way, that needs no remark."""
 
 
 def before_and_after(evidence: Decision, before: Decision, after: Decision) -> Section:
-    given = after.question.assumptions
+    """Tabulates two simulated decisions. `evidence` is the decision on the real runs."""
+    assumptions = after.question.assumptions
 
-    def capacity(side: Assessment) -> str:
-        if side.passes is False:
+    def capacity(candidate: Assessment) -> str:
+        if candidate.passes is False:
             return "misses the SLA"
-        return wording.capacity_figure(side.capacity, marks_prediction=False)
+        return wording.capacity_figure(candidate.capacity, marks_prediction=False)
 
     pairs = list(zip(before.assessments, after.assessments, strict=True))
     rows = [
         ["Capacity", *(f"{capacity(old)} → {capacity(new)}" for old, new in pairs)],
-        ["Change", *(_change(old, new) for old, new in pairs)],
-        ["Servers", *(" → ".join(wording.number(x.bill.servers) for x in two) for two in pairs)],
-        ["A month", *(" → ".join(money(x.bill.monthly, given) for x in two) for two in pairs)],
+        ["Change", *(_capacity_change(old, new) for old, new in pairs)],
+        [
+            "Servers",
+            *(
+                " → ".join(wording.number(candidate.bill.servers) for candidate in pair)
+                for pair in pairs
+            ),
+        ],
+        [
+            "A month",
+            *(
+                " → ".join(money(candidate.bill.monthly, assumptions) for candidate in pair)
+                for pair in pairs
+            ),
+        ],
     ]
     return Section(
         title="Before and after, both predicted",
-        table=Table(["", *(side.name for side in evidence.assessments)], rows),
-        points=_unlike_footing(evidence, before),
+        table=Table(["", *(candidate.name for candidate in evidence.assessments)], rows),
+        points=_baseline_notes(evidence, before),
         footnote="Servers are counted from the low end of the predicted band, before and after.",
     )
 
 
-def _ratio(old: Assessment, new: Assessment) -> float | None:
-    was, now = old.capacity.value, new.capacity.value
-    return now / was if was and now is not None else None
-
-
-def _change(old: Assessment, new: Assessment) -> str:
-    if (ratio := _ratio(old, new)) is None:
+def _capacity_change(old: Assessment, new: Assessment) -> str:
+    if not old.capacity.value or new.capacity.value is None:
         return wording.UNKNOWN
+    ratio = new.capacity.value / old.capacity.value
     return "none" if abs(ratio - 1) < 0.005 else f"{ratio - 1:+.0%}".replace("-", "−")
 
 
-def _unlike_footing(evidence: Decision, before: Decision) -> list[str]:
-    """For each model whose "before" is not what the verdict above shows."""
-    found = []
-    for known, old in zip(evidence.assessments, before.assessments, strict=True):
-        real, simulated = known.capacity.value, old.capacity.value
-        if real and simulated and max(real / simulated, simulated / real) > SAME_FOOTING:
-            found.append(
-                f"{known.name} starts from Sizeup's estimate, and not from the claimed "
+def _baseline_notes(evidence: Decision, before: Decision) -> list[str]:
+    """Returns a note for each model whose simulated "before" differs from its real evidence."""
+    notes = []
+    for candidate, old in zip(evidence.assessments, before.assessments, strict=True):
+        real, simulated = candidate.capacity.value, old.capacity.value
+        if real and simulated and max(real / simulated, simulated / real) > BASELINE_TOLERANCE:
+            notes.append(
+                f"{candidate.name} starts from Sizeup's estimate, and not from the claimed "
                 f"{wording.number(real)} req/s."
             )
         elif bool(real) != bool(simulated):
-            found.append(
-                f"{known.name}: only one of the simulator and its evidence has a capacity."
+            notes.append(
+                f"{candidate.name}: only one of the simulator and its evidence has a capacity."
             )
-    return found
+    return notes
