@@ -17,10 +17,10 @@ from bench.core.note import texts
 from bench.export.downloads import DOWNLOADS
 from bench.export.workbook import budget_workbook
 from bench.service.pricing import with_typed_capacities
-from bench.ui import controls, extras, fields, nav, prices, sharing, show
+from bench.ui import controls, extras, fields, nav, prices, sharing, show, tabs
 from bench.ui.question_bar import question_bar
 
-space = nav.begin("Budget")
+space = nav.begin(nav.BUDGET)
 draft = space.draft
 with st.container(gap="xsmall"):
     question_bar(space)
@@ -85,9 +85,10 @@ with left, st.container(gap="xsmall"):
     excel = ("sizeup-budget.xlsx", DOWNLOADS[".xlsx"].mime, workbook)
     sharing.downloads("Download the budget", {"Excel workbook": excel})
 
-title, tab = extras.tabs(space, "budget_tab", ["Ways to pay", "Batch", "Details"])
-with tab:
-    if title == "Ways to pay":
+offered_tabs = [tabs.WAYS_TO_PAY, tabs.BATCH, tabs.DETAILS]
+open_tab, tab_body = extras.tab_bar(space, tabs.BUDGET_PARAMETER, offered_tabs)
+with tab_body:
+    if open_tab == tabs.WAYS_TO_PAY:
         show.sections([budget.ways_section(sides, given)])
         show.line("Enter your quotes for the other ways below. Each is kept for its hardware.")
         rent, own, api = st.columns(3, border=True)
@@ -105,7 +106,7 @@ with tab:
             show.line("Hosted API", "title")
             prices.hosted_api(draft, given)
             controls.request_lengths(draft)
-    elif title == "Batch":
+    elif open_tab == tabs.BATCH:
         answer, inputs = st.columns([8, 4], gap="medium")
         with inputs:
             controls.batch(draft)

@@ -17,6 +17,7 @@ from bench.ui import (
     nav,
     prices,
     show,
+    tabs,
     task_form,
     tuning,
 )
@@ -27,7 +28,7 @@ from bench.ui.set_up import set_up
 from bench.ui.share_form import share_form
 from bench.ui.what_if import what_if
 
-space = nav.begin("Compare")
+space = nav.begin(nav.COMPARE)
 with st.container(gap="xsmall"):
     question_bar(space, with_examples=True)
 task_details = st.container()
@@ -69,28 +70,25 @@ with right:
         if question:
             prices.servers(space.draft, prices.hardware_of(candidates))
 
-titles = [
-    "Recommendation",
-    *["Accuracy"] * bool(task),
-    "Charts",
-    "Set-up",
-    "What if",
-    "Tune",
-    "Deploy",
-    "Share",
-]
-title, tab = extras.tabs(space, "tab", titles if decision else ["Set-up", "Tune"])
-with tab:
-    if title == "Tune":
+if decision:
+    offered_tabs = [tabs.RECOMMENDATION]
+    if task:
+        offered_tabs.append(tabs.ACCURACY)
+    offered_tabs += [tabs.CHARTS, tabs.SET_UP, tabs.WHAT_IF, tabs.TUNE, tabs.DEPLOY, tabs.SHARE]
+else:
+    offered_tabs = [tabs.SET_UP, tabs.TUNE]
+open_tab, tab_body = extras.tab_bar(space, tabs.COMPARE_PARAMETER, offered_tabs)
+with tab_body:
+    if open_tab == tabs.TUNE:
         tuning.tab(space, plan)
-    elif title == "Set-up" or not (question and decision):
+    elif open_tab == tabs.SET_UP or not (question and decision):
         set_up(space, plan)
-    elif title == "Accuracy":
+    elif open_tab == tabs.ACCURACY:
         accuracy.tab(space, question, decision)
-    elif title == "Charts":
+    elif open_tab == tabs.CHARTS:
         charts = comparison.charts(decision)[len(first) :]
         show.charts([*charts, speed_trade_off(comparison.runs_to_chart(decision))], "compare")
-    elif title == "Recommendation":
+    elif open_tab == tabs.RECOMMENDATION:
         with st.expander("Priorities", key="priorities", on_change="rerun") as priorities:
             if priorities.open:
                 controls.priorities(space.draft)
@@ -102,9 +100,9 @@ with tab:
                 )
         show.sections(comparison.sections(decision, with_changes=False))
         show.line(report.glossary)
-    elif title == "What if":
+    elif open_tab == tabs.WHAT_IF:
         what_if(space, decision)
-    elif title == "Deploy":
+    elif open_tab == tabs.DEPLOY:
         deploy_tab(space, decision)
     else:
         share_form(space, question, report.title)

@@ -1,25 +1,28 @@
 """All that is stored: runs, evaluations, jobs and links, and the way to bring in more."""
 
 from bench.core.hosts import cluster_address
-from bench.ui import extras, job_panel, nav, sharing
+from bench.ui import extras, job_panel, nav, sharing, tabs
 from bench.ui.evaluations import stored_evaluations
 from bench.ui.import_forms import import_forms
 from bench.ui.library import host_list, stored_runs
 
-space = nav.begin("Library")
-titles = ["Runs", "Evaluations", "Jobs", *["Hosts"] * bool(cluster_address()), "Links", "Import"]
-title, tab = extras.tabs(space, "library_tab", titles)
-with tab:
-    if title == "Runs":
+space = nav.begin(nav.LIBRARY)
+offered_tabs = [tabs.RUNS, tabs.EVALUATIONS, tabs.JOBS]
+if cluster_address():
+    offered_tabs.append(tabs.HOSTS)
+offered_tabs += [tabs.LINKS, tabs.IMPORT]
+open_tab, tab_body = extras.tab_bar(space, tabs.LIBRARY_PARAMETER, offered_tabs)
+with tab_body:
+    if open_tab == tabs.RUNS:
         stored_runs(space)
-    elif title == "Evaluations":
+    elif open_tab == tabs.EVALUATIONS:
         stored_evaluations(space)
-    elif title == "Jobs":
+    elif open_tab == tabs.JOBS:
         job_panel.active_jobs()
         job_panel.earlier_jobs(space)
-    elif title == "Hosts":
+    elif open_tab == tabs.HOSTS:
         host_list()
-    elif title == "Links":
+    elif open_tab == tabs.LINKS:
         sharing.link_list()
     else:
         import_forms(space)

@@ -2,17 +2,21 @@
 
 import streamlit as st
 
-from bench.ui import extras, nav
+from bench.ui import extras, nav, tabs
 from bench.ui.fit_form import will_it_fit
 from bench.ui.leaderboard import leaderboard
 from bench.ui.question_bar import question_bar
 from bench.ui.shortlist import shortlist
 
-TABS = {"On your GPU": shortlist, "Every stored set-up": leaderboard, "Will it fit": will_it_fit}
+DRAW_TAB = {
+    tabs.ON_YOUR_GPU: shortlist,
+    tabs.LEADERBOARD: leaderboard,
+    tabs.WILL_IT_FIT: will_it_fit,
+}
 
-space = nav.begin("Shortlist")
+space = nav.begin(nav.SHORTLIST)
 with st.container(gap="xsmall"):
     question_bar(space, with_models=False)
-title, tab = extras.tabs(space, "shortlist_tab", list(TABS))
-with tab:
-    TABS[title](space)
+open_tab, tab_body = extras.tab_bar(space, tabs.SHORTLIST_PARAMETER, list(DRAW_TAB))
+with tab_body:
+    DRAW_TAB[open_tab](space)

@@ -14,6 +14,7 @@ from bench.ui.server import library
 from bench.ui.state import Workspace
 
 PAGE = 50
+ALL_OUTCOMES = "all"
 WITH_LOCATIONS = "Include endpoints, folder paths and host names"
 NONE_YET = (
     "There are no evaluations yet. Score the answers from Compare or with `sizeup evaluate`, or "
@@ -93,15 +94,18 @@ def _answers(whole: EvaluationWithAnswers) -> None:
     if not any(one.reply.text for one in whole.answers):
         show.note("Only the marks are here. A bundle holds the answers if its maker chose so.")
     present = {one.mark.outcome for one in whole.answers}
-    options = ["All", *(name for outcome, name in report.OUTCOMES.items() if outcome in present)]
+    labels = {ALL_OUTCOMES: "All"}
+    labels |= {outcome: label for outcome, label in report.OUTCOMES.items() if outcome in present}
     left, right = st.columns(2)
-    wanted = left.selectbox("Answers", options, key=f"marks-of-{key}")
-    found = [x for x in whole.answers if wanted in ("All", report.OUTCOMES[x.mark.outcome])]
+    wanted = left.selectbox(
+        "Answers", list(labels), format_func=labels.__getitem__, key=f"marks-of-{key}"
+    )
+    found = [answer for answer in whole.answers if wanted in (ALL_OUTCOMES, answer.mark.outcome)]
     start = right.selectbox(
         "Page",
         range(0, len(found), PAGE),
         format_func=lambda at: f"{at + 1:,} to {min(at + PAGE, len(found)):,} of {len(found):,}",
-        key=f"page-of-{key}-{wanted}",
+        key=f"page-of-{key}-{labels[wanted]}",
     )
     table = report.answers(whole, found[start or 0 :][:PAGE])
     # A grid shows every cell as plain text, and a long one in full when it is opened.

@@ -12,6 +12,7 @@ from bench.core.errors import InputError, check_range
 from bench.formats.typed_numbers import typed_number
 from bench.ui import fields, nav, show
 from bench.ui.state import Workspace
+from bench.ui.tabs import Tab
 
 
 def keep(space: Workspace, name: str, value: object) -> None:
@@ -50,8 +51,9 @@ def choice(
     default: str = "",
     **settings: Any,
 ) -> str:
-    if settings.get("accept_new_options") and name in space.extras:
-        options = {**options, space.extras[name]: space.extras[name]}
+    typed = space.extras.get(name)
+    if settings.get("accept_new_options") and typed is not None and typed not in options:
+        options = {**options, typed: typed}
     value = chosen(space, name, options, default)
     fields.select(space.draft, name, label, options, value, partial(keep, space, name), **settings)
     return value
@@ -102,9 +104,22 @@ def several(space: Workspace, name: str, label: str, options: Sequence[str]) -> 
     return values
 
 
-def tabs(space: Workspace, name: str, titles: Sequence[str]) -> tuple[str, DeltaGenerator]:
-    """The open one's title and container. The others are not worked out."""
-    opening = next((title for title in titles if title == nav.opening_tab()), "")
-    value = chosen(space, name, {title: title for title in titles}, opening)
-    found = st.tabs(titles, **fields.bound(space.draft, name, value, partial(keep, space, name)))
-    return value, found[titles.index(value)]
+def tab_bar(space: Workspace, name: str, tabs: Sequence[Tab]) -> tuple[Tab, DeltaGenerator]:
+    """Shows a row of tabs, and returns the open one with its container.
+
+    The caller draws only that tab, so the others cost nothing.
+    """
+    by_key = {tab.key: tab for tab in tabs}
+    default = nav.opening_tab()
+    if default is None or default not in tabs:
+        default = tabs[0]
+    open_tab = by_key.get(space.extras.get(name, ""), default)
+    # Streamlit identifies a tab by its title.
+    key_by_title = {tab.title: tab.key for tab in tabs}
+
+    def change(title: str) -> None:
+        keep(space, name, key_by_title.get(title))
+
+    tie = fields.bound(space.draft, name, open_tab.title, change)
+    containers = st.tabs(list(key_by_title), **tie)
+    return open_tab, containers[tabs.index(open_tab)]

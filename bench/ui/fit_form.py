@@ -128,4 +128,4 @@ def _speed(space: Workspace, subject: Subject, settings: EngineSettings) -> None
     )
     if st.button("Add it to the comparison", disabled=len(selection.specs) == MAX_CANDIDATES):
         space.ask(selection._replace(specs=tuple(dict.fromkeys((*selection.specs, spec)))))
-        nav.switch(space, "Compare")
+        nav.switch(space, nav.COMPARE)

@@ -23,13 +23,15 @@ from bench.formats.results.plain_table import TEMPLATE
 from bench.formats.results.reading import Reading, latencies, text
 from bench.report.step_details import stated_setup, steps_table
 from bench.service import evaluations, runs
-from bench.ui import actions, extras, fields, nav, show
+from bench.ui import actions, extras, fields, nav, show, tabs
 from bench.ui.server import library
 from bench.ui.set_up import precision_names
 from bench.ui.state import Workspace
 
 NO_MODEL = "a model that the files do not name"
-UNSAID = "Not given"
+NOT_GIVEN = "Not given"
+"""The value in the address for a name that the user left out. It must never change."""
+NOT_GIVEN_LABEL = "Not given"
 ORIGINS = {"files": "Files", "folder": "A folder", "claim": "A published claim"}
 DROPS_KEPT = 4
 CAUSES_SHOWN = 20
@@ -104,9 +106,10 @@ def _understand(_files: Sequence[File], digest: str) -> Understood:
 def _name_box(
     space: Workspace, name: str, label: str, stated: str | None, known: list[str]
 ) -> str | None:
-    options = {x: x for x in (stated or UNSAID, *known)}
+    options = {stated: stated} if stated else {NOT_GIVEN: NOT_GIVEN_LABEL}
+    options |= {option: option for option in known}
     picked = extras.choice(space, name, label, options, accept_new_options=True)
-    return None if picked == UNSAID else text(picked)
+    return None if picked == NOT_GIVEN else text(picked)
 
 
 def _model_box(space: Workspace, stated: str | None, key: str) -> str | None:
@@ -157,7 +160,8 @@ def _preview(found: Understood, space: Workspace) -> None:
         if listed := [run for run in ready if not run.is_trial]:
             _open(listed, space)
         elif wholes:
-            space.extras |= {"library_tab": "Evaluations", "evaluation": wholes[0].evaluation.id}
+            space.extras[tabs.LIBRARY_PARAMETER] = tabs.EVALUATIONS.key
+            space.extras["evaluation"] = wholes[0].evaluation.id
         st.rerun()
 
 
@@ -226,11 +230,11 @@ def _details(run: Run, is_here: bool) -> None:
 def _open(imported: Sequence[Run], space: Workspace) -> None:
     """Two runs or more go straight to a verdict."""
     if len(imported) == 1:
-        space.extras |= {"library_tab": "Runs", "run": imported[0].id}
+        space.extras |= {tabs.LIBRARY_PARAMETER: tabs.RUNS.key, "run": imported[0].id}
         st.rerun()
     has_latency = all(run.steps[0].latency_ms for run in imported if run.steps)
     space.compare([run.id for run in imported], None if has_latency else Sla())
-    nav.switch(space, "Compare")
+    nav.switch(space, nav.COMPARE)
 
 
 def _claim_form(space: Workspace) -> None:
@@ -243,9 +247,9 @@ def _claim_form(space: Workspace) -> None:
     setup, pace, speed = st.columns(3)
     with setup:
         model, gpu = _model_box(space, None, "claim"), _gpu_box(space, None, "claim")
-        precisions = {UNSAID: UNSAID, **precision_names()}
+        precisions = {NOT_GIVEN: NOT_GIVEN_LABEL, **precision_names()}
         picked: Any = extras.choice(space, "claim_precision", "Precision", precisions)
-        precision = None if picked == UNSAID else picked
+        precision = None if picked == NOT_GIVEN else picked
         titles = {workload.title: workload.title for workload in catalogue.workloads().values()}
         workload = extras.choice(space, "claim_workload", "Workload", titles)
         credit = extras.text(space, "claim_credit", "Where it was published", max_chars=300)

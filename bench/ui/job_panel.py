@@ -14,7 +14,7 @@ from bench.report.load_charts import Shown, load_charts
 from bench.service import jobs, queue_wait, saved_inputs, selections, tuning
 from bench.service.jobs import Job
 from bench.tune.report import so_far
-from bench.ui import actions, address, nav, show
+from bench.ui import actions, address, nav, show, tabs
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library, require_operator
 from bench.ui.state import Workspace
@@ -161,9 +161,9 @@ def earlier_jobs(space: Workspace) -> None:
             with st.container(horizontal=True, vertical_alignment="bottom"):
                 if len(run_ids) > 1 and st.button("Compare these runs", key=f"open-{job.id}"):
                     space.compare(run_ids, job.order.sla)
-                    nav.switch(space, "Compare")
+                    nav.switch(space, nav.COMPARE)
                 if len(run_ids) == 1:
-                    opened = {"library_tab": "Runs", "run": run_ids[0]}
+                    opened = {tabs.LIBRARY_PARAMETER: tabs.RUNS.key, "run": run_ids[0]}
                     st.button("Open its run", f"open-{job.id}", None, space.extras.update, [opened])
                 if job.state != "finished":
                     _resume_button(job, {})

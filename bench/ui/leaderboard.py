@@ -40,7 +40,7 @@ def leaderboard(space: Workspace) -> None:
             for count in dict.fromkeys(n for n in (2, min(len(sides), 8)) if 2 <= n <= len(sides)):
                 top = [sides[:count]]
                 if st.button(f"Compare the top {count}", on_click=space.compare_ranked, args=top):
-                    nav.switch(space, "Compare")
+                    nav.switch(space, nav.COMPARE)
     show.table(leaderboard_table.board_table(entries[:ROWS_SHOWN], given, by))
     if entries[ROWS_SHOWN:]:
         show.line(f"The first {ROWS_SHOWN} of {len(entries):,}. `sizeup rank` lists them all.")

@@ -18,7 +18,13 @@ from bench.ui.evaluations import WITH_LOCATIONS
 from bench.ui.server import library
 from bench.ui.state import Workspace
 
-FILTERS = ("Model", "GPU", "Workload", "Source")
+FILTERS = {
+    "only_model": "Model",
+    "only_gpu": "GPU",
+    "only_workload": "Workload",
+    "only_source": "Source",
+}
+"""Each filter's query parameter, and the column of `run_list.row` that it filters."""
 
 
 def stored_runs(space: Workspace) -> None:
@@ -27,10 +33,10 @@ def stored_runs(space: Workspace) -> None:
     with first:
         search = extras.text(space, "search", "Search", placeholder="any word of a run")
     filters = {}
-    for name, column in zip(FILTERS, columns, strict=True):
+    for (parameter, name), column in zip(FILTERS.items(), columns, strict=True):
         with column:
             values = run_list.values_of(stored.values(), name)
-            filters[name] = extras.several(space, f"only_{name.lower()}", name, values)
+            filters[name] = extras.several(space, parameter, name, values)
     found = {run.id: run for run in run_list.matching(stored.values(), search, filters)}
     with st.container():
         if found:

@@ -1,45 +1,66 @@
 """The four pages, the addresses that they had before, and the bar that leads to them."""
 
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import streamlit as st
 from streamlit.navigation.page import Page
 
-from bench.ui import show, state
+from bench.ui import show, state, tabs
 from bench.ui.server import is_signed_in
 from bench.ui.state import Workspace
 
-PAGES = ("Compare", "Budget", "Shortlist", "Library")
-FORMER = {
-    "measure": ("Compare", "Set-up"),
-    "share": ("Compare", "Share"),
-    "leaderboard": ("Shortlist", "Every stored set-up"),
-    "fit": ("Shortlist", "Will it fit"),
-    "import": ("Library", "Import"),
+
+class AppPage(NamedTuple):
+    """A page of the app. Only its title can be reworded without changing behaviour."""
+
+    key: str
+    """Names its script, its path in the address, and its link's container in the bar."""
+    title: str
+
+    @property
+    def script(self) -> str:
+        return f"pages/{self.key.lower()}.py"
+
+
+COMPARE = AppPage(key="Compare", title="Compare")
+BUDGET = AppPage(key="Budget", title="Budget")
+SHORTLIST = AppPage(key="Shortlist", title="Shortlist")
+LIBRARY = AppPage(key="Library", title="Library")
+REPORT = AppPage(key="Report", title="Report")
+PAGES_IN_BAR = (COMPARE, BUDGET, SHORTLIST, LIBRARY)
+PATH_ALIASES = {
+    "measure": (COMPARE, tabs.SET_UP),
+    "share": (COMPARE, tabs.SHARE),
+    "leaderboard": (SHORTLIST, tabs.LEADERBOARD),
+    "fit": (SHORTLIST, tabs.WILL_IT_FIT),
+    "import": (LIBRARY, tabs.IMPORT),
 }
-"""Each former address is a page that opens on one of its tabs."""
+"""Paths that bookmarks from earlier releases use. Each opens a page on one of its tabs."""
 
 
-def _script(name: str) -> str:
-    return f"pages/{name.lower()}.py"
-
-
-def _page(name: str) -> Page:
-    return st.Page(_script(name), title=name, default=name == PAGES[0])
+def _streamlit_page(page: AppPage) -> Page:
+    return st.Page(page.script, title=page.title, default=page == COMPARE)
 
 
 def chosen_page() -> Page:
-    former = [st.Page(_script(x), title=x, url_path=path) for path, (x, _) in FORMER.items()]
-    page = st.navigation([*map(_page, (*PAGES, "Report")), *former], position="hidden")
-    st.session_state.path = page.url_path
-    return page
+    """Registers every path with Streamlit, and returns the page that the address names."""
+    pages = [_streamlit_page(page) for page in (*PAGES_IN_BAR, REPORT)]
+    for path, (page, _) in PATH_ALIASES.items():
+        pages.append(st.Page(page.script, title=page.title, url_path=path))
+    chosen = st.navigation(pages, position="hidden")
+    st.session_state.path = chosen.url_path
+    return chosen
 
 
-def opening_tab() -> str | None:
-    return FORMER.get(st.session_state.path, (None, None))[1]
+def opening_tab() -> tabs.Tab | None:
+    """Returns the tab that the current path opens, if that path is an alias."""
+    if st.session_state.path not in PATH_ALIASES:
+        return None
+    _, tab = PATH_ALIASES[st.session_state.path]
+    return tab
 
 
-def begin(name: str) -> Workspace:
+def begin(current: AppPage) -> Workspace:
     """The start of every operator's page. Callbacks have made their edits by now."""
     space = state.workspace()
     query = space.query()
@@ -48,15 +69,16 @@ def begin(name: str) -> Workspace:
         space.keep_awaited_fresh(query)
     with st.container(key="bar", horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.html('<span class="su-product">Sizeup</span>', width="content")
-        for other in PAGES:
-            with st.container(key=f"{'here' if other == name else 'to'}-{other}", width="content"):
+        for page in PAGES_IN_BAR:
+            prefix = "here" if page == current else "to"
+            with st.container(key=f"{prefix}-{page.key}", width="content"):
                 # A link that carries the address makes one step of history, and opens in a new tab.
-                st.page_link(_page(other), query_params=query)
+                st.page_link(_streamlit_page(page), query_params=query)
         if is_signed_in():
             st.html('<a href="sign-out" target="_self">Sign out</a>', width="content")
     show.problems(space.draft)
     return space
 
 
-def switch(space: Workspace, name: str) -> NoReturn:
-    st.switch_page(_page(name), query_params=space.query())
+def switch(space: Workspace, page: AppPage) -> NoReturn:
+    st.switch_page(_streamlit_page(page), query_params=space.query())

@@ -19,7 +19,7 @@ from bench.service.run_tasks import repeat_command
 from bench.service.tuning import stored as stored_tunings
 from bench.stats.capacity import capacity
 from bench.stats.saturation_causes import why_it_saturates
-from bench.ui import actions, job_panel, nav, show, tuning
+from bench.ui import actions, job_panel, nav, show, tabs, tuning
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library
 from bench.ui.set_up import time_budget
@@ -68,7 +68,7 @@ def _buttons(run: Run, space: Workspace) -> None:
             if not twin and st.button(against, key=f"compare-{place}-{run.id}"):
                 selection = selections.spelt_out(space.selection, library().runs())
                 space.ask_of_evidence(selection.with_spec(place, CandidateSpec(model=run.id)))
-                nav.switch(space, "Compare")
+                nav.switch(space, nav.COMPARE)
         if run.built_in or run.state == "running":
             return
         if run.source == "measured":
@@ -117,7 +117,7 @@ def _measure_longer(run: Run, space: Workspace) -> None:
         show.line(f"{whose}: {sla.describe()}.")
         if st.button("Start", type="primary", key=f"start-{run.id}"):
             actions.start_job(order_to_extend(run, sla, budget_s), typed_keys=typed_keys)
-            space.extras["library_tab"] = "Jobs"
+            space.extras[tabs.LIBRARY_PARAMETER] = tabs.JOBS.key
             st.rerun()
 
 

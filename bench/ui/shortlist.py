@@ -68,14 +68,14 @@ def _buttons(space: Workspace, ticked: Sequence[Row]) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         if st.button("Compare them", type="primary", disabled=not ready):
             space.ask_of_evidence(selection)
-            nav.switch(space, "Compare")
+            nav.switch(space, nav.COMPARE)
         can_start = plan and plan.missing and not plan.problem
         if st.button("Benchmark them", disabled=not can_start) and plan and can_start:
             with show.bad_input():
                 benchmark.start(space, plan, plan.missing)
-                nav.switch(space, "Compare")
+                nav.switch(space, nav.COMPARE)
         if plan is None:
             show.line(f"Tick 2 to {MAX_CANDIDATES} of them; {len(ticked)} so far.")
         else:
-            names = wording.listed([row.name.replace(",", "") for row in ticked])
+            names = wording.listed([row.name_in_a_list for row in ticked])
             show.line(f"{names}. {plan.problem or benchmark.about(space, plan)}")

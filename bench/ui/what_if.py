@@ -24,7 +24,7 @@ from bench.service import benchmark_plan, estimates, jobs
 from bench.service import what_if as service
 from bench.service.predictions import order_to_test
 from bench.stats.predicted_band import saturation_rps
-from bench.ui import actions, show
+from bench.ui import actions, show, tabs
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library
 from bench.ui.state import Workspace
@@ -80,8 +80,9 @@ def _use(space: Workspace, made: Sequence[Run], upload: Upload) -> None:
     if upload.trace:
         space.take_peak(peak_of(upload.trace))
     space.compare([run.id for run in made])
-    for name in [name for name in space.extras if name.startswith("if_") or name == "tab"]:
-        del space.extras[name]
+    for name in list(space.extras):
+        if name.startswith("if_") or name == tabs.COMPARE_PARAMETER:
+            del space.extras[name]
     st.rerun()
 
 

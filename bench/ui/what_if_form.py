@@ -25,6 +25,8 @@ ARRIVALS = {
     "spike": "With a spike",
     "trace": "As in my trace",
 }
+LENGTH_LABELS = {"prompt": "Prompt tokens", "answer": "Answer tokens"}
+LENGTH_CAP_LABELS = {"prompt": "Cap prompts at", "answer": "Cap answers at"}
 MAX_RATE = 10_000.0
 
 
@@ -41,13 +43,14 @@ def question_form(space: Workspace, known: Workload, usual_rps: float) -> Asked 
     with arrive:
         kind = extras.choice(space, "if_arrivals", "Requests arrive", ARRIVALS)
     capped = kind == "trace"
+    labels = LENGTH_CAP_LABELS if capped else LENGTH_LABELS
     lengths = []
-    for column, what, least, now in (
+    for column, part, least, now in (
         (prompt, "prompt", MIN_INPUT_TOKENS, known.input_tokens),
         (answer, "answer", 1, known.with_thinking(0).output_tokens),
     ):
-        name = f"if_{what}{'_cap' * capped}"
-        label = f"Cap {what}s at" if capped else f"{what.capitalize()} tokens"
+        name = f"if_{part}_cap" if capped else f"if_{part}"
+        label = labels[part]
         with column:
             unset = "no cap" if capped else f"{wording.number(now)}, as now"
             lengths.append(extras.count(space, name, label, least, MAX_TOKENS, placeholder=unset))
