@@ -1,4 +1,4 @@
-"""Sizeup's entry point: `streamlit run app.py`."""
+"""Starts Sizeup's web app: `streamlit run app.py`."""
 
 import streamlit as st
 
@@ -6,6 +6,7 @@ from bench.ui import callbacks, nav, server, show
 
 
 def main() -> None:
+    """Draws the page that the address names. Streamlit calls it on every rerun."""
     st.set_page_config(page_title="Sizeup", layout="wide")
     show.style()
     page = nav.chosen_page()
@@ -14,7 +15,7 @@ def main() -> None:
 
 
 callbacks.catch_errors()
-# A callable and not a script, or a deep link would run its page without passing through here.
+# `main` is passed as a callable. With a script, a deep link would run its page and skip `main`.
 app = st.App(
     main,
     lifespan=server.lifespan,

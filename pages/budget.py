@@ -1,4 +1,4 @@
-"""Servers and money, from the evidence or from a typed-in capacity."""
+"""Shows the Budget page: servers and cost, from the evidence or from a typed-in capacity."""
 
 from functools import partial
 
@@ -20,101 +20,116 @@ from bench.service.pricing import with_typed_capacities
 from bench.ui import controls, extras, fields, nav, prices, sharing, show, tabs
 from bench.ui.question_bar import question_bar
 
-space = nav.begin(nav.BUDGET)
-draft = space.draft
+workspace = nav.begin(nav.BUDGET)
+draft = workspace.draft
 with st.container(gap="xsmall"):
-    question_bar(space)
+    question_bar(workspace)
 left, right = st.columns([8, 4], gap="medium")
 with left, st.spinner("Estimating"):
-    question = space.question()
+    question = workspace.question()
 
-given = question.assumptions
-if given.capacity_from == "typed":
-    sides = with_typed_capacities(question, space.typed_capacities)
-    caveats = texts([CapacityTypedIn(), *price_caveats(sides, given), *accuracy_caveats(sides, "")])
-    missing = "Type the capacity of one server, or take it from the evidence."
-elif not space.missing():
+assumptions = question.assumptions
+if assumptions.capacity_from == "typed":
+    candidates = with_typed_capacities(question, workspace.typed_capacities)
+    caveats = texts(
+        [
+            CapacityTypedIn(),
+            *price_caveats(candidates, assumptions),
+            *accuracy_caveats(candidates, ""),
+        ]
+    )
+    why_no_budget = "Type the capacity of one server, or take it from the evidence."
+elif not workspace.missing():
     decision = decide(question)
-    sides = list(decision.assessments)
-    misses = [why_ruled_out(each) for each in sides if each.ruled_out]
-    caveats = [*misses, *texts(decision.caveats)]
+    candidates = list(decision.assessments)
+    ruled_out = [why_ruled_out(candidate) for candidate in candidates if candidate.ruled_out]
+    caveats = [*ruled_out, *texts(decision.caveats)]
 else:
-    lacks = " ".join(map(why_no_evidence, space.missing()))
-    sides, caveats = [], []
-    missing = f"{lacks} Benchmark it on the Compare page, or type its capacity."
-things = prices.hardware_of(sides)
+    reasons = " ".join(map(why_no_evidence, workspace.missing()))
+    candidates, caveats = [], []
+    why_no_budget = f"{reasons} Benchmark it on the Compare page, or type its capacity."
+price_targets = prices.hardware_targets(candidates)
 
 with right, st.container(gap="xsmall"):
     origins = {"runs": "The evidence", "typed": "Figures that I type in"}
     with st.container(horizontal=True, wrap=False):
-        fields.choice(draft, "capacity_from", "Capacity comes from", origins)
+        fields.assumption_select(draft, "capacity_from", "Capacity comes from", origins)
         with st.container(width=110):
             controls.currency(draft)
-    if given.capacity_from == "typed":
+    if assumptions.capacity_from == "typed":
         for index, name in enumerate(names_of(question.evidence)[: len(SIDES)]):
-            fields.value_box(
+            fields.number_box(
                 draft,
                 f"capacity_{SIDES[index]}",
-                f"Capacity of {show.plain(name)} (req/s)",
-                space.typed_capacities.get(index),
-                partial(space.type_capacity, index),
+                f"Capacity of {show.escape_label(name)} (req/s)",
+                workspace.typed_capacities.get(index),
+                partial(workspace.set_typed_capacity, index),
                 help=budget.CAPACITY_HELP,
             )
     controls.traffic(draft)
     controls.fleet(draft)
     controls.way_to_pay(draft)
-    prices.servers(draft, things)
+    prices.server_prices(draft, price_targets)
 with left, st.container(gap="xsmall"):
-    if not sides:
+    if not candidates:
         show.line("No budget yet.", "headline")
-        show.line(missing, "reason")
+        show.line(why_no_budget, "reason")
         st.stop()
     show.line("Budget", "headline")
-    if given.batch_requests:
-        show.line(batch_sentence(sides, given), "reason")
-    show.line(budget.budget_sentence(sides, given), "reason")
-    show.cards(budget.budget_cards(sides, given))
+    if assumptions.batch_requests:
+        show.line(batch_sentence(candidates, assumptions), "reason")
+    show.line(budget.budget_sentence(candidates, assumptions), "reason")
+    show.cards(budget.budget_cards(candidates, assumptions))
     if caveats:
         show.note("\n".join(caveats), "warning")
-    ahead = cost_charts.months_ahead(sides, given) if given.growth_pct else None
-    show.charts([cost_charts.staircase(sides, given), ahead], "budget", across=1 + bool(ahead))
-    if ahead:
-        fields.slider(draft, "months", "Months ahead", range(6, 61, 6))
-    title = " vs ".join(side.name for side in sides)
-    workbook = partial(budget_workbook, title, caveats, sides, given)
+    growth_chart = (
+        cost_charts.months_ahead(candidates, assumptions) if assumptions.growth_pct else None
+    )
+    staircase = cost_charts.staircase(candidates, assumptions)
+    show.charts([staircase, growth_chart], "budget", across=2 if growth_chart else 1)
+    if growth_chart:
+        fields.assumption_slider(draft, "months", "Months ahead", range(6, 61, 6))
+    title = " vs ".join(candidate.name for candidate in candidates)
+    workbook = partial(budget_workbook, title, caveats, candidates, assumptions)
     excel = ("sizeup-budget.xlsx", DOWNLOADS[".xlsx"].mime, workbook)
     sharing.downloads("Download the budget", {"Excel workbook": excel})
 
 offered_tabs = [tabs.WAYS_TO_PAY, tabs.BATCH, tabs.DETAILS]
-open_tab, tab_body = extras.tab_bar(space, tabs.BUDGET_PARAMETER, offered_tabs)
+open_tab, tab_body = extras.tab_bar(workspace, tabs.BUDGET_PARAMETER, offered_tabs)
 with tab_body:
     if open_tab == tabs.WAYS_TO_PAY:
-        show.sections([budget.ways_section(sides, given)])
+        show.sections([budget.ways_section(candidates, assumptions)])
         show.line("Enter your quotes for the other ways below. Each is kept for its hardware.")
         rent, own, api = st.columns(3, border=True)
-        others = {way: [] if way == given.pay else things for way in WAYS}
+        # The chosen way to pay already has its price boxes at the top of the page.
+        targets_by_way = {way: [] if way == assumptions.pay else price_targets for way in WAYS}
         with rent:
             show.line("Rent", "title")
-            prices.servers(draft, others["monthly"], "monthly")
-            prices.servers(draft, others["hourly"], "hourly")
-            prices.overrides(draft, sides)
+            prices.server_prices(draft, targets_by_way["monthly"], "monthly")
+            prices.server_prices(draft, targets_by_way["hourly"], "hourly")
+            prices.candidate_prices(draft, candidates)
         with own:
             show.line("Own", "title")
-            prices.servers(draft, others["own"], "own")
+            prices.server_prices(draft, targets_by_way["own"], "own")
             controls.ownership(draft)
         with api:
             show.line("Hosted API", "title")
-            prices.hosted_api(draft, given)
+            prices.hosted_api_prices(draft, assumptions)
             controls.request_lengths(draft)
     elif open_tab == tabs.BATCH:
         answer, inputs = st.columns([8, 4], gap="medium")
         with inputs:
             controls.batch(draft)
         with answer:
-            show.sections([batch_section(sides, given)])
-            if not given.batch_requests:
+            show.sections([batch_section(candidates, assumptions)])
+            if not assumptions.batch_requests:
                 show.note("Give the requests in a batch to see how long it takes, and its cost.")
     else:
-        show.sections([budget.cost_section(sides, given), budget.assumptions_section(sides, given)])
+        show.sections(
+            [
+                budget.cost_section(candidates, assumptions),
+                budget.assumptions_section(candidates, assumptions),
+            ]
+        )
         with st.container(width=360):
             controls.exchange_rates(draft)

@@ -1,4 +1,4 @@
-"""The question, its verdict, and the way to better evidence."""
+"""Shows the Compare page: the question, its verdict, and ways to get better evidence."""
 
 import streamlit as st
 
@@ -28,47 +28,48 @@ from bench.ui.set_up import set_up
 from bench.ui.share_form import share_form
 from bench.ui.what_if import what_if
 
-space = nav.begin(nav.COMPARE)
+workspace = nav.begin(nav.COMPARE)
 with st.container(gap="xsmall"):
-    question_bar(space, with_examples=True)
+    question_bar(workspace, with_examples=True)
 task_details = st.container()
 left, right = st.columns([7, 5], gap="medium")
 with left, st.spinner("Estimating"):
-    question = None if space.missing() else space.question()
+    question = None if workspace.missing() else workspace.question()
 decision = decide(question) if question else None
 candidates = decision.assessments if decision else []
-plan = benchmark_plan.plan(library(), space.selection)
-task, unevaluated = space.task(), accuracy.unevaluated(space, plan)
-if space.has_task:
+plan = benchmark_plan.plan(library(), workspace.selection)
+task, unevaluated = workspace.task(), accuracy.unevaluated(workspace, plan)
+if workspace.has_task:
     with task_details:
-        task_form.details(space, is_evaluated=not unevaluated)
+        task_form.details(workspace, is_evaluated=not unevaluated)
 
 with left:
     if decision:
-        show.answer(report := comparison.summary(decision))
+        report = comparison.summary(decision)
+        show.answer(report)
     else:
         show.line("No verdict yet.", "headline")
-        show.line(" ".join(dict.fromkeys(map(why_no_evidence, space.missing()))), "reason")
+        show.line(" ".join(dict.fromkeys(map(why_no_evidence, workspace.missing()))), "reason")
         if task:
-            accuracy.before_a_verdict(space, task)
+            accuracy.scores_without_verdict(workspace, task)
 with right:
     with st.container(gap="xsmall"):
         running = benchmark.is_running(plan)
-        keys = benchmark.button(space, plan, running, unevaluated)
+        api_keys = benchmark.button(workspace, plan, running, unevaluated)
         if task and unevaluated:
-            accuracy.button(space, task, unevaluated, keys)
+            accuracy.evaluate_button(workspace, task, unevaluated, api_keys)
         if task and question:
-            accuracy.hosted_apis(space, task, question)
-        job_panel.outcome(space, keys)
+            accuracy.evaluate_api_forms(workspace, task, question)
+        job_panel.awaited_outcome(workspace, api_keys)
         job_panel.active_jobs()
     with st.container():
-        first = comparison.charts_under_load(decision)[:1] if decision and not running else []
-        for chart in first:
+        top_charts = comparison.charts_under_load(decision)[:1] if decision and not running else []
+        for chart in top_charts:
             show.chart(chart, "first")
     with st.container(gap="xsmall"):
-        controls.traffic_volume(space.draft)
+        controls.traffic_volume(workspace.draft)
         if question:
-            prices.servers(space.draft, prices.hardware_of(candidates))
+            prices.server_prices(workspace.draft, prices.hardware_targets(candidates))
 
 if decision:
     offered_tabs = [tabs.RECOMMENDATION]
@@ -77,32 +78,33 @@ if decision:
     offered_tabs += [tabs.CHARTS, tabs.SET_UP, tabs.WHAT_IF, tabs.TUNE, tabs.DEPLOY, tabs.SHARE]
 else:
     offered_tabs = [tabs.SET_UP, tabs.TUNE]
-open_tab, tab_body = extras.tab_bar(space, tabs.COMPARE_PARAMETER, offered_tabs)
+open_tab, tab_body = extras.tab_bar(workspace, tabs.COMPARE_PARAMETER, offered_tabs)
 with tab_body:
     if open_tab == tabs.TUNE:
-        tuning.tab(space, plan)
+        tuning.tab(workspace, plan)
     elif open_tab == tabs.SET_UP or not (question and decision):
-        set_up(space, plan)
+        set_up(workspace, plan)
     elif open_tab == tabs.ACCURACY:
-        accuracy.tab(space, question, decision)
+        accuracy.tab(workspace, question, decision)
     elif open_tab == tabs.CHARTS:
-        charts = comparison.charts(decision)[len(first) :]
+        charts = comparison.charts(decision)[len(top_charts) :]
         show.charts([*charts, speed_trade_off(comparison.runs_to_chart(decision))], "compare")
     elif open_tab == tabs.RECOMMENDATION:
         with st.expander("Priorities", key="priorities", on_change="rerun") as priorities:
             if priorities.open:
-                controls.priorities(space.draft)
-                prices.scores(space.draft, candidates)
-        if (box := st.expander(comparison.CHANGES_TITLE, on_change="rerun")).open:
-            with box:
+                controls.priorities(workspace.draft)
+                prices.quality_scores(workspace.draft, candidates)
+        changes = st.expander(comparison.CHANGES_TITLE, on_change="rerun")
+        if changes.open:
+            with changes:
                 show.note(
                     "\n".join(tipping_points(decision)) or "No nearby traffic, limit or price."
                 )
         show.sections(comparison.sections(decision, with_changes=False))
         show.line(report.glossary)
     elif open_tab == tabs.WHAT_IF:
-        what_if(space, decision)
+        what_if(workspace, decision)
     elif open_tab == tabs.DEPLOY:
-        deploy_tab(space, decision)
+        deploy_tab(workspace, decision)
     else:
-        share_form(space, question, report.title)
+        share_form(workspace, question, report.title)

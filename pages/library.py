@@ -1,4 +1,4 @@
-"""All that is stored: runs, evaluations, jobs and links, and the way to bring in more."""
+"""Shows the Library page: stored runs, evaluations, jobs and links, and the import forms."""
 
 from bench.core.hosts import cluster_address
 from bench.ui import extras, job_panel, nav, sharing, tabs
@@ -6,23 +6,23 @@ from bench.ui.evaluations import stored_evaluations
 from bench.ui.import_forms import import_forms
 from bench.ui.library import host_list, stored_runs
 
-space = nav.begin(nav.LIBRARY)
+workspace = nav.begin(nav.LIBRARY)
 offered_tabs = [tabs.RUNS, tabs.EVALUATIONS, tabs.JOBS]
 if cluster_address():
     offered_tabs.append(tabs.HOSTS)
 offered_tabs += [tabs.LINKS, tabs.IMPORT]
-open_tab, tab_body = extras.tab_bar(space, tabs.LIBRARY_PARAMETER, offered_tabs)
+open_tab, tab_body = extras.tab_bar(workspace, tabs.LIBRARY_PARAMETER, offered_tabs)
 with tab_body:
     if open_tab == tabs.RUNS:
-        stored_runs(space)
+        stored_runs(workspace)
     elif open_tab == tabs.EVALUATIONS:
-        stored_evaluations(space)
+        stored_evaluations(workspace)
     elif open_tab == tabs.JOBS:
         job_panel.active_jobs()
-        job_panel.earlier_jobs(space)
+        job_panel.earlier_jobs(workspace)
     elif open_tab == tabs.HOSTS:
         host_list()
     elif open_tab == tabs.LINKS:
         sharing.link_list()
     else:
-        import_forms(space)
+        import_forms(workspace)

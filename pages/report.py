@@ -1,4 +1,4 @@
-"""A shared link: the frozen report, and a copy whose sliders the reader can move."""
+"""Shows a shared link's frozen report, and lets the reader try other numbers on a copy."""
 
 from functools import partial
 
@@ -8,6 +8,7 @@ from bench.compare.assess import assess_servers
 from bench.compare.pricing import repriced
 from bench.compare.snapshot import Snapshot
 from bench.core.errors import InputError
+from bench.core.money import Currency
 from bench.formats.query import to_query
 from bench.service.links import open_link
 from bench.ui import controls, fields, prices, sharing, show, sla_controls, state
@@ -22,34 +23,41 @@ except InputError as error:
     show.note(str(error), "warning")
     st.stop()
 
-asked = original.question
-frozen, name = asked.assumptions, f"copy-{link_id}"
-if name not in st.session_state or state.came_back():
-    st.session_state[name] = draft_from(st.query_params.to_dict(), frozen, name)
-    # The address of a copy that 0.1.0 made names a price's currency only if the reader changed it.
-    currencies = {
-        one.side: price.money.currency
-        for one in original.frozen_servers()
-        for price in one.prices.values()
+question = original.question
+original_assumptions, draft_name = question.assumptions, f"copy-{link_id}"
+if draft_name not in st.session_state or state.is_history_navigation():
+    query = st.query_params.to_dict()
+    new_draft = draft_from(query, original_assumptions, draft_name)
+    st.session_state[draft_name] = new_draft
+    # An address from release 0.1.0 names a price's currency only if the reader changed it.
+    currencies: dict[str, Currency] = {
+        candidate.side: price.money.currency
+        for candidate in original.frozen_servers()
+        for price in candidate.prices.values()
     }
-    st.session_state[name].read_places(st.query_params.to_dict(), asked.evidence, True, currencies)
-draft: Draft = st.session_state[name]
-show.problems(draft)
+    new_draft.read_price_book(query, question.evidence, by_run=True, currencies=currencies)
+draft: Draft = st.session_state[draft_name]
+show.pending_notes(draft)
 
 
-def while_it_is_shared() -> Snapshot:
-    """A download is made outside the page's run, perhaps long after it."""
+def snapshot_if_still_shared() -> Snapshot:
+    """Returns the snapshot for a download, or raises if the link has since been revoked.
+
+    Streamlit makes a download outside the page's run, perhaps long after it.
+    """
     open_link(library(), link_id)
     return snapshot
 
 
 def go_back() -> None:
-    st.session_state[name] = Draft(frozen, name)
+    """Discards the reader's changes."""
+    st.session_state[draft_name] = Draft(original_assumptions, draft_name)
 
 
-changes = to_query(draft.given, frozen) | draft.by_place(asked.evidence)
-copy = repriced(asked.assuming(draft.given), draft.own)
-snapshot = sharing.as_copy(original, copy) if changes else original
+changes = to_query(draft.assumptions, original_assumptions)
+changes |= draft.price_book_query(question.evidence)
+changed_question = repriced(question.assuming(draft.assumptions), draft.price_book)
+snapshot = sharing.as_copy(original, changed_question) if changes else original
 with st.container():
     if changes:
         show.note("You are looking at a copy with other assumptions. Its address passes it on.")
@@ -57,19 +65,21 @@ with st.container():
 show.summary(snapshot.report)
 with st.expander("Try other numbers, on a copy"):
     controls.traffic_volume(draft)
-    things = prices.hardware_of(assess_servers(copy))
-    prices.servers(draft, things, keep=partial(prices.in_the_copy, draft))
+    price_targets = prices.hardware_targets(assess_servers(changed_question))
+    prices.server_prices(draft, price_targets, save=partial(prices.save_in_draft, draft))
     controls.fleet(draft)
-    if any(one.score for one in asked.candidates):
+    if any(candidate.score for candidate in question.candidates):
         with st.container(horizontal=True):
-            fields.number(draft, "min_accuracy_pct", "Minimum accuracy (%)", optional=True)
-            fields.number(draft, "tolerated_loss_pts", "Tolerated loss (points)", optional=True)
+            fields.assumption_box(draft, "min_accuracy_pct", "Minimum accuracy (%)", optional=True)
+            fields.assumption_box(
+                draft, "tolerated_loss_pts", "Tolerated loss (points)", optional=True
+            )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         sla_controls.limits(draft)
     sla_controls.errors(draft)
 show.charts(snapshot.report.charts, "report")
 show.sections(snapshot.report.sections)
 show.line(f"Shared with Sizeup on {original.created_at:%Y-%m-%d}.")
-sharing.download_buttons(while_it_is_shared)
+sharing.download_buttons(snapshot_if_still_shared)
 if st.query_params.to_dict() != {"link": link_id, **changes}:
     st.query_params.from_dict({"link": link_id, **changes})

@@ -1,4 +1,4 @@
-"""What to try on a card: the catalogue, every stored set-up, and any model's memory."""
+"""Shows the Shortlist page: models to try on a GPU, a leaderboard, and a memory check."""
 
 import streamlit as st
 
@@ -14,9 +14,9 @@ DRAW_TAB = {
     tabs.WILL_IT_FIT: will_it_fit,
 }
 
-space = nav.begin(nav.SHORTLIST)
+workspace = nav.begin(nav.SHORTLIST)
 with st.container(gap="xsmall"):
-    question_bar(space, with_models=False)
-open_tab, tab_body = extras.tab_bar(space, tabs.SHORTLIST_PARAMETER, list(DRAW_TAB))
+    question_bar(workspace, with_models=False)
+open_tab, tab_body = extras.tab_bar(workspace, tabs.SHORTLIST_PARAMETER, list(DRAW_TAB))
 with tab_body:
-    DRAW_TAB[open_tab](space)
+    DRAW_TAB[open_tab](workspace)

@@ -1,1 +1,1 @@
-"""Widgets and figures. The only part of `bench` that draws with Streamlit or Plotly."""
+"""Holds the app's widgets, forms and tabs. No other part of `bench` uses Streamlit."""

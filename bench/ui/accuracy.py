@@ -1,7 +1,6 @@
-"""The button that evaluates what is missing, and the Accuracy tab."""
+"""Draws the Accuracy tab, and the buttons that evaluate models on the user's task."""
 
 from collections.abc import Mapping
-from itertools import product
 
 import streamlit as st
 
@@ -13,8 +12,7 @@ from bench.core.candidate import CandidateSpec
 from bench.core.document import Section
 from bench.core.question import Question
 from bench.core.task import Task
-from bench.evaluate import accuracy_wording as words
-from bench.evaluate import answer_report
+from bench.evaluate import accuracy_wording, answer_report
 from bench.formats import aliases, list_prices
 from bench.service import benchmark_plan, evaluation_lookup, jobs, scores, task_choice
 from bench.service.benchmark_plan import BenchmarkPlan
@@ -27,108 +25,135 @@ from bench.ui.state import Workspace
 from bench.ui.task_form import EDITING
 
 
-def unevaluated(space: Workspace, plan: BenchmarkPlan) -> dict[int, CandidateSpec]:
-    task = space.task()
-    if not (task and _can_be_asked(task)):
+def unevaluated(workspace: Workspace, plan: BenchmarkPlan) -> dict[int, CandidateSpec]:
+    """Returns the candidates that have yet to answer the task, by their place in the comparison."""
+    task = workspace.task()
+    if not (task and _can_evaluate(task)):
         return {}
-    return task_choice.unevaluated(library(), plan.sides, space.evidence(), task)
+    return task_choice.unevaluated(library(), plan.sides, workspace.evidence(), task)
 
 
-def button(
-    space: Workspace,
+def evaluate_button(
+    workspace: Workspace,
     task: Task,
-    sides: Mapping[int, CandidateSpec],
-    keys: Mapping[str, str],
-    form: str = "evaluate",
+    specs: Mapping[int, CandidateSpec],
+    api_keys: Mapping[str, str],
+    widget_key: str = "evaluate",
 ) -> None:
-    """`keys` are those typed on the page, by endpoint."""
-    order = evaluation_lookup.order_for(list(dict.fromkeys(sides.values())), task)
+    """Shows the button that starts evaluating these candidates on the task.
+
+    `api_keys` are those typed on the page, by endpoint.
+    """
+    order = evaluation_lookup.order_for(list(dict.fromkeys(specs.values())), task)
     busy = jobs.under_way(library(), order)
-    running = all(side in busy for side in order.sides)
-    problem = benchmark_plan.engine_problem() if any(not x.endpoint for x in order.sides) else None
-    hidden = aliases.why_not_runnable(order)
-    label = "Evaluating…" if running else _label(space, sides)
+    running = all(spec in busy for spec in order.sides)
+    engine_problem = (
+        benchmark_plan.engine_problem() if any(not spec.endpoint for spec in order.sides) else None
+    )
+    not_runnable = aliases.why_not_runnable(order)
+    label = "Evaluating…" if running else _label(workspace, specs)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        clicked = st.button(label, key=form, disabled=running or bool(problem or hidden))
-        if hidden:
-            show.line(hidden)
-        elif problem:
+        clicked = st.button(
+            label, key=widget_key, disabled=running or bool(engine_problem or not_runnable)
+        )
+        if not_runnable:
+            show.line(not_runnable)
+        elif engine_problem:
             show.line("There is no engine here. An endpoint, under Set-up, will do.")
         elif not running:
             show.line(f"Asks {wording.count(task.count, 'item')}, and measures no speed.")
     if clicked and not running:
-        with show.bad_input():
+        with show.catch_input_errors():
             st.session_state.pop(EDITING, None)
-            space.await_job(actions.start_job(order, typed_keys=keys))
+            workspace.await_job(actions.start_job(order, typed_keys=api_keys))
             st.rerun()
 
 
-def hosted_apis(space: Workspace, task: Task, question: Question) -> None:
-    """A price list has no addresses, so each API that has no marks asks for its own."""
-    if not _can_be_asked(task):
+def evaluate_api_forms(workspace: Workspace, task: Task, question: Question) -> None:
+    """Asks for the URL of each hosted API that has no score, then offers to evaluate it.
+
+    The URL is needed because the price list that names the API has none.
+    """
+    if not _can_evaluate(task):
         return
-    for place, one in enumerate(question.candidates):
-        if one.score or not list_prices.names_an_api(spec := space.selection.specs[place].model):
+    for place, candidate in enumerate(question.candidates):
+        model = workspace.selection.specs[place].model
+        if candidate.score or not list_prices.names_an_api(model):
             continue
-        name = list_prices.named(spec).name
+        name = list_prices.named(model).name
         url = st.text_input(
-            show.plain(f"To evaluate {name}, its provider's base URL"),
+            show.escape_label(f"To evaluate {name}, its provider's base URL"),
             placeholder="of its OpenAI-compatible API",
             autocomplete="off",
             key=f"api-url-{name}",
         )
-        with show.bad_input():
+        with show.catch_input_errors():
             if url.strip():
-                side = task_choice.side_for_api(name, url.strip())
-                keys = key_fields([side], "evaluate")
-                button(space, task, {place: side}, keys, f"evaluate-{name}")
+                spec = task_choice.side_for_api(name, url.strip())
+                api_keys = key_fields([spec], "evaluate")
+                evaluate_button(workspace, task, {place: spec}, api_keys, f"evaluate-{name}")
 
 
-def _can_be_asked(task: Task) -> bool:
+def _can_evaluate(task: Task) -> bool:
+    """Returns whether the task's items are stored, and Sizeup can mark answers to them."""
     return bool(library().items(task.digest)) and task.scoring.scorer != "imported"
 
 
-def _label(space: Workspace, sides: Mapping[int, CandidateSpec]) -> str:
-    if len(sides) == 1:
-        name = space.models[next(iter(sides))].rpartition("/")[2][:30]
-        return show.plain(f"Evaluate {name}")
-    return "Evaluate both" if len(space.models) == 2 else f"Evaluate the {len(sides)} missing"
+def _label(workspace: Workspace, specs: Mapping[int, CandidateSpec]) -> str:
+    if len(specs) == 1:
+        name = workspace.models[next(iter(specs))].rpartition("/")[2][:30]
+        return show.escape_label(f"Evaluate {name}")
+    return "Evaluate both" if len(workspace.models) == 2 else f"Evaluate the {len(specs)} missing"
 
 
-def before_a_verdict(space: Workspace, task: Task) -> None:
-    """Models can have been evaluated before anything speaks for their speed."""
-    found = scores_for(library(), space.evidence(), task)
-    scored = [(name, x) for name, x in zip(space.models, found, strict=True) if x and x.marked]
-    said = [f"{name} gets {words.figure(score)} right." for name, score in scored]
-    said += [
-        words.comparison_sentence(first, second, one, two)
-        for (first, one), (second, two) in product(scored[:1], scored[1:])
+def scores_without_verdict(workspace: Workspace, task: Task) -> None:
+    """Shows the accuracy of evaluated models while there is no speed evidence for a verdict."""
+    all_scores = scores_for(library(), workspace.evidence(), task)
+    scored = [
+        (name, score)
+        for name, score in zip(workspace.models, all_scores, strict=True)
+        if score and score.marked
     ]
-    if said:
-        show.line(" ".join(said), "reason")
+    if not scored:
+        return
+    sentences = [f"{name} gets {accuracy_wording.figure(score)} right." for name, score in scored]
+    (first_name, first_score), *others = scored
+    for name, score in others:
+        sentences.append(accuracy_wording.comparison_sentence(first_name, name, first_score, score))
+    show.line(" ".join(sentences), "reason")
 
 
-def tab(space: Workspace, question: Question, decision: Decision) -> None:
+def tab(workspace: Workspace, question: Question, decision: Decision) -> None:
+    """Draws the accuracy requirements, then the charts, tables and answers."""
     with st.container(horizontal=True):
-        about = "The verdict takes the cheapest that is shown to reach it."
+        help_text = "The verdict takes the cheapest that is shown to reach it."
         label = "Minimum accuracy (%)"
-        fields.number(space.draft, "min_accuracy_pct", label, True, help=about, width=200)
-        about = "How far behind the most accurate a model may be."
+        fields.assumption_box(
+            workspace.draft, "min_accuracy_pct", label, optional=True, help=help_text, width=200
+        )
+        help_text = "How far behind the most accurate a model may be."
         label = "Tolerated loss (points)"
-        fields.number(space.draft, "tolerated_loss_pts", label, True, help=about, width=200)
-    if not any(entrant.score for entrant in question.candidates):
+        fields.assumption_box(
+            workspace.draft, "tolerated_loss_pts", label, optional=True, help=help_text, width=200
+        )
+    if not any(candidate.score for candidate in question.candidates):
         return show.note("No model has answered this task yet. Evaluate them, above.")
     show.charts(accuracy.charts(decision), "accuracy")
     show.sections(accuracy.sections(decision))
-    show.sections(of_answers(question))
+    show.sections(answer_sections(question))
 
 
-def of_answers(question: Question) -> list[Section]:
-    """The sections that hold the user's own data."""
+def answer_sections(question: Question) -> list[Section]:
+    """Returns the report sections that quote the task's items and the models' answers.
+
+    These hold the user's own data, so a link includes them only on request.
+    """
     names = public_names(question)
 
-    def work_out() -> list[Section]:
+    def build() -> list[Section]:
         return answer_report.sections(names, scores.wholes(library(), question), ANSWERS_SHARED)
 
-    shown = (x.score and x.score.evaluation for x in question.candidates)
-    return library().remember(("answers", library().revision(), *shown, *names), work_out)
+    evaluation_ids = (
+        candidate.score.evaluation if candidate.score else None for candidate in question.candidates
+    )
+    return library().remember(("answers", library().revision(), *evaluation_ids, *names), build)

@@ -1,4 +1,7 @@
-"""Everything that a page can change. Each checks for an operator itself."""
+"""Holds the actions by which a page changes the store, such as starting a job or deleting a run.
+
+Each checks for an operator itself, in case a page that calls it does not.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -20,6 +23,7 @@ def start_job(
     api_key: str | None = None,
     typed_keys: Mapping[str, str] | None = None,
 ) -> int:
+    """Queues a job and returns its id. `typed_keys` are API keys, by endpoint."""
     require_operator()
     orders.check_for_a_page(order, "sizeup measure")
     return jobs.start_once(library(), order, upload, api_key, typed_keys)
@@ -39,13 +43,13 @@ def cancel_job(job_id: int) -> None:
 
 
 def import_runs(
-    arriving: Sequence[Run],
+    new_runs: Sequence[Run],
     uploads: Sequence[Upload] = (),
-    wholes: Sequence[EvaluationWithAnswers] = (),
+    new_evaluations: Sequence[EvaluationWithAnswers] = (),
     tunings: Sequence[Tuning] = (),
 ) -> None:
     require_operator()
-    runs.add(library(), arriving, uploads, wholes, tunings)
+    runs.add(library(), new_runs, uploads, new_evaluations, tunings)
 
 
 def label_run(run_id: str, label: str = "") -> None:
@@ -54,6 +58,7 @@ def label_run(run_id: str, label: str = "") -> None:
 
 
 def delete_run(run_id: str) -> None:
+    """Moves a run to the bin, from which it can be restored."""
     require_operator()
     if run_id in library().runs():  # a double click asks twice
         runs.delete(library(), run_id)
@@ -62,8 +67,8 @@ def delete_run(run_id: str) -> None:
 def delete_evaluation(evaluation_id: str) -> None:
     require_operator()
     if evaluation_id in library().evaluations():  # a double click asks twice
-        said = evaluations.delete(library(), evaluation_id)
-        show.later(" ".join([f"Erased {evaluation_id}.", *said]))
+        consequences = evaluations.delete(library(), evaluation_id)
+        show.note_later(" ".join([f"Erased {evaluation_id}.", *consequences]))
 
 
 def erase_job(job_id: int) -> None:
@@ -79,30 +84,37 @@ def restore_run(run_id: str) -> None:
 
 
 def erase_run(run_id: str) -> None:
+    """Permanently erases a run that is in the bin."""
     require_operator()
     if any(run.id == run_id for run in runs.in_the_bin(library())):
-        show.later(" ".join([f"Erased {run_id}.", *runs.erase(library(), run_id)]))
+        show.note_later(" ".join([f"Erased {run_id}.", *runs.erase(library(), run_id)]))
 
 
 def bundler(
     run_ids: Sequence[str], with_prompts: bool = False, with_locations: bool = False
 ) -> Callable[[], bytes]:
-    """For a download button, which calls the result outside the page's run."""
+    """Returns a function that makes a bundle of these runs or evaluations.
+
+    A download button calls it outside the page's run, so the operator is checked here.
+    """
     require_operator()
     return lambda: runs.bundle(library(), run_ids, with_prompts, with_locations).data
 
 
-def keep_prices(thing: str, prices: Mapping[Kind, Price | None] | None = None) -> None:
+def save_prices(key: str, prices: Mapping[Kind, Price | None] | None = None) -> None:
+    """Saves prices under the key of some hardware, a candidate or the API. None removes one."""
     require_operator()
-    pricing.keep_prices(library(), thing, prices or {})
+    pricing.keep_prices(library(), key, prices or {})
 
 
-def keep_score(thing: str, score: float | None = None) -> None:
+def save_score(key: str, score: float | None = None) -> None:
+    """Saves the user's quality score for a model. None removes it."""
     require_operator()
-    pricing.keep_score(library(), thing, score)
+    pricing.keep_score(library(), key, score)
 
 
 def make_link(snapshot: Snapshot) -> str:
+    """Stores the snapshot as a shared link, and returns the link's id."""
     require_operator()
     return links.share(library(), snapshot).id
 

@@ -1,4 +1,4 @@
-"""The models, GPU and workload of a question, as query parameters."""
+"""Converts the selected models, GPU and workload to and from the address's query parameters."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -24,27 +24,39 @@ from bench.ui.server import library
 
 Value = TypeVar("Value")
 OPENING = Selection((CandidateSpec(model="Mistral 7B"), CandidateSpec(model="Gemma 2 9B")))
+"""The selection that an address with no parameters stands for."""
 PARAMETERS = (*LETTERS, "gpu", "workload")
 
 
 def to_query(selection: Selection) -> dict[str, str]:
+    """Returns the query parameters for a selection, leaving out settings that are not set."""
     query: dict[str, object] = {}
     for place, spec in zip(LETTERS, selection.specs, strict=False):
-        query |= {place: spec.model, f"gpu_{place}": spec.gpu, f"endpoint_{place}": as_typed(spec)}
-        chosen = (x for x in SETTINGS if x.value(spec.settings) != x.default)
-        query |= {f"{x.name}_{place}": x.value(spec.settings) for x in chosen}
-    query |= {"gpu": selection.gpu, "workload": selection.workload and _name_of(selection.workload)}
+        query |= {
+            place: spec.model,
+            f"gpu_{place}": spec.gpu,
+            f"endpoint_{place}": endpoint_as_typed(spec),
+        }
+        for setting in SETTINGS:
+            if (value := setting.value(spec.settings)) != setting.default:
+                query[f"{setting.name}_{place}"] = value
+    query["gpu"] = selection.gpu
+    query["workload"] = _workload_reference(selection.workload) if selection.workload else None
     return {name: str(value) for name, value in query.items() if value is not None}
 
 
-def as_typed(spec: CandidateSpec) -> str | None:
-    """Gives the endpoint with http:// only if the user wrote it, as that lets a key be sent."""
+def endpoint_as_typed(spec: CandidateSpec) -> str | None:
+    """Returns the endpoint, with http:// only if the user typed it.
+
+    Typing http:// is how a user allows an API key to be sent unencrypted.
+    """
     if spec.endpoint and parse_address(spec.endpoint).is_unencrypted and not spec.access.typed_http:
         return spec.endpoint.removeprefix("http://")
     return spec.endpoint
 
 
-def _name_of(workload: Workload) -> str:
+def _workload_reference(workload: Workload) -> str:
+    """Returns a built-in workload's name, or saves any other and returns its digest."""
     if catalogue.workloads().get(workload.name) == workload:
         return workload.name
     return saved_inputs.keep(library(), "workload", workload)
@@ -52,8 +64,10 @@ def _name_of(workload: Workload) -> str:
 
 def from_query(query: Mapping[str, str]) -> tuple[Selection, list[str]]:
     """Returns the selection in an address, and a message for each parameter that was ignored."""
-    names_any = any(place in query for place in LETTERS)
-    defaults = (LANDING.a, LANDING.b) if names_any else tuple(x.model for x in OPENING.specs)
+    names_a_model = any(place in query for place in LETTERS)
+    defaults = (
+        (LANDING.a, LANDING.b) if names_a_model else tuple(spec.model for spec in OPENING.specs)
+    )
     specs, problems = [], []
 
     def read(reader: Callable[[str], Value], text: str | None) -> Value | None:
@@ -63,24 +77,31 @@ def from_query(query: Mapping[str, str]) -> tuple[Selection, list[str]]:
             problems.append(f"Ignored in the address: {error}")
             return None
 
+    # The first two places fall back to a default, since a comparison needs two models.
     for place, default in zip_longest(LETTERS, defaults):
-        if spec := read(partial(_spec, query, place), query.get(place) or default):
+        if spec := read(partial(_read_spec, query, place), query.get(place) or default):
             specs.append(spec)
         elif default:
             specs.append(CandidateSpec(model=default))
-    gpu, workload = read(_gpu, query.get("gpu")), read(_workload, query.get("workload"))
+    gpu, workload = read(_read_gpu, query.get("gpu")), read(_read_workload, query.get("workload"))
     return select(library(), specs, gpu, workload), problems
 
 
 def checked_name(name: str) -> str:
+    """Returns the usual spelling of a model's or hosted API's name, or raises `InputError`."""
     if list_prices.names_an_api(name):
         return list_prices.PREFIX + list_prices.named(name).name
     check_model_name(name)
     return catalogue.display_name(name.strip())
 
 
-def _spec(query: Mapping[str, str], place: str, name: str) -> CandidateSpec:
-    texts = {x.name: query[key] for x in SETTINGS if (key := f"{x.name}_{place}") in query}
+def _read_spec(query: Mapping[str, str], place: str, name: str) -> CandidateSpec:
+    """Reads the candidate at one place, such as "a", with its settings, GPU and endpoint."""
+    texts = {
+        setting.name: query[key]
+        for setting in SETTINGS
+        if (key := f"{setting.name}_{place}") in query
+    }
     try:
         settings = msgspec.convert(texts, EngineSettings, strict=False)
     except msgspec.ValidationError as error:
@@ -97,27 +118,28 @@ def _spec(query: Mapping[str, str], place: str, name: str) -> CandidateSpec:
             endpoint=url,
             access=EndpointAccess(typed_http=is_typed_as_http(endpoint)),
         )
-    return CandidateSpec(model=name, gpu=_gpu(gpu) if gpu else None, settings=settings)
+    return CandidateSpec(model=name, gpu=_read_gpu(gpu) if gpu else None, settings=settings)
 
 
 def checked_gpu(name: str) -> str:
+    """Returns the usual name of this hardware, or raises `InputError` if it is unknown."""
     is_listed = name in selections.choices(library()).gpus
     return name if is_listed else find_hardware(library(), name[:100])
 
 
-def _gpu(name: str) -> str:
-    """Hardware with no run yet, such as this machine's, is taken at its word."""
+def _read_gpu(name: str) -> str:
+    """Like `checked_gpu`, but accepts an unknown name, since this machine may have no run yet."""
     try:
         return checked_gpu(name)
     except InputError:
         return " ".join(name.split())[:100]
 
 
-def _workload(name: str) -> Workload:
+def _read_workload(name: str) -> Workload:
     built_in = catalogue.workloads()
     if name in built_in:
         return built_in[name]
     if not name.startswith("workload-"):
         raise InputError(f"There is no workload {name[:60]!r}. They are: {', '.join(built_in)}.")
-    found: Workload = saved_inputs.kept(library(), "workload", name, Workload)
-    return found
+    saved: Workload = saved_inputs.kept(library(), "workload", name, Workload)
+    return saved

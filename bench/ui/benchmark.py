@@ -1,4 +1,4 @@
-"""The one button that benchmarks what is missing."""
+"""Draws the button that benchmarks the models that have no matching run yet."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -20,96 +20,116 @@ from bench.ui.state import Workspace
 
 
 def start(
-    space: Workspace,
+    workspace: Workspace,
     plan: BenchmarkPlan,
     places: Sequence[int],
-    keys: Mapping[str, str] | None = None,
+    api_keys: Mapping[str, str] | None = None,
     task: Task | None = None,
 ) -> None:
-    """The question becomes the one that the job will answer, so its result shows by itself."""
-    order = plan.order(places, space.draft.given.sla, set_up.budget_s(space))
-    limit = default_token_limit(space.task(), order.workload)
-    job_id = actions.start_job(replace(order, task=task, task_token_limit=limit), typed_keys=keys)
-    space.ask_of_evidence(plan.result)
-    space.await_job(job_id)
+    """Starts benchmarking the candidates at these places, and evaluating them if given a task.
+
+    The page switches to the comparison that the job will answer, so the result shows by itself.
+    """
+    order = plan.order(places, workspace.draft.assumptions.sla, set_up.budget_s(workspace))
+    token_limit = default_token_limit(workspace.task(), order.workload)
+    job_id = actions.start_job(
+        replace(order, task=task, task_token_limit=token_limit), typed_keys=api_keys
+    )
+    workspace.select_from_evidence(plan.result)
+    workspace.await_job(job_id)
 
 
 def is_running(plan: BenchmarkPlan) -> bool:
-    """Whether all that the button would start is under way."""
+    """Returns whether everything that the button would start is already under way."""
     places = plan.missing or list(plan.sides)
-    busy = jobs.under_way(library(), plan.order(places, Sla(), 1)) if places else {}
-    return bool(places) and all(plan.sides[place] in busy for place in places)
+    if not places:
+        return False
+    busy = jobs.under_way(library(), plan.order(places, Sla(), 1))
+    return all(plan.sides[place] in busy for place in places)
 
 
 def button(
-    space: Workspace, plan: BenchmarkPlan, running: bool, unevaluated: Collection[int] = ()
+    workspace: Workspace, plan: BenchmarkPlan, running: bool, unevaluated: Collection[int] = ()
 ) -> Mapping[str, str]:
-    """Gives the API keys that were typed for it, and for the places that are `unevaluated`."""
+    """Shows the Benchmark button and its API key fields, and returns the keys by endpoint.
+
+    The `unevaluated` places get key fields too, for the Evaluate button below.
+    """
     if not plan.sides:
         return {}
     places = plan.missing or list(plan.sides)
-    task = space.task() if set(plan.missing) & set(unevaluated) else None
-    asked = [plan.sides[place] for place in (*([] if running else places), *unevaluated)]
+    task = workspace.task() if set(plan.missing) & set(unevaluated) else None
+    places_needing_keys = [*unevaluated] if running else [*places, *unevaluated]
     with st.container(horizontal=True):
-        keys = key_fields(asked, "benchmark")
-    shown = {evidence.id for evidence in space.evidence()}
-    unseen = not plan.missing and not any(x and x.run.id in shown for x in plan.closest.values())
+        api_keys = key_fields([plan.sides[place] for place in places_needing_keys], "benchmark")
+    shown_ids = {evidence.id for evidence in workspace.evidence()}
+    shows_own_run = any(match and match.run.id in shown_ids for match in plan.closest.values())
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        if unseen and space.selection != plan.result:
-            show_them = {"on_click": space.ask_of_evidence, "args": [plan.result]}
-            st.button("Show your measurements", type="primary", **show_them)  # type: ignore[arg-type]
+        if not plan.missing and not shows_own_run and workspace.selection != plan.result:
+            st.button(
+                "Show your measurements",
+                type="primary",
+                on_click=workspace.select_from_evidence,
+                args=[plan.result],
+            )
             show.line("You have benchmarked these on this workload.")
-            return keys
-        # Not by a callback, whose arguments would miss a key typed just before the click.
+            return api_keys
+        verb = "Benchmark and evaluate" if task else "Benchmark"
+        # No callback here, since its arguments would miss a key typed just before the click.
         clicked = st.button(
-            "Benchmarking…"
-            if running
-            else _label(space, plan, "Benchmark and evaluate" if task else "Benchmark"),
+            "Benchmarking…" if running else _label(workspace, plan, verb),
             key="benchmark",
             type="primary" if plan.missing else "secondary",
             disabled=running or bool(plan.problem),
         )
         if not running:
-            show.line(about(space, plan))
-    if plan.hardware and not jobs.active(library()) and (taken := _card_is_taken(plan)):
-        show.note(taken, "warning")
+            show.line(caption(workspace, plan))
+    if plan.hardware and not jobs.active(library()) and (busy_warning := _busy_gpu_warning(plan)):
+        show.note(busy_warning, "warning")
     if spending := hosted_apis.spending_warning(plan.sides[place] for place in plan.missing):
         show.note(spending, "warning")
     if clicked and not running:
-        with show.bad_input():
-            start(space, plan, places, keys, task)
+        with show.catch_input_errors():
+            start(workspace, plan, places, api_keys, task)
             st.rerun()
-    return keys
+    return api_keys
 
 
-def _label(space: Workspace, plan: BenchmarkPlan, do: str) -> str:
+def _label(workspace: Workspace, plan: BenchmarkPlan, verb: str) -> str:
     everyone = {1: "it", 2: "both"}.get(len(plan.sides), "all")
     if not plan.missing:
-        return f"{do} {everyone} again"
+        return f"{verb} {everyone} again"
     if len(plan.missing) == 1:
-        return show.plain(f"{do} {space.models[plan.missing[0]].rpartition('/')[2][:30]}")
+        return show.escape_label(
+            f"{verb} {workspace.models[plan.missing[0]].rpartition('/')[2][:30]}"
+        )
     if len(plan.missing) == len(plan.sides):
-        return f"{do} {everyone}"
-    return f"{do} the {len(plan.missing)} missing"
+        return f"{verb} {everyone}"
+    return f"{verb} the {len(plan.missing)} missing"
 
 
-def about(space: Workspace, plan: BenchmarkPlan) -> str:
+def caption(workspace: Workspace, plan: BenchmarkPlan) -> str:
+    """Says how long the benchmark takes and where, or why it cannot or need not run."""
     if plan.problem:
         return f"{plan.problem.partition('. ')[0].removesuffix('.')}. The Set-up tab says more."
-    takes = f"about {wording.duration(len(plan.missing) * set_up.budget_s(space))}"
+    total_time = f"about {wording.duration(len(plan.missing) * set_up.budget_s(workspace))}"
     if not plan.missing:
         ages = (wording.age(match.run.created_at) for match in plan.closest.values() if match)
         return f"Loaded from the cache, measured {wording.listed(list(dict.fromkeys(ages)))}."
     if plan.on_cluster:
-        each = wording.duration(set_up.budget_s(space))
-        return f"Each takes about {each}, on a host of its own in the cluster ({plan.hardware})."
+        time_each = wording.duration(set_up.budget_s(workspace))
+        return (
+            f"Each takes about {time_each}, on a host of its own in the cluster ({plan.hardware})."
+        )
     if plan.hardware in (None, UNKNOWN_GPU):
-        return f"It takes {takes}."
-    other = "" if plan.hardware == space.gpu else f", and not on the {space.gpu}"
-    return f"It takes {takes}, on this machine's {plan.hardware}{other}."
+        return f"It takes {total_time}."
+    other_gpu = "" if plan.hardware == workspace.gpu else f", and not on the {workspace.gpu}"
+    return f"It takes {total_time}, on this machine's {plan.hardware}{other_gpu}."
 
 
-def _card_is_taken(plan: BenchmarkPlan) -> str | None:
-    count = max(side.settings.tensor_parallel_size for side in plan.sides.values())
-    is_here = plan.missing and not plan.on_cluster
-    return gpu.busy_warning(gpu.visible_cards()[:count]) if is_here else None
+def _busy_gpu_warning(plan: BenchmarkPlan) -> str | None:
+    """Warns if something else is using the cards of this machine that the benchmark needs."""
+    if not plan.missing or plan.on_cluster:
+        return None
+    count = max(spec.settings.tensor_parallel_size for spec in plan.sides.values())
+    return gpu.busy_warning(gpu.visible_cards()[:count])

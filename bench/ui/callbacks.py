@@ -16,7 +16,7 @@ _call_callback = WStates.call_callback
 
 
 def catch_errors() -> None:
-    """Call it once, before the app starts."""
+    """Wraps Streamlit's calling of callbacks. Call it once, before the app starts."""
     WStates.call_callback = _call_and_catch  # type: ignore[method-assign]
 
 
@@ -26,6 +26,6 @@ def _call_and_catch(self: WStates, widget_id: str) -> None:
     except Exception as error:
         if not isinstance(error, SizeupError):
             logging.getLogger(__name__).exception("A widget's callback failed.")
-        show.later(server.message_for(error), "error")
+        show.note_later(server.message_for(error), "error")
         if self.widget_metadata[widget_id].fragment_id:
             st.rerun()  # or only the fragment would be drawn again, without the message

@@ -1,4 +1,4 @@
-"""Groups of widgets that edit a draft: traffic, the fleet, money and priorities."""
+"""Draws the groups of widgets that edit the assumptions: traffic, fleet, money and priorities."""
 
 from contextlib import suppress
 from functools import partial
@@ -13,120 +13,155 @@ from bench.core.money import SYMBOLS, Money
 from bench.formats.traffic import read_traffic
 from bench.ui import fields, show
 from bench.ui.draft import Draft
-from bench.ui.fields import ladder
+from bench.ui.fields import log_stops
 
 CURRENCIES = {code: f"{symbol} {code}" for code, symbol in SYMBOLS.items()}
 
 
 def traffic_volume(draft: Draft) -> None:
-    if draft.given.traffic_by == "peak":
+    """Shows the slider for peak or daily traffic, or a line on the uploaded profile."""
+    if draft.assumptions.traffic_by == "peak":
         help_text = "Requests a second at the busiest time."
-        fields.slider(draft, "peak_rps", "Peak traffic (req/s)", ladder(0.1, 5000), help_text)
-    elif draft.given.traffic_by == "day":
-        fields.slider(draft, "requests_per_day", "Requests a day", ladder(1000, 1e9))
-    elif draft.given.peak:
-        show.line(profile_points(draft.given)[0])
+        fields.assumption_slider(
+            draft, "peak_rps", "Peak traffic (req/s)", log_stops(0.1, 5000), help_text
+        )
+    elif draft.assumptions.traffic_by == "day":
+        fields.assumption_slider(draft, "requests_per_day", "Requests a day", log_stops(1000, 1e9))
+    elif draft.assumptions.peak:
+        show.line(profile_points(draft.assumptions)[0])
 
 
 def traffic(draft: Draft) -> None:
+    """Shows all the traffic controls: its unit, volume, peak factor and growth."""
     kinds = {"peak": "Peak req/s", "day": "Requests a day", "profile": "A profile or a log"}
-    change = partial(_restate_traffic, draft)
-    fields.select(draft, "traffic_by", "Traffic given as", kinds, draft.given.traffic_by, change)
-    if draft.given.traffic_by == "profile":
-        _profile(draft)
+    change = partial(_change_traffic_unit, draft)
+    fields.select(
+        draft, "traffic_by", "Traffic given as", kinds, draft.assumptions.traffic_by, change
+    )
+    if draft.assumptions.traffic_by == "profile":
+        _profile_upload(draft)
     traffic_volume(draft)
-    if draft.given.has_profile:
-        for note in profile_points(draft.given)[1:]:
+    if draft.assumptions.has_profile:
+        for note in profile_points(draft.assumptions)[1:]:
             show.line(note)
-        show.chart(profile_chart(draft.given), "profile-chart")
-    if draft.given.traffic_by != "profile" or draft.given.profile_hides_peak:
-        fields.slider(draft, "peak_factor", "Peak factor", ladder(1, 20), "Peak ÷ average traffic.")
-    fields.slider(draft, "growth_pct", "Growth a month (%)", range(31))
+        show.chart(profile_chart(draft.assumptions), "profile-chart")
+    if draft.assumptions.traffic_by != "profile" or draft.assumptions.profile_hides_peak:
+        fields.assumption_slider(
+            draft, "peak_factor", "Peak factor", log_stops(1, 20), "Peak ÷ average traffic."
+        )
+    fields.assumption_slider(draft, "growth_pct", "Growth a month (%)", range(31))
 
 
-def _restate_traffic(draft: Draft, kind: str) -> None:
-    """The same traffic in the other unit, unless the user has given one there."""
-    given = draft.given
+def _change_traffic_unit(draft: Draft, kind: str) -> None:
+    """Switches the unit of traffic, converting the volume unless the user set one in that unit."""
+    assumptions = draft.assumptions
     name = {"peak": "peak_rps", "day": "requests_per_day"}.get(kind)
-    if name and name not in draft.entered and given.peak:
-        same = given.peak if kind == "peak" else given.peak / given.peak_factor * 86_400
+    if name and name not in draft.entered and assumptions.peak:
+        converted = (
+            assumptions.peak
+            if kind == "peak"
+            else assumptions.peak / assumptions.peak_factor * 86_400
+        )
         with suppress(InputError):  # out of that unit's range
-            draft.given = replace(given, **{name: float(f"{same:.10g}")})
+            draft.assumptions = replace(assumptions, **{name: float(f"{converted:.10g}")})
     draft.enter(traffic_by=kind)
 
 
-def _profile(draft: Draft) -> None:
-    def take(file: Any) -> None:
+def _profile_upload(draft: Draft) -> None:
+    def on_upload(file: Any) -> None:
         draft.enter(**read_traffic(file.name, file.getvalue())._asdict())
 
-    about = "Requests or req/s at any regular interval, a Prometheus or Grafana export, or a log."
-    fields.upload(draft, "profile", "Traffic over time (CSV or JSON)", take, help=about)
+    help_text = (
+        "Requests or req/s at any regular interval, a Prometheus or Grafana export, or a log."
+    )
+    fields.upload(draft, "profile", "Traffic over time (CSV or JSON)", on_upload, help=help_text)
 
 
 def fleet(draft: Draft) -> None:
+    """Shows the sliders for target utilisation and spare servers."""
+
     def change(percent: float | None) -> None:
         if percent is None:
             raise InputError("Utilisation needs a value.")
         check_range("Utilisation in %", percent, 1, 100)
         draft.enter(utilisation=percent / 100)
 
-    label, about = (
-        "Target utilisation (%)",
-        "How much of its capacity a server may use at the peak.",
+    label = "Target utilisation (%)"
+    help_text = "How much of its capacity a server may use at the peak."
+    percent = round(100 * draft.assumptions.utilisation, 9)
+    fields.number_slider(draft, "utilisation", label, percent, change, range(20, 101, 5), help_text)
+    fields.assumption_slider(
+        draft, "spares", "Spare servers", range(11), "Kept idle, in case one fails."
     )
-    percent = round(100 * draft.given.utilisation, 9)
-    fields.value_slider(draft, "utilisation", label, percent, change, range(20, 101, 5), about)
-    fields.slider(draft, "spares", "Spare servers", range(11), "Kept idle, in case one fails.")
 
 
 def way_to_pay(draft: Draft) -> None:
-    fields.choice(draft, "pay", "Way to pay", WAYS, help="The one that the verdict and charts use.")
+    fields.assumption_select(
+        draft, "pay", "Way to pay", WAYS, help="The one that the verdict and charts use."
+    )
 
 
 def ownership(draft: Draft) -> None:
+    """Shows the costs of owning a server: write-off, electricity and overhead."""
+
     def change_kwh(amount: float | None) -> None:
         if amount is None:
             raise InputError("The price of a kWh needs a value.")
-        draft.enter(electricity_price=amount, electricity_currency=draft.given.currency)
+        draft.enter(electricity_price=amount, electricity_currency=draft.assumptions.currency)
 
-    given = draft.given
-    fields.slider(draft, "write_off_months", "Write-off (months)", range(6, 73, 6))
-    kwh = float(f"{given.shown(Money(given.electricity_price, given.electricity_currency)):.6g}")
-    label = f"Electricity ({SYMBOLS[given.currency]} a kWh)"
-    fields.value_box(draft, "electricity_price", label, kwh, change_kwh)
-    about = "Of one card. Used only where none was measured."
-    fields.number(draft, "card_watts", "Card power (W)", True, help=about)
-    fields.number(draft, "host_watts", "Host power (W)", help="All of the server but the card.")
-    fields.number(draft, "overhead_pct", "Overhead (%)", help="Space, cooling and upkeep, on top.")
+    assumptions = draft.assumptions
+    fields.assumption_slider(draft, "write_off_months", "Write-off (months)", range(6, 73, 6))
+    kwh_price = Money(assumptions.electricity_price, assumptions.electricity_currency)
+    kwh = float(f"{assumptions.shown(kwh_price):.6g}")
+    label = f"Electricity ({SYMBOLS[assumptions.currency]} a kWh)"
+    fields.number_box(draft, "electricity_price", label, kwh, change_kwh)
+    help_text = "Of one card. Used only where none was measured."
+    fields.assumption_box(draft, "card_watts", "Card power (W)", optional=True, help=help_text)
+    fields.assumption_box(
+        draft, "host_watts", "Host power (W)", help="All of the server but the card."
+    )
+    fields.assumption_box(
+        draft, "overhead_pct", "Overhead (%)", help="Space, cooling and upkeep, on top."
+    )
 
 
 def request_lengths(draft: Draft) -> None:
+    """Shows the boxes for the token counts to assume where a run gives none."""
     for end in ("input", "output"):
-        label, about = f"{end.capitalize()} tokens a request", "Used only where a run does not say."
-        fields.number(draft, f"{end}_tokens", label, True, help=about)
+        label, help_text = (
+            f"{end.capitalize()} tokens a request",
+            "Used only where a run does not say.",
+        )
+        fields.assumption_box(draft, f"{end}_tokens", label, optional=True, help=help_text)
 
 
 def currency(draft: Draft) -> None:
-    about = "Of every box and result. A price that you gave in another is converted."
-    fields.choice(draft, "currency", "Currency", CURRENCIES, help=about)
+    help_text = "Of every box and result. A price that you gave in another is converted."
+    fields.assumption_select(draft, "currency", "Currency", CURRENCIES, help=help_text)
 
 
 def exchange_rates(draft: Draft) -> None:
     for name, label in (("usd_per_gbp", "Dollars per pound"), ("eur_per_gbp", "Euros per pound")):
-        fields.number(draft, name, label, help="An assumption: use today's rate.")
+        fields.assumption_box(draft, name, label, help="An assumption: use today's rate.")
 
 
 def batch(draft: Draft) -> None:
-    fields.number(draft, "batch_requests", "Requests in the batch", True)
-    fields.number(draft, "deadline_hours", "Deadline (hours)")
+    """Shows the boxes for a batch's size, deadline and servers."""
+    fields.assumption_box(draft, "batch_requests", "Requests in the batch", optional=True)
+    fields.assumption_box(draft, "deadline_hours", "Deadline (hours)")
     label = "Servers that you have"
-    fields.number(draft, "batch_servers", label, True, placeholder="as many as it takes")
+    fields.assumption_box(
+        draft, "batch_servers", label, optional=True, placeholder="as many as it takes"
+    )
 
 
 def priorities(draft: Draft) -> None:
+    """Shows what the verdict should favour, and its licence and score requirements."""
     options = ("cost", "latency", "throughput", "quality", "safety")
-    fields.choice(draft, "priority", "What matters most", {x: x.capitalize() for x in options})
-    fields.switch(
+    fields.assumption_select(
+        draft, "priority", "What matters most", {option: option.capitalize() for option in options}
+    )
+    fields.assumption_checkbox(
         draft, "permissive_only", "Require a permissive licence", "Such as Apache 2.0 or MIT."
     )
-    fields.number(draft, "min_quality", "Minimum score", optional=True)
+    fields.assumption_box(draft, "min_quality", "Minimum score", optional=True)

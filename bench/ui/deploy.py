@@ -1,4 +1,4 @@
-"""The Deploy tab: the file that serves the winner, or any other candidate."""
+"""Draws the Deploy tab, which gives the file that serves the winner or any other candidate."""
 
 import re
 from pathlib import Path
@@ -31,90 +31,100 @@ LANGUAGES = {".sh": "bash", ".service": "ini", ".yaml": "yaml"}
 REACH = {"host": "Only its own host", "network": "Other machines, with a key"}
 
 
-def deploy_tab(space: Workspace, decision: Decision) -> None:
-    with show.bad_input():
-        chosen, run, wishes = _form(space, decision)
+def deploy_tab(workspace: Workspace, decision: Decision) -> None:
+    with show.catch_input_errors():
+        chosen, run, options = _form(workspace, decision)
         if chosen.ruled_out:
             show.note(f"{chosen.name} {chosen.ruled_out[0].clause()}.", "warning")
         elif not decision.verdict.winner:
             show.note("The verdict names no winner, so this is only one of the candidates.")
         score = chosen.score
         evaluation_id = score.evaluation if score else None
-        found = deployments.deploy_run(library(), run, wishes, evaluation_id)
-        show.line(found.summary, "reason")
-        if found.warnings:
-            show.note("\n".join(found.warnings), "warning")
-        file, words = st.columns([7, 5], gap="medium")
-        with file:
-            shown = found.text
-            while shown.startswith("#"):  # the page says the same beside it
-                shown = shown.partition("\n")[2]
-            language, is_long = LANGUAGES[Path(found.file_name).suffix], shown.count("\n") > 24
+        deployment = deployments.deploy_run(library(), run, options, evaluation_id)
+        show.line(deployment.summary, "reason")
+        if deployment.warnings:
+            show.note("\n".join(deployment.warnings), "warning")
+        file_column, notes_column = st.columns([7, 5], gap="medium")
+        with file_column:
+            code = deployment.text
+            while code.startswith("#"):  # the notes beside the file repeat this header
+                code = code.partition("\n")[2]
+            language = LANGUAGES[Path(deployment.file_name).suffix]
+            is_long = code.count("\n") > 24
             st.code(
-                shown, language, wrap_lines=language != "yaml", height=480 if is_long else "content"
+                code, language, wrap_lines=language != "yaml", height=480 if is_long else "content"
             )
             st.download_button(
                 "Download",
-                found.text,
-                found.file_name,
+                deployment.text,
+                deployment.file_name,
                 on_click="ignore",
                 icon=":material/download:",
             )
-        with words:
-            notes = [re.sub("`([^`]*)`", r"“\1”", note) for note in found.notes]
-            parts = {"To use it": notes, DIFFERENCES_TITLE: found.differences}
-            show.sections([Section(title=x, points=said) for x, said in parts.items() if said])
-            for title, command in found.commands.items():
+        with notes_column:
+            notes = [re.sub("`([^`]*)`", r"“\1”", note) for note in deployment.notes]
+            parts = {"To use it": notes, DIFFERENCES_TITLE: deployment.differences}
+            show.sections(
+                [Section(title=title, points=points) for title, points in parts.items() if points]
+            )
+            for title, command in deployment.commands.items():
                 show.line(title, "chart-title")
                 st.code(command, language=None, wrap_lines=True)
 
 
-def _form(space: Workspace, decision: Decision) -> tuple[Assessment, Run, DeployOptions]:
-    ranked = sorted(decision.ranked, key=lambda x: x.side != decision.verdict.winner)
-    by_run = {one.evidence.id: one for one in ranked}
-    candidates, formats, contexts, counts, reaches = st.columns(5)
-    with candidates:
-        names = {run_id: one.name for run_id, one in by_run.items()}
-        chosen = by_run[extras.choice(space, "deploy_run", "Candidate", names)]
+def _form(workspace: Workspace, decision: Decision) -> tuple[Assessment, Run, DeployOptions]:
+    """Shows the tab's controls, and returns the chosen candidate, its run and the options."""
+    ranked = sorted(
+        decision.ranked, key=lambda candidate: candidate.side != decision.verdict.winner
+    )
+    by_run = {candidate.evidence.id: candidate for candidate in ranked}
+    candidate_column, format_column, context_column, servers_column, reach_column = st.columns(5)
+    with candidate_column:
+        names = {run_id: candidate.name for run_id, candidate in by_run.items()}
+        chosen = by_run[extras.select(workspace, "deploy_run", "Candidate", names)]
     run = deployments.run_to_serve(chosen.evidence)
-    with formats:
-        form = cast(Format, extras.choice(space, "deploy_format", "Format", FORMATS))
-    with contexts:
+    with format_column:
+        file_format = cast(Format, extras.select(workspace, "deploy_format", "Format", FORMATS))
+    with context_column:
         label, limits = "Context length", (int(CONTEXT.low), int(CONTEXT.high))
-        context = extras.count(
-            space,
+        context = extras.integer_box(
+            workspace,
             "deploy_context",
             label,
             *limits,
             placeholder="the most that fits",
             help=CONTEXT.help,
         )
-    with counts:
-        budget = chosen.bill.servers
-        usual = f"{budget:,}, from the budget" if budget else "unknown"
-        # A typed number belongs to its candidate, as the budget's does.
+    with servers_column:
+        budgeted = chosen.bill.servers
+        placeholder = f"{budgeted:,}, from the budget" if budgeted else "unknown"
+        # The name holds the evidence's id, so a typed number stays with its candidate.
         name = f"deploy_servers_{chosen.evidence.id}"
-        servers = extras.count(space, name, "Servers", 1, MOST_SERVERS, placeholder=usual)
-    is_open = False
-    if form not in ("kubernetes", "alerts"):
-        with reaches:
-            is_open = extras.choice(space, "deploy_reach", "Reachable from", REACH) == "network"
-    # Not in the address, so that no link can tick it.
+        servers = extras.integer_box(
+            workspace, name, "Servers", 1, MOST_SERVERS, placeholder=placeholder
+        )
+    on_network = False
+    if file_format not in ("kubernetes", "alerts"):
+        with reach_column:
+            on_network = (
+                extras.select(workspace, "deploy_reach", "Reachable from", REACH) == "network"
+            )
+    # This is kept out of the address, so that no link can tick it.
     trust = deployments.may_load_code(run) and st.checkbox(
         "Trust the code that this run loads (--trust-remote-code)",
         key=f"trust-{chosen.evidence.id}",
     )
-    given = decision.question.assumptions
+    assumptions = decision.question.assumptions
     return (
         chosen,
         run,
         DeployOptions(
-            format=form,
-            servers=servers or budget,
+            format=file_format,
+            servers=servers or budgeted,
             max_model_len=context,
-            host=EVERY_ADDRESS if is_open else None,
-            sla=given.sla,
-            utilisation=given.utilisation,
+            host=EVERY_ADDRESS if on_network else None,
+            sla=assumptions.sla,
+            utilisation=assumptions.utilisation,
             trust_remote_code=trust,
         ),
     )

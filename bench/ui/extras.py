@@ -1,4 +1,8 @@
-"""Widgets whose values live in the workspace's extras, and so in the address."""
+"""Draws widgets whose values are kept in `Workspace.extras`, and so in the address.
+
+In each function, `name` is the query parameter. Each widget returns its current value, and passes
+`settings` on to Streamlit.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -15,96 +19,120 @@ from bench.ui.state import Workspace
 from bench.ui.tabs import Tab
 
 
-def keep(space: Workspace, name: str, value: object) -> None:
-    """Nothing is kept for an empty value."""
+def set_value(workspace: Workspace, name: str, value: object) -> None:
+    """Sets a query parameter, or removes it if the value is None, "" or False."""
     if value is None or value == "" or value is False:
-        space.extras.pop(name, None)
+        workspace.extras.pop(name, None)
     else:
-        space.extras[name] = f"{value:.13g}" if isinstance(value, float) else str(value)
+        workspace.extras[name] = f"{value:.13g}" if isinstance(value, float) else str(value)
 
 
-def text(space: Workspace, name: str, label: str, **settings: Any) -> str:
-    value = space.extras.get(name, "")[: settings.get("max_chars")]
+def text_box(workspace: Workspace, name: str, label: str, **settings: Any) -> str:
+    value = workspace.extras.get(name, "")[: settings.get("max_chars")]
     st.text_input(
-        label, **fields.bound(space.draft, name, value, partial(keep, space, name)), **settings
+        label,
+        **fields.bind(workspace.draft, name, value, partial(set_value, workspace, name)),
+        **settings,
     )
     return value
 
 
-def switch(space: Workspace, name: str, label: str, **settings: Any) -> bool:
-    tie = fields.bound(space.draft, name, name in space.extras, partial(keep, space, name))
-    st.checkbox(label, **tie, **settings)
-    return name in space.extras
+def checkbox(workspace: Workspace, name: str, label: str, **settings: Any) -> bool:
+    binding = fields.bind(
+        workspace.draft, name, name in workspace.extras, partial(set_value, workspace, name)
+    )
+    st.checkbox(label, **binding, **settings)
+    return name in workspace.extras
 
 
-def chosen(space: Workspace, name: str, options: Mapping[str, str], default: str = "") -> str:
-    """By default the first."""
-    value = space.extras.get(name, "")
+def selected_option(
+    workspace: Workspace, name: str, options: Mapping[str, str], default: str = ""
+) -> str:
+    """Returns the parameter's value if it is an option, or else `default` or the first option."""
+    value = workspace.extras.get(name, "")
     return value if value in options else default or next(iter(options))
 
 
-def choice(
-    space: Workspace,
+def select(
+    workspace: Workspace,
     name: str,
     label: str,
     options: Mapping[str, str],
     default: str = "",
     **settings: Any,
 ) -> str:
-    typed = space.extras.get(name)
+    """Shows a select box. `options` maps each value in the address to its label."""
+    typed = workspace.extras.get(name)
     if settings.get("accept_new_options") and typed is not None and typed not in options:
         options = {**options, typed: typed}
-    value = chosen(space, name, options, default)
-    fields.select(space.draft, name, label, options, value, partial(keep, space, name), **settings)
-    return value
-
-
-def number(
-    space: Workspace, name: str, label: str, low: float, high: float, **settings: Any
-) -> float | None:
-    """None while it is empty. Between two whole limits, it must be whole."""
-
-    def checked(value: float | None) -> float | None:
-        check_range(label, value, low, high)
-        is_whole = isinstance(low, int) and isinstance(high, int)
-        return fields.whole(value, label) if is_whole else value
-
-    try:
-        value = checked(typed_number(space.extras.get(name, "")))
-    except InputError as error:
-        show.note(f"Ignored in the address: {error}", "warning")
-        value = None
-    fields.value_box(
-        space.draft, name, label, value, lambda new: keep(space, name, checked(new)), **settings
+    value = selected_option(workspace, name, options, default)
+    fields.select(
+        workspace.draft,
+        name,
+        label,
+        options,
+        value,
+        partial(set_value, workspace, name),
+        **settings,
     )
     return value
 
 
-def count(
-    space: Workspace, name: str, label: str, low: int, high: int, **settings: Any
-) -> int | None:
-    return fields.whole(number(space, name, label, low, high, **settings), label)
+def number_box(
+    workspace: Workspace, name: str, label: str, low: float, high: float, **settings: Any
+) -> float | None:
+    """Shows a box for a number between `low` and `high`, and returns None while it is empty.
 
+    If both limits are integers, the number must be whole.
+    """
 
-def listed(space: Workspace, name: str) -> list[str]:
+    def checked(value: float | None) -> float | None:
+        check_range(label, value, low, high)
+        is_whole = isinstance(low, int) and isinstance(high, int)
+        return fields.to_integer(value, label) if is_whole else value
+
     try:
-        return [str(value) for value in json.loads(space.extras.get(name, "[]"))]
+        value = checked(typed_number(workspace.extras.get(name, "")))
+    except InputError as error:
+        show.note(f"Ignored in the address: {error}", "warning")
+        value = None
+    fields.number_box(
+        workspace.draft,
+        name,
+        label,
+        value,
+        lambda new: set_value(workspace, name, checked(new)),
+        **settings,
+    )
+    return value
+
+
+def integer_box(
+    workspace: Workspace, name: str, label: str, low: int, high: int, **settings: Any
+) -> int | None:
+    return fields.to_integer(number_box(workspace, name, label, low, high, **settings), label)
+
+
+def get_list(workspace: Workspace, name: str) -> list[str]:
+    """Reads a parameter that holds a JSON list. A malformed one gives an empty list."""
+    try:
+        return [str(value) for value in json.loads(workspace.extras.get(name, "[]"))]
     except (ValueError, TypeError):
         return []
 
 
-def keep_list(space: Workspace, name: str, values: Sequence[str]) -> None:
-    keep(space, name, json.dumps(values, separators=(",", ":")) if values else None)
+def set_list(workspace: Workspace, name: str, values: Sequence[str]) -> None:
+    set_value(workspace, name, json.dumps(values, separators=(",", ":")) if values else None)
 
 
-def several(space: Workspace, name: str, label: str, options: Sequence[str]) -> list[str]:
-    values = listed(space, name)
-    tie = fields.bound(space.draft, name, values, partial(keep_list, space, name))
-    st.multiselect(label, list(dict.fromkeys([*options, *values])), placeholder="all", **tie)
+def multiselect(workspace: Workspace, name: str, label: str, options: Sequence[str]) -> list[str]:
+    values = get_list(workspace, name)
+    binding = fields.bind(workspace.draft, name, values, partial(set_list, workspace, name))
+    st.multiselect(label, list(dict.fromkeys([*options, *values])), placeholder="all", **binding)
     return values
 
 
-def tab_bar(space: Workspace, name: str, tabs: Sequence[Tab]) -> tuple[Tab, DeltaGenerator]:
+def tab_bar(workspace: Workspace, name: str, tabs: Sequence[Tab]) -> tuple[Tab, DeltaGenerator]:
     """Shows a row of tabs, and returns the open one with its container.
 
     The caller draws only that tab, so the others cost nothing.
@@ -113,13 +141,13 @@ def tab_bar(space: Workspace, name: str, tabs: Sequence[Tab]) -> tuple[Tab, Delt
     default = nav.opening_tab()
     if default is None or default not in tabs:
         default = tabs[0]
-    open_tab = by_key.get(space.extras.get(name, ""), default)
+    open_tab = by_key.get(workspace.extras.get(name, ""), default)
     # Streamlit identifies a tab by its title.
     key_by_title = {tab.title: tab.key for tab in tabs}
 
     def change(title: str) -> None:
-        keep(space, name, key_by_title.get(title))
+        set_value(workspace, name, key_by_title.get(title))
 
-    tie = fields.bound(space.draft, name, open_tab.title, change)
-    containers = st.tabs(list(key_by_title), **tie)
+    binding = fields.bind(workspace.draft, name, open_tab.title, change)
+    containers = st.tabs(list(key_by_title), **binding)
     return open_tab, containers[tabs.index(open_tab)]

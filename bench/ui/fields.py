@@ -1,4 +1,8 @@
-"""Widgets bound to one field of a draft. A bad value gets a message and changes nothing."""
+"""Draws widgets that show a value and pass each edit to a callback.
+
+If the callback raises `InputError`, the widget shows the message and nothing changes. The
+`assumption_*` widgets edit one field of the draft's assumptions, and need no callback.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,24 +16,34 @@ from bench.formats.typed_numbers import printed, typed_number
 from bench.ui import show
 from bench.ui.draft import Draft
 
-WHOLE = ("spares", "months", "write_off_months", "input_tokens", "output_tokens", "batch_servers")
-Change = Callable[[Any], None]
-"""Takes a widget's new value, and keeps it or raises an InputError."""
-_LADDER = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
+INTEGER_FIELDS = (
+    "spares",
+    "months",
+    "write_off_months",
+    "input_tokens",
+    "output_tokens",
+    "batch_servers",
+)
+OnChange = Callable[[Any], None]
+"""A callback that is given a widget's new value, and saves it or raises `InputError`."""
+_STOPS_IN_A_DECADE = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
 
 
-def ladder(low: float, high: float) -> list[float]:
-    """Round values, evenly spread on a log scale."""
-    values = (round(step * 10.0**power, 6) for power in range(-3, 12) for step in _LADDER)
+def log_stops(low: float, high: float) -> list[float]:
+    """Returns round values from `low` to `high`, evenly spread on a log scale, for a slider."""
+    values = (
+        round(step * 10.0**power, 6) for power in range(-3, 12) for step in _STOPS_IN_A_DECADE
+    )
     return [value for value in values if low <= value <= high]
 
 
-def width_for(text: str, least: int, frame: int = 32) -> int:
-    """In pixels, so that a box never clips its value."""
-    return max(least, frame + 8 * len(text))
+def width_for(text: str, minimum: int, padding: int = 32) -> int:
+    """Returns the width in pixels that a box needs so as not to clip this text."""
+    return max(minimum, padding + 8 * len(text))
 
 
-def commit(draft: Draft, key: str, change: Change, error_key: str) -> None:
+def _apply_edit(draft: Draft, key: str, change: OnChange, error_key: str) -> None:
+    """Passes a widget's new value to `change`, and records or clears the field's error."""
     try:
         change(st.session_state[key])
     except InputError as error:
@@ -38,113 +52,134 @@ def commit(draft: Draft, key: str, change: Change, error_key: str) -> None:
         draft.errors.pop(error_key, None)
 
 
-def bound(draft: Draft, name: str, value: Any, change: Change, widget: str = "") -> dict[str, Any]:
-    """The arguments that tie a widget to the draft. A refused value stays in its box."""
-    stem, renewals = f"{draft.name}-{name}{widget}", st.session_state.setdefault("renewals", {})
+def bind(draft: Draft, name: str, value: Any, change: OnChange, suffix: str = "") -> dict[str, Any]:
+    """Returns the keyword arguments that make a widget show `value` and call `change` on an edit.
+
+    A widget with no `suffix` keeps a refused value on show, so that the user can correct it. One
+    with a suffix, such as the slider beside a box, always shows `value`.
+    """
+    stem = f"{draft.name}-{name}{suffix}"
+    renewals = st.session_state.setdefault("renewals", {})
     key = f"{stem}-{renewals.get(stem, 0)}"
-    if widget or name not in draft.errors or key not in st.session_state:
+    shows_refused_value = not suffix and name in draft.errors and key in st.session_state
+    if not shows_refused_value:
         if st.session_state.get(key, value) != value:
-            # A new widget, or a second click would bring the old value back as if it were an edit.
+            # The value changed elsewhere, so the widget gets a new key. Otherwise a second click
+            # would send the old value back as if it were an edit.
             renewals[stem] = renewals.get(stem, 0) + 1
             key = f"{stem}-{renewals[stem]}"
         st.session_state[key] = value
-        if not widget:
+        if not suffix:
             draft.errors.pop(name, None)
-    return {"key": key, "on_change": commit, "args": (draft, key, change, name)}
+    return {"key": key, "on_change": _apply_edit, "args": (draft, key, change, name)}
 
 
 def show_error(draft: Draft, name: str) -> None:
+    """Shows the message for this field's refused value, if it has one."""
     if name in draft.errors:
         show.note(f"{draft.errors[name]} The results still use the last good value.", "error")
 
 
-def whole(value: float | None, what: str) -> int | None:
+def to_integer(value: float | None, label: str) -> int | None:
+    """Returns the value as an integer, or raises `InputError` if it has a fraction."""
     if value is not None and not float(value).is_integer():
-        raise InputError(f"{what} must be a whole number, not {printed(value)}.")
+        raise InputError(f"{label} must be a whole number, not {printed(value)}.")
     return None if value is None else int(value)
 
 
-def _setter(draft: Draft, name: str, optional: bool = True) -> Change:
+def _assumption_setter(draft: Draft, name: str, optional: bool = True) -> OnChange:
+    """Returns a callback that enters a value in this field of the draft's assumptions."""
+
     def change(value: Any) -> None:
         if value is None and not optional:
             raise InputError(f"{RANGES[name].name} needs a value.")
-        draft.enter(**{name: whole(value, RANGES[name].name) if name in WHOLE else value})
+        draft.enter(
+            **{name: to_integer(value, RANGES[name].name) if name in INTEGER_FIELDS else value}
+        )
 
     return change
 
 
-def box(
+def _text_box(
     draft: Draft,
     name: str,
     label: str,
     value: float | None,
-    change: Change,
-    on_text: Change | None = None,
+    change: OnChange,
+    on_text: OnChange | None = None,
     label_suffix: str = "",
     **settings: Any,
 ) -> None:
-    """Shows a text box for a number, as a browser's number box drops a comma unseen.
+    """Shows a text box for a number, since a browser's number box silently drops commas.
 
-    `on_text` reads the text in place of the usual reader. `label_suffix` is left out of errors.
+    `on_text`, if given, receives the raw text in place of `change`. `label_suffix` is left out of
+    error messages.
     """
 
     def read(text: str) -> None:
         try:
-            number = typed_number(text, label + label_suffix)
+            parsed = typed_number(text, label + label_suffix)
         except InputError as error:
             raise InputError(f"{label}: {error}") from error
-        change(number)
+        change(parsed)
 
-    tie = bound(draft, name, printed(value), on_text or read)
-    st.text_input(label + label_suffix, autocomplete="off", **tie, **settings)
+    binding = bind(draft, name, printed(value), on_text or read)
+    st.text_input(label + label_suffix, autocomplete="off", **binding, **settings)
 
 
-def value_box(
-    draft: Draft, name: str, label: str, value: float | None, change: Change, **settings: Any
+def number_box(
+    draft: Draft, name: str, label: str, value: float | None, change: OnChange, **settings: Any
 ) -> None:
+    """Shows a box for a number, with any error below it. An empty box gives None."""
     settings.setdefault("placeholder", "not set")
-    box(draft, name, label, value, change, **settings)
+    _text_box(draft, name, label, value, change, **settings)
     show_error(draft, name)
 
 
-def number(draft: Draft, name: str, label: str, optional: bool = False, **settings: Any) -> None:
-    value, change = getattr(draft.given, name), _setter(draft, name, optional)
-    value_box(draft, name, label, value, change, **settings)
+def assumption_box(
+    draft: Draft, name: str, label: str, *, optional: bool = False, **settings: Any
+) -> None:
+    value, change = getattr(draft.assumptions, name), _assumption_setter(draft, name, optional)
+    number_box(draft, name, label, value, change, **settings)
 
 
-def slider(
+def assumption_slider(
     draft: Draft, name: str, label: str, stops: Sequence[float], help: str | None = None
 ) -> None:
-    value, change = getattr(draft.given, name), _setter(draft, name, optional=False)
-    value_slider(draft, name, label, value, change, stops, help, rests_at=stops[0])
+    value, change = (
+        getattr(draft.assumptions, name),
+        _assumption_setter(draft, name, optional=False),
+    )
+    number_slider(draft, name, label, value, change, stops, help, rests_at=stops[0])
 
 
-def value_slider(
+def number_slider(
     draft: Draft,
     name: str,
     label: str,
     value: float | None,
-    change: Change,
+    change: OnChange,
     stops: Sequence[float],
     help: str | None = None,
     fallback: float | None = None,
     rests_at: float | None = None,
-    on_text: Change | None = None,
+    on_text: OnChange | None = None,
 ) -> None:
-    """A slider with exact entry beside it.
+    """Shows a slider with a box for the exact value beside it.
 
-    `fallback` is what applies when the box is empty. With neither, the slider is at `rests_at`.
+    `fallback` is the value that applies while the box is empty. If there is neither, the slider
+    rests at `rests_at`, or without that only the box is shown.
     """
-    position = next((x for x in (value, fallback, rests_at) if x is not None), None)
-    if position is None:  # any place on the slider would pass for a value
-        return value_box(draft, name, label, value, change, help=help, on_text=on_text)
+    position = next((known for known in (value, fallback, rests_at) if known is not None), None)
+    if position is None:  # any position of the slider would look like a value
+        return number_box(draft, name, label, value, change, help=help, on_text=on_text)
     with st.container(horizontal=True, vertical_alignment="bottom", gap="small", wrap=False):
-        tie = bound(draft, name, float(position), change, "-slider")
+        binding = bind(draft, name, float(position), change, "-slider")
         options = sorted({float(stop) for stop in (*stops, position)})
         st.select_slider(
-            label, options, format_func=lambda x: wording.number(x, 6), help=help, **tie
+            label, options, format_func=lambda stop: wording.number(stop, 6), help=help, **binding
         )
-        box(
+        _text_box(
             draft,
             name,
             label,
@@ -165,37 +200,50 @@ def select(
     label: str,
     options: Mapping[Any, str],
     value: Any,
-    change: Change,
+    change: OnChange,
     **settings: Any,
 ) -> None:
-    """Emptying the box changes nothing."""
-    tie = bound(draft, name, value, lambda new: None if new is None else change(new), "-select")
-    st.selectbox(label, list(options), format_func=lambda x: options.get(x, x), **tie, **settings)
-
-
-def choice(
-    draft: Draft, name: str, label: str, options: Mapping[Any, str], **settings: Any
-) -> None:
-    value = getattr(draft.given, name)
-    select(draft, name, label, options, value, _setter(draft, name), **settings)
-
-
-def switch(draft: Draft, name: str, label: str, help: str | None = None) -> None:
-    st.checkbox(
-        label, help=help, **bound(draft, name, getattr(draft.given, name), _setter(draft, name))
+    """Shows a select box. `options` maps values to labels, and emptying the box changes nothing."""
+    binding = bind(draft, name, value, lambda new: None if new is None else change(new), "-select")
+    st.selectbox(
+        label,
+        list(options),
+        format_func=lambda option: options.get(option, option),
+        **binding,
+        **settings,
     )
 
 
-def upload(draft: Draft, name: str, label: str, take: Change, **settings: Any) -> None:
-    """Hands its files over and starts empty again, since no page switch would keep them."""
+def assumption_select(
+    draft: Draft, name: str, label: str, options: Mapping[Any, str], **settings: Any
+) -> None:
+    value = getattr(draft.assumptions, name)
+    select(draft, name, label, options, value, _assumption_setter(draft, name), **settings)
+
+
+def assumption_checkbox(draft: Draft, name: str, label: str, help: str | None = None) -> None:
+    st.checkbox(
+        label,
+        help=help,
+        **bind(draft, name, getattr(draft.assumptions, name), _assumption_setter(draft, name)),
+    )
+
+
+def upload(draft: Draft, name: str, label: str, on_upload: OnChange, **settings: Any) -> None:
+    """Shows a file uploader that passes its files to `on_upload` and then starts empty again.
+
+    An uploader loses its files on a page switch, so it cannot be where they are kept.
+    """
     count = st.session_state.setdefault(f"uploads-{name}", 0)
     key = f"{draft.name}-{name}-{count}"
 
     def change(files: Any) -> None:
         st.session_state[f"uploads-{name}"] += 1
         if files:
-            take(files)
+            on_upload(files)
 
-    st.file_uploader(label, key=key, on_change=commit, args=(draft, key, change, name), **settings)
+    st.file_uploader(
+        label, key=key, on_change=_apply_edit, args=(draft, key, change, name), **settings
+    )
     if name in draft.errors:
         show.note(draft.errors[name], "error")

@@ -1,4 +1,4 @@
-"""Importing: a preview of dropped files, and a form for a published claim."""
+"""Draws the Library's Import tab: a preview of uploaded files, and a form for a published claim."""
 
 import hashlib
 from collections.abc import Sequence
@@ -34,67 +34,81 @@ NOT_GIVEN = "Not given"
 NOT_GIVEN_LABEL = "Not given"
 ORIGINS = {"files": "Files", "folder": "A folder", "claim": "A published claim"}
 DROPS_KEPT = 4
+FILE_NAMES_SHOWN = 5
 CAUSES_SHOWN = 20
 ALREADY_HERE = "This run is already in the store."
 
 
-def import_forms(space: Workspace) -> None:
+def import_forms(workspace: Workspace) -> None:
     show.line("Import results", "headline")
     logs = f"The per-item logs of {detect.TOOLS} become evaluations."
     show.line(f"Drop files from {TOOLS}. The files of one sweep become one run. {logs}", "reason")
-    origin = extras.chosen(space, "import_from", ORIGINS)
-    tie = fields.bound(
-        space.draft, "import_from", origin, lambda new: extras.keep(space, "import_from", new)
+    origin = extras.selected_option(workspace, "import_from", ORIGINS)
+    binding = fields.bind(
+        workspace.draft,
+        "import_from",
+        origin,
+        lambda new: extras.set_value(workspace, "import_from", new),
     )
-    st.segmented_control("From", ORIGINS, required=True, format_func=ORIGINS.__getitem__, **tie)
-    with show.bad_input():
+    st.segmented_control("From", ORIGINS, required=True, format_func=ORIGINS.__getitem__, **binding)
+    with show.catch_input_errors():
         if origin == "claim":
-            _claim_form(space)
+            _claim_form(workspace)
         else:
-            _files_form(space, origin == "folder")
+            _files_form(workspace, origin == "folder")
 
 
 @st.cache_resource
-def _drops() -> dict[str, list[File]]:
-    """Held for all sessions, so that they outlast a page switch and a reload."""
+def _dropped_files() -> dict[str, list[File]]:
+    """Returns the recent uploads by digest. All sessions share them, so they outlast a reload."""
     return {}
 
 
-def _files_form(space: Workspace, folder: bool) -> None:
-    def take(files: Sequence[Any]) -> None:
-        before = _drops().get(space.extras.get("dropped", ""), [])
-        both = {(x.name, x.data) for x in before} | {(x.name, x.getvalue()) for x in files}
+def _files_form(workspace: Workspace, is_folder: bool) -> None:
+    """Shows the uploader, and a preview of all the files that have been dropped on it."""
+
+    def on_upload(files: Sequence[Any]) -> None:
+        earlier = _dropped_files().get(workspace.extras.get("dropped", ""), [])
+        contents = {(file.name, file.data) for file in earlier}
+        contents |= {(file.name, file.getvalue()) for file in files}
         digest = hashlib.sha256()
-        for name, data in sorted(both):
+        for name, data in sorted(contents):
             digest.update(name.encode() + hashlib.sha256(data).digest())
-        space.extras["dropped"] = key = digest.hexdigest()[:12]
-        # As in a folder, a stray file among results is only skipped.
-        _drops()[key] = [File(name, data, len(both) > 1) for name, data in sorted(both)]
-        for old in list(_drops())[:-DROPS_KEPT]:
-            del _drops()[old]
+        workspace.extras["dropped"] = key = digest.hexdigest()[:12]
+        # Among several files, one that cannot be read is skipped and does not fail the import.
+        _dropped_files()[key] = [
+            File(name, data, len(contents) > 1) for name, data in sorted(contents)
+        ]
+        for old in list(_dropped_files())[:-DROPS_KEPT]:
+            del _dropped_files()[old]
 
-    several = "directory" if folder else True
-    fields.upload(space.draft, "results", "Result files", take, accept_multiple_files=several)
+    accepts = "directory" if is_folder else True
+    fields.upload(
+        workspace.draft, "results", "Result files", on_upload, accept_multiple_files=accepts
+    )
     st.download_button("Template for a table", TEMPLATE, "sizeup-results.csv", "text/csv")
-    if "dropped" not in space.extras:
+    if "dropped" not in workspace.extras:
         return
-    files = _drops().get(space.extras["dropped"])
+    files = _dropped_files().get(workspace.extras["dropped"])
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.button("Clear the files", on_click=_clear, args=[space])
+        st.button("Clear the files", on_click=_clear, args=[workspace])
         names = [file.name for file in files or ()]
-        more = [f"{len(names) - 5:,} more"] if names[5:] else []
-        show.line(wording.listed(names[:5] + more) or "They are no longer held. Drop them again.")
+        if len(names) > FILE_NAMES_SHOWN:
+            names[FILE_NAMES_SHOWN:] = [f"{len(names) - FILE_NAMES_SHOWN:,} more"]
+        show.line(wording.listed(names) or "They are no longer held. Drop them again.")
     if files:
-        _preview(_understand(files, space.extras["dropped"]), space)
+        _preview(_parse_files(files, workspace.extras["dropped"]), workspace)
 
 
-def _clear(space: Workspace, prefixes: tuple[str, ...] = ("dropped", "named_")) -> None:
-    for name in [name for name in space.extras if name.startswith(prefixes)]:
-        del space.extras[name]
+def _clear(workspace: Workspace, prefixes: tuple[str, ...] = ("dropped", "named_")) -> None:
+    """Removes the query parameters that start with these prefixes, which resets their widgets."""
+    for name in [name for name in workspace.extras if name.startswith(prefixes)]:
+        del workspace.extras[name]
 
 
 @st.cache_resource(max_entries=2, show_spinner="Reading the files")
-def _understand(_files: Sequence[File], digest: str) -> Understood:
+def _parse_files(_files: Sequence[File], digest: str) -> Understood:
+    """Parses the files. The cache's key is `digest`, as Streamlit does not hash `_files`."""
     return understand(
         Unread(file.name, f"{file.name} lacks a result's ending, such as .json or .csv.")
         if file.optional and not file.name.lower().endswith(SUFFIXES)
@@ -104,121 +118,141 @@ def _understand(_files: Sequence[File], digest: str) -> Understood:
 
 
 def _name_box(
-    space: Workspace, name: str, label: str, stated: str | None, known: list[str]
+    workspace: Workspace, name: str, label: str, stated: str | None, known: list[str]
 ) -> str | None:
+    """Shows a box to pick or type a name, and returns it, or None if it is left out.
+
+    `stated` is the name that the files give, which is the default.
+    """
     options = {stated: stated} if stated else {NOT_GIVEN: NOT_GIVEN_LABEL}
     options |= {option: option for option in known}
-    picked = extras.choice(space, name, label, options, accept_new_options=True)
+    picked = extras.select(workspace, name, label, options, accept_new_options=True)
     return None if picked == NOT_GIVEN else text(picked)
 
 
-def _model_box(space: Workspace, stated: str | None, key: str) -> str | None:
+def _model_box(workspace: Workspace, stated: str | None, key: str) -> str | None:
     known = [model.name for model in catalogue.models().values()]
-    return _name_box(space, f"{key}_model", "Model", stated, known)
+    return _name_box(workspace, f"{key}_model", "Model", stated, known)
 
 
-def _gpu_box(space: Workspace, stated: str | None, key: str) -> str | None:
-    return _name_box(space, f"{key}_gpu", "GPU", stated, [gpu.name for gpu in hardware.gpus()])
+def _gpu_box(workspace: Workspace, stated: str | None, key: str) -> str | None:
+    return _name_box(workspace, f"{key}_gpu", "GPU", stated, [gpu.name for gpu in hardware.gpus()])
 
 
-def _preview(found: Understood, space: Workspace) -> None:
-    if found.skipped:
-        causes = [f"Skipped: {cause}" for cause in found.causes.values()]
-        more = [f"And {len(causes) - CAUSES_SHOWN:,} more."] if causes[CAUSES_SHOWN:] else []
-        show.note("\n".join(causes[:CAUSES_SHOWN] + more), "warning")
-    stored, here = runs.stored_workloads(library()), library().runs()
-    workloads = list(dict.fromkeys(x.label for x in (*catalogue.workloads().values(), *stored)))
-    # Every name is asked for first, since one run's may decide how another is told apart.
-    places, named = [], []
-    for sweep in found.sweeps:
+def _preview(parsed: Understood, workspace: Workspace) -> None:
+    """Shows what would be imported, with boxes for missing names, and the Import button."""
+    if parsed.skipped:
+        causes = [f"Skipped: {cause}" for cause in parsed.causes.values()]
+        if len(causes) > CAUSES_SHOWN:
+            causes[CAUSES_SHOWN:] = [f"And {len(causes) - CAUSES_SHOWN:,} more."]
+        show.note("\n".join(causes), "warning")
+    stored_workloads, stored_runs = runs.stored_workloads(library()), library().runs()
+    all_workloads = (*catalogue.workloads().values(), *stored_workloads)
+    workloads = list(dict.fromkeys(workload.label for workload in all_workloads))
+    # Every name is asked for before any run is built, since one run's names can affect another's.
+    containers, named = [], []
+    for sweep in parsed.sweeps:
         with st.container(border=True):
             heading = st.container()
-            named.append((sweep, _names(sweep, space, workloads)))
-            places.append((heading, st.container()))
-    made = runs.as_stored(library(), to_runs(named, stored))
-    for run, (heading, body) in zip(made, places, strict=True):
+            named.append((sweep, _ask_names(sweep, workspace, workloads)))
+            containers.append((heading, st.container()))
+    sweep_runs = runs.as_stored(library(), to_runs(named, stored_workloads))
+    for run, (heading, body) in zip(sweep_runs, containers, strict=True):
         with heading:
-            _heading(run)
+            _run_heading(run)
         with body:
-            _details(run, run.id in here)
-    for run in (run for run in found.bundled if not run.is_trial):
-        known = f" {ALREADY_HERE}" if run.id in here else ""
-        show.line(f"From a bundle: {run.model}, {wording.source(run)}.{known}")
-    ready = [run for run in (*made, *found.bundled) if run.model != NO_MODEL]
-    new = [run for run in ready if not library().has_run(run.id)]
-    wholes = _evaluations(found, space)
-    fresh = [x for x in wholes if x.evaluation.id not in library().evaluations()]
-    if new or fresh:
-        label = f"Import {report.with_runs(len(new), len(fresh))}"
-    elif ready or wholes:
-        label = f"Open {report.with_runs(len(ready), len(wholes))}"
+            _run_details(run, run.id in stored_runs)
+    for run in (run for run in parsed.bundled if not run.is_trial):
+        remark = f" {ALREADY_HERE}" if run.id in stored_runs else ""
+        show.line(f"From a bundle: {run.model}, {wording.source(run)}.{remark}")
+    ready_runs = [run for run in (*sweep_runs, *parsed.bundled) if run.model != NO_MODEL]
+    new_runs = [run for run in ready_runs if not library().has_run(run.id)]
+    ready_evaluations = _preview_evaluations(parsed, workspace)
+    new_evaluations = [
+        answered
+        for answered in ready_evaluations
+        if answered.evaluation.id not in library().evaluations()
+    ]
+    if new_runs or new_evaluations:
+        label = f"Import {report.with_runs(len(new_runs), len(new_evaluations))}"
+    elif ready_runs or ready_evaluations:
+        label = f"Open {report.with_runs(len(ready_runs), len(ready_evaluations))}"
     else:
-        label = f"Import {report.with_runs(len(made), len(found.logs))}"
-    if st.button(label, type="primary", disabled=not (ready or wholes)):
-        actions.import_runs(ready, found.uploads, wholes, found.tunings)
-        _clear(space)
-        if listed := [run for run in ready if not run.is_trial]:
-            _open(listed, space)
-        elif wholes:
-            space.extras[tabs.LIBRARY_PARAMETER] = tabs.EVALUATIONS.key
-            space.extras["evaluation"] = wholes[0].evaluation.id
+        label = f"Import {report.with_runs(len(sweep_runs), len(parsed.logs))}"
+    if st.button(label, type="primary", disabled=not (ready_runs or ready_evaluations)):
+        actions.import_runs(ready_runs, parsed.uploads, ready_evaluations, parsed.tunings)
+        _clear(workspace)
+        if visible_runs := [run for run in ready_runs if not run.is_trial]:
+            _open_imported(visible_runs, workspace)
+        elif ready_evaluations:
+            workspace.extras[tabs.LIBRARY_PARAMETER] = tabs.EVALUATIONS.key
+            workspace.extras["evaluation"] = ready_evaluations[0].evaluation.id
         st.rerun()
 
 
-def _evaluations(found: Understood, space: Workspace) -> list[EvaluationWithAnswers]:
-    """Those that have a model. Logs that name the same one share a box for it."""
+def _preview_evaluations(parsed: Understood, workspace: Workspace) -> list[EvaluationWithAnswers]:
+    """Previews the evaluations, and returns those whose model is known.
+
+    Logs that name the same model share one box for its name.
+    """
     groups: dict[str, list[Log]] = {}
-    for log in found.logs:
+    for log in parsed.logs:
         groups.setdefault(log.model or log.file, []).append(log)
-    wholes = []
+    ready = []
     for name, logs in groups.items():
         with st.container(border=True):
             show.line(f"{wording.count(len(logs), 'evaluation')} of {name}", "title")
             key = f"named_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
-            if model := _model_box(space, logs[0].model, key):
-                wholes += _scores([to_whole(log, model) for log in logs])
+            if model := _model_box(workspace, logs[0].model, key):
+                from_logs = [to_whole(log, model) for log in logs]
+                _show_scores(from_logs)
+                ready += from_logs
             else:
                 show.note("Say which model this is, or it is left out.", "warning")
-    if found.evaluations:
+    if parsed.evaluations:
         show.line("From a bundle:")
-        wholes += _scores(found.evaluations)
-    return list({whole.evaluation.id: whole for whole in wholes}.values())
+        _show_scores(parsed.evaluations)
+        ready += parsed.evaluations
+    return list({with_answers.evaluation.id: with_answers for with_answers in ready}.values())
 
 
-def _scores(wholes: list[EvaluationWithAnswers]) -> list[EvaluationWithAnswers]:
-    show.table(report.table(evaluations.scored(wholes)))
-    if warnings := dict.fromkeys(text for x in wholes for text in x.evaluation.warnings):
-        show.note("\n".join(warnings), "warning")
-    return wholes
+def _show_scores(previewed: Sequence[EvaluationWithAnswers]) -> None:
+    show.table(report.table(evaluations.scored(previewed)))
+    warnings = (warning for answered in previewed for warning in answered.evaluation.warnings)
+    if distinct := dict.fromkeys(warnings):
+        show.note("\n".join(distinct), "warning")
 
 
-def _names(sweep: Sequence[Reading], space: Workspace, workloads: list[str]) -> Names:
+def _ask_names(sweep: Sequence[Reading], workspace: Workspace, workloads: list[str]) -> Names:
+    """Asks for a sweep's model, GPU and workload."""
     first = sweep[0]
-    # By content, so that a name typed for one file never stays behind for another.
+    # The key depends on the content, so a name typed for one file never applies to another.
     content = sweeps.to_run(sweep, first.model or NO_MODEL, first.gpu).id + first.file
     key = f"named_{hashlib.sha256(content.encode()).hexdigest()[:6]}"
     left, middle, right = st.columns(3)
     with left:
-        model = _model_box(space, first.model, key)
+        model = _model_box(workspace, first.model, key)
     with middle:
-        gpu = _gpu_box(space, first.gpu, key)
+        gpu = _gpu_box(workspace, first.gpu, key)
     with right:
-        workload = _name_box(space, f"{key}_workload", "Workload", first.dataset, workloads)
+        workload = _name_box(workspace, f"{key}_workload", "Workload", first.dataset, workloads)
     return Names(model or NO_MODEL, gpu, workload)
 
 
-def _heading(run: Run) -> None:
+def _run_heading(run: Run) -> None:
     show.line(f"{wording.count(len(run.steps), 'step')} of {run.model}", "title")
-    kept = "every request" if all(s.records for s in run.steps) else "only the percentiles given"
-    show.line(f"{run.credit} {run.workload.lengths().capitalize()}; {kept}.")
+    detail = (
+        "every request" if all(step.records for step in run.steps) else "only the percentiles given"
+    )
+    show.line(f"{run.credit} {run.workload.lengths().capitalize()}; {detail}.")
     if facts := stated_setup(run):
         show.line(" · ".join(facts))
 
 
-def _details(run: Run, is_here: bool) -> None:
+def _run_details(run: Run, is_stored: bool) -> None:
     if run.model == NO_MODEL:
         show.note("Say which model this is, or it is left out.", "warning")
-    elif is_here:
+    elif is_stored:
         show.note(ALREADY_HERE)
     elif not run.setup.gpu:
         show.note("The files do not say which GPU. Without it, the figures cannot be checked.")
@@ -227,47 +261,57 @@ def _details(run: Run, is_here: bool) -> None:
     show.table(steps_table(run, None))
 
 
-def _open(imported: Sequence[Run], space: Workspace) -> None:
-    """Two runs or more go straight to a verdict."""
+def _open_imported(imported: Sequence[Run], workspace: Workspace) -> None:
+    """Opens a single imported run in the Library, or compares several on the Compare page."""
     if len(imported) == 1:
-        space.extras |= {tabs.LIBRARY_PARAMETER: tabs.RUNS.key, "run": imported[0].id}
+        workspace.extras |= {tabs.LIBRARY_PARAMETER: tabs.RUNS.key, "run": imported[0].id}
         st.rerun()
     has_latency = all(run.steps[0].latency_ms for run in imported if run.steps)
-    space.compare([run.id for run in imported], None if has_latency else Sla())
-    nav.switch(space, nav.COMPARE)
+    workspace.compare([run.id for run in imported], None if has_latency else Sla())
+    nav.switch(workspace, nav.COMPARE)
 
 
-def _claim_form(space: Workspace) -> None:
+def _claim_form(workspace: Workspace) -> None:
+    """Shows a form for figures that someone published, and stores them as a run."""
+
     def figure(name: str, label: str, most: float = 1e9) -> float | None:
-        return extras.number(space, f"claim_{name}", label, 0.001, most, placeholder="not given")
+        return extras.number_box(
+            workspace, f"claim_{name}", label, 0.001, most, placeholder="not given"
+        )
 
     def count(name: str, label: str) -> int | None:
-        return extras.count(space, f"claim_{name}", label, 1, 1_000_000, placeholder="not given")
+        return extras.integer_box(
+            workspace, f"claim_{name}", label, 1, 1_000_000, placeholder="not given"
+        )
 
-    setup, pace, speed = st.columns(3)
-    with setup:
-        model, gpu = _model_box(space, None, "claim"), _gpu_box(space, None, "claim")
+    setup_column, throughput_column, latency_column = st.columns(3)
+    with setup_column:
+        model, gpu = _model_box(workspace, None, "claim"), _gpu_box(workspace, None, "claim")
         precisions = {NOT_GIVEN: NOT_GIVEN_LABEL, **precision_names()}
-        picked: Any = extras.choice(space, "claim_precision", "Precision", precisions)
+        picked: Any = extras.select(workspace, "claim_precision", "Precision", precisions)
         precision = None if picked == NOT_GIVEN else picked
         titles = {workload.title: workload.title for workload in catalogue.workloads().values()}
-        workload = extras.choice(space, "claim_workload", "Workload", titles)
-        credit = extras.text(space, "claim_credit", "Where it was published", max_chars=300)
-        by_vendor = not extras.switch(space, "claim_neutral", "The publisher does not sell this")
-    with pace:
+        workload = extras.select(workspace, "claim_workload", "Workload", titles)
+        credit = extras.text_box(workspace, "claim_credit", "Where it was published", max_chars=300)
+        by_vendor = not extras.checkbox(
+            workspace, "claim_neutral", "The publisher does not sell this"
+        )
+    with throughput_column:
         rps = figure("rps", "Requests a second")
         tokens_per_s = figure("tokens", "Output tokens a second")
         clients = count("clients", "Concurrent clients")
         tokens_in, tokens_out = count("in", "Input tokens"), count("out", "Output tokens")
-    with speed:
-        kinds = {"undefined": "It does not say"} | {str(x): y for x, y in METRIC_NAMES.items()}
-        kind = extras.choice(space, "claim_latency", "Its latency is", kinds)
+    with latency_column:
+        kinds = {"undefined": "It does not say"} | {
+            str(metric): name for metric, name in METRIC_NAMES.items()
+        }
+        kind = extras.select(workspace, "claim_latency", "Its latency is", kinds)
         ms = {rank: figure(rank, f"{rank} latency (ms)") for rank in ("p50", "p95", "p99")}
-        currency = space.draft.given.currency
+        currency = workspace.draft.assumptions.currency
         price = figure("price", f"Server price ({SYMBOLS[currency]} a month)", 1e7)
     if not st.button("Add this claim", type="primary"):
         return
-    if any(name.startswith("claim_") for name in space.draft.errors):
+    if any(name.startswith("claim_") for name in workspace.draft.errors):
         return show.note("Mend the marked figures first.", "error")
     stated = {rank: value for rank, value in ms.items() if value}
     step = Step(
@@ -288,5 +332,5 @@ def _claim_form(space: Workspace) -> None:
     )
     run = sweeps.to_claim(reading, credit.strip() or "Typed in; its source was not given.", claims)
     actions.import_runs([run], [])
-    _clear(space, ("claim_",))
-    _open([run], space)
+    _clear(workspace, ("claim_",))
+    _open_imported([run], workspace)

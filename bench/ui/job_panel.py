@@ -1,4 +1,4 @@
-"""Watching jobs: position, stage, progress, a chart that fills in, the log and Cancel."""
+"""Shows jobs: the progress of active ones, the outcome of an awaited one, and earlier ones."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -29,41 +29,52 @@ def _title(job: Job) -> str:
 
 
 def active_jobs() -> None:
+    """Shows the queued and running jobs, in a fragment that refreshes itself."""
     if active := jobs.active(library()):
-        st.fragment(_watch, run_every=POLL_S)(_stage_of(active))
+        st.fragment(_watch, run_every=POLL_S)(_milestones(active))
 
 
-def _stage_of(active: Sequence[Job]) -> list[tuple[int, ...]]:
-    """It changes when a job ends or moves on to another model, and so when the page should."""
-    made = (jobs.run_ids, jobs.evaluation_ids)
-    return [(job.id, *(len(ids(library(), job.id)) for ids in made)) for job in active]
+def _milestones(active: Sequence[Job]) -> list[tuple[int, ...]]:
+    """Returns each job's id with its numbers of runs and evaluations.
+
+    These change when a job ends or moves on to another model, which is when the whole page
+    should be drawn again.
+    """
+    return [
+        (job.id, len(jobs.run_ids(library(), job.id)), len(jobs.evaluation_ids(library(), job.id)))
+        for job in active
+    ]
 
 
 def _watch(expected: list[tuple[int, ...]]) -> None:
+    """Draws each active job, or reruns the whole page if `_milestones` has changed."""
     require_operator()
     active = jobs.active(library())
-    if _stage_of(active) != expected:
+    if _milestones(active) != expected:
         st.rerun()
     try:
         jobs.check_room(library())
-    except StoreError as error:  # which the worker, unable to write, cannot report
+    except StoreError as error:  # the worker cannot report a full disk, as it cannot write
         show.note(str(error), "error")
     for position, job in enumerate(active):
-        made = {n: library().load(id_) for n, id_ in jobs.run_ids(library(), job.id).items()}
+        run_ids = jobs.run_ids(library(), job.id)
+        runs = {place: library().load(run_id) for place, run_id in run_ids.items()}
         with st.container(border=True, gap="xsmall"):
             _progress(job, active[:position])
             if job.order.tunes:
-                for one in (one for one in tuning.of_job(library(), job.id) if one.trials):
-                    show.line(so_far(one))
-            elif begun := {n: run for n, run in made.items() if run.steps}:
+                for search in tuning.of_job(library(), job.id):
+                    if search.trials:
+                        show.line(so_far(search))
+            elif begun := {place: run for place, run in runs.items() if run.steps}:
                 named = zip(begun.items(), names_of(list(begun.values())), strict=True)
-                shown = [Shown(LETTERS[n], name, run) for (n, run), name in named]
+                shown = [Shown(LETTERS[place], name, run) for (place, run), name in named]
                 charts = load_charts(shown, job.order.sla, as_curves=True)
                 show.charts(charts[1:2] or charts, f"job-{job.id}", across=1)
             engine_log(job.id)
 
 
 def _progress(job: Job, ahead: Sequence[Job]) -> None:
+    """Shows a job's title, Cancel button and progress. `ahead` are the jobs queued before it."""
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         show.line(_title(job), "title")
         st.button(
@@ -80,12 +91,7 @@ def _progress(job: Job, ahead: Sequence[Job]) -> None:
                 "Jobs run one at a time. To start sooner, cancel those above and resume later."
             )
         return
-    doing = "tuning" if job.order.tunes else "measuring" if job.order.benchmarks else "asking"
-    about = "at most" if job.order.tunes else "about"
-    before = "\nIn all, " if "\n" in job.stage else ", "
-    left = f"{before}{about} {wording.duration(job.left_s)} of {doing} left" if job.left_s else ""
-    said = "Cancelling" if job.cancel_requested else f"{job.stage or 'Starting'}{left}"
-    for line in said.splitlines():
+    for line in _status(job).splitlines():
         show.line(line, "reason")
     st.progress(min(1.0, max(0.0, job.progress)))
     if job.message:
@@ -93,7 +99,25 @@ def _progress(job: Job, ahead: Sequence[Job]) -> None:
     show.line("It goes on if you close this tab or restart the app.")
 
 
+def _status(job: Job) -> str:
+    """Says what a running job is doing and how long is left. It may take several lines."""
+    if job.cancel_requested:
+        return "Cancelling"
+    stage = job.stage or "Starting"
+    if not job.left_s:
+        return stage
+    duration = wording.duration(job.left_s)
+    if job.order.tunes:
+        time_left = f"at most {duration} of tuning left"
+    elif job.order.benchmarks:
+        time_left = f"about {duration} of measuring left"
+    else:
+        time_left = f"about {duration} of asking left"
+    return f"{stage}\nIn all, {time_left}" if "\n" in stage else f"{stage}, {time_left}"
+
+
 def engine_log(job_id: int) -> None:
+    """Shows the end of a job's engine log in an expander, if it has one."""
     require_operator()
     path = jobs.engine_log(library(), job_id)
     if path.exists():
@@ -102,29 +126,33 @@ def engine_log(job_id: int) -> None:
             st.code(file.read().decode(errors="replace"), language=None, height=260)
 
 
-def outcome(space: Workspace, keys: Mapping[str, str]) -> None:
-    """Of the benchmark that the user is waiting for, once it has ended.
+def awaited_outcome(workspace: Workspace, api_keys: Mapping[str, str]) -> None:
+    """Shows how the job that the user is waiting for ended, once it has.
 
-    `keys` are those whose fields are on the page already.
+    `api_keys` are the keys, by endpoint, whose fields are already on the page.
     """
     awaited = saved_inputs.awaited(library())
-    if awaited is None or (job := jobs.get(library(), awaited[0])).active:
+    if awaited is None:
         return
-    selection, _ = address.from_query(dict(parse_qsl(awaited[1])))
+    job_id, query_string = awaited
+    job = jobs.get(library(), job_id)
+    if job.active:
+        return
+    selection, _ = address.from_query(dict(parse_qsl(query_string)))
     forget = partial(saved_inputs.await_job, library(), None)
-    if job.state == "cancelled" and selection != space.selection:
+    if job.state == "cancelled" and selection != workspace.selection:
         return
-    if job.state == "finished" and selection == space.selection:
-        made = [] if job.order.step else list(jobs.run_ids(library(), job.id).values())
+    if job.state == "finished" and selection == workspace.selection:
+        run_ids = [] if job.order.step else list(jobs.run_ids(library(), job.id).values())
         if job.order.tunes:
-            with_them = selections.showing_tuned_runs(
-                selection, space.candidates(), library().load_all(made)
+            with_new_runs = selections.showing_tuned_runs(
+                selection, workspace.candidates(), library().load_all(run_ids)
             )
         else:
-            with_them = selections.showing_runs(selection, space.candidates(), made)
-        if with_them != selection:
-            space.ask(with_them)
-            space.await_job(job.id)
+            with_new_runs = selections.showing_runs(selection, workspace.candidates(), run_ids)
+        if with_new_runs != selection:
+            workspace.select(with_new_runs)
+            workspace.await_job(job.id)
             st.rerun()
         forget()
         return show.note(f"{_title(job)} has finished. {job.message}".strip(), "success")
@@ -132,21 +160,22 @@ def outcome(space: Workspace, keys: Mapping[str, str]) -> None:
         show.note(f"{_title(job)} has finished.", "success")
     else:
         show.note(f"{_title(job)}\n{job.message}", "error" if job.state == "failed" else "info")
-    if job.state == "failed" and any(side.endpoint for side in job.order.sides):
+    if job.state == "failed" and any(spec.endpoint for spec in job.order.sides):
         show.line("To ask an endpoint for another name, type it into the model's box.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         if job.state == "finished":
-            st.button("Show the result", on_click=space.ask_of_evidence, args=[selection])
+            st.button("Show the result", on_click=workspace.select_from_evidence, args=[selection])
         else:
-            _resume_button(job, keys)
+            _resume_button(job, api_keys)
         st.button("Dismiss", on_click=forget)
     if job.state == "failed":
         engine_log(job.id)
 
 
-def earlier_jobs(space: Workspace) -> None:
-    every = enumerate(jobs.ended(library(), -1))
-    ended = [job for place, job in every if place < FINISHED_SHOWN or job.state != "finished"]
+def earlier_jobs(workspace: Workspace) -> None:
+    """Lists the most recent ended jobs, and every older one that did not finish."""
+    numbered = enumerate(jobs.ended(library(), -1))
+    ended = [job for index, job in numbered if index < FINISHED_SHOWN or job.state != "finished"]
     if not ended and not jobs.active(library()):
         show.note("No benchmark has been run yet. Start one on the Compare page.")
     for job in ended:
@@ -160,11 +189,16 @@ def earlier_jobs(space: Workspace) -> None:
                 show.line(job.message)
             with st.container(horizontal=True, vertical_alignment="bottom"):
                 if len(run_ids) > 1 and st.button("Compare these runs", key=f"open-{job.id}"):
-                    space.compare(run_ids, job.order.sla)
-                    nav.switch(space, nav.COMPARE)
+                    workspace.compare(run_ids, job.order.sla)
+                    nav.switch(workspace, nav.COMPARE)
                 if len(run_ids) == 1:
-                    opened = {tabs.LIBRARY_PARAMETER: tabs.RUNS.key, "run": run_ids[0]}
-                    st.button("Open its run", f"open-{job.id}", None, space.extras.update, [opened])
+                    parameters = {tabs.LIBRARY_PARAMETER: tabs.RUNS.key, "run": run_ids[0]}
+                    st.button(
+                        "Open its run",
+                        key=f"open-{job.id}",
+                        on_click=workspace.extras.update,
+                        args=[parameters],
+                    )
                 if job.state != "finished":
                     _resume_button(job, {})
                 if not (run_ids or jobs.evaluation_ids(library(), job.id)):
@@ -175,10 +209,11 @@ def earlier_jobs(space: Workspace) -> None:
             engine_log(job.id)
 
 
-def _resume_button(job: Job, keys: Mapping[str, str]) -> None:
-    others = [side for side in job.order.sides if side.endpoint not in keys]
-    typed_keys = {**keys, **key_fields(others, f"job-{job.id}")}
+def _resume_button(job: Job, api_keys: Mapping[str, str]) -> None:
+    """Shows Resume, with a key field for each of the job's endpoints that has none on the page."""
+    without_field = [spec for spec in job.order.sides if spec.endpoint not in api_keys]
+    typed_keys = {**api_keys, **key_fields(without_field, f"job-{job.id}")}
     if st.button("Resume", key=f"resume-{job.id}", help="Goes on from its last finished step."):
-        with show.bad_input():
+        with show.catch_input_errors():
             actions.resume_job(job.id, typed_keys=typed_keys)
             st.rerun()

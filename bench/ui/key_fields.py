@@ -1,4 +1,4 @@
-"""A field for each endpoint's API key."""
+"""Draws a password field for each endpoint's API key."""
 
 from collections.abc import Sequence
 
@@ -11,21 +11,25 @@ from bench.measure.address import parse_address
 from bench.ui import show
 
 
-def key_fields(sides: Sequence[CandidateSpec], form: str) -> dict[str, str]:
-    """What was typed, by endpoint. A field is its endpoint's, so a new address starts empty."""
+def key_fields(specs: Sequence[CandidateSpec], form: str) -> dict[str, str]:
+    """Shows a field for each distinct endpoint, and returns what was typed, by endpoint.
+
+    A field's widget key holds its endpoint, so a key typed for one address is never sent to
+    another. `form` keeps apart the fields of different forms.
+    """
     typed: dict[str, str] = {}
-    for side in sides:
-        if side.endpoint is None or side.endpoint in typed:
+    for spec in specs:
+        if spec.endpoint is None or spec.endpoint in typed:
             continue
         with st.container(gap="xsmall"):
-            typed[side.endpoint] = st.text_input(
-                show.plain(f"API key for {catalogue.display_name(side.model)}"),
+            typed[spec.endpoint] = st.text_input(
+                show.escape_label(f"API key for {catalogue.display_name(spec.model)}"),
                 type="password",
-                placeholder=f"from {side.api_key_env}" if side.api_key_env else "if it needs one",
+                placeholder=f"from {spec.api_key_env}" if spec.api_key_env else "if it needs one",
                 autocomplete="off",
-                key=f"key-{form}-{side.endpoint}",
+                key=f"key-{form}-{spec.endpoint}",
             )
-            show.line(_where_it_goes(side.endpoint, side.access))
+            show.line(_where_it_goes(spec.endpoint, spec.access))
     return typed
 
 

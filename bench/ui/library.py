@@ -1,4 +1,4 @@
-"""The Library's runs: filtering them, the one that is open, and those that were deleted."""
+"""Draws the Library's Runs tab, with its filters and bin, and its Hosts tab."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -14,7 +14,7 @@ from bench.report import run_list
 from bench.report.run_list import run_label
 from bench.service import hosts, runs
 from bench.ui import actions, extras, fields, run_view, show, sla_controls
-from bench.ui.evaluations import WITH_LOCATIONS
+from bench.ui.evaluations import WITH_LOCATIONS_LABEL
 from bench.ui.server import library
 from bench.ui.state import Workspace
 
@@ -27,90 +27,104 @@ FILTERS = {
 """Each filter's query parameter, and the column of `run_list.row` that it filters."""
 
 
-def stored_runs(space: Workspace) -> None:
+def stored_runs(workspace: Workspace) -> None:
+    """Draws the Runs tab: the filters, the table, the bin and the open run."""
     stored = library().runs()
     first, *columns = st.columns(1 + len(FILTERS))
     with first:
-        search = extras.text(space, "search", "Search", placeholder="any word of a run")
+        search = extras.text_box(workspace, "search", "Search", placeholder="any word of a run")
     filters = {}
     for (parameter, name), column in zip(FILTERS.items(), columns, strict=True):
         with column:
             values = run_list.values_of(stored.values(), name)
-            filters[name] = extras.several(space, parameter, name, values)
-    found = {run.id: run for run in run_list.matching(stored.values(), search, filters)}
+            filters[name] = extras.multiselect(workspace, parameter, name, values)
+    matching = {run.id: run for run in run_list.matching(stored.values(), search, filters)}
     with st.container():
-        if found:
-            _table(found, len(stored))
+        if matching:
+            _table(matching, len(stored))
         else:
             show.note("No run matches. Clear the search or a filter.")
     with st.container():
-        _bin(space)
+        _bin(workspace)
     with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall"):
-        sla_controls.limits(space.draft)
-    sla_controls.errors(space.draft)
-    opened = _open_run(space, found, (search, filters))
-    if opened in stored:
-        run_view.show_run(library().load(opened), space)
-    elif opened:
-        _missing_run(space, opened)
+        sla_controls.limits(workspace.draft)
+    sla_controls.errors(workspace.draft)
+    open_id = _pick_run(workspace, matching, (search, filters))
+    if open_id in stored:
+        run_view.show_run(library().load(open_id), workspace)
+    elif open_id:
+        _missing_run(workspace, open_id)
 
 
-def _table(found: Mapping[str, Run], total: int) -> None:
-    rows = [run_list.row(run) for run in found.values()]
-    filled = [column for column in rows[0] if any(row[column] for row in rows)]
+def _table(matching: Mapping[str, Run], total: int) -> None:
+    """Shows the matching runs, without empty columns, and offers them as a bundle."""
+    rows = [run_list.row(run) for run in matching.values()]
+    filled_columns = [column for column in rows[0] if any(row[column] for row in rows)]
     height = min(212, 37 + 35 * len(rows))
-    st.dataframe(rows, hide_index=True, column_order=filled, height=height)
-    with st.popover(f"Export {len(found):,} of {wording.count(total, 'run')}", key="export"):
+    st.dataframe(rows, hide_index=True, column_order=filled_columns, height=height)
+    with st.popover(f"Export {len(matching):,} of {wording.count(total, 'run')}", key="export"):
         with_prompts = st.checkbox(
             "Include uploaded prompts, and these models' task items and answers"
         )
-        with_locations = st.checkbox(WITH_LOCATIONS)
-        closed = [run_id for run_id, run in found.items() if run.state != "running"]
-        bundle = actions.bundler(closed, with_prompts, with_locations)
+        with_locations = st.checkbox(WITH_LOCATIONS_LABEL)
+        ended_ids = [run_id for run_id, run in matching.items() if run.state != "running"]
+        bundle = actions.bundler(ended_ids, with_prompts, with_locations)
         st.download_button("Download the bundle", bundle, f"runs{SUFFIX}")
 
 
-def _open_run(space: Workspace, found: Mapping[str, Run], filtered_by: object) -> str:
-    """A filter moves on only from a run that the user did not choose."""
-    was_by, first = st.session_state.get("first-found", (None, ""))
-    if found and (not first or (was_by != filtered_by and first not in found)):
-        in_hand = (spec.model for spec in space.selection.specs if spec.model in found)
-        first = next(in_hand, next(iter(found)))
-    st.session_state["first-found"] = (filtered_by, first)
-    opened = space.extras.get("run", first)
-    run = library().runs().get(opened)
-    offered = {x.id: run_label(x) for x in (*found.values(), *filter(None, [run]))}
-    change = partial(extras.keep, space, "run")
-    fields.select(space.draft, "run", "Open a run", offered, run and run.id, change)
+def _pick_run(workspace: Workspace, matching: Mapping[str, Run], filters: object) -> str:
+    """Shows the box that picks a run, and returns the open run's id.
+
+    If the user has picked none, a default is open. It changes only when a new filter hides it.
+    """
+    previous_filters, default_id = st.session_state.get("first-found", (None, ""))
+    if matching and (
+        not default_id or (previous_filters != filters and default_id not in matching)
+    ):
+        compared = (spec.model for spec in workspace.selection.specs if spec.model in matching)
+        default_id = next(compared, next(iter(matching)))
+    st.session_state["first-found"] = (filters, default_id)
+    open_id = workspace.extras.get("run", default_id)
+    run = library().runs().get(open_id)
+    offered = {
+        offered_run.id: run_label(offered_run)
+        for offered_run in (*matching.values(), *filter(None, [run]))
+    }
+    change = partial(extras.set_value, workspace, "run")
+    fields.select(workspace.draft, "run", "Open a run", offered, run and run.id, change)
     with st.container():
-        if run and run.id not in found:
+        if run and run.id not in matching:
             show.line("The open run is not among those that the filters let through.")
-    return opened
+    return open_id
 
 
-def _deleted() -> dict[str, Run]:
+def _runs_in_bin() -> dict[str, Run]:
+    """Returns the runs in the bin by id, keeping the latest if one was deleted more than once."""
     latest: dict[str, Run] = {}
     for run in runs.in_the_bin(library()):
         latest.setdefault(run.id, run)
     return latest
 
 
-def _restore(space: Workspace, run_id: str) -> None:
+def _restore(workspace: Workspace, run_id: str) -> None:
     actions.restore_run(run_id)
-    space.extras["run"] = run_id
+    workspace.extras["run"] = run_id
 
 
-def _missing_run(space: Workspace, run_id: str) -> None:
-    """No other run takes its place, where a second click could reach it."""
-    if run := _deleted().get(run_id):
+def _missing_run(workspace: Workspace, run_id: str) -> None:
+    """Says that the open run is gone, and offers Undo if it is in the bin.
+
+    No other run opens in its place, since a double click could then delete that one too.
+    """
+    if run := _runs_in_bin().get(run_id):
         show.note(f"Deleted {run_label(run)}.")
-        st.button("Undo", key=f"undo-{run_id}", on_click=_restore, args=[space, run_id])
+        st.button("Undo", key=f"undo-{run_id}", on_click=_restore, args=[workspace, run_id])
     else:
         show.note(f"Run {run_id[:100]} is not in the store. Open another.", "warning")
 
 
-def _bin(space: Workspace) -> None:
-    deleted = _deleted()
+def _bin(workspace: Workspace) -> None:
+    deleted = _runs_in_bin()
     if not deleted:
         return
     with st.expander(f"Bin: {wording.count(len(deleted), 'run')}", key="bin"):
@@ -125,7 +139,9 @@ def _bin(space: Workspace) -> None:
         if run_id is None:
             return
         with st.container(horizontal=True):
-            st.button("Restore", key=f"restore-{run_id}", on_click=_restore, args=[space, run_id])
+            st.button(
+                "Restore", key=f"restore-{run_id}", on_click=_restore, args=[workspace, run_id]
+            )
             dialog = st.popover("Erase", key=f"erase-{run_id}", on_change="rerun")
         if not dialog.open:  # finding what else uses its prompts takes a while
             return
@@ -142,12 +158,12 @@ def _bin(space: Workspace) -> None:
 
 
 def host_list() -> None:
-    """Work changes by the minute, so opening the tab asks afresh."""
+    """Draws the Hosts tab. It asks the cluster afresh, since hosts' work changes quickly."""
     show.line(f"Jobs run on the Ray cluster at {cluster_address()}.")
     with st.spinner("Asking the hosts"):
-        found = hosts.known(library(), afresh=True)
-    if found and found.problem:
-        show.note(found.problem, "error")
-    elif found:
-        show.table(report.table(found.hosts))
+        survey = hosts.known(library(), afresh=True)
+    if survey and survey.problem:
+        show.note(survey.problem, "error")
+    elif survey:
+        show.table(report.table(survey.hosts))
     st.button("Look again")

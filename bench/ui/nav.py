@@ -1,4 +1,4 @@
-"""The four pages, the addresses that they had before, and the bar that leads to them."""
+"""Defines the app's pages and their paths, and draws the navigation bar."""
 
 from typing import NamedTuple, NoReturn
 
@@ -61,24 +61,28 @@ def opening_tab() -> tabs.Tab | None:
 
 
 def begin(current: AppPage) -> Workspace:
-    """The start of every operator's page. Callbacks have made their edits by now."""
-    space = state.workspace()
-    query = space.query()
+    """Starts an operator's page: syncs the address, draws the bar, and returns the workspace.
+
+    Streamlit has already run the widgets' callbacks, so the workspace holds their edits.
+    """
+    workspace = state.current_workspace()
+    query = workspace.query()
     if query != st.query_params.to_dict():
         st.query_params.from_dict(query)
-        space.keep_awaited_fresh(query)
+        workspace.update_awaited_address(query)
     with st.container(key="bar", horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.html('<span class="su-product">Sizeup</span>', width="content")
         for page in PAGES_IN_BAR:
             prefix = "here" if page == current else "to"
             with st.container(key=f"{prefix}-{page.key}", width="content"):
-                # A link that carries the address makes one step of history, and opens in a new tab.
+                # With the query in the link, a click adds one history step and works in a new tab.
                 st.page_link(_streamlit_page(page), query_params=query)
         if is_signed_in():
             st.html('<a href="sign-out" target="_self">Sign out</a>', width="content")
-    show.problems(space.draft)
-    return space
+    show.pending_notes(workspace.draft)
+    return workspace
 
 
-def switch(space: Workspace, page: AppPage) -> NoReturn:
-    st.switch_page(_streamlit_page(page), query_params=space.query())
+def switch(workspace: Workspace, page: AppPage) -> NoReturn:
+    """Goes to another page, taking the workspace along in the address."""
+    st.switch_page(_streamlit_page(page), query_params=workspace.query())

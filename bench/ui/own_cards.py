@@ -1,4 +1,4 @@
-"""The "I have several cards" box beside the question."""
+"""Draws the "My own cards" popover, where the user says which GPUs they already have."""
 
 import streamlit as st
 from msgspec.structs import replace
@@ -12,63 +12,76 @@ from bench.ui import address, fields, show
 from bench.ui.server import library
 from bench.ui.state import Workspace
 
-NONE = "none"
+NO_CARDS = "none"
 USUAL_COUNTS = (1, 2, 3, 4, 8)
 
 
-def own_cards(space: Workspace) -> None:
-    owned = space.draft.given.own_cards
-    box = st.popover("My own cards", type="tertiary", key="own-cards", on_change="rerun")
-    if not box.open:
+def own_cards(workspace: Workspace) -> None:
+    owned = workspace.draft.assumptions.own_cards
+    popover = st.popover("My own cards", type="tertiary", key="own-cards", on_change="rerun")
+    if not popover.open:
         return
-    card = hardware.read(owned or space.gpu)
-    counts = () if space.gpu == UNKNOWN_GPU else USUAL_COUNTS
+    card = hardware.read(owned or workspace.gpu)
+    counts = () if workspace.gpu == UNKNOWN_GPU else USUAL_COUNTS
     names = [*(card.with_count(count).name for count in counts), *filter(None, [owned])]
-    with box:
+    with popover:
         fields.select(
-            space.draft,
+            workspace.draft,
             "own_cards",
             "Cards that you own",
-            {NONE: "None"} | {name: name for name in names},
-            owned or NONE,
-            lambda name: _take(space, name),
+            {NO_CARDS: "None"} | {name: name for name in names},
+            owned or NO_CARDS,
+            lambda name: _set_own_cards(workspace, name),
             accept_new_options=True,
             help="Pick one, or type such as 2x RTX 4090. The verdict says if they are enough.",
             width=320,
         )
-        fields.show_error(space.draft, "own_cards")
+        fields.show_error(workspace.draft, "own_cards")
         if owned and card.count > 1:
-            _layout_buttons(space, owned)
+            _layout_buttons(workspace, owned)
 
 
-def _take(space: Workspace, name: str) -> None:
-    owned = None if name == NONE else address.checked_gpu(name)
-    space.draft.enter(own_cards=owned)
+def _set_own_cards(workspace: Workspace, name: str) -> None:
+    """Records the cards that the user owns, and moves the comparison onto them."""
+    owned = None if name == NO_CARDS else address.checked_gpu(name)
+    workspace.draft.enter(own_cards=owned)
     if owned:
         card = hardware.read(owned).card_name
-        space.ask(placed(space, selections.on_gpu(space.selection, library().runs(), card)))
+        workspace.select(
+            on_own_cards(workspace, selections.on_gpu(workspace.selection, library().runs(), card))
+        )
 
 
-def placed(space: Workspace, selection: Selection) -> Selection:
-    """With each model on the fewest of the user's cards that hold it, if it is about those."""
-    owned, sla = space.draft.given.own_cards, space.draft.given.sla
+def on_own_cards(workspace: Workspace, selection: Selection) -> Selection:
+    """Returns the selection with each model on the fewest of the user's cards that hold it.
+
+    A selection that is for another GPU is returned unchanged.
+    """
+    owned, sla = workspace.draft.assumptions.own_cards, workspace.draft.assumptions.sla
     if not owned or selection.gpu != hardware.read(owned).card_name:
         return selection
-    specs = layouts.on_own_cards(library(), selection.specs, owned, space.workload, sla)
-    own = (replace(x, gpu=None) if x.gpu == selection.gpu and not x.endpoint else x for x in specs)
-    return selection._replace(specs=tuple(own))
+    specs = layouts.on_own_cards(library(), selection.specs, owned, workspace.workload, sla)
+    # A model on the selection's own GPU need not name it.
+    placed_specs = (
+        replace(spec, gpu=None) if spec.gpu == selection.gpu and not spec.endpoint else spec
+        for spec in specs
+    )
+    return selection._replace(specs=tuple(placed_specs))
 
 
-def _layout_buttons(space: Workspace, owned: str) -> None:
-    selection = selections.unpinned(space.selection, library().runs())
+def _layout_buttons(workspace: Workspace, owned: str) -> None:
+    """Shows a button for each model that compares the ways to spread it over the cards."""
+    selection = selections.unpinned(workspace.selection, library().runs())
     models = {
-        x.model: x for x in selection.specs if not (x.endpoint or list_prices.names_an_api(x.model))
+        spec.model: spec
+        for spec in selection.specs
+        if not (spec.endpoint or list_prices.names_an_api(spec.model))
     }
 
     def compare(name: str) -> None:
-        space.ask(selection._replace(specs=tuple(layouts.layouts(models[name], owned))))
+        workspace.select(selection._replace(specs=tuple(layouts.layouts(models[name], owned))))
         st.session_state["own-cards"] = False
 
     show.line("Compare replicas with one server across the cards, for:")
     for name in models:
-        st.button(show.plain(name), f"layouts-{name}", on_click=compare, args=(name,))
+        st.button(show.escape_label(name), f"layouts-{name}", on_click=compare, args=(name,))

@@ -1,4 +1,4 @@
-"""Widgets for prices and scores, each tied to the thing that it belongs to."""
+"""Draws the widgets for server prices, hosted API prices and the user's quality scores."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -23,199 +23,244 @@ from bench.ui import actions, fields, show
 from bench.ui.draft import Draft
 from bench.ui.server import library
 
-LADDERS = {"monthly": (10, 20_000), "hourly": (0.01, 50), "own": (200, 200_000)}
-Keep = Callable[["Thing", Kind, Price | None], None]
+SLIDER_RANGES = {"monthly": (10, 20_000), "hourly": (0.01, 50), "own": (200, 200_000)}
+"""The range of the price slider for each way to pay."""
+SavePrice = Callable[["PriceTarget", Kind, Price | None], None]
 
 
-class Thing(NamedTuple):
-    """What one price is for, with the candidates that it applies to."""
+class PriceTarget(NamedTuple):
+    """The hardware or candidate that one price is for, with the candidates that it applies to."""
 
     key: str
     candidates: list[Assessment]
-    own_keys: list[str]
-    """Those under which a draft may hold a price for them."""
+    draft_keys: list[str]
+    """The keys under which a draft's price book may hold a price for those candidates."""
 
 
-def hardware_of(candidates: Sequence[Assessment]) -> list[Thing]:
-    things: dict[str, Thing] = {}
+def hardware_targets(candidates: Sequence[Assessment]) -> list[PriceTarget]:
+    """Groups the self-hosted candidates by the hardware whose price they share."""
+    targets: dict[str, PriceTarget] = {}
     for candidate in candidates:
-        if not candidate.is_billed_by_token:
-            served = candidate.evidence
+        if candidate.is_billed_by_token:
+            continue
+        served = candidate.evidence
+        if candidate.hardware:
+            group = candidate.hardware
+        elif served.setup.endpoint == HIDDEN_ENDPOINT:
             # A link hides addresses, so two servers that name no GPU may look alike in it.
-            alone = (
-                f"{hardware_key(served)} {served.id}"
-                if served.setup.endpoint == HIDDEN_ENDPOINT
-                else ""
-            )
-            thing = things.setdefault(
-                candidate.hardware or alone or hardware_key(served),
-                Thing(hardware_key(served), [], []),
-            )
-            thing.candidates.append(candidate)
-            thing.own_keys.extend((run_key(served), candidate_key(served)))
-    return list(things.values())
+            group = f"{hardware_key(served)} {served.id}"
+        else:
+            group = hardware_key(served)
+        target = targets.setdefault(group, PriceTarget(hardware_key(served), [], []))
+        target.candidates.append(candidate)
+        target.draft_keys.extend((run_key(served), candidate_key(served)))
+    return list(targets.values())
 
 
-def in_the_store(draft: Draft, thing: Thing, kind: Kind, price: Price | None) -> None:
-    """It replaces whatever the address had brought."""
-    for key in thing.own_keys:
-        draft.own.prices.get(key, {}).pop(kind, None)
-    actions.keep_prices(thing.key, {kind: price})
+def _save_in_store(draft: Draft, target: PriceTarget, kind: Kind, price: Price | None) -> None:
+    """Saves a price in the store, and drops any that the address gave for the same target."""
+    for key in target.draft_keys:
+        draft.price_book.prices.get(key, {}).pop(kind, None)
+    actions.save_prices(target.key, {kind: price})
 
 
-def in_the_copy(draft: Draft, thing: Thing, kind: Kind, price: Price | None) -> None:
-    for key in thing.own_keys:
-        others = {x: known for x, known in draft.own.prices.get(key, {}).items() if x != kind}
-        draft.own.prices[key] = others | ({kind: price} if price else {})
+def save_in_draft(draft: Draft, target: PriceTarget, kind: Kind, price: Price | None) -> None:
+    """Sets a price in the draft alone, for a reader's copy of a shared link."""
+    for key in target.draft_keys:
+        others = {
+            other_kind: other_price
+            for other_kind, other_price in draft.price_book.prices.get(key, {}).items()
+            if other_kind != kind
+        }
+        draft.price_book.prices[key] = others | ({kind: price} if price else {})
 
 
-def servers(
-    draft: Draft, things: Sequence[Thing], way: Way | None = None, keep: Keep | None = None
+def server_prices(
+    draft: Draft,
+    targets: Sequence[PriceTarget],
+    way: Way | None = None,
+    save: SavePrice | None = None,
 ) -> None:
-    """For one way to pay: by default the one that decides."""
-    way = way or draft.given.pay
-    kept = {} if keep else library().book().prices
-    for thing in things:
-        price = kept.get(thing.key, {}).get(way)
-        in_use = [cost.price_of(one, draft.given, way) for one in thing.candidates]
-        brought = (draft.own.prices.get(key, {}).get(way) for key in thing.own_keys)
-        price = next(filter(None, brought), None) or price
-        _server(draft, thing, way, price, in_use, keep or partial(in_the_store, draft))
-        if price and price == kept.get(thing.key, {}).get(way) and way == draft.given.pay:
+    """Shows a price slider for each target, for one way to pay: by default the chosen way.
+
+    Prices are read from the store and saved there, unless `save` is given to receive them.
+    """
+    way = way or draft.assumptions.pay
+    stored = {} if save else library().book().prices
+    for target in targets:
+        stored_price = stored.get(target.key, {}).get(way)
+        in_use = [
+            cost.price_of(candidate, draft.assumptions, way) for candidate in target.candidates
+        ]
+        from_address = (draft.price_book.prices.get(key, {}).get(way) for key in target.draft_keys)
+        price = next(filter(None, from_address), None) or stored_price
+        _server_price(draft, target, way, price, in_use, save or partial(_save_in_store, draft))
+        if price and price == stored_price and way == draft.assumptions.pay:
             show.line("Saved for this hardware. Back and bookmarks leave it as it is.")
 
 
-def _server(
+def _server_price(
     draft: Draft,
-    thing: Thing,
+    target: PriceTarget,
     way: Way,
-    own: Price | None,
+    own_price: Price | None,
     in_use: Sequence[Price | None],
-    keep: Keep,
+    save: SavePrice,
 ) -> None:
-    given, name = draft.given, thing.candidates[0].priced_thing
-    others = [price for price in in_use if price and price != own]
-    change, on_text = _changers(given.currency, way, partial(keep, thing, way))
-    fields.value_slider(
+    """Shows one target's slider, and says where any other price in use comes from.
+
+    `own_price` is the one that the user gave, and `in_use` has each candidate's actual price.
+    """
+    assumptions, name = draft.assumptions, target.candidates[0].priced_thing
+    other_prices = [price for price in in_use if price and price != own_price]
+    change, on_text = _price_callbacks(assumptions.currency, way, partial(save, target, way))
+    fields.number_slider(
         draft,
-        f"{way}-{thing.own_keys[0] if thing.candidates[0].hardware is None else thing.key}",
-        _label(name, given, way),
-        _amount(own, given),
+        f"{way}-{target.draft_keys[0] if target.candidates[0].hardware is None else target.key}",
+        _label(name, assumptions, way),
+        _amount(own_price, assumptions),
         change,
-        fields.ladder(*LADDERS[way]),
+        fields.log_stops(*SLIDER_RANGES[way]),
         "The price of one server. It is kept for every comparison on this hardware.",
-        _amount(others[0], given) if others else None,
+        _amount(other_prices[0], assumptions) if other_prices else None,
         on_text=on_text,
     )
-    users: dict[Price, list[str]] = {}
-    for candidate, price in zip(thing.candidates, in_use, strict=True):
-        if price and price != own:
-            users.setdefault(price, []).append(candidate.name)
+    names_by_price: dict[Price, list[str]] = {}
+    for candidate, price in zip(target.candidates, in_use, strict=True):
+        if price and price != own_price:
+            names_by_price.setdefault(price, []).append(candidate.name)
     if len(set(in_use)) > 1:
-        said = (f"{_some(names)}: {x.money}, {x.basis()}." for x, names in users.items())
-        show.line(" ".join(said))
-    elif others and others[0].origin != "yours":
-        show.line(f"{others[0].money}, {others[0].basis()}.")
+        sentences = (
+            f"{_short_list(names)}: {price.money}, {price.basis()}."
+            for price, names in names_by_price.items()
+        )
+        show.line(" ".join(sentences))
+    elif other_prices and other_prices[0].origin != "yours":
+        show.line(f"{other_prices[0].money}, {other_prices[0].basis()}.")
 
 
-def _some(names: Sequence[str]) -> str:
-    return f"{names[0]} and {len(names) - 1} more" if names[2:] else wording.listed(names)
+def _short_list(names: Sequence[str]) -> str:
+    return f"{names[0]} and {len(names) - 1} more" if len(names) > 2 else wording.listed(names)
 
 
-def _label(name: str, given: Assumptions, way: Way) -> str:
-    return f"{show.plain(name)}: {SYMBOLS[given.currency]} {PER[way]}"
+def _label(name: str, assumptions: Assumptions, way: Way) -> str:
+    return f"{show.escape_label(name)}: {SYMBOLS[assumptions.currency]} {PER[way]}"
 
 
-def _amount(price: Price | None, given: Assumptions) -> float | None:
-    return float(f"{given.shown(price.money):.6g}") if price else None
+def _amount(price: Price | None, assumptions: Assumptions) -> float | None:
+    """Returns a price in the page's currency, to six significant figures."""
+    return float(f"{assumptions.shown(price.money):.6g}") if price else None
 
 
-def _changers(
-    currency: Currency, kind: Kind, keep: Callable[[Price | None], None]
-) -> tuple[fields.Change, fields.Change]:
-    """For an amount, and for text, which may name another currency."""
+def _price_callbacks(
+    currency: Currency, kind: Kind, save: Callable[[Price | None], None]
+) -> tuple[fields.OnChange, fields.OnChange]:
+    """Returns a price's two callbacks: for a slider's amount, and for text that may name a
+    currency.
+    """
 
     def change(amount: float | None, in_currency: Currency = currency) -> None:
-        keep(None if amount is None else checked_price(kind, amount, in_currency))
+        save(None if amount is None else checked_price(kind, amount, in_currency))
 
     return change, lambda text: change(*typed_price(text, currency, kind in ("monthly", "own")))
 
 
-def overrides(draft: Draft, candidates: Sequence[Assessment]) -> None:
-    """A price for one candidate, in place of its hardware's."""
-    kept, way, given = library().book().prices, draft.given.pay, draft.given
-    things = {}
+def candidate_prices(draft: Draft, candidates: Sequence[Assessment]) -> None:
+    """Shows boxes that give one candidate a price of its own, in place of its hardware's."""
+    stored_prices, way, assumptions = (
+        library().book().prices,
+        draft.assumptions.pay,
+        draft.assumptions,
+    )
+    targets = {}
     for server in with_servers(candidates):
         if server.hardware:
             key = candidate_key(server.evidence)
-            things[key] = Thing(key, [server], [run_key(server.evidence), key])
+            targets[key] = PriceTarget(key, [server], [run_key(server.evidence), key])
     with st.expander("Price one candidate apart", key="overrides", on_change="rerun") as box:
-        for key, thing in things.items() if box.open else ():
-            change, on_text = _changers(
-                given.currency, way, partial(in_the_store, draft, thing, way)
+        if not box.open:
+            return
+        for key, target in targets.items():
+            change, on_text = _price_callbacks(
+                assumptions.currency, way, partial(_save_in_store, draft, target, way)
             )
-            fields.value_box(
+            fields.number_box(
                 draft,
                 f"{way}-{key}",
-                _label(f"{thing.candidates[0].name} alone", given, way),
-                _amount(kept.get(key, {}).get(way), given),
+                _label(f"{target.candidates[0].name} alone", assumptions, way),
+                _amount(stored_prices.get(key, {}).get(way), assumptions),
                 change,
                 on_text=on_text,
                 placeholder="as its hardware",
             )
 
 
-def scores(draft: Draft, candidates: Sequence[Assessment]) -> None:
-    def keep(key: str, score: float | None) -> None:
-        actions.keep_score(key, score)
-        draft.own.scores.pop(key, None)
+def quality_scores(draft: Draft, candidates: Sequence[Assessment]) -> None:
+    """Shows a box for the user's own quality score of each model."""
 
-    by_key = {score_key(each.evidence): each.quality for each in candidates}
+    def save(key: str, score: float | None) -> None:
+        actions.save_score(key, score)
+        draft.price_book.scores.pop(key, None)
+
+    by_key = {score_key(candidate.evidence): candidate.quality for candidate in candidates}
     for key, score in by_key.items():
-        label, about = f"Your score for {show.plain(key)}", "On any scale; higher is better."
-        fields.value_box(draft, f"score-{key}", label, score, partial(keep, key), help=about)
+        label, help_text = (
+            f"Your score for {show.escape_label(key)}",
+            "On any scale; higher is better.",
+        )
+        fields.number_box(draft, f"score-{key}", label, score, partial(save, key), help=help_text)
 
 
-def hosted_api(draft: Draft, given: Assumptions) -> None:
-    """`given` has the API's prices as they apply."""
+def hosted_api_prices(draft: Draft, assumptions: Assumptions) -> None:
+    """Shows the hosted API's token prices, and a list of providers' prices to take them from.
 
-    def keep(prices: dict[Kind, Price | None]) -> None:
-        draft.given = replace(
-            draft.given, api_input_price=None, api_output_price=None, api_basis=""
+    `assumptions` are the question's, which hold the API's prices as they apply.
+    """
+
+    def save(prices: dict[Kind, Price | None]) -> None:
+        draft.assumptions = replace(
+            draft.assumptions, api_input_price=None, api_output_price=None, api_basis=""
         )
         draft.entered -= {"api_input_price", "api_output_price"}
-        actions.keep_prices(HOSTED_API, prices)
+        actions.save_prices(HOSTED_API, prices)
 
-    def take_listed() -> None:
+    def use_list_price() -> None:
         if name := st.session_state["listed-api"]:
-            keep({**list_prices.everything()[name].prices})
+            save({**list_prices.everything()[name].prices})
         st.session_state["listed-api"] = None
 
-    def keep_one(kind: Kind, price: Price | None) -> None:
-        keep({kind: price})
+    def save_one(kind: Kind, price: Price | None) -> None:
+        save({kind: price})
 
-    kept, currency = library().book().prices.get(HOSTED_API, {}), given.currency
-    typed = (draft.given.api_input_price, draft.given.api_output_price)
-    for kind, brought in zip(PER_TOKEN, typed, strict=True):
-        price = kept.get(kind) if brought is None else Price(Money(brought, given.api_currency))
-        change, on_text = _changers(currency, kind, partial(keep_one, kind))
-        fields.value_box(
+    stored_prices, currency = library().book().prices.get(HOSTED_API, {}), assumptions.currency
+    typed = (draft.assumptions.api_input_price, draft.assumptions.api_output_price)
+    for kind, from_address in zip(PER_TOKEN, typed, strict=True):
+        price = (
+            stored_prices.get(kind)
+            if from_address is None
+            else Price(Money(from_address, assumptions.api_currency))
+        )
+        change, on_text = _price_callbacks(currency, kind, partial(save_one, kind))
+        fields.number_box(
             draft,
             f"api-{kind}",
             f"{kind.capitalize()} ({SYMBOLS[currency]} per million tokens)",
-            _amount(price, given),
+            _amount(price, assumptions),
             change,
             on_text=on_text,
-            help=show.plain("A price in another currency can be typed with its sign: $0.15."),
-            placeholder=wording.number(_amount(PLACEHOLDERS.prices[HOSTED_API][kind], given)),
+            help=show.escape_label(
+                "A price in another currency can be typed with its sign: $0.15."
+            ),
+            placeholder=wording.number(_amount(PLACEHOLDERS.prices[HOSTED_API][kind], assumptions)),
         )
-    if given.api_basis:
-        show.line(f"This is at {given.api_basis}.")
-    if (listed := st.expander("Take a list price", key="list-prices", on_change="rerun")).open:
-        listed.selectbox(
+    if assumptions.api_basis:
+        show.line(f"This is at {assumptions.api_basis}.")
+    expander = st.expander("Take a list price", key="list-prices", on_change="rerun")
+    if expander.open:
+        expander.selectbox(
             "Provider and model",
             list(list_prices.everything()),
             None,
             key="listed-api",
-            on_change=take_listed,
+            on_change=use_list_price,
         )

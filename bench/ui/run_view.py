@@ -1,4 +1,4 @@
-"""One run in detail, and what can be done with it."""
+"""Shows one run in detail, with buttons to compare, extend, label or delete it."""
 
 import streamlit as st
 
@@ -27,13 +27,13 @@ from bench.ui.sla_controls import TYPED_HELP
 from bench.ui.state import Workspace
 
 
-def show_run(run: Run, space: Workspace) -> None:
-    sla = space.draft.given.sla
-    in_hand = [spec.model for spec in space.selection.specs]
-    owner: Owner = LETTERS[in_hand.index(run.id)] if run.id in in_hand else "a"
-    found = capacity(run, sla)
-    show.line(f"{run.model}: {wording.capacity_figure(found)}", "headline")
-    show.line(f"Capacity at {sla.describe()}. {wording.capacity_explained(found)}", "reason")
+def show_run(run: Run, workspace: Workspace) -> None:
+    sla = workspace.draft.assumptions.sla
+    compared = [spec.model for spec in workspace.selection.specs]
+    owner: Owner = LETTERS[compared.index(run.id)] if run.id in compared else "a"
+    run_capacity = capacity(run, sla)
+    show.line(f"{run.model}: {wording.capacity_figure(run_capacity)}", "headline")
+    show.line(f"Capacity at {sla.describe()}. {wording.capacity_explained(run_capacity)}", "reason")
     if reason := why_it_saturates(run):
         show.note(f"Why it saturates: {reason}")
     if warnings := run.all_warnings():
@@ -42,15 +42,15 @@ def show_run(run: Run, space: Workspace) -> None:
         show.note(f"Predicted, not measured. {run.credit}", "warning")
     if run.checks and run.checks in library().runs():
         show.sections([point_section(library().load(run.checks), run)])
-    _buttons(run, space)
+    _buttons(run, workspace)
     if run.part_of and (its_tuning := stored_tunings(library()).get(run.part_of.tuning)):
         with st.expander("Its tuning", key="tuning-of-run"):
-            tuning.result(space, its_tuning)
+            tuning.show_result(workspace, its_tuning)
     shown = [Shown(owner, run.model, run)]
     show.charts([*load_charts(shown, sla), speed_trade_off(shown)], "run")
     show.sections([Section(title="Steps", table=step_details.steps_table(run, sla))])
     if any(step.records for step in run.steps):
-        _inside_a_step(run, owner, sla)
+        _step_details(run, owner, sla)
     show.sections([Section(title="Set-up", table=step_details.environment_table(run))])
     if command := repeat_command(library(), run):
         st.caption("To repeat it:" if run.source == "measured" else "To measure it yourself:")
@@ -59,30 +59,33 @@ def show_run(run: Run, space: Workspace) -> None:
         job_panel.engine_log(job_id)
 
 
-def _buttons(run: Run, space: Workspace) -> None:
-    """Every key holds the run's id, so that a click can never pass to another run."""
+def _buttons(run: Run, workspace: Workspace) -> None:
+    """Shows the run's buttons. Every key holds the run's id, so no click can reach another run."""
     with st.container(horizontal=True):
-        for place, rival in ((1, space.models[0]), (0, space.models[1])):
-            against = show.plain(f"Compare with {rival}")
-            twin = place == 0 and rival == space.models[0]
-            if not twin and st.button(against, key=f"compare-{place}-{run.id}"):
-                selection = selections.spelt_out(space.selection, library().runs())
-                space.ask_of_evidence(selection.with_spec(place, CandidateSpec(model=run.id)))
-                nav.switch(space, nav.COMPARE)
+        # The run takes the place of the model that it is not compared with.
+        for place, rival in ((1, workspace.models[0]), (0, workspace.models[1])):
+            button_label = show.escape_label(f"Compare with {rival}")
+            is_duplicate = place == 0 and rival == workspace.models[0]
+            if not is_duplicate and st.button(button_label, key=f"compare-{place}-{run.id}"):
+                selection = selections.spelt_out(workspace.selection, library().runs())
+                workspace.select_from_evidence(
+                    selection.with_spec(place, CandidateSpec(model=run.id))
+                )
+                nav.switch(workspace, nav.COMPARE)
         if run.built_in or run.state == "running":
             return
         if run.source == "measured":
             with st.popover("Measure longer", key=f"longer-{run.id}"):
-                _measure_longer(run, space)
+                _measure_longer(run, workspace)
         with st.popover("Label", key=f"labelling-{run.id}"):
             key = f"label-{run.id}"
 
-            def label() -> None:
-                space.extras["run"] = run.id
+            def save_label() -> None:
+                workspace.extras["run"] = run.id
                 actions.label_run(run.id, st.session_state[key])
 
             st.text_input(
-                "Your label", run.label, max_chars=runs.MAX_LABEL, key=key, on_change=label
+                "Your label", run.label, max_chars=runs.MAX_LABEL, key=key, on_change=save_label
             )
         with st.popover("Delete", key=f"delete-{run.id}"):
             show.line(f"Delete {run_label(run)}?", "title")
@@ -92,36 +95,41 @@ def _buttons(run: Run, space: Workspace) -> None:
                 type="primary",
                 key=f"sure-{run.id}",
                 on_click=_delete,
-                args=[space, run.id],
+                args=[workspace, run.id],
             )
 
 
-def _delete(space: Workspace, run_id: str) -> None:
-    space.extras["run"] = run_id  # so that a reload still offers Undo
+def _delete(workspace: Workspace, run_id: str) -> None:
+    workspace.extras["run"] = run_id  # so that a reload still offers Undo
     actions.delete_run(run_id)
 
 
-def _measure_longer(run: Run, space: Workspace) -> None:
+def _measure_longer(run: Run, workspace: Workspace) -> None:
+    """Shows the form that starts a job to add steps to a copy of this run."""
     if why_not := why_not_repeatable(run):
         return show.note(why_not)
     st.caption("Makes a new run that holds this one's evidence and more.")
-    budget_s = time_budget(space)
-    own = own_sla(run)
+    budget_s = time_budget(workspace)
+    run_sla = own_sla(run)
     text = st.text_input(
-        "Search for this SLA", str(own), help=show.plain(TYPED_HELP), key=f"sla-of-{run.id}"
+        "Search for this SLA",
+        str(run_sla),
+        help=show.escape_label(TYPED_HELP),
+        key=f"sla-of-{run.id}",
     )
     typed_keys = key_fields([side_of(run)], run.id)
-    with show.bad_input():
+    with show.catch_input_errors():
         sla = parse_sla(text)
-        whose = "The run's own SLA" if sla == own else "Not the run's own SLA"
-        show.line(f"{whose}: {sla.describe()}.")
+        heading = "The run's own SLA" if sla == run_sla else "Not the run's own SLA"
+        show.line(f"{heading}: {sla.describe()}.")
         if st.button("Start", type="primary", key=f"start-{run.id}"):
             actions.start_job(order_to_extend(run, sla, budget_s), typed_keys=typed_keys)
-            space.extras[tabs.LIBRARY_PARAMETER] = tabs.JOBS.key
+            workspace.extras[tabs.LIBRARY_PARAMETER] = tabs.JOBS.key
             st.rerun()
 
 
-def _inside_a_step(run: Run, owner: Owner, sla: Sla) -> None:
+def _step_details(run: Run, owner: Owner, sla: Sla) -> None:
+    """Shows the charts and telemetry of one step: by default the one with the most requests."""
     st.subheader("Inside a step")
     left, right = st.columns(2)
     number = left.selectbox(

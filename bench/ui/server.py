@@ -1,4 +1,4 @@
-"""What wraps the pages: start-up, the Host guard, sign-in, and the operator check."""
+"""Sets up the web server around the pages: start-up, sign-in, and the operator check."""
 
 import gc
 import html
@@ -27,12 +27,13 @@ TEND_EVERY_S = 2
 
 @cache
 def exposure() -> access.Exposure:
+    """Returns how the app was started. It is cached, since the token may be a random one."""
     bound_to = st.get_option("server.address") or "0.0.0.0"
     return access.Exposure(bound_to, access.public_url(), access.operator_token())
 
 
 def library() -> Library:
-    """All sessions share one, and with it every run's analysis."""
+    """Returns the library that all sessions share, along with its cached analyses of runs."""
     return _library_at(store_path())
 
 
@@ -45,19 +46,25 @@ def is_operator() -> bool:
 
 
 def is_signed_in() -> bool:
-    """An operator by cookie, who can sign out, and not merely by being local."""
+    """Returns whether the visitor signed in with the token, and so can sign out.
+
+    A local visitor is an operator without signing in.
+    """
     return access.is_signed_in(st.context.cookies, exposure())
 
 
 def sign_in_href() -> str:
-    """Escaped for HTML. Signing in there returns to this page and query."""
+    """Returns the sign-in address that leads back to this page and query, escaped for HTML."""
     page = urlsplit(st.context.url or "").path.rpartition("/")[2]
     query = [(name, value) for name in st.query_params for value in st.query_params.get_all(name)]
     return html.escape(sign_in_address(page, query))
 
 
 def require_operator() -> None:
-    """Called by every page that is not a shared report, and again by every action."""
+    """Stops the script with a sign-in link unless the visitor is an operator.
+
+    Every page but the shared report calls it, and so does every action.
+    """
     if not is_operator():
         st.title("Sizeup")
         show.note("This page is for operators. A shared link opens without signing in.")
@@ -67,15 +74,20 @@ def require_operator() -> None:
 
 @asynccontextmanager
 async def lifespan(_app: object) -> AsyncIterator[None]:
-    started = exposure()
-    host = "localhost" if started.bound_to in ("0.0.0.0", "::", "127.0.0.1") else started.bound_to
+    """Prints the operator token at start-up, and runs the background threads until shutdown."""
+    app_exposure = exposure()
+    host = (
+        "localhost"
+        if app_exposure.bound_to in ("0.0.0.0", "::", "127.0.0.1")
+        else app_exposure.bound_to
+    )
     host = f"[{host}]" if ":" in host else host
-    base = started.public_url or f"http://{host}:{st.get_option('server.port')}"
+    base = app_exposure.public_url or f"http://{host}:{st.get_option('server.port')}"
     with suppress(StoreError):  # each page says what is wrong with a store
         links.served_at(library(), base)
-    needed = "only through a proxy" if started.is_private else f"at {base}/sign-in"
-    token = "as set in SIZEUP_OPERATOR_TOKEN" if access.token_is_set() else started.token
-    print(f"\n  Operator token, needed {needed}: {token}", flush=True)
+    where_needed = "only through a proxy" if app_exposure.is_private else f"at {base}/sign-in"
+    token = "as set in SIZEUP_OPERATOR_TOKEN" if access.token_is_set() else app_exposure.token
+    print(f"\n  Operator token, needed {where_needed}: {token}", flush=True)
     stop = Event()
     Thread(target=_keep_tending, args=[stop], daemon=True).start()
     Thread(target=_warm_up, daemon=True).start()
@@ -92,7 +104,7 @@ def _warm_up() -> None:
 
 
 def _keep_tending(stop: Event) -> None:
-    """So that a dead worker's engine is stopped and its job resumed, with no page open."""
+    """Stops a dead worker's engine and resumes its job, even while no page is open."""
     while not stop.is_set():
         with suppress(StoreError, OSError):
             jobs.tend(library())
@@ -100,14 +112,18 @@ def _keep_tending(stop: Event) -> None:
 
 
 def message_for(error: Exception) -> str:
-    """What this visitor may be told about an error."""
-    known = isinstance(error, SizeupError)
+    """Returns the message that this visitor may see for an error.
+
+    Unexpected errors are hidden from everyone, and errors of the store from all but operators.
+    """
+    is_expected = isinstance(error, SizeupError)
     unexpected = "Sizeup met an unexpected error. Its terminal has the details."
-    hidden = not known or (isinstance(error, StoreError) and not is_operator())
+    hidden = not is_expected or (isinstance(error, StoreError) and not is_operator())
     return unexpected if hidden else str(error)
 
 
 def on_error(error: Exception) -> bool:
+    """Shows an uncaught error as a message. Returning True suppresses Streamlit's traceback."""
     show.note(message_for(error), "error")
     return True
 

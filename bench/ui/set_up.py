@@ -1,4 +1,4 @@
-"""The Set-up tab: what each model rests on and is served with, and the workload's details."""
+"""Draws the Set-up tab: each model's evidence and engine settings, and the workload's details."""
 
 from collections.abc import Callable
 from functools import partial
@@ -36,7 +36,10 @@ from bench.ui import address, extras, fields, show, workload_form
 from bench.ui.server import library
 from bench.ui.state import Workspace
 
-BEST, USUAL = "best", "usual"
+BEST_EVIDENCE = "best"
+"""The option that leaves Sizeup to choose a model's evidence."""
+UNSET = "usual"
+"""The option that leaves a setting unset."""
 MINUTES = {
     "1": "1 min",
     f"{QUICK_BUDGET_S / 60:g}": "Quick, 2 min",
@@ -47,48 +50,60 @@ MINUTES = {
 }
 
 
-def budget_s(space: Workspace) -> float:
-    return 60 * float(extras.chosen(space, "minutes", MINUTES, f"{DEFAULT_BUDGET_S / 60:g}"))
+def budget_s(workspace: Workspace) -> float:
+    """Returns the time that a benchmark may spend on each model, in seconds."""
+    return 60 * float(
+        extras.selected_option(workspace, "minutes", MINUTES, f"{DEFAULT_BUDGET_S / 60:g}")
+    )
 
 
-def time_budget(space: Workspace) -> float:
-    about = "Longer gives a narrower interval. Starting the engine comes on top."
-    now = f"{budget_s(space) / 60:g}"
-    extras.choice(space, "minutes", "Time for each model", MINUTES, now, help=about)
-    return budget_s(space)
+def time_budget(workspace: Workspace) -> float:
+    """Shows the box for the time to spend on each model, and returns that time in seconds."""
+    help_text = "Longer gives a narrower interval. Starting the engine comes on top."
+    current = f"{budget_s(workspace) / 60:g}"
+    extras.select(workspace, "minutes", "Time for each model", MINUTES, current, help=help_text)
+    return budget_s(workspace)
 
 
-def set_up(space: Workspace, plan: BenchmarkPlan) -> None:
-    candidates = space.candidates()
+def set_up(workspace: Workspace, plan: BenchmarkPlan) -> None:
+    candidates = workspace.candidates()
     with st.container():
         if plan.problem:
             show.note(plan.problem, "warning")
-    *models, last = show.grid(len(candidates) + 1, 3, border=True)
-    for place, column in enumerate(models):
+    *model_columns, workload_column = show.grid(len(candidates) + 1, 3, border=True)
+    for place, column in enumerate(model_columns):
         with column:
-            _candidate(space, place, candidates[place], plan)
-    with last:
-        workload_form.details(space)
-        time_budget(space)
-        _time_needed(space)
+            _candidate_column(workspace, place, candidates[place], plan)
+    with workload_column:
+        workload_form.details(workspace)
+        time_budget(workspace)
+        _time_needed(workspace)
 
 
-def _candidate(space: Workspace, place: int, candidate: Candidate, plan: BenchmarkPlan) -> None:
-    name, stored = space.models[place], library().runs()
+def _candidate_column(
+    workspace: Workspace, place: int, candidate: Candidate, plan: BenchmarkPlan
+) -> None:
+    """Draws one candidate's column: its evidence, precision, thinking, endpoint and settings."""
+    name, stored = workspace.models[place], library().runs()
     show.line(name, "title")
     show.line(rests_on(candidate))
     if list_prices.names_an_api(name):
         return
-    near = plan.closest.get(place)
-    if near and near.differences and near.run.id == candidate.evidence.id and not near.run.built_in:
-        differences = wording.listed(wording.differences(near.differences))
+    closest = plan.closest.get(place)
+    if (
+        closest
+        and closest.differences
+        and closest.run.id == candidate.evidence.id
+        and not closest.run.built_in
+    ):
+        differences = wording.listed(wording.differences(closest.differences))
         show.line(f"From a benchmark here it differs in {differences}.")
-    _evidence(space, place, name)
-    spec = selections.unpinned(space.selection, stored, [place]).specs[place]
+    _evidence_box(workspace, place, name)
+    spec = selections.unpinned(workspace.selection, stored, [place]).specs[place]
 
     def change(**values: Any) -> None:
-        selection = selections.unpinned(space.selection, library().runs(), [place])
-        space.ask(selection.with_spec(place, replace(selection.specs[place], **values)))
+        selection = selections.unpinned(workspace.selection, library().runs(), [place])
+        workspace.select(selection.with_spec(place, replace(selection.specs[place], **values)))
 
     def change_endpoint(text: str) -> None:
         url = parse_address(text.strip()).url if text.strip() else None
@@ -96,105 +111,113 @@ def _candidate(space: Workspace, place: int, candidate: Candidate, plan: Benchma
         change(endpoint=url, access=EndpointAccess(typed_http=is_typed_as_http(text)), gpu=gpu)
 
     def change_setting(setting: Setting, value: Any) -> None:
-        value = None if value == USUAL else value
-        value = fields.whole(value, setting.label) if setting.kind is int else value
-        value = setting.default if value is None else value
-        unused = {"spec_tokens": None} if setting is SPEC_METHOD and not value else {}
-        settings = replace(spec.settings, **{setting.name: value}, **unused)
+        if value is None or value == UNSET:
+            value = setting.default
+        elif setting.kind is int:
+            value = fields.to_integer(value, setting.label)
+        cleared = {"spec_tokens": None} if setting is SPEC_METHOD and not value else {}
+        settings = replace(spec.settings, **{setting.name: value}, **cleared)
         if not settings.thinking_tokens or (
             setting is THINKING and thinking.thinks(name, settings) is False
         ):
             settings = replace(settings, thinking_tokens=None)
-        thinking.check(name, settings, space.workload)
+        thinking.check(name, settings, workspace.workload)
         if not spec.endpoint:
-            catalogue.choose_checkpoint(name, settings.precision)
+            catalogue.choose_checkpoint(name, settings.precision)  # raises if there is none
         change(settings=settings)
 
-    draft, of = space.draft, show.plain(name)
+    draft, shown_name = workspace.draft, show.escape_label(name)
     if not spec.endpoint:
-        precisions = {USUAL: "Whichever has the best evidence", **precision_names()}
-        value, keep = spec.settings.precision or USUAL, partial(change_setting, PRECISION)
-        key, label = f"precision-{place}", f"Precision of {of}"
-        fields.select(draft, key, label, precisions, value, keep, help=PRECISION.help)
+        precisions = {UNSET: "Whichever has the best evidence", **precision_names()}
+        value, on_change = spec.settings.precision or UNSET, partial(change_setting, PRECISION)
+        key, label = f"precision-{place}", f"Precision of {shown_name}"
+        fields.select(draft, key, label, precisions, value, on_change, help=PRECISION.help)
         fields.show_error(draft, key)
-    _thinking(space, place, spec, change_setting)
+    _thinking_controls(workspace, place, spec, change_setting)
     st.text_input(
-        f"Endpoint for {of}",
+        f"Endpoint for {shown_name}",
         placeholder="none: Sizeup starts vLLM",
         help="The base URL of an OpenAI-compatible server that is already running.",
-        **fields.bound(draft, f"endpoint-{place}", address.as_typed(spec) or "", change_endpoint),
+        **fields.bind(
+            draft, f"endpoint-{place}", address.endpoint_as_typed(spec) or "", change_endpoint
+        ),
     )
     fields.show_error(draft, f"endpoint-{place}")
     if spec.endpoint:
-        tie = fields.bound(
+        binding = fields.bind(
             draft, f"its-gpu-{place}", spec.gpu or "", lambda gpu: change(gpu=gpu.strip() or None)
         )
-        st.text_input(f"GPU behind {of}", placeholder="for the record", max_chars=100, **tie)
+        st.text_input(
+            f"GPU behind {shown_name}", placeholder="for the record", max_chars=100, **binding
+        )
         return
     with st.expander("Its own GPU, and engine settings", key=f"engine-{place}"):
         names = [*selections.choices(library()).gpus, *filter(None, [spec.gpu])]
         fields.select(
             draft,
             f"gpu-{place}",
-            f"GPU for {of}",
-            {USUAL: "As the others"} | {gpu: gpu for gpu in names},
-            spec.gpu or USUAL,
-            lambda gpu: change(gpu=None if gpu == USUAL else address.checked_gpu(gpu)),
+            f"GPU for {shown_name}",
+            {UNSET: "As the others"} | {gpu: gpu for gpu in names},
+            spec.gpu or UNSET,
+            lambda gpu: change(gpu=None if gpu == UNSET else address.checked_gpu(gpu)),
             accept_new_options=True,
         )
         fields.show_error(draft, f"gpu-{place}")
-        for setting in (x for x in SERVER_SETTINGS if x not in (PRECISION, *ADVANCED_SETTINGS)):
-            _setting(space, place, setting, spec.settings, change_setting)
+        for setting in SERVER_SETTINGS:
+            if setting not in (PRECISION, *ADVANCED_SETTINGS):
+                _setting_widget(workspace, place, setting, spec.settings, change_setting)
     with st.expander("Batching, caching and speculation", key=f"rarer-{place}"):
         for setting in ADVANCED_SETTINGS:
-            _setting(space, place, setting, spec.settings, change_setting)
+            _setting_widget(workspace, place, setting, spec.settings, change_setting)
 
 
-def _setting(
-    space: Workspace,
+def _setting_widget(
+    workspace: Workspace,
     place: int,
     setting: Setting,
     settings: EngineSettings,
     change: Callable[[Setting, Any], None],
 ) -> None:
-    draft, key, label = space.draft, f"{setting.name}-{place}", setting.label
-    value, keep = setting.value(settings), partial(change, setting)
+    """Shows the widget that suits one engine setting's type."""
+    draft, key, label = workspace.draft, f"{setting.name}-{place}", setting.label
+    value, on_change = setting.value(settings), partial(change, setting)
     if setting.kind is bool:
-        st.checkbox(label, help=setting.help, **fields.bound(draft, key, value, keep))
+        st.checkbox(label, help=setting.help, **fields.bind(draft, key, value, on_change))
     elif setting.kind is not str:
-        fields.value_box(draft, key, label, value, keep, placeholder="automatic", help=setting.help)
+        fields.number_box(
+            draft, key, label, value, on_change, placeholder="automatic", help=setting.help
+        )
     elif setting.choices:
-        options = {USUAL: "Not set", **{choice: shown(choice) for choice in setting.choices}}
-        fields.select(draft, key, label, options, value or USUAL, keep, help=setting.help)
+        options = {UNSET: "Not set", **{choice: shown(choice) for choice in setting.choices}}
+        fields.select(draft, key, label, options, value or UNSET, on_change, help=setting.help)
         fields.show_error(draft, key)
     else:
-        tie = fields.bound(draft, key, value or "", lambda text: keep(text.strip() or None))
-        st.text_input(label, placeholder="none", help=setting.help, **tie)
+        binding = fields.bind(draft, key, value or "", lambda text: on_change(text.strip() or None))
+        st.text_input(label, placeholder="none", help=setting.help, **binding)
         fields.show_error(draft, key)
 
 
-def _thinking(
-    space: Workspace, place: int, spec: CandidateSpec, change: Callable[[Setting, Any], None]
+def _thinking_controls(
+    workspace: Workspace, place: int, spec: CandidateSpec, change: Callable[[Setting, Any], None]
 ) -> None:
-    """Only what the model can do is offered."""
-    name, draft, settings = space.models[place], space.draft, spec.settings
-    of, thinks = show.plain(name), thinking.thinks(name, settings)
+    """Shows the controls for thinking, but only those that apply to this model."""
+    name, draft, settings = workspace.models[place], workspace.draft, spec.settings
+    shown_name, thinks = show.escape_label(name), thinking.thinks(name, settings)
     if thinking.is_switchable(name) or settings.thinking:
-        options = {USUAL: "Not set", "on": "On", "off": "Off"}
-        key, value, keep = (
-            f"thinking-{place}",
-            settings.thinking or USUAL,
-            partial(change, THINKING),
+        options = {UNSET: "Not set", "on": "On", "off": "Off"}
+        key, value = f"thinking-{place}", settings.thinking or UNSET
+        on_change = partial(change, THINKING)
+        fields.select(
+            draft, key, f"Thinking for {shown_name}", options, value, on_change, help=THINKING.help
         )
-        fields.select(draft, key, f"Thinking for {of}", options, value, keep, help=THINKING.help)
         fields.show_error(draft, key)
     elif thinks:
         show.line("It always thinks before it answers.")
-    if settings.thinking_tokens or (thinks is not False and not space.workload.as_written):
-        fields.value_box(
+    if settings.thinking_tokens or (thinks is not False and not workspace.workload.as_written):
+        fields.number_box(
             draft,
             f"thinking-tokens-{place}",
-            f"Thinking tokens for {of}",
+            f"Thinking tokens for {shown_name}",
             settings.thinking_tokens,
             partial(change, THINKING_TOKENS),
             placeholder="none counted",
@@ -203,16 +226,20 @@ def _thinking(
 
 
 def precision_names() -> dict[str, str]:
-    return {x: shown(x) for x in PRECISION.choices}
+    """Returns the label of each precision."""
+    return {precision: shown(precision) for precision in PRECISION.choices}
 
 
-def _evidence(space: Workspace, place: int, model: str) -> None:
-    stored, spec = library().runs(), space.selection.specs[place]
+def _evidence_box(workspace: Workspace, place: int, model: str) -> None:
+    """Shows the box that pins a model to one of its stored runs, if it has any."""
+    stored, spec = library().runs(), workspace.selection.specs[place]
 
     def change(run_id: str) -> None:
-        selection = selections.unpinned(space.selection, library().runs(), [place])
-        space.ask_of_evidence(
-            selection if run_id == BEST else selection.with_spec(place, CandidateSpec(model=run_id))
+        selection = selections.unpinned(workspace.selection, library().runs(), [place])
+        workspace.select_from_evidence(
+            selection
+            if run_id == BEST_EVIDENCE
+            else selection.with_spec(place, CandidateSpec(model=run_id))
         )
 
     predicted = (run for run in stored.values() if run.model == model and run.prediction)
@@ -222,24 +249,36 @@ def _evidence(space: Workspace, place: int, model: str) -> None:
         *filter(None, [stored.get(spec.model)]),
     ]
     if runs:
-        options = {BEST: "The best there is"}
+        options = {BEST_EVIDENCE: "The best there is"}
         options |= {run.id: run_label(run, with_model=False) for run in runs}
-        value, label = spec.model if spec.model in stored else BEST, f"Evidence for {model}"
-        fields.select(space.draft, f"evidence-{place}", show.plain(label), options, value, change)
+        value, label = (
+            spec.model if spec.model in stored else BEST_EVIDENCE,
+            f"Evidence for {model}",
+        )
+        fields.select(
+            workspace.draft, f"evidence-{place}", show.escape_label(label), options, value, change
+        )
 
 
-def _time_needed(space: Workspace) -> None:
-    """How long the SLA's percentile needs, at the slowest pace in hand or at example paces."""
-    sla = space.draft.given.sla
+def _time_needed(workspace: Workspace) -> None:
+    """Says how long a benchmark needs in order to pin down the SLA's highest percentile.
+
+    It assumes the lowest capacity among the candidates, or two example rates if none is known.
+    """
+    sla = workspace.draft.assumptions.sla
     if not sla.limits:
         return
-    rank = max(limit.percentile for limit in sla.limits)
-    known = [capacity(each.run, sla).value for each in space.candidates() if each.run]
+    percentile = max(limit.percentile for limit in sla.limits)
+    capacities = [
+        capacity(candidate.run, sla).value for candidate in workspace.candidates() if candidate.run
+    ]
+    rates = sorted(filter(None, capacities))[:1] or [1.0, 10.0]
     times = [
-        f"{wording.duration(seconds_for_percentile(rank, pace))} if a server manages "
-        f"{wording.number(pace)} req/s"
-        for pace in sorted(filter(None, known))[:1] or [1.0, 10.0]
+        f"{wording.duration(seconds_for_percentile(percentile, rate))} if a server manages "
+        f"{wording.number(rate)} req/s"
+        for rate in rates
     ]
     show.line(
-        f"A firm p{rank:g} needs about {', or '.join(times)}. You can measure longer afterwards."
+        f"A firm p{percentile:g} needs about {', or '.join(times)}. "
+        "You can measure longer afterwards."
     )

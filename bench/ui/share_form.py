@@ -1,4 +1,4 @@
-"""The Share tab: a title and a note, then a link or a file."""
+"""Draws the Share tab, which takes a title and a note and gives a link or a file."""
 
 import hashlib
 from functools import partial
@@ -16,65 +16,87 @@ from bench.ui.server import library
 from bench.ui.state import Workspace
 from bench.web import urls
 
-REMARKS = ("title", "note", "with_prompts", "with_answers")
+SHARE_PARAMETERS = ("title", "note", "with_prompts", "with_answers")
 
 
-def share_form(space: Workspace, question: Question, usual_title: str) -> None:
-    if space.draft.given.capacity_from == "typed":
+def share_form(workspace: Workspace, question: Question, default_title: str) -> None:
+    if workspace.draft.assumptions.capacity_from == "typed":
         show.note("This shares the evidence. A typed-in budget has its own download under Budget.")
-    title, note, with_prompts, with_answers = _remarks(space, question, usual_title)
+    title, note, with_prompts, with_answers = _share_options(workspace, question, default_title)
     prompts = uploaded_prompts(library(), question.runs) if with_prompts else ()
-    answers = accuracy.of_answers(question) if with_answers else []
+    answers = accuracy.answer_sections(question) if with_answers else []
     snapshot = partial(freeze, question, title, note, prompts, answers=answers)
     candidates = [
-        (x.evidence.id, x.prices, x.quality, x.score, x.safety) for x in question.candidates
+        (
+            candidate.evidence.id,
+            candidate.prices,
+            candidate.quality,
+            candidate.score,
+            candidate.safety,
+        )
+        for candidate in question.candidates
     ]
     contents = (title, note, with_prompts, with_answers, question.assumptions, candidates)
-    made = st.session_state.setdefault("links-made", {})
+    # Links are remembered by their contents, so that a second click does not make another.
+    link_ids = st.session_state.setdefault("links-made", {})
     key = repr(contents)
-    if key in made and not sharing.is_open(made[key]):
-        del made[key]
-    if st.button("Make a link", type="primary") and key not in made:  # or it was clicked twice
-        made[key] = actions.make_link(snapshot())
-    if key in made:
-        said = "Anyone with this link sees today's figures, frozen, until you revoke it in Library."
-        show.note(said, "success")
-        st.code(urls.link_url(sharing.base_url(), made[key]), language=None, wrap_lines=True)
+    if key in link_ids and not sharing.is_open(link_ids[key]):
+        del link_ids[key]
+    if st.button("Make a link", type="primary") and key not in link_ids:
+        link_ids[key] = actions.make_link(snapshot())
+    if key in link_ids:
+        message = (
+            "Anyone with this link sees today's figures, frozen, until you revoke it in Library."
+        )
+        show.note(message, "success")
+        st.code(urls.link_url(sharing.base_url(), link_ids[key]), language=None, wrap_lines=True)
     if urls.works_only_here(sharing.base_url()):
         show.note(urls.ONLY_HERE)
     sharing.download_buttons(snapshot)
 
 
-def _remarks(space: Workspace, question: Question, usual_title: str) -> tuple[str, str, bool, bool]:
-    """They belong to the decision that they were written for, and show only beside it."""
-    things = [(x.model, hardware.name_of(x.setup), x.workload.label) for x in question.evidence]
-    tasks = [x.score.task_key for x in question.candidates if x.score]
-    about = hashlib.sha256(repr(sorted([*things, *tasks], key=repr)).encode()).hexdigest()[:8]
-    kept = space.extras if space.extras.get("about") == about else {}
+def _share_options(
+    workspace: Workspace, question: Question, default_title: str
+) -> tuple[str, str, bool, bool]:
+    """Shows the title, note and two tick boxes, and returns their values.
+
+    They are tied to a digest of the models, hardware, workloads and task, so that text written for
+    one comparison never appears with another.
+    """
+    setups = [
+        (evidence.model, hardware.name_of(evidence.setup), evidence.workload.label)
+        for evidence in question.evidence
+    ]
+    tasks = [candidate.score.task_key for candidate in question.candidates if candidate.score]
+    digest = hashlib.sha256(repr(sorted([*setups, *tasks], key=repr)).encode()).hexdigest()[:8]
+    saved = workspace.extras if workspace.extras.get("about") == digest else {}
 
     def change(name: str, value: str | bool) -> None:
-        if space.extras.get("about") != about:
-            for old in REMARKS:
-                space.extras.pop(old, None)
-        is_long = name == "note" and value
-        extras.keep(space, name, saved_inputs.keep(library(), "note", value) if is_long else value)
-        space.extras["about"] = about
+        if workspace.extras.get("about") != digest:
+            for old in SHARE_PARAMETERS:
+                workspace.extras.pop(old, None)
+        if name == "note" and value:  # too long for an address, which gets its digest
+            value = saved_inputs.keep(library(), "note", value)
+        extras.set_value(workspace, name, value)
+        workspace.extras["about"] = digest
 
-    def tie(name: str, value: str | bool) -> dict[str, Any]:
-        return fields.bound(space.draft, name, value, partial(change, name))
+    def bind(name: str, value: str | bool) -> dict[str, Any]:
+        return fields.bind(workspace.draft, name, value, partial(change, name))
 
-    title, note = kept.get("title", "")[:MAX_TITLE], ""
-    with show.bad_input():
-        note = saved_inputs.kept(library(), "note", kept["note"], str) if "note" in kept else ""
-    st.text_input("Title", max_chars=MAX_TITLE, placeholder=usual_title, **tie("title", title))
+    title, note = saved.get("title", "")[:MAX_TITLE], ""
+    with show.catch_input_errors():
+        note = saved_inputs.kept(library(), "note", saved["note"], str) if "note" in saved else ""
+    st.text_input("Title", max_chars=MAX_TITLE, placeholder=default_title, **bind("title", title))
     st.text_area(
-        "Note for readers", max_chars=MAX_NOTE, placeholder="optional", **tie("note", note)
+        "Note for readers", max_chars=MAX_NOTE, placeholder="optional", **bind("note", note)
     )
-    with_prompts = "with_prompts" in kept
+    with_prompts = "with_prompts" in saved
     if uploaded_prompts(library(), question.runs):
-        st.checkbox("Include a sample of the uploaded prompts", **tie("with_prompts", with_prompts))
-    with_answers = "with_answers" in kept
-    if any(entrant.score for entrant in question.candidates):
+        st.checkbox(
+            "Include a sample of the uploaded prompts", **bind("with_prompts", with_prompts)
+        )
+    with_answers = "with_answers" in saved
+    if any(candidate.score for candidate in question.candidates):
         label = "Include the task's classes, and items and answers where the models disagree"
-        st.checkbox(label, **tie("with_answers", with_answers))
+        st.checkbox(label, **bind("with_answers", with_answers))
     return title, note, with_prompts, with_answers

@@ -1,4 +1,4 @@
-"""Widgets for links and exports."""
+"""Draws the download buttons and the list of shared links, and marks a reader's copy."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -17,39 +17,51 @@ from bench.web import urls
 
 
 def base_url() -> str:
-    """The public URL, or else the address that this visitor is using."""
+    """Returns the public URL, or else the address at which this visitor reached the app."""
     page = (st.context.url or "").removesuffix(f"/{st.session_state.path}")
     return exposure().public_url or page
 
 
 def is_open(link_id: str) -> bool:
+    """Returns whether the link exists and has not been revoked."""
     return any(link.id == link_id and not link.revoked for link in links.shared(library()))
 
 
 def downloads(label: str, files: Mapping[str, tuple[str, str, Callable[[], bytes]]]) -> None:
-    """By label: a name, a type and what makes it. Each is made only when its button is pressed.
+    """Shows a popover of download buttons. A file is made only when its button is pressed.
 
-    Opening the list reruns the page, so a value that was typed just before is in the file.
+    `files` maps each label to a file name, a MIME type and a function that makes the file. Opening
+    the popover reruns the page, so a value typed just before is in the file.
     """
-    opened = st.popover(label, icon=":material/download:", key="downloads", on_change="rerun")
-    for name, (file, mime, make) in files.items() if opened.open else ():
-        opened.download_button(name, make, file, mime, on_click="ignore", width="stretch")
+    popover = st.popover(label, icon=":material/download:", key="downloads", on_change="rerun")
+    if not popover.open:
+        return
+    for button_label, (file_name, mime, make) in files.items():
+        popover.download_button(
+            button_label, make, file_name, mime, on_click="ignore", width="stretch"
+        )
 
 
 def download_buttons(snapshot: Callable[[], Snapshot]) -> None:
-    def write(download: ExportFormat) -> bytes:
-        return download.write(snapshot())
+    """Offers the snapshot in every export format. `snapshot` is called only on a download."""
 
-    files = {x.label: (f"sizeup{end}", x.mime, partial(write, x)) for end, x in DOWNLOADS.items()}
+    def write(export_format: ExportFormat) -> bytes:
+        return export_format.write(snapshot())
+
+    files = {
+        export.label: (f"sizeup{suffix}", export.mime, partial(write, export))
+        for suffix, export in DOWNLOADS.items()
+    }
     downloads("Download as a file", files)
 
 
 def link_list() -> None:
+    """Draws the Library's Links tab, where each link can be copied or revoked."""
     require_operator()
-    made = links.shared(library())
-    if not made:
+    shared = links.shared(library())
+    if not shared:
         show.note("No link has been made yet. Make one under Share, on the Compare page.")
-    for link in made:
+    for link in shared:
         with st.container(border=True):
             with st.container(horizontal=True, vertical_alignment="center"):
                 with st.container(gap=None):
@@ -70,7 +82,10 @@ def link_list() -> None:
 
 
 def as_copy(original: Snapshot, scenario: Question) -> Snapshot:
-    """Marked in its title and caveats, so that no export of it passes for the original."""
+    """Returns a snapshot of a reader's changed question.
+
+    Its title and caveats say that it is a copy, so that no export of it passes for the original.
+    """
     copy, note = freeze(scenario), original.report.note
     caveat = ReadersCopy()
     report = replace(

@@ -1,4 +1,4 @@
-"""The catalogue on the user's card, with a tick box for each model and precision."""
+"""Draws the "On your GPU" tab: the catalogue's models ranked, with a tick box for each."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -20,15 +20,17 @@ from bench.ui.server import library
 from bench.ui.state import Workspace
 
 
-def shortlist(space: Workspace) -> None:
-    given, waiting = space.draft.given, st.empty()
+def shortlist(workspace: Workspace) -> None:
+    assumptions, progress_bar = workspace.draft.assumptions, st.empty()
 
     def progress(done: int, total: int) -> None:
-        waiting.progress(done / total, f"Estimating each model, once: {done} of {total}")
+        progress_bar.progress(done / total, f"Estimating each model, once: {done} of {total}")
 
-    rows = shortlists.shortlist(library(), space.gpu, space.workload, given, PLACEHOLDERS, progress)
-    waiting.empty()
-    headline, reason, caveats = report.summary(rows, space.gpu, given)
+    rows = shortlists.shortlist(
+        library(), workspace.gpu, workspace.workload, assumptions, PLACEHOLDERS, progress
+    )
+    progress_bar.empty()
+    headline, reason, caveats = report.summary(rows, workspace.gpu, assumptions)
     left, right = st.columns([7, 5], gap="medium")
     with left:
         show.line(headline, "headline")
@@ -36,46 +38,47 @@ def shortlist(space: Workspace) -> None:
         if caveats:
             show.note("\n".join(caveats), "warning")
     with right:
-        sides = [row.entry.assessment for row in rows if row.entry]
-        controls.traffic_volume(space.draft)
-        things = prices.hardware_of(sides)
-        prices.servers(space.draft, things)
-    ticked = extras.listed(space, "ticked")
-    _buttons(space, [row for key in ticked for row in rows if row.key == key])
+        candidates = [row.entry.assessment for row in rows if row.entry]
+        controls.traffic_volume(workspace.draft)
+        price_targets = prices.hardware_targets(candidates)
+        prices.server_prices(workspace.draft, price_targets)
+    ticked = extras.get_list(workspace, "ticked")
+    _buttons(workspace, [row for key in ticked for row in rows if row.key == key])
     with st.container(gap="xsmall"):
-        for row, line in zip(rows, report.lines(rows, given), strict=True):
+        for row, line in zip(rows, report.lines(rows, assumptions), strict=True):
             with st.container(horizontal=True, wrap=False, gap="xsmall"):
-                tick = partial(_tick, space, row.key)
-                tie = fields.bound(space.draft, f"tick-{row.key}", row.key in ticked, tick)
+                tick = partial(_tick, workspace, row.key)
+                binding = fields.bind(workspace.draft, f"tick-{row.key}", row.key in ticked, tick)
                 too_big = bool(row.fit and not row.fit.fits) and row.key not in ticked
-                st.checkbox(row.name, label_visibility="collapsed", disabled=too_big, **tie)
+                st.checkbox(row.name, label_visibility="collapsed", disabled=too_big, **binding)
                 st.html(render_macro("shortlisted", line))
 
 
-def _tick(space: Workspace, key: str, ticked: bool) -> None:
-    others = [other for other in extras.listed(space, "ticked") if other != key]
-    extras.keep_list(space, "ticked", others + [key] * ticked)
+def _tick(workspace: Workspace, key: str, ticked: bool) -> None:
+    others = [other for other in extras.get_list(workspace, "ticked") if other != key]
+    extras.set_list(workspace, "ticked", [*others, key] if ticked else others)
 
 
-def _buttons(space: Workspace, ticked: Sequence[Row]) -> None:
+def _buttons(workspace: Workspace, ticked: Sequence[Row]) -> None:
+    """Shows the buttons that compare or benchmark the ticked rows."""
     specs = (
-        CandidateSpec(model=x.model.name, settings=EngineSettings(precision=x.precision))
-        for x in ticked
+        CandidateSpec(model=row.model.name, settings=EngineSettings(precision=row.precision))
+        for row in ticked
     )
-    selection = Selection(tuple(specs), space.gpu, space.workload)
+    selection = Selection(tuple(specs), workspace.gpu, workspace.workload)
     ready = 2 <= len(ticked) <= MAX_CANDIDATES
     plan = benchmark_plan.plan(library(), selection) if ready else None
     with st.container(horizontal=True, vertical_alignment="center"):
         if st.button("Compare them", type="primary", disabled=not ready):
-            space.ask_of_evidence(selection)
-            nav.switch(space, nav.COMPARE)
+            workspace.select_from_evidence(selection)
+            nav.switch(workspace, nav.COMPARE)
         can_start = plan and plan.missing and not plan.problem
         if st.button("Benchmark them", disabled=not can_start) and plan and can_start:
-            with show.bad_input():
-                benchmark.start(space, plan, plan.missing)
-                nav.switch(space, nav.COMPARE)
+            with show.catch_input_errors():
+                benchmark.start(workspace, plan, plan.missing)
+                nav.switch(workspace, nav.COMPARE)
         if plan is None:
             show.line(f"Tick 2 to {MAX_CANDIDATES} of them; {len(ticked)} so far.")
         else:
             names = wording.listed([row.name_in_a_list for row in ticked])
-            show.line(f"{names}. {plan.problem or benchmark.about(space, plan)}")
+            show.line(f"{names}. {plan.problem or benchmark.caption(workspace, plan)}")

@@ -22,8 +22,8 @@ from bench.export.markup import TEMPLATES, render_macro
 from bench.export.text import escape_markdown
 from bench.ui.draft import Draft
 
-Kind = Literal["info", "warning", "error", "success"]
-_WAITING = "waiting-notes"
+NoteKind = Literal["info", "warning", "error", "success"]
+_PENDING_NOTES = "waiting-notes"
 
 
 @cache
@@ -33,58 +33,65 @@ def _css() -> str:
 
 
 def style() -> None:
+    """Adds the app's stylesheets to the page."""
     st.html(_css())
 
 
-def note(text: str, kind: Kind = "info") -> None:
+def note(text: str, kind: NoteKind = "info") -> None:
+    """Shows a message in a coloured box."""
     st.html(render_macro("note", text, kind))
 
 
-def later(text: str, kind: Kind = "info") -> None:
-    """Keeps a callback's note until the page is drawn, where `problems` shows it once."""
-    st.session_state.setdefault(_WAITING, []).append((text, kind))
+def note_later(text: str, kind: NoteKind = "info") -> None:
+    """Keeps a callback's note until the page is drawn, when `pending_notes` shows it once."""
+    st.session_state.setdefault(_PENDING_NOTES, []).append((text, kind))
 
 
 def line(
     text: str, style: Literal["headline", "reason", "title", "chart-title", "small"] = "small"
 ) -> None:
+    """Shows a paragraph in one of the stylesheet's text styles."""
     st.html(render_macro("line", text, style))
 
 
 @contextmanager
-def bad_input() -> Iterator[None]:
-    """Shows the message in place, and lets the rest of the page go on."""
+def catch_input_errors() -> Iterator[None]:
+    """Catches an `InputError` and shows its message in place, so the rest of the page goes on."""
     try:
         yield
     except InputError as error:
         note(str(error), "error")
 
 
-def problems(draft: Draft) -> None:
-    """In a container of its own, so that what follows keeps its place when they are gone."""
+def pending_notes(draft: Draft) -> None:
+    """Shows the notes that callbacks left and the draft's problems, and then forgets them.
+
+    They have a container of their own, so that what follows keeps its place when they are gone.
+    """
     with st.container(key="problems"):
-        for text, kind in st.session_state.pop(_WAITING, ()):
+        for text, kind in st.session_state.pop(_PENDING_NOTES, ()):
             note(text, kind)
         while draft.problems:
             note(draft.problems.pop(0), "warning")
 
 
-def plain(text: str) -> str:
-    """For a widget's label, where HTML cannot go."""
+def escape_label(text: str) -> str:
+    """Escapes text for a widget's label or help, where Streamlit reads Markdown but not HTML."""
     return escape_markdown(text).replace(":", "\\:")
 
 
 def summary(report: Report) -> None:
+    """Shows a report's title, verdict, caveats and cards."""
     st.html(render_macro("summary", report))
 
 
 def answer(report: Report) -> None:
-    """The summary for a page that shows the question above it."""
+    """Shows a report's verdict, cards and caveats, for a page that has the question above them."""
     st.html(render_macro("answer", report))
 
 
 def verdict(report: Report) -> None:
-    """The summary without its cards."""
+    """Shows a report's summary without its cards."""
     st.html(render_macro("summary", replace(report, cards=[])))
 
 
@@ -102,16 +109,17 @@ def sections(parts: Sequence[Section | None]) -> None:
 
 
 def grid(count: int, across: int = 2, border: bool = False) -> list[DeltaGenerator]:
-    """So many columns, in rows."""
+    """Returns `count` columns, laid out in rows of `across`."""
     rows = (st.columns(across, border=border) for _ in range(0, count, across))
     return [column for row in rows for column in row][:count]
 
 
-def charts(found: Sequence[Chart | None], key: str, across: int = 2) -> None:
-    drawn = [one for one in found if one and one.series]
-    for index, (column, one) in enumerate(zip(grid(len(drawn), across), drawn, strict=True)):
+def charts(contents: Sequence[Chart | None], key: str, across: int = 2) -> None:
+    """Shows charts in a grid, skipping any that are None or empty."""
+    drawn = [content for content in contents if content and content.series]
+    for index, (column, content) in enumerate(zip(grid(len(drawn), across), drawn, strict=True)):
         with column:
-            chart(one, f"{key}-{index}")
+            chart(content, f"{key}-{index}")
 
 
 def chart(content: Chart, key: str) -> None:
@@ -123,7 +131,7 @@ def chart(content: Chart, key: str) -> None:
 
 
 def _figure(content: Chart) -> Figure:
-    """Most charts do not change when a slider moves, and Plotly is slow to build one."""
+    """Returns the chart's figure from a cache, since Plotly is slow to build one."""
     return _cached_figure(content, repr(content))
 
 

@@ -1,6 +1,5 @@
-"""The SLA as plain controls: a metric, a percentile and a limit."""
+"""Draws the controls that edit the SLA: a metric, a percentile and a time for each limit."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -20,7 +19,8 @@ METRICS: dict[str, str] = {
     "e2e": "Whole answer",
     NO_LIMIT: "No limit",
 }
-FIRST_MS: dict[Metric, float] = {"ttft": 500, "tpot": 50, "e2e": 10_000}
+DEFAULT_MS: dict[Metric, float] = {"ttft": 500, "tpot": 50, "e2e": 10_000}
+"""The limit in milliseconds that each metric starts with."""
 PERCENTILES = (50, 90, 95, 99, 99.9)
 METRIC_HELP = (
     "Time to first token (TTFT) is the wait for an answer to start. Time per token (TPOT) is for "
@@ -30,36 +30,43 @@ TYPED_HELP = "Such as: p99 TTFT < 300 ms and p95 TPOT < 50 ms"
 
 
 def limits(draft: Draft) -> None:
-    """For a horizontal container. `errors` goes below it."""
-    for index, limit in enumerate(draft.given.sla.limits or [None]):
+    """Shows the controls for each limit. Call it in a horizontal container, and `errors` below."""
+    for index, limit in enumerate(draft.assumptions.sla.limits or [None]):
         with st.container(horizontal=True, gap="xxsmall", wrap=False, width="content"):
-            _metric(draft, index, limit)
+            _metric_box(draft, index, limit)
             if limit:
                 _percentile_and_ms(draft, index, limit)
 
 
 def errors(draft: Draft) -> None:
+    """Shows the message for each limit that holds a refused value."""
     for name in [name for name in draft.errors if name.startswith("limit-")]:
         fields.show_error(draft, name)
 
 
-def _set(draft: Draft, index: int, limit: Limit | None) -> None:
-    sla = draft.given.sla
+def _set_limit(draft: Draft, index: int, limit: Limit | None) -> None:
+    """Replaces the limit at this index, adds it at the end, or removes it if it is None."""
+    sla = draft.assumptions.sla
     changed = (*sla.limits[:index], *filter(None, [limit]), *sla.limits[index + 1 :])
-    draft.errors = {x: text for x, text in draft.errors.items() if not x.startswith("limit-")}
+    draft.errors = {
+        name: text for name, text in draft.errors.items() if not name.startswith("limit-")
+    }
     draft.enter(sla=replace(sla, limits=changed))
 
 
-def _metric(draft: Draft, index: int, limit: Limit | None) -> None:
+def _metric_box(draft: Draft, index: int, limit: Limit | None) -> None:
     def change(metric: Any) -> None:
         if metric == NO_LIMIT:
-            return _set(draft, index, None)
-        # A limit that the user did not type would be far off for another metric.
-        ms = limit.ms if limit and "sla" in draft.entered else FIRST_MS[metric]
-        ms = FIRST_MS[metric] if limit and limit.ms == FIRST_MS[limit.metric] else ms
-        _set(draft, index, Limit(metric, limit.percentile if limit else 99, ms))
+            return _set_limit(draft, index, None)
+        # Only a time that the user typed is kept. A default would be far off for another metric.
+        if limit and "sla" in draft.entered and limit.ms != DEFAULT_MS[limit.metric]:
+            ms = limit.ms
+        else:
+            ms = DEFAULT_MS[metric]
+        _set_limit(draft, index, Limit(metric, limit.percentile if limit else 99, ms))
 
-    label, value = "And on" if index else "SLA on", limit.metric if limit else NO_LIMIT
+    label = "And on" if index else "SLA on"
+    value = limit.metric if limit else NO_LIMIT
     fields.select(
         draft, f"metric-{index}", label, METRICS, value, change, help=METRIC_HELP, width=172
     )
@@ -68,14 +75,14 @@ def _metric(draft: Draft, index: int, limit: Limit | None) -> None:
 def _percentile_and_ms(draft: Draft, index: int, limit: Limit) -> None:
     def change_rank(text: str) -> None:
         rank = typed_number(text.strip().lower().removeprefix("p"), "%")
-        _set(draft, index, replace(limit, percentile=rank or limit.percentile))
+        _set_limit(draft, index, replace(limit, percentile=rank or limit.percentile))
 
     def change_ms(text: str) -> None:
         ms = typed_number(text, "ms s")
         if ms is None:
             raise InputError("The SLA's limit needs a value. For none, pick “No limit”.")
-        in_seconds = text.strip().lower().endswith("s") and not text.lower().count("ms")
-        _set(draft, index, replace(limit, ms=ms * 1000 if in_seconds else ms))
+        in_seconds = text.strip().lower().endswith("s") and "ms" not in text.lower()
+        _set_limit(draft, index, replace(limit, ms=ms * 1000 if in_seconds else ms))
 
     ranks = [f"p{rank:g}" for rank in sorted({*PERCENTILES, limit.percentile})]
     fields.select(
@@ -88,43 +95,50 @@ def _percentile_and_ms(draft: Draft, index: int, limit: Limit) -> None:
         accept_new_options=True,
         width=fields.width_for(f"p{limit.percentile:g}", 88, 54),
     )
-    tie = fields.bound(draft, f"limit-ms-{index}", printed(limit.ms), change_ms)
+    binding = fields.bind(draft, f"limit-ms-{index}", printed(limit.ms), change_ms)
     width = fields.width_for(printed(limit.ms), 80)
-    st.text_input("Limit (ms)", autocomplete="off", width=width, **tie)
+    st.text_input("Limit (ms)", autocomplete="off", width=width, **binding)
 
 
-def more(draft: Draft, usual: Sla | None = None) -> None:
-    """Further limits, failures, and the whole SLA as text."""
-    sla = draft.given.sla
-    unused = [x for x in FIRST_MS if x not in {limit.metric for limit in sla.limits}] or ["ttft"]
-    another = Limit(unused[0], 95, FIRST_MS[unused[0]])
-    st.button("Add a limit", on_click=partial(_set, draft, len(sla.limits), another))
+def more_limits(draft: Draft, usual: Sla | None = None) -> None:
+    """Shows the rarer controls: another limit, the failure rate, and the whole SLA as text.
+
+    If the workload's `usual` SLA differs from the current one, it is offered too.
+    """
+    sla = draft.assumptions.sla
+    used = {limit.metric for limit in sla.limits}
+    unused = [metric for metric in DEFAULT_MS if metric not in used] or ["ttft"]
+    another = Limit(unused[0], 95, DEFAULT_MS[unused[0]])
+    st.button("Add a limit", on_click=partial(_set_limit, draft, len(sla.limits), another))
 
     def change_failures(percent: float | None) -> None:
         if percent is None:
             raise InputError("The share of failed requests needs a value.")
-        draft.enter(sla=replace(draft.given.sla, max_failure_rate=percent / 100))
+        draft.enter(sla=replace(draft.assumptions.sla, max_failure_rate=percent / 100))
 
     label = "Failed requests allowed (%)"
-    fields.value_box(draft, "failures", label, sla.max_failure_rate * 100, change_failures)
-    typed(draft, "sla", "The whole SLA, as text", sla, lambda new: draft.enter(sla=new))
+    fields.number_box(draft, "failures", label, sla.max_failure_rate * 100, change_failures)
+    _text_box(draft)
     if usual is not None and usual != sla:
-        offer(draft, usual, f"Use the usual SLA ({usual.describe()})")
+        preset_button(draft, usual, f"Use the usual SLA ({usual.describe()})")
 
 
-def typed(draft: Draft, name: str, label: str, sla: Sla, keep: Callable[[Sla], None]) -> None:
-    usual_failures = sla.max_failure_rate == Sla().max_failure_rate
-    text = sla.describe() if usual_failures else str(sla)
-    tie = fields.bound(draft, name, text, lambda new: keep(parse_sla(new)))
-    st.text_input(label, help=show.plain(TYPED_HELP), **tie)
-    fields.show_error(draft, name)
+def _text_box(draft: Draft) -> None:
+    """Shows the whole SLA as text that the user can edit."""
+    sla = draft.assumptions.sla
+    # `describe` leaves out the failure rate, so it serves only while that is the default.
+    has_default_failures = sla.max_failure_rate == Sla().max_failure_rate
+    text = sla.describe() if has_default_failures else str(sla)
+    binding = fields.bind(draft, "sla", text, lambda new: draft.enter(sla=parse_sla(new)))
+    st.text_input("The whole SLA, as text", help=show.escape_label(TYPED_HELP), **binding)
+    fields.show_error(draft, "sla")
 
 
-def offer(draft: Draft, sla: Sla, label: str) -> None:
-    """Taking it hands the SLA back to examples and workloads."""
+def preset_button(draft: Draft, sla: Sla, label: str) -> None:
+    """Shows a button that switches to this SLA, and lets examples and workloads set it again."""
 
-    def take() -> None:
+    def use_it() -> None:
         draft.entered.discard("sla")
-        draft.given = replace(draft.given, sla=sla)
+        draft.assumptions = replace(draft.assumptions, sla=sla)
 
-    st.button(label, on_click=take, type="tertiary")
+    st.button(label, on_click=use_it, type="tertiary")

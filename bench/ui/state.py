@@ -1,4 +1,8 @@
-"""All that the user has entered. It follows them between pages and lives in the address bar."""
+"""Holds all that the user has entered, and converts it to and from the address.
+
+The workspace follows the user between pages. Since it is all in the address, a reload, a bookmark
+and the Back button restore it.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -38,31 +42,34 @@ from bench.service.resolver import Selection, gpu_for, resolve
 from bench.service.task_choice import TaskChoice
 from bench.service.what_if import with_peak
 from bench.ui import address
-from bench.ui.draft import BY_PLACE, Draft, draft_from
+from bench.ui.draft import PLACE_SUFFIXES, Draft, draft_from
 from bench.ui.server import library, require_operator
 
+# Keys of `Workspace.extras`, and so query parameters.
 WANTS_FILE = "wants_file"
 TASK = "task"
 REPLACED = "replaced"
 
 
-class Replaced(Struct, frozen=True, array_like=True):
-    """A deleted run that was being compared, and that returns to its place if it is restored."""
+class ReplacedRun(Struct, frozen=True, array_like=True):
+    """A compared run that was deleted, and that returns to its place if it is restored."""
 
     run_id: str
     place: int
     prices: dict[str, str]
-    """Those that the address gave it, without the place's letter."""
+    """The prices that the address gave it, by parameter name without the place's letter."""
 
 
 @dataclass
 class Workspace:
+    """One session's state: the selected models, the assumptions, and every other widget's value."""
+
     selection: Selection
     draft: Draft
     extras: dict[str, str] = field(default_factory=dict)
-    """Every field that is neither the question nor an assumption, as the address has it."""
-    before_example: dict[str, str] | None = None
-    """The address that Undo goes back to."""
+    """The query parameters that are part of neither the selection nor the assumptions."""
+    address_before_example: dict[str, str] | None = None
+    """The address from before an example was opened, which Undo goes back to."""
     typed_capacities: dict[int, float] = field(default_factory=dict)
     """The capacities in req/s that were typed in on the Budget page, by the candidate's index."""
 
@@ -76,52 +83,66 @@ class Workspace:
 
     @property
     def models(self) -> list[str]:
+        """The name of the model at each place, also where the selection names a run."""
         stored = library().runs()
         return [selections.model_of(spec, stored) for spec in self.selection.specs]
 
     @property
     def example(self) -> Example | None:
+        """The example whose two runs are the first two candidates, if any."""
         names = tuple(spec.model for spec in self.selection.specs[:2])
-        return next((one for one in EXAMPLES.values() if one[:2] == names), None)
+        return next(
+            (example for example in EXAMPLES.values() if (example.a, example.b) == names), None
+        )
 
     @property
-    def replaced(self) -> list[Replaced]:
+    def replaced(self) -> list[ReplacedRun]:
+        """The deleted runs for which other evidence is standing in."""
         try:
-            found = msgspec.json.decode(self.extras.get(REPLACED, "[]"), type=list[Replaced])
+            runs_replaced = msgspec.json.decode(
+                self.extras.get(REPLACED, "[]"), type=list[ReplacedRun]
+            )
         except msgspec.DecodeError:
             return []
-        return [one for one in found if 0 <= one.place < len(self.selection.specs)]
+        return [run for run in runs_replaced if 0 <= run.place < len(self.selection.specs)]
 
     @replaced.setter
-    def replaced(self, value: Sequence[Replaced]) -> None:
+    def replaced(self, value: Sequence[ReplacedRun]) -> None:
         if value:
             self.extras[REPLACED] = msgspec.json.encode(value).decode()
         else:
             self.extras.pop(REPLACED, None)
 
-    def _still_replaced(self, selection: Selection) -> list[Replaced]:
-        """Those whose stand-ins the new question leaves alone, at their new places."""
+    def _still_replaced(self, selection: Selection) -> list[ReplacedRun]:
+        """Returns the deleted runs whose stand-ins are also in the new selection, at their new
+        places.
+        """
         if (selection.gpu, selection.workload) != (self.selection.gpu, self.selection.workload):
             return []
-        found = []
-        for one in self.replaced:
-            places = [
-                n for n, x in enumerate(selection.specs) if x == self.selection.specs[one.place]
-            ]
+        remaining = []
+        for run in self.replaced:
+            stand_in = self.selection.specs[run.place]
+            places = [place for place, spec in enumerate(selection.specs) if spec == stand_in]
             if places:
-                found.append(one if one.place in places else replace(one, place=places[0]))
-        return found
+                remaining.append(run if run.place in places else replace(run, place=places[0]))
+        return remaining
 
-    def ask(self, selection: Selection) -> None:
-        """A typed capacity stays with its model, and an example's own assumptions end with it."""
-        given, example = self.draft.given, self.example
+    def select(self, selection: Selection) -> None:
+        """Changes the selection.
+
+        A typed capacity stays with its model. Leaving an example drops its assumptions, apart from
+        the SLA and the peak traffic.
+        """
+        assumptions, example = self.draft.assumptions, self.example
         models_before = self.models
         self.replaced = self._still_replaced(selection)
-        self.selection, self.before_example = selection, None
+        self.selection, self.address_before_example = selection, None
         self.extras.pop(WANTS_FILE, None)
         self._move_typed_capacities(models_before)
         if example and self.example is None:
-            self.draft.preset(replace(START, sla=given.sla, peak_rps=given.peak_rps))
+            self.draft.apply_defaults(
+                replace(START, sla=assumptions.sla, peak_rps=assumptions.peak_rps)
+            )
 
     def _move_typed_capacities(self, models_before: Sequence[str]) -> None:
         """Makes each typed capacity follow its model when the models change places."""
@@ -133,7 +154,7 @@ class Workspace:
             if value := before.get(index) if has_stayed else by_model.get(model):
                 self.typed_capacities[index] = value
 
-    def type_capacity(self, index: int, capacity_rps: float | None) -> None:
+    def set_typed_capacity(self, index: int, capacity_rps: float | None) -> None:
         """Sets a candidate's typed capacity, or clears it with None."""
         CAPACITY_RANGE.check(capacity_rps)
         if capacity_rps is None:
@@ -141,37 +162,48 @@ class Workspace:
         else:
             self.typed_capacities[index] = capacity_rps
 
-    def ask_of_evidence(self, selection: Selection) -> None:
-        """For when the user has called for this very evidence, which no typed figure may hide."""
-        self.ask(selection)
-        if self.draft.given.capacity_from == "typed":
+    def select_from_evidence(self, selection: Selection) -> None:
+        """Changes the selection, and turns off typed capacities, which would hide its evidence."""
+        self.select(selection)
+        if self.draft.assumptions.capacity_from == "typed":
             self.draft.enter(capacity_from="runs")
 
     def compare(self, run_ids: Sequence[str], usual_sla: Sla | None = None) -> None:
-        self.ask_of_evidence(selections.selection_of_runs(run_ids[:MAX_CANDIDATES]))
+        """Selects these stored runs, with `usual_sla` as the SLA unless the user has set one."""
+        self.select_from_evidence(selections.selection_of_runs(run_ids[:MAX_CANDIDATES]))
         if usual_sla is not None:
-            self.draft.preset(replace(self.draft.given, sla=usual_sla))
+            self.draft.apply_defaults(replace(self.draft.assumptions, sla=usual_sla))
 
-    def compare_ranked(self, sides: Sequence[Assessment]) -> None:
-        """A price that a rival's source lent goes along, since that rival may be left behind."""
-        self.compare([side.evidence.id for side in sides])
-        for side in sides:
-            price = side.prices.get("monthly")
-            if price and price.origin == "stated" and not side.claims.server_price:
-                self.draft.own.prices.setdefault(run_key(side.evidence), {})["monthly"] = price
+    def compare_ranked(self, candidates: Sequence[Assessment]) -> None:
+        """Selects these candidates from the leaderboard.
 
-    def take_workload(self, workload: Workload) -> None:
-        """Another of Sizeup's own brings its usual SLA, unless the user has set one."""
+        A price that was borrowed from another run's source is copied to the draft, since that run
+        may not be among them.
+        """
+        self.compare([candidate.evidence.id for candidate in candidates])
+        for candidate in candidates:
+            price = candidate.prices.get("monthly")
+            if price and price.origin == "stated" and not candidate.claims.server_price:
+                self.draft.price_book.prices.setdefault(run_key(candidate.evidence), {})[
+                    "monthly"
+                ] = price
+
+    def set_workload(self, workload: Workload) -> None:
+        """Changes the workload.
+
+        Switching to another built-in one also brings its usual SLA, unless the user has set one.
+        """
         is_another = workload.name != self.workload.name
-        self.ask(selections.on_workload(self.selection, library().runs(), workload))
+        self.select(selections.on_workload(self.selection, library().runs(), workload))
         if is_another and not (workload.second_hand or workload.upload):
-            self.draft.preset(replace(self.draft.given, sla=usual_sla(workload)))
+            self.draft.apply_defaults(replace(self.draft.assumptions, sla=usual_sla(workload)))
 
     @property
     def has_task(self) -> bool:
         return TASK in self.extras
 
-    def take_task(self, choice: TaskChoice | None) -> None:
+    def set_task(self, choice: TaskChoice | None) -> None:
+        """Sets the task. None removes it, along with the accuracy requirements."""
         if choice is None:
             self.extras.pop(TASK, None)
             self.draft.enter(min_accuracy_pct=None, tolerated_loss_pts=None)
@@ -181,6 +213,7 @@ class Workspace:
             self.extras[TASK] = saved_inputs.keep(library(), TASK, choice)
 
     def task_choice(self) -> TaskChoice:
+        """Returns the chosen task and its options. Call it only if `has_task` is true."""
         name = self.extras[TASK]
         return (
             TaskChoice(name)
@@ -189,45 +222,62 @@ class Workspace:
         )
 
     def task(self) -> Task | None:
-        """None too while it is not fit to be asked, which its form explains."""
+        """Returns the task, or None if there is none or it has an error, which its form shows."""
         with suppress(InputError):
             return task_choice.task_of(library(), self.task_choice()) if self.has_task else None
         return None
 
-    def take_peak(self, peak: Peak) -> None:
-        given = with_peak(self.draft.given, peak)
-        self.draft.enter(traffic_by="peak", peak_rps=given.peak_rps, peak_factor=given.peak_factor)
+    def set_peak(self, peak: Peak) -> None:
+        """Sets the traffic to a trace's peak rate and peak factor."""
+        assumptions = with_peak(self.draft.assumptions, peak)
+        self.draft.enter(
+            traffic_by="peak", peak_rps=assumptions.peak_rps, peak_factor=assumptions.peak_factor
+        )
 
     def open_example(self, example: Example) -> None:
-        before = self.query() if self.before_example is None else self.before_example
+        """Switches to an example, and remembers the address that Undo goes back to."""
+        before = (
+            self.query() if self.address_before_example is None else self.address_before_example
+        )
         if example.task:
             self.extras[TASK] = example.task
         elif self.example and self.example.task == self.extras.get(TASK):
             self.extras.pop(TASK, None)
         self.compare([example.a, example.b])
-        self.draft.preset(example.assumptions)
-        self.before_example = before
+        self.draft.apply_defaults(example.assumptions)
+        self.address_before_example = before
 
-    def go_to(self, query: Mapping[str, str]) -> None:
+    def load_address(self, query: Mapping[str, str]) -> None:
+        """Replaces the whole workspace with the one that these query parameters describe."""
         vars(self).update(vars(_from_address(query)))
 
     def await_job(self, job_id: int) -> None:
-        """So that a user who comes back is shown this question, and its result."""
+        """Saves the job and the address, so that a user who comes back sees its result."""
         saved_inputs.await_job(library(), job_id, urlencode(self.query()))
 
-    def keep_awaited_fresh(self, query: Mapping[str, str]) -> None:
-        """The result is then shown at the traffic and in the currency that were entered last."""
-        if awaited := saved_inputs.awaited(library()):
-            kept, entered = dict(parse_qsl(awaited[1])), self.draft.entered - {"sla"}
-            fresh = kept | {x: text for x, text in query.items() if x in (*entered, "profile")}
-            if "preset" in kept:
-                fresh["preset"] = ",".join(x for x in kept["preset"].split(",") if x not in entered)
-            if fresh != kept:
-                saved_inputs.await_job(library(), awaited[0], urlencode(fresh))
+    def update_awaited_address(self, query: Mapping[str, str]) -> None:
+        """Copies newly entered assumptions, except the SLA, to the address saved by `await_job`.
+
+        The job's result is then shown with the latest traffic and currency.
+        """
+        awaited = saved_inputs.awaited(library())
+        if not awaited:
+            return
+        job_id, query_string = awaited
+        saved = dict(parse_qsl(query_string))
+        entered = self.draft.entered - {"sla"}
+        updated = saved | {
+            name: text for name, text in query.items() if name in entered or name == "profile"
+        }
+        if "preset" in saved:
+            presets = saved["preset"].split(",")
+            updated["preset"] = ",".join(name for name in presets if name not in entered)
+        if updated != saved:
+            saved_inputs.await_job(library(), job_id, urlencode(updated))
 
     def candidates(self) -> list[Candidate]:
         """Returns the selected candidates with their evidence, before any price or score."""
-        selection, sla = self.selection, self.draft.given.sla
+        selection, sla = self.selection, self.draft.assumptions.sla
         key = ("candidates", library().revision(), selection, sla)
         return library().remember(key, lambda: resolve(library(), selection, sla))
 
@@ -241,138 +291,178 @@ class Workspace:
     def question(self) -> Question:
         """Returns the priced and scored question. It can be decided only if nothing is missing."""
         draft, candidates = self.draft, self.candidates()
-        question = pricing.question_of(library(), candidates, draft.given, draft.own, PLACEHOLDERS)
+        question = pricing.question_of(
+            library(), candidates, draft.assumptions, draft.price_book, PLACEHOLDERS
+        )
         return scores.with_scores(library(), question, self.task())
 
     def query(self) -> dict[str, str]:
-        draft, given = self.draft, self.draft.given
+        """Returns the query parameters that describe the whole workspace.
+
+        "preset" lists the assumptions that an example or a workload set, and not the user.
+        """
+        draft, assumptions = self.draft, self.draft.assumptions
         query = {} if self.selection == address.OPENING else address.to_query(self.selection)
-        assumed = to_query(given, START, always=draft.entered)
+        assumed = to_query(assumptions, START, always=draft.entered)
         if preset := [name for name in assumed if name not in draft.entered]:
             assumed["preset"] = ",".join(preset)
-        if given.hourly_requests:
-            assumed["profile"] = saved_inputs.keep_profile(library(), given.hourly_requests)
-        if given.profile_detail:
+        if assumptions.hourly_requests:
+            assumed["profile"] = saved_inputs.keep_profile(library(), assumptions.hourly_requests)
+        if assumptions.profile_detail:
             assumed["profile_detail"] = saved_inputs.keep(
-                library(), "traffic", given.profile_detail
+                library(), "traffic", assumptions.profile_detail
             )
-        if draft.own.prices or draft.own.scores:
-            assumed |= draft.by_place(self.evidence())
+        if draft.price_book.prices or draft.price_book.scores:
+            assumed |= draft.price_book_query(self.evidence())
         for index, capacity_rps in self.typed_capacities.items():
             assumed |= capacity_to_query(capacity_rps, LETTERS[index])
         return query | assumed | self.extras
 
 
 def usual_sla(workload: Workload) -> Sla:
+    """Returns the SLA that a workload starts with."""
     return START.sla if workload.name == USUAL_WORKLOAD else parse_sla(workload.sla)
 
 
-def came_back() -> bool:
-    """Whether Back or Forward caused this rerun. At other times the address may lag behind."""
+def is_history_navigation() -> bool:
+    """Returns whether Back or Forward caused this rerun.
+
+    Only then is the address newer than the workspace. At other times it may lag behind.
+    """
     context = get_script_run_ctx()
     return bool(context and context.is_history_navigation)
 
 
-def workspace() -> Workspace:
+def current_workspace() -> Workspace:
+    """Returns the session's workspace, up to date with the address and with the store."""
     require_operator()
     query = st.query_params.to_dict()
     if "workspace" not in st.session_state:
-        awaited = None if query or st.session_state.path else saved_inputs.awaited(library())
-        if awaited and jobs.get(library(), awaited[0]).state == "cancelled":
-            awaited = None
-        st.session_state.workspace = _from_address(
-            dict(parse_qsl(awaited[1])) if awaited else query
-        )
-    found: Workspace = st.session_state.workspace
-    if came_back() and query != found.query():
-        found.go_to(query)
-    _drop_erased(found)
-    _bring_back_restored(found)
-    _replace_deleted(found, query)
-    return found
+        st.session_state.workspace = _from_address(_opening_query(query))
+    workspace: Workspace = st.session_state.workspace
+    if is_history_navigation() and query != workspace.query():
+        workspace.load_address(query)
+    _drop_erased(workspace)
+    _bring_back_restored(workspace)
+    _replace_deleted(workspace, query)
+    return workspace
 
 
-def _drop_erased(space: Workspace) -> None:
+def _opening_query(query: Mapping[str, str]) -> Mapping[str, str]:
+    """Returns the address that a new session starts from.
+
+    The bare home page resumes the comparison whose job is awaited, unless that was cancelled.
+    """
+    if query or st.session_state.path:
+        return query
+    awaited = saved_inputs.awaited(library())
+    if not awaited:
+        return query
+    job_id, query_string = awaited
+    if jobs.get(library(), job_id).state == "cancelled":
+        return query
+    return dict(parse_qsl(query_string))
+
+
+def _drop_erased(workspace: Workspace) -> None:
     """Takes a task or a workload out of the question once its file has been erased."""
-    task, workload = space.extras.get(TASK), space.selection.workload
+    task, workload = workspace.extras.get(TASK), workspace.selection.workload
     if task and task not in tasks.BUILT_IN and not saved_inputs.has_upload(library(), task):
-        space.take_task(None)
-        space.draft.problems.append("The task is no longer in the store, so it is left out.")
+        workspace.set_task(None)
+        workspace.draft.problems.append("The task is no longer in the store, so it is left out.")
     if not (workload and workload.upload) or saved_inputs.has_upload(library(), workload.upload):
         return
     # Runs from a bundle can be compared without their file.
     if all(run.workload.upload != workload.upload for run in library().runs().values()):
-        space.selection = space.selection._replace(workload=None)
-        space.draft.problems.append(
+        workspace.selection = workspace.selection._replace(workload=None)
+        workspace.draft.problems.append(
             f"{workload.label} is no longer in the store, so the workload is now "
-            f"{space.workload.label}."
+            f"{workspace.workload.label}."
         )
 
 
-def _bring_back_restored(space: Workspace) -> None:
+def _bring_back_restored(workspace: Workspace) -> None:
     """Puts each restored run back in the place that it had before it was deleted."""
     stored = library().runs()
-    for one in (one for one in space.replaced if one.run_id in stored):
-        space.replaced = [other for other in space.replaced if other != one]
-        if space.models[one.place] == stored[one.run_id].model:
-            space.selection = space.selection.with_spec(one.place, CandidateSpec(model=one.run_id))
-            prices = {f"{name}_{LETTERS[one.place]}": text for name, text in one.prices.items()}
-            space.draft.read_places(prices, space.evidence())
+    restored = [run for run in workspace.replaced if run.run_id in stored]
+    for run in restored:
+        workspace.replaced = [other for other in workspace.replaced if other != run]
+        if workspace.models[run.place] == stored[run.run_id].model:
+            workspace.selection = workspace.selection.with_spec(
+                run.place, CandidateSpec(model=run.run_id)
+            )
+            prices = {f"{name}_{LETTERS[run.place]}": text for name, text in run.prices.items()}
+            workspace.draft.read_price_book(prices, workspace.evidence())
 
 
-def _replace_deleted(space: Workspace, query: Mapping[str, str]) -> None:
-    """The best evidence for the same set-up takes a deleted run's place."""
+def _replace_deleted(workspace: Workspace, query: Mapping[str, str]) -> None:
+    """Replaces each selected run that was deleted with the best evidence for the same set-up."""
     stored, models = library().runs(), selections.choices(library()).models
     unknown = [
-        x.model for x in space.selection.specs if x.model not in stored and x.model not in models
+        spec.model
+        for spec in workspace.selection.specs
+        if spec.model not in stored and spec.model not in models
     ]
     deleted = {run.id: run for run in runs.in_the_bin(library())} if unknown else {}
     places = [
-        n for n, x in enumerate(space.selection.specs) if x.model in unknown and x.model in deleted
+        place
+        for place, spec in enumerate(workspace.selection.specs)
+        if spec.model in unknown and spec.model in deleted
     ]
     for place in places:
-        run, ending = deleted[space.selection.specs[place].model], f"_{LETTERS[place]}"
-        prices = {x: query[x + ending] for x in PLACE_FIELDS if x + ending in query}
-        space.replaced = [*space.replaced, Replaced(run.id, place, prices)]
-        said = f"Run {run.id} was deleted, so {run.model} now uses other evidence."
-        space.draft.problems.append(said)
+        run, suffix = deleted[workspace.selection.specs[place].model], f"_{LETTERS[place]}"
+        prices = {name: query[name + suffix] for name in PLACE_FIELDS if name + suffix in query}
+        workspace.replaced = [*workspace.replaced, ReplacedRun(run.id, place, prices)]
+        message = f"Run {run.id} was deleted, so {run.model} now uses other evidence."
+        workspace.draft.problems.append(message)
     if places:
-        space.selection = selections.unpinned(space.selection, deleted | stored, places)
+        workspace.selection = selections.unpinned(workspace.selection, deleted | stored, places)
 
 
 def _from_address(query: Mapping[str, str]) -> Workspace:
+    """Builds a workspace from query parameters. A bad one is skipped, with a warning."""
     selection, problems = address.from_query(query)
     draft = draft_from(query, START, "work")
     draft.entered -= set(query.get("preset", "").split(","))
     draft.problems += problems
     if "profile" in query:
         try:
-            hours, digest = (
-                saved_inputs.kept_profile(library(), query["profile"]),
-                query.get("profile_detail"),
-            )
+            hours = saved_inputs.kept_profile(library(), query["profile"])
+            digest = query.get("profile_detail")
             detail = (
                 saved_inputs.kept(library(), "traffic", digest, ProfileDetail) if digest else None
             )
             draft.enter(hourly_requests=hours, profile_detail=detail)
         except InputError as error:
             draft.problems.append(str(error))
-    if draft.given.api_input_price is not None or draft.given.api_output_price is not None:
+    if (
+        draft.assumptions.api_input_price is not None
+        or draft.assumptions.api_output_price is not None
+    ):
+        # If the address gives only one of the API's two prices, the other is a placeholder.
         placeholders = PLACEHOLDERS.prices[HOSTED_API]
-        api = {
+        missing_prices = {
             f"api_{kind}_price": placeholders[kind].money.amount
             for kind in PER_TOKEN
             if f"api_{kind}_price" not in query
         }
-        draft.given = replace(draft.given, **api, api_basis="a placeholder price" if api else "")
-    taken = {*address.PARAMETERS, *Assumptions.__struct_fields__, "preset", "profile"}
-    extras = {x: text for x, text in query.items() if x not in taken and not x.endswith(BY_PLACE)}
-    space = Workspace(selection, draft, extras)
-    if any(name.endswith(BY_PLACE) for name in query):
-        draft.read_places(query, space.evidence())
+        draft.assumptions = replace(
+            draft.assumptions,
+            **missing_prices,
+            api_basis="a placeholder price" if missing_prices else "",
+        )
+    reserved = {*address.PARAMETERS, *Assumptions.__struct_fields__, "preset", "profile"}
+    extras = {
+        name: text
+        for name, text in query.items()
+        if name not in reserved and not name.endswith(PLACE_SUFFIXES)
+    }
+    workspace = Workspace(selection, draft, extras)
+    if any(name.endswith(PLACE_SUFFIXES) for name in query):
+        draft.read_price_book(query, workspace.evidence())
     for index, place in enumerate(SIDES):
         try:
-            space.type_capacity(index, capacity_by_place(query, place))
+            workspace.set_typed_capacity(index, capacity_by_place(query, place))
         except InputError as error:
             draft.problems.append(f"Ignored in the address: {error}")
-    return space
+    return workspace

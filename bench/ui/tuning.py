@@ -1,4 +1,4 @@
-"""The Tune tab: its button, and what each model's tuning found."""
+"""Draws the Tune tab: the button that starts tuning, and what each model's tuning found."""
 
 import streamlit as st
 from msgspec.structs import replace
@@ -18,82 +18,109 @@ from bench.ui import actions, extras, show
 from bench.ui.server import library
 from bench.ui.state import Workspace
 
-MOST_MINUTES = 1440
+MAX_MINUTES = 1440
 ABOUT = (
     "Tuning tries a few of vLLM's settings for each model, to carry more within this SLA. It then "
     "measures the best afresh, against the settings under Set-up."
 )
 
 
-def tab(space: Workspace, plan: BenchmarkPlan) -> None:
+def tab(workspace: Workspace, plan: BenchmarkPlan) -> None:
     show.line(ABOUT, "reason")
-    _form(space, plan)
-    for one in _relevant(space):
+    _form(workspace, plan)
+    for model_tuning in _relevant_tunings(workspace):
         with st.container(border=True):
-            result(space, one)
+            show_result(workspace, model_tuning)
 
 
-def _form(space: Workspace, plan: BenchmarkPlan) -> None:
-    places = [place for place, side in plan.sides.items() if not side.endpoint]
+def _form(workspace: Workspace, plan: BenchmarkPlan) -> None:
+    """Shows the time limit, the option of an 8-bit KV cache, and the Tune button."""
+    places = [place for place, spec in plan.sides.items() if not spec.endpoint]
     if not places:
         return show.note("Only a model that Sizeup starts can be tuned, and not an endpoint.")
-    task, given = space.task(), space.draft.given
+    task, assumptions = workspace.task(), workspace.draft.assumptions
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        usual, label = f"{DEFAULT_BUDGET_S / 60:.0f}", "Minutes for each model"
-        minutes = extras.number(
-            space, "tune_minutes", label, 0.1, MOST_MINUTES, placeholder=usual, width=200
+        default_minutes, label = f"{DEFAULT_BUDGET_S / 60:.0f}", "Minutes for each model"
+        minutes = extras.number_box(
+            workspace,
+            "tune_minutes",
+            label,
+            0.1,
+            MAX_MINUTES,
+            placeholder=default_minutes,
+            width=200,
         )
-        about = "It can change answers. With a task, it is dropped if it costs accuracy."
-        may_change = extras.switch(space, "tune_kv", "Also try an 8-bit KV cache", help=about)
-    task = task if may_change and task and library().items(task.digest) else None
-    remit = TuningScope(may_change_answers=may_change, tolerated_loss_pts=given.tolerated_loss_pts)
+        help_text = "It can change answers. With a task, it is dropped if it costs accuracy."
+        may_change_answers = extras.checkbox(
+            workspace, "tune_kv", "Also try an 8-bit KV cache", help=help_text
+        )
+    if not (may_change_answers and task and library().items(task.digest)):
+        task = None  # it is only used to check a setting that can change answers
+    scope = TuningScope(
+        may_change_answers=may_change_answers, tolerated_loss_pts=assumptions.tolerated_loss_pts
+    )
     budget_s = 60 * minutes if minutes else DEFAULT_BUDGET_S
-    order = tuning.as_tuning(replace(plan.order(places, given.sla, budget_s), task=task), remit)
+    order = tuning.as_tuning(
+        replace(plan.order(places, assumptions.sla, budget_s), task=task), scope
+    )
     busy = jobs.under_way(library(), order)
-    running = all(side in busy for side in order.sides)
+    running = all(spec in busy for spec in order.sides)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         name = catalogue.display_name(order.sides[0].model).rpartition("/")[2][:30]
-        who = {1: show.plain(name), 2: "both"}.get(len(order.sides), "all")
-        label, stopped = "Tuning…" if running else f"Tune {who}", running or bool(plan.problem)
-        clicked = st.button(label, key="tune", type="primary", disabled=stopped)
-        most = wording.duration(budget_s * len(order.sides))
-        show.line(plan.problem or f"Takes up to {most} on {plan.hardware}.")
+        who = {1: show.escape_label(name), 2: "both"}.get(len(order.sides), "all")
+        label = "Tuning…" if running else f"Tune {who}"
+        clicked = st.button(
+            label, key="tune", type="primary", disabled=running or bool(plan.problem)
+        )
+        longest = wording.duration(budget_s * len(order.sides))
+        show.line(plan.problem or f"Takes up to {longest} on {plan.hardware}.")
     if clicked and not running:
-        with show.bad_input():
+        with show.catch_input_errors():
             job_id = actions.start_job(order)
-            space.ask_of_evidence(plan.result)
-            space.await_job(job_id)
+            workspace.select_from_evidence(plan.result)
+            workspace.await_job(job_id)
             st.rerun()
 
 
-def _relevant(space: Workspace) -> list[Tuning]:
-    """For each model, the tuning that its evidence came from, or else its newest of this work."""
-    stored, found = tuning.stored(library()), {}
-    for candidate in space.candidates():
+def _relevant_tunings(workspace: Workspace) -> list[Tuning]:
+    """Returns the tuning behind each candidate's evidence, or its newest on this workload."""
+    stored, by_id = tuning.stored(library()), {}
+    for candidate in workspace.candidates():
         part = candidate.run.part_of if candidate.run else None
-        own = (
-            one
-            for one in stored.values()
-            if one.model == candidate.evidence.model and one.trials
-            if not workload_differences(one.workload, space.workload)
+        of_this_model = (
+            model_tuning
+            for model_tuning in stored.values()
+            if model_tuning.model == candidate.evidence.model and model_tuning.trials
+            if not workload_differences(model_tuning.workload, workspace.workload)
         )
-        if one := (stored.get(part.tuning) if part else None) or next(own, None):
-            found[one.id] = one
-    return list(found.values())
+        if model_tuning := (stored.get(part.tuning) if part else None) or next(of_this_model, None):
+            by_id[model_tuning.id] = model_tuning
+    return list(by_id.values())
 
 
-def result(space: Workspace, one: Tuning) -> None:
-    show.line(report.title(one), "title")
-    pair = _pair(space, one)
-    show.line(f"{report.headline(one)} {report.saving(pair) if pair else ''}".strip(), "reason")
-    show.sections([report.what_mattered(one), report.trials_section(one)])
+def show_result(workspace: Workspace, model_tuning: Tuning) -> None:
+    """Shows what a tuning gained, which settings mattered, and its trials."""
+    show.line(report.title(model_tuning), "title")
+    decision = _tuned_against_baseline(workspace, model_tuning)
+    show.line(
+        f"{report.headline(model_tuning)} {report.saving(decision) if decision else ''}".strip(),
+        "reason",
+    )
+    show.sections([report.what_mattered(model_tuning), report.trials_section(model_tuning)])
 
 
-def _pair(space: Workspace, one: Tuning) -> Decision | None:
-    """At the tuning's own SLA, and the page's traffic and prices."""
-    runs, draft = list(tuning.runs_of(library(), one).values()), space.draft
+def _tuned_against_baseline(workspace: Workspace, model_tuning: Tuning) -> Decision | None:
+    """Compares the tuned run with its baseline, or returns None if the tuning lacks either.
+
+    It uses the tuning's own SLA, with the page's traffic and prices.
+    """
+    runs, draft = list(tuning.runs_of(library(), model_tuning).values()), workspace.draft
     if len(runs) < 2:
         return None
-    given = replace(draft.given, sla=one.sla, min_accuracy_pct=None, tolerated_loss_pts=None)
+    assumptions = replace(
+        draft.assumptions, sla=model_tuning.sla, min_accuracy_pct=None, tolerated_loss_pts=None
+    )
     candidates = [Candidate(evidence_from(run)) for run in runs]
-    return decide(pricing.question_of(library(), candidates, given, draft.own, PLACEHOLDERS))
+    return decide(
+        pricing.question_of(library(), candidates, assumptions, draft.price_book, PLACEHOLDERS)
+    )

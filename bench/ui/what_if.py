@@ -1,4 +1,7 @@
-"""The comparison under other traffic: predicted curves, one step, and a way to test it."""
+"""Draws the "What if" tab, which predicts the comparison under other lengths or arrivals.
+
+It also simulates a single step, which the user can then measure to test the prediction.
+"""
 
 from collections.abc import Sequence
 
@@ -31,105 +34,117 @@ from bench.ui.state import Workspace
 from bench.ui.what_if_form import question_form
 
 STEP_S = 120
-LEAST_REQUESTS = 30
+MIN_REQUESTS = 30
 
 
-def what_if(space: Workspace, evidence: Decision) -> None:
+def what_if(workspace: Workspace, evidence: Decision) -> None:
+    """Draws the tab. `evidence` is the decision on the real runs."""
     if len(with_load_tests(evidence.assessments)) < len(evidence.assessments):
         return show.note("A hosted API cannot be simulated. Take it out of the comparison first.")
-    with show.bad_input():
+    with show.catch_input_errors():
         with st.spinner("Calibrating"):
             bases = [estimates.basis_of(library(), run) for run in evidence.question.runs]
             unchanged = service.what_if(library(), evidence.question, PredictionQuery()).before
-        usual_rps = float(f"{min(map(saturation_rps, unchanged.question.runs)) / 2:.2g}")
-        asked = question_form(space, workload_for(bases[0], PredictionQuery()), usual_rps)
-        if asked and asked.change == PredictionQuery():
+        default_rps = float(f"{min(map(saturation_rps, unchanged.question.runs)) / 2:.2g}")
+        scenario = question_form(workspace, workload_for(bases[0], PredictionQuery()), default_rps)
+        if scenario and scenario.change == PredictionQuery():
             show.note("Change a length or the arrivals, to see before and after without the GPU.")
-        elif asked:
-            _curves(space, evidence, bases, asked.change)
-        if asked:
-            _step(space, evidence, bases, *asked.one_step())
-    _tested([side.evidence.model for side in evidence.assessments])
+        elif scenario:
+            _before_and_after(workspace, evidence, bases, scenario.change)
+        if scenario:
+            _single_step(workspace, evidence, bases, *scenario.one_step())
+    _tested_predictions([candidate.evidence.model for candidate in evidence.assessments])
 
 
-def _curves(
-    space: Workspace, evidence: Decision, bases: Sequence[Basis], change: PredictionQuery
+def _before_and_after(
+    workspace: Workspace, evidence: Decision, bases: Sequence[Basis], change: PredictionQuery
 ) -> None:
+    """Shows the verdict, table and charts before and after the change."""
     with st.spinner("Simulating"):
         before, after = service.what_if(library(), evidence.question, change)
-    made = after.question.runs
-    given, report = after.question.assumptions, comparison.summary(after)
+    predicted_runs = after.question.runs
+    assumptions, report = after.question.assumptions, comparison.summary(after)
     show.line(f"{report.headline} {report.reason}", "reason")
     show.sections([before_and_after(evidence, before, after)])
     show.note("\n".join(report.caveats), "warning")
-    ids = [run.id for run in made]
+    ids = [run.id for run in predicted_runs]
     with st.container(horizontal=True, vertical_alignment="center"):
         if st.button("Use these predictions", key=f"use-{'-'.join(ids)}"):
-            _use(space, made, Upload(trace=change.trace))
+            _use_predictions(workspace, predicted_runs, Upload(trace=change.trace))
         show.line("They take the place of the evidence, in the verdict, the budget and links.")
-    earlier = [x._replace(name=f"{x.name}, before") for x in comparison.runs_to_chart(before)]
-    charts = before_beside_after(earlier, comparison.runs_to_chart(after), given.sla)
-    staircase = cost_charts.staircase(after.assessments, given)
+    earlier = [
+        curve._replace(name=f"{curve.name}, before") for curve in comparison.runs_to_chart(before)
+    ]
+    charts = before_beside_after(earlier, comparison.runs_to_chart(after), assumptions.sla)
+    staircase = cost_charts.staircase(after.assessments, assumptions)
     show.charts([*charts, staircase], "what-if")
     show.line(" ".join(dict.fromkeys(basis.credit for basis in bases)))
 
 
-def _use(space: Workspace, made: Sequence[Run], upload: Upload) -> None:
-    """What was asked is now part of the runs, so the form starts afresh."""
-    actions.import_runs(made, [upload])
+def _use_predictions(workspace: Workspace, predicted_runs: Sequence[Run], upload: Upload) -> None:
+    """Stores the predicted runs and compares them.
+
+    The form is reset, since the runs already include its change.
+    """
+    actions.import_runs(predicted_runs, [upload])
     if upload.trace:
-        space.take_peak(peak_of(upload.trace))
-    space.compare([run.id for run in made])
-    for name in list(space.extras):
+        workspace.set_peak(peak_of(upload.trace))
+    workspace.compare([run.id for run in predicted_runs])
+    for name in list(workspace.extras):
         if name.startswith("if_") or name == tabs.COMPARE_PARAMETER:
-            del space.extras[name]
+            del workspace.extras[name]
     st.rerun()
 
 
-def _step(
-    space: Workspace,
+def _single_step(
+    workspace: Workspace,
     before: Decision,
     bases: Sequence[Basis],
     question: PredictionQuery,
     rate: float,
 ) -> None:
-    requests = len(question.trace) or min(MAX_REQUESTS, max(LEAST_REQUESTS, round(rate * STEP_S)))
+    """Simulates one step for each model at this rate, and offers to measure it."""
+    requests = len(question.trace) or min(MAX_REQUESTS, max(MIN_REQUESTS, round(rate * STEP_S)))
     plan = StepPlan(rate=rate, requests=requests)
     points = [estimates.point(library(), basis, question, plan) for basis in bases]
     st.subheader("One step, unscaled, to test against a real server")
     if question.trace:
         shown = [
-            s._replace(run=run)
-            for s, run in zip(comparison.runs_to_chart(before), points, strict=True)
+            curve._replace(run=run)
+            for curve, run in zip(comparison.runs_to_chart(before), points, strict=True)
         ]
         show.charts(timeline(shown, before.question.assumptions.sla), "replay")
-    for column, side, point in zip(show.grid(len(points)), LETTERS, points, strict=False):
+    for column, letter, point in zip(show.grid(len(points)), LETTERS, points, strict=False):
         with column:
-            show.sections([replace(point_section(point, sla=space.draft.given.sla), owner=side)])
-            _measure_button(space, point, question, side, requests / rate)
+            show.sections(
+                [replace(point_section(point, sla=workspace.draft.assumptions.sla), owner=letter)]
+            )
+            _measure_button(workspace, point, question, letter, requests / rate)
 
 
 def _measure_button(
-    space: Workspace, point: Run, question: PredictionQuery, side: str, seconds: float
+    workspace: Workspace, point: Run, question: PredictionQuery, letter: str, seconds: float
 ) -> None:
+    """Shows the button that stores a predicted step and starts a job to measure the same load."""
     try:
         order = order_to_test(library(), point)
     except InputError as error:
         return show.line(str(error))
-    typed_keys = key_fields(order.sides, f"check-{side}")
+    typed_keys = key_fields(order.sides, f"check-{letter}")
     ready = bool(point.setup.endpoint) or benchmark_plan.engine_problem() is None
-    if st.button("Measure this point", key=f"check-{side}-{point.id}", disabled=not ready):
+    if st.button("Measure this point", key=f"check-{letter}-{point.id}", disabled=not ready):
         actions.import_runs([point])
         job_id = actions.start_job(order, Upload(trace=question.trace), typed_keys=typed_keys)
-        space.await_job(job_id)
+        workspace.await_job(job_id)
         st.rerun()
     if order.sides[0] in jobs.under_way(library(), order):
         return show.note("It is being measured. Its progress is at the top of the page.")
-    about = f"Sends these very arrivals for {wording.duration(seconds)}, then shows the error."
-    show.line(about if ready else "This needs vLLM.")
+    help_text = f"Sends these very arrivals for {wording.duration(seconds)}, then shows the error."
+    show.line(help_text if ready else "This needs vLLM.")
 
 
-def _tested(models: Sequence[str]) -> None:
+def _tested_predictions(models: Sequence[str]) -> None:
+    """Shows up to four of these models' predictions that were then measured, beside the result."""
     stored = library().runs()
     tests = [run for run in stored.values() if run.checks in stored and run.state == "finished"]
     tests = [run for run in tests if stored[run.checks or ""].model in models][:4]

@@ -1,4 +1,4 @@
-"""A workload's details: its lengths and arrivals, or the user's own file."""
+"""Draws the forms for a workload's lengths and arrivals, and for uploading prompts or a trace."""
 
 from functools import partial
 from typing import Any
@@ -21,8 +21,9 @@ from bench.ui import fields, show
 from bench.ui.server import library
 from bench.ui.state import Workspace
 
-WHOLE_FILE = "file"
-TRAFFIC = {"traffic_by", "peak_rps", "requests_per_day", "peak_factor"}
+FILE_DIGESTS = "file"
+"""The query parameter that holds two digests: of the upload as sent, and of the uncapped file."""
+TRAFFIC_FIELDS = {"traffic_by", "peak_rps", "requests_per_day", "peak_factor"}
 ARRIVALS = {
     "poisson": "At random",
     "constant": "Evenly",
@@ -36,144 +37,172 @@ LENGTHS = {
 }
 
 
-def own_file(space: Workspace) -> None:
-    def take(file: Any) -> None:
-        known = catalogue.workloads()
-        base = replace(known["api"], sla=known["rag"].sla, extra_body=space.workload.extra_body)
-        whole = read_whole(file.name, file.getvalue())
-        _send(space, file.name, whole, base, None, None)
-        if has_a_pace(whole.trace) and not space.draft.entered & TRAFFIC:
-            space.draft.given = with_peak(space.draft.given, peak_of(whole.trace))
+def upload_form(workspace: Workspace) -> None:
+    """Shows the uploader. A trace also sets the traffic, unless the user has entered some."""
 
-    about = (
+    def on_upload(file: Any) -> None:
+        built_in = catalogue.workloads()
+        base = replace(
+            built_in["api"], sla=built_in["rag"].sla, extra_body=workspace.workload.extra_body
+        )
+        uncapped = read_whole(file.name, file.getvalue())
+        _use_file(workspace, file.name, uncapped, base, None, None)
+        if has_a_pace(uncapped.trace) and not workspace.draft.entered & TRAFFIC_FIELDS:
+            workspace.draft.assumptions = with_peak(
+                workspace.draft.assumptions, peak_of(uncapped.trace)
+            )
+
+    help_text = (
         "Prompts as JSONL, CSV, ShareGPT or an OpenAI batch file; a gateway's log; or a trace in "
         "Azure's, BurstGPT's or Mooncake's format."
     )
-    fields.upload(space.draft, "own-file", "Prompts or trace", take, help=about)
-    show.note(f"Upload a file. Until then, the figures below are for {space.workload.label}.")
+    fields.upload(workspace.draft, "own-file", "Prompts or trace", on_upload, help=help_text)
+    show.note(f"Upload a file. Until then, the figures below are for {workspace.workload.label}.")
 
 
-def _send(space: Workspace, name: str, whole: Upload, base: Workload, *lengths: int | None) -> None:
-    """The whole file is kept too, so that a cap can be lifted again."""
-    workload, upload = with_upload(name, whole, base, *lengths)
-    sent, digest = (saved_inputs.keep_upload(library(), one) for one in (upload, whole))
-    space.extras[WHOLE_FILE] = f"{sent}.{digest}"
-    space.take_workload(workload)
+def _use_file(
+    workspace: Workspace, name: str, uncapped: Upload, base: Workload, *lengths: int | None
+) -> None:
+    """Makes the file the workload, with any caps on its input and output lengths.
+
+    The uncapped file is saved too, so that a cap can be lifted again.
+    """
+    workload, upload = with_upload(name, uncapped, base, *lengths)
+    sent, digest = (saved_inputs.keep_upload(library(), version) for version in (upload, uncapped))
+    workspace.extras[FILE_DIGESTS] = f"{sent}.{digest}"
+    workspace.set_workload(workload)
 
 
-def details(space: Workspace) -> None:
-    workload = space.workload
+def details(workspace: Workspace) -> None:
+    """Shows the controls that change the current workload."""
+    workload = workspace.workload
     show.line(workload.label, "title")
     if workload.second_hand:
         return show.line(
             f"Another tool's workload ({workload.lengths()}), which cannot be changed."
         )
-    with show.bad_input():
+    with show.catch_input_errors():
         if workload.upload:
-            _file_details(space)
+            _file_details(workspace)
         else:
             show.line(workload.about)
-            for name, (label, about) in LENGTHS.items():
-                change = partial(_change_length, space, name, label)
+            for name, (label, help_text) in LENGTHS.items():
+                change = partial(_change_length, workspace, name, label)
                 value = getattr(workload, name)
-                fields.value_box(space.draft, f"workload-{name}", label, value, change, help=about)
+                fields.number_box(
+                    workspace.draft, f"workload-{name}", label, value, change, help=help_text
+                )
     if workload.arrival != "trace":
-        about = "In a closed loop each client waits for its answer, which gives only a ceiling."
-        arrive = partial(_change, space, "arrival")
+        help_text = "In a closed loop each client waits for its answer, which gives only a ceiling."
+        arrive = partial(_change, workspace, "arrival")
         label = "Requests arrive"
-        fields.select(space.draft, "arrival", label, ARRIVALS, workload.arrival, arrive, help=about)
+        fields.select(
+            workspace.draft, "arrival", label, ARRIVALS, workload.arrival, arrive, help=help_text
+        )
     if not workload.as_written:
-        _natural_stop(space, workload)
-    _extra_body(space, workload)
+        _natural_stop(workspace, workload)
+    _extra_body(workspace, workload)
 
 
-def _extra_body(space: Workspace, workload: Workload) -> None:
+def _extra_body(workspace: Workspace, workload: Workload) -> None:
     def change(text: str) -> None:
-        _change(space, "extra_body", checked_extra(text))
+        _change(workspace, "extra_body", checked_extra(text))
 
     st.text_input(
         "Extra body (JSON)",
         placeholder='{"temperature": 0}',
         help="Fields to add to every request. Any with text in them are kept out of links.",
         autocomplete="off",
-        **fields.bound(space.draft, "extra-body", workload.extra_body, change),
+        **fields.bind(workspace.draft, "extra-body", workload.extra_body, change),
     )
-    fields.show_error(space.draft, "extra-body")
+    fields.show_error(workspace.draft, "extra-body")
 
 
-def _natural_stop(space: Workspace, workload: Workload) -> None:
-    tie = fields.bound(
-        space.draft,
+def _natural_stop(workspace: Workspace, workload: Workload) -> None:
+    binding = fields.bind(
+        workspace.draft,
         "natural",
         not workload.force_length,
-        lambda natural: _change(space, "force_length", not natural),
+        lambda natural: _change(workspace, "force_length", not natural),
     )
-    st.checkbox("Let answers stop naturally", help=wording.FORCED_LENGTH, **tie)
+    st.checkbox("Let answers stop naturally", help=wording.FORCED_LENGTH, **binding)
 
 
-def _change(space: Workspace, name: str, value: object) -> None:
-    space.take_workload(space.workload.changed(**{name: value}))
+def _change(workspace: Workspace, name: str, value: object) -> None:
+    workspace.set_workload(workspace.workload.changed(**{name: value}))
 
 
-def _change_length(space: Workspace, name: str, label: str, value: float | None) -> None:
+def _change_length(workspace: Workspace, name: str, label: str, value: float | None) -> None:
     if value is None:
         raise InputError(f"{label} needs a value.")
-    _change(space, name, fields.whole(value, label))
+    _change(workspace, name, fields.to_integer(value, label))
 
 
-def _whole_file(space: Workspace) -> tuple[Upload, Workload]:
-    """And the workload to send it by, before any lengths of the user's."""
-    known, _, digest = space.extras.get(WHOLE_FILE, "").partition(".")
-    sent, usual = space.workload.upload or "", catalogue.workloads()["api"].output_tokens
-    whole = saved_inputs.kept_upload(library(), digest if known == sent else sent)
-    return whole, replace(space.workload, output_tokens=usual)
+def _uncapped_file(workspace: Workspace) -> tuple[Upload, Workload]:
+    """Returns the uncapped upload, and the workload before the user's lengths are applied."""
+    recorded_sent, _, digest = workspace.extras.get(FILE_DIGESTS, "").partition(".")
+    sent, default_output_tokens = (
+        workspace.workload.upload or "",
+        catalogue.workloads()["api"].output_tokens,
+    )
+    uncapped = saved_inputs.kept_upload(library(), digest if recorded_sent == sent else sent)
+    return uncapped, replace(workspace.workload, output_tokens=default_output_tokens)
 
 
-def _peak(space: Workspace, whole: Upload) -> Peak:
-    key = ("peak", space.workload.upload, space.extras.get(WHOLE_FILE))
-    return library().remember(key, lambda: peak_of(whole.trace))
+def _peak(workspace: Workspace, uncapped: Upload) -> Peak:
+    key = ("peak", workspace.workload.upload, workspace.extras.get(FILE_DIGESTS))
+    return library().remember(key, lambda: peak_of(uncapped.trace))
 
 
-def understood(space: Workspace) -> None:
-    """What was read from the user's file, and how it will be sent."""
-    workload, (whole, base) = space.workload, _whole_file(space)
+def upload_summary(workspace: Workspace) -> None:
+    """Shows what was read from the user's file, and how it will be sent."""
+    workload = workspace.workload
+    uncapped, base = _uncapped_file(workspace)
 
     def switch(as_written: bool) -> None:
         changed = replace(base, as_written=as_written, force_length=not as_written)
         lengths = (workload.given_input_tokens, workload.given_output_tokens)
-        _send(space, workload.name, whole, changed, *lengths)
+        _use_file(workspace, workload.name, uncapped, changed, *lengths)
 
-    key = ("preview", workload, space.extras.get(WHOLE_FILE))
-    show.note(" ".join(library().remember(key, lambda: preview(workload, whole))))
+    key = ("preview", workload, workspace.extras.get(FILE_DIGESTS))
+    show.note(" ".join(library().remember(key, lambda: preview(workload, uncapped))))
     with st.container(horizontal=True, vertical_alignment="center"):
-        if whole.prompts and whole.original:
-            about = "With their own roles, tools, schema and sampling, and no words added."
-            tie = fields.bound(space.draft, "as-written", workload.as_written, switch)
-            st.checkbox("Send requests as written", help=about, **tie)
-        elif whole.prompts:
+        if uncapped.prompts and uncapped.original:
+            help_text = "With their own roles, tools, schema and sampling, and no words added."
+            binding = fields.bind(workspace.draft, "as-written", workload.as_written, switch)
+            st.checkbox("Send requests as written", help=help_text, **binding)
+        elif uncapped.prompts:
             show.line("To send these requests as written, upload their file again.")
-        if has_a_pace(whole.trace):
-            peak = _peak(space, whole)
+        if has_a_pace(uncapped.trace):
+            peak = _peak(workspace, uncapped)
             label = "Size the fleet for this peak"
-            if all(x.run and TRACE_CAPACITY in x.run.warnings for x in space.candidates()):
+            if all(
+                candidate.run and TRACE_CAPACITY in candidate.run.warnings
+                for candidate in workspace.candidates()
+            ):
                 # Such a capacity allows for the peak already.
                 label, peak = "Size the fleet for this trace", peak._replace(rps=peak.average_rps)
-            if with_peak(space.draft.given, peak) != space.draft.given:
-                st.button(label, on_click=space.take_peak, args=[peak])
-    fields.show_error(space.draft, "as-written")
+            if with_peak(workspace.draft.assumptions, peak) != workspace.draft.assumptions:
+                st.button(label, on_click=workspace.set_peak, args=[peak])
+    fields.show_error(workspace.draft, "as-written")
 
 
-def _file_details(space: Workspace) -> None:
-    workload, (whole, base) = space.workload, _whole_file(space)
+def _file_details(workspace: Workspace) -> None:
+    """Shows a trace's chart, and the boxes that set or cap an uploaded file's lengths."""
+    workload = workspace.workload
+    uncapped, base = _uncapped_file(workspace)
     lengths = {"input": workload.given_input_tokens, "output": workload.given_output_tokens}
 
     def change(end: str, label: str, value: float | None) -> None:
-        new = lengths | {end: fields.whole(value, label)}
-        _send(space, workload.name, whole, base, *new.values())
+        new = lengths | {end: fields.to_integer(value, label)}
+        _use_file(workspace, workload.name, uncapped, base, *new.values())
 
-    if has_a_pace(whole.trace):
-        show.chart(trace_chart(whole.trace, _peak(space, whole)), "own-trace")
-    for end in ["output"] if whole.prompts else lengths:
-        label = "Output tokens" if whole.prompts else f"Cap {end} tokens at"
-        keep, unset = partial(change, end, label), "as in the file" if whole.prompts else "no cap"
-        fields.value_box(space.draft, f"file-{end}", label, lengths[end], keep, placeholder=unset)
+    if has_a_pace(uncapped.trace):
+        show.chart(trace_chart(uncapped.trace, _peak(workspace, uncapped)), "own-trace")
+    for end in ["output"] if uncapped.prompts else lengths:
+        label = "Output tokens" if uncapped.prompts else f"Cap {end} tokens at"
+        placeholder = "as in the file" if uncapped.prompts else "no cap"
+        on_change = partial(change, end, label)
+        fields.number_box(
+            workspace.draft, f"file-{end}", label, lengths[end], on_change, placeholder=placeholder
+        )
