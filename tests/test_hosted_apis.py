@@ -4,6 +4,8 @@
 
 import pytest
 
+from bench.core.candidate import Candidate
+from bench.core.evidence import evidence_from
 from bench.core.request_body import limit_of
 from bench.evaluate import task_requests
 from bench.evaluate.task_requests import THINKING_ROOM
@@ -145,6 +147,6 @@ def test_a_price_in_the_providers_list_of_models_is_used(cli, serve, listing, ex
     server, library = serve(lambda body: says("Hello")), Library()
     server.listing = listing
     (made,) = cli("measure", "m", "--endpoint", server.url, *STEP).json
-    book = pricing.book_for(library, [library.load(made["id"])])
+    book = pricing.book_for(library, [Candidate(evidence_from(library.load(made["id"])))])
     prices = book.prices.get(f"m at {server.url}", {})
     assert {kind: price.money.amount for kind, price in prices.items()} == expected

@@ -15,8 +15,7 @@ from contextlib import closing
 
 import pytest
 
-from bench.compare.snapshot import Snapshot
-from bench.core.run import from_json
+from bench.compare.link_format import read_link
 from bench.store.upgrade import upgrade_link
 from tests.pages import read_page, serving
 from tests.releases.make import FOLDER
@@ -130,6 +129,6 @@ def test_the_authors_note_in_an_old_link_stays_apart_from_its_sections(release):
     link = json.loads(rows["monthly"]["snapshot"])
     sections = list(link["report"]["sections"])
     link["report"]["sections"].insert(0, {"title": "Note", "points": ["Prices exclude VAT"]})
-    report = from_json(upgrade_link(json.dumps(link).encode()), Snapshot).report
+    report = read_link(upgrade_link(json.dumps(link).encode())).report
     assert report.note.points == ["Prices exclude VAT"]
     assert [each.title for each in report.sections] == [each["title"] for each in sections]

@@ -60,7 +60,7 @@ def ordered(cli, db, monkeypatch):
     def take(order, upload):
         save_upload(db, upload)
         taken.append(order)
-        return foreground.Outcome(0, [], None)
+        return foreground.JobOutcome(0, [], None)
 
     def call(*arguments):
         result = cli("measure", *arguments)

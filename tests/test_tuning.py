@@ -122,7 +122,7 @@ def test_a_faster_setting_that_loses_accuracy_is_ruled_out(cli, stand_in, monkey
         assert before.evaluation != after.evaluation
         return "It is less accurate."
 
-    monkeypatch.setattr(job.Search, "next_trial", propose)
+    monkeypatch.setattr(job.TrialSearch, "next_trial", propose)
     monkeypatch.setattr(findings, "lost_accuracy", judged)
     model = stand_in("m", slots=1, given={"--kv-cache-dtype fp8": {"slots": 6}})
     found = cli("tune", model, *TUNE, "--task", "t.csv", "--allow-answer-changes", "--json").json

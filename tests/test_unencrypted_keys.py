@@ -114,7 +114,7 @@ def test_a_page_keeps_the_endpoint_as_it_was_typed(monkeypatch):
     def keys_for(typed):
         asked, _ = address.from_query({"a": "m", "endpoint_a": typed})
         assert address.to_query(asked)["endpoint_a"] == typed
-        plan = benchmark_plan.plan(Library(), asked._replace(picks=asked.picks[:1]))
+        plan = benchmark_plan.plan(Library(), asked._replace(specs=asked.specs[:1]))
         return own_keys(plan.order([0], Sla(), 1), {f"http://{BOX}": "s3cret-typed"})
 
     assert keys_for(f"http://{BOX}")[0].api_key == "s3cret-typed"
