@@ -17,7 +17,7 @@ from bench.core.workload import TraceRow
 from bench.formats.uploads import read_trace
 from bench.predict.query import PredictionQuery, with_spike
 from bench.predict.rough import find_rough
-from bench.predict.runs import predict_curve
+from bench.predict.runs import is_trace_curve, predict_curve
 from bench.report.upload_preview import trace_chart
 from bench.service.library import Library
 from bench.service.pricing import question_of
@@ -115,6 +115,14 @@ def test_a_trace_sizes_the_fleet_by_its_own_peak_and_not_the_sliders(cli, tmp_pa
     fleet = cli("predict", "mistral-7b", *options).json["fleet"]
     assert (round(fleet["peak_rps"]), fleet["peak_window_s"]) == (30, 60)
     assert fleet["servers"] > fewest_servers(BASIS, trace, SLA) > 3
+
+
+def test_a_curve_for_a_trace_is_recognised_without_reading_its_warnings():
+    trace = trace_of((2, 100), (10, 60))
+    traced = predict_curve(BASIS, PredictionQuery(trace=trace, trace_name="t"))
+    assert is_trace_curve(replace(traced, warnings=()))
+    assert not is_trace_curve(predict_curve(BASIS, PredictionQuery()))
+    assert not is_trace_curve(predict_curve(BASIS, with_spike(API, 2, 3, 30)))
 
 
 def test_the_command_and_the_page_size_one_fleet_for_a_trace(cli, tmp_path):

@@ -18,6 +18,8 @@ from bench.core.setups import GPUS, Setup
 
 UNKNOWN_GPU = "GPU unknown"
 NAME_CACHE_SIZE = 4096
+LEAST_CAPABILITY = {"fp8": 8.9, "fp4": 10.0}
+"""The compute capability needed to compute in each format. Older cards compute in 16 bits."""
 USABLE_SHARE = 0.92
 """The usable GiB for each advertised GB of an unlisted card. It is the catalogue's lowest, with
 ECC.

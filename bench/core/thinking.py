@@ -24,6 +24,7 @@ NOT_COUNTED = (
     "This model thinks before answering, and no tokens are added for that, so real answers may be "
     "slower and cost more. Give thinking tokens, or turn thinking off."
 )
+"""Measured runs store this sentence, so rewording it would show old runs' warning twice."""
 
 
 def _catalogue_mode(model: str) -> catalogue.Thinking | None:

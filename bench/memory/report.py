@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from bench import wording
 from bench.core.document import Card, Chart, Figure, Guide, Owner, Report, Section, Series, Table
+from bench.core.hardware import LEAST_CAPABILITY
 from bench.core.setups import INT8_CACHE, KV_CACHE
 from bench.memory.fit import Fit
 from bench.memory.remedies import Remedy, would_fit
@@ -22,8 +23,6 @@ SOURCES: dict[SizeSource, str] = {
     "shape": "worked out from its shape",
 }
 CLOSE_GIB = 0.5
-NATIVE_FROM = {"fp8": 8.9, "fp4": 10.0}
-"""The compute capability from which a card computes in a format, and does not only store it."""
 
 
 def fit_report(
@@ -81,7 +80,7 @@ def _close_calls(fit: Fit) -> list[str]:
 def _format_caveats(subject: Subject, fit: Fit) -> list[str]:
     caveats = []
     capability = fit.card.capability or (8 if fit.card.is_ampere else None)
-    if fit.card_runs_it and capability and capability < NATIVE_FROM.get(subject.precision, 0):
+    if fit.card_runs_it and capability and capability < LEAST_CAPABILITY.get(subject.precision, 0):
         caveats.append(
             f"On the {fit.card.name}, {subject.precision.upper()} is weight-only: it saves memory, "
             "and the arithmetic stays in 16 bits."

@@ -8,14 +8,12 @@ import math
 
 from msgspec import Struct
 
-from bench.core.hardware import Gpu
+from bench.core.hardware import LEAST_CAPABILITY, Gpu
 from bench.core.model_layers import VALUE_BYTES, Latent
 from bench.memory.subject import Subject
 from bench.predict.layer_costs import token_bytes
 from bench.predict.simulator import Timing
 
-LEAST_CAPABILITY = {"fp8": 8.9, "fp4": 10.0}
-"""The compute capability needed to compute in each format. Older cards compute in 16 bits."""
 NVFP4_BITS = 4.5
 """The bits for each NVFP4 weight. MXFP4 takes fewer, and vLLM runs it with wider activations."""
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from bench.core import hardware
 from bench.core.errors import InputError, TooBigError
 from bench.core.hardware import Gpu, Hardware
-from bench.core.model_shape import BITS, GIB
+from bench.core.model_shape import BITS, GIB, Shape
 from bench.core.paths import DATA
 from bench.core.setups import EngineSettings, Setup
 from bench.core.workload import Workload
@@ -54,6 +54,11 @@ class Roofline(Struct, frozen=True):
 def roofline() -> Roofline:
     """Returns the fitted efficiencies and errors."""
     return msgspec.convert(tomllib.loads(FITTED.read_text(encoding="utf-8")), Roofline)
+
+
+def is_too_small_to_estimate(shape: Shape) -> bool:
+    """Tells whether the host limits a model's speed more than the GPU does."""
+    return shape.resident_parameters < SMALL_PARAMETERS
 
 
 def estimate_basis(
@@ -119,7 +124,7 @@ def _basis(subject: Subject, gpu: Gpu, settings: EngineSettings, workload: Workl
         return bands.kinds_of(subject, gpu, cards, (asked.prompts + asked.answers).mean())
 
     warnings = {
-        SMALL_MODEL: shape.resident_parameters < SMALL_PARAMETERS,
+        SMALL_MODEL: is_too_small_to_estimate(shape),
         OVER_PCIE: cards > 1 and not has_nvlink(gpu),
         FEWER_SEQUENCES.format(batching.sequences): needs_fewer_sequences,
         NO_SPECULATION: settings.spec_method,

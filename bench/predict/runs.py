@@ -111,6 +111,11 @@ def beneath_a_spike(steady: Run, factor: float) -> Run:
     return scaled(replace(steady, workload=workload), 1 / factor, warning)
 
 
+def is_trace_curve(run: Run) -> bool:
+    """Tells whether a run is a predicted curve whose rates are a trace's average rate."""
+    return run.prediction is not None and run.workload.arrival == "trace" and len(run.steps) > 1
+
+
 def _trace_curve(basis: Basis, query: PredictionQuery, seed: int) -> Run:
     """Predicts a curve for one server of a fleet that shares a trace.
 

@@ -20,7 +20,7 @@ from bench.core.sla import Sla
 from bench.core.workload import Workload
 from bench.memory.fit import Fit, GpuMemory
 from bench.memory.subject import find_subject
-from bench.predict.rough import SMALL_MODEL
+from bench.predict.rough import is_too_small_to_estimate
 from bench.service.estimates import second_opinions
 from bench.service.library import Library
 from bench.service.model_evidence import model_candidates
@@ -102,13 +102,14 @@ def _with_evidence(library: Library, row: Row, candidate: Candidate, sla: Sla) -
     return row._replace(
         standing=leaderboard.standing(run, sla),
         estimate=capacity(estimate, sla) if estimate else None,
-        remark=_remark(run),
+        remark=_why_unranked(run, row.model),
     )
 
 
-def _remark(run: Run) -> str:
+def _why_unranked(run: Run, model: catalogue.Model) -> str:
     """Says why a run's figures cannot be ranked. It is empty if they can."""
-    if SMALL_MODEL in run.warnings:
+    is_rough = run.prediction is not None and run.prediction.calibrated_on is None
+    if is_rough and is_too_small_to_estimate(model.shape):
         return "Too small for the estimate to hold."
     always = thinking.is_uncounted(run) and not thinking.is_switchable(run.model)
     return "It always thinks, and that is not counted." if always else ""

@@ -13,7 +13,7 @@ from bench.core.request_body import checked_extra
 from bench.core.trace_peaks import Peak, has_a_pace, peak_of
 from bench.core.workload import Upload, Workload, with_upload
 from bench.formats.uploads import read_whole
-from bench.predict.runs import TRACE_CAPACITY
+from bench.predict.runs import is_trace_curve
 from bench.report.upload_preview import preview, trace_chart
 from bench.service import saved_inputs
 from bench.service.what_if import with_peak
@@ -177,7 +177,7 @@ def upload_summary(workspace: Workspace) -> None:
             peak = _peak(workspace, uncapped)
             label = "Size the fleet for this peak"
             if all(
-                candidate.run and TRACE_CAPACITY in candidate.run.warnings
+                candidate.run and is_trace_curve(candidate.run)
                 for candidate in workspace.candidates()
             ):
                 # Such a capacity allows for the peak already.
