@@ -99,7 +99,7 @@ def make_store(path, size):
                 add_run(db, run)
                 copy_steps(db, f"run-{n % len(searches)}", run.id)
     for n, gpu in enumerate(gpus):
-        pricing.keep_prices(library, gpu.name, {"monthly": Price(Money(100 + 20 * n, "GBP"))})
+        pricing.save_prices(library, gpu.name, {"monthly": Price(Money(100 + 20 * n, "GBP"))})
 
 
 def start_app(store):

@@ -55,11 +55,11 @@ def order_for(db, work, sides, budget_s):
         evaluations.save_items(db, items)
         return replace(evaluation_lookup.order_for(sides, task), items_at_once=2, asks_again=True)
     asked = {"workload": catalogue.workloads()["short"], "sla": parse_sla("ttft:p90<=3s")}
-    order = JobOrder(sides=sides, seed=1, budget_s=budget_s, **asked)
+    order = JobOrder(candidates=sides, seed=1, budget_s=budget_s, **asked)
     if work == "measure":
         return order
     poor = replace(sides[0], settings=EngineSettings(max_num_seqs=1))
-    return replace(order, sides=(poor,), budget_s=45, tunes=TuningScope(keeps=(TOKENS,)))
+    return replace(order, candidates=(poor,), budget_s=45, tunes=TuningScope(keeps=(TOKENS,)))
 
 
 def find_victim(kind, app, job):
@@ -103,13 +103,13 @@ def kill_once(db, app, order, kind, delay_s, after_a_step):
     assert first_fault(db) is None
     assert job().state == "finished", job().message
     own = [run.state for run in after.values() if not run.part_of]
-    assert order.tunes or own == ["finished"] * len(order.sides) * order.benchmarks
+    assert order.tunes or own == ["finished"] * len(order.candidates) * order.benchmarks
     for run in (run for run in before.values() if run.steps):
         assert runs.load_run(db, run.id).steps[: len(run.steps)] == run.steps
     if order.task:
         now = answers(db, job_id)
         assert answered <= now
-        assert len(now) == order.task.count * len(order.sides), "an item has no answer"
+        assert len(now) == order.task.count * len(order.candidates), "an item has no answer"
     for side, tuning in tunings.tunings_of_job(db, job_id).items():
         assert tuning.is_finished
         assert tuning.trials[: len(trials.get(side, ()))] == trials.get(side, ())
@@ -134,7 +134,7 @@ def kill_test(folder, models, budget_s, span_s, rounds, seed, work="measure"):
                         CandidateSpec(model=m) for m in models[: chance.randint(1, len(models))]
                     )
                     order = order_for(db, work, sides, budget_s)
-                    delay_s = chance.uniform(0, (span_s or budget_s / 2) * len(order.sides))
+                    delay_s = chance.uniform(0, (span_s or budget_s / 2) * len(order.candidates))
                     stage = kill_once(db, app, order, kind, delay_s, span_s is None)
                 yield kind, stage
         finally:

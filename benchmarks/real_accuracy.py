@@ -38,7 +38,9 @@ def on_vllm(options):
     if not options.write_library:
         return
     wholes = []
-    for model, whole in zip(MODELS, map(Library(options.store).whole, ids), strict=True):
+    for model, whole in zip(
+        MODELS, map(Library(options.store).load_with_answers, ids), strict=True
+    ):
         named = {"id": f"cpu-{model}-{options.task}", "built_in": True, "credit": CREDIT}
         wholes.append(replace(whole, evaluation=replace(whole.evaluation, **named)))
     (DATA / "library" / "evaluations" / "cpu-examples.json").write_text(to_json(wholes) + "\n")

@@ -15,7 +15,7 @@ from statistics import median
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from bench.predict.bands import KINDS, Record, band
+from bench.predict.bands import KINDS, ErrorRecord, band
 from bench.predict.calibration import fit_positive, newton_move
 from bench.predict.roofline import Efficiency
 from bench.predict.rough import FITTED, server_of
@@ -186,7 +186,9 @@ def main():
 
     places = {kind: evidence_for(kind, runs) for kind in KINDS}
     records = {
-        kind: Record(len(ns), len({runs[n].model for n in ns}), covering(needed[n] for n in ns))
+        kind: ErrorRecord(
+            len(ns), len({runs[n].model for n in ns}), covering(needed[n] for n in ns)
+        )
         for kind, ns in places.items()
         if ns
     }

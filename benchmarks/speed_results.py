@@ -21,7 +21,7 @@ from bench.core.model_shape import BITS, Shape
 from bench.core.setups import EngineSettings
 from bench.core.workload import Workload
 from bench.memory.fit import UNSTATED_SHARE, Batching, GpuMemory, fit_memory
-from bench.memory.subject import Subject, from_catalogue
+from bench.memory.subject import SizedModel, from_catalogue
 from bench.predict.bands import kinds_of
 from bench.predict.simulator import Requests
 from bench.store.built_in import built_in_runs
@@ -50,7 +50,7 @@ class Case(NamedTuple):
 
 class SetUp(NamedTuple):
     source: str
-    subject: Subject
+    subject: SizedModel
     gpu: Gpu
     cards: int
     version: str
@@ -150,8 +150,8 @@ def _subject(name, precision, shapes):
     shape = msgspec.convert(shapes[name], Shape)
     if bits := shapes[name].get("only_experts"):
         weights = shape.weight_bytes(16) - shape.expert_parameters * (16 - bits) / 8
-        return Subject(name, shape, precision, bits, known_bytes=weights)
-    return Subject(name, shape, precision, BITS[precision])
+        return SizedModel(name, shape, precision, bits, known_bytes=weights)
+    return SizedModel(name, shape, precision, BITS[precision])
 
 
 def _case(row):

@@ -17,7 +17,7 @@ from bench.core import catalogue
 from bench.core.arrivals import recorded_rate
 from bench.core.setups import EngineSettings
 from bench.core.sla import parse_sla
-from bench.core.trace_peaks import moments
+from bench.core.trace_peaks import arrival_times
 from bench.core.workload import cap_lengths
 from bench.formats.uploads import read_trace
 from bench.predict.query import PredictionQuery, requests_for
@@ -52,7 +52,10 @@ def keeps_the_sla(basis, times, requests, servers, sla):
 
 
 def fewest_servers(basis, trace, sla):
-    times, requests = moments(trace), requests_for(basis, PredictionQuery(trace=trace), len(trace))
+    times, requests = (
+        arrival_times(trace),
+        requests_for(basis, PredictionQuery(trace=trace), len(trace)),
+    )
     return next(n for n in range(1, 1000) if keeps_the_sla(basis, times, requests, n, sla))
 
 

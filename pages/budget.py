@@ -11,7 +11,7 @@ from bench.compare.report import budget, cost_charts
 from bench.compare.report.batch import batch_section, batch_sentence
 from bench.compare.report.evidence_wording import why_no_evidence
 from bench.compare.verdict_reasons import why_ruled_out
-from bench.core.assumptions import SIDES, WAYS
+from bench.core.assumptions import FIRST_TWO_LETTERS, PAYMENT_METHODS
 from bench.core.candidate_names import names_of
 from bench.core.note import texts
 from bench.export.downloads import DOWNLOADS
@@ -57,10 +57,10 @@ with right, st.container(gap="xsmall"):
         with st.container(width=110):
             controls.currency(draft)
     if assumptions.capacity_from == "typed":
-        for index, name in enumerate(names_of(question.evidence)[: len(SIDES)]):
+        for index, name in enumerate(names_of(question.evidence)[: len(FIRST_TWO_LETTERS)]):
             fields.number_box(
                 draft,
-                f"capacity_{SIDES[index]}",
+                f"capacity_{FIRST_TWO_LETTERS[index]}",
                 f"Capacity of {show.escape_label(name)} (req/s)",
                 workspace.typed_capacities.get(index),
                 partial(workspace.set_typed_capacity, index),
@@ -102,7 +102,9 @@ with tab_body:
         show.line("Enter your quotes for the other ways below. Each is kept for its hardware.")
         rent, own, api = st.columns(3, border=True)
         # The chosen way to pay already has its price boxes at the top of the page.
-        targets_by_way = {way: [] if way == assumptions.pay else price_targets for way in WAYS}
+        targets_by_way = {
+            way: [] if way == assumptions.pay else price_targets for way in PAYMENT_METHODS
+        }
         with rent:
             show.line("Rent", "title")
             prices.server_prices(draft, targets_by_way["monthly"], "monthly")

@@ -31,7 +31,7 @@ if draft_name not in st.session_state or state.is_history_navigation():
     st.session_state[draft_name] = new_draft
     # An address from release 0.1.0 names a price's currency only if the reader changed it.
     currencies: dict[str, Currency] = {
-        candidate.side: price.money.currency
+        candidate.letter: price.money.currency
         for candidate in original.frozen_servers()
         for price in candidate.prices.values()
     }

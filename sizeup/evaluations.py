@@ -10,9 +10,9 @@ import pandas as pd
 
 from bench.core.evaluation import EvaluationWithAnswers
 from bench.evaluate import accuracy_wording, report
-from bench.evaluate.report import Scored
+from bench.evaluate.report import NamedEvaluation
 from bench.export import answers
-from bench.export.markup import standalone
+from bench.export.markup import notebook_html
 from bench.service.library import Library
 from bench.stats.accuracy import Accuracy, AccuracyDifference, accuracy, difference
 
@@ -35,7 +35,7 @@ class Evaluation:
     warnings: list[str]
 
     @classmethod
-    def of(cls, scored: Scored) -> "Evaluation":
+    def of(cls, scored: NamedEvaluation) -> "Evaluation":
         figures: dict[str, Any] = report.evaluation_json(scored) | {
             "accuracy": accuracy(scored.score)
         }
@@ -45,7 +45,7 @@ class Evaluation:
 class Evaluations(list[Evaluation]):
     """A list of each model's result on one task."""
 
-    def __init__(self, library: Library, scored: Iterable[Scored]) -> None:
+    def __init__(self, library: Library, scored: Iterable[NamedEvaluation]) -> None:
         self._library, self._scored = library, list(scored)
         super().__init__(map(Evaluation.of, self._scored))
 
@@ -76,7 +76,7 @@ class Evaluations(list[Evaluation]):
 
     def _names_and_answers(self) -> tuple[list[str], list[EvaluationWithAnswers]]:
         names = [evaluation.name for evaluation in self]
-        return names, [self._library.whole(evaluation.id) for evaluation in self]
+        return names, [self._library.load_with_answers(evaluation.id) for evaluation in self]
 
     def __repr__(self) -> str:
         if not self._scored:
@@ -90,4 +90,4 @@ class Evaluations(list[Evaluation]):
             return ""
         section = report.section(self._scored)
         notes = [("line", point, "") for point in section.points]
-        return standalone(("line", section.title, "title"), ("table", section.table), *notes)
+        return notebook_html(("line", section.title, "title"), ("table", section.table), *notes)

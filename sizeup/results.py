@@ -12,7 +12,7 @@ from plotly.graph_objects import Figure
 from bench import wording
 from bench.compare.regression import Check
 from bench.compare.report import leaderboard_table
-from bench.compare.report.evidence_wording import rests_on
+from bench.compare.report.evidence_wording import describe_evidence
 from bench.compare.snapshot import Snapshot
 from bench.compare.verdict import Verdict
 from bench.core.document import Chart, Report
@@ -21,10 +21,10 @@ from bench.core.run import Source
 from bench.core.sla import METRIC_NAMES, Sla
 from bench.export import downloads
 from bench.export.figures import figure
-from bench.export.markup import standalone
+from bench.export.markup import notebook_html
 from bench.export.text import flat_rows
 from bench.report import run_list
-from bench.report.load_charts import Shown, load_charts
+from bench.report.load_charts import ChartedRun, load_charts
 from bench.report.run_json import run_json
 from bench.report.step_details import steps_table
 from bench.service import comparisons, links, memory_fit, ranking
@@ -106,7 +106,7 @@ class Run:
 
     def figures(self) -> dict[str, Figure]:
         """Returns its charts as Plotly figures, by title."""
-        return _figures(load_charts([Shown("a", self.model, self.stored)], self.sla))
+        return _figures(load_charts([ChartedRun("a", self.model, self.stored)], self.sla))
 
     def __repr__(self) -> str:
         figure_said = wording.capacity_figure(self.capacity_rps)
@@ -116,7 +116,7 @@ class Run:
     def _repr_html_(self) -> str:
         notes = [("note", "\n".join(self.warnings), "warning")] if self.warnings else []
         table = steps_table(self.stored, self.sla)
-        return standalone(("line", repr(self), "title"), *notes, ("table", table))
+        return notebook_html(("line", repr(self), "title"), *notes, ("table", table))
 
 
 class Runs(list[Run]):
@@ -230,7 +230,7 @@ class Frozen:
         return _summary(self.snapshot.report)
 
     def _repr_html_(self) -> str:
-        return standalone(("summary", self.snapshot.report))
+        return notebook_html(("summary", self.snapshot.report))
 
 
 @dataclass(frozen=True, repr=False)
@@ -257,7 +257,7 @@ class Comparison(Frozen):
     @property
     def rests_on(self) -> list[str]:
         """A sentence for each candidate on the evidence that was used."""
-        return [rests_on(candidate) for candidate in self._comparison.candidates]
+        return [describe_evidence(candidate) for candidate in self._comparison.candidates]
 
     @property
     def measure_commands(self) -> list[str]:
@@ -291,7 +291,7 @@ class Comparison(Frozen):
 class Ranking:
     """What `rank` returns: every set-up that has a run of one workload."""
 
-    _board: ranking.Board
+    _board: ranking.Leaderboard
 
     @property
     def verdict(self) -> str:
@@ -334,7 +334,7 @@ class Ranking:
             self._board.entries, self._board.assumptions, self._board.by
         )
         notes = [("note", "\n".join(self.warnings), "warning")] if self.warnings else []
-        return standalone(("line", self.verdict, "title"), *notes, ("table", table))
+        return notebook_html(("line", self.verdict, "title"), *notes, ("table", table))
 
 
 @dataclass(frozen=True, repr=False)
@@ -363,4 +363,4 @@ class Fit:
         return _summary(self._fitting.report)
 
     def _repr_html_(self) -> str:
-        return standalone(("summary", self._fitting.report))
+        return notebook_html(("summary", self._fitting.report))

@@ -350,9 +350,9 @@ class Store:
         model = None if name is None else _name(name)
         return pricing.change_scores(self._library, model, value, precision, forget)
 
-    def links(self) -> list[links.Shared]:
+    def links(self) -> list[links.SharedLink]:
         """Returns the share links, newest first. `Comparison.share` makes one."""
-        return links.shared(self._library)
+        return links.list_shared(self._library)
 
     def link(self, link: str) -> Frozen:
         """Returns the decision that a link shows, by its address or id."""

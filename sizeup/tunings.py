@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from bench.core.tuning import Gain, Trial
-from bench.export.markup import standalone
+from bench.export.markup import notebook_html
 from bench.report.run_json import plain
 from bench.service.tuning import TuningResult
 from bench.tune import report
@@ -68,4 +68,4 @@ class Tuning:
     def _repr_html_(self) -> str:
         tuning = self._result.tuning
         heading = [("line", report.title(tuning), "title"), ("line", self.verdict, "")]
-        return standalone(*heading, ("table", report.trials_section(tuning).table))
+        return notebook_html(*heading, ("table", report.trials_section(tuning).table))

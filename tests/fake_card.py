@@ -7,7 +7,9 @@ import pynvml
 from bench.core.model_shape import GIB
 from bench.measure import gpu
 
-CARDS = tuple(gpu.Card(n, "NVIDIA GeForce RTX 3090", f"GPU-{n}abc", "580.1") for n in range(3))
+CARDS = tuple(
+    gpu.DetectedCard(n, "NVIDIA GeForce RTX 3090", f"GPU-{n}abc", "580.1") for n in range(3)
+)
 
 
 def install(monkeypatch):

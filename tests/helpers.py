@@ -75,11 +75,11 @@ def candidates_of(runs):
     return list(map(candidate_of, runs))
 
 
-def server_of(name, capacity, side="a", gpu=None, prices=None, score=None, **figures):
+def server_of(name, capacity, letter="a", gpu=None, prices=None, score=None, **figures):
     """One server's figures, as the formulas for cost take them."""
     evidence = TypedIn(id=name, model=name, workload=POISSON, setup=Setup(gpu=gpu), capacity_rps=0)
     candidate = Candidate(evidence, prices or {}, score=score)
-    return Assessment(candidate=candidate, side=side, name=name, capacity=capacity, **figures)
+    return Assessment(candidate=candidate, letter=letter, name=name, capacity=capacity, **figures)
 
 
 def with_values(assessed, **values):

@@ -15,7 +15,7 @@ def order(*models, endpoint=None, **fields):
     sides = tuple(CandidateSpec(model=model, endpoint=endpoint) for model in models)
     fields = fields or {"step": StepPlan(concurrency=2, requests=6)}
     return JobOrder(
-        sides=sides, workload=WORKLOAD, seed=1, sla=parse_sla("ttft:p90<=100ms"), **fields
+        candidates=sides, workload=WORKLOAD, seed=1, sla=parse_sla("ttft:p90<=100ms"), **fields
     )
 
 

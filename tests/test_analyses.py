@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from bench import stats
-from bench.compare.leaderboard import standing
+from bench.compare.leaderboard import assess_run
 from bench.core.request_records import Records
 from bench.core.sla import Limit, Sla, parse_sla
 from bench.core.step import Step
@@ -34,7 +34,9 @@ def test_a_ranking_from_the_store_equals_one_from_the_requests(some):
     run, sla = searched(), Sla(tuple(some))
     runs.add(Library(), [run])
     for _ in range(2):
-        assert ranking.standings(Library(), run.workload, sla) == [standing(replace(run), sla)]
+        assert ranking.assess_set_ups(Library(), run.workload, sla) == [
+            assess_run(replace(run), sla)
+        ]
 
 
 def test_no_sla_reads_the_requests_until_the_code_changes(monkeypatch):
@@ -45,7 +47,7 @@ def test_no_sla_reads_the_requests_until_the_code_changes(monkeypatch):
 
     def reads(sla):
         read.clear()
-        ranking.standings(Library(), run.workload, parse_sla(sla))
+        ranking.assess_set_ups(Library(), run.workload, parse_sla(sla))
         return bool(read)
 
     assert not reads("ttft:p95<=222ms,e2e:p90<=3s")

@@ -198,7 +198,7 @@ def test_the_published_score_of_the_held_out_starts():
 
 def test_a_hybrid_with_more_sequences_than_blocks_is_told_to_have_fewer():
     subject, card = from_config("m", config_of("qwen3.5-27b", "w4a16"), None), find_card("3090")
-    fit = subject.on(card, text_only := EngineSettings(language_model_only=True))
+    fit = subject.fit_on(card, text_only := EngineSettings(language_model_only=True))
     assert (fit.has_room, fit.fits) == (True, False)
     assert 64 <= fit.blocks < 128
     assert [x.changes for x in remedies(subject, card, text_only)] == [
@@ -216,7 +216,7 @@ def test_every_remedy_fits_when_it_is_followed(model):
     assert found
     for remedy in found:
         settings = EngineSettings(**asked | remedy.changes)
-        assert from_config("m", config, settings.precision).on(card, settings).fits
+        assert from_config("m", config, settings.precision).fit_on(card, settings).fits
 
 
 @pytest.mark.parametrize("gpu", ["2x RTX 3090", "RTX 3090 x2"])

@@ -12,7 +12,7 @@ from bench.formats.query import with_field
 from tests.helpers import priced, with_values
 from tests.test_cost import GIVEN, MODEL
 
-SLOWER = replace(with_values(MODEL, prices={}), side="b", name="B", flat_out_rps=10)
+SLOWER = replace(with_values(MODEL, prices={}), letter="b", name="B", flat_out_rps=10)
 NEEDS = "A needs 3 servers for the 10 h deadline: the batch takes 8.33 h, at "
 
 

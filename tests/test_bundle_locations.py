@@ -17,7 +17,7 @@ from bench.core.setups import EngineSettings, Setup
 from bench.core.task import Judge, Scoring
 from bench.core.tuning import Trial, Tuning, TuningRole
 from bench.formats.locations import Scrubber
-from bench.formats.tasks import ReadTask, read_task
+from bench.formats.tasks import ParsedTask, read_task
 from bench.service import comparisons, hosted_apis, runs, tasks
 from bench.service.library import Library
 from benchmarks.app import App, Visitor
@@ -200,6 +200,6 @@ def test_a_hosted_api_keeps_its_list_price(cli, tmp_path):
 
 
 def test_an_imported_task_with_other_options_no_longer_pairs_with_its_marks():
-    read = ReadTask(replace(TASK.task, stated_key="from-a-bundle"), TASK.items)
+    read = ParsedTask(replace(TASK.task, stated_key="from-a-bundle"), TASK.items)
     assert tasks.with_options(read, TaskOptions(limit=5)).key == "from-a-bundle"
     assert tasks.with_options(read, TaskOptions(scorer="exact")).key != "from-a-bundle"

@@ -96,7 +96,7 @@ def test_every_card_is_found_by_its_own_name_and_uses_most_of_its_memory():
 def test_a_card_sold_in_two_sizes_is_told_by_its_memory(monkeypatch, name, mib, known):
     memory = SimpleNamespace(total=mib * GIB / 1024)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", lambda *_: memory)
-    card = gpu.Card(0, f"NVIDIA GeForce {name}", "GPU-0", None)
+    card = gpu.DetectedCard(0, f"NVIDIA GeForce {name}", "GPU-0", None)
     found = hardware.find_gpu(gpu.describe_cards([card]))
     assert (found and found.name) == known
 

@@ -24,7 +24,7 @@ from bench.evaluate.answer_report import breakdown, disagreements
 from bench.export.workbook import budget_workbook
 from bench.service import links, saved_inputs, task_choice, tasks
 from bench.service.library import Library
-from bench.store.evaluations import add_whole
+from bench.store.evaluations import add_with_answers
 from bench.store.runs import add_run
 from benchmarks.app import App, Visitor
 from tests.helpers import P99_300, candidate_of, searched
@@ -53,7 +53,7 @@ def evaluate(db, tmp_path, monkeypatch):
             for x in task.sample(items)
         )
         evaluation = Evaluation(id=name, model=model, task=task, setup=setup)
-        add_whole(db, EvaluationWithAnswers(evaluation, answers, items))
+        add_with_answers(db, EvaluationWithAnswers(evaluation, answers, items))
         return EvaluationWithAnswers(evaluation, answers, items)
 
     return keep
@@ -234,10 +234,10 @@ def test_a_model_that_was_only_evaluated_is_told_how_to_be_measured(cli, evaluat
 
 
 def test_a_hosted_api_is_evaluated_only_at_its_providers_address():
-    side = task_choice.side_for_api("openai/gpt-4o-mini", "https://api.openai.com/v1")
+    side = task_choice.spec_for_api("openai/gpt-4o-mini", "https://api.openai.com/v1")
     assert (side.model, side.endpoint) == ("gpt-4o-mini", "https://api.openai.com")
     with pytest.raises(InputError, match="not the provider's own"):
-        task_choice.side_for_api("openai/gpt-4o-mini", "http://127.0.0.1:9/v1")
+        task_choice.spec_for_api("openai/gpt-4o-mini", "http://127.0.0.1:9/v1")
 
 
 def test_the_built_in_example_has_the_published_accuracies(cli):
@@ -283,7 +283,7 @@ def test_a_hosted_apis_accuracy_is_shown_before_there_is_a_verdict(evaluate, tmp
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     evaluate("own", "org/unmeasured", 40)
     evaluate("real", "gpt-4o-mini", 20, Setup(endpoint="https://api.openai.com/v1"))
-    task = saved_inputs.keep(Library(), "task", task_choice.TaskChoice("real"))
+    task = saved_inputs.save_input(Library(), "task", task_choice.TaskChoice("real"))
     query = f"a=org/unmeasured&b=api:openai/gpt-4o-mini&task={task}"
     with App(tmp_path / "app.log") as app, Visitor(app.start().url, query=query) as page:
         assert "No verdict yet." in page.text

@@ -14,7 +14,7 @@ from bench.stats.capacity import Capacity
 from tests.helpers import priced, server_of
 
 MODEL = server_of(
-    side="a",
+    letter="a",
     name="A",
     capacity=Capacity(kind="estimate", value=12, low=10, high=13),
     flat_out_rps=20,
@@ -67,7 +67,7 @@ def test_the_worked_examples_in_the_docs_are_what_the_code_gives():
             MODEL, replace(GIVEN, pay="own")
         ).cost,
         "Servers for overnight": job.servers_for_overnight,
-        "Conversion": GIVEN.shown(Money(130, "USD")),
+        "Conversion": GIVEN.in_result_currency(Money(130, "USD")),
     }
     rows = re.findall(
         r"^\| ([^|]+) \|.*\*\*\D*([\d,.]+)[^|]*\*\* \|$",
@@ -86,7 +86,7 @@ def test_the_worked_examples_in_the_docs_are_what_the_code_gives():
 def test_a_typed_capacity_needs_no_run_and_unknown_stays_unknown():
     given = Assumptions(peak_rps=30)
     typed = Capacity(kind="typed", value=10)
-    side = server_of(side="b", name="B", capacity=typed, prices=priced(monthly=100, own=900))
+    side = server_of(letter="b", name="B", capacity=typed, prices=priced(monthly=100, own=900))
     assert cost.bill(side, given, "monthly").monthly == 400
     assert cost.bill(side, given, "monthly").per_million_tokens is None
     assert cost.bill(side, given, "own").monthly is None

@@ -13,7 +13,7 @@ from bench.core.option_groups import TaskOptions
 from bench.core.price_keys import score_key
 from bench.core.setups import EngineSettings
 from bench.evaluate.task_requests import answer_identity
-from bench.jobs.orders import order_to_check, order_to_extend, side_of
+from bench.jobs.orders import order_to_check, order_to_extend, spec_of
 from bench.measure import engine_args, kv_cache
 from bench.measure.preflight import expected_setup, narrow_kv_cache
 from bench.measure.request import MeasureRequest
@@ -248,9 +248,9 @@ def test_engine_arguments_cannot_contradict_or_hide_each_other(typed):
 def test_stored_engine_arguments_start_only_when_they_are_typed_again(db):
     run, library = replace(mistral("theirs", engine_args=EAGER), seed=1), Library()
     runs.add_run(db, run)
-    assert side_of(run).settings.engine_args == ()
+    assert spec_of(run).settings.engine_args == ()
     assert (
-        benchmark_plan.plan(library, selection_of_runs([run.id])).sides[0].settings.engine_args
+        benchmark_plan.plan(library, selection_of_runs([run.id])).candidates[0].settings.engine_args
         == ()
     )
     with pytest.raises(InputError, match="--extend theirs --engine-arg=--enforce-eager"):
@@ -259,7 +259,7 @@ def test_stored_engine_arguments_start_only_when_they_are_typed_again(db):
         order_to_check(run)
     request = MeasureRequest.from_values(extend=run.id, engine_arg="enforce_eager")
     order, _ = orders.order_to_measure(library, request)
-    assert order.sides[0].settings.engine_args == EAGER
+    assert order.candidates[0].settings.engine_args == EAGER
 
 
 def test_no_page_or_address_starts_engine_arguments(db, monkeypatch):

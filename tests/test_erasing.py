@@ -22,7 +22,7 @@ from bench.core.sla import Sla
 from bench.core.tuning import Tuning, TuningRole
 from bench.core.workload import with_upload
 from bench.formats.task_columns import Columns
-from bench.formats.uploads import read_whole
+from bench.formats.uploads import read_with_original
 from bench.jobs.runner import log_path
 from bench.service import comparisons, evaluation_lookup, links, saved_inputs, task_choice, tasks
 from bench.service.library import Library
@@ -92,12 +92,12 @@ def add_run(db, name, workload=None, endpoint=None, job=None, **fields):
 def prompts_job(db, store):
     """As a page leaves it: the whole file, the part that is sent, the workload and a log."""
     data = b"prompt,max_tokens\n" + b"".join(b"zebrafish %d,9\n" % n for n in range(9))
-    whole = read_whole("p.csv", data)
+    whole = read_with_original("p.csv", data)
     workload, sent = with_upload("p.csv", whole, catalogue.workloads()["api"], None, 5)
     save_upload(db, whole)
     save_upload(db, sent)
-    saved_inputs.keep(Library(), "workload", workload)
-    job = ended_job(db, JobOrder(sides=(CandidateSpec(model="m"),), workload=workload, seed=0))
+    saved_inputs.save_input(Library(), "workload", workload)
+    job = ended_job(db, JobOrder(candidates=(CandidateSpec(model="m"),), workload=workload, seed=0))
     log_path(store, job).write_text("ValueError: zebrafish 3")
     return job, workload
 
@@ -119,7 +119,7 @@ def test_a_sibling_keeps_the_text_and_is_named(cli, evaluate, store, monkeypatch
     assert python.delete(first) == [
         f"The text of its file stays in the store, as it is used by evaluation {second}."
     ]
-    assert len(Library().whole(second).items) == 30
+    assert len(Library().load_with_answers(second).items) == 30
     python.delete(second)
     assert found_in(store) == []
 
@@ -162,9 +162,9 @@ def test_all_that_a_page_kept_of_the_file_goes_and_nothing_else(evaluate, delete
             choice.with_option("instruction", "An earlier narwhal."),
             choice.with_option("instruction", INSTRUCTION).with_option("limit", 3),
         ):
-            saved_inputs.keep(page, "task", step)
+            saved_inputs.save_input(page, "task", step)
             task = task_choice.task_of(page, step)
-            saved_inputs.keep_upload(page, tasks.as_workload(task, page.items(task.digest))[1])
+            saved_inputs.store_upload(page, tasks.as_workload(task, page.items(task.digest))[1])
         return task
 
     unrelated = task_choice.of_file(page, "t.csv", b"text,label\nquokka 1,a\nquokka 2,b\n")
@@ -180,9 +180,9 @@ def test_a_run_of_the_task_keeps_its_order_until_it_is_erased(db, evaluate, dele
     workload, upload = tasks.as_workload(task, items)
     save_upload(db, upload)
     job = ended_job(
-        db, JobOrder(sides=(CandidateSpec(model="m"),), workload=workload, seed=0, task=task)
+        db, JobOrder(candidates=(CandidateSpec(model="m"),), workload=workload, seed=0, task=task)
     )
-    evaluations.give_to_job(db, name, job, 0)
+    evaluations.link_to_job(db, name, job, 0)
     add_run(db, "m", workload, job=job)
     assert found_in(store) == ALL
     delete("m-run")
@@ -195,7 +195,8 @@ def test_a_run_of_the_task_keeps_its_order_until_it_is_erased(db, evaluate, dele
 def test_a_run_of_another_workload_keeps_its_job_but_not_the_task(db, evaluate, delete, store):
     name, api = evaluate(), catalogue.workloads()["api"]
     job = ended_job(
-        db, JobOrder(sides=(CandidateSpec(model="m"),), workload=api, seed=0, task=the_task()[0])
+        db,
+        JobOrder(candidates=(CandidateSpec(model="m"),), workload=api, seed=0, task=the_task()[0]),
     )
     add_run(db, "m", job=job)
     delete(name)
@@ -238,7 +239,7 @@ def test_erasing_the_last_run_of_a_file_erases_its_prompts(db, delete, store):
         add_run(db, model, workload, job=job)
     library = Library()
     question = comparisons.compare(library, CompareRequest(names=("m-run", "other-run"))).question
-    sample = saved_inputs.kept_upload(library, workload.upload).prompts
+    sample = saved_inputs.load_upload(library, workload.upload).prompts
     link = links.share(library, freeze(question, prompts=sample))
     assert f"used by run other-run and link {link.id}." in delete("m-run", "--for-good")
     assert len(erasure.list_uploads(db)) == len(built_in) + 3
@@ -277,7 +278,7 @@ def test_a_revoked_link_leaves_no_title_or_note(cli, store):
     question = comparisons.compare(
         library, CompareRequest(names=("mistral-7b", "gemma-2-9b"))
     ).question
-    saved_inputs.keep(library, "note", note)
+    saved_inputs.save_input(library, "note", note)
     saved_inputs.await_job(library, 1, "a=x&title=Project+zebrafish")
     link = links.share(library, freeze(question, title, note))
     assert found_in(store) == [b"zebrafish", b"narwhal"]

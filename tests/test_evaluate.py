@@ -315,14 +315,17 @@ def test_a_preview_sends_nothing(evaluate, serve):
 
 
 def test_an_evaluation_moves_to_another_store_once(evaluate, serve, tmp_path):
-    whole = Library().whole(counts(evaluate(serve()), "id")[0])
+    whole = Library().load_with_answers(counts(evaluate(serve()), "id")[0])
     other = Library(tmp_path / "other.sqlite")
     before = other.revision()
     with open_store(other.path) as db:
-        assert [evaluations.add_whole(db, whole) for _ in range(2)] == [True, False]
+        assert [evaluations.add_with_answers(db, whole) for _ in range(2)] == [True, False]
         with pytest.raises(InputError, match="a different evaluation"):
-            evaluations.add_whole(db, replace(whole, answers=whole.answers[1:]))
-    assert (other.whole(whole.evaluation.id), other.revision() != before) == (whole, True)
+            evaluations.add_with_answers(db, replace(whole, answers=whole.answers[1:]))
+    assert (other.load_with_answers(whole.evaluation.id), other.revision() != before) == (
+        whole,
+        True,
+    )
 
 
 @pytest.mark.usefixtures("nothing_left_running")

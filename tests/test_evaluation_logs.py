@@ -217,7 +217,7 @@ def test_a_bundle_gives_the_same_comparison_there_and_back(opts_in, cli, tmp_pat
         arrived = cli("import", path, "--json").json
         assert [one["already_here"] for one in arrived] == [other == home] * 2
         assert compared(cli, task.name) == before
-        assert bool(Library().whole("m").items) == (opts_in or other == home)
+        assert bool(Library().load_with_answers("m").items) == (opts_in or other == home)
 
 
 def private_evaluation(model):
@@ -246,9 +246,9 @@ def test_a_runs_bundle_carries_its_models_marks_and_texts_only_if_asked(tmp_path
     assert b"secret" not in gzip.decompress(path.read_bytes())
     assert there.score("e-1") == here.score("e-1")
     carry(["e-1"], True)
-    assert there.whole("e-1") == whole
+    assert there.load_with_answers("e-1") == whole
     carry(None, False)
-    assert there.whole("e-1") == whole
+    assert there.load_with_answers("e-1") == whole
 
 
 @pytest.mark.parametrize(

@@ -225,7 +225,7 @@ def test_runs_that_differ_in_one_setting_are_entries_of_their_own(cli, db):
 def test_eight_models_are_measured_in_one_job_and_compared(cli, ruler):
     url = ruler()
     order, _ = orders.order_to_measure(Library(), MeasureRequest(models=tuple("abcdefgh")))
-    assert len(order.sides) == 8
+    assert len(order.candidates) == 8
     short = ("--output-tokens", 2, "--concurrency", 1, "--requests", 2, "--json")
     ids = [run["id"] for run in cli("measure", *["ruler"] * 8, "--endpoint", url, *short).json]
     assert chosen(cli, *ids) == ids

@@ -12,7 +12,7 @@ from bench.memory.subject import find_card, find_subject
 from bench.predict.calibration import calibrate
 from bench.predict.query import PredictionQuery
 from bench.predict.runs import predict_curve
-from bench.report.load_charts import Shown, load_charts
+from bench.report.load_charts import ChartedRun, load_charts
 from tests.helpers import example_question
 
 
@@ -30,6 +30,8 @@ def test_every_examples_charts_are_valid_plotly(example, library):
 
 def test_bands_and_stacked_bars_are_too(library):
     predicted = predict_curve(calibrate(library["cpu-smollm2-135m"]), PredictionQuery())
-    assert_valid(load_charts([Shown("a", "A", predicted)], Sla()))
+    assert_valid(load_charts([ChartedRun("a", "A", predicted)], Sla()))
     subject = find_subject("mistral-7b", None)
-    assert_valid(fit_report(subject, subject.on(find_card("3090"), EngineSettings()), []).charts)
+    assert_valid(
+        fit_report(subject, subject.fit_on(find_card("3090"), EngineSettings()), []).charts
+    )

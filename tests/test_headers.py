@@ -11,7 +11,7 @@ import pytest
 from msgspec.structs import replace
 
 import sizeup
-from bench.compare.report.evidence_wording import rests_on, why_no_evidence
+from bench.compare.report.evidence_wording import describe_evidence, why_no_evidence
 from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.evidence import Evidence, HostedApi, Missing, ServedModel
 from bench.core.run import to_json
@@ -73,7 +73,7 @@ def test_a_run_is_repeated_extended_and_benchmarked_again_with_both(cli, serve, 
     assert (longer["extends"], seen(server)) == (run["id"], {SECRET})
     library = Library()
     plan = benchmark_plan.plan(library, Selection((CandidateSpec(model="m", endpoint=server.url),)))
-    assert plan.sides[0].access == library.load(run["id"]).access
+    assert plan.candidates[0].access == library.load(run["id"]).access
     Path("ca.pem").unlink()
     assert "(--ca-file) cannot be read" in cli("measure", "--extend", run["id"], "--quick").err
 

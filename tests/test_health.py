@@ -48,7 +48,7 @@ def test_a_machine_with_no_gpu_is_limited_but_not_broken(cli, stand_in, monkeypa
 
 @pytest.mark.usefixtures("card")
 def test_an_old_driver_and_a_missing_engine_are_problems(cli, monkeypatch, tmp_path):
-    old = tuple(gpu.Card(c.handle, c.name, c.uuid, "535.104.05") for c in CARDS)
+    old = tuple(gpu.DetectedCard(c.handle, c.name, c.uuid, "535.104.05") for c in CARDS)
     monkeypatch.setattr(gpu, "_all_cards", lambda: old)
     monkeypatch.setenv("PATH", str(tmp_path))
     for name in ("READY", "LOG"):

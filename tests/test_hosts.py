@@ -9,7 +9,7 @@ from bench.core import catalogue
 from bench.core.candidate import CandidateSpec
 from bench.core.errors import InputError
 from bench.core.hosts import ADDRESS_VARIABLE, Host, Survey, hosts_for
-from bench.core.job_order import names_of_sides
+from bench.core.job_order import candidate_names
 from bench.core.setups import EngineSettings, Setup
 from bench.service import benchmark_plan, hosts
 from bench.service.library import Library
@@ -67,7 +67,7 @@ def test_one_question_can_hold_two_kinds_of_card(monkeypatch):
         catalogue.workloads()["api"],
     )
     plan = benchmark_plan.plan(Library(), Selection(picks, "RTX 3090", api))
-    assert [side.gpu for side in plan.sides.values()] == ["RTX 3090", "RTX 4090"]
+    assert [side.gpu for side in plan.candidates.values()] == ["RTX 3090", "RTX 4090"]
     assert (plan.result.gpu, plan.problem) == ("RTX 3090", None)
     lacking = Selection((picks[0], CandidateSpec(model="qwen3-8b", gpu="L4")), "RTX 3090", api)
     assert "can offer L4" in benchmark_plan.plan(Library(), lacking).problem
@@ -103,7 +103,7 @@ def test_a_job_tells_one_models_candidates_apart_by_card():
         CandidateSpec(model="phi-4", gpu="RTX 4090"),
         CandidateSpec(model="phi-4", gpu="RTX 3090", settings=two),
     ]
-    assert names_of_sides([*sides, CandidateSpec(model="qwen3-8b", gpu="RTX 3090")]) == [
+    assert candidate_names([*sides, CandidateSpec(model="qwen3-8b", gpu="RTX 3090")]) == [
         "phi-4 (RTX 4090)",
         "phi-4 (2 × RTX 3090)",
         "Qwen3 8B",

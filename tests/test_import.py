@@ -7,7 +7,7 @@ import pytest
 from bench.compare.decision import decide
 from bench.core.errors import InputError
 from bench.core.sla import parse_sla
-from bench.formats.importing import File, complete, understand
+from bench.formats.importing import File, read_files, runs_of
 from bench.formats.results.plain_table import TEMPLATE
 from bench.stats.capacity import capacity
 from bench.stats.percentiles import latency_bounds
@@ -24,8 +24,8 @@ def encoded(content):
 
 
 def read(files, model="org/alpha", gpu=None):
-    return complete(
-        understand(File(name, encoded(content)) for name, content in files.items()), model, gpu
+    return runs_of(
+        read_files(File(name, encoded(content)) for name, content in files.items()), model, gpu
     )
 
 

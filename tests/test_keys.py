@@ -86,7 +86,7 @@ def test_a_refused_key_stops_the_job_before_it_measures_and_resume_takes_another
     assert f"{b} refused its API key" in result.err
     assert "UNSET" in cli("resume", "--api-key-env", "UNSET").err
     job = jobs.get_job(db, 1)
-    assert (job.state, job.order.sides[1].api_key_env) == ("failed", "A_KEY")
+    assert (job.state, job.order.candidates[1].api_key_env) == ("failed", "A_KEY")
     assert (
         len(cli("resume", "--api-key-env", "A_KEY", "--api-key-env", "B_KEY", "--json").json) == 2
     )
@@ -111,7 +111,7 @@ def test_a_variable_that_holds_no_key_is_an_error_before_any_job(cli, db, gatewa
 def test_a_background_job_is_told_each_typed_key(db, store, gateway):
     a, b = gateway("s3cret-1"), gateway("s3cret-2")
     two = replace(
-        order("m"), sides=tuple(CandidateSpec(model="ruler", endpoint=url) for url in (a, b))
+        order("m"), candidates=tuple(CandidateSpec(model="ruler", endpoint=url) for url in (a, b))
     )
     job_id = queue.submit(db, store, two, typed_keys={a: "s3cret-1", b: "s3cret-2"})
     worker = psutil.Process(int(jobs.get_job(db, job_id).holder.partition(":")[0]))

@@ -15,9 +15,9 @@ from bench.core.errors import InputError
 from bench.core.money import Money
 from bench.core.prices import Price, PriceBook
 from bench.core.request_records import Record, Records
-from bench.core.run import Answer, Extent, Run
+from bench.core.run import Answer, Run, RunSize
 from bench.core.setups import Setup
-from bench.core.step import Sample, Step, Telemetry
+from bench.core.step import Step, Telemetry, TelemetrySample
 from bench.core.workload import Message, Prompt, Upload, Workload, from_upload
 from bench.formats.bundle import read_bundle, write_bundle
 from bench.report.repeat_commands import repeat_command
@@ -56,7 +56,9 @@ steps = st.builds(
     ),
     invalid_reason=st.none() | st.text(),
     telemetry=st.builds(
-        Telemetry, power_w=st.none() | seconds, samples=st.tuples(st.builds(Sample, seconds))
+        Telemetry,
+        power_w=st.none() | seconds,
+        samples=st.tuples(st.builds(TelemetrySample, seconds)),
     ),
     records=st.none() | records,
 )
@@ -178,13 +180,13 @@ def test_the_leaderboard_ranks_like_with_like_and_finds_the_front():
         replace(reported("weak", 8, p99=100), source="imported"),
     ]
     contenders = [
-        best_run.best_of(group, {run.id: Extent.of(run) for run in group}, lambda _: True)
+        best_run.best_of(group, {run.id: RunSize.of(run) for run in group}, lambda _: True)
         for group in leaderboard.set_ups(board, board[0].workload)
     ]
     assumed = Assumptions(sla=P99_300, peak_rps=30)
     rents = {"RTX 3090": 100, "H100 PCIe": 900}
     prices = PriceBook({gpu: {"monthly": Price(Money(rent, "GBP"))} for gpu, rent in rents.items()})
-    standings = [leaderboard.standing(run, assumed.sla) for run in contenders]
+    standings = [leaderboard.assess_run(run, assumed.sla) for run in contenders]
     by_cost = leaderboard.ranked(standings, assumed, prices, "cost")
     assert [(e.name, e.assessment.bill.monthly, e.on_front) for e in by_cost] == [
         ("good", 200, True),

@@ -53,7 +53,7 @@ def test_a_config_gives_the_catalogues_shape():
 )
 def test_a_sliding_layer_holds_only_its_window_and_the_batches_in_flight(changes, window_tokens):
     subject = from_config("m", MISTRAL | changes, None)
-    fit = subject.on(find_card("3090"), EngineSettings(max_model_len=32_768))
+    fit = subject.fit_on(find_card("3090"), EngineSettings(max_model_len=32_768))
     assert fit.request_gib == window_tokens * 128 / 2**20
 
 
@@ -63,13 +63,13 @@ def test_rope_scaling_and_a_quantised_kv_cache_are_read_as_vllm_reads_them():
     assert shape_of("g", GEMMA_2 | linear | {"model_type": "gemma3_text"}).context == 8192
     scheme = {"quant_method": "fp8", "kv_cache_scheme": {"num_bits": 8}}
     subject = from_config("m", MISTRAL | {"quantization_config": scheme}, None)
-    assert subject.on(find_card("3090"), EngineSettings()).request_gib == 0.25
+    assert subject.fit_on(find_card("3090"), EngineSettings()).request_gib == 0.25
 
 
 def test_int4_leaves_the_embeddings_whole_and_follows_the_group_size():
     def gib(**scheme):
         subject = from_config("m", MISTRAL | {"quantization_config": scheme}, None)
-        return subject.on(find_card("3090"), EngineSettings()).weights_gib
+        return subject.fit_on(find_card("3090"), EngineSettings()).weights_gib
 
     layers, embeddings = 6_979_321_856, 2 * 32768 * 4096 * 2
     assert gib(bits=4, group_size=-1) * 2**30 == layers / 2 + embeddings
@@ -131,7 +131,7 @@ def test_a_start_that_needs_more_than_the_fallback_share_is_not_promised(cli):
 def test_the_default_is_all_of_the_card_but_vllms_margin():
     subject, card = from_config("m", MISTRAL, None), find_card("24GiB")
     allowed = [
-        subject.on(card, EngineSettings(gpu_memory_utilization=share)).allowed_gib
+        subject.fit_on(card, EngineSettings(gpu_memory_utilization=share)).allowed_gib
         for share in (None, 0.99, 0.75)
     ]
     assert allowed == [23, 23, 18]

@@ -72,7 +72,7 @@ def ordered(cli, db, monkeypatch):
 
 
 def as_if_measured(order, run_id="base"):
-    (side,) = order.sides
+    (side,) = order.candidates
     served_name = side.model if side.endpoint else None
     setup = Setup(
         settings=side.settings, endpoint=side.endpoint, gpu=side.gpu, served_name=served_name
@@ -89,9 +89,9 @@ def effect(db, order):
     """What a server would see of an order. A field that nothing reads is left out."""
     workload, plan, upload = order.workload, order.step, load_upload(db, order.workload)
     servers = [
-        (x.model, x.settings, x.endpoint, x.api_key_env, x.access, x.gpu) for x in order.sides
+        (x.model, x.settings, x.endpoint, x.api_key_env, x.access, x.gpu) for x in order.candidates
     ]
-    workload = with_thinking(workload, order.sides[0].settings)
+    workload = with_thinking(workload, order.candidates[0].settings)
     sent = list(islice(prompts.requests(workload, upload, order.seed), 30))
     texts = [(sum(len(m.content.split()) for m in x.messages), x.output_tokens) for x in sent]
     if plan and plan.concurrency:
@@ -244,7 +244,7 @@ def test_other_arrivals_replace_a_workloads_ramp_of_clients(ordered):
 
 def test_values_go_to_their_own_models(ordered):
     order = ordered("m", "n", "--endpoint", URL, "--gpu", "one", "--gpu", "two")
-    assert [(side.endpoint, side.gpu) for side in order.sides] == [(URL, "one"), (URL, "two")]
+    assert [(side.endpoint, side.gpu) for side in order.candidates] == [(URL, "one"), (URL, "two")]
 
 
 def test_a_value_that_a_later_one_replaces_is_pointed_out(cli):

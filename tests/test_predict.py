@@ -22,7 +22,7 @@ from bench.predict.basis import Basis
 from bench.predict.calibration import calibrate
 from bench.predict.query import PredictionQuery, with_spike
 from bench.predict.runs import long_step, predict_curve, predict_step
-from bench.predict.simulator import Requests, Server, Timing
+from bench.predict.simulator import Requests, SimulatedServer, Timing
 from bench.stats.capacity import capacity
 from bench.store import runs
 from bench.store.built_in import built_in_runs
@@ -39,7 +39,7 @@ def known_server(batching=SMALL_CARD, slowdown=1.0):
         model="unlisted",
         setup=Setup(),
         workload=API,
-        server=Server(TRUTH.slowed(slowdown), batching),
+        server=SimulatedServer(TRUTH.slowed(slowdown), batching),
         sample=Requests(np.array([256.0]), np.array([128.0])),
         error=lambda _: 1.2,
         sla=API.sla,
@@ -93,7 +93,9 @@ def test_calibration_recovers_a_known_server_and_a_hidden_sequence_limit():
 
 
 def test_a_distant_endpoints_lag_is_not_taken_for_prefill():
-    far = replace_fields(known_server(), server=Server(TRUTH._replace(lag_s=0.4), SMALL_CARD))
+    far = replace_fields(
+        known_server(), server=SimulatedServer(TRUTH._replace(lag_s=0.4), SMALL_CARD)
+    )
     step = predict_step(far, PredictionQuery(), StepPlan(rate=4, requests=100))
     found = calibrate(replace(step, source="measured", prediction=None)).server.timing
     assert (found.lag_s, found.prompt_token_s) == pytest.approx(

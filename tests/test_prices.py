@@ -197,7 +197,7 @@ def test_an_endpoint_of_a_known_provider_is_priced_by_the_token_and_must_carry_t
 def test_a_bad_price_or_score_is_refused_and_nothing_is_kept(cli, arguments, message):
     result = cli(*arguments)
     assert (result.status, message in result.err) == (2, True), result.err
-    assert Library().book() == PriceBook()
+    assert Library().price_book() == PriceBook()
 
 
 def test_a_link_keeps_its_prices_and_one_of_a_newer_format_is_refused(cli, db):

@@ -164,7 +164,7 @@ def test_the_leaderboard_is_the_same_ranking(by):
         question = ask(*runs, priority="cost" if by == "cost" else "throughput")
         ruling, standings = (
             decide(question).ruling,
-            [leaderboard.standing(x, P99_300) for x in runs],
+            [leaderboard.assess_run(x, P99_300) for x in runs],
         )
         board = leaderboard.ranked(
             standings, question.assumptions, PriceBook({"RTX 3090": rent(100)}), by

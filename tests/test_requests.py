@@ -18,7 +18,7 @@ from bench.core.question import Question
 from bench.core.request_body import checked_extra
 from bench.core.run import to_json
 from bench.core.workload import Upload, with_upload
-from bench.formats.uploads import read_upload, read_whole
+from bench.formats.uploads import read_upload, read_with_original
 from bench.measure import prompts
 from bench.report.repeat_commands import repeat_command
 from bench.report.upload_preview import preview
@@ -51,7 +51,7 @@ def lines(*items):
 
 def sent(data, as_written=False, output_tokens=None):
     base = replace(API, as_written=as_written)
-    return with_upload("f", read_whole("f", data), base, None, output_tokens)
+    return with_upload("f", read_with_original("f", data), base, None, output_tokens)
 
 
 def measure(cli, url, *options):
@@ -199,10 +199,10 @@ def test_messages_that_are_held_as_json_text_are_messages():
     files = [f'{name},id\n"{quoted}",1\n' for name in ("input", "messages")]
     files.append(json.dumps({"request": json.dumps({"messages": messages})}))
     for text in files:
-        (prompt,) = read_whole("own", text.encode()).prompts
+        (prompt,) = read_with_original("own", text.encode()).prompts
         assert [message.content for message in prompt.messages] == ["Be brief", "Why?"]
 
 
 def test_a_batch_of_embeddings_is_not_measured_as_chat():
     with pytest.raises(InputError, match="it is for /v1/embeddings"):
-        read_whole("own", lines({"url": "/v1/embeddings", "body": {"input": "text"}}))
+        read_with_original("own", lines({"url": "/v1/embeddings", "body": {"input": "text"}}))

@@ -150,7 +150,7 @@ def test_false_is_off_for_a_job(monkeypatch, method, more):
     monkeypatch.setattr(jobs, "start", take)
     with pytest.raises(OrderedError) as taken:
         getattr(sizeup.open(), method)("qwen3-8b", thinking=False, prefix_caching=[False], **more)
-    (side,) = taken.value.args[0].sides
+    (side,) = taken.value.args[0].candidates
     assert (side.settings.thinking, side.settings.prefix_caching) == ("off", "off")
 
 

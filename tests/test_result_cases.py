@@ -16,7 +16,7 @@ from bench.core.model_shape import GIB
 from bench.core.setups import EngineSettings
 from bench.core.sla import parse_sla
 from bench.formats import checkpoints
-from bench.formats.importing import File, complete, files_under, understand
+from bench.formats.importing import File, files_under, read_files, runs_of
 from bench.memory.subject import at_precision, find_card, find_subject
 from bench.report.step_details import environment_table, steps_table
 from bench.service import runs
@@ -30,13 +30,13 @@ PRINTED = (CASES / "results/printed-result.txt").read_text()
 
 
 def case(*names, model=None, gpu=None, workload=None):
-    found = understand(files_under([CASES / "results" / name for name in names]))
-    return complete(found, model, gpu, workload), found
+    found = read_files(files_under([CASES / "results" / name for name in names]))
+    return runs_of(found, model, gpu, workload), found
 
 
 def dropped(files, model=None):
-    found = understand(File(name, encoded(content), True) for name, content in files.items())
-    return complete(found, model, None), found
+    found = read_files(File(name, encoded(content), True) for name, content in files.items())
+    return runs_of(found, model, None), found
 
 
 def sglang(clients=8, tag=None, **server):
@@ -296,7 +296,7 @@ def test_bad_files_among_good_ones_are_skipped_with_their_causes(cli, tmp_path):
 
 def test_a_named_workload_ranks_with_its_own_unless_the_lengths_contradict_it():
     def named(content, workload):
-        return complete(understand([File("f", encoded(content))]), "m", None, workload)[0]
+        return runs_of(read_files([File("f", encoded(content))]), "m", None, workload)[0]
 
     api = catalogue.workloads()["api"]
     fitting = named(made.vllm_serve(tokens_in=250, total_output_tokens=12_800), "API serving")
@@ -337,8 +337,8 @@ def test_quantisation_in_a_side_file_is_read(name):
     assert subject.precision == "fp8"
     assert subject.shape.weight_bytes(subject.bits) / GIB == pytest.approx(14, abs=0.5)
     settings, card = EngineSettings(max_model_len=4096), find_card("RTX 4090")
-    assert subject.on(card, settings).fits
-    assert not at_precision(subject, "16-bit").on(card, settings).fits
+    assert subject.fit_on(card, settings).fits
+    assert not at_precision(subject, "16-bit").fit_on(card, settings).fits
 
 
 @pytest.mark.parametrize(

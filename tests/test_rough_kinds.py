@@ -141,8 +141,8 @@ def test_a_second_card_holds_what_one_cannot():
 
 
 def test_a_kind_with_few_results_or_none_has_a_wider_band():
-    records = {"dense": bands.Record(30, 7, 1.4), "experts": bands.Record(9, 4, 1.2)}
-    records["latent"] = bands.Record(1, 1, 1.6)
+    records = {"dense": bands.ErrorRecord(30, 7, 1.4), "experts": bands.ErrorRecord(9, 4, 1.2)}
+    records["latent"] = bands.ErrorRecord(1, 1, 1.6)
     asked = (["experts"], ["experts", "latent"], ["fp4"])
     assert [bands.band(kinds, records) for kinds in asked] == [1.4, 2.0, 2.1]
     none, few, unseen = ("".join(bands.caveats(kinds, records)) for kinds in asked)
@@ -209,7 +209,7 @@ def test_a_hybrids_logged_cache_is_turned_back_into_room():
     truth = basis(subject("Qwen3.5 9B"), max_num_seqs=64)
     settings = replace(truth.setup.settings, max_model_len=4096)
     card = GpuMemory.of(hardware.choose("3090").gpu)
-    logged = subject("Qwen3.5 9B").on(card, settings).kv_tokens_after_graphs
+    logged = subject("Qwen3.5 9B").fit_on(card, settings).kv_tokens_after_graphs
     run = measured(truth)
     run = replace(run, setup=replace(run.setup, settings=settings, kv_cache_tokens=logged))
     found = kv_tokens_of(run, run.steps, truth.sample, truth.server.layout)

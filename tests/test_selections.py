@@ -12,7 +12,7 @@ from bench.core.evidence import Missing
 from bench.core.job_order import JobOrder
 from bench.core.setups import EngineSettings, Setup
 from bench.core.workload import TraceRow, Upload, from_upload
-from bench.predict.baseline import on_footing
+from bench.predict.baseline import scaled_to_evidence
 from bench.predict.query import PredictionQuery
 from bench.service import benchmark_plan, estimates, jobs, selections, shortlists
 from bench.service.library import Library
@@ -88,10 +88,10 @@ def test_a_run_just_made_is_shown_even_if_an_older_one_is_fuller(db):
 
 def test_a_side_that_is_under_way_is_not_queued_again(db):
     one, two = CandidateSpec(model="one"), CandidateSpec(model="two")
-    order = JobOrder(sides=(one,), workload=WORKLOADS["api"], seed=1)
+    order = JobOrder(candidates=(one,), workload=WORKLOADS["api"], seed=1)
     first = stored_jobs.add_job(db, order, holder=processes.identity())
     assert jobs.start_once(Library(), replace(order, seed=2)) == first
-    assert jobs.under_way(Library(), replace(order, sides=(one, two))) == {one: first}
+    assert jobs.under_way(Library(), replace(order, candidates=(one, two))) == {one: first}
     assert jobs.under_way(Library(), replace(order, workload=WORKLOADS["rag"])) == {}
 
 
@@ -182,7 +182,9 @@ def test_a_what_if_starts_from_the_evidence_but_never_from_a_higher_claim(run_id
     run = library.load(run_id)
     basis = estimates.basis_of(library, run)
     curves = [estimates.curve(library, basis, PredictionQuery(input_tokens=n)) for n in (None, 512)]
-    before, after = (capacity(on_footing(run, curves[0], x, P99_300), P99_300) for x in curves)
+    before, after = (
+        capacity(scaled_to_evidence(run, curves[0], x, P99_300), P99_300) for x in curves
+    )
     assert before.value == pytest.approx(before_rps, abs=0.01)
     assert after.high < before.high
 

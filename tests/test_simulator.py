@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from bench.core.errors import InputError
 from bench.memory.fit import Batching
 from bench.predict.layer_costs import DENSE, Layout
-from bench.predict.simulator import ARRIVAL_GAP, Requests, Server, Timing, simulate
+from bench.predict.simulator import ARRIVAL_GAP, Requests, SimulatedServer, Timing, simulate
 
 PLAIN = Timing(step_s=1.0, prompt_token_s=0.01, sequence_s=0.1, lag_s=0.0)
 
@@ -25,7 +25,7 @@ def run(
     layout=DENSE,
 ):
     requests = Requests(np.array(prompts, float), np.array(answers, float), shared)
-    server = Server(timing, Batching(tokens, sequences), kv_tokens, layout=layout)
+    server = SimulatedServer(timing, Batching(tokens, sequences), kv_tokens, layout=layout)
     return simulate(server, requests, np.array(times, float))
 
 

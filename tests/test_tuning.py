@@ -157,7 +157,7 @@ def test_a_tunings_runs_say_that_the_card_was_busy(cli, stand_in, monkeypatch):
 @pytest.mark.parametrize("given", ["--enforce-eager", ["--enforce-eager"]])
 def test_python_passes_engine_arguments_to_a_tuning(stand_in, monkeypatch, given):
     def refuse(store, order, upload, progress):
-        raise InputError(" ".join(order.sides[0].settings.engine_args))
+        raise InputError(" ".join(order.candidates[0].settings.engine_args))
 
     monkeypatch.setattr(sizeup.Store, "_run", refuse)
     with pytest.raises(InputError, match=r"^--enforce-eager$"):

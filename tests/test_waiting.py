@@ -22,7 +22,7 @@ def tuning(db):
     """A tuning that this process holds, and so is running for as long as the test likes."""
     job_id = jobs.add_job(db, order("mistral-7b", tunes=TuningScope()), processes.identity())
     jobs.claim(db, processes.identity(), only_held=True)
-    jobs.report(db, job_id, "Trial 2", 0.5, 840, "")
+    jobs.save_progress(db, job_id, "Trial 2", 0.5, 840, "")
     yield job_id
     jobs.end_job(db, job_id, "cancelled")
 
@@ -34,7 +34,7 @@ def ends_soon(db, tuning, monkeypatch):
 
     def tend(*_):
         if (turn := next(turns)) < 3:
-            jobs.report(db, tuning, "Trial 2", 0.5, 840 - 60 * turn, "")
+            jobs.save_progress(db, tuning, "Trial 2", 0.5, 840 - 60 * turn, "")
         else:
             jobs.end_job(db, tuning, "finished")
 
@@ -77,7 +77,7 @@ def test_python_is_told_and_unknown_time_is_called_unknown(db, tuning, ruler):
     assert first_progress(url).message.startswith(f"{WAITING} Jobs run one at a time.")
     untimed = jobs.add_job(db, order("phi-4"), processes.identity())
     assert f"14 min, plus an unknown time for job {untimed}." in first_progress(url).message
-    jobs.report(db, tuning, "Checking the models", 0, None, "")
+    jobs.save_progress(db, tuning, "Checking the models", 0, None, "")
     assert "How long that will take is unknown." in first_progress(url).message
 
 

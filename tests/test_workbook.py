@@ -45,7 +45,7 @@ def server(name, rent, origin="yours", **fields):
     prices = priced(hourly=0.3, own=1800) | (priced(origin, monthly=rent) if rent else {})
     fields = {"input_tokens": 300, "output_tokens": 100, "card_watts": 300} | fields
     capacity = Capacity(kind="typed", value=10)
-    return server_of(side="c", name=name, capacity=capacity, prices=prices, **fields)
+    return server_of(letter="c", name=name, capacity=capacity, prices=prices, **fields)
 
 
 A, B = server("A", 150), server("B", 500)
@@ -86,13 +86,13 @@ WRONG = [
 
 
 class Case(NamedTuple):
-    sides: list
+    candidates: list
     given: Assumptions
     typed: dict
     """By label, into the first column of figures."""
 
     def book(self, **options):
-        data = budget_workbook("Budget", [], self.sides, self.given)
+        data = budget_workbook("Budget", [], self.candidates, self.given)
         return openpyxl.load_workbook(io.BytesIO(data), **options)
 
 

@@ -111,12 +111,12 @@ def _print_task(comparison: "Comparison") -> None:
 
 def _print_evidence(comparison: "Comparison") -> None:
     """Says what each candidate rests on, but only if Sizeup had a choice to make."""
-    from bench.compare.report.evidence_wording import rests_on
+    from bench.compare.report.evidence_wording import describe_evidence
 
     if not any(each.passed_over or each.to_measure for each in comparison.candidates):
         return
     pairs = zip(comparison.decision.assessments, comparison.candidates, strict=True)
-    points = [f"{side.name}: {rests_on(candidate)}" for side, candidate in pairs]
+    points = [f"{assessed.name}: {describe_evidence(candidate)}" for assessed, candidate in pairs]
     print_section(Section(title="What this rests on", points=points))
     if comparison.commands:
         say("\n".join(["\nTo measure it on your own GPU:", *comparison.commands]))

@@ -41,7 +41,9 @@ def evaluate(
     foreground.say_task(library, order)
     outcome = foreground.run_order(order, Upload())
     if answers and outcome.scored:
-        with_answers = [library.whole(scored.evaluation.id) for scored in outcome.scored]
+        with_answers = [
+            library.load_with_answers(scored.evaluation.id) for scored in outcome.scored
+        ]
         write_answers(answers, [scored.name for scored in outcome.scored], with_answers)
         say(f"Wrote {answers}.", sys.stderr)
     foreground.print_outcome(outcome, as_json)

@@ -73,7 +73,7 @@ def print_outcome(outcome: JobOutcome, as_json: bool, sla: Sla | None = None) ->
         print_section(report.section(outcome.scored))
     for scored in outcome.scored:
         if scored.score.count("failed"):
-            for cause in report.failure_causes(library.whole(scored.evaluation.id)):
+            for cause in report.failure_causes(library.load_with_answers(scored.evaluation.id)):
                 say(f"{scored.name} failed on {cause}", sys.stderr)
     if outcome.problem:
         raise outcome.problem

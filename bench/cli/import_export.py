@@ -58,7 +58,7 @@ def import_files(
         notes.append(f"Already in the store: {', '.join(already_here)}.")
     if not preview:
         new_evaluations = sum(evaluation.id not in already_here for evaluation, _ in scored)
-        added = evaluation_report.with_runs(len(imported.added), new_evaluations)
+        added = evaluation_report.count_runs_and_evaluations(len(imported.added), new_evaluations)
         notes.append(f"Added {added}; {len(already_here)} already here.")
     for note in notes:
         say(note, sys.stderr)
@@ -90,7 +90,9 @@ def export(
     for run_id in bundle.damaged:
         say(f"Left out {run_id}, which is damaged.", sys.stderr)
     write_file(output, bundle.data, private=with_prompts)
-    contents = evaluation_report.with_runs(len(bundle.run_ids), len(bundle.evaluation_ids))
+    contents = evaluation_report.count_runs_and_evaluations(
+        len(bundle.run_ids), len(bundle.evaluation_ids)
+    )
     say(f"Wrote {contents} to {output}.")
     if bundle.evaluation_ids and not with_prompts:
         say(

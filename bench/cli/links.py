@@ -28,7 +28,7 @@ def links(
         save_exports(service.open_link(library, link_id), export or [])
     if link_id and revoke:
         service.revoke(library, link_id)
-    listed = [shared for shared in service.shared(library) if link_id in (None, shared.id)]
+    listed = [shared for shared in service.list_shared(library) if link_id in (None, shared.id)]
     if as_json:
         return print_json(
             [shared._asdict() | {"created_at": shared.created_at.isoformat()} for shared in listed]

@@ -22,7 +22,7 @@ def measure(request: MeasureRequest, as_json: Json = False) -> None:
     foreground.say_task(library, order)
     if request.models:  # and not a run to extend, whose file was read long ago
         foreground.say_workload(order, upload)
-    if not order.step and (warning := spending_warning(order.sides)):
+    if not order.step and (warning := spending_warning(order.candidates)):
         say(f"Warning: {warning}", sys.stderr)
     outcome = foreground.run_order(order, upload)
     foreground.print_outcome(outcome, as_json, None if request.sla is None else order.sla)

@@ -84,7 +84,7 @@ def _show_evaluations(evaluation_id: str | None, as_json: bool) -> None:
 
     library = Library()
     if evaluation_id:
-        scored = evaluations.scored([library.whole(evaluation_id)])
+        scored = evaluations.scored([library.load_with_answers(evaluation_id)])
     else:
         scored = evaluations.listed(library)
     if as_json:

@@ -104,7 +104,10 @@ def observations(own: Assessment, rival: Assessment, assumptions: Assumptions) -
         )
     own_cost, rival_cost = (each.claims.cost_per_million_tokens for each in (own, rival))
     if own_cost and rival_cost:
-        own_amount, rival_amount = assumptions.shown(own_cost), assumptions.shown(rival_cost)
+        own_amount, rival_amount = (
+            assumptions.in_result_currency(own_cost),
+            assumptions.in_result_currency(rival_cost),
+        )
         if _noticeably_less(own_amount, rival_amount):
             yield (
                 f"{own.name} is stated to cost {own_cost} per million tokens against {rival_cost}, "

@@ -9,7 +9,7 @@ from bench.compare.accuracy_rules import shortfalls
 from bench.compare.assessment import Assessment, Headroom, binding_limits
 from bench.compare.requirements import FailedRequirement, OpenQuestion, Shortfall
 from bench.core import catalogue, hardware
-from bench.core.assumptions import Assumptions, SideName
+from bench.core.assumptions import Assumptions, Letter
 from bench.core.candidate import Candidate
 from bench.core.candidate_names import names
 from bench.core.evidence import DoesNotFit, HostedApi, TypedIn
@@ -41,22 +41,22 @@ def assess(question: Question, for_winner_only: bool = False) -> tuple[Assessmen
 def assess_servers(question: Question) -> list[Assessment]:
     """Runs `assess_server` on every candidate of a question."""
     return [
-        assess_server(candidate, side, name, question.assumptions)
-        for candidate, (side, name) in zip(
+        assess_server(candidate, letter, name, question.assumptions)
+        for candidate, (letter, name) in zip(
             question.candidates, names(question).items(), strict=True
         )
     ]
 
 
 def assess_server(
-    candidate: Candidate, side: SideName, name: str, assumptions: Assumptions
+    candidate: Candidate, letter: Letter, name: str, assumptions: Assumptions
 ) -> Assessment:
     """Works out what one server does: its capacity, its requests' lengths and its power."""
     evidence, sla = candidate.evidence, assumptions.sla
     card_watts, watts_source = _unmeasured_power(evidence.setup, assumptions)
     unmeasured = Assessment(
         candidate=candidate,
-        side=side,
+        letter=letter,
         name=name,
         capacity=Capacity(kind="unknown", note="Nothing has been measured."),
         # With no run the workload's lengths are only borrowed, so the user's own come first.

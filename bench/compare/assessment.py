@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from bench.compare.requirements import FailedRequirement, OpenQuestion
 from bench.core import hardware, thinking
-from bench.core.assumptions import SideName
+from bench.core.assumptions import Letter
 from bench.core.candidate import Candidate
 from bench.core.evaluation import Score
 from bench.core.evidence import Evidence
@@ -55,7 +55,7 @@ class Assessment(Struct, frozen=True, kw_only=True):
     """A candidate's capacity, bill and headroom, and whether it meets the user's requirements."""
 
     candidate: Candidate
-    side: SideName
+    letter: Letter
     name: str
 
     # What one server does. The formulas in `cost` need only these, and the candidate's prices.

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from bench.core import hardware, thinking
 from bench.core.matching import same_prompts, similar_lengths, workload_differences
-from bench.core.run import Extent, Run, Source
+from bench.core.run import Run, RunSize, Source
 from bench.core.setups import RECORDED_SETTINGS, SETTINGS
 from bench.core.workload import Workload
 
@@ -17,7 +17,7 @@ TRUST: dict[Source, int] = {"measured": 0, "imported": 1, "reported": 2, "predic
 """The order in which kinds of source are trusted, with the most trusted first."""
 
 
-def preference(run: Run, extent: Extent) -> tuple[float, ...]:
+def preference(run: Run, extent: RunSize) -> tuple[float, ...]:
     """Returns the key that sorts runs of one kind of source, best first.
 
     Finished runs come first, then capacity searches, then longer runs, then newer ones.
@@ -33,7 +33,7 @@ def preference(run: Run, extent: Extent) -> tuple[float, ...]:
 
 def best_of(
     runs: Sequence[Run],
-    extents: Mapping[str, Extent],
+    extents: Mapping[str, RunSize],
     can_answer: Callable[[Run], bool],
     rivals_sources: Counter[str | None] | None = None,
 ) -> Run:
@@ -59,7 +59,7 @@ def by_set_up(runs: Iterable[Run]) -> list[list[Run]]:
     groups: dict[tuple[object, ...], list[Run]] = {}
     for run in runs:
         setup = run.setup
-        settings = thinking.spelt_out(run.model, setup)
+        settings = thinking.with_default_mode(run.model, setup)
         chosen = (setting.value(settings) for setting in RECORDED_SETTINGS if not setting.automatic)
         where = hardware.name_of(setup) or setup.endpoint
         groups.setdefault((run.model, setup.variant, where, *chosen), []).append(run)

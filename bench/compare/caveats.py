@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from bench.compare import cost, notes
 from bench.compare.assessment import Assessment, with_load_tests, with_servers
-from bench.compare.leaderboard import RankedRow, Ranking, has_a_leader, unpriced_gpus
+from bench.compare.leaderboard import RankedRow, has_a_leader, unpriced_gpus
 from bench.compare.own_cards import on_own_cards
 from bench.compare.pairwise import differ_in_cards
 from bench.compare.plausibility import is_outside_estimate
+from bench.compare.request import RankBy
 from bench.core import hardware, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.candidate_names import traits_in_names
@@ -470,7 +471,7 @@ def _is_second_hand(assessed: Assessment) -> bool:
     return run is None or run.source != "measured" or run.built_in
 
 
-def leaderboard_caveats(entries: Sequence[RankedRow], by: Ranking) -> list[Note]:
+def leaderboard_caveats(entries: Sequence[RankedRow], by: RankBy) -> list[Note]:
     """Finds what must be said beside a ranking of the stored runs."""
     passing = [entry.assessment for entry in entries if entry.assessment.passes]
     if not passing:

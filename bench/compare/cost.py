@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bench.compare.assessment import Assessment, Bill
-from bench.core.assumptions import Assumptions, Way
+from bench.core.assumptions import Assumptions, PaymentMethod
 from bench.core.money import Money
 from bench.core.prices import PER_TOKEN, Price
 from bench.stats.accuracy import accuracy
@@ -61,7 +61,7 @@ def server_watts(candidate: Assessment, assumptions: Assumptions) -> float | Non
     return candidate.card_watts and candidate.card_watts + assumptions.host_watts
 
 
-def price_of(candidate: Assessment, assumptions: Assumptions, way: Way) -> Price | None:
+def price_of(candidate: Assessment, assumptions: Assumptions, way: PaymentMethod) -> Price | None:
     """Returns the price of one server: by the month, by the hour or to buy."""
     return None if candidate.is_billed_by_token else candidate.prices.get(way)
 
@@ -78,16 +78,23 @@ def has_real_price(candidate: Assessment, assumptions: Assumptions) -> bool:
     return price is not None and not price.is_placeholder
 
 
-def server_month(candidate: Assessment, assumptions: Assumptions, way: Way) -> float | None:
+def server_month(
+    candidate: Assessment, assumptions: Assumptions, way: PaymentMethod
+) -> float | None:
     """Returns what one server costs if it stays up for a month."""
     if (price := price_of(candidate, assumptions, way)) is None:
         return None
     if way != "own":
-        return assumptions.shown(price.money) * (HOURS_A_MONTH if way == "hourly" else 1)
-    purchase, watts = assumptions.shown(price.money), server_watts(candidate, assumptions)
+        return assumptions.in_result_currency(price.money) * (
+            HOURS_A_MONTH if way == "hourly" else 1
+        )
+    purchase, watts = (
+        assumptions.in_result_currency(price.money),
+        server_watts(candidate, assumptions),
+    )
     if watts is None:
         return None
-    kwh_price = assumptions.shown(
+    kwh_price = assumptions.in_result_currency(
         Money(assumptions.electricity_price, assumptions.electricity_currency)
     )
     electricity = watts / 1000 * HOURS_A_MONTH * kwh_price
@@ -97,7 +104,7 @@ def server_month(candidate: Assessment, assumptions: Assumptions, way: Way) -> f
 
 
 def billed_servers(
-    peak_rps: float, capacity_rps: float, assumptions: Assumptions, way: Way
+    peak_rps: float, capacity_rps: float, assumptions: Assumptions, way: PaymentMethod
 ) -> float:
     """Returns the average number of servers that are paid for.
 
@@ -119,7 +126,7 @@ def billed_servers(
 
 
 def monthly_cost(
-    candidate: Assessment, assumptions: Assumptions, way: Way, peak: float
+    candidate: Assessment, assumptions: Assumptions, way: PaymentMethod, peak: float
 ) -> float | None:
     """Returns the candidate's bill for a month in which traffic peaks at `peak` req/s."""
     if candidate.is_billed_by_token:
@@ -130,7 +137,9 @@ def monthly_cost(
 
 def _with_token_prices(candidate: Assessment, assumptions: Assumptions) -> Assumptions:
     """Returns the assumptions with this candidate's token prices as those of the hosted API."""
-    price_in, price_out = (assumptions.shown(candidate.prices[kind].money) for kind in PER_TOKEN)
+    price_in, price_out = (
+        assumptions.in_result_currency(candidate.prices[kind].money) for kind in PER_TOKEN
+    )
     return replace(
         assumptions,
         api_input_price=price_in,
@@ -164,7 +173,7 @@ def counted_tokens(candidate: Assessment) -> tuple[float | None, str]:
     return candidate.output_tokens, "output tokens only"
 
 
-def bill(candidate: Assessment, assumptions: Assumptions, way: Way) -> Bill:
+def bill(candidate: Assessment, assumptions: Assumptions, way: PaymentMethod) -> Bill:
     """Works out a candidate's servers and costs for one way of paying."""
     if candidate.is_billed_by_token:
         return api_bill([candidate], _with_token_prices(candidate, assumptions))
@@ -240,7 +249,7 @@ def api_request_cost(candidates: Sequence[Assessment], assumptions: Assumptions)
     per_million = (
         lengths[0] * assumptions.api_input_price + lengths[1] * assumptions.api_output_price
     )
-    return assumptions.shown(Money(per_million / 1e6, assumptions.api_currency))
+    return assumptions.in_result_currency(Money(per_million / 1e6, assumptions.api_currency))
 
 
 def api_monthly_cost(
@@ -275,7 +284,7 @@ def months_rented(hours: float) -> int:
 
 
 def batch_cost(
-    candidate: Assessment, assumptions: Assumptions, way: Way, servers: int, hours: float
+    candidate: Assessment, assumptions: Assumptions, way: PaymentMethod, servers: int, hours: float
 ) -> float | None:
     """Returns what a batch costs on `servers` servers that each run for `hours`.
 

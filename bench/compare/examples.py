@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from bench.core.assumptions import Assumptions
 from bench.core.money import Currency, Money
-from bench.core.prices import HOSTED_API, Kind, Price, PriceBook, Prices
+from bench.core.prices import HOSTED_API, Price, PriceBook, PriceKind, Prices
 from bench.core.sla import parse_sla
 
 START = Assumptions(sla=parse_sla("ttft:p99<=300ms"), peak_rps=50, requests_per_day=1_000_000)
@@ -18,7 +18,7 @@ START = Assumptions(sla=parse_sla("ttft:p99<=300ms"), peak_rps=50, requests_per_
 
 def _placeholders(currency: Currency, **amounts: float) -> Prices:
     return {
-        cast(Kind, kind): Price(Money(amount, currency), "placeholder")
+        cast(PriceKind, kind): Price(Money(amount, currency), "placeholder")
         for kind, amount in amounts.items()
     }
 

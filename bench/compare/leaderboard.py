@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,6 +11,7 @@ from bench.compare.assess import MISSES, assess_fleet, assess_server, with_bill
 from bench.compare.assessment import Assessment
 from bench.compare.pricing import with_prices
 from bench.compare.ranking import rank_candidates, ranking_key
+from bench.compare.request import RankBy
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import Candidate
 from bench.core.candidate_names import names_on_each_gpu
@@ -20,8 +21,6 @@ from bench.core.prices import PriceBook
 from bench.core.run import Run
 from bench.core.sla import Sla
 from bench.core.workload import Workload
-
-Ranking = Literal["cost", "capacity", "tokens"]
 
 
 class RankedRow(NamedTuple):
@@ -56,7 +55,7 @@ def set_ups(runs: Iterable[Run], workload: Workload) -> list[list[Run]]:
     return best_run.by_set_up(best_run.on_workload(_without_predictions(runs), workload))
 
 
-def standing(run: Run, sla: Sla) -> Assessment:
+def assess_run(run: Run, sla: Sla) -> Assessment:
     """Assesses a run before any price or traffic. Its steps are dropped, to save memory."""
     assumptions = Assumptions(sla=sla)
     server = assess_server(Candidate(evidence_from(run)), "a", run.model, assumptions)
@@ -67,7 +66,7 @@ def standing(run: Run, sla: Sla) -> Assessment:
 
 
 def ranked(
-    standings: Sequence[Assessment], assumptions: Assumptions, book: PriceBook, by: Ranking
+    standings: Sequence[Assessment], assumptions: Assumptions, book: PriceBook, by: RankBy
 ) -> list[RankedRow]:
     """Prices the set-ups and ranks them, best first. Those with unknown figures come last."""
     assumptions = replace(assumptions, priority="cost" if by == "cost" else "throughput")
@@ -90,7 +89,7 @@ def _priced(
 
 
 def _order(
-    assessments: Sequence[Assessment], assumptions: Assumptions, by: Ranking
+    assessments: Sequence[Assessment], assumptions: Assumptions, by: RankBy
 ) -> tuple[list[int], set[int]]:
     """Returns the indices in ranked order, and those that tie for the lead.
 
@@ -116,7 +115,7 @@ def _order(
     return order, set() if by == "tokens" else {known[index] for index in ruling.tied}
 
 
-def has_a_leader(rows: Sequence[RankedRow], by: Ranking) -> bool:
+def has_a_leader(rows: Sequence[RankedRow], by: RankBy) -> bool:
     """Tells whether the best row that meets the SLA has the figure that the ranking is by."""
     best = next((row.assessment for row in rows if row.assessment.passes), None)
     if best is None:
@@ -129,7 +128,7 @@ def has_a_leader(rows: Sequence[RankedRow], by: Ranking) -> bool:
     return bool(figures[by])
 
 
-def unpriced_gpus(rows: Sequence[RankedRow], by: Ranking) -> tuple[str, ...]:
+def unpriced_gpus(rows: Sequence[RankedRow], by: RankBy) -> tuple[str, ...]:
     """Returns the hardware that meets the SLA, but that a ranking by cost has no price for."""
     if by != "cost":
         return ()

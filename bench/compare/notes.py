@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from bench import wording
-from bench.core.assumptions import PER, Way
+from bench.core.assumptions import PRICE_PERIODS, PaymentMethod
 from bench.core.matching import Difference
 from bench.core.money import Money
 from bench.core.note import Note, Severity
@@ -118,12 +118,12 @@ class CompletedLoadUnknown(Note, frozen=True):
 class PlaceholderPrice(Note, frozen=True):
     code, severity = "placeholder_price", Severity.HIGH
     price: Money
-    pay: Way
+    pay: PaymentMethod
     priced_thing: str
 
     def text(self) -> str:
         return (
-            f"{self.price} {PER[self.pay]} for {self.priced_thing} is a placeholder, "
+            f"{self.price} {PRICE_PERIODS[self.pay]} for {self.priced_thing} is a placeholder, "
             "and no quote. Enter your own price."
         )
 
@@ -155,13 +155,13 @@ class OnePriceForUnlikeServers(Note, frozen=True):
     first_hardware: str
     second_hardware: str
     price: Money
-    pay: Way
+    pay: PaymentMethod
 
     def text(self) -> str:
         return (
             f"A server of {self.first_hardware} and one of {self.second_hardware} are both priced "
-            f"at {self.price} {PER[self.pay]}. If they cost different amounts, give each its own "
-            "price."
+            f"at {self.price} {PRICE_PERIODS[self.pay]}. "
+            "If they cost different amounts, give each its own price."
         )
 
 

@@ -181,7 +181,7 @@ def _implied_price(run: Run) -> notes.ImpliedPrice | None:
 
 def _implied_prices(question: Question) -> Iterator[Note]:
     def are_apart(first: Money, second: Money) -> bool:
-        low, high = sorted(map(question.assumptions.shown, (first, second)))
+        low, high = sorted(map(question.assumptions.in_result_currency, (first, second)))
         return high > PRICE_TOLERANCE * low
 
     priced = [(run, price) for run in question.runs if (price := _implied_price(run))]

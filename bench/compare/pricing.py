@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from bench.core import hardware
-from bench.core.assumptions import WAYS, Assumptions
+from bench.core.assumptions import PAYMENT_METHODS, Assumptions
 from bench.core.candidate import Candidate
 from bench.core.money import Money
 from bench.core.price_keys import candidate_key, hardware_key, run_key, score_key
@@ -63,11 +63,11 @@ def with_cards_priced_alike(book: PriceBook, own_cards: str) -> PriceBook:
     card_prices = book.prices.get(owned.card_name, {})
     derived: dict[str, Prices] = {
         owned.with_count(count).name: {
-            way: times(card_prices[way], count) for way in WAYS if way in card_prices
+            way: times(card_prices[way], count) for way in PAYMENT_METHODS if way in card_prices
         }
         for count in range(2, owned.count + 1)
     }
-    return book.over(PriceBook(derived))
+    return book.merged_over(PriceBook(derived))
 
 
 def repriced(question: Question, book: PriceBook) -> Question:
@@ -91,7 +91,7 @@ def with_hosted_api(assumptions: Assumptions, book: PriceBook) -> Assumptions:
     currency = price_out.money.currency
     return replace(
         assumptions,
-        api_input_price=replace(assumptions, currency=currency).shown(price_in.money),
+        api_input_price=replace(assumptions, currency=currency).in_result_currency(price_in.money),
         api_output_price=price_out.money.amount,
         api_currency=currency,
         api_basis=basis,

@@ -132,7 +132,7 @@ def _price_tipping_points(
     assumptions = question.assumptions
     if verdict.outcome != "both_pass" or assumptions.priority != "cost":
         return
-    winner = next(each for each in assessments if each.side == verdict.winner)
+    winner = next(each for each in assessments if each.letter == verdict.winner)
     for loser in (each for each in assessments if each is not winner and not each.ruled_out):
         if not (winner.bill.monthly and loser.bill.monthly and loser.price):
             continue

@@ -61,8 +61,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
         """Returns the candidates with their frozen figures, as the formulas for cost take them."""
         each = zip(LETTERS, self.question.candidates, self.servers, strict=False)
         return [
-            Assessment(candidate=candidate, side=side, **asdict(figures))
-            for side, candidate, figures in each
+            Assessment(candidate=candidate, letter=letter, **asdict(figures))
+            for letter, candidate, figures in each
         ]
 
 

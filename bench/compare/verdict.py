@@ -15,7 +15,7 @@ from bench.compare.accuracy_rules import AccuracyLead, accuracy_difference, wide
 from bench.compare.assessment import Assessment, with_servers
 from bench.compare.cost import per_1000_correct
 from bench.compare.ranking import Outcome, RankOrder
-from bench.core.assumptions import Assumptions, SideName
+from bench.core.assumptions import Assumptions, Letter
 from bench.core.money import format_money
 from bench.evaluate import accuracy_wording as words
 
@@ -85,7 +85,7 @@ class Verdict(Struct, frozen=True):
     """The answer to a comparison, as the user reads it."""
 
     outcome: Outcome
-    winner: SideName | None
+    winner: Letter | None
     headline: str
     reason: str
     next_step: str = ""
@@ -132,7 +132,7 @@ def word_verdict(
         is_rough = any(each.run and each.run.is_rough for each in assessments)
         headline = _after_label("Roughly predicted" if is_rough else "Predicted", headline)
         reason = _sentences(reason, "A prediction cannot certify an SLA.")
-    return Verdict(ruling.outcome, winner.side if winner else None, headline, reason, next_step)
+    return Verdict(ruling.outcome, winner.letter if winner else None, headline, reason, next_step)
 
 
 def _after_label(label: str, sentence: str) -> str:

@@ -11,16 +11,24 @@ from bench.core.money import Currency, Money
 from bench.core.prices import PRICE_RANGES, Range
 from bench.core.sla import Sla
 
-SideName = Literal["a", "b", "c", "d", "e", "f", "g", "h"]
+Letter = Literal["a", "b", "c", "d", "e", "f", "g", "h"]
 """The letter of a candidate's position in a comparison, which decides its colour."""
-Way = Literal["monthly", "hourly", "own"]
+PaymentMethod = Literal["monthly", "hourly", "own"]
 """How a server is paid for."""
 Priority = Literal["cost", "latency", "throughput", "quality", "safety"]
-SIDES: tuple[SideName, SideName] = ("a", "b")
-LETTERS: tuple[SideName, ...] = get_args(SideName)
+FIRST_TWO_LETTERS: tuple[Letter, Letter] = ("a", "b")
+LETTERS: tuple[Letter, ...] = get_args(Letter)
 MAX_CANDIDATES = len(LETTERS)
-WAYS: dict[Way, str] = {"monthly": "Rent by the month", "hourly": "Rent by the hour", "own": "Own"}
-PER: dict[Way, str] = {"monthly": "a month", "hourly": "an hour", "own": "to buy"}
+PAYMENT_METHODS: dict[PaymentMethod, str] = {
+    "monthly": "Rent by the month",
+    "hourly": "Rent by the hour",
+    "own": "Own",
+}
+PRICE_PERIODS: dict[PaymentMethod, str] = {
+    "monthly": "a month",
+    "hourly": "an hour",
+    "own": "to buy",
+}
 MAX_PROFILE_HOURS = 24 * 366
 QUALITY_RANGE = Range("A quality score", 0, 1_000_000)
 CAPACITY_RANGE = Range("Capacity in req/s", 0.0001, 1_000_000)
@@ -93,7 +101,7 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     """The currency that results are shown in. Each price keeps a currency of its own."""
     usd_per_gbp: float = 1.30
     eur_per_gbp: float = 1.15
-    pay: Way = "monthly"
+    pay: PaymentMethod = "monthly"
     write_off_months: int = 36
     electricity_price: float = 0.25
     electricity_currency: Currency = "GBP"
@@ -194,7 +202,7 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
         scale = peak_rps / (self.peak or 1)
         return replace(self, hourly_requests=tuple(hour * scale for hour in self.hourly_requests))
 
-    def shown(self, money: Money) -> float:
+    def in_result_currency(self, money: Money) -> float:
         """Converts an amount to the currency that results are shown in."""
         if money.currency == self.currency:
             return money.amount

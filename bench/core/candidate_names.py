@@ -7,15 +7,15 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from bench.core import hardware
-from bench.core.assumptions import LETTERS, SideName
+from bench.core.assumptions import LETTERS, Letter
 from bench.core.evidence import ServedModel
 from bench.core.price_keys import score_key
 from bench.core.question import Question
 from bench.core.setups import RECORDED_SETTINGS
-from bench.core.thinking import spelt_out
+from bench.core.thinking import with_default_mode
 
 
-def names(question: Question) -> dict[SideName, str]:
+def names(question: Question) -> dict[Letter, str]:
     """Returns the name of each of the question's candidates, by its letter."""
     return dict(zip(LETTERS, names_of(question.evidence), strict=False))
 
@@ -82,7 +82,7 @@ def _distinguishing_traits(traits: dict[int, list[str | None]]) -> dict[int, lis
 
 def _traits(served: ServedModel, index: int) -> list[str | None]:
     """Lists a set-up's traits, most useful first. The last, its position, always differs."""
-    settings = spelt_out(served.model, served.setup)
+    settings = with_default_mode(served.model, served.setup)
     precision, *others = (setting.trait(settings) for setting in RECORDED_SETTINGS)
     place = LETTERS[index].upper() if index < len(LETTERS) else str(index + 1)
     return [

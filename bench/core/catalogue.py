@@ -15,7 +15,7 @@ from bench.core.setups import SETTINGS, EngineSettings, Precision, shown
 from bench.core.workload import Workload
 
 NAME_CACHE_SIZE = 4096
-Thinking = Literal["never", "on by default", "off by default", "always"]
+ThinkingMode = Literal["never", "on by default", "off by default", "always"]
 """Whether a model thinks. Where it has a default, the template's `enable_thinking` switches it."""
 
 
@@ -39,7 +39,7 @@ class Model(Struct, frozen=True):
     """The size of the weights that vLLM loads, encoders included, where that is known."""
     bits: dict[Precision, float] = {}
     """The bits for each quantised weight, where that is not the usual. MXFP4 takes 4.25."""
-    thinking: Thinking = "never"
+    thinking: ThinkingMode = "never"
     architecture: str | None = None
     """The class that its config names, which vLLM must have."""
     reasoning_parser: str | None = None

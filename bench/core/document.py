@@ -8,9 +8,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from bench.core.assumptions import SideName
+from bench.core.assumptions import Letter
 
-Owner = Literal[SideName, "neutral"]
+Owner = Literal[Letter, "neutral"]
 """The candidate whose colour a part of the report takes."""
 Style = Literal[
     "line", "dashed", "points", "stairs", "bars", "crosses", "trace", "stack", "predicted", "band"
@@ -76,7 +76,7 @@ class Figure(Struct, frozen=True):
     help: str = ""
 
 
-class Card(Struct, frozen=True):
+class FigureCard(Struct, frozen=True):
     """One model's headline figures."""
 
     owner: Owner
@@ -104,7 +104,7 @@ class Report(Struct, frozen=True, kw_only=True):
     headline: str
     reason: str
     caveats: list[str]
-    cards: list[Card]
+    cards: list[FigureCard]
     glossary: str = ""
     charts: list[Chart] = []
     sections: list[Section] = []

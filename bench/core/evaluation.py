@@ -63,8 +63,8 @@ class ReplyToStore(NamedTuple):
     """
 
     marked: MarkedReply
-    asked: str | None = None
-    judge_asked: str | None = None
+    request_digest: str | None = None
+    judge_request_digest: str | None = None
     judge_reply: Reply | None = None
 
 

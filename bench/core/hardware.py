@@ -27,7 +27,7 @@ ECC.
 MEMORY_TOLERANCE = 0.1
 """How far a stated memory may be from the usual. Drivers and clouds call a 48 GB card 45 or 46 GB.
 """
-DESCRIBED = "My card (24 GB, 900 GB/s, 80 TFLOPS, 300 W)"
+EXAMPLE_DESCRIPTION = "My card (24 GB, 900 GB/s, 80 TFLOPS, 300 W)"
 """An example of how to describe a card that is not in the catalogue."""
 
 _COUNTS = {"dual": 2, "two": 2, "three": 3, "quad": 4, "four": 4, "eight": 8}
@@ -131,7 +131,7 @@ def split(text: str | None) -> tuple[int | None, str | None]:
     return None, text
 
 
-def spelt(text: str | None, cards: int | None) -> str | None:
+def with_card_count(text: str | None, cards: int | None) -> str | None:
     """Returns the text as "N × card" if there are several cards, and otherwise unchanged.
 
     A count in the text itself takes priority over `cards`.
@@ -172,11 +172,11 @@ def choose(text: str) -> Hardware:
     if _BANDWIDTH.search(text) or _TFLOPS.search(text):
         raise InputError(
             f"{text[:80]!r} needs its memory, bandwidth and 16-bit TFLOPS, each above zero, "
-            f"as in {DESCRIBED!r}."
+            f"as in {EXAMPLE_DESCRIPTION!r}."
         )
     raise InputError(
         f"{text[:60]!r} is not a GPU that Sizeup knows. Describe it by its figures, as in "
-        f"{DESCRIBED!r}. It knows: {', '.join(gpu.name for gpu in gpus())}."
+        f"{EXAMPLE_DESCRIPTION!r}. It knows: {', '.join(gpu.name for gpu in gpus())}."
     )
 
 
@@ -257,7 +257,7 @@ def _usable_gib(text: str) -> float | None:
 
 
 def _parse_description(text: str) -> Gpu | None:
-    """Reads a card from its figures, written as in `DESCRIBED`. Returns None if any is missing."""
+    """Reads a card from its figures, as in `EXAMPLE_DESCRIPTION`. None if any is missing."""
     plain = re.sub(r"(?<=\d),(?=\d{3})", "", text)
     bandwidth, tflops, watts = (pattern.search(plain) for pattern in (_BANDWIDTH, _TFLOPS, _WATTS))
     usable = _usable_gib(plain)

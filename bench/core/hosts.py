@@ -48,7 +48,7 @@ class Host(Struct, frozen=True, kw_only=True):
 
     def cards(self, count: int) -> str | None:
         """Names so many of its cards, as in "2 × RTX 3090"."""
-        return self.card if self.is_cpu else hardware.spelt(self.card, count)
+        return self.card if self.is_cpu else hardware.with_card_count(self.card, count)
 
 
 class Survey(Struct, frozen=True):
@@ -66,20 +66,20 @@ def describe(host: Host) -> str:
     return hardware.gpu_name(host.cards(host.gpus)) or f"{host.gpus} × an unknown GPU"
 
 
-def hosts_for(hosts: Sequence[Host], side: CandidateSpec, begun: Setup | None = None) -> list[Host]:
+def hosts_for(hosts: Sequence[Host], spec: CandidateSpec, begun: Setup | None = None) -> list[Host]:
     """Returns the hosts that can run a candidate, all of one kind, or raises `InputError`.
 
     If several kinds would do, the commonest is chosen, so that candidates run on like hosts.
     `begun` is the set-up of a run that has already started. That run stays on its host while the
     host lives, and otherwise moves only to one of the same kind.
     """
-    count = side.settings.tensor_parallel_size
+    count = spec.settings.tensor_parallel_size
     usable = [
         host
         for host in hosts
         if not host.problem and (host.gpus >= count or (host.is_cpu and count == 1))
     ]
-    card = (begun and begun.gpu) or side.gpu
+    card = (begun and begun.gpu) or spec.gpu
     wanted = hardware.read(card).card_name if card else None
     suitable = [host for host in usable if wanted in (None, host.kind[0])]
     if begun and suitable:
@@ -92,7 +92,9 @@ def hosts_for(hosts: Sequence[Host], side: CandidateSpec, begun: Setup | None = 
                 "different set-ups are never pooled. Bring its host back, or measure afresh."
             )
     if not suitable:
-        raise InputError(_no_host_message(hosts, hardware.spelt(wanted or "GPU", count) or ""))
+        raise InputError(
+            _no_host_message(hosts, hardware.with_card_count(wanted or "GPU", count) or "")
+        )
     if original_host := [host for host in suitable if begun and host.name == begun.host]:
         return original_host
     kinds = Counter(host.kind for host in hosts if not host.problem)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from bench.core import catalogue, hardware
@@ -24,8 +24,7 @@ MAX_BUDGET_S = 86_400.0
 class JobOrder(Struct, frozen=True, kw_only=True):
     """The work of one job. With `step`, each model gets that step, and otherwise a search."""
 
-    sides: tuple[CandidateSpec, ...]
-    """The candidates to run."""
+    candidates: tuple[CandidateSpec, ...] = field(name="sides")  # the name that stores hold
     workload: Workload
     seed: int
     sla: Sla = Sla()
@@ -60,9 +59,9 @@ class JobOrder(Struct, frozen=True, kw_only=True):
         return replace(self.workload, ramp_s=ramp_s)
 
     def __post_init__(self) -> None:
-        for spec in self.sides:
+        for spec in self.candidates:
             check_model_name(spec.model)
-        check_range("The number of models", len(self.sides), 1, MAX_CANDIDATES)
+        check_range("The number of models", len(self.candidates), 1, MAX_CANDIDATES)
         check_range("The time budget in seconds", self.budget_s, 1, MAX_BUDGET_S)
         check_range("The time-out in seconds", self.timeout_s, 0.1, 86_400)
         check_range("The concurrency", self.items_at_once, 1, MAX_CLIENTS)
@@ -76,12 +75,12 @@ def default_token_limit(task: Task | None, workload: Workload) -> int | None:
     return None
 
 
-def names_of_sides(sides: Sequence[CandidateSpec]) -> list[str]:
+def candidate_names(specs: Sequence[CandidateSpec]) -> list[str]:
     """Returns each model's name, with its cards if the same model is on several kinds."""
-    models = [catalogue.display_name(side.model) for side in sides]
+    models = [catalogue.display_name(spec.model) for spec in specs]
     cards = [
-        hardware.spelt(side.gpu, side.settings.tensor_parallel_size) if side.gpu else None
-        for side in sides
+        hardware.with_card_count(spec.gpu, spec.settings.tensor_parallel_size) if spec.gpu else None
+        for spec in specs
     ]
     kinds = Counter(model for model, _ in set(zip(models, cards, strict=True)))
     return [

@@ -211,8 +211,8 @@ def _other_memory_differences(first: Setup, second: Setup) -> list[Difference]:
 
 
 def _setting_differences(run: Run, wanted: Setup) -> list[Difference]:
-    run_settings = thinking.spelt_out(run.model, run.setup)
-    wanted_settings = thinking.spelt_out(run.model, wanted)
+    run_settings = thinking.with_default_mode(run.model, run.setup)
+    wanted_settings = thinking.with_default_mode(run.model, wanted)
     context = run.setup.workload_context
     if context and context == wanted.settings.max_model_len:
         run_settings = replace(run_settings, max_model_len=context)

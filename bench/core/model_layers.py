@@ -12,13 +12,13 @@ from msgspec import Struct
 VALUE_BYTES = 2
 
 
-class Group(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class LayerGroup(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A number of layers that all have the same shape."""
 
     layers: int = 1
 
 
-class Attention(Group, frozen=True, kw_only=True, tag_field="kind", tag="attention"):
+class Attention(LayerGroup, frozen=True, kw_only=True, tag_field="kind", tag="attention"):
     """Ordinary attention layers, over the whole context or over a sliding window."""
 
     heads: int
@@ -51,7 +51,7 @@ class Attention(Group, frozen=True, kw_only=True, tag_field="kind", tag="attenti
         return self.heads * self.head_dim
 
 
-class Latent(Group, frozen=True, kw_only=True, tag_field="kind", tag="latent"):
+class Latent(LayerGroup, frozen=True, kw_only=True, tag_field="kind", tag="latent"):
     """Latent attention layers, which cache one compressed vector for all heads, as in DeepSeek."""
 
     heads: int
@@ -87,7 +87,7 @@ class Latent(Group, frozen=True, kw_only=True, tag_field="kind", tag="latent"):
         return None
 
 
-class Recurrent(Group, frozen=True, kw_only=True, tag_field="kind", tag="recurrent"):
+class Recurrent(LayerGroup, frozen=True, kw_only=True, tag_field="kind", tag="recurrent"):
     """Linear attention or Mamba 2 layers, which keep a fixed-size state and no growing cache.
 
     For Mamba 2 the key heads are its groups, and `key_dim` is its state size.
@@ -121,7 +121,7 @@ class Recurrent(Group, frozen=True, kw_only=True, tag_field="kind", tag="recurre
         return 2 * self.key_heads * self.key_dim + self.value_heads * self.value_dim
 
 
-class Mlp(Group, frozen=True, kw_only=True):
+class Mlp(LayerGroup, frozen=True, kw_only=True):
     """Feed-forward layers, either dense or with routed experts.
 
     Shared experts are described as a dense group beside the routed one.

@@ -13,7 +13,7 @@ BITS: dict[Precision, float] = {"int4": 4 + 20 / 128, "fp4": 4 + 8 / 16, "fp8": 
 scale to each group of 16.
 """
 
-Kind = Literal["experts", "hybrid", "latent", "windows", "multimodal"]
+ArchitectureKind = Literal["experts", "hybrid", "latent", "windows", "multimodal"]
 
 
 class Shape(Struct, frozen=True):
@@ -76,9 +76,9 @@ class Shape(Struct, frozen=True):
         return [group for group in self.mixer_groups if isinstance(group, Recurrent)]
 
     @property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ArchitectureKind, ...]:
         """The ways in which it differs from a plain dense decoder."""
-        features: dict[Kind, object] = {
+        features: dict[ArchitectureKind, object] = {
             "experts": self.experts,
             "hybrid": self.recurrent,
             "latent": any(isinstance(group, Latent) for group in self.mixers),

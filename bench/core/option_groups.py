@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from bench.core.assumptions import Assumptions, Priority, Way
+from bench.core.assumptions import Assumptions, PaymentMethod, Priority
 from bench.core.money import Currency
 from bench.core.options import Option, Options
 from bench.core.setups import ENGINE_ARGS
@@ -243,7 +243,8 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
         float | None, _rare_assumption("Euros per pound.", _DEFAULTS.eur_per_gbp)
     ] = None
     pay: Annotated[
-        Way | None, _rare_assumption("Whether servers are rented or bought.", _DEFAULTS.pay)
+        PaymentMethod | None,
+        _rare_assumption("Whether servers are rented or bought.", _DEFAULTS.pay),
     ] = None
     write_off_months: Annotated[
         int | None,

@@ -7,13 +7,13 @@ from msgspec import Struct
 from bench.core.errors import check_range
 from bench.core.money import Money
 
-Kind = Literal["monthly", "hourly", "own", "input", "output"]
+PriceKind = Literal["monthly", "hourly", "own", "input", "output"]
 """What a price is for: a server by the month, by the hour or to buy, or a million tokens in or out.
 """
-Origin = Literal["yours", "stated", "list", "placeholder"]
+PriceOrigin = Literal["yours", "stated", "list", "placeholder"]
 """Who gave a price: the user, a run's source, a provider's price list, or Sizeup as a placeholder.
 """
-PER_TOKEN: tuple[Kind, Kind] = ("input", "output")
+PER_TOKEN: tuple[PriceKind, PriceKind] = ("input", "output")
 
 
 class Range(NamedTuple):
@@ -28,7 +28,7 @@ class Range(NamedTuple):
         check_range(self.name, value, self.low, self.high)
 
 
-PRICE_RANGES: dict[Kind, Range] = {
+PRICE_RANGES: dict[PriceKind, Range] = {
     "monthly": Range("The monthly price", 0.01, 10_000_000),
     "hourly": Range("The hourly price", 0.0001, 100_000),
     "own": Range("The purchase price", 1, 100_000_000),
@@ -39,7 +39,7 @@ PRICE_RANGES: dict[Kind, Range] = {
 
 class Price(Struct, frozen=True):
     money: Money
-    origin: Origin = "yours"
+    origin: PriceOrigin = "yours"
     source: str = ""
     """Who states or lists it, and when."""
 
@@ -57,7 +57,7 @@ class Price(Struct, frozen=True):
         }[self.origin]
 
 
-Prices = dict[Kind, Price]
+Prices = dict[PriceKind, Price]
 HOSTED_API = "Hosted API"
 """The key of the hosted API whose prices every budget is compared with."""
 
@@ -68,7 +68,7 @@ class PriceBook(Struct, frozen=True):
     prices: dict[str, Prices] = {}
     scores: dict[str, float] = {}
 
-    def over(self, other: "PriceBook") -> "PriceBook":
+    def merged_over(self, other: "PriceBook") -> "PriceBook":
         """Merges two price books. Where both have a value, this one's is used."""
         keys = other.prices | self.prices
         prices = {key: other.prices.get(key, {}) | self.prices.get(key, {}) for key in keys}

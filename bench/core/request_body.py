@@ -13,7 +13,7 @@ from bench.core.errors import InputError
 
 LIMITS = ("max_tokens", "max_completion_tokens")
 """The two names for the limit on an answer's tokens."""
-OURS = ("model", "stream", "stream_options")
+FIELDS_SET_BY_SIZEUP = ("model", "stream", "stream_options")
 """Sizeup sets these, even in a request that is sent as written."""
 TEMPLATE_FIELDS = "chat_template_kwargs"
 MAX_EXTRA_CHARACTERS = 100_000
@@ -31,7 +31,7 @@ _RESERVED = {
 """The fields that an extra body may not set, each with the reason that the user is given."""
 
 
-def untimeable(body: Mapping[str, Any]) -> str | None:
+def why_untimeable(body: Mapping[str, Any]) -> str | None:
     """Returns why the reply would not be a single answer streamed token by token, or else None."""
     for name in ("n", "best_of"):
         if body.get(name) not in (None, 1):
@@ -78,7 +78,7 @@ def checked_extra(text: str) -> str:
         raise InputError("The extra body has NaN, a huge number or too deep a nesting.") from error
     if name := next((name for name in fields if name in _RESERVED), None):
         raise InputError(f"The extra body cannot set {name}: {_RESERVED[name]}.")
-    if reason := untimeable(fields):
+    if reason := why_untimeable(fields):
         raise InputError(f"The extra body cannot be measured: {reason}.")
     return canonical if fields else ""
 

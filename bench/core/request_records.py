@@ -50,7 +50,7 @@ class Records:
         return Analysis()
 
     @staticmethod
-    def later(count: int, read: Callable[[], "Records"]) -> "Records":
+    def lazy(count: int, read: Callable[[], "Records"]) -> "Records":
         """Returns `count` records that are loaded by `read` only once their values are needed."""
         return _LazyRecords(count, read)
 

@@ -135,20 +135,20 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
         """Returns the warnings of the run and of its steps, without repeats."""
         warnings = list(self.warnings)
         for step in self.steps:
-            warnings += step.told()
+            warnings += step.warnings_to_show()
         if self.setup.settings.spec_method and self.workload.has_generated_words:
             warnings.append(SPECULATING_ON_GENERATED_WORDS)
         return list(dict.fromkeys(warnings))
 
 
-class Extent(NamedTuple):
+class RunSize(NamedTuple):
     """The size of a run: its number of steps, and their total duration if that is known."""
 
     steps: int
     seconds: float | None
 
     @classmethod
-    def of(cls, run: Run) -> "Extent":
+    def of(cls, run: Run) -> "RunSize":
         durations = [step.duration_s for step in run.steps if step.duration_s]
         return cls(len(run.steps), sum(durations) if durations else None)
 

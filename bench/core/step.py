@@ -12,7 +12,7 @@ from bench.core.sla import Metric
 _RANK = re.compile(r"mean|p100|p\d\d?(\.\d+)?")
 
 
-class Sample(Struct, frozen=True, omit_defaults=True):
+class TelemetrySample(Struct, frozen=True, omit_defaults=True):
     """Readings of the GPU and the engine at one moment of a step. A missing one is None."""
 
     at_s: float
@@ -41,7 +41,7 @@ class Telemetry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     mean_waiting: float | None = None
     preemptions: float | None = None
     prefix_cache_hit_rate: float | None = None
-    samples: tuple[Sample, ...] = ()
+    samples: tuple[TelemetrySample, ...] = ()
 
 
 class Thinking(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -125,7 +125,7 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
             and bool((self.records["timed_tokens"] == 0).any())
         )
 
-    def told(self) -> tuple[str, ...]:
+    def warnings_to_show(self) -> tuple[str, ...]:
         """Returns the warnings to show. A step that was set aside gives only the reason why."""
         if self.set_aside == "outage":
             return (f"{self.invalid_reason} That step was set aside, and its load repeated.",)

@@ -27,7 +27,7 @@ NOT_COUNTED = (
 """Measured runs store this sentence, so rewording it would show old runs' warning twice."""
 
 
-def _catalogue_mode(model: str) -> catalogue.Thinking | None:
+def _catalogue_mode(model: str) -> catalogue.ThinkingMode | None:
     """Returns what the catalogue says of the model's thinking, or None if it is not listed."""
     entry = catalogue.find_model(model)
     return entry.thinking if entry else None
@@ -110,7 +110,7 @@ def check(model: str, settings: EngineSettings, workload: Workload | None = None
         )
 
 
-def for_each(
+def settings_for_each_model(
     models: Sequence[str], settings: Sequence[EngineSettings], tokens_for_all: bool
 ) -> list[EngineSettings]:
     """Returns each model's settings, checked.
@@ -161,7 +161,7 @@ def is_uncounted(run: Run) -> bool:
     return run_thinks(run) and share_of(run) is None and not run.workload.as_written
 
 
-def as_costed(run: Run) -> bool | None:
+def default_for_deployment(run: Run) -> bool | None:
     """Tells whether a deployed server should think by default, to match the run's cost.
 
     A model that thinks by default, but whose thinking the run did not count, is served without.
@@ -190,7 +190,7 @@ def with_warning(run: Run) -> Run:
     return replace(run, warnings=(*run.warnings, NOT_COUNTED))
 
 
-def spelt_out(model: str, setup: Setup) -> EngineSettings:
+def with_default_mode(model: str, setup: Setup) -> EngineSettings:
     """Returns the settings with the model's default in place of unset thinking.
 
     An endpoint's are left as they are, since the server may have a default of its own.

@@ -27,12 +27,12 @@ class Peak(NamedTuple):
         return self.rps / self.average_rps
 
 
-def moments(trace: Sequence[TraceRow]) -> Floats:
+def arrival_times(trace: Sequence[TraceRow]) -> Floats:
     """Returns the arrival time of each request, in seconds."""
     return np.fromiter((row.at_s for row in trace), float, len(trace))
 
 
-def has_a_pace(trace: Sequence[TraceRow]) -> bool:
+def has_a_rate(trace: Sequence[TraceRow]) -> bool:
     """Tells whether a trace spans any time, and so has a rate."""
     return len(trace) > 1 and trace[-1].at_s > trace[0].at_s
 
@@ -47,7 +47,7 @@ def busiest(times: Floats, weights: Floats, window_s: float) -> slice:
 
 def peak_of(trace: tuple[TraceRow, ...]) -> Peak:
     """Returns the trace's peak over a minute, or over all of a shorter trace."""
-    times, average = moments(trace), recorded_rate(trace, len(trace))
+    times, average = arrival_times(trace), recorded_rate(trace, len(trace))
     window_s = min(PEAK_WINDOW_S, len(trace) / average)
     rows = busiest(times, np.ones(len(times)), window_s)
     rps = max(average, (rows.stop - rows.start) / window_s)

@@ -7,7 +7,7 @@ measuring both afresh, so that a lucky trial cannot pass for a gain.
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from bench.core.errors import InputError, check_range
 from bench.core.setups import EngineSettings
@@ -95,7 +95,7 @@ class Tuning(Struct, frozen=True, kw_only=True, omit_defaults=True):
     workload: Workload
     sla: Sla
     budget_s: float
-    remit: TuningScope = TuningScope()
+    scope: TuningScope = field(default=TuningScope(), name="remit")  # the name that stores hold
     """What the user allowed it to change."""
     defaults: dict[str, int] = {}
     """The engine's own limits on sequences and on batched tokens."""
@@ -165,9 +165,9 @@ class TuningRole(Struct, frozen=True, omit_defaults=True):
     """The baseline's cautious capacity. With `gain` and `changed`, it tells a link the result."""
 
 
-def trial_places(side: int) -> range:
+def trial_places(index: int) -> range:
     """Returns the indexes under which a job stores one candidate's trials, and then its checks.
 
     The checks begin at offset `MOST_TRIALS`.
     """
-    return range(PLACES_FOR_TRIALS * (side + 1), PLACES_FOR_TRIALS * (side + 2))
+    return range(PLACES_FOR_TRIALS * (index + 1), PLACES_FOR_TRIALS * (index + 2))

@@ -54,7 +54,7 @@ class TraceRow(Struct, frozen=True, array_like=True):
     output_tokens: int
 
 
-class Original(Struct, frozen=True, omit_defaults=True):
+class OriginalRequests(Struct, frozen=True, omit_defaults=True):
     """What an uploaded file holds besides its plain prompts or trace."""
 
     requests: tuple[str, ...] = ()
@@ -74,7 +74,7 @@ class Upload(Struct, frozen=True):
 
     prompts: tuple[Prompt, ...] = ()
     trace: tuple[TraceRow, ...] = ()
-    original: Original | UnsetType = UNSET
+    original: OriginalRequests | UnsetType = UNSET
     """It is left out of the encoding while unset. Any new field must be too, or stored digests
     change.
     """
@@ -298,7 +298,7 @@ def with_upload(
     """
     check_range("Input tokens", input_tokens, 1, MAX_TOKENS)
     check_range("Output tokens", output_tokens, 1, MAX_TOKENS)
-    original, upload = upload.original or Original(), replace(upload, original=UNSET)
+    original, upload = upload.original or OriginalRequests(), replace(upload, original=UNSET)
     # If the upload was prepared once before, these are in its workload instead.
     base = replace(
         base, unsent=original.unsent or base.unsent, file_notes=original.notes or base.file_notes
@@ -315,16 +315,18 @@ def with_upload(
     return from_upload(name, upload, base), upload
 
 
-def _as_written(name: str, original: Original, output_tokens: int | None) -> Original:
+def _as_written(
+    name: str, original: OriginalRequests, output_tokens: int | None
+) -> OriginalRequests:
     if original.obstacle:
         raise InputError(f"{original.obstacle}. So the file cannot be sent as written.")
     if not original.requests:
         raise InputError(f"--as-written needs requests, and {name} has only times and lengths.")
     if output_tokens:
-        return Original(
+        return OriginalRequests(
             tuple(request_body.with_limit(text, output_tokens) for text in original.requests)
         )
-    return Original(original.requests)
+    return OriginalRequests(original.requests)
 
 
 def cap_lengths(upload: Upload, input_tokens: int | None, output_tokens: int | None) -> Upload:

@@ -80,4 +80,6 @@ def _all_cards(plan: DeployPlan) -> str | None:
     if plan.servers == 1 or plan.cpu:
         return hardware.name_of(setup)
     cards, count = hardware.of(setup), plan.servers * plan.gpus
-    return hardware.spelt(cards.card_name, count) if cards and count <= GPUS.high else None
+    return (
+        hardware.with_card_count(cards.card_name, count) if cards and count <= GPUS.high else None
+    )

@@ -11,10 +11,10 @@ from bench.core.setups import Setup
 from bench.deploy import notes
 from bench.deploy.plan import DeployPlan
 from bench.memory.fit import GpuMemory
-from bench.memory.subject import Subject
+from bench.memory.subject import SizedModel
 
 
-def largest_context(plan: DeployPlan, subject: Subject | None) -> int | None:
+def largest_context(plan: DeployPlan, subject: SizedModel | None) -> int | None:
     """Returns the longest context that should fit, or None if that is unknown."""
     if subject is None:
         return None
@@ -27,7 +27,7 @@ def largest_context(plan: DeployPlan, subject: Subject | None) -> int | None:
     memory, lengths = GpuMemory.of(cards.gpu, cards.count), [*range(1024, limit, 1024), limit]
 
     def is_too_long(context: int) -> bool:
-        return not subject.on(memory, replace(setup.settings, max_model_len=context)).fits
+        return not subject.fit_on(memory, replace(setup.settings, max_model_len=context)).fits
 
     fitting = bisect_left(lengths, True, key=is_too_long)
     return lengths[fitting - 1] if fitting else None
@@ -38,12 +38,12 @@ def _measured_cache_tokens(setup: Setup) -> int | None:
     return setup.kv_cache_tokens if setup.command else None
 
 
-def _count_depends_on_context(subject: Subject) -> bool:
+def _count_depends_on_context(subject: SizedModel) -> bool:
     """With windows or recurrent layers, vLLM's count of cached tokens depends on the context."""
     return bool({"windows", "hybrid"} & set(subject.shape.kinds))
 
 
-def check_context(plan: DeployPlan, context: int, subject: Subject | None) -> list[Note]:
+def check_context(plan: DeployPlan, context: int, subject: SizedModel | None) -> list[Note]:
     """Checks that the server will start with this context, and returns what could not be checked.
 
     Raises InputError if it will not start.
@@ -68,7 +68,7 @@ def check_context(plan: DeployPlan, context: int, subject: Subject | None) -> li
     if not (subject and cards and cards.gpu):
         return [*unchecked, notes.RoomForContextUnknown(context)]
     settings = replace(setup.settings, max_model_len=context)
-    if not subject.on(GpuMemory.of(cards.gpu, cards.count), settings).fits:
+    if not subject.fit_on(GpuMemory.of(cards.gpu, cards.count), settings).fits:
         raise TooBigError(
             f"By the memory estimate, {plan.run.model} would not start on {cards.name} with a "
             f"context of {context:,} tokens. `sizeup fit` says what would."

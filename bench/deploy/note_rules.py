@@ -92,7 +92,7 @@ def left_to_do(plan: DeployPlan) -> Iterator[Note]:
         yield notes.NeedsTls(wishes.on_one_host)
     else:
         yield notes.OnlyOnLoopback()
-    costed_thinking = thinking.as_costed(run)
+    costed_thinking = thinking.default_for_deployment(run)
     if costed_thinking is not None and plan.server_thinks is None:
         yield notes.RequestsMustSetThinking(plan.version, costed_thinking)
     if run.workload.extra_body and plan.scored is None:

@@ -201,7 +201,7 @@ class DeployPlan(NamedTuple):
     def server_thinks(self) -> bool | None:
         """The server's default for thinking. None leaves it to the model."""
         return (
-            thinking.as_costed(self.run)
+            thinking.default_for_deployment(self.run)
             if version_at_least(SETS_TEMPLATE_DEFAULTS, self.version)
             else None
         )

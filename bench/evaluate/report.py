@@ -28,7 +28,7 @@ LONGEST_TEXT = 2000
 MOST_CAUSES = 3
 
 
-class Scored(NamedTuple):
+class NamedEvaluation(NamedTuple):
     """An evaluation with its score, and the name that it is shown under."""
 
     name: str
@@ -37,7 +37,7 @@ class Scored(NamedTuple):
     score: Score
 
 
-def with_runs(runs: int, evaluations: int) -> str:
+def count_runs_and_evaluations(runs: int, evaluations: int) -> str:
     """Words what was imported or exported, as in "2 runs and 1 evaluation"."""
     parts = []
     if runs:
@@ -125,7 +125,7 @@ def as_json(scored: Sequence[tuple[Evaluation, Score]]) -> list[dict[str, Any]]:
     return [{"kind": "evaluation"} | evaluation_json(entry) for entry in named(scored)]
 
 
-def named(pairs: Sequence[tuple[Evaluation, Score]]) -> list[Scored]:
+def named(pairs: Sequence[tuple[Evaluation, Score]]) -> list[NamedEvaluation]:
     """Gives each evaluation a distinct name, as for runs, but by endpoint in preference to id."""
     runs = [
         Run(
@@ -137,10 +137,10 @@ def named(pairs: Sequence[tuple[Evaluation, Score]]) -> list[Scored]:
         )
         for evaluation, _ in pairs
     ]
-    return [Scored(name, *pair) for name, pair in zip(names_of(runs), pairs, strict=True)]
+    return [NamedEvaluation(name, *pair) for name, pair in zip(names_of(runs), pairs, strict=True)]
 
 
-def evaluation_json(scored: Scored) -> dict[str, Any]:
+def evaluation_json(scored: NamedEvaluation) -> dict[str, Any]:
     evaluation, score, estimate = scored.evaluation, scored.score, accuracy(scored.score)
     return {
         "id": evaluation.id,
@@ -168,7 +168,7 @@ def evaluation_json(scored: Scored) -> dict[str, Any]:
     }
 
 
-def evaluations_json(scored: Sequence[Scored]) -> dict[str, Any]:
+def evaluations_json(scored: Sequence[NamedEvaluation]) -> dict[str, Any]:
     """Returns the evaluations as JSON, with the first one's accuracy minus each other's."""
     unknown = dict.fromkeys(("value", "low", "high")) | {"only_first": 0, "only_second": 0}
     differences = []
@@ -179,7 +179,7 @@ def evaluations_json(scored: Sequence[Scored]) -> dict[str, Any]:
     return {"evaluations": list(map(evaluation_json, scored)), "differences": differences}
 
 
-def section(scored: Sequence[Scored]) -> Section:
+def section(scored: Sequence[NamedEvaluation]) -> Section:
     """Returns a table of the models' accuracies, and sentences comparing the first to the rest."""
     first, *others = scored
     rows = [

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from bench.core import request_body, thinking
 from bench.core.errors import EngineError
 from bench.core.job_order import JobOrder
-from bench.core.workload import Original, Upload
+from bench.core.workload import OriginalRequests, Upload
 from bench.evaluate.client import RetryingClient
 from bench.evaluate.phrasing import ChatRequest, Phrasing
 from bench.evaluate.task_requests import room_if_seen_thinking, room_to_think
@@ -61,4 +61,4 @@ def as_scored(
             for _ in client.ask(trial):
                 pass
         bodies = [client.first_body(each) for each in requests]
-    return replace(upload, original=Original(tuple(map(request_body.as_text, bodies))))
+    return replace(upload, original=OriginalRequests(tuple(map(request_body.as_text, bodies))))

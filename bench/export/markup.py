@@ -35,7 +35,7 @@ def render_macro(name: str, *arguments: Any) -> str:
     return f'<div class="su">{macro(*arguments)}</div>'
 
 
-def standalone(*parts: tuple[Any, ...]) -> str:
+def notebook_html(*parts: tuple[Any, ...]) -> str:
     """Renders macros with their stylesheet, for a notebook.
 
     Each part is a macro's name followed by its arguments.

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from bench.compare.snapshot import Snapshot
-from bench.core.document import Card, Figure, Table
+from bench.core.document import Figure, FigureCard, Table
 from bench.report.run_json import plain
 
 _MARKDOWN_SYNTAX = re.compile(
@@ -40,7 +40,7 @@ def _markdown_table(table: Table) -> str:
     )
 
 
-def _cards_table(cards: list[Card]) -> Table:
+def _cards_table(cards: list[FigureCard]) -> Table:
     """Lines the cards' figures up by label, since candidates need not have the same ones."""
 
     def cell(figure: Figure | None) -> str:

@@ -14,9 +14,9 @@ from bench.compare import cost
 from bench.compare.assessment import Assessment
 from bench.compare.cost import per_1000_correct
 from bench.compare.snapshot import Snapshot
-from bench.core.assumptions import CAPACITY_RANGE, RANGES, WAYS, Assumptions
+from bench.core.assumptions import CAPACITY_RANGE, PAYMENT_METHODS, RANGES, Assumptions
 from bench.core.money import SYMBOLS, Money
-from bench.core.prices import HOSTED_API, PER_TOKEN, PRICE_RANGES, Kind, Price, Range
+from bench.core.prices import HOSTED_API, PER_TOKEN, PRICE_RANGES, Price, PriceKind, Range
 from bench.evaluate import accuracy_wording
 from bench.export.cheapest_formula import CandidateCost, cheapest_sentence
 from bench.export.sheet import LINE_LENGTH, UNKNOWN, BudgetSheet
@@ -35,7 +35,7 @@ MONTHS = 12
 HOW_TO = "Change the yellow cells. The line at the top follows them, and weighs monthly cost alone."
 BY_THE_TOKEN = "{api_in}*{input}+{api_out}*{output}"
 """An API's price for a million requests."""
-PRICE_LABELS: dict[Kind, str] = {
+PRICE_LABELS: dict[PriceKind, str] = {
     "monthly": "Monthly rent of a server",
     "hourly": "Hourly rent of a server",
     "own": "Purchase price of a server",
@@ -152,19 +152,21 @@ def _fleet_inputs(sheet: BudgetSheet, assumptions: Assumptions) -> None:
     _assumption_row(sheet, "growth", "Growth a month (%)", "growth_pct", assumptions)
     _assumption_row(sheet, "use", "Target utilisation", "utilisation", assumptions)
     _assumption_row(sheet, "spares", "Spare servers", "spares", assumptions)
-    sheet.choice("way", "Way to pay", list(WAYS), assumptions.pay)
+    sheet.choice("way", "Way to pay", list(PAYMENT_METHODS), assumptions.pay)
     _assumption_row(sheet, "months", "Write-off period (months)", "write_off_months", assumptions)
-    kwh = assumptions.shown(Money(assumptions.electricity_price, assumptions.electricity_currency))
+    kwh = assumptions.in_result_currency(
+        Money(assumptions.electricity_price, assumptions.electricity_currency)
+    )
     sheet.numbers("kwh", "Price of a kWh", RANGES["electricity_price"], kwh)
     _assumption_row(sheet, "host", "Host power (W)", "host_watts", assumptions)
     _assumption_row(sheet, "overhead", "Overhead (%)", "overhead_pct", assumptions)
 
 
 def _price_row(
-    sheet: BudgetSheet, kind: Kind, prices: Sequence[Price | None], assumptions: Assumptions
+    sheet: BudgetSheet, kind: PriceKind, prices: Sequence[Price | None], assumptions: Assumptions
 ) -> None:
     """Adds a row of prices, with their sources unless all are the user's own."""
-    amounts = (assumptions.shown(price.money) if price else None for price in prices)
+    amounts = (assumptions.in_result_currency(price.money) if price else None for price in prices)
     sourced = any(price and price.origin != "yours" for price in prices)
     sources = [price.basis() if price else "" for price in prices] if sourced else []
     sheet.numbers(kind, PRICE_LABELS[kind], PRICE_RANGES[kind], *amounts, sources=sources)
@@ -183,7 +185,7 @@ def _server_inputs(
     sheet.heading("Each model", *(candidate.name for candidate in candidates))
     capacities = (candidate.capacity.for_budget or None for candidate in candidates)
     sheet.numbers("capacity", "Capacity for the budget (req/s)", CAPACITY_RANGE, *capacities)
-    for way in WAYS:
+    for way in PAYMENT_METHODS:
         _price_row(
             sheet,
             way,
@@ -228,7 +230,9 @@ def _hosted_api_rows(
     amounts = (assumptions.api_input_price, assumptions.api_output_price)
     for end, kind, amount in zip(("in", "out"), PER_TOKEN, amounts, strict=True):
         price = (
-            None if amount is None else assumptions.shown(Money(amount, assumptions.api_currency))
+            None
+            if amount is None
+            else assumptions.in_result_currency(Money(amount, assumptions.api_currency))
         )
         label, source = f"API price per million tokens {end}", [assumptions.api_basis]
         sheet.numbers(f"hosted_{end}", label, PRICE_RANGES[kind], price, sources=source)
@@ -270,7 +274,7 @@ def _candidate_costs(
     for index, candidate in enumerate(servers):
         tests = [
             f'AND({sheet.cells["way"][0]}="{way}",{sheet.inputs[way][index].unchanged})'
-            for way in WAYS
+            for way in PAYMENT_METHODS
             if (price := cost.price_of(candidate, assumptions, way)) and price.is_placeholder
         ]
         entries.append(entry(candidate, sheet.cells["bill"][index], tests))
@@ -395,11 +399,19 @@ def _result_rows(
         *(cost.server_month(candidate, assumptions, "own") for candidate in candidates),
     )
     sheet.formula(
-        "by_month", WAYS["monthly"], "{servers}*{monthly}", "money", *monthly_costs("monthly")
+        "by_month",
+        PAYMENT_METHODS["monthly"],
+        "{servers}*{monthly}",
+        "money",
+        *monthly_costs("monthly"),
     )
     by_the_hour = f"{{hourly}}*{hours}*{average_servers.replace('PEAK', '{peak}')}"
-    sheet.formula("by_hour", WAYS["hourly"], by_the_hour, "money", *monthly_costs("hourly"))
-    sheet.formula("by_owning", WAYS["own"], "{servers}*{owned}", "money", *monthly_costs("own"))
+    sheet.formula(
+        "by_hour", PAYMENT_METHODS["hourly"], by_the_hour, "money", *monthly_costs("hourly")
+    )
+    sheet.formula(
+        "by_owning", PAYMENT_METHODS["own"], "{servers}*{owned}", "money", *monthly_costs("own")
+    )
     api = _a_month_of("{mean_in}*{hosted_in}+{mean_out}*{hosted_out}")
     sheet.formula("hosted", HOSTED_API, api, "money", *[hosted_api_monthly] * len(candidates))
     sheet.formula(

@@ -93,5 +93,5 @@ def why_not_runnable(order: JobOrder) -> str | None:
     judge = order.task.scoring.judge if order.task else None
     if judge and _ENDPOINT.search(judge.endpoint):
         return "The judge's endpoint was left out of the task's bundle. Give its real URL."
-    places = (name for side in order.sides for name in (side.endpoint, side.model))
+    places = (name for spec in order.candidates for name in (spec.endpoint, spec.model))
     return why_unreachable(*places, order.workload.extra_body)

@@ -91,7 +91,7 @@ def find_config(name: str) -> Config:
     return _find(name, _config_on_hub).config
 
 
-def find_described(name: str) -> tuple[Config, Tensors]:
+def find_config_and_tensors(name: str) -> tuple[Config, Tensors]:
     """Returns a model's config and its tensors' headers, from the disk or else from the hub.
 
     The tensors are empty if their headers cannot be read.

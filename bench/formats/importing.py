@@ -15,7 +15,7 @@ from bench.core.tuning import Tuning
 from bench.core.workload import MAX_TOKENS, Upload, Workload
 from bench.formats import bundle
 from bench.formats.logs import detect, harness, inspect_ai
-from bench.formats.logs.log import Log, to_whole
+from bench.formats.logs.log import Log, to_evaluation
 from bench.formats.results import grouping, repeats, sweeps
 from bench.formats.results.detect import TOOLS, read_results
 from bench.formats.results.reading import Reading, text
@@ -38,14 +38,14 @@ class File(NamedTuple):
     """Whether it came among other files, and so is skipped if it is not a result."""
 
 
-class Unread(NamedTuple):
+class UnreadableFile(NamedTuple):
     """A file in a folder that could not be opened."""
 
     name: str
     cause: str
 
 
-class Names(NamedTuple):
+class SweepNames(NamedTuple):
     """The model, GPU and workload that a sweep is imported under."""
 
     model: str
@@ -54,7 +54,7 @@ class Names(NamedTuple):
 
 
 @dataclass
-class Understood:
+class ImportContents:
     """Everything that was read from a set of files, and the files that were skipped."""
 
     sweeps: list[list[Reading]] = field(default_factory=list)
@@ -77,7 +77,7 @@ class Understood:
             self.causes[name] = cause if name in cause else f"{name}: {cause}"
 
 
-def files_under(paths: Sequence[Path]) -> Iterator[File | Unread]:
+def files_under(paths: Sequence[Path]) -> Iterator[File | UnreadableFile]:
     """Yields the given files, and those in the given folders that could hold results."""
     for path in paths:
         if not path.is_dir():
@@ -98,18 +98,18 @@ def files_under(paths: Sequence[Path]) -> Iterator[File | Unread]:
             try:
                 yield File(str(child), read_file(child), optional=True)
             except InputError as error:
-                yield Unread(str(child), str(error))
+                yield UnreadableFile(str(child), str(error))
 
 
-def understand(files: Iterable[File | Unread]) -> Understood:
+def read_files(files: Iterable[File | UnreadableFile]) -> ImportContents:
     """Reads each file with the reader that fits it, and groups the results into sweeps.
 
     An optional file that cannot be read is skipped. Any other raises an `InputError`, as does
     finding no result at all.
     """
-    contents, readings = Understood(), []
+    contents, readings = ImportContents(), []
     for file in files:
-        if isinstance(file, Unread):
+        if isinstance(file, UnreadableFile):
             contents.skip(*file)
             continue
         if file.optional:
@@ -138,7 +138,7 @@ def understand(files: Iterable[File | Unread]) -> Understood:
     return contents
 
 
-def _name_models(contents: Understood) -> None:
+def _name_models(contents: ImportContents) -> None:
     """Gives each log of lm-evaluation-harness the model that its results file names."""
     summaries = {harness.run_of(name): summary for name, summary in contents.summaries.items()}
 
@@ -157,7 +157,7 @@ def _name_models(contents: Understood) -> None:
             )
 
 
-def _read(file: File, contents: Understood) -> list[Reading]:
+def _read(file: File, contents: ImportContents) -> list[Reading]:
     """Returns a file's readings. A bundle or an evaluation log is added to `contents` instead."""
     if bundle.is_bundle(file.data):
         opened = bundle.read_bundle(file.name, file.data)
@@ -180,8 +180,8 @@ def _read(file: File, contents: Understood) -> list[Reading]:
     raise InputError(f"{file.name} is not a result{advice}.")
 
 
-def complete(
-    contents: Understood,
+def runs_of(
+    contents: ImportContents,
     model: str | None,
     gpu: str | None,
     workload: str | None = None,
@@ -207,7 +207,7 @@ def complete(
         first = sweep[0]
         if name := resolve("model", model, first):
             others = resolve("gpu", gpu, first), resolve("dataset", workload, first)
-            named.append((sweep, Names(name, *others)))
+            named.append((sweep, SweepNames(name, *others)))
             continue
         for file in dict.fromkeys(reading.file for reading in sweep):
             cause = f"{file} does not name its model. Give it with --model."
@@ -222,7 +222,7 @@ def complete(
     return list({run.id: run for run in (*to_runs(named, stored), *contents.bundled)}.values())
 
 
-def evaluations_of(contents: Understood, model: str | None) -> list[EvaluationWithAnswers]:
+def evaluations_of(contents: ImportContents, model: str | None) -> list[EvaluationWithAnswers]:
     """Returns the evaluations in these files' logs and bundles.
 
     `model` fills gaps. It also replaces the logs' own, if they all name the same one.
@@ -236,13 +236,13 @@ def evaluations_of(contents: Understood, model: str | None) -> list[EvaluationWi
                 f"{log.file} does not name its model. Give it with --model, or keep the results "
                 "file beside it."
             )
-        evaluations.append(to_whole(log, name))
+        evaluations.append(to_evaluation(log, name))
     evaluations += contents.evaluations
     return list({answered.evaluation.id: answered for answered in evaluations}.values())
 
 
 def to_runs(
-    named: Sequence[tuple[Sequence[Reading], Names]], stored: Sequence[Workload] = ()
+    named: Sequence[tuple[Sequence[Reading], SweepNames]], stored: Sequence[Workload] = ()
 ) -> list[Run]:
     """Returns a run for each named sweep.
 

@@ -22,7 +22,7 @@ OTHER_HOSTS = {"https://api.together.ai": "https://api.together.xyz"}
 """A provider's address that the table lacks, with the one that it has."""
 
 
-class Listed(NamedTuple):
+class ListedModel(NamedTuple):
     """A hosted model and its list prices."""
 
     name: str
@@ -36,7 +36,7 @@ def _table() -> Any:
     return get_snapshot()
 
 
-def _listed(provider: Any, model: Any) -> Listed | None:
+def _listed(provider: Any, model: Any) -> ListedModel | None:
     """Returns a model's prices today, or None unless it is priced by input and output tokens."""
     today, release = model.get_prices(datetime.now(UTC)), version("genai-prices")
     name = f"{provider.id}/{model.id}"
@@ -46,11 +46,11 @@ def _listed(provider: Any, model: Any) -> Listed | None:
     if amounts[0] is None or not amounts[1]:
         return None
     price_in, price_out = (Price(Money(float(price), "USD"), "list", source) for price in amounts)
-    return Listed(name, {"input": price_in, "output": price_out})
+    return ListedModel(name, {"input": price_in, "output": price_out})
 
 
 @cache
-def everything() -> dict[str, Listed]:
+def all_listed() -> dict[str, ListedModel]:
     """Returns every priced model that is not deprecated, by provider/model."""
     pairs = ((provider, model) for provider in _table().providers for model in provider.models)
     entries = (_listed(provider, model) for provider, model in pairs if not model.deprecated)
@@ -58,7 +58,7 @@ def everything() -> dict[str, Listed]:
 
 
 @cache
-def find(name: str) -> Listed:
+def find(name: str) -> ListedModel:
     """Looks up a model by provider/model, or by its name alone where that implies its provider.
 
     For an unknown name it raises an `InputError` that suggests close ones.
@@ -70,9 +70,9 @@ def find(name: str) -> Listed:
             provider_and_model = _table().find_provider_model(model_ref, None, provider_id, None)
             if model_ref and (listed := _listed(*provider_and_model)):
                 return listed
-    containing = [known for known in everything() if name.lower() in known.lower()]
+    containing = [known for known in all_listed() if name.lower() in known.lower()]
     shortest = sorted(containing, key=len)[:5]
-    close = shortest or difflib.get_close_matches(name[:100], everything(), 3)
+    close = shortest or difflib.get_close_matches(name[:100], all_listed(), 3)
     hint = f" Did you mean {', '.join(PREFIX + known for known in close)}?" if close else ""
     raise InputError(f"No list price is known for {name[:100]!r}.{hint}")
 
@@ -82,7 +82,7 @@ def names_an_api(name: str) -> bool:
     return name.lower().startswith(PREFIX)
 
 
-def named(name: str) -> Listed:
+def named(name: str) -> ListedModel:
     """Looks up a model by a name of the form api:NAME."""
     return find(name[len(PREFIX) :])
 
@@ -92,7 +92,7 @@ def without_routing(model: str) -> str:
     return model.rpartition(":")[0] if model.endswith((FASTEST, CHEAPEST)) else model
 
 
-def at_endpoint(url: str, model: str) -> Listed | None:
+def at_endpoint(url: str, model: str) -> ListedModel | None:
     """Looks up a model's list price, but only where the address is a provider's own."""
     if not url.startswith("https://"):
         return None

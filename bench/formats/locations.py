@@ -70,7 +70,7 @@ class Scrubber:
             label=self.sentence(run.label, known),
         )
 
-    def whole(self, answered: EvaluationWithAnswers) -> EvaluationWithAnswers:
+    def evaluation(self, answered: EvaluationWithAnswers) -> EvaluationWithAnswers:
         """Scrubs an evaluation. Its items and answers are the user's own text, and are kept."""
         evaluation, task = answered.evaluation, answered.evaluation.task
         known = names_in(evaluation.model, evaluation.setup)

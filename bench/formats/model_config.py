@@ -8,17 +8,17 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from bench.core.errors import InputError
-from bench.core.model_layers import Attention, Group, Latent, Recurrent
+from bench.core.model_layers import Attention, Latent, LayerGroup, Recurrent
 from bench.core.model_shape import Shape
 from bench.formats.architectures import UNDERSTOOD, layers_of
 from bench.formats.config_values import Config, NotUnderstoodError, number, part, size
-from bench.formats.multimodal import unwrapped
+from bench.formats.multimodal import language_model_of
 from bench.formats.text import decode, json_items, read_file
 
 SIDE_FILE = "hf_quant_config.json"
 MAX_CONFIG_BYTES = 5_000_000
 
-AnyGroup = TypeVar("AnyGroup", bound=Group)
+AnyGroup = TypeVar("AnyGroup", bound=LayerGroup)
 
 
 def read_config(name: str, data: bytes) -> Config:
@@ -52,7 +52,7 @@ def shape_of(name: str, config: Config) -> Shape:
 
 
 def _shape(config: Config) -> Shape:
-    model_type, text_config, encoder_parameters, image_tokens = unwrapped(config)
+    model_type, text_config, encoder_parameters, image_tokens = language_model_of(config)
     layers = layers_of(model_type, text_config)
     mixers = _grouped(layer.mixer for layer in layers if layer.mixer)
     mlps = _grouped(mlp for layer in layers for mlp in layer.mlps.values())

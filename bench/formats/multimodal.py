@@ -37,7 +37,7 @@ def _model_type(config: Config) -> str:
     return str(config.get("model_type") or first.removesuffix("ForCausalLM")).lower()
 
 
-def unwrapped(config: Config) -> Unwrapped:
+def language_model_of(config: Config) -> Unwrapped:
     """Returns the language model in a config. A text-only config is returned as it is."""
     outer_type = _model_type(config)
     if outer_type not in _TEXT_MODEL_TYPES:

@@ -231,7 +231,7 @@ def _parameters(
             parameters |= _parameters(value, [], is_complete_request or key == "extra_body")
         elif (is_complete_request or key in _PARAMETERS) and header_key(key) not in used:
             parameters[key] = value
-    excluded = (*request_body.OURS, *request_body.LIMITS, "messages", "prompt")
+    excluded = (*request_body.FIELDS_SET_BY_SIZEUP, *request_body.LIMITS, "messages", "prompt")
     return {key: value for key, value in parameters.items() if key not in excluded}
 
 
@@ -248,7 +248,7 @@ def _limits(where: str, request: dict[str, Any]) -> dict[str, int]:
 
 def _save_as_written(where: str, row: PromptRow, request: dict[str, Any]) -> None:
     """Saves the request's JSON on the row, and notes anything that stops it from being sent."""
-    if reason := request_body.untimeable(request):
+    if reason := request_body.why_untimeable(request):
         row.obstacle = f"{where}: {reason}"
     try:
         row.written = request_body.as_text(request)

@@ -6,13 +6,17 @@ from typing import Any
 import msgspec
 from msgspec.structs import fields, replace
 
-from bench.core.assumptions import CAPACITY_RANGE, QUALITY_RANGE, Assumptions, Way
+from bench.core.assumptions import CAPACITY_RANGE, QUALITY_RANGE, Assumptions, PaymentMethod
 from bench.core.errors import InputError
 from bench.core.money import Currency, Money
 from bench.core.prices import PRICE_RANGES, Price, Prices, Range
 from bench.core.sla import parse_sla
 
-PRICE_FIELDS: dict[Way, str] = {"monthly": "price", "hourly": "hourly_price", "own": "purchase"}
+PRICE_FIELDS: dict[PaymentMethod, str] = {
+    "monthly": "price",
+    "hourly": "hourly_price",
+    "own": "purchase",
+}
 PLACE_FIELDS = (*PRICE_FIELDS.values(), "quality", "currency")
 """The parameters that a URL can give one candidate. Each takes its letter, as in `price_a`."""
 _NOT_IN_QUERY = ("hourly_requests", "profile_detail", "api_basis")
@@ -112,7 +116,7 @@ def values_to_query(
     currency = next((money.currency for money in money_by_field.values()), assumptions.currency)
     for field, money in money_by_field.items():
         query[f"{field}_{place}"] = _text(
-            float(replace(assumptions, currency=currency).shown(money))
+            float(replace(assumptions, currency=currency).in_result_currency(money))
         )
     if money_by_field:
         query[f"currency_{place}"] = currency

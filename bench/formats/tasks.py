@@ -31,7 +31,7 @@ GUESS_COLUMNS = Columns()
 
 
 @dataclass(frozen=True)
-class ReadTask:
+class ParsedTask:
     """A task as it was read from a file, with the file's headers and the columns that were used."""
 
     task: Task
@@ -41,7 +41,7 @@ class ReadTask:
     headers: tuple[str, ...] = ()
 
 
-def read_task(name: str, data: bytes, columns: Columns = GUESS_COLUMNS) -> ReadTask:
+def read_task(name: str, data: bytes, columns: Columns = GUESS_COLUMNS) -> ParsedTask:
     """Reads a task's items, guesses how to score them, and notes anything doubtful in the file.
 
     A column that `columns` does not name is guessed from the headers.
@@ -116,7 +116,7 @@ def read_task(name: str, data: bytes, columns: Columns = GUESS_COLUMNS) -> ReadT
         expected_column=saved_columns.expected,
         notes=tuple(notes),
     )
-    return ReadTask(task, items, used, headers)
+    return ParsedTask(task, items, used, headers)
 
 
 def _would_be_guessed(
@@ -211,7 +211,9 @@ def _split_closing_answer(where: str, request: dict[str, Any]) -> tuple[dict[str
     user_contents = [turn.get("content") for turn in turns if turn["role"] == "user"]
     if not any(user_contents) or None in user_contents:
         return None, closing
-    fields = {key: value for key, value in request.items() if key not in request_body.OURS}
+    fields = {
+        key: value for key, value in request.items() if key not in request_body.FIELDS_SET_BY_SIZEUP
+    }
     return fields | {"messages": turns}, closing
 
 
@@ -237,7 +239,7 @@ def _request_json(
     if isinstance(fields.get("extra_body"), dict):
         fields |= fields.pop("extra_body")
     request = fields | request | {"messages": opening + request["messages"]}
-    if reason := request_body.untimeable(request):
+    if reason := request_body.why_untimeable(request):
         raise InputError(f"{where}: {reason}.")
     try:
         return request_body.as_text(request)

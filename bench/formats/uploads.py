@@ -7,7 +7,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from bench.core.errors import InputError
-from bench.core.workload import USUAL_ANSWER_TOKENS, Original, TraceRow, Upload
+from bench.core.workload import USUAL_ANSWER_TOKENS, OriginalRequests, TraceRow, Upload
 from bench.formats import prompts, traces
 from bench.formats.prompts import PromptRow
 from bench.formats.table import read_table
@@ -17,7 +17,7 @@ from bench.wording import some_names
 Items = Sequence[tuple[str, Any]]
 
 
-def read_whole(name: str, data: bytes) -> Upload:
+def read_with_original(name: str, data: bytes) -> Upload:
     """Reads an upload with its `original`: the requests as written, and notes about the file."""
     text = decode(name, data)
     return _from_json(name, _items(name, text)) if looks_like_json(text) else _from_csv(name, text)
@@ -25,7 +25,7 @@ def read_whole(name: str, data: bytes) -> Upload:
 
 def read_upload(name: str, data: bytes) -> Upload:
     """Reads only an upload's plain prompts and its trace."""
-    return replace(read_whole(name, data), original=UNSET)
+    return replace(read_with_original(name, data), original=UNSET)
 
 
 def read_trace(name: str, data: bytes) -> Upload:
@@ -36,7 +36,7 @@ def read_trace(name: str, data: bytes) -> Upload:
     else:
         trace = traces.trace_from_csv(name, text)
     if not trace:
-        read_whole(name, data)  # raises a better error if the file holds no prompts either
+        read_with_original(name, data)  # raises a better error if the file holds no prompts either
         raise InputError(f"{name} holds prompts. A trace has a time and two lengths on each row.")
     return Upload(trace=trace)
 
@@ -90,7 +90,7 @@ def _trace_upload(
 ) -> Upload:
     used = {*traces.used_headers(headers), *read}
     notes = _unused_note([header for header in headers if header not in used])
-    return Upload(trace=trace, original=Original(notes=notes) if notes else UNSET)
+    return Upload(trace=trace, original=OriginalRequests(notes=notes) if notes else UNSET)
 
 
 def _log_upload(
@@ -118,7 +118,7 @@ def _prompts_upload(name: str, rows: list[PromptRow]) -> Upload:
     notes += tuple(_distinct(note for row in rows for note in row.notes))
     if skipped := len(rows) - len(with_prompt):
         notes += (f"Skipped, with no message from the user: {skipped:,} of {len(rows):,} rows.",)
-    original = Original(
+    original = OriginalRequests(
         requests=tuple(row.written for row in with_prompt),
         unsent=tuple(_distinct(loss for row in with_prompt for loss in row.unsent)),
         notes=notes,

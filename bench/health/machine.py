@@ -28,7 +28,7 @@ from bench.store.integrity import first_fault
 TWO_MODELS_GIB = 15
 
 
-def examine(store: Path) -> list[Finding]:
+def check_machine(store: Path) -> list[Finding]:
     """Runs every check that applies to this machine."""
     cards = gpu.visible_cards()
     engine_findings = [
@@ -42,7 +42,7 @@ def examine(store: Path) -> list[Finding]:
     return [*engine_findings, _check_hub_token(), _check_disk(store), _check_store(store)]
 
 
-def _check_gpu(cards: list[gpu.Card]) -> Finding:
+def _check_gpu(cards: list[gpu.DetectedCard]) -> Finding:
     if not cards:
         hidden = os.environ.get("CUDA_VISIBLE_DEVICES") is not None
         fix = "Unset CUDA_VISIBLE_DEVICES, or name a card in it." if hidden else "Check nvidia-smi."
@@ -56,7 +56,7 @@ def _check_gpu(cards: list[gpu.Card]) -> Finding:
     return Finding("GPU", "note" if busy else "ok", detail, busy or "")
 
 
-def _check_driver(cards: list[gpu.Card]) -> Finding:
+def _check_driver(cards: list[gpu.DetectedCard]) -> Finding:
     version = cards[0].driver if cards else None
     fix = f"Install NVIDIA's driver, version {MIN_DRIVER} or later."
     if fault := gpu.driver_fault():
@@ -72,7 +72,7 @@ def _check_driver(cards: list[gpu.Card]) -> Finding:
     return Finding("Driver", "note" if own_engine else "problem", detail, fix)
 
 
-def _check_engine(cards: list[gpu.Card]) -> Finding:
+def _check_engine(cards: list[gpu.DetectedCard]) -> Finding:
     try:
         executable = find_vllm()
     except EngineError as error:
@@ -89,7 +89,7 @@ def _check_engine(cards: list[gpu.Card]) -> Finding:
     return Finding("Engine", "ok", f"vLLM {version}, at {executable}")
 
 
-def _check_compilers(cards: list[gpu.Card]) -> list[Finding]:
+def _check_compilers(cards: list[gpu.DetectedCard]) -> list[Finding]:
     """Checks the C compiler and nvcc, which the engine needs only when it runs on a GPU."""
     if not cards:
         return []

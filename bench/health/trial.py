@@ -29,7 +29,7 @@ REPORT_IT = "Please report this, with the engine log and the output of `sizeup d
 def trial_order(model: str | None, has_gpu: bool) -> JobOrder:
     """Returns the order for the trial: one short step, on a small model unless one is named."""
     return JobOrder(
-        sides=(CandidateSpec(model=model or SMALL_MODEL),),
+        candidates=(CandidateSpec(model=model or SMALL_MODEL),),
         workload=catalogue.workloads()["api" if has_gpu else "short"],
         seed=1,
         step=GPU_STEP if has_gpu else CPU_STEP,
@@ -41,7 +41,7 @@ def _pass_or_fail(subject: str, passed: bool, detail: str, fix: str) -> Finding:
     return Finding(subject, "ok" if passed else "problem", detail, "" if passed else fix)
 
 
-def judge_trial(run: Run, log: str, left_behind_gib: float | None) -> Iterator[Finding]:
+def check_trial(run: Run, log: str, left_behind_gib: float | None) -> Iterator[Finding]:
     """Checks the trial's load, metrics, telemetry, cooling and memory.
 
     `log` is the engine's log. `left_behind_gib` is how much more GPU memory is in use after the
@@ -105,7 +105,7 @@ def _check_memory_fit(run: Run, log: str) -> Iterator[Finding]:
         subject = find_subject(run.setup.checkpoint or run.model, settings.precision)
         if "--kv-cache-dtype" in run.setup.command:
             subject = replace(subject, kv_bits=16)
-        fit = subject.on(GpuMemory(cards[0].name, memory_gib), settings)
+        fit = subject.fit_on(GpuMemory(cards[0].name, memory_gib), settings)
     except SizeupError as error:
         yield Finding("Memory fit", "note", "Not checked.", str(error))
         return

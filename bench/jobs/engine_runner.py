@@ -26,7 +26,7 @@ class EngineRunner(Protocol):
     """Starts an engine when one is first needed, and shares it between calls until `stop`."""
 
     def prepare(
-        self, side: CandidateSpec, workload: Workload, share: float | None, room: int | None
+        self, spec: CandidateSpec, workload: Workload, share: float | None, room: int | None
     ) -> Launch:
         """Checks that the candidate can run here, and says how it would be started.
 
@@ -61,9 +61,9 @@ class LocalEngineRunner:
         self._server = Server(context)
 
     def prepare(
-        self, side: CandidateSpec, workload: Workload, share: float | None, room: int | None
+        self, spec: CandidateSpec, workload: Workload, share: float | None, room: int | None
     ) -> Launch:
-        return prepare(side, workload, share, self.context.credentials, room)
+        return prepare(spec, workload, share, self.context.credentials, room)
 
     def measure(
         self,

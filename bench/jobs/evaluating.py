@@ -31,8 +31,8 @@ from bench.store.transaction import writing
 def reply_cache(db: Database, only_in: str | None = None) -> ReplyCache:
     """Returns the store's cache of replies. `only_in` narrows it to one evaluation's."""
     return ReplyCache(
-        partial(evaluations.kept_reply, db, only_in=only_in),
-        partial(evaluations.kept_judgement, db, only_in=only_in),
+        partial(evaluations.cached_reply, db, only_in=only_in),
+        partial(evaluations.cached_judgement, db, only_in=only_in),
     )
 
 
@@ -47,7 +47,7 @@ def new_evaluation(model: str, setup: Setup, task: Task) -> Evaluation:
     )
 
 
-def evaluate_side(
+def evaluate_candidate(
     db: Database,
     job: Job,
     index: int,
@@ -69,7 +69,7 @@ def evaluate_side(
     if not (order.asks_again or begun_id):
         for stored in alike:
             if _is_reusable(db, stored, requests):
-                evaluations.give_to_job(db, stored.id, job.id, index)
+                evaluations.link_to_job(db, stored.id, job.id, index)
                 return task.count
     # Answers from files that have changed since the job began are not pooled with new ones.
     resumed = next((stored for stored in alike if stored.id == begun_id), None)
@@ -81,7 +81,7 @@ def evaluate_side(
         if begun_id and begun_id != evaluation.id:
             evaluations.abandon_evaluation(db, begun_id)
         evaluations.save_evaluation(db, evaluation)
-        evaluations.give_to_job(db, evaluation.id, job.id, index)
+        evaluations.link_to_job(db, evaluation.id, job.id, index)
     evaluation_context = EvaluationContext(
         ask=partial(runner.ask, launch),
         kept=reply_cache(db, evaluation.id if order.asks_again else None),
@@ -112,7 +112,7 @@ def _of_same_answerer(db: Database, launch: Launch) -> list[Evaluation]:
     """Lists the evaluations of the same files, or the same endpoint, and thinking mode."""
 
     def identity(model: str, setup: Setup) -> object:
-        return model, answer_identity(setup), thinking.spelt_out(model, setup).thinking
+        return model, answer_identity(setup), thinking.with_default_mode(model, setup).thinking
 
     wanted = identity(launch.model, launch.setup)
     return [each for each in _own_evaluations(db) if identity(each.model, each.setup) == wanted]
@@ -136,28 +136,28 @@ def _is_reusable(db: Database, stored: Evaluation, requests: TaskRequests) -> bo
 
 
 def launch_as_last_time(
-    db: Database, side: CandidateSpec, task: Task, items: Sequence[Item]
+    db: Database, spec: CandidateSpec, task: Task, items: Sequence[Item]
 ) -> Launch | None:
     """Returns the launch of a candidate's last evaluation, if all its answers are stored.
 
     This lets a candidate be marked afresh while its server cannot be reached.
     """
-    model, precision = catalogue.display_name(side.model), side.settings.precision
-    if side.endpoint:
-        place = parse_address(side.endpoint).url
+    model, precision = catalogue.display_name(spec.model), spec.settings.precision
+    if spec.endpoint:
+        place = parse_address(spec.endpoint).url
     else:
-        place, precision = catalogue.choose_checkpoint(side.model, precision)
+        place, precision = catalogue.choose_checkpoint(spec.model, precision)
     for stored in _own_evaluations(db):
         setup = stored.setup
         if stored.model != model or (setup.endpoint or setup.checkpoint) != place:
             continue
         # A checkpoint's files set its precision, unless it was narrowed to FP8 on loading.
-        is_implied = not (precision or side.endpoint or setup.settings.precision == "fp8")
+        is_implied = not (precision or spec.endpoint or setup.settings.precision == "fp8")
         if setup.settings.precision != precision and not is_implied:
             continue
-        setup = replace(setup, settings=replace(setup.settings, thinking=side.settings.thinking))
+        setup = replace(setup, settings=replace(setup.settings, thinking=spec.settings.thinking))
         requests = TaskRequests(task, items, stored.model, setup)
-        if all(evaluations.kept_reply(db, requests.digest(item)) for item in requests.items):
+        if all(evaluations.cached_reply(db, requests.digest(item)) for item in requests.items):
             return Launch(stored.model, setup.served_name or stored.model, setup)
         return None
     return None

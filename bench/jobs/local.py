@@ -14,12 +14,12 @@ from bench.measure.preflight import Launch
 
 def on_this_machine(db: Database, running: RunningJob, indexes: Sequence[int]) -> None:
     """Runs the job's candidates with these indexes. One that fails does not stop the rest."""
-    status, sides = running.status, running.order.sides
+    status, specs = running.status, running.order.candidates
     share, launches = _memory_share(db, running, indexes), {}
     for index in indexes:
-        with running.recording_errors(sides[index].model):
+        with running.recording_errors(specs[index].model):
             runner = LocalEngineRunner(running.context_for(index, lambda *_: None))
-            launches[index] = running.prepare(db, index, runner, share, sides[index])
+            launches[index] = running.prepare(db, index, runner, share, specs[index])
     checkpoints.check_disk(
         [prepared.checkpoint for prepared in launches.values() if prepared.checkpoint]
     )
@@ -28,10 +28,10 @@ def on_this_machine(db: Database, running: RunningJob, indexes: Sequence[int]) -
             raise CancelledError
         if running.problems:  # say so now, not when the other model has finished
             status.warning = "\n".join(running.problems)
-        with running.recording_errors(sides[index].model):
+        with running.recording_errors(specs[index].model):
             busy = gpu.busy_warning(launch.cards) if turn == 0 else _memory_still_taken(launch)
             report = status.reporter(launch.model, turn, len(launches))
-            running.run_side(
+            running.run_candidate(
                 db,
                 index,
                 LocalEngineRunner(running.context_for(index, report)),
@@ -44,10 +44,10 @@ def on_this_machine(db: Database, running: RunningJob, indexes: Sequence[int]) -
 
 def _memory_share(db: Database, running: RunningJob, indexes: Sequence[int]) -> float | None:
     """Chooses the share of GPU memory for every engine. A resumed job keeps its first choice."""
-    status, sides = running.status, running.order.sides
-    if all(sides[index].endpoint for index in indexes):
+    status, specs = running.status, running.order.candidates
+    if all(specs[index].endpoint for index in indexes):
         return None
-    count = max(side.settings.tensor_parallel_size for side in sides if not side.endpoint)
+    count = max(spec.settings.tensor_parallel_size for spec in specs if not spec.endpoint)
     cards = gpu.visible_cards()[:count]
     if running.job.interruptions:  # the driver may not have freed the last engine's memory yet
         gpu.wait_for_release(cards, gpu.BUSY_MEMORY_GIB, status.cancel, timeout_s=15)
@@ -55,7 +55,7 @@ def _memory_share(db: Database, running: RunningJob, indexes: Sequence[int]) -> 
     shares = [
         run.setup.settings.gpu_memory_utilization
         for index, run in running.runs_begun(db).items()
-        if not (sides[index].endpoint or sides[index].settings.gpu_memory_utilization)
+        if not (specs[index].endpoint or specs[index].settings.gpu_memory_utilization)
     ]
     return shares[0] if shares else gpu.memory_share(cards)
 

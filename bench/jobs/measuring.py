@@ -38,7 +38,7 @@ def with_restarts(attempt: Callable[[], None]) -> None:
     attempt()
 
 
-def measure_side(
+def measure_candidate(
     db: Database,
     job: Job,
     index: int,
@@ -56,18 +56,18 @@ def measure_side(
     if runner is None:
         own_runner = LocalEngineRunner(context)
         try:
-            return measure_side(db, job, index, launch, context, warnings, own_runner, trial)
+            return measure_candidate(db, job, index, launch, context, warnings, own_runner, trial)
         finally:
             own_runner.stop()
-    order, side = job.order, job.order.sides[index]
+    order, spec = job.order, job.order.candidates[index]
     place, part_of = trial or (index, None)
     resumed_id = runs.runs_of_job(db, job.id).get(place)
     resumed = runs.load_run(db, resumed_id) if resumed_id else None
-    base = runs.load_run(db, side.extends) if side.extends and not resumed else None
+    base = runs.load_run(db, spec.extends) if spec.extends and not resumed else None
     if base:
         base = replace(base, steps=tuple(set_aside_outages(base.steps)))
     if before := resumed or base:
-        launch = _as_before(runner, launch, side, before)
+        launch = _as_before(runner, launch, spec, before)
         _check_same_setup(before, launch)
     steps = before.steps if before else ()
     new_steps = resumed.steps[resumed.inherited_steps :] if resumed else ()
@@ -107,21 +107,21 @@ def measure_side(
     return launch
 
 
-def _as_before(runner: EngineRunner, launch: Launch, side: CandidateSpec, run: Run) -> Launch:
+def _as_before(runner: EngineRunner, launch: Launch, spec: CandidateSpec, run: Run) -> Launch:
     """Returns a launch with the checkpoint and memory share that an earlier run had.
 
     What Sizeup chose for a run holds for the rest of it, whatever it would choose today.
     """
     earlier, current = run.setup, launch.setup
-    if side.endpoint or not earlier.checkpoint:
+    if spec.endpoint or not earlier.checkpoint:
         return launch
     share = earlier.settings.gpu_memory_utilization
     if (earlier.checkpoint, share) == (current.checkpoint, current.settings.gpu_memory_utilization):
         return launch
-    by_catalogue_name = "/" not in side.model and run.model == launch.model
-    model = earlier.checkpoint if by_catalogue_name else side.model
+    by_catalogue_name = "/" not in spec.model and run.model == launch.model
+    model = earlier.checkpoint if by_catalogue_name else spec.model
     room = earlier.settings.max_model_len if earlier.workload_context else None
-    return runner.prepare(replace(side, model=model), run.workload, share, room)
+    return runner.prepare(replace(spec, model=model), run.workload, share, room)
 
 
 def _check_same_setup(run: Run, launch: Launch) -> None:

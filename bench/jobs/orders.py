@@ -25,7 +25,7 @@ NOT_FROM_A_STORED_RUN = (
 )
 
 
-def side_of(run: Run, engine_args: tuple[str, ...] = ()) -> CandidateSpec:
+def spec_of(run: Run, engine_args: tuple[str, ...] = ()) -> CandidateSpec:
     """Returns the candidate that would measure a run's set-up again.
 
     A run may be anyone's, so its trust in remote code and its engine arguments are never copied.
@@ -70,7 +70,7 @@ def order_to_extend(
             f"on the command line: `{shlex.join(words)}`."
         )
     return JobOrder(
-        sides=(replace(side_of(run, engine_args), extends=run.id),),
+        candidates=(replace(spec_of(run, engine_args), extends=run.id),),
         workload=run.workload,
         seed=run.seed,
         sla=sla,
@@ -87,15 +87,15 @@ def order_to_check(predicted: Run, calibrated_on: Run | None = None) -> JobOrder
         raise InputError(why_not)
     if predicted.setup.settings.engine_args:
         raise InputError(NOT_FROM_A_STORED_RUN)
-    (step,), side = predicted.steps, side_of(predicted)
+    (step,), spec = predicted.steps, spec_of(predicted)
     assert predicted.seed is not None
     origin = predicted
-    if calibrated_on and calibrated_on.setup.endpoint == side.endpoint:
+    if calibrated_on and calibrated_on.setup.endpoint == spec.endpoint:
         origin = calibrated_on
     plan = StepPlan(rate=step.rate, concurrency=step.concurrency, requests=len(step.records or ()))
-    side = replace(side, checks=predicted.id, api_key_env=origin.api_key_env, access=origin.access)
+    spec = replace(spec, checks=predicted.id, api_key_env=origin.api_key_env, access=origin.access)
     return JobOrder(
-        sides=(side,),
+        candidates=(spec,),
         workload=predicted.workload,
         seed=predicted.seed,
         step=plan,
@@ -106,38 +106,38 @@ def order_to_check(predicted: Run, calibrated_on: Run | None = None) -> JobOrder
 
 def with_key_variables(order: JobOrder, names: Sequence[str]) -> JobOrder:
     """Gives each candidate the variable that holds its API key. An empty name is none."""
-    sides = (
-        replace(side, api_key_env=name if name and side.endpoint else None)
-        for side, name in zip(order.sides, names, strict=True)
+    specs = (
+        replace(spec, api_key_env=name if name and spec.endpoint else None)
+        for spec, name in zip(order.candidates, names, strict=True)
     )
-    return replace(order, sides=tuple(sides))
+    return replace(order, candidates=tuple(specs))
 
 
 def new_run(run_id: str, order: JobOrder, index: int, launch: Launch, base: Run | None) -> Run:
     """Builds the run of a candidate whose measuring begins. `base` is the run that it extends."""
-    side, steps = order.sides[index], base.steps if base else ()
+    spec, steps = order.candidates[index], base.steps if base else ()
     usual_sla = order.sla == parse_sla(order.workload.sla)
     return Run(
         id=run_id,
         model=base.model if base else launch.model,
         source="measured",
-        workload=with_thinking(order.as_sent(), side.settings),
+        workload=with_thinking(order.as_sent(), spec.settings),
         setup=launch.setup,
         steps=steps,
         state="running",
         created_at=datetime.now(UTC),
         seed=order.seed,
         searched_sla=None if order.step else order.sla,
-        step_sla=order.sla if order.step and not (usual_sla or side.checks) else None,
+        step_sla=order.sla if order.step and not (usual_sla or spec.checks) else None,
         budget_s=None if order.step else order.budget_s + _seconds_given(base),
         timeout_s=order.timeout_s,
-        api_key_env=side.api_key_env,
-        access=side.access,
-        beside_other_origins=order.beside_other_origins or several_origins(order.sides),
+        api_key_env=spec.api_key_env,
+        access=spec.access,
+        beside_other_origins=order.beside_other_origins or several_origins(order.candidates),
         default_token_limit=order.default_token_limit,
-        extends=side.extends,
+        extends=spec.extends,
         inherited_steps=len(steps),
-        checks=side.checks,
+        checks=spec.checks,
         token_prices=launch.token_prices,
         warnings=base.warnings if base else (),
         label=base.label if base else "",
@@ -153,5 +153,5 @@ def _seconds_given(run: Run | None) -> float:
 
 def key_for(order: JobOrder, typed: str | None) -> str | None:
     """Returns the shared API key, for endpoints that have none of their own."""
-    has_endpoint = any(side.endpoint for side in order.sides)
+    has_endpoint = any(spec.endpoint for spec in order.candidates)
     return (typed or os.environ.get(SHARED_VARIABLE)) if has_endpoint else None

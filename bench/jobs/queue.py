@@ -123,7 +123,7 @@ def _cannot_go_on(job: Job, holder: str) -> bool:
 
 def _after_interruption(db: Database, job: Job) -> None:
     if job.cancel_requested:
-        return jobs.end_job(db, job.id, "cancelled", jobs.cancelled(job.order))
+        return jobs.end_job(db, job.id, "cancelled", jobs.cancelled_message(job.order))
     message = (
         f"The job's process was stopped from outside. {jobs.what_is_kept(job.order)} are kept, and "
         f"`sizeup resume {job.id}` goes on from them."

@@ -49,11 +49,11 @@ def run_job(
             status.published(),
             without_variables(jobs.key_variables(db)),
         ):
-            _run_sides(db, running, own_keys or {}, api_key)
+            _run_candidates(db, running, own_keys or {}, api_key)
         state = "failed" if problems else "finished"
     except CancelledError:
         state = "cancelled"
-        problems.append(jobs.cancelled(job.order))
+        problems.append(jobs.cancelled_message(job.order))
     except StoreError as error:
         problems.append(str(error))
     finally:
@@ -81,16 +81,20 @@ def _end(store: Path, job: Job, state: jobs.JobState, message: str) -> None:
             time.sleep(1)
 
 
-def _run_sides(db: Database, running: RunningJob, own_keys: Keys, shared_key: str | None) -> None:
+def _run_candidates(
+    db: Database, running: RunningJob, own_keys: Keys, shared_key: str | None
+) -> None:
     check_space(running.status.store)
     with running.recording_errors():
         running.find_work_left(db, own_keys, shared_key)
-        if cluster_address() and not all(side.endpoint for side in running.sides_left.values()):
+        if cluster_address() and not all(
+            spec.endpoint for spec in running.candidates_left.values()
+        ):
             from bench.jobs.cluster.coordinator import on_the_cluster  # which imports Ray
 
             on_the_cluster(db, running)
         else:
-            on_this_machine(db, running, list(running.sides_left))
+            on_this_machine(db, running, list(running.candidates_left))
 
 
 def check_space(store: Path) -> None:

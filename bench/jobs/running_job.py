@@ -18,8 +18,8 @@ from bench.core.run import Run
 from bench.core.task import Item
 from bench.evaluate.task_requests import context_needed
 from bench.jobs.engine_runner import EngineRunner
-from bench.jobs.evaluating import evaluate_side, launch_as_last_time
-from bench.jobs.measuring import measure_side, with_restarts
+from bench.jobs.evaluating import evaluate_candidate, launch_as_last_time
+from bench.jobs.measuring import measure_candidate, with_restarts
 from bench.jobs.status import JobStatus
 from bench.jobs.tuning import Tuner
 from bench.measure.keys import JUDGE, Keys, checked_keys
@@ -47,24 +47,26 @@ class RunningJob:
 
     def find_work_left(self, db: Database, own_keys: Keys, shared_key: str | None) -> None:
         """Finds the candidates that are not yet measured or scored, and checks their keys."""
-        order, everyone = self.order, set(range(len(self.order.sides)))
+        order, everyone = self.order, set(range(len(self.order.candidates)))
         measured = {n for n, run in self.runs_begun(db).items() if run.state == "finished"}
         self.unmeasured = everyone - measured if order.benchmarks else set()
         self.unscored = (
             everyone - _fully_scored(db, self.job) if order.task and not order.tunes else set()
         )
-        self.sides_left = {n: order.sides[n] for n in sorted(self.unmeasured | self.unscored)}
+        self.candidates_left = {
+            n: order.candidates[n] for n in sorted(self.unmeasured | self.unscored)
+        }
         self.items = evaluations.items_of(db, order.task) if order.task else ()
         check_keys = partial(
-            checked_keys, order, self.sides_left, own_keys, shared_key, self.status.cancel
+            checked_keys, order, self.candidates_left, own_keys, shared_key, self.status.cancel
         )
         self.keys, self.status.notes = unless_cancelled(check_keys, self.status.cancel)
 
     def runs_begun(self, db: Database) -> dict[int, Run]:
         """Returns each candidate's run so far, by its index, without any tuning's trials."""
         run_ids = runs.runs_of_job(db, self.job.id).items()
-        sides = len(self.order.sides)
-        return {n: runs.load_run(db, name, requests=False) for n, name in run_ids if n < sides}
+        count = len(self.order.candidates)
+        return {n: runs.load_run(db, name, requests=False) for n, name in run_ids if n < count}
 
     @contextmanager
     def recording_errors(self, model: str | None = None) -> Iterator[None]:
@@ -72,7 +74,7 @@ class RunningJob:
 
         A cancel, and an error of the store, still end the whole job.
         """
-        prefix = f"{model}: " if model and len(self.order.sides) > 1 else ""
+        prefix = f"{model}: " if model and len(self.order.candidates) > 1 else ""
         try:
             yield
         except (CancelledError, StoreError, sqlite3.Error):
@@ -93,7 +95,7 @@ class RunningJob:
         index: int,
         runner: EngineRunner,
         share: float | None,
-        side: CandidateSpec,
+        spec: CandidateSpec,
     ) -> Launch:
         """Checks that a candidate can run, and returns how to start it.
 
@@ -101,22 +103,22 @@ class RunningJob:
         """
         order, task, items = self.order, self.order.task, self.items
         room = None
-        if task and not side.endpoint:
-            room = context_needed(task, items, side.model, side.settings)
-        check = partial(runner.prepare, side, order.workload, share, room)
+        if task and not spec.endpoint:
+            room = context_needed(task, items, spec.model, spec.settings)
+        check = partial(runner.prepare, spec, order.workload, share, room)
         try:
             return unless_cancelled(check, self.status.cancel)
         except EngineError as error:
             if task is None or index in self.unmeasured or order.asks_again:
                 raise
-            if (last := launch_as_last_time(db, side, task, items)) is None:
+            if (last := launch_as_last_time(db, spec, task, items)) is None:
                 raise
             self.status.notes.append(
-                f"{side.model} cannot be asked now, but its answers are kept. {error}"
+                f"{spec.model} cannot be asked now, but its answers are kept. {error}"
             )
             return last
 
-    def run_side(
+    def run_candidate(
         self,
         db: Database,
         index: int,
@@ -156,11 +158,15 @@ class RunningJob:
                 if index in self.unmeasured:
                     measuring_share = BENCHMARKS_SHARE if index in self.unscored else 1
                     first_part = context(0, measuring_share)
-                    started = measure_side(db, job, index, launch, first_part, warnings, runner)
+                    started = measure_candidate(
+                        db, job, index, launch, first_part, warnings, runner
+                    )
                     self.unmeasured.remove(index)
                 if index in self.unscored:
                     rest = context(measuring_share, 1)
-                    kept = evaluate_side(db, job, index, items, started, runner, rest, judges_key)
+                    kept = evaluate_candidate(
+                        db, job, index, items, started, runner, rest, judges_key
+                    )
                     if kept:
                         self.status.notes.append(KEPT.format(launch.model, kept))
             finally:

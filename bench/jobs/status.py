@@ -74,7 +74,7 @@ class JobStatus:
             with suppress(StoreError), open_store(self.store) as db:
                 while not stop.is_set():
                     message = "\n".join(filter(None, [self.warning, *self.notes]))
-                    jobs.report(db, self.job.id, *self.latest, message)
+                    jobs.save_progress(db, self.job.id, *self.latest, message)
                     job = jobs.get_job(db, self.job.id)
                     if job.cancel_requested:
                         self.cancel.set()

@@ -28,8 +28,8 @@ from bench.core.tuning import (
     trial_places,
 )
 from bench.jobs.engine_runner import EngineRunner
-from bench.jobs.evaluating import evaluate_side
-from bench.jobs.measuring import measure_side, with_restarts
+from bench.jobs.evaluating import evaluate_candidate
+from bench.jobs.measuring import measure_candidate, with_restarts
 from bench.measure.address import Credentials
 from bench.measure.preflight import Launch
 from bench.measure.server import JobContext
@@ -93,7 +93,7 @@ class Tuner:
             workload=order.workload,
             sla=order.sla,
             budget_s=order.budget_s,
-            remit=order.tunes,
+            scope=order.tunes,
             created_at=datetime.now(UTC),
         )
         tunings.add_tuning(self.db, tuning, self.job.id, self.index)
@@ -101,7 +101,7 @@ class Tuner:
 
     def _require_evidence(self) -> None:
         """Refuses to go on without a deleted trial, which would pass for settings that failed."""
-        if reason := tunings.why_it_cannot_go_on(self.db, self.tuning):
+        if reason := tunings.why_not_resumable(self.db, self.tuning):
             raise InputError(reason)
 
     def _withdraw_older_trials(self) -> None:
@@ -116,8 +116,8 @@ class Tuner:
         baseline = tuning.trials[0].settings if tuning.trials else launch.setup.settings
         setup = replace(launch.setup, settings=baseline)
         narrow, share = self.runner.tuning_options(launch)
-        narrow = narrow if tuning.remit.may_change_answers else None
-        space = space_for(setup, tuning.workload, tuning.remit.keeps, narrow, share)
+        narrow = narrow if tuning.scope.may_change_answers else None
+        space = space_for(setup, tuning.workload, tuning.scope.keeps, narrow, share)
         trace = load_upload(self.db, tuning.workload).trace
         return TrialSearch(space, tuning.sla, list(map(self._tried, tuning.trials)), trace)
 
@@ -170,15 +170,15 @@ class Tuner:
         `number` is the index among the candidate's `trial_places`. Settings that fail give a trial
         with a `failure`, though an engine that dies for no clear cause is first restarted.
         """
-        db, tuning, baseline_side = self.db, self.tuning, self.job.order.sides[self.index]
+        db, tuning, baseline_spec = self.db, self.tuning, self.job.order.candidates[self.index]
         place, is_check = trial_places(self.index)[number], number >= MOST_TRIALS
         tried = {name: getattr(proposal.settings, name) for name in TUNABLE}
-        side = replace(baseline_side, settings=replace(baseline_side.settings, **tried))
+        spec = replace(baseline_spec, settings=replace(baseline_spec.settings, **tried))
         # The check's requests are new, and the same for the two sides of each of its halves.
         seed = self.job.order.seed
         if is_check:
             seed += 1 + (number - MOST_TRIALS) // 2
-        order = replace(self.job.order, sides=(side,), budget_s=seconds, seed=seed % 2**32)
+        order = replace(self.job.order, candidates=(spec,), budget_s=seconds, seed=seed % 2**32)
         job, context = with_fields(self.job, order=order), self._context(label)
         trial, earlier_s = (
             Trial(settings=proposal.settings, why=proposal.why),
@@ -188,14 +188,16 @@ class Tuner:
 
         def attempt() -> None:
             nonlocal asking_s
-            launch, run = self.prepare(side), self._run_at(place)
+            launch, run = self.prepare(spec), self._run_at(place)
             try:
                 if not (run and run.state == "finished"):
                     filed = (place, TuningRole(tuning.id, "trial", tuning.budget_s))
-                    measure_side(db, job, 0, launch, context, self.warnings, runner, filed)
+                    measure_candidate(db, job, 0, launch, context, self.warnings, runner, filed)
                 if order.task and not is_check and self._needs_marks(proposal.settings):
                     began, marked = time.monotonic(), self._evaluation_place(number)
-                    evaluate_side(db, job, marked, items, launch, runner, context, self.judge_key)
+                    evaluate_candidate(
+                        db, job, marked, items, launch, runner, context, self.judge_key
+                    )
                     asking_s = time.monotonic() - began
             finally:
                 runner.stop()
@@ -232,7 +234,7 @@ class Tuner:
             after = self._score_at(self._evaluation_place(number))
         lost = None
         if after and number > 0:
-            lost = findings.lost_accuracy(before, after, self.tuning.remit)
+            lost = findings.lost_accuracy(before, after, self.tuning.scope)
         evaluation = after.evaluation if after else None
         return replace(
             trial, run=run.id, capacity_rps=rps, evaluation=evaluation, lost_accuracy=lost

@@ -27,7 +27,7 @@ CLOSES_WITHIN_S = 0.25
 
 
 @dataclass(frozen=True)
-class ServedModel:
+class EndpointModel:
     """What a server reports about a model. A field is None where it does not say."""
 
     name: str
@@ -38,7 +38,7 @@ class ServedModel:
     token_prices: Prices = field(default_factory=dict)
 
 
-def describe_served_model(address: Address, names: list[str]) -> ServedModel:
+def describe_served_model(address: Address, names: list[str]) -> EndpointModel:
     """Finds the first of `names` among the server's models. A gateway need not list any."""
     try:
         status, body = address.get(address.route("/models"))
@@ -47,11 +47,11 @@ def describe_served_model(address: Address, names: list[str]) -> ServedModel:
     reply = _parsed(body) if status == 200 else None
     if isinstance(reply, list):  # Together's form, which need not list every model it serves
         card = _by_name(reply).get(names[0], {})
-        return ServedModel(names[0], token_prices=list_prices.in_model_list(card))
+        return EndpointModel(names[0], token_prices=list_prices.in_model_list(card))
     cards = reply.get("data") if isinstance(reply, dict) else None
     # Azure lists the models that could be deployed, and is asked by a deployment's name.
     if not isinstance(cards, list) or not cards or address.is_azure:
-        return ServedModel(names[0])
+        return EndpointModel(names[0])
     listed = _by_name(cards)
     matches = (
         name for name in names if name in listed or list_prices.without_routing(name) in listed
@@ -63,7 +63,7 @@ def describe_served_model(address: Address, names: list[str]) -> ServedModel:
     card = listed.get(name) or listed[list_prices.without_routing(name)]
     context, root = card.get("max_model_len"), card.get("root")
     is_vllm = card.get("owned_by") == "vllm"
-    return ServedModel(
+    return EndpointModel(
         name,
         root if isinstance(root, str) else None,
         context if isinstance(context, int) else None,

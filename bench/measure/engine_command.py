@@ -33,7 +33,7 @@ def serve_arguments(
     `plain_kv_cache` keeps the KV cache in 16 bits, whatever the checkpoint asks for.
     """
     arguments = ["serve", checkpoint.name, "--host", "127.0.0.1", "--disable-uvicorn-access-log"]
-    # A model's own sampling defaults, such as a repetition penalty, would cost only one side.
+    # A model's own sampling defaults, such as a repetition penalty, would cost only one candidate.
     arguments += ["--generation-config", "vllm"]
     quantised = "quantization_config" in checkpoint.config
     fp8 = "fp8_per_tensor" if version_at_least(DEPRECATES_PLAIN_FP8, version) else "fp8"

@@ -32,7 +32,7 @@ _THROTTLES = {
 
 
 @dataclass(frozen=True)
-class Card:
+class DetectedCard:
     handle: Any
     name: str
     uuid: str
@@ -59,12 +59,14 @@ def _ask(query: Callable[..., Any], *arguments: Any) -> Any:
 
 
 @cache  # an error is not cached, so a driver that comes up later is found
-def _all_cards() -> tuple[Card, ...]:
+def _all_cards() -> tuple[DetectedCard, ...]:
     pynvml.nvmlInit()
     handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
     driver = _ask(pynvml.nvmlSystemGetDriverVersion)
     return tuple(
-        Card(handle, pynvml.nvmlDeviceGetName(handle), pynvml.nvmlDeviceGetUUID(handle), driver)
+        DetectedCard(
+            handle, pynvml.nvmlDeviceGetName(handle), pynvml.nvmlDeviceGetUUID(handle), driver
+        )
         for handle in handles
     )
 
@@ -78,11 +80,11 @@ def driver_fault() -> str | None:
     return None
 
 
-def visible_cards() -> list[Card]:
+def visible_cards() -> list[DetectedCard]:
     return select_cards(_ask(_all_cards) or (), os.environ.get("CUDA_VISIBLE_DEVICES"))
 
 
-def select_cards(cards: Sequence[Card], visible: str | None) -> list[Card]:
+def select_cards(cards: Sequence[DetectedCard], visible: str | None) -> list[DetectedCard]:
     """Returns the cards that a value of CUDA_VISIBLE_DEVICES selects.
 
     As in CUDA, it holds indexes or UUID prefixes, and is read up to the first that names no card.
@@ -103,7 +105,7 @@ def select_cards(cards: Sequence[Card], visible: str | None) -> list[Card]:
     return chosen
 
 
-def describe_cards(cards: Sequence[Card]) -> str | None:
+def describe_cards(cards: Sequence[DetectedCard]) -> str | None:
     """Names the cards as a run records them, such as "2 × NVIDIA GeForce RTX 3090"."""
     names = list(map(_name_with_memory, cards))
     if len(set(names)) == 1 and len(names) > 1:
@@ -111,7 +113,7 @@ def describe_cards(cards: Sequence[Card]) -> str | None:
     return " + ".join(names) or None
 
 
-def _name_with_memory(card: Card) -> str:
+def _name_with_memory(card: DetectedCard) -> str:
     """Returns the card's name, with its memory where that makes it a different card.
 
     Drivers give one name to cards that are sold in two sizes, or rebuilt with more memory.
@@ -121,7 +123,7 @@ def _name_with_memory(card: Card) -> str:
     return card.name if hardware.find_gpu(sized) == hardware.find_gpu(card.name) else sized
 
 
-def _memory(card: Card) -> Any:
+def _memory(card: DetectedCard) -> Any:
     """Returns NVML's memory figures.
 
     Version 2 leaves the driver's reserve out of `used`, but old drivers have only version 1.
@@ -130,7 +132,7 @@ def _memory(card: Card) -> Any:
     return _ask(query, card.handle, pynvml.nvmlMemory_v2) or _ask(query, card.handle)
 
 
-def read_cards(cards: Sequence[Card]) -> GpuReading:
+def read_cards(cards: Sequence[DetectedCard]) -> GpuReading:
     def each(query: Callable[..., Any], *arguments: Any) -> list[Any]:
         return [_ask(query, card.handle, *arguments) for card in cards]
 
@@ -158,7 +160,7 @@ def read_cards(cards: Sequence[Card]) -> GpuReading:
     )
 
 
-def usable_and_free_gib(card: Card) -> tuple[float, float] | None:
+def usable_and_free_gib(card: DetectedCard) -> tuple[float, float] | None:
     """Returns a card's usable and free memory as CUDA counts them, below its nominal size."""
     memory = _memory(card)
     if memory is None:
@@ -166,7 +168,7 @@ def usable_and_free_gib(card: Card) -> tuple[float, float] | None:
     return (memory.total - getattr(memory, "reserved", 0)) / GIB, memory.free / GIB
 
 
-def memory_share(cards: Sequence[Card]) -> float | None:
+def memory_share(cards: Sequence[DetectedCard]) -> float | None:
     """Returns the GPU memory share to give every model. None leaves it to vLLM's default.
 
     A card that others use, as a desktop does, gets what is free less 1 GiB. Every vLLM can start
@@ -184,13 +186,13 @@ def memory_share(cards: Sequence[Card]) -> float | None:
     return None if share >= MAX_MEMORY_SHARE else math.floor(share * 100) / 100
 
 
-def lacks_fp8(card: Card) -> bool:
+def lacks_fp8(card: DetectedCard) -> bool:
     """Returns whether the card cannot compute in FP8, as those before Ada (RTX 3090) cannot."""
     capability = _ask(pynvml.nvmlDeviceGetCudaComputeCapability, card.handle)
     return capability is not None and tuple(capability) < (8, 9)
 
 
-def busy_warning(cards: Sequence[Card]) -> str | None:
+def busy_warning(cards: Sequence[DetectedCard]) -> str | None:
     """Returns a warning if another program is using the cards."""
     reading = read_cards(cards)
     utilisation, memory = reading.utilisation_pct or 0, reading.memory_gib or 0
@@ -203,7 +205,10 @@ def busy_warning(cards: Sequence[Card]) -> str | None:
 
 
 def wait_for_release(
-    cards: Sequence[Card], used_before_gib: float | None, cancel: Event, timeout_s: float = 60
+    cards: Sequence[DetectedCard],
+    used_before_gib: float | None,
+    cancel: Event,
+    timeout_s: float = 60,
 ) -> bool:
     """Waits for memory use to fall back to what it was, and returns whether it did.
 

@@ -24,7 +24,7 @@ from bench.measure.address import (
 from bench.measure.request_format import ModelRequest, RequestFormat
 
 Keys = Mapping[int, Credentials]
-"""Each endpoint's credentials, by its side's index in the order."""
+"""Each endpoint's credentials, by its candidate's index in the order."""
 JUDGE = -1
 """The index that stands for the judge in `Keys`."""
 SHARED_VARIABLE = "SIZEUP_API_KEY"
@@ -42,38 +42,38 @@ def own_keys(order: JobOrder, typed: Mapping[str, str] | None = None) -> Keys:
 
     A key is the one `typed` for that endpoint, or else the value of the variable that it names.
     """
-    sides = dict(enumerate(order.sides))
+    specs = dict(enumerate(order.candidates))
     judge = order.task.scoring.judge if order.task else None
     if judge:
-        # Unlike a side's, the judge's endpoint is stored as it was typed.
+        # Unlike a candidate's, the judge's endpoint is stored as it was typed.
         access = structs.replace(judge.access, typed_http=is_typed_as_http(judge.endpoint))
-        sides[JUDGE] = CandidateSpec(
+        specs[JUDGE] = CandidateSpec(
             model=judge.model, endpoint=judge.endpoint, api_key_env=judge.api_key_env, access=access
         )
     keys = {}
-    for index, side in sides.items():
-        if side.endpoint is None:
+    for index, spec in specs.items():
+        if spec.endpoint is None:
             continue
         flag = "--judge-api-key-env" if index == JUDGE else "--api-key-env"
         credentials = Credentials(
-            api_key=(typed or {}).get(side.endpoint, "").strip() or _named_key(side, flag),
-            headers=tuple((header.name, _header_value(header)) for header in side.access.headers),
-            ca_file=side.access.ca_file,
+            api_key=(typed or {}).get(spec.endpoint, "").strip() or _named_key(spec, flag),
+            headers=tuple((header.name, _header_value(header)) for header in spec.access.headers),
+            ca_file=spec.access.ca_file,
         )
-        _check(side.endpoint, side.access, credentials)
+        _check(spec.endpoint, spec.access, credentials)
         # Any entry gives the job a worker of its own, which also inherits our HTTPS_PROXY.
-        if address_with(side.endpoint, credentials).proxy or credentials != Credentials():
+        if address_with(spec.endpoint, credentials).proxy or credentials != Credentials():
             keys[index] = credentials
     return keys
 
 
-def _named_key(side: CandidateSpec, flag: str) -> str | None:
-    if not side.api_key_env:
+def _named_key(spec: CandidateSpec, flag: str) -> str | None:
+    if not spec.api_key_env:
         return None
-    if key := os.environ.get(side.api_key_env, "").strip():
+    if key := os.environ.get(spec.api_key_env, "").strip():
         return key
     raise InputError(
-        f"The variable {side.api_key_env}, which holds the key for {side.endpoint}, "
+        f"The variable {spec.api_key_env}, which holds the key for {spec.endpoint}, "
         f"is not set. Export it, name another with {flag}, or type the key in the app."
     )
 
@@ -117,66 +117,66 @@ def _sets_authorization(credentials: Credentials) -> bool:
 
 
 def checked_keys(
-    order: JobOrder, sides: Iterable[int], own: Keys, shared: str | None, cancel: Event
+    order: JobOrder, indexes: Iterable[int], own: Keys, shared: str | None, cancel: Event
 ) -> tuple[Keys, list[str]]:
-    """Returns the keys to measure `sides` with, and notes on which were sent the `shared` key.
+    """Returns the keys to measure `indexes` with, and notes on which were sent the `shared` key.
 
     Raises `InputError` if an endpoint refuses its key, or wants one and has none.
     """
     addresses = {
-        index: parse_address(side.endpoint)
-        for index, side in enumerate(order.sides)
-        if side.endpoint
+        index: parse_address(spec.endpoint)
+        for index, spec in enumerate(order.candidates)
+        if spec.endpoint
     }
-    several = order.beside_other_origins or several_origins(order.sides)
-    of_sides = {index: credentials for index, credentials in own.items() if index != JUDGE}
+    several = order.beside_other_origins or several_origins(order.candidates)
+    of_candidates = {index: credentials for index, credentials in own.items() if index != JUDGE}
     signed_in = {
         addresses[index].origin
-        for index, credentials in of_sides.items()
+        for index, credentials in of_candidates.items()
         if credentials.api_key or _sets_authorization(credentials)
     }
     shared = (shared or "").strip()
     if any(
         shared in (credentials.api_key, *dict(credentials.headers).values())
-        for credentials in of_sides.values()
+        for credentials in of_candidates.values()
     ):
         shared = ""  # it is one endpoint's own key, so the others must not get it
     keys, notes = dict(own), []
-    for index in sides:
+    for index in indexes:
         if index not in addresses:
             continue
-        side, address = order.sides[index], addresses[index]
+        spec, address = order.candidates[index], addresses[index]
         credentials = own.get(index) or Credentials()
         may_share = bool(shared) and address.origin not in signed_in
         if may_share and address.is_unencrypted:
             may_share = False
-            notes.append(NOT_SHARED_UNENCRYPTED.format(side.endpoint))
-        if may_share and several and not _refusal(order, side, credentials, cancel):
+            notes.append(NOT_SHARED_UNENCRYPTED.format(spec.endpoint))
+        if may_share and several and not _refusal(order, spec, credentials, cancel):
             notes.append(
-                f"{side.endpoint} did not ask for a key, so it is not sent {SHARED_VARIABLE}."
+                f"{spec.endpoint} did not ask for a key, so it is not sent {SHARED_VARIABLE}."
             )
             continue
         if may_share:
             keys[index] = credentials = structs.replace(credentials, api_key=shared)
         if may_share and several:
             notes.append(
-                f"{side.endpoint} refused to answer without a key, so it is sent {SHARED_VARIABLE}."
+                f"{spec.endpoint} refused to answer without a key, so it is sent {SHARED_VARIABLE}."
             )
-        # A lone side with no key is not asked: its warm-up would fail just as early.
+        # A lone candidate with no key is not asked: its warm-up would fail just as early.
         has_secrets = credentials.api_key or credentials.headers
-        worth_asking = order.benchmarks and (has_secrets or len(order.sides) > 1)
-        if worth_asking and (cause := _refusal(order, side, credentials, cancel)):
-            raise InputError(_refused(side, cause, credentials, is_shared=may_share))
+        worth_asking = order.benchmarks and (has_secrets or len(order.candidates) > 1)
+        if worth_asking and (cause := _refusal(order, spec, credentials, cancel)):
+            raise InputError(_refused(spec, cause, credentials, is_shared=may_share))
     return keys, list(dict.fromkeys(notes))
 
 
-def several_origins(sides: Iterable[CandidateSpec]) -> bool:
-    """Returns whether the sides' endpoints are on more than one server."""
-    return len({parse_address(side.endpoint).origin for side in sides if side.endpoint}) > 1
+def several_origins(specs: Iterable[CandidateSpec]) -> bool:
+    """Returns whether the candidates' endpoints are on more than one server."""
+    return len({parse_address(spec.endpoint).origin for spec in specs if spec.endpoint}) > 1
 
 
 def _refusal(
-    order: JobOrder, side: CandidateSpec, credentials: Credentials, cancel: Event
+    order: JobOrder, spec: CandidateSpec, credentials: Credentials, cancel: Event
 ) -> str | None:
     """Returns the cause if the endpoint refuses these credentials, or else None.
 
@@ -188,10 +188,10 @@ def _refusal(
     from bench.measure.load import send_one
     from bench.measure.preflight import prepare
 
-    name = side.model
+    name = spec.model
     with suppress(SizeupError):
-        name = prepare(side, order.workload, None, credentials).served_name
-    address = address_with(side.endpoint or "", credentials)
+        name = prepare(spec, order.workload, None, credentials).served_name
+    address = address_with(spec.endpoint or "", credentials)
     request_format = RequestFormat(address, name, ignore_eos=False, stream_options=False)
     elsewhere = replace(request_format, address=address.with_other_version())
     for attempt in (request_format, replace(request_format, chat=False), elsewhere):
@@ -205,7 +205,7 @@ def _refusal(
     return cause if cause in ("http 401", "http 403") or about_key else None
 
 
-def _refused(side: CandidateSpec, cause: str, credentials: Credentials, is_shared: bool) -> str:
+def _refused(spec: CandidateSpec, cause: str, credentials: Credentials, is_shared: bool) -> str:
     """Words the error for an endpoint that refused its credentials."""
     how = "in its API key field or with --api-key-env"
     if is_shared:
@@ -216,7 +216,7 @@ def _refused(side: CandidateSpec, cause: str, credentials: Credentials, is_share
         what, advice = "access", f"Give an API key {how}"
     if credentials.headers:
         advice += ", or check the values of --header"
-    return f"{side.endpoint} refused {what} ({cause}), so nothing was measured. {advice}."
+    return f"{spec.endpoint} refused {what} ({cause}), so nothing was measured. {advice}."
 
 
 @contextmanager

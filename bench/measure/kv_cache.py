@@ -22,7 +22,7 @@ class EngineFacts(NamedTuple):
     checkpoint: Checkpoint
     executable: Path
     version: str | None
-    cards: Sequence[gpu.Card]
+    cards: Sequence[gpu.DetectedCard]
     cpu: bool
 
 

@@ -1,4 +1,4 @@
-"""Settles a side's set-up before its engine starts, and refuses what cannot work."""
+"""Works out a candidate's set-up before its engine starts, and refuses what cannot work."""
 
 import math
 import os
@@ -58,14 +58,14 @@ PLAIN_KV_CACHE = (
 
 @dataclass(frozen=True)
 class Launch:
-    """A side that is ready to measure. An endpoint has no checkpoint, executable or cards."""
+    """A candidate that is ready to measure. An endpoint has no checkpoint, executable or cards."""
 
     model: str
     served_name: str
     setup: Setup
     checkpoint: Checkpoint | None = None
     executable: Path | None = None
-    cards: tuple[gpu.Card, ...] = ()
+    cards: tuple[gpu.DetectedCard, ...] = ()
     cpu: bool = False
     warnings: tuple[str, ...] = ()
     token_prices: Prices | None = None
@@ -73,44 +73,44 @@ class Launch:
 
 
 def prepare(
-    side: CandidateSpec,
+    spec: CandidateSpec,
     workload: Workload,
     share: float | None,
     credentials: Credentials | None,
     room: int | None = None,
 ) -> Launch:
-    """Checks that a side can be measured here, and returns how it will be launched or reached.
+    """Checks that a candidate can be measured here, and returns how it will be launched or reached.
 
-    `share` is the GPU memory share for a side that sets none; None leaves it to vLLM. `room` is the
-    context that a task needs, which it gets as far as the model has it.
+    `share` is the GPU memory share for a candidate that sets none; None leaves it to vLLM. `room`
+    is the context that a task needs, which it gets as far as the model has it.
     """
-    thinking.check(side.model, side.settings, workload)
-    workload = thinking.with_thinking(workload, side.settings)
-    if side.endpoint:
-        return _prepare_endpoint(side, workload, credentials)
-    name, precision = catalogue.choose_checkpoint(side.model, side.settings.precision)
+    thinking.check(spec.model, spec.settings, workload)
+    workload = thinking.with_thinking(workload, spec.settings)
+    if spec.endpoint:
+        return _prepare_endpoint(spec, workload, credentials)
+    name, precision = catalogue.choose_checkpoint(spec.model, spec.settings.precision)
     name = checkpoints.checked_name(name)
     # A stored order is trusted no more than a new one.
-    engine_args.checked(side.settings.engine_args)
+    engine_args.checked(spec.settings.engine_args)
     executable = find_vllm()
     version = vllm_version(executable)
     checkpoint = checkpoints.find(name)
     _check_act_order(checkpoint, version)
-    _check_speculation(checkpoint, side.settings)
-    cards, cpu = _hardware(side, version)
+    _check_speculation(checkpoint, spec.settings)
+    cards, cpu = _hardware(spec, version)
     engine = kv_cache.EngineFacts(checkpoint, executable, version, cards, cpu)
-    kv_cache.check(engine, side.settings.kv_cache_dtype)
+    kv_cache.check(engine, spec.settings.kv_cache_dtype)
     if cards:
         _check_capability(checkpoint, cards)
         _check_compiler(executable)
-    context = workload_context = _context(side, workload, checkpoint.context_tokens)
-    if not side.settings.max_model_len:
+    context = workload_context = _context(spec, workload, checkpoint.context_tokens)
+    if not spec.settings.max_model_len:
         context = max(workload_context, _context_with_template(checkpoint, workload, room))
     settings = replace(
-        _with_needs(side, precision, cards),
+        _with_needs(spec, precision, cards),
         precision=_precision(checkpoint, precision),
         max_model_len=context,
-        gpu_memory_utilization=None if cpu else side.settings.gpu_memory_utilization or share,
+        gpu_memory_utilization=None if cpu else spec.settings.gpu_memory_utilization or share,
     )
     lacks_fp8 = any(map(gpu.lacks_fp8, cards))
     plain_kv_cache = not settings.kv_cache_dtype and kv_cache.must_widen_fp8(engine)
@@ -140,7 +140,7 @@ def prepare(
         nvcc = toolchain.find_nvcc(executable)
         if nvcc and not nvcc.is_recent:
             warnings.append(OLD_NVCC)
-    model = catalogue.display_name(side.model)
+    model = catalogue.display_name(spec.model)
     return Launch(model, name, setup, checkpoint, executable, cards, cpu, tuple(warnings))
 
 
@@ -156,24 +156,24 @@ def narrow_kv_cache(launch: Launch) -> str | None:
     )
 
 
-def expected_setup(side: CandidateSpec, workload: Workload, revision: str | None) -> Setup:
-    """Returns the set-up that a run of this side would record, without starting anything."""
-    if side.endpoint:
-        url = parse_address(side.endpoint).url
-        return Setup(endpoint=url, gpu=side.gpu, settings=side.settings.of_requests())
-    workload = workload.with_thinking(side.settings.thinking_tokens or 0)
-    name, precision = catalogue.choose_checkpoint(side.model, side.settings.precision)
+def expected_setup(spec: CandidateSpec, workload: Workload, revision: str | None) -> Setup:
+    """Returns the set-up that a run of this candidate would record, without starting anything."""
+    if spec.endpoint:
+        url = parse_address(spec.endpoint).url
+        return Setup(endpoint=url, gpu=spec.gpu, settings=spec.settings.of_requests())
+    workload = workload.with_thinking(spec.settings.thinking_tokens or 0)
+    name, precision = catalogue.choose_checkpoint(spec.model, spec.settings.precision)
     executable = version = None
     with suppress(EngineError):
         executable = find_vllm()
         version = vllm_version(executable)
-    cards, cpu = _hardware(side, version, strict=False)
-    model = catalogue.find_model(side.model)
-    context = _context(side, workload, model.shape.context if model else None)
+    cards, cpu = _hardware(spec, version, strict=False)
+    model = catalogue.find_model(spec.model)
+    context = _context(spec, workload, model.shape.context if model else None)
     return Setup(
         checkpoint=checkpoints.checked_name(name),
         revision=revision,
-        settings=replace(_with_needs(side, precision, cards), max_model_len=context),
+        settings=replace(_with_needs(spec, precision, cards), max_model_len=context),
         engine="vllm",
         engine_version=version,
         gpu=_hardware_name(cards, cpu),
@@ -182,11 +182,11 @@ def expected_setup(side: CandidateSpec, workload: Workload, revision: str | None
     )
 
 
-def expected_on(host: Host, side: CandidateSpec, workload: Workload, revision: str | None) -> Setup:
-    """Returns the set-up that a run of this side would record on a host of the cluster."""
-    here, listed = expected_setup(side, workload, revision), hardware.find_gpu(host.card)
-    asked = replace(side.settings, precision=here.settings.precision)
-    settings = needed_on(side.model, asked, GpuMemory.of(listed) if listed else None)
+def expected_on(host: Host, spec: CandidateSpec, workload: Workload, revision: str | None) -> Setup:
+    """Returns the set-up that a run of this candidate would record on a host of the cluster."""
+    here, listed = expected_setup(spec, workload, revision), hardware.find_gpu(host.card)
+    asked = replace(spec.settings, precision=here.settings.precision)
+    settings = needed_on(spec.model, asked, GpuMemory.of(listed) if listed else None)
     return replace(
         here,
         settings=replace(settings, max_model_len=here.settings.max_model_len),
@@ -198,9 +198,9 @@ def expected_on(host: Host, side: CandidateSpec, workload: Workload, revision: s
 
 
 def _with_needs(
-    side: CandidateSpec, precision: Precision | None, cards: tuple[gpu.Card, ...]
+    spec: CandidateSpec, precision: Precision | None, cards: tuple[gpu.DetectedCard, ...]
 ) -> EngineSettings:
-    """Returns the side's settings, with any that its model needs on these cards.
+    """Returns the candidate's settings, with any that its model needs on these cards.
 
     It uses the catalogue's card where there is one, so that `fit` and an estimate choose the same.
     """
@@ -209,7 +209,7 @@ def _with_needs(
         memory = GpuMemory.of(listed)
     elif cards and (size := gpu.usable_and_free_gib(cards[0])):
         memory = GpuMemory(cards[0].name, size[0])
-    return needed_on(side.model, replace(side.settings, precision=precision), memory)
+    return needed_on(spec.model, replace(spec.settings, precision=precision), memory)
 
 
 def _forced_length_warnings(name: str, workload: Workload, version: str | None) -> list[str]:
@@ -220,45 +220,45 @@ def _forced_length_warnings(name: str, workload: Workload, version: str | None) 
 
 
 def _prepare_endpoint(
-    side: CandidateSpec, workload: Workload, credentials: Credentials | None
+    spec: CandidateSpec, workload: Workload, credentials: Credentials | None
 ) -> Launch:
-    address = address_with(side.endpoint or "", credentials)
-    model = catalogue.find_model(side.model)
+    address = address_with(spec.endpoint or "", credentials)
+    model = catalogue.find_model(spec.model)
     other_names = (model.key, *model.precisions) if model else ()
-    served = describe_served_model(address, [side.model, *other_names])
-    _check_context(side, workload, served.context_tokens)
+    served = describe_served_model(address, [spec.model, *other_names])
+    _check_context(spec, workload, served.context_tokens)
     setup = Setup(
         checkpoint=served.checkpoint or served.name,
-        settings=replace(side.settings, max_model_len=_served_context(side, served.context_tokens)),
+        settings=replace(spec.settings, max_model_len=_served_context(spec, served.context_tokens)),
         engine=served.engine,
         engine_version=served.engine_version,
         endpoint=address.url,
         served_name=served.name,
-        gpu=side.gpu,
+        gpu=spec.gpu,
     )
     version = served.engine_version if served.engine == "vllm" else None
-    warnings = _forced_length_warnings(f"{side.model} {setup.checkpoint}", workload, version)
-    name, prices = catalogue.display_name(side.model), served.token_prices or None
+    warnings = _forced_length_warnings(f"{spec.model} {setup.checkpoint}", workload, version)
+    name, prices = catalogue.display_name(spec.model), served.token_prices or None
     return Launch(name, served.name, setup, warnings=tuple(warnings), token_prices=prices)
 
 
-def _served_context(side: CandidateSpec, reported: int | None) -> int | None:
+def _served_context(spec: CandidateSpec, reported: int | None) -> int | None:
     """Returns an endpoint's context, and refuses a setting that contradicts it."""
-    stated = side.settings.max_model_len
+    stated = spec.settings.max_model_len
     if stated and reported and stated != reported:
         raise InputError(
-            f"{side.endpoint} has a context of {reported:,} tokens, not {stated:,}. Leave it unset."
+            f"{spec.endpoint} has a context of {reported:,} tokens, not {stated:,}. Leave it unset."
         )
     return reported or stated
 
 
 def _hardware(
-    side: CandidateSpec, version: str | None, strict: bool = True
-) -> tuple[tuple[gpu.Card, ...], bool]:
-    """Returns the cards that the side will use, and whether vLLM is a CPU build."""
+    spec: CandidateSpec, version: str | None, strict: bool = True
+) -> tuple[tuple[gpu.DetectedCard, ...], bool]:
+    """Returns the cards that the candidate will use, and whether vLLM is a CPU build."""
     if version and "cpu" in version:
         return (), True
-    cards, wanted = gpu.visible_cards(), side.settings.tensor_parallel_size
+    cards, wanted = gpu.visible_cards(), spec.settings.tensor_parallel_size
     if strict and 0 < len(cards) < wanted:
         raise InputError(
             f"Tensor parallelism of {wanted} needs {wanted} GPUs and {len(cards)} can be seen. "
@@ -267,7 +267,7 @@ def _hardware(
     return tuple(cards[:wanted]), False
 
 
-def _hardware_name(cards: tuple[gpu.Card, ...], cpu: bool) -> str | None:
+def _hardware_name(cards: tuple[gpu.DetectedCard, ...], cpu: bool) -> str | None:
     if cpu:
         return f"CPU ({platform.machine()}, {os.cpu_count()} cores)"
     return gpu.describe_cards(cards)
@@ -312,7 +312,7 @@ def _check_act_order(checkpoint: Checkpoint, version: str | None) -> None:
     )
 
 
-def _check_capability(checkpoint: Checkpoint, cards: tuple[gpu.Card, ...]) -> None:
+def _check_capability(checkpoint: Checkpoint, cards: tuple[gpu.DetectedCard, ...]) -> None:
     stored = quantisation_of(checkpoint.config)
     for known in filter(None, (hardware.find_gpu(card.name) for card in cards)):
         if stored and known.capability and known.capability < stored.capability:
@@ -338,25 +338,25 @@ def _check_speculation(checkpoint: Checkpoint, settings: EngineSettings) -> None
         )
 
 
-def _check_context(side: CandidateSpec, workload: Workload, limit: int | None) -> None:
+def _check_context(spec: CandidateSpec, workload: Workload, limit: int | None) -> None:
     # Uploaded prompts have only an estimated length, so the server is left to judge those.
     needed = workload.longest_request() // (2 if workload.has_own_prompts else 1)
     if limit and needed > limit:
         raise InputError(
             f"The longest request needs {workload.longest_request():,} tokens and the context of "
-            f"{side.model} is {limit:,}. Shorten the prompts or answers, or use a longer context."
+            f"{spec.model} is {limit:,}. Shorten the prompts or answers, or use a longer context."
         )
 
 
-def _context(side: CandidateSpec, workload: Workload, model_limit: int | None) -> int:
-    """Returns the context length to serve: the side's own, or what the workload needs."""
-    chosen = side.settings.max_model_len
+def _context(spec: CandidateSpec, workload: Workload, model_limit: int | None) -> int:
+    """Returns the context length to serve: the candidate's own, or what the workload needs."""
+    chosen = spec.settings.max_model_len
     if chosen and model_limit and chosen > model_limit:
         raise InputError(
-            f"{side.model} has a context of {model_limit:,} tokens, not {chosen:,}. Lower the "
+            f"{spec.model} has a context of {model_limit:,} tokens, not {chosen:,}. Lower the "
             "context length, or leave it unset."
         )
-    _check_context(side, workload, chosen or model_limit)
+    _check_context(spec, workload, chosen or model_limit)
     return chosen or min(workload.context_needed(), model_limit or workload.context_needed())
 
 
@@ -371,7 +371,7 @@ def _context_with_template(checkpoint: Checkpoint, workload: Workload, room: int
 def _check_memory(
     checkpoint: Checkpoint,
     settings: EngineSettings,
-    cards: tuple[gpu.Card, ...],
+    cards: tuple[gpu.DetectedCard, ...],
     version: str | None,
     kv_bits: int,
 ) -> None:

@@ -16,7 +16,7 @@ from bench.core.step import Step
 from bench.core.workload import TEMPLATE_TOKENS, Message, Upload, Workload
 from bench.measure import prompts, step_checks
 from bench.measure.endpoint import negotiate, server_message
-from bench.measure.gpu import Card, read_cards
+from bench.measure.gpu import DetectedCard, read_cards
 from bench.measure.load import Load, send_load, send_one
 from bench.measure.metrics import EngineReading, read_metrics
 from bench.measure.request_format import ModelRequest, RequestFormat
@@ -54,7 +54,7 @@ class Probe:
         workload: Workload,
         upload: Upload,
         seed: int,
-        cards: Sequence[Card],
+        cards: Sequence[DetectedCard],
         cancel: Event,
         timeout_s: float,
     ) -> None:

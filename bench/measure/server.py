@@ -1,4 +1,4 @@
-"""Gives one side's benchmark and evaluation the same server, and starts it if need be."""
+"""Gives one candidate's benchmark and evaluation the same server, and starts it if need be."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -76,7 +76,7 @@ class JobContext:
 
 
 class Server(ExitStack):
-    """One side's server. Its engine starts when it is first reached, and runs until this closes."""
+    """One candidate's server. Its engine starts on first use, and runs until this closes."""
 
     def __init__(self, around: JobContext) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Benchmarks one side of an order from start to finish, and yields each result as it comes."""
+"""Benchmarks one candidate of an order from start to finish, and yields each result as it comes."""
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
@@ -98,7 +98,7 @@ def measure(
 
 
 def expected_seconds(order: JobOrder) -> float:
-    """Returns how long one side will take, without the engine's start. It is zero if unknown."""
+    """Returns how long one candidate will take, without the engine's start, or zero if unknown."""
     if order.step is None:
         return order.budget_s if order.benchmarks else 0.0
     return (order.step.requests or 0) / order.step.rate if order.step.rate else 0.0

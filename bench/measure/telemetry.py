@@ -6,9 +6,9 @@ from threading import Event, Thread
 from time import perf_counter
 from typing import Self
 
-from bench.core.step import Sample, Telemetry
+from bench.core.step import Telemetry, TelemetrySample
 from bench.measure.address import Address
-from bench.measure.gpu import Card, GpuReading, read_cards
+from bench.measure.gpu import DetectedCard, GpuReading, read_cards
 from bench.measure.metrics import EngineReading, read_metrics
 
 INTERVAL_S = 1.0
@@ -18,7 +18,7 @@ MAX_SAMPLES = 600
 class Sampler:
     """Takes readings while its block runs. `metrics_at` is None for a server with no /metrics."""
 
-    def __init__(self, cards: Sequence[Card], metrics_at: Address | None) -> None:
+    def __init__(self, cards: Sequence[DetectedCard], metrics_at: Address | None) -> None:
         self.cards, self.metrics_at = cards, metrics_at
         self.readings: list[tuple[float, GpuReading, EngineReading]] = []
         self._stop = Event()
@@ -52,7 +52,7 @@ class Sampler:
         if not self.readings:
             return Telemetry()
         samples = [
-            Sample(
+            TelemetrySample(
                 at_s,
                 gpu.utilisation_pct,
                 gpu.memory_gib,

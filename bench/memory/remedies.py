@@ -11,7 +11,7 @@ from bench.core import catalogue
 from bench.core.model_shape import BITS
 from bench.core.setups import FP8_CACHE, INT8_CACHE, KV_CACHE, PRECISION, EngineSettings, Precision
 from bench.memory.fit import Fit, GpuMemory
-from bench.memory.subject import Subject, at_precision
+from bench.memory.subject import SizedModel, at_precision
 
 CONTEXT_STEP = 1024
 SEQUENCE_LIMITS = (512, 256, 128, 64, 32, 16, 8, 4, 2, 1)
@@ -37,14 +37,14 @@ class Remedy(NamedTuple):
 class _RemedySearch(NamedTuple):
     """Tries changes to the settings of one model on one card."""
 
-    subject: Subject
+    subject: SizedModel
     card: GpuMemory
     settings: EngineSettings
 
     def fit(self, changes: Changes) -> Fit:
         precision = changes.get("precision")
         subject = at_precision(self.subject, precision) if precision else self.subject
-        return subject.on(self.card, replace(self.settings, **changes))
+        return subject.fit_on(self.card, replace(self.settings, **changes))
 
     def remedy(self, kind: RemedyKind, changes: Changes) -> Remedy | None:
         """Returns these changes as a remedy if they make the model fit, or else None.
@@ -77,7 +77,7 @@ class _RemedySearch(NamedTuple):
         return at(lengths[fitting - 1]) if fitting else None
 
 
-def remedies(subject: Subject, card: GpuMemory, settings: EngineSettings) -> list[Remedy]:
+def remedies(subject: SizedModel, card: GpuMemory, settings: EngineSettings) -> list[Remedy]:
     """Returns the ways to make a model fit, any one of which is enough.
 
     The list is empty if the model fits as it is, or if nothing helps.
@@ -128,7 +128,7 @@ def _possible_changes(search: _RemedySearch) -> tuple[list[Changes], list[Change
     )
 
 
-def _narrower_precisions(subject: Subject) -> list[Precision]:
+def _narrower_precisions(subject: SizedModel) -> list[Precision]:
     """Returns the available precisions below the model's own, widest first.
 
     vLLM can quantise 16-bit weights to FP8 as it loads them.
@@ -151,7 +151,7 @@ def _describe_8_bit_cache(fit: Fit) -> str:
     )
 
 
-def _describe_changes(subject: Subject, changes: Changes, fit: Fit) -> str:
+def _describe_changes(subject: SizedModel, changes: Changes, fit: Fit) -> str:
     precision = PRECISION.trait(EngineSettings(precision=changes.get("precision")))
     if precision == "INT4" and not catalogue.find_model(subject.name):
         precision = "an INT4 checkpoint, if there is one"

@@ -4,12 +4,22 @@ import re
 from collections.abc import Sequence
 
 from bench import wording
-from bench.core.document import Card, Chart, Figure, Guide, Owner, Report, Section, Series, Table
+from bench.core.document import (
+    Chart,
+    Figure,
+    FigureCard,
+    Guide,
+    Owner,
+    Report,
+    Section,
+    Series,
+    Table,
+)
 from bench.core.hardware import LEAST_CAPABILITY
 from bench.core.setups import INT8_CACHE, KV_CACHE
 from bench.memory.fit import Fit
 from bench.memory.remedies import Remedy, would_fit
-from bench.memory.subject import SizeSource, Subject
+from bench.memory.subject import SizedModel, SizeSource
 
 KV_HELP = (
     "Where the model keeps the text of the requests that it is serving. A first start also "
@@ -26,7 +36,7 @@ CLOSE_GIB = 0.5
 
 
 def fit_report(
-    subject: Subject, fit: Fit, others: Sequence[Fit], remedies: Sequence[Remedy] = ()
+    subject: SizedModel, fit: Fit, others: Sequence[Fit], remedies: Sequence[Remedy] = ()
 ) -> Report:
     """Returns the report on one fit. `others` are the same model's fits on every known GPU."""
     conditions = [
@@ -48,7 +58,9 @@ def fit_report(
         headline="It fits." if fit.fits else "It does not fit.",
         reason=reason,
         caveats=[*_close_calls(fit), *_format_caveats(subject, fit)],
-        cards=[Card("neutral", "On each GPU", "calculated, not measured", _figures(subject, fit))],
+        cards=[
+            FigureCard("neutral", "On each GPU", "calculated, not measured", _figures(subject, fit))
+        ],
         charts=[_memory_chart(fit)],
         sections=[_gpu_table(others)],
     )
@@ -77,7 +89,7 @@ def _close_calls(fit: Fit) -> list[str]:
     return caveats
 
 
-def _format_caveats(subject: Subject, fit: Fit) -> list[str]:
+def _format_caveats(subject: SizedModel, fit: Fit) -> list[str]:
     caveats = []
     capability = fit.card.capability or (8 if fit.card.is_ampere else None)
     if fit.card_runs_it and capability and capability < LEAST_CAPABILITY.get(subject.precision, 0):
@@ -140,7 +152,7 @@ def _what_to_try(remedies: Sequence[Remedy], others: Sequence[Fit]) -> str:
     return would_fit(remedies) or f"Try {'another GPU' if elsewhere else 'more, larger GPUs'}."
 
 
-def _figures(subject: Subject, fit: Fit) -> list[Figure]:
+def _figures(subject: SizedModel, fit: Fit) -> list[Figure]:
     cache = f"{_gib(fit.room_gib)} on a first start"
     return [
         Figure("Weights", _gib(fit.weights_gib), SOURCES[subject.source]),

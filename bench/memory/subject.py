@@ -49,7 +49,7 @@ SizeSource = Literal["headers", "catalogue", "config", "shape"]
 """Where the size of the weights comes from."""
 
 
-class Subject(Struct, frozen=True):
+class SizedModel(Struct, frozen=True):
     """A model at one precision, with all that is needed to size it."""
 
     name: str
@@ -88,11 +88,11 @@ class Subject(Struct, frozen=True):
         heads_split = all(count % gpus == 0 for count in heads)
         return heads_split and all(count % gpus == 0 or gpus % count == 0 for count in kv_heads)
 
-    def under(self, settings: EngineSettings) -> "Subject":
+    def under(self, settings: EngineSettings) -> "SizedModel":
         """Returns the model with the type of KV cache that the settings ask for."""
         return replace(self, kv_bits=settings.kv_bits(self.kv_bits))
 
-    def on(self, card: GpuMemory, settings: EngineSettings) -> Fit:
+    def fit_on(self, card: GpuMemory, settings: EngineSettings) -> Fit:
         """Returns its memory fit on the card. Raises `InputError` for settings that cannot work."""
         if (settings.max_model_len or 0) > self.shape.context:
             raise InputError(
@@ -122,7 +122,7 @@ class Subject(Struct, frozen=True):
         return replace(fit, least_capability=least)
 
 
-def find_subject(name: str, precision: Precision | None) -> Subject:
+def find_subject(name: str, precision: Precision | None) -> SizedModel:
     """Finds a model by its catalogue name, a config.json, its folder or a Hugging Face id."""
     if model := catalogue.find_model(name):
         return from_catalogue(model, precision or catalogue.usual_precision(name) or "16-bit")
@@ -135,25 +135,25 @@ def find_subject(name: str, precision: Precision | None) -> Subject:
     if is_file:
         config = with_side_file(read_config(path.name, read_file(path)), path.parent)
         return from_config(path.name, config, precision, checkpoints.tensors_in(path.parent))
-    config, tensors = checkpoints.find_described(name)
+    config, tensors = checkpoints.find_config_and_tensors(name)
     return from_config(name.strip(), config, precision, tensors)
 
 
-def at_precision(subject: Subject, precision: Precision) -> Subject:
+def at_precision(subject: SizedModel, precision: Precision) -> SizedModel:
     """Returns the same model at another precision."""
     if model := catalogue.find_model(subject.name):
         return from_catalogue(model, precision)
-    return Subject(
+    return SizedModel(
         subject.name, subject.shape, precision, BITS[precision], architecture=subject.architecture
     )
 
 
-def from_catalogue(model: catalogue.Model, precision: Precision) -> Subject:
+def from_catalogue(model: catalogue.Model, precision: Precision) -> SizedModel:
     """Returns a catalogue model at this precision."""
     if not model.runs_in("16-bit"):  # a 16-bit model could be quantised to any precision
         model.check_precision(precision)
     bits = (BITS | model.bits)[precision]
-    subject = Subject(model.name, model.shape, precision, bits, architecture=model.architecture)
+    subject = SizedModel(model.name, model.shape, precision, bits, architecture=model.architecture)
     if subject.bits == MXFP4_BITS:
         subject = replace(subject, capability=MXFP4.capability)
     if known_gib := model.weights_gib.get(precision):
@@ -163,7 +163,7 @@ def from_catalogue(model: catalogue.Model, precision: Precision) -> Subject:
 
 def from_config(
     name: str, config: Config, precision: Precision | None, tensors: Tensors | None = None
-) -> Subject:
+) -> SizedModel:
     """Returns the model that a config describes, sized from its tensors if they are given.
 
     With no precision, the weights are taken to be stored as the config says.
@@ -171,12 +171,12 @@ def from_config(
     shape, stored = shape_of(name, config), quantisation_of(config)
     architecture = architecture_of(config)
     if precision and precision != (stored.precision if stored else "16-bit"):
-        return Subject(name, shape, precision, BITS[precision], architecture=architecture)
+        return SizedModel(name, shape, precision, BITS[precision], architecture=architecture)
     if stored is None:
-        subject = Subject(name, shape, "16-bit", 16, kv_bits_of(config), source="config")
+        subject = SizedModel(name, shape, "16-bit", 16, kv_bits_of(config), source="config")
     elif stored.bits:
         label = stored.precision or f"{int(stored.bits)}-bit"
-        subject = Subject(name, shape, label, stored.bits, kv_bits_of(config), source="config")
+        subject = SizedModel(name, shape, label, stored.bits, kv_bits_of(config), source="config")
         subject = replace(subject, capability=stored.capability)
     else:
         raise InputError(f"The quantisation of {name} is not understood. Give a precision.")
@@ -225,7 +225,7 @@ def can_be_sized(name: str) -> bool:
     return bool(catalogue.find_model(name)) or "/" in name or _is_on_disk(name)
 
 
-def subject_named(name: str, precision: Precision | None) -> Subject:
+def subject_named(name: str, precision: Precision | None) -> SizedModel:
     """Like `find_subject`, but caches what the hub said and keeps a path as the model's name.
 
     A stored prediction finds its model again by that name.
@@ -242,7 +242,7 @@ def _is_on_disk(name: str) -> bool:
 
 
 @lru_cache(64)
-def _from_the_hub(name: str, precision: Precision | None, _period: float) -> Subject:
+def _from_the_hub(name: str, precision: Precision | None, _period: float) -> SizedModel:
     """Looks a model up on the hub. `_period` only makes the cached result expire."""
     try:
         return find_subject(name, precision)

@@ -8,7 +8,7 @@ from bench.core.model_layers import Attention
 from bench.core.model_shape import Shape
 from bench.formats.architectures import Layer, layers_of
 from bench.formats.config_values import Config
-from bench.formats.multimodal import unwrapped
+from bench.formats.multimodal import language_model_of
 from bench.formats.quantisation import MXFP4_BITS, module_bits
 from bench.formats.tensors import Tensors
 
@@ -43,7 +43,7 @@ def from_tensors(tensors: Tensors, shape: Shape) -> tuple[float, float]:
 def from_config(config: Config, shape: Shape) -> float:
     """Returns the weights' bytes: all in 16 bits, less what is saved on each quantised module."""
     bits_of = module_bits(config)
-    kind, text_config, *_ = unwrapped(config)
+    kind, text_config, *_ = language_model_of(config)
     saved = 0.0
     for index, layer in enumerate(layers_of(kind, text_config)):
         for spellings, parameters in _modules(kind, layer, shape.hidden):

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from bench import wording
 from bench.core.hardware import Gpu
-from bench.memory.subject import Subject
+from bench.memory.subject import SizedModel
 from bench.predict.roofline import computes_narrow, has_nvlink
 
 KINDS = {
@@ -29,7 +29,7 @@ WIDENING_FOR_FEW_RESULTS, WIDENING_FOR_NO_RESULT = 1.25, 1.5
 """The factors by which a poorly tested kind's band is widened. They are judgements."""
 
 
-class Record(Struct, frozen=True):
+class ErrorRecord(Struct, frozen=True):
     """The estimate's error on the public results of one kind, each left out of the fit in turn."""
 
     set_ups: int
@@ -43,7 +43,7 @@ class Record(Struct, frozen=True):
         return self.models >= LEAST_MODELS and self.set_ups >= LEAST_SET_UPS
 
 
-def kinds_of(subject: Subject, gpu: Gpu, cards: int, tokens: float) -> list[str]:
+def kinds_of(subject: SizedModel, gpu: Gpu, cards: int, tokens: float) -> list[str]:
     """Returns the keys of `KINDS` that apply to a model on these cards.
 
     A sliding window counts only if requests of so many tokens outgrow it.
@@ -60,7 +60,7 @@ def kinds_of(subject: Subject, gpu: Gpu, cards: int, tokens: float) -> list[str]
     return kinds or ["dense"]
 
 
-def band(kinds: list[str], records: Mapping[str, Record]) -> float:
+def band(kinds: list[str], records: Mapping[str, ErrorRecord]) -> float:
     """Returns the factor by which an estimate of these kinds may be out, either way.
 
     It is never less than that of a dense model on one card.
@@ -73,7 +73,7 @@ def band(kinds: list[str], records: Mapping[str, Record]) -> float:
     return round(worst_error * max(widenings, default=1), 2)
 
 
-def caveats(kinds: list[str], records: Mapping[str, Record]) -> tuple[str, ...]:
+def caveats(kinds: list[str], records: Mapping[str, ErrorRecord]) -> tuple[str, ...]:
     """Returns a warning if any of these kinds has too few public results, and otherwise nothing."""
 
     def evidence(kind: str) -> str:
@@ -92,5 +92,5 @@ def caveats(kinds: list[str], records: Mapping[str, Record]) -> tuple[str, ...]:
     )
 
 
-def _poorly_tested(kinds: list[str], records: Mapping[str, Record]) -> list[str]:
+def _poorly_tested(kinds: list[str], records: Mapping[str, ErrorRecord]) -> list[str]:
     return [kind for kind in kinds if kind not in records or not records[kind].enough]

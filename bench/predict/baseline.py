@@ -16,7 +16,7 @@ from bench.stats.capacity import capacity
 AGREEMENT_TOLERANCE = 0.02
 
 
-def on_footing(evidence: Run, unchanged: Run, curve: Run, sla: Sla) -> Run:
+def scaled_to_evidence(evidence: Run, unchanged: Run, curve: Run, sla: Sla) -> Run:
     """Returns `curve` with its loads scaled by the evidence's capacity ÷ that of `unchanged`.
 
     `unchanged` is the prediction for the evidence's own workload. A published claim never scales

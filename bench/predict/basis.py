@@ -7,7 +7,7 @@ import numpy as np
 
 from bench.core.setups import Setup
 from bench.core.workload import Workload
-from bench.predict.simulator import Requests, Server
+from bench.predict.simulator import Requests, SimulatedServer
 
 SAMPLE_SIZE = 512
 NO_LENGTHS = "The run does not state its lengths, so those of API serving are assumed."
@@ -20,7 +20,7 @@ class Basis:
     model: str
     setup: Setup
     workload: Workload
-    server: Server
+    server: SimulatedServer
     sample: Requests
     """Request lengths to draw from, as the server counts them: with the chat template."""
     template_tokens: int = 0

@@ -25,7 +25,7 @@ from bench.predict.limits import batching_of, kv_tokens_of, layout_of_run, most_
 from bench.predict.roofline import common_bytes
 from bench.predict.rough import roofline
 from bench.predict.saturation import saturation
-from bench.predict.simulator import Requests, Server, Timing, simulate
+from bench.predict.simulator import Requests, SimulatedServer, Timing, simulate
 
 LEAST_REQUESTS = 5
 MOST_STEPS = 12
@@ -115,7 +115,7 @@ def calibrate(run: Run) -> Basis:
     fits = []
     for guess in _first_guesses(steps, cached_sample):
         starts = (
-            Server(guess, batching, kv_tokens, history_share, layout, caches_prefixes)
+            SimulatedServer(guess, batching, kv_tokens, history_share, layout, caches_prefixes)
             for batching in batchings
         )
         fits += [_fit(run, replays, start) for start in starts]
@@ -187,7 +187,7 @@ def _log_mean_latencies(groups: list[slice], sent: Floats, first: Floats, last: 
     return logs
 
 
-def _log_errors(server: Server, replay: Replay) -> Floats:
+def _log_errors(server: SimulatedServer, replay: Replay) -> Floats:
     """Returns log(simulated ÷ measured) of each group's mean TTFT and mean end-to-end time."""
     sent, first, last, _ = simulate(server, replay.requests, replay.send_times)
     return _log_mean_latencies(replay.groups, sent, first, last) - replay.seen
@@ -210,7 +210,9 @@ def _first_guesses(steps: Sequence[Step], sample: Requests) -> list[Timing]:
     return [mostly_prefill, Timing(step_s, token_s / 30, token_s / 30, lag_s, step_s / 30)]
 
 
-def _fit(run: Run, replays: Sequence[Replay], start: Server) -> tuple[Fitted, Server]:
+def _fit(
+    run: Run, replays: Sequence[Replay], start: SimulatedServer
+) -> tuple[Fitted, SimulatedServer]:
     """Fits the timings of `start` to the replays, and returns the fit and its server."""
     # A run at one length cannot tell attention from the other costs, so the model's shape sets it.
     # An unknown model is taken to have the proportions of the commonest kind.
@@ -224,7 +226,7 @@ def _fit(run: Run, replays: Sequence[Replay], start: Server) -> tuple[Fitted, Se
     def byte_s(timing: Timing) -> float:
         return (timing.step_s + timing.experts_s) / (shared_bytes + expert_bytes)
 
-    def server(values: Floats) -> Server:
+    def server(values: Floats) -> SimulatedServer:
         """Builds a server from the first five fields of `Timing`, then any `experts_s`."""
         timing = Timing(*values[:5].tolist())._replace(experts_s=float(values[5:].sum()))
         tied = timing._replace(
@@ -282,7 +284,7 @@ def _error(
     return math.exp(2 * min(0.7, spread))
 
 
-def _warnings(server: Server, misfit: float, reached: float) -> tuple[str, ...]:
+def _warnings(server: SimulatedServer, misfit: float, reached: float) -> tuple[str, ...]:
     warnings = []
     if misfit > POOR_FIT:
         warnings.append(

@@ -11,7 +11,7 @@ from bench.core.run import Run
 from bench.core.setups import Setup
 from bench.core.step import Step
 from bench.memory.fit import CPU, SMALL_CARD, Batching, Fit, GpuMemory, fit_memory
-from bench.memory.subject import Subject, from_catalogue
+from bench.memory.subject import SizedModel, from_catalogue
 from bench.predict.layer_costs import DENSE, Layout, layout_of, token_bytes
 from bench.predict.simulator import Requests
 from bench.stats.step_summary import in_flight
@@ -42,7 +42,7 @@ def _card_count(run: Run) -> int:
     return cards.count if cards else run.setup.settings.tensor_parallel_size
 
 
-def subject_of(run: Run) -> Subject | None:
+def subject_of(run: Run) -> SizedModel | None:
     """Returns the run's model for sizing, or None if it is not in the catalogue.
 
     An unstated precision is taken as 16-bit, which leaves the least room, if the model has that.
@@ -161,11 +161,11 @@ def kv_tokens_by_fit(run: Run) -> int | None:
     return _gib_to_tokens(run, subject, fit.room_gib) if fit.has_room else None
 
 
-def _fit(run: Run, subject: Subject, card: GpuMemory) -> Fit:
+def _fit(run: Run, subject: SizedModel, card: GpuMemory) -> Fit:
     settings = replace(run.setup.settings, tensor_parallel_size=_card_count(run))
     weights = subject.weight_bytes(settings.language_model_only)
     return fit_memory(subject.shape, weights, card, settings, subject.kv_bits)
 
 
-def _gib_to_tokens(run: Run, subject: Subject, gib: float) -> int:
+def _gib_to_tokens(run: Run, subject: SizedModel, gib: float) -> int:
     return int(gib * GIB / token_bytes(subject.shape, _card_count(run), subject.kv_bits))

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from bench.core.hardware import LEAST_CAPABILITY, Gpu
 from bench.core.model_layers import VALUE_BYTES, Latent
-from bench.memory.subject import Subject
+from bench.memory.subject import SizedModel
 from bench.predict.layer_costs import token_bytes
 from bench.predict.simulator import Timing
 
@@ -57,7 +57,7 @@ class Efficiency(Struct, frozen=True):
     nvlink_s: float = 0.0
 
 
-def computes_narrow(subject: Subject, gpu: Gpu) -> bool:
+def computes_narrow(subject: SizedModel, gpu: Gpu) -> bool:
     """Tells whether the card computes in the weights' own FP8 or FP4, and not in 16 bits.
 
     A card whose compute capability is unknown is taken not to.
@@ -72,7 +72,7 @@ def has_nvlink(gpu: Gpu) -> bool:
     return "SXM" in gpu.name or gpu.name in ("H200", "B200")
 
 
-def common_bytes(subject: Subject) -> float:
+def common_bytes(subject: SizedModel) -> float:
     """Returns the size of the weights that every step reads: all but the experts.
 
     A checkpoint's size may count padding or a draft model, so the result is kept within what the
@@ -82,7 +82,7 @@ def common_bytes(subject: Subject) -> float:
     return min(max(subject.read_bytes(0), in_16_bits * subject.bits / 16), in_16_bits)
 
 
-def timing_on(subject: Subject, gpu: Gpu, cards: int, efficiency: Efficiency) -> Timing:
+def timing_on(subject: SizedModel, gpu: Gpu, cards: int, efficiency: Efficiency) -> Timing:
     """Returns the simulator's timings for a model that is split over so many cards.
 
     A step reads each weight that it uses once, and a token costs two operations for each weight.
@@ -119,7 +119,7 @@ def timing_on(subject: Subject, gpu: Gpu, cards: int, efficiency: Efficiency) ->
     )
 
 
-def _moved_bytes(subject: Subject, efficiency: Efficiency) -> float:
+def _moved_bytes(subject: SizedModel, efficiency: Efficiency) -> float:
     """Returns the memory traffic for each token, beyond the step's one read of the weights."""
     shape = subject.shape
     common = shape.layer_parameters - shape.expert_parameters
@@ -129,7 +129,7 @@ def _moved_bytes(subject: Subject, efficiency: Efficiency) -> float:
     return matrices + values * VALUE_BYTES * efficiency.recurrent_passes
 
 
-def _latent_operations(subject: Subject) -> int:
+def _latent_operations(subject: SizedModel) -> int:
     """Returns latent attention's operations for each cached token.
 
     Every head works on the whole cached vector, which can take longer than reading it.
@@ -141,7 +141,7 @@ def _latent_operations(subject: Subject) -> int:
 
 
 def _all_reduces(
-    subject: Subject, gpu: Gpu, cards: int, efficiency: Efficiency
+    subject: SizedModel, gpu: Gpu, cards: int, efficiency: Efficiency
 ) -> tuple[float, float]:
     """Returns the seconds that the cards spend on all-reduces, for a step and for each token.
 

@@ -20,12 +20,12 @@ from bench.core.workload import Workload
 from bench.memory.fit import Batching, Fit, GpuMemory
 from bench.memory.needs import needed_on
 from bench.memory.remedies import remedies, would_fit
-from bench.memory.subject import Subject, can_be_sized, subject_named
+from bench.memory.subject import SizedModel, can_be_sized, subject_named
 from bench.predict import bands
 from bench.predict.basis import Basis, generated_lengths
 from bench.predict.layer_costs import layout_of, token_bytes
 from bench.predict.roofline import Efficiency, has_nvlink, timing_on
-from bench.predict.simulator import Requests, Server
+from bench.predict.simulator import Requests, SimulatedServer
 
 FITTED = DATA / "efficiency.toml"
 
@@ -47,7 +47,7 @@ class Roofline(Struct, frozen=True):
     error: float
     """The error factor for a dense model on one card."""
     runs: int
-    kinds: dict[str, bands.Record] = {}
+    kinds: dict[str, bands.ErrorRecord] = {}
 
 
 @cache
@@ -62,7 +62,7 @@ def is_too_small_to_estimate(shape: Shape) -> bool:
 
 
 def estimate_basis(
-    subject: Subject, hardware: Hardware, settings: EngineSettings, workload: Workload
+    subject: SizedModel, hardware: Hardware, settings: EngineSettings, workload: Workload
 ) -> Basis:
     """Returns the rough basis for one model split across all the cards.
 
@@ -82,16 +82,16 @@ def estimate_basis(
 
 
 def server_of(
-    subject: Subject,
+    subject: SizedModel,
     gpu: Gpu,
     cards: int,
     batching: Batching,
     kv_gib: float,
     efficiency: Efficiency,
-) -> Server:
+) -> SimulatedServer:
     """Builds the simulated server. `kv_gib` is the KV cache on each card."""
     shape, kv_bits = subject.shape, subject.kv_bits
-    return Server(
+    return SimulatedServer(
         timing_on(subject, gpu, cards, efficiency),
         batching,
         int(kv_gib * GIB / token_bytes(shape, cards, kv_bits)),
@@ -99,7 +99,7 @@ def server_of(
     )
 
 
-def _basis(subject: Subject, gpu: Gpu, settings: EngineSettings, workload: Workload) -> Basis:
+def _basis(subject: SizedModel, gpu: Gpu, settings: EngineSettings, workload: Workload) -> Basis:
     shape, cards, card = subject.shape, settings.tensor_parallel_size, GpuMemory.of(gpu)
     if not shape.kv_bytes_per_token:
         raise InputError(f"{subject.name} has no attention layers, so it cannot be estimated.")
@@ -108,11 +108,11 @@ def _basis(subject: Subject, gpu: Gpu, settings: EngineSettings, workload: Workl
     settings = needed_on(subject.name, settings, card)
     needed_context = min(workload.context_needed(), shape.context)
     context = max(needed_context, settings.max_model_len or 0)
-    fit = subject.on(card, replace(settings, max_model_len=context))
+    fit = subject.fit_on(card, replace(settings, max_model_len=context))
     needs_fewer_sequences = fit.has_room and not fit.has_blocks and not settings.max_num_seqs
     if needs_fewer_sequences:
         settings = replace(settings, max_num_seqs=max(1, (fit.blocks or 0) // 2))
-        fit = subject.on(card, replace(settings, max_model_len=context))
+        fit = subject.fit_on(card, replace(settings, max_model_len=context))
     if not fit.fits:
         problem = f"{subject.name} in {subject.precision} {_why_it_fails(fit)} on the {name}."
         options = remedies(subject, card, replace(settings, max_model_len=context))

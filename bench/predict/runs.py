@@ -13,14 +13,14 @@ from bench.core.request_records import Floats
 from bench.core.run import Prediction, Run, run_id, to_json
 from bench.core.sla import METRIC_NAMES, Metric
 from bench.core.step import Step, Telemetry
-from bench.core.trace_peaks import moments
+from bench.core.trace_peaks import arrival_times
 from bench.core.workload import Workload
 from bench.predict.baseline import scaled
 from bench.predict.basis import NO_LENGTHS, Basis
 from bench.predict.query import MAX_REQUESTS, PredictionQuery, requests_for, workload_for
 from bench.predict.request import SEED
 from bench.predict.saturation import saturation
-from bench.predict.simulator import Requests, Server, kv_room, simulate
+from bench.predict.simulator import Requests, SimulatedServer, kv_room, simulate
 from bench.predict.stretches import hardest, share_of
 from bench.stats.percentiles import summary
 from bench.stats.step_summary import closed_loop_step, open_loop_step
@@ -65,7 +65,7 @@ def predict_curve(basis: Basis, query: PredictionQuery, seed: int = SEED) -> Run
     return _build_run(basis, query, steps, requests, None)
 
 
-def _server(basis: Basis, query: PredictionQuery) -> Server:
+def _server(basis: Basis, query: PredictionQuery) -> SimulatedServer:
     return basis.server._replace(history_share=workload_for(basis, query).history_share)
 
 
@@ -125,7 +125,7 @@ def _trace_curve(basis: Basis, query: PredictionQuery, seed: int) -> Run:
     all_requests = requests_for(basis, query, len(trace))
     average_rps = recorded_rate(trace, len(trace))
     kv_room(server, all_requests)  # raises if any request is too long for the KV cache
-    stretches = hardest(server, moments(trace), all_requests, len(trace) / average_rps)
+    stretches = hardest(server, arrival_times(trace), all_requests, len(trace) / average_rps)
     stretch_rps, _ = saturation(server, stretches[0].requests)
     _check_not_too_slow(stretch_rps)
     saturating_share = stretch_rps / stretches[0].rps
@@ -199,7 +199,9 @@ def _send_times(
     return np.array(client_starts(min(plan.concurrency or 1, count), plan.ramp_s))
 
 
-def _simulate_step(server: Server, requests: Requests, times: Floats, plan: StepPlan) -> Step:
+def _simulate_step(
+    server: SimulatedServer, requests: Requests, times: Floats, plan: StepPlan
+) -> Step:
     count = len(requests.prompts)
     outcome = simulate(server, requests, times)
     records = outcome.records(requests)

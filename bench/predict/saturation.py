@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from bench.predict.simulator import Requests, Server, simulate
+from bench.predict.simulator import Requests, SimulatedServer, simulate
 
 BACKLOG = 6000
 
 
-def saturation(server: Server, requests: Requests) -> tuple[float, int]:
+def saturation(server: SimulatedServer, requests: Requests) -> tuple[float, int]:
     """Returns the req/s completed under an endless backlog, and how many then run at once."""
     mean_tokens = float((requests.prompts - requests.shared + requests.answers / 2).mean())
     at_once = (server.kv_tokens or math.inf) / server.layout.held(mean_tokens)

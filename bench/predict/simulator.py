@@ -52,7 +52,7 @@ class Timing(NamedTuple):
         return Timing(*(seconds * factor for seconds in self))
 
 
-class Server(NamedTuple):
+class SimulatedServer(NamedTuple):
     """A simulated server: its speed, its batch limits and its KV cache."""
 
     timing: Timing
@@ -88,7 +88,7 @@ class SimulatedTimes(NamedTuple):
         return Records.of_successes(sent, sent, first, last, last, *lengths)
 
 
-def simulate(server: Server, requests: Requests, send_times: Floats) -> SimulatedTimes:
+def simulate(server: SimulatedServer, requests: Requests, send_times: Floats) -> SimulatedTimes:
     """Simulates the server answering these requests, and returns their times.
 
     With fewer send times than requests, each time starts a client of a closed loop.
@@ -226,7 +226,7 @@ def simulate(server: Server, requests: Requests, send_times: Floats) -> Simulate
     )
 
 
-def kv_room(server: Server, requests: Requests) -> int:
+def kv_room(server: SimulatedServer, requests: Requests) -> int:
     """Returns the KV cache's tokens that are left beside the shared prefix.
 
     Raises `InputError` if the longest request cannot fit even alone.

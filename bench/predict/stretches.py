@@ -6,7 +6,7 @@ import numpy as np
 
 from bench.core.request_records import Floats
 from bench.core.trace_peaks import PEAK_WINDOW_S, busiest
-from bench.predict.simulator import Requests, Server
+from bench.predict.simulator import Requests, SimulatedServer
 
 WINDOWS_S = (PEAK_WINDOW_S, 300.0, 900.0, 3600.0)
 LEAST_REQUESTS = 50
@@ -28,7 +28,9 @@ class Stretch(NamedTuple):
         return len(self.times) / self.span_s
 
 
-def hardest(server: Server, times: Floats, requests: Requests, span_s: float) -> list[Stretch]:
+def hardest(
+    server: SimulatedServer, times: Floats, requests: Requests, span_s: float
+) -> list[Stretch]:
     """Returns the window with the most work, and one around the sharpest burst if that is apart."""
     work = _work_s(server, requests)
     for window_s in (*(width for width in WINDOWS_S if width < span_s), span_s):
@@ -46,7 +48,7 @@ def hardest(server: Server, times: Floats, requests: Requests, span_s: float) ->
     return stretches
 
 
-def _work_s(server: Server, requests: Requests) -> Floats:
+def _work_s(server: SimulatedServer, requests: Requests) -> Floats:
     """Estimates the server time that each request costs when the batch is full."""
     timing, (prompts, answers, shared) = server.timing, requests
     token_s = timing.sequence_s + timing.step_s / server.batching.sequences

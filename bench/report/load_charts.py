@@ -20,7 +20,7 @@ AS_RUN = "Solid lines are real runs, at their own lengths."
 SHORT_STEPS = "Upright lines mark capacity, which allows for short steps seeing milder bursts."
 
 
-class Shown(NamedTuple):
+class ChartedRun(NamedTuple):
     """A run to draw, with its name in the legend and its colour."""
 
     owner: Owner
@@ -36,7 +36,7 @@ class Shown(NamedTuple):
         return f"{self.name}, {wording.origin(self.run)}" if self.predicted else self.name
 
 
-def load_charts(shown: Sequence[Shown], sla: Sla, as_curves: bool = False) -> list[Chart]:
+def load_charts(shown: Sequence[ChartedRun], sla: Sla, as_curves: bool = False) -> list[Chart]:
     """Returns a chart of throughput, and one of latency for each limit of the SLA.
 
     They are bar charts if every run has a single step, unless `as_curves` is set.
@@ -45,7 +45,7 @@ def load_charts(shown: Sequence[Shown], sla: Sla, as_curves: bool = False) -> li
         (limit.metric, limit.percentile, limit) for limit in sla.limits
     ]
     limits = limits or [("ttft", 99, None), ("tpot", 99, None)]
-    if all(len(side.run.steps) == 1 for side in shown) and not as_curves:
+    if all(len(letter.run.steps) == 1 for letter in shown) and not as_curves:
         charts = [_throughput_bars(shown), *(_latency_bars(shown, *limit) for limit in limits)]
     else:
         charts = [
@@ -55,10 +55,14 @@ def load_charts(shown: Sequence[Shown], sla: Sla, as_curves: bool = False) -> li
     return [chart for chart in charts if chart.series]
 
 
-def with_estimates(shown: Sequence[Shown], behind: Sequence[Shown], sla: Sla) -> list[Chart]:
+def with_estimates(
+    shown: Sequence[ChartedRun], behind: Sequence[ChartedRun], sla: Sla
+) -> list[Chart]:
     """Returns the load charts, with each published point in front of Sizeup's estimate for it."""
-    owners = {side.owner for side in behind}
-    lengths = wording.listed(list(dict.fromkeys(side.run.workload.lengths() for side in behind)))
+    owners = {letter.owner for letter in behind}
+    lengths = wording.listed(
+        list(dict.fromkeys(letter.run.workload.lengths() for letter in behind))
+    )
     note = f"Diamonds are the reported points. Dashed lines are Sizeup's estimates, at {lengths}."
 
     def restyled(series: Series) -> Series:
@@ -74,7 +78,9 @@ def with_estimates(shown: Sequence[Shown], behind: Sequence[Shown], sla: Sla) ->
     return [replace(chart, series=list(map(restyled, chart.series)), note=note) for chart in charts]
 
 
-def before_beside_after(before: Sequence[Shown], after: Sequence[Shown], sla: Sla) -> list[Chart]:
+def before_beside_after(
+    before: Sequence[ChartedRun], after: Sequence[ChartedRun], sla: Sla
+) -> list[Chart]:
     """Charts two predictions for each model. The earlier one is dotted, and has no band."""
     earlier = {chart.key: chart.series for chart in load_charts(before, sla)}
     note = "Dashed lines are after the change, with their band. Dotted lines are before it."
@@ -86,18 +92,18 @@ def before_beside_after(before: Sequence[Shown], after: Sequence[Shown], sla: Sl
     return charts
 
 
-def _has_rate_axis(shown: Sequence[Shown]) -> bool:
-    return any(step.rate for side in shown for step in side.run.steps)
+def _has_rate_axis(shown: Sequence[ChartedRun]) -> bool:
+    return any(step.rate for letter in shown for step in letter.run.steps)
 
 
 def _points(
-    side: Shown, by_rate: bool, figure: Callable[[Step], float | None]
+    letter: ChartedRun, by_rate: bool, figure: Callable[[Step], float | None]
 ) -> list[tuple[float, float]]:
     """Returns a run's (load, figure) pairs in order of load.
 
     A run with no arrival rates is placed on a rate axis by the rate that it completed.
     """
-    steps = [step for step in side.run.steps if step.valid]
+    steps = [step for step in letter.run.steps if step.valid]
     steps = [step for step in steps if step.rate] or steps
     loads = [(step.rate or step.throughput_rps) if by_rate else step.concurrency for step in steps]
     pairs = zip(loads, map(figure, steps), strict=True)
@@ -105,10 +111,10 @@ def _points(
 
 
 def _curves(
-    shown: Sequence[Shown],
+    shown: Sequence[ChartedRun],
     figure: Callable[[Step], float | None],
     suffix: str = "",
-    only: Sequence[Shown] | None = None,
+    only: Sequence[ChartedRun] | None = None,
 ) -> list[Series]:
     """Returns a line for each run, through its mean at each load, with repeated loads as points.
 
@@ -116,42 +122,47 @@ def _curves(
     while all of `shown` still decide the axis and the legend.
     """
     series = []
-    predicted_owners = {side.owner for side in shown if side.predicted}
-    for side in shown if only is None else only:
-        points = _points(side, _has_rate_axis(shown), figure)
+    predicted_owners = {letter.owner for letter in shown if letter.predicted}
+    for letter in shown if only is None else only:
+        points = _points(letter, _has_rate_axis(shown), figure)
         loads = sorted({x for x, _ in points})
         visits = [[y for x, y in points if x == load] for load in loads]
         if points:
             means = [sum(ys) / len(ys) for ys in visits]
-            main_style: Style = "predicted" if side.predicted else "line"
+            main_style: Style = "predicted" if letter.predicted else "line"
             series.append(
                 Series(
-                    name=side.label + suffix,
-                    owner=side.owner,
+                    name=letter.label + suffix,
+                    owner=letter.owner,
                     x=loads,
                     y=means,
                     style="dashed" if suffix else main_style,
-                    in_legend=not suffix and (side.predicted or side.owner not in predicted_owners),
+                    in_legend=not suffix
+                    and (letter.predicted or letter.owner not in predicted_owners),
                 )
             )
         if len(points) > len(loads) and not suffix:
             x, y = [x for x, _ in points], [y for _, y in points]
             series.append(
-                Series(name=side.name, owner=side.owner, x=x, y=y, style="points", in_legend=False)
+                Series(
+                    name=letter.name, owner=letter.owner, x=x, y=y, style="points", in_legend=False
+                )
             )
     return series
 
 
-def _load_label(shown: Sequence[Shown]) -> str:
+def _load_label(shown: Sequence[ChartedRun]) -> str:
     return "Offered load (req/s)" if _has_rate_axis(shown) else "Concurrent clients"
 
 
-def _throughput_curve(shown: Sequence[Shown]) -> Chart:
+def _throughput_curve(shown: Sequence[ChartedRun]) -> Chart:
     series, unit = _curves(shown, lambda step: step.throughput_rps), "Completed (req/s)"
     bands = [
-        _throughput_band(side) for side in shown if predicted_band.is_predicted_curve(side.run)
+        _throughput_band(letter)
+        for letter in shown
+        if predicted_band.is_predicted_curve(letter.run)
     ]
-    if len({line.owner for line in series}) < len({side.owner for side in shown}):
+    if len({line.owner for line in series}) < len({letter.owner for letter in shown}):
         by_tokens = _curves(shown, lambda step: step.output_tokens_per_s)
         if len(by_tokens) > len(series):
             series, unit = by_tokens, "Output (tokens/s)"
@@ -165,46 +176,46 @@ def _throughput_curve(shown: Sequence[Shown]) -> Chart:
     )
 
 
-def _band(side: Shown, rates: list[float], lows: list[float], highs: list[float]) -> Series:
+def _band(letter: ChartedRun, rates: list[float], lows: list[float], highs: list[float]) -> Series:
     x, y = rates + rates[::-1], lows + highs[::-1]
-    return Series(name=side.label, owner=side.owner, x=x, y=y, style="band", in_legend=False)
+    return Series(name=letter.label, owner=letter.owner, x=x, y=y, style="band", in_legend=False)
 
 
-def _throughput_band(side: Shown) -> Series:
-    quick, _, slow = predicted_band.slowdowns(side.run)
-    saturation_rps = predicted_band.saturation_rps(side.run)
-    top_rps = max(step.rate or 0 for step in side.run.steps)
+def _throughput_band(letter: ChartedRun) -> Series:
+    quick, _, slow = predicted_band.slowdowns(letter.run)
+    saturation_rps = predicted_band.saturation_rps(letter.run)
+    top_rps = max(step.rate or 0 for step in letter.run.steps)
     rates = sorted({saturation_rps / slow, min(top_rps, saturation_rps / quick), top_rps})
     return _band(
-        side,
+        letter,
         rates,
         [saturation_rps / slow] * len(rates),
         [min(rate, saturation_rps / quick) for rate in rates],
     )
 
 
-def _latency_band(side: Shown, metric: Metric, rank: float) -> Series | None:
+def _latency_band(letter: ChartedRun, metric: Metric, rank: float) -> Series | None:
     """Returns a prediction's error band, cut off where a slower server would be overloaded."""
-    rates = [step.rate or 0 for step in side.run.steps if not step.overloaded]
+    rates = [step.rate or 0 for step in letter.run.steps if not step.overloaded]
     lows, values, highs = (
-        [predicted_band.latency_ms(side.run, metric, rank, rate, slowdown) for rate in rates]
-        for slowdown in predicted_band.slowdowns(side.run)
+        [predicted_band.latency_ms(letter.run, metric, rank, rate, slowdown) for rate in rates]
+        for slowdown in predicted_band.slowdowns(letter.run)
     )
     top = 2 * max(values)
-    return _band(side, rates, lows, [min(ms, top) for ms in highs]) if top < math.inf else None
+    return _band(letter, rates, lows, [min(ms, top) for ms in highs]) if top < math.inf else None
 
 
 def _guides(limit: Limit | None) -> list[Guide]:
     return [Guide("y", limit.ms, f"SLA {wording.number(limit.ms)} ms")] if limit else []
 
 
-def _capacity_guides(shown: Sequence[Shown], sla: Sla) -> list[Guide]:
+def _capacity_guides(shown: Sequence[ChartedRun], sla: Sla) -> list[Guide]:
     """Returns an upright line at each capacity that lies within the measured loads."""
     guides = []
-    for side in shown:
-        result = capacity(side.run, sla)
+    for letter in shown:
+        result = capacity(letter.run, sla)
         if result.kind == "estimate" and result.value:
-            guides.append(Guide("x", result.value, "Capacity", side.owner))
+            guides.append(Guide("x", result.value, "Capacity", letter.owner))
     return guides
 
 
@@ -214,10 +225,10 @@ def latency_curve_key(metric: Metric, rank: float) -> str:
 
 
 def _latency_curve(
-    shown: Sequence[Shown], sla: Sla, metric: Metric, rank: float, limit: Limit | None
+    shown: Sequence[ChartedRun], sla: Sla, metric: Metric, rank: float, limit: Limit | None
 ) -> Chart:
-    real = [side for side in shown if not side.predicted]
-    predicted = [side for side in shown if side.predicted]
+    real = [letter for letter in shown if not letter.predicted]
+    predicted = [letter for letter in shown if letter.predicted]
     tail = _curves(shown, lambda step: latency_bounds(step, metric, rank).exact, only=real)
     detailed = [] if predicted else real  # beside bands, medians and capacities are only clutter
     medians = []
@@ -230,8 +241,8 @@ def _latency_curve(
         return None if step.overloaded else latency_bounds(step, metric, rank).high
 
     tail += _curves(shown, predicted_ms, only=predicted)
-    curves = (side for side in predicted if predicted_band.is_predicted_curve(side.run))
-    tail += filter(None, (_latency_band(side, metric, rank) for side in curves))
+    curves = (letter for letter in predicted if predicted_band.is_predicted_curve(letter.run))
+    tail += filter(None, (_latency_band(letter, metric, rank) for letter in curves))
     notes = []
     if predicted:
         notes.append(PREDICTED)
@@ -254,11 +265,11 @@ def _latency_curve(
 
 
 def _bars(
-    shown: Sequence[Shown], figures: dict[str, Callable[[Step], float | None]]
+    shown: Sequence[ChartedRun], figures: dict[str, Callable[[Step], float | None]]
 ) -> list[Series]:
     bars = []
-    for side in shown:
-        values = {label: figure(side.run.steps[0]) for label, figure in figures.items()}
+    for letter in shown:
+        values = {label: figure(letter.run.steps[0]) for label, figure in figures.items()}
         known = {
             label: value
             for label, value in values.items()
@@ -269,13 +280,18 @@ def _bars(
             y = [*known.values()]
             bars.append(
                 Series(
-                    name=side.label, owner=side.owner, x=[*known], y=y, style="bars", labels=labels
+                    name=letter.label,
+                    owner=letter.owner,
+                    x=[*known],
+                    y=y,
+                    style="bars",
+                    labels=labels,
                 )
             )
     return bars
 
 
-def _throughput_bars(shown: Sequence[Shown]) -> Chart:
+def _throughput_bars(shown: Sequence[ChartedRun]) -> Chart:
     series, unit = (
         _bars(shown, {"One server": lambda step: step.throughput_rps}),
         "Completed (req/s)",
@@ -293,7 +309,7 @@ def _throughput_bars(shown: Sequence[Shown]) -> Chart:
 
 
 def _latency_bars(
-    shown: Sequence[Shown], metric: Metric, rank: float, limit: Limit | None
+    shown: Sequence[ChartedRun], metric: Metric, rank: float, limit: Limit | None
 ) -> Chart:
     figures: dict[str, Callable[[Step], float | None]] = {
         "p50": lambda step: step.median_ms(metric),
@@ -309,19 +325,19 @@ def _latency_bars(
     )
 
 
-def speed_trade_off(shown: Sequence[Shown]) -> Chart:
+def speed_trade_off(shown: Sequence[ChartedRun]) -> Chart:
     """Charts each user's tokens a second against the server's total, with a point for each step."""
     series = []
-    for side in shown:
+    for letter in shown:
         points = sorted(
             (step.output_tokens_per_s, 1000 / tpot)
-            for step in side.run.steps
+            for step in letter.run.steps
             if step.valid and step.output_tokens_per_s and (tpot := step.median_ms("tpot"))
         )
         if points:
             x, y = [x for x, _ in points], [y for _, y in points]
-            style: Style = "predicted" if side.predicted else "points"
-            series.append(Series(name=side.label, owner=side.owner, x=x, y=y, style=style))
+            style: Style = "predicted" if letter.predicted else "points"
+            series.append(Series(name=letter.label, owner=letter.owner, x=x, y=y, style=style))
     return Chart(
         title="Speed for each user against total throughput",
         x_label="All users (output tokens/s)",

@@ -4,7 +4,7 @@ import numpy as np
 
 from bench import wording
 from bench.core.document import Chart, Guide, Series
-from bench.core.trace_peaks import Peak, has_a_pace, moments, peak_of
+from bench.core.trace_peaks import Peak, arrival_times, has_a_rate, peak_of
 from bench.core.workload import TraceRow, Upload, Workload
 
 MOST_BARS = 300
@@ -29,7 +29,7 @@ def trace_chart(trace: tuple[TraceRow, ...], peak: Peak) -> Chart:
 
     Each bar shows the busiest window that opens in it, so that no peak is averaged away.
     """
-    times = moments(trace) - trace[0].at_s
+    times = arrival_times(trace) - trace[0].at_s
     span_s = len(trace) / peak.average_rps
     window_s = peak.window_s if span_s > 2 * peak.window_s else span_s / 10
     rates = (np.searchsorted(times, times + window_s) - np.arange(len(times))) / window_s
@@ -59,7 +59,7 @@ def preview(workload: Workload, upload: Upload) -> list[str]:
     else:
         count = wording.count(len(upload.prompts), "prompt")
     sentences = [f"{count}, about {workload.lengths()}.", *workload.file_notes]
-    if workload.arrival == "trace" and has_a_pace(upload.trace):
+    if workload.arrival == "trace" and has_a_rate(upload.trace):
         sentences.insert(1, peak_sentence(peak_of(upload.trace)))
     if workload.as_written:
         sentences.append(

@@ -18,15 +18,15 @@ from bench.measure.keys import several_origins
 
 def with_keys_named(order: JobOrder, variables: Sequence[str]) -> JobOrder:
     """Applies --api-key-env, which is given once for all models or once for each."""
-    if len(variables) == 1 and variables[0] and several_origins(order.sides):
-        for side in order.sides:
-            if side.endpoint and parse_address(side.endpoint).is_unencrypted:
+    if len(variables) == 1 and variables[0] and several_origins(order.candidates):
+        for spec in order.candidates:
+            if spec.endpoint and parse_address(spec.endpoint).is_unencrypted:
                 raise InputError(
-                    f"One --api-key-env would go to several servers, and to {side.endpoint} "
+                    f"One --api-key-env would go to several servers, and to {spec.endpoint} "
                     "unencrypted. Give it once for each model, with '' for one that needs no key."
                 )
-    for_each_side = for_each_model("api_key_env", variables, len(order.sides))
-    return with_key_variables(order, [variable or "" for variable in for_each_side])
+    variable_of_each = for_each_model("api_key_env", variables, len(order.candidates))
+    return with_key_variables(order, [variable or "" for variable in variable_of_each])
 
 
 def with_headers_and_ca_file(order: JobOrder, options: AccessOptions) -> JobOrder:
@@ -35,7 +35,7 @@ def with_headers_and_ca_file(order: JobOrder, options: AccessOptions) -> JobOrde
     An option that is not given leaves what the order had, such as an extended run's own.
     """
     judge = order.task.scoring.judge if order.task else None
-    urls = [side.endpoint for side in order.sides if side.endpoint]
+    urls = [spec.endpoint for spec in order.candidates if spec.endpoint]
     if judge:
         urls.append(judge.endpoint)
     if not urls:
@@ -55,15 +55,15 @@ def with_headers_and_ca_file(order: JobOrder, options: AccessOptions) -> JobOrde
             access = replace(access, headers=tuple(headers[address.origin]))
         return replace(access, ca_file=ca_file) if ca_file and address.tls else access
 
-    sides = tuple(
-        replace(side, access=changed(side.endpoint, side.access)) if side.endpoint else side
-        for side in order.sides
+    specs = tuple(
+        replace(spec, access=changed(spec.endpoint, spec.access)) if spec.endpoint else spec
+        for spec in order.candidates
     )
     if not (order.task and judge):
-        return replace(order, sides=sides)
+        return replace(order, candidates=specs)
     judge = replace(judge, access=changed(judge.endpoint, judge.access))
     task = replace(order.task, scoring=replace(order.task.scoring, judge=judge))
-    return replace(order, sides=sides, task=task)
+    return replace(order, candidates=specs, task=task)
 
 
 def _headers_by_origin(options: Sequence[str], origins: Sequence[str]) -> dict[str, list[Header]]:

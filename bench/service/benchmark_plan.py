@@ -32,25 +32,25 @@ HUB_ASKED_EVERY_S = 600
 MACHINE_ASKED_EVERY_S = 30
 
 
-def matches(library: Library, side: CandidateSpec, workload: Workload) -> list[Match]:
+def matches(library: Library, spec: CandidateSpec, workload: Workload) -> list[Match]:
     """Lists the stored runs of a model, closest first. One with no differences counts as cached."""
     runs = library.runs().values()
-    cluster = None if side.endpoint else hosts.known(library)
+    cluster = None if spec.endpoint else hosts.recent_survey(library)
     expected = (
-        partial(expected_on, hosts_for(cluster.hosts, side)[0]) if cluster else expected_setup
+        partial(expected_on, hosts_for(cluster.hosts, spec)[0]) if cluster else expected_setup
     )
-    stored_matches = find_matches(runs, side.model, expected(side, workload, None), workload)
-    if side.endpoint or not any(
+    stored_matches = find_matches(runs, spec.model, expected(spec, workload, None), workload)
+    if spec.endpoint or not any(
         match.run.setup.revision and not match.run.built_in for match in stored_matches
     ):
         return stored_matches  # nothing for a revision to rule out, so the hub need not be asked
-    name, _ = catalogue.choose_checkpoint(side.model, side.settings.precision)
+    name, _ = catalogue.choose_checkpoint(spec.model, spec.settings.precision)
     if checkpoints.checked_name(name).startswith("/"):
         revision = checkpoints.latest_revision(name)
     else:
         key = ("hub revision", name, time.monotonic() // HUB_ASKED_EVERY_S)
         revision = library.remember(key, lambda: checkpoints.latest_revision(name))
-    return find_matches(runs, side.model, expected(side, workload, revision), workload)
+    return find_matches(runs, spec.model, expected(spec, workload, revision), workload)
 
 
 def engine_problem() -> str | None:
@@ -67,7 +67,7 @@ def engine_problem() -> str | None:
 class BenchmarkPlan(NamedTuple):
     """What a benchmark of the page's candidates would measure, where, and what is stored."""
 
-    sides: dict[int, CandidateSpec]
+    candidates: dict[int, CandidateSpec]
     """The models to measure, by their place in the comparison. A hosted API has none."""
     closest: dict[int, Match | None]
     """For each of those, the stored run that is most like what would be measured."""
@@ -88,22 +88,22 @@ class BenchmarkPlan(NamedTuple):
     @property
     def missing(self) -> list[int]:
         """The places that have no such run."""
-        return [place for place in self.sides if not self.cached(place)]
+        return [place for place in self.candidates if not self.cached(place)]
 
     def order(self, places: Sequence[int], sla: Sla, budget_s: float) -> JobOrder:
         """Returns the order that measures these places.
 
         It takes the seed of another place's stored run, so all get the same text and arrivals.
         """
-        kept = (self.cached(place) for place in self.sides if place not in places)
+        kept = (self.cached(place) for place in self.candidates if place not in places)
         seed = next((match.run.seed for match in kept if match), None)
         return JobOrder(
-            sides=tuple(dict.fromkeys(self.sides[place] for place in places)),
+            candidates=tuple(dict.fromkeys(self.candidates[place] for place in places)),
             workload=self.workload,
             seed=secrets.randbelow(2**31) if seed is None else seed,
             sla=sla,
             budget_s=budget_s,
-            beside_other_origins=several_origins(tuple(self.sides.values())),
+            beside_other_origins=several_origins(tuple(self.candidates.values())),
         )
 
 
@@ -117,23 +117,23 @@ def _plan(library: Library, selection: Selection) -> BenchmarkPlan:
     stored = library.runs()
     workload = selections.shown_workload(selection, stored)
     selection = selections.with_card_counts_in_settings(selections.unpinned(selection, stored))
-    sides = {
-        place: _side(library, spec)
+    specs = {
+        place: _spec_to_measure(library, spec)
         for place, spec in enumerate(selection.specs)
         if not list_prices.names_an_api(spec.model)
     }
-    local = [side for side in sides.values() if not side.endpoint]
+    local = [spec for spec in specs.values() if not spec.endpoint]
     problem = engine_problem() if local else None
     if workload.second_hand:
         problem = f"{workload.label} is another tool's workload. Pick one of Sizeup's to benchmark."
-    locations = (name for side in sides.values() for name in (side.endpoint, side.model))
+    locations = (name for spec in specs.values() for name in (spec.endpoint, spec.model))
     problem = aliases.why_unreachable(*locations, workload.extra_body) or problem
-    cluster = hosts.known(library) if local else None
+    cluster = hosts.recent_survey(library) if local else None
     gpu = None
     if cluster and not problem:
         try:
-            selection, sides = _on_the_cluster(cluster, selection, sides)
-            cards = (side.gpu or UNKNOWN_GPU for side in sides.values() if not side.endpoint)
+            selection, specs = _on_the_cluster(cluster, selection, specs)
+            cards = (spec.gpu or UNKNOWN_GPU for spec in specs.values() if not spec.endpoint)
             gpu = wording.listed(list(dict.fromkeys(cards)))
         except InputError as error:
             problem = str(error)
@@ -142,14 +142,14 @@ def _plan(library: Library, selection: Selection) -> BenchmarkPlan:
         gpu = hardware.name_of(setup) or UNKNOWN_GPU
         selection = selections.on_gpu(selection, stored, gpu)
     closest = {
-        place: None if problem else next(iter(matches(library, side, workload)), None)
-        for place, side in sides.items()
+        place: None if problem else next(iter(matches(library, spec, workload)), None)
+        for place, spec in specs.items()
     }
-    return BenchmarkPlan(sides, closest, workload, gpu, problem, selection, bool(cluster))
+    return BenchmarkPlan(specs, closest, workload, gpu, problem, selection, bool(cluster))
 
 
 def _on_the_cluster(
-    cluster: Survey, selection: Selection, sides: dict[int, CandidateSpec]
+    cluster: Survey, selection: Selection, specs: dict[int, CandidateSpec]
 ) -> tuple[Selection, dict[int, CandidateSpec]]:
     """Gives each model its card, and refuses one that the cluster lacks.
 
@@ -158,20 +158,20 @@ def _on_the_cluster(
     """
     if cluster.problem:
         raise InputError(cluster.problem)
-    served = {place: side for place, side in sides.items() if not side.endpoint}
+    served = {place: spec for place, spec in specs.items() if not spec.endpoint}
     usual = hardware.read(selection.gpu or "").card_name
     cards = [host.kind[0] for host in cluster.hosts if not host.problem]
     if usual not in cards and (usual == UNKNOWN_GPU or not any(map(hardware.find_gpu, cards))):
         usual = hosts_for(cluster.hosts, next(iter(served.values())))[0].kind[0] or UNKNOWN_GPU
         selection = selection._replace(gpu=usual)
-    for place, side in served.items():
+    for place, spec in served.items():
         card = hardware.read(selection.specs[place].gpu or usual).card_name
-        served[place] = replace(side, gpu=None if card == UNKNOWN_GPU else card)
+        served[place] = replace(spec, gpu=None if card == UNKNOWN_GPU else card)
         hosts_for(cluster.hosts, served[place])
-    return selection, sides | served
+    return selection, specs | served
 
 
-def _side(library: Library, spec: CandidateSpec) -> CandidateSpec:
+def _spec_to_measure(library: Library, spec: CandidateSpec) -> CandidateSpec:
     """Returns a candidate as a model to measure.
 
     A stored run supplies what its name alone does not: its checkpoint or served name, and its

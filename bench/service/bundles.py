@@ -35,7 +35,7 @@ def bundle_of(
     chosen = [runs.load_run(db, run_id) for run_id in dict.fromkeys(run_ids)]
     digests = dict.fromkeys(run.workload.upload for run in chosen if run.workload.upload)
     uploads = (find_upload(db, digest) for digest in digests)
-    evaluated = [evaluations.load_whole(db, each) for each in dict.fromkeys(evaluation_ids)]
+    evaluated = [evaluations.load_with_answers(db, each) for each in dict.fromkeys(evaluation_ids)]
     tuning_ids = {run.part_of.tuning for run in chosen if run.part_of}
     tuned = [x for x in tunings.list_tunings(db).values() if x.id in tuning_ids and x.is_finished]
     if not with_prompts:
@@ -45,7 +45,10 @@ def bundle_of(
     if not with_locations:
         scrubber = _scrubber(db)
         tuned = [scrubber.tuning(each, chosen) for each in tuned]
-        chosen, evaluated = list(map(scrubber.run, chosen)), list(map(scrubber.whole, evaluated))
+        chosen, evaluated = (
+            list(map(scrubber.run, chosen)),
+            list(map(scrubber.evaluation, evaluated)),
+        )
     included = [upload for upload in uploads if upload and (with_prompts or not upload.prompts)]
     return write_bundle(chosen, included, evaluated, tuned)
 

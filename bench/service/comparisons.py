@@ -12,12 +12,12 @@ from bench.compare.decision import Decision, decide
 from bench.compare.regression import Check, check_accuracy, check_regression
 from bench.compare.report.comparison import sections, summary
 from bench.compare.report.decision_json import decision_json
-from bench.compare.report.evidence_wording import rests_on
+from bench.compare.report.evidence_wording import describe_evidence
 from bench.compare.request import CompareRequest
 from bench.compare.slowdown import check_slowdown
 from bench.compare.snapshot import Snapshot, freeze, public_names
 from bench.core import hardware, thinking
-from bench.core.assumptions import MAX_CANDIDATES, QUALITY_RANGE, SIDES, Assumptions
+from bench.core.assumptions import FIRST_TWO_LETTERS, MAX_CANDIDATES, QUALITY_RANGE, Assumptions
 from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.document import Section
 from bench.core.errors import InputError, check_range
@@ -72,7 +72,7 @@ class Comparison:
 
         These hold the user's own data.
         """
-        wholes = scores.wholes(self.library, self.question)
+        wholes = scores.evaluations_behind_scores(self.library, self.question)
         return answer_report.sections(public_names(self.question), wholes, limit, rows)
 
     @property
@@ -120,11 +120,12 @@ class Comparison:
         """Returns what `--json` prints."""
         figures = dict(self.snapshot.figures)
         candidates = [
-            frozen | {"rests_on": rests_on(candidate), "passed_over": list(candidate.passed_over)}
+            frozen
+            | {"rests_on": describe_evidence(candidate), "passed_over": list(candidate.passed_over)}
             for frozen, candidate in zip(figures["candidates"], self.candidates, strict=True)
         ]
         if len(candidates) == 2:
-            figures |= zip(SIDES, candidates, strict=True)
+            figures |= zip(FIRST_TWO_LETTERS, candidates, strict=True)
         figures["candidates"] = candidates
         figures["measure_commands"] = [*self.commands, *self.api_commands]
         if self.task:
@@ -161,10 +162,10 @@ class Comparison:
         """Checks each later candidate against the first, for a pipeline."""
         check_range("--max-slowdown", max_slowdown_pct, 0, 100_000)
         candidates, results = self.snapshot.question.candidates, []
-        for candidate, side in zip(candidates[1:], self.decision.assessments[1:], strict=True):
+        for candidate, assessed in zip(candidates[1:], self.decision.assessments[1:], strict=True):
             for check in self._against_the_first(candidate, fail_if_worse, max_slowdown_pct):
                 if len(candidates) > 2:
-                    check = check._replace(message=f"{side.name}: {check.message}")
+                    check = check._replace(message=f"{assessed.name}: {check.message}")
                 results.append(check)
         return results
 
@@ -257,7 +258,7 @@ def _find_on_a_task(
     named = scores.named_task(library, task_name)
     if workload != THE_TASK:
         found = _find(library, specs, workload, assumptions)
-        return found, scores.most_had(library, named.variants, found.evidence)
+        return found, scores.most_evaluated(library, named.variants, found.evidence)
 
     def find_on(variant: Task) -> NamedCandidates:
         load = scores.workload_of(library, named, variant)
@@ -271,7 +272,7 @@ def _find_on_a_task(
         except InputError as error:
             errors.append(error)
             continue
-        most_scored = scores.most_had(library, (variant, *named.variants), found.evidence)
+        most_scored = scores.most_evaluated(library, (variant, *named.variants), found.evidence)
         if most_scored != variant:
             with suppress(InputError):
                 return find_on(most_scored), most_scored
@@ -308,7 +309,7 @@ def _specs(request: CompareRequest) -> list[CandidateSpec]:
     if not places:
         return specs
     gpus = for_each_model("gpu", request.gpu, len(places))
-    all_settings = thinking.for_each(
+    all_settings = thinking.settings_for_each_model(
         [names[place] for place in places],
         request.engine.for_each_model(len(places)),
         tokens_for_all=len(request.engine.thinking_tokens) == 1,

@@ -34,7 +34,7 @@ from bench.formats.checkpoints import Checkpoint
 from bench.measure.engine_command import serve_arguments
 from bench.memory.fit import GpuMemory
 from bench.memory.needs import needed_on
-from bench.memory.subject import ASKED_AGAIN_AFTER_S, Subject, can_be_sized, subject_named
+from bench.memory.subject import ASKED_AGAIN_AFTER_S, SizedModel, can_be_sized, subject_named
 from bench.service import evaluation_lookup, run_tasks
 from bench.service.assumptions import assumptions_from
 from bench.service.comparisons import Comparison
@@ -142,7 +142,7 @@ def _with_generated_requests(run: Run) -> Run:
     output_tokens = max(1, round(answers[-1])) if answers else None
     workload = catalogue.workloads()["api"].with_lengths(run.workload.input_tokens, output_tokens)
     settings = run.setup.settings
-    if (costed := thinking.as_costed(run)) is not None:
+    if (costed := thinking.default_for_deployment(run)) is not None:
         settings = replace(settings, thinking="on" if costed else "off")
     return replace(run, workload=workload, setup=replace(run.setup, settings=settings))
 
@@ -273,7 +273,7 @@ def _servers(run: Run, request: DeployRequest, budget: Assumptions) -> int | Non
     return servers_for(budget.peak, carried.for_budget, budget)
 
 
-def _subject(planned: plan.DeployPlan) -> Subject | None:
+def _subject(planned: plan.DeployPlan) -> SizedModel | None:
     try:
         return subject_named(planned.recorded.checkpoint, planned.run.setup.settings.precision)
     except InputError:  # its files are out of reach, and the check says what it could not tell

@@ -30,7 +30,7 @@ from bench.store.transaction import writing
 
 ACTIVE, STOPPED = ("queued", "running"), ("failed", "cancelled")
 MAX_NAMES_LISTED = 8
-Owner = Result | JobOrder
+TextOwner = Result | JobOrder
 """Anything that can refer to users' text, through its task or its workload."""
 
 
@@ -192,8 +192,8 @@ def _plan(
     }
     used = _digests(staying) | {x for digests in waiting.values() for x in digests if x}
     changed = [*plan.jobs, *plan.tasks_of_jobs]
-    lost: list[Owner] = [*leaving, *(job.order for job in changed)]
-    kept: list[Owner] = [*staying, *(job.order for job in jobs if job not in changed)]
+    lost: list[TextOwner] = [*leaving, *(job.order for job in changed)]
+    kept: list[TextOwner] = [*staying, *(job.order for job in jobs if job not in changed)]
     passages = _passages(lost) - _passages(kept)
     plan.uploads = _unused_copies(stored, copies, released, used, passages, _tasks(lost))
     plan.uploads |= _unused_page_entries(stored, plan.uploads, passages, staying)
@@ -214,11 +214,11 @@ def _plan(
     return plan
 
 
-def _tasks(owners: Iterable[Owner]) -> list[Task]:
+def _tasks(owners: Iterable[TextOwner]) -> list[Task]:
     return [owner.task for owner in owners if owner.task]
 
 
-def _digests(owners: Iterable[Owner]) -> set[str]:
+def _digests(owners: Iterable[TextOwner]) -> set[str]:
     """Returns the digests of the task items and uploads that these refer to."""
     digests = set()
     for owner in owners:
@@ -229,7 +229,7 @@ def _digests(owners: Iterable[Owner]) -> set[str]:
     return digests
 
 
-def _passages(owners: Sequence[Owner]) -> set[str]:
+def _passages(owners: Sequence[TextOwner]) -> set[str]:
     """Returns the text that the user typed for these, such as instructions and rubrics."""
     passages = {owner.workload.extra_body for owner in owners if owner.workload}
     for task in _tasks(owners):

@@ -17,7 +17,7 @@ from bench.core.paths import PACKAGE
 from bench.core.run import Run, from_json, to_json
 from bench.core.setups import EngineSettings
 from bench.core.workload import Workload
-from bench.memory.subject import Subject
+from bench.memory.subject import SizedModel
 from bench.predict.query import PredictionQuery
 from bench.predict.rough import estimate_basis
 from bench.predict.runs import predict_curve
@@ -28,7 +28,7 @@ _one_at_a_time = Lock()
 
 
 def rough_curve(
-    subject: Subject, cards: Hardware, settings: EngineSettings, workload: Workload
+    subject: SizedModel, cards: Hardware, settings: EngineSettings, workload: Workload
 ) -> Run:
     """Returns the estimated run of a model on some cards, simulating it if it is not cached."""
     with _one_at_a_time:  # so that a page waits for the curve that start-up has begun
@@ -37,7 +37,7 @@ def rough_curve(
 
 @lru_cache(CURVES_IN_MEMORY)
 def _load_or_simulate(
-    subject: Subject, cards: Hardware, settings: EngineSettings, workload: Workload
+    subject: SizedModel, cards: Hardware, settings: EngineSettings, workload: Workload
 ) -> Run:
     key = _source_digest() + to_json((subject, cards, settings, workload)).encode()
     folder = platformdirs.user_cache_path("sizeup") / "estimates"

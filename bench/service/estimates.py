@@ -11,7 +11,7 @@ from bench.core.errors import InputError
 from bench.core.run import Run
 from bench.core.setups import EngineSettings
 from bench.core.workload import Workload
-from bench.memory.subject import Subject, can_be_sized, subject_named
+from bench.memory.subject import SizedModel, can_be_sized, subject_named
 from bench.predict.basis import Basis
 from bench.predict.basis_choice import basis_for_model, basis_for_run, only_mean_lengths
 from bench.predict.query import PredictionQuery
@@ -20,7 +20,7 @@ from bench.predict.runs import predict_curve, predict_step
 from bench.service.estimate_cache import rough_curve
 from bench.service.library import Library
 from bench.service.lookup import USUAL_WORKLOAD
-from bench.store.runs import stamp_of, with_requests
+from bench.store.runs import runs_with_requests, stamp_of
 
 
 def basis_of(library: Library, run: Run) -> Basis:
@@ -29,7 +29,7 @@ def basis_of(library: Library, run: Run) -> Basis:
     self_contained = run.source != "predicted" and any(step.records for step in run.steps)
     with library.open() as db:
         key = ("basis", run.id, stamp_of(db, run.id) if self_contained else library.revision())
-        return library.remember(key, lambda: basis_for_run(run, with_requests(db, run.model)))
+        return library.remember(key, lambda: basis_for_run(run, runs_with_requests(db, run.model)))
 
 
 def basis_of_model(
@@ -39,7 +39,9 @@ def basis_of_model(
     asked = _with_defaults_filled_in(name, gpu, settings, workload)
     with library.open() as db:
         key = ("basis", *asked, library.revision())
-        return library.remember(key, lambda: basis_for_model(*asked, with_requests(db, asked[0])))
+        return library.remember(
+            key, lambda: basis_for_model(*asked, runs_with_requests(db, asked[0]))
+        )
 
 
 def _with_defaults_filled_in(
@@ -79,7 +81,7 @@ def estimate(
     return rough_curve(subject, hardware.choose(gpu), settings, workload)
 
 
-def estimate_of(subject: Subject, gpu: str, settings: EngineSettings, workload: Workload) -> Run:
+def estimate_of(subject: SizedModel, gpu: str, settings: EngineSettings, workload: Workload) -> Run:
     """Returns a rough curve for a model that has no name to look up, such as an uploaded config."""
     return rough_curve(subject, hardware.choose(gpu), settings, _simulable(workload))
 
@@ -95,7 +97,9 @@ def estimate_for(
         if not can_be_sized(name):
             raise InputError("An estimate needs its Hugging Face id, folder or config.json.")
         if not (hardware.read(gpu).gpu or hardware.is_a_family(gpu)):
-            raise InputError(f"An estimate needs this card's figures, as in {hardware.DESCRIBED}.")
+            raise InputError(
+                f"An estimate needs this card's figures, as in {hardware.EXAMPLE_DESCRIPTION}."
+            )
     estimated = estimate(library, name, gpu, settings, _simulable(workload.with_thinking(0)))
     if not workload.upload:
         return estimated

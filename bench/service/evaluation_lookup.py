@@ -27,7 +27,7 @@ def keep_task(library: Library, task: Task, items: Sequence[Item]) -> None:
             evaluations.save_items(db, items)
 
 
-def order_for(sides: Sequence[CandidateSpec], task: Task) -> JobOrder:
+def order_for(specs: Sequence[CandidateSpec], task: Task) -> JobOrder:
     """Returns the order to score these models, with no benchmark.
 
     Its workload only names the task, and is never sent.
@@ -41,10 +41,10 @@ def order_for(sides: Sequence[CandidateSpec], task: Task) -> JobOrder:
         force_length=False,
         extra_body=task.extra_body,
     )
-    for side in sides:
-        thinking.check(side.model, side.settings, workload)
+    for spec in specs:
+        thinking.check(spec.model, spec.settings, workload)
     return JobOrder(
-        sides=tuple(sides),
+        candidates=tuple(specs),
         workload=workload,
         seed=task.seed,
         task=task,
@@ -76,7 +76,7 @@ def evaluation_for(library: Library, model: str, setup: Setup, task: Task) -> Ev
 def identity(model: str, setup: Setup, task: Task) -> str:
     """Returns a digest that is the same for evaluations whose answers and marks would be."""
     return digest(
-        model, answer_identity(setup), thinking.spelt_out(model, setup).thinking, task.key
+        model, answer_identity(setup), thinking.with_default_mode(model, setup).thinking, task.key
     )
 
 
@@ -124,7 +124,9 @@ def score_applies_to(evaluation: Evaluation, model: str, setup: Setup) -> bool:
     scored = evaluation.setup
     if evaluation.model not in (model, catalogue.display_name(model)):
         return False
-    modes = {thinking.spelt_out(evaluation.model, each).thinking for each in (scored, setup)}
+    modes = {
+        thinking.with_default_mode(evaluation.model, each).thinking for each in (scored, setup)
+    }
     if scored.endpoint != setup.endpoint or len(modes) > 1:
         return False
     if not evaluation.built_in and _are_known_to_be_other_files(scored, setup):

@@ -4,9 +4,9 @@ from bench.core.errors import CancelledError, InputError
 from bench.core.hosts import ADDRESS_VARIABLE, Host, Survey, cluster_address, describe
 from bench.core.workload import Upload
 from bench.health.finding import Finding
-from bench.health.machine import examine
+from bench.health.machine import check_machine
 from bench.health.models import check_catalogue
-from bench.health.trial import REPORT_IT, judge_trial, trial_order
+from bench.health.trial import REPORT_IT, check_trial, trial_order
 from bench.jobs.queue import recover
 from bench.measure import gpu
 from bench.report import hosts as report
@@ -16,7 +16,7 @@ from bench.service.library import Library
 
 def doctor(library: Library) -> list[Finding]:
     """Checks this machine, and each host of the cluster if one is named."""
-    return [*examine(library.path), *_cluster_findings(hosts.survey())]
+    return [*check_machine(library.path), *_cluster_findings(hosts.survey())]
 
 
 def _cluster_findings(cluster: Survey | None) -> list[Finding]:
@@ -65,4 +65,4 @@ def check_gpu(library: Library, model: str | None, run: jobs.Runner) -> list[Fin
         where = f" The log is {log}." if log.exists() else ""
         return [*findings, Finding("Launch", "problem", str(problem), REPORT_IT + where)]
     left_gib = None if before_gib is None or after_gib is None else after_gib - before_gib
-    return [*findings, *judge_trial(made[0], log.read_text(errors="replace"), left_gib)]
+    return [*findings, *check_trial(made[0], log.read_text(errors="replace"), left_gib)]

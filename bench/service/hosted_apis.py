@@ -68,9 +68,9 @@ def marks_elsewhere(library: Library, name: str, task: Task) -> str:
     return ""
 
 
-def spending_warning(sides: Iterable[CandidateSpec]) -> str | None:
+def spending_warning(specs: Iterable[CandidateSpec]) -> str | None:
     """Warns that a capacity search can run up a bill, as any remote endpoint may be a paid one."""
-    remote = dict.fromkeys(x.endpoint for x in sides if x.endpoint and not x.gpu)
+    remote = dict.fromkeys(x.endpoint for x in specs if x.endpoint and not x.gpu)
     if not (paid := [url for url in remote if url and url.startswith("https://")]):
         return None
     return (

@@ -41,7 +41,7 @@ def survey() -> Survey | None:
     return Survey(problem=cause[:500] or "Ray stopped without saying why.")
 
 
-def known(library: Library, afresh: bool = False) -> Survey | None:
+def recent_survey(library: Library, afresh: bool = False) -> Survey | None:
     """Returns a survey that is at most a few minutes old. A failed one is retried sooner."""
     if not cluster_address():
         return None

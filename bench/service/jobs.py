@@ -16,7 +16,7 @@ from bench.core.job_order import JobOrder
 from bench.core.run import Run
 from bench.core.tuning import PLACES_FOR_TRIALS, Tuning
 from bench.core.workload import Upload
-from bench.evaluate.report import Scored, named
+from bench.evaluate.report import NamedEvaluation, named
 from bench.jobs import queue
 from bench.jobs.orders import key_for
 from bench.jobs.runner import check_space, log_path
@@ -42,7 +42,7 @@ class JobOutcome(NamedTuple):
     runs: list[Run]
     """The runs that were made, even if something then went wrong."""
     problem: SizeupError | None
-    scored: Sequence[Scored] = ()
+    scored: Sequence[NamedEvaluation] = ()
 
 
 Runner = Callable[[JobOrder, Upload], JobOutcome]
@@ -75,9 +75,9 @@ def start_once(
     """
     with _starting:
         busy = under_way(library, order)
-        if sides := tuple(side for side in order.sides if side not in busy):
-            return start(library, replace(order, sides=sides), upload, api_key, typed_keys)
-        return max(busy[side] for side in order.sides)
+        if specs := tuple(spec for spec in order.candidates if spec not in busy):
+            return start(library, replace(order, candidates=specs), upload, api_key, typed_keys)
+        return max(busy[spec] for spec in order.candidates)
 
 
 def under_way(library: Library, order: JobOrder) -> dict[CandidateSpec, int]:
@@ -90,10 +90,10 @@ def under_way(library: Library, order: JobOrder) -> dict[CandidateSpec, int]:
         return measures and same_kind and order.task in (None, other.task)
 
     return {
-        side: job.id
+        spec: job.id
         for job in active(library)
         if does_as_much(job.order) and not job.cancel_requested
-        for side in job.order.sides
+        for spec in job.order.candidates
     }
 
 
@@ -139,7 +139,7 @@ def jobs_ahead(library: Library, job: Job) -> list[Job]:
 def can_go_on(library: Library, tuning: Tuning) -> bool:
     """Says whether a tuning is unfinished, and still has every run and evaluation it made."""
     with library.open() as db:
-        return not (tuning.is_finished or tunings.why_it_cannot_go_on(db, tuning))
+        return not (tuning.is_finished or tunings.why_not_resumable(db, tuning))
 
 
 def run_here(library: Library, order: JobOrder, upload: Upload, watch: Watcher) -> JobOutcome:
@@ -169,7 +169,7 @@ def resume_here(
     """Goes on with a stopped job in this process. Any `key_variables` replace the job's own."""
     with library.open() as db, writing(db):  # if a variable is not set, the job stays as it was
         order = jobs.get_job(db, job_id).order
-        if key_variables and not any(side.endpoint for side in order.sides):
+        if key_variables and not any(spec.endpoint for spec in order.candidates):
             raise InputError(
                 "--api-key-env cannot be used, as this job has no endpoint. Leave it out."
             )

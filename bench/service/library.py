@@ -16,7 +16,7 @@ from bench.core.prices import PriceBook
 from bench.core.run import Run
 from bench.core.task import Item
 from bench.store import erasure, evaluations, jobs, key_values, prices, runs
-from bench.store.database import explained, open_store
+from bench.store.database import as_store_errors, open_store
 from bench.store.schema import LEFTOVERS
 
 
@@ -25,7 +25,10 @@ def recover_jobs(db: Database, store: Path) -> None:
 
     When no job is active, this costs a single query.
     """
-    with suppress(StoreError), explained(store):  # a read-only or damaged store can still be read
+    with (
+        suppress(StoreError),
+        as_store_errors(store),
+    ):  # a read-only or damaged store can still be read
         if any(not processes.is_alive(holder) for holder in jobs.active_holders(db)):
             from bench.jobs import queue  # slow to import
 
@@ -53,7 +56,7 @@ class Library:
     def open(self) -> Iterator[Database]:
         """Connects to the store. Connecting is slow, so nested blocks share one connection."""
         if (open_db := getattr(self._thread, "db", None)) is not None:
-            with explained(self.path):
+            with as_store_errors(self.path):
                 yield open_db
             return
         with open_store(self.path) as db:
@@ -146,7 +149,7 @@ class Library:
             key = ("score", evaluation_id, evaluations.stamp_of(db, evaluation_id))
             return self.remember(key, compute)
 
-    def whole(self, evaluation_id: str) -> EvaluationWithAnswers:
+    def load_with_answers(self, evaluation_id: str) -> EvaluationWithAnswers:
         """Loads an evaluation with its answers, and with its items if the store has them."""
 
         def load() -> EvaluationWithAnswers:
@@ -166,7 +169,7 @@ class Library:
             key = ("items", digest, evaluations.has_items(db, digest))
             return self.remember(key, lambda: evaluations.load_items(db, digest))
 
-    def book(self) -> PriceBook:
+    def price_book(self) -> PriceBook:
         """Loads the prices and quality scores that the user has saved."""
         with self.open() as db:
             return prices.load_book(db)

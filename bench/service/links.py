@@ -25,7 +25,7 @@ STILL_IN_THE_FILES = (
 )
 
 
-class Shared(NamedTuple):
+class SharedLink(NamedTuple):
     """A share link, as the list of links shows it."""
 
     id: str
@@ -60,20 +60,20 @@ def id_in(link: str) -> str:
     return link.rpartition("link=")[2].partition("&")[0]
 
 
-def share(library: Library, snapshot: Snapshot) -> Shared:
+def share(library: Library, snapshot: Snapshot) -> SharedLink:
     with library.open() as db:
         link_id = add_link(db, snapshot)
         url = urls.link_url(urls.base_url(db), link_id)
-    return Shared(
+    return SharedLink(
         link_id, snapshot.report.title, snapshot.created_at, False, url, _models(snapshot)
     )
 
 
-def shared(library: Library) -> list[Shared]:
+def list_shared(library: Library) -> list[SharedLink]:
     """Lists all links, newest first."""
     with library.open() as db:
         base, stored, models = urls.base_url(db), links.list_links(db), links.models_by_link(db)
-    return [Shared(*link, urls.link_url(base, link.id), models[link.id]) for link in stored]
+    return [SharedLink(*link, urls.link_url(base, link.id), models[link.id]) for link in stored]
 
 
 def open_link(library: Library, link_id: str) -> Snapshot:

@@ -10,7 +10,7 @@ from bench.memory.fit import Fit, GpuMemory
 from bench.memory.remedies import Remedy, remedies
 from bench.memory.report import fit_report
 from bench.memory.request import FitRequest
-from bench.memory.subject import Subject, find_card, find_subject, known_cards
+from bench.memory.subject import SizedModel, find_card, find_subject, known_cards
 from bench.service.library import Library
 from bench.service.lookup import find_hardware
 
@@ -18,7 +18,7 @@ from bench.service.lookup import find_hardware
 class FitResult(NamedTuple):
     """A model's fit on the card that was asked about, with the alternatives."""
 
-    subject: Subject
+    subject: SizedModel
     fit: Fit
     others: list[Fit]
     """The same model and settings on each card of the catalogue."""
@@ -62,13 +62,13 @@ def _exact_name(library: Library, gpu: str) -> str:
     return find_hardware(library, gpu) if hardware.is_a_family(gpu) else gpu
 
 
-def fit(subject: Subject, card: GpuMemory, settings: EngineSettings) -> FitResult:
+def fit(subject: SizedModel, card: GpuMemory, settings: EngineSettings) -> FitResult:
     """Works out a model's memory on one card, and on each card of the catalogue."""
-    asked = subject.on(card, settings)
+    asked = subject.fit_on(card, settings)
     cards = known_cards()
     if settings.kv_cache_dtype == FP8_CACHE:
         cards = list(filter(subject.has_fp8_cache_on, cards))
-    others = [subject.on(other._replace(cards=asked.card.cards), settings) for other in cards]
+    others = [subject.fit_on(other._replace(cards=asked.card.cards), settings) for other in cards]
     return FitResult(subject, asked, others, remedies(subject, card, settings))
 
 

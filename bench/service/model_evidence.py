@@ -118,12 +118,12 @@ def _with_closest_settings(runs: Sequence[Run], spec: CandidateSpec) -> list[Run
     """Keeps the runs that have every setting that was asked for, and prefers defaults otherwise."""
     asked = _settings_of(spec)
     required = [setting for setting in SETTINGS if setting.value(asked) != setting.default]
-    settings = {run.id: thinking.spelt_out(run.model, run.setup) for run in runs}
+    settings = {run.id: thinking.with_default_mode(run.model, run.setup) for run in runs}
     runs = [
         run for run in runs if all(x.value(settings[run.id]) == x.value(asked) for x in required)
     ]
 
-    usual = thinking.spelt_out(spec.model, Setup(settings=asked, endpoint=spec.endpoint))
+    usual = thinking.with_default_mode(spec.model, Setup(settings=asked, endpoint=spec.endpoint))
     runs = [run for run in runs if settings[run.id].thinking == usual.thinking] or runs
 
     optional = [

@@ -30,7 +30,7 @@ from bench.core.workload import Upload, Workload
 from bench.evaluate.request import EvaluateRequest
 from bench.formats.aliases import why_not_runnable
 from bench.formats.text import decode, read_file
-from bench.jobs.orders import order_to_extend, own_sla, side_of
+from bench.jobs.orders import order_to_extend, own_sla, spec_of
 from bench.measure import engine_args
 from bench.measure.address import is_typed_as_http, parse_address
 from bench.measure.request import MeasureRequest
@@ -39,7 +39,7 @@ from bench.service.access import with_headers_and_ca_file, with_keys_named
 from bench.service.library import Library
 from bench.service.workloads import build_workload, single_step, task_as_workload
 
-__all__ = ["order_to_extend", "own_sla", "side_of"]  # pages may not import bench.jobs themselves
+__all__ = ["order_to_extend", "own_sla", "spec_of"]  # pages may not import bench.jobs themselves
 ALLOWED_WITH_EXTEND = (
     *("extend", "sla", "budget", "quick", "timeout"),
     *EndpointOptions.declared(),
@@ -77,7 +77,7 @@ def order_to_evaluate(library: Library, request: EvaluateRequest) -> JobOrder:
     if not request.models:
         raise InputError("Name the models to evaluate.")
     task, items = load_task(request.task)
-    order = evaluation_lookup.order_for(_sides(request), task)
+    order = evaluation_lookup.order_for(_specs(request), task)
     order = replace(order, items_at_once=request.concurrency, asks_again=request.again)
     order = _with_access(order, request)
     evaluation_lookup.keep_task(library, task, items)
@@ -95,7 +95,7 @@ def load_task(options: TaskOptions) -> TaskWithItems:
 def check_for_a_page(order: JobOrder, command: str) -> None:
     """Refuses an order that a page may not start. `command` would start it from a shell."""
     _check_runnable(order)
-    if any(side.settings.engine_args for side in order.sides):
+    if any(spec.settings.engine_args for spec in order.candidates):
         raise InputError(f"A page cannot start vLLM with engine arguments. Use `{command}`.")
 
 
@@ -107,7 +107,7 @@ def _check_runnable(order: JobOrder) -> None:
 def _with_access(order: JobOrder, request: MeasureRequest | EvaluateRequest) -> JobOrder:
     """Adds the keys, headers, CA file and time-out, and refuses those that cannot apply."""
     _check_runnable(order)
-    if all(side.endpoint for side in order.sides):
+    if all(spec.endpoint for spec in order.candidates):
         # An endpoint's engine settings are allowed, and are recorded as what it runs with.
         reason = "with an endpoint, whose engine Sizeup does not start"
         request.refuse(LaunchOptions.declared(), reason)
@@ -135,24 +135,24 @@ def _order_to_measure_longer(library: Library, request: MeasureRequest, run_id: 
     arguments = engine_args.checked(request.launch.engine_args)
     order = order_to_extend(run, sla, _budget_s(request), arguments)
     if request.launch.trust_remote_code:
-        (side,) = order.sides
-        if not (side.endpoint or run.setup.settings.trust_remote_code):
+        (spec,) = order.candidates
+        if not (spec.endpoint or run.setup.settings.trust_remote_code):
             request.refuse(["trust_remote_code"], f"to extend {run.id}, which ran without it")
-        trusting = replace(side, settings=replace(side.settings, trust_remote_code=True))
-        order = replace(order, sides=(trusting,))
+        trusting = replace(spec, settings=replace(spec.settings, trust_remote_code=True))
+        order = replace(order, candidates=(trusting,))
     return _with_endpoint_typed_again(order, request.endpoints.urls)
 
 
 def _with_endpoint_typed_again(order: JobOrder, urls: Sequence[str]) -> JobOrder:
     """Lets the user write http:// for an extended run, so that its key may go unencrypted."""
-    (side,) = order.sides
+    (spec,) = order.candidates
     (url,) = for_each_model("endpoint", urls, 1)
     if url is None:
         return order
-    if parse_address(url).url != side.endpoint:
+    if parse_address(url).url != spec.endpoint:
         raise InputError("With --extend, --endpoint can only repeat the run's own. Leave it out.")
-    access = replace(side.access, typed_http=is_typed_as_http(url))
-    return replace(order, sides=(replace(side, access=access),))
+    access = replace(spec.access, typed_http=is_typed_as_http(url))
+    return replace(order, candidates=(replace(spec, access=access),))
 
 
 def _order_for_models(
@@ -169,11 +169,11 @@ def _order_for_models(
     _check_load(request, workload, step)
     if workload.as_written:
         request.refuse(["thinking_tokens"], "with --as-written, which measures real thinking")
-    sides = _sides(request)
-    for side in sides:
-        thinking.check(side.model, side.settings, workload)
+    specs = _specs(request)
+    for spec in specs:
+        thinking.check(spec.model, spec.settings, workload)
     order = JobOrder(
-        sides=sides,
+        candidates=specs,
         workload=workload,
         seed=secrets.randbelow(2**31) if request.seed is None else request.seed,
         sla=parse_sla(workload.sla if request.sla is None else request.sla),
@@ -204,13 +204,13 @@ def _check_load(request: MeasureRequest, workload: Workload, step: StepPlan | No
         request.refuse(["arrival"], "as closed at a rate: a closed loop takes --concurrency")
 
 
-def _sides(request: MeasureRequest | EvaluateRequest) -> tuple[CandidateSpec, ...]:
+def _specs(request: MeasureRequest | EvaluateRequest) -> tuple[CandidateSpec, ...]:
     """Gives each model its own endpoint, cards and engine settings."""
     models, engine, launch = request.models, request.engine, request.launch
     urls = for_each_model("endpoint", request.endpoints.urls, len(models))
     gpus = for_each_model("gpu", request.gpu, len(models))
     all_settings = engine.for_each_model(len(models))
-    sides = []
+    specs = []
     for model, url, gpu, settings in zip(models, urls, gpus, all_settings, strict=True):
         endpoint, access = None, EndpointAccess()
         if url is not None:
@@ -223,13 +223,13 @@ def _sides(request: MeasureRequest | EvaluateRequest) -> tuple[CandidateSpec, ..
             trust_remote_code=launch.trust_remote_code,
             engine_args=engine_args.checked(launch.engine_args),
         )
-        sides.append(
+        specs.append(
             CandidateSpec(model=model, settings=settings, endpoint=endpoint, access=access, gpu=gpu)
         )
-    checked = thinking.for_each(
-        models, [side.settings for side in sides], tokens_for_all=len(engine.thinking_tokens) == 1
+    checked = thinking.settings_for_each_model(
+        models, [spec.settings for spec in specs], tokens_for_all=len(engine.thinking_tokens) == 1
     )
-    return tuple(replace(side, settings=own) for side, own in zip(sides, checked, strict=True))
+    return tuple(replace(spec, settings=own) for spec, own in zip(specs, checked, strict=True))
 
 
 def _across_cards(

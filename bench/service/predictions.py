@@ -19,7 +19,7 @@ from bench.formats.text import read_file
 from bench.formats.uploads import read_trace
 from bench.jobs.orders import order_to_check
 from bench.memory.subject import can_be_sized
-from bench.predict.baseline import on_footing
+from bench.predict.baseline import scaled_to_evidence
 from bench.predict.basis import Basis
 from bench.predict.query import MAX_REQUESTS, PredictionQuery
 from bench.predict.request import PredictRequest
@@ -95,7 +95,7 @@ def predict(library: Library, request: PredictRequest) -> PredictionResult:
         return PredictionResult(run, sla, upload)
     unchanged = curve(library, basis, PredictionQuery())
     return PredictionResult(
-        run, sla, upload, on_footing(library.load(request.run), unchanged, run, sla)
+        run, sla, upload, scaled_to_evidence(library.load(request.run), unchanged, run, sla)
     )
 
 

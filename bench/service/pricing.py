@@ -22,10 +22,10 @@ from bench.core.prices import (
     HOSTED_API,
     PER_TOKEN,
     PRICE_RANGES,
-    Kind,
-    Origin,
     Price,
     PriceBook,
+    PriceKind,
+    PriceOrigin,
     Prices,
 )
 from bench.core.question import Question
@@ -43,10 +43,10 @@ class PriceRow(NamedTuple):
     """One price, as `sizeup price` lists it."""
 
     thing: str
-    kind: Kind
+    kind: PriceKind
     amount: float
     currency: Currency
-    origin: Origin
+    origin: PriceOrigin
     source: str
 
 
@@ -103,13 +103,13 @@ def book_for(
     fallback: PriceBook | None = None,
 ) -> PriceBook:
     """Returns every price that may apply: `own`, then the store's, list prices and `fallback`."""
-    known = (own or PriceBook()).over(library.book())
+    known = (own or PriceBook()).merged_over(library.price_book())
     listed = {
         hardware_key(candidate.evidence): prices
         for candidate in candidates
         if (prices := _token_prices(candidate, known))
     }
-    return known.over(PriceBook(listed)).over(fallback or PriceBook())
+    return known.merged_over(PriceBook(listed)).merged_over(fallback or PriceBook())
 
 
 def _token_prices(candidate: Candidate, known: PriceBook) -> Prices | None:
@@ -128,19 +128,19 @@ def _token_prices(candidate: Candidate, known: PriceBook) -> Prices | None:
     return listed.prices | known.prices.get(listed.name, {})
 
 
-def checked_price(kind: Kind, amount: float, currency: Currency) -> Price:
+def checked_price(kind: PriceKind, amount: float, currency: Currency) -> Price:
     PRICE_RANGES[kind].check(amount)
     return Price(Money(amount, currency))
 
 
-def keep_prices(library: Library, thing: str, prices: Mapping[Kind, Price | None]) -> None:
+def save_prices(library: Library, thing: str, prices: Mapping[PriceKind, Price | None]) -> None:
     """Saves the prices of one thing. A price of None is forgotten."""
     with library.open() as db, writing(db):
         for kind, price in prices.items():
             stored_prices.save_price(db, thing, kind, price)
 
 
-def keep_score(library: Library, thing: str, score: float | None) -> None:
+def save_score(library: Library, thing: str, score: float | None) -> None:
     """Saves a model's quality score, or forgets it if it is None."""
     QUALITY_RANGE.check(score)
     with library.open() as db:
@@ -155,7 +155,7 @@ def _run_named(library: Library, name: str) -> Run | None:
 def change_prices(library: Library, request: PriceRequest) -> list[PriceRow]:
     """Keeps or forgets a price, if asked to. Returns the prices of what is named, or else all."""
     name, forget = request.name, request.forget
-    stated: dict[Kind, float | None] = {
+    stated: dict[PriceKind, float | None] = {
         "monthly": request.monthly,
         "hourly": request.hourly,
         "own": request.purchase,
@@ -174,7 +174,7 @@ def change_prices(library: Library, request: PriceRequest) -> list[PriceRow]:
 
 
 def _keep_typed(
-    library: Library, name: str, amounts: Mapping[Kind, float | None], currency: Currency
+    library: Library, name: str, amounts: Mapping[PriceKind, float | None], currency: Currency
 ) -> None:
     """Saves the prices that the user typed, once they are known to suit what was named."""
     kinds = {kind for kind, amount in amounts.items() if amount is not None}
@@ -190,12 +190,12 @@ def _keep_typed(
         kind: None if amount is None else checked_price(kind, amount, currency)
         for kind, amount in amounts.items()
     }
-    keep_prices(library, thing, prices)
+    save_prices(library, thing, prices)
 
 
 def _priced_thing(library: Library, name: str) -> str:
     """Returns the key that prices are stored under, for a GPU, a run or an API."""
-    if name in library.book().prices:
+    if name in library.price_book().prices:
         return name
     if run := _run_named(library, name):
         return candidate_key(run)
@@ -213,7 +213,7 @@ def _priced_thing(library: Library, name: str) -> str:
 
 def _price_rows(library: Library, name: str | None) -> list[PriceRow]:
     """Lists all saved prices, or those of one thing with its list price if it has one."""
-    by_thing = library.book().prices
+    by_thing = library.price_book().prices
     if name is not None:
         thing, is_listed = _priced_thing(library, name), list_prices.names_an_api(name)
         by_thing = {
@@ -238,13 +238,13 @@ def change_scores(
     if unnamed or (name is not None and forget == (score is not None)):
         raise InputError("Name a model, and give either its score or --forget.")
     if name is not None:
-        keep_score(library, _scored_thing(library, name, precision), score)
-    return library.book().scores
+        save_score(library, _scored_thing(library, name, precision), score)
+    return library.price_book().scores
 
 
 def _scored_thing(library: Library, name: str, precision: Precision | None) -> str:
     """Returns the key that a quality score is stored under, for a model, a run or an API."""
-    if name in library.book().scores and precision is None:
+    if name in library.price_book().scores and precision is None:
         return name
     if run := _run_named(library, name):
         if precision:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from bench import wording
-from bench.core.job_order import names_of_sides
+from bench.core.job_order import candidate_names
 from bench.measure.session import expected_seconds
 from bench.store.jobs import Job
 
 
 def title(job: Job) -> str:
     """Says what a job does, as in "Mistral 7B, tuning for RAG"."""
-    models = wording.listed(names_of_sides(job.order.sides))
+    models = wording.listed(candidate_names(job.order.candidates))
     work = [job.order.workload.label] if job.order.benchmarks else []
     if task := job.order.task:
         work.append("its answers" if work == [task.name] else f"answering {task.name}")
@@ -30,7 +30,7 @@ def seconds_left(job: Job) -> float | None:
     """Estimates the time that a job still needs. None is unknown."""
     if job.state == "running":
         return job.left_s
-    return expected_seconds(job.order) * len(job.order.sides) or None
+    return expected_seconds(job.order) * len(job.order.candidates) or None
 
 
 def describe(ahead: Sequence[Job]) -> str:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from bench.compare import best_run, leaderboard
 from bench.compare.assessment import Assessment
-from bench.compare.leaderboard import RankedRow, Ranking
-from bench.compare.request import RankRequest
+from bench.compare.leaderboard import RankedRow
+from bench.compare.request import RankBy, RankRequest
 from bench.core.assumptions import Assumptions
 from bench.core.errors import InputError
 from bench.core.prices import PriceBook
-from bench.core.run import Extent, Run
+from bench.core.run import Run, RunSize
 from bench.core.sla import Sla
 from bench.core.workload import Workload
 from bench.service.assumptions import assumptions_from
@@ -21,12 +21,12 @@ from bench.store import analyses
 from bench.store.runs import extents
 
 
-class Board(NamedTuple):
+class Leaderboard(NamedTuple):
     """A ranking, with the workload and assumptions that it was made for."""
 
     workload: Workload
     assumptions: Assumptions
-    by: Ranking
+    by: RankBy
     entries: list[RankedRow]
 
 
@@ -39,17 +39,19 @@ def rank(
     library: Library,
     workload: Workload,
     assumptions: Assumptions,
-    by: Ranking,
+    by: RankBy,
     own: PriceBook | None = None,
     fallback: PriceBook | None = None,
-) -> Board:
+) -> Leaderboard:
     """Ranks a workload's set-ups by the evidence, prices and rules that a comparison would use."""
-    assessments = standings(library, workload, assumptions.sla)
+    assessments = assess_set_ups(library, workload, assumptions.sla)
     book = book_for(library, [each.candidate for each in assessments], own, fallback)
-    return Board(workload, assumptions, by, leaderboard.ranked(assessments, assumptions, book, by))
+    return Leaderboard(
+        workload, assumptions, by, leaderboard.ranked(assessments, assumptions, book, by)
+    )
 
 
-def rank_workload(library: Library, request: RankRequest) -> Board:
+def rank_workload(library: Library, request: RankRequest) -> Leaderboard:
     """Ranks the set-ups of the workload that a request names. It must have at least one."""
     assumptions = assumptions_from(request.assumptions)
     board = rank(library, find_workload(library, request.workload), assumptions, request.by)
@@ -59,7 +61,7 @@ def rank_workload(library: Library, request: RankRequest) -> Board:
     return board
 
 
-def standings(library: Library, workload: Workload, sla: Sla) -> list[Assessment]:
+def assess_set_ups(library: Library, workload: Workload, sla: Sla) -> list[Assessment]:
     """Assesses the best run of each set-up against the SLA, before prices and traffic."""
 
     def compute() -> list[Assessment]:
@@ -67,20 +69,20 @@ def standings(library: Library, workload: Workload, sla: Sla) -> list[Assessment
         with library.open() as db:
             sizes = extents(db, [run.id for group in groups if len(group) > 1 for run in group])
             with analyses.Reader(db) as reader:
-                return [_best_standing(reader, group, sizes, sla) for group in groups]
+                return [_assess_best_run(reader, group, sizes, sla) for group in groups]
 
     return library.remember(("standings", library.revision(), workload, sla), compute)
 
 
-def _best_standing(
-    reader: analyses.Reader, group: Sequence[Run], sizes: dict[str, Extent], sla: Sla
+def _assess_best_run(
+    reader: analyses.Reader, group: Sequence[Run], sizes: dict[str, RunSize], sla: Sla
 ) -> Assessment:
     assessed: dict[str, Assessment] = {}
 
     def standing(run: Run) -> Assessment:
         if run.id not in assessed:
             with reader.run(run) as with_steps:
-                assessed[run.id] = leaderboard.standing(with_steps, sla)
+                assessed[run.id] = leaderboard.assess_run(with_steps, sla)
         return assessed[run.id]
 
     def can_answer(run: Run) -> bool:

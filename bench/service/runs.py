@@ -15,7 +15,7 @@ from bench.core.run import Run
 from bench.core.tuning import Tuning
 from bench.core.workload import Prompt, Upload, Workload
 from bench.formats.bundle import marks_only
-from bench.formats.importing import complete, evaluations_of, files_under, understand
+from bench.formats.importing import evaluations_of, files_under, read_files, runs_of
 from bench.service import bundles, erasure, saved_inputs
 from bench.service.library import Library
 from bench.store import analyses, deleted, evaluations, runs, tunings
@@ -80,8 +80,8 @@ def add(
 
 def _add_evaluation(db: Database, answered: EvaluationWithAnswers) -> None:
     """Adds an evaluation. If the store has only its marks, this fuller copy replaces that one."""
-    if not evaluations.add_whole(db, answered) and answered.items:
-        stored = evaluations.load_whole(db, answered.evaluation.id)
+    if not evaluations.add_with_answers(db, answered) and answered.items:
+        stored = evaluations.load_with_answers(db, answered.evaluation.id)
         marks = marks_only(stored)
         has_only_marks = (stored.evaluation, stored.answers) == (marks.evaluation, marks.answers)
         if has_only_marks and not stored.evaluation.built_in:
@@ -90,7 +90,7 @@ def _add_evaluation(db: Database, answered: EvaluationWithAnswers) -> None:
             # may have replaced them with aliases.
             model, setup = stored.evaluation.model, stored.evaluation.setup
             fuller = replace(answered.evaluation, model=model, setup=setup)
-            evaluations.add_whole(db, replace(answered, evaluation=fuller))
+            evaluations.add_with_answers(db, replace(answered, evaluation=fuller))
 
 
 def import_files(
@@ -102,9 +102,9 @@ def import_files(
     workload: str | None = None,
 ) -> Imported:
     """Reads result files, logs and bundles, and stores what they hold unless this is a preview."""
-    contents = understand(files_under(paths))
+    contents = read_files(files_under(paths))
     read_runs = as_stored(
-        library, complete(contents, model, gpu, workload, stored_workloads(library))
+        library, runs_of(contents, model, gpu, workload, stored_workloads(library))
     )
     stored_ids = [run.id for run in read_runs if library.has_run(run.id)]
     evaluated = evaluations_of(contents, model)
@@ -177,7 +177,7 @@ def uploaded_prompts(library: Library, compared: Sequence[Run]) -> tuple[Prompt,
     """Returns the uploaded prompts of the first of these runs that has any."""
     for digest in filter(None, (run.workload.upload for run in compared)):
         with suppress(InputError):  # a bundle may have come without its file
-            if prompts := saved_inputs.kept_upload(library, digest).prompts:
+            if prompts := saved_inputs.load_upload(library, digest).prompts:
                 return prompts
     return ()
 

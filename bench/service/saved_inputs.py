@@ -11,40 +11,40 @@ from bench.store.uploads import find_upload, is_uploaded, save_upload
 AWAITED = "awaited"
 
 
-def keep(library: Library, kind: str, value: Any) -> str:
+def save_input(library: Library, kind: str, value: Any) -> str:
     """Saves a value, and returns its digest."""
     with library.open() as db:
-        return key_values.save_long(db, kind, value)
+        return key_values.save_by_digest(db, kind, value)
 
 
-def kept(library: Library, kind: str, digest: str, of_type: Any) -> Any:
+def load_input(library: Library, kind: str, digest: str, of_type: Any) -> Any:
     """Loads a saved value by its digest."""
     with library.open() as db:
-        value = key_values.find_long(db, kind, digest, of_type)
+        value = key_values.find_by_digest(db, kind, digest, of_type)
     if value is None:
         raise InputError(f"The {kind} in this address is not in the store. Enter it again.")
     return value
 
 
-def keep_profile(library: Library, hours: tuple[float, ...]) -> str:
+def save_profile(library: Library, hours: tuple[float, ...]) -> str:
     """Saves a traffic profile, and returns its digest."""
     with library.open() as db:
         return key_values.save_profile(db, hours)
 
 
-def kept_profile(library: Library, digest: str) -> tuple[float, ...]:
+def load_profile(library: Library, digest: str) -> tuple[float, ...]:
     with library.open() as db:
         return key_values.load_profile(db, digest)
 
 
-def keep_upload(library: Library, upload: Upload) -> str:
+def store_upload(library: Library, upload: Upload) -> str:
     """Saves uploaded prompts or a trace, and returns the digest."""
     with library.open() as db:
         save_upload(db, upload)
     return upload.digest()
 
 
-def kept_upload(library: Library, digest: str) -> Upload:
+def load_upload(library: Library, digest: str) -> Upload:
     def load() -> Upload:
         with library.open() as db:
             upload = find_upload(db, digest) if digest.isalnum() else None

@@ -17,7 +17,7 @@ from bench.core.question import Question
 from bench.core.task import Task
 from bench.core.workload import Workload
 from bench.formats.task_columns import Columns, ColumnsError
-from bench.formats.tasks import ReadTask, read_task
+from bench.formats.tasks import ParsedTask, read_task
 from bench.formats.text import read_file
 from bench.report.repeat_commands import TaskArguments, task_arguments
 from bench.service import evaluation_lookup, hosted_apis, tasks
@@ -31,7 +31,7 @@ class NamedTask(NamedTuple):
     name: str
     variants: tuple[Task, ...]
     """They differ in scorer, instruction or limit. The largest come first, then the newest."""
-    read: ReadTask | None = None
+    read: ParsedTask | None = None
 
     def options(self, task: Task) -> TaskArguments:
         """Returns the options with which a command would run one of the variants."""
@@ -57,10 +57,12 @@ def with_scores(library: Library, question: Question, task: Task | None) -> Ques
     return replace(question, candidates=tuple(candidates), task=task.name if task else "")
 
 
-def wholes(library: Library, question: Question) -> list[EvaluationWithAnswers | None]:
+def evaluations_behind_scores(
+    library: Library, question: Question
+) -> list[EvaluationWithAnswers | None]:
     """Loads the items and answers behind each score, or each safety score if there is no task."""
     scores = [each.score if question.task else each.safety for each in question.candidates]
-    return [library.whole(score.evaluation) if score else None for score in scores]
+    return [library.load_with_answers(score.evaluation) if score else None for score in scores]
 
 
 def scores_for(
@@ -76,7 +78,7 @@ def _safety_task(library: Library, models: Sequence[ServedModel], task: Task | N
     if task and task.scoring.scorer == "refusal":
         return task
     stored = [each for each in _stored_tasks(library) if each.scoring.scorer == "refusal"]
-    return most_had(library, stored, models) if stored else None
+    return most_evaluated(library, stored, models) if stored else None
 
 
 def _evaluation(library: Library, served: ServedModel, task: Task) -> Evaluation | None:
@@ -160,7 +162,7 @@ def named_task(library: Library, name: str) -> NamedTask:
     return NamedTask(name, tuple(dict.fromkeys((*same_items, read.task))), read)
 
 
-def _read_task_file(path: Path, namesakes: Sequence[Task], library: Library) -> ReadTask:
+def _read_task_file(path: Path, namesakes: Sequence[Task], library: Library) -> ParsedTask:
     """Reads a task's file by the columns that it was evaluated with, so the user need not repeat
     them.
     """
@@ -218,7 +220,9 @@ def passed_over(library: Library, task: Task, models: Sequence[ServedModel]) -> 
     ]
 
 
-def most_had(library: Library, variants: Sequence[Task], models: Sequence[ServedModel]) -> Task:
+def most_evaluated(
+    library: Library, variants: Sequence[Task], models: Sequence[ServedModel]
+) -> Task:
     """Returns the variant that the most models were evaluated on, or the first of any that tie.
 
     It never looks at the scores.

@@ -7,7 +7,7 @@ from typing import get_args
 from msgspec.structs import replace
 
 from bench.compare import leaderboard
-from bench.compare.report.shortlist import Row
+from bench.compare.report.shortlist import ShortlistRow
 from bench.core import catalogue, hardware, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import Candidate, CandidateSpec
@@ -47,26 +47,28 @@ def shortlist(
     assumptions: Assumptions,
     fallback: PriceBook | None = None,
     progress: Progress | None = None,
-) -> list[Row]:
+) -> list[ShortlistRow]:
     """Returns the rows for a card: those that can be ranked, best first, and then the rest."""
     key = ("shortlist", library.revision(), gpu, workload, assumptions.sla)
     rows = library.remember(key, lambda: _rows(library, gpu, workload, assumptions.sla, progress))
-    rankable = {row.standing.evidence.id: row for row in rows if row.standing and not row.remark}
-    standings = [row.standing for row in rankable.values() if row.standing]
+    rankable = {
+        row.assessment.evidence.id: row for row in rows if row.assessment and not row.why_unranked
+    }
+    standings = [row.assessment for row in rankable.values() if row.assessment]
     book = book_for(library, [each.candidate for each in standings], None, fallback)
     entries = leaderboard.ranked(standings, assumptions, book, "cost")
     if not any(entry.assessment.price for entry in entries):
         # All rows are on the same card, so capacity gives the order that cost would.
         entries = leaderboard.ranked(standings, assumptions, book, "capacity")
     ranked = [rankable[entry.assessment.evidence.id]._replace(entry=entry) for entry in entries]
-    rest = (row for row in rows if not row.standing or row.remark)
-    return ranked + sorted(rest, key=lambda row: row.standing is None)
+    rest = (row for row in rows if not row.assessment or row.why_unranked)
+    return ranked + sorted(rest, key=lambda row: row.assessment is None)
 
 
 def _rows(
     library: Library, gpu: str, workload: Workload, sla: Sla, progress: Progress | None
-) -> list[Row]:
-    rows: list[Row] = []
+) -> list[ShortlistRow]:
+    rows: list[ShortlistRow] = []
     set_ups = catalogue_set_ups()
     known_gpu = None if gpu == hardware.UNKNOWN_GPU else gpu
     for model, precision in set_ups:
@@ -76,33 +78,35 @@ def _rows(
             model=model.name, gpu=known_gpu, settings=EngineSettings(precision=precision)
         )
         candidate = model_candidates(library, {0: spec}, [], workload, sla)[0]
-        row = Row(model, precision, _fit(model, precision, gpu, workload))
+        row = ShortlistRow(model, precision, _fit(model, precision, gpu, workload))
         rows.append(_with_evidence(library, row, candidate, sla))
     return _without_oversized(rows)
 
 
-def _without_oversized(rows: list[Row]) -> list[Row]:
+def _without_oversized(rows: list[ShortlistRow]) -> list[ShortlistRow]:
     """Drops rows that do not fit. A model that never fits keeps one, to say what it would take."""
     fitting = {row.model.key for row in rows if not row.is_too_big}
 
-    def is_shown(row: Row) -> bool:
+    def is_shown(row: ShortlistRow) -> bool:
         is_usual = row.precision == catalogue.usual_precision(row.model.key)
         return not row.is_too_big or (is_usual and row.model.key not in fitting)
 
     return list(filter(is_shown, rows))
 
 
-def _with_evidence(library: Library, row: Row, candidate: Candidate, sla: Sla) -> Row:
+def _with_evidence(
+    library: Library, row: ShortlistRow, candidate: Candidate, sla: Sla
+) -> ShortlistRow:
     if isinstance(missing := candidate.evidence, Missing):
-        return row._replace(remark=missing.remedies if missing.is_too_big else missing.reason)
+        return row._replace(why_unranked=missing.remedies if missing.is_too_big else missing.reason)
     assert candidate.run is not None
     # On one card every row has the card's price, whatever one row's source says that it paid.
     run = replace(candidate.run, claims=replace(candidate.run.claims, server_price=None))
     estimate = second_opinions(library, [run]).get(run.id)
     return row._replace(
-        standing=leaderboard.standing(run, sla),
+        assessment=leaderboard.assess_run(run, sla),
         estimate=capacity(estimate, sla) if estimate else None,
-        remark=_why_unranked(run, row.model),
+        why_unranked=_why_unranked(run, row.model),
     )
 
 
@@ -123,5 +127,5 @@ def _fit(model: catalogue.Model, precision: Precision, gpu: str, workload: Workl
     settings = EngineSettings(max_model_len=min(workload.context_needed(), model.shape.context))
     with suppress(InputError):
         spread = replace(settings, tensor_parallel_size=cards.count)
-        return find_subject(model.key, precision).on(GpuMemory.of(card), spread)
+        return find_subject(model.key, precision).fit_on(GpuMemory.of(card), spread)
     return None

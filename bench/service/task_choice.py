@@ -15,7 +15,7 @@ from bench.core.option_groups import TaskOptions
 from bench.core.task import JUDGED, Judge, Task
 from bench.formats import list_prices
 from bench.formats.task_columns import Columns, ColumnsError
-from bench.formats.tasks import ReadTask, read_task
+from bench.formats.tasks import ParsedTask, read_task
 from bench.measure.address import parse_address
 from bench.service import evaluation_lookup, saved_inputs, tasks
 from bench.service.library import Library
@@ -48,7 +48,7 @@ def of_file(library: Library, name: str, data: bytes) -> TaskChoice:
     """Keeps an uploaded file as a task, even if its columns are unclear: the user can pick them."""
     with suppress(ColumnsError):
         read_task(name, data)
-    return TaskChoice(saved_inputs.keep(library, FILE, (name, data)))
+    return TaskChoice(saved_inputs.save_input(library, FILE, (name, data)))
 
 
 def offered(library: Library) -> dict[str, str]:
@@ -64,23 +64,23 @@ def offered(library: Library) -> dict[str, str]:
     return {source: name for name, source in newest.items()} | smoke_tests
 
 
-def read(library: Library, choice: TaskChoice) -> ReadTask:
+def read(library: Library, choice: TaskChoice) -> ParsedTask:
     """Returns the task and its items as their source has them, before the choice's options."""
 
-    def work_out() -> ReadTask:
+    def work_out() -> ParsedTask:
         if choice.source in tasks.BUILT_IN:
             return tasks.built_in(choice.source)
-        name, data = saved_inputs.kept(library, FILE, choice.source, tuple[str, bytes])
+        name, data = saved_inputs.load_input(library, FILE, choice.source, tuple[str, bytes])
         return read_task(name, data, choice.columns)
 
     if choice.source in tasks.BUILT_IN or choice.is_a_file:
         return library.remember(("read task", choice.source, choice.columns), work_out)
     if not (evaluation := library.evaluations().get(choice.source)):
         raise InputError("The task in this address is not in the store. Pick it again.")
-    return ReadTask(evaluation.task, library.items(evaluation.task.digest))
+    return ParsedTask(evaluation.task, library.items(evaluation.task.digest))
 
 
-def can_be_asked(source: ReadTask) -> bool:
+def can_be_asked(source: ParsedTask) -> bool:
     """Says whether Sizeup can put the task to a model.
 
     It cannot if another tool marked it, or if it came in a bundle without its items.
@@ -131,7 +131,7 @@ def _with_judges_access(task: Task, earlier: Judge | None) -> Task:
 
 
 def unevaluated(
-    library: Library, sides: Mapping[int, CandidateSpec], runs: Sequence[ServedModel], task: Task
+    library: Library, specs: Mapping[int, CandidateSpec], runs: Sequence[ServedModel], task: Task
 ) -> dict[int, CandidateSpec]:
     """Returns the candidates that still have items to be asked, by place.
 
@@ -143,14 +143,14 @@ def unevaluated(
     )
     scores = [library.score(evaluation.id) if evaluation else None for evaluation in evaluations]
     return {
-        place: _answering_as(side, runs[place])
-        for place, side in sides.items()
+        place: _answering_as(spec, runs[place])
+        for place, spec in specs.items()
         if (score := scores[place]) is None or score.count("failed")
         if not runs[place].setup.settings.engine_args
     }
 
 
-def side_for_api(name: str, url: str) -> CandidateSpec:
+def spec_for_api(name: str, url: str) -> CandidateSpec:
     """Returns a hosted API as a model to evaluate. `name` is its name in the price list.
 
     Answers from any address but the provider's would not be that API's, so another is refused.
@@ -165,14 +165,14 @@ def side_for_api(name: str, url: str) -> CandidateSpec:
     return CandidateSpec(model=served, endpoint=url)
 
 
-def _answering_as(side: CandidateSpec, run: ServedModel) -> CandidateSpec:
+def _answering_as(spec: CandidateSpec, run: ServedModel) -> CandidateSpec:
     """Gives a model the settings that decided the run's answers."""
-    if side.endpoint:
-        return side
-    model, ran = catalogue.find_model(side.model), run.setup.settings
+    if spec.endpoint:
+        return spec
+    model, ran = catalogue.find_model(spec.model), run.setup.settings
     settings = replace(
-        side.settings, kv_cache_dtype=ran.kv_cache_dtype, reasoning_parser=ran.reasoning_parser
+        spec.settings, kv_cache_dtype=ran.kv_cache_dtype, reasoning_parser=ran.reasoning_parser
     )
     if model and ran.precision and model.runs_in(ran.precision):
         settings = replace(settings, precision=ran.precision)
-    return replace(side, settings=settings)
+    return replace(spec, settings=settings)

@@ -11,12 +11,12 @@ from bench.core import request_body
 from bench.core.errors import InputError
 from bench.core.option_groups import TaskOptions
 from bench.core.task import JUDGED, Item, Judge, Scorer, Scoring, Task
-from bench.core.workload import Original, Upload, Workload, with_upload
+from bench.core.workload import OriginalRequests, Upload, Workload, with_upload
 from bench.formats import generated_tasks
 from bench.formats.conversations import plain_prompt
 from bench.formats.task_answers import MAX_LABELS, labels_of
 from bench.formats.task_columns import Columns
-from bench.formats.tasks import ReadTask, read_task
+from bench.formats.tasks import ParsedTask, read_task
 from bench.formats.text import read_file
 from bench.scoring import marking
 
@@ -29,11 +29,11 @@ USUAL_RUBRIC = (
 JUDGE_OPTIONS = ("judge", "judge_endpoint", "judge_api_key_env", "rubric")
 
 
-def built_in(name: str) -> ReadTask:
+def built_in(name: str) -> ParsedTask:
     """Generates one of the built-in tasks."""
     if name not in BUILT_IN:
         raise InputError(f"There is no built-in task {name!r}. Choose from {', '.join(BUILT_IN)}.")
-    return ReadTask(*generated_tasks.generate(name))
+    return ParsedTask(*generated_tasks.generate(name))
 
 
 def task_from(options: TaskOptions) -> tuple[Task, tuple[Item, ...]]:
@@ -51,7 +51,7 @@ def task_from(options: TaskOptions) -> tuple[Task, tuple[Item, ...]]:
     return with_options(read, options), read.items
 
 
-def with_options(read: ReadTask, options: TaskOptions) -> Task:
+def with_options(read: ParsedTask, options: TaskOptions) -> Task:
     """Returns the task as the options would have it asked and marked."""
     options = _without_blanks(options)
     task = replace(read.task, max_tokens_given=options.max_tokens is not None)
@@ -82,7 +82,7 @@ def _own_key(task: Task) -> str:
     return replace(task, stated_key="", max_tokens_given=False).key
 
 
-def _scoring(read: ReadTask, options: TaskOptions) -> Scoring:
+def _scoring(read: ParsedTask, options: TaskOptions) -> Scoring:
     name = options.scorer or read.task.scoring.scorer
     scorer = next((known for known in SCORERS if known == name), None)
     if scorer is None:
@@ -129,6 +129,6 @@ def as_workload(task: Task, items: Sequence[Item]) -> tuple[Workload, Upload]:
     pairs = [(plain_prompt(json.loads(text)["messages"], None), text) for text in requests]
     upload = Upload(
         prompts=tuple(prompt for prompt, _ in pairs if prompt),
-        original=Original(tuple(text for prompt, text in pairs if prompt)),
+        original=OriginalRequests(tuple(text for prompt, text in pairs if prompt)),
     )
     return with_upload(task.name, upload, Workload(name=task.name, as_written=True), None, None)

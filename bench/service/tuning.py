@@ -58,7 +58,7 @@ def order_to_tune(library: Library, request: TuneRequest) -> tuple[JobOrder, Upl
 
 def as_tuning(order: JobOrder, remit: TuningScope) -> JobOrder:
     """Turns an order to measure into one to tune, within the limits of `remit`."""
-    if endpoint := next((side.endpoint for side in order.sides if side.endpoint), None):
+    if endpoint := next((spec.endpoint for spec in order.candidates if spec.endpoint), None):
         raise InputError(f"{endpoint} cannot be tuned, as Sizeup does not start its engine.")
     return replace(order, tunes=remit)
 

@@ -12,7 +12,7 @@ from bench.core.question import Question
 from bench.core.run import Run
 from bench.core.trace_peaks import Peak, peak_of
 from bench.predict import query as predicted
-from bench.predict.baseline import on_footing, scaled
+from bench.predict.baseline import scaled, scaled_to_evidence
 from bench.predict.runs import TRACE_CAPACITY, beneath_a_spike
 from bench.service import estimates
 from bench.service.library import Library
@@ -68,7 +68,7 @@ def _decided(question: Question, unchanged: Sequence[Run], curves: Sequence[Run]
     rows = zip(question.candidates, question.runs, unchanged, curves, strict=True)
     sla = question.assumptions.sla
     candidates = tuple(
-        replace(candidate, evidence=Estimated(on_footing(run, old, new, sla)))
+        replace(candidate, evidence=Estimated(scaled_to_evidence(run, old, new, sla)))
         for candidate, run, old, new in rows
     )
     return decide(replace(question, candidates=candidates, peers=(), estimates={}))

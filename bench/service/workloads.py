@@ -15,7 +15,7 @@ from bench.core.request_body import checked_extra
 from bench.core.task import Item, Task
 from bench.core.workload import Upload, Workload, with_upload
 from bench.formats.text import read_file
-from bench.formats.uploads import read_whole
+from bench.formats.uploads import read_with_original
 from bench.service import tasks
 
 DEFAULT_STEP_S = 30
@@ -29,7 +29,7 @@ def build_workload(options: WorkloadOptions) -> tuple[Workload, Upload]:
     if name not in known and not os.path.exists(name):
         raise InputError(f"{name[:100]!r} is neither a file nor one of: {', '.join(known)}.")
     path = Path(name)
-    upload = Upload() if name in known else read_whole(path.name, read_file(path))
+    upload = Upload() if name in known else read_with_original(path.name, read_file(path))
     if options.arrival == "trace" and not upload.trace:
         raise InputError(NEEDS_A_TRACE)
     sending = _arrival_fields(options) | {

@@ -276,7 +276,7 @@ def _pooled(summary: _LevelSummary, open_steps: Sequence[Step], failures: Failur
         np.concatenate([failures.among(step) for step in steps]) if failures.loads else None
     )
     return Level(
-        summary.rate, summary.offered, Records.later(summary.requests, pool), steps, background
+        summary.rate, summary.offered, Records.lazy(summary.requests, pool), steps, background
     )
 
 

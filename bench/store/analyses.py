@@ -149,7 +149,7 @@ class Reader:
     def _step(self, step_id: int, document: str, count: int) -> Step:
         step: Step = from_json(document, Step)
         if count:  # in place, since `replace` would check all its figures a second time
-            records = Records.later(count, partial(runs.requests_of, self.db, step_id))
+            records = Records.lazy(count, partial(runs.requests_of, self.db, step_id))
             force_setattr(step, "records", records)
         return step
 

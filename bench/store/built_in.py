@@ -54,5 +54,5 @@ def install(db: Database) -> None:
             runs.add_run(db, run)
         db.execute("DELETE FROM evaluations WHERE built_in")
         for evaluation in built_in_evaluations():
-            evaluations.add_whole(db, evaluation, built_in=True)
+            evaluations.add_with_answers(db, evaluation, built_in=True)
         db.execute("REPLACE INTO meta VALUES ('library', ?)", [_digest()])

@@ -33,14 +33,14 @@ def open_store(path: Path | None = None) -> Iterator[Database]:
     except (sqlite3.Error, OSError) as error:
         raise StoreError(_explain(path, error)) from error
     try:
-        with explained(path):
+        with as_store_errors(path):
             yield db
     finally:
         db.close()
 
 
 @contextmanager
-def explained(path: Path) -> Iterator[None]:
+def as_store_errors(path: Path) -> Iterator[None]:
     """Turns an error from SQLite or from a damaged document into a `StoreError` with advice."""
     try:
         yield

@@ -87,7 +87,7 @@ def load_answers(db: Database, evaluation_id: str) -> tuple[MarkedReply, ...]:
     return tuple(from_json(text, MarkedReply) for (text,) in db.execute(query, [evaluation_id]))
 
 
-def load_whole(db: Database, evaluation_id: str) -> EvaluationWithAnswers:
+def load_with_answers(db: Database, evaluation_id: str) -> EvaluationWithAnswers:
     """Returns an evaluation with its answers and its task's items."""
     evaluation = load_evaluation(db, evaluation_id)
     items = load_items(db, evaluation.task.digest)
@@ -115,7 +115,7 @@ def add_answers(db: Database, evaluation_id: str, answers: Iterable[ReplyToStore
         db.execute(query, [evaluation_id])
 
 
-def add_whole(db: Database, imported: EvaluationWithAnswers, built_in: bool = False) -> bool:
+def add_with_answers(db: Database, imported: EvaluationWithAnswers, built_in: bool = False) -> bool:
     """Stores an imported or built-in evaluation with its answers, and returns whether it is new.
 
     Its answers were obtained elsewhere, so they are never reused as cached replies.
@@ -176,7 +176,7 @@ def was_deleted(db: Database, digest: str) -> bool:
     return db.execute(query, [digest]).fetchone() is not None
 
 
-def kept_reply(db: Database, asked: str, only_in: str | None = None) -> Reply | None:
+def cached_reply(db: Database, asked: str, only_in: str | None = None) -> Reply | None:
     """Returns the latest stored reply to the request whose digest is `asked`, if there is one.
 
     `only_in` limits the search to the evaluation with that id.
@@ -187,8 +187,8 @@ def kept_reply(db: Database, asked: str, only_in: str | None = None) -> Reply | 
     return from_json(row[0], MarkedReply).reply if row else None
 
 
-def kept_judgement(db: Database, asked: str, only_in: str | None = None) -> Reply | None:
-    """Returns the judge's latest stored reply to a request, as `kept_reply` does for a model."""
+def cached_judgement(db: Database, asked: str, only_in: str | None = None) -> Reply | None:
+    """Returns the judge's latest stored reply to a request, as `cached_reply` does for a model."""
     query = """SELECT judge_reply FROM answers INDEXED BY answers_by_judging WHERE judge_asked = ?
         AND evaluation_id = ifnull(?, evaluation_id) ORDER BY rowid DESC LIMIT 1"""
     row = db.conn.execute(query, [asked, only_in]).fetchone()
@@ -202,13 +202,13 @@ def is_all_ours_and_marked(db: Database, evaluation_id: str) -> bool:
     return db.execute(query, [evaluation_id]).fetchone() is None
 
 
-def give_to_job(db: Database, evaluation_id: str, job_id: int, side: int) -> None:
+def link_to_job(db: Database, evaluation_id: str, job_id: int, index: int) -> None:
     """Links an evaluation to one of a job's candidates.
 
     A job that finds its work already done shares the evaluation with the job that did it.
     """
     with writing(db):
-        db.execute("REPLACE INTO job_evaluations VALUES (?, ?, ?)", [job_id, side, evaluation_id])
+        db.execute("REPLACE INTO job_evaluations VALUES (?, ?, ?)", [job_id, index, evaluation_id])
 
 
 def evaluations_of_job(db: Database, job_id: int) -> dict[int, str]:

@@ -83,7 +83,7 @@ def requeue(db: Database, job_id: int, holder: str | None = None, interruptions:
     return job_id
 
 
-def cancelled(order: JobOrder) -> str:
+def cancelled_message(order: JobOrder) -> str:
     """Returns the message for a job that was cancelled while it ran."""
     return f"Cancelled. {what_is_kept(order)} are kept."
 
@@ -160,7 +160,7 @@ def claim(db: Database, process: str, only_held: bool = False) -> Job | None:
         return get_job(db, head.id)
 
 
-def report(
+def save_progress(
     db: Database, job_id: int, stage: str, progress: float, left_s: float | None, message: str
 ) -> None:
     """Saves a running job's progress."""

@@ -37,7 +37,7 @@ def alias_key(db: Database) -> str:
     return str(db.execute("SELECT value FROM meta WHERE key = 'alias_key'").fetchone()[0])
 
 
-def save_long(db: Database, kind: str, value: Any) -> str:
+def save_by_digest(db: Database, kind: str, value: Any) -> str:
     """Saves a value that is too long for a URL, and returns a digest to put there instead."""
     document = to_json(value)
     digest = f"{kind}-{hashlib.sha256(document.encode()).hexdigest()[:12]}"
@@ -47,8 +47,8 @@ def save_long(db: Database, kind: str, value: Any) -> str:
     return digest
 
 
-def find_long(db: Database, kind: str, digest: str, of_type: Any) -> Any:
-    """Returns a value that `save_long` saved, or None if the store lacks it."""
+def find_by_digest(db: Database, kind: str, digest: str, of_type: Any) -> Any:
+    """Returns a value that `save_by_digest` saved, or None if the store lacks it."""
     query = "SELECT document FROM uploads WHERE digest = ? AND digest LIKE ?"
     row = db.execute(query, [digest, f"{kind}-%"]).fetchone()
     return from_json(row[0], of_type) if row else None
@@ -56,12 +56,12 @@ def find_long(db: Database, kind: str, digest: str, of_type: Any) -> Any:
 
 def save_profile(db: Database, hours: tuple[float, ...]) -> str:
     """Saves a traffic profile's requests in each hour, and returns its digest."""
-    return save_long(db, "hours", hours)
+    return save_by_digest(db, "hours", hours)
 
 
 def load_profile(db: Database, digest: str) -> tuple[float, ...]:
     """Returns a saved traffic profile, and raises an `InputError` if the store lacks it."""
-    hours: tuple[float, ...] | None = find_long(db, "hours", digest, tuple[float, ...])
+    hours: tuple[float, ...] | None = find_by_digest(db, "hours", digest, tuple[float, ...])
     if hours is None:
         raise InputError(
             "The traffic profile in this address is not in the store. Upload it again."

@@ -2,7 +2,7 @@
 
 from sqlite_utils import Database
 
-from bench.core.prices import Kind, Price, PriceBook, Prices
+from bench.core.prices import Price, PriceBook, PriceKind, Prices
 from bench.core.run import from_json, to_json
 from bench.store.transaction import writing
 
@@ -17,7 +17,7 @@ def load_book(db: Database) -> PriceBook:
     )
 
 
-def save_price(db: Database, thing: str, kind: Kind, price: Price | None) -> None:
+def save_price(db: Database, thing: str, kind: PriceKind, price: Price | None) -> None:
     """Saves one kind of price for `thing`, or deletes it if `price` is None."""
     with writing(db):
         db.execute("DELETE FROM prices WHERE thing = ? AND kind = ?", [thing, kind])

@@ -15,7 +15,7 @@ from bench.core.endpoint_access import EndpointAccess
 from bench.core.errors import InputError, StoreError, check_range
 from bench.core.matching import differences
 from bench.core.request_records import Record, Records
-from bench.core.run import Extent, Run, RunState, from_json, to_json
+from bench.core.run import Run, RunSize, RunState, from_json, to_json
 from bench.core.step import Step
 from bench.core.workload import Upload
 from bench.store.transaction import writing
@@ -32,16 +32,16 @@ _NEXT_ROWID = """SELECT 1 + max(place) FROM (
     SELECT max(rowid) AS place FROM runs UNION ALL SELECT max(place) FROM deleted_runs)"""
 
 
-def add_run(db: Database, run: Run, job_id: int | None = None, side: int | None = None) -> None:
+def add_run(db: Database, run: Run, job_id: int | None = None, index: int | None = None) -> None:
     """Stores a run with its steps, and links it to a job's candidate if one is given."""
     with writing(db):
         # A restored run may hold this place in the job, and gives way to the new run.
         query = "UPDATE runs SET job_id = NULL, side = NULL WHERE job_id = ? AND side = ?"
-        db.execute(query, [job_id, side])
+        db.execute(query, [job_id, index])
         db.execute(
             "INSERT INTO runs (rowid, id, built_in, job_id, side, document) "
             f"VALUES (({_NEXT_ROWID}), ?, ?, ?, ?, ?)",
-            [run.id, run.built_in, job_id, side, to_json(replace(run, steps=()))],
+            [run.id, run.built_in, job_id, index, to_json(replace(run, steps=()))],
         )
         for step in run.steps:
             _insert_step(db, run.id, step)
@@ -84,10 +84,10 @@ def abandon_run(db: Database, run_id: str) -> None:
             _close(db, run_id, "incomplete")
 
 
-def withdraw_run(db: Database, job_id: int, side: int) -> None:
+def withdraw_run(db: Database, job_id: int, index: int) -> None:
     """Closes the run of one of a job's candidates, if it has one, and unlinks it from the job."""
     with writing(db):
-        if run_id := runs_of_job(db, job_id).get(side):
+        if run_id := runs_of_job(db, job_id).get(index):
             abandon_run(db, run_id)
             db.execute("UPDATE runs SET job_id = NULL, side = NULL WHERE id = ?", [run_id])
 
@@ -129,12 +129,12 @@ def stamp_of(db: Database, run_id: str) -> str | None:
     return row[0] if row else None
 
 
-def extents(db: Database, run_ids: Sequence[str]) -> dict[str, Extent]:
+def extents(db: Database, run_ids: Sequence[str]) -> dict[str, RunSize]:
     """Returns each run's number of steps and their total duration."""
     query = (
         "SELECT count(*), sum(json_extract(document, '$.duration_s')) FROM steps WHERE run_id = ?"
     )
-    return {run_id: Extent(*db.execute(query, [run_id]).fetchone()) for run_id in run_ids}
+    return {run_id: RunSize(*db.execute(query, [run_id]).fetchone()) for run_id in run_ids}
 
 
 def list_runs(db: Database) -> list[Run]:
@@ -282,7 +282,7 @@ def delete_run(db: Database, run_id: str) -> None:
         db.execute("DELETE FROM runs WHERE id = ?", [run_id])
 
 
-def with_requests(db: Database, model: str) -> Iterator[Run]:
+def runs_with_requests(db: Database, model: str) -> Iterator[Run]:
     """Yields the model's closed runs that have per-request records, except predictions and trials.
 
     The user's own come first, then among those the capacity searches, and then the newest.

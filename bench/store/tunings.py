@@ -10,12 +10,12 @@ from bench.store.transaction import writing
 
 
 def add_tuning(
-    db: Database, tuning: Tuning, job_id: int | None = None, side: int | None = None
+    db: Database, tuning: Tuning, job_id: int | None = None, index: int | None = None
 ) -> None:
     """Stores a new tuning. If one with its id is already stored, that one is left as it is."""
     with writing(db):
         query = "INSERT OR IGNORE INTO tunings (id, job_id, side, document) VALUES (?, ?, ?, ?)"
-        db.execute(query, [tuning.id, job_id, side, to_json(tuning)])
+        db.execute(query, [tuning.id, job_id, index, to_json(tuning)])
 
 
 def save_tuning(db: Database, tuning: Tuning) -> None:
@@ -36,7 +36,7 @@ def tunings_of_job(db: Database, job_id: int) -> dict[int, Tuning]:
     return {side: from_json(document, Tuning) for side, document in rows}
 
 
-def why_it_cannot_go_on(db: Database, tuning: Tuning) -> str | None:
+def why_not_resumable(db: Database, tuning: Tuning) -> str | None:
     """Explains why a tuning cannot be resumed, if a run or evaluation of its has been deleted."""
     trials = (*tuning.trials, *tuning.checks)
     missing_runs = [trial.run for trial in trials if trial.run and not runs.has_run(db, trial.run)]

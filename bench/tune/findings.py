@@ -130,7 +130,7 @@ def _notes(
             yield accuracy_wording.difference_sentence("The tuned one", "the baseline", gap)
         else:
             yield "An 8-bit KV cache can change answers, and no task was given to check them."
-    elif lacks_kv_cache(runs[-1]) and not tuning.remit.may_change_answers:
+    elif lacks_kv_cache(runs[-1]) and not tuning.scope.may_change_answers:
         yield "Its KV cache fills. An 8-bit one holds twice as much, if answers may change."
-    if tuning.remit.may_change_answers and len(search.space.values(KV_CACHE)) == 1:
+    if tuning.scope.may_change_answers and len(search.space.values(KV_CACHE)) == 1:
         yield "No narrower KV cache could be tried on this set-up."

@@ -17,7 +17,7 @@ from bench.predict.calibration import calibrate
 from bench.predict.limits import default_batching, kv_tokens_by_fit
 from bench.predict.query import PredictionQuery, requests_for
 from bench.predict.saturation import saturation
-from bench.predict.simulator import Requests, Server, simulate
+from bench.predict.simulator import Requests, SimulatedServer, simulate
 from bench.stats.percentiles import percentile
 from bench.stats.run_cache import per_run
 
@@ -41,7 +41,7 @@ class Forecast:
         self.run, self.sla, self.calibrated = run, sla, basis.server
         self.requests = requests_for(basis, PredictionQuery(), REQUESTS)
         self.at_one_rps = send_times(run.workload, trace, 1.0, REQUESTS, 0, 0)
-        self._capacities: dict[Server, float] = {}
+        self._capacities: dict[SimulatedServer, float] = {}
 
     def capacity(self, settings: EngineSettings) -> float:
         """Returns the requests a second within the SLA. It is zero if the settings do not fit."""
@@ -54,7 +54,7 @@ class Forecast:
                 self._capacities[server] = 0.0
         return self._capacities[server]
 
-    def _server(self, settings: EngineSettings) -> Server | None:
+    def _server(self, settings: EngineSettings) -> SimulatedServer | None:
         """Returns the simulated server under these settings, or None if it would not fit."""
         run, calibrated = self.run, self.calibrated
         narrowing = run.setup.settings.kv_bits() / settings.kv_bits()
@@ -84,7 +84,7 @@ class Forecast:
         )
         return batching._replace(sequences=min(batching.sequences, reached))
 
-    def _capacity(self, server: Server) -> float:
+    def _capacity(self, server: SimulatedServer) -> float:
         """Bisects for the rate at which the SLA is just met."""
         if self.run.workload.arrival == "closed":
             return self._closed_loop(server)
@@ -102,7 +102,7 @@ class Forecast:
             return 0.0
         return float(np.interp(0, np.log([strain_low, strain_high]), [low, high]))
 
-    def _closed_loop(self, server: Server) -> float:
+    def _closed_loop(self, server: SimulatedServer) -> float:
         """Returns the throughput with the most clients that still meet the SLA."""
         most = self.run.workload.clients
         if not (most or self.sla.limits):
@@ -115,7 +115,7 @@ class Forecast:
                 return float(len(sent_s) / (sent_s.max() - sent_s.min()))
         return 0.0
 
-    def _strain(self, server: Server, times: Floats) -> float:
+    def _strain(self, server: SimulatedServer, times: Floats) -> float:
         """Returns the largest share of a limit that is used. Over 1, the SLA is missed."""
         if not self.sla.limits:
             return 0.0

@@ -6,7 +6,7 @@ from typing import Any
 from bench import wording
 from bench.compare import cost
 from bench.compare.decision import Decision
-from bench.compare.report.amounts import marked, money
+from bench.compare.report.amounts import mark_placeholder, money
 from bench.core.document import Section, Table
 from bench.core.run import Run
 from bench.core.setups import EngineSettings
@@ -83,7 +83,7 @@ def saving(pair: Decision) -> str:
     `pair` compares the baseline with the best, at the user's traffic and prices.
     """
     assumptions = pair.question.assumptions
-    before, after = (side.bill for side in pair.assessments)
+    before, after = (assessed.bill for assessed in pair.assessments)
     price = cost.price_in_use(pair.assessments[1], assumptions)
     sentences = []
     if before.servers and after.servers:
@@ -95,7 +95,7 @@ def saving(pair: Decision) -> str:
                 "no saving."
             )
         elif before.monthly and after.monthly:
-            saved = marked(money(before.monthly - after.monthly, assumptions), price)
+            saved = mark_placeholder(money(before.monthly - after.monthly, assumptions), price)
             sentences.append(
                 f"{at_peak} the budget is {fleet} in place of {before.servers:,}, "
                 f"which saves {saved} a month."
@@ -110,7 +110,7 @@ def saving(pair: Decision) -> str:
         tuned_cost = money(after.per_1000_requests_full, assumptions)
         baseline_cost = money(before.per_1000_requests_full, assumptions)
         sentences.append(
-            f"At full load, 1,000 requests cost {marked(tuned_cost, price)} "
+            f"At full load, 1,000 requests cost {mark_placeholder(tuned_cost, price)} "
             f"in place of {baseline_cost}."
         )
     return " ".join(sentences)
@@ -180,7 +180,7 @@ def tuning_json(tuning: Tuning, runs: Mapping[str, Run], pair: Decision | None) 
     def run(name: str | None) -> dict[str, Any] | None:
         return run_json(runs[name], tuning.sla) if name and name in runs else None
 
-    bills = [side.bill.monthly for side in pair.assessments] if pair else [None]
+    bills = [assessed.bill.monthly for assessed in pair.assessments] if pair else [None]
     known = [bill for bill in bills if bill is not None]
     return {
         "id": tuning.id,

@@ -30,7 +30,7 @@ def unevaluated(workspace: Workspace, plan: BenchmarkPlan) -> dict[int, Candidat
     task = workspace.task()
     if not (task and _can_evaluate(task)):
         return {}
-    return task_choice.unevaluated(library(), plan.sides, workspace.evidence(), task)
+    return task_choice.unevaluated(library(), plan.candidates, workspace.evidence(), task)
 
 
 def evaluate_button(
@@ -46,9 +46,11 @@ def evaluate_button(
     """
     order = evaluation_lookup.order_for(list(dict.fromkeys(specs.values())), task)
     busy = jobs.under_way(library(), order)
-    running = all(spec in busy for spec in order.sides)
+    running = all(spec in busy for spec in order.candidates)
     engine_problem = (
-        benchmark_plan.engine_problem() if any(not spec.endpoint for spec in order.sides) else None
+        benchmark_plan.engine_problem()
+        if any(not spec.endpoint for spec in order.candidates)
+        else None
     )
     not_runnable = aliases.why_not_runnable(order)
     label = "Evaluating…" if running else _label(workspace, specs)
@@ -89,7 +91,7 @@ def evaluate_api_forms(workspace: Workspace, task: Task, question: Question) -> 
         )
         with show.catch_input_errors():
             if url.strip():
-                spec = task_choice.side_for_api(name, url.strip())
+                spec = task_choice.spec_for_api(name, url.strip())
                 api_keys = key_fields([spec], "evaluate")
                 evaluate_button(workspace, task, {place: spec}, api_keys, f"evaluate-{name}")
 
@@ -151,7 +153,9 @@ def answer_sections(question: Question) -> list[Section]:
     names = public_names(question)
 
     def build() -> list[Section]:
-        return answer_report.sections(names, scores.wholes(library(), question), ANSWERS_SHARED)
+        return answer_report.sections(
+            names, scores.evaluations_behind_scores(library(), question), ANSWERS_SHARED
+        )
 
     evaluation_ids = (
         candidate.score.evaluation if candidate.score else None for candidate in question.candidates

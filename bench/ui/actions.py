@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from bench.compare.snapshot import Snapshot
 from bench.core.evaluation import EvaluationWithAnswers
 from bench.core.job_order import JobOrder
-from bench.core.prices import Kind, Price
+from bench.core.prices import Price, PriceKind
 from bench.core.run import Run
 from bench.core.tuning import Tuning
 from bench.core.workload import Upload
@@ -101,16 +101,16 @@ def bundler(
     return lambda: runs.bundle(library(), run_ids, with_prompts, with_locations).data
 
 
-def save_prices(key: str, prices: Mapping[Kind, Price | None] | None = None) -> None:
+def save_prices(key: str, prices: Mapping[PriceKind, Price | None] | None = None) -> None:
     """Saves prices under the key of some hardware, a candidate or the API. None removes one."""
     require_operator()
-    pricing.keep_prices(library(), key, prices or {})
+    pricing.save_prices(library(), key, prices or {})
 
 
 def save_score(key: str, score: float | None = None) -> None:
     """Saves the user's quality score for a model. None removes it."""
     require_operator()
-    pricing.keep_score(library(), key, score)
+    pricing.save_score(library(), key, score)
 
 
 def make_link(snapshot: Snapshot) -> str:

@@ -59,7 +59,7 @@ def _workload_reference(workload: Workload) -> str:
     """Returns a built-in workload's name, or saves any other and returns its digest."""
     if catalogue.workloads().get(workload.name) == workload:
         return workload.name
-    return saved_inputs.keep(library(), "workload", workload)
+    return saved_inputs.save_input(library(), "workload", workload)
 
 
 def from_query(query: Mapping[str, str]) -> tuple[Selection, list[str]]:
@@ -107,7 +107,7 @@ def _read_spec(query: Mapping[str, str], place: str, name: str) -> CandidateSpec
     except msgspec.ValidationError as error:
         raise InputError(f"{name[:100]} has a setting that cannot be read: {error}.") from error
     name = name if name in library().runs() else checked_name(name)
-    (settings,) = thinking.for_each([name], [settings], tokens_for_all=False)
+    (settings,) = thinking.settings_for_each_model([name], [settings], tokens_for_all=False)
     gpu, endpoint = query.get(f"gpu_{place}"), query.get(f"endpoint_{place}")
     if endpoint:
         url = parse_address(endpoint).url
@@ -141,5 +141,5 @@ def _read_workload(name: str) -> Workload:
         return built_in[name]
     if not name.startswith("workload-"):
         raise InputError(f"There is no workload {name[:60]!r}. They are: {', '.join(built_in)}.")
-    saved: Workload = saved_inputs.kept(library(), "workload", name, Workload)
+    saved: Workload = saved_inputs.load_input(library(), "workload", name, Workload)
     return saved

@@ -41,11 +41,11 @@ def start(
 
 def is_running(plan: BenchmarkPlan) -> bool:
     """Returns whether everything that the button would start is already under way."""
-    places = plan.missing or list(plan.sides)
+    places = plan.missing or list(plan.candidates)
     if not places:
         return False
     busy = jobs.under_way(library(), plan.order(places, Sla(), 1))
-    return all(plan.sides[place] in busy for place in places)
+    return all(plan.candidates[place] in busy for place in places)
 
 
 def button(
@@ -55,13 +55,15 @@ def button(
 
     The `unevaluated` places get key fields too, for the Evaluate button below.
     """
-    if not plan.sides:
+    if not plan.candidates:
         return {}
-    places = plan.missing or list(plan.sides)
+    places = plan.missing or list(plan.candidates)
     task = workspace.task() if set(plan.missing) & set(unevaluated) else None
     places_needing_keys = [*unevaluated] if running else [*places, *unevaluated]
     with st.container(horizontal=True):
-        api_keys = key_fields([plan.sides[place] for place in places_needing_keys], "benchmark")
+        api_keys = key_fields(
+            [plan.candidates[place] for place in places_needing_keys], "benchmark"
+        )
     shown_ids = {evidence.id for evidence in workspace.evidence()}
     shows_own_run = any(match and match.run.id in shown_ids for match in plan.closest.values())
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
@@ -86,7 +88,7 @@ def button(
             show.line(caption(workspace, plan))
     if plan.hardware and not jobs.active(library()) and (busy_warning := _busy_gpu_warning(plan)):
         show.note(busy_warning, "warning")
-    if spending := hosted_apis.spending_warning(plan.sides[place] for place in plan.missing):
+    if spending := hosted_apis.spending_warning(plan.candidates[place] for place in plan.missing):
         show.note(spending, "warning")
     if clicked and not running:
         with show.catch_input_errors():
@@ -96,14 +98,14 @@ def button(
 
 
 def _label(workspace: Workspace, plan: BenchmarkPlan, verb: str) -> str:
-    everyone = {1: "it", 2: "both"}.get(len(plan.sides), "all")
+    everyone = {1: "it", 2: "both"}.get(len(plan.candidates), "all")
     if not plan.missing:
         return f"{verb} {everyone} again"
     if len(plan.missing) == 1:
         return show.escape_label(
             f"{verb} {workspace.models[plan.missing[0]].rpartition('/')[2][:30]}"
         )
-    if len(plan.missing) == len(plan.sides):
+    if len(plan.missing) == len(plan.candidates):
         return f"{verb} {everyone}"
     return f"{verb} the {len(plan.missing)} missing"
 
@@ -131,5 +133,5 @@ def _busy_gpu_warning(plan: BenchmarkPlan) -> str | None:
     """Warns if something else is using the cards of this machine that the benchmark needs."""
     if not plan.missing or plan.on_cluster:
         return None
-    count = max(spec.settings.tensor_parallel_size for spec in plan.sides.values())
+    count = max(spec.settings.tensor_parallel_size for spec in plan.candidates.values())
     return gpu.busy_warning(gpu.visible_cards()[:count])

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from bench.compare.report.traffic import profile_chart, profile_points
-from bench.core.assumptions import WAYS
+from bench.core.assumptions import PAYMENT_METHODS
 from bench.core.errors import InputError, check_range
 from bench.core.money import SYMBOLS, Money
 from bench.formats.traffic import read_traffic
@@ -97,7 +97,7 @@ def fleet(draft: Draft) -> None:
 
 def way_to_pay(draft: Draft) -> None:
     fields.assumption_select(
-        draft, "pay", "Way to pay", WAYS, help="The one that the verdict and charts use."
+        draft, "pay", "Way to pay", PAYMENT_METHODS, help="The one that the verdict and charts use."
     )
 
 
@@ -112,7 +112,7 @@ def ownership(draft: Draft) -> None:
     assumptions = draft.assumptions
     fields.assumption_slider(draft, "write_off_months", "Write-off (months)", range(6, 73, 6))
     kwh_price = Money(assumptions.electricity_price, assumptions.electricity_currency)
-    kwh = float(f"{assumptions.shown(kwh_price):.6g}")
+    kwh = float(f"{assumptions.in_result_currency(kwh_price):.6g}")
     label = f"Electricity ({SYMBOLS[assumptions.currency]} a kWh)"
     fields.number_box(draft, "electricity_price", label, kwh, change_kwh)
     help_text = "Of one card. Used only where none was measured."

@@ -75,7 +75,7 @@ def deploy_tab(workspace: Workspace, decision: Decision) -> None:
 def _form(workspace: Workspace, decision: Decision) -> tuple[Assessment, Run, DeployOptions]:
     """Shows the tab's controls, and returns the chosen candidate, its run and the options."""
     ranked = sorted(
-        decision.ranked, key=lambda candidate: candidate.side != decision.verdict.winner
+        decision.ranked, key=lambda candidate: candidate.letter != decision.verdict.winner
     )
     by_run = {candidate.evidence.id: candidate for candidate in ranked}
     candidate_column, format_column, context_column, servers_column, reach_column = st.columns(5)

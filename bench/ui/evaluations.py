@@ -52,7 +52,7 @@ def _show_evaluation(evaluation: Evaluation) -> None:
         show.note("\n".join(evaluation.warnings), "warning")
     show.table(report.counts(score))
     _buttons(evaluation)
-    _answer_grid(library().whole(evaluation.id))
+    _answer_grid(library().load_with_answers(evaluation.id))
 
 
 def _buttons(evaluation: Evaluation) -> None:

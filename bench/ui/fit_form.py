@@ -13,8 +13,8 @@ from bench.core.setups import CONTEXT, GPUS, MEMORY_SHARE, PRECISION, EngineSett
 from bench.formats.config_values import Config
 from bench.formats.model_config import read_config
 from bench.memory.fit import DEFAULT_CONTEXT, DEFAULT_SHARE, GpuMemory
-from bench.memory.subject import Subject, find_card, from_config, subject_named
-from bench.report.load_charts import Shown, load_charts
+from bench.memory.subject import SizedModel, find_card, from_config, subject_named
+from bench.report.load_charts import ChartedRun, load_charts
 from bench.service import estimates, saved_inputs, selections
 from bench.service.memory_fit import fit
 from bench.stats.capacity import capacity
@@ -42,12 +42,14 @@ def will_it_fit(workspace: Workspace) -> None:
             _speed_estimate(workspace, subject, settings)
 
 
-def _form(workspace: Workspace) -> tuple[Subject, GpuMemory, EngineSettings]:
+def _form(workspace: Workspace) -> tuple[SizedModel, GpuMemory, EngineSettings]:
     """Shows the tab's controls, and returns the model, card and settings that they describe."""
 
     def on_upload(file: Any) -> None:
         config = read_config(file.name, file.getvalue())
-        workspace.extras["fit_config"] = saved_inputs.keep(library(), "config", (file.name, config))
+        workspace.extras["fit_config"] = saved_inputs.save_input(
+            library(), "config", (file.name, config)
+        )
 
     def change_model(name: str) -> None:
         workspace.extras.pop("fit_config", None)
@@ -106,14 +108,16 @@ def _form(workspace: Workspace) -> tuple[Subject, GpuMemory, EngineSettings]:
         tensor_parallel_size=gpus or cards.count,
     )
     if config_digest:
-        name, config = saved_inputs.kept(library(), "config", config_digest, tuple[str, Config])
+        name, config = saved_inputs.load_input(
+            library(), "config", config_digest, tuple[str, Config]
+        )
         subject = from_config(name, config, precision)
     else:
         subject = subject_named(model, precision)
     return subject, find_card(f"{gib}GiB" if gib else cards.card_name), settings
 
 
-def _speed_estimate(workspace: Workspace, subject: Subject, settings: EngineSettings) -> None:
+def _speed_estimate(workspace: Workspace, subject: SizedModel, settings: EngineSettings) -> None:
     """Shows the estimated capacity and latency, and offers to add the model to the comparison."""
     gpu = hardware.read(workspace.gpu).with_count(settings.tensor_parallel_size).name
     is_upload = "fit_config" in workspace.extras
@@ -135,7 +139,7 @@ def _speed_estimate(workspace: Workspace, subject: Subject, settings: EngineSett
     )
     caveats = [run.credit or "", *run.warnings, "Measure it before budgeting."]
     show.note(" ".join(caveats), "warning")
-    show.charts(load_charts([Shown("a", run.model, run)], sla)[1:], "estimate")
+    show.charts(load_charts([ChartedRun("a", run.model, run)], sla)[1:], "estimate")
     if is_upload:
         return show.line("To compare it, type its Hugging Face id, folder or path as a model.")
     selection = selections.spelt_out(workspace.selection, library().runs())

@@ -14,9 +14,17 @@ from bench.core.run import Claims, Run
 from bench.core.sla import METRIC_NAMES, Sla
 from bench.core.step import Step
 from bench.evaluate import report
-from bench.formats.importing import SUFFIXES, File, Names, Understood, Unread, to_runs, understand
+from bench.formats.importing import (
+    SUFFIXES,
+    File,
+    ImportContents,
+    SweepNames,
+    UnreadableFile,
+    read_files,
+    to_runs,
+)
 from bench.formats.logs import detect
-from bench.formats.logs.log import Log, to_whole
+from bench.formats.logs.log import Log, to_evaluation
 from bench.formats.results import sweeps
 from bench.formats.results.detect import TOOLS
 from bench.formats.results.plain_table import TEMPLATE
@@ -107,10 +115,10 @@ def _clear(workspace: Workspace, prefixes: tuple[str, ...] = ("dropped", "named_
 
 
 @st.cache_resource(max_entries=2, show_spinner="Reading the files")
-def _parse_files(_files: Sequence[File], digest: str) -> Understood:
+def _parse_files(_files: Sequence[File], digest: str) -> ImportContents:
     """Parses the files. The cache's key is `digest`, as Streamlit does not hash `_files`."""
-    return understand(
-        Unread(file.name, f"{file.name} lacks a result's ending, such as .json or .csv.")
+    return read_files(
+        UnreadableFile(file.name, f"{file.name} lacks a result's ending, such as .json or .csv.")
         if file.optional and not file.name.lower().endswith(SUFFIXES)
         else file
         for file in _files
@@ -139,7 +147,7 @@ def _gpu_box(workspace: Workspace, stated: str | None, key: str) -> str | None:
     return _name_box(workspace, f"{key}_gpu", "GPU", stated, [gpu.name for gpu in hardware.gpus()])
 
 
-def _preview(parsed: Understood, workspace: Workspace) -> None:
+def _preview(parsed: ImportContents, workspace: Workspace) -> None:
     """Shows what would be imported, with boxes for missing names, and the Import button."""
     if parsed.skipped:
         causes = [f"Skipped: {cause}" for cause in parsed.causes.values()]
@@ -174,11 +182,11 @@ def _preview(parsed: Understood, workspace: Workspace) -> None:
         if answered.evaluation.id not in library().evaluations()
     ]
     if new_runs or new_evaluations:
-        label = f"Import {report.with_runs(len(new_runs), len(new_evaluations))}"
+        label = f"Import {report.count_runs_and_evaluations(len(new_runs), len(new_evaluations))}"
     elif ready_runs or ready_evaluations:
-        label = f"Open {report.with_runs(len(ready_runs), len(ready_evaluations))}"
+        label = f"Open {report.count_runs_and_evaluations(len(ready_runs), len(ready_evaluations))}"
     else:
-        label = f"Import {report.with_runs(len(sweep_runs), len(parsed.logs))}"
+        label = f"Import {report.count_runs_and_evaluations(len(sweep_runs), len(parsed.logs))}"
     if st.button(label, type="primary", disabled=not (ready_runs or ready_evaluations)):
         actions.import_runs(ready_runs, parsed.uploads, ready_evaluations, parsed.tunings)
         _clear(workspace)
@@ -190,7 +198,9 @@ def _preview(parsed: Understood, workspace: Workspace) -> None:
         st.rerun()
 
 
-def _preview_evaluations(parsed: Understood, workspace: Workspace) -> list[EvaluationWithAnswers]:
+def _preview_evaluations(
+    parsed: ImportContents, workspace: Workspace
+) -> list[EvaluationWithAnswers]:
     """Previews the evaluations, and returns those whose model is known.
 
     Logs that name the same model share one box for its name.
@@ -204,7 +214,7 @@ def _preview_evaluations(parsed: Understood, workspace: Workspace) -> list[Evalu
             show.line(f"{wording.count(len(logs), 'evaluation')} of {name}", "title")
             key = f"named_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
             if model := _model_box(workspace, logs[0].model, key):
-                from_logs = [to_whole(log, model) for log in logs]
+                from_logs = [to_evaluation(log, model) for log in logs]
                 _show_scores(from_logs)
                 ready += from_logs
             else:
@@ -223,7 +233,7 @@ def _show_scores(previewed: Sequence[EvaluationWithAnswers]) -> None:
         show.note("\n".join(distinct), "warning")
 
 
-def _ask_names(sweep: Sequence[Reading], workspace: Workspace, workloads: list[str]) -> Names:
+def _ask_names(sweep: Sequence[Reading], workspace: Workspace, workloads: list[str]) -> SweepNames:
     """Asks for a sweep's model, GPU and workload."""
     first = sweep[0]
     # The key depends on the content, so a name typed for one file never applies to another.
@@ -236,7 +246,7 @@ def _ask_names(sweep: Sequence[Reading], workspace: Workspace, workloads: list[s
         gpu = _gpu_box(workspace, first.gpu, key)
     with right:
         workload = _name_box(workspace, f"{key}_workload", "Workload", first.dataset, workloads)
-    return Names(model or NO_MODEL, gpu, workload)
+    return SweepNames(model or NO_MODEL, gpu, workload)
 
 
 def _run_heading(run: Run) -> None:

@@ -10,7 +10,7 @@ from bench import wording
 from bench.core.assumptions import LETTERS
 from bench.core.candidate_names import names_of
 from bench.core.errors import StoreError
-from bench.report.load_charts import Shown, load_charts
+from bench.report.load_charts import ChartedRun, load_charts
 from bench.service import jobs, queue_wait, saved_inputs, selections, tuning
 from bench.service.jobs import Job
 from bench.tune.report import so_far
@@ -67,7 +67,7 @@ def _watch(expected: list[tuple[int, ...]]) -> None:
                         show.line(so_far(search))
             elif begun := {place: run for place, run in runs.items() if run.steps}:
                 named = zip(begun.items(), names_of(list(begun.values())), strict=True)
-                shown = [Shown(LETTERS[place], name, run) for (place, run), name in named]
+                shown = [ChartedRun(LETTERS[place], name, run) for (place, run), name in named]
                 charts = load_charts(shown, job.order.sla, as_curves=True)
                 show.charts(charts[1:2] or charts, f"job-{job.id}", across=1)
             engine_log(job.id)
@@ -160,7 +160,7 @@ def awaited_outcome(workspace: Workspace, api_keys: Mapping[str, str]) -> None:
         show.note(f"{_title(job)} has finished.", "success")
     else:
         show.note(f"{_title(job)}\n{job.message}", "error" if job.state == "failed" else "info")
-    if job.state == "failed" and any(spec.endpoint for spec in job.order.sides):
+    if job.state == "failed" and any(spec.endpoint for spec in job.order.candidates):
         show.line("To ask an endpoint for another name, type it into the model's box.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         if job.state == "finished":
@@ -211,7 +211,7 @@ def earlier_jobs(workspace: Workspace) -> None:
 
 def _resume_button(job: Job, api_keys: Mapping[str, str]) -> None:
     """Shows Resume, with a key field for each of the job's endpoints that has none on the page."""
-    without_field = [spec for spec in job.order.sides if spec.endpoint not in api_keys]
+    without_field = [spec for spec in job.order.candidates if spec.endpoint not in api_keys]
     typed_keys = {**api_keys, **key_fields(without_field, f"job-{job.id}")}
     if st.button("Resume", key=f"resume-{job.id}", help="Goes on from its last finished step."):
         with show.catch_input_errors():

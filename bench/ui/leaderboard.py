@@ -5,8 +5,8 @@ from typing import cast
 import streamlit as st
 
 from bench.compare.examples import PLACEHOLDERS
-from bench.compare.leaderboard import Ranking
 from bench.compare.report import leaderboard_table
+from bench.compare.request import RankBy
 from bench.core.assumptions import MAX_CANDIDATES
 from bench.service import ranking
 from bench.ui import controls, extras, nav, prices, show
@@ -21,7 +21,7 @@ def leaderboard(workspace: Workspace) -> None:
     draft, assumptions = workspace.draft, workspace.draft.assumptions
     left, right = st.columns([8, 4], gap="medium")
     with right:
-        rank_by = cast(Ranking, extras.select(workspace, "rank_by", "Rank by", RANKINGS))
+        rank_by = cast(RankBy, extras.select(workspace, "rank_by", "Rank by", RANKINGS))
         controls.traffic_volume(draft)
     with left, st.spinner("Working out capacities"):
         board = ranking.rank(

@@ -161,7 +161,7 @@ def host_list() -> None:
     """Draws the Hosts tab. It asks the cluster afresh, since hosts' work changes quickly."""
     show.line(f"Jobs run on the Ray cluster at {cluster_address()}.")
     with st.spinner("Asking the hosts"):
-        survey = hosts.known(library(), afresh=True)
+        survey = hosts.recent_survey(library(), afresh=True)
     if survey and survey.problem:
         show.note(survey.problem, "error")
     elif survey:

@@ -12,10 +12,10 @@ from bench.compare import cost
 from bench.compare.assessment import Assessment, with_servers
 from bench.compare.examples import PLACEHOLDERS
 from bench.compare.snapshot import HIDDEN_ENDPOINT
-from bench.core.assumptions import PER, Assumptions, Way
+from bench.core.assumptions import PRICE_PERIODS, Assumptions, PaymentMethod
 from bench.core.money import SYMBOLS, Currency, Money
 from bench.core.price_keys import candidate_key, hardware_key, run_key, score_key
-from bench.core.prices import HOSTED_API, PER_TOKEN, Kind, Price
+from bench.core.prices import HOSTED_API, PER_TOKEN, Price, PriceKind
 from bench.formats import list_prices
 from bench.formats.typed_numbers import typed_price
 from bench.service.pricing import checked_price
@@ -25,7 +25,7 @@ from bench.ui.server import library
 
 SLIDER_RANGES = {"monthly": (10, 20_000), "hourly": (0.01, 50), "own": (200, 200_000)}
 """The range of the price slider for each way to pay."""
-SavePrice = Callable[["PriceTarget", Kind, Price | None], None]
+SavePrice = Callable[["PriceTarget", PriceKind, Price | None], None]
 
 
 class PriceTarget(NamedTuple):
@@ -57,14 +57,14 @@ def hardware_targets(candidates: Sequence[Assessment]) -> list[PriceTarget]:
     return list(targets.values())
 
 
-def _save_in_store(draft: Draft, target: PriceTarget, kind: Kind, price: Price | None) -> None:
+def _save_in_store(draft: Draft, target: PriceTarget, kind: PriceKind, price: Price | None) -> None:
     """Saves a price in the store, and drops any that the address gave for the same target."""
     for key in target.draft_keys:
         draft.price_book.prices.get(key, {}).pop(kind, None)
     actions.save_prices(target.key, {kind: price})
 
 
-def save_in_draft(draft: Draft, target: PriceTarget, kind: Kind, price: Price | None) -> None:
+def save_in_draft(draft: Draft, target: PriceTarget, kind: PriceKind, price: Price | None) -> None:
     """Sets a price in the draft alone, for a reader's copy of a shared link."""
     for key in target.draft_keys:
         others = {
@@ -78,7 +78,7 @@ def save_in_draft(draft: Draft, target: PriceTarget, kind: Kind, price: Price | 
 def server_prices(
     draft: Draft,
     targets: Sequence[PriceTarget],
-    way: Way | None = None,
+    way: PaymentMethod | None = None,
     save: SavePrice | None = None,
 ) -> None:
     """Shows a price slider for each target, for one way to pay: by default the chosen way.
@@ -86,7 +86,7 @@ def server_prices(
     Prices are read from the store and saved there, unless `save` is given to receive them.
     """
     way = way or draft.assumptions.pay
-    stored = {} if save else library().book().prices
+    stored = {} if save else library().price_book().prices
     for target in targets:
         stored_price = stored.get(target.key, {}).get(way)
         in_use = [
@@ -102,7 +102,7 @@ def server_prices(
 def _server_price(
     draft: Draft,
     target: PriceTarget,
-    way: Way,
+    way: PaymentMethod,
     own_price: Price | None,
     in_use: Sequence[Price | None],
     save: SavePrice,
@@ -143,17 +143,17 @@ def _short_list(names: Sequence[str]) -> str:
     return f"{names[0]} and {len(names) - 1} more" if len(names) > 2 else wording.listed(names)
 
 
-def _label(name: str, assumptions: Assumptions, way: Way) -> str:
-    return f"{show.escape_label(name)}: {SYMBOLS[assumptions.currency]} {PER[way]}"
+def _label(name: str, assumptions: Assumptions, way: PaymentMethod) -> str:
+    return f"{show.escape_label(name)}: {SYMBOLS[assumptions.currency]} {PRICE_PERIODS[way]}"
 
 
 def _amount(price: Price | None, assumptions: Assumptions) -> float | None:
     """Returns a price in the page's currency, to six significant figures."""
-    return float(f"{assumptions.shown(price.money):.6g}") if price else None
+    return float(f"{assumptions.in_result_currency(price.money):.6g}") if price else None
 
 
 def _price_callbacks(
-    currency: Currency, kind: Kind, save: Callable[[Price | None], None]
+    currency: Currency, kind: PriceKind, save: Callable[[Price | None], None]
 ) -> tuple[fields.OnChange, fields.OnChange]:
     """Returns a price's two callbacks: for a slider's amount, and for text that may name a
     currency.
@@ -168,7 +168,7 @@ def _price_callbacks(
 def candidate_prices(draft: Draft, candidates: Sequence[Assessment]) -> None:
     """Shows boxes that give one candidate a price of its own, in place of its hardware's."""
     stored_prices, way, assumptions = (
-        library().book().prices,
+        library().price_book().prices,
         draft.assumptions.pay,
         draft.assumptions,
     )
@@ -217,7 +217,7 @@ def hosted_api_prices(draft: Draft, assumptions: Assumptions) -> None:
     `assumptions` are the question's, which hold the API's prices as they apply.
     """
 
-    def save(prices: dict[Kind, Price | None]) -> None:
+    def save(prices: dict[PriceKind, Price | None]) -> None:
         draft.assumptions = replace(
             draft.assumptions, api_input_price=None, api_output_price=None, api_basis=""
         )
@@ -226,13 +226,16 @@ def hosted_api_prices(draft: Draft, assumptions: Assumptions) -> None:
 
     def use_list_price() -> None:
         if name := st.session_state["listed-api"]:
-            save({**list_prices.everything()[name].prices})
+            save({**list_prices.all_listed()[name].prices})
         st.session_state["listed-api"] = None
 
-    def save_one(kind: Kind, price: Price | None) -> None:
+    def save_one(kind: PriceKind, price: Price | None) -> None:
         save({kind: price})
 
-    stored_prices, currency = library().book().prices.get(HOSTED_API, {}), assumptions.currency
+    stored_prices, currency = (
+        library().price_book().prices.get(HOSTED_API, {}),
+        assumptions.currency,
+    )
     typed = (draft.assumptions.api_input_price, draft.assumptions.api_output_price)
     for kind, from_address in zip(PER_TOKEN, typed, strict=True):
         price = (
@@ -259,7 +262,7 @@ def hosted_api_prices(draft: Draft, assumptions: Assumptions) -> None:
     if expander.open:
         expander.selectbox(
             "Provider and model",
-            list(list_prices.everything()),
+            list(list_prices.all_listed()),
             None,
             key="listed-api",
             on_change=use_list_price,

@@ -10,7 +10,7 @@ from bench import wording
 from bench.compare.examples import EXAMPLES
 from bench.core.assumptions import MAX_CANDIDATES
 from bench.core.candidate import CandidateSpec
-from bench.core.hardware import DESCRIBED, gpu_of
+from bench.core.hardware import EXAMPLE_DESCRIPTION, gpu_of
 from bench.core.workload import Workload
 from bench.formats import list_prices
 from bench.service import selections
@@ -23,7 +23,9 @@ from bench.ui.state import WANTS_FILE, Workspace, usual_sla
 ORDINALS = ("First", "Second", "Third", "Fourth", "Fifth", "Sixth", "Seventh", "Eighth")
 OWN_FILE = "My own prompts or trace…"
 MODEL_HELP = "Pick one, or type a Hugging Face id, a folder or an endpoint's model name."
-GPU_HELP = f"One server's cards. Pick one, or type 2x RTX 3090, RTX 4090 48GB or {DESCRIBED}."
+GPU_HELP = (
+    f"One server's cards. Pick one, or type 2x RTX 3090, RTX 4090 48GB or {EXAMPLE_DESCRIPTION}."
+)
 MIXED = "Differs by model"
 
 
@@ -238,7 +240,7 @@ def _add_model_popover(workspace: Workspace) -> None:
     with popover:
         for label, prefix, names in (
             ("Another model", "", selections.choices(library()).models),
-            ("Or a hosted API, at its list price", list_prices.PREFIX, list_prices.everything()),
+            ("Or a hosted API, at its list price", list_prices.PREFIX, list_prices.all_listed()),
         ):
             fields.select(
                 workspace.draft,

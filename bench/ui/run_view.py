@@ -11,10 +11,10 @@ from bench.core.sla import METRIC_NAMES, Sla, parse_sla
 from bench.formats.aliases import why_not_repeatable
 from bench.predict.report import point_section
 from bench.report import step_details
-from bench.report.load_charts import Shown, load_charts, speed_trade_off
+from bench.report.load_charts import ChartedRun, load_charts, speed_trade_off
 from bench.report.run_list import run_label
 from bench.service import jobs, runs, selections
-from bench.service.orders import order_to_extend, own_sla, side_of
+from bench.service.orders import order_to_extend, own_sla, spec_of
 from bench.service.run_tasks import repeat_command
 from bench.service.tuning import stored as stored_tunings
 from bench.stats.capacity import capacity
@@ -46,7 +46,7 @@ def show_run(run: Run, workspace: Workspace) -> None:
     if run.part_of and (its_tuning := stored_tunings(library()).get(run.part_of.tuning)):
         with st.expander("Its tuning", key="tuning-of-run"):
             tuning.show_result(workspace, its_tuning)
-    shown = [Shown(owner, run.model, run)]
+    shown = [ChartedRun(owner, run.model, run)]
     show.charts([*load_charts(shown, sla), speed_trade_off(shown)], "run")
     show.sections([Section(title="Steps", table=step_details.steps_table(run, sla))])
     if any(step.records for step in run.steps):
@@ -117,7 +117,7 @@ def _measure_longer(run: Run, workspace: Workspace) -> None:
         help=show.escape_label(TYPED_HELP),
         key=f"sla-of-{run.id}",
     )
-    typed_keys = key_fields([side_of(run)], run.id)
+    typed_keys = key_fields([spec_of(run)], run.id)
     with show.catch_input_errors():
         sla = parse_sla(text)
         heading = "The run's own SLA" if sla == run_sla else "Not the run's own SLA"

@@ -8,7 +8,7 @@ import streamlit as st
 from msgspec.structs import replace
 
 from bench import wording
-from bench.compare.report.evidence_wording import rests_on
+from bench.compare.report.evidence_wording import describe_evidence
 from bench.core import catalogue, thinking
 from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.endpoint_access import EndpointAccess
@@ -86,7 +86,7 @@ def _candidate_column(
     """Draws one candidate's column: its evidence, precision, thinking, endpoint and settings."""
     name, stored = workspace.models[place], library().runs()
     show.line(name, "title")
-    show.line(rests_on(candidate))
+    show.line(describe_evidence(candidate))
     if list_prices.names_an_api(name):
         return
     closest = plan.closest.get(place)

@@ -76,7 +76,7 @@ def _share_options(
             for old in SHARE_PARAMETERS:
                 workspace.extras.pop(old, None)
         if name == "note" and value:  # too long for an address, which gets its digest
-            value = saved_inputs.keep(library(), "note", value)
+            value = saved_inputs.save_input(library(), "note", value)
         extras.set_value(workspace, name, value)
         workspace.extras["about"] = digest
 
@@ -85,7 +85,11 @@ def _share_options(
 
     title, note = saved.get("title", "")[:MAX_TITLE], ""
     with show.catch_input_errors():
-        note = saved_inputs.kept(library(), "note", saved["note"], str) if "note" in saved else ""
+        note = (
+            saved_inputs.load_input(library(), "note", saved["note"], str)
+            if "note" in saved
+            else ""
+        )
     st.text_input("Title", max_chars=MAX_TITLE, placeholder=default_title, **bind("title", title))
     st.text_area(
         "Note for readers", max_chars=MAX_NOTE, placeholder="optional", **bind("note", note)

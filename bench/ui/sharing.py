@@ -24,7 +24,7 @@ def base_url() -> str:
 
 def is_open(link_id: str) -> bool:
     """Returns whether the link exists and has not been revoked."""
-    return any(link.id == link_id and not link.revoked for link in links.shared(library()))
+    return any(link.id == link_id and not link.revoked for link in links.list_shared(library()))
 
 
 def downloads(label: str, files: Mapping[str, tuple[str, str, Callable[[], bytes]]]) -> None:
@@ -58,7 +58,7 @@ def download_buttons(snapshot: Callable[[], Snapshot]) -> None:
 def link_list() -> None:
     """Draws the Library's Links tab, where each link can be copied or revoked."""
     require_operator()
-    shared = links.shared(library())
+    shared = links.list_shared(library())
     if not shared:
         show.note("No link has been made yet. Make one under Share, on the Compare page.")
     for link in shared:

@@ -8,7 +8,7 @@ import streamlit as st
 from bench import wording
 from bench.compare.examples import PLACEHOLDERS
 from bench.compare.report import shortlist as report
-from bench.compare.report.shortlist import Row
+from bench.compare.report.shortlist import ShortlistRow
 from bench.core.assumptions import MAX_CANDIDATES
 from bench.core.candidate import CandidateSpec
 from bench.core.setups import EngineSettings
@@ -59,7 +59,7 @@ def _tick(workspace: Workspace, key: str, ticked: bool) -> None:
     extras.set_list(workspace, "ticked", [*others, key] if ticked else others)
 
 
-def _buttons(workspace: Workspace, ticked: Sequence[Row]) -> None:
+def _buttons(workspace: Workspace, ticked: Sequence[ShortlistRow]) -> None:
     """Shows the buttons that compare or benchmark the ticked rows."""
     specs = (
         CandidateSpec(model=row.model.name, settings=EngineSettings(precision=row.precision))

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from plotly.graph_objects import Figure
 from streamlit.delta_generator import DeltaGenerator
 
-from bench.core.document import Card, Chart, Report, Section, Table
+from bench.core.document import Chart, FigureCard, Report, Section, Table
 from bench.core.errors import InputError
 from bench.export import figures
 from bench.export.markup import TEMPLATES, render_macro
@@ -95,7 +95,7 @@ def verdict(report: Report) -> None:
     st.html(render_macro("summary", replace(report, cards=[])))
 
 
-def cards(items: Sequence[Card]) -> None:
+def cards(items: Sequence[FigureCard]) -> None:
     st.html(render_macro("cards", items))
 
 

@@ -19,9 +19,9 @@ from bench.compare.assessment import Assessment
 from bench.compare.examples import EXAMPLES, PLACEHOLDERS, START, Example
 from bench.core.assumptions import (
     CAPACITY_RANGE,
+    FIRST_TWO_LETTERS,
     LETTERS,
     MAX_CANDIDATES,
-    SIDES,
     Assumptions,
     ProfileDetail,
 )
@@ -149,7 +149,7 @@ class Workspace:
         before = self.typed_capacities
         by_model = {models_before[index]: value for index, value in before.items()}
         self.typed_capacities = {}
-        for index, model in enumerate(self.models[: len(SIDES)]):
+        for index, model in enumerate(self.models[: len(FIRST_TWO_LETTERS)]):
             has_stayed = model == models_before[index]
             if value := before.get(index) if has_stayed else by_model.get(model):
                 self.typed_capacities[index] = value
@@ -210,7 +210,7 @@ class Workspace:
         elif choice == TaskChoice(choice.source) and choice.source in tasks.BUILT_IN:
             self.extras[TASK] = choice.source
         else:
-            self.extras[TASK] = saved_inputs.keep(library(), TASK, choice)
+            self.extras[TASK] = saved_inputs.save_input(library(), TASK, choice)
 
     def task_choice(self) -> TaskChoice:
         """Returns the chosen task and its options. Call it only if `has_task` is true."""
@@ -218,7 +218,7 @@ class Workspace:
         return (
             TaskChoice(name)
             if name in tasks.BUILT_IN
-            else saved_inputs.kept(library(), TASK, name, TaskChoice)
+            else saved_inputs.load_input(library(), TASK, name, TaskChoice)
         )
 
     def task(self) -> Task | None:
@@ -307,9 +307,9 @@ class Workspace:
         if preset := [name for name in assumed if name not in draft.entered]:
             assumed["preset"] = ",".join(preset)
         if assumptions.hourly_requests:
-            assumed["profile"] = saved_inputs.keep_profile(library(), assumptions.hourly_requests)
+            assumed["profile"] = saved_inputs.save_profile(library(), assumptions.hourly_requests)
         if assumptions.profile_detail:
-            assumed["profile_detail"] = saved_inputs.keep(
+            assumed["profile_detail"] = saved_inputs.save_input(
                 library(), "traffic", assumptions.profile_detail
             )
         if draft.price_book.prices or draft.price_book.scores:
@@ -427,10 +427,12 @@ def _from_address(query: Mapping[str, str]) -> Workspace:
     draft.problems += problems
     if "profile" in query:
         try:
-            hours = saved_inputs.kept_profile(library(), query["profile"])
+            hours = saved_inputs.load_profile(library(), query["profile"])
             digest = query.get("profile_detail")
             detail = (
-                saved_inputs.kept(library(), "traffic", digest, ProfileDetail) if digest else None
+                saved_inputs.load_input(library(), "traffic", digest, ProfileDetail)
+                if digest
+                else None
             )
             draft.enter(hourly_requests=hours, profile_detail=detail)
         except InputError as error:
@@ -460,7 +462,7 @@ def _from_address(query: Mapping[str, str]) -> Workspace:
     workspace = Workspace(selection, draft, extras)
     if any(name.endswith(PLACE_SUFFIXES) for name in query):
         draft.read_price_book(query, workspace.evidence())
-    for index, place in enumerate(SIDES):
+    for index, place in enumerate(FIRST_TWO_LETTERS):
         try:
             workspace.set_typed_capacity(index, capacity_by_place(query, place))
         except InputError as error:

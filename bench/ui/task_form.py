@@ -13,7 +13,7 @@ from bench.core.task import JUDGED, Task
 from bench.core.workload import Upload, Workload
 from bench.evaluate import task_preview
 from bench.formats.task_columns import JOINER, Columns, ColumnsError
-from bench.formats.tasks import ReadTask
+from bench.formats.tasks import ParsedTask
 from bench.service import saved_inputs, task_choice, tasks
 from bench.service.task_choice import TaskChoice
 from bench.ui import fields, show
@@ -122,7 +122,7 @@ def _columns(
         column.multiselect(label, headers, **binding)
 
 
-def _options(workspace: Workspace, choice: TaskChoice, loaded: ReadTask) -> None:
+def _options(workspace: Workspace, choice: TaskChoice, loaded: ParsedTask) -> None:
     """Shows the scorer, the number of items, the instruction, and the scorer's own settings."""
     current, draft = task_choice.options_of(choice, loaded.task), workspace.draft
 
@@ -193,7 +193,7 @@ def _as_workload(task: Task) -> tuple[Workload, Upload]:
 
 def _use_as_workload(workspace: Workspace, task: Task) -> None:
     workload, upload = _as_workload(task)
-    saved_inputs.keep_upload(library(), upload)
+    saved_inputs.store_upload(library(), upload)
     workspace.set_workload(workload)
 
 

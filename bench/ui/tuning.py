@@ -35,7 +35,7 @@ def tab(workspace: Workspace, plan: BenchmarkPlan) -> None:
 
 def _form(workspace: Workspace, plan: BenchmarkPlan) -> None:
     """Shows the time limit, the option of an 8-bit KV cache, and the Tune button."""
-    places = [place for place, spec in plan.sides.items() if not spec.endpoint]
+    places = [place for place, spec in plan.candidates.items() if not spec.endpoint]
     if not places:
         return show.note("Only a model that Sizeup starts can be tuned, and not an endpoint.")
     task, assumptions = workspace.task(), workspace.draft.assumptions
@@ -64,15 +64,15 @@ def _form(workspace: Workspace, plan: BenchmarkPlan) -> None:
         replace(plan.order(places, assumptions.sla, budget_s), task=task), scope
     )
     busy = jobs.under_way(library(), order)
-    running = all(spec in busy for spec in order.sides)
+    running = all(spec in busy for spec in order.candidates)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        name = catalogue.display_name(order.sides[0].model).rpartition("/")[2][:30]
-        who = {1: show.escape_label(name), 2: "both"}.get(len(order.sides), "all")
+        name = catalogue.display_name(order.candidates[0].model).rpartition("/")[2][:30]
+        who = {1: show.escape_label(name), 2: "both"}.get(len(order.candidates), "all")
         label = "Tuning…" if running else f"Tune {who}"
         clicked = st.button(
             label, key="tune", type="primary", disabled=running or bool(plan.problem)
         )
-        longest = wording.duration(budget_s * len(order.sides))
+        longest = wording.duration(budget_s * len(order.candidates))
         show.line(plan.problem or f"Takes up to {longest} on {plan.hardware}.")
     if clicked and not running:
         with show.catch_input_errors():

@@ -130,14 +130,14 @@ def _measure_button(
         order = order_to_test(library(), point)
     except InputError as error:
         return show.line(str(error))
-    typed_keys = key_fields(order.sides, f"check-{letter}")
+    typed_keys = key_fields(order.candidates, f"check-{letter}")
     ready = bool(point.setup.endpoint) or benchmark_plan.engine_problem() is None
     if st.button("Measure this point", key=f"check-{letter}-{point.id}", disabled=not ready):
         actions.import_runs([point])
         job_id = actions.start_job(order, Upload(trace=question.trace), typed_keys=typed_keys)
         workspace.await_job(job_id)
         st.rerun()
-    if order.sides[0] in jobs.under_way(library(), order):
+    if order.candidates[0] in jobs.under_way(library(), order):
         return show.note("It is being measured. Its progress is at the top of the page.")
     help_text = f"Sends these very arrivals for {wording.duration(seconds)}, then shows the error."
     show.line(help_text if ready else "This needs vLLM.")

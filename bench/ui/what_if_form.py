@@ -144,14 +144,14 @@ def _trace_form(
     """Asks for a trace and previews it with its lengths capped. Returns None without one."""
 
     def on_upload(file: Any) -> None:
-        digest = saved_inputs.keep_upload(library(), read_trace(file.name, file.getvalue()))
+        digest = saved_inputs.store_upload(library(), read_trace(file.name, file.getvalue()))
         workspace.extras |= {"if_trace": digest, "if_trace_name": file.name}
 
     help_text = "In Azure's, BurstGPT's or Mooncake's format."
     fields.upload(workspace.draft, "trace", "Trace", on_upload, help=help_text)
     if "if_trace" not in workspace.extras:
         return None
-    uncapped = saved_inputs.kept_upload(library(), workspace.extras["if_trace"])
+    uncapped = saved_inputs.load_upload(library(), workspace.extras["if_trace"])
     trace, name = (
         cap_lengths(uncapped, max_input, max_output).trace,
         workspace.extras.get("if_trace_name"),

@@ -10,9 +10,9 @@ from bench import wording
 from bench.core import catalogue
 from bench.core.errors import InputError
 from bench.core.request_body import checked_extra
-from bench.core.trace_peaks import Peak, has_a_pace, peak_of
+from bench.core.trace_peaks import Peak, has_a_rate, peak_of
 from bench.core.workload import Upload, Workload, with_upload
-from bench.formats.uploads import read_whole
+from bench.formats.uploads import read_with_original
 from bench.predict.runs import is_trace_curve
 from bench.report.upload_preview import preview, trace_chart
 from bench.service import saved_inputs
@@ -45,9 +45,9 @@ def upload_form(workspace: Workspace) -> None:
         base = replace(
             built_in["api"], sla=built_in["rag"].sla, extra_body=workspace.workload.extra_body
         )
-        uncapped = read_whole(file.name, file.getvalue())
+        uncapped = read_with_original(file.name, file.getvalue())
         _use_file(workspace, file.name, uncapped, base, None, None)
-        if has_a_pace(uncapped.trace) and not workspace.draft.entered & TRAFFIC_FIELDS:
+        if has_a_rate(uncapped.trace) and not workspace.draft.entered & TRAFFIC_FIELDS:
             workspace.draft.assumptions = with_peak(
                 workspace.draft.assumptions, peak_of(uncapped.trace)
             )
@@ -68,7 +68,7 @@ def _use_file(
     The uncapped file is saved too, so that a cap can be lifted again.
     """
     workload, upload = with_upload(name, uncapped, base, *lengths)
-    sent, digest = (saved_inputs.keep_upload(library(), version) for version in (upload, uncapped))
+    sent, digest = (saved_inputs.store_upload(library(), version) for version in (upload, uncapped))
     workspace.extras[FILE_DIGESTS] = f"{sent}.{digest}"
     workspace.set_workload(workload)
 
@@ -145,7 +145,7 @@ def _uncapped_file(workspace: Workspace) -> tuple[Upload, Workload]:
         workspace.workload.upload or "",
         catalogue.workloads()["api"].output_tokens,
     )
-    uncapped = saved_inputs.kept_upload(library(), digest if recorded_sent == sent else sent)
+    uncapped = saved_inputs.load_upload(library(), digest if recorded_sent == sent else sent)
     return uncapped, replace(workspace.workload, output_tokens=default_output_tokens)
 
 
@@ -173,7 +173,7 @@ def upload_summary(workspace: Workspace) -> None:
             st.checkbox("Send requests as written", help=help_text, **binding)
         elif uncapped.prompts:
             show.line("To send these requests as written, upload their file again.")
-        if has_a_pace(uncapped.trace):
+        if has_a_rate(uncapped.trace):
             peak = _peak(workspace, uncapped)
             label = "Size the fleet for this peak"
             if all(
@@ -197,7 +197,7 @@ def _file_details(workspace: Workspace) -> None:
         new = lengths | {end: fields.to_integer(value, label)}
         _use_file(workspace, workload.name, uncapped, base, *new.values())
 
-    if has_a_pace(uncapped.trace):
+    if has_a_rate(uncapped.trace):
         show.chart(trace_chart(uncapped.trace, _peak(workspace, uncapped)), "own-trace")
     for end in ["output"] if uncapped.prompts else lengths:
         label = "Output tokens" if uncapped.prompts else f"Cap {end} tokens at"

@@ -66,6 +66,6 @@ def test_with_no_engine_the_page_says_so_and_an_endpoint_takes_the_users_file(
     press(page, "Benchmark both")
     (job,) = eventually(lambda: jobs.active_jobs(db))
     assert (job.order.workload.label, job.order.workload.output_tokens) == ("tickets.jsonl", 4)
-    assert len({side.endpoint for side in job.order.sides}) == 2
+    assert len({side.endpoint for side in job.order.candidates}) == 2
     jobs.request_cancel(db, job.id)
     ended(db, job.id)

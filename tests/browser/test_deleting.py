@@ -120,7 +120,7 @@ def test_an_error_in_a_callback_is_a_message_on_the_page(app, visit, db):
 
     # Another kind of error, from a button in a fragment.
     order = JobOrder(
-        sides=(CandidateSpec(model="m"),), workload=catalogue.workloads()["api"], seed=0
+        candidates=(CandidateSpec(model="m"),), workload=catalogue.workloads()["api"], seed=0
     )
     jobs.add_job(db, order, processes.identity())
     db.execute("CREATE TRIGGER stuck BEFORE UPDATE ON jobs BEGIN SELECT RAISE(FAIL, 'stuck'); END")

@@ -15,7 +15,7 @@ def test_one_button_tunes_both_with_one_budget_and_can_be_cancelled(app, visit, 
     page.get_by_role("button", name="Tune both").dblclick(delay=60)
     expect(page.get_by_role("button", name="Tuning…")).to_be_disabled()
     (job,) = jobs.active_jobs(db)
-    assert (len(job.order.sides), job.order.budget_s, bool(job.order.tunes)) == (2, 90, True)
+    assert (len(job.order.candidates), job.order.budget_s, bool(job.order.tunes)) == (2, 90, True)
     expect(page.get_by_text("one's trials:")).to_be_visible()
     press(page, "Cancel")
     ended(db, job.id)

@@ -12,7 +12,7 @@ from bench.compare import cost
 from bench.compare.assessment import Assessment
 from bench.compare.cost import per_1000_correct
 from bench.compare.decision import Decision
-from bench.compare.report.amounts import marked, money, placeholder_note
+from bench.compare.report.amounts import mark_placeholder, money, placeholder_note
 from bench.core.assumptions import Assumptions
 from bench.core.document import Chart, Figure, Guide, Section, Series, Table
 from bench.core.evaluation import Score
@@ -69,7 +69,7 @@ def _per_correct_figure(candidate: Assessment, assumptions: Assumptions) -> Figu
             PER_CORRECT_HELP,
         )
     interval = f"{money(estimate.low, assumptions)} to {money(estimate.high, assumptions)}"
-    note = marked(interval, cost.price_in_use(candidate, assumptions))
+    note = mark_placeholder(interval, cost.price_in_use(candidate, assumptions))
     return Figure(PER_CORRECT, money(estimate.value, assumptions), note, PER_CORRECT_HELP)
 
 
@@ -229,7 +229,7 @@ def _marker_with_interval(
     candidate: Assessment, x: float | str, estimate: Accuracy
 ) -> list[Series]:
     """Returns a vertical line for the 95% interval, and a marker for the accuracy itself."""
-    name, owner = candidate.name, candidate.side
+    name, owner = candidate.name, candidate.letter
     ends, label = (
         [100 * estimate.low, 100 * estimate.high],
         accuracy_wording.figure(candidate.score),

@@ -16,7 +16,7 @@ def money(amount: float | None, assumptions: Assumptions) -> str:
     return wording.UNKNOWN if amount is None else format_money(amount, assumptions.currency)
 
 
-def marked(amount: str, price: Price | None) -> str:
+def mark_placeholder(amount: str, price: Price | None) -> str:
     """Adds "(placeholder)" to a formatted amount if it rests on a placeholder price."""
     return f"{amount} (placeholder)" if price and price.is_placeholder else amount
 

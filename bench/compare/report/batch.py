@@ -6,11 +6,11 @@ from bench import wording
 from bench.compare import cost
 from bench.compare.assessment import Assessment
 from bench.compare.cost import OVERNIGHT_HOURS, Batch
-from bench.compare.report.amounts import marked, money
-from bench.core.assumptions import Assumptions, Way
+from bench.compare.report.amounts import mark_placeholder, money
+from bench.core.assumptions import Assumptions, PaymentMethod
 from bench.core.document import Section, Table
 
-COST_LABELS: dict[Way, str] = {
+COST_LABELS: dict[PaymentMethod, str] = {
     "monthly": "Rent for whole months",
     "hourly": "Rent for whole hours",
     "own": "Owned: the share of the hours used",
@@ -135,13 +135,13 @@ def _hours_text(batch: Batch, assumptions: Assumptions) -> str:
 
 
 def _cost_text(
-    amount: float | None, candidate: Assessment, assumptions: Assumptions, way: Way
+    amount: float | None, candidate: Assessment, assumptions: Assumptions, way: PaymentMethod
 ) -> str:
     if not amount:
         return money(amount, assumptions)
     # Rounded to a hundredth of a penny, or float error would print £27 as £27.00.
     text = money(round(amount, 4) or amount, assumptions)
-    return marked(text, cost.price_of(candidate, assumptions, way))
+    return mark_placeholder(text, cost.price_of(candidate, assumptions, way))
 
 
 def _cost_phrase(candidate: Assessment, batch: Batch, assumptions: Assumptions) -> str:

@@ -9,11 +9,11 @@ from bench import wording
 from bench.compare import cost
 from bench.compare.assessment import Assessment, Bill
 from bench.compare.report import accuracy
-from bench.compare.report.amounts import marked, money, placeholder_note
+from bench.compare.report.amounts import mark_placeholder, money, placeholder_note
 from bench.compare.report.traffic import profile_points
 from bench.core import hardware
-from bench.core.assumptions import WAYS, Assumptions, Way
-from bench.core.document import Card, Figure, Section, Table
+from bench.core.assumptions import PAYMENT_METHODS, Assumptions, PaymentMethod
+from bench.core.document import Figure, FigureCard, Section, Table
 from bench.core.money import Money
 from bench.core.prices import PER_TOKEN
 
@@ -72,7 +72,7 @@ def bill_figures(bill: Bill, assumptions: Assumptions) -> list[Figure]:
             "Monthly cost",
             money(bill.monthly, assumptions),
             f"{money(bill.lowest_monthly, assumptions)} at best" if may_be_lower else "",
-            WAYS[assumptions.pay],
+            PAYMENT_METHODS[assumptions.pay],
         ),
     ]
 
@@ -97,7 +97,7 @@ def priced_figures(candidate: Assessment, bill: Bill, assumptions: Assumptions) 
         return [servers, replace(monthly, note="")]
     notes = []
     if assumptions.pay == "monthly":
-        rent = money(assumptions.shown(price.money), assumptions)
+        rent = money(assumptions.in_result_currency(price.money), assumptions)
         notes.append(f"{rent} a server{_cards_phrase(candidate)}")
     if price.is_placeholder:
         notes.append("a placeholder price")
@@ -106,7 +106,7 @@ def priced_figures(candidate: Assessment, bill: Bill, assumptions: Assumptions) 
     return [servers, replace(monthly, note="; ".join(notes))]
 
 
-def budget_cards(candidates: Sequence[Assessment], assumptions: Assumptions) -> list[Card]:
+def budget_cards(candidates: Sequence[Assessment], assumptions: Assumptions) -> list[FigureCard]:
     """Returns a card for each candidate, with its capacity, servers, costs and any accuracy."""
     cards = []
     for candidate in candidates:
@@ -117,7 +117,7 @@ def budget_cards(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
         figures = [capacity_figure(candidate), *priced_figures(candidate, bill, assumptions), year]
         if accuracy.has_scores(candidates):
             figures += accuracy.figures(candidate, assumptions)
-        cards.append(Card(candidate.side, candidate.name, "", figures))
+        cards.append(FigureCard(candidate.letter, candidate.name, "", figures))
     return cards
 
 
@@ -221,25 +221,25 @@ def cost_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
             headers,
             [[label, *(cell or wording.UNKNOWN for cell in cells)] for label, cells in shown],
         ),
-        footnote=f"{WAYS[assumptions.pay]}. Tokenisers differ, so cost per request is the "
-        f"fair figure. {placeholder_note(candidates, assumptions)}".strip(),
+        footnote=f"{PAYMENT_METHODS[assumptions.pay]}. Tokenisers differ, so cost per request "
+        f"is the fair figure. {placeholder_note(candidates, assumptions)}".strip(),
     )
 
 
 def ways_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> Section:
     """Tabulates the monthly cost of renting, of owning, and of paying an API by the token."""
 
-    def row(way: Way) -> list[str]:
-        return [WAYS[way], *(monthly(candidate, way) for candidate in candidates)]
+    def row(way: PaymentMethod) -> list[str]:
+        return [PAYMENT_METHODS[way], *(monthly(candidate, way) for candidate in candidates)]
 
-    def monthly(candidate: Assessment, way: Way) -> str:
+    def monthly(candidate: Assessment, way: PaymentMethod) -> str:
         if candidate.is_billed_by_token:
             return "no servers"
         amount, price = (
             cost.bill(candidate, assumptions, way).monthly,
             cost.price_of(candidate, assumptions, way),
         )
-        return marked(money(amount, assumptions), price if amount else None)
+        return mark_placeholder(money(amount, assumptions), price if amount else None)
 
     def by_the_token(candidate: Assessment) -> str:
         if candidate.is_billed_by_token:
@@ -260,7 +260,7 @@ def ways_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
         title="Three ways to pay, a month",
         table=Table(
             ["", *(candidate.name for candidate in candidates)],
-            [*map(row, WAYS), [api_name(assumptions), *map(by_the_token, candidates)]],
+            [*map(row, PAYMENT_METHODS), [api_name(assumptions), *map(by_the_token, candidates)]],
         ),
         footnote=f"By the hour, the fleet {hourly} and always keeps one server and the spares."
         + missing_inputs,

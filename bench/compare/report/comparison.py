@@ -11,19 +11,19 @@ from bench.compare.assessment import Assessment, Headroom, with_load_tests, with
 from bench.compare.decision import Decision
 from bench.compare.own_cards import on_own_cards
 from bench.compare.report import accuracy, budget, cost_charts
-from bench.compare.report.amounts import marked, money
+from bench.compare.report.amounts import mark_placeholder, money
 from bench.compare.report.batch import batch_section
 from bench.compare.sensitivity import tipping_points
 from bench.core import catalogue, hardware, thinking
 from bench.core.assumptions import Assumptions
-from bench.core.document import Card, Chart, Figure, Report, Section, Table
+from bench.core.document import Chart, Figure, FigureCard, Report, Section, Table
 from bench.core.evidence import DoesNotFit, Evidence, WithRun
 from bench.core.hardware import UNKNOWN_GPU
 from bench.core.model_shape import GIB
 from bench.core.note import texts
 from bench.core.setups import PRECISION, SETTINGS
 from bench.core.sla import Limit
-from bench.report.load_charts import Shown, latency_curve_key, load_charts, with_estimates
+from bench.report.load_charts import ChartedRun, latency_curve_key, load_charts, with_estimates
 from bench.stats.capacity import Capacity
 from bench.stats.percentiles import goodput_rps
 from bench.stats.saturation_causes import why_it_saturates
@@ -73,10 +73,10 @@ def full_report(decision: Decision) -> Report:
     return replace(summary(decision), charts=charts(decision), sections=sections(decision))
 
 
-def runs_to_chart(decision: Decision) -> list[Shown]:
+def runs_to_chart(decision: Decision) -> list[ChartedRun]:
     """Returns the runs to draw on charts. A candidate that has no run is left out."""
     return [
-        Shown(candidate.side, candidate.name, run)
+        ChartedRun(candidate.letter, candidate.name, run)
         for candidate, run in with_load_tests(decision.assessments)
     ]
 
@@ -147,7 +147,7 @@ def headroom_text(headroom: Headroom | None) -> str:
     return wording.with_unit(headroom.ms, "ms").replace("-", "−")
 
 
-def _card(decision: Decision, candidate: Assessment) -> Card:
+def _card(decision: Decision, candidate: Assessment) -> FigureCard:
     """Returns a candidate's card: capacity, headroom, servers, cost, and any accuracy."""
     assumptions, tightest, rival = (
         decision.question.assumptions,
@@ -180,9 +180,9 @@ def _card(decision: Decision, candidate: Assessment) -> Card:
         total = wording.capacity_figure(replace(candidate.capacity, value=own_cards.capacity_rps))
         layout = own_cards.layout().capitalize()
         figures.append(Figure("On your cards", total, layout + enough, OWN_CARDS_HELP))
-    is_winner = decision.verdict.winner == candidate.side
-    return Card(
-        candidate.side, candidate.name, _source_label(candidate.evidence), figures, is_winner
+    is_winner = decision.verdict.winner == candidate.letter
+    return FigureCard(
+        candidate.letter, candidate.name, _source_label(candidate.evidence), figures, is_winner
     )
 
 
@@ -341,7 +341,7 @@ def _choose_if_section(
     candidate: Assessment, rival: Assessment, assumptions: Assumptions
 ) -> Section:
     points = [f"{reason}." for reason in advice.reasons_to_choose(candidate, rival, assumptions)]
-    return Section(title=f"Choose {candidate.name} if…", owner=candidate.side, points=points)
+    return Section(title=f"Choose {candidate.name} if…", owner=candidate.letter, points=points)
 
 
 def _answers_section(decision: Decision) -> Section | None:
@@ -399,7 +399,7 @@ def _tuning_section(decision: Decision) -> Section | None:
             untuned = replace(candidate, capacity=Capacity(kind="typed", value=tuning.baseline_rps))
             untuned_bill = cost.bill(untuned, assumptions, assumptions.pay).monthly
             price = cost.price_in_use(candidate, assumptions)
-            amount = marked(money(untuned_bill, assumptions), price)
+            amount = mark_placeholder(money(untuned_bill, assumptions), price)
             sentence += f" Untuned, its budget would be {amount} a month."
         points.append(sentence)
     return Section(title="Tuning", points=points) if points else None

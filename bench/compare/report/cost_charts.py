@@ -50,7 +50,7 @@ def _cost_curves(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
     curves = [
         CostCurve(
             candidate.name,
-            candidate.side,
+            candidate.letter,
             partial(cost.monthly_cost, candidate, assumptions, assumptions.pay),
             candidate.capacity.kind == "predicted",
         )
@@ -172,7 +172,7 @@ def months_ahead(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
             series.append(
                 Series(
                     name="Another server due",
-                    owner=candidate.side,
+                    owner=candidate.letter,
                     x=[float(month)],
                     y=y,
                     style="crosses",
@@ -216,9 +216,9 @@ def cheaper_map(decision: Decision) -> Chart | None:
     if len({cell for row in rows for cell in row}) < 2:
         return None
     candidates = decision.assessments
-    keys = [*(candidate.side for candidate in candidates), "same", None]
+    keys = [*(candidate.letter for candidate in candidates), "same", None]
     legend: list[tuple[str, Owner | None]] = [
-        (candidate.name, candidate.side) for candidate in candidates
+        (candidate.name, candidate.letter) for candidate in candidates
     ]
     nobody = "Neither" if len(candidates) == 2 else "None"
     legend += [("Same bill", "neutral"), (f"{nobody} known to pass", None)]

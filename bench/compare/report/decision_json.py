@@ -68,7 +68,9 @@ def candidate_json(candidate: Assessment, assumptions: Assumptions) -> dict[str,
         "run": candidate.evidence.id,
         "model": candidate.evidence.model,
         "precision": candidate.evidence.setup.settings.precision,
-        "thinking": thinking.spelt_out(candidate.evidence.model, candidate.evidence.setup).thinking,
+        "thinking": thinking.with_default_mode(
+            candidate.evidence.model, candidate.evidence.setup
+        ).thinking,
         "thinking_share": thinking.share_of(candidate.run) if candidate.run else None,
         "hardware": candidate.hardware,
         "name": candidate.name,

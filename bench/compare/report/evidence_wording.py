@@ -9,7 +9,7 @@ from bench.core.setups import ADVANCED_SETTINGS, ENGINE_ARGS
 PASSED_OVER_SHOWN = 3
 
 
-def rests_on(candidate: Candidate) -> str:
+def describe_evidence(candidate: Candidate) -> str:
     """Names a candidate's evidence with its set-up, and the runs that were passed over."""
     evidence = candidate.evidence
     if isinstance(evidence, Missing):

@@ -6,9 +6,10 @@ from typing import Any
 from bench import wording
 from bench.compare import cost
 from bench.compare.caveats import leaderboard_caveats
-from bench.compare.leaderboard import RankedRow, Ranking, has_a_leader, trade_off, unpriced_gpus
-from bench.compare.report.amounts import marked, money, placeholder_note
+from bench.compare.leaderboard import RankedRow, has_a_leader, trade_off, unpriced_gpus
+from bench.compare.report.amounts import mark_placeholder, money, placeholder_note
 from bench.compare.report.decision_json import candidate_json
+from bench.compare.request import RankBy
 from bench.core.assumptions import Assumptions
 from bench.core.document import Chart, Series, Table
 from bench.core.money import SYMBOLS
@@ -17,12 +18,12 @@ from bench.core.note import texts
 MAX_TIES_NAMED = 3
 
 
-def board_summary(entries: Sequence[RankedRow], by: Ranking) -> tuple[str, list[str]]:
+def board_summary(entries: Sequence[RankedRow], by: RankBy) -> tuple[str, list[str]]:
     """Words the ranking's headline and its caveats."""
     return _headline(entries, by), texts(leaderboard_caveats(entries, by))
 
 
-def _headline(entries: Sequence[RankedRow], by: Ranking) -> str:
+def _headline(entries: Sequence[RankedRow], by: RankBy) -> str:
     passing = [entry for entry in entries if entry.assessment.passes]
     if not passing:
         return "Nothing here is known to meet this SLA."
@@ -41,7 +42,7 @@ def _headline(entries: Sequence[RankedRow], by: Ranking) -> str:
 
 
 def board_table(
-    entries: Sequence[RankedRow], assumptions: Assumptions, by: Ranking | None = None
+    entries: Sequence[RankedRow], assumptions: Assumptions, by: RankBy | None = None
 ) -> Table:
     """Tabulates the ranking. "=1" marks a tie for first, and ◆ the Pareto front."""
     rows = []
@@ -65,7 +66,7 @@ def board_table(
                 "misses the SLA" if candidate.passes is False else capacity,
                 wording.number(candidate.tokens_per_s if candidate.passes else None),
                 wording.number(candidate.bill.servers),
-                marked(monthly, price) + stated if candidate.bill.monthly else monthly,
+                mark_placeholder(monthly, price) + stated if candidate.bill.monthly else monthly,
                 f"{source}: {candidate.evidence.id}",
             ]
         )
@@ -82,7 +83,7 @@ def board_rows(entries: Sequence[RankedRow], assumptions: Assumptions) -> list[d
 
 
 def board_json(
-    entries: Sequence[RankedRow], assumptions: Assumptions, by: Ranking
+    entries: Sequence[RankedRow], assumptions: Assumptions, by: RankBy
 ) -> dict[str, Any]:
     headline, caveats = board_summary(entries, by)
     return {

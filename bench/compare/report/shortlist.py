@@ -19,19 +19,19 @@ from bench.memory.fit import Fit
 from bench.stats.capacity import Capacity
 
 
-class Row(NamedTuple):
+class ShortlistRow(NamedTuple):
     """One model at one precision, with its memory fit and its best evidence on the GPU."""
 
     model: catalogue.Model
     precision: Precision
     fit: Fit | None
-    standing: Assessment | None = None
+    assessment: Assessment | None = None
     """How its evidence does against the SLA, before any price. None if it has no evidence."""
     entry: RankedRow | None = None
     """Its priced place in the ranking, if it is ranked."""
     estimate: Capacity | None = None
     """Sizeup's own estimate, where the evidence is someone else's claim."""
-    remark: str = ""
+    why_unranked: str = ""
     """Why it is not ranked."""
 
     @property
@@ -54,12 +54,12 @@ class Row(NamedTuple):
     @property
     def doubted(self) -> bool:
         """Whether its claimed capacity lies outside Sizeup's own estimate."""
-        claimed = self.standing and self.standing.capacity.value
+        claimed = self.assessment and self.assessment.capacity.value
         return self.estimate is not None and is_outside_estimate(claimed or None, self.estimate)
 
     @property
     def is_too_big(self) -> bool:
-        return self.standing is None and self.fit is not None and not self.fit.fits
+        return self.assessment is None and self.fit is not None and not self.fit.fits
 
     @property
     def passes(self) -> bool:
@@ -81,7 +81,9 @@ class ShortlistLine(NamedTuple):
     cost: tuple[str, str]
 
 
-def summary(rows: Sequence[Row], gpu: str, assumptions: Assumptions) -> tuple[str, str, list[str]]:
+def summary(
+    rows: Sequence[ShortlistRow], gpu: str, assumptions: Assumptions
+) -> tuple[str, str, list[str]]:
     """Returns the shortlist's headline, the reason for it, and its caveats."""
     passing = [row for row in rows if row.passes]
     fitting = {row.model.key for row in rows if row.fit and row.fit.fits}
@@ -110,18 +112,18 @@ def summary(rows: Sequence[Row], gpu: str, assumptions: Assumptions) -> tuple[st
     return headline, reason.strip(), texts(caveats)
 
 
-def _trusted_rps(row: Row) -> float:
+def _trusted_rps(row: ShortlistRow) -> float:
     """Returns a row's capacity, with Sizeup's estimate in place of a doubted claim."""
-    capacity = row.estimate if row.doubted else row.standing and row.standing.capacity
+    capacity = row.estimate if row.doubted else row.assessment and row.assessment.capacity
     return capacity.value if capacity and capacity.value else -math.inf
 
 
-def lines(rows: Sequence[Row], assumptions: Assumptions) -> list[ShortlistLine]:
+def lines(rows: Sequence[ShortlistRow], assumptions: Assumptions) -> list[ShortlistLine]:
     """Words each row for display, in the order given."""
     return [_line(row, place, assumptions) for place, row in enumerate(rows, 1)]
 
 
-def _line(row: Row, place: int, assumptions: Assumptions) -> ShortlistLine:
+def _line(row: ShortlistRow, place: int, assumptions: Assumptions) -> ShortlistLine:
     if not row.passes:
         rank = "–"
     elif row.entry and row.entry.tied:
@@ -142,13 +144,13 @@ def _line(row: Row, place: int, assumptions: Assumptions) -> ShortlistLine:
     )
 
 
-def _capacity_cell(row: Row) -> tuple[str, str]:
+def _capacity_cell(row: ShortlistRow) -> tuple[str, str]:
     """Returns the row's capacity in words, and a note on where it comes from."""
-    candidate = row.standing
+    candidate = row.assessment
     if candidate is None or candidate.run is None:
-        return "does not fit" if row.is_too_big else "no evidence", row.remark
-    if row.remark:
-        return "not ranked", row.remark
+        return "does not fit" if row.is_too_big else "no evidence", row.why_unranked
+    if row.why_unranked:
+        return "not ranked", row.why_unranked
     run, figure = candidate.run, wording.capacity_figure(candidate.capacity)
     is_predicted = run.source == "predicted"
     if candidate.passes is False:
@@ -165,7 +167,7 @@ def _capacity_cell(row: Row) -> tuple[str, str]:
     return figure, source
 
 
-def _cost_cell(row: Row, assumptions: Assumptions) -> tuple[str, str]:
+def _cost_cell(row: ShortlistRow, assumptions: Assumptions) -> tuple[str, str]:
     """Returns the row's monthly cost in words, and a note on its servers and price."""
     if row.entry is None or row.entry.assessment.bill.servers is None:
         return "", ""

@@ -74,7 +74,7 @@ def check_count(name: str, count: int) -> None:
         raise InputError(f"{name} is over the limit of {MAX_ITEMS:,} items.")
 
 
-def to_whole(log: Log, model: str) -> EvaluationWithAnswers:
+def to_evaluation(log: Log, model: str) -> EvaluationWithAnswers:
     """Converts a log to an evaluation of `model`, with its answers and items.
 
     Its id comes from its content, so that importing it again adds nothing.

@@ -22,7 +22,10 @@ _LOAD_WORDS = (
 def group(readings: Sequence[Reading]) -> list[Sweep]:
     """Returns the readings as sweeps, each in order of load, with duplicates merged."""
     ordered = sorted(
-        (replace(r, gpu=hardware.spelt(r.gpu, r.cards)) for r in repeats.merged(readings)),
+        (
+            replace(r, gpu=hardware.with_card_count(r.gpu, r.cards))
+            for r in repeats.merged(readings)
+        ),
         key=_order,
     )
     sweeps = []

@@ -50,7 +50,7 @@ def to_run(
         variant=", ".join(filter(None, (first.label, *first.traits))) or None,
         engine=first.engine,
         engine_version=first.engine_version,
-        gpu=hardware.spelt(gpu, count),
+        gpu=hardware.with_card_count(gpu, count),
     )
     workload, contradiction = workload_of(sweep, workload_name, stored)
     warnings = (

@@ -7,7 +7,7 @@ from sqlite_utils import Database
 
 from bench.core.errors import CancelledError, HostLostError
 from bench.core.hosts import Host, hosts_for
-from bench.core.job_order import names_of_sides
+from bench.core.job_order import candidate_names
 from bench.core.setups import Setup
 from bench.core.tuning import trial_places
 from bench.jobs.cluster import connection
@@ -24,9 +24,9 @@ SHARED_HOST = "Its host may have run other measurements beside it, which can mak
 def on_the_cluster(db: Database, running: RunningJob) -> None:
     """Runs the rest of a job. Endpoints are asked from here, so no key leaves this process."""
     cancel, store = running.status.cancel, running.status.store
-    endpoints = [index for index, side in running.sides_left.items() if side.endpoint]
-    served = [index for index in running.sides_left if index not in endpoints]
-    names = names_of_sides(running.order.sides)
+    endpoints = [index for index, spec in running.candidates_left.items() if spec.endpoint]
+    served = [index for index in running.candidates_left if index not in endpoints]
+    names = candidate_names(running.order.candidates)
     runs_per_host()  # so that a bad value is refused before anything starts
 
     def on_a_host(index: int) -> None:
@@ -41,8 +41,8 @@ def on_the_cluster(db: Database, running: RunningJob) -> None:
     with connection.connected():
         hosts = unless_cancelled(connection.hosts, cancel)
         for index in served:  # so that hardware that it lacks is refused before anything starts
-            hosts_for(hosts, running.sides_left[index], _setup_so_far(db, running, index))
-        with ThreadPoolExecutor(len(running.sides_left)) as pool:
+            hosts_for(hosts, running.candidates_left[index], _setup_so_far(db, running, index))
+        with ThreadPoolExecutor(len(running.candidates_left)) as pool:
             futures = [pool.submit(on_a_host, index) for index in served]
             if endpoints:
                 futures.append(pool.submit(from_here))
@@ -60,20 +60,20 @@ def _move_until_done(
     db: Database, running: RunningJob, index: int, name: str, hosts: Sequence[Host]
 ) -> None:
     """Runs a candidate on a host, and moves it to another if that one is lost."""
-    side, status = running.sides_left[index], running.status
+    spec, status = running.candidates_left[index], running.status
     unplaced, moves, misses = status.parallel_reporter(index, name), 0, 0
     while True:
         unplaced("Waiting for a host", 0, 0)
         alive, runner = connection.live_nodes(), None
         try:
             live_hosts = [host for host in hosts if host.node in alive]
-            able = hosts_for(live_hosts, side, _setup_so_far(db, running, index))
-            with lease(able, side, running.context_for(index, lambda *_: None)) as runner:
+            able = hosts_for(live_hosts, spec, _setup_so_far(db, running, index))
+            with lease(able, spec, running.context_for(index, lambda *_: None)) as runner:
                 report = status.parallel_reporter(index, f"{name} on {runner.name}")
                 report("Checking the model", 0, 0)
-                launch = running.prepare(db, index, runner, runner.share, side)
+                launch = running.prepare(db, index, runner, runner.share, spec)
                 warning = runner.busy_warning or (SHARED_HOST if runs_per_host() > 1 else None)
-                running.run_side(db, index, runner, launch, runner.share, report, warning)
+                running.run_candidate(db, index, runner, launch, runner.share, report, warning)
                 return report("Done", 1, 0)
         except HostLostError as error:
             # Ray offers a dead host until it notices, which is a miss and no move.
@@ -94,5 +94,7 @@ def _setup_so_far(db: Database, running: RunningJob, index: int) -> Setup | None
     """
     run_ids = runs.runs_of_job(db, running.job.id)
     trials = [name for place, name in run_ids.items() if place in trial_places(index)]
-    name = run_ids.get(index) or next(reversed(trials), None) or running.sides_left[index].extends
+    name = (
+        run_ids.get(index) or next(reversed(trials), None) or running.candidates_left[index].extends
+    )
     return runs.load_run(db, name, requests=False).setup if name else None

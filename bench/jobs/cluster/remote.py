@@ -43,7 +43,7 @@ def runs_per_host() -> int:
 
 @contextmanager
 def lease(
-    hosts: Sequence[Host], side: CandidateSpec, context: JobContext
+    hosts: Sequence[Host], spec: CandidateSpec, context: JobContext
 ) -> Iterator["RemoteEngineRunner"]:
     """Waits for room on one of `hosts`, and yields a runner there.
 
@@ -55,11 +55,11 @@ def lease(
             name=f"side-{secrets.token_hex(6)}",
             label_selector={NODE_ID: f"in({','.join(host.node for host in hosts)})"},
             num_cpus=0,
-            num_gpus=0 if hosts[0].is_cpu else side.settings.tensor_parallel_size,
+            num_gpus=0 if hosts[0].is_cpu else spec.settings.tensor_parallel_size,
             resources={TURN: 10_000 // runs_per_host() / 10_000},
             max_concurrency=4,
         )
-        .remote(side.model)
+        .remote(spec.model)
     )
     try:
         yield RemoteEngineRunner(actor, hosts, context)
@@ -84,9 +84,9 @@ class RemoteEngineRunner:
         self.name = next(host.name for host in hosts if host.node == node)
 
     def prepare(
-        self, side: CandidateSpec, workload: Workload, share: float | None, room: int | None
+        self, spec: CandidateSpec, workload: Workload, share: float | None, room: int | None
     ) -> Launch:
-        launch: Launch = self._result(self._actor.prepare.remote(side, workload, share, room))
+        launch: Launch = self._result(self._actor.prepare.remote(spec, workload, share, room))
         return replace(launch, setup=msgspec.structs.replace(launch.setup, host=self.name))
 
     def measure(
