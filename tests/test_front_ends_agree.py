@@ -20,6 +20,10 @@ QUESTIONS = {
         ("smollm2-135m", "smollm2-360m"),
         {"sla": "ttft:p90<=2s", "peak_rps": 2},
     ),
+    "only one model has a built-in run, on a workload that cannot be estimated": (
+        ("phi-4", "qwen3-14b"),
+        {"sla": "ttft:p99<=2s", "peak_rps": 7},
+    ),
     "a family of cards": (
         ("qwen3-8b", "qwen3-14b"),
         {"sla": "ttft:p99<=500ms", "peak_rps": 20, "gpu": "H100"},

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from bench.compare.best_run import by_workload
 from bench.core import catalogue, hardware
 from bench.core.candidate import Candidate, CandidateSpec
-from bench.core.evidence import evidence_from
+from bench.core.evidence import Missing, evidence_from
 from bench.core.hardware import UNKNOWN_GPU, gpu_of
 from bench.core.run import Run
 from bench.core.sla import Sla
@@ -52,17 +52,20 @@ def select(
     """Starts a selection from what a command or an address names.
 
     Where neither the user nor a pinned run gives the GPU or the workload, it takes those on which
-    most of the models have runs.
+    most of the models have runs. The defaults are kept if only they give every model evidence,
+    unless that would pass over the user's own runs.
     """
     selection, stored = Selection(tuple(specs), gpu, workload), _with_trials(library, specs)
     if not _models(selection, stored):
         return selection
-    best_gpu, best_workload = _where_most_have_runs(selection, stored)
-    if best_gpu != gpu_for(selection, stored):
-        selection = selection._replace(gpu=best_gpu)
-    if best_workload != workload_for(selection, stored):
-        selection = selection._replace(workload=best_workload)
-    return selection
+    best, moved = _where_most_have_runs(selection, stored), selection
+    if best.gpu != gpu_for(selection, stored):
+        moved = moved._replace(gpu=best.gpu)
+    if best.workload != workload_for(selection, stored):
+        moved = moved._replace(workload=best.workload)
+    if moved == selection or best.with_own_runs or _all_have_evidence(library, moved):
+        return moved
+    return selection if _all_have_evidence(library, selection) else moved
 
 
 def resolve(library: Library, selection: Selection, sla: Sla) -> list[Candidate]:
@@ -137,7 +140,21 @@ def _on_gpu(models: Mapping[int, CandidateSpec], shared_gpu: str) -> dict[int, C
     }
 
 
-def _where_most_have_runs(selection: Selection, stored: StoredRuns) -> tuple[str, Workload]:
+def _all_have_evidence(library: Library, selection: Selection) -> bool:
+    candidates = resolve(library, selection, Sla())
+    return not any(isinstance(candidate.evidence, Missing) for candidate in candidates)
+
+
+class _Coverage(NamedTuple):
+    """How many of the models have runs on one GPU and workload."""
+
+    gpu: str
+    workload: Workload
+    with_runs: int
+    with_own_runs: int
+
+
+def _where_most_have_runs(selection: Selection, stored: StoredRuns) -> _Coverage:
     """Returns the GPU and workload on which most of the models have runs.
 
     Among equals, the user's own runs count next, and then the defaults win.
@@ -154,10 +171,10 @@ def _where_most_have_runs(selection: Selection, stored: StoredRuns) -> tuple[str
         for run in own
     }
 
-    def support(choice: tuple[str, Workload]) -> tuple[int, int]:
-        gpu, workload = choice
+    def coverage(gpu: str, workload: Workload) -> _Coverage:
         usable = runs_on_workload(runs, _on_gpu(models, gpu), pinned, workload).values()
-        with_users_runs = [own for own in usable if any(not run.built_in for run in own)]
-        return sum(map(bool, usable)), len(with_users_runs)
+        with_own_runs = [group for group in usable if any(not run.built_in for run in group)]
+        return _Coverage(gpu, workload, sum(map(bool, usable)), len(with_own_runs))
 
-    return max((default, *sorted(others, key=repr)), key=support)
+    choices = (coverage(*choice) for choice in (default, *sorted(others, key=repr)))
+    return max(choices, key=lambda choice: (choice.with_runs, choice.with_own_runs))

@@ -35,7 +35,7 @@ def model_of(spec: CandidateSpec, stored: StoredRuns) -> str:
     return stored[spec.model].model if spec.model in stored else catalogue.display_name(spec.model)
 
 
-def spelt_out(selection: Selection, stored: StoredRuns) -> Selection:
+def with_gpu_and_workload(selection: Selection, stored: StoredRuns) -> Selection:
     """Fills in the GPU and the workload, so that they stay when a pinned run is taken out."""
     return Selection(selection.specs, gpu_for(selection, stored), shown_workload(selection, stored))
 
@@ -62,7 +62,7 @@ def unpinned(
     selection: Selection, stored: StoredRuns, indexes: Sequence[int] | None = None
 ) -> Selection:
     """Replaces pinned runs with their set-ups: those at `indexes`, or by default all."""
-    selection = spelt_out(selection, stored)
+    selection = with_gpu_and_workload(selection, stored)
     models = [model_of(spec, stored) for spec in selection.specs]
     for index, run in pinned_runs(selection, stored).items():
         if indexes is None or index in indexes:

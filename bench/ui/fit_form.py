@@ -142,7 +142,7 @@ def _speed_estimate(workspace: Workspace, subject: SizedModel, settings: EngineS
     show.charts(load_charts([ChartedRun("a", run.model, run)], sla)[1:], "estimate")
     if is_upload:
         return show.line("To compare it, type its Hugging Face id, folder or path as a model.")
-    selection = selections.spelt_out(workspace.selection, library().runs())
+    selection = selections.with_gpu_and_workload(workspace.selection, library().runs())
     spec = CandidateSpec(
         model=subject.name, gpu=None if gpu == workspace.gpu else gpu, settings=settings
     )

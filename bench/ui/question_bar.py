@@ -91,7 +91,9 @@ def _model_box(workspace: Workspace, place: int) -> None:
             spec,
         ):
             workspace.select(
-                selections.spelt_out(workspace.selection, library().runs()).without(place)
+                selections.with_gpu_and_workload(workspace.selection, library().runs()).without(
+                    place
+                )
             )
 
     names = [*selections.choices(library()).models, name]
@@ -214,7 +216,7 @@ def _example_pills(workspace: Workspace) -> None:
 
 def _add_model_popover(workspace: Workspace) -> None:
     def add(prefix: str, name: str) -> None:
-        selection = selections.spelt_out(workspace.selection, library().runs())
+        selection = selections.with_gpu_and_workload(workspace.selection, library().runs())
         spec = CandidateSpec(
             model=name if name in library().runs() else address.checked_name(prefix + name)
         )

@@ -67,7 +67,7 @@ def _buttons(run: Run, workspace: Workspace) -> None:
             button_label = show.escape_label(f"Compare with {rival}")
             is_duplicate = place == 0 and rival == workspace.models[0]
             if not is_duplicate and st.button(button_label, key=f"compare-{place}-{run.id}"):
-                selection = selections.spelt_out(workspace.selection, library().runs())
+                selection = selections.with_gpu_and_workload(workspace.selection, library().runs())
                 workspace.select_from_evidence(
                     selection.with_spec(place, CandidateSpec(model=run.id))
                 )
