@@ -55,12 +55,12 @@ with left:
 with right:
     with st.container(gap="xsmall"):
         running = benchmark.is_running(plan)
-        api_keys = benchmark.button(workspace, plan, running, unevaluated)
+        entered_api_keys = benchmark.button(workspace, plan, running, unevaluated)
         if task and unevaluated:
-            accuracy.evaluate_button(workspace, task, unevaluated, api_keys)
+            accuracy.evaluate_button(workspace, task, unevaluated, entered_api_keys)
         if task and question:
             accuracy.evaluate_api_forms(workspace, task, question)
-        job_panel.awaited_outcome(workspace, api_keys)
+        job_panel.awaited_outcome(workspace, entered_api_keys)
         job_panel.active_jobs()
     with st.container():
         top_charts = comparison.charts_under_load(decision)[:1] if decision and not running else []

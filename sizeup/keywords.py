@@ -47,7 +47,7 @@ class CompareKeywords(TypedDict, total=False):
     quality: float | Sequence[float] | None
     """Your score, once for each."""
     traffic_by: Literal["peak", "day", "profile"] | None
-    """Which form of the traffic counts, if not the one that you gave."""
+    """The form in which the traffic is given. It follows from the option."""
     growth_pct: float | None
     """The traffic's growth a month, in %. Default: 0."""
     months: int | None
@@ -71,9 +71,9 @@ class CompareKeywords(TypedDict, total=False):
     overhead_pct: float | None
     """What is added to an owned server's cost, in %. Default: 20."""
     api_input_price: float | None
-    """The hosted API's price for a million tokens in."""
+    """The budget's hosted API: its price for a million tokens in."""
     api_output_price: float | None
-    """The hosted API's price for a million tokens out."""
+    """The budget's hosted API: its price for a million tokens out."""
     api_currency: Literal["GBP", "USD", "EUR"] | None
     """The currency of the hosted API's prices. Default: USD."""
     input_tokens: int | None
@@ -161,7 +161,7 @@ class RankKeywords(TypedDict, total=False):
     spares: int | None
     """Idle servers on top. Default: 0."""
     traffic_by: Literal["peak", "day", "profile"] | None
-    """Which form of the traffic counts, if not the one that you gave."""
+    """The form in which the traffic is given. It follows from the option."""
     growth_pct: float | None
     """The traffic's growth a month, in %. Default: 0."""
     usd_per_gbp: float | None

@@ -42,7 +42,10 @@ def request_from(
     values: dict[str, Any] = dict(checked)
     for name, value in keywords.items():
         if name not in known:
-            raise InputError(request_type.reason_to_refuse(name) or _unknown(name, known))
+            reason = request_type.reason_to_refuse(name)
+            if reason and value is None:  # another method's option, which is not set
+                continue
+            raise InputError(reason or _unknown(name, known))
         option = known[name]
         if value is None:
             continue
@@ -60,7 +63,8 @@ def request_from(
 
 
 def _unknown(name: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(name, known, n=1)
+    # price_b prices only the second model, so it is never a safe guess.
+    close = difflib.get_close_matches(name, set(known) - {"price_b"}, n=1)
     hint = f"Did you mean {close[0]}?" if close else f"They are: {', '.join(known)}."
     return f"There is no option {name}. {hint}"
 

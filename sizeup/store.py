@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
@@ -348,7 +349,10 @@ class Store:
             forget: Forgets the score instead.
         """
         model = None if name is None else _name(name)
-        return pricing.change_scores(self._library, model, value, precision, forget)
+        if isinstance(value, bool) or not isinstance(value, Real | None):
+            raise InputError(f"{value!r} is not a value for a score. Give a number.")
+        score = None if value is None else float(value)  # SQLite stores NumPy's numbers as bytes
+        return pricing.change_scores(self._library, model, score, precision, forget)
 
     def links(self) -> list[links.SharedLink]:
         """Returns the share links, newest first. `Comparison.share` makes one."""

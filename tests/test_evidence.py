@@ -141,6 +141,14 @@ def test_a_run_that_names_only_the_family_leaves_it_open_to_estimates(cli, db):
     assert chosen(cli, "mistral-7b", "qwen3-8b", "--gpu", "H100")[0] == "mine"
 
 
+def test_a_run_that_names_only_the_family_can_be_priced_beside_one_on_an_exact_card(cli, db):
+    runs.merge_runs(db, [mistral("family", gpu="H100"), mistral("exact", gpu="H100 SXM")])
+    cli("price", "H100", "--monthly", 999)
+    cli("price", "H100 SXM", "--monthly", 2000)
+    candidates = cli("compare", "family", "exact", "--json").json["candidates"]
+    assert [each["server_price"] for each in candidates] == [999, 2000]
+
+
 def test_a_run_with_no_steps_yet_is_not_taken_for_a_hosted_api(cli, db):
     runs.merge_runs(db, [replace(mistral("stopped"), steps=(), state="incomplete")])
     text = cli("compare", "stopped", "api-1-gemma-2-9b", "--sla", P99_300).out

@@ -15,6 +15,7 @@ QUESTIONS = {
         (*REPORTED, "api-3-llama-3-8b"),
         {"sla": "ttft:p99<=300ms", "peak_rps": 100, "currency": "USD", "utilisation": 0.5},
     ),
+    "traffic by the day": (REPORTED, {"sla": "ttft:p99<=300ms", "requests_per_day": 4_000_000}),
     "measured runs": (MEASURED, {"sla": "ttft:p90<=2s", "peak_rps": 2}),
     "models with runs only on a CPU": (
         ("smollm2-135m", "smollm2-360m"),

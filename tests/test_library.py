@@ -188,7 +188,7 @@ def test_the_leaderboard_ranks_like_with_like_and_finds_the_front():
     prices = PriceBook({gpu: {"monthly": Price(Money(rent, "GBP"))} for gpu, rent in rents.items()})
     standings = [leaderboard.assess_run(run, assumed.sla) for run in contenders]
     by_cost = leaderboard.ranked(standings, assumed, prices, "cost")
-    assert [(e.name, e.assessment.bill.monthly, e.on_front) for e in by_cost] == [
+    assert [(e.name, e.assessment.bill.monthly, e.on_pareto_front) for e in by_cost] == [
         ("good", 200, True),
         ("weak", 500, False),
         ("big", 900, True),

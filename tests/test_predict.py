@@ -158,7 +158,7 @@ def most_rps(basis, question):
 
 def test_a_spike_keeps_the_shared_prefix_and_the_spread_of_lengths():
     chatbot = catalogue.workloads()["chatbot"]
-    basis = known_server().serving(chatbot)
+    basis = known_server().with_workload(chatbot)
     flat = with_spike(chatbot, 8, 1, 30)
     assert most_rps(basis, flat) == pytest.approx(most_rps(basis, PredictionQuery()), rel=0.03)
 
@@ -290,7 +290,7 @@ def test_a_question_that_cannot_be_answered_says_why(cli, arguments, message):
 
 def test_a_conversations_history_takes_no_time_to_read():
     chat = catalogue.workloads()["conversation"]
-    bases = (known_server().serving(x) for x in (chat, replace(chat, keeps_history=False)))
+    bases = (known_server().with_workload(x) for x in (chat, replace(chat, keeps_history=False)))
     alone = StepPlan(concurrency=1, requests=200)
     cached, cold = (
         predict_step(x, PredictionQuery(), alone).steps[0].median_ms("ttft") for x in bases

@@ -18,6 +18,7 @@ from bench.core.option_groups import AssumptionOptions
 from bench.core.options import as_text, with_aliases
 from bench.core.paths import ROOT
 from bench.core.setups import SETTINGS, EngineOptions, EngineSettings
+from bench.measure import engine_args
 from bench.service import jobs
 
 THREE = ("api-1-mistral-7b", "api-1-gemma-2-9b", "api-2-deepseek-7b")
@@ -87,6 +88,23 @@ def test_the_second_price_needs_no_first_and_one_run_can_have_two_prices():
     assert prices(*THREE, price=100, price_b=30) == [100, 30, 100]
     assert prices(*PAIR, price_b=30) == [prices(*PAIR)[0], 30]
     assert prices(PAIR[0], PAIR[0], price=np.array([10, 20])) == [10, 20]
+
+
+def test_a_price_by_place_is_pointed_to_the_list_of_prices():
+    with pytest.raises(sizeup.InputError, match=r"Did you mean price\?"):
+        sizeup.open().compare(*PAIR, price_a=3)
+
+
+@pytest.mark.parametrize("value", [True, "70"])
+def test_a_score_must_be_a_number(value):
+    with pytest.raises(sizeup.InputError, match="Give a number"):
+        sizeup.open().score("phi-4", value)
+    assert sizeup.open().score("phi-4", np.float32(70)) == {"phi-4, int4": 70}
+
+
+def test_none_leaves_unset_an_assumption_that_a_ranking_refuses():
+    store = sizeup.open()
+    assert store.rank(priority=None).to_dict() == store.rank().to_dict()
 
 
 RANKED = {
@@ -188,6 +206,10 @@ def test_a_method_shows_each_keyword_with_its_type_and_description(name):
 def test_the_keywords_that_type_checkers_read_are_up_to_date():
     script = runpy.run_path(str(ROOT / "scripts" / "write-keywords"))
     assert script["TARGET"].read_text("utf-8") == script["source"](), "Run scripts/write-keywords."
+
+
+def test_no_engine_setting_can_also_be_given_as_an_engine_argument():
+    assert not engine_args.OWN_OPTIONS.keys() & (engine_args.SWITCHES | engine_args.WITH_A_VALUE)
 
 
 def test_each_engine_setting_is_an_option_and_a_field():

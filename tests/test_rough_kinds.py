@@ -200,7 +200,7 @@ def test_calibration_on_light_loads_carries_over_to_other_lengths_and_a_full_ser
     truth = basis(subject(name), "RTX 5090", max_num_seqs=64, gpu_memory_utilization=0.9)
     found = calibrate(measured(truth))
     for lengths in ((256, 128), (256, 1024), (3000, 200)):
-        asked = truth.serving(API.with_lengths(*lengths)).sample
+        asked = truth.with_workload(API.with_lengths(*lengths)).sample
         ratio = saturation(found.server, asked)[0] / saturation(truth.server, asked)[0]
         assert abs(math.log(ratio)) < min(math.log(1.25), math.log(found.error(asked))), lengths
 

@@ -27,7 +27,7 @@ class RankedRow(NamedTuple):
     """One set-up's row in a ranking."""
 
     assessment: Assessment
-    on_front: bool
+    on_pareto_front: bool
     """No other set-up is both as cheap and as capable."""
     tied: bool = False
     """It cannot be told apart from the leader, or it is a leader that has such a rival."""
@@ -58,6 +58,7 @@ def set_ups(runs: Iterable[Run], workload: Workload) -> list[list[Run]]:
 def assess_run(run: Run, sla: Sla) -> Assessment:
     """Assesses a run before any price or traffic. Its steps are dropped, to save memory."""
     assumptions = Assumptions(sla=sla)
+    # A ranking shows no letters, so every row can be "a".
     server = assess_server(Candidate(evidence_from(run)), "a", run.model, assumptions)
     # Headroom is slow to compute, and affects the order only of set-ups that miss the SLA.
     assessed = assess_fleet(server, assumptions, with_headroom=server.capacity.kind in MISSES)
@@ -66,11 +67,11 @@ def assess_run(run: Run, sla: Sla) -> Assessment:
 
 
 def ranked(
-    standings: Sequence[Assessment], assumptions: Assumptions, book: PriceBook, by: RankBy
+    unpriced_set_ups: Sequence[Assessment], assumptions: Assumptions, book: PriceBook, by: RankBy
 ) -> list[RankedRow]:
     """Prices the set-ups and ranks them, best first. Those with unknown figures come last."""
     assumptions = replace(assumptions, priority="cost" if by == "cost" else "throughput")
-    assessments = _priced(standings, assumptions, book)
+    assessments = _priced(unpriced_set_ups, assumptions, book)
     order, tied = _order(assessments, assumptions, by)
     points = [trade_off(each) for each in assessments]
     front = _pareto_front(filter(None, points))
@@ -78,13 +79,13 @@ def ranked(
 
 
 def _priced(
-    standings: Sequence[Assessment], assumptions: Assumptions, book: PriceBook
+    unpriced_set_ups: Sequence[Assessment], assumptions: Assumptions, book: PriceBook
 ) -> list[Assessment]:
-    candidates = with_prices([each.candidate for each in standings], book)
-    names = names_on_each_gpu([each.evidence for each in standings])
+    candidates = with_prices([each.candidate for each in unpriced_set_ups], book)
+    names = names_on_each_gpu([each.evidence for each in unpriced_set_ups])
     return [
         with_bill(replace(each, candidate=candidate, name=name), assumptions)
-        for each, candidate, name in zip(standings, candidates, names, strict=True)
+        for each, candidate, name in zip(unpriced_set_ups, candidates, names, strict=True)
     ]
 
 
@@ -93,26 +94,29 @@ def _order(
 ) -> tuple[list[int], set[int]]:
     """Returns the indices in ranked order, and those that tie for the lead.
 
-    Set-ups that lack the figure being ranked are left out of the ruling, so that they cannot make
-    it inconclusive.
+    Set-ups that lack the figure being ranked are placed after the others and not compared with
+    them, so that they cannot make the result inconclusive.
     """
 
-    def has_figure(each: Assessment) -> bool:
+    def can_be_ranked(each: Assessment) -> bool:
+        if each.ruled_out:  # it goes last, whatever its figures
+            return True
         figure = each.price if by == "cost" else each.capacity.value or each.tokens_per_s
-        return bool(each.ruled_out or (each.passes and figure))
+        return bool(each.passes and figure)
 
-    known = [index for index, each in enumerate(assessments) if has_figure(each)]
-    ruling = rank_candidates([assessments[index] for index in known], assumptions)
-    rest = [index for index, each in enumerate(assessments) if not has_figure(each)]
-    order = [known[index] for index in ruling.order] + sorted(
+    rankable = [index for index, each in enumerate(assessments) if can_be_ranked(each)]
+    rank_order = rank_candidates([assessments[index] for index in rankable], assumptions)
+    rest = [index for index, each in enumerate(assessments) if not can_be_ranked(each)]
+    order = [rankable[index] for index in rank_order.order] + sorted(
         rest, key=lambda index: ranking_key(assessments[index], assumptions)
     )
     if by == "tokens":  # this figure has no interval, so it has no ties
         order.sort(key=lambda index: -(assessments[index].tokens_per_s or -math.inf))
+    # The sort is stable, so this only moves those that fail, or are not known to pass, to the end.
     order.sort(
         key=lambda index: (bool(assessments[index].ruled_out), not assessments[index].passes)
     )
-    return order, set() if by == "tokens" else {known[index] for index in ruling.tied}
+    return order, set() if by == "tokens" else {rankable[index] for index in rank_order.tied}
 
 
 def has_a_leader(rows: Sequence[RankedRow], by: RankBy) -> bool:

@@ -1,5 +1,7 @@
 """Defines the errors that are shown to users. Each message names the cause and the next step."""
 
+import unicodedata
+
 
 class SizeupError(Exception):
     """The base of the errors that are shown as a message, never as a traceback."""
@@ -51,4 +53,9 @@ def check_range(name: str, value: float | None, low: float, high: float) -> None
 
 def printable(text: str) -> str:
     """Removes control characters, so that a server's or file's text cannot drive the terminal."""
-    return "".join(char for char in text if char.isprintable() or char == "\n")
+    return "".join(char for char in text if char.isprintable() or _is_spacing(char))
+
+
+def _is_spacing(char: str) -> bool:
+    """Python counts spaces such as the no-break space as unprintable, but they part words."""
+    return char == "\n" or unicodedata.category(char) == "Zs"

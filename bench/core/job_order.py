@@ -32,7 +32,7 @@ class JobOrder(Struct, frozen=True, kw_only=True):
     step: StepPlan | None = None
     timeout_s: float = DEFAULT_TIMEOUT_S
     beside_other_origins: bool = False
-    """Whether its comparison has other servers too, to which a shared API key may belong."""
+    """Whether the comparison has endpoints outside this job, which the shared key may be for."""
     task: Task | None = None
     """Each model is asked this task's items, after any benchmark and on the same engine."""
     benchmarks: bool = True

@@ -228,7 +228,7 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
 
     traffic_by: Annotated[
         Literal["peak", "day", "profile"] | None,
-        _rare_assumption("Which form of the traffic counts, if not the one that you gave."),
+        _rare_assumption("The form in which the traffic is given. It follows from the option."),
     ] = None
     growth_pct: Annotated[
         float | None, _rare_assumption("The traffic's growth a month, in %.", _DEFAULTS.growth_pct)
@@ -269,10 +269,12 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
         _rare_assumption("What is added to an owned server's cost, in %.", _DEFAULTS.overhead_pct),
     ] = None
     api_input_price: Annotated[
-        float | None, _rare_assumption("The hosted API's price for a million tokens in.")
+        float | None,
+        _rare_assumption("The budget's hosted API: its price for a million tokens in."),
     ] = None
     api_output_price: Annotated[
-        float | None, _rare_assumption("The hosted API's price for a million tokens out.")
+        float | None,
+        _rare_assumption("The budget's hosted API: its price for a million tokens out."),
     ] = None
     api_currency: Annotated[
         Currency | None,

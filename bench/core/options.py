@@ -28,7 +28,7 @@ class Option(NamedTuple):
 
     help: str
     usual: object = None
-    """The value that applies if it is left out, where the field's own default is None."""
+    """The default to show in help, where the field's is None so that code can tell it is unset."""
     name: str = ""
     """What users call it, with _ for -. By default, its field's name."""
     metavar: str | None = None
@@ -41,7 +41,7 @@ class Option(NamedTuple):
     in_command: bool = True
     in_python: bool = True
     bounds: tuple[int, int] | None = None
-    """The lowest and highest value, for a number that no service checks."""
+    """The lowest and highest value allowed. Most numbers are checked by their service instead."""
     is_assumption: bool = False
     """`--assume NAME=VALUE` can set it too."""
     alias: str | None = None
@@ -68,7 +68,7 @@ class Option(NamedTuple):
 
 
 class Group(NamedTuple):
-    """Annotates a group of options, where a request does not take it just as it is."""
+    """Annotates a group of options when a request takes only some of them, or requires some."""
 
     only: tuple[str, ...] | None = None
     required: tuple[str, ...] = ()
@@ -114,7 +114,7 @@ class Options(Struct, frozen=True):
         arguments: dict[str, Any] = {}
         for field in _fields(cls):
             own = {
-                option.name: _as_held(option, values[option.name])
+                option.name: _as_field_value(option, values[option.name])
                 for option in field.options
                 if values.get(option.name) is not None
             }
@@ -232,7 +232,7 @@ def _read_field(field: structs.FieldInfo) -> _Field:
     return _Field(field.name, (option,))
 
 
-def _as_held(option: Option, value: Any) -> Any:
+def _as_field_value(option: Option, value: Any) -> Any:
     if not option.is_tuple:
         return value
     if value is False:  # a switch that is off is not set

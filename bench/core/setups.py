@@ -1,8 +1,14 @@
-"""Defines vLLM's engine settings, and a run's set-up: its model files, engine and hardware.
+"""Describes what a run ran on: its engine settings, model files, engine and hardware.
 
-To add an engine setting, give it a `Setting`, a place in `SETTINGS`, and a field in both
+To add an engine setting, give it a `Setting`, a place in `ADVANCED_SETTINGS`, and a field in both
 `EngineSettings` and `EngineOptions`. Then run `scripts/write-keywords`, and describe it in
-docs/command-line.md. The commands, Python, the pages, matching and vLLM's flags all follow.
+docs/command-line.md. It is then an option of the commands, Python and the pages, is passed to vLLM,
+and tells runs apart.
+
+Three things do not follow by themselves. If `--engine-arg` allows the flag, remove it in
+`measure/engine_args.py`. If it changes memory or speed, model it in `memory/` and `predict/`, or
+warn in `predict/rough.py` that estimates leave it out. If other tools' result files state it, read
+it in `formats/results/stated_setup.py`.
 """
 
 import re

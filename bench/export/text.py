@@ -13,6 +13,7 @@ from bench.report.run_json import plain
 _MARKDOWN_SYNTAX = re.compile(
     r"[\\`*_\[\]<>|$~&#!]|(?<=\w):(?=//)|(?<=www)\.|@|^[-+=]|(?<=^\d)[.)](?= )"
 )
+"""Matches punctuation that formats text, makes an automatic link, or starts a list."""
 SCORE_FIELDS = (
     "low",
     "high",
@@ -82,7 +83,7 @@ def spreadsheet_cell(value: Any) -> Any:
 def flat_rows(snapshot: Snapshot) -> list[dict[str, Any]]:
     """Returns each candidate's figures as a row with no nested capacity or scores."""
     figures, rows = snapshot.figures, []
-    # A link of format 1 has only "a" and "b".
+    # Links from release 0.1.0 have no "candidates", only "a" and "b".
     candidates = figures.get("candidates") or [figures["a"], figures["b"]]
     for card, candidate in zip(snapshot.report.cards, candidates, strict=True):
         row = {"side": card.owner, "winner": card.winner, **candidate}

@@ -19,7 +19,7 @@ def template_tokens(folder: Path) -> int | None:
     """Returns the tokens around one empty user message, or None if there is no template.
 
     Some templates insert a system prompt of hundreds of tokens. Where the template cannot be
-    rendered or tokenised here, the result is an upper bound.
+    rendered or tokenised here, the result is a generous estimate.
     """
     try:
         template = _template_in(folder)
@@ -65,7 +65,8 @@ def _rendered(template: str) -> str:
             eos_token="</s>",
             strftime_now=datetime.now().strftime,
         )
-    except Exception:  # a template can raise anything, and its source holds all that it may add
+    except Exception:  # a template can raise anything
+        # Its source contains any system prompt that it inserts, so count the source instead.
         return template
 
 
@@ -75,5 +76,5 @@ def _count(text: str, tokenizer: Path) -> int:
 
     try:
         return len(Tokenizer.from_file(str(tokenizer)).compile().encode(text).ids)
-    except Exception:  # the library raises only this, as for a tokenizer in another format
-        return len(text.encode()) // 2
+    except Exception:  # the library has no narrower type for a tokenizer that it cannot read
+        return len(text.encode()) // 2  # generous, since a token is usually about four bytes

@@ -1,4 +1,4 @@
-"""Decides which key and headers each endpoint of an order is sent. They are never stored."""
+"""Decides which API key and headers each endpoint of a job is sent. They are never stored."""
 
 import os
 import re
@@ -37,10 +37,11 @@ NOT_SHARED_UNENCRYPTED = (
 ABOUT_A_KEY = re.compile(r"api[ _-]?key|authori[sz]ation|authenticat", re.I)
 
 
-def own_keys(order: JobOrder, typed: Mapping[str, str] | None = None) -> Keys:
+def own_keys(order: JobOrder, entered_keys: Mapping[str, str] | None = None) -> Keys:
     """Reads each endpoint's own key and header values, and refuses any that cannot be sent safely.
 
-    A key is the one `typed` for that endpoint, or else the value of the variable that it names.
+    A key is the one that the user entered for that endpoint on a page, or else the value of the
+    environment variable that the endpoint names.
     """
     specs = dict(enumerate(order.candidates))
     judge = order.task.scoring.judge if order.task else None
@@ -56,7 +57,7 @@ def own_keys(order: JobOrder, typed: Mapping[str, str] | None = None) -> Keys:
             continue
         flag = "--judge-api-key-env" if index == JUDGE else "--api-key-env"
         credentials = Credentials(
-            api_key=(typed or {}).get(spec.endpoint, "").strip() or _named_key(spec, flag),
+            api_key=(entered_keys or {}).get(spec.endpoint, "").strip() or _named_key(spec, flag),
             headers=tuple((header.name, _header_value(header)) for header in spec.access.headers),
             ca_file=spec.access.ca_file,
         )
@@ -128,9 +129,9 @@ def checked_keys(
         for index, spec in enumerate(order.candidates)
         if spec.endpoint
     }
-    several = order.beside_other_origins or several_origins(order.candidates)
+    has_several_servers = order.beside_other_origins or several_origins(order.candidates)
     of_candidates = {index: credentials for index, credentials in own.items() if index != JUDGE}
-    signed_in = {
+    origins_with_own_key = {
         addresses[index].origin
         for index, credentials in of_candidates.items()
         if credentials.api_key or _sets_authorization(credentials)
@@ -147,18 +148,19 @@ def checked_keys(
             continue
         spec, address = order.candidates[index], addresses[index]
         credentials = own.get(index) or Credentials()
-        may_share = bool(shared) and address.origin not in signed_in
+        may_share = bool(shared) and address.origin not in origins_with_own_key
         if may_share and address.is_unencrypted:
             may_share = False
             notes.append(NOT_SHARED_UNENCRYPTED.format(spec.endpoint))
-        if may_share and several and not _refusal(order, spec, credentials, cancel):
+        # With several servers, the shared key may belong to only one, so send it only if needed.
+        if may_share and has_several_servers and not _refusal(order, spec, credentials, cancel):
             notes.append(
                 f"{spec.endpoint} did not ask for a key, so it is not sent {SHARED_VARIABLE}."
             )
             continue
         if may_share:
             keys[index] = credentials = structs.replace(credentials, api_key=shared)
-        if may_share and several:
+        if may_share and has_several_servers:
             notes.append(
                 f"{spec.endpoint} refused to answer without a key, so it is sent {SHARED_VARIABLE}."
             )

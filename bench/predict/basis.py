@@ -1,4 +1,4 @@
-"""Defines the basis of a prediction: a simulated server, typical request lengths and an error."""
+"""Defines the basis of a prediction: a simulated server, request lengths and an error band."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -33,17 +33,18 @@ class Basis:
     sla: str
     """The default SLA: the one that the run was measured for, or else the workload's."""
     credit: str
+    """The sentence that tells the user where the prediction comes from."""
     warnings: tuple[str, ...] = ()
     caveats: Callable[[Requests], tuple[str, ...]] = lambda _: ()
     """Further warnings, which depend on the requests."""
 
-    def serving(self, workload: Workload) -> "Basis":
+    def with_workload(self, workload: Workload) -> "Basis":
         """Returns the same server under another workload, which must give both lengths."""
         sample = generated_lengths(workload)
         sample = sample._replace(prompts=sample.prompts + self.template_tokens)
         return replace(self, workload=workload, sample=sample, sla=workload.sla)
 
-    def warning(self, *texts: str) -> "Basis":
+    def with_warnings(self, *texts: str) -> "Basis":
         """Returns a copy with these warnings added."""
         return replace(self, warnings=(*self.warnings, *texts))
 

@@ -32,7 +32,7 @@ def basis_for_run(run: Run, others: Iterable[Run]) -> Basis:
     basis = basis_for_model(run.model, run.setup.gpu, _with_precision(settings), workload, others)
     if settings.precision is None and not basis.calibrated_on:
         assumed.append(NO_PRECISION)
-    return basis.warning(*assumed)
+    return basis.with_warnings(*assumed)
 
 
 def basis_for_model(
@@ -53,8 +53,8 @@ def basis_for_model(
                 run_settings, thinking=settings.thinking, thinking_tokens=settings.thinking_tokens
             )
             basis = calibrate(replace(other, setup=replace(other.setup, settings=asked)))
-            basis = basis.serving(workload)
-            return basis if run_settings.precision else basis.warning(NO_PRECISION)
+            basis = basis.with_workload(workload)
+            return basis if run_settings.precision else basis.with_warnings(NO_PRECISION)
     return find_rough(model, gpu, settings, workload)
 
 

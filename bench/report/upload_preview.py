@@ -27,7 +27,7 @@ def peak_sentence(peak: Peak) -> str:
 def trace_chart(trace: tuple[TraceRow, ...], peak: Peak) -> Chart:
     """Charts a trace's load over time.
 
-    Each bar shows the busiest window that opens in it, so that no peak is averaged away.
+    Each bar shows the highest rate in any window that starts within it, so no peak is averaged out.
     """
     times = arrival_times(trace) - trace[0].at_s
     span_s = len(trace) / peak.average_rps

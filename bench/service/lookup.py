@@ -54,6 +54,8 @@ def _only_card_with_runs(library: Library, family: str) -> Hardware | None:
         gpus = {run.setup.gpu or "" for run in real if run.built_in == built_in}
         cards = {hardware.read(gpu).with_count(1) for gpu in gpus}
         alike = [card for card in cards if words and words <= _words(card.name)]
+        # A run that names only the family can be priced by no other name.
+        alike = [card for card in alike if words == _words(card.name)] or alike
         if len(alike) == 1:
             return alike[0]
     return None

@@ -61,7 +61,7 @@ def board_table(
         rows.append(
             [
                 rank,
-                f"{entry.name} ◆" if entry.on_front else entry.name,
+                f"{entry.name} ◆" if entry.on_pareto_front else entry.name,
                 entry.gpu,
                 "misses the SLA" if candidate.passes is False else capacity,
                 wording.number(candidate.tokens_per_s if candidate.passes else None),
@@ -77,7 +77,7 @@ def board_rows(entries: Sequence[RankedRow], assumptions: Assumptions) -> list[d
     """Returns each entry's figures, as they appear in JSON."""
     return [
         candidate_json(entry.assessment, assumptions)
-        | {"tied": entry.tied, "on_front": entry.on_front}
+        | {"tied": entry.tied, "on_front": entry.on_pareto_front}
         for entry in entries
     ]
 
@@ -100,7 +100,7 @@ def pareto_chart(entries: Sequence[RankedRow], assumptions: Assumptions) -> Char
         points = sorted(
             (point, f"{entry.name} on {entry.gpu}, {entry.assessment.evidence.source}")
             for entry in entries
-            if entry.on_front == on_front and (point := trade_off(entry.assessment))
+            if entry.on_pareto_front == on_front and (point := trade_off(entry.assessment))
         )
         if points:
             series.append(
