@@ -1,3 +1,4 @@
+import gzip
 import sqlite3
 import subprocess
 import sys
@@ -14,7 +15,9 @@ from bench.core.run import Run
 from bench.core.setups import EngineSettings, Setup
 from bench.store import runs
 from bench.store.database import open_store
+from bench.store.tunings import list_tunings
 from tests.helpers import P99_300, searched
+from tests.releases.make import FOLDER
 
 
 def test_a_run_comes_back_with_every_request(db):
@@ -127,3 +130,11 @@ def test_a_runs_stamp_changes_with_it_and_with_nothing_else(db):
         change()
         seen.add((runs.revision(db), runs.stamps(db)["model"], runs.stamps(db)["cpu-smollm2-135m"]))
     assert [len(set(column)) for column in zip(*seen, strict=True)] == [4, 4, 1]
+
+
+def test_a_tuning_from_a_release_keeps_what_it_may_change(store):
+    store.write_bytes(gzip.decompress((FOLDER / "0.2.0" / "store.sqlite.gz").read_bytes()))
+    with open_store() as db:
+        scope = '{"keeps": ["max_num_seqs"]}'
+        db.execute("UPDATE tunings SET document = json_set(document, '$.remit', json(?))", [scope])
+        assert {each.scope.keeps for each in list_tunings(db).values()} == {("max_num_seqs",)}
