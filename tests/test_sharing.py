@@ -135,6 +135,11 @@ def test_folders_addresses_and_prompts_stay_out_unless_prompts_are_chosen(db):
     assert b"my prompt" in to_markdown(chosen)
 
 
+def test_a_copy_that_went_back_to_peak_traffic_keeps_it_on_reload():
+    edited = replace(START, requests_per_day=5_000_000)
+    assert from_query(to_query(edited, START), START) == (edited, [])
+
+
 def test_assumptions_survive_the_address_bar_and_bad_ones_are_named():
     given = replace(
         START,

@@ -74,9 +74,6 @@ def from_query(query: Mapping[str, str], base: Assumptions) -> tuple[Assumptions
             base = with_field(base, name, query[name])
         except InputError as error:
             problems.append(f"Ignored in the address: {error}")
-    # As on the command line, traffic that is given only by the day counts by the day.
-    if "requests_per_day" in query and not {"peak_rps", "traffic_by"} & query.keys():
-        base = replace(base, traffic_by="day")
     return base, problems
 
 

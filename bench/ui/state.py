@@ -425,6 +425,9 @@ def _from_address(query: Mapping[str, str]) -> Workspace:
     draft = draft_from(query, START, "work")
     draft.entered -= set(query.get("preset", "").split(","))
     draft.problems += problems
+    # As on the command line, traffic that is given only by the day counts by the day.
+    if "requests_per_day" in draft.entered and not {"peak_rps", "traffic_by"} & query.keys():
+        draft.enter(traffic_by="day")
     if "profile" in query:
         try:
             hours = saved_inputs.load_profile(library(), query["profile"])
