@@ -53,6 +53,13 @@ def listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def listed_up_to(items: Sequence[str], most: int) -> str:
+    """Lists the first few items and counts the rest: "a, b and 3 more"."""
+    if len(items) <= most:
+        return listed(items)
+    return listed([*items[:most], f"{len(items) - most:,} more"])
+
+
 def _percent_over(ratio: float) -> str:
     decimals = 0 if ratio >= 1.01 else 1
     return f"{(ratio - 1) * 100:.{decimals}f}%"

@@ -61,7 +61,7 @@ def server_watts(candidate: Assessment, assumptions: Assumptions) -> float | Non
     return candidate.card_watts and candidate.card_watts + assumptions.host_watts
 
 
-def price_of(candidate: Assessment, assumptions: Assumptions, way: PaymentMethod) -> Price | None:
+def price_of(candidate: Assessment, way: PaymentMethod) -> Price | None:
     """Returns the price of one server: by the month, by the hour or to buy."""
     return None if candidate.is_billed_by_token else candidate.prices.get(way)
 
@@ -70,7 +70,7 @@ def price_in_use(candidate: Assessment, assumptions: Assumptions) -> Price | Non
     """Returns the price that the candidate's bill is computed from."""
     if candidate.is_billed_by_token:
         return candidate.prices["output"]
-    return price_of(candidate, assumptions, assumptions.pay)
+    return price_of(candidate, assumptions.pay)
 
 
 def has_real_price(candidate: Assessment, assumptions: Assumptions) -> bool:
@@ -82,7 +82,7 @@ def server_month(
     candidate: Assessment, assumptions: Assumptions, way: PaymentMethod
 ) -> float | None:
     """Returns what one server costs if it stays up for a month."""
-    if (price := price_of(candidate, assumptions, way)) is None:
+    if (price := price_of(candidate, way)) is None:
         return None
     if way != "own":
         return assumptions.in_result_currency(price.money) * (

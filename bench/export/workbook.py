@@ -189,7 +189,7 @@ def _server_inputs(
         _price_row(
             sheet,
             way,
-            [cost.price_of(candidate, assumptions, way) for candidate in candidates],
+            [cost.price_of(candidate, way) for candidate in candidates],
             assumptions,
         )
     sheet.numbers(
@@ -275,7 +275,7 @@ def _candidate_costs(
         tests = [
             f'AND({sheet.cells["way"][0]}="{way}",{sheet.inputs[way][index].unchanged})'
             for way in PAYMENT_METHODS
-            if (price := cost.price_of(candidate, assumptions, way)) and price.is_placeholder
+            if (price := cost.price_of(candidate, way)) and price.is_placeholder
         ]
         entries.append(entry(candidate, sheet.cells["bill"][index], tests))
     for index, api in enumerate(apis):

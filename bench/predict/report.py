@@ -93,8 +93,8 @@ def timeline(shown: Sequence[ChartedRun], sla: Sla) -> list[Chart]:
     """Charts a replayed trace over time: its arrival rate, and the slowest request in each bin."""
     metric = sla.limits[0].metric if sla.limits else "ttft"
     name, arrivals, slowest = METRIC_NAMES[metric], [], []
-    for letter in shown:
-        records = letter.run.steps[0].records
+    for charted in shown:
+        records = charted.run.steps[0].records
         assert records is not None
         sent = records["scheduled_s"]
         counts, edges = np.histogram(sent, max(1, min(MOST_TIME_BINS, len(sent) // 5)))
@@ -102,7 +102,7 @@ def timeline(shown: Sequence[ChartedRun], sla: Sla) -> list[Chart]:
         bins = (np.searchsorted(edges, sent, side="right") - 1).clip(0, len(counts) - 1)
         np.fmax.at(worst, bins, records.latency_ms(metric))
         x, y = edges[:-1].tolist(), [ms or None for ms in worst.tolist()]
-        slowest.append(Series(name=letter.label, owner=letter.owner, x=x, y=y, style="predicted"))
+        slowest.append(Series(name=charted.label, owner=charted.owner, x=x, y=y, style="predicted"))
         rates = (counts / np.diff(edges)).tolist()
         arrivals = [Series(name="Arrivals", owner="neutral", x=x, y=rates, style="stairs")]
     return [

@@ -45,7 +45,7 @@ def load_charts(shown: Sequence[ChartedRun], sla: Sla, as_curves: bool = False) 
         (limit.metric, limit.percentile, limit) for limit in sla.limits
     ]
     limits = limits or [("ttft", 99, None), ("tpot", 99, None)]
-    if all(len(letter.run.steps) == 1 for letter in shown) and not as_curves:
+    if all(len(charted.run.steps) == 1 for charted in shown) and not as_curves:
         charts = [_throughput_bars(shown), *(_latency_bars(shown, *limit) for limit in limits)]
     else:
         charts = [
@@ -59,9 +59,9 @@ def with_estimates(
     shown: Sequence[ChartedRun], behind: Sequence[ChartedRun], sla: Sla
 ) -> list[Chart]:
     """Returns the load charts, with each published point in front of Sizeup's estimate for it."""
-    owners = {letter.owner for letter in behind}
+    owners = {charted.owner for charted in behind}
     lengths = wording.listed(
-        list(dict.fromkeys(letter.run.workload.lengths() for letter in behind))
+        list(dict.fromkeys(charted.run.workload.lengths() for charted in behind))
     )
     note = f"Diamonds are the reported points. Dashed lines are Sizeup's estimates, at {lengths}."
 
@@ -93,17 +93,17 @@ def before_beside_after(
 
 
 def _has_rate_axis(shown: Sequence[ChartedRun]) -> bool:
-    return any(step.rate for letter in shown for step in letter.run.steps)
+    return any(step.rate for charted in shown for step in charted.run.steps)
 
 
 def _points(
-    letter: ChartedRun, by_rate: bool, figure: Callable[[Step], float | None]
+    charted: ChartedRun, by_rate: bool, figure: Callable[[Step], float | None]
 ) -> list[tuple[float, float]]:
     """Returns a run's (load, figure) pairs in order of load.
 
     A run with no arrival rates is placed on a rate axis by the rate that it completed.
     """
-    steps = [step for step in letter.run.steps if step.valid]
+    steps = [step for step in charted.run.steps if step.valid]
     steps = [step for step in steps if step.rate] or steps
     loads = [(step.rate or step.throughput_rps) if by_rate else step.concurrency for step in steps]
     pairs = zip(loads, map(figure, steps), strict=True)
@@ -122,30 +122,35 @@ def _curves(
     while all of `shown` still decide the axis and the legend.
     """
     series = []
-    predicted_owners = {letter.owner for letter in shown if letter.predicted}
-    for letter in shown if only is None else only:
-        points = _points(letter, _has_rate_axis(shown), figure)
+    predicted_owners = {charted.owner for charted in shown if charted.predicted}
+    for charted in shown if only is None else only:
+        points = _points(charted, _has_rate_axis(shown), figure)
         loads = sorted({x for x, _ in points})
         visits = [[y for x, y in points if x == load] for load in loads]
         if points:
             means = [sum(ys) / len(ys) for ys in visits]
-            main_style: Style = "predicted" if letter.predicted else "line"
+            main_style: Style = "predicted" if charted.predicted else "line"
             series.append(
                 Series(
-                    name=letter.label + suffix,
-                    owner=letter.owner,
+                    name=charted.label + suffix,
+                    owner=charted.owner,
                     x=loads,
                     y=means,
                     style="dashed" if suffix else main_style,
                     in_legend=not suffix
-                    and (letter.predicted or letter.owner not in predicted_owners),
+                    and (charted.predicted or charted.owner not in predicted_owners),
                 )
             )
         if len(points) > len(loads) and not suffix:
             x, y = [x for x, _ in points], [y for _, y in points]
             series.append(
                 Series(
-                    name=letter.name, owner=letter.owner, x=x, y=y, style="points", in_legend=False
+                    name=charted.name,
+                    owner=charted.owner,
+                    x=x,
+                    y=y,
+                    style="points",
+                    in_legend=False,
                 )
             )
     return series
@@ -158,11 +163,11 @@ def _load_label(shown: Sequence[ChartedRun]) -> str:
 def _throughput_curve(shown: Sequence[ChartedRun]) -> Chart:
     series, unit = _curves(shown, lambda step: step.throughput_rps), "Completed (req/s)"
     bands = [
-        _throughput_band(letter)
-        for letter in shown
-        if predicted_band.is_predicted_curve(letter.run)
+        _throughput_band(charted)
+        for charted in shown
+        if predicted_band.is_predicted_curve(charted.run)
     ]
-    if len({line.owner for line in series}) < len({letter.owner for letter in shown}):
+    if len({line.owner for line in series}) < len({charted.owner for charted in shown}):
         by_tokens = _curves(shown, lambda step: step.output_tokens_per_s)
         if len(by_tokens) > len(series):
             series, unit = by_tokens, "Output (tokens/s)"
@@ -176,33 +181,33 @@ def _throughput_curve(shown: Sequence[ChartedRun]) -> Chart:
     )
 
 
-def _band(letter: ChartedRun, rates: list[float], lows: list[float], highs: list[float]) -> Series:
+def _band(charted: ChartedRun, rates: list[float], lows: list[float], highs: list[float]) -> Series:
     x, y = rates + rates[::-1], lows + highs[::-1]
-    return Series(name=letter.label, owner=letter.owner, x=x, y=y, style="band", in_legend=False)
+    return Series(name=charted.label, owner=charted.owner, x=x, y=y, style="band", in_legend=False)
 
 
-def _throughput_band(letter: ChartedRun) -> Series:
-    quick, _, slow = predicted_band.slowdowns(letter.run)
-    saturation_rps = predicted_band.saturation_rps(letter.run)
-    top_rps = max(step.rate or 0 for step in letter.run.steps)
+def _throughput_band(charted: ChartedRun) -> Series:
+    quick, _, slow = predicted_band.slowdowns(charted.run)
+    saturation_rps = predicted_band.saturation_rps(charted.run)
+    top_rps = max(step.rate or 0 for step in charted.run.steps)
     rates = sorted({saturation_rps / slow, min(top_rps, saturation_rps / quick), top_rps})
     return _band(
-        letter,
+        charted,
         rates,
         [saturation_rps / slow] * len(rates),
         [min(rate, saturation_rps / quick) for rate in rates],
     )
 
 
-def _latency_band(letter: ChartedRun, metric: Metric, rank: float) -> Series | None:
+def _latency_band(charted: ChartedRun, metric: Metric, rank: float) -> Series | None:
     """Returns a prediction's error band, cut off where a slower server would be overloaded."""
-    rates = [step.rate or 0 for step in letter.run.steps if not step.overloaded]
+    rates = [step.rate or 0 for step in charted.run.steps if not step.overloaded]
     lows, values, highs = (
-        [predicted_band.latency_ms(letter.run, metric, rank, rate, slowdown) for rate in rates]
-        for slowdown in predicted_band.slowdowns(letter.run)
+        [predicted_band.latency_ms(charted.run, metric, rank, rate, slowdown) for rate in rates]
+        for slowdown in predicted_band.slowdowns(charted.run)
     )
     top = 2 * max(values)
-    return _band(letter, rates, lows, [min(ms, top) for ms in highs]) if top < math.inf else None
+    return _band(charted, rates, lows, [min(ms, top) for ms in highs]) if top < math.inf else None
 
 
 def _guides(limit: Limit | None) -> list[Guide]:
@@ -212,10 +217,10 @@ def _guides(limit: Limit | None) -> list[Guide]:
 def _capacity_guides(shown: Sequence[ChartedRun], sla: Sla) -> list[Guide]:
     """Returns an upright line at each capacity that lies within the measured loads."""
     guides = []
-    for letter in shown:
-        result = capacity(letter.run, sla)
+    for charted in shown:
+        result = capacity(charted.run, sla)
         if result.kind == "estimate" and result.value:
-            guides.append(Guide("x", result.value, "Capacity", letter.owner))
+            guides.append(Guide("x", result.value, "Capacity", charted.owner))
     return guides
 
 
@@ -227,8 +232,8 @@ def latency_curve_key(metric: Metric, rank: float) -> str:
 def _latency_curve(
     shown: Sequence[ChartedRun], sla: Sla, metric: Metric, rank: float, limit: Limit | None
 ) -> Chart:
-    real = [letter for letter in shown if not letter.predicted]
-    predicted = [letter for letter in shown if letter.predicted]
+    real = [charted for charted in shown if not charted.predicted]
+    predicted = [charted for charted in shown if charted.predicted]
     tail = _curves(shown, lambda step: latency_bounds(step, metric, rank).exact, only=real)
     detailed = [] if predicted else real  # beside bands, medians and capacities are only clutter
     medians = []
@@ -241,8 +246,8 @@ def _latency_curve(
         return None if step.overloaded else latency_bounds(step, metric, rank).high
 
     tail += _curves(shown, predicted_ms, only=predicted)
-    curves = (letter for letter in predicted if predicted_band.is_predicted_curve(letter.run))
-    tail += filter(None, (_latency_band(letter, metric, rank) for letter in curves))
+    curves = (charted for charted in predicted if predicted_band.is_predicted_curve(charted.run))
+    tail += filter(None, (_latency_band(charted, metric, rank) for charted in curves))
     notes = []
     if predicted:
         notes.append(PREDICTED)
@@ -268,8 +273,8 @@ def _bars(
     shown: Sequence[ChartedRun], figures: dict[str, Callable[[Step], float | None]]
 ) -> list[Series]:
     bars = []
-    for letter in shown:
-        values = {label: figure(letter.run.steps[0]) for label, figure in figures.items()}
+    for charted in shown:
+        values = {label: figure(charted.run.steps[0]) for label, figure in figures.items()}
         known = {
             label: value
             for label, value in values.items()
@@ -280,8 +285,8 @@ def _bars(
             y = [*known.values()]
             bars.append(
                 Series(
-                    name=letter.label,
-                    owner=letter.owner,
+                    name=charted.label,
+                    owner=charted.owner,
                     x=[*known],
                     y=y,
                     style="bars",
@@ -328,16 +333,16 @@ def _latency_bars(
 def speed_trade_off(shown: Sequence[ChartedRun]) -> Chart:
     """Charts each user's tokens a second against the server's total, with a point for each step."""
     series = []
-    for letter in shown:
+    for charted in shown:
         points = sorted(
             (step.output_tokens_per_s, 1000 / tpot)
-            for step in letter.run.steps
+            for step in charted.run.steps
             if step.valid and step.output_tokens_per_s and (tpot := step.median_ms("tpot"))
         )
         if points:
             x, y = [x for x, _ in points], [y for _, y in points]
-            style: Style = "predicted" if letter.predicted else "points"
-            series.append(Series(name=letter.label, owner=letter.owner, x=x, y=y, style=style))
+            style: Style = "predicted" if charted.predicted else "points"
+            series.append(Series(name=charted.label, owner=charted.owner, x=x, y=y, style=style))
     return Chart(
         title="Speed for each user against total throughput",
         x_label="All users (output tokens/s)",

@@ -368,10 +368,7 @@ def _names(results: Iterable[Result]) -> list[str]:
 
 
 def _short_list(names: Sequence[str]) -> str:
-    shown = list(names[:MAX_NAMES_LISTED])
-    if len(names) > MAX_NAMES_LISTED:
-        shown.append(f"{len(names) - MAX_NAMES_LISTED:,} more")
-    return wording.listed(shown)
+    return wording.listed_up_to(names, MAX_NAMES_LISTED)
 
 
 def _carry_out(library: Library, db: Database, plan: ErasurePlan) -> None:

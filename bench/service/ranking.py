@@ -71,7 +71,7 @@ def assess_set_ups(library: Library, workload: Workload, sla: Sla) -> list[Asses
             with analyses.Reader(db) as reader:
                 return [_assess_best_run(reader, group, sizes, sla) for group in groups]
 
-    return library.remember(("standings", library.revision(), workload, sla), compute)
+    return library.remember(("assessed set-ups", library.revision(), workload, sla), compute)
 
 
 def _assess_best_run(
@@ -79,15 +79,15 @@ def _assess_best_run(
 ) -> Assessment:
     assessed: dict[str, Assessment] = {}
 
-    def standing(run: Run) -> Assessment:
+    def assess(run: Run) -> Assessment:
         if run.id not in assessed:
             with reader.run(run) as with_steps:
                 assessed[run.id] = leaderboard.assess_run(with_steps, sla)
         return assessed[run.id]
 
     def can_answer(run: Run) -> bool:
-        return standing(run).capacity.kind != "unknown"
+        return assess(run).capacity.kind != "unknown"
 
     if len(group) == 1:
-        return standing(group[0])
-    return standing(best_run.best_of(group, sizes, can_answer))
+        return assess(group[0])
+    return assess(best_run.best_of(group, sizes, can_answer))

@@ -54,12 +54,12 @@ def shortlist(
     rankable = {
         row.assessment.evidence.id: row for row in rows if row.assessment and not row.why_unranked
     }
-    standings = [row.assessment for row in rankable.values() if row.assessment]
-    book = book_for(library, [each.candidate for each in standings], None, fallback)
-    entries = leaderboard.ranked(standings, assumptions, book, "cost")
+    assessments = [row.assessment for row in rankable.values() if row.assessment]
+    book = book_for(library, [each.candidate for each in assessments], None, fallback)
+    entries = leaderboard.ranked(assessments, assumptions, book, "cost")
     if not any(entry.assessment.price for entry in entries):
         # All rows are on the same card, so capacity gives the order that cost would.
-        entries = leaderboard.ranked(standings, assumptions, book, "capacity")
+        entries = leaderboard.ranked(assessments, assumptions, book, "capacity")
     ranked = [rankable[entry.assessment.evidence.id]._replace(entry=entry) for entry in entries]
     rest = (row for row in rows if not row.assessment or row.why_unranked)
     return ranked + sorted(rest, key=lambda row: row.assessment is None)

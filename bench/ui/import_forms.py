@@ -100,10 +100,8 @@ def _files_form(workspace: Workspace, is_folder: bool) -> None:
     files = _dropped_files().get(workspace.extras["dropped"])
     with st.container(horizontal=True, vertical_alignment="center"):
         st.button("Clear the files", on_click=_clear, args=[workspace])
-        names = [file.name for file in files or ()]
-        if len(names) > FILE_NAMES_SHOWN:
-            names[FILE_NAMES_SHOWN:] = [f"{len(names) - FILE_NAMES_SHOWN:,} more"]
-        show.line(wording.listed(names) or "They are no longer held. Drop them again.")
+        names = wording.listed_up_to([file.name for file in files or ()], FILE_NAMES_SHOWN)
+        show.line(names or "They are no longer held. Drop them again.")
     if files:
         _preview(_parse_files(files, workspace.extras["dropped"]), workspace)
 

@@ -89,9 +89,7 @@ def server_prices(
     stored = {} if save else library().price_book().prices
     for target in targets:
         stored_price = stored.get(target.key, {}).get(way)
-        in_use = [
-            cost.price_of(candidate, draft.assumptions, way) for candidate in target.candidates
-        ]
+        in_use = [cost.price_of(candidate, way) for candidate in target.candidates]
         from_address = (draft.price_book.prices.get(key, {}).get(way) for key in target.draft_keys)
         price = next(filter(None, from_address), None) or stored_price
         _server_price(draft, target, way, price, in_use, save or partial(_save_in_store, draft))

@@ -141,7 +141,7 @@ def _cost_text(
         return money(amount, assumptions)
     # Rounded to a hundredth of a penny, or float error would print £27 as £27.00.
     text = money(round(amount, 4) or amount, assumptions)
-    return mark_placeholder(text, cost.price_of(candidate, assumptions, way))
+    return mark_placeholder(text, cost.price_of(candidate, way))
 
 
 def _cost_phrase(candidate: Assessment, batch: Batch, assumptions: Assumptions) -> str:

@@ -237,7 +237,7 @@ def ways_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
             return "no servers"
         amount, price = (
             cost.bill(candidate, assumptions, way).monthly,
-            cost.price_of(candidate, assumptions, way),
+            cost.price_of(candidate, way),
         )
         return mark_placeholder(money(amount, assumptions), price if amount else None)
 

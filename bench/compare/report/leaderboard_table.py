@@ -31,10 +31,7 @@ def _headline(entries: Sequence[RankedRow], by: RankBy) -> str:
     if not has_a_leader(entries, by):
         return "Nothing here has a price yet." if unpriced else "No run gives that figure yet."
     if tied := [f"{entry.name} on {entry.gpu}" for entry in entries if entry.tied]:
-        named = tied[:MAX_TIES_NAMED]
-        if len(tied) > MAX_TIES_NAMED:
-            named.append(f"{len(tied) - MAX_TIES_NAMED:,} more")
-        return f"No clear first among {wording.listed(named)}."
+        return f"No clear first among {wording.listed_up_to(tied, MAX_TIES_NAMED)}."
     first = f"{passing[0].name} on {passing[0].gpu}"
     if unpriced:
         return f"{first} leads those with a price, but {wording.listed(unpriced)} may cost less."
