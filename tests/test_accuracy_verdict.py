@@ -131,8 +131,8 @@ def test_the_cost_of_a_correct_answer_carries_both_uncertainties():
     found, share, bill = per_1000_correct(side, given), proportion(80, 100), side.bill
     assert found.value == pytest.approx(bill.per_1000_requests / 0.8)
     assert found.high == pytest.approx(bill.per_1000_requests / share.low)
-    assert bill.lowest_monthly < bill.monthly
-    both = math.hypot(math.log(bill.monthly / bill.lowest_monthly), math.log(share.high / 0.8))
+    assert bill.monthly_low < bill.monthly
+    both = math.hypot(math.log(bill.monthly / bill.monthly_low), math.log(share.high / 0.8))
     assert found.low == pytest.approx(found.value / math.exp(both))
     assert per_1000_correct(side, replace(given, peak_rps=None)) is None
     assert per_1000_correct(with_values(side, prices={}), given) is None

@@ -41,7 +41,7 @@ def test_the_worked_examples_in_the_docs_are_what_the_code_gives():
     computed = {
         "Peak from a day": replace(GIVEN, traffic_by="day", requests_per_day=1_296_000).peak,
         "Servers": rent.servers,
-        "Servers that may do": rent.lowest_servers,
+        "Servers that may do": rent.servers_low,
         "Rent by the month": rent.monthly,
         "Rent by the hour": cost.bill(MODEL, GIVEN, "hourly").monthly,
         "Rent by the hour, with a profile": cost.bill(MODEL, profile, "hourly").monthly,

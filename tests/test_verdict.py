@@ -67,7 +67,7 @@ def test_a_real_gap_is_called_and_the_budget_takes_the_low_end():
     capacity, bill = decision.assessments[1].capacity, decision.assessments[1].bill
     assert decision.verdict.winner == "b"
     assert (bill.servers - 1) * capacity.low * 0.8 < 500 <= bill.servers * capacity.low * 0.8
-    assert bill.lowest_servers < bill.servers
+    assert bill.servers_low < bill.servers
     assert decision.assessments[1].load_rps == 500 / bill.servers
     assert (
         f"{500 / bill.servers:.3g} req/s a server" in decision.assessments[1].tightest.latency.where
@@ -251,7 +251,7 @@ def test_a_miss_within_the_noise_is_too_close_and_a_clear_one_is_not():
 def test_with_no_upper_bound_no_smaller_fleet_is_named(library):
     lab = library["serving-lab-3090-qwen2.5-7b-int4"]
     snapshot = freeze(question_on(lab, FAST, given=Assumptions(peak_rps=1000), rents=(100, 100)))
-    assert snapshot.figures["a"]["servers_at_best"] is None
+    assert snapshot.figures["a"]["servers_low"] is None
     assert b"budget 157 servers; fewer may do" in to_markdown(snapshot)
 
 

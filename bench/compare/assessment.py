@@ -20,12 +20,18 @@ from bench.stats.latency import Latency, latency_at, step_for_load
 
 
 class Bill(Struct, frozen=True, kw_only=True):
-    """In the results' currency. None is unknown. `lowest_` figures use capacity's upper end."""
+    """A candidate's servers and costs, in the results' currency. None means unknown.
+
+    The `_low` and `_high` figures follow from the two ends of the capacity's range. Either is None
+    if the evidence sets no bound on that side.
+    """
 
     servers: int | None = None
-    lowest_servers: int | None = None
+    servers_low: int | None = None
+    servers_high: int | None = None
     monthly: float | None = None
-    lowest_monthly: float | None = None
+    monthly_low: float | None = None
+    monthly_high: float | None = None
     yearly: float | None = None
     per_1000_requests: float | None = None
     per_1000_requests_full: float | None = None

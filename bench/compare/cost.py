@@ -177,14 +177,21 @@ def bill(candidate: Assessment, assumptions: Assumptions, way: PaymentMethod) ->
     """Works out a candidate's servers and costs for one way of paying."""
     if candidate.is_billed_by_token:
         return api_bill([candidate], _with_token_prices(candidate, assumptions))
-    capacity, best = candidate.capacity.for_budget, candidate.capacity.at_best
-    if not capacity or not best:
-        return Bill()
-    peak = assumptions.peak
-    price = server_month(candidate, assumptions, way)
+    peak, price = assumptions.peak, server_month(candidate, assumptions, way)
+
+    def fleet_at(capacity_rps: float | None) -> tuple[int | None, float | None]:
+        if not (peak and capacity_rps and capacity_rps < math.inf):
+            return None, None
+        paid_for = billed_servers(peak, capacity_rps, assumptions, way)
+        return servers_for(peak, capacity_rps, assumptions), price and price * paid_for
+
+    servers_low, monthly_low = fleet_at(candidate.capacity.at_best)
+    if not (capacity := candidate.capacity.for_budget):
+        return Bill(servers_low=servers_low, monthly_low=monthly_low)
+    servers, monthly = fleet_at(capacity)
+    servers_high, monthly_high = fleet_at(candidate.capacity.at_worst)
     tokens, _ = counted_tokens(candidate)
     per_request_full = price and price / (capacity * SECONDS_A_MONTH)
-    monthly = peak and monthly_cost(candidate, assumptions, way, peak)
     per_request = (
         peak and monthly and monthly / (peak * assumptions.average_share * SECONDS_A_MONTH)
     )
@@ -192,16 +199,13 @@ def bill(candidate: Assessment, assumptions: Assumptions, way: PaymentMethod) ->
     monthly_by_peak = {
         later: monthly_cost(candidate, assumptions, way, later) or 0 for later in set(peaks)
     }
-    lowest_servers, lowest_monthly = None, None
-    if peak and best < math.inf:
-        lowest_servers = servers_for(peak, best, assumptions)
-        if price:
-            lowest_monthly = price * billed_servers(peak, best, assumptions, way)
     return Bill(
-        servers=servers_for(peak, capacity, assumptions) if peak else None,
-        lowest_servers=lowest_servers,
+        servers=servers,
+        servers_low=servers_low,
+        servers_high=servers_high,
         monthly=monthly,
-        lowest_monthly=lowest_monthly,
+        monthly_low=monthly_low,
+        monthly_high=monthly_high,
         yearly=monthly and sum(monthly_by_peak[later] for later in peaks),
         per_1000_requests=per_request and per_request * 1000,
         per_1000_requests_full=per_request_full and per_request_full * 1000,
@@ -270,7 +274,8 @@ def api_bill(candidates: Sequence[Assessment], assumptions: Assumptions) -> Bill
     ]
     return Bill(
         monthly=months[0] if months else None,
-        lowest_monthly=months[0] if months else None,
+        monthly_low=months[0] if months else None,
+        monthly_high=months[0] if months else None,
         yearly=sum(months) if months else None,
         per_1000_requests=per_request * 1000,
         per_1000_requests_full=per_request * 1000,

@@ -37,7 +37,7 @@ def on_own_cards(assessed: Assessment) -> OnOwnCards | None:
     carries = None
     if bill.servers and bill.servers <= replicas:
         carries = True
-    elif assessed.capacity.kind == "none" or (bill.lowest_servers or 0) > replicas:
+    elif assessed.capacity.kind == "none" or (bill.servers_low or 0) > replicas:
         carries = False
     server_rps = assessed.capacity.value
     return OnOwnCards(

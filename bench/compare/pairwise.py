@@ -136,9 +136,9 @@ def _latency_estimate(latency: Latency) -> Estimate | None:
 
 def _capacity_estimate(assessed: Assessment, widening: float) -> Estimate | None:
     capacity = assessed.capacity
-    if not (capacity.value and capacity.for_budget and capacity.at_best):
+    if not (capacity.value and capacity.at_best):
         return None
-    estimate = Estimate(capacity.value, capacity.for_budget, capacity.at_best)
+    estimate = Estimate(capacity.value, capacity.at_worst or 0.0, capacity.at_best)
     # The gap between two tested rates and a prediction's band are bounds, and no matter of chance.
     return estimate if capacity.kind in ("tested", "predicted") else estimate.widened(widening)
 
@@ -256,6 +256,8 @@ def _monthly_bill(assessed: Assessment, assumptions: Assumptions, widening: floa
         return Estimate.exactly(assessed.bill.monthly)
     least, most = (
         assessed.price * cost.billed_servers(peak, rps, assumptions, assumptions.pay)
+        if rps
+        else math.inf
         for rps in (capacity.high, capacity.low)
     )
     return Estimate(assessed.bill.monthly, least, most)
@@ -269,7 +271,8 @@ def _per_1000_at_full_load(assessed: Assessment, widening: float) -> Estimate | 
     if assessed.is_billed_by_token or capacity is None:
         return Estimate.exactly(per_1000)
     budgeted = per_1000 * (assessed.capacity.for_budget or capacity.low)
-    return Estimate(per_1000, budgeted / capacity.high, budgeted / capacity.low)
+    most = budgeted / capacity.low if capacity.low else math.inf
+    return Estimate(per_1000, budgeted / capacity.high, most)
 
 
 def _against_an_api(

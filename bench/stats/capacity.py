@@ -65,7 +65,15 @@ class Capacity(Struct, frozen=True, kw_only=True):
 
     @property
     def for_budget(self) -> float | None:
-        """The cautious figure that servers are counted from."""
+        """The figure that servers are counted from.
+
+        A measurement gives the cautious end of its interval, and an estimate its central figure.
+        """
+        return (self.value or None) if self.kind == "predicted" else self.at_worst
+
+    @property
+    def at_worst(self) -> float | None:
+        """The least that the evidence allows. It is None if that may be nothing at all."""
         return (self.value if self.low is None else self.low) or None
 
     @property
@@ -177,15 +185,9 @@ def _predicted(run: Run, sla: Sla) -> Capacity:
         return min([(predicted_band.saturation_rps(run) / slowdown, OVERLOAD), *knees])
 
     (high, _), (value, binding), (low, _) = map(knee, predicted_band.slowdowns(run))
-    if not high:
+    if not value:
         note = f"Even a light load is predicted to miss the limit on {binding}."
-        return Capacity(kind="none", value=0.0, low=0.0, high=0.0, binding=binding, note=note)
-    if not low:
-        if value:
-            note = f"It is predicted at {value:.3g} req/s, but within its error no load may pass."
-        else:
-            note = "It is predicted to miss, but by less than the error."
-        return Capacity(kind="unknown", binding=binding, note=note)
+        return Capacity(kind="none", value=0.0, low=0.0, high=high, binding=binding, note=note)
     return Capacity(kind="predicted", value=value, low=low, high=high, binding=binding)
 
 

@@ -101,8 +101,8 @@ def saving(pair: Decision) -> str:
                 f"which saves {saved} a month."
             )
             # Budgets count from the low end of each capacity, which a thin baseline flatters.
-            if before.lowest_monthly and before.lowest_monthly < before.monthly:
-                least = money(max(0, before.lowest_monthly - after.monthly), assumptions)
+            if before.monthly_low and before.monthly_low < before.monthly:
+                least = money(max(0, before.monthly_low - after.monthly), assumptions)
                 sentences.append(f"If the baseline is at the top of its interval, that is {least}.")
         else:
             sentences.append(f"{at_peak} the budget is {fleet} in place of {before.servers:,}.")

@@ -28,9 +28,9 @@ def api_name(assumptions: Assumptions) -> str:
 
 def _best_case_servers(bill: Bill, assumptions: Assumptions) -> str:
     """Says how few servers might be enough, or returns "" if the budget cannot be lower."""
-    if bill.servers is None or bill.servers in (bill.lowest_servers, 1 + assumptions.spares):
+    if bill.servers is None or bill.servers in (bill.servers_low, 1 + assumptions.spares):
         return ""
-    return f"{bill.lowest_servers:,} may do" if bill.lowest_servers else "fewer may do"
+    return f"{bill.servers_low:,} may do" if bill.servers_low else "fewer may do"
 
 
 def fleet_sentence(bill: Bill, assumptions: Assumptions) -> str:
@@ -60,7 +60,7 @@ def capacity_figure(candidate: Assessment) -> Figure:
 
 def bill_figures(bill: Bill, assumptions: Assumptions) -> list[Figure]:
     """Returns a card's figures for servers and monthly cost, each with its best case."""
-    may_be_lower = bill.lowest_monthly not in (None, bill.monthly)
+    may_be_lower = bill.monthly_low not in (None, bill.monthly)
     return [
         Figure(
             "Servers",
@@ -71,7 +71,7 @@ def bill_figures(bill: Bill, assumptions: Assumptions) -> list[Figure]:
         Figure(
             "Monthly cost",
             money(bill.monthly, assumptions),
-            f"{money(bill.lowest_monthly, assumptions)} at best" if may_be_lower else "",
+            f"{money(bill.monthly_low, assumptions)} at best" if may_be_lower else "",
             PAYMENT_METHODS[assumptions.pay],
         ),
     ]
