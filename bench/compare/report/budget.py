@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench import wording
-from bench.compare import cost
+from bench.compare import bill_wording, cost
 from bench.compare.assessment import Assessment, Bill
 from bench.compare.report import accuracy
 from bench.compare.report.amounts import mark_placeholder, money, placeholder_note
@@ -17,35 +17,13 @@ from bench.core.document import Figure, FigureCard, Section, Table
 from bench.core.money import Money
 from bench.core.prices import PER_TOKEN
 
-SERVERS_HELP = "Peak ÷ (cautious capacity × utilisation), rounded up, plus spares."
+SERVERS_HELP = "Peak ÷ (capacity × utilisation), rounded up, plus spares."
 CAPACITY_HELP = "The highest arrival rate that one server sustains within the SLA."
 
 
 def api_name(assumptions: Assumptions) -> str:
     """Returns the label of the hosted API that self-hosting is compared with."""
     return f"Hosted API, at {assumptions.api_basis}" if assumptions.api_basis else "Hosted API"
-
-
-def _best_case_servers(bill: Bill, assumptions: Assumptions) -> str:
-    """Says how few servers might be enough, or returns "" if the budget cannot be lower."""
-    if bill.servers is None or bill.servers in (bill.servers_low, 1 + assumptions.spares):
-        return ""
-    return f"{bill.servers_low:,} may do" if bill.servers_low else "fewer may do"
-
-
-def fleet_sentence(bill: Bill, assumptions: Assumptions) -> str:
-    """Returns a phrase such as "budget 6 servers; 5 may do"."""
-    if bill.servers is None:
-        return wording.UNKNOWN
-    return "; ".join(
-        filter(
-            None,
-            (
-                f"budget {wording.count(bill.servers, 'server')}",
-                _best_case_servers(bill, assumptions),
-            ),
-        )
-    )
 
 
 def capacity_figure(candidate: Assessment) -> Figure:
@@ -59,19 +37,15 @@ def capacity_figure(candidate: Assessment) -> Figure:
 
 
 def bill_figures(bill: Bill, assumptions: Assumptions) -> list[Figure]:
-    """Returns a card's figures for servers and monthly cost, each with its best case."""
-    may_be_lower = bill.monthly_low not in (None, bill.monthly)
+    """Returns a card's figures for servers and monthly cost, each with its range."""
     return [
         Figure(
-            "Servers",
-            wording.number(bill.servers),
-            _best_case_servers(bill, assumptions),
-            SERVERS_HELP,
+            "Servers", bill_wording.servers(bill), bill_wording.servers_range(bill), SERVERS_HELP
         ),
         Figure(
             "Monthly cost",
-            money(bill.monthly, assumptions),
-            f"{money(bill.monthly_low, assumptions)} at best" if may_be_lower else "",
+            bill_wording.monthly(bill, assumptions),
+            bill_wording.monthly_range(bill, assumptions),
             PAYMENT_METHODS[assumptions.pay],
         ),
     ]
@@ -136,9 +110,7 @@ def budget_sentence(candidates: Sequence[Assessment], assumptions: Assumptions) 
         elif bill.servers is None:
             parts.append(f"{candidate.name}: no budget without a capacity.")
         else:
-            parts.append(
-                f"{candidate.name}: {fleet_sentence(bill, assumptions)}. The bill is {monthly}."
-            )
+            parts.append(f"{candidate.name}: {bill_wording.fleet(bill)}. The bill is {monthly}.")
     return " ".join(parts)
 
 
@@ -159,8 +131,7 @@ def _cost_rows(
 
     bills = [cost.bill(candidate, assumptions, assumptions.pay) for candidate in candidates]
     fleets = [
-        _fleet_cell(candidate, bill, assumptions)
-        for candidate, bill in zip(candidates, bills, strict=True)
+        _fleet_cell(candidate, bill) for candidate, bill in zip(candidates, bills, strict=True)
     ]
     rows = [_CostRow("Servers", fleets, "none")]
     for label, field in (
@@ -185,10 +156,10 @@ def _cost_rows(
     return rows
 
 
-def _fleet_cell(candidate: Assessment, bill: Bill, assumptions: Assumptions) -> str | None:
+def _fleet_cell(candidate: Assessment, bill: Bill) -> str | None:
     if candidate.is_billed_by_token:
         return "none"
-    return None if bill.servers is None else fleet_sentence(bill, assumptions)
+    return bill_wording.fleet(bill) if bill.servers or bill.servers_low else None
 
 
 def _power_cell(candidate: Assessment) -> str | None:

@@ -1,0 +1,62 @@
+"""Words a bill's servers and money, with the range that the evidence allows."""
+
+from collections.abc import Callable
+
+from bench import wording
+from bench.compare.assessment import Bill
+from bench.core.assumptions import Assumptions
+from bench.core.money import format_money
+
+
+def servers(bill: Bill) -> str:
+    """Words the budgeted number of servers, as in "3" or "at least 7"."""
+    return _figure(bill.servers, bill.servers_low, wording.number)
+
+
+def servers_range(bill: Bill) -> str:
+    """Words the range around `servers`, as in "3 to 5". It is empty if there is none."""
+    return _range(bill.servers, bill.servers_low, bill.servers_high, wording.number)
+
+
+def monthly(bill: Bill, assumptions: Assumptions) -> str:
+    """Words the budgeted monthly cost, as in "£360" or "at least £840"."""
+    return _figure(bill.monthly, bill.monthly_low, _in_currency(assumptions))
+
+
+def monthly_range(bill: Bill, assumptions: Assumptions) -> str:
+    """Words the range around `monthly`, as in "£360 to £600". It is empty if there is none."""
+    return _range(bill.monthly, bill.monthly_low, bill.monthly_high, _in_currency(assumptions))
+
+
+def fleet(bill: Bill) -> str:
+    """Words the servers with their range, as in "57 servers (25 to 201)"."""
+    count = bill.servers or bill.servers_low
+    if count is None:
+        return wording.UNKNOWN
+    return with_range(f"{servers(bill)} server{'' if count == 1 else 's'}", servers_range(bill))
+
+
+def with_range(figure: str, its_range: str) -> str:
+    return f"{figure} ({its_range})" if its_range else figure
+
+
+def _in_currency(assumptions: Assumptions) -> Callable[[float], str]:
+    return lambda amount: format_money(amount, assumptions.currency)
+
+
+def _figure(value: float | None, low: float | None, show: Callable[[float], str]) -> str:
+    if value is not None:
+        return show(value)
+    return wording.UNKNOWN if low is None else f"at least {show(low)}"
+
+
+def _range(
+    value: float | None, low: float | None, high: float | None, show: Callable[[float], str]
+) -> str:
+    if value is None or low == high:
+        return ""
+    if high is None:
+        return f"{show(low or value)} or more"
+    if low is None:
+        return "" if value == 1 else f"up to {show(high)}"
+    return f"{show(low)} to {show(high)}"
