@@ -45,7 +45,7 @@ def import_files(
     elif imported.runs:
         print_run_list(imported.runs)
     if scored and not as_json:
-        print_table(evaluation_report.table(scored))
+        print_table(evaluation_report.table(scored), fit=False)
 
     notes = [f"Skipped: {cause}" for cause in imported.causes.values()]
     for evaluation, _ in scored:

@@ -42,4 +42,4 @@ def links(
         ]
         for shared in listed
     ]
-    print_table(Table(["Made (UTC)", "Link", "Title", "Models"], cells))
+    print_table(Table(["Made (UTC)", "Link", "Title", "Models"], cells), fit=False)

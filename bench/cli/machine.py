@@ -100,7 +100,7 @@ def hosts(as_json: Json = False) -> None:
     if as_json:
         print_json([report.host_json(host) for host in cluster.hosts] if cluster else [])
     elif cluster:
-        print_table(report.table(cluster.hosts))
+        print_table(report.table(cluster.hosts), fit=False)
     else:
         say(f"{ADDRESS_VARIABLE} names no Ray cluster, so jobs run on this machine.")
 

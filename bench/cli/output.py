@@ -13,7 +13,9 @@ from bench.core.errors import printable
 if TYPE_CHECKING:
     from bench.compare.snapshot import Snapshot
 
+WIDTH = 100
 WIDEST_CELL = 70
+COLUMN_GAP = "  "
 
 
 def say(text: str = "", file: TextIO | None = None) -> None:
@@ -25,24 +27,48 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
-def print_table(table: Table) -> None:
-    """Prints aligned columns, and wraps a long cell onto further lines."""
+def say_wrapped(text: str, bullet: str = "", file: TextIO | None = None) -> None:
+    """Prints prose within the terminal's width. Later lines are indented under any bullet."""
+    for paragraph in text.splitlines():
+        lines = _wrap(paragraph, WIDTH - len(bullet))
+        say(bullet + f"\n{' ' * len(bullet)}".join(lines), file)
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+
+
+def print_table(table: Table, fit: bool = True) -> None:
+    """Prints aligned columns, and wraps long cells so that the table fits the terminal's width.
+
+    A listing that people search line by line passes `fit=False`, and may then be wider.
+    """
     rows = [[" ".join(cell.split()) for cell in row] for row in (table.headers, *table.rows) if row]
-    widths = [min(WIDEST_CELL, max(map(len, column))) for column in zip(*rows, strict=True)]
+    columns = list(zip(*rows, strict=True))
+    widths = [min(WIDEST_CELL, max(map(len, column))) for column in columns]
+    if fit:
+        widths = _narrowed(widths, columns)
     for row in rows:
-        wrapped = (
-            textwrap.wrap(cell, WIDEST_CELL, break_long_words=False, break_on_hyphens=False)
-            for cell in row
-        )
+        wrapped = (_wrap(cell, max(1, width)) for cell, width in zip(row, widths, strict=True))
         for line in itertools.zip_longest(*wrapped, fillvalue=""):
-            say("  ".join(map(str.ljust, line, widths)).rstrip())
+            say(COLUMN_GAP.join(map(str.ljust, line, widths)).rstrip())
+
+
+def _narrowed(widths: list[int], columns: Sequence[Sequence[str]]) -> list[int]:
+    """Narrows the widest columns until the table fits, but never so far that a word is cut."""
+    longest_words = [max(map(len, " ".join(column).split()), default=0) for column in columns]
+    for _ in range(sum(widths) + len(COLUMN_GAP) * (len(widths) - 1) - WIDTH):
+        can_shrink = [n for n, width in enumerate(widths) if width > longest_words[n]]
+        if can_shrink:
+            widths[max(can_shrink, key=widths.__getitem__)] -= 1
+    return widths
 
 
 def print_report(report: Report, with_figures: bool = False) -> None:
     """Prints a report's verdict and sections, and each candidate's card if `with_figures`."""
-    say(f"{report.title}\n{report.context}\n\n{report.headline} {report.reason}")
+    say_wrapped(f"{report.title}\n{report.context}\n\n{report.headline} {report.reason}")
     for caveat in report.caveats:
-        say(f"! {caveat}")
+        say_wrapped(caveat, "! ")
     if with_figures:
         for card in report.cards:
             say(f"\n{card.name}, {card.source}")
@@ -57,9 +83,9 @@ def print_section(section: Section) -> None:
     if section.table:
         print_table(section.table)
     for point in section.points:
-        say(f"- {point}")
+        say_wrapped(point, "- ")
     if section.footnote:
-        say(section.footnote)
+        say_wrapped(section.footnote)
 
 
 def save_exports(snapshot: "Snapshot", paths: Sequence[Path]) -> None:

@@ -19,7 +19,7 @@ from bench.stats.saturation_causes import why_it_saturates
 def print_run_list(runs: Sequence[Run]) -> None:
     """Prints one line for each run. There must be at least one."""
     rows = [run_list.row(run) for run in runs]
-    print_table(Table(list(rows[0]), [list(row.values()) for row in rows]))
+    print_table(Table(list(rows[0]), [list(row.values()) for row in rows]), fit=False)
 
 
 def print_runs(runs: Sequence[Run], as_json: bool, sla: Sla | None = None) -> None:
@@ -35,7 +35,7 @@ def _print_run(run: Run, sla: Sla | None) -> None:
     print_table(environment_table(run))
     command = repeat_command(Library(), run)
     say(f"\n{command}\n" if command else "")
-    print_table(steps_table(run, sla))
+    print_table(steps_table(run, sla), fit=False)
     if sla:
         capacity_at_sla = capacity(run, sla)
         say(f"\nCapacity at {sla.describe()}: {wording.capacity_figure(capacity_at_sla)}")

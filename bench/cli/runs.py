@@ -91,7 +91,7 @@ def _show_evaluations(evaluation_id: str | None, as_json: bool) -> None:
         return print_json(report.as_json(scored))
     if not scored:
         return say("There are no evaluations yet. `sizeup evaluate` makes one.")
-    print_table(report.table(scored))
+    print_table(report.table(scored), fit=False)
     if evaluation_id:
         evaluation, score = scored[0]
         say()
@@ -112,7 +112,7 @@ def _list_tunings(as_json: bool) -> None:
     if as_json:
         print_json([result_of(library, tuning).as_json() for tuning in tunings.values()])
     elif tunings:
-        print_table(list_table(tunings))
+        print_table(list_table(tunings), fit=False)
     else:
         say("There are no tunings yet. `sizeup tune` makes one.")
 

@@ -5,16 +5,14 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from bench.compare import cost, notes
 from bench.compare.assessment import Assessment, with_load_tests, with_servers
 from bench.compare.leaderboard import RankedRow, has_a_leader, unpriced_gpus
-from bench.compare.own_cards import on_own_cards
 from bench.compare.pairwise import differ_in_cards
-from bench.compare.plausibility import is_outside_estimate
 from bench.compare.request import RankBy
 from bench.core import hardware, thinking
 from bench.core.assumptions import Assumptions
@@ -27,7 +25,7 @@ from bench.core.question import Question
 from bench.core.run import Run
 from bench.core.setups import ADVANCED_SETTINGS, ENGINE_ARGS, Setting
 from bench.core.sla import Sla
-from bench.stats.capacity import capacity, throughput_cap
+from bench.stats.capacity import throughput_cap
 from bench.stats.latency import step_for_load
 
 UNLIKE_ANSWER_LENGTHS = 1.25
@@ -42,9 +40,6 @@ def find_caveats(question: Question, assessments: Sequence[Assessment]) -> list[
     tested = _tested(assessments)
     return without_repeats(
         [
-            *_second_hand_evidence(tested, assumptions),
-            *_disputed_claims(assessments, question.estimates, assumptions.sla),
-            *price_caveats(assessments, assumptions),
             *_one_price_for_unlike_servers(assessments, assumptions),
             *_endpoints_priced_as_servers(assessments),
             *_own_cards(tested, assumptions),
@@ -71,52 +66,9 @@ def _tested(assessments: Sequence[Assessment]) -> list[Assessment]:
 # Where the figures come from
 
 
-def _second_hand_source(run: Run) -> notes.SecondHand | None:
-    if run.source == "predicted":
-        return "rough_estimate" if run.is_rough else "prediction"
-    if run.source == "reported":
-        return "vendor_claim" if run.claims.by_vendor else "report"
-    return "built_in" if run.built_in else None
-
-
-def _second_hand_evidence(tested: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
-    names_by_source: dict[notes.SecondHand, notes.Names] = {}
-    for each, run in with_load_tests(tested):
-        if source := _second_hand_source(run):
-            names_by_source[source] = (*names_by_source.get(source, ()), each.name)
-    if not names_by_source:
-        return
-    largest_group = max(len(names) for names in names_by_source.values())
-    prices = (cost.price_in_use(each, assumptions) for each in tested)
-    origins = {price.origin for price in prices if price}
-    yield notes.NotMeasuredHere(
-        tuple(names_by_source.items()),
-        is_one_source_for_all=largest_group == len(tested) > 1,
-        has_assumed_price="yours" in origins or "placeholder" in origins,
-    )
-
-
-def _disputed_claims(
-    assessments: Sequence[Assessment], estimates: Mapping[str, Run], sla: Sla
-) -> Iterator[Note]:
-    """Finds claims outside Sizeup's own estimate. Those at the same lengths share one note."""
-    by_lengths: dict[tuple[int | None, ...], notes.EstimateDisagrees] = {}
-    for each in assessments:
-        if (estimate := estimates.get(each.evidence.id)) is None:
-            continue
-        claim = notes.DisputedClaim(each.name, each.capacity.value, capacity(estimate, sla))
-        if is_outside_estimate(claim.claimed_rps, claim.estimate):
-            workload = estimate.workload
-            lengths = (workload.input_tokens, workload.output_tokens, workload.thinking_tokens)
-            earlier = by_lengths[lengths].claims if lengths in by_lengths else ()
-            by_lengths[lengths] = notes.EstimateDisagrees(workload, (*earlier, claim))
-    yield from by_lengths.values()
-
-
 def _soft_capacities(tested: Sequence[Assessment]) -> Iterator[Note]:
-    ceilings = tuple(each.name for each in tested if each.capacity.kind == "ceiling")
-    if ceilings:
-        yield notes.OptimisticCeiling(ceilings, is_for_all=len(ceilings) == len(tested) > 1)
+    if ceilings := tuple(each.name for each in tested if each.capacity.is_only_an_upper_bound):
+        yield notes.OptimisticCeiling(ceilings)
     for each, run in with_load_tests(tested):
         found = each.capacity
         is_from_a_summary = found.value and found.low is None and found.kind != "ceiling"
@@ -128,17 +80,7 @@ def _soft_capacities(tested: Sequence[Assessment]) -> Iterator[Note]:
 
 
 def price_caveats(candidates: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
-    """Finds the prices that are not the user's own, and what each hosted API is billed for."""
-    for candidate in candidates:
-        price = cost.price_in_use(candidate, assumptions)
-        if price and price.is_placeholder:
-            yield notes.PlaceholderPrice(price.money, assumptions.pay, candidate.priced_thing)
-        elif price and price.origin == "list":
-            yield notes.ListPrice(candidate.name, price)
-        if candidate.is_billed_by_token and candidate.input_tokens and candidate.output_tokens:
-            yield notes.BilledTokens(
-                candidate.name, candidate.input_tokens, candidate.output_tokens
-            )
+    return placeholders_used(candidates, assumptions)
 
 
 def placeholders_used(candidates: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
@@ -181,23 +123,16 @@ def _missing_prices(tested: Sequence[Assessment], assumptions: Assumptions) -> I
     unpriced = [each for each in servers if each.price is None]
     if assumptions.priority != "cost" or len(servers) < 2 or not unpriced:
         return
-    same_hardware = len({each.hardware for each in servers} - {None}) < 2
+    hardware_differs = len({each.hardware for each in servers} - {None}) > 1
     money_plays_no_part = (
         not assumptions.peak and len(unpriced) == len(servers) and not differ_in_cards(servers)
     )
-    if same_hardware or money_plays_no_part:
-        yield notes.ServersTakenToCostTheSame(len(servers))
+    if hardware_differs and money_plays_no_part:
+        yield notes.ServersTakenToCostTheSame()
 
 
 def _own_cards(tested: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
-    placed = [(each.bill, layout) for each in tested if (layout := on_own_cards(each))]
-    layouts_differ = len({layout.cards_each for _, layout in placed}) > 1
-    # One server that carries the peak needs no replica, unless layouts are being compared.
-    if any(
-        layout.replicas > 1 and (layouts_differ or bill.servers != 1) for bill, layout in placed
-    ):
-        yield notes.ReplicasAddUp()
-    if assumptions.pay != "own" and any(bill.monthly for bill, _ in placed):
+    if assumptions.pay != "own" and any(each.bill.monthly for each in tested if each.replicas):
         yield notes.OwnCardsCostedAsRented()
 
 
@@ -320,9 +255,6 @@ def _tuning(assessments: Sequence[Assessment], sla: Sla) -> Iterator[Note]:
     )
     if tuned and untuned:
         yield notes.OnlySomeTuned(untuned)
-    budgets_s = {run.part_of.budget_s for _, run in tuned if run.part_of}
-    if len(budgets_s) > 1:
-        yield notes.TuningBudgetsDiffer(tuple(sorted(budgets_s)))
     for name, run in tuned:
         if run.searched_sla and run.searched_sla != sla:
             yield notes.TunedForAnotherSla(name, run.searched_sla)
@@ -333,12 +265,7 @@ def _tuning(assessments: Sequence[Assessment], sla: Sla) -> Iterator[Note]:
 
 def _thinking(assessments: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
     thinkers = [(each.name, run) for each, run in with_load_tests(assessments) if each.thinks]
-    if uncounted := tuple(name for name, run in thinkers if thinking.is_uncounted(run)):
-        yield notes.ThinkingNotCounted(uncounted)
-    for name, run in thinkers:
-        yield from _how_thinking_is_counted(name, run)
-    # An SLA that limits only the end-to-end time bounds the whole wait.
-    if {limit.metric for limit in assumptions.sla.limits} != {"e2e"}:
+    if any(limit.metric == "ttft" for limit in assumptions.sla.limits):
         yield from _what_ttft_includes(thinkers, assumptions.sla)
     has_untimed_api = any(isinstance(each.evidence, HostedApi) for each in assessments)
     borrows_lengths = has_untimed_api and not assumptions.output_tokens
@@ -347,23 +274,12 @@ def _thinking(assessments: Sequence[Assessment], assumptions: Assumptions) -> It
         yield notes.ApiBilledForThinking()
 
 
-def _how_thinking_is_counted(name: str, run: Run) -> Iterator[Note]:
-    share = thinking.share_of(run)
-    if share and any(step.thinking for step in run.steps):
-        yield notes.ThinkingMeasured(name, share)
-    elif share:
-        yield notes.ThinkingAssumed(name, run.workload.thinking_tokens, share)
-    elif run.workload.as_written:
-        yield notes.ThinkingNotMarked(name)
-
-
 def _what_ttft_includes(thinkers: Sequence[tuple[str, Run]], sla: Sla) -> Iterator[Note]:
     streaming, waits = [], []
     for name, run in thinkers:
         step = step_for_load(run, sla, None)
         if step and step.thinking and step.thinking.hidden:
-            yield notes.ThinkingNotStreamed(name)
-            continue
+            continue  # its TTFT includes the thinking
         streaming.append(name)
         if step and step.thinking and step.thinking.answer_ms is not None:
             waits.append(notes.AnswerWait(name, step.thinking.answer_ms, step.describe_load()))
@@ -376,8 +292,7 @@ def _what_ttft_includes(thinkers: Sequence[tuple[str, Run]], sla: Sla) -> Iterat
 
 def _notes_on_run(run: Run) -> Iterator[notes.CandidateNote]:
     for warning in run.all_warnings():
-        if warning != thinking.NOT_COUNTED:  # a comparison has `ThinkingNotCounted` for that
-            yield notes.StoredWarning(warning)
+        yield notes.StoredWarning(warning)
     if run.source == "measured" and run.workload.arrival == "trace" and run.searched_sla:
         yield notes.MeasuredOnATrace()
     if run.state != "finished":
@@ -429,8 +344,6 @@ def _scores_on_task(scores: Sequence[tuple[str, Score | None]], task: str) -> It
 def _notes_on_score(name: str, score: Score, task: str) -> Iterator[Note]:
     if score.is_smoke_test:
         yield notes.SmokeTest(task)
-    if score.sampled_from:
-        yield notes.ItemsSampled(task, len(score.numbers) + score.unasked, score.sampled_from)
     if score.judge:
         yield notes.ModelJudged(task, score.judge)
     counts = notes.ItemsWithoutAnswer(
@@ -498,5 +411,4 @@ def shortlist_caveats(
         caveats.append(notes.ClaimsAndEstimatesRanked())
     if has_doubted_claim:
         caveats.append(notes.DoubtedClaimRanked())
-    caveats += placeholders_used(passing, assumptions)
     return caveats

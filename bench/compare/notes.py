@@ -4,7 +4,6 @@ The rules that find them are in `caveats` and `plausibility`. Candidates are giv
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from bench import wording
@@ -12,96 +11,37 @@ from bench.core.assumptions import PRICE_PERIODS, PaymentMethod
 from bench.core.matching import Difference
 from bench.core.money import Money
 from bench.core.note import Note, Severity
-from bench.core.prices import Price
 from bench.core.sla import Sla
-from bench.core.workload import Workload
-from bench.stats.capacity import Capacity
 
 Names = tuple[str, ...]
 
 
-def _who_does(names: Sequence[str], verb: str) -> str:
-    """Words a subject and its verb in agreement: "A thinks", or "A and B think"."""
-    ending = "s" if len(names) == 1 else ""
-    return f"{wording.listed(names)} {verb}{ending}"
-
-
 # Where the figures come from
-
-SecondHand = Literal["rough_estimate", "prediction", "vendor_claim", "report", "built_in"]
-_SECOND_HAND: dict[SecondHand, str] = {
-    "rough_estimate": "a rough estimate",
-    "prediction": "a prediction",
-    "vendor_claim": "a vendor's claim",
-    "report": "a published report",
-    "built_in": "a built-in example from other hardware",
-}
-
-
-class NotMeasuredHere(Note, frozen=True):
-    code, severity = "not_measured_here", Severity.HIGH
-    names_by_source: tuple[tuple[SecondHand, Names], ...]
-    is_one_source_for_all: bool
-    has_assumed_price: bool
-
-    def text(self) -> str:
-        if self.is_one_source_for_all:
-            source, _ = self.names_by_source[0]
-            basis = f"This is {_SECOND_HAND[source]}"
-        else:
-            basis = "; ".join(
-                f"{_who_does(names, 'rest')} on {_SECOND_HAND[source]}"
-                for source, names in self.names_by_source
-            )
-        price = " at an assumed price" if self.has_assumed_price else ""
-        return f"{basis}{price}. Measure it on your own GPU before budgeting."
-
-
-class DisputedClaim(NamedTuple):
-    name: str
-    claimed_rps: float | None
-    estimate: Capacity
-
-
-class EstimateDisagrees(Note, frozen=True):
-    code, severity = "estimate_disagrees", Severity.HIGH
-    workload: Workload
-    claims: tuple[DisputedClaim, ...]
-
-    def text(self) -> str:
-        gaps = "; ".join(
-            f"{claim.name}, {wording.estimated_capacity(claim.estimate)} against the claimed "
-            f"{wording.number(claim.claimed_rps)}"
-            for claim in self.claims
-        )
-        lengths = self.workload.lengths()
-        return f"Sizeup's own estimate disagrees, at its lengths ({lengths}): {gaps}."
 
 
 class CapacityTypedIn(Note, frozen=True):
     code, severity = "capacity_typed_in", Severity.MEDIUM
 
     def text(self) -> str:
-        return "Capacity is typed in."
+        return "The capacity was typed in, and has not been measured."
 
 
 class ReadersCopy(Note, frozen=True):
     code, severity = "readers_copy", Severity.HIGH
 
     def text(self) -> str:
-        return "A reader's copy with other assumptions, and not the decision that was shared."
+        return "You have changed the assumptions, so this is no longer the answer that was shared."
 
 
 class OptimisticCeiling(Note, frozen=True):
     code, severity = "optimistic_ceiling", Severity.HIGH
     names: Names
-    is_for_all: bool
 
     def text(self) -> str:
-        who = wording.listed(self.names)
-        if self.is_for_all:
-            who = "both" if len(self.names) == 2 else "each"
-        return f"Capacity is an optimistic ceiling for {who}: it was not found by random arrivals."
+        return (
+            f"The test of {wording.listed(self.names)} kept a fixed number of requests running. "
+            "Real traffic is burstier, so a server will carry less within the SLA."
+        )
 
 
 class CompletedLoadUnknown(Note, frozen=True):
@@ -109,45 +49,13 @@ class CompletedLoadUnknown(Note, frozen=True):
     name: str
 
     def text(self) -> str:
-        return f"{self.name}: its source gives the load offered, but not the load completed."
+        return (
+            f"The source for {self.name} says how many requests were sent, but not how many were "
+            "completed. The server may not have kept up."
+        )
 
 
 # Prices
-
-
-class PlaceholderPrice(Note, frozen=True):
-    code, severity = "placeholder_price", Severity.HIGH
-    price: Money
-    pay: PaymentMethod
-    priced_thing: str
-
-    def text(self) -> str:
-        return (
-            f"{self.price} {PRICE_PERIODS[self.pay]} for {self.priced_thing} is a placeholder, "
-            "and no quote. Enter your own price."
-        )
-
-
-class ListPrice(Note, frozen=True):
-    code, severity = "list_price", Severity.MEDIUM
-    name: str
-    price: Price
-
-    def text(self) -> str:
-        return f"{self.name} is at its {self.price.basis()}. Check it with the provider."
-
-
-class BilledTokens(Note, frozen=True):
-    code, severity = "billed_tokens", Severity.LOW
-    name: str
-    input_tokens: float
-    output_tokens: float
-
-    def text(self) -> str:
-        return (
-            f"{self.name} is billed for {self.input_tokens:,.0f} tokens in and "
-            f"{self.output_tokens:,.0f} out a request."
-        )
 
 
 class OnePriceForUnlikeServers(Note, frozen=True):
@@ -171,40 +79,28 @@ class EndpointPricedAsServer(Note, frozen=True):
 
     def text(self) -> str:
         return (
-            f"{self.name} is taken for a server. If its endpoint is paid by the token, "
-            "give its prices for tokens in and out."
+            f"{self.name} is costed as a server that you rent. If you pay for it by the token, "
+            "give its prices for input and output tokens."
         )
 
 
 class ServersTakenToCostTheSame(Note, frozen=True):
     code, severity = "servers_taken_to_cost_the_same", Severity.MEDIUM
-    servers: int
 
     def text(self) -> str:
-        each = "both, the two" if self.servers == 2 else "each, the"
-        return f"Without a price for {each} servers are taken to cost the same."
+        return "The cards differ and have no prices, so they are compared on capacity alone."
 
 
 # The user's own cards
 
 
-class ReplicasAddUp(Note, frozen=True):
-    code, severity = "replicas_add_up", Severity.MEDIUM
-
-    def text(self) -> str:
-        return (
-            "Replicas are taken to add up: the figure is one server's, multiplied. That needs a "
-            "load balancer, and a host with CPU and power to spare for each."
-        )
-
-
 class OwnCardsCostedAsRented(Note, frozen=True):
-    code, severity = "own_cards_costed_as_rented", Severity.MEDIUM
+    code, severity = "own_cards_costed_as_rented", Severity.LOW
 
     def text(self) -> str:
         return (
-            "Your own cards are costed as if rented, with nothing added for electricity. To count "
-            "their purchase and power, give a purchase price and pay by owning."
+            "The monthly cost is what renting such cards would cost. To see the cost of owning "
+            "them, with electricity, give their purchase price."
         )
 
 
@@ -218,8 +114,8 @@ class NotLikeForLike(Note, frozen=True):
     def text(self) -> str:
         differences = wording.listed(wording.differences(self.differences))
         return (
-            f"These runs are not like for like: they differ in {differences}. The gap may come "
-            "from that, and not from the models."
+            f"These runs differ in {differences}. The gap between them may come from that, and "
+            "not from the models."
         )
 
 
@@ -237,7 +133,7 @@ class SameRunTwice(Note, frozen=True):
     candidates: int
 
     def text(self) -> str:
-        return "Both sides are the same run." if self.candidates == 2 else "One run stands twice."
+        return f"{'Both' if self.candidates == 2 else 'Two'} candidates are the same run."
 
 
 class HostsDiffer(Note, frozen=True):
@@ -248,7 +144,7 @@ class HostsDiffer(Note, frozen=True):
         where = [f"{name} on {host or 'another machine'}" for name, host in self.host_by_name]
         return (
             f"They were measured on different hosts: {wording.listed(where)}. Processors and "
-            "cooling differ too, which no interval holds."
+            "cooling affect speed too, and the ranges shown do not allow for that."
         )
 
 
@@ -305,16 +201,10 @@ class OnlySomeTuned(Note, frozen=True):
     untuned: Names
 
     def text(self) -> str:
-        return f"For a fair comparison, tune {wording.listed(self.untuned)} too."
-
-
-class TuningBudgetsDiffer(Note, frozen=True):
-    code, severity = "tuning_budgets_differ", Severity.LOW
-    budgets_s: tuple[float, ...]
-
-    def text(self) -> str:
-        times = wording.listed([wording.duration(budget) for budget in self.budgets_s])
-        return f"The tunings had different budgets: {times}."
+        return (
+            f"Not every model's engine settings were tuned. Tuning {wording.listed(self.untuned)} "
+            "too could change the answer."
+        )
 
 
 class TunedForAnotherSla(Note, frozen=True):
@@ -327,59 +217,6 @@ class TunedForAnotherSla(Note, frozen=True):
 
 
 # Thinking
-
-
-class ThinkingNotCounted(Note, frozen=True):
-    code, severity = "thinking_not_counted", Severity.HIGH
-    names: Names
-
-    def text(self) -> str:
-        return (
-            f"{_who_does(self.names, 'think')} before answering, and no tokens are added for "
-            "that. Unless the output length includes them, real answers will be slower and cost "
-            "more. Give thinking tokens, measure your own requests as written, or turn thinking "
-            "off."
-        )
-
-
-class ThinkingMeasured(Note, frozen=True):
-    code, severity = "thinking_measured", Severity.LOW
-    name: str
-    share: float
-
-    def text(self) -> str:
-        return (
-            f"Thinking was {self.share:.0%} of the output of {self.name}, and counts in its cost."
-        )
-
-
-class ThinkingAssumed(Note, frozen=True):
-    code, severity = "thinking_assumed", Severity.MEDIUM
-    name: str
-    tokens: int
-    share: float
-
-    def text(self) -> str:
-        return (
-            f"Each answer of {self.name} has {self.tokens:,} tokens added for thinking, "
-            f"{self.share:.0%} of its output. That length was given, and not measured."
-        )
-
-
-class ThinkingNotMarked(Note, frozen=True):
-    code, severity = "thinking_not_marked", Severity.LOW
-    name: str
-
-    def text(self) -> str:
-        return f"No thinking was marked in the replies of {self.name}. All output is counted."
-
-
-class ThinkingNotStreamed(Note, frozen=True):
-    code, severity = "thinking_not_streamed", Severity.LOW
-    name: str
-
-    def text(self) -> str:
-        return f"{self.name} does not stream its thinking, so its TTFT includes all of it."
 
 
 class AnswerWait(NamedTuple):
@@ -397,13 +234,13 @@ class TtftEndsAtThinking(Note, frozen=True):
 
     def text(self) -> str:
         waits = "".join(
-            f" That of {wait.name} began after a median of {wording.number(wait.median_ms)} ms, "
-            f"at {wait.load}."
+            f" At {wait.load}, the answers of {wait.name} typically began after "
+            f"{wording.number(wait.median_ms)} ms."
             for wait in self.waits
         )
         return (
-            f"For {wording.listed(self.names)}, TTFT ends at the first token of thinking, and the "
-            f"answer comes later.{waits} To bound that wait, limit end-to-end time."
+            f"For {wording.listed(self.names)}, the SLA times the start of thinking, and the "
+            f"answer comes later.{waits} To limit that wait, put end-to-end time in the SLA."
         )
 
 
@@ -411,7 +248,10 @@ class ApiBilledForThinking(Note, frozen=True):
     code, severity = "api_billed_for_thinking", Severity.MEDIUM
 
     def text(self) -> str:
-        return "The hosted API is billed for the candidates' mean output, thinking included."
+        return (
+            "The hosted API is billed for as many output tokens as the other models write, "
+            "including their thinking. If it thinks less, it will cost less."
+        )
 
 
 # One candidate's run or evaluation
@@ -446,8 +286,8 @@ class MeasuredOnATrace(CandidateNote, frozen=True):
 
     def remark(self) -> str:
         return (
-            "Capacity is an average rate, with the bursts of the part of the trace that was sent. "
-            "Against the trace's peak, the fleet may be larger than it needs to be."
+            "The capacity is an average rate that already allows for the trace's bursts. If your "
+            "traffic is given as the trace's peak, fewer servers may be enough."
         )
 
 
@@ -460,12 +300,12 @@ class RunUnfinished(CandidateNote, frozen=True):
 
 
 class InvalidSteps(CandidateNote, frozen=True):
-    code, severity = "invalid_steps", Severity.MEDIUM
+    code, severity = "invalid_steps", Severity.LOW
     steps: int
     first_reason: str | None
 
     def remark(self) -> str:
-        return f"Left out as invalid: {wording.count(self.steps, 'step')}. {self.first_reason}"
+        return f"{wording.count(self.steps, 'step')} could not be used. {self.first_reason}"
 
 
 # Accuracy
@@ -488,23 +328,16 @@ class SmokeTest(Note, frozen=True):
         return f"{self.task} is a generated smoke test. Decide on items of your own."
 
 
-class ItemsSampled(Note, frozen=True):
-    code, severity = "items_sampled", Severity.LOW
-    task: str
-    sampled: int
-    total: int
-
-    def text(self) -> str:
-        return f"Accuracy on {self.task} is from a random {self.sampled:,} of {self.total:,} items."
-
-
 class ModelJudged(Note, frozen=True):
     code, severity = "model_judged", Severity.MEDIUM
     task: str
     judge: str
 
     def text(self) -> str:
-        return f"{self.task} is model-judged, by {self.judge}, whose errors are in no interval."
+        return (
+            f"The answers on {self.task} were marked by a model, {self.judge}. The ranges shown "
+            "do not allow for its mistakes."
+        )
 
 
 class ItemsWithoutAnswer(Note, frozen=True, kw_only=True):
@@ -533,7 +366,10 @@ class ItemsDiffer(Note, frozen=True):
     task: str
 
     def text(self) -> str:
-        return f"Not all were asked the same items of {self.task}. A difference is on shared ones."
+        return (
+            f"The models were not all asked the same items of {self.task}, so they are compared "
+            "on the items that they share."
+        )
 
 
 class Lengths(NamedTuple):
@@ -561,8 +397,8 @@ class WorkloadFarFromTask(Note, frozen=True):
             for gap in self.gaps
         )
         return (
-            f"The workload's tokens are far from the task's: {gaps}. For the real cost of a "
-            "correct answer, benchmark with the task as the workload (--workload task)."
+            f"The cost of a correct answer is not shown, because the lengths differ: {gaps}. "
+            "To see it, benchmark with the task's own requests as the workload."
         )
 
 
@@ -717,7 +553,10 @@ class LatencyUndefined(Note, frozen=True):
     code, severity = "latency_undefined", Severity.HIGH
 
     def text(self) -> str:
-        return "The source never defines “latency”. It is read here as TTFT."
+        return (
+            "The source never says what its “latency” measures. Sizeup takes it to be the wait "
+            "for an answer to start (TTFT)."
+        )
 
 
 class ImpliedPrice(NamedTuple):

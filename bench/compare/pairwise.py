@@ -138,7 +138,11 @@ def _capacity_estimate(assessed: Assessment, widening: float) -> Estimate | None
     capacity = assessed.capacity
     if not (capacity.value and capacity.at_best):
         return None
-    estimate = Estimate(capacity.value, capacity.at_worst or 0.0, capacity.at_best)
+    if not capacity.for_budget and not capacity.is_only_an_upper_bound:
+        return None
+    # Two closed loops overstate their capacities alike, so their throughputs can be compared.
+    low = capacity.value if capacity.is_only_an_upper_bound else capacity.at_worst or 0.0
+    estimate = Estimate(capacity.value, low, capacity.at_best)
     # The gap between two tested rates and a prediction's band are bounds, and no matter of chance.
     return estimate if capacity.kind in ("tested", "predicted") else estimate.widened(widening)
 

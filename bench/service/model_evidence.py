@@ -159,6 +159,8 @@ def _tuned_candidate(
         run
         for run in usable
         if run.is_tuned
+        and run.part_of
+        and run.part_of.gain.is_shown
         and run.searched_sla == sla
         and (run.setup.settings.precision, run.setup.settings.thinking) in modes
         and _with_closest_settings([run], spec)

@@ -77,6 +77,11 @@ class Capacity(Struct, frozen=True, kw_only=True):
         return (self.value if self.low is None else self.low) or None
 
     @property
+    def is_only_an_upper_bound(self) -> bool:
+        """Whether it is a closed loop's throughput, which random arrivals would not reach."""
+        return self.kind == "ceiling" and self.low == 0
+
+    @property
     def at_best(self) -> float | None:
         """The most that the evidence allows; infinite where it sets no bound."""
         if self.high is not None or self.value is None:
@@ -360,11 +365,7 @@ def _from_best_step(run: Run, steps: Sequence[Step], sla: Sla) -> Capacity:
         note = "The source gives neither requests a second nor the length of an answer."
         return Capacity(kind="unknown", note=note)
     if best.rate is None:
-        how = f"a closed loop of {best.describe_load()}" if best.concurrency else "one point"
-        below = value * (1 + CLOSED_LOOP_NOISE + _length_noise(best)) if best.records else None
-        return Capacity(
-            kind="ceiling", value=value, below=below, note=f"An optimistic ceiling, from {how}."
-        )
+        return _ceiling(run, best, value, sla)
     if value < KEPT_UP * best.rate:
         note = f"It was offered {best.rate:g} req/s but never completed more than {value:.3g}."
         return Capacity(kind="tested", value=value, binding=OVERLOAD, note=note)
@@ -377,6 +378,22 @@ def _from_best_step(run: Run, steps: Sequence[Step], sla: Sla) -> Capacity:
     return Capacity(
         kind="tested", value=value, below=below, binding=_broken_limit(miss, sla), note=note
     )
+
+
+def _ceiling(run: Run, step: Step, throughput_rps: float, sla: Sla) -> Capacity:
+    """Returns the capacity from a step that had no arrival rate.
+
+    A fixed number of clients never queue up as random arrivals do, so under a latency limit their
+    throughput is only an upper bound. A published claim is passed on as it stands.
+    """
+    if run.source == "reported":
+        return Capacity(kind="ceiling", value=throughput_rps, note="As the source claims.")
+    how = f"with {step.describe_load()}" if step.concurrency else "at one load"
+    note = f"It was measured {how}, and not with random arrivals."
+    noise = CLOSED_LOOP_NOISE + _length_noise(step)
+    below = throughput_rps * (1 + noise) if step.records else None
+    low = 0.0 if sla.limits else None
+    return Capacity(kind="ceiling", value=throughput_rps, low=low, below=below, note=note)
 
 
 def _counted_s(step: Step) -> float:
