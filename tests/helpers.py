@@ -3,8 +3,8 @@ from functools import cache
 from msgspec.structs import replace
 
 from bench.compare.assessment import Assessment
-from bench.compare.examples import EXAMPLES, PLACEHOLDERS, START
-from bench.compare.pricing import with_hosted_api, with_prices
+from bench.compare.examples import EXAMPLES, START
+from bench.compare.pricing import with_prices
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import Candidate
 from bench.core.evidence import TypedIn, evidence_from
@@ -108,5 +108,5 @@ def fully_priced(a, b, given=WITH_AN_API):
 def example_question(library, name):
     """One of the app's examples, at the prices that the app shows."""
     a, b, given = EXAMPLES[name]
-    candidates = with_prices(candidates_of([library[a], library[b]]), PLACEHOLDERS)
-    return Question(candidates, with_hosted_api(given, PLACEHOLDERS))
+    candidates = with_prices(candidates_of([library[a], library[b]]), PriceBook())
+    return Question(candidates, given)

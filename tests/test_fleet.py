@@ -6,10 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from bench.compare.examples import EXAMPLES, PLACEHOLDERS
+from bench.compare.examples import EXAMPLES
 from bench.core import catalogue
 from bench.core.errors import InputError
-from bench.core.prices import PriceBook
 from bench.core.setups import EngineSettings
 from bench.core.sla import parse_sla
 from bench.core.trace_peaks import peak_of
@@ -32,9 +31,7 @@ BASIS = find_rough("mistral-7b", "RTX 3090", EngineSettings(), API)
 
 def servers_for(example):
     library, (a, b, assumed) = Library(), EXAMPLES[example]
-    asked = question_of(
-        library, candidates_of(library.load_all([a, b])), assumed, PriceBook(), PLACEHOLDERS
-    )
+    asked = question_of(library, candidates_of(library.load_all([a, b])), assumed)
 
     def servers(change):
         """No capacity counts as more than any fleet."""

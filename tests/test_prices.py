@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from bench.compare import cost
 from bench.compare.decision import decide
-from bench.compare.examples import EXAMPLES, PLACEHOLDERS
+from bench.compare.examples import EXAMPLES
 from bench.compare.snapshot import freeze
 from bench.core import catalogue
 from bench.core.candidate import CandidateSpec
@@ -45,9 +45,7 @@ def prices(said):
 
 def question_about(run_ids, given):
     library = Library()
-    return question_of(
-        library, candidates_of(library.load_all(run_ids)), given, PriceBook(), PLACEHOLDERS
-    )
+    return question_of(library, candidates_of(library.load_all(run_ids)), given)
 
 
 def in_the_app(name):

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from bench.compare.decision import decide
-from bench.compare.examples import PLACEHOLDERS, START
+from bench.compare.examples import START
 from bench.compare.report import shortlist as report
 from bench.core import catalogue, processes
 from bench.core.candidate import CandidateSpec
@@ -139,7 +139,7 @@ def test_the_shortlist_has_every_set_up_and_ranks_only_what_can_be(monkeypatch):
     set_ups = [pair for pair in shortlists.catalogue_set_ups() if pair[0].key in few]
     monkeypatch.setattr(shortlists, "catalogue_set_ups", lambda: set_ups)
     given = START
-    rows = shortlists.shortlist(Library(), "RTX 3090", WORKLOADS["api"], given, PLACEHOLDERS)
+    rows = shortlists.shortlist(Library(), "RTX 3090", WORKLOADS["api"], given)
     lines = {line.name: line for line in report.lines(rows, given)}
     assert len(lines) == 9
     assert lines["Mistral Small 3.2, INT4"].capacity[0] == "may miss the SLA at any load"

@@ -12,7 +12,7 @@ from bench.core.setups import Precision
 
 
 def price(request: PriceRequest, as_json: Json = False) -> None:
-    """Keep a price for every comparison to use, or list those that are kept."""
+    """Keep a price for every comparison to use, or show a GPU's or an API's list price."""
     from bench.service import pricing
     from bench.service.library import Library
 
@@ -20,7 +20,9 @@ def price(request: PriceRequest, as_json: Json = False) -> None:
     if as_json:
         return print_json([row._asdict() for row in rows])
     if not rows:
-        return say("No price is kept. Give one like this: sizeup price 'RTX 3090' --monthly 120")
+        is_a_look_up = request.name and not request.forget
+        lack = "No price is known for it." if is_a_look_up else "No price is kept."
+        return say(f"{lack} Give one like this: sizeup price 'RTX 3090' --monthly 120")
     cells = [
         [row.thing, row.kind, f"{row.amount:,.10g} {row.currency}", row.source or row.origin]
         for row in rows

@@ -16,14 +16,14 @@ from msgspec.structs import replace
 from bench.compare.assessment import Assessment, Bill
 from bench.core.assumptions import Assumptions, PaymentMethod
 from bench.core.money import Money
-from bench.core.prices import PER_TOKEN, Price
+from bench.core.prices import HOURS_A_MONTH, PER_TOKEN, Price, Prices
 from bench.stats.accuracy import accuracy
 
-HOURS_A_MONTH = 730
 SECONDS_A_MONTH = HOURS_A_MONTH * 3600
 OVERNIGHT_HOURS = 8
 DIGITS = 9
 """Ratios are rounded to this many decimals first, so that float error never adds a server."""
+_PRECEDENCE = ("yours", "stated", "list")
 
 
 class Batch(Struct, frozen=True, kw_only=True):
@@ -61,9 +61,34 @@ def server_watts(candidate: Assessment, assumptions: Assumptions) -> float | Non
     return candidate.card_watts and candidate.card_watts + assumptions.host_watts
 
 
+def quoted_way(prices: Prices, way: PaymentMethod) -> PaymentMethod:
+    """Returns which of a server's prices is used for a way to pay.
+
+    A monthly and an hourly rent stand in for each other, at 730 hours a month. So the user's price
+    for either one comes before a source's or a list price for the other.
+    """
+    if way == "own":
+        return way
+    other_way: PaymentMethod = "hourly" if way == "monthly" else "monthly"
+    price, other = prices.get(way), prices.get(other_way)
+    if other is None or other.is_placeholder or (price and price.is_placeholder):
+        return way
+    if price is None or _PRECEDENCE.index(other.origin) < _PRECEDENCE.index(price.origin):
+        return other_way
+    return way
+
+
 def price_of(candidate: Assessment, way: PaymentMethod) -> Price | None:
     """Returns the price of one server: by the month, by the hour or to buy."""
-    return None if candidate.is_billed_by_token else candidate.prices.get(way)
+    if candidate.is_billed_by_token:
+        return None
+    quoted = quoted_way(candidate.prices, way)
+    price = candidate.prices.get(quoted)
+    if price is None or quoted == way:
+        return price
+    if price.origin == "yours" and not price.source:
+        price = replace(price, source=f"your {quoted} price, at {HOURS_A_MONTH} hours a month")
+    return price.times(HOURS_A_MONTH if way == "monthly" else 1 / HOURS_A_MONTH)
 
 
 def price_in_use(candidate: Assessment, assumptions: Assumptions) -> Price | None:
@@ -311,6 +336,9 @@ def batch(candidate: Assessment, assumptions: Assumptions) -> Batch | None:
     overnight = round_up(server_hours / OVERNIGHT_HOURS)
     servers = assumptions.batch_servers or needed
     hours = server_hours / servers
+    # A monthly rent does not show that the server can be had by the hour.
+    is_let_by_the_hour = quoted_way(candidate.prices, "hourly") == "hourly"
+    by_the_hour = batch_cost(candidate, assumptions, "hourly", servers, hours)
     return Batch(
         hours_on_one_server=server_hours,
         servers=servers,
@@ -319,7 +347,7 @@ def batch(candidate: Assessment, assumptions: Assumptions) -> Batch | None:
         fits_overnight=servers >= overnight,
         servers_for_overnight=overnight,
         servers_for_deadline=needed,
-        cost_by_the_hour=batch_cost(candidate, assumptions, "hourly", servers, hours),
+        cost_by_the_hour=by_the_hour if is_let_by_the_hour else None,
     )
 
 

@@ -1,37 +1,14 @@
-"""The example comparisons that the app offers, which use built-in runs.
+"""The example comparisons that the app offers, which use built-in runs."""
 
-Their traffic and prices are placeholders for the user to change.
-"""
-
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from bench.core.assumptions import Assumptions
-from bench.core.money import Currency, Money
-from bench.core.prices import HOSTED_API, Price, PriceBook, PriceKind, Prices
 from bench.core.sla import parse_sla
 
 START = Assumptions(sla=parse_sla("ttft:p99<=300ms"), peak_rps=50, requests_per_day=1_000_000)
 """The assumptions that the app opens with."""
-
-
-def _placeholders(currency: Currency, **amounts: float) -> Prices:
-    return {
-        cast(PriceKind, kind): Price(Money(amount, currency), "placeholder")
-        for kind, amount in amounts.items()
-    }
-
-
-PLACEHOLDERS = PriceBook(
-    {
-        "RTX 3090": _placeholders("GBP", monthly=100, hourly=0.2, own=1500),
-        "H100 PCIe": _placeholders("GBP", monthly=1500),
-        "CPU (x86_64, 2 cores)": _placeholders("GBP", monthly=20),
-        HOSTED_API: _placeholders("USD", input=0.1, output=0.2),
-    }
-)
-"""The prices of the examples' hardware until the user gives their own. They are not quotes."""
 
 
 class Example(NamedTuple):

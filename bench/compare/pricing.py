@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from bench.core import hardware
+from bench.core import hardware, list_rents
 from bench.core.assumptions import PAYMENT_METHODS, Assumptions
 from bench.core.candidate import Candidate
 from bench.core.money import Money
 from bench.core.price_keys import candidate_key, hardware_key, run_key, score_key
-from bench.core.prices import HOSTED_API, PER_TOKEN, Price, PriceBook, Prices
+from bench.core.prices import HOSTED_API, PER_TOKEN, RENTS, Price, PriceBook, Prices
 from bench.core.question import Question
 
 
@@ -17,19 +17,21 @@ def with_prices(candidates: Sequence[Candidate], book: PriceBook) -> tuple[Candi
     """Gives each candidate its prices and its quality score from the book.
 
     A price for the candidate itself comes first, then one for its hardware, then one that a source
-    states. A placeholder comes last.
+    states. A provider's list price comes last.
     """
     stated: dict[str, list[Money]] = {}
     for candidate in candidates:
         if money := _stated_price(candidate):
             stated.setdefault(hardware_key(candidate.evidence), []).append(money)
-    return tuple(
-        replace(
-            candidate,
-            prices=_prices(candidate, book, stated.get(hardware_key(candidate.evidence), [])),
-            quality=book.scores.get(score_key(candidate.evidence)),
-        )
-        for candidate in candidates
+    return without_unfair_list_prices(
+        [
+            replace(
+                candidate,
+                prices=_prices(candidate, book, stated.get(hardware_key(candidate.evidence), [])),
+                quality=book.scores.get(score_key(candidate.evidence)),
+            )
+            for candidate in candidates
+        ]
     )
 
 
@@ -38,45 +40,70 @@ def _stated_price(candidate: Candidate) -> Money | None:
 
 
 def _prices(candidate: Candidate, book: PriceBook, stated_for_hardware: Sequence[Money]) -> Prices:
-    evidence = candidate.evidence
-    prices: Prices = {}
+    evidence, cards = candidate.evidence, hardware.of(candidate.evidence.setup)
+    prices = hardware_prices(cards, book) if cards else {}
     for key in (hardware_key(evidence), candidate_key(evidence), run_key(evidence)):
         prices |= book.prices.get(key, {})
-    if "monthly" in prices and not prices["monthly"].is_placeholder:
+    if any(way in prices for way in RENTS):
         return prices
     if money := _stated_price(candidate):
         prices["monthly"] = Price(money, "stated")
     elif stated_for_hardware:  # the dearest, since a budget must not come out too low
         dearest = max(stated_for_hardware, key=lambda stated: stated.amount)
         prices["monthly"] = Price(dearest, "stated", "a rival's source")
+    elif cards and (listed := list_rents.hourly_rent(cards)):
+        prices["hourly"] = listed
     return prices
 
 
-def with_cards_priced_alike(book: PriceBook, own_cards: str) -> PriceBook:
-    """Prices a server of several of the user's cards at that many times one, if it has no price."""
-    owned = hardware.read(own_cards)
-
-    def times(price: Price, count: int) -> Price:
-        money = Money(price.money.amount * count, price.money.currency)
-        return Price(money, price.origin, f"{count} times the price of one {owned.card_name}")
-
-    card_prices = book.prices.get(owned.card_name, {})
-    derived: dict[str, Prices] = {
-        owned.with_count(count).name: {
-            way: times(card_prices[way], count) for way in PAYMENT_METHODS if way in card_prices
-        }
-        for count in range(2, owned.count + 1)
+def hardware_prices(cards: hardware.Hardware, book: PriceBook) -> Prices:
+    """Returns the user's prices for a server. N cards cost N times one, unless priced together."""
+    together = book.prices.get(cards.name, {})
+    has_rent = any(way in together for way in RENTS)
+    source = f"{cards.count} times the price of one {cards.card_name}"
+    multiples: Prices = {
+        kind: replace(price.times(cards.count), source=source)
+        for kind, price in book.prices.get(cards.card_name, {}).items()
+        if kind in PAYMENT_METHODS and not (has_rent and kind in RENTS)
     }
-    return book.merged_over(PriceBook(derived))
+    return multiples | together
+
+
+def without_unfair_list_prices(candidates: Sequence[Candidate]) -> tuple[Candidate, ...]:
+    """Removes the list rent of every card that some candidate rents at a price of its own.
+
+    Otherwise the gap between a quote and the list would pass for a gap between two models.
+    """
+
+    def card_of(candidate: Candidate) -> str | None:
+        cards = hardware.of(candidate.evidence.setup)
+        return cards.card_name if cards else None
+
+    def rents_not_listed(candidate: Candidate) -> bool:
+        rents = (candidate.prices.get(way) for way in RENTS)
+        return any(rent and rent.origin in ("yours", "stated") for rent in rents)
+
+    def without_list_rent(candidate: Candidate) -> Candidate:
+        prices = {
+            kind: price
+            for kind, price in candidate.prices.items()
+            if kind not in RENTS or price.origin != "list"
+        }
+        return replace(candidate, prices=prices)
+
+    quoted = {card_of(each) for each in candidates if rents_not_listed(each)}
+    return tuple(
+        without_list_rent(each) if card_of(each) in quoted else each for each in candidates
+    )
 
 
 def repriced(question: Question, book: PriceBook) -> Question:
     """Replaces the candidates' prices with any that the book holds for their very runs."""
-    candidates = (
+    candidates = [
         replace(each, prices=each.prices | book.prices.get(run_key(each.evidence), {}))
         for each in question.candidates
-    )
-    return replace(question, candidates=tuple(candidates))
+    ]
+    return replace(question, candidates=without_unfair_list_prices(candidates))
 
 
 def with_hosted_api(assumptions: Assumptions, book: PriceBook) -> Assumptions:
@@ -85,9 +112,11 @@ def with_hosted_api(assumptions: Assumptions, book: PriceBook) -> Assumptions:
     if assumptions.api_output_price is not None or not all(kind in prices for kind in PER_TOKEN):
         return assumptions
     price_in, price_out = (prices[kind] for kind in PER_TOKEN)
-    basis = f"the {price_out.basis()}" if price_out.origin == price_in.origin == "list" else ""
-    if price_in.is_placeholder or price_out.is_placeholder:
-        basis = "a placeholder price"
+    basis = (
+        f"the list price ({price_out.source})"
+        if price_out.origin == price_in.origin == "list"
+        else ""
+    )
     currency = price_out.money.currency
     return replace(
         assumptions,

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bench.core.errors import check_range
 from bench.core.money import Money
@@ -11,8 +12,12 @@ PriceKind = Literal["monthly", "hourly", "own", "input", "output"]
 """What a price is for: a server by the month, by the hour or to buy, or a million tokens in or out.
 """
 PriceOrigin = Literal["yours", "stated", "list", "placeholder"]
-"""Who gave a price: the user, a run's source, a provider's price list, or Sizeup as a placeholder.
+"""Who gave a price: the user, a run's source or a provider's price list.
+
+Only links from release 0.2.0 hold a placeholder, which was a made-up figure.
 """
+HOURS_A_MONTH = 730
+RENTS: tuple[PriceKind, PriceKind] = ("monthly", "hourly")
 PER_TOKEN: tuple[PriceKind, PriceKind] = ("input", "output")
 
 
@@ -47,13 +52,18 @@ class Price(Struct, frozen=True):
     def is_placeholder(self) -> bool:
         return self.origin == "placeholder"
 
+    def times(self, factor: float) -> "Price":
+        """Returns a multiple of this price, with the same origin."""
+        amount = float(f"{self.money.amount * factor:.12g}")  # without floating-point error
+        return replace(self, money=Money(amount, self.money.currency))
+
     def basis(self) -> str:
         """Says where the price came from, as a phrase for a report."""
         return {
             "yours": f"assumed as {self.source}" if self.source else "assumed",
             "stated": f"as {self.source or 'its source'} states",
-            "list": f"list price ({self.source})",
-            "placeholder": "a placeholder",
+            "list": f"from {self.source}",
+            "placeholder": "a placeholder from an earlier release",
         }[self.origin]
 
 

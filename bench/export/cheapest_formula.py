@@ -11,7 +11,6 @@ from bench.export.sheet import UNKNOWN
 
 UNDECIDED = "Which is cheaper is unknown."
 NO_COST = " The monthly cost is unknown for "
-PLACEHOLDER = " A placeholder price is in use for "
 
 
 class CandidateCost(NamedTuple):
@@ -20,9 +19,6 @@ class CandidateCost(NamedTuple):
     name: str
     monthly: float | None
     monthly_cell: str
-    is_placeholder: bool
-    placeholder_test: str
-    """A formula that is true while its cost still rests on a placeholder price."""
 
 
 def cheapest_sentence(book: Any, entries: Sequence[CandidateCost], symbol: str) -> tuple[str, str]:
@@ -35,8 +31,8 @@ def cheapest_sentence(book: Any, entries: Sequence[CandidateCost], symbol: str) 
     cheapest_first = [index for _, index in sorted(known_costs)]
     sheet, last_row = book.add_worksheet("Order"), len(entries) + 1
     sheet.set_column(0, 0, 46)
-    sheet.set_column(1, 3, 16)
-    headers = ["Candidate", "Monthly cost", "Place", "Is a placeholder"]
+    sheet.set_column(1, 2, 16)
+    headers = ["Candidate", "Monthly cost", "Place"]
     sheet.write_row(0, 0, headers, book.add_format({"bold": True}))
     for index, (entry, cost) in enumerate(zip(entries, costs, strict=True)):
         row, cost_cell = index + 1, f"B{index + 2}"
@@ -47,10 +43,6 @@ def cheapest_sentence(book: Any, entries: Sequence[CandidateCost], symbol: str) 
         rank = f"RANK({cost_cell},B$2:B${last_row},1)+SUMPRODUCT(--(B$1:B{row}={cost_cell}))"
         place = UNKNOWN if cost is None else cheapest_first.index(index) + 1
         sheet.write_formula(row, 2, f'=IF(ISNUMBER({cost_cell}),{rank},"{UNKNOWN}")', None, place)
-        placeholder_flag = f"=IF(AND(ISNUMBER({cost_cell}),{entry.placeholder_test}),1,0)"
-        sheet.write_formula(
-            row, 3, placeholder_flag, None, int(entry.is_placeholder and cost is not None)
-        )
     # XlsxWriter does not escape control codes in a formula's stored result.
     return _formula(len(entries), symbol), printable(_exported_text(entries, costs, symbol))
 
@@ -68,14 +60,12 @@ def _formula(count: int, symbol: str) -> str:
         return f"MID({'&'.join(terms)},3,9999)"
 
     tied, unknown = names_where(f"Order!$B$#={lowest}"), names_where("ISTEXT(Order!$B$#)")
-    placeholders = names_where("Order!$D$#=1")
     tie = f'{tied}&": the same cost, {symbol}"&FIXED({lowest},2)&" a month."'
     gap = f'{symbol}"&FIXED({next_lowest}-{lowest},2)&" a month'
     lead = f'{first}&" is cheaper than "&{second}&IF(COUNT({costs})>2,", the next cheapest,","")'
     return (
         f'IF(COUNT({costs})<2,"{UNDECIDED}",IF({lowest}={next_lowest},{tie},{lead}&" by {gap}."))'
         f'&IF(COUNT({costs})<{count},"{NO_COST}"&{unknown}&".","")'
-        f'&IF(SUM(Order!$D$2:$D${count + 1})>0,"{PLACEHOLDER}"&{placeholders}&".","")'
     )
 
 
@@ -100,9 +90,4 @@ def _exported_text(
     unknown = [entry.name for cost, entry in pairs if cost is None]
     if unknown:
         text += f"{NO_COST}{', '.join(unknown)}."
-    placeholders = [
-        entry.name for cost, entry in pairs if cost is not None and entry.is_placeholder
-    ]
-    if placeholders:
-        text += f"{PLACEHOLDER}{', '.join(placeholders)}."
     return text

@@ -114,7 +114,6 @@ class BudgetSheet:
         self.row = 0
         self.cells: dict[str, list[str]] = {}
         """What a formula reads for each name: one cell for all columns, or one for each."""
-        self.inputs: dict[str, list[InputCell]] = {}
         self.by_column = False
         """Whether the rows under the last heading have a column for each candidate."""
         self.bold = book.add_format({"bold": True})
@@ -170,19 +169,19 @@ class BudgetSheet:
 
         `sources` say where the values came from. Each shows below its value until that is changed.
         """
-        row, self.inputs[name] = self._label(label), []
+        row, inputs = self._label(label), []
         if any(sources):
             self._label("That price is")
         for column, value in enumerate(values, 1):
             rule = _number_rule(limits, value, whole)
             cell = self._input(row, column, label, rule, UNKNOWN if value is None else value)
-            self.inputs[name].append(cell)
+            inputs.append(cell)
             if any(sources):
                 source = printable(sources[column - 1])
                 changed = f'IF(ISNUMBER({cell.checked}),"assumed","")'
                 formula = f'=IF({cell.unchanged},{self.checks.source(source)}&"",{changed})'
                 self.sheet.write_formula(row + 1, column, formula, self.formats["count"], source)
-        self.cells[name] = [cell.checked for cell in self.inputs[name]]
+        self.cells[name] = [cell.checked for cell in inputs]
 
     def choice(self, name: str, label: str, choices: Sequence[str], value: str) -> None:
         """Adds a row with a drop-down list, which formulas refer to as `name`."""

@@ -16,7 +16,15 @@ from bench.compare.cost import per_1000_correct
 from bench.compare.snapshot import Snapshot
 from bench.core.assumptions import CAPACITY_RANGE, PAYMENT_METHODS, RANGES, Assumptions
 from bench.core.money import SYMBOLS, Money
-from bench.core.prices import HOSTED_API, PER_TOKEN, PRICE_RANGES, Price, PriceKind, Range
+from bench.core.prices import (
+    HOSTED_API,
+    HOURS_A_MONTH,
+    PER_TOKEN,
+    PRICE_RANGES,
+    Price,
+    PriceKind,
+    Range,
+)
 from bench.evaluate import accuracy_wording
 from bench.export.cheapest_formula import CandidateCost, cheapest_sentence
 from bench.export.sheet import LINE_LENGTH, UNKNOWN, BudgetSheet
@@ -167,7 +175,7 @@ def _price_row(
 ) -> None:
     """Adds a row of prices, with their sources unless all are the user's own."""
     amounts = (assumptions.in_result_currency(price.money) if price else None for price in prices)
-    sourced = any(price and price.origin != "yours" for price in prices)
+    sourced = any(price and (price.origin != "yours" or price.source) for price in prices)
     sources = [price.basis() if price else "" for price in prices] if sourced else []
     sheet.numbers(kind, PRICE_LABELS[kind], PRICE_RANGES[kind], *amounts, sources=sources)
 
@@ -262,30 +270,15 @@ def _candidate_costs(
 ) -> list[CandidateCost]:
     """Returns each candidate's monthly cost and its cell, for the sentence on which is cheapest."""
 
-    def entry(candidate: Assessment, bill_cell: str, tests: Sequence[str]) -> CandidateCost:
-        price, monthly = (
-            cost.price_in_use(candidate, assumptions),
+    cells = [*sheet.cells.get("bill", []), *sheet.cells.get("api_bill", [])]
+    return [
+        CandidateCost(
+            candidate.name,
             cost.bill(candidate, assumptions, assumptions.pay).monthly,
+            f"Budget!{cell}",
         )
-        is_placeholder, test = bool(price and price.is_placeholder), f"OR({','.join(tests) or 0})"
-        return CandidateCost(candidate.name, monthly, f"Budget!{bill_cell}", is_placeholder, test)
-
-    entries = []
-    for index, candidate in enumerate(servers):
-        tests = [
-            f'AND({sheet.cells["way"][0]}="{way}",{sheet.inputs[way][index].unchanged})'
-            for way in PAYMENT_METHODS
-            if (price := cost.price_of(candidate, way)) and price.is_placeholder
-        ]
-        entries.append(entry(candidate, sheet.cells["bill"][index], tests))
-    for index, api in enumerate(apis):
-        tests = [
-            sheet.inputs[kind][index].unchanged
-            for kind in PER_TOKEN
-            if api.prices[kind].is_placeholder
-        ]
-        entries.append(entry(api, sheet.cells["api_bill"][index], tests))
-    return entries
+        for candidate, cell in zip([*servers, *apis], cells, strict=True)
+    ]
 
 
 def _servers_needed(load: str) -> str:
@@ -308,9 +301,7 @@ def _fleet_size(peak: str) -> str:
 
 def _monthly_cost(peak: str, assumptions: Assumptions) -> str:
     """Returns a formula for the monthly cost at a peak, by whichever way to pay is chosen."""
-    hourly = (
-        f"{{hourly}}*{cost.HOURS_A_MONTH}*{_average_servers(assumptions).replace('PEAK', peak)}"
-    )
+    hourly = f"{{hourly}}*{HOURS_A_MONTH}*{_average_servers(assumptions).replace('PEAK', peak)}"
     per_server = f'IF({{way}}="own",{{owned}},IF({{way}}="monthly",{{monthly}},"{UNKNOWN}"))'
     return f'IF({{way}}="hourly",{hourly},{per_server}*{_fleet_size(peak)})'
 
@@ -380,7 +371,7 @@ def _result_rows(
 ) -> None:
     """Adds the servers, the cost by each way to pay, the unit costs, and a year month by month."""
     average_servers = _average_servers(assumptions)
-    hours, seconds = cost.HOURS_A_MONTH, cost.SECONDS_A_MONTH
+    hours, seconds = HOURS_A_MONTH, cost.SECONDS_A_MONTH
     bills = [cost.bill(candidate, assumptions, assumptions.pay) for candidate in candidates]
 
     def monthly_costs(way: Any) -> list[float | None]:

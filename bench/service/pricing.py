@@ -10,7 +10,7 @@ from bench.compare import pricing
 from bench.compare.assess import assess_server
 from bench.compare.assessment import Assessment
 from bench.compare.request import PriceRequest
-from bench.core import catalogue
+from bench.core import catalogue, hardware, list_rents
 from bench.core.assumptions import LETTERS, QUALITY_RANGE, Assumptions
 from bench.core.candidate import Candidate
 from bench.core.candidate_names import names_of
@@ -20,8 +20,10 @@ from bench.core.money import Currency, Money, parse_currency
 from bench.core.price_keys import candidate_key, hardware_key, score_key
 from bench.core.prices import (
     HOSTED_API,
+    HOURS_A_MONTH,
     PER_TOKEN,
     PRICE_RANGES,
+    RENTS,
     Price,
     PriceBook,
     PriceKind,
@@ -55,17 +57,13 @@ def question_of(
     candidates: Sequence[Candidate],
     assumptions: Assumptions,
     own: PriceBook | None = None,
-    fallback: PriceBook | None = None,
 ) -> Question:
     """Prices the candidates, and gathers what their figures are checked against.
 
     Args:
         own: Prices and scores for this question alone. They overrule the store's.
-        fallback: Prices for whatever has no other.
     """
-    known = book_for(library, candidates, own, fallback)
-    if assumptions.own_cards:
-        known = pricing.with_cards_priced_alike(known, assumptions.own_cards)
+    known = book_for(library, candidates, own)
     runs = [candidate.run for candidate in candidates if candidate.run]
     return Question(
         pricing.with_prices(candidates, known),
@@ -100,16 +98,15 @@ def book_for(
     library: Library,
     candidates: Sequence[Candidate],
     own: PriceBook | None = None,
-    fallback: PriceBook | None = None,
 ) -> PriceBook:
-    """Returns every price that may apply: `own`, then the store's, list prices and `fallback`."""
+    """Returns the prices that may apply: `own`, then the store's, then hosted APIs' list prices."""
     known = (own or PriceBook()).merged_over(library.price_book())
     listed = {
         hardware_key(candidate.evidence): prices
         for candidate in candidates
         if (prices := _token_prices(candidate, known))
     }
-    return known.merged_over(PriceBook(listed)).merged_over(fallback or PriceBook())
+    return known.merged_over(PriceBook(listed))
 
 
 def _token_prices(candidate: Candidate, known: PriceBook) -> Prices | None:
@@ -215,15 +212,27 @@ def _price_rows(library: Library, name: str | None) -> list[PriceRow]:
     """Lists all saved prices, or those of one thing with its list price if it has one."""
     by_thing = library.price_book().prices
     if name is not None:
-        thing, is_listed = _priced_thing(library, name), list_prices.names_an_api(name)
-        by_thing = {
-            thing: (list_prices.find(thing).prices if is_listed else {}) | by_thing.get(thing, {})
-        }
+        thing = _priced_thing(library, name)
+        if list_prices.names_an_api(name):
+            by_thing = {thing: list_prices.find(thing).prices | by_thing.get(thing, {})}
+        elif _run_named(library, name):
+            by_thing = {thing: by_thing.get(thing, {})}
+        else:
+            by_thing = {thing: _hardware_prices(thing, library.price_book())}
     return [
         PriceRow(thing, kind, price.money.amount, price.money.currency, price.origin, price.source)
         for thing, prices in by_thing.items()
         for kind, price in prices.items()
     ]
+
+
+def _hardware_prices(name: str, book: PriceBook) -> Prices:
+    """Returns the user's prices for a server, with its list rent if they gave no rent."""
+    prices = pricing.hardware_prices(hardware.read(name), book) | book.prices.get(name, {})
+    listed = list_rents.hourly_rent(hardware.read(name))
+    if listed is None or any(way in prices for way in RENTS):
+        return prices
+    return prices | {"hourly": listed, "monthly": listed.times(HOURS_A_MONTH)}
 
 
 def change_scores(

@@ -41,11 +41,10 @@ def rank(
     assumptions: Assumptions,
     by: RankBy,
     own: PriceBook | None = None,
-    fallback: PriceBook | None = None,
 ) -> Leaderboard:
     """Ranks a workload's set-ups by the evidence, prices and rules that a comparison would use."""
     assessments = assess_set_ups(library, workload, assumptions.sla)
-    book = book_for(library, [each.candidate for each in assessments], own, fallback)
+    book = book_for(library, [each.candidate for each in assessments], own)
     return Leaderboard(
         workload, assumptions, by, leaderboard.ranked(assessments, assumptions, book, by)
     )

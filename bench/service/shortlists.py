@@ -13,7 +13,6 @@ from bench.core.assumptions import Assumptions
 from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.errors import InputError
 from bench.core.evidence import Missing
-from bench.core.prices import PriceBook
 from bench.core.run import Run
 from bench.core.setups import EngineSettings, Precision
 from bench.core.sla import Sla
@@ -45,7 +44,6 @@ def shortlist(
     gpu: str,
     workload: Workload,
     assumptions: Assumptions,
-    fallback: PriceBook | None = None,
     progress: Progress | None = None,
 ) -> list[ShortlistRow]:
     """Returns the rows for a card: those that can be ranked, best first, and then the rest."""
@@ -55,7 +53,7 @@ def shortlist(
         row.assessment.evidence.id: row for row in rows if row.assessment and not row.why_unranked
     }
     assessments = [row.assessment for row in rankable.values() if row.assessment]
-    book = book_for(library, [each.candidate for each in assessments], None, fallback)
+    book = book_for(library, [each.candidate for each in assessments])
     entries = leaderboard.ranked(assessments, assumptions, book, "cost")
     if not any(entry.assessment.price for entry in entries):
         # All rows are on the same card, so capacity gives the order that cost would.

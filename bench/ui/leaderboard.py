@@ -4,7 +4,6 @@ from typing import cast
 
 import streamlit as st
 
-from bench.compare.examples import PLACEHOLDERS
 from bench.compare.report import leaderboard_table
 from bench.compare.request import RankBy
 from bench.core.assumptions import MAX_CANDIDATES
@@ -24,9 +23,7 @@ def leaderboard(workspace: Workspace) -> None:
         rank_by = cast(RankBy, extras.select(workspace, "rank_by", "Rank by", RANKINGS))
         controls.traffic_volume(draft)
     with left, st.spinner("Working out capacities"):
-        board = ranking.rank(
-            library(), workspace.workload, assumptions, rank_by, draft.price_book, PLACEHOLDERS
-        )
+        board = ranking.rank(library(), workspace.workload, assumptions, rank_by, draft.price_book)
     entries, candidates = board.entries, [entry.assessment for entry in board.entries]
     with right:
         targets = prices.hardware_targets(candidates)

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from bench import wording
 from bench.compare import cost
 from bench.compare.assessment import Assessment, with_servers
-from bench.compare.examples import PLACEHOLDERS
 from bench.compare.snapshot import HIDDEN_ENDPOINT
 from bench.core.assumptions import PRICE_PERIODS, Assumptions, PaymentMethod
 from bench.core.money import SYMBOLS, Currency, Money
@@ -252,7 +251,6 @@ def hosted_api_prices(draft: Draft, assumptions: Assumptions) -> None:
             help=show.escape_label(
                 "A price in another currency can be typed with its sign: $0.15."
             ),
-            placeholder=wording.number(_amount(PLACEHOLDERS.prices[HOSTED_API][kind], assumptions)),
         )
     if assumptions.api_basis:
         show.line(f"This is at {assumptions.api_basis}.")

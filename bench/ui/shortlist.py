@@ -6,7 +6,6 @@ from functools import partial
 import streamlit as st
 
 from bench import wording
-from bench.compare.examples import PLACEHOLDERS
 from bench.compare.report import shortlist as report
 from bench.compare.report.shortlist import ShortlistRow
 from bench.core.assumptions import MAX_CANDIDATES
@@ -26,9 +25,7 @@ def shortlist(workspace: Workspace) -> None:
     def progress(done: int, total: int) -> None:
         progress_bar.progress(done / total, f"Estimating each model, once: {done} of {total}")
 
-    rows = shortlists.shortlist(
-        library(), workspace.gpu, workspace.workload, assumptions, PLACEHOLDERS, progress
-    )
+    rows = shortlists.shortlist(library(), workspace.gpu, workspace.workload, assumptions, progress)
     progress_bar.empty()
     headline, reason, caveats = report.summary(rows, workspace.gpu, assumptions)
     left, right = st.columns([7, 5], gap="medium")

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from bench.compare.assessment import Assessment
-from bench.compare.examples import EXAMPLES, PLACEHOLDERS, START, Example
+from bench.compare.examples import EXAMPLES, START, Example
 from bench.core.assumptions import (
     CAPACITY_RANGE,
     FIRST_TWO_LETTERS,
@@ -29,7 +29,6 @@ from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.errors import InputError
 from bench.core.evidence import Evidence, Missing
 from bench.core.price_keys import run_key
-from bench.core.prices import HOSTED_API, PER_TOKEN
 from bench.core.question import Question
 from bench.core.sla import Sla, parse_sla
 from bench.core.task import Task
@@ -291,9 +290,7 @@ class Workspace:
     def question(self) -> Question:
         """Returns the priced and scored question. It can be decided only if nothing is missing."""
         draft, candidates = self.draft, self.candidates()
-        question = pricing.question_of(
-            library(), candidates, draft.assumptions, draft.price_book, PLACEHOLDERS
-        )
+        question = pricing.question_of(library(), candidates, draft.assumptions, draft.price_book)
         return scores.with_scores(library(), question, self.task())
 
     def query(self) -> dict[str, str]:
@@ -440,22 +437,6 @@ def _from_address(query: Mapping[str, str]) -> Workspace:
             draft.enter(hourly_requests=hours, profile_detail=detail)
         except InputError as error:
             draft.problems.append(str(error))
-    if (
-        draft.assumptions.api_input_price is not None
-        or draft.assumptions.api_output_price is not None
-    ):
-        # If the address gives only one of the API's two prices, the other is a placeholder.
-        placeholders = PLACEHOLDERS.prices[HOSTED_API]
-        missing_prices = {
-            f"api_{kind}_price": placeholders[kind].money.amount
-            for kind in PER_TOKEN
-            if f"api_{kind}_price" not in query
-        }
-        draft.assumptions = replace(
-            draft.assumptions,
-            **missing_prices,
-            api_basis="a placeholder price" if missing_prices else "",
-        )
     reserved = {*address.PARAMETERS, *Assumptions.__struct_fields__, "preset", "profile"}
     extras = {
         name: text

@@ -5,7 +5,6 @@ from msgspec.structs import replace
 
 from bench import wording
 from bench.compare.decision import Decision, decide
-from bench.compare.examples import PLACEHOLDERS
 from bench.core import catalogue
 from bench.core.candidate import Candidate
 from bench.core.evidence import evidence_from
@@ -121,6 +120,4 @@ def _tuned_against_baseline(workspace: Workspace, model_tuning: Tuning) -> Decis
         draft.assumptions, sla=model_tuning.sla, min_accuracy_pct=None, tolerated_loss_pts=None
     )
     candidates = [Candidate(evidence_from(run)) for run in runs]
-    return decide(
-        pricing.question_of(library(), candidates, assumptions, draft.price_book, PLACEHOLDERS)
-    )
+    return decide(pricing.question_of(library(), candidates, assumptions, draft.price_book))

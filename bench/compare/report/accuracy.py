@@ -12,7 +12,7 @@ from bench.compare import cost
 from bench.compare.assessment import Assessment
 from bench.compare.cost import per_1000_correct
 from bench.compare.decision import Decision
-from bench.compare.report.amounts import mark_placeholder, money, placeholder_note
+from bench.compare.report.amounts import money
 from bench.core.assumptions import Assumptions
 from bench.core.document import Chart, Figure, Guide, Section, Series, Table
 from bench.core.evaluation import Score
@@ -69,8 +69,7 @@ def _per_correct_figure(candidate: Assessment, assumptions: Assumptions) -> Figu
             PER_CORRECT_HELP,
         )
     interval = f"{money(estimate.low, assumptions)} to {money(estimate.high, assumptions)}"
-    note = mark_placeholder(interval, cost.price_in_use(candidate, assumptions))
-    return Figure(PER_CORRECT, money(estimate.value, assumptions), note, PER_CORRECT_HELP)
+    return Figure(PER_CORRECT, money(estimate.value, assumptions), interval, PER_CORRECT_HELP)
 
 
 def _why_cost_is_unknown(candidate: Assessment, assumptions: Assumptions) -> str:
@@ -210,7 +209,6 @@ def charts(decision: Decision) -> list[Chart]:
         "Lines are 95% intervals.",
         f"On the Pareto front: {wording.listed([point.candidate.name for point in front])}.",
         f"Cost or accuracy is unknown for {wording.listed(absent)}." if absent else "",
-        placeholder_note([point.candidate for point in points], assumptions),
     )
     load = "at your traffic" if assumptions.peak else "at full load"
     return [

@@ -1,13 +1,8 @@
-"""Formats amounts of money for reports, and marks those that rest on a placeholder price."""
-
-from collections.abc import Sequence
+"""Formats amounts of money for reports."""
 
 from bench import wording
-from bench.compare.assessment import Assessment
-from bench.compare.caveats import placeholders_used
 from bench.core.assumptions import Assumptions
 from bench.core.money import format_money
-from bench.core.note import texts
 from bench.core.prices import Price
 
 
@@ -19,8 +14,3 @@ def money(amount: float | None, assumptions: Assumptions) -> str:
 def mark_placeholder(amount: str, price: Price | None) -> str:
     """Adds "(placeholder)" to a formatted amount if it rests on a placeholder price."""
     return f"{amount} (placeholder)" if price and price.is_placeholder else amount
-
-
-def placeholder_note(candidates: Sequence[Assessment], assumptions: Assumptions) -> str:
-    """Says which prices are placeholders, for a footnote. It is empty if none is."""
-    return " ".join(texts(placeholders_used(candidates, assumptions)))

@@ -6,16 +6,16 @@ from bench import wording
 from bench.compare import cost
 from bench.compare.assessment import Assessment
 from bench.compare.cost import OVERNIGHT_HOURS, Batch
-from bench.compare.report.amounts import mark_placeholder, money
+from bench.compare.report.amounts import money
 from bench.core.assumptions import Assumptions, PaymentMethod
 from bench.core.document import Section, Table
 
 COST_LABELS: dict[PaymentMethod, str] = {
     "monthly": "Rent for whole months",
     "hourly": "Rent for whole hours",
-    "own": "Owned: the share of the hours used",
+    "own": "Cost of those hours on your own servers",
 }
-CellText = Callable[[Assessment, Batch], str]
+CellText = Callable[[Batch], str]
 
 
 def batch_sentence(candidates: Sequence[Assessment], assumptions: Assumptions) -> str:
@@ -39,7 +39,7 @@ def batch_sentence(candidates: Sequence[Assessment], assumptions: Assumptions) -
     )
     servers, price = (
         wording.count(batch.servers, "server"),
-        _cost_phrase(candidate, batch, assumptions),
+        _cost_phrase(batch, assumptions),
     )
     if not assumptions.batch_servers:
         answer = f"needs {servers} for {deadline}: the batch takes {hours}, {price}"
@@ -50,7 +50,7 @@ def batch_sentence(candidates: Sequence[Assessment], assumptions: Assumptions) -
     if not batch.meets_deadline:
         return f"{candidate.name} {answer}. It needs {batch.servers_for_deadline:,} servers."
     if assumptions.pay == "monthly" and batch.cost_by_the_hour is not None:
-        hourly = _cost_text(batch.cost_by_the_hour, candidate, assumptions, "hourly")
+        hourly = _cost_text(batch.cost_by_the_hour, assumptions)
         return f"{candidate.name} {answer}. By the hour it is {hourly}."
     return f"{candidate.name} {answer}."
 
@@ -62,33 +62,29 @@ def batch_section(candidates: Sequence[Assessment], assumptions: Assumptions) ->
     """
     if not assumptions.batch_requests:
         return None
-    batches = [(candidate, cost.batch(candidate, assumptions)) for candidate in candidates]
+    batches = [cost.batch(candidate, assumptions) for candidate in candidates]
     cells = _time_cells(assumptions)
-    cells[COST_LABELS[assumptions.pay]] = lambda candidate, batch: _cost_text(
-        batch.cost, candidate, assumptions, assumptions.pay
-    )
-    if assumptions.pay == "monthly" and any(
-        batch and batch.cost_by_the_hour for _, batch in batches
-    ):
-        cells[COST_LABELS["hourly"]] = lambda candidate, batch: _cost_text(
-            batch.cost_by_the_hour, candidate, assumptions, "hourly"
-        )
+    cells[COST_LABELS[assumptions.pay]] = lambda batch: _cost_text(batch.cost, assumptions)
+    if assumptions.pay == "monthly" and any(batch and batch.cost_by_the_hour for batch in batches):
+        cells[COST_LABELS["hourly"]] = lambda batch: _cost_text(batch.cost_by_the_hour, assumptions)
+    if not any(batch and batch.cost for batch in batches):
+        del cells[COST_LABELS[assumptions.pay]]
     rows = [
         [
             label,
-            *(cell(candidate, batch) if batch else wording.UNKNOWN for candidate, batch in batches),
+            *(cell(batch) if batch else wording.UNKNOWN for batch in batches),
         ]
         for label, cell in cells.items()
     ]
     footnote = (
-        f"A batch of {assumptions.batch_requests:,.0f} requests, at each model's best "
-        "throughput with no latency limit, start-up time aside."
+        f"The batch has {assumptions.batch_requests:,.0f} requests. Each server runs as fast as "
+        "it can, with no latency limit. The time to start it is not counted."
     )
-    if sum(batch is not None for _, batch in batches) > 1:
-        footnote += " The heading is for the one that takes the fewest hours on one server."
+    if sum(batch is not None for batch in batches) > 1:
+        footnote += " The heading describes the fastest model."
     return Section(
         title=batch_sentence(candidates, assumptions),
-        table=Table(["", *(candidate.name for candidate in candidates)], rows),
+        table=Table(["", *(each.name for each in candidates)], rows) if any(batches) else None,
         footnote=footnote,
     )
 
@@ -102,24 +98,24 @@ def _time_cells(assumptions: Assumptions) -> dict[str, CellText]:
     deadline = f"deadline ({assumptions.deadline_hours:,g} h)"
     overnight = f"overnight ({OVERNIGHT_HOURS} h)"
     cells: dict[str, CellText] = {
-        "Hours on one server": lambda _, batch: wording.number(batch.hours_on_one_server)
+        "Hours on one server": lambda batch: wording.number(batch.hours_on_one_server)
     }
     if assumptions.batch_servers:
         if assumptions.batch_servers > 1:
-            cells[f"Hours on {assumptions.batch_servers:,} servers"] = lambda _, batch: _hours_text(
+            cells[f"Hours on {assumptions.batch_servers:,} servers"] = lambda batch: _hours_text(
                 batch, assumptions
             )
-        cells[f"Meets the {deadline}"] = lambda _, batch: _yes_or_servers_needed(
+        cells[f"Meets the {deadline}"] = lambda batch: _yes_or_servers_needed(
             batch.servers, batch.servers_for_deadline
         )
-        cells[f"Fits {overnight}"] = lambda _, batch: _yes_or_servers_needed(
+        cells[f"Fits {overnight}"] = lambda batch: _yes_or_servers_needed(
             batch.servers, batch.servers_for_overnight
         )
         return cells
     if assumptions.deadline_hours != OVERNIGHT_HOURS:
-        cells[f"Servers for {overnight}"] = lambda _, batch: f"{batch.servers_for_overnight:,}"
-    cells[f"Servers for the {deadline}"] = lambda _, batch: f"{batch.servers:,}"
-    cells["Hours on those"] = lambda _, batch: _hours_text(batch, assumptions)
+        cells[f"Servers for {overnight}"] = lambda batch: f"{batch.servers_for_overnight:,}"
+    cells[f"Servers for the {deadline}"] = lambda batch: f"{batch.servers:,}"
+    cells["Hours on those"] = lambda batch: _hours_text(batch, assumptions)
     return cells
 
 
@@ -134,24 +130,21 @@ def _hours_text(batch: Batch, assumptions: Assumptions) -> str:
     return wording.number(batch.hours, 6) if looks_met else text
 
 
-def _cost_text(
-    amount: float | None, candidate: Assessment, assumptions: Assumptions, way: PaymentMethod
-) -> str:
+def _cost_text(amount: float | None, assumptions: Assumptions) -> str:
     if not amount:
         return money(amount, assumptions)
     # Rounded to a hundredth of a penny, or float error would print £27 as £27.00.
-    text = money(round(amount, 4) or amount, assumptions)
-    return mark_placeholder(text, cost.price_of(candidate, way))
+    return money(round(amount, 4) or amount, assumptions)
 
 
-def _cost_phrase(candidate: Assessment, batch: Batch, assumptions: Assumptions) -> str:
+def _cost_phrase(batch: Batch, assumptions: Assumptions) -> str:
     """Returns a phrase such as "at £27 rented by the hour"."""
     if batch.cost is None:
         return "at an unknown cost"
     basis = {
         "monthly": f"rented for {wording.count(cost.months_rented(batch.hours), 'month')}",
         "hourly": "rented by the hour",
-        "own": "as the share of the hours used",
+        "own": "for those hours on your own servers",
     }
-    amount = _cost_text(batch.cost, candidate, assumptions, assumptions.pay)
+    amount = _cost_text(batch.cost, assumptions)
     return f"at {amount} {basis[assumptions.pay]}"

@@ -9,7 +9,8 @@ from bench import wording
 from bench.compare import bill_wording, cost
 from bench.compare.assessment import Assessment, Bill
 from bench.compare.report import accuracy
-from bench.compare.report.amounts import mark_placeholder, money, placeholder_note
+from bench.compare.report.amounts import money
+from bench.compare.report.price_sources import price_note
 from bench.compare.report.traffic import profile_points
 from bench.core import hardware
 from bench.core.assumptions import PAYMENT_METHODS, Assumptions, PaymentMethod
@@ -73,8 +74,6 @@ def priced_figures(candidate: Assessment, bill: Bill, assumptions: Assumptions) 
     if assumptions.pay == "monthly":
         rent = money(assumptions.in_result_currency(price.money), assumptions)
         notes.append(f"{rent} a server{_cards_phrase(candidate)}")
-    if price.is_placeholder:
-        notes.append("a placeholder price")
     if monthly.note:
         notes.append(monthly.note)
     return [servers, replace(monthly, note="; ".join(notes))]
@@ -193,7 +192,7 @@ def cost_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
             [[label, *(cell or wording.UNKNOWN for cell in cells)] for label, cells in shown],
         ),
         footnote=f"{PAYMENT_METHODS[assumptions.pay]}. Tokenisers differ, so cost per request "
-        f"is the fair figure. {placeholder_note(candidates, assumptions)}".strip(),
+        f"is the fair figure. {price_note(candidates, assumptions)}".strip(),
     )
 
 
@@ -206,11 +205,7 @@ def ways_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
     def monthly(candidate: Assessment, way: PaymentMethod) -> str:
         if candidate.is_billed_by_token:
             return "no servers"
-        amount, price = (
-            cost.bill(candidate, assumptions, way).monthly,
-            cost.price_of(candidate, way),
-        )
-        return mark_placeholder(money(amount, assumptions), price if amount else None)
+        return money(cost.bill(candidate, assumptions, way).monthly, assumptions)
 
     def by_the_token(candidate: Assessment) -> str:
         if candidate.is_billed_by_token:

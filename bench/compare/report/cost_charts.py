@@ -12,7 +12,6 @@ from bench import wording
 from bench.compare import cost
 from bench.compare.assessment import Assessment, binding_limits
 from bench.compare.decision import Decision
-from bench.compare.report.amounts import placeholder_note
 from bench.compare.sensitivity import JUST_OVER, boundary, cheaper_by_limit_and_traffic
 from bench.core.assumptions import Assumptions
 from bench.core.document import Chart, Grid, Guide, Owner, Series, Style
@@ -133,7 +132,7 @@ def staircase(candidates: Sequence[Assessment], assumptions: Assumptions) -> Cha
                 ],
             )
         )
-    note = _price_note(curves, candidates, assumptions)
+    note = _api_note(curves, assumptions)
     if len(crossings) > MAX_CROSSOVERS:
         note = f"The first {MAX_CROSSOVERS} crossovers are marked. {note}".strip()
     return Chart(
@@ -146,12 +145,9 @@ def staircase(candidates: Sequence[Assessment], assumptions: Assumptions) -> Cha
     )
 
 
-def _price_note(
-    curves: Sequence[CostCurve], candidates: Sequence[Assessment], assumptions: Assumptions
-) -> str:
+def _api_note(curves: Sequence[CostCurve], assumptions: Assumptions) -> str:
     has_api = assumptions.api_basis and any(curve.owner == "neutral" for curve in curves)
-    api = f"The hosted API is at {assumptions.api_basis}." if has_api else ""
-    return f"{placeholder_note(candidates, assumptions)} {api}".strip()
+    return f"The hosted API is at {assumptions.api_basis}." if has_api else ""
 
 
 def months_ahead(candidates: Sequence[Assessment], assumptions: Assumptions) -> Chart | None:
@@ -186,7 +182,7 @@ def months_ahead(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
         x_label="Month",
         y_label=_money_axis(assumptions),
         series=series,
-        note=" ".join([*notes, _price_note(curves, candidates, assumptions)]).strip(),
+        note=" ".join([*notes, _api_note(curves, assumptions)]).strip(),
     )
 
 
@@ -242,5 +238,5 @@ def cheaper_map(decision: Decision) -> Chart | None:
         log_x=True,
         log_y=True,
         note="By the budget figure, among the models known to pass at that limit. "
-        f"{unweighed}{placeholder_note(candidates, assumptions)}".strip(),
+        f"{unweighed}".strip(),
     )

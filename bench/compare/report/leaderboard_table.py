@@ -7,8 +7,9 @@ from bench import wording
 from bench.compare import cost
 from bench.compare.caveats import leaderboard_caveats
 from bench.compare.leaderboard import RankedRow, has_a_leader, trade_off, unpriced_gpus
-from bench.compare.report.amounts import mark_placeholder, money, placeholder_note
+from bench.compare.report.amounts import money
 from bench.compare.report.decision_json import candidate_json
+from bench.compare.report.price_sources import price_note
 from bench.compare.request import RankBy
 from bench.core.assumptions import Assumptions
 from bench.core.document import Chart, Series, Table
@@ -63,7 +64,7 @@ def board_table(
                 "misses the SLA" if candidate.passes is False else capacity,
                 wording.number(candidate.tokens_per_s if candidate.passes else None),
                 wording.number(candidate.bill.servers),
-                mark_placeholder(monthly, price) + stated if candidate.bill.monthly else monthly,
+                monthly + stated if candidate.bill.monthly else monthly,
                 f"{source}: {candidate.evidence.id}",
             ]
         )
@@ -116,5 +117,5 @@ def pareto_chart(entries: Sequence[RankedRow], assumptions: Assumptions) -> Char
         y_label="Capacity of one server (req/s)",
         series=series,
         note="On the front (◆ in the table), nothing else is both as cheap and as capable. "
-        f"{placeholder_note([entry.assessment for entry in entries], assumptions)}".strip(),
+        f"{price_note([entry.assessment for entry in entries], assumptions)}".strip(),
     )
