@@ -63,10 +63,17 @@ def print_tunings(
         return print_json(objects[0] if len(objects) == 1 else objects)
     for result in results:
         _print_result(result)
-    best_runs = [tuning.best for tuning in tunings if tuning.best]
+    best_runs = [_run_to_serve(tuning, tuning.best) for tuning in tunings if tuning.best]
     if len(best_runs) > 1:
         command = shlex.join(["sizeup", "compare", *best_runs, "--sla", str(tunings[0].sla)])
         say(f"To compare them: {command}")
+
+
+def _run_to_serve(tuning: Tuning, best: str) -> str:
+    from bench.service.library import Library
+    from bench.service.tuning import strongest_run
+
+    return best if tuning.gain.is_shown else strongest_run(Library(), tuning, best)
 
 
 def _print_result(result: "TuningResult") -> None:
@@ -83,5 +90,5 @@ def _print_result(result: "TuningResult") -> None:
         for warning in result.runs[tuning.best].all_warnings():
             say(f"Warning: {warning}")
     if tuning.best and tuning.meets_the_sla:
-        say(f"\nTo serve it: sizeup deploy {tuning.best}")
+        say(f"\nTo serve it: sizeup deploy {_run_to_serve(tuning, tuning.best)}")
     say()

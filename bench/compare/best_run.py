@@ -41,17 +41,33 @@ def best_of(
 
     The most trusted kind of source wins, and the user's own runs come before built-in ones. Among
     those, it takes the first by `preference` that can answer the SLA. A tie goes to a source that
-    also covers the rivals, so that like is compared with like.
+    also covers the rivals, so that like is compared with like. A tuning's check comes after any
+    longer search for the same SLA.
     """
     rivals_covered = rivals_sources or Counter()
     trust = min((TRUST[run.source], run.built_in) for run in runs)
+    trusted = [run for run in runs if (TRUST[run.source], run.built_in) == trust]
     ranked = sorted(
-        (run for run in runs if (TRUST[run.source], run.built_in) == trust),
-        key=lambda run: (preference(run, extents[run.id]), -rivals_covered[run.credit], run.id),
+        trusted,
+        key=lambda run: (
+            _is_a_weaker_check(run, trusted, extents),
+            preference(run, extents[run.id]),
+            -rivals_covered[run.credit],
+            run.id,
+        ),
     )
     if len(ranked) == 1:  # `can_answer` is slow
         return ranked[0]
     return next(filter(can_answer, ranked), ranked[0])
+
+
+def _is_a_weaker_check(run: Run, others: Sequence[Run], extents: Mapping[str, RunSize]) -> bool:
+    """Tells whether a run comes from a tuning, and another search for its SLA measured longer."""
+    return run.part_of is not None and any(
+        other.searched_sla == run.searched_sla
+        and (extents[other.id].seconds or 0) > (extents[run.id].seconds or 0)
+        for other in others
+    )
 
 
 def by_set_up(runs: Iterable[Run]) -> list[list[Run]]:

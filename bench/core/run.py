@@ -128,8 +128,8 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
 
     @property
     def is_tuned(self) -> bool:
-        """Whether its settings are a tuning's choice, which may be those that it started from."""
-        return self.part_of is not None and self.part_of.role == "best"
+        """Whether a tuning chose its settings, and showed that they beat its baseline."""
+        return self.part_of is not None and self.part_of.gain.is_shown
 
     def all_warnings(self) -> list[str]:
         """Returns the warnings of the run and of its steps, without repeats."""

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from bench.compare import best_run
 from bench.compare.decision import Decision
 from bench.compare.request import CompareRequest
 from bench.core.errors import InputError
@@ -16,6 +17,7 @@ from bench.formats import typed_numbers
 from bench.service import comparisons, erasure
 from bench.service.assumptions import assumptions_from
 from bench.service.library import Library
+from bench.service.model_evidence import best_candidate
 from bench.service.orders import order_to_measure
 from bench.service.pricing import checked_price
 from bench.store import tunings
@@ -81,15 +83,41 @@ def runs_of(library: Library, tuning: Tuning) -> dict[str, Run]:
     return {run_id: library.load(run_id) for run_id in run_ids}
 
 
+def strongest_run(library: Library, tuning: Tuning, run_id: str) -> str:
+    """Returns the id of the best evidence for the settings of one of a tuning's runs.
+
+    That is the run itself, unless those settings were also measured for longer.
+    """
+    alike = best_run.on_workload(library.runs().values(), tuning.workload)
+    for group in best_run.by_set_up(alike):
+        if any(run.id == run_id for run in group):
+            return best_candidate(library, group, tuning.sla).evidence.id
+    return run_id
+
+
+def runs_to_compare(library: Library, tuning: Tuning) -> list[str]:
+    """Returns the ids of the runs that a tuning's saving is counted from, or none if it has none.
+
+    They are the best evidence for the baseline, which a short check would understate, and the tuned
+    run.
+    """
+    run_ids = list(runs_of(library, tuning))
+    if len(run_ids) < 2:
+        return []
+    baseline, best = run_ids
+    strongest = strongest_run(library, tuning, baseline)
+    return [baseline if strongest == best else strongest, best]
+
+
 def result_of(
     library: Library, tuning: Tuning, saving: AssumptionOptions | None = None
 ) -> TuningResult:
     """Compares a tuning's baseline with its best. `saving` has the traffic and the price."""
-    runs = runs_of(library, tuning)
-    if len(runs) < 2:
+    runs, compared = runs_of(library, tuning), runs_to_compare(library, tuning)
+    if not compared:
         return TuningResult(tuning, runs, None)
     assumptions = replace(saving or AssumptionOptions(), sla=str(tuning.sla))
-    request = CompareRequest(names=tuple(runs), assumptions=assumptions)
+    request = CompareRequest(names=tuple(compared), assumptions=assumptions)
     return TuningResult(tuning, runs, comparisons.compare(library, request).decision)
 
 

@@ -25,7 +25,7 @@ AS_GOOD = Gain(1.0, 1.0, 1.0)
 def lost_accuracy(before: Score | None, after: Score, remit: TuningScope) -> str | None:
     """Says why a setting that changes answers may not be used, or returns None if it may."""
     if not (before and (loss := difference(before, after))):
-        return "Its answers could not be held against the baseline's."
+        return "Its answers could not be compared with the baseline's."
     tolerated = remit.tolerated_loss_pts
     if loss.low > 0 and (tolerated is None or 100 * loss.low > tolerated):
         return f"It is less accurate by {accuracy_wording.gap(loss)}."
@@ -110,10 +110,7 @@ def _notes(
     baseline, best = tuning.trials[0].settings, runs[-1].setup.settings
     if len(runs) == 2 and tuning.gain.value:
         was, now = (wording.capacity_figure(capacity(run, tuning.sla)) for run in runs)
-        yield (
-            f"The gain is {now} against {was}. Each is one curve through its two checks, which "
-            "need not lie between their own figures."
-        )
+        yield f"In the check, the tuned settings carried {now}, and the baseline {was}."
     if tuning.baseline and (limit := why_it_saturates(runs[0])):
         yield f"What held the baseline back: {limit}"
     if tuning.was_cut_short or not tuning.checks:
@@ -131,6 +128,9 @@ def _notes(
         else:
             yield "An 8-bit KV cache can change answers, and no task was given to check them."
     elif lacks_kv_cache(runs[-1]) and not tuning.scope.may_change_answers:
-        yield "Its KV cache fills. An 8-bit one holds twice as much, if answers may change."
+        yield (
+            "The KV cache fills up. An 8-bit one holds twice as much, but it can change answers, "
+            "so it is tried only if you allow that."
+        )
     if tuning.scope.may_change_answers and len(search.space.values(KV_CACHE)) == 1:
-        yield "No narrower KV cache could be tried on this set-up."
+        yield "An 8-bit KV cache was allowed, but could not be tried on this set-up."

@@ -103,7 +103,9 @@ def saving(pair: Decision) -> str:
             # Budgets count from the low end of each capacity, which a thin baseline flatters.
             if before.monthly_low and before.monthly_low < before.monthly:
                 least = money(max(0, before.monthly_low - after.monthly), assumptions)
-                sentences.append(f"If the baseline is at the top of its interval, that is {least}.")
+                sentences.append(
+                    f"It may save only {least}, as the baseline's capacity is uncertain."
+                )
         else:
             sentences.append(f"{at_peak} the budget is {fleet} in place of {before.servers:,}.")
     if before.per_1000_requests_full and after.per_1000_requests_full:
