@@ -8,19 +8,15 @@ from statistics import median
 import pytest
 from msgspec.structs import replace
 
-from bench.compare.decision import decide
 from bench.compare.notes import TpotUnderFloor
 from bench.compare.plausibility import token_floor
 from bench.core import catalogue, hardware
 from bench.core.arrivals import StepPlan
-from bench.core.assumptions import Assumptions
 from bench.core.errors import InputError
 from bench.core.model_layers import Latent
 from bench.core.model_shape import BITS
-from bench.core.note import texts
 from bench.core.paths import PACKAGE
 from bench.core.setups import EngineSettings, Setup
-from bench.core.sla import parse_sla
 from bench.memory.fit import GpuMemory
 from bench.memory.subject import from_catalogue
 from bench.predict import bands
@@ -33,7 +29,7 @@ from bench.predict.runs import predict_curve, predict_step
 from bench.predict.saturation import saturation
 from bench.service.estimate_cache import MADE_BY
 from benchmarks import rough_error, speed_results
-from tests.helpers import question_on, reported
+from tests.helpers import reported
 
 API = catalogue.workloads()["api"]
 LLAMA = from_catalogue(catalogue.find_model("llama-3.1-8b"), "int4")
@@ -117,8 +113,8 @@ def test_two_cards_speed_up_an_answer_but_serve_less_than_two_replicas():
     assert 1 < saturation(two.server, two.sample)[0] / saturation(one.server, one.sample)[0] < 2
     assert (two.setup.gpu, two.setup.settings.tensor_parallel_size) == ("2 × RTX 3090", 2)
     assert basis(LLAMA, tensor_parallel_size=2).server == two.server
-    assert OVER_PCIE in two.warnings
-    assert OVER_PCIE not in one.warnings + basis(LLAMA, "2x H100 SXM").warnings
+    assert OVER_PCIE in two.credit
+    assert OVER_PCIE not in one.credit + basis(LLAMA, "2x H100 SXM").credit
     with pytest.raises(InputError, match="Give the number of cards once"):
         basis(LLAMA, "2x RTX 3090", tensor_parallel_size=4)
 
@@ -128,7 +124,7 @@ def test_an_unlisted_hybrid_gets_a_sequence_limit_that_starts_and_says_so():
     found = basis(unlisted, language_model_only=True)
     limit = found.setup.settings.max_num_seqs
     assert limit == found.server.batching.sequences < 256
-    assert f"--max-num-seqs {limit}," in "".join(found.warnings)
+    assert f"at most {limit} requests at once" in found.credit
     with pytest.raises(InputError, match="does not fit with 256 sequences"):
         basis(unlisted, language_model_only=True, max_num_seqs=256)
 
@@ -145,27 +141,27 @@ def test_a_kind_with_few_results_or_none_has_a_wider_band():
     records["latent"] = bands.ErrorRecord(1, 1, 1.6)
     asked = (["experts"], ["experts", "latent"], ["fp4"])
     assert [bands.band(kinds, records) for kinds in asked] == [1.4, 2.0, 2.1]
-    none, few, unseen = ("".join(bands.caveats(kinds, records)) for kinds in asked)
+    none, few, unseen = (bands.why_widened(kinds, records) for kinds in asked)
     assert not none
     assert "only 1 public set-up of 1 model for latent attention" in few
     assert "no public GPU result for computing in FP4" in unseen
 
 
-def test_the_widened_band_is_explained_in_the_report():
+def test_the_widened_band_is_explained_in_the_credit():
     narrow = replace(LLAMA, name="Narrow", precision="fp4", bits=BITS["fp4"])
     plain, unseen = (
         predict_curve(basis(x, "RTX 5090"), PredictionQuery()) for x in (LLAMA, narrow)
     )
     assert unseen.prediction.error > plain.prediction.error == roofline().error
-    caveats = decide(question_on(plain, unseen, given=Assumptions(sla=parse_sla(API.sla)))).caveats
-    assert sum("no public GPU result for computing in FP4" in text for text in texts(caveats)) == 1
+    assert "no public GPU result for computing in FP4" in unseen.credit
+    assert unseen.warnings == ()
 
 
 def test_a_window_widens_the_band_only_for_requests_that_outgrow_it():
     gemma = basis(subject("gemma-2-9b"))
     short, long = step(gemma, 1), step(gemma, 1, input_tokens=6000)
     assert long.prediction.error > short.prediction.error
-    assert ["sliding windows" in "".join(run.warnings) for run in (short, long)] == [False, True]
+    assert ["sliding windows" in run.credit for run in (short, long)] == [False, True]
 
 
 def test_no_public_result_is_called_impossible():

@@ -73,8 +73,8 @@ def band(kinds: list[str], records: Mapping[str, ErrorRecord]) -> float:
     return round(worst_error * max(widenings, default=1), 2)
 
 
-def caveats(kinds: list[str], records: Mapping[str, ErrorRecord]) -> tuple[str, ...]:
-    """Returns a warning if any of these kinds has too few public results, and otherwise nothing."""
+def why_widened(kinds: list[str], records: Mapping[str, ErrorRecord]) -> str:
+    """Says which of these kinds have too few public results, or returns "" if none does."""
 
     def evidence(kind: str) -> str:
         if (record := records.get(kind)) is None:
@@ -84,11 +84,11 @@ def caveats(kinds: list[str], records: Mapping[str, ErrorRecord]) -> tuple[str, 
         return f"only {set_ups} of {models} for {KINDS[kind]}"
 
     if not (doubtful := _poorly_tested(kinds, records)):
-        return ()
+        return ""
     results = ", and ".join(map(evidence, doubtful))
     return (
-        f"The estimate was checked against {results}. So its band is "
-        f"widened to a factor of {band(kinds, records):g} either way. Measure before you buy.",
+        f"The estimate was checked against {results}, so its range is "
+        f"widened to a factor of {band(kinds, records):g} either way."
     )
 
 

@@ -10,7 +10,10 @@ from bench.core.workload import Workload
 from bench.predict.simulator import Requests, SimulatedServer
 
 SAMPLE_SIZE = 512
-NO_LENGTHS = "The run does not state its lengths, so those of API serving are assumed."
+NO_LENGTHS = (
+    "The run does not say how long its prompts and answers were, so the estimate uses the lengths "
+    "of the API serving workload."
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,8 +38,8 @@ class Basis:
     credit: str
     """The sentence that tells the user where the prediction comes from."""
     warnings: tuple[str, ...] = ()
-    caveats: Callable[[Requests], tuple[str, ...]] = lambda _: ()
-    """Further warnings, which depend on the requests."""
+    band_credit: Callable[[Requests], str] = lambda _: ""
+    """Gives any sentence about the error band on such requests, to follow `credit`."""
 
     def with_workload(self, workload: Workload) -> "Basis":
         """Returns the same server under another workload, which must give both lengths."""

@@ -60,7 +60,10 @@ def basis_for_model(
 
 def only_mean_lengths(workload: Workload) -> str:
     """Returns the warning that an uploaded workload is simulated by its mean lengths alone."""
-    return f"Of {workload.label}, only the mean lengths are used."
+    return (
+        f"The estimate uses only the mean lengths of {workload.label}. If some requests are much "
+        "longer, you will need more servers."
+    )
 
 
 def _with_precision(settings: EngineSettings) -> EngineSettings:

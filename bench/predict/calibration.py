@@ -288,16 +288,19 @@ def _warnings(server: SimulatedServer, misfit: float, reached: float) -> tuple[s
     warnings = []
     if misfit > POOR_FIT:
         warnings.append(
-            f"The simulator misses the run's own steps by {misfit:.0%}. The server may have been "
-            "noisy, or may not batch as vLLM does."
+            f"The simulator is {misfit:.0%} out on the run that it was fitted to. That server may "
+            "have been noisy, or may not batch requests as vLLM does."
         )
     if reached < WELL_LOADED / 2:
         warnings.append(
-            f"The run reached only {wording.number(100 * reached, 1)}% of the predicted "
-            "saturation, so heavier loads are a guess. Calibrate on a capacity search instead."
+            f"The run reached only {wording.number(100 * reached, 1)}% of the most that the server "
+            "is predicted to carry, so heavier loads are a guess. Measure its capacity to be sure."
         )
     if server.kv_tokens is None:
-        warnings.append("The KV cache's size is unknown, so the prediction never runs out of it.")
+        warnings.append(
+            "The size of the server's KV cache is unknown. If it fills up, the real capacity will "
+            "be lower than predicted."
+        )
     return tuple(warnings)
 
 

@@ -29,15 +29,14 @@ from bench.predict.simulator import Requests, SimulatedServer
 
 FITTED = DATA / "efficiency.toml"
 
-SMALL_MODEL = "Small models are held back by the host, which this estimate leaves out."
 SMALL_PARAMETERS = 3e9
-FEWER_SEQUENCES = "It assumes --max-num-seqs {}, as vLLM would not start with its default here."
-NO_SPECULATION = "This estimate leaves out speculative decoding, which only a measurement can show."
-NO_ENGINE_ARGS = "This estimate leaves out the engine arguments."
-OVER_PCIE = (
-    "The cards are taken to talk over PCIe, as in the public results. An NVLink bridge would be "
-    "quicker, and a slot with few lanes slower."
+SMALL_MODEL = (
+    "A model this small is usually limited by the CPU, which the estimate leaves out. Its real "
+    "capacity may be much lower."
 )
+NO_SPECULATION = "The estimate leaves out speculative decoding. Only a benchmark can show its gain."
+NO_ENGINE_ARGS = "The estimate leaves out your extra vLLM arguments, which may change its speed."
+OVER_PCIE = "The cards are assumed to be linked by PCIe, and not by NVLink."
 
 
 class Roofline(Struct, frozen=True):
@@ -125,11 +124,17 @@ def _basis(subject: SizedModel, gpu: Gpu, settings: EngineSettings, workload: Wo
 
     warnings = {
         SMALL_MODEL: is_too_small_to_estimate(shape),
-        OVER_PCIE: cards > 1 and not has_nvlink(gpu),
-        FEWER_SEQUENCES.format(batching.sequences): needs_fewer_sequences,
         NO_SPECULATION: settings.spec_method,
         NO_ENGINE_ARGS: settings.engine_args,
     }
+    credit = [f"From the card's bandwidth and FLOPS, at the efficiency of {fitted.runs} real runs."]
+    if cards > 1 and not has_nvlink(gpu):
+        credit.append(OVER_PCIE)
+    if needs_fewer_sequences:
+        credit.append(
+            f"It runs at most {batching.sequences} requests at once, as vLLM would not start with "
+            "its default here."
+        )
     server = server_of(
         subject.under(settings), gpu, cards, batching, fit.room_gib, fitted.efficiency
     )
@@ -140,12 +145,10 @@ def _basis(subject: SizedModel, gpu: Gpu, settings: EngineSettings, workload: Wo
         server=server._replace(caches_prefixes=settings.prefix_caching != "off"),
         sample=generated_lengths(workload),
         error=lambda asked: bands.band(kinds(asked), fitted.kinds),
-        caveats=lambda asked: bands.caveats(kinds(asked), fitted.kinds),
+        band_credit=lambda asked: bands.why_widened(kinds(asked), fitted.kinds),
         sla=workload.sla,
         context=shape.context,
-        credit=(
-            f"From the card's bandwidth and FLOPS, at the efficiency of {fitted.runs} real runs."
-        ),
+        credit=" ".join(credit),
         warnings=tuple(text for text, applies in warnings.items() if applies),
     )
 

@@ -105,9 +105,7 @@ def beneath_a_spike(steady: Run, factor: float) -> Run:
     A server that carries the spike's rate keeps the SLA through it, however long it lasts.
     """
     workload = replace(steady.workload, title=f"{steady.workload.label}, with a {factor:g}× spike")
-    warning = (
-        f"Capacity is the steady load at which a server also carries {factor:g} times as much."
-    )
+    warning = f"The capacity leaves room for a spike of {factor:g} times the steady traffic."
     return scaled(replace(steady, workload=workload), 1 / factor, warning)
 
 
@@ -240,7 +238,7 @@ def _build_run(
     """
     settings = replace(basis.setup.settings, max_model_len=None)  # it was sized for other lengths
     gave_lengths = query.trace or (query.input_tokens and query.output_tokens)
-    all_warnings = basis.warnings + basis.caveats(requests) + warnings
+    all_warnings = basis.warnings + warnings
     error = basis.error(requests)
     run = Run(
         id="",
@@ -252,7 +250,7 @@ def _build_run(
         ),
         steps=tuple(steps),
         seed=seed,
-        credit=basis.credit,
+        credit=f"{basis.credit} {basis.band_credit(requests)}".strip(),
         warnings=tuple(text for text in all_warnings if not (text == NO_LENGTHS and gave_lengths)),
         prediction=Prediction(error=round(error, 4), calibrated_on=basis.calibrated_on),
     )
