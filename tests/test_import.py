@@ -251,7 +251,7 @@ def test_importing_twice_adds_nothing_and_a_failure_stores_nothing(cli, tmp_path
     )
 
 
-def test_two_experiments_in_one_folder_are_split_by_name_or_else_flagged():
+def test_two_experiments_in_one_folder_are_split_by_name_or_else_one_run():
     files = {
         f"{gpu}-r{r}.json": made.vllm_serve(r, p99=p99)
         for gpu, p99 in (("3090", 80), ("h100", 50))
@@ -261,7 +261,7 @@ def test_two_experiments_in_one_folder_are_split_by_name_or_else_flagged():
         [80, 80],
         [50, 50],
     ]
-    assert "more than once" in one([made.vllm_serve(), made.vllm_serve(p99=50)]).warnings[0]
+    assert len(one([made.vllm_serve(), made.vllm_serve(p99=50)]).steps) == 2
 
 
 def test_a_blank_length_does_not_join_unlike_rows():

@@ -99,7 +99,7 @@ def test_aiperfs_table_of_gpus_does_not_hide_its_results():
     (step,) = run.steps
     assert (step.latency_ms["ttft"]["p99"], step.throughput_rps) == (450, 2.5)
     gpus = "\nEndpoint,GPU_Index,GPU_Name,GPU_UUID,Metric,avg\nh:1,0,L4,GPU-1,Power (W),70\n"
-    assert "telemetry was not used" in one(made.AIPERF_CSV + gpus).warnings[0]
+    assert one(made.AIPERF_CSV + gpus) == one(made.AIPERF_CSV)
 
 
 def test_inference_perfs_prometheus_report_is_skipped():
@@ -183,7 +183,7 @@ def test_an_authors_own_field_is_named_and_splits_a_repeated_load():
     lines = [made.vllm_serve(rate, router=name) for name in "ab" for rate in (2, 4)]
     found = read({"f": lines})
     assert [(x.setup.variant, len(x.steps)) for x in found] == [("router a", 2), ("router b", 2)]
-    assert found[0].warnings == ("These fields were not used: router (a).",)
+    assert found[0].warnings == ("Sizeup did not use these fields of the files: router (a).",)
     assert len(read({"f": [made.vllm_serve(rate, job=f"x{rate}") for rate in (2, 4)]})) == 1
 
 
@@ -304,7 +304,7 @@ def test_a_named_workload_ranks_with_its_own_unless_the_lengths_contradict_it():
     offline = named(made.VLLM_THROUGHPUT, "api")
     assert on_workload([fitting, unstated, shorter, offline], api) == [fitting, unstated]
     assert (shorter.workload.name, fitting.warnings) == ("imported", ())
-    assert "256 in, 128 out: the files' are 200 in, 50 out" in shorter.warnings[0]
+    assert "200 in, 50 out, and that workload's are 256 in, 128 out" in shorter.warnings[0]
     assert "250 a request" in offline.warnings[0]
 
 
@@ -316,7 +316,7 @@ def test_both_fronts_name_the_workload_and_say_what_was_there(cli, tmp_path):
     assert (first["workload"]["title"], first["already_here"]) == ("Tickets", False)
     again = cli("import", short, "--workload", "tickets", "--preview")
     assert f"Already in the store: {first['id']}" in again.err
-    assert "not filed under Tickets" in cli("import", long, "--workload", "tickets").err
+    assert "does not count as Tickets" in cli("import", long, "--workload", "tickets").err
     assert sizeup.open().import_(short, workload="tickets").already_here == [first["id"]]
 
 

@@ -16,6 +16,7 @@ from bench.core.sla import METRIC_NAMES, Metric, Sla
 from bench.core.step import Step
 from bench.stats.capacity import curve_of
 from bench.stats.latency import STEP_NOISE, latency_at
+from bench.stats.pooling import pooled_step
 
 MEDIAN = 50.0
 LIKE_RATES = 0.02
@@ -28,7 +29,7 @@ class _SharedLoad(NamedTuple):
     before: Run
     after: Run
     rps: float | None
-    """None where each run has been cut down to its one step at that load."""
+    """None where each run has been cut down to one step at that load."""
     name: str
 
 
@@ -107,21 +108,26 @@ def _on_both_curves(before: Run, after: Run) -> _SharedLoad | None:
 
 
 def _in_both_steps(before: Run, after: Run) -> _SharedLoad | None:
-    """Picks the load that both runs tested with the most requests.
+    """Picks the load that both runs tested with the most requests, and pools its repeats.
 
     An overloaded step is no baseline, as its latency depends only on how long it ran.
     """
     pairs = [
-        (first, second)
-        for first in before.steps
-        for second in after.steps
-        if first.valid and second.valid and not first.overloaded and _same_load(first, second)
+        (pooled_step(_tests_at(load, before)), pooled_step(repeats))
+        for load in before.steps
+        if load.valid and (repeats := _tests_at(load, after))
     ]
+    pairs = [(first, second) for first, second in pairs if not first.overloaded]
     if not pairs:
         return None
     first, second = max(pairs, key=lambda pair: min(step.requests or 1 for step in pair))
     before, after = replace(before, steps=(first,)), replace(after, steps=(second,))
     return _SharedLoad(before, after, None, first.describe_load())
+
+
+def _tests_at(load: Step, run: Run) -> list[Step]:
+    """Returns a run's valid steps at the same load as this one."""
+    return [step for step in run.steps if step.valid and _same_load(load, step)]
 
 
 def _same_load(first: Step, second: Step) -> bool:

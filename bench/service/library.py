@@ -15,6 +15,7 @@ from bench.core.paths import store_path
 from bench.core.prices import PriceBook
 from bench.core.run import Run
 from bench.core.task import Item
+from bench.stats.corrections import corrected
 from bench.store import erasure, evaluations, jobs, key_values, prices, runs
 from bench.store.database import as_store_errors, open_store
 from bench.store.schema import LEFTOVERS
@@ -117,11 +118,11 @@ class Library:
         return self.load_all([run_id])[0]
 
     def load_all(self, run_ids: Sequence[str]) -> list[Run]:
-        """Loads runs with their steps. They are cached, and so is what is computed from them."""
+        """Loads runs with their corrected steps, and caches them with what is computed."""
 
         def load(db: Database, run_id: str) -> Run:
             key = ("run", run_id, runs.stamp_of(db, run_id))
-            return self.remember(key, lambda: runs.load_run(db, run_id))
+            return self.remember(key, lambda: corrected(runs.load_run(db, run_id)))
 
         with self.open() as db:
             return [load(db, run_id) for run_id in run_ids]

@@ -18,6 +18,7 @@ from bench.formats.bundle import marks_only
 from bench.formats.importing import evaluations_of, files_under, read_files, runs_of
 from bench.service import bundles, erasure, saved_inputs
 from bench.service.library import Library
+from bench.stats.corrections import corrected
 from bench.store import analyses, deleted, evaluations, runs, tunings
 from bench.store.integrity import unreadable_runs
 from bench.store.runs import MAX_LABEL
@@ -116,7 +117,8 @@ def import_files(
     added = (
         [] if preview else add(library, read_runs, contents.uploads, evaluated, contents.tunings)
     )
-    return Imported(read_runs, added, contents.skipped, contents.causes, stored_ids, evaluated)
+    shown = list(map(corrected, read_runs))
+    return Imported(shown, added, contents.skipped, contents.causes, stored_ids, evaluated)
 
 
 def stored_workloads(library: Library) -> list[Workload]:
@@ -139,7 +141,9 @@ def as_stored(library: Library, arriving: Sequence[Run]) -> list[Run]:
         if run.id in stored or run.source != "imported" or not run.setup.engine_version:
             return run
         ids = earlier[run.model, run.workload, replace(run.setup, engine_version=None)]
-        return next((each for each in library.load_all(ids) if each.steps == run.steps), run)
+        with library.open() as db:  # as stored, and not as corrected
+            twins = (runs.load_run(db, run_id) for run_id in ids)
+            return next((each for each in twins if each.steps == run.steps), run)
 
     return [stored_twin(run) for run in arriving]
 

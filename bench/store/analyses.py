@@ -24,6 +24,7 @@ from bench.core.request_records import Records
 from bench.core.run import Run, from_json
 from bench.core.run_analysis import Analysis
 from bench.core.step import Step
+from bench.stats.corrections import corrected
 from bench.stats.precomputation import precompute
 from bench.store import runs
 from bench.store.transaction import writing
@@ -87,7 +88,7 @@ class Reader:
 
     @contextmanager
     def run(self, listed: Run) -> Iterator[Run]:
-        """Yields a listed run with its steps. The run can be used only within the block."""
+        """Yields a listed run with its corrected steps. It can be used only within the block."""
         stamp = runs.stamp_of(self.db, listed.id)
         query = "SELECT id, document FROM steps WHERE run_id = ? ORDER BY id"
         rows = self.db.execute(query, [listed.id]).fetchall()
@@ -105,6 +106,8 @@ class Reader:
         for number, step in enumerate(steps):
             if step.records:
                 step.records.analysis = run.analysis.for_step(number, arrays[number])
+        run = corrected(run)
+        run.analysis.saved = saved
         yield run
         if any(request_counts) and len(saved) > results_before:
             document = msgspec.msgpack.encode((request_counts, saved))

@@ -18,6 +18,7 @@ from bench.core.request_records import Record, Records
 from bench.core.run import Run, RunSize, RunState, from_json, to_json
 from bench.core.step import Step
 from bench.core.workload import Upload
+from bench.stats.corrections import corrected
 from bench.store.transaction import writing
 from bench.store.uploads import save_upload
 
@@ -285,15 +286,17 @@ def delete_run(db: Database, run_id: str) -> None:
 def runs_with_requests(db: Database, model: str) -> Iterator[Run]:
     """Yields the model's closed runs that have per-request records, except predictions and trials.
 
-    The user's own come first, then among those the capacity searches, and then the newest.
+    The user's own come first, then among those the capacity searches, with a tuning's short checks
+    last, and then the newest.
     """
     query = f"""SELECT id FROM runs WHERE json_extract(document, '$.model') = ?
         AND json_extract(document, '$.source') != 'predicted' AND ({_STILL_RUNNING}) IS NOT TRUE
         AND {_NOT_A_TRIAL}
         AND EXISTS (SELECT 1 FROM steps JOIN requests ON step_id = steps.id WHERE run_id = runs.id)
-        ORDER BY built_in, json_extract(document, '$.searched_sla') IS NULL, rowid DESC"""
+        ORDER BY built_in, json_extract(document, '$.searched_sla') IS NULL,
+            json_extract(document, '$.part_of') IS NOT NULL, rowid DESC"""
     for (run_id,) in db.execute(query, [model]).fetchall():
-        yield load_run(db, run_id)
+        yield corrected(load_run(db, run_id))
 
 
 def peers_of(db: Database, compared: Sequence[Run]) -> tuple[Run, ...]:
@@ -308,4 +311,4 @@ def peers_of(db: Database, compared: Sequence[Run]) -> tuple[Run, ...]:
         peers = [other for other in others if not differences(run.setup, run.workload, other)]
         ids += [peer.id for peer in peers[-MAX_PEERS:]]
     # Only summaries are compared, so a peer's requests stay in the store.
-    return tuple(load_run(db, run_id, requests=False) for run_id in dict.fromkeys(ids))
+    return tuple(corrected(load_run(db, run_id, requests=False)) for run_id in dict.fromkeys(ids))

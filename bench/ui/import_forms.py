@@ -31,6 +31,7 @@ from bench.formats.results.plain_table import TEMPLATE
 from bench.formats.results.reading import Reading, latencies, text
 from bench.report.step_details import stated_setup, steps_table
 from bench.service import evaluations, runs
+from bench.stats.corrections import corrected
 from bench.ui import actions, extras, fields, nav, show, tabs
 from bench.ui.server import library
 from bench.ui.set_up import precision_names
@@ -163,7 +164,7 @@ def _preview(parsed: ImportContents, workspace: Workspace) -> None:
             named.append((sweep, _ask_names(sweep, workspace, workloads)))
             containers.append((heading, st.container()))
     sweep_runs = runs.as_stored(library(), to_runs(named, stored_workloads))
-    for run, (heading, body) in zip(sweep_runs, containers, strict=True):
+    for run, (heading, body) in zip(map(corrected, sweep_runs), containers, strict=True):
         with heading:
             _run_heading(run)
         with body:

@@ -92,9 +92,12 @@ def _log(name: str, task: str, samples: Sequence[Sample]) -> Log:
     metric = next((key for key in _PREFERRED_METRICS if key in usable), usable[0])
     warnings = []
     if others := [key for key in usable if key != metric]:
-        warnings.append(f"The marks are the log's {metric}, and not its {some_names(others)}.")
+        warnings.append(f"The score uses the log's {metric} metric, and not {some_names(others)}.")
     if _likelihoods(first):
-        warnings.append("The marks come from the likelihoods of choices, not from written answers.")
+        warnings.append(
+            "The model picked among given choices by their likelihood. It may score differently "
+            "when it has to write its answer."
+        )
     folder, stamp = run_of(name)
     return Log(
         tool=TOOL,

@@ -87,7 +87,9 @@ def read(name: str, header: dict[str, Any], raw_samples: Iterable[Sample]) -> Lo
     if len(by_id) < len(samples):
         warnings.append(_epochs_warning(samples, scorer))
     if partly_correct := sum(_scores(sample).get(scorer) == "P" for sample in by_id.values()):
-        warnings.append(f"Partly correct, and counted as wrong: {count(partly_correct, 'answer')}.")
+        warnings.append(
+            f"Sizeup counts the {count(partly_correct, 'partly correct answer')} as wrong."
+        )
     is_finished = header.get("status") == "success"
     if not is_finished:
         warnings.append("Inspect did not finish this run, so its items may not be a fair sample.")
@@ -154,8 +156,9 @@ def _choose_scorer(name: str, samples: list[Sample]) -> tuple[str, list[str]]:
     if not scorer:
         raise InputError(f"{name} has no scorer that marks each sample right or wrong.")
     others = some_names([other for other in usable if other != scorer])
-    warnings = [f"The marks are the log's {scorer}, and not its {others}."] if others else []
-    return scorer, warnings
+    if not others:
+        return scorer, []
+    return scorer, [f"The score uses the log's {scorer} scorer, and not {others}."]
 
 
 def _mark(sample: Sample, scorer: str) -> Mark:
@@ -171,7 +174,7 @@ def _epochs_warning(samples: list[Sample], scorer: str) -> str:
     marked = [outcome for outcome in outcomes if outcome != "failed"]
     share = marked.count("correct") / max(1, len(marked))
     return (
-        "Each item's first marked epoch is used, since repeats are not independent items. Over "
+        "Each question was asked several times, and the score uses only its first answer. Over "
         f"all epochs, {share:.1%} are correct."
     )
 

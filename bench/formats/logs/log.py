@@ -100,7 +100,8 @@ def to_evaluation(log: Log, model: str) -> EvaluationWithAnswers:
     name, setup, warnings = catalogue.display_name(model), _setup(model, log), log.warnings
     if log.quantisation and not setup.settings.precision and not precision_of(log.quantisation):
         warnings += (
-            f"Its weights were loaded as {log.quantisation}, so it is not {name}'s score.",
+            f"The weights were quantised with {log.quantisation}, so this score does not count "
+            f"for {name} itself.",
         )
         name = f"{name} ({log.quantisation})"
     evaluation = Evaluation(

@@ -84,9 +84,9 @@ def read_summary(export: dict[str, Any]) -> list[Reading] | None:
     model = dig(config, "models", "items", 0, "name") or dig(config, "endpoint", "model_names", 0)
     warnings = []
     if dig(config, "loadgen", "request_cancellation_rate"):
-        warnings.append("The tool cancelled some requests on purpose; they count as failed.")
+        warnings.append("AIPerf cancelled some requests on purpose, and they count as failures.")
     if export.get("was_cancelled"):
-        warnings.append("The benchmark was stopped early.")
+        warnings.append("The test was stopped early, so its slowest requests may be missing.")
     reading = Reading(
         tool=TOOL,
         step=_step(
@@ -105,9 +105,9 @@ def read_csv(name: str, content: str) -> list[Reading] | None:
     """Reads the CSV summary, or returns None if the text is not one.
 
     The file holds a table of distributions, then a table of single values, which fall under "avg".
-    A third table, of GPU telemetry, is not used.
+    A third table, of GPU telemetry, is not used, as it lists every GPU in the machine.
     """
-    content, *telemetry = _TELEMETRY.split(content, maxsplit=1)
+    content = _TELEMETRY.split(content, maxsplit=1)[0]
     columns = {column: (column,) for column in ("metric", *_CSV_STATISTICS)}
     table = read_table(name, content, columns, required=["metric", "avg"])
     if table is None:
@@ -129,10 +129,7 @@ def read_csv(name: str, content: str) -> list[Reading] | None:
         metric_name = names[header_key(row["metric"])]
         statistics = metrics.setdefault(metric_name, {"unit": unit and unit[1].lower()})
         statistics[key] = value
-    # The telemetry lists every GPU in the machine, whether or not it served the model.
-    has_telemetry = any(rows.strip() for rows in telemetry)
-    warnings = ("Its GPU telemetry was not used.",) if has_telemetry else ()
-    return [Reading(tool=TOOL, step=_step(metrics), warnings=warnings)] if metrics else None
+    return [Reading(tool=TOOL, step=_step(metrics))] if metrics else None
 
 
 def read_requests(lines: Sequence[Any]) -> list[Reading] | None:

@@ -18,6 +18,7 @@ from bench.formats.results.reading import (
     text,
     with_requests,
 )
+from bench.stats.corrections import CUT_OFF
 
 
 def read(report: dict[str, Any]) -> list[Reading] | None:
@@ -66,9 +67,9 @@ def _reading(benchmark: dict[str, Any]) -> Reading:
     cut_off = totals.get("incomplete") or 0
     warnings = []
     if (ratio(cut_off, step.requests) or 0) > 0.05:
-        warnings.append("The time limit cut off many requests, so the slowest are missing.")
+        warnings.append(CUT_OFF)
     if strategy.get("rampup_duration"):
-        warnings.append("The load ramped up at first, and its figures may include that.")
+        warnings.append("The test began at a lighter load, which may make its latencies look low.")
     return Reading(
         tool="GuideLLM",
         step=step,

@@ -5,6 +5,9 @@ from typing import Any
 from bench.core.errors import InputError
 from bench.core.step import Step
 from bench.formats.results.reading import Reading, dig, distribution, integer, latencies, number
+from bench.stats.corrections import KEPT_UP
+
+RETRIED = "The load tool retried some failed requests, so the server failed more often than shown."
 
 
 def read(report: dict[str, Any]) -> list[Reading] | None:
@@ -15,6 +18,9 @@ def read(report: dict[str, Any]) -> list[Reading] | None:
     if not load and "latency" not in successes:
         raise InputError("This is the server's Prometheus report, and not the client's timings.")
     rate, clients = number(load.get("requested_rate")), integer(load.get("concurrency"))
+    sent_rate = number(load.get("achieved_rate"))
+    if rate and sent_rate and sent_rate < KEPT_UP * rate:  # the tool itself fell behind
+        rate = sent_rate
 
     def latency(name: str) -> dict[str, float]:
         return distribution(dig(successes, "latency", name), 1000)
@@ -37,17 +43,11 @@ def read(report: dict[str, Any]) -> list[Reading] | None:
             e2e=latency("request_latency"),
         ),
     )
-    lagged = not clients and (number(load.get("achieved_rate")) or rate or 0) < 0.95 * (rate or 0)
-    warnings = []
-    if lagged:
-        warnings.append("At some steps the tool sent fewer requests than it was asked to.")
-    if dig(report, "retries", "requests_retried"):
-        warnings.append("The tool retried some requests; their latencies include that.")
     return [
         Reading(
             tool="inference-perf",
             step=step,
-            warnings=tuple(warnings),
+            warnings=(RETRIED,) if dig(report, "retries", "requests_retried") else (),
             sums_up_others=rate is None and clients is None,
         )
     ]

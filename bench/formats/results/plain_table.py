@@ -92,7 +92,7 @@ def read(name: str, content: str) -> list[Reading] | None:
     for column in table.headers:
         if column not in _TEXT_COLUMNS:
             _read_column(table, column, figures)
-    ignored = f"These columns were not understood and left out: {', '.join(table.ignored)[:300]}."
+    ignored = f"Sizeup did not recognise or use these columns: {', '.join(table.ignored)[:300]}."
     warnings = (ignored,) if table.ignored else ()
     readings = []
     row_above: dict[str, str] = {}

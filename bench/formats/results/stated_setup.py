@@ -138,8 +138,8 @@ def with_setup(reading: Reading, result: Fields) -> Reading:
     warnings = reading.warnings
     if several_servers and not stated_count:
         warnings += (
-            f"Its servers are counted as {count} cards. If they shared cards, give the count with "
-            "the GPU, such as “1 × H100”.",
+            f"The test used several servers, which are taken to need {count} cards in all. If they "
+            "shared cards, import it again with the real number, such as “1 × H100”.",
         )
     return replace(
         reading,

@@ -12,14 +12,9 @@ from bench.core.errors import InputError
 from bench.core.run import Claims, Run, run_id, to_json
 from bench.core.setups import Setup
 from bench.core.workload import Workload
-from bench.formats.results.grouping import folders_of, repeats_a_load
+from bench.formats.results.grouping import folders_of
 from bench.formats.results.reading import Reading, check_order
 from bench.formats.results.workloads import workload_of
-
-REPEATED = (
-    "One load appears more than once, and the best of them counts. If they came from different "
-    "set-ups, delete this run and import them separately."
-)
 
 
 def to_run(
@@ -59,7 +54,6 @@ def to_run(
         _card_count_warning(count, gpu),
         _unused_fields_warning(sweep),
         _folders_warning(folders_of(sweep)),
-        REPEATED if repeats_a_load(sweep) else None,
     )
     files = sorted({PurePath(reading.file).name for reading in sweep})
     origin = files[0] if len(files) == 1 else wording.count(len(files), "file")
@@ -82,16 +76,17 @@ def _card_count_warning(stated: int, gpu: str | None) -> str | None:
     named_count = hardware.split(gpu)[0]
     if stated == 1 or (gpu and named_count in (None, stated)):
         return None
-    problem = f"but it is filed under {gpu}, as given." if gpu else "and do not name them."
-    return f"The files show {stated} cards, {problem}"
+    if gpu:
+        return f"The files show {stated} cards, but the run is recorded on {gpu}, as you asked."
+    return f"The files show {stated} cards, but do not say which GPU they are."
 
 
 def _folders_warning(folders: Sequence[str]) -> str | None:
     if len(folders) < 2:
         return None
     return (
-        f"Its steps come from the folders {wording.listed(folders[:4])}, whose files state one "
-        "set-up. If they differ, delete this run and import them separately."
+        f"Its steps come from the folders {wording.listed(folders[:4])}. If those hold different "
+        "set-ups, delete this run and import them separately."
     )
 
 
@@ -100,7 +95,11 @@ def _unused_fields_warning(sweep: Sequence[Reading]) -> str | None:
     for key, value in (pair for reading in sweep for pair in reading.unused):
         values.setdefault(key, {})[value[:40]] = None
     named = (f"{key} ({' or '.join(list(seen)[:3])})" for key, seen in values.items())
-    return f"These fields were not used: {', '.join(named)[:300]}." if values else None
+    return (
+        f"Sizeup did not use these fields of the files: {', '.join(named)[:300]}."
+        if values
+        else None
+    )
 
 
 def to_claim(reading: Reading, credit: str, claims: Claims) -> Run:

@@ -23,11 +23,7 @@ from bench.formats.results.reading import (
 )
 from bench.formats.results.stated_setup import with_setup
 
-CAPPED = (
-    "The tool limited requests in flight and left the wait for a slot out of its latencies, so "
-    "they are too low wherever that limit was reached."
-)
-TRACED = "Requests came at a trace's own times, so there is no steady rate."
+TRACED = "The test replayed a trace, so it does not show what steady rate the server can carry."
 
 
 def read_serve(result: dict[str, Any]) -> list[Reading] | None:
@@ -87,11 +83,7 @@ def read_serve(result: dict[str, Any]) -> list[Reading] | None:
         label=text(result.get("label") or result.get("tag")),
         date=moment(result.get("date")),
         arrivals=arrivals,
-        warnings=tuple(
-            filter(
-                None, (CAPPED if rate and clients else None, arrivals, _beam_search_warning(result))
-            )
-        ),
+        warnings=tuple(filter(None, (arrivals, _beam_search_warning(result)))),
     )
     return [with_setup(reading, result)]
 
@@ -109,7 +101,7 @@ def _ramp_warning(result: dict[str, Any]) -> str | None:
         return None
     start, end = (number(result.get(f"ramp_up_{side}_rps")) for side in ("start", "end"))
     span = "" if start is None or end is None else f" from {start:g} to {end:g} req/s"
-    return f"The rate ramped{span}, so its figures blend many loads and show no capacity."
+    return f"The rate ramped{span}, so the figures mix many loads and give no capacity."
 
 
 def _burstiness_warning(result: dict[str, Any]) -> str | None:
@@ -120,17 +112,20 @@ def _burstiness_warning(result: dict[str, Any]) -> str | None:
     shape = float(result.get("burstiness") or 1)
     if shape == 1:
         return None
-    kind = "burstier" if shape < 1 else "more even"
-    return f"Arrivals were {kind} than Poisson (burstiness {shape:g}), which is not allowed for."
+    kind, need = ("burstier", "fewer") if shape < 1 else ("more even", "more")
+    return (
+        f"The test's traffic was {kind} than random arrivals (burstiness {shape:g}), so ordinary "
+        f"traffic may need {need} servers."
+    )
 
 
 def _beam_search_warning(result: dict[str, Any]) -> str | None:
     several_answers = (integer(result.get("best_of")) or 1) > 1 or result.get(
         "use_beam_search"
     ) is True
-    return (
-        "Each request made several answers (best_of or beam search)." if several_answers else None
-    )
+    if not several_answers:
+        return None
+    return "Each request in the test made several answers, so ordinary requests will be quicker."
 
 
 def _requests(result: dict[str, Any], rate: float | None) -> Iterator[Record]:

@@ -32,8 +32,8 @@ def workload_of(
             return renamed, None
     lengths = f"{total:,.0f} a request" if total else from_files.lengths()
     return from_files, (
-        f"It is not filed under {same_name[0].label}, whose tokens are {same_name[0].lengths()}: "
-        f"the files' are {lengths}."
+        f"It does not count as {same_name[0].label}, because its lengths in tokens are {lengths}, "
+        f"and that workload's are {same_name[0].lengths()}."
     )
 
 
