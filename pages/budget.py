@@ -10,6 +10,7 @@ from bench.compare.notes import CapacityTypedIn
 from bench.compare.report import budget, cost_charts
 from bench.compare.report.batch import batch_section, batch_sentence
 from bench.compare.report.evidence_wording import why_no_evidence
+from bench.compare.report.price_sources import price_note
 from bench.compare.verdict_reasons import why_ruled_out
 from bench.core.assumptions import FIRST_TWO_LETTERS, PAYMENT_METHODS
 from bench.core.candidate_names import names_of
@@ -80,6 +81,8 @@ with left, st.container(gap="xsmall"):
         show.line(batch_sentence(candidates, assumptions), "reason")
     show.line(budget.budget_sentence(candidates, assumptions), "reason")
     show.cards(budget.budget_cards(candidates, assumptions))
+    if sources := price_note(candidates, assumptions):
+        show.line(sources)
     if caveats:
         show.note("\n".join(caveats), "warning")
     growth_chart = (
@@ -99,7 +102,7 @@ open_tab, tab_body = extras.tab_bar(workspace, tabs.BUDGET_PARAMETER, offered_ta
 with tab_body:
     if open_tab == tabs.WAYS_TO_PAY:
         show.sections([budget.ways_section(candidates, assumptions)])
-        show.line("Enter your quotes for the other ways below. Each is kept for its hardware.")
+        show.line("Enter your own prices below. Each is saved for its hardware.")
         rent, own, api = st.columns(3, border=True)
         # The chosen way to pay already has its price boxes at the top of the page.
         targets_by_way = {

@@ -25,7 +25,7 @@ def rows(sides, **changes):
     [
         ({}, NEEDS + "£450 rented for 1 month. By the hour it is £8.10."),
         ({"pay": "hourly"}, NEEDS + "£8.10 rented by the hour."),
-        ({"pay": "own"}, NEEDS + "£5.05 as the share of the hours used."),
+        ({"pay": "own"}, NEEDS + "£5.05 for those hours on your own servers."),
         (
             {"batch_servers": 5, "pay": "hourly"},
             "A makes the 10 h deadline: the batch takes 5 h on 5 servers, at £7.50 rented by the "
@@ -77,14 +77,10 @@ def test_the_deadline_itself_is_met_and_a_near_miss_shows_as_one():
     assert late.startswith("A misses the 10 h deadline: the batch takes 10.001 h")
 
 
-def test_each_placeholder_is_marked_where_it_is_used():
-    side = with_values(
-        MODEL, prices=MODEL.prices | {"hourly": Price(Money(1, "GBP"), "placeholder")}
-    )
-    assert batch_sentence([side], GIVEN).endswith(
-        "£450 rented for 1 month. By the hour it is £27 (placeholder)."
-    )
-    assert rows([side])["Rent for whole hours"] == ["£27 (placeholder)"]
+def test_a_monthly_rent_gives_no_price_for_a_few_hours():
+    side = with_values(MODEL, prices={"monthly": Price(Money(150, "GBP"))})
+    assert batch_sentence([side], GIVEN).endswith("£450 rented for 1 month.")
+    assert "Rent for whole hours" not in rows([side])
 
 
 def test_no_batch_says_nothing_and_no_throughput_is_unknown():

@@ -11,7 +11,7 @@ from bench.core.assumptions import Assumptions
 from bench.core.money import Money, format_money
 from bench.core.paths import ROOT
 from bench.stats.capacity import Capacity
-from tests.helpers import priced, server_of
+from tests.helpers import priced, server_of, with_values
 
 MODEL = server_of(
     letter="a",
@@ -35,16 +35,29 @@ GIVEN = Assumptions(
 
 def test_the_worked_examples_in_the_docs_are_what_the_code_gives():
     rent, job = cost.bill(MODEL, GIVEN, "monthly"), cost.batch(MODEL, GIVEN)
+    scaling = replace(GIVEN, autoscale=True)
     profile = replace(
-        GIVEN, traffic_by="profile", hourly_requests=(108_000,) * 6 + (36_000,) * 12 + (0,) * 6
+        scaling,
+        traffic_by="profile",
+        hourly_requests=(108_000,) * 6 + (36_000,) * 12 + (0,) * 6,
+        burst_factor=1,
     )
+    half_cached = replace(MODEL.evidence.workload, input_tokens=300, shared_prefix_tokens=150)
+    with_prefix = with_values(MODEL, evidence=replace(MODEL.evidence, workload=half_cached))
     computed = {
         "Peak from a day": replace(GIVEN, traffic_by="day", requests_per_day=1_296_000).peak,
         "Servers": rent.servers,
-        "Servers that may do": rent.servers_low,
+        "Peak from an hourly profile": Assumptions(
+            traffic_by="profile", hourly_requests=(9000,)
+        ).peak,
+        "Servers at best": rent.servers_low,
         "Rent by the month": rent.monthly,
         "Rent by the hour": cost.bill(MODEL, GIVEN, "hourly").monthly,
-        "Rent by the hour, with a profile": cost.bill(MODEL, profile, "hourly").monthly,
+        "Rent by the hour, scaling": cost.bill(MODEL, scaling, "hourly").monthly,
+        "Hosted API, with cached input": cost.api_bill(
+            [with_prefix], replace(GIVEN, api_cached_input_price=0.013)
+        ).monthly,
+        "Rent by the hour, scaling with a profile": cost.bill(MODEL, profile, "hourly").monthly,
         "Own": cost.bill(MODEL, GIVEN, "own").monthly,
         "Hosted API": cost.api_bill([MODEL], GIVEN).monthly,
         "Next 12 months": rent.yearly,
@@ -77,9 +90,10 @@ def test_the_worked_examples_in_the_docs_are_what_the_code_gives():
     assert {name: float(figure.replace(",", "")) for name, figure in rows} == pytest.approx(
         computed, rel=0.002
     )
-    assert (job.fits_overnight, budget.fleet_sentence(rent, GIVEN)) == (
-        False,
-        "budget 4 servers; 3 may do",
+    assert not job.fits_overnight
+    assert (
+        budget.budget_sentence([MODEL], GIVEN)
+        == "A needs 4 servers (3 to 4), at £600 a month (£450 to £600)."
     )
 
 

@@ -79,18 +79,12 @@ def test_a_ranking_and_a_comparison_use_the_same_prices_and_agree(cli):
     assert said["winner_index"] == 0
 
 
-def test_unlike_hardware_asks_for_the_price_that_is_missing(cli):
-    cli("price", "RTX 4090", "--monthly", 200)
-    said = compared(cli, *LLAMAS, "--peak-rps", 50)
+def test_unlike_hardware_asks_for_the_price_that_is_missing(cli, db):
+    runs.merge_runs(db, [reported(gpu, 9, gpu, p99=100) for gpu in ("A10", "A40")])
+    cli("price", "A40", "--monthly", 200)
+    said = compared(cli, "A10", "A40", "--peak-rps", 50)
     assert (said["winner"], prices(said)) == (None, [(None, None), (200, "yours")])
-    assert said["verdict"].endswith("Give your own price for H100 PCIe.")
-
-
-def test_a_placeholder_never_decides_between_unlike_hardware(db):
-    given = EXAMPLES["H100 curves"].assumptions
-    question = question_about((LLAMAS[0], PAIR[0]), given)
-    verdict = decide(question.assuming(replace(given, sla=P99_300))).verdict
-    assert (verdict.winner, "Give your own price" in verdict.next_step) == (None, True)
+    assert said["verdict"].endswith("Give your own price for A10.")
 
 
 def test_a_price_that_a_claim_states_holds_for_its_hardware_until_the_user_gives_one(cli, db):
@@ -115,32 +109,32 @@ def test_a_candidates_own_price_overrides_its_hardwares_and_an_option_overrides_
     assert [row["thing"] for row in cli("price", "--json").json] == ["RTX 3090"]
 
 
-def test_two_cards_are_other_hardware_than_one(cli, db):
+def test_two_cards_can_have_a_price_of_their_own(cli, db):
     runs.merge_runs(db, [replace(searched(), setup=Setup(gpu="2 × NVIDIA GeForce RTX 3090"))])
     cli("price", "3090", "--monthly", 120)
-    assert prices(compared(cli, "model", PAIR[0]))[0] == (None, None)
     cli("price", "2x3090", "--monthly", 220)
     assert prices(compared(cli, "model", PAIR[0]))[0] == (220, "yours")
 
 
-def test_an_h100_has_no_price_that_is_a_3090s_and_the_verdict_mentions_the_api():
+def test_the_app_has_a_list_rent_but_no_purchase_price_and_no_hosted_api():
     decision = decide(in_the_app("H100 curves"))
     given, side = decision.question.assumptions, decision.assessments[0]
-    assert [cost.server_month(side, given, way) for way in ("hourly", "own")] == [None, None]
-    assert "A hosted API would cost £3,034 a month, at a placeholder price" in str(decision.verdict)
+    months = [cost.server_month(side, given, way) for way in ("hourly", "own")]
+    assert months == [pytest.approx(1.99 * 730 / 1.3), None]
+    assert "hosted API" not in str(decision.verdict)
 
 
 @pytest.mark.parametrize("suffix", DOWNLOADS)
-def test_a_placeholder_is_marked_in_every_export_and_a_real_price_is_not(cli, suffix):
+def test_a_list_rent_is_credited_in_every_export_until_the_user_gives_a_price(cli, suffix):
     def exported():
         data = DOWNLOADS[suffix].write(freeze(in_the_app("Mistral vs Gemma")))
         if suffix == ".xlsx":
             return str(list(openpyxl.load_workbook(io.BytesIO(data)).active.values))
         return data.decode()
 
-    assert "£100 a month for RTX 3090 is a placeholder" in exported()
+    assert "on-demand list price of November 2026" in exported()
     cli("price", "3090", "--monthly", 100)
-    assert "for RTX 3090 is a placeholder" not in exported()
+    assert "RunPod" not in exported()
 
 
 def test_a_hosted_api_is_a_candidate_at_its_dated_list_price(cli, tmp_path):
@@ -148,7 +142,7 @@ def test_a_hosted_api_is_a_candidate_at_its_dated_list_price(cli, tmp_path):
     said = compared(cli, *names, "--assume", "input_tokens=1", "--export", tmp_path / "r.csv")
     api, listed = said["b"], list_prices.find("openai/gpt-4o-mini").prices
     assert (said["winner"], api["servers"], api["price_origin"]) == ("b", None, "list")
-    assert f"genai-prices {version('genai-prices')}, December 2026" in " ".join(said["warnings"])
+    assert f"genai-prices {version('genai-prices')}, December 2026" in api["price_source"]
     assert (listed["input"].money, listed["output"].money) == (
         Money(0.15, "USD"),
         Money(0.6, "USD"),
@@ -221,8 +215,8 @@ def test_a_price_for_one_of_two_like_servers_asks_for_the_other(cli):
 
 
 def test_a_ranking_by_cost_gives_no_place_to_what_has_no_price(cli):
-    cli("price", "H100", "--monthly", 300)
-    said = cli("rank", "--workload", "sharegpt", "--peak-rps", 50).out
+    cli("price", "H100", "--purchase", 30_000)
+    said = cli("rank", "--workload", "sharegpt", "--peak-rps", 50, "--assume", "pay=own").out
     assert "leads those with a price, but RTX 4090 may cost less." in said
     assert {row.split()[0] for row in said.splitlines() if "iog-4090" in row} == {"–"}
 
@@ -245,7 +239,7 @@ def test_an_api_takes_a_score_and_no_server_price(cli):
 
 
 def test_four_cards_are_never_taken_to_cost_what_one_does(cli, db):
-    four, one = reported("big", 40, "4 × L40S", p99=100), reported("small", 15, "L40S", p99=100)
+    four, one = reported("big", 40, "4 × A40", p99=100), reported("small", 15, "A40", p99=100)
     runs.merge_runs(db, [four, one])
     found = cli("compare", four.id, one.id, "--json").json
     assert (found["winner"], "Give your own price" in found["verdict"]) == (None, True)

@@ -125,11 +125,13 @@ RANKED = {
     "electricity_currency": "USD",
     "host_watts": "500",
     "overhead_pct": "90",
+    "autoscale": "true",
+    "burst_factor": "20",
 }
 
 
 @pytest.mark.parametrize("name", assumptions_of(CompareRequest))
-def test_a_ranking_uses_an_assumption_or_refuses_it(cli, name):
+def test_a_ranking_uses_an_assumption_or_refuses_it(cli, name, tmp_path):
     store = sizeup.open()
     if name not in assumptions_of(RankRequest):
         refusal = cli("rank", "--assume", f"{name}=latency")
@@ -139,7 +141,12 @@ def test_a_ranking_uses_an_assumption_or_refuses_it(cli, name):
         return
     store.price("RTX 3090", purchase=700, hourly=0.2, currency="USD")
     usual = {"pay": "own", "currency": "EUR"}
-    if name != "requests_per_day":
+    if name == "autoscale":
+        usual["pay"] = "hourly"
+    if name == "burst_factor":
+        usual["profile"] = tmp_path / "hours.csv"
+        usual["profile"].write_text("hour,requests\n0,90000\n")
+    elif name != "requests_per_day":
         usual["peak_rps"] = 50
     changed = store.rank(**usual | {name: RANKED[name]})
     assert changed.to_dict() != store.rank(**usual).to_dict()

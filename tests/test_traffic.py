@@ -48,20 +48,21 @@ LOG = [*range(0, 60, 2), *range(60, 120), *range(120, 180, 2)]
         ("".join(f'{{"id": "a", "created": {at}}}\n' for at in LOG), 1, 60),
     ],
 )
-def test_the_peak_is_over_the_files_own_window(source, peak, window_s):
+def test_the_busiest_rate_is_over_the_files_own_window(source, peak, window_s):
     given = assumed(source)
-    assert (given.peak, given.profile_detail.window_s) == (pytest.approx(peak), window_s)
+    assert given.peak == pytest.approx(peak * {60: 1, 300: 2.6, 3600: 4.1}[window_s])
+    assert (given.busiest_rps, given.profile_detail.window_s) == (pytest.approx(peak), window_s)
 
 
 def test_days_give_an_average_that_needs_the_peak_factor():
     given = assumed("profiles/daily.csv", peak_factor=3)
-    assert given.peak == pytest.approx(3 * 900_000 / 86_400)
+    assert given.peak == pytest.approx(4.1 * 3 * 900_000 / 86_400)
     assert given.peak * given.average_share == pytest.approx(10.2, abs=0.01)
     assert given.at_peak(7).peak == pytest.approx(7)
 
 
 def test_each_hour_is_billed_for_its_own_peak():
-    given = assumed(minutes([10] * 59 + [70] + [10] * 60), utilisation=1)
+    given = assumed(minutes([10] * 59 + [70] + [10] * 60), utilisation=1, autoscale=True)
     assert cost.billed_servers(given.peak, 10, given, "monthly") == 7
     assert cost.billed_servers(given.peak, 10, given, "hourly") == (7 + 1) / 2
     assert given.peak * given.average_share == pytest.approx(10.5)
@@ -70,9 +71,11 @@ def test_each_hour_is_billed_for_its_own_peak():
 def test_the_report_says_what_was_understood():
     given = assumed("hour,region,requests,cost\n9,eu,3600,1\n9,us,3600,1\n10,eu,0,1\n10,us,0,1")
     assert assumptions_section([], given).points[2:5] == [
-        "A profile of 2 hours, peaking at 2 req/s over 1 hour.",
-        "Series summed: eu, us.",
-        "Columns not used: cost.",
+        "Your traffic covers 2 hours. Over its busiest hour it averages 2 req/s. The peak is taken "
+        "as 8.2 req/s: 4.1 times the busiest hour, for bursts. Smooth traffic needs less, and a "
+        "log of requests would show how much.",
+        "These series were added up: eu, us.",
+        "These columns were not used: cost.",
     ]
 
 
@@ -100,13 +103,16 @@ def every(seconds, header, row, count=24):
 
 def test_hourly_usage_totals_are_not_a_log():
     text = every(3600, "start_time,num_model_requests,input_tokens", "36000,3600000")
-    assert assumed(text).peak == 10
+    assert assumed(text).busiest_rps == 10
 
 
 def test_a_count_says_that_it_was_taken_as_one():
     given = assumed(every(300, "Time,Requests", "600"))
-    assert (given.peak, "requests in each 5 min" in given.profile_detail.notes[0]) == (2, True)
-    assert assumed(every(300, "Time,eu", "600 req/m")).peak == 10
+    assert (given.busiest_rps, "requests in each 5 min" in given.profile_detail.notes[0]) == (
+        2,
+        True,
+    )
+    assert assumed(every(300, "Time,eu", "600 req/m")).busiest_rps == 10
 
 
 def test_a_request_with_two_lines_counts_once_and_nginx_times_are_read():

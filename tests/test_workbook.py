@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from bench.compare import cost
 from bench.compare.assess import assess_servers
+from bench.core import catalogue
 from bench.core.assumptions import Assumptions, ProfileDetail
 from bench.core.money import Money
 from bench.core.prices import Price
@@ -20,6 +21,7 @@ from tests import helpers
 from tests.helpers import WITH_AN_API, question_on, searched, server_of, with_values
 
 PEAK, FACTOR, RENT = "Peak traffic (req/s)", "Peak ÷ average", "Monthly rent of a server"
+SCALES = "Rented by the hour, the fleet scales"
 YELLOW = "FFFFF6D5"
 ODD_NAME = '=1+1 "#" {peak}'
 BASE = replace(
@@ -42,7 +44,7 @@ def priced(origin="yours", **amounts):
 
 def server(name, rent, origin="yours", **fields):
     """It takes 4 of these for 30 req/s."""
-    prices = priced(hourly=0.3, own=1800) | (priced(origin, monthly=rent) if rent else {})
+    prices = priced(own=1800) | (priced(origin, monthly=rent, hourly=0.3) if rent else {})
     fields = {"input_tokens": 300, "output_tokens": 100, "card_watts": 300} | fields
     capacity = Capacity(kind="typed", value=10)
     return server_of(letter="c", name=name, capacity=capacity, prices=prices, **fields)
@@ -61,10 +63,6 @@ LINES = {
     ],
     "A, C: the same cost, £600.00 a month.": [A, B, server("C", 150)],
     "Which is cheaper is unknown. The monthly cost is unknown for C.": [A, server("C", None)],
-    "C is cheaper than A by £200.00 a month. A placeholder price is in use for C.": [
-        A,
-        server("C", 100, "placeholder"),
-    ],
     f"{ODD_NAME} is cheaper than A, the next cheapest, by £4.00 a month. "
     "The monthly cost is unknown for U, V.": [
         *(server(name, None) for name in "UV"),
@@ -124,19 +122,29 @@ def changes(library):
         "Overhead (%)": ("overhead_pct", 5),
     }
     typed = {label: value for label, (_, value) in owning.items()}
+    scaling = {"pay": "hourly", "autoscale": True}
+    with_cache = replace(PLAIN, api_cached_input_price=0.01)
+    chat = replace(A.evidence, workload=catalogue.workloads()["conversation"])
+    estimate = Capacity(kind="predicted", value=10, low=4, high=25)
+    cached = with_values(replace(A, capacity=estimate), evidence=chat)
+    cached_api = with_values(API, evidence=chat, prices=API.prices | priced(cached_input=0.02))
     detail = ProfileDetail(window_s=60, span_s=4 * 3600, bursts=(1, 9, 1.1, 4))
     bursty = replace(PROFILE, profile_detail=detail)
-    coarse = replace(
-        PROFILE, pay="hourly", profile_detail=ProfileDetail(window_s=7200, span_s=14400)
-    )
+    coarse = replace(PROFILE, **scaling, profile_detail=ProfileDetail(window_s=7200, span_s=14400))
     longer, unsized = replace(A, input_tokens=900), replace(B, input_tokens=None)
     return {
         "rent": at_peak(BASE),
         "own": at_peak(replace(BASE, pay="own")),
         "hourly": at_peak(replace(BASE, pay="hourly")),
-        "profile": at_peak(replace(PROFILE, pay="hourly")),
-        "bursts": at_peak(replace(bursty, pay="hourly")),
-        "days": assuming(coarse, {"Peak ÷ that average": 4}, peak_factor=4),
+        "scaling": assuming(replace(PLAIN, pay="hourly"), {SCALES: "yes"}, autoscale=True),
+        "profile": assuming(replace(PROFILE, **scaling), {"Burst factor": 7}, burst_factor=7),
+        "bursts": at_peak(replace(bursty, **scaling)),
+        "days": assuming(coarse, {"Busiest hour ÷ that average": 4}, peak_factor=4),
+        "cached": (
+            Case([cached, cached_api], with_cache, {PEAK: 333}),
+            [cached, cached_api],
+            with_cache.at_peak(333),
+        ),
         "unknown": at_peak(BASE, (library["api-3-llama-3-8b"], library["api-3-gemma-2-9b"])),
         "factor": assuming(PLAIN, {FACTOR: 4}, peak_factor=4),
         "daily factor": assuming(DAILY, {FACTOR: 4}, peak_factor=4),
@@ -156,7 +164,7 @@ def cases(changes):
         {name: case for name, (case, *_) in changes.items()}
         | {line: Case(sides, PLAIN, {}) for line, sides in LINES.items()}
         | {wrong: Case([A, B], PLAIN, dict([wrong])) for wrong in WRONG}
-        | {"quote": Case([server("C", 100, "placeholder"), A], PLAIN, {RENT: 200})}
+        | {"quote": Case([server("C", 100, "list"), A], PLAIN, {RENT: 200})}
     )
 
 
@@ -216,17 +224,24 @@ def test_the_recalculated_workbook_agrees_with_the_app(changes, cases, recalcula
         assert book["Budget"]["A3"].value.startswith(f"{label}, in B")
     quoted = recalculated["quote"]
     assert quoted["Budget"]["A2"].value == "A is cheaper than C by £200.00 a month."
-    assert by_label(quoted)["That price is"][0] == "assumed"
+    assert next(row[1] for row in quoted["Budget"].values if row[0] == "That price is") == "assumed"
 
 
 def check_figures(book, sides, given, name):
     sheet = by_label(book)
     assert not book["Budget"]["A3"].value, name
+    for column, api in enumerate(side for side in sides if side.is_billed_by_token):
+        by_the_token = cost.bill(api, given, given.pay).monthly
+        assert sheet["Monthly cost by the token"][column] == pytest.approx(by_the_token), name
     for column, side in enumerate(side for side in sides if not side.is_billed_by_token):
         bill = cost.bill(side, given, given.pay)
         expected = {
             "Servers": bill.servers,
             "Monthly cost": bill.monthly,
+            "Servers at best": bill.servers_low,
+            "Servers at worst": bill.servers_high,
+            "Monthly cost at best": bill.monthly_low,
+            "Monthly cost at worst": bill.monthly_high,
             "Next 12 months": bill.yearly,
             "Per 1,000 requests": bill.per_1000_requests,
             "Per million tokens": bill.per_million_tokens,

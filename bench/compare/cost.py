@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bench.compare.assessment import Assessment, Bill
+from bench.compare.token_prices import cached_share
 from bench.core.assumptions import Assumptions, PaymentMethod
 from bench.core.money import Money
 from bench.core.prices import HOURS_A_MONTH, PER_TOKEN, Price, Prices
@@ -128,16 +129,21 @@ def server_month(
     )
 
 
+def scales(assumptions: Assumptions, way: PaymentMethod) -> bool:
+    """Tells whether the fleet shrinks when traffic is low."""
+    return assumptions.autoscale and way == "hourly"
+
+
 def billed_servers(
     peak_rps: float, capacity_rps: float, assumptions: Assumptions, way: PaymentMethod
 ) -> float:
     """Returns the average number of servers that are paid for.
 
-    A fleet that is rented by the hour grows and shrinks with the traffic, down to one server. Any
-    other is paid for at its full size.
+    A fleet stays up at its full size, unless it is rented by the hour and the user says that it
+    scales. It then grows and shrinks with the traffic, down to one server.
     """
     at_peak = servers_for(peak_rps, capacity_rps, assumptions)
-    if way != "hourly":
+    if not scales(assumptions, way):
         return at_peak
     if assumptions.follows_profile:
         peaks = np.array(assumptions.hourly_peaks)
@@ -148,6 +154,16 @@ def billed_servers(
     return at_peak * assumptions.average_share + (1 + assumptions.spares) * (
         1 - assumptions.average_share
     )
+
+
+def average_servers(candidate: Assessment, assumptions: Assumptions) -> float | None:
+    """Returns the average size of a fleet that scales. It is None for one that stays up."""
+    capacity, peak = candidate.capacity.for_budget, assumptions.peak
+    if candidate.is_billed_by_token or not (
+        scales(assumptions, assumptions.pay) and capacity and peak
+    ):
+        return None
+    return billed_servers(peak, capacity, assumptions, assumptions.pay)
 
 
 def monthly_cost(
@@ -165,9 +181,11 @@ def _with_token_prices(candidate: Assessment, assumptions: Assumptions) -> Assum
     price_in, price_out = (
         assumptions.in_result_currency(candidate.prices[kind].money) for kind in PER_TOKEN
     )
+    cached = candidate.prices.get("cached_input")
     return replace(
         assumptions,
         api_input_price=price_in,
+        api_cached_input_price=assumptions.in_result_currency(cached.money) if cached else None,
         api_output_price=price_out,
         api_currency=assumptions.currency,
     )
@@ -267,7 +285,14 @@ def api_lengths(candidates: Sequence[Assessment]) -> tuple[float, float] | None:
     return (fmean(i for i, _ in known), fmean(o for _, o in known)) if known else None
 
 
+def api_cached_share(candidates: Sequence[Assessment]) -> float:
+    """Returns the share of a request's input that a hosted API would find in its cache."""
+    shares = [cached_share(each.candidate) for each in candidates]
+    return fmean(shares) if shares else 0.0
+
+
 def api_request_cost(candidates: Sequence[Assessment], assumptions: Assumptions) -> float | None:
+    """Returns the hosted API's price for one request, with its cached input at the lower price."""
     lengths = api_lengths(candidates)
     if (
         lengths is None
@@ -275,9 +300,11 @@ def api_request_cost(candidates: Sequence[Assessment], assumptions: Assumptions)
         or assumptions.api_output_price is None
     ):
         return None
-    per_million = (
-        lengths[0] * assumptions.api_input_price + lengths[1] * assumptions.api_output_price
-    )
+    input_price = assumptions.api_input_price
+    if assumptions.api_cached_input_price is not None:
+        cached = api_cached_share(candidates)
+        input_price = (1 - cached) * input_price + cached * assumptions.api_cached_input_price
+    per_million = lengths[0] * input_price + lengths[1] * assumptions.api_output_price
     return assumptions.in_result_currency(Money(per_million / 1e6, assumptions.api_currency))
 
 
@@ -356,7 +383,8 @@ class CorrectCost(NamedTuple):
 
     value: float
     low: float
-    high: float
+    high: float | None
+    """None if the evidence sets no upper bound on the bill."""
 
 
 def per_1000_correct(candidate: Assessment, assumptions: Assumptions) -> CorrectCost | None:
@@ -364,30 +392,31 @@ def per_1000_correct(candidate: Assessment, assumptions: Assumptions) -> Correct
 
     It is None if there is no score, no correct answer or no cost of a request.
 
-    The intervals of capacity and accuracy are combined on the log scale, by the MOVER method. A
-    budget already uses the cautious end of capacity, so the bill can only be lower, and accuracy
-    alone sets the high end.
+    The ranges of the bill and of accuracy are combined on the log scale, by the MOVER method.
     """
     correct_share = candidate.score and accuracy(candidate.score)
-    per_1000_requests = (
-        correct_share and bill(candidate, assumptions, assumptions.pay).per_1000_requests
-    )
-    if not (correct_share and correct_share.value and per_1000_requests):
+    if not (correct_share and correct_share.value):
         return None
-    value = per_1000_requests / correct_share.value
-    log_margin = math.hypot(
-        math.log(_budget_over_best(candidate, assumptions)),
-        math.log(correct_share.high / correct_share.value),
+    costs = bill(candidate, assumptions, assumptions.pay)
+    if not costs.per_1000_requests:
+        return None
+    value = costs.per_1000_requests / correct_share.value
+    bill_over_lowest, highest_over_bill = _bill_ratios(candidate, costs, assumptions)
+    down = math.hypot(
+        math.log(bill_over_lowest), math.log(correct_share.high / correct_share.value)
     )
-    return CorrectCost(value, value * math.exp(-log_margin), per_1000_requests / correct_share.low)
+    if highest_over_bill is None:
+        return CorrectCost(value, value * math.exp(-down), None)
+    up = math.hypot(math.log(highest_over_bill), math.log(correct_share.value / correct_share.low))
+    return CorrectCost(value, value * math.exp(-down), value * math.exp(up))
 
 
-def _budget_over_best(candidate: Assessment, assumptions: Assumptions) -> float:
-    """Returns the ratio of the servers billed at the cautious capacity to those at the best."""
-    cautious, best = candidate.capacity.for_budget, candidate.capacity.at_best
-    if candidate.is_billed_by_token or not (assumptions.peak and cautious and best):
-        return 1.0
-    most, least = (
-        billed_servers(assumptions.peak, x, assumptions, assumptions.pay) for x in (cautious, best)
-    )
-    return most / least
+def _bill_ratios(
+    candidate: Assessment, costs: Bill, assumptions: Assumptions
+) -> tuple[float, float | None]:
+    """Returns the bill ÷ the lowest that it may be, and the highest ÷ the bill."""
+    if candidate.is_billed_by_token or not costs.monthly:
+        return 1.0, 1.0
+    one_server = server_month(candidate, assumptions, assumptions.pay) or costs.monthly
+    lowest = costs.monthly_low or one_server * (1 + assumptions.spares)
+    return costs.monthly / lowest, costs.monthly_high and costs.monthly_high / costs.monthly

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from bench.compare.token_prices import with_cache_rules
 from bench.core import hardware, list_rents
 from bench.core.assumptions import PAYMENT_METHODS, Assumptions
 from bench.core.candidate import Candidate
 from bench.core.money import Money
 from bench.core.price_keys import candidate_key, hardware_key, run_key, score_key
-from bench.core.prices import HOSTED_API, PER_TOKEN, RENTS, Price, PriceBook, Prices
+from bench.core.prices import PER_TOKEN, RENTS, Price, PriceBook, PriceKind, Prices
 from bench.core.question import Question
 
 
@@ -44,6 +45,7 @@ def _prices(candidate: Candidate, book: PriceBook, stated_for_hardware: Sequence
     prices = hardware_prices(cards, book) if cards else {}
     for key in (hardware_key(evidence), candidate_key(evidence), run_key(evidence)):
         prices |= book.prices.get(key, {})
+    prices = with_cache_rules(prices, evidence.workload)
     if any(way in prices for way in RENTS):
         return prices
     if money := _stated_price(candidate):
@@ -106,22 +108,45 @@ def repriced(question: Question, book: PriceBook) -> Question:
     return replace(question, candidates=without_unfair_list_prices(candidates))
 
 
-def with_hosted_api(assumptions: Assumptions, book: PriceBook) -> Assumptions:
-    """Fills in the prices of the hosted API that budgets are held against, if none is assumed."""
-    prices = book.prices.get(HOSTED_API, {})
-    if assumptions.api_output_price is not None or not all(kind in prices for kind in PER_TOKEN):
+def typed_api_prices(assumptions: Assumptions) -> Prices:
+    """Returns the prices by the token that the user gave among their assumptions."""
+    amounts: dict[PriceKind, float | None] = {
+        "input": assumptions.api_input_price,
+        "output": assumptions.api_output_price,
+        "cached_input": assumptions.api_cached_input_price,
+    }
+    return {
+        kind: Price(Money(amount, assumptions.api_currency))
+        for kind, amount in amounts.items()
+        if amount is not None
+    }
+
+
+def with_api_priced(candidates: Sequence[Candidate], typed: Prices) -> tuple[Candidate, ...]:
+    """Gives the typed prices to the hosted API among the candidates, if there is exactly one."""
+    if sum(each.is_billed_by_token for each in candidates) != 1:
+        return tuple(candidates)
+    return tuple(
+        replace(each, prices=with_cache_rules(each.prices | typed, each.evidence.workload))
+        if each.is_billed_by_token
+        else each
+        for each in candidates
+    )
+
+
+def with_hosted_api(assumptions: Assumptions, prices: Prices) -> Assumptions:
+    """Fills in the prices of the hosted API that budgets are held against, if it has any."""
+    if not all(kind in prices for kind in PER_TOKEN):
         return assumptions
     price_in, price_out = (prices[kind] for kind in PER_TOKEN)
-    basis = (
-        f"the list price ({price_out.source})"
-        if price_out.origin == price_in.origin == "list"
-        else ""
-    )
-    currency = price_out.money.currency
+    is_listed = price_out.origin == price_in.origin == "list"
+    in_its_currency = replace(assumptions, currency=price_out.money.currency).in_result_currency
+    cached = prices.get("cached_input")
     return replace(
         assumptions,
-        api_input_price=replace(assumptions, currency=currency).in_result_currency(price_in.money),
+        api_input_price=in_its_currency(price_in.money),
         api_output_price=price_out.money.amount,
-        api_currency=currency,
-        api_basis=basis,
+        api_cached_input_price=in_its_currency(cached.money) if cached else None,
+        api_currency=price_out.money.currency,
+        api_basis=f"the list price ({price_in.source})" if is_listed else "",
     )

@@ -86,5 +86,6 @@ class PriceRequest(Options, frozen=True, kw_only=True):
     purchase: Annotated[float | None, Option("To buy one server.")] = None
     input: Annotated[float | None, Option("A million tokens in.")] = None
     output: Annotated[float | None, Option("A million tokens out.")] = None
+    cached_input: Annotated[float | None, Option("A million cached tokens in.")] = None
     currency: Annotated[str | None, Option("Of the price.", "GBP, or USD for tokens")] = None
     forget: Annotated[bool, Option("Forget your price.")] = False

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bench.core.bursts import usual_burst_factor
 from bench.core.errors import InputError, check_range
 from bench.core.money import Currency, Money
 from bench.core.prices import PRICE_RANGES, Range
@@ -36,6 +37,7 @@ RANGES = {
     "peak_rps": Range("Peak traffic in req/s", 0.0001, 10_000_000),
     "requests_per_day": Range("Requests a day", 1, 100_000_000_000),
     "peak_factor": Range("The peak factor", 1, 100),
+    "burst_factor": Range("The burst factor", 1, 100),
     "growth_pct": Range("Growth a month in %", 0, 100),
     "months": Range("Months ahead", 1, 60),
     "utilisation": Range("Utilisation", 0.01, 1),
@@ -47,6 +49,7 @@ RANGES = {
     "overhead_pct": Range("Overhead in %", 0, 1000),
     "api_input_price": PRICE_RANGES["input"],
     "api_output_price": PRICE_RANGES["output"],
+    "api_cached_input_price": PRICE_RANGES["cached_input"],
     "input_tokens": Range("Input tokens", 1, 1_000_000),
     "output_tokens": Range("Output tokens", 1, 1_000_000),
     "usd_per_gbp": Range("Dollars per pound", 0.01, 100),
@@ -90,6 +93,8 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     """Peak ÷ average."""
     hourly_requests: tuple[float, ...] = ()
     profile_detail: ProfileDetail | None = None
+    burst_factor: float | None = None
+    """A profile's busiest minute ÷ its busiest average. None takes the figure from real traces."""
     growth_pct: float = 0.0
     months: int = 12
     utilisation: float = 0.8
@@ -102,6 +107,8 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     usd_per_gbp: float = 1.30
     eur_per_gbp: float = 1.15
     pay: PaymentMethod = "monthly"
+    autoscale: bool = False
+    """Whether a fleet that is rented by the hour shrinks when traffic is low."""
     write_off_months: int = 36
     electricity_price: float = 0.25
     electricity_currency: Currency = "GBP"
@@ -111,9 +118,10 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     overhead_pct: float = 20.0
     api_input_price: float | None = None
     api_output_price: float | None = None
+    api_cached_input_price: float | None = None
     api_currency: Currency = "USD"
     api_basis: str = ""
-    """Where those two prices came from, if not from the user: "a placeholder price"."""
+    """Where those prices came from, if not from the user, as in "the list price (…)"."""
     input_tokens: int | None = None
     """Used where a run does not give its lengths."""
     output_tokens: int | None = None
@@ -157,10 +165,24 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
         return self.traffic_by == "profile" and bool(self.hourly_requests)
 
     @property
+    def profile_window_s(self) -> float:
+        """The length of time that each of the profile's rates is averaged over."""
+        return self.profile_detail.window_s if self.profile_detail else 3600
+
+    @property
+    def burst_allowance(self) -> float:
+        """How far the busiest minute is taken to rise above the profile's busiest average."""
+        return self.burst_factor or usual_burst_factor(self.profile_window_s)
+
+    @property
+    def peak_over_busiest(self) -> float:
+        """The peak ÷ the highest rate that the profile shows."""
+        return self.burst_allowance * (self.peak_factor if self.profile_hides_peak else 1)
+
+    @property
     def profile_hides_peak(self) -> bool:
         """Whether the profile's rows span over an hour, so that the peak factor applies too."""
-        detail = self.profile_detail
-        return self.has_profile and detail is not None and detail.window_s > 3600
+        return self.has_profile and self.profile_window_s > 3600
 
     @property
     def hourly_peaks(self) -> tuple[float, ...]:
@@ -182,7 +204,7 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     def peak(self) -> float | None:
         """The peak traffic in req/s, in whichever form the traffic was given."""
         if self.traffic_by == "profile":
-            return self.busiest_rps * (self.peak_factor if self.profile_hides_peak else 1) or None
+            return self.busiest_rps * self.peak_over_busiest or None
         if self.traffic_by == "day":
             return self.requests_per_day and self.requests_per_day / 86_400 * self.peak_factor
         return self.peak_rps
@@ -193,7 +215,7 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
         if not self.has_profile:
             return 1 / self.peak_factor
         share = sum(self.hourly_requests) / len(self.hourly_requests) / max(self.hourly_peaks)
-        return share / self.peak_factor if self.profile_hides_peak else share
+        return share / self.peak_over_busiest
 
     def at_peak(self, peak_rps: float) -> "Assumptions":
         """Returns these assumptions at another peak rate. A traffic profile keeps its shape."""

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from bench.core.errors import check_range
 from bench.core.money import Money
 
-PriceKind = Literal["monthly", "hourly", "own", "input", "output"]
-"""What a price is for: a server by the month, by the hour or to buy, or a million tokens in or out.
+PriceKind = Literal["monthly", "hourly", "own", "input", "output", "cached_input", "cache_write"]
+"""What a price is for: a server by the month, by the hour or to buy, or a million tokens that are
+sent, received, read from a provider's cache or written to it.
 """
 PriceOrigin = Literal["yours", "stated", "list", "placeholder"]
 """Who gave a price: the user, a run's source or a provider's price list.
@@ -19,6 +20,8 @@ Only links from release 0.2.0 hold a placeholder, which was a made-up figure.
 HOURS_A_MONTH = 730
 RENTS: tuple[PriceKind, PriceKind] = ("monthly", "hourly")
 PER_TOKEN: tuple[PriceKind, PriceKind] = ("input", "output")
+"""The prices that every hosted API has."""
+CACHE_KINDS: tuple[PriceKind, PriceKind] = ("cached_input", "cache_write")
 
 
 class Range(NamedTuple):
@@ -39,6 +42,8 @@ PRICE_RANGES: dict[PriceKind, Range] = {
     "own": Range("The purchase price", 1, 100_000_000),
     "input": Range("The API's input price", 0, 100_000),
     "output": Range("The API's output price", 0.0001, 100_000),
+    "cached_input": Range("The API's cached-input price", 0, 100_000),
+    "cache_write": Range("The API's price for writing to its cache", 0, 100_000),
 }
 
 
@@ -47,6 +52,8 @@ class Price(Struct, frozen=True):
     origin: PriceOrigin = "yours"
     source: str = ""
     """Who states or lists it, and when."""
+    tiers: tuple[tuple[int, float], ...] = ()
+    """For a price by the token: each prompt length above which another amount applies."""
 
     @property
     def is_placeholder(self) -> bool:

@@ -11,8 +11,9 @@ from typing import Any
 import xlsxwriter
 
 from bench.compare import cost
-from bench.compare.assessment import Assessment
+from bench.compare.assessment import Assessment, Bill
 from bench.compare.cost import per_1000_correct
+from bench.compare.pricing import typed_api_prices
 from bench.compare.snapshot import Snapshot
 from bench.core.assumptions import CAPACITY_RANGE, PAYMENT_METHODS, RANGES, Assumptions
 from bench.core.money import SYMBOLS, Money
@@ -30,6 +31,8 @@ from bench.export.cheapest_formula import CandidateCost, cheapest_sentence
 from bench.export.sheet import LINE_LENGTH, UNKNOWN, BudgetSheet
 from bench.stats.accuracy import accuracy
 
+SHARE_RANGE = Range("The cached share", 0, 1)
+CACHED_SHARE = "Share of the tokens in that are cached"
 ITEMS_RANGE = Range("Items", 0, 1_000_000_000)
 _ACCURACY = {
     "accuracy": ("Accuracy (%)", "IF({right}>{marked},NA(),100*{right}/{marked})"),
@@ -41,15 +44,27 @@ _ACCURACY = {
 }
 MONTHS = 12
 HOW_TO = "Change the yellow cells. The line at the top follows them, and weighs monthly cost alone."
-BY_THE_TOKEN = "{api_in}*{input}+{api_out}*{output}"
-"""An API's price for a million requests."""
 PRICE_LABELS: dict[PriceKind, str] = {
     "monthly": "Monthly rent of a server",
     "hourly": "Hourly rent of a server",
     "own": "Purchase price of a server",
     "input": "Price per million tokens in",
     "output": "Price per million tokens out",
+    "cached_input": "Price per million cached tokens in",
 }
+
+
+def _per_million_requests(lengths: str, prices: str) -> str:
+    """Returns a formula for an API's price for a million requests, from rows with these prefixes.
+
+    With no price for cached input, all input is at the full price.
+    """
+    full, cached, share = f"{{{prices}input}}", f"{{{prices}cached_input}}", f"{{{lengths}_cached}}"
+    price_in = f"IF(ISNUMBER({cached}),(1-{share})*{full}+{share}*{cached},{full})"
+    return f"{{{lengths}_in}}*{price_in}+{{{lengths}_out}}*{{{prices}output}}"
+
+
+BY_THE_TOKEN = _per_million_requests("api", "")
 
 
 def to_workbook(snapshot: Snapshot) -> bytes:
@@ -126,13 +141,20 @@ def _traffic_rows(book: Any, sheet: BudgetSheet, assumptions: Assumptions) -> No
         _assumption_row(sheet, "day", "Requests a day", "requests_per_day", assumptions)
         _assumption_row(sheet, "factor", factor, "peak_factor", assumptions)
         sheet.formula("peak", peak, "{day}/86400*{factor}", "rate", assumptions.peak)
-    elif assumptions.profile_hides_peak:
+    elif assumptions.has_profile and (
+        assumptions.profile_hides_peak or assumptions.burst_allowance > 1
+    ):
         busiest = "Average in the profile's busiest row (req/s)"
         sheet.numbers("busiest", busiest, RANGES["peak_rps"], assumptions.busiest_rps)
-        _assumption_row(sheet, "within", "Peak ÷ that average", "peak_factor", assumptions)
-        sheet.formula("peak", peak, "{busiest}*{within}", "rate", assumptions.peak)
+        rise = "{bursts}"
+        if assumptions.profile_hides_peak:
+            label = "Busiest hour ÷ that average"
+            _assumption_row(sheet, "within", label, "peak_factor", assumptions)
+            rise += "*{within}"
+        sheet.numbers("bursts", "Burst factor", RANGES["burst_factor"], assumptions.burst_allowance)
+        sheet.formula("peak", peak, f"{{busiest}}*{rise}", "rate", assumptions.peak)
         _profile_sheet(book, sheet, assumptions)
-        formula = "{within}/AVERAGE({averages})"
+        formula = f"{rise}/AVERAGE({{averages}})"
         sheet.formula("factor", from_profile, formula, "rate", 1 / assumptions.average_share)
     elif assumptions.has_profile:
         sheet.numbers("peak", peak, RANGES["peak_rps"], assumptions.peak)
@@ -161,6 +183,8 @@ def _fleet_inputs(sheet: BudgetSheet, assumptions: Assumptions) -> None:
     _assumption_row(sheet, "use", "Target utilisation", "utilisation", assumptions)
     _assumption_row(sheet, "spares", "Spare servers", "spares", assumptions)
     sheet.choice("way", "Way to pay", list(PAYMENT_METHODS), assumptions.pay)
+    scales = "yes" if assumptions.autoscale else "no"
+    sheet.choice("scales", "Rented by the hour, the fleet scales", ["no", "yes"], scales)
     _assumption_row(sheet, "months", "Write-off period (months)", "write_off_months", assumptions)
     kwh = assumptions.in_result_currency(
         Money(assumptions.electricity_price, assumptions.electricity_currency)
@@ -193,6 +217,12 @@ def _server_inputs(
     sheet.heading("Each model", *(candidate.name for candidate in candidates))
     capacities = (candidate.capacity.for_budget or None for candidate in candidates)
     sheet.numbers("capacity", "Capacity for the budget (req/s)", CAPACITY_RANGE, *capacities)
+    for name, label, ends in (
+        ("worst", "Capacity at worst (req/s)", [each.capacity.at_worst for each in candidates]),
+        ("best", "Capacity at best (req/s)", [each.capacity.at_best for each in candidates]),
+    ):
+        bounds = (rps if rps and rps < math.inf else None for rps in ends)
+        sheet.numbers(name, label, CAPACITY_RANGE, *bounds)
     for way in PAYMENT_METHODS:
         _price_row(
             sheet,
@@ -214,9 +244,11 @@ def _api_candidate_rows(
 ) -> None:
     """Adds the prices, lengths and monthly bill of the candidates that are hosted APIs."""
     sheet.heading("Paid for by the token", *(api.name for api in apis))
-    for kind in PER_TOKEN:
-        _price_row(sheet, kind, [api.prices[kind] for api in apis], assumptions)
+    for kind in (*PER_TOKEN, "cached_input"):
+        _price_row(sheet, kind, [api.prices.get(kind) for api in apis], assumptions)
     _length_rows(sheet, "api", apis)
+    shares = (cost.api_cached_share([api]) for api in apis)
+    sheet.numbers("api_cached", CACHED_SHARE, SHARE_RANGE, *shares)
     monthly = _a_month_of(BY_THE_TOKEN)
     bills = (cost.bill(api, assumptions, assumptions.pay).monthly for api in apis)
     sheet.formula("api_bill", "Monthly cost by the token", monthly, "money", *bills)
@@ -235,15 +267,14 @@ def _hosted_api_rows(
     Its requests have the mean lengths of those candidates whose lengths are known.
     """
     sheet.heading("A hosted API to compare with")
-    amounts = (assumptions.api_input_price, assumptions.api_output_price)
-    for end, kind, amount in zip(("in", "out"), PER_TOKEN, amounts, strict=True):
-        price = (
-            None
-            if amount is None
-            else assumptions.in_result_currency(Money(amount, assumptions.api_currency))
-        )
-        label, source = f"API price per million tokens {end}", [assumptions.api_basis]
-        sheet.numbers(f"hosted_{end}", label, PRICE_RANGES[kind], price, sources=source)
+    prices = typed_api_prices(assumptions)
+    for kind in (*PER_TOKEN, "cached_input"):
+        price = assumptions.in_result_currency(prices[kind].money) if kind in prices else None
+        label = PRICE_LABELS[kind].replace("Price", "API price")
+        source = [assumptions.api_basis if kind in prices else ""]
+        sheet.numbers(f"hosted_{kind}", label, PRICE_RANGES[kind], price, sources=source)
+    share = cost.api_cached_share(candidates)
+    sheet.numbers("mean_cached", f"API: {CACHED_SHARE.lower()}", SHARE_RANGE, share)
     lengths = {
         end: sheet.cells[f"model_{end}"] + sheet.cells.get(f"api_{end}", [])
         for end in ("in", "out")
@@ -287,11 +318,13 @@ def _servers_needed(load: str) -> str:
 
 
 def _average_servers(assumptions: Assumptions) -> str:
-    """Returns a formula for the average number of servers, with PEAK standing for the peak."""
-    if not assumptions.follows_profile:
-        return f"(MAX(1,{_servers_needed('PEAK')})/{{factor}}+1-1/{{factor}}+{{spares}})"
-    needed = _servers_needed("{shares}*PEAK")
-    return f"(SUMPRODUCT({needed}+({needed}=0))/{len(assumptions.hourly_requests)}+{{spares}})"
+    """Returns a formula for the servers that are paid for by the hour, with PEAK as the peak."""
+    if assumptions.follows_profile:
+        needed = _servers_needed("{shares}*PEAK")
+        scaling = f"SUMPRODUCT({needed}+({needed}=0))/{len(assumptions.hourly_requests)}+{{spares}}"
+    else:
+        scaling = f"MAX(1,{_servers_needed('PEAK')})/{{factor}}+1-1/{{factor}}+{{spares}}"
+    return f'IF({{scales}}="yes",{scaling},IF({{scales}}="no",{_fleet_size("PEAK")},NA()))'
 
 
 def _fleet_size(peak: str) -> str:
@@ -332,17 +365,19 @@ def _per_correct_rows(
     assumptions: Assumptions,
     per_1000: str,
     over_lowest: str = "1",
+    highest_over: str = "1",
 ) -> None:
     """Adds the cost of 1,000 correct answers, with its best and worst cases.
 
-    `per_1000` is a formula for the cost of 1,000 requests, and `over_lowest` is a formula for the
-    bill divided by the lowest that it might be.
+    Each text is a formula: `per_1000` for the cost of 1,000 requests, `over_lowest` for the bill ÷
+    the lowest that it may be, and `highest_over` for the highest ÷ the bill.
     """
     log_saving = f"SQRT(LN({over_lowest})^2+LN({{most}}/{{accuracy}})^2)"
+    log_excess = f"SQRT(LN({highest_over})^2+LN({{accuracy}}/{{least}})^2)"
     rows = {
         "per_correct": ("Per 1,000 correct answers", f"{per_1000}/{{accuracy}}*100"),
         "per_correct_low": ("At best", f"{{per_correct}}*EXP(-{log_saving})"),
-        "per_correct_high": ("At worst", "{per_correct}*{accuracy}/{least}"),
+        "per_correct_high": ("At worst", f"{{per_correct}}*EXP({log_excess})"),
     }
     estimates = [per_1000_correct(candidate, assumptions) for candidate in candidates]
     for index, (name, (label, formula)) in enumerate(rows.items()):
@@ -355,12 +390,26 @@ def _per_correct_on_servers(
 ) -> None:
     """Adds accuracy and the cost of correct answers, for the self-hosted candidates."""
     _accuracy_rows(sheet, candidates)
-    best_cases = (candidate.capacity.at_best for candidate in candidates)
-    bounds = (rps if rps and rps < math.inf else None for rps in best_cases)
-    sheet.numbers("best", "Capacity at best (req/s)", CAPACITY_RANGE, *bounds)
-    at_best = "IF(ISNUMBER({best}),MAX({best},{capacity}),1E+12)"  # with no bound, one server
-    lowest = _monthly_cost("{peak}", assumptions).replace("{capacity}", at_best)
-    _per_correct_rows(sheet, candidates, assumptions, "{each}", f"{{bill}}/{lowest}")
+    # With no bound on the capacity, one server might do.
+    lowest = _monthly_cost("{peak}", assumptions).replace("{capacity}", "1E+12")
+    over_lowest = f"{{bill}}/IF(ISNUMBER({{bill_best}}),{{bill_best}},{lowest})"
+    _per_correct_rows(sheet, candidates, assumptions, "{each}", over_lowest, "{bill_worst}/{bill}")
+
+
+def _range_rows(sheet: BudgetSheet, bills: Sequence[Bill], assumptions: Assumptions) -> None:
+    """Adds the servers and the monthly cost at the two ends of each capacity's range."""
+    ends = {
+        "best": ("MAX", [(bill.servers_low, bill.monthly_low) for bill in bills]),
+        "worst": ("MIN", [(bill.servers_high, bill.monthly_high) for bill in bills]),
+    }
+    for end, (widest, figures) in ends.items():
+        # The range must still hold a capacity that the reader has typed over.
+        rps = f"IF(ISNUMBER({{capacity}}),{widest}({{{end}}}+0,{{capacity}}),{{{end}}}+0)"
+        servers = _fleet_size("{peak}").replace("{capacity}", rps)
+        monthly = _monthly_cost("{peak}", assumptions).replace("{capacity}", rps)
+        counts, costs = zip(*figures, strict=True)
+        sheet.formula(f"servers_{end}", f"Servers at {end}", servers, "count", *counts)
+        sheet.formula(f"bill_{end}", f"Monthly cost at {end}", monthly, "money", *costs)
 
 
 def _result_rows(
@@ -370,7 +419,6 @@ def _result_rows(
     hosted_api_monthly: float | None,
 ) -> None:
     """Adds the servers, the cost by each way to pay, the unit costs, and a year month by month."""
-    average_servers = _average_servers(assumptions)
     hours, seconds = HOURS_A_MONTH, cost.SECONDS_A_MONTH
     bills = [cost.bill(candidate, assumptions, assumptions.pay) for candidate in candidates]
 
@@ -396,14 +444,22 @@ def _result_rows(
         "money",
         *monthly_costs("monthly"),
     )
-    by_the_hour = f"{{hourly}}*{hours}*{average_servers.replace('PEAK', '{peak}')}"
+    averages = (
+        cost.billed_servers(assumptions.peak, rps, assumptions, "hourly")
+        if assumptions.peak and (rps := candidate.capacity.for_budget)
+        else None
+        for candidate in candidates
+    )
+    average = _average_servers(assumptions).replace("PEAK", "{peak}")
+    sheet.formula("average", "Servers on average, by the hour", average, "rate", *averages)
+    by_the_hour = f"{{hourly}}*{hours}*{{average}}"
     sheet.formula(
         "by_hour", PAYMENT_METHODS["hourly"], by_the_hour, "money", *monthly_costs("hourly")
     )
     sheet.formula(
         "by_owning", PAYMENT_METHODS["own"], "{servers}*{owned}", "money", *monthly_costs("own")
     )
-    api = _a_month_of("{mean_in}*{hosted_in}+{mean_out}*{hosted_out}")
+    api = _a_month_of(_per_million_requests("mean", "hosted_"))
     sheet.formula("hosted", HOSTED_API, api, "money", *[hosted_api_monthly] * len(candidates))
     sheet.formula(
         "bill",
@@ -412,6 +468,7 @@ def _result_rows(
         "money",
         *(bill.monthly for bill in bills),
     )
+    _range_rows(sheet, bills, assumptions)
     per_1000 = f"{{bill}}/({{peak}}/{{factor}}*{seconds})*1000"
     sheet.formula(
         "each", "Per 1,000 requests", per_1000, "small", *(bill.per_1000_requests for bill in bills)

@@ -3,19 +3,25 @@
 import difflib
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time
 from functools import cache
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from bench.core.errors import InputError
 from bench.core.money import Money
-from bench.core.prices import PER_TOKEN, PRICE_RANGES, Price, Prices
+from bench.core.prices import PER_TOKEN, PRICE_RANGES, Price, PriceKind, Prices
 from bench.formats import aliases
 
 PREFIX = "api:"
-DATED = {"0.4.0": "December 2026"}
-"""The month of the table's latest change, by release. The package does not date its table."""
+DATED = {"0.4.0": date(2026, 12, 31)}
+"""The end of the month of the table's latest change, by release. The package does not date it."""
+FIELDS: dict[PriceKind, str] = {
+    "input": "input_mtok",
+    "output": "output_mtok",
+    "cached_input": "cache_read_mtok",
+    "cache_write": "cache_write_mtok",
+}
 FASTEST, CHEAPEST = ":nitro", ":floor"
 """OpenRouter takes these after any model's name, to choose its fastest or cheapest provider."""
 OTHER_HOSTS = {"https://api.together.ai": "https://api.together.xyz"}
@@ -36,17 +42,42 @@ def _table() -> Any:
     return get_snapshot()
 
 
+@cache
+def _release() -> str:
+    return version("genai-prices")
+
+
 def _listed(provider: Any, model: Any) -> ListedModel | None:
-    """Returns a model's prices today, or None unless it is priced by input and output tokens."""
-    today, release = model.get_prices(datetime.now(UTC)), version("genai-prices")
-    name = f"{provider.id}/{model.id}"
-    source = f"{name} in genai-prices {release}, {DATED.get(release, 'undated')}"
-    # Where long prompts cost more, the price is that of short ones.
-    amounts = [getattr(price, "base", price) for price in (today.input_mtok, today.output_mtok)]
-    if amounts[0] is None or not amounts[1]:
+    """Returns a model's prices on the table's date, so that no answer depends on the clock.
+
+    A provider that is cheaper at some hours is taken at its full rate. The result is None unless
+    the model is priced by its input and output tokens, with no fee for each request.
+    """
+    day, name = DATED.get(_release()), f"{provider.id}/{model.id}"
+    source = f"{name} in genai-prices {_release()}, {f'{day:%B %Y}' if day else 'undated'}"
+    hours = range(24) if isinstance(model.prices, list) else [0]
+    by_hour = [model.get_prices(datetime.combine(day or date.max, time(h), UTC)) for h in hours]
+    rates = max(by_hour, key=lambda each: _base(each.output_mtok) or 0)
+    if any(each != rates for each in by_hour):
+        source += ", at its peak-hours rate"
+    if rates.input_mtok is None or not _base(rates.output_mtok) or rates.requests_kcount:
         return None
-    price_in, price_out = (Price(Money(float(price), "USD"), "list", source) for price in amounts)
-    return ListedModel(name, {"input": price_in, "output": price_out})
+    prices = {
+        kind: _price(rate, source)
+        for kind, field in FIELDS.items()
+        if (rate := getattr(rates, field)) is not None
+    }
+    return ListedModel(name, prices)
+
+
+def _base(rate: Any) -> Any:
+    """Returns the rate for short prompts, whether or not longer ones cost more."""
+    return getattr(rate, "base", rate)
+
+
+def _price(rate: Any, source: str) -> Price:
+    tiers = tuple((tier.start, float(tier.price)) for tier in getattr(rate, "tiers", ()))
+    return Price(Money(float(_base(rate)), "USD"), "list", source, tiers)
 
 
 @cache

@@ -61,7 +61,7 @@ def with_field(assumptions: Assumptions, name: str, text: str) -> Assumptions:
     if name == "sla":
         return replace(assumptions, sla=parse_sla(text))
     value = _parse(name, text, _FIELD_TYPES[name])
-    if name in ("api_input_price", "api_output_price"):
+    if name in ("api_input_price", "api_output_price", "api_cached_input_price"):
         assumptions = replace(assumptions, api_basis="")
     return replace(assumptions, **{name: value})
 

@@ -81,9 +81,15 @@ def summed(name: str, series: Mapping[str, Sequence[TrafficPoint]], may_skip: bo
     rps = [0.0] * count
     for point in itertools.chain(*ordered):
         rps[slots[point.at_s]] += point.value / (point.per_s or step)
-    notes = [f"Series summed: {wording.some_names(list(series), 8)}."] if len(series) > 1 else []
+    notes = (
+        [f"These series were added up: {wording.some_names(list(series), 8)}."]
+        if len(series) > 1
+        else []
+    )
     if count > len(times):
-        notes.append(f"No data for {wording.count(count - len(times), 'interval')}, taken as idle.")
+        notes.append(
+            f"The file lacks {wording.count(count - len(times), 'interval')}, which count as idle."
+        )
     return Rates(rps, step, step, notes)
 
 
@@ -139,5 +145,4 @@ def by_the_minute(name: str, times: Sequence[float]) -> Rates:
     minutes = [counts[minute] for minute in range(math.ceil(span / MINUTE_S))]
     # The log stops within its last minute, so that one is counted back from the end.
     minutes[-1] = max(minutes[-1], len(ordered) - bisect_right(ordered, ordered[-1] - MINUTE_S))
-    note = f"A log of {wording.count(len(ordered), 'request')}, counted by the minute."
-    return Rates([count / MINUTE_S for count in minutes], MINUTE_S, MINUTE_S, [note])
+    return Rates([count / MINUTE_S for count in minutes], MINUTE_S, MINUTE_S)

@@ -102,7 +102,9 @@ def _rates(table: ParsedTable, columns: list[str]) -> Rates:
     rates = series.summed(table.name, points_by_series, may_skip=columns[0] not in COLUMNS)
     notes = list(rates.notes)
     if not time_column or len(rates.rps) == 1:
-        notes.append(f"No interval is given, so a row is taken as {rates.step_s / HOUR_S:g} h.")
+        notes.append(
+            f"The file gives no times, so each row is taken as {rates.step_s / HOUR_S:g} h."
+        )
     all_points = [point for points in points_by_series.values() for point in points]
     if rates.step_s < HOUR_S and all(point.per_s is None for point in all_points):
         notes.append(_taken_as_counts(table.headers[columns[0]], all_points, rates.step_s))
@@ -113,7 +115,7 @@ def _rates(table: ParsedTable, columns: list[str]) -> Rates:
     if unused := [
         table.headers[key] for key in others if key != time_column and key not in label_columns
     ]:
-        notes.append(f"Columns not used: {wording.some_names(unused, 8)}.")
+        notes.append(f"These columns were not used: {wording.some_names(unused, 8)}.")
     return replace(rates, window_s=max(rates.step_s, *windows), notes=notes)
 
 

@@ -24,6 +24,8 @@ def assumptions_from(options: AssumptionOptions) -> Assumptions:
         fields |= read_traffic(options.profile.name, read_file(options.profile))._asdict()
     form = _form_of_the_traffic(options)
     fields["traffic_by"] = options.traffic_by or form
+    if fields.get("autoscale"):  # only rent by the hour can scale
+        fields.setdefault("pay", "hourly")
     return Assumptions(**fields)
 
 

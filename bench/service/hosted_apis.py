@@ -3,16 +3,22 @@
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
+import numpy as np
+
 from bench import wording
+from bench.compare import token_prices
 from bench.compare.best_run import by_workload, on_workload
 from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.evaluation import Evaluation
 from bench.core.evidence import HostedApi
+from bench.core.prices import Prices
+from bench.core.request_records import Floats
 from bench.core.run import Run
 from bench.core.sla import Sla
 from bench.core.task import Task
 from bench.core.workload import Workload
 from bench.formats import list_prices
+from bench.service import saved_inputs
 from bench.service.library import Library
 from bench.service.model_evidence import best_candidate
 
@@ -42,7 +48,59 @@ def api_candidate(
         input_tokens=_borrowed_length("input_tokens", workload, runs),
         output_tokens=_borrowed_length("output_tokens", workload, runs),
     )
+    borrowed = _with_shape_of(borrowed, workload, servers)
     return Candidate(HostedApi(id=list_prices.PREFIX + listed, model=listed, workload=borrowed))
+
+
+def _with_shape_of(borrowed: Workload, asked: Workload, servers: Sequence[Candidate]) -> Workload:
+    """Gives an API's workload its rivals' spread of lengths, and the same cached share."""
+    if not borrowed.input_tokens:
+        return borrowed
+    tested = [server for server in servers if server.run]
+    like = tested[0].evidence.workload if tested else asked
+    if like.cached_tokens() and like.input_tokens:
+        prefix_share = like.shared_prefix_tokens / like.input_tokens
+    else:
+        prefix_share = fmean(map(token_prices.cached_share, tested)) if tested else 0.0
+    prefix = min(round(prefix_share * borrowed.input_tokens), borrowed.input_tokens - 1)
+    return borrowed.changed(
+        shared_prefix_tokens=prefix,
+        length_spread=like.length_spread,
+        turns=like.turns,
+        keeps_history=like.keeps_history,
+    )
+
+
+def priced_for_the_prompts(
+    library: Library, prices: Prices, candidates: Sequence[Candidate], input_tokens: int | None
+) -> Prices:
+    """Applies any long-context prices to the prompts that these candidates are sent.
+
+    `input_tokens` is the length that the user gave for candidates that state none.
+    """
+    if not token_prices.has_tiers(prices):
+        return prices
+    lengths = _prompt_lengths(library, candidates, input_tokens)
+    return prices if lengths is None else token_prices.for_prompts(prices, lengths)
+
+
+def _prompt_lengths(
+    library: Library, candidates: Sequence[Candidate], input_tokens: int | None
+) -> Floats | None:
+    """Returns each prompt's length from the user's file, or else a sample of generated lengths."""
+    first = candidates[0]
+    if input_tokens and first.run is None:
+        return np.array([float(input_tokens)])
+    for digest in (each.evidence.workload.upload for each in candidates):
+        if digest and saved_inputs.has_upload(library, digest):
+            upload = saved_inputs.load_upload(library, digest)
+            from_prompts = [prompt.rough_tokens for prompt in upload.prompts]
+            lengths = from_prompts or [row.input_tokens for row in upload.trace]
+            return np.array([max(1, tokens) for tokens in lengths], float)
+    workload = first.evidence.workload
+    mean = _borrowed_length("input_tokens", workload, [first.run] if first.run else [])
+    mean = mean or input_tokens
+    return token_prices.generated_prompt_lengths(workload, mean) if mean else None
 
 
 def _borrowed_length(field: str, workload: Workload, runs: Sequence[Run]) -> int | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bench.compare import pricing
+from bench.compare import pricing, token_prices
 from bench.compare.assess import assess_server
 from bench.compare.assessment import Assessment
 from bench.compare.request import PriceRequest
@@ -19,6 +19,7 @@ from bench.core.evidence import HostedApi, TypedIn
 from bench.core.money import Currency, Money, parse_currency
 from bench.core.price_keys import candidate_key, hardware_key, score_key
 from bench.core.prices import (
+    CACHE_KINDS,
     HOSTED_API,
     HOURS_A_MONTH,
     PER_TOKEN,
@@ -35,6 +36,7 @@ from bench.core.run import Run
 from bench.core.setups import Precision
 from bench.formats import list_prices
 from bench.service.estimates import second_opinions
+from bench.service.hosted_apis import priced_for_the_prompts
 from bench.service.library import Library
 from bench.service.lookup import find_hardware, runs_named
 from bench.store import prices as stored_prices
@@ -63,11 +65,15 @@ def question_of(
     Args:
         own: Prices and scores for this question alone. They overrule the store's.
     """
-    known = book_for(library, candidates, own)
+    known = book_for(library, candidates, own, assumptions.input_tokens)
+    typed = pricing.typed_api_prices(assumptions)
+    hosted = known.prices.get(HOSTED_API, {}) | typed
+    hosted = priced_for_the_prompts(library, hosted, candidates, assumptions.input_tokens)
+    hosted = token_prices.with_cache_rules(hosted, candidates[0].evidence.workload)
     runs = [candidate.run for candidate in candidates if candidate.run]
     return Question(
-        pricing.with_prices(candidates, known),
-        pricing.with_hosted_api(assumptions, known),
+        pricing.with_api_priced(pricing.with_prices(candidates, known), typed),
+        pricing.with_hosted_api(assumptions, hosted),
         peers=library.peers_of(runs),
         estimates=second_opinions(library, runs),
     )
@@ -98,14 +104,19 @@ def book_for(
     library: Library,
     candidates: Sequence[Candidate],
     own: PriceBook | None = None,
+    input_tokens: int | None = None,
 ) -> PriceBook:
-    """Returns the prices that may apply: `own`, then the store's, then hosted APIs' list prices."""
-    known = (own or PriceBook()).merged_over(library.price_book())
-    listed = {
-        hardware_key(candidate.evidence): prices
-        for candidate in candidates
-        if (prices := _token_prices(candidate, known))
-    }
+    """Returns the prices that may apply: `own`, then the store's, then hosted APIs' list prices.
+
+    `input_tokens` is the prompt length that the user gave for candidates that state none.
+    """
+    known, listed = (own or PriceBook()).merged_over(library.price_book()), {}
+    for candidate in candidates:
+        if prices := _token_prices(candidate, known):
+            # An API that was never timed is taken to get the same prompts as its rivals.
+            senders = [candidate] if candidate.run else [candidate, *candidates]
+            prices = priced_for_the_prompts(library, prices, senders, input_tokens)
+            listed[hardware_key(candidate.evidence)] = prices
     return known.merged_over(PriceBook(listed))
 
 
@@ -158,6 +169,7 @@ def change_prices(library: Library, request: PriceRequest) -> list[PriceRow]:
         "own": request.purchase,
         "input": request.input,
         "output": request.output,
+        "cached_input": request.cached_input,
     }
     amounts = {kind: amount for kind, amount in stated.items() if amount is not None}
     lacks_a_name = name is None and (amounts or forget)
@@ -175,10 +187,12 @@ def _keep_typed(
 ) -> None:
     """Saves the prices that the user typed, once they are known to suit what was named."""
     kinds = {kind for kind, amount in amounts.items() if amount is not None}
-    thing, per_token = _priced_thing(library, name), kinds & set(PER_TOKEN)
+    thing, per_token = _priced_thing(library, name), kinds & {*PER_TOKEN, *CACHE_KINDS}
     is_api = name.lower() == "api" or list_prices.names_an_api(name)
-    if per_token and kinds != set(PER_TOKEN):
-        raise InputError("A price by the token takes --input and --output, and no other.")
+    if per_token and kinds - {"cached_input"} != set(PER_TOKEN):
+        raise InputError(
+            "A price by the token takes --input and --output, and no other but --cached-input."
+        )
     if kinds and is_api and not per_token:
         raise InputError("An API is priced by the token. Give --input and --output.")
     if per_token and not (is_api or _run_named(library, name)):
@@ -187,7 +201,8 @@ def _keep_typed(
         kind: None if amount is None else checked_price(kind, amount, currency)
         for kind, amount in amounts.items()
     }
-    save_prices(library, thing, prices)
+    # New prices by the token replace the old ones whole.
+    save_prices(library, thing, dict.fromkeys(CACHE_KINDS if per_token else ()) | prices)
 
 
 def _priced_thing(library: Library, name: str) -> str:
@@ -214,16 +229,25 @@ def _price_rows(library: Library, name: str | None) -> list[PriceRow]:
     if name is not None:
         thing = _priced_thing(library, name)
         if list_prices.names_an_api(name):
-            by_thing = {thing: list_prices.find(thing).prices | by_thing.get(thing, {})}
+            by_thing = {thing: by_thing.get(thing) or list_prices.find(thing).prices}
         elif _run_named(library, name):
             by_thing = {thing: by_thing.get(thing, {})}
         else:
             by_thing = {thing: _hardware_prices(thing, library.price_book())}
     return [
-        PriceRow(thing, kind, price.money.amount, price.money.currency, price.origin, price.source)
+        PriceRow(thing, kind, amount, price.money.currency, price.origin, source)
         for thing, prices in by_thing.items()
         for kind, price in prices.items()
+        for amount, source in _amounts_by_length(price)
     ]
+
+
+def _amounts_by_length(price: Price) -> list[tuple[float, str]]:
+    """Returns a price's amount and source, and the same for each tier of longer prompts."""
+    tiers = [
+        (amount, f"the same, for prompts over {over:,} tokens") for over, amount in price.tiers
+    ]
+    return [(price.money.amount, price.source), *tiers]
 
 
 def _hardware_prices(name: str, book: PriceBook) -> Prices:

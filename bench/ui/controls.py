@@ -49,6 +49,17 @@ def traffic(draft: Draft) -> None:
         fields.assumption_slider(
             draft, "peak_factor", "Peak factor", log_stops(1, 20), "Peak ÷ average traffic."
         )
+    if draft.assumptions.has_profile and (
+        draft.assumptions.burst_allowance > 1 or draft.assumptions.burst_factor
+    ):
+        fields.assumption_box(
+            draft,
+            "burst_factor",
+            "Burst factor",
+            optional=True,
+            help="The busiest minute ÷ the busiest average in your file.",
+            placeholder=f"{draft.assumptions.burst_allowance:g}, from real traffic",
+        )
     fields.assumption_slider(draft, "growth_pct", "Growth a month (%)", range(31))
 
 
@@ -99,6 +110,9 @@ def way_to_pay(draft: Draft) -> None:
     fields.assumption_select(
         draft, "pay", "Way to pay", PAYMENT_METHODS, help="The one that the verdict and charts use."
     )
+    if draft.assumptions.pay == "hourly":
+        help_text = "Servers stop when traffic is low. Otherwise the whole fleet stays up."
+        fields.assumption_checkbox(draft, "autoscale", "The fleet scales with traffic", help_text)
 
 
 def ownership(draft: Draft) -> None:

@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from bench import wording
 from bench.compare import cost
 from bench.compare.assessment import Assessment, with_servers
+from bench.compare.pricing import typed_api_prices
 from bench.compare.snapshot import HIDDEN_ENDPOINT
 from bench.core.assumptions import PRICE_PERIODS, Assumptions, PaymentMethod
-from bench.core.money import SYMBOLS, Currency, Money
+from bench.core.money import SYMBOLS, Currency
 from bench.core.price_keys import candidate_key, hardware_key, run_key, score_key
-from bench.core.prices import HOSTED_API, PER_TOKEN, Price, PriceKind
+from bench.core.prices import CACHE_KINDS, HOSTED_API, Price, PriceKind
 from bench.formats import list_prices
 from bench.formats.typed_numbers import typed_price
 from bench.service.pricing import checked_price
@@ -24,6 +25,11 @@ from bench.ui.server import library
 
 SLIDER_RANGES = {"monthly": (10, 20_000), "hourly": (0.01, 50), "own": (200, 200_000)}
 """The range of the price slider for each way to pay."""
+API_LABELS: dict[PriceKind, str] = {
+    "input": "Input",
+    "cached_input": "Cached input",
+    "output": "Output",
+}
 SavePrice = Callable[["PriceTarget", PriceKind, Price | None], None]
 
 
@@ -93,7 +99,7 @@ def server_prices(
         price = next(filter(None, from_address), None) or stored_price
         _server_price(draft, target, way, price, in_use, save or partial(_save_in_store, draft))
         if price and price == stored_price and way == draft.assumptions.pay:
-            show.line("Saved for this hardware. Back and bookmarks leave it as it is.")
+            show.line("This price is saved for every comparison on this hardware.")
 
 
 def _server_price(
@@ -132,7 +138,7 @@ def _server_price(
             for price, names in names_by_price.items()
         )
         show.line(" ".join(sentences))
-    elif other_prices and other_prices[0].origin != "yours":
+    elif other_prices and (other_prices[0].origin != "yours" or other_prices[0].source):
         show.line(f"{other_prices[0].money}, {other_prices[0].basis()}.")
 
 
@@ -174,7 +180,7 @@ def candidate_prices(draft: Draft, candidates: Sequence[Assessment]) -> None:
         if server.hardware:
             key = candidate_key(server.evidence)
             targets[key] = PriceTarget(key, [server], [run_key(server.evidence), key])
-    with st.expander("Price one candidate apart", key="overrides", on_change="rerun") as box:
+    with st.expander("Give one model its own price", key="overrides", on_change="rerun") as box:
         if not box.open:
             return
         for key, target in targets.items():
@@ -216,35 +222,30 @@ def hosted_api_prices(draft: Draft, assumptions: Assumptions) -> None:
 
     def save(prices: dict[PriceKind, Price | None]) -> None:
         draft.assumptions = replace(
-            draft.assumptions, api_input_price=None, api_output_price=None, api_basis=""
+            draft.assumptions, **{f"api_{kind}_price": None for kind in API_LABELS}, api_basis=""
         )
-        draft.entered -= {"api_input_price", "api_output_price"}
+        draft.entered -= {f"api_{kind}_price" for kind in API_LABELS}
         actions.save_prices(HOSTED_API, prices)
 
     def use_list_price() -> None:
         if name := st.session_state["listed-api"]:
-            save({**list_prices.all_listed()[name].prices})
+            save({**dict.fromkeys(CACHE_KINDS), **list_prices.all_listed()[name].prices})
         st.session_state["listed-api"] = None
 
     def save_one(kind: PriceKind, price: Price | None) -> None:
-        save({kind: price})
+        save({**typed, kind: price})
 
-    stored_prices, currency = (
-        library().price_book().prices.get(HOSTED_API, {}),
-        assumptions.currency,
-    )
-    typed = (draft.assumptions.api_input_price, draft.assumptions.api_output_price)
-    for kind, from_address in zip(PER_TOKEN, typed, strict=True):
-        price = (
-            stored_prices.get(kind)
-            if from_address is None
-            else Price(Money(from_address, assumptions.api_currency))
-        )
+    typed, currency = typed_api_prices(draft.assumptions), assumptions.currency
+    applied = library().price_book().prices.get(HOSTED_API, {}) | typed
+    if assumptions.api_output_price is not None and assumptions.api_cached_input_price is None:
+        applied.pop("cached_input", None)  # a list price for it does not go with the user's own
+    for kind, label in API_LABELS.items():
+        price = applied.get(kind)
         change, on_text = _price_callbacks(currency, kind, partial(save_one, kind))
         fields.number_box(
             draft,
             f"api-{kind}",
-            f"{kind.capitalize()} ({SYMBOLS[currency]} per million tokens)",
+            f"{label} ({SYMBOLS[currency]} per million tokens)",
             _amount(price, assumptions),
             change,
             on_text=on_text,
@@ -253,7 +254,7 @@ def hosted_api_prices(draft: Draft, assumptions: Assumptions) -> None:
             ),
         )
     if assumptions.api_basis:
-        show.line(f"This is at {assumptions.api_basis}.")
+        show.line(f"The API is at {assumptions.api_basis}.")
     expander = st.expander("Take a list price", key="list-prices", on_change="rerun")
     if expander.open:
         expander.selectbox(

@@ -68,7 +68,8 @@ def _per_correct_figure(candidate: Assessment, assumptions: Assumptions) -> Figu
             _why_cost_is_unknown(candidate, assumptions),
             PER_CORRECT_HELP,
         )
-    interval = f"{money(estimate.low, assumptions)} to {money(estimate.high, assumptions)}"
+    high = "or more" if estimate.high is None else f"to {money(estimate.high, assumptions)}"
+    interval = f"{money(estimate.low, assumptions)} {high}"
     return Figure(PER_CORRECT, money(estimate.value, assumptions), interval, PER_CORRECT_HELP)
 
 

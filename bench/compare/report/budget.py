@@ -7,16 +7,21 @@ from msgspec.structs import replace
 
 from bench import wording
 from bench.compare import bill_wording, cost
-from bench.compare.assessment import Assessment, Bill
+from bench.compare.assessment import Assessment, Bill, with_servers
 from bench.compare.report import accuracy
 from bench.compare.report.amounts import money
-from bench.compare.report.price_sources import price_note
+from bench.compare.report.price_sources import (
+    exchange_rate,
+    hosted_api_sentence,
+    price_note,
+    price_sentences,
+    scaling_phrase,
+)
 from bench.compare.report.traffic import profile_points
 from bench.core import hardware
 from bench.core.assumptions import PAYMENT_METHODS, Assumptions, PaymentMethod
 from bench.core.document import Figure, FigureCard, Section, Table
 from bench.core.money import Money
-from bench.core.prices import PER_TOKEN
 
 SERVERS_HELP = "Peak ÷ (capacity × utilisation), rounded up, plus spares."
 CAPACITY_HELP = "The highest arrival rate that one server sustains within the SLA."
@@ -58,6 +63,27 @@ def _cards_phrase(candidate: Assessment, preposition: str = "of") -> str:
     return f" {preposition} {count} cards" if count > 1 else ""
 
 
+def servers_working(candidate: Assessment, assumptions: Assumptions) -> str:
+    """Shows the sum behind the number of servers, as in "30 ÷ (10 req/s × 80%), rounded up"."""
+    capacity, peak = candidate.capacity.for_budget, assumptions.peak
+    if candidate.is_billed_by_token or not (capacity and peak):
+        return ""
+    servers = cost.servers_for(peak, capacity, assumptions)
+
+    def gives_the_count(digits: int) -> bool:
+        shown = (float(wording.number(x, digits).replace(",", "")) for x in (peak, capacity))
+        return cost.servers_for(next(shown), next(shown), assumptions) == servers
+
+    digits = next(filter(gives_the_count, range(3, 12)), 12)
+    working = (
+        f"{wording.number(peak, digits)} ÷ ({wording.number(capacity, digits)} req/s × "
+        f"{100 * assumptions.utilisation:g}%), rounded up"
+    )
+    if assumptions.spares:
+        working += f", plus {wording.count(assumptions.spares, 'spare')}"
+    return working
+
+
 def priced_figures(candidate: Assessment, bill: Bill, assumptions: Assumptions) -> list[Figure]:
     """Returns `bill_figures`, with a note on the price that the monthly cost rests on."""
     servers, monthly = bill_figures(bill, assumptions)
@@ -68,12 +94,14 @@ def priced_figures(candidate: Assessment, bill: Bill, assumptions: Assumptions) 
         return [replace(servers, value="none"), replace(monthly, note=note, help="")]
     if price is None:
         return [servers, replace(monthly, note=f"Needs a price for {candidate.priced_thing}")]
-    if not bill.monthly:
-        return [servers, replace(monthly, note="")]
-    notes = []
-    if assumptions.pay == "monthly":
-        rent = money(assumptions.in_result_currency(price.money), assumptions)
-        notes.append(f"{rent} a server{_cards_phrase(candidate)}")
+    each = cost.server_month(candidate, assumptions, assumptions.pay)
+    if each is None:
+        return [servers, replace(monthly, note="Needs the card's power")]
+    if not (bill.monthly or bill.monthly_low):
+        return [servers, monthly]
+    notes = [f"{money(each, assumptions)} a server{_cards_phrase(candidate)}"]
+    if scaling := scaling_phrase(candidate, assumptions):
+        notes.append(scaling)
     if monthly.note:
         notes.append(monthly.note)
     return [servers, replace(monthly, note="; ".join(notes))]
@@ -87,7 +115,12 @@ def budget_cards(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
         year = Figure(
             "Next 12 months", money(bill.yearly, assumptions), "", "With growth, if you set any."
         )
-        figures = [capacity_figure(candidate), *priced_figures(candidate, bill, assumptions), year]
+        servers, monthly = priced_figures(candidate, bill, assumptions)
+        notes = filter(None, (servers_working(candidate, assumptions), servers.note))
+        servers = replace(servers, note=". It may be ".join(notes))
+        figures = [capacity_figure(candidate), servers, monthly]
+        if bill.yearly is not None:
+            figures.append(year)
         if accuracy.has_scores(candidates):
             figures += accuracy.figures(candidate, assumptions)
         cards.append(FigureCard(candidate.letter, candidate.name, "", figures))
@@ -98,19 +131,34 @@ def budget_sentence(candidates: Sequence[Assessment], assumptions: Assumptions) 
     """States each candidate's number of servers and monthly bill."""
     if not assumptions.peak:
         return "Give the traffic to see servers and money."
-    parts = []
-    for candidate in candidates:
-        bill = cost.bill(candidate, assumptions, assumptions.pay)
-        monthly = money(bill.monthly, assumptions)
-        if bill.monthly is not None:
-            monthly += " a month"
-        if candidate.is_billed_by_token:
-            parts.append(f"{candidate.name}: the bill is {monthly}.")
-        elif bill.servers is None:
-            parts.append(f"{candidate.name}: no budget without a capacity.")
-        else:
-            parts.append(f"{candidate.name}: {bill_wording.fleet(bill)}. The bill is {monthly}.")
-    return " ".join(parts)
+    return " ".join(_budget_sentence(candidate, assumptions) for candidate in candidates)
+
+
+def _budget_sentence(candidate: Assessment, assumptions: Assumptions) -> str:
+    bill = cost.bill(candidate, assumptions, assumptions.pay)
+    monthly = _monthly_cell(bill, assumptions, " a month")
+    if candidate.is_billed_by_token:
+        if monthly is None:
+            return f"{candidate.name} cannot be priced without the lengths of a request."
+        return f"{candidate.name} costs {monthly}."
+    if not (bill.servers or bill.servers_low):
+        return f"{candidate.name} has no budget, since no load is known to meet the SLA."
+    fleet = bill_wording.fleet(bill)
+    if average := cost.average_servers(candidate, assumptions):
+        fleet += f" at the peak, {wording.number(average)} on average"
+    if monthly is None:
+        return f"{candidate.name} needs {fleet}. Its cost is unknown."
+    return f"{candidate.name} needs {fleet}, at {monthly}."
+
+
+def _monthly_cell(bill: Bill, assumptions: Assumptions, unit: str = "") -> str | None:
+    """Words the monthly cost with its range, or returns None if it is unknown."""
+    if bill.monthly is None and bill.monthly_low is None:
+        return None
+    return bill_wording.with_range(
+        bill_wording.monthly(bill, assumptions) + unit,
+        bill_wording.monthly_range(bill, assumptions),
+    )
 
 
 class _CostRow(NamedTuple):
@@ -132,9 +180,23 @@ def _cost_rows(
     fleets = [
         _fleet_cell(candidate, bill) for candidate, bill in zip(candidates, bills, strict=True)
     ]
-    rows = [_CostRow("Servers", fleets, "none")]
+    averages = [cost.average_servers(candidate, assumptions) for candidate in candidates]
+    each = [cost.server_month(candidate, assumptions, assumptions.pay) for candidate in candidates]
+    rows = [
+        _CostRow("Servers", fleets, "none"),
+        _CostRow(
+            "Peak ÷ (capacity × utilisation)",
+            [servers_working(candidate, assumptions) or None for candidate in candidates],
+        ),
+        _CostRow("Servers on average", [wording.number(x) if x else None for x in averages]),
+        _CostRow("One server, a month", [money(x, assumptions) if x else None for x in each]),
+        _CostRow(
+            "Monthly cost",
+            [_monthly_cell(bill, assumptions) for bill in bills],
+            _monthly_cell(api, assumptions),
+        ),
+    ]
     for label, field in (
-        ("Monthly cost", "monthly"),
         ("Next 12 months", "yearly"),
         ("Per 1,000 requests, at your traffic", "per_1000_requests"),
         ("Per 1,000 requests, at full load", "per_1000_requests_full"),
@@ -144,8 +206,9 @@ def _cost_rows(
         rows.append(_CostRow(label, [amount(bill, field) for bill in bills], amount(api, field)))
     per_correct = [accuracy.per_correct_cell(candidate, assumptions) for candidate in candidates]
     rows.append(_CostRow(f"{accuracy.PER_CORRECT}, at your traffic", per_correct))
-    counted = [which if tokens else None for tokens, which in map(cost.counted_tokens, candidates)]
-    rows.append(_CostRow("Tokens counted", counted, "input and output tokens"))
+    if any(each.output_tokens and not each.input_tokens for each in candidates):
+        counted = [which if n else None for n, which in map(cost.counted_tokens, candidates)]
+        rows.append(_CostRow("Tokens counted", counted, "input and output tokens"))
     energy = [cost.joules_per_request(candidate, assumptions) for candidate in candidates]
     for index, when in enumerate(("at your traffic", "at full load")):
         joules = (pair[index] for pair in energy)
@@ -184,52 +247,70 @@ def cost_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
         (row.label, [*row.cells, row.hosted_api] if with_api else row.cells)
         for row in _cost_rows(candidates, api, assumptions)
     ]
-    shown = [(label, cells) for label, cells in rows if any(cells)] or rows[:2]
+    shown = [(label, cells) for label, cells in rows if any(cells)] or rows[:1]
     return Section(
         title="Cost",
         table=Table(
             headers,
             [[label, *(cell or wording.UNKNOWN for cell in cells)] for label, cells in shown],
         ),
-        footnote=f"{PAYMENT_METHODS[assumptions.pay]}. Tokenisers differ, so cost per request "
-        f"is the fair figure. {price_note(candidates, assumptions)}".strip(),
+        footnote=price_note(candidates, assumptions),
     )
 
 
 def ways_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> Section:
-    """Tabulates the monthly cost of renting, of owning, and of paying an API by the token."""
+    """Tabulates the monthly cost of renting, of owning, and of paying an API by the token.
 
-    def row(way: PaymentMethod) -> list[str]:
-        return [PAYMENT_METHODS[way], *(monthly(candidate, way) for candidate in candidates)]
+    A way to pay that has no price is left out, and the footnote says what it needs.
+    """
+    servers, api = with_servers(candidates), cost.api_bill(candidates, assumptions)
 
-    def monthly(candidate: Assessment, way: PaymentMethod) -> str:
+    def monthly(candidate: Assessment, way: PaymentMethod) -> str | None:
         if candidate.is_billed_by_token:
-            return "no servers"
-        return money(cost.bill(candidate, assumptions, way).monthly, assumptions)
+            return None
+        return _monthly_cell(cost.bill(candidate, assumptions, way), assumptions)
 
-    def by_the_token(candidate: Assessment) -> str:
-        if candidate.is_billed_by_token:
-            bill = cost.bill(candidate, assumptions, assumptions.pay)
-            return f"{money(bill.monthly, assumptions)}, at its own price"
-        return money(cost.api_bill(candidates, assumptions).monthly, assumptions)
+    def by_the_token(candidate: Assessment) -> str | None:
+        if not candidate.is_billed_by_token:
+            return _monthly_cell(api, assumptions) if len(servers) == len(candidates) else None
+        return _monthly_cell(cost.bill(candidate, assumptions, assumptions.pay), assumptions)
 
-    if assumptions.follows_profile:
-        hourly = "follows your hourly profile"
-    else:
-        hourly = f"is at full size for {24 * assumptions.average_share:.3g} hours a day"
-    missing_inputs = ""
-    if not all(candidate.card_watts or candidate.is_billed_by_token for candidate in candidates):
-        missing_inputs += " Owning needs the card's power, which you can enter below."
-    if cost.api_lengths(candidates) is None:
-        missing_inputs += " The API needs a request's tokens in and out, which you can enter below."
+    rows = {
+        label: [monthly(candidate, way) for candidate in candidates]
+        for way, label in PAYMENT_METHODS.items()
+    }
+    api_label = api_name(assumptions) if len(servers) == len(candidates) else "By the token"
+    rows[api_label] = [by_the_token(candidate) for candidate in candidates]
+    shown = [
+        [label, *(cell or "–" for cell in cells)] for label, cells in rows.items() if any(cells)
+    ]
+    notes = [_hourly_sentence(assumptions)] if any(rows[PAYMENT_METHODS["hourly"]]) else []
+    if not all(cost.price_of(server, "own") for server in servers):
+        notes.append("Owning needs a purchase price.")
+    if not all(server.card_watts for server in servers):
+        notes.append("Owning needs the card's power.")
+    if not any(rows[api_label]):
+        lacks = "the lengths of a request" if cost.api_lengths(candidates) is None else "its prices"
+        notes.append(f"A hosted API needs {lacks}.")
     return Section(
         title="Three ways to pay, a month",
-        table=Table(
-            ["", *(candidate.name for candidate in candidates)],
-            [*map(row, PAYMENT_METHODS), [api_name(assumptions), *map(by_the_token, candidates)]],
-        ),
-        footnote=f"By the hour, the fleet {hourly} and always keeps one server and the spares."
-        + missing_inputs,
+        table=Table(["", *(candidate.name for candidate in candidates)], shown) if shown else None,
+        footnote=" ".join(notes),
+    )
+
+
+def _hourly_sentence(assumptions: Assumptions) -> str:
+    """Says for which hours a fleet that is rented by the hour is paid for."""
+    if not assumptions.autoscale:
+        return (
+            "A fleet that is rented by the hour stays up all month, unless you say that it scales."
+        )
+    if assumptions.follows_profile:
+        return "A fleet that is rented by the hour is sized for each hour of your traffic."
+    return (
+        "A fleet that is rented by the hour is at full size for "
+        f"{24 * assumptions.average_share:.3g} hours a day. Otherwise it has one server, and any "
+        "spares."
     )
 
 
@@ -239,10 +320,11 @@ def assumptions_section(candidates: Sequence[Assessment], assumptions: Assumptio
     points = [f"SLA: {sla.describe()}, and at most {sla.max_failure_rate:.2%} failed."]
     if assumptions.peak:
         average = assumptions.peak * assumptions.average_share
+        growth = f", growing {assumptions.growth_pct:g}% a month" if assumptions.growth_pct else ""
         points.append(
             f"Traffic: {wording.number(assumptions.peak)} req/s at the peak and "
-            f"{wording.number(average)} on average, growing {assumptions.growth_pct:g}% a month. "
-            f"That is {average * cost.SECONDS_A_MONTH:,.0f} requests a month now."
+            f"{wording.number(average)} on average{growth}. "
+            f"That is {average * cost.SECONDS_A_MONTH:,.0f} requests a month."
         )
     points += profile_points(assumptions)
     if assumptions.min_accuracy_pct is not None:
@@ -259,19 +341,14 @@ def assumptions_section(candidates: Sequence[Assessment], assumptions: Assumptio
         f"with {wording.count(assumptions.spares, 'spare')}."
     )
     for candidate in candidates:
-        price, monthly = (
-            cost.price_in_use(candidate, assumptions),
-            cost.server_month(candidate, assumptions, assumptions.pay),
-        )
-        if price and candidate.is_billed_by_token:
-            prices = [candidate.prices[kind].money for kind in PER_TOKEN]
-            points.append(_token_prices_sentence(candidate.name, prices, price.basis()))
-        elif price and monthly:
-            bought = f"from {price.money} to buy, " if assumptions.pay == "own" else ""
+        if monthly := cost.server_month(candidate, assumptions, assumptions.pay):
             points.append(
                 f"A server{_cards_phrase(candidate)} for {candidate.name}: "
-                f"{money(monthly, assumptions)} a month, {bought}{price.basis()}."
+                f"{money(monthly, assumptions)} a month."
             )
+    points += price_sentences(candidates, assumptions)
+    if assumptions.pay == "hourly":
+        points.append(_hourly_sentence(assumptions))
     if assumptions.pay == "own":
         kwh_price = Money(assumptions.electricity_price, assumptions.electricity_currency)
         points.append(
@@ -279,22 +356,13 @@ def assumptions_section(candidates: Sequence[Assessment], assumptions: Assumptio
             f"{assumptions.host_watts:g} W for the host, {kwh_price} a kWh and "
             f"{assumptions.overhead_pct:g}% overhead."
         )
-    if assumptions.api_input_price is not None and assumptions.api_output_price is not None:
-        prices = [
-            Money(amount, assumptions.api_currency)
-            for amount in (assumptions.api_input_price, assumptions.api_output_price)
-        ]
-        points.append(
-            _token_prices_sentence("Hosted API", prices, assumptions.api_basis or "assumed")
-        )
+        if rate := exchange_rate([kwh_price.currency], assumptions):
+            points.append(f"The price of a kWh is converted at {rate}.")
+    if hosted_api := hosted_api_sentence(candidates, assumptions):
+        points.append(hosted_api)
     if assumptions.input_tokens or assumptions.output_tokens:
         points.append(
             f"Where a run gives no lengths: {wording.number(assumptions.input_tokens)} tokens in "
             f"and {wording.number(assumptions.output_tokens)} out, assumed."
         )
-    points.append(f"£1 = ${assumptions.usd_per_gbp:g} = €{assumptions.eur_per_gbp:g}, assumed.")
     return Section(title="Assumptions", points=points)
-
-
-def _token_prices_sentence(name: str, prices: Sequence[Money], basis: str) -> str:
-    return f"{name}: {prices[0]} in and {prices[1]} out per million tokens, {basis}."

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from bench import wording
 from bench.compare import cost
 from bench.compare.assessment import Assessment, with_servers
-from bench.core.assumptions import PRICE_PERIODS, Assumptions, PaymentMethod
-from bench.core.money import SYMBOLS, Currency
+from bench.compare.pricing import typed_api_prices
+from bench.core.assumptions import MAX_CANDIDATES, PRICE_PERIODS, Assumptions, PaymentMethod
+from bench.core.money import SYMBOLS, Currency, Money
 from bench.core.prices import HOURS_A_MONTH, PER_TOKEN, Price
 
 
@@ -19,12 +20,35 @@ def price_sentences(candidates: Sequence[Assessment], assumptions: Assumptions) 
     """Returns a sentence for each source of the prices in use, with any exchange rate used.
 
     For example: "Rent is RunPod's cheapest on-demand list price of November 2026, $0.22 an hour,
-    at £1 = $1.30." The list is empty if nothing has a price.
+    at £1 = $1.30." If the fleet scales, a sentence says how far. The list is empty if there is
+    nothing to say.
     """
     apis = [each for each in candidates if each.is_billed_by_token]
     return [
         *_server_sentences(with_servers(candidates), assumptions),
+        *_scaling_sentences(candidates, assumptions),
         *(_api_sentence(api, assumptions) for api in apis),
+    ]
+
+
+def scaling_phrase(candidate: Assessment, assumptions: Assumptions) -> str:
+    """Words a fleet that scales, as in "8 servers at the peak, 4.5 on average", or returns ""."""
+    average, capacity = cost.average_servers(candidate, assumptions), candidate.capacity.for_budget
+    if not (average and capacity and assumptions.peak):
+        return ""
+    at_peak = wording.count(cost.servers_for(assumptions.peak, capacity, assumptions), "server")
+    return f"{at_peak} at the peak, {wording.number(average)} on average"
+
+
+def _scaling_sentences(candidates: Sequence[Assessment], assumptions: Assumptions) -> list[str]:
+    if not cost.scales(assumptions, assumptions.pay):
+        return []
+    if len(candidates) > MAX_CANDIDATES:  # a ranking
+        return ["Each fleet scales with the traffic, and is billed for its average size."]
+    return [
+        f"{candidate.name} scales with the traffic: {phrase}."
+        for candidate in candidates
+        if (phrase := scaling_phrase(candidate, assumptions))
     ]
 
 
@@ -58,7 +82,7 @@ def _server_sentences(servers: Sequence[Assessment], assumptions: Assumptions) -
             servers_by_price.setdefault((price, way), []).append(server)
     by_source: dict[str, dict[str, Price]] = {}
     for (price, way), users in servers_by_price.items():
-        amount = f"{price.money} {PRICE_PERIODS[way]}"
+        amount = f"{_exact(price.money)} {PRICE_PERIODS[way]}"
         if way == "monthly" and assumptions.pay == "hourly":
             amount += f" of {HOURS_A_MONTH} hours"
         if len(users) < len(servers):
@@ -91,5 +115,46 @@ def _names(users: Sequence[Assessment], servers: Sequence[Assessment]) -> str:
 
 def _api_sentence(api: Assessment, assumptions: Assumptions) -> str:
     prices = [api.prices[kind] for kind in PER_TOKEN]
-    amounts = f"{prices[0].money} in and {prices[1].money} out per million tokens"
-    return f"{api.name} costs {amounts}, {prices[1].basis()}{_at_rate(prices, assumptions)}."
+    cached = api.prices.get("cached_input")
+    if all(price.origin == "list" for price in prices):
+        basis = f"its list price ({prices[0].source})"
+    elif any(price.origin == "list" for price in prices):
+        own_kind = "input" if prices[1].origin == "list" else "output"
+        basis = f"your {own_kind} price and otherwise its list price"
+    else:
+        basis = "your price"
+    tariff = _tariff([api], prices[0].money, prices[1].money, cached.money if cached else None)
+    return f"{api.name} is at {basis}{_at_rate(prices, assumptions)}: {tariff}"
+
+
+def hosted_api_sentence(candidates: Sequence[Assessment], assumptions: Assumptions) -> str:
+    """Describes the prices of the hosted API that servers are held against, or returns ""."""
+    typed = typed_api_prices(assumptions)
+    if any(each.is_billed_by_token for each in candidates) or not typed.keys() >= set(PER_TOKEN):
+        return ""
+    cached = typed.get("cached_input")
+    price_in, price_out = (typed[kind] for kind in PER_TOKEN)
+    tariff = _tariff(candidates, price_in.money, price_out.money, cached.money if cached else None)
+    basis = assumptions.api_basis or "your price"
+    return f"The hosted API is at {basis}{_at_rate([price_out], assumptions)}: {tariff}"
+
+
+def _tariff(
+    candidates: Sequence[Assessment], price_in: Money, price_out: Money, cached: Money | None
+) -> str:
+    """Words an API's prices, and the tokens of one request that they are charged on."""
+    prices = f"{_exact(price_in)} in and {_exact(price_out)} out per million tokens"
+    if (lengths := cost.api_lengths(candidates)) is None:
+        return f"{prices}."
+    request = f"A request has {lengths[0]:,.0f} tokens in and {lengths[1]:,.0f} out"
+    share = cost.api_cached_share(candidates)
+    if cached is None or not share:
+        return f"{prices}. {request}."
+    return f"{prices}. {request}, and {share:.0%} of the input is cached, at {_exact(cached)}."
+
+
+def _exact(price: Money) -> str:
+    """Formats a price with the digits that it was quoted with, as in "$0.125"."""
+    if round(price.amount, 2) == price.amount:
+        return str(price)
+    return SYMBOLS[price.currency] + wording.number(price.amount, 4)

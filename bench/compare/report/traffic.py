@@ -38,19 +38,34 @@ def profile_points(assumptions: Assumptions) -> list[str]:
     """
     if not assumptions.has_profile:
         return []
-    detail, peak = _detail(assumptions), wording.number(assumptions.peak)
-    opening, window = (
-        f"A profile of {_duration_text(detail.span_s)}",
-        _duration_text(detail.window_s),
+    detail = _detail(assumptions)
+    window = _duration_text(detail.window_s).removeprefix("1 ")
+    sentence = (
+        f"Your traffic covers {_duration_text(detail.span_s)}. Over its busiest {window} it "
+        f"averages {wording.number(assumptions.busiest_rps)} req/s"
     )
+    if assumptions.peak_over_busiest == 1:
+        return [f"{sentence}, which is taken as the peak.", *detail.notes]
+    return [f"{sentence}. {peak_sentence(assumptions)}", *detail.notes]
+
+
+def peak_sentence(assumptions: Assumptions) -> str:
+    """Says how a profile's peak allows for bursts. It is empty if no allowance was made."""
+    if not assumptions.has_profile or assumptions.peak_over_busiest == 1:
+        return ""
+    window = _duration_text(assumptions.profile_window_s).removeprefix("1 ")
+    times = f"{assumptions.burst_allowance:g} times the busiest {window}"
     if assumptions.profile_hides_peak:
-        return [
-            f"{opening}, whose busiest {window} averages {wording.number(assumptions.busiest_rps)} "
-            f"req/s. That is too coarse to show a peak, so {peak} req/s is assumed: a peak factor "
-            f"of {assumptions.peak_factor:g}.",
-            *detail.notes,
-        ]
-    return [f"{opening}, peaking at {peak} req/s over {window}.", *detail.notes]
+        times = (
+            f"{assumptions.peak_factor:g} times the busiest {window} for its busiest hour, and "
+            f"{assumptions.burst_allowance:g} times that"
+        )
+    sentence = (
+        f"The peak is taken as {wording.number(assumptions.peak)} req/s: {times}, for bursts."
+    )
+    if assumptions.burst_factor:
+        return sentence
+    return f"{sentence} Smooth traffic needs less, and a log of requests would show how much."
 
 
 def profile_chart(assumptions: Assumptions) -> Chart:
