@@ -59,7 +59,8 @@ def test_each_server_gets_the_measured_flags_and_its_own_port_and_cards(cli, min
     assert second == [*first[:-1], "8002"]
     assert (variables["CUDA_VISIBLE_DEVICES"], others["CUDA_VISIBLE_DEVICES"]) == ("0,1", "2,3")
     assert variables["VLLM_USE_FLASHINFER_SAMPLER"] == "0"
-    assert "8,192 tokens. The benchmark's was 1,024" in result.err
+    detailed = cli("deploy", "mine", "--max-model-len", 8192, "--full")
+    assert "8,192 tokens. The benchmark's was 1,024" in detailed.err
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -92,7 +93,7 @@ def test_the_default_server_is_fit_for_real_users(cli, tmp_path):
     assert flags["--shutdown-timeout"] == "120"
     found = cli("deploy", "qwen3-8b", "--json").json
     assert (found["max_model_len"], found["servers"]) == (40_960, None)
-    assert "This starts one server" in said(found, "notes")
+    assert "1 server on" in found["summary"]
     assert "do not edit the address" in " ".join(found["text"].replace("#", "").split())
 
 
@@ -132,7 +133,7 @@ def test_an_old_vllm_is_given_no_flag_that_it_lacks(cli, mine, tmp_path):
     flags = flag_values(cli, tmp_path, mine(engine_version="0.13.0", model="Qwen3 8B"))
     assert flags["--max-model-len"] == "1024"
     assert not {"--shutdown-timeout", "--default-chat-template-kwargs"} & set(flags)
-    assert 'must send {"chat_template_kwargs"' in cli("deploy", "mine").err
+    assert 'must send {"chat_template_kwargs"' in " ".join(cli("deploy", "mine").err.split())
 
 
 def test_the_cuda_toolkit_goes_to_a_host_but_not_into_a_container(cli, mine):
@@ -171,7 +172,8 @@ def test_servers_are_counted_as_the_budget_counts_them(cli):
     budget = cli("compare", "mistral-7b", "gemma-2-9b", *traffic).json["a"]
     found = cli("deploy", budget["run"], *traffic).json
     assert found["servers"] == budget["servers"] > 2
-    assert "50 req/s at p99 TTFT ≤ 300 ms, from 50% of" in found["notes"][0]
+    assert "50 req/s with p99 TTFT ≤ 300 ms" in found["notes"][0]
+    assert "50% of that. The count includes 1 spare." in found["notes"][0]
 
 
 @pytest.mark.parametrize(
@@ -228,14 +230,14 @@ def test_python_gives_the_same_by_a_label(cli, mine):
         ({}, 20_001, "held 20,000 tokens"),
         ({}, 40_000, "has a context of 32,768 tokens"),
         ({"kv_cache_tokens": None}, 32_768, None),
-        ({"kv_cache_tokens": None, "gpu": "2 × Voodoo"}, 4096, "has room for 4,096 tokens is unk"),
-        ({"checkpoint": "own/model"}, 4096, "has a context of 4,096 tokens is unknown"),
+        ({"kv_cache_tokens": None, "gpu": "2 × Voodoo"}, 4096, "could not check that the KV"),
+        ({"checkpoint": "own/model"}, 4096, "could not check that the model supports 4,096"),
     ],
 )
 def test_productions_context_is_checked(cli, mine, changes, context, message):
     result = cli("deploy", mine(**changes), "--max-model-len", context, "--servers", 1)
     assert message in result.err if message else "Warning" not in result.err
-    assert result.status == (2 if message and "unk" not in message else 0)
+    assert result.status == (2 if message and "could not" not in message else 0)
 
 
 def test_the_memory_estimate_refuses_a_context_with_no_room(cli):
@@ -334,7 +336,7 @@ def test_every_setting_and_engine_argument_passes_with_no_need_of_trust():
 
 def test_the_file_carries_the_doubts_about_its_number_of_servers(cli):
     text = " ".join(cli("deploy", "mistral-7b", "--peak-rps", 50, "--sla", SLA).out.split())
-    assert "optimistic" in text
+    assert "not tested with random arrivals" in text
     assert "own estimate is" in text.replace("# ", "")
 
 

@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from bench.cli.options import Json
-from bench.cli.output import print_json, print_section, say
+from bench.cli.output import print_json, print_section, say_wrapped
 from bench.core.workload import Upload
 from bench.predict.request import PredictRequest
 
@@ -39,7 +39,7 @@ def predict(request: PredictRequest, as_json: Json = False) -> None:
         print_runs([run], as_json, sla)
     if fleet and not as_json:
         _print_fleet(fleet, predicted.upload)
-    say("This is a prediction. It cannot certify an SLA.", sys.stderr)
+    say_wrapped("This is a prediction. Only a benchmark can confirm it.", file=sys.stderr)
     if problem:
         raise problem
 
@@ -50,11 +50,13 @@ def _print_fleet(fleet: dict[str, Any], upload: Upload) -> None:
     from bench.core.trace_peaks import peak_of
     from bench.report.upload_preview import trace_sentence
 
-    say(trace_sentence(upload.trace, peak_of(upload.trace)))
+    say_wrapped(trace_sentence(upload.trace, peak_of(upload.trace)))
     if fleet["servers"]:
         servers = wording.count(fleet["servers"], "server")
-        say(f"To keep the SLA through it, budget {servers} at {fleet['utilisation']:.0%} use.")
+        say_wrapped(
+            f"To keep the SLA through it, budget {servers} at {fleet['utilisation']:.0%} use."
+        )
     else:
-        say("No number of servers is predicted to keep the SLA through it.")
+        say_wrapped("No number of servers is predicted to keep the SLA through it.")
     for warning in fleet["warnings"]:
-        say(f"For that figure only: {warning}")
+        say_wrapped(f"For that figure only: {warning}")

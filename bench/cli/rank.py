@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from bench.cli.assume import Assume, read_assumed
 from bench.cli.options import Json
-from bench.cli.output import print_json, print_table, say
+from bench.cli.output import print_json, print_table, say_wrapped
 from bench.compare.request import RankRequest
 
 
@@ -19,7 +19,7 @@ def rank(request: RankRequest, assume: Assume = None, as_json: Json = False) -> 
     if as_json:
         return print_json(board_json(board.entries, board.assumptions, board.by))
     headline, caveats = board_summary(board.entries, board.by)
-    say(f"{board.workload.label} · {board.assumptions.sla.describe()}\n\n{headline}")
+    say_wrapped(f"{board.workload.label} · {board.assumptions.sla.describe()}\n\n{headline}")
     for caveat in caveats:
-        say(f"! {caveat}")
+        say_wrapped(caveat, "! ")
     print_table(board_table(board.entries, board.assumptions, board.by))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bench import wording
-from bench.cli.output import print_json, print_table, say
+from bench.cli.output import print_json, print_table, say, say_wrapped
 from bench.core.document import Table
 from bench.core.run import Run
 from bench.core.sla import Sla
@@ -35,16 +35,16 @@ def _print_run(run: Run, sla: Sla | None) -> None:
     print_table(environment_table(run))
     command = repeat_command(Library(), run)
     say(f"\n{command}\n" if command else "")
-    print_table(steps_table(run, sla), fit=False)
+    print_table(steps_table(run, sla), fit=run.prediction is not None)
     if sla:
         capacity_at_sla = capacity(run, sla)
-        say(f"\nCapacity at {sla.describe()}: {wording.capacity_figure(capacity_at_sla)}")
-        say(wording.capacity_explained(capacity_at_sla))
+        say_wrapped(f"\nCapacity at {sla.describe()}: {wording.capacity_figure(capacity_at_sla)}")
+        say_wrapped(wording.capacity_explained(capacity_at_sla))
         if reason := why_it_saturates(run):
-            say(reason)
+            say_wrapped(reason)
     for warning in run.all_warnings():
-        say(f"Warning: {warning}")
+        say_wrapped(warning, "Warning: ")
     invalid_steps = [step for step in run.steps if not (step.valid or step.set_aside)]
     if invalid_steps:
-        say(f"Warning: {invalid_steps[0].invalid_reason}")
+        say_wrapped(invalid_steps[0].invalid_reason or "", "Warning: ")
     say()

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bench import wording
 from bench.core import hardware, request_body
-from bench.core.note import Note, texts
+from bench.core.note import Note, Severity, texts
 from bench.deploy import alerts, clients, note_rules
 from bench.deploy.compose import compose
 from bench.deploy.files import commented, comments
@@ -26,10 +26,7 @@ WRITERS = {
 }
 DIFFERENCES_TITLE = "How it differs from the server that Sizeup measured or estimated"
 CHECK_TITLE = "To measure its capacity, which overloads it, run this before real traffic arrives"
-COMMANDS_LEFT_OUT = (
-    "The commands that try and check this server are not in this file, because your extra body "
-    "may hold a secret. `sizeup deploy` prints them."
-)
+STEPS_TITLE = "To use it"
 
 
 class Deployment(Struct, frozen=True, kw_only=True):
@@ -54,6 +51,8 @@ class Deployment(Struct, frozen=True, kw_only=True):
     warnings: list[str]
     differences: list[str]
     notes: list[str]
+    details: list[str]
+    """Those of `notes` and `differences` that the command prints only when asked for everything."""
     evaluation: str | None
     """The id of the evaluation that `request` comes from."""
     request: dict[str, Any] | None
@@ -71,24 +70,28 @@ class Deployment(Struct, frozen=True, kw_only=True):
             return {}
         first = "To try it, once it has started, which can take some minutes"
         if self.evaluation:
-            first = f"To get the accuracy measured in {self.evaluation}, send requests like this"
+            first = _scored_request_title(self.evaluation)
         return {first: self.curl, CHECK_TITLE: self.check}
 
 
+def _scored_request_title(evaluation: str) -> str:
+    return f"To get the accuracy measured in {evaluation}, send requests like this"
+
+
 def deployment(plan: DeployPlan, doubts: Sequence[Note] = ()) -> Deployment:
-    """Writes the plan's file, under a heading of its notes. `doubts` are further warnings."""
+    """Writes the plan's file, under a heading of comments. `doubts` are further warnings."""
     run, file = plan.run, WRITERS[plan.wishes.format](plan)
     evidence = wording.source(run) + ("" if run.prediction else f", run {run.id}")
     if plan.wishes.format == "alerts":
         summary = f"Alerts for {run.model} ({evidence}) at {plan.wishes.sla.describe()}."
-        warnings, differences, notes = texts(alerts.warnings(plan)), [], file.steps
+        warnings, differences, to_do = texts(alerts.warnings(plan)), [], []
     else:
         card = hardware.name_of(run.setup) or "unknown hardware"
         servers = "1 server" if plan.servers == 1 else f"{plan.servers:,} servers, each"
         summary = f"{run.model} ({evidence}) with vLLM {plan.version}: {servers} on {card}."
         warnings = texts([*note_rules.warnings(plan), *doubts])
-        differences = texts(note_rules.differences(plan))
-        notes = [*file.steps, *texts(note_rules.left_to_do(plan))]
+        differences, to_do = list(note_rules.differences(plan)), list(note_rules.left_to_do(plan))
+    minor = [note for note in (*to_do, *differences) if note.severity == Severity.LOW]
     deployed = Deployment(
         run=run.id,
         format=plan.wishes.format,
@@ -104,8 +107,9 @@ def deployment(plan: DeployPlan, doubts: Sequence[Note] = ()) -> Deployment:
         gpus_per_server=plan.gpus,
         url=plan.url,
         warnings=warnings,
-        differences=differences,
-        notes=notes,
+        differences=texts(differences),
+        notes=[*file.steps, *texts(to_do)],
+        details=[*file.steps, *texts(minor)],
         evaluation=plan.scored.evaluation.id if plan.scored else None,
         request=clients.scored_request(plan),
         curl=clients.first_request(plan),
@@ -115,16 +119,14 @@ def deployment(plan: DeployPlan, doubts: Sequence[Note] = ()) -> Deployment:
 
 
 def _heading(plan: DeployPlan, deployed: Deployment) -> str:
-    """Writes the summary, the notes and the commands as comments for the top of the file."""
-    warnings = (f"Warning: {text}" for text in deployed.warnings)
-    heading = comments([deployed.summary, *warnings])
-    for title, points in (("To use it", deployed.notes), (DIFFERENCES_TITLE, deployed.differences)):
-        if points:
-            heading += "#\n" + comments([f"{title}:", *(f"- {point}" for point in points)])
-    if deployed.commands and _extra_body_may_hold_secrets(plan):
-        return heading + "#\n" + comments([COMMANDS_LEFT_OUT])
-    for title, command in deployed.commands.items():
-        heading += "#\n" + comments([f"{title}:"]) + commented(command)
+    """Writes what someone who has only the file must know, as comments for the top of it."""
+    heading = comments([deployed.summary, *(f"Warning: {text}" for text in deployed.warnings)])
+    differences = [text for text in deployed.differences if text not in deployed.details]
+    points = (f"- {point}" for point in (*deployed.notes, *differences))
+    heading += "#\n" + comments([f"{STEPS_TITLE}:", *points])
+    if deployed.evaluation and deployed.commands and not _extra_body_may_hold_secrets(plan):
+        title = _scored_request_title(deployed.evaluation)
+        heading += "#\n" + comments([f"{title}:"]) + commented(deployed.curl)
     return heading
 
 

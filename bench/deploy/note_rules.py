@@ -53,26 +53,20 @@ def differences(plan: DeployPlan) -> Iterator[Note]:
     yield notes.ModelSamplingDefaults()
     if plan.server_thinks is False and thinking.run_thinks(plan.run):
         yield notes.ThinkingOffByDefault()
-    if plan.version != setup.engine_version and not plan.run.is_rough:
+    if setup.engine_version and plan.version != setup.engine_version:
         yield notes.EngineDiffers(plan.version, setup.engine, setup.engine_version)
-    if in_container:
-        yield notes.RunsInAnImage(plan.image, plan.version if plan.build else None)
+    if in_container and plan.build:
+        yield notes.ImageIsAnotherBuild(plan.image, plan.version)
     if not (setup.checkpoint or plan.run.is_rough):
         yield notes.CheckpointChosenBySizeup(plan.recorded.checkpoint)
     if plan.revision and plan.revision != setup.revision:
         yield notes.RevisionDiffers(plan.revision, setup.revision)
     if plan.folder:
         yield notes.ModelIsAFolder(plan.folder, in_container)
-    if setup.command and setup.environment is None:
-        yield notes.VariablesNotRecorded()
     if plan.recorded.left_out:
         yield notes.AddressesAndSecretsLeftOut(tuple(plan.recorded.left_out))
     if (share := setup.settings.gpu_memory_utilization) and setup.other_memory_gib:
         yield notes.MemoryShareFromABusyCard(share, setup.other_memory_gib)
-    if wishes.has_nginx:
-        yield notes.BehindNginx()
-    elif in_container:
-        yield notes.BehindDockerPort()
     if wishes.on_one_host and plan.gpus and plan.servers > 1:
         yield notes.ServersShareAHost(plan.servers)
 
@@ -80,8 +74,6 @@ def differences(plan: DeployPlan) -> Iterator[Note]:
 def left_to_do(plan: DeployPlan) -> Iterator[Note]:
     """Finds what the user still has to decide or do, beyond starting the file."""
     run, wishes = plan.run, plan.wishes
-    if wishes.servers is None:
-        yield notes.StartsOneServer()
     if run.setup.settings.language_model_only:
         yield notes.TextOnly()
     if wishes.has_nginx and wishes.format not in CONTAINERS:

@@ -1,14 +1,14 @@
 """Every note that can go with a deployment's file, with its severity and its sentence.
 
-The rules that find them are in `remarks`, `alerts` and `room`. The steps that install and start a
-file are part of its format, and are written with it.
+The rules that find them are in `note_rules`, `alerts` and `context_length`. A note of low severity
+is a detail, which the command prints only on request. The steps that install and start a file are
+part of its format, and are written with it.
 """
 
 from bench import wording
 from bench.core import request_body, thinking
 from bench.core.note import Note, Severity
 from bench.core.sla import Limit, Sla
-from bench.deploy.plan import API_KEY
 from bench.stats.capacity import Capacity
 
 # What would hurt in production
@@ -55,7 +55,10 @@ class ServersFromACeiling(Note, frozen=True):
     code, severity = "servers_from_a_ceiling", Severity.HIGH
 
     def text(self) -> str:
-        return "Its capacity is an optimistic ceiling, so it may need more servers."
+        return (
+            "Its capacity was not tested with random arrivals. Real traffic is burstier, so you "
+            "may need more servers."
+        )
 
 
 class ServersFromADisputedClaim(Note, frozen=True):
@@ -66,7 +69,8 @@ class ServersFromADisputedClaim(Note, frozen=True):
     def text(self) -> str:
         claimed = wording.with_unit(self.claimed_rps, "req/s")
         return (
-            f"The number of servers rests on a claimed {claimed} each. Sizeup's own estimate is "
+            f"The servers are counted from a published claim of {claimed} each. "
+            "Sizeup's own estimate is "
             f"{wording.estimated_capacity(self.estimate)}."
         )
 
@@ -93,7 +97,10 @@ class MayRunOtherCode(Note, frozen=True):
     flags_and_variables: tuple[str, ...]
 
     def text(self) -> str:
-        return f"It may run code that is not vLLM's: {wording.listed(self.flags_and_variables)}."
+        return (
+            f"These settings can run code that is not vLLM's: "
+            f"{wording.listed(self.flags_and_variables)}."
+        )
 
 
 class TooManyGpusForAHost(Note, frozen=True):
@@ -119,7 +126,7 @@ class ModelContextUnknown(Note, frozen=True):
     context: int
 
     def text(self) -> str:
-        return f"Whether the model has a context of {self.context:,} tokens is unknown."
+        return f"Sizeup could not check that the model supports {self.context:,} tokens of context."
 
 
 class RoomForContextUnknown(Note, frozen=True):
@@ -127,7 +134,7 @@ class RoomForContextUnknown(Note, frozen=True):
     context: int
 
     def text(self) -> str:
-        return f"Whether the KV cache has room for {self.context:,} tokens is unknown."
+        return f"Sizeup could not check that the KV cache has room for {self.context:,} tokens."
 
 
 # What the alert rules cannot watch
@@ -163,7 +170,7 @@ class NoLatencyAlert(Note, frozen=True):
     code, severity = "no_latency_alert", Severity.MEDIUM
 
     def text(self) -> str:
-        return "There is no latency limit, so no rule watches latency. Give an SLA (--sla)."
+        return "The SLA has no latency limit, so no rule watches latency."
 
 
 class NoCapacityAlert(Note, frozen=True):
@@ -185,7 +192,7 @@ class MetricsMayDiffer(Note, frozen=True):
 
 
 class ContextDiffers(Note, frozen=True, kw_only=True):
-    code, severity = "context_differs", Severity.MEDIUM
+    code, severity = "context_differs", Severity.LOW
     context: int | None
     is_picked_by_vllm: bool
     benchmarked: int | None
@@ -221,27 +228,22 @@ class EngineDiffers(Note, frozen=True):
     code, severity = "engine_differs", Severity.MEDIUM
     version: str
     run_engine: str | None
-    run_version: str | None
+    run_version: str
 
     def text(self) -> str:
-        was = "not recorded"
-        if self.run_version:
-            was = f"{self.run_engine or 'version'} {self.run_version}"
-        return f"The engine is vLLM {self.version}, and the run's was {was}."
+        return (
+            f"The engine is vLLM {self.version}, and the run's was {self.run_engine or 'version'} "
+            f"{self.run_version}, so its speed may differ."
+        )
 
 
-class RunsInAnImage(Note, frozen=True):
-    code, severity = "runs_in_an_image", Severity.LOW
+class ImageIsAnotherBuild(Note, frozen=True):
+    code, severity = "image_is_another_build", Severity.MEDIUM
     image: str
-    special_build: str | None
-    """The version that the run used, where it is a build that the image is not."""
+    run_version: str
 
     def text(self) -> str:
-        if self.special_build:
-            return (
-                f"It runs in the image {self.image}, which is not the {self.special_build} build."
-            )
-        return f"It runs in the image {self.image}, with its own CUDA."
+        return f"It runs in the image {self.image}, which is not the {self.run_version} build."
 
 
 class CheckpointChosenBySizeup(Note, frozen=True):
@@ -249,7 +251,7 @@ class CheckpointChosenBySizeup(Note, frozen=True):
     checkpoint: str
 
     def text(self) -> str:
-        return f"The run names no checkpoint. {self.checkpoint} is Sizeup's choice."
+        return f"The run names no checkpoint, so Sizeup chose {self.checkpoint}."
 
 
 class RevisionDiffers(Note, frozen=True):
@@ -274,19 +276,14 @@ class ModelIsAFolder(Note, frozen=True):
         )
 
 
-class VariablesNotRecorded(Note, frozen=True):
-    code, severity = "variables_not_recorded", Severity.LOW
-
-    def text(self) -> str:
-        return "The run did not record its variables, so these are Sizeup's usual ones."
-
-
 class AddressesAndSecretsLeftOut(Note, frozen=True):
-    code, severity = "addresses_and_secrets_left_out", Severity.LOW
+    code, severity = "addresses_and_secrets_left_out", Severity.MEDIUM
     names: tuple[str, ...]
 
     def text(self) -> str:
-        return f"Left out, as an address or a secret: {wording.listed(self.names)}."
+        return (
+            f"These were left out, as each is an address or a secret: {wording.listed(self.names)}."
+        )
 
 
 class MemoryShareFromABusyCard(Note, frozen=True):
@@ -301,33 +298,19 @@ class MemoryShareFromABusyCard(Note, frozen=True):
         )
 
 
-class BehindNginx(Note, frozen=True):
-    code, severity = "behind_nginx", Severity.LOW
-
-    def text(self) -> str:
-        return f"Requests pass through nginx, which asks for the key in {API_KEY}."
-
-
-class BehindDockerPort(Note, frozen=True):
-    code, severity = "behind_docker_port", Severity.LOW
-
-    def text(self) -> str:
-        return "Requests pass through Docker's published port."
-
-
 class ServersShareAHost(Note, frozen=True):
-    code, severity = "servers_share_a_host", Severity.MEDIUM
+    code, severity = "servers_share_a_host", Severity.LOW
     servers: int
 
     def text(self) -> str:
-        return f"{self.servers} servers share the host's CPU and power. The run had one."
+        return f"The {self.servers} servers share one host's CPU and power, which may slow them."
 
 
 # What the user still has to decide or do
 
 
 class HowServersWereCounted(Note, frozen=True, kw_only=True):
-    code, severity = "how_servers_were_counted", Severity.LOW
+    code, severity = "how_servers_were_counted", Severity.MEDIUM
     peak_rps: float
     sla: Sla
     capacity: Capacity
@@ -336,18 +319,14 @@ class HowServersWereCounted(Note, frozen=True, kw_only=True):
 
     def text(self) -> str:
         each = wording.with_unit(self.capacity.for_budget, "req/s")
+        spares = (
+            f" The count includes {wording.count(self.spares, 'spare')}." if self.spares else ""
+        )
         return (
-            f"The number of servers is for {self.peak_rps:,g} req/s at {self.sla.describe()}, from "
-            f"{self.utilisation:.0%} of {each} each and {wording.count(self.spares, 'spare')}. "
-            f"{self.capacity.note}"
-        ).strip()
-
-
-class StartsOneServer(Note, frozen=True):
-    code, severity = "starts_one_server", Severity.MEDIUM
-
-    def text(self) -> str:
-        return "This starts one server. `sizeup deploy` takes `--servers` or `--peak-rps` for more."
+            f"The servers are counted for {self.peak_rps:,g} req/s with {self.sla.describe()}. "
+            f"Each can carry {each}, and is planned to run at {self.utilisation:.0%} of that."
+            f"{spares}"
+        )
 
 
 class TextOnly(Note, frozen=True):
@@ -386,12 +365,12 @@ class NeedsTls(Note, frozen=True):
 
 
 class OnlyOnLoopback(Note, frozen=True):
-    code, severity = "only_on_loopback", Severity.LOW
+    code, severity = "only_on_loopback", Severity.MEDIUM
 
     def text(self) -> str:
         return (
-            "Only its own host can reach it. To let other machines in, do not edit the address: "
-            "write the file again with `sizeup deploy --host 0.0.0.0`, which guards every route."
+            "Only its own host can reach it. To let other machines in, do not edit the address. "
+            "Have Sizeup write the file again for them, so that every route asks for a key."
         )
 
 
@@ -411,4 +390,4 @@ class RequestsNeedExtraBody(Note, frozen=True):
     code, severity = "requests_need_extra_body", Severity.MEDIUM
 
     def text(self) -> str:
-        return "The benchmark's requests had an extra body, which yours must send too."
+        return "The benchmark added extra fields to each request. Yours must send them too."

@@ -44,7 +44,7 @@ def install_steps(plan: DeployPlan, folder: str) -> list[str]:
         f"Install Python {PYTHON_VERSIONS[-1]} to {PYTHON_VERSIONS[0]} with its headers and venv "
         f"module. Ubuntu 22.04's own Python is too old. vLLM also needs {needs}.",
         "Make an environment with the newest such Python that you have: "
-        f"`$(command -v {pythons} | head -n 1) -m venv {folder}`.",
+        f"`$(command -v {pythons} | head -1) -m venv {folder}`.",
         install,
     ]
 

@@ -145,10 +145,8 @@ def _narrower_precisions(subject: SizedModel) -> list[Precision]:
 
 def _describe_8_bit_cache(fit: Fit) -> str:
     needs_flashinfer = fit.card.is_ampere and fit.kv_cache_dtype == FP8_CACHE
-    needs = f" with CUDA 12.8 or later, or else {INT8_CACHE}" if needs_flashinfer else ""
-    return (
-        f"an 8-bit KV cache, which can change answers ({KV_CACHE.flag} {fit.kv_cache_dtype}{needs})"
-    )
+    needs = f"; FP8 needs CUDA 12.8 or later, and {INT8_CACHE} does not" if needs_flashinfer else ""
+    return f"an 8-bit KV cache (which can change answers{needs})"
 
 
 def _describe_changes(subject: SizedModel, changes: Changes, fit: Fit) -> str:
@@ -157,11 +155,11 @@ def _describe_changes(subject: SizedModel, changes: Changes, fit: Fit) -> str:
         precision = "an INT4 checkpoint, if there is one"
     words = {
         "precision": precision or "",
-        "language_model_only": "text only (--language-model-only)",
+        "language_model_only": "text only",
         "max_model_len": f"a context of {fit.context:,} tokens",
         "kv_cache_dtype": _describe_8_bit_cache(fit),
         "gpu_memory_utilization": "the memory share left unset",
         "tensor_parallel_size": fit.card.title,
-        "max_num_seqs": f"--max-num-seqs {fit.max_sequences}",
+        "max_num_seqs": f"at most {fit.max_sequences} sequences at once",
     }
     return " and ".join(words[name] for name in changes)

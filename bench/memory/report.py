@@ -16,7 +16,7 @@ from bench.core.document import (
     Table,
 )
 from bench.core.hardware import LEAST_CAPABILITY
-from bench.core.setups import INT8_CACHE, KV_CACHE
+from bench.core.setups import INT8_CACHE
 from bench.memory.fit import Fit
 from bench.memory.remedies import Remedy, would_fit
 from bench.memory.subject import SizedModel, SizeSource
@@ -42,8 +42,9 @@ def fit_report(
     conditions = [
         fit.card.title,
         f"{fit.context:,}-token context",
-        f"{fit.share:.0%} of its memory",
     ]
+    if fit.share < 1:
+        conditions.append(f"{fit.share:.0%} of its memory")
     if fit.text_only and subject.shape.encoder_parameters:
         conditions.append("text only")
     if fit.max_sequences != fit.card.batching.sequences:
@@ -66,6 +67,19 @@ def fit_report(
     )
 
 
+def other_gpus_sentence(fits: Sequence[Fit]) -> str:
+    """Says how many of the known GPUs the model fits on, and names the smallest of them."""
+    fitting = [fit.card for fit in fits if fit.fits]
+    if not fitting:
+        return f"With these settings it fits on none of the {len(fits)} GPUs that Sizeup knows."
+    smallest = min(fitting, key=lambda card: card.usable_gib)
+    share = "all" if len(fitting) == len(fits) else f"{len(fitting)} of the"
+    return (
+        f"It fits on {share} {len(fits)} GPUs that Sizeup knows. The smallest is the "
+        f"{smallest.title}, with {_gib(smallest.usable_gib)}."
+    )
+
+
 def _gib(value: float) -> str:
     return wording.with_unit(value, "GiB")
 
@@ -81,11 +95,13 @@ def _close_calls(fit: Fit) -> list[str]:
     few_blocks = fit.fits and fit.block_gib and spare_blocks * fit.block_gib < CLOSE_GIB
     if abs(spare_gib) < CLOSE_GIB or few_blocks:
         caveats.append(
-            f"This is a close call: the sum can be out by {CLOSE_GIB:g} GiB, and supposes that "
-            "nothing else uses the card."
+            f"This is a close call. The calculation can be out by {CLOSE_GIB:g} GiB, and it "
+            "assumes that nothing else uses the card."
         )
     if not fit.has_room and fit.has_blocks and spare_gib + fit.compile_gib > 0:
-        caveats.append("A second start can succeed, as the first leaves the model compiled.")
+        caveats.append(
+            "A second start can succeed, because the first compiles the model, which takes memory."
+        )
     return caveats
 
 
@@ -94,8 +110,8 @@ def _format_caveats(subject: SizedModel, fit: Fit) -> list[str]:
     capability = fit.card.capability or (8 if fit.card.is_ampere else None)
     if fit.card_runs_it and capability and capability < LEAST_CAPABILITY.get(subject.precision, 0):
         caveats.append(
-            f"On the {fit.card.name}, {subject.precision.upper()} is weight-only: it saves memory, "
-            "and the arithmetic stays in 16 bits."
+            f"On the {fit.card.name}, {subject.precision.upper()} is weight-only. It saves memory, "
+            "but the card still computes in 16 bits."
         )
     if subject.capability and not capability:
         caveats.append(
@@ -105,14 +121,13 @@ def _format_caveats(subject: SizedModel, fit: Fit) -> list[str]:
     hint = re.search(r"fp[48]|awq|gptq|int[48]", subject.name, re.IGNORECASE)
     if hint and subject.precision == "16-bit" and subject.source == "config":
         caveats.append(
-            f"Its name says {hint[0].upper()}, but its config names no quantisation, so it is "
-            "sized in 16 bits. Give its folder or id, where hf_quant_config.json is read too."
+            f"Its name says {hint[0].upper()}, but its config names no quantisation, so these "
+            "figures are for 16 bits. Give its folder or Hugging Face id to get its real size."
         )
     if fit.card.is_ampere and fit.kv_bits == 8 and fit.kv_cache_dtype != INT8_CACHE:
         caveats.append(
             f"These figures are for an FP8 KV cache, which on the {fit.card.name} needs FlashInfer "
-            f"and CUDA 12.8 or later. Without them, {KV_CACHE.flag} {INT8_CACHE} holds about "
-            "as many tokens, and a 16-bit cache half."
+            "and CUDA 12.8 or later. Without them, an INT8 cache holds about as many tokens."
         )
     return caveats
 
@@ -120,7 +135,7 @@ def _format_caveats(subject: SizedModel, fit: Fit) -> list[str]:
 def _describe_room(fit: Fit) -> str:
     return (
         f"There is room for about {wording.count(fit.sequences, 'request')} of {fit.context:,} "
-        "tokens at once, and for more if they are shorter."
+        "tokens at once, or more if they are shorter."
     )
 
 
@@ -156,9 +171,9 @@ def _figures(subject: SizedModel, fit: Fit) -> list[Figure]:
     cache = f"{_gib(fit.room_gib)} on a first start"
     return [
         Figure("Weights", _gib(fit.weights_gib), SOURCES[subject.source]),
-        Figure("Overhead", _gib(fit.all_overhead_gib), "", OVERHEAD_HELP),
+        Figure("Overhead", _gib(fit.all_overhead_gib), "vLLM's working memory", OVERHEAD_HELP),
         Figure("KV cache", f"{_rounded(fit.kv_tokens_after_graphs)} tokens", cache, KV_HELP),
-        Figure("Requests at once", f"{fit.sequences:,}", "each of the full context"),
+        Figure("Requests at once", f"{fit.sequences:,}", f"of {fit.context:,} tokens each"),
     ]
 
 

@@ -45,6 +45,7 @@ class FitResult(NamedTuple):
                 {"kind": remedy.kind, "text": remedy.text, "settings": remedy.changes}
                 for remedy in self.remedies
             ],
+            "warnings": list(self.report.caveats),
             "gpus": [_figures(other) for other in self.others],
         }
 
