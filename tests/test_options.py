@@ -30,7 +30,7 @@ PAIR = ("api-1-mistral-7b", "api-1-gemma-2-9b")
 
 def options_of(command):
     parameters = typer.main.get_command(application()).commands[command].params
-    return {x.opts[0] for x in parameters if x.opts[0].startswith("--")} - {"--json"}
+    return {x.opts[0] for x in parameters if x.opts[0].startswith("--")} - {"--json", "--full"}
 
 
 def samples(text):
@@ -395,7 +395,7 @@ DEPLOY = [
 
 
 def test_an_option_of_deploy_changes_the_file_or_is_refused(cli):
-    words = ("deploy", "cpu-smollm2-135m")
+    words = ("deploy", "cpu-smollm2-135m", "--json")
     plain = cli(*words)
     assert plain.status == 0
     for option, sample in DEPLOY:
