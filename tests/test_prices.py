@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zlib
 from importlib.metadata import version
 
@@ -80,9 +81,10 @@ def test_a_ranking_and_a_comparison_use_the_same_prices_and_agree(cli):
 
 
 def test_unlike_hardware_asks_for_the_price_that_is_missing(cli, db):
-    runs.merge_runs(db, [reported(gpu, 9, gpu, p99=100) for gpu in ("A10", "A40")])
+    pair = [reported(f"on-{gpu}", 9, gpu, p99=100) for gpu in ("A10", "A40")]
+    runs.merge_runs(db, pair)
     cli("price", "A40", "--monthly", 200)
-    said = compared(cli, "A10", "A40", "--peak-rps", 50)
+    said = compared(cli, pair[0].id, pair[1].id, "--peak-rps", 50)
     assert (said["winner"], prices(said)) == (None, [(None, None), (200, "yours")])
     assert said["verdict"].endswith("Give your own price for A10.")
 
@@ -218,7 +220,9 @@ def test_a_ranking_by_cost_gives_no_place_to_what_has_no_price(cli):
     cli("price", "H100", "--purchase", 30_000)
     said = cli("rank", "--workload", "sharegpt", "--peak-rps", 50, "--assume", "pay=own").out
     assert "leads those with a price, but RTX 4090 may cost less." in said
-    assert {row.split()[0] for row in said.splitlines() if "iog-4090" in row} == {"–"}
+    assert {row.split()[0] for row in said.splitlines() if re.search(r"  RTX( 4090)?  ", row)} == {
+        "–"
+    }
 
 
 def test_an_apis_lengths_are_shown_can_be_given_and_are_not_a_mean_of_unlike_workloads(cli):

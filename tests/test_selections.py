@@ -145,7 +145,7 @@ def test_the_shortlist_has_every_set_up_and_ranks_only_what_can_be(monkeypatch):
     assert lines["Mistral Small 3.2, INT4"].capacity[0] == "may miss the SLA at any load"
     assert (lines["Mistral 7B, INT4"].rank, lines["Mistral 7B, INT4"].cost[0]) == (
         "1",
-        "£300 a month",
+        "£371 a month",
     )
     assert lines["Mistral 7B, FP8"].capacity[1] == "rough estimate"
     assert "phi-4, 16-bit" not in lines

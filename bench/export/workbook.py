@@ -14,6 +14,7 @@ from bench.compare import cost
 from bench.compare.assessment import Assessment, Bill
 from bench.compare.cost import per_1000_correct
 from bench.compare.pricing import typed_api_prices
+from bench.compare.report.price_sources import price_note
 from bench.compare.snapshot import Snapshot
 from bench.core.assumptions import CAPACITY_RANGE, PAYMENT_METHODS, RANGES, Assumptions
 from bench.core.money import SYMBOLS, Money
@@ -93,6 +94,8 @@ def budget_workbook(
             sheet.wide_row(2 + 2 * names_length // LINE_LENGTH) if len(candidates) > 1 else None
         )
         problem_row = sheet.wide_row(1)
+        if sources := price_note(candidates, assumptions):
+            notes = [*notes, f"As exported: {sources}"]
         for text in (*notes, HOW_TO if len(candidates) > 1 else "Change the yellow cells."):
             sheet.paragraph(text)
         _traffic_rows(book, sheet, assumptions)

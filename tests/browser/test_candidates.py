@@ -40,7 +40,7 @@ def test_the_leaderboards_prices_go_on_to_the_comparison(app, visit):
     page = visit(app.start().url + "/leaderboard")
     choose(page, "Workload", "ShareGPT")
     enter(page, "H100 PCIe: £ a month, exact", 2000)
-    enter(page, "RTX 4090: £ a month", 200)
+    enter(page, "RTX 4090: £ a month, exact", 200)
     page.get_by_role("button", name="Compare the top 2").click()
     settle(page)
     expect(page.locator(".su-card").first).to_contain_text("£200 a server")

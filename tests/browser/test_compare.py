@@ -23,7 +23,7 @@ from tests.browser.conftest import (
 )
 
 pytestmark = pytest.mark.browser
-LANDING = ["up to 22.5 req/s", "55 ms", "3", "£300", "up to 15.8 req/s", "31 ms", "4", "£400"]
+LANDING = ["up to 22.5 req/s", "55 ms", "3", "£371", "up to 15.8 req/s", "31 ms", "4", "£494"]
 
 
 def expect_the_first_screen(page):
@@ -45,7 +45,7 @@ def test_from_a_fresh_start_to_llama_against_mistral_for_a_chatbot(app, visit):
     expect_the_first_screen(page)
     assert "`" not in page.get_by_test_id("stMain").inner_text()
     page.get_by_role("slider", name="Peak traffic (req/s)").press("ArrowRight")
-    expect(figures(page).nth(3)).to_have_text("£400")
+    expect(figures(page).nth(3)).to_have_text("£494")
 
     expect(page.get_by_text("Choose Gemma 2 9B if…")).to_be_visible()
     open_tab(page, "Charts")
@@ -105,15 +105,16 @@ def test_the_budget_works_from_a_typed_capacity_and_refuses_bad_values(app, visi
     expect(page.get_by_text("'many' is not a value for spares")).to_be_visible()
     choose(page, "Capacity comes from", "Figures that I type in")
     enter(page, "Capacity of Mistral 7B (req/s)", 10)
-    expect(figures(page)).to_have_text(["10 req/s", "7", "£700", "£8,400"])
+    expect(figures(page)).to_have_text(["10 req/s", "7", "£865", "£10,377"])
     for bad in (0, -5, 1e30, "", "1,2,3"):
         enter(page, "Peak traffic (req/s), exact", bad)
         expect(page.get_by_role("alert")).to_contain_text("Peak traffic")
-        expect(figures(page).nth(2)).to_have_text("£700")
+        expect(figures(page).nth(2)).to_have_text("£865")
     enter(page, "RTX 3090: £ an hour, exact", "0,15")
     expect(box(page, "RTX 3090: £ an hour, exact")).to_have_value("0.15")
+    expect(figures(page).nth(2)).to_have_text("£766")
     choose(page, "Traffic given as", "Requests a day")
-    expect(figures(page).nth(2)).to_have_text("£700")  # the same traffic
+    expect(figures(page).nth(2)).to_have_text("£766")  # the same traffic
     enter(page, "Requests a day, exact", 2_000_000_000)
     daily = box(page, "Requests a day, exact")
     expect(daily).to_have_value("2,000,000,000")
@@ -123,10 +124,10 @@ def test_the_budget_works_from_a_typed_capacity_and_refuses_bad_values(app, visi
     profile.write_text("Hour;Requests\n0;3.600\n1;72.000\n", encoding="utf-16")
     choose(page, "Traffic given as", "A profile or a log")
     upload(page, profile)
-    expect(figures(page).nth(2)).to_have_text("£300")
+    expect(figures(page).nth(2)).to_have_text("£1,204")
     choose(page, "Currency", "USD")
     page.reload()
-    expect(figures(page).nth(2)).to_have_text("$390")
+    expect(figures(page).nth(2)).to_have_text("$1,566")
     expect(box(page, "Electricity ($ a kWh)")).to_have_value("0.325")
     box(page, "RTX 3090: $ a month, exact").fill("400")  # and no Enter
     press(page, "Download the budget")

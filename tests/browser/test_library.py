@@ -34,7 +34,7 @@ def test_dropped_files_lead_to_a_verdict_a_leaderboard_and_the_library(
 
     page.goto(page.url.replace("/?", "/leaderboard?"))
     expect(page.locator(".su-headline")).to_have_text("org/alpha on RTX 3090 ranks first.")
-    expect(page.locator("tbody tr").last).to_contain_text("£1,600")
+    expect(page.locator("tbody tr").last).to_contain_text("£1,977")
 
     go_to(page, "Library")
     enter(page, "Search", "beta imported")

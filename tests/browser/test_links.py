@@ -22,7 +22,7 @@ OPERATOR_PAGES = ("", "shortlist", "budget", "fit", "leaderboard", "library", "i
 
 def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visit, db):
     page = visit(app.start().url + "/?peak_rps=70")
-    expect(figures(page).nth(3)).to_have_text("£400")
+    expect(figures(page).nth(3)).to_have_text("£494")
     before = figures(page).all_inner_texts()
     open_tab(page, "Share")
     expect(page.get_by_text("works only on this machine")).to_be_visible()
@@ -51,17 +51,17 @@ def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visi
 
     phone.get_by_text("Try other numbers").click()
     enter(phone, "Peak traffic (req/s), exact", 10)
-    expect(figures(phone).nth(3)).to_have_text("£100")
+    expect(figures(phone).nth(3)).to_have_text("£124")
     passed_on = visit(phone.url, PHONE)
     expect(passed_on.locator(".su-warning")).to_contain_text("A reader's copy")
     expect(passed_on.locator(".su-quote")).to_contain_text("The author's note on the original")
-    expect(figures(passed_on).nth(3)).to_have_text("£100")
+    expect(figures(passed_on).nth(3)).to_have_text("£124")
     passed_on.get_by_role("button", name="Back to the original").click()
     expect(figures(passed_on)).to_have_text(before)
     press(passed_on, "Download as a file")
     with passed_on.expect_download() as download:
         passed_on.get_by_role("button", name="Markdown").click()
-    assert "£400" in download.value.path().read_text()
+    assert "£494" in download.value.path().read_text()
 
     links.revoke_link(db, url.partition("=")[2])
     downloads = []

@@ -1,5 +1,6 @@
 """Presents the budget, in servers and money, as figures, tables and sentences."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -71,8 +72,8 @@ def servers_working(candidate: Assessment, assumptions: Assumptions) -> str:
     servers = cost.servers_for(peak, capacity, assumptions)
 
     def gives_the_count(digits: int) -> bool:
-        shown = (float(wording.number(x, digits).replace(",", "")) for x in (peak, capacity))
-        return cost.servers_for(next(shown), next(shown), assumptions) == servers
+        rounded = (_rounded(peak, digits), _rounded(capacity, digits))
+        return cost.servers_for(*rounded, assumptions) == servers
 
     digits = next(filter(gives_the_count, range(3, 12)), 12)
     working = (
@@ -82,6 +83,11 @@ def servers_working(candidate: Assessment, assumptions: Assumptions) -> str:
     if assumptions.spares:
         working += f", plus {wording.count(assumptions.spares, 'spare')}"
     return working
+
+
+def _rounded(value: float, digits: int) -> float:
+    """Rounds as `wording.number` does: to so many significant figures, or to a whole number."""
+    return round(value, max(0, digits - 1 - math.floor(math.log10(value))))
 
 
 def priced_figures(candidate: Assessment, bill: Bill, assumptions: Assumptions) -> list[Figure]:
