@@ -163,7 +163,8 @@ def test_a_hosted_api_takes_the_marks_from_its_provider_and_its_real_lengths(
     found = cli(*words, "--workload", "task", "--json").json
     assert (found["a"]["source"], found["a"]["accuracy"]["value"]) == ("measured", 0.8)
     assert found["b"]["accuracy"]["evaluation"] == "real"
-    assert "is billed for 40 tokens in and 2 out" in " ".join(found["warnings"])
+    usd_per_1000 = (40 * 0.15 + 2 * 0.6) / 1000
+    assert found["b"]["cost_per_1000_requests"] == pytest.approx(usd_per_1000 / 1.3)
     assert found["b"]["cost_per_1000_correct"] == pytest.approx(
         found["b"]["cost_per_1000_requests"] / 0.9
     )

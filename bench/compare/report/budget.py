@@ -24,6 +24,7 @@ from bench.core.assumptions import PAYMENT_METHODS, Assumptions, PaymentMethod
 from bench.core.document import Figure, FigureCard, Section, Table
 from bench.core.money import Money
 
+NOT_APPLICABLE = "–"
 SERVERS_HELP = "Peak ÷ (capacity × utilisation), rounded up, plus spares."
 CAPACITY_HELP = "The highest arrival rate that one server sustains within the SLA."
 
@@ -173,6 +174,12 @@ class _CostRow(NamedTuple):
     label: str
     cells: Sequence[str | None]
     hosted_api: str | None = None
+    is_for_servers: bool = False
+
+
+def _server_row(label: str, cells: Sequence[str | None]) -> _CostRow:
+    """Returns a row that does not apply to a hosted API."""
+    return _CostRow(label, cells, is_for_servers=True)
 
 
 def _cost_rows(
@@ -190,12 +197,12 @@ def _cost_rows(
     each = [cost.server_month(candidate, assumptions, assumptions.pay) for candidate in candidates]
     rows = [
         _CostRow("Servers", fleets, "none"),
-        _CostRow(
+        _server_row(
             "Peak ÷ (capacity × utilisation)",
             [servers_working(candidate, assumptions) or None for candidate in candidates],
         ),
-        _CostRow("Servers on average", [wording.number(x) if x else None for x in averages]),
-        _CostRow("One server, a month", [money(x, assumptions) if x else None for x in each]),
+        _server_row("Servers on average", [wording.number(x) if x else None for x in averages]),
+        _server_row("One server, a month", [money(x, assumptions) if x else None for x in each]),
         _CostRow(
             "Monthly cost",
             [_monthly_cell(bill, assumptions) for bill in bills],
@@ -219,8 +226,8 @@ def _cost_rows(
     for index, when in enumerate(("at your traffic", "at full load")):
         joules = (pair[index] for pair in energy)
         cells = [None if value is None else wording.with_unit(value, "J") for value in joules]
-        rows.append(_CostRow(f"Energy per request, {when}", cells))
-    rows.append(_CostRow("Card power", [_power_cell(candidate) for candidate in candidates]))
+        rows.append(_server_row(f"Energy per request, {when}", cells))
+    rows.append(_server_row("Card power", [_power_cell(candidate) for candidate in candidates]))
     return rows
 
 
@@ -249,17 +256,19 @@ def cost_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
     headers = ["", *(candidate.name for candidate in candidates)]
     if with_api:
         headers.append(api_name(assumptions))
-    rows = [
-        (row.label, [*row.cells, row.hosted_api] if with_api else row.cells)
-        for row in _cost_rows(candidates, api, assumptions)
-    ]
-    shown = [(label, cells) for label, cells in rows if any(cells)] or rows[:1]
+    is_api = [*(each.is_billed_by_token for each in candidates), True][: len(headers) - 1]
+
+    def cells_of(row: _CostRow) -> list[str]:
+        return [
+            cell or (NOT_APPLICABLE if row.is_for_servers and for_api else wording.UNKNOWN)
+            for cell, for_api in zip([*row.cells, row.hosted_api], is_api, strict=False)
+        ]
+
+    rows = _cost_rows(candidates, api, assumptions)
+    shown = [row for row in rows if any(row.cells) or (with_api and row.hosted_api)] or rows[:1]
     return Section(
         title="Cost",
-        table=Table(
-            headers,
-            [[label, *(cell or wording.UNKNOWN for cell in cells)] for label, cells in shown],
-        ),
+        table=Table(headers, [[row.label, *cells_of(row)] for row in shown]),
         footnote=price_note(candidates, assumptions),
     )
 
@@ -288,7 +297,9 @@ def ways_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
     api_label = api_name(assumptions) if len(servers) == len(candidates) else "By the token"
     rows[api_label] = [by_the_token(candidate) for candidate in candidates]
     shown = [
-        [label, *(cell or "–" for cell in cells)] for label, cells in rows.items() if any(cells)
+        [label, *(cell or NOT_APPLICABLE for cell in cells)]
+        for label, cells in rows.items()
+        if any(cells)
     ]
     notes = [_hourly_sentence(assumptions)] if any(rows[PAYMENT_METHODS["hourly"]]) else []
     if not all(cost.price_of(server, "own") for server in servers):

@@ -117,7 +117,8 @@ def _api_sentence(api: Assessment, assumptions: Assumptions) -> str:
     prices = [api.prices[kind] for kind in PER_TOKEN]
     cached = api.prices.get("cached_input")
     if all(price.origin == "list" for price in prices):
-        basis = f"its list price ({prices[0].source})"
+        source = prices[0].source.removeprefix(f"{api.evidence.model} in ")
+        basis = f"its list price ({source})"
     elif any(price.origin == "list" for price in prices):
         own_kind = "input" if prices[1].origin == "list" else "output"
         basis = f"your {own_kind} price and otherwise its list price"
