@@ -108,8 +108,9 @@ class CompareKeywords(TypedDict, total=False):
     """Leave out a model's image and audio encoders, which frees their memory. One value for all, or
     a list with one for each."""
     thinking: str | bool | Sequence[str | bool] | None
-    """Whether the model reasons before it answers. Its thoughts are output, and cost as much. on,
-    off. True is on, and False is off. One value for all, or a list with one for each."""
+    """Whether the model reasons before it answers, which is paid for as output. Unset, it is off
+    for a model that is known to have the switch. on, off. True is on, and False is off. One value
+    for all, or a list with one for each."""
     thinking_tokens: int | Sequence[int] | None
     """How long a model that thinks does so, added to each answer whose length Sizeup sets. One
     value for all, or a list with one for each."""
@@ -209,8 +210,9 @@ class MeasureKeywords(TypedDict, total=False):
     """Leave out a model's image and audio encoders, which frees their memory. One value for all, or
     a list with one for each."""
     thinking: str | bool | Sequence[str | bool] | None
-    """Whether the model reasons before it answers. Its thoughts are output, and cost as much. on,
-    off. True is on, and False is off. One value for all, or a list with one for each."""
+    """Whether the model reasons before it answers, which is paid for as output. Unset, it is off
+    for a model that is known to have the switch. on, off. True is on, and False is off. One value
+    for all, or a list with one for each."""
     thinking_tokens: int | Sequence[int] | None
     """How long a model that thinks does so, added to each answer whose length Sizeup sets. One
     value for all, or a list with one for each."""
@@ -241,7 +243,7 @@ class MeasureKeywords(TypedDict, total=False):
     input_tokens: int | None
     """Prompt length; for a trace, a cap."""
     output_tokens: int | None
-    """Answer length; for a trace, a cap."""
+    """Answer length; for a trace or requests as written, a cap."""
     length_spread: float | None
     """Vary lengths by this fraction."""
     shared_prefix: int | None
@@ -249,7 +251,8 @@ class MeasureKeywords(TypedDict, total=False):
     natural_stop: bool | None
     """Let answers end early."""
     as_written: bool | None
-    """Send the file's requests exactly: roles, tools, sampling."""
+    """Send a file's requests with their own roles, tools and sampling, or rewrite them as plain
+    text with answers of a set length. Default: as written."""
     extra_body: str | dict[str, Any] | None
     """Add these fields to every request."""
     arrival: Literal["poisson", "constant", "bursty", "trace", "closed"] | None
@@ -306,6 +309,8 @@ class MeasureKeywords(TypedDict, total=False):
     are several servers, add @URL to say which one gets it."""
     ca_file: str | PathLike[str] | None
     """Also trust the certificate authorities in this PEM file."""
+    rewrite: bool | None
+    """The opposite of `as_written`."""
 
 
 class EvaluateKeywords(TypedDict, total=False):
@@ -335,8 +340,9 @@ class EvaluateKeywords(TypedDict, total=False):
     """Leave out a model's image and audio encoders, which frees their memory. One value for all, or
     a list with one for each."""
     thinking: str | bool | Sequence[str | bool] | None
-    """Whether the model reasons before it answers. Its thoughts are output, and cost as much. on,
-    off. True is on, and False is off. One value for all, or a list with one for each."""
+    """Whether the model reasons before it answers, which is paid for as output. Unset, it is off
+    for a model that is known to have the switch. on, off. True is on, and False is off. One value
+    for all, or a list with one for each."""
     thinking_tokens: int | Sequence[int] | None
     """How long a model that thinks does so, added to each answer whose length Sizeup sets. One
     value for all, or a list with one for each."""
@@ -426,7 +432,7 @@ class TuneKeywords(TypedDict, total=False):
     input_tokens: int | None
     """Prompt length; for a trace, a cap."""
     output_tokens: int | None
-    """Answer length; for a trace, a cap."""
+    """Answer length; for a trace or requests as written, a cap."""
     length_spread: float | None
     """Vary lengths by this fraction."""
     shared_prefix: int | None
@@ -434,7 +440,8 @@ class TuneKeywords(TypedDict, total=False):
     natural_stop: bool | None
     """Let answers end early."""
     as_written: bool | None
-    """Send the file's requests exactly: roles, tools, sampling."""
+    """Send a file's requests with their own roles, tools and sampling, or rewrite them as plain
+    text with answers of a set length. Default: as written."""
     extra_body: str | dict[str, Any] | None
     """Add these fields to every request."""
     arrival: Literal["poisson", "constant", "bursty", "trace", "closed"] | None
@@ -459,8 +466,9 @@ class TuneKeywords(TypedDict, total=False):
     """Leave out a model's image and audio encoders, which frees their memory. One value for all, or
     a list with one for each."""
     thinking: str | bool | Sequence[str | bool] | None
-    """Whether the model reasons before it answers. Its thoughts are output, and cost as much. on,
-    off. True is on, and False is off. One value for all, or a list with one for each."""
+    """Whether the model reasons before it answers, which is paid for as output. Unset, it is off
+    for a model that is known to have the switch. on, off. True is on, and False is off. One value
+    for all, or a list with one for each."""
     thinking_tokens: int | Sequence[int] | None
     """How long a model that thinks does so, added to each answer whose length Sizeup sets. One
     value for all, or a list with one for each."""
@@ -520,13 +528,15 @@ class TuneKeywords(TypedDict, total=False):
     are several servers, add @URL to say which one gets it."""
     ca_file: str | PathLike[str] | None
     """Also trust the certificate authorities in this PEM file."""
+    rewrite: bool | None
+    """The opposite of `as_written`."""
 
 
 class PredictKeywords(TypedDict, total=False):
     input_tokens: int | None
     """Prompt length; for a trace, a cap."""
     output_tokens: int | None
-    """Answer length; for a trace, a cap."""
+    """Answer length; for a trace or requests as written, a cap."""
     burstiness: float | None
     """How bunched arrivals are; Poisson is 1."""
     trace: str | PathLike[str] | None
@@ -547,8 +557,8 @@ class PredictKeywords(TypedDict, total=False):
     """Bits for each weight. INT4 takes the least memory, and can cost some quality. int4, fp4, fp8,
     16-bit."""
     thinking: str | bool | None
-    """Whether the model reasons before it answers. Its thoughts are output, and cost as much. on,
-    off. True is on, and False is off."""
+    """Whether the model reasons before it answers, which is paid for as output. Unset, it is off
+    for a model that is known to have the switch. on, off. True is on, and False is off."""
     thinking_tokens: int | None
     """How long a model that thinks does so, added to each answer whose length Sizeup sets."""
     workload: str | None
@@ -606,8 +616,8 @@ class DeployKeywords(TypedDict, total=False):
     language_model_only: bool | None
     """Leave out a model's image and audio encoders, which frees their memory."""
     thinking: str | bool | None
-    """Whether the model reasons before it answers. Its thoughts are output, and cost as much. on,
-    off. True is on, and False is off."""
+    """Whether the model reasons before it answers, which is paid for as output. Unset, it is off
+    for a model that is known to have the switch. on, off. True is on, and False is off."""
     thinking_tokens: int | None
     """How long a model that thinks does so, added to each answer whose length Sizeup sets."""
     max_num_batched_tokens: int | None
@@ -657,6 +667,8 @@ class PriceKeywords(TypedDict, total=False):
     """A million tokens in."""
     output: float | None
     """A million tokens out."""
+    cached_input: float | None
+    """A million cached tokens in."""
     currency: str | None
     """Of the price. Default: GBP, or USD for tokens."""
     forget: bool | None

@@ -50,10 +50,10 @@ def request_from(
         if value is None:
             continue
         if option.name in values:
-            raise InputError(
-                f"{option.name} and {option.alias} set the same thing. Give one of them."
-            )
-        values[option.name] = _converted(option, value)
+            other = option.alias or option.opposite
+            raise InputError(f"{option.name} and {other} set the same thing. Give one of them.")
+        converted = _converted(option, value)
+        values[option.name] = not converted if name == option.opposite else converted
         if option.bounds:
             check_range(f"The {name}", values[option.name], *option.bounds)
     for name, option in request_type.declared().items():
@@ -170,6 +170,8 @@ def python_type(option: Option) -> Any:
 
 def description(name: str, option: Option) -> str:
     """Returns what `help()` and an editor say of a keyword."""
+    if name == option.opposite:
+        return f"The opposite of `{option.name}`."
     if name != option.name:
         return f"Another name for `{option.name}`."
     sentences = [option.help]

@@ -105,7 +105,7 @@ def test_a_step_records_the_card_and_warns_of_heat_but_not_the_power_cap(
 def test_warm_up_goes_on_until_the_temperature_settles(card, ruler, monkeypatch):
     monkeypatch.setattr(probe, "HEAT_ROUND_S", 0.01)
     card.temperatures = [35, 50, 60, 66, 69, 70, 70, 99]
-    assert small_probe(ruler()).warm_up(own_engine=True) == []
+    small_probe(ruler()).warm_up(own_engine=True)
     assert card.temperatures == [99]
 
 

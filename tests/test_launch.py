@@ -143,7 +143,7 @@ def test_the_sampler_is_off_where_it_cannot_be_built(cli, machine, release, vari
         machine.add_nvcc(release)
     started = launch()
     assert (started.setup.environment, doctor(cli, "nvcc")["state"]) == (variables, state)
-    assert any("nvcc is too old" in warning for warning in started.warnings) == (state == "note")
+    assert started.warnings == ()
     assert expected_setup(CandidateSpec(model="some/model"), API, None).environment == variables
     environment = engine_environment(machine.vllm, False, "mark", variables)
     assert environment.get(SAMPLER) == ("0" if variables else None)
@@ -170,13 +170,11 @@ def test_wsl2_gets_pinned_memory_and_the_users_own_values_win(cli, machine, monk
 
 
 @pytest.mark.parametrize(("version", "name"), [("0.35.0", "fp8_per_tensor"), ("0.19.1", "fp8")])
-def test_fp8_has_the_engines_name_for_it_and_is_weight_only_on_a_3090(machine, card, version, name):
+def test_fp8_has_the_engines_name_for_it(machine, card, version, name):
     machine.set_version(version)
     started = launch(precision="fp8")
     assert flag(started, "--quantization") == name
-    assert ["only the weights" in warning for warning in started.warnings] == [True]
-    card.capability = (8, 9)
-    assert launch(precision="fp8").warnings == ()
+    assert started.warnings == ()
 
 
 @pytest.mark.parametrize(

@@ -110,8 +110,8 @@ def test_cached_prompts_draw_a_warning_unless_the_workload_shares_them(cli, awkw
 
 def test_errors_that_come_only_with_a_forced_length_get_a_hint(cli, awkward):
     url = awkward(*quirks("forced-errors"), "--tpot-ms", 2)
-    assert "--natural-stop" in one_step(cli, url)[0]["warnings"][0]
-    assert "--natural-stop" in cli("measure", "ruler", "--endpoint", url, "--budget", 10).err
+    assert "stop naturally" in one_step(cli, url)[0]["warnings"][0]
+    assert "stop naturally" in cli("measure", "ruler", "--endpoint", url, "--budget", 10).err
     assert one_step(cli, url, "--natural-stop")[1]["failed"] == 0
 
 

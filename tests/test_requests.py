@@ -66,7 +66,11 @@ def measure(cli, url, *options):
     [
         ("alpaca.csv", ["Summarise this\n\nA very long document goes here"], "not used: output."),
         ("context.jsonl", ["long long doc\n\nWhat?"], "eight random words"),
-        ("system-beside-messages.jsonl", ["long system prompt", "hi"], "Not sent: the system role"),
+        (
+            "system-beside-messages.jsonl",
+            ["long system prompt", "hi"],
+            "leaves out the system role",
+        ),
         ("turns.jsonl", ["Describe a kettle.\n\nNow do it in five words."], "used: question_id."),
     ],
 )
@@ -102,14 +106,12 @@ def test_a_batch_file_is_sent_as_written_and_each_pass_has_its_own_salt(cli, rul
     assert "--as-written" in repeat_command(runs.load_run(db, run["id"]))
 
 
-def test_otherwise_the_run_says_what_was_not_sent_and_has_the_extra_body(cli, ruler, tmp_path, db):
+def test_rewriting_says_what_is_not_sent_and_has_the_extra_body(cli, ruler, tmp_path, db):
     (tmp_path / "own.jsonl").write_bytes(lines(REQUEST))
-    options = ("--workload", tmp_path / "own.jsonl", "--output-tokens", 2)
+    options = ("--workload", tmp_path / "own.jsonl", "--rewrite", "--output-tokens", 2)
     run, said, seen = measure(cli, ruler(*RECORDING), *options, "--extra-body", '{"top_k": 1}')
-    (warning,) = run["warnings"]
-    assert warning in said
-    for lost in (*REQUEST.keys() - {"messages"}, "tool_calls", "system role", "--as-written"):
-        assert lost in warning
+    for lost in (*REQUEST.keys() - {"messages"}, "tool_calls", "system role"):
+        assert lost in said
     assert {(body["top_k"], "tools" in body) for body in seen} == {(1, False)}
     assert '{"top_k":1}' in shlex.split(repeat_command(runs.load_run(db, run["id"])))
 
@@ -118,7 +120,7 @@ def test_a_server_that_refuses_the_salt_is_measured_with_a_warning(cli, ruler, t
     (tmp_path / "own.jsonl").write_bytes(lines(REQUEST))
     options = ("--workload", tmp_path / "own.jsonl", "--as-written")
     run, _, _ = measure(cli, ruler("--refuse", "cache_salt"), *options)
-    assert "refuses cache_salt" in run["warnings"][0]
+    assert "repeated requests from its cache" in run["warnings"][0]
 
 
 def test_a_log_sends_each_request_at_its_own_time_with_the_length_that_it_had():

@@ -145,16 +145,16 @@ def test_a_reply_that_comes_whole_is_divided_by_its_words(message):
     assert read(json.dumps(reply).encode()).thinking_tokens == 6
 
 
-def test_the_cache_knows_a_models_default_but_not_an_endpoints():
+def test_the_cache_takes_unset_thinking_as_off():
     def unlike(had, wanted, endpoint=None):
         run = measured(model="Qwen3 8B", setup=Setup(settings=had, endpoint=endpoint))
         found = differences(Setup(settings=wanted, endpoint=endpoint), run.workload, run)
         return wording.differences(found)
 
-    assert unlike(EngineSettings(), ON) == []
-    assert unlike(OFF, EngineSettings()) == ["thinking (off against on)"]
-    assert unlike(EngineSettings(), ON, "http://127.0.0.1:1") == ["thinking (none against on)"]
-    assert unlike(ON, replace(ON, thinking_tokens=9)) == ["thinking tokens (none against 9)"]
+    thinks = replace(ON, thinking_tokens=9)
+    assert unlike(EngineSettings(), OFF) == unlike(OFF, EngineSettings()) == []
+    assert unlike(EngineSettings(), ON, "http://127.0.0.1:1") == ["thinking (off against on)"]
+    assert unlike(thinks, replace(ON, thinking_tokens=5)) == ["thinking tokens (9 against 5)"]
 
 
 def test_an_address_keeps_thinking_and_names_what_cannot_be():
@@ -183,16 +183,14 @@ def test_real_thinking_is_measured_named_and_billed(cli, ruler, db, own_requests
     )
     assert differences(wanted, run.workload, run) == []
 
-    found = cli("compare", on["id"], off["id"], "--json").json
+    found = cli("compare", on["id"], off["id"], "--sla", "ttft:p50<=9s", "--json").json
     names = [(one["name"], one["thinking_share"]) for one in found["candidates"]]
     assert names == [("ruler (thinking on)", 0.75), ("ruler (thinking off)", None)]
     said = " ".join(found["warnings"])
-    assert "Thinking was 75%" in said
-    assert "TTFT ends at the first token of thinking" in said
+    assert "the SLA times the start of thinking" in said
     assert "like for like" not in said
     billed = cli("compare", on["id"], "api:gpt-4o-mini", "--json").json["warnings"]
-    assert any("and 20 out a request" in text for text in billed)
-    assert any("thinking included" in text for text in billed)
+    assert any("including their thinking" in text for text in billed)
 
 
 def test_an_own_engine_is_sent_the_tokens_with_room_for_them(cli, stand_in, db):
@@ -214,7 +212,7 @@ def test_an_own_engine_is_sent_the_tokens_with_room_for_them(cli, stand_in, db):
         (("--no-switch", "--thoughts", 9), "off", 1, "still thinks"),
         (("--refuse", "chat_template_kwargs"), "off", 1, "refuses the switch"),
         (("--no-chat",), "on", 1, "plain completions"),
-        (("--no-switch",), "off", 0, "nothing shows that the server heeded"),
+        (("--no-switch",), "off", 0, "do not show whether that worked"),
         (("--thoughts", 9, "--thinks-in", "text"), "on", 0, '"thinking": "on"'),
         (("--thoughts", 9), "on", 0, "still thinking"),
     ],
@@ -226,18 +224,15 @@ def test_a_server_is_held_to_what_was_asked(cli, ruler, server, asked, status, s
     assert said in result.err + result.out
 
 
-def test_an_estimate_pays_for_the_tokens_given_and_says_so_when_there_are_none(cli):
+def test_an_estimate_pays_for_the_tokens_given_and_asks_when_there_are_none(cli):
     asked = ("compare", "qwen3-8b", "qwen3-8b", "--gpu", "RTX 3090", *ON_AND_OFF, "--json")
-    free = cli(*asked).json
-    assert "Qwen3 8B (thinking on) thinks before answering" in " ".join(free["warnings"])
+    assert "Give its thinking tokens" in cli(*asked).err
     paid = cli(*asked, "--thinking-tokens", 384).json
     on, off = paid["candidates"]
     assert (on["thinking_share"], off["thinking_share"]) == (0.75, None)
     assert on["capacity_rps"]["value"] < off["capacity_rps"]["value"] / 2
-    said = " ".join(paid["warnings"])
-    assert "384 tokens added" in said
-    assert "no tokens are added" not in said
-    assert "like for like" not in said
+    assert "384 thinking tokens" in on["rests_on"]
+    assert "like for like" not in " ".join(paid["warnings"])
 
 
 def test_an_early_thought_does_not_pass_for_an_early_answer(cli):
@@ -254,13 +249,11 @@ def test_a_what_if_changes_the_answer_and_keeps_the_thinking(cli):
     options = ("--gpu", 3090, "--thinking-tokens", 100, "--output-tokens", 20)
     found = cli("predict", "qwen3-8b", *options, "--rate", 1, "--requests", 20, "--json").json
     assert found["steps"][0]["output_tokens"] == found["workload"]["output_tokens"] == 120
-    assert thinking.NOT_COUNTED not in found["warnings"]
 
 
-def test_a_prediction_by_itself_says_that_thinking_is_not_counted(cli):
+def test_a_prediction_by_itself_has_thinking_off(cli):
     asked = ("predict", "qwen3-8b", "--gpu", 3090, "--rate", 1, "--requests", 20, "--json")
-    assert thinking.NOT_COUNTED in cli(*asked).json["warnings"]
-    assert thinking.NOT_COUNTED not in cli(*asked, "--thinking", "off").json["warnings"]
+    assert cli(*asked).json["setup"]["settings"]["thinking"] == "off"
 
 
 def test_a_measured_server_gives_estimates_for_other_thinking(library):

@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperCommand
 
 from bench.cli.startup import import_sqlite_utils_without_pandas
-from bench.core.options import Option, Options, as_text
+from bench.core.options import Option, Options, as_text, flag
 from bench.core.setups import PREFIX_CACHING
 
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
@@ -43,8 +43,8 @@ class Command(TyperCommand):
         return super().invoke(ctx)
 
 
-def warn_of_repeat(flag: str) -> None:
-    print(f"Warning: {flag} takes one value, so only its last is used.", file=sys.stderr)
+def warn_of_repeat(name: str) -> None:
+    print(f"Warning: {name} takes one value, so only its last is used.", file=sys.stderr)
 
 
 def with_requests_as_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -78,7 +78,7 @@ def _typer_parameter(option: Option) -> inspect.Parameter:
     default = option.default
     if option.is_required:
         default = inspect.Parameter.empty
-    elif is_switch:
+    elif is_switch and not option.opposite:
         default = False
     elif option.is_tuple or default is None:
         value_type, default = value_type | None, None
@@ -92,9 +92,8 @@ def _typer_parameter(option: Option) -> inspect.Parameter:
         declaration = typer.Argument(help=help_text)
     else:
         low, high = option.bounds or (None, None)
-        declaration = typer.Option(
-            option.flag, help=help_text, metavar=option.metavar, min=low, max=high
-        )
+        flags = f"{option.flag}/{flag(option.opposite)}" if option.opposite else option.flag
+        declaration = typer.Option(flags, help=help_text, metavar=option.metavar, min=low, max=high)
     return inspect.Parameter(
         option.name,
         inspect.Parameter.KEYWORD_ONLY,

@@ -12,7 +12,7 @@ from bench.core.evidence import ServedModel
 from bench.core.price_keys import score_key
 from bench.core.question import Question
 from bench.core.setups import RECORDED_SETTINGS
-from bench.core.thinking import with_default_mode
+from bench.core.thinking import settings_of
 
 
 def names(question: Question) -> dict[Letter, str]:
@@ -82,7 +82,7 @@ def _distinguishing_traits(traits: dict[int, list[str | None]]) -> dict[int, lis
 
 def _traits(served: ServedModel, index: int) -> list[str | None]:
     """Lists a set-up's traits, most useful first. The last, its position, always differs."""
-    settings = with_default_mode(served.model, served.setup)
+    settings = settings_of(served)
     precision, *others = (setting.trait(settings) for setting in RECORDED_SETTINGS)
     place = LETTERS[index].upper() if index < len(LETTERS) else str(index + 1)
     return [

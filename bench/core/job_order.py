@@ -1,12 +1,12 @@
 """Defines a job's order: the models to run, the workload and the load. The queue stores it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from bench.core import catalogue, hardware
+from bench.core import catalogue, hardware, thinking
 from bench.core.arrivals import StepPlan
 from bench.core.assumptions import MAX_CANDIDATES
 from bench.core.candidate import CandidateSpec, check_model_name
@@ -66,6 +66,16 @@ class JobOrder(Struct, frozen=True, kw_only=True):
         check_range("The time-out in seconds", self.timeout_s, 0.1, 86_400)
         check_range("The concurrency", self.items_at_once, 1, MAX_CLIENTS)
         check_range("The seed", self.seed, 0, 2**32)
+
+
+def specs_to_measure(
+    specs: Iterable[CandidateSpec], workload: Workload
+) -> tuple[CandidateSpec, ...]:
+    """Returns the candidates for a new order, each with its thinking settled and checked."""
+    return tuple(
+        replace(spec, settings=thinking.settings_to_measure(spec.model, spec.settings, workload))
+        for spec in specs
+    )
 
 
 def default_token_limit(task: Task | None, workload: Workload) -> int | None:

@@ -210,9 +210,9 @@ def _other_memory_differences(first: Setup, second: Setup) -> list[Difference]:
     return [Difference("other_memory_gib", first_gib, second_gib)]
 
 
-def _setting_differences(run: Run, wanted: Setup) -> list[Difference]:
-    run_settings = thinking.with_default_mode(run.model, run.setup)
-    wanted_settings = thinking.with_default_mode(run.model, wanted)
+def _setting_differences(run: Run, wanted: Setup, workload: Workload) -> list[Difference]:
+    run_settings = thinking.settings_of(run)
+    wanted_settings = thinking.with_default_mode(run.model, wanted, workload)
     context = run.setup.workload_context
     if context and context == wanted.settings.max_model_len:
         run_settings = replace(run_settings, max_model_len=context)
@@ -236,7 +236,7 @@ def differences(wanted: Setup, workload: Workload, run: Run) -> list[Difference]
     diffs += _compare_if_known("gpu", hardware.gpu_name(setup.gpu), hardware.gpu_name(wanted.gpu))
     diffs += _compare_if_known("driver", setup.driver, wanted.driver)
     diffs += _compare_if_known("engine_version", setup.engine_version, wanted.engine_version)
-    diffs += _setting_differences(run, wanted)
+    diffs += _setting_differences(run, wanted, workload)
     diffs += _compare_if_known("environment", setup.environment, wanted.environment)
     diffs += workload_differences(run.workload, workload)
     # The command repeats most of the above, so it is compared only when nothing else differs.

@@ -102,13 +102,21 @@ class WorkloadOptions(Options, frozen=True, kw_only=True):
         ),
     ] = None
     input_tokens: Annotated[int | None, Option("Prompt length; for a trace, a cap.")] = None
-    output_tokens: Annotated[int | None, Option("Answer length; for a trace, a cap.")] = None
+    output_tokens: Annotated[
+        int | None, Option("Answer length; for a trace or requests as written, a cap.")
+    ] = None
     length_spread: Annotated[float | None, Option("Vary lengths by this fraction.")] = None
     shared_prefix: Annotated[int | None, Option("Tokens that all prompts start with.")] = None
     natural_stop: Annotated[bool, Option("Let answers end early.")] = False
     as_written: Annotated[
-        bool, Option("Send the file's requests exactly: roles, tools, sampling.")
-    ] = False
+        bool | None,
+        Option(
+            "Send a file's requests with their own roles, tools and sampling, or rewrite them as "
+            "plain text with answers of a set length.",
+            "as written",
+            opposite="rewrite",
+        ),
+    ] = None
     extra_body: ExtraBody = None
     arrival: Annotated[Arrival | None, Option("How requests arrive.")] = None
     burstiness: Annotated[float | None, Option("How bunched arrivals are; Poisson is 1.")] = None

@@ -46,6 +46,8 @@ class Option(NamedTuple):
     """`--assume NAME=VALUE` can set it too."""
     alias: str | None = None
     """A second name for `--assume` and Python: that of its field in `Assumptions`."""
+    opposite: str | None = None
+    """The name that turns a switch off, where leaving it unset lets Sizeup choose."""
     joined: bool = False
     """A printed command has it as --flag=VALUE, since the value may start with a dash."""
 
@@ -61,6 +63,10 @@ class Option(NamedTuple):
     @property
     def flag(self) -> str:
         return flag(self.name)
+
+    def flag_for(self, value: object) -> str:
+        """Returns the flag that gives this value, which differs for a switch that is off."""
+        return flag(self.opposite) if self.opposite and value is False else self.flag
 
     @property
     def is_required(self) -> bool:
@@ -145,7 +151,7 @@ class Options(Struct, frozen=True):
         """Raises `InputError` if any of these options is set. `reason` follows "cannot be used"."""
         declared, chosen = self.declared(), self.chosen()
         options = [declared[name] for name in names]  # so that a misspelt name cannot pass unseen
-        if flags := [option.flag for option in options if option.name in chosen]:
+        if flags := [each.flag_for(chosen[each.name]) for each in options if each.name in chosen]:
             them = "it" if len(flags) == 1 else "them"
             raise InputError(f"{', '.join(flags)} cannot be used {reason}. Leave {them} out.")
 
@@ -161,7 +167,7 @@ class Options(Struct, frozen=True):
                 if option.positional:
                     arguments.append(value)
                 elif option.kind is bool:
-                    arguments.append(option.flag)
+                    arguments.append(option.flag_for(value))
                 elif option.joined:
                     arguments.append(f"{option.flag}={value}")
                 else:
@@ -197,7 +203,8 @@ def for_each_model(name: str, values: Sequence[Value], models: int) -> list[Valu
 def with_aliases(options: Mapping[str, Option]) -> dict[str, Option]:
     """Returns the options under their own names, and then under any second name."""
     aliases = {option.alias: option for option in options.values() if option.alias}
-    return {**options, **aliases}
+    opposites = {option.opposite: option for option in options.values() if option.opposite}
+    return {**options, **aliases, **opposites}
 
 
 class _Field(NamedTuple):

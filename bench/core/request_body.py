@@ -16,6 +16,7 @@ LIMITS = ("max_tokens", "max_completion_tokens")
 FIELDS_SET_BY_SIZEUP = ("model", "stream", "stream_options")
 """Sizeup sets these, even in a request that is sent as written."""
 TEMPLATE_FIELDS = "chat_template_kwargs"
+THINKING_SWITCH = "enable_thinking"
 MAX_EXTRA_CHARACTERS = 100_000
 TEXT_LEFT_OUT = "(text left out)"
 """The field that stands for an extra body's text in a bundle."""
@@ -41,6 +42,17 @@ def why_untimeable(body: Mapping[str, Any]) -> str | None:
     if body.get("echo"):
         return "echo streams the prompt back, which would pass for the first token"
     return None
+
+
+def thinking_asked(body: Mapping[str, Any]) -> bool | None:
+    """Tells whether a request turns thinking on or off. Returns None if it does neither.
+
+    vLLM takes any reasoning effort but "none" as thinking being on.
+    """
+    template, effort = body.get(TEMPLATE_FIELDS), body.get("reasoning_effort")
+    if isinstance(template, dict) and template.get(THINKING_SWITCH) is not None:
+        return bool(template[THINKING_SWITCH])
+    return None if effort is None else effort != "none"
 
 
 def merged(body: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:

@@ -147,7 +147,8 @@ GPUS = Setting(
 THINKING = Setting(
     "thinking",
     "Thinking",
-    "Whether the model reasons before it answers. Its thoughts are output, and cost as much.",
+    "Whether the model reasons before it answers, which is paid for as output. Unset, it is off "
+    "for a model that is known to have the switch.",
     str,
     choices=("on", "off"),
     tag="thinking {}",
@@ -261,7 +262,7 @@ class EngineSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tensor_parallel_size: int = 1
     trust_remote_code: bool = False
     thinking: Literal["on", "off"] | None = None
-    """None is the model's own default."""
+    """None sends no switch. `thinking.with_default` turns it off for a new job."""
     thinking_tokens: int | None = None
     language_model_only: bool = False
     max_num_batched_tokens: int | None = None

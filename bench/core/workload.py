@@ -64,6 +64,8 @@ class OriginalRequests(Struct, frozen=True, omit_defaults=True):
     notes: tuple[str, ...] = ()
     obstacle: str = ""
     """Why the requests cannot be sent as written."""
+    states_lengths: bool = False
+    """Whether the file says how long answers are, in a field that is no part of a request."""
 
 
 class Upload(Struct, frozen=True):
@@ -122,8 +124,12 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Whether the file holds both prompts and their times."""
     as_written: bool = False
     """Whether the file's requests are sent exactly as they are, with their tools and sampling."""
+    likely_output_tokens: int | None = None
+    """For requests as written, the mean answer that estimates use until one has been measured."""
+    asks_for_thinking: bool = False
+    """Whether any request that is sent as written turns the model's thinking on."""
     unsent: tuple[str, ...] = ()
-    """What the file's requests lose unless they are sent as written."""
+    """What the file's requests lose when they are rewritten."""
     file_notes: tuple[str, ...] = ()
     """Sentences on how the file was read."""
     extra_body: str = ""
@@ -288,6 +294,18 @@ def _prompt_lengths(upload: Upload, base: Workload) -> list[tuple[int, int]]:
     return lengths
 
 
+def is_sent_as_written_by_default(upload: Upload, output_tokens: int | None) -> bool:
+    """Tells whether a file's requests go as written when the user does not say.
+
+    They do, with two exceptions. A trace has no requests. And plain prompts whose answers' length
+    is stated, by the file or by `output_tokens`, lose nothing by being run to that length.
+    """
+    original = upload.original
+    if not (original and original.requests):
+        return False
+    return bool(original.unsent) or not (output_tokens or original.states_lengths)
+
+
 def with_upload(
     name: str, upload: Upload, base: Workload, input_tokens: int | None, output_tokens: int | None
 ) -> tuple[Workload, Upload]:
@@ -311,17 +329,37 @@ def with_upload(
     elif output_tokens:
         prompts = tuple(replace(prompt, output_tokens=None) for prompt in upload.prompts)
         upload, base = replace(upload, prompts=prompts), replace(base, output_tokens=output_tokens)
-    base = replace(base, given_input_tokens=input_tokens, given_output_tokens=output_tokens)
+    sent = upload.original.requests if upload.original else ()
+    base = replace(
+        base,
+        given_input_tokens=input_tokens,
+        given_output_tokens=output_tokens,
+        likely_output_tokens=_likely_output_tokens(upload, base, output_tokens),
+        asks_for_thinking=any(request_body.thinking_asked(json.loads(text)) for text in sent),
+    )
     return from_upload(name, upload, base), upload
+
+
+def _likely_output_tokens(upload: Upload, base: Workload, limit: int | None) -> int | None:
+    """Returns the mean answer that requests as written suggest, or else the base workload's."""
+    if not (base.as_written and base.output_tokens):
+        return None
+    usual = base.output_tokens
+    return limit or round(fmean(prompt.output_tokens or usual for prompt in upload.prompts))
 
 
 def _as_written(
     name: str, original: OriginalRequests, output_tokens: int | None
 ) -> OriginalRequests:
     if original.obstacle:
-        raise InputError(f"{original.obstacle}. So the file cannot be sent as written.")
+        raise InputError(
+            f"{original.obstacle}. The file cannot be sent as written, so change that request, or "
+            "choose to rewrite the requests."
+        )
     if not original.requests:
-        raise InputError(f"--as-written needs requests, and {name} has only times and lengths.")
+        raise InputError(
+            f"{name} has only times and lengths, so it has no requests to send as written."
+        )
     if output_tokens:
         return OriginalRequests(
             tuple(request_body.with_limit(text, output_tokens) for text in original.requests)

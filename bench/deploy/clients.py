@@ -61,9 +61,7 @@ def first_request(plan: DeployPlan) -> str:
 
 def check_command(plan: DeployPlan) -> str:
     """Returns the command that searches for the whole deployment's capacity."""
-    run, settings = plan.run, plan.run.setup.settings.of_requests()
-    if plan.task and plan.server_thinks is False and thinking.run_thinks(run):
-        settings = replace(settings, thinking="on")  # as its answers were scored
+    run, settings = plan.run, thinking.settings_to_repeat(plan.run).of_requests()
     check = replace(
         run,
         setup=Setup(endpoint=plan.url, gpu=_all_cards(plan), settings=settings),

@@ -21,7 +21,9 @@ from bench.measure.server import ProgressCallback, Server
 OWN_ENGINE_AT_ONCE = 128
 ENDPOINT_AT_ONCE = 16
 """Gentle on a server that has other users, and within most hosted APIs' limits."""
-NO_THOUGHTS = "Thinking was asked to be on, but no answer shows that the server heeded that."
+NO_THOUGHTS = (
+    "Thinking was turned on, but no answer contains any, so the server may have ignored it."
+)
 Replies = list[tuple[int, Reply]]
 """Each with its item's number."""
 
@@ -73,7 +75,7 @@ def fetch_replies(
                 if client.answers_with_thinking and requests.thinking == thinking.switch(False):
                     raise EngineError(
                         f"{launch.served_name} still thinks with thinking off, so it or its server "
-                        "has no such switch. Leave thinking unset."
+                        "has no such switch. Turn thinking on to evaluate it as it is."
                     )
                 yield batch
                 progress.add(batch, client)

@@ -9,12 +9,13 @@ from bench.core.errors import EngineError
 from bench.core.request_body import LIMITS, TEMPLATE_FIELDS
 from bench.core.thinking import SWITCH
 from bench.measure.address import Address
-from bench.measure.endpoint import server_message
+from bench.measure.endpoint import OWN_FIELD_ADVICE, server_message
 from bench.measure.keys import ABOUT_A_KEY
 from bench.measure.request_format import RequestFormat
 
 OWN_TEMPERATURE = (
-    "{} refuses a temperature of 0, so it answered at its own, and its answers may vary."
+    "{} refuses a temperature of 0, so it used its own default. Its accuracy may vary from run to "
+    "run."
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance|insufficient balance", re.I)
 _NO_MODEL = re.compile(
@@ -89,9 +90,8 @@ class Phrasing:
         message = server_message(detail)
         if TEMPLATE_FIELDS in request.body and (TEMPLATE_FIELDS in message or SWITCH in message):
             raise EngineError(
-                f"{self.url} refuses the switch for thinking ({cause}): {message} Leave thinking "
-                "unset, and give the server's own field, such as reasoning_effort, as the extra "
-                "body."
+                f"{self.url} refuses the switch for thinking ({cause}): {message} "
+                f"{OWN_FIELD_ADVICE}"
             )
         if self.dialect.length_key == "max_tokens" and "max_completion_tokens" in message:
             return self._change(length_key="max_completion_tokens")

@@ -208,13 +208,13 @@ def _notes(score: Score) -> list[str]:
     notes = list(score.warnings)
     if cut_off := score.count("cut_off"):
         notes.append(
-            f"{count(cut_off, 'answer')} ran out of tokens, which is not correct. Raise "
-            "--max-tokens to hear them out."
+            f"{count(cut_off, 'answer')} ran out of tokens, which counts as wrong. Raise the "
+            "limit on an answer's tokens, and evaluate again."
         )
     if failed := score.count("failed"):
         notes.append(
-            f"{count(failed, 'item')} could not be asked or marked, and so count for nothing. The "
-            "same command tries them again."
+            f"{count(failed, 'item')} could not be asked or marked, which the accuracy leaves out. "
+            "Evaluate again to retry only those."
         )
     if score.unasked:
         notes.append(f"It was stopped with {count(score.unasked, 'item')} not yet asked.")

@@ -56,6 +56,8 @@ class PromptRow:
     """The length of the answer that it got."""
     unsent: list[str] = field(default_factory=list)
     """What it loses unless it is sent as written."""
+    states_length: bool = False
+    """Whether it gives its answer's length in a field that no server takes as a limit."""
     unused: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     obstacle: str = ""
@@ -121,7 +123,9 @@ def read_row(where: str, item: Any) -> PromptRow:
     else:
         keeps_last_answer = bool(wrapper or parameters.get("continue_final_message"))
         text = {"messages": turns if keeps_last_answer else _without_answer(turns, row)}
-    _save_as_written(where, row, text | _limits(where, request) | parameters)
+    limits = _limits(where, request)
+    row.states_length = bool(length_keys) and not limits
+    _save_as_written(where, row, text | limits | parameters)
     if "/completions" not in url:
         row.obstacle = f"{where}: it is for {url[:60]}, and not for completions"
     return row
@@ -167,7 +171,9 @@ def _turns(where: str, fields: Fields, row: PromptRow) -> tuple[list[Turn], list
     elif fields[key] and all(isinstance(turn, str) for turn in fields[key]):
         turns, used = [{"role": "user", "content": "\n\n".join(fields[key])}], [key]
         if len(fields[key]) > 1:
-            row.notes.append(f"A row's {key} have no answers between them, so go as one message.")
+            row.notes.append(
+                f"A row's {key} have no answers between them, so they are sent as one message."
+            )
     else:
         turns, used = [read_turn(where, turn) for turn in fields[key]], [key]
     system_keys = [
@@ -214,7 +220,7 @@ def _without_answer(turns: list[Turn], row: PromptRow) -> list[Turn]:
     while prompt_turns and prompt_turns[-1]["role"] == "assistant":
         prompt_turns.pop()
     if len(prompt_turns) < len(turns):
-        row.notes.append("A conversation's closing answer is the model's to write, so is not sent.")
+        row.notes.append("Where a conversation ends with an answer, that answer is not sent.")
     return prompt_turns
 
 

@@ -117,12 +117,13 @@ def _prompts_upload(name: str, rows: list[PromptRow]) -> Upload:
     notes = _unused_note(_distinct(key for row in rows for key in row.unused))
     notes += tuple(_distinct(note for row in rows for note in row.notes))
     if skipped := len(rows) - len(with_prompt):
-        notes += (f"Skipped, with no message from the user: {skipped:,} of {len(rows):,} rows.",)
+        notes += (f"Sizeup skipped {skipped:,} of {len(rows):,} rows, which have no user message.",)
     original = OriginalRequests(
         requests=tuple(row.written for row in with_prompt),
         unsent=tuple(_distinct(loss for row in with_prompt for loss in row.unsent)),
         notes=notes,
         obstacle=next((row.obstacle for row in with_prompt if row.obstacle), ""),
+        states_lengths=any(row.states_length for row in with_prompt),
     )
     return Upload(prompts=prompts.prompts_of(name, rows), original=original)
 

@@ -112,7 +112,7 @@ def _of_same_answerer(db: Database, launch: Launch) -> list[Evaluation]:
     """Lists the evaluations of the same files, or the same endpoint, and thinking mode."""
 
     def identity(model: str, setup: Setup) -> object:
-        return model, answer_identity(setup), thinking.with_default_mode(model, setup).thinking
+        return model, answer_identity(setup), thinking.mode_as_sent(model, setup)
 
     wanted = identity(launch.model, launch.setup)
     return [each for each in _own_evaluations(db) if identity(each.model, each.setup) == wanted]

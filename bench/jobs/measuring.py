@@ -100,7 +100,7 @@ def measure_candidate(
                 )
                 all_warnings = (*run.warnings, *warnings, *result.warnings)
                 run = replace(run, setup=setup, answers=result.answers, warnings=all_warnings)
-                runs.add_run(db, thinking.with_warning(run), job.id, place)
+                runs.add_run(db, run, job.id, place)
     runs.finish_run(db, saved_id)
     if order.step is None:
         analyses.analyse(db, saved_id)
@@ -131,6 +131,7 @@ def _check_same_setup(run: Run, launch: Launch) -> None:
         replace(setup, command=tuple(without_model_flags(setup.command)))
         for setup in (run.setup, launch.setup)
     )
+    current = thinking.setup_of(replace(run, setup=current))
     if changed := differences(current, run.workload, replace(run, setup=earlier)):
         raise InputError(
             f"Run {run.id} cannot be extended, because evidence from different set-ups is never "
@@ -143,8 +144,8 @@ def _host_change(before: Run | None, launch: Launch) -> tuple[str, ...]:
     if before is None or before.setup.host == launch.setup.host:
         return ()
     return (
-        "Its steps were measured on more than one host, of like hardware. No interval holds the "
-        "difference between hosts: for one host's figure, measure afresh.",
+        "Its steps were measured on more than one host, with the same hardware. The error range "
+        "does not cover differences between hosts, so measure again for one host's figure.",
     )
 
 
@@ -160,7 +161,7 @@ def _kv_cache_change(before: Run | None, current: int | None) -> tuple[str, ...]
         return ()
     return (
         f"The KV cache held {earlier:,} tokens for the earlier steps and {current:,} for the "
-        "later ones. If it filled in either, measure afresh.",
+        "later ones. If the cache was full in any step, measure again.",
     )
 
 

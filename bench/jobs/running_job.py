@@ -29,7 +29,7 @@ from bench.store import evaluations, jobs, runs
 
 BENCHMARKS_SHARE = 0.75
 """The share of the progress bar that a load test takes, where a task follows it."""
-KEPT = "{}: answers kept from before: {:,}. `sizeup evaluate --again` asks afresh."
+KEPT = "{}: answers kept from before: {:,}. They were not asked again."
 Result = TypeVar("Result")
 
 

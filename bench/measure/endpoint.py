@@ -16,6 +16,10 @@ from bench.measure.address import HEADER_ADVICE, KEY_PLACES, Address
 from bench.measure.load import Load, send_one
 from bench.measure.request_format import ModelRequest, RequestFormat
 
+OWN_FIELD_ADVICE = (
+    "Leave thinking unset, and set it in the extra body by the server's own field, such as "
+    '{"reasoning_effort": "none"}.'
+)
 TOO_LONG = re.compile(
     r"max_model_len|context[ _](length|size|window)"
     r"|maximum (context|model length)|prompt is too long",
@@ -158,8 +162,7 @@ def _without_refused_option(
     if cause in ("http 400", "http 422"):
         if request_format.thinking and (TEMPLATE_FIELDS in detail or SWITCH in detail):
             raise EngineError(
-                f"{url} refuses the switch for thinking ({cause}): {message} Leave thinking unset, "
-                "and give the server's own field, such as reasoning_effort, as the extra body."
+                f"{url} refuses the switch for thinking ({cause}): {message} {OWN_FIELD_ADVICE}"
             )
         if request_format.running_usage:
             return replace(request_format, running_usage=False)
@@ -186,10 +189,14 @@ def _without_refused_option(
     if cause in ("http 400", "http 422") and (
         request_format.extra_body or request_format.as_written
     ):
-        yours = "the file's requests" if request_format.as_written else "the extra body"
+        advice = "change the extra body or the server's settings"
+        if request_format.as_written:
+            advice = (
+                "change the file's requests or the server's settings, or choose to rewrite them"
+            )
         raise EngineError(
             f"{url} refused a request for {model} ({cause}): {message} Sizeup drops none of "
-            f"your fields, so change {yours} or the server's settings."
+            f"your fields, so {advice}."
         )
     raise EngineError(
         f"{url} refused a request for {model} ({cause}): {message} Check the model's name, "

@@ -18,8 +18,6 @@ OVERRIDES_KV_SCHEME = (0, 32)
 """`--kv-cache-dtype` wins over a checkpoint's own scheme. Earlier releases were not read."""
 TAKES_FREE_MEMORY = (0, 34)
 """The default memory share became 1.0, with a KV cache sized from what is left after warm-up."""
-ALLOWS_FORCED_HARMONY = (0, 35)
-"""gpt-oss's parser skips tokens forced after an answer's end. Earlier releases were not read."""
 
 
 def version_at_least(release: tuple[int, int], version: str | None) -> bool:

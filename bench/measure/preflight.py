@@ -23,11 +23,10 @@ from bench.formats.quantisation import kv_bits_of, quantisation_of, uses_act_ord
 from bench.measure import engine_args, gpu, kv_cache, toolchain
 from bench.measure.address import Credentials, address_with, parse_address
 from bench.measure.endpoint import describe_served_model
-from bench.measure.engine_command import FLASHINFER_SAMPLER, serve_arguments, speed_variables
+from bench.measure.engine_command import serve_arguments, speed_variables
 from bench.measure.engine_location import find_vllm, vllm_version
 from bench.measure.engine_log import MEMORY_ADVICE
 from bench.measure.engine_versions import (
-    ALLOWS_FORCED_HARMONY,
     REFUSES_ACT_ORDER,
     TAKES_FREE_MEMORY,
     version_at_least,
@@ -38,18 +37,6 @@ from bench.memory.subject import from_config
 
 SURE_SHARE = 0.99
 """The share of a memory estimate that a model is certain to need."""
-WEIGHT_ONLY_FP8 = (
-    "This GPU cannot compute in FP8, so only the weights are stored in it. That saves memory, "
-    "but not the arithmetic that it saves on an RTX 4090 or H100."
-)
-OLD_NVCC = (
-    "This machine's nvcc is too old to build FlashInfer's sampler, so vLLM ran with "
-    f"{FLASHINFER_SAMPLER}=0. Set that when you serve the model here, too."
-)
-FORCED_HARMONY = (
-    "Some servers, such as vLLM 0.26, fail a request that forces gpt-oss past its answer's end. "
-    "If requests fail, let answers stop naturally (--natural-stop), or use vLLM 0.35 or later."
-)
 PLAIN_KV_CACHE = (
     "The checkpoint asks for an FP8 KV cache, which cannot run here: {}. It ran with a 16-bit "
     "one, which holds half the tokens."
@@ -112,7 +99,6 @@ def prepare(
         max_model_len=context,
         gpu_memory_utilization=None if cpu else spec.settings.gpu_memory_utilization or share,
     )
-    lacks_fp8 = any(map(gpu.lacks_fp8, cards))
     plain_kv_cache = not settings.kv_cache_dtype and kv_cache.must_widen_fp8(engine)
     if not (cpu or engine_args.moves_weights_off_the_card(settings.engine_args)):
         kv_bits = 16 if plain_kv_cache else kv_bits_of(checkpoint.config)
@@ -130,18 +116,9 @@ def prepare(
         cuda_home=toolchain.cuda_home(executable) if cards else None,
         workload_context=workload_context if context > workload_context else None,
     )
-    warnings = []
-    if lacks_fp8 and settings.precision == "fp8":
-        warnings.append(WEIGHT_ONLY_FP8)
-    if plain_kv_cache:
-        warnings.append(PLAIN_KV_CACHE.format(kv_cache.why_not_fp8(engine)))
-    warnings += _forced_length_warnings(name, workload, version)
-    if f"{FLASHINFER_SAMPLER}=0" in (setup.environment or ()):
-        nvcc = toolchain.find_nvcc(executable)
-        if nvcc and not nvcc.is_recent:
-            warnings.append(OLD_NVCC)
+    warnings = (PLAIN_KV_CACHE.format(kv_cache.why_not_fp8(engine)),) if plain_kv_cache else ()
     model = catalogue.display_name(spec.model)
-    return Launch(model, name, setup, checkpoint, executable, cards, cpu, tuple(warnings))
+    return Launch(model, name, setup, checkpoint, executable, cards, cpu, warnings)
 
 
 def narrow_kv_cache(launch: Launch) -> str | None:
@@ -212,13 +189,6 @@ def _with_needs(
     return needed_on(spec.model, replace(spec.settings, precision=precision), memory)
 
 
-def _forced_length_warnings(name: str, workload: Workload, version: str | None) -> list[str]:
-    at_risk = workload.force_length and not workload.as_written and "gpt-oss" in name.lower()
-    return (
-        [FORCED_HARMONY] if at_risk and not version_at_least(ALLOWS_FORCED_HARMONY, version) else []
-    )
-
-
 def _prepare_endpoint(
     spec: CandidateSpec, workload: Workload, credentials: Credentials | None
 ) -> Launch:
@@ -236,10 +206,8 @@ def _prepare_endpoint(
         served_name=served.name,
         gpu=spec.gpu,
     )
-    version = served.engine_version if served.engine == "vllm" else None
-    warnings = _forced_length_warnings(f"{spec.model} {setup.checkpoint}", workload, version)
     name, prices = catalogue.display_name(spec.model), served.token_prices or None
-    return Launch(name, served.name, setup, warnings=tuple(warnings), token_prices=prices)
+    return Launch(name, served.name, setup, token_prices=prices)
 
 
 def _served_context(spec: CandidateSpec, reported: int | None) -> int | None:

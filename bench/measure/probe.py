@@ -36,7 +36,6 @@ REFUSING_S = 70.0
 """How long a server may answer only 429. It is longer, since most quotas are by the minute."""
 ASK_AGAIN_S = 1.0
 LONGEST_RETRY_AFTER_S = 600.0
-NOT_SETTLED = "The GPU's temperature had not settled after warm-up, so late steps may be slower."
 ANSWER_TOKENS = 128
 QUESTIONS = (
     "In two sentences, why is the sky blue?",
@@ -69,16 +68,16 @@ class Probe:
         self.cards, self.cancel, self.timeout_s = cards, cancel, timeout_s
         self.alone_s = 0.0
         self.template_tokens = TEMPLATE_TOKENS
+        self.thinking_tokens_seen = 0
+        """How many tokens of the warm-up's lone answer were thinking."""
+        self._heeds_salt = False
         self.has_metrics = self.has_answered = self._asked_for_running_usage = False
         self.retry_at: float | None = None
         """When the last load's Retry-After ends, by `perf_counter`, if it was given one."""
         self.on_wait: Callable[[str], None] = lambda stage: None
 
-    def warm_up(self, own_engine: bool) -> list[str]:
-        """Finds the requests that the server accepts, times a lone one, and heats the card.
-
-        Returns warnings for the run.
-        """
+    def warm_up(self, own_engine: bool) -> None:
+        """Finds the requests that the server accepts, times a lone one, and heats the card."""
         load = self._negotiate()
         if own_engine and "timeout" in load.first_errors:
             self.check_not_hung()
@@ -91,10 +90,9 @@ class Probe:
             self.request_format = replace(self.request_format, holds_back=True)
         self.alone_s = float(load.records.succeeded().latency_ms("e2e").sum()) / 1000
         self._measure_template(load)
-        warnings = step_checks.request_warnings(
-            self.workload, self.request_format.salts, own_engine or self.has_metrics
-        )
-        return warnings if self._heat() else [*warnings, NOT_SETTLED]
+        self.thinking_tokens_seen = load.thoughts.thinking_tokens
+        self._heeds_salt = self.request_format.salts and (own_engine or self.has_metrics)
+        self._heat()
 
     def _negotiate(self) -> Load:
         """Settles the request format, retrying until an answer completes.
@@ -223,8 +221,8 @@ class Probe:
                 "The end of the engine log may show why. Steps that had finished are kept."
             )
 
-    def _heat(self) -> bool:
-        """Loads the card until its temperature settles, and returns whether it did.
+    def _heat(self) -> None:
+        """Loads the card until its temperature settles, or for at most `MAX_HEAT_S`.
 
         Otherwise the first model would run on a cold card and the second on a hot one.
         """
@@ -236,9 +234,8 @@ class Probe:
             if len(temperatures) > 3 and max(latest) - min(latest) <= SETTLED_C:
                 break
             if monotonic() > deadline:
-                return False
+                break
             self.send(StepPlan(concurrency=16, duration_s=HEAT_ROUND_S))
-        return True
 
     def send(self, plan: StepPlan, request_format: RequestFormat | None = None) -> Load:
         """Sends a load that is not recorded as a step. An open loop is sent at even intervals."""
@@ -306,11 +303,15 @@ class Probe:
         telemetry = step.telemetry
         if telemetry.prefix_cache_hit_rate is None:
             telemetry = structs.replace(telemetry, prefix_cache_hit_rate=load.cached_share)
+        warnings = step_checks.warnings(load, step, self.workload, self.template_tokens)
+        if self.workload.as_written and not self._heeds_salt:
+            repeats = start + len(load.records) > len(self.upload.prompts)
+            warnings += step_checks.unsalted_warnings(load, repeats)
         return structs.replace(
             step,
             telemetry=telemetry,
             # A forced length stops a thought, or runs on past the answer, so it shows nothing.
             thinking=None if self.request_format.ignore_eos else load.thoughts.summary(),
             invalid_reason=step_checks.invalid_reason(load, step),
-            warnings=step_checks.warnings(load, step, self.workload, self.template_tokens),
+            warnings=warnings,
         )

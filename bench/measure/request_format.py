@@ -69,7 +69,7 @@ class RequestFormat:
         body: dict[str, Any] = {"model": self.model, "stream": self.stream}
         body |= request.written or self._generated(request)
         body |= self._extra
-        if self.thinking:
+        if self.thinking and "messages" in body:  # only a chat template has the switch
             body = merged(body, self.thinking)
         if self.salts and request.salt:
             body["cache_salt"] = request.salt

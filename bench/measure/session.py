@@ -18,7 +18,7 @@ from bench.measure.probe import Probe
 from bench.measure.request_format import RequestFormat
 from bench.measure.search import next_step
 from bench.measure.server import STILL_COLD, JobContext, Server
-from bench.measure.thinking_check import check_thinking_switch
+from bench.measure.thinking_check import check_thinking_is_counted, check_thinking_switch
 from bench.measure.troubleshooting import Troubleshooter
 from bench.stats.rate_limit import SAFE_SHARE, known_quota
 from bench.stats.step_summary import ramp_levels
@@ -77,12 +77,14 @@ def measure(
     )
     probe.on_wait = stage
     try:
-        warnings = probe.warm_up(own_engine=engine is not None)
+        probe.warm_up(own_engine=engine is not None)
     except EngineError as error:
         if engine and not isinstance(error, EngineHungError):
             engine.check_healthy(context.cancel)
         raise
-    warnings += check_thinking_switch(probe, launch.model)
+    warnings = check_thinking_switch(probe, launch.model)
+    if not earlier.steps:  # a run that has begun goes on as it was
+        check_thinking_is_counted(probe, launch.model)
     answers = () if order.step else probe.sample_answers()
     if engine:
         engine.check_healthy(context.cancel)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from bench import wording
 from bench.core.step import Step
 from bench.core.workload import Workload
 from bench.measure.connections import OUT_OF_SOCKETS
@@ -31,6 +30,43 @@ UNTIMED: dict[Untimed, str] = {
         "whole answer. Limit end-to-end time instead."
     ),
 }
+LENGTH_TOLERANCE = 0.02
+"""The share by which a step's output may miss the length asked for, and still be the same work."""
+MOST_SHARED = 0.9
+"""The most that different prompts of a file are taken to have in common."""
+NO_USAGE = (
+    "The server reported no token usage, so each {} counts as one token. If that is too few, "
+    "tokens per second are too low and TPOT is too high."
+)
+OTHER_OUTPUT_LENGTH = (
+    "The server did not keep to the output length asked for, so these figures are for answers of "
+    "another length. Measure your own requests instead, or use a server that supports ignore_eos."
+)
+SHORTER_PROMPTS = (
+    "The server counted prompts far shorter than the {:,} tokens that were sent, so it may be "
+    "cutting them short. Give it a longer context, and measure again."
+)
+LONGER_PROMPTS = (
+    "The server counted prompts far longer than the {:,} tokens that were sent, so it did more "
+    "work than was asked. Check what its chat template or gateway adds, and measure again."
+)
+CUT_BY_SERVER = (
+    "Some answers were cut off by the server's own limit, so whole ones would cost more. Give the "
+    "requests max_tokens, or give the server a longer context."
+)
+CUT_WHILE_THINKING = (
+    "Some replies reached their limit while the model was still thinking, so they hold no answer. "
+    "Whole replies would cost more. Allow more output tokens, and measure again."
+)
+TOO_MUCH_CACHED = (
+    "The server had cached more of the prompts than they have in common, so it may look faster "
+    "than it is. Measure it with no other traffic, and with any cache of answers turned off."
+)
+REPEATS_MAY_BE_CACHED = (
+    "The server may have answered repeated requests from its cache, so it may look faster than it "
+    "is. Use a file with more requests than the test sends, or turn the server's cache off."
+)
+OVERHEATED = "The GPU slowed itself because of heat. Improve its cooling and measure again."
 
 
 def invalid_reason(load: Load, step: Step) -> str | None:
@@ -57,71 +93,62 @@ def warnings(load: Load, step: Step, workload: Workload, template_tokens: int) -
         + ("." if workload.is_private else f": {server_message(detail)}")
         for cause, detail in load.first_errors.items()
     ]
-    good = load.records.succeeded()
     if step.lacks_tpot and load.untimed:
         messages.append(UNTIMED[load.untimed.most_common(1)[0][0]])
-    if load.counted_by_chunk and load.untimed["not streamed"]:
-        messages.append("The server reported no token usage, so each word counts as one token.")
-    elif load.counted_by_chunk:
-        messages.append(
-            "The server reported no token usage, so each chunk counts as one token. If it packs "
-            "several into a chunk, tokens/s is too low and TPOT too high."
-        )
-    elif workload.force_length and (good["output_tokens"] != good["asked_tokens"]).any():
-        messages.append(
-            "The server did not keep to the output length asked for, so real lengths were "
-            "recorded. A model that writes less will look faster: compare the lengths."
-        )
+    if load.counted_by_chunk:
+        messages.append(NO_USAGE.format("word" if load.untimed["not streamed"] else "chunk"))
+    elif workload.force_length and _ignored_the_output_length(load):
+        messages.append(OTHER_OUTPUT_LENGTH)
     if load.cut_by_server:
-        messages.append(
-            "Some answers had no limit of their own and were cut off by the server's, so they are "
-            "shorter than the model would write. Give the requests max_tokens, or a longer context."
-        )
+        messages.append(CUT_BY_SERVER)
     if load.thoughts.cut_off and not workload.force_length:
-        messages.append(
-            "Some replies reached their limit while the model was still thinking, and so hold no "
-            "answer. Whole ones would cost more: allow more output or thinking tokens."
-        )
-    if step.input_tokens and workload.input_tokens and not workload.upload:
-        allowed = workload.input_tokens * (0.15 + workload.length_spread)
-        excess = step.input_tokens - workload.input_tokens
-        if not -allowed <= excess <= allowed + template_tokens + 16 * (workload.turns - 1):
-            messages.append(
-                f"The server counted prompts far {'longer' if excess > 0 else 'shorter'} than the "
-                f"{workload.input_tokens:,} tokens asked for. Check its template and truncation."
-            )
+        messages.append(CUT_WHILE_THINKING)
+    messages += _prompt_length_warnings(step, workload, template_tokens)
+    if _was_cached_too_much(load, step, workload, template_tokens):
+        messages.append(TOO_MUCH_CACHED)
+    if THERMAL in (step.telemetry.throttling or ()):
+        messages.append(OVERHEATED)
+    return tuple(messages)
+
+
+def unsalted_warnings(load: Load, has_repeats: bool) -> tuple[str, ...]:
+    """Warns if requests as written may have been cached, by a server that may ignore the salt.
+
+    `has_repeats` says whether the run has by now sent some request twice.
+    """
+    if load.cached_share is None:
+        return (REPEATS_MAY_BE_CACHED,) if has_repeats else ()
+    is_suspect = load.cached_share > (0 if has_repeats else MOST_SHARED)
+    return (REPEATS_MAY_BE_CACHED,) if is_suspect else ()
+
+
+def _ignored_the_output_length(load: Load) -> bool:
+    good = load.records.succeeded()
+    written, asked = good["output_tokens"].sum(), good["asked_tokens"].sum()
+    return bool(abs(written - asked) > LENGTH_TOLERANCE * asked)
+
+
+def _prompt_length_warnings(step: Step, workload: Workload, template_tokens: int) -> list[str]:
+    """Compares generated prompts with the server's count. A file's lengths are only estimates."""
+    if workload.upload or not (step.input_tokens and workload.input_tokens):
+        return []
+    allowed = workload.input_tokens * (0.15 + workload.length_spread)
+    excess = step.input_tokens - workload.input_tokens
+    if excess < -allowed:
+        return [SHORTER_PROMPTS.format(workload.input_tokens)]
+    if excess > allowed + template_tokens + 16 * (workload.turns - 1):
+        return [LONGER_PROMPTS.format(workload.input_tokens)]
+    return []
+
+
+def _was_cached_too_much(load: Load, step: Step, workload: Workload, template_tokens: int) -> bool:
+    """Tells whether the server's metrics or usage show more cache hits than the prompts allow."""
     hit_rate = step.telemetry.prefix_cache_hit_rate
     if hit_rate and step.input_tokens and not workload.upload:
         expected = (workload.cached_tokens() + template_tokens) / step.input_tokens
         if hit_rate > expected + 0.1 and not step.telemetry.preemptions:
-            messages.append(
-                "The prefix cache was hit more than this workload allows. Other traffic may be "
-                "reaching the server: measure it alone."
-            )
-    if load.cached_share and load.cached_share > _cacheable_share(step, workload):
-        messages.append(
-            "The server's usage says that it had cached more of the prompts than they have in "
-            "common, so it may look faster than it is. Turn off any cache of prompts or answers."
-        )
-    if THERMAL in (step.telemetry.throttling or ()):
-        messages.append(
-            "The GPU slowed itself because of heat. Improve its cooling and measure again."
-        )
-    return tuple(messages)
-
-
-def request_warnings(workload: Workload, salts: bool, is_vllm: bool) -> list[str]:
-    """Returns warnings about how the requests that are sent differ from the user's traffic."""
-    if not workload.as_written:
-        return [wording.not_as_written(workload.unsent)] if workload.unsent else []
-    if salts and is_vllm:
-        return []
-    why = "is not known to heed" if salts else "refuses"
-    return [
-        f"The server {why} cache_salt, so a request that is sent again, in this run or after "
-        "another, may come from its cache and look faster than it is. Check the cache hits, and "
-        "use a file with more requests than are sent, or turn the cache off."
-    ]
+            return True
+    return bool(load.cached_share and load.cached_share > _cacheable_share(step, workload))
 
 
 def _cacheable_share(step: Step, workload: Workload) -> float:
@@ -130,7 +157,7 @@ def _cacheable_share(step: Step, workload: Workload) -> float:
     That is the shared prefix and the chat template. An upload's shared prefix is not known.
     """
     if workload.has_own_prompts:
-        return 1.0 if workload.as_written else 0.9
+        return 1.0 if workload.as_written else MOST_SHARED
     if not (step.input_tokens and workload.input_tokens):
         return 1.0
     template = 0 if workload.upload else max(0, step.input_tokens - workload.input_tokens)

@@ -15,9 +15,23 @@ TRIAL_TOKENS = 16
 EMPTY_THOUGHT_TOKENS = 4
 """The tokens in an empty block of thinking: two tags and their line breaks."""
 UNCONFIRMED = (
-    "Thinking was asked to be {}, but nothing shows that the server heeded that. Read the sample "
-    "answers."
+    "Thinking was turned {}, but the server's replies do not show whether that worked. Read the "
+    "sample answers to check."
 )
+
+
+def check_thinking_is_counted(probe: Probe, model: str) -> None:
+    """Raises EngineError if the model was seen to think, and forced lengths leave no room for it.
+
+    This catches a model that is not known to think.
+    """
+    workload = probe.workload
+    has_room = workload.thinking_tokens or not workload.force_length
+    if probe.thinking_tokens_seen > EMPTY_THOUGHT_TOKENS and not has_room:
+        raise EngineError(
+            f"{model} thinks before it answers, and its cost depends on how long it thinks. Turn "
+            "thinking off, give its thinking tokens per answer, or measure it on your own requests."
+        )
 
 
 def check_thinking_switch(probe: Probe, model: str) -> list[str]:
@@ -29,17 +43,21 @@ def check_thinking_switch(probe: Probe, model: str) -> list[str]:
         return []
     on = probe.request_format.thinking == switch(True)
     if not probe.request_format.chat or _has_plain_prompts(probe):
+        if not on:  # with no chat template, nothing asks the model to think
+            return []
         raise EngineError(
             f"Thinking is switched in the chat template, and requests for {model} go as plain "
             "completions, which have none. Leave thinking unset."
         )
     asked, opposite = _ask(probe, on), _ask(probe, not on)
+    # Forced lengths are the same work in either mode, so a doubt then changes no figure.
+    doubt = [] if probe.workload.force_length else [UNCONFIRMED.format("on" if on else "off")]
     if asked.error:
-        return [UNCONFIRMED.format("on" if on else "off")]
+        return doubt
     if _has_thinking(asked) and not on:
         raise EngineError(
             f"{model} still thinks with thinking off, so it or its server has no such switch. "
-            "Leave thinking unset."
+            "Turn thinking on to measure it as it is."
         )
     # Not every server marks thoughts, but a template that has the switch changes the prompt.
     lengths = (asked.prompt_tokens, opposite.prompt_tokens)
@@ -54,7 +72,7 @@ def check_thinking_switch(probe: Probe, model: str) -> list[str]:
             f"{model} does not think with thinking on, so it or its server has no such switch. "
             "Leave thinking unset."
         )
-    return [UNCONFIRMED.format("on" if on else "off")]
+    return doubt
 
 
 def _has_plain_prompts(probe: Probe) -> bool:

@@ -18,8 +18,8 @@ from bench.stats.rate_limit import known_quota, rate_limited
 SERVER_ERRORS = ("error event", "http 400", "http 500", "aborted", "cut short")
 MOST_CONTROL_REQUESTS = 40
 ONLY_WHEN_FORCED = (
-    "Requests fail only when their length is forced with ignore_eos, which some models cannot "
-    "bear. Let answers stop naturally (--natural-stop), and measure again."
+    "Requests fail only when their length is forced with ignore_eos, which some models do "
+    "not support. Let answers stop naturally, and measure again."
 )
 
 
@@ -60,7 +60,7 @@ class Troubleshooter:
         if (quota_rps := measure_quota(self.probe, step)) is None:
             return step
         limit_note = rate_limited(quota_rps)
-        advice = f"{limit_note} Its capacity is that of the quota, and says little of the hardware."
+        advice = f"{limit_note} This capacity is the quota's, and the hardware may carry more."
         step = structs.replace(step, quota_rps=quota_rps, warnings=(advice, *step.warnings))
         # Earlier steps had used up part of the quota, so the refusals do not belong to this load.
         aside = structs.replace(step, invalid_reason=limit_note, set_aside="rate limit")

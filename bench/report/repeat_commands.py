@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from bench.core import catalogue
+from bench.core import catalogue, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import CandidateSpec
 from bench.core.endpoint_access import EndpointAccess
@@ -108,7 +108,7 @@ def evaluate_command(evidence: Evidence, on_task: TaskArguments) -> str:
         endpoints=EndpointOptions.from_values(endpoint=endpoint, api_key_env=spec.api_key_env),
         engine=EngineOptions.from_values(
             precision=None if endpoint else settings.precision,
-            thinking=settings.thinking,
+            thinking=settings.thinking or _on_if_it_has_tokens(spec),
             kv_cache_dtype=settings.kv_cache_dtype,
             reasoning_parser=settings.reasoning_parser,
         ),
@@ -117,6 +117,11 @@ def evaluate_command(evidence: Evidence, on_task: TaskArguments) -> str:
         access=_access_of(spec, on_task),
     )
     return command_line("evaluate", request)
+
+
+def _on_if_it_has_tokens(spec: CandidateSpec) -> str | None:
+    """Thinking tokens turn thinking on, and an evaluation must say so in their place."""
+    return "on" if spec.settings.thinking_tokens and thinking.is_switchable(spec.model) else None
 
 
 def timing_command(
@@ -187,7 +192,7 @@ def _spec_of(run: Run) -> CandidateSpec:
     setup = run.setup
     return CandidateSpec(
         model=name_to_measure(run),
-        settings=setup.settings,
+        settings=thinking.settings_to_repeat(run),
         endpoint=setup.endpoint,
         api_key_env=run.api_key_env,
         access=run.access,
@@ -210,7 +215,7 @@ def _request(
     on_task: TaskArguments | None,
 ) -> MeasureRequest:
     """Adds the models, where they are served and their requests to a request with only a load."""
-    settings = spec.settings
+    settings = thinking.without_unused_tokens(spec.model, spec.settings, workload)
     request = replace(
         load,
         models=tuple(models),
@@ -279,7 +284,7 @@ def _workload_options(workload: Workload) -> WorkloadOptions:
     workload = workload.with_thinking(0)  # --thinking-tokens adds them again
     options = WorkloadOptions(
         natural_stop=not (workload.force_length or workload.as_written),
-        as_written=workload.as_written,
+        as_written=workload.as_written if workload.has_own_prompts else None,
         extra_body=workload.extra_body or None,
     )
     if workload.upload:

@@ -5,11 +5,13 @@ import shlex
 import numpy as np
 
 from bench import wording
+from bench.core import thinking
 from bench.core.document import Chart, Guide, Owner, Series, Table
 from bench.core.run import Run
 from bench.core.setups import ENGINE_ARGS, PRECISION, SERVER_SETTINGS
 from bench.core.sla import METRIC_NAMES, Metric, Sla
 from bench.core.step import Step
+from bench.core.workload import Workload
 from bench.stats.percentiles import goodput_rps
 from bench.stats.step_summary import in_flight
 
@@ -70,7 +72,7 @@ def environment_table(run: Run) -> Table:
         "Checkpoint": setup.checkpoint,
         "Revision": setup.revision,
         "Precision": setup.settings.precision,
-        "Thinking": setup.settings.thinking,
+        "Thinking": thinking.stated_mode(run),
         "Variant": setup.variant,
         "Engine": _engine(run) or wording.UNKNOWN,
         "Command": shlex.join(setup.command),
@@ -85,7 +87,7 @@ def environment_table(run: Run) -> Table:
         "Host": ", then ".join(dict.fromkeys(filter(None, hosts))),
         "Driver": setup.driver,
         "Workload": f"{run.workload.label}: {run.workload.lengths()}",
-        "Requests": "sent as written" if run.workload.as_written else None,
+        "Requests": _how_requests_were_sent(run.workload),
         "Extra body": run.workload.extra_body,
         "Seed": None if run.seed is None else str(run.seed),
         "Extends": run.extends,
@@ -224,3 +226,9 @@ def _telemetry_series(step: Step, fields: dict[str, tuple[str, Owner]]) -> list[
         for name, (field, owner) in fields.items()
         if any(getattr(sample, field) is not None for sample in samples)
     ]
+
+
+def _how_requests_were_sent(workload: Workload) -> str | None:
+    if workload.as_written:
+        return "sent as written"
+    return f"rewritten, without {wording.some_names(workload.unsent)}" if workload.unsent else None

@@ -62,15 +62,22 @@ def preview(workload: Workload, upload: Upload) -> list[str]:
     if workload.arrival == "trace" and has_a_rate(upload.trace):
         sentences.insert(1, peak_sentence(peak_of(upload.trace)))
     if workload.as_written:
-        sentences.append(
-            "Each goes as written and stops naturally, or at its own limit. Each pass through the "
-            "file has a new cache_salt, so only what requests share within a pass is cached."
-        )
+        sentences += _sent_as_written(workload)
     elif upload.prompts:
-        forced = ", and its answer's length is forced" if workload.force_length else ""
-        sentences.append(
-            f"Each gets eight random words, to keep it out of the prefix cache{forced}."
-        )
-        if workload.unsent:
-            sentences.append(wording.not_as_written(workload.unsent))
+        sentences += _rewritten(workload)
+    return sentences
+
+
+def _sent_as_written(workload: Workload) -> list[str]:
+    sentences = ["Each is sent as written, and its answer stops naturally or at its own limit."]
+    if tokens := workload.likely_output_tokens:
+        sentences.append(f"Until they are measured, estimates assume answers of {tokens:,} tokens.")
+    return sentences
+
+
+def _rewritten(workload: Workload) -> list[str]:
+    forced = ", and its answer's length is forced" if workload.force_length else ""
+    sentences = [f"Each gets eight random words, to keep it out of the prefix cache{forced}."]
+    if workload.unsent:
+        sentences.append(f"Rewriting leaves out {wording.some_names(workload.unsent)}.")
     return sentences

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench import wording
-from bench.core import catalogue, hardware
+from bench.core import catalogue, hardware, thinking
 from bench.core.candidate import CandidateSpec
 from bench.core.endpoint_access import EndpointAccess
 from bench.core.errors import EngineError, InputError
 from bench.core.hardware import UNKNOWN_GPU
 from bench.core.hosts import Survey, cluster_address, hosts_for
-from bench.core.job_order import JobOrder, name_to_measure
+from bench.core.job_order import JobOrder, name_to_measure, specs_to_measure
 from bench.core.matching import Match, find_matches
 from bench.core.sla import Sla
 from bench.core.workload import Workload
@@ -117,6 +117,7 @@ def _plan(library: Library, selection: Selection) -> BenchmarkPlan:
     stored = library.runs()
     workload = selections.shown_workload(selection, stored)
     selection = selections.with_card_counts_in_settings(selections.unpinned(selection, stored))
+    selection = _without_unused_thinking_tokens(selection, workload)
     specs = {
         place: _spec_to_measure(library, spec)
         for place, spec in enumerate(selection.specs)
@@ -128,6 +129,10 @@ def _plan(library: Library, selection: Selection) -> BenchmarkPlan:
         problem = f"{workload.label} is another tool's workload. Pick one of Sizeup's to benchmark."
     locations = (name for spec in specs.values() for name in (spec.endpoint, spec.model))
     problem = aliases.why_unreachable(*locations, workload.extra_body) or problem
+    try:
+        specs = dict(zip(specs, specs_to_measure(specs.values(), workload), strict=True))
+    except InputError as error:
+        problem = problem or str(error)
     cluster = hosts.recent_survey(library) if local else None
     gpu = None
     if cluster and not problem:
@@ -146,6 +151,15 @@ def _plan(library: Library, selection: Selection) -> BenchmarkPlan:
         for place, spec in specs.items()
     }
     return BenchmarkPlan(specs, closest, workload, gpu, problem, selection, bool(cluster))
+
+
+def _without_unused_thinking_tokens(selection: Selection, workload: Workload) -> Selection:
+    """Drops thinking tokens that stood in for a measurement, so that the new runs will match."""
+    specs = (
+        replace(spec, settings=thinking.without_unused_tokens(spec.model, spec.settings, workload))
+        for spec in selection.specs
+    )
+    return selection._replace(specs=tuple(specs))
 
 
 def _on_the_cluster(

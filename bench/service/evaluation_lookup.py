@@ -1,5 +1,6 @@
 """Finds the evaluation whose score holds for a candidate, and makes the order for a new one."""
 
+import json
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -8,7 +9,8 @@ from bench.core import catalogue, thinking
 from bench.core.candidate import CandidateSpec
 from bench.core.errors import InputError
 from bench.core.evaluation import Evaluation
-from bench.core.job_order import JobOrder
+from bench.core.job_order import JobOrder, specs_to_measure
+from bench.core.request_body import thinking_asked
 from bench.core.setups import Setup
 from bench.core.task import Item, Task
 from bench.core.time_limits import ANSWER_TIMEOUT_S
@@ -27,10 +29,11 @@ def keep_task(library: Library, task: Task, items: Sequence[Item]) -> None:
             evaluations.save_items(db, items)
 
 
-def order_for(specs: Sequence[CandidateSpec], task: Task) -> JobOrder:
+def order_for(specs: Sequence[CandidateSpec], task: Task, items: Sequence[Item] = ()) -> JobOrder:
     """Returns the order to score these models, with no benchmark.
 
-    Its workload only names the task, and is never sent.
+    Its workload only names the task, and is never sent. Thinking is off unless a model's settings,
+    the task or one of its `items` asks for it.
     """
     if task.scoring.scorer == "imported":
         raise InputError(f"{task.name} was marked by another tool, so Sizeup cannot ask it.")
@@ -40,11 +43,10 @@ def order_for(specs: Sequence[CandidateSpec], task: Task) -> JobOrder:
         output_tokens=1,
         force_length=False,
         extra_body=task.extra_body,
+        asks_for_thinking=any(thinking_asked(json.loads(item.request)) for item in items),
     )
-    for spec in specs:
-        thinking.check(spec.model, spec.settings, workload)
     return JobOrder(
-        candidates=tuple(specs),
+        candidates=specs_to_measure(specs, workload),
         workload=workload,
         seed=task.seed,
         task=task,
@@ -75,9 +77,7 @@ def evaluation_for(library: Library, model: str, setup: Setup, task: Task) -> Ev
 
 def identity(model: str, setup: Setup, task: Task) -> str:
     """Returns a digest that is the same for evaluations whose answers and marks would be."""
-    return digest(
-        model, answer_identity(setup), thinking.with_default_mode(model, setup).thinking, task.key
-    )
+    return digest(model, answer_identity(setup), thinking.mode_as_sent(model, setup), task.key)
 
 
 def _from_kept_answers(library: Library, source: Evaluation, task: Task) -> Evaluation | None:
@@ -120,14 +120,14 @@ def score_applies_to(evaluation: Evaluation, model: str, setup: Setup) -> bool:
     """Says whether an evaluation's score holds for this model in this set-up.
 
     A score belongs to a model under the settings that decide its answers, whatever the card.
+    For a run, `setup` must come from `thinking.setup_of`.
     """
     scored = evaluation.setup
     if evaluation.model not in (model, catalogue.display_name(model)):
         return False
-    modes = {
-        thinking.with_default_mode(evaluation.model, each).thinking for each in (scored, setup)
-    }
-    if scored.endpoint != setup.endpoint or len(modes) > 1:
+    scored_mode = thinking.settings_when_scored(evaluation).thinking
+    wanted_mode = thinking.with_default_mode(evaluation.model, setup).thinking
+    if scored.endpoint != setup.endpoint or scored_mode != wanted_mode:
         return False
     if not evaluation.built_in and _are_known_to_be_other_files(scored, setup):
         return False

@@ -1,12 +1,15 @@
 """Looks up runs, hardware and workloads by the names that users give them."""
 
 import re
+from collections.abc import Collection
+from contextlib import suppress
 
 from bench import wording
 from bench.compare.best_run import by_set_up, by_workload
 from bench.core import catalogue, hardware
 from bench.core.errors import InputError
 from bench.core.hardware import Hardware
+from bench.core.matching import workload_differences
 from bench.core.option_groups import WorkloadOptions
 from bench.core.run import Run
 from bench.core.workload import Workload
@@ -65,11 +68,35 @@ def _words(name: str) -> set[str]:
     return set(re.findall(r"\w+", name.casefold()))
 
 
-def find_workload(library: Library, name: str) -> Workload:
-    """Returns a built-in workload, one that a stored run has, or one that is read from a file."""
-    everything = (
-        *catalogue.workloads().values(),
-        *(run.workload for run in library.runs().values()),
-    )
-    named = (x for x in everything if name.casefold() in (x.name.casefold(), x.label.casefold()))
-    return next(named, None) or build_workload(WorkloadOptions(name=name))[0]
+def find_workload(library: Library, name: str, models: Collection[str] = ()) -> Workload:
+    """Returns a built-in workload, one that a stored run has, or one that is read from a file.
+
+    A file may have been measured both as written and rewritten. The way that has runs of more of
+    `models` is taken, and then the one with any runs, and then the one as written.
+    """
+
+    def is_named(workload: Workload) -> bool:
+        return name.casefold() in (workload.name.casefold(), workload.label.casefold())
+
+    if built_in := next(filter(is_named, catalogue.workloads().values()), None):
+        return built_in
+    runs = library.runs().values()
+    wanted = {catalogue.display_name(model) for model in models}
+
+    def preference(workload: Workload) -> tuple[int, bool, bool]:
+        measured = {run.model for run in runs if not workload_differences(run.workload, workload)}
+        return len(measured & wanted), bool(measured), workload.as_written
+
+    newest_of_each_way: dict[bool, Workload] = {}
+    for run in runs:
+        if is_named(run.workload):
+            newest_of_each_way.setdefault(run.workload.as_written, run.workload)
+    return max(newest_of_each_way.values() or _ways_to_send(name), key=preference)
+
+
+def _ways_to_send(path: str) -> list[Workload]:
+    """Returns a file's workload when it is rewritten, and as it is sent by default."""
+    ways = [build_workload(WorkloadOptions(name=path, as_written=False))[0]]
+    with suppress(InputError):  # some requests cannot be sent as written
+        ways.append(build_workload(WorkloadOptions(name=path))[0])
+    return ways

@@ -13,7 +13,7 @@ from bench.core.candidate import CandidateSpec
 from bench.core.endpoint_access import EndpointAccess
 from bench.core.errors import InputError
 from bench.core.hosts import cluster_address
-from bench.core.job_order import JobOrder
+from bench.core.job_order import JobOrder, specs_to_measure
 from bench.core.option_groups import (
     THE_TASK,
     AccessOptions,
@@ -77,7 +77,7 @@ def order_to_evaluate(library: Library, request: EvaluateRequest) -> JobOrder:
     if not request.models:
         raise InputError("Name the models to evaluate.")
     task, items = load_task(request.task)
-    order = evaluation_lookup.order_for(_specs(request), task)
+    order = evaluation_lookup.order_for(_specs(request), task, items)
     order = replace(order, items_at_once=request.concurrency, asks_again=request.again)
     order = _with_access(order, request)
     evaluation_lookup.keep_task(library, task, items)
@@ -168,12 +168,10 @@ def _order_for_models(
     step = single_step(upload, request.rate, request.concurrency, request.requests, ramp_s)
     _check_load(request, workload, step)
     if workload.as_written:
-        request.refuse(["thinking_tokens"], "with --as-written, which measures real thinking")
-    specs = _specs(request)
-    for spec in specs:
-        thinking.check(spec.model, spec.settings, workload)
+        reason = "with requests that are sent as written, whose real thinking is measured"
+        request.refuse(["thinking_tokens"], reason)
     order = JobOrder(
-        candidates=specs,
+        candidates=specs_to_measure(_specs(request), workload),
         workload=workload,
         seed=secrets.randbelow(2**31) if request.seed is None else request.seed,
         sla=parse_sla(workload.sla if request.sla is None else request.sla),

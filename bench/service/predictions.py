@@ -25,6 +25,7 @@ from bench.predict.query import MAX_REQUESTS, PredictionQuery
 from bench.predict.request import PredictRequest
 from bench.predict.runs import LEAST_REQUESTS, long_step
 from bench.service import runs
+from bench.service.answer_lengths import with_known_lengths
 from bench.service.estimates import basis_of, basis_of_model, curve, point
 from bench.service.library import Library
 from bench.service.lookup import find_hardware
@@ -89,7 +90,7 @@ def predict(library: Library, request: PredictRequest) -> PredictionResult:
             given_output_tokens=request.changes.output_tokens,
         )
         run = replace(run, workload=workload)
-    run, upload = thinking.with_warning(run), Upload(trace=question.trace)
+    upload = Upload(trace=question.trace)
     runs.add(library, [run], [upload])
     if not (question.trace and plan is None and request.run in library.runs()):
         return PredictionResult(run, sla, upload)
@@ -152,4 +153,7 @@ def _basis(library: Library, request: PredictRequest) -> Basis:
         raise InputError("Here --workload is a workload's name. Give a trace as --trace.")
     settings = request.engine.for_one_model()
     settings = replace(settings, thinking_tokens=settings.thinking_tokens or None)
+    thinking.check(name, settings)
+    settings = thinking.with_default(name, settings, workload)
+    settings, workload = with_known_lengths(library, name, settings, workload)
     return basis_of_model(library, name, find_hardware(library, request.gpu), settings, workload)

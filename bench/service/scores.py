@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench import wording
+from bench.core import thinking
 from bench.core.candidate import Candidate
 from bench.core.errors import InputError
 from bench.core.evaluation import Evaluation, EvaluationWithAnswers, Score
@@ -90,13 +91,14 @@ def _evaluation(library: Library, served: ServedModel, task: Task) -> Evaluation
 
     def find() -> Evaluation | None:
         stored = list(library.evaluations().values())
-        model, setup = served.model, served.setup
+        model, setup = served.model, thinking.setup_of(served)
         if isinstance(served, HostedApi):
             of_this_api = [each for each in stored if hosted_apis.listed_as(each) == served.model]
             if not of_this_api:
                 return None
             same_task = min(of_this_api, key=lambda each: each.task.key != task.key)
-            model, setup = same_task.model, same_task.setup
+            model = same_task.model
+            setup = replace(same_task.setup, settings=thinking.settings_when_scored(same_task))
         alike = (
             each
             for each in stored
@@ -112,7 +114,7 @@ def _evaluation(library: Library, served: ServedModel, task: Task) -> Evaluation
         library.revision(),
         isinstance(served, HostedApi),
         served.model,
-        served.setup,
+        thinking.setup_of(served),
         task,
     )
     return library.remember(key, find)

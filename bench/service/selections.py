@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench.compare.leaderboard import distinct_workloads
-from bench.core import catalogue, hardware
+from bench.core import catalogue, hardware, thinking
 from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.endpoint_access import EndpointAccess
 from bench.core.hardware import gpu_of
@@ -73,7 +73,7 @@ def unpinned(
 
 
 def _spec_of(run: Run, shared_gpu: str | None, keeps_settings: bool) -> CandidateSpec:
-    setup = run.setup
+    setup = replace(run.setup, settings=thinking.settings_to_repeat(run))
     if setup.endpoint:
         return CandidateSpec(
             model=run.model,

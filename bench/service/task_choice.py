@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bench.core import catalogue
+from bench.core import catalogue, thinking
 from bench.core.candidate import CandidateSpec
 from bench.core.errors import InputError
 from bench.core.evidence import ServedModel
@@ -139,7 +139,8 @@ def unevaluated(
     command line.
     """
     evaluations = (
-        evaluation_lookup.evaluation_for(library, run.model, run.setup, task) for run in runs
+        evaluation_lookup.evaluation_for(library, run.model, thinking.setup_of(run), task)
+        for run in runs
     )
     scores = [library.score(evaluation.id) if evaluation else None for evaluation in evaluations]
     return {
@@ -167,6 +168,8 @@ def spec_for_api(name: str, url: str) -> CandidateSpec:
 
 def _answering_as(spec: CandidateSpec, run: ServedModel) -> CandidateSpec:
     """Gives a model the settings that decided the run's answers."""
+    mode = thinking.settings_to_repeat(run).thinking or spec.settings.thinking
+    spec = replace(spec, settings=replace(spec.settings, thinking=mode))
     if spec.endpoint:
         return spec
     model, ran = catalogue.find_model(spec.model), run.setup.settings

@@ -13,7 +13,7 @@ from bench.core.errors import InputError, check_range
 from bench.core.option_groups import WorkloadOptions
 from bench.core.request_body import checked_extra
 from bench.core.task import Item, Task
-from bench.core.workload import Upload, Workload, with_upload
+from bench.core.workload import Upload, Workload, is_sent_as_written_by_default, with_upload
 from bench.formats.text import read_file
 from bench.formats.uploads import read_with_original
 from bench.service import tasks
@@ -32,9 +32,12 @@ def build_workload(options: WorkloadOptions) -> tuple[Workload, Upload]:
     upload = Upload() if name in known else read_with_original(path.name, read_file(path))
     if options.arrival == "trace" and not upload.trace:
         raise InputError(NEEDS_A_TRACE)
+    as_written = options.as_written
+    if as_written is None:
+        as_written = is_sent_as_written_by_default(upload, options.output_tokens)
     sending = _arrival_fields(options) | {
         "force_length": not options.natural_stop,
-        "as_written": options.as_written,
+        "as_written": as_written,
         "extra_body": extra_body,
     }
     if name in known:
@@ -47,6 +50,8 @@ def build_workload(options: WorkloadOptions) -> tuple[Workload, Upload]:
     fixed = ["length_spread", "shared_prefix"]
     if upload.prompts:
         fixed.append("input_tokens")
+    elif options.as_written:
+        options.refuse(["as_written"], f"with {path.name}, which has only times and lengths")
     options.refuse(fixed, f"with {path.name}, whose requests are sent as they are")
     base = replace(known["api"], sla=known["rag"].sla, **sending)
     caps = options.input_tokens, options.output_tokens
@@ -58,8 +63,10 @@ def task_as_workload(
     options: WorkloadOptions, task: Task, items: Sequence[Item]
 ) -> tuple[Workload, Upload]:
     """Returns a task's own requests as a workload. The options can only change their arrivals."""
-    lengths = ("input_tokens", "output_tokens", "length_spread", "shared_prefix")
-    options.refuse(lengths, "when the task is the workload, as its items go as written")
+    changes = ["input_tokens", "output_tokens", "length_spread", "shared_prefix"]
+    if options.as_written is False:
+        changes.append("as_written")
+    options.refuse(changes, "when the task is the workload, as its items go as written")
     if options.arrival == "trace":
         raise InputError(NEEDS_A_TRACE)
     workload, upload = tasks.as_workload(task, items)

@@ -44,7 +44,8 @@ def evaluate_button(
 
     `api_keys` are those typed on the page, by endpoint.
     """
-    order = evaluation_lookup.order_for(list(dict.fromkeys(specs.values())), task)
+    items = library().items(task.digest)
+    order = evaluation_lookup.order_for(list(dict.fromkeys(specs.values())), task, items)
     busy = jobs.under_way(library(), order)
     running = all(spec in busy for spec in order.candidates)
     engine_problem = (

@@ -202,9 +202,16 @@ def _thinking_controls(
 ) -> None:
     """Shows the controls for thinking, but only those that apply to this model."""
     name, draft, settings = workspace.models[place], workspace.draft, spec.settings
-    shown_name, thinks = show.escape_label(name), thinking.thinks(name, settings)
+    shown_name = show.escape_label(name)
+    thinks = thinking.will_think(name, settings, workspace.workload)
     if thinking.is_switchable(name) or settings.thinking:
-        options = {UNSET: "Not set", "on": "On", "off": "Off"}
+        unset = replace(settings, thinking=None)
+        is_off_if_unset = thinking.will_think(name, unset, workspace.workload) is False
+        options = {
+            UNSET: "Off by default" if is_off_if_unset else "Not set",
+            "on": "On",
+            "off": "Off",
+        }
         key, value = f"thinking-{place}", settings.thinking or UNSET
         on_change = partial(change, THINKING)
         fields.select(
@@ -213,14 +220,15 @@ def _thinking_controls(
         fields.show_error(draft, key)
     elif thinks:
         show.line("It always thinks before it answers.")
-    if settings.thinking_tokens or (thinks is not False and not workspace.workload.as_written):
+    # Giving thinking tokens turns thinking on, for a model that has it on by default.
+    if settings.thinking_tokens or thinks is not False or thinking.thinks(name, settings):
         fields.number_box(
             draft,
             f"thinking-tokens-{place}",
             f"Thinking tokens for {shown_name}",
             settings.thinking_tokens,
             partial(change, THINKING_TOKENS),
-            placeholder="none counted",
+            placeholder="per answer",
             help=THINKING_TOKENS.help,
         )
 

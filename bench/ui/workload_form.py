@@ -11,7 +11,7 @@ from bench.core import catalogue
 from bench.core.errors import InputError
 from bench.core.request_body import checked_extra
 from bench.core.trace_peaks import Peak, has_a_rate, peak_of
-from bench.core.workload import Upload, Workload, with_upload
+from bench.core.workload import Upload, Workload, is_sent_as_written_by_default, with_upload
 from bench.formats.uploads import read_with_original
 from bench.predict.runs import is_trace_curve
 from bench.report.upload_preview import preview, trace_chart
@@ -42,10 +42,13 @@ def upload_form(workspace: Workspace) -> None:
 
     def on_upload(file: Any) -> None:
         built_in = catalogue.workloads()
-        base = replace(
-            built_in["api"], sla=built_in["rag"].sla, extra_body=workspace.workload.extra_body
-        )
         uncapped = read_with_original(file.name, file.getvalue())
+        base = replace(
+            built_in["api"],
+            sla=built_in["rag"].sla,
+            extra_body=workspace.workload.extra_body,
+            as_written=_goes_as_written(uncapped, None),
+        )
         _use_file(workspace, file.name, uncapped, base, None, None)
         if has_a_rate(uncapped.trace) and not workspace.draft.entered & TRAFFIC_FIELDS:
             workspace.draft.assumptions = with_peak(
@@ -58,6 +61,15 @@ def upload_form(workspace: Workspace) -> None:
     )
     fields.upload(workspace.draft, "own-file", "Prompts or trace", on_upload, help=help_text)
     show.note(f"Upload a file. Until then, the figures below are for {workspace.workload.label}.")
+
+
+def _goes_as_written(uncapped: Upload, output_tokens: int | None) -> bool:
+    """Returns the default for a file. One that cannot go as written is rewritten, and not refused.
+
+    A refusal would leave the page with no file, and so no way to choose rewriting.
+    """
+    has_obstacle = bool(uncapped.original and uncapped.original.obstacle)
+    return is_sent_as_written_by_default(uncapped, output_tokens) and not has_obstacle
 
 
 def _use_file(
@@ -168,7 +180,10 @@ def upload_summary(workspace: Workspace) -> None:
     show.note(" ".join(library().remember(key, lambda: preview(workload, uncapped))))
     with st.container(horizontal=True, vertical_alignment="center"):
         if uncapped.prompts and uncapped.original:
-            help_text = "With their own roles, tools, schema and sampling, and no words added."
+            help_text = (
+                "They keep their own roles, tools, schema and sampling. Turn this off to rewrite "
+                "them as plain text, with answers of a set length."
+            )
             binding = fields.bind(workspace.draft, "as-written", workload.as_written, switch)
             st.checkbox("Send requests as written", help=help_text, **binding)
         elif uncapped.prompts:
@@ -192,15 +207,24 @@ def _file_details(workspace: Workspace) -> None:
     workload = workspace.workload
     uncapped, base = _uncapped_file(workspace)
     lengths = {"input": workload.given_input_tokens, "output": workload.given_output_tokens}
+    is_default = workload.as_written == _goes_as_written(uncapped, lengths["output"])
 
     def change(end: str, label: str, value: float | None) -> None:
         new = lengths | {end: fields.to_integer(value, label)}
-        _use_file(workspace, workload.name, uncapped, base, *new.values())
+        as_written = (
+            _goes_as_written(uncapped, new["output"]) if is_default else workload.as_written
+        )
+        sending = base
+        if as_written != workload.as_written:
+            sending = replace(base, as_written=as_written, force_length=not as_written)
+        _use_file(workspace, workload.name, uncapped, sending, *new.values())
 
     if has_a_rate(uncapped.trace):
         show.chart(trace_chart(uncapped.trace, _peak(workspace, uncapped)), "own-trace")
     for end in ["output"] if uncapped.prompts else lengths:
-        label = "Output tokens" if uncapped.prompts else f"Cap {end} tokens at"
+        stays_as_written = _goes_as_written(uncapped, 1) if is_default else workload.as_written
+        is_a_cap = stays_as_written or not uncapped.prompts
+        label = f"Cap {end} tokens at" if is_a_cap else "Output tokens"
         placeholder = "as in the file" if uncapped.prompts else "no cap"
         on_change = partial(change, end, label)
         fields.number_box(

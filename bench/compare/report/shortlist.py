@@ -160,8 +160,8 @@ def _capacity_cell(row: ShortlistRow) -> tuple[str, str]:
     source = "vendor's claim" if run.claims.by_vendor else wording.source(run)
     if is_predicted:
         source = wording.origin(run)
-    if thinking.is_uncounted(run):
-        source += ", with thinking off"
+    if thinking_trait := thinking.trait(run):
+        source += f", with {thinking_trait}"
     if row.estimate:
         source += f"; Sizeup estimates {wording.estimated_capacity(row.estimate)}"
     return figure, source
