@@ -48,6 +48,8 @@ class CompareKeywords(TypedDict, total=False):
     """Your score, once for each."""
     traffic_by: Literal["peak", "day", "profile"] | None
     """The form in which the traffic is given. It follows from the option."""
+    burst_factor: float | None
+    """A profile's busiest minute ÷ its busiest row, if not as in real traces."""
     growth_pct: float | None
     """The traffic's growth a month, in %. Default: 0."""
     months: int | None
@@ -58,6 +60,8 @@ class CompareKeywords(TypedDict, total=False):
     """Euros per pound. Default: 1.15."""
     pay: Literal["monthly", "hourly", "own"] | None
     """Whether servers are rented or bought. Default: monthly."""
+    autoscale: bool | None
+    """Rent by the hour, and stop servers when traffic is low."""
     write_off_months: int | None
     """The months over which a purchase is spread. Default: 36."""
     electricity_price: float | None
@@ -71,9 +75,11 @@ class CompareKeywords(TypedDict, total=False):
     overhead_pct: float | None
     """What is added to an owned server's cost, in %. Default: 20."""
     api_input_price: float | None
-    """The budget's hosted API: its price for a million tokens in."""
+    """The hosted API's price for a million tokens in."""
     api_output_price: float | None
-    """The budget's hosted API: its price for a million tokens out."""
+    """The hosted API's price for a million tokens out."""
+    api_cached_input_price: float | None
+    """The hosted API's price for a million cached tokens in."""
     api_currency: Literal["GBP", "USD", "EUR"] | None
     """The currency of the hosted API's prices. Default: USD."""
     input_tokens: int | None
@@ -163,6 +169,8 @@ class RankKeywords(TypedDict, total=False):
     """Idle servers on top. Default: 0."""
     traffic_by: Literal["peak", "day", "profile"] | None
     """The form in which the traffic is given. It follows from the option."""
+    burst_factor: float | None
+    """A profile's busiest minute ÷ its busiest row, if not as in real traces."""
     growth_pct: float | None
     """The traffic's growth a month, in %. Default: 0."""
     usd_per_gbp: float | None
@@ -171,6 +179,8 @@ class RankKeywords(TypedDict, total=False):
     """Euros per pound. Default: 1.15."""
     pay: Literal["monthly", "hourly", "own"] | None
     """Whether servers are rented or bought. Default: monthly."""
+    autoscale: bool | None
+    """Rent by the hour, and stop servers when traffic is low."""
     write_off_months: int | None
     """The months over which a purchase is spread. Default: 36."""
     electricity_price: float | None

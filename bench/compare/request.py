@@ -12,6 +12,7 @@ USED_BY_A_RANKING = (
     *("sla", "peak_rps", "requests_per_day", "profile", "peak_factor", "traffic_by", "growth_pct"),
     *("utilisation", "spares", "currency", "usd_per_gbp", "eur_per_gbp", "pay", "write_off_months"),
     *("electricity_price", "electricity_currency", "host_watts", "overhead_pct"),
+    *("autoscale", "burst_factor"),
 )
 """A ranking judges each run by the SLA alone and then bills it, so no other could change it."""
 

@@ -1,8 +1,7 @@
 """Allows for the bursts that are hidden when traffic is averaged over more than a minute."""
 
+import itertools
 import math
-
-import numpy as np
 
 MINUTE_S = 60
 _BURST_FACTORS = {MINUTE_S: 1.0, 120: 1.4, 300: 2.6, 900: 3.0, 1800: 3.8, 3600: 4.1}
@@ -17,6 +16,10 @@ def usual_burst_factor(window_s: float) -> float:
 
     The traces are an hour long, so a longer window gets an hour's figure.
     """
-    windows = np.log(list(_BURST_FACTORS))
-    log_window = math.log(max(window_s, MINUTE_S))
-    return round(float(np.interp(log_window, windows, list(_BURST_FACTORS.values()))), 1)
+    if window_s <= MINUTE_S:
+        return 1.0
+    for (shorter, low), (longer, high) in itertools.pairwise(_BURST_FACTORS.items()):
+        if window_s <= longer:
+            share = math.log(window_s / shorter) / math.log(longer / shorter)
+            return round(low + share * (high - low), 1)
+    return max(_BURST_FACTORS.values())

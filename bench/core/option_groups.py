@@ -238,6 +238,10 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
         Literal["peak", "day", "profile"] | None,
         _rare_assumption("The form in which the traffic is given. It follows from the option."),
     ] = None
+    burst_factor: Annotated[
+        float | None,
+        _rare_assumption("A profile's busiest minute ÷ its busiest row, if not as in real traces."),
+    ] = None
     growth_pct: Annotated[
         float | None, _rare_assumption("The traffic's growth a month, in %.", _DEFAULTS.growth_pct)
     ] = None
@@ -254,6 +258,9 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
         PaymentMethod | None,
         _rare_assumption("Whether servers are rented or bought.", _DEFAULTS.pay),
     ] = None
+    autoscale: Annotated[
+        bool, _rare_assumption("Rent by the hour, and stop servers when traffic is low.")
+    ] = False
     write_off_months: Annotated[
         int | None,
         _rare_assumption("The months over which a purchase is spread.", _DEFAULTS.write_off_months),
@@ -278,11 +285,15 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
     ] = None
     api_input_price: Annotated[
         float | None,
-        _rare_assumption("The budget's hosted API: its price for a million tokens in."),
+        _rare_assumption("The hosted API's price for a million tokens in."),
     ] = None
     api_output_price: Annotated[
         float | None,
-        _rare_assumption("The budget's hosted API: its price for a million tokens out."),
+        _rare_assumption("The hosted API's price for a million tokens out."),
+    ] = None
+    api_cached_input_price: Annotated[
+        float | None,
+        _rare_assumption("The hosted API's price for a million cached tokens in."),
     ] = None
     api_currency: Annotated[
         Currency | None,
