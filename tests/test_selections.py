@@ -170,7 +170,10 @@ def test_a_users_file_is_estimated_by_its_mean_lengths():
     )
     assert (run.workload.lengths(), run.warnings) == (
         "256 in, 128 out",
-        ("Of t.csv, only the mean lengths are used.",),
+        (
+            "The estimate uses only the mean lengths of t.csv. If some requests are much longer, "
+            "you will need more servers.",
+        ),
     )
 
 

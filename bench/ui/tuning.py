@@ -113,8 +113,11 @@ def _tuned_against_baseline(workspace: Workspace, model_tuning: Tuning) -> Decis
 
     It uses the tuning's own SLA, with the page's traffic and prices.
     """
-    runs, draft = list(tuning.runs_of(library(), model_tuning).values()), workspace.draft
-    if len(runs) < 2:
+    runs, draft = (
+        library().load_all(tuning.runs_to_compare(library(), model_tuning)),
+        workspace.draft,
+    )
+    if not runs:
         return None
     assumptions = replace(
         draft.assumptions, sla=model_tuning.sla, min_accuracy_pct=None, tolerated_loss_pts=None
