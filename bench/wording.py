@@ -35,6 +35,11 @@ def number(value: float | None, digits: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
+def rounded(value: float, digits: int) -> float:
+    """Returns the value that `number` shows."""
+    return float(number(value, digits).replace(",", ""))
+
+
 def with_unit(value: float | None, unit: str) -> str:
     """Words a figure with its unit, as in "1.5 GiB" or "40%"."""
     if not _is_known(value):
@@ -115,7 +120,9 @@ def source(run: Run) -> str:
     return ", ".join(parts)
 
 
-def capacity_figure(capacity: Capacity, marks_prediction: bool = True) -> str:
+def capacity_figure(
+    capacity: Capacity, marks_prediction: bool = True, digits: int | None = None
+) -> str:
     """Words a capacity with its qualifier, as in "at least 12 req/s".
 
     A prediction gets "about", unless the caller has already said that it is predicted.
@@ -124,9 +131,11 @@ def capacity_figure(capacity: Capacity, marks_prediction: bool = True) -> str:
         return UNKNOWN
     if capacity.kind == "predicted":
         about = "about " if marks_prediction else ""
-        return f"{about}{number(capacity.value, 2)} req/s"
-    qualifier = {"at_least": "at least ", "ceiling": "up to "}.get(capacity.kind, "")
-    return f"{qualifier}{number(capacity.value)} req/s"
+        return f"{about}{number(capacity.value, digits or 2)} req/s"
+    qualifier = "at least " if capacity.kind == "at_least" else ""
+    if capacity.is_only_an_upper_bound:
+        qualifier = "up to "
+    return f"{qualifier}{number(capacity.value, digits or 3)} req/s"
 
 
 def estimated_capacity(estimate: Capacity) -> str:
@@ -136,10 +145,10 @@ def estimated_capacity(estimate: Capacity) -> str:
 
 def capacity_range(capacity: Capacity) -> str:
     """Words a capacity's interval, or gives its note where it has none."""
-    if capacity.low is None or not capacity.value:
+    if capacity.low is None or not capacity.value or capacity.is_only_an_upper_bound:
         return capacity.note
     if capacity.kind == "predicted":
-        return f"Predicted band: {number(capacity.low, 2)} to {number(capacity.high, 2)}."
+        return f"Likely range: {number(capacity.low, 2)} to {number(capacity.high, 2)}."
     if not capacity.low:
         return "It passed by less than its uncertainty, so no budget rests on it. Measure longer."
     high = "or more" if capacity.high is None else f"to {number(capacity.high)}"
@@ -150,6 +159,21 @@ def capacity_explained(capacity: Capacity) -> str:
     """Words a capacity's interval and, for a measured one, what bounds it."""
     bound = f" Bound by {capacity.binding}. {DAY_TO_DAY}" if capacity.kind == "estimate" else ""
     return capacity_range(capacity) + bound
+
+
+def sla_in_words(sla: Sla) -> str:
+    """Words an SLA for a reader who does not know its abbreviations, and gives those too."""
+    verbs = {
+        "ttft": "start answering within {} (TTFT)",
+        "tpot": "take at most {} a token (TPOT)",
+        "e2e": "finish within {} (end to end)",
+    }
+    by_percentile: dict[float, list[str]] = {}
+    for limit in sla.limits:
+        clause = verbs[limit.metric].format(f"{limit.ms:,g} ms")
+        by_percentile.setdefault(limit.percentile, []).append(clause)
+    parts = (f"{rank:g}% of requests {listed(each)}" for rank, each in by_percentile.items())
+    return "; ".join(parts) or "no latency limit"
 
 
 def glossary(sla: Sla) -> str:

@@ -4,11 +4,13 @@
 
 Each set-up is predicted from a fit that left its model out: a dense one on that card, in every
 precision and count, and any other on every card. A kind's band is the factor on speed that nine in
-ten of its set-ups were within. The baseline is the same simulator at the cards' rated figures.
+ten of its set-ups were within. The pair error is the same for the ratio of two dense models on one card.
+The baseline is the same simulator at the cards' rated figures.
 --write saves the fit and the bands for the product.
 """
 
 import argparse
+import itertools
 import math
 from statistics import median
 
@@ -147,6 +149,17 @@ def evidence_for(kind, runs):
     return [n for n in every if runs[n].cards <= 2 and kind in LAYER_KINDS] or every
 
 
+def pair_factors(runs, needed):
+    """How far off the ratio of two dense models' speeds was, where a source ran both alike."""
+    groups = {}
+    for one, factor in zip(runs, needed, strict=True):
+        if list(one.kinds) == ["dense"]:
+            publisher = one.source.partition("-")[0]  # a built-in run's source is its id
+            groups.setdefault((publisher, one.hardware, one.version), []).append((one, factor))
+    pairs = (pair for group in groups.values() for pair in itertools.combinations(group, 2))
+    return [own / other for (one, own), (two, other) in pairs if one.model != two.model]
+
+
 def int4_gains(runs, servers):
     """Throughput in INT4 ÷ that in 16 bits, seen and predicted, wherever a source ran both."""
     pairs = {}
@@ -208,15 +221,17 @@ def main():
     row("INT4 ÷ 16-bit", "Hardware", "vLLM", "Load", "Seen", "Left out")
     for gain in int4_gains(runs, servers):
         row(*gain)
-    text = as_toml(Efficiency(*values[:-1].tolist()), len(runs), records)
+    pairs = pair_factors(runs, needed)
+    print(f"Of {len(pairs)} pairs on one card, nine in ten ratios were within {covering(pairs)}.")
+    text = as_toml(Efficiency(*values[:-1].tolist()), len(runs), records, covering(pairs))
     print(text, f"The old engine's further time for each sequence: {values[-1]:.3g} s", sep="\n")
     if asked.write:
         FITTED.write_text(text, encoding="utf-8")
 
 
-def as_toml(efficiency, runs, records):
+def as_toml(efficiency, runs, records, pair_error):
     lines = ["# Written by benchmarks/rough_error.py.", f"runs = {runs}"]
-    lines += [f"error = {records['dense'].error}", "", "[efficiency]"]
+    lines += [f"error = {records['dense'].error}", f"pair_error = {pair_error}", "", "[efficiency]"]
     lines += [f"{name} = {x:.3g}" for name, x in asdict(efficiency).items()] + ["", "[kinds]"]
     for kind, record in records.items():
         fields = ", ".join(f"{name} = {x}" for name, x in asdict(record).items())

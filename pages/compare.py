@@ -5,6 +5,7 @@ import streamlit as st
 from bench.compare.decision import decide
 from bench.compare.report import comparison
 from bench.compare.report.evidence_wording import why_no_evidence
+from bench.compare.report.summary import summary
 from bench.compare.sensitivity import tipping_points
 from bench.report.load_charts import speed_trade_off
 from bench.service import benchmark_plan
@@ -45,7 +46,7 @@ if workspace.has_task:
 
 with left:
     if decision:
-        report = comparison.summary(decision)
+        report = summary(decision)
         show.answer(report)
     else:
         show.line("No verdict yet.", "headline")

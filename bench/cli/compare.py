@@ -8,7 +8,15 @@ from msgspec.structs import replace
 
 from bench.cli.assume import Assume, read_assumed
 from bench.cli.options import Exports, Json
-from bench.cli.output import print_json, print_report, print_section, save_exports, say
+from bench.cli.output import (
+    print_json,
+    print_section,
+    print_summary,
+    save_exports,
+    say,
+    say_command,
+    say_wrapped,
+)
 from bench.compare.request import CompareRequest
 from bench.core.document import Section
 from bench.core.errors import InputError
@@ -18,7 +26,9 @@ if TYPE_CHECKING:
     from bench.service.comparisons import Comparison
 
 DISAGREEMENTS_SHOWN, CLASSES_SHOWN = 5, 12
-TO_TIME_AN_API = "To time a hosted API, with its key in SIZEUP_API_KEY. It bills these requests:"
+TO_TIME_AN_API = (
+    "To time a hosted API, put its key in SIZEUP_API_KEY. You will pay for the requests:"
+)
 
 
 def compare(
@@ -41,9 +51,10 @@ def compare(
             help="Exit 1 if a later one misses the SLA or is significantly worse than the first.",
         ),
     ] = False,
+    full: Annotated[bool, typer.Option("--full", help="Show the whole report.")] = False,
     as_json: Json = False,
 ) -> None:
-    """The verdict, from the best evidence for each. With no --sla there is no latency limit."""
+    """Say which model to choose, on how many servers, and at what cost."""
     from bench.compare.regression import worst_status
     from bench.service import comparisons
     from bench.service.library import Library
@@ -56,12 +67,13 @@ def compare(
     assumed = read_assumed(request, assume or [])
     comparison = comparisons.compare(Library(), replace(request, assumptions=assumed.options))
     checks = comparison.checks(fail_if_worse, max_slowdown)
-    save_exports(comparison.snapshot, export or [])
+    if export:
+        save_exports(comparison.snapshot, export)
     url = _share(comparison) if share else None
     if as_json:
         print_json(comparison.figures | ({"url": url} if url else {}))
     else:
-        _print_verdict(comparison, url)
+        _print_verdict(comparison, url, full)
     if url:
         _warn_if_only_local(url)
     if not is_kept:  # a link or a file keeps every assumption, for its readers to use
@@ -77,36 +89,52 @@ def _share(comparison: "Comparison") -> str:
     return links.share(comparison.library, comparison.snapshot).url
 
 
-def _print_verdict(comparison: "Comparison", url: str | None) -> None:
+def _print_verdict(comparison: "Comparison", url: str | None, full: bool) -> None:
     from bench.service.deployments import command_for_the_best
 
-    print_report(comparison.snapshot.report)
-    _print_task(comparison)
-    _print_evidence(comparison)
+    print_summary(comparison.summary)
+    if full:
+        for section in comparison.snapshot.report.sections:
+            print_section(section)
+        _print_answers(comparison)
+        _print_evidence(comparison)
+    say()
+    _print_unused_evaluations(comparison)
+    for command in comparison.evaluate_commands:
+        say_command("To score it on the task:", command)
+    for command in comparison.commands:
+        say_command("To benchmark:", command)
     if comparison.api_commands:
-        say("\n".join([f"\n{TO_TIME_AN_API}", *comparison.api_commands]))
-    if command := command_for_the_best(comparison):
-        say(f"\nTo serve {command.subject}:\n{command.text}")
+        say(TO_TIME_AN_API)
+    for command in comparison.api_commands:
+        say_command(" ", command)
+    if deploy := command_for_the_best(comparison):
+        say_command(f"To serve {deploy.subject}:", deploy.text)
+    if not comparison.question.assumptions.peak:
+        say("For servers and a monthly cost, add --peak-rps or --requests-per-day.")
+    if not full:
+        say("For the details, add --full.")
     if url:
         say(f"\n{url}")
 
 
-def _print_task(comparison: "Comparison") -> None:
+def _print_answers(comparison: "Comparison") -> None:
     """The terminal is the user's own, so it shows the answers that a link would leave out."""
-    from bench.service import scores
-
     if not comparison.request.with_answers:  # or the report has shown them
         for section in comparison.answers(DISAGREEMENTS_SHOWN, CLASSES_SHOWN):
             print_section(section)
-    if commands := comparison.evaluate_commands:
-        say("\n".join(["\nTo score what has no marks:", *commands]))
+
+
+def _print_unused_evaluations(comparison: "Comparison") -> None:
+    from bench.service import scores
+
     for line in comparison.other_evaluations:
-        say(line)
+        say_wrapped(line)
     task = comparison.task
     if task is None or any(candidate.score for candidate in comparison.question.candidates):
         return
     if hint := scores.other_version(comparison.library, task, [task.digest]):
-        say(hint)
+        say_wrapped(hint)
 
 
 def _print_evidence(comparison: "Comparison") -> None:
@@ -118,8 +146,6 @@ def _print_evidence(comparison: "Comparison") -> None:
     pairs = zip(comparison.decision.assessments, comparison.candidates, strict=True)
     points = [f"{assessed.name}: {describe_evidence(candidate)}" for assessed, candidate in pairs]
     print_section(Section(title="What this rests on", points=points))
-    if comparison.commands:
-        say("\n".join(["\nTo measure it on your own GPU:", *comparison.commands]))
 
 
 def _warn_if_only_local(url: str) -> None:

@@ -2,12 +2,13 @@
 
 import itertools
 import json
+import shlex
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from bench.core.document import Report, Section, Table
+from bench.core.document import Report, Section, Table, cards_table
 from bench.core.errors import printable
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 WIDTH = 100
 WIDEST_CELL = 70
+MOST_CARDS_ACROSS = 3
 COLUMN_GAP = "  "
 
 
@@ -76,6 +78,34 @@ def print_report(report: Report, with_figures: bool = False) -> None:
             print_table(Table([], rows))
     for section in report.sections:
         print_section(section)
+
+
+def print_summary(report: Report) -> None:
+    """Prints a comparison's first screen: its verdict, a table of the cards, and the main notes."""
+    say_wrapped(f"{report.title}\n{report.context}\n\n{report.headline} {report.reason}")
+    say()
+    table = cards_table(report.cards)
+    table.rows.append(["Based on", *(card.source for card in report.cards)])
+    if len(report.cards) > MOST_CARDS_ACROSS:
+        headers, *rows = map(list, zip(table.headers, *table.rows, strict=True))
+        table = Table(headers, rows)
+    print_table(table)
+    say()
+    for caveat in report.caveats:
+        say_wrapped(caveat, "! ")
+    say_wrapped(report.footnote)
+
+
+def say_command(purpose: str, command: str) -> None:
+    """Prints a command after what it is for. A long one continues as the shell allows."""
+    first, *words = map(shlex.quote, shlex.split(command))
+    line = f"{purpose} {first}"
+    for word in words:
+        if len(f"{line} {word} \\") > WIDTH:
+            say(f"{line} \\")
+            line = "   "
+        line += f" {word}"
+    say(line)
 
 
 def print_section(section: Section) -> None:

@@ -69,7 +69,7 @@ def _pace(assessed: Assessment, assumptions: Assumptions) -> tuple[float | None,
 
 def pace_lead(own: Assessment, rival: Assessment, assumptions: Assumptions) -> PaceLead | None:
     """Returns the candidate's lead in pace, or None if it is not ahead by more than noise."""
-    if own.replicas != rival.replicas:  # one server of each is no fair match
+    if own.replicas != rival.replicas or rival.letter in own.unlike_rivals:  # no fair match
         return None
     own_pace, unit = _pace(own, assumptions)
     rival_pace, rival_unit = _pace(rival, assumptions)
@@ -126,19 +126,23 @@ def reasons_to_choose(own: Assessment, rival: Assessment, assumptions: Assumptio
         return ["you can give it more memory"]
     reasons = [
         *_better_marks(own, rival),
-        *_better_performance(own, rival, assumptions),
+        *(
+            ()
+            if rival.letter in own.unlike_rivals
+            else _better_performance(own, rival, assumptions)
+        ),
         *_better_model(own, rival),
     ]
-    if own.ruled_out:
+    if own.ruled_out and reasons:
         reasons.append(f"you can accept that it {failed_requirements(own)}")
-    return reasons or ["your own tests of its answers favour it: nothing in these figures does"]
+    return reasons
 
 
 def _better_performance(
     own: Assessment, rival: Assessment, assumptions: Assumptions
 ) -> Iterator[str]:
     if own.passes and rival.passes is False:
-        how = "is predicted" if own.evidence.source == "predicted" else "was seen"
+        how = "is estimated" if own.is_estimate else "was seen"
         yield f"the SLA must hold: only it {how} to pass"
     own_bill, rival_bill = own.bill.monthly, rival.bill.monthly
     if own_bill and rival_bill and own_bill < rival_bill * 0.999:
@@ -176,8 +180,6 @@ def _better_model(own: Assessment, rival: Assessment) -> Iterator[str]:
         yield f"quality matters most: you score it {quality:g} against {rival_quality:g}"
     both_evaluated = own.score and rival.score
     untested = None in (quality, rival_quality) and not both_evaluated
-    if untested and own.thinks and not rival.thinks:
-        yield "your own tests show that its thinking is worth the tokens"
     model, other = (
         catalogue.find_model(own.evidence.model),
         catalogue.find_model(rival.evidence.model),
@@ -185,10 +187,13 @@ def _better_model(own: Assessment, rival: Assessment) -> Iterator[str]:
     if not model or not other:
         return
     if untested and model.parameters > other.parameters * NOTICEABLE:
-        yield "quality matters most and your own tests favour it; it is the larger model"
+        yield "quality matters most: it is the larger model, though its answers were not tested"
     if model.safety_tuned and not other.safety_tuned and not own.safety:
         yield "you want safety tuning built in, going by its publisher's statement"
     if model.permissive and not other.permissive:
         yield f"you need a permissive licence: it is {model.licence}"
     if model.shape.context > other.shape.context:
-        yield f"requests can pass {other.shape.context:,} tokens: it takes {model.shape.context:,}"
+        yield (
+            f"requests can be longer than {other.shape.context:,} tokens: its context is "
+            f"{model.shape.context:,}"
+        )

@@ -1,5 +1,6 @@
 """Works out each candidate's capacity, bill and headroom, and holds it to the requirements."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -7,18 +8,27 @@ from msgspec.structs import replace
 from bench.compare import cost, requirements
 from bench.compare.accuracy_rules import shortfalls
 from bench.compare.assessment import Assessment, Headroom, binding_limits
+from bench.compare.fairness import different_work
 from bench.compare.requirements import FailedRequirement, OpenQuestion, Shortfall
+from bench.compare.work_done import short_work
 from bench.core import catalogue, hardware
 from bench.core.assumptions import Assumptions, Letter
 from bench.core.candidate import Candidate
 from bench.core.candidate_names import names
-from bench.core.evidence import DoesNotFit, HostedApi, TypedIn
+from bench.core.evidence import (
+    Benchmarked,
+    DoesNotFit,
+    Estimated,
+    HostedApi,
+    PublishedClaim,
+    TypedIn,
+)
 from bench.core.question import Question
 from bench.core.run import Run
 from bench.core.setups import Setup
-from bench.core.sla import Sla
+from bench.core.sla import Limit, Sla
 from bench.stats.capacity import Capacity, capacity
-from bench.stats.latency import step_for_load
+from bench.stats.latency import Latency, step_for_load
 from bench.stats.multiple_comparisons import bonferroni_factor
 from bench.stats.percentiles import applies, meets
 
@@ -35,13 +45,32 @@ def assess(question: Question, for_winner_only: bool = False) -> tuple[Assessmen
     assumptions, servers = question.assumptions, assess_servers(question)
     with_headroom = not for_winner_only or any(each.capacity.kind in MISSES for each in servers)
     alone = [assess_fleet(each, assumptions, with_headroom) for each in servers]
-    return tuple(_held_to_accuracy(each, alone, assumptions) for each in alone)
+    held = (_held_to_accuracy(each, alone, assumptions) for each in alone)
+    return tuple(replace(each, unlike_rivals=_unlike_rivals(each, alone)) for each in held)
+
+
+def _unlike_rivals(assessed: Assessment, everyone: Sequence[Assessment]) -> tuple[Letter, ...]:
+    rivals = (each for each in everyone if each.letter != assessed.letter)
+    return tuple(rival.letter for rival in rivals if different_work(assessed, rival))
+
+
+def second_opinions(question: Question, assessed: Sequence[Assessment]) -> dict[Letter, Assessment]:
+    """Assesses Sizeup's own estimate for each one-point claim, at that candidate's prices."""
+    assumptions, opinions = question.assumptions, {}
+    for each in assessed:
+        estimate = question.estimates.get(each.evidence.id)
+        if estimate and isinstance(each.evidence, PublishedClaim):
+            candidate = replace(each.candidate, evidence=Estimated(estimate))
+            server = assess_server(candidate, each.letter, each.name, assumptions)
+            opinions[each.letter] = with_bill(server, assumptions)
+    return opinions
 
 
 def assess_servers(question: Question) -> list[Assessment]:
     """Runs `assess_server` on every candidate of a question."""
+    assumptions, estimates = question.assumptions, question.estimates
     return [
-        assess_server(candidate, letter, name, question.assumptions)
+        assess_server(candidate, letter, name, assumptions, estimates.get(candidate.evidence.id))
         for candidate, (letter, name) in zip(
             question.candidates, names(question).items(), strict=True
         )
@@ -49,9 +78,16 @@ def assess_servers(question: Question) -> list[Assessment]:
 
 
 def assess_server(
-    candidate: Candidate, letter: Letter, name: str, assumptions: Assumptions
+    candidate: Candidate,
+    letter: Letter,
+    name: str,
+    assumptions: Assumptions,
+    estimate: Run | None = None,
 ) -> Assessment:
-    """Works out what one server does: its capacity, its requests' lengths and its power."""
+    """Works out what one server does: its capacity, its requests' lengths and its power.
+
+    `estimate` is Sizeup's own curve for the candidate's run, if the question holds one.
+    """
     evidence, sla = candidate.evidence, assumptions.sla
     card_watts, watts_source = _unmeasured_power(evidence.setup, assumptions)
     unmeasured = Assessment(
@@ -66,8 +102,11 @@ def assess_server(
         watts_source=watts_source,
         replicas=_replicas(evidence.setup, assumptions),
     )
+    if candidate.run and (short := short_work(candidate.run)):
+        return replace(unmeasured, short_work=short)
     if candidate.run:
-        return _with_figures_of(candidate.run, unmeasured, assumptions)
+        tested = _with_figures_of(candidate.run, unmeasured, assumptions)
+        return _with_random_arrivals(tested, estimate, assumptions) if estimate else tested
     if isinstance(evidence, TypedIn):
         typed = Capacity(kind="typed", value=evidence.capacity_rps, note="Typed in, not measured.")
         return replace(unmeasured, capacity=typed, flat_out_rps=evidence.capacity_rps, passes=True)
@@ -111,6 +150,16 @@ def _with_figures_of(run: Run, server: Assessment, assumptions: Assumptions) -> 
     )
 
 
+def _with_random_arrivals(tested: Assessment, curve: Run, assumptions: Assumptions) -> Assessment:
+    """Replaces a closed loop's capacity with that of the simulator that was calibrated on it."""
+    is_needed = assumptions.peak and assumptions.sla.limits and tested.capacity.kind != "none"
+    if not (is_needed and isinstance(tested.evidence, Benchmarked)):
+        return tested
+    simulated = capacity(curve, assumptions.sla)
+    passes = simulated.kind not in MISSES
+    return replace(tested, capacity=simulated, simulated=curve, passes=passes, overloaded=False)
+
+
 def _unmeasured_power(setup: Setup, assumptions: Assumptions) -> tuple[float | None, str | None]:
     """Returns the watts that a server's cards draw, and where that figure comes from."""
     cards = hardware.of(setup)
@@ -149,11 +198,12 @@ def assess_fleet(server: Assessment, assumptions: Assumptions, with_headroom: bo
 
 
 def _with_load(fleet: Assessment, assumptions: Assumptions) -> Assessment:
-    """Spreads the peak over the servers that are not spares."""
-    peak, servers, capacity_rps = assumptions.peak, fleet.bill.servers, fleet.capacity.value
+    """Spreads the peak over the servers that are not spares: the user's own, or those budgeted."""
+    peak, capacity_rps = assumptions.peak, fleet.capacity.for_budget
+    servers = fleet.replicas or fleet.bill.servers
     if not (peak and servers and capacity_rps):
         return fleet
-    active = servers - assumptions.spares
+    active = max(1, servers - assumptions.spares)
     spare_rps = capacity_rps * active - peak
     spare_pct = 100 * spare_rps / (capacity_rps * active)
     return replace(fleet, load_rps=peak / active, spare_rps=spare_rps, spare_pct=spare_pct)
@@ -161,10 +211,16 @@ def _with_load(fleet: Assessment, assumptions: Assumptions) -> Assessment:
 
 def _headroom(fleet: Assessment, sla: Sla) -> tuple[Headroom, ...]:
     best_step = fleet.best_step(sla)
+    is_over_capacity = (fleet.load_rps or 0) > (fleet.capacity.value or math.inf) * (1 + 1e-9)
+
+    def headroom(limit: Limit) -> Headroom:
+        latency = fleet.latency(sla, limit.metric, limit.percentile)
+        if is_over_capacity:  # the user's own cards are too few, and no test went that far
+            latency = Latency(None, latency.low, math.inf, "over capacity on your cards")
+        return Headroom(limit, latency)
+
     return tuple(
-        Headroom(limit, fleet.latency(sla, limit.metric, limit.percentile))
-        for limit in sla.limits
-        if best_step is None or applies(limit, best_step)
+        headroom(limit) for limit in sla.limits if best_step is None or applies(limit, best_step)
     )
 
 
@@ -198,6 +254,8 @@ def _unmet_by_server(assessed: Assessment, assumptions: Assumptions) -> Iterator
     known_rps, peak = assessed.capacity.for_budget, assumptions.peak
     if isinstance(assessed.evidence, DoesNotFit):
         yield requirements.OutOfMemory()
+    elif assessed.short_work:
+        yield requirements.DidLessWork(assessed.short_work)
     elif assessed.passes is False:
         missed = binding_limits(assessed.capacity, assumptions.sla.limits)
         if missed:

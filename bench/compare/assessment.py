@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from bench.compare.requirements import FailedRequirement, OpenQuestion
+from bench.compare.work_done import ShortWork
 from bench.core import hardware, thinking
 from bench.core.assumptions import Letter
 from bench.core.candidate import Candidate
@@ -52,6 +53,12 @@ class Headroom(Struct, frozen=True):
         return self.ms is not None and self.ms < 0
 
     @property
+    def used(self) -> float:
+        """The share of the limit that the latency takes, or may take if it is not known."""
+        latency = self.latency
+        return (latency.high if latency.value is None else latency.value) / self.limit.ms
+
+    @property
     def at_least_ms(self) -> float | None:
         """Where a source gives only an upper bound on the latency."""
         return self.limit.ms - self.latency.high if self.latency.high <= self.limit.ms else None
@@ -77,13 +84,18 @@ class Assessment(Struct, frozen=True, kw_only=True):
     tokens_per_s: float | None = None
     overloaded: bool = False
     """Even its best step could not keep up, so no looser limit would let it pass."""
+    short_work: ShortWork | None = None
+    """Its server did less than the workload asked for, so that none of its figures count."""
+    simulated: Run | None = None
+    """For a closed-loop test, the curve under random arrivals that its capacity is read from."""
 
     # What the fleet costs, and how much room it has.
     bill: Bill = Bill()
     price: float | None = None
     """What one server costs a month, in the results' currency."""
     load_rps: float | None = None
-    """The load on each active server at the peak. It is None with no traffic."""
+    """The load on each active server at the peak: the user's own, if they have named their cards.
+    """
     headroom: tuple[Headroom, ...] = ()
     spare_rps: float | None = None
     spare_pct: float | None = None
@@ -97,6 +109,8 @@ class Assessment(Struct, frozen=True, kw_only=True):
     """Each requirement that the evidence does not settle."""
     only_accuracy_open: bool = False
     """Nothing else about it is in question, so it can be beaten whatever its accuracy."""
+    unlike_rivals: tuple[Letter, ...] = ()
+    """The candidates whose tests were of other work, so that their speeds cannot be compared."""
 
     @property
     def evidence(self) -> Evidence:
@@ -138,6 +152,11 @@ class Assessment(Struct, frozen=True, kw_only=True):
         return bool(thinking.thinks(self.evidence.model, self.evidence.setup.settings))
 
     @property
+    def is_estimate(self) -> bool:
+        """Whether its capacity comes from the simulator."""
+        return self.evidence.source == "predicted" or self.simulated is not None
+
+    @property
     def is_tuned(self) -> bool:
         return self.run is not None and self.run.is_tuned
 
@@ -154,12 +173,8 @@ class Assessment(Struct, frozen=True, kw_only=True):
     def tightest(self) -> Headroom | None:
         """The limit with the smallest share of itself to spare. An unknown one may be any."""
 
-        def used(headroom: Headroom) -> float:
-            latency = headroom.latency
-            return (latency.high if latency.value is None else latency.value) / headroom.limit.ms
-
         broken = [h for h in self.headroom if h.is_broken]
-        return max(broken or self.headroom, key=used, default=None)
+        return max(broken or self.headroom, key=lambda each: each.used, default=None)
 
     def best_step(self, sla: Sla) -> Step | None:
         """Returns the step of its run with the highest load within the SLA, or else the nearest."""
@@ -169,7 +184,7 @@ class Assessment(Struct, frozen=True, kw_only=True):
         """Returns a latency at the load that each of its servers will carry."""
         if self.run is None:
             return Latency(None, 0, math.inf, "not measured")
-        return latency_at(self.run, sla, metric, percentile, self.load_rps)
+        return latency_at(self.simulated or self.run, sla, metric, percentile, self.load_rps)
 
 
 def with_servers(assessments: Sequence[Assessment]) -> list[Assessment]:

@@ -11,19 +11,19 @@ from msgspec.structs import replace
 
 from bench.compare import cost, notes
 from bench.compare.assessment import Assessment, with_load_tests, with_servers
+from bench.compare.fairness import set_up_differences
 from bench.compare.leaderboard import RankedRow, has_a_leader, unpriced_gpus
 from bench.compare.pairwise import differ_in_cards
 from bench.compare.request import RankBy
-from bench.core import hardware, thinking
+from bench.core import thinking
 from bench.core.assumptions import Assumptions
 from bench.core.candidate_names import traits_in_names
 from bench.core.evaluation import Score
 from bench.core.evidence import HostedApi
-from bench.core.matching import Difference, Field, not_like_for_like
 from bench.core.note import Note, without_repeats
 from bench.core.question import Question
 from bench.core.run import Run
-from bench.core.setups import ADVANCED_SETTINGS, ENGINE_ARGS, Setting
+from bench.core.setups import ADVANCED_SETTINGS, ENGINE_ARGS
 from bench.core.sla import Sla
 from bench.stats.capacity import throughput_cap
 from bench.stats.latency import step_for_load
@@ -139,43 +139,8 @@ def _own_cards(tested: Sequence[Assessment], assumptions: Assumptions) -> Iterat
 # Whether the runs can be compared
 
 
-def _first_difference_in_each_field(assessments: Sequence[Assessment]) -> list[Difference]:
-    by_field: dict[Field | Setting, Difference] = {}
-    runs = [run for _, run in with_load_tests(assessments)]
-    for first, second in itertools.combinations(runs, 2):
-        for difference in not_like_for_like(first, second):
-            by_field.setdefault(difference.field, difference)
-    return list(by_field.values())
-
-
-def _involves_several_cards(difference: Difference) -> bool:
-    names = (difference.first, difference.second)
-    return difference.field == "gpu" and any(hardware.read(name or "").count > 1 for name in names)
-
-
-def unfair_differences(assessments: Sequence[Assessment]) -> list[Difference]:
-    """Lists the differences between the runs that make their comparison unfair.
-
-    A difference that is the question itself is left out: the card, where one model is compared
-    across cards; how many of the user's own cards a server takes; and everything about a hosted
-    API except the requests that it was sent.
-    """
-    differences = _first_difference_in_each_field(assessments)
-    if any(each.is_billed_by_token for each in _tested(assessments)):
-        among_servers = unfair_differences(with_servers(assessments))
-        of_requests = [d for d in differences if d.is_of_workload and d not in among_servers]
-        return among_servers + of_requests
-    with_gpu = [each for each in assessments if each.evidence.setup.gpu]
-    is_one_model = len({each.evidence.model for each in assessments}) == 1
-    if is_one_model and len(with_gpu) == len(assessments):
-        return [d for d in differences if d.field != "gpu"]
-    if all(each.replicas for each in with_gpu):
-        return [d for d in differences if not _involves_several_cards(d)]
-    return differences
-
-
 def _comparability(tested: Sequence[Assessment]) -> Iterator[Note]:
-    if differences := unfair_differences(tested):
+    if differences := set_up_differences(tested):
         yield notes.NotLikeForLike(tuple(differences))
     servers = with_servers(tested)
     if len(servers) > 1 and not any(each.evidence.setup.gpu for each in servers):

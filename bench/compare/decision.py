@@ -2,14 +2,17 @@
 
 from msgspec import Struct
 
-from bench.compare.assess import assess
+from bench.compare.assess import assess, second_opinions
 from bench.compare.assessment import Assessment
-from bench.compare.caveats import find_caveats, unfair_differences
+from bench.compare.caveats import find_caveats
 from bench.compare.plausibility import find_doubts
 from bench.compare.ranking import RankOrder, rank_candidates
 from bench.compare.verdict import Verdict, word_verdict
-from bench.core.note import Note
+from bench.core.assumptions import Letter
+from bench.core.note import Note, Severity
 from bench.core.question import Question
+
+MOST_MAIN_NOTES = 2
 
 
 class Decision(Struct, frozen=True, kw_only=True):
@@ -18,16 +21,25 @@ class Decision(Struct, frozen=True, kw_only=True):
     question: Question
     assessments: tuple[Assessment, ...]
     """One for each candidate, in the order given."""
+    second_opinions: dict[Letter, Assessment]
+    """What Sizeup's own estimate gives for each candidate that rests on a one-point claim."""
     ruling: RankOrder
     verdict: Verdict
     caveats: list[Note]
-    """What must be said wherever the verdict is shown."""
+    """Facts about the evidence that could change the decision, the most severe first."""
     doubts: list[Note]
     """What does not add up in figures that Sizeup did not measure."""
 
     @property
     def notes(self) -> list[Note]:
         return [*self.caveats, *self.doubts]
+
+    @property
+    def main_notes(self) -> list[Note]:
+        """The notes for the first screen. A doubt is among them only if it is severe."""
+        doubts = (doubt for doubt in self.doubts if doubt.severity == Severity.HIGH)
+        caveats = (caveat for caveat in self.caveats if caveat.severity > Severity.LOW)
+        return _most_severe_first([*caveats, *doubts])[:MOST_MAIN_NOTES]
 
     @property
     def ranked(self) -> list[Assessment]:
@@ -38,15 +50,20 @@ class Decision(Struct, frozen=True, kw_only=True):
         return next(other for other in self.ranked if other is not assessed)
 
 
+def _most_severe_first(notes: list[Note]) -> list[Note]:
+    return sorted(notes, key=lambda note: -note.severity)
+
+
 def decide(question: Question) -> Decision:
     assessments, assumptions = assess(question), question.assumptions
     ruling = rank_candidates(assessments, assumptions)
-    is_fair = not unfair_differences(assessments)
+    estimated = second_opinions(question, assessments)
     return Decision(
         question=question,
         assessments=assessments,
+        second_opinions=estimated,
         ruling=ruling,
-        verdict=word_verdict(ruling, assessments, assumptions, is_fair),
-        caveats=find_caveats(question, assessments),
+        verdict=word_verdict(ruling, assessments, assumptions, estimated),
+        caveats=_most_severe_first(find_caveats(question, assessments)),
         doubts=find_doubts(question),
     )

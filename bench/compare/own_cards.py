@@ -1,13 +1,17 @@
 """Works out whether the cards that the user owns carry their traffic, and says so."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from bench import wording
 from bench.compare.assessment import Assessment
+from bench.compare.cost import servers_for
 from bench.core import hardware
 from bench.core.assumptions import Assumptions
 from bench.core.evidence import DoesNotFit
+from bench.core.sla import Sla
+from bench.stats.capacity import capacity
 
 
 class OnOwnCards(NamedTuple):
@@ -16,74 +20,111 @@ class OnOwnCards(NamedTuple):
     replicas: int
     cards_each: int
     capacity_rps: float | None
-    """The capacity of all the replicas together."""
+    """The capacity of all the replicas together, on the basis that servers are counted from."""
     cards_needed: int | None
-    """The cards that the peak needs, at the cautious capacity and with the spares."""
+    """The cards that the peak needs, with the spares."""
     carries: bool | None
     """Whether they carry the peak. None if there is no traffic, or the evidence allows either."""
 
     def layout(self) -> str:
-        """Words how the cards are divided, as in "2 replicas across 2 cards"."""
-        servers = f"{self.replicas} replicas" if self.replicas > 1 else "one server"
-        return f"{servers} across {self.cards_each} cards" if self.cards_each > 1 else servers
+        """Words how the cards are divided, as in "2 servers of 2 cards each"."""
+        if self.replicas == 1:
+            return f"one server of {self.cards_each} cards" if self.cards_each > 1 else "one server"
+        return f"{self.replicas} servers of {wording.count(self.cards_each, 'card')} each"
 
 
-def on_own_cards(assessed: Assessment) -> OnOwnCards | None:
+class OwnCardsAnswer(NamedTuple):
+    refusal: str = ""
+    """The headline, if the cards are not enough for any candidate."""
+    explanation: str = ""
+
+
+def on_own_cards(assessed: Assessment, assumptions: Assumptions) -> OnOwnCards | None:
     """Places a candidate on the user's own cards. Returns None if it does not run on them."""
-    bill = assessed.bill
     if not (assessed.replicas and assessed.hardware) or isinstance(assessed.evidence, DoesNotFit):
         return None
     replicas, cards_each = assessed.replicas, hardware.read(assessed.hardware).count
+    servers, server_rps = assessed.bill.servers, assessed.capacity.for_budget
+    peak, most_rps = assumptions.peak, _most_rps(assessed, assumptions.sla)
     carries = None
-    if bill.servers and bill.servers <= replicas:
+    if servers and servers <= replicas:
         carries = True
-    elif assessed.capacity.kind == "none" or (bill.servers_low or 0) > replicas:
+    elif not most_rps or (peak and servers_for(peak, most_rps, assumptions) > replicas):
         carries = False
-    server_rps = assessed.capacity.value
     return OnOwnCards(
         replicas=replicas,
         cards_each=cards_each,
-        capacity_rps=None if server_rps is None else server_rps * replicas,
-        cards_needed=None if bill.servers is None else bill.servers * cards_each,
+        capacity_rps=server_rps * replicas if server_rps else None,
+        cards_needed=None if servers is None else servers * cards_each,
         carries=carries,
     )
 
 
-def sentence(ranked: Sequence[Assessment], assumptions: Assumptions) -> str:
+def _most_rps(assessed: Assessment, sla: Sla) -> float:
+    """Returns the highest capacity that the evidence leaves possible.
+
+    A tighter SLA never raises it, so a "no" cannot turn into "cannot tell".
+    """
+    found = assessed.capacity
+    if found.kind == "none":
+        return found.high or 0.0
+    if found.kind == "missed" and (lightest := assessed.best_step(sla)):
+        return lightest.rate or lightest.throughput_rps or math.inf
+    if found.kind == "unknown" and assessed.run and not assessed.short_work:
+        found = capacity(assessed.run, Sla())
+    return found.at_best or math.inf
+
+
+def answer(ranked: Sequence[Assessment], assumptions: Assumptions) -> OwnCardsAnswer:
     """Says whether the user's own cards carry the peak. It is empty if the user named none.
 
-    It speaks of the best candidate that would carry it, or else of the best that qualifies.
+    It speaks of the best candidate that would carry it, or else of the one that comes nearest.
     """
     if not assumptions.own_cards:
-        return ""
+        return OwnCardsAnswer()
     owned = hardware.read(assumptions.own_cards)
     cards = f"your {owned.name}"
     if not any(each.replicas for each in ranked):
-        return f"These figures are for other hardware than {cards}."
-    qualified = (each for each in ranked if not each.ruled_out)
-    options = [(each, placed) for each in qualified if (placed := on_own_cards(each))]
+        return OwnCardsAnswer(explanation=f"These figures are for other hardware than {cards}.")
+    # A missed SLA is for this answer to explain. Any other failed requirement is not.
+    allowed = (each for each in ranked if len(each.ruled_out) <= (each.passes is False))
+    options = [(each, placed) for each in allowed if (placed := on_own_cards(each, assumptions))]
     if not options:
-        return f"Nothing that qualifies runs on {cards}."
+        return OwnCardsAnswer(explanation=f"Nothing that qualifies runs on {cards}.")
     if not assumptions.peak:
-        return f"Give your traffic to see whether {cards} can carry it."
-    best, layout = next(((each, placed) for each, placed in options if placed.carries), options[0])
-    peak, model = f"your peak of {wording.number(assumptions.peak)} req/s", best.evidence.model
-    if layout.carries:
-        carried = f"Your {owned.name} {_how_surely(best)} carry {peak}"
-        if layout.cards_needed and layout.cards_needed < owned.count:
-            return f"{carried}: {model} needs {layout.cards_needed} of the cards."
-        return f"{carried}, with {model} as {layout.layout()}."
-    if layout.cards_needed is None:
-        if layout.carries is None:
-            return f"The evidence cannot tell whether {cards} can carry {peak}."
-        return f"Your {owned.name} cannot carry {peak}: {model} misses the SLA."
-    needs = f"{model} would need {wording.count(layout.cards_needed, 'card')}"
-    if layout.carries is None:
-        return f"Your {owned.name} may not carry {peak}: on cautious figures {needs}."
-    return f"Your {owned.name} cannot carry {peak}: {needs}."
+        return OwnCardsAnswer(explanation=f"Give your traffic to see whether {cards} can carry it.")
+    peak = f"your peak of {wording.number(assumptions.peak)} req/s"
+    for best, placed in options:
+        if placed.carries:
+            carried = f"Your {owned.name} {'should' if best.is_estimate else 'can'} carry {peak}"
+            if placed.cards_needed and placed.cards_needed < owned.count:
+                how = f": {best.evidence.model} needs {placed.cards_needed} of the cards."
+            else:
+                how = f", with {best.evidence.model} as {placed.layout()}."
+            return OwnCardsAnswer(explanation=carried + how)
+    nearest, placed = min(options, key=lambda option: option[1].cards_needed or math.inf)
+    remedy = _what_would_work(nearest, placed, assumptions)
+    if all(placed.carries is False for _, placed in options):
+        return OwnCardsAnswer(f"No: {cards} cannot carry {peak} within the SLA.", remedy)
+    if all(each.is_estimate for each, _ in options):
+        return OwnCardsAnswer(f"Probably not: {cards} looks too small for {peak}.", remedy)
+    return OwnCardsAnswer(explanation=f"Your {owned.name} may not carry {peak}. {remedy}".strip())
 
 
-def _how_surely(assessed: Assessment) -> str:
-    if assessed.evidence.source == "predicted":
-        return "should"
-    return "may" if assessed.capacity.kind == "ceiling" else "can"
+def _what_would_work(assessed: Assessment, placed: OnOwnCards, assumptions: Assumptions) -> str:
+    """Says how many cards the peak needs, and what peak the user's own cards would carry."""
+    model, server_rps = assessed.evidence.model, assessed.capacity.for_budget
+    condition = ""
+    if assessed.passes is False:
+        server_rps, condition = assessed.flat_out_rps, "With no latency limit, "
+    if not (server_rps and assumptions.peak):
+        return ""
+    about = "about " if assessed.is_estimate else ""
+    needed = servers_for(assumptions.peak, server_rps, assumptions) * placed.cards_each
+    split = f", with {placed.cards_each} to a server" if placed.cards_each > 1 else ""
+    needs = f"{condition}{model} would need {about}{wording.count(needed, 'card')}{split}."
+    active = placed.replicas - assumptions.spares
+    if active < 1 or needed <= placed.replicas * placed.cards_each:
+        return needs
+    carried = wording.number(server_rps * active * assumptions.utilisation, 2)
+    return f"{needs} Yours would carry a peak of {about}{carried} req/s."

@@ -21,6 +21,7 @@ Standing = Literal["clear", "too_close", "unknown"]
 Ground = Literal[
     "rival_ruled_out",
     "open_question",
+    "different_work",
     "pace",
     "pace_at_equal_bills",
     "accuracy_at_equal_bills",
@@ -36,6 +37,7 @@ Ground = Literal[
     "refusals",
 ]
 """What a duel turns on. A pace is a capacity in requests, or else a throughput in tokens."""
+_OF_THE_ANSWERS: tuple[Ground, ...] = ("quality", "safety", "accuracy", "refusals")
 PaceUnit = Literal["requests", "tokens"]
 FALLBACK_LATENCIES = (Limit("e2e", 95, 1), Limit("ttft", 99, 1), Limit("ttft", 95, 1))
 """What the latency priority compares when the SLA names nothing. Their ms are not used."""
@@ -97,11 +99,16 @@ def compare_pair(
     """
     if own.open_questions:
         return PairwiseResult("unknown", "open_question")
+    did_other_work = rival.letter in own.unlike_rivals
+    if did_other_work and rival.passes is False and len(rival.ruled_out) == 1:
+        return PairwiseResult("unknown", "different_work")
     if rival.ruled_out:
         return PairwiseResult(
             "too_close" if _missed_by_chance(rival, own) else "clear", "rival_ruled_out"
         )
     by_priority = _RULES[assumptions.priority](own, rival, assumptions, widening)
+    if did_other_work and by_priority.ground not in _OF_THE_ANSWERS:
+        return PairwiseResult("unknown", "different_work")
     # A hosted API's bill needs no measurement, so a dearer one loses however quick it may be.
     decided_by_bill = rival.is_billed_by_token and assumptions.priority == "cost"
     loses_anyway = by_priority.result == "clear" and (decided_by_bill or rival.only_accuracy_open)

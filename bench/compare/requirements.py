@@ -8,6 +8,7 @@ from abc import abstractmethod
 from msgspec import Struct
 
 from bench import wording
+from bench.compare.work_done import ShortWork
 from bench.core.evaluation import Score
 from bench.core.sla import Limit
 from bench.evaluate import accuracy_wording as words
@@ -95,6 +96,24 @@ class CapacityUnknown(OpenQuestion, frozen=True):
         return self.capacity.note
 
 
+class DidLessWork(OpenQuestion, frozen=True):
+    """Its server read or wrote less than was asked, so its speed is not that of the workload."""
+
+    work: ShortWork
+
+    def sentence(self) -> str:
+        lengths = f"{self.work.tokens:,.0f} tokens where the workload has {self.work.asked:,}"
+        if self.work.of == "prompts":
+            return (
+                f"Its server cut the prompts short, and read {lengths}. Give that server a longer "
+                "context, and measure it again."
+            )
+        return (
+            f"Its server ignored the output length, and wrote {lengths}. Measure every model on "
+            "your own requests, or with an output length that this server reaches."
+        )
+
+
 class LatencyNotMeasured(OpenQuestion, frozen=True):
     def sentence(self) -> str:
         return "Its latency has not been measured."
@@ -168,8 +187,8 @@ class NearToleratedLoss(OpenQuestion, frozen=True):
 
     def sentence(self) -> str:
         return (
-            f"It is no worse than {self.rival} by more than {words.points_at_most(self.loss.high)} "
-            f"points, and you tolerate {self.tolerated_pts:g}. "
+            f"It may be up to {words.points_at_most(self.loss.high)} points less accurate than "
+            f"{self.rival}, and you tolerate {self.tolerated_pts:g}. "
             f"{words.would_settle(self.more_items)}"
         )
 

@@ -79,9 +79,9 @@ def freeze(
         prompts: The uploaded prompts that the operator chose to show.
         answers: The sections with a task's items, answers or classes that the operator chose.
     """
-    check_range("The title's length", len(title), 0, MAX_TITLE)
+    check_title(title)
     check_range("The note's length", len(note), 0, MAX_NOTE)
-    decision = decide(_for_readers(question))
+    decision = decide(for_readers(question))
     report = full_report(decision)
     sections = [*report.sections, *answers]
     authors_note = Section(title="Note", points=[note.strip()]) if note.strip() else None
@@ -97,6 +97,10 @@ def freeze(
         figures=decision_json(decision) | ({"answers": plain(list(answers))} if answers else {}),
         servers=tuple(map(_server_figures, decision.assessments)),
     )
+
+
+def check_title(title: str) -> None:
+    check_range("The title's length", len(title), 0, MAX_TITLE)
 
 
 def _server_figures(assessed: Assessment) -> ServerFigures:
@@ -121,10 +125,10 @@ def shows_prompt(snapshot: Snapshot, prompt: Prompt) -> bool:
 
 def public_names(question: Question) -> list[str]:
     """Returns the candidates' names as readers see them, for the sections in `answers`."""
-    return names_of(_for_readers(question).evidence)
+    return names_of(for_readers(question).evidence)
 
 
-def _for_readers(question: Question) -> Question:
+def for_readers(question: Question) -> Question:
     """Removes the operator's folders, labels, internal addresses and private request fields."""
     # Folders that end alike keep one more part each, or no reader could tell them apart.
     models = {evidence.model for evidence in question.evidence}

@@ -1,10 +1,10 @@
 """Words a ruling as a verdict: a headline, its reason and the next step.
 
-The rules are in `ranking` and `duel`.
+The rules are in `ranking` and `pairwise`.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -15,6 +15,7 @@ from bench.compare.accuracy_rules import AccuracyLead, accuracy_difference, wide
 from bench.compare.assessment import Assessment, with_servers
 from bench.compare.cost import per_1000_correct
 from bench.compare.ranking import Outcome, RankOrder
+from bench.compare.verdict_basis import basis, rests_on_claims
 from bench.core.assumptions import Assumptions, Letter
 from bench.core.money import format_money
 from bench.evaluate import accuracy_wording as words
@@ -77,8 +78,8 @@ def of_the_winner(
     if loss.low > 0 and tolerated is None:
         return f"{opening}. It is behind {rival_name} by {words.gap(loss)}."
     within = "" if tolerated is None else f", within the {tolerated:g} that you tolerate"
-    bound = f"no worse than {rival_name} by more than {words.points_at_most(loss.high)} points"
-    return f"{opening}. It is {bound}{within}."
+    bound = f"up to {words.points_at_most(loss.high)} points less accurate than {rival_name}"
+    return f"{opening}. It may be {bound}{within}."
 
 
 class Verdict(Struct, frozen=True):
@@ -106,58 +107,53 @@ def _sentences(*sentences: str) -> str:
 
 
 def word_verdict(
-    ruling: RankOrder, assessments: Sequence[Assessment], assumptions: Assumptions, is_fair: bool
+    ruling: RankOrder,
+    assessments: Sequence[Assessment],
+    assumptions: Assumptions,
+    second_opinions: Mapping[Letter, Assessment],
 ) -> Verdict:
-    """Words the ruling. `is_fair` is false where the runs differ in more than the question asks."""
-    candidates = assessments
-    if ruling.winner is not None:
-        winner = candidates[ruling.winner]
-        headline, reason, next_step = _win(ruling, assessments, assumptions, is_fair)
-        reason = _sentences(reason, of_the_winner(winner, candidates, assumptions))
+    """Words the ruling. If the user's own cards are too few, that comes before the ranking."""
+    winner = None if ruling.winner is None else assessments[ruling.winner]
+    if winner:
+        headline, reason, next_step = _win(ruling, assessments, assumptions)
+        reason = _sentences(reason, of_the_winner(winner, assessments, assumptions))
     else:
-        winner = None
         if ruling.outcome == "neither_passes":
             headline, reason, next_step = _none_qualifies(assessments)
         else:
             headline, reason, next_step = _undecided(ruling, assessments, assumptions)
-        tied = [candidates[index] for index in ruling.tied]
-        headline = _sentences(headline, loss_sentence(tied, candidates))
+        tied = [assessments[index] for index in ruling.tied]
+        headline = _sentences(headline, loss_sentence(tied, assessments))
+
+    on_own = own_cards.answer([assessments[index] for index in ruling.order], assumptions)
+    if on_own.refusal:
+        headline = on_own.refusal
+        reason = _sentences(reason, next_step) if ruling.outcome == "neither_passes" else ""
+        next_step = ""
     reason = _sentences(
         reason,
+        on_own.explanation,
         _who_was_tuned(assessments),
-        own_cards.sentence([assessments[index] for index in ruling.order], assumptions),
         _hosted_api_bill(assessments, assumptions),
+        basis(assessments, second_opinions, is_settled=bool(winner)),
     )
-    if any(each.evidence.source == "predicted" for each in assessments):
-        is_rough = any(each.run and each.run.is_rough for each in assessments)
-        headline = _after_label("Roughly predicted" if is_rough else "Predicted", headline)
-        reason = _sentences(reason, "A prediction cannot certify an SLA.")
     return Verdict(ruling.outcome, winner.letter if winner else None, headline, reason, next_step)
 
 
-def _after_label(label: str, sentence: str) -> str:
-    return f"{label}: {sentence[:1].lower()}{sentence[1:]}"
-
-
-def _win(
-    ruling: RankOrder, assessments: Sequence[Assessment], assumptions: Assumptions, is_fair: bool
-) -> _Words:
+def _win(ruling: RankOrder, assessments: Sequence[Assessment], assumptions: Assumptions) -> _Words:
     winner, runner_up, *rest = (assessments[index] for index in ruling.order)
     nearest_duel = ruling.duels[ruling.order[1]]
     reason = _sentences(
-        f"Its nearest rival is {runner_up.name}." if rest else "",
         verdict_reasons.why_clear(nearest_duel, winner, runner_up, assumptions),
-        _the_rest(rest, "It is also clear of"),
+        _the_rest(rest, "It also beats"),
     )
-    candidates = assessments
     qualifier = (
-        loss_clause(winner, candidates)
+        loss_clause(winner, assessments)
         or _lower_quality_clause(winner, assessments)
-        or gain_clause(winner, candidates)
+        or gain_clause(winner, assessments)
     )
-    if not is_fair:
-        qualifier += ", but the runs are not comparable"
-    return _Words(f"Choose {winner.name}{qualifier}.", reason)
+    opening = "By what the article claims, choose" if rests_on_claims(assessments) else "Choose"
+    return _Words(f"{opening} {winner.name}{qualifier}.", reason)
 
 
 def _the_rest(rest: Sequence[Assessment], lead_in: str) -> str:
@@ -198,7 +194,7 @@ def _undecided(
     reason, next_step = verdict_reasons.why_open(
         ruling.duels[rival], leader, assessments[rival], tied, assumptions
     )
-    reason = _sentences(reason, _the_rest(rest, f"{leader.name} is clear of"))
+    reason = _sentences(reason, _the_rest(rest, f"{leader.name} beats"))
     if unknown and too_close:
         names = wording.listed([assessments[index].name for index in too_close])
         also = f"Apart from that, {leader.name} is too close to call with {names}."
@@ -219,14 +215,18 @@ def _none_qualifies(assessments: Sequence[Assessment]) -> _Words:
             for headroom in each.headroom
             if headroom.is_broken and headroom.latency.value
         ]
-        if looser_limits:
-            remedies.append(f"{each.name} was within {wording.listed(looser_limits)}.")
+        if looser_limits and each.capacity.kind == "missed":
+            remedies.append(f"{each.name} met {wording.listed(looser_limits)} at the tested load.")
+        elif looser_limits:
+            remedies.append(
+                f"{each.name} would meet {wording.listed(looser_limits)} at a light load."
+            )
     if any(each.capacity.kind == "missed" for each in assessments):
-        remedies.append("A lower load may pass: a capacity search would show it.")
+        remedies.append("A lighter load might pass, and a benchmark would show that.")
     return _Words(
-        headline=f"{'Neither' if len(assessments) == 2 else 'No'} model qualifies.",
+        headline=f"{'Neither' if len(assessments) == 2 else 'No'} model meets your requirements.",
         reason=_sentences(*map(verdict_reasons.why_ruled_out, assessments)),
-        next_step=_sentences(*remedies) or "Loosen a requirement, or try other models.",
+        next_step=_sentences(*remedies),
     )
 
 
@@ -250,5 +250,5 @@ def _hosted_api_bill(assessments: Sequence[Assessment], assumptions: Assumptions
         return ""
     return (
         f"A hosted API would cost {format_money(monthly, assumptions.currency)} a month, at "
-        f"{assumptions.api_basis or 'an assumed price'}; its speed and answers are untested."
+        f"{assumptions.api_basis or 'an assumed price'}. Its speed and answers were not tested."
     )

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bench import wording
+from bench.compare import bill_wording
 from bench.compare.assessment import Assessment
+from bench.compare.fairness import different_work
 from bench.compare.own_cards import on_own_cards
 from bench.compare.pairwise import (
     Estimate,
@@ -16,6 +18,7 @@ from bench.compare.pairwise import (
 )
 from bench.core.assumptions import Assumptions
 from bench.core.evaluation import Score
+from bench.core.evidence import DoesNotFit
 from bench.core.money import format_money
 from bench.evaluate import accuracy_wording as words
 from bench.stats.accuracy import items_to_settle
@@ -34,6 +37,8 @@ def failed_requirements(assessed: Assessment) -> str:
 
 
 def why_ruled_out(assessed: Assessment) -> str:
+    if isinstance(assessed.evidence, DoesNotFit):  # its reason says what would make it fit
+        return assessed.evidence.reason
     return f"{assessed.name} {failed_requirements(assessed)}."
 
 
@@ -42,11 +47,11 @@ def why_clear(
 ) -> str:
     """Says why the winner is clear of one rival."""
     if duel.ground == "rival_ruled_out":
-        return _only_it_qualifies(loser)
+        return _sentences(_only_it_qualifies(loser), _own_bill(winner, assumptions))
     if duel.ground == "safety":
         return (
-            "Both qualify, and of the two only it has a publisher's statement of safety tuning in "
-            "the catalogue. Sizeup does not test that statement."
+            "Both meet your requirements, and only its publisher says that it was tuned for "
+            "safety. Sizeup does not test that."
         )
     equal_bills = _equal_bills(duel, winner, assumptions)
     if duel.gap:
@@ -57,7 +62,8 @@ def why_clear(
     assert duel.figures is not None
     winning, losing = duel.figures
     if duel.ground == "quality":
-        return f"Both qualify, and you score it {winning.value:g} against {losing.value:g}."
+        scores = f"{winning.value:g} against {losing.value:g}"
+        return f"Both meet your requirements, and you score it {scores}."
     if duel.limit:
         winner_load, loser_load = (
             latency_for_priority(each, assumptions, duel.limit).where for each in (winner, loser)
@@ -71,15 +77,16 @@ def why_clear(
     if duel.ground == "cost_per_request":
         less, more = (format_money(figure.value, assumptions.currency) for figure in duel.figures)
         return f"At full load 1,000 requests cost {less}, against {more} for {loser.name}."
-    pace = _pace_clause(winning, losing, duel.unit)
+    pace = _pace_clause(winning, losing, duel.unit, winner.is_estimate or loser.is_estimate)
     if duel.ground == "pace_on_own_cards":
-        return f"On your cards, as {_layout(winner)} against {_layout(loser)}, it {pace}."
+        ways = f"as {_layout(winner, assumptions)} against {_layout(loser, assumptions)}"
+        return f"On your cards, {ways}, it {pace}."
     if duel.ground == "pace_for_the_price" and winner.price and loser.price:
         if duel.unit == "requests":  # the duel's low ends may have been widened
             saving = 1 - _price_per_rps(winner) / _price_per_rps(loser)
         else:
             saving = 1 - (winner.price / winning.low) / (loser.price / losing.low)
-        return f"It {pace} and is budgeted {saving:.0%} cheaper for each."
+        return f"It {pace}, so a request costs {saving:.0%} less."
     return f"{equal_bills}It {pace}."
 
 
@@ -92,16 +99,17 @@ def _task_name(duel: PairwiseResult, *assessments: Assessment) -> str:
     return next(words.task_name(score) for score in scores if score)
 
 
-def _layout(assessed: Assessment) -> str:
-    placed = on_own_cards(assessed)
+def _layout(assessed: Assessment, assumptions: Assumptions) -> str:
+    placed = on_own_cards(assessed, assumptions)
     assert placed is not None
     return placed.layout()
 
 
 def _price_per_rps(assessed: Assessment) -> float:
     assert assessed.price is not None
-    assert assessed.capacity.for_budget is not None
-    return assessed.price / assessed.capacity.for_budget
+    capacity_rps = assessed.capacity.for_budget or assessed.capacity.value
+    assert capacity_rps is not None
+    return assessed.price / capacity_rps
 
 
 def _equal_bills(duel: PairwiseResult, either: Assessment, assumptions: Assumptions) -> str:
@@ -111,40 +119,71 @@ def _equal_bills(duel: PairwiseResult, either: Assessment, assumptions: Assumpti
     return f"Both cost {format_money(either.bill.monthly, assumptions.currency)} a month. "
 
 
+def _sentences(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
+
+
 def _only_it_qualifies(loser: Assessment) -> str:
-    reason = f"It qualifies, and {loser.name} {failed_requirements(loser)}"
+    if isinstance(loser.evidence, DoesNotFit):
+        return why_ruled_out(loser)
+    reason = f"It meets your requirements, and {loser.name} {failed_requirements(loser)}"
     tightest = loser.tightest
     if loser.passes is False and tightest and tightest.is_broken:
-        latency = tightest.latency
-        reason += f", with {wording.with_unit(latency.value, 'ms')} {latency.where}"
+        where = "even at a light load" if loser.is_estimate else tightest.latency.where
+        reason += f", with {wording.with_unit(tightest.latency.value, 'ms')} {where}"
     if loser.capacity.kind == "missed":
-        return f"{reason}. It may still pass at a lower load, which was not tested."
+        return f"{reason}. {loser.name} might pass at a lighter load, which was not tested."
     return f"{reason}."
 
 
-def _smaller_bill(winner: Assessment, loser: Assessment, assumptions: Assumptions) -> str:
-    def bill(assessed: Assessment, period: str = "") -> str:
-        monthly, servers = assessed.bill.monthly, assessed.bill.servers
-        assert monthly is not None
-        fleet = f" on {wording.count(servers, 'server')}" if servers else ""
-        return f"{format_money(monthly, assumptions.currency)}{period}{fleet}"
+def _bill(assessed: Assessment, assumptions: Assumptions, period: str = "") -> str:
+    """Words a known bill, as in "about £360 a month on 3 servers"."""
+    servers = assessed.bill.servers
+    about = "about " if assessed.is_estimate else ""
+    fleet = f" on {wording.count(servers, 'server')}" if servers else ""
+    return f"{about}{bill_wording.monthly(assessed.bill, assumptions)}{period}{fleet}"
 
+
+def _own_bill(winner: Assessment, assumptions: Assumptions) -> str:
+    if not winner.bill.monthly:
+        return ""
+    return f"{winner.name} costs {_bill(winner, assumptions, ' a month')}."
+
+
+def _smaller_bill(winner: Assessment, loser: Assessment, assumptions: Assumptions) -> str:
     reason = (
-        f"At {wording.number(assumptions.peak)} req/s it costs {bill(winner, ' a month')}, against "
-        f"{bill(loser)} for {loser.name}."
+        f"It costs {_bill(winner, assumptions, ' a month')}, against "
+        f"{_bill(loser, assumptions)} for {loser.name}."
     )
-    if winner.bill.servers and loser.bill.servers and (compared := paces(winner, loser)):
-        return f"{reason} It {_pace_clause(*compared)}."
+    is_estimated = winner.is_estimate or loser.is_estimate
+    has_servers = winner.bill.servers and loser.bill.servers
+    if has_servers and not is_estimated and (compared := paces(winner, loser)):
+        return f"{reason} Each server {_pace_clause(*compared)}."
     return reason
 
 
-def _pace_clause(first: Estimate, second: Estimate, unit: str) -> str:
-    figures = f"{wording.number(first.value)} against {wording.number(second.value)} a second"
+def _pace_clause(first: Estimate, second: Estimate, unit: str, is_estimated: bool = False) -> str:
+    own, other = (wording.number(each.value, 2 if is_estimated else 3) for each in (first, second))
+    figures = f"{own} against {other} a second"
     if math.isclose(first.value, second.value):
         return f"serves as many {unit} ({figures})"
     if first.value > second.value:
         return f"serves {wording.more_by(first.value / second.value, unit)} ({figures})"
     return f"serves fewer {unit} ({figures})"
+
+
+def _different_work(leader: Assessment, rival: Assessment) -> OpenReason:
+    differences = different_work(leader, rival)
+    if differences[0].field == "source":
+        return OpenReason(
+            "A published claim can be compared only with another claim.",
+            "Name both models instead of their runs, or benchmark both.",
+        )
+    return OpenReason(
+        f"{leader.name} and {rival.name} were not given the same work: their tests differ in "
+        f"{wording.listed(wording.differences(differences))}.",
+        "Benchmark both with the same workload and load.",
+    )
 
 
 def why_open(
@@ -162,7 +201,9 @@ def why_open(
             return _prices_missing(leader, tied, assumptions)
         case "rival_ruled_out":
             failure = rival.ruled_out[0].clause()
-            reason = f"{rival.name} {failure}, but by less than its uncertainty."
+            reason = f"{rival.name} {failure}, but so narrowly that it may really meet it."
+        case "different_work":
+            return _different_work(leader, rival)
         case "accuracy_at_equal_bills" if duel.gap:
             return OpenReason(
                 f"{_equal_bills(duel, leader, assumptions)}{leader.name} serves more, and "
@@ -183,7 +224,7 @@ def why_open(
                 "Evaluate each on your own prompts that should be answered or refused.",
             )
         case "latency" if duel.limit:
-            reason = f"Their {duel.limit.name} differs by no more than its uncertainty."
+            reason = f"The gap in their {duel.limit.name} is smaller than the margin of error."
         case "latency":
             reason = "They give no latency figure in common."
         case "cost_per_request" if duel.figures is None:
@@ -196,11 +237,12 @@ def why_open(
         case _ if duel.figures is None:
             reason = "They give no throughput in the same unit."
         case "pace_on_own_cards" if duel.result == "too_close" and duel.figures:
-            leader_pace, rival_pace = (wording.number(figure.value) for figure in duel.figures)
+            leader_pace, rival_pace = (wording.number(figure.value, 2) for figure in duel.figures)
             reason = (
-                f"On your cards, {leader.evidence.model} as {_layout(leader)} serves {leader_pace} "
-                f"{duel.unit} a second and {rival.evidence.model} as {_layout(rival)} serves "
-                f"{rival_pace}, which is within their uncertainty."
+                f"On your cards, {leader.evidence.model} serves {leader_pace} {duel.unit} a second "
+                f"as {_layout(leader, assumptions)}, and {rival.evidence.model} serves "
+                f"{rival_pace} as {_layout(rival, assumptions)}. That gap is smaller than the "
+                "margin of error."
             )
         case _:
             return _paces_overlap(duel, tied, assumptions)
@@ -218,7 +260,8 @@ def _prices_missing(
     same_hardware = len({each.priced_thing for each in tied}) == 1
     why = "not all have a price" if same_hardware else "they do not run on the same hardware"
     return OpenReason(
-        f"Cost decides, and {why}.", f"Give your own price for {wording.listed(list(unpriced))}."
+        f"The choice depends on cost, and {why}.",
+        f"Give your own price for {wording.listed(list(unpriced))}.",
     )
 
 
@@ -259,8 +302,8 @@ def _open_questions(tied: Sequence[Assessment], assumptions: Assumptions) -> Ope
         sentences.append(f"It would cost {format_money(monthly, assumptions.currency)} a month.")
     if any(each.only_accuracy_open for each in in_doubt):
         qualified = (each for each in in_the_running if not each.open_questions)
-        sentences += [f"{each.name} qualifies." for each in qualified]
-    unmeasured = [each for each in in_doubt if each.passes is None]
+        sentences += [f"{each.name} meets your requirements." for each in qualified]
+    unmeasured = [each for each in in_doubt if each.passes is None and not each.short_work]
     return OpenReason(" ".join(sentences), _what_to_measure(unmeasured) if unmeasured else "")
 
 
@@ -276,21 +319,19 @@ def _bills_overlap(
 
     assert duel.figures is not None
     leader_bill, rival_bill = duel.figures
-    per = " for 1,000 requests" if duel.ground == "cost_per_request" else ""
-    budgets = (
-        f"{leader.name} budgets at {money(leader_bill.value)}{per} and {rival.name} at "
-        f"{money(rival_bill.value)}"
+    period = " for 1,000 requests" if duel.ground == "cost_per_request" else " a month"
+    about = "about " if leader.is_estimate or rival.is_estimate else ""
+    costs = (
+        f"{leader.name} costs {about}{money(leader_bill.value)}{period} and {rival.name} "
+        f"{about}{money(rival_bill.value)}"
     )
     if duel.result == "unknown":
-        reason = f"{budgets}, but the capacity of {rival.name} has no upper bound yet."
+        reason = f"{costs}, but {rival.name} may carry more than was tried, and so cost less."
         return OpenReason(reason, _what_to_measure([rival]))
     if rival_bill.low == rival_bill.value and leader_bill.high == leader_bill.value:
-        return OpenReason(f"{budgets}.", "Choose by another priority.")
-    if rival_bill.low <= leader_bill.value:
-        doubt = f"{money(rival_bill.low)} may do for the second"
-    else:
-        doubt = f"the first may need {money(leader_bill.high)}"
-    return OpenReason(f"{budgets}, but {doubt}.", _what_to_measure(tied))
+        return OpenReason(f"{costs}.", "Choose by something other than cost.")
+    reason = f"{costs}, but that gap is smaller than the margin of error."
+    return OpenReason(reason, _what_to_measure(tied))
 
 
 def _paces_overlap(
@@ -305,10 +346,10 @@ def _paces_overlap(
     if unbounded := [each for each in tied if each.capacity.at_best == math.inf]:
         who = wording.listed([each.name for each in unbounded])
         return OpenReason(
-            f"{subject} ({figures}) cannot be ranked: the evidence sets no upper bound for {who}.",
+            f"{subject} ({figures}) cannot be compared, as {who} may carry more than was tried.",
             _what_to_measure(unbounded),
         )
-    reason = f"{subject} ({figures}) differ by no more than their uncertainty."
+    reason = f"{subject} ({figures}) differ by less than the margin of error."
     return OpenReason(reason, _what_to_measure(tied))
 
 
@@ -317,6 +358,7 @@ def _what_to_measure(assessments: Sequence[Assessment]) -> str:
         return f"Timing {wording.listed(apis)} at its provider's address would settle it."
     who = wording.listed([each.name for each in assessments])
     runs = (each.run for each in assessments if each.run)
-    if all(run.source == "measured" and run.searched_sla for run in runs):
-        return f"Measure {who} longer: four times the time about halves an interval."
-    return f"A capacity search of {who} on your own GPU would settle it."
+    is_simulated = any(each.simulated for each in assessments)
+    if all(run.source == "measured" and run.searched_sla for run in runs) and not is_simulated:
+        return f"Measure {who} for longer. Four times as long roughly halves the margin of error."
+    return f"A benchmark of {who} on your own GPU would settle it."

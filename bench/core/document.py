@@ -105,8 +105,24 @@ class Report(Struct, frozen=True, kw_only=True):
     reason: str
     caveats: list[str]
     cards: list[FigureCard]
+    footnote: str = ""
+    """How the figures on the cards were worked out, and where their prices come from."""
     glossary: str = ""
     charts: list[Chart] = []
     sections: list[Section] = []
     note: Section | None = None
     """The author's own words in a link, which are shown right under the verdict."""
+
+
+def cards_table(cards: Sequence[FigureCard]) -> Table:
+    """Lines the cards' figures up by label, since candidates need not have the same ones."""
+
+    def cell(figure: Figure | None) -> str:
+        if figure is None:
+            return ""
+        return f"{figure.value} ({figure.note.rstrip('.')})" if figure.note else figure.value
+
+    columns = [{figure.label: figure for figure in card.figures} for card in cards]
+    labels = dict.fromkeys(label for column in columns for label in column)
+    rows = [[label, *(cell(column.get(label)) for column in columns)] for label in labels]
+    return Table(["", *(card.name for card in cards)], rows)

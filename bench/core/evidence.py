@@ -136,3 +136,14 @@ def evidence_from(run: Run) -> Benchmarked | Estimated | PublishedClaim:
             return Estimated(run)
         case "reported":
             return PublishedClaim(run)
+
+
+def is_bare_claim(run: Run) -> bool:
+    """Tells whether a run is a vendor's claim, or a published figure with no lengths.
+
+    Nobody can tell what such a figure would be for a given workload.
+    """
+    if run.source != "reported":
+        return False
+    has_lengths = run.workload.input_tokens and run.workload.output_tokens
+    return run.claims.by_vendor or not has_lengths

@@ -18,7 +18,7 @@ class Question(Struct, frozen=True):
     peers: tuple[Run, ...] = ()
     """Other runs of the same models, against which figures that we did not measure are checked."""
     estimates: dict[str, Run] = {}
-    """Sizeup's own curve for each published claim that is a single point, by the claim's id."""
+    """Sizeup's own curve for each one-point claim and each closed-loop test, by that run's id."""
     task: str = ""
     """The name of the task that the candidates' scores are on, also where none has one yet."""
 

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from bench.compare.snapshot import Snapshot
-from bench.core.document import Figure, FigureCard, Table
+from bench.core.document import Table, cards_table
 from bench.report.run_json import plain
 
 _MARKDOWN_SYNTAX = re.compile(
@@ -41,20 +41,6 @@ def _markdown_table(table: Table) -> str:
     )
 
 
-def _cards_table(cards: list[FigureCard]) -> Table:
-    """Lines the cards' figures up by label, since candidates need not have the same ones."""
-
-    def cell(figure: Figure | None) -> str:
-        if figure is None:
-            return ""
-        return f"{figure.value} ({figure.note.rstrip('.')})" if figure.note else figure.value
-
-    columns = [{figure.label: figure for figure in card.figures} for card in cards]
-    labels = dict.fromkeys(label for column in columns for label in column)
-    rows = [[label, *(cell(column.get(label)) for column in columns)] for label in labels]
-    return Table(["", *(card.name for card in cards)], rows)
-
-
 def to_markdown(snapshot: Snapshot) -> bytes:
     report, escape = snapshot.report, escape_markdown
     blocks = [
@@ -63,7 +49,8 @@ def to_markdown(snapshot: Snapshot) -> bytes:
         f"**{escape(report.headline)}** {escape(report.reason)}",
         f"{escape(report.note.title)}: {escape(report.note.points[0])}" if report.note else "",
         *(f"> {escape(caveat)}" for caveat in report.caveats),
-        _markdown_table(_cards_table(report.cards)),
+        _markdown_table(cards_table(report.cards)),
+        escape(report.footnote),
     ]
     for section in report.sections:
         blocks.append(f"## {escape(section.title)}")

@@ -10,21 +10,23 @@ from msgspec.structs import replace
 
 from bench.compare.decision import Decision, decide
 from bench.compare.regression import Check, check_accuracy, check_regression
-from bench.compare.report.comparison import sections, summary
+from bench.compare.report.comparison import sections
 from bench.compare.report.decision_json import decision_json
 from bench.compare.report.evidence_wording import describe_evidence
+from bench.compare.report.summary import summary
 from bench.compare.request import CompareRequest
 from bench.compare.slowdown import check_slowdown
-from bench.compare.snapshot import Snapshot, freeze, public_names
+from bench.compare.snapshot import Snapshot, check_title, for_readers, freeze, public_names
 from bench.core import hardware, thinking
-from bench.core.assumptions import FIRST_TWO_LETTERS, MAX_CANDIDATES, QUALITY_RANGE, Assumptions
+from bench.core.assumptions import FIRST_TWO_LETTERS, MAX_CANDIDATES, QUALITY_RANGE
 from bench.core.candidate import Candidate, CandidateSpec
-from bench.core.document import Section
+from bench.core.document import Report, Section
 from bench.core.errors import InputError, check_range
 from bench.core.evidence import Evidence, HostedApi
 from bench.core.option_groups import THE_TASK, AssumptionOptions
 from bench.core.options import flag, for_each_model
 from bench.core.question import Question
+from bench.core.sla import Sla, parse_sla
 from bench.core.task import Task
 from bench.core.workload import Workload
 from bench.evaluate import answer_report
@@ -51,6 +53,7 @@ class Comparison:
     candidates: tuple[Candidate, ...]
     """As they were found, before any price or score."""
     workload: Workload
+    default_sla: Sla
     task: Task | None = None
 
     @cached_property
@@ -65,7 +68,13 @@ class Comparison:
 
     @cached_property
     def decision(self) -> Decision:
-        return decide(self.snapshot.question)
+        return decide(for_readers(self.question))
+
+    @property
+    def summary(self) -> Report:
+        """Returns the first screen of the report, which is far quicker to make than the rest."""
+        report = summary(self.decision)
+        return replace(report, title=self.request.title.strip() or report.title)
 
     def answers(self, limit: int, rows: int = answer_report.MOST_ROWS) -> list[Section]:
         """Returns results by class or field, and up to `limit` disagreements.
@@ -118,7 +127,8 @@ class Comparison:
     @property
     def figures(self) -> dict[str, Any]:
         """Returns what `--json` prints."""
-        figures = dict(self.snapshot.figures)
+        is_whole = self.request.with_answers  # a snapshot is slow to make, and only it has those
+        figures = dict(self.snapshot.figures) if is_whole else decision_json(self.decision)
         candidates = [
             frozen
             | {"rests_on": describe_evidence(candidate), "passed_over": list(candidate.passed_over)}
@@ -161,7 +171,7 @@ class Comparison:
     def checks(self, fail_if_worse: bool, max_slowdown_pct: float | None) -> list[Check]:
         """Checks each later candidate against the first, for a pipeline."""
         check_range("--max-slowdown", max_slowdown_pct, 0, 100_000)
-        candidates, results = self.snapshot.question.candidates, []
+        candidates, results = self.decision.question.candidates, []
         for candidate, assessed in zip(candidates[1:], self.decision.assessments[1:], strict=True):
             for check in self._against_the_first(candidate, fail_if_worse, max_slowdown_pct):
                 if len(candidates) > 2:
@@ -172,7 +182,7 @@ class Comparison:
     def _against_the_first(
         self, candidate: Candidate, fail_if_worse: bool, max_slowdown_pct: float | None
     ) -> list[Check]:
-        question, checks = self.snapshot.question, []
+        question, checks = self.decision.question, []
         first, assumptions = question.candidates[0], question.assumptions
         if fail_if_worse:
             # Accuracy has a check of its own, so it must not sway the one on speed.
@@ -206,7 +216,10 @@ class Comparison:
         return scores.named_task(self.library, self.request.task or "").options(self.task)
 
     def _question_under(self, options: AssumptionOptions) -> Question:
-        question = question_of(self.library, self.candidates, assumptions_from(options))
+        assumptions = assumptions_from(options)
+        if options.sla is None:
+            assumptions = replace(assumptions, sla=self.default_sla)
+        question = question_of(self.library, self.candidates, assumptions)
         question = _with_prices(question, _monthly_prices(options, question.evidence))
         question = scores.with_scores(self.library, question, self.task)
         return _with_quality(question, options.quality)
@@ -225,11 +238,13 @@ def compare(library: Library, request: CompareRequest) -> Comparison:
         request.refuse(["gpu", "tensor_parallel_size"], "for one model on your own cards")
     if request.task is None:
         _check_needs_no_task(request)
-        found = _find(library, specs, workload, assumptions)
+        found = _find(library, specs, workload, request.assumptions)
     else:
-        found, task = _find_on_a_task(library, specs, workload, assumptions, request.task)
-    comparison = Comparison(library, request, tuple(found.candidates), found.workload, task)
-    _ = comparison.snapshot  # so that a bad value is refused here, and not at its first use
+        found, task = _find_on_a_task(library, specs, workload, request.assumptions, request.task)
+    candidates = tuple(found.candidates)
+    comparison = Comparison(library, request, candidates, found.workload, found.default_sla, task)
+    check_title(request.title)
+    _ = comparison.decision  # so that a bad value is refused here, and not at its first use
     return comparison
 
 
@@ -237,21 +252,22 @@ def _find(
     library: Library,
     specs: Sequence[CandidateSpec],
     workload: str | Workload | None,
-    assumptions: Assumptions,
+    assumptions: AssumptionOptions,
     on_task: TaskArguments | None = None,
 ) -> NamedCandidates:
+    sla = None if assumptions.sla is None else parse_sla(assumptions.sla)
     if assumptions.own_cards:
         load = workload or USUAL_WORKLOAD
         load = find_workload(library, load) if isinstance(load, str) else load
-        specs = on_own_cards(library, specs, assumptions.own_cards, load, assumptions.sla)
-    return candidates_named(library, specs, workload, assumptions.sla, on_task)
+        specs = on_own_cards(library, specs, assumptions.own_cards, load, sla or Sla())
+    return candidates_named(library, specs, workload, sla, on_task)
 
 
 def _find_on_a_task(
     library: Library,
     specs: Sequence[CandidateSpec],
     workload: str | None,
-    assumptions: Assumptions,
+    assumptions: AssumptionOptions,
     task_name: str,
 ) -> tuple[NamedCandidates, Task]:
     """Returns the candidates, and the variant of the task that most of them were scored on."""
@@ -326,7 +342,10 @@ def _places_of_servers(names: Sequence[str]) -> list[int]:
 def _check_none_is_for_an_api(option: str, values: Sequence[object], names: Sequence[str]) -> None:
     servers = len(_places_of_servers(names))
     if servers < len(names) and len(values) > max(1, servers):
-        raise InputError(f"{flag(option)} is for servers, and an API has none. Give it none.")
+        raise InputError(
+            f"{flag(option)} does not apply to a hosted API. Give it once, or once for each "
+            f"model that you would host."
+        )
 
 
 def _monthly_prices(options: AssumptionOptions, evidence: Sequence[Evidence]) -> dict[int, float]:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from bench import wording
+from bench.compare.assess import assess_server
 from bench.compare.cost import servers_for
 from bench.compare.decision import Decision
 from bench.compare.plausibility import is_outside_estimate
@@ -22,7 +24,7 @@ from bench.core.note import Note
 from bench.core.option_groups import THE_TASK
 from bench.core.run import Run
 from bench.core.setups import CONTEXT, EngineOptions
-from bench.core.sla import Sla, parse_sla
+from bench.core.sla import parse_sla
 from bench.core.task import Task
 from bench.deploy import clients, context_length, notes, plan, recorded_command
 from bench.deploy.deployment import Deployment, deployment
@@ -38,10 +40,11 @@ from bench.memory.subject import ASKED_AGAIN_AFTER_S, SizedModel, can_be_sized, 
 from bench.service import evaluation_lookup, run_tasks
 from bench.service.assumptions import assumptions_from
 from bench.service.comparisons import Comparison
-from bench.service.estimates import second_opinions
+from bench.service.default_sla import default_sla
+from bench.service.estimates import estimates_beside, second_opinions
 from bench.service.library import Library
 from bench.service.named_candidates import candidates_named
-from bench.stats.capacity import capacity
+from bench.stats.capacity import Capacity, capacity
 
 
 def deploy(library: Library, request: DeployRequest) -> Deployment:
@@ -49,13 +52,14 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
     sla = None if request.sla is None else parse_sla(request.sla)
     settings = replace(request.engine, max_model_len=()).for_one_model()
     spec = CandidateSpec(model=request.run, gpu=request.gpu, settings=settings)
-    (evidence,) = candidates_named(library, [spec], request.workload, sla or Sla()).evidence
-    run = run_to_serve(evidence)
-    sla = sla or run.searched_sla or run.step_sla or parse_sla(run.workload.sla)
+    found = candidates_named(library, [spec], request.workload, sla)
+    run, sla = run_to_serve(found.evidence[0]), sla or found.default_sla
     budget = replace(assumptions_from(request.traffic), sla=sla)
+    estimate = estimates_beside(library, [run], budget).get(run.id)
+    carried = assess_server(found.candidates[0], "a", run.model, budget, estimate).capacity
     wishes = DeployOptions(
         format=request.format,
-        servers=_servers(run, request, budget),
+        servers=_servers(run, carried, request, budget),
         max_model_len=next(iter(request.engine.max_model_len), None),
         host=request.host,
         port=request.port,
@@ -73,7 +77,7 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
     counted = notes.HowServersWereCounted(
         peak_rps=budget.peak,
         sla=sla,
-        capacity=capacity(run, sla),
+        capacity=carried,
         utilisation=budget.utilisation,
         spares=budget.spares,
     )
@@ -223,7 +227,8 @@ def command_for_the_best(comparison: Comparison) -> DeployCommand | None:
     if not comparison.library.has_run(run.id):
         request = _request_for_an_estimate(run, comparison.request)
     sla = comparison.question.assumptions.sla
-    request = replace(request, sla=None if sla == Sla() else str(sla), servers=best.bill.servers)
+    sla_text = None if sla == default_sla([run]) else str(sla)
+    request = replace(request, sla=sla_text, servers=best.bill.servers)
     score = comparison.question.candidates[place].score
     if score and _scored(comparison.library, run, None, score.evaluation):
         request = replace(request, evaluation=score.evaluation)
@@ -255,7 +260,9 @@ def _request_for_an_estimate(run: Run, compared: CompareRequest) -> DeployReques
     )
 
 
-def _servers(run: Run, request: DeployRequest, budget: Assumptions) -> int | None:
+def _servers(
+    run: Run, carried: Capacity, request: DeployRequest, budget: Assumptions
+) -> int | None:
     """Returns the number of servers: as given, or else counted from the peak."""
     if budget.peak is None:
         idle = ["peak_rps", "spares"]
@@ -264,7 +271,12 @@ def _servers(run: Run, request: DeployRequest, budget: Assumptions) -> int | Non
         request.refuse(idle, "without a --peak-rps above 0")
         return request.servers
     request.refuse(["servers"], "with --peak-rps, which settles the number")
-    carried = capacity(run, budget.sla)
+    if carried.is_only_an_upper_bound and carried.at_best:
+        least = wording.count(servers_for(budget.peak, carried.at_best, budget), "server")
+        raise InputError(
+            f"{run.model} needs at least {least}, but its test cannot say how many more. "
+            f"{carried.note} Give --servers, or measure its capacity with `sizeup measure`."
+        )
     if carried.for_budget is None:
         raise InputError(
             f"No load is known at which {run.model} meets {budget.sla.describe()}, so servers "

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from bench.core import catalogue, hardware, thinking
 from bench.core.arrivals import StepPlan
+from bench.core.assumptions import Assumptions
 from bench.core.errors import InputError
 from bench.core.run import Run
 from bench.core.setups import EngineSettings
@@ -14,6 +15,7 @@ from bench.core.workload import Workload
 from bench.memory.subject import SizedModel, can_be_sized, subject_named
 from bench.predict.basis import Basis
 from bench.predict.basis_choice import basis_for_model, basis_for_run, only_mean_lengths
+from bench.predict.calibration import usable_steps
 from bench.predict.query import PredictionQuery
 from bench.predict.request import SEED
 from bench.predict.runs import predict_curve, predict_step
@@ -76,9 +78,21 @@ def estimate(
     basis = basis_of_model(library, name, gpu, settings, workload)
     if basis.calibrated_on:
         return curve(library, basis, PredictionQuery())
+    return _rough(name, gpu, settings, workload)
+
+
+def _rough(name: str, gpu: str, settings: EngineSettings, workload: Workload) -> Run:
     name, gpu, settings, workload = _with_defaults_filled_in(name, gpu, settings, workload)
     subject = subject_named(name, settings.precision)
     return rough_curve(subject, hardware.choose(gpu), settings, workload)
+
+
+def rough_estimate_of(run: Run) -> Run:
+    """Returns what a run's set-up would be estimated at, had it never been measured."""
+    if not can_be_sized(run.model):
+        raise InputError("An estimate needs the model's Hugging Face id, folder or config.json.")
+    gpu, workload = hardware.name_of(run.setup) or "", _simulable(run.workload.with_thinking(0))
+    return _rough(run.model, gpu, run.setup.settings, workload)
 
 
 def estimate_of(subject: SizedModel, gpu: str, settings: EngineSettings, workload: Workload) -> Run:
@@ -129,4 +143,22 @@ def second_opinions(library: Library, compared: Sequence[Run]) -> dict[str, Run]
                 estimates[run.id] = estimate_for(
                     library, run.model, gpu, run.setup.settings, run.workload
                 )
+    return estimates
+
+
+def estimates_beside(
+    library: Library, compared: Sequence[Run], assumptions: Assumptions
+) -> dict[str, Run]:
+    """Returns what `Question.estimates` holds: the second opinions, and simulated closed loops.
+
+    A closed loop cannot say how many servers a peak needs within an SLA. The simulator can, once it
+    is calibrated on the loop's requests.
+    """
+    estimates = second_opinions(library, compared)
+    if not (assumptions.peak and assumptions.sla.limits):
+        return estimates
+    for run in compared:
+        if not any(step.rate for step in run.steps if step.valid) and usable_steps(run):
+            with suppress(InputError):
+                estimates[run.id] = curve(library, basis_of(library, run), PredictionQuery())
     return estimates

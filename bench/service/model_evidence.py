@@ -11,13 +11,14 @@ from bench.compare.best_run import TRUST, best_of, on_workload
 from bench.core import catalogue, hardware, thinking
 from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.errors import InputError, TooBigError
-from bench.core.evidence import DoesNotFit, Missing, evidence_from
+from bench.core.evidence import DoesNotFit, Missing, evidence_from, is_bare_claim
 from bench.core.run import Run
 from bench.core.setups import RECORDED_SETTINGS, SETTINGS, THINKING, EngineSettings, Setup
 from bench.core.sla import Sla
 from bench.core.workload import Workload
 from bench.memory.needs import chosen_settings
 from bench.service import estimates
+from bench.service.estimate_correction import can_correct, corrected
 from bench.service.library import Library
 from bench.stats.capacity import capacity
 from bench.store.runs import extents
@@ -37,23 +38,52 @@ def model_candidates(
     stored = library.runs()
     all_runs = {n: runs_of_model(stored, spec.model) for n, spec in models.items()}
     usable = runs_on_workload(all_runs, models, pinned, workload)
-    matching = {n: _with_closest_settings(usable[n], spec) for n, spec in models.items()}
     candidates_by_source = Counter(run.credit for run in pinned)
-    for runs in matching.values():
+    for runs in usable.values():
         candidates_by_source.update({run.credit for run in runs})
+
+    # Claims are compared only with claims, so they count if the user has named one.
+    wants_claims = bool(pinned) and all(map(is_bare_claim, pinned))
 
     candidates = {}
     for n, spec in models.items():
-        if tuned := _tuned_candidate(library, spec, usable[n], matching[n], sla):
-            candidates[n] = tuned
-        elif matching[n]:
-            best = best_candidate(library, matching[n], sla, candidates_by_source)
-            candidates[n] = _with_benchmark_if_needed(best, spec)
-        else:
-            candidates[n] = _estimated_candidate(library, spec, workload, f"wanted-{n}")
+        sound = [run for run in usable[n] if wants_claims or not is_bare_claim(run)]
+        matching = _with_closest_settings(sound, spec)
+        candidate = _tuned_candidate(library, spec, sound, matching, sla)
+        if candidate is None and not matching:
+            candidate = _estimated_candidate(library, spec, workload, f"wanted-{n}")
+            if _cannot_be_estimated(candidate):
+                matching = _with_closest_settings(usable[n], spec)
+        if candidate is None or (matching and candidate.run is None):
+            best = best_candidate(library, matching, sla, candidates_by_source)
+            candidate = _with_benchmark_if_needed(best, spec)
+        candidates[n] = candidate
 
-    served = {x.run.model for x in candidates.values() if x.run} | {run.model for run in pinned}
-    return {n: _keeping_what_does_not_fit(x, served) for n, x in candidates.items()}
+    rivals = [*pinned, *(each.run for each in candidates.values() if each.run)]
+    return {n: _corrected(library, x, rivals, workload, sla) for n, x in candidates.items()}
+
+
+def _cannot_be_estimated(candidate: Candidate) -> bool:
+    return isinstance(candidate.evidence, Missing) and not candidate.evidence.is_too_big
+
+
+def _corrected(
+    library: Library, candidate: Candidate, rivals: Sequence[Run], workload: Workload, sla: Sla
+) -> Candidate:
+    """Corrects a rough estimate by its rivals' benchmarks, or else by those in the store."""
+    estimate = candidate.run
+    if estimate is None or not estimate.is_rough:
+        return candidate
+    benchmarks = [run for run in rivals if can_correct(estimate, run)]
+    if not benchmarks:
+        by_model: dict[str, list[Run]] = {}
+        on_the_card = (run for run in library.runs().values() if can_correct(estimate, run))
+        for run in on_workload(on_the_card, workload):
+            if run.state != "running" and catalogue.find_model(run.model):
+                by_model.setdefault(run.model, []).append(run)
+        best = (best_candidate(library, runs, sla).run for runs in by_model.values())
+        benchmarks = [run for run in best if run]
+    return replace(candidate, evidence=evidence_from(corrected(estimate, benchmarks, sla)))
 
 
 def best_candidate(
@@ -217,14 +247,10 @@ def _estimated_candidate(
     return Candidate(evidence_from(run), to_measure=target)
 
 
-def _keeping_what_does_not_fit(candidate: Candidate, served_models: set[str]) -> Candidate:
-    """Keeps a set-up that is too big for its GPU in the comparison, marked as not fitting.
-
-    That holds only if another set-up of the same model does have evidence, because then "it does
-    not fit" is the answer to what the user asked.
-    """
+def keeping_what_does_not_fit(candidate: Candidate) -> Candidate:
+    """Keeps a set-up that is too big for its GPU in the comparison, marked as not fitting."""
     missing = candidate.evidence
-    if not (isinstance(missing, Missing) and missing.is_too_big and missing.model in served_models):
+    if not (isinstance(missing, Missing) and missing.is_too_big):
         return candidate
     settings = missing.setup.settings
     precision = settings.precision or catalogue.usual_precision(missing.model)

@@ -23,6 +23,7 @@ from bench.core.workload import Workload
 from bench.formats.list_prices import names_an_api
 from bench.memory.subject import can_be_sized
 from bench.report.repeat_commands import TaskArguments, measure_command
+from bench.service.default_sla import default_sla
 from bench.service.library import Library
 from bench.service.lookup import USUAL_WORKLOAD, find_hardware, find_workload, runs_named
 from bench.service.model_evidence import best_candidate, runs_of_model
@@ -36,6 +37,11 @@ class NamedCandidates(NamedTuple):
     """The one that the models are compared on."""
 
     @property
+    def default_sla(self) -> Sla:
+        """The SLA that applies if the user gives none."""
+        return default_sla([each.run for each in self.candidates if each.run], self.workload)
+
+    @property
     def evidence(self) -> list[Evidence]:
         return [candidate.evidence for candidate in self.candidates]
 
@@ -44,14 +50,16 @@ def candidates_named(
     library: Library,
     specs: Sequence[CandidateSpec],
     workload: str | Workload | None,
-    sla: Sla,
+    sla: Sla | None,
     on_task: TaskArguments | None = None,
 ) -> NamedCandidates:
     """Returns a candidate with its best evidence for each spec.
 
     A spec may name a run by its label. If the workload is a task's requests, `on_task` names that
-    task in any command that an error suggests.
+    task in any command that an error suggests. An `sla` of None means the default one.
     """
+    if sla is None:  # the runs settle the SLA, and the SLA then picks the best among them
+        sla = candidates_named(library, specs, workload, Sla(), on_task).default_sla
     named = {
         n: best_candidate(library, runs, sla)
         for n, spec in enumerate(specs)

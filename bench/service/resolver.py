@@ -19,8 +19,14 @@ from bench.core.workload import Workload
 from bench.formats.list_prices import names_an_api
 from bench.service.hosted_apis import api_candidate
 from bench.service.library import Library
-from bench.service.lookup import USUAL_GPU, USUAL_WORKLOAD
-from bench.service.model_evidence import model_candidates, runs_of_model, runs_on_workload
+from bench.service.lookup import USUAL_WORKLOAD
+from bench.service.model_evidence import (
+    keeping_what_does_not_fit,
+    model_candidates,
+    runs_of_model,
+    runs_on_workload,
+)
+from bench.service.usual_gpu import usual_gpu
 
 StoredRuns = Mapping[str, Run]
 
@@ -52,20 +58,17 @@ def select(
     """Starts a selection from what a command or an address names.
 
     Where neither the user nor a pinned run gives the GPU or the workload, it takes those on which
-    most of the models have runs. The defaults are kept if only they give every model evidence,
-    unless that would pass over the user's own runs.
+    the user has run most of the models, and otherwise the defaults. Other people's runs choose them
+    only for a model that cannot be estimated.
     """
     selection, stored = Selection(tuple(specs), gpu, workload), _with_trials(library, specs)
     if not _models(selection, stored):
         return selection
-    best, moved = _where_most_have_runs(selection, stored), selection
-    if best.gpu != gpu_for(selection, stored):
-        moved = moved._replace(gpu=best.gpu)
-    if best.workload != workload_for(selection, stored):
-        moved = moved._replace(workload=best.workload)
-    if moved == selection or best.with_own_runs or _all_have_evidence(library, moved):
-        return moved
-    return selection if _all_have_evidence(library, selection) else moved
+    own = {id_: run for id_, run in stored.items() if not run.built_in}
+    if _has_runs(selection, stored, own):
+        return _where_most_have_runs(selection, stored, own)
+    moved = _where_most_have_runs(selection, stored, stored)
+    return selection if moved == selection or _all_have_evidence(library, selection) else moved
 
 
 def resolve(library: Library, selection: Selection, sla: Sla) -> list[Candidate]:
@@ -76,6 +79,8 @@ def resolve(library: Library, selection: Selection, sla: Sla) -> list[Candidate]
     models = _on_gpu(_models(selection, stored), gpu_for(selection, stored))
     candidates = {n: Candidate(evidence_from(run)) for n, run in pinned.items()}
     candidates |= model_candidates(library, models, list(pinned.values()), workload, sla)
+    if len(selection.specs) > 1:
+        candidates = {n: keeping_what_does_not_fit(each) for n, each in candidates.items()}
     servers = list(candidates.values())
     return [
         candidates.get(n) or api_candidate(library, spec.model, workload, servers, sla)
@@ -93,7 +98,7 @@ def gpu_for(selection: Selection, stored: StoredRuns) -> str:
     """Returns the GPU for the models that name none of their own."""
     runs = pinned_runs(selection, stored).values()
     servers = (run for run in runs if run.setup.gpu or not run.setup.endpoint)
-    return selection.gpu or next((gpu_of(run.setup) for run in servers), USUAL_GPU)
+    return selection.gpu or next((gpu_of(run.setup) for run in servers), None) or usual_gpu(stored)
 
 
 def workload_for(selection: Selection, stored: StoredRuns) -> Workload:
@@ -145,36 +150,35 @@ def _all_have_evidence(library: Library, selection: Selection) -> bool:
     return not any(isinstance(candidate.evidence, Missing) for candidate in candidates)
 
 
-class _Coverage(NamedTuple):
-    """How many of the models have runs on one GPU and workload."""
-
-    gpu: str
-    workload: Workload
-    with_runs: int
-    with_own_runs: int
+def _has_runs(selection: Selection, stored: StoredRuns, among: StoredRuns) -> bool:
+    return any(runs_of_model(among, spec.model) for spec in _models(selection, stored).values())
 
 
-def _where_most_have_runs(selection: Selection, stored: StoredRuns) -> _Coverage:
-    """Returns the GPU and workload on which most of the models have runs.
+def _where_most_have_runs(selection: Selection, stored: StoredRuns, among: StoredRuns) -> Selection:
+    """Moves the selection to the GPU and workload on which most models have runs in `among`.
 
-    Among equals, the user's own runs count next, and then the defaults win.
+    Among equals, the defaults win.
     """
     models, pinned = _models(selection, stored), list(pinned_runs(selection, stored).values())
     pinned_gpu = next(filter(None, (hardware.name_of(run.setup) for run in pinned)), None)
     fixed_gpu = selection.gpu or pinned_gpu
     fixed_workload = workload_for(selection, stored) if selection.workload or pinned else None
-    runs = {n: runs_of_model(stored, spec.model) for n, spec in models.items()}
-    default = (fixed_gpu or USUAL_GPU, workload_for(selection, stored))
+    runs = {n: runs_of_model(among, spec.model) for n, spec in models.items()}
+    default = (fixed_gpu or usual_gpu(stored), workload_for(selection, stored))
     others = {
         (fixed_gpu or gpu_of(run.setup), fixed_workload or run.workload)
         for own in runs.values()
         for run in own
     }
 
-    def coverage(gpu: str, workload: Workload) -> _Coverage:
-        usable = runs_on_workload(runs, _on_gpu(models, gpu), pinned, workload).values()
-        with_own_runs = [group for group in usable if any(not run.built_in for run in group)]
-        return _Coverage(gpu, workload, sum(map(bool, usable)), len(with_own_runs))
+    def models_with_runs(choice: tuple[str, Workload]) -> int:
+        gpu, workload = choice
+        usable = runs_on_workload(runs, _on_gpu(models, gpu), pinned, workload)
+        return sum(map(bool, usable.values()))
 
-    choices = (coverage(*choice) for choice in (default, *sorted(others, key=repr)))
-    return max(choices, key=lambda choice: (choice.with_runs, choice.with_own_runs))
+    gpu, workload = max((default, *sorted(others, key=repr)), key=models_with_runs)
+    if gpu != gpu_for(selection, stored):
+        selection = selection._replace(gpu=gpu)
+    if workload != workload_for(selection, stored):
+        selection = selection._replace(workload=workload)
+    return selection

@@ -84,6 +84,8 @@ class Capacity(Struct, frozen=True, kw_only=True):
     @property
     def at_best(self) -> float | None:
         """The most that the evidence allows; infinite where it sets no bound."""
+        if self.kind == "none":
+            return 0.0
         if self.high is not None or self.value is None:
             return self.high
         if self.below is not None:
@@ -185,8 +187,7 @@ def _predicted(run: Run, sla: Sla) -> Capacity:
         return Capacity(kind="unknown", note="One predicted step gives no capacity.")
 
     def knee(slowdown: float) -> tuple[float, str]:
-        limits = (limit for limit in sla.limits if applies(limit, run.steps[0]))
-        knees = [(predicted_band.knee_rps(run, limit, slowdown), limit.name) for limit in limits]
+        knees = ((rps, name) for name, rps in predicted_band.knees_rps(run, sla, slowdown).items())
         return min([(predicted_band.saturation_rps(run) / slowdown, OVERLOAD), *knees])
 
     (high, _), (value, binding), (low, _) = map(knee, predicted_band.slowdowns(run))

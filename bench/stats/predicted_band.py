@@ -10,9 +10,11 @@ import numpy as np
 
 from bench.core.request_records import Floats
 from bench.core.run import Run
-from bench.core.sla import Limit, Metric
-from bench.stats.percentiles import latency_bounds
+from bench.core.sla import Limit, Metric, Sla
+from bench.stats.percentiles import applies, latency_bounds
 from bench.stats.run_cache import per_run
+
+MOST_SLOWDOWN = 1000.0
 
 
 def is_predicted_curve(run: Run) -> bool:
@@ -60,3 +62,20 @@ def knee_rps(run: Run, limit: Limit, slowdown: float) -> float:
         float(rates[first_miss - 1] + fraction * (rates[first_miss] - rates[first_miss - 1]))
         / slowdown
     )
+
+
+def knees_rps(run: Run, sla: Sla, slowdown: float) -> dict[str, float]:
+    """Returns `knee_rps` for each of the SLA's limits that applies, by the limit's name."""
+    limits = (limit for limit in sla.limits if applies(limit, run.steps[0]))
+    loosest_first = sorted(limits, key=lambda limit: -limit.ms)  # two limits may share a name
+    return {limit.name: knee_rps(run, limit, slowdown) for limit in loosest_first}
+
+
+def slowdown_for(run: Run, sla: Sla, capacity_rps: float) -> float:
+    """Returns how many times slower the predicted server must be, to have this capacity."""
+    quick, slow = 1 / MOST_SLOWDOWN, MOST_SLOWDOWN
+    while slow > quick * 1.001:
+        middle = math.sqrt(quick * slow)
+        carried_rps = min([saturation_rps(run) / middle, *knees_rps(run, sla, middle).values()])
+        quick, slow = (middle, slow) if carried_rps > capacity_rps else (quick, middle)
+    return quick

@@ -12,6 +12,7 @@ from bench import wording
 from bench.compare.assessment import with_load_tests
 from bench.compare.decision import Decision
 from bench.compare.report import comparison, cost_charts
+from bench.compare.report.summary import summary
 from bench.compare.report.what_if import before_and_after
 from bench.core.arrivals import StepPlan
 from bench.core.assumptions import LETTERS
@@ -63,7 +64,7 @@ def _before_and_after(
     with st.spinner("Simulating"):
         before, after = service.what_if(library(), evidence.question, change)
     predicted_runs = after.question.runs
-    assumptions, report = after.question.assumptions, comparison.summary(after)
+    assumptions, report = after.question.assumptions, summary(after)
     show.line(f"{report.headline} {report.reason}", "reason")
     show.sections([before_and_after(evidence, before, after)])
     show.note("\n".join(report.caveats), "warning")

@@ -1,4 +1,4 @@
-"""Builds a comparison's report: the verdict, specs, benchmark, cost, and when to choose each."""
+"""Builds a comparison's full report: the summary, and the charts and sections behind it."""
 
 import itertools
 from collections.abc import Callable
@@ -7,21 +7,19 @@ from msgspec.structs import replace
 
 from bench import wording
 from bench.compare import advice, cost
-from bench.compare.assessment import Assessment, Headroom, with_load_tests, with_servers
+from bench.compare.assessment import Assessment, with_load_tests
 from bench.compare.decision import Decision
-from bench.compare.own_cards import on_own_cards
 from bench.compare.report import accuracy, budget, cost_charts
-from bench.compare.report.amounts import mark_placeholder, money
+from bench.compare.report.amounts import money
 from bench.compare.report.batch import batch_section
+from bench.compare.report.summary import headroom_text, summary
 from bench.compare.sensitivity import tipping_points
-from bench.core import catalogue, hardware, thinking
+from bench.core import catalogue, thinking
 from bench.core.assumptions import Assumptions
-from bench.core.document import Chart, Figure, FigureCard, Report, Section, Table
-from bench.core.evidence import DoesNotFit, Evidence, WithRun
-from bench.core.hardware import UNKNOWN_GPU
+from bench.core.document import Chart, Report, Section, Table
 from bench.core.model_shape import GIB
 from bench.core.note import texts
-from bench.core.setups import PRECISION, SETTINGS
+from bench.core.setups import SETTINGS
 from bench.core.sla import Limit
 from bench.report.load_charts import ChartedRun, latency_curve_key, load_charts, with_estimates
 from bench.stats.capacity import Capacity
@@ -30,42 +28,7 @@ from bench.stats.saturation_causes import why_it_saturates
 
 CHANGES_TITLE = "What would change the answer"
 DOUBTS_TITLE = "What does not add up"
-OWN_CARDS_HELP = "The capacity of all the servers that your own cards make."
-HEADROOM_HELP = "The tightest latency limit minus the latency."
-
-
-def summary(decision: Decision) -> Report:
-    """Returns the part of the report that fits on the first screen, with no charts or sections."""
-    candidates, assumptions, verdict = (
-        decision.assessments,
-        decision.question.assumptions,
-        decision.verdict,
-    )
-    gpus = dict.fromkeys(server.hardware or UNKNOWN_GPU for server in with_servers(candidates))
-    workloads = dict.fromkeys(run.workload.label for _, run in with_load_tests(candidates))
-    context = [
-        wording.listed(list(gpus)),
-        wording.listed(list(workloads)),
-        assumptions.sla.describe(),
-    ]
-    return Report(
-        title=" vs ".join(candidate.name for candidate in candidates),
-        context=" · ".join(filter(None, context)),
-        headline=verdict.headline,
-        reason=f"{verdict.reason} {verdict.next_step}".strip(),
-        caveats=_caveats(decision),
-        cards=[_card(decision, candidate) for candidate in candidates],
-        glossary=wording.glossary(assumptions.sla),
-    )
-
-
-def _caveats(decision: Decision) -> list[str]:
-    """Words the caveats. The doubts have a section of their own, and are only counted here."""
-    caveats = texts(decision.caveats)
-    if decision.doubts:
-        doubts = wording.count(len(decision.doubts), "doubt")
-        caveats.append(f"The source's figures raise {doubts}: see “{DOUBTS_TITLE}”.")
-    return caveats
+OTHER_NOTES_TITLE = "Other notes"
 
 
 def full_report(decision: Decision) -> Report:
@@ -118,7 +81,9 @@ def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
     assumptions = decision.question.assumptions
     candidates = decision.assessments
     points = tipping_points(decision) if with_changes else []
+    other_notes = [note for note in decision.caveats if note not in decision.main_notes]
     optional_sections = [
+        Section(title=OTHER_NOTES_TITLE, points=texts(other_notes)) if other_notes else None,
         *accuracy.sections(decision),
         _specs_section(decision),
         _benchmark_section(decision),
@@ -136,66 +101,6 @@ def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
         _sources_section(decision),
     ]
     return [section for section in optional_sections if section]
-
-
-def headroom_text(headroom: Headroom | None) -> str:
-    """Words how far the latency is below its limit, such as "at least 40 ms"."""
-    if headroom is None:
-        return "no limit"
-    if headroom.ms is None and headroom.at_least_ms is not None:
-        return f"at least {wording.with_unit(headroom.at_least_ms, 'ms')}"
-    return wording.with_unit(headroom.ms, "ms").replace("-", "−")
-
-
-def _card(decision: Decision, candidate: Assessment) -> FigureCard:
-    """Returns a candidate's card: capacity, headroom, servers, cost, and any accuracy."""
-    assumptions, tightest, rival = (
-        decision.question.assumptions,
-        candidate.tightest,
-        decision.rival_of(candidate),
-    )
-    speed = budget.capacity_figure(candidate)
-    if candidate.capacity.value is None and candidate.passes and candidate.tokens_per_s:
-        speed = Figure("Throughput", wording.with_unit(candidate.tokens_per_s, "tokens/s"))
-    if candidate.capacity.kind == "ceiling":
-        speed = replace(speed, note="Optimistic ceiling.")
-    if candidate.passes and (lead := advice.pace_lead(candidate, rival, assumptions)):
-        speed = replace(speed, note=f"{wording.gain(lead.ratio)} throughput. {speed.note}".strip())
-    where = f"{tightest.limit.name}, {tightest.latency.where}" if tightest else ""
-    headroom = Figure("Headroom", headroom_text(tightest), where, HEADROOM_HELP)
-    if candidate.passes is False and tightest and tightest.ms and not tightest.is_broken:
-        headroom = replace(headroom, value="none", note="One step passed, but it misses the SLA.")
-    figures = [speed, headroom]
-    figures += budget.priced_figures(candidate, candidate.bill, assumptions)
-    if accuracy.has_scores(decision.assessments):
-        figures += accuracy.figures(candidate, assumptions)
-    if own_cards := on_own_cards(candidate):
-        enough = {True: "; enough", False: "; not enough", None: ""}[own_cards.carries]
-        if (
-            own_cards.carries
-            and candidate.bill.servers
-            and candidate.bill.servers < own_cards.replicas
-        ):
-            enough = f"; {candidate.bill.servers} would do"
-        total = wording.capacity_figure(replace(candidate.capacity, value=own_cards.capacity_rps))
-        layout = own_cards.layout().capitalize()
-        figures.append(Figure("On your cards", total, layout + enough, OWN_CARDS_HELP))
-    is_winner = decision.verdict.winner == candidate.letter
-    return FigureCard(
-        candidate.letter, candidate.name, _source_label(candidate.evidence), figures, is_winner
-    )
-
-
-def _source_label(evidence: Evidence) -> str:
-    """Says on a card, in a few words, where its figures come from."""
-    if not isinstance(evidence, WithRun):
-        return "does not fit" if isinstance(evidence, DoesNotFit) else "list price only"
-    run = evidence.run
-    source = wording.origin(run) if run.source == "predicted" else wording.source(run)
-    if run.claims.by_vendor:
-        source += " by a vendor"
-    set_up = (PRECISION.trait(run.setup.settings), thinking.trait(run), hardware.name_of(run.setup))
-    return " · ".join(filter(None, (source, *set_up)))
 
 
 def _table(decision: Decision, figures: dict[str, Callable[[Assessment], str | None]]) -> Table:
@@ -254,8 +159,8 @@ def _specs_section(decision: Decision) -> Section | None:
 def _meets_sla(candidate: Assessment) -> str | None:
     if candidate.passes is None:
         return None
-    if candidate.evidence.source == "predicted":
-        return "predicted to" if candidate.passes else "predicted not to"
+    if candidate.is_estimate:
+        return "yes, by the estimate" if candidate.passes else "no, by the estimate"
     return "yes" if candidate.passes else "no"
 
 
@@ -294,6 +199,10 @@ def _benchmark_section(decision: Decision) -> Section:
 
         return cell
 
+    def thinking_share(candidate: Assessment) -> str | None:
+        share = thinking.share_of(candidate.run) if candidate.run else None
+        return f"{share:.0%}" if share else None
+
     def spare(candidate: Assessment) -> str | None:
         if candidate.spare_rps is None:
             return None
@@ -306,11 +215,12 @@ def _benchmark_section(decision: Decision) -> Section:
         "Meets the SLA": _meets_sla,
         "Capacity": capacity,
         "How sure": lambda candidate: wording.capacity_range(candidate.capacity),
-        "Bound by": lambda candidate: candidate.capacity.binding,
-        "Goodput at its best passing step": goodput,
-        "Output at its best passing step": output,
+        "Limited by": lambda candidate: candidate.capacity.binding,
+        "Requests within the SLA, at its best load": goodput,
+        "Output, at its best load": output,
         **{limit.name: latency(limit) for limit in first_limits.values()},
-        "Fleet capacity beyond your peak": spare,
+        "Capacity left over at your peak": spare,
+        "Share of output that is thinking": thinking_share,
         "Why it saturates": lambda candidate: (
             why_it_saturates(candidate.run) if candidate.run else None
         ),
@@ -339,8 +249,10 @@ def _observations(decision: Decision) -> list[str]:
 
 def _choose_if_section(
     candidate: Assessment, rival: Assessment, assumptions: Assumptions
-) -> Section:
+) -> Section | None:
     points = [f"{reason}." for reason in advice.reasons_to_choose(candidate, rival, assumptions)]
+    if not points:
+        return None
     return Section(title=f"Choose {candidate.name} if…", owner=candidate.letter, points=points)
 
 
@@ -398,8 +310,7 @@ def _tuning_section(decision: Decision) -> Section | None:
         if tuning.baseline_rps and run.searched_sla == assumptions.sla and candidate.bill.monthly:
             untuned = replace(candidate, capacity=Capacity(kind="typed", value=tuning.baseline_rps))
             untuned_bill = cost.bill(untuned, assumptions, assumptions.pay).monthly
-            price = cost.price_in_use(candidate, assumptions)
-            amount = mark_placeholder(money(untuned_bill, assumptions), price)
+            amount = money(untuned_bill, assumptions)
             sentence += f" Untuned, its budget would be {amount} a month."
         points.append(sentence)
     return Section(title="Tuning", points=points) if points else None

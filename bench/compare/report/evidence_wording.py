@@ -34,7 +34,8 @@ def describe_evidence(candidate: Candidate) -> str:
     sentence = f"{source} ({', '.join(filter(None, details))})."
     if not candidate.passed_over:
         return sentence
-    return f"{sentence} Passed over: {wording.listed(candidate.passed_over[:PASSED_OVER_SHOWN])}."
+    others = wording.listed(candidate.passed_over[:PASSED_OVER_SHOWN])
+    return f"{sentence} Also stored, but not used: {others}."
 
 
 def why_no_evidence(missing: Missing) -> str:
@@ -42,6 +43,6 @@ def why_no_evidence(missing: Missing) -> str:
     setup = missing.setup
     where = f"at {setup.endpoint}" if setup.endpoint else f"on {setup.gpu or 'an unknown GPU'}"
     return (
-        f"Nothing speaks for {missing.model} with {missing.workload.label} {where}. "
+        f"There are no figures for {missing.model} with {missing.workload.label} {where}. "
         f"{missing.reason}"
     )

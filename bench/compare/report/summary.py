@@ -1,0 +1,235 @@
+"""Builds the first screen of a comparison: the question, the verdict and each candidate's card."""
+
+from collections.abc import Sequence
+
+from bench import wording
+from bench.compare import bill_wording
+from bench.compare.assessment import Assessment, Headroom, with_load_tests, with_servers
+from bench.compare.cost import servers_for
+from bench.compare.decision import Decision
+from bench.compare.own_cards import on_own_cards
+from bench.compare.report import accuracy
+from bench.compare.report.amounts import money
+from bench.compare.report.price_sources import price_note
+from bench.core import hardware, thinking
+from bench.core.assumptions import Assumptions
+from bench.core.document import Figure, FigureCard, Report
+from bench.core.evidence import DoesNotFit, Evidence, WithRun, is_bare_claim
+from bench.core.note import texts
+from bench.core.setups import PRECISION
+from bench.core.sla import METRIC_NAMES, Limit
+
+CAPACITY_HELP = "The most requests a second that one server handles within the SLA."
+SERVERS_HELP = "The servers that your peak needs, including any spares."
+HEADROOM_HELP = "How far the latency stays under the SLA's limit."
+PER_1000_HELP = "What 1,000 requests cost on a server that is always busy."
+OWN_CARDS_HELP = "The capacity of all the servers that your own cards make."
+ESTIMATE_HELP = "What Sizeup's simulator gives for the same model and card."
+MOST_DIGITS = 9
+
+
+def summary(decision: Decision) -> Report:
+    """Returns the part of the report that fits on the first screen, with no charts or sections."""
+    candidates, verdict = decision.assessments, decision.verdict
+    assumptions = decision.question.assumptions
+    digits = _digits_to_check_by_hand(candidates, assumptions)
+    footnotes = (_how_servers_are_counted(decision), price_note(candidates, assumptions))
+    return Report(
+        title=" vs ".join(candidate.name for candidate in candidates),
+        context=f"{_question(decision, digits)}\nSLA: {wording.sla_in_words(assumptions.sla)}.",
+        headline=verdict.headline,
+        reason=f"{verdict.reason} {verdict.next_step}".strip(),
+        caveats=texts(decision.main_notes),
+        cards=_without_unknown_rows([_card(decision, each, digits) for each in candidates]),
+        footnote=" ".join(filter(None, footnotes)),
+        glossary=wording.glossary(assumptions.sla),
+    )
+
+
+def _question(decision: Decision, digits: int) -> str:
+    """Words the workload, the hardware and the traffic."""
+    candidates, peak = decision.assessments, decision.question.assumptions.peak
+    gpus = dict.fromkeys(each.hardware for each in with_servers(candidates) if each.hardware)
+    workloads = [run.workload.with_thinking(0) for _, run in with_load_tests(candidates)]
+    text = wording.listed(list(dict.fromkeys(each.label for each in workloads))) or "Requests"
+    lengths = {(each.input_tokens, each.output_tokens) for each in workloads}
+    if len(lengths) == 1 and all(tokens := lengths.pop()):
+        text += f" ({tokens[0]:,} tokens in, {tokens[1]:,} out)"
+    if gpus:
+        text += f" on {wording.listed(list(gpus))}"
+    if peak:
+        text += f", at a peak of {wording.number(peak, max(3, digits))} requests a second"
+    return f"{text}."
+
+
+def _digits_to_check_by_hand(candidates: Sequence[Assessment], assumptions: Assumptions) -> int:
+    """Returns the fewest digits with which the figures shown still give each count of servers."""
+    peak = assumptions.peak
+    counted = [(x.capacity.for_budget, x.bill.servers) for x in candidates if x.bill.servers]
+
+    def is_enough(digits: int) -> bool:
+        return all(
+            servers_for(
+                wording.rounded(peak, max(3, digits)), wording.rounded(rps, digits), assumptions
+            )
+            == servers
+            for rps, servers in counted
+            if peak and rps
+        )
+
+    fewest = 2 if all(each.is_estimate for each in with_servers(candidates)) else 3
+    return next(filter(is_enough, range(fewest, MOST_DIGITS)), MOST_DIGITS)
+
+
+def _how_servers_are_counted(decision: Decision) -> str:
+    assumptions = decision.question.assumptions
+    counted = [each.capacity for each in decision.assessments if each.bill.servers]
+    if not counted:
+        return ""
+    sentence = "Servers = peak ÷ capacity, rounded up"
+    if assumptions.utilisation < 1:
+        sentence = (
+            f"Servers = peak ÷ {assumptions.utilisation:.3%} of capacity, rounded up, so that none "
+            "runs at its limit"
+        ).replace(".000%", "%")
+    if assumptions.spares:
+        sentence += f", plus {wording.count(assumptions.spares, 'spare')}"
+    if any(each.for_budget != each.value for each in counted):
+        sentence += ". A measured capacity counts at the low end of its range"
+    return f"{sentence}."
+
+
+def _without_unknown_rows(cards: list[FigureCard]) -> list[FigureCard]:
+    """Drops a figure that no candidate knows, unless its note says what it is waiting for."""
+    known = {
+        figure.label
+        for card in cards
+        for figure in card.figures
+        if figure.value != wording.UNKNOWN or figure.note
+    }
+    return [
+        FigureCard(
+            card.owner,
+            card.name,
+            card.source,
+            [figure for figure in card.figures if figure.label in known],
+            card.winner,
+        )
+        for card in cards
+    ]
+
+
+def _card(decision: Decision, candidate: Assessment, digits: int) -> FigureCard:
+    """Returns a candidate's card: capacity, servers, cost, headroom, and any accuracy."""
+    assumptions = decision.question.assumptions
+    figures = [_speed(candidate, digits), *_bill(candidate, assumptions)]
+    if limit := _limit_for_headroom(decision):
+        figures.append(_headroom(candidate, limit))
+    if accuracy.has_scores(decision.assessments):
+        figures += accuracy.figures(candidate, assumptions)
+    if placed := on_own_cards(candidate, assumptions):
+        total = wording.number(placed.capacity_rps, digits)
+        value = f"{total} req/s" if placed.capacity_rps else wording.UNKNOWN
+        note = f"as {placed.layout()}" if placed.capacity_rps else ""
+        figures.append(Figure("On your cards", value, note, OWN_CARDS_HELP))
+    if estimate := decision.second_opinions.get(candidate.letter):
+        figures.append(_second_opinion(estimate, assumptions))
+    is_winner = decision.verdict.winner == candidate.letter
+    return FigureCard(candidate.letter, candidate.name, _source(candidate), figures, is_winner)
+
+
+def _speed(candidate: Assessment, digits: int) -> Figure:
+    capacity = candidate.capacity
+    if capacity.value is None and candidate.passes and candidate.tokens_per_s:
+        return Figure("Throughput", wording.with_unit(candidate.tokens_per_s, "tokens/s"))
+    value, note = wording.capacity_figure(capacity, digits=digits), ""
+    if isinstance(candidate.evidence, DoesNotFit):
+        value = "does not fit"
+    elif candidate.passes is False:
+        value = "misses the SLA"
+    elif capacity.low is not None and not capacity.is_only_an_upper_bound:
+        low = wording.number(capacity.low, digits)
+        high = "or more" if capacity.high is None else f"to {wording.number(capacity.high, digits)}"
+        note = f"{low} {high}"
+    return Figure("Capacity per server", value, note, CAPACITY_HELP)
+
+
+def _bill(candidate: Assessment, assumptions: Assumptions) -> list[Figure]:
+    """Returns the servers and the monthly cost or, with no traffic, the cost of requests."""
+    bill = candidate.bill
+    if not assumptions.peak:
+        per_1000 = bill.per_1000_requests_full
+        note = "at full load" if per_1000 and not candidate.is_billed_by_token else ""
+        label = "Cost of 1,000 requests"
+        return [Figure(label, money(per_1000, assumptions), note, PER_1000_HELP)]
+    monthly = bill_wording.monthly(bill, assumptions)
+    if candidate.is_billed_by_token:
+        return [Figure("Servers", "none"), Figure("Monthly cost", monthly, "paid by the token")]
+    note = bill_wording.monthly_range(bill, assumptions)
+    if candidate.price is None and (bill.servers or bill.servers_low):
+        note = "needs a price"
+    return [
+        Figure(
+            "Servers", bill_wording.servers(bill), bill_wording.servers_range(bill), SERVERS_HELP
+        ),
+        Figure("Monthly cost", monthly, note),
+    ]
+
+
+def _limit_for_headroom(decision: Decision) -> Limit | None:
+    """Returns the one limit that all cards show: that which any candidate comes closest to.
+
+    With no traffic, a curve has no load to read a latency at, and so no headroom is shown.
+    """
+    candidates = decision.assessments
+    has_a_load = decision.question.assumptions.peak or any(
+        each.passes is False or len(run.steps) == 1 for each, run in with_load_tests(candidates)
+    )
+    known = (h for each in candidates for h in each.headroom if h.latency.value or h.at_least_ms)
+    tightest = max(known, key=lambda headroom: headroom.used, default=None)
+    return tightest.limit if tightest and has_a_load else None
+
+
+def headroom_text(headroom: Headroom) -> str:
+    """Words how far the latency is below its limit, such as "at least 40 ms"."""
+    if headroom.ms is None and headroom.at_least_ms is not None:
+        return f"at least {wording.with_unit(headroom.at_least_ms, 'ms')}"
+    return wording.with_unit(headroom.ms, "ms").replace("-", "−")
+
+
+def _headroom(candidate: Assessment, limit: Limit) -> Figure:
+    headroom = next((each for each in candidate.headroom if each.limit == limit), None)
+    value = headroom_text(headroom) if headroom else wording.UNKNOWN
+    note = f"to the {limit.ms:,g} ms {METRIC_NAMES[limit.metric]} limit"
+    if candidate.passes is False and headroom and not headroom.is_broken:
+        value, note = "none", ""
+    elif value == wording.UNKNOWN:
+        is_overloaded = candidate.spare_rps is not None and candidate.spare_rps < 0
+        value, note = ("none", "your cards are overloaded") if is_overloaded else (value, "")
+    return Figure("Headroom", value, note, HEADROOM_HELP)
+
+
+def _second_opinion(estimate: Assessment, assumptions: Assumptions) -> Figure:
+    """Returns what the simulator gives for a claim: in servers and money, if there is traffic."""
+    bill, note = estimate.bill, ""
+    if bill.servers:
+        value = bill_wording.fleet(bill)
+        if bill.monthly:
+            monthly = f"{bill_wording.monthly(bill, assumptions)} a month"
+            value, note = wording.count(bill.servers, "server"), monthly
+    else:
+        value = wording.estimated_capacity(estimate.capacity)
+    return Figure("Sizeup's estimate", value, note, ESTIMATE_HELP)
+
+
+def _source(candidate: Assessment) -> str:
+    """Says in a few words where a card's figures come from, and for what set-up."""
+    evidence: Evidence = candidate.evidence
+    if not isinstance(evidence, WithRun):
+        return "" if isinstance(evidence, DoesNotFit) else "list price only"
+    run = evidence.run
+    source = "estimated" if candidate.is_estimate else wording.source(run)
+    if is_bare_claim(run):
+        source = f"what the {'article' if run.claims.by_vendor else 'source'} claims"
+    set_up = (PRECISION.trait(run.setup.settings), thinking.trait(run), hardware.name_of(run.setup))
+    return " · ".join(filter(None, (source, *set_up)))

@@ -1,0 +1,69 @@
+"""Words what a verdict rests on, wherever that is not the user's own measurements."""
+
+from collections.abc import Mapping, Sequence
+
+from bench import wording
+from bench.compare.assessment import Assessment, with_load_tests
+from bench.core.assumptions import Letter
+from bench.core.evidence import is_bare_claim
+from bench.core.time_limits import DEFAULT_BUDGET_S
+
+
+def rests_on_claims(assessments: Sequence[Assessment]) -> bool:
+    runs = [run for _, run in with_load_tests(assessments)]
+    return bool(runs) and all(run.claims.by_vendor for run in runs)
+
+
+def basis(
+    assessments: Sequence[Assessment],
+    second_opinions: Mapping[Letter, Assessment],
+    is_settled: bool,
+) -> str:
+    """Says which figures are estimates or other people's. It is empty if none is.
+
+    A verdict that is not settled has a next step of its own, so no benchmark is suggested here.
+    """
+    tested = with_load_tests(assessments)
+    estimated = [each.name for each, run in tested if run.source == "predicted"]
+    simulated = [each.name for each, _ in tested if each.simulated]
+    claimed = [each.name for each, run in tested if is_bare_claim(run)]
+    published = [
+        each.name
+        for each, run in tested
+        if (run.built_in or run.source == "reported") and not is_bare_claim(run)
+    ]
+
+    def figures_of(names: Sequence[str]) -> str:
+        is_for_all = len(names) == len(assessments)
+        return "These figures" if is_for_all else f"The figures for {wording.listed(names)}"
+
+    sentences = []
+    if estimated:
+        sentences.append(f"{figures_of(estimated)} are estimates.")
+    if simulated:
+        sentences.append(
+            f"{figures_of(simulated)} are simulated from a test with a fixed number of clients."
+        )
+    if published:
+        sentences.append(f"{figures_of(published)} are from someone else's machine.")
+    if claimed:
+        sentences.append(
+            f"{figures_of(claimed)} are published claims"
+            f"{_against_the_estimate(assessments, second_opinions)}."
+        )
+    if is_settled and (to_measure := len({*estimated, *simulated, *claimed, *published})):
+        minutes = to_measure * DEFAULT_BUDGET_S / 60
+        sentences.append(f"You can check them with a {minutes:g}-minute benchmark.")
+    return " ".join(sentences)
+
+
+def _against_the_estimate(
+    assessments: Sequence[Assessment], second_opinions: Mapping[Letter, Assessment]
+) -> str:
+    """Ends the sentence on claims, if one is above all that Sizeup's estimate allows."""
+    is_overstated = any(
+        each.capacity.value > (second_opinions[each.letter].capacity.high or 0)
+        for each in assessments
+        if each.capacity.value and each.letter in second_opinions
+    )
+    return ", and Sizeup's own estimate of capacity is far lower" if is_overstated else ""
