@@ -196,14 +196,6 @@ def some_names(names: Sequence[str], most: int = 30) -> str:
     return ", ".join(printable(name)[:80] for name in names[:most]) + more
 
 
-def not_as_written(unsent: Sequence[str]) -> str:
-    """Warns that these fields of the user's requests were not sent."""
-    return (
-        f"Not sent: {some_names(unsent)}. Random words are added, too. To measure these requests "
-        "as you will serve them, send them as written (--as-written)."
-    )
-
-
 _FIELD_NAMES: dict[Field, str] = {
     "workload": "workload",
     "as_written": "sent as written",

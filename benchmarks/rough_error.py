@@ -4,8 +4,8 @@
 
 Each set-up is predicted from a fit that left its model out: a dense one on that card, in every
 precision and count, and any other on every card. A kind's band is the factor on speed that nine in
-ten of its set-ups were within. The pair error is the same for the ratio of two dense models on one card.
-The baseline is the same simulator at the cards' rated figures.
+ten of its set-ups were within. The pair error is the same for the ratio of two dense models on one
+card. The baseline is the same simulator at the cards' rated figures.
 --write saves the fit and the bands for the product.
 """
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from bench.compare.caveats import accuracy_caveats, price_caveats
+from bench.compare.caveats import accuracy_caveats
 from bench.compare.decision import decide
 from bench.compare.notes import CapacityTypedIn
 from bench.compare.report import budget, cost_charts
@@ -35,7 +35,6 @@ if assumptions.capacity_from == "typed":
     caveats = texts(
         [
             CapacityTypedIn(),
-            *price_caveats(candidates, assumptions),
             *accuracy_caveats(candidates, ""),
         ]
     )
@@ -44,7 +43,7 @@ elif not workspace.missing():
     decision = decide(question)
     candidates = list(decision.assessments)
     ruled_out = [why_ruled_out(candidate) for candidate in candidates if candidate.ruled_out]
-    caveats = [*ruled_out, *texts(decision.caveats)]
+    caveats = [*ruled_out, *texts(decision.main_notes)]
 else:
     reasons = " ".join(map(why_no_evidence, workspace.missing()))
     candidates, caveats = [], []

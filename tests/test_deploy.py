@@ -120,7 +120,7 @@ def test_an_unknown_context_is_not_guessed(cli):
         ("qwen3-8b --thinking off", '{"enable_thinking":false}'),
         ("qwen3-8b --thinking-tokens 500", '{"enable_thinking":true}'),
         ("gemma-4-26b-a4b --thinking on --thinking-tokens 50", '{"enable_thinking":true}'),
-        ("gpt-oss-20b", None),
+        ("gpt-oss-20b --thinking-tokens 200", None),
         ("phi-4", None),
     ],
 )

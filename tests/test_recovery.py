@@ -59,10 +59,9 @@ def test_a_killed_workers_job_goes_on_in_the_same_run_with_the_time_left(db, sto
     queue.tend(db, store)
     assert not processes.marked(killed.mark)
     assert ended(db, job_id).state == "finished"
-    after, second = (runs.load_run(db, id_) for id_ in runs.runs_of_job(db, job_id).values())
+    after, _ = (runs.load_run(db, id_) for id_ in runs.runs_of_job(db, job_id).values())
     assert (after.id, after.steps[: len(before.steps)]) == (before.id, before.steps)
     assert len(after.steps) > len(before.steps)
-    assert (runs.RESUMED in after.warnings, runs.RESUMED in second.warnings) == (True, False)
 
 
 def test_a_lock_that_a_dead_worker_is_slow_to_give_up_strands_no_job(db, store, stand_in):

@@ -155,9 +155,13 @@ def test_a_ranking_uses_an_assumption_or_refuses_it(cli, name, tmp_path):
 @pytest.mark.parametrize(("value", "word"), [(False, "off"), (True, "on"), (np.False_, "off")])
 def test_true_and_false_switch_thinking_in_a_comparison(cli, value, word):
     models = ("qwen3-8b", "qwen3-14b")
-    compared = sizeup.open().compare(*models, thinking=value).to_dict()
+    compared = (
+        sizeup.open().compare(*models, thinking=value, thinking_tokens=50 * bool(value)).to_dict()
+    )
     assert [candidate["thinking"] for candidate in compared["candidates"]] == [word, word]
-    said = cli("compare", *models, "--thinking", word, "--json").json
+    said = cli(
+        "compare", *models, "--thinking", word, "--thinking-tokens", 50 * bool(value), "--json"
+    ).json
     assert compared["measure_commands"] == said["measure_commands"]
 
 

@@ -10,8 +10,9 @@ from bench.compare.accuracy_rules import shortfalls
 from bench.compare.assessment import Assessment, Headroom, binding_limits
 from bench.compare.fairness import different_work
 from bench.compare.requirements import FailedRequirement, OpenQuestion, Shortfall
+from bench.compare.shared_error import capacity_against_a_peer, shares_error
 from bench.compare.work_done import short_work
-from bench.core import catalogue, hardware
+from bench.core import catalogue, hardware, thinking
 from bench.core.assumptions import Assumptions, Letter
 from bench.core.candidate import Candidate
 from bench.core.candidate_names import names
@@ -103,7 +104,9 @@ def assess_server(
         replicas=_replicas(evidence.setup, assumptions),
     )
     if candidate.run and (short := short_work(candidate.run)):
-        return replace(unmeasured, short_work=short)
+        return replace(unmeasured, unusable=requirements.DidLessWork(short))
+    if candidate.run and thinking.is_uncounted(candidate.run):
+        return replace(unmeasured, unusable=requirements.ThinkingLeftOut())
     if candidate.run:
         tested = _with_figures_of(candidate.run, unmeasured, assumptions)
         return _with_random_arrivals(tested, estimate, assumptions) if estimate else tested
@@ -121,6 +124,7 @@ def _with_figures_of(run: Run, server: Assessment, assumptions: Assumptions) -> 
     server = replace(
         server,
         capacity=within_sla,
+        capacity_against_a_peer=capacity_against_a_peer(run, sla) if shares_error(run) else None,
         flat_out_rps=capacity(run, Sla(max_failure_rate=sla.max_failure_rate)).for_budget,
         input_tokens=workload.input_tokens or assumptions.input_tokens,
         output_tokens=workload.output_tokens or assumptions.output_tokens,
@@ -157,7 +161,14 @@ def _with_random_arrivals(tested: Assessment, curve: Run, assumptions: Assumptio
         return tested
     simulated = capacity(curve, assumptions.sla)
     passes = simulated.kind not in MISSES
-    return replace(tested, capacity=simulated, simulated=curve, passes=passes, overloaded=False)
+    return replace(
+        tested,
+        capacity=simulated,
+        capacity_against_a_peer=None,
+        simulated=curve,
+        passes=passes,
+        overloaded=False,
+    )
 
 
 def _unmeasured_power(setup: Setup, assumptions: Assumptions) -> tuple[float | None, str | None]:
@@ -254,8 +265,8 @@ def _unmet_by_server(assessed: Assessment, assumptions: Assumptions) -> Iterator
     known_rps, peak = assessed.capacity.for_budget, assumptions.peak
     if isinstance(assessed.evidence, DoesNotFit):
         yield requirements.OutOfMemory()
-    elif assessed.short_work:
-        yield requirements.DidLessWork(assessed.short_work)
+    elif assessed.unusable:
+        yield assessed.unusable
     elif assessed.passes is False:
         missed = binding_limits(assessed.capacity, assumptions.sla.limits)
         if missed:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from bench.compare.requirements import FailedRequirement, OpenQuestion
-from bench.compare.work_done import ShortWork
 from bench.core import hardware, thinking
 from bench.core.assumptions import Letter
 from bench.core.candidate import Candidate
@@ -18,6 +17,9 @@ from bench.core.sla import Limit, Metric, Sla
 from bench.core.step import Step
 from bench.stats.capacity import Capacity
 from bench.stats.latency import Latency, latency_at, step_for_load
+
+FAR_RATIO, FAR_TOKENS = 1.5, 10
+"""A workload's length is far from a task's when the two differ by both of these."""
 
 
 class Bill(Struct, frozen=True, kw_only=True):
@@ -84,8 +86,10 @@ class Assessment(Struct, frozen=True, kw_only=True):
     tokens_per_s: float | None = None
     overloaded: bool = False
     """Even its best step could not keep up, so no looser limit would let it pass."""
-    short_work: ShortWork | None = None
-    """Its server did less than the workload asked for, so that none of its figures count."""
+    unusable: OpenQuestion | None = None
+    """Why none of its run's figures count, if they do not."""
+    capacity_against_a_peer: Capacity | None = None
+    """Its capacity for comparing with a rival on the same card, if the two can share an error."""
     simulated: Run | None = None
     """For a closed-loop test, the curve under random arrivals that its capacity is read from."""
 
@@ -157,6 +161,14 @@ class Assessment(Struct, frozen=True, kw_only=True):
         return self.evidence.source == "predicted" or self.simulated is not None
 
     @property
+    def is_costed_at_other_lengths(self) -> bool:
+        """Whether its workload is so unlike its task that a request's cost is not an answer's."""
+        return self.score is not None and (
+            _are_far(self.input_tokens, self.score.input_tokens)
+            or _are_far(self.output_tokens, self.score.output_tokens)
+        )
+
+    @property
     def is_tuned(self) -> bool:
         return self.run is not None and self.run.is_tuned
 
@@ -185,6 +197,12 @@ class Assessment(Struct, frozen=True, kw_only=True):
         if self.run is None:
             return Latency(None, 0, math.inf, "not measured")
         return latency_at(self.simulated or self.run, sla, metric, percentile, self.load_rps)
+
+
+def _are_far(costed: float | None, real: float | None) -> bool:
+    if not costed or not real:
+        return False
+    return max(costed, real) > FAR_RATIO * min(costed, real) and abs(costed - real) > FAR_TOKENS
 
 
 def with_servers(assessments: Sequence[Assessment]) -> list[Assessment]:

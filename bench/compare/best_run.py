@@ -75,7 +75,7 @@ def by_set_up(runs: Iterable[Run]) -> list[list[Run]]:
     groups: dict[tuple[object, ...], list[Run]] = {}
     for run in runs:
         setup = run.setup
-        settings = thinking.with_default_mode(run.model, setup)
+        settings = thinking.settings_of(run)
         chosen = (setting.value(settings) for setting in RECORDED_SETTINGS if not setting.automatic)
         where = hardware.name_of(setup) or setup.endpoint
         groups.setdefault((run.model, setup.variant, where, *chosen), []).append(run)

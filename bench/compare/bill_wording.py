@@ -1,11 +1,14 @@
 """Words a bill's servers and money, with the range that the evidence allows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from bench import wording
 from bench.compare.assessment import Bill
+from bench.compare.cost import servers_for
 from bench.core.assumptions import Assumptions
 from bench.core.money import format_money
+
+MOST_DIGITS = 12
 
 
 def servers(bill: Bill) -> str:
@@ -60,3 +63,25 @@ def _range(
     if low is None:
         return "" if value == 1 else f"up to {show(high)}"
     return f"{show(low)} to {show(high)}"
+
+
+def digits_to_check_by_hand(
+    capacities: Sequence[float], assumptions: Assumptions, fewest: int = 3
+) -> int:
+    """Returns the fewest digits with which the peak and each capacity still give its servers.
+
+    The peak is taken to be shown with at least three.
+    """
+    peak = assumptions.peak
+    if not peak:
+        return fewest
+
+    def is_enough(digits: int) -> bool:
+        shown_peak = wording.rounded(peak, max(3, digits))
+        return all(
+            servers_for(shown_peak, wording.rounded(rps, digits), assumptions)
+            == servers_for(peak, rps, assumptions)
+            for rps in capacities
+        )
+
+    return next(filter(is_enough, range(fewest, MOST_DIGITS)), MOST_DIGITS)

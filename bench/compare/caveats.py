@@ -30,8 +30,6 @@ from bench.stats.latency import step_for_load
 
 UNLIKE_ANSWER_LENGTHS = 1.25
 """Answers that are this many times as long as a rival's skew a comparison of speed."""
-FAR_RATIO, FAR_TOKENS = 1.5, 10
-"""A workload's length is far from a task's when the two differ by both of these."""
 
 
 def find_caveats(question: Question, assessments: Sequence[Assessment]) -> list[Note]:
@@ -77,21 +75,6 @@ def _soft_capacities(tested: Sequence[Assessment]) -> Iterator[Note]:
 
 
 # Prices
-
-
-def price_caveats(candidates: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
-    return placeholders_used(candidates, assumptions)
-
-
-def placeholders_used(candidates: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
-    """Finds the placeholder prices, as one short note for a ranking or a chart."""
-    things = dict.fromkeys(
-        candidate.priced_thing
-        for candidate in candidates
-        if (price := cost.price_in_use(candidate, assumptions)) and price.is_placeholder
-    )
-    if things:
-        yield notes.PlaceholdersUsed(tuple(things))
 
 
 def _one_price_for_unlike_servers(
@@ -214,7 +197,7 @@ def _caches(tested: Sequence[Assessment]) -> Iterator[Note]:
 
 def _tuning(assessments: Sequence[Assessment], sla: Sla) -> Iterator[Note]:
     tuned = [(each.name, run) for each, run in with_load_tests(assessments) if run.is_tuned]
-    models = {run.model for _, run in tuned}
+    models = {run.model for _, run in with_load_tests(assessments) if run.part_of}
     untuned = tuple(
         each.name for each in with_servers(assessments) if each.evidence.model not in models
     )
@@ -323,20 +306,13 @@ def _notes_on_score(name: str, score: Score, task: str) -> Iterator[Note]:
         yield counts
 
 
-def _are_far(costed: float | None, real: float | None) -> bool:
-    if not costed or not real:
-        return False
-    return max(costed, real) > FAR_RATIO * min(costed, real) and abs(costed - real) > FAR_TOKENS
-
-
 def _workload_far_from_task(candidates: Sequence[Assessment]) -> Iterator[Note]:
     gaps = []
     for candidate in candidates:
-        if score := candidate.score:
+        if (score := candidate.score) and candidate.is_costed_at_other_lengths:
             costed = notes.Lengths(candidate.input_tokens, candidate.output_tokens)
             on_task = notes.Lengths(score.input_tokens, score.output_tokens)
-            if any(map(_are_far, costed, on_task)):
-                gaps.append(notes.LengthGap(candidate.name, costed, on_task))
+            gaps.append(notes.LengthGap(candidate.name, costed, on_task))
     if gaps:
         yield notes.WorkloadFarFromTask(tuple(gaps))
 

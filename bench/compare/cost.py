@@ -390,12 +390,12 @@ class CorrectCost(NamedTuple):
 def per_1000_correct(candidate: Assessment, assumptions: Assumptions) -> CorrectCost | None:
     """Returns the cost of 1,000 correct answers at the user's traffic.
 
-    It is None if there is no score, no correct answer or no cost of a request.
+    It is None if there is no score, no correct answer, or no cost of a request like the task's.
 
     The ranges of the bill and of accuracy are combined on the log scale, by the MOVER method.
     """
     correct_share = candidate.score and accuracy(candidate.score)
-    if not (correct_share and correct_share.value):
+    if not (correct_share and correct_share.value) or candidate.is_costed_at_other_lengths:
         return None
     costs = bill(candidate, assumptions, assumptions.pay)
     if not costs.per_1000_requests:

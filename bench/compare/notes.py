@@ -12,6 +12,7 @@ from bench.core.matching import Difference
 from bench.core.money import Money
 from bench.core.note import Note, Severity
 from bench.core.sla import Sla
+from bench.stats.token_floor import TokenFloor
 
 Names = tuple[str, ...]
 
@@ -405,35 +406,9 @@ class WorkloadFarFromTask(Note, frozen=True):
 # Doubts about figures that Sizeup did not measure
 
 
-class TokenFloor(NamedTuple):
-    """The least time that a token can take: that of one read of the weights that it uses."""
-
-    read_bytes: float
-    bandwidth_gb_s: float
-    has_experts: bool
-
-    @property
-    def ms(self) -> float:
-        return self.read_bytes / self.bandwidth_gb_s / 1e6
-
-
 def _reading(floor: TokenFloor) -> str:
     weights = "active weights" if floor.has_experts else "weights"
     return f"reading {floor.read_bytes / 1e9:.1f} GB of {weights} at {floor.bandwidth_gb_s:g} GB/s"
-
-
-class TpotUnderFloor(Note, frozen=True):
-    code, severity = "tpot_under_floor", Severity.HIGH
-    model: str
-    tpot_ms: float
-    floor: TokenFloor
-
-    def text(self) -> str:
-        return (
-            f"{self.model}: a TPOT of {wording.number(self.tpot_ms)} ms is under the "
-            f"{wording.number(self.floor.ms)} ms that {_reading(self.floor)} takes. Only "
-            "speculative decoding could explain it."
-        )
 
 
 class LatencyUnderFloor(Note, frozen=True):
@@ -485,20 +460,6 @@ class LatencyNotEndToEnd(Note, frozen=True):
 
     def text(self) -> str:
         return f"{self.model}: {_implies(self.law)}, so a shorter latency is not end to end."
-
-
-class TpotUnderstated(Note, frozen=True):
-    code, severity = "tpot_understated", Severity.HIGH
-    model: str
-    stated_ms: float
-    implied_ms: float
-
-    def text(self) -> str:
-        return (
-            f"{self.model}: its mean TPOT is stated as {wording.number(self.stated_ms)} ms, but "
-            "its end-to-end time, TTFT and answer length imply "
-            f"{wording.number(self.implied_ms)} ms. Do not rely on it for a TPOT limit."
-        )
 
 
 class ContextOverstated(Note, frozen=True):
@@ -654,11 +615,3 @@ class DoubtedClaimRanked(Note, frozen=True):
 
     def text(self) -> str:
         return "A claim far above Sizeup's estimate ranks higher than it may deserve."
-
-
-class PlaceholdersUsed(Note, frozen=True):
-    code, severity = "placeholders_used", Severity.HIGH
-    priced_things: tuple[str, ...]
-
-    def text(self) -> str:
-        return f"The price for {wording.listed(self.priced_things)} is a placeholder."

@@ -70,7 +70,7 @@ def _most_rps(assessed: Assessment, sla: Sla) -> float:
         return found.high or 0.0
     if found.kind == "missed" and (lightest := assessed.best_step(sla)):
         return lightest.rate or lightest.throughput_rps or math.inf
-    if found.kind == "unknown" and assessed.run and not assessed.short_work:
+    if found.kind == "unknown" and assessed.run and not assessed.unusable:
         found = capacity(assessed.run, Sla())
     return found.at_best or math.inf
 

@@ -1,11 +1,14 @@
 """Decides whether one candidate is clear of one rival, on what ground, and by which figures.
 
-There is one rule for each priority. `ranking` applies them to every pair, and `reasons` words them.
+There is one rule for each priority. `ranking` applies them to every pair, and
+`verdict_reasons` words them.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from bench.compare import cost
 from bench.compare.assessment import Assessment, Headroom, binding_limits
@@ -15,6 +18,7 @@ from bench.core.evaluation import Score
 from bench.core.hardware import read as read_hardware
 from bench.core.sla import Limit
 from bench.stats.accuracy import AccuracyDifference, difference
+from bench.stats.capacity import Capacity
 from bench.stats.latency import Latency
 
 Standing = Literal["clear", "too_close", "unknown"]
@@ -141,8 +145,7 @@ def _latency_estimate(latency: Latency) -> Estimate | None:
     return Estimate(latency.value, latency.low, latency.high) if latency.value else None
 
 
-def _capacity_estimate(assessed: Assessment, widening: float) -> Estimate | None:
-    capacity = assessed.capacity
+def _capacity_estimate(capacity: Capacity, widening: float) -> Estimate | None:
     if not (capacity.value and capacity.at_best):
         return None
     if not capacity.for_budget and not capacity.is_only_an_upper_bound:
@@ -154,12 +157,23 @@ def _capacity_estimate(assessed: Assessment, widening: float) -> Estimate | None
     return estimate if capacity.kind in ("tested", "predicted") else estimate.widened(widening)
 
 
+def _capacities_to_compare(first: Assessment, second: Assessment) -> tuple[Capacity, Capacity]:
+    """Returns both capacities, leaving out the error that estimates for one card have in common."""
+    own, other = first.capacity_against_a_peer, second.capacity_against_a_peer
+    if not (own and other and first.hardware == second.hardware):
+        return first.capacity, second.capacity
+    if first.is_estimate and second.is_estimate:  # the error of their ratio counts only once
+        other = replace(other, low=other.value, high=other.value)
+    return own, other
+
+
 def paces(
     first: Assessment, second: Assessment, widening: float = 1
 ) -> tuple[Estimate, Estimate, PaceUnit] | None:
     """Returns both capacities, or both throughputs in tokens where a source gives no rate."""
-    first_capacity = _capacity_estimate(first, widening)
-    second_capacity = _capacity_estimate(second, widening)
+    first_capacity, second_capacity = (
+        _capacity_estimate(each, widening) for each in _capacities_to_compare(first, second)
+    )
     if first_capacity and second_capacity:
         return first_capacity, second_capacity, "requests"
     gives_no_rate = None in (first.capacity.value, second.capacity.value)
@@ -262,7 +276,7 @@ def differ_in_cards(assessments: Sequence[Assessment]) -> bool:
 def _monthly_bill(assessed: Assessment, assumptions: Assumptions, widening: float) -> Estimate:
     """Returns the budget, between what it would be at the two ends of the capacity's interval."""
     assert assessed.bill.monthly is not None
-    capacity, peak = _capacity_estimate(assessed, widening), assumptions.peak
+    capacity, peak = _capacity_estimate(assessed.capacity, widening), assumptions.peak
     if not (capacity and assessed.price and peak):
         return Estimate.exactly(assessed.bill.monthly)
     least, most = (
@@ -278,7 +292,7 @@ def _per_1000_at_full_load(assessed: Assessment, widening: float) -> Estimate | 
     per_1000 = assessed.bill.per_1000_requests_full
     if per_1000 is None:
         return None
-    capacity = _capacity_estimate(assessed, widening)
+    capacity = _capacity_estimate(assessed.capacity, widening)
     if assessed.is_billed_by_token or capacity is None:
         return Estimate.exactly(per_1000)
     budgeted = per_1000 * (assessed.capacity.for_budget or capacity.low)

@@ -11,19 +11,18 @@ from bench.compare import notes
 from bench.compare.cost import SECONDS_A_MONTH
 from bench.core import catalogue, hardware
 from bench.core.matching import differences
-from bench.core.model_shape import BITS
 from bench.core.money import Money
 from bench.core.note import Note, without_repeats
 from bench.core.question import Question
 from bench.core.run import Run
-from bench.core.sla import METRIC_NAMES, Metric
+from bench.core.sla import Metric
 from bench.stats.capacity import Capacity
+from bench.stats.token_floor import token_floor
 
 # Each is the ratio by which two figures may differ before that is a doubt.
 THROUGHPUT_TOLERANCE = 1.05
 PRICE_TOLERANCE = 1.2
 LITTLE_TOLERANCE = 1.5
-TPOT_TOLERANCE = 1.4
 USUAL_TOKENS = 384
 """The length of a request, in and out together, where its source gives none."""
 
@@ -39,30 +38,11 @@ def find_doubts(question: Question) -> list[Note]:
         doubts += _context(run)
         for rival in question.runs:
             doubts += _packing(run, rival)
-        doubts += _tpot_against_end_to_end(run)
         doubts += _disagreements(run, (*question.runs, *question.peers))
     if any(run.claims.latency_undefined for run in question.runs):
         doubts.append(notes.LatencyUndefined())
     doubts += _implied_prices(question)
     return without_repeats(doubts)
-
-
-def token_floor(run: Run) -> notes.TokenFloor | None:
-    """Returns the least time that a token can take, or None for an unknown model or card.
-
-    Several cards are taken to share the reading of the weights perfectly.
-    """
-    model, cards = catalogue.find_model(run.model), hardware.of(run.setup)
-    if not model or not cards or not (gpu := cards.gpu):
-        return None
-    # An unstated precision gets the benefit of the doubt. So does a model that is published in
-    # FP4 alone, whose runs often state the precision of its activations.
-    shape, precision = model.shape, run.setup.settings.precision or "int4"
-    if precision == "fp4" or list(model.checkpoints) == ["fp4"]:
-        read_bytes = shape.read_bytes(16) / 4  # NVFP4 can take in the output layer too
-    else:
-        read_bytes = shape.read_bytes(BITS[precision])
-    return notes.TokenFloor(read_bytes, gpu.bandwidth_gb_s * cards.count, bool(shape.experts))
 
 
 def _lowest_ms(run: Run, metric: Metric) -> float | None:
@@ -79,9 +59,6 @@ def _lowest_ms(run: Run, metric: Metric) -> float | None:
 def _faster_than_memory(run: Run) -> Iterator[Note]:
     if (floor := token_floor(run)) is None:
         return
-    tpot_ms = _lowest_ms(run, "tpot")
-    if tpot_ms and tpot_ms < floor.ms:
-        yield notes.TpotUnderFloor(run.model, tpot_ms, floor)
     tokens = run.workload.output_tokens
     stated_ms = _lowest_ms(run, "ttft" if run.claims.latency_undefined else "e2e")
     if tokens and stated_ms and stated_ms < tokens * floor.ms:
@@ -101,21 +78,6 @@ def _littles_law(run: Run) -> Iterator[Note]:
             yield notes.BreaksLittlesLaw(run.model, law, stated_s)
         elif run.claims.latency_undefined:
             yield notes.LatencyNotEndToEnd(run.model, law)
-
-
-def _tpot_against_end_to_end(run: Run) -> Iterator[Note]:
-    """Finds the first step whose TPOT is too low for its other figures.
-
-    Some tools divide by chunks and not by tokens.
-    """
-    for step in run.steps:
-        ttft, tpot, e2e = (step.latency_ms.get(metric, {}).get("mean") for metric in METRIC_NAMES)
-        tokens = step.output_tokens or 0
-        if ttft and tpot and e2e and tokens > 1:
-            implied_ms = (e2e - ttft) / (tokens - 1)
-            if implied_ms > TPOT_TOLERANCE * tpot:
-                yield notes.TpotUnderstated(run.model, tpot, implied_ms)
-                return
 
 
 def _context(run: Run) -> Iterator[Note]:

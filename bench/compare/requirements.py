@@ -114,6 +114,14 @@ class DidLessWork(OpenQuestion, frozen=True):
         )
 
 
+class ThinkingLeftOut(OpenQuestion, frozen=True):
+    def sentence(self) -> str:
+        return (
+            "It always thinks, and this run left no room for that. Measure it again with a "
+            "thinking length, or on your own requests."
+        )
+
+
 class LatencyNotMeasured(OpenQuestion, frozen=True):
     def sentence(self) -> str:
         return "Its latency has not been measured."

@@ -303,7 +303,7 @@ def _open_questions(tied: Sequence[Assessment], assumptions: Assumptions) -> Ope
     if any(each.only_accuracy_open for each in in_doubt):
         qualified = (each for each in in_the_running if not each.open_questions)
         sentences += [f"{each.name} meets your requirements." for each in qualified]
-    unmeasured = [each for each in in_doubt if each.passes is None and not each.short_work]
+    unmeasured = [each for each in in_doubt if each.passes is None and not each.unusable]
     return OpenReason(" ".join(sentences), _what_to_measure(unmeasured) if unmeasured else "")
 
 
@@ -338,7 +338,7 @@ def _paces_overlap(
     duel: PairwiseResult, tied: Sequence[Assessment], assumptions: Assumptions
 ) -> OpenReason:
     subject = "Their capacities"
-    if duel.ground == "pace_for_the_price":
+    if duel.ground == "pace_for_the_price" and len({each.price for each in tied}) > 1:
         subject = "For their prices, the capacities"
     elif len(tied) == 2:  # the duel says nothing of a third candidate's bill
         subject = _equal_bills(duel, tied[0], assumptions) + subject

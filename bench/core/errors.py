@@ -19,6 +19,10 @@ class TooBigError(InputError):
         self.remedies = remedies
 
 
+class ThinkingLengthError(InputError):
+    """A model thinks, and nobody has measured or given how long."""
+
+
 class EngineError(SizeupError):
     """The engine or endpoint could not do what was asked."""
 

@@ -119,6 +119,7 @@ class Missing(WithoutRun, frozen=True, kw_only=True):
     """No run exists and none can be estimated. A question with such a candidate has no verdict."""
 
     reason: str
+    needs_thinking_length: bool = False
     is_too_big: bool = False
     remedies: str = ""
     """What would make it fit, if it is too big. The reason ends with this too."""

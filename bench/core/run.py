@@ -11,6 +11,7 @@ from msgspec import Struct
 from bench.core.endpoint_access import EndpointAccess
 from bench.core.errors import check_range
 from bench.core.money import Money
+from bench.core.old_warnings import still_current
 from bench.core.prices import Prices
 from bench.core.request_records import Records
 from bench.core.run_analysis import Analysis
@@ -138,7 +139,7 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
             warnings += step.warnings_to_show()
         if self.setup.settings.spec_method and self.workload.has_generated_words:
             warnings.append(SPECULATING_ON_GENERATED_WORDS)
-        return list(dict.fromkeys(warnings))
+        return list(dict.fromkeys(still_current(warnings)))
 
 
 class RunSize(NamedTuple):

@@ -14,7 +14,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from bench.core import catalogue, request_body
-from bench.core.errors import InputError
+from bench.core.errors import InputError, ThinkingLengthError
 from bench.core.evaluation import Evaluation
 from bench.core.evidence import ServedModel, WithRun
 from bench.core.request_body import TEMPLATE_FIELDS
@@ -142,16 +142,18 @@ def with_default(model: str, settings: EngineSettings, workload: Workload) -> En
     return settings
 
 
-def length_needed(model: str) -> InputError:
+def length_needed(model: str) -> ThinkingLengthError:
     """Returns the refusal for thinking whose length nobody has measured or given."""
     name = catalogue.display_name(model)
     ways = "Give its thinking tokens per answer, or measure it on your own requests"
     if is_switchable(model):
-        return InputError(
+        return ThinkingLengthError(
             f"{name} has thinking on, and its cost depends on how long it thinks. {ways}, or turn "
             "thinking off."
         )
-    return InputError(f"{name} always thinks, and its cost depends on how long it thinks. {ways}.")
+    return ThinkingLengthError(
+        f"{name} always thinks, and its cost depends on how long it thinks. {ways}."
+    )
 
 
 def settings_to_measure(model: str, settings: EngineSettings, workload: Workload) -> EngineSettings:

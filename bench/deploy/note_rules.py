@@ -21,8 +21,6 @@ def warnings(plan: DeployPlan) -> Iterator[Note]:
         yield notes.NotBenchmarked()
     if not version_at_least(DRAINS_ON_SHUTDOWN, plan.version):
         yield notes.DropsRequestsOnStop(plan.version)
-    if plan.server_thinks is False and plan.scored and plan.scored.thinks:
-        yield notes.ScoredWithUncountedThinking(plan.scored.task.name)
     server_capacity = capacity(run, wishes.sla)
     if server_capacity.kind in ("missed", "none"):
         yield notes.SlaNotMet(wishes.sla, server_capacity)
@@ -51,8 +49,6 @@ def differences(plan: DeployPlan) -> Iterator[Note]:
             benchmarked=setup.settings.max_model_len,
         )
     yield notes.ModelSamplingDefaults()
-    if plan.server_thinks is False and thinking.run_thinks(plan.run):
-        yield notes.ThinkingOffByDefault()
     if setup.engine_version and plan.version != setup.engine_version:
         yield notes.EngineDiffers(plan.version, setup.engine, setup.engine_version)
     if in_container and plan.build:

@@ -31,17 +31,6 @@ class DropsRequestsOnStop(Note, frozen=True):
         return f"vLLM {self.version} drops the requests that are under way when it stops."
 
 
-class ScoredWithUncountedThinking(Note, frozen=True):
-    code, severity = "scored_with_uncounted_thinking", Severity.HIGH
-    task: str
-
-    def text(self) -> str:
-        return (
-            f"Accuracy on {self.task} was measured with thinking on, but the capacity counts no "
-            "thinking. Measure the task as the workload to learn what that costs."
-        )
-
-
 class SlaNotMet(Note, frozen=True):
     code, severity = "sla_not_met", Severity.HIGH
     sla: Sla
@@ -212,16 +201,6 @@ class ModelSamplingDefaults(Note, frozen=True):
 
     def text(self) -> str:
         return "A request that sets no sampling gets the model's own defaults."
-
-
-class ThinkingOffByDefault(Note, frozen=True):
-    code, severity = "thinking_off_by_default", Severity.MEDIUM
-
-    def text(self) -> str:
-        return (
-            "Thinking is off unless a request turns it on, because the servers were counted "
-            "without it."
-        )
 
 
 class EngineDiffers(Note, frozen=True):

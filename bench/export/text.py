@@ -77,6 +77,7 @@ def flat_rows(snapshot: Snapshot) -> list[dict[str, Any]]:
         capacity = row.pop("capacity_rps")
         row["capacity_rps"] = capacity["value"]
         row |= {f"capacity_{key}": capacity[key] for key in ("low", "high", "kind")}
+        row.pop("estimate", None)
         for name in ("accuracy", "safety"):
             if name in row:
                 score = row.pop(name) or {}

@@ -44,11 +44,6 @@ def spec_of(run: Run, engine_args: tuple[str, ...] = ()) -> CandidateSpec:
     )
 
 
-def own_sla(run: Run) -> Sla:
-    """Returns the SLA that a run was measured for."""
-    return run.searched_sla or run.step_sla or parse_sla(run.workload.sla)
-
-
 def order_to_extend(
     run: Run, sla: Sla, budget_s: float, engine_args: tuple[str, ...] = ()
 ) -> JobOrder:

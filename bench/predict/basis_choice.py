@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from bench.core import catalogue, hardware
+from bench.core import catalogue, hardware, thinking
 from bench.core.run import Run
 from bench.core.setups import ENGINE_ARGS, SERVER_SETTINGS, EngineSettings, Setup
 from bench.core.workload import MIN_INPUT_TOKENS, Workload
@@ -21,6 +21,7 @@ def basis_for_run(run: Run, others: Iterable[Run]) -> Basis:
 
     `others` are the same model's runs, best first. They are read only if they are needed.
     """
+    run = replace(run, setup=replace(run.setup, settings=thinking.settings_to_repeat(run)))
     if usable_steps(run):
         return calibrate(run)
     workload, assumed = _generated_workload(run)

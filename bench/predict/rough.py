@@ -45,6 +45,8 @@ class Roofline(Struct, frozen=True):
     efficiency: Efficiency
     error: float
     """The error factor for a dense model on one card."""
+    pair_error: float
+    """The error factor for the ratio of two such models on one card."""
     runs: int
     kinds: dict[str, bands.ErrorRecord] = {}
 

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from bench.core import catalogue, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import CandidateSpec
+from bench.core.default_sla import default_sla
 from bench.core.endpoint_access import EndpointAccess
 from bench.core.evidence import Evidence, HostedApi, WithRun
 from bench.core.job_order import MAX_BUDGET_S, name_to_measure
@@ -85,7 +86,7 @@ def measure_command(
 ) -> str:
     """Returns the command that searches for these models' capacities. They share their settings."""
     models, spec = [spec.model for spec in specs], specs[0]
-    load = MeasureRequest(sla=str(sla) if sla.limits else None)
+    load = MeasureRequest(sla=None if sla == default_sla([], workload) else str(sla))
     if not spec.endpoint:  # it is measured on whichever card the machine has
         spec = replace(spec, gpu=None)
     return command_line("measure", _request(models, spec, workload, load, on_task))

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from bench.compare.decision import Decision, decide
+from bench.compare.pricing import without_unfair_list_prices
 from bench.compare.regression import Check, check_accuracy, check_regression
 from bench.compare.report.comparison import sections
 from bench.compare.report.decision_json import decision_json
@@ -374,7 +375,7 @@ def _with_prices(question: Question, monthly_prices: dict[int, float]) -> Questi
         price = checked_price("monthly", amount, question.assumptions.currency)
         candidate = candidates[place]
         candidates[place] = replace(candidate, prices=candidate.prices | {"monthly": price})
-    return replace(question, candidates=tuple(candidates))
+    return replace(question, candidates=without_unfair_list_prices(candidates))
 
 
 def _with_quality(question: Question, quality: Sequence[float]) -> Question:

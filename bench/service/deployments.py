@@ -16,6 +16,7 @@ from bench.compare.request import CompareRequest
 from bench.core import catalogue, hardware, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import CandidateSpec
+from bench.core.default_sla import default_sla
 from bench.core.errors import EngineError, InputError
 from bench.core.evaluation import Evaluation
 from bench.core.evidence import Evidence, HostedApi, WithRun
@@ -40,7 +41,6 @@ from bench.memory.subject import ASKED_AGAIN_AFTER_S, SizedModel, can_be_sized, 
 from bench.service import evaluation_lookup, run_tasks
 from bench.service.assumptions import assumptions_from
 from bench.service.comparisons import Comparison
-from bench.service.default_sla import default_sla
 from bench.service.estimates import estimates_beside, second_opinions
 from bench.service.library import Library
 from bench.service.named_candidates import candidates_named
@@ -117,7 +117,7 @@ def _scored(
     evaluations = [
         evaluation
         for evaluation in library.evaluations().values()
-        if evaluation_lookup.score_applies_to(evaluation, run.model, run.setup)
+        if evaluation_lookup.score_applies_to(evaluation, run.model, thinking.setup_of(run))
         and _is_wanted(evaluation, task, evaluation_id)
     ]
     if evaluation_id and not evaluations:

@@ -19,6 +19,7 @@ from bench.predict.calibration import usable_steps
 from bench.predict.query import PredictionQuery
 from bench.predict.request import SEED
 from bench.predict.runs import predict_curve, predict_step
+from bench.service.answer_lengths import with_known_lengths
 from bench.service.estimate_cache import rough_curve
 from bench.service.library import Library
 from bench.service.lookup import USUAL_WORKLOAD
@@ -97,7 +98,10 @@ def rough_estimate_of(run: Run) -> Run:
 
 def estimate_of(subject: SizedModel, gpu: str, settings: EngineSettings, workload: Workload) -> Run:
     """Returns a rough curve for a model that has no name to look up, such as an uploaded config."""
-    return rough_curve(subject, hardware.choose(gpu), settings, _simulable(workload))
+    likely = replace(
+        workload, output_tokens=workload.output_tokens or workload.likely_output_tokens
+    )
+    return rough_curve(subject, hardware.choose(gpu), settings, _simulable(likely))
 
 
 def estimate_for(
@@ -114,7 +118,8 @@ def estimate_for(
             raise InputError(
                 f"An estimate needs this card's figures, as in {hardware.EXAMPLE_DESCRIPTION}."
             )
-    estimated = estimate(library, name, gpu, settings, _simulable(workload.with_thinking(0)))
+    settings, known = with_known_lengths(library, name, settings, workload.with_thinking(0))
+    estimated = estimate(library, name, gpu, settings, _simulable(known))
     if not workload.upload:
         return estimated
     return replace(estimated, warnings=(*estimated.warnings, only_mean_lengths(workload)))

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bench.compare.best_run import TRUST, best_of, on_workload
 from bench.core import catalogue, hardware, thinking
 from bench.core.candidate import Candidate, CandidateSpec
-from bench.core.errors import InputError, TooBigError
+from bench.core.errors import InputError, ThinkingLengthError, TooBigError
 from bench.core.evidence import DoesNotFit, Missing, evidence_from, is_bare_claim
 from bench.core.run import Run
 from bench.core.setups import RECORDED_SETTINGS, SETTINGS, THINKING, EngineSettings, Setup
@@ -127,7 +127,14 @@ def runs_on_workload(
     All models' runs are matched to the workload together, because their answers to the same
     prompts differ in length.
     """
-    in_place = {n: [run for run in runs[n] if _is_in_place(run, models[n])] for n in runs}
+    in_place = {
+        n: [
+            run
+            for run in runs[n]
+            if _is_in_place(run, models[n]) and not thinking.is_uncounted(run)
+        ]
+        for n in runs
+    }
     ids = {run.id for run in on_workload(chain(pinned, *in_place.values()), workload)}
     return {n: [run for run in own if run.id in ids] for n, own in in_place.items()}
 
@@ -148,7 +155,7 @@ def _with_closest_settings(runs: Sequence[Run], spec: CandidateSpec) -> list[Run
     """Keeps the runs that have every setting that was asked for, and prefers defaults otherwise."""
     asked = _settings_of(spec)
     required = [setting for setting in SETTINGS if setting.value(asked) != setting.default]
-    settings = {run.id: thinking.with_default_mode(run.model, run.setup) for run in runs}
+    settings = {run.id: thinking.settings_of(run) for run in runs}
     runs = [
         run for run in runs if all(x.value(settings[run.id]) == x.value(asked) for x in required)
     ]
@@ -184,22 +191,23 @@ def _tuned_candidate(
     library: Library, spec: CandidateSpec, usable: Sequence[Run], matching: Sequence[Run], sla: Sla
 ) -> Candidate | None:
     """Picks a run whose settings were tuned for this very SLA, as it outranks the defaults."""
-    modes = {(run.setup.settings.precision, run.setup.settings.thinking) for run in matching}
+    modes = {(run.setup.settings.precision, thinking.settings_of(run).thinking) for run in matching}
     tuned = [
         run
         for run in usable
         if run.is_tuned
-        and run.part_of
-        and run.part_of.gain.is_shown
         and run.searched_sla == sla
-        and (run.setup.settings.precision, run.setup.settings.thinking) in modes
+        and (run.setup.settings.precision, thinking.settings_of(run).thinking) in modes
         and _with_closest_settings([run], spec)
     ]
     if not tuned:
         return None
-    newest, *older = tuned
-    others = dict.fromkeys(run.id for run in (*older, *matching) if run is not newest)
-    return Candidate(evidence_from(library.load(newest.id)), passed_over=tuple(others))
+    # The user may have measured the tuned settings for longer than the tuning's check did.
+    settings = chosen_settings(tuned[0].model, tuned[0].setup)
+    alike = [run for run in usable if chosen_settings(run.model, run.setup) == settings]
+    best = best_candidate(library, alike, sla)
+    others = dict.fromkeys(x.id for x in (*alike, *tuned, *matching) if x.id != best.evidence.id)
+    return replace(best, passed_over=tuple(others))
 
 
 def _to_measure(spec: CandidateSpec) -> CandidateSpec:
@@ -225,25 +233,26 @@ def _estimated_candidate(
 ) -> Candidate:
     target = _to_measure(spec)
 
-    def missing(reason: str, too_big: TooBigError | None = None) -> Candidate:
+    def missing(error: InputError) -> Candidate:
         evidence = Missing(
             id=id_if_missing,
             model=catalogue.display_name(spec.model),
             workload=workload,
             setup=Setup(settings=target.settings, gpu=spec.gpu, endpoint=spec.endpoint),
-            reason=reason,
-            is_too_big=too_big is not None,
-            remedies=too_big.remedies if too_big else "",
+            reason=str(error),
+            needs_thinking_length=isinstance(error, ThinkingLengthError),
+            is_too_big=isinstance(error, TooBigError),
+            remedies=error.remedies if isinstance(error, TooBigError) else "",
         )
         return Candidate(evidence, to_measure=target)
 
     if spec.endpoint:
-        return missing("An endpoint has to be measured.")
+        return missing(InputError("An endpoint has to be measured."))
     cards = hardware.read(spec.gpu or "").name
     try:
         run = estimates.estimate_for(library, spec.model, cards, target.settings, workload)
     except InputError as error:
-        return missing(str(error), error if isinstance(error, TooBigError) else None)
+        return missing(error)
     return Candidate(evidence_from(run), to_measure=target)
 
 

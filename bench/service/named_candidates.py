@@ -14,6 +14,7 @@ from bench.compare.best_run import by_workload
 from bench.compare.report.evidence_wording import why_no_evidence
 from bench.core import catalogue, hardware
 from bench.core.candidate import Candidate, CandidateSpec
+from bench.core.default_sla import default_sla
 from bench.core.errors import InputError
 from bench.core.evidence import Evidence, Missing
 from bench.core.run import Run
@@ -23,7 +24,6 @@ from bench.core.workload import Workload
 from bench.formats.list_prices import names_an_api
 from bench.memory.subject import can_be_sized
 from bench.report.repeat_commands import TaskArguments, measure_command
-from bench.service.default_sla import default_sla
 from bench.service.library import Library
 from bench.service.lookup import USUAL_WORKLOAD, find_hardware, find_workload, runs_named
 from bench.service.model_evidence import best_candidate, runs_of_model
@@ -68,7 +68,7 @@ def candidates_named(
     models = {n: x for n, x in enumerate(specs) if n not in named and not names_an_api(x.model)}
     _check_options_apply(specs, [x.run for x in named.values() if x.run], models, bool(workload))
     if isinstance(workload, str):
-        workload = find_workload(library, workload)
+        workload = find_workload(library, workload, [spec.model for spec in models.values()])
     exact = list(specs)
     for n, candidate in named.items():
         exact[n] = CandidateSpec(model=candidate.evidence.id)
@@ -82,6 +82,8 @@ def candidates_named(
     candidates = [named.get(n, found) for n, found in enumerate(resolve(library, selection, sla))]
     for candidate in candidates:
         if isinstance(missing := candidate.evidence, Missing) and candidate.to_measure:
+            if missing.needs_thinking_length:
+                raise InputError(f"{missing.reason} For example, add --thinking-tokens 500.")
             target = _where_it_is_served(library, candidate.to_measure)
             command = measure_command([target], missing.workload, sla, on_task)
             raise InputError(f"{why_no_evidence(missing)} To measure it: {command}")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from bench.core import hardware, thinking
 from bench.core.arrivals import StepPlan
 from bench.core.candidate import CandidateSpec
+from bench.core.default_sla import default_sla
 from bench.core.endpoint_access import EndpointAccess
 from bench.core.errors import InputError
 from bench.core.hosts import cluster_address
@@ -30,7 +31,7 @@ from bench.core.workload import Upload, Workload
 from bench.evaluate.request import EvaluateRequest
 from bench.formats.aliases import why_not_runnable
 from bench.formats.text import decode, read_file
-from bench.jobs.orders import order_to_extend, own_sla, spec_of
+from bench.jobs.orders import order_to_extend, spec_of
 from bench.measure import engine_args
 from bench.measure.address import is_typed_as_http, parse_address
 from bench.measure.request import MeasureRequest
@@ -39,7 +40,7 @@ from bench.service.access import with_headers_and_ca_file, with_keys_named
 from bench.service.library import Library
 from bench.service.workloads import build_workload, single_step, task_as_workload
 
-__all__ = ["order_to_extend", "own_sla", "spec_of"]  # pages may not import bench.jobs themselves
+__all__ = ["order_to_extend", "spec_of"]  # pages may not import bench.jobs themselves
 ALLOWED_WITH_EXTEND = (
     *("extend", "sla", "budget", "quick", "timeout"),
     *EndpointOptions.declared(),
@@ -131,7 +132,7 @@ def _order_to_measure_longer(library: Library, request: MeasureRequest, run_id: 
     others = [name for name in request.chosen() if name not in ALLOWED_WITH_EXTEND]
     request.refuse(others, "with --extend, which goes on with the run's own set-up and workload")
     run = library.load(run_id)
-    sla = own_sla(run) if request.sla is None else parse_sla(request.sla)
+    sla = default_sla([run]) if request.sla is None else parse_sla(request.sla)
     arguments = engine_args.checked(request.launch.engine_args)
     order = order_to_extend(run, sla, _budget_s(request), arguments)
     if request.launch.trust_remote_code:

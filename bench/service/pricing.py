@@ -35,7 +35,7 @@ from bench.core.question import Question
 from bench.core.run import Run
 from bench.core.setups import Precision
 from bench.formats import list_prices
-from bench.service.estimates import second_opinions
+from bench.service.estimates import estimates_beside
 from bench.service.hosted_apis import priced_for_the_prompts
 from bench.service.library import Library
 from bench.service.lookup import find_hardware, runs_named
@@ -75,7 +75,7 @@ def question_of(
         pricing.with_api_priced(pricing.with_prices(candidates, known), typed),
         pricing.with_hosted_api(assumptions, hosted),
         peers=library.peers_of(runs),
-        estimates=second_opinions(library, runs),
+        estimates=estimates_beside(library, runs, assumptions),
     )
 
 

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from bench.compare import best_run, leaderboard
 from bench.compare.assessment import Assessment
 from bench.compare.leaderboard import RankedRow
 from bench.compare.request import RankBy, RankRequest
 from bench.core.assumptions import Assumptions
+from bench.core.default_sla import default_sla
 from bench.core.errors import InputError
 from bench.core.prices import PriceBook
 from bench.core.run import Run, RunSize
@@ -53,7 +56,10 @@ def rank(
 def rank_workload(library: Library, request: RankRequest) -> Leaderboard:
     """Ranks the set-ups of the workload that a request names. It must have at least one."""
     assumptions = assumptions_from(request.assumptions)
-    board = rank(library, find_workload(library, request.workload), assumptions, request.by)
+    workload = find_workload(library, request.workload)
+    if request.assumptions.sla is None:
+        assumptions = replace(assumptions, sla=default_sla([], workload))
+    board = rank(library, workload, assumptions, request.by)
     if not board.entries:
         names = ", ".join(dict.fromkeys(workload.name for workload in workloads(library)))
         raise InputError(f"No run is of {board.workload.label}. The store has runs of: {names}.")

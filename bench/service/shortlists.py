@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bench.compare import leaderboard
 from bench.compare.report.shortlist import ShortlistRow
-from bench.core import catalogue, hardware, thinking
+from bench.core import catalogue, hardware
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.errors import InputError
@@ -113,8 +113,7 @@ def _why_unranked(run: Run, model: catalogue.Model) -> str:
     is_rough = run.prediction is not None and run.prediction.calibrated_on is None
     if is_rough and is_too_small_to_estimate(model.shape):
         return "Too small for the estimate to hold."
-    always = thinking.is_uncounted(run) and not thinking.is_switchable(run.model)
-    return "It always thinks, and that is not counted." if always else ""
+    return ""
 
 
 def _fit(model: catalogue.Model, precision: Precision, gpu: str, workload: Workload) -> Fit | None:

@@ -24,7 +24,6 @@ from bench.store.uploads import save_upload
 
 MAX_LABEL = 200
 MAX_PEERS = 5
-RESUMED = "It was interrupted, and went on from its last step after a new warm-up."
 _COLUMNS = ", ".join(Record._fields)
 _STILL_RUNNING = "json_extract(document, '$.state') = 'running'"
 _NOT_A_TRIAL = "json_extract(document, '$.part_of.role') IS NOT 'trial'"
@@ -104,13 +103,12 @@ def _close(db: Database, run_id: str, state: RunState) -> None:
 
 
 def reopen_run(db: Database, run_id: str) -> None:
-    """Marks an incomplete run as running again, with a warning, so that its job can resume."""
+    """Marks an incomplete run as running again, so that its job can resume."""
     with writing(db):
         run = load_run(db, run_id, requests=False)
         if run.state == "finished":
             raise StoreError(f"Run {run_id} has finished and cannot be changed.")
-        warnings = tuple(dict.fromkeys((*run.warnings, RESUMED)))
-        document = to_json(replace(run, steps=(), state="running", warnings=warnings))
+        document = to_json(replace(run, steps=(), state="running"))
         db.execute("UPDATE runs SET document = ? WHERE id = ?", [document, run_id])
 
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from bench import wording
-from bench.compare import cost
 from bench.compare.decision import Decision
-from bench.compare.report.amounts import mark_placeholder, money
+from bench.compare.report.amounts import money
+from bench.compare.report.price_sources import price_sentences
 from bench.core.document import Section, Table
 from bench.core.run import Run
 from bench.core.setups import EngineSettings
@@ -84,7 +84,6 @@ def saving(pair: Decision) -> str:
     """
     assumptions = pair.question.assumptions
     before, after = (assessed.bill for assessed in pair.assessments)
-    price = cost.price_in_use(pair.assessments[1], assumptions)
     sentences = []
     if before.servers and after.servers:
         fleet = wording.count(after.servers, "server")
@@ -95,7 +94,7 @@ def saving(pair: Decision) -> str:
                 "no saving."
             )
         elif before.monthly and after.monthly:
-            saved = mark_placeholder(money(before.monthly - after.monthly, assumptions), price)
+            saved = money(before.monthly - after.monthly, assumptions)
             sentences.append(
                 f"{at_peak} the budget is {fleet} in place of {before.servers:,}, "
                 f"which saves {saved} a month."
@@ -112,9 +111,9 @@ def saving(pair: Decision) -> str:
         tuned_cost = money(after.per_1000_requests_full, assumptions)
         baseline_cost = money(before.per_1000_requests_full, assumptions)
         sentences.append(
-            f"At full load, 1,000 requests cost {mark_placeholder(tuned_cost, price)} "
-            f"in place of {baseline_cost}."
+            f"At full load, 1,000 requests cost {tuned_cost} in place of {baseline_cost}."
         )
+        sentences += price_sentences(pair.assessments, assumptions)
     return " ".join(sentences)
 
 

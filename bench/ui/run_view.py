@@ -5,6 +5,7 @@ import streamlit as st
 from bench import wording
 from bench.core.assumptions import LETTERS
 from bench.core.candidate import CandidateSpec
+from bench.core.default_sla import default_sla
 from bench.core.document import Owner, Section
 from bench.core.run import Run
 from bench.core.sla import METRIC_NAMES, Sla, parse_sla
@@ -14,7 +15,7 @@ from bench.report import step_details
 from bench.report.load_charts import ChartedRun, load_charts, speed_trade_off
 from bench.report.run_list import run_label
 from bench.service import jobs, runs, selections
-from bench.service.orders import order_to_extend, own_sla, spec_of
+from bench.service.orders import order_to_extend, spec_of
 from bench.service.run_tasks import repeat_command
 from bench.service.tuning import stored as stored_tunings
 from bench.stats.capacity import capacity
@@ -110,7 +111,7 @@ def _measure_longer(run: Run, workspace: Workspace) -> None:
         return show.note(why_not)
     st.caption("Makes a new run that holds this one's evidence and more.")
     budget_s = time_budget(workspace)
-    run_sla = own_sla(run)
+    run_sla = default_sla([run])
     text = st.text_input(
         "Search for this SLA",
         str(run_sla),

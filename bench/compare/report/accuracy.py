@@ -79,6 +79,8 @@ def _why_cost_is_unknown(candidate: Assessment, assumptions: Assumptions) -> str
         return ""
     if not candidate.score.count("correct"):
         return "No answer was correct"
+    if candidate.is_costed_at_other_lengths:
+        return "Needs a benchmark of the task's own requests"
     if candidate.is_billed_by_token:
         return "Needs a request's lengths"
     if not candidate.capacity.for_budget:

@@ -1,6 +1,5 @@
 """Presents the budget, in servers and money, as figures, tables and sentences."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -70,13 +69,7 @@ def servers_working(candidate: Assessment, assumptions: Assumptions) -> str:
     capacity, peak = candidate.capacity.for_budget, assumptions.peak
     if candidate.is_billed_by_token or not (capacity and peak):
         return ""
-    servers = cost.servers_for(peak, capacity, assumptions)
-
-    def gives_the_count(digits: int) -> bool:
-        rounded = (_rounded(peak, digits), _rounded(capacity, digits))
-        return cost.servers_for(*rounded, assumptions) == servers
-
-    digits = next(filter(gives_the_count, range(3, 12)), 12)
+    digits = bill_wording.digits_to_check_by_hand([capacity], assumptions)
     working = (
         f"{wording.number(peak, digits)} ÷ ({wording.number(capacity, digits)} req/s × "
         f"{100 * assumptions.utilisation:g}%), rounded up"
@@ -84,11 +77,6 @@ def servers_working(candidate: Assessment, assumptions: Assumptions) -> str:
     if assumptions.spares:
         working += f", plus {wording.count(assumptions.spares, 'spare')}"
     return working
-
-
-def _rounded(value: float, digits: int) -> float:
-    """Rounds as `wording.number` does: to so many significant figures, or to a whole number."""
-    return round(value, max(0, digits - 1 - math.floor(math.log10(value))))
 
 
 def priced_figures(candidate: Assessment, bill: Bill, assumptions: Assumptions) -> list[Figure]:

@@ -293,7 +293,7 @@ def _tuning_section(decision: Decision) -> Section | None:
     setting_names = {setting.name for setting in SETTINGS}
     for candidate, run in with_load_tests(decision.assessments):
         tuning = run.part_of
-        if not (run.is_tuned and tuning):
+        if not (tuning and tuning.role == "best"):
             continue
         opening = f"{candidate.name} was tuned for up to {wording.duration(tuning.budget_s)}"
         if not tuning.gain.is_shown:

@@ -5,7 +5,7 @@ from typing import Any
 
 from bench.compare import cost
 from bench.compare.accuracy_rules import accuracy_difference
-from bench.compare.assessment import Assessment
+from bench.compare.assessment import Assessment, Bill
 from bench.compare.cost import per_1000_correct
 from bench.compare.decision import Decision
 from bench.compare.own_cards import on_own_cards
@@ -33,6 +33,9 @@ def decision_json(decision: Decision) -> dict[str, Any]:
             row |= _accuracy_json(candidate, assumptions)
         if has_safety:
             row["safety"] = _score_json(candidate.safety)
+        if estimate := decision.second_opinions.get(candidate.letter):
+            fleet = _fleet_json(estimate.bill)
+            row["estimate"] = {"capacity_rps": plain(estimate.capacity), **fleet}
         rows.append(row)
     pair = {"winner": verdict.winner, "a": rows[0], "b": rows[1]} if len(rows) == 2 else {}
     api = cost.api_bill(candidates, assumptions)
@@ -62,15 +65,13 @@ def candidate_json(candidate: Assessment, assumptions: Assumptions) -> dict[str,
         candidate.bill,
         cost.price_in_use(candidate, assumptions),
     )
-    predicted, own_cards = candidate.evidence.source == "predicted", on_own_cards(candidate)
+    predicted, own_cards = candidate.is_estimate, on_own_cards(candidate, assumptions)
     return {
         "id": candidate.evidence.id,
         "run": candidate.evidence.id,
         "model": candidate.evidence.model,
         "precision": candidate.evidence.setup.settings.precision,
-        "thinking": thinking.with_default_mode(
-            candidate.evidence.model, candidate.evidence.setup
-        ).thinking,
+        "thinking": thinking.settings_of(candidate.evidence).thinking,
         "thinking_share": thinking.share_of(candidate.run) if candidate.run else None,
         "hardware": candidate.hardware,
         "name": candidate.name,
@@ -91,16 +92,22 @@ def candidate_json(candidate: Assessment, assumptions: Assumptions) -> dict[str,
         "price_origin": price.origin if price else None,
         "price_source": (price.source or None) if price else None,
         "own_cards": own_cards._asdict() if own_cards else None,
-        "servers": bill.servers,
-        "servers_low": bill.servers_low,
-        "servers_high": bill.servers_high,
+        **_fleet_json(bill),
         "servers_average": cost.average_servers(candidate, assumptions),
-        "monthly_cost": bill.monthly,
-        "monthly_cost_low": bill.monthly_low,
-        "monthly_cost_high": bill.monthly_high,
         "yearly_cost": bill.yearly,
         "cost_per_1000_requests": bill.per_1000_requests,
         "cost_per_million_tokens": bill.per_million_tokens,
+    }
+
+
+def _fleet_json(bill: Bill) -> dict[str, float | None]:
+    return {
+        "servers": bill.servers,
+        "servers_low": bill.servers_low,
+        "servers_high": bill.servers_high,
+        "monthly_cost": bill.monthly,
+        "monthly_cost_low": bill.monthly_low,
+        "monthly_cost_high": bill.monthly_high,
     }
 
 

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from bench import wording
 from bench.compare import bill_wording
 from bench.compare.assessment import Assessment, Headroom, with_load_tests, with_servers
-from bench.compare.cost import servers_for
 from bench.compare.decision import Decision
 from bench.compare.own_cards import on_own_cards
 from bench.compare.report import accuracy
 from bench.compare.report.amounts import money
 from bench.compare.report.price_sources import price_note
+from bench.compare.report.traffic import peak_sentence
 from bench.core import hardware, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.document import Figure, FigureCard, Report
-from bench.core.evidence import DoesNotFit, Evidence, WithRun, is_bare_claim
+from bench.core.evidence import DoesNotFit, WithRun, is_bare_claim
 from bench.core.note import texts
 from bench.core.setups import PRECISION
 from bench.core.sla import METRIC_NAMES, Limit
@@ -25,15 +27,18 @@ HEADROOM_HELP = "How far the latency stays under the SLA's limit."
 PER_1000_HELP = "What 1,000 requests cost on a server that is always busy."
 OWN_CARDS_HELP = "The capacity of all the servers that your own cards make."
 ESTIMATE_HELP = "What Sizeup's simulator gives for the same model and card."
-MOST_DIGITS = 9
 
 
 def summary(decision: Decision) -> Report:
     """Returns the part of the report that fits on the first screen, with no charts or sections."""
     candidates, verdict = decision.assessments, decision.verdict
     assumptions = decision.question.assumptions
-    digits = _digits_to_check_by_hand(candidates, assumptions)
-    footnotes = (_how_servers_are_counted(decision), price_note(candidates, assumptions))
+    digits = _digits(candidates, assumptions)
+    footnotes = (
+        peak_sentence(assumptions),
+        _how_servers_are_counted(decision),
+        price_note(candidates, assumptions),
+    )
     return Report(
         title=" vs ".join(candidate.name for candidate in candidates),
         context=f"{_question(decision, digits)}\nSLA: {wording.sla_in_words(assumptions.sla)}.",
@@ -62,23 +67,11 @@ def _question(decision: Decision, digits: int) -> str:
     return f"{text}."
 
 
-def _digits_to_check_by_hand(candidates: Sequence[Assessment], assumptions: Assumptions) -> int:
-    """Returns the fewest digits with which the figures shown still give each count of servers."""
-    peak = assumptions.peak
-    counted = [(x.capacity.for_budget, x.bill.servers) for x in candidates if x.bill.servers]
-
-    def is_enough(digits: int) -> bool:
-        return all(
-            servers_for(
-                wording.rounded(peak, max(3, digits)), wording.rounded(rps, digits), assumptions
-            )
-            == servers
-            for rps, servers in counted
-            if peak and rps
-        )
-
-    fewest = 2 if all(each.is_estimate for each in with_servers(candidates)) else 3
-    return next(filter(is_enough, range(fewest, MOST_DIGITS)), MOST_DIGITS)
+def _digits(candidates: Sequence[Assessment], assumptions: Assumptions) -> int:
+    servers = with_servers(candidates)
+    capacities = [rps for each in servers if (rps := each.capacity.for_budget)]
+    fewest = 2 if all(each.is_estimate for each in servers) else 3
+    return bill_wording.digits_to_check_by_hand(capacities, assumptions, fewest)
 
 
 def _how_servers_are_counted(decision: Decision) -> str:
@@ -89,9 +82,9 @@ def _how_servers_are_counted(decision: Decision) -> str:
     sentence = "Servers = peak ÷ capacity, rounded up"
     if assumptions.utilisation < 1:
         sentence = (
-            f"Servers = peak ÷ {assumptions.utilisation:.3%} of capacity, rounded up, so that none "
-            "runs at its limit"
-        ).replace(".000%", "%")
+            f"Servers = peak ÷ ({100 * assumptions.utilisation:g}% of capacity), rounded up, so "
+            "that none runs at its limit"
+        )
     if assumptions.spares:
         sentence += f", plus {wording.count(assumptions.spares, 'spare')}"
     if any(each.for_budget != each.value for each in counted):
@@ -108,13 +101,7 @@ def _without_unknown_rows(cards: list[FigureCard]) -> list[FigureCard]:
         if figure.value != wording.UNKNOWN or figure.note
     }
     return [
-        FigureCard(
-            card.owner,
-            card.name,
-            card.source,
-            [figure for figure in card.figures if figure.label in known],
-            card.winner,
-        )
+        replace(card, figures=[figure for figure in card.figures if figure.label in known])
         for card in cards
     ]
 
@@ -224,7 +211,7 @@ def _second_opinion(estimate: Assessment, assumptions: Assumptions) -> Figure:
 
 def _source(candidate: Assessment) -> str:
     """Says in a few words where a card's figures come from, and for what set-up."""
-    evidence: Evidence = candidate.evidence
+    evidence = candidate.evidence
     if not isinstance(evidence, WithRun):
         return "" if isinstance(evidence, DoesNotFit) else "list price only"
     run = evidence.run
