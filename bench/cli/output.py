@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from bench.core.document import Report, Section, Table, cards_table
+from bench.core.document import HEADROOM, FigureCard, Report, Section, Table, cards_table
 from bench.core.errors import printable
 
 if TYPE_CHECKING:
@@ -84,27 +84,39 @@ def print_summary(report: Report) -> None:
     """Prints a comparison's first screen: its verdict, a table of the cards, and the main notes."""
     say_wrapped(f"{report.title}\n{report.context}\n\n{report.headline} {report.reason}")
     say()
-    table = cards_table(report.cards)
-    table.rows.append(["Based on", *(card.source for card in report.cards)])
-    if len(report.cards) > MOST_CARDS_ACROSS:
-        headers, *rows = map(list, zip(table.headers, *table.rows, strict=True))
-        table = Table(headers, rows)
-    print_table(table)
+    print_table(_summary_table(report.cards))
     say()
     for caveat in report.caveats:
         say_wrapped(caveat, "! ")
     say_wrapped(report.footnote)
 
 
+def _summary_table(cards: Sequence[FigureCard]) -> Table:
+    """Gives each card a column or, where they are too many for that, a row."""
+    table = cards_table(cards)
+    if len(cards) <= MOST_CARDS_ACROSS:
+        return Table(table.headers, [*table.rows, ["Based on", *(card.source for card in cards)]])
+    # A row has no room for headroom, which the full report gives.
+    figures = (row for row in table.rows if row[0] != HEADROOM)
+    sources = ["Based on", *(card.source.partition(" · ")[0] for card in cards)]
+    headers, *rows = map(list, zip(table.headers, *figures, sources, strict=True))
+    return Table(headers, rows)
+
+
 def say_command(purpose: str, command: str) -> None:
     """Prints a command after what it is for. A long one continues as the shell allows."""
-    first, *words = map(shlex.quote, shlex.split(command))
-    line = f"{purpose} {first}"
-    for word in words:
-        if len(f"{line} {word} \\") > WIDTH:
+    options: list[str] = []  # each with its value, so that the two stay on one line
+    for word in map(shlex.quote, shlex.split(command)):
+        if options and options[-1].startswith("--") and not word.startswith("--"):
+            options[-1] += f" {word}"
+        else:
+            options.append(word)
+    line = purpose
+    for option in options:
+        if len(f"{line} {option} \\") > WIDTH and line != purpose:
             say(f"{line} \\")
             line = "   "
-        line += f" {word}"
+        line += f" {option}"
     say(line)
 
 

@@ -307,14 +307,13 @@ def _notes_on_score(name: str, score: Score, task: str) -> Iterator[Note]:
 
 
 def _workload_far_from_task(candidates: Sequence[Assessment]) -> Iterator[Note]:
-    gaps = []
+    """Finds the first candidate whose cost of a correct answer is withheld for its lengths."""
     for candidate in candidates:
         if (score := candidate.score) and candidate.is_costed_at_other_lengths:
             costed = notes.Lengths(candidate.input_tokens, candidate.output_tokens)
             on_task = notes.Lengths(score.input_tokens, score.output_tokens)
-            gaps.append(notes.LengthGap(candidate.name, costed, on_task))
-    if gaps:
-        yield notes.WorkloadFarFromTask(tuple(gaps))
+            yield notes.WorkloadFarFromTask(notes.LengthGap(candidate.name, costed, on_task))
+            return
 
 
 # Rankings

@@ -326,7 +326,10 @@ class SmokeTest(Note, frozen=True):
     task: str
 
     def text(self) -> str:
-        return f"{self.task} is a generated smoke test. Decide on items of your own."
+        return (
+            f"The task “{self.task}” is a built-in smoke test with generated items. Use items of "
+            "your own before you decide."
+        )
 
 
 class ModelJudged(Note, frozen=True):
@@ -386,20 +389,17 @@ class LengthGap(NamedTuple):
 
 class WorkloadFarFromTask(Note, frozen=True):
     code, severity = "workload_far_from_task", Severity.HIGH
-    gaps: tuple[LengthGap, ...]
+    gap: LengthGap
 
     def text(self) -> str:
         def worded(lengths: Lengths) -> str:
             tokens_in, tokens_out = (wording.number(round(n) if n else n) for n in lengths)
-            return f"{tokens_in} in and {tokens_out} out"
+            return f"{tokens_in} tokens in and {tokens_out} out"
 
-        gaps = "; ".join(
-            f"{gap.name} is costed at {worded(gap.costed)}, and the task took {worded(gap.on_task)}"
-            for gap in self.gaps
-        )
+        name, costed, on_task = self.gap
         return (
-            f"The cost of a correct answer is not shown, because the lengths differ: {gaps}. "
-            "To see it, benchmark with the task's own requests as the workload."
+            f"The cost of a correct answer is not shown. {name} is costed at {worded(costed)}, but "
+            f"the task took {worded(on_task)}. Benchmark the task's own requests to see it."
         )
 
 

@@ -67,6 +67,10 @@ class Table(Struct, frozen=True):
     rows: list[list[str]]
 
 
+HEADROOM = "Headroom"
+"""The label of a card's figure for the room under a latency limit."""
+
+
 class Figure(Struct, frozen=True):
     """One headline number, with its label."""
 

@@ -252,8 +252,9 @@ def _request_for_an_estimate(run: Run, compared: CompareRequest) -> DeployReques
     workload = compared.workload or run.workload.name
     names = {"precision", *compared.engine.chosen()} - {CONTEXT.name}
     settings = {name: getattr(run.setup.settings, name) for name in names}
+    model = catalogue.find_model(run.model)
     return DeployRequest(
-        run=run.model,
+        run=model.key if model else run.model,
         gpu=hardware.name_of(run.setup),
         workload=None if workload == THE_TASK else workload,
         engine=EngineOptions.from_values(**settings),

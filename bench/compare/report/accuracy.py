@@ -48,10 +48,10 @@ def figures(candidate: Assessment, assumptions: Assumptions) -> list[Figure]:
 
 def _accuracy_figure(score: Score | None) -> Figure:
     if not score:
-        return Figure("Accuracy", wording.UNKNOWN, "Not evaluated", ACCURACY_HELP)
+        return Figure("Accuracy", wording.UNKNOWN, "not evaluated", ACCURACY_HELP)
     estimate = accuracy(score)
     if not estimate:
-        return Figure("Accuracy", wording.UNKNOWN, "No item has a mark", ACCURACY_HELP)
+        return Figure("Accuracy", wording.UNKNOWN, "no item has a mark", ACCURACY_HELP)
     interval = (
         f"{accuracy_wording.percent(estimate.low)} to {accuracy_wording.percent(estimate.high)}"
     )
@@ -78,19 +78,19 @@ def _why_cost_is_unknown(candidate: Assessment, assumptions: Assumptions) -> str
     if not (candidate.score and candidate.score.marked):
         return ""
     if not candidate.score.count("correct"):
-        return "No answer was correct"
+        return "no answer was correct"
     if candidate.is_costed_at_other_lengths:
-        return "Needs a benchmark of the task's own requests"
+        return "needs a benchmark of the task's own requests"
     if candidate.is_billed_by_token:
-        return "Needs a request's lengths"
+        return "needs a request's lengths"
     if not candidate.capacity.for_budget:
-        return "Needs a capacity within the SLA"
+        return "needs a capacity within the SLA"
     needs = []
     if not assumptions.peak:
         needs.append("your traffic")
     if not cost.price_in_use(candidate, assumptions):
         needs.append("a price")
-    return f"Needs {wording.listed(needs) or 'the power of its card'}"
+    return f"needs {wording.listed(needs) or 'the power of its card'}"
 
 
 def per_correct_cell(candidate: Assessment, assumptions: Assumptions) -> str | None:

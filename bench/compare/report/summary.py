@@ -15,7 +15,7 @@ from bench.compare.report.price_sources import price_note
 from bench.compare.report.traffic import peak_sentence
 from bench.core import hardware, thinking
 from bench.core.assumptions import Assumptions
-from bench.core.document import Figure, FigureCard, Report
+from bench.core.document import HEADROOM, Figure, FigureCard, Report
 from bench.core.evidence import DoesNotFit, WithRun, is_bare_claim
 from bench.core.note import texts
 from bench.core.setups import PRECISION
@@ -193,7 +193,7 @@ def _headroom(candidate: Assessment, limit: Limit) -> Figure:
     elif value == wording.UNKNOWN:
         is_overloaded = candidate.spare_rps is not None and candidate.spare_rps < 0
         value, note = ("none", "your cards are overloaded") if is_overloaded else (value, "")
-    return Figure("Headroom", value, note, HEADROOM_HELP)
+    return Figure(HEADROOM, value, note, HEADROOM_HELP)
 
 
 def _second_opinion(estimate: Assessment, assumptions: Assumptions) -> Figure:
