@@ -1,4 +1,4 @@
-"""The rules that find what must be said beside a verdict or a ranking.
+"""The rules that find what must be said beside a verdict.
 
 `notes` holds the sentences.
 """
@@ -12,9 +12,7 @@ from msgspec.structs import replace
 from bench.compare import cost, notes
 from bench.compare.assessment import Assessment, with_load_tests, with_servers
 from bench.compare.fairness import set_up_differences
-from bench.compare.leaderboard import RankedRow, has_a_leader, unpriced_gpus
 from bench.compare.pairwise import differ_in_cards
-from bench.compare.request import RankBy
 from bench.core import thinking
 from bench.core.assumptions import Assumptions
 from bench.core.candidate_names import traits_in_names
@@ -314,41 +312,3 @@ def _workload_far_from_task(candidates: Sequence[Assessment]) -> Iterator[Note]:
             on_task = notes.Lengths(score.input_tokens, score.output_tokens)
             yield notes.WorkloadFarFromTask(notes.LengthGap(candidate.name, costed, on_task))
             return
-
-
-# Rankings
-
-
-def _is_second_hand(assessed: Assessment) -> bool:
-    run = assessed.run
-    return run is None or run.source != "measured" or run.built_in
-
-
-def leaderboard_caveats(entries: Sequence[RankedRow], by: RankBy) -> list[Note]:
-    """Finds what must be said beside a ranking of the stored runs."""
-    passing = [entry.assessment for entry in entries if entry.assessment.passes]
-    if not passing:
-        return [notes.NothingMeetsTheSla()]
-    caveats: list[Note] = []
-    if any(entry.tied for entry in entries) and has_a_leader(entries, by):
-        caveats.append(notes.LeadersTied())
-    if unpriced := unpriced_gpus(entries, by):
-        caveats.append(notes.UnpricedHardware(unpriced))
-    if any(map(_is_second_hand, passing)):
-        caveats.append(notes.SomeNotMeasuredHere())
-    lengths = [tokens for each in passing if (tokens := each.output_tokens)]
-    if lengths and max(lengths) >= UNLIKE_ANSWER_LENGTHS * min(lengths):
-        caveats.append(notes.AnswerLengthsVary(min(lengths), max(lengths)))
-    return caveats
-
-
-def shortlist_caveats(
-    passing: Sequence[Assessment], has_doubted_claim: bool, assumptions: Assumptions
-) -> list[Note]:
-    """Finds what must be said beside the catalogue's models that meet the SLA on one card."""
-    caveats: list[Note] = [notes.QualityNotRanked()]
-    if any(map(_is_second_hand, passing)):
-        caveats.append(notes.ClaimsAndEstimatesRanked())
-    if has_doubted_claim:
-        caveats.append(notes.DoubtedClaimRanked())
-    return caveats

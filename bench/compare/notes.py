@@ -1,4 +1,4 @@
-"""Every note that can stand beside a comparison or a ranking, with its severity and its sentence.
+"""Every note that can stand beside a comparison, with its severity and its sentence.
 
 The rules that find them are in `caveats` and `plausibility`. Candidates are given by name.
 """
@@ -550,68 +550,3 @@ class StatedPriceDisagrees(Note, frozen=True):
         return (
             f"{self.model}: its cost per token implies {self.implied} a month, not {self.stated}."
         )
-
-
-# Rankings
-
-
-class NothingMeetsTheSla(Note, frozen=True):
-    code, severity = "nothing_meets_the_sla", Severity.HIGH
-
-    def text(self) -> str:
-        return "Loosen it, or pick another workload."
-
-
-class LeadersTied(Note, frozen=True):
-    code, severity = "leaders_tied", Severity.MEDIUM
-
-    def text(self) -> str:
-        return "Those marked = cannot be told apart. Comparing them says what would settle it."
-
-
-class UnpricedHardware(Note, frozen=True):
-    code, severity = "unpriced_hardware", Severity.HIGH
-    gpus: tuple[str, ...]
-
-    def text(self) -> str:
-        return f"Without a price, {wording.listed(self.gpus)} cannot be ranked by cost."
-
-
-class SomeNotMeasuredHere(Note, frozen=True):
-    code, severity = "some_not_measured_here", Severity.HIGH
-
-    def text(self) -> str:
-        return "Some figures are other people's. Measure the leaders before budgeting."
-
-
-class AnswerLengthsVary(Note, frozen=True):
-    code, severity = "answer_lengths_vary", Severity.MEDIUM
-    shortest_tokens: float
-    longest_tokens: float
-
-    def text(self) -> str:
-        return (
-            f"Answers averaged {self.shortest_tokens:,.0f} to {self.longest_tokens:,.0f} tokens, "
-            "by model. Shorter answers look faster."
-        )
-
-
-class QualityNotRanked(Note, frozen=True):
-    code, severity = "quality_not_ranked", Severity.MEDIUM
-
-    def text(self) -> str:
-        return "The rank is by speed and cost alone, and says nothing of answers' quality."
-
-
-class ClaimsAndEstimatesRanked(Note, frozen=True):
-    code, severity = "claims_and_estimates_ranked", Severity.HIGH
-
-    def text(self) -> str:
-        return "Claims and estimates are marked. Benchmark the leaders before budgeting."
-
-
-class DoubtedClaimRanked(Note, frozen=True):
-    code, severity = "doubted_claim_ranked", Severity.HIGH
-
-    def text(self) -> str:
-        return "A claim far above Sizeup's estimate ranks higher than it may deserve."

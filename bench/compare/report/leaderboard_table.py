@@ -5,8 +5,8 @@ from typing import Any
 
 from bench import wording
 from bench.compare import cost
-from bench.compare.caveats import leaderboard_caveats
 from bench.compare.leaderboard import RankedRow, has_a_leader, trade_off, unpriced_gpus
+from bench.compare.ranking_notes import leaderboard_caveats
 from bench.compare.report.amounts import money
 from bench.compare.report.decision_json import candidate_json
 from bench.compare.report.price_sources import price_note

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from bench import wording
 from bench.compare import cost
 from bench.compare.assessment import Assessment
-from bench.compare.caveats import shortlist_caveats
 from bench.compare.leaderboard import RankedRow
 from bench.compare.plausibility import is_outside_estimate
+from bench.compare.ranking_notes import shortlist_caveats
 from bench.compare.report.amounts import money
 from bench.core import catalogue, thinking
 from bench.core.assumptions import Assumptions
