@@ -1,3 +1,4 @@
+import shlex
 from functools import cache
 
 from msgspec.structs import replace
@@ -43,6 +44,24 @@ def measured(*steps, model="model", **fields):
 def searched(slots=8, seed=0, model="model", budget_s=300):
     steps = search(SlotQueue(slots, 0.05, 0.01, 16), P99_300, budget_s, seed)
     return measured(*steps, model=model, searched_sla=P99_300)
+
+
+def on_workload(run, workload):
+    """The same run, as if its requests had been those of the workload."""
+    lengths = {"input_tokens": workload.input_tokens, "output_tokens": workload.output_tokens}
+    return replace(run, workload=workload, steps=tuple(replace(x, **lengths) for x in run.steps))
+
+
+def one_line(text):
+    """Undoes the terminal's wrapping, of prose and of commands."""
+    return " ".join(text.replace("\\\n", "").split())
+
+
+def printed_command(text, name):
+    """The arguments of the last `sizeup NAME` command in a terminal's output."""
+    lines = text.replace("\\\n", "").splitlines()
+    line = next(line for line in reversed(lines) if f"sizeup {name} " in line)
+    return shlex.split(line[line.index(f"sizeup {name} ") :])[1:]
 
 
 @cache

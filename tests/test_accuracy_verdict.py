@@ -64,13 +64,13 @@ def test_the_cheapest_that_is_good_enough_wins(big, small, assumed, winner):
 def test_an_interval_that_straddles_is_not_enough_evidence(assumed):
     found = verdict(right(950), right(930), **assumed)
     assert (found.outcome, found.winner) == ("not_enough_evidence", None)
-    assert "more items would settle it. Big qualifies." in found.reason
+    assert "more items would settle it. Big meets your requirements." in found.reason
     assert found.headline.endswith("Small is less accurate than Big by 2.0 points.")
 
 
 def test_none_may_be_accurate_enough():
     found = verdict(right(700), right(700), min_accuracy_pct=90)
-    assert found.headline == "Neither model qualifies."
+    assert found.headline == "Neither model meets your requirements."
     assert "under your minimum of 90%" in found.reason
 
 
@@ -89,7 +89,7 @@ def test_a_clear_loss_is_in_the_headline_whatever_the_priority(priority):
 def test_a_loss_that_may_be_chance_is_bounded_and_not_in_the_headline():
     found = verdict(right(950), right(948))
     assert found.headline == "Choose Small."
-    assert "no worse than Big by more than 0.7 points" in found.reason
+    assert "may be up to 0.7 points less accurate than Big" in found.reason
 
 
 @pytest.mark.parametrize("missing", [None, scored("---")])
@@ -121,7 +121,7 @@ def test_what_was_not_plainly_marked_and_unlike_lengths_are_said():
         texts(decide(asked(odd, right(5, 8), input_tokens=100, output_tokens=4)).caveats)
     )
     assert "2 unreadable and 1 cut off, counted as not correct; 2 failed and 4 not asked" in said
-    assert "Big is costed at 100 in and 4 out, and the task took 900 in and 3 out" in said
+    assert "Big is costed at 100 tokens in and 4 out, but the task took 900 tokens in and 3" in said
 
 
 def test_the_cost_of_a_correct_answer_carries_both_uncertainties():

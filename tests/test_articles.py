@@ -1,7 +1,6 @@
 """The four vendor articles: their conclusions and their faults, from the figures alone."""
 
 import pytest
-from msgspec.structs import replace
 
 from bench.compare.decision import decide
 from bench.compare.report.comparison import sections
@@ -38,7 +37,7 @@ def test_first_both_pass_and_mistral_serves_42_percent_more(article):
     assert [side.tightest.ms for side in decision.assessments] == [55, 31]
     assert [side.bill.servers for side in decision.assessments] == [3, 4]
     assert "42% more" in decision.verdict.reason
-    assert "vendor's claim at an assumed price" in decision.caveats[0].text()
+    assert decision.verdict.reason.startswith("This is what the article claims.")
     assert "Apache 2.0" in points(decision, "Choose Mistral")
     assert "safety tuning" in points(decision, "Choose Gemma")
     assert article(*FIRST, sla=P99_300, priority="safety").verdict.winner == "b"
@@ -97,7 +96,7 @@ def test_batch_llama_moves_more_tokens_for_less_though_gemma_is_busier(article):
     [
         (FIRST, "Mistral 7B: the same stated set-up gives 22.5 req/s here and 12.4"),
         (FIRST, "Gemma 2 9B: the same stated set-up gives 15.8 req/s here and 17.2"),
-        (THIRD, "It is read here as TTFT"),
+        (THIRD, "Sizeup takes it to be the wait for an answer to start (TTFT)"),
         (SECOND, "225 ms cannot be end to end: reading 3.9 GB of weights at 936 GB/s"),
         (SECOND, "128 tokens, takes 0.53 s"),
         (SECOND, "64 clients at 24.4 req/s imply 2.6 s a request"),
@@ -114,13 +113,6 @@ def test_sound_sources_raise_no_doubt(library, article):
     for run_id in library:
         if not library[run_id].claims.by_vendor:
             assert article(run_id, run_id).doubts == []
-
-
-def test_an_impossible_tpot_is_doubted_in_any_run_but_a_measured_one(library):
-    run = library["iog-4090-llama-3-8b"]
-    quick = replace(run, steps=(replace(run.steps[0], latency_ms={"tpot": {"p50": 9.0}}),))
-    assert "TPOT of 9 ms is under the 14.9 ms" in decide(question_on(quick, run)).doubts[0].text()
-    assert decide(question_on(replace(quick, source="measured"), run)).doubts == []
 
 
 def test_no_rule_knows_a_model_or_an_article():

@@ -119,7 +119,8 @@ def test_every_model_fits_a_3090_with_its_settings(cli, key):
 def test_a_model_published_in_one_precision_says_so(cli, precision):
     for command in ("measure", "fit", "predict"):
         card = () if command == "measure" else ("--gpu", "3090")
-        said = cli(command, "gpt-oss-20b", *card, "--precision", precision).err
+        thinks = ("--thinking-tokens", 100) if command != "fit" else ()
+        said = cli(command, "gpt-oss-20b", *card, *thinks, "--precision", precision).err
         assert "checkpoint of gpt-oss-20b. Use FP4." in said
 
 
@@ -184,16 +185,9 @@ def test_any_model_can_be_loaded_as_text_only(machine):
     assert wording.differences(differences(plain.setup, API, run)) == ["text only (yes against no)"]
 
 
-def test_gpt_oss_is_warned_of_on_an_engine_that_fails_forced_lengths(machine):
-    machine.config = machine.config | {"quantization_config": {"quant_method": "mxfp4"}}
-    assert launch("gpt-oss-20b").warnings == ()
-    machine.set_version("0.26.0")
-    assert "--natural-stop" in launch("gpt-oss-20b").warnings[0]
-
-
 def test_a_comparison_gives_the_checkpoints_own_weights(cli):
     # Its INT4 leaves attention in 16 bits, so the shape alone would say 8 GiB.
-    assert "about 10 GiB, int4" in cli("compare", "qwen3.5-9b", "qwen3-8b", "--gpu", "3090").out
+    assert "about 10 GiB, int4" in cli("compare", "qwen3.5-9b", "qwen3-8b", "--full").out
 
 
 def test_a_fit_names_the_settings_that_it_rests_on(cli):

@@ -27,11 +27,12 @@ from bench.service.library import Library
 from bench.store.evaluations import add_with_answers
 from bench.store.runs import add_run
 from benchmarks.app import App, Visitor
-from tests.helpers import P99_300, candidate_of, searched
+from tests.helpers import P99_300, candidate_of, one_line, searched
 from tests.scores import scored
 
 PAIR = ("mistral-7b", "gemma-2-9b")
-COMPARE = ("compare", *PAIR, "--task", "tickets.csv", "--peak-rps", 50, "--price", 100)
+ARTICLE = ("api-1-mistral-7b", "api-1-gemma-2-9b")
+COMPARE = ("compare", *ARTICLE, "--task", "tickets.csv", "--peak-rps", 50, "--price", 100)
 AS_IN_THE_ARTICLE = Setup(settings=EngineSettings(precision="int4"))
 PRIVATE = ("Parcel number", "zebra", "I would say")
 
@@ -65,7 +66,7 @@ def both(evaluate):
 
 
 def test_a_file_of_tickets_reaches_the_verdict_the_terminal_and_the_json(cli, both):
-    said = cli(*COMPARE).out
+    said = one_line(cli(*COMPARE, "--full").out)
     assert "Choose Mistral 7B, though it is less accurate than Gemma 2 9B by 15.0 points" in said
     assert "They disagree on 30 items. The first 5 are shown." in said
     assert "80.0% (120 of 150)" in said
@@ -106,7 +107,7 @@ def test_a_server_on_own_cards_and_a_hosted_api_export_to_every_format(cli, both
     assert Path("link.md").read_text() == markdown
     row = next(line for line in markdown.splitlines() if line.startswith("| On your cards"))
     cells = dict(zip(names, row.split("|")[2:4], strict=True))
-    assert ("2 replicas" in cells["mistral-7b"], cells["api:gpt-4o-mini"].strip()) == (True, "")
+    assert ("2 servers" in cells["mistral-7b"], cells["api:gpt-4o-mini"].strip()) == (True, "")
     rows = csv.DictReader(io.StringIO(Path("out.csv").read_text("utf-8-sig")))
     assert len(list(rows)) == 2
 
@@ -225,7 +226,7 @@ def test_a_quick_try_of_another_instruction_does_not_replace_the_full_evaluation
     said = " ".join(cli(*COMPARE).out.split())
     assert "by 15.0 points" in said
     assert "Passed over: 40 items with another instruction. For those, give --task g2." in said
-    assert "a random 40 of 200 items" in " ".join(cli("compare", *PAIR, "--task", "g2").out.split())
+    assert cli("compare", *PAIR, "--task", "g2", "--json").json["b"]["accuracy"]["marked"] == 40
 
 
 def test_a_model_that_was_only_evaluated_is_told_how_to_be_measured(cli, evaluate):
@@ -248,7 +249,7 @@ def test_the_built_in_example_has_the_published_accuracies(cli):
 
 
 def test_equal_bills_go_to_the_clearly_more_accurate_unless_the_loss_is_tolerated(cli, both):
-    words = ("compare", *PAIR, "--task", "tickets.csv", "--peak-rps", 1, "--price", 100, "--json")
+    words = (*COMPARE[:5], "--peak-rps", 1, "--price", 100, "--json")
     found = cli(*words).json
     assert [one["monthly_cost"] for one in found["candidates"]] == [100, 100]
     assert found["winner_index"] == 1

@@ -27,6 +27,7 @@ from tests.deployments import (
     program,
     started_by,
 )
+from tests.helpers import one_line, printed_command
 
 FORMATS = ("command", "compose", "systemd", "kubernetes")
 SLA = "ttft:p99<=300ms"
@@ -170,7 +171,7 @@ def test_an_open_address_needs_a_key_to_start(cli, mine, tmp_path):
 def test_servers_are_counted_as_the_budget_counts_them(cli):
     traffic = ("--sla", SLA, "--peak-rps", 50, "--utilisation", 0.5, "--spares", 1, "--json")
     budget = cli("compare", "mistral-7b", "gemma-2-9b", *traffic).json["a"]
-    found = cli("deploy", budget["run"], *traffic).json
+    found = cli("deploy", "mistral-7b", *traffic).json
     assert found["servers"] == budget["servers"] > 2
     assert "50 req/s with p99 TTFT ≤ 300 ms" in found["notes"][0]
     assert "50% of that. The count includes 1 spare." in found["notes"][0]
@@ -179,17 +180,18 @@ def test_servers_are_counted_as_the_budget_counts_them(cli):
 @pytest.mark.parametrize(
     "question",
     [
-        f"mistral-7b gemma-2-9b --sla '{SLA}' --peak-rps 50 --price 100",
+        f"api-1-mistral-7b api-1-gemma-2-9b --sla '{SLA}' --peak-rps 50 --price 100",
+        "qwen2.5-7b gemma-2-9b --peak-rps 50",
         "qwen3-8b phi-4 --gpu 4090 --workload short --max-num-seqs 8 --thinking off "
         "--peak-rps 200 --priority quality --quality 90 --quality 10",
     ],
 )
-def test_compare_ends_with_the_line_that_deploys_its_winner(cli, question):
+def test_compare_gives_the_line_that_deploys_its_winner(cli, question):
     verdict = cli("compare", *shlex.split(question), "--json").json
     winner = verdict["candidates"][verdict["winner_index"]]
-    program, *words = shlex.split(cli("compare", *shlex.split(question)).out.splitlines()[-1])
+    words = printed_command(cli("compare", *shlex.split(question)).out, "deploy")
     found = cli(*words, "--json").json
-    assert (program, found["run"], found["servers"]) == ("sizeup", winner["run"], winner["servers"])
+    assert (found["run"], found["servers"]) == (winner["run"], winner["servers"])
 
 
 def test_with_no_winner_compare_offers_nothing_to_deploy(cli):
@@ -335,7 +337,7 @@ def test_every_setting_and_engine_argument_passes_with_no_need_of_trust():
 
 
 def test_the_file_carries_the_doubts_about_its_number_of_servers(cli):
-    text = " ".join(cli("deploy", "mistral-7b", "--peak-rps", 50, "--sla", SLA).out.split())
+    text = one_line(cli("deploy", "api-1-mistral-7b", "--peak-rps", 50, "--sla", SLA).out)
     assert "not tested with random arrivals" in text
     assert "own estimate is" in text.replace("# ", "")
 

@@ -158,7 +158,7 @@ def test_a_comparison_says_what_the_settings_leave_open(cli, db):
     changed = mistral("changed", kv_cache_dtype="fp8", prefix_caching="off", spec_method="ngram")
     runs.add_run(db, mistral("plain"))
     runs.add_run(db, replace(changed, model="Gemma 2 9B"))
-    said = " ".join(cli("compare", "plain", "changed").out.split())
+    said = " ".join(cli("compare", "plain", "changed", "--full").out.split())
     for words in (
         "For Gemma 2 9B: FP8 KV cache, prefix caching off and ngram speculation.",
         "An 8-bit KV cache can change answers",

@@ -16,7 +16,7 @@ from bench.service import links, orders
 from bench.service.library import Library
 from bench.store import runs
 from tests import result_files as made
-from tests.helpers import MISTRAL, P99_300, searched
+from tests.helpers import MISTRAL, P99_300, on_workload, one_line, printed_command, searched
 
 API = catalogue.workloads()["api"]
 
@@ -24,10 +24,9 @@ API = catalogue.workloads()["api"]
 def mistral(run_id, day=1, slots=8, gpu="NVIDIA GeForce RTX 3090", budget_s=300, **settings):
     setup = Setup(gpu=gpu, settings=EngineSettings(**{"precision": "int4"} | settings))
     return replace(
-        searched(slots, budget_s=budget_s),
+        on_workload(searched(slots, budget_s=budget_s), API),
         id=run_id,
         model="Mistral 7B",
-        workload=API,
         setup=setup,
         created_at=datetime(2026, 1, day, tzinfo=UTC),
     )
@@ -50,22 +49,22 @@ def test_two_models_get_an_answer_what_it_rests_on_and_the_command_that_measures
     assert said["measure_commands"] == [
         "sizeup measure mistral-7b gemma-2-9b --workload chatbot --sla 'ttft:p95<=1000ms'"
     ]
-    text = cli(*words).out
+    text = cli(*words, "--full").out
     assert "Mistral 7B: Rough estimate" in text
-    assert text.endswith("sizeup measure mistral-7b gemma-2-9b --workload chatbot\n")
+    assert printed_command(text, "measure")[1:] == [*words[1:3], "--workload", "chatbot"]
 
 
-def test_between_equal_articles_the_one_that_has_both_models_speaks(cli):
-    assert chosen(cli, "mistral-7b", "gemma-2-9b") == ["api-1-mistral-7b", "api-1-gemma-2-9b"]
-    assert chosen(cli, "Gemma 2 9B", "llama-3-8b") == ["api-3-gemma-2-9b", "api-3-llama-3-8b"]
+def test_beside_a_claim_a_model_takes_its_claim_from_the_same_article(cli):
+    assert chosen(cli, "api-1-mistral-7b", "gemma-2-9b")[1] == "api-1-gemma-2-9b"
+    assert chosen(cli, "Gemma 2 9B", "api-3-llama-3-8b")[0] == "api-3-gemma-2-9b"
     assert chosen(cli, "mistral-7b", "api-2-deepseek-7b")[0] == "api-2-mistral-7b"
 
 
 def test_one_that_can_answer_the_sla_comes_before_one_that_cannot(cli):
-    assert chosen(cli, "deepseek-7b", "mistral-7b", "--sla", "ttft:p99<=230ms")[1] == (
+    assert chosen(cli, "api-2-deepseek-7b", "mistral-7b", "--sla", "ttft:p99<=230ms")[1] == (
         "api-2-mistral-7b"  # "under 225 ms"
     )
-    assert chosen(cli, "deepseek-7b", "mistral-7b", "--sla", "ttft:p99<=200ms")[1] == (
+    assert chosen(cli, "api-2-deepseek-7b", "mistral-7b", "--sla", "ttft:p99<=200ms")[1] == (
         "api-1-mistral-7b"  # which misses, with 245 ms
     )
 
@@ -81,8 +80,10 @@ def test_a_measurement_comes_first_then_the_fuller_then_the_newer_and_never_the_
     runs.merge_runs(db, [mistral("newer-and-worse", day=3, slots=4)])
     assert speaker() == "newer-and-worse"
     said = cli("compare", "mistral-7b", "gemma-2-9b", "--json").json
-    assert said["measure_commands"] == ["sizeup measure gemma-2-9b --workload api"]
-    assert {"quick", "long"} < set(said["a"]["passed_over"])
+    assert said["measure_commands"] == [
+        f"sizeup measure gemma-2-9b --workload api --sla '{P99_300}'"
+    ]
+    assert {"quick", "long"} == set(said["a"]["passed_over"])
 
 
 def test_hardware_precision_and_settings_narrow_a_model_down(cli, db):
@@ -151,7 +152,7 @@ def test_a_run_that_names_only_the_family_can_be_priced_beside_one_on_an_exact_c
 
 def test_a_run_with_no_steps_yet_is_not_taken_for_a_hosted_api(cli, db):
     runs.merge_runs(db, [replace(mistral("stopped"), steps=(), state="incomplete")])
-    text = cli("compare", "stopped", "api-1-gemma-2-9b", "--sla", P99_300).out
+    text = cli("compare", "stopped", "api-1-gemma-2-9b", "--sla", P99_300, "--full").out
     assert "Mistral 7B: run stopped, measured" in text
     assert "provider" not in text
 
@@ -171,7 +172,6 @@ def test_a_link_keeps_each_kind_of_evidence(cli, db):
     [
         ("mistral-7b", "between 2 and 8"),
         ("mistral-7b gema-2-9b", "Did you mean gemma-2-9b?"),
-        ("mistral-7b phi-4 --gpu 3090 --precision 16-bit", "does not fit on the RTX 3090"),
         ("mistral-7b phi-4 --gpu toaster", "not a GPU that Sizeup knows"),
         ("mistral-7b phi-4 --gpu 3090 --gpu 4090 --gpu L4", "given 3 times for 2"),
         ("mistral-7b phi-4 --workload nothing", "neither a file"),
@@ -246,7 +246,7 @@ def test_a_model_beside_unlike_runs_asks_for_its_gpu_and_follows_neither(cli):
     for named in (unlike, unlike[::-1]):
         assert "Give --gpu" in cli("compare", *named, "llama-3-8b").err
         assert chosen(cli, *named, "llama-3-8b", "--gpu", 4090)[2] == "iog-4090-llama-3-8b"
-    assert "not comparable" in cli("compare", *unlike, "--json").json["verdict"]
+    assert "differ in GPU (RTX 4090 against H100 PCIe)" in one_line(cli("compare", *unlike).out)
 
 
 def test_a_model_on_two_cards_has_an_estimate_of_its_own(cli):

@@ -132,7 +132,7 @@ def test_the_command_and_the_page_size_one_fleet_for_a_trace(cli, tmp_path):
         library, candidates_of(library.load_all([example.a] * 2)), replace(example[2], sla=SLA)
     )
     page = what_if(library, asked, PredictionQuery(trace=trace, trace_name="t")).after
-    assert fleet["servers"] == page.assessments[0].bill.servers > 3
+    assert fleet["servers"] == page.assessments[0].bill.servers == 3
     assert "scaled by" in fleet["warnings"][0]
 
 

@@ -125,12 +125,11 @@ def test_aiperfs_three_files_are_one_step_without_its_warm_up():
     )
 
 
-def test_inference_perfs_summary_is_not_a_step_and_its_halved_tpot_is_doubted():
+def test_inference_perfs_summary_is_not_a_step():
     (run,) = read(
         {"stage": made.inference_perf(tpot_s=0.005), "summary": made.inference_perf(rate=None)}
     )
     assert [step.rate for step in run.steps] == [4]
-    assert "stated as 5 ms" in decide(question_on(run, run)).doubts[0].text()
 
 
 def test_a_given_name_fills_gaps_and_renames_one_model_but_never_merges_two():

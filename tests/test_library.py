@@ -169,15 +169,16 @@ def test_the_repeat_command_repeats_the_run(cli, ruler):
 
 
 def test_the_leaderboard_ranks_like_with_like_and_finds_the_front():
+    weak = reported("weak", 8, p99=100)
     board = [
         reported("big", 40, "H100 PCIe", p99=100),
         reported("good", 20, p99=100),
         reported("weak", 10, p99=100),
         reported("late", 90, p99=900),
-        reported("unpriced", 30, "L4", p99=100),
+        reported("unpriced", 30, "A40", p99=100),
         reported("other", 99, workload=Workload(name="rag", second_hand=True), p99=1),
         replace(reported("guess", 99, p99=1), source="predicted"),
-        replace(reported("weak", 8, p99=100), source="imported"),
+        replace(weak, source="imported", steps=(replace(weak.steps[0], rate=8),)),
     ]
     contenders = [
         best_run.best_of(group, {run.id: RunSize.of(run) for run in group}, lambda _: True)

@@ -42,8 +42,9 @@ EXPECTED = {
     "0.1.0": {
         **IN_BOTH_RELEASES,
         # The link itself shows 8 servers for the first. Its capacity is estimated afresh from its
-        # requests, and the estimator has given 7 since 0.2.0.
-        "in-the-store": (None, [("7", "£100", "£700"), ("8", "£100", "£800")]),
+        # requests, and the estimator has given 7 since 0.2.0. The second is an estimate, which a
+        # copy budgets at its central figure, where the link itself shows 8.
+        "in-the-store": (None, [("7", "£100", "£700"), ("7", "£100", "£700")]),
     },
     "0.2.0": {
         **IN_BOTH_RELEASES,
@@ -53,7 +54,7 @@ EXPECTED = {
             None,
             [
                 ("8", "£100", "£800"),
-                ("10", "£100", "£1,000"),
+                ("8", "£100", "£800"),  # an estimate, at its central figure; the link shows 10
                 ("3", "£100", "£300"),
                 ("none", None, "unknown"),
             ],

@@ -347,12 +347,12 @@ COMPARE = samples("""
 """)
 
 
-@pytest.mark.parametrize("form", ["", "--json"])
+@pytest.mark.parametrize("form", ["--full", "--json"])
 @pytest.mark.parametrize(
     "mode", ["", "--peak-rps 50 --price 100", "--profile day.csv", "--assume pay=own"]
 )
 def test_an_option_of_compare_shows_or_is_refused_or_named_as_unused(cli, tmp_path, mode, form):
-    words = ("compare", *PAIR, *mode.split(), *form.split())
+    words = ("compare", *PAIR, *mode.split(), form)
     plain = cli(*words)
     assert plain.status == 0
     for option, sample in COMPARE:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from bench.core import catalogue
 from bench.core.setups import EngineSettings, Setup
 from bench.store import runs
-from tests.helpers import P99_300, searched
+from tests.helpers import P99_300, on_workload, one_line, searched
 
 OWN = ("--own-cards", "two 3090s")
 SLA = ("--sla", P99_300)
@@ -16,10 +16,9 @@ def mistral(run_id, slots, cards):
     gpu = f"{cards} × NVIDIA GeForce RTX 3090" if cards > 1 else "NVIDIA GeForce RTX 3090"
     settings = EngineSettings(precision="int4", tensor_parallel_size=cards)
     return replace(
-        searched(slots),
+        on_workload(searched(slots), catalogue.workloads()["api"]),
         id=run_id,
         model="Mistral 7B",
-        workload=catalogue.workloads()["api"],
         setup=Setup(gpu=gpu, settings=settings),
     )
 
@@ -35,10 +34,10 @@ def test_two_replicas_beat_one_server_that_is_quicker_than_each(cli, measured):
     alone, across = said["candidates"]
     assert (alone["run"], across["run"], across["hardware"]) == ("alone", "across", "2 × RTX 3090")
     assert alone["capacity_rps"]["value"] < across["capacity_rps"]["value"]
-    assert alone["own_cards"]["capacity_rps"] == pytest.approx(2 * alone["capacity_rps"]["value"])
-    assert across["own_cards"]["capacity_rps"] == across["capacity_rps"]["value"]
-    assert said["verdict"].startswith("Choose Mistral 7B (RTX 3090). On your cards, as 2 replicas")
-    assert not any("like for like" in warning for warning in said["warnings"])
+    assert alone["own_cards"]["capacity_rps"] == pytest.approx(2 * alone["capacity_rps"]["low"])
+    assert across["own_cards"]["capacity_rps"] == across["capacity_rps"]["low"]
+    assert said["verdict"].startswith("Choose Mistral 7B (RTX 3090). On your cards, as 2 servers")
+    assert not any("runs differ" in warning for warning in said["warnings"])
 
 
 @pytest.mark.parametrize(
@@ -51,17 +50,17 @@ def test_it_says_whether_the_cards_carry_the_traffic(cli, measured, times_one_ca
     said = cli("compare", "mistral-7b", *OWN, *SLA, *peak, "--json").json
     assert [x["own_cards"]["carries"] for x in said["candidates"]] == carries
     assert said["b"]["own_cards"]["cards_needed"] == 2 * said["b"]["servers"]
-    assert f"Your 2 × RTX 3090 {words} your peak" in said["verdict"]
+    assert f"our 2 × RTX 3090 {words} your peak" in said["verdict"]
 
 
 def test_a_server_of_two_own_cards_is_priced_and_powered_as_two(cli, measured):
     cli("price", "RTX 3090", "--monthly", 120)
     words = ("compare", "mistral-7b", *SLA, "--peak-rps", 1)
     assert [x["server_price"] for x in cli(*words, *OWN, "--json").json["candidates"]] == [120, 240]
-    text = " ".join(cli(*words, *OWN).out.split())
-    assert "assumed as 2 times the price of one RTX 3090" in text
+    text = one_line(cli(*words, *OWN, "--full").out)
+    assert "£120 a month for RTX 3090 and £240 a month for 2 × RTX 3090" in text
     assert "700 W for 2 cards" in text
-    assert cli("compare", "alone", "across", "--json").json["b"]["server_price"] is None
+    assert cli("compare", "alone", "across", "--json").json["b"]["server_price"] == 240
 
 
 def test_both_layouts_are_estimated_and_the_commands_measure_both(cli):
@@ -77,7 +76,7 @@ def test_a_model_that_needs_both_cards_still_gets_an_answer(cli):
     words = ("compare", "qwen3-14b", "--precision", "16-bit", *OWN, "--peak-rps", 0.2)
     said = cli(*words, "--json").json
     assert said["winner_index"] == 1
-    assert "Qwen3 14B (RTX 3090) does not fit" in said["verdict"]
+    assert "Qwen3 14B in 16-bit does not fit on the RTX 3090" in said["verdict"]
     assert "should carry your peak of 0.2 req/s" in said["verdict"]
     assert said["a"]["own_cards"] is None
     assert len(said["measure_commands"]) == 1
@@ -103,7 +102,7 @@ def test_one_price_for_one_card_and_for_two_is_warned_of(cli, measured):
     words = ("compare", "alone", "across", *SLA, "--peak-rps", 1, "--json", "--price", 100)
     said = " ".join(cli(*words).json["warnings"])
     assert "RTX 3090 and one of 2 × RTX 3090 are both priced at £100" in said
-    assert "like for like" not in said
+    assert "runs differ" not in said
     assert "both priced" not in " ".join(cli(*words, "--price", 200).json["warnings"])
 
 
@@ -117,12 +116,12 @@ def test_it_says_how_many_of_the_cards_the_peak_needs_and_that_rent_is_not_ownin
     words = ("compare", "mistral-7b", "qwen3-8b", *OWN, *SLA, "--peak-rps", 10, "--json")
     rented = cli(*words, "--price", 100).json
     assert "Mistral 7B needs 1 of the cards." in rented["verdict"]
-    assert "costed as if rented" in " ".join(rented["warnings"])
+    assert "what renting such cards would cost" in " ".join(rented["warnings"])
     cli("price", "RTX 3090", "--purchase", 720)
     owned = cli(*words, "--assume", "pay=own").json
-    assert "costed as if rented" not in " ".join(owned["warnings"])
+    assert "what renting such cards would cost" not in " ".join(owned["warnings"])
     assert owned["a"]["monthly_cost"] > 720 / 36
-    assert "from £720 to buy" in cli(*words[:-1], "--assume", "pay=own").out
+    assert "£720 to buy" in one_line(cli(*words[:-1], "--assume", "pay=own").out)
 
 
 def test_a_task_of_unknown_lengths_takes_no_more_cards_than_the_model_needs(cli, tmp_path):
@@ -138,4 +137,4 @@ def test_an_endpoint_is_not_priced_as_one_of_the_users_cards(cli, db, measured):
     runs.merge_runs(db, [gateway])
     said = cli("compare", "alone", "gateway", *OWN, "--peak-rps", 1, "--price", 100, "--json").json
     assert [one["monthly_cost"] for one in said["candidates"]] == [100, None]
-    assert "X is taken for a server. If its endpoint is paid" in " ".join(said["warnings"])
+    assert "X is costed as a server that you rent." in " ".join(said["warnings"])

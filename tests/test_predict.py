@@ -205,8 +205,8 @@ def test_a_prediction_is_said_to_be_one_and_certifies_nothing(cli, db):
     assert cli("predict", "cpu-smollm2-135m", "--json").json["id"] == ids[0]
     result = cli("compare", *ids, "--peak-rps", 10, "--price", 20, "--fail-if-worse", "--json")
     assert (result.status, result.json["winner"], result.json["a"]["passes"]) == (3, "a", None)
-    assert result.json["verdict"].startswith("Predicted: choose SmolLM2 135M.")
-    assert "cannot certify an SLA" in result.json["verdict"]
+    assert result.json["verdict"].startswith("Choose SmolLM2 135M. It costs about")
+    assert "These figures are estimates." in result.json["verdict"]
     a, b = (runs.load_run(db, run_id) for run_id in ids)
     drawn = charts(decide(question_on(a, b, given=Assumptions(sla=parse_sla("ttft:p95<=3s")))))[:2]
     assert all({s.style for s in chart.series} == {"predicted", "band"} for chart in drawn)

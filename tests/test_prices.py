@@ -28,7 +28,7 @@ from bench.service.library import Library
 from bench.service.links import load_link
 from bench.service.pricing import question_of
 from bench.store import runs
-from tests.helpers import P99_300, candidates_of, reported, searched
+from tests.helpers import P99_300, candidates_of, on_workload, one_line, reported, searched
 
 PAIR = ("api-1-mistral-7b", "api-1-gemma-2-9b")
 LLAMAS = ("iog-h100-llama-3-8b", "iog-4090-llama-3-8b")
@@ -167,7 +167,8 @@ def test_an_apis_bill_is_its_tokens_and_its_latency_is_never_assumed(cli):
 def test_an_endpoint_of_a_known_provider_is_priced_by_the_token_and_must_carry_the_peak(cli, db):
     setup = Setup(endpoint="https://api.openai.com", served_name="gpt-4o-mini")
     runs.merge_runs(db, [replace(searched(), setup=setup)])
-    names = ("model", PAIR[0], "--price", 100_000, "--assume", "input_tokens=100", "--peak-rps")
+    runs.merge_runs(db, [replace(searched(model="own"), setup=Setup(gpu="RTX 3090"))])
+    names = ("model", "own", "--price", 100_000, "--assume", "input_tokens=100", "--peak-rps")
     assert compared(cli, *names, 10)["winner"] == "a"
     assert "only known to carry" in compared(cli, *names, 500)["verdict"]
 
@@ -239,7 +240,10 @@ def test_an_api_takes_a_score_and_no_server_price(cli):
     said = compared(cli, PAIR[0], API, PAIR[1], "--price", 100, "--price", 150)["candidates"]
     assert [x["server_price"] for x in said] == [100, None, 150]
     assert said[1]["quality"] == 90
-    assert "an API has none" in cli("compare", PAIR[0], API, "--price", 1, "--price", 2).err
+    assert (
+        "does not apply to a hosted API"
+        in cli("compare", PAIR[0], API, "--price", 1, "--price", 2).err
+    )
 
 
 def test_four_cards_are_never_taken_to_cost_what_one_does(cli, db):
@@ -253,19 +257,18 @@ def test_four_cards_are_never_taken_to_cost_what_one_does(cli, db):
 def test_an_api_that_was_timed_at_its_provider_settles_the_verdict(cli, db):
     cli("price", API, "--input", 1, "--output", 2, "--currency", "GBP")
     names = ("mistral-7b", API, "--workload", "api", "--price", 1000, "--sla", P99_300)
-    waiting = cli("compare", *names, "--peak-rps", 1).out
+    waiting = one_line(cli("compare", *names, "--peak-rps", 1).out)
     assert (
         "sizeup measure gpt-4o-mini --endpoint PROVIDER_URL --workload api --rate 1.5 "
         "--requests 500 --sla" in waiting
     )
-    assert "To serve Mistral 7B:\nsizeup deploy" in waiting
+    assert "To serve Mistral 7B: sizeup deploy" in waiting
     setup = Setup(endpoint="https://api.openai.com", served_name="gpt-4o-mini")
-    timed = replace(searched(), id="timed", setup=setup, workload=catalogue.workloads()["api"])
+    timed = replace(on_workload(searched(), catalogue.workloads()["api"]), id="timed", setup=setup)
     runs.merge_runs(db, [timed])
     settled = compared(cli, *names, "--peak-rps", 1)
     assert (settled["winner"], settled["b"]["run"]) == ("b", "timed")
     assert settled["b"]["price_origin"] == "yours"
-    assert "not comparable" not in settled["verdict"]
 
 
 def test_a_search_of_a_remote_endpoint_warns_that_it_may_be_paid_for():

@@ -36,14 +36,14 @@ def test_the_examples_in_the_docs_run_and_give_what_they_say(ruler, tmp_path, mo
 
 def test_a_comparison_is_the_commands(cli):
     options = {
-        "gpu": "RTX 3090",
         "sla": "ttft:p99<=300ms",
         "peak_rps": np.float64(50),
         "price": 100,
     }
-    found = sizeup.open().compare(*MODELS, **options)
+    names = ("api-1-mistral-7b", "api-1-gemma-2-9b")
+    found = sizeup.open().compare(*names, **options)
     words = [part for name, x in options.items() for part in (f"--{name.replace('_', '-')}", x)]
-    assert found.to_dict() == cli("compare", *MODELS, *words, "--json").json
+    assert found.to_dict() == cli("compare", *names, *words, "--json").json
     assert (found.winner.model, found.candidates[1].headroom_ms) == ("Mistral 7B", 31)
     assert found.to_frame()["monthly_cost"].to_dict() == {"Mistral 7B": 300, "Gemma 2 9B": 400}
     assert all(go.Figure(one.to_dict()).layout.title.text for one in found.figures().values())

@@ -86,7 +86,7 @@ def test_the_second_price_needs_no_first_and_one_run_can_have_two_prices():
         return [each.server_price for each in sizeup.open().compare(*names, **options).candidates]
 
     assert prices(*THREE, price=100, price_b=30) == [100, 30, 100]
-    assert prices(*PAIR, price_b=30) == [prices(*PAIR)[0], 30]
+    assert prices(*PAIR, price_b=30) == [None, 30]  # a list rent is no match for a quote
     assert prices(PAIR[0], PAIR[0], price=np.array([10, 20])) == [10, 20]
 
 
@@ -140,7 +140,7 @@ def test_a_ranking_uses_an_assumption_or_refuses_it(cli, name, tmp_path):
             store.rank(**{name: "latency"})
         return
     store.price("RTX 3090", purchase=700, hourly=0.2, currency="USD")
-    usual = {"pay": "own", "currency": "EUR"}
+    usual = {"pay": "own", "currency": "EUR", "sla": "none"}
     if name == "autoscale":
         usual["pay"] = "hourly"
     if name == "burst_factor":

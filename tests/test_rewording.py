@@ -21,11 +21,11 @@ COMPARISONS = [
     f"{ARTICLE} --sla 'ttft:p99<=10ms' --fail-if-worse",
     f"{ARTICLE} --quality 60 --quality 72 --assume min_quality=65",
     f"{ARTICLE} api-3-llama-3-8b --peak-rps 100 --priority latency",
-    f"{MEASURED} --sla 'ttft:p99<=300ms' --fail-if-worse --max-slowdown 20",
+    f"{MEASURED} --sla 'ttft:p99<=300ms' --fail-if-worse --max-slowdown 20 --task classification",
     f"{MEASURED} --task classification --min-accuracy 80 --tolerated-loss 2 --fail-if-worse",
     "api-1-mistral-7b batch-gemma-2-9b --peak-rps 20 --max-slowdown 20",
     "api-1-mistral-7b cpu-smollm2-135m --peak-rps 2",
-    "iog-4090-llama-3-8b iog-h100-llama-3-8b --peak-rps 30",
+    "iog-4090-llama-3-8b iog-h100-gemma-2-9b --peak-rps 30",
     "qwen3-14b --own-cards '2x RTX 3090' --peak-rps 3",
     "mistral-7b qwen3-14b --own-cards '2x RTX 3090' --peak-rps 5",
     "qwen3-8b qwen3-8b --thinking on --thinking off --thinking-tokens 500 --peak-rps 2",
@@ -94,10 +94,10 @@ def test_rewording_changes_only_the_comments_of_a_deployment(file_format, cli, m
 def test_the_notes_in_json_are_the_warnings_with_a_code_and_a_severity(cli):
     found = cli("compare", *ARTICLE.split(), "--json").json
     assert [note["text"] for note in found["notes"]] == found["warnings"]
-    assert found["notes"][0] == {
-        "code": "not_measured_here",
+    assert found["notes"][-1] == {
+        "code": "latency_undefined",
         "severity": "high",
-        "text": found["warnings"][0],
+        "text": found["warnings"][-1],
     }
 
 

@@ -8,8 +8,6 @@ from statistics import median
 import pytest
 from msgspec.structs import replace
 
-from bench.compare.notes import TpotUnderFloor
-from bench.compare.plausibility import token_floor
 from bench.core import catalogue, hardware
 from bench.core.arrivals import StepPlan
 from bench.core.errors import InputError
@@ -28,6 +26,7 @@ from bench.predict.rough import OVER_PCIE, estimate_basis, roofline
 from bench.predict.runs import predict_curve, predict_step
 from bench.predict.saturation import saturation
 from bench.service.estimate_cache import MADE_BY
+from bench.stats.token_floor import token_floor
 from benchmarks import rough_error, speed_results
 from tests.helpers import reported
 
@@ -180,7 +179,7 @@ def test_no_public_result_is_called_impossible():
 def test_the_floor_counts_active_weights_and_every_card():
     one, two = (token_floor(reported("Qwen3 30B-A3B", 1, gpu)) for gpu in ("3090", "2x 3090"))
     assert one.ms == pytest.approx(2.18, abs=0.01)
-    assert "2.0 GB of active weights at 936 GB/s" in TpotUnderFloor("Qwen3", 1, one).text()
+    assert (round(one.read_bytes / 1e9, 1), one.bandwidth_gb_s) == (2.0, 936)
     assert two.ms == pytest.approx(one.ms / 2)
 
 

@@ -8,7 +8,6 @@ from bench.compare.sensitivity import cheaper_by_limit_and_traffic, tipping_poin
 from bench.compare.snapshot import freeze
 from bench.core.arrivals import StepPlan
 from bench.core.assumptions import Assumptions
-from bench.core.note import texts
 from bench.core.sla import parse_sla
 from bench.core.workload import Workload
 from bench.export.text import to_json_export, to_markdown
@@ -41,7 +40,7 @@ def test_currencies_are_converted_before_they_are_compared():
 def test_when_neither_passes_it_says_what_would():
     said = verdict(FAST, SLOW, sla=parse_sla("ttft:p99<=100ms"))
     assert (said.outcome, said.winner) == ("neither_passes", None)
-    assert "Slow was within p99 TTFT ≤ 120 ms" in said.next_step
+    assert "Slow met p99 TTFT ≤ 120 ms at the tested load" in said.next_step
 
 
 def test_two_searches_of_one_server_are_too_close_to_call():
@@ -53,7 +52,7 @@ def test_two_searches_of_one_server_are_too_close_to_call():
             rents=(1, 1),
         )
         assert (said.outcome, said.winner) == ("too_close", None)
-        assert "Measure A and B longer" in said.next_step
+        assert "Measure A and B for longer" in said.next_step
 
 
 def test_a_real_gap_is_called_and_the_budget_takes_the_low_end():
@@ -102,11 +101,12 @@ def test_a_lower_bound_cannot_lose_on_capacity(library):
     assert verdict(FAST, lab, sla=parse_sla("ttft:p95<=300ms")).outcome == "not_enough_evidence"
 
 
-def test_unlike_runs_are_compared_with_the_difference_named():
+def test_unlike_runs_have_no_winner_and_the_differences_are_named():
     other = reported("Other", 10, "NVIDIA GeForce RTX 4090", Workload(name="rag"), p99=100)
     report = freeze(question_on(FAST, other)).report
-    assert report.headline == "Choose Fast, but the runs are not comparable."
-    assert "GPU (RTX 3090 against RTX 4090) and workload" in " ".join(report.caveats)
+    assert report.headline == "Not enough evidence to choose."
+    assert "not given the same work: their tests differ in workload" in report.reason
+    assert "GPU (RTX 3090 against RTX 4090)" in " ".join(report.caveats)
 
 
 def test_priorities_and_requirements_can_overrule_speed(library):
@@ -231,9 +231,8 @@ def test_noise_between_two_closed_loops_picks_no_winner_and_claims_no_lead(prior
 
 def test_closed_loops_of_different_sizes_are_named_as_unlike():
     a, b = (one_step(f"c{n}", concurrency=n, duration_s=10) for n in (4, 32))
-    assert "load (4 clients against 32 clients)" in " ".join(
-        texts(decide(question_on(a, b)).caveats)
-    )
+    found = decide(question_on(a, b)).verdict
+    assert (found.winner, "load (4 clients against 32 clients)" in found.reason) == (None, True)
 
 
 def test_a_miss_within_the_noise_is_too_close_and_a_clear_one_is_not():
@@ -252,7 +251,7 @@ def test_with_no_upper_bound_no_smaller_fleet_is_named(library):
     lab = library["serving-lab-3090-qwen2.5-7b-int4"]
     snapshot = freeze(question_on(lab, FAST, given=Assumptions(peak_rps=1000), rents=(100, 100)))
     assert snapshot.figures["a"]["servers_low"] is None
-    assert b"budget 157 servers; fewer may do" in to_markdown(snapshot)
+    assert b"157 (up to 157)" in to_markdown(snapshot)
 
 
 def test_with_no_traffic_headroom_is_taken_at_a_tested_load():

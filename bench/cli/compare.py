@@ -90,6 +90,7 @@ def _share(comparison: "Comparison") -> str:
 
 
 def _print_verdict(comparison: "Comparison", url: str | None, full: bool) -> None:
+    from bench.compare.report.batch import batch_section
     from bench.service.deployments import command_for_the_best
 
     print_summary(comparison.summary)
@@ -98,6 +99,8 @@ def _print_verdict(comparison: "Comparison", url: str | None, full: bool) -> Non
             print_section(section)
         _print_answers(comparison)
         _print_evidence(comparison)
+    elif batch := batch_section(comparison.decision.assessments, comparison.question.assumptions):
+        print_section(batch)
     say()
     _print_unused_evaluations(comparison)
     for command in comparison.evaluate_commands:

@@ -152,8 +152,9 @@ def _win(ruling: RankOrder, assessments: Sequence[Assessment], assumptions: Assu
         or _lower_quality_clause(winner, assessments)
         or gain_clause(winner, assessments)
     )
-    opening = "By what the article claims, choose" if rests_on_claims(assessments) else "Choose"
-    return _Words(f"{opening} {winner.name}{qualifier}.", reason)
+    if rests_on_claims(assessments):
+        reason = f"This is what the article claims. {reason}"
+    return _Words(f"Choose {winner.name}{qualifier}.", reason)
 
 
 def _the_rest(rest: Sequence[Assessment], lead_in: str) -> str:

@@ -86,7 +86,7 @@ def why_clear(
             saving = 1 - _price_per_rps(winner) / _price_per_rps(loser)
         else:
             saving = 1 - (winner.price / winning.low) / (loser.price / losing.low)
-        return f"It {pace}, so a request costs {saving:.0%} less."
+        return f"It {pace}, and each request costs {saving:.0%} less."
     return f"{equal_bills}It {pace}."
 
 

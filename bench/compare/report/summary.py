@@ -63,7 +63,8 @@ def _question(decision: Decision, digits: int) -> str:
     if gpus:
         text += f" on {wording.listed(list(gpus))}"
     if peak:
-        text += f", at a peak of {wording.number(peak, max(3, digits))} requests a second"
+        rate = wording.number(peak, max(3, digits))
+        text += f", at a peak of {rate} request{'' if rate == '1' else 's'} a second"
     return f"{text}."
 
 
@@ -110,6 +111,9 @@ def _card(decision: Decision, candidate: Assessment, digits: int) -> FigureCard:
     """Returns a candidate's card: capacity, servers, cost, headroom, and any accuracy."""
     assumptions = decision.question.assumptions
     figures = [_speed(candidate, digits), *_bill(candidate, assumptions)]
+    if assumptions.growth_pct and assumptions.peak:
+        growing = f"growing {assumptions.growth_pct:g}% a month" if candidate.bill.yearly else ""
+        figures.append(Figure("Next 12 months", money(candidate.bill.yearly, assumptions), growing))
     if limit := _limit_for_headroom(decision):
         figures.append(_headroom(candidate, limit))
     if accuracy.has_scores(decision.assessments):
