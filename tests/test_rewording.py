@@ -29,7 +29,7 @@ COMPARISONS = [
     "qwen3-14b --own-cards '2x RTX 3090' --peak-rps 3",
     "mistral-7b qwen3-14b --own-cards '2x RTX 3090' --peak-rps 5",
     "qwen3-8b qwen3-8b --thinking on --thinking off --thinking-tokens 500 --peak-rps 2",
-    "mistral-7b qwen3-8b api:openai/gpt-4o-mini --gpu 3090 --peak-rps 5 --price 100",
+    "mistral-7b qwen3-8b api:openai/gpt-4o-mini --gpu 3090 --peak-rps 5 --task classification",
 ]
 REWORDED = "Reworded"
 

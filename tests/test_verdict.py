@@ -232,7 +232,7 @@ def test_noise_between_two_closed_loops_picks_no_winner_and_claims_no_lead(prior
 def test_closed_loops_of_different_sizes_are_named_as_unlike():
     a, b = (one_step(f"c{n}", concurrency=n, duration_s=10) for n in (4, 32))
     found = decide(question_on(a, b)).verdict
-    assert (found.winner, "load (4 clients against 32 clients)" in found.reason) == (None, True)
+    assert (found.winner, "load (32 clients against 4 clients)" in found.reason) == (None, True)
 
 
 def test_a_miss_within_the_noise_is_too_close_and_a_clear_one_is_not():

@@ -113,7 +113,8 @@ def _print_verdict(comparison: "Comparison", url: str | None, full: bool) -> Non
         say_command(" ", command)
     if deploy := command_for_the_best(comparison):
         say_command(f"To serve {deploy.subject}:", deploy.text)
-    if not comparison.question.assumptions.peak:
+    assumptions = comparison.question.assumptions
+    if not (assumptions.peak or assumptions.batch_requests):
         say("For servers and a monthly cost, add --peak-rps or --requests-per-day.")
     if not full:
         say("For the details, add --full.")

@@ -121,7 +121,7 @@ def say_command(purpose: str, command: str) -> None:
 
 
 def print_section(section: Section) -> None:
-    say(f"\n{section.title}")
+    say_wrapped(f"\n{section.title}")
     if section.table:
         print_table(section.table)
     for point in section.points:

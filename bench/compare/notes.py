@@ -412,7 +412,7 @@ def _reading(floor: TokenFloor) -> str:
 
 
 class LatencyUnderFloor(Note, frozen=True):
-    code, severity = "latency_under_floor", Severity.HIGH
+    code, severity = "latency_under_floor", Severity.MEDIUM
     model: str
     stated_ms: float
     output_tokens: int

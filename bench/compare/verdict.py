@@ -135,7 +135,7 @@ def word_verdict(
         on_own.explanation,
         _who_was_tuned(assessments),
         _hosted_api_bill(assessments, assumptions),
-        basis(assessments, second_opinions, is_settled=bool(winner)),
+        basis(assessments, second_opinions, winner),
     )
     return Verdict(ruling.outcome, winner.letter if winner else None, headline, reason, next_step)
 

@@ -17,11 +17,11 @@ def rests_on_claims(assessments: Sequence[Assessment]) -> bool:
 def basis(
     assessments: Sequence[Assessment],
     second_opinions: Mapping[Letter, Assessment],
-    is_settled: bool,
+    winner: Assessment | None,
 ) -> str:
     """Says which figures are estimates or other people's. It is empty if none is.
 
-    A verdict that is not settled has a next step of its own, so no benchmark is suggested here.
+    A verdict with no winner has a next step of its own, so no benchmark is suggested here.
     """
     tested = with_load_tests(assessments)
     estimated = [each.name for each, run in tested if run.source == "predicted"]
@@ -51,7 +51,9 @@ def basis(
             f"{figures_of(claimed)} are published claims"
             f"{_against_the_estimate(assessments, second_opinions)}."
         )
-    if is_settled and (to_measure := len({*estimated, *simulated, *claimed, *published})):
+    if winner and (cheaper := _cheaper_by_the_estimate(winner, second_opinions)):
+        sentences.append(cheaper)
+    if winner and (to_measure := len({*estimated, *simulated, *claimed, *published})):
         minutes = to_measure * DEFAULT_BUDGET_S / 60
         sentences.append(f"You can check them with a {minutes:g}-minute benchmark.")
     return " ".join(sentences)
@@ -67,3 +69,13 @@ def _against_the_estimate(
         if each.capacity.value and each.letter in second_opinions
     )
     return ", and Sizeup's own estimate of capacity is far lower" if is_overstated else ""
+
+
+def _cheaper_by_the_estimate(
+    winner: Assessment, second_opinions: Mapping[Letter, Assessment]
+) -> str:
+    """Names a rival that Sizeup's estimate makes cheaper than the claims' winner."""
+    bills = {each.name: each.bill.monthly for each in second_opinions.values()}
+    own = bills.get(winner.name) or 0
+    cheaper = [name for name, monthly in bills.items() if monthly and monthly < own]
+    return f"By that estimate, {wording.listed(cheaper)} would cost less." if cheaper else ""

@@ -144,9 +144,17 @@ def second_opinions(library: Library, compared: Sequence[Run]) -> dict[str, Run]
         one_point = run.source == "reported" and len(run.steps) == 1
         if one_point and run.setup.settings.precision and catalogue.find_model(run.model):
             gpu = hardware.name_of(run.setup) or ""
+            workload = run.workload
+            if workload.name not in catalogue.workloads():  # the default lengths fill any gaps
+                usual = catalogue.workloads()[USUAL_WORKLOAD]
+                workload = replace(
+                    workload,
+                    input_tokens=workload.input_tokens or usual.input_tokens,
+                    output_tokens=workload.output_tokens or usual.output_tokens,
+                )
             with suppress(InputError):
                 estimates[run.id] = estimate_for(
-                    library, run.model, gpu, run.setup.settings, run.workload
+                    library, run.model, gpu, run.setup.settings, workload
                 )
     return estimates
 

@@ -20,6 +20,7 @@ from bench.core.evidence import DoesNotFit, WithRun, is_bare_claim
 from bench.core.note import texts
 from bench.core.setups import PRECISION
 from bench.core.sla import METRIC_NAMES, Limit
+from bench.core.workload import Workload
 
 CAPACITY_HELP = "The most requests a second that one server handles within the SLA."
 SERVERS_HELP = "The servers that your peak needs, including any spares."
@@ -36,6 +37,7 @@ def summary(decision: Decision) -> Report:
     digits = _digits(candidates, assumptions)
     footnotes = (
         peak_sentence(assumptions),
+        _lengths_estimated(decision),
         _how_servers_are_counted(decision),
         price_note(candidates, assumptions),
     )
@@ -58,8 +60,8 @@ def _question(decision: Decision, digits: int) -> str:
     workloads = [run.workload.with_thinking(0) for _, run in with_load_tests(candidates)]
     text = wording.listed(list(dict.fromkeys(each.label for each in workloads))) or "Requests"
     lengths = {(each.input_tokens, each.output_tokens) for each in workloads}
-    if len(lengths) == 1 and all(tokens := lengths.pop()):
-        text += f" ({tokens[0]:,} tokens in, {tokens[1]:,} out)"
+    if len(lengths) == 1 and all(lengths.pop()):
+        text += f" ({_lengths(workloads[0])})"
     if gpus:
         text += f" on {wording.listed(list(gpus))}"
     if peak:
@@ -73,6 +75,17 @@ def _digits(candidates: Sequence[Assessment], assumptions: Assumptions) -> int:
     capacities = [rps for each in servers if (rps := each.capacity.for_budget)]
     fewest = 2 if all(each.is_estimate for each in servers) else 3
     return bill_wording.digits_to_check_by_hand(capacities, assumptions, fewest)
+
+
+def _lengths_estimated(decision: Decision) -> str:
+    """Gives the lengths behind Sizeup's estimate of a claim, which may not state its own."""
+    workloads = (each.evidence.workload for each in decision.second_opinions.values())
+    lengths = list(dict.fromkeys(map(_lengths, workloads)))
+    return f"Sizeup's estimate assumes {wording.listed(lengths)}." if lengths else ""
+
+
+def _lengths(workload: Workload) -> str:
+    return f"{workload.input_tokens:,} tokens in, {workload.output_tokens:,} out"
 
 
 def _how_servers_are_counted(decision: Decision) -> str:
