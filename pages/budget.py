@@ -5,20 +5,21 @@ from functools import partial
 import streamlit as st
 
 from bench.compare.caveats import accuracy_caveats
-from bench.compare.decision import decide
+from bench.compare.decision import MOST_MAIN_NOTES, decide
 from bench.compare.notes import CapacityTypedIn
 from bench.compare.report import budget, cost_charts
 from bench.compare.report.batch import batch_section, batch_sentence
-from bench.compare.report.evidence_wording import why_no_evidence
+from bench.compare.report.comparison import OTHER_NOTES_TITLE
 from bench.compare.report.price_sources import price_note
 from bench.compare.verdict_reasons import why_ruled_out
 from bench.core.assumptions import FIRST_TWO_LETTERS, PAYMENT_METHODS
 from bench.core.candidate_names import names_of
+from bench.core.document import Section
 from bench.core.note import texts
 from bench.export.downloads import DOWNLOADS
 from bench.export.workbook import budget_workbook
 from bench.service.pricing import with_typed_capacities
-from bench.ui import controls, extras, fields, nav, prices, sharing, show, tabs
+from bench.ui import controls, extras, fields, missing, nav, prices, sharing, show, tabs
 from bench.ui.question_bar import question_bar
 
 workspace = nav.begin(nav.BUDGET)
@@ -30,24 +31,21 @@ with left, st.spinner("Estimating"):
     question = workspace.question()
 
 assumptions = question.assumptions
+ruled_out: list[str] = []
 if assumptions.capacity_from == "typed":
     candidates = with_typed_capacities(question, workspace.typed_capacities)
-    caveats = texts(
-        [
-            CapacityTypedIn(),
-            *accuracy_caveats(candidates, ""),
-        ]
-    )
+    caveats = texts([CapacityTypedIn(), *accuracy_caveats(candidates, "")])
+    main_notes = caveats[:MOST_MAIN_NOTES]
     why_no_budget = "Type the capacity of one server, or take it from the evidence."
 elif not workspace.missing():
     decision = decide(question)
     candidates = list(decision.assessments)
     ruled_out = [why_ruled_out(candidate) for candidate in candidates if candidate.ruled_out]
-    caveats = [*ruled_out, *texts(decision.main_notes)]
+    caveats = texts(decision.notes)
+    main_notes = texts(decision.main_notes)
 else:
-    reasons = " ".join(map(why_no_evidence, workspace.missing()))
     candidates, caveats = [], []
-    why_no_budget = f"{reasons} Benchmark it on the Compare page, or type its capacity."
+    why_no_budget = "You can benchmark a model on the Compare page, or type in its capacity here."
 price_targets = prices.hardware_targets(candidates)
 
 with right, st.container(gap="xsmall"):
@@ -73,17 +71,19 @@ with right, st.container(gap="xsmall"):
 with left, st.container(gap="xsmall"):
     if not candidates:
         show.line("No budget yet.", "headline")
+        if assumptions.capacity_from != "typed":
+            missing.explain(workspace)
         show.line(why_no_budget, "reason")
         st.stop()
     show.line("Budget", "headline")
     if assumptions.batch_requests:
         show.line(batch_sentence(candidates, assumptions), "reason")
-    show.line(budget.budget_sentence(candidates, assumptions), "reason")
+    show.line(" ".join([budget.budget_sentence(candidates, assumptions), *ruled_out]), "reason")
     show.cards(budget.budget_cards(candidates, assumptions))
     if sources := price_note(candidates, assumptions):
         show.line(sources)
-    if caveats:
-        show.note("\n".join(caveats), "warning")
+    if main_notes:
+        show.note("\n".join(main_notes), "warning")
     growth_chart = (
         cost_charts.months_ahead(candidates, assumptions) if assumptions.growth_pct else None
     )
@@ -92,7 +92,7 @@ with left, st.container(gap="xsmall"):
     if growth_chart:
         fields.assumption_slider(draft, "months", "Months ahead", range(6, 61, 6))
     title = " vs ".join(candidate.name for candidate in candidates)
-    workbook = partial(budget_workbook, title, caveats, candidates, assumptions)
+    workbook = partial(budget_workbook, title, [*ruled_out, *caveats], candidates, assumptions)
     excel = ("sizeup-budget.xlsx", DOWNLOADS[".xlsx"].mime, workbook)
     sharing.downloads("Download the budget", {"Excel workbook": excel})
 
@@ -129,8 +129,10 @@ with tab_body:
             if not assumptions.batch_requests:
                 show.note("Give the requests in a batch to see how long it takes, and its cost.")
     else:
+        other_notes = [text for text in caveats if text not in main_notes]
         show.sections(
             [
+                Section(title=OTHER_NOTES_TITLE, points=other_notes) if other_notes else None,
                 budget.cost_section(candidates, assumptions),
                 budget.assumptions_section(candidates, assumptions),
             ]

@@ -4,7 +4,6 @@ import streamlit as st
 
 from bench.compare.decision import decide
 from bench.compare.report import comparison
-from bench.compare.report.evidence_wording import why_no_evidence
 from bench.compare.report.summary import summary
 from bench.compare.sensitivity import tipping_points
 from bench.report.load_charts import speed_trade_off
@@ -15,6 +14,7 @@ from bench.ui import (
     controls,
     extras,
     job_panel,
+    missing,
     nav,
     prices,
     show,
@@ -50,7 +50,7 @@ with left:
         show.answer(report)
     else:
         show.line("No verdict yet.", "headline")
-        show.line(" ".join(dict.fromkeys(map(why_no_evidence, workspace.missing()))), "reason")
+        missing.explain(workspace)
         if task:
             accuracy.scores_without_verdict(workspace, task)
 with right:
@@ -99,7 +99,8 @@ with tab_body:
         if changes.open:
             with changes:
                 show.note(
-                    "\n".join(tipping_points(decision)) or "No nearby traffic, limit or price."
+                    "\n".join(tipping_points(decision))
+                    or "No small change in traffic, the SLA or a price would change the answer."
                 )
         show.sections(comparison.sections(decision, with_changes=False))
         show.line(report.glossary)

@@ -24,7 +24,7 @@ from bench.ui import address
 from tests.helpers import P99_300, fully_priced, reported, searched
 
 WORKLOADS = catalogue.workloads()
-ARTICLE = selections.selection_of_runs(["api-1-mistral-7b", "api-1-gemma-2-9b"])
+ARTICLE = selections.selection_of(["api-1-mistral-7b", "api-1-gemma-2-9b"])
 
 
 def evidence(asked):
@@ -53,7 +53,7 @@ def test_another_gpu_or_workload_frees_only_the_pins_that_it_must(db):
     claim = reported("Mistral 7B", 9, "RTX 4090", p99=100)
     setup = replace(claim.setup, settings=EngineSettings(precision="fp8"))
     runs.add_run(db, replace(claim, id="on-4090", setup=setup))
-    stored, asked = Library().runs(), selections.selection_of_runs(["on-4090", "api-1-gemma-2-9b"])
+    stored, asked = Library().runs(), selections.selection_of(["on-4090", "api-1-gemma-2-9b"])
     moved = selections.on_gpu(asked, stored, "RTX 3090")
     assert moved.specs == (
         CandidateSpec(model="Mistral 7B", settings=EngineSettings(precision="fp8")),

@@ -1,4 +1,4 @@
-"""The example comparisons that the app offers, which use built-in runs."""
+"""The question that the app opens with, and the examples that it offers from built-in runs."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,11 @@ from msgspec.structs import replace
 from bench.core.assumptions import Assumptions
 from bench.core.sla import parse_sla
 
-START = Assumptions(sla=parse_sla("ttft:p99<=300ms"), peak_rps=50, requests_per_day=1_000_000)
-"""The assumptions that the app opens with."""
+OPENING_MODELS = ("Mistral 7B", "Gemma 2 9B")
+OPENING_ASSUMPTIONS = Assumptions(peak_rps=15, requests_per_day=1_000_000)
+"""Traffic that suits a few RTX 3090s. The SLA is not fixed here, as it follows the workload."""
+START = replace(OPENING_ASSUMPTIONS, sla=parse_sla("ttft:p99<=300ms"), peak_rps=50)
+"""The first article's SLA and traffic, which every example starts from."""
 
 
 class Example(NamedTuple):
@@ -28,7 +31,7 @@ def _example(a: str, b: str, sla: str, **changes: float | None) -> Example:
     return Example(a, b, replace(START, sla=parse_sla(sla), **changes))
 
 
-EXAMPLES = {
+ARTICLES = {
     "Mistral vs Gemma": Example("api-1-mistral-7b", "api-1-gemma-2-9b", START),
     "DeepSeek vs Mistral": _example(
         "api-2-deepseek-7b",
@@ -41,6 +44,9 @@ EXAMPLES = {
     "Batch": _example(
         "batch-llama-3-8b", "batch-gemma-2-9b", "none", batch_requests=100_000, output_tokens=128
     ),
+}
+"""What a vendor's four articles claim, each under the article's own SLA and traffic."""
+BENCHMARKS = {
     "H100 curves": _example(
         "iog-h100-llama-3-8b",
         "iog-h100-gemma-2-9b",
@@ -59,5 +65,4 @@ EXAMPLES = {
         peak_rps=5,
     ),
 }
-LANDING = next(iter(EXAMPLES.values()))
-"""The example that the app opens with."""
+EXAMPLES = ARTICLES | BENCHMARKS

@@ -22,8 +22,8 @@ from bench.core.setups import EngineSettings
 from bench.core.sla import Sla
 from bench.core.workload import Workload
 from bench.formats.list_prices import names_an_api
-from bench.memory.subject import can_be_sized
 from bench.report.repeat_commands import TaskArguments, measure_command
+from bench.service import model_names
 from bench.service.library import Library
 from bench.service.lookup import USUAL_WORKLOAD, find_hardware, find_workload, runs_named
 from bench.service.model_evidence import best_candidate, runs_of_model
@@ -128,7 +128,7 @@ def _check_options_apply(
 
 def _check_is_known(library: Library, name: str) -> None:
     """Refuses a model that has no run and cannot be estimated, and says what it may be instead."""
-    if runs_of_model(library.runs(), name) or can_be_sized(name):
+    if model_names.is_known(library, name):
         return
     for evaluation in library.evaluations().values():
         if evaluation.model.casefold() == name.casefold() and evaluation.source == "measured":
@@ -142,13 +142,21 @@ def _check_is_known(library: Library, name: str) -> None:
             )
     with library.open() as db:
         check_not_deleted(db, name)
-    of_runs = (text for run in library.runs().values() for text in (run.id, run.label, run.model))
-    close = difflib.get_close_matches(name[:100], [*of_runs, *catalogue.models()], n=1)
+    matches = model_names.models_like(library, name)
+    if matches and not _runs_like(library, name, cutoff=0.9):
+        raise InputError(model_names.no_such_model(name, matches))
+    close = _runs_like(library, name, cutoff=0.6)
     hint = f"Did you mean {close[0]}?" if close else "`sizeup runs` lists the runs."
     raise InputError(
         f"There is no run, label or model {name[:100]!r}. {hint} A model that is not in the "
         "catalogue goes by its Hugging Face id, its folder or its config.json."
     )
+
+
+def _runs_like(library: Library, name: str, cutoff: float) -> list[str]:
+    """Returns the run's id or label that is spelt most like `name`, if any is close enough."""
+    names = [text for run in library.runs().values() for text in (run.id, run.label)]
+    return difflib.get_close_matches(name[:100], names, n=1, cutoff=cutoff)
 
 
 def _where_it_is_served(library: Library, spec: CandidateSpec) -> CandidateSpec:

@@ -8,11 +8,14 @@ from msgspec.structs import replace
 from bench.compare.leaderboard import distinct_workloads
 from bench.core import catalogue, hardware, thinking
 from bench.core.candidate import Candidate, CandidateSpec
+from bench.core.default_sla import default_sla
 from bench.core.endpoint_access import EndpointAccess
+from bench.core.evidence import Estimated, Evidence
 from bench.core.hardware import gpu_of
 from bench.core.matching import same_prompts, workload_differences
 from bench.core.run import Run
 from bench.core.setups import SETTINGS, EngineSettings
+from bench.core.sla import Sla
 from bench.core.workload import Workload
 from bench.memory.needs import chosen_settings
 from bench.service.library import Library
@@ -22,17 +25,37 @@ from bench.service.resolver import (
     gpu_for,
     hardware_for,
     pinned_runs,
+    resolve,
     workload_for,
 )
 
 
-def selection_of_runs(run_ids: Sequence[str]) -> Selection:
-    return Selection(tuple(CandidateSpec(model=run_id) for run_id in run_ids))
+def selection_of(names: Sequence[str]) -> Selection:
+    """Returns the selection of these models, or of the runs with these ids."""
+    return Selection(tuple(CandidateSpec(model=name) for name in names))
+
+
+def usual_sla(library: Library, selection: Selection) -> Sla:
+    """Returns the SLA that applies while the user has entered none, as in `sizeup compare`."""
+
+    def work_out() -> Sla:
+        runs = [each.run for each in resolve(library, selection, Sla()) if each.run]
+        return default_sla(runs, workload_for(selection, library.runs()))
+
+    return library.remember(("usual SLA", library.revision(), selection), work_out)
 
 
 def model_of(spec: CandidateSpec, stored: StoredRuns) -> str:
     """Returns the name of the model that a spec names, itself or through a run."""
     return stored[spec.model].model if spec.model in stored else catalogue.display_name(spec.model)
+
+
+def spec_of_row(evidence: Evidence) -> CandidateSpec:
+    """Returns the spec that finds a ranking's row again: its run, or else what was estimated."""
+    if not isinstance(evidence, Estimated):
+        return CandidateSpec(model=evidence.id)
+    settings = EngineSettings(precision=evidence.setup.settings.precision)
+    return CandidateSpec(model=evidence.model, gpu=gpu_of(evidence.setup), settings=settings)
 
 
 def with_gpu_and_workload(selection: Selection, stored: StoredRuns) -> Selection:

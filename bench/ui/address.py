@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
-from bench.compare.examples import LANDING
+from bench.compare.examples import OPENING_MODELS
 from bench.core import catalogue, thinking
 from bench.core.assumptions import LETTERS
 from bench.core.candidate import CandidateSpec, check_model_name
@@ -23,7 +23,7 @@ from bench.service.resolver import Selection, select
 from bench.ui.server import library
 
 Value = TypeVar("Value")
-OPENING = Selection((CandidateSpec(model="Mistral 7B"), CandidateSpec(model="Gemma 2 9B")))
+OPENING = Selection(tuple(CandidateSpec(model=name) for name in OPENING_MODELS))
 """The selection that an address with no parameters stands for."""
 PARAMETERS = (*LETTERS, "gpu", "workload")
 
@@ -64,10 +64,6 @@ def _workload_reference(workload: Workload) -> str:
 
 def from_query(query: Mapping[str, str]) -> tuple[Selection, list[str]]:
     """Returns the selection in an address, and a message for each parameter that was ignored."""
-    names_a_model = any(place in query for place in LETTERS)
-    defaults = (
-        (LANDING.a, LANDING.b) if names_a_model else tuple(spec.model for spec in OPENING.specs)
-    )
     specs, problems = [], []
 
     def read(reader: Callable[[str], Value], text: str | None) -> Value | None:
@@ -78,7 +74,7 @@ def from_query(query: Mapping[str, str]) -> tuple[Selection, list[str]]:
             return None
 
     # The first two places fall back to a default, since a comparison needs two models.
-    for place, default in zip_longest(LETTERS, defaults):
+    for place, default in zip_longest(LETTERS, OPENING_MODELS):
         if spec := read(partial(_read_spec, query, place), query.get(place) or default):
             specs.append(spec)
         elif default:

@@ -35,7 +35,7 @@ def start(
     job_id = actions.start_job(
         replace(order, task=task, task_token_limit=token_limit), typed_keys=api_keys
     )
-    workspace.select_from_evidence(plan.result)
+    workspace.select_from_evidence(plan.result, order.sla)
     workspace.await_job(job_id)
 
 

@@ -12,6 +12,7 @@ from bench.core.evidence import ServedModel
 from bench.core.money import Currency
 from bench.core.price_keys import candidate_key, run_key, score_key
 from bench.core.prices import PriceBook
+from bench.core.sla import Sla
 from bench.formats.query import from_query, values_by_place, values_to_query
 
 PLACE_SUFFIXES = tuple(f"_{place}" for place in LETTERS)
@@ -33,6 +34,8 @@ class Draft:
     """Prices and scores that came with the address, and are not in the store."""
     problems: list[str] = field(default_factory=list)
     """Warnings that the page has yet to show. Each is shown once."""
+    preset_sla: Sla | None = None
+    """An SLA that came with the selection, such as an example's. It replaces the usual one."""
 
     def enter(self, **values: Any) -> None:
         """Sets fields of the assumptions, and records that the user chose them."""
@@ -44,6 +47,10 @@ class Draft:
         self.assumptions = replace(
             defaults, **{name: getattr(self.assumptions, name) for name in self.entered}
         )
+
+    def default_sla_to(self, sla: Sla) -> None:
+        """Takes this SLA, unless the user set one."""
+        self.apply_defaults(replace(self.assumptions, sla=sla))
 
     def read_price_book(
         self,
@@ -88,5 +95,7 @@ class Draft:
 def draft_from(query: Mapping[str, str], base: Assumptions, name: str) -> Draft:
     """Returns a draft of `base` with the address's assumptions entered in it."""
     assumptions, problems = from_query(query, base)
-    entered = {parameter for parameter in query if parameter in Assumptions.__struct_fields__}
+    entered = {name for name in query if name in Assumptions.__struct_fields__}
+    if problems:  # a value that was ignored must not stand in the way of the default
+        entered = {name for name in entered if not from_query({name: query[name]}, base)[1]}
     return Draft(assumptions, name, entered, problems=problems)

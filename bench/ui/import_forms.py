@@ -11,7 +11,7 @@ from bench.core import catalogue, hardware
 from bench.core.evaluation import EvaluationWithAnswers
 from bench.core.money import SYMBOLS, Money
 from bench.core.run import Claims, Run
-from bench.core.sla import METRIC_NAMES, Sla
+from bench.core.sla import METRIC_NAMES
 from bench.core.step import Step
 from bench.evaluate import report
 from bench.formats.importing import (
@@ -275,8 +275,7 @@ def _open_imported(imported: Sequence[Run], workspace: Workspace) -> None:
     if len(imported) == 1:
         workspace.extras |= {tabs.LIBRARY_PARAMETER: tabs.RUNS.key, "run": imported[0].id}
         st.rerun()
-    has_latency = all(run.steps[0].latency_ms for run in imported if run.steps)
-    workspace.compare([run.id for run in imported], None if has_latency else Sla())
+    workspace.compare([run.id for run in imported])
     nav.switch(workspace, nav.COMPARE)
 
 

@@ -6,6 +6,7 @@ from functools import partial
 import streamlit as st
 
 from bench import wording
+from bench.core.default_sla import default_sla
 from bench.core.hosts import cluster_address
 from bench.core.run import Run
 from bench.formats.bundle import SUFFIX
@@ -46,10 +47,12 @@ def stored_runs(workspace: Workspace) -> None:
             show.note("No run matches. Clear the search or a filter.")
     with st.container():
         _bin(workspace)
+    open_id = _pick_run(workspace, matching, (search, filters))
+    if open_id in stored and not workspace.draft.preset_sla:
+        workspace.draft.default_sla_to(default_sla([stored[open_id]]))  # as in `sizeup show`
     with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall"):
         sla_controls.limits(workspace.draft)
     sla_controls.errors(workspace.draft)
-    open_id = _pick_run(workspace, matching, (search, filters))
     if open_id in stored:
         run_view.show_run(library().load(open_id), workspace)
     elif open_id:

@@ -80,6 +80,8 @@ def begin(current: AppPage) -> Workspace:
         if is_signed_in():
             st.html('<a href="sign-out" target="_self">Sign out</a>', width="content")
     show.pending_notes(workspace.draft)
+    with st.container(), st.spinner("Estimating"):
+        workspace.settle_sla()
     return workspace
 
 

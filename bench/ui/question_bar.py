@@ -7,7 +7,7 @@ import streamlit as st
 from msgspec.structs import replace
 
 from bench import wording
-from bench.compare.examples import EXAMPLES
+from bench.compare.examples import ARTICLES, BENCHMARKS, EXAMPLES
 from bench.core.assumptions import MAX_CANDIDATES
 from bench.core.candidate import CandidateSpec
 from bench.core.hardware import EXAMPLE_DESCRIPTION, gpu_of
@@ -18,7 +18,7 @@ from bench.service.resolver import pinned_runs
 from bench.ui import address, extras, fields, show, sla_controls, task_form, workload_form
 from bench.ui.own_cards import on_own_cards, own_cards
 from bench.ui.server import library
-from bench.ui.state import WANTS_FILE, Workspace, usual_sla
+from bench.ui.state import WANTS_FILE, Workspace
 
 ORDINALS = ("First", "Second", "Third", "Fourth", "Fifth", "Sixth", "Seventh", "Eighth")
 OWN_FILE = "My own prompts or trace…"
@@ -53,7 +53,7 @@ def question_bar(
         with show.catch_input_errors():
             workload_form.upload_summary(workspace)
     if with_examples:
-        with st.container(key="asides", horizontal=True, vertical_alignment="center", gap="xsmall"):
+        with st.container(key="asides", horizontal=True, vertical_alignment="bottom", gap="xsmall"):
             _example_pills(workspace)
             _add_model_popover(workspace)
             task_form.picker(workspace)
@@ -65,26 +65,21 @@ def _width(text: str | None, minimum: int) -> int:
     return min(350, fields.width_for(text or MIXED, minimum, 50))
 
 
+def change_model(workspace: Workspace, place: int, name: str) -> None:
+    """Puts another model, run or hosted API in one place of the selection."""
+    stored, spec = library().runs(), workspace.selection.specs[place]
+    was_example = workspace.example is not None and place < 2
+    selection = selections.unpinned(workspace.selection, stored, [0, 1] if was_example else [])
+    name = name.strip() if name.strip() in stored else address.checked_name(name)
+    # The endpoint is kept, since it may well serve the new model too.
+    keeps_endpoint = spec.endpoint and name not in stored and not list_prices.names_an_api(name)
+    new_spec = replace(spec, model=name) if keeps_endpoint else CandidateSpec(model=name)
+    workspace.select(on_own_cards(workspace, selection.with_spec(place, new_spec)))
+
+
 def _model_box(workspace: Workspace, place: int) -> None:
     """Shows the box for the model at one place, and a button to remove it if there are over two."""
     spec, name = workspace.selection.specs[place], workspace.models[place]
-
-    def change(new_model: str) -> None:
-        stored = library().runs()
-        was_example = workspace.example is not None and place < 2
-        selection = selections.unpinned(workspace.selection, stored, [0, 1] if was_example else [])
-        new_model = (
-            new_model.strip() if new_model.strip() in stored else address.checked_name(new_model)
-        )
-        # The endpoint is kept, since it may well serve the new model too.
-        keeps_endpoint = (
-            spec.endpoint and new_model not in stored and not list_prices.names_an_api(new_model)
-        )
-        selection = selection.with_spec(
-            place,
-            replace(spec, model=new_model) if keeps_endpoint else CandidateSpec(model=new_model),
-        )
-        workspace.select(on_own_cards(workspace, selection))
 
     def remove() -> None:
         if len(workspace.selection.specs) > 2 and workspace.selection.specs[place : place + 1] == (
@@ -106,7 +101,7 @@ def _model_box(workspace: Workspace, place: int) -> None:
             f"{ORDINALS[place]} model",
             dict(zip(names, names, strict=True)),
             name,
-            change,
+            partial(change_model, workspace, place),
             accept_new_options=True,
             help=MODEL_HELP,
             width=_width(name, 170),
@@ -189,10 +184,7 @@ def _more_limits(workspace: Workspace) -> None:
     popover = st.popover("More limits", type="tertiary", key="limits", on_change="rerun")
     if popover.open:
         with popover:
-            workload = workspace.workload
-            sla_controls.more_limits(
-                workspace.draft, None if workload.second_hand else usual_sla(workload)
-            )
+            sla_controls.more_limits(workspace.draft, workspace.usual_sla())
 
 
 def _example_pills(workspace: Workspace) -> None:
@@ -202,8 +194,12 @@ def _example_pills(workspace: Workspace) -> None:
 
     example = workspace.example if len(workspace.selection.specs) == 2 else None
     current = next((name for name, listed in EXAMPLES.items() if listed is example), None)
-    binding = fields.bind(workspace.draft, "example", current, change)
-    st.pills("Examples", list(EXAMPLES), label_visibility="collapsed", wrap=False, **binding)
+    for key, label, names in (
+        ("article", "What the articles claim", list(ARTICLES)),
+        ("example", "Example benchmarks", list(BENCHMARKS)),
+    ):
+        binding = fields.bind(workspace.draft, key, current if current in names else None, change)
+        st.pills(label, names, wrap=False, **binding)
     if workspace.address_before_example is not None:
         help_text = "Back to the question that you had."
         undo = partial(workspace.load_address, workspace.address_before_example)

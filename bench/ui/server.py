@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 import streamlit as st
 from starlette.middleware import Middleware
 
-from bench.compare.examples import LANDING
+from bench.compare.examples import OPENING_MODELS
 from bench.core.errors import SizeupError, StoreError
 from bench.core.paths import store_path
-from bench.service import estimates, jobs, links
+from bench.service import jobs, links, selections
 from bench.service.library import Library
 from bench.ui import show
 from bench.web import access
@@ -99,7 +99,7 @@ def _warm_up() -> None:
     """Prepares what the first page needs while the browser is still loading its scripts."""
     importlib.import_module("bench.compare.report.comparison")
     with suppress(SizeupError):
-        estimates.second_opinions(library(), library().load_all(LANDING[:2]))
+        selections.usual_sla(library(), selections.selection_of(OPENING_MODELS))  # estimates both
     gc.freeze()  # or each full collection would walk all those modules, in the middle of a rerun
 
 

@@ -67,7 +67,7 @@ def _buttons(workspace: Workspace, ticked: Sequence[ShortlistRow]) -> None:
     plan = benchmark_plan.plan(library(), selection) if ready else None
     with st.container(horizontal=True, vertical_alignment="center"):
         if st.button("Compare them", type="primary", disabled=not ready):
-            workspace.select_from_evidence(selection)
+            workspace.select_from_evidence(selection, workspace.draft.assumptions.sla)
             nav.switch(workspace, nav.COMPARE)
         can_start = plan and plan.missing and not plan.problem
         if st.button("Benchmark them", disabled=not can_start) and plan and can_start:

@@ -103,7 +103,7 @@ def _percentile_and_ms(draft: Draft, index: int, limit: Limit) -> None:
 def more_limits(draft: Draft, usual: Sla | None = None) -> None:
     """Shows the rarer controls: another limit, the failure rate, and the whole SLA as text.
 
-    If the workload's `usual` SLA differs from the current one, it is offered too.
+    If the `usual` SLA differs from the current one, it is offered too.
     """
     sla = draft.assumptions.sla
     used = {limit.metric for limit in sla.limits}
@@ -120,7 +120,7 @@ def more_limits(draft: Draft, usual: Sla | None = None) -> None:
     fields.number_box(draft, "failures", label, sla.max_failure_rate * 100, change_failures)
     _text_box(draft)
     if usual is not None and usual != sla:
-        preset_button(draft, usual, f"Use the usual SLA ({usual.describe()})")
+        preset_button(draft, None, f"Use the usual SLA ({usual.describe()})")
 
 
 def _text_box(draft: Draft) -> None:
@@ -134,11 +134,14 @@ def _text_box(draft: Draft) -> None:
     fields.show_error(draft, "sla")
 
 
-def preset_button(draft: Draft, sla: Sla, label: str) -> None:
-    """Shows a button that switches to this SLA, and lets examples and workloads set it again."""
+def preset_button(draft: Draft, sla: Sla | None, label: str) -> None:
+    """Shows a button that switches to this SLA, or with None to the usual one.
+
+    It does not count as the user's own, so an example or another selection replaces it.
+    """
 
     def use_it() -> None:
         draft.entered.discard("sla")
-        draft.assumptions = replace(draft.assumptions, sla=sla)
+        draft.preset_sla = sla
 
     st.button(label, on_click=use_it, type="tertiary")

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from bench.compare.assessment import Assessment
-from bench.compare.examples import EXAMPLES, START, Example
+from bench.compare.examples import EXAMPLES, OPENING_ASSUMPTIONS, Example
 from bench.core.assumptions import (
     CAPACITY_RANGE,
     FIRST_TWO_LETTERS,
@@ -26,17 +26,17 @@ from bench.core.assumptions import (
     ProfileDetail,
 )
 from bench.core.candidate import Candidate, CandidateSpec
+from bench.core.default_sla import default_sla
 from bench.core.errors import InputError
-from bench.core.evidence import Evidence, Missing
+from bench.core.evidence import Estimated, Evidence, Missing
 from bench.core.price_keys import run_key
 from bench.core.question import Question
-from bench.core.sla import Sla, parse_sla
+from bench.core.sla import Sla
 from bench.core.task import Task
 from bench.core.trace_peaks import Peak
 from bench.core.workload import Workload
 from bench.formats.query import PLACE_FIELDS, capacity_by_place, capacity_to_query, to_query
 from bench.service import jobs, pricing, runs, saved_inputs, scores, selections, task_choice, tasks
-from bench.service.lookup import USUAL_WORKLOAD
 from bench.service.resolver import Selection, gpu_for, resolve
 from bench.service.task_choice import TaskChoice
 from bench.service.what_if import with_peak
@@ -126,11 +126,11 @@ class Workspace:
                 remaining.append(run if run.place in places else replace(run, place=places[0]))
         return remaining
 
-    def select(self, selection: Selection) -> None:
+    def select(self, selection: Selection, sla: Sla | None = None) -> None:
         """Changes the selection.
 
         A typed capacity stays with its model. Leaving an example drops its assumptions, apart from
-        the SLA and the peak traffic.
+        the peak traffic. Unless the user has set an SLA, `sla` applies, or else the usual one.
         """
         assumptions, example = self.draft.assumptions, self.example
         models_before = self.models
@@ -138,10 +138,21 @@ class Workspace:
         self.selection, self.address_before_example = selection, None
         self.extras.pop(WANTS_FILE, None)
         self._move_typed_capacities(models_before)
+        self.draft.preset_sla = sla
         if example and self.example is None:
-            self.draft.apply_defaults(
-                replace(START, sla=assumptions.sla, peak_rps=assumptions.peak_rps)
-            )
+            self.draft.apply_defaults(replace(OPENING_ASSUMPTIONS, peak_rps=assumptions.peak_rps))
+
+    def usual_sla(self) -> Sla:
+        """Returns the SLA that `sizeup compare` would take for the same selection."""
+        try:
+            return selections.usual_sla(library(), self.selection)
+        except InputError:  # the page shows the error in the place of its verdict
+            return default_sla([], self.workload)
+
+    def settle_sla(self) -> None:
+        """Brings the SLA up to date with the selection and the store, unless the user set one."""
+        if "sla" not in self.draft.entered:
+            self.draft.default_sla_to(self.draft.preset_sla or self.usual_sla())
 
     def _move_typed_capacities(self, models_before: Sequence[str]) -> None:
         """Makes each typed capacity follow its model when the models change places."""
@@ -161,25 +172,26 @@ class Workspace:
         else:
             self.typed_capacities[index] = capacity_rps
 
-    def select_from_evidence(self, selection: Selection) -> None:
+    def select_from_evidence(self, selection: Selection, sla: Sla | None = None) -> None:
         """Changes the selection, and turns off typed capacities, which would hide its evidence."""
-        self.select(selection)
+        self.select(selection, sla)
         if self.draft.assumptions.capacity_from == "typed":
             self.draft.enter(capacity_from="runs")
 
-    def compare(self, run_ids: Sequence[str], usual_sla: Sla | None = None) -> None:
-        """Selects these stored runs, with `usual_sla` as the SLA unless the user has set one."""
-        self.select_from_evidence(selections.selection_of_runs(run_ids[:MAX_CANDIDATES]))
-        if usual_sla is not None:
-            self.draft.apply_defaults(replace(self.draft.assumptions, sla=usual_sla))
+    def compare(self, run_ids: Sequence[str], sla: Sla | None = None) -> None:
+        """Selects these stored runs, with `sla` as the SLA unless the user has set one."""
+        self.select_from_evidence(selections.selection_of(run_ids[:MAX_CANDIDATES]), sla)
 
     def compare_ranked(self, candidates: Sequence[Assessment]) -> None:
-        """Selects these candidates from the leaderboard.
+        """Selects these candidates from the leaderboard, under the SLA that ranked them.
 
         A price that was borrowed from another run's source is copied to the draft, since that run
         may not be among them.
         """
-        self.compare([candidate.evidence.id for candidate in candidates])
+        specs = tuple(selections.spec_of_row(each.evidence) for each in candidates)
+        has_estimate = any(isinstance(each.evidence, Estimated) for each in candidates)
+        selection = Selection(specs, workload=self.workload if has_estimate else None)
+        self.select_from_evidence(selection, self.draft.assumptions.sla)
         for candidate in candidates:
             price = candidate.prices.get("monthly")
             if price and price.origin == "stated" and not candidate.claims.server_price:
@@ -188,14 +200,7 @@ class Workspace:
                 ] = price
 
     def set_workload(self, workload: Workload) -> None:
-        """Changes the workload.
-
-        Switching to another built-in one also brings its usual SLA, unless the user has set one.
-        """
-        is_another = workload.name != self.workload.name
         self.select(selections.on_workload(self.selection, library().runs(), workload))
-        if is_another and not (workload.second_hand or workload.upload):
-            self.draft.apply_defaults(replace(self.draft.assumptions, sla=usual_sla(workload)))
 
     @property
     def has_task(self) -> bool:
@@ -242,7 +247,7 @@ class Workspace:
             self.extras[TASK] = example.task
         elif self.example and self.example.task == self.extras.get(TASK):
             self.extras.pop(TASK, None)
-        self.compare([example.a, example.b])
+        self.compare([example.a, example.b], example.assumptions.sla)
         self.draft.apply_defaults(example.assumptions)
         self.address_before_example = before
 
@@ -296,11 +301,13 @@ class Workspace:
     def query(self) -> dict[str, str]:
         """Returns the query parameters that describe the whole workspace.
 
-        "preset" lists the assumptions that an example or a workload set, and not the user.
+        "preset" lists the assumptions that an example set, and not the user. The usual SLA is left
+        out, as it follows from the selection.
         """
         draft, assumptions = self.draft, self.draft.assumptions
         query = {} if self.selection == address.OPENING else address.to_query(self.selection)
-        assumed = to_query(assumptions, START, always=draft.entered)
+        always = (draft.entered | {"sla"}) if draft.preset_sla else draft.entered
+        assumed = to_query(assumptions, replace(OPENING_ASSUMPTIONS, sla=assumptions.sla), always)
         if preset := [name for name in assumed if name not in draft.entered]:
             assumed["preset"] = ",".join(preset)
         if assumptions.hourly_requests:
@@ -314,11 +321,6 @@ class Workspace:
         for index, capacity_rps in self.typed_capacities.items():
             assumed |= capacity_to_query(capacity_rps, LETTERS[index])
         return query | assumed | self.extras
-
-
-def usual_sla(workload: Workload) -> Sla:
-    """Returns the SLA that a workload starts with."""
-    return START.sla if workload.name == USUAL_WORKLOAD else parse_sla(workload.sla)
 
 
 def is_history_navigation() -> bool:
@@ -419,8 +421,10 @@ def _replace_deleted(workspace: Workspace, query: Mapping[str, str]) -> None:
 def _from_address(query: Mapping[str, str]) -> Workspace:
     """Builds a workspace from query parameters. A bad one is skipped, with a warning."""
     selection, problems = address.from_query(query)
-    draft = draft_from(query, START, "work")
-    draft.entered -= set(query.get("preset", "").split(","))
+    draft = draft_from(query, OPENING_ASSUMPTIONS, "work")
+    preset = draft.entered & set(query.get("preset", "").split(","))
+    draft.entered -= preset
+    draft.preset_sla = draft.assumptions.sla if "sla" in preset else None
     draft.problems += problems
     # As on the command line, traffic that is given only by the day counts by the day.
     if "requests_per_day" in draft.entered and not {"peak_rps", "traffic_by"} & query.keys():
@@ -445,6 +449,7 @@ def _from_address(query: Mapping[str, str]) -> Workspace:
     }
     workspace = Workspace(selection, draft, extras)
     if any(name.endswith(PLACE_SUFFIXES) for name in query):
+        workspace.settle_sla()
         draft.read_price_book(query, workspace.evidence())
     for index, place in enumerate(FIRST_TWO_LETTERS):
         try:

@@ -76,7 +76,7 @@ def _form(workspace: Workspace, plan: BenchmarkPlan) -> None:
     if clicked and not running:
         with show.catch_input_errors():
             job_id = actions.start_job(order)
-            workspace.select_from_evidence(plan.result)
+            workspace.select_from_evidence(plan.result, order.sla)
             workspace.await_job(job_id)
             st.rerun()
 

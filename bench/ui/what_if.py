@@ -90,7 +90,7 @@ def _use_predictions(workspace: Workspace, predicted_runs: Sequence[Run], upload
     actions.import_runs(predicted_runs, [upload])
     if upload.trace:
         workspace.set_peak(peak_of(upload.trace))
-    workspace.compare([run.id for run in predicted_runs])
+    workspace.compare([run.id for run in predicted_runs], workspace.draft.assumptions.sla)
     for name in list(workspace.extras):
         if name.startswith("if_") or name == tabs.COMPARE_PARAMETER:
             del workspace.extras[name]
