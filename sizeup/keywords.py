@@ -191,6 +191,8 @@ class RankKeywords(TypedDict, total=False):
     """A server's power apart from its cards. Default: 100."""
     overhead_pct: float | None
     """What is added to an owned server's cost, in %. Default: 20."""
+    permissive_only: bool | None
+    """Rule out any model whose licence is not permissive."""
 
 
 class MeasureKeywords(TypedDict, total=False):

@@ -4,27 +4,22 @@ import pytest
 from msgspec.structs import replace
 
 from bench.compare.decision import decide
-from bench.compare.examples import START
-from bench.compare.report import shortlist as report
 from bench.core import catalogue, processes
 from bench.core.candidate import CandidateSpec
 from bench.core.evidence import Missing
 from bench.core.job_order import JobOrder
 from bench.core.setups import EngineSettings, Setup
 from bench.core.workload import TraceRow, Upload, from_upload
-from bench.predict.baseline import scaled_to_evidence
-from bench.predict.query import PredictionQuery
-from bench.service import benchmark_plan, estimates, jobs, selections, shortlists
+from bench.service import benchmark_plan, jobs, selections
 from bench.service.library import Library
 from bench.service.resolver import Selection, resolve
-from bench.stats.capacity import capacity
 from bench.store import jobs as stored_jobs
 from bench.store import runs
 from bench.ui import address
 from tests.helpers import P99_300, fully_priced, reported, searched
 
 WORKLOADS = catalogue.workloads()
-ARTICLE = selections.selection_of(["api-1-mistral-7b", "api-1-gemma-2-9b"])
+ARTICLE = selections.selection_of_runs(["api-1-mistral-7b", "api-1-gemma-2-9b"])
 
 
 def evidence(asked):
@@ -36,10 +31,18 @@ def own(run_id, model="Mistral 7B", workload="api", **setup):
     return replace(run, setup=Setup(**setup), searched_sla=P99_300)
 
 
-def test_the_opening_question_rests_on_the_article_until_the_user_has_measured(db):
-    assert [run.id for run in evidence(address.OPENING)] == [pick.model for pick in ARTICLE.specs]
+def test_the_opening_question_rests_on_estimates_until_the_user_has_measured(db):
+    assert [(run.source, run.setup.gpu) for run in evidence(address.OPENING)] == [
+        ("predicted", "RTX 3090")
+    ] * 2
     runs.add_run(db, own("mine", gpu="RTX 3090"))
     assert evidence(address.OPENING)[0].id == "mine"
+
+
+def test_the_usual_sla_is_the_runs_or_else_the_workloads(db):
+    assert str(selections.usual_sla(Library(), address.OPENING)) == WORKLOADS["api"].sla
+    runs.add_run(db, own("mine", gpu="RTX 3090"))
+    assert selections.usual_sla(Library(), address.OPENING) == P99_300
 
 
 def test_the_users_measurement_comes_before_a_fuller_built_in_one(db, library):
@@ -53,7 +56,7 @@ def test_another_gpu_or_workload_frees_only_the_pins_that_it_must(db):
     claim = reported("Mistral 7B", 9, "RTX 4090", p99=100)
     setup = replace(claim.setup, settings=EngineSettings(precision="fp8"))
     runs.add_run(db, replace(claim, id="on-4090", setup=setup))
-    stored, asked = Library().runs(), selections.selection_of(["on-4090", "api-1-gemma-2-9b"])
+    stored, asked = Library().runs(), selections.selection_of_runs(["on-4090", "api-1-gemma-2-9b"])
     moved = selections.on_gpu(asked, stored, "RTX 3090")
     assert moved.specs == (
         CandidateSpec(model="Mistral 7B", settings=EngineSettings(precision="fp8")),
@@ -126,34 +129,12 @@ def test_a_question_comes_back_from_its_address(asked):
 
 def test_what_an_address_cannot_mean_is_named():
     asked, problems = address.from_query({"a": "phi-4", "precision_a": "int3", "workload": "x"})
-    assert (asked, len(problems)) == (ARTICLE, 2)
+    assert (asked, len(problems)) == (address.OPENING, 2)
 
 
 def test_a_claim_far_from_the_estimate_says_so_in_every_export(cli):
     found = cli("compare", *(pick.model for pick in ARTICLE.specs), "--sla", P99_300, "--json").json
     assert "Mistral 7B, about 6.2 req/s against the claimed 22.5" in " ".join(found["warnings"])
-
-
-def test_the_shortlist_has_every_set_up_and_ranks_only_what_can_be(monkeypatch):
-    few = ("mistral-7b", "phi-4", "gemma-4-31b", "mistral-small-3.2", "smollm2-135m")
-    set_ups = [pair for pair in shortlists.catalogue_set_ups() if pair[0].key in few]
-    monkeypatch.setattr(shortlists, "catalogue_set_ups", lambda: set_ups)
-    given = START
-    rows = shortlists.shortlist(Library(), "RTX 3090", WORKLOADS["api"], given)
-    lines = {line.name: line for line in report.lines(rows, given)}
-    assert len(lines) == 9
-    assert lines["Mistral Small 3.2, INT4"].capacity[0] == "may miss the SLA at any load"
-    assert (lines["Mistral 7B, INT4"].rank, lines["Mistral 7B, INT4"].cost[0]) == (
-        "1",
-        "£371 a month",
-    )
-    assert lines["Mistral 7B, FP8"].capacity[1] == "rough estimate"
-    assert "phi-4, 16-bit" not in lines
-    too_big = lines["Gemma 4 31B, INT4"]
-    assert (too_big.rank, too_big.capacity[0]) == ("–", "does not fit")
-    assert "2 × RTX 3090" in too_big.capacity[1]
-    assert lines["SmolLM2 135M, 16-bit"].capacity[0] == "not ranked"
-    assert report.summary(rows, "RTX 3090", given)[0] == "Mistral 7B, INT4 ranks first, on a claim."
 
 
 def test_a_claim_that_names_no_lengths_does_not_speak_for_other_lengths():
@@ -175,21 +156,6 @@ def test_a_users_file_is_estimated_by_its_mean_lengths():
             "you will need more servers.",
         ),
     )
-
-
-@pytest.mark.parametrize(
-    ("run_id", "before_rps"), [("iog-h100-llama-3-8b", 13.34), ("api-1-mistral-7b", 6.22)]
-)
-def test_a_what_if_starts_from_the_evidence_but_never_from_a_higher_claim(run_id, before_rps):
-    library = Library()
-    run = library.load(run_id)
-    basis = estimates.basis_of(library, run)
-    curves = [estimates.curve(library, basis, PredictionQuery(input_tokens=n)) for n in (None, 512)]
-    before, after = (
-        capacity(scaled_to_evidence(run, curves[0], x, P99_300), P99_300) for x in curves
-    )
-    assert before.value == pytest.approx(before_rps, abs=0.01)
-    assert after.high < before.high
 
 
 def test_an_unknown_capacity_is_never_ranked_by_tokens_a_second(library):

@@ -35,6 +35,7 @@ from bench.stats.percentiles import applies, meets
 
 MISSES = ("missed", "none")
 """The kinds of capacity which mean that no load met the SLA."""
+MEASURED_POWER = "measured near capacity"
 
 
 def assess(question: Question, for_winner_only: bool = False) -> tuple[Assessment, ...]:
@@ -118,6 +119,21 @@ def assess_server(
     return unmeasured
 
 
+def reassessed(server: Assessment, assumptions: Assumptions, estimate: Run | None) -> Assessment:
+    """Brings a run that was assessed by the SLA alone up to the rest of the assumptions.
+
+    It reads no steps, so a ranking can keep the first part and repeat only this one.
+    """
+    setup = server.evidence.setup
+    if server.watts_source != MEASURED_POWER:
+        card_watts, watts_source = _unmeasured_power(setup, assumptions)
+        server = replace(server, card_watts=card_watts, watts_source=watts_source)
+    server = replace(server, replicas=_replicas(setup, assumptions))
+    if estimate and not server.unusable:
+        return _with_random_arrivals(server, estimate, assumptions)
+    return server
+
+
 def _with_figures_of(run: Run, server: Assessment, assumptions: Assumptions) -> Assessment:
     sla, workload = assumptions.sla, run.workload
     within_sla = capacity(run, sla)
@@ -144,7 +160,7 @@ def _with_figures_of(run: Run, server: Assessment, assumptions: Assumptions) -> 
     if server.flat_out_rps is None and tokens_per_s and output_tokens and not best_step.failed:
         server = replace(server, flat_out_rps=tokens_per_s / output_tokens)
     if watts := best_step.telemetry.power_w:
-        server = replace(server, card_watts=watts, watts_source="measured near capacity")
+        server = replace(server, card_watts=watts, watts_source=MEASURED_POWER)
     return replace(
         server,
         input_tokens=best_step.input_tokens or server.input_tokens,

@@ -1,36 +1,43 @@
 """Ranks every set-up that has a run of one workload, by the same rules as a comparison."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from bench.compare import best_run
-from bench.compare.assess import MISSES, assess_fleet, assess_server, with_bill
+from bench.compare.assess import assess_fleet, assess_server, reassessed
 from bench.compare.assessment import Assessment
+from bench.compare.pairwise import compare_pair
 from bench.compare.pricing import with_prices
-from bench.compare.ranking import rank_candidates, ranking_key
 from bench.compare.request import RankBy
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import Candidate
 from bench.core.candidate_names import names_on_each_gpu
-from bench.core.evidence import evidence_from
+from bench.core.evidence import evidence_from, is_bare_claim
 from bench.core.hardware import gpu_of
 from bench.core.prices import PriceBook
 from bench.core.run import Run
 from bench.core.sla import Sla
 from bench.core.workload import Workload
+from bench.stats.multiple_comparisons import bonferroni_factor
 
 
 class RankedRow(NamedTuple):
     """One set-up's row in a ranking."""
 
     assessment: Assessment
-    on_pareto_front: bool
-    """No other set-up is both as cheap and as capable."""
+    rank: int | None = None
+    """Its place, from 1. It has none if it fails a requirement or lacks the figure ranked by."""
     tied: bool = False
-    """It cannot be told apart from the leader, or it is a leader that has such a rival."""
+    """It cannot be told apart from the first, or it is a first that has such a rival."""
+    on_pareto_front: bool = False
+    """No other set-up is both as cheap and as capable."""
+
+    @property
+    def is_claim(self) -> bool:
+        """Whether it rests on a bare claim, and so is ranked only against other claims."""
+        return _is_claim(self.assessment)
 
     @property
     def name(self) -> str:
@@ -57,79 +64,107 @@ def set_ups(runs: Iterable[Run], workload: Workload) -> list[list[Run]]:
 
 def assess_run(run: Run, sla: Sla) -> Assessment:
     """Assesses a run before any price or traffic. Its steps are dropped, to save memory."""
-    assumptions = Assumptions(sla=sla)
     # A ranking shows no letters, so every row can be "a".
-    server = assess_server(Candidate(evidence_from(run)), "a", run.model, assumptions)
-    # Headroom is slow to compute, and affects the order only of set-ups that miss the SLA.
-    assessed = assess_fleet(server, assumptions, with_headroom=server.capacity.kind in MISSES)
+    server = assess_server(Candidate(evidence_from(run)), "a", run.model, Assumptions(sla=sla))
     summary = replace(run, steps=(), answers=())
-    return replace(assessed, candidate=Candidate(evidence_from(summary)))
+    return replace(server, candidate=Candidate(evidence_from(summary)))
 
 
 def ranked(
-    unpriced_set_ups: Sequence[Assessment], assumptions: Assumptions, book: PriceBook, by: RankBy
+    unpriced_set_ups: Sequence[Assessment],
+    assumptions: Assumptions,
+    book: PriceBook,
+    by: RankBy,
+    estimates: Mapping[str, Run] | None = None,
 ) -> list[RankedRow]:
-    """Prices the set-ups and ranks them, best first. Those with unknown figures come last."""
-    assumptions = replace(assumptions, priority="cost" if by == "cost" else "throughput")
-    assessments = _priced(unpriced_set_ups, assumptions, book)
-    order, tied = _order(assessments, assumptions, by)
-    points = [trade_off(each) for each in assessments]
-    front = _pareto_front(filter(None, points))
-    return [RankedRow(assessments[index], points[index] in front, index in tied) for index in order]
+    """Prices the set-ups and ranks them, best first. Bare claims follow, in a ranking of their own.
 
-
-def _priced(
-    unpriced_set_ups: Sequence[Assessment], assumptions: Assumptions, book: PriceBook
-) -> list[Assessment]:
-    candidates = with_prices([each.candidate for each in unpriced_set_ups], book)
+    `estimates` holds the simulated curve of each closed-loop run, by that run's id.
+    """
     names = names_on_each_gpu([each.evidence for each in unpriced_set_ups])
+    curves = estimates or {}
+    assessed = [
+        billed(replace(each, name=name), assumptions, book, curves.get(each.evidence.id))
+        for each, name in zip(unpriced_set_ups, names, strict=True)
+    ]
+    return in_order(assessed, assumptions, by)
+
+
+def billed(
+    set_up: Assessment, assumptions: Assumptions, book: PriceBook, estimate: Run | None
+) -> Assessment:
+    """Gives a set-up the bill and the unmet requirements that it has in a comparison.
+
+    It is priced alone, so that no row's bill depends on what else is in the ranking.
+    """
+    (candidate,) = with_prices([set_up.candidate], book)
+    server = reassessed(replace(set_up, candidate=candidate), assumptions, estimate)
+    return assess_fleet(server, assumptions, with_headroom=False)
+
+
+def in_order(
+    set_ups: Sequence[Assessment], assumptions: Assumptions, by: RankBy
+) -> list[RankedRow]:
+    """Ranks set-ups that have their bills. Bare claims follow, in a ranking of their own."""
+    assumptions = replace(assumptions, priority="cost" if by == "cost" else "throughput")
+    return [row for group in _claims_apart(set_ups) for row in _rows(group, assumptions, by)]
+
+
+def _is_claim(assessed: Assessment) -> bool:
+    return assessed.run is not None and is_bare_claim(assessed.run)
+
+
+def _claims_apart(set_ups: Sequence[Assessment]) -> tuple[list[Assessment], list[Assessment]]:
+    return [x for x in set_ups if not _is_claim(x)], [x for x in set_ups if _is_claim(x)]
+
+
+def _rows(group: Sequence[Assessment], assumptions: Assumptions, by: RankBy) -> list[RankedRow]:
+    """Orders by the figure that is shown. Ties are marked, and move nothing."""
+
+    def sort_key(each: Assessment) -> tuple[object, ...]:
+        figure = _figure(each, assumptions, by)
+        pace = -(each.capacity.value or 0), -(each.tokens_per_s or 0)
+        standing = bool(each.ruled_out), not each.passes, bool(each.open_questions)
+        return standing, figure is None, figure or 0, pace, each.evidence.id
+
+    def has_a_rank(each: Assessment) -> bool:
+        qualifies = each.passes and not (each.ruled_out or each.open_questions)
+        return bool(qualifies) and _figure(each, assumptions, by) is not None
+
+    ordered = sorted(group, key=sort_key)
+    contenders = list(filter(has_a_rank, ordered))  # they sort before all the others
+    # Tokens a second have no interval, so they have no ties.
+    tied = set() if by == "tokens" else _tied_with_the_first(contenders, assumptions)
+    points = [None if each.ruled_out else trade_off(each) for each in ordered]
+    front = _pareto_front(filter(None, points))
     return [
-        with_bill(replace(each, candidate=candidate, name=name), assumptions)
-        for each, candidate, name in zip(unpriced_set_ups, candidates, names, strict=True)
+        RankedRow(each, n + 1 if n < len(contenders) else None, n in tied, points[n] in front)
+        for n, each in enumerate(ordered)
     ]
 
 
-def _order(
-    assessments: Sequence[Assessment], assumptions: Assumptions, by: RankBy
-) -> tuple[list[int], set[int]]:
-    """Returns the indices in ranked order, and those that tie for the lead.
-
-    Set-ups that lack the figure being ranked are placed after the others and not compared with
-    them, so that they cannot make the result inconclusive.
-    """
-
-    def can_be_ranked(each: Assessment) -> bool:
-        if each.ruled_out:  # it goes last, whatever its figures
-            return True
-        figure = each.price if by == "cost" else each.capacity.value or each.tokens_per_s
-        return bool(each.passes and figure)
-
-    rankable = [index for index, each in enumerate(assessments) if can_be_ranked(each)]
-    rank_order = rank_candidates([assessments[index] for index in rankable], assumptions)
-    rest = [index for index, each in enumerate(assessments) if not can_be_ranked(each)]
-    order = [rankable[index] for index in rank_order.order] + sorted(
-        rest, key=lambda index: ranking_key(assessments[index], assumptions)
-    )
-    if by == "tokens":  # this figure has no interval, so it has no ties
-        order.sort(key=lambda index: -(assessments[index].tokens_per_s or -math.inf))
-    # The sort is stable, so this only moves those that fail, or are not known to pass, to the end.
-    order.sort(
-        key=lambda index: (bool(assessments[index].ruled_out), not assessments[index].passes)
-    )
-    return order, set() if by == "tokens" else {rankable[index] for index in rank_order.tied}
+def _figure(assessed: Assessment, assumptions: Assumptions, by: RankBy) -> float | None:
+    """Returns the figure that a set-up is ranked by, signed so that the lowest is the best."""
+    if by == "cost":
+        return assessed.bill.monthly if assumptions.peak else assessed.bill.per_1000_requests_full
+    pace = assessed.capacity.value if by == "capacity" else assessed.tokens_per_s
+    return -pace if pace else None
 
 
-def has_a_leader(rows: Sequence[RankedRow], by: RankBy) -> bool:
-    """Tells whether the best row that meets the SLA has the figure that the ranking is by."""
-    best = next((row.assessment for row in rows if row.assessment.passes), None)
-    if best is None:
-        return False
-    figures = {
-        "cost": best.price,
-        "capacity": best.capacity.value,
-        "tokens": best.tokens_per_s,
+def _tied_with_the_first(contenders: Sequence[Assessment], assumptions: Assumptions) -> set[int]:
+    """Returns the indices of those that the first is not clear of, with its own if there is any."""
+    widening = bonferroni_factor(max(1, len(contenders) - 1))
+    tied = {
+        index
+        for index, rival in enumerate(contenders[1:], 1)
+        if compare_pair(contenders[0], rival, assumptions, widening).result != "clear"
     }
-    return bool(figures[by])
+    return tied | {0} if tied else set()
+
+
+def leading_group(rows: Sequence[RankedRow]) -> list[RankedRow]:
+    """Leaves out the bare claims, unless there is nothing else."""
+    return [row for row in rows if not row.is_claim] or list(rows)
 
 
 def unpriced_gpus(rows: Sequence[RankedRow], by: RankBy) -> tuple[str, ...]:

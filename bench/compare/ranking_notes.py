@@ -1,28 +1,14 @@
 """The notes that can stand beside a ranking, and the rules that find them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from bench import wording
-from bench.compare.assessment import Assessment
 from bench.compare.caveats import UNLIKE_ANSWER_LENGTHS
-from bench.compare.leaderboard import RankedRow, has_a_leader, unpriced_gpus
+from bench.compare.decision import MOST_MAIN_NOTES
+from bench.compare.leaderboard import RankedRow, leading_group, unpriced_gpus
 from bench.compare.request import RankBy
-from bench.core.assumptions import Assumptions
+from bench.core.evidence import Estimated
 from bench.core.note import Note, Severity
-
-
-class NothingMeetsTheSla(Note, frozen=True):
-    code, severity = "nothing_meets_the_sla", Severity.HIGH
-
-    def text(self) -> str:
-        return "Loosen it, or pick another workload."
-
-
-class LeadersTied(Note, frozen=True):
-    code, severity = "leaders_tied", Severity.MEDIUM
-
-    def text(self) -> str:
-        return "Those marked = cannot be told apart. Comparing them says what would settle it."
 
 
 class UnpricedHardware(Note, frozen=True):
@@ -33,22 +19,43 @@ class UnpricedHardware(Note, frozen=True):
         return f"Without a price, {wording.listed(self.gpus)} cannot be ranked by cost."
 
 
-class SomeNotMeasuredHere(Note, frozen=True):
-    code, severity = "some_not_measured_here", Severity.HIGH
+class OnlyClaims(Note, frozen=True):
+    code, severity = "only_claims", Severity.HIGH
 
     def text(self) -> str:
-        return "Some figures are other people's. Measure the leaders before budgeting."
+        return (
+            "These figures are published claims, which may be far from what your requests would "
+            "get. Benchmark a model before you budget for it."
+        )
+
+
+class EstimatesInPlaceOfClaims(Note, frozen=True):
+    code, severity = "estimates_in_place_of_claims", Severity.HIGH
+
+    def text(self) -> str:
+        return (
+            "Nothing has been measured on this workload, and the published claims do not say "
+            "whether they meet this SLA. These are Sizeup's estimates for the same set-ups."
+        )
+
+
+class LeaderNotMeasuredHere(Note, frozen=True):
+    code, severity = "leader_not_measured_here", Severity.MEDIUM
+    name: str
+
+    def text(self) -> str:
+        return f"The figures for {self.name} are someone else's, so your own server may differ."
 
 
 class AnswerLengthsVary(Note, frozen=True):
-    code, severity = "answer_lengths_vary", Severity.MEDIUM
+    code, severity = "answer_lengths_vary", Severity.HIGH
     shortest_tokens: float
     longest_tokens: float
 
     def text(self) -> str:
         return (
-            f"Answers averaged {self.shortest_tokens:,.0f} to {self.longest_tokens:,.0f} tokens, "
-            "by model. Shorter answers look faster."
+            f"The models' answers averaged from {self.shortest_tokens:,.0f} to "
+            f"{self.longest_tokens:,.0f} tokens. A model that writes less looks faster."
         )
 
 
@@ -56,53 +63,35 @@ class QualityNotRanked(Note, frozen=True):
     code, severity = "quality_not_ranked", Severity.MEDIUM
 
     def text(self) -> str:
-        return "The rank is by speed and cost alone, and says nothing of answers' quality."
-
-
-class ClaimsAndEstimatesRanked(Note, frozen=True):
-    code, severity = "claims_and_estimates_ranked", Severity.HIGH
-
-    def text(self) -> str:
-        return "Claims and estimates are marked. Benchmark the leaders before budgeting."
-
-
-class DoubtedClaimRanked(Note, frozen=True):
-    code, severity = "doubted_claim_ranked", Severity.HIGH
-
-    def text(self) -> str:
-        return "A claim far above Sizeup's estimate ranks higher than it may deserve."
-
-
-def _is_second_hand(assessed: Assessment) -> bool:
-    run = assessed.run
-    return run is None or run.source != "measured" or run.built_in
+        return "This ranks cost and speed only. Smaller models come first, but may answer worse."
 
 
 def leaderboard_caveats(entries: Sequence[RankedRow], by: RankBy) -> list[Note]:
-    """Finds what must be said beside a ranking of the stored runs."""
-    passing = [entry.assessment for entry in entries if entry.assessment.passes]
-    if not passing:
-        return [NothingMeetsTheSla()]
+    """Finds the notes that matter most beside a ranking of the stored runs."""
+    rows = leading_group(entries)
     caveats: list[Note] = []
-    if any(entry.tied for entry in entries) and has_a_leader(entries, by):
-        caveats.append(LeadersTied())
-    if unpriced := unpriced_gpus(entries, by):
+    if any(isinstance(row.assessment.evidence, Estimated) for row in rows):
+        caveats.append(EstimatesInPlaceOfClaims())
+    if unpriced := unpriced_gpus(rows, by):
         caveats.append(UnpricedHardware(unpriced))
-    if any(map(_is_second_hand, passing)):
-        caveats.append(SomeNotMeasuredHere())
-    lengths = [tokens for each in passing if (tokens := each.output_tokens)]
+    return [*caveats, *_on_the_evidence(rows)][:MOST_MAIN_NOTES]
+
+
+def shortlist_caveats(entries: Sequence[RankedRow]) -> list[Note]:
+    """Finds the notes that matter most beside the catalogue's models, ranked on one card."""
+    return [*_on_the_evidence(leading_group(entries)), QualityNotRanked()][:MOST_MAIN_NOTES]
+
+
+def _on_the_evidence(rows: Sequence[RankedRow]) -> Iterator[Note]:
+    ranked = [row for row in rows if row.rank]
+    if not ranked:
+        return
+    first, run = ranked[0], ranked[0].assessment.run
+    if first.is_claim:
+        yield OnlyClaims()
+        return
+    lengths = [tokens for row in ranked if (tokens := row.assessment.output_tokens)]
     if lengths and max(lengths) >= UNLIKE_ANSWER_LENGTHS * min(lengths):
-        caveats.append(AnswerLengthsVary(min(lengths), max(lengths)))
-    return caveats
-
-
-def shortlist_caveats(
-    passing: Sequence[Assessment], has_doubted_claim: bool, assumptions: Assumptions
-) -> list[Note]:
-    """Finds what must be said beside the catalogue's models that meet the SLA on one card."""
-    caveats: list[Note] = [QualityNotRanked()]
-    if any(map(_is_second_hand, passing)):
-        caveats.append(ClaimsAndEstimatesRanked())
-    if has_doubted_claim:
-        caveats.append(DoubtedClaimRanked())
-    return caveats
+        yield AnswerLengthsVary(min(lengths), max(lengths))
+    if run and (run.built_in or run.source == "reported"):
+        yield LeaderNotMeasuredHere(first.name)

@@ -12,9 +12,9 @@ USED_BY_A_RANKING = (
     *("sla", "peak_rps", "requests_per_day", "profile", "peak_factor", "traffic_by", "growth_pct"),
     *("utilisation", "spares", "currency", "usd_per_gbp", "eur_per_gbp", "pay", "write_off_months"),
     *("electricity_price", "electricity_currency", "host_watts", "overhead_pct"),
-    *("autoscale", "burst_factor"),
+    *("autoscale", "burst_factor", "permissive_only"),
 )
-"""A ranking judges each run by the SLA alone and then bills it, so no other could change it."""
+"""A ranking judges each run by the SLA and its licence, and bills it. No other option applies."""
 
 
 class CompareRequest(Options, frozen=True, kw_only=True):

@@ -13,26 +13,35 @@ from bench.core.sla import Sla
 from bench.core.step import Step
 from bench.stats.capacity import capacity
 
-AGREEMENT_TOLERANCE = 0.02
+WORTH_MENTIONING = 0.02
 
 
 def scaled_to_evidence(evidence: Run, unchanged: Run, curve: Run, sla: Sla) -> Run:
-    """Returns `curve` with its loads scaled by the evidence's capacity ÷ that of `unchanged`.
+    """Returns `curve`, scaled as `unchanged` must be to need the same servers as the evidence.
 
     `unchanged` is the prediction for the evidence's own workload. A published claim never scales
     the curve up, since the simulator is the check on claims.
     """
-    real, simulated = capacity(evidence, sla).value, capacity(unchanged, sla).value
-    if not (real and simulated):
+    real_rps = capacity(evidence, sla).for_budget
+    if evidence.source == "reported" and (real_rps or 0) > (capacity(unchanged, sla).value or 0):
         return curve
-    factor = real / simulated
-    if abs(factor - 1) < AGREEMENT_TOLERANCE or (factor > 1 and evidence.source == "reported"):
+    return scaled_to_capacity(real_rps, unchanged, curve, sla)
+
+
+def scaled_to_capacity(real_rps: float | None, unchanged: Run, curve: Run, sla: Sla) -> Run:
+    """Returns `curve` with its loads scaled by `real_rps` ÷ the capacity of `unchanged`."""
+    simulated_rps = capacity(unchanged, sla).value
+    if not (real_rps and simulated_rps) or real_rps == simulated_rps:
         return curve
-    warning = (
-        f"Its loads are scaled by {wording.number(factor, 2)}: with nothing changed the simulator "
-        f"gives {wording.number(simulated, 2)} req/s, and its evidence {wording.number(real)}."
+    factor = real_rps / simulated_rps
+    why = (
+        f"The simulated capacity is scaled by {wording.number(factor, 2)}. With nothing changed, "
+        f"the simulator gives {wording.number(simulated_rps, 2)} req/s, where the budget counts "
+        f"on {wording.number(real_rps)}."
     )
-    return scaled(curve, factor, warning)
+    result = scaled(curve, factor, why)
+    is_small = abs(factor - 1) < WORTH_MENTIONING
+    return replace(result, warnings=curve.warnings) if is_small else result
 
 
 def scaled(curve: Run, factor: float, why: str) -> Run:

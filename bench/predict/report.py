@@ -11,20 +11,26 @@ from bench.core.run import Run
 from bench.core.sla import METRIC_NAMES, Metric, Sla
 from bench.core.step import Step
 from bench.report.load_charts import ChartedRun
-from bench.stats.percentiles import meets
+from bench.report.step_details import percentile_ms, ranks_to_show
+from bench.stats.percentiles import meets, meets_limit
 
 MOST_TIME_BINS = 90
-FIGURES: tuple[tuple[Metric, str], ...] = (
-    ("e2e", "mean"),
-    ("ttft", "p50"),
-    ("ttft", "p99"),
-    ("tpot", "p50"),
-    ("tpot", "p99"),
-)
+
+
+def _figures(sla: Sla | None) -> list[tuple[Metric, str]]:
+    """Lists the latencies to tabulate: the mean time for a whole answer, and percentiles."""
+    limited = [limit.metric for limit in sla.limits] if sla else []
+    figures: list[tuple[Metric, str]] = [("e2e", "mean")]
+    for metric in METRIC_NAMES:
+        if metric != "e2e" or metric in limited:
+            figures += [(metric, f"p{rank:g}") for rank in ranks_to_show(metric, sla)]
+    return figures
 
 
 def _ms(step: Step, metric: Metric, rank: str) -> float | None:
-    return step.latency_ms.get(metric, {}).get(rank)
+    if rank == "mean":
+        return step.latency_ms.get(metric, {}).get(rank)
+    return percentile_ms(step, metric, float(rank.removeprefix("p")))
 
 
 def _with_band(step: Step, metric: Metric, rank: str) -> str:
@@ -42,6 +48,16 @@ def _error(predicted: Step, measured: Step, metric: Metric, rank: str) -> str:
     return f"{predicted_ms / measured_ms - 1:+.0%}, {where} the band".replace("-", "−")
 
 
+def _against_the_sla(step: Step, sla: Sla) -> str:
+    """Says that a step meets the SLA, or names just the limits that it misses."""
+    if meets(step, sla):
+        return f"It is predicted to meet {sla.describe()}."
+    missed = [x.describe() for x in sla.limits if meets_limit(step, x) is False]
+    if not missed:
+        return "The prediction does not show that it meets the SLA."
+    return f"It is predicted to miss {wording.listed(missed)}."
+
+
 def point_section(predicted: Run, measured: Run | None = None, sla: Sla | None = None) -> Section:
     """Returns a table of one predicted step's latencies, with their error bands.
 
@@ -50,7 +66,7 @@ def point_section(predicted: Run, measured: Run | None = None, sla: Sla | None =
     step = predicted.steps[0]
     measured_step = measured.steps[-1] if measured and measured.steps else None
     rows = []
-    for metric, rank in FIGURES:
+    for metric, rank in _figures(sla):
         rows.append([f"{rank} {METRIC_NAMES[metric]} (ms)", _with_band(step, metric, rank)])
         if measured_step:
             rows[-1] += [
@@ -63,10 +79,7 @@ def point_section(predicted: Run, measured: Run | None = None, sla: Sla | None =
             "It is predicted to be overloaded, so these grow for as long as the load lasts."
         )
     elif sla and sla.limits and not measured_step:
-        verb = "meet" if meets(step, sla) else "miss"
-        notes.append(
-            f"It is predicted to {verb} {sla.describe()}, which only a measurement can show."
-        )
+        notes.append(_against_the_sla(step, sla))
     if measured and measured_step:
         gpus = [hardware.name_of(run.setup) for run in (predicted, measured)]
         if gpus[0] != gpus[1]:

@@ -12,15 +12,38 @@ from bench.core.setups import ENGINE_ARGS, PRECISION, SERVER_SETTINGS
 from bench.core.sla import METRIC_NAMES, Metric, Sla
 from bench.core.step import Step
 from bench.core.workload import Workload
-from bench.stats.percentiles import goodput_rps
+from bench.stats.percentiles import goodput_rps, percentile
 from bench.stats.step_summary import in_flight
 
 MAX_POINTS = 1500
 
 
+def ranks_to_show(metric: Metric, sla: Sla | None) -> list[float]:
+    """Returns the percentiles that a table gives for a latency: the median, and the SLA's.
+
+    A latency that the SLA does not limit takes the percentile of its first limit, or else p99.
+    """
+    limits = sla.limits if sla else ()
+    own = [limit for limit in limits if limit.metric == metric] or limits[:1]
+    return sorted({50, *([limit.percentile for limit in own] or [99])})
+
+
+def percentile_ms(step: Step, metric: Metric, rank: float) -> float | None:
+    """Returns a percentile of the requests that succeeded, if the step states it or has them."""
+    stated = step.latency_ms.get(metric, {}).get(f"p{rank:g}")
+    if stated is not None or not (counted := step.counted()):
+        return stated
+    latencies = counted.succeeded().latency_ms(metric)
+    latencies = latencies[np.isfinite(latencies)]
+    return percentile(latencies, rank) if len(latencies) else None
+
+
 def steps_table(run: Run, sla: Sla | None) -> Table:
     """Returns a table with a row for each step, without the columns that no step fills."""
-    latencies = [f"{name} p50 / p99 (ms)" for name in METRIC_NAMES.values()]
+    latencies = [
+        f"{name} {' / '.join(f'p{rank:g}' for rank in ranks_to_show(metric, sla))} (ms)"
+        for metric, name in METRIC_NAMES.items()
+    ]
     headers = ["Load", "Requests", "Failed", "req/s", "Goodput", "tokens/s", *latencies]
     headers += ["Thinking (% of output)", "Answer starts, p50 (ms)", "Cache hits (%)", "Note"]
     rows = [_step_row(step, sla) for step in run.steps]
@@ -38,14 +61,17 @@ def _step_row(step: Step, sla: Sla | None) -> list[str]:
     def cell(value: float | None) -> str:
         return "?" if value is None else wording.number(value)
 
+    def latencies(metric: Metric) -> str:
+        ranks = ranks_to_show(metric, sla)
+        return " / ".join(cell(percentile_ms(step, metric, rank)) for rank in ranks)
+
     hit_rate = step.telemetry.prefix_cache_hit_rate
-    latencies = [step.latency_ms.get(metric, {}) for metric in METRIC_NAMES]
     return [
         step.describe_load(),
         *map(cell, (step.requests, step.failed, step.throughput_rps)),
         cell(goodput_rps(step, sla) if sla else None),
         cell(step.output_tokens_per_s),
-        *(f"{cell(figures.get('p50'))} / {cell(figures.get('p99'))}" for figures in latencies),
+        *map(latencies, METRIC_NAMES),
         cell(100 * step.thinking.share if step.thinking else None),
         cell(step.thinking.answer_ms if step.thinking else None),
         cell(None if hit_rate is None else 100 * hit_rate),

@@ -9,16 +9,22 @@ from bench.compare import best_run, leaderboard
 from bench.compare.assessment import Assessment
 from bench.compare.leaderboard import RankedRow
 from bench.compare.request import RankBy, RankRequest
+from bench.core import hardware
 from bench.core.assumptions import Assumptions
+from bench.core.candidate import CandidateSpec
 from bench.core.default_sla import default_sla
 from bench.core.errors import InputError
+from bench.core.evidence import is_bare_claim
 from bench.core.prices import PriceBook
 from bench.core.run import Run, RunSize
+from bench.core.setups import EngineSettings
 from bench.core.sla import Sla
 from bench.core.workload import Workload
 from bench.service.assumptions import assumptions_from
+from bench.service.estimates import estimates_beside
 from bench.service.library import Library
 from bench.service.lookup import find_workload
+from bench.service.model_evidence import model_candidates
 from bench.service.pricing import book_for
 from bench.store import analyses
 from bench.store.runs import extents
@@ -46,11 +52,35 @@ def rank(
     own: PriceBook | None = None,
 ) -> Leaderboard:
     """Ranks a workload's set-ups by the evidence, prices and rules that a comparison would use."""
-    assessments = assess_set_ups(library, workload, assumptions.sla)
-    book = book_for(library, [each.candidate for each in assessments], own)
-    return Leaderboard(
-        workload, assumptions, by, leaderboard.ranked(assessments, assumptions, book, by)
+    set_ups = _set_ups(library, workload, assumptions.sla)
+    assessments = [each.assessment for each in set_ups]
+    assessments = (
+        _estimates_for_claims(library, assessments, workload, assumptions.sla) or assessments
     )
+    curves = {}
+    if assumptions.peak and assumptions.sla.limits:  # only then is a closed loop simulated
+        ids = [each.assessment.evidence.id for each in set_ups if each.is_closed_loop]
+        curves = estimates_beside(library, library.load_all(ids), assumptions)
+    book = book_for(library, [each.candidate for each in assessments], own)
+    entries = leaderboard.ranked(assessments, assumptions, book, by, curves)
+    return Leaderboard(workload, assumptions, by, entries)
+
+
+def _estimates_for_claims(
+    library: Library, assessments: Sequence[Assessment], workload: Workload, sla: Sla
+) -> list[Assessment]:
+    """Estimates each set-up, if all are bare claims that say too little to be held to the SLA."""
+    claims = [x.run for x in assessments if x.run and is_bare_claim(x.run) and x.passes is None]
+    if len(claims) < len(assessments):
+        return []
+    specs = dict(enumerate(dict.fromkeys(map(_spec_to_estimate, claims))))
+    runs = (each.run for each in model_candidates(library, specs, [], workload, sla).values())
+    return [leaderboard.assess_run(run, sla) for run in runs if run and run.source == "predicted"]
+
+
+def _spec_to_estimate(claim: Run) -> CandidateSpec:
+    settings = EngineSettings(precision=claim.setup.settings.precision)
+    return CandidateSpec(model=claim.model, gpu=hardware.name_of(claim.setup), settings=settings)
 
 
 def rank_workload(library: Library, request: RankRequest) -> Leaderboard:
@@ -66,10 +96,19 @@ def rank_workload(library: Library, request: RankRequest) -> Leaderboard:
     return board
 
 
+class _SetUp(NamedTuple):
+    assessment: Assessment
+    is_closed_loop: bool
+    """Its run has requests, but none that arrived at a set rate."""
+
+
 def assess_set_ups(library: Library, workload: Workload, sla: Sla) -> list[Assessment]:
     """Assesses the best run of each set-up against the SLA, before prices and traffic."""
+    return [each.assessment for each in _set_ups(library, workload, sla)]
 
-    def compute() -> list[Assessment]:
+
+def _set_ups(library: Library, workload: Workload, sla: Sla) -> list[_SetUp]:
+    def compute() -> list[_SetUp]:
         groups = leaderboard.set_ups(library.runs().values(), workload)
         with library.open() as db:
             sizes = extents(db, [run.id for group in groups if len(group) > 1 for run in group])
@@ -81,17 +120,19 @@ def assess_set_ups(library: Library, workload: Workload, sla: Sla) -> list[Asses
 
 def _assess_best_run(
     reader: analyses.Reader, group: Sequence[Run], sizes: dict[str, RunSize], sla: Sla
-) -> Assessment:
-    assessed: dict[str, Assessment] = {}
+) -> _SetUp:
+    assessed: dict[str, _SetUp] = {}
 
-    def assess(run: Run) -> Assessment:
+    def assess(run: Run) -> _SetUp:
         if run.id not in assessed:
-            with reader.run(run) as with_steps:
-                assessed[run.id] = leaderboard.assess_run(with_steps, sla)
+            with reader.run(run) as whole:
+                steps = [step for step in whole.steps if step.valid]
+                is_closed = any(x.records for x in steps) and not any(x.rate for x in steps)
+                assessed[run.id] = _SetUp(leaderboard.assess_run(whole, sla), is_closed)
         return assessed[run.id]
 
     def can_answer(run: Run) -> bool:
-        return assess(run).capacity.kind != "unknown"
+        return assess(run).assessment.capacity.kind != "unknown"
 
     if len(group) == 1:
         return assess(group[0])

@@ -30,9 +30,8 @@ from bench.service.resolver import (
 )
 
 
-def selection_of(names: Sequence[str]) -> Selection:
-    """Returns the selection of these models, or of the runs with these ids."""
-    return Selection(tuple(CandidateSpec(model=name) for name in names))
+def selection_of_runs(run_ids: Sequence[str]) -> Selection:
+    return Selection(tuple(CandidateSpec(model=run_id) for run_id in run_ids))
 
 
 def usual_sla(library: Library, selection: Selection) -> Sla:

@@ -12,7 +12,8 @@ from bench.core import catalogue, hardware
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.errors import InputError
-from bench.core.evidence import Missing
+from bench.core.evidence import Benchmarked, Missing
+from bench.core.prices import PriceBook
 from bench.core.run import Run
 from bench.core.setups import EngineSettings, Precision
 from bench.core.sla import Sla
@@ -20,11 +21,10 @@ from bench.core.workload import Workload
 from bench.memory.fit import Fit, GpuMemory
 from bench.memory.subject import find_subject
 from bench.predict.rough import is_too_small_to_estimate
-from bench.service.estimates import second_opinions
+from bench.service.estimates import estimates_beside
 from bench.service.library import Library
 from bench.service.model_evidence import model_candidates
 from bench.service.pricing import book_for
-from bench.stats.capacity import capacity
 
 Progress = Callable[[int, int], None]
 """Called with the number of rows that are done, and the number in all."""
@@ -45,19 +45,36 @@ def shortlist(
     workload: Workload,
     assumptions: Assumptions,
     progress: Progress | None = None,
+    own: PriceBook | None = None,
 ) -> list[ShortlistRow]:
-    """Returns the rows for a card: those that can be ranked, best first, and then the rest."""
+    """Returns the rows for a card: those that can be ranked, best first, and then the rest.
+
+    `own` holds prices that overrule the store's.
+    """
     key = ("shortlist", library.revision(), gpu, workload, assumptions.sla)
     rows = library.remember(key, lambda: _rows(library, gpu, workload, assumptions.sla, progress))
+    assessed = [row.assessment for row in rows if row.assessment]
+    book = book_for(library, [each.candidate for each in assessed], own)
+    run_ids = [each.evidence.id for each in assessed if isinstance(each.evidence, Benchmarked)]
+    curves = estimates_beside(library, library.load_all(run_ids), assumptions)
+
+    def billed(row: ShortlistRow) -> ShortlistRow:
+        if row.assessment is None:
+            return row
+        curve = curves.get(row.assessment.evidence.id)
+        return row._replace(assessment=leaderboard.billed(row.assessment, assumptions, book, curve))
+
+    return _in_order(list(map(billed, rows)), assumptions)
+
+
+def _in_order(rows: list[ShortlistRow], assumptions: Assumptions) -> list[ShortlistRow]:
     rankable = {
         row.assessment.evidence.id: row for row in rows if row.assessment and not row.why_unranked
     }
     assessments = [row.assessment for row in rankable.values() if row.assessment]
-    book = book_for(library, [each.candidate for each in assessments])
-    entries = leaderboard.ranked(assessments, assumptions, book, "cost")
-    if not any(entry.assessment.price for entry in entries):
-        # All rows are on the same card, so capacity gives the order that cost would.
-        entries = leaderboard.ranked(assessments, assumptions, book, "capacity")
+    # All rows are on the same card, so with no price, capacity gives the order that cost would.
+    has_prices = any(each.price for each in assessments)
+    entries = leaderboard.in_order(assessments, assumptions, "cost" if has_prices else "capacity")
     ranked = [rankable[entry.assessment.evidence.id]._replace(entry=entry) for entry in entries]
     rest = (row for row in rows if not row.assessment or row.why_unranked)
     return ranked + sorted(rest, key=lambda row: row.assessment is None)
@@ -77,7 +94,7 @@ def _rows(
         )
         candidate = model_candidates(library, {0: spec}, [], workload, sla)[0]
         row = ShortlistRow(model, precision, _fit(model, precision, gpu, workload))
-        rows.append(_with_evidence(library, row, candidate, sla))
+        rows.append(_with_evidence(row, candidate, sla))
     return _without_oversized(rows)
 
 
@@ -92,19 +109,13 @@ def _without_oversized(rows: list[ShortlistRow]) -> list[ShortlistRow]:
     return list(filter(is_shown, rows))
 
 
-def _with_evidence(
-    library: Library, row: ShortlistRow, candidate: Candidate, sla: Sla
-) -> ShortlistRow:
+def _with_evidence(row: ShortlistRow, candidate: Candidate, sla: Sla) -> ShortlistRow:
     if isinstance(missing := candidate.evidence, Missing):
         return row._replace(why_unranked=missing.remedies if missing.is_too_big else missing.reason)
     assert candidate.run is not None
-    # On one card every row has the card's price, whatever one row's source says that it paid.
-    run = replace(candidate.run, claims=replace(candidate.run.claims, server_price=None))
-    estimate = second_opinions(library, [run]).get(run.id)
     return row._replace(
-        assessment=leaderboard.assess_run(run, sla),
-        estimate=capacity(estimate, sla) if estimate else None,
-        why_unranked=_why_unranked(run, row.model),
+        assessment=leaderboard.assess_run(candidate.run, sla),
+        why_unranked=_why_unranked(candidate.run, row.model),
     )
 
 
@@ -112,7 +123,7 @@ def _why_unranked(run: Run, model: catalogue.Model) -> str:
     """Says why a run's figures cannot be ranked. It is empty if they can."""
     is_rough = run.prediction is not None and run.prediction.calibrated_on is None
     if is_rough and is_too_small_to_estimate(model.shape):
-        return "Too small for the estimate to hold."
+        return "It is not ranked, as estimates are unreliable for so small a model."
     return ""
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bench.compare.assess import assess_servers
 from bench.compare.decision import Decision, decide
 from bench.core.assumptions import RANGES, Assumptions
 from bench.core.evidence import Estimated
@@ -12,7 +13,7 @@ from bench.core.question import Question
 from bench.core.run import Run
 from bench.core.trace_peaks import Peak, peak_of
 from bench.predict import query as predicted
-from bench.predict.baseline import scaled, scaled_to_evidence
+from bench.predict.baseline import scaled, scaled_to_capacity
 from bench.predict.runs import TRACE_CAPACITY, beneath_a_spike
 from bench.service import estimates
 from bench.service.library import Library
@@ -21,7 +22,7 @@ AT_THE_PEAK = "Capacity is one server's share of the trace's peak, with the trac
 
 
 class WhatIf(NamedTuple):
-    """The two decisions. Both are simulated, so that only the change sets them apart."""
+    """The two decisions on simulated curves, which only the change sets apart."""
 
     before: Decision
     after: Decision
@@ -30,9 +31,11 @@ class WhatIf(NamedTuple):
 def what_if(library: Library, question: Question, change: predicted.PredictionQuery) -> WhatIf:
     """Decides the comparison on simulated curves, without the change and with it.
 
+    Each curve is scaled so that, with no change, it needs the servers that the verdict budgets.
     A trace is the traffic itself, so with one, both decisions are sized for its peak.
     """
     assert not (change.spike and change.trace)
+    budgeted = [each.capacity.for_budget for each in assess_servers(question) if each.run]
     bases = [estimates.basis_of(library, run) for run in question.runs]
     unchanged = [estimates.curve(library, basis, predicted.PredictionQuery()) for basis in bases]
     steady = replace(change, spike=None)  # so that each new factor needs no new simulation
@@ -43,10 +46,17 @@ def what_if(library: Library, question: Question, change: predicted.PredictionQu
         peak = peak_of(change.trace)
         changed = [_by_the_peak(curve, peak) for curve in changed]
         question = question.assuming(with_peak(question.assumptions, peak))
-    return WhatIf(
-        before=_decided(question, unchanged, unchanged),
-        after=_decided(question, unchanged, changed),
-    )
+
+    def decided(curves: Sequence[Run]) -> Decision:
+        rows = zip(budgeted, unchanged, curves, strict=True)
+        runs = (scaled_to_capacity(*row, question.assumptions.sla) for row in rows)
+        candidates = tuple(  # one that does not fit has no run, and stays as it is
+            replace(each, evidence=Estimated(next(runs))) if each.run else each
+            for each in question.candidates
+        )
+        return decide(replace(question, candidates=candidates, peers=(), estimates={}))
+
+    return WhatIf(before=decided(unchanged), after=decided(changed))
 
 
 def with_peak(assumptions: Assumptions, peak: Peak) -> Assumptions:
@@ -61,14 +71,3 @@ def _by_the_peak(curve: Run, peak: Peak) -> Run:
     """Restates a trace's curve by its peak rate, in place of its average."""
     others = tuple(text for text in curve.warnings if text != TRACE_CAPACITY)
     return scaled(replace(curve, warnings=others), peak.factor, AT_THE_PEAK)
-
-
-def _decided(question: Question, unchanged: Sequence[Run], curves: Sequence[Run]) -> Decision:
-    """Decides on `curves`, each scaled so that its unchanged curve matches the real evidence."""
-    rows = zip(question.candidates, question.runs, unchanged, curves, strict=True)
-    sla = question.assumptions.sla
-    candidates = tuple(
-        replace(candidate, evidence=Estimated(scaled_to_evidence(run, old, new, sla)))
-        for candidate, run, old, new in rows
-    )
-    return decide(replace(question, candidates=candidates, peers=(), estimates={}))

@@ -175,7 +175,11 @@ def priorities(draft: Draft) -> None:
     fields.assumption_select(
         draft, "priority", "What matters most", {option: option.capitalize() for option in options}
     )
+    licence(draft)
+    fields.assumption_box(draft, "min_quality", "Minimum score", optional=True)
+
+
+def licence(draft: Draft) -> None:
     fields.assumption_checkbox(
         draft, "permissive_only", "Require a permissive licence", "Such as Apache 2.0 or MIT."
     )
-    fields.assumption_box(draft, "min_quality", "Minimum score", optional=True)

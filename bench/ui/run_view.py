@@ -42,7 +42,7 @@ def show_run(run: Run, workspace: Workspace) -> None:
     if run.source == "predicted":
         show.note(f"Predicted, not measured. {run.credit}", "warning")
     if run.checks and run.checks in library().runs():
-        show.sections([point_section(library().load(run.checks), run)])
+        show.sections([point_section(library().load(run.checks), run, sla)])
     _buttons(run, workspace)
     if run.part_of and (its_tuning := stored_tunings(library()).get(run.part_of.tuning)):
         with st.expander("Its tuning", key="tuning-of-run"):
@@ -140,7 +140,9 @@ def _step_details(run: Run, owner: Owner, sla: Sla) -> None:
         format_func=lambda index: f"{index + 1}: {run.steps[index].describe_load()}",
         key=f"step-of-{run.id}",
     )
-    metric = right.selectbox("Latency", list(METRIC_NAMES), format_func=METRIC_NAMES.__getitem__)
+    metrics = list(METRIC_NAMES)
+    first = metrics.index(sla.limits[0].metric) if sla.limits else 0
+    metric = right.selectbox("Latency", metrics, first, format_func=METRIC_NAMES.__getitem__)
     step = run.steps[number]
     if step.invalid_reason:
         show.note(

@@ -7,6 +7,7 @@ import streamlit as st
 
 from bench import wording
 from bench.compare.report import shortlist as report
+from bench.compare.report.price_sources import price_note
 from bench.compare.report.shortlist import ShortlistRow
 from bench.core.assumptions import MAX_CANDIDATES
 from bench.core.candidate import CandidateSpec
@@ -25,20 +26,30 @@ def shortlist(workspace: Workspace) -> None:
     def progress(done: int, total: int) -> None:
         progress_bar.progress(done / total, f"Estimating each model, once: {done} of {total}")
 
-    rows = shortlists.shortlist(library(), workspace.gpu, workspace.workload, assumptions, progress)
+    rows = shortlists.shortlist(
+        library(),
+        workspace.gpu,
+        workspace.workload,
+        assumptions,
+        progress,
+        workspace.draft.price_book,
+    )
     progress_bar.empty()
-    headline, reason, caveats = report.summary(rows, workspace.gpu, assumptions)
+    headline, reason, caveats = report.summary(rows, workspace.gpu)
+    candidates = [row.assessment for row in rows if row.assessment]
     left, right = st.columns([7, 5], gap="medium")
     with left:
         show.line(headline, "headline")
         show.line(reason, "reason")
         if caveats:
             show.note("\n".join(caveats), "warning")
+        if sources := price_note(candidates, assumptions):
+            show.line(sources)
     with right:
-        candidates = [row.entry.assessment for row in rows if row.entry]
         controls.traffic_volume(workspace.draft)
         price_targets = prices.hardware_targets(candidates)
         prices.server_prices(workspace.draft, price_targets)
+        controls.licence(workspace.draft)
     ticked = extras.get_list(workspace, "ticked")
     _buttons(workspace, [row for key in ticked for row in rows if row.key == key])
     with st.container(gap="xsmall"):
@@ -75,7 +86,7 @@ def _buttons(workspace: Workspace, ticked: Sequence[ShortlistRow]) -> None:
                 benchmark.start(workspace, plan, plan.missing)
                 nav.switch(workspace, nav.COMPARE)
         if plan is None:
-            show.line(f"Tick 2 to {MAX_CANDIDATES} of them; {len(ticked)} so far.")
+            show.line(f"Tick 2 to {MAX_CANDIDATES} models below. You have ticked {len(ticked)}.")
         else:
             names = wording.listed([row.name_in_a_list for row in ticked])
             show.line(f"{names}. {plan.problem or benchmark.caption(workspace, plan)}")

@@ -29,7 +29,6 @@ from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.default_sla import default_sla
 from bench.core.errors import InputError
 from bench.core.evidence import Estimated, Evidence, Missing
-from bench.core.price_keys import run_key
 from bench.core.question import Question
 from bench.core.sla import Sla
 from bench.core.task import Task
@@ -180,24 +179,14 @@ class Workspace:
 
     def compare(self, run_ids: Sequence[str], sla: Sla | None = None) -> None:
         """Selects these stored runs, with `sla` as the SLA unless the user has set one."""
-        self.select_from_evidence(selections.selection_of(run_ids[:MAX_CANDIDATES]), sla)
+        self.select_from_evidence(selections.selection_of_runs(run_ids[:MAX_CANDIDATES]), sla)
 
     def compare_ranked(self, candidates: Sequence[Assessment]) -> None:
-        """Selects these candidates from the leaderboard, under the SLA that ranked them.
-
-        A price that was borrowed from another run's source is copied to the draft, since that run
-        may not be among them.
-        """
+        """Selects these candidates from the leaderboard, under the SLA that ranked them."""
         specs = tuple(selections.spec_of_row(each.evidence) for each in candidates)
         has_estimate = any(isinstance(each.evidence, Estimated) for each in candidates)
         selection = Selection(specs, workload=self.workload if has_estimate else None)
         self.select_from_evidence(selection, self.draft.assumptions.sla)
-        for candidate in candidates:
-            price = candidate.prices.get("monthly")
-            if price and price.origin == "stated" and not candidate.claims.server_price:
-                self.draft.price_book.prices.setdefault(run_key(candidate.evidence), {})[
-                    "monthly"
-                ] = price
 
     def set_workload(self, workload: Workload) -> None:
         self.select(selections.on_workload(self.selection, library().runs(), workload))

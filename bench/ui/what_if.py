@@ -9,24 +9,26 @@ import streamlit as st
 from msgspec.structs import replace
 
 from bench import wording
-from bench.compare.assessment import with_load_tests
 from bench.compare.decision import Decision
 from bench.compare.report import comparison, cost_charts
 from bench.compare.report.summary import summary
 from bench.compare.report.what_if import before_and_after
 from bench.core.arrivals import StepPlan
-from bench.core.assumptions import LETTERS
+from bench.core.candidate import CandidateSpec
 from bench.core.errors import InputError
+from bench.core.evidence import HostedApi, is_bare_claim
 from bench.core.run import Run
+from bench.core.sla import Sla
 from bench.core.trace_peaks import peak_of
 from bench.core.workload import Upload
 from bench.predict.basis import Basis
 from bench.predict.query import MAX_REQUESTS, PredictionQuery, workload_for
 from bench.predict.report import point_section, timeline
 from bench.report.load_charts import before_beside_after
-from bench.service import benchmark_plan, estimates, jobs
+from bench.service import benchmark_plan, estimates, jobs, selections
 from bench.service import what_if as service
 from bench.service.predictions import order_to_test
+from bench.service.resolver import Selection
 from bench.stats.predicted_band import saturation_rps
 from bench.ui import actions, show, tabs
 from bench.ui.key_fields import key_fields
@@ -40,8 +42,10 @@ MIN_REQUESTS = 30
 
 def what_if(workspace: Workspace, evidence: Decision) -> None:
     """Draws the tab. `evidence` is the decision on the real runs."""
-    if len(with_load_tests(evidence.assessments)) < len(evidence.assessments):
+    if any(isinstance(each.evidence, HostedApi) for each in evidence.assessments):
         return show.note("A hosted API cannot be simulated. Take it out of the comparison first.")
+    if not evidence.question.runs:
+        return show.note("There is nothing to simulate, because no model fits its GPU.")
     with show.catch_input_errors():
         with st.spinner("Calibrating"):
             bases = [estimates.basis_of(library(), run) for run in evidence.question.runs]
@@ -49,12 +53,13 @@ def what_if(workspace: Workspace, evidence: Decision) -> None:
         default_rps = float(f"{min(map(saturation_rps, unchanged.question.runs)) / 2:.2g}")
         scenario = question_form(workspace, workload_for(bases[0], PredictionQuery()), default_rps)
         if scenario and scenario.change == PredictionQuery():
-            show.note("Change a length or the arrivals, to see before and after without the GPU.")
+            show.note("Change a length or the arrivals to see what that would do to the bill.")
         elif scenario:
             _before_and_after(workspace, evidence, bases, scenario.change)
         if scenario:
             _single_step(workspace, evidence, bases, *scenario.one_step())
-    _tested_predictions([candidate.evidence.model for candidate in evidence.assessments])
+    models = [candidate.evidence.model for candidate in evidence.assessments]
+    _tested_predictions(models, evidence.question.assumptions.sla)
 
 
 def _before_and_after(
@@ -63,16 +68,18 @@ def _before_and_after(
     """Shows the verdict, table and charts before and after the change."""
     with st.spinner("Simulating"):
         before, after = service.what_if(library(), evidence.question, change)
-    predicted_runs = after.question.runs
     assumptions, report = after.question.assumptions, summary(after)
     show.line(f"{report.headline} {report.reason}", "reason")
     show.sections([before_and_after(evidence, before, after)])
-    show.note("\n".join(report.caveats), "warning")
-    ids = [run.id for run in predicted_runs]
-    with st.container(horizontal=True, vertical_alignment="center"):
-        if st.button("Use these predictions", key=f"use-{'-'.join(ids)}"):
-            _use_predictions(workspace, predicted_runs, Upload(trace=change.trace))
-        show.line("They take the place of the evidence, in the verdict, the budget and links.")
+    if report.caveats:
+        show.note("\n".join(report.caveats), "warning")
+    # A claim that was scaled must not go on to pass for an estimate.
+    if not any(map(is_bare_claim, evidence.question.runs)):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            ids = "-".join(run.id for run in after.question.runs)
+            if st.button("Use these predictions", key=f"use-{ids}"):
+                _use_predictions(workspace, after, Upload(trace=change.trace))
+            show.line("The verdict, the budget and new links will then use them.")
     earlier = [
         curve._replace(name=f"{curve.name}, before") for curve in comparison.runs_to_chart(before)
     ]
@@ -82,15 +89,21 @@ def _before_and_after(
     show.line(" ".join(dict.fromkeys(basis.credit for basis in bases)))
 
 
-def _use_predictions(workspace: Workspace, predicted_runs: Sequence[Run], upload: Upload) -> None:
+def _use_predictions(workspace: Workspace, after: Decision, upload: Upload) -> None:
     """Stores the predicted runs and compares them.
 
     The form is reset, since the runs already include its change.
     """
-    actions.import_runs(predicted_runs, [upload])
+    actions.import_runs(after.question.runs, [upload])
     if upload.trace:
         workspace.set_peak(peak_of(upload.trace))
-    workspace.compare([run.id for run in predicted_runs], workspace.draft.assumptions.sla)
+    selection = selections.with_gpu_and_workload(workspace.selection, library().runs())
+    if len(after.question.runs) == len(selection.specs):
+        selection = Selection(selection.specs)  # the runs bring their own GPU and workload
+    for place, candidate in enumerate(after.question.candidates):
+        if candidate.run:
+            selection = selection.with_spec(place, CandidateSpec(model=candidate.run.id))
+    workspace.select_from_evidence(selection, after.question.assumptions.sla)
     for name in list(workspace.extras):
         if name.startswith("if_") or name == tabs.COMPARE_PARAMETER:
             del workspace.extras[name]
@@ -108,14 +121,15 @@ def _single_step(
     requests = len(question.trace) or min(MAX_REQUESTS, max(MIN_REQUESTS, round(rate * STEP_S)))
     plan = StepPlan(rate=rate, requests=requests)
     points = [estimates.point(library(), basis, question, plan) for basis in bases]
-    st.subheader("One step, unscaled, to test against a real server")
+    st.subheader("Test the simulator at one load")
     if question.trace:
         shown = [
             curve._replace(run=run)
             for curve, run in zip(comparison.runs_to_chart(before), points, strict=True)
         ]
         show.charts(timeline(shown, before.question.assumptions.sla), "replay")
-    for column, letter, point in zip(show.grid(len(points)), LETTERS, points, strict=False):
+    letters = [each.letter for each in before.assessments if each.run]
+    for column, letter, point in zip(show.grid(len(points)), letters, points, strict=True):
         with column:
             show.sections(
                 [replace(point_section(point, sla=workspace.draft.assumptions.sla), owner=letter)]
@@ -140,11 +154,13 @@ def _measure_button(
         st.rerun()
     if order.candidates[0] in jobs.under_way(library(), order):
         return show.note("It is being measured. Its progress is at the top of the page.")
-    help_text = f"Sends these very arrivals for {wording.duration(seconds)}, then shows the error."
+    help_text = (
+        f"It sends this load for {wording.duration(seconds)}, and shows the simulator's error."
+    )
     show.line(help_text if ready else "This needs vLLM.")
 
 
-def _tested_predictions(models: Sequence[str]) -> None:
+def _tested_predictions(models: Sequence[str], sla: Sla) -> None:
     """Shows up to four of these models' predictions that were then measured, beside the result."""
     stored = library().runs()
     tests = [run for run in stored.values() if run.checks in stored and run.state == "finished"]
@@ -152,4 +168,5 @@ def _tested_predictions(models: Sequence[str]) -> None:
     if tests:
         st.subheader("Predictions that were then measured")
     for run in tests:
-        show.sections([point_section(library().load(run.checks or ""), library().load(run.id))])
+        predicted, measured = library().load_all([run.checks or "", run.id])
+        show.sections([point_section(predicted, measured, sla)])

@@ -94,7 +94,7 @@ def _spike_form(
         )
     with length:
         help_text = (
-            "For the single step below. The fleet carries the spike for as long as it lasts."
+            "Only the test at one load, below, uses this. The fleet is sized for a lasting spike."
         )
         seconds = _number_or_default(
             workspace, "if_spike_s", "It lasts for (s)", 1, 3600, 30, help_text
@@ -128,7 +128,7 @@ def _number_or_default(
 
 def _rate_box(workspace: Workspace, default_rps: float) -> float:
     default = min(MAX_RATE, max(0.001, float(f"{default_rps:.3g}")))
-    help_text = "For the single step below. The fleet is sized for your traffic."
+    help_text = "Only the test at one load, below, uses this. The fleet is sized for your traffic."
     return _number_or_default(
         workspace, "if_rate", "Load on a server (req/s)", 0.001, MAX_RATE, default, help_text
     )

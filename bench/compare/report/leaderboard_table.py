@@ -4,78 +4,122 @@ from collections.abc import Sequence
 from typing import Any
 
 from bench import wording
-from bench.compare import cost
-from bench.compare.leaderboard import RankedRow, has_a_leader, trade_off, unpriced_gpus
+from bench.compare import bill_wording, cost
+from bench.compare.leaderboard import RankedRow, leading_group, trade_off
 from bench.compare.ranking_notes import leaderboard_caveats
+from bench.compare.report import ranking_wording
 from bench.compare.report.amounts import money
 from bench.compare.report.decision_json import candidate_json
 from bench.compare.report.price_sources import price_note
 from bench.compare.request import RankBy
+from bench.compare.requirements import LicenceNotPermissive
 from bench.core.assumptions import Assumptions
 from bench.core.document import Chart, Series, Table
+from bench.core.evidence import Estimated
 from bench.core.money import SYMBOLS
 from bench.core.note import texts
 
-MAX_TIES_NAMED = 3
+TIED = "tied"
+FIGURE_NAMES = {"cost": "cost", "capacity": "capacity", "tokens": "tokens a second"}
 
 
 def board_summary(entries: Sequence[RankedRow], by: RankBy) -> tuple[str, list[str]]:
     """Words the ranking's headline and its caveats."""
-    return _headline(entries, by), texts(leaderboard_caveats(entries, by))
+    return _headline(leading_group(entries), by), texts(leaderboard_caveats(entries, by))
 
 
-def _headline(entries: Sequence[RankedRow], by: RankBy) -> str:
-    passing = [entry for entry in entries if entry.assessment.passes]
+def _headline(rows: Sequence[RankedRow], by: RankBy) -> str:
+    passing = [row.assessment for row in rows if row.assessment.passes]
     if not passing:
-        return "Nothing here is known to meet this SLA."
-    unpriced = unpriced_gpus(entries, by)
-    if not has_a_leader(entries, by):
-        return "Nothing here has a price yet." if unpriced else "No run gives that figure yet."
-    if tied := [f"{entry.name} on {entry.gpu}" for entry in entries if entry.tied]:
-        return f"No clear first among {wording.listed_up_to(tied, MAX_TIES_NAMED)}."
-    first = f"{passing[0].name} on {passing[0].gpu}"
-    if unpriced:
-        return f"{first} leads those with a price, but {wording.listed(unpriced)} may cost less."
-    return f"{first} ranks first."
+        return "No set-up is known to meet this SLA."
+    if rows[0].rank:
+        return ranking_wording.headline(f"{rows[0].name} on {rows[0].gpu}", rows)
+    if all(map(ranking_wording.why_unqualified, passing)):
+        return "No set-up that meets this SLA is known to meet your other requirements."
+    if by == "cost" and not any(each.price for each in passing):
+        return "No set-up that meets this SLA has a price yet."
+    return f"No run gives the {FIGURE_NAMES[by]} to rank by."
 
 
-def board_table(
-    entries: Sequence[RankedRow], assumptions: Assumptions, by: RankBy | None = None
-) -> Table:
-    """Tabulates the ranking. "=1" marks a tie for first, and ◆ the Pareto front."""
-    rows = []
-    for place, entry in enumerate(entries, 1):
-        candidate, price = entry.assessment, cost.price_in_use(entry.assessment, assumptions)
-        capacity = wording.capacity_figure(candidate.capacity)
-        source = "vendor's claim" if candidate.claims.by_vendor else candidate.evidence.source
-        if entry.tied:
-            rank = "=1"
-        elif candidate.passes and (by != "cost" or candidate.price):
-            rank = str(place)
-        else:
-            rank = "–"
-        stated = " (a source's price)" if price and price.origin == "stated" else ""
-        monthly = money(candidate.bill.monthly, assumptions)
-        rows.append(
-            [
-                rank,
-                f"{entry.name} ◆" if entry.on_pareto_front else entry.name,
-                entry.gpu,
-                "misses the SLA" if candidate.passes is False else capacity,
-                wording.number(candidate.tokens_per_s if candidate.passes else None),
-                wording.number(candidate.bill.servers),
-                monthly + stated if candidate.bill.monthly else monthly,
-                f"{source}: {candidate.evidence.id}",
-            ]
+def board_table(entries: Sequence[RankedRow], assumptions: Assumptions, by: RankBy) -> Table:
+    """Tabulates the ranking, without the columns that no row fills."""
+    only_claims = all(entry.is_claim for entry in entries)
+    rows = [
+        {"": ranking_wording.rank(entry, only_claims), **_cells(entry, assumptions, by)}
+        for entry in entries
+    ]
+    headers = [
+        header
+        for header in (rows[0] if rows else ())
+        if any(row[header] not in ("", wording.UNKNOWN) for row in rows)
+    ]
+    return Table(headers, [[row[header] for header in headers] for row in rows])
+
+
+def _cells(entry: RankedRow, assumptions: Assumptions, by: RankBy) -> dict[str, str]:
+    assessed, bill = entry.assessment, entry.assessment.bill
+    if assumptions.peak:
+        servers = bill_wording.servers(bill), bill_wording.servers_range(bill)
+        monthly = (
+            bill_wording.monthly(bill, assumptions),
+            bill_wording.monthly_range(bill, assumptions),
         )
-    return Table(["", "Model", "GPU", "Capacity", "Tokens/s", "Servers", "A month", "Source"], rows)
+        costs = {
+            "Servers": bill_wording.with_range(*servers),
+            "A month": bill_wording.with_range(*monthly),
+        }
+    else:
+        costs = {"1,000 requests": money(bill.per_1000_requests_full, assumptions)}
+    shows_tokens = by == "tokens" or assessed.capacity.value is None
+    figures = {"Tokens/s": wording.number(assessed.tokens_per_s) if shows_tokens else "", **costs}
+    return {
+        "Model": entry.name,
+        "GPU": entry.gpu,
+        "Capacity": ranking_wording.capacity(assessed),
+        **(figures if assessed.passes else dict.fromkeys(figures, "")),
+        "Based on": _source(entry),
+        "Note": _note(entry, assumptions),
+    }
+
+
+def _note(entry: RankedRow, assumptions: Assumptions) -> str:
+    assessed = entry.assessment
+    if any(isinstance(each, LicenceNotPermissive) for each in assessed.ruled_out):
+        return "restrictive licence"
+    price = cost.price_in_use(assessed, assumptions)
+    is_stated = entry.rank and price and price.origin == "stated"
+    notes = (TIED if entry.tied else "", "at its source's price" if is_stated else "")
+    return ranking_wording.why_unqualified(assessed) or ", ".join(filter(None, notes))
+
+
+def _source(entry: RankedRow) -> str:
+    evidence = entry.assessment.evidence
+    if isinstance(evidence, Estimated):
+        return "estimate"
+    return f"{'claim' if entry.is_claim else evidence.source}: {evidence.id}"
+
+
+def board_footnote(entries: Sequence[RankedRow], assumptions: Assumptions) -> str:
+    """Explains the table's marks, and says where its prices come from."""
+    sentences = []
+    if any(entry.tied for entry in entries):
+        sentences.append(f"The gap between rows marked “{TIED}” is within the margin of error.")
+    if len({entry.is_claim for entry in entries}) > 1:
+        sentences.append("Published claims come last, and are ranked only against each other.")
+    sentences.append(price_note([x.assessment for x in entries if x.rank], assumptions))
+    return " ".join(sentences).strip()
 
 
 def board_rows(entries: Sequence[RankedRow], assumptions: Assumptions) -> list[dict[str, Any]]:
     """Returns each entry's figures, as they appear in JSON."""
     return [
         candidate_json(entry.assessment, assumptions)
-        | {"tied": entry.tied, "on_front": entry.on_pareto_front}
+        | {
+            "rank": entry.rank,
+            "is_claim": entry.is_claim,
+            "tied": entry.tied,
+            "on_front": entry.on_pareto_front,
+        }
         for entry in entries
     ]
 
@@ -94,10 +138,10 @@ def board_json(
 def pareto_chart(entries: Sequence[RankedRow], assumptions: Assumptions) -> Chart:
     """Charts capacity against monthly cost, with a line through the Pareto front."""
     series = []
-    for name, on_front in (("Pareto front", True), ("Others", False)):
+    for name, on_front in (("Best value", True), ("Others", False)):
         points = sorted(
             (point, f"{entry.name} on {entry.gpu}, {entry.assessment.evidence.source}")
-            for entry in entries
+            for entry in leading_group(entries)
             if entry.on_pareto_front == on_front and (point := trade_off(entry.assessment))
         )
         if points:
@@ -116,6 +160,5 @@ def pareto_chart(entries: Sequence[RankedRow], assumptions: Assumptions) -> Char
         x_label=f"Monthly cost at your traffic ({SYMBOLS[assumptions.currency]})",
         y_label="Capacity of one server (req/s)",
         series=series,
-        note="On the front (◆ in the table), nothing else is both as cheap and as capable. "
-        f"{price_note([entry.assessment for entry in entries], assumptions)}".strip(),
+        note="The line joins the set-ups for which no other is both as cheap and as capable.",
     )

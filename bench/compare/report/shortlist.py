@@ -1,22 +1,20 @@
 """Words the shortlist: how each model of the catalogue, at each precision, does on one GPU."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from bench import wording
-from bench.compare import cost
+from bench.compare import bill_wording
 from bench.compare.assessment import Assessment
-from bench.compare.leaderboard import RankedRow
-from bench.compare.plausibility import is_outside_estimate
+from bench.compare.leaderboard import RankedRow, leading_group
 from bench.compare.ranking_notes import shortlist_caveats
-from bench.compare.report.amounts import money
+from bench.compare.report import ranking_wording
 from bench.core import catalogue, thinking
 from bench.core.assumptions import Assumptions
+from bench.core.evidence import is_bare_claim
 from bench.core.note import texts
 from bench.core.setups import PRECISION, EngineSettings, Precision
 from bench.memory.fit import Fit
-from bench.stats.capacity import Capacity
 
 
 class ShortlistRow(NamedTuple):
@@ -26,11 +24,9 @@ class ShortlistRow(NamedTuple):
     precision: Precision
     fit: Fit | None
     assessment: Assessment | None = None
-    """How its evidence does against the SLA, before any price. None if it has no evidence."""
+    """Its capacity and its bill. None if it has no evidence."""
     entry: RankedRow | None = None
-    """Its priced place in the ranking, if it is ranked."""
-    estimate: Capacity | None = None
-    """Sizeup's own estimate, where the evidence is someone else's claim."""
+    """Its row in the ranking, if it takes part."""
     why_unranked: str = ""
     """Why it is not ranked."""
 
@@ -52,18 +48,8 @@ class ShortlistRow(NamedTuple):
         return PRECISION.trait(EngineSettings(precision=self.precision))
 
     @property
-    def doubted(self) -> bool:
-        """Whether its claimed capacity lies outside Sizeup's own estimate."""
-        claimed = self.assessment and self.assessment.capacity.value
-        return self.estimate is not None and is_outside_estimate(claimed or None, self.estimate)
-
-    @property
     def is_too_big(self) -> bool:
         return self.assessment is None and self.fit is not None and not self.fit.fits
-
-    @property
-    def passes(self) -> bool:
-        return bool(self.entry and self.entry.assessment.passes)
 
 
 class ShortlistLine(NamedTuple):
@@ -74,6 +60,8 @@ class ShortlistLine(NamedTuple):
 
     rank: str
     name: str
+    remark: str
+    """That it is tied, or why it has no rank."""
     weights_share: float | None
     needed_share: float
     memory: str
@@ -81,99 +69,76 @@ class ShortlistLine(NamedTuple):
     cost: tuple[str, str]
 
 
-def summary(
-    rows: Sequence[ShortlistRow], gpu: str, assumptions: Assumptions
-) -> tuple[str, str, list[str]]:
+def summary(rows: Sequence[ShortlistRow], gpu: str) -> tuple[str, str, list[str]]:
     """Returns the shortlist's headline, the reason for it, and its caveats."""
-    passing = [row for row in rows if row.passes]
+    entries = leading_group([row.entry for row in rows if row.entry])
+    ranked = [row for row in rows[: len(entries)] if row.entry and row.entry.rank]
     fitting = {row.model.key for row in rows if row.fit and row.fit.fits}
-    fit = ""
+    sentences = []
     if any(row.fit for row in rows):
-        fit = f"{len(fitting)} of {len({row.model.key for row in rows})} models fit the {gpu}."
-    if not passing:
-        return "Nothing here is known to meet this SLA.", f"{fit} Loosen it, or benchmark some.", []
-    tied = [row for row in passing if row.entry and row.entry.tied]
-    leader = passing[0]
-    if tied:
-        headline = f"The top {len(tied)} are too close to call."
-    elif leader.doubted:
-        headline = f"{leader.name} ranks first, on a claim."
-    else:
-        headline = f"{leader.name} ranks first."
-    reason = fit
-    largest = max(passing, key=lambda row: row.model.parameters)
-    if largest is not leader:
-        reason += f" The largest that meets the SLA is {largest.name}."
-    if leader.doubted:
-        fastest = max(passing, key=_trusted_rps)
-        reason += f" By Sizeup's own figures, {fastest.name} serves the most."
-    candidates = [row.entry.assessment for row in passing if row.entry]
-    caveats = shortlist_caveats(candidates, any(row.doubted for row in passing), assumptions)
-    return headline, reason.strip(), texts(caveats)
-
-
-def _trusted_rps(row: ShortlistRow) -> float:
-    """Returns a row's capacity, with Sizeup's estimate in place of a doubted claim."""
-    capacity = row.estimate if row.doubted else row.assessment and row.assessment.capacity
-    return capacity.value if capacity and capacity.value else -math.inf
+        models = len({row.model.key for row in rows})
+        sentences.append(f"{len(fitting)} of {models} models fit the {gpu}.")
+    if not ranked:
+        return "No model is known to meet your requirements.", " ".join(sentences), []
+    largest = max(ranked, key=lambda row: row.model.parameters)
+    if largest is not ranked[0]:
+        sentences.append(f"The largest that meets your requirements is {largest.name_in_a_list}.")
+    headline = ranking_wording.headline(ranked[0].name_in_a_list, entries)
+    return headline, " ".join(sentences), texts(shortlist_caveats(entries))
 
 
 def lines(rows: Sequence[ShortlistRow], assumptions: Assumptions) -> list[ShortlistLine]:
     """Words each row for display, in the order given."""
-    return [_line(row, place, assumptions) for place, row in enumerate(rows, 1)]
+    only_claims = all(row.entry.is_claim for row in rows if row.entry)
+    return [_line(row, only_claims, assumptions) for row in rows]
 
 
-def _line(row: ShortlistRow, place: int, assumptions: Assumptions) -> ShortlistLine:
-    if not row.passes:
-        rank = "–"
-    elif row.entry and row.entry.tied:
-        rank = "=1"
-    else:
-        rank = str(place)
-    capacity_cell, cost_cell = _capacity_cell(row), _cost_cell(row, assumptions)
-    fit = row.fit
-    if fit is None:
-        return ShortlistLine(rank, row.name, None, 0, "memory unknown", capacity_cell, cost_cell)
-    memory = f"{fit.needed_gib:.1f} of {fit.allowed_gib:.1f} GiB"
-    if fit.fits:
+def _line(row: ShortlistRow, only_claims: bool, assumptions: Assumptions) -> ShortlistLine:
+    fit, memory = row.fit, "memory unknown"
+    if fit:
+        memory = f"{fit.needed_gib:.1f} of {fit.allowed_gib:.1f} GiB"
+    if fit and fit.fits:
         memory += f"; {wording.count(fit.sequences, 'request')} at once"
-    weights_share = min(1, fit.weights_gib / fit.allowed_gib)
-    needed_share = min(1, fit.needed_gib / fit.allowed_gib)
     return ShortlistLine(
-        rank, row.name, weights_share, needed_share, memory, capacity_cell, cost_cell
+        rank=ranking_wording.rank(row.entry, only_claims) if row.entry else ranking_wording.NO_RANK,
+        name=row.name,
+        remark=_remark(row),
+        weights_share=min(1, fit.weights_gib / fit.allowed_gib) if fit else None,
+        needed_share=min(1, fit.needed_gib / fit.allowed_gib) if fit else 0,
+        memory=memory,
+        capacity=_capacity_cell(row),
+        cost=_cost_cell(row.assessment, assumptions) if row.assessment else ("", ""),
     )
+
+
+def _remark(row: ShortlistRow) -> str:
+    if row.assessment is None:
+        return ""
+    if row.entry and row.entry.tied and row.entry.rank != 1:
+        return "Too close to call with the first"
+    return row.why_unranked or ranking_wording.why_unqualified(row.assessment)
 
 
 def _capacity_cell(row: ShortlistRow) -> tuple[str, str]:
     """Returns the row's capacity in words, and a note on where it comes from."""
-    candidate = row.assessment
-    if candidate is None or candidate.run is None:
-        return "does not fit" if row.is_too_big else "no evidence", row.why_unranked
-    if row.why_unranked:
-        return "not ranked", row.why_unranked
-    run, figure = candidate.run, wording.capacity_figure(candidate.capacity)
-    is_predicted = run.source == "predicted"
-    if candidate.passes is False:
-        figure = "predicted to miss" if is_predicted else "misses the SLA"
-    elif is_predicted and candidate.capacity.kind == "unknown":
-        figure = "may miss the SLA at any load"
-    source = "vendor's claim" if run.claims.by_vendor else wording.source(run)
-    if is_predicted:
-        source = wording.origin(run)
+    assessed = row.assessment
+    if assessed is None or assessed.run is None:
+        return "does not fit" if row.is_too_big else "no figures", row.why_unranked
+    run, figure = assessed.run, ranking_wording.capacity(assessed)
+    source = "estimated" if assessed.is_estimate else wording.source(run)
+    if is_bare_claim(run):
+        source = "a published claim"
     if thinking_trait := thinking.trait(run):
         source += f", with {thinking_trait}"
-    if row.estimate:
-        source += f"; Sizeup estimates {wording.estimated_capacity(row.estimate)}"
     return figure, source
 
 
-def _cost_cell(row: ShortlistRow, assumptions: Assumptions) -> tuple[str, str]:
-    """Returns the row's monthly cost in words, and a note on its servers and price."""
-    if row.entry is None or row.entry.assessment.bill.servers is None:
+def _cost_cell(assessed: Assessment, assumptions: Assumptions) -> tuple[str, str]:
+    """Returns the monthly cost in words, and a note on its range and its servers."""
+    bill = assessed.bill
+    if not (bill.servers or bill.servers_low):
         return "", ""
-    bill, price = row.entry.assessment.bill, cost.price_in_use(row.entry.assessment, assumptions)
-    servers = wording.count(row.entry.assessment.bill.servers, "server")
-    if bill.monthly is None or price is None:
-        return servers, "needs a price"
-    basis = "" if price.origin == "yours" else f"; {price.basis()}"
-    return f"{money(bill.monthly, assumptions)} a month", servers + basis
+    if not (bill.monthly or bill.monthly_low):
+        return bill_wording.fleet(bill), "needs a price"
+    notes = (bill_wording.monthly_range(bill, assumptions), bill_wording.fleet(bill))
+    return f"{bill_wording.monthly(bill, assumptions)} a month", "; ".join(filter(None, notes))

@@ -1,73 +1,70 @@
-"""Tabulates capacity and cost before and after a what-if.
+"""Tabulates the verdict's capacity and bill beside those that a what-if predicts."""
 
-Both columns come from the simulator, so that only the change shows and not the simulator's error.
-"""
+from collections.abc import Callable
 
 from bench import wording
+from bench.compare import bill_wording
 from bench.compare.assessment import Assessment
 from bench.compare.decision import Decision
-from bench.compare.report.amounts import money
 from bench.core.document import Section, Table
-
-BASELINE_TOLERANCE = 1.1
-"""The largest ratio of simulated to real capacity, either way, that needs no remark."""
+from bench.core.evidence import DoesNotFit, is_bare_claim
 
 
-def before_and_after(evidence: Decision, before: Decision, after: Decision) -> Section:
-    """Tabulates two simulated decisions. `evidence` is the decision on the real runs."""
+def before_and_after(verdict: Decision, unchanged: Decision, after: Decision) -> Section:
+    """Tabulates the verdict's figures, each followed by its prediction.
+
+    `unchanged` is the simulation with no change, which shows where it cannot follow the verdict.
+    """
     assumptions = after.question.assumptions
+    pairs = list(zip(verdict.assessments, after.assessments, strict=True))
 
-    def capacity(candidate: Assessment) -> str:
-        if candidate.passes is False:
-            return "misses the SLA"
-        return wording.capacity_figure(candidate.capacity, marks_prediction=False)
+    def row(label: str, show: Callable[[Assessment], str]) -> list[str]:
+        cells = ((show(old), show(new)) for old, new in pairs)
+        unknown = (wording.UNKNOWN, wording.UNKNOWN)
+        return [label, *("–" if cell == unknown else " → ".join(cell) for cell in cells)]
 
-    pairs = list(zip(before.assessments, after.assessments, strict=True))
     rows = [
-        ["Capacity", *(f"{capacity(old)} → {capacity(new)}" for old, new in pairs)],
-        ["Change", *(_capacity_change(old, new) for old, new in pairs)],
-        [
-            "Servers",
-            *(
-                " → ".join(wording.number(candidate.bill.servers) for candidate in pair)
-                for pair in pairs
-            ),
-        ],
-        [
-            "A month",
-            *(
-                " → ".join(money(candidate.bill.monthly, assumptions) for candidate in pair)
-                for pair in pairs
-            ),
-        ],
+        row("Capacity per server", _capacity),
+        row("Servers", lambda each: bill_wording.servers(each.bill)),
+        row("Monthly cost", lambda each: bill_wording.monthly(each.bill, assumptions)),
     ]
+    footnotes = ["Each figure goes from the verdict's to the predicted one."]
+    if any(old.capacity.for_budget not in (None, old.capacity.value) for old, _ in pairs):
+        footnotes.append("A measured capacity starts at the low end of its range, as budgets do.")
+    if assumptions.peak != verdict.question.assumptions.peak:
+        peak = wording.with_unit(assumptions.peak, "req/s")
+        footnotes.append(f"The prediction is for the trace's own peak of {peak}.")
     return Section(
-        title="Before and after, both predicted",
-        table=Table(["", *(candidate.name for candidate in evidence.assessments)], rows),
-        points=_baseline_notes(evidence, before),
-        footnote="Servers are counted from the low end of the predicted band, before and after.",
+        title="Before and after",
+        table=Table(
+            ["", *(each.name for each in verdict.assessments)],
+            [cells for cells in rows if set(cells[1:]) != {"–"}],
+        ),
+        points=list(filter(None, map(_starting_point, verdict.assessments, unchanged.assessments))),
+        footnote=" ".join(footnotes),
     )
 
 
-def _capacity_change(old: Assessment, new: Assessment) -> str:
-    if not old.capacity.value or new.capacity.value is None:
-        return wording.UNKNOWN
-    ratio = new.capacity.value / old.capacity.value
-    return "none" if abs(ratio - 1) < 0.005 else f"{ratio - 1:+.0%}".replace("-", "−")
+def _capacity(assessed: Assessment) -> str:
+    """Words the capacity that the servers are counted from."""
+    if isinstance(assessed.evidence, DoesNotFit):
+        return "does not fit"
+    if assessed.passes is False:
+        return "misses the SLA"
+    if rps := assessed.capacity.for_budget:
+        return f"{wording.number(rps, 2 if assessed.is_estimate else 3)} req/s"
+    return wording.capacity_figure(assessed.capacity)
 
 
-def _baseline_notes(evidence: Decision, before: Decision) -> list[str]:
-    """Returns a note for each model whose simulated "before" differs from its real evidence."""
-    notes = []
-    for candidate, old in zip(evidence.assessments, before.assessments, strict=True):
-        real, simulated = candidate.capacity.value, old.capacity.value
-        if real and simulated and max(real / simulated, simulated / real) > BASELINE_TOLERANCE:
-            notes.append(
-                f"{candidate.name} starts from Sizeup's estimate, and not from the claimed "
-                f"{wording.number(real)} req/s."
-            )
-        elif bool(real) != bool(simulated):
-            notes.append(
-                f"{candidate.name}: only one of the simulator and its evidence has a capacity."
-            )
-    return notes
+def _starting_point(real: Assessment, simulated: Assessment) -> str:
+    """Says why a candidate's prediction is on weak ground, if it is."""
+    if real.run is None:
+        return ""
+    if bool(real.capacity.for_budget) != bool(simulated.capacity.for_budget):
+        return (
+            f"With nothing changed, the simulator's answer for {real.name} is already different "
+            f"({_capacity(simulated)}), so not all of this difference comes from your change."
+        )
+    if is_bare_claim(real.run) and real.capacity.for_budget:
+        return f"{real.name} starts from a published claim, so its prediction is only as good."
+    return ""

@@ -1,0 +1,42 @@
+"""Words what the leaderboard and the shortlist share: a row's rank, its capacity and its ties."""
+
+from collections.abc import Sequence
+
+from bench import wording
+from bench.compare.assessment import Assessment
+from bench.compare.leaderboard import RankedRow
+
+NO_RANK = "–"
+
+
+def rank(row: RankedRow, leaders_are_claims: bool) -> str:
+    """Words a row's place. A claim's is marked as such if it stands below better evidence."""
+    if row.rank is None:
+        return NO_RANK
+    return f"claim {row.rank}" if row.is_claim and not leaders_are_claims else str(row.rank)
+
+
+def capacity(assessed: Assessment) -> str:
+    return (
+        "misses the SLA" if assessed.passes is False else wording.capacity_figure(assessed.capacity)
+    )
+
+
+def why_unqualified(assessed: Assessment) -> str:
+    """Says which requirement a set-up that meets the SLA fails or may fail, if there is one."""
+    if not assessed.passes:
+        return ""
+    if assessed.ruled_out:
+        return f"It {assessed.ruled_out[0].clause()}."
+    return assessed.open_questions[0].sentence() if assessed.open_questions else ""
+
+
+def headline(first_name: str, rows: Sequence[RankedRow]) -> str:
+    """Names the first of the rows, and says whether its lead is clear."""
+    sentence = f"{first_name} ranks first"
+    if rows[0].is_claim:
+        sentence = f"By the published claims, {sentence}"
+    rivals = sum(row.tied for row in rows[1:])
+    if not rivals:
+        return f"{sentence}."
+    return f"{sentence}, but is too close to call with {wording.count(rivals, 'other')}."

@@ -1,0 +1,168 @@
+"""The shortlist, `sizeup rank` and a what-if give the figures that a comparison gives."""
+
+import pytest
+from msgspec.structs import replace
+
+from bench.compare.decision import decide
+from bench.compare.report import shortlist as report
+from bench.compare.report.what_if import before_and_after
+from bench.core import catalogue
+from bench.core.assumptions import Assumptions
+from bench.core.candidate import CandidateSpec
+from bench.core.money import Money
+from bench.core.run import Claims
+from bench.core.setups import EngineSettings, Setup
+from bench.core.sla import parse_sla
+from bench.predict.query import PredictionQuery
+from bench.predict.report import point_section
+from bench.report.step_details import steps_table
+from bench.service import shortlists
+from bench.service.library import Library
+from bench.service.pricing import question_of
+from bench.service.resolver import Selection, resolve
+from bench.service.what_if import what_if
+from bench.store import runs
+from tests.helpers import P99_300, reported, searched
+
+API = catalogue.workloads()["api"]
+ASKED = Assumptions(sla=P99_300, peak_rps=50)
+INT4 = EngineSettings(precision="int4")
+FEW = ("mistral-7b", "gemma-2-9b", "phi-4", "gemma-4-31b", "smollm2-135m")
+
+
+@pytest.fixture(autouse=True)
+def few_models(monkeypatch):
+    set_ups = [
+        (model, precision)
+        for model, precision in shortlists.catalogue_set_ups()
+        if model.key in FEW and precision == catalogue.usual_precision(model.key)
+    ]
+    monkeypatch.setattr(shortlists, "catalogue_set_ups", lambda: set_ups)
+
+
+def shortlist(assumed=ASKED):
+    return shortlists.shortlist(Library(), "RTX 3090", API, assumed)
+
+
+def question(*names, assumed=ASKED):
+    library, specs = Library(), tuple(CandidateSpec(model=name) for name in names)
+    return question_of(library, resolve(library, Selection(specs), assumed.sla), assumed)
+
+
+def measured(slots=2):
+    setup = Setup(gpu="RTX 3090", settings=INT4)
+    return replace(searched(slots), id="mine", model="Mistral 7B", workload=API, setup=setup)
+
+
+def closed_loop():
+    run = measured()
+    step = min(run.steps, key=lambda step: step.rate)
+    return replace(run, steps=(replace(step, rate=None, concurrency=1),))
+
+
+STORES = {"fresh": list, "measured": lambda: [measured()], "closed loop": lambda: [closed_loop()]}
+
+
+@pytest.mark.parametrize("stored", STORES)
+@pytest.mark.parametrize("changes", [{}, {"spares": 1, "currency": "USD", "permissive_only": True}])
+def test_each_row_has_the_figures_of_a_comparison(db, stored, changes):
+    runs.merge_runs(db, STORES[stored]())
+    assumed = replace(ASKED, **changes)
+    rows = [row for row in shortlist(assumed) if row.assessment]
+    assert len(rows) == 4
+    for row in rows:
+        compared = decide(question(row.model.name, "Mistral 7B", assumed=assumed)).assessments[0]
+        for figure in ("passes", "ruled_out", "capacity", "bill"):
+            assert getattr(row.assessment, figure) == getattr(compared, figure), row.name
+    mistral = next(row.assessment for row in rows if row.model.key == "mistral-7b")
+    assert bool(mistral.simulated) == (stored == "closed loop")
+
+
+def test_rank_simulates_a_closed_loop_as_a_comparison_does(db, cli):
+    runs.add_run(db, closed_loop())
+    options = ("--sla", P99_300, "--peak-rps", 50, "--json")
+    row = cli("rank", *options).json["candidates"][0]
+    compared = cli("compare", "mine", "gemma-2-9b", *options).json["candidates"][0]
+    assert row["servers"] == compared["servers"] > 1
+    assert row["monthly_cost"] == compared["monthly_cost"]
+
+
+def test_rows_are_numbered_in_the_order_of_their_cost_and_ties_are_marked_apart():
+    assumed = replace(ASKED, sla=parse_sla(API.sla))
+    rows = shortlist(assumed)
+    lines = report.lines(rows, assumed)
+    assert [line.rank for line in lines] == ["1", "2", "3", "–", "–"]
+    costs = [row.assessment.bill.monthly for row in rows[:3]]
+    assert costs == sorted(costs)
+    assert lines[1].remark == "Too close to call with the first"
+    assert lines[0].cost == ("£988 a month", "£?; 8 servers (5 to 14)")
+    small, too_big = lines[3:]
+    assert (small.name, small.cost[0]) == ("SmolLM2 135M, 16-bit", "£124 a month")
+    assert too_big.capacity[0] == "does not fit"
+    assert "2 × RTX 3090" in too_big.capacity[1]
+    assert len(report.summary(rows, "RTX 3090")[2]) <= 2
+
+
+def test_the_licence_filter_takes_a_models_rank_away(cli):
+    ranks = {row.model.key: row.entry.rank for row in shortlist() if row.entry}
+    assert ranks["gemma-2-9b"]
+    filtered = shortlist(replace(ASKED, permissive_only=True))
+    assert not next(row.entry.rank for row in filtered if row.model.key == "gemma-2-9b")
+    board = cli("rank", "--assume", "permissive_only=true", "--json").json["candidates"]
+    assert [row["rank"] for row in board] == [1, None, None, None]
+
+
+def test_claims_are_ranked_below_a_measurement_and_lend_it_no_price(db, cli):
+    claim = replace(reported("bold", 999, p99=9), claims=Claims(server_price=Money(9, "GBP")))
+    runs.merge_runs(db, [measured(), claim])
+    found = cli("rank", "--sla", P99_300, "--peak-rps", 50, "--json").json
+    first, second, *_ = found["candidates"]
+    assert found["verdict"] == "Mistral 7B, int4 on RTX 3090 ranks first."
+    assert (first["rank"], first["is_claim"], first["price_origin"]) == (1, False, "list")
+    assert (second["model"], second["rank"], second["is_claim"]) == ("bold", 1, True)
+
+
+def test_a_fresh_store_is_ranked_by_estimates_where_its_claims_cannot_be(cli):
+    found = cli("rank", "--json").json
+    rows = [(row["rank"], row["source"]) for row in found["candidates"]]
+    assert rows == [(place, "predicted") for place in (1, 2, 3, 4)]
+    assert len(found["warnings"]) == 1
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("mine", "gemma-2-9b"), ("api-1-mistral-7b", "api-1-gemma-2-9b"), ("gemma-4-31b", "phi-4")],
+)
+def test_a_what_if_starts_from_the_verdicts_bill(db, names):
+    runs.add_run(db, measured())
+    asked = question(*names, assumed=replace(ASKED, peak_rps=500))
+    verdict, (before, after) = decide(asked), what_if(Library(), asked, PredictionQuery(spike=2))
+    bills = [(each.bill.servers, each.bill.monthly) for each in verdict.assessments]
+    assert [(each.bill.servers, each.bill.monthly) for each in before.assessments] == bills
+    rows = {row[0]: row[-1] for row in before_and_after(verdict, before, after).table.rows}
+    old, new = (int(text.replace(",", "")) for text in rows["Servers"].split(" → "))
+    assert old == bills[1][0]
+    assert 2 * old - 1 <= new <= 2 * old
+
+
+def test_tables_use_the_slas_percentile_and_name_only_the_limit_that_is_missed():
+    run, sla = measured(), parse_sla("ttft:p97<=9s,tpot:p90<=1ms")
+    table = steps_table(run, sla)
+    assert {"TTFT p50 / p97 (ms)", "TPOT p50 / p90 (ms)"} <= set(table.headers)
+    assert "?" not in table.rows[0][table.headers.index("TTFT p50 / p97 (ms)")]
+    step = min(run.steps, key=lambda step: step.rate)
+    section = point_section(replace(run, steps=(step,)), sla=sla)
+    assert [row[0] for row in section.table.rows][1:] == [
+        *("p50 TTFT (ms)", "p97 TTFT (ms)", "p50 TPOT (ms)", "p90 TPOT (ms)")
+    ]
+    assert section.footnote == "It is predicted to miss p90 TPOT ≤ 1 ms."
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("gemma 4", "Gemma 4 26B-A4B or Gemma 4 31B"), ("mistrall 7b", "Mistral 7B")],
+)
+def test_a_name_that_is_no_models_gets_its_matches(cli, typed, meant):
+    assert (
+        f"No model is called “{typed}”. Did you mean {meant}?" in cli("compare", typed, "phi-4").err
+    )
