@@ -1,20 +1,26 @@
 """The shortlist, `sizeup rank` and a what-if give the figures that a comparison gives."""
 
+from functools import cache
+
 import pytest
 from msgspec.structs import replace
 
 from bench.compare.decision import decide
 from bench.compare.report import shortlist as report
 from bench.compare.report.what_if import before_and_after
-from bench.core import catalogue
+from bench.core import catalogue, hardware
+from bench.core.arrivals import StepPlan
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import CandidateSpec
 from bench.core.money import Money
-from bench.core.run import Claims
+from bench.core.run import Claims, Run
 from bench.core.setups import EngineSettings, Setup
 from bench.core.sla import parse_sla
+from bench.memory.subject import subject_named
 from bench.predict.query import PredictionQuery
 from bench.predict.report import point_section
+from bench.predict.rough import estimate_basis
+from bench.predict.runs import predict_step
 from bench.report.step_details import steps_table
 from bench.service import shortlists
 from bench.service.library import Library
@@ -22,7 +28,7 @@ from bench.service.pricing import question_of
 from bench.service.resolver import Selection, resolve
 from bench.service.what_if import what_if
 from bench.store import runs
-from tests.helpers import P99_300, reported, searched
+from tests.helpers import P99_300, reported
 
 API = catalogue.workloads()["api"]
 ASKED = Assumptions(sla=P99_300, peak_rps=50)
@@ -49,15 +55,27 @@ def question(*names, assumed=ASKED):
     return question_of(library, resolve(library, Selection(specs), assumed.sla), assumed)
 
 
-def measured(slots=2):
-    setup = Setup(gpu="RTX 3090", settings=INT4)
-    return replace(searched(slots), id="mine", model="Mistral 7B", workload=API, setup=setup)
+@cache
+def own_run(*plans):
+    """The user's benchmark of Mistral 7B, which the simulator stands in for."""
+    basis = estimate_basis(subject_named("mistral-7b", "int4"), hardware.choose("3090"), INT4, API)
+    steps = (predict_step(basis, PredictionQuery(), plan, 1).steps[0] for plan in plans)
+    return Run(
+        id="mine",
+        model="Mistral 7B",
+        source="measured",
+        workload=API,
+        setup=Setup(gpu="RTX 3090", settings=INT4),
+        steps=tuple(replace(step, band_ms={}) for step in steps),
+    )
+
+
+def measured():
+    return own_run(*(StepPlan(rate=rate, requests=900) for rate in (2, 4, 6, 8)))
 
 
 def closed_loop():
-    run = measured()
-    step = min(run.steps, key=lambda step: step.rate)
-    return replace(run, steps=(replace(step, rate=None, concurrency=1),))
+    return own_run(StepPlan(concurrency=2, requests=100))
 
 
 STORES = {"fresh": list, "measured": lambda: [measured()], "closed loop": lambda: [closed_loop()]}
@@ -95,7 +113,7 @@ def test_rows_are_numbered_in_the_order_of_their_cost_and_ties_are_marked_apart(
     costs = [row.assessment.bill.monthly for row in rows[:3]]
     assert costs == sorted(costs)
     assert lines[1].remark == "Too close to call with the first"
-    assert lines[0].cost == ("£988 a month", "£?; 8 servers (5 to 14)")
+    assert lines[0].cost == ("£988 a month", "£618 to £1,730; 8 servers (5 to 14)")
     small, too_big = lines[3:]
     assert (small.name, small.cost[0]) == ("SmolLM2 135M, 16-bit", "£124 a month")
     assert too_big.capacity[0] == "does not fit"
