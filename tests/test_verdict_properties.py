@@ -5,11 +5,17 @@ import math
 import random
 import re
 
+import openpyxl
 import pytest
 
 import sizeup
+from bench.compare.assessment import Bill
 from bench.core import catalogue, thinking
+from bench.core.assumptions import Assumptions
 from bench.core.setups import EngineSettings
+from bench.core.sla import parse_sla
+from bench.service.library import Library
+from bench.service.shortlists import shortlist
 
 MODELS = [
     key
@@ -88,3 +94,25 @@ def test_the_servers_follow_by_hand_from_the_figures_shown(cli, pair):
                 rps = numbers(capacity)[1 if counts_low_end else 0]
                 assert numbers(servers)[0] == math.ceil(round(peak / (rps * share), 9)) + spares
                 assert f"({share:.0%} of capacity)" in prose or share == 1
+
+
+@pytest.mark.parametrize("pair", PAIRS, ids=" ".join)
+def test_compare_shortlist_deploy_and_the_workbook_agree(cli, no_hub, tmp_path, pair):
+    chance = random.Random(pair[1])
+    sla, peak = sla_of(chance.choice(LIMITS_MS[:4])), chance.choice(PEAKS)
+    asked, path = ("--sla", sla, "--peak-rps", peak, "--json"), tmp_path / "budget.xlsx"
+    compared = cli("compare", *pair, *asked, "--export", path).json["candidates"]
+    book = openpyxl.load_workbook(path, data_only=True)
+    workbook = {row[0]: row[1:] for row in book["Budget"].values}
+    assumptions = Assumptions(sla=parse_sla(sla), peak_rps=peak)
+    rows = shortlist(Library(), "RTX 3090", catalogue.workloads()["api"], assumptions)
+    bills = {(x.model.key, x.precision): x.assessment.bill for x in rows if x.assessment}
+    for column, (name, found) in enumerate(zip(pair, compared, strict=True)):
+        bill = bills.get((name, found["precision"]), Bill())
+        assert (bill.servers, bill.monthly) == (found["servers"], found["monthly_cost"])
+        deployed = cli("deploy", name, *asked)
+        if found["servers"] is None:
+            assert (deployed.status, workbook["Servers"][column]) == (2, "unknown")
+            continue
+        assert deployed.json["servers"] == workbook["Servers"][column] == found["servers"]
+        assert workbook["Monthly cost"][column] == pytest.approx(found["monthly_cost"])
