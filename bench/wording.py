@@ -148,7 +148,8 @@ def capacity_range(capacity: Capacity) -> str:
     if capacity.low is None or not capacity.value or capacity.is_only_an_upper_bound:
         return capacity.note
     if capacity.kind == "predicted":
-        return f"Likely range: {number(capacity.low, 2)} to {number(capacity.high, 2)}."
+        high = "or more" if capacity.high is None else f"to {number(capacity.high, 2)}"
+        return f"Likely range: {number(capacity.low, 2)} {high}."
     if not capacity.low:
         return "It passed by less than its uncertainty, so no budget rests on it. Measure longer."
     high = "or more" if capacity.high is None else f"to {number(capacity.high)}"

@@ -127,8 +127,8 @@ def test_a_server_that_cut_the_prompts_of_a_file_short_has_no_win(compare, db):
     assert (found["winner"], "input tokens (" in found["verdict"]) == (None, True)
 
 
-def closed_loop():
-    plan = StepPlan(concurrency=16, requests=300)
+def closed_loop(clients=32):
+    plan = StepPlan(concurrency=clients, requests=300)
     return as_measured(predict_step(server(), PredictionQuery(), plan), "loop")
 
 
@@ -141,6 +141,15 @@ def test_a_closed_loop_is_sized_for_random_arrivals_by_the_simulator(cli, compar
     assert found["capacity_rps"]["value"] == pytest.approx(truth, rel=0.25)
     assert (found["passes"], found["predicted_to_pass"]) == (None, True)
     assert cli("deploy", "loop", *asked, "--json").json["servers"] == found["servers"]
+
+
+def test_a_light_closed_loop_is_never_budgeted_above_what_it_was_seen_to_carry(compare, db):
+    loop = closed_loop(clients=4)
+    runs.merge_runs(db, [loop])
+    found = compare("loop", "gemma-2-9b", "--sla", "ttft:p99<=1s", "--peak-rps", 50)
+    assert found["a"]["capacity_rps"]["value"] < loop.steps[0].throughput_rps
+    assert (found["a"]["servers_low"], found["winner"]) == (None, None)
+    assert "at most 4 requests at once" in found["warnings"][0]
 
 
 def test_a_closed_loop_with_no_requests_gives_only_a_least_number(cli, compare, db):

@@ -116,7 +116,7 @@ def test_what_does_not_fit_says_what_would(cli):
     long = ("--precision", "16-bit", "--max-model-len", 131_072)
     # 92% of 23.55 GiB, less weights of 14.96 and overhead of 1.83, at 128 KiB a token.
     out = " ".join(cli("fit", "llama-3.1-8b", "--gpu", "3090", *long).out.split())
-    assert "would fit with a context of 39,936 tokens; or 2 × RTX 3090." in out
+    assert "would fit with a context of 39,936 tokens, or with 2 × RTX 3090." in out
     assert "context of 4,096" in cli("fit", "deepseek-7b", "--gpu", "H100", *long).err
     assert "not a GPU that Sizeup knows" in cli("fit", "mistral-7b", "--gpu", "V100").err
 

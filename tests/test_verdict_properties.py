@@ -110,7 +110,7 @@ def test_compare_shortlist_deploy_and_the_workbook_agree(cli, no_hub, tmp_path, 
     for column, (name, found) in enumerate(zip(pair, compared, strict=True)):
         bill = bills.get((name, found["precision"]), Bill())
         assert (bill.servers, bill.monthly) == (found["servers"], found["monthly_cost"])
-        deployed = cli("deploy", name, *asked)
+        deployed = cli("deploy", name, "--format", "kubernetes", *asked)
         if found["servers"] is None:
             assert (deployed.status, workbook["Servers"][column]) == (2, "unknown")
             continue

@@ -176,6 +176,8 @@ def _with_random_arrivals(tested: Assessment, curve: Run, assumptions: Assumptio
     if not (is_needed and isinstance(tested.evidence, Benchmarked)):
         return tested
     simulated = capacity(curve, assumptions.sla)
+    if simulated.value and curve.prediction and curve.prediction.most_at_once:
+        simulated = replace(simulated, high=None)  # the real server may run more at once
     passes = simulated.kind not in MISSES
     return replace(
         tested,

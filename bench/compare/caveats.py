@@ -65,6 +65,10 @@ def _tested(assessments: Sequence[Assessment]) -> list[Assessment]:
 def _soft_capacities(tested: Sequence[Assessment]) -> Iterator[Note]:
     if ceilings := tuple(each.name for each in tested if each.capacity.is_only_an_upper_bound):
         yield notes.OptimisticCeiling(ceilings)
+    for each in tested:
+        prediction = each.simulated.prediction if each.simulated else None
+        if prediction and prediction.most_at_once:
+            yield notes.HeldToTestedClients(each.name, prediction.most_at_once)
     for each, run in with_load_tests(tested):
         found = each.capacity
         is_from_a_summary = found.value and found.low is None and found.kind != "ceiling"

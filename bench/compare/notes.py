@@ -45,6 +45,19 @@ class OptimisticCeiling(Note, frozen=True):
         )
 
 
+class HeldToTestedClients(Note, frozen=True):
+    code, severity = "held_to_tested_clients", Severity.MEDIUM
+    name: str
+    clients: int
+
+    def text(self) -> str:
+        return (
+            f"{self.name} was tested with at most {wording.count(self.clients, 'request')} at "
+            "once, so the budget assumes that it can run no more. A full benchmark may show that "
+            "fewer servers are enough."
+        )
+
+
 class CompletedLoadUnknown(Note, frozen=True):
     code, severity = "completed_load_unknown", Severity.MEDIUM
     name: str

@@ -238,9 +238,11 @@ def why_open(
             reason = "They give no throughput in the same unit."
         case "pace_on_own_cards" if duel.result == "too_close" and duel.figures:
             leader_pace, rival_pace = (wording.number(figure.value, 2) for figure in duel.figures)
+            is_one_model = leader.evidence.model == rival.evidence.model
+            second = "" if is_one_model else f"{rival.evidence.model} serves "
             reason = (
                 f"On your cards, {leader.evidence.model} serves {leader_pace} {duel.unit} a second "
-                f"as {_layout(leader, assumptions)}, and {rival.evidence.model} serves "
+                f"as {_layout(leader, assumptions)}, and {second}"
                 f"{rival_pace} as {_layout(rival, assumptions)}. That gap is smaller than the "
                 "margin of error."
             )

@@ -114,7 +114,9 @@ def remedies(subject: SizedModel, card: GpuMemory, settings: EngineSettings) -> 
 def would_fit(options: Sequence[Remedy]) -> str:
     """Words the remedies as a sentence. Returns "" if there are none."""
     return (
-        f"It would fit with {'; or '.join(remedy.text for remedy in options)}." if options else ""
+        f"It would fit with {', or with '.join(remedy.text for remedy in options)}."
+        if options
+        else ""
     )
 
 

@@ -1,5 +1,6 @@
 """Simulates curves and steps, and estimates models that have no run. Each result is cached."""
 
+import dataclasses
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -173,5 +174,25 @@ def estimates_beside(
     for run in compared:
         if not any(step.rate for step in run.steps if step.valid) and usable_steps(run):
             with suppress(InputError):
-                estimates[run.id] = curve(library, basis_of(library, run), PredictionQuery())
+                estimates[run.id] = _under_random_arrivals(library, run)
     return estimates
+
+
+def _under_random_arrivals(library: Library, closed_loop: Run) -> Run:
+    """Simulates a closed loop's server, running no more requests at once than it was seen to.
+
+    The server may have a limit just above the test's clients, and the test could not show that.
+    """
+    basis = basis_of(library, closed_loop)
+
+    def simulate() -> Run:
+        clients = max(step.concurrency or step.requests or 1 for step in usable_steps(closed_loop))
+        batching = basis.server.batching
+        if clients >= batching.sequences:
+            return predict_curve(basis, PredictionQuery())
+        server = basis.server._replace(batching=batching._replace(sequences=clients))
+        simulated = predict_curve(dataclasses.replace(basis, server=server), PredictionQuery())
+        assert simulated.prediction is not None
+        return replace(simulated, prediction=replace(simulated.prediction, most_at_once=clients))
+
+    return library.remember(("random arrivals", basis), simulate)

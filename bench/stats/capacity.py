@@ -90,7 +90,7 @@ class Capacity(Struct, frozen=True, kw_only=True):
             return self.high
         if self.below is not None:
             return max(self.value, self.below * (1 - 1e-6))
-        return math.inf if self.kind in ("estimate", "at_least") else self.value
+        return math.inf if self.kind in ("estimate", "at_least", "predicted") else self.value
 
 
 @per_run
