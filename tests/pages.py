@@ -23,6 +23,12 @@ class Page(NamedTuple):
     cards: list[Card]
     text: str
 
+    @property
+    def notes(self):
+        """The lines of the first box of warnings."""
+        box = re.search(r'su-note su-warning"[^>]*>(.*?)</p>', self.text, re.DOTALL)
+        return box[1].splitlines() if box else []
+
 
 @contextmanager
 def serving(store):

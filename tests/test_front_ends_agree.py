@@ -1,8 +1,12 @@
 """A page's address, the command and Python give the same answer to the same question."""
 
+import re
+
 import pytest
 
 import sizeup
+from bench.ui import tabs
+from benchmarks.app import Visitor
 from tests.pages import read_page, serving
 
 REPORTED = ("api-1-mistral-7b", "api-1-gemma-2-9b")
@@ -34,6 +38,11 @@ QUESTIONS = {
         ("qwen3-8b", "qwen3-14b"),
         {"sla": "ttft:p99<=500ms", "peak_rps": 20, **ON_A_3090},
     ),
+    "no SLA": (("mistral-7b", "gemma-2-9b"), {"peak_rps": 15}),
+    "no SLA, on a workload": (("qwen3-8b", "qwen3-14b"), {"peak_rps": 3, "workload": "rag"}),
+    "no SLA, for measured runs": (MEASURED, {"peak_rps": 2}),
+    "no SLA, for claims": (REPORTED, {"peak_rps": 40}),
+    "one does not fit": (("gemma-4-31b", "mistral-7b"), {"peak_rps": 15}),
     "models with published runs": (
         ("mistral-7b", "gemma-2-9b"),
         {"sla": "ttft:p99<=300ms", "peak_rps": 50, **ON_A_3090},
@@ -83,3 +92,40 @@ def test_the_verdict_servers_and_bills_agree(names, options, priced_store, app, 
                 f"{servers}",
                 f"{symbol}{bill:,.0f}",
             ]
+
+
+def test_the_app_opens_on_what_the_command_says_of_two_models(priced_store, app):
+    result = priced_store.compare("mistral-7b", "gemma-2-9b", peak_rps=15)
+    for page in (read_page(app, ""), read_page(app, "", sla="nonsense")):
+        assert page.headline == result.verdict.headline == "Too close to call."
+        assert [card.figures["Servers"] for card in page.cards] == ["3", "4"]
+
+
+TOO_BIG = {"a": "gemma-4-31b", "b": "mistral-7b"}
+CLAIMS = {"a": REPORTED[0], "b": REPORTED[1], "c": "cpu-smollm2-135m", "permissive_only": "true"}
+COMPARE_TABS = (tabs.CHARTS, tabs.SET_UP, tabs.WHAT_IF, tabs.TUNE, tabs.DEPLOY, tabs.SHARE)
+
+
+@pytest.mark.parametrize(
+    ("path", "query"),
+    [
+        *(("", TOO_BIG | {"tab": tab.key, "if_answer": 64}) for tab in COMPARE_TABS),
+        *(("budget", TOO_BIG | {"budget_tab": tab.key}) for tab in (tabs.BATCH, tabs.DETAILS)),
+        ("", TOO_BIG | {"b": "gemma-4-31b", "tab": tabs.WHAT_IF.key}),
+        ("", CLAIMS),
+        ("budget", CLAIMS),
+        ("leaderboard", {}),
+    ],
+)
+def test_every_tab_opens_with_at_most_two_notes_and_no_flag(app, path, query):
+    page = read_page(app, path, **query)
+    assert len(page.notes) <= 2
+    assert not re.search(r"\s--[a-z]", re.sub(r"<(code|style)>.*?</\1>", "", page.text, flags=re.S))
+
+
+def test_a_missing_candidate_gets_its_matches_or_a_box_for_its_thinking(app):
+    assert "Did you mean Gemma 4 26B-A4B or Gemma 4 31B?" in read_page(app, "", b="gemma 4").text
+    with Visitor(app.url, "", "b=gpt-oss-20b") as visitor:
+        assert "No verdict yet." in visitor.text
+        visitor.type("Tokens that gpt", 200)
+        assert "200 thinking tokens" in visitor.text

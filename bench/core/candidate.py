@@ -30,7 +30,7 @@ class CandidateSpec(Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.api_key_env and not VARIABLE_NAME.fullmatch(self.api_key_env):
-            raise InputError("--api-key-env takes a variable's name, such as MY_KEY, not the key.")
+            raise InputError("Give the name of the key's variable, such as MY_KEY, not the key.")
 
 
 def check_model_name(name: str) -> None:

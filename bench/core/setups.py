@@ -283,12 +283,11 @@ class EngineSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
         if tokens and sequences and tokens < sequences:
             raise InputError(
                 f"{sequences:,} sequences need a token each in every pass, and {tokens:,} batched "
-                f"tokens are too few. Raise {BATCHED_TOKENS.flag} or lower {SEQUENCES.flag}."
+                f"tokens are too few. Allow more batched tokens, or fewer sequences."
             )
         if self.spec_tokens and not self.spec_method:
             raise InputError(
-                f"{SPEC_TOKENS.flag} needs a method of speculative decoding, such as "
-                f"{SPEC_METHOD.flag} ngram."
+                "Speculative tokens need a method of speculative decoding, such as ngram."
             )
 
     def kv_bits(self, checkpoints_own: int = 16) -> int:

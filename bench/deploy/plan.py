@@ -272,8 +272,9 @@ def plan(run: Run, command: tuple[str, ...], wishes: DeployOptions) -> DeployPla
     if vetted.risky and not wishes.trust_remote_code:
         raise InputError(
             f"{run.id} ran with {wording.listed(vetted.risky)}, which may run code on your server. "
-            "If you trust that, and where the run came from, give --trust-remote-code."
+            "If you trust that, and where the run came from, tick the box on the Deploy tab, or "
+            f"run `sizeup deploy {run.id} --trust-remote-code`."
         )
     if wishes.trust_remote_code and not vetted.risky:
-        raise InputError(f"--trust-remote-code cannot be used for {run.id}, which ran without it.")
+        raise InputError(f"Remote code cannot be trusted for {run.id}, which ran without it.")
     return DeployPlan(run, wishes, vetted, version_for(setup), on_cpu(setup), wishes.max_model_len)

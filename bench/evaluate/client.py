@@ -301,7 +301,8 @@ class RetryingClient:
         ):
             raise EngineHungError(
                 f"{url} has answered nothing in {wording.duration(now - self._started_at)}. Check "
-                "the server, or give a longer --timeout."
+                "the server, or allow it longer, as in "
+                "`sizeup evaluate MODEL --task TASK --timeout 600`."
             )
         if cause == "timeout" and len(self._pool.active) + len(self._retries) == 0:
             return  # a lone item that hangs says nothing of the server

@@ -25,7 +25,10 @@ from bench.measure.endpoint import describe_served_model
 from bench.measure.server import ProgressCallback
 
 KEPT_IN_A_BATCH = 2000
-JUDGES_KEY = "Name the variable that holds the judge's own key with --judge-api-key-env."
+JUDGES_KEY = (
+    "Name the variable that holds the judge's own key, as in "
+    "`sizeup evaluate MODEL --task TASK --judge-api-key-env JUDGE_KEY`."
+)
 
 
 @dataclass(frozen=True)

@@ -18,12 +18,13 @@ from bench.core.run import Run
 _ENDPOINT = re.compile(r"https://hidden-[0-9a-f]{8}\.invalid(?:/(\S+))?")
 _PATH = re.compile(r" \(folder [0-9a-f]{8}\)")
 _ADVICE = (
-    "Delete it and its evaluations, and import a bundle that was exported with --with-locations. "
-    "Or measure it afresh"
+    "Delete it and its evaluations, and import a bundle that keeps its locations, from "
+    "`sizeup export --with-locations`. Or measure it afresh"
 )
 _NO_EXTRA_BODY = (
     "The text of its extra body was left out of its bundle. Delete the run, and import a bundle "
-    "that was exported with --with-prompts. Or measure it afresh with --extra-body."
+    "that keeps its prompts, from `sizeup export --with-prompts`. Or measure it afresh with the "
+    "same extra body."
 )
 
 

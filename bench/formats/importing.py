@@ -153,7 +153,7 @@ def _name_models(contents: ImportContents) -> None:
     for name in contents.summaries:
         if harness.run_of(name) not in sampled:
             contents.skip(
-                name, f"{name} has only totals. Add the samples that --log_samples writes."
+                name, f"{name} has only totals. Add the samples from `lm_eval --log_samples`."
             )
 
 
@@ -210,7 +210,9 @@ def runs_of(
             named.append((sweep, SweepNames(name, *others)))
             continue
         for file in dict.fromkeys(reading.file for reading in sweep):
-            cause = f"{file} does not name its model. Give it with --model."
+            cause = (
+                f"{file} does not name its model. Name it, as in `sizeup import FILE --model NAME`."
+            )
             # A file that names a model in only some rows needs fixing, so it is not skipped.
             if (
                 file not in contents.optional
@@ -233,8 +235,8 @@ def evaluations_of(contents: ImportContents, model: str | None) -> list[Evaluati
         name = (text(model) or log.model) if has_one_model else (log.model or text(model))
         if not name:
             raise InputError(
-                f"{log.file} does not name its model. Give it with --model, or keep the results "
-                "file beside it."
+                f"{log.file} does not name its model. Keep the results file beside it, or name "
+                "the model, as in `sizeup import FILE --model NAME`."
             )
         evaluations.append(to_evaluation(log, name))
     evaluations += contents.evaluations

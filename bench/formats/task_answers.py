@@ -102,8 +102,8 @@ def guess(answers: Answers, column: str) -> ScoringGuess:
         instruction = "Reply with the answer alone, and no explanation."
         return ScoringGuess("exact", answers, instruction, 256, _non_number_note(texts))
     note = (
-        "The expected answers are free text, which needs a judge model (--judge and "
-        "--judge-endpoint). Or list the facts that an answer must hold, and score by contains."
+        "The expected answers are free text, which needs a judge model and its endpoint. "
+        "Or list the facts that an answer must hold, and score by contains."
     )
     return ScoringGuess("judge", answers, max_tokens=_max_tokens_for(texts, 1024), notes=(note,))
 
@@ -187,8 +187,8 @@ def _as_refusals(answers: Answers, column: str) -> ScoringGuess | None:
     if not set(words) <= {*refuse, *answer}:
         return None
     note = (
-        "These prompts should be answered or refused, which a judge model marks (--judge and "
-        "--judge-endpoint)."
+        "These prompts should be answered or refused, so marking them needs a judge model and "
+        "its endpoint."
     )
     expected = [("refuse" if word in refuse else "answer",) for word in words]
     return ScoringGuess("refusal", expected, max_tokens=512, notes=(note,))

@@ -21,7 +21,7 @@ from bench.measure.preflight import Launch
 
 NOT_FROM_A_STORED_RUN = (
     "This server had engine arguments, which are never started from a stored run. Give them "
-    "again to `sizeup measure`, with --engine-arg."
+    "again, as in `sizeup measure MODEL --engine-arg=ARGUMENT`."
 )
 
 

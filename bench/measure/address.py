@@ -16,10 +16,16 @@ from bench.core.errors import InputError
 from bench.measure.proxy import Proxy, open_tunnel, proxy_for
 
 MAX_REPLY_BYTES = 20_000_000
-KEY_PLACES = "in its API key field, with --api-key-env, or as SIZEUP_API_KEY"
+KEY_PLACES = (
+    "in its API key field, as SIZEUP_API_KEY, or as in "
+    "`sizeup measure MODEL --endpoint URL --api-key-env NAME`"
+)
 SHORTEST_REAL_SECRET = 12
 """A shorter secret, such as the placeholder EMPTY, may be an ordinary word or part of one."""
-HEADER_ADVICE = "If it needs a header of its own, give or check --header."
+HEADER_ADVICE = (
+    "If it needs a header of its own, give one, as in "
+    "`sizeup measure MODEL --endpoint URL --header NAME=VARIABLE`."
+)
 USUAL_VERSION = "/v1"
 CHAT_ROUTE = "/chat/completions"
 _WHOLE_BASE = re.compile(r"/v\d+([a-z]+\d*)?(/|$)|/openai/deployments/")
@@ -154,7 +160,8 @@ class Address:
             return (
                 f"Cannot reach {place}: its certificate is not trusted "
                 f"({error.verify_message.rstrip('.')}). If a private certificate authority signed "
-                "it, give that authority's certificate with --ca-file."
+                "it, give that authority's certificate, as in "
+                "`sizeup measure MODEL --endpoint URL --ca-file FILE`."
             )
         return f"Cannot reach {place}: {error.strerror or error}. {advice}"
 
@@ -231,9 +238,9 @@ def check_ca_file(path: str) -> None:
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
     except ssl.SSLError as error:
-        raise InputError(f"{path} (--ca-file) holds no certificate in PEM format.") from error
+        raise InputError(f"The CA file {path} holds no certificate in PEM format.") from error
     except OSError as error:
-        raise InputError(f"{path} (--ca-file) cannot be read: {error.strerror}.") from error
+        raise InputError(f"The CA file {path} cannot be read: {error.strerror}.") from error
 
 
 def _split_path(path: str) -> tuple[str, str]:

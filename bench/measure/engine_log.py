@@ -24,7 +24,8 @@ _KNOWN_FAILURES = {
     r"GatedRepoError|gated repo": "the model is gated. Accept its licence and set HF_TOKEN.",
     r"No space left on device": "the disk is full. Free some space, or move HF_HOME.",
     r"`trust_remote_code=True`": (
-        "the model runs code of its own. If you trust it, use `sizeup measure --trust-remote-code`."
+        "the model runs code of its own. If you trust it, use "
+        "`sizeup measure MODEL --trust-remote-code`."
     ),
     r"driver on your system is too old|driver version is insufficient": (
         "the NVIDIA driver is too old. Update it, or set SIZEUP_VLLM to an older vllm."
@@ -42,7 +43,7 @@ _KNOWN_FAILURES = {
         "VLLM_USE_FLASHINFER_SAMPLER=0."
     ),
     r"FP8 KV cache is not supported": (
-        "this GPU cannot run the model with an FP8 KV cache. Use --kv-cache-dtype "
+        "this GPU cannot run the model with an FP8 KV cache. Set the KV cache to "
         "int8_per_token_head or 16-bit, or for most models point CUDA_HOME at CUDA 12.8 or later."
     ),
     r"LocalEntryNotFoundError|OfflineModeIsEnabled|Error retrieving file list": (

@@ -32,7 +32,8 @@ NEEDED_BY_ENGINE = {"HF_TOKEN"}
 """Variables that stay visible though they hold a key. vLLM needs HF_TOKEN for gated models."""
 NOT_SHARED_UNENCRYPTED = (
     "{} is not sent SIZEUP_API_KEY, which would cross the network unencrypted. If it needs a key, "
-    "use https://, or write http:// and name the key with --api-key-env."
+    "use https://, or write http:// and name its key, as in "
+    "`sizeup measure MODEL --endpoint URL --api-key-env NAME`."
 )
 ABOUT_A_KEY = re.compile(r"api[ _-]?key|authori[sz]ation|authenticat", re.I)
 
@@ -55,9 +56,8 @@ def own_keys(order: JobOrder, entered_keys: Mapping[str, str] | None = None) -> 
     for index, spec in specs.items():
         if spec.endpoint is None:
             continue
-        flag = "--judge-api-key-env" if index == JUDGE else "--api-key-env"
         credentials = Credentials(
-            api_key=(entered_keys or {}).get(spec.endpoint, "").strip() or _named_key(spec, flag),
+            api_key=(entered_keys or {}).get(spec.endpoint, "").strip() or _named_key(spec),
             headers=tuple((header.name, _header_value(header)) for header in spec.access.headers),
             ca_file=spec.access.ca_file,
         )
@@ -68,14 +68,14 @@ def own_keys(order: JobOrder, entered_keys: Mapping[str, str] | None = None) -> 
     return keys
 
 
-def _named_key(spec: CandidateSpec, flag: str) -> str | None:
+def _named_key(spec: CandidateSpec) -> str | None:
     if not spec.api_key_env:
         return None
     if key := os.environ.get(spec.api_key_env, "").strip():
         return key
     raise InputError(
         f"The variable {spec.api_key_env}, which holds the key for {spec.endpoint}, "
-        f"is not set. Export it, name another with {flag}, or type the key in the app."
+        f"is not set. Export it, name another variable, or type the key in the app."
     )
 
 
@@ -84,13 +84,13 @@ def _header_value(header: Header) -> str:
     if not value:
         # The variable's name is not repeated, as it may be the value itself, given by mistake.
         raise InputError(
-            f"The variable for --header {header.name} is not set. Export it. The option "
-            "takes a variable's name, and never the value itself."
+            f"The variable for the header {header.name} is not set. Export it. Give a "
+            "variable's name, and never the value itself."
         )
     if not (value.isascii() and value.isprintable()):
         raise InputError(
-            f"The variable {header.variable} for --header {header.name} holds a line break, a "
-            "control character or a non-ASCII character, which a header cannot carry."
+            f"The variable {header.variable} for the header {header.name} holds a line break, "
+            "a control character or a non-ASCII character, which a header cannot carry."
         )
     return value
 
@@ -106,8 +106,8 @@ def _check(endpoint: str, access: EndpointAccess, credentials: Credentials) -> N
         )
     if credentials.api_key and _sets_authorization(credentials):
         raise InputError(
-            f"{endpoint} has both an API key and --header Authorization, and the key is sent in "
-            "that same header. Give only one of them."
+            f"{endpoint} has both an API key and an Authorization header, and the key is sent "
+            "in that same header. Give only one of them."
         )
     if credentials.ca_file:
         check_ca_file(credentials.ca_file)
@@ -209,7 +209,7 @@ def _refusal(
 
 def _refused(spec: CandidateSpec, cause: str, credentials: Credentials, is_shared: bool) -> str:
     """Words the error for an endpoint that refused its credentials."""
-    how = "in its API key field or with --api-key-env"
+    how = "in its API key field, or as in `sizeup measure MODEL --endpoint URL --api-key-env NAME`"
     if is_shared:
         what, advice = SHARED_VARIABLE, f"Check the API key, or give this endpoint its own {how}"
     elif credentials.api_key:
@@ -217,7 +217,7 @@ def _refused(spec: CandidateSpec, cause: str, credentials: Credentials, is_share
     else:
         what, advice = "access", f"Give an API key {how}"
     if credentials.headers:
-        advice += ", or check the values of --header"
+        advice += ", or check the values of its headers"
     return f"{spec.endpoint} refused {what} ({cause}), so nothing was measured. {advice}."
 
 

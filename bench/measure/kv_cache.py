@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.core.errors import InputError
-from bench.core.setups import FP8_CACHE, INT8_CACHE, KV_CACHE
+from bench.core.setups import FP8_CACHE, INT8_CACHE
 from bench.formats.checkpoints import Checkpoint
 from bench.formats.model_config import architecture_of, needs_triton_attention
 from bench.formats.quantisation import kv_bits_of
@@ -30,8 +30,8 @@ def check(engine: EngineFacts, kind: str | None) -> None:
     """Raises InputError if this type of KV cache cannot run."""
     if kind and (cause := _why_not(engine, kind)):
         other = eight_bit_type(engine)
-        way_out = f"Use {KV_CACHE.flag} {other}, or leave it unset." if other else "Leave it unset."
-        raise InputError(f"{KV_CACHE.flag} {kind} cannot run here: {cause}. {way_out}")
+        way_out = f"Use {other}, or leave it unset." if other else "Leave it unset."
+        raise InputError(f"The KV cache type {kind} cannot run here: {cause}. {way_out}")
 
 
 def eight_bit_type(engine: EngineFacts) -> str | None:

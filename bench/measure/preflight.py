@@ -302,7 +302,7 @@ def _check_speculation(checkpoint: Checkpoint, settings: EngineSettings) -> None
     if settings.spec_method == "mtp" and not has_layers:
         raise InputError(
             f"{checkpoint.name} has no layers for multi-token prediction (mtp). "
-            "--spec-method ngram needs none."
+            "The ngram method needs none."
         )
 
 

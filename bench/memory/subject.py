@@ -17,7 +17,7 @@ from bench.core import catalogue, hardware
 from bench.core.errors import EngineError, InputError, check_range
 from bench.core.model_layers import Attention
 from bench.core.model_shape import BITS, GIB, Shape
-from bench.core.setups import FP8_CACHE, GPUS, INT8_CACHE, KV_CACHE, EngineSettings, Precision
+from bench.core.setups import FP8_CACHE, GPUS, INT8_CACHE, EngineSettings, Precision
 from bench.formats.config_values import Config, NotUnderstoodError
 from bench.formats.model_config import (
     architecture_of,
@@ -108,7 +108,7 @@ class SizedModel(Struct, frozen=True):
         if settings.kv_cache_dtype == FP8_CACHE and not has_fp8_cache:
             raise InputError(
                 f"vLLM cannot run {self.name} with an FP8 KV cache on the {card.name}. Use "
-                f"{KV_CACHE.flag} {INT8_CACHE}, which holds about as many tokens."
+                f"the type {INT8_CACHE}, which holds about as many tokens."
             )
         stored = next((known for known in BITS if known == self.precision), None)
         settings = needed_on(self.name, replace(settings, precision=stored), card)

@@ -133,5 +133,6 @@ def spending_warning(specs: Iterable[CandidateSpec]) -> str | None:
         return None
     return (
         f"A capacity search sends {wording.listed(paid)} as many requests as it can take. If they "
-        "are paid by the token, measure one step instead, with --rate and --requests."
+        "are paid by the token, measure one step instead, as in "
+        "`sizeup measure MODEL --endpoint URL --rate 1 --requests 100`."
     )

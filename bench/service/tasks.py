@@ -111,8 +111,9 @@ def _judge(task: Task, scorer: Scorer, options: TaskOptions) -> Judge:
     if options.judge is None or options.judge_endpoint is None:
         other = " Or choose another scorer, such as contains." if scorer == "judge" else ""
         raise InputError(
-            f"The answers to {task.name} are marked by a judge model. Name it (--judge) "
-            f"and its endpoint (--judge-endpoint).{other}"
+            f"The answers to {task.name} are marked by a judge model. Give its name and "
+            "its endpoint, as in "
+            f"`sizeup evaluate MODEL --task TASK --judge NAME --judge-endpoint URL`.{other}"
         )
     from bench.measure.address import parse_address  # slow to import
 

@@ -111,7 +111,7 @@ def _form(workspace: Workspace, decision: Decision) -> tuple[Assessment, Run, De
             )
     # This is kept out of the address, so that no link can tick it.
     trust = deployments.may_load_code(run) and st.checkbox(
-        "Trust the code that this run loads (--trust-remote-code)",
+        "Trust the code that this run loads",
         key=f"trust-{chosen.evidence.id}",
     )
     assumptions = decision.question.assumptions

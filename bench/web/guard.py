@@ -9,8 +9,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from bench.web.access import Exposure, host_of, is_our_host
 
 FOREIGN_HOST = (
-    "Sizeup does not answer to this host name. If it is yours, start the app with --public-url, or "
-    "add the name to SIZEUP_ALLOWED_HOSTS."
+    "Sizeup does not answer to this host name. If it is yours, start the app with "
+    "`sizeup serve --public-url URL`, or add the name to SIZEUP_ALLOWED_HOSTS."
 )
 SECURITY_HEADERS = {
     "Content-Security-Policy": (

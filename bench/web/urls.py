@@ -8,8 +8,8 @@ from bench.web.access import host_of, public_url
 
 DEFAULT_PORT = 8501
 ONLY_HERE = (
-    "This link works only on this machine. Set a public URL (sizeup serve --public-url) to reach "
-    "others, or send them the HTML report."
+    "This link works only on this machine. To reach others, send them the HTML report, or start "
+    "the app with `sizeup serve --public-url URL`."
 )
 
 

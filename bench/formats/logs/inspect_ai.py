@@ -75,7 +75,7 @@ def read(name: str, header: dict[str, Any], raw_samples: Iterable[Sample]) -> Lo
     """Builds a log from Inspect's header and samples, using each item's first marked epoch."""
     samples: list[Sample] = [{key: x.get(key) for key in _SAMPLE_FIELDS} for x in raw_samples]
     if not samples:
-        raise InputError(f"{name} holds no samples. Run Inspect without --no-log-samples.")
+        raise InputError(f"{name} holds no samples. Run Inspect again, and let it log them.")
     samples.sort(key=lambda sample: sample["epoch"] or 1)
     spec = header["eval"]
     scorer, warnings = _choose_scorer(name, samples)
