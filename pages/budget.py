@@ -31,6 +31,7 @@ with left, st.spinner("Estimating"):
     question = workspace.question()
 
 assumptions = question.assumptions
+decision = None
 ruled_out: list[str] = []
 if assumptions.capacity_from == "typed":
     candidates = with_typed_capacities(question, workspace.typed_capacities)
@@ -79,7 +80,8 @@ with left, st.container(gap="xsmall"):
     if assumptions.batch_requests:
         show.line(batch_sentence(candidates, assumptions), "reason")
     show.line(" ".join([budget.budget_sentence(candidates, assumptions), *ruled_out]), "reason")
-    show.cards(budget.budget_cards(candidates, assumptions))
+    cards = budget.budget_cards(candidates, assumptions)
+    show.cards(budget.with_their_sources(cards, decision) if decision else cards)
     if sources := price_note(candidates, assumptions):
         show.line(sources)
     if main_notes:

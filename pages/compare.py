@@ -63,12 +63,12 @@ with right:
             accuracy.evaluate_api_forms(workspace, task, question)
         job_panel.awaited_outcome(workspace, entered_api_keys)
         job_panel.active_jobs()
+        controls.traffic_volume(workspace.draft)
     with st.container():
         top_charts = comparison.charts_under_load(decision)[:1] if decision and not running else []
         for chart in top_charts:
             show.chart(chart, "first")
     with st.container(gap="xsmall"):
-        controls.traffic_volume(workspace.draft)
         if question:
             prices.server_prices(workspace.draft, prices.hardware_targets(candidates))
 

@@ -60,7 +60,7 @@ changed_question = repriced(question.assuming(draft.assumptions), draft.price_bo
 snapshot = sharing.as_copy(original, changed_question) if changes else original
 with st.container():
     if changes:
-        show.note("You are looking at a copy with other assumptions. Its address passes it on.")
+        show.note("This is a copy with other assumptions. To share it, send this page's address.")
         st.button("Back to the original", on_click=go_back)
 show.summary(snapshot.report)
 with st.expander("Try other numbers, on a copy"):

@@ -127,5 +127,14 @@ def test_a_missing_candidate_gets_its_matches_or_a_box_for_its_thinking(app):
     assert "Did you mean Gemma 4 26B-A4B or Gemma 4 31B?" in read_page(app, "", b="gemma 4").text
     with Visitor(app.url, "", "b=gpt-oss-20b") as visitor:
         assert "No verdict yet." in visitor.text
-        visitor.type("Tokens that gpt", 200)
+        labels = (box.label for box in visitor.all_of("text_input"))
+        visitor.type(next(label for label in labels if "thinks for each" in label), 200)
         assert "200 thinking tokens" in visitor.text
+
+
+def test_a_budget_from_claims_says_so_and_gives_the_estimate(app):
+    page = read_page(app, "budget", a=REPORTED[0], b=REPORTED[1], peak_rps=50)
+    assert "what the article claims" in page.text
+    assert [page.cards[0].figures[label] for label in ("Servers", "Sizeup's estimate")] == [
+        *("3", "7 servers")
+    ]

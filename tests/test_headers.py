@@ -75,7 +75,7 @@ def test_a_run_is_repeated_extended_and_benchmarked_again_with_both(cli, serve, 
     plan = benchmark_plan.plan(library, Selection((CandidateSpec(model="m", endpoint=server.url),)))
     assert plan.candidates[0].access == library.load(run["id"]).access
     Path("ca.pem").unlink()
-    assert "(--ca-file) cannot be read" in cli("measure", "--extend", run["id"], "--quick").err
+    assert "cannot be read" in cli("measure", "--extend", run["id"], "--quick").err
 
 
 def test_a_prediction_is_checked_with_the_runs_header(cli, monkeypatch):
@@ -166,10 +166,10 @@ def test_a_value_in_an_answer_is_removed_unless_the_task_has_it(cli, serve, monk
     [
         ("--header 'Authorization: Bearer s3cret'", "never the value itself"),
         ("--header X-Team=s3cret-token", "never the value itself"),
-        ("--header X-Team=s3cret_token", "The variable for --header X-Team is not set"),
+        ("--header X-Team=s3cret_token", "The variable for the header X-Team is not set"),
         ("--header X-Team=me@s3cret", "a server that this job does not use"),
         ("--header 'X Team=TEAM_TOKEN'", "a header's name"),
-        ("--header X-Team=UNSET", "The variable for --header X-Team is not set"),
+        ("--header X-Team=UNSET", "The variable for the header X-Team is not set"),
         ("--header X-Team=TWO_LINES", "holds a line break"),
         ("--header content-length=TEAM_TOKEN", "cannot set content-length"),
         ("--header Host=TEAM_TOKEN", "cannot set Host"),

@@ -36,13 +36,18 @@ def ask(*runs, prices=None, scores=None, **assumed):
     return Question(tuple(candidates), Assumptions(**{"sla": P99_300, "peak_rps": 500} | assumed))
 
 
+def published(model, rps, **ttft_ms):
+    """A published figure for the very workload of `searched`, so that the two can be compared."""
+    return reported(model, rps, workload=searched().workload, **ttft_ms)
+
+
 def test_a_winner_is_clear_of_every_rival():
     runs = searched(4, model="four"), searched(16, model="sixteen"), searched(model="eight")
-    decision = decide(ask(*runs, reported("late", 900, p99=400)))
+    decision = decide(ask(*runs, published("late", 900, p99=400)))
     assert (decision.ruling.order, decision.ruling.winner) == ((1, 2, 0, 3), 1)
     assert (decision.verdict.winner, decision.verdict.outcome) == ("b", "both_pass")
-    assert decision.verdict.reason.startswith("Its nearest rival is eight.")
-    assert "It is also clear of four. late misses p99 TTFT" in decision.verdict.reason
+    assert "for eight." in decision.verdict.reason
+    assert "It also beats four. late misses p99 TTFT" in decision.verdict.reason
 
 
 def test_the_group_that_is_tied_is_named_and_so_is_who_is_behind():
@@ -50,23 +55,23 @@ def test_the_group_that_is_tied_is_named_and_so_is_who_is_behind():
     decision = decide(ask(searched(4, model="four"), *twins))
     assert (decision.ruling.winner, sorted(decision.ruling.tied)) == (None, [1, 2])
     assert decision.verdict.headline == "Too close to call between one and two."
-    assert decision.verdict.reason.endswith("is clear of four.")
+    assert decision.verdict.reason.endswith("beats four.")
 
 
 def test_a_rival_that_cannot_be_judged_leaves_the_verdict_open():
     runs = reported("good", 20, p99=100), reported("weak", 10, p99=100), reported("mute", 30)
     verdict = decide(ask(*runs)).verdict
     assert verdict.headline == "Not enough evidence to choose between good and mute."
-    assert "good is clear of weak" in verdict.reason
+    assert "good beats weak" in verdict.reason
 
 
 def test_more_rivals_ask_for_a_wider_gap():
     assert (bonferroni_factor(1), bonferroni_factor(7)) == pytest.approx((1, 1.372), abs=0.001)
-    laggards = [reported(f"slow{n}", 1, p99=100) for n in range(6)]
+    laggards = [published(f"slow{n}", 1, p99=100) for n in range(6)]
     ours = searched(model="ours")
 
     def wins(rps, others):
-        question = ask(ours, reported("theirs", rps, p99=100), *others, priority="throughput")
+        question = ask(ours, published("theirs", rps, p99=100), *others, priority="throughput")
         return decide(question).ruling.winner == 0
 
     rates = [tenths / 10 for tenths in range(250, 330)]

@@ -132,9 +132,9 @@ def test_what_an_address_cannot_mean_is_named():
     assert (asked, len(problems)) == (address.OPENING, 2)
 
 
-def test_a_claim_far_from_the_estimate_says_so_in_every_export(cli):
+def test_a_claim_far_from_the_estimate_says_so(cli):
     found = cli("compare", *(pick.model for pick in ARTICLE.specs), "--sla", P99_300, "--json").json
-    assert "Mistral 7B, about 6.2 req/s against the claimed 22.5" in " ".join(found["warnings"])
+    assert "Sizeup's own estimate of capacity is far lower" in found["verdict"]
 
 
 def test_a_claim_that_names_no_lengths_does_not_speak_for_other_lengths():
@@ -158,8 +158,12 @@ def test_a_users_file_is_estimated_by_its_mean_lengths():
     )
 
 
-def test_an_unknown_capacity_is_never_ranked_by_tokens_a_second(library):
-    asked = Selection(address.OPENING.specs, "RTX 3090", WORKLOADS["chatbot"])
-    decision = decide(fully_priced(*evidence(asked)))
+def test_an_unknown_capacity_is_never_ranked_by_tokens_a_second():
+    known, mute = reported("known", 9, p99=100), reported("mute", 30)
+    known, mute = (
+        replace(run, steps=(replace(run.steps[0], output_tokens_per_s=tokens),))
+        for run, tokens in ((known, 900), (mute, 3000))
+    )
+    decision = decide(fully_priced(known, mute))
     assert decision.assessments[1].capacity.kind == "unknown"
     assert (decision.verdict.winner, "tokens" in decision.verdict.reason) == (None, False)

@@ -63,7 +63,7 @@ class QualityNotRanked(Note, frozen=True):
     code, severity = "quality_not_ranked", Severity.MEDIUM
 
     def text(self) -> str:
-        return "This ranks cost and speed only. Smaller models come first, but may answer worse."
+        return "This ranks cost and speed only. It says nothing about how well a model answers."
 
 
 def leaderboard_caveats(entries: Sequence[RankedRow], by: RankBy) -> list[Note]:

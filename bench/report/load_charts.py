@@ -15,9 +15,9 @@ from bench.stats import predicted_band
 from bench.stats.capacity import capacity
 from bench.stats.percentiles import latency_bounds
 
-PREDICTED = "Dashed lines are predicted, and the shading is their band."
+PREDICTED = "Dashed lines are predicted, and the shading is their likely range."
 AS_RUN = "Solid lines are real runs, at their own lengths."
-SHORT_STEPS = "Upright lines mark capacity, which allows for short steps seeing milder bursts."
+SHORT_STEPS = "Vertical lines mark capacity. It allows for bursts that a short test may not meet."
 
 
 class ChartedRun(NamedTuple):
@@ -83,7 +83,7 @@ def before_beside_after(
 ) -> list[Chart]:
     """Charts two predictions for each model. The earlier one is dotted, and has no band."""
     earlier = {chart.key: chart.series for chart in load_charts(before, sla)}
-    note = "Dashed lines are after the change, with their band. Dotted lines are before it."
+    note = "Dashed lines are after the change, with their range. Dotted lines are before it."
     charts = []
     for chart in load_charts(after, sla):
         lines = (series for series in earlier.get(chart.key, []) if series.style != "band")

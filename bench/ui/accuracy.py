@@ -62,7 +62,7 @@ def evaluate_button(
         if not_runnable:
             show.line(not_runnable)
         elif engine_problem:
-            show.line("There is no engine here. An endpoint, under Set-up, will do.")
+            show.line("vLLM is not installed. You can give an endpoint under Set-up.")
         elif not running:
             show.line(f"Asks {wording.count(task.count, 'item')}, and measures no speed.")
     if clicked and not running:
@@ -129,12 +129,12 @@ def scores_without_verdict(workspace: Workspace, task: Task) -> None:
 def tab(workspace: Workspace, question: Question, decision: Decision) -> None:
     """Draws the accuracy requirements, then the charts, tables and answers."""
     with st.container(horizontal=True):
-        help_text = "The verdict takes the cheapest that is shown to reach it."
+        help_text = "The verdict picks the cheapest model that reaches it."
         label = "Minimum accuracy (%)"
         fields.assumption_box(
             workspace.draft, "min_accuracy_pct", label, optional=True, help=help_text, width=200
         )
-        help_text = "How far behind the most accurate a model may be."
+        help_text = "How far a model may fall behind the most accurate one."
         label = "Tolerated loss (points)"
         fields.assumption_box(
             workspace.draft, "tolerated_loss_pts", label, optional=True, help=help_text, width=200

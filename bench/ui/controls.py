@@ -108,7 +108,7 @@ def fleet(draft: Draft) -> None:
 
 def way_to_pay(draft: Draft) -> None:
     fields.assumption_select(
-        draft, "pay", "Way to pay", PAYMENT_METHODS, help="The one that the verdict and charts use."
+        draft, "pay", "Way to pay", PAYMENT_METHODS, help="The verdict and the charts use this."
     )
     if draft.assumptions.pay == "hourly":
         help_text = "Servers stop when traffic is low. Otherwise the whole fleet stays up."
@@ -129,13 +129,13 @@ def ownership(draft: Draft) -> None:
     kwh = float(f"{assumptions.in_result_currency(kwh_price):.6g}")
     label = f"Electricity ({SYMBOLS[assumptions.currency]} a kWh)"
     fields.number_box(draft, "electricity_price", label, kwh, change_kwh)
-    help_text = "Of one card. Used only where none was measured."
+    help_text = "The power of one card. It is used only if none was measured."
     fields.assumption_box(draft, "card_watts", "Card power (W)", optional=True, help=help_text)
     fields.assumption_box(
         draft, "host_watts", "Host power (W)", help="All of the server but the card."
     )
     fields.assumption_box(
-        draft, "overhead_pct", "Overhead (%)", help="Space, cooling and upkeep, on top."
+        draft, "overhead_pct", "Overhead (%)", help="Added for space, cooling and upkeep."
     )
 
 
@@ -150,13 +150,13 @@ def request_lengths(draft: Draft) -> None:
 
 
 def currency(draft: Draft) -> None:
-    help_text = "Of every box and result. A price that you gave in another is converted."
+    help_text = "Every price and result is converted to this currency."
     fields.assumption_select(draft, "currency", "Currency", CURRENCIES, help=help_text)
 
 
 def exchange_rates(draft: Draft) -> None:
     for name, label in (("usd_per_gbp", "Dollars per pound"), ("eur_per_gbp", "Euros per pound")):
-        fields.assumption_box(draft, name, label, help="An assumption: use today's rate.")
+        fields.assumption_box(draft, name, label, help="Enter today's rate.")
 
 
 def batch(draft: Draft) -> None:

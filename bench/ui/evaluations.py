@@ -75,7 +75,7 @@ def _buttons(evaluation: Evaluation) -> None:
             return
         with dialog:
             show.line(f"Delete {report.label(evaluation)}?", "title")
-            st.caption("Its answers go too, and this cannot be undone.")
+            st.caption("This also deletes its answers, and cannot be undone.")
             for sentence in evaluations.consequences(library(), key):
                 show.line(sentence)
             st.button(
@@ -95,7 +95,7 @@ def _answer_grid(with_answers: EvaluationWithAnswers) -> None:
     """Shows one page of the answers, filtered by how they were marked."""
     key = with_answers.evaluation.id
     if not any(answer.reply.text for answer in with_answers.answers):
-        show.note("Only the marks are here. A bundle holds the answers if its maker chose so.")
+        show.note("Only the marks are stored, as the answers were not exported with them.")
     present = {answer.mark.outcome for answer in with_answers.answers}
     labels = {ALL_OUTCOMES: "All"}
     labels |= {outcome: label for outcome, label in report.OUTCOMES.items() if outcome in present}

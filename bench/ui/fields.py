@@ -170,7 +170,10 @@ def number_slider(
     `fallback` is the value that applies while the box is empty. If there is neither, the slider
     rests at `rests_at`, or without that only the box is shown.
     """
-    position = next((known for known in (value, fallback, rests_at) if known is not None), None)
+    shown_fallback = fallback and wording.rounded(fallback, 3)
+    position = next(
+        (known for known in (value, shown_fallback, rests_at) if known is not None), None
+    )
     if position is None:  # any position of the slider would look like a value
         return number_box(draft, name, label, value, change, help=help, on_text=on_text)
     with st.container(horizontal=True, vertical_alignment="bottom", gap="small", wrap=False):

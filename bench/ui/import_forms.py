@@ -102,7 +102,7 @@ def _files_form(workspace: Workspace, is_folder: bool) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.button("Clear the files", on_click=_clear, args=[workspace])
         names = wording.listed_up_to([file.name for file in files or ()], FILE_NAMES_SHOWN)
-        show.line(names or "They are no longer held. Drop them again.")
+        show.line(names or "Those files are gone. Upload them again.")
     if files:
         _preview(_parse_files(files, workspace.extras["dropped"]), workspace)
 

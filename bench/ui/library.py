@@ -97,7 +97,7 @@ def _pick_run(workspace: Workspace, matching: Mapping[str, Run], filters: object
     fields.select(workspace.draft, "run", "Open a run", offered, run and run.id, change)
     with st.container():
         if run and run.id not in matching:
-            show.line("The open run is not among those that the filters let through.")
+            show.line("The open run is not among the search results.")
     return open_id
 
 

@@ -33,7 +33,7 @@ def own_cards(workspace: Workspace) -> None:
             owned or NO_CARDS,
             lambda name: _set_own_cards(workspace, name),
             accept_new_options=True,
-            help="Pick one, or type such as 2x RTX 4090. The verdict says if they are enough.",
+            help="Pick or type them, as in 2x RTX 4090. The verdict says if they are enough.",
             width=320,
         )
         fields.show_error(workspace.draft, "own_cards")

@@ -40,8 +40,7 @@ def question_bar(
         _gpu_box(workspace, with_models)
         _workload_box(workspace, with_models)
         sla_controls.limits(workspace.draft)
-        if not with_examples:
-            _more_limits(workspace)
+        _more_limits(workspace)
     for name in [
         name for name in workspace.draft.errors if name.startswith("model-") or name == "gpu"
     ]:
@@ -58,7 +57,6 @@ def question_bar(
             _add_model_popover(workspace)
             task_form.picker(workspace)
             own_cards(workspace)
-            _more_limits(workspace)
 
 
 def _width(text: str | None, minimum: int) -> int:

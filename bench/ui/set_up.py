@@ -59,7 +59,7 @@ def budget_s(workspace: Workspace) -> float:
 
 def time_budget(workspace: Workspace) -> float:
     """Shows the box for the time to spend on each model, and returns that time in seconds."""
-    help_text = "Longer gives a narrower interval. Starting the engine comes on top."
+    help_text = "A longer benchmark is more precise. Starting the engine takes extra time."
     current = f"{budget_s(workspace) / 60:g}"
     extras.select(workspace, "minutes", "Time for each model", MINUTES, current, help=help_text)
     return budget_s(workspace)
@@ -97,7 +97,7 @@ def _candidate_column(
         and not closest.run.built_in
     ):
         differences = wording.listed(wording.differences(closest.differences))
-        show.line(f"From a benchmark here it differs in {differences}.")
+        show.line(f"A new benchmark here would differ from it in {differences}.")
     _evidence_box(workspace, place, name)
     spec = selections.unpinned(workspace.selection, stored, [place]).specs[place]
 
@@ -287,6 +287,6 @@ def _time_needed(workspace: Workspace) -> None:
         for rate in rates
     ]
     show.line(
-        f"A firm p{percentile:g} needs about {', or '.join(times)}. "
+        f"Measuring p{percentile:g} reliably takes about {', or '.join(times)}. "
         "You can measure longer afterwards."
     )

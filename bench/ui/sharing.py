@@ -70,7 +70,7 @@ def link_list() -> None:
                     show.line(when if link.revoked else f"{' vs '.join(link.models)} · {when}")
                 if not link.revoked:
                     with st.popover("Revoke", key=f"revoke-{link.id}"):
-                        st.caption("Its readers lose it and their copies, for good.")
+                        st.caption("The link and all copies of it will stop working, for good.")
                         st.button(
                             "Revoke this link",
                             key=f"sure-{link.id}",

@@ -21,7 +21,7 @@ from bench.ui.server import library
 from bench.ui.state import Workspace
 
 FILE_HELP = "CSV, .xlsx or JSON lines, with an input and its expected answer in each row."
-LIMIT_HELP = "At random, and the same for each model. Where more have been answered, all count."
+LIMIT_HELP = "Each model gets the same random sample. Any other answered items count too."
 EDITING = "task-is-being-edited"
 JUDGE_FIELDS = {
     "judge": ("Judge model", "its name at the endpoint"),
@@ -143,7 +143,7 @@ def _options(workspace: Workspace, choice: TaskChoice, loaded: ParsedTask) -> No
         options = {name: name for name in tasks.SCORERS}
         change_scorer, help_text = (
             partial(change, "scorer"),
-            "Another scorer marks the answers that are kept.",
+            "A new scorer marks the stored answers again.",
         )
         fields.select(
             draft, "task-scorer", "Scorer", options, current.scorer, change_scorer, help=help_text
@@ -199,9 +199,7 @@ def _use_as_workload(workspace: Workspace, task: Task) -> None:
 
 def _workload_button(workspace: Workspace, task: Task) -> None:
     if workspace.workload != _as_workload(task)[0]:
-        help_text = (
-            "So that speed and cost are for these very requests, and each model's own answers."
-        )
+        help_text = "Speed and cost are then for these requests, and each model's own answers."
         st.button(
             "Use it as the workload too",
             help=help_text,

@@ -33,7 +33,7 @@ ARRIVALS = {
 LENGTHS = {
     "input_tokens": ("Input tokens", "The mean length of a prompt."),
     "output_tokens": ("Output tokens", "The mean length of an answer."),
-    "shared_prefix_tokens": ("Shared prefix tokens", "Common to all prompts, so cached."),
+    "shared_prefix_tokens": ("Shared prefix tokens", "Tokens that every prompt starts with."),
 }
 
 
@@ -105,7 +105,7 @@ def details(workspace: Workspace) -> None:
                     workspace.draft, f"workload-{name}", label, value, change, help=help_text
                 )
     if workload.arrival != "trace":
-        help_text = "In a closed loop each client waits for its answer, which gives only a ceiling."
+        help_text = "In a closed loop each client waits for its answer. Real traffic is burstier."
         arrive = partial(_change, workspace, "arrival")
         label = "Requests arrive"
         fields.select(

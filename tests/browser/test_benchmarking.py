@@ -22,13 +22,13 @@ def test_a_job_is_queued_once_survives_a_restart_and_can_be_cancelled(app, visit
     expect(page.get_by_text("of measuring left")).to_be_visible()
     expect(page.get_by_role("button", name="Benchmarking…")).to_be_disabled()
     (job,) = jobs.active_jobs(db)
-    assert str(job.order.sla) == "ttft:p99<=777ms"
+    assert str(job.order.sla) == "ttft:p99<=777ms,tpot:p99<=50ms"
 
     enter(page, "Peak traffic (req/s), exact", 3)
 
     app.stop()
     left_open, page = page, visit(app.start().url)  # with no bookmark
-    expect(box(page, "Limit (ms)")).to_have_value("777")
+    expect(box(page, "Limit (ms)").first).to_have_value("777")
     expect(box(page, "Peak traffic (req/s), exact")).to_have_value("3")
     expect(page.locator(".js-plotly-plot").first).to_be_visible()
     page.get_by_text("Engine log").first.click()

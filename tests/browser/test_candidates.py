@@ -43,17 +43,18 @@ def test_the_leaderboards_prices_go_on_to_the_comparison(app, visit):
     enter(page, "RTX 4090: £ a month, exact", 200)
     page.get_by_role("button", name="Compare the top 2").click()
     settle(page)
-    expect(page.locator(".su-card").first).to_contain_text("£200 a server")
+    expect(page.locator(".su-glossary").first).to_contain_text("£200")
     expect(page.get_by_label("RTX 4090: £ a month, exact")).to_have_value("200")
     go_to(page, "Budget")
     expect(page.get_by_label("RTX 4090: £ a month, exact")).to_have_value("200")
 
 
-def test_a_price_lent_on_the_leaderboard_goes_along_without_its_lender(app, visit):
+def test_the_leaderboards_top_two_keep_their_bills_in_the_comparison(app, visit):
     page = visit(app.start().url + "/leaderboard")
-    expect(page.locator(".su table")).to_contain_text("£324")
+    expect(page.locator("tbody tr").nth(1)).to_contain_text("£371 (£247 to £618)")
     page.get_by_role("button", name="Compare the top 2").click()
-    expect(page.locator(".su-card")).to_contain_text(["£324", "£324"])
+    expect(page.locator(".su-card")).to_contain_text(["Mistral 7B", "LLaMA 3 8B"])
+    expect(page.locator(".su-card")).to_contain_text(["£371", "£371"])
 
 
 def test_a_model_meets_itself_thinking_and_not(app, visit):

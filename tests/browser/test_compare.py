@@ -23,7 +23,7 @@ from tests.browser.conftest import (
 )
 
 pytestmark = pytest.mark.browser
-LANDING = ["up to 22.5 req/s", "55 ms", "3", "£371", "up to 15.8 req/s", "31 ms", "4", "£494"]
+OPENING = ["about 7.9 req/s", "3", "£371", "251 ms", "about 5.5 req/s", "4", "£494", "212 ms"]
 
 
 def expect_the_first_screen(page):
@@ -37,26 +37,23 @@ def test_from_a_fresh_start_to_llama_against_mistral_for_a_chatbot(app, visit):
     page = visit(app.start(plain_streamlit=True).url, LAPTOP)
     connections = psutil.Process(app.process.pid).net_connections()
     assert [c.laddr.ip for c in connections if c.status == "LISTEN"] == ["127.0.0.1"]
-    expect(headline(page)).to_have_text("Choose Mistral 7B.")
-    expect(figures(page)).to_have_text(LANDING)
-    expect(page.locator(".su-card").first).to_contain_text("+42%")
-    expect(page.locator(".su-warning")).to_contain_text("vendor's claim at an assumed price")
-    expect(page.locator(".su-warning")).to_contain_text("about 6.2 req/s against the claimed 22.5")
+    expect(headline(page)).to_have_text("Too close to call.")
+    expect(figures(page)).to_have_text(OPENING)
+    expect(page.locator(".su-warning")).to_have_count(0)
     expect_the_first_screen(page)
     assert "`" not in page.get_by_test_id("stMain").inner_text()
     page.get_by_role("slider", name="Peak traffic (req/s)").press("ArrowRight")
-    expect(figures(page).nth(3)).to_have_text("£494")
+    expect(figures(page).nth(2)).to_have_text("£494")
 
-    expect(page.get_by_text("Choose Gemma 2 9B if…")).to_be_visible()
     open_tab(page, "Charts")
-    expect(page.locator(".js-plotly-plot")).to_have_count(4)
+    expect(page.locator(".js-plotly-plot")).to_have_count(6)
     open_tab(page, "Recommendation")
     choose(page, "First model", "LLaMA 3 8B")
     choose(page, "Second model", "Mistral 7B")
     choose(page, "Workload", "Chatbot")
     expect(box(page, "Limit (ms)").first).to_have_value("1,000")  # the chatbot's own SLA
-    expect(headline(page)).to_have_text("Roughly predicted: too close to call.")
-    cards = ["LLaMA 3 8B rough estimate · INT4 · RTX 3090", "Mistral 7B rough estimate"]
+    expect(headline(page)).to_have_text("Too close to call.")
+    cards = ["LLaMA 3 8B estimated · INT4 · RTX 3090", "Mistral 7B estimated"]
     expect(page.locator(".su-card")).to_contain_text(cards)
     page.get_by_test_id("stMain").evaluate("main => main.scrollTo(0, 0)")
     expect_the_first_screen(page)
@@ -64,15 +61,36 @@ def test_from_a_fresh_start_to_llama_against_mistral_for_a_chatbot(app, visit):
     choose(page, "Percentile", "p90")
     enter(page, "Limit (ms)", "0,6 s")
     choose(page, "And on", "No limit")
-    expect(page.locator(".su-card").first).to_contain_text("p90 TTFT")
+    expect(page.locator(".su-card").first).to_contain_text("600 ms TTFT limit")
     choose(page, "Workload", "RAG")
     expect(box(page, "Limit (ms)")).to_have_value("600")  # the user's, which no workload replaces
     assert page.url.startswith(f"{app.url}/?")
 
     choose(page, "Second model", "unheard-of")
     expect(page.locator(".su-reason")).to_contain_text(
-        "Nothing speaks for unheard-of with RAG on RTX 3090."
+        "There are no figures for unheard-of with RAG on RTX 3090."
     )
+    field = picker(page, "Second model")
+    field.fill("gemma 4")
+    expect(page.get_by_role("option", name="Gemma 4 31B")).to_be_visible()
+    page.get_by_role("option", name="Add: gemma 4").click()
+    press(page, "Gemma 4 26B-A4B")
+    expect(page.locator(".su-card").last).to_contain_text("Gemma 4 26B-A4B")
+
+
+def test_the_articles_are_one_click_away_with_their_own_slas_and_traffic(app, visit):
+    page = visit(app.start().url)
+    page.get_by_text("Mistral vs Gemma").click()
+    cards = page.locator(".su-card")
+    for _ in range(2):
+        expect(cards).to_contain_text(["55 ms", "31 ms"])
+        expect(cards.first).to_contain_text(re.compile("article claims.*Sizeup's estimate", re.S))
+        page.reload()
+    page.get_by_text("DeepSeek vs Mistral").click()
+    expect(cards).to_contain_text(["£108", "£186"])
+    choose(page, "First model", "Qwen3 8B")
+    expect(cards).to_contain_text(["estimated", "estimated"])
+    expect(box(page, "Limit (ms)").first).to_have_value("500")
 
 
 def test_a_model_that_is_picked_later_gets_as_many_of_the_users_cards_as_it_needs(app, visit):
@@ -86,12 +104,12 @@ def test_an_example_keeps_the_users_budget_and_can_be_undone(app, visit):
     expect(page.locator(".su-card").first).to_contain_text("phi-4")
     page.get_by_text("DeepSeek vs Mistral").click()
     expect(page.locator(".su-card")).to_contain_text(["DeepSeek 7B", "Mistral 7B"])
-    expect(figures(page).nth(2)).to_have_text("5")  # 70 ÷ 24.4, and two spares
+    expect(figures(page).nth(1)).to_have_text("5")  # 70 ÷ 24.4, and two spares
     page.get_by_text("H100 curves").click()
     settle(page)
     press(page, "Undo")
     expect(page.locator(".su-card")).to_contain_text(["phi-4", "Qwen3 14B"])
-    expect(box(page, "Limit (ms)")).to_have_value("300")
+    expect(box(page, "Limit (ms)").first).to_have_value("500")
     for name, example in EXAMPLES.items():
         page.get_by_text(name, exact=True).click()
         expect(page).to_have_url(re.compile(f"a={example.a}&b={example.b}"))
@@ -101,7 +119,7 @@ def test_an_example_keeps_the_users_budget_and_can_be_undone(app, visit):
 
 
 def test_the_budget_works_from_a_typed_capacity_and_refuses_bad_values(app, visit, tmp_path):
-    page = visit(app.start().url + "/budget?spares=many")
+    page = visit(app.start().url + "/budget?spares=many&peak_rps=50")
     expect(page.get_by_text("'many' is not a value for spares")).to_be_visible()
     choose(page, "Capacity comes from", "Figures that I type in")
     enter(page, "Capacity of Mistral 7B (req/s)", 10)
@@ -144,9 +162,12 @@ def test_the_shortlist_ranks_the_catalogue_and_ticks_lead_to_a_comparison(app, v
     page = visit(app.start().url + "/shortlist")
     rows = page.locator(".su-line")
     expect(rows).to_have_count(42, timeout=120_000)
-    expect(rows.first).to_contain_text("vendor's claim; Sizeup estimates about 6.2")
+    expect(rows.first).to_contain_text("estimated")
     expect(rows.last).to_contain_text("does not fit")
     capacity = rows.filter(has_text="Qwen3 8B, FP8").get_by_text("about").inner_text()
+    page.get_by_text("Require a permissive licence").click()
+    expect(rows.filter(has_text="Gemma 2 9B, INT4")).to_contain_text("no permissive licence")
+    settle(page)
     for name in ("Qwen3 8B, FP8", "Mistral 7B, INT4"):
         page.locator("label").filter(has=page.get_by_label(name)).click()
         settle(page)
@@ -154,7 +175,7 @@ def test_the_shortlist_ranks_the_catalogue_and_ticks_lead_to_a_comparison(app, v
     expect(page.get_by_text("Qwen3 8B FP8 and Mistral 7B INT4.")).to_be_visible()
     press(page, "Compare them")
     expect(figures(page).first).to_have_text(capacity)
-    expect(figures(page).nth(5)).to_have_text("55 ms")
+    expect(figures(page).nth(6)).to_have_text("£371")
     page.go_back()
     expect(rows).to_have_count(42)
 

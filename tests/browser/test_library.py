@@ -20,7 +20,7 @@ def test_dropped_files_lead_to_a_verdict_a_leaderboard_and_the_library(
         for rate in (2, 4, 8, 16):
             result = made.vllm_serve(rate, model, p99=90 if rate <= limit else 900)
             (tmp_path / f"{model[4:]}-{rate}.json").write_text(json.dumps(result))
-    page = visit(app.start().url + "/import")
+    page = visit(app.start().url + "/import?sla=ttft:p99<=300ms&peak_rps=50")
     page.locator("input[type=file]").set_input_files(sorted(tmp_path.glob("*.json")))
     expect(page.get_by_text("4 steps of org/")).to_have_count(2)
     expect(page.get_by_text("do not say which GPU")).to_have_count(2)
@@ -34,7 +34,7 @@ def test_dropped_files_lead_to_a_verdict_a_leaderboard_and_the_library(
 
     page.goto(page.url.replace("/?", "/leaderboard?"))
     expect(page.locator(".su-headline")).to_have_text("org/alpha on RTX 3090 ranks first.")
-    expect(page.locator("tbody tr").last).to_contain_text("£1,977")
+    expect(page.locator("tbody tr").nth(1)).to_contain_text("£1,977")
 
     go_to(page, "Library")
     enter(page, "Search", "beta imported")
@@ -59,9 +59,9 @@ def test_a_typed_claim_is_kept_as_reported(app, visit, db):
     page.get_by_label("Server price (£ a month)", exact=True).fill("2500")
     page.get_by_label("p99 latency (ms)", exact=True).fill("200")
     page.get_by_role("button", name="Add this claim").click()
-    expect(headline(page)).to_have_text("Qwen3 8B: up to 30 req/s")
+    expect(headline(page)).to_have_text("Qwen3 8B: 30 req/s")
     press(page, "Compare with Gemma 2 9B")
-    expect(figures(page).nth(3)).to_have_text("£7,500")  # its own price, not the example's
+    expect(figures(page).nth(2)).to_have_text("£2,500")  # its own price, not the example's
     claim = runs.list_runs(db)[0]
     assert (claim.source, claim.claims.by_vendor, claim.claims.latency_undefined) == (
         "reported",

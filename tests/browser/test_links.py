@@ -21,8 +21,8 @@ OPERATOR_PAGES = ("", "shortlist", "budget", "fit", "leaderboard", "library", "i
 
 
 def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visit, db):
-    page = visit(app.start().url + "/?peak_rps=70")
-    expect(figures(page).nth(3)).to_have_text("£494")
+    page = visit(app.start().url + "/?a=api-1-mistral-7b&b=api-1-gemma-2-9b&peak_rps=70")
+    expect(figures(page).nth(2)).to_have_text("£494")
     before = figures(page).all_inner_texts()
     open_tab(page, "Share")
     expect(page.get_by_text("works only on this machine")).to_be_visible()
@@ -46,16 +46,16 @@ def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visi
     expect(phone.locator(".su-title").first).to_have_text(HOSTILE)
     expect(phone.locator(".su-headline")).to_be_in_viewport()
     expect(phone.locator(".su-reason + .su-quote")).to_have_text("NotePending `the` quote.")
-    expect(phone.locator(".su-warning")).to_contain_text("vendor's claim")
+    expect(phone.locator(".su-warning")).to_contain_text("never says")
     assert phone.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")
 
     phone.get_by_text("Try other numbers").click()
     enter(phone, "Peak traffic (req/s), exact", 10)
-    expect(figures(phone).nth(3)).to_have_text("£124")
+    expect(figures(phone).nth(2)).to_have_text("£124")
     passed_on = visit(phone.url, PHONE)
-    expect(passed_on.locator(".su-warning")).to_contain_text("A reader's copy")
+    expect(passed_on.locator(".su-warning")).to_contain_text("You have changed the assumptions")
     expect(passed_on.locator(".su-quote")).to_contain_text("The author's note on the original")
-    expect(figures(passed_on).nth(3)).to_have_text("£124")
+    expect(figures(passed_on).nth(2)).to_have_text("£124")
     passed_on.get_by_role("button", name="Back to the original").click()
     expect(figures(passed_on)).to_have_text(before)
     press(passed_on, "Download as a file")
@@ -99,7 +99,7 @@ def test_a_viewer_reaches_no_operator_page_until_signed_in(app, visit):
     assert time.monotonic() - started >= 1
     page.get_by_label("Operator token").fill(re.search(r"sign-in: (\S+)", app.log.read_text())[1])
     page.get_by_role("button").click()
-    expect(page.locator(".su-reason")).to_contain_text("Mistral 7B: budget 4 servers")
+    expect(page.locator(".su-reason")).to_contain_text("Mistral 7B needs 12 servers")
     page.get_by_role("link", name="Sign out").click()
     page.goto(f"{app.url}/budget")
     assert is_locked(page)

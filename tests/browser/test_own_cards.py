@@ -14,7 +14,7 @@ def test_two_own_cards_are_compared_as_replicas_and_as_one_server(app, visit):
     choose(page, "Cards that you own", "2 × RTX 3090")
     press(page, "Qwen3 8B")
     for _ in range(2):
-        expect(headline(page)).to_contain_text("Roughly predicted")
+        expect(headline(page)).to_contain_text("Too close to call")
         expect(page.get_by_text("Your 2 × RTX 3090 should carry your peak")).to_be_visible()
         expect(page.get_by_text("2 replicas; 1 would do")).to_be_visible()
         expect(page.get_by_text("One server across 2 cards; enough")).to_be_visible()

@@ -33,7 +33,7 @@ FIELDS = [
     Field("GPU", ASKING, ("RTX 3090", "RTX 4090"), True),
     Field("Percentile", (*ASKING, "Library"), ("p99", "p95"), True),
     Field("Limit (ms)", ASKING, ("300", "450", "2,000")),
-    Field("Peak traffic (req/s), exact", (*ASKING[:2], "Every stored set-up"), ("50", "7", "0.15")),
+    Field("Peak traffic (req/s), exact", (*ASKING[:2], "Every stored set-up"), ("15", "7", "0.15")),
     Field("Spare servers, exact", ("Budget",), ("0", "1", "3")),
     Field("Host power (W)", ("Ways to pay",), ("100", "65")),
     Field("Servers that you have", ("Batch",), ("", "2", "61")),
@@ -101,7 +101,7 @@ def step(page, history, kind, chance):
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_nothing_that_was_entered_is_lost_or_stale(seed, app, visit):
-    page = visit(app.start().url + "/?shortlist_tab=Every+stored+set-up")
+    page = visit(app.start().url + "/?sla=ttft:p99<=300ms&shortlist_tab=Every+stored+set-up")
     opening = {name: tabs[0] for name, tabs in TABS.items()}
     history = [Entered("Compare", opening, {field.label: field.values[0] for field in FIELDS})]
     chance, done = random.Random(seed), []

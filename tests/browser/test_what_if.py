@@ -20,9 +20,9 @@ def test_will_it_fit_leads_to_a_rough_estimate_and_keeps_a_config(app, visit, tm
     expect(headline(page)).to_have_text("It does not fit.")
     choose(page, "Precision", "INT4")
     press(page, "Add it to the comparison")
-    expect(page.locator(".su-card").nth(2)).to_contain_text("phi-4 rough estimate")
+    expect(page.locator(".su-card").nth(2)).to_contain_text("phi-4 estimated")
     go_to(page, "Budget")
-    expect(page.locator(".su-warning")).to_contain_text("phi-4 rests on a rough estimate")
+    expect(page.locator(".su-card").nth(2)).to_contain_text("phi-4 estimated")
 
     page.goto(page.url.replace("/budget", "/fit"))
     page.get_by_text("A config.json or a card of your own").click()
@@ -44,7 +44,7 @@ def test_longer_prompts_show_as_a_loss_and_the_prediction_overrules_a_typed_capa
     open_tab(page, "What if")
     expect(page.get_by_text("Change a length or the arrivals")).to_be_visible()
     enter(page, "Prompt tokens", 512)
-    expect(page.get_by_role("row", name="Capacity")).to_contain_text("13 req/s → 6.3 req/s")
+    expect(page.get_by_role("row", name="Capacity")).to_contain_text("13.3 req/s → 6.3 req/s")
     press(page, "Use these predictions")
     go_to(page, "Budget")
     expect(figures(page).first).to_have_text("about 6.3 req/s")
@@ -61,7 +61,7 @@ def test_a_what_if_is_predicted_then_measured_and_its_error_shown(
     page = visit(f"{app.start().url}/?a={a}&b={b}")
     open_tab(page, "What if")
     enter(page, "Answer tokens", 16)
-    expect(page.locator(".su-reason").last).to_contain_text("Predicted")
+    expect(page.locator(".su-reason").last).to_contain_text("estimates")
     expect(page.get_by_text(re.compile("ruler at .* 16 in, 16 out")).first).to_be_visible()
 
     trace = tmp_path / "trace.csv"

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from bench import wording
 from bench.compare import bill_wording, cost
 from bench.compare.assessment import Assessment, Bill, with_servers
+from bench.compare.decision import Decision
 from bench.compare.report import accuracy
 from bench.compare.report.amounts import money
 from bench.compare.report.price_sources import (
@@ -17,6 +18,7 @@ from bench.compare.report.price_sources import (
     price_sentences,
     scaling_phrase,
 )
+from bench.compare.report.summary import ESTIMATE_HELP, summary
 from bench.compare.report.traffic import profile_points
 from bench.core import hardware
 from bench.core.assumptions import PAYMENT_METHODS, Assumptions, PaymentMethod
@@ -120,6 +122,18 @@ def budget_cards(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
             figures += accuracy.figures(candidate, assumptions)
         cards.append(FigureCard(candidate.letter, candidate.name, "", figures))
     return cards
+
+
+def with_their_sources(cards: Sequence[FigureCard], decision: Decision) -> list[FigureCard]:
+    """Adds what each card rests on, as the verdict words it, and the estimate beside a claim."""
+    return [
+        replace(
+            card,
+            source=in_verdict.source,
+            figures=[*card.figures, *(x for x in in_verdict.figures if x.help == ESTIMATE_HELP)],
+        )
+        for card, in_verdict in zip(cards, summary(decision).cards, strict=True)
+    ]
 
 
 def budget_sentence(candidates: Sequence[Assessment], assumptions: Assumptions) -> str:

@@ -28,7 +28,7 @@ def before_and_after(verdict: Decision, unchanged: Decision, after: Decision) ->
         row("Servers", lambda each: bill_wording.servers(each.bill)),
         row("Monthly cost", lambda each: bill_wording.monthly(each.bill, assumptions)),
     ]
-    footnotes = ["Each figure goes from the verdict's to the predicted one."]
+    footnotes = ["Each arrow goes from the verdict's figure to the predicted one."]
     if any(old.capacity.for_budget not in (None, old.capacity.value) for old, _ in pairs):
         footnotes.append("A measured capacity starts at the low end of its range, as budgets do.")
     if assumptions.peak != verdict.question.assumptions.peak:
@@ -66,5 +66,5 @@ def _starting_point(real: Assessment, simulated: Assessment) -> str:
             f"({_capacity(simulated)}), so not all of this difference comes from your change."
         )
     if is_bare_claim(real.run) and real.capacity.for_budget:
-        return f"{real.name} starts from a published claim, so its prediction is only as good."
+        return f"{real.name} starts from a published claim, which may be far too high."
     return ""
