@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from bench.compare import leaderboard
 from bench.compare.decision import decide
 from bench.compare.snapshot import freeze
+from bench.core import catalogue
 from bench.core.assumptions import Assumptions
 from bench.core.errors import InputError
 from bench.core.money import Money
@@ -23,7 +24,7 @@ from bench.core.sla import parse_sla
 from bench.export.downloads import DOWNLOADS
 from bench.export.text import to_markdown
 from bench.stats.multiple_comparisons import bonferroni_factor
-from tests.helpers import P99_300, candidate_of, reported, searched
+from tests.helpers import P99_300, candidate_of, on_workload, reported, searched
 
 
 def rent(amount):
@@ -36,13 +37,17 @@ def ask(*runs, prices=None, scores=None, **assumed):
     return Question(tuple(candidates), Assumptions(**{"sla": P99_300, "peak_rps": 500} | assumed))
 
 
+API = catalogue.workloads()["api"]
+
+
 def published(model, rps, **ttft_ms):
-    """A published figure for the very workload of `searched`, so that the two can be compared."""
-    return reported(model, rps, workload=searched().workload, **ttft_ms)
+    """A published figure that states its lengths, so that it can be compared with a benchmark."""
+    return reported(model, rps, workload=API, **ttft_ms)
 
 
 def test_a_winner_is_clear_of_every_rival():
     runs = searched(4, model="four"), searched(16, model="sixteen"), searched(model="eight")
+    runs = (on_workload(run, API) for run in runs)
     decision = decide(ask(*runs, published("late", 900, p99=400)))
     assert (decision.ruling.order, decision.ruling.winner) == ((1, 2, 0, 3), 1)
     assert (decision.verdict.winner, decision.verdict.outcome) == ("b", "both_pass")
@@ -68,7 +73,7 @@ def test_a_rival_that_cannot_be_judged_leaves_the_verdict_open():
 def test_more_rivals_ask_for_a_wider_gap():
     assert (bonferroni_factor(1), bonferroni_factor(7)) == pytest.approx((1, 1.372), abs=0.001)
     laggards = [published(f"slow{n}", 1, p99=100) for n in range(6)]
-    ours = searched(model="ours")
+    ours = on_workload(searched(model="ours"), API)
 
     def wins(rps, others):
         question = ask(ours, published("theirs", rps, p99=100), *others, priority="throughput")

@@ -7,7 +7,7 @@ from bench.core.setups import Setup
 from bench.store import runs
 from tests.browser.conftest import box, choose, enter, headline, open_tab, press, upload
 from tests.chat_server import ChatServer, number_in, rightly, says
-from tests.helpers import searched
+from tests.helpers import on_workload, searched
 
 pytestmark = pytest.mark.browser
 MARKUP = "![](http://127.0.0.1:9/x.png) <b>$x$</b>"
@@ -15,8 +15,8 @@ MARKUP = "![](http://127.0.0.1:9/x.png) <b>$x$</b>"
 
 def served(name, slots, server):
     setup = Setup(gpu="RTX 3090", endpoint=server.url, served_name=name)
-    workload = catalogue.workloads()["api"]
-    return replace(searched(slots), id=f"{name}-run", model=name, workload=workload, setup=setup)
+    run = on_workload(searched(slots), catalogue.workloads()["api"])
+    return replace(run, id=f"{name}-run", model=name, setup=setup)
 
 
 @pytest.fixture

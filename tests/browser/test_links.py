@@ -29,7 +29,7 @@ def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visi
     enter(page, "Title", HOSTILE)
     enter(page, "Note for readers", "Pending `the` quote.")
     page.get_by_role("button", name="Make a link").dblclick(delay=60)
-    url = page.locator("code").first.inner_text()
+    url = page.get_by_test_id("stCode").first.inner_text()
     go_to(page, "Library")
     open_tab(page, "Links")
     expect(

@@ -16,8 +16,8 @@ def test_two_own_cards_are_compared_as_replicas_and_as_one_server(app, visit):
     for _ in range(2):
         expect(headline(page)).to_contain_text("Too close to call")
         expect(page.get_by_text("Your 2 × RTX 3090 should carry your peak")).to_be_visible()
-        expect(page.get_by_text("2 replicas; 1 would do")).to_be_visible()
-        expect(page.get_by_text("One server across 2 cards; enough")).to_be_visible()
+        expect(page.get_by_text("as 2 servers of 1 card each", exact=True)).to_be_visible()
+        expect(page.get_by_text("as one server of 2 cards", exact=True)).to_be_visible()
         page.reload()
         settle(page)
 
