@@ -59,7 +59,8 @@ def steps_of(slots):
     for budget_s in range(100, 1000, 5):
         steps = search(SlotQueue(slots, 0.05, 0.01, 16), parse_sla(SLA), budget_s, 1)
         if sum(len(step.records) for step in steps) >= REQUESTS:
-            return tuple(steps)
+            # With shorter answers than its workload's, a run would get no capacity.
+            return tuple(replace(step, input_tokens=256, output_tokens=128) for step in steps)
 
 
 def copy_steps(db, source_id, run_id):

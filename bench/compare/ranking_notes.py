@@ -54,8 +54,8 @@ class AnswerLengthsVary(Note, frozen=True):
 
     def text(self) -> str:
         return (
-            f"The models' answers averaged from {self.shortest_tokens:,.0f} to "
-            f"{self.longest_tokens:,.0f} tokens. A model that writes less looks faster."
+            f"Answers averaged {self.shortest_tokens:,.0f} to {self.longest_tokens:,.0f} tokens, "
+            "depending on the model. One that writes less looks faster."
         )
 
 

@@ -54,9 +54,9 @@ def rank(
     """Ranks a workload's set-ups by the evidence, prices and rules that a comparison would use."""
     set_ups = _set_ups(library, workload, assumptions.sla)
     assessments = [each.assessment for each in set_ups]
-    assessments = (
-        _estimates_for_claims(library, assessments, workload, assumptions.sla) or assessments
-    )
+    if estimated := _estimates_for_claims(library, assessments, workload, assumptions.sla):
+        own_claims = (each for each in assessments if each.run and not each.run.built_in)
+        assessments = [*estimated, *own_claims]
     curves = {}
     if assumptions.peak and assumptions.sla.limits:  # only then is a closed loop simulated
         ids = [each.assessment.evidence.id for each in set_ups if each.is_closed_loop]

@@ -27,13 +27,13 @@ from tests.browser.conftest import (
 )
 from tests.chat_server import ChatServer, number_in, says
 from tests.erased import INSTRUCTION, PRIVATE, found_in, tickets
-from tests.helpers import searched
+from tests.helpers import on_workload, searched
 
 pytestmark = pytest.mark.browser
 
 
 def add_run(db, name, model, slots, **setup):
-    run = replace(searched(slots), id=name, model=model, workload=catalogue.workloads()["api"])
+    run = replace(on_workload(searched(slots), catalogue.workloads()["api"]), id=name, model=model)
     runs.merge_runs(db, [replace(run, setup=Setup(gpu="RTX 3090", **setup))])
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from bench import wording
 from bench.compare import bill_wording, cost
-from bench.compare.leaderboard import RankedRow, leading_group, trade_off
+from bench.compare.leaderboard import RankedRow, leading_group, trade_off, unpriced_gpus
 from bench.compare.ranking_notes import leaderboard_caveats
 from bench.compare.report import ranking_wording
 from bench.compare.report.amounts import money
@@ -32,8 +32,11 @@ def _headline(rows: Sequence[RankedRow], by: RankBy) -> str:
     passing = [row.assessment for row in rows if row.assessment.passes]
     if not passing:
         return "No set-up is known to meet this SLA."
+    first, unpriced = f"{rows[0].name} on {rows[0].gpu}", unpriced_gpus(rows, by)
+    if rows[0].rank and unpriced:
+        return f"{first} leads those with a price, but {wording.listed(unpriced)} may cost less."
     if rows[0].rank:
-        return ranking_wording.headline(f"{rows[0].name} on {rows[0].gpu}", rows)
+        return ranking_wording.headline(first, rows)
     if all(map(ranking_wording.why_unqualified, passing)):
         return "No set-up that meets this SLA is known to meet your other requirements."
     if by == "cost" and not any(each.price for each in passing):
