@@ -35,7 +35,7 @@ def test_from_an_uploaded_csv_to_a_verdict_with_the_cost_of_a_correct_answer(
 ):
     rows = "".join(f"{n},ticket {n},{'odd' if n % 2 else 'even'}\n" for n in range(1, 201))
     (tmp_path / "tickets.csv").write_text(f"id,text,label\n{rows}")
-    page = visit(f"{app.start().url}/?a=careful-run&b=quick-run")
+    page = visit(f"{app.start().url}/?a=careful-run&b=quick-run&peak_rps=50")
     expect(headline(page)).to_contain_text("Choose quick")
     press(page, "Score the answers")
     upload(page, tmp_path / "tickets.csv")
