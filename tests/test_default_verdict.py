@@ -140,7 +140,9 @@ def test_a_closed_loop_is_sized_for_random_arrivals_by_the_simulator(cli, compar
     truth = capacity(predict_curve(server(), PredictionQuery()), sla).value
     assert found["capacity_rps"]["value"] == pytest.approx(truth, rel=0.25)
     assert (found["passes"], found["predicted_to_pass"]) == (None, True)
-    assert cli("deploy", "loop", *asked, "--json").json["servers"] == found["servers"]
+    deployed = cli("deploy", "loop", *asked, "--json").json
+    assert deployed["servers"] == found["servers"]
+    assert "may need more servers" not in " ".join(deployed["warnings"])
 
 
 def test_a_light_closed_loop_is_never_budgeted_above_what_it_was_seen_to_carry(compare, db):

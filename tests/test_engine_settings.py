@@ -74,7 +74,7 @@ def test_16_bits_are_named_only_to_overrule_a_checkpoint(machine):
 
 def test_the_8_bit_cache_is_one_that_the_card_and_toolchain_can_run(machine, card):
     assert narrow_kv_cache(launch()) == INT8
-    with pytest.raises(InputError, match=f"CUDA 12.8 or later. Use --kv-cache-dtype {INT8}"):
+    with pytest.raises(InputError, match=f"CUDA 12.8 or later. Use {INT8}"):
         launch(kv_cache_dtype="fp8")
     card.capability = (8, 9)
     assert narrow_kv_cache(launch()) == "fp8"
@@ -96,8 +96,8 @@ def test_a_cpu_has_an_8_bit_cache_only_with_avx_512(machine, tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"max_num_seqs": 64, "max_num_batched_tokens": 32}, "Raise --max-num-batched-tokens"),
-        ({"spec_tokens": 3}, "such as --spec-method ngram"),
+        ({"max_num_seqs": 64, "max_num_batched_tokens": 32}, "Allow more batched tokens"),
+        ({"spec_tokens": 3}, "such as ngram"),
         ({"spec_method": "mtp"}, "no layers for multi-token prediction"),
         ({"spec_method": "custom_class"}, "ngram, ngram_gpu or mtp"),
         ({"reasoning_parser": "--trust-remote-code"}, "a name such as qwen3"),

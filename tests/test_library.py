@@ -190,13 +190,14 @@ def test_the_leaderboard_ranks_like_with_like_and_finds_the_front():
     standings = [leaderboard.assess_run(run, assumed.sla) for run in contenders]
     by_cost = leaderboard.ranked(standings, assumed, prices, "cost")
     assert [(e.name, e.assessment.bill.monthly, e.on_pareto_front) for e in by_cost] == [
+        ("weak", 500, True),  # the only benchmark, so it comes before the claims
         ("good", 200, True),
-        ("weak", 500, False),
         ("big", 900, True),
         ("unpriced", None, False),
         ("late", None, False),
     ]
-    assert [e.name for e in leaderboard.ranked(standings, assumed, prices, "capacity")][:2] == [
+    assert [e.name for e in leaderboard.ranked(standings, assumed, prices, "capacity")][:3] == [
+        "weak",
         "big",
         "unpriced",
     ]

@@ -89,7 +89,7 @@ def test_the_servers_follow_by_hand_from_the_figures_shown(cli, pair):
         rows = {row[0]: row[1:] for line in text.splitlines() if (row := re.split(r"  +", line))}
         cells = zip(rows["Capacity per server"], rows.get("Servers", ()), strict=False)
         for capacity, servers in cells:
-            if servers != "unknown":
+            if numbers(servers):
                 counts_low_end = "counts at the low end" in prose
                 rps = numbers(capacity)[1 if counts_low_end else 0]
                 assert numbers(servers)[0] == math.ceil(round(peak / (rps * share), 9)) + spares

@@ -14,7 +14,7 @@ from bench.core.workload import Arrival
 
 PATH = (PathLike[str],)
 """For `Option.python_types`, where the text may be a file's name."""
-SLA_HELP = "Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%."
+SLA_HELP = "Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%; or none."
 THE_TASK = "task"
 """As a workload's name, it means the task's own requests."""
 _DEFAULTS = Assumptions()
@@ -209,7 +209,7 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
             python_types=(float,),
         ),
     ] = None
-    sla: Annotated[str | None, _assumption(SLA_HELP, _DEFAULTS.sla)] = None
+    sla: Annotated[str | None, _assumption(SLA_HELP, "the runs' or the workload's")] = None
 
     peak_rps: Annotated[float | None, _assumption("Requests a second at the busiest time.")] = None
     requests_per_day: Annotated[float | None, _assumption("The traffic, as requests a day.")] = None

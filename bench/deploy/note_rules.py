@@ -21,7 +21,7 @@ def warnings(plan: DeployPlan) -> Iterator[Note]:
         yield notes.NotBenchmarked()
     if not version_at_least(DRAINS_ON_SHUTDOWN, plan.version):
         yield notes.DropsRequestsOnStop(plan.version)
-    server_capacity = capacity(run, wishes.sla)
+    server_capacity = wishes.counted_from or capacity(run, wishes.sla)
     if server_capacity.kind in ("missed", "none"):
         yield notes.SlaNotMet(wishes.sla, server_capacity)
     elif server_capacity.kind == "ceiling" and wishes.servers:

@@ -25,6 +25,7 @@ from bench.measure.engine_versions import (
     version_at_least,
 )
 from bench.measure.installer import VLLM_VERSION
+from bench.stats.capacity import Capacity
 
 API_KEY = "VLLM_API_KEY"
 MOST_SERVERS, MOST_ON_A_HOST = 10_000, 64
@@ -51,6 +52,8 @@ class DeployOptions(Struct, frozen=True, kw_only=True):
     sla: Sla = Sla()
     utilisation: float = 0.8
     trust_remote_code: bool = False
+    counted_from: Capacity | None = None
+    """The capacity that `servers` was worked out from, which may be a simulated one."""
 
     def __post_init__(self) -> None:
         if self.format not in get_args(Format):

@@ -66,6 +66,7 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
         sla=sla,
         utilisation=budget.utilisation,
         trust_remote_code=request.trust_remote_code,
+        counted_from=carried if budget.peak else None,
     )
     deployed = deploy_run(library, run, wishes, request.evaluation)
     if request.evaluation is not None and deployed.evaluation is None:

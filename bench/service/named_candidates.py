@@ -99,7 +99,8 @@ def measure_commands(
     for spec in filter(None, (candidate.to_measure for candidate in candidates)):
         if not spec.model.lower().endswith(".json"):  # a config has no weights to measure
             alike.setdefault((spec.settings, spec.gpu, spec.endpoint), []).append(spec)
-    return [measure_command(specs, workload, sla, on_task) for specs in alike.values()]
+    commands = (measure_command(specs, workload, sla, on_task) for specs in alike.values())
+    return list(dict.fromkeys(commands))  # a command names no card, so two cards can share one
 
 
 def _check_options_apply(

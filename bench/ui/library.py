@@ -49,7 +49,7 @@ def stored_runs(workspace: Workspace) -> None:
         _bin(workspace)
     open_id = _pick_run(workspace, matching, (search, filters))
     if open_id in stored and not workspace.draft.preset_sla:
-        workspace.draft.default_sla_to(default_sla([stored[open_id]]))  # as in `sizeup show`
+        workspace.draft.default_sla_to(default_sla([stored[open_id]]))
     with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall"):
         sla_controls.limits(workspace.draft)
     sla_controls.errors(workspace.draft)

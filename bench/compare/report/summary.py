@@ -11,6 +11,7 @@ from bench.compare.decision import Decision
 from bench.compare.own_cards import on_own_cards
 from bench.compare.report import accuracy
 from bench.compare.report.amounts import money
+from bench.compare.report.budget import NOT_APPLICABLE
 from bench.compare.report.price_sources import price_note
 from bench.compare.report.traffic import peak_sentence
 from bench.core import hardware, thinking
@@ -112,7 +113,7 @@ def _without_unknown_rows(cards: list[FigureCard]) -> list[FigureCard]:
         figure.label
         for card in cards
         for figure in card.figures
-        if figure.value != wording.UNKNOWN or figure.note
+        if figure.value not in (wording.UNKNOWN, NOT_APPLICABLE) or figure.note
     }
     return [
         replace(card, figures=[figure for figure in card.figures if figure.label in known])
@@ -138,8 +139,16 @@ def _card(decision: Decision, candidate: Assessment, digits: int) -> FigureCard:
         figures.append(Figure("On your cards", value, note, OWN_CARDS_HELP))
     if estimate := decision.second_opinions.get(candidate.letter):
         figures.append(_second_opinion(estimate, assumptions))
+    if candidate.passes is False or isinstance(candidate.evidence, DoesNotFit):
+        figures = [_dash_if_unknown(figure) for figure in figures]
     is_winner = decision.verdict.winner == candidate.letter
     return FigureCard(candidate.letter, candidate.name, _source(candidate), figures, is_winner)
+
+
+def _dash_if_unknown(figure: Figure) -> Figure:
+    """A candidate that cannot serve the traffic has no bill, which is not the same as unknown."""
+    is_unknown = figure.value == wording.UNKNOWN and not figure.note
+    return replace(figure, value=NOT_APPLICABLE) if is_unknown else figure
 
 
 def _speed(candidate: Assessment, digits: int) -> Figure:
