@@ -14,6 +14,7 @@ from bench.core.tuning import Gain
 from bench.stats.capacity import Capacity
 
 UNKNOWN = "unknown"
+NOT_APPLICABLE = "–"
 DAY_TO_DAY = "Intervals cover chance within a run and leave out day-to-day variation."
 FORCED_LENGTH = "Answers are forced to a set length, which hides how verbose each model is."
 _MULTIPLE_FROM = 3

@@ -25,7 +25,6 @@ from bench.core.assumptions import PAYMENT_METHODS, Assumptions, PaymentMethod
 from bench.core.document import Figure, FigureCard, Section, Table
 from bench.core.money import Money
 
-NOT_APPLICABLE = "–"
 SERVERS_HELP = "Peak ÷ (capacity × utilisation), rounded up, plus spares."
 CAPACITY_HELP = "The highest arrival rate that one server sustains within the SLA."
 
@@ -262,7 +261,7 @@ def cost_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
 
     def cells_of(row: _CostRow) -> list[str]:
         return [
-            cell or (NOT_APPLICABLE if row.is_for_servers and for_api else wording.UNKNOWN)
+            cell or (wording.NOT_APPLICABLE if row.is_for_servers and for_api else wording.UNKNOWN)
             for cell, for_api in zip([*row.cells, row.hosted_api], is_api, strict=False)
         ]
 
@@ -299,7 +298,7 @@ def ways_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
     api_label = api_name(assumptions) if len(servers) == len(candidates) else "By the token"
     rows[api_label] = [by_the_token(candidate) for candidate in candidates]
     shown = [
-        [label, *(cell or NOT_APPLICABLE for cell in cells)]
+        [label, *(cell or wording.NOT_APPLICABLE for cell in cells)]
         for label, cells in rows.items()
         if any(cells)
     ]

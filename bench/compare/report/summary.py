@@ -11,7 +11,6 @@ from bench.compare.decision import Decision
 from bench.compare.own_cards import on_own_cards
 from bench.compare.report import accuracy
 from bench.compare.report.amounts import money
-from bench.compare.report.budget import NOT_APPLICABLE
 from bench.compare.report.price_sources import price_note
 from bench.compare.report.traffic import peak_sentence
 from bench.core import hardware, thinking
@@ -113,7 +112,7 @@ def _without_unknown_rows(cards: list[FigureCard]) -> list[FigureCard]:
         figure.label
         for card in cards
         for figure in card.figures
-        if figure.value not in (wording.UNKNOWN, NOT_APPLICABLE) or figure.note
+        if figure.value not in (wording.UNKNOWN, wording.NOT_APPLICABLE) or figure.note
     }
     return [
         replace(card, figures=[figure for figure in card.figures if figure.label in known])
@@ -148,7 +147,7 @@ def _card(decision: Decision, candidate: Assessment, digits: int) -> FigureCard:
 def _dash_if_unknown(figure: Figure) -> Figure:
     """A candidate that cannot serve the traffic has no bill, which is not the same as unknown."""
     is_unknown = figure.value == wording.UNKNOWN and not figure.note
-    return replace(figure, value=NOT_APPLICABLE) if is_unknown else figure
+    return replace(figure, value=wording.NOT_APPLICABLE) if is_unknown else figure
 
 
 def _speed(candidate: Assessment, digits: int) -> Figure:
