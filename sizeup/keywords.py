@@ -23,7 +23,8 @@ class CompareKeywords(TypedDict, total=False):
     tolerated_loss: str | float | None
     """Points of accuracy that may be lost, against the most accurate one."""
     sla: str | None
-    """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%. Default: none."""
+    """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%; or none. Default: the runs' or the
+    workload's."""
     peak_rps: float | None
     """Requests a second at the busiest time."""
     requests_per_day: float | None
@@ -152,7 +153,8 @@ class RankKeywords(TypedDict, total=False):
     workload: str | PathLike[str] | None
     """The workload whose runs are ranked: its name or file. Default: api."""
     sla: str | None
-    """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%. Default: none."""
+    """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%; or none. Default: the runs' or the
+    workload's."""
     peak_rps: float | None
     """Requests a second at the busiest time."""
     requests_per_day: float | None
@@ -280,7 +282,7 @@ class MeasureKeywords(TypedDict, total=False):
     ramp: float | None
     """Seconds over which those clients join."""
     sla: str | None
-    """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%."""
+    """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%; or none."""
     budget: float | None
     """Seconds of search a model. Default: 600."""
     quick: bool | None
@@ -421,7 +423,7 @@ class EvaluateKeywords(TypedDict, total=False):
 
 class TuneKeywords(TypedDict, total=False):
     sla: str | None
-    """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%."""
+    """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%; or none."""
     gpu: str | int | Sequence[str | int] | None
     """The cards to find in a cluster, or an endpoint's. One value for all, or a list with one for
     each."""
@@ -562,7 +564,7 @@ class PredictKeywords(TypedDict, total=False):
     seed: int | None
     """For the arrivals. Default: 1."""
     sla: str | None
-    """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%."""
+    """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%; or none."""
     gpu: str | int | None
     """For a model: its cards, such as 2x RTX 3090."""
     precision: str | None
@@ -649,7 +651,7 @@ class DeployKeywords(TypedDict, total=False):
     """Separates thinking from the answer: qwen3, for example, or none. The default is the
     model's."""
     sla: str | None
-    """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%."""
+    """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%; or none."""
     servers: int | None
     """How many servers; or give --peak-rps."""
     peak_rps: float | None

@@ -15,7 +15,7 @@ from bench.compare.accuracy_rules import AccuracyLead, accuracy_difference, wide
 from bench.compare.assessment import Assessment, with_servers
 from bench.compare.cost import per_1000_correct
 from bench.compare.ranking import Outcome, RankOrder
-from bench.compare.verdict_basis import basis, rests_on_claims
+from bench.compare.verdict_basis import basis
 from bench.core.assumptions import Assumptions, Letter
 from bench.core.money import format_money
 from bench.evaluate import accuracy_wording as words
@@ -152,8 +152,6 @@ def _win(ruling: RankOrder, assessments: Sequence[Assessment], assumptions: Assu
         or _lower_quality_clause(winner, assessments)
         or gain_clause(winner, assessments)
     )
-    if rests_on_claims(assessments):
-        reason = f"This is what the article claims. {reason}"
     return _Words(f"Choose {winner.name}{qualifier}.", reason)
 
 

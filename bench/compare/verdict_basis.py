@@ -9,11 +9,6 @@ from bench.core.evidence import is_bare_claim
 from bench.core.time_limits import DEFAULT_BUDGET_S
 
 
-def rests_on_claims(assessments: Sequence[Assessment]) -> bool:
-    runs = [run for _, run in with_load_tests(assessments)]
-    return bool(runs) and all(run.claims.by_vendor for run in runs)
-
-
 def basis(
     assessments: Sequence[Assessment],
     second_opinions: Mapping[Letter, Assessment],
@@ -47,15 +42,15 @@ def basis(
     if published:
         sentences.append(f"{figures_of(published)} are from someone else's machine.")
     if claimed:
-        sentences.append(
-            f"{figures_of(claimed)} are published claims"
-            f"{_against_the_estimate(assessments, second_opinions)}."
-        )
-    if winner and (cheaper := _cheaper_by_the_estimate(winner, second_opinions)):
-        sentences.append(cheaper)
+        are_articles = all(run.claims.by_vendor for _, run in tested if is_bare_claim(run))
+        what = "what the article claims" if are_articles else "published claims"
+        doubt = _against_the_estimate(assessments, second_opinions)
+        sentences.append(f"{figures_of(claimed)} are {what}{doubt}.")
     if winner and (to_measure := len({*estimated, *simulated, *claimed, *published})):
         minutes = to_measure * DEFAULT_BUDGET_S / 60
         sentences.append(f"You can check them with a {minutes:g}-minute benchmark.")
+    if winner and (cheaper := _cheaper_by_the_estimate(winner, second_opinions)):
+        sentences.append(cheaper)
     return " ".join(sentences)
 
 
@@ -78,4 +73,4 @@ def _cheaper_by_the_estimate(
     bills = {each.name: each.bill.monthly for each in second_opinions.values()}
     own = bills.get(winner.name) or 0
     cheaper = [name for name, monthly in bills.items() if monthly and monthly < own]
-    return f"By that estimate, {wording.listed(cheaper)} would cost less." if cheaper else ""
+    return f"By Sizeup's estimate, {wording.listed(cheaper)} would cost less." if cheaper else ""
