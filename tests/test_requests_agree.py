@@ -127,6 +127,7 @@ RANKED = {
     "overhead_pct": "90",
     "autoscale": "true",
     "burst_factor": "20",
+    "permissive_only": "true",
 }
 
 
@@ -236,7 +237,10 @@ def test_each_assumption_that_a_user_can_type_is_an_option_with_the_same_default
         if field.name not in from_elsewhere and not field.name.startswith("capacity"):
             option = options[field.name]
             usual = option.default if option.usual is None else option.usual
-            assert usual == field.default or field.name == "traffic_by"
+            assert usual == field.default or field.name in (
+                "traffic_by",
+                "sla",
+            )  # they depend on the rest
 
 
 def test_the_docs_list_every_assumption_with_its_default():
