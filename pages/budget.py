@@ -50,7 +50,7 @@ else:
 price_targets = prices.hardware_targets(candidates)
 
 with right, st.container(gap="xsmall"):
-    origins = {"runs": "The evidence", "typed": "Figures that I type in"}
+    origins = {"runs": "Benchmarks or estimates", "typed": "Figures that I type in"}
     with st.container(horizontal=True, wrap=False):
         fields.assumption_select(draft, "capacity_from", "Capacity comes from", origins)
         with st.container(width=110):

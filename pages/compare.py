@@ -103,7 +103,6 @@ with tab_body:
                     or "No small change in traffic, the SLA or a price would change the answer."
                 )
         show.sections(comparison.sections(decision, with_changes=False))
-        show.line(report.glossary)
     elif open_tab == tabs.WHAT_IF:
         what_if(workspace, decision)
     elif open_tab == tabs.DEPLOY:

@@ -217,7 +217,7 @@ class Store:
         return Run(predicted.run, predicted.sla)
 
     @takes_options_of(FitRequest)
-    def fit(self, model: File, gpu: str | int, **options: Unpack[FitKeywords]) -> Fit:
+    def fit(self, model: File, gpu: str | int | None = None, **options: Unpack[FitKeywords]) -> Fit:
         """Works out whether a model fits on a GPU, and how much KV cache is left.
 
         Example:
@@ -225,7 +225,7 @@ class Store:
 
         Args:
             model: A catalogue name, a Hugging Face id, a folder or a config.json.
-            gpu: A GPU's name, or its usable memory, such as "16GiB".
+            gpu: A GPU's name, or its usable memory, such as "16GiB". By default, your own card.
         """
         request = request_from(FitRequest, {**options, "gpu": gpu}, model=os.fspath(model))
         return Fit(memory_fit.fit_named(self._library, request))

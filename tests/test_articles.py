@@ -37,7 +37,7 @@ def test_first_both_pass_and_mistral_serves_42_percent_more(article):
     assert [side.tightest.ms for side in decision.assessments] == [55, 31]
     assert [side.bill.servers for side in decision.assessments] == [3, 4]
     assert "42% more" in decision.verdict.reason
-    assert "These figures are what the article claims" in decision.verdict.reason
+    assert "These figures are what a vendor's article claims" in decision.verdict.reason
     assert "Apache 2.0" in points(decision, "Choose Mistral")
     assert "safety tuning" in points(decision, "Choose Gemma")
     assert article(*FIRST, sla=P99_300, priority="safety").verdict.winner == "b"

@@ -247,7 +247,7 @@ def test_a_ramp_answers_from_the_levels_that_it_passed_through():
 def test_a_knee_that_too_few_requests_vouch_for_is_not_named_as_the_bound():
     found = capacity(measured(step_at(5, 150), step_at(25, 30), step_at(60, 60)), P99_300)
     assert (found.kind, found.binding, found.value <= 5) == ("at_least", None, True)
-    assert "too few requests for p99" in found.note
+    assert "too short to show p99" in found.note
 
 
 @pytest.mark.parametrize("mean", arrival_bunching.POISSON_MEANS[::19])

@@ -27,7 +27,7 @@ def test_compare_gives_the_promised_json(cli):
         "--json",
     ).json
     assert (said["winner"], said["verdict"][:18]) == ("a", "Choose Mistral 7B.")
-    assert "These figures are what the article claims" in said["verdict"]
+    assert "These figures are what a vendor's article claims" in said["verdict"]
     figures = [
         [said[side][key] for key in ("headroom_ms", "servers", "monthly_cost")] for side in "ab"
     ]

@@ -1,17 +1,24 @@
 """With no options, a comparison is by like evidence, gives the right bill, and is short."""
 
+import json
+
 import pytest
 from msgspec.structs import replace
 
 from bench.core import catalogue
 from bench.core.arrivals import StepPlan
 from bench.core.default_sla import default_sla
+from bench.core.option_groups import WorkloadOptions
+from bench.core.paths import ROOT
 from bench.core.setups import EngineSettings, Setup
 from bench.core.sla import parse_sla
+from bench.measure.request import MeasureRequest
 from bench.predict.baseline import slowed
 from bench.predict.query import PredictionQuery
 from bench.predict.rough import find_rough
 from bench.predict.runs import predict_curve, predict_step
+from bench.service.library import Library
+from bench.service.orders import order_to_measure
 from bench.stats.capacity import capacity
 from bench.store import runs
 from tests.helpers import P99_300, on_workload, one_line, searched
@@ -269,3 +276,70 @@ def test_the_default_answer_is_about_twenty_lines_and_full_has_the_rest(cli, arg
     full = cli("compare", *arguments, "--full").out.splitlines()
     assert ("Assumptions" in full, "Assumptions" in lines) == (True, False)
     assert max(map(len, full)) <= 100
+
+
+def requests_file(tmp_path, **fields):
+    path = tmp_path / "mine.jsonl"
+    rows = ({"messages": [{"role": "user", "content": f"Order {n}?"}], **fields} for n in range(3))
+    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    return path
+
+
+def test_a_generous_max_tokens_is_not_taken_for_the_length_of_an_answer(compare, tmp_path):
+    def bills(**fields):
+        path = requests_file(tmp_path, temperature=0, **fields)
+        found = compare("mistral-7b", "phi-4", "--workload", path, "--peak-rps", 30)
+        assert "assumes answers of 128 tokens" in found["warnings"][0]
+        return [each["servers"] for each in found["candidates"]]
+
+    assert bills(max_tokens=4096) == bills()
+
+
+def test_a_file_has_one_default_sla_before_and_after_it_is_measured(compare, tmp_path):
+    path = requests_file(tmp_path, temperature=0)
+    order, _ = order_to_measure(
+        Library(), MeasureRequest(models=("a",), workload=WorkloadOptions(name=str(path)))
+    )
+    assert compare("mistral-7b", "phi-4", "--workload", path)["sla"] == str(order.sla)
+
+
+def test_the_thinking_length_that_one_model_needs_does_not_make_its_rival_think(compare):
+    found = compare("qwen3-14b", "gpt-oss-20b", "--thinking-tokens", 500)
+    assert [each["thinking"] for each in found["candidates"]] == ["off", "on"]
+
+
+def test_far_shorter_answers_to_the_users_own_requests_do_not_win(compare, db):
+    mine = replace(API, upload="digest", as_written=True, force_length=False)
+    terse = replace(on_workload(searched(32), replace(mine, output_tokens=20)), workload=mine)
+    runs.merge_runs(db, [replace(terse, id="terse", model="Terse"), own_run("full", "Full", mine)])
+    found = compare("terse", "full")
+    assert (found["winner"], "did not do the same work" in found["verdict"]) == (None, True)
+
+
+def test_a_server_that_was_not_tested_to_its_limit_has_only_a_highest_bill(cli, db):
+    light = own_run("light", "Light")
+    lightest = min(step.rate for step in light.steps if step.rate)
+    steps = tuple(step for step in light.steps if step.rate == lightest)
+    runs.merge_runs(db, [replace(light, steps=steps)])
+    asked = ("api:openai/gpt-4o", "--sla", "ttft:p50<=5s", "--peak-rps", 200)
+    said = one_line(cli("compare", "light", *asked).out)
+    assert "It costs at most £" in said
+    assert "did not find the server's limit" in said
+    assert (
+        "An API is billed for 262,800,000 requests a month, taking the peak to be 2 times" in said
+    )
+
+
+def test_a_run_on_an_unknown_gpu_does_not_block_an_estimate_of_both(compare, db):
+    runs.merge_runs(db, [own_run("mine", "Qwen3 8B", setup=Setup(endpoint="http://127.0.0.1:9"))])
+    assert {x["hardware"] for x in compare("qwen3-14b", "qwen3-8b")["candidates"]} == {"RTX 3090"}
+
+
+def test_fit_has_the_same_default_card(cli):
+    assert cli("fit", "qwen3-32b").out == cli("fit", "qwen3-32b", "--gpu", "RTX 3090").out
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/choosing.md"])
+def test_the_manual_shows_the_answer_that_the_command_gives(cli, page):
+    answer = cli("compare", "qwen2.5-7b", "gemma-2-9b", "--peak-rps", 20).out
+    assert answer in (ROOT / page).read_text("utf-8")

@@ -152,8 +152,8 @@ def test_a_users_file_is_estimated_by_its_mean_lengths():
     assert (run.workload.lengths(), run.warnings) == (
         "256 in, 128 out",
         (
-            "The estimate uses only the mean lengths of t.csv. If some requests are much longer, "
-            "you will need more servers.",
+            "The estimate uses only the mean lengths of t.csv. Very uneven requests need "
+            "more servers, and requests that share a long prefix need fewer.",
         ),
     )
 

@@ -251,7 +251,7 @@ def test_with_no_upper_bound_no_smaller_fleet_is_named(library):
     lab = library["serving-lab-3090-qwen2.5-7b-int4"]
     snapshot = freeze(question_on(lab, FAST, given=Assumptions(peak_rps=1000), rents=(100, 100)))
     assert snapshot.figures["a"]["servers_low"] is None
-    assert b"157 (up to 157)" in to_markdown(snapshot)
+    assert b"157 (at most)" in to_markdown(snapshot)
 
 
 def test_with_no_traffic_headroom_is_taken_at_a_tested_load():

@@ -91,6 +91,7 @@ def _share(comparison: "Comparison") -> str:
 
 def _print_verdict(comparison: "Comparison", url: str | None, full: bool) -> None:
     from bench.compare.report.batch import batch_section
+    from bench.compare.report.traffic import peak_sentence
     from bench.service.deployments import command_for_the_best
 
     print_summary(comparison.summary)
@@ -116,6 +117,10 @@ def _print_verdict(comparison: "Comparison", url: str | None, full: bool) -> Non
     assumptions = comparison.question.assumptions
     if not (assumptions.peak or assumptions.batch_requests):
         say("For servers and a monthly cost, add --peak-rps or --requests-per-day.")
+    if any(each.bill.servers and each.price is None for each in comparison.decision.assessments):
+        say("To give the monthly price of a server, add --price.")
+    if peak_sentence(assumptions) and not assumptions.burst_factor:
+        say("To set the allowance for bursts, add --assume burst_factor=N.")
     if not full:
         say("For the details, add --full.")
     if url:

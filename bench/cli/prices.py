@@ -22,7 +22,10 @@ def price(request: PriceRequest, as_json: Json = False) -> None:
     if not rows:
         is_a_look_up = request.name and not request.forget
         lack = "No price is known for it." if is_a_look_up else "No price is kept."
-        return say(f"{lack} Give one like this: sizeup price 'RTX 3090' --monthly 120")
+        example = "'RTX 3090' --monthly 120"
+        if request.name == "api":
+            example = "api --input 0.15 --output 0.6"
+        return say(f"{lack} Give one like this: sizeup price {example}")
     cells = [
         [row.thing, row.kind, f"{row.amount:,.10g} {row.currency}", row.source or row.origin]
         for row in rows

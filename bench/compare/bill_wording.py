@@ -18,6 +18,8 @@ def servers(bill: Bill) -> str:
 
 def servers_range(bill: Bill) -> str:
     """Words the range around `servers`, as in "3 to 5". It is empty if there is none."""
+    if bill.servers_high == 1:
+        return ""
     return _range(bill.servers, bill.servers_low, bill.servers_high, wording.number)
 
 
@@ -28,6 +30,8 @@ def monthly(bill: Bill, assumptions: Assumptions) -> str:
 
 def monthly_range(bill: Bill, assumptions: Assumptions) -> str:
     """Words the range around `monthly`, as in "£360 to £600". It is empty if there is none."""
+    if bill.servers_high == 1:
+        return ""
     return _range(bill.monthly, bill.monthly_low, bill.monthly_high, _in_currency(assumptions))
 
 
@@ -37,6 +41,11 @@ def fleet(bill: Bill) -> str:
     if count is None:
         return wording.UNKNOWN
     return with_range(f"{servers(bill)} server{'' if count == 1 else 's'}", servers_range(bill))
+
+
+def is_only_a_maximum(bill: Bill) -> bool:
+    """Tells whether the server was never tested to its limit, so that fewer may well do."""
+    return bill.servers_low is None and 1 < (bill.servers or 0) == bill.servers_high
 
 
 def with_range(figure: str, its_range: str) -> str:
@@ -61,7 +70,7 @@ def _range(
     if high is None:
         return f"{show(low or value)} or more"
     if low is None:
-        return "" if value == 1 else f"up to {show(high)}"
+        return "at most" if high == value else f"up to {show(high)}"
     return f"{show(low)} to {show(high)}"
 
 

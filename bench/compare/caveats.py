@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from bench.compare import cost, notes
 from bench.compare.assessment import Assessment, with_load_tests, with_servers
+from bench.compare.bill_wording import is_only_a_maximum
 from bench.compare.fairness import set_up_differences
 from bench.compare.pairwise import differ_in_cards
 from bench.core import thinking
@@ -65,6 +66,9 @@ def _tested(assessments: Sequence[Assessment]) -> list[Assessment]:
 def _soft_capacities(tested: Sequence[Assessment]) -> Iterator[Note]:
     if ceilings := tuple(each.name for each in tested if each.capacity.is_only_an_upper_bound):
         yield notes.OptimisticCeiling(ceilings)
+    untested = (each for each in tested if each.capacity.kind == "at_least")
+    if names := tuple(each.name for each in untested if is_only_a_maximum(each.bill)):
+        yield notes.LimitNotReached(names)
     for each in tested:
         prediction = each.simulated.prediction if each.simulated else None
         if prediction and prediction.most_at_once:

@@ -9,7 +9,7 @@ from bench.core.evidence import is_bare_claim
 from bench.core.matching import Difference, Field, not_like_for_like, similar_lengths
 from bench.core.setups import Setting
 
-UNLIKE_OWN_PROMPTS, UNLIKE_FORCED_ANSWERS = 2.0, 1.5
+UNLIKE_OWN_PROMPTS, UNLIKE_FORCED_ANSWERS, UNLIKE_OWN_ANSWERS = 2.0, 1.5, 3.0
 """The ratios of mean lengths beyond which two servers did not handle one file alike."""
 
 
@@ -44,9 +44,10 @@ def _unlike_lengths_on_one_file(first: Assessment, second: Assessment) -> list[D
     checks: list[tuple[Field, float | None, float | None, float]] = [
         ("input_tokens", first.input_tokens, second.input_tokens, UNLIKE_OWN_PROMPTS)
     ]
-    if workload.force_length and not (first.thinks or second.thinks):
-        lengths = first.output_tokens, second.output_tokens
-        checks.append(("output_tokens", *lengths, UNLIKE_FORCED_ANSWERS))
+    is_scored = first.score and second.score  # a score shows whether a short answer will do
+    if not (first.thinks or second.thinks) and (workload.force_length or not is_scored):
+        ratio = UNLIKE_FORCED_ANSWERS if workload.force_length else UNLIKE_OWN_ANSWERS
+        checks.append(("output_tokens", first.output_tokens, second.output_tokens, ratio))
     return [
         Difference(field, round(own), round(other))
         for field, own, other, ratio in checks

@@ -45,6 +45,17 @@ class OptimisticCeiling(Note, frozen=True):
         )
 
 
+class LimitNotReached(Note, frozen=True):
+    code, severity = "limit_not_reached", Severity.HIGH
+    names: Names
+
+    def text(self) -> str:
+        return (
+            f"The benchmark of {wording.listed(self.names)} did not find the server's limit, so "
+            "far fewer servers may be enough. Measure for longer before you budget."
+        )
+
+
 class HeldToTestedClients(Note, frozen=True):
     code, severity = "held_to_tested_clients", Severity.MEDIUM
     name: str
@@ -109,7 +120,7 @@ class ServersTakenToCostTheSame(Note, frozen=True):
 
 
 class OwnCardsCostedAsRented(Note, frozen=True):
-    code, severity = "own_cards_costed_as_rented", Severity.LOW
+    code, severity = "own_cards_costed_as_rented", Severity.MEDIUM
 
     def text(self) -> str:
         return (

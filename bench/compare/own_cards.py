@@ -127,4 +127,5 @@ def _what_would_work(assessed: Assessment, placed: OnOwnCards, assumptions: Assu
     if active < 1 or needed <= placed.replicas * placed.cards_each:
         return needs
     carried = wording.number(server_rps * active * assumptions.utilisation, 2)
-    return f"{needs} Yours would carry a peak of {about}{carried} req/s."
+    share = f"{100 * assumptions.utilisation:g}% of their capacity"
+    return f"{needs} Yours would carry a peak of {about}{carried} req/s, at {share}."

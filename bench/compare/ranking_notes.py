@@ -16,7 +16,8 @@ class UnpricedHardware(Note, frozen=True):
     gpus: tuple[str, ...]
 
     def text(self) -> str:
-        return f"Without a price, {wording.listed(self.gpus)} cannot be ranked by cost."
+        hardware = wording.listed(self.gpus)
+        return f"Some rows cannot be ranked by cost, as their hardware has no price ({hardware})."
 
 
 class OnlyClaims(Note, frozen=True):

@@ -109,8 +109,8 @@ class DidLessWork(OpenQuestion, frozen=True):
                 "context, and measure it again."
             )
         return (
-            f"Its server ignored the output length, and wrote {lengths}. Measure every model on "
-            "your own requests, or with an output length that this server reaches."
+            f"Its server ignored the output length, and wrote {lengths}. Measure every model with "
+            "an output length that this server reaches, or use a server that keeps to it."
         )
 
 

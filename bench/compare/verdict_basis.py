@@ -43,7 +43,7 @@ def basis(
         sentences.append(f"{figures_of(published)} are from someone else's machine.")
     if claimed:
         are_articles = all(run.claims.by_vendor for _, run in tested if is_bare_claim(run))
-        what = "what the article claims" if are_articles else "published claims"
+        what = "what a vendor's article claims" if are_articles else "published claims"
         doubt = _against_the_estimate(assessments, second_opinions)
         sentences.append(f"{figures_of(claimed)} are {what}{doubt}.")
     if winner and (to_measure := len({*estimated, *simulated, *claimed, *published})):

@@ -140,6 +140,8 @@ def _bill(assessed: Assessment, assumptions: Assumptions, period: str = "") -> s
     """Words a known bill, as in "about £360 a month on 3 servers"."""
     servers = assessed.bill.servers
     about = "about " if assessed.is_estimate else ""
+    if bill_wording.is_only_a_maximum(assessed.bill):
+        about = "at most "
     fleet = f" on {wording.count(servers, 'server')}" if servers else ""
     return f"{about}{bill_wording.monthly(assessed.bill, assumptions)}{period}{fleet}"
 
@@ -178,6 +180,14 @@ def _different_work(leader: Assessment, rival: Assessment) -> OpenReason:
         return OpenReason(
             "A published claim can be compared only with another claim.",
             "Name both models instead of their runs, or benchmark both.",
+        )
+    workload = leader.evidence.workload
+    if differences[0].field == "output_tokens" and workload == rival.evidence.workload:
+        return OpenReason(
+            f"{leader.name} wrote {differences[0].first:,} tokens an answer and {rival.name} "
+            f"{differences[0].second:,}, so they did not do the same work.",
+            "Check that neither server cuts answers off. If the shorter answers are whole, score "
+            "both on a task to see whether they will do.",
         )
     return OpenReason(
         f"{leader.name} and {rival.name} were not given the same work: their tests differ in "

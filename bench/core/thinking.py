@@ -181,10 +181,16 @@ def settings_for_each_model(
 ) -> list[EngineSettings]:
     """Returns each model's settings, checked.
 
-    Thinking tokens that were given once for all models are dropped for those that do not think. If
-    none thinks they stay, so that the check refuses them.
+    Thinking tokens that were given once for all models go to those that are sure to think. If there
+    is none, they go to all that can, and failing that they stay, so that the check refuses them.
     """
     cannot_use_tokens = [thinks(*pair) is False for pair in zip(models, settings, strict=True)]
+    must_think = [
+        model_settings.thinking == "on" or _kind(model) == "always"
+        for model, model_settings in zip(models, settings, strict=True)
+    ]
+    if any(must_think):
+        cannot_use_tokens = [not each for each in must_think]
     drops_tokens = tokens_for_all and not all(cannot_use_tokens)
     checked = []
     for model, model_settings, cannot_use in zip(models, settings, cannot_use_tokens, strict=True):

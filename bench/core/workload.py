@@ -334,18 +334,24 @@ def with_upload(
         base,
         given_input_tokens=input_tokens,
         given_output_tokens=output_tokens,
-        likely_output_tokens=_likely_output_tokens(upload, base, output_tokens),
+        likely_output_tokens=_likely_output_tokens(upload, base, output_tokens, original),
         asks_for_thinking=any(request_body.thinking_asked(json.loads(text)) for text in sent),
     )
     return from_upload(name, upload, base), upload
 
 
-def _likely_output_tokens(upload: Upload, base: Workload, limit: int | None) -> int | None:
-    """Returns the mean answer that requests as written suggest, or else the base workload's."""
+def _likely_output_tokens(
+    upload: Upload, base: Workload, limit: int | None, original: OriginalRequests
+) -> int | None:
+    """Returns the mean answer to assume for requests as written, until one has been measured.
+
+    A request's max_tokens is often far above any real answer, so it can only lower the usual one.
+    """
     if not (base.as_written and base.output_tokens):
         return None
     usual = base.output_tokens
-    return limit or round(fmean(prompt.output_tokens or usual for prompt in upload.prompts))
+    longest = math.inf if original.states_lengths else usual
+    return limit or round(fmean(min(x.output_tokens or usual, longest) for x in upload.prompts))
 
 
 def _as_written(

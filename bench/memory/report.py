@@ -75,7 +75,8 @@ def other_gpus_sentence(fits: Sequence[Fit]) -> str:
     smallest = min(fitting, key=lambda card: card.usable_gib)
     share = "all" if len(fitting) == len(fits) else f"{len(fitting)} of the"
     return (
-        f"It fits on {share} {len(fits)} GPUs that Sizeup knows. The smallest is the "
+        f"It fits on {share} {len(fits)} GPUs that Sizeup knows. The smallest of those is the "
+        f""
         f"{smallest.title}, with {_gib(smallest.usable_gib)}."
     )
 
@@ -168,7 +169,7 @@ def _what_to_try(remedies: Sequence[Remedy], others: Sequence[Fit]) -> str:
 
 
 def _figures(subject: SizedModel, fit: Fit) -> list[Figure]:
-    cache = f"{_gib(fit.room_gib)} on a first start"
+    cache = f"{_gib(fit.room_gib)} of memory"
     return [
         Figure("Weights", _gib(fit.weights_gib), SOURCES[subject.source]),
         Figure("Overhead", _gib(fit.all_overhead_gib), "vLLM's working memory", OVERHEAD_HELP),

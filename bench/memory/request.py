@@ -16,6 +16,11 @@ class FitRequest(Options, frozen=True, kw_only=True):
         Option("A catalogue name, a Hugging Face id, a folder or a config.json.", positional=True),
     ]
     gpu: Annotated[
-        str, Option("A GPU's name, or its usable memory, such as 16GiB.", python_types=(int,))
-    ]
+        str | None,
+        Option(
+            "A GPU's name, or its usable memory, such as 16GiB.",
+            "your own, or an RTX 3090",
+            python_types=(int,),
+        ),
+    ] = None
     engine: Annotated[EngineOptions, Group(only=_SERVER_OPTIONS, one_model=True)] = EngineOptions()

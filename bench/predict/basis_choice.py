@@ -62,8 +62,8 @@ def basis_for_model(
 def only_mean_lengths(workload: Workload) -> str:
     """Returns the warning that an uploaded workload is simulated by its mean lengths alone."""
     return (
-        f"The estimate uses only the mean lengths of {workload.label}. If some requests are much "
-        "longer, you will need more servers."
+        f"The estimate uses only the mean lengths of {workload.label}. Very uneven requests need "
+        "more servers, and requests that share a long prefix need fewer."
     )
 
 

@@ -126,7 +126,7 @@ def _plan(library: Library, selection: Selection) -> BenchmarkPlan:
     local = [spec for spec in specs.values() if not spec.endpoint]
     problem = engine_problem() if local else None
     if workload.second_hand:
-        problem = f"{workload.label} is another tool's workload. Pick one of Sizeup's to benchmark."
+        problem = f"Sizeup does not have the requests of {workload.label}. Pick another workload."
     locations = (name for spec in specs.values() for name in (spec.endpoint, spec.model))
     problem = aliases.why_unreachable(*locations, workload.extra_body) or problem
     try:

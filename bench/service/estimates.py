@@ -26,6 +26,11 @@ from bench.service.library import Library
 from bench.service.lookup import USUAL_WORKLOAD
 from bench.store.runs import runs_with_requests, stamp_of
 
+ANSWER_LENGTH_ASSUMED = (
+    "The estimate assumes answers of {:,} tokens, because nobody has measured how long the answers "
+    "to these requests are. Longer answers cost more, and a benchmark would show their length."
+)
+
 
 def basis_of(library: Library, run: Run) -> Basis:
     """Returns what the simulator needs in order to stand in for a run's server."""
@@ -123,7 +128,10 @@ def estimate_for(
     estimated = estimate(library, name, gpu, settings, _simulable(known))
     if not workload.upload:
         return estimated
-    return replace(estimated, warnings=(*estimated.warnings, only_mean_lengths(workload)))
+    warnings = [only_mean_lengths(workload)]
+    if known.output_tokens == workload.likely_output_tokens and not workload.output_tokens:
+        warnings.insert(0, ANSWER_LENGTH_ASSUMED.format(known.output_tokens))
+    return replace(estimated, warnings=(*estimated.warnings, *warnings))
 
 
 def _simulable(workload: Workload) -> Workload:
@@ -135,7 +143,8 @@ def _simulable(workload: Workload) -> Workload:
         return built_in[workload.name].with_lengths(*lengths)
     if not all(lengths):
         raise InputError(f"An estimate needs its lengths, which {workload.label} does not state.")
-    return replace(built_in[USUAL_WORKLOAD].with_lengths(*lengths), title=workload.label)
+    usual = built_in[USUAL_WORKLOAD].with_lengths(*lengths)
+    return replace(usual, title=workload.label, sla=workload.sla or usual.sla)
 
 
 def second_opinions(library: Library, compared: Sequence[Run]) -> dict[str, Run]:

@@ -13,6 +13,7 @@ from bench.memory.request import FitRequest
 from bench.memory.subject import SizedModel, find_card, find_subject, known_cards
 from bench.service.library import Library
 from bench.service.lookup import find_hardware
+from bench.service.usual_gpu import usual_gpu
 
 
 class FitResult(NamedTuple):
@@ -52,7 +53,8 @@ class FitResult(NamedTuple):
 
 def fit_named(library: Library, request: FitRequest) -> FitResult:
     """Finds the model and the card that a request names, and works out the fit."""
-    settings, card = request.engine.for_one_model(), find_card(_exact_name(library, request.gpu))
+    gpu = usual_gpu(library.runs()) if request.gpu is None else request.gpu
+    settings, card = request.engine.for_one_model(), find_card(_exact_name(library, gpu))
     for stated_count in request.engine.tensor_parallel_size:
         card.check_count(stated_count)
     return fit(find_subject(request.model, settings.precision), card, settings)

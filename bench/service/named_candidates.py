@@ -30,6 +30,10 @@ from bench.service.model_evidence import best_candidate, runs_of_model
 from bench.service.resolver import resolve, select, workload_for
 from bench.store.runs import check_not_deleted
 
+OTHER_MODELS = (
+    "For a model that is not in the catalogue, give its Hugging Face id, folder or config.json."
+)
+
 
 class NamedCandidates(NamedTuple):
     candidates: list[Candidate]
@@ -59,7 +63,21 @@ def candidates_named(
     task in any command that an error suggests. An `sla` of None means the default one.
     """
     if sla is None:  # the runs settle the SLA, and the SLA then picks the best among them
-        sla = candidates_named(library, specs, workload, Sla(), on_task).default_sla
+        sla = _find(library, specs, workload, Sla()).default_sla
+    found = _find(library, specs, workload, sla)
+    for candidate in found.candidates:
+        if isinstance(missing := candidate.evidence, Missing) and candidate.to_measure:
+            if missing.needs_thinking_length:
+                raise InputError(f"{missing.reason} For example, add --thinking-tokens 500.")
+            target = _where_it_is_served(library, candidate.to_measure)
+            command = measure_command([target], missing.workload, sla, on_task)
+            raise InputError(f"{why_no_evidence(missing)} To measure it: {command}")
+    return found
+
+
+def _find(
+    library: Library, specs: Sequence[CandidateSpec], workload: str | Workload | None, sla: Sla
+) -> NamedCandidates:
     named = {
         n: best_candidate(library, runs, sla)
         for n, spec in enumerate(specs)
@@ -80,13 +98,6 @@ def candidates_named(
 
     selection = select(library, exact, workload=workload)
     candidates = [named.get(n, found) for n, found in enumerate(resolve(library, selection, sla))]
-    for candidate in candidates:
-        if isinstance(missing := candidate.evidence, Missing) and candidate.to_measure:
-            if missing.needs_thinking_length:
-                raise InputError(f"{missing.reason} For example, add --thinking-tokens 500.")
-            target = _where_it_is_served(library, candidate.to_measure)
-            command = measure_command([target], missing.workload, sla, on_task)
-            raise InputError(f"{why_no_evidence(missing)} To measure it: {command}")
     pinned = {x.run.id: x.run for x in named.values() if x.run}
     return NamedCandidates(candidates, workload_for(selection, pinned))
 
@@ -136,7 +147,8 @@ def _check_is_known(library: Library, name: str) -> None:
             setup = evaluation.setup
             model = setup.served_name or setup.checkpoint or evaluation.model
             spec = CandidateSpec(model=model, endpoint=setup.endpoint)
-            command = measure_command([spec], catalogue.workloads()[USUAL_WORKLOAD], Sla())
+            usual = catalogue.workloads()[USUAL_WORKLOAD]
+            command = measure_command([spec], usual, default_sla([], usual))
             raise InputError(
                 f"{evaluation.model} has been evaluated, but a verdict needs its speed too. To "
                 f"measure it: {command}"
@@ -145,13 +157,10 @@ def _check_is_known(library: Library, name: str) -> None:
         check_not_deleted(db, name)
     matches = model_names.models_like(library, name)
     if matches and not _runs_like(library, name, cutoff=0.9):
-        raise InputError(model_names.no_such_model(name, matches))
+        raise InputError(f"{model_names.no_such_model(name, matches)} {OTHER_MODELS}")
     close = _runs_like(library, name, cutoff=0.6)
     hint = f"Did you mean {close[0]}?" if close else "`sizeup runs` lists the runs."
-    raise InputError(
-        f"There is no run, label or model {name[:100]!r}. {hint} A model that is not in the "
-        "catalogue goes by its Hugging Face id, its folder or its config.json."
-    )
+    raise InputError(f"There is no run, label or model {name[:100]!r}. {hint} {OTHER_MODELS}")
 
 
 def _runs_like(library: Library, name: str, cutoff: float) -> list[str]:

@@ -66,7 +66,10 @@ def select(
         return selection
     own = {id_: run for id_, run in stored.items() if not run.built_in}
     if _has_runs(selection, stored, own):
-        return _where_most_have_runs(selection, stored, own)
+        moved = _where_most_have_runs(selection, stored, own)
+        # Nothing can be estimated for an endpoint's unknown GPU.
+        is_dead_end = moved.gpu == UNKNOWN_GPU and not _all_have_evidence(library, moved)
+        return selection if is_dead_end and _all_have_evidence(library, selection) else moved
     moved = _where_most_have_runs(selection, stored, stored)
     return selection if moved == selection or _all_have_evidence(library, selection) else moved
 

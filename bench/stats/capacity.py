@@ -264,7 +264,7 @@ def _from_knees(curve: Curve, sla: Sla) -> Capacity:
     high = max(percentile(draws * curve.rate_error, 97.5), value)
     # The knee was seen, but at a rate with too few requests.
     too_few = reached and value < draws[0]
-    note = f"Heavier loads have too few requests for p{rank:g}. Measure longer." if too_few else ""
+    note = f"The test was too short to show p{rank:g} at heavier loads." if too_few else ""
     return Capacity(
         kind="estimate" if reached and not too_few else "at_least",
         value=value,

@@ -139,7 +139,7 @@ def _server_price(
         )
         show.line(" ".join(sentences))
     elif other_prices and (other_prices[0].origin != "yours" or other_prices[0].source):
-        show.line(f"{other_prices[0].money}, {other_prices[0].basis()}.")
+        show.line(f"That is {other_prices[0].money}, {other_prices[0].basis()}.")
 
 
 def _short_list(names: Sequence[str]) -> str:

@@ -65,7 +65,7 @@ def _metric_box(draft: Draft, index: int, limit: Limit | None) -> None:
             ms = DEFAULT_MS[metric]
         _set_limit(draft, index, Limit(metric, limit.percentile if limit else 99, ms))
 
-    label = "And on" if index else "SLA on"
+    label = "Second limit on" if index else "SLA on"
     value = limit.metric if limit else NO_LIMIT
     fields.select(
         draft, f"metric-{index}", label, METRICS, value, change, help=METRIC_HELP, width=172

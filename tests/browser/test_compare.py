@@ -60,7 +60,7 @@ def test_from_a_fresh_start_to_llama_against_mistral_for_a_chatbot(app, visit):
 
     choose(page, "Percentile", "p90")
     enter(page, "Limit (ms)", "0,6 s")
-    choose(page, "And on", "No limit")
+    choose(page, "Second limit on", "No limit")
     expect(page.locator(".su-card").first).to_contain_text("600 ms TTFT limit")
     choose(page, "Workload", "RAG")
     expect(box(page, "Limit (ms)")).to_have_value("600")  # the user's, which no workload replaces

@@ -7,7 +7,7 @@ from bench.compare import cost
 from bench.compare.assessment import Assessment, with_servers
 from bench.compare.pricing import typed_api_prices
 from bench.core.assumptions import MAX_CANDIDATES, PRICE_PERIODS, Assumptions, PaymentMethod
-from bench.core.money import SYMBOLS, Currency, Money, format_money
+from bench.core.money import SYMBOLS, Currency, Money
 from bench.core.prices import HOURS_A_MONTH, PER_TOKEN, Price
 
 
@@ -86,7 +86,7 @@ def _server_sentences(servers: Sequence[Assessment], assumptions: Assumptions) -
         if way == "monthly" and assumptions.pay == "hourly":
             amount += f" of {HOURS_A_MONTH} hours"
         if way == "hourly" and users[0].price:  # so that the monthly cost follows by hand
-            amount += f" ({format_money(users[0].price, assumptions.currency)} a month)"
+            amount += f" ({SYMBOLS[assumptions.currency]}{users[0].price:,.2f} a month)"
         if len(users) < len(servers):
             amount += f" for {_names(users, servers)}"
         by_source.setdefault(_source(price), {})[amount] = price

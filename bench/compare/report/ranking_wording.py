@@ -39,4 +39,4 @@ def headline(first_name: str, rows: Sequence[RankedRow]) -> str:
     rivals = sum(row.tied for row in rows[1:])
     if not rivals:
         return f"{sentence}."
-    return f"{sentence}, but is too close to call with {wording.count(rivals, 'other')}."
+    return f"{sentence}, but is too close to call with {wording.count(rivals, 'other row')}."

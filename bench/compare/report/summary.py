@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from bench import wording
 from bench.compare import bill_wording
 from bench.compare.assessment import Assessment, Headroom, with_load_tests, with_servers
+from bench.compare.cost import SECONDS_A_MONTH
 from bench.compare.decision import Decision
 from bench.compare.own_cards import on_own_cards
 from bench.compare.report import accuracy
@@ -37,6 +38,7 @@ def summary(decision: Decision) -> Report:
     digits = _digits(candidates, assumptions)
     footnotes = (
         peak_sentence(assumptions),
+        _volume(decision),
         _lengths_estimated(decision),
         _how_servers_are_counted(decision),
         price_note(candidates, assumptions),
@@ -77,6 +79,23 @@ def _digits(candidates: Sequence[Assessment], assumptions: Assumptions) -> int:
     return bill_wording.digits_to_check_by_hand(capacities, assumptions, fewest)
 
 
+def _volume(decision: Decision) -> str:
+    """Gives the step between the peak and the volume, wherever a figure depends on it."""
+    assumptions = decision.question.assumptions
+    if not assumptions.peak:
+        return ""
+    times = f"{assumptions.peak_factor:g} times the average"
+    sentences = []
+    if assumptions.traffic_by == "day":
+        daily = f"{assumptions.requests_per_day:,.0f} requests a day"
+        sentences.append(f"The peak is taken to be {times} of {daily}.")
+    if any(each.is_billed_by_token and each.bill.monthly for each in decision.assessments):
+        monthly = assumptions.peak * assumptions.average_share * SECONDS_A_MONTH
+        basis = f", taking the peak to be {times}" if assumptions.traffic_by == "peak" else ""
+        sentences.append(f"An API is billed for {monthly:,.0f} requests a month{basis}.")
+    return " ".join(sentences)
+
+
 def _lengths_estimated(decision: Decision) -> str:
     """Gives the lengths behind Sizeup's estimate of a claim, which may not state its own."""
     workloads = (each.evidence.workload for each in decision.second_opinions.values())
@@ -101,7 +120,7 @@ def _how_servers_are_counted(decision: Decision) -> str:
         )
     if assumptions.spares:
         sentence += f", plus {wording.count(assumptions.spares, 'spare')}"
-    if any(each.for_budget != each.value for each in counted):
+    if any(each.for_budget != each.value and each.kind != "at_least" for each in counted):
         sentence += ". A measured capacity counts at the low end of its range"
     return f"{sentence}."
 
@@ -159,6 +178,8 @@ def _speed(candidate: Assessment, digits: int) -> Figure:
         value = "does not fit"
     elif candidate.passes is False:
         value = "misses the SLA"
+    elif capacity.kind == "at_least" and capacity.for_budget:
+        value = f"at least {wording.number(capacity.for_budget, digits)} req/s"
     elif capacity.low is not None and not capacity.is_only_an_upper_bound:
         low = wording.number(capacity.low, digits)
         high = "or more" if capacity.high is None else f"to {wording.number(capacity.high, digits)}"
@@ -213,6 +234,8 @@ def _headroom(candidate: Assessment, limit: Limit) -> Figure:
     headroom = next((each for each in candidate.headroom if each.limit == limit), None)
     value = headroom_text(headroom) if headroom else wording.UNKNOWN
     note = f"to the {limit.ms:,g} ms {METRIC_NAMES[limit.metric]} limit"
+    if candidate.replicas and candidate.load_rps:
+        note = f"{note}, on your cards"
     if candidate.passes is False and headroom and not headroom.is_broken:
         value, note = "none", ""
     elif value == wording.UNKNOWN:

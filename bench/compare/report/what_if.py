@@ -28,7 +28,7 @@ def before_and_after(verdict: Decision, unchanged: Decision, after: Decision) ->
         row("Servers", lambda each: bill_wording.servers(each.bill)),
         row("Monthly cost", lambda each: bill_wording.monthly(each.bill, assumptions)),
     ]
-    footnotes = ["Each arrow goes from the verdict's figure to the predicted one."]
+    footnotes = ["Each cell shows the figure now → the figure after the change."]
     if any(old.capacity.for_budget not in (None, old.capacity.value) for old, _ in pairs):
         footnotes.append("A measured capacity starts at the low end of its range, as budgets do.")
     if assumptions.peak != verdict.question.assumptions.peak:
