@@ -36,8 +36,12 @@ class Decision(Struct, frozen=True, kw_only=True):
 
     @property
     def main_notes(self) -> list[Note]:
-        """The notes for the first screen. A doubt is among them only if it is severe."""
-        matters = bool(self.question.assumptions.sla.limits)  # severe doubts are about latency
+        """The notes for the first screen.
+
+        Every severe doubt is about latency, so one is among them only where latency counts.
+        """
+        assumptions = self.question.assumptions
+        matters = assumptions.sla.limits or assumptions.priority == "latency"
         doubts = (doubt for doubt in self.doubts if doubt.severity == Severity.HIGH and matters)
         caveats = (caveat for caveat in self.caveats if caveat.severity > Severity.LOW)
         return _most_severe_first([*caveats, *doubts])[:MOST_MAIN_NOTES]

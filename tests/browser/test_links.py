@@ -46,7 +46,7 @@ def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visi
     expect(phone.locator(".su-title").first).to_have_text(HOSTILE)
     expect(phone.locator(".su-headline")).to_be_in_viewport()
     expect(phone.locator(".su-reason + .su-quote")).to_have_text("NotePending `the` quote.")
-    expect(phone.locator(".su-warning")).to_contain_text("never says")
+    expect(phone.locator(".su-reason")).to_contain_text("what a vendor's article claims")
     assert phone.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")
 
     phone.get_by_text("Try other numbers").click()
