@@ -60,7 +60,8 @@ def test_a_cancelled_tuning_resumes_and_its_result_speaks_for_the_model(
     compared = cli("compare", model, baseline["id"], "--sla", SLA, "--json").json
     assert (compared["a"]["run"], compared["a"]["tuned"]) == (best["id"], True)
     assert "was tuned." in compared["verdict"]
-    elsewhere = cli("compare", best["id"], "api-1-mistral-7b", "--json").json["warnings"]
+    pair = (best["id"], "api-1-mistral-7b")
+    elsewhere = cli("compare", *pair, "--sla", "none", "--json").json["warnings"]
     assert any("Tuning Mistral 7B too could change" in warning for warning in elsewhere)
     assert any("and not for this SLA" in warning for warning in elsewhere)
 

@@ -112,7 +112,8 @@ def budget_cards(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
             "Next 12 months", money(bill.yearly, assumptions), "", "With growth, if you set any."
         )
         servers, monthly = priced_figures(candidate, bill, assumptions)
-        notes = filter(None, (servers_working(candidate, assumptions), servers.note))
+        its_range = "fewer" if bill_wording.is_only_a_maximum(bill) else servers.note
+        notes = filter(None, (servers_working(candidate, assumptions), its_range))
         servers = replace(servers, note=". It may be ".join(notes))
         figures = [capacity_figure(candidate), servers, monthly]
         if bill.yearly is not None:
