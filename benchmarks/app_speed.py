@@ -131,7 +131,7 @@ def shortlist_s(store):
     for _ in range(2):
         with start_app(store) as app:
             opened = time.perf_counter()
-            with Visitor(app.url, "shortlist") as page:
+            with Visitor(app.url, "shortlist", "gpu=RTX+3090") as page:
                 assert "fit the RTX 3090" in page.text
             seconds.append(time.perf_counter() - opened)
     return seconds

@@ -19,6 +19,7 @@ from bench.core.paths import ROOT
 from benchmarks.architectures import cache_checkpoint
 from benchmarks.harness import TEST_ENGINE
 from tests.deployments import free_ports, request, running, wait_until_served
+from tests.helpers import printed_command
 
 pytestmark = [pytest.mark.engine, pytest.mark.alone]
 KEY, SLA = "the-key-of-this-test", "e2e:p50<=30s"
@@ -67,7 +68,7 @@ def test_the_winner_of_two_measured_models_is_served_behind_nginx(sizeup, tmp_pa
         "--price 200 --price 100"
     )
     port, log = free_ports(3), tmp_path / "serve.log"
-    deploy = f"{verdict.splitlines()[-1]} --port {port} --json"
+    deploy = f"sizeup {shlex.join(printed_command(verdict, 'deploy'))} --port {port} --json"
     found = json.loads(sizeup(deploy))
     assert (found["run"], found["servers"]) == (gemma["id"], 2)
 

@@ -69,7 +69,7 @@ def test_a_cancelled_tuning_resumes_and_its_result_speaks_for_the_model(
     store.price(best["id"], monthly=100)
     store.price(baseline["id"], monthly=100)
     assert "1,000 requests cost" in " ".join(cli("runs", found["id"]).out.split())
-    paid = cli("compare", best["id"], "api-1-mistral-7b", "--sla", SLA, "--peak-rps", 300).out
+    paid = " ".join(cli("compare", *pair, "--sla", SLA, "--peak-rps", 300, "--full").out.split())
     assert "With maximum sequences 256 it has" in paid
     assert "Untuned, its budget would be" in paid
     store.export("all.sizeup")
