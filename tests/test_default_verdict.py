@@ -134,6 +134,15 @@ def test_a_server_that_cut_the_prompts_of_a_file_short_has_no_win(compare, db):
     assert (found["winner"], "input tokens (" in found["verdict"]) == (None, True)
 
 
+def test_a_long_chat_template_is_the_models_own_cost_and_not_other_work(compare, db):
+    mine = replace(API, upload="digest")
+    wordy = replace(on_workload(searched(32), replace(mine, input_tokens=900)), workload=mine)
+    runs.merge_runs(
+        db, [replace(wordy, id="wordy", model="W"), own_run("plain", "P", mine, Setup())]
+    )
+    assert compare("wordy", "plain")["winner"] == "a"
+
+
 def closed_loop(clients=32):
     plan = StepPlan(concurrency=clients, requests=300)
     return as_measured(predict_step(server(), PredictionQuery(), plan), "loop")

@@ -1,6 +1,7 @@
 """Finds the differences between candidates' tests that make their comparison unfair."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 from bench.compare.assessment import Assessment, with_load_tests, with_servers
@@ -9,6 +10,8 @@ from bench.core.evidence import is_bare_claim
 from bench.core.matching import Difference, Field, not_like_for_like, similar_lengths
 from bench.core.setups import Setting
 
+LEAST_SHARE_READ = 0.75
+"""A server that counted less than this share of a file's rough length may have cut it short."""
 UNLIKE_OWN_PROMPTS, UNLIKE_FORCED_ANSWERS, UNLIKE_OWN_ANSWERS = 2.0, 1.5, 3.0
 """The ratios of mean lengths beyond which two servers did not handle one file alike."""
 
@@ -37,13 +40,15 @@ def _is_of_the_work(difference: Difference) -> bool:
 
 
 def _unlike_lengths_on_one_file(first: Assessment, second: Assessment) -> list[Difference]:
-    """A file's true lengths are unknown, so each server's counts are held against the other's."""
+    """A file's lengths are only rough, so each server's counts are held against the other's."""
     workload = first.evidence.workload
     if not workload.upload:
         return []
-    checks: list[tuple[Field, float | None, float | None, float]] = [
-        ("input_tokens", first.input_tokens, second.input_tokens, UNLIKE_OWN_PROMPTS)
-    ]
+    checks: list[tuple[Field, float | None, float | None, float]] = []
+    # A long chat template also makes the counts differ, but it never makes a prompt shorter.
+    fewest_read = min(first.input_tokens or math.inf, second.input_tokens or math.inf)
+    if fewest_read < LEAST_SHARE_READ * (workload.input_tokens or 0):
+        checks.append(("input_tokens", first.input_tokens, second.input_tokens, UNLIKE_OWN_PROMPTS))
     is_scored = first.score and second.score  # a score shows whether a short answer will do
     if not (first.thinks or second.thinks) and (workload.force_length or not is_scored):
         ratio = UNLIKE_FORCED_ANSWERS if workload.force_length else UNLIKE_OWN_ANSWERS
