@@ -59,6 +59,11 @@ def listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def paragraph(*sentences: str) -> str:
+    """Joins sentences, leaving out any that are empty."""
+    return " ".join(filter(None, sentences))
+
+
 def listed_up_to(items: Sequence[str], most: int) -> str:
     """Lists the first few items and counts the rest: "a, b and 3 more"."""
     if len(items) <= most:

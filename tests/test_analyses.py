@@ -34,9 +34,8 @@ def test_a_ranking_from_the_store_equals_one_from_the_requests(some):
     run, sla = searched(), Sla(tuple(some))
     runs.add(Library(), [run])
     for _ in range(2):
-        assert ranking.assess_set_ups(Library(), run.workload, sla) == [
-            assess_run(replace(run), sla)
-        ]
+        set_ups = ranking.assess_set_ups(Library(), run.workload, sla)
+        assert [each.assessment for each in set_ups] == [assess_run(replace(run), sla)]
 
 
 def test_no_sla_reads_the_requests_until_the_code_changes(monkeypatch):

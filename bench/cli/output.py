@@ -66,20 +66,6 @@ def _narrowed(widths: list[int], columns: Sequence[Sequence[str]]) -> list[int]:
     return widths
 
 
-def print_report(report: Report, with_figures: bool = False) -> None:
-    """Prints a report's verdict and sections, and each candidate's card if `with_figures`."""
-    say_wrapped(f"{report.title}\n{report.context}\n\n{report.headline} {report.reason}")
-    for caveat in report.caveats:
-        say_wrapped(caveat, "! ")
-    if with_figures:
-        for card in report.cards:
-            say(f"\n{card.name}, {card.source}")
-            rows = [[figure.label, figure.value, figure.note] for figure in card.figures]
-            print_table(Table([], rows))
-    for section in report.sections:
-        print_section(section)
-
-
 def print_summary(report: Report) -> None:
     """Prints a comparison's first screen: its verdict, a table of the cards, and the main notes."""
     say_wrapped(f"{report.title}\n{report.context}\n\n{report.headline} {report.reason}")

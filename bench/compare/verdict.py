@@ -93,17 +93,13 @@ class Verdict(Struct, frozen=True):
     """The measurement, or the change, that would settle an open verdict."""
 
     def __str__(self) -> str:
-        return _sentences(self.headline, self.reason, self.next_step)
+        return wording.paragraph(self.headline, self.reason, self.next_step)
 
 
 class _Words(NamedTuple):
     headline: str
     reason: str
     next_step: str = ""
-
-
-def _sentences(*sentences: str) -> str:
-    return " ".join(filter(None, sentences))
 
 
 def word_verdict(
@@ -116,21 +112,21 @@ def word_verdict(
     winner = None if ruling.winner is None else assessments[ruling.winner]
     if winner:
         headline, reason, next_step = _win(ruling, assessments, assumptions)
-        reason = _sentences(reason, of_the_winner(winner, assessments, assumptions))
+        reason = wording.paragraph(reason, of_the_winner(winner, assessments, assumptions))
     else:
         if ruling.outcome == "neither_passes":
             headline, reason, next_step = _none_qualifies(assessments)
         else:
             headline, reason, next_step = _undecided(ruling, assessments, assumptions)
         tied = [assessments[index] for index in ruling.tied]
-        headline = _sentences(headline, loss_sentence(tied, assessments))
+        headline = wording.paragraph(headline, loss_sentence(tied, assessments))
 
     on_own = own_cards.answer([assessments[index] for index in ruling.order], assumptions)
     if on_own.refusal:
         headline = on_own.refusal
-        reason = _sentences(reason, next_step) if ruling.outcome == "neither_passes" else ""
+        reason = wording.paragraph(reason, next_step) if ruling.outcome == "neither_passes" else ""
         next_step = ""
-    reason = _sentences(
+    reason = wording.paragraph(
         reason,
         on_own.explanation,
         _who_was_tuned(assessments),
@@ -143,7 +139,7 @@ def word_verdict(
 def _win(ruling: RankOrder, assessments: Sequence[Assessment], assumptions: Assumptions) -> _Words:
     winner, runner_up, *rest = (assessments[index] for index in ruling.order)
     nearest_duel = ruling.duels[ruling.order[1]]
-    reason = _sentences(
+    reason = wording.paragraph(
         verdict_reasons.why_clear(nearest_duel, winner, runner_up, assumptions),
         _the_rest(rest, "It also beats"),
     )
@@ -158,7 +154,7 @@ def _win(ruling: RankOrder, assessments: Sequence[Assessment], assumptions: Assu
 def _the_rest(rest: Sequence[Assessment], lead_in: str) -> str:
     """Says which of the other candidates are merely behind, and why the others are ruled out."""
     behind = [each.name for each in rest if not each.ruled_out]
-    return _sentences(
+    return wording.paragraph(
         f"{lead_in} {wording.listed(behind)}." if behind else "",
         *(verdict_reasons.why_ruled_out(each) for each in rest if each.ruled_out),
     )
@@ -193,11 +189,11 @@ def _undecided(
     reason, next_step = verdict_reasons.why_open(
         ruling.duels[rival], leader, assessments[rival], tied, assumptions
     )
-    reason = _sentences(reason, _the_rest(rest, f"{leader.name} beats"))
+    reason = wording.paragraph(reason, _the_rest(rest, f"{leader.name} beats"))
     if unknown and too_close:
         names = wording.listed([assessments[index].name for index in too_close])
         also = f"Apart from that, {leader.name} is too close to call with {names}."
-        next_step = _sentences(next_step, also)
+        next_step = wording.paragraph(next_step, also)
     headline = "Not enough evidence to choose" if unknown else "Too close to call"
     if len(assessments) > 2:
         headline += f" between {wording.listed([each.name for each in tied])}"
@@ -224,8 +220,8 @@ def _none_qualifies(assessments: Sequence[Assessment]) -> _Words:
         remedies.append("A lighter load might pass, and a benchmark would show that.")
     return _Words(
         headline=f"{'Neither' if len(assessments) == 2 else 'No'} model meets your requirements.",
-        reason=_sentences(*map(verdict_reasons.why_ruled_out, assessments)),
-        next_step=_sentences(*remedies),
+        reason=wording.paragraph(*map(verdict_reasons.why_ruled_out, assessments)),
+        next_step=wording.paragraph(*remedies),
     )
 
 

@@ -47,7 +47,7 @@ def why_clear(
 ) -> str:
     """Says why the winner is clear of one rival."""
     if duel.ground == "rival_ruled_out":
-        return _sentences(_only_it_qualifies(loser), _own_bill(winner, assumptions))
+        return wording.paragraph(_only_it_qualifies(loser), _own_bill(winner, assumptions))
     if duel.ground == "safety":
         return (
             "Both meet your requirements, and only its publisher says that it was tuned for "
@@ -117,10 +117,6 @@ def _equal_bills(duel: PairwiseResult, either: Assessment, assumptions: Assumpti
     if not duel.has_equal_bills or either.bill.monthly is None:
         return ""
     return f"Both cost {format_money(either.bill.monthly, assumptions.currency)} a month. "
-
-
-def _sentences(*sentences: str) -> str:
-    return " ".join(filter(None, sentences))
 
 
 def _only_it_qualifies(loser: Assessment) -> str:

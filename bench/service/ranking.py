@@ -52,7 +52,7 @@ def rank(
     own: PriceBook | None = None,
 ) -> Leaderboard:
     """Ranks a workload's set-ups by the evidence, prices and rules that a comparison would use."""
-    set_ups = _set_ups(library, workload, assumptions.sla)
+    set_ups = assess_set_ups(library, workload, assumptions.sla)
     assessments = [each.assessment for each in set_ups]
     if estimated := _estimates_for_claims(library, assessments, workload, assumptions.sla):
         own_claims = (each for each in assessments if each.run and not each.run.built_in)
@@ -102,12 +102,9 @@ class _SetUp(NamedTuple):
     """Its run has requests, but none that arrived at a set rate."""
 
 
-def assess_set_ups(library: Library, workload: Workload, sla: Sla) -> list[Assessment]:
+def assess_set_ups(library: Library, workload: Workload, sla: Sla) -> list[_SetUp]:
     """Assesses the best run of each set-up against the SLA, before prices and traffic."""
-    return [each.assessment for each in _set_ups(library, workload, sla)]
 
-
-def _set_ups(library: Library, workload: Workload, sla: Sla) -> list[_SetUp]:
     def compute() -> list[_SetUp]:
         groups = leaderboard.set_ups(library.runs().values(), workload)
         with library.open() as db:
