@@ -32,17 +32,17 @@ def own(run_id, model="Mistral 7B", workload="api", **setup):
 
 
 def test_the_opening_question_rests_on_estimates_until_the_user_has_measured(db):
-    assert [(run.source, run.setup.gpu) for run in evidence(address.OPENING)] == [
+    assert [(run.source, run.setup.gpu) for run in evidence(selections.OPENING)] == [
         ("predicted", "RTX 3090")
     ] * 2
     runs.add_run(db, own("mine", gpu="RTX 3090"))
-    assert evidence(address.OPENING)[0].id == "mine"
+    assert evidence(selections.OPENING)[0].id == "mine"
 
 
 def test_the_usual_sla_is_the_runs_or_else_the_workloads(db):
-    assert str(selections.usual_sla(Library(), address.OPENING)) == WORKLOADS["api"].sla
+    assert str(selections.usual_sla(Library(), selections.OPENING)) == WORKLOADS["api"].sla
     runs.add_run(db, own("mine", gpu="RTX 3090"))
-    assert selections.usual_sla(Library(), address.OPENING) == P99_300
+    assert selections.usual_sla(Library(), selections.OPENING) == P99_300
 
 
 def test_the_users_measurement_comes_before_a_fuller_built_in_one(db, library):
@@ -84,9 +84,9 @@ def test_an_endpoint_has_only_its_own_measurements(db):
 def test_a_run_just_made_is_shown_even_if_an_older_one_is_fuller(db):
     older = own("older", gpu="RTX 3090")
     runs.merge_runs(db, [older, replace(older, id="new", steps=older.steps[:1])])
-    found = resolve(Library(), address.OPENING, P99_300)
+    found = resolve(Library(), selections.OPENING, P99_300)
     assert found[0].run.id == "older"
-    assert evidence(selections.showing_runs(address.OPENING, found, ["new"]))[0].id == "new"
+    assert evidence(selections.showing_runs(selections.OPENING, found, ["new"]))[0].id == "new"
 
 
 def test_a_side_that_is_under_way_is_not_queued_again(db):
@@ -129,7 +129,7 @@ def test_a_question_comes_back_from_its_address(asked):
 
 def test_what_an_address_cannot_mean_is_named():
     asked, problems = address.from_query({"a": "phi-4", "precision_a": "int3", "workload": "x"})
-    assert (asked, len(problems)) == (address.OPENING, 2)
+    assert (asked, len(problems)) == (selections.OPENING, 2)
 
 
 def test_a_claim_far_from_the_estimate_says_so(cli):
@@ -138,7 +138,7 @@ def test_a_claim_far_from_the_estimate_says_so(cli):
 
 
 def test_a_claim_that_names_no_lengths_does_not_speak_for_other_lengths():
-    longer = address.OPENING._replace(workload=WORKLOADS["api"].with_lengths(2000, None))
+    longer = selections.OPENING._replace(workload=WORKLOADS["api"].with_lengths(2000, None))
     assert {(run.source, run.workload.input_tokens) for run in evidence(longer)} == {
         ("predicted", 2000)
     }
@@ -147,7 +147,7 @@ def test_a_claim_that_names_no_lengths_does_not_speak_for_other_lengths():
 def test_a_users_file_is_estimated_by_its_mean_lengths():
     trace = Upload(trace=(TraceRow(0, 200, 100), TraceRow(1, 312, 156)))
     run, _ = evidence(
-        address.OPENING._replace(workload=from_upload("t.csv", trace, WORKLOADS["api"]))
+        selections.OPENING._replace(workload=from_upload("t.csv", trace, WORKLOADS["api"]))
     )
     assert (run.workload.lengths(), run.warnings) == (
         "256 in, 128 out",

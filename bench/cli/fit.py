@@ -8,6 +8,7 @@ import typer
 from bench.cli.options import Json
 from bench.cli.output import print_json, print_section, print_table, say, say_wrapped
 from bench.core.document import Table
+from bench.core.options import flag
 from bench.memory.request import FitRequest
 
 if TYPE_CHECKING:
@@ -45,10 +46,9 @@ def _options_for(remedies: Sequence["Remedy"]) -> str:
     """Spells each remedy as the options that apply it."""
 
     def option(name: str, value: object) -> str:
-        flag = f"--{name.replace('_', '-')}"
         if value is None:
-            return f"no {flag}"
-        return flag if value is True else f"{flag} {value}"
+            return f"no {flag(name)}"
+        return flag(name) if value is True else f"{flag(name)} {value}"
 
     spelt = (" ".join(option(*change) for change in each.changes.items()) for each in remedies)
     return ", or ".join(spelt)

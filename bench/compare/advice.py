@@ -126,11 +126,7 @@ def reasons_to_choose(own: Assessment, rival: Assessment, assumptions: Assumptio
         return ["you can give it more memory"]
     reasons = [
         *_better_marks(own, rival),
-        *(
-            ()
-            if rival.letter in own.unlike_rivals
-            else _better_performance(own, rival, assumptions)
-        ),
+        *_better_performance(own, rival, assumptions),
         *_better_model(own, rival),
     ]
     if own.ruled_out and reasons:
@@ -141,6 +137,8 @@ def reasons_to_choose(own: Assessment, rival: Assessment, assumptions: Assumptio
 def _better_performance(
     own: Assessment, rival: Assessment, assumptions: Assumptions
 ) -> Iterator[str]:
+    if rival.letter in own.unlike_rivals:
+        return
     if own.passes and rival.passes is False:
         how = "is estimated" if own.is_estimate else "was seen"
         yield f"the SLA must hold: only it {how} to pass"

@@ -23,13 +23,13 @@ def different_work(first: Assessment, second: Assessment) -> list[Difference]:
         return []
     if is_bare_claim(own) != is_bare_claim(other):
         return [Difference("source", own.source, other.source)]
+    differences = list(filter(_is_of_the_work, not_like_for_like(own, other)))
     if "predicted" in (own.source, other.source):  # an estimate knows only the mean lengths
         one, two = own.workload.with_thinking(0), other.workload.with_thinking(0)
         is_alike = similar_lengths(one.input_tokens, two.input_tokens) and similar_lengths(
             one.output_tokens, two.output_tokens
         )
-        return [] if is_alike else list(filter(_is_of_the_work, not_like_for_like(own, other)))
-    differences = list(filter(_is_of_the_work, not_like_for_like(own, other)))
+        return [] if is_alike else differences
     return differences or _unlike_lengths_on_one_file(first, second)
 
 

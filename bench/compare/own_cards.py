@@ -75,6 +75,11 @@ def _most_rps(assessed: Assessment, sla: Sla) -> float:
     return found.at_best or math.inf
 
 
+def _meets_all_but_the_sla(candidate: Assessment) -> bool:
+    """A missed SLA is for `answer` to explain. Any other failed requirement is not."""
+    return not candidate.ruled_out or (candidate.passes is False and len(candidate.ruled_out) == 1)
+
+
 def answer(ranked: Sequence[Assessment], assumptions: Assumptions) -> OwnCardsAnswer:
     """Says whether the user's own cards carry the peak. It is empty if the user named none.
 
@@ -86,8 +91,7 @@ def answer(ranked: Sequence[Assessment], assumptions: Assumptions) -> OwnCardsAn
     cards = f"your {owned.name}"
     if not any(each.replicas for each in ranked):
         return OwnCardsAnswer(explanation=f"These figures are for other hardware than {cards}.")
-    # A missed SLA is for this answer to explain. Any other failed requirement is not.
-    allowed = (each for each in ranked if len(each.ruled_out) <= (each.passes is False))
+    allowed = filter(_meets_all_but_the_sla, ranked)
     options = [(each, placed) for each in allowed if (placed := on_own_cards(each, assumptions))]
     if not options:
         return OwnCardsAnswer(explanation=f"Nothing that qualifies runs on {cards}.")

@@ -9,6 +9,8 @@ from bench.core.errors import InputError, check_range
 from bench.core.request_records import Records
 from bench.core.sla import Metric
 
+KEPT_UP = 0.95
+"""The share of its rate that a step completes if it keeps up. Its last requests end late."""
 _RANK = re.compile(r"mean|p100|p\d\d?(\.\d+)?")
 
 

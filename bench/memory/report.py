@@ -76,7 +76,6 @@ def other_gpus_sentence(fits: Sequence[Fit]) -> str:
     share = "all" if len(fitting) == len(fits) else f"{len(fitting)} of the"
     return (
         f"It fits on {share} {len(fits)} GPUs that Sizeup knows. The smallest of those is the "
-        f""
         f"{smallest.title}, with {_gib(smallest.usable_gib)}."
     )
 
@@ -205,7 +204,7 @@ def _gpu_table(fits: Sequence[Fit]) -> Section:
         if fit.fits:
             result = ["yes", _rounded(fit.kv_tokens_after_graphs), f"{fit.sequences:,}"]
         else:
-            result = ["no", "–", "–"]
+            result = ["no", wording.NOT_APPLICABLE, wording.NOT_APPLICABLE]
         rows.append([fit.card.title, _gib(fit.card.usable_gib), *result])
     headers = ["GPU", "Memory", "Fits", "KV tokens", "Requests at once"]
     return Section(title="Which GPUs fit", table=Table(headers, rows))

@@ -45,20 +45,22 @@ def model_candidates(
     # Claims are compared only with claims, so they count if the user has named one.
     wants_claims = bool(pinned) and all(map(is_bare_claim, pinned))
 
-    candidates = {}
-    for n, spec in models.items():
+    def candidate_for(n: int, spec: CandidateSpec) -> Candidate:
         sound = [run for run in usable[n] if wants_claims or not is_bare_claim(run)]
         matching = _with_closest_settings(sound, spec)
-        candidate = _tuned_candidate(library, spec, sound, matching, sla)
-        if candidate is None and not matching:
-            candidate = _estimated_candidate(library, spec, workload, f"wanted-{n}")
-            if _cannot_be_estimated(candidate):
+        tuned = _tuned_candidate(library, spec, sound, matching, sla)
+        if tuned and tuned.run:
+            return tuned
+        if not matching:
+            estimated = _estimated_candidate(library, spec, workload, f"wanted-{n}")
+            if _cannot_be_estimated(estimated):
                 matching = _with_closest_settings(usable[n], spec)
-        if candidate is None or (matching and candidate.run is None):
-            best = best_candidate(library, matching, sla, candidates_by_source)
-            candidate = _with_benchmark_if_needed(best, spec)
-        candidates[n] = candidate
+            if not matching:
+                return estimated
+        best = best_candidate(library, matching, sla, candidates_by_source)
+        return _with_benchmark_if_needed(best, spec)
 
+    candidates = {n: candidate_for(n, spec) for n, spec in models.items()}
     rivals = [*pinned, *(each.run for each in candidates.values() if each.run)]
     return {n: _corrected(library, x, rivals, workload, sla) for n, x in candidates.items()}
 

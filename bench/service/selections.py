@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bench.compare.examples import OPENING_MODELS
 from bench.compare.leaderboard import distinct_workloads
 from bench.core import catalogue, hardware, thinking
 from bench.core.candidate import Candidate, CandidateSpec
@@ -28,6 +29,9 @@ from bench.service.resolver import (
     resolve,
     workload_for,
 )
+
+OPENING = Selection(tuple(CandidateSpec(model=name) for name in OPENING_MODELS))
+"""The selection that the app opens on, which an address with no parameters stands for."""
 
 
 def selection_of_runs(run_ids: Sequence[str]) -> Selection:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from bench.core.run import Run
 from bench.core.sla import Limit, Sla
-from bench.core.step import Step
+from bench.core.step import KEPT_UP, Step
 from bench.stats import predicted_band
 from bench.stats.background_faults import Stalls, find_failures, sustainable
 from bench.stats.breaking_points import FAILURES, OVERLOAD, knee_draws, lone_client
@@ -43,8 +43,6 @@ Kind = Literal[
 ]
 QUOTA = "the rate limit"
 CLOSED_LOOP_NOISE = 0.05
-KEPT_UP = 0.95
-"""The share of its rate that a step must complete. Its last requests take time to finish."""
 KNEE_NOT_REACHED = "No load tried broke the SLA, so capacity may be higher."
 HIDDEN_PACE = "TPOT is unknown, since its answers did not come a token at a time."
 

@@ -13,13 +13,11 @@ from msgspec.structs import replace
 from bench.core.request_records import Records
 from bench.core.run import Run
 from bench.core.sla import METRIC_NAMES, Metric
-from bench.core.step import Step
+from bench.core.step import KEPT_UP, Step
 from bench.stats.percentiles import summary
 from bench.stats.pooling import pooled_step
 from bench.stats.token_floor import token_floor
 
-KEPT_UP = 0.95
-"""The share of its rate that a step completes if nothing holds it back."""
 BUSY_CLIENTS = 0.8
 """A step that kept this share of its clients busy was in effect a closed loop."""
 TPOT_TOLERANCE = 1.4

@@ -23,8 +23,6 @@ from bench.service.resolver import Selection, select
 from bench.ui.server import library
 
 Value = TypeVar("Value")
-OPENING = Selection(tuple(CandidateSpec(model=name) for name in OPENING_MODELS))
-"""The selection that an address with no parameters stands for."""
 PARAMETERS = (*LETTERS, "gpu", "workload")
 
 

@@ -12,13 +12,10 @@ from urllib.parse import urlsplit
 import streamlit as st
 from starlette.middleware import Middleware
 
-from bench.compare.examples import OPENING_MODELS
-from bench.core.candidate import CandidateSpec
 from bench.core.errors import SizeupError, StoreError
 from bench.core.paths import store_path
 from bench.service import jobs, links, selections
 from bench.service.library import Library
-from bench.service.resolver import Selection
 from bench.ui import show
 from bench.web import access
 from bench.web.guard import Guard
@@ -101,8 +98,7 @@ def _warm_up() -> None:
     """Prepares what the first page needs while the browser is still loading its scripts."""
     importlib.import_module("bench.compare.report.comparison")
     with suppress(SizeupError):
-        opening = Selection(tuple(CandidateSpec(model=name) for name in OPENING_MODELS))
-        selections.usual_sla(library(), opening)  # which estimates both
+        selections.usual_sla(library(), selections.OPENING)  # which estimates both
     gc.freeze()  # or each full collection would walk all those modules, in the middle of a rerun
 
 

@@ -294,7 +294,7 @@ class Workspace:
         out, as it follows from the selection.
         """
         draft, assumptions = self.draft, self.draft.assumptions
-        query = {} if self.selection == address.OPENING else address.to_query(self.selection)
+        query = {} if self.selection == selections.OPENING else address.to_query(self.selection)
         always = (draft.entered | {"sla"}) if draft.preset_sla else draft.entered
         assumed = to_query(assumptions, replace(OPENING_ASSUMPTIONS, sla=assumptions.sla), always)
         if preset := [name for name in assumed if name not in draft.entered]:

@@ -6,13 +6,11 @@ from bench import wording
 from bench.compare.assessment import Assessment
 from bench.compare.leaderboard import RankedRow
 
-NO_RANK = "–"
-
 
 def rank(row: RankedRow, leaders_are_claims: bool) -> str:
     """Words a row's place. A claim's is marked as such if it stands below better evidence."""
     if row.rank is None:
-        return NO_RANK
+        return wording.NOT_APPLICABLE
     return f"claim {row.rank}" if row.is_claim and not leaders_are_claims else str(row.rank)
 
 

@@ -100,7 +100,7 @@ def _line(row: ShortlistRow, only_claims: bool, assumptions: Assumptions) -> Sho
     if fit and fit.fits:
         memory += f"; {wording.count(fit.sequences, 'request')} at once"
     return ShortlistLine(
-        rank=ranking_wording.rank(row.entry, only_claims) if row.entry else ranking_wording.NO_RANK,
+        rank=ranking_wording.rank(row.entry, only_claims) if row.entry else wording.NOT_APPLICABLE,
         name=row.name,
         remark=_remark(row),
         weights_share=min(1, fit.weights_gib / fit.allowed_gib) if fit else None,

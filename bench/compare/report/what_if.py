@@ -21,7 +21,10 @@ def before_and_after(verdict: Decision, unchanged: Decision, after: Decision) ->
     def row(label: str, show: Callable[[Assessment], str]) -> list[str]:
         cells = ((show(old), show(new)) for old, new in pairs)
         unknown = (wording.UNKNOWN, wording.UNKNOWN)
-        return [label, *("–" if cell == unknown else " → ".join(cell) for cell in cells)]
+        return [
+            label,
+            *(wording.NOT_APPLICABLE if cell == unknown else " → ".join(cell) for cell in cells),
+        ]
 
     rows = [
         row("Capacity per server", _capacity),
@@ -38,7 +41,7 @@ def before_and_after(verdict: Decision, unchanged: Decision, after: Decision) ->
         title="Before and after",
         table=Table(
             ["", *(each.name for each in verdict.assessments)],
-            [cells for cells in rows if set(cells[1:]) != {"–"}],
+            [cells for cells in rows if set(cells[1:]) != {wording.NOT_APPLICABLE}],
         ),
         points=list(filter(None, map(_starting_point, verdict.assessments, unchanged.assessments))),
         footnote=" ".join(footnotes),

@@ -3,9 +3,8 @@
 from typing import Any
 
 from bench.core.errors import InputError
-from bench.core.step import Step
+from bench.core.step import KEPT_UP, Step
 from bench.formats.results.reading import Reading, dig, distribution, integer, latencies, number
-from bench.stats.corrections import KEPT_UP
 
 RETRIED = "The load tool retried some failed requests, so the server failed more often than shown."
 
