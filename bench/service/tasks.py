@@ -13,6 +13,7 @@ from bench.core.option_groups import TaskOptions
 from bench.core.task import JUDGED, Item, Judge, Scorer, Scoring, Task
 from bench.core.workload import OriginalRequests, Upload, Workload, with_upload
 from bench.formats import generated_tasks
+from bench.formats.answer_schema import plain_schema
 from bench.formats.conversations import plain_prompt
 from bench.formats.task_answers import MAX_LABELS, labels_of
 from bench.formats.task_columns import Columns
@@ -97,11 +98,14 @@ def _scoring(read: ParsedTask, options: TaskOptions) -> Scoring:
             f"{read.task.name} has {len(labels):,} different answers, and the label scorer takes "
             f"up to {MAX_LABELS}. Use the exact scorer."
         )
+    schema = (options.schema or "").strip()
+    if schema != read.task.scoring.schema:  # a stored task keeps the one that marked its answers
+        schema = plain_schema(schema)
     usual_rubric = USUAL_RUBRIC if scorer == "judge" else ""
     return Scoring(
         scorer=scorer,
         labels=labels,
-        schema=(options.schema or "").strip(),
+        schema=schema,
         rubric=(options.rubric or "").strip() or usual_rubric,
         judge=_judge(read.task, scorer, options) if scorer in JUDGED else None,
     )
