@@ -308,9 +308,9 @@ def test_answers_are_written_as_text(evaluate, serve):
     assert "overwrite" in evaluate(server, "--answers", "t.csv").err
 
 
-def test_a_preview_keeps_no_break_spaces(cli):
+def test_a_preview_shows_a_no_break_space_as_a_space(cli):
     preview = cli("evaluate", "--task", "t.csv", "--preview", "--instruction", "Say\u00a0it.")
-    assert "Say\u00a0it." in preview.out
+    assert "Say it." in preview.out
 
 
 def test_a_preview_sends_nothing(evaluate, serve):

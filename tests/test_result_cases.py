@@ -364,3 +364,19 @@ def test_a_side_file_is_fetched_from_the_hub(tmp_path, monkeypatch):
     no_headers = Mock(return_value=Mock(files_metadata={}))
     monkeypatch.setattr(checkpoints.hub, "get_safetensors_metadata", no_headers)
     assert find_subject("acme/toy-14b", None).precision == "fp8"
+
+
+def test_the_command_pasted_after_a_printed_result_names_the_model(cli):
+    result = cli("import", CASES / "results/command-after-block.txt", "--gpu", "3090", "--preview")
+    assert (result.status, "acme/toy-7b" in result.out) == (0, True)
+
+
+@pytest.mark.parametrize("layout", ["{0}{block}{1}{block}", "{block}{0}{block}{1}"])
+def test_each_printed_result_takes_its_own_commands_model(layout):
+    block = (CASES / "results/command-after-block.txt").read_text().partition("vllm")[0]
+    commands = (
+        "$ vllm bench serve \\\n  --model='acme/a' \\\n  --request-rate 2\n",
+        "python -m sglang.bench_serving --model acme/b --request-rate $RATE\n",
+    )
+    found, _ = dropped({"log.txt": layout.format(*commands, block=block)})
+    assert sorted(run.model for run in found) == ["acme/a", "acme/b"]

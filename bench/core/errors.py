@@ -1,6 +1,8 @@
 """Defines the errors that are shown to users. Each message names the cause and the next step."""
 
-import unicodedata
+import re
+
+_ODD_SPACE = re.compile(r"[^\S\n]|\u200b")
 
 
 class SizeupError(Exception):
@@ -56,10 +58,10 @@ def check_range(name: str, value: float | None, low: float, high: float) -> None
 
 
 def printable(text: str) -> str:
-    """Removes control characters, so that a server's or file's text cannot drive the terminal."""
-    return "".join(char for char in text if char.isprintable() or _is_spacing(char))
+    """Removes control characters, so that a server's or file's text cannot drive the terminal.
 
-
-def _is_spacing(char: str) -> bool:
-    """Python counts spaces such as the no-break space as unprintable, but they part words."""
-    return char == "\n" or unicodedata.category(char) == "Zs"
+    Any whitespace but a newline becomes a plain space, so that words stay apart. The zero-width
+    joiners stay, because Persian and emoji are spelt with them.
+    """
+    spaced = _ODD_SPACE.sub(" ", text.replace("\r\n", "\n"))
+    return "".join(char for char in spaced if char.isprintable() or char in "\n\u200c\u200d")

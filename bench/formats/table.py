@@ -1,7 +1,5 @@
 """Reads a CSV table as people really save it: any separator, a title above, blank rows."""
 
-import csv
-import io
 import itertools
 import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
@@ -9,17 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from bench.core.errors import InputError
-from bench.formats import units
+from bench.formats import records, units
 from bench.formats.cells import UNSETTLED, decimal_mark, is_amount
-from bench.formats.text import MAX_BYTES, check_rows
+from bench.formats.text import check_rows
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_ROWS = 30
 TEXT_COLUMNS = ("model", "gpu", "precision", "workload", "vllm", "date")
 """A version such as 0.11 in one of these says nothing about the decimal mark."""
-_RULE = re.compile(r"[\s|:+=]*-{3}[\s|:+=-]*|\|[\s|:]*-[\s|:-]*")
-
-csv.field_size_limit(MAX_BYTES)
 
 
 @dataclass(frozen=True)
@@ -140,10 +135,9 @@ def read_any_table(name: str, text: str, known: Container[str]) -> ParsedTable |
 def _first_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Yields each row that could be the header, with the number of the line on which it ends."""
     start = re.match(rf"(.*\n?){{0,{100 * HEADER_WITHIN_ROWS}}}", text)
-    lines = io.StringIO(start[0] if start else "")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for cells in itertools.islice(reader, HEADER_WITHIN_ROWS):
-        yield reader.line_num, cells
+    return itertools.islice(
+        records.lenient(start[0] if start else "", separator), HEADER_WITHIN_ROWS
+    )
 
 
 def _find_columns(
@@ -199,31 +193,18 @@ def _rows(
     positions: dict[str, int],
 ) -> list[tuple[int, dict[str, str]]]:
     """Returns the line number and the wanted cells of each row below the header."""
-    lines = itertools.islice(io.StringIO(text), header_line, None)
-    # A quote left open would silently swallow every row after it.
-    strict = text.count('"') % 2 == 1
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     rows: list[tuple[int, dict[str, str]]] = []
-    try:
-        for cells in reader:
-            line = header_line + reader.line_num
-            if not "".join(cells).strip() or cells == header:
-                continue
-            if separator == "|" and _RULE.fullmatch("|".join(cells)):  # under a Markdown header
-                continue
-            check_rows(name, len(rows) - 1)  # one row may hold units
-            if "".join(cells[len(header) :]).strip():
-                raise InputError(
-                    f"{name}, line {line} has more cells than the header. Put quotes around any "
-                    f"cell that holds {separator!r}."
-                )
-            cells += [""] * (len(header) - len(cells))
-            rows.append(
-                (line, {column: cells[index].strip() for column, index in positions.items()})
+    for line, cells in records.below(name, text, separator, header_line):
+        if not "".join(cells).strip() or cells == header:
+            continue
+        check_rows(name, len(rows) - 1)  # one row may hold units
+        if "".join(cells[len(header) :]).strip():
+            raise InputError(
+                f"{name}, line {line} has more cells than the header. Put quotes around any "
+                f"cell that holds {separator!r}."
             )
-    except csv.Error as error:
-        line = header_line + reader.line_num
-        raise InputError(f"{name}, line {line}: a quote is not closed properly.") from error
+        cells += [""] * (len(header) - len(cells))
+        rows.append((line, {column: cells[index].strip() for column, index in positions.items()}))
     if not rows:
         raise InputError(f"{name} has a header but no rows.")
     return rows

@@ -10,7 +10,15 @@ from bench.core.errors import InputError
 
 MAX_BYTES = 1_000_000_000
 MAX_ROWS = 1_000_000
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "mac-roman"),
+)
+_UTF8_LINE = re.compile(
+    rb"(?m)^(?:[^\n\x80-\xff]*+(?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]|\xf0[\x80-\xbf]{2})"
+    rb"[\x80-\xbf])++[^\n\x80-\xff]*+$"
+)
+"""A line with accents in UTF-8, which any other encoding would garble without an error."""
 
 
 def read_file(path: Path) -> bytes:
@@ -45,17 +53,18 @@ def decode(name: str, data: bytes) -> str:
         return sheet_as_csv(name, data)
     if data.startswith((b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{name} is an old workbook or an archive. Save it as .xlsx, CSV or JSON.")
-    from charset_normalizer import from_bytes  # slow to import
+    import chardet  # slow to import
 
-    # A charset that is declared in the text is ignored, since a prompt may merely mention one.
-    decodings = from_bytes(data, cp_isolation=ENCODINGS, preemptive_behaviour=False)
-    if not decodings:
-        raise InputError(
-            f"{name} is not text in one encoding: UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
-        )
-    # Valid UTF-8 always wins. The library would rank a lone "−" below three Windows-1252 letters.
-    best = min(decodings, key=lambda decoding: decoding.encoding != "utf_8")
-    text = str(best).lstrip("\ufeff").rstrip("\x1a\x00")
+    found = chardet.detect(
+        data, max_bytes=MAX_BYTES, include_encodings=ENCODINGS, no_match_encoding="utf-8"
+    )
+    encoding = found["encoding"] or "utf-8"  # it names none for a log full of colour codes
+    try:
+        text = data.decode(encoding).lstrip("\ufeff").rstrip("\x1a\x00")
+    except UnicodeDecodeError as error:
+        raise _not_one_encoding(name, data, error.start) from error
+    if not encoding.lower().startswith(("utf", "ascii")) and (pasted := _UTF8_LINE.search(data)):
+        raise _not_one_encoding(name, data, pasted.start())
     if "\x00" in text:
         raise InputError(f"{name} is not a text file.")
     if not text.strip():
@@ -65,6 +74,11 @@ def decode(name: str, data: bytes) -> str:
         text = "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
     check_rows(name, text.count("\n") // 100)  # a row may span lines; readers count exactly
     return text
+
+
+def _not_one_encoding(name: str, data: bytes, position: int) -> InputError:
+    line = data.count(b"\n", 0, position) + 1
+    return InputError(f"{name} is not text in one encoding: see line {line}. Save it as UTF-8.")
 
 
 def looks_like_json(text: str) -> bool:

@@ -11,6 +11,7 @@ from bench.core.errors import InputError
 from bench.formats.table import header_key
 
 _TITLE = re.compile(r"serving\s+benchmark\s+result", re.IGNORECASE)
+_COMMAND = re.compile(r"vllm\s+bench\s+serve|bench(mark)?_serving")
 _FIELDS = {
     "successfulrequests": "completed",
     "failedrequests": "failed",
@@ -51,8 +52,52 @@ def has_result_block(content: str) -> bool:
     return bool(_TITLE.search(content) and re.search(r"(?i)successful\s+requests\s*:", content))
 
 
-def results(name: str, content: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yields each block's place in the file, and its figures under the tool's own JSON keys."""
+def results(name: str, content: str) -> list[tuple[str, dict[str, Any]]]:
+    """Returns each block's place in the file, and its figures under the tool's own JSON keys."""
+    blocks = list(_blocks(name, content))
+    commands = _command_for_each_block(content)
+    return [
+        (where, command | result) for (where, result), command in zip(blocks, commands, strict=True)
+    ]
+
+
+def _command_for_each_block(content: str) -> list[dict[str, Any]]:
+    """Returns the arguments of the command that was pasted before or after each block.
+
+    Unless commands and blocks alternate, only a model that every command names is certain.
+    """
+    commands, order = [], ""
+    for line in re.sub(r"\\[ \t]*\n(?=\s*-)", " ", _COLOURS.sub("", content)).split("\n"):
+        if _TITLE.search(line):
+            order += "b"
+        elif _COMMAND.search(line) and (arguments := _command_arguments(line)):
+            commands.append(arguments)
+            order += "c"
+    blocks = order.count("b")
+    if order in ("cb" * blocks, "bc" * blocks):
+        return commands
+    models = {command.get("model_id") for command in commands}
+    return [
+        {"model_id": commands[0]["model_id"]} if len(models) == 1 and all(models) else {}
+    ] * blocks
+
+
+def _command_arguments(line: str) -> dict[str, Any]:
+    """Reads the useful arguments of a command, leaving out any that is a shell variable."""
+    typed = re.findall(r"""\s--([\w-]+)(?:=|\s+)["']?([^-\s"'$][^\s"'$]*)(?![^\s"'])""", line)
+    given = {flag.replace("-", "_"): value for flag, value in typed}
+    arguments: dict[str, Any] = {
+        key: given[flag]
+        for flag, key in _ARGUMENTS.items()
+        if flag in given and key != "num_prompts"
+    }
+    for key in ("request_rate", "max_concurrency"):
+        if re.fullmatch(r"\d+(\.\d+)?|inf", given.get(key, "")):
+            arguments[key] = float(given[key])
+    return arguments
+
+
+def _blocks(name: str, content: str) -> Iterator[tuple[str, dict[str, Any]]]:
     result: dict[str, Any] = {}
     block_start = None
     for number, raw_line in enumerate(content.split("\n"), 1):
