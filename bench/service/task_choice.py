@@ -13,7 +13,7 @@ from bench.core.errors import InputError
 from bench.core.evidence import ServedModel
 from bench.core.option_groups import TaskOptions
 from bench.core.task import JUDGED, Judge, Task
-from bench.formats import list_prices
+from bench.formats import list_prices, task_answers
 from bench.formats.task_columns import Columns, ColumnsError
 from bench.formats.tasks import ParsedTask, read_task
 from bench.measure.address import parse_address
@@ -31,6 +31,8 @@ class TaskChoice(Struct, frozen=True, omit_defaults=True):
     columns: Columns = Columns()
     options: dict[str, Any] = {}
     """The user's changes, by their names in `TaskOptions`. Addresses keep them in this form."""
+    earlier_judge: Judge | None = None
+    """The judge of the stored task that this file replaced, which has its headers and CA file."""
 
     @property
     def is_a_file(self) -> bool:
@@ -44,11 +46,50 @@ class TaskChoice(Struct, frozen=True, omit_defaults=True):
         return replace(self, options=options)
 
 
-def of_file(library: Library, name: str, data: bytes) -> TaskChoice:
-    """Keeps an uploaded file as a task, even if its columns are unclear: the user can pick them."""
+def of_file(
+    library: Library, name: str, data: bytes, earlier: TaskChoice | None = None
+) -> TaskChoice:
+    """Keeps an uploaded file as a task, even if its columns are unclear: the user can pick them.
+
+    It takes over whatever the user set for the `earlier` task, which it replaces.
+    """
+    settings = _settings_of(library, earlier) if earlier else TaskChoice("")
     with suppress(ColumnsError):
-        read_task(name, data)
-    return TaskChoice(saved_inputs.save_input(library, FILE, (name, data)))
+        read_task(name, data, settings.columns)
+    return replace(settings, source=saved_inputs.save_input(library, FILE, (name, data)))
+
+
+def _settings_of(library: Library, choice: TaskChoice) -> TaskChoice:
+    """Returns the columns and options that the user set for a task of their own."""
+    if choice.is_a_file:
+        return choice
+    stored = library.evaluations().get(choice.source)
+    if stored is None or stored.task.is_smoke_test:
+        return TaskChoice("")
+    source = read(library, choice)
+    if not can_be_asked(source):
+        return TaskChoice("")
+    task = source.task
+    options = options_of(TaskChoice(""), task).chosen()
+    options |= {"limit": task.limit, "seed": task.seed, "extra_body": task.extra_body}
+    options = {name: value for name, value in options.items() if value}
+    if not _has_suggested_instruction(source):
+        options["instruction"] = task.instruction
+    options |= choice.options
+    if task.scoring.judge and options["judge_endpoint"] != task.scoring.judge.endpoint:
+        options["judge_api_key_env"] = choice.options.get("judge_api_key_env")
+    columns = Columns(task.input_column, task.expected_column)
+    return TaskChoice("", columns, options, task.scoring.judge)
+
+
+def _has_suggested_instruction(source: ParsedTask) -> bool:
+    """Says whether a stored task's instruction is the one that Sizeup writes for its answers.
+
+    That depends on whether their column was named like one of labels, which is not stored.
+    """
+    answers = [item.expected for item in source.items]
+    guesses = (task_answers.guess(answers, header) for header in ("label", ""))
+    return any(guess.instruction == source.task.instruction for guess in guesses)
 
 
 def offered(library: Library) -> dict[str, str]:
@@ -95,6 +136,8 @@ def options_of(choice: TaskChoice, usual: Task) -> TaskOptions:
     """
     scoring, judge = usual.scoring, usual.scoring.judge
     options = TaskOptions(scorer=scoring.scorer, schema=scoring.schema, rubric=scoring.rubric)
+    if usual.max_tokens_given:
+        options = replace(options, max_tokens=usual.max_tokens)
     if judge:
         options = replace(options, judge=judge.model, judge_endpoint=judge.endpoint)
         # The variable holds a key for that endpoint, which must not go to another.
@@ -112,7 +155,7 @@ def task_of(library: Library, choice: TaskChoice) -> Task:
 
     def work_out() -> Task:
         task = tasks.with_options(source, options_of(choice, source.task))
-        task = _with_judges_access(task, source.task.scoring.judge)
+        task = _with_judges_access(task, source.task.scoring.judge or choice.earlier_judge)
         evaluation_lookup.keep_task(library, task, source.items)
         return task
 

@@ -35,7 +35,16 @@ from bench.core.task import Task
 from bench.core.trace_peaks import Peak
 from bench.core.workload import Workload
 from bench.formats.query import PLACE_FIELDS, capacity_by_place, capacity_to_query, to_query
-from bench.service import jobs, pricing, runs, saved_inputs, scores, selections, task_choice, tasks
+from bench.service import (
+    jobs,
+    pricing,
+    runs,
+    saved_inputs,
+    selections,
+    task_choice,
+    task_workload,
+    tasks,
+)
 from bench.service.resolver import Selection, gpu_for, resolve
 from bench.service.task_choice import TaskChoice
 from bench.service.what_if import with_peak
@@ -285,7 +294,7 @@ class Workspace:
         """Returns the priced and scored question. It can be decided only if nothing is missing."""
         draft, candidates = self.draft, self.candidates()
         question = pricing.question_of(library(), candidates, draft.assumptions, draft.price_book)
-        return scores.with_scores(library(), question, self.task())
+        return task_workload.with_matching_scores(library(), question, self.task())
 
     def query(self) -> dict[str, str]:
         """Returns the query parameters that describe the whole workspace.

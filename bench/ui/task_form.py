@@ -1,6 +1,7 @@
 """Draws the forms that choose a task, and that show and change how it is asked and marked."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -8,13 +9,13 @@ import streamlit as st
 from msgspec.structs import replace
 
 from bench import wording
-from bench.core.errors import InputError
+from bench.core.errors import InputError, check_range
 from bench.core.task import JUDGED, Task
-from bench.core.workload import Upload, Workload
+from bench.core.workload import MAX_TOKENS
 from bench.evaluate import task_preview
 from bench.formats.task_columns import JOINER, Columns, ColumnsError
 from bench.formats.tasks import ParsedTask
-from bench.service import saved_inputs, task_choice, tasks
+from bench.service import saved_inputs, task_choice, task_workload, tasks
 from bench.service.task_choice import TaskChoice
 from bench.ui import fields, show
 from bench.ui.server import library
@@ -22,7 +23,24 @@ from bench.ui.state import Workspace
 
 FILE_HELP = "CSV, .xlsx or JSON lines, with an input and its expected answer in each row."
 LIMIT_HELP = "Each model gets the same random sample. Any other answered items count too."
+TOKENS_LABEL = "Token limit for answers"
+TOKENS_HELP = (
+    "An answer that reaches it is cut off. A limit that you set includes any thinking. After a "
+    "change, every item is asked again."
+)
 EDITING = "task-is-being-edited"
+WAITING_WORKLOAD = "task_workload"
+"""The query parameter with the digest of a workload that follows the task once that is valid."""
+SETTING_NAMES = {
+    "instruction": "instruction",
+    "scorer": "scorer",
+    "schema": "schema",
+    "rubric": "rubric",
+    "judge": "judge",
+    "max_tokens": "token limit",
+    "limit": "number of items",
+    "extra_body": "extra request fields",
+}
 JUDGE_FIELDS = {
     "judge": ("Judge model", "its name at the endpoint"),
     "judge_endpoint": ("Judge's endpoint", "the base URL"),
@@ -34,11 +52,16 @@ def picker(workspace: Workspace) -> None:
     """Shows the popover for uploading a task or picking a stored one."""
 
     def choose(choice: TaskChoice) -> None:
-        workspace.set_task(choice)
+        _set_task(workspace, choice)
         st.session_state["task-picker"] = False
 
     def on_upload(file: Any) -> None:
-        choose(task_choice.of_file(library(), file.name, file.getvalue()))
+        earlier = workspace.task_choice() if workspace.has_task else None
+        choice = task_choice.of_file(library(), file.name, file.getvalue(), earlier)
+        choose(choice)
+        if names := _own_settings(choice):
+            st.session_state[EDITING] = True
+            show.note_later(f"Kept for {file.name}: your {wording.listed(names)}.")
 
     label = "Another task" if workspace.has_task else "Score the answers"
     popover = st.popover(label, type="tertiary", key="task-picker", on_change="rerun")
@@ -54,6 +77,12 @@ def picker(workspace: Workspace) -> None:
         )
 
 
+def _own_settings(choice: TaskChoice) -> list[str]:
+    """Names the settings that the user has chosen."""
+    names = [label for name, label in SETTING_NAMES.items() if name in choice.options]
+    return names if choice.columns == Columns() else ["columns", *names]
+
+
 def details(workspace: Workspace, is_evaluated: bool) -> None:
     """Shows the task's settings in an expander.
 
@@ -66,15 +95,53 @@ def details(workspace: Workspace, is_evaluated: bool) -> None:
     expander = st.expander(
         show.escape_label(title), starts_open, key=f"task-details-{starts_open}", on_change="rerun"
     )
+    is_costed = task is None or _check_costs(workspace, task)
     if not expander.open:
         return
     with expander:
         with show.catch_input_errors():
             _form(workspace, workspace.task_choice())
         with st.container(horizontal=True):
-            if task and library().items(task.digest):
+            if task and is_costed and library().items(task.digest):
                 _workload_button(workspace, task)
-            st.button("Remove the task", on_click=workspace.set_task, args=[None])
+            with suppress(InputError):  # the form has shown it
+                _reset_button(workspace, workspace.task_choice())
+            st.button("Remove the task", on_click=_remove, args=[workspace])
+
+
+def _check_costs(workspace: Workspace, task: Task) -> bool:
+    """Returns whether every model may be scored. If not, it says why and offers the remedy."""
+    names = [
+        name
+        for name, evidence in zip(workspace.models, workspace.evidence(), strict=True)
+        if task_workload.is_another_version(library(), evidence.workload, task)
+    ]
+    if names:
+        show.note(
+            f"Not scored: {wording.listed(list(dict.fromkeys(names)))}. The speed and cost below "
+            f"are for another version of {task.name}, whose instruction, inputs or token limit "
+            "differ from those in the form.",
+            "warning",
+        )
+        st.button(
+            "Use this version as the workload", on_click=_use_as_workload, args=[workspace, task]
+        )
+    return not names
+
+
+def _reset_button(workspace: Workspace, choice: TaskChoice) -> None:
+    if _own_settings(choice):
+        st.button(
+            "Reset the settings",
+            help="Go back to the settings that the task came with.",
+            on_click=_edit,
+            args=[workspace, TaskChoice(choice.source)],
+        )
+
+
+def _remove(workspace: Workspace) -> None:
+    workspace.extras.pop(WAITING_WORKLOAD, None)
+    workspace.set_task(None)
 
 
 def _form(workspace: Workspace, choice: TaskChoice) -> None:
@@ -83,7 +150,9 @@ def _form(workspace: Workspace, choice: TaskChoice) -> None:
         loaded = task_choice.read(library(), choice)
     except ColumnsError as error:
         _columns(workspace, choice, error.headers, choice.columns)
-        raise InputError(error.problem) from error
+        others = _own_settings(replace(choice, columns=Columns()))
+        kept = f" Sizeup has kept your {wording.listed(others)}." if others else ""
+        raise InputError(f"{error.problem} Choose the columns above.{kept}") from error
     if not task_choice.can_be_asked(loaded):
         return show.line("Its marks came from elsewhere, so it cannot be changed or asked here.")
     left, right = st.columns(2, gap="medium")
@@ -123,11 +192,17 @@ def _columns(
 
 
 def _options(workspace: Workspace, choice: TaskChoice, loaded: ParsedTask) -> None:
-    """Shows the scorer, the number of items, the instruction, and the scorer's own settings."""
+    """Shows the scorer and its settings, the limits on items and tokens, and the instruction."""
     current, draft = task_choice.options_of(choice, loaded.task), workspace.draft
 
     def change(name: str, value: Any) -> None:
+        if name == "instruction" and value.strip() == loaded.task.instruction:
+            value = None  # so that it follows the labels of a corrected file
         _edit(workspace, choice.with_option(name, value))
+
+    def change_tokens(value: float | None) -> None:
+        check_range("The token limit", value, 1, MAX_TOKENS)
+        change("max_tokens", fields.to_integer(value, "The token limit"))
 
     def change_limit(value: float | None) -> None:
         limit = fields.to_integer(value, "The limit")
@@ -138,7 +213,7 @@ def _options(workspace: Workspace, choice: TaskChoice, loaded: ParsedTask) -> No
         text = current.chosen().get(name, default)
         return fields.bind(draft, f"task-{name}", text, partial(change, name))
 
-    scorer_column, limit_column = st.columns(2)
+    scorer_column, limit_column, tokens_column = st.columns([2, 2, 3])
     with scorer_column:
         options = {name: name for name in tasks.SCORERS}
         change_scorer, help_text = (
@@ -159,6 +234,16 @@ def _options(workspace: Workspace, choice: TaskChoice, loaded: ParsedTask) -> No
             placeholder="all",
             help=LIMIT_HELP,
         )
+    with tokens_column:
+        fields.number_box(
+            draft,
+            "task-max_tokens",
+            TOKENS_LABEL,
+            current.max_tokens,
+            change_tokens,
+            placeholder=f"{loaded.task.max_tokens:,}, more to think",
+            help=TOKENS_HELP,
+        )
     help_text = "It opens each item's first message. After a change, every item is asked again."
     st.text_area("Instruction", help=help_text, **bind("instruction", loaded.task.instruction))
     if current.scorer == "json":
@@ -170,35 +255,45 @@ def _options(workspace: Workspace, choice: TaskChoice, loaded: ParsedTask) -> No
 
 
 def _edit(workspace: Workspace, choice: TaskChoice) -> None:
-    """Applies an edit to the task, and to the workload too if that was made from the task.
+    """Applies an edit to the task, and keeps the form open."""
+    st.session_state[EDITING] = True
+    _set_task(workspace, choice)
+
+
+def _set_task(workspace: Workspace, choice: TaskChoice) -> None:
+    """Sets the task, and the workload too if that was made from the task before.
 
     Otherwise the costs would still be those of the earlier prompt.
     """
-    before = workspace.task()
-    was_the_workload = before is not None and workspace.workload == _as_workload(before)[0]
-    st.session_state[EDITING] = True
+    before, workload = workspace.task(), workspace.workload
+    waiting = workspace.extras.pop(WAITING_WORKLOAD, None)
+    was_the_workload = (
+        task_workload.is_this_version(library(), workload, before)
+        if before
+        else waiting is not None and waiting == workload.upload
+    )
     workspace.set_task(choice)
-    if was_the_workload and (task := workspace.task()):
-        _use_as_workload(workspace, task)
-
-
-def _as_workload(task: Task) -> tuple[Workload, Upload]:
-    """Returns the task's requests as a workload, with the upload that holds them."""
-
-    def build() -> tuple[Workload, Upload]:
-        return tasks.as_workload(task, library().items(task.digest))
-
-    return library().remember(("task as workload", task), build)
+    if not was_the_workload:
+        return
+    if (task := workspace.task()) is None:
+        workspace.extras[WAITING_WORKLOAD] = workload.upload or ""
+    elif library().items(task.digest) and task.scoring.scorer != "imported":
+        # Another scorer sends the same requests, so runs of a sample of them still hold.
+        has_same_sample = before and (before.name, before.count) == (task.name, task.count)
+        if not (has_same_sample and task_workload.is_this_version(library(), workload, task)):
+            _use_as_workload(workspace, task)
 
 
 def _use_as_workload(workspace: Workspace, task: Task) -> None:
-    workload, upload = _as_workload(task)
+    workload, upload = task_workload.of_task(library(), task)
     saved_inputs.store_upload(library(), upload)
+    if workspace.workload.as_written and workspace.workload.arrival != "trace":
+        workload = task_workload.in_place_of(library(), task, workspace.workload)
     workspace.set_workload(workload)
 
 
 def _workload_button(workspace: Workspace, task: Task) -> None:
-    if workspace.workload != _as_workload(task)[0]:
+    if not task_workload.is_this_version(library(), workspace.workload, task):
         help_text = "Speed and cost are then for these requests, and each model's own answers."
         st.button(
             "Use it as the workload too",
