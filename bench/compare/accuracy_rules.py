@@ -13,8 +13,10 @@ from bench.stats.accuracy import (
     AccuracyDifference,
     accuracy,
     difference,
+    extreme_differences,
     items_to_reach,
     items_to_settle,
+    unread_answers_decide,
 )
 
 
@@ -29,6 +31,11 @@ class AccuracyLead(NamedTuple):
 def accuracy_difference(first: Assessment, second: Assessment) -> AccuracyDifference | None:
     """Returns the first's accuracy less the second's, or None if no item has marks for both."""
     return difference(first.score, second.score) if first.score and second.score else None
+
+
+def hangs_on_unread_answers(first: Assessment, second: Assessment) -> bool:
+    """Tells whether unreadable or cut-off answers could change which is clearly more accurate."""
+    return bool(first.score and second.score and unread_answers_decide(first.score, second.score))
 
 
 def shortfalls(
@@ -60,6 +67,11 @@ def _against_minimum(
     score: Score, measured: Accuracy, minimum_pct: float, max_failure_rate: float
 ) -> Shortfall | None:
     minimum = minimum_pct / 100
+    at_best = accuracy(score.at_best()) or measured
+    if _side(measured, minimum) != _side(at_best, minimum):
+        return requirements.UnreadAnswersDecide(
+            score, f"it reaches your minimum of {minimum_pct:g}%"
+        )
     if measured.high < minimum:
         return requirements.AccuracyTooLow(score, minimum_pct)
     if measured.low < minimum:
@@ -71,6 +83,35 @@ def _against_minimum(
     return None
 
 
+def _side(interval: Accuracy, line: float) -> int:
+    """Returns 1 if the whole interval is above the line, -1 if it is below, and otherwise 0."""
+    return (interval.low >= line) - (interval.high < line)
+
+
+def _unread_answers_decide_a_loss(
+    candidate: Assessment, rival: Assessment, tolerated_pts: float, widening: float
+) -> Shortfall | None:
+    """Finds whether either side's unreadable or cut-off answers could move a loss past the limit."""
+    if not (candidate.score and rival.score):
+        return None
+    least, most = extreme_differences(rival.score, candidate.score) or (None, None)
+    if least is None or most is None:
+        return None
+
+    def standing(loss: AccuracyDifference) -> tuple[bool, bool]:
+        tolerated = tolerated_pts / 100
+        return loss.widened(widening).low > tolerated, loss.high > tolerated
+
+    as_marked = accuracy_difference(rival, candidate) or least
+    within = f"within {tolerated_pts:g} points of"
+    if standing(least) != standing(as_marked):
+        return requirements.UnreadAnswersDecide(candidate.score, f"it is {within} {rival.name}")
+    if standing(most) != standing(as_marked):
+        requirement = f"{candidate.name} is {within} it"
+        return requirements.UnreadAnswersDecide(rival.score, requirement, rival.name)
+    return None
+
+
 def _gravest_loss(
     candidate: Assessment, rivals: Sequence[Assessment], tolerated_pts: float, widening: float
 ) -> Shortfall | None:
@@ -79,12 +120,15 @@ def _gravest_loss(
     Every rival is tried, since which of them is the most accurate is itself uncertain.
     """
     tolerated = tolerated_pts / 100
-    too_large, unknown, near = [], [], []
+    unknown: list[Shortfall] = []
+    too_large, near = [], []
     for rival in rivals:
         if rival.score == candidate.score:
             continue
         if (loss := accuracy_difference(rival, candidate)) is None:
             unknown.append(requirements.LossUnknown(rival.name))
+        elif unread := _unread_answers_decide_a_loss(candidate, rival, tolerated_pts, widening):
+            unknown.append(unread)
         elif loss.widened(widening).low > tolerated:
             too_large.append(requirements.LossTooLarge(rival.name, loss, tolerated_pts))
         elif loss.high > tolerated:
@@ -106,5 +150,6 @@ def widest_clear_lead(
         for better in leaders
         for worse in trailers
         if (gap := accuracy_difference(better, worse)) and gap.low > 0
+        if not hangs_on_unread_answers(better, worse)
     ]
     return max(leads, key=lambda lead: lead.difference.value, default=None)

@@ -17,7 +17,12 @@ from bench.core.assumptions import Assumptions, Priority
 from bench.core.evaluation import Score
 from bench.core.hardware import read as read_hardware
 from bench.core.sla import Limit
-from bench.stats.accuracy import AccuracyDifference, difference
+from bench.stats.accuracy import (
+    AccuracyDifference,
+    difference,
+    extreme_differences,
+    unread_answers_decide,
+)
 from bench.stats.capacity import Capacity
 from bench.stats.latency import Latency
 
@@ -39,9 +44,18 @@ Ground = Literal[
     "safety",
     "accuracy",
     "refusals",
+    "unread_answers",
+    "unread_refusals",
 ]
 """What a duel turns on. A pace is a capacity in requests, or else a throughput in tokens."""
-_OF_THE_ANSWERS: tuple[Ground, ...] = ("quality", "safety", "accuracy", "refusals")
+_OF_THE_ANSWERS: tuple[Ground, ...] = (
+    "quality",
+    "safety",
+    "accuracy",
+    "refusals",
+    "unread_answers",
+    "unread_refusals",
+)
 PaceUnit = Literal["requests", "tokens"]
 FALLBACK_LATENCIES = (Limit("e2e", 95, 1), Limit("ttft", 99, 1), Limit("ttft", 95, 1))
 """What the latency priority compares when the SLA names nothing. Their ms are not used."""
@@ -244,11 +258,18 @@ def _at_equal_bills(
 
     More correct answers for the same money come before capacity that the traffic leaves idle.
     """
-    scores = own.score, rival.score
-    by_accuracy = _by_marks("accuracy_at_equal_bills", *scores, widening)
-    if by_accuracy.gap and by_accuracy.gap.is_clear and assumptions.tolerated_loss_pts is None:
-        return by_accuracy
-    return _by_throughput(own, rival, assumptions, widening)._replace(ground="pace_at_equal_bills")
+    by_pace = _by_throughput(own, rival, assumptions, widening)
+    by_pace = by_pace._replace(ground="pace_at_equal_bills")
+    if assumptions.tolerated_loss_pts is not None or not (own.score and rival.score):
+        return by_pace
+    by_accuracy = _by_marks("accuracy_at_equal_bills", own.score, rival.score, widening)
+    if by_accuracy.ground == "unread_answers":
+        at_worst, _ = extreme_differences(own.score, rival.score) or (None, None)
+        wins_anyway = (
+            by_pace.result == "clear" and at_worst and at_worst.widened(widening).high >= 0
+        )
+        return by_pace if wins_anyway else by_accuracy
+    return by_accuracy if by_accuracy.gap and by_accuracy.gap.is_clear else by_pace
 
 
 def needing_a_price(
@@ -344,9 +365,11 @@ def _by_latency(
 def _by_marks(
     ground: Ground, own: Score | None, rival: Score | None, widening: float
 ) -> PairwiseResult:
-    gap = difference(own, rival) if own and rival else None
-    if gap is None:
+    if not (own and rival and (gap := difference(own, rival))):
         return PairwiseResult("unknown", ground)
+    if unread_answers_decide(own, rival, widening):
+        unread: Ground = "unread_refusals" if ground == "refusals" else "unread_answers"
+        return PairwiseResult("unknown", unread)
     gap = gap.widened(widening)
     return PairwiseResult("clear" if gap.low > 0 else "too_close", ground, gap=gap)
 

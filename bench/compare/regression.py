@@ -11,6 +11,7 @@ from bench.compare.ranking import Outcome
 from bench.compare.requirements import FailedRequirement, OpenQuestion
 from bench.core.assumptions import Assumptions
 from bench.evaluate import accuracy_wording as words
+from bench.stats.accuracy import extreme_differences
 
 PASSED, FAILED, CANNOT_TELL = 0, 1, 3
 """The statuses of a check, which are also the command's exit statuses."""
@@ -59,6 +60,11 @@ def check_accuracy(baseline: Assessment, candidate: Assessment, assumptions: Ass
     if loss is None:
         message = "Cannot tell: the two have no marked item in common. Evaluate both."
         return Check(CANNOT_TELL, message)
+    if assumptions.tolerated_loss_pts is None and _unread_answers_hide_a_loss(baseline, candidate):
+        message = (
+            f"{opening('Cannot tell')}: unreadable or cut-off answers could change the result."
+        )
+        return Check(CANNOT_TELL, message)
     if assumptions.tolerated_loss_pts is None and loss.low > 0:
         message = f"{opening('Failed')}: the second is less accurate by {words.gap(loss)}."
         return Check(FAILED, message)
@@ -68,6 +74,14 @@ def check_accuracy(baseline: Assessment, candidate: Assessment, assumptions: Ass
     most = words.points_at_most(max(loss.high, 0))
     message = f"{opening('Passed')}: the second's accuracy is no worse by more than {most} points."
     return Check(PASSED, message)
+
+
+def _unread_answers_hide_a_loss(baseline: Assessment, candidate: Assessment) -> bool:
+    """Tells whether unreadable or cut-off answers decide if the candidate is clearly worse."""
+    if not (baseline.score and candidate.score) or baseline.score == candidate.score:
+        return False
+    losses = extreme_differences(baseline.score, candidate.score) or ()
+    return len({loss.low > 0 for loss in losses}) > 1
 
 
 def _check_capacity(baseline: Assessment, candidate: Assessment) -> Check:

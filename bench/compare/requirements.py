@@ -172,10 +172,25 @@ class UnmarkedItemsDecide(OpenQuestion, frozen=True):
     unmarked: int
 
     def sentence(self) -> str:
+        advice = "Choose another judge." if self.score.unclear_verdicts else "Evaluate it again."
         return (
             f"It gets {words.figure(self.score)} right, but {self.unmarked:,} items have no mark, "
-            f"and they could put it under your minimum of {self.minimum_pct:g}%. Evaluate "
-            "it again, which asks only those."
+            f"and they could put it under your minimum of {self.minimum_pct:g}%. {advice}"
+        )
+
+
+class UnreadAnswersDecide(OpenQuestion, frozen=True):
+    """Whether it meets a requirement hangs on answers that were unreadable or cut off."""
+
+    score: Score
+    """The score that has those answers, which is its own unless `rival` names another's."""
+    requirement: str
+    rival: str = ""
+
+    def sentence(self) -> str:
+        return (
+            f"{self.rival or 'It'} gave {words.unread_answers(self.score)}, which may be correct, "
+            f"so Sizeup cannot tell whether {self.requirement}."
         )
 
 

@@ -91,7 +91,7 @@ def why_clear(
 
 
 def _deciding_score(duel: PairwiseResult, assessed: Assessment) -> Score | None:
-    return assessed.safety if duel.ground == "refusals" else assessed.score
+    return assessed.safety if duel.ground in ("refusals", "unread_refusals") else assessed.score
 
 
 def _task_name(duel: PairwiseResult, *assessments: Assessment) -> str:
@@ -218,6 +218,14 @@ def why_open(
             )
         case "accuracy" | "refusals":
             return _marks_do_not_tell(duel, leader, rival, tied)
+        case "unread_answers" | "unread_refusals":
+            scores = ((each.name, _deciding_score(duel, each)) for each in (leader, rival))
+            unread = words.unread_by_each(*((name, score) for name, score in scores if score))
+            return OpenReason(
+                f"Accuracy on {_task_name(duel, leader, rival)} decides, but {unread}. Those may "
+                "be correct, and could change the winner.",
+                "",
+            )
         case "quality":
             names = wording.listed([each.name for each in tied if each.quality is None])
             return OpenReason(

@@ -1,12 +1,14 @@
 """Defines an evaluation: one candidate's answers to a task, with the mark that each got."""
 
-from collections.abc import Sequence
+from collections import Counter
 from datetime import datetime
 from statistics import fmean
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from bench.core.answer_format import FallbackCause
 from bench.core.run import RunState
 from bench.core.setups import Setup
 from bench.core.task import Item, Scorer, Task
@@ -20,6 +22,9 @@ LETTERS: dict[MarkOutcome, str] = {
     "cut_off": "c",
     "failed": "-",
 }
+_UNREAD_AS_CORRECT = str.maketrans(
+    dict.fromkeys((LETTERS["unreadable"], LETTERS["cut_off"]), LETTERS["correct"])
+)
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
@@ -36,6 +41,8 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     """Why the item could not be asked."""
     had_room: bool = False
     """Whether it was cut off even though its limit had been raised to leave room for thinking."""
+    model: str = ""
+    """The model that the server says answered. It is stored once, on the evaluation."""
 
 
 class Mark(Struct, frozen=True, omit_defaults=True):
@@ -46,6 +53,8 @@ class Mark(Struct, frozen=True, omit_defaults=True):
     """What the scorer took the answer to be, or why it could not be marked."""
     parts: dict[str, bool] = {}
     """Whether each field or fact was right."""
+    judge_was_unclear: bool = False
+    """Whether the item has no mark because the judge's reply held no verdict that can be read."""
 
 
 class MarkedReply(Struct, frozen=True, array_like=True):
@@ -81,6 +90,14 @@ class Evaluation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     credit: str | None = None
     warnings: tuple[str, ...] = ()
     built_in: bool = False
+    answered_by: str = ""
+    """The model that the server's replies named."""
+    answers_from: str = ""
+    """The evaluation whose answers this one marks again. It is empty if the model was asked."""
+    fallback_cause: FallbackCause | None = None
+    """Why this model's own server was asked for free text instead of structured output."""
+    design_effect: float = 1.0
+    """As in `Score`. It is set only in a bundle that leaves out the items it is worked out from."""
 
 
 class EvaluationWithAnswers(Struct, frozen=True):
@@ -111,6 +128,12 @@ class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
     input_tokens: float | None = None
     output_tokens: float | None = None
     warnings: tuple[str, ...] = ()
+    is_structured: bool = False
+    """Whether the server was asked for structured output."""
+    unclear_verdicts: int = 0
+    """The number of failed items whose judge gave no verdict that can be read."""
+    design_effect: float = 1.0
+    """How many marked items are worth one independent item. Repeated inputs raise it above 1."""
 
     def count(self, outcome: MarkOutcome) -> int:
         return self.marks.count(LETTERS[outcome])
@@ -120,9 +143,19 @@ class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """The number of items that have a mark, right or not."""
         return len(self.marks) - self.count("failed")
 
+    @property
+    def unread(self) -> int:
+        """The number of answers that were unreadable or cut off, and so may really be correct."""
+        return self.count("unreadable") + self.count("cut_off")
 
-def score_of(evaluation: Evaluation, answers: Sequence[MarkedReply]) -> Score:
+    def at_best(self) -> "Score":
+        """Returns the score that it would be if every unreadable or cut-off answer were correct."""
+        return replace(self, marks=self.marks.translate(_UNREAD_AS_CORRECT))
+
+
+def score_of(evaluated: EvaluationWithAnswers) -> Score:
     """Reduces an evaluation and its answers to a score."""
+    evaluation, answers = evaluated.evaluation, evaluated.answers
 
     def mean(field: str) -> float | None:
         counts = (getattr(answer.reply, field) for answer in answers)
@@ -146,4 +179,21 @@ def score_of(evaluation: Evaluation, answers: Sequence[MarkedReply]) -> Score:
         input_tokens=mean("input_tokens"),
         output_tokens=mean("output_tokens"),
         warnings=evaluation.warnings,
+        is_structured=bool(task.response_schema),
+        unclear_verdicts=sum(answer.mark.judge_was_unclear for answer in answers),
+        design_effect=design_effect(evaluated),
     )
+
+
+def design_effect(evaluated: EvaluationWithAnswers) -> float:
+    """Returns Kish's design effect, counting the rows that repeat one input as a single item.
+
+    Twenty rows that each appear ten times give 10, and so the intervals of twenty items.
+    """
+    marked = {each.number for each in evaluated.answers if each.mark.outcome != "failed"}
+    inputs = (item.request for item in evaluated.items if item.number in marked)
+    repeats = Counter(" ".join(text.casefold().split()) for text in inputs)
+    # Another tool's log may hold no prompts, which makes all its items look alike.
+    if not repeats or (len(repeats) == 1 and evaluated.evaluation.source == "imported"):
+        return evaluated.evaluation.design_effect
+    return sum(times**2 for times in repeats.values()) / repeats.total()

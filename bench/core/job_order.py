@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from bench.core import catalogue, hardware, thinking
+from bench.core.answer_format import Fallback
 from bench.core.arrivals import StepPlan
 from bench.core.assumptions import MAX_CANDIDATES
 from bench.core.candidate import CandidateSpec, check_model_name
@@ -44,6 +45,8 @@ class JobOrder(Struct, frozen=True, kw_only=True):
     """Set for a tuning. Each model's settings are then its baseline, and `budget_s` its total."""
     task_token_limit: int | None = None
     """As `default_token_limit`, for an order that times a task's requests but has no `task`."""
+    fallback: Fallback | None = None
+    """Set once the job has given up structured output. The task and workload then lack it."""
 
     @property
     def default_token_limit(self) -> int | None:

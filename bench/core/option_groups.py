@@ -144,6 +144,15 @@ class TaskOptions(Options, frozen=True, kw_only=True):
         str | None, Option("label, exact, number, contains, json, judge or refusal.", "guessed")
     ] = None
     instruction: Annotated[str | None, Option("Goes before each input; '' for none.")] = None
+    structured_output: Annotated[
+        bool | None,
+        Option(
+            "Have the server hold each answer to one of the labels or to the JSON schema, or ask "
+            "for free text.",
+            "structured if Sizeup writes the instruction",
+            opposite="free_text",
+        ),
+    ] = None
     max_tokens: Annotated[
         int | None, Option("The longest answer.", "by the task, more to think")
     ] = None

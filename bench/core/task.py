@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bench.core import request_body
+from bench.core import answer_format, request_body
 from bench.core.endpoint_access import EndpointAccess
 from bench.core.errors import InputError, check_range
 from bench.core.workload import MAX_TOKENS
@@ -70,6 +70,8 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
     scoring: Scoring
     instruction: str = ""
     """It opens the first user message, since some models refuse a system message."""
+    response_schema: str = ""
+    """The JSON Schema that the server is asked to hold answers to. It is empty for free text."""
     max_tokens: int = 1024
     """The limit on the answer to an item that sets none of its own."""
     max_tokens_given: bool = False
@@ -106,8 +108,21 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
             return self.stated_key
         judge = self.scoring.judge
         scoring = replace(self.scoring, judge=judge.without_access() if judge else None)
-        limit = (self.max_tokens, self.max_tokens_given)
-        return _digest((self.digest, scoring, self.instruction, limit, self.extra_body))
+        return _digest((self.digest, scoring, *self._wording()))
+
+    @property
+    def request_key(self) -> str:
+        """A digest that is the same for any two tasks that ask alike, however they are marked."""
+        return _digest((self.digest, *self._wording()))
+
+    def _wording(self) -> tuple[object, ...]:
+        """Returns what shapes a request besides its item. Stored keys depend on this form."""
+        wording = (self.instruction, (self.max_tokens, self.max_tokens_given), self.extra_body)
+        return (*wording, self.response_schema) if self.response_schema else wording
+
+    def in_free_text(self) -> "Task":
+        """Returns the same task without structured output."""
+        return replace(self, response_schema="", stated_key="") if self.response_schema else self
 
     def sample(self, items: Sequence[Item]) -> list[Item]:
         """Returns the items to ask, shuffled by the seed.
@@ -131,6 +146,8 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
         defaults: dict[str, Any] = {"temperature": 0}
         if request_body.limit_of(written) is None:
             defaults["max_tokens"] = self.max_tokens
+        if self.response_schema:
+            written |= answer_format.request_field(self.response_schema)
         return request_body.merged(defaults | written, json.loads(self.extra_body or "{}"))
 
 

@@ -4,7 +4,13 @@ import math
 
 from bench import wording
 from bench.core.evaluation import Score
-from bench.stats.accuracy import AccuracyDifference, accuracy, difference, items_to_settle
+from bench.stats.accuracy import (
+    AccuracyDifference,
+    accuracy,
+    difference,
+    items_to_settle,
+    unread_answers_decide,
+)
 
 
 def percent(share: float) -> str:
@@ -71,6 +77,20 @@ def would_settle(more: int | None) -> str:
     return f"About {more:,} more items would settle it."
 
 
+def unread_answers(score: Score) -> str:
+    """Counts the answers that may really be correct, as in "3 unreadable and 1 cut-off answers"."""
+    counts = ((score.count("unreadable"), "unreadable"), (score.count("cut_off"), "cut-off"))
+    kinds = wording.listed([f"{count:,} {kind}" for count, kind in counts if count])
+    return f"{kinds} {'answer' if score.unread == 1 else 'answers'}"
+
+
+def unread_by_each(*named: tuple[str, Score]) -> str:
+    """Says, as a clause, how many answers of each candidate were unreadable or cut off."""
+    return ", and ".join(
+        f"{name} gave {unread_answers(score)}" for name, score in named if score.unread
+    )
+
+
 def comparison_sentence(first: str, second: str, first_score: Score, second_score: Score) -> str:
     """Says how two named candidates compare in accuracy, or that they share one evaluation."""
     if first_score == second_score:
@@ -78,6 +98,9 @@ def comparison_sentence(first: str, second: str, first_score: Score, second_scor
             f"{first} and {second} share one evaluation. The card and the batching are taken not "
             "to change answers."
         )
+    if unread_answers_decide(first_score, second_score):
+        unread = unread_by_each((first, first_score), (second, second_score))
+        return f"Sizeup cannot tell which is more accurate. {unread}, and those may be correct."
     return difference_sentence(first, second, difference(first_score, second_score))
 
 
@@ -92,10 +115,10 @@ def difference_sentence(first: str, second: str, found: AccuracyDifference | Non
         return f"{first} is better than {second} by {gap(found)}, {on}."
     if not found.value:
         return (
-            f"{first} and {second} are level {on}: either is no worse by more than "
-            f"{points_at_most(found.high)} points."
+            f"{first} and {second} are level {on}. Either may be up to "
+            f"{points_at_most(found.high)} points less accurate than the other."
         )
     return (
-        f"{first} leads by {gap(found)} {on}, which may be chance: {second} is no worse by more "
-        f"than {points_at_most(found.high)} points. {would_settle(items_to_settle(found))}"
+        f"{first} leads by {gap(found)} {on}, which may be chance. {second} may be up to "
+        f"{points_at_most(found.high)} points less accurate. {would_settle(items_to_settle(found))}"
     )

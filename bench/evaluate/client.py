@@ -50,6 +50,10 @@ ReplyBatch = list[tuple[Any, Reply]]
 """Each reply with its request's tag."""
 
 
+class NoItemAnsweredError(EngineError):
+    """The server was reached, and failed every request."""
+
+
 @dataclass(slots=True)
 class _Attempt:
     """One request, and how it is to be sent next."""
@@ -329,4 +333,4 @@ class RetryingClient:
             raise self._no_item_answered()
 
     def _no_item_answered(self) -> EngineError:
-        return EngineError(f"{self.phrasing.url} answered no item. {self._given_up[-1]}")
+        return NoItemAnsweredError(f"{self.phrasing.url} answered no item. {self._given_up[-1]}")

@@ -50,20 +50,9 @@ def fetch_replies(
 ) -> Generator[Replies | FetchWarnings, None, None]:
     """Starts the server if need be, and yields its replies in batches, and then any warnings."""
     requests, missing, total = plan.requests, plan.missing, len(plan.requests.items)
-    to_send = (
-        ChatRequest(
-            requests.body(item),
-            partial(requests.is_default, item),
-            item.number,
-            requests.room(item),
-        )
-        for item in missing
-    )
+    to_send = (chat_request(requests, item) for item in missing)
     with _connected(server, launch, report) as (address, check):
-        advice = "Check the API key" if address.api_key else "Give an API key"
-        phrasing = Phrasing(
-            address, launch.served_name, f"{advice} ({KEY_PLACES}). {HEADER_ADVICE}"
-        )
+        phrasing = phrasing_for(address, launch)
         at_once = plan.at_once or (ENDPOINT_AT_ONCE if requests.endpoint else OWN_ENGINE_AT_ONCE)
         has_answered_before = len(missing) < total
         client = RetryingClient(
@@ -88,6 +77,18 @@ def fetch_replies(
     if unheeded:
         warnings.append(NO_THOUGHTS)
     yield FetchWarnings(warnings)
+
+
+def chat_request(requests: TaskRequests, item: Item) -> ChatRequest:
+    """Returns the request for an item, tagged with the item's number."""
+    is_default = partial(requests.is_default, item)
+    return ChatRequest(requests.body(item), is_default, item.number, requests.room(item))
+
+
+def phrasing_for(address: Address, launch: Launch) -> Phrasing:
+    """Returns the phrasing that a candidate's server is first tried with."""
+    advice = "Check the API key" if address.api_key else "Give an API key"
+    return Phrasing(address, launch.served_name, f"{advice} ({KEY_PLACES}). {HEADER_ADVICE}")
 
 
 @contextmanager

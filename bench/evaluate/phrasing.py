@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from bench.core import answer_format
 from bench.core.errors import EngineError
 from bench.core.request_body import LIMITS, TEMPLATE_FIELDS
 from bench.core.thinking import SWITCH
@@ -17,6 +18,8 @@ OWN_TEMPERATURE = (
     "{} refuses a temperature of 0, so it used its own default. Its accuracy may vary from run to "
     "run."
 )
+FREE_TEXT = "The judge, {}, refuses structured output, so it was asked for free text."
+_ABOUT_THE_FORMAT = re.compile(r"response.?format|schema|structured|guided|grammar", re.I)
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance|insufficient balance", re.I)
 _NO_MODEL = re.compile(
     r"model_not_found|(unknown|invalid|no such) model|model\b.{0,120}(not exist|not found)", re.I
@@ -46,7 +49,7 @@ class Phrasing:
         self.dialect = RequestFormat(address, model, stream=False)
         self.changes = 0
         self.warnings: list[str] = []
-        self._takes_temperature = self._may_change_version = True
+        self._takes_temperature = self.takes_a_schema = self._may_change_version = True
 
     def body_for(self, request: ChatRequest, with_room: bool, with_limit: bool) -> dict[str, Any]:
         """Returns the request's body as this server takes it."""
@@ -59,6 +62,8 @@ class Phrasing:
             body.setdefault(self.dialect.length_key, body.pop("max_tokens"))
         if not self._takes_temperature and request.is_default("temperature"):
             body.pop("temperature", None)
+        if not self.takes_a_schema and request.is_default(answer_format.FIELD):
+            body.pop(answer_format.FIELD, None)
         return body
 
     def adapt(self, request: ChatRequest, cause: str, detail: str, has_answered: bool) -> bool:
@@ -83,9 +88,9 @@ class Phrasing:
                     "model's name, and that the address is the base URL of a server with "
                     "OpenAI's chat API."
                 )
-        return is_bad_request and self._rephrase(request, cause, detail)
+        return is_bad_request and self._rephrase(request, cause, detail, has_answered)
 
-    def _rephrase(self, request: ChatRequest, cause: str, detail: str) -> bool:
+    def _rephrase(self, request: ChatRequest, cause: str, detail: str, has_answered: bool) -> bool:
         """Changes the field that the server complained of, if Sizeup may. Tells whether it did."""
         message = server_message(detail)
         if TEMPLATE_FIELDS in request.body and (TEMPLATE_FIELDS in message or SWITCH in message):
@@ -99,6 +104,13 @@ class Phrasing:
         if about_temperature and request.is_default("temperature"):
             self._takes_temperature = False
             self.warnings.append(OWN_TEMPERATURE.format(self.model))
+            return self._change()
+        # Only a judge's request lets its schema be dropped.
+        may_drop_schema = self.takes_a_schema and request.is_default(answer_format.FIELD)
+        # A refusal need not name the field, so a server that has answered nothing is tried anyway.
+        if may_drop_schema and (_ABOUT_THE_FORMAT.search(message) or not has_answered):
+            self.takes_a_schema = False
+            self.warnings.append(FREE_TEXT.format(self.model))
             return self._change()
         return False
 

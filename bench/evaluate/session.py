@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from threading import Event
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from bench.core.errors import CancelledError, EngineError
-from bench.core.evaluation import ReplyToStore
+from bench.core.evaluation import Reply, ReplyToStore
 from bench.core.task import Item
 from bench.evaluate.client import RetryingClient
 from bench.evaluate.fetch import (
@@ -23,8 +25,12 @@ from bench.evaluate.task_requests import THINKING_ROOM, TaskRequests
 from bench.measure.address import Credentials, address_with
 from bench.measure.endpoint import describe_served_model
 from bench.measure.server import ProgressCallback
+from bench.scoring.text import answer_in
 
 KEPT_IN_A_BATCH = 2000
+JUDGE_IGNORES_THE_SCHEMA = (
+    "The judge, {}, ignores structured output, so its verdicts were read from free text."
+)
 JUDGES_KEY = (
     "Name the variable that holds the judge's own key, as in "
     "`sizeup evaluate MODEL --task TASK --judge-api-key-env JUDGE_KEY`."
@@ -43,6 +49,32 @@ class EvaluationContext:
     timeout_s: float
     at_once: int | None = None
     judge_key: Credentials | None = None
+    answered_by: str = ""
+    """The model that gave the answers so far, if the evaluation is being resumed."""
+
+
+class AnsweredBy(NamedTuple):
+    """Yielded once, when a reply first names the model that gave it."""
+
+    model: str
+
+
+class SameModelCheck:
+    """Stops an evaluation whose replies begin to name another model."""
+
+    def __init__(self, who: str, model: str = "") -> None:
+        self.who, self.model = who, model
+
+    def passed(self, reply: Reply) -> Reply:
+        """Returns the reply without its model's name. Raises EngineError if that has changed."""
+        self.model = self.model or reply.model
+        if reply.model not in ("", self.model):
+            raise EngineError(
+                f"The model behind {self.who} changed part-way: its replies named {self.model}, "
+                f"and now name {reply.model}. Sizeup stopped, so that two models are not scored "
+                "as one. Evaluate again once only one model answers there."
+            )
+        return replace(reply, model="")
 
 
 class EvaluationEnded(NamedTuple):
@@ -55,12 +87,12 @@ class EvaluationEnded(NamedTuple):
 
 def evaluate(
     requests: TaskRequests, context: EvaluationContext
-) -> Generator[list[ReplyToStore] | EvaluationEnded, None, None]:
+) -> Generator[list[ReplyToStore] | AnsweredBy | EvaluationEnded, None, None]:
     """Yields a candidate's marked answers in batches, and then an `EvaluationEnded`.
 
     An item that a judge marks comes twice: with its answer, and then with its mark.
     """
-    marker, missing = Marker(requests.task.scoring, context.kept), []
+    marker, missing = Marker(requests.task, context.kept), []
     for start in range(0, len(requests.items), KEPT_IN_A_BATCH):
         batch = []
         for item in requests.items[start : start + KEPT_IN_A_BATCH]:
@@ -88,7 +120,7 @@ def _answers(
     missing: Sequence[tuple[Item, str]],
     marker: Marker,
     context: EvaluationContext,
-) -> Generator[list[ReplyToStore], None, list[str]]:
+) -> Generator[list[ReplyToStore] | AnsweredBy, None, list[str]]:
     """Fetches and marks the missing answers, each given with its digest. Returns any warnings."""
     span = (0, 0.5 if marker.judge else 1)
     by_number = {item.number: (item, digest) for item, digest in missing}
@@ -96,12 +128,17 @@ def _answers(
         requests, [item for item, _ in missing], context.timeout_s, context.at_once, span
     )
     warnings: list[str] = []
+    same_model = SameModelCheck(requests.endpoint or "the engine", context.answered_by)
     with closing(context.ask(plan, context.report)) as batches:
         for batch in batches:
             if isinstance(batch, FetchWarnings):
                 warnings += batch.warnings
-            else:
-                yield [marker.mark(*by_number[number], reply) for number, reply in batch]
+                continue
+            was_named = bool(same_model.model)
+            replies = [(number, same_model.passed(reply)) for number, reply in batch]
+            if same_model.model and not was_named:
+                yield AnsweredBy(same_model.model)
+            yield [marker.mark(*by_number[number], reply) for number, reply in replies]
     return warnings
 
 
@@ -129,13 +166,17 @@ def _judgements(
     phrasing, at_once = _phrasing_for_judge(marker, context), context.at_once or ENDPOINT_AT_ONCE
     client = RetryingClient(phrasing, at_once, context.timeout_s, context.cancel, marker.has_judged)
     progress = ProgressReporter("Judging", total, len(marker.waiting), context.report, (0.5, 1))
+    same_model, gave_json = SameModelCheck(phrasing.url), False
     try:
         with closing(client.ask(requests_to_judge())) as batches:
             for batch in batches:
-                yield [marker.judged(waiting, reply) for waiting, reply in batch]
+                yield [marker.judged(waiting, same_model.passed(reply)) for waiting, reply in batch]
+                gave_json |= any(answer_in(reply.text).startswith("{") for _, reply in batch)
                 progress.add(batch, client)
     except EngineError as error:
         raise EngineError(
             f"The judge could not mark the answers, which are kept. {error}"
         ) from error
+    if client.answered and phrasing.takes_a_schema and not gave_json:
+        return [*phrasing.warnings, JUDGE_IGNORES_THE_SCHEMA.format(phrasing.model)]
     return phrasing.warnings

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from bench.core.answer_format import is_of_labels
 from bench.core.task import Item, Scorer, Task
 from bench.wording import count, some_names
 
@@ -36,6 +37,11 @@ def preview(task: Task, items: Sequence[Item]) -> list[str]:
         )
     if scoring.schema:
         sentences.append("An answer must also meet the schema.")
+    if task.response_schema:
+        form = "one of the labels" if is_of_labels(task.response_schema) else "the JSON schema"
+        sentences.append(
+            f"The server is asked for structured output, which holds each answer to {form}."
+        )
     if scoring.judge:
         sentences.append(f"The marks are model-judged, by {scoring.judge.model}.")
     if scoring.rubric:

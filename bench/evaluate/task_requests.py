@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from bench.core import request_body, thinking
+from bench.core import answer_format, request_body, thinking
 from bench.core.evaluation import Reply
 from bench.core.setups import EngineSettings, Setup
 from bench.core.task import Item, Task
@@ -63,6 +63,8 @@ class TaskRequests:
 
     def is_default(self, item: Item, field: str) -> bool:
         """Tells whether Sizeup chose a field, and so may drop it for a server that refuses it."""
+        if field == answer_format.FIELD:  # a job drops it for all its candidates, or for none
+            return False
         written = json.loads(item.request) | json.loads(self.task.extra_body or "{}")
         if field in request_body.LIMITS:
             return not self.task.max_tokens_given and request_body.limit_of(written) is None

@@ -10,10 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bench.core.endpoint_access import EndpointAccess
-from bench.core.errors import InputError
-from bench.core.evaluation import EvaluationWithAnswers, Mark, MarkedReply
+from bench.core.errors import InputError, check_range
+from bench.core.evaluation import EvaluationWithAnswers, Mark, MarkedReply, design_effect
 from bench.core.run import Run, from_json, to_json
-from bench.core.task import Scoring
+from bench.core.task import MAX_ITEMS, Scoring
 from bench.core.tuning import Tuning
 from bench.core.workload import Upload
 from bench.formats.text import MAX_BYTES, check_size
@@ -92,16 +92,23 @@ def marks_only(answered: EvaluationWithAnswers) -> EvaluationWithAnswers:
     stripped_task = replace(
         task, scoring=scoring, instruction="", extra_body="", notes=(), stated_key=task.key
     )
-    stripped_task = replace(stripped_task, input_column=None, expected_column=None)
+    # An empty schema still records that the answers were structured, without naming any label.
+    schema = "{}" if task.response_schema else ""
+    stripped_task = replace(
+        stripped_task, input_column=None, expected_column=None, response_schema=schema
+    )
     answers = tuple(
         MarkedReply(
             answer.number,
             replace(answer.reply, text="", error=answer.reply.error and "It could not be asked."),
-            Mark(answer.mark.outcome),
+            Mark(answer.mark.outcome, judge_was_unclear=answer.mark.judge_was_unclear),
         )
         for answer in answered.answers
     )
-    return EvaluationWithAnswers(replace(answered.evaluation, task=stripped_task), answers)
+    evaluation = replace(
+        answered.evaluation, task=stripped_task, design_effect=design_effect(answered)
+    )
+    return EvaluationWithAnswers(evaluation, answers)
 
 
 def _check_evaluation(answered: EvaluationWithAnswers) -> None:
@@ -109,6 +116,8 @@ def _check_evaluation(answered: EvaluationWithAnswers) -> None:
     numbers = [answer.number for answer in answered.answers]
     if len(set(numbers)) < len(numbers) or not all(0 <= number < 2**53 for number in numbers):
         raise InputError(f"{answered.evaluation.id[:100]} numbers its answers wrongly.")
+    check_range("An evaluation's design effect", answered.evaluation.design_effect, 1, MAX_ITEMS)
+    msgspec.json.decode(answered.evaluation.task.response_schema or "{}", type=dict)
     for item in answered.items:
         msgspec.json.decode(item.request, type=_ItemRequest)
 

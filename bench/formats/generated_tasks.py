@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from bench.core import request_body
 from bench.core.task import Item, Scorer, Scoring, Task, digest_of
+from bench.formats.task_answers import response_schema
 
 SIZE = 100
 Pick = Callable[[Sequence[str]], str]
@@ -202,6 +203,7 @@ def generate(name: str) -> tuple[Task, tuple[Item, ...]]:
         size=SIZE,
         scoring=Scoring(scorer=recipe.scorer, labels=labels),
         instruction=recipe.instruction,
+        response_schema=response_schema(recipe.scorer, list(examples.values())),
         max_tokens=recipe.max_tokens,
         is_smoke_test=True,
     )

@@ -85,6 +85,7 @@ class Scrubber:
             model=self.name(evaluation.model),
             setup=self.setup(evaluation.setup, evaluation.model),
             task=replace(task, notes=self._sentences(task.notes, ())),
+            answered_by="",  # a server may name its model by a path
             warnings=self._sentences(evaluation.warnings, known),
         )
         answers = tuple(self._answer(answer, known) for answer in answered.answers)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
+from bench.core import answer_format, request_body
 from bench.core.task import Scorer
 from bench.formats import cells
 from bench.formats.task_columns import FACTS, LABELS
@@ -72,6 +73,20 @@ def labels_of(answers: Answers) -> tuple[str, ...]:
             key=lambda label: (len(label) if label.isdecimal() else 0, label.casefold(), label),
         )
     )
+
+
+def response_schema(scorer: Scorer, answers: Answers) -> str:
+    """Returns the JSON Schema to ask for answers like these in. It is empty if there is none."""
+    if scorer == "label":
+        return answer_format.label_schema(labels_of(answers))
+    if scorer != "json":
+        return ""
+    values = [value for several in answers for text in several if (value := _from_json(text))]
+    try:
+        schema = answer_format.schema_of(values) if values else None
+    except RecursionError:
+        return ""
+    return request_body.as_text(schema) if schema else ""
 
 
 def guess(answers: Answers, column: str) -> ScoringGuess:
@@ -174,9 +189,12 @@ def _as_json(answers: Answers, values: Sequence[Any]) -> ScoringGuess:
     fields = list(dict.fromkeys(key for row in rows if isinstance(row, dict) for key in row))
     shape = "list of objects" if any(isinstance(x, list) for x in values) else "object"
     instruction = "Reply with JSON and nothing else."
-    if 0 < len(fields) <= 100:
+    if 0 < len(fields) <= answer_format.MAX_FIELDS:
         names = ", ".join(json.dumps(field, ensure_ascii=False) for field in fields)
         instruction = f"Reply with one JSON {shape} and nothing else. The fields are: {names}."
+    # A server enforces the schema's format without showing it to the model.
+    if '"format":"date"' in response_schema("json", answers):
+        instruction += " Write dates as YYYY-MM-DD."
     return ScoringGuess("json", answers, instruction, _max_tokens_for([x[0] for x in answers], 256))
 
 

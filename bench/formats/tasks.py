@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bench.core import request_body
+from bench.core import answer_format, request_body
 from bench.core.errors import InputError
 from bench.core.task import MAX_ITEMS, Item, Scoring, Task, digest_of
 from bench.formats import task_answers, task_columns
@@ -110,6 +110,11 @@ def read_task(name: str, data: bytes, columns: Columns = GUESS_COLUMNS) -> Parse
         size=len(items),
         scoring=Scoring(scorer=guess.scorer, labels=labels),
         instruction="" if are_messages else guess.instruction,
+        response_schema=(
+            ""
+            if are_messages or set_their_own_format(items)
+            else task_answers.response_schema(guess.scorer, guess.answers)
+        ),
         # A conversation may ask for reasons, and no instruction of ours says to be brief.
         max_tokens=max(guess.max_tokens, 1024) if are_messages else guess.max_tokens,
         input_column=saved_columns.input,
@@ -117,6 +122,11 @@ def read_task(name: str, data: bytes, columns: Columns = GUESS_COLUMNS) -> Parse
         notes=tuple(notes),
     )
     return ParsedTask(task, items, used, headers)
+
+
+def set_their_own_format(items: Sequence[Item]) -> bool:
+    """Tells whether any item's request already says what form its answer takes."""
+    return any(answer_format.sets_its_own(json.loads(item.request)) for item in items)
 
 
 def _would_be_guessed(
@@ -267,13 +277,13 @@ def _total_notes(name: str, where: str, last: TaskRow, inputs: Sequence[str]) ->
 
 
 def _repeat_notes(items: Sequence[Item]) -> list[str]:
-    """Warns of inputs that are repeated, and of those repeated with different expected answers."""
+    """Notes inputs that are repeated, and those repeated with different expected answers."""
     versions = Counter(request for request, _ in {(x.request, x.expected) for x in items})
     notes = []
     if repeats := len(items) - len(versions):
         notes.append(
-            f"Repeats of an earlier input: {count(repeats, 'row')}. Each is scored, so the "
-            "intervals are narrower than the distinct inputs justify."
+            f"Repeats of an earlier input: {count(repeats, 'row')}. Each is scored, and "
+            "the intervals count the repeats of one input as one item."
         )
     if clashing := [str(item.number) for item in items if versions[item.request] > 1]:
         notes.append(

@@ -7,11 +7,13 @@ from collections.abc import Generator
 from dataclasses import replace
 from typing import Protocol
 
+from bench.core.answer_format import FallbackCause
 from bench.core.candidate import CandidateSpec
 from bench.core.job_order import JobOrder
 from bench.core.step import Step
 from bench.core.workload import Upload, Workload
 from bench.evaluate.fetch import FetchPlan, FetchWarnings, Replies, fetch_replies
+from bench.evaluate.format_trial import FormatTrial, try_structured_output
 from bench.evaluate.timed_task import as_scored
 from bench.measure import gpu
 from bench.measure.preflight import Launch, narrow_kv_cache, prepare
@@ -20,6 +22,7 @@ from bench.measure.session import EarlierSteps, WarmedUp, measure
 
 Measured = Generator[WarmedUp | list[Step], None, None]
 Answers = Generator[Replies | FetchWarnings, None, None]
+Causes = Generator[FallbackCause, None, None]
 
 
 class EngineRunner(Protocol):
@@ -45,6 +48,9 @@ class EngineRunner(Protocol):
 
     def ask(self, launch: Launch, plan: FetchPlan, report: ProgressCallback) -> Answers:
         """Fetches the missing answers to a task."""
+
+    def try_format(self, launch: Launch, trial: FormatTrial, report: ProgressCallback) -> Causes:
+        """Yields why the server cannot be asked for structured output, or nothing if it can."""
 
     def stop(self) -> None:
         """Stops the engine, if one is running."""
@@ -79,6 +85,9 @@ class LocalEngineRunner:
 
     def ask(self, launch: Launch, plan: FetchPlan, report: ProgressCallback) -> Answers:
         return fetch_replies(launch, self._server, plan, report)
+
+    def try_format(self, launch: Launch, trial: FormatTrial, report: ProgressCallback) -> Causes:
+        return try_structured_output(launch, self._server, trial, report)
 
     def stop(self) -> None:
         server, self._server = self._server, Server(self.context)

@@ -1,7 +1,7 @@
-"""Evaluates one candidate of a job, asking only for the answers that the store lacks."""
+"""Evaluates one candidate of a job, and stores each answer as it comes."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
@@ -9,16 +9,17 @@ from functools import partial
 from msgspec.structs import replace
 from sqlite_utils import Database
 
-from bench.core import catalogue, thinking
+from bench.core import catalogue
 from bench.core.candidate import CandidateSpec
 from bench.core.evaluation import Evaluation
+from bench.core.job_order import JobOrder
 from bench.core.run import run_id
 from bench.core.setups import Setup
 from bench.core.task import Item, Task
 from bench.core.time_limits import ANSWER_TIMEOUT_S
-from bench.evaluate.marker import ReplyCache
-from bench.evaluate.session import EvaluationContext, EvaluationEnded, evaluate
-from bench.evaluate.task_requests import TaskRequests, answer_identity
+from bench.evaluate.session import AnsweredBy, EvaluationContext, EvaluationEnded, evaluate
+from bench.evaluate.task_requests import TaskRequests
+from bench.jobs import kept_answers
 from bench.jobs.engine_runner import EngineRunner
 from bench.measure.address import Credentials, parse_address
 from bench.measure.preflight import Launch
@@ -28,22 +29,24 @@ from bench.store.jobs import Job
 from bench.store.transaction import writing
 
 
-def reply_cache(db: Database, only_in: str | None = None) -> ReplyCache:
-    """Returns the store's cache of replies. `only_in` narrows it to one evaluation's."""
-    return ReplyCache(
-        partial(evaluations.cached_reply, db, only_in=only_in),
-        partial(evaluations.cached_judgement, db, only_in=only_in),
-    )
-
-
-def new_evaluation(model: str, setup: Setup, task: Task) -> Evaluation:
-    return Evaluation(
+def new_evaluation(model: str, setup: Setup, task: Task, source: Evaluation | None) -> Evaluation:
+    """Starts an evaluation. `source` is the one whose answers it marks again, if there is one."""
+    evaluation = Evaluation(
         id=run_id(model, f"eval-{secrets.token_hex(3)}"),
         model=model,
         task=task,
         setup=setup,
         state="running",
         created_at=datetime.now(UTC),
+    )
+    if source is None:
+        return evaluation
+    return replace(
+        evaluation,
+        answers_from=source.id,
+        answered_by=source.answered_by,
+        fallback_cause=source.fallback_cause,
+        warnings=source.warnings,
     )
 
 
@@ -63,20 +66,26 @@ def evaluate_candidate(
     """
     order, task = job.order, job.order.task
     assert task is not None
-    alike = _of_same_answerer(db, launch)
-    begun_id = evaluations.evaluations_of_job(db, job.id).get(index)
+    stored = evaluations.list_evaluations(db)
+    alike = kept_answers.of_same_answerer(stored, launch.model, launch.setup)
+    filed = evaluations.evaluations_of_job(db, job.id)
+    begun_id = filed.get(index)
     requests = TaskRequests(task, items, launch.model, launch.setup)
-    if not (order.asks_again or begun_id):
-        for stored in alike:
-            if _is_reusable(db, stored, requests):
-                evaluations.link_to_job(db, stored.id, job.id, index)
-                return task.count
+    if not begun_id and (reusable := _reusable(db, order, alike, requests, filed.values())):
+        evaluations.link_to_job(db, reusable.id, job.id, index)
+        return 0 if reusable.id in filed.values() else task.count
     # Answers from files that have changed since the job began are not pooled with new ones.
-    resumed = next((stored for stored in alike if stored.id == begun_id), None)
+    resumed = next((each for each in alike if each.id == begun_id), None)
+    kept = kept_answers.KeptAnswers(kept_answers.NOTHING)
+    if not order.asks_again and not (resumed and requests.endpoint and not resumed.answers_from):
+        others = [each for each in alike if each is not resumed]
+        kept = kept_answers.for_a_job(db, others, requests)
     if resumed:
         evaluation = replace(resumed, state="running")
+        cache = kept_answers.either(kept_answers.within(db, resumed.id), kept.cache)
     else:
-        evaluation = new_evaluation(launch.model, launch.setup, task)
+        evaluation = new_evaluation(launch.model, launch.setup, task, kept.source)
+        evaluation, cache = _with_fallback(evaluation, order), kept.cache
     with writing(db):
         if begun_id and begun_id != evaluation.id:
             evaluations.abandon_evaluation(db, begun_id)
@@ -84,38 +93,56 @@ def evaluate_candidate(
         evaluations.link_to_job(db, evaluation.id, job.id, index)
     evaluation_context = EvaluationContext(
         ask=partial(runner.ask, launch),
-        kept=reply_cache(db, evaluation.id if order.asks_again else None),
+        kept=cache,
         cancel=context.cancel,
         report=context.report,
-        timeout_s=max(order.timeout_s, ANSWER_TIMEOUT_S if order.benchmarks else 0),
+        timeout_s=answer_timeout_s(order),
         at_once=order.items_at_once,
         judge_key=judge_key,
+        answered_by=evaluation.answered_by,
     )
     with closing(evaluate(requests, evaluation_context)) as results:
         for result in results:
             if isinstance(result, EvaluationEnded):
                 ended = result
+            elif isinstance(result, AnsweredBy):
+                evaluation = replace(evaluation, answered_by=result.model)
+                evaluations.save_evaluation(db, evaluation)
             elif result:
                 evaluations.add_answers(db, evaluation.id, result)
-    earlier = alike[0].warnings if alike and ended.kept else ()
-    warnings = tuple(dict.fromkeys((*earlier, *ended.warnings)))
+    warnings = tuple(dict.fromkeys((*evaluation.warnings, *ended.warnings)))
     evaluations.save_evaluation(db, replace(evaluation, state="finished", warnings=warnings))
     return 0 if begun_id else ended.kept
 
 
-def _own_evaluations(db: Database) -> list[Evaluation]:
-    everything = evaluations.list_evaluations(db)
-    return [each for each in everything if each.source == "measured" and not each.built_in]
+def answer_timeout_s(order: JobOrder) -> float:
+    """Returns how long to wait for an answer. A benchmark's own time-out may be far too short."""
+    return max(order.timeout_s, ANSWER_TIMEOUT_S if order.benchmarks else 0)
 
 
-def _of_same_answerer(db: Database, launch: Launch) -> list[Evaluation]:
-    """Lists the evaluations of the same files, or the same endpoint, and thinking mode."""
+def _with_fallback(evaluation: Evaluation, order: JobOrder) -> Evaluation:
+    """Records that the job gave up structured output, and whether this server was the cause."""
+    if not (fallback := order.fallback):
+        return evaluation
+    if (fallback.model, fallback.endpoint) == (evaluation.model, evaluation.setup.endpoint):
+        evaluation = replace(evaluation, fallback_cause=fallback.cause)
+    return replace(evaluation, warnings=(*evaluation.warnings, fallback.sentence()))
 
-    def identity(model: str, setup: Setup) -> object:
-        return model, answer_identity(setup), thinking.mode_as_sent(model, setup)
 
-    wanted = identity(launch.model, launch.setup)
-    return [each for each in _own_evaluations(db) if identity(each.model, each.setup) == wanted]
+def _reusable(
+    db: Database,
+    order: JobOrder,
+    alike: Sequence[Evaluation],
+    requests: TaskRequests,
+    of_this_job: Collection[str],
+) -> Evaluation | None:
+    """Returns a stored evaluation that already is what the job would make.
+
+    One that rests on an endpoint, as candidate or as judge, counts only within its own job.
+    """
+    must_be_fresh = order.asks_again or requests.endpoint or requests.task.scoring.judge
+    usable = (each for each in alike if each.id in of_this_job or not must_be_fresh)
+    return next((each for each in usable if _is_reusable(db, each, requests)), None)
 
 
 def _is_reusable(db: Database, stored: Evaluation, requests: TaskRequests) -> bool:
@@ -135,29 +162,45 @@ def _is_reusable(db: Database, stored: Evaluation, requests: TaskRequests) -> bo
     return evaluations.is_all_ours_and_marked(db, stored.id)
 
 
+def complete_for(
+    db: Database, launch: Launch, task: Task, items: Sequence[Item]
+) -> Evaluation | None:
+    """Returns the latest evaluation of this candidate, if a job would need to ask it nothing."""
+    alike = kept_answers.of_same_answerer(
+        evaluations.list_evaluations(db), launch.model, launch.setup
+    )
+    if not alike:
+        return None
+    requests = TaskRequests(task, items, launch.model, launch.setup)
+    kept = kept_answers.for_a_job(db, alike, requests)
+    has_all = all(kept.cache.reply(requests.digest(item)) for item in requests.items)
+    return (kept.source or alike[0]) if has_all else None
+
+
 def launch_as_last_time(
     db: Database, spec: CandidateSpec, task: Task, items: Sequence[Item]
 ) -> Launch | None:
-    """Returns the launch of a candidate's last evaluation, if all its answers are stored.
+    """Returns the launch of a candidate's last evaluation, if a job would need to ask it nothing.
 
-    This lets a candidate be marked afresh while its server cannot be reached.
+    This lets its answers be marked in a new way while its server cannot be reached.
     """
     model, precision = catalogue.display_name(spec.model), spec.settings.precision
     if spec.endpoint:
         place = parse_address(spec.endpoint).url
     else:
         place, precision = catalogue.choose_checkpoint(spec.model, precision)
-    for stored in _own_evaluations(db):
+    for stored in evaluations.list_evaluations(db):
         setup = stored.setup
-        if stored.model != model or (setup.endpoint or setup.checkpoint) != place:
+        if stored.source != "measured" or stored.built_in or stored.model != model:
+            continue
+        if (setup.endpoint or setup.checkpoint) != place:
             continue
         # A checkpoint's files set its precision, unless it was narrowed to FP8 on loading.
         is_implied = not (precision or spec.endpoint or setup.settings.precision == "fp8")
         if setup.settings.precision != precision and not is_implied:
             continue
         setup = replace(setup, settings=replace(setup.settings, thinking=spec.settings.thinking))
-        requests = TaskRequests(task, items, stored.model, setup)
-        if all(evaluations.cached_reply(db, requests.digest(item)) for item in requests.items):
-            return Launch(stored.model, setup.served_name or stored.model, setup)
-        return None
+        launch = Launch(stored.model, setup.served_name or stored.model, setup)
+        as_asked = task.in_free_text() if stored.fallback_cause else task
+        return launch if complete_for(db, launch, as_asked, items) else None
     return None

@@ -19,7 +19,10 @@ def on_this_machine(db: Database, running: RunningJob, indexes: Sequence[int]) -
     for index in indexes:
         with running.recording_errors(specs[index].model):
             runner = LocalEngineRunner(running.context_for(index, lambda *_: None))
-            launches[index] = running.prepare(db, index, runner, share, specs[index])
+            launch = running.prepare(db, index, runner, share, specs[index])
+            if specs[index].endpoint:  # before any candidate is asked, since all are asked alike
+                running.settle_answer_format(db, index, runner, launch, lambda *_: None)
+            launches[index] = launch
     checkpoints.check_disk(
         [prepared.checkpoint for prepared in launches.values() if prepared.checkpoint]
     )

@@ -1,5 +1,6 @@
 """Works out what is left of a job, and runs each of its candidates on an `EngineRunner`."""
 
+import dataclasses
 import sqlite3
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -7,11 +8,12 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 from typing import TypeVar
 
 from sqlite_utils import Database
 
+from bench import wording
 from bench.core.candidate import CandidateSpec
 from bench.core.errors import CancelledError, EngineError, SizeupError, StoreError
 from bench.core.run import Run
@@ -21,6 +23,7 @@ from bench.jobs.engine_runner import EngineRunner
 from bench.jobs.evaluating import evaluate_candidate, launch_as_last_time
 from bench.jobs.measuring import measure_candidate, with_restarts
 from bench.jobs.status import JobStatus
+from bench.jobs.structured_output import fall_back, fallback_needed
 from bench.jobs.tuning import Tuner
 from bench.measure.keys import JUDGE, Keys, checked_keys
 from bench.measure.preflight import Launch
@@ -29,7 +32,7 @@ from bench.store import evaluations, jobs, runs
 
 BENCHMARKS_SHARE = 0.75
 """The share of the progress bar that a load test takes, where a task follows it."""
-KEPT = "{}: answers kept from before: {:,}. They were not asked again."
+KEPT = "{}: {} came from an earlier evaluation, and {} not asked for again."
 Result = TypeVar("Result")
 
 
@@ -44,6 +47,8 @@ class RunningJob:
         self.problems: list[str] = []
         self.items: Sequence[Item] = ()
         self.keys: Keys = {}
+        self._format_settled: set[int] = set()
+        self._changing_order = Lock()
 
     def find_work_left(self, db: Database, own_keys: Keys, shared_key: str | None) -> None:
         """Finds the candidates that are not yet measured or scored, and checks their keys."""
@@ -118,6 +123,26 @@ class RunningJob:
             )
             return last
 
+    def settle_answer_format(
+        self,
+        db: Database,
+        index: int,
+        runner: EngineRunner,
+        launch: Launch,
+        report: ProgressCallback,
+    ) -> None:
+        """Switches the whole job to free text, if this candidate cannot give structured output."""
+        task, job_id = self.order.task, self.job.id
+        begun = runs.runs_of_job(db, job_id) | evaluations.evaluations_of_job(db, job_id)
+        if not (task and task.response_schema) or index in {*self._format_settled, *begun}:
+            return
+        fallback = fallback_needed(db, self.order, self.items, launch, runner, report)
+        with self._changing_order:
+            if fallback and not self.order.fallback:
+                self.order = fall_back(db, self.job, fallback)
+                self.job = dataclasses.replace(self.job, order=self.order)
+        self._format_settled.add(index)
+
     def run_candidate(
         self,
         db: Database,
@@ -129,12 +154,12 @@ class RunningJob:
         warning: str | None,
     ) -> None:
         """Measures, evaluates or tunes one candidate. An engine that dies is started again."""
-        job, items, judges_key = self.job, self.items, self.keys.get(JUDGE)
+        items, judges_key = self.items, self.keys.get(JUDGE)
         warnings = (warning,) if warning else ()
         if self.order.tunes:
             tuner = Tuner(
                 db=db,
-                job=job,
+                job=self.job,
                 index=index,
                 launch=launch,
                 prepare=partial(self.prepare, db, index, runner, share),
@@ -155,6 +180,8 @@ class RunningJob:
         def attempt() -> None:
             started, measuring_share = launch, 0.0
             try:
+                self.settle_answer_format(db, index, runner, launch, report)
+                job = self.job
                 if index in self.unmeasured:
                     measuring_share = BENCHMARKS_SHARE if index in self.unscored else 1
                     first_part = context(0, measuring_share)
@@ -168,7 +195,13 @@ class RunningJob:
                         db, job, index, items, started, runner, rest, judges_key
                     )
                     if kept:
-                        self.status.notes.append(KEPT.format(launch.model, kept))
+                        self.status.notes.append(
+                            KEPT.format(
+                                launch.model,
+                                wording.count(kept, "answer"),
+                                "was" if kept == 1 else "were",
+                            )
+                        )
             finally:
                 runner.stop()
 

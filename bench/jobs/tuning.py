@@ -286,5 +286,4 @@ class Tuner:
         return self._load_score(name) if name else None
 
     def _load_score(self, name: str) -> Score:
-        evaluation = evaluations.load_evaluation(self.db, name)
-        return score_of(evaluation, evaluations.load_answers(self.db, name))
+        return score_of(evaluations.load_with_answers(self.db, name))

@@ -160,6 +160,7 @@ def task_arguments(task: Task, name: str, usual: Task | None) -> TaskArguments:
         expected_column=task.expected_column,
         scorer=_unless(scoring.scorer, usual.scoring.scorer if usual else None),
         instruction=_unless(task.instruction, usual.instruction if usual else None),
+        structured_output=_structured_output(task, usual),
         max_tokens=task.max_tokens if task.max_tokens_given else None,
         extra_body=task.extra_body or None,
         limit=task.limit,
@@ -176,6 +177,15 @@ def task_arguments(task: Task, name: str, usual: Task | None) -> TaskArguments:
         judge_api_key_env=judge.api_key_env,
     )
     return TaskArguments(options, _access_options(judge.access, judge.endpoint))
+
+
+def _structured_output(task: Task, usual: Task | None) -> bool | None:
+    """Returns the switch that asks as this task was asked, or None if that needs no switch."""
+    is_structured = bool(task.response_schema)
+    if usual is None:
+        return is_structured if task.instruction or is_structured else None
+    by_default = bool(usual.response_schema) and task.instruction == usual.instruction
+    return None if is_structured == by_default else is_structured
 
 
 def command_line(

@@ -17,6 +17,7 @@ from bench.core.time_limits import ANSWER_TIMEOUT_S
 from bench.core.workload import MIN_INPUT_TOKENS, Workload
 from bench.evaluate.marker import Marker
 from bench.evaluate.task_requests import TaskRequests, answer_identity, digest
+from bench.jobs import kept_answers
 from bench.service.library import Library
 from bench.store import evaluations
 from bench.store.transaction import writing
@@ -60,19 +61,26 @@ def evaluation_for(library: Library, model: str, setup: Setup, task: Task) -> Ev
 
     Failing that, it makes one from answers that are kept, if there is one for every item.
     """
-    own = [
-        stored
-        for stored in library.evaluations().values()
-        if score_applies_to(stored, model, setup)
-    ]
+    own = [each for each in current(library) if score_applies_to(each, model, setup)]
     for evaluation in own:
         if evaluation.state == "finished" and _covers(evaluation.task, task):
             return evaluation
-    source = next((each for each in own if each.source == "measured" and not each.built_in), None)
-    if source is None or source.state == "running" or task.scoring.scorer == "imported":
+    latest = next((each for each in own if each.source == "measured" and not each.built_in), None)
+    if latest is None or latest.state == "running" or task.scoring.scorer == "imported":
         return None
-    key = ("from kept answers", source.id, task, library.revision())
-    return library.remember(key, lambda: _from_kept_answers(library, source, task))
+    key = ("from kept answers", latest.id, task, library.revision())
+    return library.remember(key, lambda: _from_kept_answers(library, latest, task))
+
+
+def current(library: Library) -> list[Evaluation]:
+    """Returns the evaluations, newest first, without any that its endpoint has since outdated."""
+
+    def work_out() -> list[Evaluation]:
+        stored = library.evaluations().values()
+        outdated = kept_answers.outdated_ids(stored)
+        return [each for each in stored if each.id not in outdated]
+
+    return library.remember(("current evaluations", library.revision()), work_out)
 
 
 def identity(model: str, setup: Setup, task: Task) -> str:
@@ -80,20 +88,20 @@ def identity(model: str, setup: Setup, task: Task) -> str:
     return digest(model, answer_identity(setup), thinking.mode_as_sent(model, setup), task.key)
 
 
-def _from_kept_answers(library: Library, source: Evaluation, task: Task) -> Evaluation | None:
-    """Marks and stores the answers that `source`'s model gave before. None if any is missing."""
+def _from_kept_answers(library: Library, latest: Evaluation, task: Task) -> Evaluation | None:
+    """Marks and stores the answers that `latest`'s model gave before. None if any is missing."""
     if not (items := library.items(task.digest)):
         return None
-    from bench.jobs.evaluating import (
-        new_evaluation,  # slow to import
-        reply_cache,
-    )
+    from bench.jobs.evaluating import new_evaluation  # slow to import
 
-    requests, answers = TaskRequests(task, items, source.model, source.setup), []
+    model, setup = latest.model, latest.setup
+    requests, answers = TaskRequests(task, items, model, setup), []
     with library.open() as db:
-        if evaluations.was_deleted(db, identity(source.model, source.setup, task)):
+        if evaluations.was_deleted(db, identity(model, setup, task)):
             return None  # only an order from the user makes it again
-        marker = Marker(task.scoring, reply_cache(db))
+        alike = kept_answers.of_same_answerer(library.evaluations().values(), model, setup)
+        kept = kept_answers.to_mark(db, alike, requests)
+        marker = Marker(task, kept.cache)
         for item in requests.items:
             request_digest = requests.digest(item)
             reply = marker.kept.reply(request_digest)
@@ -102,8 +110,7 @@ def _from_kept_answers(library: Library, source: Evaluation, task: Task) -> Eval
             answers.append(marker.mark(item, request_digest, reply))
             if marker.waiting:  # for a judge, whom only a job can ask
                 return None
-        made = new_evaluation(source.model, source.setup, task)
-        made = replace(made, state="finished", warnings=source.warnings)
+        made = replace(new_evaluation(model, setup, task, kept.source), state="finished")
         with writing(db):
             evaluations.save_evaluation(db, made)
             evaluations.add_answers(db, made.id, answers)

@@ -19,7 +19,7 @@ def listed(library: Library) -> list[Scored]:
 
 
 def scored(evaluated: Sequence[EvaluationWithAnswers]) -> list[Scored]:
-    return [(each.evaluation, score_of(each.evaluation, each.answers)) for each in evaluated]
+    return [(each.evaluation, score_of(each)) for each in evaluated]
 
 
 def consequences(library: Library, evaluation_id: str) -> list[str]:

@@ -144,7 +144,9 @@ class Library:
     def score(self, evaluation_id: str) -> Score:
         def compute() -> Score:
             evaluation = evaluations.load_evaluation(db, evaluation_id)
-            return score_of(evaluation, evaluations.load_answers(db, evaluation_id))
+            answers = evaluations.load_answers(db, evaluation_id)
+            items = self.items(evaluation.task.digest)
+            return score_of(EvaluationWithAnswers(evaluation, answers, items))
 
         with self.open() as db:
             key = ("score", evaluation_id, evaluations.stamp_of(db, evaluation_id))

@@ -90,7 +90,7 @@ def _evaluation(library: Library, served: ServedModel, task: Task) -> Evaluation
     """
 
     def find() -> Evaluation | None:
-        stored = list(library.evaluations().values())
+        stored = evaluation_lookup.current(library)
         model, setup = served.model, thinking.setup_of(served)
         if isinstance(served, HostedApi):
             of_this_api = [each for each in stored if hosted_apis.listed_as(each) == served.model]

@@ -7,7 +7,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from bench.core import request_body
+from bench.core import answer_format, request_body
 from bench.core.errors import InputError
 from bench.core.option_groups import TaskOptions
 from bench.core.task import JUDGED, Item, Judge, Scorer, Scoring, Task
@@ -15,9 +15,9 @@ from bench.core.workload import OriginalRequests, Upload, Workload, with_upload
 from bench.formats import generated_tasks
 from bench.formats.answer_schema import plain_schema
 from bench.formats.conversations import plain_prompt
-from bench.formats.task_answers import MAX_LABELS, labels_of
+from bench.formats.task_answers import MAX_LABELS, labels_of, response_schema
 from bench.formats.task_columns import Columns
-from bench.formats.tasks import ParsedTask, read_task
+from bench.formats.tasks import ParsedTask, read_task, set_their_own_format
 from bench.formats.text import read_file
 from bench.scoring import marking
 
@@ -69,8 +69,34 @@ def with_options(read: ParsedTask, options: TaskOptions) -> Task:
         seed=task.seed if options.seed is None else options.seed,
         max_tokens=task.max_tokens if options.max_tokens is None else options.max_tokens,
     )
+    task = replace(task, response_schema=_response_schema(read, task, options.structured_output))
     # A key that came in a bundle stands only for the options that it came with.
     return task if _own_key(task) == _own_key(read.task) else replace(task, stated_key="")
+
+
+def _response_schema(read: ParsedTask, task: Task, is_wanted: bool | None) -> str:
+    """Returns the schema to ask for answers in, which is empty for free text.
+
+    Unless the user chooses, there is one only while the instruction is the task's own.
+    """
+    usual = read.task.response_schema if task.instruction == read.task.instruction else ""
+    has_own_format = answer_format.sets_its_own(json.loads(task.extra_body or "{}"))
+    if is_wanted is None and usual and not has_own_format:
+        return task.scoring.schema or usual
+    if not is_wanted:
+        return ""
+    if has_own_format or set_their_own_format(read.items):
+        raise InputError(
+            f"The requests of {task.name} already set tools or a format for their answers, so "
+            "structured output cannot be added."
+        )
+    answers = [item.expected for item in read.items]
+    if schema := task.scoring.schema or usual or response_schema(task.scoring.scorer, answers):
+        return schema
+    raise InputError(
+        "Structured output needs the label scorer, or the json scorer with a schema or with "
+        f"expected answers of one shape. {task.name} can only be asked in free text."
+    )
 
 
 def _without_blanks(options: TaskOptions) -> TaskOptions:

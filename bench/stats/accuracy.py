@@ -36,6 +36,8 @@ class AccuracyDifference(NamedTuple):
     """How many items only the first model got right."""
     only_second: int
     items: int
+    design_effect: float = 1.0
+    """How many of the items are worth one independent item."""
 
     @property
     def is_clear(self) -> bool:
@@ -43,13 +45,13 @@ class AccuracyDifference(NamedTuple):
         return self.low > 0 or self.high < 0
 
     def reversed(self) -> "AccuracyDifference":
-        return paired(self.only_second, self.only_first, self.items)
+        return paired(self.only_second, self.only_first, self.items, self.design_effect)
 
     def widened(self, factor: float) -> "AccuracyDifference":
         """Returns it with an interval that is `factor` times as wide, as one of several
         comparisons.
         """
-        return paired(self.only_first, self.only_second, self.items, Z * factor)
+        return paired(self.only_first, self.only_second, self.items, self.design_effect, Z * factor)
 
 
 def accuracy(score: Score) -> Accuracy | None:
@@ -57,19 +59,21 @@ def accuracy(score: Score) -> Accuracy | None:
 
     Items that could not be asked are left out.
     """
-    return proportion(score.count("correct"), score.marked) if score.marked else None
+    if not score.marked:
+        return None
+    return proportion(score.count("correct"), score.marked, score.design_effect)
 
 
-def proportion(correct: int, items: int) -> Accuracy:
+def proportion(correct: int, items: int, design_effect: float = 1.0) -> Accuracy:
     """Returns the share that is correct, with Clopper and Pearson's interval.
 
     Narrower intervals cover the truth too seldom near 100%.
     """
     from scipy.special import betaincinv  # slow to import, and most decisions have no task
 
-    wrong = items - correct
-    low = float(betaincinv(correct, wrong + 1, 0.025)) if correct else 0.0
-    high = float(betaincinv(correct + 1, wrong, 0.975)) if wrong else 1.0
+    right, wrong = correct / design_effect, (items - correct) / design_effect
+    low = float(betaincinv(right, wrong + 1, 0.025)) if right else 0.0
+    high = float(betaincinv(right + 1, wrong, 0.975)) if wrong else 1.0
     return Accuracy(correct / items, low, high)
 
 
@@ -94,20 +98,43 @@ def difference(first: Score, second: Score) -> AccuracyDifference | None:
     first_right, second_right = first_marks[marked] == correct, second_marks[marked] == correct
     only_first = int((first_right & ~second_right).sum())
     only_second = int((second_right & ~first_right).sum())
-    return paired(only_first, only_second, len(first_right))
+    design_effect = max(first.design_effect, second.design_effect)
+    return paired(only_first, only_second, len(first_right), design_effect)
 
 
-def paired(only_first: int, only_second: int, items: int, z: float = Z) -> AccuracyDifference:
+def extreme_differences(
+    first: Score, second: Score
+) -> tuple[AccuracyDifference, AccuracyDifference] | None:
+    """Returns the worst and the best that `difference` could be for the first model.
+
+    Each takes all of one model's unreadable and cut-off answers to be correct.
+    """
+    worst, best = difference(first, second.at_best()), difference(first.at_best(), second)
+    return (worst, best) if worst and best else None
+
+
+def unread_answers_decide(first: Score, second: Score, widening: float = 1) -> bool:
+    """Tells whether unreadable or cut-off answers could change which model is clearly better."""
+    if first == second or not (first.unread or second.unread):
+        return False
+    extremes = [gap.widened(widening) for gap in extreme_differences(first, second) or ()]
+    return len({(gap.low > 0, gap.high < 0) for gap in extremes}) > 1
+
+
+def paired(
+    only_first: int, only_second: int, items: int, design_effect: float = 1.0, z: float = Z
+) -> AccuracyDifference:
     """Returns a paired difference with Bonett and Price's interval, plus half an item at each end.
 
     Without that half, equal models get a winner more than one time in twenty.
     """
-    first, second = (only_first + 1) / (items + 2), (only_second + 1) / (items + 2)
+    independent = items / design_effect
+    first, second = ((n / design_effect + 1) / (independent + 2) for n in (only_first, only_second))
     centre = first - second
-    half = z * math.sqrt((first + second - centre**2) / (items + 2)) + 0.5 / items
+    half = z * math.sqrt((first + second - centre**2) / (independent + 2)) + 0.5 / independent
     low, high = max(-1.0, centre - half), min(1.0, centre + half)
     return AccuracyDifference(
-        (only_first - only_second) / items, low, high, only_first, only_second, items
+        (only_first - only_second) / items, low, high, only_first, only_second, items, design_effect
     )
 
 
@@ -118,9 +145,11 @@ def items_to_settle(
 
     Returns None if that would take too many.
     """
-    disagree = (observed.only_first + observed.only_second + 2) / (observed.items + 2)
+    independent = observed.items / observed.design_effect
+    disagreements = (observed.only_first + observed.only_second) / observed.design_effect
+    disagree = (disagreements + 2) / (independent + 2)
     variance = max(disagree - observed.value**2, 0.0)
-    return _more_items(variance, observed.value - line, observed.items, Z * widening)
+    return _more_items(variance, observed.value - line, independent, Z * widening)
 
 
 def items_to_reach(score: Score, minimum: float) -> int | None:
@@ -130,10 +159,11 @@ def items_to_reach(score: Score, minimum: float) -> int | None:
     """
     value = score.count("correct") / score.marked
     variance = max(value * (1 - value), minimum * (1 - minimum))
-    return _more_items(variance, value - minimum, score.marked, Z) if variance else None
+    independent = score.marked / score.design_effect
+    return _more_items(variance, value - minimum, independent, Z) if variance else None
 
 
-def _more_items(variance: float, gap: float, items: int, z: float) -> int | None:
+def _more_items(variance: float, gap: float, items: float, z: float) -> int | None:
     if abs(gap) < 1e-9:
         return None
     # The second term pays for the half item at each end.

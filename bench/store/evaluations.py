@@ -1,6 +1,6 @@
 """Stores evaluations, their answers and the items of tasks.
 
-The stored answers also serve as a cache, so that the same request need not be sent twice.
+Each answer is stored with the digest of its request, by which it can be found and marked again.
 """
 
 import difflib
@@ -187,12 +187,18 @@ def cached_reply(db: Database, asked: str, only_in: str | None = None) -> Reply 
     return from_json(row[0], MarkedReply).reply if row else None
 
 
-def cached_judgement(db: Database, asked: str, only_in: str | None = None) -> Reply | None:
-    """Returns the judge's latest stored reply to a request, as `cached_reply` does for a model."""
-    query = """SELECT judge_reply FROM answers INDEXED BY answers_by_judging WHERE judge_asked = ?
-        AND evaluation_id = ifnull(?, evaluation_id) ORDER BY rowid DESC LIMIT 1"""
-    row = db.conn.execute(query, [asked, only_in]).fetchone()
+def cached_judgement(db: Database, asked: str, evaluation_id: str) -> Reply | None:
+    """Returns the judge's stored reply to a request, from among those of one evaluation."""
+    query = """SELECT judge_reply FROM answers INDEXED BY answers_by_judging
+        WHERE judge_asked = ? AND evaluation_id = ? LIMIT 1"""
+    row = db.conn.execute(query, [asked, evaluation_id]).fetchone()
     return from_json(row[0], Reply) if row else None
+
+
+def request_digests(db: Database, evaluation_id: str) -> set[str]:
+    """Returns the digests of the requests that an evaluation holds usable replies to."""
+    query = "SELECT asked FROM answers WHERE evaluation_id = ? AND asked IS NOT NULL"
+    return {asked for (asked,) in db.execute(query, [evaluation_id])}
 
 
 def is_all_ours_and_marked(db: Database, evaluation_id: str) -> bool:

@@ -113,7 +113,7 @@ class HostActor:
         return self._outcome(lambda: self._runner.tuning_options(_with_cards(launch)))
 
     def begin(self, method: str, launch: Launch, *arguments: Any) -> CallResult:
-        """Calls the runner's `measure` or `ask`, and returns the first value that it yields."""
+        """Calls one of the runner's generators, and returns the first value that it yields."""
         self._stream = getattr(self._runner, method)(_with_cards(launch), *arguments, self._report)
         return self.advance()
 

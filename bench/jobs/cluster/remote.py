@@ -19,9 +19,10 @@ from bench.core.hosts import Host
 from bench.core.job_order import JobOrder
 from bench.core.workload import Upload, Workload
 from bench.evaluate.fetch import FetchPlan
+from bench.evaluate.format_trial import FormatTrial
 from bench.jobs.cluster.connection import NODE_ID, live_nodes
 from bench.jobs.cluster.host_actor import CallResult, HostActor, HostUpdate
-from bench.jobs.engine_runner import Answers, Measured
+from bench.jobs.engine_runner import Answers, Causes, Measured
 from bench.measure.preflight import Launch
 from bench.measure.server import JobContext, ProgressCallback
 from bench.measure.session import EarlierSteps
@@ -101,6 +102,9 @@ class RemoteEngineRunner:
 
     def ask(self, launch: Launch, plan: FetchPlan, report: ProgressCallback) -> Answers:
         return self._stream(report, "ask", launch, plan)
+
+    def try_format(self, launch: Launch, trial: FormatTrial, report: ProgressCallback) -> Causes:
+        return self._stream(report, "try_format", launch, trial)
 
     def stop(self) -> None:
         with suppress(HostLostError):  # then its guard stops the engine
