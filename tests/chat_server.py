@@ -18,6 +18,19 @@ def streams(*pieces):
     return 200, "".join(f"data: {line}\n\n" for line in lines).encode()
 
 
+def holding_to_the_schema(reply):
+    """Makes a server that answers with labels wrap each as structured output, when asked to."""
+
+    def wrapped(body):
+        status, payload, *rest = reply(body)
+        if status == 200 and "response_format" in body:
+            message = payload["choices"][0]["message"]
+            message["content"] = json.dumps({"label": message["content"]})
+        return status, payload, *rest
+
+    return wrapped
+
+
 def refuses(status, message="no", **headers):
     return status, {"error": {"message": message}}, headers
 

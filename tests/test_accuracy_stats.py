@@ -52,7 +52,9 @@ def test_a_difference_in_words():
     assert difference_sentence("B", "A", paired(152, 209, 1319)) == (
         "A is better than B by 4.3 points (1.5 to 7.2), on 1,319 shared items."
     )
-    assert difference_sentence("A", "B", paired(0, 0, 300)).endswith("more than 1.1 points.")
+    assert difference_sentence("A", "B", paired(0, 0, 300)).endswith(
+        "up to 1.1 points less accurate than the other."
+    )
     assert difference_sentence("A", "B", paired(20, 14, 300)).endswith(
         "B is no worse by more than 6.1 points. About 2,100 more items would settle it."
     )

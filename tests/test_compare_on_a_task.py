@@ -171,6 +171,29 @@ def test_a_hosted_api_takes_the_marks_from_its_provider_and_its_real_lengths(
     )
 
 
+@pytest.mark.parametrize("workload", [(), ("--workload", "task")])
+@pytest.mark.parametrize("rivals", [("own",), ("own", "other"), ("own", "gemma-2-9b")])
+def test_a_hosted_api_beside_runs_named_by_id_is_billed_for_its_real_tokens(
+    cli, db, evaluate, both, rivals, workload
+):
+    evaluate("real", "gpt-4o-mini", 20, Setup(endpoint="https://api.openai.com/v1"))
+    of_the_task, _ = tasks.as_workload(both[0].evaluation.task, both[0].items)
+    setup = replace(AS_IN_THE_ARTICLE, gpu="RTX 3090")
+    for name, model in (("own", "Mistral 7B"), ("other", "Gemma 2 9B")):
+        add_run(db, replace(searched(), id=name, model=model, setup=setup, workload=of_the_task))
+    words = ("compare", *rivals, "api:openai/gpt-4o-mini", "--task", "tickets.csv", *workload)
+    api = cli(*words, "--json").json["candidates"][-1]
+    assert api["cost_per_1000_requests"] == pytest.approx((40 * 0.15 + 2 * 0.6) / 1000 / 1.3)
+
+
+@pytest.mark.parametrize("others", [(), ("gemma-2-9b",)])
+def test_a_run_of_another_workload_is_not_passed_off_as_the_tasks(cli, both, others):
+    names = (ARTICLE[0], *others, "api:openai/gpt-4o-mini")
+    result = cli("compare", *names, "--task", "tickets.csv", "--workload", "task")
+    assert result.status == 2
+    assert f"Run {ARTICLE[0]} was not sent the requests of tickets.csv" in one_line(result.err)
+
+
 @pytest.mark.parametrize(
     "words", ["--min-accuracy 90", "--tolerated-loss 0", "--workload task", "--with-answers"]
 )

@@ -52,7 +52,15 @@ def serve():
 def evaluate(cli):
     def call(server, *options, model="m"):
         return cli(
-            "evaluate", model, "--task", "t.csv", "--endpoint", server.url, "--json", *options
+            "evaluate",
+            model,
+            "--task",
+            "t.csv",
+            "--endpoint",
+            server.url,
+            "--json",
+            "--free-text",
+            *options,
         )
 
     return call
@@ -88,20 +96,22 @@ def test_one_model_at_two_endpoints_is_named_apart_and_paired(cli, serve):
     assert "37 of 40" in said.out
     assert "leads by 7.5 points" in said.out
     assert "t.csv has 40 items" in said.err
-    assert len(own(Library())) == 2
 
 
-def test_only_what_is_not_kept_is_asked(evaluate, serve):
+def test_an_endpoints_kept_answers_serve_only_a_new_marking(evaluate, serve):
     server = serve()
     assert (counts(evaluate(server, "--limit", 10)), len(server.bodies)) == ((10, 10, 0), 10)
-    assert (counts(evaluate(server)), len(server.bodies)) == ((40, 40, 0), 40)
+    assert (counts(evaluate(server)), len(server.bodies)) == ((40, 40, 0), 50)
     Path("t.csv").write_text(Path("t.csv").read_text().replace("ticket 4,even", "ticket 4,odd"))
-    assert (counts(evaluate(server, "--scorer", "exact")), len(server.bodies)) == ((40, 39, 0), 40)
+    marked_anew = evaluate(server, "--scorer", "exact")
+    assert (counts(marked_anew), len(server.bodies)) == ((40, 39, 0), 50)
+    assert "40 answers came from an earlier evaluation" in marked_anew.err
     server.reply = lambda body: says("odd")
-    assert (counts(evaluate(server, "--again")), len(server.bodies)) == ((40, 21, 0), 80)
+    assert (counts(evaluate(server, "--again")), len(server.bodies)) == ((40, 21, 0), 90)
     server.stop()
     assert counts(evaluate(server, "--scorer", "contains")) == (40, 21, 0)
-    assert "Cannot reach" in evaluate(server, "--instruction", "Another.").err
+    for options in (("--instruction", "Another."), ("--scorer", "contains")):
+        assert "Cannot reach" in evaluate(server, *options).err
 
 
 def test_a_new_scorer_is_applied_at_once_and_deleting_forgets_the_answers(evaluate, serve, db):
@@ -110,7 +120,7 @@ def test_a_new_scorer_is_applied_at_once_and_deleting_forgets_the_answers(evalua
     (made,) = own(library).values()
 
     def found(setup=made.setup, **given):
-        task, _ = tasks.task_from(TaskOptions(name="t.csv", **given))
+        task, _ = tasks.task_from(TaskOptions(name="t.csv", structured_output=False, **given))
         return evaluation_lookup.evaluation_for(library, "m", setup, task)
 
     assert found(limit=20) == made
@@ -144,15 +154,19 @@ def test_passing_errors_are_retried(evaluate, serve, fault):
         (refuses(400, "maximum context length is 9"), "longer than the model's context"),
     ],
 )
-def test_an_item_that_cannot_be_asked_is_not_wrong_and_is_asked_again(evaluate, serve, fault, said):
+def test_an_item_that_cannot_be_asked_is_not_wrong_and_a_resume_asks_it(
+    cli, evaluate, serve, fault, said
+):
     server = serve(lambda body: fault if number_in(body) == 7 else rightly(body))
     for result in (evaluate(server), evaluate(server)):
         assert counts(result) == (40, 39, 1)
         assert counts(result, "accuracy")[0]["value"] == 1
         assert "item 7" in result.err
         assert said in result.err
+    assert "`sizeup resume 2` asks again for the items that failed" in result.err
     server.reply, server.bodies = rightly, []
-    assert (counts(evaluate(server)), len(server.bodies)) == ((40, 40, 0), 1)
+    assert (counts(cli("resume", 2, "--json")), len(server.bodies)) == ((40, 40, 0), 1)
+    assert "nothing to resume" in cli("resume", 2).err
 
 
 @pytest.mark.parametrize(
@@ -220,7 +234,6 @@ def test_a_judge_gets_only_its_own_key_and_is_asked_once(evaluate, serve, monkey
     judge.reply = lambda body: says(f"Verdict: {'in' * (number_in(body) > 30)}correct")
     options += ("--judge-api-key-env", "JUDGE")
     assert counts(evaluate(server, *options), "model_judged", "wrong") == (True, 10)
-    assert counts(evaluate(server, *options, "--limit", 39), "items", "failed") == (39, 0)
     assert (len(server.bodies), len(judge.bodies)) == (40, 41)
     assert (server.keys, judge.keys) == ({f"Bearer {KEY}"}, {None, f"Bearer {JUDGES_KEY}"})
     kept = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())

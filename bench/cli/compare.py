@@ -106,6 +106,8 @@ def _print_verdict(comparison: "Comparison", url: str | None, full: bool) -> Non
     _print_unused_evaluations(comparison)
     for command in comparison.evaluate_commands:
         say_command("To score it on the task:", command)
+    for command in comparison.remedy_commands:
+        say_command("To ask again:", command)
     for command in comparison.commands:
         say_command("To benchmark:", command)
     if comparison.api_commands:

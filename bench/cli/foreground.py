@@ -14,12 +14,13 @@ from bench.cli.output import print_json, print_section, say
 from bench.cli.run_output import print_runs
 from bench.core.errors import printable
 from bench.core.job_order import JobOrder
+from bench.core.option_groups import TaskOptions
 from bench.core.sla import Sla
 from bench.core.workload import Upload
 from bench.evaluate import report, task_preview
 from bench.report.run_json import run_json
 from bench.report.upload_preview import preview
-from bench.service import jobs, queue_wait
+from bench.service import jobs, queue_wait, remedies
 from bench.service.jobs import Job, JobOutcome, Watcher
 from bench.service.library import Library
 from bench.wording import duration
@@ -55,6 +56,8 @@ def say_how_to_go_on(outcome: JobOutcome) -> None:
         say(f"`sizeup resume {outcome.job_id}` goes on from the last step.", sys.stderr)
     elif any(scored.evaluation.state == "incomplete" for scored in outcome.scored):
         say(f"`sizeup resume {outcome.job_id}` asks for the rest.", sys.stderr)
+    elif any(x.score.count("failed") > x.score.unclear_verdicts for x in outcome.scored):
+        say(f"`sizeup resume {outcome.job_id}` asks again for the items that failed.", sys.stderr)
     elif outcome.problem and not (outcome.runs or outcome.scored):
         order = jobs.get(Library(), outcome.job_id).order
         if (order.task or order.workload.upload) and not order.tunes:
@@ -71,12 +74,26 @@ def print_outcome(outcome: JobOutcome, as_json: bool, sla: Sla | None = None) ->
         print_runs(outcome.runs, as_json, sla)
     if outcome.scored and not as_json:
         print_section(report.section(outcome.scored))
+        _say_remedy(library, outcome)
     for scored in outcome.scored:
         if scored.score.count("failed"):
             for cause in report.failure_causes(library.load_with_answers(scored.evaluation.id)):
                 say(f"{scored.name} failed on {cause}", sys.stderr)
     if outcome.problem:
         raise outcome.problem
+
+
+def _say_remedy(library: Library, outcome: JobOutcome) -> None:
+    """Says which options to add, if any answers were unreadable or cut off."""
+    scores = [scored.score for scored in outcome.scored]
+    if not any(score.unread for score in scores):
+        return
+    changes = remedies.changes_for(library, outcome.scored[0].evaluation.task, scores)
+    if changes.get("scorer"):
+        changes |= {"judge": "MODEL", "judge_endpoint": "URL"}
+    if changes:
+        options = " ".join(TaskOptions(**changes).as_arguments())
+        say(f"To mark the unreadable or cut-off answers, run this again with {options}")
 
 
 def _json_with_evaluations(library: Library, outcome: JobOutcome, sla: Sla | None) -> object:

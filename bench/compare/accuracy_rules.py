@@ -38,6 +38,11 @@ def hangs_on_unread_answers(first: Assessment, second: Assessment) -> bool:
     return bool(first.score and second.score and unread_answers_decide(first.score, second.score))
 
 
+def waits_on_unread_answers(candidate: Assessment) -> bool:
+    """Tells whether unreadable or cut-off answers leave one of its requirements open."""
+    return any(isinstance(x, requirements.UnreadAnswersDecide) for x in candidate.open_questions)
+
+
 def shortfalls(
     candidate: Assessment,
     rivals: Sequence[Assessment],
@@ -91,7 +96,7 @@ def _side(interval: Accuracy, line: float) -> int:
 def _unread_answers_decide_a_loss(
     candidate: Assessment, rival: Assessment, tolerated_pts: float, widening: float
 ) -> Shortfall | None:
-    """Finds whether either side's unreadable or cut-off answers could move a loss past the limit."""
+    """Finds whether either's unreadable or cut-off answers could move a loss past the limit."""
     if not (candidate.score and rival.score):
         return None
     least, most = extreme_differences(rival.score, candidate.score) or (None, None)

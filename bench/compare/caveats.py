@@ -305,11 +305,13 @@ def _notes_on_score(name: str, score: Score, task: str) -> Iterator[Note]:
         task=task,
         unreadable=score.count("unreadable"),
         cut_off=score.count("cut_off"),
-        failed=score.count("failed"),
+        failed=score.count("failed") - score.unclear_verdicts,
         unasked=score.unasked,
     )
     if counts.unreadable or counts.cut_off or counts.failed or counts.unasked:
         yield counts
+    if score.judge and score.unclear_verdicts:
+        yield notes.JudgeUnclear(name, score.judge, score.unclear_verdicts)
 
 
 def _workload_far_from_task(candidates: Sequence[Assessment]) -> Iterator[Note]:

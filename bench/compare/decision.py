@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from bench.compare.accuracy_rules import waits_on_unread_answers
 from bench.compare.assess import assess, second_opinions
 from bench.compare.assessment import Assessment
 from bench.compare.caveats import find_caveats
@@ -9,6 +10,7 @@ from bench.compare.plausibility import find_doubts
 from bench.compare.ranking import RankOrder, rank_candidates
 from bench.compare.verdict import Verdict, word_verdict
 from bench.core.assumptions import Letter
+from bench.core.evaluation import Score
 from bench.core.note import Note, Severity
 from bench.core.question import Question
 
@@ -49,6 +51,15 @@ class Decision(Struct, frozen=True, kw_only=True):
     @property
     def ranked(self) -> list[Assessment]:
         return [self.assessments[index] for index in self.ruling.order]
+
+    @property
+    def unread_scores(self) -> list[Score]:
+        """Every candidate's score, if unreadable or cut-off answers are why none has won."""
+        tied = (self.assessments[index] for index in self.ruling.tied)
+        is_level = any(duel.ground == "unread_answers" for duel in self.ruling.duels.values())
+        if not (is_level or any(map(waits_on_unread_answers, tied))):
+            return []
+        return [each.score for each in self.assessments if each.score]
 
     def rival_of(self, assessed: Assessment) -> Assessment:
         """Returns the best of the other candidates."""

@@ -389,6 +389,19 @@ class ItemsWithoutAnswer(Note, frozen=True, kw_only=True):
         return f"{self.name} on {self.task}: {'; '.join(clauses)}."
 
 
+class JudgeUnclear(Note, frozen=True):
+    code, severity = "judge_unclear", Severity.HIGH
+    name: str
+    judge: str
+    answers: int
+
+    def text(self) -> str:
+        return (
+            f"The judge, {self.judge}, gave no clear verdict on {self.answers:,} of the answers of "
+            f"{self.name}, so they have no mark. Choose another judge."
+        )
+
+
 class ItemsDiffer(Note, frozen=True):
     code, severity = "items_differ", Severity.MEDIUM
     task: str

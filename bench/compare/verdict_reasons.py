@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from bench import wording
 from bench.compare import bill_wording
+from bench.compare.accuracy_rules import waits_on_unread_answers
 from bench.compare.assessment import Assessment
 from bench.compare.fairness import different_work
 from bench.compare.own_cards import on_own_cards
@@ -21,6 +22,7 @@ from bench.core.evaluation import Score
 from bench.core.evidence import DoesNotFit
 from bench.core.money import format_money
 from bench.evaluate import accuracy_wording as words
+from bench.evaluate.remedy import remedy_for
 from bench.stats.accuracy import items_to_settle
 
 
@@ -220,11 +222,12 @@ def why_open(
             return _marks_do_not_tell(duel, leader, rival, tied)
         case "unread_answers" | "unread_refusals":
             scores = ((each.name, _deciding_score(duel, each)) for each in (leader, rival))
-            unread = words.unread_by_each(*((name, score) for name, score in scores if score))
+            scored = [(name, score) for name, score in scores if score]
+            unread = words.unread_by_each(*scored)
             return OpenReason(
                 f"Accuracy on {_task_name(duel, leader, rival)} decides, but {unread}. Those may "
                 "be correct, and could change the winner.",
-                "",
+                remedy_for([score for _, score in scored]).sentence(),
             )
         case "quality":
             names = wording.listed([each.name for each in tied if each.quality is None])
@@ -320,7 +323,10 @@ def _open_questions(tied: Sequence[Assessment], assumptions: Assumptions) -> Ope
         qualified = (each for each in in_the_running if not each.open_questions)
         sentences += [f"{each.name} meets your requirements." for each in qualified]
     unmeasured = [each for each in in_doubt if each.passes is None and not each.unusable]
-    return OpenReason(" ".join(sentences), _what_to_measure(unmeasured) if unmeasured else "")
+    next_steps = [_what_to_measure(unmeasured)] if unmeasured else []
+    if any(map(waits_on_unread_answers, in_doubt)):
+        next_steps.append(remedy_for([each.score for each in tied if each.score]).sentence())
+    return OpenReason(" ".join(sentences), wording.paragraph(*next_steps))
 
 
 def _bills_overlap(

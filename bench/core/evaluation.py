@@ -130,6 +130,8 @@ class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
     warnings: tuple[str, ...] = ()
     is_structured: bool = False
     """Whether the server was asked for structured output."""
+    fell_back: bool = False
+    """Whether it is in free text because its own server cannot give structured output."""
     unclear_verdicts: int = 0
     """The number of failed items whose judge gave no verdict that can be read."""
     design_effect: float = 1.0
@@ -180,6 +182,7 @@ def score_of(evaluated: EvaluationWithAnswers) -> Score:
         output_tokens=mean("output_tokens"),
         warnings=evaluation.warnings,
         is_structured=bool(task.response_schema),
+        fell_back=evaluation.fallback_cause is not None,
         unclear_verdicts=sum(answer.mark.judge_was_unclear for answer in answers),
         design_effect=design_effect(evaluated),
     )

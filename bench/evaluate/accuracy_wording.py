@@ -54,6 +54,13 @@ def qualified(text: str, score: Score) -> str:
     return f"{text} ({kind})" if kind else text
 
 
+def answer_format(score: Score) -> str:
+    """Names the way that the answers were asked for."""
+    if score.scorer == "imported":
+        return wording.UNKNOWN
+    return "structured output" if score.is_structured else "free text"
+
+
 def task_name(score: Score) -> str:
     return qualified(score.task, score)
 

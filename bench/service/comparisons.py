@@ -33,7 +33,7 @@ from bench.core.workload import Workload
 from bench.evaluate import answer_report
 from bench.formats.list_prices import names_an_api
 from bench.report.repeat_commands import TaskArguments, evaluate_command, timing_command
-from bench.service import scores
+from bench.service import remedies, scores
 from bench.service.assumptions import assumptions_from
 from bench.service.hosted_apis import marks_elsewhere
 from bench.service.layouts import on_own_cards
@@ -116,6 +116,24 @@ class Comparison:
         return list(dict.fromkeys(commands))
 
     @property
+    def remedy_commands(self) -> list[str]:
+        """Returns commands that ask again, if unreadable or cut-off answers leave no winner."""
+        if self.task is None or not (unread := self.decision.unread_scores):
+            return []
+        changes = remedies.changes_for(self.library, self.task, unread)
+        if not changes:
+            return []
+        named = scores.named_task(self.library, self.request.task or "")
+        arguments = named.options(remedies.with_changes(self.library, self.task, changes))
+        if changes.get("scorer"):
+            judged = replace(
+                arguments.options, scorer="judge", schema=None, judge="JUDGE", judge_endpoint="URL"
+            )
+            arguments = arguments._replace(options=judged)
+        scored = (each.evidence for each in self.question.candidates if each.score)
+        return list(dict.fromkeys(evaluate_command(each, arguments) for each in scored))
+
+    @property
     def other_evaluations(self) -> list[str]:
         """Returns a sentence on each stored evaluation that users might expect to count."""
         if self.task is None:
@@ -140,7 +158,7 @@ class Comparison:
         figures["candidates"] = candidates
         figures["measure_commands"] = [*self.commands, *self.api_commands]
         if self.task:
-            figures["evaluate_commands"] = self.evaluate_commands
+            figures["evaluate_commands"] = [*self.evaluate_commands, *self.remedy_commands]
         return figures
 
     def unused_options(self, figures_only: bool) -> list[str]:

@@ -84,7 +84,11 @@ def _find(
         if (runs := runs_named(library, spec.model))
     }
     models = {n: x for n, x in enumerate(specs) if n not in named and not names_an_api(x.model)}
-    _check_options_apply(specs, [x.run for x in named.values() if x.run], models, bool(workload))
+    named_runs = [candidate.run for candidate in named.values() if candidate.run]
+    if isinstance(workload, Workload) and workload.upload and named_runs:
+        _check_are_of(workload, named_runs)
+        workload = None  # the runs give it, with the arrivals that they had
+    _check_options_apply(specs, named_runs, models, bool(workload))
     if isinstance(workload, str):
         workload = find_workload(library, workload, [spec.model for spec in models.values()])
     exact = list(specs)
@@ -112,6 +116,16 @@ def measure_commands(
             alike.setdefault((spec.settings, spec.gpu, spec.endpoint), []).append(spec)
     commands = (measure_command(specs, workload, sla, on_task) for specs in alike.values())
     return list(dict.fromkeys(commands))  # a command names no card, so two cards can share one
+
+
+def _check_are_of(workload: Workload, runs: Sequence[Run]) -> None:
+    """Refuses a named run that was not sent a task's requests."""
+    for run in runs:
+        if run.workload.upload != workload.upload:
+            raise InputError(
+                f"Run {run.id} was not sent the requests of {workload.name} as they are scored. "
+                "Name a run that was measured with this task, or leave out --workload task."
+            )
 
 
 def _check_options_apply(

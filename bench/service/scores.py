@@ -52,7 +52,7 @@ def with_scores(library: Library, question: Question, task: Task | None) -> Ques
     if question.assumptions.priority != "safety" and not all(safety):
         safety = [None] * len(models)
     candidates = (
-        _with_scored_lengths(replace(candidate, score=score, safety=safe))
+        _with_scored_lengths(replace(candidate, score=score, safety=safe), task)
         for candidate, score, safe in zip(question.candidates, scores, safety, strict=True)
     )
     return replace(question, candidates=tuple(candidates), task=task.name if task else "")
@@ -120,15 +120,24 @@ def _evaluation(library: Library, served: ServedModel, task: Task) -> Evaluation
     return library.remember(key, find)
 
 
-def _with_scored_lengths(candidate: Candidate) -> Candidate:
+def _with_scored_lengths(candidate: Candidate, task: Task | None) -> Candidate:
     """Bills an API for the tokens that it really took, where the task is the workload."""
     api, score = candidate.evidence, candidate.score
-    if not (score and isinstance(api, HostedApi) and api.workload.name == score.task):
+    if not (task and score and isinstance(api, HostedApi)):
+        return candidate
+    borrowed = api.workload
+    if borrowed.name not in (task.name, score.task):
         return candidate
     if not (score.input_tokens and score.output_tokens):
         return candidate
     tokens_in, tokens_out = (max(1, round(x)) for x in (score.input_tokens, score.output_tokens))
-    workload = replace(api.workload, input_tokens=tokens_in, output_tokens=tokens_out)
+    cached_share = borrowed.shared_prefix_tokens / (borrowed.input_tokens or tokens_in)
+    workload = replace(
+        borrowed,
+        input_tokens=tokens_in,
+        output_tokens=tokens_out,
+        shared_prefix_tokens=int(cached_share * tokens_in),
+    )
     return replace(candidate, evidence=replace(api, workload=workload))
 
 
@@ -213,6 +222,8 @@ def passed_over(library: Library, task: Task, models: Sequence[ServedModel]) -> 
     def what_differs(other: Task) -> str:
         if other.instruction != task.instruction:
             return "another instruction"
+        if bool(other.response_schema) != bool(task.response_schema):
+            return "structured output" if other.response_schema else "answers in free text"
         return "other options" if other.scoring == task.scoring else "another scorer or labels"
 
     return [
@@ -225,18 +236,36 @@ def passed_over(library: Library, task: Task, models: Sequence[ServedModel]) -> 
 def most_evaluated(
     library: Library, variants: Sequence[Task], models: Sequence[ServedModel]
 ) -> Task:
-    """Returns the variant that the most models were evaluated on, or the first of any that tie.
+    """Returns the variant that the most models were evaluated on. It never looks at the scores.
 
-    It never looks at the scores.
+    Among equals it takes one that a server had to fall back to, since every model can be asked
+    that, and otherwise the first.
     """
-    best, most = variants[0], -1
+    best, most = variants[0], (-1, False)
     for task in variants:
-        evaluated = sum(_evaluation(library, served, task) is not None for served in models)
-        if evaluated > most:
-            best, most = task, evaluated
-        if evaluated == len(models):
+        found = [each for served in models if (each := _evaluation(library, served, task))]
+        if (standing := (len(found), any(each.fallback_cause for each in found))) > most:
+            best, most = task, standing
+        if len(found) == len(models):
             break
     return best
+
+
+def needs_free_text(
+    library: Library, task: Task, models: Sequence[ServedModel], is_chosen: bool
+) -> bool:
+    """Tells whether a structured task should give way to its version in free text.
+
+    It should if a model's server has had to fall back. It also should if more of the models have
+    marks in free text, unless `is_chosen` says that the user asked for structured output.
+    """
+    if not task.response_schema:
+        return False
+    structured = [_evaluation(library, served, task) for served in models]
+    free = [_evaluation(library, served, task.in_free_text()) for served in models]
+    if any(x and x.fallback_cause and not y for x, y in zip(free, structured, strict=True)):
+        return True
+    return not is_chosen and free.count(None) < structured.count(None)
 
 
 def workload_of(library: Library, named: NamedTask, task: Task) -> Workload:

@@ -80,23 +80,28 @@ def _response_schema(read: ParsedTask, task: Task, is_wanted: bool | None) -> st
     Unless the user chooses, there is one only while the instruction is the task's own.
     """
     usual = read.task.response_schema if task.instruction == read.task.instruction else ""
-    has_own_format = answer_format.sets_its_own(json.loads(task.extra_body or "{}"))
-    if is_wanted is None and usual and not has_own_format:
+    if is_wanted is None and usual and not _extra_body_sets_a_format(task):
         return task.scoring.schema or usual
     if not is_wanted:
         return ""
-    if has_own_format or set_their_own_format(read.items):
-        raise InputError(
-            f"The requests of {task.name} already set tools or a format for their answers, so "
-            "structured output cannot be added."
-        )
-    answers = [item.expected for item in read.items]
-    if schema := task.scoring.schema or usual or response_schema(task.scoring.scorer, answers):
+    if schema := possible_schema(replace(task, response_schema=usual), read.items):
         return schema
     raise InputError(
-        "Structured output needs the label scorer, or the json scorer with a schema or with "
-        f"expected answers of one shape. {task.name} can only be asked in free text."
+        f"{task.name} can only be asked in free text. Structured output needs labels, or JSON "
+        "answers of one shape, and requests that set no tools or format of their own."
     )
+
+
+def possible_schema(task: Task, items: Sequence[Item]) -> str:
+    """Returns the schema that the task's answers can be asked in, or "" if there is none."""
+    if _extra_body_sets_a_format(task) or set_their_own_format(items):
+        return ""
+    answers, scoring = [item.expected for item in items], task.scoring
+    return scoring.schema or task.response_schema or response_schema(scoring.scorer, answers)
+
+
+def _extra_body_sets_a_format(task: Task) -> bool:
+    return answer_format.sets_its_own(json.loads(task.extra_body or "{}"))
 
 
 def _without_blanks(options: TaskOptions) -> TaskOptions:

@@ -11,6 +11,7 @@ from bench.core.errors import InputError
 from bench.core.job_order import JobOrder
 from bench.core.run import from_json, to_json
 from bench.store import evaluations, runs
+from bench.store.evaluations import evaluations_of_job, is_all_ours_and_marked
 from bench.store.transaction import writing
 
 JobState = Literal["queued", "running", "finished", "failed", "cancelled"]
@@ -67,20 +68,27 @@ def add_job(db: Database, order: JobOrder, holder: str | None = None) -> int:
 
 
 def requeue(db: Database, job_id: int, holder: str | None = None, interruptions: int = 0) -> int:
-    """Puts a failed or cancelled job back in the queue, and returns its id.
+    """Puts a job back in the queue, and returns its id.
 
-    The job gets a new mark, so that its next engine can be told from its last.
+    It must have failed, been cancelled, or finished with items that got no mark. It gets a new
+    mark, so that its next engine can be told from its last.
     """
     with writing(db):
-        state = get_job(db, job_id).state
-        if state not in ("failed", "cancelled"):
-            raise InputError(f"Job {job_id} is {state}, so there is nothing to resume.")
+        job = get_job(db, job_id)
+        if job.state not in ("failed", "cancelled") and not _left_items_unmarked(db, job):
+            raise InputError(f"Job {job_id} is {job.state}, so there is nothing to resume.")
         db.execute(
             """UPDATE jobs SET state = 'queued', holder = ?, attended = ?, mark = ?,
             interruptions = ?, cancel_requested = 0, stage = '', message = '' WHERE id = ?""",
             [holder, bool(holder), _new_mark(), interruptions, job_id],
         )
     return job_id
+
+
+def _left_items_unmarked(db: Database, job: Job) -> bool:
+    names = evaluations_of_job(db, job.id).values()
+    is_done = job.state == "finished" and not job.order.tunes
+    return is_done and not all(is_all_ours_and_marked(db, name) for name in names)
 
 
 def cancelled_message(order: JobOrder) -> str:

@@ -25,7 +25,8 @@ ACCURACY_HELP = "The share of marked items that it got right, with a 95% interva
 PER_CORRECT_HELP = "The cost of 1,000 requests at your traffic ÷ accuracy."
 METHOD = (
     "Intervals are 95%, and a difference is paired item by item. Unreadable and cut-off answers "
-    "count as not correct. Failed items have no mark."
+    "count as not correct, but no model is called better if they could change that. Failed items "
+    "have no mark."
 )
 
 
@@ -136,6 +137,7 @@ def _score_section(
         row("Unreadable", lambda score: f"{score.count('unreadable'):,}"),
         row("Cut off", lambda score: f"{score.count('cut_off'):,}"),
         row("Failed", lambda score: f"{score.count('failed'):,}"),
+        row("Asked for", accuracy_wording.answer_format),
         row("Evaluation", lambda score: f"{score.evaluation}, {score.source}"),
     ]
     (best_name, best), *rest = sorted(scored, key=lambda pair: -_share_correct(pair[1]))

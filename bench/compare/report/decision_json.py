@@ -138,6 +138,7 @@ def _score_json(score: Score | None) -> dict[str, Any] | None:
         return None
     return estimate._asdict() | {
         "evaluation": score.evaluation,
+        "structured_output": score.is_structured,
         "marked": score.marked,
         "correct": score.count("correct"),
         "unreadable": score.count("unreadable"),
