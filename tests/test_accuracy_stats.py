@@ -56,5 +56,5 @@ def test_a_difference_in_words():
         "up to 1.1 points less accurate than the other."
     )
     assert difference_sentence("A", "B", paired(20, 14, 300)).endswith(
-        "B is no worse by more than 6.1 points. About 2,100 more items would settle it."
+        "B may be up to 6.1 points less accurate. About 2,100 more items would settle it."
     )

@@ -1,12 +1,15 @@
 """Marks are asked for in one way, are never stale, and claim no more than they show."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
+import sizeup
 from bench.core.option_groups import TaskOptions
+from bench.evaluate.client import BATCH_S
 from bench.service import tasks
 from bench.service.library import Library
 from bench.stats.accuracy import paired, proportion
@@ -224,13 +227,18 @@ def test_marks_on_any_task_are_dropped_once_the_endpoint_names_another_model(
 
 
 def test_an_evaluation_stops_when_the_replies_name_another_model(cli, evaluate, serve):
-    server = serve(lambda body: named(f"v{1 + (len(server.bodies) > 20)}", rightly(body)))
+    def reply(body):
+        if len(server.bodies) == 21:
+            time.sleep(2 * BATCH_S)  # so that the answers so far are stored
+        return named("v1" if len(server.bodies) <= 20 else "v2", rightly(body))
+
+    server = serve(reply)
     for result in (evaluate("--concurrency", 1, a=server), cli("resume")):
         assert result.status == 2
-        assert "changed part-way" in result.err
+        assert "named v1, and now name v2" in one_line(result.err)
     (stored,) = (x for x in Library().evaluations().values() if not x.built_in)
     assert stored.state == "incomplete"
-    assert len(Library().score(stored.id).marks) < 20
+    assert len(Library().score(stored.id).marks) == 19  # one request was the trial
 
 
 def test_repeated_rows_get_the_intervals_of_the_distinct_ones(cli, evaluate, serve, tmp_path):
@@ -244,9 +252,7 @@ def test_repeated_rows_get_the_intervals_of_the_distinct_ones(cli, evaluate, ser
     assert tuple(second["accuracy"].values()) == pytest.approx(proportion(18, 20))
     assert cli("export", second["id"], "--output", "marks.sizeup").status == 0
     elsewhere = Library(tmp_path / "other.sqlite")
-    import sizeup
-
-    sizeup.Store(elsewhere.path).import_files("marks.sizeup")
+    sizeup.Store(elsewhere.path).import_("marks.sizeup")
     assert elsewhere.score(second["id"]).design_effect == 10
 
 
@@ -287,20 +293,20 @@ def test_no_winner_hangs_on_unread_answers_and_the_remedy_settles_it(
     assert "cannot tell which is more accurate" in one_line(said)
     assert option in said
     found = compare("--json", *rule).json
-    assert (found["verdict"]["outcome"], found["verdict"]["winner"]) == (
+    assert (found["outcome"], found["winner"]) == (
         "not_enough_evidence",
         None,
     )
-    assert "Ask again with" in found["verdict"]["next_step"]
+    assert "Ask again with" in found["verdict"]
     for command in found["evaluate_commands"]:
         assert cli(*printed_command(command, "evaluate")).status == 0
-    assert compare("--json", *rule).json["verdict"]["winner"] == "a"
+    assert compare("--json", *rule).json["winner"] == "a"
 
 
 def test_unread_answers_that_cannot_change_the_result_withhold_nothing(evaluate, compare, serve):
     hopeless = serve(lambda body: says("Hm.") if number_in(body) <= 3 else wrongly(body))
     assert "a is better than b" in evaluate(a=serve(rightly), b=hopeless).out
-    assert compare("--json", "--priority", "quality").json["verdict"]["winner"] == "a"
+    assert compare("--json", "--priority", "quality").json["winner"] == "a"
 
 
 def test_a_pipeline_is_not_failed_for_answers_that_sizeup_could_not_read(evaluate, compare, serve):
