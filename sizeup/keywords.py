@@ -31,6 +31,11 @@ class CompareKeywords(TypedDict, total=False):
     """The traffic, as requests a day."""
     profile: str | PathLike[str] | None
     """The traffic, as a file of it over time, or a request log."""
+    profile_unit: str | None
+    """The unit of a profile that states none: req/s, req/min, req/h, or count for the requests in
+    each row."""
+    profile_series: str | Sequence[str] | None
+    """The series of a profile that is your traffic. Give several to add them up, or 'all'."""
     peak_factor: float | None
     """Peak ÷ average. Default: 2."""
     price: float | Sequence[float] | None
@@ -161,6 +166,11 @@ class RankKeywords(TypedDict, total=False):
     """The traffic, as requests a day."""
     profile: str | PathLike[str] | None
     """The traffic, as a file of it over time, or a request log."""
+    profile_unit: str | None
+    """The unit of a profile that states none: req/s, req/min, req/h, or count for the requests in
+    each row."""
+    profile_series: str | Sequence[str] | None
+    """The series of a profile that is your traffic. Give several to add them up, or 'all'."""
     peak_factor: float | None
     """Peak ÷ average. Default: 2."""
     currency: str | None
@@ -304,6 +314,9 @@ class MeasureKeywords(TypedDict, total=False):
     """label, exact, number, contains, json, judge or refusal. Default: guessed."""
     instruction: str | None
     """Goes before each input; '' for none."""
+    structured_output: bool | None
+    """Have the server hold each answer to one of the labels or to the JSON schema, or ask for free
+    text. Default: structured if Sizeup writes the instruction."""
     max_tokens: int | None
     """The longest answer. Default: by the task, more to think."""
     limit: int | None
@@ -325,6 +338,8 @@ class MeasureKeywords(TypedDict, total=False):
     """Also trust the certificate authorities in this PEM file."""
     rewrite: bool | None
     """The opposite of `as_written`."""
+    free_text: bool | None
+    """The opposite of `structured_output`."""
 
 
 class EvaluateKeywords(TypedDict, total=False):
@@ -390,6 +405,9 @@ class EvaluateKeywords(TypedDict, total=False):
     """label, exact, number, contains, json, judge or refusal. Default: guessed."""
     instruction: str | None
     """Goes before each input; '' for none."""
+    structured_output: bool | None
+    """Have the server hold each answer to one of the labels or to the JSON schema, or ask for free
+    text. Default: structured if Sizeup writes the instruction."""
     max_tokens: int | None
     """The longest answer. Default: by the task, more to think."""
     extra_body: str | dict[str, Any] | None
@@ -419,6 +437,8 @@ class EvaluateKeywords(TypedDict, total=False):
     are several servers, add @URL to say which one gets it."""
     ca_file: str | PathLike[str] | None
     """Also trust the certificate authorities in this PEM file."""
+    free_text: bool | None
+    """The opposite of `structured_output`."""
 
 
 class TuneKeywords(TypedDict, total=False):
@@ -523,6 +543,9 @@ class TuneKeywords(TypedDict, total=False):
     """label, exact, number, contains, json, judge or refusal. Default: guessed."""
     instruction: str | None
     """Goes before each input; '' for none."""
+    structured_output: bool | None
+    """Have the server hold each answer to one of the labels or to the JSON schema, or ask for free
+    text. Default: structured if Sizeup writes the instruction."""
     max_tokens: int | None
     """The longest answer. Default: by the task, more to think."""
     limit: int | None
@@ -544,6 +567,8 @@ class TuneKeywords(TypedDict, total=False):
     """Also trust the certificate authorities in this PEM file."""
     rewrite: bool | None
     """The opposite of `as_written`."""
+    free_text: bool | None
+    """The opposite of `structured_output`."""
 
 
 class PredictKeywords(TypedDict, total=False):

@@ -151,7 +151,8 @@ def test_every_spelling_of_a_profile_reads_alike(text):
         ("time,requests\n09:00,5\n09:05,7\n09:15,7\n", "line 4, time: .* every interval"),
         ("hour,requests\n0,5\n1,\n", "a blank is not a number"),
         ("hour,requests\n0,0\n", "no traffic"),
-        ("hour,visits\n0,5\n", 'needs a column named "requests"'),
+        ("hour,visits\n0,5\n", "whether the values of visits are counts or rates"),
+        ("hour,notes\n0,quiet\n", 'needs a column named "requests"'),
     ],
 )
 def test_a_profile_that_would_mislead_is_refused(text, message):

@@ -307,6 +307,8 @@ COMPARE = samples("""
     --peak-rps 80
     --requests-per-day 5000000
     --profile day.csv
+    --profile-unit req/min
+    --profile-series nothing
     --peak-factor 5
     --price 70
     --price-b 30

@@ -13,6 +13,7 @@ NOT_ON_PAGES = (
     *("cli/", "data/", "compare/request.py", "deploy/request.py", "predict/request.py"),
     *("core/options.py", "core/endpoint_access.py", "measure/engine_args.py"),
     *("deploy/plan.py:__post_init__", "formats/task_columns.py:_only_candidate"),
+    "formats/traffic_choice.py:__init__",
     *("service/access.py", "service/assumptions.py", "service/comparisons.py"),
     *("service/deployments.py:deploy:", "service/deployments.py:_servers"),
     *("service/jobs.py:resume_here", "service/named_candidates.py", "service/orders.py"),

@@ -130,10 +130,11 @@ def test_quotes_and_bars_in_a_cell_are_kept(tmp_path, table, first):
     [
         ('text,label\n"Awful,a\nLovely,b\nThe 27" screen,b\n', "line 2: a quote is not closed"),
         ('text,label\nLovely,b\n"Awful,a', "line 3: a quote is not closed"),
+        ('// A comment\n{"text": "x", "label": "a"}\n', "line 1: not valid JSON"),
         ("| text | label |\n|---|---|\n| `ls | grep` | a |\n", "line 3 has more cells"),
     ],
 )
-def test_a_row_that_would_take_the_wrong_label_is_refused(cli, tmp_path, table, cause):
+def test_a_row_that_would_be_misread_is_refused(cli, tmp_path, table, cause):
     (tmp_path / "t.txt").write_text(table)
     result = cli("evaluate", "--task", tmp_path / "t.txt", "--preview")
     assert (result.status, f"t.txt, {cause}" in result.err) == (2, True)

@@ -10,6 +10,7 @@ import msgspec
 import typer
 from msgspec.structs import replace
 
+from bench.cli import numbers
 from bench.cli.options import warn_of_repeat
 from bench.compare.request import CompareRequest, RankRequest
 from bench.core.errors import InputError
@@ -39,7 +40,7 @@ def read_assumed(request: CompareRequest | RankRequest, assignments: Sequence[st
         for name, option in with_aliases(request.declared()).items()
         if option.is_assumption
     }
-    options, spellings = request.assumptions, dict[str, str]()
+    declared, values, spellings = request.declared(), dict[str, Any](), dict[str, str]()
     for assignment in assignments:
         typed_name, _, text = assignment.partition("=")
         name = typed_name.strip().replace("-", "_")
@@ -47,19 +48,26 @@ def read_assumed(request: CompareRequest | RankRequest, assignments: Sequence[st
             unknown = f"There is no assumption {name[:40]!r}. They are: {', '.join(known)}."
             raise InputError(request.reason_to_refuse(name) or unknown)
         option, spelling = known[name], f"--assume {name}"
-        if option.name in request.assumptions.chosen():
+        given = request.assumptions
+        if option.name == "currency" and given.currency and (given.price or given.price_b):
+            numbers.check_same_currency(given.currency, text, spelling)  # a sign may have set it
+        elif option.name in request.assumptions.chosen():
             raise InputError(f"{option.flag} and {spelling} set the same thing. Give one of them.")
         if option.name in spellings:
             warn_of_repeat(spelling)
-        options = replace(options, **{option.name: _value(option, name, text.strip())})
+        values[option.name] = _value(option, name, text.strip())
         spellings[option.name] = spelling
-    return Assumed(options, spellings)
+    assumed = [declared[name] for name in values]
+    values = numbers.read_all(assumed, values, spellings)
+    return Assumed(replace(request.assumptions, **values), spellings)
 
 
 def _value(option: Option, name: str, text: str) -> Any:
     may_be_unknown = option.default is None and option.usual is None
     if text == "none" and may_be_unknown:
         return None
+    if option.kind in numbers.METAVARS:
+        return text
     try:
         return msgspec.convert(text, option.kind, strict=False)
     except msgspec.ValidationError as error:

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from bench.cli import numbers
 from bench.cli.startup import import_sqlite_utils_without_pandas
 from bench.core.options import Option, Options, as_text, flag
 from bench.core.setups import PREFIX_CACHING
@@ -62,7 +63,7 @@ def with_requests_as_options(function: Callable[..., None]) -> Callable[..., Non
     @wraps(function)
     def command(**values: Any) -> None:
         of_the_request = {option.name: values.pop(option.name) for option in options}
-        function(request_type.from_values(**of_the_request), **values)
+        function(request_type.from_values(**numbers.read_all(options, of_the_request)), **values)
 
     others = [other.replace(kind=inspect.Parameter.KEYWORD_ONLY) for other in parameters[1:]]
     expanded = [*map(_typer_parameter, options), *others]
@@ -74,7 +75,9 @@ def with_requests_as_options(function: Callable[..., None]) -> Callable[..., Non
 def _typer_parameter(option: Option) -> inspect.Parameter:
     is_switch = option.kind is bool
     takes_several = option.repeatable and not is_switch
-    value_type: Any = list[option.kind] if takes_several else option.kind  # type: ignore[name-defined]
+    is_number = option.kind in numbers.METAVARS
+    kind = str if is_number else option.kind  # `numbers` reads it, since Typer would refuse 2M
+    value_type: Any = list[kind] if takes_several else kind  # type: ignore[valid-type]
     default = option.default
     if option.is_required:
         default = inspect.Parameter.empty
@@ -91,9 +94,9 @@ def _typer_parameter(option: Option) -> inspect.Parameter:
     if option.positional:
         declaration = typer.Argument(help=help_text)
     else:
-        low, high = option.bounds or (None, None)
         flags = f"{option.flag}/{flag(option.opposite)}" if option.opposite else option.flag
-        declaration = typer.Option(flags, help=help_text, metavar=option.metavar, min=low, max=high)
+        metavar = option.metavar or numbers.METAVARS.get(option.kind)
+        declaration = typer.Option(flags, help=help_text, metavar=metavar)
     return inspect.Parameter(
         option.name,
         inspect.Parameter.KEYWORD_ONLY,

@@ -12,7 +12,7 @@ USED_BY_A_RANKING = (
     *("sla", "peak_rps", "requests_per_day", "profile", "peak_factor", "traffic_by", "growth_pct"),
     *("utilisation", "spares", "currency", "usd_per_gbp", "eur_per_gbp", "pay", "write_off_months"),
     *("electricity_price", "electricity_currency", "host_watts", "overhead_pct"),
-    *("autoscale", "burst_factor", "permissive_only"),
+    *("autoscale", "burst_factor", "permissive_only", "profile_unit", "profile_series"),
 )
 """A ranking judges each run by the SLA and its licence, and bills it. No other option applies."""
 
@@ -82,11 +82,23 @@ class PriceRequest(Options, frozen=True, kw_only=True):
     name: Annotated[
         str | None, Option("A GPU; a run, for its model alone; api:NAME; or api.", positional=True)
     ] = None
-    monthly: Annotated[float | None, Option("Rent of one server, a month.")] = None
-    hourly: Annotated[float | None, Option("Rent of one server, an hour.")] = None
-    purchase: Annotated[float | None, Option("To buy one server.")] = None
-    input: Annotated[float | None, Option("A million tokens in.")] = None
-    output: Annotated[float | None, Option("A million tokens out.")] = None
-    cached_input: Annotated[float | None, Option("A million cached tokens in.")] = None
+    monthly: Annotated[
+        float | None, Option("Rent of one server, a month.", currency_option="currency")
+    ] = None
+    hourly: Annotated[
+        float | None, Option("Rent of one server, an hour.", currency_option="currency")
+    ] = None
+    purchase: Annotated[float | None, Option("To buy one server.", currency_option="currency")] = (
+        None
+    )
+    input: Annotated[float | None, Option("A million tokens in.", currency_option="currency")] = (
+        None
+    )
+    output: Annotated[float | None, Option("A million tokens out.", currency_option="currency")] = (
+        None
+    )
+    cached_input: Annotated[
+        float | None, Option("A million cached tokens in.", currency_option="currency")
+    ] = None
     currency: Annotated[str | None, Option("Of the price.", "GBP, or USD for tokens")] = None
     forget: Annotated[bool, Option("Forget your price.")] = False

@@ -182,9 +182,9 @@ def _assumption(help_text: str, usual: object = None, **traits: Any) -> Option:
     return Option(help_text, usual, is_assumption=True, **traits)
 
 
-def _rare_assumption(help_text: str, usual: object = None) -> Option:
+def _rare_assumption(help_text: str, usual: object = None, **traits: Any) -> Option:
     """Declares an assumption that a command takes only as --assume NAME=VALUE."""
-    return Option(help_text, usual, is_assumption=True, in_command=False)
+    return Option(help_text, usual, is_assumption=True, in_command=False, **traits)
 
 
 class AssumptionOptions(Options, frozen=True, kw_only=True):
@@ -225,12 +225,32 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
     profile: Annotated[
         Path | None, Option("The traffic, as a file of it over time, or a request log.")
     ] = None
+    profile_unit: Annotated[
+        str | None,
+        Option(
+            "The unit of a profile that states none: req/s, req/min, req/h, or count for the "
+            "requests in each row.",
+            metavar="UNIT",
+        ),
+    ] = None
+    profile_series: Annotated[
+        tuple[str, ...],
+        Option(
+            "The series of a profile that is your traffic. Give several to add them up, or 'all'.",
+            metavar="NAME",
+        ),
+    ] = ()
     peak_factor: Annotated[float | None, _assumption("Peak ÷ average.", _DEFAULTS.peak_factor)] = (
         None
     )
 
-    price: Annotated[tuple[float, ...], Option("Of one server, a month.", per_model=True)] = ()
-    price_b: Annotated[float | None, Option("The second's price, if it differs.")] = None
+    price: Annotated[
+        tuple[float, ...],
+        Option("Of one server, a month.", per_model=True, currency_option="currency"),
+    ] = ()
+    price_b: Annotated[
+        float | None, Option("The second's price, if it differs.", currency_option="currency")
+    ] = None
     currency: Annotated[
         str | None, _assumption("Of prices and results: GBP, USD or EUR.", _DEFAULTS.currency)
     ] = None
@@ -275,7 +295,12 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
         _rare_assumption("The months over which a purchase is spread.", _DEFAULTS.write_off_months),
     ] = None
     electricity_price: Annotated[
-        float | None, _rare_assumption("The price of a kWh.", _DEFAULTS.electricity_price)
+        float | None,
+        _rare_assumption(
+            "The price of a kWh.",
+            _DEFAULTS.electricity_price,
+            currency_option="electricity_currency",
+        ),
     ] = None
     electricity_currency: Annotated[
         Currency | None,
@@ -294,15 +319,21 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
     ] = None
     api_input_price: Annotated[
         float | None,
-        _rare_assumption("The hosted API's price for a million tokens in."),
+        _rare_assumption(
+            "The hosted API's price for a million tokens in.", currency_option="api_currency"
+        ),
     ] = None
     api_output_price: Annotated[
         float | None,
-        _rare_assumption("The hosted API's price for a million tokens out."),
+        _rare_assumption(
+            "The hosted API's price for a million tokens out.", currency_option="api_currency"
+        ),
     ] = None
     api_cached_input_price: Annotated[
         float | None,
-        _rare_assumption("The hosted API's price for a million cached tokens in."),
+        _rare_assumption(
+            "The hosted API's price for a million cached tokens in.", currency_option="api_currency"
+        ),
     ] = None
     api_currency: Annotated[
         Currency | None,

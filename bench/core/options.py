@@ -50,6 +50,8 @@ class Option(NamedTuple):
     """The name that turns a switch off, where leaving it unset lets Sizeup choose."""
     joined: bool = False
     """A printed command has it as --flag=VALUE, since the value may start with a dash."""
+    currency_option: str | None = None
+    """For a price: the option that holds its currency, which a sign such as $ then sets."""
 
     # `Options.declared` fills in the rest, from the field that carries this annotation.
     kind: Any = str

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -55,7 +56,8 @@ class ParsedTable:
 @lru_cache(maxsize=256)
 def header_key(header: str) -> str:
     """Returns a header in lower case, without punctuation, spaces or anything in brackets."""
-    return re.sub(r"[\W_]+", "", re.sub(r"[(\[].*?[)\]]", "", header[:300]).lower())
+    plain = unicodedata.normalize("NFKC", header[:300])
+    return re.sub(r"[\W_]+", "", re.sub(r"[(\[].*?[)\]]", "", plain).lower())
 
 
 def read_table(

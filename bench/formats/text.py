@@ -82,7 +82,8 @@ def _not_one_encoding(name: str, data: bytes, position: int) -> InputError:
 
 
 def looks_like_json(text: str) -> bool:
-    return bool(re.match(r'\s*(\{|\[\s*[\[\]{"])', text))
+    """Returns whether the text is meant as JSON, even if it wrongly starts with a comment."""
+    return bool(re.match(r'\s*((#|//).*\n\s*(?=\{\s*"))?(\{|\[\s*[\[\]{"])', text))
 
 
 def json_items(name: str, text: str) -> Iterator[tuple[str, Any]]:

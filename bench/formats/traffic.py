@@ -10,6 +10,7 @@ from bench.core.errors import InputError
 from bench.formats import prometheus, series, traces, traffic_table
 from bench.formats.series import HOUR_S, Rates
 from bench.formats.text import decode, json_items, looks_like_json
+from bench.formats.traffic_choice import NO_CHOICE, TrafficChoice, check_nothing_chosen_for_a_log
 
 OUTLINE_POINTS = 200
 
@@ -21,10 +22,14 @@ class Traffic(NamedTuple):
     profile_detail: ProfileDetail
 
 
-def read_traffic(name: str, data: bytes) -> Traffic:
-    """Reads a profile from a table, a Prometheus range query or a log of requests."""
+def read_traffic(name: str, data: bytes, choice: TrafficChoice = NO_CHOICE) -> Traffic:
+    """Reads a profile from a table, a Prometheus range query or a log of requests.
+
+    It raises `AmbiguousTrafficError` if neither the file nor `choice` settles the unit and series.
+    """
     text = decode(name, data)
-    rates = _from_json(name, text) if looks_like_json(text) else traffic_table.read(name, text)
+    read = _from_json if looks_like_json(text) else traffic_table.read
+    rates = read(name, text, choice)
     if not (peak := max(rates.rps)):
         raise InputError(f"{name} has no traffic in any hour.")
     span_s = len(rates.rps) * rates.step_s
@@ -51,9 +56,9 @@ def _parts(values: Sequence[float], count: int) -> list[Sequence[float]]:
     return [values[start : max(end, start + 1)] for start, end in itertools.pairwise(edges)]
 
 
-def _from_json(name: str, text: str) -> Rates:
+def _from_json(name: str, text: str, choice: TrafficChoice) -> Rates:
     items = list(json_items(name, text))
-    if len(items) == 1 and (rates := prometheus.read(name, items[0][1])):
+    if len(items) == 1 and (rates := prometheus.read(name, items[0][1], choice)):
         return rates
     times = traces.times_of(name, items)
     if not times or not traces.are_requests(items[0][1]):
@@ -61,5 +66,6 @@ def _from_json(name: str, text: str) -> Rates:
             f"{name} is neither the answer of a Prometheus range query nor a log of requests, "
             "each with its time and its tokens, messages or id."
         )
+    check_nothing_chosen_for_a_log(name, choice)
     ids = [item.get("request_id") for _, item in items]
     return series.by_the_minute(name, traces.first_time_of_each_request(times, ids))

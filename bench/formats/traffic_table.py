@@ -2,13 +2,20 @@
 
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 from bench import wording
 from bench.core.errors import InputError
-from bench.formats import cells, prometheus, series, traces, units
-from bench.formats.series import HOUR_S, Rates, TrafficPoint
+from bench.formats import cells, series, traces, traffic_columns, units
+from bench.formats.series import HOUR_S, JITTER, Rates, TrafficPoint
 from bench.formats.table import ParsedTable, header_key, read_table
-from bench.formats.units import Unit
+from bench.formats.traffic_choice import (
+    AmbiguousTrafficError,
+    TrafficChoice,
+    check_nothing_chosen_for_a_log,
+    unit_labels,
+)
+from bench.formats.traffic_columns import NAMED, Values
 
 _TIMES = "timestamp datetime time hour hours hourofday minute minutes second seconds date day week"
 COLUMNS = {
@@ -32,160 +39,266 @@ _SERIES = (
 """Columns that tell apart rows of the same time. A "day" or a "quarter" must not be summed over."""
 _SUMMARY = re.compile(r"(?i)(?<![a-z])(total|all|sum|avg|average|mean|max|peak|p\d\d)(?![a-z])")
 _EARLIER = re.compile(r"(?i)\b(last|previous|prior|yesterday|ago|offset)\b")
-_NO_DATA = ("", "null", "nan", "undefined", "-")
+_PERIODS = {"date": 86_400.0, "hourofday": 3600.0} | {
+    name: units.SECONDS[name] for name in _TIMES.split() if name in units.SECONDS
+}
+"""The interval that a time column is named after."""
 
 
-def read(name: str, text: str) -> Rates:
+class _Timeline(NamedTuple):
+    """When each row is, and which series it belongs to."""
+
+    columns: list[str]
+    """The columns that give the times and the labels."""
+    rows_by_label: dict[str, list[int]]
+    times: list[float]
+    places: list[str]
+    step_s: float | None
+    """The interval between rows. None if the file has no times."""
+    is_named_interval: bool = False
+    """Whether the rows are the intervals that the time column names, as under "hour"."""
+
+
+def read(name: str, text: str, choice: TrafficChoice) -> Rates:
     """Returns the request rates in a table, trying the most explicit layouts first."""
     for required in (["hour", "requests"], ["hour", "rps"], ["requests"], ["rps"]):
         if table := read_table(name, text, COLUMNS, required, keep_others=True):
-            return _rates(table, [required[-1]])
+            return _rates(table, choice)
     if times := traces.times_in_log(name, text):
+        check_nothing_chosen_for_a_log(name, choice)
         return series.by_the_minute(name, times)
     table = read_table(name, text, COLUMNS, ["hour"], keep_others=True)
-    if table:
-        columns = [
-            column for column in table.headers if column != "hour" and _is_series(table, column)
-        ]
-        if columns:
-            return _rates(table, columns)
-    raise InputError(
-        f'{name} needs a column named "requests" or "rps", or a time and series with their unit, '
-        'such as "eu (req/s)". A log needs a time and token counts.'
+    if table and any(
+        traffic_columns.may_be_traffic(table, key) for key in table.headers if key != "hour"
+    ):
+        return _rates(table, choice)
+    raise _no_traffic(name)
+
+
+def _no_traffic(name: str) -> InputError:
+    return InputError(
+        f'{name} needs a column named "requests" or "rps", or a time and series of numbers. A log '
+        "needs a time and token counts."
     )
 
 
-def _is_series(table: ParsedTable, column: str) -> bool:
-    """Returns whether a column holds a rate of requests, by its header or its first value."""
-    header = table.headers[column]
-    if prometheus.query_unit(f"{table.name}, {header}", header) or _is_unnamed(header):
-        return True
-    first = next((row[column] for _, row in table.rows if row[column].lower() not in _NO_DATA), "")
-    unit_texts = (*units.split_header(header)[1], units.split_cell(first)[1])
-    return any(
-        unit and unit.of == "requests" and unit.is_rate for unit in map(units.parse, unit_texts)
+def _rates(table: ParsedTable, choice: TrafficChoice) -> Rates:
+    """Returns the sum of the chosen series, or raises `AmbiguousTrafficError`."""
+    timeline = _timeline(table)
+    numeric = [
+        key
+        for key in table.headers
+        if key not in timeline.columns and traffic_columns.may_be_traffic(table, key)
+    ]
+    if not numeric:
+        raise _no_traffic(table.name)
+    columns, labels = _likely_columns(table, numeric, timeline), list(timeline.rows_by_label)
+    titles = _titles(table, numeric)
+    picked = choice.picked(
+        table.name,
+        [*titles.values(), *filter(None, labels)],
+        [*(titles[key] for key in columns), *filter(None, labels)],
     )
+    picked_columns = [key for key in numeric if titles[key] in picked]
+    picked_labels = [label for label in labels if label in picked]
+    in_doubt = []
+    if not picked_columns and not traffic_columns.are_parts_of_one_query(
+        [table.headers[key] for key in columns]
+    ):
+        in_doubt += [titles[key] for key in columns]
+    if not picked_labels and len(labels) > 1 and _not_a_part(labels):
+        in_doubt += labels
+    columns, labels = picked_columns or columns, picked_labels or labels
+
+    values = {}
+    if in_doubt:  # a column that the user will not choose need not be readable
+        unitless = [key for key in columns if not _has_unit(table, key, timeline)]
+    else:
+        values = {key: _values(table, key, timeline, choice) for key in columns}
+        unitless = [key for key in columns if _lacks_a_unit(table, key, values[key], timeline)]
+    asks_unit = bool(unitless) and choice.unit is None
+    if in_doubt or asks_unit:
+        raise _question(
+            table.name, [titles[key] for key in unitless if asks_unit], in_doubt, timeline
+        )
+    _check_chosen_unit(table.name, choice, list(values.values()), timeline)
+    rates = _summed(table, {titles[key]: values[key] for key in columns}, labels, timeline, choice)
+    unused = [
+        titles.get(key, header)
+        for key, header in table.headers.items()
+        if key not in (*columns, *timeline.columns)
+    ]
+    notes = [*rates.notes]
+    if unused:
+        notes.append(f"These columns were not used: {wording.some_names(unused, 8)}.")
+    if left_out := [label for label in timeline.rows_by_label if label not in labels]:
+        notes.append(f"These series were not used: {wording.some_names(left_out, 8)}.")
+    return replace(rates, notes=notes)
 
 
-def _is_unnamed(header: str) -> bool:
-    """Returns whether a header is Grafana's name for a series with no legend."""
-    return bool(re.fullmatch(r"\{.*\}|value( #\w)?", header, re.IGNORECASE))
+def _titles(table: ParsedTable, columns: list[str]) -> dict[str, str]:
+    """Returns a distinct name for each column: its header, with a number if that is repeated."""
+    titles: dict[str, str] = {}
+    for number, key in enumerate(columns, 1):
+        header = " ".join(table.headers[key].split())
+        titles[key] = f"{header} {number}" if header in titles.values() else header
+    return titles
 
 
-def _rates(table: ParsedTable, columns: list[str]) -> Rates:
-    """Returns the sum of the series in these columns, split further by labels such as a region."""
-    others = [column for column in table.headers if column not in columns]
-    time_column = (
+def _timeline(table: ParsedTable) -> _Timeline:
+    others = [key for key in table.headers if key not in NAMED]
+    column = (
         "hour"
         if "hour" in others
         else next((key for key in others if _has_times(table, key)), None)
     )
-    label_columns = [
-        key for key in others if time_column and header_key(table.headers[key]) in _SERIES.split()
-    ]
+    if column is None:
+        places = [f"{table.name}, line {line}" for line, _ in table.rows]
+        return _Timeline([], {"": list(range(len(places)))}, [], places, None)
+    label_columns = [key for key in others if header_key(table.headers[key]) in _SERIES.split()]
     groups: dict[str, list[int]] = {}
     for index, (_, row) in enumerate(table.rows):
         groups.setdefault(" ".join(row[key] for key in label_columns), []).append(index)
-    _check_no_summary(table, columns, list(groups))
-    points_by_series, windows = {}, [0.0]
-    places, times = _times(table, time_column, list(groups.values())) if time_column else ([], [])
-    for column in columns:
-        values, periods, window = _values(table, column)
-        windows.append(window)
-        if not time_column:
-            places = [where for where, _ in table.cells(column)]
-            times = [n * max(HOUR_S, periods[0] or 0) for n in range(len(values))]
-        for label, rows in groups.items():
-            title = f"{table.headers[column] if columns[1:] else ''} {label}".strip()
-            points = [TrafficPoint(places[n], times[n], values[n], periods[n]) for n in rows]
-            points_by_series[f"{title} ({column})" if title in points_by_series else title] = points
-    rates = series.summed(table.name, points_by_series, may_skip=columns[0] not in COLUMNS)
-    notes = list(rates.notes)
-    if not time_column or len(rates.rps) == 1:
-        notes.append(
-            f"The file gives no times, so each row is taken as {rates.step_s / HOUR_S:g} h."
-        )
-    all_points = [point for points in points_by_series.values() for point in points]
-    if rates.step_s < HOUR_S and all(point.per_s is None for point in all_points):
-        notes.append(_taken_as_counts(table.headers[columns[0]], all_points, rates.step_s))
-    if any(
-        _is_unnamed(table.headers[key]) and table.rows[0][1][key][-1:].isdigit() for key in columns
-    ):
-        notes.append(prometheus.ASSUMED)
-    if unused := [
-        table.headers[key] for key in others if key != time_column and key not in label_columns
-    ]:
-        notes.append(f"These columns were not used: {wording.some_names(unused, 8)}.")
-    return replace(rates, window_s=max(rates.step_s, *windows), notes=notes)
+    places, times = _times(table, column, list(groups.values()))
+    period = _PERIODS.get(header_key(table.headers[column]))
+    # Faults in the times are found now, so that no answer to a question leads to a refusal.
+    empty = {
+        label: [TrafficPoint(places[n], times[n], 0, None) for n in rows]
+        for label, rows in groups.items()
+    }
+    step_s = series.summed(table.name, empty, _may_skip(table)).step_s
+    if len(set(times)) == 1:
+        step_s = period or step_s
+    is_named = period is not None and abs(step_s - period) <= JITTER * period
+    return _Timeline([column, *label_columns], groups, times, places, step_s, is_named)
 
 
-def _taken_as_counts(header: str, points: list[TrafficPoint], step_s: float) -> str:
-    """Returns a note that values with no unit are read as counts, or raises if one is a fraction.
-
-    A dashboard's "Requests" is often a rate, which a fraction gives away.
-    """
-    if fraction := next((point for point in points if point.value % 1), None):
-        raise InputError(
-            f"{fraction.where}: {fraction.value:g} is no count of requests. Give {header[:40]!r} "
-            f"its unit, such as (req/s) or (req/{step_s:g}s)."
-        )
-    return (
-        f"{header[:40]!r} is taken as the requests in each {wording.duration(step_s)}. If it is "
-        'a rate, name it "rps".'
-    )
+def _may_skip(table: ParsedTable) -> bool:
+    """Returns whether this is a monitoring system's export, which omits times with no traffic."""
+    return not any(key in table.headers for key in NAMED)
 
 
 def _has_times(table: ParsedTable, column: str) -> bool:
     return bool(re.match(r"\d\d?:\d\d|\d{1,4}([-/.])\d\d?\1\d", table.rows[0][1][column]))
 
 
-def _check_no_summary(table: ParsedTable, columns: list[str], labels: list[str]) -> None:
-    """Rejects series that must not be added up: a total of the others, or another period's."""
-    headers = [
-        table.headers[column]
-        for column in columns
-        if not re.search(r"\{|\w\(", table.headers[column])
-    ]
-    for names, count in ((headers, len(columns)), (labels, len(labels))):
-        if count > 1 and (name := next(filter(_SUMMARY.search, names), None)):
-            raise InputError(
-                f"{table.name}: the series would be added up, but {name[:40]!r} seems to sum up "
-                "others. Keep only the one that shows the peak, or only the parts."
-            )
-        if count > 1 and (name := next(filter(_EARLIER.search, names), None)):
-            raise InputError(
-                f"{table.name}: the series would be added up, but {name[:40]!r} seems to be of "
-                "another time. Keep one period's."
-            )
+def _likely_columns(table: ParsedTable, numeric: list[str], timeline: _Timeline) -> list[str]:
+    """Returns the columns that could be the traffic.
+
+    Beside a column that is plainly requests, bare numbers are something else, such as a cost.
+    """
+    if timeline.step_s and not any(
+        key in NAMED and _has_unit(table, key, timeline) for key in numeric
+    ):
+        return [key for key in numeric if header_key(table.headers[key]) not in _PERIODS] or numeric
+    return [key for key in numeric if key in NAMED or traffic_columns.states_a_rate(table, key)]
 
 
-def _values(table: ParsedTable, column: str) -> tuple[list[float], list[float | None], float]:
-    """Returns a column's numbers, the time that each is counted over, and their query's window."""
-    header, value_cells = table.headers[column], table.cells(column)
-    where, window = f"{table.name}, {header}", 0.0
-    if query := prometheus.query_unit(where, header):
-        column_unit, window = Unit("requests", query[0]), query[1]
+def _not_a_part(names: list[str]) -> str:
+    """Says why one of these series should not be added to the others, or returns an empty text."""
+    for name in (name for name in names if not re.search(r"\{|\w\(", name)):
+        if _SUMMARY.search(name):
+            return f"{name[:40]!r} seems to sum up others"
+        if _EARLIER.search(name):
+            return f"{name[:40]!r} seems to be of another time"
+    return ""
+
+
+def _is_count(table: ParsedTable, column: str, timeline: _Timeline) -> bool:
+    """Returns whether the headers say that a column has the requests in each row's interval."""
+    if column != "requests" or timeline.step_s is None:
+        return False
+    return timeline.is_named_interval or traffic_columns.says_count(table.headers[column])
+
+
+def _has_unit(table: ParsedTable, column: str, timeline: _Timeline) -> bool:
+    return traffic_columns.states_a_rate(table, column) or _is_count(table, column, timeline)
+
+
+def _values(table: ParsedTable, column: str, timeline: _Timeline, choice: TrafficChoice) -> Values:
+    if choice.unit is None:
+        # While the unit is still to be asked, 1,450 need not be settled.
+        are_counts = _is_count(table, column, timeline) or not _has_unit(table, column, timeline)
     else:
-        column_unit = (
-            Unit("requests", 1.0) if _is_unnamed(header) else units.of_header(where, header)
+        are_counts = (choice.per_s or HOUR_S) >= HOUR_S
+    return traffic_columns.values(table, column, are_counts)
+
+
+def _lacks_a_unit(table: ParsedTable, column: str, values: Values, timeline: _Timeline) -> bool:
+    bare = [n for n, per_s in zip(values.numbers, values.per_s, strict=True) if per_s is None]
+    # A fraction shows that a column is no count, whatever its name.
+    return any(n % 1 for n in bare) if _is_count(table, column, timeline) else any(bare)
+
+
+def _question(
+    name: str, unitless: list[str], in_doubt: list[str], timeline: _Timeline
+) -> AmbiguousTrafficError:
+    problems, reason = [], _not_a_part(in_doubt)
+    if unitless:
+        problems.append(
+            f"{name} does not say whether the values of {wording.some_names(unitless, 4)} are "
+            "counts or rates."
         )
-    if column == "rps" and not column_unit.seconds:
-        column_unit = Unit("requests", 1.0)
-    if column not in COLUMNS:
-        value_cells = [
-            (place, "0 req/s" if text.lower() in _NO_DATA else text) for place, text in value_cells
+    if in_doubt:
+        problems.append(
+            f"{'It' if unitless else name} has several series ({wording.some_names(in_doubt, 4)}), "
+            f"and {reason or 'your traffic could be one of them or their sum'}."
+        )
+    labels = unit_labels(timeline.step_s) if unitless else {}
+    return AmbiguousTrafficError(" ".join(problems), labels, in_doubt, may_sum=not reason)
+
+
+def _check_chosen_unit(
+    name: str, choice: TrafficChoice, columns: list[Values], timeline: _Timeline
+) -> None:
+    """Refuses a chosen unit that cannot apply, so that it is never ignored."""
+    if choice.unit is None:
+        return
+    stated = {
+        per_s
+        for column in columns
+        for n, per_s in zip(column.numbers, column.per_s, strict=True)
+        if n
+    }
+    if not (per_s := choice.per_s or timeline.step_s):
+        raise InputError(f"{name} has no times, so its unit must be a rate such as req/h.")
+    if None not in stated and stated - {per_s}:
+        raise InputError(f"{name} states its own unit, which is not {choice.unit}.")
+
+
+def _summed(
+    table: ParsedTable,
+    columns: dict[str, Values],
+    labels: list[str],
+    timeline: _Timeline,
+    choice: TrafficChoice,
+) -> Rates:
+    """Adds up these columns, in the rows that have these labels."""
+    chosen_per_s = choice.per_s or timeline.step_s
+    first_per_s = next(iter(columns.values())).per_s[0] or chosen_per_s or 0
+    times = timeline.times or [n * max(HOUR_S, first_per_s) for n in range(len(table.rows))]
+    points = {
+        f"{title if len(columns) > 1 else ''} {label}".strip(): [
+            TrafficPoint(
+                timeline.places[n], times[n], values.numbers[n], values.per_s[n] or chosen_per_s
+            )
+            for n in timeline.rows_by_label[label]
         ]
-    are_counts = column == "requests" and (column_unit.seconds or HOUR_S) >= HOUR_S
-    are_counts = are_counts and not units.split_cell(value_cells[0][1])[1].endswith(("/s", "ps"))
-    values, cell_units = cells.amounts(
-        value_cells, column_unit, table.decimal_mark, counts=are_counts
-    )
-    for (place, text), unit in zip(value_cells, cell_units, strict=True):
-        if unit.of not in ("", "requests"):
-            raise InputError(f"{place}: the unit of {text[:40]!r} is not requests or req/s.")
-    if _is_unnamed(header) or header_key(header).endswith("count"):
-        series.check_not_a_counter(where, values)
-    return values, [unit.seconds for unit in cell_units], window
+        for title, values in columns.items()
+        for label in labels
+    }
+    rates = series.summed(table.name, points, _may_skip(table))
+    if len(rates.rps) == 1 and timeline.step_s:
+        rates = replace(rates, step_s=timeline.step_s)
+    notes = list(rates.notes)
+    if not timeline.step_s or (len(rates.rps) == 1 and not timeline.is_named_interval):
+        notes.append(
+            f"The file gives no times, so each row is taken as {rates.step_s / HOUR_S:g} h."
+        )
+    if choice.unit and any(None in values.per_s for values in columns.values()):
+        notes.append(choice.note(rates.step_s))
+    window_s = max(rates.step_s, *(values.window_s for values in columns.values()))
+    return replace(rates, window_s=window_s, notes=notes)
 
 
 def _times(

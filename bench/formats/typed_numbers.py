@@ -11,6 +11,18 @@ _COMMA_THOUSANDS = r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?"
 _SPACE_THOUSANDS = r"[1-9]\d{0,2}([ '’]\d{3})+([.,]\d*)?"
 _POINT_THOUSANDS = r"[1-9]\d{0,2}((\.\d{3}){2,}(,\d*)?|\.\d{3},\d*)"
 _DECIMAL_COMMA = r"\d*,\d+"
+_POWERS = {"k": 3, "thousand": 3, "m": 6, "mn": 6, "million": 6, "b": 9, "bn": 9, "billion": 9}
+_NUMBER = re.compile(rf"([+-]?)(.*?) ?(?:({'|'.join(_POWERS)})\b)? ?([a-z%/]*)", re.DOTALL)
+_TIME_WORDS = {"ms", "s", "seconds", "minutes", "hours", "months", "timeout", "ramp", "budget"}
+"""A label with one of these is of a time, in which "2m" does not mean two million."""
+_BINARY_SIZE = re.compile(r"context|model len|batched")
+"""Labels of settings for which vLLM reads 32k as 32,000 and 32K as 32,768."""
+_LARGE_COUNT = re.compile(r"requests (a|per) day|batch requests|requests in the batch")
+_CURRENCY_NAMES: dict[str, Currency] = {
+    "us$": "USD",
+    **{name.lower(): code for code, symbol in SYMBOLS.items() for name in (code, symbol)},
+}
+_CURRENCY = re.compile("|".join(map(re.escape, _CURRENCY_NAMES)), re.IGNORECASE)
 
 
 def printed(value: float | None) -> str:
@@ -21,43 +33,84 @@ def printed(value: float | None) -> str:
 def typed_number(text: str, label: str = "") -> float | None:
     """Parses a typed number, or returns None for a blank. A unit in `label` may follow it.
 
-    "1,500" is fifteen hundred, as the app prints it. "0,15" and "1,5" have a decimal comma.
+    "1,500" and "1.5k" are fifteen hundred. "0,15" and "1,5" have a decimal comma.
     """
-    bare = unicodedata.normalize("NFKC", text).strip().lower().replace("−", "-")
+    typed, label = text.strip(), label.lower()
+    bare = unicodedata.normalize("NFKC", typed).lower().replace("−", "-")
     if not bare:
         return None
-    parts = re.fullmatch(r"([+-]?)(.*?) ?([a-z%/]*)", bare, re.DOTALL)
+    if _CURRENCY.search(bare):
+        raise InputError(f"{typed[:40]!r} has a currency, but this is not a price.")
+    parts = _NUMBER.fullmatch(bare)
     assert parts is not None
-    sign, digits, unit = parts.groups()
-    if not unit or unit in re.findall(r"[a-z%/]+", label.lower()):
-        for pattern, thousands in (
-            (_PLAIN, ""),
-            (_COMMA_THOUSANDS, ","),
-            (_SPACE_THOUSANDS, " '’"),
-            (_POINT_THOUSANDS, "."),
-            (_DECIMAL_COMMA, ""),
-        ):
-            if re.fullmatch(pattern, digits, re.ASCII):
-                plain = digits.translate(dict.fromkeys(map(ord, thousands)))
-                return float(sign + plain.replace(",", "."))
-    raise InputError(f"{text.strip()[:40]!r} is not a number like 0.15 or 2,000.")
-
-
-def typed_price(text: str, usual: Currency, large: bool = False) -> tuple[float | None, Currency]:
-    """Returns a typed amount and its currency, which is `usual` unless a symbol names another.
-
-    For a `large` price, "1.500" is rejected, since its point is probably a thousands separator.
-    """
-    bare = text.strip()
-    if large and (parts := re.fullmatch(r"\D*([1-9]\d{0,2})\.(\d{3})\D*", bare)):
+    sign, digits, scale, unit = parts.groups()
+    words, plain = re.findall(r"[a-z%/]+", label), _plain_digits(digits)
+    if plain is None or (unit and unit not in words) or (scale and "e" in plain):
+        raise InputError(f"{typed[:40]!r} is not a number like 0.15, 2,000 or 2M.")
+    if scale == "m" and _TIME_WORDS.intersection(words):
+        raise InputError(f"{typed[:40]!r} could mean minutes or millions. Type the number alone.")
+    value = float(f"{sign}{plain}e{_POWERS[scale]}" if scale else sign + plain)
+    if scale == "k" and "K" in typed and _BINARY_SIZE.search(label):
         raise InputError(
-            f"{bare!r} could be {parts[1]}{parts[2]} or about {parts[1]}. Type it with no "
+            f"{typed[:40]!r} could be {value:,.0f} or {value * 1.024:,.0f}. Type it in full."
+        )
+    if _LARGE_COUNT.search(label):
+        _check_point_is_decimal(typed)
+    return value
+
+
+def _plain_digits(digits: str) -> str | None:
+    """Returns a number with a decimal point and no separators, or None if it is malformed."""
+    for pattern, thousands in (
+        (_PLAIN, ""),
+        (_COMMA_THOUSANDS, ","),
+        (_SPACE_THOUSANDS, " '’"),
+        (_POINT_THOUSANDS, "."),
+        (_DECIMAL_COMMA, ""),
+    ):
+        if re.fullmatch(pattern, digits, re.ASCII):
+            return digits.translate(dict.fromkeys(map(ord, thousands))).replace(",", ".")
+    return None
+
+
+def _check_point_is_decimal(text: str) -> None:
+    """Refuses "1.500" for a large amount, since its point is probably a thousands separator."""
+    if parts := re.fullmatch(r"([1-9]\d{0,2})\.(\d{3})", text):
+        raise InputError(
+            f"{text!r} could be {parts[1]}{parts[2]} or about {parts[1]}. Type it with no "
             "point, or with two decimals."
         )
-    for currency, symbol in SYMBOLS.items():
-        if bare != symbol and (bare.startswith(symbol) or bare.endswith(symbol)):
-            return typed_number(bare.replace(symbol, "", 1)), currency
-    return typed_number(bare), usual
+
+
+def typed_count(text: str, label: str = "") -> int | None:
+    """Parses a whole number, as `typed_number` does."""
+    if re.fullmatch(r"[0-9]{1,999}", text):  # a float would round a long one
+        return int(text)
+    _check_point_is_decimal(text.strip())
+    value = typed_number(text, label)
+    if value is not None and not value.is_integer():
+        raise InputError(f"{text.strip()[:40]!r} is not a whole number.")
+    return None if value is None else int(value)
+
+
+def typed_price(text: str, large: bool = False) -> tuple[float | None, Currency | None]:
+    """Returns a typed amount, and its currency if a sign or a code names one.
+
+    For a `large` price, "1.500" is refused as ambiguous.
+    """
+    typed = unicodedata.normalize("NFKC", text).strip()
+    parts = re.fullmatch(
+        rf"({_CURRENCY.pattern})? ?(.*?) ?({_CURRENCY.pattern})?", typed, re.I | re.S
+    )
+    assert parts is not None
+    named = {_CURRENCY_NAMES[name.lower()] for name in (parts[1], parts[3]) if name}
+    if len(named) > 1:
+        raise InputError(f"{typed[:40]!r} names two currencies.")
+    if _CURRENCY.search(parts[2]) or (named and not parts[2]) or re.search(r"[¥₹₩₽¢]", typed):
+        raise InputError(f"{typed[:40]!r} is not a price like $2,500, £0.15 or €2k.")
+    if large:
+        _check_point_is_decimal(parts[2])
+    return typed_number(parts[2]), next(iter(named), None)
 
 
 SMALLEST_BARE_POINTS = 0.1

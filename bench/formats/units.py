@@ -1,6 +1,7 @@
 """Parses units as people write them, in a header or after a number, and rejects unknown ones."""
 
 import re
+import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -72,6 +73,7 @@ def parse(text: str) -> Unit | None:
 
 def split_header(header: str) -> tuple[str, list[str]]:
     """Returns a header's name, and its possible units: its last words, and any text in brackets."""
+    header = unicodedata.normalize("NFKC", header)  # for full-width brackets
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?=%)", " ", _BRACKETS.sub(" ", header[:300]))
     words, bracketed = re.findall(r"/?[^\s_,/-]+", spaced), _BRACKETS.findall(header)
     for start in range(len(words)):

@@ -10,6 +10,7 @@ from bench.core.sla import parse_sla
 from bench.formats import typed_numbers
 from bench.formats.text import read_file
 from bench.formats.traffic import read_traffic
+from bench.formats.traffic_choice import TrafficChoice
 
 
 def assumptions_from(options: AssumptionOptions) -> Assumptions:
@@ -21,7 +22,10 @@ def assumptions_from(options: AssumptionOptions) -> Assumptions:
         if declared[name].is_assumption
     }
     if options.profile:
-        fields |= read_traffic(options.profile.name, read_file(options.profile))._asdict()
+        choice = TrafficChoice(options.profile_unit, options.profile_series)
+        fields |= read_traffic(options.profile.name, read_file(options.profile), choice)._asdict()
+    else:
+        options.refuse(["profile_unit", "profile_series"], "without --profile")
     form = _form_of_the_traffic(options)
     fields["traffic_by"] = options.traffic_by or form
     if fields.get("autoscale"):  # only rent by the hour can scale

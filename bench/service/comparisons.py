@@ -182,7 +182,12 @@ class Comparison:
         shown = decide(self.question)
         with self.library.open():  # one connection for all the questions
             for name in options.chosen():
-                without = self._question_under(replace(options, **{name: _default_of(name)}))
+                if name in ("profile_unit", "profile_series"):  # refused if they cannot apply
+                    continue
+                dropped = (name, "profile_unit", "profile_series") if name == "profile" else (name,)
+                without = self._question_under(
+                    replace(options, **{each: _default_of(each) for each in dropped})
+                )
                 if inputs(without) != inputs(self.question) and gives_the_same(decide(without)):
                     unused.append(name)
         return unused

@@ -2,16 +2,15 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from msgspec.structs import replace
 
 from bench.compare.report.traffic import profile_chart, profile_points
 from bench.core.assumptions import PAYMENT_METHODS
 from bench.core.errors import InputError, check_range
-from bench.core.money import SYMBOLS, Money
-from bench.formats.traffic import read_traffic
-from bench.ui import fields, show
+from bench.core.money import SYMBOLS, Currency, Money
+from bench.formats.typed_numbers import typed_price
+from bench.ui import fields, show, traffic_form
 from bench.ui.draft import Draft
 from bench.ui.fields import log_stops
 
@@ -39,7 +38,7 @@ def traffic(draft: Draft) -> None:
         draft, "traffic_by", "Traffic given as", kinds, draft.assumptions.traffic_by, change
     )
     if draft.assumptions.traffic_by == "profile":
-        _profile_upload(draft)
+        traffic_form.upload(draft)
     traffic_volume(draft)
     if draft.assumptions.has_profile:
         for note in profile_points(draft.assumptions)[1:]:
@@ -78,16 +77,6 @@ def _change_traffic_unit(draft: Draft, kind: str) -> None:
     draft.enter(traffic_by=kind)
 
 
-def _profile_upload(draft: Draft) -> None:
-    def on_upload(file: Any) -> None:
-        draft.enter(**read_traffic(file.name, file.getvalue())._asdict())
-
-    help_text = (
-        "Requests or req/s at any regular interval, a Prometheus or Grafana export, or a log."
-    )
-    fields.upload(draft, "profile", "Traffic over time (CSV or JSON)", on_upload, help=help_text)
-
-
 def fleet(draft: Draft) -> None:
     """Shows the sliders for target utilisation and spare servers."""
 
@@ -118,17 +107,26 @@ def way_to_pay(draft: Draft) -> None:
 def ownership(draft: Draft) -> None:
     """Shows the costs of owning a server: write-off, electricity and overhead."""
 
-    def change_kwh(amount: float | None) -> None:
+    def change_kwh(amount: float | None, named: Currency | None = None) -> None:
         if amount is None:
             raise InputError("The price of a kWh needs a value.")
-        draft.enter(electricity_price=amount, electricity_currency=draft.assumptions.currency)
+        draft.enter(
+            electricity_price=amount, electricity_currency=named or draft.assumptions.currency
+        )
 
     assumptions = draft.assumptions
     fields.assumption_slider(draft, "write_off_months", "Write-off (months)", range(6, 73, 6))
     kwh_price = Money(assumptions.electricity_price, assumptions.electricity_currency)
     kwh = float(f"{assumptions.in_result_currency(kwh_price):.6g}")
     label = f"Electricity ({SYMBOLS[assumptions.currency]} a kWh)"
-    fields.number_box(draft, "electricity_price", label, kwh, change_kwh)
+    fields.number_box(
+        draft,
+        "electricity_price",
+        label,
+        kwh,
+        change_kwh,
+        on_text=lambda text: change_kwh(*typed_price(text)),
+    )
     help_text = "The power of one card. It is used only if none was measured."
     fields.assumption_box(draft, "card_watts", "Card power (W)", optional=True, help=help_text)
     fields.assumption_box(

@@ -162,10 +162,10 @@ def _price_callbacks(
     currency.
     """
 
-    def change(amount: float | None, in_currency: Currency = currency) -> None:
-        save(None if amount is None else checked_price(kind, amount, in_currency))
+    def change(amount: float | None, named: Currency | None = None) -> None:
+        save(None if amount is None else checked_price(kind, amount, named or currency))
 
-    return change, lambda text: change(*typed_price(text, currency, kind in ("monthly", "own")))
+    return change, lambda text: change(*typed_price(text, kind in ("monthly", "own")))
 
 
 def candidate_prices(draft: Draft, candidates: Sequence[Assessment]) -> None:
