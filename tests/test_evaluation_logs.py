@@ -26,7 +26,7 @@ else:
 STAMP = "2026-01-02T03-04-05.678901"
 
 
-def harness_log(folder, marks, filters=("none",), model=None, question="q", loaded=""):
+def harness_log(folder, marks, filters=("none",), model=None, question="q", loaded="", **stated):
     folder.mkdir(exist_ok=True)
     samples = [
         {
@@ -46,7 +46,12 @@ def harness_log(folder, marks, filters=("none",), model=None, question="q", load
     path = folder / f"samples_sums_{STAMP}.jsonl"
     path.write_text("\n".join(map(json.dumps, samples)))
     if model:
-        results = {"results": {}, "configs": {}, "n-shot": {}, "model_name": model}
+        results = {
+            "results": {},
+            "configs": {},
+            "n-shot": {"sums": 0},
+            "model_name": model,
+        } | stated
         results["config"] = {"model_args": f"pretrained={model},{loaded}"}
         (folder / f"results_{STAMP}.json").write_text(json.dumps(results))
     return path
@@ -60,9 +65,10 @@ def sample(key, value, epoch=1, stop="stop", **fields):
     return given | {"output": output} | fields
 
 
-def inspect_log(path, samples, model="vllm/org/small", shuffled=False):
+def inspect_log(path, samples, model="vllm/org/small", shuffled=False, plan=None, **stated):
     spec = {"task": "evals/sums", "model": model, "created": "2026-01-02T03:04:05+00:00"}
-    header = {"status": "success", "plan": {}, "eval": spec | {"dataset": {"shuffled": shuffled}}}
+    spec |= {"dataset": {"shuffled": shuffled}} | stated
+    header = {"status": "success", "plan": plan or {}, "eval": spec}
     if path.suffix == ".json":
         path.write_text(json.dumps(header | {"samples": samples}))
         return path
@@ -84,14 +90,23 @@ def models():
     return sorted(one.setup.checkpoint or one.model for one in own)
 
 
-def test_harness_logs_pair_whatever_their_template_and_limit(tmp_path, store):
-    one = harness_log(tmp_path / "a", [1, 1, 0], model="org/one")
-    two = harness_log(tmp_path / "org__two", [1, 0, 0, 1])
-    other = harness_log(tmp_path / "c", [1, 1, 0], question="another")
+def test_harness_logs_pair_with_each_models_own_template_and_any_limit(tmp_path, store):
+    one = harness_log(tmp_path / "a", [1, 1, 0], model="org/one", chat_template="<a>")
+    two = harness_log(tmp_path / "b", [1, 0, 0, 1], model="org/two", chat_template="<b>")
+    other = harness_log(tmp_path / "c", [1, 1, 0], model="x", question="z", chat_template="<c>")
     first, second, third = imported(one) + imported(two) + imported(other, model="three")
     assert models() == ["org/one", "org/two", "three"]
-    assert difference(first, second)[3:] == (1, 0, 3)
+    assert difference(first, second)[3:6] == (1, 0, 3)
     assert difference(first, third) is None
+
+
+def test_samples_without_results_pair_only_if_their_prompts_are_the_same(tmp_path, store):
+    one = harness_log(tmp_path / "org__one", [1, 0])
+    same = harness_log(tmp_path / "org__two", [1, 1])
+    same.write_text(same.read_text().replace("<org__two>", "<org__one>"))
+    first, second, third = imported(one, same, harness_log(tmp_path / "org__zero", [0, 0]))
+    assert models() == ["org/one", "org/two", "org/zero"]
+    assert (difference(first, second)[3:6], difference(first, third)) == ((0, 1, 2), None)
 
 
 def test_each_filter_is_a_task_of_its_own(tmp_path, store):
@@ -117,7 +132,7 @@ def test_shuffled_inspect_logs_pair_by_their_inputs(tmp_path, store):
         inspect_log(tmp_path / "1.json", one, "hf/one", shuffled=True),
         inspect_log(tmp_path / "2.eval", two, "hf/two", shuffled=True),
     )
-    assert difference(first, second)[3:] == (0, 0, 2)
+    assert difference(first, second)[3:6] == (0, 0, 2)
 
 
 def test_a_log_that_cannot_be_used_says_why_and_stores_nothing(tmp_path, store):
@@ -155,7 +170,7 @@ def test_a_log_that_was_saved_again_still_pairs(tmp_path, store):
     two = harness_log(tmp_path / "b", [1, 1], model="two", question="cafe\u0301")
     rows = [json.loads(line) for line in two.read_text().splitlines()]
     two.write_text(json.dumps(rows, sort_keys=True), "utf-16")
-    assert difference(*imported(one, two))[3:] == (0, 1, 2)
+    assert difference(*imported(one, two))[3:6] == (0, 1, 2)
 
 
 def test_weights_that_were_quantised_on_loading_never_pass_for_16_bit(tmp_path, store):
@@ -191,6 +206,39 @@ def test_two_models_logs_are_compared_by_the_tasks_name(tool, cli, tmp_path, sto
     assert [one["value"] for one in accuracies] == [0.75, 0.9]
     assert (paired["only_first"], paired["only_second"]) == (4, 10)
     assert paired["value"] == pytest.approx(-0.15)
+
+
+@pytest.mark.parametrize(
+    ("tool", "settings", "reason"),
+    [
+        ("harness", {"n-shot": {"sums": 5}}, "it is 0-shot and the other log is 5-shot"),
+        ("harness", {"chat_template": "{{ x }}"}, "only one of the logs used a chat template"),
+        ("harness", {"system_instruction": "Be brief."}, "different system instructions"),
+        ("harness", {"versions": {"sums": 3.0}}, "the other log is of version 3"),
+        ("harness", {"configs": {"sums": {"doc_to_text": "Q:"}}}, "differ in their wording"),
+        ("harness", {"n-shot": {}}, "without its results file"),
+        ("inspect", {"task_args": {"fewshot": 5}}, "it is 0-shot and the other log is 5-shot"),
+        ("inspect", {"task_args": {"fewshot": 0, "cot": True}}, "different task arguments"),
+        ("inspect", {"task_version": 2}, "the other log is of version 2"),
+        ("inspect", {"plan": {"config": {"system_message": "Hi"}}}, "different system instr"),
+        ("inspect", {"plan": {"steps": [{"solver": "chain_of_thought"}]}}, "in their wording"),
+    ],
+)
+def test_logs_with_other_prompts_are_not_paired(tool, settings, reason, cli, tmp_path):
+    for model, stated, marks in (("gemma-2-9b", {}, [0] * 40), ("mistral-7b", settings, [1] * 40)):
+        name = catalogue.choose_checkpoint(model, "int4")[0]
+        if tool == "harness":
+            path = harness_log(tmp_path / model, marks, model=name, **stated)
+        else:
+            samples = [sample(n, "IC"[right]) for n, right in enumerate(marks, 1)]
+            stated = {"task_args": {"fewshot": 0}} | stated
+            path = inspect_log(tmp_path / f"{model}.json", samples, f"vllm/{name}", **stated)
+        assert cli("import", path).status == 0
+    accuracies, differences = compared(cli, "sums")
+    assert (accuracies.count(None), differences) == (1, [None])
+    said = " ".join(cli("compare", "mistral-7b", "gemma-2-9b", "--task", "sums").out.split())
+    assert "The log of Gemma 2 9B on sums is not compared, because" in said
+    assert reason in said
 
 
 @pytest.mark.parametrize("opts_in", [False, True])

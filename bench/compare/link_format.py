@@ -59,6 +59,7 @@ class _StoredCandidate(Struct, kw_only=True, forbid_unknown_fields=True):
     input_tokens: float | None
     output_tokens: float | None
     card_watts: float | None
+    unpaired_log: str = ""
 
 
 class _StoredLink(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -94,7 +95,9 @@ def read_link(document: bytes) -> Snapshot:
     """Reads a link's JSON, which must be in today's format."""
     link: _StoredLink = from_json(document, _StoredLink)
     candidates = tuple(
-        Candidate(_live_evidence(x.evidence), x.prices, x.quality, x.score, x.safety)
+        Candidate(
+            _live_evidence(x.evidence), x.prices, x.quality, x.score, x.safety, x.unpaired_log
+        )
         for x in link.candidates
     )
     servers = tuple(
@@ -123,6 +126,7 @@ def _stored_candidate(candidate: Candidate, server: ServerFigures) -> _StoredCan
         quality=candidate.quality,
         score=candidate.score,
         safety=candidate.safety,
+        unpaired_log=candidate.unpaired_log,
         name=server.name,
         capacity=server.capacity,
         input_tokens=server.input_tokens,

@@ -50,6 +50,8 @@ class Candidate(Struct, frozen=True):
     """Its marks on the question's task."""
     safety: Score | None = None
     """Its marks on the user's prompts that should be answered or refused."""
+    unpaired_log: str = ""
+    """The task key of its imported log, if that cannot be paired with the other candidates'."""
     passed_over: tuple[str, ...] = ()
     """The ids of the other runs that could have been its evidence."""
     to_measure: CandidateSpec | None = None

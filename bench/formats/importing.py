@@ -139,14 +139,11 @@ def read_files(files: Iterable[File | UnreadableFile]) -> ImportContents:
 
 
 def _name_models(contents: ImportContents) -> None:
-    """Gives each log of lm-evaluation-harness the model that its results file names."""
+    """Gives each log of lm-evaluation-harness the model and settings in its results file."""
     summaries = {harness.run_of(name): summary for name, summary in contents.summaries.items()}
 
     def with_model(log: Log) -> Log:
-        run_summary = summaries.get(harness.run_of(log.file), harness.Summary())
-        return replace(
-            log, model=run_summary.model or log.model, quantisation=run_summary.quantisation
-        )
+        return harness.with_summary(log, summaries.get(harness.run_of(log.file), harness.Summary()))
 
     contents.logs = [with_model(log) if log.tool == harness.TOOL else log for log in contents.logs]
     sampled = {harness.run_of(log.file) for log in contents.logs if log.tool == harness.TOOL}

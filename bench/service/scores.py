@@ -55,7 +55,11 @@ def with_scores(library: Library, question: Question, task: Task | None) -> Ques
         _with_scored_lengths(replace(candidate, score=score, safety=safe), task)
         for candidate, score, safe in zip(question.candidates, scores, safety, strict=True)
     )
-    return replace(question, candidates=tuple(candidates), task=task.name if task else "")
+    explained = (
+        replace(each, unpaired_log=_unpaired_log(library, each.evidence, task))
+        for each in candidates
+    )
+    return replace(question, candidates=tuple(explained), task=task.name if task else "")
 
 
 def evaluations_behind_scores(
@@ -72,6 +76,18 @@ def scores_for(
     """Returns each model's score on the task, or None where it has not been evaluated."""
     evaluations = (task and _evaluation(library, served, task) for served in models)
     return [library.score(each.id) if each else None for each in evaluations]
+
+
+def _unpaired_log(library: Library, served: ServedModel, task: Task | None) -> str:
+    """Returns the task key of a model's imported log that has this task's name but not its key."""
+    if task is None or task.scoring.scorer != "imported" or _evaluation(library, served, task):
+        return ""
+    namesakes = (
+        other
+        for other in _stored_tasks(library)
+        if other.name == task.name and other.scoring.scorer == "imported"
+    )
+    return next((other.key for other in namesakes if _evaluation(library, served, other)), "")
 
 
 def _safety_task(library: Library, models: Sequence[ServedModel], task: Task | None) -> Task | None:
@@ -215,6 +231,7 @@ def passed_over(library: Library, task: Task, models: Sequence[ServedModel]) -> 
         evaluation.task.key: evaluation
         for other in _stored_tasks(library)
         if other.digest == task.digest and other.key != task.key
+        if other.scoring.scorer != "imported"  # a note says why such a log is left out
         for served in models
         if (evaluation := _evaluation(library, served, other))
     }

@@ -3,16 +3,19 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from bench.core.errors import InputError
 from bench.core.evaluation import Mark, Reply
+from bench.core.prompt_settings import PromptSettings
 from bench.formats.logs.log import (
     Log,
     LogEntry,
     check_count,
+    digest_of_settings,
     fingerprint,
     is_zero_or_one,
     quantisation_in,
@@ -25,13 +28,17 @@ TOOL = "lm-evaluation-harness"
 Sample = dict[str, Any]
 _TIME_STAMP = r"_(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?)\.jsonl?$"
 _PREFERRED_METRICS = ("exact_match", "acc", "acc_norm", "prompt_level_strict_acc")
+_TEMPLATES = ("description", "doc_to_text", "doc_to_choice", "target_delimiter", "gen_prefix")
+_EXAMPLES = ("fewshot_split", "fewshot_config", "fewshot_delimiter", "doc_to_target")
+"""These fields of a task's config shape its prompts. The second group does so only with shots."""
 
 
 class Summary(NamedTuple):
-    """The model that a results file names. It applies to the sample files beside it."""
+    """The model and the prompts that a results file states, for the sample files beside it."""
 
     model: str | None = None
     quantisation: str | None = None
+    prompts_by_task: Mapping[str, PromptSettings] = {}
 
 
 def is_sample(value: Any) -> bool:
@@ -47,7 +54,47 @@ def summary_of(results: Mapping[str, Any]) -> Summary:
     if isinstance(arguments, str):
         arguments = dict(re.findall(r"(\w+)=([^,]*)", arguments))
     model = results.get("model_name") or arguments.get("pretrained") or arguments.get("model")
-    return Summary(text(model), quantisation_in(arguments))
+    prompts = {task: _prompt_settings(results, task) for task in results["n-shot"]}
+    return Summary(text(model), quantisation_in(arguments), prompts)
+
+
+def _prompt_settings(results: Mapping[str, Any], task: str) -> PromptSettings:
+    config, shots = results["configs"].get(task, {}), int(results["n-shot"][task] or 0)
+    run = results.get("config", {})
+    wording = {key: config.get(key) or None for key in _TEMPLATES}
+    if shots:
+        wording |= {key: config.get(key) or None for key in _EXAMPLES}
+        wording |= {
+            "as_turns": bool(results.get("fewshot_as_multiturn")),
+            "seed": run.get("fewshot_seed"),
+        }
+    return PromptSettings(
+        shots=str(shots),
+        chat_template="yes" if _used_a_chat_template(results) else "no",
+        system_instruction=digest_of_settings(results.get("system_instruction")),
+        task_version=str(results.get("versions", {}).get(task, 0))[:20].removesuffix(".0"),
+        wording=digest_of_settings(wording),
+    )
+
+
+def _used_a_chat_template(results: Mapping[str, Any]) -> bool:
+    """A server behind a chat API applies its own template, which the log has as an empty text."""
+    is_chat_api = "chat" in str(results.get("config", {}).get("model"))
+    return is_chat_api or results.get("chat_template") is not None
+
+
+def with_summary(log: Log, summary: Summary) -> Log:
+    """Returns a log with the model and the prompts' settings that its results file states."""
+    return replace(
+        log,
+        model=summary.model or log.model,
+        quantisation=summary.quantisation,
+        prompts=summary.prompts_by_task.get(_task_of(log.file), log.prompts),
+    )
+
+
+def _task_of(file: str) -> str:
+    return re.sub(rf"^samples_|{_TIME_STAMP}|\.jsonl?$", "", PurePath(file).name)
 
 
 def run_of(file: str) -> tuple[str, str]:
@@ -71,7 +118,7 @@ def read(name: str, samples: Sequence[Sample]) -> list[Log]:
         seen[sample["doc_id"]] += 1  # in older logs, only their order tells filters apart
         by_filter[sample.get("filter", f"filter {seen[sample['doc_id']]}")].append(sample)
     check_count(name, len(seen))
-    task = re.sub(rf"^samples_|{_TIME_STAMP}|\.jsonl?$", "", PurePath(name).name)
+    task = _task_of(name)
     return [
         _log(name, f"{task} ({label})" if len(by_filter) > 1 else task, filtered)
         for label, filtered in by_filter.items()
@@ -105,6 +152,8 @@ def _log(name: str, task: str, samples: Sequence[Sample]) -> Log:
         task=text(task) or "unnamed",
         identity=(metric, fingerprint(first.get("doc"))),
         entries=[_entry(sample, metric) for sample in samples],
+        # Until a results file gives the settings, only the very same prompts are known to be alike.
+        prompts=PromptSettings(wording=digest_of_settings(_entry(first, metric).prompt)),
         # It names the folder after the model, with __ for /.
         model=PurePath(folder).name.replace("__", "/") if "__" in PurePath(folder).name else None,
         created_at=_date(stamp),

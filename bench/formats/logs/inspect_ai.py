@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,10 +11,12 @@ from typing import Any
 
 from bench.core.errors import InputError
 from bench.core.evaluation import Mark, MarkOutcome, Reply
+from bench.core.prompt_settings import UNKNOWN, PromptSettings
 from bench.formats.logs.log import (
     Log,
     LogEntry,
     check_count,
+    digest_of_settings,
     fingerprint,
     is_zero_or_one,
     quantisation_in,
@@ -30,6 +33,9 @@ _HEADERS = ("header.json", "_journal/start.json")
 """Where an archive keeps its header. A run that was killed has only the second."""
 _SAMPLE_FIELDS = ("id", "epoch", "input", "choices", "target", "output", "scores", "error")
 """The fields of a sample that are read. Its events, which are most of a log, are dropped."""
+_SHOTS = re.compile(r"(num_|n_)?(few_?)?shots?")
+_WHICH_ITEMS = ("limit", "shuffle", "epochs")
+"""These arguments of a task choose its items or their order, and change no prompt."""
 _OUTCOMES: dict[str, MarkOutcome] = {
     **dict.fromkeys(("c", "yes", "true"), "correct"),
     **dict.fromkeys(("i", "p", "no", "false"), "wrong"),
@@ -103,11 +109,34 @@ def read(name: str, header: dict[str, Any], raw_samples: Iterable[Sample]) -> Lo
         task=text(spec["task"].rpartition("/")[2]) or "unnamed",
         identity=(scorer, str(spec.get("task_version", 0)), anchor),
         entries=[_entry(n, x, scorer) for n, x in zip(numbers, by_id.values(), strict=True)],
+        prompts=_prompt_settings(header),
         model=text(model or provider),
         quantisation=quantisation_in(spec.get("model_args") or {}),
         created_at=datetime.fromisoformat(spec["created"]).astimezone(UTC),
         is_finished=is_finished,
         warnings=tuple(warnings),
+    )
+
+
+def _prompt_settings(header: dict[str, Any]) -> PromptSettings:
+    spec, plan = header["eval"], header.get("plan") or {}
+    arguments = {
+        key: value
+        for key, value in (spec.get("task_args") or {}).items()
+        if key not in _WHICH_ITEMS and value is not None
+    }
+    shots = [value for key, value in arguments.items() if _SHOTS.fullmatch(key)]
+    steps = [(step.get("solver"), step.get("params") or {}) for step in plan.get("steps") or ()]
+    configs = (plan.get("config") or {}, spec.get("model_generate_config") or {})
+    system_message = next(filter(None, (config.get("system_message") for config in configs)), None)
+    return PromptSettings(
+        shots=str(shots[0]) if len(shots) == 1 and type(shots[0]) is int else UNKNOWN,
+        system_instruction=digest_of_settings(
+            [system_message, *(step for step in steps if step[0] == "system_message")]
+        ),
+        task_version=str(spec.get("task_version", 0))[:20],
+        task_arguments=digest_of_settings(arguments),
+        wording=digest_of_settings(steps),
     )
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 from bench.core import catalogue, request_body
 from bench.core.errors import InputError
 from bench.core.evaluation import Evaluation, EvaluationWithAnswers, Mark, MarkedReply, Reply
+from bench.core.prompt_settings import PromptSettings
 from bench.core.run import run_id, to_json
 from bench.core.setups import EngineSettings, Setup
 from bench.core.task import MAX_ITEMS, Item, Scoring, Task, digest_of
@@ -39,6 +41,7 @@ class Log:
     identity: tuple[str, ...]
     """Equal in two logs if they number the same items alike, and mark them by the same rule."""
     entries: Sequence[LogEntry]
+    prompts: PromptSettings
     model: str | None = None
     quantisation: str | None = None
     created_at: datetime | None = None
@@ -50,6 +53,12 @@ def fingerprint(value: object) -> str:
     """Returns a hash of a JSON value that ignores the order of keys and Unicode's normal form."""
     written = unicodedata.normalize("NFKC", json.dumps(value, sort_keys=True, ensure_ascii=False))
     return hashlib.sha256(written.encode(errors="replace")).hexdigest()
+
+
+def digest_of_settings(value: object) -> str:
+    """Returns a short hash of a tool's settings, without the addresses of any Python functions."""
+    written = json.dumps(value or None, sort_keys=True, ensure_ascii=False)
+    return fingerprint(re.sub(r" at 0x[0-9a-fA-F]+", "", written))[:8]
 
 
 def quantisation_in(arguments: Mapping[str, Any]) -> str | None:
@@ -93,8 +102,8 @@ def to_evaluation(log: Log, model: str) -> EvaluationWithAnswers:
         digest=digest_of(items),
         size=len(items),
         scoring=Scoring(scorer="imported"),
-        # The key leaves out the prompts, so that logs with another chat template or limit pair.
-        stated_key=fingerprint((log.tool, log.task, log.identity))[:16],
+        # The key leaves out the prompts' text, since each model has its own chat template.
+        stated_key=log.prompts.in_key(fingerprint((log.tool, log.task, log.identity))[:16]),
     )
     answers = tuple(MarkedReply(entry.number, entry.reply, entry.mark) for entry in entries)
     name, setup, warnings = catalogue.display_name(model), _setup(model, log), log.warnings
