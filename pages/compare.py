@@ -78,11 +78,13 @@ if decision:
         offered_tabs.append(tabs.ACCURACY)
     offered_tabs += [tabs.CHARTS, tabs.SET_UP, tabs.WHAT_IF, tabs.TUNE, tabs.DEPLOY, tabs.SHARE]
 else:
-    offered_tabs = [tabs.SET_UP, tabs.TUNE]
+    offered_tabs = [tabs.SET_UP, tabs.ACCURACY, tabs.TUNE] if task else [tabs.SET_UP, tabs.TUNE]
 open_tab, tab_body = extras.tab_bar(workspace, tabs.COMPARE_PARAMETER, offered_tabs)
 with tab_body:
     if open_tab == tabs.TUNE:
         tuning.tab(workspace, plan)
+    elif open_tab == tabs.ACCURACY and task and not decision:
+        accuracy.tab_without_verdict(workspace, task)
     elif open_tab == tabs.SET_UP or not (question and decision):
         set_up(workspace, plan)
     elif open_tab == tabs.ACCURACY:

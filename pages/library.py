@@ -1,13 +1,14 @@
-"""Shows the Library page: stored runs, evaluations, jobs and links, and the import forms."""
+"""Shows the Library page: runs, evaluations, tunings, jobs and links, and the import forms."""
 
 from bench.core.hosts import cluster_address
 from bench.ui import extras, job_panel, nav, sharing, tabs
 from bench.ui.evaluations import stored_evaluations
 from bench.ui.import_forms import import_forms
 from bench.ui.library import host_list, stored_runs
+from bench.ui.stored_tunings import stored_tunings
 
 workspace = nav.begin(nav.LIBRARY)
-offered_tabs = [tabs.RUNS, tabs.EVALUATIONS, tabs.JOBS]
+offered_tabs = [tabs.RUNS, tabs.EVALUATIONS, tabs.TUNINGS, tabs.JOBS]
 if cluster_address():
     offered_tabs.append(tabs.HOSTS)
 offered_tabs += [tabs.LINKS, tabs.IMPORT]
@@ -17,6 +18,8 @@ with tab_body:
         stored_runs(workspace)
     elif open_tab == tabs.EVALUATIONS:
         stored_evaluations(workspace)
+    elif open_tab == tabs.TUNINGS:
+        stored_tunings(workspace)
     elif open_tab == tabs.JOBS:
         job_panel.active_jobs()
         job_panel.earlier_jobs(workspace)

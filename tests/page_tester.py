@@ -39,7 +39,7 @@ class PageTester:
         return self.run()
 
     def widget(self, label):
-        kinds = ("text_input", "text_area", "selectbox", "multiselect", "checkbox", "button")
+        kinds = ("text_input", "text_area", "number_input", "selectbox", "multiselect", "button")
         widgets = [widget for kind in kinds for widget in getattr(self.app, kind)]
         found = [widget for widget in widgets if widget.label == label]
         assert found, f"No {label!r} among {[widget.label for widget in widgets]}"

@@ -25,7 +25,8 @@ GOLDEN = TESTS / "golden"
 PROMPT = "$ "
 MASKS = {
     r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:[\d.]+(Z|\+00:00)?)?": "<time>",
-    r"\b\d{4}-\d\d-\d\d\b": "<date>",
+    r"\b\d{4}-\d\d-\d\d\b( \d\d:\d\d UTC)?": "<date>",
+    r"\b\d\d:\d\d UTC": "<time>",
     r"\b\d{1,2} [A-Z][a-z]{2,8} 20\d\d(,? (at )?\d\d:\d\d)?": "<date>",
     r"link=[a-z0-9]{20}": "link=<id>",
     r"-[0-9a-f]{8}\b": "-<digest>",

@@ -18,7 +18,7 @@ from bench.stats.saturation_causes import why_it_saturates
 
 def print_run_list(runs: Sequence[Run]) -> None:
     """Prints one line for each run. There must be at least one."""
-    rows = [run_list.row(run) for run in runs]
+    rows = run_list.rows(runs)
     print_table(Table(list(rows[0]), [list(row.values()) for row in rows]), fit=False)
 
 

@@ -77,8 +77,8 @@ def _show_runs(name: str | None, sla_text: str | None, as_json: bool) -> None:
 
 
 def _show_evaluations(evaluation_id: str | None, as_json: bool) -> None:
-    """Lists the evaluations, or shows one with its counts and remarks."""
-    from bench.evaluate import report
+    """Lists the evaluations, or shows one with its settings, counts and remarks."""
+    from bench.evaluate import report, settings_report
     from bench.service import evaluations
     from bench.service.library import Library
 
@@ -94,6 +94,8 @@ def _show_evaluations(evaluation_id: str | None, as_json: bool) -> None:
     print_table(report.table(scored), fit=False)
     if evaluation_id:
         evaluation, score = scored[0]
+        say()
+        print_table(settings_report.table(evaluation))
         say()
         print_table(report.counts(score))
         for remark in report.remarks(evaluation, score):

@@ -71,9 +71,9 @@ def print_tunings(
 
 def _run_to_serve(tuning: Tuning, best: str) -> str:
     from bench.service.library import Library
-    from bench.service.tuning import strongest_run
+    from bench.service.tuning import run_to_serve
 
-    return best if tuning.gain.is_shown else strongest_run(Library(), tuning, best)
+    return run_to_serve(Library(), tuning, best)
 
 
 def _print_result(result: "TuningResult") -> None:

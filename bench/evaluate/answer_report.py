@@ -3,24 +3,23 @@
 These tables hold the user's own data.
 """
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from bench import wording
 from bench.core.document import Section, Table
-from bench.core.evaluation import EvaluationWithAnswers, MarkedReply, MarkOutcome
+from bench.core.evaluation import EvaluationWithAnswers, MarkedReply
 from bench.core.task import Item, Task
 from bench.evaluate import accuracy_wording
+from bench.evaluate.answer_list import (
+    OUTCOME_NAMES,
+    AnsweredItem,
+    AnswerList,
+    failed_parts,
+    shortened,
+)
 
 MOST_ROWS, LONGEST_TEXT = 30, 300
-OUTCOME_NAMES: dict[MarkOutcome, str] = {
-    "correct": "Correct",
-    "wrong": "Wrong",
-    "unreadable": "Unreadable",
-    "cut_off": "Cut off",
-    "failed": "Failed",
-}
 Marks = dict[int, MarkedReply]
 """One model's answers by item number, without the items that failed."""
 
@@ -89,17 +88,14 @@ def disagreements(
         for name, evaluation in zip(names, evaluations, strict=True)
         if evaluation
     ]
-    marks, items = [_marks(evaluation) for _, evaluation in known], _items(evaluations)
-    numbers = sorted({number for model_marks in marks for number in model_marks})
-    disputed = [number for number in numbers if _is_disputed(number, marks)]
-    if not disputed:
+    if len(known) < 2:
+        return None
+    answers = AnswerList(*zip(*known, strict=True))
+    if not (disputed := answers.views["disagreements"]):
         return None
     rows = [
-        [
-            *_item_cells(number, items.get(number)),
-            *(_answer_cell(model_marks.get(number)) for model_marks in marks),
-        ]
-        for number in disputed[:limit]
+        [*_item_cells(item), *map(_answer_cell, item.answers)]
+        for item in map(answers.item, disputed[:limit])
     ]
     shown = f" The first {len(rows):,} are shown." if len(disputed) > limit else ""
     return Section(
@@ -107,11 +103,6 @@ def disagreements(
         table=Table(["Item", "Expected", *(name for name, _ in known)], rows),
         footnote=f"They disagree on {wording.count(len(disputed), 'item')}.{shown}",
     )
-
-
-def _is_disputed(number: int, all_marks: Sequence[Marks]) -> bool:
-    correct = [marks[number].mark.outcome == "correct" for marks in all_marks if number in marks]
-    return any(correct) and not all(correct)
 
 
 def _title_suffix(task: Task) -> str:
@@ -167,31 +158,19 @@ def _accuracy_cell(right: int, wrong: int) -> str:
 
 
 def _short(text: str) -> str:
-    """Shortens long text in the middle, since a question or a result often comes last."""
-    text, half = text.strip(), LONGEST_TEXT // 2
-    return text if len(text) <= LONGEST_TEXT else f"{text[:half]} … {text[-half:]}"
+    return shortened(text, LONGEST_TEXT)
 
 
-def _item_cells(number: int, item: Item | None) -> tuple[str, str]:
-    if item is None:
-        return str(number), wording.UNKNOWN
-    messages = json.loads(item.request).get("messages", [])
-    content = next(
-        (message.get("content") for message in reversed(messages) if message.get("role") == "user"),
-        "",
-    )
-    if isinstance(content, list):
-        content = " ".join(map(_content_part_text, content))
-    return f"{number}: {_short(content or '')}", _short(" | ".join(item.expected))
-
-
-def _content_part_text(part: object) -> str:
-    if not isinstance(part, dict):
-        return str(part)
-    return f"[{part.get('type')}]" if part.get("text") is None else str(part["text"])
+def _item_cells(item: AnsweredItem) -> tuple[str, str]:
+    if not (item.input or item.expected):
+        return str(item.number), wording.UNKNOWN
+    return f"{item.number}: {_short(item.input)}", _short(item.expected)
 
 
 def _answer_cell(answer: MarkedReply | None) -> str:
-    if answer is None:
+    if answer is None or answer.mark.outcome == "failed":
         return "No mark"
-    return ": ".join(filter(None, (OUTCOME_NAMES[answer.mark.outcome], _short(answer.reply.text))))
+    mark = OUTCOME_NAMES[answer.mark.outcome]
+    if failed := failed_parts(answer.mark):
+        mark += f" ({wording.some_names(failed, 5)})"
+    return ": ".join(filter(None, (mark, _short(answer.reply.text))))

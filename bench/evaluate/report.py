@@ -1,6 +1,5 @@
 """Presents evaluations as tables, sentences and JSON. It covers accuracy alone, and not cost."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,23 +7,16 @@ from typing import Any, NamedTuple
 from bench import wording
 from bench.core.candidate_names import names_of
 from bench.core.document import Section, Table
-from bench.core.evaluation import Evaluation, EvaluationWithAnswers, MarkedReply, MarkOutcome, Score
+from bench.core.evaluation import Evaluation, EvaluationWithAnswers, Score
+from bench.core.namesakes import DIFFERS_BY
 from bench.core.run import Run
 from bench.core.workload import Workload
-from bench.evaluate import accuracy_wording
+from bench.evaluate import accuracy_wording, settings_report
+from bench.evaluate.answer_list import OUTCOME_NAMES
 from bench.evaluate.task_preview import SMOKE_TEST
-from bench.formats.conversations import text_of
 from bench.stats.accuracy import accuracy, difference
 from bench.wording import count
 
-OUTCOMES: dict[MarkOutcome, str] = {
-    "correct": "Correct",
-    "wrong": "Wrong",
-    "unreadable": "Unreadable",
-    "cut_off": "Cut off",
-    "failed": "Not marked",
-}
-LONGEST_TEXT = 2000
 MOST_CAUSES = 3
 
 
@@ -54,13 +46,26 @@ def model_of(evaluation: Evaluation) -> str:
     return ", ".join(filter(None, (evaluation.model, settings.precision, thinking)))
 
 
-def label(evaluation: Evaluation) -> str:
-    """Names an evaluation for a picker: its model, task and id."""
-    return f"{model_of(evaluation)} · {evaluation.task.name} · {evaluation.id}"
+def label(evaluation: Evaluation, differences: str = "") -> str:
+    """Names an evaluation for a picker: its model, task, any `differences`, time and id."""
+    started = "" if evaluation.built_in else settings_report.started(evaluation)
+    parts = (model_of(evaluation), evaluation.task.name, differences, started, evaluation.id)
+    return " · ".join(filter(None, parts))
 
 
-def row(evaluation: Evaluation, score: Score) -> dict[str, str]:
-    """Returns an evaluation's cells in a list, by the name of their column."""
+def rows(scored: Sequence[tuple[Evaluation, Score]]) -> list[dict[str, str]]:
+    """Returns each evaluation's cells in a list, by the name of their column.
+
+    If any differs from another of its model on its task, a last column says how.
+    """
+    cells = [_row(*pair) for pair in scored]
+    differences = settings_report.what_differs([evaluation for evaluation, _ in scored])
+    if not any(differences):
+        return cells
+    return [row | {DIFFERS_BY: text} for row, text in zip(cells, differences, strict=True)]
+
+
+def _row(evaluation: Evaluation, score: Score) -> dict[str, str]:
     state = "" if evaluation.state == "finished" else f", {evaluation.state}"
     return {
         "Evaluation": evaluation.id,
@@ -70,19 +75,20 @@ def row(evaluation: Evaluation, score: Score) -> dict[str, str]:
         "Accuracy (95% interval)": accuracy_wording.figure(score),
         "Scorer": f"{score.scorer}, model-judged" if score.judge else score.scorer,
         "Source": evaluation.source + state,
-        "Date": f"{evaluation.created_at:%Y-%m-%d}" if evaluation.created_at else "",
+        "Date": settings_report.started(evaluation),
     }
 
 
 def table(scored: Sequence[tuple[Evaluation, Score]]) -> Table:
     """Returns a table with a row for each evaluation. There must be at least one."""
-    rows = [row(*pair) for pair in scored]
-    return Table(list(rows[0]), [list(cells.values()) for cells in rows])
+    cells = rows(scored)
+    return Table(list(cells[0]), [list(row.values()) for row in cells])
 
 
 def counts(score: Score) -> Table:
     """Returns a table of how many items got each mark."""
-    return Table(list(OUTCOMES.values()), [[f"{score.count(outcome):,}" for outcome in OUTCOMES]])
+    cells = [f"{score.count(outcome):,}" for outcome in OUTCOME_NAMES]
+    return Table(list(OUTCOME_NAMES.values()), [cells])
 
 
 def remarks(evaluation: Evaluation, score: Score) -> list[str]:
@@ -99,30 +105,16 @@ def remarks(evaluation: Evaluation, score: Score) -> list[str]:
     return [*sentences, *evaluation.task.notes]
 
 
-def answers(evaluation: EvaluationWithAnswers, shown: Sequence[MarkedReply]) -> Table:
-    """Returns a table of these replies, each beside its item's input and expected answer."""
-    wanted = {answer.number for answer in shown}
-    items = {item.number: item for item in evaluation.items if item.number in wanted}
-    rows = []
-    for answer in shown:
-        item = items.get(answer.number)
-        turns = json.loads(item.request)["messages"] if item else []
-        question = next((text_of(turn) for turn in reversed(turns) if turn["role"] == "user"), "")
-        expected = "; ".join(item.expected) if item else ""
-        texts = (question, expected, answer.reply.error or answer.reply.text, answer.mark.read_as)
-        rows.append([str(answer.number), OUTCOMES[answer.mark.outcome], *map(_cut, texts)])
-    return Table(["Item", "Mark", "Input", "Expected", "Answer", "Read as"], rows)
-
-
-def _cut(text: str) -> str:
-    """Shortens long text in the middle, since a question or a conclusion often comes last."""
-    half = LONGEST_TEXT // 2
-    return text if len(text) <= LONGEST_TEXT else f"{text[:half]} … {text[-half:]}"
-
-
 def as_json(scored: Sequence[tuple[Evaluation, Score]]) -> list[dict[str, Any]]:
     """Returns evaluations as JSON. `kind` tells them apart from runs in an import's output."""
-    return [{"kind": "evaluation"} | evaluation_json(entry) for entry in named(scored)]
+    differences = settings_report.what_differs([evaluation for evaluation, _ in scored])
+    return [
+        {"kind": "evaluation"}
+        | evaluation_json(entry)
+        | {"differs_by": text}
+        | {"created_at": started.isoformat() if (started := entry.evaluation.created_at) else None}
+        for entry, text in zip(named(scored), differences, strict=True)
+    ]
 
 
 def named(pairs: Sequence[tuple[Evaluation, Score]]) -> list[NamedEvaluation]:

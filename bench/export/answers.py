@@ -1,6 +1,7 @@
-"""Writes the answers of evaluations to a CSV or JSON lines file, one row for each answer."""
+"""Writes the answers of evaluations as CSV or JSON lines."""
 
 import csv
+import io
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from bench.core.errors import InputError
 from bench.core.evaluation import EvaluationWithAnswers
+from bench.evaluate.answer_list import AnswerList, failed_parts
 from bench.export.text import spreadsheet_cell
 
 COLUMNS = (
@@ -74,3 +76,27 @@ def write_answers(
                 file.writelines(f"{line}\n" for line in lines)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def side_by_side_csv(answers: AnswerList, numbers: Sequence[int]) -> bytes:
+    """Returns a CSV file with a row for each of these items, and columns for each model."""
+    has_parts = answers.task.scoring.scorer in ("json", "contains")
+    columns = ["outcome", "answer", "read as", "error"]
+    if has_parts:
+        columns.append(answers.parts_name.lower())
+    headers = ["item", "input", "expected"]
+    headers += [f"{name}: {column}" for name in answers.names for column in columns]
+    output = io.StringIO()
+    writer = csv.writer(output)
+    writer.writerow(map(spreadsheet_cell, headers))
+    for item in map(answers.item, numbers):
+        row = [item.number, item.input, item.expected]
+        for answer in item.answers:
+            if answer is None:
+                row += ["not asked"] + [""] * (len(columns) - 1)
+                continue
+            row += [answer.mark.outcome, answer.reply.text, answer.mark.read_as, answer.reply.error]
+            if has_parts:
+                row.append("; ".join(failed_parts(answer.mark)))
+        writer.writerow(map(spreadsheet_cell, row))
+    return output.getvalue().encode("utf-8-sig", errors="replace")

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from bench import wording
-from bench.core import hardware
+from bench.core import hardware, namesakes
 from bench.core.run import Run
+from bench.core.setups import SETTINGS
 
 
 def row(run: Run) -> dict[str, str]:
@@ -17,6 +18,32 @@ def row(run: Run) -> dict[str, str]:
         "Source": wording.origin(run) + ("" if run.state == "finished" else f", {run.state}"),
         "Date": f"{run.created_at:%Y-%m-%d}" if run.created_at else "",
         "Label": run.label,
+    }
+
+
+def rows(runs: Sequence[Run]) -> list[dict[str, str]]:
+    """Returns each run's cells, with a column that tells apart any that would look the same."""
+    cells = list(map(row, runs))
+    groups = [(each["Model"], each["GPU"], each["Workload"], each["Source"]) for each in cells]
+    differences = namesakes.what_differs(groups, list(map(_settings, runs)))
+    if not any(differences):
+        return cells
+    return [x | {namesakes.DIFFERS_BY: text} for x, text in zip(cells, differences, strict=True)]
+
+
+def _settings(run: Run) -> dict[str, str | None]:
+    setup, has_lengths = run.setup, run.workload.input_tokens or run.workload.output_tokens
+    values = {wording.setting_label(each.name): each.value(setup.settings) for each in SETTINGS}
+    return {name: None if value is None else str(value) for name, value in values.items()} | {
+        "engine arguments": " ".join(setup.settings.engine_args).replace("--", ""),
+        "variant": setup.variant,
+        "engine": " ".join(filter(None, (setup.engine, setup.engine_version))),
+        "endpoint": setup.endpoint,
+        "tokens": run.workload.lengths() if has_lengths else None,
+        "file version": run.workload.upload and run.workload.upload[:6],
+        "SLA": run.searched_sla.describe() if run.searched_sla else None,
+        "tuning's": run.part_of.role if run.part_of else None,
+        "started": f"{run.created_at:%H:%M} UTC" if run.created_at and not run.built_in else None,
     }
 
 

@@ -143,9 +143,13 @@ def _plan(library: Library, selection: Selection) -> BenchmarkPlan:
         except InputError as error:
             problem = str(error)
     elif local and not problem:
-        setup = expected_setup(CandidateSpec(model=local[0].model), workload, None)
-        gpu = hardware.name_of(setup) or UNKNOWN_GPU
-        selection = selections.on_gpu(selection, stored, gpu)
+        try:
+            # A stored run may be of a folder that is no longer there.
+            setups = [expected_setup(CandidateSpec(model=x.model), workload, None) for x in local]
+            gpu = hardware.name_of(setups[0]) or UNKNOWN_GPU
+            selection = selections.on_gpu(selection, stored, gpu)
+        except InputError as error:
+            problem = str(error)
     closest = {
         place: None if problem else next(iter(matches(library, spec, workload)), None)
         for place, spec in specs.items()

@@ -133,6 +133,15 @@ def on_workload(selection: Selection, stored: StoredRuns, workload: Workload) ->
     return unpinned(selection, stored, moved)._replace(workload=workload)
 
 
+def with_run(selection: Selection, stored: StoredRuns, run: Run) -> Selection:
+    """Pins a run in its model's place, or else the first, and moves to its GPU and workload."""
+    models = [model_of(spec, stored) for spec in selection.specs]
+    place = models.index(run.model) if run.model in models else 0
+    selection = on_workload(selection, stored, run.workload.with_thinking(0))
+    selection = on_gpu(selection, stored, gpu_of(run.setup))
+    return selection.with_spec(place, CandidateSpec(model=run.id))
+
+
 def with_card_counts_in_settings(selection: Selection) -> Selection:
     """Sets tensor parallelism from the number of cards, so that it survives a change of GPU."""
 
@@ -166,6 +175,8 @@ def showing_tuned_runs(
         indexes = [n for n, x in free.items() if catalogue.display_name(x.model) == run.model]
         if not indexes:
             continue
+        precision = run.setup.settings.precision
+        indexes.sort(key=lambda n: free[n].setup.settings.precision != precision)
         index = next((n for n in indexes if free[n].id == run.id), indexes[0])
         if free.pop(index).id != run.id:
             selection = selection.with_spec(index, CandidateSpec(model=run.id))

@@ -95,6 +95,11 @@ def strongest_run(library: Library, tuning: Tuning, run_id: str) -> str:
     return run_id
 
 
+def run_to_serve(library: Library, tuning: Tuning, best: str) -> str:
+    """Returns the id of the run with the settings that a finished tuning recommends."""
+    return best if tuning.gain.is_shown else strongest_run(library, tuning, best)
+
+
 def runs_to_compare(library: Library, tuning: Tuning) -> list[str]:
     """Returns the ids of the runs that a tuning's saving is counted from, or none if it has none.
 

@@ -166,13 +166,24 @@ def what_mattered(tuning: Tuning) -> Section | None:
     return Section(title="What mattered", points=points) if points else None
 
 
+def _started(tuning: Tuning) -> str:
+    return f"{tuning.created_at:%Y-%m-%d %H:%M} UTC" if tuning.created_at else ""
+
+
+def label(tuning: Tuning) -> str:
+    """Names a tuning for a picker: what was tuned, when, and its id."""
+    return " · ".join(filter(None, (title(tuning), _started(tuning), tuning.id)))
+
+
 def list_table(tunings: Mapping[str, Tuning]) -> Table:
     """Returns a table with a row for each tuning."""
-    rows = [
-        [tuning.id, title(tuning), wording.age(tuning.created_at), headline(tuning)]
-        for tuning in tunings.values()
-    ]
-    return Table(["Id", "Tuning", "Started", "Result"], rows)
+
+    def row(tuning: Tuning) -> list[str]:
+        precision = tuning.trials[0].settings.precision if tuning.trials else None
+        return [tuning.id, title(tuning), precision or "", _started(tuning), headline(tuning)]
+
+    headers = ["Id", "Tuning", "Precision", "Started", "Result"]
+    return Table(headers, list(map(row, tunings.values())))
 
 
 def tuning_json(tuning: Tuning, runs: Mapping[str, Run], pair: Decision | None) -> dict[str, Any]:

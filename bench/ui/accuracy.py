@@ -1,6 +1,6 @@
 """Draws the Accuracy tab, and the buttons that evaluate models on the user's task."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import streamlit as st
 
@@ -10,19 +10,22 @@ from bench.compare.report import accuracy
 from bench.compare.snapshot import public_names
 from bench.core.candidate import CandidateSpec
 from bench.core.document import Section
+from bench.core.evaluation import Score
 from bench.core.question import Question
 from bench.core.task import Task
-from bench.evaluate import accuracy_wording, answer_report
+from bench.evaluate import accuracy_wording, answer_report, report
 from bench.formats import aliases, list_prices
 from bench.service import benchmark_plan, evaluation_lookup, jobs, scores, task_choice
 from bench.service.benchmark_plan import BenchmarkPlan
 from bench.service.comparisons import ANSWERS_SHARED
 from bench.service.scores import scores_for
-from bench.ui import actions, fields, show
+from bench.ui import actions, answers, fields, show
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library
 from bench.ui.state import Workspace
 from bench.ui.task_form import EDITING
+
+NONE_ANSWERED = "No model has answered this task yet. Evaluate them, above."
 
 
 def unevaluated(workspace: Workspace, plan: BenchmarkPlan) -> dict[int, CandidateSpec]:
@@ -140,10 +143,33 @@ def tab(workspace: Workspace, question: Question, decision: Decision) -> None:
             workspace.draft, "tolerated_loss_pts", label, optional=True, help=help_text, width=200
         )
     if not any(candidate.score for candidate in question.candidates):
-        return show.note("No model has answered this task yet. Evaluate them, above.")
+        return show.note(NONE_ANSWERED)
     show.charts(accuracy.charts(decision), "accuracy")
     show.sections(accuracy.sections(decision))
-    show.sections(answer_sections(question))
+    _answers(public_names(question), [candidate.score for candidate in question.candidates])
+
+
+def tab_without_verdict(workspace: Workspace, task: Task) -> None:
+    """Draws the answers of the evaluated models, while there is no speed evidence for a verdict."""
+    found = scores_for(library(), workspace.evidence(), task)
+    stored = library().evaluations()
+    named = report.named([(stored[score.evaluation], score) for score in found if score])
+    if not named:
+        return show.note(NONE_ANSWERED)
+    _answers([each.name for each in named], [each.score for each in named])
+
+
+def _answers(all_names: Sequence[str], all_scores: Sequence[Score | None]) -> None:
+    """Shows the results by class or field, and the answers of the models that have a score."""
+    names = [name for name, score in zip(all_names, all_scores, strict=True) if score]
+    ids = [score.evaluation for score in all_scores if score]
+
+    def build() -> Section | None:
+        return answer_report.breakdown(names, [library().load_with_answers(each) for each in ids])
+
+    show.sections([library().remember(("breakdown", library().revision(), *ids, *names), build)])
+    show.sections([Section(title="Answers")])
+    answers.browse(names, ids)
 
 
 def answer_sections(question: Question) -> list[Section]:

@@ -12,7 +12,7 @@ from bench.core.prices import Price, PriceKind
 from bench.core.run import Run
 from bench.core.tuning import Tuning
 from bench.core.workload import Upload
-from bench.service import erasure, evaluations, jobs, links, orders, pricing, runs
+from bench.service import erasure, evaluations, jobs, links, orders, pricing, runs, tuning
 from bench.ui import show
 from bench.ui.server import library, require_operator
 
@@ -69,6 +69,13 @@ def delete_evaluation(evaluation_id: str) -> None:
     if evaluation_id in library().evaluations():  # a double click asks twice
         consequences = evaluations.delete(library(), evaluation_id)
         show.note_later(" ".join([f"Erased {evaluation_id}.", *consequences]))
+
+
+def delete_tuning(tuning_id: str) -> None:
+    require_operator()
+    if tuning_id in tuning.stored(library()):  # a double click asks twice
+        consequences = tuning.delete(library(), tuning_id)
+        show.note_later(" ".join([f"Erased {tuning_id}.", *consequences]))
 
 
 def erase_job(job_id: int) -> None:

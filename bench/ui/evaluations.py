@@ -1,20 +1,30 @@
-"""Draws the Library's Evaluations tab: a table of them all, and the open one's answers."""
+"""Draws the Library's Evaluations tab: a table of them all, and the open one in full."""
 
 from functools import partial
 
 import streamlit as st
 
 from bench import wording
-from bench.core.evaluation import Evaluation, EvaluationWithAnswers
-from bench.evaluate import accuracy_wording, report
+from bench.core.document import Section, Table
+from bench.core.evaluation import Evaluation
+from bench.core.namesakes import DIFFERS_BY
+from bench.evaluate import accuracy_wording, report, settings_report
 from bench.formats.bundle import SUFFIX
 from bench.service import evaluations
-from bench.ui import actions, extras, fields, show
+from bench.ui import actions, answers, extras, fields, show
 from bench.ui.server import library
 from bench.ui.state import Workspace
 
-ANSWERS_PER_PAGE = 50
-ALL_OUTCOMES = "all"
+COLUMNS = (
+    "Model",
+    "Task",
+    DIFFERS_BY,
+    "Accuracy (95% interval)",
+    "Items",
+    "Scorer",
+    "Source",
+    "Date",
+)
 WITH_LOCATIONS_LABEL = "Include endpoints, folder paths and host names"
 NONE_YET = (
     "There are no evaluations yet. Score the answers from Compare or with `sizeup evaluate`, or "
@@ -26,12 +36,17 @@ def stored_evaluations(workspace: Workspace) -> None:
     scored = evaluations.listed(library())
     if not scored:
         return show.note(NONE_YET)
-    rows = [report.row(*pair) for pair in scored]
-    st.dataframe(rows, hide_index=True, height=min(212, 37 + 35 * len(rows)))
+    rows = report.rows(scored)
+    columns = [name for name in COLUMNS if name in rows[0]]
+    with st.container(key="evaluation-list"):
+        show.listing(Table(columns, [[row[name] for name in columns] for row in rows]))
     stored = {evaluation.id: evaluation for evaluation, _ in scored}
     # The default is saved, or an evaluation that finishes meanwhile would replace the open one.
     open_id = workspace.extras.setdefault("evaluation", next(iter(stored)))
-    offered = {evaluation.id: report.label(evaluation) for evaluation in stored.values()}
+    offered = {
+        evaluation.id: report.label(evaluation, row.get(DIFFERS_BY, ""))
+        for evaluation, row in zip(stored.values(), rows, strict=True)
+    }
     current = open_id if open_id in stored else None
     change = partial(extras.set_value, workspace, "evaluation")
     fields.select(workspace.draft, "evaluation", "Open an evaluation", offered, current, change)
@@ -52,7 +67,10 @@ def _show_evaluation(evaluation: Evaluation) -> None:
         show.note("\n".join(evaluation.warnings), "warning")
     show.table(report.counts(score))
     _buttons(evaluation)
-    _answer_grid(library().load_with_answers(evaluation.id))
+    with st.container(key="evaluation-settings"):
+        show.sections([Section(title="Settings", table=settings_report.table(evaluation))])
+    show.sections([Section(title="Answers")])
+    answers.browse([evaluation.model], [evaluation.id])
 
 
 def _buttons(evaluation: Evaluation) -> None:
@@ -85,34 +103,3 @@ def _buttons(evaluation: Evaluation) -> None:
                 on_click=actions.delete_evaluation,
                 args=[key],
             )
-
-
-def _page_label(offset: int, total: int) -> str:
-    return f"{offset + 1:,} to {min(offset + ANSWERS_PER_PAGE, total):,} of {total:,}"
-
-
-def _answer_grid(with_answers: EvaluationWithAnswers) -> None:
-    """Shows one page of the answers, filtered by how they were marked."""
-    key = with_answers.evaluation.id
-    if not any(answer.reply.text for answer in with_answers.answers):
-        show.note("Only the marks are stored, as the answers were not exported with them.")
-    present = {answer.mark.outcome for answer in with_answers.answers}
-    labels = {ALL_OUTCOMES: "All"}
-    labels |= {outcome: label for outcome, label in report.OUTCOMES.items() if outcome in present}
-    left, right = st.columns(2)
-    wanted = left.selectbox(
-        "Answers", list(labels), format_func=labels.__getitem__, key=f"marks-of-{key}"
-    )
-    answers = [
-        answer for answer in with_answers.answers if wanted in (ALL_OUTCOMES, answer.mark.outcome)
-    ]
-    start = right.selectbox(
-        "Page",
-        range(0, len(answers), ANSWERS_PER_PAGE),
-        format_func=lambda offset: _page_label(offset, len(answers)),
-        key=f"page-of-{key}-{labels[wanted]}",
-    )
-    table = report.answers(with_answers, answers[start or 0 :][:ANSWERS_PER_PAGE])
-    # A grid shows every cell as plain text, and a long one in full when it is opened.
-    rows = [dict(zip(table.headers, row, strict=True)) for row in table.rows]
-    st.container(key="answer-grid").dataframe(rows, hide_index=True)

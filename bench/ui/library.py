@@ -61,7 +61,7 @@ def stored_runs(workspace: Workspace) -> None:
 
 def _table(matching: Mapping[str, Run], total: int) -> None:
     """Shows the matching runs, without empty columns, and offers them as a bundle."""
-    rows = [run_list.row(run) for run in matching.values()]
+    rows = run_list.rows(list(matching.values()))
     filled_columns = [column for column in rows[0] if any(row[column] for row in rows)]
     height = min(212, 37 + 35 * len(rows))
     st.dataframe(rows, hide_index=True, column_order=filled_columns, height=height)

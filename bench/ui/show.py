@@ -103,6 +103,12 @@ def table(content: Table) -> None:
     st.html(render_macro("table", content))
 
 
+def listing(content: Table) -> None:
+    """Shows a page's list of stored things. Its cells wrap, where a grid would clip them."""
+    with st.container(key="listing"):
+        table(content)
+
+
 def sections(parts: Sequence[Section | None]) -> None:
     for section in filter(None, parts):
         st.html(render_macro("section", section))

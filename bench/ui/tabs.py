@@ -34,6 +34,7 @@ WILL_IT_FIT = Tab(key="Will it fit", title="Will it fit")
 LIBRARY_PARAMETER = "library_tab"
 RUNS = Tab(key="Runs", title="Runs")
 EVALUATIONS = Tab(key="Evaluations", title="Evaluations")
+TUNINGS = Tab(key="Tunings", title="Tunings")
 JOBS = Tab(key="Jobs", title="Jobs")
 HOSTS = Tab(key="Hosts", title="Hosts")
 LINKS = Tab(key="Links", title="Links")

@@ -6,11 +6,14 @@ from msgspec.structs import replace
 from bench import wording
 from bench.compare.decision import Decision, decide
 from bench.core import catalogue
+from bench.core.assumptions import LETTERS
 from bench.core.candidate import Candidate
+from bench.core.candidate_names import names_of
 from bench.core.evidence import evidence_from
+from bench.core.hardware import UNKNOWN_GPU
 from bench.core.matching import workload_differences
 from bench.core.tuning import DEFAULT_BUDGET_S, Tuning, TuningScope
-from bench.service import jobs, pricing, tuning
+from bench.service import benchmark_plan, jobs, pricing, selections, tuning
 from bench.service.benchmark_plan import BenchmarkPlan
 from bench.tune import report
 from bench.ui import actions, extras, show
@@ -26,20 +29,51 @@ ABOUT = (
 
 def tab(workspace: Workspace, plan: BenchmarkPlan) -> None:
     show.line(ABOUT, "reason")
-    _form(workspace, plan)
+    chosen = _chosen_plan(workspace, plan)
+    if job_id := form(workspace, chosen):
+        # The page moves to the card that the tuning runs on, so that its result shows by itself.
+        result = plan.result
+        if chosen is not plan and chosen.result.gpu:
+            result = selections.on_gpu(result, library().runs(), chosen.result.gpu)
+        workspace.select_from_evidence(result, workspace.draft.assumptions.sla)
+        workspace.await_job(job_id)
+        st.rerun()
     for model_tuning in _relevant_tunings(workspace):
         with st.container(border=True):
             show_result(workspace, model_tuning)
 
 
-def _form(workspace: Workspace, plan: BenchmarkPlan) -> None:
-    """Shows the time limit, the option of an 8-bit KV cache, and the Tune button."""
+def _chosen_plan(workspace: Workspace, plan: BenchmarkPlan) -> BenchmarkPlan:
+    """Shows the box that picks all the models or one, and returns the plan for that choice."""
+    places = [place for place, spec in plan.candidates.items() if not spec.endpoint]
+    if len(places) < 2:
+        return plan
+    names = names_of(workspace.evidence())
+    options = {"all": "Both" if len(places) == 2 else "All"}
+    options |= {LETTERS[place]: f"Only {names[place]}" for place in places}
+    chosen = extras.select(workspace, "tune_only", "Models to tune", options, width=350)
+    if chosen == "all":
+        return plan
+    selection = selections.unpinned(workspace.selection, library().runs())
+    spec = selection.specs[LETTERS.index(chosen)]
+    return benchmark_plan.plan(library(), selection._replace(specs=(spec,)))
+
+
+def form(workspace: Workspace, plan: BenchmarkPlan) -> int | None:
+    """Shows the time limit, the option of an 8-bit KV cache, and the Tune button.
+
+    Returns the job's id if the button has just started one.
+    """
     places = [place for place, spec in plan.candidates.items() if not spec.endpoint]
     if not places:
-        return show.note("Only a model that Sizeup starts can be tuned, and not an endpoint.")
+        show.note("Only a model that Sizeup starts can be tuned, and not an endpoint.")
+        return None
     task, assumptions = workspace.task(), workspace.draft.assumptions
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        default_minutes, label = f"{DEFAULT_BUDGET_S / 60:.0f}", "Minutes for each model"
+        default_minutes, label = (
+            f"{DEFAULT_BUDGET_S / 60:.0f}",
+            "Minutes for each model" if len(places) > 1 else "Minutes",
+        )
         minutes = extras.number_box(
             workspace,
             "tune_minutes",
@@ -72,13 +106,12 @@ def _form(workspace: Workspace, plan: BenchmarkPlan) -> None:
             label, key="tune", type="primary", disabled=running or bool(plan.problem)
         )
         longest = wording.duration(budget_s * len(order.candidates))
-        show.line(plan.problem or f"Takes up to {longest} on {plan.hardware}.")
+        where = "" if plan.hardware == UNKNOWN_GPU else f" on {plan.hardware}"
+        show.line(plan.problem or f"Takes up to {longest}{where}.")
     if clicked and not running:
         with show.catch_input_errors():
-            job_id = actions.start_job(order)
-            workspace.select_from_evidence(plan.result, order.sla)
-            workspace.await_job(job_id)
-            st.rerun()
+            return actions.start_job(order)
+    return None
 
 
 def _relevant_tunings(workspace: Workspace) -> list[Tuning]:

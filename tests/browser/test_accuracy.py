@@ -51,7 +51,12 @@ def test_from_an_uploaded_csv_to_a_verdict_with_the_cost_of_a_correct_answer(
     page.reload()
     expect(headline(page)).to_contain_text("Choose careful")
     expect(page.locator(".su-card").first).to_contain_text("1,000 correct")
-    expect(page.get_by_role("cell", name=MARKUP).first).to_be_visible()
+    expect(page.locator(".su-answered").first).to_contain_text(MARKUP)
+    page.get_by_test_id("stNumberInputStepUp").click()
+    expect(page.locator(".su-answered").last).to_contain_text("ticket 200")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download all 40 as CSV").click()
+    assert download.value.path().read_text().count(MARKUP) == 40
 
     page.get_by_text("Task: tickets.csv").click()
     choose(page, "Scorer", "exact")
