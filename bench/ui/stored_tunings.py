@@ -21,7 +21,7 @@ from bench.ui.state import Workspace
 
 OPEN, MODEL = "tuning", "tune_model"
 """The query parameters for the open tuning, and for the model in the form."""
-STARTED_JOB = "tuning-job"
+STARTED_JOB, OPENED_JOB = "tuning-job", "tuning-job-opened"
 ABOUT = (
     "Tuning tries a few of vLLM's settings, to carry more within this SLA. To start from another "
     "precision or settings of your own, use the Set-up and Tune tabs of Compare."
@@ -76,12 +76,12 @@ def _form(workspace: Workspace) -> None:
 
 
 def _follow_started_job(workspace: Workspace) -> None:
-    """Opens the tuning that the form started, or says why its job failed."""
+    """Opens the tuning that the form started, once, or says why its job failed."""
     job_id = st.session_state.get(STARTED_JOB)
     if job_id is None:
         return
-    if begun := tuning.of_job(library(), job_id):
-        workspace.extras[OPEN] = begun[0].id
+    if st.session_state.get(OPENED_JOB) != job_id and (begun := tuning.of_job(library(), job_id)):
+        workspace.extras[OPEN], st.session_state[OPENED_JOB] = begun[0].id, job_id
     job = next((job for job in jobs.ended(library(), -1) if job.id == job_id), None)
     if job:
         del st.session_state[STARTED_JOB]

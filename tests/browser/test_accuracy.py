@@ -19,11 +19,15 @@ def served(name, slots, server):
     return replace(run, id=f"{name}-run", model=name, setup=setup)
 
 
+def wrongly(body):
+    return says(f"{'even' if number_in(body) % 2 else 'odd'}\n\n{MARKUP}")
+
+
 @pytest.fixture
 def servers(db):
     """The quick one gets every fifth ticket wrong."""
     careful = ChatServer()
-    quick = ChatServer(lambda body: rightly(body) if number_in(body) % 5 else says(MARKUP))
+    quick = ChatServer(lambda body: rightly(body) if number_in(body) % 5 else wrongly(body))
     runs.merge_runs(db, [served("careful", 8, careful), served("quick", 16, quick)])
     yield careful, quick
     careful.stop()
