@@ -30,6 +30,7 @@ from bench.ui.share_form import share_form
 from bench.ui.what_if import what_if
 
 workspace = nav.begin(nav.COMPARE)
+task_form.follow_answer_format(workspace)
 with st.container(gap="xsmall"):
     question_bar(workspace, with_examples=True)
 task_details = st.container()
@@ -59,6 +60,8 @@ with right:
         entered_api_keys = benchmark.button(workspace, plan, running, unevaluated)
         if task and unevaluated:
             accuracy.evaluate_button(workspace, task, unevaluated, entered_api_keys)
+        elif task:
+            accuracy.remedies_for_marks(workspace, task, plan, decision, entered_api_keys)
         if task and question:
             accuracy.evaluate_api_forms(workspace, task, question)
         job_panel.awaited_outcome(workspace, entered_api_keys)
@@ -81,6 +84,8 @@ else:
     offered_tabs = [tabs.SET_UP, tabs.ACCURACY, tabs.TUNE] if task else [tabs.SET_UP, tabs.TUNE]
 open_tab, tab_body = extras.tab_bar(workspace, tabs.COMPARE_PARAMETER, offered_tabs)
 with tab_body:
+    if open_tab == tabs.ACCURACY and task and not unevaluated:
+        accuracy.ask_endpoints_again(workspace, task, plan, entered_api_keys)
     if open_tab == tabs.TUNE:
         tuning.tab(workspace, plan)
     elif open_tab == tabs.ACCURACY and task and not decision:

@@ -186,6 +186,17 @@ def test_a_hosted_api_beside_runs_named_by_id_is_billed_for_its_real_tokens(
     assert api["cost_per_1000_requests"] == pytest.approx((40 * 0.15 + 2 * 0.6) / 1000 / 1.3)
 
 
+def test_a_hosted_api_with_no_marks_is_billed_for_the_tokens_that_its_rivals_took(cli, db, both):
+    of_the_task, _ = tasks.as_workload(both[0].evaluation.task, both[0].items)
+    setup = replace(AS_IN_THE_ARTICLE, gpu="RTX 3090")
+    add_run(
+        db, replace(searched(), id="own", model="Mistral 7B", setup=setup, workload=of_the_task)
+    )
+    names = ("own", "api:openai/gpt-4o-mini")
+    api = cli("compare", *names, "--task", "tickets.csv", "--workload", "task", "--json").json["b"]
+    assert api["cost_per_1000_requests"] == pytest.approx((40 * 0.15 + 2 * 0.6) / 1000 / 1.3)
+
+
 @pytest.mark.parametrize("others", [(), ("gemma-2-9b",)])
 def test_a_run_of_another_workload_is_not_passed_off_as_the_tasks(cli, both, others):
     names = (ARTICLE[0], *others, "api:openai/gpt-4o-mini")

@@ -12,6 +12,7 @@ from bench.core.matching import Difference
 from bench.core.money import Money
 from bench.core.note import Note, Severity
 from bench.core.sla import Sla
+from bench.evaluate.accuracy_wording import unclear_verdicts
 from bench.stats.token_floor import TokenFloor
 
 Names = tuple[str, ...]
@@ -396,10 +397,7 @@ class JudgeUnclear(Note, frozen=True):
     answers: int
 
     def text(self) -> str:
-        return (
-            f"The judge, {self.judge}, gave no clear verdict on {self.answers:,} of the answers of "
-            f"{self.name}, so they have no mark. Choose another judge."
-        )
+        return f"{self.name}: {unclear_verdicts(self.judge, self.answers)}"
 
 
 class ItemsDiffer(Note, frozen=True):

@@ -54,11 +54,16 @@ def qualified(text: str, score: Score) -> str:
     return f"{text} ({kind})" if kind else text
 
 
-def answer_format(score: Score) -> str:
-    """Names the way that the answers were asked for."""
-    if score.scorer == "imported":
-        return wording.UNKNOWN
-    return "structured output" if score.is_structured else "free text"
+def answer_format(is_structured: bool) -> str:
+    """Names the way that answers are asked for."""
+    return "structured output" if is_structured else "free text"
+
+
+def unclear_verdicts(judge: str, answers: int) -> str:
+    return (
+        f"The judge, {judge}, gave no clear verdict on {wording.count(answers, 'answer')}, which "
+        "the accuracy leaves out. Choose another judge, as this one would reply alike again."
+    )
 
 
 def task_name(score: Score) -> str:

@@ -144,6 +144,7 @@ def evaluation_json(scored: NamedEvaluation) -> dict[str, Any]:
         "endpoint": evaluation.setup.endpoint,
         "task": score.task,
         "scorer": score.scorer,
+        "structured_output": score.is_structured,
         "items": len(score.marks),
         **{
             outcome: score.count(outcome)
@@ -191,26 +192,36 @@ def section(scored: Sequence[NamedEvaluation]) -> Section:
         accuracy_wording.comparison_sentence(first.name, other.name, first.score, other.score)
         for other in others
     ]
-    points += [f"{entry.name}: {note}" for entry in scored for note in _notes(entry.score)]
+    shared = [x for x in first.score.warnings if all(x in each.score.warnings for each in others)]
+    for name, _, score in scored:
+        own_warnings = [warning for warning in score.warnings if warning not in shared]
+        points += [f"{name}: {note}" for note in (*own_warnings, *_notes(score))]
+    points += shared
     title = f"Accuracy on {accuracy_wording.task_name(first.score)}"
+    if first.score.is_structured:
+        title += ", with structured output"
     return Section(title=title, table=Table(headers, rows), points=points)
 
 
 def _notes(score: Score) -> list[str]:
-    notes = list(score.warnings)
-    if cut_off := score.count("cut_off"):
+    notes = []
+    if score.unread:
         notes.append(
-            f"{count(cut_off, 'answer')} ran out of tokens, which counts as wrong. Raise the "
-            "limit on an answer's tokens, and evaluate again."
+            f"The accuracy counts {accuracy_wording.unread_answers(score)} as not correct."
         )
-    if failed := score.count("failed"):
-        notes.append(
-            f"{count(failed, 'item')} could not be asked or marked, which the accuracy leaves out. "
-            "Evaluate again to retry only those."
-        )
+    if failed := score.count("failed") - score.unclear_verdicts:
+        notes.append(f"{count(failed, 'item')} could not be asked, which the accuracy leaves out.")
+    if score.judge and score.unclear_verdicts:
+        notes.append(accuracy_wording.unclear_verdicts(score.judge, score.unclear_verdicts))
     if score.unasked:
         notes.append(f"It was stopped with {count(score.unasked, 'item')} not yet asked.")
     return notes
+
+
+def unclear_reply(evaluation: EvaluationWithAnswers) -> str:
+    """Quotes the first of the judge's replies that held no clear verdict, if there is one."""
+    unclear = (answer for answer in evaluation.answers if answer.mark.judge_was_unclear)
+    return next((f"Item {each.number:,}: {each.mark.read_as}" for each in unclear), "")
 
 
 def failure_causes(evaluation: EvaluationWithAnswers) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from bench.core import namesakes, thinking
 from bench.core.document import Table
 from bench.core.evaluation import Evaluation
+from bench.evaluate.accuracy_wording import answer_format
 
 TYPED_TEXTS = ("instruction", "rubric")
 
@@ -24,11 +25,13 @@ def settings_of(evaluation: Evaluation) -> dict[str, str | None]:
         "endpoint": setup.endpoint,
         "checkpoint": setup.checkpoint,
         "revision": setup.revision and setup.revision[:12],
+        "model named in replies": evaluation.answered_by,
         "variant": setup.variant,
         "engine": " ".join(filter(None, (setup.engine, setup.engine_version))),
         "engine settings": " ".join(setup.settings.changing_answers()).replace("--", ""),
         # A bundle may have left the instruction out, and another tool's log does not record it.
         "instruction": task.instruction or (None if task.stated_key else "none"),
+        "asked for": answer_format(bool(task.response_schema)) if is_asked_here else None,
         "token limit": f"{task.max_tokens:,}{more}" if is_asked_here else None,
         "extra request fields": task.extra_body,
         "scorer": task.scoring.scorer,
@@ -51,6 +54,7 @@ def started(evaluation: Evaluation) -> str:
 def table(evaluation: Evaluation) -> Table:
     """Returns a row for each setting that is known."""
     settings = {"started": started(evaluation), **settings_of(evaluation)}
+    settings["answers from"] = evaluation.answers_from
     return Table([], [[name.capitalize(), text] for name, text in settings.items() if text])
 
 

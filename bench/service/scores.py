@@ -4,6 +4,7 @@ import difflib
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -51,8 +52,9 @@ def with_scores(library: Library, question: Question, task: Task | None) -> Ques
     safety = scores_for(library, models, _safety_task(library, models, task))
     if question.assumptions.priority != "safety" and not all(safety):
         safety = [None] * len(models)
+    known = [score for score in scores if score and score.input_tokens and score.output_tokens]
     candidates = (
-        _with_scored_lengths(replace(candidate, score=score, safety=safe), task)
+        _with_scored_lengths(replace(candidate, score=score, safety=safe), task, known)
         for candidate, score, safe in zip(question.candidates, scores, safety, strict=True)
     )
     explained = (
@@ -136,17 +138,22 @@ def _evaluation(library: Library, served: ServedModel, task: Task) -> Evaluation
     return library.remember(key, find)
 
 
-def _with_scored_lengths(candidate: Candidate, task: Task | None) -> Candidate:
-    """Bills an API for the tokens that it really took, where the task is the workload."""
-    api, score = candidate.evidence, candidate.score
-    if not (task and score and isinstance(api, HostedApi)):
+def _with_scored_lengths(
+    candidate: Candidate, task: Task | None, with_lengths: Sequence[Score]
+) -> Candidate:
+    """Bills an API for the tokens that it really took, where the task is the workload.
+
+    One that has not been evaluated is billed for the tokens that its rivals took.
+    """
+    api = candidate.evidence
+    scores = [score for score in with_lengths if score == candidate.score] or with_lengths
+    if not (task and scores and isinstance(api, HostedApi)):
         return candidate
     borrowed = api.workload
-    if borrowed.name not in (task.name, score.task):
+    if borrowed.name not in (task.name, *(score.task for score in scores)):
         return candidate
-    if not (score.input_tokens and score.output_tokens):
-        return candidate
-    tokens_in, tokens_out = (max(1, round(x)) for x in (score.input_tokens, score.output_tokens))
+    tokens_in = max(1, round(fmean(score.input_tokens or 0 for score in scores)))
+    tokens_out = max(1, round(fmean(score.output_tokens or 0 for score in scores)))
     cached_share = borrowed.shared_prefix_tokens / (borrowed.input_tokens or tokens_in)
     workload = replace(
         borrowed,

@@ -75,6 +75,8 @@ def _settings_of(library: Library, choice: TaskChoice) -> TaskChoice:
     options = {name: value for name, value in options.items() if value}
     if not _has_suggested_instruction(source):
         options["instruction"] = task.instruction
+        if task.response_schema:
+            options["structured_output"] = True
     options |= choice.options
     if task.scoring.judge and options["judge_endpoint"] != task.scoring.judge.endpoint:
         options["judge_api_key_env"] = choice.options.get("judge_api_key_env")
@@ -176,20 +178,27 @@ def _with_judges_access(task: Task, earlier: Judge | None) -> Task:
 def unevaluated(
     library: Library, specs: Mapping[int, CandidateSpec], runs: Sequence[ServedModel], task: Task
 ) -> dict[int, CandidateSpec]:
-    """Returns the candidates that still have items to be asked, by place.
+    """Returns those of `to_ask` that have no marks, or have items that could not be asked."""
+
+    def has_items_left(run: ServedModel) -> bool:
+        found = evaluation_lookup.evaluation_for(library, run.model, thinking.setup_of(run), task)
+        score = library.score(found.id) if found else None
+        return score is None or score.count("failed") > score.unclear_verdicts
+
+    return {n: spec for n, spec in to_ask(specs, runs).items() if has_items_left(runs[n])}
+
+
+def to_ask(
+    specs: Mapping[int, CandidateSpec], runs: Sequence[ServedModel]
+) -> dict[int, CandidateSpec]:
+    """Returns the candidates that a page can evaluate, by place.
 
     Each is set up to answer as its evidence would. A run with engine arguments is left to the
     command line.
     """
-    evaluations = (
-        evaluation_lookup.evaluation_for(library, run.model, thinking.setup_of(run), task)
-        for run in runs
-    )
-    scores = [library.score(evaluation.id) if evaluation else None for evaluation in evaluations]
     return {
         place: _answering_as(spec, runs[place])
         for place, spec in specs.items()
-        if (score := scores[place]) is None or score.count("failed")
         if not runs[place].setup.settings.engine_args
     }
 

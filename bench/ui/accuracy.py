@@ -1,6 +1,7 @@
 """Draws the Accuracy tab, and the buttons that evaluate models on the user's task."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import streamlit as st
 
@@ -15,15 +16,16 @@ from bench.core.question import Question
 from bench.core.task import Task
 from bench.evaluate import accuracy_wording, answer_report, report
 from bench.formats import aliases, list_prices
-from bench.service import benchmark_plan, evaluation_lookup, jobs, scores, task_choice
+from bench.service import benchmark_plan, evaluation_lookup, jobs, remedies, scores, task_choice
 from bench.service.benchmark_plan import BenchmarkPlan
 from bench.service.comparisons import ANSWERS_SHARED
 from bench.service.scores import scores_for
+from bench.stats.accuracy import unread_answers_decide
 from bench.ui import actions, answers, fields, show
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library
 from bench.ui.state import Workspace
-from bench.ui.task_form import EDITING
+from bench.ui.task_form import EDITING, change_options
 
 NONE_ANSWERED = "No model has answered this task yet. Evaluate them, above."
 
@@ -42,10 +44,13 @@ def evaluate_button(
     specs: Mapping[int, CandidateSpec],
     api_keys: Mapping[str, str],
     widget_key: str = "evaluate",
+    label: str = "",
+    changes: Mapping[str, Any] | None = None,
 ) -> None:
     """Shows the button that starts evaluating these candidates on the task.
 
-    `api_keys` are those typed on the page, by endpoint.
+    `api_keys` are those typed on the page, by endpoint. `changes` are the options by which `task`
+    differs from the one in the form, and the click applies them there too.
     """
     items = library().items(task.digest)
     order = evaluation_lookup.order_for(list(dict.fromkeys(specs.values())), task, items)
@@ -57,7 +62,7 @@ def evaluate_button(
         else None
     )
     not_runnable = aliases.why_not_runnable(order)
-    label = "Evaluating…" if running else _label(workspace, specs)
+    label = "Evaluating…" if running else label or _label(workspace, specs)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         clicked = st.button(
             label, key=widget_key, disabled=running or bool(engine_problem or not_runnable)
@@ -70,9 +75,50 @@ def evaluate_button(
             show.line(f"Asks {wording.count(task.count, 'item')}, and measures no speed.")
     if clicked and not running:
         with show.catch_input_errors():
-            st.session_state.pop(EDITING, None)
             workspace.await_job(actions.start_job(order, typed_keys=api_keys))
+            if changes:
+                change_options(workspace, changes)
+            st.session_state.pop(EDITING, None)
             st.rerun()
+
+
+def remedies_for_marks(
+    workspace: Workspace,
+    task: Task,
+    plan: BenchmarkPlan,
+    decision: Decision | None,
+    api_keys: Mapping[str, str],
+) -> None:
+    """Quotes a judge that cannot be read, and offers to settle what unread answers leave open."""
+    found = [score for score in scores_for(library(), workspace.evidence(), task) if score]
+    if unclear := next((score for score in found if score.judge and score.unclear_verdicts), None):
+        problem = accuracy_wording.unclear_verdicts(unclear.judge or "", unclear.unclear_verdicts)
+        example = report.unclear_reply(library().load_with_answers(unclear.evaluation))
+        show.note(f"{problem} {example}", "warning")
+    is_open = any(unread_answers_decide(found[0], other) for other in found[1:])
+    if not ((is_open or (decision and decision.unread_scores)) and _can_evaluate(task)):
+        return
+    changes = remedies.changes_for(library(), task, found)
+    if "scorer" in changes:
+        st.button(
+            "Have a judge read the answers", on_click=change_options, args=[workspace, changes]
+        )
+    elif changes and (specs := task_choice.to_ask(plan.candidates, workspace.evidence())):
+        ways = ["structured output"] if "structured_output" in changes else []
+        if "max_tokens" in changes:
+            ways.append(f"up to {changes['max_tokens']:,} tokens")
+        changed = remedies.with_changes(library(), task, changes)
+        label = f"Ask again with {' and '.join(ways)}"
+        evaluate_button(workspace, changed, specs, api_keys, "remedy", label, changes)
+
+
+def ask_endpoints_again(
+    workspace: Workspace, task: Task, plan: BenchmarkPlan, api_keys: Mapping[str, str]
+) -> None:
+    """Offers to evaluate the endpoints afresh, since the model behind one may have changed."""
+    specs = task_choice.to_ask(plan.candidates, workspace.evidence())
+    if _can_evaluate(task) and (endpoints := {n: x for n, x in specs.items() if x.endpoint}):
+        evaluate_button(workspace, task, endpoints, api_keys, "again", "Ask the endpoints again")
 
 
 def evaluate_api_forms(workspace: Workspace, task: Task, question: Question) -> None:

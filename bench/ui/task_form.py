@@ -13,9 +13,10 @@ from bench.core.errors import InputError, check_range
 from bench.core.task import JUDGED, Task
 from bench.core.workload import MAX_TOKENS
 from bench.evaluate import task_preview
+from bench.evaluate.accuracy_wording import answer_format
 from bench.formats.task_columns import JOINER, Columns, ColumnsError
 from bench.formats.tasks import ParsedTask
-from bench.service import saved_inputs, task_choice, task_workload, tasks
+from bench.service import saved_inputs, scores, task_choice, task_workload, tasks
 from bench.service.task_choice import TaskChoice
 from bench.ui import fields, show
 from bench.ui.server import library
@@ -28,6 +29,10 @@ TOKENS_HELP = (
     "An answer that reaches it is cut off. A limit that you set includes any thinking. After a "
     "change, every item is asked again."
 )
+FORMAT_HELP = (
+    "With structured output, the server holds each answer to one of the labels or to the JSON "
+    "schema. It is the default unless you write your own instruction."
+)
 EDITING = "task-is-being-edited"
 WAITING_WORKLOAD = "task_workload"
 """The query parameter with the digest of a workload that follows the task once that is valid."""
@@ -37,6 +42,7 @@ SETTING_NAMES = {
     "schema": "schema",
     "rubric": "rubric",
     "judge": "judge",
+    "structured_output": "answer format",
     "max_tokens": "token limit",
     "limit": "number of items",
     "extra_body": "extra request fields",
@@ -75,6 +81,25 @@ def picker(workspace: Workspace) -> None:
         fields.select(
             workspace.draft, "task", label, offered, None, lambda name: choose(TaskChoice(name))
         )
+
+
+def follow_answer_format(workspace: Workspace) -> None:
+    """Turns the task to free text, if that is how its models have had to be asked."""
+    if not (task := workspace.task()):
+        return
+    choice = workspace.task_choice()
+    is_chosen = bool(choice.options.get("structured_output"))
+    if scores.needs_free_text(library(), task, workspace.evidence(), is_chosen):
+        _set_task(workspace, choice.with_option("structured_output", False))
+        if is_chosen:
+            show.note_later("A model's server cannot give structured output, so all use free text.")
+        st.rerun()  # so that the address follows
+
+
+def change_options(workspace: Workspace, changes: Mapping[str, Any]) -> None:
+    """Changes some of the task's options, as the form would."""
+    choice = workspace.task_choice()
+    _edit(workspace, replace(choice, options=choice.options | dict(changes)))
 
 
 def _own_settings(choice: TaskChoice) -> list[str]:
@@ -246,6 +271,14 @@ def _options(workspace: Workspace, choice: TaskChoice, loaded: ParsedTask) -> No
         )
     help_text = "It opens each item's first message. After a change, every item is asked again."
     st.text_area("Instruction", help=help_text, **bind("instruction", loaded.task.instruction))
+    task = workspace.task()
+    is_structured = bool(task.response_schema if task else current.structured_output)
+    if is_structured or current.scorer in ("label", "json"):
+        formats = {choice: answer_format(choice) for choice in (True, False)}
+        change_format = partial(change, "structured_output")
+        fields.select(
+            draft, "task-format", "Ask for", formats, is_structured, change_format, help=FORMAT_HELP
+        )
     if current.scorer == "json":
         st.text_area("JSON Schema that an answer must meet", placeholder="none", **bind("schema"))
     if current.scorer in JUDGED:

@@ -137,7 +137,7 @@ def _score_section(
         row("Unreadable", lambda score: f"{score.count('unreadable'):,}"),
         row("Cut off", lambda score: f"{score.count('cut_off'):,}"),
         row("Failed", lambda score: f"{score.count('failed'):,}"),
-        row("Asked for", accuracy_wording.answer_format),
+        row("Asked for", _asked_for),
         row("Evaluation", lambda score: f"{score.evaluation}, {score.source}"),
     ]
     (best_name, best), *rest = sorted(scored, key=lambda pair: -_share_correct(pair[1]))
@@ -150,6 +150,11 @@ def _score_section(
         points=points,
         footnote=METHOD,
     )
+
+
+def _asked_for(score: Score) -> str:
+    is_known = score.scorer != "imported"
+    return accuracy_wording.answer_format(score.is_structured) if is_known else wording.UNKNOWN
 
 
 def _share_correct(score: Score) -> float:
