@@ -163,3 +163,7 @@ def test_a_profile_that_would_mislead_is_refused(text, message):
 @pytest.mark.parametrize("text", ["1.200E+03", "1,200E+03", "1.2e3"])
 def test_a_number_with_an_exponent_has_no_thousands_separator(text):
     assert cells.numbers([("here", text)], whole=True) == [1200]
+
+
+def test_a_markdown_table_of_one_column_is_read():
+    assert read_traffic("p", b"| rps |\n|---|\n| 1 |\n| 2 |\n").hourly_requests == (3600, 7200)

@@ -116,6 +116,8 @@ def test_any_whitespace_is_printed_as_a_space(space):
         ('text,label\n"One, two" ,a\nx,b\n', "One, two"),
         ('text,label\nIt is 27",a\n"x" ,b\n', 'It is 27"'),
         ('| text | label |\n|-|-|\n| "Awful | a |\n| It is 27" | b |\n', '"Awful'),
+        ("|text|label\n0|From pandas|a\n1|x|b\n", "From pandas"),
+        ("| text | label |\n|-|-|\nNo outer bars | a\n| x | b |\n", "No outer bars"),
         ("text | label\n--- | ---\nC:\\new \\| more | a\nx | b\n", "C:\\new | more"),
     ],
 )

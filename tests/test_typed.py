@@ -63,7 +63,7 @@ def test_a_point_that_may_mark_thousands_is_refused_in_a_rent():
 @pytest.mark.parametrize(
     ("text", "label", "cause"),
     [
-        ("2m", "Time (minutes)", "minutes or millions"),
+        ("2m", "Time (minutes)", "a time or millions"),
         ("32K", "Context length", "could be 32,000 or 32,768"),
         ("250.000", "Requests a day", "could be 250000 or about 250"),
         ("$5", "Requests a day", "this is not a price"),

@@ -28,9 +28,8 @@ def lenient(text: str, separator: str) -> Iterator[Record]:
 def below(name: str, text: str, separator: str, header_line: int) -> Iterator[Record]:
     """Yields the rows below the header. It refuses a stray quote that would swallow other rows."""
     header, *lines = io.StringIO(text).readlines()[header_line - 1 :]
-    if separator == "|" and (
-        header.lstrip().startswith("|") or _RULE.fullmatch("".join(lines[:1]))
-    ):
+    is_markdown = re.fullmatch(r"\|.*\|", header.strip()) or _RULE.fullmatch("".join(lines[:1]))
+    if separator == "|" and is_markdown:
         return _markdown(name, header, lines, header_line)
     if separator in "\t|" and _is_one_row_a_line(header, lines, separator):
         return (
@@ -51,16 +50,16 @@ def _unquoted(cell: str) -> str:
 
 
 def _markdown_cells(line: str) -> list[str]:
-    inner = re.sub(r"^\||(?<!\\)\|$", "", line.strip())
-    return [_unquoted(cell).strip().replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", inner)]
+    return [_unquoted(cell).strip().replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", line)]
 
 
 def _markdown(name: str, header: str, lines: Sequence[str], header_line: int) -> Iterator[Record]:
-    width = len(_markdown_cells(header))
+    opening = "|" if header.lstrip().startswith("|") else ""  # a row may have it or lack it
+    width = len(_markdown_cells(header.rstrip().removesuffix("|")))
     for number, line in enumerate(lines, header_line + 1):
         if _RULE.fullmatch(line):
             continue
-        cells = _markdown_cells(line)
+        cells = _markdown_cells(opening + line.lstrip().removeprefix("|"))
         if any(cells[width:]):
             raise InputError(
                 f"{name}, line {number} has more cells than the header. Write a bar inside a cell "

@@ -48,14 +48,14 @@ def typed_number(text: str, label: str = "") -> float | None:
     if plain is None or (unit and unit not in words) or (scale and "e" in plain):
         raise InputError(f"{typed[:40]!r} is not a number like 0.15, 2,000 or 2M.")
     if scale == "m" and _TIME_WORDS.intersection(words):
-        raise InputError(f"{typed[:40]!r} could mean minutes or millions. Type the number alone.")
+        raise InputError(f"{typed[:40]!r} could be a time or millions. Type the number alone.")
     value = float(f"{sign}{plain}e{_POWERS[scale]}" if scale else sign + plain)
     if scale == "k" and "K" in typed and _BINARY_SIZE.search(label):
         raise InputError(
             f"{typed[:40]!r} could be {value:,.0f} or {value * 1.024:,.0f}. Type it in full."
         )
     if _LARGE_COUNT.search(label):
-        _check_point_is_decimal(typed)
+        check_point_is_decimal(typed)
     return value
 
 
@@ -73,7 +73,7 @@ def _plain_digits(digits: str) -> str | None:
     return None
 
 
-def _check_point_is_decimal(text: str) -> None:
+def check_point_is_decimal(text: str) -> None:
     """Refuses "1.500" for a large amount, since its point is probably a thousands separator."""
     if parts := re.fullmatch(r"([1-9]\d{0,2})\.(\d{3})", text):
         raise InputError(
@@ -86,7 +86,7 @@ def typed_count(text: str, label: str = "") -> int | None:
     """Parses a whole number, as `typed_number` does."""
     if re.fullmatch(r"[0-9]{1,999}", text):  # a float would round a long one
         return int(text)
-    _check_point_is_decimal(text.strip())
+    check_point_is_decimal(text.strip())
     value = typed_number(text, label)
     if value is not None and not value.is_integer():
         raise InputError(f"{text.strip()[:40]!r} is not a whole number.")
@@ -109,7 +109,7 @@ def typed_price(text: str, large: bool = False) -> tuple[float | None, Currency 
     if _CURRENCY.search(parts[2]) or (named and not parts[2]) or re.search(r"[¥₹₩₽¢]", typed):
         raise InputError(f"{typed[:40]!r} is not a price like $2,500, £0.15 or €2k.")
     if large:
-        _check_point_is_decimal(parts[2])
+        check_point_is_decimal(parts[2])
     return typed_number(parts[2]), next(iter(named), None)
 
 

@@ -12,7 +12,7 @@ import streamlit as st
 from bench import wording
 from bench.core.assumptions import RANGES
 from bench.core.errors import InputError
-from bench.formats.typed_numbers import printed, typed_number
+from bench.formats.typed_numbers import check_point_is_decimal, printed, typed_number
 from bench.ui import show
 from bench.ui.draft import Draft
 
@@ -118,6 +118,8 @@ def _text_box(
 
     def read(text: str) -> None:
         try:
+            if text.strip().endswith(".000"):  # as 2, it would pass for a whole number
+                check_point_is_decimal(text.strip())
             parsed = typed_number(text, label + label_suffix)
         except InputError as error:
             raise InputError(f"{label}: {error}") from error

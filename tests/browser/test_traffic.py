@@ -24,6 +24,8 @@ def test_an_ambiguous_traffic_file_is_asked_about_and_the_address_keeps_the_answ
     expect(peak).to_be_visible()
     enter(page, "Electricity (£ a kWh)", "$0.26")
     expect(box(page, "Electricity (£ a kWh)")).to_have_value("0.2")
+    enter(page, "Spare servers, exact", "2.000")
+    expect(page.get_by_text("could be 2000 or about 2")).to_be_visible()
     page.reload()
     expect(peak).to_be_visible()
     expect(page.get_by_text("unit was given as req/s").first).to_be_visible()
