@@ -157,6 +157,7 @@ def _public_candidate(candidate: Candidate, scrubber: Scrubber, secret: list[str
         quality=candidate.quality,
         score=_public_score(candidate.score, candidate.evidence, scrubber),
         safety=_public_score(candidate.safety, candidate.evidence, scrubber),
+        unpaired_log=candidate.unpaired_log,
     )
 
 
