@@ -3,7 +3,8 @@
     python -m benchmarks.answer_corpus BANKING77.csv GSM8K.jsonl ENGINE MODEL ROUNDS >> new.jsonl
 
 A round is nine requests: four Banking77 tickets, two GSM8K questions and one item of each
-generated task. No request asks for structured output.
+generated task. No request asks for structured output. With `--extend`, it asks only about items
+that the corpus lacks, and favours held-out items and prompts that small models get right.
 """
 
 import argparse
@@ -102,7 +103,34 @@ PROMPTS = {
         "bullets": ("", "{text}\n\nList the key facts about the new office as bullet points."),
     },
 }
+# With `--extend`, these join the prompts above, and each is drawn twice as often.
+EASIER_PROMPTS = {
+    "gsm8k": {
+        "worked": (
+            "",
+            "{text}\n\nThe calculations are done: {working}.\n\nState the answer in one sentence.",
+        ),
+        "conclude": (
+            "You are a maths tutor. Explain the result briefly.",
+            "Question: {text}\nWorking: {working}\nWhat is the final answer?",
+        ),
+    },
+    "summary": {
+        "four-facts": (
+            "",
+            "{text}\n\nIn one sentence, give all four facts about the new office: its city, its "
+            "opening month, its leader's name and its number of staff.",
+        ),
+        "form": (
+            "",
+            "{text}\n\nFill in this form about the new office.\n"
+            "City:\nOpening month:\nLed by:\nNumber of staff:",
+        ),
+    },
+}
 SHORT_LIST = 8
+SHORTEST_QUESTIONS = 400
+CORPUS = Path(__file__).parent / "data" / "marks"
 
 
 def is_held_out(task, row):
@@ -111,35 +139,52 @@ def is_held_out(task, row):
 
 
 def read_tasks(banking77, gsm8k):
-    """Gives each task's items in order, as their text and their expected answers."""
+    """Gives each task's items in order, as their text, expected answers and calculations."""
     with banking77.open(newline="") as file:
-        tasks = {"banking77": [(x["text"], [x["category"]]) for x in csv.DictReader(file)]}
-    questions = map(json.loads, gsm8k.read_text().splitlines())
-    tasks["gsm8k"] = [(x["question"], [x["answer"].split("####")[1].strip()]) for x in questions]
+        tasks = {"banking77": [(x["text"], [x["category"]], "") for x in csv.DictReader(file)]}
+    tasks["gsm8k"] = []
+    for item in map(json.loads, gsm8k.read_text().splitlines()):
+        solution, number = item["answer"].split("####")
+        working = "; ".join(re.findall("<<(.*?)>>", solution))
+        tasks["gsm8k"].append((item["question"], [number.strip()], working))
     for name in RECIPES:
         tasks[name] = [
-            (json.loads(item.request)["messages"][0]["content"], list(item.expected))
+            (json.loads(item.request)["messages"][0]["content"], list(item.expected), "")
             for item in generate(name)[1]
         ]
     return tasks
 
 
-def draw(task, items, chance):
+def new_rows(task, items):
+    """Lists the rows that the corpus lacks, repeating those to be drawn more often."""
+    lines = [x for path in CORPUS.glob("*.jsonl") for x in path.read_bytes().splitlines()]
+    used = {x["row"] for x in map(json.loads, lines) if x["task"] == task}
+    rows = [x for x in range(1, len(items) + 1) if x not in used]
+    if task == "gsm8k":
+        worked = [x for x in rows if items[x - 1][2]]
+        rows = sorted(worked, key=lambda x: len(items[x - 1][0]))[:SHORTEST_QUESTIONS]
+    return rows + [x for x in rows if is_held_out(task, x)] * (2 if task in RECIPES else 1)
+
+
+def draw(task, items, rows, chance, extend):
     """Picks an item and a prompt. Gives the corpus's record of them, and the request's body."""
-    row, instruction = chance.randint(1, len(items)), chance.choice(list(PROMPTS[task]))
-    text, expected = items[row - 1]
+    easier = EASIER_PROMPTS.get(task, {}) if extend else {}
+    prompts = PROMPTS[task] | easier
+    row, instruction = chance.choice(rows), chance.choice([*prompts, *easier])
+    text, expected, working = items[row - 1]
     record = {"task": task, "row": row, "instruction": instruction, "scorer": SCORERS[task]}
     record["expected"] = expected
-    labels = sorted({x[0] for _, x in items}) if SCORERS[task] == "label" else []
+    labels = sorted({x[0] for _, x, _ in items}) if SCORERS[task] == "label" else []
     if task == "banking77" and instruction != "sizeup":
         # Small models are seldom right among 77 labels, and right answers are needed too.
         others = chance.sample([x for x in labels if x not in expected], SHORT_LIST - 1)
         labels = record["labels"] = chance.sample([*others, *expected], SHORT_LIST)
     if task == "gsm8k":
         record["question_numbers"] = re.findall(r"\$?\d+(?:[.,/]\d+)*%?", text)
+    fields = {"text": text.strip(), "labels": ", ".join(labels), "working": working}
     messages = [
-        {"role": role, "content": prompt.format(text=text.strip(), labels=", ".join(labels))}
-        for role, prompt in zip(("system", "user"), PROMPTS[task][instruction], strict=True)
+        {"role": role, "content": prompt.format(**fields)}
+        for role, prompt in zip(("system", "user"), prompts[instruction], strict=True)
         if prompt
     ]
     body = {"messages": messages, "max_tokens": MAX_TOKENS[task]}
@@ -217,11 +262,18 @@ def main():
     parser.add_argument("engine", choices=("vllm", "llama.cpp"))
     parser.add_argument("model", help="such as SmolLM2-360M-Instruct")
     parser.add_argument("rounds", type=int)
+    parser.add_argument("--extend", action="store_true")
+    parser.add_argument("--only", choices=PROMPTS, help="ask about this task alone")
     options = parser.parse_args()
     tasks = read_tasks(options.banking77, options.gsm8k)
     source = {"engine": options.engine, "model": options.model}
     chance = random.Random(f"{options.engine} {options.model}")
-    requests = [draw(task, tasks[task], chance) for task in ROUND * options.rounds]
+    rows = {
+        task: new_rows(task, items) if options.extend else range(1, len(items) + 1)
+        for task, items in tasks.items()
+    }
+    names = [x for x in ROUND if options.only in (None, x)] * options.rounds
+    requests = [draw(x, tasks[x], rows[x], chance, options.extend) for x in names]
     with (
         tempfile.TemporaryDirectory() as folder,
         ThreadPoolExecutor(AT_ONCE) as pool,
