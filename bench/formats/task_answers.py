@@ -14,7 +14,7 @@ from bench.core import answer_format, request_body
 from bench.core.task import Scorer
 from bench.formats import cells
 from bench.formats.task_columns import FACTS, LABELS
-from bench.scoring.text import WRAPPING
+from bench.scoring.text import unwrapped
 from bench.wording import some_names
 
 Answers = Sequence[tuple[str, ...]]
@@ -213,12 +213,12 @@ def _as_refusals(answers: Answers, column: str) -> ScoringGuess | None:
 
 
 def _label_key(label: str) -> str:
-    """Returns a label in a form that ignores case, spacing and surrounding punctuation.
+    """Returns a label in a form that ignores case, spacing, quotes and a full stop.
 
     "1.0" becomes "1", since a column of whole numbers with a blank in it is often saved that way.
     """
     plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", plain.rstrip(".").strip(WRAPPING) or plain)
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", unwrapped(plain.rstrip(".")) or plain)
 
 
 def _are_labels(texts: Sequence[str], has_label_header: bool, are_numbers: bool) -> bool:

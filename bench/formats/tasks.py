@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -194,9 +195,13 @@ def _plain_request(record: TaskRow, inputs: Sequence[str]) -> dict[str, Any] | N
 
 def _input_text(header: str, record: TaskRow) -> str:
     value = record.get(header)
+    are_options = header_key(header) in ("choices", "options")
+    if are_options and isinstance(value, str) and value.startswith("["):  # a list in a table's cell
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
     if not isinstance(value, list):
         return as_text(value)
-    if header_key(header) in ("choices", "options") and len(value) <= 26:
+    if are_options and len(value) <= 26:
         # The answer may be a letter or an index from 0, so each choice is shown with both.
         return "".join(f"\n{chr(65 + n)} ({n}): {as_text(x)}" for n, x in enumerate(value))
     return "\n".join(map(as_text, value)).strip()

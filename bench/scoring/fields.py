@@ -7,25 +7,59 @@ from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from bench.scoring import numbers
-from bench.scoring.text import essence, words
+from bench.scoring import dates, numbers
+from bench.scoring.text import CORRECTION, before_a_next_example, essence, words
 
 MAX_DEPTH = 50
 _STRUCTURE = re.compile(r'\\.|["{}\[\]]', re.S)
 _OPENS = re.compile(r'\{\s*+(?:["\'}]|\w++:)|\[\s*+(?:["{\[\]\d-]|true|false|null)')
+_ASIDE = re.compile(r"\b(?:if|would|example|instance|e\.g|template|schema|otherwise|draft)\b", re.I)
+_FINAL = re.compile(r"\b(?:final|corrected|revised|updated|fixed|answer)\b", re.I)
+_PLACEHOLDER = re.compile(r"\.\.\.|…|string|<.*>")
 
 
-def json_in(text: str, kind: type | None = None) -> Any | None:
+def json_in(text: str) -> Any | None:
     """Returns the last whole JSON object or list in the text, or None.
 
-    One of type `kind`, by default an object, is preferred. A part of a broken one never counts.
+    An object is preferred, and so is one that is not empty. A part of a broken one never counts.
     """
-    values = _values(text)
-    if not values:
-        code_blocks = text.split("```")[1::2]
-        values = [value for block in code_blocks for value in _values(block)]
-    fitting = [value for value in values if isinstance(value, kind or dict)] or values
-    return fitting[-1] if fitting else None
+    values = [value for _, value in _values(text)]
+    return max(reversed(values), key=lambda x: (isinstance(x, dict), bool(x)), default=None)
+
+
+def given_in(answer: str, expected: Any) -> list[Any]:
+    """Returns the JSON that an answer gives: one value, or several if it does not choose.
+
+    Only the shape of `expected` is used, to tell the answer from examples and asides around it.
+    """
+    parts = (*before_a_next_example(answer), answer)
+    found = next(filter(None, map(_values, parts)), [])
+    if isinstance(expected, dict):
+        found = [(lead, _without_a_list(value)) for lead, value in found]
+    if len(found) > 1:
+        keys = set(map(words, expected)) if isinstance(expected, dict) else set()
+        ranks = [_rank(lead, value, type(expected or {}), keys) for lead, value in found]
+        best = max(ranks)
+        found = [pair for pair, rank in zip(found, ranks, strict=True) if rank == best]
+        if CORRECTION.search(found[-1][0]) or _FINAL.search(found[-1][0]):
+            found = found[-1:]
+    return [value for _, value in found]
+
+
+def _without_a_list(value: Any) -> Any:
+    """Takes the one object out of a list that holds nothing else."""
+    is_wrapped = isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict)
+    return value[0] if is_wrapped else value
+
+
+def _rank(lead: str, value: Any, kind: type, keys: set[tuple[str, ...]]) -> tuple[bool, ...]:
+    """Ranks a value by how much it looks like the answer. `lead` is the text that introduces it."""
+    entries = value if isinstance(value, dict) else {}
+    is_a_template = any(isinstance(x, str) and _PLACEHOLDER.fullmatch(x) for x in entries.values())
+    has_a_field = not keys.isdisjoint(map(words, entries))
+    sentence = lead.rstrip("`json \n").rpartition("\n")[2].rpartition(". ")[2]
+    is_an_aside = bool(_ASIDE.search(sentence))
+    return isinstance(value, kind), not is_a_template, not is_an_aside, has_a_field, bool(value)
 
 
 def compared(expected: Any, given: Any, path: str = "") -> dict[str, bool]:
@@ -45,7 +79,7 @@ def compared(expected: Any, given: Any, path: str = "") -> dict[str, bool]:
 
 
 def _essence(value: Any) -> Hashable:
-    """Normalises a value, ignoring case, the order of lists and how numbers are written."""
+    """Normalises a value, ignoring case, the order of lists and the form of numbers and dates."""
     if isinstance(value, dict):
         return frozenset((words(k), _essence(v)) for k, v in value.items() if v is not None)
     if isinstance(value, list):
@@ -53,21 +87,29 @@ def _essence(value: Any) -> Hashable:
     if value is None or value == "":
         return None
     text = str(value)
+    if day := dates.alone(text):
+        return day
     is_code = text[:1] == "0" and text[1:2].isdigit()  # 007 is not 7
     number = None if is_code else numbers.alone(text)
     return number.value * number.scale if number else essence(text)
 
 
-def _values(text: str) -> list[Any]:
-    values = []
-    for span in _outermost(text):
+def _values(text: str) -> list[tuple[str, Any]]:
+    """Returns each JSON value with the text that leads up to it, or failing that, those in code."""
+    return _parsed(text) or [pair for block in text.split("```")[1::2] for pair in _parsed(block)]
+
+
+def _parsed(text: str) -> list[tuple[str, Any]]:
+    values, previous = [], 0
+    for start, end in _outermost(text):
         with suppress(ValueError):
-            values.append(json.loads(span, strict=False))
+            values.append((text[previous:start][-200:], json.loads(text[start:end], strict=False)))
+        previous = end
     return values
 
 
-def _outermost(text: str) -> Iterator[str]:
-    """Yields each balanced {...} or [...] that is not inside another, up to an unclosed one."""
+def _outermost(text: str) -> Iterator[tuple[int, int]]:
+    """Yields where each balanced {...} or [...] that is in no other is, up to an unclosed one."""
     position = 0
     while opening := _OPENS.search(text, position):
         depth = deepest = 0
@@ -84,4 +126,4 @@ def _outermost(text: str) -> Iterator[str]:
             return
         position = token.end()
         if deepest <= MAX_DEPTH:
-            yield text[opening.start() : position]
+            yield opening.start(), position

@@ -1,163 +1,171 @@
-"""Reads which one of a set of labels an answer gives."""
+"""Reads which one of a set of labels an answer gives.
+
+It cuts off a made-up next example, finds each mention of a label, and gives that a role. The answer
+is the label with the strongest role, if no other label has that role too.
+"""
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 
-from bench.scoring.text import BOLD, Words, named_lines, stated, unfenced, words
+from bench.scoring.label_names import LabelNames, Mention
+from bench.scoring.label_roles import FILLERS, NAMING, Role, role_of
+from bench.scoring.passage import CLAUSE, LINE, SENTENCE, SPACE, Passage
+from bench.scoring.text import CORRECTION, before_a_next_example, stated, unfenced, word_set
 
-_DENIALS = {"not", "non", "no", "never", "neither", "nor", "than", "unlikely"}
-_DOUBTS = {"if", "whether"}
-_FILLER = re.compile(
-    "an?|the|as|be|to|of|is|it|this|that|like|look|seem|appear|think|believe|sign|call|classify"
-    "|classified|consider|considered|really|obviously"
+Roles = list[tuple[Mention, Role]]
+_BULLET = re.compile(r"^[ \t]*+(?:[-*•+]|\d{1,3}[.)])[ \t]++(?=\S)", re.M)
+_PADDING = re.compile(r"(?<=\d) ?(?:/|out of) ?(?:5|10)\b|\bin other words\b|[✅✓✔]", re.I)
+_ANSWER_TAG = re.compile(r"<(?:answer|label|category)>", re.I)
+_IN_A_LIST = word_set(
+    "or and vs versus maybe perhaps possibly a an the it could might be also else"
 )
-_ENDS_IN_NO = re.compile(r"\b(?:no|not)(?=[.,;:!\n])", re.I)
-_ANSWERED_NO = re.compile(r"[:?][ *]{0,4}(?:no|false)\b(?! \w)", re.I)
-_NO = "\ue000"
-"""Stands for the "no" of "Spam: no", as a word that no answer holds."""
-_OUT_OF = re.compile(r"(?<=\d) ?(?:/|out of) ?(\d++)")
-_BULLET = re.compile(r"\s*+(?:[-*•>]|\d{1,3}[.)])\s++")
-_PAUSE = re.compile(r"[.,;:!)](?![\w])|[(—。，]| [-–] |\b(?:because|since)\b")
-_EVERYDAY = re.compile(r"\b(?:[Aa]|I|[Nn]o|other)(?= (?!(?:is|or|and|because|since)\b)[a-z])")
-_SNAKE_CASE = re.compile(r"(?<![^\W_])[^\W_]++(?:\\?_[^\W_]++)++")
+_VERBS = word_set("is fits seems would applies")
+_ENGLISH = word_set("the is it this that to of and you your i are be for with not was")
+_FOREIGN = word_set("der die das ist ein eine el la le les es est une un una de het een il")
+_MOST_PHRASES = 20
 
 
-class Labels:
-    """A task's labels, each known by its words, so that case and punctuation do not matter."""
-
-    def __init__(self, names: tuple[str, ...]) -> None:
-        # Reversed, so that the first of two labels with the same words wins.
-        self._names = {phrase: name for name in reversed(names) if (phrase := words(name))}
-        self._prefixes = {phrase[:n] for phrase in self._names for n in range(1, len(phrase))}
-
-    def named(self, text: str) -> str | None:
-        """Returns the label if the text is that label and nothing more."""
-        return self._names.get(words(text))
-
-    def read(self, answer: str, cut_off: bool = False) -> set[str]:
-        """Returns the one label that the answer gives, or else all those that it leaves open.
-
-        In order, it looks for: the whole answer; a line such as "Answer: …" or "Label: …"; a label
-        that opens the first or last line; and labels that are mentioned anywhere.
-        """
-        if cut_off:
-            answer = self._without_a_broken_end(answer)
-        text = unfenced(answer)
-        if whole := self.named(text):
-            return {whole}
-        if labels := self._in_lines([stated(answer) or ""]):
-            return labels
-        opens_with_a_label = self.named(text.partition("\n")[0])
-        if not opens_with_a_label and (labels := self._in_lines(named_lines(answer))):
-            return labels
-        by_line = [self._leading(line) for line in text.splitlines() if line.strip()]
-        leading = set().union(*by_line)
-        if len(leading) > 1 or (leading and (by_line[0] or (by_line[-1] and not cut_off))):
-            return leading
-        if cut_off:  # a label that is only mentioned may be one that is still being weighed
-            return set()
-        mentioned = self._mentioned(text)
-        bold = mentioned & {self.named(span) for span in BOLD.findall(text)}
-        return bold if len(bold) == 1 else mentioned
-
-    def _in_lines(self, lines: list[str]) -> set[str]:
-        return set().union(*(self._leading(line) or self._mentioned(line) for line in lines))
-
-    def _without_a_broken_end(self, answer: str) -> str:
-        """Drops a cut-off last line if its label may be unfinished: "card" of "card_arrival"."""
-        end = words(answer[-500:])
-        tails = [" ".join(end[-n:]) for n in range(1, len(end) + 1)]
-        is_open = not answer.endswith((".", "!")) and any(
-            name != tail and name.startswith(tail)
-            for tail in tails
-            if tuple(tail.split()) in self._names
-            for name in map(" ".join, self._names)
-        )
-        return answer.rpartition("\n")[0] if is_open else answer
-
-    def _leading(self, line: str) -> set[str]:
-        """Returns the label that a line opens with, as in "Spam. It asks for money".
-
-        If the line goes on to list others, as in "Spam, or ham", those are returned too.
-        """
-        if _ANSWERED_NO.search(line):
-            return set()
-        bullet = _BULLET.match(line)
-        for text in (line[bullet.end() :], line) if bullet else (line,):
-            if whole := self.named(text):
-                return {whole}
-            first, *rest = [
-                clause for clause in _PAUSE.split(text, maxsplit=3) if clause.strip()
-            ] or [""]
-            if label := self.named(first):
-                next_clause = rest[0] if rest else ""
-                next_words = words(next_clause)
-                goes_on = next_words[:1] in (("or",), ("and",)) or next_words in self._names
-                is_list = goes_on or any(next_words[:n] in self._names for n in _joins(next_words))
-                return {label} | (self._mentioned(next_clause) if is_list else set())
-        return set()
-
-    def _mentioned(self, text: str) -> set[str]:
-        """Returns the labels that the text asserts. If it only denies one, returns its opposite."""
-        text = _SNAKE_CASE.sub(self._unless_invented, text)
-        text = _OUT_OF.sub(lambda scale: "" if self.named(scale[1]) else scale[0], text)
-        if ("no",) not in self._names and ("false",) not in self._names:
-            text = _ANSWERED_NO.sub(f" {_NO} ", text)
-        text = _EVERYDAY.sub(self._as_prose, text)
-        all_words = words(_ENDS_IN_NO.sub(r"\g<0> so", text))  # "No, it is spam" does not deny spam
-        asserted: set[str] = set()
-        denied: set[Words] = set()
-        for start, label in self._occurrences(all_words):
-            before = reversed(all_words[max(0, start - 6) : start])
-            word_before = next((word for word in before if not _FILLER.fullmatch(word)), "")
-            is_answered_no = all_words[start + len(label) : start + len(label) + 1] == (_NO,)
-            if is_answered_no or (word_before in _DENIALS and (word_before,) not in self._names):
-                denied.add(label)
-            elif word_before not in _DOUBTS:
-                asserted.add(self._names[label])
-        if asserted or len(denied) != 1:
-            return asserted
-        return self._opposite(denied.pop())
-
-    def _unless_invented(self, name: re.Match[str]) -> str:
-        """Blanks out a name that the model made up: "card_stolen" is no mention of "card"."""
-        return name[0] if self.named(name[0]) else "…"
-
-    def _as_prose(self, word: re.Match[str]) -> str:
-        """Replaces an everyday word that looks like a label: the first of "a cat" or "no doubt"."""
-        if (word[0].lower(),) not in self._names:
-            return word[0]
-        pair = words(word.string[word.start() : word.end() + 24])[:2]
-        return word[0] if pair in self._prefixes or pair in self._names else "the"
-
-    def _opposite(self, label: Words) -> set[str]:
-        """Returns what denying a label implies: the other of two, or one such as "not spam"."""
-        if len(self._names) == 2:
-            return {name for phrase, name in self._names.items() if phrase != label}
-        negations = ((denial, *label) for denial in _DENIALS)
-        return {self._names[phrase] for phrase in negations if phrase in self._names}
-
-    def _occurrences(self, all_words: Words) -> Iterator[tuple[int, Words]]:
-        """Yields each label in the words, with its position. One inside another does not count."""
-        covered = 0
-        for start in range(len(all_words)):
-            longest: Words = ()
-            for end in range(start + 1, len(all_words) + 1):
-                piece = all_words[start:end]
-                longest = piece if piece in self._names else longest
-                if piece not in self._prefixes:
-                    break
-            if longest and start + len(longest) > covered:
-                covered = start + len(longest)
-                yield start, longest
-
-
-def _joins(phrase: Words) -> list[int]:
-    """Returns the positions of "or" and "and" among the first few words."""
-    return [n for n, word in enumerate(phrase[:12]) if word in ("or", "and")]
+def read(labels: LabelNames, answer: str, cut_off: bool = False) -> set[str]:
+    """Returns the one label that the answer gives, or else any that it leaves open."""
+    if not cut_off and (whole := labels.named(unfenced(answer))):
+        return {whole}
+    for part in before_a_next_example(answer):
+        if given := _given(labels, part, Role.CONCLUDED):
+            return given
+    if cut_off:  # only a firm statement counts, as the model may still have been making up its mind
+        return _given(labels, _without_a_broken_end(labels, answer), Role.CONCLUDED)
+    return _given(labels, answer, Role.HINTED)
 
 
 @lru_cache(maxsize=8)
-def labels_of(names: tuple[str, ...]) -> Labels:
-    return Labels(names)
+def labels_of(names: tuple[str, ...]) -> LabelNames:
+    return LabelNames(names)
+
+
+def _given(labels: LabelNames, answer: str, least: Role) -> set[str]:
+    """Returns the labels with the strongest role, if it is at least `least`."""
+    text = unfenced(_ANSWER_TAG.sub("\nAnswer: ", answer))
+    text = _BULLET.sub("• ", _PADDING.sub("", text))
+    corrections = [match.start() for match in CORRECTION.finditer(text)][-1:]
+    roles = _roles(labels, text)
+    if corrections:
+        corrected = _roles(labels, text[corrections[0] :])
+        roles = corrected if any(role >= Role.SAID for _, role in corrected) else roles
+
+    standing: dict[str, Role] = {}
+    rejected: set[str] = set()
+    for mention, role in roles:
+        if role == Role.FINAL:  # the last such statement replaces any other
+            standing = {}
+        for label in mention.labels:
+            if role == Role.REJECTED:
+                rejected.add(label)
+                standing.pop(label, None)
+            else:
+                standing[label] = max(role, standing.get(label, role))
+    best = max(standing.values(), default=Role.PASSING)
+    strongest = {label for label, role in standing.items() if role == best}
+    if best >= least:
+        return set() if best == Role.WEIGHED and len(strongest) == 1 else strongest
+    if least > Role.HINTED:
+        return set()
+    is_taken_back = any(role > Role.PASSING for _, role in roles)
+    if len(rejected) == 1 and not is_taken_back:
+        return labels.opposite(rejected.pop())
+    symbol = labels.named(stated(answer) or text.partition("\n")[0])  # such as "+", with no words
+    return {symbol} if symbol and not roles else set()
+
+
+def _roles(labels: LabelNames, text: str) -> Roles:
+    """Returns each mention in the text with its role, in order."""
+    passage = Passage(text)
+    mentions = _joined(passage, list(labels.mentions(passage)), bool(labels.aliases))
+    is_foreign = _is_foreign(passage)
+    roles = [(mention, role_of(passage, mention, is_foreign)) for mention in mentions]
+    if all(role < Role.NAMED for _, role in roles):
+        roles = sorted(roles + _shortened(labels, passage, mentions), key=lambda x: x[0].start)
+    entries = {mention for mention in mentions if _is_an_entry(passage, mention)}
+    is_a_list = len({mention.labels for mention in entries}) > 1
+    for n, (mention, role) in enumerate(roles):
+        is_ticked = role == Role.NAMED and passage.word(mention.end) in ("yes", "true")
+        if mention in entries and role > Role.PASSING and not is_ticked:
+            is_a_heading = role <= Role.SAID and "•" in passage.gaps[mention.start]
+            roles[n] = mention, Role.WEIGHED if is_a_list or is_a_heading else role
+    return roles
+
+
+def _joined(passage: Passage, mentions: list[Mention], has_options: bool) -> list[Mention]:
+    """Makes one mention of each run such as "billing, refund or delivery", or "B) copper"."""
+    joined: list[Mention] = []
+    for mention in mentions:
+        if joined and _goes_with(passage, joined[-1], mention, has_options):
+            first = joined.pop()
+            mention = Mention(first.start, mention.end, first.labels | mention.labels)
+        joined.append(mention)
+    return joined
+
+
+def _goes_with(passage: Passage, first: Mention, second: Mention, has_options: bool) -> bool:
+    between = passage.words[first.end : second.start]
+    if between:
+        has_a_verb = passage.word(second.end) in _VERBS and passage.breaks[second.end] == SPACE
+        is_joined = between[0] == "or" or (between[0] == "and" and not has_a_verb)
+        return is_joined and _IN_A_LIST.issuperset(between)
+    gap = passage.gaps[first.end]
+    if "\n" in gap or passage.word(second.end) in _VERBS:
+        return False
+    is_its_text = has_options and passage.breaks[second.end] > SPACE
+    return is_its_text or any(sign in gap for sign in ",/|&、")
+
+
+def _is_an_entry(passage: Passage, mention: Mention) -> bool:
+    """Tells whether a label opens a line in the way that an entry of a list does."""
+    start = mention.start - (passage.word(mention.start - 1) == "option")
+    if passage.breaks[start] != LINE:
+        return False
+    is_lettered = len(passage.words[mention.start]) == 1 and mention.end > mention.start + 1
+    is_explained = any(sign in passage.gaps[mention.end].partition("\n")[0] for sign in ":)-–—")
+    return "•" in passage.gaps[start] or is_lettered or is_explained
+
+
+def _shortened(labels: LabelNames, passage: Passage, mentions: list[Mention]) -> Roles:
+    """Finds shortened labels where an answer belongs: alone, or after "The category is"."""
+    is_one_phrase = passage.words and passage.end_of(CLAUSE, 1) == len(passage.words)
+    starts = [0] if is_one_phrase and passage.word(0) not in FILLERS else []
+    for n in range(1, len(passage.words)):
+        is_set_off = passage.gaps[n].strip(" -_,.\\") != "" or passage.words[n - 1] in FILLERS
+        if is_set_off and passage.words[n] not in FILLERS and len(starts) < _MOST_PHRASES:
+            around = passage.before(SENTENCE, n - 1) + passage.words[n - 1 : n + 8]
+            starts += [] if NAMING.isdisjoint(around) else [n]
+    taken = {n for mention in mentions for n in range(mention.start, mention.end)}
+    roles: Roles = []
+    for start in starts:
+        end = start + 1
+        while passage.gaps[end] in (" ", "-", "_", "\\_") and end < passage.end_of(CLAUSE, end):
+            if passage.words[end] in ("for", "category") or end > start + 12:
+                break
+            end += 1
+        is_new = not taken.issuperset(range(start, end))
+        if is_new and (label := labels.shortened(passage.words[start:end])):
+            mention = Mention(start, end, frozenset([label]))
+            if (role := role_of(passage, mention, False)) >= Role.NAMED:
+                roles.append((mention, role))
+    return roles
+
+
+def _is_foreign(passage: Passage) -> bool:
+    """Tells whether the text is in another language, in which roles cannot be told apart."""
+    return _ENGLISH.isdisjoint(passage.words) and any(
+        word in _FOREIGN or (word.isalpha() and not word.isascii()) for word in passage.words
+    )
+
+
+def _without_a_broken_end(labels: LabelNames, answer: str) -> str:
+    """Drops the last line of a cut-off answer if it ends in a label that may be unfinished."""
+    passage = Passage(answer[-500:])
+    last = [mention for mention in labels.mentions(passage) if mention.end == len(passage.words)]
+    if not last or answer.endswith((".", "!")):
+        return answer
+    starts_an_entry = passage.breaks[last[0].start] == LINE and last[0].start > 0
+    is_open = starts_an_entry or labels.may_go_on(passage.words[last[0].start :])
+    return answer.rpartition("\n")[0] if is_open else answer

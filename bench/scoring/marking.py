@@ -6,9 +6,18 @@ from collections.abc import Callable, Sequence
 from bench.core.errors import InputError, printable
 from bench.core.evaluation import Mark, Reply
 from bench.core.task import JUDGED, Item, Scoring
-from bench.scoring import fields, judging, numbers
+from bench.scoring import choices, facts, fields, judging, labels, numbers
+from bench.scoring.label_names import LabelNames
 from bench.scoring.labels import labels_of
-from bench.scoring.text import answer_in, brief, essence, stated, unfenced, words
+from bench.scoring.text import (
+    answer_in,
+    before_a_next_example,
+    brief,
+    essence,
+    stated,
+    unfenced,
+    words,
+)
 
 _CUT_OFF = Mark("cut_off", "cut off before a clear answer")
 _TOO_SLOW = Mark("failed", "A pattern in the schema took too long to check. Simplify the pattern.")
@@ -79,19 +88,32 @@ def _marked(is_right: bool, read_as: str, parts: dict[str, bool] | None = None) 
 
 
 def _label(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
-    labels = labels_of(scoring.labels)
-    named = labels.read(answer, cut_off)
-    if len(named) != 1:
-        return Mark("unreadable", f"names {len(named)} labels" if named else "names no label")
-    label = named.pop()
-    return _marked(label in map(labels.named, item.expected), label)
+    names = labels_of(scoring.labels)
+    if answer not in scoring.labels:
+        names = choices.names_for(item.request, scoring.labels) or names
+    return _one_of(names, item, answer, cut_off)
+
+
+def _one_of(names: LabelNames, item: Item, answer: str, cut_off: bool) -> Mark:
+    given = labels.read(names, answer, cut_off)
+    if len(given) != 1:
+        return Mark("unreadable", f"names {len(given)} labels" if given else "gives no label")
+    label = given.pop()
+    return _marked(label in map(names.named, item.expected), label)
 
 
 def _exact(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
+    # A number could be an option's text or its place, and one item cannot show which.
+    is_a_number = any(map(str.isdecimal, item.expected))
+    if not is_a_number and (names := choices.names_for(item.request, _expected(item))):
+        return _one_of(names, item, answer, cut_off)
     if cut_off:
         return _CUT_OFF
     wanted = [essence(unfenced(expected)) for expected in _expected(item)]
-    readings = [text for text in (unfenced(answer), stated(answer)) if text and words(text)]
+    first = next(before_a_next_example(answer), answer)
+    final = stated(first) or stated(answer)
+    parts = dict.fromkeys((answer, first))
+    readings = [text for text in (*map(unfenced, parts), final) if text and words(text)]
     if not readings:
         return Mark("unreadable", "no answer")
     right = next((text for text in readings if essence(text) in wanted), None)
@@ -99,9 +121,7 @@ def _exact(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
 
 
 def _number(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
-    if cut_off:
-        return _CUT_OFF
-    number = numbers.read(answer, item.request)
+    number = numbers.read(answer, item.request, cut_off)
     if number is None:
         return Mark("unreadable", "no one number")
     wanted = filter(None, map(numbers.read, item.expected))
@@ -109,8 +129,7 @@ def _number(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
 
 
 def _contains(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
-    answer_words = f" {' '.join(words(answer))} "
-    parts = {fact: f" {' '.join(words(fact))} " in answer_words for fact in _expected(item)}
+    parts = facts.stated_in(answer, _expected(item), item.request)
     missing = [fact for fact, is_there in parts.items() if not is_there]
     if missing and cut_off:
         return Mark("cut_off", _CUT_OFF.read_as, parts)
@@ -119,9 +138,12 @@ def _contains(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
 
 def _json(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
     wanted = [fields.json_in(expected) for expected in _expected(item)]
-    value = fields.json_in(answer, type(wanted[0]) if wanted else None)
+    values = fields.given_in(answer, wanted[0] if wanted else None)
+    value = values[-1] if values else None
     if value is None or (cut_off and wanted and type(value) is not type(wanted[0])):
         return Mark("unreadable", "no valid JSON")
+    if wanted and len({tuple(fields.compared(wanted[0], x).values()) for x in values}) > 1:
+        return Mark("unreadable", f"gives {len(values)} JSON values that differ")
     comparisons = [fields.compared(expected, value) for expected in wanted]
     parts = min(comparisons, key=lambda by_field: list(by_field.values()).count(False), default={})
     read_as = json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
