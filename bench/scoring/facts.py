@@ -25,8 +25,8 @@ def stated_in(answer: str, facts: Sequence[str], source: str) -> dict[str, bool]
     stated = {}
     for fact in facts:
         denials = _denials(passage, fact)
-        if not denials and (converted := in_digits(answer)) != answer:
-            denials = _denials(Passage(converted), fact)
+        if not denials and any(map(str.isdigit, fact)):
+            denials = _denials(Passage(in_digits(answer)), fact)
         if denials == {True}:
             stated[fact] = _denials(Passage(source.replace("\\n", "\n")), fact) == {True}
         else:

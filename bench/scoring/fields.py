@@ -68,7 +68,9 @@ def compared(expected: Any, given: Any, path: str = "") -> dict[str, bool]:
     Fields that are not expected do not count, and a missing one counts as null.
     """
     if not (isinstance(expected, dict) and expected):
-        return {path or "value": _essence(expected) == _essence(given)}
+        return {
+            path or "value": repr(expected) == repr(given) or _essence(expected) == _essence(given)
+        }
     offered = given if isinstance(given, dict) else {}
     by_words = {words(key): value for key, value in offered.items()}
     parts: dict[str, bool] = {}
@@ -76,6 +78,11 @@ def compared(expected: Any, given: Any, path: str = "") -> dict[str, bool]:
         inner = offered[key] if key in offered else by_words.get(words(key))
         parts |= compared(value, inner, f"{path}.{key}" if path else key)
     return parts
+
+
+def differ(expected: Any, values: list[Any]) -> bool:
+    """Tells whether it matters to any field's mark which of these values is the answer."""
+    return len({tuple(compared(expected, value).values()) for value in values}) > 1
 
 
 def _essence(value: Any) -> Hashable:

@@ -9,7 +9,7 @@ from bench.scoring.passage import SPACE, Passage, break_in
 from bench.scoring.text import Words, unwrapped, word_set, words, words_and_gaps
 
 _EVERYDAY = word_set("a A I no No other")
-_AFTER_A_LETTER = word_set("is or and because since as fits seems would")
+_AFTER_A_LETTER = word_set("is or and because since as fits seems would it this they")
 _LITTLE = word_set("a an the my your their his her to of or and is was has get getting")
 _GENERAL = word_set("issue problem question inquiry query request support related category")
 _NEGATIONS = word_set("not no non unable without")

@@ -29,21 +29,24 @@ NAMING = word_set(
 """Nouns for the answer itself."""
 _CHOOSING = word_set(
     "classify classified classifying categorize categorized categorise categorised labelled "
-    "labeled tagged rate rated assign assigned belong belongs fall falls fits choose pick select "
-    "go goes going say route routed file filed put mark marked give lean leans leaning boxed"
+    "labeled tagged rate rated assign assigned belong belongs fall falls fits route routed filed "
+    "marked leans leaning"
 )
+_PICKING = word_set("choose pick select go goes going say file put mark give lean consider call")
+"""These give a label after "I", but as orders they are advice to a customer."""
 LINKS = word_set("is s was be as seems appears looks sounds reads remains es ist est é 是 为")
 _SUGGESTING = word_set(
     "indicates indicating suggests suggesting expresses conveys has concerns describes relates "
-    "points makes making leaves"
+    "had shows reflects points makes making leaves"
 )
 FILLERS = LINKS | word_set(
     "a an the to of in into under with for towards toward about like it this that one would "
-    "should will must most more very quite rather mostly mainly primarily generally largely "
-    "slightly strongly clearly definitely certainly obviously really actually simply just indeed "
-    "likely probably best therefore thus then here still overall related text textbf mathrm "
-    "letter number case"
+    "should will must most more very quite rather somewhat really clearly likely probably just "
+    "indeed best therefore thus then here still overall related considered written case letter "
+    "number text textbf mathrm"
 )
+"""Words that, like most adverbs, can come before a label without changing the sense."""
+_LIMITING = word_set("partly partially hardly barely unlikely only wrongly incorrectly reply apply")
 _ITEMS = word_set(
     "it this that review ticket message text email tweet post comment sentence statement query "
     "request question issue problem complaint matter case inquiry tone one article story"
@@ -55,10 +58,13 @@ _KINDS = (NAMING | _ITEMS | word_set("related star stars experience feedback opi
 }
 """Nouns that can follow a label without changing it, as in "a billing issue"."""
 _CAN_FOLLOW = word_set(
-    "as rather not instead given due based with here overall for in out too then after"
+    "as about towards toward rather not instead given due based with here overall for in out too "
+    "then after"
 )
+_AFTER_AN_OPENING = word_set("as not rather it this they")
 _ROUTING = word_set("route routed assign assigned belongs")
 _QUEUES = word_set("team queue department")
+_LITTLE = word_set("a an the to of in with for about")
 _CONCLUDING = word_set("so therefore thus hence conclusion summary")
 _SUMMING_UP = word_set("overall ultimately balance")
 _TENTATIVE = word_set(
@@ -66,13 +72,14 @@ _TENTATIVE = word_set(
 )
 _WEIGHING = word_set(
     "although though while initially initial glance another other others alternative "
-    "alternatively secondary second runner between either or such including are example"
+    "alternatively secondary second runner between either or such including are example "
+    "confidence"
 )
 _DOUBTS = word_set("if whether unless sure certain unclear cannot ca unable")
 _REJECTING = word_set("not non never neither nor than instead unlikely nothing unrelated unlike")
 _DENIALS = _REJECTING | word_set(
-    "no without except excluding none hardly rule ruled rules "
-    "nicht kein keine pas não ni niet не нет 不 非 没"
+    "no wrong wrongly incorrectly mistake least worst without except excluding none hardly rule "
+    "ruled rules nicht kein keine pas não ni niet не нет 不 非 没"
 )
 _INSIDE_A_DENIAL = FILLERS | word_set(
     "do think believe seem appear look sign signs call classify classified consider considered "
@@ -90,7 +97,7 @@ _QUOTES = '"“”«»`*「'
 
 def role_of(passage: Passage, mention: Mention, is_foreign: bool) -> Role:
     """Returns a mention's role, from the words around it. `is_foreign` means not in English."""
-    clause = passage.before(CLAUSE, mention.start)
+    clause = _clause_before(passage, mention.start)
     verdict = _verdict_after(passage, mention.end)
     if not _DOUBTS.isdisjoint(clause) or (verdict is None and _is_in_doubt(passage, mention)):
         return Role.PASSING
@@ -109,12 +116,29 @@ def role_of(passage: Passage, mention: Mention, is_foreign: bool) -> Role:
     role = Role.NAMED if verdict else Role.PASSING
     if stands_free:
         role = max(role, _role_by_lead(passage, mention, start, lead))
+    elif _is_a_kind_of_thing(passage, mention, lead):
+        role = max(role, Role.HINTED)
     if role == Role.PASSING and (is_foreign or _stands_out(passage, mention, lead)):
         role = Role.HINTED
     return role if role == Role.PASSING else _tempered(role, passage, mention, lead)
 
 
-def has_a_colon(passage: Passage, start: int, end: int) -> bool:
+def _clause_before(passage: Passage, position: int) -> Words:
+    """Returns the words that could deny or doubt a label.
+
+    In "The category for a card that has not come is …", the denial is no part of the statement.
+    """
+    clause = passage.before(CLAUSE, position)
+    if clause[:1] == ("the",) and not NAMING.isdisjoint(clause[1:2]) and "is" in clause:
+        return clause[:2] + clause[len(clause) - clause[::-1].index("is") - 1 :]
+    return clause
+
+
+def _is_a_filler(word: str) -> bool:
+    return word in FILLERS or (word.endswith("ly") and word not in _LIMITING)
+
+
+def _has_a_colon(passage: Passage, start: int, end: int) -> bool:
     """Tells whether a colon or an arrow comes before any of the words from `start` to `end`."""
     gaps = "".join(passage.gaps[max(start, 1) : end + 1])
     return any(sign in gaps for sign in (":", "=", "→", "⇒", "->"))
@@ -123,8 +147,8 @@ def has_a_colon(passage: Passage, start: int, end: int) -> bool:
 def _start_of_link(passage: Passage, position: int) -> int:
     """Steps back over the words between a subject and its label, such as "is most likely a"."""
     start = position
-    while start > position - REACH and passage.word(start - 1) in FILLERS:
-        if passage.breaks[start] >= SENTENCE and not has_a_colon(passage, start, start):
+    while start > position - REACH and _is_a_filler(passage.word(start - 1)):
+        if passage.breaks[start] >= SENTENCE and not _has_a_colon(passage, start, start):
             break
         start -= 1
     return start
@@ -132,7 +156,7 @@ def _start_of_link(passage: Passage, position: int) -> int:
 
 def _lead_in(passage: Passage, start: int) -> Words:
     """Returns the clause that leads up to a link: "the category" of "the category is billing"."""
-    goes_on = passage.breaks[start] == SPACE or has_a_colon(passage, start, start)
+    goes_on = passage.breaks[start] == SPACE or _has_a_colon(passage, start, start)
     return (*passage.before(CLAUSE, start - 1), passage.words[start - 1]) if goes_on else ()
 
 
@@ -142,8 +166,8 @@ def _role_by_lead(passage: Passage, mention: Mention, start: int, lead: Words) -
     last = subject[-1] if subject else ""
     has_a_verb = not LINKS.isdisjoint(link)
     # In "Reason: it is a refund", the colon introduces a sentence and not the label.
-    is_headed = has_a_colon(passage, mention.start - (not has_a_verb) * len(link), mention.start)
-    if has_a_colon(passage, start, mention.start - 1) and has_a_verb and last not in NAMING:
+    is_headed = _has_a_colon(passage, mention.start - (not has_a_verb) * len(link), mention.start)
+    if _has_a_colon(passage, start, mention.start - 1) and has_a_verb and last not in NAMING:
         subject, last = (), ""
     is_linked = is_headed or has_a_verb
 
@@ -156,9 +180,10 @@ def _role_by_lead(passage: Passage, mention: Mention, start: int, lead: Words) -
     is_an_option = last in ("option", "choice") and not link
     if is_an_option and len(subject) == 1:
         return _role_of_an_opening(passage, Mention(start - 1, mention.end, mention.labels))
-    if last in _CHOOSING or (is_linked and not NAMING.isdisjoint(subject)):
+    verbs = _CHOOSING if {"i", "we", "it", "this"}.isdisjoint(subject) else _CHOOSING | _PICKING
+    if last in verbs or (is_linked and not NAMING.isdisjoint(subject)):
         return Role.NAMED
-    if (last in NAMING or "as" in link) and not _CHOOSING.isdisjoint(subject):
+    if (last in NAMING or last in _ITEMS or "as" in link) and not verbs.isdisjoint(subject):
         return Role.NAMED
     if is_an_option and not LINKS.isdisjoint(subject):
         return Role.FINAL if "answer" in subject else Role.NAMED
@@ -171,7 +196,8 @@ def _role_by_lead(passage: Passage, mention: Mention, start: int, lead: Words) -
         (is_linked and last != "there")
         or (last in _SUGGESTING and (is_about_the_item or is_a_kind))
         or (is_a_kind and (not subject or following[0] in NAMING) and "the" not in link)
-        or (set(subject) <= _CONCLUDING | {"i", "think", "d", "but"} and lead != ("the",) and lead)
+        or (set(subject) <= _CONCLUDING | {"i", "think", "d", "but"} and not set(lead) <= _LITTLE)
+        or (mention.start == 1 and lead in (("a",), ("an",)))
     )
     if not is_said or (_is_respelt(passage, mention) and subject and not is_about_the_item):
         return Role.PASSING
@@ -189,7 +215,7 @@ def _is_final(subject: Words) -> bool:
 def _role_of_an_opening(passage: Passage, mention: Mention) -> Role:
     """Returns the role of a label that opens a sentence, as in "Spam. It asks for money"."""
     end = mention.end + (passage.word(mention.end) in _KINDS and not passage.breaks[mention.end])
-    if passage.breaks[end] == SPACE and passage.word(end) not in ("as", "not", "rather"):
+    if passage.breaks[end] == SPACE and passage.word(end) not in _AFTER_AN_OPENING:
         return Role.PASSING
     is_a_line = passage.breaks[mention.start] == passage.breaks[end] == LINE
     if mention.start == 0 or is_a_line:
@@ -261,7 +287,20 @@ def _stands_free(passage: Passage, end: int) -> bool:
     """Tells whether a label is used as itself, and not to describe a noun: "a negative balance"."""
     word = passage.word(end)
     is_closed = passage.breaks[end] > SPACE or passage.gaps[end].strip(" -") != ""
-    return is_closed or word in _KINDS or word in _CAN_FOLLOW or word == "or"
+    return (
+        is_closed
+        or word in _KINDS
+        or word in _CAN_FOLLOW
+        or word in _AFTER_AN_OPENING
+        or word == "or"
+    )
+
+
+def _is_a_kind_of_thing(passage: Passage, mention: Mention, lead: Words) -> bool:
+    """Tells whether the item itself is said to be something such as "a bug report"."""
+    is_of_the_item = lead[:1] in (("this",), ("it",)) and "is" in lead[1:3]
+    is_short = len(lead) <= 4 and len(passage.after(CLAUSE, mention.end)) == 1
+    return is_of_the_item and is_short and not _is_respelt(passage, mention)
 
 
 def _is_respelt(passage: Passage, mention: Mention) -> bool:
@@ -281,6 +320,9 @@ def _stands_out(passage: Passage, mention: Mention, lead: Words) -> bool:
     """Tells whether a label is set apart from the prose, or is in what "the intent is to" do."""
     if not _QUOTING.isdisjoint(lead):
         return False
+    is_retitled = "_" in min(mention.labels) and "_" not in passage.gaps[mention.start + 1]
+    if is_retitled and NAMING.isdisjoint(lead + passage.after(CLAUSE, mention.end)):
+        return False  # as in: tap "Change PIN"
     is_an_afterthought = passage.breaks[mention.end] >= SENTENCE and any(
         sign in passage.gaps[mention.start] for sign in ("(", "—", "–", " - ", ">", "|")
     )

@@ -15,9 +15,12 @@ from bench.scoring.text import CORRECTION, before_a_next_example, stated, unfenc
 Roles = list[tuple[Mention, Role]]
 _BULLET = re.compile(r"^[ \t]*+(?:[-*•+]|\d{1,3}[.)])[ \t]++(?=\S)", re.M)
 _PADDING = re.compile(r"(?<=\d) ?(?:/|out of) ?(?:5|10)\b|\bin other words\b|[✅✓✔]", re.I)
+_QUOTED_ITEM = re.compile(
+    r"\b(?:message|ticket|review|text|for|says|phrase) [\"“]([^\"“”\n]{12,400}+)[\"”]", re.I
+)
 _ANSWER_TAG = re.compile(r"<(?:answer|label|category)>", re.I)
 _IN_A_LIST = word_set(
-    "or and vs versus maybe perhaps possibly a an the it could might be also else"
+    "or nor and vs versus maybe perhaps possibly a an the it could might be also else"
 )
 _VERBS = word_set("is fits seems would applies")
 _ENGLISH = word_set("the is it this that to of and you your i are be for with not was")
@@ -46,6 +49,7 @@ def _given(labels: LabelNames, answer: str, least: Role) -> set[str]:
     """Returns the labels with the strongest role, if it is at least `least`."""
     text = unfenced(_ANSWER_TAG.sub("\nAnswer: ", answer))
     text = _BULLET.sub("• ", _PADDING.sub("", text))
+    text = _QUOTED_ITEM.sub(lambda quote: quote[0] if labels.named(quote[1]) else "text", text)
     corrections = [match.start() for match in CORRECTION.finditer(text)][-1:]
     roles = _roles(labels, text)
     if corrections:
@@ -54,9 +58,11 @@ def _given(labels: LabelNames, answer: str, least: Role) -> set[str]:
 
     standing: dict[str, Role] = {}
     rejected: set[str] = set()
+    previous_end = -2
     for mention, role in roles:
-        if role == Role.FINAL:  # the last such statement replaces any other
+        if role == Role.FINAL and mention.start > previous_end + 1:  # unless it goes on a list
             standing = {}
+        previous_end = mention.end if role == Role.FINAL else previous_end
         for label in mention.labels:
             if role == Role.REJECTED:
                 rejected.add(label)
@@ -109,13 +115,14 @@ def _goes_with(passage: Passage, first: Mention, second: Mention, has_options: b
     between = passage.words[first.end : second.start]
     if between:
         has_a_verb = passage.word(second.end) in _VERBS and passage.breaks[second.end] == SPACE
-        is_joined = between[0] == "or" or (between[0] == "and" and not has_a_verb)
+        is_joined = between[0] in ("or", "nor") or (between[0] == "and" and not has_a_verb)
         return is_joined and _IN_A_LIST.issuperset(between)
     gap = passage.gaps[first.end]
     if "\n" in gap or passage.word(second.end) in _VERBS:
         return False
     is_its_text = has_options and passage.breaks[second.end] > SPACE
-    return is_its_text or any(sign in gap for sign in ",/|&、")
+    is_repeated = first.labels == second.labels and gap == " "
+    return is_its_text or is_repeated or any(sign in gap for sign in ",/|&、")
 
 
 def _is_an_entry(passage: Passage, mention: Mention) -> bool:

@@ -142,7 +142,7 @@ def _json(scoring: Scoring, item: Item, answer: str, cut_off: bool) -> Mark:
     value = values[-1] if values else None
     if value is None or (cut_off and wanted and type(value) is not type(wanted[0])):
         return Mark("unreadable", "no valid JSON")
-    if wanted and len({tuple(fields.compared(wanted[0], x).values()) for x in values}) > 1:
+    if len(values) > 1 and wanted and fields.differ(wanted[0], values):
         return Mark("unreadable", f"gives {len(values)} JSON values that differ")
     comparisons = [fields.compared(expected, value) for expected in wanted]
     parts = min(comparisons, key=lambda by_field: list(by_field.values()).count(False), default={})

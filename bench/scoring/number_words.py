@@ -34,7 +34,7 @@ _AFTER_A_PRONOUN = re.compile(r" (?:of|can|could|must|would|should|might|another
 
 
 def in_digits(text: str) -> str:
-    """Rewrites "forty-two" and "四十二" as 42. Fractions, and "one" as a pronoun, are left alone."""
+    """Rewrites "forty-two" and "四十二" as 42. It leaves fractions, and the pronoun "one"."""
     return _SPELT.sub(_as_digits, text)
 
 
