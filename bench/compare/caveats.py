@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from bench.compare import cost, notes
+from bench.compare import cost, notes, unpaired_logs
 from bench.compare.assessment import Assessment, with_load_tests, with_servers
 from bench.compare.bill_wording import is_only_a_maximum
 from bench.compare.fairness import set_up_differences
@@ -271,6 +271,7 @@ def accuracy_caveats(candidates: Sequence[Assessment], task: str) -> list[Note]:
     """Finds what the candidates' accuracies leave out, and what their cost rests on."""
     return without_repeats(
         [
+            *unpaired_logs.find(candidates),
             *_scores_on_task([(each.name, each.score) for each in candidates], task),
             *_workload_far_from_task(candidates),
             *_scores_on_task([(each.name, each.safety) for each in candidates], ""),
