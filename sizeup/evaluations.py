@@ -31,6 +31,8 @@ class Evaluation:
     failed: int
     accuracy: Accuracy | None
     """Its share of right answers, among the items that did not fail."""
+    structured_output: bool
+    """Whether its server held the answers to a schema."""
     model_judged: bool
     warnings: list[str]
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from bench.core.errors import CancelledError, EngineError
 from bench.core.evaluation import Reply, ReplyToStore
-from bench.core.task import Item
+from bench.core.task import Item, Judge
 from bench.evaluate.client import RetryingClient
 from bench.evaluate.fetch import (
     ENDPOINT_AT_ONCE,
@@ -108,7 +108,7 @@ def evaluate(
     warnings: list[str] = []
     if missing:
         if marker.judge:  # so that a wrong address costs no engine start
-            _phrasing_for_judge(marker, context)
+            phrasing_for_judge(marker.judge, context.judge_key)
         warnings += yield from _answers(requests, missing, marker, context)
     if marker.waiting:
         warnings += yield from _judgements(marker, len(requests.items), context)
@@ -142,14 +142,11 @@ def _answers(
     return warnings
 
 
-def _phrasing_for_judge(marker: Marker, context: EvaluationContext) -> Phrasing:
+def phrasing_for_judge(judge: Judge, key: Credentials | None) -> Phrasing:
     """Checks that the judge can be reached, and returns how to address it."""
-    assert marker.judge is not None
-    address = address_with(marker.judge.endpoint, context.judge_key)
+    address = address_with(judge.endpoint, key)
     try:
-        return Phrasing(
-            address, describe_served_model(address, [marker.judge.model]).name, JUDGES_KEY
-        )
+        return Phrasing(address, describe_served_model(address, [judge.model]).name, JUDGES_KEY)
     except EngineError as error:
         raise EngineError(f"The judge cannot be asked. {error}") from error
 
@@ -163,7 +160,9 @@ def _judgements(
         for waiting in marker.waiting:
             yield ChatRequest(marker.request_for(waiting), lambda _: True, waiting, THINKING_ROOM)
 
-    phrasing, at_once = _phrasing_for_judge(marker, context), context.at_once or ENDPOINT_AT_ONCE
+    assert marker.judge is not None
+    phrasing = phrasing_for_judge(marker.judge, context.judge_key)
+    at_once = context.at_once or ENDPOINT_AT_ONCE
     client = RetryingClient(phrasing, at_once, context.timeout_s, context.cancel, marker.has_judged)
     progress = ProgressReporter("Judging", total, len(marker.waiting), context.report, (0.5, 1))
     same_model, gave_json = SameModelCheck(phrasing.url), False

@@ -77,7 +77,8 @@ def evaluate_candidate(
     # Answers from files that have changed since the job began are not pooled with new ones.
     resumed = next((each for each in alike if each.id == begun_id), None)
     kept = kept_answers.KeptAnswers(kept_answers.NOTHING)
-    if not order.asks_again and not (resumed and requests.endpoint and not resumed.answers_from):
+    is_being_asked = order.benchmarks or (resumed and not resumed.answers_from)
+    if not (order.asks_again or (requests.endpoint and is_being_asked)):
         others = [each for each in alike if each is not resumed]
         kept = kept_answers.for_a_job(db, others, requests)
     if resumed:

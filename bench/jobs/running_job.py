@@ -136,7 +136,9 @@ class RunningJob:
         begun = runs.runs_of_job(db, job_id) | evaluations.evaluations_of_job(db, job_id)
         if not (task and task.response_schema) or index in {*self._format_settled, *begun}:
             return
-        fallback = fallback_needed(db, self.order, self.items, launch, runner, report)
+        fallback = fallback_needed(
+            db, self.order, self.items, launch, runner, report, self.keys.get(JUDGE)
+        )
         with self._changing_order:
             if fallback and not self.order.fallback:
                 self.order = fall_back(db, self.job, fallback)

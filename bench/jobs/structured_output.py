@@ -16,8 +16,10 @@ from bench.core.job_order import JobOrder
 from bench.core.task import Item
 from bench.core.workload import OriginalRequests, Upload
 from bench.evaluate.format_trial import FormatTrial
+from bench.evaluate.session import phrasing_for_judge
 from bench.jobs.engine_runner import EngineRunner
 from bench.jobs.evaluating import answer_timeout_s, complete_for
+from bench.measure.address import Credentials
 from bench.measure.preflight import Launch
 from bench.measure.server import ProgressCallback
 from bench.store import evaluations, jobs, runs
@@ -32,6 +34,7 @@ def fallback_needed(
     launch: Launch,
     runner: EngineRunner,
     report: ProgressCallback,
+    judge_key: Credentials | None,
 ) -> Fallback | None:
     """Returns why this candidate must be asked in free text, or None if it need not be.
 
@@ -45,6 +48,8 @@ def fallback_needed(
         earlier = complete_for(db, launch, task.in_free_text(), items)
         if earlier and earlier.fallback_cause:
             return Fallback(launch.model, launch.setup.endpoint, earlier.fallback_cause)
+    if task.scoring.judge:  # so that a wrong address costs no engine start
+        phrasing_for_judge(task.scoring.judge, judge_key)
     shortest = min(task.sample(items), key=lambda item: len(item.request))
     trial = FormatTrial(task, shortest, answer_timeout_s(order), order.benchmarks)
     causes = list(runner.try_format(launch, trial, report))
