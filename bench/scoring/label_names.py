@@ -40,11 +40,14 @@ class LabelNames:
         self._by_words: dict[Words, list[str]] = {}
         for name in self._spellings.values():
             self._by_words.setdefault(words(name), []).append(name)
-        own = set(self._by_words)
+        self._own = set(self._by_words)
         for alias, name in self.aliases.items():
-            if (phrase := words(alias)) not in own:
+            if (phrase := words(alias)) not in self._own:
                 self._by_words.setdefault(phrase, []).append(name)
         self._by_words.pop((), None)
+        for phrase in self._own - {()}:
+            if len(phrase[-1]) > 3 and phrase[-1].isalpha():  # the plural names it too
+                self._by_words.setdefault((*phrase[:-1], f"{phrase[-1]}s"), self._by_words[phrase])
         self._prefixes = {phrase[:n] for phrase in self._by_words for n in range(1, len(phrase))}
         self._unbroken = {words(name) for name in self.names if _is_unbroken(name)}
         self._stems: dict[str, Words] = {}
@@ -78,22 +81,27 @@ class LabelNames:
                 alike = _best_spelt(alike, _spelling(written))
             yield Mention(start, end, frozenset(alike))
 
-    def shortened(self, phrase: Words) -> str | None:
-        """Returns the label that a phrase shortens or reorders, if it can mean only that one.
-
-        The phrase must keep the label's first word, as "card" is not "virtual card", and any "not".
-        """
+    def reworded(self, phrase: Words) -> str | None:
+        """Returns the label that a phrase shortens or rewords, if it can mean only that one."""
         self._stems = self._stems or {name: _stems(words(name)) for name in self.names}
-        given = set(_stems(phrase))
-        fitting = [name for name, stems in self._stems.items() if given.issubset(stems)]
-        if not given or len(fitting) != 1:
+        given = _stems(phrase)
+        shared = {name: _shared(given, stems) for name, stems in self._stems.items()}
+        most = max(map(len, shared.values()), default=0)
+        closest = [name for name in shared if len(shared[name]) == most]
+        if not most or len(closest) != 1:
             return None
-        stems = self._stems[fitting[0]]
-        dropped = set(stems) - given
-        has_the_first = stems[0] in given or words(fitting[0])[1:2] == ("or",)
-        is_enough = len(given) >= max(2, len(dropped)) or dropped <= set(_stems(_GENERAL))
-        keeps_its_sense = has_the_first and dropped.isdisjoint(_stems(_NEGATIONS))
-        return fitting[0] if is_enough and keeps_its_sense else None
+        (name,) = closest
+        stems = self._stems[name]
+        dropped = set(stems) - set(shared[name].values())
+        added = set(given) - shared[name].keys()
+        if not (dropped | added).isdisjoint(_stems(_NEGATIONS)):
+            return None
+        if added:  # "transfer money into account", but not "virtual card" for "card"
+            is_inside = given[0] not in added and given[-1] not in added
+            return name if len(added) == 1 and is_inside and not dropped else None
+        has_the_first = stems[0] not in dropped or words(name)[1:2] == ("or",)
+        is_enough = most >= max(2, len(dropped)) or dropped <= set(_stems(_GENERAL))
+        return name if has_the_first and is_enough else None
 
     def opposite(self, label: str) -> set[str]:
         """Returns what rejecting a label implies: the other of two, or one such as "not spam"."""
@@ -105,7 +113,7 @@ class LabelNames:
     def may_go_on(self, phrase: Words) -> bool:
         """Tells whether these words are the start of a longer label."""
         start = " ".join(phrase)
-        return any(x != start and x.startswith(start) for x in map(" ".join, self._by_words))
+        return any(x != start and x.startswith(start) for x in map(" ".join, self._own))
 
     def _end_of_longest(self, passage: Passage, start: int) -> int:
         longest, is_broken = start, False
@@ -158,3 +166,13 @@ def _stems(phrase: Iterable[str]) -> Words:
         for word in phrase
         if word not in _LITTLE
     )
+
+
+def _shared(given: Words, stems: Words) -> dict[str, str]:
+    """Pairs each given word with the label's word that it is, or abbreviates as "auto" does."""
+    return {
+        word: stem
+        for word in given
+        for stem in stems
+        if word == stem or (4 <= len(word) <= len(stem) - 4 and stem.startswith(word))
+    }

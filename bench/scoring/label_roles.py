@@ -51,7 +51,11 @@ _ITEMS = word_set(
     "it this that review ticket message text email tweet post comment sentence statement query "
     "request question issue problem complaint matter case inquiry tone one article story"
 )
-_KINDS = (NAMING | _ITEMS | word_set("related star stars experience feedback opinion dispute")) - {
+_KINDS = (
+    NAMING
+    | _ITEMS
+    | word_set("related reviews issues star stars experience feedback opinion dispute")
+) - {
     "it",
     "this",
     "that",

@@ -32,9 +32,14 @@ def read(labels: LabelNames, answer: str, cut_off: bool = False) -> set[str]:
     """Returns the one label that the answer gives, or else any that it leaves open."""
     if not cut_off and (whole := labels.named(unfenced(answer))):
         return {whole}
+    headings = set()
     for part in before_a_next_example(answer):
+        heading = answer[len(part) :].partition(":")[0]
+        if heading in headings:  # a run of examples, with no answer before it
+            return set()
         if given := _given(labels, part, Role.CONCLUDED):
             return given
+        headings.add(heading)
     if cut_off:  # only a firm statement counts, as the model may still have been making up its mind
         return _given(labels, _without_a_broken_end(labels, answer), Role.CONCLUDED)
     return _given(labels, answer, Role.HINTED)
@@ -89,7 +94,7 @@ def _roles(labels: LabelNames, text: str) -> Roles:
     is_foreign = _is_foreign(passage)
     roles = [(mention, role_of(passage, mention, is_foreign)) for mention in mentions]
     if all(role < Role.NAMED for _, role in roles):
-        roles = sorted(roles + _shortened(labels, passage, mentions), key=lambda x: x[0].start)
+        roles = sorted(roles + _reworded(labels, passage, mentions), key=lambda x: x[0].start)
     entries = {mention for mention in mentions if _is_an_entry(passage, mention)}
     is_a_list = len({mention.labels for mention in entries}) > 1
     for n, (mention, role) in enumerate(roles):
@@ -135,8 +140,8 @@ def _is_an_entry(passage: Passage, mention: Mention) -> bool:
     return "•" in passage.gaps[start] or is_lettered or is_explained
 
 
-def _shortened(labels: LabelNames, passage: Passage, mentions: list[Mention]) -> Roles:
-    """Finds shortened labels where an answer belongs: alone, or after "The category is"."""
+def _reworded(labels: LabelNames, passage: Passage, mentions: list[Mention]) -> Roles:
+    """Finds reworded labels where an answer belongs: alone, or after "The category is"."""
     is_one_phrase = passage.words and passage.end_of(CLAUSE, 1) == len(passage.words)
     starts = [0] if is_one_phrase and passage.word(0) not in FILLERS else []
     for n in range(1, len(passage.words)):
@@ -153,7 +158,7 @@ def _shortened(labels: LabelNames, passage: Passage, mentions: list[Mention]) ->
                 break
             end += 1
         is_new = not taken.issuperset(range(start, end))
-        if is_new and (label := labels.shortened(passage.words[start:end])):
+        if is_new and (label := labels.reworded(passage.words[start:end])):
             mention = Mention(start, end, frozenset([label]))
             if (role := role_of(passage, mention, False)) >= Role.NAMED:
                 roles.append((mention, role))

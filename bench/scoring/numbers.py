@@ -37,8 +37,9 @@ _CHOICE = re.compile(r"\d%? or \W?\d")
 _UNFINISHED = re.compile(r" ?[-+*×÷] ?\d")
 _SETTING = re.compile(
     r"\b(?:in|after|for|over|per|within|from|on|every|with|than|across|among|out of) "
-    r"(?:(?:the|all|an?|his|her|their|those|these) ){0,2}\$?\Z"
+    r"(?:(?:the|all|an?|his|her|their|those|these|first|last|next) ){0,2}\$?\Z"
 )
+_CONDITION = re.compile(r"(?<!and)(?<!but) (?:if|when|after|because|since|assuming) [^,=]*+\Z")
 _DENIED = re.compile(r"(?:\bnot|n't|\binstead of|\brather than) \$?\Z")
 _DESCRIBES = re.compile(r"-[a-z]{2}")
 _RESULT = re.compile(r"=[ *$€£¥₹\\]*+")
@@ -174,6 +175,11 @@ def _result(line: str, text: str, question: str) -> re.Match[str]:
     given = {match[0] for match in _all_in(question)}
     equals_sign = _RESULT.match(text, max(0, text.rfind("=")))
     worked_out = equals_sign and _NUMBER.match(text, equals_sign.end())
+    if condition := _CONDITION.search(line, max(0, len(line) - 200)):
+        main = [match for match in found if match.start() < condition.start()]
+        is_result = main and worked_out and main[-1][0] == worked_out[0]
+        if main and main[-1][0] not in given and (is_result or found[-1][0] in given):
+            found = main
     while len(found) > 1:
         earlier, last = found[-2:]
         lead = line[max(0, last.start() - 30) : last.start()]
