@@ -41,7 +41,9 @@ def thinker(needs=300, shows="usage", answer=rightly, most=None):
 
 
 def score(cli, server, *options):
-    result = cli("evaluate", "m", "--endpoint", server.url, *TASK, "--concurrency", 1, *options)
+    """Asks in free text, so that no trial of structured output is among the requests."""
+    options = ("--concurrency", 1, "--free-text", *options)
+    result = cli("evaluate", "m", "--endpoint", server.url, *TASK, *options)
     (found,) = result.json["evaluations"]
     return found["correct"], found["cut_off"], found["failed"]
 
@@ -73,7 +75,7 @@ def test_room_that_the_api_refuses_becomes_its_own_limit(cli, serve):
 
 def test_an_answer_that_is_cut_off_even_with_room_is_not_bought_again(cli, serve):
     server = serve(thinker(needs=50_000))
-    assert score(cli, server) == score(cli, server) == (0, 20, 0)
+    assert score(cli, server) == score(cli, server, "--scorer", "exact") == (0, 20, 0)
     assert len(server.bodies) == 21
 
 

@@ -102,7 +102,7 @@ def test_evaluations_of_one_model_say_how_they_differ(monkeypatch, cli, evaluate
         for text in ("127.0.0.1:8", "scorer exact", "items 10 of 100", "2026-05-04 09:30 UTC"):
             assert text in shown
     for shown in (page.text, " ".join(cli("runs", "e2").out.split())):
-        assert f"Instruction {opening}in *English*. Token limit 9 " in shown
+        assert f"Instruction {opening}in *English*. Asked for free text Token limit 9 " in shown
 
 
 def test_runs_that_would_look_the_same_say_how_they_differ(cli, db):

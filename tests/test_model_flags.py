@@ -126,7 +126,9 @@ def test_gemma_4s_thinking_is_not_marked_at_a_server_with_no_parser(cli, tmp_pat
     server.listing = {"data": [{"id": "gemma-4-31b", "owned_by": "vllm"}]}
     try:
         options = ("--endpoint", server.url, "--task", tmp_path / "task.csv", "--thinking", "on")
-        (scored,) = cli("evaluate", "gemma-4-31b", *options, "--json").json["evaluations"]
+        (scored,) = cli("evaluate", "gemma-4-31b", *options, "--free-text", "--json").json[
+            "evaluations"
+        ]
     finally:
         server.stop()
     assert (scored["correct"], scored["wrong"], scored["warnings"]) == (2, 1, [])
