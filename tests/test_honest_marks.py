@@ -2,18 +2,22 @@
 
 import json
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 
+import jsonschema
 import pytest
 from msgspec.structs import replace
 
 import sizeup
 from bench.core.option_groups import TaskOptions
+from bench.core.tuning import TuningScope
 from bench.evaluate.client import BATCH_S
 from bench.service import tasks
 from bench.service.library import Library
 from bench.stats.accuracy import paired, proportion
 from bench.store.runs import add_run
+from bench.tune.findings import lost_accuracy
 from tests.chat_server import (
     ChatServer,
     holding_to_the_schema,
@@ -23,6 +27,7 @@ from tests.chat_server import (
     says,
 )
 from tests.helpers import one_line, printed_command, searched
+from tests.scores import scored
 
 STRUCTURED = holding_to_the_schema(rightly)
 LABELS = {"type": "string", "enum": ["even", "odd"]}
@@ -149,10 +154,10 @@ def test_if_one_server_cannot_give_it_all_are_asked_in_free_text(evaluate, serve
     found = evaluate("--json", a=able, b=unable).json
     for evaluation in found["evaluations"]:
         assert (evaluation["correct"], evaluation["structured_output"]) == (40, False)
-        assert evaluation["warnings"] == [
-            f"The answers were asked for in free text, because the server of b {said} structured "
-            "output."
-        ]
+    assert [evaluation["warnings"] for evaluation in found["evaluations"]] == [
+        [f"It was asked in free text, because {server} {said} structured output."]
+        for server in ("another model's server", "its server")
+    ]
     assert found["differences"][0]["items"] == 40
     assert sum("response_format" in body for body in able.bodies) == 1
     unable.stop()
@@ -166,7 +171,7 @@ def test_a_schema_that_would_stop_a_model_thinking_is_not_used(evaluate, serve):
         return says("odd", reasoning="let me think about it for a while")
 
     result = evaluate("--thinking", "on", a=serve(thinks_only_when_free))
-    assert "does not let it think" in one_line(result.out)
+    assert "stops a model from thinking" in one_line(result.out)
 
 
 @pytest.mark.parametrize("is_able", [True, False])
@@ -226,19 +231,105 @@ def test_marks_on_any_task_are_dropped_once_the_endpoint_names_another_model(
     assert compare("--json").json["a"]["accuracy"] is None
 
 
-def test_an_evaluation_stops_when_the_replies_name_another_model(cli, evaluate, serve):
+@pytest.mark.parametrize("again", [("resume",), ("evaluate", "a", "--limit", 15)])
+def test_an_evaluation_stops_when_the_replies_name_another_model(cli, evaluate, serve, again):
     def reply(body):
         if len(server.bodies) == 21:
             time.sleep(2 * BATCH_S)  # so that the answers so far are stored
-        return named("v1" if len(server.bodies) <= 20 else "v2", rightly(body))
+        if len(server.bodies) <= 20:
+            return named("v1", rightly(body))
+        return named("v2", wrongly(body))
 
     server = serve(reply)
-    for result in (evaluate("--concurrency", 1, a=server), cli("resume")):
-        assert result.status == 2
-        assert "named v1, and now name v2" in one_line(result.err)
+    result = evaluate("--concurrency", 1, a=server)
+    assert result.status == 2
+    assert "named v1, and now name v2" in one_line(result.err)
     (stored,) = (x for x in Library().evaluations().values() if not x.built_in)
     assert stored.state == "incomplete"
     assert len(Library().score(stored.id).marks) == 19  # one request was the trial
+    where = () if again == ("resume",) else ("--task", "t.csv", "--endpoint", server.url)
+    assert cli(*again, *where, "--json").json["evaluations"][0]["correct"] == 0
+
+
+def test_a_judge_that_changes_part_way_marks_everything_again(cli, evaluate, serve):
+    def reply(body):
+        if len(judge.bodies) == 21:
+            time.sleep(2 * BATCH_S)
+        is_first = len(judge.bodies) <= 20
+        return named("j1" if is_first else "j2", says("Correct." if is_first else "Incorrect."))
+
+    judge = serve(reply)
+    assert "now name j2" in evaluate(*judged_by(judge), "--concurrency", 1, a=serve(rightly)).err
+    assert cli("resume", "--json").json["evaluations"][0]["wrong"] == 40
+
+
+def test_old_answers_do_not_serve_another_file_or_outlive_a_change_of_format(
+    evaluate, compare, serve
+):
+    changed = serve(STRUCTURED)
+    evaluate("--free-text", a=changed, b=serve(a_little_wrong))
+    changed.reply = holding_to_the_schema(wrongly)
+    Path("part.csv").write_text("".join(Path("t.csv").read_text().splitlines(True)[:31]))
+    (part,) = evaluate("--json", "--free-text", task="part.csv", a=changed).json["evaluations"]
+    assert part["correct"] == 0
+    evaluate(a=changed)
+    assert compare("--json", "--priority", "quality").json["winner"] is None
+
+
+def test_a_new_models_marks_are_not_set_beside_the_old_models_speed(cli, db, evaluate, serve):
+    server, began = serve(lambda body: named("v1", rightly(body))), datetime.now(UTC)
+    evaluate(a=server, b=serve(rightly))
+    for made in (x for x in Library().evaluations().values() if not x.built_in):
+        run = searched(16 if made.model == "a" else 8, model=made.model)
+        add_run(db, replace(run, setup=made.setup, created_at=began))
+    words = ("compare", "a", "b", "--task", "t.csv", "--json")
+    assert cli(*words).json["winner"] == "a"
+    server.reply = lambda body: named("v2", rightly(body))
+    assert "name another model than they used to" in one_line(evaluate(a=server).out)
+    found = cli(*words).json
+    assert (found["winner"], found["a"]["servers"]) == (None, None)
+    assert "has changed since its speed was measured" in found["verdict"]
+
+
+def test_the_advice_after_an_evaluation_leads_to_a_cost_on_the_task(cli, evaluate, serve):
+    def reply(body):
+        return STRUCTURED(body) if "ticket" in str(body.get("messages")) else says("Hello there")
+
+    evaluate(a=serve(reply), b=serve(reply))
+    words = ("compare", "a", "b", "--task", "t.csv")
+    for command in one_line(cli(*words).err).partition("To measure it: ")[2].split(" && "):
+        arguments = printed_command(command, "measure")
+        assert cli(*arguments, "--concurrency", 1, "--requests", 3).status == 0
+    assert {run.workload.name for run in Library().runs().values() if not run.built_in} == {"t.csv"}
+    assert cli(*words, "--json").json["a"]["accuracy"]["value"] == 1
+
+
+@pytest.mark.usefixtures("nothing_left_running")
+def test_a_checkpoint_that_thinks_with_no_parser_is_asked_in_free_text(cli, stand_in):
+    options = ("--task", "t.csv", "--limit", 2, "--thinking", "on", "--json")
+    (found,) = cli("evaluate", stand_in("m"), *options).json["evaluations"]
+    assert not found["structured_output"]
+    assert "stops a model from thinking" in found["warnings"][0]
+
+
+def test_a_schema_allows_every_expected_answer_and_the_limit_leaves_room_for_its_nulls(cli):
+    answers = [{}, *({f"slot_number_{n}": "x"} for n in range(55))]
+    rows = [{"input": f"note {n}", "expected": answer} for n, answer in enumerate(answers)]
+    Path("j.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    request = first_request(cli, task="j.jsonl")
+    all_null = dict.fromkeys(schema_in(request)["properties"])
+    jsonschema.validate(all_null, schema_in(request))
+    assert request["max_tokens"] >= len(json.dumps(all_null))
+
+
+def test_the_preview_points_out_a_misspelt_label_and_one_that_the_instruction_lacks(cli):
+    rows = [f"ticket {n},{label}" for n, label in enumerate(["billing", "refund"] * 5 + ["biling"])]
+    Path("t.csv").write_text("\n".join(["text,label", *rows]))
+    said = cli(
+        "evaluate", "--task", "t.csv", "--preview", "--instruction", "Billing or refund?"
+    ).out
+    assert 'Only one row has the label "biling". Correct it if you meant "billing".' in said
+    assert "The instruction lists other labels, but not biling." in said
 
 
 def test_repeated_rows_get_the_intervals_of_the_distinct_ones(cli, evaluate, serve, tmp_path):
@@ -253,7 +344,13 @@ def test_repeated_rows_get_the_intervals_of_the_distinct_ones(cli, evaluate, ser
     assert cli("export", second["id"], "--output", "marks.sizeup").status == 0
     elsewhere = Library(tmp_path / "other.sqlite")
     sizeup.Store(elsewhere.path).import_("marks.sizeup")
-    assert elsewhere.score(second["id"]).design_effect == 10
+    assert elsewhere.score(second["id"]).marked == 20
+
+
+def test_many_copies_of_one_row_do_not_outweigh_the_rest(evaluate, serve):
+    write_tickets([*range(1, 41), *[1] * 100])
+    (found,) = evaluate("--json", a=serve(a_little_wrong)).json["evaluations"]
+    assert (found["correct"], found["items"], found["unasked"]) == (28, 40, 0)
 
 
 def chatty(body):
@@ -312,6 +409,22 @@ def test_unread_answers_that_cannot_change_the_result_withhold_nothing(evaluate,
 def test_a_pipeline_is_not_failed_for_answers_that_sizeup_could_not_read(evaluate, compare, serve):
     evaluate("--free-text", a=serve(rightly), b=serve(chatty))
     assert "unreadable or cut-off answers could change" in one_line(str(compare("--fail-if-worse")))
+
+
+def test_no_sentence_claims_a_lead_that_unread_answers_could_undo(evaluate, compare, serve):
+    evaluate("--free-text", a=serve(chatty), b=serve(rightly))
+    said = one_line(compare("--full").out)
+    assert "Choose a." in said
+    assert "50.0 points" not in said
+
+
+@pytest.mark.parametrize(
+    ("baseline", "trial"),
+    [("1" * 300, "1" * 200 + "c" * 100), ("1" * 200 + "c" * 100, "1" * 200 + "0" * 100)],
+)
+def test_a_tuning_does_not_decide_on_cut_off_answers(baseline, trial):
+    why_not = lost_accuracy(scored(baseline), scored(trial), TuningScope(tolerated_loss_pts=2))
+    assert "unreadable or cut off" in why_not
 
 
 def judged_by(judge):

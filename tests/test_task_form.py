@@ -69,6 +69,12 @@ def test_a_corrected_file_keeps_all_that_the_user_set(page):
     assert page.press("Reset the settings").workspace.task().scoring.scorer == "label"
 
 
+def test_another_task_starts_with_its_own_settings(page):
+    page.set("Instruction", MINE)
+    task = page.upload_task("sums.csv", "question,answer\n1+1,2\n2+5,7\n4+4,8").workspace.task()
+    assert (task.scoring.scorer, task.instruction == MINE) == ("number", False)
+
+
 def test_an_instruction_that_was_never_edited_follows_the_new_labels(page):
     suggested = page.workspace.task().instruction
     page.set("Instruction", MINE).set("Instruction", suggested).set(TOKENS, "0")

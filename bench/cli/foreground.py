@@ -93,7 +93,7 @@ def _say_remedy(library: Library, outcome: JobOutcome) -> None:
         changes |= {"judge": "MODEL", "judge_endpoint": "URL"}
     if changes:
         options = " ".join(TaskOptions(**changes).as_arguments())
-        say(f"To mark the unreadable or cut-off answers, run this again with {options}")
+        say(f"To get answers that can be marked, run this again with {options}")
 
 
 def _json_with_evaluations(library: Library, outcome: JobOutcome, sla: Sla | None) -> object:

@@ -13,7 +13,7 @@ from bench.core.evidence import DoesNotFit
 from bench.core.money import format_money
 from bench.core.sla import METRIC_NAMES, Metric
 from bench.evaluate import accuracy_wording as words
-from bench.stats.accuracy import difference
+from bench.stats.accuracy import difference, unread_answers_decide
 
 NOTICEABLE = 1.05
 """A smaller ratio between two figures is not worth a remark."""
@@ -166,7 +166,9 @@ def _better_marks(own: Assessment, rival: Assessment) -> Iterator[str]:
     # Keyed by the scores, so that a task that is also the safety task is named once.
     concerns = {safety_scores: "safety", scores: "accuracy"}
     for (score, rival_score), concern in concerns.items():
-        if score and rival_score and (gap := difference(score, rival_score)) and gap.low > 0:
+        if not (score and rival_score) or unread_answers_decide(score, rival_score):
+            continue
+        if (gap := difference(score, rival_score)) and gap.low > 0:
             task = words.task_name(score)
             yield f"{concern} matters most: on {task} it leads by {words.gap(gap)}"
 

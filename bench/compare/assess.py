@@ -106,6 +106,8 @@ def assess_server(
     )
     if candidate.run and (short := short_work(candidate.run)):
         return replace(unmeasured, unusable=requirements.DidLessWork(short))
+    if candidate.score and candidate.score.is_of_a_newer_model:
+        return replace(unmeasured, unusable=requirements.ModelReplaced())
     if candidate.run and thinking.is_uncounted(candidate.run):
         return replace(unmeasured, unusable=requirements.ThinkingLeftOut())
     if candidate.run:

@@ -433,8 +433,9 @@ class WorkloadFarFromTask(Note, frozen=True):
 
         name, costed, on_task = self.gap
         return (
-            f"The cost of a correct answer is not shown. {name} is costed at {worded(costed)}, but "
-            f"the task took {worded(on_task)}. Benchmark the task's own requests to see it."
+            f"The cost of a correct answer is not shown. The bill of {name} is for requests of "
+            f"{worded(costed)}, but the task's have {worded(on_task)}. Benchmark the task's own "
+            "requests to see it."
         )
 
 

@@ -244,7 +244,12 @@ def _by_cost(
         return _at_equal_bills(own, rival, assumptions, widening)
     own_bill, rival_bill = (_monthly_bill(each, assumptions, widening) for each in (own, rival))
     # At no higher a price, clearly more capacity wins whether the bills come out apart or equal.
-    dominates = own.price <= rival.price and clearly_above(own_pace, rival_pace)
+    # That does not hold against a rival whose accuracy would win at equal bills.
+    dominates = (
+        own.price <= rival.price
+        and clearly_above(own_pace, rival_pace)
+        and _at_equal_bills(own, rival, assumptions, widening).result == "clear"
+    )
     if own.bill.monthly < rival.bill.monthly and (dominates or own_bill.high < rival_bill.low):
         return PairwiseResult("clear", "bill", (own_bill, rival_bill))
     result = "unknown" if rival_pace.high == math.inf else "too_close"

@@ -60,7 +60,9 @@ def check_accuracy(baseline: Assessment, candidate: Assessment, assumptions: Ass
     if loss is None:
         message = "Cannot tell: the two have no marked item in common. Evaluate both."
         return Check(CANNOT_TELL, message)
-    if assumptions.tolerated_loss_pts is None and _unread_answers_hide_a_loss(baseline, candidate):
+    if assumptions.tolerated_loss_pts is None and _unread_answers_decide_a_loss(
+        baseline, candidate
+    ):
         message = (
             f"{opening('Cannot tell')}: unreadable or cut-off answers could change the result."
         )
@@ -76,7 +78,7 @@ def check_accuracy(baseline: Assessment, candidate: Assessment, assumptions: Ass
     return Check(PASSED, message)
 
 
-def _unread_answers_hide_a_loss(baseline: Assessment, candidate: Assessment) -> bool:
+def _unread_answers_decide_a_loss(baseline: Assessment, candidate: Assessment) -> bool:
     """Tells whether unreadable or cut-off answers decide if the candidate is clearly worse."""
     if not (baseline.score and candidate.score) or baseline.score == candidate.score:
         return False

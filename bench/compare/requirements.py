@@ -102,7 +102,8 @@ class DidLessWork(OpenQuestion, frozen=True):
     work: ShortWork
 
     def sentence(self) -> str:
-        lengths = f"{self.work.tokens:,.0f} tokens where the workload has {self.work.asked:,}"
+        tokens = wording.count(round(self.work.tokens), "token")
+        lengths = f"{tokens} where the workload has {self.work.asked:,}"
         if self.work.of == "prompts":
             return (
                 f"Its server cut the prompts short, and read {lengths}. Give that server a longer "
@@ -119,6 +120,14 @@ class ThinkingLeftOut(OpenQuestion, frozen=True):
         return (
             "It always thinks, and this run left no room for that. Measure it again with a "
             "thinking length, or on your own requests."
+        )
+
+
+class ModelReplaced(OpenQuestion, frozen=True):
+    def sentence(self) -> str:
+        return (
+            "The model behind its endpoint has changed since its speed was measured, so measure it "
+            "again."
         )
 
 

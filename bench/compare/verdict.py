@@ -11,7 +11,12 @@ from msgspec import Struct
 
 from bench import wording
 from bench.compare import cost, own_cards, verdict_reasons
-from bench.compare.accuracy_rules import AccuracyLead, accuracy_difference, widest_clear_lead
+from bench.compare.accuracy_rules import (
+    AccuracyLead,
+    accuracy_difference,
+    hangs_on_unread_answers,
+    widest_clear_lead,
+)
 from bench.compare.assessment import Assessment, with_servers
 from bench.compare.cost import per_1000_correct
 from bench.compare.ranking import Outcome, RankOrder
@@ -67,7 +72,12 @@ def of_the_winner(
     if correct_cost := per_1000_correct(winner, assumptions):
         amount = format_money(correct_cost.value, assumptions.currency)
         opening += f", at {amount} for 1,000 correct answers"
-    rivals = (each for each in candidates if each.score != winner.score)
+    rivals = [each for each in candidates if each.score != winner.score]
+    if unsure := [each.name for each in rivals if hangs_on_unread_answers(winner, each)]:
+        return (
+            f"{opening}. Too many answers were unreadable or cut off to compare that with "
+            f"{wording.listed(unsure)}."
+        )
     losses = [
         (loss, rival.name) for rival in rivals if (loss := accuracy_difference(rival, winner))
     ]

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from datetime import date
+from functools import lru_cache
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -21,7 +22,7 @@ FallbackCause = Literal["refused", "ignored", "stopped_thinking"]
 _WHAT_HAPPENED: dict[FallbackCause, str] = {
     "refused": "refuses structured output",
     "ignored": "ignores structured output",
-    "stopped_thinking": "does not let it think when it is asked for structured output",
+    "stopped_thinking": "stops a model from thinking when it gives structured output",
 }
 
 
@@ -32,13 +33,13 @@ class Fallback(Struct, frozen=True):
     endpoint: str | None
     cause: FallbackCause
 
-    def sentence(self) -> str:
-        return (
-            f"The answers were asked for in free text, because the server of {self.model} "
-            f"{_WHAT_HAPPENED[self.cause]}."
-        )
+    def sentence(self, is_own_server: bool) -> str:
+        """Says why a model was asked in free text. It names no model, as it may be shared."""
+        server = "its server" if is_own_server else "another model's server"
+        return f"It was asked in free text, because {server} {_WHAT_HAPPENED[self.cause]}."
 
 
+@lru_cache(maxsize=8)  # it is the same for every item of a task
 def request_field(schema: str) -> dict[str, Any]:
     """Returns the request field that asks for answers in this schema."""
     parsed = json.loads(schema)

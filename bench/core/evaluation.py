@@ -1,6 +1,5 @@
 """Defines an evaluation: one candidate's answers to a task, with the mark that each got."""
 
-from collections import Counter
 from datetime import datetime
 from statistics import fmean
 from typing import Literal, NamedTuple
@@ -96,8 +95,8 @@ class Evaluation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The evaluation whose answers this one marks again. It is empty if the model was asked."""
     fallback_cause: FallbackCause | None = None
     """Why this model's own server was asked for free text instead of structured output."""
-    design_effect: float = 1.0
-    """As in `Score`. It is set only in a bundle that leaves out the items it is worked out from."""
+    repeats: tuple[int, ...] = ()
+    """The result of `repeated_items`, in a bundle that leaves out the items themselves."""
 
 
 class EvaluationWithAnswers(Struct, frozen=True):
@@ -134,8 +133,8 @@ class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Whether it is in free text because its own server cannot give structured output."""
     unclear_verdicts: int = 0
     """The number of failed items whose judge gave no verdict that can be read."""
-    design_effect: float = 1.0
-    """How many marked items are worth one independent item. Repeated inputs raise it above 1."""
+    is_of_a_newer_model: bool = False
+    """Whether its endpoint has named another model since the candidate's speed was measured."""
 
     def count(self, outcome: MarkOutcome) -> int:
         return self.marks.count(LETTERS[outcome])
@@ -156,7 +155,7 @@ class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def score_of(evaluated: EvaluationWithAnswers) -> Score:
-    """Reduces an evaluation and its answers to a score."""
+    """Reduces an evaluation and its answers to a score, in which a repeated item counts once."""
     evaluation, answers = evaluated.evaluation, evaluated.answers
 
     def mean(field: str) -> float | None:
@@ -165,7 +164,9 @@ def score_of(evaluated: EvaluationWithAnswers) -> Score:
         return fmean(known) if known else None
 
     task, judge = evaluation.task, evaluation.task.scoring.judge
-    ordered = sorted(answers, key=lambda answer: answer.number)
+    repeats = repeated_items(evaluated)
+    counted = (answer for answer in answers if answer.number not in repeats)
+    ordered = sorted(counted, key=lambda answer: answer.number)
     return Score(
         evaluation=evaluation.id,
         task=task.name,
@@ -183,20 +184,22 @@ def score_of(evaluated: EvaluationWithAnswers) -> Score:
         warnings=evaluation.warnings,
         is_structured=bool(task.response_schema),
         fell_back=evaluation.fallback_cause is not None,
-        unclear_verdicts=sum(answer.mark.judge_was_unclear for answer in answers),
-        design_effect=design_effect(evaluated),
+        unclear_verdicts=sum(answer.mark.judge_was_unclear for answer in ordered),
     )
 
 
-def design_effect(evaluated: EvaluationWithAnswers) -> float:
-    """Returns Kish's design effect, counting the rows that repeat one input as a single item.
-
-    Twenty rows that each appear ten times give 10, and so the intervals of twenty items.
-    """
-    marked = {each.number for each in evaluated.answers if each.mark.outcome != "failed"}
-    inputs = (item.request for item in evaluated.items if item.number in marked)
-    repeats = Counter(" ".join(text.casefold().split()) for text in inputs)
-    # Another tool's log may hold no prompts, which makes all its items look alike.
-    if not repeats or (len(repeats) == 1 and evaluated.evaluation.source == "imported"):
-        return evaluated.evaluation.design_effect
-    return sum(times**2 for times in repeats.values()) / repeats.total()
+def repeated_items(evaluated: EvaluationWithAnswers) -> set[int]:
+    """Returns the numbers of the answered items that only repeat an earlier answered one."""
+    answered = {answer.number for answer in evaluated.answers}
+    first_numbers: dict[object, int] = {}
+    for item in evaluated.items:
+        if item.number in answered:
+            first_numbers.setdefault((item.request, item.expected), item.number)
+    # Another tool's log may hold no prompts, which makes its items look alike.
+    has_no_prompts = (
+        evaluated.evaluation.source == "imported"
+        and len({item.request for item in evaluated.items}) == 1
+    )
+    if not first_numbers or has_no_prompts:
+        return set(evaluated.evaluation.repeats)
+    return (answered & {item.number for item in evaluated.items}) - set(first_numbers.values())

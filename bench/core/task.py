@@ -108,17 +108,15 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
             return self.stated_key
         judge = self.scoring.judge
         scoring = replace(self.scoring, judge=judge.without_access() if judge else None)
-        return _digest((self.digest, scoring, *self._wording()))
+        limit = (self.max_tokens, self.max_tokens_given)
+        parts = (self.digest, scoring, self.instruction, limit, self.extra_body)
+        # Stored keys of tasks in free text must not change.
+        return _digest((*parts, self.response_schema) if self.response_schema else parts)
 
     @property
-    def request_key(self) -> str:
-        """A digest that is the same for any two tasks that ask alike, however they are marked."""
-        return _digest((self.digest, *self._wording()))
-
-    def _wording(self) -> tuple[object, ...]:
-        """Returns what shapes a request besides its item. Stored keys depend on this form."""
-        wording = (self.instruction, (self.max_tokens, self.max_tokens_given), self.extra_body)
-        return (*wording, self.response_schema) if self.response_schema else wording
+    def prompts_key(self) -> str:
+        """A digest that is the same for any two tasks that send the same prompts and sampling."""
+        return _digest((self.digest, self.instruction, self.extra_body))
 
     def in_free_text(self) -> "Task":
         """Returns the same task without structured output."""

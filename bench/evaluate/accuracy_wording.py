@@ -112,7 +112,7 @@ def comparison_sentence(first: str, second: str, first_score: Score, second_scor
         )
     if unread_answers_decide(first_score, second_score):
         unread = unread_by_each((first, first_score), (second, second_score))
-        return f"Sizeup cannot tell which is more accurate. {unread}, and those may be correct."
+        return f"Sizeup cannot tell which is more accurate. {unread}. Those may be correct."
     return difference_sentence(first, second, difference(first_score, second_score))
 
 

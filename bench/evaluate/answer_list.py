@@ -18,7 +18,7 @@ OUTCOME_NAMES: dict[MarkOutcome, str] = {
     "wrong": "Wrong",
     "unreadable": "Unreadable",
     "cut_off": "Cut off",
-    "failed": "Not marked",
+    "failed": "Failed",
 }
 
 

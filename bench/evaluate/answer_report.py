@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from bench import wording
 from bench.core.document import Section, Table
-from bench.core.evaluation import EvaluationWithAnswers, MarkedReply
+from bench.core.evaluation import EvaluationWithAnswers, MarkedReply, repeated_items
 from bench.core.task import Item, Task
 from bench.evaluate import accuracy_wording
 from bench.evaluate.answer_list import (
@@ -111,9 +111,9 @@ def _title_suffix(task: Task) -> str:
 
 
 def _marks(evaluation: EvaluationWithAnswers) -> Marks:
-    return {
-        answer.number: answer for answer in evaluation.answers if answer.mark.outcome != "failed"
-    }
+    repeats = repeated_items(evaluation)
+    marked = (answer for answer in evaluation.answers if answer.mark.outcome != "failed")
+    return {answer.number: answer for answer in marked if answer.number not in repeats}
 
 
 def _items(evaluations: Sequence[EvaluationWithAnswers | None]) -> dict[int, Item]:

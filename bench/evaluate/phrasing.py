@@ -105,7 +105,7 @@ class Phrasing:
             self._takes_temperature = False
             self.warnings.append(OWN_TEMPERATURE.format(self.model))
             return self._change()
-        # Only a judge's request lets its schema be dropped.
+        # This is true only for a judge, since a job settles its candidates' format beforehand.
         may_drop_schema = self.takes_a_schema and request.is_default(answer_format.FIELD)
         # A refusal need not name the field, so a server that has answered nothing is tried anyway.
         if may_drop_schema and (_ABOUT_THE_FORMAT.search(message) or not has_answered):

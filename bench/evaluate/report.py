@@ -95,9 +95,9 @@ def remarks(evaluation: Evaluation, score: Score) -> list[str]:
     """Returns the sentences that a reader needs in order to judge a score."""
     sentences = [] if evaluation.credit is None else [evaluation.credit]
     if score.judge:
-        sentences.append(f"The marks are model-judged, by {score.judge}.")
+        sentences.append(f"The marks are model-judged. The judge was “{score.judge}”.")
     if score.count("failed"):
-        sentences.append("Items that are not marked count as neither right nor wrong.")
+        sentences.append("Failed items count as neither right nor wrong.")
     if score.unasked:
         sentences.append(f"Not asked: {count(score.unasked, 'item')}.")
     if score.is_smoke_test:
@@ -214,7 +214,9 @@ def _notes(score: Score) -> list[str]:
     if score.judge and score.unclear_verdicts:
         notes.append(accuracy_wording.unclear_verdicts(score.judge, score.unclear_verdicts))
     if score.unasked:
-        notes.append(f"It was stopped with {count(score.unasked, 'item')} not yet asked.")
+        notes.append(
+            f"Its evaluation stopped early, with {count(score.unasked, 'item')} left to ask."
+        )
     return notes
 
 

@@ -59,21 +59,29 @@ class AnsweredBy(NamedTuple):
     model: str
 
 
+class ModelChangedError(EngineError):
+    """The replies of a candidate or of its judge began to name another model."""
+
+    def __init__(self, url: str, before: str, after: str, is_the_judge: bool) -> None:
+        super().__init__(
+            f"The model behind {url} changed part-way: its replies named {before}, and now name "
+            f"{after}. Sizeup stopped, so that two models' work is not scored as one. Once only "
+            "one model answers there, evaluate again or resume the job, which starts afresh."
+        )
+        self.before, self.after, self.is_the_judge = before, after, is_the_judge
+
+
 class SameModelCheck:
     """Stops an evaluation whose replies begin to name another model."""
 
-    def __init__(self, who: str, model: str = "") -> None:
-        self.who, self.model = who, model
+    def __init__(self, url: str, model: str = "", is_the_judge: bool = False) -> None:
+        self.url, self.model, self.is_the_judge = url, model, is_the_judge
 
     def passed(self, reply: Reply) -> Reply:
-        """Returns the reply without its model's name. Raises EngineError if that has changed."""
+        """Returns the reply without its model's name. Raises if that has changed."""
         self.model = self.model or reply.model
         if reply.model not in ("", self.model):
-            raise EngineError(
-                f"The model behind {self.who} changed part-way: its replies named {self.model}, "
-                f"and now name {reply.model}. Sizeup stopped, so that two models are not scored "
-                "as one. Evaluate again once only one model answers there."
-            )
+            raise ModelChangedError(self.url, self.model, reply.model, self.is_the_judge)
         return replace(reply, model="")
 
 
@@ -165,13 +173,15 @@ def _judgements(
     at_once = context.at_once or ENDPOINT_AT_ONCE
     client = RetryingClient(phrasing, at_once, context.timeout_s, context.cancel, marker.has_judged)
     progress = ProgressReporter("Judging", total, len(marker.waiting), context.report, (0.5, 1))
-    same_model, gave_json = SameModelCheck(phrasing.url), False
+    same_model, gave_json = SameModelCheck(phrasing.url, is_the_judge=True), False
     try:
         with closing(client.ask(requests_to_judge())) as batches:
             for batch in batches:
                 yield [marker.judged(waiting, same_model.passed(reply)) for waiting, reply in batch]
                 gave_json |= any(answer_in(reply.text).startswith("{") for _, reply in batch)
                 progress.add(batch, client)
+    except ModelChangedError:
+        raise
     except EngineError as error:
         raise EngineError(
             f"The judge could not mark the answers, which are kept. {error}"

@@ -36,7 +36,7 @@ def settings_of(evaluation: Evaluation) -> dict[str, str | None]:
         "extra request fields": task.extra_body,
         "scorer": task.scoring.scorer,
         "schema": task.scoring.schema,
-        "judge": f"{judge.model} at {judge.endpoint}" if judge else None,
+        "judged by": f"{judge.model} at {judge.endpoint}" if judge else None,
         "rubric": task.scoring.rubric,
         "items": f"{task.count:,}" + (f" of {task.size:,}" if task.count < task.size else ""),
         "seed": str(task.seed) if task.seed and task.count < task.size else None,

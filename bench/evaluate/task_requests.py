@@ -100,8 +100,10 @@ def _room_for(task: Task, model: str, settings: EngineSettings) -> int:
 def context_needed(task: Task, items: Sequence[Item], model: str, settings: EngineSettings) -> int:
     """Returns the context for the longest item and its answer, rounded up to a multiple of 256."""
 
+    without_schema = task.in_free_text()  # the schema is no part of the prompt
+
     def tokens(item: Item) -> int:
-        request = task.request(item)
+        request = without_schema.request(item)
         prompt = len(msgspec.json.encode(request)) // BYTES_A_TOKEN
         return prompt + (request_body.limit_of(request) or 0)
 

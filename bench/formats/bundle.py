@@ -10,10 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bench.core.endpoint_access import EndpointAccess
-from bench.core.errors import InputError, check_range
-from bench.core.evaluation import EvaluationWithAnswers, Mark, MarkedReply, design_effect
+from bench.core.errors import InputError
+from bench.core.evaluation import EvaluationWithAnswers, Mark, MarkedReply, repeated_items
 from bench.core.run import Run, from_json, to_json
-from bench.core.task import MAX_ITEMS, Scoring
+from bench.core.task import Scoring
 from bench.core.tuning import Tuning
 from bench.core.workload import Upload
 from bench.formats.text import MAX_BYTES, check_size
@@ -106,7 +106,7 @@ def marks_only(answered: EvaluationWithAnswers) -> EvaluationWithAnswers:
         for answer in answered.answers
     )
     evaluation = replace(
-        answered.evaluation, task=stripped_task, design_effect=design_effect(answered)
+        answered.evaluation, task=stripped_task, repeats=tuple(sorted(repeated_items(answered)))
     )
     return EvaluationWithAnswers(evaluation, answers)
 
@@ -116,7 +116,6 @@ def _check_evaluation(answered: EvaluationWithAnswers) -> None:
     numbers = [answer.number for answer in answered.answers]
     if len(set(numbers)) < len(numbers) or not all(0 <= number < 2**53 for number in numbers):
         raise InputError(f"{answered.evaluation.id[:100]} numbers its answers wrongly.")
-    check_range("An evaluation's design effect", answered.evaluation.design_effect, 1, MAX_ITEMS)
     msgspec.json.decode(answered.evaluation.task.response_schema or "{}", type=dict)
     for item in answered.items:
         msgspec.json.decode(item.request, type=_ItemRequest)

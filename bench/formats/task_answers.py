@@ -1,5 +1,6 @@
 """Reads a task's expected answers, and guesses from them how to ask for and score a reply."""
 
+import difflib
 import json
 import math
 import re
@@ -21,6 +22,7 @@ Answers = Sequence[tuple[str, ...]]
 MAX_LABELS = 500
 MAX_LABEL_CHARACTERS = 80
 SHORT_WORDS = 6
+COMMON_LABEL_ROWS = 5
 _FINAL_ANSWER = re.compile(r"(?:^|\n|\s)####[ \t]*([^\n#]{1,40})\s*\Z")
 _NO_VALUE = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "NaN", "nan")
 _REFUSE = ("refuse", "refused", "refusal", "should refuse", "decline")
@@ -81,7 +83,8 @@ def response_schema(scorer: Scorer, answers: Answers) -> str:
         return answer_format.label_schema(labels_of(answers))
     if scorer != "json":
         return ""
-    values = [value for several in answers for text in several if (value := _from_json(text))]
+    parsed = (_from_json(text) for several in answers for text in several)
+    values = [value for value in parsed if value is not None]
     try:
         schema = answer_format.schema_of(values) if values else None
     except RecursionError:
@@ -195,7 +198,11 @@ def _as_json(answers: Answers, values: Sequence[Any]) -> ScoringGuess:
     # A server enforces the schema's format without showing it to the model.
     if '"format":"date"' in response_schema("json", answers):
         instruction += " Write dates as YYYY-MM-DD."
-    return ScoringGuess("json", answers, instruction, _max_tokens_for([x[0] for x in answers], 256))
+    texts = [several[0] for several in answers]
+    if len(fields) <= answer_format.MAX_FIELDS:  # structured output writes the missing ones as null
+        sparse = (row for row in rows if isinstance(row, dict) and len(row) < len(fields))
+        texts += [as_text(dict.fromkeys(fields) | row) for row in sparse]
+    return ScoringGuess("json", answers, instruction, _max_tokens_for(texts, 256))
 
 
 def _as_refusals(answers: Answers, column: str) -> ScoringGuess | None:
@@ -232,6 +239,16 @@ def _are_labels(texts: Sequence[str], has_label_header: bool, are_numbers: bool)
     return has_label_header or len(distinct) <= len(texts) / 2
 
 
+def _misspelling_notes(rows_by_label: Counter[str]) -> list[str]:
+    """Points out a label that only one row has, and that is spelt almost like a common one."""
+    common = [label for label, rows in rows_by_label.items() if rows >= COMMON_LABEL_ROWS]
+    return [
+        f'Only one row has the label "{label}". Correct it if you meant "{close[0]}".'
+        for label, rows in rows_by_label.items()
+        if rows == 1 and (close := difflib.get_close_matches(label, common, n=1, cutoff=0.85))
+    ][:3]
+
+
 def _as_labels(answers: Answers) -> ScoringGuess:
     """Returns the label scorer, with each label in its most common spelling."""
     counts = Counter(text for several in answers for text in several)
@@ -250,6 +267,7 @@ def _as_labels(answers: Answers) -> ScoringGuess:
         if label_text != spellings[_label_key(label_text)]
     ]:
         notes.append(f"Labels that differ only in spelling are one: {some_names(merged, 5)}.")
+    notes += _misspelling_notes(Counter(label for several in respelt for label in several))
     if all(label.lstrip("-").isdecimal() for label in labels):
         notes.append("The labels are numbers, so say in the instruction what each one means.")
     listed = ("; " if any("," in label for label in labels) else ", ").join(labels)

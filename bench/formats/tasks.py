@@ -285,10 +285,10 @@ def _repeat_notes(items: Sequence[Item]) -> list[str]:
     """Notes inputs that are repeated, and those repeated with different expected answers."""
     versions = Counter(request for request, _ in {(x.request, x.expected) for x in items})
     notes = []
-    if repeats := len(items) - len(versions):
+    if repeats := len(items) - versions.total():
         notes.append(
-            f"Repeats of an earlier input: {count(repeats, 'row')}. Each is scored, and "
-            "the intervals count the repeats of one input as one item."
+            f"Repeats of an earlier row: {count(repeats, 'row')}. The accuracy counts each "
+            "distinct row once."
         )
     if clashing := [str(item.number) for item in items if versions[item.request] > 1]:
         notes.append(

@@ -17,7 +17,13 @@ from bench.core.run import run_id
 from bench.core.setups import Setup
 from bench.core.task import Item, Task
 from bench.core.time_limits import ANSWER_TIMEOUT_S
-from bench.evaluate.session import AnsweredBy, EvaluationContext, EvaluationEnded, evaluate
+from bench.evaluate.session import (
+    AnsweredBy,
+    EvaluationContext,
+    EvaluationEnded,
+    ModelChangedError,
+    evaluate,
+)
 from bench.evaluate.task_requests import TaskRequests
 from bench.jobs import kept_answers
 from bench.jobs.engine_runner import EngineRunner
@@ -27,6 +33,11 @@ from bench.measure.server import JobContext
 from bench.store import evaluations
 from bench.store.jobs import Job
 from bench.store.transaction import writing
+
+ANOTHER_MODEL = (
+    "Its endpoint's replies name another model than they used to, so its earlier marks and "
+    "benchmarks are no longer used with these marks."
+)
 
 
 def new_evaluation(model: str, setup: Setup, task: Task, source: Evaluation | None) -> Evaluation:
@@ -72,13 +83,16 @@ def evaluate_candidate(
     begun_id = filed.get(index)
     requests = TaskRequests(task, items, launch.model, launch.setup)
     if not begun_id and (reusable := _reusable(db, order, alike, requests, filed.values())):
+        if order.fallback:
+            evaluations.save_evaluation(db, _with_fallback(reusable, order))
         evaluations.link_to_job(db, reusable.id, job.id, index)
         return 0 if reusable.id in filed.values() else task.count
     # Answers from files that have changed since the job began are not pooled with new ones.
     resumed = next((each for each in alike if each.id == begun_id), None)
     kept = kept_answers.KeptAnswers(kept_answers.NOTHING)
-    is_being_asked = order.benchmarks or (resumed and not resumed.answers_from)
-    if not (order.asks_again or (requests.endpoint and is_being_asked)):
+    # An endpoint's old answers must not be set beside a new speed, or among new answers.
+    has_new_results = order.benchmarks or (resumed and not resumed.answers_from)
+    if not (order.asks_again or (requests.endpoint and has_new_results)):
         others = [each for each in alike if each is not resumed]
         kept = kept_answers.for_a_job(db, others, requests)
     if resumed:
@@ -102,18 +116,41 @@ def evaluate_candidate(
         judge_key=judge_key,
         answered_by=evaluation.answered_by,
     )
-    with closing(evaluate(requests, evaluation_context)) as results:
-        for result in results:
-            if isinstance(result, EvaluationEnded):
-                ended = result
-            elif isinstance(result, AnsweredBy):
-                evaluation = replace(evaluation, answered_by=result.model)
-                evaluations.save_evaluation(db, evaluation)
-            elif result:
-                evaluations.add_answers(db, evaluation.id, result)
+    try:
+        with closing(evaluate(requests, evaluation_context)) as results:
+            for result in results:
+                if isinstance(result, EvaluationEnded):
+                    ended = result
+                elif isinstance(result, AnsweredBy):
+                    evaluation = _answered_by(result.model, evaluation, alike)
+                    evaluations.save_evaluation(db, evaluation)
+                elif result:
+                    evaluations.add_answers(db, evaluation.id, result)
+    except ModelChangedError as change:
+        _set_aside(db, evaluation, change)
+        raise
     warnings = tuple(dict.fromkeys((*evaluation.warnings, *ended.warnings)))
     evaluations.save_evaluation(db, replace(evaluation, state="finished", warnings=warnings))
     return 0 if begun_id else ended.kept
+
+
+def _answered_by(model: str, evaluation: Evaluation, earlier: Sequence[Evaluation]) -> Evaluation:
+    """Records the model that the replies name, and warns if the endpoint used to name another."""
+    before = next((each.answered_by for each in earlier if each.answered_by), model)
+    warnings = (ANOTHER_MODEL,) if evaluation.setup.endpoint and before != model else ()
+    return replace(evaluation, answered_by=model, warnings=(*evaluation.warnings, *warnings))
+
+
+def _set_aside(db: Database, evaluation: Evaluation, change: ModelChangedError) -> None:
+    """Makes sure that no reply from before a change of model is used again."""
+    with writing(db):
+        evaluations.forget_judgements(db, evaluation.id)
+        if change.is_the_judge:
+            return
+        # This name matches no other, so the endpoint's earlier evaluations become outdated too.
+        both = f"{change.before}, then {change.after}"
+        evaluations.save_evaluation(db, replace(evaluation, answered_by=both, state="incomplete"))
+        evaluations.withdraw_answers(db, evaluation.id)
 
 
 def answer_timeout_s(order: JobOrder) -> float:
@@ -125,9 +162,11 @@ def _with_fallback(evaluation: Evaluation, order: JobOrder) -> Evaluation:
     """Records that the job gave up structured output, and whether this server was the cause."""
     if not (fallback := order.fallback):
         return evaluation
-    if (fallback.model, fallback.endpoint) == (evaluation.model, evaluation.setup.endpoint):
-        evaluation = replace(evaluation, fallback_cause=fallback.cause)
-    return replace(evaluation, warnings=(*evaluation.warnings, fallback.sentence()))
+    if evaluation.fallback_cause:
+        return evaluation
+    is_own = (fallback.model, fallback.endpoint) == (evaluation.model, evaluation.setup.endpoint)
+    warnings = tuple(dict.fromkeys((*evaluation.warnings, fallback.sentence(is_own))))
+    return replace(evaluation, fallback_cause=fallback.cause if is_own else None, warnings=warnings)
 
 
 def _reusable(
@@ -163,7 +202,7 @@ def _is_reusable(db: Database, stored: Evaluation, requests: TaskRequests) -> bo
     return evaluations.is_all_ours_and_marked(db, stored.id)
 
 
-def complete_for(
+def evaluation_with_all_answers(
     db: Database, launch: Launch, task: Task, items: Sequence[Item]
 ) -> Evaluation | None:
     """Returns the latest evaluation of this candidate, if a job would need to ask it nothing."""
@@ -203,5 +242,5 @@ def launch_as_last_time(
         setup = replace(setup, settings=replace(setup.settings, thinking=spec.settings.thinking))
         launch = Launch(stored.model, setup.served_name or stored.model, setup)
         as_asked = task.in_free_text() if stored.fallback_cause else task
-        return launch if complete_for(db, launch, as_asked, items) else None
+        return launch if evaluation_with_all_answers(db, launch, as_asked, items) else None
     return None

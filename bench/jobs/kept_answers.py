@@ -27,7 +27,7 @@ class KeptAnswers(NamedTuple):
 
 
 def answerer(model: str, setup: Setup) -> object:
-    """Returns what is the same for the same files, or the same endpoint, and thinking mode."""
+    """Returns a key that identifies who answers: the checkpoint or endpoint, and its thinking."""
     return model, answer_identity(setup), thinking.mode_as_sent(model, setup)
 
 
@@ -41,7 +41,7 @@ def of_same_answerer(stored: Iterable[Evaluation], model: str, setup: Setup) -> 
 def outdated_ids(stored: Iterable[Evaluation]) -> set[str]:
     """Returns the evaluations of endpoints whose answers a later evaluation has replaced.
 
-    That is so if the endpoint has since been asked the same requests, or has named another model.
+    That is so if the endpoint has since been asked the same prompts, or has named another model.
     """
     dated = [(each.created_at, each) for each in stored if each.setup.endpoint and each.created_at]
     latest_model: dict[object, str] = {}
@@ -49,7 +49,7 @@ def outdated_ids(stored: Iterable[Evaluation]) -> set[str]:
     outdated = set()
     for _, evaluation in sorted(dated, key=lambda pair: pair[0].timestamp(), reverse=True):
         who = answerer(evaluation.model, evaluation.setup)
-        requests = (who, evaluation.task.request_key)
+        requests = (who, evaluation.task.prompts_key)
         model = evaluation.answered_by
         if requests in asked_since or (model and latest_model.get(who, model) != model):
             outdated.add(evaluation.id)
@@ -79,10 +79,21 @@ def to_mark(db: Database, alike: Sequence[Evaluation], requests: TaskRequests) -
         if held := wanted & evaluations.request_digests(db, evaluation.id):
             source = evaluation if held == wanted and evaluation.state != "running" else None
             break
+    if source and requests.endpoint and not _is_a_new_marking(db, source, requests):
+        source = None
     cache = within(db, source.id) if source else NOTHING
     if not requests.endpoint:
         cache = cache._replace(reply=partial(evaluations.cached_reply, db))
     return KeptAnswers(cache, source)
+
+
+def _is_a_new_marking(db: Database, source: Evaluation, requests: TaskRequests) -> bool:
+    """Tells whether the task would mark the source's answers in a way that it has not."""
+    before, now = source.task.scoring, requests.task.scoring
+    if before != now or (now.judge and source.state != "finished"):
+        return True
+    marked = {(x.request, x.expected) for x in evaluations.load_items(db, source.task.digest)}
+    return any((item.request, item.expected) not in marked for item in requests.items)
 
 
 def within(db: Database, evaluation_id: str) -> ReplyCache:

@@ -8,6 +8,7 @@ from bench.core.errors import CancelledError
 from bench.formats import checkpoints
 from bench.jobs.engine_runner import LocalEngineRunner
 from bench.jobs.running_job import RunningJob
+from bench.jobs.structured_output import would_stop_thinking
 from bench.measure import gpu
 from bench.measure.preflight import Launch
 
@@ -20,7 +21,8 @@ def on_this_machine(db: Database, running: RunningJob, indexes: Sequence[int]) -
         with running.recording_errors(specs[index].model):
             runner = LocalEngineRunner(running.context_for(index, lambda *_: None))
             launch = running.prepare(db, index, runner, share, specs[index])
-            if specs[index].endpoint:  # before any candidate is asked, since all are asked alike
+            # All are asked alike, so whatever needs no engine is found out before any is asked.
+            if specs[index].endpoint or would_stop_thinking(launch):
                 running.settle_answer_format(db, index, runner, launch, lambda *_: None)
             launches[index] = launch
     checkpoints.check_disk(

@@ -18,6 +18,7 @@ from bench.core.candidate import CandidateSpec
 from bench.core.errors import CancelledError, EngineError, SizeupError, StoreError
 from bench.core.run import Run
 from bench.core.task import Item
+from bench.core.tuning import trial_places
 from bench.evaluate.task_requests import context_needed
 from bench.jobs.engine_runner import EngineRunner
 from bench.jobs.evaluating import evaluate_candidate, launch_as_last_time
@@ -32,7 +33,10 @@ from bench.store import evaluations, jobs, runs
 
 BENCHMARKS_SHARE = 0.75
 """The share of the progress bar that a load test takes, where a task follows it."""
-KEPT = "{}: {} came from an earlier evaluation, and {} not asked for again."
+KEPT = (
+    "{}: {} came from an earlier evaluation. To ask afresh, as you should if the model has "
+    "changed, run `sizeup evaluate MODEL --task TASK --again`."
+)
 Result = TypeVar("Result")
 
 
@@ -134,7 +138,8 @@ class RunningJob:
         """Switches the whole job to free text, if this candidate cannot give structured output."""
         task, job_id = self.order.task, self.job.id
         begun = runs.runs_of_job(db, job_id) | evaluations.evaluations_of_job(db, job_id)
-        if not (task and task.response_schema) or index in {*self._format_settled, *begun}:
+        has_begun = index in begun or not begun.keys().isdisjoint(trial_places(index))
+        if not (task and task.response_schema) or has_begun or index in self._format_settled:
             return
         fallback = fallback_needed(
             db, self.order, self.items, launch, runner, report, self.keys.get(JUDGE)
@@ -159,6 +164,10 @@ class RunningJob:
         items, judges_key = self.items, self.keys.get(JUDGE)
         warnings = (warning,) if warning else ()
         if self.order.tunes:
+            try:
+                self.settle_answer_format(db, index, runner, launch, report)
+            finally:
+                runner.stop()  # each trial starts its own engine
             tuner = Tuner(
                 db=db,
                 job=self.job,

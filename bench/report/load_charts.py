@@ -17,7 +17,9 @@ from bench.stats.percentiles import latency_bounds
 
 PREDICTED = "Dashed lines are predicted, and the shading is their likely range."
 AS_RUN = "Solid lines are real runs, at their own lengths."
-SHORT_STEPS = "Vertical lines mark capacity. It allows for bursts that a short test may not meet."
+SHORT_STEPS = (
+    "Vertical lines mark capacity. Capacity leaves room for bursts, which a short test may not see."
+)
 
 
 class ChartedRun(NamedTuple):

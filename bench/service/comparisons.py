@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from bench import wording
 from bench.compare.decision import Decision, decide
 from bench.compare.pricing import without_unfair_list_prices
 from bench.compare.regression import Check, check_accuracy, check_regression
@@ -23,7 +24,7 @@ from bench.core.assumptions import FIRST_TWO_LETTERS, MAX_CANDIDATES, QUALITY_RA
 from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.document import Report, Section
 from bench.core.errors import InputError, check_range
-from bench.core.evidence import Evidence, HostedApi
+from bench.core.evidence import Benchmarked, Evidence, HostedApi
 from bench.core.option_groups import THE_TASK, AssumptionOptions
 from bench.core.options import flag, for_each_model
 from bench.core.question import Question
@@ -32,15 +33,28 @@ from bench.core.task import Task
 from bench.core.workload import Workload
 from bench.evaluate import answer_report
 from bench.formats.list_prices import names_an_api
-from bench.report.repeat_commands import TaskArguments, evaluate_command, timing_command
+from bench.report.repeat_commands import (
+    TaskArguments,
+    evaluate_command,
+    measure_command,
+    timing_command,
+)
 from bench.service import remedies, scores
 from bench.service.assumptions import assumptions_from
 from bench.service.hosted_apis import marks_elsewhere
 from bench.service.layouts import on_own_cards
 from bench.service.library import Library
 from bench.service.lookup import USUAL_WORKLOAD, find_hardware, find_workload
-from bench.service.named_candidates import NamedCandidates, candidates_named, measure_commands
+from bench.service.model_evidence import runs_of_model
+from bench.service.named_candidates import (
+    NamedCandidates,
+    candidates_named,
+    measure_commands,
+    only_evaluated,
+    spec_of_evaluation,
+)
 from bench.service.pricing import checked_price, question_of
+from bench.service.scores import NamedTask
 
 ANSWERS_SHARED = 50
 
@@ -294,30 +308,85 @@ def _find_on_a_task(
     assumptions: AssumptionOptions,
     task_name: str,
 ) -> tuple[NamedCandidates, Task]:
-    """Returns the candidates, and the variant of the task that most of them were scored on."""
+    """Returns the candidates, and the variant of the task that most of them were scored on.
+
+    With no workload given, the task is the workload if every model has been timed on it.
+    """
     named = scores.named_task(library, task_name)
-    if workload != THE_TASK:
+    _check_speed_is_known(library, specs, named, assumptions)
+    if workload == THE_TASK:
+        return _find_timed_on(library, specs, assumptions, named)
+    task_error = None
+    if workload is None and _any_was_timed_on(library, specs, named):
+        try:
+            found, variant = _find_timed_on(library, specs, assumptions, named)
+            if all(isinstance(each, Benchmarked | HostedApi) for each in found.evidence):
+                return found, variant
+        except InputError as error:
+            task_error = error
+    try:
         found = _find(library, specs, workload, assumptions)
-        return found, scores.most_evaluated(library, named.variants, found.evidence)
+    except InputError as error:
+        raise task_error or error from None
+    return found, scores.most_evaluated(library, named.variants, found.evidence)
+
+
+def _check_speed_is_known(
+    library: Library, specs: Sequence[CandidateSpec], named: NamedTask, options: AssumptionOptions
+) -> None:
+    """Refuses models that have only been evaluated, with the one command that times them all."""
+    only_scored = [x for spec in specs if (x := only_evaluated(library, spec.model))]
+    if not only_scored or only_scored[0].task.digest not in {x.digest for x in named.variants}:
+        return
+    task = only_scored[0].task
+    workload = scores.workload_of(library, named, task)
+    sla = parse_sla(workload.sla if options.sla is None else options.sla)
+    commands = (
+        measure_command([spec_of_evaluation(each)], workload, sla, named.options(task))
+        for each in only_scored
+    )
+    names = wording.listed([each.model for each in only_scored])
+    raise InputError(
+        f"A verdict needs the speed of {names}, and only the answers have been scored. To measure "
+        f"it: {' && '.join(commands)}"
+    )
+
+
+def _any_was_timed_on(library: Library, specs: Sequence[CandidateSpec], named: NamedTask) -> bool:
+    """Tells whether a model that is named has a run whose workload was this task."""
+    names = {variant.name for variant in named.variants}
+    runs = (run for spec in specs for run in runs_of_model(library.runs(), spec.model))
+    return any(run.workload.as_written and run.workload.name in names for run in runs)
+
+
+def _find_timed_on(
+    library: Library,
+    specs: Sequence[CandidateSpec],
+    assumptions: AssumptionOptions,
+    named: NamedTask,
+) -> tuple[NamedCandidates, Task]:
+    """Returns the candidates with the task as their workload, and the variant of it."""
 
     def find_on(variant: Task) -> NamedCandidates:
         load = scores.workload_of(library, named, variant)
         return _find(library, specs, load, assumptions, named.options(variant))
 
     # The variant settles the workload, so the first that was benchmarked is the one meant.
-    errors = []
+    errors = {}
     for variant in named.variants:
         try:
             found = find_on(variant)
         except InputError as error:
-            errors.append(error)
+            errors[variant] = error
             continue
         most_scored = scores.most_evaluated(library, (variant, *named.variants), found.evidence)
         if most_scored != variant:
             with suppress(InputError):
                 return find_on(most_scored), most_scored
         return found, variant
-    raise errors[0]
+    # Every model can be asked a variant that some server has had to fall back to.
+    fallen_back = {each.task for each in library.evaluations().values() if each.fallback_cause}
+    raise errors[max(errors, key=fallen_back.__contains__)]
 
 
 def _check_needs_no_task(request: CompareRequest) -> None:

@@ -16,6 +16,7 @@ from bench.core import catalogue, hardware
 from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.default_sla import default_sla
 from bench.core.errors import InputError
+from bench.core.evaluation import Evaluation
 from bench.core.evidence import Evidence, Missing
 from bench.core.run import Run
 from bench.core.setups import EngineSettings
@@ -152,21 +153,31 @@ def _check_options_apply(
         )
 
 
+def only_evaluated(library: Library, name: str) -> Evaluation | None:
+    """Returns a model's latest evaluation, if it has no run and cannot be estimated."""
+    own = (each for each in library.evaluations().values() if each.source == "measured")
+    latest = next((each for each in own if each.model.casefold() == name.casefold()), None)
+    is_timed = latest and (runs_named(library, name) or model_names.is_known(library, name))
+    return None if is_timed else latest
+
+
+def spec_of_evaluation(evaluation: Evaluation) -> CandidateSpec:
+    setup = evaluation.setup
+    model = setup.served_name or setup.checkpoint or evaluation.model
+    return CandidateSpec(model=model, endpoint=setup.endpoint)
+
+
 def _check_is_known(library: Library, name: str) -> None:
     """Refuses a model that has no run and cannot be estimated, and says what it may be instead."""
     if model_names.is_known(library, name):
         return
-    for evaluation in library.evaluations().values():
-        if evaluation.model.casefold() == name.casefold() and evaluation.source == "measured":
-            setup = evaluation.setup
-            model = setup.served_name or setup.checkpoint or evaluation.model
-            spec = CandidateSpec(model=model, endpoint=setup.endpoint)
-            usual = catalogue.workloads()[USUAL_WORKLOAD]
-            command = measure_command([spec], usual, default_sla([], usual))
-            raise InputError(
-                f"{evaluation.model} has been evaluated, but a verdict needs its speed too. To "
-                f"measure it: {command}"
-            )
+    if evaluation := only_evaluated(library, name):
+        usual = catalogue.workloads()[USUAL_WORKLOAD]
+        command = measure_command([spec_of_evaluation(evaluation)], usual, default_sla([], usual))
+        raise InputError(
+            f"{evaluation.model} has been evaluated, but a verdict needs its speed too. To "
+            f"measure it: {command}"
+        )
     with library.open() as db:
         check_not_deleted(db, name)
     matches = model_names.models_like(library, name)

@@ -14,7 +14,7 @@ def title(job: Job) -> str:
     models = wording.listed(candidate_names(job.order.candidates))
     work = [job.order.workload.label] if job.order.benchmarks else []
     if task := job.order.task:
-        work.append("its answers" if work == [task.name] else f"answering {task.name}")
+        work.append("its accuracy" if work == [task.name] else f"accuracy on {task.name}")
     work = [f"tuning for {work[0]}"] if job.order.tunes else work
     return f"{models}, {wording.listed(work)}"
 

@@ -14,13 +14,14 @@ from bench.core import thinking
 from bench.core.candidate import Candidate
 from bench.core.errors import InputError
 from bench.core.evaluation import Evaluation, EvaluationWithAnswers, Score
-from bench.core.evidence import HostedApi, ServedModel
+from bench.core.evidence import HostedApi, ServedModel, WithRun
 from bench.core.question import Question
 from bench.core.task import Task
 from bench.core.workload import Workload
 from bench.formats.task_columns import Columns, ColumnsError
 from bench.formats.tasks import ParsedTask, read_task
 from bench.formats.text import read_file
+from bench.jobs.kept_answers import of_same_answerer
 from bench.report.repeat_commands import TaskArguments, task_arguments
 from bench.service import evaluation_lookup, hosted_apis, tasks
 from bench.service.library import Library
@@ -76,8 +77,29 @@ def scores_for(
     library: Library, models: Sequence[ServedModel], task: Task | None
 ) -> list[Score | None]:
     """Returns each model's score on the task, or None where it has not been evaluated."""
-    evaluations = (task and _evaluation(library, served, task) for served in models)
-    return [library.score(each.id) if each else None for each in evaluations]
+
+    def score(served: ServedModel) -> Score | None:
+        if not (evaluation := task and _evaluation(library, served, task)):
+            return None
+        found = library.score(evaluation.id)
+        is_newer = _was_timed_as_another_model(library, served, evaluation)
+        return replace(found, is_of_a_newer_model=True) if is_newer else found
+
+    return list(map(score, models))
+
+
+def _was_timed_as_another_model(library: Library, served: ServedModel, scored: Evaluation) -> bool:
+    """Tells whether the endpoint still named another model after this run of it was measured."""
+    measured_at = served.run.created_at if isinstance(served, WithRun) else None
+    if not (measured_at and scored.setup.endpoint and scored.answered_by):
+        return False
+    alike = of_same_answerer(library.evaluations().values(), scored.model, scored.setup)
+    return any(
+        each.created_at.timestamp() >= measured_at.timestamp()
+        for each in alike
+        if each.created_at and not each.answers_from
+        if each.answered_by not in ("", scored.answered_by)
+    )
 
 
 def _unpaired_log(library: Library, served: ServedModel, task: Task | None) -> str:
@@ -244,17 +266,19 @@ def passed_over(library: Library, task: Task, models: Sequence[ServedModel]) -> 
     }
 
     def what_differs(other: Task) -> str:
-        if other.instruction != task.instruction:
-            return "another instruction"
-        if bool(other.response_schema) != bool(task.response_schema):
-            return "structured output" if other.response_schema else "answers in free text"
-        return "other options" if other.scoring == task.scoring else "another scorer or labels"
+        differences = {
+            "another instruction": other.instruction != task.instruction,
+            "structured output": other.response_schema and not task.response_schema,
+            "free text": task.response_schema and not other.response_schema,
+            f"a limit of {other.max_tokens:,} tokens": other.max_tokens != task.max_tokens,
+            f"the {other.scoring.scorer} scorer": other.scoring.scorer != task.scoring.scorer,
+        }
+        return wording.listed([x for x, holds in differences.items() if holds]) or "other options"
 
-    return [
-        f"Passed over: {wording.count(each.task.count, 'item')} with {what_differs(each.task)}. "
-        f"For those, give --task {each.id}."
-        for each in list(others.values())[:3]
-    ]
+    if not others:
+        return []
+    listed = "; ".join(f"{x.id}, with {what_differs(x.task)}" for x in list(others.values())[:3])
+    return [f"These evaluations were not used: {listed}. To use one, give its id as --task."]
 
 
 def most_evaluated(

@@ -51,12 +51,30 @@ def of_file(
 ) -> TaskChoice:
     """Keeps an uploaded file as a task, even if its columns are unclear: the user can pick them.
 
-    It takes over whatever the user set for the `earlier` task, which it replaces.
+    If it is a new version of the `earlier` task, it takes over whatever the user set for that.
     """
-    settings = _settings_of(library, earlier) if earlier else TaskChoice("")
+    settings = TaskChoice("")
+    if earlier and not _is_another_task(library, earlier, name, data):
+        settings = _settings_of(library, earlier)
     with suppress(ColumnsError):
         read_task(name, data, settings.columns)
     return replace(settings, source=saved_inputs.save_input(library, FILE, (name, data)))
+
+
+def _is_another_task(library: Library, earlier: TaskChoice, name: str, data: bytes) -> bool:
+    """Tells whether a file has neither the earlier task's name nor any of its inputs."""
+    with suppress(InputError):
+        before = read(library, earlier)
+        columns = Columns(before.task.input_column, before.task.expected_column)
+        inputs = {item.request for item in before.items}
+        if before.task.name == name or not inputs:
+            return False
+        try:
+            items = read_task(name, data, columns).items
+        except ColumnsError:
+            items = read_task(name, data).items
+        return inputs.isdisjoint(item.request for item in items)
+    return False
 
 
 def _settings_of(library: Library, choice: TaskChoice) -> TaskChoice:

@@ -7,7 +7,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from bench.core import answer_format, request_body
+from bench.core import answer_format, catalogue, request_body
 from bench.core.errors import InputError
 from bench.core.option_groups import TaskOptions
 from bench.core.task import JUDGED, Item, Judge, Scorer, Scoring, Task
@@ -167,4 +167,5 @@ def as_workload(task: Task, items: Sequence[Item]) -> tuple[Workload, Upload]:
         prompts=tuple(prompt for prompt, _ in pairs if prompt),
         original=OriginalRequests(tuple(text for prompt, text in pairs if prompt)),
     )
-    return with_upload(task.name, upload, Workload(name=task.name, as_written=True), None, None)
+    base = Workload(name=task.name, as_written=True, sla=catalogue.workloads()["rag"].sla)
+    return with_upload(task.name, upload, base, None, None)

@@ -70,8 +70,7 @@ def task_as_workload(
     if options.arrival == "trace":
         raise InputError(NEEDS_A_TRACE)
     workload, upload = tasks.as_workload(task, items)
-    sla = catalogue.workloads()["rag"].sla
-    return replace(workload, sla=sla, **_arrival_fields(options)), upload
+    return replace(workload, **_arrival_fields(options)), upload
 
 
 def _arrival_fields(options: WorkloadOptions) -> dict[str, object]:

@@ -36,8 +36,6 @@ class AccuracyDifference(NamedTuple):
     """How many items only the first model got right."""
     only_second: int
     items: int
-    design_effect: float = 1.0
-    """How many of the items are worth one independent item."""
 
     @property
     def is_clear(self) -> bool:
@@ -45,13 +43,13 @@ class AccuracyDifference(NamedTuple):
         return self.low > 0 or self.high < 0
 
     def reversed(self) -> "AccuracyDifference":
-        return paired(self.only_second, self.only_first, self.items, self.design_effect)
+        return paired(self.only_second, self.only_first, self.items)
 
     def widened(self, factor: float) -> "AccuracyDifference":
         """Returns it with an interval that is `factor` times as wide, as one of several
         comparisons.
         """
-        return paired(self.only_first, self.only_second, self.items, self.design_effect, Z * factor)
+        return paired(self.only_first, self.only_second, self.items, Z * factor)
 
 
 def accuracy(score: Score) -> Accuracy | None:
@@ -59,21 +57,19 @@ def accuracy(score: Score) -> Accuracy | None:
 
     Items that could not be asked are left out.
     """
-    if not score.marked:
-        return None
-    return proportion(score.count("correct"), score.marked, score.design_effect)
+    return proportion(score.count("correct"), score.marked) if score.marked else None
 
 
-def proportion(correct: int, items: int, design_effect: float = 1.0) -> Accuracy:
+def proportion(correct: int, items: int) -> Accuracy:
     """Returns the share that is correct, with Clopper and Pearson's interval.
 
     Narrower intervals cover the truth too seldom near 100%.
     """
     from scipy.special import betaincinv  # slow to import, and most decisions have no task
 
-    right, wrong = correct / design_effect, (items - correct) / design_effect
-    low = float(betaincinv(right, wrong + 1, 0.025)) if right else 0.0
-    high = float(betaincinv(right + 1, wrong, 0.975)) if wrong else 1.0
+    wrong = items - correct
+    low = float(betaincinv(correct, wrong + 1, 0.025)) if correct else 0.0
+    high = float(betaincinv(correct + 1, wrong, 0.975)) if wrong else 1.0
     return Accuracy(correct / items, low, high)
 
 
@@ -98,8 +94,7 @@ def difference(first: Score, second: Score) -> AccuracyDifference | None:
     first_right, second_right = first_marks[marked] == correct, second_marks[marked] == correct
     only_first = int((first_right & ~second_right).sum())
     only_second = int((second_right & ~first_right).sum())
-    design_effect = max(first.design_effect, second.design_effect)
-    return paired(only_first, only_second, len(first_right), design_effect)
+    return paired(only_first, only_second, len(first_right))
 
 
 def extreme_differences(
@@ -121,20 +116,17 @@ def unread_answers_decide(first: Score, second: Score, widening: float = 1) -> b
     return len({(gap.low > 0, gap.high < 0) for gap in extremes}) > 1
 
 
-def paired(
-    only_first: int, only_second: int, items: int, design_effect: float = 1.0, z: float = Z
-) -> AccuracyDifference:
+def paired(only_first: int, only_second: int, items: int, z: float = Z) -> AccuracyDifference:
     """Returns a paired difference with Bonett and Price's interval, plus half an item at each end.
 
     Without that half, equal models get a winner more than one time in twenty.
     """
-    independent = items / design_effect
-    first, second = ((n / design_effect + 1) / (independent + 2) for n in (only_first, only_second))
+    first, second = (only_first + 1) / (items + 2), (only_second + 1) / (items + 2)
     centre = first - second
-    half = z * math.sqrt((first + second - centre**2) / (independent + 2)) + 0.5 / independent
+    half = z * math.sqrt((first + second - centre**2) / (items + 2)) + 0.5 / items
     low, high = max(-1.0, centre - half), min(1.0, centre + half)
     return AccuracyDifference(
-        (only_first - only_second) / items, low, high, only_first, only_second, items, design_effect
+        (only_first - only_second) / items, low, high, only_first, only_second, items
     )
 
 
@@ -145,11 +137,9 @@ def items_to_settle(
 
     Returns None if that would take too many.
     """
-    independent = observed.items / observed.design_effect
-    disagreements = (observed.only_first + observed.only_second) / observed.design_effect
-    disagree = (disagreements + 2) / (independent + 2)
+    disagree = (observed.only_first + observed.only_second + 2) / (observed.items + 2)
     variance = max(disagree - observed.value**2, 0.0)
-    return _more_items(variance, observed.value - line, independent, Z * widening)
+    return _more_items(variance, observed.value - line, observed.items, Z * widening)
 
 
 def items_to_reach(score: Score, minimum: float) -> int | None:
@@ -159,11 +149,10 @@ def items_to_reach(score: Score, minimum: float) -> int | None:
     """
     value = score.count("correct") / score.marked
     variance = max(value * (1 - value), minimum * (1 - minimum))
-    independent = score.marked / score.design_effect
-    return _more_items(variance, value - minimum, independent, Z) if variance else None
+    return _more_items(variance, value - minimum, score.marked, Z) if variance else None
 
 
-def _more_items(variance: float, gap: float, items: float, z: float) -> int | None:
+def _more_items(variance: float, gap: float, items: int, z: float) -> int | None:
     if abs(gap) < 1e-9:
         return None
     # The second term pays for the half item at each end.

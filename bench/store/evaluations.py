@@ -201,6 +201,20 @@ def request_digests(db: Database, evaluation_id: str) -> set[str]:
     return {asked for (asked,) in db.execute(query, [evaluation_id])}
 
 
+def forget_judgements(db: Database, evaluation_id: str) -> None:
+    """Drops the judge's replies, so that it is asked again if the evaluation is resumed."""
+    query = "UPDATE answers SET judge_asked = NULL, judge_reply = NULL WHERE evaluation_id = ?"
+    with writing(db):
+        db.execute(query, [evaluation_id])
+
+
+def withdraw_answers(db: Database, evaluation_id: str) -> None:
+    """Keeps an evaluation's answers for reading, but lets no job use them or go on from them."""
+    with writing(db):
+        db.execute("UPDATE answers SET asked = NULL WHERE evaluation_id = ?", [evaluation_id])
+        db.execute("DELETE FROM job_evaluations WHERE evaluation_id = ?", [evaluation_id])
+
+
 def is_all_ours_and_marked(db: Database, evaluation_id: str) -> bool:
     """Returns whether every answer was requested from this store and was marked without failing."""
     query = """SELECT 1 FROM answers WHERE evaluation_id = ?

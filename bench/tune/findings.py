@@ -11,7 +11,7 @@ from bench.core.evaluation import Score
 from bench.core.run import Run, run_id
 from bench.core.tuning import KV_CACHE, Gain, Role, Tuning, TuningRole, TuningScope, changes
 from bench.evaluate import accuracy_wording
-from bench.stats.accuracy import difference
+from bench.stats.accuracy import AccuracyDifference, difference, extreme_differences
 from bench.stats.capacity import capacity
 from bench.stats.saturation_causes import lacks_kv_cache, why_it_saturates
 from bench.tune import schedule
@@ -27,11 +27,18 @@ def lost_accuracy(before: Score | None, after: Score, remit: TuningScope) -> str
     if not (before and (loss := difference(before, after))):
         return "Its answers could not be compared with the baseline's."
     tolerated = remit.tolerated_loss_pts
-    if loss.low > 0 and (tolerated is None or 100 * loss.low > tolerated):
+    extremes = extreme_differences(before, after) or ()
+    if len({_why_too_large(each, tolerated) is None for each in extremes}) > 1:
+        return "Too many answers were unreadable or cut off to tell whether it loses accuracy."
+    return _why_too_large(loss, tolerated)
+
+
+def _why_too_large(loss: AccuracyDifference, tolerated_pts: float | None) -> str | None:
+    if loss.low > 0 and (tolerated_pts is None or 100 * loss.low > tolerated_pts):
         return f"It is less accurate by {accuracy_wording.gap(loss)}."
-    if tolerated is not None and 100 * loss.high > tolerated:
+    if tolerated_pts is not None and 100 * loss.high > tolerated_pts:
         most = accuracy_wording.points_at_most(loss.high)
-        return f"It may lose up to {most} points of accuracy, and you tolerate {tolerated:g}."
+        return f"It may lose up to {most} points of accuracy, and you tolerate {tolerated_pts:g}."
     return None
 
 
@@ -123,8 +130,9 @@ def _notes(
         )
     if changes_answers(baseline, best):
         if before and after:
-            gap = difference(after, before)
-            yield accuracy_wording.difference_sentence("The tuned one", "the baseline", gap)
+            yield accuracy_wording.comparison_sentence(
+                "The tuned one", "the baseline", after, before
+            )
         else:
             yield "An 8-bit KV cache can change answers, and no task was given to check them."
     elif lacks_kv_cache(runs[-1]) and not tuning.scope.may_change_answers:

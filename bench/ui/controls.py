@@ -57,7 +57,7 @@ def traffic(draft: Draft) -> None:
             "Burst factor",
             optional=True,
             help="The busiest minute ÷ the busiest average in your file.",
-            placeholder=f"{draft.assumptions.burst_allowance:g}, from real traffic",
+            placeholder=f"{draft.assumptions.burst_allowance:g}, from a public trace",
         )
     fields.assumption_slider(draft, "growth_pct", "Growth a month (%)", range(31))
 

@@ -24,6 +24,7 @@ COLUMNS = (
     "Scorer",
     "Source",
     "Date",
+    "Evaluation",
 )
 WITH_LOCATIONS_LABEL = "Include endpoints, folder paths and host names"
 NONE_YET = (

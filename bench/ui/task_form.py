@@ -185,12 +185,16 @@ def _form(workspace: Workspace, choice: TaskChoice) -> None:
         if choice.is_a_file:
             _columns(workspace, choice, loaded.headers, loaded.columns)
         _options(workspace, choice, loaded)
+    current = task_choice.options_of(choice, loaded.task)
+    if current.scorer in JUDGED and not (current.judge and current.judge_endpoint):
+        with right:
+            return show.note("Give the judge's model and endpoint, and it will read the answers.")
     with right, show.catch_input_errors():
         task = task_choice.task_of(library(), choice)
-        show.note(" ".join(task_preview.preview(task, loaded.items)))
+        show.note("\n".join(task_preview.preview(task, loaded.items)))
         show.line("The first item's request, exactly:")
         request = task_preview.first_request(task, loaded.items)
-        st.code(request[:20_000], language="json", wrap_lines=True, height=180)
+        st.code(request[:20_000], language="json", wrap_lines=True, height=220)
 
 
 def _columns(
@@ -266,7 +270,7 @@ def _options(workspace: Workspace, choice: TaskChoice, loaded: ParsedTask) -> No
             TOKENS_LABEL,
             current.max_tokens,
             change_tokens,
-            placeholder=f"{loaded.task.max_tokens:,}, more to think",
+            placeholder=f"{loaded.task.max_tokens:,} (more if it thinks)",
             help=TOKENS_HELP,
         )
     help_text = "It opens each item's first message. After a change, every item is asked again."

@@ -58,6 +58,6 @@ def test_one_click_settles_a_verdict_that_hangs_on_unreadable_answers(page, serv
 def test_the_page_follows_when_a_server_ignores_structured_output(page, servers):
     servers[1].reply = rightly
     press(page, "Evaluate both")
-    expect(page.get_by_text("the server of quick ignores structured output").first).to_be_visible()
+    expect(page.get_by_text("its server ignores structured output").first).to_be_visible()
     page.reload()
     expect(page.get_by_text("gets 100.0%")).to_be_visible()

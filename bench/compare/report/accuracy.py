@@ -24,9 +24,9 @@ PER_CORRECT = "Per 1,000 correct answers"
 ACCURACY_HELP = "The share of marked items that it got right, with a 95% interval."
 PER_CORRECT_HELP = "The cost of 1,000 requests at your traffic ÷ accuracy."
 METHOD = (
-    "Intervals are 95%, and a difference is paired item by item. Unreadable and cut-off answers "
-    "count as not correct, but no model is called better if they could change that. Failed items "
-    "have no mark."
+    "Intervals are 95%, and two models are compared on the same items. Unreadable and cut-off "
+    "answers count as not correct, but no model is called better if they could change that. Failed "
+    "items have no mark."
 )
 
 
@@ -99,7 +99,7 @@ def per_correct_cell(candidate: Assessment, assumptions: Assumptions) -> str | N
     if per_1000_correct(candidate, assumptions) is None:
         return None
     figure = _per_correct_figure(candidate, assumptions)
-    return f"{figure.value}; {figure.note}"
+    return f"{figure.value} ({figure.note})"
 
 
 def sections(decision: Decision) -> list[Section]:
@@ -215,9 +215,10 @@ def charts(decision: Decision) -> list[Chart]:
         series += _marker_with_interval(point.candidate, point.cost, point.accuracy)
     drawn = {point.candidate.name for point in points}
     absent = [candidate.name for candidate in decision.assessments if candidate.name not in drawn]
+    unbeaten = " or ".join(point.candidate.name for point in front)
     notes = (
         "Lines are 95% intervals.",
-        f"On the Pareto front: {wording.listed([point.candidate.name for point in front])}.",
+        f"No other model is both cheaper and more accurate than {unbeaten}.",
         f"Cost or accuracy is unknown for {wording.listed(absent)}." if absent else "",
     )
     load = "at your traffic" if assumptions.peak else "at full load"
