@@ -3,7 +3,8 @@
     SIZEUP_VLLM=PATH/TO/vllm python -m benchmarks.real_accuracy vllm STORE [--write-library]
     python -m benchmarks.real_accuracy llama.cpp STORE
 
-With --write-library, vLLM's two evaluations become a built-in example.
+They are asked in free text, unless you add --structured. With --write-library,
+vLLM's two evaluations become a built-in example.
 """
 
 import argparse
@@ -34,7 +35,7 @@ def evaluate(store, *arguments):
 
 
 def on_vllm(options):
-    ids = evaluate(options.store, *MODELS, "--task", options.task)
+    ids = evaluate(options.store, *MODELS, "--task", options.task, options.way)
     if not options.write_library:
         return
     wholes = []
@@ -56,7 +57,7 @@ def on_llama_cpp(options):
         for file in (wide, narrow):
             url = stack.enter_context(llama_cpp.serving(file, file.stem, file.with_suffix(".log")))
             arguments += [file.stem, "--endpoint", url]
-        evaluate(options.store, *arguments, "--task", options.task, "--concurrency", 2)
+        evaluate(options.store, *arguments, "--task", options.task, options.way, "--concurrency", 2)
 
 
 def main():
@@ -64,6 +65,13 @@ def main():
     parser.add_argument("engine", choices=["vllm", "llama.cpp"])
     parser.add_argument("store", type=Path)
     parser.add_argument("--task", default="classification")
+    parser.add_argument(
+        "--structured",
+        dest="way",
+        action="store_const",
+        const="--structured-output",
+        default="--free-text",
+    )
     parser.add_argument("--write-library", action="store_true")
     options = parser.parse_args()
     (on_vllm if options.engine == "vllm" else on_llama_cpp)(options)

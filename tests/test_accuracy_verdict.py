@@ -121,7 +121,7 @@ def test_what_was_not_plainly_marked_and_unlike_lengths_are_said():
         texts(decide(asked(odd, right(5, 8), input_tokens=100, output_tokens=4)).caveats)
     )
     assert "2 unreadable and 1 cut off, counted as not correct; 2 failed and 4 not asked" in said
-    assert "Big is costed at 100 tokens in and 4 out, but the task took 900 tokens in and 3" in said
+    assert "requests of 100 tokens in and 4 out, but the task's have 900 tokens in and 3" in said
 
 
 def test_the_cost_of_a_correct_answer_carries_both_uncertainties():
@@ -142,7 +142,7 @@ def test_the_cost_of_a_correct_answer_carries_both_uncertainties():
 def test_the_front_leaves_out_what_is_dearer_and_no_better():
     decision = decide(asked(right(950), right(900), right(890)))
     (chart,) = accuracy.charts(decision)
-    assert "On the Pareto front: Small and Big." in chart.note
+    assert "both cheaper and more accurate than Small or Big." in chart.note
     unpriced = Question(tuple(replace(x, prices={}) for x in decision.question.candidates))
     assert_valid([chart, *accuracy.charts(decide(unpriced))])
 

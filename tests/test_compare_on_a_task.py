@@ -259,7 +259,7 @@ def test_a_quick_try_of_another_instruction_does_not_replace_the_full_evaluation
     evaluate("g2", "Gemma 2 9B", 0, limit=40, instruction="Try this.")
     said = " ".join(cli(*COMPARE).out.split())
     assert "by 15.0 points" in said
-    assert "Passed over: 40 items with another instruction. For those, give --task g2." in said
+    assert "not used: g2, with another instruction and free text. To use one, give its id" in said
     assert cli("compare", *PAIR, "--task", "g2", "--json").json["b"]["accuracy"]["marked"] == 40
 
 

@@ -77,7 +77,7 @@ def test_every_disagreement_can_be_read_even_with_no_verdict(monkeypatch, evalua
     assert "Item 100 =order 100" in page.text
     assert "n Unreadable =1+1 Why:" in page.set("Show", "unreadable").text
     assert 'n Cut off {"ci' in page.set("Show", "cut_off").text
-    assert "n Not marked Error: HTTP 500" in page.set("Show", "failed").text
+    assert "n Failed Error: HTTP 500" in page.set("Show", "failed").text
     assert "Showing 1 to 20 of 100." in page.set("Answers of", 2).text
 
 

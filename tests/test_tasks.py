@@ -154,8 +154,8 @@ def test_messages_go_as_written_without_their_answer():
 
 
 def test_repeats_and_clashes_are_said():
-    notes = " ".join(read("text,label\na,x\nb,y\na,y\n").task.notes)
-    assert "Repeats of an earlier input: 1 row" in notes
+    notes = " ".join(read("text,label\na,x\nb,y\na,y\nb,y\n").task.notes)
+    assert "Repeats of an earlier row: 1 row" in notes
     assert "different expected answers in items 1, 3" in notes
 
 

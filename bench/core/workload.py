@@ -190,7 +190,10 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def lengths(self) -> str:
         """Words its lengths, as in "512 in, 128 out"."""
-        known = [(self.input_tokens, "in"), (self.output_tokens, "out")]
+        known = [
+            (self.input_tokens, "in" if self.output_tokens else "tokens in"),
+            (self.output_tokens, "out"),
+        ]
         text = ", ".join(f"{count:,} {side}" for count, side in known if count)
         if self.thinking_tokens:
             text += f", of which {self.thinking_tokens:,} are thinking"

@@ -19,7 +19,7 @@ def is_known(library: Library, name: str) -> bool:
 
 def models_like(library: Library, name: str) -> list[str]:
     """Returns the models whose names hold every word of `name`, or else those spelt like it."""
-    stored = (run.model for run in library.runs().values())
+    stored = (run.model for run in library.runs().values() if run.state != "running")
     models = list(dict.fromkeys([*(model.name for model in catalogue.models().values()), *stored]))
     typed = _words(name[:MOST_CHARACTERS])
     if not typed:

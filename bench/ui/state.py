@@ -243,7 +243,7 @@ class Workspace:
         )
         if example.task:
             self.extras[TASK] = example.task
-        elif self.example and self.example.task == self.extras.get(TASK):
+        elif self.example and self.has_task and self.example.task == self.task_choice().source:
             self.extras.pop(TASK, None)
         self.compare([example.a, example.b], example.assumptions.sla)
         self.draft.apply_defaults(example.assumptions)
