@@ -24,8 +24,9 @@ def write_task(path, items):
 
 
 def evaluate(store, model, task, url, *arguments, core=None):
+    """Asks in free text, since the stand-in server has no structured output."""
     command = [sys.executable, "-m", "bench", "evaluate", model, "--task", task, "--endpoint", url]
-    return run([*command, *arguments, "--json"], core, SIZEUP_STORE=str(store))
+    return run([*command, *arguments, "--free-text", "--json"], core, SIZEUP_STORE=str(store))
 
 
 def score_in(store, model):

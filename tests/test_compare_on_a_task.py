@@ -282,6 +282,20 @@ def test_the_built_in_example_has_the_published_accuracies(cli):
     assert [one["accuracy"]["value"] for one in found["candidates"]] == [0.66, 0.91]
 
 
+def test_more_capacity_does_not_beat_accuracy_while_the_bills_may_be_equal(cli, db, both):
+    setup = replace(AS_IN_THE_ARTICLE, gpu="RTX 3090")
+    for name, model, slots in (("quick", "Mistral 7B", 16), ("careful", "Gemma 2 9B", 8)):
+        add_run(db, replace(searched(slots), id=name, model=model, setup=setup))
+    words = ("compare", "quick", "careful", "--peak-rps", 26.5, "--price", 100, "--json")
+    on_speed = cli(*words).json
+    assert (on_speed["winner"], on_speed["b"]["servers"], on_speed["b"]["servers_low"]) == (
+        "a",
+        2,
+        1,
+    )
+    assert cli(*words, "--task", "tickets.csv").json["outcome"] == "too_close"
+
+
 def test_equal_bills_go_to_the_clearly_more_accurate_unless_the_loss_is_tolerated(cli, both):
     words = (*COMPARE[:5], "--peak-rps", 1, "--price", 100, "--json")
     found = cli(*words).json

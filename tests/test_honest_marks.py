@@ -400,6 +400,22 @@ def test_no_winner_hangs_on_unread_answers_and_the_remedy_settles_it(
     assert compare("--json", *rule).json["winner"] == "a"
 
 
+def test_the_remedy_times_the_new_requests_where_the_task_was_the_workload(cli, serve):
+    def greeting_or(reply):
+        return serve(lambda body: reply(body) if "ticket" in str(body) else says("Hello there"))
+
+    endpoints = [word for x in (chatty, STRUCTURED) for word in ("--endpoint", greeting_or(x).url)]
+    load = ("--concurrency", 1, "--requests", 3)
+    runs = cli("measure", "a", "b", *endpoints, "--task", "t.csv", "--free-text", *load, "--json")
+    words = ("--task", "t.csv", "--priority", "quality", "--sla", "none", "--json")
+    commands = cli("compare", *(run["id"] for run in runs.json), *words).json["evaluate_commands"]
+    again = [cli(*printed_command(command, "measure"), "--json").json[0] for command in commands]
+    found = cli("compare", *(run["id"] for run in again), *words).json
+    assert [found[side]["accuracy"]["value"] for side in "ab"] == [1, 1]
+    before = cli("compare", *(run["id"] for run in runs.json), *words).json
+    assert [before[side]["accuracy"] for side in "ab"] == [None, None]  # timed in free text
+
+
 def test_unread_answers_that_cannot_change_the_result_withhold_nothing(evaluate, compare, serve):
     hopeless = serve(lambda body: says("Hm.") if number_in(body) <= 3 else wrongly(body))
     assert "a is better than b" in evaluate(a=serve(rightly), b=hopeless).out

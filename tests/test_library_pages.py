@@ -97,9 +97,9 @@ def test_evaluations_of_one_model_say_how_they_differ(monkeypatch, cli, evaluate
     page = PageTester(monkeypatch, "library", library_tab="Evaluations", evaluation="e2")
     options = page.widget("Open an evaluation").options
     for shown in (" ".join(options), " ".join(cli("runs", "--evaluations").out.split())):
-        for text in ("in JSON.”", "in *English*.”", "instruction none", "token limit 9,"):
+        for text in ("in JSON.”", "in *English*.”", "instruction: none", "token limit: 9;"):
             assert text in shown
-        for text in ("127.0.0.1:8", "scorer exact", "items 10 of 100", "2026-05-04 09:30 UTC"):
+        for text in ("127.0.0.1:8", "scorer: exact", "items: 10 of 100", "2026-05-04 09:30 UTC"):
             assert text in shown
     for shown in (page.text, " ".join(cli("runs", "e2").out.split())):
         assert f"Instruction {opening}in *English*. Asked for free text Token limit 9 " in shown
@@ -109,7 +109,7 @@ def test_runs_that_would_look_the_same_say_how_they_differ(cli, db):
     for precision in ("int4", "fp8"):
         setup = Setup(settings=EngineSettings(precision=precision))
         add_run(db, replace(searched(), id=f"r{len(precision)}", setup=setup))
-    assert all(f"precision {name}" in cli("runs").out for name in ("int4", "fp8"))
+    assert all(f"precision: {name}" in cli("runs").out for name in ("int4", "fp8"))
 
 
 def test_a_stored_tuning_can_be_read_used_and_deleted(monkeypatch, store, stand_in):

@@ -14,7 +14,7 @@ Settings = Mapping[str, str | None]
 def what_differs(groups: Sequence[Hashable], settings: Sequence[Settings]) -> list[str]:
     """Words, for each row, those of its settings that are not the same throughout its group.
 
-    For example, "scorer exact, token limit 64". A row that is alone in its group gets "".
+    For example, "scorer: exact; token limit: 64". A row that is alone in its group gets "".
     """
     rows = [{name: " ".join((text or "").split()) for name, text in x.items()} for x in settings]
     values: dict[tuple[Hashable, str], set[str]] = defaultdict(set)
@@ -22,8 +22,8 @@ def what_differs(groups: Sequence[Hashable], settings: Sequence[Settings]) -> li
         for name, value in row.items():
             values[group, name].add(value)
     return [
-        ", ".join(
-            f"{name} {_excerpt(value, values[group, name] - {value})}"
+        "; ".join(
+            f"{name}: {_excerpt(value, values[group, name] - {value})}"
             for name, value in row.items()
             if value and len(values[group, name]) > 1
         )

@@ -25,6 +25,7 @@ from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.document import Report, Section
 from bench.core.errors import InputError, check_range
 from bench.core.evidence import Benchmarked, Evidence, HostedApi
+from bench.core.job_order import name_to_measure
 from bench.core.option_groups import THE_TASK, AssumptionOptions
 from bench.core.options import flag, for_each_model
 from bench.core.question import Question
@@ -35,6 +36,7 @@ from bench.evaluate import answer_report
 from bench.formats.list_prices import names_an_api
 from bench.report.repeat_commands import (
     TaskArguments,
+    command_for,
     evaluate_command,
     measure_command,
     timing_command,
@@ -44,7 +46,7 @@ from bench.service.assumptions import assumptions_from
 from bench.service.hosted_apis import marks_elsewhere
 from bench.service.layouts import on_own_cards
 from bench.service.library import Library
-from bench.service.lookup import USUAL_WORKLOAD, find_hardware, find_workload
+from bench.service.lookup import USUAL_WORKLOAD, find_hardware, find_workload, runs_named
 from bench.service.model_evidence import runs_of_model
 from bench.service.named_candidates import (
     NamedCandidates,
@@ -144,8 +146,17 @@ class Comparison:
                 arguments.options, scorer="judge", schema=None, judge="JUDGE", judge_endpoint="URL"
             )
             arguments = arguments._replace(options=judged)
+        task_name, needs_new_answers = self.task.name, "scorer" not in changes
+
+        def command(evidence: Evidence) -> str:
+            # Other requests have another speed, so a benchmark of the task is repeated too.
+            is_timed = evidence.workload.name == task_name
+            if isinstance(evidence, Benchmarked) and is_timed and needs_new_answers:
+                return command_for([name_to_measure(evidence.run)], evidence.run, arguments)
+            return evaluate_command(evidence, arguments)
+
         scored = (each.evidence for each in self.question.candidates if each.score)
-        return list(dict.fromkeys(evaluate_command(each, arguments) for each in scored))
+        return list(dict.fromkeys(map(command, scored)))
 
     @property
     def other_evaluations(self) -> list[str]:
@@ -353,9 +364,13 @@ def _check_speed_is_known(
 
 
 def _any_was_timed_on(library: Library, specs: Sequence[CandidateSpec], named: NamedTask) -> bool:
-    """Tells whether a model that is named has a run whose workload was this task."""
+    """Tells whether any run or model that is named was timed with this task as its workload."""
     names = {variant.name for variant in named.variants}
-    runs = (run for spec in specs for run in runs_of_model(library.runs(), spec.model))
+    runs = (
+        run
+        for spec in specs
+        for run in runs_named(library, spec.model) or runs_of_model(library.runs(), spec.model)
+    )
     return any(run.workload.as_written and run.workload.name in names for run in runs)
 
 
