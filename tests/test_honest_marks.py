@@ -277,18 +277,23 @@ def test_old_answers_do_not_serve_another_file_or_outlive_a_change_of_format(
 
 
 def test_a_new_models_marks_are_not_set_beside_the_old_models_speed(cli, db, evaluate, serve):
-    server, began = serve(lambda body: named("v1", rightly(body))), datetime.now(UTC)
+    server = serve(lambda body: named("v1", rightly(body)))
     evaluate(a=server, b=serve(rightly))
     for made in (x for x in Library().evaluations().values() if not x.built_in):
         run = searched(16 if made.model == "a" else 8, model=made.model)
-        add_run(db, replace(run, setup=made.setup, created_at=began))
+        add_run(db, replace(run, setup=made.setup, created_at=datetime.now(UTC)))
     words = ("compare", "a", "b", "--task", "t.csv", "--json")
     assert cli(*words).json["winner"] == "a"
     server.reply = lambda body: named("v2", rightly(body))
     assert "name another model than they used to" in one_line(evaluate(a=server).out)
     found = cli(*words).json
     assert (found["winner"], found["a"]["servers"]) == (None, None)
-    assert "has changed since its speed was measured" in found["verdict"]
+    assert "its speed may be that of the earlier one" in found["verdict"]
+
+    server.reply = lambda body: named("v3", rightly(body) if "ticket" in str(body) else says("Hi"))
+    load = ("--task", "t.csv", "--concurrency", 1, "--requests", 3, "--json")
+    (run,) = cli("measure", "a", "--endpoint", server.url, *load).json
+    assert "earlier one" not in cli("compare", run["id"], *words[2:]).json["verdict"]
 
 
 def test_the_advice_after_an_evaluation_leads_to_a_cost_on_the_task(cli, evaluate, serve):

@@ -126,8 +126,8 @@ class ThinkingLeftOut(OpenQuestion, frozen=True):
 class ModelReplaced(OpenQuestion, frozen=True):
     def sentence(self) -> str:
         return (
-            "The model behind its endpoint has changed since its speed was measured, so measure it "
-            "again."
+            "The model behind its endpoint has changed, and its speed may be that of the earlier "
+            "one, so measure it again."
         )
 
 

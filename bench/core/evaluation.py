@@ -134,7 +134,7 @@ class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unclear_verdicts: int = 0
     """The number of failed items whose judge gave no verdict that can be read."""
     is_of_a_newer_model: bool = False
-    """Whether its endpoint has named another model since the candidate's speed was measured."""
+    """Whether its endpoint first named this model after the candidate's speed was measured."""
 
     def count(self, outcome: MarkOutcome) -> int:
         return self.marks.count(LETTERS[outcome])

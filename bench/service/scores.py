@@ -3,6 +3,7 @@
 import difflib
 import os
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -25,6 +26,8 @@ from bench.jobs.kept_answers import of_same_answerer
 from bench.report.repeat_commands import TaskArguments, task_arguments
 from bench.service import evaluation_lookup, hosted_apis, tasks
 from bench.service.library import Library
+from bench.store.evaluations import evaluations_of_job
+from bench.store.runs import job_of_run
 from bench.store.uploads import save_upload
 
 
@@ -82,24 +85,32 @@ def scores_for(
         if not (evaluation := task and _evaluation(library, served, task)):
             return None
         found = library.score(evaluation.id)
-        is_newer = _was_timed_as_another_model(library, served, evaluation)
+        is_newer = _may_be_timed_as_another_model(library, served, evaluation)
         return replace(found, is_of_a_newer_model=True) if is_newer else found
 
     return list(map(score, models))
 
 
-def _was_timed_as_another_model(library: Library, served: ServedModel, scored: Evaluation) -> bool:
-    """Tells whether the endpoint still named another model after this run of it was measured."""
-    measured_at = served.run.created_at if isinstance(served, WithRun) else None
-    if not (measured_at and scored.setup.endpoint and scored.answered_by):
+def _may_be_timed_as_another_model(
+    library: Library, served: ServedModel, scored: Evaluation
+) -> bool:
+    """Tells whether a run is from before its endpoint was seen to name the model that was scored.
+
+    That matters only if the endpoint has named another model too.
+    """
+    run = served.run if isinstance(served, WithRun) else None
+    if not (run and run.created_at and scored.setup.endpoint and scored.answered_by):
         return False
     alike = of_same_answerer(library.evaluations().values(), scored.model, scored.setup)
-    return any(
-        each.created_at.timestamp() >= measured_at.timestamp()
-        for each in alike
-        if each.created_at and not each.answers_from
-        if each.answered_by not in ("", scored.answered_by)
-    )
+    named = [each for each in alike if each.answered_by and not each.answers_from]
+    since_change = list(takewhile(lambda each: each.answered_by == scored.answered_by, named))
+    if len(since_change) in (0, len(named)) or not (first_seen := since_change[-1].created_at):
+        return False
+    if run.created_at.timestamp() >= first_seen.timestamp():
+        return False
+    with library.open() as db:  # a job's benchmark comes just before its own evaluation
+        job_id = job_of_run(db, run.id)
+        return job_id is None or since_change[-1].id not in evaluations_of_job(db, job_id).values()
 
 
 def _unpaired_log(library: Library, served: ServedModel, task: Task | None) -> str:
