@@ -11,7 +11,7 @@ from bench.core.run import Run
 from bench.core.setups import SETTINGS, Setting
 from bench.core.sla import Sla
 from bench.core.tuning import Gain
-from bench.stats.capacity import Capacity
+from bench.stats.capacity_result import Capacity
 
 UNKNOWN = "unknown"
 NOT_APPLICABLE = "–"
@@ -219,6 +219,8 @@ _FIELD_NAMES: dict[Field, str] = {
     "shared_prefix_tokens": "shared prefix",
     "turns": "turns",
     "keeps_history": "cached history",
+    "think_time_s": "think time in seconds",
+    "think_time_spread": "spread of think times",
     "task": "instruction",
     "extra_body": "extra body",
     "force_length": "forced output length",

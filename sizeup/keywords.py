@@ -272,6 +272,8 @@ class MeasureKeywords(TypedDict, total=False):
     """Vary lengths by this fraction."""
     shared_prefix: int | None
     """Tokens that all prompts start with."""
+    think_time: float | None
+    """For sessions, the mean pause after an answer."""
     natural_stop: bool | None
     """Let answers end early."""
     as_written: bool | None
@@ -471,6 +473,8 @@ class TuneKeywords(TypedDict, total=False):
     """Vary lengths by this fraction."""
     shared_prefix: int | None
     """Tokens that all prompts start with."""
+    think_time: float | None
+    """For sessions, the mean pause after an answer."""
     natural_stop: bool | None
     """Let answers end early."""
     as_written: bool | None
@@ -582,6 +586,8 @@ class PredictKeywords(TypedDict, total=False):
     """Vary lengths by this fraction."""
     shared_prefix: int | None
     """Tokens that all prompts start with."""
+    think_time: float | None
+    """For sessions, the mean pause after an answer."""
     natural_stop: bool | None
     """Let answers end early."""
     as_written: bool | None

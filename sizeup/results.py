@@ -29,7 +29,8 @@ from bench.report.run_json import run_json
 from bench.report.step_details import steps_table
 from bench.service import comparisons, links, memory_fit, ranking
 from bench.stats.accuracy import Accuracy
-from bench.stats.capacity import Capacity, capacity
+from bench.stats.capacity import capacity
+from bench.stats.capacity_result import Capacity
 from sizeup.evaluations import Evaluations
 
 

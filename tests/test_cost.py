@@ -10,7 +10,7 @@ from bench.compare.report import budget, cost_charts
 from bench.core.assumptions import Assumptions
 from bench.core.money import Money, format_money
 from bench.core.paths import ROOT
-from bench.stats.capacity import Capacity
+from bench.stats.capacity_result import Capacity
 from tests.helpers import priced, server_of, with_values
 
 MODEL = server_of(

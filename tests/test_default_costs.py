@@ -25,7 +25,7 @@ from bench.formats import list_prices
 from bench.service.library import Library
 from bench.service.pricing import question_of
 from bench.service.saved_inputs import store_upload
-from bench.stats.capacity import Capacity
+from bench.stats.capacity_result import Capacity
 from bench.store import runs
 from bench.store.upgrade import upgrade_link
 from tests.helpers import candidates_of, priced, reported, searched, server_of

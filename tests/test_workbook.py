@@ -16,7 +16,7 @@ from bench.core.assumptions import Assumptions, ProfileDetail
 from bench.core.money import Money
 from bench.core.prices import Price
 from bench.export.workbook import budget_workbook
-from bench.stats.capacity import Capacity
+from bench.stats.capacity_result import Capacity
 from tests import helpers
 from tests.helpers import WITH_AN_API, question_on, searched, server_of, with_values
 

@@ -28,7 +28,8 @@ from bench.core.question import Question
 from bench.core.run import Run
 from bench.core.setups import Setup
 from bench.core.sla import Limit, Sla
-from bench.stats.capacity import Capacity, capacity
+from bench.stats.capacity import capacity
+from bench.stats.capacity_result import Capacity
 from bench.stats.latency import Latency, step_for_load
 from bench.stats.multiple_comparisons import bonferroni_factor
 from bench.stats.percentiles import applies, meets

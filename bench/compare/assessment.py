@@ -15,7 +15,7 @@ from bench.core.prices import Prices
 from bench.core.run import Claims, Run
 from bench.core.sla import Limit, Metric, Sla
 from bench.core.step import Step
-from bench.stats.capacity import Capacity
+from bench.stats.capacity_result import Capacity
 from bench.stats.latency import Latency, latency_at, step_for_load
 
 FAR_RATIO, FAR_TOKENS = 1.5, 10

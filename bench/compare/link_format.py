@@ -20,7 +20,7 @@ from bench.core.question import Question
 from bench.core.run import Run, from_json, to_json
 from bench.core.setups import Setup
 from bench.core.workload import Workload
-from bench.stats.capacity import Capacity
+from bench.stats.capacity_result import Capacity
 
 
 class _Stored(Struct, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):

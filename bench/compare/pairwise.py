@@ -22,7 +22,7 @@ from bench.stats.accuracy import (
     extreme_differences,
     unread_answers_decide,
 )
-from bench.stats.capacity import Capacity
+from bench.stats.capacity_result import Capacity
 from bench.stats.latency import Latency
 
 Standing = Literal["clear", "too_close", "unknown"]

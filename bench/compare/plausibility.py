@@ -16,7 +16,7 @@ from bench.core.note import Note, without_repeats
 from bench.core.question import Question
 from bench.core.run import Run
 from bench.core.sla import Metric
-from bench.stats.capacity import Capacity
+from bench.stats.capacity_result import Capacity
 from bench.stats.token_floor import token_floor
 
 # Each is the ratio by which two figures may differ before that is a doubt.

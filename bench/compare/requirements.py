@@ -13,7 +13,7 @@ from bench.core.evaluation import Score
 from bench.core.sla import Limit
 from bench.evaluate import accuracy_wording as words
 from bench.stats.accuracy import AccuracyDifference
-from bench.stats.capacity import Capacity
+from bench.stats.capacity_result import Capacity
 
 
 class FailedRequirement(Struct, frozen=True):

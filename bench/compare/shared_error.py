@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from bench.compare.assessment import Assessment
 from bench.core.run import Run
 from bench.core.sla import Sla
-from bench.stats.capacity import Capacity, capacity
+from bench.stats.capacity import capacity
+from bench.stats.capacity_result import Capacity
 from bench.stats.run_cache import per_run
 
 

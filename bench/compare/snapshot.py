@@ -25,7 +25,7 @@ from bench.core.setups import Setup
 from bench.core.workload import Prompt, Workload
 from bench.formats.locations import Scrubber, names_in, short_name
 from bench.report.run_json import plain
-from bench.stats.capacity import Capacity
+from bench.stats.capacity_result import Capacity
 
 MAX_TITLE, MAX_NOTE = 200, 5000
 PROMPTS_SHOWN = 5

@@ -19,11 +19,12 @@ class StepPlan(Struct, frozen=True, kw_only=True):
     """The load for one step of a benchmark.
 
     An open loop has a rate and a number of requests. A closed loop has a number of clients, and
-    either a number of requests or a duration.
+    either a number of requests or a duration. So do `users`, who pause between their turns.
     """
 
     rate: float | None = None
     concurrency: int | None = None
+    users: int | None = None
     requests: int | None = None
     duration_s: float | None = None
     ramp_s: float = 0.0
@@ -40,7 +41,10 @@ class StepPlan(Struct, frozen=True, kw_only=True):
         check_range("Concurrency", self.concurrency, 1, MAX_CLIENTS)
         check_range("The number of requests", self.requests, 1, MAX_REQUESTS)
         check_range("The ramp in seconds", self.ramp_s, 0, 86_400)
-        if (self.rate is None) == (self.concurrency is None):
+        check_range("The number of users", self.users, 1, MAX_CLIENTS)
+        if self.users and (self.rate or self.concurrency):
+            raise InputError("Users set their own pace, so give no rate or concurrency with them.")
+        if not self.users and (self.rate is None) == (self.concurrency is None):
             raise InputError("Give either a rate or a concurrency, and not both.")
 
     def window(self, sending_s: float) -> tuple[float, float]:

@@ -29,6 +29,8 @@ WorkloadAttribute = Literal[
     "shared_prefix_tokens",
     "turns",
     "keeps_history",
+    "think_time_s",
+    "think_time_spread",
     "task",
     "extra_body",
     "force_length",
@@ -157,6 +159,8 @@ def workload_differences(first: Workload, second: Workload) -> list[Difference]:
     """Lists how two workloads differ. Thinking tokens are a candidate's own, and are left out."""
     first, second = first.with_thinking(0), second.with_thinking(0)
     if first.second_hand or second.second_hand:
+        if first.has_sessions or second.has_sessions:  # no other tool's result states its pauses
+            return [Difference("workload", first, second)]
         all_known = None not in (*_lengths(first), *_lengths(second))
         named_alike = first.name == second.name and _is_as_named(first) and _is_as_named(second)
         lengths_alike = all(map(similar_lengths, _lengths(first), _lengths(second)))
@@ -284,6 +288,7 @@ def _alike_predictions(first: Run, second: Run) -> bool:
         first.source == second.source == "predicted"
         and all(map(similar_lengths, _lengths(own), _lengths(other)))
         and (own.name, own.arrival, own.upload) == (other.name, other.arrival, other.upload)
+        and own.think_time_s == other.think_time_s
         and _same_extra_body(own, other)
     )
 

@@ -107,6 +107,10 @@ class WorkloadOptions(Options, frozen=True, kw_only=True):
     ] = None
     length_spread: Annotated[float | None, Option("Vary lengths by this fraction.")] = None
     shared_prefix: Annotated[int | None, Option("Tokens that all prompts start with.")] = None
+    think_time: Annotated[
+        float | None,
+        Option("For sessions, the mean pause after an answer.", metavar="SECONDS"),
+    ] = None
     natural_stop: Annotated[bool, Option("Let answers end early.")] = False
     as_written: Annotated[
         bool | None,

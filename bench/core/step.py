@@ -62,13 +62,14 @@ class Thinking(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The results at one load: an arrival `rate`, or a number of clients (`concurrency`).
+    """The results at one load: an arrival `rate`, clients (`concurrency`), or `users` in sessions.
 
     A figure is None where the run's source does not give it.
     """
 
     rate: float | None = None
     concurrency: int | None = None
+    users: int | None = None
     requests: int | None = None
     failed: int | None = None
     throughput_rps: float | None = None
@@ -104,6 +105,7 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
         check_range("The rate", self.rate, 1e-6, 1e9)
         check_range("The rate limit", self.quota_rps, 1e-6, 1e9)
         check_range("Concurrency", self.concurrency, 1, 1e9)
+        check_range("The number of users", self.users, 1, 1e9)
         check_range("The number of requests", self.requests, 0, 1e12)
         check_range("The number of failed requests", self.failed, 0, self.requests or 1e12)
         for name in ("throughput_rps", "output_tokens_per_s", "input_tokens", "output_tokens"):
@@ -143,7 +145,9 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.latency_ms.get(metric, {}).get("p50")
 
     def describe_load(self) -> str:
-        """Words the load, as in "12 req/s" or "8 clients"."""
+        """Words the load, as in "12 req/s", "8 clients" or "30 users"."""
+        if self.users is not None:
+            return "1 user" if self.users == 1 else f"{self.users:,} users"
         clients = "1 client" if self.concurrency == 1 else f"{self.concurrency} clients"
         if self.rate is not None:
             rate = f"{self.rate:.3g} req/s" if self.rate < 1000 else f"{self.rate:,.0f} req/s"

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from bench.core import request_body
 from bench.core.errors import InputError, check_range
@@ -18,6 +18,7 @@ MIN_INPUT_TOKENS = 8  # room for the random words that make each prompt unique
 MAX_TOKENS = 1_000_000
 MAX_SPREAD = 0.9
 MAX_CLIENTS = 10_000
+MAX_THINK_TIME_S = 3600
 TEMPLATE_TOKENS = 64  # the least room that is left for a chat template
 USUAL_ANSWER_TOKENS = 128
 OPEN_ANSWER_TOKENS = 2048  # room in the context for an answer that has no limit
@@ -48,11 +49,23 @@ class Prompt(Struct, frozen=True):
 
 
 class TraceRow(Struct, frozen=True, array_like=True):
-    """One request of recorded traffic: when it arrived, and its lengths."""
+    """One request of recorded traffic: when it arrived, its lengths, and what it repeats."""
 
     at_s: float
     input_tokens: int
     output_tokens: int
+    session: int = 0
+    """The number of its session, counted from 1. Zero means that it belongs to none."""
+    rows_back: int = 0
+    """How many rows earlier the prompt is that this one starts like. Zero means that none is."""
+    repeated_tokens: int = 0
+    """The length of the start that the two prompts have in common."""
+    pause_s: float | None = None
+    """The think time before it, in a file whose rows are whole sessions, one after another."""
+
+    @property
+    def has_history(self) -> bool:
+        return bool(self.session or self.rows_back)
 
 
 class OriginalRequests(Struct, frozen=True, omit_defaults=True):
@@ -83,7 +96,9 @@ class Upload(Struct, frozen=True):
     """
 
     def digest(self) -> str:
-        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:16]
+        """Returns its key in a store. A row that has only a time and lengths counts as those."""
+        rows: Any = [row if row.has_history else astuple(row)[:3] for row in self.trace]
+        return hashlib.sha256(msgspec.json.encode(replace(self, trace=rows))).hexdigest()[:16]
 
 
 class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -105,6 +120,15 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
     turns: int = 1
     keeps_history: bool = False
     """Whether conversations are sent turn by turn, each prompt starting with the one before."""
+    think_time_s: float | None = None
+    """The mean pause between the end of an answer and the user's next turn.
+
+    A workload that has one is a workload of sessions, and its load is a number of users.
+    """
+    think_time_spread: float = 0.0
+    """Pauses are log-normal, and this is the standard deviation of their logarithm."""
+    repeated_share: float | None = None
+    """For a file, the share of its prompt tokens that an earlier request has already sent."""
     task: str = ""
     """The instruction that ends each generated prompt."""
     force_length: bool = True
@@ -146,6 +170,9 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
         check_range("Length spread", self.length_spread, 0, MAX_SPREAD)
         check_range("Shared prefix tokens", self.shared_prefix_tokens, 0, MAX_TOKENS)
         check_range("Turns", self.turns, 1, 50)
+        check_range("The think time in seconds", self.think_time_s, 0, MAX_THINK_TIME_S)
+        check_range("The spread of think times", self.think_time_spread, 0, 3)
+        check_range("The repeated share of the prompts", self.repeated_share, 0, 1)
         check_range("Burstiness", self.burstiness, 1, 10)
         check_range("Clients", self.clients, 1, MAX_CLIENTS)
         check_range("The ramp in seconds", self.ramp_s, 0, 86_400)
@@ -158,6 +185,11 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def label(self) -> str:
         return self.title or self.name
+
+    @property
+    def has_sessions(self) -> bool:
+        """Whether users send it turn by turn, each waiting for an answer and then pausing."""
+        return self.think_time_s is not None
 
     @property
     def has_own_prompts(self) -> bool:
@@ -186,6 +218,8 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def cached_tokens(self) -> float:
         """Returns how many tokens of a mean prompt a large enough prefix cache already holds."""
+        if self.repeated_share is not None:
+            return self.repeated_share * (self.input_tokens or 0)
         unshared_tokens = (self.input_tokens or 0) - self.shared_prefix_tokens
         return self.shared_prefix_tokens + unshared_tokens * self.history_share
 

@@ -9,7 +9,7 @@ from bench import wording
 from bench.core import request_body, thinking
 from bench.core.note import Note, Severity
 from bench.core.sla import Limit, Sla
-from bench.stats.capacity import Capacity
+from bench.stats.capacity_result import Capacity
 
 # What would hurt in production
 

@@ -25,7 +25,7 @@ from bench.measure.engine_versions import (
     version_at_least,
 )
 from bench.measure.installer import VLLM_VERSION
-from bench.stats.capacity import Capacity
+from bench.stats.capacity_result import Capacity
 
 API_KEY = "VLLM_API_KEY"
 MOST_SERVERS, MOST_ON_A_HOST = 10_000, 64

@@ -7,7 +7,8 @@ import msgspec
 from bench.core.run import Run
 from bench.core.sla import METRIC_NAMES, Sla
 from bench.core.step import Step
-from bench.stats.capacity import Capacity, capacity
+from bench.stats.capacity import capacity
+from bench.stats.capacity_result import Capacity
 from bench.stats.percentiles import goodput_rps
 
 FIGURES = ("mean", "p50", "p90", "p95", "p99")

@@ -44,7 +44,8 @@ from bench.service.comparisons import Comparison
 from bench.service.estimates import estimates_beside, second_opinions
 from bench.service.library import Library
 from bench.service.named_candidates import candidates_named
-from bench.stats.capacity import Capacity, capacity
+from bench.stats.capacity import capacity
+from bench.stats.capacity_result import Capacity
 
 
 def deploy(library: Library, request: DeployRequest) -> Deployment:

@@ -46,7 +46,8 @@ def build_workload(options: WorkloadOptions) -> tuple[Workload, Upload]:
         base = known[name]
         if options.shared_prefix is None:  # the usual prefix shrinks with a shorter prompt
             base = base.with_lengths(options.input_tokens, None)
-        return base.changed(**_length_fields(options), **sending), upload
+        workload = base.changed(**_length_fields(options), **sending)
+        return with_think_time(workload, options), upload
     fixed = ["length_spread", "shared_prefix"]
     if upload.prompts:
         fixed.append("input_tokens")
@@ -56,14 +57,26 @@ def build_workload(options: WorkloadOptions) -> tuple[Workload, Upload]:
     base = replace(known["api"], sla=known["rag"].sla, **sending)
     caps = options.input_tokens, options.output_tokens
     workload, upload = with_upload(path.name, upload, base, *caps)
-    return replace(workload, arrival=options.arrival or workload.arrival), upload
+    workload = replace(workload, arrival=options.arrival or workload.arrival)
+    return with_think_time(workload, options), upload
+
+
+def with_think_time(workload: Workload, options: WorkloadOptions) -> Workload:
+    """Gives a workload of sessions the think time that was asked for, and refuses it for others."""
+    if not workload.has_sessions:
+        options.refuse(["think_time"], f"with {workload.label}, which has no sessions")
+        return workload
+    options.refuse(["arrival", "burstiness"], "with sessions, whose turns follow their answers")
+    if options.think_time is None:
+        return workload
+    return replace(workload, think_time_s=options.think_time)
 
 
 def task_as_workload(
     options: WorkloadOptions, task: Task, items: Sequence[Item]
 ) -> tuple[Workload, Upload]:
     """Returns a task's own requests as a workload. The options can only change their arrivals."""
-    changes = ["input_tokens", "output_tokens", "length_spread", "shared_prefix"]
+    changes = ["input_tokens", "output_tokens", "length_spread", "shared_prefix", "think_time"]
     if options.as_written is False:
         changes.append("as_written")
     options.refuse(changes, "when the task is the workload, as its items go as written")

@@ -5,10 +5,8 @@ The "knee" is the rate at which the SLA first breaks.
 
 import math
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
-from msgspec import Struct
 from msgspec.structs import replace
 
 from bench.core.run import Run
@@ -17,6 +15,7 @@ from bench.core.step import KEPT_UP, Step
 from bench.stats import predicted_band
 from bench.stats.background_faults import Stalls, find_failures, sustainable
 from bench.stats.breaking_points import FAILURES, OVERLOAD, knee_draws, lone_client
+from bench.stats.capacity_result import Capacity
 from bench.stats.curve import Curve, Level, open_loop
 from bench.stats.fault_impact import FaultImpact, allowance_used, fault_impacts
 from bench.stats.percentiles import (
@@ -29,66 +28,12 @@ from bench.stats.percentiles import (
 )
 from bench.stats.rate_limit import SAFE_SHARE, known_quota, rate_limited
 from bench.stats.run_cache import per_run
+from bench.stats.users import at_pace, rps_per_user, user_capacity
 
-Kind = Literal[
-    "estimate",  # the knee lies within the measured loads
-    "at_least",  # every load tried met the SLA
-    "tested",  # the best passing load of a summary-only curve
-    "ceiling",  # a reported point or a closed loop: optimistic
-    "typed",  # given by the user
-    "predicted",  # simulated: low and high are its band
-    "missed",  # every load tried missed; lower loads are unknown
-    "none",  # even a lone request misses, or too many do at any load
-    "unknown",  # the evidence cannot answer this SLA
-]
 QUOTA = "the rate limit"
 CLOSED_LOOP_NOISE = 0.05
 KNEE_NOT_REACHED = "No load tried broke the SLA, so capacity may be higher."
 HIDDEN_PACE = "TPOT is unknown, since its answers did not come a token at a time."
-
-
-class Capacity(Struct, frozen=True, kw_only=True):
-    """One server's capacity in requests a second. `low` and `high` are a 95% interval, if any."""
-
-    kind: Kind
-    value: float | None = None
-    low: float | None = None
-    high: float | None = None
-    below: float | None = None
-    """Where there is no interval: the next rate that missed, or the top of a closed loop's noise.
-    """
-    binding: str | None = None
-    """The part of the SLA that limits the capacity."""
-    note: str = ""
-
-    @property
-    def for_budget(self) -> float | None:
-        """The figure that servers are counted from.
-
-        A measurement gives the cautious end of its interval, and an estimate its central figure.
-        """
-        return (self.value or None) if self.kind == "predicted" else self.at_worst
-
-    @property
-    def at_worst(self) -> float | None:
-        """The least that the evidence allows. It is None if that may be nothing at all."""
-        return (self.value if self.low is None else self.low) or None
-
-    @property
-    def is_only_an_upper_bound(self) -> bool:
-        """Whether it is a closed loop's throughput, which random arrivals would not reach."""
-        return self.kind == "ceiling" and self.low == 0
-
-    @property
-    def at_best(self) -> float | None:
-        """The most that the evidence allows; infinite where it sets no bound."""
-        if self.kind == "none":
-            return 0.0
-        if self.high is not None or self.value is None:
-            return self.high
-        if self.below is not None:
-            return max(self.value, self.below * (1 - 1e-6))
-        return math.inf if self.kind in ("estimate", "at_least", "predicted") else self.value
 
 
 @per_run
@@ -104,6 +49,9 @@ def capacity(run: Run, sla: Sla) -> Capacity:
 
 
 def _capacity(run: Run, sla: Sla) -> Capacity:
+    if run.workload.has_sessions:
+        users = user_capacity(run, sla)
+        return at_pace(users, rps_per_user(run, users.value or 1) or 0)
     if any(limit.metric == "tpot" for limit in sla.limits) and any(map(_has_no_tpot, run.steps)):
         return _without_the_untimed_steps(run, sla)
     result, quota_rps = _from_steps(run, sla), known_quota(run.steps)

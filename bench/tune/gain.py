@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from bench.core.run import Run
 from bench.core.sla import Sla
 from bench.core.tuning import Gain
-from bench.stats.capacity import Capacity, capacity
+from bench.stats.capacity import capacity
+from bench.stats.capacity_result import Capacity
 
 Z = 1.96
 START_TO_START = 0.025

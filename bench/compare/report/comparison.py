@@ -22,7 +22,7 @@ from bench.core.note import texts
 from bench.core.setups import SETTINGS
 from bench.core.sla import Limit
 from bench.report.load_charts import ChartedRun, latency_curve_key, load_charts, with_estimates
-from bench.stats.capacity import Capacity
+from bench.stats.capacity_result import Capacity
 from bench.stats.percentiles import goodput_rps
 from bench.stats.saturation_causes import why_it_saturates
 

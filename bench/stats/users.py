@@ -1,0 +1,67 @@
+"""Reads a run of sessions by its number of users: its capacity, its pace and its latency."""
+
+import math
+from typing import Literal
+
+import numpy as np
+from msgspec.structs import replace
+
+from bench.core.run import Run
+from bench.core.sla import Sla
+from bench.core.step import Step
+from bench.stats.capacity_result import Capacity
+from bench.stats.run_cache import per_run
+
+Bottleneck = Literal["cache", "speed"]
+MORE_MISSES, LEAST_LOST_HITS = 1.5, 0.03
+"""The cache is the limit if its misses have grown by this factor, and by this share of tokens."""
+
+
+@per_run
+def user_capacity(run: Run, sla: Sla) -> Capacity:
+    """Returns how many users at once one server carries within the SLA, in whole users."""
+    return Capacity(kind="unknown", note="Nothing has been measured.")
+
+
+@per_run
+def steps_by_users(run: Run) -> list[Step]:
+    """Returns the valid steps of a run of sessions, from the fewest users to the most."""
+    steps = (step for step in run.steps if step.valid and step.users and step.throughput_rps)
+    return sorted(steps, key=lambda step: step.users or 0)
+
+
+def rps_per_user(run: Run, users: float) -> float | None:
+    """Returns the requests a second that each of so many users sends. Slow answers lower it."""
+    steps = steps_by_users(run)
+    if not steps:
+        return None
+    counts = [step.users or 1 for step in steps]
+    paces = [(step.throughput_rps or 0) / (step.users or 1) for step in steps]
+    return float(np.interp(users, counts, paces))
+
+
+def at_pace(users: Capacity, pace_rps: float) -> Capacity:
+    """Converts a capacity in users to requests a second, where each user sends `pace_rps`."""
+    figures = {name: getattr(users, name) for name in ("value", "low", "high", "below")}
+    return replace(users, **{name: count and count * pace_rps for name, count in figures.items()})
+
+
+def bottleneck(run: Run, sla: Sla) -> Bottleneck | None:
+    """Tells what stops a server from carrying more users, or returns None if that is unknown.
+
+    It is the cache if histories are being evicted at the first load beyond the capacity.
+    """
+    found = user_capacity(run, sla)
+    if not found.value or found.kind == "at_least":
+        return None
+    hit_rates = [
+        (step.users or 0, rate)
+        for step in steps_by_users(run)
+        if (rate := step.telemetry.prefix_cache_hit_rate) is not None
+    ]
+    beyond = next((rate for users, rate in hit_rates if users > found.value), math.nan)
+    best = max((rate for users, rate in hit_rates if users <= found.value), default=math.nan)
+    if math.isnan(beyond + best):
+        return None
+    is_evicting = 1 - beyond >= MORE_MISSES * (1 - best) and best - beyond >= LEAST_LOST_HITS
+    return "cache" if is_evicting else "speed"
