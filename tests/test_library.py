@@ -42,6 +42,8 @@ records = st.lists(
         tokens,
         st.sampled_from(["", "http 429"]),
         tokens,
+        tokens,
+        tokens,
     ),
     min_size=1,
     max_size=5,

@@ -31,10 +31,17 @@ class Record(NamedTuple):
     first, as usual. It is fewer if several came in the first chunk, and zero if that cannot be
     told.
     """
+    session: float = math.nan
+    """A number that is distinct for each session that the step sent. NaN means that it had none."""
+    repeated_tokens: float = math.nan
+    """The planned length of the start that it shares with an earlier prompt of the step.
+
+    It is zero for the first prompt that is sent of a session, and NaN if no sharing was planned.
+    """
 
 
 _DTYPE = np.dtype([(name, "U20" if name == "error" else "f8") for name in Record._fields])
-_REQUIRED_COLUMNS = list(Record._fields[:-1])
+_FIRST_OPTIONAL = Record._fields.index("error") + 1
 
 
 class Records:
@@ -56,30 +63,33 @@ class Records:
 
     @classmethod
     def of(cls, rows: Iterable[tuple[Any, ...]]) -> "Records":
-        """Builds records from rows in the order of `Record`, with or without `timed_tokens`."""
-        full_rows = [
-            (*row, math.nan) if len(row) == len(_REQUIRED_COLUMNS) else tuple(row) for row in rows
-        ]
+        """Builds records from rows in the order of `Record`, which may stop after `error`."""
+        unknown = (math.nan,) * (len(Record._fields) - _FIRST_OPTIONAL)
+        full_rows = [(*row, *unknown[len(row) - _FIRST_OPTIONAL :]) for row in rows]
         table = np.array(full_rows, dtype=_DTYPE)
         return cls(table[np.argsort(table["scheduled_s"], kind="stable")])
 
     @classmethod
-    def of_successes(cls, *columns: Floats) -> "Records":
-        """Builds records of successful requests, from each of `Record`'s columns before `error`."""
+    def of_successes(cls, *columns: Floats, **optional: Floats) -> "Records":
+        """Builds records of successful requests, from each of `Record`'s columns before `error`.
+
+        Any later column is given by name.
+        """
         table = np.zeros(len(columns[0]), dtype=_DTYPE)
-        table["timed_tokens"] = math.nan
-        for name, column in zip(_REQUIRED_COLUMNS[:-1], columns, strict=True):
+        for name, column in zip(Record._fields[: _FIRST_OPTIONAL - 1], columns, strict=True):
             table[name] = column
+        for name in Record._fields[_FIRST_OPTIONAL:]:
+            table[name] = optional.get(name, math.nan)
         return cls(table[np.argsort(table["scheduled_s"], kind="stable")])
 
     def rows(self) -> list[tuple[Any, ...]]:
-        """Returns plain rows, with None for unknowns. `timed_tokens` is left out if unused."""
-        table = (
-            self.table[_REQUIRED_COLUMNS] if np.isnan(self["timed_tokens"]).all() else self.table
-        )
+        """Returns plain rows, with None for unknowns. Unused last columns are left out."""
+        columns = list(Record._fields)
+        while len(columns) > _FIRST_OPTIONAL and np.isnan(self[columns[-1]]).all():
+            columns.pop()
         return [
             tuple(None if isinstance(cell, float) and math.isnan(cell) else cell for cell in row)
-            for row in table.tolist()
+            for row in self.table[columns].tolist()
         ]
 
     def __len__(self) -> int:

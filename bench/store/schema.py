@@ -206,3 +206,9 @@ def m010_step_arrays(db: Database) -> None:
             PRIMARY KEY (step_id, name)
         )"""
     )
+
+
+@migrations()
+def m011_sessions(db: Database) -> None:
+    db.execute("ALTER TABLE requests ADD COLUMN session INTEGER")
+    db.execute("ALTER TABLE requests ADD COLUMN repeated_tokens INTEGER")
