@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from bench.compare import cost
 from bench.compare.report import budget, cost_charts
+from bench.compare.servers import next_server_month
 from bench.core.assumptions import Assumptions
 from bench.core.money import Money, format_money
 from bench.core.paths import ROOT
@@ -61,7 +62,7 @@ def test_the_worked_examples_in_the_docs_are_what_the_code_gives():
         "Own": cost.bill(MODEL, GIVEN, "own").monthly,
         "Hosted API": cost.api_bill([MODEL], GIVEN).monthly,
         "Next 12 months": rent.yearly,
-        "Next server due": cost.next_server_month(MODEL, GIVEN),
+        "Next server due": next_server_month(MODEL, GIVEN),
         "Per 1,000 requests": rent.per_1000_requests,
         "Per 1,000 requests at full load": rent.per_1000_requests_full,
         "Per million tokens": rent.per_million_tokens,

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import sizeup
-from bench.compare import cost
 from bench.compare.report.budget import assumptions_section
+from bench.compare.servers import billed_servers
 from bench.core.assumptions import Assumptions
 from bench.core.errors import InputError
 from bench.formats.traffic import read_traffic
@@ -71,8 +71,8 @@ def test_days_give_an_average_that_needs_the_peak_factor():
 
 def test_each_hour_is_billed_for_its_own_peak():
     given = assumed(minutes([10] * 59 + [70] + [10] * 60), utilisation=1, autoscale=True)
-    assert cost.billed_servers(given.peak, 10, given, "monthly") == 7
-    assert cost.billed_servers(given.peak, 10, given, "hourly") == (7 + 1) / 2
+    assert billed_servers(given.peak, 10, given, "monthly") == 7
+    assert billed_servers(given.peak, 10, given, "hourly") == (7 + 1) / 2
     assert given.peak * given.average_share == pytest.approx(10.5)
 
 

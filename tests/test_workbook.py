@@ -13,6 +13,7 @@ from bench.compare import cost
 from bench.compare.assess import assess_servers
 from bench.core import catalogue
 from bench.core.assumptions import Assumptions, ProfileDetail
+from bench.core.fleet import Fleet
 from bench.core.money import Money
 from bench.core.prices import Price
 from bench.export.workbook import budget_workbook
@@ -132,7 +133,13 @@ def changes(library):
     bursty = replace(PROFILE, profile_detail=detail)
     coarse = replace(PROFILE, **scaling, profile_detail=ProfileDetail(window_s=7200, span_s=14400))
     longer, unsized = replace(A, input_tokens=900), replace(B, input_tokens=None)
+    pooled = Fleet(routing="least_connections", servers=(1, 2, 8), loads=(1, 2.5, 13))
+    pinned = Fleet(routing="session_affinity", servers=(1, 4, 64), loads=(1, 3.1, 55))
+    fleets = [replace(cached, fleet=pooled), replace(B, fleet=pinned), server("C", 150)]
+    growing = replace(bursty, **scaling)
     return {
+        "fleets": (Case(fleets, BASE, {PEAK: 77}), fleets, BASE.at_peak(77)),
+        "fleets that scale": (Case(fleets, growing, {PEAK: 333}), fleets, growing.at_peak(333)),
         "rent": at_peak(BASE),
         "own": at_peak(replace(BASE, pay="own")),
         "hourly": at_peak(replace(BASE, pay="hourly")),

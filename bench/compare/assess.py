@@ -10,6 +10,7 @@ from bench.compare.accuracy_rules import shortfalls
 from bench.compare.assessment import Assessment, Headroom, binding_limits
 from bench.compare.fairness import different_work
 from bench.compare.requirements import FailedRequirement, OpenQuestion, Shortfall
+from bench.compare.servers import carried_by
 from bench.compare.shared_error import capacity_against_a_peer
 from bench.compare.work_done import short_work
 from bench.core import catalogue, hardware, thinking
@@ -24,6 +25,7 @@ from bench.core.evidence import (
     PublishedClaim,
     TypedIn,
 )
+from bench.core.fleet import Fleet
 from bench.core.question import Question
 from bench.core.run import Run
 from bench.core.setups import Setup
@@ -33,6 +35,7 @@ from bench.stats.capacity_result import Capacity
 from bench.stats.latency import Latency, step_for_load
 from bench.stats.multiple_comparisons import bonferroni_factor
 from bench.stats.percentiles import applies, meets
+from bench.stats.users import at_pace
 
 MISSES = ("missed", "none")
 """The kinds of capacity which mean that no load met the SLA."""
@@ -71,13 +74,12 @@ def second_opinions(question: Question, assessed: Sequence[Assessment]) -> dict[
 
 def assess_servers(question: Question) -> list[Assessment]:
     """Runs `assess_server` on every candidate of a question."""
-    assumptions, estimates = question.assumptions, question.estimates
-    return [
-        assess_server(candidate, letter, name, assumptions, estimates.get(candidate.evidence.id))
-        for candidate, (letter, name) in zip(
-            question.candidates, names(question).items(), strict=True
-        )
-    ]
+    assumptions, servers = question.assumptions, []
+    for candidate, (letter, name) in zip(question.candidates, names(question).items(), strict=True):
+        run_id = candidate.evidence.id
+        estimate, fleet = question.estimates.get(run_id), question.fleets.get(run_id)
+        servers.append(assess_server(candidate, letter, name, assumptions, estimate, fleet))
+    return servers
 
 
 def assess_server(
@@ -86,10 +88,11 @@ def assess_server(
     name: str,
     assumptions: Assumptions,
     estimate: Run | None = None,
+    fleet: Fleet | None = None,
 ) -> Assessment:
     """Works out what one server does: its capacity, its requests' lengths and its power.
 
-    `estimate` is Sizeup's own curve for the candidate's run, if the question holds one.
+    `estimate` and `fleet` are those that the question holds for the candidate's run.
     """
     evidence, sla = candidate.evidence, assumptions.sla
     card_watts, watts_source = _unmeasured_power(evidence.setup, assumptions)
@@ -113,7 +116,7 @@ def assess_server(
         return replace(unmeasured, unusable=requirements.ThinkingLeftOut())
     if candidate.run:
         tested = _with_figures_of(candidate.run, unmeasured, assumptions)
-        return _with_random_arrivals(tested, estimate, assumptions) if estimate else tested
+        return _for_the_traffic(tested, assumptions, estimate, fleet)
     if isinstance(evidence, TypedIn):
         typed = Capacity(kind="typed", value=evidence.capacity_rps, note="Typed in, not measured.")
         return replace(unmeasured, capacity=typed, flat_out_rps=evidence.capacity_rps, passes=True)
@@ -122,7 +125,9 @@ def assess_server(
     return unmeasured
 
 
-def reassessed(server: Assessment, assumptions: Assumptions, estimate: Run | None) -> Assessment:
+def reassessed(
+    server: Assessment, assumptions: Assumptions, estimate: Run | None, fleet: Fleet | None
+) -> Assessment:
     """Brings a run that was assessed by the SLA alone up to the rest of the assumptions.
 
     It reads no steps, so a ranking can keep the first part and repeat only this one.
@@ -132,9 +137,24 @@ def reassessed(server: Assessment, assumptions: Assumptions, estimate: Run | Non
         card_watts, watts_source = _unmeasured_power(setup, assumptions)
         server = replace(server, card_watts=card_watts, watts_source=watts_source)
     server = replace(server, replicas=_replicas(setup, assumptions))
-    if estimate and not server.unusable:
-        return _with_random_arrivals(server, estimate, assumptions)
-    return server
+    return server if server.unusable else _for_the_traffic(server, assumptions, estimate, fleet)
+
+
+def _for_the_traffic(
+    tested: Assessment, assumptions: Assumptions, estimate: Run | None, fleet: Fleet | None
+) -> Assessment:
+    """Restates a run's capacity in the terms of the user's peak, and gives it its fleet."""
+    if estimate:
+        tested = _with_simulated_capacity(tested, estimate, assumptions)
+    scale = (fleet and fleet.trace_peak_factor) or 1.0
+    against_a_peer = tested.capacity_against_a_peer
+    return replace(
+        tested,
+        fleet=fleet,
+        capacity_scale=scale,
+        capacity=at_pace(tested.capacity, scale),
+        capacity_against_a_peer=against_a_peer and at_pace(against_a_peer, scale),
+    )
 
 
 def _with_figures_of(run: Run, server: Assessment, assumptions: Assumptions) -> Assessment:
@@ -173,9 +193,12 @@ def _with_figures_of(run: Run, server: Assessment, assumptions: Assumptions) -> 
     )
 
 
-def _with_random_arrivals(tested: Assessment, curve: Run, assumptions: Assumptions) -> Assessment:
-    """Replaces a closed loop's capacity with that of the simulator that was calibrated on it."""
-    is_needed = assumptions.peak and assumptions.sla.limits and tested.capacity.kind != "none"
+def _with_simulated_capacity(
+    tested: Assessment, curve: Run, assumptions: Assumptions
+) -> Assessment:
+    """Replaces a closed loop's or a trace's capacity with that of its calibrated simulator."""
+    is_limited = assumptions.sla.limits or curve.workload.arrival == "trace"
+    is_needed = assumptions.peak and is_limited and tested.capacity.kind != "none"
     if not (is_needed and isinstance(tested.evidence, Benchmarked)):
         return tested
     simulated = capacity(curve, assumptions.sla)
@@ -219,34 +242,43 @@ def with_bill(server: Assessment, assumptions: Assumptions) -> Assessment:
 
 def assess_fleet(server: Assessment, assumptions: Assumptions, with_headroom: bool) -> Assessment:
     """Adds the bill, the headroom and the unmet requirements to what `assess_server` found."""
-    fleet = _with_load(with_bill(server, assumptions), assumptions)
-    unmet = [*_unmet_by_server(fleet, assumptions), *_unmet_by_model(fleet.candidate, assumptions)]
+    assessed = _with_load(with_bill(server, assumptions), assumptions)
+    unmet = [
+        *_unmet_by_server(assessed, assumptions),
+        *_unmet_by_model(assessed.candidate, assumptions),
+    ]
     return replace(
-        fleet,
-        headroom=_headroom(fleet, assumptions.sla) if with_headroom else (),
+        assessed,
+        headroom=_headroom(assessed, assumptions.sla) if with_headroom else (),
         ruled_out=_failures(unmet),
         open_questions=_open_questions(unmet),
     )
 
 
-def _with_load(fleet: Assessment, assumptions: Assumptions) -> Assessment:
+def multiplied(assessed: Assessment, assumptions: Assumptions) -> Assessment:
+    """Returns the candidate with the bill and the load that it would have with no fleet."""
+    return _with_load(with_bill(replace(assessed, fleet=None), assumptions), assumptions)
+
+
+def _with_load(assessed: Assessment, assumptions: Assumptions) -> Assessment:
     """Spreads the peak over the servers that are not spares: the user's own, or those budgeted."""
-    peak, capacity_rps = assumptions.peak, fleet.capacity.for_budget
-    servers = fleet.replicas or fleet.bill.servers
+    peak, capacity_rps = assumptions.peak, assessed.capacity.for_budget
+    servers = assessed.replicas or assessed.bill.servers
     if not (peak and servers and capacity_rps):
-        return fleet
+        return assessed
     active = max(1, servers - assumptions.spares)
-    spare_rps = capacity_rps * active - peak
-    spare_pct = 100 * spare_rps / (capacity_rps * active)
-    return replace(fleet, load_rps=peak / active, spare_rps=spare_rps, spare_pct=spare_pct)
+    lone_servers = carried_by(active, assessed.fleet)
+    spare_rps = capacity_rps * lone_servers - peak
+    spare_pct = 100 * spare_rps / (capacity_rps * lone_servers)
+    return replace(assessed, load_rps=peak / lone_servers, spare_rps=spare_rps, spare_pct=spare_pct)
 
 
-def _headroom(fleet: Assessment, sla: Sla) -> tuple[Headroom, ...]:
-    best_step = fleet.best_step(sla)
-    is_over_capacity = (fleet.load_rps or 0) > (fleet.capacity.value or math.inf) * (1 + 1e-9)
+def _headroom(assessed: Assessment, sla: Sla) -> tuple[Headroom, ...]:
+    best_step = assessed.best_step(sla)
+    is_over_capacity = (assessed.load_rps or 0) > (assessed.capacity.value or math.inf) * (1 + 1e-9)
 
     def headroom(limit: Limit) -> Headroom:
-        latency = fleet.latency(sla, limit.metric, limit.percentile)
+        latency = assessed.latency(sla, limit.metric, limit.percentile)
         if is_over_capacity:  # the user's own cards are too few, and no test went that far
             latency = Latency(None, latency.low, math.inf, "over capacity on your cards")
         return Headroom(limit, latency)

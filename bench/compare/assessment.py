@@ -11,6 +11,7 @@ from bench.core.assumptions import Letter
 from bench.core.candidate import Candidate
 from bench.core.evaluation import Score
 from bench.core.evidence import Evidence
+from bench.core.fleet import Fleet
 from bench.core.prices import Prices
 from bench.core.run import Claims, Run
 from bench.core.sla import Limit, Metric, Sla
@@ -75,6 +76,10 @@ class Assessment(Struct, frozen=True, kw_only=True):
 
     # What one server does. The formulas in `cost` need only these, and the candidate's prices.
     capacity: Capacity
+    """In the same terms as the user's peak."""
+    capacity_scale: float = 1.0
+    """That capacity ÷ the same in the run's own req/s, which for a trace are average rates."""
+    fleet: Fleet | None = None
     flat_out_rps: float | None = None
     """Its capacity with no latency limit, which is the pace of a batch."""
     input_tokens: float | None = None
@@ -91,14 +96,16 @@ class Assessment(Struct, frozen=True, kw_only=True):
     capacity_against_a_peer: Capacity | None = None
     """For a rough estimate, its capacity without the error that others on its hardware share."""
     simulated: Run | None = None
-    """For a closed-loop test, the curve under random arrivals that its capacity is read from."""
+    """For a closed loop or a measured trace, the simulated curve that gives its capacity."""
 
     # What the fleet costs, and how much room it has.
     bill: Bill = Bill()
     price: float | None = None
     """What one server costs a month, in the results' currency."""
     load_rps: float | None = None
-    """The load on each active server at the peak: the user's own, if they have named their cards.
+    """The load at which a lone server is as busy as each active one is at the peak.
+
+    The servers are the user's own, if they have named their cards.
     """
     headroom: tuple[Headroom, ...] = ()
     spare_rps: float | None = None
@@ -161,6 +168,11 @@ class Assessment(Struct, frozen=True, kw_only=True):
         return self.evidence.source == "predicted" or self.simulated is not None
 
     @property
+    def has_simulated_fleet(self) -> bool:
+        """Whether its servers are counted by simulation, and not by multiplication."""
+        return self.fleet is not None and len(self.fleet.servers) > 1
+
+    @property
     def is_costed_at_other_lengths(self) -> bool:
         """Whether its workload is so unlike its task that a request's cost is not an answer's."""
         return self.score is not None and (
@@ -196,7 +208,8 @@ class Assessment(Struct, frozen=True, kw_only=True):
         """Returns a latency at the load that each of its servers will carry."""
         if self.run is None:
             return Latency(None, 0, math.inf, "not measured")
-        return latency_at(self.simulated or self.run, sla, metric, percentile, self.load_rps)
+        own_rps = self.load_rps and self.load_rps / self.capacity_scale
+        return latency_at(self.simulated or self.run, sla, metric, percentile, own_rps)
 
 
 def _are_far(costed: float | None, real: float | None) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from bench import wording
 from bench.compare.assessment import Bill
-from bench.compare.cost import servers_for
+from bench.compare.servers import servers_for
 from bench.core.assumptions import Assumptions
 from bench.core.money import format_money
 

@@ -1,4 +1,4 @@
-"""Computes how many servers a candidate needs, and what they cost.
+"""Computes what a candidate's servers cost, and what a hosted API would.
 
 docs/cost.md gives each formula with a worked example. Money is in the currency that the user chose,
 and a cost that cannot be worked out is None.
@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from bench.compare.assessment import Assessment, Bill
+from bench.compare.servers import billed_servers, peaks_by_month, round_up, servers_for
 from bench.compare.token_prices import cached_share
 from bench.core.assumptions import Assumptions, PaymentMethod
 from bench.core.money import Money
@@ -22,8 +22,6 @@ from bench.stats.accuracy import accuracy
 
 SECONDS_A_MONTH = HOURS_A_MONTH * 3600
 OVERNIGHT_HOURS = 8
-DIGITS = 9
-"""Ratios are rounded to this many decimals first, so that float error never adds a server."""
 _PRECEDENCE = ("yours", "stated", "list")
 
 
@@ -45,16 +43,6 @@ class Batch(Struct, frozen=True, kw_only=True):
     @property
     def meets_deadline(self) -> bool:
         return self.servers >= self.servers_for_deadline
-
-
-def round_up(value: float) -> int:
-    """Rounds up to a whole number of at least 1, ignoring floating-point error."""
-    return max(1, math.ceil(value - 0.5 * 10**-DIGITS))
-
-
-def servers_for(peak_rps: float, capacity_rps: float, assumptions: Assumptions) -> int:
-    """Returns the servers that carry a peak at the target utilisation, with the spares."""
-    return round_up(peak_rps / (capacity_rps * assumptions.utilisation)) + assumptions.spares
 
 
 def server_watts(candidate: Assessment, assumptions: Assumptions) -> float | None:
@@ -129,43 +117,6 @@ def server_month(
     )
 
 
-def scales(assumptions: Assumptions, way: PaymentMethod) -> bool:
-    """Tells whether the fleet shrinks when traffic is low."""
-    return assumptions.autoscale and way == "hourly"
-
-
-def billed_servers(
-    peak_rps: float, capacity_rps: float, assumptions: Assumptions, way: PaymentMethod
-) -> float:
-    """Returns the average number of servers that are paid for.
-
-    A fleet stays up at its full size, unless it is rented by the hour and the user says that it
-    scales. It then grows and shrinks with the traffic, down to one server.
-    """
-    at_peak = servers_for(peak_rps, capacity_rps, assumptions)
-    if not scales(assumptions, way):
-        return at_peak
-    if assumptions.follows_profile:
-        peaks = np.array(assumptions.hourly_peaks)
-        shape = peaks / peaks.max()
-        needed = np.round(shape * peak_rps / (capacity_rps * assumptions.utilisation), DIGITS)
-        return float(np.maximum(1, np.ceil(needed)).mean()) + assumptions.spares
-    # With no profile, traffic is taken to be at its peak for part of the day and idle for the rest.
-    return at_peak * assumptions.average_share + (1 + assumptions.spares) * (
-        1 - assumptions.average_share
-    )
-
-
-def average_servers(candidate: Assessment, assumptions: Assumptions) -> float | None:
-    """Returns the average size of a fleet that scales. It is None for one that stays up."""
-    capacity, peak = candidate.capacity.for_budget, assumptions.peak
-    if candidate.is_billed_by_token or not (
-        scales(assumptions, assumptions.pay) and capacity and peak
-    ):
-        return None
-    return billed_servers(peak, capacity, assumptions, assumptions.pay)
-
-
 def monthly_cost(
     candidate: Assessment, assumptions: Assumptions, way: PaymentMethod, peak: float
 ) -> float | None:
@@ -173,7 +124,9 @@ def monthly_cost(
     if candidate.is_billed_by_token:
         return api_monthly_cost([candidate], _with_token_prices(candidate, assumptions), peak)
     price, capacity = server_month(candidate, assumptions, way), candidate.capacity.for_budget
-    return price * billed_servers(peak, capacity, assumptions, way) if price and capacity else None
+    if not (price and capacity):
+        return None
+    return price * billed_servers(peak, capacity, assumptions, way, candidate.fleet)
 
 
 def _with_token_prices(candidate: Assessment, assumptions: Assumptions) -> Assumptions:
@@ -189,24 +142,6 @@ def _with_token_prices(candidate: Assessment, assumptions: Assumptions) -> Assum
         api_output_price=price_out,
         api_currency=assumptions.currency,
     )
-
-
-def peaks_by_month(assumptions: Assumptions, months: int) -> list[float]:
-    """Returns the peak rate of each month as traffic grows. The first month is today's traffic."""
-    growth = 1 + assumptions.growth_pct / 100
-    return [assumptions.peak * growth**month for month in range(months)] if assumptions.peak else []
-
-
-def next_server_month(candidate: Assessment, assumptions: Assumptions) -> int | None:
-    """Returns the first month, counted from 1, in which growth calls for another server."""
-    capacity = candidate.capacity.for_budget
-    if not capacity or candidate.is_billed_by_token:
-        return None
-    fleet = [
-        servers_for(peak, capacity, assumptions)
-        for peak in peaks_by_month(assumptions, assumptions.months)
-    ]
-    return next((month for month, size in enumerate(fleet, 1) if size > fleet[0]), None)
 
 
 def counted_tokens(candidate: Assessment) -> tuple[float | None, str]:
@@ -225,8 +160,10 @@ def bill(candidate: Assessment, assumptions: Assumptions, way: PaymentMethod) ->
     def fleet_at(capacity_rps: float | None) -> tuple[int | None, float | None]:
         if not (peak and capacity_rps and capacity_rps < math.inf):
             return None, None
-        paid_for = billed_servers(peak, capacity_rps, assumptions, way)
-        return servers_for(peak, capacity_rps, assumptions), price and price * paid_for
+        paid_for = billed_servers(peak, capacity_rps, assumptions, way, candidate.fleet)
+        return servers_for(
+            peak, capacity_rps, assumptions, candidate.fleet
+        ), price and price * paid_for
 
     servers_low, monthly_low = fleet_at(candidate.capacity.at_best)
     if not (capacity := candidate.capacity.for_budget):
@@ -234,7 +171,7 @@ def bill(candidate: Assessment, assumptions: Assumptions, way: PaymentMethod) ->
     servers, monthly = fleet_at(capacity)
     servers_high, monthly_high = fleet_at(candidate.capacity.at_worst)
     tokens, _ = counted_tokens(candidate)
-    per_request_full = price and price / (capacity * SECONDS_A_MONTH)
+    per_request_full = price and price * candidate.capacity_scale / (capacity * SECONDS_A_MONTH)
     per_request = (
         peak and monthly and monthly / (peak * assumptions.average_share * SECONDS_A_MONTH)
     )
@@ -268,10 +205,10 @@ def joules_per_request(
     capacity, peak = candidate.capacity.for_budget, assumptions.peak
     if not watts or not capacity:
         return None, None
-    at_traffic = peak and watts * servers_for(peak, capacity, assumptions) / (
+    at_traffic = peak and watts * servers_for(peak, capacity, assumptions, candidate.fleet) / (
         peak * assumptions.average_share
     )
-    return at_traffic, watts / capacity
+    return at_traffic, watts * candidate.capacity_scale / capacity
 
 
 def api_lengths(candidates: Sequence[Assessment]) -> tuple[float, float] | None:

@@ -15,6 +15,7 @@ from bench.core.assumptions import Assumptions
 from bench.core.candidate import Candidate
 from bench.core.candidate_names import names_on_each_gpu
 from bench.core.evidence import evidence_from, is_bare_claim
+from bench.core.fleet import Fleet
 from bench.core.hardware import gpu_of
 from bench.core.prices import PriceBook
 from bench.core.run import Run
@@ -76,29 +77,34 @@ def ranked(
     book: PriceBook,
     by: RankBy,
     estimates: Mapping[str, Run] | None = None,
+    fleets: Mapping[str, Fleet | None] | None = None,
 ) -> list[RankedRow]:
     """Prices the set-ups and ranks them, best first. Bare claims follow, in a ranking of their own.
 
-    `estimates` holds the simulated curve of each closed-loop run, by that run's id.
+    `estimates` and `fleets` are as a `Question` holds them.
     """
     names = names_on_each_gpu([each.evidence for each in unpriced_set_ups])
-    curves = estimates or {}
     assessed = [
-        billed(replace(each, name=name), assumptions, book, curves.get(each.evidence.id))
+        billed(replace(each, name=name), assumptions, book, estimates or {}, fleets or {})
         for each, name in zip(unpriced_set_ups, names, strict=True)
     ]
     return in_order(assessed, assumptions, by)
 
 
 def billed(
-    set_up: Assessment, assumptions: Assumptions, book: PriceBook, estimate: Run | None
+    set_up: Assessment,
+    assumptions: Assumptions,
+    book: PriceBook,
+    estimates: Mapping[str, Run],
+    fleets: Mapping[str, Fleet | None],
 ) -> Assessment:
     """Gives a set-up the bill and the unmet requirements that it has in a comparison.
 
     It is priced alone, so that no row's bill depends on what else is in the ranking.
     """
     (candidate,) = with_prices([set_up.candidate], book)
-    server = reassessed(replace(set_up, candidate=candidate), assumptions, estimate)
+    estimate, fleet = estimates.get(set_up.evidence.id), fleets.get(set_up.evidence.id)
+    server = reassessed(replace(set_up, candidate=candidate), assumptions, estimate, fleet)
     return assess_fleet(server, assumptions, with_headroom=False)
 
 

@@ -15,6 +15,7 @@ from bench.core.candidate import Candidate
 from bench.core.document import Report
 from bench.core.evaluation import Score
 from bench.core.evidence import DoesNotFit, Evidence, HostedApi, WithRun, evidence_from
+from bench.core.fleet import Fleet
 from bench.core.prices import Prices
 from bench.core.question import Question
 from bench.core.run import Run, from_json, to_json
@@ -60,6 +61,7 @@ class _StoredCandidate(Struct, kw_only=True, forbid_unknown_fields=True):
     output_tokens: float | None
     card_watts: float | None
     unpaired_log: str = ""
+    capacity_scale: float = 1.0
 
 
 class _StoredLink(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -72,6 +74,7 @@ class _StoredLink(Struct, kw_only=True, forbid_unknown_fields=True):
     peers: tuple[Run, ...] = ()
     estimates: dict[str, Run] = {}
     task: str = ""
+    fleets: dict[str, Fleet | None] = {}
 
 
 def write_link(snapshot: Snapshot, link_format: int) -> str:
@@ -87,6 +90,7 @@ def write_link(snapshot: Snapshot, link_format: int) -> str:
         peers=question.peers,
         estimates=question.estimates,
         task=question.task,
+        fleets=question.fleets,
     )
     return to_json(link)
 
@@ -107,12 +111,15 @@ def read_link(document: bytes) -> Snapshot:
             input_tokens=stored.input_tokens,
             output_tokens=stored.output_tokens,
             card_watts=stored.card_watts,
+            capacity_scale=stored.capacity_scale,
         )
         for stored in link.candidates
     )
     return Snapshot(
         created_at=link.created_at,
-        question=Question(candidates, link.assumptions, link.peers, link.estimates, link.task),
+        question=Question(
+            candidates, link.assumptions, link.peers, link.estimates, link.task, link.fleets
+        ),
         report=link.report,
         figures=link.figures,
         servers=servers,
@@ -132,6 +139,7 @@ def _stored_candidate(candidate: Candidate, server: ServerFigures) -> _StoredCan
         input_tokens=server.input_tokens,
         output_tokens=server.output_tokens,
         card_watts=server.card_watts,
+        capacity_scale=server.capacity_scale,
     )
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bench import wording
 from bench.compare.assessment import Assessment
-from bench.compare.cost import servers_for
+from bench.compare.servers import carried_by, servers_for
 from bench.core import hardware
 from bench.core.assumptions import Assumptions
 from bench.core.evidence import DoesNotFit
@@ -49,12 +49,14 @@ def on_own_cards(assessed: Assessment, assumptions: Assumptions) -> OnOwnCards |
     carries = None
     if servers and servers <= replicas:
         carries = True
-    elif not most_rps or (peak and servers_for(peak, most_rps, assumptions) > replicas):
+    elif not most_rps or (
+        peak and servers_for(peak, most_rps, assumptions, assessed.fleet) > replicas
+    ):
         carries = False
     return OnOwnCards(
         replicas=replicas,
         cards_each=cards_each,
-        capacity_rps=server_rps * replicas if server_rps else None,
+        capacity_rps=server_rps * carried_by(replicas, assessed.fleet) if server_rps else None,
         cards_needed=None if servers is None else servers * cards_each,
         carries=carries,
     )
@@ -69,9 +71,9 @@ def _most_rps(assessed: Assessment, sla: Sla) -> float:
     if found.kind == "none":
         return found.high or 0.0
     if found.kind == "missed" and (lightest := assessed.best_step(sla)):
-        return lightest.rate or lightest.throughput_rps or math.inf
+        return (lightest.rate or lightest.throughput_rps or math.inf) * assessed.capacity_scale
     if found.kind == "unknown" and assessed.run and not assessed.unusable:
-        found = capacity(assessed.run, Sla())
+        return (capacity(assessed.run, Sla()).at_best or math.inf) * assessed.capacity_scale
     return found.at_best or math.inf
 
 
@@ -105,7 +107,7 @@ def answer(ranked: Sequence[Assessment], assumptions: Assumptions) -> OwnCardsAn
                 how = f": {best.evidence.model} needs {placed.cards_needed} of the cards."
             else:
                 how = f", with {best.evidence.model} as {placed.layout()}."
-            least_rps = (best.capacity.low or 0) * (best.replicas or 0)
+            least_rps = (best.capacity.low or 0) * carried_by(placed.replicas, best.fleet)
             if best.is_estimate and least_rps < assumptions.peak:
                 how += " At the low end of the estimate it falls short, so benchmark it first."
             return OwnCardsAnswer(explanation=carried + how)
@@ -121,18 +123,19 @@ def answer(ranked: Sequence[Assessment], assumptions: Assumptions) -> OwnCardsAn
 def _what_would_work(assessed: Assessment, placed: OnOwnCards, assumptions: Assumptions) -> str:
     """Says how many cards the peak needs, and what peak the user's own cards would carry."""
     model, server_rps = assessed.evidence.model, assessed.capacity.for_budget
-    condition = ""
+    fleet, condition = assessed.fleet, ""
     if assessed.passes is False:
-        server_rps, condition = assessed.flat_out_rps, "With no latency limit, "
+        server_rps = (assessed.flat_out_rps or 0) * assessed.capacity_scale
+        fleet, condition = None, "With no latency limit, "
     if not (server_rps and assumptions.peak):
         return ""
     about = "about " if assessed.is_estimate else ""
-    needed = servers_for(assumptions.peak, server_rps, assumptions) * placed.cards_each
+    needed = servers_for(assumptions.peak, server_rps, assumptions, fleet) * placed.cards_each
     split = f", with {placed.cards_each} to a server" if placed.cards_each > 1 else ""
     needs = f"{condition}{model} would need {about}{wording.count(needed, 'card')}{split}."
     active = placed.replicas - assumptions.spares
     if active < 1 or needed <= placed.replicas * placed.cards_each:
         return needs
-    carried = wording.number(server_rps * active * assumptions.utilisation, 2)
+    carried = wording.number(server_rps * carried_by(active, fleet) * assumptions.utilisation, 2)
     share = f"{100 * assumptions.utilisation:g}% of its capacity"
     return f"{needs} Your hardware would carry a peak of {about}{carried} req/s, at {share}."

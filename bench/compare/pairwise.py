@@ -9,7 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from bench.compare import cost
+from bench.compare.assess import multiplied
 from bench.compare.assessment import Assessment, Headroom, binding_limits
+from bench.compare.servers import billed_servers, carried_by
 from bench.compare.shared_error import shares_error
 from bench.core import catalogue
 from bench.core.assumptions import Assumptions, Priority
@@ -30,6 +32,7 @@ Ground = Literal[
     "rival_ruled_out",
     "open_question",
     "different_work",
+    "unlike_fleets",
     "pace",
     "pace_at_equal_bills",
     "accuracy_at_equal_bills",
@@ -123,15 +126,26 @@ def compare_pair(
         return PairwiseResult(
             "too_close" if _missed_by_chance(rival, own) else "clear", "rival_ruled_out"
         )
-    by_priority = _RULES[assumptions.priority](own, rival, assumptions, widening)
+    rule = _RULES[assumptions.priority]
+    by_priority = rule(own, rival, assumptions, widening)
     if did_other_work and by_priority.ground not in _OF_THE_ANSWERS:
         return PairwiseResult("unknown", "different_work")
+    if by_priority.result == "clear" and _have_unlike_fleets(own, rival):
+        alike = multiplied(own, assumptions), multiplied(rival, assumptions)
+        if rule(*alike, assumptions, widening).result != "clear":
+            by_priority = PairwiseResult("unknown", "unlike_fleets")
     # A hosted API's bill needs no measurement, so a dearer one loses however quick it may be.
     decided_by_bill = rival.is_billed_by_token and assumptions.priority == "cost"
     loses_anyway = by_priority.result == "clear" and (decided_by_bill or rival.only_accuracy_open)
     if rival.open_questions and not loses_anyway:
         return PairwiseResult("unknown", "open_question")
     return by_priority
+
+
+def _have_unlike_fleets(own: Assessment, rival: Assessment) -> bool:
+    """Tells whether the servers of one were simulated, and those of the other only multiplied."""
+    both_have_servers = not (own.is_billed_by_token or rival.is_billed_by_token)
+    return both_have_servers and own.has_simulated_fleet != rival.has_simulated_fleet
 
 
 def _missed_by_chance(loser: Assessment, winner: Assessment) -> bool:
@@ -206,7 +220,10 @@ def _by_throughput(
     own_pace, rival_pace, unit = compared
     ground: Ground = "pace"
     if replicas := _replicas_of_unlike_layouts(own, rival):
-        own_pace, rival_pace = own_pace.scaled(replicas[0]), rival_pace.scaled(replicas[1])
+        own_pace, rival_pace = (
+            own_pace.scaled(carried_by(replicas[0], own.fleet)),
+            rival_pace.scaled(carried_by(replicas[1], rival.fleet)),
+        )
         ground = "pace_on_own_cards"
     result = "clear" if clearly_above(own_pace, rival_pace) else _undecided(own_pace, rival_pace)
     return PairwiseResult(result, ground, (own_pace, rival_pace), unit)
@@ -303,7 +320,7 @@ def _monthly_bill(assessed: Assessment, assumptions: Assumptions, widening: floa
     if not (capacity and assessed.price and peak):
         return Estimate.exactly(assessed.bill.monthly)
     least, most = (
-        assessed.price * cost.billed_servers(peak, rps, assumptions, assumptions.pay)
+        assessed.price * billed_servers(peak, rps, assumptions, assumptions.pay, assessed.fleet)
         if rps
         else math.inf
         for rps in (capacity.high, capacity.low)

@@ -14,6 +14,7 @@ from bench.compare.pairwise import (
     is_safety_tuned,
     latency_for_priority,
 )
+from bench.compare.servers import carried_by
 from bench.core.assumptions import Assumptions
 from bench.core.evaluation import Score
 from bench.stats.accuracy import accuracy
@@ -95,7 +96,7 @@ def ranking_key(assessed: Assessment, assumptions: Assumptions) -> tuple[object,
     An unknown figure sorts last. The run's id breaks ties, so the order given plays no part.
     """
     bill, candidate = assessed.bill, assessed
-    servers = candidate.replicas or 1
+    servers = carried_by(candidate.replicas or 1, candidate.fleet)
     by_pace = (
         _highest_first(candidate.capacity.value) * servers,
         _highest_first(assessed.tokens_per_s) * servers,

@@ -14,9 +14,11 @@ from bench.compare.assess import assess, assess_servers
 from bench.compare.assessment import Assessment
 from bench.compare.decision import Decision
 from bench.compare.ranking import rank_candidates
+from bench.compare.servers import billed_servers, highest_peak
 from bench.compare.verdict import Verdict
 from bench.core.assumptions import LETTERS, RANGES, Assumptions
 from bench.core.candidate_names import names
+from bench.core.fleet import Fleet
 from bench.core.money import format_money
 from bench.core.question import Question
 from bench.core.sla import Limit, Sla
@@ -70,17 +72,14 @@ def _outcome_in_words(question: Question, result: str | None) -> str:
     )
 
 
-def _fleet_thresholds(
-    assessments: Iterable[Assessment], assumptions: Assumptions, peak: float
-) -> list[float]:
+def _fleet_thresholds(assessments: Iterable[Assessment], assumptions: Assumptions) -> list[float]:
     """Returns the rates near the peak at which any candidate needs one more server."""
     thresholds = set()
     for assessed in assessments:
-        if assessed.bill.servers and (capacity_rps := assessed.capacity.for_budget):
-            rps_per_server = capacity_rps * assumptions.utilisation
-            servers_now = math.ceil(peak / rps_per_server)
+        if assessed.bill.servers:
+            servers_now = assessed.bill.servers - assumptions.spares
             thresholds |= {
-                rps_per_server * n
+                highest_peak(assessed, n, assumptions)
                 for n in range(
                     max(1, servers_now - THRESHOLDS_EACH_WAY), servers_now + THRESHOLDS_EACH_WAY
                 )
@@ -99,7 +98,7 @@ def _traffic_tipping_points(
     if any(each.is_billed_by_token for each in billed):  # its bill changes between thresholds too
         return
     # Trying every threshold of many candidates would take too long, so try only the nearest.
-    thresholds = _fleet_thresholds(billed, assumptions, assumptions.peak)
+    thresholds = _fleet_thresholds(billed, assumptions)
     peak_index = bisect.bisect_left(thresholds, assumptions.peak)
     skipped = max(0, peak_index - 2 * THRESHOLDS_EACH_WAY)
     # No fleet changes size between two thresholds, so one rate is enough to test each span.
@@ -181,17 +180,16 @@ def cheaper_by_limit_and_traffic(
 
     A cell holds the candidate's letter, "same" for equal bills, or None if no candidate passes.
     """
-    assumptions = question.assumptions
-    prices = [
-        cost.server_month(each, assumptions, assumptions.pay) for each in assess_servers(question)
-    ]
+    assumptions, servers = question.assumptions, assess_servers(question)
+    prices = [cost.server_month(each, assumptions, assumptions.pay) for each in servers]
+    fleets = [each.fleet for each in servers]
 
     @cache  # many limits give the same capacity
-    def bills(price: float | None, capacity_rps: float | None) -> list[float]:
+    def bills(price: float | None, capacity_rps: float | None, fleet: Fleet | None) -> list[float]:
         if not (price and capacity_rps):
             return [math.inf] * len(peaks)
         return [
-            price * cost.billed_servers(peak, capacity_rps, assumptions, assumptions.pay)
+            price * billed_servers(peak, capacity_rps, assumptions, assumptions.pay, fleet)
             for peak in peaks
         ]
 
@@ -204,8 +202,13 @@ def cheaper_by_limit_and_traffic(
     rows = []
     for ms in limits_ms:
         sla = with_limit(assumptions.sla, limit, ms)
-        capacities = (
-            capacity(each.run, sla).for_budget if each.run else None for each in question.candidates
-        )
-        rows.append(list(map(cheapest, *map(bills, prices, capacities))))
+        capacities = (_capacity_under(each, sla) for each in servers)
+        rows.append(list(map(cheapest, *map(bills, prices, capacities, fleets))))
     return rows
+
+
+def _capacity_under(assessed: Assessment, sla: Sla) -> float | None:
+    """Returns the capacity that a candidate's budget would rest on under another SLA."""
+    run = assessed.simulated or assessed.run
+    own_rps = capacity(run, sla).for_budget if run else None
+    return own_rps and own_rps * assessed.capacity_scale

@@ -41,6 +41,7 @@ class ServerFigures(Struct, frozen=True, kw_only=True):
     input_tokens: float | None
     output_tokens: float | None
     card_watts: float | None
+    capacity_scale: float = 1.0
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
@@ -61,7 +62,12 @@ class Snapshot(Struct, frozen=True, kw_only=True):
         """Returns the candidates with their frozen figures, as the formulas for cost take them."""
         each = zip(LETTERS, self.question.candidates, self.servers, strict=False)
         return [
-            Assessment(candidate=candidate, letter=letter, **asdict(figures))
+            Assessment(
+                candidate=candidate,
+                letter=letter,
+                fleet=self.question.fleets.get(candidate.evidence.id),
+                **asdict(figures),
+            )
             for letter, candidate, figures in each
         ]
 
@@ -110,6 +116,7 @@ def _server_figures(assessed: Assessment) -> ServerFigures:
         input_tokens=assessed.input_tokens,
         output_tokens=assessed.output_tokens,
         card_watts=assessed.card_watts,
+        capacity_scale=assessed.capacity_scale,
     )
 
 

@@ -21,6 +21,7 @@ def basis(
     tested = with_load_tests(assessments)
     estimated = [each.name for each, run in tested if run.source == "predicted"]
     simulated = [each.name for each, _ in tested if each.simulated]
+    replayed = [x.name for x, run in tested if x.simulated and run.workload.arrival == "trace"]
     claimed = [each.name for each, run in tested if is_bare_claim(run)]
     published = [
         each.name
@@ -35,9 +36,13 @@ def basis(
     sentences = []
     if estimated:
         sentences.append(f"{figures_of(estimated)} are estimates.")
-    if simulated:
+    if closed := [name for name in simulated if name not in replayed]:
         sentences.append(
-            f"{figures_of(simulated)} are simulated from a test with a fixed number of clients."
+            f"{figures_of(closed)} are simulated from a test with a fixed number of clients."
+        )
+    if replayed:
+        sentences.append(
+            f"{figures_of(replayed)} are for the whole trace, simulated from a benchmark of it."
         )
     if published:
         sentences.append(f"{figures_of(published)} are from someone else's machine.")
@@ -46,7 +51,7 @@ def basis(
         what = "what a vendor's article claims" if are_articles else "published claims"
         doubt = _against_the_estimate(assessments, second_opinions)
         sentences.append(f"{figures_of(claimed)} are {what}{doubt}.")
-    if winner and (to_measure := len({*estimated, *simulated, *claimed, *published})):
+    if winner and (to_measure := len({*estimated, *closed, *claimed, *published})):
         minutes = to_measure * DEFAULT_BUDGET_S / 60
         sentences.append(f"You can check them with a {minutes:g}-minute benchmark.")
     if winner and (cheaper := _cheaper_by_the_estimate(winner, second_opinions)):

@@ -212,6 +212,13 @@ def why_open(
             reason = f"{rival.name} {failure}, but so narrowly that it may really meet it."
         case "different_work":
             return _different_work(leader, rival)
+        case "unlike_fleets":
+            simulated, other = (leader, rival) if leader.has_simulated_fleet else (rival, leader)
+            return OpenReason(
+                f"{leader.name} leads only because the fleet of {simulated.name} could be "
+                f"simulated, and that of {other.name} could not.",
+                f"A benchmark of {other.name} on your own GPU would settle it.",
+            )
         case "accuracy_at_equal_bills" if duel.gap:
             return OpenReason(
                 f"{_equal_bills(duel, leader, assumptions)}{leader.name} serves more, and "

@@ -15,6 +15,7 @@ from bench.compare.assessment import Assessment, Bill
 from bench.compare.cost import per_1000_correct
 from bench.compare.pricing import typed_api_prices
 from bench.compare.report.price_sources import price_note
+from bench.compare.servers import DIGITS, billed_servers, peaks_by_month
 from bench.compare.snapshot import Snapshot
 from bench.core.assumptions import CAPACITY_RANGE, PAYMENT_METHODS, RANGES, Assumptions
 from bench.core.money import SYMBOLS, Money
@@ -29,6 +30,7 @@ from bench.core.prices import (
 )
 from bench.evaluate import accuracy_wording
 from bench.export.cheapest_formula import CandidateCost, cheapest_sentence
+from bench.export.fleet_sheet import add_fleet_sheet, servers_formula
 from bench.export.sheet import LINE_LENGTH, UNKNOWN, BudgetSheet
 from bench.stats.accuracy import accuracy
 
@@ -102,6 +104,7 @@ def budget_workbook(
         if servers:
             _fleet_inputs(sheet, assumptions)
             _server_inputs(sheet, servers, assumptions)
+            add_fleet_sheet(book, sheet, servers)
         if apis:
             _api_candidate_rows(sheet, apis, assumptions)
         if servers:
@@ -317,7 +320,8 @@ def _candidate_costs(
 
 def _servers_needed(load: str) -> str:
     """Returns a formula for the servers that a load needs, without spares."""
-    return f"ROUNDUP(ROUND({load}/({{capacity}}*{{use}}),{cost.DIGITS}),0)"
+    lone_servers = f"{load}/({{capacity}}*{{use}})"
+    return f"ROUNDUP(ROUND({servers_formula(lone_servers)},{DIGITS}),0)"
 
 
 def _average_servers(assumptions: Assumptions) -> str:
@@ -448,7 +452,7 @@ def _result_rows(
         *monthly_costs("monthly"),
     )
     averages = (
-        cost.billed_servers(assumptions.peak, rps, assumptions, "hourly")
+        billed_servers(assumptions.peak, rps, assumptions, "hourly", candidate.fleet)
         if assumptions.peak and (rps := candidate.capacity.for_budget)
         else None
         for candidate in candidates
@@ -488,7 +492,7 @@ def _result_rows(
         *(bill.per_million_tokens for bill in bills),
     )
     sheet.heading("Month by month", *(candidate.name for candidate in candidates))
-    peaks = cost.peaks_by_month(assumptions, MONTHS)
+    peaks = peaks_by_month(assumptions, MONTHS)
     for month in range(MONTHS):
         values = [
             cost.monthly_cost(candidate, assumptions, assumptions.pay, peaks[month])

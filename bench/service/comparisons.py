@@ -57,6 +57,7 @@ from bench.service.named_candidates import (
 )
 from bench.service.pricing import checked_price, question_of
 from bench.service.scores import NamedTask
+from bench.service.traffic import with_a_traces_traffic
 
 ANSWERS_SHARED = 50
 
@@ -238,7 +239,7 @@ class Comparison:
             on_speed = replace(assumptions, min_accuracy_pct=None, tolerated_loss_pts=None)
             pair = self.decision
             if len(question.candidates) > 2 or on_speed != assumptions:
-                pair = decide(Question((first, candidate), on_speed))
+                pair = decide(Question((first, candidate), on_speed, fleets=question.fleets))
             before, after = pair.assessments
             checks.append(check_regression(before, after, pair.verdict.outcome))
             if self.task:
@@ -268,6 +269,9 @@ class Comparison:
         assumptions = assumptions_from(options)
         if options.sla is None:
             assumptions = replace(assumptions, sla=self.default_sla)
+        assumptions = with_a_traces_traffic(
+            self.library, assumptions, self.workload, options.peak_factor
+        )
         question = question_of(self.library, self.candidates, assumptions)
         question = _with_prices(question, _monthly_prices(options, question.evidence))
         question = scores.with_scores(self.library, question, self.task)

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from bench import wording
 from bench.compare.assess import assess_server
-from bench.compare.cost import servers_for
+from bench.compare.assessment import Assessment
 from bench.compare.decision import Decision
 from bench.compare.plausibility import is_outside_estimate
 from bench.compare.request import CompareRequest
+from bench.compare.servers import servers_for
 from bench.core import catalogue, hardware, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import CandidateSpec
@@ -44,8 +45,9 @@ from bench.service.comparisons import Comparison
 from bench.service.estimates import estimates_beside, second_opinions
 from bench.service.library import Library
 from bench.service.named_candidates import candidates_named
+from bench.service.traffic import fleets_of
 from bench.stats.capacity import capacity
-from bench.stats.capacity_result import Capacity
+from bench.stats.users import at_pace
 
 
 def deploy(library: Library, request: DeployRequest) -> Deployment:
@@ -57,17 +59,19 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
     run, sla = run_to_serve(found.evidence[0]), sla or found.default_sla
     budget = replace(assumptions_from(request.traffic), sla=sla)
     estimate = estimates_beside(library, [run], budget).get(run.id)
-    carried = assess_server(found.candidates[0], "a", run.model, budget, estimate).capacity
+    fleet = fleets_of(library, [run], sla)[run.id] if budget.peak else None
+    server = assess_server(found.candidates[0], "a", run.model, budget, estimate, fleet)
+    carried = server.capacity
     wishes = DeployOptions(
         format=request.format,
-        servers=_servers(run, carried, request, budget),
+        servers=_servers(run, server, request, budget),
         max_model_len=next(iter(request.engine.max_model_len), None),
         host=request.host,
         port=request.port,
         sla=sla,
         utilisation=budget.utilisation,
         trust_remote_code=request.trust_remote_code,
-        counted_from=carried if budget.peak else None,
+        counted_from=at_pace(carried, 1 / server.capacity_scale) if budget.peak else None,
     )
     deployed = deploy_run(library, run, wishes, request.evaluation)
     if request.evaluation is not None and deployed.evaluation is None:
@@ -264,7 +268,7 @@ def _request_for_an_estimate(run: Run, compared: CompareRequest) -> DeployReques
 
 
 def _servers(
-    run: Run, carried: Capacity, request: DeployRequest, budget: Assumptions
+    run: Run, server: Assessment, request: DeployRequest, budget: Assumptions
 ) -> int | None:
     """Returns the number of servers: as given, or else counted from the peak."""
     if budget.peak is None:
@@ -274,8 +278,9 @@ def _servers(
         request.refuse(idle, "without a --peak-rps above 0")
         return request.servers
     request.refuse(["servers"], "with --peak-rps, which settles the number")
+    carried, fleet = server.capacity, server.fleet
     if carried.is_only_an_upper_bound and carried.at_best:
-        least = wording.count(servers_for(budget.peak, carried.at_best, budget), "server")
+        least = wording.count(servers_for(budget.peak, carried.at_best, budget, fleet), "server")
         raise InputError(
             f"{run.model} needs at least {least}, but its test cannot say how many more. "
             f"{carried.note} Give --servers, or measure its capacity with `sizeup measure`."
@@ -285,7 +290,7 @@ def _servers(
             f"No load is known at which {run.model} meets {budget.sla.describe()}, so servers "
             f"cannot be counted. {carried.note} Give --servers, or another --sla."
         )
-    return servers_for(budget.peak, carried.for_budget, budget)
+    return servers_for(budget.peak, carried.for_budget, budget, fleet)
 
 
 def _subject(planned: plan.DeployPlan) -> SizedModel | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from bench.compare.cost import servers_for
+from bench.compare.servers import servers_for
 from bench.core import catalogue, hardware, thinking
 from bench.core.arrivals import StepPlan
 from bench.core.assumptions import Assumptions

@@ -39,6 +39,7 @@ from bench.service.estimates import estimates_beside
 from bench.service.hosted_apis import priced_for_the_prompts
 from bench.service.library import Library
 from bench.service.lookup import find_hardware, runs_named
+from bench.service.traffic import fleets_of, needs_fleets
 from bench.store import prices as stored_prices
 from bench.store.transaction import writing
 
@@ -76,6 +77,7 @@ def question_of(
         pricing.with_hosted_api(assumptions, hosted),
         peers=library.peers_of(runs),
         estimates=estimates_beside(library, runs, assumptions),
+        fleets=fleets_of(library, runs, assumptions.sla) if needs_fleets(assumptions) else {},
     )
 
 

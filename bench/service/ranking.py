@@ -15,6 +15,7 @@ from bench.core.candidate import CandidateSpec
 from bench.core.default_sla import default_sla
 from bench.core.errors import InputError
 from bench.core.evidence import is_bare_claim
+from bench.core.fleet import Fleet
 from bench.core.prices import PriceBook
 from bench.core.run import Run, RunSize
 from bench.core.setups import EngineSettings
@@ -26,6 +27,7 @@ from bench.service.library import Library
 from bench.service.lookup import find_workload
 from bench.service.model_evidence import model_candidates
 from bench.service.pricing import book_for
+from bench.service.traffic import fleets_of, with_a_traces_traffic
 from bench.store import analyses
 from bench.store.runs import extents
 
@@ -55,27 +57,32 @@ def rank(
     set_ups = assess_set_ups(library, workload, assumptions.sla)
     assessments = [each.assessment for each in set_ups]
     claims = [each for each in assessments if each.run and is_bare_claim(each.run)]
-    if estimated := _estimates_for_claims(library, claims, workload, assumptions.sla):
+    if estimates := _estimates_for_claims(library, claims, workload, assumptions.sla):
+        estimated = [leaderboard.assess_run(run, assumptions.sla) for run in estimates]
         replaced = {each.evidence.id for each in claims if each.run and each.run.built_in}
         assessments = [*estimated, *(x for x in assessments if x.evidence.id not in replaced)]
-    curves = {}
-    if assumptions.peak and assumptions.sla.limits:  # only then is a closed loop simulated
-        ids = [each.assessment.evidence.id for each in set_ups if each.is_closed_loop]
-        curves = estimates_beside(library, library.load_all(ids), assumptions)
+    curves, fleets = {}, {}
+    if assumptions.peak:
+        is_a_trace = workload.arrival == "trace"
+        ids = [x.assessment.evidence.id for x in set_ups if x.is_closed_loop or is_a_trace]
+        if assumptions.sla.limits or is_a_trace:  # only then is a curve simulated
+            curves = estimates_beside(library, library.load_all(ids), assumptions)
+        fleets = _fleets(library, set_ups, workload, assumptions.sla)
+        fleets = fleets | fleets_of(library, estimates, assumptions.sla)
     book = book_for(library, [each.candidate for each in assessments], own)
-    entries = leaderboard.ranked(assessments, assumptions, book, by, curves)
+    entries = leaderboard.ranked(assessments, assumptions, book, by, curves, fleets)
     return Leaderboard(workload, assumptions, by, entries)
 
 
 def _estimates_for_claims(
     library: Library, claims: Sequence[Assessment], workload: Workload, sla: Sla
-) -> list[Assessment]:
+) -> list[Run]:
     """Estimates the set-up of each bare claim, if none says enough to be held to the SLA."""
     if any(each.passes is not None for each in claims):
         return []
     specs = dict(enumerate(dict.fromkeys(_spec_to_estimate(x.run) for x in claims if x.run)))
     runs = (each.run for each in model_candidates(library, specs, [], workload, sla).values())
-    return [leaderboard.assess_run(run, sla) for run in runs if run and run.source == "predicted"]
+    return [run for run in runs if run and run.source == "predicted"]
 
 
 def _spec_to_estimate(claim: Run) -> CandidateSpec:
@@ -89,6 +96,9 @@ def rank_workload(library: Library, request: RankRequest) -> Leaderboard:
     workload = find_workload(library, request.workload)
     if request.assumptions.sla is None:
         assumptions = replace(assumptions, sla=default_sla([], workload))
+    assumptions = with_a_traces_traffic(
+        library, assumptions, workload, request.assumptions.peak_factor
+    )
     board = rank(library, workload, assumptions, request.by)
     if not board.entries:
         names = ", ".join(dict.fromkeys(workload.name for workload in workloads(library)))
@@ -113,6 +123,22 @@ def assess_set_ups(library: Library, workload: Workload, sla: Sla) -> list[_SetU
                 return [_assess_best_run(reader, group, sizes, sla) for group in groups]
 
     return library.remember(("assessed set-ups", library.revision(), workload, sla), compute)
+
+
+def _fleets(
+    library: Library, set_ups: Sequence[_SetUp], workload: Workload, sla: Sla
+) -> dict[str, Fleet | None]:
+    """Simulates the fleet of each set-up that may meet the SLA, loading one run at a time."""
+
+    def compute() -> dict[str, Fleet | None]:
+        fleets: dict[str, Fleet | None] = {}
+        with library.open():
+            for each in set_ups:
+                if each.assessment.passes or each.is_closed_loop or workload.arrival == "trace":
+                    fleets |= fleets_of(library, [library.load(each.assessment.evidence.id)], sla)
+        return fleets
+
+    return library.remember(("fleets of set-ups", library.revision(), workload, sla), compute)
 
 
 def _assess_best_run(

@@ -12,7 +12,8 @@ from bench.core import catalogue, hardware, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.errors import InputError
-from bench.core.evidence import Benchmarked, Missing
+from bench.core.evidence import Benchmarked, Estimated, Missing
+from bench.core.fleet import Fleet
 from bench.core.prices import PriceBook
 from bench.core.run import Run
 from bench.core.setups import EngineSettings, Precision
@@ -27,6 +28,7 @@ from bench.service.model_evidence import model_candidates
 from bench.service.pricing import book_for
 from bench.service.resolver import hardware_for
 from bench.service.shortlist_settings import ShortlistSettings
+from bench.service.traffic import fleets_of
 
 Progress = Callable[[int, int], None]
 """Called with the number of rows that are done, and the number in all."""
@@ -64,11 +66,18 @@ def shortlist(
     run_ids = [each.evidence.id for each in assessed if isinstance(each.evidence, Benchmarked)]
     curves = estimates_beside(library, library.load_all(run_ids), assumptions)
 
+    def simulate_fleets() -> dict[str, Fleet | None]:
+        estimated = [row.estimate for row in rows if row.estimate]
+        return fleets_of(library, [*library.load_all(run_ids), *estimated], assumptions.sla)
+
+    fleets = library.remember(("fleets", *key), simulate_fleets) if assumptions.peak else {}
+
     def billed(row: ShortlistRow) -> ShortlistRow:
         if row.assessment is None:
             return row
-        curve = curves.get(row.assessment.evidence.id)
-        return row._replace(assessment=leaderboard.billed(row.assessment, assumptions, book, curve))
+        return row._replace(
+            assessment=leaderboard.billed(row.assessment, assumptions, book, curves, fleets)
+        )
 
     return _in_order(list(map(billed, rows)), assumptions)
 
@@ -132,6 +141,7 @@ def _with_evidence(row: ShortlistRow, candidate: Candidate, sla: Sla) -> Shortli
     return row._replace(
         assessment=leaderboard.assess_run(candidate.run, sla),
         why_unranked=_why_unranked(candidate.run, row.model),
+        estimate=candidate.run if isinstance(candidate.evidence, Estimated) else None,
     )
 
 

@@ -20,12 +20,14 @@ from bench.compare.report.price_sources import (
 )
 from bench.compare.report.summary import ESTIMATE_HELP, summary
 from bench.compare.report.traffic import profile_points
+from bench.compare.servers import average_servers, multiplied_servers
 from bench.core import hardware
 from bench.core.assumptions import PAYMENT_METHODS, Assumptions, PaymentMethod
 from bench.core.document import Figure, FigureCard, Section, Table
+from bench.core.fleet import ROUTING_NAMES
 from bench.core.money import Money
 
-SERVERS_HELP = "Peak ÷ (capacity × utilisation), rounded up, plus spares."
+SERVERS_HELP = "The servers that carry your peak at the target utilisation, plus spares."
 CAPACITY_HELP = "The highest arrival rate that one server sustains within the SLA."
 
 
@@ -80,6 +82,17 @@ def servers_working(candidate: Assessment, assumptions: Assumptions) -> str:
     return working
 
 
+def _simulated_count(candidate: Assessment, assumptions: Assumptions) -> str:
+    """Words how a simulated fleet was counted, with the count that multiplication would give."""
+    multiplied, fleet = multiplied_servers(candidate, assumptions), candidate.fleet
+    if not (multiplied and fleet and candidate.has_simulated_fleet):
+        return ""
+    return (
+        f"Simulated with {ROUTING_NAMES[fleet.routing]}. Multiplying one server would give "
+        f"{multiplied:,}"
+    )
+
+
 def priced_figures(candidate: Assessment, bill: Bill, assumptions: Assumptions) -> list[Figure]:
     """Returns `bill_figures`, with a note on the price that the monthly cost rests on."""
     servers, monthly = bill_figures(bill, assumptions)
@@ -113,8 +126,12 @@ def budget_cards(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
         )
         servers, monthly = priced_figures(candidate, bill, assumptions)
         its_range = "fewer" if bill_wording.is_only_a_maximum(bill) else servers.note
-        notes = filter(None, (servers_working(candidate, assumptions), its_range))
-        servers = replace(servers, note=". It may be ".join(notes))
+        if simulated := _simulated_count(candidate, assumptions):
+            note = f"It may be {its_range}. {simulated}" if its_range else simulated
+        else:
+            working = servers_working(candidate, assumptions)
+            note = ". It may be ".join(filter(None, (working, its_range)))
+        servers = replace(servers, note=note)
         figures = [capacity_figure(candidate), servers, monthly]
         if bill.yearly is not None:
             figures.append(year)
@@ -153,7 +170,7 @@ def _budget_sentence(candidate: Assessment, assumptions: Assumptions) -> str:
     if not (bill.servers or bill.servers_low):
         return f"{candidate.name} has no budget, since no load is known to meet the SLA."
     fleet = bill_wording.fleet(bill)
-    if average := cost.average_servers(candidate, assumptions):
+    if average := average_servers(candidate, assumptions):
         fleet += f" at the peak, {wording.number(average)} on average"
     if monthly is None:
         return f"{candidate.name} needs {fleet}. Its cost is unknown."
@@ -195,14 +212,20 @@ def _cost_rows(
     fleets = [
         _fleet_cell(candidate, bill) for candidate, bill in zip(candidates, bills, strict=True)
     ]
-    averages = [cost.average_servers(candidate, assumptions) for candidate in candidates]
+    averages = [average_servers(candidate, assumptions) for candidate in candidates]
     each = [cost.server_month(candidate, assumptions, assumptions.pay) for candidate in candidates]
+    simulated = [_simulated_count(candidate, assumptions) for candidate in candidates]
+    counts = [
+        text or ("Not simulated" if bill.servers else None)
+        for text, bill in zip(simulated, bills, strict=True)
+    ]
     rows = [
         _CostRow("Servers", fleets, "none"),
         _server_row(
             "Peak ÷ (capacity × utilisation)",
             [servers_working(candidate, assumptions) or None for candidate in candidates],
         ),
+        _server_row("Behind a load balancer", counts if any(simulated) else simulated),
         _server_row("Servers on average", [wording.number(x) if x else None for x in averages]),
         _server_row("One server, a month", [money(x, assumptions) if x else None for x in each]),
         _CostRow(

@@ -308,7 +308,12 @@ def _tuning_section(decision: Decision) -> Section | None:
         )
         sentence = f"{opening}. With {changed} it has {gain}."
         if tuning.baseline_rps and run.searched_sla == assumptions.sla and candidate.bill.monthly:
-            untuned = replace(candidate, capacity=Capacity(kind="typed", value=tuning.baseline_rps))
+            untuned = replace(
+                candidate,
+                capacity=Capacity(
+                    kind="typed", value=tuning.baseline_rps * candidate.capacity_scale
+                ),
+            )
             untuned_bill = cost.bill(untuned, assumptions, assumptions.pay).monthly
             amount = money(untuned_bill, assumptions)
             sentence += f" Untuned, its budget would be {amount} a month."

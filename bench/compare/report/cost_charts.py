@@ -13,6 +13,7 @@ from bench.compare import cost
 from bench.compare.assessment import Assessment, binding_limits
 from bench.compare.decision import Decision
 from bench.compare.sensitivity import JUST_OVER, boundary, cheaper_by_limit_and_traffic
+from bench.compare.servers import highest_peak, next_server_month, peaks_by_month
 from bench.core.assumptions import Assumptions
 from bench.core.document import Chart, Grid, Guide, Owner, Series, Style
 from bench.core.money import SYMBOLS
@@ -73,16 +74,14 @@ def _cheapest(curves: Sequence[CostCurve], peak: float) -> CostCurve | None:
 
 def _peaks_to_plot(candidates: Sequence[Assessment], assumptions: Assumptions) -> list[float]:
     """Returns the peaks to plot: an even spread, and both sides of each step up in servers."""
-    rps_per_server = [
-        candidate.capacity.for_budget * assumptions.utilisation
-        for candidate in candidates
-        if candidate.capacity.for_budget
-    ]
-    highest = max([2 * (assumptions.peak or 1), *(2.2 * rps for rps in rps_per_server)])
+    counted = [each for each in candidates if each.capacity.for_budget]
+    on_one = (highest_peak(each, 1, assumptions) for each in counted)
+    highest = max([2 * (assumptions.peak or 1), *(2.2 * rps for rps in on_one)])
     edges: list[float] = []
-    for rps in rps_per_server:
-        if highest / rps < MAX_STAIRS:
-            edges += [rps * servers for servers in range(1, math.ceil(highest / rps))]
+    for each in counted:
+        stairs = [highest_peak(each, servers, assumptions) for servers in range(1, MAX_STAIRS + 1)]
+        if highest < stairs[-1]:
+            edges += [rps for rps in stairs if rps < highest]
     spread = np.linspace(highest / 500, highest, 60).tolist()
     return sorted([*spread, *edges, *(edge * JUST_OVER for edge in edges)])
 
@@ -154,7 +153,7 @@ def months_ahead(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
     """Charts monthly cost as traffic grows, and marks when each candidate next needs a server."""
     curves, peaks = (
         _cost_curves(candidates, assumptions),
-        cost.peaks_by_month(assumptions, assumptions.months),
+        peaks_by_month(assumptions, assumptions.months),
     )
     if not curves or not peaks:
         return None
@@ -162,7 +161,7 @@ def months_ahead(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
     series = [curve.series(months, peaks, "stairs") for curve in curves]
     notes = []
     for candidate in candidates:
-        if month := cost.next_server_month(candidate, assumptions):
+        if month := next_server_month(candidate, assumptions):
             notes.append(f"{candidate.name} needs another server in month {month}.")
             y = [cost.monthly_cost(candidate, assumptions, assumptions.pay, peaks[month - 1])]
             series.append(

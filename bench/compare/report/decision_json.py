@@ -9,12 +9,14 @@ from bench.compare.assessment import Assessment, Bill
 from bench.compare.cost import per_1000_correct
 from bench.compare.decision import Decision
 from bench.compare.own_cards import on_own_cards
+from bench.compare.servers import average_servers, multiplied_servers
 from bench.core import thinking
 from bench.core.assumptions import Assumptions
 from bench.core.evaluation import Score
 from bench.core.note import texts
 from bench.report.run_json import plain
 from bench.stats.accuracy import accuracy
+from bench.stats.users import at_pace
 
 
 def decision_json(decision: Decision) -> dict[str, Any]:
@@ -66,6 +68,7 @@ def candidate_json(candidate: Assessment, assumptions: Assumptions) -> dict[str,
         cost.price_in_use(candidate, assumptions),
     )
     predicted, own_cards = candidate.is_estimate, on_own_cards(candidate, assumptions)
+    fleet = candidate.fleet
     return {
         "id": candidate.evidence.id,
         "run": candidate.evidence.id,
@@ -80,7 +83,7 @@ def candidate_json(candidate: Assessment, assumptions: Assumptions) -> dict[str,
         "credit": candidate.evidence.credit,
         "passes": None if predicted else candidate.passes,
         "predicted_to_pass": candidate.passes if predicted else None,
-        "capacity_rps": plain(candidate.capacity),
+        "capacity_rps": plain(at_pace(candidate.capacity, 1 / candidate.capacity_scale)),
         "output_tokens_per_s": candidate.tokens_per_s,
         "headroom_ms": tightest.ms if tightest else None,
         "headroom_limit": str(tightest.limit) if tightest else None,
@@ -93,7 +96,10 @@ def candidate_json(candidate: Assessment, assumptions: Assumptions) -> dict[str,
         "price_source": (price.source or None) if price else None,
         "own_cards": own_cards._asdict() if own_cards else None,
         **_fleet_json(bill),
-        "servers_average": cost.average_servers(candidate, assumptions),
+        "servers_average": average_servers(candidate, assumptions),
+        "servers_multiplied": multiplied_servers(candidate, assumptions),
+        "routing": fleet.routing if fleet and candidate.has_simulated_fleet else None,
+        "trace_peak_factor": fleet.trace_peak_factor if fleet else None,
         "yearly_cost": bill.yearly,
         "cost_per_1000_requests": bill.per_1000_requests,
         "cost_per_million_tokens": bill.per_million_tokens,

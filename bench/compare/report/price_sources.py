@@ -6,6 +6,7 @@ from bench import wording
 from bench.compare import cost
 from bench.compare.assessment import Assessment, with_servers
 from bench.compare.pricing import typed_api_prices
+from bench.compare.servers import average_servers, scales, servers_for
 from bench.core.assumptions import MAX_CANDIDATES, PRICE_PERIODS, Assumptions, PaymentMethod
 from bench.core.money import SYMBOLS, Currency, Money
 from bench.core.prices import HOURS_A_MONTH, PER_TOKEN, Price
@@ -33,15 +34,17 @@ def price_sentences(candidates: Sequence[Assessment], assumptions: Assumptions) 
 
 def scaling_phrase(candidate: Assessment, assumptions: Assumptions) -> str:
     """Words a fleet that scales, as in "8 servers at the peak, 4.5 on average", or returns ""."""
-    average, capacity = cost.average_servers(candidate, assumptions), candidate.capacity.for_budget
+    average, capacity = average_servers(candidate, assumptions), candidate.capacity.for_budget
     if not (average and capacity and assumptions.peak):
         return ""
-    at_peak = wording.count(cost.servers_for(assumptions.peak, capacity, assumptions), "server")
+    at_peak = wording.count(
+        servers_for(assumptions.peak, capacity, assumptions, candidate.fleet), "server"
+    )
     return f"{at_peak} at the peak, {wording.number(average)} on average"
 
 
 def _scaling_sentences(candidates: Sequence[Assessment], assumptions: Assumptions) -> list[str]:
-    if not cost.scales(assumptions, assumptions.pay):
+    if not scales(assumptions, assumptions.pay):
         return []
     if len(candidates) > MAX_CANDIDATES:  # a ranking
         return ["Each fleet scales with the traffic, and is billed for its average size."]

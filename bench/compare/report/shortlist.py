@@ -13,6 +13,7 @@ from bench.core import catalogue, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.evidence import is_bare_claim
 from bench.core.note import texts
+from bench.core.run import Run
 from bench.core.setups import PRECISION, EngineSettings, Precision
 from bench.memory.fit import Fit
 from bench.predict.learning import NOTABLE_CORRECTION
@@ -32,6 +33,8 @@ class ShortlistRow(NamedTuple):
     """Its row in the ranking, if it takes part."""
     why_unranked: str = ""
     """Why it is not ranked."""
+    estimate: Run | None = None
+    """Its whole curve, if its evidence is an estimate. The assessment keeps no steps."""
 
     @property
     def key(self) -> str:

@@ -18,6 +18,7 @@ from bench.core import hardware, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.document import HEADROOM, Figure, FigureCard, Report
 from bench.core.evidence import DoesNotFit, WithRun, is_bare_claim
+from bench.core.fleet import ROUTING_NAMES
 from bench.core.note import texts
 from bench.core.setups import PRECISION
 from bench.core.sla import METRIC_NAMES, Limit
@@ -109,18 +110,28 @@ def _lengths(workload: Workload) -> str:
 
 def _how_servers_are_counted(decision: Decision) -> str:
     assumptions = decision.question.assumptions
-    counted = [each.capacity for each in decision.assessments if each.bill.servers]
+    counted = [each for each in decision.assessments if each.bill.servers]
     if not counted:
         return ""
-    sentence = "Servers = peak ÷ capacity, rounded up"
-    if assumptions.utilisation < 1:
-        sentence = (
-            f"Servers = peak ÷ ({100 * assumptions.utilisation:g}% of capacity), rounded up, so "
-            "that none runs at its limit"
-        )
+    routings = [
+        ROUTING_NAMES[x.fleet.routing] for x in counted if x.fleet and x.has_simulated_fleet
+    ]
+    multiplied = [each.name for each in counted if not each.has_simulated_fleet]
+    share = f"{100 * assumptions.utilisation:g}% of capacity"
+    if routings:
+        balancer = wording.listed(list(dict.fromkeys(routings)))
+        sentence = f"Servers are simulated behind a load balancer ({balancer}), at up to {share}"
+    else:
+        divisor = f"({share})" if assumptions.utilisation < 1 else "capacity"
+        sentence = f"Servers = peak ÷ {divisor}, rounded up"
     if assumptions.spares:
         sentence += f", plus {wording.count(assumptions.spares, 'spare')}"
-    if any(each.for_budget != each.value and each.kind != "at_least" for each in counted):
+    if routings and multiplied:
+        sentence += f"; for {wording.listed(multiplied)}, one server is multiplied"
+    if multiplied and decision.question.fleets:
+        sentence += ", as simulating needs a benchmark"
+    capacities = (each.capacity for each in counted)
+    if any(each.for_budget != each.value and each.kind != "at_least" for each in capacities):
         sentence += ". A measured capacity counts at the low end of its range"
     return f"{sentence}."
 
