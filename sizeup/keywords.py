@@ -263,11 +263,13 @@ class MeasureKeywords(TypedDict, total=False):
     engine_arg: str | Sequence[str] | None
     """Another of vLLM's flags, for every model; may be repeated."""
     workload: str | PathLike[str] | None
-    """A workload's name, or a file of prompts or a trace. Default: api, or task."""
+    """A workload's name, or a file of prompts, a trace or sessions. Default: api, or task."""
     input_tokens: int | None
     """Prompt length; for a trace, a cap."""
     output_tokens: int | None
     """Answer length; for a trace or requests as written, a cap."""
+    scale_to_context: int | None
+    """Shrink all of the workload's lengths by one factor, so that they fit this context."""
     length_spread: float | None
     """Vary lengths by this fraction."""
     shared_prefix: int | None
@@ -464,11 +466,13 @@ class TuneKeywords(TypedDict, total=False):
     currency: str | None
     """Of prices and results: GBP, USD or EUR. Default: GBP."""
     workload: str | PathLike[str] | None
-    """A workload's name, or a file of prompts or a trace. Default: api, or task."""
+    """A workload's name, or a file of prompts, a trace or sessions. Default: api, or task."""
     input_tokens: int | None
     """Prompt length; for a trace, a cap."""
     output_tokens: int | None
     """Answer length; for a trace or requests as written, a cap."""
+    scale_to_context: int | None
+    """Shrink all of the workload's lengths by one factor, so that they fit this context."""
     length_spread: float | None
     """Vary lengths by this fraction."""
     shared_prefix: int | None
@@ -577,11 +581,13 @@ class TuneKeywords(TypedDict, total=False):
 
 class PredictKeywords(TypedDict, total=False):
     workload: str | PathLike[str] | None
-    """A workload's name, or a file of prompts or a trace. Default: api, or task."""
+    """A workload's name, or a file of prompts, a trace or sessions. Default: api, or task."""
     input_tokens: int | None
     """Prompt length; for a trace, a cap."""
     output_tokens: int | None
     """Answer length; for a trace or requests as written, a cap."""
+    scale_to_context: int | None
+    """Shrink all of the workload's lengths by one factor, so that they fit this context."""
     length_spread: float | None
     """Vary lengths by this fraction."""
     shared_prefix: int | None

@@ -120,6 +120,7 @@ MEASURE = samples(f"""
     --length-spread 0.3
     --shared-prefix 16
     --natural-stop
+    --scale-to-context 512
     --think-time 3
     --as-written
     --extra-body '{{"temperature": 0}}'
@@ -286,6 +287,7 @@ PREDICT = samples("""
     --length-spread 0.5
     --shared-prefix 100
     --natural-stop
+    --scale-to-context 512
     --think-time 3
     --as-written
     --extra-body '{"temperature": 0}'

@@ -33,6 +33,13 @@ SlaText = Annotated[str | None, Option(SLA_HELP)]
 TokenTimeout = Annotated[
     float | None, Option("Fail a request after so many seconds with no token.", DEFAULT_TIMEOUT_S)
 ]
+ScaleToContext = Annotated[
+    int | None,
+    Option(
+        "Shrink all of the workload's lengths by one factor, so that they fit this context.",
+        metavar="TOKENS",
+    ),
+]
 ExtraBody = Annotated[
     str | None,
     Option("Add these fields to every request.", metavar="JSON", python_types=(dict[str, Any],)),
@@ -95,7 +102,7 @@ class WorkloadOptions(Options, frozen=True, kw_only=True):
     name: Annotated[
         str | None,
         Option(
-            "A workload's name, or a file of prompts or a trace.",
+            "A workload's name, or a file of prompts, a trace or sessions.",
             "api, or task",
             name="workload",
             python_types=PATH,
@@ -105,6 +112,7 @@ class WorkloadOptions(Options, frozen=True, kw_only=True):
     output_tokens: Annotated[
         int | None, Option("Answer length; for a trace or requests as written, a cap.")
     ] = None
+    scale_to_context: ScaleToContext = None
     length_spread: Annotated[float | None, Option("Vary lengths by this fraction.")] = None
     shared_prefix: Annotated[int | None, Option("Tokens that all prompts start with.")] = None
     think_time: Annotated[

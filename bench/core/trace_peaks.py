@@ -33,8 +33,8 @@ def arrival_times(trace: Sequence[TraceRow]) -> Floats:
 
 
 def has_a_rate(trace: Sequence[TraceRow]) -> bool:
-    """Tells whether a trace spans any time, and so has a rate."""
-    return len(trace) > 1 and trace[-1].at_s > trace[0].at_s
+    """Tells whether a trace spans any time, and so has a rate. Whole sessions have none."""
+    return len(trace) > 1 and trace[0].pause_s is None and trace[-1].at_s > trace[0].at_s
 
 
 def busiest(times: Floats, weights: Floats, window_s: float) -> slice:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, Literal
 
@@ -20,6 +21,10 @@ MAX_SPREAD = 0.9
 MAX_CLIENTS = 10_000
 MAX_THINK_TIME_S = 3600
 TEMPLATE_TOKENS = 64  # the least room that is left for a chat template
+TURN_TEMPLATE_TOKENS = 16
+CONTEXT_MARGIN = 1.05  # for differences between tokenisers
+CONTEXT_STEP = 256
+LEAST_CONTEXT = 512
 USUAL_ANSWER_TOKENS = 128
 OPEN_ANSWER_TOKENS = 2048  # room in the context for an answer that has no limit
 
@@ -80,6 +85,8 @@ class OriginalRequests(Struct, frozen=True, omit_defaults=True):
     """Why the requests cannot be sent as written."""
     states_lengths: bool = False
     """Whether the file says how long answers are, in a field that is no part of a request."""
+    logged: "Upload | None" = None
+    """The sessions or the trace of a log that has its requests' text as well."""
 
 
 class Upload(Struct, frozen=True):
@@ -94,6 +101,13 @@ class Upload(Struct, frozen=True):
     """It is left out of the encoding while unset. Any new field must be too, or stored digests
     change.
     """
+    shared_prefix_tokens: int | UnsetType = UNSET
+    """In a file of sessions, the length of the start that all its prompts have in common."""
+
+    @property
+    def has_sessions(self) -> bool:
+        """Whether its rows are whole sessions, one after another, and not in order of time."""
+        return bool(self.trace) and self.trace[0].pause_s is not None
 
     def digest(self) -> str:
         """Returns its key in a store. A row that has only a time and lengths counts as those."""
@@ -144,6 +158,10 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
     given_input_tokens: int | None = None
     """The lengths that `with_upload` applied to the user's file."""
     given_output_tokens: int | None = None
+    given_context_tokens: int | None = None
+    """The context that a trace was scaled to."""
+    length_scale: float = 1.0
+    """The factor by which that shrank all of the trace's lengths."""
     longest_request_tokens: int | None = None
     timed_prompts: bool = False
     """Whether the file holds both prompts and their times."""
@@ -173,6 +191,7 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
         check_range("The think time in seconds", self.think_time_s, 0, MAX_THINK_TIME_S)
         check_range("The spread of think times", self.think_time_spread, 0, 3)
         check_range("The repeated share of the prompts", self.repeated_share, 0, 1)
+        check_range("The scale of the lengths", self.length_scale, 0, 1)
         check_range("Burstiness", self.burstiness, 1, 10)
         check_range("Clients", self.clients, 1, MAX_CLIENTS)
         check_range("The ramp in seconds", self.ramp_s, 0, 86_400)
@@ -193,6 +212,8 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def has_own_prompts(self) -> bool:
+        if self.repeated_share is not None or self.given_context_tokens:  # only a trace has these
+            return False
         return bool(self.upload) and (self.timed_prompts or self.arrival != "trace")
 
     @property
@@ -237,6 +258,8 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
         text = ", ".join(f"{count:,} {side}" for count, side in known if count)
         if self.thinking_tokens:
             text += f", of which {self.thinking_tokens:,} are thinking"
+        if self.length_scale < 1:
+            text += f", scaled to {100 * self.length_scale:.3g}% of the file's lengths"
         return text or "lengths not stated"
 
     def with_lengths(self, input_tokens: int | None, output_tokens: int | None) -> "Workload":
@@ -286,8 +309,28 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
         It leaves room for the chat template and for differences between tokenisers.
         """
-        tokens = self.longest_request() * 1.05 + template_tokens + 16 * (self.turns - 1)
-        return max(512, math.ceil(tokens / 256) * 256)
+        template_tokens += TURN_TEMPLATE_TOKENS * (self.turns - 1)
+        tokens = self.longest_request() * CONTEXT_MARGIN + template_tokens
+        return max(LEAST_CONTEXT, math.ceil(tokens / CONTEXT_STEP) * CONTEXT_STEP)
+
+
+def trace_upload(rows: Sequence[TraceRow], shared_prefix_tokens: int = 0) -> Upload:
+    """Returns rows as an upload in which no prompt shares more than it has.
+
+    A row names an earlier one only if it repeats more of it than the prefix that all share.
+    """
+    shortest = min((row.input_tokens for row in rows), default=0)
+    shared = max(0, min(shared_prefix_tokens, shortest - MIN_INPUT_TOKENS))
+
+    def checked(index: int, row: TraceRow) -> TraceRow:
+        earlier = rows[index - row.rows_back].input_tokens if row.rows_back else 0
+        repeated = min(row.repeated_tokens, row.input_tokens, earlier)
+        if repeated > shared:
+            return replace(row, repeated_tokens=repeated)
+        return replace(row, rows_back=0, repeated_tokens=0)
+
+    trace = tuple(checked(index, row) for index, row in enumerate(rows))
+    return Upload(trace=trace, shared_prefix_tokens=shared or UNSET)
 
 
 def from_upload(name: str, upload: Upload, base: Workload) -> Workload:
@@ -302,6 +345,15 @@ def from_upload(name: str, upload: Upload, base: Workload) -> Workload:
             tokens_in * 4 // 3 + tokens_out
             for tokens_in, tokens_out in zip(inputs, outputs, strict=True)
         )
+    rows, shared = upload.trace, upload.shared_prefix_tokens or 0
+    repeated_share = think_time_s = None
+    if any(row.has_history for row in rows):
+        repeated_share = round(
+            sum(max(shared, row.repeated_tokens) for row in rows) / sum(inputs), 4
+        )
+    arrival = "trace" if rows else base.arrival
+    if upload.has_sessions:
+        arrival, think_time_s = "poisson", round(fmean(row.pause_s or 0 for row in rows), 2)
     return replace(
         base,
         name=name,
@@ -310,9 +362,13 @@ def from_upload(name: str, upload: Upload, base: Workload) -> Workload:
         input_tokens=max(MIN_INPUT_TOKENS, round(fmean(inputs))),
         output_tokens=None if base.as_written else round(fmean(outputs)),
         length_spread=0.0,
-        shared_prefix_tokens=0,
+        shared_prefix_tokens=shared,
         turns=1,
-        arrival="trace" if upload.trace else base.arrival,
+        keeps_history=any(row.session for row in rows),
+        think_time_s=think_time_s,
+        think_time_spread=0.0,
+        repeated_share=repeated_share,
+        arrival=arrival,
         upload=upload.digest(),
         longest_request_tokens=longest,
         timed_prompts=bool(upload.prompts and upload.trace),
@@ -360,6 +416,7 @@ def with_upload(
     check_range("Input tokens", input_tokens, 1, MAX_TOKENS)
     check_range("Output tokens", output_tokens, 1, MAX_TOKENS)
     original, upload = upload.original or OriginalRequests(), replace(upload, original=UNSET)
+    was_scaled = base.length_scale < 1 and base.upload == upload.digest()
     # If the upload was prepared once before, these are in its workload instead.
     base = replace(
         base, unsent=original.unsent or base.unsent, file_notes=original.notes or base.file_notes
@@ -377,6 +434,8 @@ def with_upload(
         base,
         given_input_tokens=input_tokens,
         given_output_tokens=output_tokens,
+        given_context_tokens=None,
+        length_scale=base.length_scale if was_scaled else 1.0,
         likely_output_tokens=_likely_output_tokens(upload, base, output_tokens, original),
         asks_for_thinking=any(request_body.thinking_asked(json.loads(text)) for text in sent),
     )
@@ -417,10 +476,22 @@ def _as_written(
 
 
 def cap_lengths(upload: Upload, input_tokens: int | None, output_tokens: int | None) -> Upload:
-    """Shortens a trace's requests so that they fit a smaller context."""
+    """Shortens a trace's requests so that they fit a smaller context.
+
+    A prompt loses its repeated part first. Otherwise a long session would send nothing new.
+    """
+    if not (upload.trace and (input_tokens or output_tokens)):
+        return upload
     most_in, most_out = input_tokens or MAX_TOKENS, output_tokens or MAX_TOKENS
-    rows = (
-        TraceRow(row.at_s, min(row.input_tokens, most_in), min(row.output_tokens, most_out))
+    rows = [
+        replace(
+            row,
+            input_tokens=min(row.input_tokens, most_in),
+            output_tokens=min(row.output_tokens, most_out),
+            repeated_tokens=row.repeated_tokens - max(0, row.input_tokens - most_in),
+        )
         for row in upload.trace
-    )
-    return replace(upload, trace=tuple(rows))
+    ]
+    kept = sum(row.input_tokens for row in rows) / sum(row.input_tokens for row in upload.trace)
+    capped = trace_upload(rows, int((upload.shared_prefix_tokens or 0) * kept))
+    return replace(upload, trace=capped.trace, shared_prefix_tokens=capped.shared_prefix_tokens)

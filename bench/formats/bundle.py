@@ -121,6 +121,13 @@ def _check_evaluation(answered: EvaluationWithAnswers) -> None:
         msgspec.json.decode(item.request, type=_ItemRequest)
 
 
+def _check_sharing(upload: Upload) -> None:
+    """Checks that each row of an imported trace repeats only what an earlier row has sent."""
+    for index, row in enumerate(upload.trace):
+        if not (0 <= row.rows_back <= index and 0 <= row.repeated_tokens <= row.input_tokens):
+            raise InputError(f"row {index + 1:,} of a trace repeats a prompt that it cannot.")
+
+
 def read_bundle(name: str, data: bytes) -> Bundle:
     """Reads and checks a bundle. A run that it says is still running becomes incomplete."""
     try:
@@ -132,6 +139,8 @@ def read_bundle(name: str, data: bytes) -> Bundle:
         bundle: Bundle = from_json(data, Bundle)
         for answered in bundle.evaluations:
             _check_evaluation(answered)
+        for upload in bundle.uploads:
+            _check_sharing(upload)
     except (
         OSError,
         EOFError,

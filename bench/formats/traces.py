@@ -1,12 +1,18 @@
 """Reads traces of arrival times and token counts, from public data sets or gateways' logs."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from msgspec import UNSET
+from msgspec.structs import replace
 
 from bench.core.errors import InputError, check_range
-from bench.core.workload import MAX_TOKENS, TraceRow
-from bench.formats import cells, units
+from bench.core.workload import MAX_TOKENS, USUAL_ANSWER_TOKENS, OriginalRequests, Upload
+from bench.formats import cells, log_columns, units
+from bench.formats.common_starts import Blocks
+from bench.formats.prompts import PromptRow
+from bench.formats.recorded_sessions import Recorded, log_upload
 from bench.formats.table import ParsedTable, header_key, read_table
 
 # In order of preference: a log's own timestamp may be when the request ended.
@@ -30,18 +36,55 @@ COLUMNS = {
 }
 _TIME_HINTS = {"date": ("date",), "mooncake": ("hashids",)}
 """Columns that only help to read the time."""
+LENGTHS = ("input", "output")
+T = TypeVar("T")
 
 
-def trace_from_csv(name: str, text: str) -> tuple[TraceRow, ...] | None:
-    """Returns the trace in a table, or None if it lacks a time or either count of tokens."""
-    table = read_table(name, text, COLUMNS | _TIME_HINTS, required=list(COLUMNS))
-    return _trace(table) if table else None
+def table_from_csv(name: str, text: str, required: Sequence[str] = LENGTHS) -> ParsedTable | None:
+    """Returns a log's table, or None if it lacks a time or any of the `required` columns."""
+    columns = COLUMNS | _TIME_HINTS | log_columns.COLUMNS
+    return read_table(name, text, columns, required=["time", *required])
 
 
-def trace_from_json(name: str, items: Sequence[tuple[str, Any]]) -> tuple[TraceRow, ...] | None:
-    """Returns the trace in JSON items, or None if they lack a time or either count of tokens."""
-    table = _json_table(name, items, list(COLUMNS))
-    return _trace(table) if table else None
+def table_from_json(
+    name: str, items: Sequence[tuple[str, Any]], required: Sequence[str] = LENGTHS
+) -> ParsedTable | None:
+    """Returns JSON items as a log's table, or None if they lack a time or a `required` column."""
+    optional = log_columns.paths_in(items)
+    needed = [column for column in ("time", *required) if column not in optional]
+    return _json_table(name, items, needed, optional)
+
+
+def read_log(table: ParsedTable, prompts: Sequence[PromptRow] = ()) -> Upload:
+    """Returns the sessions or the trace in a log's table, with notes on how it was read.
+
+    `prompts` has each row's request, if the log holds their text.
+    """
+    texts = [log_columns.text_of(row) for row in prompts]
+    times, (inputs, outputs) = _times(table), _lengths(table, prompts, texts)
+    check_range(f"{table.name}: the longest request", max(*inputs, *outputs), 0, MAX_TOKENS)
+    requests = list(map(Recorded, times, inputs, outputs))
+    notes: list[str] = []
+    if table.headers.keys() & {"session", "blocks"}:
+        requests = _with_details(table, requests, texts, notes)
+    # A failed request is logged with no tokens; it put no load on the server.
+    requests = [request for request in requests if request.input_tokens and request.output_tokens]
+    if len(requests) < 2:
+        raise InputError(f"{table.name} needs at least two requests that have tokens in and out.")
+    requests.sort(key=lambda request: request.at_s)
+    check_clock(table.name, [request.at_s for request in requests])
+    first_s = requests[0].at_s
+    upload = log_upload([Recorded(round(row.at_s - first_s, 6), *row[1:]) for row in requests])
+    notes[:0] = upload.original.notes if upload.original else ()
+    return replace(upload, original=OriginalRequests(notes=tuple(notes)) if notes else UNSET)
+
+
+def columns_read(table: ParsedTable, upload: Upload) -> set[str]:
+    """Returns the headers of the columns that went into a log's trace or sessions."""
+    unused = set() if upload.has_sessions else {"session", "end", "duration"}
+    if not (upload.has_sessions or log_columns.leaves_cache_out(table)):
+        unused |= {"cached", "cache_writes"}
+    return {header for column, header in table.headers.items() if column not in unused}
 
 
 def times_of(name: str, items: Sequence[tuple[str, Any]]) -> list[float] | None:
@@ -117,7 +160,10 @@ def _value_at(item: Any, path: Sequence[str]) -> Any:
 
 
 def _json_table(
-    name: str, items: Sequence[tuple[str, Any]], needed: list[str]
+    name: str,
+    items: Sequence[tuple[str, Any]],
+    needed: list[str],
+    optional: dict[str, tuple[str, ...]] | None = None,
 ) -> ParsedTable | None:
     """Returns the `needed` fields of JSON items as a table, or None if the items lack them."""
     # A log may open with failed requests, which have no usage.
@@ -128,8 +174,9 @@ def _json_table(
     paths = next((shape for shape in shapes if shape.keys() >= set(needed)), None)
     if paths is None:
         return None
+    paths |= optional or {}
     headers = {column: ".".join(path) for column, path in paths.items()}
-    columns = [column for column in (*needed, "date") if column in paths]
+    columns = [column for column in (*needed, "date", *(optional or ())) if column in paths]
     rows = []
     for number, (where, item) in enumerate(items, 1):
         row = {column: cells.exact(_value_at(item, paths[column])).strip() for column in columns}
@@ -168,7 +215,7 @@ def _times(table: ParsedTable) -> list[float]:
     return cells.seconds(times, table.headers["time"], unit_s, table.decimal_mark)
 
 
-def _tokens(table: ParsedTable, column: str) -> list[float]:
+def _tokens(table: ParsedTable, column: str) -> list[int]:
     token_cells = [
         (where, "0" if text.lower() in ("", "null") else text)
         for where, text in table.cells(column)
@@ -178,7 +225,7 @@ def _tokens(table: ParsedTable, column: str) -> list[float]:
     for (where, text), unit in zip(token_cells, cell_units, strict=True):
         if unit.seconds or unit.of not in ("", "tokens"):
             raise InputError(f"{where}: the unit of {text[:40]!r} is not a count of tokens.")
-    return values
+    return list(map(int, values))
 
 
 def check_clock(name: str, times: Sequence[float]) -> None:
@@ -191,16 +238,54 @@ def check_clock(name: str, times: Sequence[float]) -> None:
         )
 
 
-def _trace(table: ParsedTable) -> tuple[TraceRow, ...]:
-    times, inputs, outputs = _times(table), _tokens(table, "input"), _tokens(table, "output")
-    check_range(f"{table.name}: the longest request", max(*inputs, *outputs), 0, MAX_TOKENS)
-    # A failed request is logged with no tokens; it put no load on the server.
-    rows = [row for row in zip(times, inputs, outputs, strict=True) if row[1] and row[2]]
-    if len(rows) < 2:
-        raise InputError(f"{table.name} needs at least two requests that have tokens in and out.")
-    rows.sort(key=lambda row: row[0])
-    check_clock(table.name, [at for at, _, _ in rows])
-    return tuple(
-        TraceRow(round(at - rows[0][0], 6), int(tokens_in), int(tokens_out))
-        for at, tokens_in, tokens_out in rows
+def _lengths(
+    table: ParsedTable, prompts: Sequence[PromptRow], texts: Sequence[bytes]
+) -> tuple[list[int], list[int]]:
+    """Returns each row's tokens in and out: those that were logged, or else those of its text."""
+    if not table.rows[0][1].keys() >= set(LENGTHS):
+        outputs = [
+            row.logged_tokens or row.prompt.output_tokens or USUAL_ANSWER_TOKENS
+            if row.prompt
+            else 0
+            for row in prompts
+        ]
+        return [len(text) // 4 for text in texts], outputs
+    inputs = _tokens(table, "input")
+    if log_columns.leaves_cache_out(table):
+        reads, writes = (log_columns.counts(table, name) for name in ("cached", "cache_writes"))
+        inputs = [sum(filter(None, parts)) for parts in zip(inputs, reads, writes, strict=True)]
+    return inputs, _tokens(table, "output")
+
+
+def _with_details(
+    table: ParsedTable, requests: list[Recorded], texts: Sequence[bytes], notes: list[str]
+) -> list[Recorded]:
+    """Adds each request's session, end and sharing. A column that cannot be read gets a note."""
+
+    def column(what: str, read: Callable[[], Sequence[T]], unknown: T) -> Sequence[T]:
+        try:
+            return read() or [unknown] * len(requests)
+        except InputError as error:
+            notes.append(f"The {what} are not used. {error}")
+            return [unknown] * len(requests)
+
+    def read_blocks() -> list[tuple[Blocks, float]]:
+        inputs = [request.input_tokens for request in requests]
+        if "blocks" in table.headers:
+            return log_columns.listed_blocks(table, inputs)
+        return list(map(log_columns.text_blocks, texts, inputs))
+
+    no_blocks: tuple[Blocks, float] = ((), 0.0)
+    times = [request.at_s for request in requests]
+    details = zip(
+        requests,
+        log_columns.sessions(table),
+        column("answers' ends", lambda: log_columns.durations_s(table, times), None),
+        column("cached tokens", lambda: log_columns.counts(table, "cached"), None),
+        column("shared prefixes", read_blocks, no_blocks),
+        strict=True,
     )
+    return [
+        Recorded(*request[:3], session, duration_s, None, cached, *blocks)
+        for request, session, duration_s, cached, blocks in details
+    ]

@@ -15,6 +15,7 @@ from bench.core.errors import EngineError, InputError
 from bench.core.hosts import Host
 from bench.core.model_shape import GIB
 from bench.core.prices import Prices
+from bench.core.scaling import scaling_offer
 from bench.core.setups import EngineSettings, Precision, Setup
 from bench.core.workload import TEMPLATE_TOKENS, Workload
 from bench.formats import checkpoints
@@ -313,6 +314,7 @@ def _check_context(spec: CandidateSpec, workload: Workload, limit: int | None) -
         raise InputError(
             f"The longest request needs {workload.longest_request():,} tokens and the context of "
             f"{spec.model} is {limit:,}. Shorten the prompts or answers, or use a longer context."
+            + scaling_offer(workload, limit)
         )
 
 

@@ -52,13 +52,17 @@ def preview(workload: Workload, upload: Upload) -> list[str]:
     """Returns sentences on what an upload holds and how it is sent, if there is an upload."""
     if not workload.upload:
         return []
-    if not upload.prompts:
+    if upload.has_sessions:
+        sessions = wording.count(upload.trace[-1].session, "session")
+        count = f"{len(upload.trace):,} requests in {sessions}"
+    elif not upload.prompts:
         count = f"{len(upload.trace):,} requests in the trace"
     elif workload.arrival == "trace":
         count = f"{len(upload.prompts):,} requests, each with its own time"
     else:
         count = wording.count(len(upload.prompts), "prompt")
-    sentences = [f"{count}, about {workload.lengths()}.", *workload.file_notes]
+    sentences = [f"{count}, about {workload.lengths()}.", *_sharing(workload, upload)]
+    sentences += workload.file_notes
     if workload.arrival == "trace" and has_a_rate(upload.trace):
         sentences.insert(1, peak_sentence(peak_of(upload.trace)))
     if workload.as_written:
@@ -66,6 +70,31 @@ def preview(workload: Workload, upload: Upload) -> list[str]:
     elif upload.prompts:
         sentences += _rewritten(workload)
     return sentences
+
+
+def _sharing(workload: Workload, upload: Upload) -> list[str]:
+    """Returns sentences on how much of the prompts is repeated, and on the pauses between turns."""
+    if workload.repeated_share is None:
+        return []
+    repeated = f"{workload.repeated_share:.0%} of the prompts' tokens repeat an earlier prompt"
+    if shared := workload.shared_prefix_tokens:
+        repeated += f", and every session starts with the same {shared:,}"
+    sentences = [f"{repeated}."]
+    if workload.think_time_s is not None:
+        recorded = np.array([row.pause_s or 0 for row in upload.trace])
+        stretch = workload.think_time_s / recorded.mean() if recorded.any() else 0
+        median_s = float(np.median(recorded)) * stretch if stretch else workload.think_time_s
+        sentences.append(
+            f"Users pause for {wording.duration(workload.think_time_s)} on average, and half of "
+            f"the pauses are within {wording.duration(median_s)}."
+        )
+    elif workload.keeps_history:
+        sessions = wording.count(max(row.session for row in upload.trace), "session")
+        sentences.append(f"The requests belong to {sessions}.")
+    return [
+        *sentences,
+        "Prompts are generated words of these lengths, which repeat in the same way.",
+    ]
 
 
 def _sent_as_written(workload: Workload) -> list[str]:

@@ -12,7 +12,8 @@ from bench.core.hardware import Hardware
 from bench.core.matching import workload_differences
 from bench.core.option_groups import WorkloadOptions
 from bench.core.run import Run
-from bench.core.workload import Workload
+from bench.core.scaling import scaled_to_context
+from bench.core.workload import Upload, Workload
 from bench.service.file_lengths import keep_lengths
 from bench.service.library import Library
 from bench.service.workloads import build_workload
@@ -69,37 +70,46 @@ def _words(name: str) -> set[str]:
     return set(re.findall(r"\w+", name.casefold()))
 
 
-def find_workload(library: Library, name: str, models: Collection[str] = ()) -> Workload:
+def find_workload(
+    library: Library, name: str, models: Collection[str] = (), context_tokens: int | None = None
+) -> Workload:
     """Returns a built-in workload, one that a stored run has, or one that is read from a file.
 
     A file may have been measured both as written and rewritten. The way that has runs of more of
-    `models` is taken, and then the one with any runs, and then the one as written.
+    `models` is taken, and then the one with any runs, and then its sessions, and then the one as
+    written. With `context_tokens`, the workload's lengths are scaled to that context.
     """
 
     def is_named(workload: Workload) -> bool:
         return name.casefold() in (workload.name.casefold(), workload.label.casefold())
 
     if built_in := next(filter(is_named, catalogue.workloads().values()), None):
-        return built_in
+        return scaled_to_context(built_in, Upload(), context_tokens)[0]
     runs = library.runs().values()
     wanted = {catalogue.display_name(model) for model in models}
 
-    def preference(workload: Workload) -> tuple[int, bool, bool]:
+    def preference(workload: Workload) -> tuple[int, bool, bool, bool]:
         measured = {run.model for run in runs if not workload_differences(run.workload, workload)}
-        return len(measured & wanted), bool(measured), workload.as_written
+        return len(measured & wanted), bool(measured), workload.has_sessions, workload.as_written
 
     newest_of_each_way: dict[bool, Workload] = {}
     for run in runs:
-        if is_named(run.workload):
+        is_scaled_so = context_tokens in (None, run.workload.given_context_tokens)
+        if is_named(run.workload) and is_scaled_so:
             newest_of_each_way.setdefault(run.workload.as_written, run.workload)
-    return max(newest_of_each_way.values() or _ways_to_send(library, name), key=preference)
+    ways = newest_of_each_way.values() or _ways_to_send(library, name, context_tokens)
+    return max(ways, key=preference)
 
 
-def _ways_to_send(library: Library, path: str) -> list[Workload]:
+def _ways_to_send(library: Library, path: str, context_tokens: int | None) -> list[Workload]:
     """Returns a file's workload when it is rewritten, and as it is sent by default."""
-    ways = [build_workload(WorkloadOptions(name=path, as_written=False))]
-    with suppress(InputError):  # some requests cannot be sent as written
-        ways.append(build_workload(WorkloadOptions(name=path)))
+    if context_tokens is not None:  # which no text is sent with
+        ways = [build_workload(WorkloadOptions(name=path, scale_to_context=context_tokens))]
+    else:
+        ways = [build_workload(WorkloadOptions(name=path, as_written=False))]
+    if ways[0][1].prompts:
+        with suppress(InputError):  # some requests cannot be sent as written
+            ways.append(build_workload(WorkloadOptions(name=path)))
     for workload, upload in ways:
         keep_lengths(library, workload, upload)
     return [workload for workload, _ in ways]

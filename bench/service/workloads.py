@@ -11,11 +11,12 @@ from bench.core import catalogue
 from bench.core.arrivals import MAX_RATE, StepPlan, recorded_rate
 from bench.core.errors import InputError, check_range
 from bench.core.option_groups import WorkloadOptions
+from bench.core.replays import Replay, replayed_as, replays_of
 from bench.core.request_body import checked_extra
+from bench.core.scaling import scaled_to_context
 from bench.core.task import Item, Task
 from bench.core.workload import Upload, Workload, is_sent_as_written_by_default, with_upload
-from bench.formats.text import read_file
-from bench.formats.uploads import read_with_original
+from bench.formats.uploads import name_of, read_path, timed_trace
 from bench.service import tasks
 
 DEFAULT_STEP_S = 30
@@ -25,40 +26,70 @@ NEEDS_A_TRACE = "--arrival trace needs a trace: give its file as --workload."
 def build_workload(options: WorkloadOptions) -> tuple[Workload, Upload]:
     """Returns a built-in workload or a file's, as the options change it."""
     name, known = "api" if options.name is None else options.name, catalogue.workloads()
-    extra_body = checked_extra(options.extra_body or "")
     if name not in known and not os.path.exists(name):
         raise InputError(f"{name[:100]!r} is neither a file nor one of: {', '.join(known)}.")
+    if name in known:
+        return _built_in(known[name], options)
     path = Path(name)
-    upload = Upload() if name in known else read_with_original(path.name, read_file(path))
+    upload = read_path(path)
+    return _of_file(name_of(path), upload, options, _replay(upload, options))
+
+
+def trace_workload(path: Path, options: WorkloadOptions) -> tuple[Workload, Upload]:
+    """Returns a file's requests at their recorded times, or its sessions if they have no clock."""
+    upload = read_path(path)
+    if "sessions" in replays_of(upload) and "times" not in replays_of(upload):
+        return _of_file(name_of(path), upload, options, "sessions")
+    return _of_file(name_of(path), timed_trace(name_of(path), upload), options, "times")
+
+
+def _built_in(base: Workload, options: WorkloadOptions) -> tuple[Workload, Upload]:
+    if options.arrival == "trace":
+        raise InputError(NEEDS_A_TRACE)
+    if options.as_written:
+        raise InputError("--as-written needs your own requests: give their file as --workload.")
+    if options.shared_prefix is None:  # the usual prefix shrinks with a shorter prompt
+        base = base.with_lengths(options.input_tokens, None)
+    workload = base.changed(**_length_fields(options), **_sending_fields(options, False))
+    return scaled_to_context(with_think_time(workload, options), Upload(), options.scale_to_context)
+
+
+def _replay(upload: Upload, options: WorkloadOptions) -> Replay:
+    """Returns how the options ask for a log of sessions to be replayed."""
+    if upload.prompts and options.as_written is not None:
+        return "text"
+    has_clock = "times" in replays_of(upload)
+    return "times" if options.arrival == "trace" or (options.arrival and has_clock) else "sessions"
+
+
+def _of_file(
+    name: str, whole: Upload, options: WorkloadOptions, replay: Replay
+) -> tuple[Workload, Upload]:
+    upload, known = replayed_as(name, whole, replay), catalogue.workloads()
     if options.arrival == "trace" and not upload.trace:
         raise InputError(NEEDS_A_TRACE)
     as_written = options.as_written
     if as_written is None:
         as_written = is_sent_as_written_by_default(upload, options.output_tokens)
-    sending = _arrival_fields(options) | {
-        "force_length": not options.natural_stop,
-        "as_written": as_written,
-        "extra_body": extra_body,
-    }
-    if name in known:
-        if options.as_written:
-            raise InputError("--as-written needs your own requests: give their file as --workload.")
-        base = known[name]
-        if options.shared_prefix is None:  # the usual prefix shrinks with a shorter prompt
-            base = base.with_lengths(options.input_tokens, None)
-        workload = base.changed(**_length_fields(options), **sending)
-        return with_think_time(workload, options), upload
     fixed = ["length_spread", "shared_prefix"]
     if upload.prompts:
         fixed.append("input_tokens")
     elif options.as_written:
-        options.refuse(["as_written"], f"with {path.name}, which has only times and lengths")
-    options.refuse(fixed, f"with {path.name}, whose requests are sent as they are")
-    base = replace(known["api"], sla=known["rag"].sla, **sending)
-    caps = options.input_tokens, options.output_tokens
-    workload, upload = with_upload(path.name, upload, base, *caps)
+        options.refuse(["as_written"], f"with {name}, which has only times and lengths")
+    options.refuse(fixed, f"with {name}, whose requests are sent as they are")
+    base = replace(known["api"], sla=known["rag"].sla, **_sending_fields(options, as_written))
+    workload, upload = with_upload(name, upload, base, options.input_tokens, options.output_tokens)
+    workload, upload = scaled_to_context(workload, upload, options.scale_to_context)
     workload = replace(workload, arrival=options.arrival or workload.arrival)
     return with_think_time(workload, options), upload
+
+
+def _sending_fields(options: WorkloadOptions, as_written: bool) -> dict[str, object]:
+    return _arrival_fields(options) | {
+        "force_length": not options.natural_stop,
+        "as_written": as_written,
+        "extra_body": checked_extra(options.extra_body or ""),
+    }
 
 
 def with_think_time(workload: Workload, options: WorkloadOptions) -> Workload:
@@ -77,6 +108,7 @@ def task_as_workload(
 ) -> tuple[Workload, Upload]:
     """Returns a task's own requests as a workload. The options can only change their arrivals."""
     changes = ["input_tokens", "output_tokens", "length_spread", "shared_prefix", "think_time"]
+    changes.append("scale_to_context")
     if options.as_written is False:
         changes.append("as_written")
     options.refuse(changes, "when the task is the workload, as its items go as written")
