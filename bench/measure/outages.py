@@ -114,15 +114,16 @@ def _was_full(good: Records, moment_s: float) -> bool:
 def _is_evidence(step: Step, earlier_steps: Sequence[Step]) -> bool:
     """Returns whether outages have recurred often enough to count against the server."""
     spoilt = [index for index, earlier in enumerate(earlier_steps) if earlier.set_aside == "outage"]
-    load = step.rate, step.concurrency
-    tries = sum(
-        (earlier_steps[index].rate, earlier_steps[index].concurrency) == load for index in spoilt
-    )
+    tries = sum(_load(earlier_steps[index]) == _load(step) for index in spoilt)
     begun_here = _new_outages(step, earlier_steps)
     if not begun_here:
         return tries > 1  # or a server that never answers this load would be repeated for ever
     before = sum(_new_outages(earlier_steps[index], earlier_steps[:index]) for index in spoilt)
     return tries > 0 or before + begun_here > MAX_FORGIVEN
+
+
+def _load(step: Step) -> tuple[float | None, ...]:
+    return step.rate, step.concurrency, step.users
 
 
 def _new_outages(step: Step, earlier_steps: Sequence[Step]) -> int:

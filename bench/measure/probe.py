@@ -12,16 +12,20 @@ from bench import wording
 from bench.core.arrivals import StepPlan, send_times
 from bench.core.errors import CancelledError, EngineError, EngineHungError
 from bench.core.run import Answer
+from bench.core.sessions import users_of
 from bench.core.step import Step
 from bench.core.workload import TEMPLATE_TOKENS, Message, Upload, Workload
 from bench.measure import prompts, step_checks
 from bench.measure.endpoint import negotiate, server_message
 from bench.measure.gpu import DetectedCard, read_cards
-from bench.measure.load import Load, send_load, send_one
+from bench.measure.load import ListSender, Load, Sender, send_load, send_one
 from bench.measure.metrics import EngineReading, read_metrics
 from bench.measure.request_format import ModelRequest, RequestFormat
+from bench.measure.shared_prompts import SessionPrompts, new_mark
 from bench.measure.telemetry import Sampler
-from bench.stats.step_summary import closed_loop_step, open_loop_step
+from bench.measure.user_load import UserSender
+from bench.measure.words import unique_opening
+from bench.stats.step_summary import closed_loop_step, open_loop_step, users_step
 
 HEAT_ROUND_S = 10.0
 MAX_HEAT_S = 240.0
@@ -67,6 +71,9 @@ class Probe:
         self.workload, self.upload, self.seed = workload, upload, seed
         self.cards, self.cancel, self.timeout_s = cards, cancel, timeout_s
         self.alone_s = 0.0
+        self.max_rate: float | None = None
+        """The rate that keeps within the server's rate limit, once one has been found."""
+        self._mark = new_mark()
         self.template_tokens = TEMPLATE_TOKENS
         self.thinking_tokens_seen = 0
         """How many tokens of the warm-up's lone answer were thinking."""
@@ -213,7 +220,7 @@ class Probe:
         Time-outs under load may only be overload.
         """
         wait_s = min(self.timeout_s, HUNG_AFTER_S + self.alone_s)
-        greeting = ModelRequest((Message("user", prompts.unique_opening()),), 1)
+        greeting = ModelRequest((Message("user", unique_opening()),), 1)
         load = send_one(self.request_format, greeting, self.cancel, wait_s)
         if "timeout" in load.first_errors:
             raise EngineHungError(
@@ -271,25 +278,17 @@ class Probe:
         self, plan: StepPlan, start: int = 0, on_progress: Callable[[int], None] = lambda _: None
     ) -> Step:
         """Measures one step. `start` is how many requests the run has sent already."""
-        schedule: list[float] = []
-        if plan.rate and plan.requests:
-            trace = self.upload.trace
-            times = send_times(self.workload, trace, plan.rate, plan.requests, self.seed, start)
-            schedule = times.tolist()
+        sender = self._sender(plan, start)
         self.heed_retry_after()
         with Sampler(
             self.cards, self.request_format.address if self.has_metrics else None
         ) as sampler:
-            load = send_load(
-                self.request_format,
-                plan,
-                prompts.requests(self.workload, self.upload, self.seed, start),
-                schedule,
-                cancel=self.cancel,
-                timeout_s=self.timeout_s,
-                on_progress=on_progress,
-            )
-        if plan.rate:
+            load = sender.run(self.cancel, self.timeout_s, on_progress)
+        if plan.users:
+            start_s, end_s = plan.window(load.sending_s - load.primed_s)
+            window_s = load.primed_s + start_s, load.primed_s + end_s
+            step = users_step(load.records, plan.users, window_s)
+        elif plan.rate:
             window_s = plan.window(load.sending_s)
             step = open_loop_step(
                 load.records, plan.rate, load.sending_s, window_s, self.alone_s, load.cut_off
@@ -299,8 +298,8 @@ class Probe:
             step = closed_loop_step(load.records, clients, plan.ramp_s, load.sending_s)
         self._ask_for_running_usage(load)
         self._note(load)
-        step = structs.replace(step, telemetry=sampler.telemetry(step.window_s or (0, 0)))
-        telemetry = step.telemetry
+        telemetry = sampler.telemetry(step.window_s or (0, 0), was_primed=bool(plan.users))
+        step = structs.replace(step, telemetry=telemetry)
         if telemetry.prefix_cache_hit_rate is None:
             telemetry = structs.replace(telemetry, prefix_cache_hit_rate=load.cached_share)
         warnings = step_checks.warnings(load, step, self.workload, self.template_tokens)
@@ -312,6 +311,21 @@ class Probe:
             telemetry=telemetry,
             # A forced length stops a thought, or runs on past the answer, so it shows nothing.
             thinking=None if self.request_format.ignore_eos else load.thoughts.summary(),
-            invalid_reason=step_checks.invalid_reason(load, step),
+            invalid_reason=step.invalid_reason or step_checks.invalid_reason(load, step),
             warnings=warnings,
         )
+
+    def _sender(self, plan: StepPlan, start: int) -> Sender:
+        trace = self.upload.trace
+        if plan.users:
+            turns = SessionPrompts(self.workload, trace, self.seed)
+            users = users_of(turns.sessions, plan.users, self.seed + start)
+            return UserSender(self.request_format, plan, turns, users, self.max_rate)
+        if not start:  # a step that is sent again must not find its own prompts in the cache
+            self._mark = new_mark()
+        schedule: list[float] = []
+        if plan.rate and plan.requests:
+            times = send_times(self.workload, trace, plan.rate, plan.requests, self.seed, start)
+            schedule = times.tolist()
+        requests = prompts.requests(self.workload, self.upload, self.seed, start, self._mark)
+        return ListSender(self.request_format, plan, requests, schedule)

@@ -7,62 +7,80 @@ import hashlib
 import os
 import random
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import count
+from itertools import count, cycle
 
 import msgspec
 
 from bench.core.request_body import limit_of
-from bench.core.workload import MIN_INPUT_TOKENS, Message, Prompt, Upload, Workload
-from bench.measure.request_format import ModelRequest
+from bench.core.workload import MIN_INPUT_TOKENS, Message, Prompt, TraceRow, Upload, Workload
+from bench.measure.request_format import ModelRequest, SessionId
+from bench.measure.shared_prompts import SessionPrompts, SharedPrompts, new_mark, planned_for
+from bench.measure.words import CORPUS_WORDS, OPENING_WORDS, passage, task_words, unique_opening
 
-# Everyday words, so that a word is one token in the usual vocabularies.
-NOUNS = """man woman child teacher doctor friend family team king driver student artist dog cat
-horse bird fish house door window table garden river road bridge city town market school church
-office station ship train car book letter map picture song story plan game box key bag stone tree
-field hill island forest wall floor kitchen machine paper glass camera phone clock boat farm
-tower""".split()  # noqa: SIM905
-ADJECTIVES = "old young small large quiet bright dark cold warm new green red blue long busy empty"
-VERBS = "found saw left took made kept moved opened passed reached watched followed showed needed"
-PLACES = "near behind under beside inside beyond above with"
-LINKS = "and but then while because so when after"
-OPENING_WORDS = MIN_INPUT_TOKENS  # 64 ** 8 openings
-CORPUS_WORDS = 20_000
 CONVERSATIONS_BETWEEN_TURNS = 2
 """How many conversations begin between two turns. With more, short steps see little history."""
 
 
-def unique_opening() -> str:
-    """Returns random words to begin a prompt.
-
-    They are unseeded on purpose: a repeated run must not find its prompts in the prefix cache.
-    """
-    return " ".join([NOUNS[byte % len(NOUNS)] for byte in os.urandom(OPENING_WORDS)])
-
-
-@lru_cache(maxsize=2)
-def _corpus(seed: int) -> list[str]:
-    pick = random.Random(f"text {seed}").choice
-    clause = [["the"], ADJECTIVES.split(), NOUNS, VERBS.split(), ["the"], NOUNS, PLACES.split()]
-    clause += [["the"], NOUNS, LINKS.split()]
-    return [pick(clause[index % len(clause)]) for index in range(CORPUS_WORDS)]
-
-
-def _passage(seed: int, offset: int, words: int) -> str:
-    corpus = _corpus(seed)
-    if offset + words > len(corpus):
-        corpus = corpus * (2 + words // len(corpus))
-    return " ".join(corpus[offset : offset + max(0, words)])
-
-
 def requests(
-    workload: Workload, upload: Upload, seed: int, start: int = 0
+    workload: Workload, upload: Upload, seed: int, start: int = 0, mark: str | None = None
 ) -> Iterator[ModelRequest]:
-    """Yields the workload's requests from number `start` onwards, without end."""
+    """Yields the workload's requests from number `start` onwards, without end.
+
+    A trace's prompts repeat those of an earlier call only if both calls have the same `mark`.
+    """
+    mark = mark or new_mark()
+    if workload.has_sessions:
+        return _turn_after_turn(SessionPrompts(workload, upload.trace, seed))
+    if not any(row.has_history for row in upload.trace):
+        return _unshared(workload, upload, seed, start)
+    if upload.prompts:
+        return _with_sessions(_unshared(workload, upload, seed, start), upload.trace, start, mark)
+    return _replayed(workload, upload.trace, seed, start, mark)
+
+
+def _turn_after_turn(prompts: SessionPrompts) -> Iterator[ModelRequest]:
+    """Yields whole sessions one after another, for a load that is no step, such as a warm-up."""
+    for number, place in enumerate(cycle(range(len(prompts.sessions))), 1):
+        for turn in range(len(prompts.sessions[place])):
+            yield prompts.request(place, turn, number)
+
+
+def _replayed(
+    workload: Workload, trace: tuple[TraceRow, ...], seed: int, start: int, mark: str
+) -> Iterator[ModelRequest]:
+    """Yields a trace's requests with their shared starts. Each pass through it has new text."""
+    prompts = SharedPrompts(workload, trace, seed)
+    for index in count(start):
+        passes, place = divmod(index, len(trace))
+        row = trace[place]
+        yield ModelRequest(
+            prompts.messages(place, f"{mark} {passes}"),
+            row.output_tokens + workload.thinking_tokens,
+            session=_session_in(trace, index, mark),
+            planned=planned_for(row, workload),
+        )
+
+
+def _with_sessions(
+    sent: Iterator[ModelRequest], trace: tuple[TraceRow, ...], start: int, mark: str
+) -> Iterator[ModelRequest]:
+    for index, request in enumerate(sent, start):
+        yield request._replace(session=_session_in(trace, index, mark))
+
+
+def _session_in(trace: tuple[TraceRow, ...], index: int, mark: str) -> SessionId | None:
+    """Returns the session of a trace's request. Each pass through the trace has new sessions."""
+    passes, place = divmod(index, len(trace))
+    session = trace[place].session
+    return SessionId(mark, passes * len(trace) + session) if session else None
+
+
+def _unshared(workload: Workload, upload: Upload, seed: int, start: int) -> Iterator[ModelRequest]:
+    """Yields the requests of a workload whose sharing is not planned row by row."""
     rng = random.Random(f"lengths {seed} {start}")
     if workload.as_written and upload.original:
         yield from _as_written(upload.original.requests, start)
-    if workload.keeps_history:
+    if workload.keeps_history and not workload.upload:
         yield from _growing(workload, seed, rng)
     for index in count(start):
         if upload.prompts:
@@ -98,7 +116,7 @@ def _as_written(bodies: tuple[str, ...], start: int) -> Iterator[ModelRequest]:
 
 
 def _growing(workload: Workload, seed: int, rng: random.Random) -> Iterator[ModelRequest]:
-    """Yields the turns of conversations whose history grows.
+    """Yields the turns of conversations whose history grows, and which have no think time.
 
     First, second and later turns alternate, so that every stretch has the same mix.
     """
@@ -116,15 +134,15 @@ def _growing(workload: Workload, seed: int, rng: random.Random) -> Iterator[Mode
 def _whole_conversation(workload: Workload, seed: int, rng: random.Random) -> tuple[Message, ...]:
     """Returns a conversation of equal messages, whose prompts average the workload's length."""
     size = _vary(round(_own_tokens(workload) / workload.turns), workload.length_spread, rng)
-    task = workload.task.split() if size >= OPENING_WORDS + 2 * len(workload.task.split()) else []
+    task = task_words(workload.task, size)
     messages = []
     for index in range(2 * workload.turns - 1):
-        words = _passage(seed, 10 * rng.randrange(CORPUS_WORDS // 10), size).split()
+        words = passage(seed, 10 * rng.randrange(CORPUS_WORDS // 10), size).split()
         if index % 2 == 0:
             words[size - len(task) :] = task
         if index == 0:
             words[:OPENING_WORDS] = [
-                _passage(seed, 0, workload.shared_prefix_tokens),
+                passage(seed, 0, workload.shared_prefix_tokens),
                 unique_opening(),
             ]
         messages.append(Message("assistant" if index % 2 else "user", " ".join(words).strip()))
@@ -153,15 +171,15 @@ def _conversation(
 
     The shared prefix opens the first user message, since Gemma 2 refuses a system role.
     """
-    task = workload.task if own_tokens >= OPENING_WORDS + 2 * len(workload.task.split()) else ""
+    task = " ".join(task_words(workload.task, own_tokens))
     words = max(0, own_tokens - OPENING_WORDS - len(task.split()))
     # The number of messages is odd, so that the user has both the first and the last.
     max_parts = 2 * (words // 16) + 1
     parts = min(2 * rng.randint(1, workload.turns) - 1, max_parts)
     size, spare = divmod(words, parts)
     sizes = [size + 1 if index < spare else size for index in range(parts)]
-    texts = [_passage(seed, 10 * rng.randrange(CORPUS_WORDS // 10), size) for size in sizes]
-    texts[0] = f"{_passage(seed, 0, workload.shared_prefix_tokens)} {unique_opening()} {texts[0]}"
+    texts = [passage(seed, 10 * rng.randrange(CORPUS_WORDS // 10), size) for size in sizes]
+    texts[0] = f"{passage(seed, 0, workload.shared_prefix_tokens)} {unique_opening()} {texts[0]}"
     texts[-1] = f"{texts[-1].strip()} {task}"
     return tuple(
         Message("assistant" if index % 2 else "user", text.strip())

@@ -8,8 +8,28 @@ from typing import Any, NamedTuple
 import msgspec
 
 from bench.core.request_body import checked_extra, merged
+from bench.core.sessions import SESSION_HEADER
 from bench.core.workload import Message
 from bench.measure.address import CHAT_ROUTE, Address
+
+
+class SessionId(NamedTuple):
+    """Identifies a session. Its random `mark` keeps it apart from those of other steps and runs."""
+
+    mark: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.mark}-{self.number}"
+
+
+class PlannedPrompt(NamedTuple):
+    """The planned lengths of a prompt that may start like an earlier one."""
+
+    tokens: int
+    repeated_tokens: int
+    new_tokens: int
+    """The tokens that are in neither the earlier prompt nor the shared prefix."""
 
 
 class ModelRequest(NamedTuple):
@@ -22,6 +42,8 @@ class ModelRequest(NamedTuple):
     """The user's own request body, which is sent in place of the messages and the limit."""
     salt: str | None = None
     """Keeps prefix caches apart: only requests with the same salt share one."""
+    session: SessionId | None = None
+    planned: PlannedPrompt | None = None
 
 
 @dataclass(frozen=True)
@@ -78,7 +100,9 @@ class RequestFormat:
             if self.running_usage:
                 body["stream_options"]["continuous_usage_stats"] = True
         encoded = msgspec.json.encode(body)
-        return b"%b%d\r\n\r\n%b" % (self._heads["messages" in body], len(encoded), encoded)
+        session = f"\r\n{SESSION_HEADER}: {request.session}".encode() if request.session else b""
+        head = self._heads["messages" in body]
+        return b"%b%d%b\r\n\r\n%b" % (head, len(encoded), session, encoded)
 
     def _generated(self, request: ModelRequest) -> dict[str, Any]:
         body: dict[str, Any] = {self.length_key: request.output_tokens}

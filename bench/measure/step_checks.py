@@ -103,7 +103,7 @@ def warnings(load: Load, step: Step, workload: Workload, template_tokens: int) -
         messages.append(CUT_BY_SERVER)
     if load.thoughts.cut_off and not workload.force_length:
         messages.append(CUT_WHILE_THINKING)
-    messages += _prompt_length_warnings(step, workload, template_tokens)
+    messages += _prompt_length_warnings(load, step, workload, template_tokens)
     if _was_cached_too_much(load, step, workload, template_tokens):
         messages.append(TOO_MUCH_CACHED)
     if THERMAL in (step.telemetry.throttling or ()):
@@ -128,22 +128,35 @@ def _ignored_the_output_length(load: Load) -> bool:
     return bool(abs(written - asked) > LENGTH_TOLERANCE * asked)
 
 
-def _prompt_length_warnings(step: Step, workload: Workload, template_tokens: int) -> list[str]:
+def _prompt_length_warnings(
+    load: Load, step: Step, workload: Workload, template_tokens: int
+) -> list[str]:
     """Compares generated prompts with the server's count. A file's lengths are only estimates."""
-    if workload.upload or not (step.input_tokens and workload.input_tokens):
+    totals = load.prompts
+    if totals.planned:
+        sent, counted = round(totals.planned / totals.requests), totals.counted / totals.requests
+        allowed = 0.15 * sent
+    elif workload.upload or not (step.input_tokens and workload.input_tokens):
         return []
-    allowed = workload.input_tokens * (0.15 + workload.length_spread)
-    excess = step.input_tokens - workload.input_tokens
+    else:
+        sent, counted = workload.input_tokens, step.input_tokens
+        allowed = sent * (0.15 + workload.length_spread)
+    excess = counted - sent
     if excess < -allowed:
-        return [SHORTER_PROMPTS.format(workload.input_tokens)]
+        return [SHORTER_PROMPTS.format(sent)]
     if excess > allowed + template_tokens + 16 * (workload.turns - 1):
-        return [LONGER_PROMPTS.format(workload.input_tokens)]
+        return [LONGER_PROMPTS.format(sent)]
     return []
 
 
 def _was_cached_too_much(load: Load, step: Step, workload: Workload, template_tokens: int) -> bool:
     """Tells whether the server's metrics or usage show more cache hits than the prompts allow."""
     hit_rate = step.telemetry.prefix_cache_hit_rate
+    if workload.has_sessions or load.prompts.planned:
+        totals = load.prompts
+        new_share = totals.new / max(1, totals.planned, totals.counted)
+        highest = max(0 if step.telemetry.preemptions else hit_rate or 0, load.cached_share or 0)
+        return highest > 1 - new_share + min(0.2, 0.6 * new_share)
     if hit_rate and step.input_tokens and not workload.upload:
         expected = (workload.cached_tokens() + template_tokens) / step.input_tokens
         if hit_rate > expected + 0.1 and not step.telemetry.preemptions:

@@ -47,8 +47,11 @@ class Sampler:
         engine = read_metrics(self.metrics_at) if self.metrics_at else EngineReading()
         self.readings.append((round(at_s, 2), read_cards(self.cards), engine))
 
-    def telemetry(self, window_s: tuple[float, float]) -> Telemetry:
-        """Summarises the readings. Means cover only those within the window, if any are."""
+    def telemetry(self, window_s: tuple[float, float], was_primed: bool = False) -> Telemetry:
+        """Summarises the readings. Means cover only those within the window, if any are.
+
+        So does the cache's hit rate if the step began by priming the cache, which is all misses.
+        """
         if not self.readings:
             return Telemetry()
         samples = [
@@ -69,8 +72,9 @@ class Sampler:
         inside = [sample for sample in busy if window_s[0] <= sample.at_s <= window_s[1]] or busy
         (_, gpu_before, before), (_, gpu_after, after) = self.readings[0], self.readings[-1]
         throttles = [gpu.throttling for _, gpu, _ in self.readings if gpu.throttling is not None]
-        hits = _increase(before.cache_hits, after.cache_hits)
-        queries = _increase(before.cache_queries, after.cache_queries)
+        first, last = map(self._engine_at, window_s) if was_primed else (before, after)
+        hits = _increase(first.cache_hits, last.cache_hits)
+        queries = _increase(first.cache_queries, last.cache_queries)
         return Telemetry(
             gpu_utilisation_pct=_mean(sample.gpu_utilisation_pct for sample in inside),
             peak_memory_gib=_peak(sample.memory_gib for sample in samples),
@@ -84,6 +88,11 @@ class Sampler:
             prefix_cache_hit_rate=hits / queries if hits is not None and queries else None,
             samples=tuple(samples[:: 1 + len(samples) // MAX_SAMPLES]),
         )
+
+    def _engine_at(self, moment_s: float) -> EngineReading:
+        """Returns the first reading from a moment onwards, or else the last of all."""
+        later = (engine for at_s, _, engine in self.readings if at_s >= moment_s)
+        return next(later, self.readings[-1][2])
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

@@ -64,6 +64,26 @@ def closed_loop_step(records: Records, clients: int, ramp_s: float, busy_until_s
     return _step(records, (start_s, busy_until_s), *pace, concurrency=clients)
 
 
+def users_step(records: Records, users: int, window_s: tuple[float, float]) -> Step:
+    """Summarises the turns of a fixed number of users. The priming comes before the window."""
+    counted = records.scheduled_within(*window_s)
+    duration_s = max(window_s[1], float(records["done_s"].max(initial=0)))
+    if not len(counted):
+        return Step(
+            users=users,
+            requests=0,
+            failed=0,
+            invalid_reason="No user sent a turn in the time that counts. Measure for longer.",
+            window_s=window_s,
+            duration_s=duration_s,
+            records=records,
+        )
+    pace_rps = int(counted.ok.sum()) / max(window_s[1] - window_s[0], 1e-9)
+    step = _step(records, window_s, pace_rps, 0.0)
+    tokens_per_s = pace_rps * (step.output_tokens or 0)
+    return replace(step, users=users, output_tokens_per_s=tokens_per_s, duration_s=duration_s)
+
+
 def ramp_levels(step: Step) -> list[Step]:
     """Splits a ramp into the load levels that it passed through, followed by its hold.
 
