@@ -18,6 +18,7 @@ from bench.core.time_limits import DEFAULT_TIMEOUT_S
 from bench.formats.aliases import why_not_repeatable
 from bench.measure.keys import SHARED_VARIABLE, several_origins
 from bench.measure.preflight import Launch
+from bench.measure.user_search import step_to_repeat
 
 NOT_FROM_A_STORED_RUN = (
     "This server had engine arguments, which are never started from a stored run. Give them "
@@ -96,12 +97,15 @@ def order_to_check(
     origin = predicted
     if calibrated_on and calibrated_on.setup.endpoint == spec.endpoint:
         origin = calibrated_on
-    plan = StepPlan(
-        rate=step.rate,
-        concurrency=step.concurrency,
-        requests=len(step.records or ()),
-        ramp_s=predicted.workload.ramp_s,
-    )
+    if step.users:
+        plan = step_to_repeat(predicted.workload, step)
+    else:
+        plan = StepPlan(
+            rate=step.rate,
+            concurrency=step.concurrency,
+            requests=len(step.records or ()),
+            ramp_s=predicted.workload.ramp_s,
+        )
     spec = replace(spec, checks=predicted.id, api_key_env=origin.api_key_env, access=origin.access)
     return JobOrder(
         candidates=(spec,),

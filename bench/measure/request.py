@@ -29,11 +29,15 @@ class MeasureRequest(Options, frozen=True, kw_only=True):
     workload: WorkloadOptions = WorkloadOptions()
     rate: Annotated[float | None, Option("One open-loop step at this many req/s.")] = None
     concurrency: Annotated[int | None, Option("One closed-loop step of so many clients.")] = None
+    users: Annotated[int | None, Option("For sessions, one step of so many users.")] = None
     requests: Annotated[int | None, Option("The number of requests in that step.")] = None
     ramp: Annotated[float | None, Option("Seconds over which those clients join.")] = None
     sla: SlaText = None
-    budget: Annotated[float | None, Option("Seconds of search a model.", DEFAULT_BUDGET_S)] = None
-    quick: Annotated[bool, Option("Search for two minutes a model.")] = False
+    budget: Annotated[
+        float | None,
+        Option("Seconds of search a model.", f"{DEFAULT_BUDGET_S:g}, or more for sessions"),
+    ] = None
+    quick: Annotated[bool, Option("Search for a fifth of the usual time.")] = False
     extend: Annotated[str | None, Option("Measure this run longer, as a new run.")] = None
     seed: Annotated[int | None, Option("Repeat a run's text and arrivals.")] = None
     timeout: TokenTimeout = None

@@ -47,12 +47,10 @@ def next_step(
     `max_rate` is the server's rate limit. With one, no closed loop is used, as it would break the
     limit.
     """
-    inherited = _inherited(steps, budget_s - left_s)
-    this_run = [step for step in steps[inherited:] if not step.set_aside]
-    served = [step for step in steps[:inherited] if not step.set_aside and not _all_failed(step)]
-    evidence = served + this_run
-    if left_s <= 0 or _hopeless(this_run, bool(served)):
+    if left_s <= 0 or is_hopeless(steps, budget_s - left_s):
         return None
+    served, this_run = _inherited_and_new(steps, budget_s - left_s)
+    evidence = served + this_run
     to_repeat = steps[-1] if steps and steps[-1].set_aside else None
     probes = [step for step in evidence if step.concurrency]
     if max_rate is None and workload.arrival == "closed" and workload.clients:
@@ -93,13 +91,21 @@ def _inherited(steps: Sequence[Step], spent_s: float) -> int:
     return count
 
 
-def _all_failed(step: Step) -> bool:
-    return step.failed == step.requests
+def _inherited_and_new(steps: Sequence[Step], spent_s: float) -> tuple[list[Step], list[Step]]:
+    """Returns an earlier run's steps that were served, and this run's that were not set aside."""
+    inherited = _inherited(steps, spent_s)
+    served = [step for step in steps[:inherited] if not step.set_aside and not all_failed(step)]
+    return served, [step for step in steps[inherited:] if not step.set_aside]
 
 
-def _hopeless(steps: Sequence[Step], has_served: bool) -> bool:
+def all_failed(step: Step) -> bool:
+    return bool(step.failed) and step.failed == step.requests
+
+
+def is_hopeless(steps: Sequence[Step], spent_s: float) -> bool:
     """Returns whether every recent request failed, so that more load would show nothing new."""
-    return len(steps) >= (3 if has_served else 2) and all(map(_all_failed, steps[-3:]))
+    served, this_run = _inherited_and_new(steps, spent_s)
+    return len(this_run) >= (3 if served else 2) and all(map(all_failed, this_run[-3:]))
 
 
 def _probe_s(budget_s: float) -> float:

@@ -1,5 +1,6 @@
 """Benchmarks one candidate of an order from start to finish, and yields each result as it comes."""
 
+import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from time import monotonic
@@ -16,10 +17,11 @@ from bench.measure.metrics import read_kv_cache_tokens
 from bench.measure.preflight import Launch
 from bench.measure.probe import Probe
 from bench.measure.request_format import RequestFormat
-from bench.measure.search import next_step
+from bench.measure.search import all_failed, next_step
 from bench.measure.server import STILL_COLD, JobContext, Server
 from bench.measure.thinking_check import check_thinking_is_counted, check_thinking_switch
 from bench.measure.troubleshooting import Troubleshooter
+from bench.measure.user_search import next_users_step
 from bench.stats.rate_limit import SAFE_SHARE, known_quota
 from bench.stats.step_summary import ramp_levels
 
@@ -103,6 +105,9 @@ def expected_seconds(order: JobOrder) -> float:
     """Returns how long one candidate will take, without the engine's start, or zero if unknown."""
     if order.step is None:
         return order.budget_s if order.benchmarks else 0.0
+    if order.step.users:
+        turns_each = (order.step.requests or 0) / order.step.users
+        return order.step.duration_s or turns_each * (order.workload.think_time_s or 0)
     return (order.step.requests or 0) / order.step.rate if order.step.rate else 0.0
 
 
@@ -125,12 +130,21 @@ def _single_step(
 def _try_step(probe: Probe, order: JobOrder, context: JobContext) -> Step:
     assert order.step is not None
     total, started = order.step.requests or 1, monotonic()
+    load = _describe(order.step)
+
+    def on_time(_: int) -> None:
+        spent_s, planned_s = monotonic() - started, expected_seconds(order)
+        context.report(load, min(1, spent_s / (planned_s or math.inf)), max(0, planned_s - spent_s))
 
     def on_progress(done: int) -> None:
         pace_s = (monotonic() - started) / done if done else expected_seconds(order) / total
         context.report(f"Request {done:,} of {total:,}", done / total, pace_s * (total - done))
 
-    return probe.step(order.step, 0, on_progress)
+    return probe.step(order.step, 0, on_time if order.step.users else on_progress)
+
+
+def _describe(plan: StepPlan) -> str:
+    return Step(rate=plan.rate, concurrency=plan.concurrency, users=plan.users).describe_load()
 
 
 def _search(
@@ -148,8 +162,8 @@ def _search(
         context.report(stage, 1 - now_left_s / order.budget_s, now_left_s)
 
     def take(plan: StepPlan) -> Step:
-        load = Step(rate=plan.rate, concurrency=plan.concurrency).describe_load()
-        stage, started = f"Step {len(steps) + 1}, {load}", monotonic()
+        stage, started = f"Step {len(steps) + 1}, {_describe(plan)}", monotonic()
+        probe.max_rate = _max_rate(steps)
         sent = sum(len(done.records or ()) for done in steps)
         return probe.step(plan, sent, lambda _: report(stage, monotonic() - started))
 
@@ -165,12 +179,18 @@ def _search(
         levels = ramp_levels(step) if order.workload.clients else [step]
         steps += levels
         yield levels
-    if steps and all(step.failed == step.requests for step in steps):
+    if steps and all(map(all_failed, steps)):
         causes = dict.fromkeys(step.warnings[0] for step in steps if step.warnings)
         raise EngineError(f"Every request failed. {' '.join(list(causes)[:2])}")
 
 
 def _next_plan(steps: list[Step], order: JobOrder, left_s: float) -> StepPlan | None:
+    choose = next_users_step if order.workload.has_sessions else next_step
+    return choose(
+        steps, order.workload, order.sla, order.budget_s, left_s, max_rate=_max_rate(steps)
+    )
+
+
+def _max_rate(steps: list[Step]) -> float | None:
     quota_rps = known_quota(steps)
-    max_rate = SAFE_SHARE * quota_rps if quota_rps else None
-    return next_step(steps, order.workload, order.sla, order.budget_s, left_s, max_rate=max_rate)
+    return SAFE_SHARE * quota_rps if quota_rps else None

@@ -26,7 +26,7 @@ from bench.core.options import for_each_model
 from bench.core.setups import GPUS, EngineSettings
 from bench.core.sla import parse_sla
 from bench.core.task import Item, Task
-from bench.core.time_limits import DEFAULT_BUDGET_S, QUICK_BUDGET_S
+from bench.core.time_limits import default_budget_s
 from bench.core.workload import Upload, Workload
 from bench.evaluate.request import EvaluateRequest
 from bench.formats.aliases import why_not_runnable
@@ -35,6 +35,7 @@ from bench.jobs.orders import order_to_extend, spec_of
 from bench.measure import engine_args
 from bench.measure.address import is_typed_as_http, parse_address
 from bench.measure.request import MeasureRequest
+from bench.measure.user_search import one_step
 from bench.service import evaluation_lookup, tasks
 from bench.service.access import with_headers_and_ca_file, with_keys_named
 from bench.service.library import Library
@@ -122,10 +123,10 @@ def _with_access(order: JobOrder, request: MeasureRequest | EvaluateRequest) -> 
     return order if request.timeout is None else replace(order, timeout_s=request.timeout)
 
 
-def _budget_s(request: MeasureRequest) -> float:
+def _budget_s(request: MeasureRequest, workload: Workload) -> float:
     if request.budget is not None:
         return request.budget
-    return QUICK_BUDGET_S if request.quick else DEFAULT_BUDGET_S
+    return default_budget_s(workload.think_time_s, request.quick)
 
 
 def _order_to_measure_longer(library: Library, request: MeasureRequest, run_id: str) -> JobOrder:
@@ -134,7 +135,7 @@ def _order_to_measure_longer(library: Library, request: MeasureRequest, run_id: 
     run = library.load(run_id)
     sla = default_sla([run]) if request.sla is None else parse_sla(request.sla)
     arguments = engine_args.checked(request.launch.engine_args)
-    order = order_to_extend(run, sla, _budget_s(request), arguments)
+    order = order_to_extend(run, sla, _budget_s(request, run.workload), arguments)
     if request.launch.trust_remote_code:
         (spec,) = order.candidates
         if not (spec.endpoint or run.setup.settings.trust_remote_code):
@@ -165,8 +166,7 @@ def _order_for_models(
         raise InputError("--workload task sends a task's items, so name one with --task.")
     else:
         workload, upload = build_workload(request.workload)
-    ramp_s = request.ramp or 0.0
-    step = single_step(upload, request.rate, request.concurrency, request.requests, ramp_s)
+    step = _step(request, workload, upload)
     _check_load(request, workload, step)
     if workload.as_written:
         reason = "with requests that are sent as written, whose real thinking is measured"
@@ -176,7 +176,7 @@ def _order_for_models(
         workload=workload,
         seed=secrets.randbelow(2**31) if request.seed is None else request.seed,
         sla=parse_sla(workload.sla if request.sla is None else request.sla),
-        budget_s=_budget_s(request),
+        budget_s=_budget_s(request, workload),
         step=step,
         task=task[0] if task else None,
     )
@@ -188,6 +188,21 @@ def _task_is_the_workload(request: MeasureRequest) -> bool:
     if workload is None or workload == THE_TASK:
         return True
     return os.path.isfile(workload) and os.path.isfile(task) and os.path.samefile(workload, task)
+
+
+def _step(request: MeasureRequest, workload: Workload, upload: Upload) -> StepPlan | None:
+    """Returns the one step that was asked for, or None for a search."""
+    if not workload.has_sessions:
+        reason = f"with {workload.label}, which has no sessions"
+        request.refuse(["users"], reason)
+        ramp_s = request.ramp or 0.0
+        return single_step(upload, request.rate, request.concurrency, request.requests, ramp_s)
+    reason = f"with {workload.label}, whose load is set by --users"
+    request.refuse(["rate", "concurrency", "ramp"], reason)
+    if request.users is None:
+        request.refuse(["requests"], "without --users, as it sets the size of one step")
+        return None
+    return one_step(workload, request.users, request.requests)
 
 
 def _check_load(request: MeasureRequest, workload: Workload, step: StepPlan | None) -> None:

@@ -68,8 +68,8 @@ class Stalls(NamedTuple):
 
 
 def load_of(step: Step) -> float:
-    """Returns a step's rate, or else its number of clients."""
-    return step.rate or step.concurrency or 1
+    """Returns a step's rate, or else its number of clients or users."""
+    return step.rate or step.concurrency or step.users or 1
 
 
 def counted_rows(step: Step) -> slice:

@@ -15,7 +15,7 @@ from bench.core.step import KEPT_UP, Step
 from bench.stats import predicted_band
 from bench.stats.background_faults import Stalls, find_failures, sustainable
 from bench.stats.breaking_points import FAILURES, OVERLOAD, knee_draws, lone_client
-from bench.stats.capacity_result import Capacity
+from bench.stats.capacity_result import HIDDEN_PACE, KNEE_NOT_REACHED, Capacity, too_few_requests
 from bench.stats.curve import Curve, Level, open_loop
 from bench.stats.fault_impact import FaultImpact, allowance_used, fault_impacts
 from bench.stats.percentiles import (
@@ -26,14 +26,11 @@ from bench.stats.percentiles import (
     requests_needed,
     too_many_failures,
 )
-from bench.stats.rate_limit import SAFE_SHARE, known_quota, rate_limited
+from bench.stats.rate_limit import QUOTA, SAFE_SHARE, known_quota, rate_limited
 from bench.stats.run_cache import per_run
 from bench.stats.users import at_pace, rps_per_user, user_capacity
 
-QUOTA = "the rate limit"
 CLOSED_LOOP_NOISE = 0.05
-KNEE_NOT_REACHED = "No load tried broke the SLA, so capacity may be higher."
-HIDDEN_PACE = "TPOT is unknown, since its answers did not come a token at a time."
 
 
 @per_run
@@ -216,7 +213,7 @@ def _from_knees(curve: Curve, sla: Sla) -> Capacity:
     rank = max((limit.percentile for limit in sla.limits), default=50)
     top_level = _highest_level_with_enough_requests(curve, rank)
     if top_level is None:
-        return _too_few_requests(rank, sum(len(level.records) for level in curve.levels))
+        return too_few_requests(rank, sum(len(level.records) for level in curve.levels))
     reached = draws[0] < math.inf
     # No draw goes past the rates that have enough requests, unless the server was seen to saturate.
     saturated = top_level is curve.levels[-1] and curve.saturation[0] < math.inf
@@ -269,14 +266,6 @@ def _highest_level_with_enough_requests(curve: Curve, rank: float) -> Level | No
     return None
 
 
-def _too_few_requests(rank: float, count: int) -> Capacity:
-    note = (
-        f"Not enough requests for p{rank:g}: it takes at least {requests_needed(rank):,} and "
-        f"there are {count:,}. Measure longer, or limit a lower percentile."
-    )
-    return Capacity(kind="unknown", note=note)
-
-
 def _missed_when_idle(steps: Sequence[Step], sla: Sla) -> Limit | None:
     """Returns a limit that a lone client's median misses, if every other step misses it too."""
     lone = lone_client(steps)
@@ -319,7 +308,7 @@ def _from_best_step(run: Run, steps: Sequence[Step], sla: Sla) -> Capacity:
         if step.records is None or (step.requests or 0) >= requests_needed(rank)
     ]
     if not large_enough:
-        return _too_few_requests(rank, max(step.requests or 0 for step in passing))
+        return too_few_requests(rank, max(step.requests or 0 for step in passing))
     if run.searched_sla:  # a search's best step is often just its briefest and luckiest
         longest_s = max(map(_counted_s, large_enough))
         large_enough = [step for step in large_enough if _counted_s(step) >= longest_s / 3]

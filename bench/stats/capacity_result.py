@@ -5,6 +5,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from bench.stats.percentiles import requests_needed
+
+KNEE_NOT_REACHED = "No load tried broke the SLA, so capacity may be higher."
+HIDDEN_PACE = "TPOT is unknown, since its answers did not come a token at a time."
+
 Kind = Literal[
     "estimate",  # the knee lies within the measured loads
     "at_least",  # every load tried met the SLA
@@ -60,3 +65,11 @@ class Capacity(Struct, frozen=True, kw_only=True):
         if self.below is not None:
             return max(self.value, self.below * (1 - 1e-6))
         return math.inf if self.kind in ("estimate", "at_least", "predicted") else self.value
+
+
+def too_few_requests(rank: float, count: int) -> Capacity:
+    note = (
+        f"Not enough requests for p{rank:g}: it takes at least {requests_needed(rank):,} and "
+        f"there are {count:,}. Measure longer, or limit a lower percentile."
+    )
+    return Capacity(kind="unknown", note=note)

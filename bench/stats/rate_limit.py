@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from bench.core.step import Step
 
+QUOTA = "the rate limit"
 SAFE_SHARE = 0.9
 """The usable share of a quota. At its full rate, random arrivals overrun every other window."""
 

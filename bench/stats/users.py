@@ -10,6 +10,7 @@ from bench.core.run import Run
 from bench.core.sla import Sla
 from bench.core.step import Step
 from bench.stats.capacity_result import Capacity
+from bench.stats.measured_users import measured_capacity
 from bench.stats.run_cache import per_run
 
 Bottleneck = Literal["cache", "speed"]
@@ -20,7 +21,7 @@ MORE_MISSES, LEAST_LOST_HITS = 1.5, 0.03
 @per_run
 def user_capacity(run: Run, sla: Sla) -> Capacity:
     """Returns how many users at once one server carries within the SLA, in whole users."""
-    return Capacity(kind="unknown", note="Nothing has been measured.")
+    return measured_capacity(run.steps, sla, run.workload.think_time_s or 0)
 
 
 @per_run
