@@ -291,6 +291,8 @@ class MeasureKeywords(TypedDict, total=False):
     """One open-loop step at this many req/s."""
     concurrency: int | None
     """One closed-loop step of so many clients."""
+    users: int | None
+    """For sessions, one step of so many users."""
     requests: int | None
     """The number of requests in that step."""
     ramp: float | None
@@ -298,9 +300,9 @@ class MeasureKeywords(TypedDict, total=False):
     sla: str | None
     """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%; or none."""
     budget: float | None
-    """Seconds of search a model. Default: 600."""
+    """Seconds of search a model. Default: 600, or more for sessions."""
     quick: bool | None
-    """Search for two minutes a model."""
+    """Search for a fifth of the usual time."""
     extend: str | None
     """Measure this run longer, as a new run."""
     seed: int | None

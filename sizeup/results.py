@@ -23,7 +23,7 @@ from bench.export import downloads
 from bench.export.figures import figure
 from bench.export.markup import notebook_html
 from bench.export.text import flat_rows
-from bench.report import run_list
+from bench.report import capacity_sentences, run_list
 from bench.report.load_charts import ChartedRun, load_charts
 from bench.report.run_json import run_json
 from bench.report.step_details import steps_table
@@ -31,6 +31,7 @@ from bench.service import comparisons, links, memory_fit, ranking
 from bench.stats.accuracy import Accuracy
 from bench.stats.capacity import capacity
 from bench.stats.capacity_result import Capacity
+from bench.stats.users import Bottleneck, bottleneck, user_capacity
 from sizeup.evaluations import Evaluations
 
 
@@ -82,6 +83,16 @@ class Run:
         """The requests a second that one server carries within `sla`, with its interval."""
         return capacity(self.stored, self.sla)
 
+    @property
+    def capacity_users(self) -> Capacity | None:
+        """For a run of sessions, the users at once that one server carries within `sla`."""
+        return user_capacity(self.stored, self.sla) if self.stored.workload.has_sessions else None
+
+    @property
+    def bottleneck(self) -> Bottleneck | None:
+        """For a run of sessions, "cache" or "speed" if it is known what limits the users."""
+        return bottleneck(self.stored, self.sla) if self.stored.workload.has_sessions else None
+
     def to_dict(self) -> dict[str, Any]:
         """Returns what `--json` prints."""
         return run_json(self.stored, self.asked)
@@ -110,7 +121,7 @@ class Run:
         return _figures(load_charts([ChartedRun("a", self.model, self.stored)], self.sla))
 
     def __repr__(self) -> str:
-        figure_said = wording.capacity_figure(self.capacity_rps)
+        figure_said = capacity_sentences.figure(self.stored, self.sla)
         source = wording.source(self.stored)
         return f"{self.id}: {self.model}, {source}; {figure_said} at {self.sla.describe()}"
 

@@ -11,7 +11,7 @@ import os
 import subprocess
 import sys
 import time
-from collections import deque
+from collections import OrderedDict, deque
 
 import httptools
 import uvloop
@@ -34,11 +34,40 @@ def token(chat, finish=None, delta=None):
     return chunk(event({"id": "cmpl-1", "created": 1, "model": "ruler", "choices": [choice]}))
 
 
+def words_of(body):
+    texts = [m["content"] or "" for m in body.get("messages", [])] or [body["prompt"]]
+    return [word for text in texts for word in (text.split() if isinstance(text, str) else text)]
+
+
+class PrefixCache:
+    """Keeps the most recently used blocks of words, and evicts a prompt's last blocks first."""
+
+    BLOCK = 8
+
+    def __init__(self, tokens):
+        self.most_blocks, self.blocks = tokens // self.BLOCK, OrderedDict()
+        self.hits = self.queries = 0
+
+    def read(self, words):
+        """Returns how many of the words were cached, and caches them all."""
+        keys, key = [], None
+        for end in range(self.BLOCK, len(words) + 1, self.BLOCK):
+            keys.append(key := hash((key, *words[end - self.BLOCK : end])))
+        found = self.BLOCK * sum(key in self.blocks for key in keys)
+        for key in reversed(keys):
+            self.blocks[key] = self.blocks.pop(key, None)
+        while len(self.blocks) > self.most_blocks:
+            self.blocks.popitem(last=False)
+        self.hits, self.queries = self.hits + found, self.queries + len(words)
+        return found
+
+
 class Ruler:
     def __init__(self, options):
         self.options = options
         self.queue, self.busy, self.seen = deque(), 0, 0
-        self.ttft_ms, self.bodies = [], []
+        self.ttft_ms, self.bodies, self.sessions = [], [], []
+        self.cache = PrefixCache(options.cache_tokens) if options.cache_tokens else None
 
     def arrive(self, answer):
         self.queue.append(answer)
@@ -48,13 +77,19 @@ class Ruler:
         while self.queue and self.busy < self.options.slots:
             self.busy += 1
             answer = self.queue.popleft()
-            answer.wake_at(max(now, answer.arrived) + self.options.ttft_ms / 1000)
+            wait_ms = self.options.ttft_ms
+            if self.cache:
+                words = words_of(answer.body)
+                answer.cached = self.cache.read(words)
+                wait_ms += (len(words) - answer.cached) * self.options.uncached_ms
+            answer.wake_at(max(now, answer.arrived) + wait_ms / 1000)
 
     def truth(self):
         times, self.ttft_ms = sorted(self.ttft_ms), []
         bodies, self.bodies = self.bodies, []
+        sessions, self.sessions = self.sessions, []
         ranks = {f"p{r}": times[(len(times) - 1) * r // 100] if times else None for r in (50, 99)}
-        return {"requests": len(times), "ttft_ms": ranks, "bodies": bodies}
+        return {"requests": len(times), "ttft_ms": ranks, "bodies": bodies, "sessions": sessions}
 
 
 class Answer:
@@ -98,13 +133,12 @@ class Answer:
             self.transport.write(token(True, delta=self.thought()) if thinking else self.token)
             return self.wake_at(self.due + self.ruler.options.tpot_ms / 1000)
         else:
-            texts = [m["content"] or "" for m in self.body.get("messages", [])] or [
-                self.body["prompt"]
-            ]
-            words = sum(len(text.split() if isinstance(text, str) else text) for text in texts)
+            words = len(words_of(self.body))
             words += 4 * self.switched_off  # the empty thought that Qwen3's template adds
             words += self.ruler.options.template_tokens
             usage = {"prompt_tokens": words, "completion_tokens": self.sent}
+            if self.ruler.cache and not self.ruler.options.metrics:
+                usage["prompt_tokens_details"] = {"cached_tokens": self.cached}
             tail = event({"choices": [], "usage": usage}) if "stream_options" in self.body else b""
             finish = "length" if self.body.get("ignore_eos") or self.thought() else "stop"
             last = token(self.chat, finish, self.thought())
@@ -141,11 +175,13 @@ class Client(asyncio.Protocol):
         self.parser.feed_data(data)
 
     def on_url(self, url):
-        self.path, self.body, self.key = url.decode(), b"", None
+        self.path, self.body, self.key, self.session = url.decode(), b"", None, None
 
     def on_header(self, name, value):
         if name.lower() == b"authorization":
             self.key = value.decode().removeprefix("Bearer ")
+        elif name.lower() == b"x-session-id":
+            self.session = value.decode()
 
     def on_body(self, body):
         self.body += body
@@ -167,6 +203,9 @@ class Client(asyncio.Protocol):
             if options.kv_tokens:
                 labels = f'block_size="16",kv_cache_size_tokens="{options.kv_tokens}"'
                 lines += f"vllm:cache_config_info{{{labels}}} 1.0\n"
+            if ruler.cache:
+                lines += f"vllm:prefix_cache_hits_total {ruler.cache.hits}\n"
+                lines += f"vllm:prefix_cache_queries_total {ruler.cache.queries}\n"
             self.reply(200, lines)
         elif self.path.endswith("/completions") and not (options.no_chat and "chat" in self.path):
             self.complete(json.loads(self.body))
@@ -179,6 +218,7 @@ class Client(asyncio.Protocol):
             return self.reply(400, {"error": {"message": f"unknown field {refused.pop()}"}})
         if options.keep_bodies:
             ruler.bodies.append(body)
+            ruler.sessions.append(self.session)
         ruler.seen += 1
         fault = options.fault if ruler.seen % options.fault_every == 0 else None
         if fault == "429":
@@ -235,11 +275,12 @@ def main():
     numbers = {"port": 0, "slots": 10**9, "fault-every": 5, "natural-length": 5, "thoughts": 0}
     for name, default in (numbers | {"max-model-len": 32768, "template-tokens": 0}).items():
         parser.add_argument(f"--{name}", type=int, default=default)
-    for name, default in {"ttft-ms": 50, "tpot-ms": 10, "start-s": 0}.items():
+    for name, default in {"ttft-ms": 50, "tpot-ms": 10, "start-s": 0, "uncached-ms": 0}.items():
         parser.add_argument(f"--{name}", type=float, default=default)
     for name in ("metrics", "no-chat", "keep-bodies", "stubborn", "no-switch"):
         parser.add_argument(f"--{name}", action="store_true")
     parser.add_argument("--kv-tokens", type=int)
+    parser.add_argument("--cache-tokens", type=int)
     for name in ("fault", "key", "die", "says", "thinks-in"):
         parser.add_argument(f"--{name}")
     parser.add_argument("--refuse", action="append", default=[])

@@ -2,18 +2,15 @@
 
 from collections.abc import Sequence
 
-from bench import wording
 from bench.cli.output import print_json, print_table, say, say_wrapped
 from bench.core.document import Table
 from bench.core.run import Run
 from bench.core.sla import Sla
-from bench.report import run_list
+from bench.report import capacity_sentences, run_list
 from bench.report.run_json import run_json
 from bench.report.step_details import environment_table, steps_table
 from bench.service.library import Library
 from bench.service.run_tasks import repeat_command
-from bench.stats.capacity import capacity
-from bench.stats.saturation_causes import why_it_saturates
 
 
 def print_run_list(runs: Sequence[Run]) -> None:
@@ -37,10 +34,9 @@ def _print_run(run: Run, sla: Sla | None) -> None:
     say(f"\n{command}\n" if command else "")
     print_table(steps_table(run, sla), fit=run.prediction is not None)
     if sla:
-        capacity_at_sla = capacity(run, sla)
-        say_wrapped(f"\nCapacity at {sla.describe()}: {wording.capacity_figure(capacity_at_sla)}")
-        say_wrapped(wording.capacity_explained(capacity_at_sla))
-        if reason := why_it_saturates(run):
+        say_wrapped(f"\nCapacity at {sla.describe()}: {capacity_sentences.figure(run, sla)}")
+        say_wrapped(capacity_sentences.explained(run, sla))
+        if reason := capacity_sentences.what_limits(run, sla):
             say_wrapped(reason)
     for warning in run.all_warnings():
         say_wrapped(warning, "Warning: ")

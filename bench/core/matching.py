@@ -294,9 +294,9 @@ def _alike_predictions(first: Run, second: Run) -> bool:
 
 
 def _load(step: Step) -> tuple[float | None, int | None]:
-    """Returns a step's rate and its clients. The rate is rounded, to ignore tiny differences."""
+    """Returns a step's rate, rounded to ignore tiny differences, and its clients or users."""
     if step.rate is None:
-        return None, step.concurrency
+        return None, step.concurrency or step.users
     rate = float(f"{step.rate:.3g}") if step.rate < 1000 else round(step.rate)
     return rate, step.concurrency or None
 

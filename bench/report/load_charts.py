@@ -14,9 +14,11 @@ from bench.core.step import Step
 from bench.stats import predicted_band
 from bench.stats.capacity import capacity
 from bench.stats.percentiles import latency_bounds
+from bench.stats.users import user_capacity
 
 PREDICTED = "Dashed lines are predicted, and the shading is their likely range."
 AS_RUN = "Solid lines are real runs, at their own lengths."
+CAPACITY_LINES = "Vertical lines mark capacity."
 SHORT_STEPS = (
     "Vertical lines mark capacity. Capacity leaves room for bursts, which a short test may not see."
 )
@@ -41,7 +43,8 @@ class ChartedRun(NamedTuple):
 def load_charts(shown: Sequence[ChartedRun], sla: Sla, as_curves: bool = False) -> list[Chart]:
     """Returns a chart of throughput, and one of latency for each limit of the SLA.
 
-    They are bar charts if every run has a single step, unless `as_curves` is set.
+    Runs of sessions also get one of the prefix cache's hit rate. They are bar charts if every run
+    has a single step, unless `as_curves` is set.
     """
     limits: list[tuple[Metric, float, Limit | None]] = [
         (limit.metric, limit.percentile, limit) for limit in sla.limits
@@ -54,6 +57,8 @@ def load_charts(shown: Sequence[ChartedRun], sla: Sla, as_curves: bool = False) 
             _throughput_curve(shown),
             *(_latency_curve(shown, sla, *limit) for limit in limits),
         ]
+        if _has_user_axis(shown):
+            charts.append(_hit_rate_curve(shown, sla))
     return [chart for chart in charts if chart.series]
 
 
@@ -94,8 +99,17 @@ def before_beside_after(
     return charts
 
 
+def _has_user_axis(shown: Sequence[ChartedRun]) -> bool:
+    return all(charted.run.workload.has_sessions for charted in shown)
+
+
 def _has_rate_axis(shown: Sequence[ChartedRun]) -> bool:
-    return any(step.rate for charted in shown for step in charted.run.steps)
+    steps = (step for charted in shown for step in charted.run.steps)
+    return not _has_user_axis(shown) and any(step.rate or step.users for step in steps)
+
+
+def _is_predicted_by_rate(run: Run) -> bool:
+    return not run.workload.has_sessions and predicted_band.is_predicted_curve(run)
 
 
 def _points(
@@ -107,7 +121,10 @@ def _points(
     """
     steps = [step for step in charted.run.steps if step.valid]
     steps = [step for step in steps if step.rate] or steps
-    loads = [(step.rate or step.throughput_rps) if by_rate else step.concurrency for step in steps]
+    loads = [
+        (step.rate or step.throughput_rps) if by_rate else step.users or step.concurrency
+        for step in steps
+    ]
     pairs = zip(loads, map(figure, steps), strict=True)
     return sorted((x, y) for x, y in pairs if x and y is not None and math.isfinite(y))
 
@@ -159,16 +176,14 @@ def _curves(
 
 
 def _load_label(shown: Sequence[ChartedRun]) -> str:
+    if _has_user_axis(shown):
+        return "Users at once"
     return "Offered load (req/s)" if _has_rate_axis(shown) else "Concurrent clients"
 
 
 def _throughput_curve(shown: Sequence[ChartedRun]) -> Chart:
     series, unit = _curves(shown, lambda step: step.throughput_rps), "Completed (req/s)"
-    bands = [
-        _throughput_band(charted)
-        for charted in shown
-        if predicted_band.is_predicted_curve(charted.run)
-    ]
+    bands = [_throughput_band(charted) for charted in shown if _is_predicted_by_rate(charted.run)]
     if len({line.owner for line in series}) < len({charted.owner for charted in shown}):
         by_tokens = _curves(shown, lambda step: step.output_tokens_per_s)
         if len(by_tokens) > len(series):
@@ -180,6 +195,28 @@ def _throughput_curve(shown: Sequence[ChartedRun]) -> Chart:
         x_label=_load_label(shown),
         y_label=unit,
         series=series + bands,
+    )
+
+
+def _hit_rate_curve(shown: Sequence[ChartedRun], sla: Sla) -> Chart:
+    def hits_pct(step: Step) -> float | None:
+        hit_rate = step.telemetry.prefix_cache_hit_rate
+        return None if hit_rate is None else 100 * hit_rate
+
+    guides = _capacity_guides(shown, sla, in_users=True)
+    notes = ["It falls once users' histories are evicted between their turns."]
+    if any(charted.predicted for charted in shown):
+        notes.append("Dashed lines are predicted.")
+    if guides:
+        notes.append(CAPACITY_LINES)
+    return Chart(
+        key="hit_rate_curve",
+        title="Prefix cache hit rate against users",
+        x_label=_load_label(shown),
+        y_label="Prompt tokens found in the cache (%)",
+        series=_curves(shown, hits_pct),
+        guides=guides,
+        note=" ".join(notes),
     )
 
 
@@ -216,11 +253,11 @@ def _guides(limit: Limit | None) -> list[Guide]:
     return [Guide("y", limit.ms, f"SLA {wording.number(limit.ms)} ms")] if limit else []
 
 
-def _capacity_guides(shown: Sequence[ChartedRun], sla: Sla) -> list[Guide]:
+def _capacity_guides(shown: Sequence[ChartedRun], sla: Sla, in_users: bool) -> list[Guide]:
     """Returns an upright line at each capacity that lies within the measured loads."""
     guides = []
     for charted in shown:
-        result = capacity(charted.run, sla)
+        result = (user_capacity if in_users else capacity)(charted.run, sla)
         if result.kind == "estimate" and result.value:
             guides.append(Guide("x", result.value, "Capacity", charted.owner))
     return guides
@@ -241,14 +278,14 @@ def _latency_curve(
     medians = []
     if rank != 50:
         medians = _curves(shown, lambda step: step.median_ms(metric), ", median", detailed)
-    capacity_marks = _capacity_guides(detailed, sla) if limit else []
+    capacity_marks = _capacity_guides(detailed, sla, _has_user_axis(shown)) if limit else []
 
     def predicted_ms(step: Step) -> float | None:
         # An overloaded step's latency depends only on how long it was simulated for.
         return None if step.overloaded else latency_bounds(step, metric, rank).high
 
     tail += _curves(shown, predicted_ms, only=predicted)
-    curves = (charted for charted in predicted if predicted_band.is_predicted_curve(charted.run))
+    curves = (charted for charted in predicted if _is_predicted_by_rate(charted.run))
     tail += filter(None, (_latency_band(charted, metric, rank) for charted in curves))
     notes = []
     if predicted:
@@ -258,7 +295,7 @@ def _latency_curve(
     if medians:
         notes.append("Dotted lines are medians.")
     if capacity_marks:
-        notes.append(SHORT_STEPS)
+        notes.append(CAPACITY_LINES if _has_user_axis(shown) else SHORT_STEPS)
     return Chart(
         key=latency_curve_key(metric, rank),
         title=f"p{rank:g} {METRIC_NAMES[metric]} against load",

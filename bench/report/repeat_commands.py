@@ -29,11 +29,12 @@ from bench.core.run import Run
 from bench.core.setups import EngineOptions
 from bench.core.sla import Sla
 from bench.core.task import Task
-from bench.core.time_limits import DEFAULT_BUDGET_S, DEFAULT_TIMEOUT_S
-from bench.core.workload import Workload
+from bench.core.time_limits import DEFAULT_TIMEOUT_S, default_budget_s
+from bench.core.workload import MAX_CLIENTS, Workload
 from bench.evaluate.request import EvaluateRequest
 from bench.formats import aliases
 from bench.measure.request import MeasureRequest
+from bench.measure.user_search import step_to_repeat
 from bench.stats.percentiles import requests_needed
 
 Value = TypeVar("Value")
@@ -42,6 +43,10 @@ API_OVER_PEAK, API_REQUESTS = 1.5, 300
 """An API is timed at this multiple of the peak, so that even the low end of its result is over it.
 At least so many requests are sent.
 """
+RETIRED = (
+    "# No command starts this workload afresh. It sent conversations without pauses, and Sizeup's "
+    "conversations now have them."
+)
 
 
 class TaskArguments(NamedTuple):
@@ -57,7 +62,7 @@ def repeat_command(run: Run, task: Task | None = None, model: str | None = None)
     `task` is the one that was scored with it, and `model` replaces the run's name for the model.
     """
     models = [model or name_to_measure(run)]
-    if task is None:
+    if task is None or _is_retired(run.workload):
         return command_for(models, run)
     on_task = task_arguments(task, task.name, None)
     request = _measure_request(models, run, on_task)
@@ -75,6 +80,8 @@ def command_for(models: Sequence[str], run: Run, on_task: TaskArguments | None =
 
     `on_task` names the task that is its workload.
     """
+    if _is_retired(run.workload):
+        return RETIRED
     return command_line("measure", _measure_request(models, run, on_task))
 
 
@@ -85,6 +92,8 @@ def measure_command(
     on_task: TaskArguments | None = None,
 ) -> str:
     """Returns the command that searches for these models' capacities. They share their settings."""
+    if _is_retired(workload):
+        return RETIRED
     models, spec = [spec.model for spec in specs], specs[0]
     load = MeasureRequest(sla=None if sla == default_sla([], workload) else str(sla))
     if not spec.endpoint:  # it is measured on whichever card the machine has
@@ -132,6 +141,8 @@ def timing_command(
 
     It is one step, since a search would buy as many requests as the provider can answer.
     """
+    if _is_retired(workload):
+        return RETIRED
     rate, sla = float(f"{API_OVER_PEAK * (assumptions.peak or 1):.2g}"), assumptions.sla
     enough = (5 * requests_needed(limit.percentile) for limit in sla.limits)
     request = MeasureRequest(
@@ -141,11 +152,14 @@ def timing_command(
         requests=max(API_REQUESTS, math.ceil(60 * rate), *enough),
         sla=str(sla) if sla.limits else None,
     )
+    if workload.has_sessions and not on_task:
+        users = API_OVER_PEAK * (assumptions.peak or 1) * max(1, workload.think_time_s or 0)
+        request = replace(request, rate=None, users=min(math.ceil(users), MAX_CLIENTS))
     if on_task:
         request = replace(request, task=on_task.options, access=on_task.judge_access)
     else:
         request = replace(request, workload=_workload_options(workload))
-    return command_line("measure", request, last=("rate", "requests", "sla"))
+    return command_line("measure", request, last=("rate", "users", "requests", "sla"))
 
 
 def task_arguments(task: Task, name: str, usual: Task | None) -> TaskArguments:
@@ -253,16 +267,20 @@ def _load_of(run: Run) -> MeasureRequest:
     """Returns a request with only the run's search, or its last step."""
     if run.searched_sla:
         budget_s = min(run.budget_s, MAX_BUDGET_S) if run.budget_s else None
-        return MeasureRequest(sla=str(run.searched_sla), budget=_unless(budget_s, DEFAULT_BUDGET_S))
+        usual_s = default_budget_s(run.workload.think_time_s)
+        return MeasureRequest(sla=str(run.searched_sla), budget=_unless(budget_s, usual_s))
     if run.seed is None or not run.steps:
         return MeasureRequest()
-    step = run.steps[-1]
+    step, sla = run.steps[-1], str(run.step_sla) if run.step_sla else None
+    if step.users:
+        requests = step_to_repeat(run.workload, step).requests
+        return MeasureRequest(users=step.users, requests=requests, sla=sla)
     return MeasureRequest(
         rate=step.rate,
         concurrency=step.concurrency,
         requests=len(step.records) if step.records else None,
         ramp=_unless(run.workload.ramp_s, 0) if step.concurrency else None,
-        sla=str(run.step_sla) if run.step_sla else None,
+        sla=sla,
     )
 
 
@@ -297,6 +315,7 @@ def _workload_options(workload: Workload) -> WorkloadOptions:
         natural_stop=not (workload.force_length or workload.as_written),
         as_written=workload.as_written if workload.has_own_prompts else None,
         extra_body=workload.extra_body or None,
+        think_time=_unless(workload.think_time_s, _built_in_base(workload).think_time_s),
     )
     if workload.upload:
         return replace(
@@ -327,7 +346,7 @@ def _with_arrivals(
 ) -> WorkloadOptions:
     """Adds how the requests arrive, unless the load or the workload's file already says."""
     is_overruled = load.rate if workload.arrival == "closed" else load.concurrency
-    if workload.second_hand or workload.arrival == "trace" or is_overruled:
+    if workload.second_hand or workload.has_sessions or workload.arrival == "trace" or is_overruled:
         return options
     base = _built_in_base(workload)
     # A file may be a trace, whose own arrivals any other kind has to replace.
@@ -336,6 +355,11 @@ def _with_arrivals(
     if workload.arrival == "bursty":
         return replace(options, burstiness=_unless(workload.burstiness, base.burstiness))
     return options
+
+
+def _is_retired(workload: Workload) -> bool:
+    """Tells whether it is an earlier release's conversation, whose name now means sessions."""
+    return workload.keeps_history and not (workload.has_sessions or workload.upload)
 
 
 def _built_in_base(workload: Workload) -> Workload:

@@ -10,6 +10,7 @@ from bench.core.step import Step
 from bench.stats.capacity import capacity
 from bench.stats.capacity_result import Capacity
 from bench.stats.percentiles import goodput_rps
+from bench.stats.users import bottleneck, user_capacity
 
 FIGURES = ("mean", "p50", "p90", "p95", "p99")
 
@@ -39,6 +40,7 @@ def step_json(step: Step, sla: Sla | None = None) -> dict[str, Any]:
     return {
         "rate": step.rate,
         "concurrency": step.concurrency,
+        "users": step.users,
         "requests": step.requests,
         "failed": step.failed,
         "failures": step.failures,
@@ -65,6 +67,7 @@ def step_json(step: Step, sla: Sla | None = None) -> dict[str, Any]:
 def run_json(run: Run, sla: Sla | None = None) -> dict[str, Any]:
     """Returns a run as JSON. Its capacity is for `sla`, or else for the SLA that it searched."""
     sla = sla or run.searched_sla
+    users_sla = sla if run.workload.has_sessions else None
     return {
         "id": run.id,
         "model": run.model,
@@ -82,6 +85,8 @@ def run_json(run: Run, sla: Sla | None = None) -> dict[str, Any]:
         "part_of": plain(run.part_of),
         "sla": str(sla) if sla else None,
         "capacity_rps": capacity_json(capacity(run, sla)) if sla else None,
+        "capacity_users": capacity_json(user_capacity(run, users_sla)) if users_sla else None,
+        "bottleneck": bottleneck(run, users_sla) if users_sla else None,
         "warnings": run.all_warnings(),
         "answers": plain(run.answers),
         "steps": [step_json(step, sla) for step in run.steps],

@@ -33,6 +33,7 @@ def rows(runs: Sequence[Run]) -> list[dict[str, str]]:
 
 def _settings(run: Run) -> dict[str, str | None]:
     setup, has_lengths = run.setup, run.workload.input_tokens or run.workload.output_tokens
+    think_time_s = run.workload.think_time_s
     values = {wording.setting_label(each.name): each.value(setup.settings) for each in SETTINGS}
     return {name: None if value is None else str(value) for name, value in values.items()} | {
         "engine arguments": " ".join(setup.settings.engine_args).replace("--", ""),
@@ -40,6 +41,7 @@ def _settings(run: Run) -> dict[str, str | None]:
         "engine": " ".join(filter(None, (setup.engine, setup.engine_version))),
         "endpoint": setup.endpoint,
         "tokens": run.workload.lengths() if has_lengths else None,
+        "think time": None if think_time_s is None else f"{wording.number(think_time_s)} s",
         "file version": run.workload.upload and run.workload.upload[:6],
         "SLA": run.searched_sla.describe() if run.searched_sla else None,
         "tuning's": run.part_of.role if run.part_of else None,

@@ -113,6 +113,7 @@ def environment_table(run: Run) -> Table:
         "Host": ", then ".join(dict.fromkeys(filter(None, hosts))),
         "Driver": setup.driver,
         "Workload": f"{run.workload.label}: {run.workload.lengths()}",
+        "Think time": _think_time(run.workload),
         "Requests": _how_requests_were_sent(run.workload),
         "Extra body": run.workload.extra_body,
         "Seed": None if run.seed is None else str(run.seed),
@@ -252,6 +253,12 @@ def _telemetry_series(step: Step, fields: dict[str, tuple[str, Owner]]) -> list[
         for name, (field, owner) in fields.items()
         if any(getattr(sample, field) is not None for sample in samples)
     ]
+
+
+def _think_time(workload: Workload) -> str | None:
+    if workload.think_time_s is None:
+        return None
+    return f"{wording.number(workload.think_time_s)} s on average"
 
 
 def _how_requests_were_sent(workload: Workload) -> str | None:

@@ -12,7 +12,7 @@ from bench.core.job_order import JobOrder
 from bench.core.option_groups import AssumptionOptions
 from bench.core.run import Run
 from bench.core.tuning import Tuning, TuningScope
-from bench.core.workload import Upload
+from bench.core.workload import Upload, Workload
 from bench.formats import typed_numbers
 from bench.service import comparisons, erasure
 from bench.service.assumptions import assumptions_from
@@ -62,7 +62,19 @@ def as_tuning(order: JobOrder, remit: TuningScope) -> JobOrder:
     """Turns an order to measure into one to tune, within the limits of `remit`."""
     if endpoint := next((spec.endpoint for spec in order.candidates if spec.endpoint), None):
         raise InputError(f"{endpoint} cannot be tuned, as Sizeup does not start its engine.")
+    if why_not := why_not_tunable(order.workload):
+        raise InputError(why_not)
     return replace(order, tunes=remit)
+
+
+def why_not_tunable(workload: Workload) -> str | None:
+    """Says why a workload cannot be tuned for. A trial's steps are too brief for users' pauses."""
+    if not workload.has_sessions:
+        return None
+    return (
+        f"Sizeup cannot tune for {workload.label}, because a trial is too brief for users who "
+        "pause between turns. Benchmark each setting instead, and compare the runs."
+    )
 
 
 def stored(library: Library) -> dict[str, Tuning]:

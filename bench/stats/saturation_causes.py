@@ -17,10 +17,11 @@ def lacks_kv_cache(run: Run) -> bool:
 def why_it_saturates(run: Run) -> str | None:
     """Returns sentences that name the bottleneck and say what would help.
 
-    Returns None without vLLM's metrics, or if the run never pushed the engine hard.
+    Returns None without vLLM's metrics, or if the run never pushed the engine hard. For a run of
+    sessions, `users.bottleneck` tells instead.
     """
     steps = [step for step in run.steps if step.valid and step.telemetry.mean_waiting is not None]
-    if not steps:
+    if not steps or run.workload.has_sessions:
         return None
     # Clients that start together always queue for a moment, so arrival rates tell more.
     steps = [step for step in steps if step.rate] or steps

@@ -2,7 +2,6 @@
 
 import streamlit as st
 
-from bench import wording
 from bench.core.assumptions import LETTERS
 from bench.core.candidate import CandidateSpec
 from bench.core.default_sla import default_sla
@@ -11,15 +10,13 @@ from bench.core.run import Run
 from bench.core.sla import METRIC_NAMES, Sla, parse_sla
 from bench.formats.aliases import why_not_repeatable
 from bench.predict.report import point_section
-from bench.report import step_details
+from bench.report import capacity_sentences, step_details
 from bench.report.load_charts import ChartedRun, load_charts, speed_trade_off
 from bench.report.run_list import run_label
 from bench.service import jobs, runs, selections
 from bench.service.orders import order_to_extend, spec_of
 from bench.service.run_tasks import repeat_command
 from bench.service.tuning import stored as stored_tunings
-from bench.stats.capacity import capacity
-from bench.stats.saturation_causes import why_it_saturates
 from bench.ui import actions, job_panel, nav, show, tabs, tuning
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library
@@ -32,10 +29,9 @@ def show_run(run: Run, workspace: Workspace) -> None:
     sla = workspace.draft.assumptions.sla
     compared = [spec.model for spec in workspace.selection.specs]
     owner: Owner = LETTERS[compared.index(run.id)] if run.id in compared else "a"
-    run_capacity = capacity(run, sla)
-    show.line(f"{run.model}: {wording.capacity_figure(run_capacity)}", "headline")
-    show.line(f"Capacity at {sla.describe()}. {wording.capacity_explained(run_capacity)}", "reason")
-    if reason := why_it_saturates(run):
+    show.line(f"{run.model}: {capacity_sentences.figure(run, sla)}", "headline")
+    show.line(f"Capacity at {sla.describe()}. {capacity_sentences.explained(run, sla)}", "reason")
+    if reason := capacity_sentences.what_limits(run, sla):
         show.note(f"Why it saturates: {reason}")
     if warnings := run.all_warnings():
         show.note("\n".join(warnings), "warning")
@@ -110,7 +106,7 @@ def _measure_longer(run: Run, workspace: Workspace) -> None:
     if why_not := why_not_repeatable(run):
         return show.note(why_not)
     st.caption("Makes a new run that holds this one's evidence and more.")
-    budget_s = time_budget(workspace)
+    budget_s = time_budget(workspace, run.workload)
     run_sla = default_sla([run])
     text = st.text_input(
         "Search for this SLA",

@@ -21,7 +21,8 @@ from bench.core.setups import (
     Setting,
     shown,
 )
-from bench.core.time_limits import DEFAULT_BUDGET_S, QUICK_BUDGET_S
+from bench.core.time_limits import default_budget_s
+from bench.core.workload import Workload
 from bench.formats import list_prices
 from bench.measure.address import is_typed_as_http, parse_address
 from bench.measure.search import seconds_for_percentile
@@ -37,29 +38,33 @@ from bench.ui.state import Workspace
 
 BEST_EVIDENCE = "best"
 """The option that leaves Sizeup to choose a model's evidence."""
-MINUTES = {
-    "1": "1 min",
-    f"{QUICK_BUDGET_S / 60:g}": "Quick, 2 min",
-    f"{DEFAULT_BUDGET_S / 60:g}": "10 min",
-    "30": "30 min",
-    "60": "1 h",
-    "180": "3 h",
-}
+MINUTES = (1, 10, 30, 60, 180)
 
 
-def budget_s(workspace: Workspace) -> float:
+def _budget_options(workload: Workload) -> tuple[dict[str, str], str]:
+    """Returns the label of each time that can be chosen, by its minutes, and the usual one."""
+    quick, usual = (round(default_budget_s(workload.think_time_s, x) / 60) for x in (True, False))
+    labels = {
+        minutes: f"{minutes} min" if minutes % 60 else f"{minutes // 60} h"
+        for minutes in sorted({*MINUTES, quick, usual})
+        if minutes >= quick or not workload.has_sessions
+    }
+    labels[quick] = f"Quick, {labels[quick]}"
+    return {str(minutes): label for minutes, label in labels.items()}, str(usual)
+
+
+def budget_s(workspace: Workspace, workload: Workload | None = None) -> float:
     """Returns the time that a benchmark may spend on each model, in seconds."""
-    return 60 * float(
-        extras.selected_option(workspace, "minutes", MINUTES, f"{DEFAULT_BUDGET_S / 60:g}")
-    )
+    options, usual = _budget_options(workload or workspace.workload)
+    return 60 * float(extras.selected_option(workspace, "minutes", options, usual))
 
 
-def time_budget(workspace: Workspace) -> float:
+def time_budget(workspace: Workspace, workload: Workload) -> float:
     """Shows the box for the time to spend on each model, and returns that time in seconds."""
     help_text = "A longer benchmark is more precise. Starting the engine takes extra time."
-    current = f"{budget_s(workspace) / 60:g}"
-    extras.select(workspace, "minutes", "Time for each model", MINUTES, current, help=help_text)
-    return budget_s(workspace)
+    options, usual = _budget_options(workload)
+    extras.select(workspace, "minutes", "Time for each model", options, usual, help=help_text)
+    return budget_s(workspace, workload)
 
 
 def set_up(workspace: Workspace, plan: BenchmarkPlan) -> None:
@@ -73,7 +78,7 @@ def set_up(workspace: Workspace, plan: BenchmarkPlan) -> None:
             _candidate_column(workspace, place, candidates[place], plan)
     with workload_column:
         workload_form.details(workspace)
-        time_budget(workspace)
+        time_budget(workspace, workspace.workload)
         _time_needed(workspace)
 
 
@@ -244,6 +249,12 @@ def _time_needed(workspace: Workspace) -> None:
     It assumes the lowest capacity among the candidates, or two example rates if none is known.
     """
     sla = workspace.draft.assumptions.sla
+    if workspace.workload.has_sessions:
+        usual = wording.duration(default_budget_s(workspace.workload.think_time_s))
+        return show.line(
+            f"Finding the number of users takes about {usual}, because each step must last for "
+            "several of their pauses. You can measure longer afterwards."
+        )
     if not sla.limits:
         return
     percentile = max(limit.percentile for limit in sla.limits)
