@@ -278,11 +278,10 @@ class Probe:
         self, plan: StepPlan, start: int = 0, on_progress: Callable[[int], None] = lambda _: None
     ) -> Step:
         """Measures one step. `start` is how many requests the run has sent already."""
-        sender = self._sender(plan, start)
+        sampler = Sampler(self.cards, self.request_format.address if self.has_metrics else None)
+        sender = self._sender(plan, start, sampler)
         self.heed_retry_after()
-        with Sampler(
-            self.cards, self.request_format.address if self.has_metrics else None
-        ) as sampler:
+        with sampler:
             load = sender.run(self.cancel, self.timeout_s, on_progress)
         if plan.users:
             start_s, end_s = plan.window(load.sending_s - load.primed_s)
@@ -315,12 +314,14 @@ class Probe:
             warnings=warnings,
         )
 
-    def _sender(self, plan: StepPlan, start: int) -> Sender:
+    def _sender(self, plan: StepPlan, start: int, sampler: Sampler) -> Sender:
         trace = self.upload.trace
         if plan.users:
             turns = SessionPrompts(self.workload, trace, self.seed)
             users = users_of(turns.sessions, plan.users, self.seed + start)
-            return UserSender(self.request_format, plan, turns, users, self.max_rate)
+            return UserSender(
+                self.request_format, plan, turns, users, self.max_rate, sampler.read_soon
+            )
         if not start:  # a step that is sent again must not find its own prompts in the cache
             self._mark = new_mark()
         schedule: list[float] = []

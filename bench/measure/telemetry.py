@@ -21,7 +21,7 @@ class Sampler:
     def __init__(self, cards: Sequence[DetectedCard], metrics_at: Address | None) -> None:
         self.cards, self.metrics_at = cards, metrics_at
         self.readings: list[tuple[float, GpuReading, EngineReading]] = []
-        self._stop = Event()
+        self._wake, self._stopped = Event(), False
         self._thread = Thread(target=self._keep_reading, daemon=True)
 
     def __enter__(self) -> Self:
@@ -33,14 +33,22 @@ class Sampler:
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        self._stop.set()
+        self._stopped = True
+        self._wake.set()
         if self._thread.is_alive() and error_type is None:
             self._thread.join()
             self._read()
 
+    def read_soon(self) -> None:
+        """Has a reading taken now, without waiting for it."""
+        self._wake.set()
+
     def _keep_reading(self) -> None:
-        while not self._stop.wait(INTERVAL_S):
-            self._read()
+        while not self._stopped:
+            self._wake.wait(INTERVAL_S)
+            self._wake.clear()
+            if not self._stopped:
+                self._read()
 
     def _read(self) -> None:
         at_s = perf_counter() - self._origin
@@ -90,8 +98,8 @@ class Sampler:
         )
 
     def _engine_at(self, moment_s: float) -> EngineReading:
-        """Returns the first reading from a moment onwards, or else the last of all."""
-        later = (engine for at_s, _, engine in self.readings if at_s >= moment_s)
+        """Returns the first reading from a moment onwards, to the rounding, or else the last."""
+        later = (engine for at_s, _, engine in self.readings if at_s >= moment_s - 0.01)
         return next(later, self.readings[-1][2])
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from bench.core.arrivals import MAX_REQUESTS, StepPlan
 from bench.core.sessions import User
@@ -20,7 +20,7 @@ class UserSender(Sender):
     """Primes the server's cache with each user's history, and then sends the users' turns.
 
     The plan's duration, or its number of requests, begins once the priming is over. `max_rate`
-    keeps the priming within a rate limit.
+    keeps the priming within a rate limit, and `on_counting` is called as turns start to count.
     """
 
     def __init__(
@@ -29,10 +29,11 @@ class UserSender(Sender):
         plan: StepPlan,
         prompts: SessionPrompts,
         users: Sequence[User],
-        max_rate: float | None = None,
+        max_rate: float | None,
+        on_counting: Callable[[], None],
     ) -> None:
         super().__init__(request_format, plan, keep_text=False)
-        self.turns, self.max_rate = prompts, max_rate
+        self.turns, self.max_rate, self.on_counting = prompts, max_rate, on_counting
         self.users = [(user, next(user.sessions)) for user in users]
         """Each user, with the place of their first session. Its number is their own, from 1."""
         self.later_numbers = itertools.count(len(users) + 1)
@@ -47,7 +48,9 @@ class UserSender(Sender):
         await asyncio.gather(*(self._prime(priming) for _ in range(PRIMED_AT_ONCE)))
         self.primed_s = self.elapsed_s()
         duration_s = self.plan.duration_s or math.inf
-        self.totals_from_s = self.primed_s + self.plan.window(duration_s)[0]
+        lead_in_s = self.plan.window(duration_s)[0]
+        self.totals_from_s = self.primed_s + lead_in_s
+        asyncio.get_running_loop().call_later(lead_in_s, self.on_counting)
         async with asyncio.TaskGroup() as group:
             for number, (user, place) in enumerate(self.users, 1):
                 group.create_task(self._act_as(user, place, number, self.primed_s + duration_s))

@@ -323,6 +323,7 @@ def _workload_options(workload: Workload) -> WorkloadOptions:
             name=workload.name,
             input_tokens=workload.given_input_tokens,
             output_tokens=workload.given_output_tokens,
+            scale_to_context=workload.given_context_tokens,
         )
     base = _built_in_base(workload)
     options = replace(
@@ -346,6 +347,8 @@ def _with_arrivals(
 ) -> WorkloadOptions:
     """Adds how the requests arrive, unless the load or the workload's file already says."""
     is_overruled = load.rate if workload.arrival == "closed" else load.concurrency
+    if workload.arrival == "trace" and workload.keeps_history and not is_overruled:
+        return replace(options, arrival="trace")  # a log of sessions is otherwise sent by users
     if workload.second_hand or workload.has_sessions or workload.arrival == "trace" or is_overruled:
         return options
     base = _built_in_base(workload)
