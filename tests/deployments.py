@@ -109,11 +109,12 @@ def running(script, log, **variables):
         processes.stop_marked(mark, process.pid if process.poll() is None else None)
 
 
-def request(port, path, body=None, key=None, method=None):
+def request(port, path, body=None, key=None, method=None, session=None):
     """The response, with its body still to be read."""
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
     headers = {"Content-Type": "application/json"}
     headers |= {"Authorization": f"Bearer {key}"} if key else {}
+    headers |= {"X-Session-Id": session} if session else {}
     method = method or ("POST" if body else "GET")
     connection.request(method, path, body and json.dumps(body), headers)
     return connection.getresponse()

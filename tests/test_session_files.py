@@ -229,7 +229,7 @@ def test_a_log_with_text_gives_the_real_common_start_and_can_still_go_as_written
     assert len(upload.prompts) == 4
     without_ids = [{key: row[key] for key in row if key != "session_id"} for row in log]
     assert written.upload == build(without_ids)[0].upload
-    with pytest.raises(InputError, match="cannot be scaled"):
+    with pytest.raises(InputError, match="--scale-to-context cannot be used"):
         build(log, as_written=True, scale_to_context=1024)
 
 

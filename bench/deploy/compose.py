@@ -76,7 +76,8 @@ def _server(plan: DeployPlan, gpus: list[str], key: str) -> dict[str, Any]:
 
 def _nginx(plan: DeployPlan, names: list[str], key: str) -> dict[str, Any]:
     port = plan.wishes.port
-    start = nginx.start_script(str(port), [f"{name}:{port}" for name in names], by_name=True)
+    servers = [f"{name}:{port}" for name in names]
+    start = nginx.start_script(str(port), servers, plan.routing, by_name=True)
     return {
         "image": nginx.IMAGE,
         "entrypoint": ["sh", "-c", without_expansion(start)],

@@ -1,7 +1,7 @@
 """Writes a deployment as a Kubernetes manifest.
 
 Any pod can reach any other in most clusters. So vLLM listens only on its pod's loopback, beside an
-nginx that checks the key. A second nginx, behind the Service, picks the least busy pod.
+nginx that checks the key. A second nginx, behind the Service, picks a pod for each request.
 """
 
 from typing import Any
@@ -35,7 +35,12 @@ def kubernetes(plan: DeployPlan) -> DeploymentFile:
     name, port = plan.name, plan.wishes.port
     pods, balancer = f"{name}-servers", f"{name}-nginx"
     rollout = START_NEW_POD_FIRST if plan.servers == 1 else REPLACE_ONE_AT_A_TIME
-    to_pods = nginx.start_script(str(port), [f"{pods}.{nginx.SEARCH_DOMAIN}:{port}"], by_name=True)
+    # nginx hashes a session to a server's name, and only SRV records give each pod its own name.
+    lookup = " service=http" if plan.routing == "session_affinity" else f":{port}"
+    every_pod = f"{pods}.{nginx.SEARCH_DOMAIN}{lookup}"
+    to_pods = nginx.start_script(
+        str(port), [every_pod], plan.routing, by_name=True, count=plan.servers
+    )
     objects = [
         _deployment(name, plan.servers, rollout, _server_pod(plan)),
         _service(pods, name, port, clusterIP="None"),  # its name resolves to every ready pod
@@ -57,6 +62,8 @@ def kubernetes(plan: DeployPlan) -> DeploymentFile:
             "In an update, the old pod serves until the new one is ready, which takes a spare "
             "GPU. Without one, the update waits until you delete the old pod."
         )
+    if plan.cpu and plan.servers > 1:
+        steps.append(f"Each server takes a whole CPU, so the pods need {plan.servers:,} nodes.")
     if not plan.folder:
         steps.append("Each new pod downloads the model, unless you make `cache` a lasting volume.")
     return DeploymentFile(f"{name}.yaml", as_yaml(*objects), steps)
@@ -147,4 +154,12 @@ def _server_pod(plan: DeployPlan) -> Object:
         resources["limits"] = {"nvidia.com/gpu": str(plan.gpus)}
     vllm["resources"] = resources
     guard = nginx.start_script(str(plan.wishes.port), [f"{LOOPBACK}:{port}"], with_metrics=True)
-    return {"containers": [vllm, _nginx(plan, guard)], "volumes": volumes}
+    pod: Object = {"containers": [vllm, _nginx(plan, guard)], "volumes": volumes}
+    if plan.cpu and plan.servers > 1:  # each was counted as having a machine's whole CPU
+        apart = {
+            "labelSelector": {"matchLabels": _labels(plan.name)},
+            "topologyKey": "kubernetes.io/hostname",
+        }
+        rule = {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}
+        pod["affinity"] = {"podAntiAffinity": rule}
+    return pod

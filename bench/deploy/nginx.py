@@ -6,6 +6,8 @@ key on every route, and passes on only the API's.
 
 from collections.abc import Sequence
 
+from bench.core.fleet import Routing
+from bench.core.sessions import SESSION_HEADER
 from bench.deploy.plan import API_KEY, DRAIN_S
 
 IMAGE = "nginx:1.30-alpine"
@@ -24,23 +26,40 @@ esac"""
 NAME_SERVER = "$(awk '$1 == \"nameserver\" {print $2; exit}' /etc/resolv.conf)"
 SEARCH_DOMAIN = "$(awk '$1 == \"search\" {print $2; exit}' /etc/resolv.conf)"
 """In a Kubernetes pod, this is the domain of its namespace's Services."""
+MOST_WEIGHT, WEIGHT_OF_ALL = 100, 5000
+"""nginx hashes to 160 points for each unit of a server's weight. With a weight of 1, a server's
+share of the sessions is about 8% off, and with 100 about 1%. Each point takes memory.
+"""
 
 
 def start_script(
-    listen: str, servers: Sequence[str], by_name: bool = False, with_metrics: bool = False
+    listen: str,
+    servers: Sequence[str],
+    routing: Routing = "least_connections",
+    by_name: bool = False,
+    with_metrics: bool = False,
+    count: int | None = None,
 ) -> str:
     """Returns a POSIX script that writes nginx's configuration, with the key, and runs nginx.
 
     Args:
         listen: The address and port that clients use.
         servers: The address and port of each server behind it.
+        routing: With session affinity, requests with the same session header go to one server.
         by_name: The servers are host names, whose addresses change as containers come and go.
         with_metrics: Also pass on /metrics, for a caller that has the key.
+        count: How many servers there are, if one name stands for several.
     """
-    upstream = [f"server {server} fail_timeout=2s" for server in servers]
-    if by_name:
-        upstream = [f"resolver {NAME_SERVER} valid=2s", *(f"{line} resolve" for line in upstream)]
-    upstream_lines = "\n".join(f"    {line};" for line in upstream)
+    upstreams, target = _upstream("vllm", "least_conn", servers, by_name), "vllm"
+    if routing == "session_affinity":
+        session = "\\$http_" + SESSION_HEADER.lower().replace("-", "_")
+        weight = max(2, min(MOST_WEIGHT, WEIGHT_OF_ALL // (count or len(servers))))
+        weighted = [f"{server} weight={weight}" for server in servers]
+        upstreams += f"""
+  # A session stays on the server that has its history cached. Other requests go to the least busy.
+{_upstream("sessions", f"hash {session} consistent", weighted, by_name)}
+  map {session} \\$pool {{ "" vllm; default sessions; }}"""
+        target = "\\$pool"
     routes = f"v1/({'|'.join(API_ROUTES)})" + ("|metrics" if with_metrics else "")
     return f"""\
 set -eu
@@ -64,13 +83,7 @@ http {{
   uwsgi_temp_path $folder/uwsgi;
   client_max_body_size 32m;
   client_body_buffer_size 33m;
-  upstream vllm {{
-    zone vllm 1m;
-    least_conn;
-{upstream_lines}
-    keepalive 64;
-    keepalive_timeout 4s;  # vLLM closes an idle connection after 5 s
-  }}
+{upstreams}
   server {{
     listen {listen};
     default_type application/json;
@@ -78,7 +91,7 @@ http {{
       return 401 '{{"error": {{"message": "Send the API key as a bearer token."}}}}';
     }}
     location ~ ^/({routes})\\$ {{
-      proxy_pass http://vllm;
+      proxy_pass http://{target};
       proxy_http_version 1.1;
       proxy_set_header Connection "";
       proxy_buffering off;
@@ -98,3 +111,18 @@ END
 PATH="$PATH:/usr/sbin"
 exec nginx -c "$folder/nginx.conf"
 """
+
+
+def _upstream(name: str, method: str, servers: Sequence[str], by_name: bool) -> str:
+    lines = [f"server {server} fail_timeout=2s" for server in servers]
+    if by_name:
+        lines = [f"resolver {NAME_SERVER} valid=2s", *(f"{line} resolve" for line in lines)]
+    server_lines = "\n".join(f"    {line};" for line in lines)
+    return f"""\
+  upstream {name} {{
+    zone {name} 1m;
+    {method};
+{server_lines}
+    keepalive 64;
+    keepalive_timeout 4s;  # vLLM closes an idle connection after 5 s
+  }}"""

@@ -10,6 +10,7 @@ from bench import wording
 from bench.core import request_body, thinking
 from bench.core.errors import InputError, check_range
 from bench.core.evaluation import Evaluation
+from bench.core.fleet import Routing, routing_for
 from bench.core.run import Run, run_id
 from bench.core.setups import CONTEXT, REASONING_PARSER, Setup
 from bench.core.sla import Sla
@@ -135,6 +136,12 @@ class DeployPlan(NamedTuple):
     @property
     def servers(self) -> int:
         return self.wishes.servers or 1
+
+    @property
+    def routing(self) -> Routing:
+        """How nginx picks a server, which is what the count of servers assumed."""
+        has_a_choice = self.servers > 1 or not self.wishes.on_one_host  # replicas can be added
+        return routing_for(self.run.workload) if has_a_choice else "least_connections"
 
     @property
     def gpus(self) -> int:
@@ -280,4 +287,11 @@ def plan(run: Run, command: tuple[str, ...], wishes: DeployOptions) -> DeployPla
         )
     if wishes.trust_remote_code and not vetted.risky:
         raise InputError(f"Remote code cannot be trusted for {run.id}, which ran without it.")
+    servers = wishes.servers or 1
+    if wishes.counted_from and wishes.on_one_host and on_cpu(setup) and servers > 1:
+        raise InputError(
+            f"This traffic needs {servers:,} servers, each with a machine's whole CPU. On one host "
+            "they would share it, and carry no more than one does. Use the Kubernetes format, or "
+            f"write the file for one server and run it on {servers:,} machines."
+        )
     return DeployPlan(run, wishes, vetted, version_for(setup), on_cpu(setup), wishes.max_model_len)

@@ -81,7 +81,7 @@ def _with_helpers(plan: DeployPlan, commands: list[str]) -> list[str]:
         parts.append(here_document(f'"$work/{GEMMA2_MODULE.name}"', GEMMA2_MODULE.read_text()))
     if wishes.has_nginx:
         servers = [f"{LOOPBACK}:{port}" for port in plan.places()]
-        start = nginx.start_script(f"{wishes.address}:{wishes.port}", servers)
+        start = nginx.start_script(f"{wishes.address}:{wishes.port}", servers, plan.routing)
         parts.insert(0, nginx.CHECK_KEY)
         parts.append(here_document('"$work/nginx.sh"', start))
         starts.append('TMPDIR="$work" sh "$work/nginx.sh" &\nnginx=$!')

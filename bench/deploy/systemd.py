@@ -30,7 +30,7 @@ def systemd(plan: DeployPlan) -> DeploymentFile:
     if wishes.has_nginx:
         servers = [f"{LOOPBACK}:{port}" for port in plan.places()]
         listen, script = f"{wishes.address}:{wishes.port}", f"{own_folder}/nginx.sh"
-        others[script] = nginx.start_script(listen, servers)
+        others[script] = nginx.start_script(listen, servers, plan.routing)
         others[f"{UNITS}/{plan.name}-nginx.service"] = _nginx_unit(plan, script, started)
         started.append(f"{plan.name}-nginx")
     steps = [

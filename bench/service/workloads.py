@@ -51,7 +51,10 @@ def _built_in(base: Workload, options: WorkloadOptions) -> tuple[Workload, Uploa
     if options.shared_prefix is None:  # the usual prefix shrinks with a shorter prompt
         base = base.with_lengths(options.input_tokens, None)
     workload = base.changed(**_length_fields(options), **_sending_fields(options, False))
-    return scaled_to_context(with_think_time(workload, options), Upload(), options.scale_to_context)
+    scaled, upload = scaled_to_context(workload, Upload(), options.scale_to_context)
+    if scaled == workload:
+        options.refuse(["scale_to_context"], f"with {workload.label}, which already fits")
+    return with_think_time(scaled, options), upload
 
 
 def _replay(upload: Upload, options: WorkloadOptions) -> Replay:
@@ -73,7 +76,7 @@ def _of_file(
         as_written = is_sent_as_written_by_default(upload, options.output_tokens)
     fixed = ["length_spread", "shared_prefix"]
     if upload.prompts:
-        fixed.append("input_tokens")
+        fixed += ["input_tokens", "scale_to_context"]
     elif options.as_written:
         options.refuse(["as_written"], f"with {name}, which has only times and lengths")
     options.refuse(fixed, f"with {name}, whose requests are sent as they are")
