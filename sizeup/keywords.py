@@ -613,6 +613,8 @@ class PredictKeywords(TypedDict, total=False):
     """One step at this many req/s, not the curve."""
     concurrency: int | None
     """One step of so many clients."""
+    users: int | None
+    """For sessions, one step of so many users at once."""
     requests: int | None
     """The number of requests in that step."""
     ramp: float | None

@@ -293,6 +293,7 @@ PREDICT = samples("""
     --extra-body '{"temperature": 0}'
     --arrival constant
     --ramp 5
+    --users 3
 """)
 
 

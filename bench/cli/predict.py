@@ -49,16 +49,18 @@ def predict(request: PredictRequest, as_json: Json = False) -> None:
 def _print_fleet(fleet: dict[str, Any], upload: Upload) -> None:
     """Says how many servers would keep the SLA through a trace."""
     from bench import wording
+    from bench.core.fleet import ROUTING_NAMES
     from bench.core.trace_peaks import peak_of
     from bench.report.upload_preview import trace_sentence
 
     say_wrapped(trace_sentence(upload.trace, peak_of(upload.trace)))
     if fleet["servers"]:
         servers = wording.count(fleet["servers"], "server")
+        least = wording.count(fleet["servers_at_full_use"], "server")
         say_wrapped(
-            f"To keep the SLA through it, budget {servers} at {fleet['utilisation']:.0%} use."
+            f"Replayed whole behind a balancer that routes by {ROUTING_NAMES[fleet['routing']]}, "
+            f"it needs {least} to keep the SLA in every minute. Budget {servers}, so that they "
+            f"run at {fleet['utilisation']:.0%} of that load."
         )
     else:
         say_wrapped("No number of servers is predicted to keep the SLA through it.")
-    for warning in fleet["warnings"]:
-        say_wrapped(f"For that figure only: {warning}")

@@ -32,7 +32,8 @@ from bench.core.setups import Setup
 from bench.core.sla import Limit, Sla
 from bench.stats.capacity import capacity
 from bench.stats.capacity_result import Capacity
-from bench.stats.latency import Latency, step_for_load
+from bench.stats.latency import step_for_load
+from bench.stats.latency_result import Latency
 from bench.stats.multiple_comparisons import bonferroni_factor
 from bench.stats.percentiles import applies, meets
 from bench.stats.users import at_pace

@@ -17,7 +17,8 @@ from bench.core.run import Claims, Run
 from bench.core.sla import Limit, Metric, Sla
 from bench.core.step import Step
 from bench.stats.capacity_result import Capacity
-from bench.stats.latency import Latency, latency_at, step_for_load
+from bench.stats.latency import latency_at, step_for_load
+from bench.stats.latency_result import Latency
 
 FAR_RATIO, FAR_TOKENS = 1.5, 10
 """A workload's length is far from a task's when the two differ by both of these."""

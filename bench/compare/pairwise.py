@@ -25,7 +25,7 @@ from bench.stats.accuracy import (
     unread_answers_decide,
 )
 from bench.stats.capacity_result import Capacity
-from bench.stats.latency import Latency
+from bench.stats.latency_result import Latency
 
 Standing = Literal["clear", "too_close", "unknown"]
 Ground = Literal[

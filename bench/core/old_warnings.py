@@ -12,6 +12,10 @@ _RETIRED = (
     "It was interrupted, and went on from its last step",
 )
 """How each warning that is no longer given begins."""
+TRACE_BY_ITS_AVERAGE = (
+    "Capacity is the trace's average rate, so give your traffic as an average too."
+)
+"""This marked a curve of 0.2.0 whose rates are a trace's average, and not its peak."""
 _FLAG = re.compile(r" \(--(as-written|natural-stop)\)")
 
 

@@ -65,6 +65,15 @@ class Prediction(Struct, frozen=True, kw_only=True):
     """The most by which the saturation rate may be higher, if that is less than `error`."""
     most_at_once: int | None = None
     """The requests that it was held to running at once, because no more were ever tested."""
+    band_error: float | None = None
+    """For sessions, the error at which each step's band was simulated."""
+    users_scale: float | None = None
+    """For sessions, the factor on each step's users that makes the curve agree with a benchmark."""
+    spike: float | None = None
+    """The factor of a brief spike that its capacity leaves room for."""
+    spike_s: float | None = None
+    trace_peak_factor: float | None = None
+    """For a trace that was replayed whole, its busiest minute ÷ its average."""
 
     def __post_init__(self) -> None:
         check_range("A prediction's error", self.error, 1, 100)

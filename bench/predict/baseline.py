@@ -4,6 +4,7 @@ A what-if then shows only the effect of its change, and not the simulator's own 
 """
 
 import hashlib
+import math
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from bench.core.run import Run
 from bench.core.sla import Sla
 from bench.core.step import Step
 from bench.stats.capacity import capacity
+from bench.stats.predicted_users import exact_users
 
 WORTH_MENTIONING = 0.02
 
@@ -44,15 +46,33 @@ def scaled_to_capacity(real_rps: float | None, unchanged: Run, curve: Run, sla: 
     return replace(result, warnings=curve.warnings) if is_small else result
 
 
+def scaled_to_users(real_users: float | None, unchanged: Run, curve: Run, sla: Sla) -> Run:
+    """Returns a curve of sessions, scaled by `real_users` ÷ the capacity of `unchanged`."""
+    simulated_users = exact_users(unchanged, sla)
+    if not (real_users and simulated_users) or real_users == math.floor(simulated_users):
+        return curve
+    why = (
+        f"The simulated capacity is scaled by {wording.number(real_users / simulated_users, 2)}. "
+        f"With nothing changed, the simulator gives {wording.count(int(simulated_users), 'user')}, "
+        f"where the budget counts on {real_users:,.0f}."
+    )
+    return scaled(curve, (real_users + 0.5) / simulated_users, why)
+
+
 def scaled(curve: Run, factor: float, why: str) -> Run:
     """Returns the curve with the same latencies at `factor` times the loads, and `why` as a
     warning.
     """
     digest = hashlib.sha256(f"{curve.id} {factor:.6g}".encode()).hexdigest()[:8]
+    prediction, steps = curve.prediction, tuple(_scaled_step(step, factor) for step in curve.steps)
+    if prediction and curve.workload.has_sessions:  # a step's users are a whole number
+        prediction = replace(prediction, users_scale=factor * (prediction.users_scale or 1))
+        steps = curve.steps
     return replace(
         curve,
         id=f"{curve.id.rpartition('-')[0]}-{digest}",
-        steps=tuple(_scaled_step(step, factor) for step in curve.steps),
+        steps=steps,
+        prediction=prediction,
         warnings=(*curve.warnings, why),
     )
 

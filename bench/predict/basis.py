@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bench.core.setups import Setup
-from bench.core.workload import Workload
+from bench.core.workload import TraceRow, Workload
 from bench.predict.file_lengths import FileLengths
 from bench.predict.simulator import Requests, SimulatedServer
 
@@ -27,6 +27,8 @@ class Basis:
     server: SimulatedServer
     sample: Requests
     """Request lengths to draw from, as the server counts them: with the chat template."""
+    trace: tuple[TraceRow, ...] = ()
+    """The rows of the user's file, if it is replayed: at their recorded times, or as sessions."""
     file: Workload | None = None
     """The workload of the user's file, if `workload` and `sample` only stand in for it."""
     template_tokens: int = 0
@@ -61,7 +63,8 @@ class Basis:
         """
         sample = lengths.as_requests(workload) if lengths else generated_lengths(workload)
         sample = sample._replace(prompts=sample.prompts + self.template_tokens)
-        return replace(self, workload=workload, sample=sample, sla=workload.sla)
+        trace = lengths.as_trace(workload) if lengths else ()
+        return replace(self, workload=workload, sample=sample, trace=trace, sla=workload.sla)
 
     def with_requests_of(self, other: "Basis") -> "Basis":
         """Returns the same server under the very requests of another basis, and with its SLA."""
@@ -70,6 +73,7 @@ class Basis:
             self,
             workload=other.workload,
             sample=other.sample,
+            trace=other.trace,
             template_tokens=other.template_tokens,
             sla=other.sla,
             warnings=tuple(text for text in self.warnings if text not in (mean_only, NO_LENGTHS)),

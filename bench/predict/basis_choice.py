@@ -12,6 +12,7 @@ from bench.memory.needs import chosen_settings
 from bench.predict.basis import NO_LENGTHS, Basis, only_mean_lengths
 from bench.predict.calibration import calibrate, usable_steps
 from bench.predict.other_settings import basis_under, change_of_unknown_effect
+from bench.predict.query import with_replay_of
 from bench.predict.rough import find_rough
 from bench.predict.simulable import OF_THE_SCHEDULER, check_settings, speed_arguments
 
@@ -128,4 +129,6 @@ def _generated_workload(run: Run) -> tuple[Workload, list[str]]:
     prompt_tokens = max(MIN_INPUT_TOKENS, round(prompt)) if prompt else None
     answer_tokens = max(1, round(answer) - workload.thinking_tokens) if answer else None
     generated = api.with_lengths(prompt_tokens, answer_tokens)
+    if workload.upload:
+        generated = with_replay_of(workload, generated)
     return generated.with_thinking(workload.thinking_tokens), assumed

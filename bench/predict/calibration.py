@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,14 @@ from bench.predict.basis import Basis
 from bench.predict.least_squares import Fitted, fit_positive
 from bench.predict.limits import batching_of, kv_tokens_of, layout_of_run, subject_of
 from bench.predict.platform import platform_of
-from bench.predict.replays import Replay, replay_of, sample_of, steps_to_replay, successes
+from bench.predict.replays import (
+    Replay,
+    previous_turns,
+    replay_of,
+    sample_of,
+    steps_to_replay,
+    successes,
+)
 from bench.predict.roofline import timing_on
 from bench.predict.rough import roofline
 from bench.predict.saturation import saturation
@@ -68,7 +76,7 @@ def usable_steps(run: Run) -> list[Step]:
         if (good["timed_tokens"] < 0.9 * good["output_tokens"] - 2).mean() > 0.05:
             return False  # their first chunks came late, and would pass for slow prefill
         has_prompts = np.isfinite(good["input_tokens"]).all() or step.input_tokens
-        has_load = step.rate or step.concurrency or step.window_s is None
+        has_load = step.rate or step.concurrency or step.users or step.window_s is None
         return bool(has_prompts and has_load and (good["output_tokens"] >= 1).all())
 
     steps = [] if run.source == "predicted" else list(filter(usable, run.steps))
@@ -87,7 +95,8 @@ def calibrate(run: Run) -> Basis:
     caches_prefixes = run.setup.settings.prefix_caching != "off"
     cached_sample = sample if caches_prefixes else sample._replace(shared=0)
     kv_tokens = kv_tokens_of(run, steps, cached_sample, layout)
-    history_share = run.workload.history_share
+    # A step's own history replaces this share, which then serves only to judge the saturation.
+    history_share = run.workload.repeated_share or run.workload.history_share
     limits = [
         SimulatedServer(Timing(), batching, kv_tokens, history_share, layout, caches_prefixes)
         for batching in batching_of(run, steps)
@@ -99,21 +108,34 @@ def calibrate(run: Run) -> Basis:
     misfit = float(np.sqrt((error_by_step**2).mean()))
     best_rps = max(step.throughput_rps or 0 for step in steps)
     reached = max(1e-3, best_rps / saturation(server, sample)[0])
-    generated = not (run.workload.upload or run.workload.second_hand)
-    template_tokens = round(prompts.mean() - (run.workload.input_tokens or 0)) if generated else 0
     return Basis(
         model=run.model,
         setup=run.setup,
         workload=run.workload,
-        server=server,
+        server=server._replace(history_share=0.0),
         sample=sample,
-        template_tokens=max(0, template_tokens),
+        template_tokens=max(0, _template_tokens(run, steps, sample)),
         error=partial(_error, calibrated, misfit, reached, sample),
         calibrated_on=run.id,
         sla=str(run.searched_sla) if run.searched_sla else run.workload.sla,
         credit=f"Simulated, after calibration on {len(prompts):,} requests of run {run.id}.",
         warnings=_warnings(server, misfit, reached),
     )
+
+
+def _template_tokens(run: Run, steps: Sequence[Step], sample: Requests) -> int:
+    """Returns how many tokens more than the workload's the server counted in a mean prompt."""
+    if run.workload.upload or run.workload.second_hand:
+        return 0
+    if not run.workload.has_sessions:
+        return round(float(sample.prompts.mean()) - (run.workload.input_tokens or 0))
+    # A brief test's turns are not of the mean length, so each is held against its own plan.
+    excess: list[float] = []
+    for good in map(successes, steps):
+        previous = previous_turns(good)
+        excess += (good["input_tokens"][previous] - good["repeated_tokens"])[previous >= 0].tolist()
+    known = [tokens for tokens in excess if not math.isnan(tokens)]
+    return round(fmean(known)) if known else 0
 
 
 def best_fit(

@@ -4,7 +4,9 @@ from itertools import takewhile
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
+from bench.core.trace_peaks import has_a_rate
 from bench.core.workload import Prompt, TraceRow, Upload, Workload, prompt_lengths
 from bench.predict.simulator import Requests, with_mean
 
@@ -18,6 +20,8 @@ class FileLengths(Struct, frozen=True):
     prompts: tuple[int, ...]
     answers: tuple[int, ...]
     shared: int = 0
+    trace: tuple[TraceRow, ...] = ()
+    """Every row, if the file is replayed. At recorded times, a row's prompt leaves `shared` out."""
 
     def as_requests(self, workload: Workload) -> Requests:
         """Returns the requests, with answers that average the workload's, thinking included."""
@@ -25,6 +29,15 @@ class FileLengths(Struct, frozen=True):
         answers = with_mean(np.array(self.answers, dtype=float), mean)
         prompts = np.array(self.prompts, dtype=float)
         return Requests(prompts, answers + workload.thinking_tokens, self.shared)
+
+    def as_trace(self, workload: Workload) -> tuple[TraceRow, ...]:
+        """Returns the rows, with answers that average the workload's, leaving thinking aside."""
+        answers = np.array([row.output_tokens for row in self.trace], dtype=float)
+        mean = workload.with_thinking(0).output_tokens
+        if not (self.trace and mean) or round(answers.mean()) == mean:
+            return self.trace
+        rows = zip(self.trace, with_mean(answers, mean).tolist(), strict=True)
+        return tuple(replace(row, output_tokens=int(answer)) for row, answer in rows)
 
 
 def lengths_of(workload: Workload, upload: Upload) -> FileLengths:
@@ -34,17 +47,22 @@ def lengths_of(workload: Workload, upload: Upload) -> FileLengths:
         middles = ((np.arange(MOST_ROWS) + 0.5) * len(rows) / MOST_ROWS).astype(int)
         rows = rows[np.lexsort(rows.T[::-1])][middles]
     prompts, answers = (tuple(column.tolist()) for column in rows.T)
-    return FileLengths(prompts, answers, _shared_tokens(workload, upload.prompts))
+    if workload.has_sessions:
+        return FileLengths(prompts, answers, workload.shared_prefix_tokens, upload.trace)
+    shared = _shared_tokens(workload, upload.prompts)
+    is_replayed = workload.arrival == "trace" and has_a_rate(upload.trace)
+    return FileLengths(
+        prompts, answers, shared, _trace_of(workload, upload, shared) if is_replayed else ()
+    )
 
 
-def trace_of(workload: Workload, upload: Upload, shared: int) -> tuple[TraceRow, ...]:
+def _trace_of(workload: Workload, upload: Upload, shared: int) -> tuple[TraceRow, ...]:
     """Returns the file's trace. Timed prompts get their own lengths, less the shared prefix."""
     if not upload.prompts:
         return upload.trace
     rows = np.array(_rows(workload, upload))
-    stretch = (workload.with_thinking(0).output_tokens or rows[:, 1].mean()) / rows[:, 1].mean()
     return tuple(
-        TraceRow(row.at_s, prompt - shared, max(1, round(answer * stretch)))
+        TraceRow(row.at_s, prompt - shared, answer)
         for row, (prompt, answer) in zip(upload.trace, rows.tolist(), strict=True)
     )
 

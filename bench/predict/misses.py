@@ -24,7 +24,14 @@ from bench.predict.limits import kv_tokens_of
 from bench.predict.query import PredictionQuery, requests_for
 from bench.predict.replays import MOST_STEPS, REQUESTS_PER_STEP, replay_of, sample_of
 from bench.predict.runs import predict_curve
-from bench.predict.simulator import Requests, SimulatedServer, SimulatedTimes, simulate, with_mean
+from bench.predict.simulator import (
+    Requests,
+    SimulatedServer,
+    SimulatedTimes,
+    Traffic,
+    simulate_fleet,
+    with_mean,
+)
 from bench.stats.capacity import capacity
 from bench.stats.predicted_band import slowdown_for
 
@@ -46,8 +53,7 @@ UNEXPECTED_HIT_RATE = 0.25
 class _Test(NamedTuple):
     """What one step sent, and its median latencies. An unknown TTFT is zero."""
 
-    requests: Requests
-    send_times: Floats
+    traffic: Traffic
     ttft_s: float
     tpot_s: float
 
@@ -75,6 +81,8 @@ def _by_capacity(run: Run, estimate: Basis) -> tuple[float, float] | None:
     sla = run.searched_sla
     if sla is None or not run.setup.command or any(_hit_the_cache(x, estimate) for x in run.steps):
         return None
+    if run.workload.has_sessions or run.workload.arrival == "trace":
+        return None  # more than the machine's speed sets their capacity
     found = capacity(run, sla)
     if not (found.kind == "estimate" and found.value and found.low and found.high):
         return None
@@ -95,8 +103,12 @@ def _by_decoding(run: Run, estimate: Basis) -> float | None:
     server = estimate.server._replace(history_share=estimate.workload.history_share)
     slowdowns, requests = [], 0
     for step in steps[:: 1 + len(steps) // MOST_STEPS]:
-        test = _test_of(run, step, estimate) if step.rate or step.concurrency else None
-        if test and (slowdown := _slowdown_of(test, server, is_closed_loop=not step.rate)):
+        test = (
+            _test_of(run, step, estimate) if step.rate or step.concurrency or step.users else None
+        )
+        if test and (
+            slowdown := _slowdown_of(test, server, is_closed_loop=not (step.rate or step.users))
+        ):
             slowdowns.append(slowdown)
             requests += step.requests or UNSTATED_REQUESTS
     return median(slowdowns) if requests >= LEAST_REQUESTS else None
@@ -105,7 +117,7 @@ def _by_decoding(run: Run, estimate: Basis) -> float | None:
 def _hit_the_cache(step: Step, estimate: Basis) -> bool:
     """Tells whether the server reported far more cached tokens than the workload shares."""
     shared = estimate.sample.shared / max(1, estimate.sample.prompts.mean())
-    expected = shared + estimate.workload.history_share
+    expected = shared + (estimate.workload.repeated_share or estimate.workload.history_share)
     return bool((step.telemetry.prefix_cache_hit_rate or 0) > expected + UNEXPECTED_HIT_RATE)
 
 
@@ -113,11 +125,10 @@ def _test_of(run: Run, step: Step, estimate: Basis) -> _Test | None:
     """Returns a step's own requests and times if it has them, or else some that are like them."""
     if usable_steps(replace(run, steps=(step,))):
         replay = replay_of(run, step)
-        return _Test(
-            replay.requests, replay.send_times, *_medians(replay.requests, replay.measured)
-        )
+        traffic = Traffic(replay.requests, replay.send_times, replay.history)
+        return _Test(traffic, *_medians(replay.requests, replay.measured))
     tpot_ms, clients = step.median_ms("tpot"), step.concurrency or 1
-    if not tpot_ms or clients > MOST_CLIENTS:
+    if not tpot_ms or step.users or clients > MOST_CLIENTS:
         return None
     count = max(min(step.requests or UNSTATED_REQUESTS, REQUESTS_PER_STEP), clients)
     times = np.zeros(clients)
@@ -127,17 +138,20 @@ def _test_of(run: Run, step: Step, estimate: Basis) -> _Test | None:
     requests = Requests(
         with_mean(prompts, step.input_tokens), with_mean(answers, step.output_tokens), shared
     )
-    return _Test(requests, times, (step.median_ms("ttft") or 0) / 1000, tpot_ms / 1000)
+    return _Test(Traffic(requests, times), (step.median_ms("ttft") or 0) / 1000, tpot_ms / 1000)
 
 
 def _slowdown_of(test: _Test, server: SimulatedServer, is_closed_loop: bool) -> float | None:
     """Returns the slowdown that gives a test its pace, or None if something else set that pace."""
 
-    def simulated(slowdown: float, times: Floats = test.send_times) -> tuple[float, float]:
-        return _medians(test.requests, simulate(server.slowed(slowdown), test.requests, times))
+    requests = test.traffic.requests
+
+    def simulated(slowdown: float, times: Floats = test.traffic.send_times) -> tuple[float, float]:
+        traffic = test.traffic._replace(send_times=times)
+        return _medians(requests, simulate_fleet(server.slowed(slowdown), traffic).times)
 
     # As a closed loop's clients bunch up, time moves between TTFT and TPOT, but the sum holds.
-    ttft_share = 1 / float(test.requests.answers.mean()) if is_closed_loop and test.ttft_s else 0
+    ttft_share = 1 / float(requests.answers.mean()) if is_closed_loop and test.ttft_s else 0
     quick, slow = 0.5 / MOST_SLOWDOWN, 2.0 * MOST_SLOWDOWN
     while slow > 1.005 * quick:
         middle = math.sqrt(quick * slow)
@@ -154,4 +168,6 @@ def _slowdown_of(test: _Test, server: SimulatedServer, is_closed_loop: bool) -> 
 def _medians(requests: Requests, times: SimulatedTimes) -> tuple[float, float]:
     """Returns the median TTFT and TPOT, in seconds."""
     gaps_s = (times.last_token_s - times.first_token_s) / np.maximum(1, requests.answers - 1)
+    if (has_gaps := requests.answers > 1).any():
+        gaps_s = gaps_s[has_gaps]
     return float(np.median(times.first_token_s - times.sent_s)), float(np.median(gaps_s))

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bench.core import catalogue
 from bench.core.errors import InputError, check_range
+from bench.core.sessions import sessions_of
 from bench.core.workload import (
     MAX_SPREAD,
     MAX_TOKENS,
@@ -19,6 +20,7 @@ from bench.core.workload import (
     from_upload,
 )
 from bench.predict.basis import Basis, generated_lengths
+from bench.predict.session_steps import SessionPool, pool_of
 from bench.predict.simulator import Requests
 
 MAX_REQUESTS = 50_000
@@ -47,12 +49,16 @@ class PredictionQuery(Struct, frozen=True, kw_only=True):
     """
     spike: float | None = None
     """The factor by which the traffic is multiplied for a while."""
+    spike_s: float | None = None
+    """How long the spike lasts. None means that it may last for any time."""
+    think_time_s: float | None = None
 
     def __post_init__(self) -> None:
         check_range("Input tokens", self.input_tokens, MIN_INPUT_TOKENS, MAX_TOKENS)
         check_range("Output tokens", self.output_tokens, 1, MAX_TOKENS)
         check_range("Burstiness", self.burstiness, 1, 10)
         check_range("The spike's factor", self.spike, 1, 100)
+        check_range("The spike's length in seconds", self.spike_s, 0.1, 86_400)
         if len(self.trace) > MAX_REQUESTS:
             raise InputError(
                 f"{self.trace_name} has {len(self.trace):,} requests, and a prediction replays at "
@@ -74,7 +80,9 @@ def with_spike(workload: Workload, rate: float, factor: float, spike_s: float) -
         for at_s, index in drawn
     )
     name = f"{workload.label}, with a {factor:g}× spike for {spike_s:g} s"
-    return PredictionQuery(trace=tuple(rows), trace_name=name, trace_of=workload, spike=factor)
+    return PredictionQuery(
+        trace=tuple(rows), trace_name=name, trace_of=workload, spike=factor, spike_s=spike_s
+    )
 
 
 def workload_for(basis: Basis, query: PredictionQuery) -> Workload:
@@ -90,7 +98,7 @@ def workload_for(basis: Basis, query: PredictionQuery) -> Workload:
         return replace(origin, title=traced.title, arrival="trace", upload=traced.upload)
     if workload.second_hand or workload.upload:
         prompts, answers, shared = basis.sample
-        workload = Workload(
+        like = Workload(
             name=workload.name,
             title=workload.title,
             input_tokens=max(MIN_INPUT_TOKENS, round(prompts.mean())),
@@ -101,7 +109,10 @@ def workload_for(basis: Basis, query: PredictionQuery) -> Workload:
                 min(MAX_SPREAD, math.sqrt(3) * float(answers.std() / answers.mean())), 2
             ),
         )
+        workload = with_replay_of(workload, like) if basis.trace or workload.has_sessions else like
     changed = with_lengths_of(query, workload)
+    if changed.has_sessions:
+        return changed
     if query.burstiness and query.burstiness > 1:
         return changed.changed(arrival="bursty", burstiness=query.burstiness)
     if query.burstiness or (changed.arrival == "closed" and not query.arrival):
@@ -116,7 +127,61 @@ def with_lengths_of(query: PredictionQuery, workload: Workload) -> Workload:
         changed = replace(changed, length_spread=query.length_spread)
     if query.shared_prefix is not None:
         changed = replace(changed, shared_prefix_tokens=query.shared_prefix)
+    if query.think_time_s is not None and workload.has_sessions:
+        changed = replace(changed, think_time_s=query.think_time_s)
     return changed
+
+
+def with_replay_of(file: Workload, stand_in: Workload) -> Workload:
+    """Marks a file's generated stand-in as sent like it: in sessions, or at recorded times."""
+    if not (file.has_sessions or file.arrival == "trace"):
+        return stand_in
+    return replace(
+        stand_in,
+        input_tokens=file.input_tokens,
+        arrival=file.arrival,
+        keeps_history=file.keeps_history,
+        think_time_s=file.think_time_s,
+        repeated_share=file.repeated_share,
+    )
+
+
+def trace_for(basis: Basis, query: PredictionQuery) -> tuple[TraceRow, ...]:
+    """Returns the rows to replay: the query's, or else the basis's at the lengths asked for.
+
+    There are none if the requests are generated, or if the query gives them other arrivals.
+    """
+    if query.trace or not basis.trace:
+        return query.trace
+    if not basis.workload.has_sessions and (query.arrival or query.burstiness):
+        return ()
+    if not (query.input_tokens or query.output_tokens):
+        return basis.trace
+    now, wanted = (workload_for(basis, each).mean_lengths for each in (PredictionQuery(), query))
+    longer_in, longer_out = ((new or 1) / (old or 1) for new, old in zip(wanted, now, strict=True))
+    return tuple(
+        replace(
+            row,
+            input_tokens=max(1, round(row.input_tokens * longer_in)),
+            repeated_tokens=round(row.repeated_tokens * longer_in),
+            output_tokens=max(1, round(row.output_tokens * longer_out)),
+        )
+        for row in basis.trace
+    )
+
+
+def sessions_for(basis: Basis, query: PredictionQuery) -> SessionPool:
+    """Returns the sessions that the simulated users draw from."""
+    workload, trace = workload_for(basis, query), trace_for(basis, query)
+    if workload.repeated_share is not None and not trace:
+        raise InputError(
+            f"The sessions of {workload.label} are not in this store, so they cannot be simulated. "
+            "Give their file again."
+        )
+    sessions = sessions_of(workload, trace)
+    pool = pool_of(sessions, workload.shared_prefix_tokens, basis.template_tokens)
+    _within_context(basis, pool.turns)
+    return pool
 
 
 def requests_for(basis: Basis, query: PredictionQuery, count: int) -> Requests:
@@ -125,14 +190,14 @@ def requests_for(basis: Basis, query: PredictionQuery, count: int) -> Requests:
     They are the trace's, or else the basis's lengths in a random order, stretched to the means that
     the query asks for.
     """
-    if query.trace:
-        rows = np.array([(row.input_tokens, row.output_tokens) for row in query.trace], dtype=float)
+    workload = workload_for(basis, query)
+    if not workload.has_sessions and (trace := trace_for(basis, query)):
+        rows = np.array([(row.input_tokens, row.output_tokens) for row in trace], dtype=float)
         prompts, answers = rows[np.arange(count) % len(rows)].T
-        shared = query.trace_of.shared_prefix_tokens if query.trace_of else 0
+        shared = workload.shared_prefix_tokens
         prompts = prompts + shared + basis.template_tokens
         answers = np.maximum(1, answers) + basis.workload.thinking_tokens
         return _within_context(basis, Requests(prompts, answers, shared))
-    workload = workload_for(basis, query)
     if query.length_spread is not None:  # which asks for even lengths, in place of the basis's own
         basis = basis.with_workload(workload)
     prompts, answers, shared = basis.sample

@@ -11,7 +11,14 @@ from bench.core.request_records import Floats, Records
 from bench.core.run import Run
 from bench.core.step import Step
 from bench.predict.limits import most_decoding
-from bench.predict.simulator import Requests, SimulatedServer, SimulatedTimes, simulate
+from bench.predict.shared_history import SharedHistory, shared_history
+from bench.predict.simulator import (
+    Requests,
+    SimulatedServer,
+    SimulatedTimes,
+    Traffic,
+    simulate_fleet,
+)
 
 MOST_STEPS = 12
 REQUESTS_PER_STEP = 600
@@ -32,10 +39,12 @@ class Replay(NamedTuple):
     measured: SimulatedTimes
     weight: float = 1.0
     """How many observations each group counts as."""
+    history: SharedHistory | None = None
 
     def log_errors(self, server: SimulatedServer) -> tuple[Floats, Floats]:
         """Returns log(simulated ÷ measured) of the groups' mean TTFTs and end-to-end times."""
-        sent, first, last, _ = simulate(server, self.requests, self.send_times)
+        traffic = Traffic(self.requests, self.send_times, self.history)
+        sent, first, last, _ = simulate_fleet(server, traffic).times
         real_sent, real_first, real_last, _ = self.measured
         return (
             _log_ratios(self.started, first - sent, real_first - real_sent),
@@ -75,11 +84,36 @@ def replay_of(run: Run, step: Step) -> Replay:
         horizon_s = max(sent.max(), float(np.median(measured.last_token_s)))
     requests = _requests_of(run, step, replayed)
     replay = replay_until(horizon_s, requests, measured, max(GROUP_SIZE, at_once // 2))
+    replay = replay._replace(history=_history_of(run, replayed, requests))
     if step.rate is not None or step.concurrency is None:
         return replay
     # Closed-loop clients drift out of step with their replay, so only the whole is comparable.
     whole = replay_until(horizon_s, requests, measured, len(replayed))
+    whole = whole._replace(history=replay.history)
     return whole._replace(send_times=whole.send_times[: step.concurrency], weight=len(replay.ended))
+
+
+def _history_of(run: Run, replayed: Records, requests: Requests) -> SharedHistory | None:
+    """Returns what the requests' prompts shared, or None if they were not sent in sessions."""
+    repeated = replayed["repeated_tokens"]
+    if np.isnan(repeated).all():
+        return None
+    previous = previous_turns(replayed)
+    if not run.workload.upload:  # a generated turn repeats all of the one before, template included
+        repeated = np.where(previous >= 0, requests.prompts[previous], 0)
+    repeated = np.fmax(repeated, requests.shared)
+    earlier = np.maximum(0, previous)
+    earlier[0] = -1
+    return shared_history(requests.prompts, earlier, repeated)
+
+
+def previous_turns(records: Records) -> NDArray[np.int64]:
+    """Returns the index of the turn before each request in its session, or -1 if it has none."""
+    by_session = np.argsort(records["session"], kind="stable")
+    continues = np.diff(records["session"][by_session]) == 0
+    previous = np.full(len(records), -1)
+    previous[by_session[1:][continues]] = by_session[:-1][continues]
+    return previous
 
 
 def steps_to_replay(steps: Sequence[Step]) -> list[Step]:

@@ -20,6 +20,7 @@ class PredictRequest(Options, frozen=True, kw_only=True):
     trace: Annotated[Path | None, Option("Replay this trace's arrivals and lengths.")] = None
     rate: Annotated[float | None, Option("One step at this many req/s, not the curve.")] = None
     concurrency: Annotated[int | None, Option("One step of so many clients.")] = None
+    users: Annotated[int | None, Option("For sessions, one step of so many users at once.")] = None
     requests: Annotated[int | None, Option("The number of requests in that step.")] = None
     ramp: Annotated[float | None, Option("Seconds over which those clients join.")] = None
     seed: Annotated[int, Option("For the arrivals.", bounds=(0, 2**32))] = SEED

@@ -1,18 +1,24 @@
-"""Simulates a vLLM server answering requests. `engine_loop` holds its scheduler."""
+"""Simulates vLLM servers answering requests. `engine_loop` holds their scheduler."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bench.core.errors import InputError
 from bench.core.request_records import Floats, Records
+from bench.core.sla import Metric
+from bench.memory.cache import BLOCK_TOKENS
 from bench.memory.fit import Batching
 from bench.predict.layer_costs import DENSE, Layout
-from bench.predict.timing import EngineRules, Timing
+from bench.predict.shared_history import Integers, SharedHistory
+from bench.predict.timing import ANY_SERVER, NEXT_IN_ORDER, NONE, EngineRules, Timing
 
 ARRIVAL_GAP = 0.002
 """The least gap between arrivals, in step times. Requests sent together still arrive in turn."""
 UNLIMITED = 2**52
+ROUTING_STREAM = 3
 
 
 class SimulatedServer(NamedTuple):
@@ -24,6 +30,8 @@ class SimulatedServer(NamedTuple):
     """The size of the KV cache. None means unknown, and then it never runs out."""
     history_share: float = 0.0
     """The share of each prompt after the shared prefix that is cached. It takes room but no time.
+
+    It is for stored runs of conversations without pauses. Sessions have a `SharedHistory` instead.
     """
     layout: Layout = DENSE
     caches_prefixes: bool = True
@@ -58,10 +66,44 @@ class SimulatedTimes(NamedTuple):
     last_token_s: Floats
     preemptions: int
 
+    def seconds(self, answers: Floats) -> dict[Metric, Floats]:
+        """Returns each request's latencies. The TPOT of an answer of one token is NaN."""
+        sent, first, last, _ = self
+        gaps = np.where(answers > 1, answers - 1, np.nan)
+        return {"ttft": first - sent, "tpot": (last - first) / gaps, "e2e": last - sent}
+
     def records(self, requests: Requests) -> Records:
         sent, first, last, _ = self
         lengths = (requests.prompts, requests.answers, requests.answers)
         return Records.of_successes(sent, sent, first, last, last, *lengths)
+
+
+class Traffic(NamedTuple):
+    """Some requests, with when they are sent and what their prompts have in common."""
+
+    requests: Requests
+    send_times: Floats
+    history: SharedHistory | None = None
+    """With it, the prefix cache is simulated block by block."""
+    sessions: Integers | None = None
+    """Each request's session, or zero. A session stays on one server."""
+    followed_by: Integers | None = None
+    """For each request, the one that its user sends next, or `STOP`. Those have no send time."""
+    pauses_s: Floats | None = None
+    """The pause before each request that follows another."""
+    already_cached: int = 0
+    """So many requests come first, and are only put into the cache."""
+    until_s: float = math.inf
+
+
+class Outcome(NamedTuple):
+    """What became of some traffic. A request that was never sent has NaN as its `sent_s`."""
+
+    times: SimulatedTimes
+    cache_hits: Floats
+    """The tokens of each prompt that were found in the cache."""
+    until_s: float
+    """When the users stopped sending."""
 
 
 def simulate(server: SimulatedServer, requests: Requests, send_times: Floats) -> SimulatedTimes:
@@ -70,21 +112,79 @@ def simulate(server: SimulatedServer, requests: Requests, send_times: Floats) ->
     With fewer send times than requests, each time starts a client of a closed loop, and the
     requests are sent in order by whichever client is free.
     """
+    return simulate_fleet(server, Traffic(requests, send_times)).times
+
+
+def simulate_fleet(server: SimulatedServer, traffic: Traffic, servers: int = 1) -> Outcome:
+    """Simulates so many copies of the server behind a load balancer."""
     from bench.predict import engine_loop  # slow to import
 
-    requests = requests if server.caches_prefixes else requests._replace(shared=0)
+    requests, history = traffic.requests, traffic.history
+    if history or not server.caches_prefixes:  # a history covers the shared prefix too
+        requests = requests._replace(shared=0)
+    if history:
+        layout = server.layout._replace(block=max(server.layout.block, BLOCK_TOKENS))
+        server = server._replace(layout=layout, history_share=0.0)
     timing, rules = _timing_and_rules(server, requests)
-    count = len(requests.prompts)
-    starts = np.asarray(send_times, float)[:count]
-    order = np.argsort(starts, kind="stable") if len(starts) == count else np.arange(count)
-    table, engine = np.zeros(count, engine_loop.REQUEST), np.zeros(1, engine_loop.ENGINE)
-    table["prompt"] = np.maximum(1, requests.prompts[order] - rules.shared)
-    table["answer"] = np.maximum(1, requests.answers[order])
-    engine_loop.run(timing, rules, engine, table, np.sort(starts, kind="stable"))
-    sent, first, last = np.empty((3, count))
+
+    starts = np.asarray(traffic.send_times, float)[: len(requests.prompts)]
+    table, order = _request_table(traffic._replace(send_times=starts), rules.shared, servers)
+    segments, most_entries = np.zeros(1, engine_loop.SEGMENT), 0
+    if history and server.caches_prefixes:
+        segments = np.zeros(len(history.parents), engine_loop.SEGMENT)
+        segments["parent"], segments["entry"] = history.parents, NONE
+        segments["end"] = history.ends // rules.block * rules.block
+        table["segment"] = history.last_segments[order]
+        most_entries = min(history.path_lengths, len(segments) * servers) + len(table)
+
+    engines = np.zeros(servers, engine_loop.ENGINE)
+    until_s = engine_loop.run(
+        timing,
+        rules,
+        engines,
+        table,
+        segments,
+        np.empty(most_entries, engine_loop.ENTRY),
+        np.zeros(len(starts) + 1, engine_loop.EVENT),
+        np.zeros((servers, min(rules.most_sequences, len(table)) + 1), engine_loop.EVENT),
+        np.sort(starts, kind="stable"),
+        traffic.already_cached,
+        float(traffic.until_s),
+    )
+    sent, first, last, hits = np.empty((4, len(table)))
     sent[order], first[order] = table["sent_s"], table["first_token_s"]
-    last[order] = table["last_token_s"]
-    return SimulatedTimes(sent, first, last, int(engine["preemptions"][0]))
+    last[order], hits[order] = table["last_token_s"], table["cache_hit"]
+    times = SimulatedTimes(sent, first, last, int(engines["preemptions"].sum()))
+    return Outcome(times, hits, until_s)
+
+
+def _request_table(
+    traffic: Traffic, shared: int, servers: int
+) -> tuple[NDArray[np.void], Integers]:
+    """Returns the requests as the engine's loop takes them, and the place that each came from."""
+    from bench.predict import engine_loop
+
+    (prompts, answers, _), starts = traffic.requests, traffic.send_times
+    table, order = np.zeros(len(prompts), engine_loop.REQUEST), np.arange(len(prompts))
+    is_closed_loop = traffic.followed_by is None and len(starts) < len(prompts)
+    if not is_closed_loop:
+        first = traffic.already_cached
+        order[first : first + len(starts)] = first + np.argsort(starts, kind="stable")
+    table["prompt"] = np.maximum(1, prompts[order] - shared)
+    table["answer"], table["sent_s"] = np.maximum(1, answers[order]), math.nan
+    table["server"] = ANY_SERVER
+    if traffic.sessions is not None:
+        table["server"] = _servers_of(traffic.sessions, servers)[order]
+    table["followed_by"] = NEXT_IN_ORDER if is_closed_loop else NONE
+    if traffic.followed_by is not None and traffic.pauses_s is not None:
+        table["followed_by"], table["pause_s"] = traffic.followed_by[order], traffic.pauses_s[order]
+    return table, order
+
+
+def _servers_of(sessions: Integers, servers: int) -> Integers:
+    """Gives each session a random server, as a hash does. Other requests may go to any."""
+    places = np.random.default_rng([0, ROUTING_STREAM]).random(sessions.max() + 1)
+    return np.where(sessions > 0, places[sessions] * servers, ANY_SERVER).astype(np.int64)
 
 
 def _timing_and_rules(server: SimulatedServer, requests: Requests) -> tuple[Timing, EngineRules]:

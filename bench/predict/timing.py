@@ -2,6 +2,13 @@
 
 from typing import NamedTuple
 
+NONE = -1
+"""Stands for no request, or no cache entry."""
+ANY_SERVER = -1
+"""A request's server, where the balancer is to choose the one with the fewest connections."""
+NEXT_IN_ORDER, STOP = -2, -3
+"""What may follow a request: the first one that is still unsent, or the end of all sending."""
+
 
 class Timing(NamedTuple):
     """The costs of an engine step in seconds: `step_s`, plus the others for what the step holds."""

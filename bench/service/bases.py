@@ -23,6 +23,7 @@ from bench.predict.basis_choice import (
 from bench.predict.calibration import usable_steps
 from bench.predict.file_lengths import FileLengths
 from bench.predict.other_settings import basis_under
+from bench.predict.query import PredictionQuery, workload_for
 from bench.predict.simulable import check_settings, why_not_simulable
 from bench.service.estimate_correction import corrected
 from bench.service.file_lengths import lengths_behind
@@ -45,12 +46,18 @@ def basis_of(library: Library, run: Run) -> Basis:
     def find() -> Basis:
         basis = basis_for_run(_as_repeated(run), runs_with_requests(db, run.model))
         if basis.calibrated_on == run.id:
-            return basis
+            lengths = lengths_behind(library, run.workload) if _is_replayed(run) else None
+            trace = lengths.as_trace(workload_for(basis, PredictionQuery())) if lengths else ()
+            return dataclasses.replace(basis, trace=trace)
         return _with_its_file(library, run, corrected(library, basis))
 
     with library.open() as db:
         key = ("basis", run.id, stamp_of(db, run.id) if self_contained else library.revision())
         return library.remember(key, find)
+
+
+def _is_replayed(run: Run) -> bool:
+    return run.workload.has_sessions or run.workload.arrival == "trace"
 
 
 def _with_its_file(library: Library, run: Run, basis: Basis) -> Basis:

@@ -1,13 +1,15 @@
-"""Caches rough estimates in memory and on disk, so that each is simulated only once.
+"""Caches rough estimates and fleets in memory and on disk, so that each is simulated only once.
 
 They do not depend on any store, so they are kept in the user's cache folder.
 """
 
 import hashlib
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache
 from threading import Lock
+from typing import Any, TypeVar
 
 import msgspec
 import platformdirs
@@ -23,6 +25,7 @@ from bench.predict.query import PredictionQuery
 from bench.predict.rough import estimate_basis
 from bench.predict.runs import predict_curve
 
+Result = TypeVar("Result")
 CURVES_IN_MEMORY = 256
 MADE_BY = (
     "core/*.py",
@@ -58,20 +61,28 @@ def _load_or_simulate(
     workload: Workload,
     lengths: FileLengths | None,
 ) -> Run:
-    key = _source_digest() + to_json((subject, cards, settings, workload, lengths)).encode()
+    def simulate() -> Run:
+        basis = estimate_basis(subject, cards, settings, workload).with_workload(workload, lengths)
+        return predict_curve(basis, PredictionQuery())
+
+    return cached_on_disk((subject, cards, settings, workload, lengths), Run, simulate)
+
+
+def cached_on_disk(key: object, kind: Any, simulate: Callable[[], Result]) -> Result:
+    """Returns the simulation for a key, which must hold all that the result depends on."""
+    digest = hashlib.sha256(_source_digest() + to_json(key).encode()).hexdigest()[:24]
     folder = platformdirs.user_cache_path("sizeup") / "estimates"
-    path = folder / f"{hashlib.sha256(key).hexdigest()[:24]}.json"
+    path = folder / f"{digest}.json"
     with suppress(OSError, msgspec.DecodeError):
-        cached: Run = from_json(path.read_bytes(), Run)
+        cached: Result = from_json(path.read_bytes(), kind)
         return cached
-    basis = estimate_basis(subject, cards, settings, workload).with_workload(workload, lengths)
-    curve = predict_curve(basis, PredictionQuery())
+    result = simulate()
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         unfinished = path.with_suffix(f".{os.getpid()}")
-        unfinished.write_text(to_json(curve), encoding="utf-8")
+        unfinished.write_text(to_json(result), encoding="utf-8")
         unfinished.replace(path)
-    return curve
+    return result
 
 
 @cache

@@ -20,7 +20,7 @@ from bench.predict.basis import Basis, only_mean_lengths
 from bench.predict.basis_choice import stated_settings
 from bench.predict.calibration import usable_steps
 from bench.predict.file_lengths import FileLengths
-from bench.predict.query import PredictionQuery
+from bench.predict.query import PredictionQuery, with_replay_of
 from bench.predict.request import SEED
 from bench.predict.rough import estimate_basis
 from bench.predict.runs import predict_curve, predict_step
@@ -143,9 +143,9 @@ def simulable(workload: Workload, lengths: FileLengths | None = None) -> Workloa
     if workload.upload and workload.arrival in ("constant", "bursty"):
         usual = replace(usual, arrival=workload.arrival, burstiness=workload.burstiness)
     if lengths is None:
-        return usual
+        return with_replay_of(workload, usual) if workload.has_sessions else usual
     return replace(
-        usual,
+        with_replay_of(workload, usual) if lengths.trace else usual,
         shared_prefix_tokens=lengths.shared,
         longest_request_tokens=workload.longest_request_tokens,
     )
@@ -176,17 +176,23 @@ def second_opinions(library: Library, compared: Sequence[Run]) -> dict[str, Run]
 def estimates_beside(
     library: Library, compared: Sequence[Run], assumptions: Assumptions
 ) -> dict[str, Run]:
-    """Returns what `Question.estimates` holds: the second opinions, and simulated closed loops.
+    """Returns what `Question.estimates` holds: second opinions, and curves in place of some tests.
 
-    A closed loop cannot say how many servers a peak needs within an SLA. The simulator can, once it
-    is calibrated on the loop's requests.
+    Neither a closed loop nor one server's replay of a trace can say how many servers a peak needs
+    within an SLA. The simulator can, once it is calibrated on their requests.
     """
     estimates = second_opinions(library, compared)
-    if not (assumptions.peak and assumptions.sla.limits):
+    if not assumptions.peak:
         return estimates
     for run in compared:
-        if not any(step.rate for step in run.steps if step.valid) and usable_steps(run):
-            with suppress(InputError):
+        is_closed_loop = not any(step.rate or step.users for step in run.steps if step.valid)
+        is_trace = run.workload.arrival == "trace"
+        if not ((is_closed_loop or is_trace) and usable_steps(run)):
+            continue
+        with suppress(InputError):
+            if is_trace and (basis := basis_of(library, run)).trace:
+                estimates[run.id] = curve(library, basis, PredictionQuery())
+            elif is_closed_loop and assumptions.sla.limits:
                 estimates[run.id] = _under_random_arrivals(library, run)
     return estimates
 

@@ -8,7 +8,7 @@ from bench.service.library import Library
 
 def _key(workload: Workload) -> tuple[object, ...]:
     answers = workload.with_thinking(0).output_tokens, workload.likely_output_tokens
-    return workload.upload, workload.as_written, answers
+    return workload.upload, workload.as_written, workload.arrival == "trace", answers
 
 
 def keep_lengths(library: Library, workload: Workload, upload: Upload) -> None:
@@ -34,6 +34,7 @@ def keep_stand_in(library: Library, stand_in: Workload, lengths: FileLengths) ->
 def lengths_behind(library: Library, workload: Workload) -> FileLengths | None:
     """Returns the lengths of the file that a run's workload is, or stands in for."""
     if workload.upload:  # a simulated spike has a prefix that its trace leaves out
-        return None if workload.shared_prefix_tokens else lengths_of_file(library, workload)
+        is_spike = workload.shared_prefix_tokens and workload.repeated_share is None
+        return None if is_spike else lengths_of_file(library, workload)
     lengths: FileLengths | None = library.file_lengths.get(workload.with_thinking(0))
     return lengths

@@ -1,11 +1,76 @@
 """Finds what several of a run's servers carry behind their load balancer."""
 
-from bench.core.fleet import Fleet
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from bench.core.errors import InputError
+from bench.core.fleet import Fleet, routing_for
+from bench.core.old_warnings import TRACE_BY_ITS_AVERAGE
 from bench.core.run import Run
 from bench.core.sla import Sla
+from bench.core.trace_peaks import peak_of
+from bench.predict.basis import Basis
+from bench.predict.calibration import usable_steps
+from bench.predict.fleets import simulate_fleets
+from bench.predict.query import PredictionQuery
+from bench.service.bases import basis_of
+from bench.service.estimate_cache import cached_on_disk
+from bench.service.file_lengths import lengths_behind
 from bench.service.library import Library
 
 
 def fleet_of(library: Library, run: Run, sla: Sla) -> Fleet | None:
-    """Simulates fleets of the run's server. It is None if there is nothing to calibrate on."""
+    """Simulates fleets of the run's server. It is None if there is nothing to calibrate on.
+
+    Sessions and traces are simulated even then, since multiplying would overstate what they carry.
+    """
+    if run.workload.arrival == "trace":
+        return _of_a_trace(library, run)
+    prediction = run.prediction
+    if not (prediction or usable_steps(run)):
+        return None
+    if prediction and not (
+        prediction.calibrated_on or prediction.correction or run.workload.has_sessions
+    ):
+        return None
+    query = PredictionQuery()
+    if prediction:
+        query = PredictionQuery(spike=prediction.spike, spike_s=prediction.spike_s)
+
+    def simulate() -> Fleet | None:
+        return simulate_fleets(run, basis_of(library, run), query, sla)
+
+    with suppress(InputError):
+        return _cached(run, sla, simulate)
     return None
+
+
+def fleet_of_curve(curve: Run, basis: Basis, query: PredictionQuery, sla: Sla) -> Fleet | None:
+    """Simulates fleets for a curve that has just been predicted from this basis and query."""
+    assert curve.prediction is not None
+    if factor := curve.prediction.trace_peak_factor:
+        return Fleet(routing=routing_for(curve.workload), trace_peak_factor=factor)
+    if not (basis.calibrated_on or basis.correction or curve.workload.has_sessions):
+        return None
+    return _cached(curve, sla, lambda: simulate_fleets(curve, basis, query, sla))
+
+
+def _cached(run: Run, sla: Sla, simulate: Callable[[], Fleet | None]) -> Fleet | None:
+    def from_disk() -> Fleet | None:
+        steps = tuple(replace(step, records=None) for step in run.steps)
+        key = replace(run, steps=steps, created_at=None, label=""), sla
+        return cached_on_disk(key, Fleet | None, simulate)
+
+    return run.analysis.result(("fleet", sla), from_disk)
+
+
+def _of_a_trace(library: Library, run: Run) -> Fleet | None:
+    """A trace's curve comes from replays through whole fleets, so only its peak is still needed."""
+    factor = run.prediction and run.prediction.trace_peak_factor
+    is_by_average = usable_steps(run) or TRACE_BY_ITS_AVERAGE in run.warnings
+    lengths = None if factor or not is_by_average else lengths_behind(library, run.workload)
+    if lengths and lengths.trace:
+        factor = peak_of(lengths.trace).factor
+    return Fleet(routing=routing_for(run.workload), trace_peak_factor=factor) if factor else None

@@ -11,13 +11,14 @@ from bench.core import catalogue, hardware, thinking
 from bench.core.arrivals import StepPlan
 from bench.core.assumptions import Assumptions
 from bench.core.errors import InputError
+from bench.core.fleet import routing_for
 from bench.core.job_order import JobOrder
 from bench.core.option_groups import LaunchOptions
 from bench.core.run import Run
 from bench.core.setups import GPUS, EngineSettings
 from bench.core.sla import Sla, parse_sla
 from bench.core.trace_peaks import peak_of
-from bench.core.workload import Upload, Workload, cap_lengths
+from bench.core.workload import TraceRow, Upload, Workload, cap_lengths
 from bench.formats.text import read_file
 from bench.formats.uploads import read_trace
 from bench.jobs.orders import order_to_check
@@ -26,8 +27,8 @@ from bench.memory.subject import can_be_sized
 from bench.predict.baseline import scaled_to_evidence
 from bench.predict.basis import Basis
 from bench.predict.basis_choice import has_same_timings
-from bench.predict.file_lengths import FileLengths, lengths_of, trace_of
-from bench.predict.query import MAX_REQUESTS, PredictionQuery
+from bench.predict.file_lengths import FileLengths, lengths_of
+from bench.predict.query import MAX_REQUESTS, PredictionQuery, trace_for
 from bench.predict.request import PredictRequest
 from bench.predict.runs import LEAST_REQUESTS, is_trace_curve, long_step
 from bench.predict.simulable import NO_NATURAL_STOP, argument_name, check_workload
@@ -37,7 +38,7 @@ from bench.service.bases import basis_of, basis_of_model, changed_basis
 from bench.service.estimates import assumed_lengths, curve, point, simulable
 from bench.service.library import Library
 from bench.service.lookup import find_hardware
-from bench.service.workloads import NEEDS_A_TRACE, build_workload, single_step
+from bench.service.workloads import NEEDS_A_TRACE, build_workload, single_step, with_think_time
 from bench.stats.capacity import capacity
 
 LEAST_CLOSED_LOOP_REQUESTS = 200
@@ -61,8 +62,8 @@ class PredictionResult(NamedTuple):
     run: Run
     sla: Sla
     upload: Upload
-    footed: Run | None = None
-    """A trace's curve, scaled to the capacity of the run that it was predicted from."""
+    scaling_warnings: tuple[str, ...] = ()
+    """How a trace's curve was scaled to the capacity of the run that it was predicted from."""
 
     @property
     def fleet(self) -> dict[str, Any] | None:
@@ -72,16 +73,23 @@ class PredictionResult(NamedTuple):
         """
         if not is_trace_curve(self.run):
             return None
-        footed = self.footed or self.run
-        peak, capacity_rps = peak_of(self.upload.trace), capacity(footed, self.sla).for_budget
+        peak, found = peak_of(self.upload.trace), capacity(self.run, self.sla)
         usual = Assumptions()
+
+        def servers(capacity_rps: float | None, budget: Assumptions = usual) -> int | None:
+            return servers_for(peak.average_rps, capacity_rps, budget) if capacity_rps else None
+
         return {
             "peak_rps": peak.rps,
             "peak_window_s": peak.window_s,
             "average_rps": peak.average_rps,
+            "routing": routing_for(self.run.workload),
             "utilisation": usual.utilisation,
-            "servers": servers_for(peak.average_rps, capacity_rps, usual) if capacity_rps else None,
-            "warnings": [text for text in footed.warnings if text not in self.run.warnings],
+            "servers": servers(found.for_budget),
+            "servers_low": servers(found.at_best),
+            "servers_high": servers(found.at_worst),
+            "servers_at_full_use": servers(found.for_budget, Assumptions(utilisation=1)),
+            "warnings": list(self.scaling_warnings),
         }
 
 
@@ -102,7 +110,10 @@ def predict(library: Library, request: PredictRequest) -> PredictionResult:
     basis, question, upload = (_for_run if is_run else _for_model)(library, request)
     if request.trace:
         question, upload = _replaying(request, request.trace)
-    plan = _plan(question, request)
+    plan = _plan(
+        () if basis.workload.has_sessions and not question.trace else trace_for(basis, question),
+        request,
+    )
     sla = parse_sla(basis.sla if request.sla is None else request.sla)
     if plan:
         run = point(library, basis, question, plan, request.seed)
@@ -117,14 +128,23 @@ def predict(library: Library, request: PredictRequest) -> PredictionResult:
             given_output_tokens=request.changes.output_tokens,
         )
         run = replace(run, workload=workload)
+    simulated = run
+    if is_run and is_trace_curve(run):
+        run = _scaled_to_its_run(library, library.load(request.run), basis, run, sla)
     runs.add(library, [run], [upload])
-    if not (question.trace and plan is None and is_run):
-        return PredictionResult(run, sla, upload)
-    evidence = library.load(request.run)
-    if basis.calibrated_on not in (None, evidence.id) or not has_same_timings(evidence, run.setup):
-        return PredictionResult(run, sla, upload)
+    scaling = tuple(text for text in run.warnings if text not in simulated.warnings)
+    return PredictionResult(run, sla, upload, scaling)
+
+
+def _scaled_to_its_run(library: Library, evidence: Run, basis: Basis, run: Run, sla: Sla) -> Run:
+    """Scales a trace's curve by the simulator's error on the run that it was predicted from."""
+    is_its_server = basis.calibrated_on in (None, evidence.id) and has_same_timings(
+        evidence, run.setup
+    )
+    if not is_its_server or evidence.workload.arrival == "trace" or evidence.workload.has_sessions:
+        return run
     unchanged = curve(library, basis_of(library, evidence), PredictionQuery())
-    return PredictionResult(run, sla, upload, scaled_to_evidence(evidence, unchanged, run, sla))
+    return scaled_to_evidence(evidence, unchanged, run, sla)
 
 
 def _check_arrivals(request: PredictRequest) -> None:
@@ -183,6 +203,7 @@ def _for_run(library: Library, request: PredictRequest) -> _Simulation:
         raise InputError(NO_NATURAL_STOP)
     if request.trace:
         return _Simulation(basis, PredictionQuery(), Upload())
+    with_think_time(run.workload, options)  # refuses what does not go with its sessions, or none
     if options.arrival == "trace":
         raise InputError(NEEDS_A_TRACE)
     question = PredictionQuery(
@@ -192,6 +213,7 @@ def _for_run(library: Library, request: PredictRequest) -> _Simulation:
         shared_prefix=options.shared_prefix,
         arrival=None if options.arrival == "closed" else options.arrival,
         burstiness=options.burstiness,
+        think_time_s=options.think_time,
     )
     return _Simulation(basis, question, Upload())
 
@@ -217,12 +239,7 @@ class _NamedWorkload(NamedTuple):
         if self.lengths is None:
             return _Simulation(basis, PredictionQuery(), self.upload)
         basis = dataclasses.replace(basis, file=thinking.with_thinking(self.sent, self.settings))
-        if self.sent.arrival != "trace":
-            return _Simulation(basis, PredictionQuery(), self.upload)
-        known = replace(self.sent, output_tokens=self.simulable.output_tokens)
-        trace = trace_of(known, self.upload, self.lengths.shared)
-        question = PredictionQuery(trace=trace, trace_name=self.sent.name, trace_of=self.simulable)
-        return _Simulation(basis, question, self.upload)
+        return _Simulation(basis, PredictionQuery(), self.upload)
 
 
 def _named_workload(
@@ -250,7 +267,7 @@ def _replaying(request: PredictRequest, path: Path) -> tuple[PredictionQuery, Up
     changes = request.changes
     if changes.burstiness is not None:
         raise InputError("A trace has bursts of its own. Leave out --burstiness.")
-    fixed = ["length_spread", "shared_prefix"]
+    fixed = ["length_spread", "shared_prefix", "think_time"]
     if changes.arrival not in ("trace", "closed"):
         fixed.append("arrival")
     request.refuse(fixed, "with --trace, which has its own lengths and arrivals")
@@ -259,16 +276,19 @@ def _replaying(request: PredictRequest, path: Path) -> tuple[PredictionQuery, Up
     return PredictionQuery(trace=trace, trace_name=path.name), Upload(trace=trace)
 
 
-def _plan(question: PredictionQuery, request: PredictRequest) -> StepPlan | None:
+def _plan(trace: tuple[TraceRow, ...], request: PredictRequest) -> StepPlan | None:
     """Returns the one step to simulate, or None for the whole curve.
 
     A step that is then to be measured is kept brief. Any other is long enough to be steady.
     """
     rate, concurrency, requests = request.rate, request.concurrency, request.requests
-    if question.trace and requests is None and (rate or concurrency or request.measure):
-        requests = len(question.trace)
+    if request.users is not None:
+        request.refuse(["rate", "concurrency", "ramp"], "with --users, who set their own pace")
+        return StepPlan(users=request.users, requests=requests or LEAST_REQUESTS)
+    if trace and requests is None and (rate or concurrency or request.measure):
+        requests = len(trace)
     ramp_s = request.ramp or 0.0
-    plan = single_step(Upload(trace=question.trace), rate, concurrency, requests, ramp_s)
+    plan = single_step(Upload(trace=trace), rate, concurrency, requests, ramp_s)
     if plan is None and request.measure:
         raise InputError("--measure tests one step, so give --rate or --concurrency.")
     if plan is None or request.measure or requests is not None:

@@ -1,5 +1,6 @@
 """Simulates a comparison before and after a change in its traffic."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import MappingProxyType
@@ -8,28 +9,30 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench.compare.assess import assess_servers
+from bench.compare.assessment import Assessment
 from bench.compare.decision import Decision, decide
 from bench.core import hardware, thinking
-from bench.core.assumptions import RANGES, Assumptions
 from bench.core.candidate import Candidate
 from bench.core.errors import TooBigError
 from bench.core.evidence import DoesNotFit, Estimated, Evidence
+from bench.core.fleet import Fleet
 from bench.core.question import Question
 from bench.core.run import Run
 from bench.core.setups import EngineSettings
-from bench.core.trace_peaks import Peak, peak_of
+from bench.core.sla import Sla
+from bench.core.trace_peaks import peak_of
 from bench.predict import query as predicted
-from bench.predict.baseline import scaled, scaled_to_capacity
+from bench.predict.baseline import scaled_to_capacity, scaled_to_users
 from bench.predict.basis import Basis
-from bench.predict.runs import TRACE_CAPACITY, beneath_a_spike
 from bench.predict.simulable import OF_THE_ANSWERS
 from bench.service import estimates
 from bench.service.answer_lengths import with_known_lengths
 from bench.service.bases import Changes, basis_of, basis_of_model, changed_basis, with_changes
+from bench.service.fleets import fleet_of_curve
 from bench.service.library import Library
 from bench.service.pricing import question_of
+from bench.stats.users import user_capacity
 
-AT_THE_PEAK = "Capacity is one server's share of the trace's peak, with the trace's own bursts."
 NO_CHANGES: Changes = MappingProxyType({})
 
 
@@ -57,40 +60,77 @@ def what_if(
         question_about: Prices and scores candidates, which other cards or precisions need again.
     """
     assert not (change.spike and change.trace)
-    sla, peak = question.assumptions.sla, peak_of(change.trace) if change.trace else None
-
-    def changed_curve(basis: Basis) -> Run:
-        # The spike is left out, so that each new factor needs no new simulation.
-        curve = estimates.curve(library, basis, replace(change, spike=None))
-        if change.spike:
-            return beneath_a_spike(curve, change.spike)
-        return _by_the_peak(curve, peak) if peak else curve
-
+    sla, fleets = question.assumptions.sla, {}
     before, after = list(question.candidates), list(question.candidates)
     for index, assessed in enumerate(assess_servers(question)):
         if (run := assessed.run) is None:
             if basis := _if_it_now_fits(library, assessed.evidence, settings):
-                after[index] = replace(after[index], evidence=Estimated(changed_curve(basis)))
+                curve = estimates.curve(library, basis, change)
+                fleets[curve.id] = fleet_of_curve(curve, basis, change, sla)
+                after[index] = replace(after[index], evidence=Estimated(curve))
             continue
         own, basis = basis_of(library, run), basis_with(library, run, settings)
         unchanged = estimates.curve(library, own, predicted.PredictionQuery())
-        as_budgeted = partial(scaled_to_capacity, assessed.capacity.for_budget, unchanged, sla=sla)
-        curve = changed_curve(basis)
+        baseline = _as_budgeted(assessed, unchanged, unchanged, sla)
+        curve = estimates.curve(library, basis, change)
         if basis.calibrated_on == own.calibrated_on:
-            curve = as_budgeted(curve)
-        before[index] = replace(before[index], evidence=Estimated(as_budgeted(unchanged)))
+            curve = _as_budgeted(assessed, unchanged, curve, sla)
+        fleets[curve.id] = _changed_fleet(assessed, baseline, own, curve, basis, change, sla)
+        fleets[baseline.id] = assessed.fleet
+        before[index] = replace(before[index], evidence=Estimated(baseline))
         after[index] = replace(after[index], evidence=Estimated(curve))
     if settings:
         fresh = [Candidate(each.evidence) for each in after]
         ask = question_about or partial(question_of, library, assumptions=question.assumptions)
         after = list(ask(fresh).candidates)
-    assumptions = with_peak(question.assumptions, peak) if peak else question.assumptions
+
+    assumptions = question.assumptions
+    asked = question.assuming(
+        assumptions.at_peak_of(peak_of(change.trace)) if change.trace else assumptions
+    )
 
     def decided(candidates: Sequence[Candidate]) -> Decision:
-        asked = question.assuming(assumptions)
-        return decide(replace(asked, candidates=tuple(candidates), peers=(), estimates={}))
+        simulated = tuple(candidates)
+        return decide(replace(asked, candidates=simulated, peers=(), estimates={}, fleets=fleets))
 
     return WhatIf(before=decided(before), after=decided(after))
+
+
+def _as_budgeted(assessed: Assessment, unchanged: Run, curve: Run, sla: Sla) -> Run:
+    """Scales a curve as `unchanged` must be, to have the capacity that the verdict counts on."""
+    assert assessed.run is not None
+    if unchanged.workload.has_sessions:
+        return scaled_to_users(user_capacity(assessed.run, sla).for_budget, unchanged, curve, sla)
+    real_rps = assessed.capacity.for_budget
+    return scaled_to_capacity(
+        real_rps and real_rps / assessed.capacity_scale, unchanged, curve, sla
+    )
+
+
+def _changed_fleet(
+    assessed: Assessment,
+    baseline: Run,
+    own: Basis,
+    curve: Run,
+    basis: Basis,
+    change: predicted.PredictionQuery,
+    sla: Sla,
+) -> Fleet | None:
+    """Returns the fleet after the change. Like the capacity, it starts from the verdict's own."""
+    if assessed.fleet is None and not (change.trace or curve.workload.has_sessions):
+        return None
+    fleet = fleet_of_curve(curve, basis, change, sla)
+    unchanged = fleet_of_curve(baseline, own, predicted.PredictionQuery(), sla)
+    if not (
+        fleet
+        and unchanged
+        and assessed.fleet
+        and fleet.servers == unchanged.servers == assessed.fleet.servers
+    ):
+        return fleet
+    ratios = zip(fleet.loads, assessed.fleet.loads, unchanged.loads, strict=True)
+    loads = itertools.accumulate((load * real / simulated for load, real, simulated in ratios), max)
+    return replace(fleet, loads=tuple(loads))
 
 
 def basis_with(library: Library, run: Run, settings: Changes) -> Basis:
@@ -119,17 +159,3 @@ def _if_it_now_fits(library: Library, evidence: Evidence, settings: Changes) -> 
         return basis_of_model(library, model, cards.name, changed, estimates.simulable(known))
     except TooBigError:
         return None
-
-
-def with_peak(assumptions: Assumptions, peak: Peak) -> Assumptions:
-    """Returns the assumptions with a trace's peak as their traffic."""
-    factor = float(f"{min(peak.factor, RANGES['peak_factor'].high):.3g}")
-    return replace(
-        assumptions, traffic_by="peak", peak_rps=float(f"{peak.rps:.4g}"), peak_factor=factor
-    )
-
-
-def _by_the_peak(curve: Run, peak: Peak) -> Run:
-    """Restates a trace's curve by its peak rate, in place of its average."""
-    others = tuple(text for text in curve.warnings if text != TRACE_CAPACITY)
-    return scaled(replace(curve, warnings=others), peak.factor, AT_THE_PEAK)

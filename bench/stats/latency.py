@@ -4,7 +4,6 @@ import math
 from functools import partial
 
 import numpy as np
-from msgspec import Struct
 
 from bench.core.run import Run
 from bench.core.sla import Metric, Sla
@@ -12,21 +11,12 @@ from bench.core.step import Step
 from bench.stats import predicted_band
 from bench.stats.capacity import curve_of, supported_rate
 from bench.stats.curve import Tail, tail_of
+from bench.stats.latency_result import Latency
 from bench.stats.percentiles import Bounds, counted_latencies_ms, latency_bounds, meets, percentile
 from bench.stats.run_cache import per_run
 
 STEP_NOISE = 1.03
 """Two steps on one server differ by about this much, however many requests they hold."""
-
-
-class Latency(Struct, frozen=True):
-    """A latency in ms. `value` is None if only bounds are known; an unknown bound is infinite."""
-
-    value: float | None
-    low: float
-    high: float
-    where: str
-    """The load that it applies to, in words."""
 
 
 @per_run

@@ -7,10 +7,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from bench.core.run import Run
-from bench.core.sla import Sla
+from bench.core.sla import Metric, Sla
 from bench.core.step import Step
+from bench.stats import predicted_users
 from bench.stats.capacity_result import Capacity
 from bench.stats.measured_users import measured_capacity
+from bench.stats.latency_result import Latency
 from bench.stats.run_cache import per_run
 
 Bottleneck = Literal["cache", "speed"]
@@ -21,7 +23,16 @@ MORE_MISSES, LEAST_LOST_HITS = 1.5, 0.03
 @per_run
 def user_capacity(run: Run, sla: Sla) -> Capacity:
     """Returns how many users at once one server carries within the SLA, in whole users."""
+    if run.prediction:
+        return predicted_users.capacity_in_users(run, sla)
     return measured_capacity(run.steps, sla, run.workload.think_time_s or 0)
+
+
+def latency_at_users(run: Run, metric: Metric, rank: float, users: float) -> Latency:
+    """Returns a latency percentile on a server that has so many users."""
+    low, value, high = predicted_users.latency_ms(run, metric, rank, users)
+    where = f"predicted at {users:.3g} users a server"
+    return Latency(value if value < math.inf else None, low, high, where)
 
 
 @per_run
@@ -38,7 +49,7 @@ def rps_per_user(run: Run, users: float) -> float | None:
         return None
     counts = [step.users or 1 for step in steps]
     paces = [(step.throughput_rps or 0) / (step.users or 1) for step in steps]
-    return float(np.interp(users, counts, paces))
+    return float(np.interp(users / predicted_users.users_scale(run), counts, paces))
 
 
 def at_pace(users: Capacity, pace_rps: float) -> Capacity:
@@ -56,7 +67,7 @@ def bottleneck(run: Run, sla: Sla) -> Bottleneck | None:
     if not found.value or found.kind == "at_least":
         return None
     hit_rates = [
-        (step.users or 0, rate)
+        ((step.users or 0) * predicted_users.users_scale(run), rate)
         for step in steps_by_users(run)
         if (rate := step.telemetry.prefix_cache_hit_rate) is not None
     ]

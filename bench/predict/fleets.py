@@ -1,0 +1,177 @@
+"""Finds the most traffic that a simulated fleet carries within an SLA, behind its balancer."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from msgspec.structs import replace
+
+from bench.core.arrivals import send_times
+from bench.core.fleet import Fleet, routing_for
+from bench.core.run import Run
+from bench.core.sla import Sla
+from bench.core.workload import Workload
+from bench.predict.basis import Basis
+from bench.predict.query import PredictionQuery, requests_for, sessions_for, workload_for
+from bench.predict.request import SEED
+from bench.predict.runs import predict_curve, without_spike
+from bench.predict.saturation import saturation
+from bench.predict.session_steps import SessionPool, steady_users, traffic_of
+from bench.predict.simulator import Requests, SimulatedServer, Traffic, simulate_fleet
+from bench.predict.summaries import latency_figures, strain
+from bench.stats.breaking_points import OVERLOAD
+from bench.stats.capacity import capacity
+from bench.stats.users import user_capacity
+
+POOLED_SIZES, AFFINE_SIZES = (2, 4, 12), (2, 6)
+"""The fleets that are simulated. Larger ones are taken to do as well per server as the largest."""
+POOLED_REQUESTS, AFFINE_REQUESTS = 16_000, 24_000
+HEAVIEST_LOAD = 0.96
+"""The share of the saturation rate above which a queue no longer settles within the simulation."""
+CLOSE_ENOUGH = 1.06
+LIGHTEST_LOAD = 0.01
+LEAST_GAIN = 0.001
+MOST_MISFIT = 1.35
+"""A server whose measured and simulated capacities differ by more does not behave like vLLM."""
+
+
+def simulate_fleets(run: Run, basis: Basis, query: PredictionQuery, sla: Sla) -> Fleet | None:
+    """Returns how many times its own capacity several of a run's servers carry.
+
+    The simulator gives only that ratio, so most of its error cancels. It is None if the run has no
+    capacity, or if the simulator cannot stand in for its server.
+    """
+    calm = without_spike(basis, query)
+    workload = workload_for(basis, calm)
+    if workload.has_sessions:
+        loads = _loads_by_affinity(run, basis.server, sessions_for(basis, calm), sla)
+    else:
+        requests = requests_for(basis, calm, POOLED_REQUESTS)
+        server = basis.server._replace(history_share=workload.history_share)
+        loads = _pooled_loads(run, server, workload, requests, sla)
+    if loads and run.prediction and run.prediction.spike:
+        loads = _during_a_brief_spike(loads, basis, query, sla)
+    if not loads:
+        return None
+    # A server more never lowers what a fleet carries, whatever chance gave.
+    rising = np.maximum.accumulate([1, *loads.values()]) + LEAST_GAIN * np.arange(len(loads) + 1)
+    return Fleet(
+        routing=routing_for(workload),
+        servers=(1, *loads),
+        loads=tuple(round(load, 3) for load in rising.tolist()),
+    )
+
+
+def _pooled_loads(
+    run: Run, server: SimulatedServer, workload: Workload, requests: Requests, sla: Sla
+) -> dict[int, float]:
+    own = capacity(run, sla)
+    # A queue is all that pooling can shorten, so it gains nothing where anything else is the limit.
+    is_queueing = any(limit.name == own.binding for limit in sla.limits)
+    if workload.keeps_history or not (own.value and own.kind in ("estimate", "predicted")):
+        return {}
+    if not is_queueing:
+        return {servers: servers for servers in POOLED_SIZES}
+    carried = _pooled_rps(server, workload, requests, sla)
+    alone_rps = carried.pop(1)
+    if not alone_rps or not (
+        run.prediction or 1 / MOST_MISFIT < alone_rps / own.value < MOST_MISFIT
+    ):
+        return {}
+    # No server is counted on for more than it was seen to complete.
+    most_gain = max(
+        1, HEAVIEST_LOAD * max(x.throughput_rps or 0 for x in run.steps if x.valid) / own.value
+    )
+    return {servers: min(rps / alone_rps, servers * most_gain) for servers, rps in carried.items()}
+
+
+def _loads_by_affinity(
+    run: Run, server: SimulatedServer, pool: SessionPool, sla: Sla
+) -> dict[int, float]:
+    own = user_capacity(run, sla)
+    if not own.value:
+        return {}
+    if own.binding == OVERLOAD and run.prediction:  # no limit is near, so uneven loads do no harm
+        return {servers: servers for servers in AFFINE_SIZES}
+    is_this_simulation = run.prediction and not run.prediction.users_scale
+    alone = own.value if is_this_simulation else _users_carried(server, pool, sla, 1, own.value)
+    loads, each = {}, 0.9 * alone
+    for servers in AFFINE_SIZES if alone else ():
+        each = _users_carried(server, pool, sla, servers, each * servers) / servers
+        # A measured capacity is not rounded down as the simulated one was, so it gains nothing.
+        loads[servers] = servers * (each / alone if is_this_simulation else min(1, each / alone))
+    return loads
+
+
+def _during_a_brief_spike(
+    steady_loads: dict[int, float], basis: Basis, query: PredictionQuery, sla: Sla
+) -> dict[int, float]:
+    """Returns the better of two safe figures: multiplying, and pooling as if the spike lasted."""
+    brief, lasting = (
+        capacity(predict_curve(basis, each), sla).value or 0
+        for each in (query, replace(query, spike_s=None))
+    )
+    share = lasting / brief if brief else 0
+    return {servers: max(servers, share * load) for servers, load in steady_loads.items()}
+
+
+def _pooled_rps(
+    server: SimulatedServer, workload: Workload, requests: Requests, sla: Sla
+) -> dict[int, float]:
+    """Returns the req/s that one server and each of `POOLED_SIZES` carry, by least connections."""
+    count = len(requests.prompts)
+    at_one_rps = send_times(workload, (), 1, count, SEED, 0)
+    counted = slice(count // 8, -count // 20)
+    most_rps = HEAVIEST_LOAD * saturation(server, requests)[0]
+
+    def each_carries(servers: int, guess_rps: float) -> float:
+        def strain_at(rate: float) -> float:
+            traffic = Traffic(requests, at_one_rps / (rate * servers))
+            times = simulate_fleet(server, traffic, servers).times
+            return strain(latency_figures(times.seconds(requests.answers), counted), sla)
+
+        return _highest_passing(strain_at, guess_rps, LIGHTEST_LOAD * most_rps, most_rps)
+
+    each_rps, carried = most_rps / 2, {}
+    for servers in (1, *POOLED_SIZES):
+        each_rps = each_rps and each_carries(servers, each_rps)
+        carried[servers] = servers * each_rps
+    return carried
+
+
+def _users_carried(
+    server: SimulatedServer, pool: SessionPool, sla: Sla, servers: int, guess: float
+) -> float:
+    """Returns the users that so many servers carry, where each session stays on one of them."""
+
+    def strain_at(users: float) -> float:
+        traffic = traffic_of(pool, round(users), AFFINE_REQUESTS, SEED)
+        return strain(steady_users(server, traffic, servers).latency_ms, sla)
+
+    return _highest_passing(strain_at, guess, 1, 8 * guess)
+
+
+def _highest_passing(
+    strain_at: Callable[[float], float], guess: float, least: float, most: float
+) -> float:
+    """Returns the load at which the strain reaches 1, or zero if even the `least` is too much."""
+    low = high = max(least, guess)
+    strain_low = strain_high = strain_at(low)
+    stride = CLOSE_ENOUGH**2
+    while strain_high <= 1:
+        if high >= most:
+            return most
+        low, strain_low, high = high, strain_high, min(most, high * stride)
+        strain_high, stride = strain_at(high), stride**1.5
+    while strain_low > 1:
+        if low <= least:
+            return 0.0
+        high, strain_high, low = low, strain_low, max(least, low / stride)
+        strain_low, stride = strain_at(low), stride**1.5
+    while high > 1.001 * CLOSE_ENOUGH * low:
+        middle = math.sqrt(low * high)
+        if (strain_middle := strain_at(middle)) <= 1:
+            low, strain_low = middle, strain_middle
+        else:
+            high, strain_high = middle, strain_middle
+    return low + (high - low) * -math.log(strain_low) / math.log(strain_high / strain_low)
