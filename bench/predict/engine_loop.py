@@ -109,7 +109,7 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False}
 
 def _part(function: Function) -> Function:
     """Compiles a function that only the loop calls."""
-    options = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, njit(forceinline=True, **options)(function))
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bench.core import catalogue
 from bench.core.errors import InputError, check_range
+from bench.core.scaling import scaling_offer
 from bench.core.sessions import sessions_of
 from bench.core.workload import (
     MAX_SPREAD,
@@ -21,7 +22,7 @@ from bench.core.workload import (
 )
 from bench.predict.basis import Basis, generated_lengths
 from bench.predict.session_steps import SessionPool, pool_of
-from bench.predict.simulator import Requests
+from bench.predict.simulator import Requests, kv_room
 
 MAX_REQUESTS = 50_000
 LENGTH_STREAM = 2
@@ -180,7 +181,7 @@ def sessions_for(basis: Basis, query: PredictionQuery) -> SessionPool:
         )
     sessions = sessions_of(workload, trace)
     pool = pool_of(sessions, workload.shared_prefix_tokens, basis.template_tokens)
-    _within_context(basis, pool.turns)
+    _within_context(basis, query, pool.turns)
     return pool
 
 
@@ -197,7 +198,7 @@ def requests_for(basis: Basis, query: PredictionQuery, count: int) -> Requests:
         shared = workload.shared_prefix_tokens
         prompts = prompts + shared + basis.template_tokens
         answers = np.maximum(1, answers) + basis.workload.thinking_tokens
-        return _within_context(basis, Requests(prompts, answers, shared))
+        return _within_context(basis, query, Requests(prompts, answers, shared))
     if query.length_spread is not None:  # which asks for even lengths, in place of the basis's own
         basis = basis.with_workload(workload)
     prompts, answers, shared = basis.sample
@@ -212,17 +213,24 @@ def requests_for(basis: Basis, query: PredictionQuery, count: int) -> Requests:
     chosen = np.concatenate(order)[:count]
     prompts = shared + basis.template_tokens + np.maximum(1, np.round(unshared[chosen]))
     return _within_context(
-        basis, Requests(prompts, np.maximum(1, np.round(answers[chosen])), shared)
+        basis, query, Requests(prompts, np.maximum(1, np.round(answers[chosen])), shared)
     )
 
 
-def _within_context(basis: Basis, requests: Requests) -> Requests:
-    """Returns the requests, or raises `InputError` if one is longer than the model's context."""
+def _within_context(basis: Basis, query: PredictionQuery, requests: Requests) -> Requests:
+    """Returns the requests, or raises `InputError` if one is too long for the server."""
+    workload = basis.file or workload_for(basis, query)
     model, longest = catalogue.find_model(basis.model), (requests.prompts + requests.answers).max()
     context = basis.context or (model and model.shape.context)
     if context and longest > context:
         raise InputError(
             f"The longest request has {longest:,.0f} tokens, and the context of {basis.model} is "
             f"{context:,}. Shorten the requests, or raise any context length that you set."
+            + scaling_offer(workload, context)
         )
+    try:
+        kv_room(basis.server, requests)
+    except InputError as error:
+        room = (basis.server.kv_tokens or 0) - basis.server.layout.state_tokens
+        raise InputError(f"{error}{scaling_offer(workload, room)}") from None
     return requests

@@ -34,7 +34,6 @@ from bench.predict.simulator import (
     Requests,
     SimulatedServer,
     Traffic,
-    kv_room,
     simulate,
     simulate_fleet,
 )
@@ -71,11 +70,10 @@ def predict_curve(basis: Basis, query: PredictionQuery, seed: int = SEED) -> Run
     workload = workload_for(basis, query)
     if workload.has_sessions:
         pool = sessions_for(basis, query)
-        kv_room(basis.server, pool.turns)  # raises if any request is too long for the KV cache
         steps = user_steps(basis.server, pool, basis.error(pool.turns), seed)
         return _build_run(basis, query, steps, pool.turns, None)
     if trace_for(basis, query):
-        return _trace_curve(basis, query)
+        return _trace_curve(basis, query, seed)
     requests, server = requests_for(basis, query, MOST_REQUESTS), _server(basis, query)
     saturation_rps, batch = saturation(server, requests)
     _check_not_too_slow(saturation_rps)
@@ -149,18 +147,19 @@ def is_trace_curve(run: Run) -> bool:
     return run.prediction is not None and run.workload.arrival == "trace" and len(run.steps) > 1
 
 
-def _trace_curve(basis: Basis, query: PredictionQuery) -> Run:
+def _trace_curve(basis: Basis, query: PredictionQuery, seed: int) -> Run:
     """Predicts a curve by replaying the whole trace through fleets of many sizes."""
     trace, workload = trace_for(basis, query), workload_for(basis, query)
     requests = requests_for(basis, query, len(trace))
-    replay = TraceReplay(basis.server, trace, requests, routing_for(workload) == "session_affinity")
+    by_session = routing_for(workload) == "session_affinity"
+    replay = TraceReplay(basis.server, trace, requests, by_session, seed)
     saturation_rps = replay.saturation_rps()
     _check_not_too_slow(saturation_rps)
     steps = replay.steps(saturation_rps)
     too_few = replay.average_rps / (OVERLOAD * saturation_rps)
     overloaded = replay.step(too_few if too_few < 1 else math.floor(too_few))
     steps = [_as_curve_point(step, saturation_rps, requests) for step in (*steps, overloaded)]
-    return _build_run(basis, query, steps, requests, None, (TRACE_CAPACITY,))
+    return _build_run(basis, query, steps, requests, seed, (TRACE_CAPACITY,))
 
 
 def predict_step(basis: Basis, query: PredictionQuery, plan: StepPlan, seed: int = SEED) -> Run:

@@ -94,6 +94,8 @@ class Traffic(NamedTuple):
     already_cached: int = 0
     """So many requests come first, and are only put into the cache."""
     until_s: float = math.inf
+    seed: int = 0
+    """Chooses each session's server."""
 
 
 class Outcome(NamedTuple):
@@ -174,16 +176,16 @@ def _request_table(
     table["answer"], table["sent_s"] = np.maximum(1, answers[order]), math.nan
     table["server"] = ANY_SERVER
     if traffic.sessions is not None:
-        table["server"] = _servers_of(traffic.sessions, servers)[order]
+        table["server"] = _servers_of(traffic.sessions, servers, traffic.seed)[order]
     table["followed_by"] = NEXT_IN_ORDER if is_closed_loop else NONE
     if traffic.followed_by is not None and traffic.pauses_s is not None:
         table["followed_by"], table["pause_s"] = traffic.followed_by[order], traffic.pauses_s[order]
     return table, order
 
 
-def _servers_of(sessions: Integers, servers: int) -> Integers:
+def _servers_of(sessions: Integers, servers: int, seed: int) -> Integers:
     """Gives each session a random server, as a hash does. Other requests may go to any."""
-    places = np.random.default_rng([0, ROUTING_STREAM]).random(sessions.max() + 1)
+    places = np.random.default_rng([seed, ROUTING_STREAM]).random(sessions.max() + 1)
     return np.where(sessions > 0, places[sessions] * servers, ANY_SERVER).astype(np.int64)
 
 

@@ -56,9 +56,12 @@ class TraceReplay:
         trace: tuple[TraceRow, ...],
         requests: Requests,
         by_session: bool,
+        seed: int,
     ) -> None:
         self.server = server
-        self.traffic = traffic_of_trace(trace, requests, arrival_times(trace), by_session)
+        self.traffic = traffic_of_trace(trace, requests, arrival_times(trace), by_session)._replace(
+            seed=seed
+        )
         self.periods = periods_of(self.traffic.send_times)
         self.average_rps = recorded_rate(trace, len(trace))
 

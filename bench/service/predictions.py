@@ -13,14 +13,12 @@ from bench.core.assumptions import Assumptions
 from bench.core.errors import InputError
 from bench.core.fleet import routing_for
 from bench.core.job_order import JobOrder
-from bench.core.option_groups import LaunchOptions
+from bench.core.option_groups import LaunchOptions, WorkloadOptions
 from bench.core.run import Run
 from bench.core.setups import GPUS, EngineSettings
 from bench.core.sla import Sla, parse_sla
 from bench.core.trace_peaks import peak_of
-from bench.core.workload import TraceRow, Upload, Workload, cap_lengths
-from bench.formats.text import read_file
-from bench.formats.uploads import read_trace
+from bench.core.workload import TraceRow, Upload, Workload
 from bench.jobs.orders import order_to_check
 from bench.measure import engine_args
 from bench.memory.subject import can_be_sized
@@ -38,7 +36,13 @@ from bench.service.bases import basis_of, basis_of_model, changed_basis
 from bench.service.estimates import assumed_lengths, curve, point, simulable
 from bench.service.library import Library
 from bench.service.lookup import find_hardware
-from bench.service.workloads import NEEDS_A_TRACE, build_workload, single_step, with_think_time
+from bench.service.workloads import (
+    NEEDS_A_TRACE,
+    build_workload,
+    single_step,
+    trace_workload,
+    with_think_time,
+)
 from bench.stats.capacity import capacity
 
 LEAST_CLOSED_LOOP_REQUESTS = 200
@@ -108,26 +112,14 @@ def predict(library: Library, request: PredictRequest) -> PredictionResult:
     _check_arrivals(request)
     is_run = request.run in library.runs() or not can_be_sized(request.run)
     basis, question, upload = (_for_run if is_run else _for_model)(library, request)
-    if request.trace:
-        question, upload = _replaying(request, request.trace)
-    plan = _plan(
-        () if basis.workload.has_sessions and not question.trace else trace_for(basis, question),
-        request,
-    )
+    plan = _plan(() if basis.workload.has_sessions else trace_for(basis, question), request)
     sla = parse_sla(basis.sla if request.sla is None else request.sla)
     if plan:
         run = point(library, basis, question, plan, request.seed)
     else:
-        if basis.workload.clients and not (question.trace or question.arrival):
+        if basis.workload.clients and not question.arrival:
             basis = basis.with_warnings(NOT_A_CLOSED_LOOP.format(basis.workload.clients))
         run = curve(library, basis, question, request.seed)
-    if request.trace:
-        workload = replace(
-            run.workload,
-            given_input_tokens=request.changes.input_tokens,
-            given_output_tokens=request.changes.output_tokens,
-        )
-        run = replace(run, workload=workload)
     simulated = run
     if is_run and is_trace_curve(run):
         run = _scaled_to_its_run(library, library.load(request.run), basis, run, sla)
@@ -193,16 +185,20 @@ def _for_run(library: Library, request: PredictRequest) -> _Simulation:
     if changes.get("engine_args"):  # they are added to the run's own
         changes["engine_args"] = _added(run.setup.settings.engine_args, changes["engine_args"])
     basis = changed_basis(library, run, changes, gpu)
-    if options.name is not None:
+    if options.name is not None or request.trace:
         asked = _named_workload(library, request, run.model, basis.setup.settings)
         workload = thinking.with_thinking(asked.simulable, asked.settings)
         basis = dataclasses.replace(basis, setup=replace(basis.setup, settings=asked.settings))
+        if options.name is None:  # a trace is held to the run's own SLA
+            request.refuse(["extra_body"], "without --workload, as a run keeps its requests")
+            workload = replace(workload, sla=basis.sla)
         return asked.simulation(basis.with_workload(workload, asked.lengths))
-    request.refuse(["as_written", "extra_body"], "without --workload, as a run keeps its requests")
+    request.refuse(
+        ["as_written", "extra_body", "scale_to_context"],
+        "without --workload, as a run keeps its requests",
+    )
     if options.natural_stop and run.workload.force_length:
         raise InputError(NO_NATURAL_STOP)
-    if request.trace:
-        return _Simulation(basis, PredictionQuery(), Upload())
     with_think_time(run.workload, options)  # refuses what does not go with its sessions, or none
     if options.arrival == "trace":
         raise InputError(NEEDS_A_TRACE)
@@ -246,14 +242,12 @@ def _named_workload(
     library: Library, request: PredictRequest, model: str, settings: EngineSettings
 ) -> _NamedWorkload:
     options = request.changes
-    if request.trace:  # which brings its own lengths and arrivals
-        options = replace(options, input_tokens=None, output_tokens=None, arrival=None)
-    if options.burstiness and not options.arrival:
-        is_random = options.burstiness == 1
-        options = replace(options, arrival="poisson" if is_random else "bursty")
-    workload, upload = build_workload(options)
-    if request.trace and workload.upload:
-        request.refuse(["trace"], "with a file as --workload")
+    if request.trace:
+        workload, upload = _replayed(request, request.trace)
+    else:
+        if options.burstiness and not options.arrival:
+            options = replace(options, arrival="poisson" if options.burstiness == 1 else "bursty")
+        workload, upload = build_workload(options)
     check_workload(workload)
     thinking.check(model, settings)
     settings = thinking.with_default(model, settings, workload)
@@ -262,18 +256,22 @@ def _named_workload(
     return _NamedWorkload(settings, workload, upload, simulable(known, lengths), lengths)
 
 
-def _replaying(request: PredictRequest, path: Path) -> tuple[PredictionQuery, Upload]:
-    """Returns the query that replays a trace, for which the two lengths are caps."""
+def _replayed(request: PredictRequest, path: Path) -> tuple[Workload, Upload]:
+    """Returns the workload that replays a trace. A workload that is named gives only its SLA."""
     changes = request.changes
     if changes.burstiness is not None:
         raise InputError("A trace has bursts of its own. Leave out --burstiness.")
-    fixed = ["length_spread", "shared_prefix", "think_time"]
+    fixed = ["length_spread", "shared_prefix"]
     if changes.arrival not in ("trace", "closed"):
         fixed.append("arrival")
     request.refuse(fixed, "with --trace, which has its own lengths and arrivals")
-    whole = read_trace(path.name, read_file(path))
-    trace = cap_lengths(whole, changes.input_tokens, changes.output_tokens).trace
-    return PredictionQuery(trace=trace, trace_name=path.name), Upload(trace=trace)
+    workload, upload = trace_workload(path, replace(changes, arrival=None))
+    if changes.name is None:
+        return workload, upload
+    named, _ = build_workload(WorkloadOptions(name=changes.name))
+    if named.upload:
+        request.refuse(["trace"], "with a file as --workload")
+    return replace(workload, sla=named.sla), upload
 
 
 def _plan(trace: tuple[TraceRow, ...], request: PredictRequest) -> StepPlan | None:

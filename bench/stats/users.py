@@ -11,8 +11,8 @@ from bench.core.sla import Metric, Sla
 from bench.core.step import Step
 from bench.stats import predicted_users
 from bench.stats.capacity_result import Capacity
-from bench.stats.measured_users import measured_capacity
 from bench.stats.latency_result import Latency
+from bench.stats.measured_users import measured_capacity
 from bench.stats.run_cache import per_run
 
 Bottleneck = Literal["cache", "speed"]

@@ -47,7 +47,6 @@ from bench.service import (
 )
 from bench.service.resolver import Selection, gpu_for, resolve
 from bench.service.task_choice import TaskChoice
-from bench.service.what_if import with_peak
 from bench.ui import address
 from bench.ui.draft import PLACE_SUFFIXES, Draft, draft_from
 from bench.ui.server import library, require_operator
@@ -231,7 +230,7 @@ class Workspace:
 
     def set_peak(self, peak: Peak) -> None:
         """Sets the traffic to a trace's peak rate and peak factor."""
-        assumptions = with_peak(self.draft.assumptions, peak)
+        assumptions = self.draft.assumptions.at_peak_of(peak)
         self.draft.enter(
             traffic_by="peak", peak_rps=assumptions.peak_rps, peak_factor=assumptions.peak_factor
         )

@@ -19,7 +19,6 @@ from bench.formats.uploads import read_with_original
 from bench.predict.runs import is_trace_curve
 from bench.report.upload_preview import preview, trace_chart
 from bench.service import saved_inputs
-from bench.service.what_if import with_peak
 from bench.ui import fields, show
 from bench.ui.server import library
 from bench.ui.state import Workspace
@@ -85,8 +84,8 @@ def upload_form(workspace: Workspace) -> None:
         )
         _use_file(workspace, file.name, whole, base, FileChoices())
         if has_a_rate(uncapped.trace) and not workspace.draft.entered & TRAFFIC_FIELDS:
-            workspace.draft.assumptions = with_peak(
-                workspace.draft.assumptions, peak_of(uncapped.trace)
+            workspace.draft.assumptions = workspace.draft.assumptions.at_peak_of(
+                peak_of(uncapped.trace)
             )
 
     help_text = (
@@ -289,7 +288,7 @@ def upload_summary(workspace: Workspace) -> None:
             ):
                 # Such a capacity allows for the peak already.
                 label, peak = "Size the fleet for this trace", peak._replace(rps=peak.average_rps)
-            if with_peak(workspace.draft.assumptions, peak) != workspace.draft.assumptions:
+            if workspace.draft.assumptions.at_peak_of(peak) != workspace.draft.assumptions:
                 st.button(label, on_click=workspace.set_peak, args=[peak])
     fields.show_error(workspace.draft, "as-written")
 
