@@ -9,16 +9,15 @@ import threading
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 import yaml
 
-from benchmarks.harness import eventually
+from benchmarks.harness import CACHE, eventually
 from tests.deployments import CPU_RUN, free_ports, program, request
 
 AGENT = ("qwen3-8b", "--gpu", "3090", "--workload", "agent")
-NEW_NGINX = Path.home() / ".cache/sizeup/test-tools/nginx/bin/nginx"
+NEW_NGINX = CACHE / "test-tools/nginx/bin/nginx"
 SERVERS, SESSIONS, SRV = 4, 1000, 33
 
 

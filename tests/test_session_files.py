@@ -152,6 +152,7 @@ def test_a_log_of_lengths_has_sessions_if_it_has_their_ids(build):
     ]
     assert "2 users at once" in workload.file_notes[0]
     assert workload.file_notes[-1].endswith("not used: user_id.")
+    assert build(LOG.replace("2000", '"2,000"'))[1] == upload
     assert build(LOG, think_time=5)[0].think_time_s == 5
 
 

@@ -55,6 +55,8 @@ class DeployOptions(Struct, frozen=True, kw_only=True):
     trust_remote_code: bool = False
     counted_from: Capacity | None = None
     """The capacity that `servers` was worked out from, which may be a simulated one."""
+    is_counted: bool = False
+    """Whether `servers` comes from a budget, and not from the user."""
 
     def __post_init__(self) -> None:
         if self.format not in get_args(Format):
@@ -288,7 +290,8 @@ def plan(run: Run, command: tuple[str, ...], wishes: DeployOptions) -> DeployPla
     if wishes.trust_remote_code and not vetted.risky:
         raise InputError(f"Remote code cannot be trusted for {run.id}, which ran without it.")
     servers = wishes.servers or 1
-    if wishes.counted_from and wishes.on_one_host and on_cpu(setup) and servers > 1:
+    is_counted = wishes.is_counted or wishes.counted_from is not None
+    if is_counted and wishes.on_one_host and on_cpu(setup) and servers > 1:
         raise InputError(
             f"This traffic needs {servers:,} servers, each with a machine's whole CPU. On one host "
             "they would share it, and carry no more than one does. Use the Kubernetes format, or "

@@ -90,7 +90,10 @@ def durations_s(table: ParsedTable, times: Sequence[float]) -> list[float | None
     elif filled := _filled(table, "duration"):
         header = table.headers["duration"]
         usual = units.of_header(f"{table.name}, {header}", header)
-        values, cell_units = cells.amounts(list(filled.values()), usual, table.decimal_mark)
+        is_in_ms = (usual.seconds or 1) < 1  # so "2,150" is thousands, as no answer takes 2 ms
+        values, cell_units = cells.amounts(
+            list(filled.values()), usual, table.decimal_mark, counts=is_in_ms
+        )
         if any(unit.of != "time" for unit in cell_units):
             raise InputError(f"{header} has no unit. Add one to its name, as in {header}_ms.")
         by_row = {
@@ -105,7 +108,7 @@ def listed_blocks(table: ParsedTable, inputs: Sequence[int]) -> list[tuple[Block
 
     It raises an `InputError` if no size of block fits them.
     """
-    lists = [re.findall(r"\w+", row["blocks"]) for _, row in table.rows]
+    lists = [re.findall(r"[\w.+-]+", row["blocks"]) for _, row in table.rows]
     pairs = [
         (len(ids), tokens) for ids, tokens in zip(lists, inputs, strict=True) if ids and tokens
     ]

@@ -126,5 +126,6 @@ def _form(workspace: Workspace, decision: Decision) -> tuple[Assessment, Run, De
             sla=assumptions.sla,
             utilisation=assumptions.utilisation,
             trust_remote_code=trust,
+            is_counted=not servers,
         ),
     )
