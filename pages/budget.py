@@ -4,6 +4,8 @@ from functools import partial
 
 import streamlit as st
 
+from bench.compare import capacity_wording
+from bench.compare.assessment import with_servers
 from bench.compare.caveats import accuracy_caveats
 from bench.compare.decision import MOST_MAIN_NOTES, decide
 from bench.compare.notes import CapacityTypedIn
@@ -11,6 +13,7 @@ from bench.compare.report import budget, cost_charts
 from bench.compare.report.batch import batch_section, batch_sentence
 from bench.compare.report.comparison import OTHER_NOTES_TITLE
 from bench.compare.report.price_sources import price_note
+from bench.compare.users import unit_name
 from bench.compare.verdict_reasons import why_ruled_out
 from bench.core.assumptions import FIRST_TWO_LETTERS, PAYMENT_METHODS
 from bench.core.candidate_names import names_of
@@ -60,12 +63,14 @@ with right, st.container(gap="xsmall"):
             fields.number_box(
                 draft,
                 f"capacity_{FIRST_TWO_LETTERS[index]}",
-                f"Capacity of {show.escape_label(name)} (req/s)",
+                f"Capacity of {show.escape_label(name)} ({unit_name(assumptions)})",
                 workspace.typed_capacities.get(index),
                 partial(workspace.set_typed_capacity, index),
-                help=budget.CAPACITY_HELP,
+                help=capacity_wording.USERS_HELP
+                if assumptions.counts_users
+                else budget.CAPACITY_HELP,
             )
-    controls.traffic(draft)
+    controls.traffic(draft, workspace.has_sessions)
     controls.fleet(draft)
     controls.way_to_pay(draft)
     prices.server_prices(draft, price_targets)
@@ -82,6 +87,8 @@ with left, st.container(gap="xsmall"):
     show.line(" ".join([budget.budget_sentence(candidates, assumptions), *ruled_out]), "reason")
     cards = budget.budget_cards(candidates, assumptions)
     show.cards(budget.with_their_sources(cards, decision) if decision else cards)
+    if limits := capacity_wording.what_limits(with_servers(candidates)):
+        show.line(limits)
     if sources := price_note(candidates, assumptions):
         show.line(sources)
     if main_notes:

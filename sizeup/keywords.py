@@ -13,6 +13,10 @@ class CompareKeywords(TypedDict, total=False):
     """The cards for the models. One value for all, or a list with one for each."""
     workload: str | PathLike[str] | None
     """For the models: its name or file, or 'task' for the task's own requests."""
+    think_time: float | None
+    """For sessions, the mean pause after an answer."""
+    scale_to_context: int | None
+    """Shrink all of the workload's lengths by one factor, so that they fit this context."""
     task: str | PathLike[str] | None
     """Weigh accuracy on it: a file, or a built-in, stored or imported task."""
     own_cards: str | None
@@ -29,6 +33,8 @@ class CompareKeywords(TypedDict, total=False):
     """Requests a second at the busiest time."""
     requests_per_day: float | None
     """The traffic, as requests a day."""
+    users: int | None
+    """The traffic of sessions, as the people or agents with one open at the busiest time."""
     profile: str | PathLike[str] | None
     """The traffic, as a file of it over time, or a request log."""
     profile_unit: str | None
@@ -52,7 +58,7 @@ class CompareKeywords(TypedDict, total=False):
     """What decides among those that pass. Default: cost."""
     quality: float | Sequence[float] | None
     """Your score, once for each."""
-    traffic_by: Literal["peak", "day", "profile"] | None
+    traffic_by: Literal["peak", "day", "profile", "users"] | None
     """The form in which the traffic is given. It follows from the option."""
     burst_factor: float | None
     """A profile's busiest minute ÷ its busiest row, if not as in real traces."""
@@ -157,6 +163,10 @@ class CompareKeywords(TypedDict, total=False):
 class RankKeywords(TypedDict, total=False):
     workload: str | PathLike[str] | None
     """The workload whose runs are ranked: its name or file. Default: api."""
+    think_time: float | None
+    """For sessions, the mean pause after an answer."""
+    scale_to_context: int | None
+    """Shrink all of the workload's lengths by one factor, so that they fit this context."""
     sla: str | None
     """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%; or none. Default: the runs' or the
     workload's."""
@@ -164,6 +174,8 @@ class RankKeywords(TypedDict, total=False):
     """Requests a second at the busiest time."""
     requests_per_day: float | None
     """The traffic, as requests a day."""
+    users: int | None
+    """The traffic of sessions, as the people or agents with one open at the busiest time."""
     profile: str | PathLike[str] | None
     """The traffic, as a file of it over time, or a request log."""
     profile_unit: str | None
@@ -179,7 +191,7 @@ class RankKeywords(TypedDict, total=False):
     """The share of capacity used at the peak. Default: 0.8."""
     spares: int | None
     """Idle servers on top. Default: 0."""
-    traffic_by: Literal["peak", "day", "profile"] | None
+    traffic_by: Literal["peak", "day", "profile", "users"] | None
     """The form in which the traffic is given. It follows from the option."""
     burst_factor: float | None
     """A profile's busiest minute ÷ its busiest row, if not as in real traces."""
@@ -704,6 +716,10 @@ class DeployKeywords(TypedDict, total=False):
     """With a model's name: its GPU, such as 4090."""
     workload: str | PathLike[str] | None
     """With a model's name: the workload, or its file."""
+    think_time: float | None
+    """For sessions, the mean pause after an answer."""
+    scale_to_context: int | None
+    """Shrink all of the workload's lengths by one factor, so that they fit this context."""
     precision: str | None
     """Bits for each weight. INT4 takes the least memory, and can cost some quality. int4, fp4, fp8,
     16-bit."""
@@ -741,9 +757,11 @@ class DeployKeywords(TypedDict, total=False):
     sla: str | None
     """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%; or none."""
     servers: int | None
-    """How many servers; or give --peak-rps."""
+    """How many servers; or give --peak-rps or --users."""
     peak_rps: float | None
     """Requests a second at the busiest time."""
+    users: int | None
+    """The traffic of sessions, as the people or agents with one open at the busiest time."""
     utilisation: float | None
     """The share of capacity used at the peak. Default: 0.8."""
     spares: int | None

@@ -6,9 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 from bench.compare import cost
+from bench.compare.assess import assess_fleet
 from bench.compare.report import budget, cost_charts
-from bench.compare.servers import next_server_month
+from bench.compare.servers import next_server_month, servers_for
 from bench.core.assumptions import Assumptions
+from bench.core.fleet import Fleet
 from bench.core.money import Money, format_money
 from bench.core.paths import ROOT
 from bench.stats.capacity_result import Capacity
@@ -45,7 +47,16 @@ def test_the_worked_examples_in_the_docs_are_what_the_code_gives():
     )
     half_cached = replace(MODEL.evidence.workload, input_tokens=300, shared_prefix_tokens=150)
     with_prefix = with_values(MODEL, evidence=replace(MODEL.evidence, workload=half_cached))
+    pooled = Fleet(routing="least_connections", servers=(1, 2, 4), loads=(1, 2.5, 5.5))
+    in_a_fleet = assess_fleet(replace(MODEL, fleet=pooled), GIVEN, with_headroom=False)
+    by_users = Assumptions(traffic_by="users", users=200, user_pace_rps=1 / 40)
     computed = {
+        "Load at the peak": GIVEN.peak / (MODEL.capacity.for_budget * GIVEN.utilisation),
+        "Servers in a simulated fleet": in_a_fleet.bill.servers,
+        "Capacity left over": in_a_fleet.spare_rps,
+        "Load for headroom": in_a_fleet.load_rps,
+        "Servers for users": servers_for(by_users.peak, 25 / 40, by_users),
+        "Peak from users": by_users.peak,
         "Peak from a day": replace(GIVEN, traffic_by="day", requests_per_day=1_296_000).peak,
         "Servers": rent.servers,
         "Peak from an hourly profile": Assumptions(

@@ -42,6 +42,8 @@ QUESTIONS = {
     "no SLA, on a workload": (("qwen3-8b", "qwen3-14b"), {"peak_rps": 3, "workload": "rag"}),
     "no SLA, for measured runs": (MEASURED, {"peak_rps": 2}),
     "no SLA, for claims": (REPORTED, {"peak_rps": 40}),
+    "users at once": (("mistral-7b", "qwen3-8b"), {"workload": "agent", "users": 200}),
+    "sessions by the rate": (("mistral-7b", "qwen3-8b"), {"workload": "agent", "peak_rps": 4}),
     "one does not fit": (("gemma-4-31b", "mistral-7b"), {"peak_rps": 15}),
     "models with published runs": (
         ("mistral-7b", "gemma-2-9b"),

@@ -339,6 +339,9 @@ COMPARE = samples("""
     --price-b 30
     --gpu 4090
     --own-cards '2x RTX 3090'
+    --users 40
+    --think-time 3
+    --scale-to-context 256
     --workload chatbot
     --precision 16-bit
     --max-model-len 1024
@@ -408,6 +411,9 @@ DEPLOY = [
         --format compose
         --servers 3
         --peak-rps 80
+        --users 40
+        --think-time 3
+        --scale-to-context 256
         --utilisation 0.3
         --spares 2
         --sla 'ttft:p50<=9s'

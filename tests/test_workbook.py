@@ -137,7 +137,9 @@ def changes(library):
     pinned = Fleet(routing="session_affinity", servers=(1, 4, 64), loads=(1, 3.1, 55))
     fleets = [replace(cached, fleet=pooled), replace(B, fleet=pinned), server("C", 150)]
     growing = replace(bursty, **scaling)
+    users = replace(BASE, traffic_by="users", users=200, user_pace_rps=0.4)
     return {
+        "users": (Case(fleets, users, {"Users at once": 900}), fleets, replace(users, users=900)),
         "fleets": (Case(fleets, BASE, {PEAK: 77}), fleets, BASE.at_peak(77)),
         "fleets that scale": (Case(fleets, growing, {PEAK: 333}), fleets, growing.at_peak(333)),
         "rent": at_peak(BASE),

@@ -118,7 +118,8 @@ def _print_verdict(comparison: "Comparison", url: str | None, full: bool) -> Non
         say_command(f"To serve {deploy.subject}:", deploy.text)
     assumptions = comparison.question.assumptions
     if not (assumptions.peak or assumptions.batch_requests):
-        say("For servers and a monthly cost, add --peak-rps or --requests-per-day.")
+        traffic = "--users" if assumptions.counts_users else "--peak-rps or --requests-per-day"
+        say(f"For servers and a monthly cost, add {traffic}.")
     if any(each.bill.servers and each.price is None for each in comparison.decision.assessments):
         say("To give the monthly price of a server, add --price.")
     if peak_sentence(assumptions) and not assumptions.burst_factor:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bench import wording
 from bench.compare.assessment import Assessment
 from bench.compare.pairwise import Estimate, PaceUnit, clearly_above, paces
-from bench.compare.verdict_reasons import failed_requirements
+from bench.compare.verdict_reasons import failed_requirements, per
 from bench.core import catalogue
 from bench.core.assumptions import Assumptions
 from bench.core.evidence import DoesNotFit
@@ -60,7 +60,7 @@ def _noticeably_less(first: float | None, second: float | None) -> bool:
 def _pace(assessed: Assessment, assumptions: Assumptions) -> tuple[float | None, PaceUnit]:
     """Returns its capacity, or else what it served, whether or not it passed."""
     if assessed.capacity.value:
-        return assessed.capacity.value, "requests"
+        return assessed.capacity.value, "users" if assessed.counts_users else "requests"
     step = assessed.best_step(assumptions.sla)
     if step and not step.rate and step.throughput_rps:
         return step.throughput_rps, "requests"
@@ -84,7 +84,7 @@ def pace_lead(own: Assessment, rival: Assessment, assumptions: Assumptions) -> P
 def observations(own: Assessment, rival: Assessment, assumptions: Assumptions) -> Iterator[str]:
     """Points out where a candidate is ahead of a rival, or only seems to be."""
     if lead := pace_lead(own, rival, assumptions):
-        more = wording.more_by(lead.ratio, f"{lead.unit} a second", rival.name)
+        more = wording.more_by(lead.ratio, f"{lead.unit} {per(lead.unit)}", rival.name)
         yield f"{own.name} serves {more}."
     metric, tail = _main_latency(assumptions)
     medians = _latencies_if_quicker(own, rival, assumptions, MEDIAN)

@@ -12,6 +12,7 @@ from bench.compare.fairness import different_work
 from bench.compare.requirements import FailedRequirement, OpenQuestion, Shortfall
 from bench.compare.servers import carried_by
 from bench.compare.shared_error import capacity_against_a_peer
+from bench.compare.users import pace_at_capacity
 from bench.compare.work_done import short_work
 from bench.core import catalogue, hardware, thinking
 from bench.core.assumptions import Assumptions, Letter
@@ -36,7 +37,7 @@ from bench.stats.latency import step_for_load
 from bench.stats.latency_result import Latency
 from bench.stats.multiple_comparisons import bonferroni_factor
 from bench.stats.percentiles import applies, meets
-from bench.stats.users import at_pace
+from bench.stats.users import at_pace, bottleneck, user_capacity
 
 MISSES = ("missed", "none")
 """The kinds of capacity which mean that no load met the SLA."""
@@ -120,7 +121,10 @@ def assess_server(
         return _for_the_traffic(tested, assumptions, estimate, fleet)
     if isinstance(evidence, TypedIn):
         typed = Capacity(kind="typed", value=evidence.capacity_rps, note="Typed in, not measured.")
-        return replace(unmeasured, capacity=typed, flat_out_rps=evidence.capacity_rps, passes=True)
+        server = replace(unmeasured, capacity=typed, flat_out_rps=typed.value, passes=True)
+        if pace := assumptions.shared_pace_rps:
+            return replace(server, users=at_pace(typed, 1 / pace), user_rps=pace, counts_users=True)
+        return server
     if isinstance(evidence, HostedApi) and not sla.limits:
         return replace(unmeasured, passes=True)
     return unmeasured
@@ -145,13 +149,16 @@ def _for_the_traffic(
     tested: Assessment, assumptions: Assumptions, estimate: Run | None, fleet: Fleet | None
 ) -> Assessment:
     """Restates a run's capacity in the terms of the user's peak, and gives it its fleet."""
-    if estimate:
+    if estimate and tested.users is None:
         tested = _with_simulated_capacity(tested, estimate, assumptions)
     scale = (fleet and fleet.trace_peak_factor) or 1.0
+    if assumptions.shared_pace_rps and tested.user_rps:
+        scale = assumptions.shared_pace_rps / tested.user_rps
     against_a_peer = tested.capacity_against_a_peer
     return replace(
         tested,
         fleet=fleet,
+        counts_users=assumptions.counts_users,
         capacity_scale=scale,
         capacity=at_pace(tested.capacity, scale),
         capacity_against_a_peer=against_a_peer and at_pace(against_a_peer, scale),
@@ -169,6 +176,13 @@ def _with_figures_of(run: Run, server: Assessment, assumptions: Assumptions) -> 
         input_tokens=workload.input_tokens or assumptions.input_tokens,
         output_tokens=workload.output_tokens or assumptions.output_tokens,
     )
+    if workload.has_sessions:
+        server = replace(
+            server,
+            users=user_capacity(run, sla),
+            user_rps=pace_at_capacity(run, sla),
+            bottleneck=bottleneck(run, sla),
+        )
     best_step = step_for_load(run, sla, None)
     if within_sla.kind in MISSES:
         server = replace(server, passes=False)
@@ -332,7 +346,9 @@ def _unmet_by_server(assessed: Assessment, assumptions: Assumptions) -> Iterator
     elif assessed.passes is None:
         yield requirements.LatencyNotMeasured()
     elif assessed.is_billed_by_token and peak and known_rps and known_rps < peak:
-        yield requirements.PeakNotTested(known_rps)  # no second server can be added to an API
+        # No second server can be added to an API.
+        known_users = assessed.users.for_budget if assessed.users else None
+        yield requirements.PeakNotTested(known_rps, known_users)
 
 
 def _unmet_by_model(candidate: Candidate, assumptions: Assumptions) -> Iterator[Shortfall]:

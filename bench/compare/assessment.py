@@ -19,6 +19,7 @@ from bench.core.step import Step
 from bench.stats.capacity_result import Capacity
 from bench.stats.latency import latency_at, step_for_load
 from bench.stats.latency_result import Latency
+from bench.stats.users import Bottleneck, latency_at_users
 
 FAR_RATIO, FAR_TOKENS = 1.5, 10
 """A workload's length is far from a task's when the two differ by both of these."""
@@ -79,7 +80,17 @@ class Assessment(Struct, frozen=True, kw_only=True):
     capacity: Capacity
     """In the same terms as the user's peak."""
     capacity_scale: float = 1.0
-    """That capacity ÷ the same in the run's own req/s, which for a trace are average rates."""
+    """That capacity ÷ the same in the run's own req/s.
+
+    A trace's own rates are averages, and each run of sessions has a pace of its own.
+    """
+    users: Capacity | None = None
+    """For a workload of sessions, the capacity in users."""
+    user_rps: float | None = None
+    """The requests a second that each of those users sends, by its own run."""
+    counts_users: bool = False
+    """Whether it is compared in users, as the traffic is not given in requests."""
+    bottleneck: Bottleneck | None = None
     fleet: Fleet | None = None
     flat_out_rps: float | None = None
     """Its capacity with no latency limit, which is the pace of a batch."""
@@ -171,7 +182,10 @@ class Assessment(Struct, frozen=True, kw_only=True):
     @property
     def has_simulated_fleet(self) -> bool:
         """Whether its servers are counted by simulation, and not by multiplication."""
-        return self.fleet is not None and len(self.fleet.servers) > 1
+        if self.fleet is None:
+            return False
+        # A trace's simulated curve already comes from replays through whole fleets.
+        return self.is_estimate if self.fleet.trace_peak_factor else True
 
     @property
     def is_costed_at_other_lengths(self) -> bool:
@@ -201,6 +215,10 @@ class Assessment(Struct, frozen=True, kw_only=True):
         broken = [h for h in self.headroom if h.is_broken]
         return max(broken or self.headroom, key=lambda each: each.used, default=None)
 
+    def users_at(self, rps: float) -> float | None:
+        """Converts a rate in the terms of `capacity` to users. It is None without sessions."""
+        return rps / self.capacity_scale / self.user_rps if self.user_rps else None
+
     def best_step(self, sla: Sla) -> Step | None:
         """Returns the step of its run with the highest load within the SLA, or else the nearest."""
         return step_for_load(self.run, sla, None) if self.run else None
@@ -209,6 +227,8 @@ class Assessment(Struct, frozen=True, kw_only=True):
         """Returns a latency at the load that each of its servers will carry."""
         if self.run is None:
             return Latency(None, 0, math.inf, "not measured")
+        if self.load_rps and (users := self.users_at(self.load_rps)):
+            return latency_at_users(self.run, metric, percentile, users)
         own_rps = self.load_rps and self.load_rps / self.capacity_scale
         return latency_at(self.simulated or self.run, sla, metric, percentile, own_rps)
 

@@ -244,10 +244,11 @@ def _what_ttft_includes(thinkers: Sequence[tuple[str, Run]], sla: Sla) -> Iterat
 # One candidate's run
 
 
-def _notes_on_run(run: Run) -> Iterator[notes.CandidateNote]:
+def _notes_on_run(run: Run, is_by_the_peak: bool) -> Iterator[notes.CandidateNote]:
     for warning in run.all_warnings():
         yield notes.StoredWarning(warning)
-    if run.source == "measured" and run.workload.arrival == "trace" and run.searched_sla:
+    is_of_a_trace = run.source == "measured" and run.workload.arrival == "trace"
+    if is_of_a_trace and run.searched_sla and not is_by_the_peak:
         yield notes.MeasuredOnATrace()
     if run.state != "finished":
         yield notes.RunUnfinished(is_running=run.state == "running")
@@ -257,7 +258,10 @@ def _notes_on_run(run: Run) -> Iterator[notes.CandidateNote]:
 
 def _notes_on_runs(assessments: Sequence[Assessment]) -> Iterator[Note]:
     """Finds the notes on each run. One that does not hold for all gets its candidate's name."""
-    notes_by_run = [list(_notes_on_run(each.run)) if each.run else [] for each in assessments]
+    notes_by_run = [
+        list(_notes_on_run(each.run, each.capacity_scale != 1)) if each.run else []
+        for each in assessments
+    ]
     for each, own_notes in zip(assessments, notes_by_run, strict=True):
         for note in own_notes:
             is_shared = all(note in other_notes for other_notes in notes_by_run)

@@ -8,7 +8,7 @@ from bench.core.assumptions import Assumptions
 from bench.core.sla import parse_sla
 
 OPENING_MODELS = ("Mistral 7B", "Gemma 2 9B")
-OPENING_ASSUMPTIONS = Assumptions(peak_rps=15, requests_per_day=1_000_000)
+OPENING_ASSUMPTIONS = Assumptions(peak_rps=15, requests_per_day=1_000_000, users=50)
 """Traffic that suits a few RTX 3090s. The SLA is not fixed here, as it follows the workload."""
 START = replace(OPENING_ASSUMPTIONS, sla=parse_sla("ttft:p99<=300ms"), peak_rps=50)
 """The first article's SLA and traffic, which every example starts from."""

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bench import wording
+from bench.compare import capacity_wording
 from bench.compare.assessment import Assessment
 from bench.compare.servers import carried_by, servers_for
+from bench.compare.users import traffic_text
 from bench.core import hardware
 from bench.core.assumptions import Assumptions
 from bench.core.evidence import DoesNotFit
@@ -98,8 +100,10 @@ def answer(ranked: Sequence[Assessment], assumptions: Assumptions) -> OwnCardsAn
     if not options:
         return OwnCardsAnswer(explanation=f"Nothing that qualifies runs on {cards}.")
     if not assumptions.peak:
+        if users := _users_carried(options, owned.name):
+            return OwnCardsAnswer(explanation=users)
         return OwnCardsAnswer(explanation=f"Give your traffic to see whether {cards} can carry it.")
-    peak = f"your peak of {wording.number(assumptions.peak)} req/s"
+    peak = f"your peak of {traffic_text(assumptions.peak, assumptions)}"
     for best, placed in options:
         if placed.carries:
             carried = f"Your {owned.name} {'should' if best.is_estimate else 'can'} carry {peak}"
@@ -120,6 +124,16 @@ def answer(ranked: Sequence[Assessment], assumptions: Assumptions) -> OwnCardsAn
     return OwnCardsAnswer(explanation=f"Your {owned.name} may not carry {peak}. {remedy}".strip())
 
 
+def _users_carried(options: Sequence[tuple[Assessment, OnOwnCards]], cards: str) -> str:
+    """Says how many users the cards serve with the best candidate, for a workload of sessions."""
+    for best, placed in options:
+        if best.users and placed.capacity_rps:
+            users = capacity_wording.amount(best, placed.capacity_rps)
+            serve = f"should serve about {users}" if best.is_estimate else f"can serve {users}"
+            return f"Your {cards} {serve} at once, with {best.evidence.model} as {placed.layout()}."
+    return ""
+
+
 def _what_would_work(assessed: Assessment, placed: OnOwnCards, assumptions: Assumptions) -> str:
     """Says how many cards the peak needs, and what peak the user's own cards would carry."""
     model, server_rps = assessed.evidence.model, assessed.capacity.for_budget
@@ -136,6 +150,7 @@ def _what_would_work(assessed: Assessment, placed: OnOwnCards, assumptions: Assu
     active = placed.replicas - assumptions.spares
     if active < 1 or needed <= placed.replicas * placed.cards_each:
         return needs
-    carried = wording.number(server_rps * carried_by(active, fleet) * assumptions.utilisation, 2)
+    carried_rps = server_rps * carried_by(active, fleet) * assumptions.utilisation
+    carried = traffic_text(carried_rps, assumptions, 2)
     share = f"{100 * assumptions.utilisation:g}% of its capacity"
-    return f"{needs} Your hardware would carry a peak of {about}{carried} req/s, at {share}."
+    return f"{needs} Your hardware would carry a peak of {about}{carried}, at {share}."

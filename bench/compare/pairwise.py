@@ -49,7 +49,7 @@ Ground = Literal[
     "unread_answers",
     "unread_refusals",
 ]
-"""What a duel turns on. A pace is a capacity in requests, or else a throughput in tokens."""
+"""What a duel turns on. A pace is a capacity, or else a throughput in tokens."""
 _OF_THE_ANSWERS: tuple[Ground, ...] = (
     "quality",
     "safety",
@@ -58,7 +58,7 @@ _OF_THE_ANSWERS: tuple[Ground, ...] = (
     "unread_answers",
     "unread_refusals",
 )
-PaceUnit = Literal["requests", "tokens"]
+PaceUnit = Literal["requests", "users", "tokens"]
 FALLBACK_LATENCIES = (Limit("e2e", 95, 1), Limit("ttft", 99, 1), Limit("ttft", 95, 1))
 """What the latency priority compares when the SLA names nothing. Their ms are not used."""
 
@@ -200,6 +200,9 @@ def paces(
         _capacity_estimate(each, widening) for each in _capacities_to_compare(first, second)
     )
     if first_capacity and second_capacity:
+        first_users, second_users = first.users_at(1), second.users_at(1)
+        if first.counts_users and first_users and second_users:
+            return first_capacity.scaled(first_users), second_capacity.scaled(second_users), "users"
         return first_capacity, second_capacity, "requests"
     gives_no_rate = None in (first.capacity.value, second.capacity.value)
     both_pass = first.passes and second.passes

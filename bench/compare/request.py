@@ -3,13 +3,14 @@
 from typing import Annotated, Literal, get_args
 
 from bench.core.errors import InputError
-from bench.core.option_groups import PATH, AssumptionOptions
+from bench.core.option_groups import PATH, AssumptionOptions, WorkloadChanges
 from bench.core.options import Group, Option, Options
 from bench.core.setups import EngineOptions
 
 RankBy = Literal["cost", "capacity", "tokens"]
 USED_BY_A_RANKING = (
     *("sla", "peak_rps", "requests_per_day", "profile", "peak_factor", "traffic_by", "growth_pct"),
+    "users",
     *("utilisation", "spares", "currency", "usd_per_gbp", "eur_per_gbp", "pay", "write_off_months"),
     *("electricity_price", "electricity_currency", "host_watts", "overhead_pct"),
     *("autoscale", "burst_factor", "permissive_only", "profile_unit", "profile_series"),
@@ -34,6 +35,7 @@ class CompareRequest(Options, frozen=True, kw_only=True):
             python_types=PATH,
         ),
     ] = None
+    changes: WorkloadChanges = WorkloadChanges()
     task: Annotated[
         str | None,
         Option(
@@ -55,6 +57,7 @@ class RankRequest(Options, frozen=True, kw_only=True):
     workload: Annotated[
         str, Option("The workload whose runs are ranked: its name or file.", python_types=PATH)
     ] = "api"
+    changes: WorkloadChanges = WorkloadChanges()
     by: Annotated[RankBy, Option("What to rank by.")] = "cost"
     assumptions: Annotated[AssumptionOptions, Group(only=USED_BY_A_RANKING)] = AssumptionOptions()
 

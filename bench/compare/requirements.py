@@ -140,9 +140,12 @@ class PeakNotTested(OpenQuestion, frozen=True):
     """A hosted API was tested only under the user's peak, and no second server can be added."""
 
     known_rps: float
+    known_users: float | None = None
 
     def sentence(self) -> str:
         known = wording.with_unit(self.known_rps, "req/s")
+        if self.known_users:
+            known = wording.count(int(self.known_users), "user")
         return f"It is only known to carry {known}, which is under your peak."
 
 

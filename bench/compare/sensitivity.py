@@ -15,6 +15,7 @@ from bench.compare.assessment import Assessment
 from bench.compare.decision import Decision
 from bench.compare.ranking import rank_candidates
 from bench.compare.servers import billed_servers, highest_peak
+from bench.compare.users import first_above, traffic_number, traffic_text
 from bench.compare.verdict import Verdict
 from bench.core.assumptions import LETTERS, RANGES, Assumptions
 from bench.core.candidate_names import names
@@ -23,6 +24,7 @@ from bench.core.money import format_money
 from bench.core.question import Question
 from bench.core.sla import Limit, Sla
 from bench.stats.capacity import capacity
+from bench.stats.users import user_capacity
 
 JUST_OVER = 1 + 1e-6
 THRESHOLDS_EACH_WAY = 12
@@ -108,6 +110,8 @@ def _traffic_tipping_points(
     largest = max(each.bill.servers or 1 for each in billed) - assumptions.spares
     if largest > THRESHOLDS_EACH_WAY and not skipped:
         spans = spans[1:]
+    if assumptions.counts_users:  # a span may be too narrow to hold a whole number of them
+        spans = [span for span in spans if first_above(span[0], assumptions) <= span[1] * JUST_OVER]
     below = [span for span in reversed(spans) if span[1] < assumptions.peak]
     for direction in (below, [span for span in spans if span[0] >= assumptions.peak]):
         flipped: list[float] = []
@@ -119,9 +123,16 @@ def _traffic_tipping_points(
             if flipped or _is_flip(result, verdict):
                 flipped, winner = [*flipped, *span], result
         if flipped:
-            low, high = wording.number(min(flipped)), wording.number(max(flipped))
-            where = f"Between {low} and {high}" if min(flipped) else f"Below {high}"
-            yield f"{where} req/s, {_outcome_in_words(question, winner)}."
+            where = _span_in_words(min(flipped), max(flipped), assumptions)
+            yield f"{where}, {_outcome_in_words(question, winner)}."
+
+
+def _span_in_words(above_rps: float, up_to_rps: float, assumptions: Assumptions) -> str:
+    low = traffic_number(first_above(above_rps, assumptions), assumptions)
+    high = traffic_text(up_to_rps, assumptions)
+    if above_rps:
+        return f"Between {low} and {high}"
+    return f"{'Up to' if assumptions.counts_users else 'Below'} {high}"
 
 
 def _price_tipping_points(
@@ -210,5 +221,8 @@ def cheaper_by_limit_and_traffic(
 def _capacity_under(assessed: Assessment, sla: Sla) -> float | None:
     """Returns the capacity that a candidate's budget would rest on under another SLA."""
     run = assessed.simulated or assessed.run
+    if run and assessed.users and assessed.counts_users:
+        users, users_per_rps = user_capacity(run, sla).for_budget, assessed.users_at(1)
+        return users and users_per_rps and users / users_per_rps
     own_rps = capacity(run, sla).for_budget if run else None
     return own_rps and own_rps * assessed.capacity_scale

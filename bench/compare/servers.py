@@ -35,7 +35,12 @@ def servers_for(
 
 
 def multiplied_servers(candidate: Assessment, assumptions: Assumptions) -> int | None:
-    """Returns the servers that the peak would need if each one added a lone server's capacity."""
+    """Returns the servers that the peak would need if each one added a lone server's capacity.
+
+    It is None for a simulated trace, which was never replayed through a lone server.
+    """
+    if candidate.fleet and candidate.fleet.trace_peak_factor and candidate.has_simulated_fleet:
+        return None
     capacity, peak = candidate.capacity.for_budget, assumptions.peak
     if candidate.is_billed_by_token or not (capacity and peak):
         return None

@@ -26,12 +26,14 @@ def cached_share(candidate: Candidate) -> float:
     """Returns the share of a prompt's tokens that a provider would bill as cached input.
 
     A run at the provider itself shows it. Otherwise it follows from the workload's shared prefix
-    and kept history, or, if it states neither, from what the run observed.
+    and history, since a small server evicts what a provider keeps. Only if the workload states
+    neither does it come from what the run observed.
     """
     workload = candidate.evidence.workload
     stated = workload.cached_tokens() / workload.input_tokens if workload.input_tokens else 0.0
     observed = observed_cached_share(candidate.run) if candidate.run else None
-    if observed is not None and (candidate.is_billed_by_token or not stated):
+    is_stated = stated or workload.repeated_share is not None
+    if observed is not None and (candidate.is_billed_by_token or not is_stated):
         return observed
     return stated
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bench import wording
-from bench.compare import bill_wording
+from bench.compare import bill_wording, capacity_wording
 from bench.compare.accuracy_rules import waits_on_unread_answers
 from bench.compare.assessment import Assessment
 from bench.compare.fairness import different_work
@@ -84,11 +84,12 @@ def why_clear(
         ways = f"as {_layout(winner, assumptions)} against {_layout(loser, assumptions)}"
         return f"On your cards, {ways}, it {pace}."
     if duel.ground == "pace_for_the_price" and winner.price and loser.price:
-        if duel.unit == "requests":  # the duel's low ends may have been widened
+        if duel.unit != "tokens":  # the duel's low ends may have been widened
             saving = 1 - _price_per_rps(winner) / _price_per_rps(loser)
         else:
             saving = 1 - (winner.price / winning.low) / (loser.price / losing.low)
-        return f"It {pace}, and each request costs {saving:.0%} less."
+        each = "user" if duel.unit == "users" else "request"
+        return f"It {pace}, and each {each} costs {saving:.0%} less."
     return f"{equal_bills}It {pace}."
 
 
@@ -162,9 +163,14 @@ def _smaller_bill(winner: Assessment, loser: Assessment, assumptions: Assumption
     return reason
 
 
+def per(unit: str) -> str:
+    """Returns the words that follow a pace in this unit."""
+    return "at once" if unit == "users" else "a second"
+
+
 def _pace_clause(first: Estimate, second: Estimate, unit: str, is_estimated: bool = False) -> str:
     own, other = (wording.number(each.value, 2 if is_estimated else 3) for each in (first, second))
-    figures = f"{own} against {other} a second"
+    figures = f"{own} against {other} {per(unit)}"
     if math.isclose(first.value, second.value):
         return f"serves as many {unit} ({figures})"
     if first.value > second.value:
@@ -265,8 +271,8 @@ def why_open(
             is_one_model = leader.evidence.model == rival.evidence.model
             second = "" if is_one_model else f"{rival.evidence.model} serves "
             reason = (
-                f"On your cards, {leader.evidence.model} serves {leader_pace} {duel.unit} a second "
-                f"as {_layout(leader, assumptions)}, and {second}"
+                f"On your cards, {leader.evidence.model} serves {leader_pace} {duel.unit} "
+                f"{per(duel.unit)} as {_layout(leader, assumptions)}, and {second}"
                 f"{rival_pace} as {_layout(rival, assumptions)}. That gap is smaller than the "
                 "margin of error."
             )
@@ -371,7 +377,7 @@ def _paces_overlap(
         subject = "For their prices, the capacities"
     elif len(tied) == 2:  # the duel says nothing of a third candidate's bill
         subject = _equal_bills(duel, tied[0], assumptions) + subject
-    figures = wording.listed([wording.capacity_figure(each.capacity) for each in tied])
+    figures = wording.listed([capacity_wording.figure(each) for each in tied])
     if unbounded := [each for each in tied if each.capacity.at_best == math.inf]:
         who = wording.listed([each.name for each in unbounded])
         return OpenReason(

@@ -17,6 +17,8 @@ Letter = Literal["a", "b", "c", "d", "e", "f", "g", "h"]
 """The letter of a candidate's position in a comparison, which decides its colour."""
 PaymentMethod = Literal["monthly", "hourly", "own"]
 """How a server is paid for."""
+TrafficForm = Literal["peak", "day", "profile", "users"]
+"""How the traffic is given: as a peak rate, requests a day, a profile, or users at once."""
 Priority = Literal["cost", "latency", "throughput", "quality", "safety"]
 FIRST_TWO_LETTERS: tuple[Letter, Letter] = ("a", "b")
 LETTERS: tuple[Letter, ...] = get_args(Letter)
@@ -37,6 +39,7 @@ CAPACITY_RANGE = Range("Capacity in req/s", 0.0001, 1_000_000)
 RANGES = {
     "peak_rps": Range("Peak traffic in req/s", 0.0001, 10_000_000),
     "requests_per_day": Range("Requests a day", 1, 100_000_000_000),
+    "users": Range("Users at once", 1, 10_000_000),
     "peak_factor": Range("The peak factor", 1, 100),
     "burst_factor": Range("The burst factor", 1, 100),
     "growth_pct": Range("Growth a month in %", 0, 100),
@@ -87,9 +90,13 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     """
 
     sla: Sla = Sla()
-    traffic_by: Literal["peak", "day", "profile"] = "peak"
+    traffic_by: TrafficForm = "peak"
     peak_rps: float | None = None
     requests_per_day: float | None = None
+    users: float | None = None
+    """The people or agents with a session open at the busiest time, including those who pause."""
+    user_pace_rps: float | None = None
+    """The requests a second that each of them sends. It comes from the candidates' runs."""
     peak_factor: float = 2.0
     """Peak ÷ average."""
     hourly_requests: tuple[float, ...] = ()
@@ -162,6 +169,15 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
                 raise InputError("The profile's peaks do not match its hours. Give the file again.")
 
     @property
+    def shared_pace_rps(self) -> float | None:
+        """The pace that converts users to req/s. It is None unless the traffic is in users."""
+        return self.user_pace_rps if self.traffic_by == "users" else None
+
+    @property
+    def counts_users(self) -> bool:
+        return self.shared_pace_rps is not None
+
+    @property
     def has_profile(self) -> bool:
         return self.traffic_by == "profile" and bool(self.hourly_requests)
 
@@ -208,6 +224,8 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
             return self.busiest_rps * self.peak_over_busiest or None
         if self.traffic_by == "day":
             return self.requests_per_day and self.requests_per_day / 86_400 * self.peak_factor
+        if self.traffic_by == "users":
+            return self.users and self.user_pace_rps and self.users * self.user_pace_rps
         return self.peak_rps
 
     @property
@@ -220,6 +238,8 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 
     def at_peak(self, peak_rps: float) -> "Assumptions":
         """Returns these assumptions at another peak rate. A traffic profile keeps its shape."""
+        if pace := self.shared_pace_rps:
+            return replace(self, users=min(max(1, peak_rps / pace), RANGES["users"].high))
         if not self.has_profile:
             return replace(self, traffic_by="peak", peak_rps=peak_rps)
         scale = peak_rps / (self.peak or 1)

@@ -46,6 +46,7 @@ class Grid(Struct, frozen=True):
     y: list[float]
     cells: list[list[int]]
     legend: list[tuple[str, Owner | None]]
+    x_unit: str = "req/s"
 
 
 class Chart(Struct, frozen=True, kw_only=True):

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from bench.core.assumptions import Assumptions, PaymentMethod, Priority
+from bench.core.assumptions import Assumptions, PaymentMethod, Priority, TrafficForm
 from bench.core.money import Currency
 from bench.core.options import Option, Options
 from bench.core.setups import ENGINE_ARGS
@@ -39,6 +39,9 @@ ScaleToContext = Annotated[
         "Shrink all of the workload's lengths by one factor, so that they fit this context.",
         metavar="TOKENS",
     ),
+]
+ThinkTime = Annotated[
+    float | None, Option("For sessions, the mean pause after an answer.", metavar="SECONDS")
 ]
 ExtraBody = Annotated[
     str | None,
@@ -115,10 +118,7 @@ class WorkloadOptions(Options, frozen=True, kw_only=True):
     scale_to_context: ScaleToContext = None
     length_spread: Annotated[float | None, Option("Vary lengths by this fraction.")] = None
     shared_prefix: Annotated[int | None, Option("Tokens that all prompts start with.")] = None
-    think_time: Annotated[
-        float | None,
-        Option("For sessions, the mean pause after an answer.", metavar="SECONDS"),
-    ] = None
+    think_time: ThinkTime = None
     natural_stop: Annotated[bool, Option("Let answers end early.")] = False
     as_written: Annotated[
         bool | None,
@@ -132,6 +132,13 @@ class WorkloadOptions(Options, frozen=True, kw_only=True):
     extra_body: ExtraBody = None
     arrival: Annotated[Arrival | None, Option("How requests arrive.")] = None
     burstiness: Annotated[float | None, Option("How bunched arrivals are; Poisson is 1.")] = None
+
+
+class WorkloadChanges(Options, frozen=True, kw_only=True):
+    """What a request that finds evidence, and sends nothing, can change in its workload."""
+
+    think_time: ThinkTime = None
+    scale_to_context: ScaleToContext = None
 
 
 class TaskOptions(Options, frozen=True, kw_only=True):
@@ -234,6 +241,12 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
 
     peak_rps: Annotated[float | None, _assumption("Requests a second at the busiest time.")] = None
     requests_per_day: Annotated[float | None, _assumption("The traffic, as requests a day.")] = None
+    users: Annotated[
+        int | None,
+        _assumption(
+            "The traffic of sessions, as the people or agents with one open at the busiest time."
+        ),
+    ] = None
     profile: Annotated[
         Path | None, Option("The traffic, as a file of it over time, or a request log.")
     ] = None
@@ -276,7 +289,7 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
     quality: Annotated[tuple[float, ...], Option("Your score, once for each.")] = ()
 
     traffic_by: Annotated[
-        Literal["peak", "day", "profile"] | None,
+        TrafficForm | None,
         _rare_assumption("The form in which the traffic is given. It follows from the option."),
     ] = None
     burst_factor: Annotated[

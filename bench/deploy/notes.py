@@ -7,6 +7,7 @@ part of its format, and are written with it.
 
 from bench import wording
 from bench.core import request_body, thinking
+from bench.core.fleet import ROUTING_NAMES, Routing
 from bench.core.note import Note, Severity
 from bench.core.sla import Limit, Sla
 from bench.stats.capacity_result import Capacity
@@ -290,22 +291,27 @@ class ServersShareAHost(Note, frozen=True):
 
 class HowServersWereCounted(Note, frozen=True, kw_only=True):
     code, severity = "how_servers_were_counted", Severity.MEDIUM
-    peak_rps: float
+    peak: str
+    """The traffic with its unit, which the capacity has too."""
     sla: Sla
-    capacity: Capacity
+    capacity: str
+    routing: Routing | None
+    """That of the balancer behind which the servers were simulated, if they were."""
     utilisation: float
     spares: int
 
     def text(self) -> str:
-        each = wording.with_unit(self.capacity.for_budget, "req/s")
         spares = (
             f" The count includes {wording.count(self.spares, 'spare')}." if self.spares else ""
         )
-        return (
-            f"The servers are counted for {self.peak_rps:,g} req/s with {self.sla.describe()}. "
-            f"Each can carry {each}, and is planned to run at {self.utilisation:.0%} of that."
-            f"{spares}"
-        )
+        share = f"{self.utilisation:.0%}"
+        each = f"Each can carry {self.capacity}, and is planned to run at {share} of that."
+        if self.routing:
+            each = (
+                f"One alone can carry {self.capacity}. Together they were simulated with "
+                f"{ROUTING_NAMES[self.routing]}, and are planned to run at {share} of capacity."
+            )
+        return f"The servers are counted for {self.peak} with {self.sla.describe()}. {each}{spares}"
 
 
 class TextOnly(Note, frozen=True):

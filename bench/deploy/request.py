@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from bench.core.option_groups import PATH, AssumptionOptions, SlaText
+from bench.core.option_groups import PATH, AssumptionOptions, SlaText, WorkloadChanges
 from bench.core.options import Group, Option, Options
 from bench.core.setups import EngineOptions
 
@@ -23,13 +23,16 @@ class DeployRequest(Options, frozen=True, kw_only=True):
     workload: Annotated[
         str | None, Option("With a model's name: the workload, or its file.", python_types=PATH)
     ] = None
+    changes: WorkloadChanges = WorkloadChanges()
     engine: Annotated[EngineOptions, Group(one_model=True)] = EngineOptions()
     """Its context length is the one to serve. The other settings find a model's evidence."""
     sla: SlaText = None
-    servers: Annotated[int | None, Option("How many servers; or give --peak-rps.")] = None
-    traffic: Annotated[AssumptionOptions, Group(only=("peak_rps", "utilisation", "spares"))] = (
-        AssumptionOptions()
+    servers: Annotated[int | None, Option("How many servers; or give --peak-rps or --users.")] = (
+        None
     )
+    traffic: Annotated[
+        AssumptionOptions, Group(only=("peak_rps", "users", "utilisation", "spares"))
+    ] = AssumptionOptions()
     host: Annotated[str | None, Option("The address to listen on; 0.0.0.0 is all.", LOOPBACK)] = (
         None
     )

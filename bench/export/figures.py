@@ -182,7 +182,7 @@ def _grid_traces(grid: Grid) -> list[dict[str, Any]]:
         "showlegend": False,
         "opacity": 0.75,
         "text": [[names[cell] for cell in row] for row in grid.cells],
-        "hovertemplate": "%{x:,.3~r} req/s, %{y:,.3~r} ms: %{text}<extra></extra>",
+        "hovertemplate": "%{x:,.3~r} " + grid.x_unit + ", %{y:,.3~r} ms: %{text}<extra></extra>",
     }
     legend_entries = [
         {

@@ -32,8 +32,8 @@ def add_fleet_sheet(book: Any, budget: BudgetSheet, candidates: Sequence[Assessm
     budget.cells |= {"loads": [], "slopes": [], "offsets": []}
     for index, candidate in enumerate(candidates):
         left, fleet = index * (len(HEADERS) + 1), candidate.fleet
-        points, basis = [(0, 0.0), (1, 1.0)], "One server, multiplied"
-        if fleet and candidate.has_simulated_fleet:
+        points, basis = [(0, 0.0), (1, 1.0)], "In proportion to the capacity"
+        if fleet and len(fleet.servers) > 1:
             points = [(0, 0.0), *zip(fleet.servers, fleet.loads, strict=True)]
             basis = f"Simulated with {ROUTING_NAMES[fleet.routing]}"
         sheet.write_string(2, left, candidate.name, budget.bold)

@@ -77,6 +77,9 @@ def flat_rows(snapshot: Snapshot) -> list[dict[str, Any]]:
         capacity = row.pop("capacity_rps")
         row["capacity_rps"] = capacity["value"]
         row |= {f"capacity_{key}": capacity[key] for key in ("low", "high", "kind")}
+        if users := row.pop("capacity_users", None):
+            row["capacity_users"] = users["value"]
+            row |= {f"capacity_users_{key}": users[key] for key in ("low", "high")}
         row.pop("estimate", None)
         for name in ("accuracy", "safety"):
             if name in row:
@@ -84,6 +87,8 @@ def flat_rows(snapshot: Snapshot) -> list[dict[str, Any]]:
                 row[name] = score.get("value")
                 row |= {f"{name}_{field}": score.get(field) for field in SCORE_FIELDS}
         row |= {key: figures[key] for key in ("currency", "sla", "peak_rps", "verdict")}
+        if figures.get("users"):
+            row["users"] = figures["users"]
         rows.append({**row, "warnings": " ".join(figures["warnings"])})
     return rows
 
@@ -92,7 +97,7 @@ def to_csv(snapshot: Snapshot) -> bytes:
     """Returns a CSV file with a row for each candidate. An unknown figure is an empty cell."""
     rows = flat_rows(snapshot)
     output = io.StringIO()
-    writer = csv.DictWriter(output, list(rows[0]))
+    writer = csv.DictWriter(output, list(dict.fromkeys(key for row in rows for key in row)))
     writer.writeheader()
     writer.writerows({key: spreadsheet_cell(value) for key, value in row.items()} for row in rows)
     return output.getvalue().encode("utf-8-sig")  # the mark makes Excel read £ and ≤ correctly

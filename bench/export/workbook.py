@@ -17,6 +17,7 @@ from bench.compare.pricing import typed_api_prices
 from bench.compare.report.price_sources import price_note
 from bench.compare.servers import DIGITS, billed_servers, peaks_by_month
 from bench.compare.snapshot import Snapshot
+from bench.compare.users import unit_name
 from bench.core.assumptions import CAPACITY_RANGE, PAYMENT_METHODS, RANGES, Assumptions
 from bench.core.money import SYMBOLS, Money
 from bench.core.prices import (
@@ -36,6 +37,7 @@ from bench.stats.accuracy import accuracy
 
 SHARE_RANGE = Range("The cached share", 0, 1)
 CACHED_SHARE = "Share of the tokens in that are cached"
+PACE_RANGE = Range("A user's pace", 0.00001, 1000)
 ITEMS_RANGE = Range("Items", 0, 1_000_000_000)
 _ACCURACY = {
     "accuracy": ("Accuracy (%)", "IF({right}>{marked},NA(),100*{right}/{marked})"),
@@ -101,6 +103,8 @@ def budget_workbook(
         for text in (*notes, HOW_TO if len(candidates) > 1 else "Change the yellow cells."):
             sheet.paragraph(text)
         _traffic_rows(book, sheet, assumptions)
+        # Servers are counted from {traffic}, which is in the same unit as {capacity}.
+        sheet.cells["traffic"] = sheet.cells["users" if assumptions.counts_users else "peak"]
         if servers:
             _fleet_inputs(sheet, assumptions)
             _server_inputs(sheet, servers, assumptions)
@@ -143,7 +147,12 @@ def _traffic_rows(book: Any, sheet: BudgetSheet, assumptions: Assumptions) -> No
     peak, factor = "Peak traffic (req/s)", "Peak ÷ average"
     from_profile = f"{factor}, from the profile"
     sheet.heading(f"Assumptions, in {assumptions.currency}")
-    if assumptions.traffic_by == "day":
+    if pace := assumptions.shared_pace_rps:
+        _assumption_row(sheet, "users", "Users at once", "users", assumptions)
+        sheet.numbers("pace", "Requests a second from each user", PACE_RANGE, pace)
+        _assumption_row(sheet, "factor", factor, "peak_factor", assumptions)
+        sheet.formula("peak", peak, "{users}*{pace}", "rate", assumptions.peak)
+    elif assumptions.traffic_by == "day":
         _assumption_row(sheet, "day", "Requests a day", "requests_per_day", assumptions)
         _assumption_row(sheet, "factor", factor, "peak_factor", assumptions)
         sheet.formula("peak", peak, "{day}/86400*{factor}", "rate", assumptions.peak)
@@ -221,14 +230,16 @@ def _server_inputs(
     sheet: BudgetSheet, candidates: Sequence[Assessment], assumptions: Assumptions
 ) -> None:
     sheet.heading("Each model", *(candidate.name for candidate in candidates))
-    capacities = (candidate.capacity.for_budget or None for candidate in candidates)
-    sheet.numbers("capacity", "Capacity for the budget (req/s)", CAPACITY_RANGE, *capacities)
-    for name, label, ends in (
-        ("worst", "Capacity at worst (req/s)", [each.capacity.at_worst for each in candidates]),
-        ("best", "Capacity at best (req/s)", [each.capacity.at_best for each in candidates]),
+    capacities = [each.capacity for each in candidates]
+    for name, label, rates in (
+        ("capacity", "for the budget", [each.for_budget for each in capacities]),
+        ("worst", "at worst", [each.at_worst for each in capacities]),
+        ("best", "at best", [each.at_best for each in capacities]),
     ):
-        bounds = (rps if rps and rps < math.inf else None for rps in ends)
-        sheet.numbers(name, label, CAPACITY_RANGE, *bounds)
+        known = (rps if rps and rps < math.inf else None for rps in rates)
+        if pace := assumptions.shared_pace_rps:
+            known = (rps and round(rps / pace, DIGITS) for rps in known)
+        sheet.numbers(name, f"Capacity {label} ({unit_name(assumptions)})", CAPACITY_RANGE, *known)
     for way in PAYMENT_METHODS:
         _price_row(
             sheet,
@@ -398,7 +409,7 @@ def _per_correct_on_servers(
     """Adds accuracy and the cost of correct answers, for the self-hosted candidates."""
     _accuracy_rows(sheet, candidates)
     # With no bound on the capacity, one server might do.
-    lowest = _monthly_cost("{peak}", assumptions).replace("{capacity}", "1E+12")
+    lowest = _monthly_cost("{traffic}", assumptions).replace("{capacity}", "1E+12")
     over_lowest = f"{{bill}}/IF(ISNUMBER({{bill_best}}),{{bill_best}},{lowest})"
     _per_correct_rows(sheet, candidates, assumptions, "{each}", over_lowest, "{bill_worst}/{bill}")
 
@@ -412,8 +423,8 @@ def _range_rows(sheet: BudgetSheet, bills: Sequence[Bill], assumptions: Assumpti
     for end, (widest, figures) in ends.items():
         # The range must still hold a capacity that the reader has typed over.
         rps = f"IF(ISNUMBER({{capacity}}),{widest}({{{end}}}+0,{{capacity}}),{{{end}}}+0)"
-        servers = _fleet_size("{peak}").replace("{capacity}", rps)
-        monthly = _monthly_cost("{peak}", assumptions).replace("{capacity}", rps)
+        servers = _fleet_size("{traffic}").replace("{capacity}", rps)
+        monthly = _monthly_cost("{traffic}", assumptions).replace("{capacity}", rps)
         counts, costs = zip(*figures, strict=True)
         sheet.formula(f"servers_{end}", f"Servers at {end}", servers, "count", *counts)
         sheet.formula(f"bill_{end}", f"Monthly cost at {end}", monthly, "money", *costs)
@@ -435,7 +446,7 @@ def _result_rows(
     owned = f"({{own}}/{{months}}+({{card}}+{{host}})/1000*{hours}*{{kwh}})*(1+{{overhead}}/100)"
     sheet.heading("Results", *(candidate.name for candidate in candidates))
     sheet.formula(
-        "servers", "Servers", _fleet_size("{peak}"), "count", *(bill.servers for bill in bills)
+        "servers", "Servers", _fleet_size("{traffic}"), "count", *(bill.servers for bill in bills)
     )
     sheet.formula(
         "owned",
@@ -457,7 +468,7 @@ def _result_rows(
         else None
         for candidate in candidates
     )
-    average = _average_servers(assumptions).replace("PEAK", "{peak}")
+    average = _average_servers(assumptions).replace("PEAK", "{traffic}")
     sheet.formula("average", "Servers on average, by the hour", average, "rate", *averages)
     by_the_hour = f"{{hourly}}*{hours}*{{average}}"
     sheet.formula(
@@ -471,7 +482,7 @@ def _result_rows(
     sheet.formula(
         "bill",
         "Monthly cost",
-        _monthly_cost("{peak}", assumptions),
+        _monthly_cost("{traffic}", assumptions),
         "money",
         *(bill.monthly for bill in bills),
     )
@@ -500,7 +511,7 @@ def _result_rows(
             else None
             for candidate in candidates
         ]
-        peak = f"({{peak}}*(1+{{growth}}/100)^{month})"
+        peak = f"({{traffic}}*(1+{{growth}}/100)^{month})"
         sheet.formula(
             f"month{month}",
             f"Month {month + 1}",

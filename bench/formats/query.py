@@ -19,7 +19,7 @@ PRICE_FIELDS: dict[PaymentMethod, str] = {
 }
 PLACE_FIELDS = (*PRICE_FIELDS.values(), "quality", "currency")
 """The parameters that a URL can give one candidate. Each takes its letter, as in `price_a`."""
-_NOT_IN_QUERY = ("hourly_requests", "profile_detail", "api_basis")
+_NOT_IN_QUERY = ("hourly_requests", "profile_detail", "api_basis", "user_pace_rps")
 _FIELD_TYPES = {
     field.name: field.type for field in fields(Assumptions) if field.name not in _NOT_IN_QUERY
 }

@@ -48,8 +48,13 @@ def _parsed(name: str, value: Any) -> Any:
 
 
 def _form_of_the_traffic(options: AssumptionOptions) -> str:
-    forms = {"peak": options.peak_rps, "day": options.requests_per_day, "profile": options.profile}
+    forms = {
+        "peak": options.peak_rps,
+        "day": options.requests_per_day,
+        "profile": options.profile,
+        "users": options.users,
+    }
     stated = [form for form, value in forms.items() if value is not None]
     if len(stated) > 1:
-        raise InputError("Give only one of --peak-rps, --requests-per-day and --profile.")
+        raise InputError("Give only one of --peak-rps, --requests-per-day, --users and --profile.")
     return stated[0] if stated else "peak"

@@ -51,6 +51,7 @@ from bench.service.model_evidence import runs_of_model
 from bench.service.named_candidates import (
     NamedCandidates,
     candidates_named,
+    changed_workload,
     measure_commands,
     only_evaluated,
     spec_of_evaluation,
@@ -286,7 +287,8 @@ def compare(library: Library, request: CompareRequest) -> Comparison:
     check_range("The number of candidates", len(request.names), fewest, MAX_CANDIDATES)
     if assumptions.follows_profile:
         request.refuse(["peak_factor"], "with --profile, which has a peak of its own")
-    specs, workload, task = _specs(request), request.workload or None, None
+    specs, task = _specs(request), None
+    workload = changed_workload(library, request.workload or None, request.changes)
     if assumptions.own_cards and len(specs) == 1:
         request.refuse(["gpu", "tensor_parallel_size"], "for one model on your own cards")
     if request.task is None:
@@ -319,7 +321,7 @@ def _find(
 def _find_on_a_task(
     library: Library,
     specs: Sequence[CandidateSpec],
-    workload: str | None,
+    workload: str | Workload | None,
     assumptions: AssumptionOptions,
     task_name: str,
 ) -> tuple[NamedCandidates, Task]:

@@ -14,6 +14,7 @@ from bench.compare.decision import Decision
 from bench.compare.plausibility import is_outside_estimate
 from bench.compare.request import CompareRequest
 from bench.compare.servers import servers_for
+from bench.compare.users import pace_at_capacity, traffic_text, with_pace
 from bench.core import catalogue, hardware, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import CandidateSpec
@@ -44,7 +45,7 @@ from bench.service.assumptions import assumptions_from
 from bench.service.comparisons import Comparison
 from bench.service.estimates import estimates_beside, second_opinions
 from bench.service.library import Library
-from bench.service.named_candidates import candidates_named
+from bench.service.named_candidates import candidates_named, changed_workload
 from bench.service.traffic import fleets_of
 from bench.stats.capacity import capacity
 from bench.stats.users import at_pace
@@ -55,9 +56,11 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
     sla = None if request.sla is None else parse_sla(request.sla)
     settings = replace(request.engine, max_model_len=()).for_one_model()
     spec = CandidateSpec(model=request.run, gpu=request.gpu, settings=settings)
-    found = candidates_named(library, [spec], request.workload, sla)
+    workload = changed_workload(library, request.workload, request.changes)
+    found = candidates_named(library, [spec], workload, sla)
     run, sla = run_to_serve(found.evidence[0]), sla or found.default_sla
     budget = replace(assumptions_from(request.traffic), sla=sla)
+    budget = with_pace(budget, [run.workload], [pace_at_capacity(run, sla)])
     estimate = estimates_beside(library, [run], budget).get(run.id)
     fleet = fleets_of(library, [run], sla)[run.id] if budget.peak else None
     server = assess_server(found.candidates[0], "a", run.model, budget, estimate, fleet)
@@ -81,9 +84,10 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
     if budget.peak is None:
         return deployed
     counted = notes.HowServersWereCounted(
-        peak_rps=budget.peak,
+        peak=traffic_text(budget.peak, budget, digits=6),
         sla=sla,
-        capacity=carried,
+        capacity=traffic_text(carried.for_budget or 0, budget),
+        routing=fleet.routing if fleet and server.has_simulated_fleet else None,
         utilisation=budget.utilisation,
         spares=budget.spares,
     )
@@ -263,6 +267,7 @@ def _request_for_an_estimate(run: Run, compared: CompareRequest) -> DeployReques
         run=model.key if model else run.model,
         gpu=hardware.name_of(run.setup),
         workload=None if workload == THE_TASK else workload,
+        changes=compared.changes,
         engine=EngineOptions.from_values(**settings),
     )
 
@@ -275,9 +280,11 @@ def _servers(
         idle = ["peak_rps", "spares"]
         if request.format != "alerts":  # whose capacity alert has a use for it
             idle.append("utilisation")
-        request.refuse(idle, "without a --peak-rps above 0")
+        traffic = "--users or --peak-rps" if budget.counts_users else "a --peak-rps above 0"
+        request.refuse(idle, f"without {traffic}")
         return request.servers
-    request.refuse(["servers"], "with --peak-rps, which settles the number")
+    traffic = "--users" if budget.counts_users else "--peak-rps"
+    request.refuse(["servers"], f"with {traffic}, which settles the number")
     carried, fleet = server.capacity, server.fleet
     if carried.is_only_an_upper_bound and carried.at_best:
         least = wording.count(servers_for(budget.peak, carried.at_best, budget, fleet), "server")

@@ -44,7 +44,10 @@ def on_own_cards(
         if not is_a_model(specs[0]):
             raise InputError("To compare ways to use your cards, name a model and not a run.")
         if len(ways := layouts(specs[0], owned)) == 1:
-            raise InputError(f"There is only one way to use one {owned}. Name a second model.")
+            raise InputError(
+                f"There is only one way to use one {owned}. Name a second model, or ask "
+                "`sizeup predict` what it carries with this one."
+            )
         return ways
 
     def has_evidence(way: CandidateSpec, load: Workload) -> bool:

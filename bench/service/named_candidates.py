@@ -18,6 +18,7 @@ from bench.core.default_sla import default_sla
 from bench.core.errors import InputError
 from bench.core.evaluation import Evaluation
 from bench.core.evidence import Evidence, Missing
+from bench.core.option_groups import THE_TASK, WorkloadChanges, WorkloadOptions
 from bench.core.run import Run
 from bench.core.setups import EngineSettings
 from bench.core.sla import Sla
@@ -29,6 +30,7 @@ from bench.service.library import Library
 from bench.service.lookup import USUAL_WORKLOAD, find_hardware, find_workload, runs_named
 from bench.service.model_evidence import best_candidate, runs_of_model
 from bench.service.resolver import resolve, select, workload_for
+from bench.service.workloads import with_think_time
 from bench.store.runs import check_not_deleted
 
 OTHER_MODELS = (
@@ -49,6 +51,22 @@ class NamedCandidates(NamedTuple):
     @property
     def evidence(self) -> list[Evidence]:
         return [candidate.evidence for candidate in self.candidates]
+
+
+def changed_workload(
+    library: Library, name: str | None, changes: WorkloadChanges
+) -> str | Workload | None:
+    """Returns the named workload with these changes, or only its name if there are none."""
+    if not changes.chosen():
+        return name
+    if name in (None, THE_TASK):
+        changes.refuse(changes.chosen(), "without the name or the file of a --workload")
+    return find_changed_workload(library, name or "", changes)
+
+
+def find_changed_workload(library: Library, name: str, changes: WorkloadChanges) -> Workload:
+    workload = find_workload(library, name, context_tokens=changes.scale_to_context)
+    return with_think_time(workload, WorkloadOptions(think_time=changes.think_time))
 
 
 def candidates_named(
@@ -86,7 +104,7 @@ def _find(
     }
     models = {n: x for n, x in enumerate(specs) if n not in named and not names_an_api(x.model)}
     named_runs = [candidate.run for candidate in named.values() if candidate.run]
-    if isinstance(workload, Workload) and workload.upload and named_runs:
+    if isinstance(workload, Workload) and _is_a_task(workload) and named_runs:
         _check_are_of(workload, named_runs)
         workload = None  # the runs give it, with the arrivals that they had
     _check_options_apply(specs, named_runs, models, bool(workload))
@@ -117,6 +135,11 @@ def measure_commands(
             alike.setdefault((spec.settings, spec.gpu, spec.endpoint), []).append(spec)
     commands = (measure_command(specs, workload, sla, on_task) for specs in alike.values())
     return list(dict.fromkeys(commands))  # a command names no card, so two cards can share one
+
+
+def _is_a_task(workload: Workload) -> bool:
+    """A file's think time or scale may have been changed, and a task's never is."""
+    return bool(workload.upload) and not (workload.has_sessions or workload.given_context_tokens)
 
 
 def _check_are_of(workload: Workload, runs: Sequence[Run]) -> None:

@@ -10,6 +10,7 @@ from bench.compare import pricing, token_prices
 from bench.compare.assess import assess_server
 from bench.compare.assessment import Assessment
 from bench.compare.request import PriceRequest
+from bench.compare.users import pace_at_capacity, with_pace
 from bench.core import catalogue, hardware, list_rents
 from bench.core.assumptions import LETTERS, QUALITY_RANGE, Assumptions
 from bench.core.candidate import Candidate
@@ -72,6 +73,9 @@ def question_of(
     hosted = priced_for_the_prompts(library, hosted, candidates, assumptions.input_tokens)
     hosted = token_prices.with_cache_rules(hosted, candidates[0].evidence.workload)
     runs = [candidate.run for candidate in candidates if candidate.run]
+    workloads = [candidate.evidence.workload for candidate in candidates]
+    paces = (pace_at_capacity(run, assumptions.sla) for run in runs)
+    assumptions = with_pace(assumptions, workloads, paces)
     return Question(
         pricing.with_api_priced(pricing.with_prices(candidates, known), typed),
         pricing.with_hosted_api(assumptions, hosted),
@@ -84,10 +88,10 @@ def question_of(
 def with_typed_capacities(question: Question, capacities: Mapping[int, float]) -> list[Assessment]:
     """Assesses only the candidates whose capacity was typed in, which `capacities` gives by index.
 
-    Each keeps its hardware, prices and scores, since a typed capacity changes none of them.
+    They are in the traffic's unit. Each candidate keeps its hardware, prices and scores.
     """
     names, servers = names_of(question.evidence), []
-    for index, capacity_rps in sorted(capacities.items()):
+    for index, capacity in sorted(capacities.items()):
         candidate = question.candidates[index]
         replaced = candidate.evidence
         typed = TypedIn(
@@ -95,7 +99,7 @@ def with_typed_capacities(question: Question, capacities: Mapping[int, float]) -
             model=replaced.model,
             workload=replaced.workload,
             setup=replaced.setup,
-            capacity_rps=capacity_rps,
+            capacity_rps=capacity * (question.assumptions.shared_pace_rps or 1),
         )
         candidate = replace(candidate, evidence=typed)
         servers.append(assess_server(candidate, LETTERS[index], names[index], question.assumptions))

@@ -9,6 +9,7 @@ from bench.compare import best_run, leaderboard
 from bench.compare.assessment import Assessment
 from bench.compare.leaderboard import RankedRow
 from bench.compare.request import RankBy, RankRequest
+from bench.compare.users import with_pace
 from bench.core import hardware
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import CandidateSpec
@@ -24,8 +25,8 @@ from bench.core.workload import Workload
 from bench.service.assumptions import assumptions_from
 from bench.service.estimates import estimates_beside
 from bench.service.library import Library
-from bench.service.lookup import find_workload
 from bench.service.model_evidence import model_candidates
+from bench.service.named_candidates import find_changed_workload
 from bench.service.pricing import book_for
 from bench.service.traffic import fleets_of, with_a_traces_traffic
 from bench.store import analyses
@@ -61,6 +62,7 @@ def rank(
         estimated = [leaderboard.assess_run(run, assumptions.sla) for run in estimates]
         replaced = {each.evidence.id for each in claims if each.run and each.run.built_in}
         assessments = [*estimated, *(x for x in assessments if x.evidence.id not in replaced)]
+    assumptions = with_pace(assumptions, [workload], (each.user_rps for each in assessments))
     curves, fleets = {}, {}
     if assumptions.peak:
         is_a_trace = workload.arrival == "trace"
@@ -93,7 +95,7 @@ def _spec_to_estimate(claim: Run) -> CandidateSpec:
 def rank_workload(library: Library, request: RankRequest) -> Leaderboard:
     """Ranks the set-ups of the workload that a request names. It must have at least one."""
     assumptions = assumptions_from(request.assumptions)
-    workload = find_workload(library, request.workload)
+    workload = find_changed_workload(library, request.workload, request.changes)
     if request.assumptions.sla is None:
         assumptions = replace(assumptions, sla=default_sla([], workload))
     assumptions = with_a_traces_traffic(
@@ -150,7 +152,9 @@ def _assess_best_run(
         if run.id not in assessed:
             with reader.run(run) as whole:
                 steps = [step for step in whole.steps if step.valid]
-                is_closed = any(x.records for x in steps) and not any(x.rate for x in steps)
+                is_closed = any(x.records for x in steps) and not any(
+                    x.rate or x.users for x in steps
+                )
                 assessed[run.id] = _SetUp(leaderboard.assess_run(whole, sla), is_closed)
         return assessed[run.id]
 

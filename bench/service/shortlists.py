@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bench.compare import leaderboard
 from bench.compare.report.shortlist import ShortlistRow
+from bench.compare.users import with_pace
 from bench.core import catalogue, hardware, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import Candidate, CandidateSpec
@@ -62,6 +63,7 @@ def shortlist(
     with library.open():  # so that the rows share one connection
         rows = library.remember(key, lambda: _rows(library, *asked, progress))
     assessed = [row.assessment for row in rows if row.assessment]
+    assumptions = with_pace(assumptions, [workload], (each.user_rps for each in assessed))
     book = book_for(library, [each.candidate for each in assessed], own)
     run_ids = [each.evidence.id for each in assessed if isinstance(each.evidence, Benchmarked)]
     curves = estimates_beside(library, library.load_all(run_ids), assumptions)

@@ -18,8 +18,10 @@ CURRENCIES = {code: f"{symbol} {code}" for code, symbol in SYMBOLS.items()}
 
 
 def traffic_volume(draft: Draft) -> None:
-    """Shows the slider for peak or daily traffic, or a line on the uploaded profile."""
-    if draft.assumptions.traffic_by == "peak":
+    """Shows the slider for users, peak or daily traffic, or a line on the uploaded profile."""
+    if draft.assumptions.traffic_by == "users":
+        _users(draft)
+    elif draft.assumptions.traffic_by == "peak":
         help_text = "Requests a second at the busiest time."
         fields.assumption_slider(
             draft, "peak_rps", "Peak traffic (req/s)", log_stops(0.1, 5000), help_text
@@ -30,9 +32,26 @@ def traffic_volume(draft: Draft) -> None:
         show.line(profile_points(draft.assumptions)[0])
 
 
-def traffic(draft: Draft) -> None:
+def _users(draft: Draft) -> None:
+    def change(users: float | None) -> None:
+        if users is None:
+            raise InputError(f"{label} needs a value.")
+        draft.enter(users=fields.to_integer(users, label))
+
+    label, users = "Users at once", draft.assumptions.users
+    help_text = (
+        "The people or agents with a session open at the busiest time, including those who are "
+        "pausing between turns."
+    )
+    stops = [stop for stop in log_stops(1, 100_000) if stop.is_integer()]
+    fields.number_slider(draft, "users", label, users, change, stops, help_text, rests_at=1)
+
+
+def traffic(draft: Draft, has_sessions: bool) -> None:
     """Shows all the traffic controls: its unit, volume, peak factor and growth."""
     kinds = {"peak": "Peak req/s", "day": "Requests a day", "profile": "A profile or a log"}
+    if has_sessions:
+        kinds = {"users": "Users at once"} | kinds
     change = partial(_change_traffic_unit, draft)
     fields.select(
         draft, "traffic_by", "Traffic given as", kinds, draft.assumptions.traffic_by, change

@@ -18,14 +18,17 @@ RANKINGS = {"cost": "Cost", "capacity": "Capacity", "tokens": "Tokens/s"}
 
 
 def leaderboard(workspace: Workspace) -> None:
-    draft, assumptions = workspace.draft, workspace.draft.assumptions
+    draft = workspace.draft
     left, right = st.columns([8, 4], gap="medium")
     with right:
         rank_by = cast(RankBy, extras.select(workspace, "rank_by", "Rank by", RANKINGS))
         controls.traffic_volume(draft)
         controls.licence(draft)
     with left, st.spinner("Working out capacities"):
-        board = ranking.rank(library(), workspace.workload, assumptions, rank_by, draft.price_book)
+        board = ranking.rank(
+            library(), workspace.workload, draft.assumptions, rank_by, draft.price_book
+        )
+    assumptions = board.assumptions
     entries, candidates = board.entries, [entry.assessment for entry in board.entries]
     with right:
         targets = prices.hardware_targets(candidates)

@@ -24,6 +24,7 @@ from bench.core.assumptions import (
     MAX_CANDIDATES,
     Assumptions,
     ProfileDetail,
+    TrafficForm,
 )
 from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.default_sla import default_sla
@@ -45,8 +46,9 @@ from bench.service import (
     task_workload,
     tasks,
 )
-from bench.service.resolver import Selection, gpu_for, resolve
+from bench.service.resolver import Selection, gpu_for, pinned_runs, resolve
 from bench.service.task_choice import TaskChoice
+from bench.service.traffic import trace_peak
 from bench.ui import address
 from bench.ui.draft import PLACE_SUFFIXES, Draft, draft_from
 from bench.ui.server import library, require_operator
@@ -55,6 +57,9 @@ from bench.ui.server import library, require_operator
 WANTS_FILE = "wants_file"
 TASK = "task"
 REPLACED = "replaced"
+RATE_FORM = "rate_by"
+"""Holds the form that the traffic had before it turned to users, unless that was a peak rate."""
+RATE_FIELDS = {"peak_rps", "requests_per_day", "hourly_requests"}
 
 
 class ReplacedRun(Struct, frozen=True, array_like=True):
@@ -77,11 +82,19 @@ class Workspace:
     address_before_example: dict[str, str] | None = None
     """The address from before an example was opened, which Undo goes back to."""
     typed_capacities: dict[int, float] = field(default_factory=dict)
-    """The capacities in req/s that were typed in on the Budget page, by the candidate's index."""
+    """The capacities that were typed in on the Budget page, by the candidate's index."""
+    typed_in_users: bool = False
+    """Whether those are in users, as the traffic was, and not in req/s."""
 
     @property
     def workload(self) -> Workload:
         return selections.shown_workload(self.selection, library().runs())
+
+    @property
+    def has_sessions(self) -> bool:
+        """Whether the workload and every pinned run have sessions, so that users can be counted."""
+        pinned = pinned_runs(self.selection, library().runs()).values()
+        return self.workload.has_sessions and all(run.workload.has_sessions for run in pinned)
 
     @property
     def gpu(self) -> str:
@@ -140,7 +153,7 @@ class Workspace:
         the peak traffic. Unless the user has set an SLA, `sla` applies, or else the usual one.
         """
         assumptions, example = self.draft.assumptions, self.example
-        models_before = self.models
+        models_before, had_sessions = self.models, self.has_sessions
         self.replaced = self._still_replaced(selection)
         self.selection, self.address_before_example = selection, None
         self.extras.pop(WANTS_FILE, None)
@@ -148,6 +161,37 @@ class Workspace:
         self.draft.preset_sla = sla
         if example and self.example is None:
             self.draft.apply_defaults(replace(OPENING_ASSUMPTIONS, peak_rps=assumptions.peak_rps))
+        if (
+            self.has_sessions
+            and not had_sessions
+            and self.draft.entered & {"traffic_by", *RATE_FIELDS}
+        ):
+            if assumptions.traffic_by in ("day", "profile"):
+                self.extras[RATE_FORM] = assumptions.traffic_by
+            self.draft.enter(traffic_by="users")
+        self.settle_traffic()
+
+    def settle_traffic(self) -> None:
+        """Brings the traffic's form up to date with the workload. Each form keeps its own volume.
+
+        Sessions are counted in users, unless the user asked for a rate. A timed trace is its own
+        traffic, unless the user entered some.
+        """
+        draft, has_sessions = self.draft, self.has_sessions
+        has_a_rate = draft.entered & RATE_FIELDS
+        if "traffic_by" not in draft.entered:
+            in_users = has_sessions and ("users" in draft.entered or not has_a_rate)
+            if in_users or draft.assumptions.traffic_by == "users":
+                form: TrafficForm = "users" if in_users else "peak"
+                draft.assumptions = replace(draft.assumptions, traffic_by=form)
+        elif draft.assumptions.traffic_by == "users" and not has_sessions:
+            before = self.extras.pop(RATE_FORM, None)
+            draft.enter(traffic_by=before if before in ("day", "profile") else "peak")
+        is_open = not has_a_rate and draft.assumptions.traffic_by == "peak"
+        if is_open and (peak := trace_peak(library(), self.workload)):
+            draft.apply_defaults(draft.assumptions.at_peak_of(peak))
+        if self.typed_in_users != (draft.assumptions.traffic_by == "users"):
+            self.typed_in_users, self.typed_capacities = not self.typed_in_users, {}
 
     def usual_sla(self) -> Sla:
         """Returns the SLA that `sizeup compare` would take for the same selection."""
@@ -302,13 +346,14 @@ class Workspace:
     def query(self) -> dict[str, str]:
         """Returns the query parameters that describe the whole workspace.
 
-        "preset" lists the assumptions that an example set, and not the user. The usual SLA is left
-        out, as it follows from the selection.
+        "preset" lists the assumptions that an example set, and not the user. The usual SLA and
+        form of traffic are left out, as they follow from the selection.
         """
         draft, assumptions = self.draft, self.draft.assumptions
         query = {} if self.selection == selections.OPENING else address.to_query(self.selection)
         always = (draft.entered | {"sla"}) if draft.preset_sla else draft.entered
-        assumed = to_query(assumptions, replace(OPENING_ASSUMPTIONS, sla=assumptions.sla), always)
+        usual = replace(OPENING_ASSUMPTIONS, sla=assumptions.sla, traffic_by=assumptions.traffic_by)
+        assumed = to_query(assumptions, usual, always)
         if preset := [name for name in assumed if name not in draft.entered]:
             assumed["preset"] = ",".join(preset)
         if assumptions.hourly_requests:
@@ -428,7 +473,10 @@ def _from_address(query: Mapping[str, str]) -> Workspace:
     draft.preset_sla = draft.assumptions.sla if "sla" in preset else None
     draft.problems += problems
     # As on the command line, traffic that is given only by the day counts by the day.
-    if "requests_per_day" in draft.entered and not {"peak_rps", "traffic_by"} & query.keys():
+    if (
+        "requests_per_day" in draft.entered
+        and not {"peak_rps", "users", "traffic_by"} & query.keys()
+    ):
         draft.enter(traffic_by="day")
     if "profile" in query:
         try:
@@ -449,6 +497,12 @@ def _from_address(query: Mapping[str, str]) -> Workspace:
         if name not in reserved and not name.endswith(PLACE_SUFFIXES)
     }
     workspace = Workspace(selection, draft, extras)
+    asks_for_users = "users" in draft.entered and query.get("traffic_by", "users") == "users"
+    if asks_for_users and not draft.entered & RATE_FIELDS and not workspace.has_sessions:
+        draft.problems.append(
+            f"{workspace.workload.label} has no sessions, so its traffic is counted in requests."
+        )
+    workspace.settle_traffic()
     if any(name.endswith(PLACE_SUFFIXES) for name in query):
         workspace.settle_sla()
         draft.read_price_book(query, workspace.evidence())

@@ -155,5 +155,7 @@ def _tuned_against_baseline(workspace: Workspace, model_tuning: Tuning) -> Decis
     assumptions = replace(
         draft.assumptions, sla=model_tuning.sla, min_accuracy_pct=None, tolerated_loss_pts=None
     )
+    if assumptions.traffic_by == "users" and not runs[0].workload.has_sessions:
+        assumptions = replace(assumptions, traffic_by="peak", peak_rps=None)
     candidates = [Candidate(evidence_from(run)) for run in runs]
     return decide(pricing.question_of(library(), candidates, assumptions, draft.price_book))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench import wording
-from bench.compare import bill_wording, cost
+from bench.compare import bill_wording, capacity_wording, cost
 from bench.compare.assessment import Assessment, Bill, with_servers
 from bench.compare.decision import Decision
 from bench.compare.report import accuracy
@@ -21,6 +21,7 @@ from bench.compare.report.price_sources import (
 from bench.compare.report.summary import ESTIMATE_HELP, summary
 from bench.compare.report.traffic import profile_points
 from bench.compare.servers import average_servers, multiplied_servers
+from bench.compare.users import traffic_number, traffic_text
 from bench.core import hardware
 from bench.core.assumptions import PAYMENT_METHODS, Assumptions, PaymentMethod
 from bench.core.document import Figure, FigureCard, Section, Table
@@ -37,12 +38,11 @@ def api_name(assumptions: Assumptions) -> str:
 
 
 def capacity_figure(candidate: Assessment) -> Figure:
-    capacity = candidate.capacity
     return Figure(
         "Capacity",
-        wording.capacity_figure(capacity),
-        wording.capacity_range(capacity),
-        CAPACITY_HELP,
+        capacity_wording.figure(candidate),
+        wording.capacity_range(capacity_wording.shown(candidate)),
+        capacity_wording.USERS_HELP if candidate.users else CAPACITY_HELP,
     )
 
 
@@ -74,7 +74,8 @@ def servers_working(candidate: Assessment, assumptions: Assumptions) -> str:
         return ""
     digits = bill_wording.digits_to_check_by_hand([capacity], assumptions)
     working = (
-        f"{wording.number(peak, digits)} ÷ ({wording.number(capacity, digits)} req/s × "
+        f"{traffic_number(peak, assumptions, digits)} ÷ "
+        f"({traffic_text(capacity, assumptions, digits)} × "
         f"{100 * assumptions.utilisation:g}%), rounded up"
     )
     if assumptions.spares:
@@ -85,11 +86,13 @@ def servers_working(candidate: Assessment, assumptions: Assumptions) -> str:
 def _simulated_count(candidate: Assessment, assumptions: Assumptions) -> str:
     """Words how a simulated fleet was counted, with the count that multiplication would give."""
     multiplied, fleet = multiplied_servers(candidate, assumptions), candidate.fleet
-    if not (multiplied and fleet and candidate.has_simulated_fleet):
+    if not (fleet and candidate.has_simulated_fleet and candidate.capacity.for_budget):
         return ""
+    simulated = f"Simulated with {ROUTING_NAMES[fleet.routing]}"
     return (
-        f"Simulated with {ROUTING_NAMES[fleet.routing]}. Multiplying one server would give "
-        f"{multiplied:,}"
+        f"{simulated}. Multiplying one server would give {multiplied:,}"
+        if multiplied
+        else simulated
     )
 
 
@@ -363,10 +366,12 @@ def assumptions_section(candidates: Sequence[Assessment], assumptions: Assumptio
     if assumptions.peak:
         average = assumptions.peak * assumptions.average_share
         growth = f", growing {assumptions.growth_pct:g}% a month" if assumptions.growth_pct else ""
+        pace = assumptions.shared_pace_rps
+        turns = f", at one from each user every {wording.number(1 / pace)} s" if pace else ""
         points.append(
-            f"Traffic: {wording.number(assumptions.peak)} req/s at the peak and "
-            f"{wording.number(average)} on average{growth}. "
-            f"That is {average * cost.SECONDS_A_MONTH:,.0f} requests a month."
+            f"Traffic: {traffic_text(assumptions.peak, assumptions)} at the peak and "
+            f"{traffic_number(average, assumptions)} on average{growth}. "
+            f"That is {average * cost.SECONDS_A_MONTH:,.0f} requests a month{turns}."
         )
     points += profile_points(assumptions)
     if assumptions.min_accuracy_pct is not None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from bench import wording
-from bench.compare import advice, cost
+from bench.compare import advice, capacity_wording, cost
 from bench.compare.assessment import Assessment, with_load_tests
 from bench.compare.decision import Decision
 from bench.compare.report import accuracy, budget, cost_charts
@@ -14,6 +14,7 @@ from bench.compare.report.amounts import money
 from bench.compare.report.batch import batch_section
 from bench.compare.report.summary import headroom_text, summary
 from bench.compare.sensitivity import tipping_points
+from bench.compare.users import traffic_text
 from bench.core import catalogue, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.document import Chart, Report, Section, Table
@@ -169,11 +170,11 @@ def _benchmark_section(decision: Decision) -> Section:
     assumptions = decision.question.assumptions
 
     def capacity(candidate: Assessment) -> str | None:
-        return (
-            None
-            if candidate.capacity.value is None
-            else wording.capacity_figure(candidate.capacity)
-        )
+        return None if candidate.capacity.value is None else capacity_wording.figure(candidate)
+
+    def limited_by(candidate: Assessment) -> str | None:
+        cause = candidate.bottleneck and capacity_wording.BOTTLENECKS[candidate.bottleneck]
+        return ", through ".join(filter(None, (cause, candidate.capacity.binding))) or None
 
     def goodput(candidate: Assessment) -> str | None:
         step = candidate.best_step(assumptions.sla)
@@ -206,7 +207,7 @@ def _benchmark_section(decision: Decision) -> Section:
     def spare(candidate: Assessment) -> str | None:
         if candidate.spare_rps is None:
             return None
-        return f"{wording.number(candidate.spare_rps)} req/s ({candidate.spare_pct:.0f}%)"
+        return f"{traffic_text(candidate.spare_rps, assumptions)} ({candidate.spare_pct:.0f}%)"
 
     first_limits: dict[tuple[str, float], Limit] = {}  # two limits on one figure share a row
     for limit in assumptions.sla.limits:
@@ -214,8 +215,8 @@ def _benchmark_section(decision: Decision) -> Section:
     figures: dict[str, Callable[[Assessment], str | None]] = {
         "Meets the SLA": _meets_sla,
         "Capacity": capacity,
-        "How sure": lambda candidate: wording.capacity_range(candidate.capacity),
-        "Limited by": lambda candidate: candidate.capacity.binding,
+        "How sure": lambda candidate: wording.capacity_range(capacity_wording.shown(candidate)),
+        "Limited by": limited_by,
         "Requests within the SLA, at its best load": goodput,
         "Output, at its best load": output,
         **{limit.name: latency(limit) for limit in first_limits.values()},

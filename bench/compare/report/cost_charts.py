@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench import wording
 from bench.compare import cost
 from bench.compare.assessment import Assessment, binding_limits
 from bench.compare.decision import Decision
 from bench.compare.sensitivity import JUST_OVER, boundary, cheaper_by_limit_and_traffic
 from bench.compare.servers import highest_peak, next_server_month, peaks_by_month
+from bench.compare.users import first_above, in_traffic_unit, traffic_text, unit_name
 from bench.core.assumptions import Assumptions
 from bench.core.document import Chart, Grid, Guide, Owner, Series, Style
 from bench.core.money import SYMBOLS
@@ -76,7 +76,9 @@ def _peaks_to_plot(candidates: Sequence[Assessment], assumptions: Assumptions) -
     """Returns the peaks to plot: an even spread, and both sides of each step up in servers."""
     counted = [each for each in candidates if each.capacity.for_budget]
     on_one = (highest_peak(each, 1, assumptions) for each in counted)
-    highest = max([2 * (assumptions.peak or 1), *(2.2 * rps for rps in on_one)])
+    highest = max(
+        [2 * (assumptions.peak or assumptions.shared_pace_rps or 1), *(2.2 * rps for rps in on_one)]
+    )
     edges: list[float] = []
     for each in counted:
         stairs = [highest_peak(each, servers, assumptions) for servers in range(1, MAX_STAIRS + 1)]
@@ -105,6 +107,10 @@ def _is_cheapest(curves: Sequence[CostCurve], curve: CostCurve, peak: float) -> 
     return _cheapest(curves, peak) is curve
 
 
+def _traffic_axis(assumptions: Assumptions) -> str:
+    return "Users at once" if assumptions.counts_users else "Peak traffic (req/s)"
+
+
 def _money_axis(assumptions: Assumptions) -> str:
     return f"Monthly cost ({SYMBOLS[assumptions.currency]})"
 
@@ -115,18 +121,20 @@ def staircase(candidates: Sequence[Assessment], assumptions: Assumptions) -> Cha
     if not any(curve.owner != "neutral" for curve in curves):
         return None
     loads = _peaks_to_plot(candidates, assumptions)
-    series = [curve.series(loads, loads, "trace") for curve in curves]
+    x = [in_traffic_unit(load, assumptions) for load in loads]
+    series = [curve.series(x, loads, "trace") for curve in curves]
     crossings = crossovers(curves, loads)
     if marks := crossings[:MAX_CROSSOVERS]:
         series.append(
             Series(
                 name="Crossover",
                 owner="neutral",
-                x=[load for load, _ in marks],
+                x=[in_traffic_unit(load, assumptions) for load, _ in marks],
                 y=[curve.monthly(load) for load, curve in marks],
                 style="crosses",
                 labels=[
-                    f"{curve.name} is cheapest from {wording.number(load)} req/s"
+                    f"{curve.name} is cheapest from "
+                    + traffic_text(first_above(load, assumptions), assumptions)
                     for load, curve in marks
                 ],
             )
@@ -136,10 +144,12 @@ def staircase(candidates: Sequence[Assessment], assumptions: Assumptions) -> Cha
         note = f"The first {MAX_CROSSOVERS} crossovers are marked. {note}".strip()
     return Chart(
         title="Cost against traffic",
-        x_label="Peak traffic (req/s)",
+        x_label=_traffic_axis(assumptions),
         y_label=_money_axis(assumptions),
         series=series,
-        guides=[Guide("x", assumptions.peak, "Your peak")] if assumptions.peak else [],
+        guides=[Guide("x", in_traffic_unit(assumptions.peak, assumptions), "Your peak")]
+        if assumptions.peak
+        else [],
         note=note,
     )
 
@@ -222,14 +232,20 @@ def cheaper_map(decision: Decision) -> Chart | None:
     )
     return Chart(
         title="Which model is cheaper",
-        x_label="Peak traffic (req/s)",
+        x_label=_traffic_axis(assumptions),
         y_label=f"Limit on {limit.name} (ms)",
-        grid=Grid(peaks, limits, [[keys.index(cell) for cell in row] for row in rows], legend),
+        grid=Grid(
+            [in_traffic_unit(peak, assumptions) for peak in peaks],
+            limits,
+            [[keys.index(cell) for cell in row] for row in rows],
+            legend,
+            unit_name(assumptions),
+        ),
         series=[
             Series(
                 name="You are here",
                 owner="neutral",
-                x=[assumptions.peak],
+                x=[in_traffic_unit(assumptions.peak, assumptions)],
                 y=[limit.ms],
                 style="crosses",
             )

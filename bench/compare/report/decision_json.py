@@ -10,6 +10,7 @@ from bench.compare.cost import per_1000_correct
 from bench.compare.decision import Decision
 from bench.compare.own_cards import on_own_cards
 from bench.compare.servers import average_servers, multiplied_servers
+from bench.compare.users import whole_users
 from bench.core import thinking
 from bench.core.assumptions import Assumptions
 from bench.core.evaluation import Score
@@ -53,6 +54,7 @@ def decision_json(decision: Decision) -> dict[str, Any]:
         "notes": [note.to_dict() for note in decision.notes],
         "sla": str(assumptions.sla),
         "peak_rps": assumptions.peak,
+        "users": assumptions.users if assumptions.counts_users else None,
         "currency": assumptions.currency,
         "hosted_api_monthly_cost": api.monthly,
         "hosted_api_basis": (assumptions.api_basis or "an assumed price") if api.monthly else None,
@@ -67,8 +69,7 @@ def candidate_json(candidate: Assessment, assumptions: Assumptions) -> dict[str,
         candidate.bill,
         cost.price_in_use(candidate, assumptions),
     )
-    predicted, own_cards = candidate.is_estimate, on_own_cards(candidate, assumptions)
-    fleet = candidate.fleet
+    predicted, fleet = candidate.is_estimate, candidate.fleet
     return {
         "id": candidate.evidence.id,
         "run": candidate.evidence.id,
@@ -84,6 +85,9 @@ def candidate_json(candidate: Assessment, assumptions: Assumptions) -> dict[str,
         "passes": None if predicted else candidate.passes,
         "predicted_to_pass": candidate.passes if predicted else None,
         "capacity_rps": plain(at_pace(candidate.capacity, 1 / candidate.capacity_scale)),
+        "capacity_users": plain(candidate.users),
+        "limited_by": candidate.bottleneck,
+        "think_time_s": candidate.evidence.workload.think_time_s,
         "output_tokens_per_s": candidate.tokens_per_s,
         "headroom_ms": tightest.ms if tightest else None,
         "headroom_limit": str(tightest.limit) if tightest else None,
@@ -94,7 +98,7 @@ def candidate_json(candidate: Assessment, assumptions: Assumptions) -> dict[str,
         "server_price": candidate.price,
         "price_origin": price.origin if price else None,
         "price_source": (price.source or None) if price else None,
-        "own_cards": own_cards._asdict() if own_cards else None,
+        "own_cards": _own_cards_json(candidate, assumptions),
         **_fleet_json(bill),
         "servers_average": average_servers(candidate, assumptions),
         "servers_multiplied": multiplied_servers(candidate, assumptions),
@@ -103,6 +107,17 @@ def candidate_json(candidate: Assessment, assumptions: Assumptions) -> dict[str,
         "yearly_cost": bill.yearly,
         "cost_per_1000_requests": bill.per_1000_requests,
         "cost_per_million_tokens": bill.per_million_tokens,
+    }
+
+
+def _own_cards_json(candidate: Assessment, assumptions: Assumptions) -> dict[str, Any] | None:
+    if (placed := on_own_cards(candidate, assumptions)) is None:
+        return None
+    rps = placed.capacity_rps
+    users = rps and candidate.users_at(rps)
+    return placed._asdict() | {
+        "capacity_rps": rps and rps / candidate.capacity_scale,
+        "capacity_users": users and whole_users(users),
     }
 
 

@@ -13,6 +13,7 @@ from bench.compare.report.decision_json import candidate_json
 from bench.compare.report.price_sources import price_note
 from bench.compare.request import RankBy
 from bench.compare.requirements import LicenceNotPermissive
+from bench.compare.users import in_traffic_unit, unit_name
 from bench.core.assumptions import Assumptions
 from bench.core.document import Chart, Series, Table
 from bench.core.evidence import Estimated
@@ -153,7 +154,7 @@ def pareto_chart(entries: Sequence[RankedRow], assumptions: Assumptions) -> Char
                     name=name,
                     owner="a" if on_front else "neutral",
                     x=[monthly for (monthly, _), _ in points],
-                    y=[capacity for (_, capacity), _ in points],
+                    y=[in_traffic_unit(rps, assumptions) for (_, rps), _ in points],
                     style="line" if on_front else "points",
                     labels=[label for _, label in points],
                 )
@@ -161,7 +162,7 @@ def pareto_chart(entries: Sequence[RankedRow], assumptions: Assumptions) -> Char
     return Chart(
         title="Capacity against cost",
         x_label=f"Monthly cost at your traffic ({SYMBOLS[assumptions.currency]})",
-        y_label="Capacity of one server (req/s)",
+        y_label=f"Capacity of one server ({unit_name(assumptions)})",
         series=series,
         note="The line joins the set-ups for which no other is both as cheap and as capable.",
     )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bench import wording
+from bench.compare import capacity_wording
 from bench.compare.assessment import Assessment
 from bench.compare.leaderboard import RankedRow
 
@@ -15,9 +16,12 @@ def rank(row: RankedRow, leaders_are_claims: bool) -> str:
 
 
 def capacity(assessed: Assessment) -> str:
-    return (
-        "misses the SLA" if assessed.passes is False else wording.capacity_figure(assessed.capacity)
-    )
+    if assessed.passes is False:
+        return "misses the SLA"
+    figure, users = capacity_wording.figure(assessed), assessed.users
+    if users and users.low and users.high and users.low < users.high:
+        return f"{figure} ({users.low:,.0f} to {users.high:,.0f})"
+    return figure
 
 
 def why_unqualified(assessed: Assessment) -> str:

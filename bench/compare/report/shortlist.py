@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bench import wording
-from bench.compare import bill_wording
+from bench.compare import bill_wording, capacity_wording
 from bench.compare.assessment import Assessment
 from bench.compare.leaderboard import RankedRow, leading_group
 from bench.compare.ranking_notes import shortlist_caveats
@@ -139,6 +139,8 @@ def _capacity_cell(row: ShortlistRow) -> tuple[str, str]:
         source += f", {wording.slower_or_faster(correction)} to match this card's benchmarks"
     if thinking_trait := thinking.trait(run):
         source += f", with {thinking_trait}"
+    if assessed.bottleneck:
+        source += f"; limited by {capacity_wording.BOTTLENECKS[assessed.bottleneck]}"
     return figure, source
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from bench import wording
-from bench.compare import bill_wording
+from bench.compare import bill_wording, capacity_wording
 from bench.compare.assessment import Assessment, Headroom, with_load_tests, with_servers
 from bench.compare.cost import SECONDS_A_MONTH
 from bench.compare.decision import Decision
@@ -14,6 +14,7 @@ from bench.compare.report import accuracy
 from bench.compare.report.amounts import money
 from bench.compare.report.price_sources import price_note
 from bench.compare.report.traffic import peak_sentence
+from bench.compare.users import traffic_text
 from bench.core import hardware, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.document import HEADROOM, Figure, FigureCard, Report
@@ -30,6 +31,7 @@ HEADROOM_HELP = "How far the latency stays under the SLA's limit."
 PER_1000_HELP = "What 1,000 requests cost on a server that is always busy."
 OWN_CARDS_HELP = "The capacity of all the servers that your own cards make."
 ESTIMATE_HELP = "What Sizeup's simulator gives for the same model and card."
+WHO_USERS_ARE = "Users are people or agents with a session open, including those who are pausing."
 
 
 def summary(decision: Decision) -> Report:
@@ -41,6 +43,8 @@ def summary(decision: Decision) -> Report:
         peak_sentence(assumptions),
         _volume(decision),
         _lengths_estimated(decision),
+        capacity_wording.what_limits(with_servers(candidates)),
+        WHO_USERS_ARE if any(each.users for each in candidates) else "",
         _how_servers_are_counted(decision),
         price_note(candidates, assumptions),
     )
@@ -58,7 +62,7 @@ def summary(decision: Decision) -> Report:
 
 def _question(decision: Decision, digits: int) -> str:
     """Words the workload, the hardware and the traffic."""
-    candidates, peak = decision.assessments, decision.question.assumptions.peak
+    candidates, assumptions = decision.assessments, decision.question.assumptions
     gpus = dict.fromkeys(each.hardware for each in with_servers(candidates) if each.hardware)
     workloads = [run.workload.with_thinking(0) for _, run in with_load_tests(candidates)]
     text = wording.listed(list(dict.fromkeys(each.label for each in workloads))) or "Requests"
@@ -67,9 +71,16 @@ def _question(decision: Decision, digits: int) -> str:
         text += f" ({_lengths(workloads[0])})"
     if gpus:
         text += f" on {wording.listed(list(gpus))}"
-    if peak:
-        rate = wording.number(peak, max(3, digits))
+    if assumptions.peak and assumptions.counts_users:
+        text += f", for {traffic_text(assumptions.peak, assumptions)} at once"
+    elif assumptions.peak:
+        rate = wording.number(assumptions.peak, max(3, digits))
         text += f", at a peak of {rate} request{'' if rate == '1' else 's'} a second"
+    sessions = (each.evidence.workload for each in candidates)
+    if pauses := dict.fromkeys(
+        f"{wording.number(x.think_time_s)} s" for x in sessions if x.has_sessions
+    ):
+        text += f", with a think time of {wording.listed(list(pauses))} between turns"
     return f"{text}."
 
 
@@ -93,6 +104,9 @@ def _volume(decision: Decision) -> str:
     if any(each.is_billed_by_token and each.bill.monthly for each in decision.assessments):
         monthly = assumptions.peak * assumptions.average_share * SECONDS_A_MONTH
         basis = f", taking the peak to be {times}" if assumptions.traffic_by == "peak" else ""
+        if pace := assumptions.shared_pace_rps:
+            turn = f"each user to send one every {wording.number(1 / pace, 2)} s"
+            basis = f", taking {turn}, and the peak to be {times}"
         sentences.append(f"An API is billed for {monthly:,.0f} requests a month{basis}.")
     return " ".join(sentences)
 
@@ -162,9 +176,10 @@ def _card(decision: Decision, candidate: Assessment, digits: int) -> FigureCard:
     if accuracy.has_scores(decision.assessments):
         figures += accuracy.figures(candidate, assumptions)
     if placed := on_own_cards(candidate, assumptions):
-        total = wording.number(placed.capacity_rps, digits)
-        value = f"{total} req/s" if placed.capacity_rps else wording.UNKNOWN
-        note = f"as {placed.layout()}" if placed.capacity_rps else ""
+        value, note = wording.UNKNOWN, ""
+        if placed.capacity_rps:
+            value = capacity_wording.amount(candidate, placed.capacity_rps, digits)
+            note = f"as {placed.layout()}"
         figures.append(Figure("On your cards", value, note, OWN_CARDS_HELP))
     if estimate := decision.second_opinions.get(candidate.letter):
         figures.append(_second_opinion(estimate, assumptions))
@@ -181,21 +196,25 @@ def _dash_if_unknown(figure: Figure) -> Figure:
 
 
 def _speed(candidate: Assessment, digits: int) -> Figure:
-    capacity = candidate.capacity
+    capacity = capacity_wording.shown(candidate)
     if capacity.value is None and candidate.passes and candidate.tokens_per_s:
         return Figure("Throughput", wording.with_unit(candidate.tokens_per_s, "tokens/s"))
-    value, note = wording.capacity_figure(capacity, digits=digits), ""
+    value, note = capacity_wording.figure(candidate, digits), ""
     if isinstance(candidate.evidence, DoesNotFit):
         value = "does not fit"
     elif candidate.passes is False:
         value = "misses the SLA"
-    elif capacity.kind == "at_least" and capacity.for_budget:
-        value = f"at least {wording.number(capacity.for_budget, digits)} req/s"
+    elif capacity.kind == "at_least" and (rps := candidate.capacity.for_budget):
+        value = f"at least {capacity_wording.amount(candidate, rps, digits)}"
     elif capacity.low is not None and not capacity.is_only_an_upper_bound:
         low = wording.number(capacity.low, digits)
         high = "or more" if capacity.high is None else f"to {wording.number(capacity.high, digits)}"
         note = f"{low} {high}"
-    return Figure("Capacity per server", value, note, CAPACITY_HELP)
+    if candidate.users and not candidate.counts_users and (rps := candidate.capacity.for_budget):
+        counted_as = f"counted as {wording.number(rps, digits)} req/s"
+        note = f"{note}; {counted_as}" if note else counted_as
+    help_text = capacity_wording.USERS_HELP if candidate.users else CAPACITY_HELP
+    return Figure("Capacity per server", value, note, help_text)
 
 
 def _bill(candidate: Assessment, assumptions: Assumptions) -> list[Figure]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from bench import wording
-from bench.compare import bill_wording
+from bench.compare import bill_wording, capacity_wording
 from bench.compare.assessment import Assessment
 from bench.compare.decision import Decision
 from bench.core.document import Section, Table
@@ -34,7 +34,7 @@ def before_and_after(verdict: Decision, unchanged: Decision, after: Decision) ->
     footnotes = ["Each cell shows the figure now → the figure after the change."]
     if any(old.capacity.for_budget not in (None, old.capacity.value) for old, _ in pairs):
         footnotes.append("A measured capacity starts at the low end of its range, as budgets do.")
-    if assumptions.peak != verdict.question.assumptions.peak:
+    if not assumptions.counts_users and assumptions.peak != verdict.question.assumptions.peak:
         peak = wording.with_unit(assumptions.peak, "req/s")
         footnotes.append(f"The prediction is for the trace's own peak of {peak}.")
     return Section(
@@ -55,8 +55,8 @@ def _capacity(assessed: Assessment) -> str:
     if assessed.passes is False:
         return "misses the SLA"
     if rps := assessed.capacity.for_budget:
-        return f"{wording.number(rps, 2 if assessed.is_estimate else 3)} req/s"
-    return wording.capacity_figure(assessed.capacity)
+        return capacity_wording.amount(assessed, rps, 2 if assessed.is_estimate else 3)
+    return capacity_wording.figure(assessed)
 
 
 def _starting_point(real: Assessment, simulated: Assessment) -> str:

@@ -1,0 +1,129 @@
+"""Traffic and capacity in users at once, through the commands and Python."""
+
+import csv
+import math
+import random
+
+import openpyxl
+import pytest
+
+import sizeup
+from bench.compare.decision import decide
+from bench.core import catalogue
+from bench.core.assumptions import Assumptions
+from bench.core.sla import parse_sla
+from bench.service import links, shortlists
+from bench.service.library import Library
+from tests.helpers import one_line, printed_command
+
+PAIR = ("mistral-7b", "qwen3-8b")
+AGENT = ("--gpu", "RTX 3090", "--workload", "agent")
+
+
+def test_the_answer_is_in_users(cli):
+    text = one_line(cli("compare", *PAIR, *AGENT, "--users", 200, "--think-time", 12).out)
+    assert "for 200 users at once, with a think time of 12 s" in text
+    assert "including those who are pausing" in text
+    assert "(session affinity)" in text
+    assert " limited by " in text
+    assert "req/s" not in text
+
+
+def test_more_users_never_need_fewer_servers():
+    store, chance = sizeup.open(), random.Random(0)
+    counts = sorted(round(10 ** chance.uniform(0, 5)) for _ in range(6))
+    answers = [store.compare(*PAIR, workload="agent", users=count) for count in counts]
+    for place in range(len(PAIR)):
+        found = [answer.candidates[place] for answer in answers]
+        servers = [each.servers for each in found]
+        assert servers == sorted(servers)
+        assert servers[0] < servers[-1]
+        assert len({each.capacity_users for each in found}) == 1
+    for count, answer in zip(counts, answers, strict=True):
+        for each in answer.to_dict()["candidates"]:
+            users = each["capacity_users"]
+            assert users["low"] <= users["value"] <= users["high"]
+            needed = round(count / (users["value"] * 0.8), 9)
+            assert each["servers_multiplied"] == math.ceil(needed)
+
+
+def test_compare_shortlist_deploy_links_and_exports_agree(cli, no_hub, tmp_path, monkeypatch):
+    users, paths = random.Random(1).randrange(100, 1000), [tmp_path / "a.xlsx", tmp_path / "a.csv"]
+    asked = (*AGENT, "--users", users, "--json")
+    exports = (word for path in paths for word in ("--export", path))
+    compared = cli("compare", *PAIR, *asked, *exports, "--share").json
+    servers = [each["servers"] for each in compared["candidates"]]
+    capacities = [each["capacity_users"]["value"] for each in compared["candidates"]]
+
+    sheet = {
+        row[0]: list(row[1:3])
+        for row in openpyxl.load_workbook(paths[0], data_only=True)["Budget"].values
+    }
+    assert (sheet["Servers"], sheet["Capacity for the budget (users)"]) == (servers, capacities)
+    assert sheet["Users at once"][0] == compared["users"] == users
+    rows = csv.DictReader(paths[1].read_text("utf-8-sig").splitlines())
+    assert [float(row["capacity_users"]) for row in rows] == capacities
+    link = links.open_link(Library(), links.id_in(compared["url"]))
+    assert [each.bill.servers for each in decide(link.question).assessments] == servers
+    deployed = [cli("deploy", name, "--format", "kubernetes", *asked).json for name in PAIR]
+    assert [each["servers"] for each in deployed] == servers
+
+    set_ups = [(catalogue.models()[name], compared["a"]["precision"]) for name in PAIR]
+    monkeypatch.setattr(shortlists, "catalogue_set_ups", lambda: set_ups)  # for speed
+    given = Assumptions(sla=parse_sla(compared["sla"]), traffic_by="users", users=users)
+    listed = shortlists.shortlist(Library(), "RTX 3090", catalogue.workloads()["agent"], given)
+    by_model = {row.model.key: row.assessment.bill.servers for row in listed}
+    assert [by_model[name] for name in PAIR] == servers
+
+
+def test_each_run_keeps_its_own_rate_whatever_the_traffic(cli):
+    by_users = cli("compare", *PAIR, *AGENT, "--users", 200, "--json").json["a"]
+    by_rate = cli("compare", *PAIR, *AGENT, "--peak-rps", 7, "--json").json["a"]
+    rps = by_rate["capacity_rps"]["value"]
+    assert by_users["capacity_rps"]["value"] == pytest.approx(rps)
+    assert by_users["capacity_users"] == by_rate["capacity_users"]
+    assert by_rate["servers_multiplied"] == math.ceil(7 / (rps * 0.8))
+
+
+def test_own_cards_are_answered_with_no_traffic(cli):
+    asked = ("compare", *PAIR, "--workload", "agent", "--own-cards", "RTX 3090")
+    found = cli(*asked, "--json").json
+    best = found["candidates"][found["ranking"][0]]
+    assert best["own_cards"]["capacity_users"] == best["capacity_users"]["value"]
+    users = best["own_cards"]["capacity_users"]
+    assert f"Your RTX 3090 should serve about {users} users at once" in found["verdict"]
+    assert "add --users" in cli(*asked).out
+
+
+def test_the_command_to_serve_repeats_the_think_time(cli, no_hub):
+    asked = ("--users", 200, "--think-time", 12, "--price", 100, "--price", 900)
+    arguments = printed_command(cli("compare", *PAIR, *AGENT, *asked).out, "deploy")
+    assert arguments[arguments.index("--think-time") + 1] == "12"
+
+
+def test_an_api_is_billed_for_history_as_cached_even_where_a_server_evicts_it(cli):
+    prices = {"api_input_price": 1, "api_cached_input_price": 0, "api_output_price": 0}
+    assumed = [f"--assume={name}={price}" for name, price in prices.items()]
+    found = cli("compare", *PAIR, *AGENT, "--users", 200, "--currency", "USD", *assumed, "--json")
+    agent, requests = catalogue.workloads()["agent"], found.json["peak_rps"] / 2 * 730 * 3600
+    uncached = requests * (agent.input_tokens - agent.cached_tokens()) / 1e6
+    assert found.json["hosted_api_monthly_cost"] == pytest.approx(uncached, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("compare", *PAIR, "--users", 9), "has no sessions"),
+        (("compare", "api-1-mistral-7b", "api-1-gemma-2-9b", "--users", 9), "has no sessions"),
+        (("rank", "--users", 9), "has no sessions"),
+        (("deploy", "mistral-7b", "--users", 9), "has no sessions"),
+        (("compare", *PAIR, "--think-time", 9), "cannot be used without"),
+        (("compare", *PAIR, "--workload", "rag", "--think-time", 9), "has no sessions"),
+        (("compare", *PAIR, *AGENT, "--users", 9, "--peak-rps", 9), "Give only one"),
+        (("compare", *PAIR, *AGENT, "--users", 0), "Users at once"),
+    ],
+)
+def test_users_are_refused_where_they_cannot_apply(cli, no_hub, arguments, message):
+    refused = cli(*arguments)
+    assert refused.status == 2
+    assert message in one_line(refused.err)
