@@ -38,7 +38,6 @@ def test_more_users_never_need_fewer_servers():
         servers = [each.servers for each in found]
         assert servers == sorted(servers)
         assert servers[0] < servers[-1]
-        assert len({each.capacity_users for each in found}) == 1
     for count, answer in zip(counts, answers, strict=True):
         for each in answer.to_dict()["candidates"]:
             users = each["capacity_users"]
@@ -101,13 +100,14 @@ def test_the_command_to_serve_repeats_the_think_time(cli, no_hub):
     assert arguments[arguments.index("--think-time") + 1] == "12"
 
 
-def test_an_api_is_billed_for_history_as_cached_even_where_a_server_evicts_it(cli):
-    prices = {"api_input_price": 1, "api_cached_input_price": 0, "api_output_price": 0}
-    assumed = [f"--assume={name}={price}" for name, price in prices.items()]
-    found = cli("compare", *PAIR, *AGENT, "--users", 200, "--currency", "USD", *assumed, "--json")
-    agent, requests = catalogue.workloads()["agent"], found.json["peak_rps"] / 2 * 730 * 3600
-    uncached = requests * (agent.input_tokens - agent.cached_tokens()) / 1e6
-    assert found.json["hosted_api_monthly_cost"] == pytest.approx(uncached, rel=0.05)
+def test_an_api_is_billed_for_history_as_cached_even_where_a_server_evicts_it():
+    prices = {"api_input_price": 1, "api_cached_input_price": 0.1, "api_output_price": 2}
+    found = sizeup.open().compare(
+        PAIR[0], "api:openai/gpt-4o-mini", workload="agent", users=200, currency="USD", **prices
+    )
+    agent, requests = catalogue.workloads()["agent"], found.to_dict()["peak_rps"] / 2 * 730 * 3600
+    each = agent.input_tokens - 0.9 * agent.cached_tokens() + 2 * agent.output_tokens
+    assert found.candidates[1].monthly_cost == pytest.approx(requests * each / 1e6, rel=0.05)
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def api_candidate(
 
 
 def _with_shape_of(borrowed: Workload, asked: Workload, servers: Sequence[Candidate]) -> Workload:
-    """Gives an API's workload its rivals' spread of lengths, and the same cached share."""
+    """Gives an API's workload its rivals' spread of lengths, cached share and think time."""
     if not borrowed.input_tokens:
         return borrowed
     tested = [server for server in servers if server.run]
@@ -68,6 +68,8 @@ def _with_shape_of(borrowed: Workload, asked: Workload, servers: Sequence[Candid
         length_spread=like.length_spread,
         turns=like.turns,
         keeps_history=like.keeps_history,
+        think_time_s=like.think_time_s,
+        repeated_share=like.repeated_share,
     )
 
 

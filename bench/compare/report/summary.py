@@ -178,7 +178,7 @@ def _card(decision: Decision, candidate: Assessment, digits: int) -> FigureCard:
     if placed := on_own_cards(candidate, assumptions):
         value, note = wording.UNKNOWN, ""
         if placed.capacity_rps:
-            value = capacity_wording.amount(candidate, placed.capacity_rps, digits)
+            value = traffic_text(placed.capacity_rps, assumptions, digits)
             note = f"as {placed.layout()}"
         figures.append(Figure("On your cards", value, note, OWN_CARDS_HELP))
     if estimate := decision.second_opinions.get(candidate.letter):
