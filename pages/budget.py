@@ -5,7 +5,6 @@ from functools import partial
 import streamlit as st
 
 from bench.compare import capacity_wording
-from bench.compare.assessment import with_servers
 from bench.compare.caveats import accuracy_caveats
 from bench.compare.decision import MOST_MAIN_NOTES, decide
 from bench.compare.notes import CapacityTypedIn
@@ -87,7 +86,7 @@ with left, st.container(gap="xsmall"):
     show.line(" ".join([budget.budget_sentence(candidates, assumptions), *ruled_out]), "reason")
     cards = budget.budget_cards(candidates, assumptions)
     show.cards(budget.with_their_sources(cards, decision) if decision else cards)
-    if limits := capacity_wording.what_limits(with_servers(candidates)):
+    if limits := capacity_wording.what_limits(candidates):
         show.line(limits)
     if sources := price_note(candidates, assumptions):
         show.line(sources)

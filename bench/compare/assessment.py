@@ -185,7 +185,12 @@ class Assessment(Struct, frozen=True, kw_only=True):
         if self.fleet is None:
             return False
         # A trace's simulated curve already comes from replays through whole fleets.
-        return self.is_estimate if self.fleet.trace_peak_factor else True
+        return self.is_estimate or not self.is_by_a_traces_peak
+
+    @property
+    def is_by_a_traces_peak(self) -> bool:
+        """Whether its capacity is a server's share of a trace's peak, and not of its average."""
+        return bool(self.fleet and self.fleet.trace_peak_factor)
 
     @property
     def is_costed_at_other_lengths(self) -> bool:

@@ -40,7 +40,7 @@ def what_limits(assessments: Sequence[Assessment]) -> str:
     )
 
     def subject(limited: Sequence[Assessment]) -> str:
-        if len(limited) == len(assessments):
+        if len(limited) == len(assessments) > 1:
             return "Each is"
         names = wording.listed([each.name for each in limited])
         return f"{names} {'is' if len(limited) == 1 else 'are'}"

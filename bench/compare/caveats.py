@@ -20,15 +20,19 @@ from bench.core.candidate_names import traits_in_names
 from bench.core.evaluation import Score
 from bench.core.evidence import HostedApi
 from bench.core.note import Note, without_repeats
+from bench.core.old_warnings import TRACE_BY_ITS_AVERAGE
 from bench.core.question import Question
 from bench.core.run import Run
 from bench.core.setups import ADVANCED_SETTINGS, ENGINE_ARGS
 from bench.core.sla import Sla
+from bench.predict.runs import TRACE_CAPACITY
 from bench.stats.capacity import throughput_cap
 from bench.stats.latency import step_for_load
 
 UNLIKE_ANSWER_LENGTHS = 1.25
 """Answers that are this many times as long as a rival's skew a comparison of speed."""
+OF_AVERAGE_RATES = (TRACE_CAPACITY, TRACE_BY_ITS_AVERAGE)
+"""A trace's stored warnings that stop being true once its capacity is restated as a peak."""
 
 
 def find_caveats(question: Question, assessments: Sequence[Assessment]) -> list[Note]:
@@ -246,7 +250,8 @@ def _what_ttft_includes(thinkers: Sequence[tuple[str, Run]], sla: Sla) -> Iterat
 
 def _notes_on_run(run: Run, is_by_the_peak: bool) -> Iterator[notes.CandidateNote]:
     for warning in run.all_warnings():
-        yield notes.StoredWarning(warning)
+        if not (is_by_the_peak and warning in OF_AVERAGE_RATES):
+            yield notes.StoredWarning(warning)
     is_of_a_trace = run.source == "measured" and run.workload.arrival == "trace"
     if is_of_a_trace and run.searched_sla and not is_by_the_peak:
         yield notes.MeasuredOnATrace()
@@ -259,7 +264,7 @@ def _notes_on_run(run: Run, is_by_the_peak: bool) -> Iterator[notes.CandidateNot
 def _notes_on_runs(assessments: Sequence[Assessment]) -> Iterator[Note]:
     """Finds the notes on each run. One that does not hold for all gets its candidate's name."""
     notes_by_run = [
-        list(_notes_on_run(each.run, each.capacity_scale != 1)) if each.run else []
+        list(_notes_on_run(each.run, each.is_by_a_traces_peak)) if each.run else []
         for each in assessments
     ]
     for each, own_notes in zip(assessments, notes_by_run, strict=True):

@@ -39,7 +39,7 @@ def multiplied_servers(candidate: Assessment, assumptions: Assumptions) -> int |
 
     It is None for a simulated trace, which was never replayed through a lone server.
     """
-    if candidate.fleet and candidate.fleet.trace_peak_factor and candidate.has_simulated_fleet:
+    if candidate.is_by_a_traces_peak and candidate.has_simulated_fleet:
         return None
     capacity, peak = candidate.capacity.for_budget, assumptions.peak
     if candidate.is_billed_by_token or not (capacity and peak):

@@ -34,8 +34,11 @@ def with_a_traces_traffic(
 
 
 def needs_fleets(assumptions: Assumptions) -> bool:
-    """Tells whether any figure depends on what several servers carry."""
-    return bool(assumptions.peak or assumptions.own_cards)
+    """Tells whether any figure depends on what several servers carry.
+
+    Sessions always need them: multiplying would understate the bill that a link's reader asks for.
+    """
+    return bool(assumptions.peak or assumptions.own_cards or assumptions.counts_users)
 
 
 def fleets_of(library: Library, runs: Sequence[Run], sla: Sla) -> dict[str, Fleet | None]:

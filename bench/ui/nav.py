@@ -82,7 +82,6 @@ def begin(current: AppPage) -> Workspace:
     show.pending_notes(workspace.draft)
     with st.container(), st.spinner("Estimating"):
         workspace.settle_sla()
-        workspace.settle_traffic()
     return workspace
 
 

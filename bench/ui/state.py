@@ -390,6 +390,7 @@ def current_workspace() -> Workspace:
     _drop_erased(workspace)
     _bring_back_restored(workspace)
     _replace_deleted(workspace, query)
+    workspace.settle_traffic()
     return workspace
 
 

@@ -43,7 +43,7 @@ def summary(decision: Decision) -> Report:
         peak_sentence(assumptions),
         _volume(decision),
         _lengths_estimated(decision),
-        capacity_wording.what_limits(with_servers(candidates)),
+        capacity_wording.what_limits(candidates),
         WHO_USERS_ARE if any(each.users for each in candidates) else "",
         _how_servers_are_counted(decision),
         price_note(candidates, assumptions),
@@ -144,6 +144,8 @@ def _how_servers_are_counted(decision: Decision) -> str:
         sentence += f"; for {wording.listed(multiplied)}, one server is multiplied"
     if multiplied and decision.question.fleets:
         sentence += ", as simulating needs a benchmark"
+    if any(each.is_by_a_traces_peak for each in counted):
+        sentence += ". Capacity is one server's share of the trace's peak"
     capacities = (each.capacity for each in counted)
     if any(each.for_budget != each.value and each.kind != "at_least" for each in capacities):
         sentence += ". A measured capacity counts at the low end of its range"
