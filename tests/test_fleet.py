@@ -1,4 +1,4 @@
-"""How many servers keep the SLA through a spike or a trace."""
+"""How many servers keep the SLA through a spike or a trace, and behind a balancer."""
 
 import numpy as np
 import pytest
@@ -15,6 +15,12 @@ from bench.core.trace_peaks import peak_of
 from bench.core.workload import TraceRow
 from bench.formats.uploads import read_trace
 from bench.predict.query import PredictionQuery, with_spike
+from bench.memory.fit import Batching
+from bench.predict.fleets import simulate_fleets
+from bench.predict.simulator import Requests, SimulatedServer, Traffic, simulate_fleet
+from bench.predict.timing import Timing
+from bench.service.fleets import fleet_of
+from bench.stats.predicted_band import saturation_rps
 from bench.predict.rough import find_rough
 from bench.predict.runs import is_trace_curve, predict_curve
 from bench.report.upload_preview import trace_chart
@@ -92,7 +98,7 @@ def test_the_fleet_for_a_trace_is_the_one_that_a_whole_replay_needs(parts):
     trace = trace_of(*parts)
     needed = fewest_servers(BASIS, trace, SLA)
     assert needed > 2
-    assert needed - 1 <= predicted_servers(BASIS, trace, SLA) <= 1.3 * needed + 1
+    assert predicted_servers(BASIS, trace, SLA) == needed
 
 
 def test_a_trace_sizes_the_fleet_by_its_own_peak_and_not_the_sliders(cli, tmp_path):
@@ -145,3 +151,79 @@ def test_a_clock_of_whole_minutes_is_refused():
     rows = "".join(f"2026-03-02 09:{n // 20:02},16,8\n" for n in range(100))
     with pytest.raises(InputError, match="only to the minute"):
         read_trace("t.csv", f"timestamp,input tokens,output tokens\n{rows}".encode())
+
+
+def trace_file(tmp_path, trace):
+    path = tmp_path / "t.csv"
+    rows = "".join(f"{x.at_s:.6f},{x.input_tokens},{x.output_tokens}\n" for x in trace)
+    path.write_text(f"timestamp (s),input tokens,output tokens\n{rows}")
+    return path
+
+
+def test_predict_and_compare_size_one_fleet_for_a_trace(cli, tmp_path):
+    path = trace_file(tmp_path, trace_of((2, 400), (60, 60), (2, 400)))
+    models = ("mistral-7b", "qwen3-8b")
+    predicted = [cli("predict", x, "--gpu", "3090", "--trace", path, "--json").json for x in models]
+    fleets = [[x["fleet"][f"servers{end}"] for end in ("_low", "", "_high")] for x in predicted]
+    assert min(servers for _, servers, _ in fleets) > 5
+    for compared in (
+        (*models, "--workload", path),
+        (*models, "--workload", path, "--profile", path),
+        (*(run["id"] for run in predicted), "--profile", path),
+    ):
+        candidates = cli("compare", *compared, "--gpu", "3090", "--json").json["candidates"]
+        counts = [[x[f"servers{end}"] for end in ("_low", "", "_high")] for x in candidates]
+        assert counts == fleets, compared
+
+
+def test_a_brief_spike_needs_fewer_servers_than_a_lasting_one():
+    loose = parse_sla("ttft:p95<=3s")
+    steady, brief, long, lasting = (
+        capacity(predict_curve(BASIS, query), loose).value
+        for query in (
+            PredictionQuery(),
+            *(PredictionQuery(spike=4, spike_s=seconds) for seconds in (2, 240, None)),
+        )
+    )
+    assert steady >= brief > 2 * lasting
+    assert lasting == pytest.approx(steady / 4)
+    assert lasting <= long < 1.15 * lasting
+
+
+@pytest.mark.parametrize("example", ["Measured on a CPU", "H100 curves"])
+def test_a_longer_spike_never_needs_fewer_servers(example):
+    servers = servers_for(example)
+    fleets = [servers(PredictionQuery(spike=3, spike_s=x)) for x in (1, 7, 45, 300, 301)]
+    assert (np.array(fleets[1:]) >= fleets[:-1]).all()
+    assert (fleets[0] >= servers(PredictionQuery())).all()
+
+
+def slot_server(slots):
+    """A queue with no batching effects: each of `slots` requests gets a token every 10 ms."""
+    return SimulatedServer(Timing(step_s=0.01), Batching(10**6, slots))
+
+
+def test_a_fleet_of_one_is_the_lone_server_and_an_idle_fleet_takes_turns():
+    requests = Requests(np.full(4, 8.0), np.full(4, 100.0))
+    together = Traffic(requests, np.zeros(4))
+    waits = [simulate_fleet(slot_server(1), together, n).times.last_token_s.max() for n in (1, 2, 4)]
+    assert waits == pytest.approx([4, 2, 1], abs=0.001)
+
+
+def test_least_connections_passes_a_busy_server_by_and_affinity_does_not():
+    requests = Requests(np.full(3, 8.0), np.array([1000.0, 10, 10]))
+    traffic = Traffic(requests, np.array([0.0, 1, 2]))
+    by_load = simulate_fleet(slot_server(1), traffic, 2).times
+    by_session = simulate_fleet(slot_server(1), traffic._replace(sessions=np.ones(3, int)), 2).times
+    assert by_load.first_token_s == pytest.approx([0.01, 1.01, 2.01])
+    assert by_session.first_token_s[1] > 10
+
+
+def test_pooling_needs_fewer_servers_only_where_there_is_a_run_to_calibrate_on():
+    tight, library = parse_sla("ttft:p99<=250ms"), Library()
+    rough = predict_curve(BASIS, PredictionQuery())
+    assert fleet_of(library, rough, tight) is None
+    fleet = simulate_fleets(rough, BASIS, PredictionQuery(), tight)
+    most_gain = saturation_rps(rough) / capacity(rough, tight).value
+    assert fleet.routing == "least_connections"
+    assert 1.15 < fleet.load_of(4) / 4 < most_gain

@@ -289,8 +289,8 @@ def test_a_question_that_cannot_be_answered_says_why(cli, arguments, message):
     assert (result.status, message in result.err) == (2, True)
 
 
-def test_a_conversations_history_takes_no_time_to_read():
-    chat = catalogue.workloads()["conversation"]
+def test_the_history_of_a_stored_conversation_without_pauses_takes_no_time_to_read():
+    chat = replace(catalogue.workloads()["conversation"], think_time_s=None)
     bases = (known_server().with_workload(x) for x in (chat, replace(chat, keeps_history=False)))
     alone = StepPlan(concurrency=1, requests=200)
     cached, cold = (

@@ -30,6 +30,7 @@ HEAVIEST_LOAD = 0.96
 """The share of the saturation rate above which a queue no longer settles within the simulation."""
 CLOSE_ENOUGH = 1.06
 LIGHTEST_LOAD = 0.01
+ANSWER_SPREAD = 0.3
 LEAST_GAIN = 0.001
 MOST_MISFIT = 1.35
 """A server whose measured and simulated capacities differ by more does not behave like vLLM."""
@@ -46,7 +47,7 @@ def simulate_fleets(run: Run, basis: Basis, query: PredictionQuery, sla: Sla) ->
     if workload.has_sessions:
         loads = _loads_by_affinity(run, basis.server, sessions_for(basis, calm), sla)
     else:
-        requests = requests_for(basis, calm, POOLED_REQUESTS)
+        requests = _with_uneven_answers(requests_for(basis, calm, POOLED_REQUESTS))
         server = basis.server._replace(history_share=workload.history_share)
         loads = _pooled_loads(run, server, workload, requests, sla)
     if loads and run.prediction and run.prediction.spike:
@@ -60,6 +61,17 @@ def simulate_fleets(run: Run, basis: Basis, query: PredictionQuery, sla: Sla) ->
         servers=(1, *loads),
         loads=tuple(round(load, 3) for load in rising.tolist()),
     )
+
+
+def _with_uneven_answers(requests: Requests) -> Requests:
+    """Varies answers that are all of one length, as no real traffic's are.
+
+    Equal requests end together, and the balancer would then send their server a wave of new ones.
+    """
+    if np.ptp(requests.answers):
+        return requests
+    factors = np.random.default_rng(SEED).uniform(-1, 1, len(requests.answers)) * ANSWER_SPREAD
+    return requests._replace(answers=np.maximum(1, np.round(requests.answers * (1 + factors))))
 
 
 def _pooled_loads(

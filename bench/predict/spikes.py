@@ -17,6 +17,8 @@ from bench.predict.summaries import Figures, latency_figures, worst_of
 
 LENGTHS_S = (1, 3, 10, 30, 100, 300)
 """The lengths that are simulated. Others are interpolated, and a longer spike counts as lasting."""
+OVERLOADS = (1, 1.04, 1.09, 1.15, 1.25, 1.4, 1.6, 2, 3)
+"""The spike's own rates that the curve adds to the steady ones, as multiples of saturation."""
 SPIKE_REQUESTS, MOST_SPIKES = 2000, 200
 CALM_S = 10
 """The least steady traffic before and after each spike. Slow answers need more."""
@@ -36,7 +38,8 @@ def spike_steps(
     """Returns the steady curve's steps, with the latencies of requests sent during a spike."""
     *stable, overloaded = steady
     saturation_rps, steady_rates = overloaded.throughput_rps or 0, [x.rate or 0 for x in stable]
-    rates = {*steady_rates, *(rate / factor for rate in (*steady_rates, saturation_rps))}
+    in_spikes = (*steady_rates, *(saturation_rps * load for load in OVERLOADS))
+    rates = {*steady_rates, *(rate / factor for rate in in_spikes)}
     calm_s = CALM_S + stable[len(stable) // 2].latency_ms["e2e"]["p90"] / 1000
     longer = min(len(LENGTHS_S) - 1, int(np.searchsorted(LENGTHS_S, seconds)))
     shorter = max(0, longer - 1)

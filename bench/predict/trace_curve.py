@@ -19,8 +19,8 @@ from bench.predict.summaries import worst_period
 LEAST_REQUESTS = 100
 """The SLA must hold in every minute. One with fewer requests than this is joined to the next."""
 HEAVIEST_LOAD = 0.94
-MOST_STEPS = 28
-SMOOTH_RISE, CLOSEST_FLEETS = 1.08, 1.04
+MOST_STEPS = 48
+SMOOTH_RISE, CLOSEST_FLEETS = 1.05, 1.025
 """Two fleets get another between them, unless latency or their sizes differ by less than these."""
 ENDLESS_WAIT_MS = 60_000
 

@@ -101,6 +101,8 @@ def order_to_test(
     library: Library, predicted: Run, launch: LaunchOptions | None = None
 ) -> JobOrder:
     """Returns the order that measures a predicted step, as its calibrating run was measured."""
+    if predicted.workload.repeated_share is not None and not predicted.workload.upload:
+        raise InputError("To test this prediction, benchmark the file that it was made from.")
     origin = predicted.prediction.calibrated_on if predicted.prediction else None
     calibrated_on, launch = library.runs().get(origin or ""), launch or LaunchOptions()
     arguments = engine_args.checked(launch.engine_args)

@@ -22,7 +22,7 @@ from bench.core.sla import Sla
 from bench.core.trace_peaks import peak_of
 from bench.core.workload import Upload
 from bench.predict.basis import Basis
-from bench.predict.query import MAX_REQUESTS, PredictionQuery, workload_for
+from bench.predict.query import PredictionQuery, workload_for
 from bench.predict.report import point_section, timeline
 from bench.report.load_charts import before_beside_after
 from bench.service import benchmark_plan, estimates, jobs, selections
@@ -31,14 +31,12 @@ from bench.service.bases import basis_of
 from bench.service.predictions import order_to_test
 from bench.service.resolver import Selection
 from bench.stats.predicted_band import saturation_rps
+from bench.stats.users import user_capacity
 from bench.ui import actions, show, tabs
 from bench.ui.key_fields import key_fields
 from bench.ui.server import library
 from bench.ui.state import Workspace
 from bench.ui.what_if_form import WhatIfScenario, question_form
-
-STEP_S = 120
-MIN_REQUESTS = 30
 
 
 def what_if(workspace: Workspace, evidence: Decision) -> None:
@@ -51,8 +49,12 @@ def what_if(workspace: Workspace, evidence: Decision) -> None:
         with st.spinner("Calibrating"):
             bases = [basis_of(library(), run) for run in evidence.question.runs]
             unchanged = service.what_if(library(), evidence.question, PredictionQuery()).before
-        default_rps = float(f"{min(map(saturation_rps, unchanged.question.runs)) / 2:.2g}")
-        scenario = question_form(workspace, workload_for(bases[0], PredictionQuery()), default_rps)
+        workloads = [workload_for(basis, PredictionQuery()) for basis in bases]
+        if len({workload.has_sessions for workload in workloads}) > 1:
+            return show.note("Only some of these runs were sent in sessions. Choose one workload.")
+        scenario = question_form(
+            workspace, workloads[0], min(map(_half_load, unchanged.question.runs))
+        )
         if scenario:
             runs, settings = evidence.question.runs, scenario.settings
             with st.spinner("Calibrating"):
@@ -60,10 +62,17 @@ def what_if(workspace: Workspace, evidence: Decision) -> None:
             if settings or scenario.change != PredictionQuery():
                 _before_and_after(workspace, evidence, bases, scenario)
             else:
-                show.note("Change a length or the arrivals to see what that would do to the bill.")
+                show.note("Change any of these to see what that would do to the bill.")
             _single_step(workspace, evidence, bases, *scenario.one_step())
     models = [candidate.evidence.model for candidate in evidence.assessments]
     _tested_predictions(models, evidence.question.assumptions.sla)
+
+
+def _half_load(curve: Run) -> float:
+    """Returns half of the load that keeps a server busy, in users or in req/s."""
+    if curve.workload.has_sessions:
+        return (user_capacity(curve, Sla()).value or 1) / 2
+    return float(f"{saturation_rps(curve) / 2:.2g}")
 
 
 def _before_and_after(
@@ -122,16 +131,14 @@ def _single_step(
     before: Decision,
     bases: Sequence[Basis],
     question: PredictionQuery,
-    rate: float,
+    plan: StepPlan,
 ) -> None:
-    """Simulates one step for each model at this rate, and offers to measure it."""
-    requests = len(question.trace) or min(MAX_REQUESTS, max(MIN_REQUESTS, round(rate * STEP_S)))
-    plan = StepPlan(rate=rate, requests=requests)
+    """Simulates one step for each model at this load, and offers to measure it."""
     points = [estimates.point(library(), basis, question, plan) for basis in bases]
     st.subheader("Test the simulator at one load")
     if not question.trace:
         show.line(
-            f"This is one brief test of {requests:,} requests, the same that a real benchmark "
+            f"This is one brief test of {plan.requests:,} requests, the same that a real benchmark "
             "would send. By chance, its percentiles can differ from those of a long, steady load."
         )
     if question.trace:
@@ -146,7 +153,7 @@ def _single_step(
             show.sections(
                 [replace(point_section(point, sla=workspace.draft.assumptions.sla), owner=letter)]
             )
-            _measure_button(workspace, point, question, letter, requests / rate)
+            _measure_button(workspace, point, question, letter, point.steps[0].duration_s or 0)
 
 
 def _measure_button(
