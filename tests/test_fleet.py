@@ -14,20 +14,20 @@ from bench.core.sla import parse_sla
 from bench.core.trace_peaks import peak_of
 from bench.core.workload import TraceRow
 from bench.formats.uploads import read_trace
-from bench.predict.query import PredictionQuery, with_spike
 from bench.memory.fit import Batching
 from bench.predict.fleets import simulate_fleets
-from bench.predict.simulator import Requests, SimulatedServer, Traffic, simulate_fleet
-from bench.predict.timing import Timing
-from bench.service.fleets import fleet_of
-from bench.stats.predicted_band import saturation_rps
+from bench.predict.query import PredictionQuery, with_spike
 from bench.predict.rough import find_rough
 from bench.predict.runs import is_trace_curve, predict_curve
+from bench.predict.simulator import Requests, SimulatedServer, Traffic, simulate_fleet
+from bench.predict.timing import Timing
 from bench.report.upload_preview import trace_chart
+from bench.service.fleets import fleet_of
 from bench.service.library import Library
 from bench.service.pricing import question_of
 from bench.service.what_if import what_if
 from bench.stats.capacity import capacity
+from bench.stats.predicted_band import saturation_rps
 from benchmarks.trace_speed import fewest_servers, predicted_servers
 from tests.helpers import candidates_of
 
@@ -171,7 +171,7 @@ def test_predict_and_compare_size_one_fleet_for_a_trace(cli, tmp_path):
         (*models, "--workload", path, "--profile", path),
         (*(run["id"] for run in predicted), "--profile", path),
     ):
-        candidates = cli("compare", *compared, "--gpu", "3090", "--json").json["candidates"]
+        candidates = cli("compare", *compared, "--json").json["candidates"]
         counts = [[x[f"servers{end}"] for end in ("_low", "", "_high")] for x in candidates]
         assert counts == fleets, compared
 
@@ -206,7 +206,9 @@ def slot_server(slots):
 def test_a_fleet_of_one_is_the_lone_server_and_an_idle_fleet_takes_turns():
     requests = Requests(np.full(4, 8.0), np.full(4, 100.0))
     together = Traffic(requests, np.zeros(4))
-    waits = [simulate_fleet(slot_server(1), together, n).times.last_token_s.max() for n in (1, 2, 4)]
+    waits = [
+        simulate_fleet(slot_server(1), together, n).times.last_token_s.max() for n in (1, 2, 4)
+    ]
     assert waits == pytest.approx([4, 2, 1], abs=0.001)
 
 

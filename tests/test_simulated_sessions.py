@@ -36,12 +36,20 @@ POOL = pool_of(sessions_of(AGENT), AGENT.shared_prefix_tokens)
 
 
 def small_server(kv_tokens, tokens=4096):
-    return SimulatedServer(Timing(step_s=0.01, prompt_token_s=1e-4), Batching(tokens, 64), kv_tokens)
+    return SimulatedServer(
+        Timing(step_s=0.01, prompt_token_s=1e-4), Batching(tokens, 64), kv_tokens
+    )
 
 
 def random_traffic(seed, gap_s):
     """Returns requests that branch off each other anywhere, and the tokens of each prompt."""
-    random, fresh, texts, earlier, repeated = np.random.default_rng(seed), itertools.count(), [], [], []
+    random, fresh, texts, earlier, repeated = (
+        np.random.default_rng(seed),
+        itertools.count(),
+        [],
+        [],
+        [],
+    )
     for index in range(60):
         earlier.append(int(random.integers(-1, index)))
         start = texts[earlier[-1]] if earlier[-1] >= 0 else []
@@ -79,7 +87,9 @@ def test_the_cache_hits_what_an_lru_of_whole_blocks_would(seed, blocks):
 
 @settings(max_examples=40)
 @given(st.integers(0, 10**6), st.integers(32, 80), st.integers(1, 3), st.sampled_from([64, 4096]))
-def test_under_pressure_every_request_ends_and_hits_no_more_than_it_shares(seed, blocks, servers, tokens):
+def test_under_pressure_every_request_ends_and_hits_no_more_than_it_shares(
+    seed, blocks, servers, tokens
+):
     traffic, texts = random_traffic(seed, gap_s=0.01)
     times, hits, _ = simulate_fleet(small_server(blocks * BLOCK, tokens), traffic, servers)
     assert (times.sent_s < times.first_token_s).all()
@@ -101,7 +111,9 @@ def test_requests_that_share_their_blocks_take_room_for_them_once():
 
 def test_each_turn_follows_its_answer_by_the_think_time_and_history_grows():
     even = replace(AGENT, think_time_s=7.0, think_time_spread=0.0)
-    step = simulate_users(BASIS.server, pool_of(sessions_of(even)), StepPlan(users=5, requests=300), 1)
+    step = simulate_users(
+        BASIS.server, pool_of(sessions_of(even)), StepPlan(users=5, requests=300), 1
+    )
     for session in np.unique(step.records["session"]):
         turns = step.records.table[step.records["session"] == session]
         assert turns["sent_s"][1:] - turns["last_token_s"][:-1] == pytest.approx(7)

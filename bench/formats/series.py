@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from statistics import median_low
 from typing import NamedTuple
 
+import numpy as np
+
 from bench import wording
 from bench.core.assumptions import MAX_PROFILE_HOURS
 from bench.core.errors import InputError
@@ -40,6 +42,8 @@ class Rates:
     window_s: float
     """The time that each rate is an average over."""
     notes: Sequence[str] = ()
+    highest_rps: Sequence[float] = ()
+    """For a log, the rate of the busiest window that opens within each interval."""
 
 
 def check_span(name: str, span_s: float) -> None:
@@ -145,4 +149,12 @@ def by_the_minute(name: str, times: Sequence[float]) -> Rates:
     minutes = [counts[minute] for minute in range(math.ceil(span / MINUTE_S))]
     # The log stops within its last minute, so that one is counted back from the end.
     minutes[-1] = max(minutes[-1], len(ordered) - bisect_right(ordered, ordered[-1] - MINUTE_S))
-    return Rates([count / MINUTE_S for count in minutes], MINUTE_S, MINUTE_S)
+    # A burst may straddle two minutes of the clock, so every 60 seconds are looked at.
+    since_s = np.array(ordered) - ordered[0]
+    in_next_minute = np.searchsorted(since_s, since_s + MINUTE_S) - np.arange(len(since_s))
+    highest = np.array(minutes)
+    np.maximum.at(
+        highest, np.minimum(since_s // MINUTE_S, len(minutes) - 1).astype(int), in_next_minute
+    )
+    rates = [count / MINUTE_S for count in minutes]
+    return Rates(rates, MINUTE_S, MINUTE_S, highest_rps=(highest / MINUTE_S).tolist())

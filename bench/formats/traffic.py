@@ -30,19 +30,20 @@ def read_traffic(name: str, data: bytes, choice: TrafficChoice = NO_CHOICE) -> T
     text = decode(name, data)
     read = _from_json if looks_like_json(text) else traffic_table.read
     rates = read(name, text, choice)
-    if not (peak := max(rates.rps)):
+    highest = rates.highest_rps or rates.rps
+    if not (peak := max(highest)):
         raise InputError(f"{name} has no traffic in any hour.")
     span_s = len(rates.rps) * rates.step_s
     # Equal parts, so that a few rows over a whole hour do not weigh as much as an hour.
     hours = _parts(rates.rps, max(1, round(span_s / HOUR_S)))
     means = [math.fsum(hour) / len(hour) for hour in hours]
-    outline = _parts(rates.rps, min(len(rates.rps), OUTLINE_POINTS))
+    outline = _parts(highest, min(len(rates.rps), OUTLINE_POINTS))
     detail = ProfileDetail(
         window_s=rates.window_s,
         span_s=span_s,
         bursts=tuple(
             max(1.0, max(hour) / mean) if mean else 1.0
-            for hour, mean in zip(hours, means, strict=True)
+            for hour, mean in zip(_parts(highest, len(hours)), means, strict=True)
         ),
         outline=tuple(round(max(part) / peak, 4) for part in outline),
         notes=tuple(rates.notes),

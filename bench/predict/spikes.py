@@ -40,6 +40,7 @@ def spike_steps(
     saturation_rps, steady_rates = overloaded.throughput_rps or 0, [x.rate or 0 for x in stable]
     in_spikes = (*steady_rates, *(saturation_rps * load for load in OVERLOADS))
     rates = {*steady_rates, *(rate / factor for rate in in_spikes)}
+    rates = {rate for rate in rates if rate <= 0.995 * saturation_rps}
     calm_s = CALM_S + stable[len(stable) // 2].latency_ms["e2e"]["p90"] / 1000
     longer = min(len(LENGTHS_S) - 1, int(np.searchsorted(LENGTHS_S, seconds)))
     shorter = max(0, longer - 1)
@@ -72,7 +73,7 @@ def spike_steps(
             latency_ms=latencies,
         )
 
-    return [*(step_at(rate) for rate in sorted(rates) if rate < saturation_rps), overloaded]
+    return [*map(step_at, sorted(rates)), overloaded]
 
 
 def _on_curve(stable: Sequence[Step], saturation_rps: float, rate: float) -> Figures:
@@ -82,7 +83,7 @@ def _on_curve(stable: Sequence[Step], saturation_rps: float, rate: float) -> Fig
     def at_rate(latencies_ms: list[float]) -> float:
         speeds = np.minimum.accumulate([*(1 / max(ms, 1e-6) for ms in latencies_ms), 0])
         speed = float(np.interp(rate, rates, speeds))
-        return 1 / speed if speed else math.inf
+        return 1 / speed if speed > 1e-9 else math.inf
 
     return {
         metric: {rank: at_rate([x.latency_ms[metric][rank] for x in stable]) for rank in by_rank}
