@@ -34,7 +34,10 @@ def engine():
     command += ["--num-gpu-blocks-override", BLOCKS, "--enforce-eager"]
     variables = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_CPU_KVCACHE_SPACE": "1"}
     process = subprocess.Popen(
-        list(map(str, command)), env=os.environ | variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        list(map(str, command)),
+        env=os.environ | variables,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
     )
     url = f"http://127.0.0.1:{port}"
 
