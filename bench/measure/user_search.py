@@ -20,9 +20,10 @@ from bench.stats.measured_users import (
     worst_misses,
 )
 
-FIRST_USERS = 8
+FIRST_USERS, FIRST_RPS = 8, 1 / 3
+"""The first step has so many users, or more if they would send less than this rate."""
 ONE_STEP_THINK_TIMES, LEAST_ONE_STEP_S = 10, 30.0
-SHORT_TURNS, LONG_TURNS = 2.0, 6.0
+SHORT_TURNS, LONG_TURNS = 2.0, 9.0
 """The lengths of the two kinds of step, in turns of one user."""
 
 
@@ -61,7 +62,8 @@ def next_users_step(
     most = _client_limit(steps)
     if max_rate:
         most = min(most, users_at_rate(steps, max_rate, think_s))
-    users, is_near = _choose_users(valid, sla, think_s) if valid else (FIRST_USERS, False)
+    first_users = max(FIRST_USERS, round(FIRST_RPS * think_s))
+    users, is_near = _choose_users(valid, sla, think_s) if valid else (first_users, False)
     if steps and steps[-1].set_aside:
         users = steps[-1].users or users
     is_near |= users > most
@@ -125,13 +127,13 @@ def _plan(
         nearest = min(steps, key=lambda step: abs(math.log((step.users or 1) / users)))
         answer_s = min(nearest.median_ms("e2e") or 0, 3 * (steps[0].median_ms("e2e") or 0)) / 1000
         priming_s = users * _priming_s(nearest) / (nearest.users or 1)
-    turn_s, around_s = think_s + answer_s, priming_s + 1.5 * answer_s
+    # An overloaded server has to read some of the histories again before its queue is empty.
+    turn_s, around_s = think_s + answer_s, 1.5 * (priming_s + answer_s)
     shortest_s = max(SHORT_TURNS * turn_s, budget_s / 40)
     if is_near:
         duration_s = max(shortest_s, budget_s / 8, min(LONG_TURNS * turn_s, budget_s / 4))
-    else:  # far from the capacity, a few dozen turns show whether the server is busy
-        duration_s = max(budget_s / 40, min(shortest_s, 60 * turn_s / users), turn_s / 2)
-        duration_s = shortest_s if len(steps) and users > 60 else duration_s
+    else:  # the first step has only to show how long an answer takes
+        duration_s = shortest_s if steps else max(turn_s, budget_s / 40)
     if left_s - duration_s - 2 * around_s < max(shortest_s, duration_s / 2):
         duration_s = left_s - around_s
     if steps and duration_s < max(turn_s, budget_s / 50):
@@ -139,6 +141,6 @@ def _plan(
     return StepPlan(
         users=users,
         duration_s=duration_s,
-        lead_in_s=min(1.5 * turn_s if is_near else answer_s, duration_s / 4),
+        lead_in_s=min(2.5 * turn_s if is_near else max(answer_s, turn_s / 2), duration_s / 3),
         lead_out_s=min(answer_s / 2, duration_s / 10),
     )

@@ -7,6 +7,7 @@ The interval holds the capacities that all the steps together do not rule out.
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -31,19 +32,23 @@ from bench.stats.rate_limit import QUOTA, SAFE_SHARE, known_quota, rate_limited
 GRID_STEP = 0.01
 CAPACITIES = np.exp(np.arange(math.log(0.2), math.log(50_000), GRID_STEP))
 """The capacities that are weighed, in users."""
-SLOPES = np.geomspace(0.25, 64, 13)
-SLOPE_WEIGHTS = np.exp(-0.5 * (np.log(SLOPES / 8) / 1.0) ** 2)
+SLOPES = np.geomspace(0.25, 128, 14)
+SLOPE_WEIGHTS = np.exp(-0.5 * (np.log(SLOPES / 16) / 1.2) ** 2)
 """How fast the odds of a miss may grow with the users, as a power, and how usual each power is."""
 RULED_OUT = 0.08
 """A capacity is ruled out if the steps are this much less likely under it than under the best."""
 LEAST_BUNCH = 2.0
 """Requests that are answered together miss together, so this many count as one at the least."""
 BUNCH_BLOCKS = 8
-LEAST_SPREAD, SPREAD_OF_ONE_USER = 0.03, 0.25
+LEAST_SPREAD, SPREAD_OF_ONE_USER = 0.03, 0.3
 """A step acts like one of a few more or fewer users, as its histories and pauses are a sample."""
-SETTLED_THINK_TIMES = 4.0
-UNSETTLED_SHARE = 0.3
+TURNS_TO_A_SAMPLE = 16
+"""After about so many turns a user has another history, which adds to that sample."""
+SETTLING_THINK_TIMES = 2.0
+UNSETTLED_SHARE = 0.25
 """A step that is brief against the think time acts like one of up to this share fewer users."""
+COMMON_ERROR = 1.03
+"""All steps start alike, so they share an error of up to this factor, which no repeat removes."""
 QUEUED_SHARE = 0.25
 """A server is overloaded once its queue adds this share to the time between a user's turns."""
 TOO_SHORT = "The test was too short to show where the SLA breaks, so capacity may be higher."
@@ -217,19 +222,22 @@ def user_bounds(steps: Sequence[Step], sla: Sla, think_time_s: float) -> UserBou
     fewest, most = steps[0].users or 1, steps[-1].users or 1
     low = float(CAPACITIES[first]) if CAPACITIES[first] > fewest / 4 else 0.0
     high = float(CAPACITIES[last]) if CAPACITIES[last] < 2 * most else math.inf
-    return UserBounds(low, high, weights)
+    return UserBounds(low / COMMON_ERROR, high * COMMON_ERROR, weights)
 
 
 def _likelihood(step: Step, misses: Misses, think_time_s: float) -> Floats:
     """Returns how likely a step's misses are under each of `CAPACITIES`, relative to the best."""
     users, (start_s, end_s) = step.users or 1, step.window_s or (0, 0)
     think_times = (end_s - start_s) / max(think_time_s, 1e-3)
-    unsettled = UNSETTLED_SHARE * math.exp(-2 * think_times / SETTLED_THINK_TIMES)
-    excess = np.log(users / CAPACITIES) - unsettled / 2
+    unsettled = UNSETTLED_SHARE / (1 + think_times / SETTLING_THINK_TIMES)
+    chance = SPREAD_OF_ONE_USER / math.sqrt(users + (step.requests or 0) / TURNS_TO_A_SAMPLE)
+    # Most misses come in rare spells of long histories, so a typical step has fewer than the mean.
+    luck = chance * max(0, NormalDist().inv_cdf(1 - misses.allowed)) / 2
+    excess = np.log(users / CAPACITIES) - unsettled / 2 - luck
     log_odds = math.log(misses.allowed / (1 - misses.allowed)) + np.outer(SLOPES, excess)
     fits = misses.independent_requests * (misses.share * log_odds - np.logaddexp(0, log_odds))
     likelihood = SLOPE_WEIGHTS @ np.exp(fits - fits.max())
-    spread = math.hypot(LEAST_SPREAD, SPREAD_OF_ONE_USER / math.sqrt(users), unsettled / 2)
+    spread = math.hypot(LEAST_SPREAD, chance, unsettled / 2)
     reach = math.ceil(4 * spread / GRID_STEP)
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) * GRID_STEP / spread) ** 2)
     blurred = np.convolve(np.pad(likelihood, reach, "edge"), kernel, "valid")

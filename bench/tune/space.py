@@ -99,7 +99,7 @@ def space_for(
     if (baseline.gpu_memory_utilization or 1) < (free_share or FALLBACK_SHARE) - 0.02:
         switches[SHARE] = free_share
     has_repeated_prefixes = (
-        workload.shared_prefix_tokens or workload.history_share or workload.has_own_prompts
+        workload.cached_tokens() or workload.has_own_prompts
     )
     if baseline.prefix_caching == "off" and has_repeated_prefixes:
         switches["prefix_caching"] = "on"
