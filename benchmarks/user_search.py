@@ -60,12 +60,12 @@ class Case(NamedTuple):
     def budget_s(self):
         return default_budget_s(self.workload.think_time_s, self.quick)
 
-    def truth(self):
+    def truth(self, turns=TRUTH_TURNS):
         """The most users who meet the SLA over a very long time."""
         passes, misses = 0, 4096
         while misses - passes > 1:
             users = max(passes + 1, round(math.sqrt(max(1, passes) * misses)))
-            plan = StepPlan(users=users, requests=max(TRUTH_TURNS, 200 * users))
+            plan = StepPlan(users=users, requests=max(turns, turns * users // 500))
             if meets(simulate_users(self.server, _pool(self.workload), plan, 0), self.sla):
                 passes = users
             else:

@@ -131,10 +131,10 @@ def _plan(
     turn_s, around_s = think_s + answer_s, 1.5 * (priming_s + answer_s)
     shortest_s = max(SHORT_TURNS * turn_s, budget_s / 40)
     if is_near:
-        duration_s = max(shortest_s, budget_s / 8, min(LONG_TURNS * turn_s, budget_s / 4))
+        duration_s = max(shortest_s, budget_s / 8, min(LONG_TURNS * turn_s, budget_s / 5))
     else:  # the first step has only to show how long an answer takes
         duration_s = shortest_s if steps else max(turn_s, budget_s / 40)
-    if left_s - duration_s - 2 * around_s < max(shortest_s, duration_s / 2):
+    if left_s - duration_s - 2 * around_s < shortest_s * (1.5 if is_near else 1):
         duration_s = left_s - around_s
     if steps and duration_s < max(turn_s, budget_s / 50):
         return None

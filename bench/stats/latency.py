@@ -11,12 +11,10 @@ from bench.core.step import Step
 from bench.stats import predicted_band
 from bench.stats.capacity import curve_of, supported_rate
 from bench.stats.curve import Tail, tail_of
+from bench.stats.latency_result import STEP_NOISE as STEP_NOISE
 from bench.stats.latency_result import Latency
 from bench.stats.percentiles import Bounds, counted_latencies_ms, latency_bounds, meets, percentile
 from bench.stats.run_cache import per_run
-
-STEP_NOISE = 1.03
-"""Two steps on one server differ by about this much, however many requests they hold."""
 
 
 @per_run
@@ -43,7 +41,7 @@ def _by_load(run: Run) -> list[tuple[float, Step]]:
         (supported_rate(run, step) or step.output_tokens_per_s or 0, step)
         for step in open_loops or steps
     )
-    return sorted(loads, key=lambda pair: (pair[0], pair[1].rate or 0))
+    return sorted(loads, key=lambda pair: (pair[1].users or 0, pair[0], pair[1].rate or 0))
 
 
 def latency_at(run: Run, sla: Sla, metric: Metric, rank: float, load_rps: float | None) -> Latency:

@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+STEP_NOISE = 1.03
+"""Two steps on one server differ by about this much, however many requests they hold."""
+
 
 class Latency(Struct, frozen=True):
     """A latency in ms. `value` is None if only bounds are known; an unknown bound is infinite."""

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from bench.core.request_records import Floats
 from bench.core.sla import Limit, Sla
@@ -20,6 +19,7 @@ from bench.core.step import Step
 from bench.stats.background_faults import Stalls, find_failures
 from bench.stats.breaking_points import FAILURES, OVERLOAD
 from bench.stats.capacity_result import HIDDEN_PACE, KNEE_NOT_REACHED, Capacity, too_few_requests
+from bench.stats.curve import design_effect
 from bench.stats.fault_impact import fault_impacts
 from bench.stats.percentiles import (
     counted_latencies_ms,
@@ -39,17 +39,16 @@ RULED_OUT = 0.08
 """A capacity is ruled out if the steps are this much less likely under it than under the best."""
 LEAST_BUNCH = 2.0
 """Requests that are answered together miss together, so this many count as one at the least."""
-BUNCH_BLOCKS = 8
 LEAST_SPREAD, SPREAD_OF_ONE_USER = 0.03, 0.3
 """A step acts like one of a few more or fewer users, as its histories and pauses are a sample."""
 TURNS_TO_A_SAMPLE = 16
 """After about so many turns a user has another history, which adds to that sample."""
 SETTLING_THINK_TIMES = 2.0
-UNSETTLED_SHARE = 0.25
+UNSETTLED_SHARE = 0.2
 """A step that is brief against the think time acts like one of up to this share fewer users."""
 COMMON_ERROR = 1.03
 """All steps start alike, so they share an error of up to this factor, which no repeat removes."""
-QUEUED_SHARE = 0.25
+QUEUED_SHARE = 0.1
 """A server is overloaded once its queue adds this share to the time between a user's turns."""
 TOO_SHORT = "The test was too short to show where the SLA breaks, so capacity may be higher."
 
@@ -195,17 +194,8 @@ def worst_misses(step: Step, limits: list[tuple[str, Limit]], max_failure_rate: 
     if name == FAILURES and missed.mean() <= allowed and limits:
         # Failures within their allowance say nothing of how near the latency is to its limit.
         name, missed, allowed = max(parts[1:], key=lambda part: part[1].mean() / part[2])
-    return Misses(name, float(missed.mean()), allowed, len(missed) / _bunch_size(missed))
-
-
-def _bunch_size(missed: NDArray[np.bool_]) -> float:
-    """Returns how many requests are worth one independent one, from how the misses cluster."""
-    share = missed.mean()
-    if share in (0, 1) or len(missed) < 2 * BUNCH_BLOCKS:
-        return LEAST_BUNCH
-    blocks = np.array_split(missed, BUNCH_BLOCKS)
-    spread = sum((block.sum() - share * len(block)) ** 2 for block in blocks)
-    return max(LEAST_BUNCH, float(spread / (missed.sum() * (1 - share))))
+    bunch = max(LEAST_BUNCH, design_effect(missed))
+    return Misses(name, float(missed.mean()), allowed, len(missed) / bunch)
 
 
 def user_bounds(steps: Sequence[Step], sla: Sla, think_time_s: float) -> UserBounds:

@@ -10,14 +10,20 @@ from bench.core.run import Run
 from bench.core.sla import Metric, Sla
 from bench.core.step import Step
 from bench.stats import predicted_users
+from bench.stats.breaking_points import FAILURES
 from bench.stats.capacity_result import Capacity
 from bench.stats.latency_result import Latency
+from bench.stats.measured_user_latency import measured_latency
 from bench.stats.measured_users import measured_capacity
+from bench.stats.rate_limit import QUOTA
 from bench.stats.run_cache import per_run
 
 Bottleneck = Literal["cache", "speed"]
 MORE_MISSES, LEAST_LOST_HITS = 1.5, 0.03
 """The cache is the limit if its misses have grown by this factor, and by this share of tokens."""
+FEWEST_REQUESTS = 10
+"""A step with fewer has a hit rate that is mostly chance."""
+NEAR = 1.2
 
 
 @per_run
@@ -30,6 +36,8 @@ def user_capacity(run: Run, sla: Sla) -> Capacity:
 
 def latency_at_users(run: Run, metric: Metric, rank: float, users: float) -> Latency:
     """Returns a latency percentile on a server that has so many users."""
+    if not run.prediction:
+        return measured_latency(run.steps, metric, rank, users)
     low, value, high = predicted_users.latency_ms(run, metric, rank, users)
     where = f"predicted at {users:.3g} users a server"
     return Latency(value if value < math.inf else None, low, high, where)
@@ -64,16 +72,25 @@ def bottleneck(run: Run, sla: Sla) -> Bottleneck | None:
     It is the cache if histories are being evicted at the first load beyond the capacity.
     """
     found = user_capacity(run, sla)
-    if not found.value or found.kind == "at_least":
+    if not found.value or found.kind == "at_least" or found.binding in (QUOTA, FAILURES):
         return None
     hit_rates = [
         ((step.users or 0) * predicted_users.users_scale(run), rate)
         for step in steps_by_users(run)
         if (rate := step.telemetry.prefix_cache_hit_rate) is not None
+        and (step.requests or math.inf) >= FEWEST_REQUESTS
     ]
-    beyond = next((rate for users, rate in hit_rates if users > found.value), math.nan)
-    best = max((rate for users, rate in hit_rates if users <= found.value), default=math.nan)
-    if math.isnan(beyond + best):
+    beyond = [(users, rate) for users, rate in hit_rates if users > found.value]
+    best = max((rate for users, rate in hit_rates if users <= found.value), default=None)
+    if best is None or not beyond:
         return None
-    is_evicting = 1 - beyond >= MORE_MISSES * (1 - best) and best - beyond >= LEAST_LOST_HITS
-    return "cache" if is_evicting else "speed"
+    # A measured capacity may lie anywhere in its interval, and eviction may begin just above it.
+    top = 0.0 if run.prediction else found.high or 0.0
+    near = [(users, rate) for users, rate in beyond if users <= NEAR * top] or beyond[:1]
+    worst = min(rate for _, rate in near)
+    if 1 - worst >= MORE_MISSES * (1 - best) and best - worst >= LEAST_LOST_HITS:
+        return "cache"
+    # A few evictions can break a limit on the wait before they show in the hit rate.
+    is_pace = any(limit.name == found.binding for limit in sla.limits if limit.metric == "tpot")
+    is_well_beyond = near[-1][0] >= (found.value + top) / 2
+    return "speed" if is_pace or is_well_beyond else None

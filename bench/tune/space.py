@@ -98,9 +98,7 @@ def space_for(
         switches[KV_CACHE] = narrow_kv_cache
     if (baseline.gpu_memory_utilization or 1) < (free_share or FALLBACK_SHARE) - 0.02:
         switches[SHARE] = free_share
-    has_repeated_prefixes = (
-        workload.cached_tokens() or workload.has_own_prompts
-    )
+    has_repeated_prefixes = workload.cached_tokens() or workload.has_own_prompts
     if baseline.prefix_caching == "off" and has_repeated_prefixes:
         switches["prefix_caching"] = "on"
     # Generated words, and text that is forced past its end, say nothing of what a guess would gain.
