@@ -86,6 +86,8 @@ def test_less_evidence_gives_a_weaker_answer():
     assert (far_apart.low <= 8, far_apart.high >= 70) == (True, True)
     brief, long = (found(step(30, seconds=s), step(36, 9, seconds=s)) for s in (20, 600))
     assert brief.low < long.low
+    sharp = found(step(30, seconds=3000), step(31, 9, seconds=3000))
+    assert 25 <= sharp.low <= 30 <= sharp.high <= 36
 
 
 def test_failures_at_any_load_leave_no_capacity():

@@ -35,6 +35,8 @@ CAPACITIES = np.exp(np.arange(math.log(0.2), math.log(50_000), GRID_STEP))
 SLOPES = np.geomspace(0.25, 128, 14)
 SLOPE_WEIGHTS = np.exp(-0.5 * (np.log(SLOPES / 16) / 1.2) ** 2)
 """How fast the odds of a miss may grow with the users, as a power, and how usual each power is."""
+CLEAR_LOG_ODDS = 3.0
+"""A step that misses the SLA, or meets it, by more than this says no more about the capacity."""
 RULED_OUT = 0.08
 """A capacity is ruled out if the steps are this much less likely under it than under the best."""
 LEAST_BUNCH = 2.0
@@ -224,7 +226,8 @@ def _likelihood(step: Step, misses: Misses, think_time_s: float) -> Floats:
     # Most misses come in rare spells of long histories, so a typical step has fewer than the mean.
     luck = chance * max(0, NormalDist().inv_cdf(1 - misses.allowed)) / 2
     excess = np.log(users / CAPACITIES) - unsettled / 2 - luck
-    log_odds = math.log(misses.allowed / (1 - misses.allowed)) + np.outer(SLOPES, excess)
+    allowed = math.log(misses.allowed / (1 - misses.allowed))
+    log_odds = allowed + np.outer(SLOPES, excess).clip(-CLEAR_LOG_ODDS, CLEAR_LOG_ODDS)
     fits = misses.independent_requests * (misses.share * log_odds - np.logaddexp(0, log_odds))
     likelihood = SLOPE_WEIGHTS @ np.exp(fits - fits.max())
     spread = math.hypot(LEAST_SPREAD, chance, unsettled / 2)
@@ -232,5 +235,5 @@ def _likelihood(step: Step, misses: Misses, think_time_s: float) -> Floats:
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) * GRID_STEP / spread) ** 2)
     blurred = np.convolve(np.pad(likelihood, reach, "edge"), kernel, "valid")
     # No one step can rule a capacity out absolutely, since it may have met a freak delay.
-    relative: Floats = blurred / blurred.max() + 1e-3
+    relative: Floats = blurred / blurred.max() + 1e-4
     return relative
