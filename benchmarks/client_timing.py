@@ -2,11 +2,13 @@
 
     python -m benchmarks.client_timing PATH/TO/vllm-rs
 
+A third row sends the same answers as sessions, from users who add up to about the same rate.
 The server is on one core and the client on another. vllm-rs is in the vllm wheel, under vllm/.
 """
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -14,6 +16,7 @@ from bench.core.paths import ROOT
 from benchmarks.harness import downloaded, fetch, peer, ruler, sizeup
 
 RATE, REQUESTS = 200, 2000
+SESSIONS = ("--workload", "conversation", "--output-tokens", 128, "--think-time", 1, "--users", 465)
 TOKENISER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -22,14 +25,14 @@ def main():
     parser.add_argument("vllm_rs")
     parser.add_argument("--server", default=ROOT / "tests" / "ruler.py")
     options = parser.parse_args()
-    rows = {"sizeup": [], "vllm-rs": []}
+    rows = {"sizeup": [], "vllm-rs": [], "sessions": []}
     with tempfile.TemporaryDirectory() as folder, ruler(script=options.server, core=0) as url:
         store = Path(folder) / "store.sqlite"
         sizeup(store, "runs")
         model = fetch(url, "/v1/models")["data"][0]["id"]
 
-        def ours():
-            arguments = ["--endpoint", url, "--rate", RATE, "--requests", REQUESTS]
+        def ours(load=("--rate", RATE)):
+            arguments = ["--endpoint", url, *load, "--requests", REQUESTS]
             outcome, run = sizeup(store, "measure", model, *arguments, core=1)
             said = run["steps"][0]["ttft_ms"]
             return outcome, said["p50"], said["p99"]
@@ -51,7 +54,7 @@ def main():
             return outcome, said["median_ttft_ms"], said["p99_ttft_ms"]
 
         for _ in range(3):
-            for name, client in (("sizeup", ours), ("vllm-rs", theirs)):
+            for name, client in zip(rows, (ours, theirs, partial(ours, SESSIONS)), strict=True):
                 outcome, p50, p99 = client()
                 truth = fetch(url, "/truth")["ttft_ms"]
                 errors = (p50 - truth["p50"], p99 - truth["p99"])

@@ -78,7 +78,11 @@ def as_if_measured(order, run_id="base"):
         settings=side.settings, endpoint=side.endpoint, gpu=side.gpu, served_name=served_name
     )
     run = new_run(run_id, order, 0, Launch(side.model, side.model, setup), None)
-    if plan := order.step:
+    if (plan := order.step) and plan.users:
+        window_s = plan.window(plan.duration_s or 1)
+        step = Step(users=plan.users, requests=plan.requests, window_s=window_s)
+        run = replace(run, steps=(step,))
+    elif plan:
         records = Records.of([(0, 0, 1, 1, 1, 8, 8, 8, "")] * plan.requests)
         step = Step(rate=plan.rate, concurrency=plan.concurrency, records=records)
         run = replace(run, steps=(step,))
@@ -94,7 +98,9 @@ def effect(db, order):
     workload = with_thinking(workload, order.candidates[0].settings)
     sent = list(islice(prompts.requests(workload, upload, order.seed), 30))
     texts = [(sum(len(m.content.split()) for m in x.messages), x.output_tokens) for x in sent]
-    if plan and plan.concurrency:
+    if workload.has_sessions:
+        load = (plan or order.budget_s, workload.think_time_s)
+    elif plan and plan.concurrency:
         load = (plan.concurrency, plan.requests, plan.ramp_s)
     else:
         times = send_times(workload, upload.trace, 1, 30, 0, 0).tolist()
@@ -128,6 +134,7 @@ MEASURE = samples(f"""
     --burstiness 4
     --rate 7
     --concurrency 3
+    --users 6
     --requests 25
     --ramp 2
     --sla 'e2e:p90<=9s,fail<=2%'
@@ -166,6 +173,7 @@ MODES = [f"m {requests} {load}" for requests in REQUESTS for load in LOADS]
 MODES = [mode for mode in MODES if not ("bursty" in mode and "--concurrency" in mode)]
 MODES += [f"m --endpoint {URL} {load}" for load in LOADS]
 MODES += ["m --workload trace.csv --requests 20", "m --workload api-ramp"]
+MODES += ["m --workload conversation", "m --workload conversation --users 3"]
 
 
 def variants(mode):

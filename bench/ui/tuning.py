@@ -68,6 +68,9 @@ def form(workspace: Workspace, plan: BenchmarkPlan) -> int | None:
     if not places:
         show.note("Only a model that Sizeup starts can be tuned, and not an endpoint.")
         return None
+    if why_not := tuning.why_not_tunable(plan.workload):
+        show.note(why_not)
+        return None
     task, assumptions = workspace.task(), workspace.draft.assumptions
     with st.container(horizontal=True, vertical_alignment="bottom"):
         default_minutes, label = (
