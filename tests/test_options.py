@@ -44,7 +44,7 @@ def samples(text):
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    rows = "".join(f"{n * n / 100},{40 + 5 * n},{10 + n}\n" for n in range(30))
+    rows = "".join(f"{n * n / 100},{40 + 20 * n},{10 + n}\n" for n in range(30))
     (tmp_path / "trace.csv").write_text(f"timestamp,input tokens,output tokens\n{rows}")
     (tmp_path / "prompts.jsonl").write_text(
         '{"prompt": "Why is the sky blue?", "output_tokens": 20}\n{"prompt": "And grass?"}\n'
