@@ -6,6 +6,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
+import sizeup
 from bench.core import catalogue
 from bench.core.arrivals import StepPlan
 from bench.core.default_sla import default_sla
@@ -211,14 +212,11 @@ def test_an_estimate_is_budgeted_at_its_centre_and_a_measurement_at_its_low_end(
     runs.merge_runs(db, [own_run("mine", "Other")])
     found = compare("phi-4", "mine", "--peak-rps", 200, "--price", 100, "--utilisation", 1)
     estimate, measured = found["candidates"]
-    assert estimate["servers"] == -(-200 // estimate["capacity_rps"]["value"])
+    assert estimate["servers_multiplied"] == -(-200 // estimate["capacity_rps"]["value"])
     assert estimate["servers_low"] < estimate["servers"] < estimate["servers_high"]
     assert estimate["monthly_cost_high"] == 100 * estimate["servers_high"]
-    assert (
-        measured["servers"]
-        == measured["servers_high"]
-        == -(-200 // measured["capacity_rps"]["low"])
-    )
+    assert measured["servers"] == measured["servers_high"]
+    assert measured["servers_multiplied"] == -(-200 // measured["capacity_rps"]["low"])
 
 
 @pytest.mark.parametrize("ms", [100, 300, 500])
@@ -231,11 +229,13 @@ def test_two_3090s_cannot_carry_qwen3_32b_and_the_answer_says_what_would(compare
     assert [each["own_cards"]["carries"] for each in found["candidates"]] == [False, False]
 
 
-def test_headroom_is_for_all_of_the_users_cards_at_the_capacity_that_counts_servers(compare, db):
+def test_headroom_is_for_all_of_the_users_cards_at_the_capacity_that_counts_servers(db):
     runs.merge_runs(db, [own_run("mine", "Other", setup=Setup(gpu="L40S"))])
-    for found in compare("mine", "phi-4", "--own-cards", "3x L40S", "--peak-rps", 12)["candidates"]:
+    result = sizeup.open().compare("mine", "phi-4", own_cards="3x L40S", peak_rps=12)
+    for found in result.to_dict()["candidates"]:
         basis = "value" if found["source"] == "predicted" else "low"
-        of_three = 3 * found["capacity_rps"][basis]
+        fleet = result.snapshot.question.fleets[found["run"]]
+        of_three = (fleet.load_of(3) if fleet else 3) * found["capacity_rps"][basis]
         assert found["servers"] < 3
         assert found["own_cards"]["capacity_rps"] == pytest.approx(of_three)
         assert found["headroom_rps"] == pytest.approx(of_three - 12)

@@ -68,6 +68,12 @@ def app(priced_store):
         yield started
 
 
+def test_users_in_an_address_are_not_taken_for_a_rate(app):
+    page = read_page(app, "", workload="rag", users=200, traffic_by="users")
+    assert "RAG has no sessions" in page.text
+    assert page.cards == read_page(app, "", workload="rag").cards
+
+
 @pytest.mark.parametrize(("names", "options"), QUESTIONS.values(), ids=QUESTIONS)
 def test_the_verdict_servers_and_bills_agree(names, options, priced_store, app, cli, monkeypatch):
     monkeypatch.setenv("SIZEUP_STORE", str(priced_store.path))

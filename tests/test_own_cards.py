@@ -5,6 +5,9 @@ from msgspec.structs import replace
 
 from bench.core import catalogue
 from bench.core.setups import EngineSettings, Setup
+from bench.core.sla import parse_sla
+from bench.service.fleets import fleet_of
+from bench.service.library import Library
 from bench.store import runs
 from tests.helpers import P99_300, on_workload, one_line, searched
 
@@ -34,7 +37,11 @@ def test_two_replicas_beat_one_server_that_is_quicker_than_each(cli, measured):
     alone, across = said["candidates"]
     assert (alone["run"], across["run"], across["hardware"]) == ("alone", "across", "2 × RTX 3090")
     assert alone["capacity_rps"]["value"] < across["capacity_rps"]["value"]
-    assert alone["own_cards"]["capacity_rps"] == pytest.approx(2 * alone["capacity_rps"]["low"])
+    library = Library()
+    of_two = fleet_of(library, library.load("alone"), parse_sla(said["sla"])).load_of(2)
+    assert alone["own_cards"]["capacity_rps"] == pytest.approx(
+        of_two * alone["capacity_rps"]["low"]
+    )
     assert across["own_cards"]["capacity_rps"] == across["capacity_rps"]["low"]
     assert said["verdict"].startswith("Choose Mistral 7B (RTX 3090). On your cards, as 2 servers")
     assert not any("runs differ" in warning for warning in said["warnings"])

@@ -6,15 +6,19 @@ import random
 
 import openpyxl
 import pytest
+from msgspec.structs import replace
 
 import sizeup
 from bench.compare.decision import decide
 from bench.core import catalogue
 from bench.core.assumptions import Assumptions
+from bench.core.setups import Setup
 from bench.core.sla import parse_sla
 from bench.service import links, shortlists
 from bench.service.library import Library
+from bench.store import runs
 from tests.helpers import one_line, printed_command
+from tests.test_user_search import run_of, step
 
 PAIR = ("mistral-7b", "qwen3-8b")
 AGENT = ("--gpu", "RTX 3090", "--workload", "agent")
@@ -73,6 +77,24 @@ def test_compare_shortlist_deploy_links_and_exports_agree(cli, no_hub, tmp_path,
     listed = shortlists.shortlist(Library(), "RTX 3090", catalogue.workloads()["agent"], given)
     by_model = {row.model.key: row.assessment.bill.servers for row in listed}
     assert [by_model[name] for name in PAIR] == servers
+
+
+def test_measured_sessions_are_billed_from_the_low_end_in_compare_and_rank(cli, db):
+    def measured(name, most):
+        steps = (step(most // 2), step(most), step(most * 5 // 4, wait_s=9, hit_rate=0.3))
+        return replace(run_of(*steps), id=name, model=name, setup=Setup(gpu="RTX 3090"))
+
+    runs.merge_runs(db, [measured("big", 40), measured("small", 16)])
+    asked = ("--users", 300, "--sla", "ttft:p95<=2s")
+    compared = cli("compare", "big", "small", *asked, "--json").json
+    ranked = cli("rank", "--workload", "agent", "--think-time", 10, *asked, "--json").json
+    assert compared["winner"] == "a"
+    for found, row in zip(compared["candidates"], ranked["candidates"], strict=True):
+        assert found["servers_multiplied"] == math.ceil(
+            300 / (0.8 * found["capacity_users"]["low"])
+        )
+        assert (found["servers"], found["bottleneck"]) == (row["servers"], "cache")
+    assert "users" in cli("compare", "big", "small", *asked, "--full").out
 
 
 def test_each_run_keeps_its_own_rate_whatever_the_traffic(cli):

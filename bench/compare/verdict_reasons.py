@@ -223,7 +223,7 @@ def why_open(
             return OpenReason(
                 f"{leader.name} leads only because the fleet of {simulated.name} could be "
                 f"simulated, and that of {other.name} could not.",
-                f"A benchmark of {other.name} on your own GPU would settle it.",
+                f"A full benchmark of {other.name} on your own GPU would settle it.",
             )
         case "accuracy_at_equal_bills" if duel.gap:
             return OpenReason(

@@ -12,7 +12,7 @@ BACKLOG = 6000
 def saturation(server: SimulatedServer, requests: Requests) -> tuple[float, int]:
     """Returns the req/s completed under an endless backlog, and how many then run at once."""
     mean_tokens = float((requests.prompts - requests.shared + requests.answers / 2).mean())
-    at_once = (server.kv_tokens or math.inf) / server.layout.held(mean_tokens)
+    at_once = (server.kv_tokens or math.inf) / server.layout.held(max(1.0, mean_tokens))
     batch = math.ceil(min(server.batching.sequences, at_once))
     # Two backlogs fill and drain alike, so their difference is the steady part.
     short = min(3 * batch + 100, BACKLOG // 2)

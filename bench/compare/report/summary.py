@@ -18,7 +18,7 @@ from bench.compare.users import traffic_text
 from bench.core import hardware, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.document import HEADROOM, Figure, FigureCard, Report
-from bench.core.evidence import DoesNotFit, WithRun, is_bare_claim
+from bench.core.evidence import Benchmarked, DoesNotFit, WithRun, is_bare_claim
 from bench.core.fleet import ROUTING_NAMES
 from bench.core.note import texts
 from bench.core.setups import PRECISION
@@ -86,7 +86,8 @@ def _question(decision: Decision, digits: int) -> str:
 
 def _digits(candidates: Sequence[Assessment], assumptions: Assumptions) -> int:
     servers = with_servers(candidates)
-    capacities = [rps for each in servers if (rps := each.capacity.for_budget)]
+    multiplied = (each for each in servers if not each.has_simulated_fleet)
+    capacities = [rps for each in multiplied if (rps := each.capacity.for_budget)]
     fewest = 2 if all(each.is_estimate for each in servers) else 3
     return bill_wording.digits_to_check_by_hand(capacities, assumptions, fewest)
 
@@ -130,7 +131,7 @@ def _how_servers_are_counted(decision: Decision) -> str:
     routings = [
         ROUTING_NAMES[x.fleet.routing] for x in counted if x.fleet and x.has_simulated_fleet
     ]
-    multiplied = [each.name for each in counted if not each.has_simulated_fleet]
+    multiplied = [each for each in counted if not each.has_simulated_fleet]
     share = f"{100 * assumptions.utilisation:g}% of capacity"
     if routings:
         balancer = wording.listed(list(dict.fromkeys(routings)))
@@ -141,9 +142,11 @@ def _how_servers_are_counted(decision: Decision) -> str:
     if assumptions.spares:
         sentence += f", plus {wording.count(assumptions.spares, 'spare')}"
     if routings and multiplied:
-        sentence += f"; for {wording.listed(multiplied)}, one server is multiplied"
+        names = wording.listed([each.name for each in multiplied])
+        sentence += f"; for {names}, one server is multiplied"
     if multiplied and decision.question.fleets:
-        sentence += ", as simulating needs a benchmark"
+        was_tested = any(isinstance(each.evidence, Benchmarked) for each in multiplied)
+        sentence += f", as simulating needs a {'fuller ' if was_tested else ''}benchmark"
     if any(each.is_by_a_traces_peak for each in counted):
         sentence += ". Capacity is one server's share of the trace's peak"
     capacities = (each.capacity for each in counted)
