@@ -17,7 +17,7 @@ from bench.core.sla import parse_sla
 from bench.service import links, shortlists
 from bench.service.library import Library
 from bench.store import runs
-from tests.helpers import one_line, printed_command
+from tests.helpers import on_workload, one_line, printed_command
 from tests.test_user_search import run_of, step
 
 PAIR = ("mistral-7b", "qwen3-8b")
@@ -82,7 +82,8 @@ def test_compare_shortlist_deploy_links_and_exports_agree(cli, no_hub, tmp_path,
 def test_measured_sessions_are_billed_from_the_low_end_in_compare_and_rank(cli, db):
     def measured(name, most):
         steps = (step(most // 2), step(most), step(most * 5 // 4, wait_s=9, hit_rate=0.3))
-        return replace(run_of(*steps), id=name, model=name, setup=Setup(gpu="RTX 3090"))
+        run = on_workload(run_of(*steps), run_of().workload)
+        return replace(run, id=name, model=name, setup=Setup(gpu="RTX 3090"))
 
     runs.merge_runs(db, [measured("big", 40), measured("small", 16)])
     asked = ("--users", 300, "--sla", "ttft:p95<=2s")
