@@ -70,7 +70,7 @@ def hits_block_by_block(texts, answers, kv_tokens):
         hits.append(BLOCK * min(found, (len(text) - 1) // BLOCK))
         for block in blocks:
             cached.pop(block, None)
-        while BLOCK * len(cached) + len(whole) > kv_tokens:
+        while BLOCK * len(cached) + len(whole) + BLOCK // 2 > kv_tokens:
             cached.popitem(last=False)
         cached.update(dict.fromkeys(reversed(blocks)))
     return hits

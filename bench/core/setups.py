@@ -380,5 +380,7 @@ class Setup(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The workload's usual context, where a task or a long chat template needed a larger one."""
     kv_cache_tokens: int | None = None
     """The KV cache's size, as the engine logged it. It is an outcome, so never decides a match."""
+    kv_block_tokens: int | None = None
+    """The size of the cache's blocks, in which a prefix is reused."""
     other_memory_gib: float | None = None
     """GPU memory that other programs held as the engine started. It is an outcome too."""

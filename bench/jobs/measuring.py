@@ -96,6 +96,7 @@ def measure_candidate(
                 setup = replace(
                     run.setup,
                     kv_cache_tokens=result.kv_cache_tokens,
+                    kv_block_tokens=result.kv_block_tokens,
                     other_memory_gib=result.other_memory_gib,
                 )
                 all_warnings = (*run.warnings, *warnings, *result.warnings)

@@ -18,6 +18,7 @@ _WANTED = re.compile(
 _KV_CACHE_SIZE = re.compile(
     r'^vllm:cache_config_info.*[{,]kv_cache_size_tokens="([1-9]\d{0,11})"', re.MULTILINE
 )
+_BLOCK_SIZE = re.compile(r'^vllm:cache_config_info.*[{,]block_size="([1-9]\d{0,5})"', re.MULTILINE)
 
 
 class EngineReading(NamedTuple):
@@ -68,6 +69,11 @@ def read_metrics(address: Address) -> EngineReading:
 
 def read_kv_cache_tokens(address: Address) -> int | None:
     return parse_kv_cache_tokens(_page(address))
+
+
+def read_kv_block_tokens(address: Address) -> int | None:
+    found = _BLOCK_SIZE.search(_page(address))
+    return int(found[1]) if found else None
 
 
 def _page(address: Address) -> str:

@@ -13,7 +13,7 @@ from bench.core.job_order import JobOrder
 from bench.core.run import Answer
 from bench.core.step import Step
 from bench.core.workload import Upload
-from bench.measure.metrics import read_kv_cache_tokens
+from bench.measure.metrics import read_kv_block_tokens, read_kv_cache_tokens
 from bench.measure.preflight import Launch
 from bench.measure.probe import Probe
 from bench.measure.request_format import RequestFormat
@@ -34,6 +34,7 @@ class WarmedUp:
     warnings: tuple[str, ...]
     kv_cache_tokens: int | None = None
     other_memory_gib: float | None = None
+    kv_block_tokens: int | None = None
 
 
 class EarlierSteps(NamedTuple):
@@ -93,7 +94,13 @@ def measure(
     notes = [*launch.warnings, *warnings]
     if engine and engine.compiled:
         notes.append(STILL_COLD)
-    yield WarmedUp(answers, tuple(notes), read_kv_cache_tokens(address), server.other_memory_gib)
+    yield WarmedUp(
+        answers,
+        tuple(notes),
+        read_kv_cache_tokens(address),
+        server.other_memory_gib,
+        read_kv_block_tokens(address),
+    )
     troubleshooter = Troubleshooter(probe, engine)
     if order.step:
         yield from _single_step(probe, troubleshooter, order, earlier, context)

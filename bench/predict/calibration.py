@@ -14,6 +14,7 @@ from bench.core.errors import InputError
 from bench.core.request_records import Floats
 from bench.core.run import Run
 from bench.core.step import Step
+from bench.memory.cache import BLOCK_TOKENS
 from bench.memory.subject import from_catalogue
 from bench.predict.basis import Basis
 from bench.predict.least_squares import Fitted, fit_positive
@@ -98,7 +99,15 @@ def calibrate(run: Run) -> Basis:
     # A step's own history replaces this share, which then serves only to judge the saturation.
     history_share = run.workload.repeated_share or run.workload.history_share
     limits = [
-        SimulatedServer(Timing(), batching, kv_tokens, history_share, layout, caches_prefixes)
+        SimulatedServer(
+            Timing(),
+            batching,
+            kv_tokens,
+            history_share,
+            layout,
+            caches_prefixes,
+            block_tokens=run.setup.kv_block_tokens or BLOCK_TOKENS,
+        )
         for batching in batching_of(run, steps)
     ]
     guesses = first_guesses(list(map(successes, steps)), cached_sample)

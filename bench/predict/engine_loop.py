@@ -575,7 +575,8 @@ def _keep_cached(
     """Leaves a finished request in the cache. Its answer is never reused, but takes room."""
     if request.entry == NONE:
         return used
-    end = (request.prompt + request.answer + rules.state) // rules.block * rules.block
+    state = max(0, rules.state - rules.block // 2)  # a block that is not full is not kept
+    end = (request.prompt + request.answer + state) // rules.block * rules.block
     answer = entries[used]
     _start_entry(answer, request.server, entries[request.entry].end, end)
     answer.parent, answer.users = request.entry, 1

@@ -24,8 +24,6 @@ from bench.predict.layer_costs import DENSE, Layout, layout_of, token_bytes
 from bench.predict.simulator import Requests
 from bench.stats.step_summary import in_flight
 
-CPU_BLOCK_TOKENS = 128
-"""vLLM's blocks are this large on a CPU, which matters only where history is cached."""
 LEAST_KV_PCT = 0.5
 HIDDEN_STATE = 0.5
 """If the usage gauge implies under this share of the logged cache, each request also holds a state
@@ -68,13 +66,9 @@ def subject_of(run: Run) -> SizedModel | None:
 def layout_of_run(run: Run, variety: float) -> Layout:
     """Returns the layout of the run's model, or a dense one if the model is unknown."""
     subject = subject_of(run)
-    layout = (
+    return (
         layout_of(subject.shape, _card_count(run), subject.kv_bits, variety) if subject else DENSE
     )
-    if run.workload.keeps_history and layout.block == 1 and default_batching(run.setup) is CPU:
-        # A request's last block is half empty on average.
-        return layout._replace(block=CPU_BLOCK_TOKENS, state_tokens=CPU_BLOCK_TOKENS // 2)
-    return layout
 
 
 def default_batching(setup: Setup) -> Batching:

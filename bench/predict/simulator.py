@@ -40,6 +40,9 @@ class SimulatedServer(NamedTuple):
     """Whether it chooses each step while the one before runs, as vLLM's asynchronous scheduling
     does. A new request then waits one step longer."""
 
+    block_tokens: int = BLOCK_TOKENS
+    """The size of the cache's blocks, where a `SharedHistory` is cached."""
+
     def slowed(self, factor: float) -> "SimulatedServer":
         """Returns the server that takes `factor` times as long over everything."""
         return self._replace(timing=self.timing.slowed(factor))
@@ -124,9 +127,14 @@ def simulate_fleet(server: SimulatedServer, traffic: Traffic, servers: int = 1) 
     requests, history = traffic.requests, traffic.history
     if history or not server.caches_prefixes:  # a history covers the shared prefix too
         requests = requests._replace(shared=0)
+    if history and server.layout.block == 1:  # a hybrid's layout has its blocks already
+        # A request's last block is half empty on average.
+        block = server.block_tokens
+        server = server._replace(
+            layout=server.layout._replace(block=block, state_tokens=block // 2)
+        )
     if history:
-        layout = server.layout._replace(block=max(server.layout.block, BLOCK_TOKENS))
-        server = server._replace(layout=layout, history_share=0.0)
+        server = server._replace(history_share=0.0)
     timing, rules = _timing_and_rules(server, requests)
 
     starts = np.asarray(traffic.send_times, float)[: len(requests.prompts)]

@@ -22,7 +22,10 @@ CACHE_ERROR = 1.05
 
 def band_edges(server: SimulatedServer, pool: SessionPool, error: float) -> list[SimulatedServer]:
     """Returns the best and the worst server within the error band. Both hold the longest turn."""
-    longest = math.ceil(server.layout.held((pool.turns.prompts + pool.turns.answers).max())) + 1
+    longest = (
+        math.ceil(server.layout.held((pool.turns.prompts + pool.turns.answers).max()))
+        + server.block_tokens
+    )
     return [
         server.slowed(error**side)._replace(
             kv_tokens=server.kv_tokens and max(longest, round(server.kv_tokens / CACHE_ERROR**side))
