@@ -101,6 +101,7 @@ class Case(NamedTuple):
 
 
 CASES = {
+    "agent, slow card, tiny cache": Case(AGENT, SLOW, 24_000),
     "agent, slow card, small cache": Case(AGENT, SLOW, 50_000),
     "agent, slow card, medium cache": Case(AGENT, SLOW, 140_000),
     "agent, slow card, ample cache": Case(AGENT, SLOW, 2_000_000),

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from bench.core import catalogue
+from bench.core.sessions import sessions_of, users_of
 from bench.core.workload import TraceRow, Upload
 from bench.measure import prompts
 from bench.report.repeat_commands import repeat_command
@@ -120,6 +121,12 @@ def test_a_load_that_does_not_suit_the_workload_is_refused(cli, words, message):
 def test_sessions_are_not_tuned(cli):
     result = cli("tune", "m", "--workload", "agent")
     assert (result.status, "cannot tune for Agent" in result.err) == (2, True)
+
+
+def test_users_begin_at_their_steady_pace_and_not_in_a_burst():
+    agent = catalogue.workloads()["agent"]
+    starts = np.array([user.start_s for user in users_of(sessions_of(agent), 10_000, seed=1)])
+    assert (starts < agent.think_time_s / 10).mean() == pytest.approx(0.1, rel=0.2)
 
 
 @st.composite

@@ -21,6 +21,8 @@ SESSION_HEADER = "X-Session-Id"
 GENERATED_TURNS = 2048
 """About how many turns the generated sessions have between them."""
 SESSION_STREAM = 4
+ANSWER_SHARE = 0.1
+"""The time that an answer is taken to need, as a share of the think time, when users are placed."""
 
 Session = tuple[TraceRow, ...]
 """The turns of one session, in order. Each has its `pause_s`, and its answer includes thinking.
@@ -37,7 +39,7 @@ class User(NamedTuple):
     first_turn: int
     """The turn of the first session that is sent first. The turn before it was already answered."""
     start_s: float
-    """How much of the pause before that turn is still left when the load begins."""
+    """How long after the load begins that turn is due."""
 
 
 def sessions_of(workload: Workload, trace: Sequence[TraceRow] = ()) -> tuple[Session, ...]:
@@ -105,10 +107,11 @@ def users_of(sessions: Sequence[Session], count: int, seed: int) -> list[User]:
     order = np.argsort([row.input_tokens for row in rows], kind="stable")
     pauses_s = np.array([row.pause_s or 0 for row in rows])
     # A user is more often found in a long pause than in a short one. Answers take time too.
-    weights = np.cumsum((pauses_s + (pauses_s.mean() / 2 or 1))[order])
+    cycles_s = pauses_s + ANSWER_SHARE * pauses_s.mean()
+    weights = np.cumsum(cycles_s[order] if cycles_s.any() else np.ones(len(rows)))
     shares = (random.permutation(count) + random.random(count)) / count
     chosen = order[np.searchsorted(weights, shares * weights[-1])]
-    starts_s = pauses_s[chosen] * random.random(count)
+    starts_s = cycles_s[chosen] * random.random(count)
     later = random.permutation(len(sessions)).tolist()
 
     def user(index: int, row: int) -> User:

@@ -56,8 +56,16 @@ def rps_per_user(run: Run, users: float) -> float | None:
     if not steps:
         return None
     counts = [step.users or 1 for step in steps]
-    paces = [(step.throughput_rps or 0) / (step.users or 1) for step in steps]
+    paces = [_pace_rps(run, step) for step in steps]
     return float(np.interp(users / predicted_users.users_scale(run), counts, paces))
+
+
+def _pace_rps(run: Run, step: Step) -> float:
+    answer_ms = step.latency_ms.get("e2e", {}).get("mean")
+    if run.prediction or not answer_ms:
+        return (step.throughput_rps or 0) / (step.users or 1)
+    # A brief step holds only a few pauses, but their mean is known.
+    return 1 / ((run.workload.think_time_s or 0) + answer_ms / 1000)
 
 
 def at_pace(users: Capacity, pace_rps: float) -> Capacity:
