@@ -34,8 +34,8 @@ def test_servers_and_spare_capacity_follow_the_fleet():
     assert pooled["headroom_rps"] == plain["headroom_rps"] == pytest.approx(32)
     assert [each.load_rps for each in decision.assessments] == pytest.approx([8, 8])
     footnote = summary(decision).footnote
-    assert "(least connections)" in footnote
-    assert "for B, one server is multiplied" in footnote
+    assert "simulated with least connections" in footnote
+    assert "but multiplied for B" in footnote
 
 
 def test_a_winner_never_comes_only_from_having_a_simulated_fleet():

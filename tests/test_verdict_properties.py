@@ -87,7 +87,7 @@ def test_the_servers_follow_by_hand_from_the_figures_shown(cli, pair):
         prose = " ".join(text.split())
         (peak,) = numbers(re.search(r"at a peak of (\S+)", prose)[1])
         rows = {row[0]: row[1:] for line in text.splitlines() if (row := re.split(r"  +", line))}
-        if "simulated behind" in prose:  # then only the multiplied count follows by hand
+        if "Servers are simulated" in prose:  # then only the multiplied count follows by hand
             full = cli("compare", *pair, *asked, "--utilisation", share, "--json").json
             for each in full["candidates"]:
                 load = full["peak_rps"] / (each["capacity_rps"]["low"] * share)

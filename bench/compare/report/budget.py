@@ -219,7 +219,7 @@ def _cost_rows(
     each = [cost.server_month(candidate, assumptions, assumptions.pay) for candidate in candidates]
     simulated = [_simulated_count(candidate, assumptions) for candidate in candidates]
     counts = [
-        text or ("Not simulated" if bill.servers else None)
+        text or ("Multiplied, with nothing to calibrate a fleet on" if bill.servers else None)
         for text, bill in zip(simulated, bills, strict=True)
     ]
     rows = [

@@ -135,7 +135,8 @@ def _how_servers_are_counted(decision: Decision) -> str:
     share = f"{100 * assumptions.utilisation:g}% of capacity"
     if routings:
         balancer = wording.listed(list(dict.fromkeys(routings)))
-        sentence = f"Servers are simulated behind a load balancer ({balancer}), at up to {share}"
+        behind = f"with {balancer}" if multiplied else f"behind a load balancer ({balancer})"
+        sentence = f"Servers are simulated {behind}, at up to {share}"
     else:
         divisor = f"({share})" if assumptions.utilisation < 1 else "capacity"
         sentence = f"Servers = peak ÷ {divisor}, rounded up"
@@ -143,8 +144,8 @@ def _how_servers_are_counted(decision: Decision) -> str:
         sentence += f", plus {wording.count(assumptions.spares, 'spare')}"
     if routings and multiplied:
         names = wording.listed([each.name for each in multiplied])
-        sentence += f"; for {names}, one server is multiplied"
-    if multiplied and decision.question.fleets:
+        sentence += f", but multiplied for {names}"
+    elif multiplied and decision.question.fleets:
         was_tested = any(isinstance(each.evidence, Benchmarked) for each in multiplied)
         sentence += f", as simulating needs a {'fuller ' if was_tested else ''}benchmark"
     if any(each.is_by_a_traces_peak for each in counted):
