@@ -91,6 +91,9 @@ def _choose_users(steps: list[Step], sla: Sla, think_s: float) -> tuple[int, boo
     if not passed:
         return max(1, counts[0] // 3), counts[0] <= 3
     if not bounds.low:
+        fewest_missed = min((n for n in counts if n > passed[-1]), default=0)
+        if fewest_missed > 2 * passed[-1]:  # more users send more requests, and so show more
+            return round(math.sqrt(passed[-1] * fewest_missed)), True
         return max(1, round(min(passed[-1], bounds.high) / 1.3)), True
     if bounds.high > 2 * bounds.low and bounds.low > 8:
         return round(bounds.quantile(0.5)), False

@@ -41,7 +41,7 @@ RULED_OUT = 0.08
 """A capacity is ruled out if the steps are this much less likely under it than under the best."""
 LEAST_BUNCH = 2.0
 """Requests that are answered together miss together, so this many count as one at the least."""
-LEAST_SPREAD, SPREAD_OF_ONE_USER = 0.03, 0.3
+LEAST_SPREAD, SPREAD_OF_ONE_USER = 0.03, 0.36
 """A step acts like one of a few more or fewer users, as its histories and pauses are a sample."""
 TURNS_TO_A_SAMPLE = 16
 """After about so many turns a user has another history, which adds to that sample."""
