@@ -123,7 +123,8 @@ def _gpu_utilisation(assessed: Assessment, assumptions: Assumptions) -> float | 
 def reasons_to_choose(own: Assessment, rival: Assessment, assumptions: Assumptions) -> list[str]:
     """Makes the case for a candidate over its best rival. Each reason completes "Choose it if…"."""
     if isinstance(own.evidence, DoesNotFit):
-        return ["you can give it more memory"]
+        lacks_memory = own.evidence.lacks == "memory"
+        return ["you can give it more memory" if lacks_memory else "your requests can be shorter"]
     reasons = [
         *_better_marks(own, rival),
         *_better_performance(own, rival, assumptions),

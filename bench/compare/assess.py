@@ -332,7 +332,8 @@ def _unmet_by_server(assessed: Assessment, assumptions: Assumptions) -> Iterator
     """Finds why the candidate is not known to serve the user's traffic within the SLA."""
     known_rps, peak = assessed.capacity.for_budget, assumptions.peak
     if isinstance(assessed.evidence, DoesNotFit):
-        yield requirements.OutOfMemory()
+        lacks_memory = assessed.evidence.lacks == "memory"
+        yield requirements.OutOfMemory() if lacks_memory else requirements.ContextTooShort()
     elif assessed.unusable:
         yield assessed.unusable
     elif assessed.passes is False:

@@ -25,14 +25,11 @@ from bench.core.question import Question
 from bench.core.run import Run
 from bench.core.setups import ADVANCED_SETTINGS, ENGINE_ARGS
 from bench.core.sla import Sla
-from bench.predict.runs import TRACE_CAPACITY
 from bench.stats.capacity import throughput_cap
 from bench.stats.latency import step_for_load
 
 UNLIKE_ANSWER_LENGTHS = 1.25
 """Answers that are this many times as long as a rival's skew a comparison of speed."""
-OF_AVERAGE_RATES = (TRACE_CAPACITY, TRACE_BY_ITS_AVERAGE)
-"""A trace's stored warnings that stop being true once its capacity is restated as a peak."""
 
 
 def find_caveats(question: Question, assessments: Sequence[Assessment]) -> list[Note]:
@@ -250,7 +247,7 @@ def _what_ttft_includes(thinkers: Sequence[tuple[str, Run]], sla: Sla) -> Iterat
 
 def _notes_on_run(run: Run, is_by_the_peak: bool) -> Iterator[notes.CandidateNote]:
     for warning in run.all_warnings():
-        if not (is_by_the_peak and warning in OF_AVERAGE_RATES):
+        if not (is_by_the_peak and warning == TRACE_BY_ITS_AVERAGE):
             yield notes.StoredWarning(warning)
     is_of_a_trace = run.source == "measured" and run.workload.arrival == "trace"
     if is_of_a_trace and run.searched_sla and not is_by_the_peak:

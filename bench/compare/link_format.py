@@ -14,7 +14,7 @@ from bench.core.assumptions import Assumptions
 from bench.core.candidate import Candidate
 from bench.core.document import Report
 from bench.core.evaluation import Score
-from bench.core.evidence import DoesNotFit, Evidence, HostedApi, WithRun, evidence_from
+from bench.core.evidence import DoesNotFit, Evidence, HostedApi, Shortage, WithRun, evidence_from
 from bench.core.fleet import Fleet
 from bench.core.prices import Prices
 from bench.core.question import Question
@@ -44,6 +44,7 @@ class _StoredTooBig(_Stored, tag="does_not_fit"):
     workload: Workload
     setup: Setup
     reason: str
+    lacks: Shortage = "memory"
 
 
 _StoredEvidence = _StoredRun | _StoredApi | _StoredTooBig
@@ -156,6 +157,7 @@ def _stored_evidence(evidence: Evidence) -> _StoredEvidence:
                 workload=evidence.workload,
                 setup=evidence.setup,
                 reason=evidence.reason,
+                lacks=evidence.lacks,
             )
     raise TypeError(f"A link cannot hold evidence of the kind {type(evidence).__name__}.")
 
@@ -173,4 +175,5 @@ def _live_evidence(stored: _StoredEvidence) -> Evidence:
                 workload=stored.workload,
                 setup=stored.setup,
                 reason=stored.reason,
+                lacks=stored.lacks,
             )

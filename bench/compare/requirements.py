@@ -29,6 +29,11 @@ class OutOfMemory(FailedRequirement, frozen=True):
         return "does not fit in memory"
 
 
+class ContextTooShort(FailedRequirement, frozen=True):
+    def clause(self) -> str:
+        return "has too short a context for these requests"
+
+
 class MissesLimit(FailedRequirement, frozen=True):
     limit: Limit
 

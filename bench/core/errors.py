@@ -21,6 +21,10 @@ class TooBigError(InputError):
         self.remedies = remedies
 
 
+class TooLongError(InputError):
+    """A workload has a request that is longer than the model's context."""
+
+
 class ThinkingLengthError(InputError):
     """A model thinks, and nobody has measured or given how long."""
 

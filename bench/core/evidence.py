@@ -5,13 +5,15 @@ a `model`, a `setup` and a `workload`, so code that only names or prices a candi
 which kind it has.
 """
 
-from typing import ClassVar, Protocol
+from typing import ClassVar, Literal, Protocol
 
 from msgspec import Struct
 
 from bench.core.run import Run, Source
 from bench.core.setups import Setup
 from bench.core.workload import Workload
+
+Shortage = Literal["memory", "context"]
 
 
 class ServedModel(Protocol):
@@ -104,9 +106,10 @@ class TypedIn(WithoutRun, frozen=True, kw_only=True):
 
 
 class DoesNotFit(WithoutRun, frozen=True, kw_only=True):
-    """The set-up is too big for its GPU, and stays in the comparison marked as not fitting."""
+    """The set-up cannot run the workload, and stays in the comparison marked as not fitting."""
 
     reason: str
+    lacks: Shortage = "memory"
 
     source: ClassVar[Source] = "predicted"
 
@@ -121,6 +124,7 @@ class Missing(WithoutRun, frozen=True, kw_only=True):
     reason: str
     needs_thinking_length: bool = False
     is_too_big: bool = False
+    has_too_short_a_context: bool = False
     remedies: str = ""
     """What would make it fit, if it is too big. The reason ends with this too."""
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bench.core import catalogue
-from bench.core.errors import InputError, check_range
+from bench.core.errors import InputError, TooLongError, check_range
 from bench.core.scaling import scaling_offer
 from bench.core.sessions import sessions_of
 from bench.core.workload import (
@@ -223,10 +223,12 @@ def _within_context(basis: Basis, query: PredictionQuery, requests: Requests) ->
     model, longest = catalogue.find_model(basis.model), (requests.prompts + requests.answers).max()
     context = basis.context or (model and model.shape.context)
     if context and longest > context:
-        raise InputError(
+        remedy = scaling_offer(workload, context) or " Shorten the requests."
+        if basis.setup.settings.max_model_len and context != (model and model.shape.context):
+            remedy = f" You can raise the context length that you set.{remedy}"
+        raise TooLongError(
             f"The longest request has {longest:,.0f} tokens, and the context of {basis.model} is "
-            f"{context:,}. Shorten the requests, or raise any context length that you set."
-            + scaling_offer(workload, context)
+            f"{context:,}.{remedy}"
         )
     try:
         kv_room(basis.server, requests)

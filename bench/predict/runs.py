@@ -53,9 +53,9 @@ LEAST_REQUESTS, MOST_REQUESTS = 7000, 15_000
 LEAD_IN_SHARE = 0.1
 """The share of a long step's requests, at its start, that only fills the queue."""
 LEAST_RPS = 0.01
-TRACE_CAPACITY = (
-    "Capacity is one server's share of the trace's average rate, with the SLA kept in its worst "
-    "minute."
+WHOLE_REPLAY = (
+    "The whole trace was replayed through fleets of many sizes. Each load is one server's share of "
+    "its average rate, and each latency is that of its worst minute."
 )
 
 
@@ -159,7 +159,8 @@ def _trace_curve(basis: Basis, query: PredictionQuery, seed: int) -> Run:
     too_few = replay.average_rps / (OVERLOAD * saturation_rps)
     overloaded = replay.step(too_few if too_few < 1 else math.floor(too_few))
     steps = [_as_curve_point(step, saturation_rps, requests) for step in (*steps, overloaded)]
-    return _build_run(basis, query, steps, requests, seed, (TRACE_CAPACITY,))
+    run = _build_run(basis, query, steps, requests, seed)
+    return replace(run, credit=f"{run.credit} {WHOLE_REPLAY}")
 
 
 def predict_step(basis: Basis, query: PredictionQuery, plan: StepPlan, seed: int = SEED) -> Run:

@@ -269,7 +269,7 @@ def _load_of(run: Run) -> MeasureRequest:
         budget_s = min(run.budget_s, MAX_BUDGET_S) if run.budget_s else None
         usual_s = default_budget_s(run.workload.think_time_s)
         return MeasureRequest(sla=str(run.searched_sla), budget=_unless(budget_s, usual_s))
-    if run.seed is None or not run.steps:
+    if run.seed is None or not run.steps or (run.prediction and len(run.steps) > 1):
         return MeasureRequest()
     step, sla = run.steps[-1], str(run.step_sla) if run.step_sla else None
     if step.users:

@@ -12,10 +12,11 @@ from bench.core.setups import ENGINE_ARGS, PRECISION, SERVER_SETTINGS
 from bench.core.sla import METRIC_NAMES, Metric, Sla
 from bench.core.step import Step
 from bench.core.workload import Workload
-from bench.stats.percentiles import goodput_rps, percentile
+from bench.stats.percentiles import goodput_rps, meets_limit, percentile
 from bench.stats.step_summary import in_flight
 
 MAX_POINTS = 1500
+MOST_PREDICTED_ROWS = 11
 
 
 def ranks_to_show(metric: Metric, sla: Sla | None) -> list[float]:
@@ -46,7 +47,7 @@ def steps_table(run: Run, sla: Sla | None) -> Table:
     ]
     headers = ["Load", "Requests", "Failed", "req/s", "Goodput", "tokens/s", *latencies]
     headers += ["Thinking (% of output)", "Answer starts, p50 (ms)", "Cache hits (%)", "Note"]
-    rows = [_step_row(step, sla) for step in run.steps]
+    rows = [_step_row(step, sla) for step in _steps_to_show(run, sla)]
     filled = [
         column
         for column in range(len(headers))
@@ -55,6 +56,25 @@ def steps_table(run: Run, sla: Sla | None) -> Table:
     return Table(
         [headers[column] for column in filled], [[row[column] for column in filled] for row in rows]
     )
+
+
+def _steps_to_show(run: Run, sla: Sla | None) -> list[Step]:
+    """Thins a long predicted curve, but keeps the two steps between which it breaks the SLA."""
+    count = len(run.steps)
+    if run.prediction is None or count <= MOST_PREDICTED_ROWS:
+        return list(run.steps)
+    places = {
+        round(row * (count - 1) / (MOST_PREDICTED_ROWS - 3))
+        for row in range(MOST_PREDICTED_ROWS - 2)
+    }
+    missing = (
+        place
+        for place, step in enumerate(run.steps)
+        if sla and any(meets_limit(step, limit) is False for limit in sla.limits)
+    )
+    if first_miss := next(missing, None):
+        places |= {first_miss - 1, first_miss}
+    return [run.steps[place] for place in sorted(places)]
 
 
 def _step_row(step: Step, sla: Sla | None) -> list[str]:

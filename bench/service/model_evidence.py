@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bench.compare.best_run import TRUST, best_of, on_workload
 from bench.core import catalogue, hardware, thinking
 from bench.core.candidate import Candidate, CandidateSpec
-from bench.core.errors import InputError, ThinkingLengthError, TooBigError
+from bench.core.errors import InputError, ThinkingLengthError, TooBigError, TooLongError
 from bench.core.evidence import DoesNotFit, Missing, evidence_from, is_bare_claim
 from bench.core.run import Run
 from bench.core.setups import RECORDED_SETTINGS, SETTINGS, THINKING, EngineSettings, Setup
@@ -222,6 +222,7 @@ def _estimated_candidate(
             reason=str(error),
             needs_thinking_length=isinstance(error, ThinkingLengthError),
             is_too_big=isinstance(error, TooBigError),
+            has_too_short_a_context=isinstance(error, TooLongError),
             remedies=error.remedies if isinstance(error, TooBigError) else "",
         )
         return Candidate(evidence, to_measure=target)
@@ -236,10 +237,15 @@ def _estimated_candidate(
     return Candidate(evidence_from(run), to_measure=target)
 
 
-def keeping_what_does_not_fit(candidate: Candidate) -> Candidate:
-    """Keeps a set-up that is too big for its GPU in the comparison, marked as not fitting."""
+def keeping_what_does_not_fit(candidate: Candidate, has_a_rival_that_runs: bool) -> Candidate:
+    """Keeps a set-up that cannot run the workload in the comparison, marked as not fitting.
+
+    If the requests are too long for every model, it is the workload that needs changing.
+    """
     missing = candidate.evidence
-    if not (isinstance(missing, Missing) and missing.is_too_big):
+    if not isinstance(missing, Missing):
+        return candidate
+    if not (missing.is_too_big or (missing.has_too_short_a_context and has_a_rival_that_runs)):
         return candidate
     settings = missing.setup.settings
     precision = settings.precision or catalogue.usual_precision(missing.model)
@@ -251,5 +257,6 @@ def keeping_what_does_not_fit(candidate: Candidate) -> Candidate:
             workload=missing.workload,
             setup=setup,
             reason=missing.reason,
+            lacks="memory" if missing.is_too_big else "context",
         )
     )

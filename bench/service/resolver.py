@@ -83,7 +83,10 @@ def resolve(library: Library, selection: Selection, sla: Sla) -> list[Candidate]
     candidates = {n: Candidate(evidence_from(run)) for n, run in pinned.items()}
     candidates |= model_candidates(library, models, list(pinned.values()), workload, sla)
     if len(selection.specs) > 1:
-        candidates = {n: keeping_what_does_not_fit(each) for n, each in candidates.items()}
+        some_run = any(each.run for each in candidates.values())
+        candidates = {
+            n: keeping_what_does_not_fit(each, some_run) for n, each in candidates.items()
+        }
     servers = list(candidates.values())
     return [
         candidates.get(n) or api_candidate(library, spec.model, workload, servers, sla)

@@ -149,7 +149,7 @@ def _for_one_model(model: str, own: EngineSettings, settings: Changes) -> Change
 
 def _if_it_now_fits(library: Library, evidence: Evidence, settings: Changes) -> Basis | None:
     """Returns the basis of a set-up that was too big, if it fits with these settings."""
-    if not (settings and isinstance(evidence, DoesNotFit)):
+    if not (settings and isinstance(evidence, DoesNotFit) and evidence.lacks == "memory"):
         return None
     model, own = evidence.model, evidence.setup.settings
     changed = with_changes(model, own, _for_one_model(model, own, settings))

@@ -42,7 +42,7 @@ def test_longer_prompts_show_as_a_loss_and_the_prediction_overrules_a_typed_capa
     enter(page, "Capacity of LLaMA 3 8B (req/s)", 99)
     go_to(page, "Compare")
     open_tab(page, "What if")
-    expect(page.get_by_text("Change a length or the arrivals")).to_be_visible()
+    expect(page.get_by_text("Change any of these")).to_be_visible()
     enter(page, "Prompt tokens", 512)
     expect(page.get_by_role("row", name="Capacity")).to_contain_text("13.3 req/s → 6.9 req/s")
     press(page, "Use these predictions")
@@ -93,3 +93,17 @@ def test_a_what_if_is_predicted_then_measured_and_its_error_shown(
     page.get_by_role("button", name="Measure this point").first.click()
     expect(page.get_by_text("Predictions that were then measured")).to_be_visible()
     expect(page.get_by_text(re.compile(r"%, (in|out)side the band")).first).to_be_visible()
+
+
+def test_agent_sessions_rule_out_a_short_context_and_what_if_changes_the_think_time(app, visit):
+    page = visit(app.start().url + "/?a=mistral-7b&b=gemma-2-9b")
+    choose(page, "Workload", "Agent")
+    enter(page, "Users at once, exact", 200)
+    expect(headline(page)).to_have_text("Choose Mistral 7B.")
+    expect(page.locator(".su-card").nth(1)).to_contain_text("context too short")
+    open_tab(page, "What if")
+    enter(page, "Think time (s)", 2)
+    row = page.get_by_role("row", name="Capacity").first
+    expect(row).to_contain_text(re.compile(r"\d+ users → \d+ users"))
+    before, after = map(int, re.findall(r"(\d+) users", row.inner_text()))
+    assert after < before

@@ -207,7 +207,7 @@ def _speed(candidate: Assessment, digits: int) -> Figure:
         return Figure("Throughput", wording.with_unit(candidate.tokens_per_s, "tokens/s"))
     value, note = capacity_wording.figure(candidate, digits), ""
     if isinstance(candidate.evidence, DoesNotFit):
-        value = "does not fit"
+        value = "does not fit" if candidate.evidence.lacks == "memory" else "context too short"
     elif candidate.passes is False:
         value = "misses the SLA"
     elif capacity.kind == "at_least" and (rps := candidate.capacity.for_budget):

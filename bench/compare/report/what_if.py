@@ -51,7 +51,7 @@ def before_and_after(verdict: Decision, unchanged: Decision, after: Decision) ->
 def _capacity(assessed: Assessment) -> str:
     """Words the capacity that the servers are counted from."""
     if isinstance(assessed.evidence, DoesNotFit):
-        return "does not fit"
+        return "does not fit" if assessed.evidence.lacks == "memory" else "context too short"
     if assessed.passes is False:
         return "misses the SLA"
     if rps := assessed.capacity.for_budget:
