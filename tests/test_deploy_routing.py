@@ -122,6 +122,14 @@ def test_requests_without_history_go_by_least_connections(cli):
     assert "consistent" not in cli("deploy", "qwen3-8b", "--servers", 2).out
 
 
+def test_clients_are_told_to_send_the_header_only_where_it_is_used(cli):
+    fleet = cli("deploy", *AGENT, "--servers", 2, "--max-model-len", 4096, "--json").json
+    assert "X-Session-Id" in " ".join(fleet["notes"])
+    assert "-H 'X-Session-Id: " in fleet["curl"]
+    assert "will refuse a session's later turns" in " ".join(fleet["warnings"])
+    assert "X-Session-Id" not in cli("deploy", *AGENT, "--json").out
+
+
 def test_servers_that_would_share_a_cpu_are_not_each_counted_in_full(cli):
     assert "each with a machine's whole CPU" in cli("deploy", CPU_RUN, "--peak-rps", 20).err
     manifest = cli("deploy", CPU_RUN, "--peak-rps", 20, "--format", "kubernetes").out

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from bench.core import hardware, request_body, thinking
+from bench.core.sessions import SESSION_HEADER
 from bench.core.setups import GPUS, Setup
 from bench.core.task import Item
 from bench.deploy.plan import API_KEY, DeployPlan
@@ -56,7 +57,8 @@ def first_request(plan: DeployPlan) -> str:
     key = f' -H "Authorization: Bearer ${API_KEY}"'  # vLLM alone also asks for it, if it is set
     data = shlex.quote(json.dumps(scored_request(plan) or greeting, ensure_ascii=False))
     url = f"{plan.url}/v1/chat/completions"
-    return f"curl {url}{key} -H 'Content-Type: application/json' -d {data}"
+    session = f" -H '{SESSION_HEADER}: session-1'" if plan.routing == "session_affinity" else ""
+    return f"curl {url}{key}{session} -H 'Content-Type: application/json' -d {data}"
 
 
 def check_command(plan: DeployPlan) -> str:
@@ -75,9 +77,9 @@ def check_command(plan: DeployPlan) -> str:
 def _all_cards(plan: DeployPlan) -> str | None:
     """Names the cards of all the servers, since the check measures them all at once."""
     setup = plan.run.setup
-    if plan.servers == 1 or plan.cpu:
+    if plan.servers == 1 or (plan.cpu and plan.wishes.on_one_host):
         return hardware.name_of(setup)
-    cards, count = hardware.of(setup), plan.servers * plan.gpus
+    cards, count = hardware.of(setup), plan.servers * (plan.gpus or 1)
     return (
         hardware.with_card_count(cards.card_name, count) if cards and count <= GPUS.high else None
     )

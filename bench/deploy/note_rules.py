@@ -36,6 +36,9 @@ def warnings(plan: DeployPlan) -> Iterator[Note]:
         yield notes.TooManyGpusForAHost(plan.servers * plan.gpus)
     if wishes.on_one_host and plan.cpu and plan.servers > 1:
         yield notes.ServersShareACpu()
+    longest = run.workload.longest_request()
+    if run.workload.keeps_history and plan.context and plan.context < longest:
+        yield notes.ContextTooShortForTheWorkload(plan.context, longest)
 
 
 def differences(plan: DeployPlan) -> Iterator[Note]:
@@ -70,6 +73,8 @@ def differences(plan: DeployPlan) -> Iterator[Note]:
 def left_to_do(plan: DeployPlan) -> Iterator[Note]:
     """Finds what the user still has to decide or do, beyond starting the file."""
     run, wishes = plan.run, plan.wishes
+    if plan.routing == "session_affinity":
+        yield notes.ClientsMustNameTheirSession()
     if run.setup.settings.language_model_only:
         yield notes.TextOnly()
     if wishes.has_nginx and wishes.format not in CONTAINERS:

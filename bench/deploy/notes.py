@@ -9,6 +9,7 @@ from bench import wording
 from bench.core import request_body, thinking
 from bench.core.fleet import ROUTING_NAMES, Routing
 from bench.core.note import Note, Severity
+from bench.core.sessions import SESSION_HEADER
 from bench.core.sla import Limit, Sla
 from bench.stats.capacity_result import Capacity
 
@@ -108,7 +109,22 @@ class ServersShareACpu(Note, frozen=True):
     code, severity = "servers_share_a_cpu", Severity.HIGH
 
     def text(self) -> str:
-        return "The servers share one host's CPU, so each is slower than the one measured."
+        return (
+            "The servers share one host's CPU, so together they carry no more than the one that "
+            "was measured."
+        )
+
+
+class ContextTooShortForTheWorkload(Note, frozen=True):
+    code, severity = "context_too_short_for_the_workload", Severity.HIGH
+    context: int
+    longest: int
+
+    def text(self) -> str:
+        return (
+            f"The workload's longest request has about {self.longest:,} tokens, so a context of "
+            f"{self.context:,} will refuse a session's later turns."
+        )
 
 
 class ModelContextUnknown(Note, frozen=True):
@@ -312,6 +328,17 @@ class HowServersWereCounted(Note, frozen=True, kw_only=True):
                 f"{ROUTING_NAMES[self.routing]}, and are planned to run at {share} of capacity."
             )
         return f"The servers are counted for {self.peak} with {self.sla.describe()}. {each}{spares}"
+
+
+class ClientsMustNameTheirSession(Note, frozen=True):
+    code, severity = "clients_must_name_their_session", Severity.HIGH
+
+    def text(self) -> str:
+        return (
+            f"Clients must send the header {SESSION_HEADER}, with one value for all the turns of a "
+            "session. nginx then keeps each session on the server that has its history cached. "
+            "Without it, turns go to the least busy server, and you will need more servers."
+        )
 
 
 class TextOnly(Note, frozen=True):

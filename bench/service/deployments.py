@@ -239,6 +239,8 @@ def command_for_the_best(comparison: Comparison) -> DeployCommand | None:
     sla = comparison.question.assumptions.sla
     sla_text = None if sla == default_sla([run]) else str(sla)
     request = replace(request, sla=sla_text, servers=best.bill.servers)
+    if plan.on_cpu(run.setup) and (best.bill.servers or 1) > 1:  # each needs a machine of its own
+        request = replace(request, format="kubernetes")
     score = comparison.question.candidates[place].score
     if score and _scored(comparison.library, run, None, score.evaluation):
         request = replace(request, evaluation=score.evaluation)
