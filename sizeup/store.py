@@ -261,6 +261,7 @@ class Store:
         model: str | None = None,
         gpu: str | None = None,
         workload: str | None = None,
+        precision: Precision | None = None,
         preview: bool = False,
     ) -> Runs:
         """Brings in other tools' results and logs, bundles, or folders of them.
@@ -269,10 +270,11 @@ class Store:
             model: The model, where the files do not name it.
             gpu: The GPU, likewise.
             workload: The workload that they ran: a built-in or stored one, or a new name.
+            precision: The precision of the weights that were tested.
             preview: Returns what was understood, and stores nothing.
         """
         paths = list(map(Path, files))
-        read = runs.import_files(self._library, paths, model, gpu, preview, workload)
+        read = runs.import_files(self._library, paths, model, gpu, preview, workload, precision)
         scored = Evaluations(self._library, named(evaluations.scored(read.evaluations)))
         return Runs(map(Run, read.runs), read.skipped, read.causes, read.already_here, scored)
 

@@ -293,3 +293,19 @@ def test_a_step_that_only_took_time_to_drain_sets_no_upper_bound(cli, tmp_path):
     (run,) = cli("import", tmp_path / "healthy", "--json").json
     (found,) = cli("runs", run["id"], "--sla", "ttft:p99<=1s", "--json").json
     assert (found["capacity_rps"]["kind"], found["capacity_rps"]["value"]) == ("at_least", 3.96)
+
+
+def test_an_import_of_unknown_precision_does_not_lose_to_a_quantised_estimate(cli, tmp_path):
+    header = "model,gpu,rate,throughput (req/s),input tokens,output tokens,ttft p99 (ms),requests\n"
+    rows = (f"Mistral 7B,RTX 3090,{rate},{rate},256,128,{400 * rate},600\n" for rate in (1, 2))
+    (path := tmp_path / "slow.csv").write_text(header + "".join(rows))
+
+    def compared(*options):
+        (run,) = cli("import", path, "--workload", "api", *options, "--json").json
+        question = ("--peak-rps", 20, "--sla", "ttft:p99<=500ms")
+        return " ".join(cli("compare", run["id"], "qwen3-8b", *question).out.split())
+
+    assert "does not state its precision" in compared()
+    assert "Choose Qwen3 8B" not in compared()
+    assert "imported · 16-bit" in compared("--precision", "16-bit")
+    assert "Choose Qwen3 8B" in compared("--precision", "16-bit")

@@ -8,6 +8,7 @@ import typer
 
 from bench.cli.options import Json
 from bench.cli.output import print_json, print_table, say
+from bench.core.setups import Precision
 
 
 def import_files(
@@ -19,6 +20,9 @@ def import_files(
     workload: Annotated[
         str | None,
         typer.Option(help="The workload that they ran: a built-in or stored one, or a new name."),
+    ] = None,
+    precision: Annotated[
+        Precision | None, typer.Option(help="The precision of the weights that were tested.")
     ] = None,
     preview: Annotated[
         bool, typer.Option("--preview", help="Show what was understood; store nothing.")
@@ -35,7 +39,7 @@ def import_files(
     from bench.service import evaluations, runs
     from bench.service.library import Library
 
-    imported = runs.import_files(Library(), files, model, gpu, preview, workload)
+    imported = runs.import_files(Library(), files, model, gpu, preview, workload, precision)
     scored, already_here = evaluations.scored(imported.evaluations), imported.already_here
     if as_json:
         objects = [*map(run_json, imported.runs), *evaluation_report.as_json(scored)]
@@ -54,6 +58,8 @@ def import_files(
         notes += [f"Warning for {run.id}: {text}" for run in imported.runs for text in run.warnings]
     if any(run.setup.gpu is None for run in imported.runs):
         notes.append("The GPU is not stated. --gpu records it, and lets the figures be checked.")
+    if any(run.source == "imported" and not run.setup.settings.precision for run in imported.runs):
+        notes.append("The precision is not stated. --precision records it, for fair comparisons.")
     if already_here:
         notes.append(f"Already in the store: {', '.join(already_here)}.")
     if not preview:

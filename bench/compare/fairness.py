@@ -8,7 +8,8 @@ from bench.compare.assessment import Assessment, with_load_tests, with_servers
 from bench.core import hardware
 from bench.core.evidence import is_bare_claim
 from bench.core.matching import Difference, Field, not_like_for_like, similar_lengths
-from bench.core.setups import Setting
+from bench.core.run import Run
+from bench.core.setups import PRECISION, Setting
 
 LEAST_SHARE_READ = 0.75
 """A server that counted less than this share of a file's rough length may have cut it short."""
@@ -29,8 +30,17 @@ def different_work(first: Assessment, second: Assessment) -> list[Difference]:
         is_alike = similar_lengths(one.input_tokens, two.input_tokens) and similar_lengths(
             one.output_tokens, two.output_tokens
         )
-        return [] if is_alike else differences
+        return _unknown_against_quantised(own, other) if is_alike else differences
     return differences or _unlike_lengths_on_one_file(first, second)
+
+
+def _unknown_against_quantised(first: Run, second: Run) -> list[Difference]:
+    """An import of no stated precision may have had 16-bit weights, which are much slower."""
+    for imported, estimate in ((first, second), (second, first)):
+        is_unknown = imported.source == "imported" and not imported.setup.settings.precision
+        if is_unknown and estimate.setup.settings.precision not in (None, "16-bit"):
+            return [Difference(PRECISION, *(x.setup.settings.precision for x in (first, second)))]
+    return []
 
 
 def _is_of_the_work(difference: Difference) -> bool:

@@ -21,6 +21,7 @@ from bench.core.assumptions import Assumptions
 from bench.core.evaluation import Score
 from bench.core.evidence import DoesNotFit
 from bench.core.money import format_money
+from bench.core.setups import PRECISION, shown
 from bench.evaluate import accuracy_wording as words
 from bench.evaluate.remedy import remedy_for
 from bench.stats.accuracy import items_to_settle
@@ -184,6 +185,14 @@ def _different_work(leader: Assessment, rival: Assessment) -> OpenReason:
         return OpenReason(
             "A published claim can be compared only with another claim.",
             "Name both models instead of their runs, or benchmark both.",
+        )
+    if differences[0].field == PRECISION:
+        imported, estimate = (rival, leader) if differences[0].first else (leader, rival)
+        precision = shown(differences[0].first or differences[0].second)
+        return OpenReason(
+            f"{estimate.name} is estimated with {precision} weights, but the imported run of "
+            f"{imported.name} does not state its precision, and 16-bit weights are much slower.",
+            "Import that run again with its precision, or choose 16-bit weights for the estimate.",
         )
     workload = leader.evidence.workload
     if differences[0].field == "output_tokens" and workload == rival.evidence.workload:

@@ -11,6 +11,7 @@ from bench.core.errors import InputError, check_range
 from bench.core.evaluation import EvaluationWithAnswers
 from bench.core.matching import workload_differences
 from bench.core.run import Run
+from bench.core.setups import PRECISION, Precision
 from bench.core.tuning import Tuning
 from bench.core.workload import MAX_TOKENS, Upload, Workload
 from bench.formats import bundle
@@ -46,11 +47,12 @@ class UnreadableFile(NamedTuple):
 
 
 class SweepNames(NamedTuple):
-    """The model, GPU and workload that a sweep is imported under."""
+    """The model, GPU, workload and precision that a sweep is imported under."""
 
     model: str
     gpu: str | None
     workload: str | None = None
+    precision: Precision | None = None
 
 
 @dataclass
@@ -183,15 +185,17 @@ def runs_of(
     gpu: str | None,
     workload: str | None = None,
     stored: Sequence[Workload] = (),
+    precision: Precision | None = None,
 ) -> list[Run]:
-    """Returns the runs in these files, with the model, GPU and workload that the user gave.
+    """Returns the runs in these files, with the names and the precision that the user gave.
 
     A given name fills gaps. It also replaces the files' own, if they all name the same one. An
     optional file that is left without a model is skipped, and recorded so in `contents`.
     """
+    PRECISION.check(precision)
     stated = {
         name: {getattr(sweep[0], name) for sweep in contents.sweeps} - {None}
-        for name in ("model", "gpu", "dataset")
+        for name in ("model", "gpu", "dataset", "precision")
     }
 
     def resolve(name: str, given: str | None, first: Reading) -> str | None:
@@ -204,7 +208,8 @@ def runs_of(
         first = sweep[0]
         if name := resolve("model", model, first):
             others = resolve("gpu", gpu, first), resolve("dataset", workload, first)
-            named.append((sweep, SweepNames(name, *others)))
+            own = first.precision if len(stated["precision"]) > 1 else None
+            named.append((sweep, SweepNames(name, *others, own or precision)))
             continue
         for file in dict.fromkeys(reading.file for reading in sweep):
             cause = (

@@ -12,6 +12,7 @@ from sqlite_utils import Database
 from bench.core.errors import InputError
 from bench.core.evaluation import EvaluationWithAnswers
 from bench.core.run import Run
+from bench.core.setups import Precision
 from bench.core.tuning import Tuning
 from bench.core.workload import Prompt, Upload, Workload
 from bench.formats.bundle import marks_only
@@ -101,16 +102,19 @@ def import_files(
     gpu: str | None,
     preview: bool,
     workload: str | None = None,
+    precision: Precision | None = None,
 ) -> Imported:
     """Reads result files, logs and bundles, and stores what they hold unless this is a preview."""
     contents = read_files(files_under(paths))
     read_runs = as_stored(
-        library, runs_of(contents, model, gpu, workload, stored_workloads(library))
+        library, runs_of(contents, model, gpu, workload, stored_workloads(library), precision)
     )
     stored_ids = [run.id for run in read_runs if library.has_run(run.id)]
     evaluated = evaluations_of(contents, model)
     if contents.logs and not read_runs and (gpu or workload):
         raise InputError("A score does not depend on --gpu or --workload. Leave them out.")
+    if precision and not contents.sweeps:
+        raise InputError("--precision is only for a load tool's results. Leave it out.")
     stored_ids += [
         each.evaluation.id for each in evaluated if each.evaluation.id in library.evaluations()
     ]

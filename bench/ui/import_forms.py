@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast, get_args
 
 import streamlit as st
 
@@ -11,6 +11,7 @@ from bench.core import catalogue, hardware
 from bench.core.evaluation import EvaluationWithAnswers
 from bench.core.money import SYMBOLS, Money
 from bench.core.run import Claims, Run
+from bench.core.setups import Precision, shown
 from bench.core.sla import METRIC_NAMES
 from bench.core.step import Step
 from bench.evaluate import report
@@ -233,19 +234,25 @@ def _show_scores(previewed: Sequence[EvaluationWithAnswers]) -> None:
 
 
 def _ask_names(sweep: Sequence[Reading], workspace: Workspace, workloads: list[str]) -> SweepNames:
-    """Asks for a sweep's model, GPU and workload."""
+    """Asks for a sweep's model, GPU, workload and precision."""
     first = sweep[0]
     # The key depends on the content, so a name typed for one file never applies to another.
     content = sweeps.to_run(sweep, first.model or NO_MODEL, first.gpu).id + first.file
     key = f"named_{hashlib.sha256(content.encode()).hexdigest()[:6]}"
-    left, middle, right = st.columns(3)
+    left, middle, right, last = st.columns([3, 3, 3, 2])
     with left:
         model = _model_box(workspace, first.model, key)
     with middle:
         gpu = _gpu_box(workspace, first.gpu, key)
     with right:
         workload = _name_box(workspace, f"{key}_workload", "Workload", first.dataset, workloads)
-    return SweepNames(model or NO_MODEL, gpu, workload)
+    with last:
+        stated = first.precision or NOT_GIVEN
+        options = {stated: shown(first.precision) if first.precision else NOT_GIVEN_LABEL}
+        options |= {choice: shown(choice) for choice in get_args(Precision)}
+        picked = extras.select(workspace, f"{key}_precision", "Precision", options)
+    precision = None if picked == NOT_GIVEN else cast(Precision, picked)
+    return SweepNames(model or NO_MODEL, gpu, workload, precision)
 
 
 def _run_heading(run: Run) -> None:

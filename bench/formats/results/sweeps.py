@@ -10,7 +10,7 @@ from bench import wording
 from bench.core import catalogue, hardware
 from bench.core.errors import InputError
 from bench.core.run import Claims, Run, run_id, to_json
-from bench.core.setups import Setup
+from bench.core.setups import Precision, Setup
 from bench.core.workload import Workload
 from bench.formats.results.grouping import folders_of
 from bench.formats.results.reading import Reading, check_order
@@ -22,6 +22,7 @@ def to_run(
     model: str,
     gpu: str | None,
     workload_name: str | None = None,
+    precision: Precision | None = None,
     stored: Iterable[Workload] = (),
 ) -> Run:
     """Returns the imported run for a sweep, with warnings about anything doubtful in its files.
@@ -32,15 +33,15 @@ def to_run(
     catalogue_model = catalogue.find_model(model)
     # Only a quantised checkpoint's name proves its precision: others can be quantised on loading.
     named_precisions = (
-        precision
-        for repo, precision in (catalogue_model.precisions.items() if catalogue_model else ())
-        if repo == model and precision != "16-bit"
+        named
+        for repo, named in (catalogue_model.precisions.items() if catalogue_model else ())
+        if repo == model and named != "16-bit"
     )
     count = hardware.split(first.gpu)[0] or first.cards or 1
     setup = Setup(
         checkpoint=model if "/" in model else None,
         settings=structs.replace(
-            first.settings, precision=first.precision or next(named_precisions, None)
+            first.settings, precision=precision or first.precision or next(named_precisions, None)
         ),
         variant=", ".join(filter(None, (first.label, *first.traits))) or None,
         engine=first.engine,
