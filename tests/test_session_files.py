@@ -290,3 +290,15 @@ def test_a_bundle_keeps_the_sharing_and_refuses_one_that_cannot_be(build):
     assert back.digest() == upload.digest()
     with pytest.raises(InputError, match="row 1 of a trace"):
         read_bundle("b", write_bundle([], [Upload(trace=upload.trace[1:])]))
+
+
+def test_a_comparison_says_that_it_scaled_and_its_deployment_checks_with_the_file(cli, tmp_path):
+    (tmp_path / "log.csv").write_text(LOG.replace("1300", "90000"))
+    options = ("--gpu", 3090, "--workload", tmp_path / "log.csv")
+    assert "“scale to context” to 32768" in cli("compare", "mistral-7b", "phi-4", *options).err
+    options += ("--scale-to-context", 4096)
+    said = " ".join(cli("compare", "mistral-7b", "phi-4", *options).out.split())
+    assert "scaled to 4.25% of the file's lengths" in said
+    deployed = cli("deploy", "mistral-7b", *options, "--servers", 2, "--json").json
+    assert "--workload log.csv --scale-to-context 4096" in deployed["check"]
+    assert "consistent" in deployed["text"]

@@ -258,9 +258,13 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
         text = ", ".join(f"{count:,} {side}" for count, side in known if count)
         if self.thinking_tokens:
             text += f", of which {self.thinking_tokens:,} are thinking"
-        if self.length_scale < 1:
-            text += f", scaled to {100 * self.length_scale:.3g}% of the file's lengths"
-        return text or "lengths not stated"
+        return text + self.scaling_clause() if text else "lengths not stated"
+
+    def scaling_clause(self) -> str:
+        """Returns the words to put after its lengths if a file's were scaled, or else nothing."""
+        if self.length_scale == 1:
+            return ""
+        return f", scaled to {100 * self.length_scale:.3g}% of the file's lengths"
 
     def with_lengths(self, input_tokens: int | None, output_tokens: int | None) -> "Workload":
         """Returns the workload with other mean lengths. None keeps a length as it is.

@@ -33,7 +33,7 @@ def warnings(plan: DeployPlan) -> Iterator[Note]:
     if plan.recorded.risky:
         yield notes.MayRunOtherCode(tuple(plan.recorded.risky))
     if wishes.on_one_host and plan.servers * plan.gpus > USUAL_GPUS_A_HOST:
-        yield notes.TooManyGpusForAHost(plan.servers * plan.gpus)
+        yield notes.TooManyGpusForAHost(plan.servers * plan.gpus, plan.routing)
     if wishes.on_one_host and plan.cpu and plan.servers > 1:
         yield notes.ServersShareACpu()
     longest = run.workload.longest_request()

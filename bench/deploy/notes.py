@@ -97,11 +97,15 @@ class MayRunOtherCode(Note, frozen=True):
 class TooManyGpusForAHost(Note, frozen=True):
     code, severity = "too_many_gpus_for_a_host", Severity.HIGH
     gpus: int
+    routing: Routing
 
     def text(self) -> str:
+        balancer = ""
+        if self.routing == "session_affinity":
+            balancer = f" Any balancer in front of the hosts must also route by {SESSION_HEADER}."
         return (
             f"It takes {self.gpus} GPUs in one host. With several hosts, make a file for each "
-            "one's share of the servers, or use Kubernetes."
+            f"one's share of the servers, or use Kubernetes.{balancer}"
         )
 
 

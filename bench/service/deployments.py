@@ -29,6 +29,7 @@ from bench.core.run import Run
 from bench.core.setups import CONTEXT, EngineOptions
 from bench.core.sla import parse_sla
 from bench.core.task import Task
+from bench.core.workload import Workload
 from bench.deploy import clients, context_length, notes, plan, recorded_command
 from bench.deploy.deployment import Deployment, deployment
 from bench.deploy.plan import DeployOptions, ScoredRequest
@@ -76,7 +77,7 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
         trust_remote_code=request.trust_remote_code,
         counted_from=at_pace(carried, 1 / server.capacity_scale) if budget.peak else None,
     )
-    deployed = deploy_run(library, run, wishes, request.evaluation)
+    deployed = deploy_run(library, with_its_file(run, found.workload), wishes, request.evaluation)
     if request.evaluation is not None and deployed.evaluation is None:
         raise InputError(
             f"The requests of {request.evaluation} are not in this store. Leave --evaluation out."
@@ -92,6 +93,14 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
         spares=budget.spares,
     )
     return replace(deployed, notes=[counted.text(), *deployed.notes])
+
+
+def with_its_file(run: Run, workload: Workload) -> Run:
+    """Gives an estimate the trace or sessions that it stands in for, so that a check sends them."""
+    is_replayed = workload.upload and not workload.has_own_prompts
+    if not (run.prediction and is_replayed and run.workload.label == workload.label):
+        return run
+    return replace(run, workload=workload.with_thinking(run.workload.thinking_tokens))
 
 
 def deploy_run(

@@ -40,6 +40,7 @@ def deploy_tab(workspace: Workspace, decision: Decision) -> None:
             show.note("The verdict names no winner, so this is only one of the candidates.")
         score = chosen.score
         evaluation_id = score.evaluation if score else None
+        run = deployments.with_its_file(run, workspace.workload)
         deployment = deployments.deploy_run(library(), run, options, evaluation_id)
         show.line(deployment.summary, "reason")
         if deployment.warnings:

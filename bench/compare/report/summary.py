@@ -120,7 +120,8 @@ def _lengths_estimated(decision: Decision) -> str:
 
 
 def _lengths(workload: Workload) -> str:
-    return f"{workload.input_tokens:,} tokens in, {workload.output_tokens:,} out"
+    lengths = f"{workload.input_tokens:,} tokens in, {workload.output_tokens:,} out"
+    return lengths + workload.scaling_clause()
 
 
 def _how_servers_are_counted(decision: Decision) -> str:
