@@ -53,7 +53,12 @@ def user_steps(server: SimulatedServer, pool: SessionPool, error: float, seed: i
     while between := [x for pair in itertools.pairwise(steps) if (x := _users_between(*pair))]:
         steps = sorted([*steps, *map(step_at, between)], key=lambda step: step.users or 0)
     busiest = max(range(len(steps)), key=lambda place: steps[place].throughput_rps or 0)
-    return [replace(step, overloaded=place > busiest) for place, step in enumerate(steps)]
+    # Noise alone can put the highest throughput a step or two early.
+    jammed_ms = 2 * steps[busiest].latency_ms["ttft"]["p50"]
+    return [
+        replace(step, overloaded=place > busiest and step.latency_ms["ttft"]["p50"] > jammed_ms)
+        for place, step in enumerate(steps)
+    ]
 
 
 def _is_hopeless(steps: list[Step]) -> bool:

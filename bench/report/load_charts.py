@@ -11,13 +11,14 @@ from bench.core.document import Chart, Guide, Owner, Series, Style
 from bench.core.run import Run
 from bench.core.sla import METRIC_NAMES, Limit, Metric, Sla
 from bench.core.step import Step
-from bench.stats import predicted_band
+from bench.stats import predicted_band, predicted_users
 from bench.stats.capacity import capacity
 from bench.stats.percentiles import latency_bounds
 from bench.stats.users import user_capacity
 
 PREDICTED = "Dashed lines are predicted, and the shading is their likely range."
 AS_RUN = "Solid lines are real runs, at their own lengths."
+PAST_THE_LIMIT = 5
 CAPACITY_LINES = "Vertical lines mark capacity."
 SHORT_STEPS = (
     "Vertical lines mark capacity. Capacity leaves room for bursts, which a short test may not see."
@@ -121,8 +122,11 @@ def _points(
     """
     steps = [step for step in charted.run.steps if step.valid]
     steps = [step for step in steps if step.rate] or steps
+    scale = predicted_users.users_scale(charted.run)
     loads = [
-        (step.rate or step.throughput_rps) if by_rate else step.users or step.concurrency
+        (step.rate or step.throughput_rps)
+        if by_rate
+        else (step.users or 0) * scale or step.concurrency
         for step in steps
     ]
     pairs = zip(loads, map(figure, steps), strict=True)
@@ -249,6 +253,30 @@ def _latency_band(charted: ChartedRun, metric: Metric, rank: float) -> Series | 
     return _band(charted, rates, lows, [min(ms, top) for ms in highs]) if top < math.inf else None
 
 
+def _predicted_by_users(
+    shown: Sequence[ChartedRun],
+    charted: ChartedRun,
+    metric: Metric,
+    rank: float,
+    limit: Limit | None,
+) -> list[Series]:
+    """Returns the line and band of a predicted curve of users, up to well past the SLA's limit."""
+    run = charted.run
+
+    def at(step: Step) -> tuple[float, float, float]:
+        users = (step.users or 0) * predicted_users.users_scale(run)
+        return predicted_users.latency_ms(run, metric, rank, users)
+
+    top_ms = PAST_THE_LIMIT * max(limit.ms if limit else 0, 2 * at(run.steps[0])[1])
+
+    def figure(edge: int) -> Callable[[Step], float | None]:
+        return lambda step: min(at(step)[edge], 2 * top_ms) if at(step)[1] <= top_ms else None
+
+    lows, highs = (_points(charted, False, figure(edge)) for edge in (0, 2))
+    band = _band(charted, [x for x, _ in lows], [y for _, y in lows], [y for _, y in highs])
+    return [*_curves(shown, figure(1), only=[charted]), band] if lows else []
+
+
 def _guides(limit: Limit | None) -> list[Guide]:
     return [Guide("y", limit.ms, f"SLA {wording.number(limit.ms)} ms")] if limit else []
 
@@ -284,7 +312,11 @@ def _latency_curve(
         # An overloaded step's latency depends only on how long it was simulated for.
         return None if step.overloaded else latency_bounds(step, metric, rank).high
 
-    tail += _curves(shown, predicted_ms, only=predicted)
+    for charted in predicted:
+        if _has_user_axis(shown) and len(charted.run.steps) > 1:
+            tail += _predicted_by_users(shown, charted, metric, rank, limit)
+        else:
+            tail += _curves(shown, predicted_ms, only=[charted])
     curves = (charted for charted in predicted if _is_predicted_by_rate(charted.run))
     tail += filter(None, (_latency_band(charted, metric, rank) for charted in curves))
     notes = []
