@@ -17,6 +17,8 @@ from bench.formats.bundle import read_bundle, write_bundle
 from bench.formats.uploads import read_trace, read_with_original
 from bench.report.upload_preview import preview
 from bench.service.workloads import build_workload, trace_workload
+from bench.ui import tabs
+from tests.page_tester import PageTester
 
 LOG = """timestamp,session_id,user_id,prompt_tokens,completion_tokens,latency_ms
 0,a,u,1000,100,2000
@@ -302,3 +304,23 @@ def test_a_comparison_says_that_it_scaled_and_its_deployment_checks_with_the_fil
     deployed = cli("deploy", "mistral-7b", *options, "--servers", 2, "--json").json
     assert "--workload log.csv --scale-to-context 4096" in deployed["check"]
     assert "consistent" in deployed["text"]
+
+
+def test_the_page_previews_a_log_and_replays_it_in_each_way(monkeypatch, cli):
+    def line(at, session, turns):
+        messages = [{"role": "user", "content": "word " * 900 * turns}]
+        return json.dumps({"timestamp": at, "session_id": session, "messages": messages})
+
+    log = "\n".join([line(0, "a", 1), line(9, "b", 1), line(30, "a", 2), line(70, "b", 3)])
+    page = PageTester(monkeypatch, tab=tabs.SET_UP.key, wants_file="1")
+    page.app.file_uploader[0].set_value(("log.jsonl", log.encode(), "text/plain"))
+    assert "4 requests in 2 sessions" in page.run().text
+    page.set("Think time (s)", "5").set("Scale to context", "1024")
+    assert page.workspace.workload.context_needed() == 1024
+    assert page.workspace.workload.think_time_s == 5
+    assert "scaled to" in page.text
+    assert page.set("Replay the log", "times").workspace.workload.arrival == "trace"
+    assert page.workspace.workload.length_scale < 1
+    assert page.set("Replay the log", "text").workspace.workload.as_written
+    workload = page.set("Replay the log", "sessions").workspace.workload
+    assert (workload.has_sessions, workload.length_scale) == (True, 1)

@@ -85,8 +85,8 @@ def _sharing(workload: Workload, upload: Upload) -> list[str]:
         stretch = workload.think_time_s / recorded.mean() if recorded.any() else 0
         median_s = float(np.median(recorded)) * stretch if stretch else workload.think_time_s
         sentences.append(
-            f"Users pause for {wording.duration(workload.think_time_s)} on average, and half of "
-            f"the pauses are within {wording.duration(median_s)}."
+            f"Users pause for {wording.number(workload.think_time_s)} s on average, and half of "
+            f"the pauses are within {wording.number(median_s)} s."
         )
     elif workload.keeps_history:
         sessions = wording.count(max(row.session for row in upload.trace), "session")
