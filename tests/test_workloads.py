@@ -23,7 +23,7 @@ def words(request):
 
 
 @pytest.mark.parametrize("workload", WORKLOADS.values(), ids=WORKLOADS)
-def test_each_workload_has_its_stated_lengths_and_fits_4k(workload):
+def test_each_workload_has_its_stated_lengths_and_fits_its_context(workload):
     requests = sample(workload)
     assert np.mean([len(words(r)) for r in requests]) == pytest.approx(
         workload.input_tokens, rel=0.05
@@ -34,7 +34,7 @@ def test_each_workload_has_its_stated_lengths_and_fits_4k(workload):
     assert (
         max(len(words(r)) + r.output_tokens for r in requests) + 64
         <= workload.context_needed()
-        <= 4096
+        <= (16_384 if workload.name == "agent" else 4096)
     )
     if not workload.name.startswith("batch"):
         assert "tpot" in {limit.metric for limit in parse_sla(workload.sla).limits}
