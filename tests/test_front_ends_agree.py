@@ -5,6 +5,10 @@ import re
 import pytest
 
 import sizeup
+from bench.core.option_groups import WorkloadOptions
+from bench.service import saved_inputs
+from bench.service.library import Library
+from bench.service.workloads import build_workload
 from bench.ui import tabs
 from benchmarks.app import Visitor
 from tests.pages import read_page, serving
@@ -66,6 +70,21 @@ def priced_store(tmp_path_factory):
 def app(priced_store):
     with serving(priced_store.path) as started:
         yield started
+
+
+def test_a_trace_is_its_own_traffic_on_a_page_too(app, priced_store, tmp_path):
+    path, library = tmp_path / "trace.csv", Library(priced_store.path)
+    times = sorted([*range(0, 600, 2), *(300 + n / 30 for n in range(900))])
+    path.write_text(
+        "timestamp,input tokens,output tokens\n" + "".join(f"{x},900,60\n" for x in times)
+    )
+    workload, upload = build_workload(WorkloadOptions(name=str(path)))
+    saved_inputs.store_upload(library, upload)
+    saved = saved_inputs.save_input(library, "workload", workload)
+    page = read_page(app, "", a="mistral-7b", b="qwen3-8b", workload=saved)
+    found = priced_store.compare("mistral-7b", "qwen3-8b", workload=path).candidates
+    assert [card.figures["Servers"] for card in page.cards] == [str(x.servers) for x in found]
+    assert found[0].servers > 1
 
 
 def test_users_in_an_address_are_not_taken_for_a_rate(app):

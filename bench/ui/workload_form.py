@@ -16,7 +16,6 @@ from bench.core.scaling import scaled_to_context
 from bench.core.trace_peaks import Peak, has_a_rate, peak_of
 from bench.core.workload import Upload, Workload, is_sent_as_written_by_default, with_upload
 from bench.formats.uploads import read_with_original
-from bench.predict.runs import is_trace_curve
 from bench.report.upload_preview import preview, trace_chart
 from bench.service import saved_inputs
 from bench.ui import fields, show
@@ -25,7 +24,6 @@ from bench.ui.state import Workspace
 
 FILE_DIGESTS = "file"
 """The query parameter that holds two digests: of the upload as sent, and of the uncapped file."""
-TRAFFIC_FIELDS = {"traffic_by", "peak_rps", "requests_per_day", "peak_factor"}
 ARRIVALS = {
     "poisson": "At random",
     "constant": "Evenly",
@@ -83,10 +81,6 @@ def upload_form(workspace: Workspace) -> None:
             as_written=_goes_as_written(uncapped, None),
         )
         _use_file(workspace, file.name, whole, base, FileChoices())
-        if has_a_rate(uncapped.trace) and not workspace.draft.entered & TRAFFIC_FIELDS:
-            workspace.draft.assumptions = workspace.draft.assumptions.at_peak_of(
-                peak_of(uncapped.trace)
-            )
 
     help_text = (
         "Prompts as JSONL, CSV, ShareGPT or an OpenAI batch file; a gateway's log; a trace in "
@@ -281,15 +275,8 @@ def upload_summary(workspace: Workspace) -> None:
             show.line("To send these requests as written, upload their file again.")
         if has_a_rate(uncapped.trace):
             peak = _peak(workspace, uncapped)
-            label = "Size the fleet for this peak"
-            if all(
-                candidate.run and is_trace_curve(candidate.run)
-                for candidate in workspace.candidates()
-            ):
-                # Such a capacity allows for the peak already.
-                label, peak = "Size the fleet for this trace", peak._replace(rps=peak.average_rps)
             if workspace.draft.assumptions.at_peak_of(peak) != workspace.draft.assumptions:
-                st.button(label, on_click=workspace.set_peak, args=[peak])
+                st.button("Size the fleet for this peak", on_click=workspace.set_peak, args=[peak])
     fields.show_error(workspace.draft, "as-written")
 
 
