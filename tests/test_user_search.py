@@ -18,6 +18,7 @@ from bench.stats.step_summary import users_step
 from bench.stats.users import latency_at_users, user_capacity
 from bench.store import runs
 from benchmarks.user_search import CASES
+from tests.page_tester import PageTester
 
 AGENT = replace(catalogue.workloads()["agent"], think_time_s=10.0)
 SLA = parse_sla("ttft:p95<=1s")
@@ -67,6 +68,24 @@ def test_a_run_shows_its_users_their_interval_and_their_limit(cli, db):
     charts = sizeup.Run(cliff()).figures()
     assert list(charts["Prefix cache hit rate against users"].data[0].x) == [8, 24, 30, 40]
     assert {chart.layout.xaxis.title.text for chart in charts.values()} == {"Users at once"}
+
+
+def test_the_pages_show_users_and_the_time_that_finding_them_takes(monkeypatch, db, stand_in):
+    runs.add_run(db, cliff())
+    shown = PageTester(monkeypatch, "library", run="r").text
+    assert "users at once" in shown
+    assert "The KV cache is the limit" in shown
+    models = {"a": stand_in("one"), "b": stand_in("two"), "workload": "agent"}
+    set_up = PageTester(monkeypatch, tab="Set-up", **models)
+    assert set_up.widget("Time for each model").value == "30"
+    assert "cannot tune for Agent" in PageTester(monkeypatch, tab="Tune", **models).text
+
+
+def test_a_slowdown_is_judged_at_a_number_of_users_short_of_the_cliff(cli, db):
+    runs.add_run(db, cliff())
+    runs.add_run(db, replace(run_of(step(8, 0.3), step(40, 9)), id="slower"))
+    result = cli("compare", "r", "slower", "--max-slowdown", 10)
+    assert "Failed: at 8 users" in " ".join((result.out + result.err).split())
 
 
 def test_other_runs_have_no_users(cli):

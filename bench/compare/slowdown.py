@@ -15,8 +15,10 @@ from bench.core.run import Run
 from bench.core.sla import METRIC_NAMES, Metric, Sla
 from bench.core.step import Step
 from bench.stats.capacity import curve_of
-from bench.stats.latency import STEP_NOISE, latency_at
+from bench.stats.latency import latency_at
+from bench.stats.latency_result import STEP_NOISE
 from bench.stats.pooling import pooled_step
+from bench.stats.users import user_capacity
 
 MEDIAN = 50.0
 LIKE_RATES = 0.02
@@ -117,12 +119,19 @@ def _in_both_steps(before: Run, after: Run) -> _SharedLoad | None:
         for load in before.steps
         if load.valid and (repeats := _tests_at(load, after))
     ]
-    pairs = [(first, second) for first, second in pairs if not first.overloaded]
+    pairs = [(first, second) for first, second in pairs if _is_steady(before, first)]
     if not pairs:
         return None
     first, second = max(pairs, key=lambda pair: min(step.requests or 1 for step in pair))
     before, after = replace(before, steps=(first,)), replace(after, steps=(second,))
     return _SharedLoad(before, after, None, first.describe_load())
+
+
+def _is_steady(run: Run, step: Step) -> bool:
+    """Tells whether a step is a fair baseline. Near the capacity in users, latency can jump."""
+    if step.users and run.searched_sla:
+        return step.users <= (user_capacity(run, run.searched_sla).low or 0)
+    return not step.overloaded
 
 
 def _tests_at(load: Step, run: Run) -> list[Step]:
@@ -133,6 +142,8 @@ def _tests_at(load: Step, run: Run) -> list[Step]:
 def _same_load(first: Step, second: Step) -> bool:
     if first.rate and second.rate:
         return math.isclose(first.rate, second.rate, rel_tol=LIKE_RATES)
+    if first.users or second.users:
+        return first.users == second.users
     closed_loops = first.rate is None and second.rate is None and first.concurrency is not None
     return closed_loops and first.concurrency == second.concurrency
 

@@ -6,7 +6,7 @@ from bench import wording
 from bench.compare.assessment import Assessment, with_load_tests
 from bench.core.assumptions import Letter
 from bench.core.evidence import is_bare_claim
-from bench.core.time_limits import DEFAULT_BUDGET_S
+from bench.core.time_limits import default_budget_s
 
 
 def basis(
@@ -52,7 +52,7 @@ def basis(
         doubt = _against_the_estimate(assessments, second_opinions)
         sentences.append(f"{figures_of(claimed)} are {what}{doubt}.")
     if winner and (to_measure := len({*estimated, *closed, *claimed, *published})):
-        minutes = to_measure * DEFAULT_BUDGET_S / 60
+        minutes = to_measure * default_budget_s(winner.evidence.workload.think_time_s) / 60
         sentences.append(f"You can check them with a {minutes:g}-minute benchmark.")
     if winner and (cheaper := _cheaper_by_the_estimate(winner, second_opinions)):
         sentences.append(cheaper)

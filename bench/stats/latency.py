@@ -11,8 +11,7 @@ from bench.core.step import Step
 from bench.stats import predicted_band
 from bench.stats.capacity import curve_of, supported_rate
 from bench.stats.curve import Tail, tail_of
-from bench.stats.latency_result import STEP_NOISE as STEP_NOISE
-from bench.stats.latency_result import Latency
+from bench.stats.latency_result import STEP_NOISE, Latency
 from bench.stats.percentiles import Bounds, counted_latencies_ms, latency_bounds, meets, percentile
 from bench.stats.run_cache import per_run
 
