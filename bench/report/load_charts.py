@@ -123,13 +123,14 @@ def _points(
     steps = [step for step in charted.run.steps if step.valid]
     steps = [step for step in steps if step.rate] or steps
     scale = predicted_users.users_scale(charted.run)
-    loads = [
-        (step.rate or step.throughput_rps)
-        if by_rate
-        else (step.users or 0) * scale or step.concurrency
-        for step in steps
-    ]
-    pairs = zip(loads, map(figure, steps), strict=True)
+    scale = predicted_users.users_scale(charted.run)
+
+    def load_of(step: Step) -> float | None:
+        if by_rate:
+            return step.rate or step.throughput_rps
+        return step.users * scale if step.users else step.concurrency
+
+    pairs = zip(map(load_of, steps), map(figure, steps), strict=True)
     return sorted((x, y) for x, y in pairs if x and y is not None and math.isfinite(y))
 
 
@@ -277,6 +278,15 @@ def _predicted_by_users(
     return [*_curves(shown, figure(1), only=[charted]), band] if lows else []
 
 
+def _users_latency_band(charted: ChartedRun, metric: Metric, rank: float) -> Series | None:
+    """Returns the error band of a prediction in users."""
+    counts = [users for users, _ in _points(charted, False, lambda step: step.median_ms(metric))]
+    bands = [predicted_users.latency_ms(charted.run, metric, rank, users) for users in counts]
+    if len(counts) < 2 or not all(math.isfinite(high) for _, _, high in bands):
+        return None
+    return _band(charted, counts, [low for low, _, _ in bands], [high for _, _, high in bands])
+
+
 def _guides(limit: Limit | None) -> list[Guide]:
     return [Guide("y", limit.ms, f"SLA {wording.number(limit.ms)} ms")] if limit else []
 
@@ -319,6 +329,8 @@ def _latency_curve(
             tail += _curves(shown, predicted_ms, only=[charted])
     curves = (charted for charted in predicted if _is_predicted_by_rate(charted.run))
     tail += filter(None, (_latency_band(charted, metric, rank) for charted in curves))
+    if _has_user_axis(shown):
+        tail += filter(None, (_users_latency_band(charted, metric, rank) for charted in predicted))
     notes = []
     if predicted:
         notes.append(PREDICTED)
