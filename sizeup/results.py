@@ -186,6 +186,10 @@ class Candidate:
     cost_per_1000_correct: float | None = None
     cost_per_1000_correct_low: float | None = None
     cost_per_1000_correct_high: float | None = None
+    capacity_users: Capacity | None = None
+    """For a workload of sessions, the users at once that one server carries."""
+    bottleneck: str | None = None
+    """What limits those users: "cache" or "speed"."""
 
     @classmethod
     def of(cls, figures: dict[str, Any]) -> "Candidate":
@@ -195,6 +199,8 @@ class Candidate:
             "run": figures["id"],
             "capacity_rps": Capacity(**figures["capacity_rps"]),
         }
+        if users := figures.get("capacity_users"):
+            own["capacity_users"] = Capacity(**users)
         if accuracy := figures.get("accuracy"):
             own["accuracy"] = Accuracy(*(accuracy[name] for name in Accuracy._fields))
         return cls(**known | own)

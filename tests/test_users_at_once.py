@@ -42,6 +42,7 @@ def test_more_users_never_need_fewer_servers():
         servers = [each.servers for each in found]
         assert servers == sorted(servers)
         assert servers[0] < servers[-1]
+        assert len({each.capacity_users.value for each in found}) == 1
     for count, answer in zip(counts, answers, strict=True):
         for each in answer.to_dict()["candidates"]:
             users = each["capacity_users"]
