@@ -2,28 +2,44 @@
 
     python -m benchmarks.real_sessions STORE [--step-seconds 150] [--budget 600]
 
-It starts the test engine with SmolLM2-135M on the CPU. The simulator is calibrated on one step of a
-few users, whose histories all fit in the cache. From that alone it predicts the cache's hit rate
-below, near and above eviction, and the users within the SLA. Each is then measured.
+It starts the test engine with SmolLM2-135M on the CPU, and measures a few users, whose histories
+all fit in the cache. Then it measures loads below, near and above eviction, and searches for the
+users within the SLA. The simulator is calibrated on the first step alone, and predicts the rest.
+If STORE exists, its runs are reported again and nothing is measured.
 """
 
 import argparse
-import json
 import os
 import subprocess
-import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from benchmarks.harness import TEST_ENGINE, downloaded, eventually, fetch, free_port, run, sizeup
+from bench.core.arrivals import StepPlan
+from bench.core.sla import parse_sla
+from bench.predict.calibration import calibrate
+from bench.predict.query import PredictionQuery
+from bench.predict.replays import replay_of
+from bench.predict.runs import LEAST_REQUESTS, predict_curve, predict_step
+from bench.predict.simulator import Traffic, simulate_fleet
+from bench.service.library import Library
+from bench.stats.users import bottleneck, user_capacity
+from benchmarks.harness import (
+    TEST_ENGINE,
+    downloaded,
+    eventually,
+    fetch,
+    free_port,
+    sizeup,
+    steal_meter,
+)
 
 MODEL, BLOCKS = "HuggingFaceTB/SmolLM2-135M-Instruct", 56
 THINK_S = 10
 WORKLOAD = ["--workload", "agent", "--input-tokens", 600, "--shared-prefix", 128]
 WORKLOAD += ["--output-tokens", 8, "--think-time", THINK_S]
 SLA = "ttft:p90<=2000ms"
-CALIBRATION_USERS = 5
-LOADS = {"below": 6, "near": 12, "above": 20}
+USERS = (5, 6, 12, 20)
+LEAST_TURNS = 80
 
 
 @contextmanager
@@ -54,44 +70,53 @@ def engine():
         process.wait()
 
 
+def measure_all(store, step_seconds, budget_s):
+    steal = steal_meter()
+    with engine() as url:
+        asked = ["measure", MODEL, "--endpoint", url, *WORKLOAD, "--sla", SLA]
+        for users in USERS:
+            requests = round(min(users, USERS[2]) * step_seconds / (THINK_S + 1))
+            sizeup(store, *asked, "--users", users, "--requests", requests)
+        sizeup(store, *asked, "--budget", budget_s)
+    print(f"Steal: {steal():.1%}")
+
+
+def replayed_hit_rate(server, run, step):
+    """The simulator's hit rate on the very requests of a step, sent at their real times."""
+    replay = replay_of(run, step)
+    traffic = Traffic(replay.requests, replay.send_times, replay.history)
+    counted = replay.measured.sent_s >= step.window_s[0]
+    hits = simulate_fleet(server, traffic).cache_hits
+    return hits[counted].sum() / replay.requests.prompts[counted].sum()
+
+
+def report(store):
+    library, sla = Library(store), parse_sla(SLA)
+    own = [x.id for x in library.runs().values() if x.source == "measured" and not x.built_in]
+    *later, calibration = library.load_all(own)
+    basis, search = calibrate(calibration), later[0]
+    print("| Users | Turns | Measured | Predicted | Replayed |")
+    for run in reversed(later):
+        for step in (step for step in run.steps if step.valid and step.requests >= LEAST_TURNS):
+            plan = StepPlan(users=step.users, requests=LEAST_REQUESTS)
+            (predicted,) = predict_step(basis, PredictionQuery(), plan).steps
+            rates = [x.telemetry.prefix_cache_hit_rate for x in (step, predicted)]
+            rates.append(replayed_hit_rate(basis.server, run, step))
+            print(f"| {step.users} | {step.requests} | {' | '.join(f'{x:.1%}' for x in rates)} |")
+    for name, run in (("predicted", predict_curve(basis, PredictionQuery())), ("measured", search)):
+        found = user_capacity(run, sla)
+        print(f"Users {name}: {found.value} ({found.low} to {found.high}), {bottleneck(run, sla)}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", type=Path)
     parser.add_argument("--step-seconds", type=float, default=150)
     parser.add_argument("--budget", type=float, default=600)
     options = parser.parse_args()
-
-    def predict(*arguments):
-        command = [sys.executable, "-m", "bench", "predict", *arguments, "--sla", SLA, "--json"]
-        return json.loads(run(command, SIZEUP_STORE=str(options.store)).stdout)
-
-    def hit_rate(result):
-        return 100 * result["steps"][-1]["telemetry"]["prefix_cache_hit_rate"]
-
-    with engine() as url:
-
-        def measure(*arguments):
-            asked = ["measure", MODEL, "--endpoint", url, *WORKLOAD, "--sla", SLA, *arguments]
-            outcome, result = sizeup(options.store, *asked)
-            return result, f"steal {outcome.steal_pct:.1f}%"
-
-        def step_of(users):
-            requests = round(min(users, LOADS["near"]) * options.step_seconds / (THINK_S + 1))
-            return measure("--users", users, "--requests", requests)
-
-        calibration, _ = step_of(CALIBRATION_USERS)
-        for name, users in LOADS.items():
-            predicted = predict(calibration["id"], "--users", users)
-            measured, steal = step_of(users)
-            print(
-                f"{users} users, {name} eviction: {hit_rate(predicted):.1f}% of tokens predicted "
-                f"to hit, and {hit_rate(measured):.1f}% measured; {steal}",
-                flush=True,
-            )
-        predicted = predict(calibration["id"])
-        searched, steal = measure("--budget", options.budget)
-        print(f"Users predicted: {predicted['capacity_users']}")
-        print(f"Users measured: {searched['capacity_users']}; {steal}")
+    if not options.store.exists():
+        measure_all(options.store, options.step_seconds, options.budget)
+    report(options.store)
 
 
 if __name__ == "__main__":

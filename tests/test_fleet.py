@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from bench.compare.examples import EXAMPLES
 from bench.core import catalogue
 from bench.core.errors import InputError
+from bench.core.fleet import Fleet
 from bench.core.setups import EngineSettings
 from bench.core.sla import parse_sla
 from bench.core.trace_peaks import peak_of
@@ -229,3 +230,10 @@ def test_pooling_needs_fewer_servers_only_where_there_is_a_run_to_calibrate_on()
     most_gain = saturation_rps(rough) / capacity(rough, tight).value
     assert fleet.routing == "least_connections"
     assert 1.15 < fleet.load_of(4) / 4 < most_gain
+
+
+def test_a_looser_sla_does_not_stack_on_the_gain_from_pooling():
+    pooled = Fleet(routing="least_connections", servers=(1, 4), loads=(1, 6), lone_rps=4)
+    assert [pooled.at_capacity(rps).load_of(4) * rps for rps in (2, 4, 5, 8)] == [12, 24, 24, 32]
+    pinned = replace(pooled, loads=(1, 3))
+    assert pinned.at_capacity(8).loads == pinned.loads

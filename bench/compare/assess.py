@@ -157,7 +157,7 @@ def _for_the_traffic(
     against_a_peer = tested.capacity_against_a_peer
     return replace(
         tested,
-        fleet=fleet,
+        fleet=fleet and fleet.at_capacity(tested.capacity.value),
         counts_users=assumptions.counts_users,
         capacity_scale=scale,
         capacity=at_pace(tested.capacity, scale),

@@ -193,7 +193,6 @@ def cheaper_by_limit_and_traffic(
     """
     assumptions, servers = question.assumptions, assess_servers(question)
     prices = [cost.server_month(each, assumptions, assumptions.pay) for each in servers]
-    fleets = [each.fleet for each in servers]
 
     @cache  # many limits give the same capacity
     def bills(price: float | None, capacity_rps: float | None, fleet: Fleet | None) -> list[float]:
@@ -214,6 +213,10 @@ def cheaper_by_limit_and_traffic(
     for ms in limits_ms:
         sla = with_limit(assumptions.sla, limit, ms)
         capacities = (_capacity_under(each, sla) for each in servers)
+        fleets = (
+            x.fleet.at_capacity(capacity(x.run, sla).value) if x.fleet and x.run else None
+            for x in servers
+        )
         rows.append(list(map(cheapest, *map(bills, prices, capacities, fleets))))
     return rows
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bench.core.workload import Workload
 
@@ -30,11 +31,26 @@ class Fleet(Struct, frozen=True, kw_only=True):
     servers: tuple[int, ...] = (1,)
     loads: tuple[float, ...] = (1.0,)
     """The load that each of those numbers of servers carries. Both start at 1, and rise."""
+    lone_rps: float | None = None
+    """One server's capacity under the SLA that the fleets were simulated for."""
     trace_peak_factor: float | None = None
     """For a trace, its busiest minute ÷ its average.
 
     The capacity of a trace's run is an average rate, so it carries a peak this many times as high.
     """
+
+    def at_capacity(self, lone_rps: float | None) -> "Fleet":
+        """Returns the fleet under another SLA, at which one server carries `lone_rps`.
+
+        A looser SLA leaves pooling less to gain, so the gain shrinks as the capacity grows.
+        """
+        if not (lone_rps and self.lone_rps) or lone_rps <= self.lone_rps:
+            return self
+        pairs = zip(self.servers, self.loads, strict=True)
+        loads = (
+            max(min(servers, load), load * self.lone_rps / lone_rps) for servers, load in pairs
+        )
+        return replace(self, loads=tuple(loads), lone_rps=lone_rps)
 
     def load_of(self, servers: float) -> float:
         """Returns the load that so many servers carry."""

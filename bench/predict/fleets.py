@@ -1,5 +1,6 @@
 """Finds the most traffic that a simulated fleet carries within an SLA, behind its balancer."""
 
+import itertools
 import math
 from collections.abc import Callable
 
@@ -55,11 +56,14 @@ def simulate_fleets(run: Run, basis: Basis, query: PredictionQuery, sla: Sla) ->
     if not loads:
         return None
     # A server more never lowers what a fleet carries, whatever chance gave.
-    rising = np.maximum.accumulate([1, *loads.values()]) + LEAST_GAIN * np.arange(len(loads) + 1)
+    rising = itertools.accumulate(
+        [1.0, *loads.values()], lambda fewer, more: max(more, fewer + LEAST_GAIN)
+    )
     return Fleet(
         routing=routing_for(workload),
         servers=(1, *loads),
-        loads=tuple(round(load, 3) for load in rising.tolist()),
+        loads=tuple(round(load, 3) for load in rising),
+        lone_rps=capacity(run, sla).value,
     )
 
 

@@ -29,7 +29,7 @@ def fleet_of(library: Library, run: Run, sla: Sla) -> Fleet | None:
     if run.workload.arrival == "trace":
         return _of_a_trace(library, run)
     prediction = run.prediction
-    if not (prediction or usable_steps(run)):
+    if not (prediction or any(step.records for step in run.steps)):
         return None
     if prediction and not (
         prediction.calibrated_on or prediction.correction or run.workload.has_sessions
@@ -40,6 +40,9 @@ def fleet_of(library: Library, run: Run, sla: Sla) -> Fleet | None:
         query = PredictionQuery(spike=prediction.spike, spike_s=prediction.spike_s)
 
     def simulate() -> Fleet | None:
+        # Checked only here, so that a ranking reads no requests once the answer is cached.
+        if not (prediction or usable_steps(run)):
+            return None
         return simulate_fleets(run, basis_of(library, run), query, sla)
 
     with suppress(InputError):
@@ -69,7 +72,7 @@ def _cached(run: Run, sla: Sla, simulate: Callable[[], Fleet | None]) -> Fleet |
 def _of_a_trace(library: Library, run: Run) -> Fleet | None:
     """A trace's curve comes from replays through whole fleets, so only its peak is still needed."""
     factor = run.prediction and run.prediction.trace_peak_factor
-    is_by_average = usable_steps(run) or TRACE_BY_ITS_AVERAGE in run.warnings
+    is_by_average = run.source == "measured" or TRACE_BY_ITS_AVERAGE in run.warnings
     lengths = None if factor or not is_by_average else lengths_behind(library, run.workload)
     if lengths and lengths.trace:
         factor = peak_of(lengths.trace).factor

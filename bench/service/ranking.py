@@ -134,10 +134,12 @@ def _fleets(
 
     def compute() -> dict[str, Fleet | None]:
         fleets: dict[str, Fleet | None] = {}
-        with library.open():
+        with library.open() as db, analyses.Reader(db) as reader:
+            listed = library.runs()
             for each in set_ups:
-                if each.assessment.passes or each.is_closed_loop or workload.arrival == "trace":
-                    fleets |= fleets_of(library, [library.load(each.assessment.evidence.id)], sla)
+                if each.assessment.passes or workload.arrival == "trace":
+                    with reader.run(listed[each.assessment.evidence.id]) as whole:
+                        fleets |= fleets_of(library, [whole], sla)
         return fleets
 
     return library.remember(("fleets of set-ups", library.revision(), workload, sla), compute)

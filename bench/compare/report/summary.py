@@ -18,7 +18,7 @@ from bench.compare.users import traffic_text
 from bench.core import hardware, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.document import HEADROOM, Figure, FigureCard, Report
-from bench.core.evidence import Benchmarked, DoesNotFit, WithRun, is_bare_claim
+from bench.core.evidence import DoesNotFit, WithRun, is_bare_claim
 from bench.core.fleet import ROUTING_NAMES
 from bench.core.note import texts
 from bench.core.setups import PRECISION
@@ -147,8 +147,7 @@ def _how_servers_are_counted(decision: Decision) -> str:
         names = wording.listed([each.name for each in multiplied])
         sentence += f", but multiplied for {names}"
     elif multiplied and decision.question.fleets:
-        was_tested = any(isinstance(each.evidence, Benchmarked) for each in multiplied)
-        sentence += f", as simulating needs a {'fuller ' if was_tested else ''}benchmark"
+        sentence += "; no load balancer was simulated"
     if any(each.is_by_a_traces_peak for each in counted):
         sentence += ". Capacity is one server's share of the trace's peak"
     capacities = (each.capacity for each in counted)
