@@ -83,6 +83,7 @@ SIMULATED = {
     "output_tokens": "--output-tokens 50",
     "length_spread": "--length-spread 0",
     "shared_prefix": "--shared-prefix 2000",
+    "scale_to_context": "--workload rag --scale-to-context 1024",
     "ramp": "--ramp 30",
     "arrival": "--arrival constant",
     "burstiness": "--arrival bursty --burstiness 4",
@@ -99,10 +100,11 @@ REFUSED = {
     "spec_tokens": ("--spec-method ngram --spec-tokens 2", "Benchmark it"),
     "engine_arg": ("--engine-arg=--long-prefill-token-threshold=64", "Benchmark this set-up"),
     "natural_stop": ("--natural-stop", "benchmark it"),
+    "think_time": ("--think-time 3", "has no sessions"),
     "as_written": ("--as-written", "--workload"),
     "extra_body": ("--workload rag --extra-body '{\"logprobs\": true}'", "Benchmark these"),
 }
-OF_THE_LOAD = ("gpu", "rate", "concurrency", "requests", "sla", "seed")
+OF_THE_LOAD = ("gpu", "rate", "concurrency", "users", "requests", "sla", "seed")
 OF_A_REAL_TEST = ("models", "budget", "quick", "extend", "timeout")
 
 
@@ -168,7 +170,7 @@ def test_a_model_keeps_the_calibration_of_a_run_with_other_batch_limits(predict,
 
 
 def test_without_prefix_caching_a_conversations_history_is_read_again(predict):
-    chat = (*MODEL[:3], "--workload", "conversation", "--shared-prefix", 0, "--concurrency", 1)
+    chat = (*MODEL[:3], "--workload", "conversation", "--shared-prefix", 0, "--users", 1)
     cached, cold = (
         predict(*chat, "--prefix-caching", mode)["steps"][0]["ttft_ms"]["mean"]
         for mode in ("on", "off")

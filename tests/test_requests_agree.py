@@ -45,6 +45,7 @@ VALUES = {
     "sla": ["ttft:p99<=250ms", "none", "fast"],
     "peak_rps": ["80", "0"],
     "requests_per_day": ["5000000"],
+    "users": ["200", "0"],
     "peak_factor": ["5"],
     "currency": ["usd", "€", "yen"],
     "utilisation": ["0.3", "80"],
@@ -140,6 +141,10 @@ def test_a_ranking_uses_an_assumption_or_refuses_it(cli, name, tmp_path):
         with pytest.raises(sizeup.InputError, match="A ranking"):
             store.rank(**{name: "latency"})
         return
+    if name == "users":  # no built-in run has sessions; test_users_at_once.py ranks some that do
+        with pytest.raises(sizeup.InputError, match="has no sessions"):
+            store.rank(users=200)
+        return
     store.price("RTX 3090", purchase=700, hourly=0.2, currency="USD")
     usual = {"pay": "own", "currency": "EUR", "sla": "none"}
     if name == "autoscale":
@@ -231,7 +236,7 @@ def test_each_engine_setting_is_an_option_and_a_field():
 
 
 def test_each_assumption_that_a_user_can_type_is_an_option_with_the_same_default():
-    from_elsewhere = {"hourly_requests", "profile_detail", "api_basis"}
+    from_elsewhere = {"hourly_requests", "profile_detail", "api_basis", "user_pace_rps"}
     options = assumptions_of(AssumptionOptions)
     for field in fields(Assumptions):
         if field.name not in from_elsewhere and not field.name.startswith("capacity"):

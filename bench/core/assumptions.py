@@ -1,7 +1,7 @@
 """Defines what the user assumes in a comparison: an SLA, traffic, costs and priorities."""
 
 from operator import mul
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,7 +11,9 @@ from bench.core.errors import InputError, check_range
 from bench.core.money import Currency, Money
 from bench.core.prices import PRICE_RANGES, Range
 from bench.core.sla import Sla
-from bench.core.trace_peaks import Peak
+
+if TYPE_CHECKING:  # it needs NumPy, which `--help` does not load
+    from bench.core.trace_peaks import Peak
 
 Letter = Literal["a", "b", "c", "d", "e", "f", "g", "h"]
 """The letter of a candidate's position in a comparison, which decides its colour."""
@@ -245,7 +247,7 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
         scale = peak_rps / (self.peak or 1)
         return replace(self, hourly_requests=tuple(hour * scale for hour in self.hourly_requests))
 
-    def at_peak_of(self, peak: Peak) -> "Assumptions":
+    def at_peak_of(self, peak: "Peak") -> "Assumptions":
         """Returns these assumptions with a trace's own peak and peak factor as their traffic."""
         factor = min(peak.factor, RANGES["peak_factor"].high)
         return replace(self, traffic_by="peak", peak_rps=peak.rps, peak_factor=factor)

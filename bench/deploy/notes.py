@@ -113,10 +113,7 @@ class ServersShareACpu(Note, frozen=True):
     code, severity = "servers_share_a_cpu", Severity.HIGH
 
     def text(self) -> str:
-        return (
-            "The servers share one host's CPU, so together they carry no more than the one that "
-            "was measured."
-        )
+        return "The servers share one host's CPU, so together they carry no more than one would."
 
 
 class ContextTooShortForTheWorkload(Note, frozen=True):

@@ -136,5 +136,5 @@ def sample_of(run: Run, steps: Sequence[Step]) -> Requests:
 
 
 def _requests_of(run: Run, step: Step, good: Records) -> Requests:
-    prompts = np.nan_to_num(good["input_tokens"], nan=round(step.input_tokens or 1))
+    prompts = np.nan_to_num(good["input_tokens"], nan=round(step.input_tokens or 1)).clip(1)
     return Requests(prompts, good["output_tokens"], run.workload.shared_prefix_tokens)
