@@ -636,7 +636,7 @@ class PredictKeywords(TypedDict, total=False):
     sla: str | None
     """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%; or none."""
     gpu: str | int | None
-    """The cards, such as 2x RTX 3090. Default: the run's."""
+    """The cards, such as 2x RTX 3090. Default: the run's, or your own."""
     precision: str | None
     """Bits for each weight. INT4 takes the least memory, and can cost some quality. int4, fp4, fp8,
     16-bit."""

@@ -7,28 +7,36 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from bench.compare.examples import EXAMPLES
+from bench.compare.request import CompareRequest
 from bench.core import catalogue
 from bench.core.errors import InputError
 from bench.core.fleet import Fleet
+from bench.core.option_groups import WorkloadOptions
+from bench.core.run import Run
 from bench.core.setups import EngineSettings
 from bench.core.sla import parse_sla
 from bench.core.trace_peaks import peak_of
 from bench.core.workload import TraceRow
 from bench.formats.uploads import read_trace
 from bench.memory.fit import Batching
-from bench.predict.fleets import simulate_fleets
+from bench.predict.fleets import fleet_by_simulation
 from bench.predict.query import PredictionQuery, with_spike
 from bench.predict.rough import find_rough
 from bench.predict.runs import is_trace_curve, predict_curve
 from bench.predict.simulator import Requests, SimulatedServer, Traffic, simulate_fleet
 from bench.predict.timing import Timing
 from bench.report.upload_preview import trace_chart
+from bench.service import runs
+from bench.service.comparisons import compare
 from bench.service.fleets import fleet_of
 from bench.service.library import Library
+from bench.service.lookup import find_workload
 from bench.service.pricing import question_of
 from bench.service.what_if import what_if
+from bench.service.workloads import build_workload
 from bench.stats.capacity import capacity
 from bench.stats.predicted_band import saturation_rps
+from bench.store.runs import add_run
 from benchmarks.trace_speed import fewest_servers, predicted_servers
 from tests.helpers import candidates_of
 
@@ -109,7 +117,7 @@ def test_a_trace_sizes_the_fleet_by_its_own_peak_and_not_the_sliders(cli, tmp_pa
         library, candidates_of(runs), replace(EXAMPLES["H100 curves"].assumptions, peak_rps=5000)
     )
     found = what_if(library, asked, PredictionQuery(trace=trace, trace_name="t"))
-    assert [round(one.question.assumptions.peak) for one in found] == [30, 30]
+    assert [round(one.question.assumptions.peak) for one in found[:2]] == [30, 30]
     path = tmp_path / "t.csv"
     path.write_text(
         "timestamp (s),input tokens,output tokens\n"
@@ -226,7 +234,7 @@ def test_pooling_needs_fewer_servers_only_where_there_is_a_run_to_calibrate_on()
     tight, library = parse_sla("ttft:p99<=250ms"), Library()
     rough = predict_curve(BASIS, PredictionQuery())
     assert fleet_of(library, rough, tight) is None
-    fleet = simulate_fleets(rough, BASIS, PredictionQuery(), tight)
+    fleet = fleet_by_simulation(rough, BASIS, PredictionQuery(), tight)
     most_gain = saturation_rps(rough) / capacity(rough, tight).value
     assert fleet.routing == "least_connections"
     assert 1.15 < fleet.load_of(4) / 4 < most_gain
@@ -237,3 +245,45 @@ def test_a_looser_sla_does_not_stack_on_the_gain_from_pooling():
     assert [pooled.at_capacity(rps).load_of(4) * rps for rps in (2, 4, 5, 8)] == [12, 24, 24, 32]
     pinned = replace(pooled, loads=(1, 3))
     assert pinned.at_capacity(8).loads == pinned.loads
+
+
+def test_a_file_that_was_saved_again_is_read_afresh(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    trace = trace_of((20, 90))
+    path = trace_file(tmp_path, trace)
+    old = cli("predict", "mistral-7b", "--trace", path.name, "--json").json
+    trace_file(tmp_path, [replace(row, input_tokens=1024) for row in trace])
+    new = cli("predict", "mistral-7b", "--trace", path.name, "--json").json
+    trace_file(tmp_path, trace)
+    compared = cli("compare", "mistral-7b", "qwen3-8b", "--workload", path.name, "--json").json
+    assert compared["a"]["servers"] == old["fleet"]["servers"] < new["fleet"]["servers"]
+
+
+def test_a_measured_file_is_found_by_its_name_only_while_it_is_the_same(db, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = trace_file(tmp_path, trace_of((2, 90)))
+    capped, _ = build_workload(WorkloadOptions(name=path.name, input_tokens=100))
+    add_run(db, Run(id="mine", model="Mistral 7B", source="measured", workload=capped))
+    assert find_workload(Library(), path.name) == capped
+    trace_file(tmp_path, trace_of((3, 90)))
+    assert find_workload(Library(), path.name).input_tokens == 256
+
+
+def test_a_prediction_that_is_kept_can_be_changed_again_in_another_process(cli, tmp_path):
+    path, library = trace_file(tmp_path, trace_of((2, 200), (50, 60))), Library()
+    request = CompareRequest(names=("mistral-7b", "qwen3-8b"), workload=str(path))
+    question = compare(library, request).question
+    changed = what_if(library, question, PredictionQuery(output_tokens=150))
+    runs.add(library, changed.after.question.runs, changed.uploads)
+    ids, servers = zip(
+        *((x.run.id, x.bill.servers) for x in changed.after.assessments), strict=True
+    )
+
+    later = Library()
+    kept = question_of(later, candidates_of(later.load_all(ids)), question.assumptions)
+    again = what_if(later, kept, PredictionQuery(input_tokens=256)).after
+    assert tuple(each.bill.servers for each in again.assessments) == servers
+    assert (
+        cli("predict", ids[0], "--sla", question.assumptions.sla, "--json").json["fleet"]["servers"]
+        == servers[0]
+    )

@@ -279,7 +279,6 @@ def test_the_predicted_point_can_be_measured_with_the_same_arrivals(cli, db, rul
         (("cpu-smollm2-135m", "--output-tokens", 0), "Output tokens"),
         (("cpu-smollm2-135m", "--rate", 1, "--requests", 10**6), "to simulate"),
         (("cpu-smollm2-135m", "--measure"), "give --rate"),
-        (("mistral-7b",), "Say which GPU"),
         (("phi-4", "--gpu", "3090", "--precision", "16-bit"), "does not fit"),
         (("iog-h100-deepseek-r1-distill-qwen-7b",), "not in the catalogue"),
     ],

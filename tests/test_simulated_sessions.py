@@ -18,7 +18,7 @@ from bench.core.sessions import sessions_of
 from bench.core.setups import EngineSettings
 from bench.core.sla import parse_sla
 from bench.memory.fit import Batching
-from bench.predict.fleets import simulate_fleets
+from bench.predict.fleets import fleet_by_simulation
 from bench.predict.query import PredictionQuery
 from bench.predict.rough import find_rough
 from bench.predict.runs import predict_curve
@@ -146,7 +146,7 @@ def test_a_smaller_cache_never_needs_fewer_servers():
     for kv_tokens in (400_000, 200_000, 140_000, 120_000, 100_000, 60_000):
         basis = with_cache(kv_tokens)
         curve = predict_curve(basis, PredictionQuery())
-        fleet = simulate_fleets(curve, basis, PredictionQuery(), SLA)
+        fleet = fleet_by_simulation(curve, basis, PredictionQuery(), SLA)
         users = user_capacity(curve, SLA).value
         needs.append([servers_for(n, users, Assumptions(), fleet) for n in range(1, 600, 7)])
     assert (np.diff(needs, axis=0) >= 0).all()
@@ -155,7 +155,7 @@ def test_a_smaller_cache_never_needs_fewer_servers():
 
 def test_affinity_costs_some_capacity_but_far_less_than_losing_the_history():
     curve = predict_curve(BASIS, PredictionQuery())
-    fleet = simulate_fleets(curve, BASIS, PredictionQuery(), SLA)
+    fleet = fleet_by_simulation(curve, BASIS, PredictionQuery(), SLA)
     assert fleet.routing == "session_affinity"
     assert 0.7 < fleet.load_of(6) / 6 < 1
     traffic = traffic_of(POOL, round(fleet.load_of(6) * user_capacity(curve, SLA).value), 6000, 1)
@@ -188,3 +188,12 @@ def test_the_command_answers_in_users_and_follows_the_think_time_and_the_cache(c
 def test_a_load_that_does_not_suit_the_workload_is_refused(cli, options, message):
     result = cli("predict", "mistral-7b", "--gpu", "3090", *options)
     assert (result.status, message in result.err) == (2, True), result.err
+
+
+def test_a_looser_sla_never_needs_more_servers():
+    curve, needs = predict_curve(BASIS, PredictionQuery()), []
+    for seconds in (1, 3, 4, 10):
+        sla = parse_sla(f"ttft:p95<={seconds}s")
+        fleet = fleet_by_simulation(curve, BASIS, PredictionQuery(), sla)
+        needs.append(servers_for(1000, user_capacity(curve, sla).value, Assumptions(), fleet))
+    assert needs == sorted(needs, reverse=True)

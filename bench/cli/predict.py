@@ -39,6 +39,8 @@ def predict(request: PredictRequest, as_json: Json = False) -> None:
         print_section(point_section(run, measured, sla))
     else:
         print_runs([run], as_json, sla)
+    if run.workload.has_sessions and run.workload.file_notes:
+        say_wrapped(" ".join(run.workload.file_notes), file=sys.stderr)
     if fleet and not as_json:
         _print_fleet(fleet, predicted.upload)
     say_wrapped("This is a prediction. Only a benchmark can confirm it.", file=sys.stderr)
@@ -59,8 +61,9 @@ def _print_fleet(fleet: dict[str, Any], upload: Upload) -> None:
         least = wording.count(fleet["servers_at_full_use"], "server")
         say_wrapped(
             f"Replayed whole behind a balancer that routes by {ROUTING_NAMES[fleet['routing']]}, "
-            f"it needs {least} to keep the SLA in every minute. Budget {servers}, so that they "
-            f"run at {fleet['utilisation']:.0%} of that load."
+            f"it needs {least} to keep the SLA in every minute, and to go on at that rate. "
+            f"A budget plans to use only {fleet['utilisation']:.0%} of their capacity, and so "
+            f"counts {servers}."
         )
     else:
         say_wrapped("No number of servers is predicted to keep the SLA through it.")

@@ -117,6 +117,12 @@ def answer(ranked: Sequence[Assessment], assumptions: Assumptions) -> OwnCardsAn
             return OwnCardsAnswer(explanation=carried + how)
     nearest, placed = min(options, key=lambda option: option[1].cards_needed or math.inf)
     remedy = _what_would_work(nearest, placed, assumptions)
+    if not assumptions.spares and any(
+        (x.capacity_rps or 0) >= assumptions.peak for _, x in options
+    ):
+        return OwnCardsAnswer(
+            f"Only just: {cards} would carry {peak}, but with too little to spare.", remedy
+        )
     if all(placed.carries is False for _, placed in options):
         return OwnCardsAnswer(f"No: {cards} cannot carry {peak} within the SLA.", remedy)
     if all(each.is_estimate for each, _ in options):

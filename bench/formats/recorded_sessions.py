@@ -64,7 +64,10 @@ def log_upload(requests: Sequence[Recorded]) -> Upload:
     shared = _shared_prefix(sessions)
     upload = sessions_upload(visits, shared)
     peak = wording.count(_peak_users(upload.trace, requests, visits), "user")
-    notes = (f"At its busiest, the log has {peak} at once.", *timing_notes(sessions))
+    notes = (
+        f"At its busiest, the log has {peak} at once, counting one pause before each session.",
+        *timing_notes(sessions),
+    )
     return replace(upload, original=OriginalRequests(notes=(*notes, _sharing_note(requests))))
 
 

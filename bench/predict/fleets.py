@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -20,14 +21,19 @@ from bench.predict.saturation import saturation
 from bench.predict.session_steps import SessionPool, steady_users, traffic_of
 from bench.predict.simulator import Requests, SimulatedServer, Traffic, simulate_fleet
 from bench.predict.summaries import latency_figures, strain
-from bench.stats.breaking_points import OVERLOAD
 from bench.stats.capacity import capacity
-from bench.stats.users import user_capacity
+from bench.stats.measured_users import named_limits
+from bench.stats.users import steps_by_users, user_capacity
 
-POOLED_SIZES, AFFINE_SIZES = (2, 4, 12), (2, 6)
+POOLED_SIZES, AFFINITY_SIZES = (2, 4, 12), (2, 6)
 """The fleets that are simulated. Larger ones are taken to do as well per server as the largest."""
-POOLED_REQUESTS, AFFINE_REQUESTS = 16_000, 24_000
-HEAVIEST_LOAD = 0.96
+POOLED_REQUESTS = 16_000
+TURNS_FOR_EACH_SERVER = 16_000
+"""That is some hours of an agent's traffic. A server that starts to evict holds its sessions for
+longer and so gathers more, and a shorter simulation would often miss that rare collapse."""
+RUNG, RUNGS_TO_A_STRIDE = 1.04, 3
+"""Users are tried on a fixed ladder, so that every SLA and cache meets the very same traffic."""
+MOST_SETTLED_LOAD = 0.96
 """The share of the saturation rate above which a queue no longer settles within the simulation."""
 CLOSE_ENOUGH = 1.06
 LIGHTEST_LOAD = 0.01
@@ -37,7 +43,7 @@ MOST_MISFIT = 1.35
 """A server whose measured and simulated capacities differ by more does not behave like vLLM."""
 
 
-def simulate_fleets(run: Run, basis: Basis, query: PredictionQuery, sla: Sla) -> Fleet | None:
+def fleet_by_simulation(run: Run, basis: Basis, query: PredictionQuery, sla: Sla) -> Fleet | None:
     """Returns how many times its own capacity several of a run's servers carry.
 
     The simulator gives only that ratio, so most of its error cancels. It is None if the run has no
@@ -46,7 +52,7 @@ def simulate_fleets(run: Run, basis: Basis, query: PredictionQuery, sla: Sla) ->
     calm = without_spike(basis, query)
     workload = workload_for(basis, calm)
     if workload.has_sessions:
-        loads = _loads_by_affinity(run, basis.server, sessions_for(basis, calm), sla)
+        loads = _loads_by_affinity(run, basis, sessions_for(basis, calm), sla)
     else:
         requests = _with_uneven_answers(requests_for(basis, calm, POOLED_REQUESTS))
         server = basis.server._replace(history_share=workload.history_share)
@@ -82,11 +88,11 @@ def _pooled_loads(
     run: Run, server: SimulatedServer, workload: Workload, requests: Requests, sla: Sla
 ) -> dict[int, float]:
     own = capacity(run, sla)
-    # A queue is all that pooling can shorten, so it gains nothing where anything else is the limit.
-    is_queueing = any(limit.name == own.binding for limit in sla.limits)
+    # Pooling evens out latency. It gains nothing against overload, failures or a rate limit.
+    is_bound_by_latency = any(limit.name == own.binding for limit in sla.limits)
     if workload.keeps_history or not (own.value and own.kind in ("estimate", "predicted")):
         return {}
-    if not is_queueing:
+    if not is_bound_by_latency:
         return {servers: servers for servers in POOLED_SIZES}
     carried = _pooled_rps(server, workload, requests, sla)
     alone_rps = carried.pop(1)
@@ -96,27 +102,36 @@ def _pooled_loads(
         return {}
     # No server is counted on for more than it was seen to complete.
     most_gain = max(
-        1, HEAVIEST_LOAD * max(x.throughput_rps or 0 for x in run.steps if x.valid) / own.value
+        1, MOST_SETTLED_LOAD * max(x.throughput_rps or 0 for x in run.steps if x.valid) / own.value
     )
     return {servers: min(rps / alone_rps, servers * most_gain) for servers, rps in carried.items()}
 
 
-def _loads_by_affinity(
-    run: Run, server: SimulatedServer, pool: SessionPool, sla: Sla
-) -> dict[int, float]:
+def _loads_by_affinity(run: Run, basis: Basis, pool: SessionPool, sla: Sla) -> dict[int, float]:
+    """Returns the users that each fleet carries ÷ those that the run's own server does."""
     own = user_capacity(run, sla)
     if not own.value:
         return {}
-    if own.binding == OVERLOAD and run.prediction:  # no limit is near, so uneven loads do no harm
-        return {servers: servers for servers in AFFINE_SIZES}
-    is_this_simulation = run.prediction and not run.prediction.users_scale
-    alone = own.value if is_this_simulation else _users_carried(server, pool, sla, 1, own.value)
-    loads, each = {}, 0.9 * alone
-    for servers in AFFINE_SIZES if alone else ():
-        each = _users_carried(server, pool, sla, servers, each * servers) / servers
-        # A measured capacity is not rounded down as the simulated one was, so it gains nothing.
-        loads[servers] = servers * (each / alone if is_this_simulation else min(1, each / alone))
-    return loads
+    named = named_limits(steps_by_users(run), sla, run.workload.think_time_s or 0)
+    sla = replace(sla, limits=tuple(limit for _, limit in named))
+    prediction = run.prediction
+    is_this_servers_curve = (
+        prediction
+        and not prediction.users_scale
+        and prediction.calibrated_on == basis.calibrated_on
+    )
+    # Dividing by a simulated lone server cancels the simulator's error. A curve from this very
+    # simulator has no such error, and a mere lower bound has nothing to cancel it against.
+    alone = own.value
+    if not is_this_servers_curve and own.kind != "at_least":
+        alone = _users_carried(basis.server, pool, sla, 1, own.value, 2 * own.value)
+    if not alone:
+        return {}
+    most = alone + 1 if is_this_servers_curve else alone  # that curve's users were rounded down
+    return {
+        servers: _users_carried(basis.server, pool, sla, servers, alone, most) / alone
+        for servers in AFFINITY_SIZES
+    }
 
 
 def _during_a_brief_spike(
@@ -138,7 +153,7 @@ def _pooled_rps(
     count = len(requests.prompts)
     at_one_rps = send_times(workload, (), 1, count, SEED, 0)
     counted = slice(count // 8, -count // 20)
-    most_rps = HEAVIEST_LOAD * saturation(server, requests)[0]
+    most_rps = MOST_SETTLED_LOAD * saturation(server, requests)[0]
 
     def each_carries(servers: int, guess_rps: float) -> float:
         def strain_at(rate: float) -> float:
@@ -156,15 +171,41 @@ def _pooled_rps(
 
 
 def _users_carried(
-    server: SimulatedServer, pool: SessionPool, sla: Sla, servers: int, guess: float
+    server: SimulatedServer, pool: SessionPool, sla: Sla, servers: int, alone: float, most: float
 ) -> float:
-    """Returns the users that so many servers carry, where each session stays on one of them."""
+    """Returns the users that so many servers carry, where each session stays on one of them.
 
-    def strain_at(users: float) -> float:
-        traffic = traffic_of(pool, round(users), AFFINE_REQUESTS, SEED)
+    One server carries about `alone` users, and none is counted on for more than `most`. The search
+    climbs from a safe load to the first that misses, since a heavier one may pass by luck.
+    """
+
+    @cache
+    def strain_at(users: int) -> float:
+        traffic = traffic_of(pool, users, servers * TURNS_FOR_EACH_SERVER, SEED)
         return strain(steady_users(server, traffic, servers).latency_ms, sla)
 
-    return _highest_passing(strain_at, guess, 1, 8 * guess)
+    def users_at(rung: int) -> int:
+        return round(RUNG**rung)
+
+    # The fewer users a server has, the more unevenly they are spread.
+    safe_users = servers * alone * min(0.85, max(0.6, 1 - 3 / math.sqrt(alone)))
+    rung = max(0, int(math.log(safe_users, RUNG)) // RUNGS_TO_A_STRIDE * RUNGS_TO_A_STRIDE)
+    while strain_at(users_at(rung)) > 1:
+        if not rung:
+            return 0.0
+        rung -= RUNGS_TO_A_STRIDE
+    for stride in (RUNGS_TO_A_STRIDE, 1):
+        while users_at(rung) < servers * most and strain_at(users_at(rung + stride)) <= 1:
+            rung += stride
+    low, high = users_at(rung), users_at(rung + 1)
+    if low >= servers * most:
+        return servers * most
+    return min(servers * most, _crossing(low, high, strain_at(low), strain_at(high)))
+
+
+def _crossing(low: float, high: float, strain_low: float, strain_high: float) -> float:
+    """Interpolates the load at which the strain is 1, between a pass and a miss."""
+    return low + (high - low) * -math.log(strain_low) / math.log(strain_high / strain_low)
 
 
 def _highest_passing(
@@ -190,4 +231,4 @@ def _highest_passing(
             low, strain_low = middle, strain_middle
         else:
             high, strain_high = middle, strain_middle
-    return low + (high - low) * -math.log(strain_low) / math.log(strain_high / strain_low)
+    return _crossing(low, high, strain_low, strain_high)

@@ -130,7 +130,12 @@ def successes(step: Step) -> Records:
 
 def sample_of(run: Run, steps: Sequence[Step]) -> Requests:
     """Returns the lengths of every request that succeeded in these steps."""
-    parts = [_requests_of(run, step, successes(step)) for step in steps]
+
+    def turns(step: Step) -> Records:
+        counted = step.counted() if step.users else None  # without those that primed the cache
+        return (counted and counted.succeeded()) or successes(step)
+
+    parts = [_requests_of(run, step, turns(step)) for step in steps]
     prompts = np.concatenate([part.prompts for part in parts])
     return Requests(prompts, np.concatenate([part.answers for part in parts]), parts[0].shared)
 

@@ -13,9 +13,7 @@ SEED = 1
 class PredictRequest(Options, frozen=True, kw_only=True):
     """Asks for a simulation: of one step if a load is given, and otherwise of the whole curve."""
 
-    run: Annotated[
-        str, Option("A run's id, or with --gpu any model that fit takes.", positional=True)
-    ]
+    run: Annotated[str, Option("A run's id, or any model that fit takes.", positional=True)]
     changes: WorkloadOptions = WorkloadOptions()
     trace: Annotated[Path | None, Option("Replay this trace's arrivals and lengths.")] = None
     rate: Annotated[float | None, Option("One step at this many req/s, not the curve.")] = None
@@ -26,7 +24,8 @@ class PredictRequest(Options, frozen=True, kw_only=True):
     seed: Annotated[int, Option("For the arrivals.", bounds=(0, 2**32))] = SEED
     sla: SlaText = None
     gpu: Annotated[
-        str | None, Option("The cards, such as 2x RTX 3090.", "the run's", python_types=(int,))
+        str | None,
+        Option("The cards, such as 2x RTX 3090.", "the run's, or your own", python_types=(int,)),
     ] = None
     engine: Annotated[EngineOptions, Group(one_model=True)] = EngineOptions()
     launch: LaunchOptions = LaunchOptions()

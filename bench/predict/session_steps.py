@@ -98,17 +98,13 @@ def steady_users(server: SimulatedServer, traffic: Traffic, servers: int = 1) ->
     return _simulate(server, traffic, servers, None)
 
 
-def simulate_users(
-    server: SimulatedServer, pool: SessionPool, plan: StepPlan, seed: int, servers: int = 1
-) -> Step:
+def simulate_users(server: SimulatedServer, pool: SessionPool, plan: StepPlan, seed: int) -> Step:
     """Simulates one step of users as `measure` would send it, and keeps every request's record."""
     assert plan.users
     requests = plan.requests or 1000
     while True:
         traffic = traffic_of(pool, plan.users, requests, seed)
-        step = _simulate(
-            server, traffic._replace(until_s=plan.duration_s or math.inf), servers, plan
-        )
+        step = _simulate(server, traffic._replace(until_s=plan.duration_s or math.inf), 1, plan)
         assert step.window_s is not None
         if plan.requests or step.window_s[1] >= (plan.duration_s or 0):
             return step

@@ -16,7 +16,7 @@ from bench.predict.shared_history import Integers, history_of_trace
 from bench.predict.simulator import Requests, SimulatedServer, Traffic, simulate_fleet
 from bench.predict.summaries import worst_period
 
-LEAST_REQUESTS = 100
+LEAST_IN_A_PERIOD = 100
 """The SLA must hold in every minute. One with fewer requests than this is joined to the next."""
 HEAVIEST_LOAD = 0.94
 MOST_STEPS = 48
@@ -42,7 +42,7 @@ def periods_of(times: Floats) -> Integers:
     minute_ends = np.flatnonzero(np.diff((times - times[0]) // PEAK_WINDOW_S)) + 1
     starts = [0]
     for end in minute_ends.tolist():
-        if min(end - starts[-1], len(times) - end) >= LEAST_REQUESTS:
+        if min(end - starts[-1], len(times) - end) >= LEAST_IN_A_PERIOD:
             starts.append(end)
     return np.repeat(np.arange(len(starts)), np.diff([*starts, len(times)]))
 

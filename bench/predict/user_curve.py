@@ -12,7 +12,7 @@ from bench.predict.summaries import band_of
 
 REQUESTS = 6000
 MOST_USERS = 8192
-ENDLESS_WAIT_MS = 30_000
+LAST_WAIT_MS = 30_000
 """The curve ends once even the quickest server in the band keeps most requests waiting so long."""
 SMOOTH_RISE, CLOSEST_USERS = 1.7, 1.13
 """Two loads get another between them, unless latency or the users rise by less than these."""
@@ -63,7 +63,7 @@ def user_steps(server: SimulatedServer, pool: SessionPool, error: float, seed: i
 
 def _is_hopeless(steps: list[Step]) -> bool:
     alone_ms, best_ms = (step.band_ms["ttft"]["p50"][0] for step in (steps[0], steps[-1]))
-    return best_ms > max(ENDLESS_WAIT_MS, 5 * alone_ms)
+    return best_ms > max(LAST_WAIT_MS, 5 * alone_ms)
 
 
 def _users_between(fewer: Step, more: Step) -> int | None:

@@ -182,7 +182,7 @@ def _curves(
 
 def _load_label(shown: Sequence[ChartedRun]) -> str:
     if _has_user_axis(shown):
-        return "Users at once"
+        return "Users at once on one server"
     return "Offered load (req/s)" if _has_rate_axis(shown) else "Concurrent clients"
 
 

@@ -83,7 +83,13 @@ def _sharing(workload: Workload, upload: Upload) -> list[str]:
     if workload.think_time_s is not None:
         recorded = np.array([row.pause_s or 0 for row in upload.trace])
         stretch = workload.think_time_s / recorded.mean() if recorded.any() else 0
-        median_s = float(np.median(recorded)) * stretch if stretch else workload.think_time_s
+        # A session's first turn has only the mean as its pause.
+        between = recorded[1:][np.diff([row.session for row in upload.trace]) == 0]
+        median_s = (
+            float(np.median(between if len(between) else recorded)) * stretch
+            if stretch
+            else workload.think_time_s
+        )
         sentences.append(
             f"Users pause for {wording.number(workload.think_time_s)} s on average, and half of "
             f"the pauses are within {wording.number(median_s)} s."

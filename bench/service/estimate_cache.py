@@ -1,6 +1,6 @@
 """Caches rough estimates and fleets in memory and on disk, so that each is simulated only once.
 
-They do not depend on any store, so they are kept in the user's cache folder.
+A key holds all that its result depends on, so they are kept in the user's cache folder.
 """
 
 import hashlib

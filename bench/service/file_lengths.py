@@ -1,6 +1,10 @@
 """Finds the lengths of the requests in a workload's file, for estimates."""
 
-from bench.core.workload import Upload, Workload
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from bench.core.run import Run
+from bench.core.workload import TraceRow, Upload, Workload
 from bench.predict.file_lengths import FileLengths, lengths_of
 from bench.service import saved_inputs
 from bench.service.library import Library
@@ -38,3 +42,15 @@ def lengths_behind(library: Library, workload: Workload) -> FileLengths | None:
         return None if is_spike else lengths_of_file(library, workload)
     lengths: FileLengths | None = library.file_lengths.get(workload.with_thinking(0))
     return lengths
+
+
+def with_its_rows(library: Library, run: Run, rows: tuple[TraceRow, ...]) -> tuple[Run, Upload]:
+    """Gives a predicted run the rows that were replayed as its file, so that it can be stored."""
+    workload = run.workload
+    if workload.upload or not rows:
+        return run, Upload()
+    shared = workload.shared_prefix_tokens if workload.has_sessions else 0
+    upload = Upload(trace=rows, shared_prefix_tokens=shared or UNSET)
+    workload = replace(workload, upload=upload.digest())
+    keep_lengths(library, workload, upload)
+    return replace(run, workload=workload), upload

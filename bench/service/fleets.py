@@ -1,5 +1,6 @@
 """Finds what several of a run's servers carry behind their load balancer."""
 
+import dataclasses
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -13,7 +14,7 @@ from bench.core.sla import Sla
 from bench.core.trace_peaks import peak_of
 from bench.predict.basis import Basis
 from bench.predict.calibration import usable_steps
-from bench.predict.fleets import simulate_fleets
+from bench.predict.fleets import fleet_by_simulation
 from bench.predict.query import PredictionQuery
 from bench.service.bases import basis_of
 from bench.service.estimate_cache import cached_on_disk
@@ -43,7 +44,11 @@ def fleet_of(library: Library, run: Run, sla: Sla) -> Fleet | None:
         # Checked only here, so that a ranking reads no requests once the answer is cached.
         if not (prediction or usable_steps(run)):
             return None
-        return simulate_fleets(run, basis_of(library, run), query, sla)
+        basis = basis_of(library, run)
+        if prediction and not basis.calibrated_on:  # benchmarks may since have corrected it anew
+            as_predicted = (prediction.correction or 1) / (basis.correction or 1)
+            basis = dataclasses.replace(basis, server=basis.server.slowed(as_predicted))
+        return fleet_by_simulation(run, basis, query, sla)
 
     with suppress(InputError):
         return _cached(run, sla, simulate)
@@ -57,7 +62,7 @@ def fleet_of_curve(curve: Run, basis: Basis, query: PredictionQuery, sla: Sla) -
         return Fleet(routing=routing_for(curve.workload), trace_peak_factor=factor)
     if not (basis.calibrated_on or basis.correction or curve.workload.has_sessions):
         return None
-    return _cached(curve, sla, lambda: simulate_fleets(curve, basis, query, sla))
+    return _cached(curve, sla, lambda: fleet_by_simulation(curve, basis, query, sla))
 
 
 def _cached(run: Run, sla: Sla, simulate: Callable[[], Fleet | None]) -> Fleet | None:

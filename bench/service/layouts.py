@@ -46,7 +46,7 @@ def on_own_cards(
         if len(ways := layouts(specs[0], owned)) == 1:
             raise InputError(
                 f"There is only one way to use one {owned}. Name a second model, or ask "
-                "`sizeup predict` what it carries with this one."
+                "`sizeup predict` with the same model and workload what it carries."
             )
         return ways
 

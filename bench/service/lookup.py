@@ -1,5 +1,6 @@
 """Looks up runs, hardware and workloads by the names that users give them."""
 
+import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
@@ -92,13 +93,33 @@ def find_workload(
         measured = {run.model for run in runs if not workload_differences(run.workload, workload)}
         return len(measured & wanted), bool(measured), workload.has_sessions, workload.as_written
 
+    # The file may have been saved again since, so a stored run's name alone proves nothing.
+    is_a_file = os.path.exists(name)
     newest_of_each_way: dict[bool, Workload] = {}
-    for run in runs:
-        is_scaled_so = context_tokens in (None, run.workload.given_context_tokens)
-        if is_named(run.workload) and is_scaled_so:
-            newest_of_each_way.setdefault(run.workload.as_written, run.workload)
+    for stored in dict.fromkeys(x.workload for x in runs if not (is_a_file and x.prediction)):
+        is_scaled_so = context_tokens in (None, stored.given_context_tokens)
+        is_wanted = (
+            is_named(stored) and is_scaled_so and stored.as_written not in newest_of_each_way
+        )
+        if is_wanted and (not (is_a_file and stored.upload) or _is_from(name, stored)):
+            newest_of_each_way[stored.as_written] = stored
     ways = newest_of_each_way.values() or _ways_to_send(library, name, context_tokens)
     return max(ways, key=preference)
+
+
+def _is_from(path: str, workload: Workload) -> bool:
+    """Tells whether a file, as it is now, gives the requests that a stored workload sent."""
+    options = WorkloadOptions(
+        name=path,
+        input_tokens=workload.given_input_tokens,
+        output_tokens=workload.given_output_tokens,
+        scale_to_context=workload.given_context_tokens,
+        as_written=workload.as_written if workload.has_own_prompts else None,
+        arrival="trace" if workload.arrival == "trace" else None,
+    )
+    with suppress(InputError):
+        return build_workload(options)[0].upload == workload.upload
+    return False
 
 
 def _ways_to_send(library: Library, path: str, context_tokens: int | None) -> list[Workload]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from bench.compare.servers import servers_for
-from bench.core import catalogue, hardware, thinking
+from bench.core import hardware, thinking
 from bench.core.arrivals import StepPlan
 from bench.core.assumptions import Assumptions
 from bench.core.errors import InputError
@@ -34,8 +34,10 @@ from bench.service import runs
 from bench.service.answer_lengths import with_known_lengths
 from bench.service.bases import basis_of, basis_of_model, changed_basis
 from bench.service.estimates import assumed_lengths, curve, point, simulable
+from bench.service.file_lengths import with_its_rows
 from bench.service.library import Library
 from bench.service.lookup import find_hardware
+from bench.service.usual_gpu import usual_gpu
 from bench.service.workloads import (
     NEEDS_A_TRACE,
     build_workload,
@@ -125,6 +127,8 @@ def predict(library: Library, request: PredictRequest) -> PredictionResult:
     simulated = run
     if is_run and is_trace_curve(run):
         run = _scaled_to_its_run(library, library.load(request.run), basis, run, sla)
+    if not upload.trace and (rows := trace_for(basis, question)):
+        run, upload = with_its_rows(library, run, rows)
     runs.add(library, [run], [upload])
     scaling = tuple(text for text in run.warnings if text not in simulated.warnings)
     return PredictionResult(run, sla, upload, scaling)
@@ -167,11 +171,10 @@ def _changes(request: PredictRequest) -> dict[str, Any]:
 
 def _for_model(library: Library, request: PredictRequest) -> _Simulation:
     name = request.run
-    if request.gpu is None:
-        raise InputError(
-            f"Say which GPU {catalogue.display_name(name)} would run on, such as --gpu 'RTX 3090'."
-        )
-    gpu, changes = find_hardware(library, request.gpu), _changes(request)
+    gpu, changes = (
+        find_hardware(library, request.gpu or usual_gpu(library.runs())),
+        _changes(request),
+    )
     settings = EngineSettings(**changes)
     settings = replace(settings, thinking_tokens=settings.thinking_tokens or None)
     if GPUS.name in changes and hardware.read(gpu).count not in (1, settings.tensor_parallel_size):

@@ -13,7 +13,7 @@ from bench.compare.assessment import Assessment
 from bench.compare.decision import Decision, decide
 from bench.core import hardware, thinking
 from bench.core.candidate import Candidate
-from bench.core.errors import TooBigError
+from bench.core.errors import InputError, TooBigError
 from bench.core.evidence import DoesNotFit, Estimated, Evidence
 from bench.core.fleet import Fleet
 from bench.core.question import Question
@@ -21,6 +21,7 @@ from bench.core.run import Run
 from bench.core.setups import EngineSettings
 from bench.core.sla import Sla
 from bench.core.trace_peaks import peak_of
+from bench.core.workload import Upload
 from bench.predict import query as predicted
 from bench.predict.baseline import scaled_to_capacity, scaled_to_users
 from bench.predict.basis import Basis
@@ -28,6 +29,7 @@ from bench.predict.simulable import OF_THE_ANSWERS
 from bench.service import estimates
 from bench.service.answer_lengths import with_known_lengths
 from bench.service.bases import Changes, basis_of, basis_of_model, changed_basis, with_changes
+from bench.service.file_lengths import with_its_rows
 from bench.service.fleets import fleet_of_curve
 from bench.service.library import Library
 from bench.service.pricing import question_of
@@ -41,6 +43,8 @@ class WhatIf(NamedTuple):
 
     before: Decision
     after: Decision
+    uploads: tuple[Upload, ...] = ()
+    """The rows that were replayed, which must be stored with the runs of `after`."""
 
 
 def what_if(
@@ -60,7 +64,7 @@ def what_if(
         question_about: Prices and scores candidates, which other cards or precisions need again.
     """
     assert not (change.spike and change.trace)
-    sla, fleets = question.assumptions.sla, {}
+    sla, fleets, uploads = question.assumptions.sla, {}, [Upload(trace=change.trace)]
     before, after = list(question.candidates), list(question.candidates)
     for index, assessed in enumerate(assess_servers(question)):
         if (run := assessed.run) is None:
@@ -70,12 +74,18 @@ def what_if(
                 after[index] = replace(after[index], evidence=Estimated(curve))
             continue
         own, basis = basis_of(library, run), basis_with(library, run, settings)
+        if assessed.is_by_a_traces_peak and not own.trace:
+            raise InputError(
+                f"The trace of run {run.id} is not in this store. Give its file again."
+            )
         unchanged = estimates.curve(library, own, predicted.PredictionQuery())
         baseline = _as_budgeted(assessed, unchanged, unchanged, sla)
         curve = estimates.curve(library, basis, change)
         if basis.calibrated_on == own.calibrated_on:
             curve = _as_budgeted(assessed, unchanged, curve, sla)
         fleets[curve.id] = _changed_fleet(assessed, baseline, own, curve, basis, change, sla)
+        curve, upload = with_its_rows(library, curve, predicted.trace_for(basis, change))
+        uploads.append(upload)
         fleets[baseline.id] = assessed.fleet
         before[index] = replace(before[index], evidence=Estimated(baseline))
         after[index] = replace(after[index], evidence=Estimated(curve))
@@ -93,7 +103,7 @@ def what_if(
         simulated = tuple(candidates)
         return decide(replace(asked, candidates=simulated, peers=(), estimates={}, fleets=fleets))
 
-    return WhatIf(before=decided(before), after=decided(after))
+    return WhatIf(before=decided(before), after=decided(after), uploads=tuple(uploads))
 
 
 def _as_budgeted(assessed: Assessment, unchanged: Run, curve: Run, sla: Sla) -> Run:

@@ -9,11 +9,11 @@ from bench.core.run import Run
 from bench.core.sla import Limit, Metric, Sla
 from bench.stats.breaking_points import OVERLOAD
 from bench.stats.capacity_result import Capacity
+from bench.stats.measured_users import named_limits
 from bench.stats.percentiles import applies
 from bench.stats.run_cache import per_run
 
 BEST, MIDDLE, WORST = range(3)
-NEARLY_FLAT_OUT = 0.95
 
 
 def capacity_in_users(run: Run, sla: Sla) -> Capacity:
@@ -29,6 +29,8 @@ def capacity_in_users(run: Run, sla: Sla) -> Capacity:
         if high:
             note += f" That is within the estimate's error, so it may carry up to {high:,}."
         return Capacity(kind="none", value=0.0, low=0.0, high=high, binding=binding, note=note)
+    if high >= math.floor(_users(run)[-1]):  # the curve ends there, and the capacity may not
+        return Capacity(kind="predicted", value=value, low=low, binding=binding)
     return Capacity(kind="predicted", value=value, low=low, high=high, binding=binding)
 
 
@@ -75,18 +77,13 @@ def _latencies_ms(run: Run, metric: Metric, rank: float) -> Floats:
 
 def _knee(run: Run, sla: Sla, edge: int) -> tuple[float, str]:
     """Returns the most users within the SLA at one edge of the band, and what limits them."""
-    assert run.prediction is not None
-    error, users = run.prediction.error, _users(run)
-    limits = [limit for limit in sla.limits if applies(limit, run.steps[0])]
-    if not limits or all(limit.metric == "tpot" for limit in limits):
-        # Nothing limits the queue, so count the users who keep the server busy.
-        paces = np.array([step.throughput_rps or 0 for step in run.steps])
-        busy = int(np.argmax(paces >= NEARLY_FLAT_OUT * paces.max()))
-        ceiling = float(users[busy] * error ** (MIDDLE - edge))
-    else:
-        ceiling = float(users[-1])
-    knees = [(_users_within(run, limit, edge), limit.name) for limit in limits]
-    return min([(ceiling, OVERLOAD), *knees])
+    named = named_limits(run.steps, sla, run.workload.think_time_s or 0)
+    knees = [
+        (_users_within(run, limit, edge), name)
+        for name, limit in named
+        if applies(limit, run.steps[0])
+    ]
+    return min([(float(_users(run)[-1]), OVERLOAD), *knees])
 
 
 def _users_within(run: Run, limit: Limit, edge: int) -> float:

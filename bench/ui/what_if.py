@@ -20,7 +20,7 @@ from bench.core.evidence import HostedApi, is_bare_claim
 from bench.core.run import Run
 from bench.core.sla import Sla
 from bench.core.trace_peaks import peak_of
-from bench.core.workload import Upload
+from bench.core.workload import TraceRow, Upload
 from bench.predict.basis import Basis
 from bench.predict.query import PredictionQuery, workload_for
 from bench.predict.report import point_section, timeline
@@ -81,7 +81,7 @@ def _before_and_after(
     """Shows the verdict, table and charts before and after the change."""
     change = scenario.change
     with st.spinner("Simulating"):
-        before, after = service.what_if(
+        before, after, uploads = service.what_if(
             library(), evidence.question, change, scenario.settings, workspace.question_about
         )
     assumptions, report = after.question.assumptions, summary(after)
@@ -94,7 +94,7 @@ def _before_and_after(
         with st.container(horizontal=True, vertical_alignment="center"):
             ids = "-".join(run.id for run in after.question.runs)
             if st.button("Use these predictions", key=f"use-{ids}"):
-                _use_predictions(workspace, after, Upload(trace=change.trace))
+                _use_predictions(workspace, after, uploads, change.trace)
             show.line("The verdict, the budget and new links will then use them.")
     earlier = [
         curve._replace(name=f"{curve.name}, before") for curve in comparison.runs_to_chart(before)
@@ -105,14 +105,19 @@ def _before_and_after(
     show.line(" ".join(dict.fromkeys(basis.credit for basis in bases)))
 
 
-def _use_predictions(workspace: Workspace, after: Decision, upload: Upload) -> None:
+def _use_predictions(
+    workspace: Workspace,
+    after: Decision,
+    uploads: Sequence[Upload],
+    new_trace: tuple[TraceRow, ...],
+) -> None:
     """Stores the predicted runs and compares them.
 
     The form is reset, since the runs already include its change.
     """
-    actions.import_runs(after.question.runs, [upload])
-    if upload.trace:
-        workspace.set_peak(peak_of(upload.trace))
+    actions.import_runs(after.question.runs, uploads)
+    if new_trace:
+        workspace.set_peak(peak_of(new_trace))
     selection = selections.with_gpu_and_workload(workspace.selection, library().runs())
     if len(after.question.runs) == len(selection.specs):
         selection = Selection(selection.specs)  # the runs bring their own GPU and workload

@@ -90,7 +90,7 @@ def _simulated_count(candidate: Assessment, assumptions: Assumptions) -> str:
         return ""
     simulated = f"Simulated with {ROUTING_NAMES[fleet.routing]}"
     return (
-        f"{simulated}. Multiplying one server would give {multiplied:,}"
+        f"{simulated}. Dividing by one server's capacity would give {multiplied:,}"
         if multiplied
         else simulated
     )

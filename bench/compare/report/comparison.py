@@ -174,7 +174,10 @@ def _benchmark_section(decision: Decision) -> Section:
 
     def limited_by(candidate: Assessment) -> str | None:
         cause = candidate.bottleneck and capacity_wording.BOTTLENECKS[candidate.bottleneck]
-        return ", through ".join(filter(None, (cause, candidate.capacity.binding))) or None
+        return (
+            ", which breaks the limit on ".join(filter(None, (cause, candidate.capacity.binding)))
+            or None
+        )
 
     def goodput(candidate: Assessment) -> str | None:
         step = candidate.best_step(assumptions.sla)

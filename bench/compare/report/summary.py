@@ -149,7 +149,7 @@ def _how_servers_are_counted(decision: Decision) -> str:
     elif multiplied and decision.question.fleets:
         sentence += "; no load balancer was simulated"
     if any(each.is_by_a_traces_peak for each in counted):
-        sentence += ". Capacity is one server's share of the trace's peak"
+        sentence += ". Capacity is the trace's peak ÷ the servers that its replay needs"
     capacities = (each.capacity for each in counted)
     if any(each.for_budget != each.value and each.kind != "at_least" for each in capacities):
         sentence += ". A measured capacity counts at the low end of its range"
