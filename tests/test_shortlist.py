@@ -169,7 +169,7 @@ def test_a_fresh_store_is_ranked_by_estimates_where_its_claims_cannot_be(cli):
 def test_a_what_if_starts_from_the_verdicts_bill(db, names):
     runs.add_run(db, measured())
     asked = question(*names, assumed=replace(ASKED, peak_rps=500))
-    verdict, (before, after) = decide(asked), what_if(Library(), asked, PredictionQuery(spike=2))
+    verdict, (before, after, _) = decide(asked), what_if(Library(), asked, PredictionQuery(spike=2))
     bills = [(each.bill.servers, each.bill.monthly) for each in verdict.assessments]
     assert [(each.bill.servers, each.bill.monthly) for each in before.assessments] == bills
     rows = {row[0]: row[-1] for row in before_and_after(verdict, before, after).table.rows}

@@ -67,7 +67,9 @@ def test_a_run_shows_its_users_their_interval_and_their_limit(cli, db):
     assert ("The KV cache is the limit" in said, shown["bottleneck"]) == (True, "cache")
     charts = sizeup.Run(cliff()).figures()
     assert list(charts["Prefix cache hit rate against users"].data[0].x) == [8, 24, 30, 40]
-    assert {chart.layout.xaxis.title.text for chart in charts.values()} == {"Users at once"}
+    assert {chart.layout.xaxis.title.text for chart in charts.values()} == {
+        "Users at once on one server"
+    }
 
 
 def test_the_pages_show_users_and_the_time_that_finding_them_takes(monkeypatch, db, stand_in):

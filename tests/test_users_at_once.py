@@ -151,3 +151,10 @@ def test_users_are_refused_where_they_cannot_apply(cli, no_hub, arguments, messa
     refused = cli(*arguments)
     assert refused.status == 2
     assert message in one_line(refused.err)
+
+
+def test_own_cards_that_carry_the_users_with_no_margin_get_no_plain_no(cli):
+    asked = ("compare", *PAIR, "--workload", "agent", "--own-cards", "RTX 3090", "--json")
+    most = max(each["capacity_users"]["value"] for each in cli(*asked).json["candidates"])
+    assert cli(*asked, "--users", most - 1).json["verdict"].startswith("Only just: your RTX 3090")
+    assert cli(*asked, "--users", 2 * most).json["verdict"].startswith("No: your RTX 3090")

@@ -24,12 +24,12 @@ from bench.memory.fit import Fit, GpuMemory
 from bench.memory.subject import find_subject
 from bench.predict.rough import is_too_small_to_estimate
 from bench.service.estimates import estimates_beside
+from bench.service.fleets import fleet_of
 from bench.service.library import Library
 from bench.service.model_evidence import model_candidates
 from bench.service.pricing import book_for
 from bench.service.resolver import hardware_for
 from bench.service.shortlist_settings import ShortlistSettings
-from bench.service.traffic import fleets_of
 
 Progress = Callable[[int, int], None]
 """Called with the number of rows that are done, and the number in all."""
@@ -70,7 +70,12 @@ def shortlist(
 
     def simulate_fleets() -> dict[str, Fleet | None]:
         estimated = [row.estimate for row in rows if row.estimate]
-        return fleets_of(library, [*library.load_all(run_ids), *estimated], assumptions.sla)
+        runs, found = [*library.load_all(run_ids), *estimated], {}
+        for done, run in enumerate(runs):
+            if progress and workload.has_sessions:  # other fleets take no time to speak of
+                progress(done, len(runs))
+            found[run.id] = fleet_of(library, run, assumptions.sla)
+        return found
 
     fleets = library.remember(("fleets", *key), simulate_fleets) if assumptions.peak else {}
 
