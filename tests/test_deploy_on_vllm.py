@@ -68,7 +68,10 @@ def test_the_winner_of_two_measured_models_is_served_behind_nginx(sizeup, tmp_pa
         "--price 200 --price 100"
     )
     port, log = free_ports(3), tmp_path / "serve.log"
-    deploy = f"sizeup {shlex.join(printed_command(verdict, 'deploy'))} --port {port} --json"
+    # Two CPU servers each need a machine, but for this test they can share one.
+    printed = shlex.join(printed_command(verdict, "deploy"))
+    assert " --format kubernetes " in printed
+    deploy = f"sizeup {printed.replace(' --format kubernetes', '')} --port {port} --json"
     found = json.loads(sizeup(deploy))
     assert (found["run"], found["servers"]) == (gemma["id"], 2)
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from bench.core.request_records import Floats
 from bench.core.workload import MIN_INPUT_TOKENS, TraceRow, Workload
@@ -95,8 +96,33 @@ def _pauses_s(workload: Workload, count: int) -> Floats:
     return scaled
 
 
+class Starts(NamedTuple):
+    """Where some users are as the load begins, by column."""
+
+    sessions: NDArray[np.int64]
+    turns: NDArray[np.int64]
+    starts_s: Floats
+    cycle: NDArray[np.int64]
+    """The order in which all users then go round the sessions."""
+    offsets: NDArray[np.int64]
+    """The place at which each user joins that cycle."""
+
+
 def users_of(sessions: Sequence[Session], count: int, seed: int) -> list[User]:
-    """Returns `count` users, as they would be found at a random moment of steady traffic.
+    """Returns `count` users, each with an endless order of sessions."""
+    starts = starts_of(sessions, count, seed)
+    cycle = starts.cycle.tolist()
+
+    def user(first: int, turn: int, start_s: float, offset: int) -> User:
+        others = (cycle[place % len(cycle)] for place in itertools.count(offset))
+        return User(itertools.chain([first], others), turn, start_s)
+
+    columns = starts.sessions, starts.turns, starts.starts_s, starts.offsets
+    return list(map(user, *(column.tolist() for column in columns)))
+
+
+def starts_of(sessions: Sequence[Session], count: int, seed: int) -> Starts:
+    """Places `count` users as they would be found at a random moment of steady traffic.
 
     Their places are spread evenly from the shortest history to the longest, so that even a brief
     test holds as much history as a long one does on average.
@@ -112,12 +138,6 @@ def users_of(sessions: Sequence[Session], count: int, seed: int) -> list[User]:
     shares = (random.permutation(count) + random.random(count)) / count
     chosen = order[np.searchsorted(weights, shares * weights[-1])]
     starts_s = cycles_s[chosen] * random.random(count)
-    later = random.permutation(len(sessions)).tolist()
-
-    def user(index: int, row: int) -> User:
-        first, turn = places[row]
-        offset = index * len(later) // count
-        others = (later[(offset + step) % len(later)] for step in itertools.count())
-        return User(itertools.chain([first], others), turn, float(starts_s[index]))
-
-    return [user(index, row) for index, row in enumerate(chosen.tolist())]
+    firsts, turns = np.array(places)[chosen].T
+    offsets = np.arange(count) * len(sessions) // count
+    return Starts(firsts, turns, starts_s, random.permutation(len(sessions)), offsets)

@@ -1,16 +1,16 @@
 """Simulates a number of users who send sessions, on one server or on a fleet."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from bench.core.arrivals import StepPlan
 from bench.core.request_records import Floats
-from bench.core.sessions import Session, users_of
+from bench.core.sessions import Session, Starts, starts_of
 from bench.core.step import Step, Telemetry
 from bench.predict.shared_history import Integers, shared_history
 from bench.predict.simulator import Requests, SimulatedServer, Traffic, simulate_fleet
@@ -54,26 +54,15 @@ def pool_of(sessions: Sequence[Session], shared: int = 0, template_tokens: int =
 
 def traffic_of(pool: SessionPool, users: int, requests: int, seed: int) -> Traffic:
     """Returns about so many requests from the users, each of whom starts with a cached history."""
-    bounds = [0, *itertools.accumulate(map(len, pool.sessions))]
-    planned = users_of(pool.sessions, users, seed)
+    starts = starts_of(pool.sessions, users, seed)
     each = 1 + max(LEAST_TURNS, math.ceil(requests / users))
-
-    # Each user has a line of the pool's rows. Its first is the turn that is already answered.
-    firsts, lengths = [], []
-    for user in planned:
-        left, skipped = each, user.first_turn - 1
-        while left:
-            session = next(user.sessions)
-            firsts.append(bounds[session] + skipped)
-            lengths.append(min(left, bounds[session + 1] - firsts[-1]))
-            left, skipped = left - lengths[-1], 0
-    sessions = np.repeat(np.arange(len(lengths)), lengths)
+    rows, opens_a_session = _rows_of_each_user(pool, starts, each)
     places = np.arange(users * each)
-    session_starts = (np.cumsum(lengths) - lengths)[sessions]
-    rows = np.array(firsts)[sessions] + places - session_starts
+    sessions = np.cumsum(opens_a_session) - 1
+    session_starts = np.flatnonzero(opens_a_session)[sessions]
 
     shared, prompts = pool.turns.shared, pool.turns.prompts[rows]
-    prompts[::each][[not user.first_turn for user in planned]] = max(1, shared)
+    prompts[::each][starts.turns == 0] = max(1, shared)
     continues = (pool.rows_back[rows] > 0) & (places > session_starts)
     earlier = np.where(continues, np.maximum(session_starts, places - pool.rows_back[rows]), 0)
     earlier[0] = -1
@@ -84,13 +73,36 @@ def traffic_of(pool: SessionPool, users: int, requests: int, seed: int) -> Traff
     history = shared_history(prompts, earlier, repeated)
     return Traffic(
         Requests(prompts[order], pool.turns.answers[rows[order]], shared),
-        np.array([user.start_s for user in planned]),
+        starts.starts_s,
         history._replace(last_segments=history.last_segments[order]),
         sessions=sessions[order] + 1,
         followed_by=np.where(places + users < len(places), places + users, STOP),
         pauses_s=pool.pauses_s[rows[order]],
         already_cached=users,
     )
+
+
+def _rows_of_each_user(
+    pool: SessionPool, starts: Starts, each: int
+) -> tuple[Integers, NDArray[np.bool_]]:
+    """Returns so many of the pool's rows for one user after another, and which open a session.
+
+    A user's first row is the turn that has already been answered.
+    """
+    lengths = np.array([len(session) for session in pool.sessions])
+    firsts = np.cumsum(lengths) - lengths
+    cycle_lengths = lengths[starts.cycle]
+    cycle_firsts = np.cumsum(cycle_lengths) - cycle_lengths
+    cycle_turns = np.arange(lengths.sum()) - np.repeat(cycle_firsts, cycle_lengths)
+    cycle_rows = np.repeat(firsts[starts.cycle], cycle_lengths) + cycle_turns
+
+    turns = starts.turns[:, None] - 1 + np.arange(each)
+    beyond = turns - lengths[starts.sessions, None]  # how far past the first session's end
+    in_cycle = (cycle_firsts[starts.offsets, None] + beyond) % len(cycle_rows)
+    rows = np.where(beyond < 0, firsts[starts.sessions, None] + turns, cycle_rows[in_cycle])
+    opens = (beyond >= 0) & (cycle_turns[in_cycle] == 0)
+    opens[:, 0] = True
+    return rows.ravel(), opens.ravel()
 
 
 def steady_users(server: SimulatedServer, traffic: Traffic, servers: int = 1) -> Step:

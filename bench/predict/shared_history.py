@@ -42,7 +42,8 @@ def shared_history(prompts: Floats, earlier: Integers, repeated: Floats) -> Shar
     width = int(lengths.max()) + 1
     branches = np.where(owners >= 0, (owners + 1) * width + starts, 0)
     own_ends = (rows + 1) * width + lengths
-    cuts = np.unique(np.concatenate([[0], branches, own_ends]))
+    cuts = np.sort(np.concatenate([[0], branches, own_ends]))
+    cuts = cuts[np.diff(cuts, prepend=-1) > 0]  # np.unique hashes, which is several times slower
     cut_owners, ends = np.divmod(cuts, width)
     parents = np.arange(len(cuts)) - 1
     firsts = np.flatnonzero(np.diff(cut_owners)) + 1

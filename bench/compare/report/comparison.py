@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from bench import wording
 from bench.compare import advice, capacity_wording, cost
-from bench.compare.assessment import Assessment, with_load_tests
+from bench.compare.assessment import Assessment, binding_limits, with_load_tests
 from bench.compare.decision import Decision
 from bench.compare.report import accuracy, budget, cost_charts
 from bench.compare.report.amounts import money
@@ -56,8 +56,11 @@ def charts_under_load(decision: Decision) -> list[Chart]:
         curve._replace(run=estimates[curve.run.id]) for curve in drawn if curve.run.id in estimates
     ]
     unsorted = with_estimates(drawn, estimated, sla) if estimated else load_charts(drawn, sla)
-    tightest = decision.ranked[0].tightest
-    first_key = tightest and latency_curve_key(tightest.limit.metric, tightest.limit.percentile)
+    best = decision.ranked[0]
+    # With sessions, a limit that is far off at the peak can still be the one that eviction breaks.
+    limits = binding_limits(best.capacity, sla.limits) if best.users else []
+    first = limits[0] if limits else best.tightest and best.tightest.limit
+    first_key = first and latency_curve_key(first.metric, first.percentile)
     return sorted(unsorted, key=lambda chart: (not chart.guides, chart.key != first_key))
 
 
