@@ -278,15 +278,6 @@ def _predicted_by_users(
     return [*_curves(shown, figure(1), only=[charted]), band] if lows else []
 
 
-def _users_latency_band(charted: ChartedRun, metric: Metric, rank: float) -> Series | None:
-    """Returns the error band of a prediction in users."""
-    counts = [users for users, _ in _points(charted, False, lambda step: step.median_ms(metric))]
-    bands = [predicted_users.latency_ms(charted.run, metric, rank, users) for users in counts]
-    if len(counts) < 2 or not all(math.isfinite(high) for _, _, high in bands):
-        return None
-    return _band(charted, counts, [low for low, _, _ in bands], [high for _, _, high in bands])
-
-
 def _guides(limit: Limit | None) -> list[Guide]:
     return [Guide("y", limit.ms, f"SLA {wording.number(limit.ms)} ms")] if limit else []
 
@@ -329,8 +320,6 @@ def _latency_curve(
             tail += _curves(shown, predicted_ms, only=[charted])
     curves = (charted for charted in predicted if _is_predicted_by_rate(charted.run))
     tail += filter(None, (_latency_band(charted, metric, rank) for charted in curves))
-    if _has_user_axis(shown):
-        tail += filter(None, (_users_latency_band(charted, metric, rank) for charted in predicted))
     notes = []
     if predicted:
         notes.append(PREDICTED)
@@ -417,9 +406,12 @@ def speed_trade_off(shown: Sequence[ChartedRun]) -> Chart:
     """Charts each user's tokens a second against the server's total, with a point for each step."""
     series = []
     for charted in shown:
+        steps = list(charted.run.steps)
+        if charted.predicted and charted.run.workload.has_sessions:  # throughput falls after this
+            del steps[1 + steps.index(max(steps, key=lambda x: x.output_tokens_per_s or 0)) :]
         points = sorted(
             (step.output_tokens_per_s, 1000 / tpot)
-            for step in charted.run.steps
+            for step in steps
             if step.valid and step.output_tokens_per_s and (tpot := step.median_ms("tpot"))
         )
         if points:
