@@ -5,8 +5,6 @@
 Seeds below 1,000 are for tuning. Published figures use the default, which is never tuned on.
 """
 
-import argparse
-
 import numpy as np
 
 from bench.compare.decision import decide
@@ -19,6 +17,7 @@ from bench.stats.capacity import capacity
 from bench.stats.percentiles import meets
 from benchmarks.queues import simulate
 from benchmarks.search_cases import CASES
+from benchmarks.trials import report_chosen_cases
 
 
 def bisection(server, sla, budget_s, low, high, seed):
@@ -78,19 +77,5 @@ def report(name, seeds):
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "cases", nargs="*", metavar="CASE", help="; ".join(CASES).replace("%", "%%")
-    )
-    parser.add_argument("--first-seed", type=int, default=200_000)
-    parser.add_argument("--trials", type=int, default=200)
-    options = parser.parse_args()
-    if unknown := set(options.cases) - set(CASES):
-        parser.error(f"There is no case called {min(unknown)!r}.")
-    for name in options.cases or CASES:
-        report(name, range(options.first_seed, options.first_seed + options.trials))
-
-
 if __name__ == "__main__":
-    main()
+    report_chosen_cases(__doc__, CASES, report)

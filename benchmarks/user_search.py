@@ -5,7 +5,6 @@
 Seeds below 1,000 are for tuning. Published figures use the default, which is never tuned on.
 """
 
-import argparse
 import math
 from functools import cache
 from typing import NamedTuple
@@ -29,6 +28,7 @@ from bench.predict.timing import Timing
 from bench.stats.percentiles import meets
 from bench.stats.step_summary import users_step
 from bench.stats.users import bottleneck, user_capacity
+from benchmarks.trials import report_chosen_cases
 
 AGENT, CHAT = (catalogue.workloads()[name] for name in ("agent", "conversation"))
 SLOW = Timing(step_s=0.019, prompt_token_s=2.5e-4, sequence_s=1e-4, context_token_s=1.5e-7)
@@ -142,17 +142,5 @@ def report(name, seeds):
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help="; ".join(CASES))
-    parser.add_argument("--first-seed", type=int, default=200_000)
-    parser.add_argument("--trials", type=int, default=200)
-    options = parser.parse_args()
-    if unknown := set(options.cases) - set(CASES):
-        parser.error(f"There is no case called {min(unknown)!r}.")
-    for name in options.cases or CASES:
-        report(name, range(options.first_seed, options.first_seed + options.trials))
-
-
 if __name__ == "__main__":
-    main()
+    report_chosen_cases(__doc__, CASES, report)

@@ -211,6 +211,11 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.think_time_s is not None
 
     @property
+    def is_replayed(self) -> bool:
+        """Whether it is sent in sessions or at recorded times, and not at a chosen rate."""
+        return self.has_sessions or self.arrival == "trace"
+
+    @property
     def has_own_prompts(self) -> bool:
         if self.repeated_share is not None or self.given_context_tokens:  # only a trace has these
             return False

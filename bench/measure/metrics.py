@@ -67,13 +67,11 @@ def read_metrics(address: Address) -> EngineReading:
         return EngineReading()
 
 
-def read_kv_cache_tokens(address: Address) -> int | None:
-    return parse_kv_cache_tokens(_page(address))
-
-
-def read_kv_block_tokens(address: Address) -> int | None:
-    found = _BLOCK_SIZE.search(_page(address))
-    return int(found[1]) if found else None
+def read_kv_cache(address: Address) -> tuple[int | None, int | None]:
+    """Returns the size of the KV cache and the size of one of its blocks, both in tokens."""
+    page = _page(address)
+    block_size = _BLOCK_SIZE.search(page)
+    return parse_kv_cache_tokens(page), int(block_size[1]) if block_size else None
 
 
 def _page(address: Address) -> str:

@@ -13,7 +13,7 @@ from bench.core.job_order import JobOrder
 from bench.core.run import Answer
 from bench.core.step import Step
 from bench.core.workload import Upload
-from bench.measure.metrics import read_kv_block_tokens, read_kv_cache_tokens
+from bench.measure.metrics import read_kv_cache
 from bench.measure.preflight import Launch
 from bench.measure.probe import Probe
 from bench.measure.request_format import RequestFormat
@@ -94,13 +94,8 @@ def measure(
     notes = [*launch.warnings, *warnings]
     if engine and engine.compiled:
         notes.append(STILL_COLD)
-    yield WarmedUp(
-        answers,
-        tuple(notes),
-        read_kv_cache_tokens(address),
-        server.other_memory_gib,
-        read_kv_block_tokens(address),
-    )
+    cache_tokens, block_tokens = read_kv_cache(address)
+    yield WarmedUp(answers, tuple(notes), cache_tokens, server.other_memory_gib, block_tokens)
     troubleshooter = Troubleshooter(probe, engine)
     if order.step:
         yield from _single_step(probe, troubleshooter, order, earlier, context)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bench.core.step import Step
-from bench.core.workload import Workload
+from bench.core.workload import TURN_TEMPLATE_TOKENS, Workload
 from bench.measure.connections import OUT_OF_SOCKETS
 from bench.measure.endpoint import server_message
 from bench.measure.gpu import THERMAL
@@ -144,7 +144,7 @@ def _prompt_length_warnings(
     excess = counted - sent
     if excess < -allowed:
         return [SHORTER_PROMPTS.format(sent)]
-    if excess > allowed + template_tokens + 16 * (workload.turns - 1):
+    if excess > allowed + template_tokens + TURN_TEMPLATE_TOKENS * (workload.turns - 1):
         return [LONGER_PROMPTS.format(sent)]
     return []
 

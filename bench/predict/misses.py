@@ -81,7 +81,7 @@ def _by_capacity(run: Run, estimate: Basis) -> tuple[float, float] | None:
     sla = run.searched_sla
     if sla is None or not run.setup.command or any(_hit_the_cache(x, estimate) for x in run.steps):
         return None
-    if run.workload.has_sessions or run.workload.arrival == "trace":
+    if run.workload.is_replayed:
         return None  # more than the machine's speed sets their capacity
     found = capacity(run, sla)
     if not (found.kind == "estimate" and found.value and found.low and found.high):

@@ -136,7 +136,7 @@ def with_lengths_of(query: PredictionQuery, workload: Workload) -> Workload:
 def with_replay_of(file: Workload, stand_in: Workload) -> Workload:
     """Marks a file's generated stand-in as sent like it: in sessions, or at recorded times."""
     stand_in = replace(stand_in, length_scale=file.length_scale)
-    if not (file.has_sessions or file.arrival == "trace"):
+    if not file.is_replayed:
         return stand_in
     return replace(
         stand_in,

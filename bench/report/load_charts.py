@@ -123,7 +123,6 @@ def _points(
     steps = [step for step in charted.run.steps if step.valid]
     steps = [step for step in steps if step.rate] or steps
     scale = predicted_users.users_scale(charted.run)
-    scale = predicted_users.users_scale(charted.run)
 
     def load_of(step: Step) -> float | None:
         if by_rate:

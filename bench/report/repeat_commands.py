@@ -349,7 +349,7 @@ def _with_arrivals(
     is_overruled = load.rate if workload.arrival == "closed" else load.concurrency
     if workload.arrival == "trace" and workload.keeps_history and not is_overruled:
         return replace(options, arrival="trace")  # a log of sessions is otherwise sent by users
-    if workload.second_hand or workload.has_sessions or workload.arrival == "trace" or is_overruled:
+    if workload.second_hand or workload.is_replayed or is_overruled:
         return options
     base = _built_in_base(workload)
     # A file may be a trace, whose own arrivals any other kind has to replace.

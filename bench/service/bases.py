@@ -46,7 +46,7 @@ def basis_of(library: Library, run: Run) -> Basis:
     def find() -> Basis:
         basis = basis_for_run(_as_repeated(run), runs_with_requests(db, run.model))
         if basis.calibrated_on == run.id:
-            lengths = lengths_behind(library, run.workload) if _is_replayed(run) else None
+            lengths = lengths_behind(library, run.workload) if run.workload.is_replayed else None
             trace = lengths.as_trace(workload_for(basis, PredictionQuery())) if lengths else ()
             return dataclasses.replace(basis, trace=trace)
         return _with_its_file(library, run, corrected(library, basis))
@@ -54,10 +54,6 @@ def basis_of(library: Library, run: Run) -> Basis:
     with library.open() as db:
         key = ("basis", run.id, stamp_of(db, run.id) if self_contained else library.revision())
         return library.remember(key, find)
-
-
-def _is_replayed(run: Run) -> bool:
-    return run.workload.has_sessions or run.workload.arrival == "trace"
 
 
 def _with_its_file(library: Library, run: Run, basis: Basis) -> Basis:

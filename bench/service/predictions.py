@@ -139,7 +139,7 @@ def _scaled_to_its_run(library: Library, evidence: Run, basis: Basis, run: Run, 
     is_its_server = basis.calibrated_on in (None, evidence.id) and has_same_timings(
         evidence, run.setup
     )
-    if not is_its_server or evidence.workload.arrival == "trace" or evidence.workload.has_sessions:
+    if not is_its_server or evidence.workload.is_replayed:
         return run
     unchanged = curve(library, basis_of(library, evidence), PredictionQuery())
     return scaled_to_evidence(evidence, unchanged, run, sla)
