@@ -13,13 +13,14 @@ from bench.core.arrivals import StepPlan
 from bench.core.request_records import Record, Records
 from bench.core.sla import Limit, Sla, parse_sla
 from bench.core.step import Step, Telemetry
+from bench.measure.search import next_step
 from bench.stats import arrival_bunching
 from bench.stats.capacity import capacity
 from bench.stats.curve import falling_fit
 from bench.stats.percentiles import goodput_rps, latency_bounds, meets
 from bench.stats.saturation_causes import why_it_saturates
 from bench.stats.step_summary import open_loop_step, ramp_levels
-from benchmarks.queues import BatchingEngine, SlotQueue, search, simulate
+from benchmarks.queues import POISSON, BatchingEngine, SlotQueue, search, simulate
 from tests.helpers import EIGHT_SLOTS, EIGHT_SLOTS_CAPACITY, P99_300, measured, reported, searched
 
 
@@ -102,6 +103,24 @@ def test_a_brief_pass_above_the_knee_is_not_called_a_miss(seed):
     found = capacity(measured(*steps), sla)
     assert (meets(steps[0], sla), found.kind, found.value) == (True, "unknown", None)
     assert "It met the SLA at 2.1 req/s" in found.note
+
+
+@pytest.mark.parametrize("seed", [11, 15])
+def test_bunched_arrivals_in_a_pass_just_below_saturation_do_not_hide_the_capacity(seed):
+    run = measured(step_at(37, 200, seed=seed), step_at(50, 400, seed=seed))
+    found = capacity(run, parse_sla("e2e:p50<=30s"))
+    assert (found.kind, found.value) == ("estimate", pytest.approx(40, rel=0.03))
+    assert found.low < 40 < found.high
+
+
+def test_a_search_that_is_short_of_time_still_measures_one_light_load():
+    sla = parse_sla("e2e:p50<=30s")
+    steps = [step_at(37, 200), step_at(50, 400)]
+    plan = next_step(steps, POISSON, sla, budget_s=60, left_s=20)
+    assert plan.rate == pytest.approx(20, rel=0.1)
+    steps.append(simulate(EIGHT_SLOTS, plan, seed=1))
+    plan = next_step(steps, POISSON, sla, budget_s=60, left_s=18)
+    assert plan.rate == pytest.approx(40, rel=0.1)
 
 
 def test_a_growing_queue_fails_even_before_the_sla_breaks():

@@ -29,6 +29,8 @@ PROBE_FAILURES = 0.1
 """The failure rate that stops probing. Less may be failures that come at any load."""
 CURVE_POINTS = (0.5, 1.25, 0.75, 0.25)
 """Multiples of the knee that are visited once, so that other SLAs can be answered later."""
+CLEAR_OF_KNEE = 0.75
+"""A step below this share of the knee stays stable even if the server's pace wavers."""
 FLOOR_LOAD = 0.7
 """The share of the server's best pace at which failures and stalls are counted."""
 
@@ -251,7 +253,10 @@ def _choose_rate(
         rate = knee * multiple
         covered = any(abs(math.log(other / rate)) < 0.15 for other in rates)
         cost_s = max(6 * _expected_request_s(steps, rate), 8 / rate)
-        if not covered and rate < top_rate and cost_s < budget_s / 15 and left_s > budget_s / 2:
+        # Every rate near the knee may yet fail, and with no stable step there is no capacity.
+        needed = multiple == CURVE_POINTS[0] and rates[0] > CLEAR_OF_KNEE * knee
+        wanted = needed or left_s > budget_s / 2
+        if wanted and not covered and rate < top_rate and cost_s < budget_s / 15:
             return _on_grid(rate), False
     rung = math.floor(math.log(min(knee, top_rate), GRID))
     rungs = [_on_grid(GRID**rung), _on_grid(GRID ** (rung + 1))]

@@ -195,7 +195,7 @@ def _from_knees(curve: Curve, sla: Sla) -> Capacity:
     # Failures also break a percentile, at the same rate, and are then the thing to name.
     binding = min(knees, key=lambda name: (knees[name][0], name not in (OVERLOAD, FAILURES)))
     draws = np.min(list(knees.values()), axis=0)
-    if not curve.levels or draws[0] < curve.rates[0]:
+    if not curve.levels or draws[0] < _lowest_rate_shown(curve.levels[0], sla):
         if (
             binding == OVERLOAD
             and draws[0] < math.inf
@@ -233,6 +233,16 @@ def _from_knees(curve: Curve, sla: Sla) -> Capacity:
         else None,
         note=note if reached else KNEE_NOT_REACHED,
     )
+
+
+def _lowest_rate_shown(lowest: Level, sla: Sla) -> float:
+    """Returns the rate below which a knee would be a guess, since nothing was measured there.
+
+    Bunched arrivals can raise a level's corrected rate past saturation. If it passed, the rate
+    that it was offered still stands.
+    """
+    passed = all(meets(step, sla) for step in lowest.steps)
+    return min(lowest.rate, lowest.offered) if passed else lowest.rate
 
 
 def _below_every_rate(steps: Sequence[Step], sla: Sla, binding: str) -> Capacity:
