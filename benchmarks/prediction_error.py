@@ -13,8 +13,10 @@ from statistics import median
 from bench.core.arrivals import StepPlan
 from bench.formats.bundle import read_bundle
 from bench.predict.calibration import calibrate
+from bench.predict.curves import predict_curve
 from bench.predict.query import PredictionQuery
-from bench.predict.runs import LEAST_REQUESTS, long_step, predict_curve, predict_step
+from bench.predict.runs import LEAST_REQUESTS, long_step
+from bench.predict.single_steps import predict_step
 from benchmarks.prediction_steps import RECORDED
 
 FIGURES = (("e2e", "mean"), ("ttft", "p99"))

@@ -17,10 +17,12 @@ from pathlib import Path
 from bench.core.arrivals import StepPlan
 from bench.core.sla import parse_sla
 from bench.predict.calibration import calibrate
+from bench.predict.curves import predict_curve
 from bench.predict.query import PredictionQuery
 from bench.predict.replays import replay_of
-from bench.predict.runs import LEAST_REQUESTS, predict_curve, predict_step
+from bench.predict.runs import LEAST_REQUESTS
 from bench.predict.simulator import Traffic, simulate_fleet
+from bench.predict.single_steps import predict_step
 from bench.service.library import Library
 from bench.stats.users import bottleneck, user_capacity
 from benchmarks.harness import (

@@ -22,9 +22,9 @@ from bench.core.sla import parse_sla
 from bench.core.trace_peaks import arrival_times
 from bench.core.workload import cap_lengths
 from bench.formats.uploads import read_trace
+from bench.predict.curves import predict_curve
 from bench.predict.query import PredictionQuery, requests_for
 from bench.predict.rough import find_rough
-from bench.predict.runs import predict_curve
 from bench.predict.simulator import Traffic, simulate_fleet
 from bench.predict.trace_curve import periods_of
 from bench.service.estimates import load_simulator

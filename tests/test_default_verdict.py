@@ -15,9 +15,10 @@ from bench.core.paths import ROOT
 from bench.core.setups import EngineSettings, Setup
 from bench.core.sla import parse_sla
 from bench.measure.request import MeasureRequest
+from bench.predict.curves import predict_curve
 from bench.predict.query import PredictionQuery
 from bench.predict.rough import find_rough
-from bench.predict.runs import predict_curve, predict_step
+from bench.predict.single_steps import predict_step
 from bench.service.library import Library
 from bench.service.orders import order_to_measure
 from bench.stats.capacity import capacity

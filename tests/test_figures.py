@@ -10,8 +10,8 @@ from bench.export.figures import figure
 from bench.memory.report import fit_report
 from bench.memory.subject import find_card, find_subject
 from bench.predict.calibration import calibrate
+from bench.predict.curves import predict_curve
 from bench.predict.query import PredictionQuery
-from bench.predict.runs import predict_curve
 from bench.report.load_charts import ChartedRun, load_charts
 from tests.helpers import example_question
 

@@ -19,10 +19,10 @@ from bench.core.trace_peaks import peak_of
 from bench.core.workload import TraceRow
 from bench.formats.uploads import read_trace
 from bench.memory.fit import Batching
+from bench.predict.curves import is_trace_curve, predict_curve
 from bench.predict.fleets import fleet_by_simulation
 from bench.predict.query import PredictionQuery, with_spike
 from bench.predict.rough import find_rough
-from bench.predict.runs import is_trace_curve, predict_curve
 from bench.predict.simulator import Requests, SimulatedServer, Traffic, simulate_fleet
 from bench.predict.timing import Timing
 from bench.report.upload_preview import trace_chart

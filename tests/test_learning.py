@@ -16,7 +16,7 @@ from bench.core.sla import parse_sla
 from bench.predict.learning import Miss, learn
 from bench.predict.query import PredictionQuery
 from bench.predict.rough import find_rough
-from bench.predict.runs import predict_step
+from bench.predict.single_steps import predict_step
 from bench.service.library import Library
 from bench.service.shortlists import shortlist
 from bench.store import runs

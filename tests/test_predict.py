@@ -20,9 +20,11 @@ from bench.memory.fit import SMALL_CARD, Batching
 from bench.predict import rough
 from bench.predict.basis import Basis
 from bench.predict.calibration import calibrate
+from bench.predict.curves import predict_curve
 from bench.predict.query import PredictionQuery, with_spike
-from bench.predict.runs import long_step, predict_curve, predict_step
+from bench.predict.runs import long_step
 from bench.predict.simulator import Requests, SimulatedServer
+from bench.predict.single_steps import predict_step
 from bench.predict.timing import Timing
 from bench.stats.capacity import capacity
 from bench.store import runs

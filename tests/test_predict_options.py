@@ -22,7 +22,7 @@ from bench.predict import simulable
 from bench.predict.query import PredictionQuery
 from bench.predict.request import PredictRequest
 from bench.predict.rough import find_rough
-from bench.predict.runs import predict_step
+from bench.predict.single_steps import predict_step
 from bench.service import shortlists
 from bench.service.bases import basis_of
 from bench.service.estimates import estimate_for

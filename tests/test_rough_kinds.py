@@ -17,13 +17,15 @@ from bench.memory.fit import GpuMemory
 from bench.memory.subject import from_catalogue
 from bench.predict import bands
 from bench.predict.calibration import calibrate
+from bench.predict.curves import predict_curve
 from bench.predict.limits import kv_tokens_of
 from bench.predict.platform import Platform
 from bench.predict.query import PredictionQuery
 from bench.predict.roofline import timing_on
 from bench.predict.rough import OVER_PCIE, estimate_basis, roofline
-from bench.predict.runs import long_step, predict_curve, predict_step
+from bench.predict.runs import long_step
 from bench.predict.saturation import saturation
+from bench.predict.single_steps import predict_step
 from bench.service.estimate_cache import MADE_BY
 from bench.stats.token_floor import token_floor
 from tests.helpers import reported

@@ -17,10 +17,11 @@ from bench.core.run import Claims, Run
 from bench.core.setups import EngineSettings, Setup
 from bench.core.sla import parse_sla
 from bench.memory.subject import subject_named
+from bench.predict.curves import predict_curve
 from bench.predict.query import PredictionQuery
 from bench.predict.report import point_section
 from bench.predict.rough import estimate_basis
-from bench.predict.runs import predict_curve, predict_step
+from bench.predict.single_steps import predict_step
 from bench.report.step_details import steps_table
 from bench.service import shortlists
 from bench.service.library import Library

@@ -18,10 +18,10 @@ from bench.core.sessions import sessions_of
 from bench.core.setups import EngineSettings
 from bench.core.sla import parse_sla
 from bench.memory.fit import Batching
+from bench.predict.curves import predict_curve
 from bench.predict.fleets import fleet_by_simulation
 from bench.predict.query import PredictionQuery
 from bench.predict.rough import find_rough
-from bench.predict.runs import predict_curve
 from bench.predict.session_steps import pool_of, simulate_users, steady_users, traffic_of
 from bench.predict.shared_history import shared_history
 from bench.predict.simulator import Requests, SimulatedServer, Traffic, simulate_fleet

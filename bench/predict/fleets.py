@@ -14,9 +14,9 @@ from bench.core.run import Run
 from bench.core.sla import Sla
 from bench.core.workload import Workload
 from bench.predict.basis import Basis
+from bench.predict.curves import predict_curve, without_spike
 from bench.predict.query import PredictionQuery, requests_for, sessions_for, workload_for
 from bench.predict.request import SEED
-from bench.predict.runs import predict_curve, without_spike
 from bench.predict.saturation import saturation
 from bench.predict.session_steps import SessionPool, steady_users, traffic_of
 from bench.predict.simulator import Requests, SimulatedServer, Traffic, simulate_fleet

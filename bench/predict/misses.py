@@ -19,11 +19,11 @@ from bench.core.run import Run
 from bench.core.step import Step
 from bench.predict.basis import Basis
 from bench.predict.calibration import usable_steps
+from bench.predict.curves import predict_curve
 from bench.predict.learning import Miss, combined
 from bench.predict.limits import kv_tokens_of
 from bench.predict.query import PredictionQuery, requests_for
 from bench.predict.replays import MOST_STEPS, REQUESTS_PER_STEP, replay_of, sample_of
-from bench.predict.runs import predict_curve
 from bench.predict.simulator import (
     Requests,
     SimulatedServer,

@@ -20,10 +20,10 @@ from bench.core.run import Run, from_json, to_json
 from bench.core.setups import EngineSettings
 from bench.core.workload import Workload
 from bench.memory.subject import SizedModel
+from bench.predict.curves import predict_curve
 from bench.predict.file_lengths import FileLengths
 from bench.predict.query import PredictionQuery
 from bench.predict.rough import estimate_basis
-from bench.predict.runs import predict_curve
 
 Result = TypeVar("Result")
 CURVES_IN_MEMORY = 256

@@ -19,13 +19,14 @@ from bench.memory.subject import SizedModel, can_be_sized, subject_named
 from bench.predict.basis import Basis, only_mean_lengths
 from bench.predict.basis_choice import stated_settings
 from bench.predict.calibration import usable_steps
+from bench.predict.curves import predict_curve
 from bench.predict.file_lengths import FileLengths
 from bench.predict.query import PredictionQuery, with_replay_of
 from bench.predict.request import SEED
 from bench.predict.rough import estimate_basis
-from bench.predict.runs import predict_curve, predict_step
 from bench.predict.simulable import check_workload
 from bench.predict.simulator import Requests, SimulatedServer, simulate
+from bench.predict.single_steps import predict_step
 from bench.predict.timing import Timing
 from bench.service.answer_lengths import with_known_lengths
 from bench.service.bases import basis_of, basis_of_model, with_defaults_filled_in

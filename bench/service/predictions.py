@@ -25,10 +25,11 @@ from bench.memory.subject import can_be_sized
 from bench.predict.baseline import scaled_to_evidence
 from bench.predict.basis import Basis
 from bench.predict.basis_choice import has_same_timings
+from bench.predict.curves import is_trace_curve
 from bench.predict.file_lengths import FileLengths, lengths_of
 from bench.predict.query import MAX_REQUESTS, PredictionQuery, trace_for
 from bench.predict.request import PredictRequest
-from bench.predict.runs import LEAST_REQUESTS, is_trace_curve, long_step
+from bench.predict.runs import LEAST_REQUESTS, long_step
 from bench.predict.simulable import NO_NATURAL_STOP, argument_name, check_workload
 from bench.service import runs
 from bench.service.answer_lengths import with_known_lengths
