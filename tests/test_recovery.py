@@ -139,6 +139,32 @@ def test_a_killed_command_is_resumed_only_when_asked(db, cli, stand_in):
     assert "nothing to resume" in cli("resume", 1).err
 
 
+def test_a_killed_search_for_users_resumes_in_users_and_keeps_its_steps(db, cli, ruler):
+    url = ruler("--cache-tokens", 20_000, "--uncached-ms", 0.1, "--slots", 4)
+    sessions = [
+        "--workload",
+        "agent",
+        "--input-tokens",
+        "900",
+        "--output-tokens",
+        "2",
+        "--think-time",
+        "0.03",
+    ]
+    arguments = ["measure", "ruler", "--endpoint", url, *sessions, "--budget", "4"]
+    with subprocess.Popen([sys.executable, "-m", "bench", *arguments], cwd=ROOT):
+        eventually(lambda: jobs.active_jobs(db))
+        before = with_steps(db, 1, 1)
+        kill_holder(db, 1)
+    (stopped,) = cli("runs", before.id, "--json").json
+    assert stopped["state"] == "incomplete"
+    (run,) = cli("resume", "--json").json
+    assert (run["id"], run["state"]) == (before.id, "finished")
+    assert len(run["steps"]) > len(stopped["steps"])
+    assert run["steps"][: len(stopped["steps"])] == stopped["steps"]
+    assert all(step["users"] for step in run["steps"])
+
+
 @pytest.mark.parametrize("steps_first", [0, 2])
 def test_a_hung_engine_is_named_and_its_time_outs_are_not_evidence(
     db, store, stand_in, steps_first
