@@ -56,6 +56,8 @@ class Run:
     """The run as the store holds it, with every step and request."""
     asked: Sla | None = None
     """The SLA that the caller asked about, if any."""
+    fleet: dict[str, Any] | None = None
+    """After `predict` with a trace, its peak and the servers that it needs, as in `--json`."""
 
     @property
     def id(self) -> str:
@@ -95,7 +97,7 @@ class Run:
 
     def to_dict(self) -> dict[str, Any]:
         """Returns what `--json` prints."""
-        return run_json(self.stored, self.asked)
+        return run_json(self.stored, self.asked) | ({"fleet": self.fleet} if self.fleet else {})
 
     def to_frame(self) -> pd.DataFrame:
         """Returns a row for each step."""

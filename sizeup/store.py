@@ -214,7 +214,7 @@ class Store:
         """
         request = request_from(PredictRequest, options, run=_name(name))
         predicted = predictions.predict(self._library, request)
-        return Run(predicted.run, predicted.sla)
+        return Run(predicted.run, predicted.sla, predicted.fleet)
 
     @takes_options_of(FitRequest)
     def fit(self, model: File, gpu: str | int | None = None, **options: Unpack[FitKeywords]) -> Fit:

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+import sizeup
 from bench.compare.examples import EXAMPLES
 from bench.compare.request import CompareRequest
 from bench.core import catalogue
@@ -137,7 +138,7 @@ def test_a_curve_for_a_trace_is_recognised_without_reading_its_warnings():
     assert not is_trace_curve(predict_curve(BASIS, with_spike(API, 2, 3, 30)))
 
 
-def test_the_command_and_the_page_size_one_fleet_for_a_trace(cli, tmp_path):
+def test_the_command_python_and_the_page_size_one_fleet_for_a_trace(cli, tmp_path):
     trace, library, example = trace_of((2, 100), (34, 60)), Library(), EXAMPLES["H100 curves"]
     path = tmp_path / "t.csv"
     rows = "".join(f"{row.at_s:.6f},256,128\n" for row in trace)
@@ -148,6 +149,8 @@ def test_the_command_and_the_page_size_one_fleet_for_a_trace(cli, tmp_path):
     )
     page = what_if(library, asked, PredictionQuery(trace=trace, trace_name="t")).after
     assert fleet["servers"] == page.assessments[0].bill.servers == 3
+    in_python = sizeup.open().predict(example.a, trace=path, sla=str(SLA))
+    assert in_python.fleet == in_python.to_dict()["fleet"] == fleet
     assert "scaled by" in fleet["warnings"][0]
 
 
