@@ -20,7 +20,10 @@ from bench.stats.run_cache import per_run
 
 Bottleneck = Literal["cache", "speed"]
 MORE_MISSES, LEAST_LOST_HITS = 1.5, 0.03
-"""The cache is the limit if its misses have grown by this factor, and by this share of tokens."""
+"""A measured cache is the limit if misses grow by this factor, and by this share of tokens."""
+MORE_SIMULATED_MISSES = 1.08
+"""The factor for a prediction. Its hit rate has little noise, and a few evicted histories are
+enough to break a limit on the slowest turns."""
 FEWEST_REQUESTS = 10
 """A step with fewer has a hit rate that is mostly chance."""
 NEAR = 1.2
@@ -92,8 +95,10 @@ def bottleneck(run: Run, sla: Sla) -> Bottleneck | None:
     best = max((rate for users, rate in hit_rates if users <= found.value), default=None)
     if best is None or not beyond:
         return None
+    if run.prediction:
+        return "cache" if 1 - beyond[0][1] >= MORE_SIMULATED_MISSES * (1 - best) else "speed"
     # A measured capacity may lie anywhere in its interval, and eviction may begin just above it.
-    top = 0.0 if run.prediction else found.high or 0.0
+    top = found.high or 0.0
     near = [(users, rate) for users, rate in beyond if users <= NEAR * top] or beyond[:1]
     worst = min(rate for _, rate in near)
     if 1 - worst >= MORE_MISSES * (1 - best) and best - worst >= LEAST_LOST_HITS:
