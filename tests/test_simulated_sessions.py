@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections import OrderedDict
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from bench.core.sessions import sessions_of
 from bench.core.setups import EngineSettings
 from bench.core.sla import parse_sla
 from bench.memory.fit import Batching
+from bench.predict import fleets
 from bench.predict.curves import predict_curve
 from bench.predict.fleets import fleet_by_simulation
 from bench.predict.query import PredictionQuery
@@ -139,6 +141,26 @@ def test_it_names_the_cache_or_the_speed_as_the_limit():
     assert (bottleneck(small, SLA), bottleneck(endless, SLA)) == ("cache", "speed")
     found = user_capacity(small, SLA)
     assert found.low < found.value < found.high < user_capacity(endless, SLA).value
+
+
+@pytest.mark.parametrize("limits", ["ttft:p95<=1s", "ttft:p95<=1.5s", "tpot:p95<=30ms"])
+def test_speed_is_not_blamed_where_a_larger_cache_would_carry_many_more_users(limits):
+    sla = parse_sla(limits)
+    curves = [predict_curve(with_cache(x * 10_000), PredictionQuery()) for x in (6, 12, 24, 48)]
+    helped = [
+        smaller
+        for smaller, larger in pairwise(curves)
+        if user_capacity(larger, sla).value > 1.2 * user_capacity(smaller, sla).value
+    ]
+    assert {bottleneck(curve, sla) for curve in helped} == {"cache"}
+
+
+def test_a_large_fleet_does_not_depend_on_the_luck_of_one_simulation(monkeypatch):
+    curve, loads = predict_curve(BASIS, PredictionQuery()), []
+    for seed in (0, 4, 8):
+        monkeypatch.setattr(fleets, "SEED", seed)
+        loads.append(fleet_by_simulation(curve, BASIS, PredictionQuery(), SLA).load_of(100))
+    assert max(loads) < 1.06 * min(loads)
 
 
 def test_a_smaller_cache_never_needs_fewer_servers():

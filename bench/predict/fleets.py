@@ -2,8 +2,11 @@
 
 import itertools
 import math
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from statistics import fmean
 
 import numpy as np
 from msgspec.structs import replace
@@ -25,12 +28,15 @@ from bench.stats.capacity import capacity
 from bench.stats.measured_users import named_limits
 from bench.stats.users import steps_by_users, user_capacity
 
-POOLED_SIZES, AFFINITY_SIZES = (2, 4, 12), (2, 6)
+POOLED_SIZES = (2, 4, 12)
 """The fleets that are simulated. Larger ones are taken to do as well per server as the largest."""
 POOLED_REQUESTS = 16_000
 TURNS_FOR_EACH_SERVER = 16_000
 """That is some hours of an agent's traffic. A server that starts to evict holds its sessions for
 longer and so gathers more, and a shorter simulation would often miss that rare collapse."""
+AFFINITY_SEARCHES = {2: 1, 6: 4}
+"""The fleets that are simulated for sessions, and how many searches are averaged for each. The luck
+of a collapse moves one search of the larger fleet by about 5%."""
 RUNG, RUNGS_TO_A_STRIDE = 1.04, 3
 """Users are tried on a fixed ladder, so that every SLA and cache meets the very same traffic."""
 MOST_SETTLED_LOAD = 0.96
@@ -124,13 +130,21 @@ def _loads_by_affinity(run: Run, basis: Basis, pool: SessionPool, sla: Sla) -> d
     # simulator has no such error, and a mere lower bound has nothing to cancel it against.
     alone = own.value
     if not is_this_servers_curve and own.kind != "at_least":
-        alone = _users_carried(basis.server, pool, sla, 1, own.value, 2 * own.value)
+        alone = _users_carried(basis.server, pool, sla, 1, own.value, 2 * own.value, SEED)
     if not alone:
         return {}
     most = alone + 1 if is_this_servers_curve else alone  # that curve's users were rounded down
+    with ThreadPoolExecutor(os.cpu_count()) as threads:  # the simulator releases the GIL
+        searches = {
+            servers: [
+                threads.submit(_users_carried, basis.server, pool, sla, servers, alone, most, seed)
+                for seed in range(SEED, SEED + repeats)
+            ]
+            for servers, repeats in AFFINITY_SEARCHES.items()
+        }
     return {
-        servers: _users_carried(basis.server, pool, sla, servers, alone, most) / alone
-        for servers in AFFINITY_SIZES
+        servers: fmean(search.result() for search in repeated) / alone
+        for servers, repeated in searches.items()
     }
 
 
@@ -171,7 +185,13 @@ def _pooled_rps(
 
 
 def _users_carried(
-    server: SimulatedServer, pool: SessionPool, sla: Sla, servers: int, alone: float, most: float
+    server: SimulatedServer,
+    pool: SessionPool,
+    sla: Sla,
+    servers: int,
+    alone: float,
+    most: float,
+    seed: int,
 ) -> float:
     """Returns the users that so many servers carry, where each session stays on one of them.
 
@@ -181,7 +201,7 @@ def _users_carried(
 
     @cache
     def strain_at(users: int) -> float:
-        traffic = traffic_of(pool, users, servers * TURNS_FOR_EACH_SERVER, SEED)
+        traffic = traffic_of(pool, users, servers * TURNS_FOR_EACH_SERVER, seed)
         return strain(steady_users(server, traffic, servers).latency_ms, sla)
 
     def users_at(rung: int) -> int:
