@@ -99,6 +99,7 @@ def test_sharegpt_ends_on_the_user_and_takes_its_length_from_the_answer():
         (b'{"messages": [{"role": "usr", "content": "a"}]}', "the role 'usr' is not"),
         (b"time,input tokens,output tokens\n45246.76095,9,9\n45246.76099,9,9\n", "day numbers"),
         (b'{"prompt": "a"}\n{"title": "b"}', "f, line 2 has no prompt"),
+        (b'{"ts": 1, "sent": 9, "received": 9}', 'a trace, it needs "timestamp"'),
         (b"[" * 100_000, "nested too deeply"),
         (b'id,prompt\n1,"never closed\n2,b\n', "quote is not closed"),
         (b"id,prompt\n1,Hi, you\n", "line 2 has more cells"),

@@ -256,7 +256,9 @@ def test_scaling_shrinks_every_length_alike_and_says_so(build):
     assert workload.repeated_share == pytest.approx(whole.repeated_share, abs=0.005)
     assert workload.lengths().endswith("scaled to 64.6% of the file's lengths")
     assert build(LOG, scale_to_context=4096)[0].upload == whole.upload
-    assert scaling_offer(whole, 1024).endswith("“scale to context” to 1024.")
+    assert scaling_offer(whole, 1024).endswith(
+        "“scale to context” to 1024 (--scale-to-context 1024)."
+    )
     assert not scaling_offer(whole, 100)
 
 

@@ -44,8 +44,8 @@ def with_pace(
     if without_sessions:
         raise InputError(
             f"{without_sessions.label} has no sessions, so its traffic cannot be counted in users. "
-            "Choose a workload that has them, such as agent or conversation, or give the traffic "
-            "in requests."
+            "Choose a workload that has them, such as agent, conversation or a log with a "
+            "session_id column, or give the traffic in requests."
         )
     think_time_s = fmean(each.think_time_s or 0 for each in workloads)
     known = list(filter(None, paces)) or [1 / max(think_time_s, SHORTEST_TURN_S)]

@@ -65,7 +65,7 @@ def log_upload(requests: Sequence[Recorded]) -> Upload:
     upload = sessions_upload(visits, shared)
     peak = wording.count(_peak_users(upload.trace, requests, visits), "user")
     notes = (
-        f"At its busiest, the log has {peak} at once, counting one pause before each session.",
+        f"At its busiest, the log has {peak} at once.",
         *timing_notes(sessions),
     )
     return replace(upload, original=OriginalRequests(notes=(*notes, _sharing_note(requests))))
@@ -142,7 +142,10 @@ def _sharing_note(requests: Sequence[Recorded]) -> str:
         return "The repeated part of each prompt is the start that it shares with an earlier turn."
     if any(request.cached_tokens is not None for request in requests):
         return "The repeated part of each prompt is what the log says was cached."
-    return "A turn is assumed to repeat the previous prompt if it is at least as long."
+    return (
+        "The log does not say what was cached, so each prompt is assumed to start with the one "
+        "before it in its session, unless it is shorter."
+    )
 
 
 def _shared_prefix(sessions: Sequence[Sequence[Recorded]]) -> int:

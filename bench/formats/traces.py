@@ -17,9 +17,12 @@ from bench.formats.table import ParsedTable, header_key, read_table
 
 # In order of preference: a log's own timestamp may be when the request ended.
 _TIMES = "starttime startedat arrivaltime arrivedat timestamp time created createdat datetime ts"
-_INPUTS = "contexttokens requesttokens inputlength inputtokens prompttokens numprefilltokens"
+_INPUTS = (
+    "contexttokens requesttokens inputlength inputtokens prompttokens numprefilltokens tokensin"
+)
 _OUTPUTS = (
-    "generatedtokens responsetokens outputlength outputtokens completiontokens numdecodetokens"
+    "generatedtokens responsetokens outputlength outputtokens completiontokens numdecodetokens "
+    "tokensout"
 )
 _PARENTS = ("", "usage", "response", "responseusage", "responsebody", "responsebodyusage")
 

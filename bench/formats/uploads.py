@@ -17,6 +17,7 @@ from bench.formats.text import decode, json_items, looks_like_json, read_file
 from bench.wording import some_names
 
 Items = Sequence[tuple[str, Any]]
+TRACE_COLUMNS = '"timestamp", "input tokens" and "output tokens"'
 
 
 def name_of(path: Path) -> str:
@@ -103,7 +104,7 @@ def _from_csv(name: str, text: str) -> Upload:
         )
     raise InputError(
         f'{name} has no header that Sizeup knows. Prompts need a "prompt" column; a trace needs '
-        '"timestamp", "input tokens" and "output tokens".'
+        f"{TRACE_COLUMNS}."
     )
 
 
@@ -123,7 +124,12 @@ def _from_json(name: str, items: Items) -> Upload:
         upload = traces.read_log(table)
         used = traces.used_headers(keys) | _top_level(traces.columns_read(table, upload))
         return _with_notes(upload, _unused_note([key for key in keys if key not in used]))
-    rows = [prompts.read_row(where, item) for where, item in items]
+    try:
+        rows = [prompts.read_row(where, item) for where, item in items]
+    except InputError as error:
+        if any(_holds_a_prompt(*item) for item in items):
+            raise
+        raise InputError(f"{error} If the file is a trace, it needs {TRACE_COLUMNS}.") from None
     try:
         times = traces.times_of(name, items)
     except InputError as error:  # the prompts are good without them

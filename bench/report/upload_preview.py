@@ -99,7 +99,7 @@ def _sharing(workload: Workload, upload: Upload) -> list[str]:
         sentences.append(f"The requests belong to {sessions}.")
     return [
         *sentences,
-        "Prompts are generated words of these lengths, which repeat in the same way.",
+        "Sizeup generates prompts of these lengths. They share text wherever the file's did.",
     ]
 
 

@@ -42,7 +42,7 @@ def latency_at_users(run: Run, metric: Metric, rank: float, users: float) -> Lat
     if not run.prediction:
         return measured_latency(run.steps, metric, rank, users)
     low, value, high = predicted_users.latency_ms(run, metric, rank, users)
-    where = f"predicted for a lone server with {users:.3g} users"
+    where = f"predicted at {users:.3g} users, the equivalent load on one server"
     return Latency(value if value < math.inf else None, low, high, where)
 
 
