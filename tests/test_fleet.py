@@ -1,5 +1,7 @@
 """How many servers keep the SLA through a spike or a trace, and behind a balancer."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -39,7 +41,7 @@ from bench.stats.capacity import capacity
 from bench.stats.predicted_band import saturation_rps
 from bench.store.runs import add_run
 from benchmarks.trace_speed import fewest_servers, predicted_servers
-from tests.helpers import candidates_of
+from tests.helpers import candidates_of, one_line, printed_command
 
 API, SLA = catalogue.workloads()["api"], parse_sla("ttft:p99<=1s,tpot:p95<=60ms")
 BASIS = find_rough("mistral-7b", "RTX 3090", EngineSettings(), API)
@@ -136,6 +138,25 @@ def test_a_curve_for_a_trace_is_recognised_without_reading_its_warnings():
     assert is_trace_curve(replace(traced, warnings=()))
     assert not is_trace_curve(predict_curve(BASIS, PredictionQuery()))
     assert not is_trace_curve(predict_curve(BASIS, with_spike(API, 2, 3, 30)))
+
+
+def test_predict_compare_and_deploy_agree_on_a_traces_capacity_and_servers(cli, tmp_path):
+    path = tmp_path / "t.csv"
+    rows = "".join(f"{row.at_s:.6f},256,128,x\n" for row in trace_of((2, 200), (34, 60)))
+    path.write_text(f"ts,tokens_in,tokens_out,team\n{rows}")
+    options = ("--gpu", 3090, "--workload", path, "--sla", SLA)
+    predicted = cli("predict", "mistral-7b", *options)
+    compared = cli("compare", "mistral-7b", "qwen3-8b", *options)
+    at_peak = re.search(r"with (\S+) in the busiest minute", one_line(predicted.out))[1]
+    assert f"Capacity per server about {at_peak} req/s" in one_line(compared.out)
+    servers = cli("deploy", "mistral-7b", *options, "--json").json["servers"]
+    assert servers > 1
+    assert f"Budget for {servers} servers" in predicted.out
+    assert f"Servers {servers} " in one_line(compared.out)
+    assert cli("deploy", "mistral-7b", *options, "--servers", 2, "--json").json["servers"] == 2
+    assert "not used: team" in predicted.err
+    assert "not used: team" in compared.err
+    assert str(path) in printed_command(compared.out, "measure")
 
 
 def test_the_command_python_and_the_page_size_one_fleet_for_a_trace(cli, tmp_path):

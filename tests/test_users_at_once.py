@@ -3,6 +3,7 @@
 import csv
 import math
 import random
+import re
 
 import openpyxl
 import pytest
@@ -31,6 +32,21 @@ def test_the_answer_is_in_users(cli):
     assert "(session affinity)" in text
     assert " limited by " in text
     assert "req/s" not in text
+
+
+def test_the_servers_follow_by_hand_from_the_capacity_in_a_fleet(cli):
+    options = ("compare", *PAIR, *AGENT, "--users", 200)
+    text = one_line(cli(*options).out)
+    in_a_fleet = re.findall(r"(\d+) users for ", text.partition("Sessions spread unevenly")[2])
+    candidates = cli(*options, "--json").json["candidates"]
+    for users, each in zip(map(int, in_a_fleet), candidates, strict=True):
+        assert each["servers"] > each["servers_multiplied"]
+        assert 200 / (0.8 * (users + 1)) < each["servers"] <= math.ceil(200 / (0.8 * users))
+
+
+def test_one_model_alone_is_told_how_to_get_an_answer(cli):
+    result = cli("compare", PAIR[0], *AGENT, "--users", 200)
+    assert (result.status, "name this one twice" in one_line(result.err)) == (2, True)
 
 
 def test_more_users_never_need_fewer_servers():

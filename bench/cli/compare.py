@@ -66,7 +66,7 @@ def compare(
         )
     assumed = read_assumed(request, assume or [])
     comparison = comparisons.compare(Library(), replace(request, assumptions=assumed.options))
-    if comparison.workload.has_sessions and comparison.workload.file_notes:
+    if comparison.workload.file_notes:
         say_wrapped(" ".join(comparison.workload.file_notes), file=sys.stderr)
     checks = comparison.checks(fail_if_worse, max_slowdown)
     if export:

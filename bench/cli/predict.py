@@ -39,7 +39,7 @@ def predict(request: PredictRequest, as_json: Json = False) -> None:
         print_section(point_section(run, measured, sla))
     else:
         print_runs([run], as_json, sla)
-    if run.workload.has_sessions and run.workload.file_notes:
+    if run.workload.file_notes:
         say_wrapped(" ".join(run.workload.file_notes), file=sys.stderr)
     if fleet and not as_json:
         _print_fleet(fleet, predicted.upload)
@@ -60,10 +60,9 @@ def _print_fleet(fleet: dict[str, Any], upload: Upload) -> None:
         servers = wording.count(fleet["servers"], "server")
         least = wording.count(fleet["servers_at_full_use"], "server")
         say_wrapped(
-            f"Replayed whole behind a balancer that routes by {ROUTING_NAMES[fleet['routing']]}, "
-            f"it needs {least} to keep the SLA in every minute, and to go on at that rate. "
-            f"A budget plans to use only {fleet['utilisation']:.0%} of their capacity, and so "
-            f"counts {servers}."
+            f"Budget for {servers}, running at up to {fleet['utilisation']:.0%} of capacity. With "
+            f"no such margin, {least} would keep the SLA in every minute. The whole trace was "
+            f"replayed behind a load balancer that routes by {ROUTING_NAMES[fleet['routing']]}."
         )
     else:
         say_wrapped("No number of servers is predicted to keep the SLA through it.")

@@ -314,6 +314,7 @@ class HowServersWereCounted(Note, frozen=True, kw_only=True):
     capacity: str
     routing: Routing | None
     """That of the balancer behind which the servers were simulated, if they were."""
+    is_by_a_traces_peak: bool
     utilisation: float
     spares: int
 
@@ -324,8 +325,13 @@ class HowServersWereCounted(Note, frozen=True, kw_only=True):
         share = f"{self.utilisation:.0%}"
         each = f"Each can carry {self.capacity}, and is planned to run at {share} of that."
         if self.routing:
+            carries = (
+                f"Each can carry {self.capacity} in the trace's busiest minute"
+                if self.is_by_a_traces_peak
+                else f"One alone can carry {self.capacity}"
+            )
             each = (
-                f"One alone can carry {self.capacity}. Together they were simulated with "
+                f"{carries}. Together they were simulated with "
                 f"{ROUTING_NAMES[self.routing]}, and are planned to run at {share} of capacity."
             )
         return f"The servers are counted for {self.peak} with {self.sla.describe()}. {each}{spares}"
@@ -382,8 +388,9 @@ class OnlyOnLoopback(Note, frozen=True):
 
     def text(self) -> str:
         return (
-            "Only its own host can reach it. To let other machines in, do not edit the address. "
-            "Have Sizeup write the file again for them, so that every route asks for a key."
+            "The server can be reached only from the machine that runs it. To let other machines "
+            "in, do not edit the address. Generate the file again with other machines allowed, "
+            "which also makes every route ask for a key."
         )
 
 

@@ -22,7 +22,12 @@ BOTTLENECKS = {
 def figure(run: Run, sla: Sla) -> str:
     """Words the capacity with its qualifier, as in "at least 12 req/s" or "about 30 users"."""
     if not run.workload.has_sessions:
-        return wording.capacity_figure(capacity(run, sla))
+        found = capacity(run, sla)
+        peak_factor = run.prediction and run.prediction.trace_peak_factor
+        if not (peak_factor and found.value):
+            return wording.capacity_figure(found)
+        at_peak = wording.number(found.value * peak_factor, 2)
+        return f"{wording.capacity_figure(found)} on average, with {at_peak} in the busiest minute"
     users = user_capacity(run, sla)
     if users.value is None:
         return wording.UNKNOWN

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -108,16 +109,22 @@ class Comparison:
         """Returns the commands that would measure each candidate that rests on weaker evidence."""
         return measure_commands(
             self.candidates,
-            self.workload,
+            self._as_typed(self.workload),
             self.question.assumptions.sla,
             self._task_as_the_workload,
         )
+
+    def _as_typed(self, workload: Workload) -> Workload:
+        """Names a file's workload by the path that was given, so that a command can find it."""
+        typed = self.request.workload
+        is_that_file = typed and workload.upload and Path(typed).name == workload.name
+        return replace(workload, name=typed) if is_that_file else workload
 
     @property
     def api_commands(self) -> list[str]:
         """Returns a command to time each hosted API whose speed the verdict waits for."""
         tested = (run.workload for run in self.question.runs if run.steps)
-        workload = next(tested, self.candidates[0].evidence.workload)
+        workload = self._as_typed(next(tested, self.candidates[0].evidence.workload))
         tied = (self.decision.assessments[index] for index in self.decision.ruling.tied)
         return [
             timing_command(api, workload, self.question.assumptions, self._task_as_the_workload)
@@ -284,6 +291,11 @@ def compare(library: Library, request: CompareRequest) -> Comparison:
     request = _with_exact_own_cards(library, request)
     assumptions = assumptions_from(request.assumptions)
     fewest = 1 if assumptions.own_cards else 2
+    if len(request.names) == 1 < fewest:
+        raise InputError(
+            "A comparison needs a second candidate. Name another model, or name this one twice "
+            "and give --gpu or --precision once for each."
+        )
     check_range("The number of candidates", len(request.names), fewest, MAX_CANDIDATES)
     if assumptions.follows_profile:
         request.refuse(["peak_factor"], "with --profile, which has a peak of its own")

@@ -47,7 +47,7 @@ from bench.service.comparisons import Comparison
 from bench.service.estimates import estimates_beside, second_opinions
 from bench.service.library import Library
 from bench.service.named_candidates import candidates_named, changed_workload
-from bench.service.traffic import fleets_of
+from bench.service.traffic import fleets_of, with_a_traces_traffic
 from bench.stats.capacity import capacity
 from bench.stats.users import at_pace
 
@@ -61,6 +61,8 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
     found = candidates_named(library, [spec], workload, sla)
     run, sla = run_to_serve(found.evidence[0]), sla or found.default_sla
     budget = replace(assumptions_from(request.traffic), sla=sla)
+    if request.workload and request.servers is None:
+        budget = with_a_traces_traffic(library, budget, found.workload, None)
     budget = with_pace(budget, [run.workload], [pace_at_capacity(run, sla)])
     estimate = estimates_beside(library, [run], budget).get(run.id)
     fleet = fleets_of(library, [run], sla)[run.id] if budget.peak else None
@@ -89,6 +91,7 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
         sla=sla,
         capacity=traffic_text(carried.for_budget or 0, budget),
         routing=fleet.routing if fleet and server.has_simulated_fleet else None,
+        is_by_a_traces_peak=server.is_by_a_traces_peak,
         utilisation=budget.utilisation,
         spares=budget.spares,
     )

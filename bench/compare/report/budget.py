@@ -89,11 +89,10 @@ def _simulated_count(candidate: Assessment, assumptions: Assumptions) -> str:
     if not (fleet and candidate.has_simulated_fleet and candidate.capacity.for_budget):
         return ""
     simulated = f"Simulated with {ROUTING_NAMES[fleet.routing]}"
-    return (
-        f"{simulated}. Dividing by one server's capacity would give {multiplied:,}"
-        if multiplied
-        else simulated
-    )
+    if not multiplied:
+        return simulated
+    working = servers_working(candidate, assumptions)
+    return f"{simulated}. Without simulating, it would be {multiplied:,}: {working}"
 
 
 def priced_figures(candidate: Assessment, bill: Bill, assumptions: Assumptions) -> list[Figure]:
@@ -226,7 +225,10 @@ def _cost_rows(
         _CostRow("Servers", fleets, "none"),
         _server_row(
             "Peak ÷ (capacity × utilisation)",
-            [servers_working(candidate, assumptions) or None for candidate in candidates],
+            [
+                None if text else servers_working(candidate, assumptions) or None
+                for text, candidate in zip(simulated, candidates, strict=True)
+            ],
         ),
         _server_row("Behind a load balancer", counts if any(simulated) else simulated),
         _server_row("Servers on average", [wording.number(x) if x else None for x in averages]),

@@ -14,6 +14,7 @@ from bench.compare.report import accuracy
 from bench.compare.report.amounts import money
 from bench.compare.report.price_sources import price_note
 from bench.compare.report.traffic import peak_sentence
+from bench.compare.servers import carried_by, multiplied_servers
 from bench.compare.users import traffic_text
 from bench.core import hardware, thinking
 from bench.core.assumptions import Assumptions
@@ -46,6 +47,7 @@ def summary(decision: Decision) -> Report:
         capacity_wording.what_limits(candidates),
         WHO_USERS_ARE if any(each.users for each in candidates) else "",
         _how_servers_are_counted(decision),
+        _cost_of_affinity(decision),
         price_note(candidates, assumptions),
     )
     return Report(
@@ -149,11 +151,28 @@ def _how_servers_are_counted(decision: Decision) -> str:
     elif multiplied and decision.question.fleets:
         sentence += "; no load balancer was simulated"
     if any(each.is_by_a_traces_peak for each in counted):
-        sentence += ". Capacity is the trace's peak ÷ the servers that its replay needs"
+        sentence += ". Capacity is each server's share of the trace's busiest minute"
     capacities = (each.capacity for each in counted)
     if any(each.for_budget != each.value and each.kind != "at_least" for each in capacities):
         sentence += ". A measured capacity counts at the low end of its range"
     return f"{sentence}."
+
+
+def _cost_of_affinity(decision: Decision) -> str:
+    """Explains why sessions need more servers than one server's capacity suggests."""
+    assumptions, shares = decision.question.assumptions, []
+    for each in decision.assessments:
+        servers, multiplied = each.bill.servers, multiplied_servers(each, assumptions)
+        if each.users and servers and multiplied and servers > multiplied:
+            active = servers - assumptions.spares
+            rps = (each.capacity.for_budget or 0) * carried_by(active, each.fleet) / active
+            shares.append(f"{capacity_wording.amount(each, rps)} for {each.name}")
+    if not shares:
+        return ""
+    return (
+        "Sessions spread unevenly, so in a fleet the capacity per server falls to about "
+        f"{wording.listed(shares)}."
+    )
 
 
 def _without_unknown_rows(cards: list[FigureCard]) -> list[FigureCard]:
