@@ -388,9 +388,8 @@ class OnlyOnLoopback(Note, frozen=True):
 
     def text(self) -> str:
         return (
-            "The server can be reached only from the machine that runs it. To let other machines "
-            "in, do not edit the address. Generate the file again with other machines allowed, "
-            "which also makes every route ask for a key."
+            "Other machines cannot reach this server. To let them in, do not edit the address. "
+            "Generate the file again with them allowed, so that every route asks for a key."
         )
 
 
