@@ -256,9 +256,7 @@ def test_scaling_shrinks_every_length_alike_and_says_so(build):
     assert workload.repeated_share == pytest.approx(whole.repeated_share, abs=0.005)
     assert workload.lengths().endswith("scaled to 64.6% of the file's lengths")
     assert build(LOG, scale_to_context=4096)[0].upload == whole.upload
-    assert scaling_offer(whole, 1024).endswith(
-        "“scale to context” to 1024 (--scale-to-context 1024)."
-    )
+    assert scaling_offer(whole, 1024).endswith("set the scale-to-context option to 1024.")
     assert not scaling_offer(whole, 100)
 
 
@@ -299,7 +297,7 @@ def test_a_bundle_keeps_the_sharing_and_refuses_one_that_cannot_be(build):
 def test_a_comparison_says_that_it_scaled_and_its_deployment_checks_with_the_file(cli, tmp_path):
     (tmp_path / "log.csv").write_text(LOG.replace("1300", "90000"))
     options = ("--gpu", 3090, "--workload", tmp_path / "log.csv")
-    assert "“scale to context” to 32768" in cli("compare", "mistral-7b", "phi-4", *options).err
+    assert "scale-to-context option to 32768" in cli("compare", "mistral-7b", "phi-4", *options).err
     options += ("--scale-to-context", 4096)
     said = " ".join(cli("compare", "mistral-7b", "phi-4", *options).out.split())
     assert "scaled to 4.25% of the file's lengths" in said

@@ -65,10 +65,7 @@ def scaling_offer(workload: Workload, room_tokens: float) -> str:
     tokens = math.floor(min(room_tokens, MAX_TOKENS) - workload.thinking_tokens * CONTEXT_MARGIN)
     if workload.has_own_prompts or workload.second_hand or tokens < LEAST_CONTEXT:
         return ""
-    return (
-        f" To shrink the workload until it fits, set “scale to context” to {tokens} "
-        f"(--scale-to-context {tokens})."
-    )
+    return f" To shrink the workload until it fits, set the scale-to-context option to {tokens}."
 
 
 def _factor(workload: Workload, context_tokens: int) -> float:
