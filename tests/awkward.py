@@ -24,6 +24,7 @@ parser.add_argument("--away-while", help="a file that exists for as long as the 
 parser.add_argument("--quota", type=float, nargs=2, help="requests in each window of seconds")
 parser.add_argument("--bucket", type=float, help="requests a second, with a second's burst")
 parser.add_argument("--drop-every", type=int, help="close before any byte of the reply")
+parser.add_argument("--first-reply-joins", type=int, default=1, help="events relayed together")
 parser.add_argument("--base", default="/v1")
 parser.add_argument("--query", default="")
 parser.add_argument("--azure-key")
@@ -106,6 +107,8 @@ async def relayed(body):
     async for chunk in chunks(body):
         held.append(chunk)
         if "[DONE]" in chunk or (len(held) == 10 and "flushes" in quirks):
+            if state.seen == 1:
+                held[: options.first_reply_joins] = ["".join(held[: options.first_reply_joins])]
             while held:
                 yield held.pop(0)
                 await asyncio.sleep(0.002 if "drips" in quirks else 0.0005)

@@ -96,6 +96,19 @@ def test_a_hidden_pace_is_unknown_and_passes_no_limit_on_tpot(cli, awkward, habi
     assert by_whole_time["capacity_rps"]["value"] > 0
 
 
+@pytest.mark.parametrize("events", [3, 99])
+def test_a_replaying_proxy_is_found_even_if_the_warm_up_arrives_unevenly(cli, awkward, events):
+    run, step = one_step(cli, awkward(*quirks("drips"), "--first-reply-joins", events))
+    assert step["tpot_ms"]["p50"] is None
+    assert ["proxy that buffers" in warning for warning in run["warnings"]] == [True]
+
+
+def test_a_large_first_chunk_is_not_taken_for_a_buffer(cli, awkward):
+    url = awkward(*quirks("first-bundle", "running-usage"))
+    run = measure(cli, url, "--concurrency", 4, "--requests", 8, tokens=16)
+    assert run["steps"][0]["tpot_ms"]["p50"] == pytest.approx(20, rel=0.5)
+
+
 def test_a_slow_prefill_is_not_taken_for_a_buffer(cli, awkward):
     run, step = one_step(cli, awkward("--ttft-ms", 400, "--tpot-ms", 5))
     assert (run["warnings"], step["tpot_ms"]["p50"]) == ([], pytest.approx(5, rel=0.2))

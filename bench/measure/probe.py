@@ -149,17 +149,22 @@ class Probe:
         Only then does the wait for a first token grow with the length of the answer.
         """
         good = load.records.succeeded()
-        if not len(good) or load.untimed or not math.isnan(good["timed_tokens"][0]):
+        if not len(good) or load.untimed.keys() - {"buffered"}:
             return False
+        if load.thoughts.thinking_tokens and not math.isnan(good["timed_tokens"][0]):
+            return False  # thinking that is not streamed also delays the first token
         wait_ms, whole_ms = (float(good.latency_ms(metric)[0]) for metric in ("ttft", "e2e"))
         if wait_ms < max(SUSPECT_WAIT_MS, whole_ms / 2) or good["output_tokens"][0] < 4:
             return False
         usual = self.workload.output_tokens or int(good["output_tokens"][0])
+        # Tokens that arrive together at the start delay the first one, but only by their own pace.
+        paced_ms = float(good.latency_ms("tpot")[0] * good["output_tokens"][0])
+        decoding_ms = whole_ms - wait_ms if math.isnan(paced_ms) else paced_ms
         brief, full = [], []
         for _ in range(WARM_UP_TRIES):  # the quickest of each, since a network's delay varies
             brief.append(self._first_token_ms(1))
             full.append(self._first_token_ms(usual))
-            margin_ms = max(SUSPECT_WAIT_MS / 2, whole_ms - wait_ms, min(brief) / 3)
+            margin_ms = max(SUSPECT_WAIT_MS / 2, decoding_ms, min(brief) / 3)
             if not min(full) - min(brief) > margin_ms:  # NaN if both kinds failed
                 return False
         return min(full) < math.inf
