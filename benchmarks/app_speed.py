@@ -125,13 +125,13 @@ def first_chart_s(browser, start):
             return page.evaluate("firstChartAt") / 1000 - started
 
 
-def shortlist_s(store):
+def shortlist_s(store, query=""):
     """With no estimate made yet, and again after a restart."""
     seconds = []
     for _ in range(2):
         with start_app(store) as app:
             opened = time.perf_counter()
-            with Visitor(app.url, "shortlist", "gpu=RTX+3090") as page:
+            with Visitor(app.url, "shortlist", f"gpu=RTX+3090{query}") as page:
                 assert "fit the RTX 3090" in page.text
             seconds.append(time.perf_counter() - opened)
     return seconds
@@ -175,6 +175,9 @@ def time_start(folder, stores):
         for name, column in zip(starts, zip(*times, strict=True), strict=True):
             print(f"Start to the first chart, {name}: {median(column):.1f} s")
     print("Shortlist, first ever: {:.1f} s; later: {:.1f} s".format(*shortlist_s(stores[100])))
+    for workload in ("agent", "conversation"):
+        first, later = shortlist_s(stores[100], f"&workload={workload}&users=200")
+        print(f"Shortlist for 200 users of {workload}: {first:.1f} s; later: {later:.1f} s")
 
 
 def sliders(label, visitors):

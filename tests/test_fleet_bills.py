@@ -2,6 +2,7 @@
 
 import random
 
+import platformdirs
 import pytest
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from bench.compare.report.summary import summary
 from bench.compare.snapshot import freeze
 from bench.core.assumptions import Assumptions
 from bench.core.fleet import Fleet
+from bench.service import estimate_cache
 from bench.store.upgrade import LINK_FORMAT
 from tests.helpers import P99_300, question_on, reported
 
@@ -77,3 +79,17 @@ def test_compare_and_predict_agree_on_a_trace(cli, tmp_path):
     predicted = cli("predict", "mistral-7b", "--trace", path, *asked).json["fleet"]
     assert compared["peak_rps"] == predicted["peak_rps"]
     assert compared["a"]["servers"] == predicted["servers"] > 1
+
+
+def test_a_restart_simulates_no_fleet_again(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(platformdirs, "user_cache_path", lambda _: tmp_path / "cache")
+    options = ("--gpu", "3090", "--workload", "agent", "--users", 200, "--json")
+
+    def simulations_after_a_start():
+        estimate_cache._load_or_simulate.cache_clear()
+        assert cli("compare", "qwen3-8b", "mistral-7b", *options).json["a"]["routing"]
+        return sorted((tmp_path / "cache").rglob("*.json"))
+
+    first = simulations_after_a_start()
+    assert len(first) >= 4  # a curve and a fleet for each model
+    assert simulations_after_a_start() == first

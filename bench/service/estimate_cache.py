@@ -76,12 +76,14 @@ def cached_on_disk(key: object, kind: Any, simulate: Callable[[], Result]) -> Re
     with suppress(OSError, msgspec.DecodeError):
         cached: Result = from_json(path.read_bytes(), kind)
         return cached
-    result = simulate()
+    text = to_json(simulate())
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         unfinished = path.with_suffix(f".{os.getpid()}")
-        unfinished.write_text(to_json(result), encoding="utf-8")
+        unfinished.write_text(text, encoding="utf-8")
         unfinished.replace(path)
+    # Read back, so that a key made from the result is the same after a restart (0 becomes 0.0).
+    result: Result = from_json(text, kind)
     return result
 
 
