@@ -33,6 +33,8 @@ def test_a_cancelled_tuning_resumes_and_its_result_speaks_for_the_model(
     cli, db, stand_in, monkeypatch
 ):
     model, saved = stand_in("m", slots=6, given=ONE_AT_A_TIME), tunings.save_tuning
+    # In 2 s the baseline answers about 20 requests, which may leave its capacity unbounded.
+    monkeypatch.setattr(schedule, "LONGEST_CHECK", 4)
 
     def cancel_after_one_check(own, tuning):
         saved(own, tuning)
