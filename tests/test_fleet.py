@@ -24,9 +24,10 @@ from bench.formats.uploads import read_trace
 from bench.memory.fit import Batching
 from bench.predict.curves import is_trace_curve, predict_curve
 from bench.predict.fleets import fleet_by_simulation
-from bench.predict.query import PredictionQuery, with_spike
+from bench.predict.query import PredictionQuery, requests_for, with_spike
 from bench.predict.rough import find_rough
 from bench.predict.simulator import Requests, SimulatedServer, Traffic, simulate_fleet
+from bench.predict.summaries import latency_figures, strain
 from bench.predict.timing import Timing
 from bench.report.upload_preview import trace_chart
 from bench.service import runs
@@ -262,6 +263,19 @@ def test_pooling_needs_fewer_servers_only_where_there_is_a_run_to_calibrate_on()
     most_gain = saturation_rps(rough) / capacity(rough, tight).value
     assert fleet.routing == "least_connections"
     assert 1.15 < fleet.load_of(4) / 4 < most_gain
+
+
+def test_a_fleet_meets_the_sla_on_the_very_workload_that_its_gain_is_claimed_for():
+    workload, sla = replace(API, output_tokens=16), parse_sla("ttft:p95<=300ms")
+    basis = find_rough("mistral-7b", "RTX 3090", EngineSettings(), workload)
+    rough = predict_curve(basis, PredictionQuery())
+    fleet = fleet_by_simulation(rough, basis, PredictionQuery(), sla)
+    assert fleet.load_of(12) > 12
+    requests = requests_for(basis, PredictionQuery(), 30_000)
+    rate = 0.93 * fleet.load_of(12) * fleet.lone_rps
+    sent = np.random.default_rng(1).exponential(1 / rate, 30_000).cumsum()
+    times = simulate_fleet(basis.server, Traffic(requests, sent), 12).times
+    assert strain(latency_figures(times.seconds(requests.answers), slice(4000, -1000)), sla) <= 1
 
 
 def test_a_looser_sla_does_not_stack_on_the_gain_from_pooling():

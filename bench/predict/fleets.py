@@ -43,7 +43,6 @@ MOST_SETTLED_LOAD = 0.96
 """The share of the saturation rate above which a queue no longer settles within the simulation."""
 CLOSE_ENOUGH = 1.06
 LIGHTEST_LOAD = 0.01
-ANSWER_SPREAD = 0.3
 LEAST_GAIN = 0.001
 MOST_MISFIT = 1.35
 """A server whose measured and simulated capacities differ by more does not behave like vLLM."""
@@ -60,7 +59,7 @@ def fleet_by_simulation(run: Run, basis: Basis, query: PredictionQuery, sla: Sla
     if workload.has_sessions:
         loads = _loads_by_affinity(run, basis, sessions_for(basis, calm), sla)
     else:
-        requests = _with_uneven_answers(requests_for(basis, calm, POOLED_REQUESTS))
+        requests = requests_for(basis, calm, POOLED_REQUESTS)
         server = basis.server._replace(history_share=workload.history_share)
         loads = _pooled_loads(run, server, workload, requests, sla)
     if loads and run.prediction and run.prediction.spike:
@@ -77,17 +76,6 @@ def fleet_by_simulation(run: Run, basis: Basis, query: PredictionQuery, sla: Sla
         loads=tuple(round(load, 3) for load in rising),
         lone_rps=capacity(run, sla).value,
     )
-
-
-def _with_uneven_answers(requests: Requests) -> Requests:
-    """Varies answers that are all of one length, as no real traffic's are.
-
-    Equal requests end together, and the balancer would then send their server a wave of new ones.
-    """
-    if np.ptp(requests.answers):
-        return requests
-    factors = np.random.default_rng(SEED).uniform(-1, 1, len(requests.answers)) * ANSWER_SPREAD
-    return requests._replace(answers=np.maximum(1, np.round(requests.answers * (1 + factors))))
 
 
 def _pooled_loads(
@@ -110,7 +98,13 @@ def _pooled_loads(
     most_gain = max(
         1, MOST_SETTLED_LOAD * max(x.throughput_rps or 0 for x in run.steps if x.valid) / own.value
     )
-    return {servers: min(rps / alone_rps, servers * most_gain) for servers, rps in carried.items()}
+    # Answers of one length end together and draw waves of requests to their server. Real answers
+    # vary, so that loss is not charged, but neither is a gain claimed that the workload lacks.
+    least_gain = 0 if np.ptp(requests.answers) else 1
+    return {
+        servers: min(max(rps / alone_rps, servers * least_gain), servers * most_gain)
+        for servers, rps in carried.items()
+    }
 
 
 def _loads_by_affinity(run: Run, basis: Basis, pool: SessionPool, sla: Sla) -> dict[int, float]:
