@@ -57,6 +57,7 @@ def test_a_reply_that_is_really_dropped_still_counts(cli, awkward, habits):
     assert run["steps"][0]["failures"] == {"connection lost": 4}
 
 
+@pytest.mark.paired  # a pause of 3 ms in the stand-in changes which chunks arrive together
 @pytest.mark.parametrize(
     "habits", [("silent-tail",), ("flushes",), ("first-bundle", "running-usage")]
 )
