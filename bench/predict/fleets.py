@@ -99,10 +99,10 @@ def _pooled_loads(
         1, MOST_SETTLED_LOAD * max(x.throughput_rps or 0 for x in run.steps if x.valid) / own.value
     )
     # Answers of one length end together and draw waves of requests to their server. Real answers
-    # vary, so that loss is not charged, but neither is a gain claimed that the workload lacks.
-    least_gain = 0 if np.ptp(requests.answers) else 1
+    # vary, so such a fleet is taken to carry at least what plain multiplication gives.
+    least_load_each = 0 if np.ptp(requests.answers) else 1
     return {
-        servers: min(max(rps / alone_rps, servers * least_gain), servers * most_gain)
+        servers: min(max(rps / alone_rps, servers * least_load_each), servers * most_gain)
         for servers, rps in carried.items()
     }
 
