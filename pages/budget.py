@@ -5,12 +5,14 @@ from functools import partial
 import streamlit as st
 
 from bench.compare import capacity_wording
+from bench.compare.assess import assess_servers
 from bench.compare.caveats import accuracy_caveats
 from bench.compare.decision import MOST_MAIN_NOTES, decide
 from bench.compare.notes import CapacityTypedIn
 from bench.compare.report import budget, cost_charts
 from bench.compare.report.batch import batch_section, batch_sentence
 from bench.compare.report.comparison import OTHER_NOTES_TITLE
+from bench.compare.report.itemised import items_section
 from bench.compare.report.price_sources import price_note
 from bench.compare.users import unit_name
 from bench.compare.verdict_reasons import why_ruled_out
@@ -23,6 +25,7 @@ from bench.export.workbook import budget_workbook
 from bench.service.pricing import with_typed_capacities
 from bench.ui import controls, extras, fields, missing, nav, prices, sharing, show, tabs
 from bench.ui.question_bar import question_bar
+from bench.ui.share_form import share_form
 
 workspace = nav.begin(nav.BUDGET)
 draft = workspace.draft
@@ -33,10 +36,11 @@ with left, st.spinner("Estimating"):
     question = workspace.question()
 
 assumptions = question.assumptions
-decision = None
+decision, shared = None, question
 ruled_out: list[str] = []
 if assumptions.capacity_from == "typed":
-    candidates = with_typed_capacities(question, workspace.typed_capacities)
+    shared = with_typed_capacities(question, workspace.typed_capacities)
+    candidates = assess_servers(shared)
     caveats = texts([CapacityTypedIn(), *accuracy_caveats(candidates, "")])
     main_notes = caveats[:MOST_MAIN_NOTES]
     why_no_budget = "Type the capacity of one server, or take it from the evidence."
@@ -72,6 +76,7 @@ with right, st.container(gap="xsmall"):
     controls.traffic(draft, workspace.has_sessions)
     controls.fleet(draft)
     controls.way_to_pay(draft)
+    controls.staff_cost(draft)
     prices.server_prices(draft, price_targets)
 with left, st.container(gap="xsmall"):
     if not candidates:
@@ -83,7 +88,9 @@ with left, st.container(gap="xsmall"):
     show.line("Budget", "headline")
     if assumptions.batch_requests:
         show.line(batch_sentence(candidates, assumptions), "reason")
-    show.line(" ".join([budget.budget_sentence(candidates, assumptions), *ruled_out]), "reason")
+    if assumptions.peak or ruled_out or not assumptions.batch_requests:
+        sentences = [budget.budget_sentence(candidates, assumptions), *ruled_out]
+        show.line(" ".join(sentences), "reason")
     cards = budget.budget_cards(candidates, assumptions)
     show.cards(budget.with_their_sources(cards, decision) if decision else cards)
     if limits := capacity_wording.what_limits(candidates):
@@ -104,7 +111,7 @@ with left, st.container(gap="xsmall"):
     excel = ("sizeup-budget.xlsx", DOWNLOADS[".xlsx"].mime, workbook)
     sharing.downloads("Download the budget", {"Excel workbook": excel})
 
-offered_tabs = [tabs.WAYS_TO_PAY, tabs.BATCH, tabs.DETAILS]
+offered_tabs = [tabs.WAYS_TO_PAY, tabs.BATCH, tabs.DETAILS, tabs.SHARE]
 open_tab, tab_body = extras.tab_bar(workspace, tabs.BUDGET_PARAMETER, offered_tabs)
 with tab_body:
     if open_tab == tabs.WAYS_TO_PAY:
@@ -126,6 +133,7 @@ with tab_body:
             controls.ownership(draft)
         with api:
             show.line("Hosted API", "title")
+            controls.api_spend(draft)
             prices.hosted_api_prices(draft, assumptions)
             controls.request_lengths(draft)
     elif open_tab == tabs.BATCH:
@@ -136,12 +144,15 @@ with tab_body:
             show.sections([batch_section(candidates, assumptions)])
             if not assumptions.batch_requests:
                 show.note("Give the requests in a batch to see how long it takes, and its cost.")
+    elif open_tab == tabs.SHARE:
+        share_form(workspace, shared, title)
     else:
         other_notes = [text for text in caveats if text not in main_notes]
         show.sections(
             [
                 Section(title=OTHER_NOTES_TITLE, points=other_notes) if other_notes else None,
                 budget.cost_section(candidates, assumptions),
+                items_section(candidates, assumptions),
                 budget.assumptions_section(candidates, assumptions),
             ]
         )

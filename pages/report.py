@@ -4,11 +4,13 @@ from functools import partial
 
 import streamlit as st
 
+from bench import wording
 from bench.compare.assess import assess_servers
 from bench.compare.pricing import repriced
 from bench.compare.snapshot import Snapshot
 from bench.core.errors import InputError
 from bench.core.money import Currency
+from bench.export.markup import DETAILS_TITLE
 from bench.formats.query import to_query
 from bench.service.links import open_link
 from bench.ui import controls, fields, prices, sharing, show, sla_controls, state
@@ -23,6 +25,7 @@ except InputError as error:
     show.note(str(error), "warning")
     st.stop()
 
+st.set_page_config(page_title=original.report.title)
 question = original.question
 original_assumptions, draft_name = question.assumptions, f"copy-{link_id}"
 if draft_name not in st.session_state or state.is_history_navigation():
@@ -62,12 +65,21 @@ with st.container():
     if changes:
         show.note("This is a copy with other assumptions. To share it, send this page's address.")
         st.button("Back to the original", on_click=go_back)
-show.summary(snapshot.report)
+report = snapshot.report
+if report.brief:
+    show.brief(report)
+else:
+    show.summary(report)
 with st.expander("Try other numbers, on a copy"):
+    if question.is_a_plan:
+        show.line(f"A copy chooses among {wording.count(len(original.ways_paid), 'set-up')} only.")
+    if original_assumptions.batch_requests:
+        controls.batch(draft)
     controls.traffic_volume(draft)
     price_targets = prices.hardware_targets(assess_servers(changed_question))
     prices.server_prices(draft, price_targets, save=partial(prices.save_in_draft, draft))
     controls.fleet(draft)
+    controls.staff_cost(draft)
     if any(candidate.score for candidate in question.candidates):
         with st.container(horizontal=True):
             fields.assumption_box(draft, "min_accuracy_pct", "Minimum accuracy (%)", optional=True)
@@ -77,8 +89,11 @@ with st.expander("Try other numbers, on a copy"):
     with st.container(horizontal=True, vertical_alignment="bottom"):
         sla_controls.limits(draft)
     sla_controls.errors(draft)
-show.charts(snapshot.report.charts, "report")
-show.sections(snapshot.report.sections)
+with st.expander(DETAILS_TITLE) if report.brief else st.container():
+    if report.brief:
+        show.behind_the_brief(report)
+    show.charts(report.charts, "report")
+    show.sections(report.sections)
 show.line(f"Shared with Sizeup on {original.created_at:%Y-%m-%d}.")
 sharing.download_buttons(snapshot_if_still_shared)
 if st.query_params.to_dict() != {"link": link_id, **changes}:

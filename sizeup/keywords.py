@@ -46,6 +46,8 @@ class CompareKeywords(TypedDict, total=False):
     """Peak ÷ average. Default: 2."""
     price: float | Sequence[float] | None
     """Of one server, a month. One value for all, or a list with one for each."""
+    purchase: float | Sequence[float] | None
+    """To buy one server, in place of renting it. One value for all, or a list with one for each."""
     price_b: float | None
     """The second's price, if it differs."""
     currency: str | None
@@ -67,9 +69,9 @@ class CompareKeywords(TypedDict, total=False):
     months: int | None
     """How many months to look ahead. Default: 12."""
     usd_per_gbp: float | None
-    """Dollars per pound. Default: 1.3."""
+    """Dollars per pound. Default: 1.3074."""
     eur_per_gbp: float | None
-    """Euros per pound. Default: 1.15."""
+    """Euros per pound. Default: 1.1951."""
     pay: Literal["monthly", "hourly", "own"] | None
     """Whether servers are rented or bought. Default: monthly."""
     autoscale: bool | None
@@ -82,10 +84,18 @@ class CompareKeywords(TypedDict, total=False):
     """The currency of a kWh's price. Default: GBP."""
     card_watts: float | None
     """One card's power, where a run measured none."""
+    idle_power_pct: float | None
+    """An idle card's power, in % of a busy one's. Default: 10."""
+    host_price: float | None
+    """To buy the machine that holds a server's cards, if their price leaves it out."""
+    staff_cost: float | None
+    """The staff time to run the servers, as money a month. Default: 0."""
     host_watts: float | None
     """A server's power apart from its cards. Default: 100."""
     overhead_pct: float | None
     """What is added to an owned server's cost, in %. Default: 20."""
+    api_spend: float | None
+    """What this traffic costs on a hosted API today, a month."""
     api_input_price: float | None
     """The hosted API's price for a million tokens in."""
     api_output_price: float | None
@@ -160,6 +170,120 @@ class CompareKeywords(TypedDict, total=False):
     """Another name for `tolerated_loss`."""
 
 
+class PlanKeywords(TypedDict, total=False):
+    workload: str | PathLike[str] | None
+    """What your requests are like: a workload's name, such as rag or chatbot, or a file. Default:
+    api, or the task's own requests."""
+    api: str | None
+    """The hosted model to compare with, such as openai/gpt-4o-mini."""
+    model: str | Sequence[str] | None
+    """Search only this model; may be repeated. Default: the whole catalogue."""
+    gpu: str | int | Sequence[str | int] | None
+    """Search only this card; may be repeated. Default: every card with a price."""
+    price: float | Sequence[float] | None
+    """Your monthly rent of each --gpu, in their order."""
+    purchase: float | Sequence[float] | None
+    """Your price to buy each --gpu, or else one more of your own cards."""
+    task: str | PathLike[str] | None
+    """Keep only the models that score well enough on it: a file, or a stored task."""
+    own_cards: str | None
+    """The cards that you have, such as '2x RTX 3090'. For one model, compares replicas with one
+    server on all."""
+    min_accuracy: str | float | None
+    """The lowest accuracy on the task that will do, such as 90 or 90%."""
+    tolerated_loss: str | float | None
+    """Points of accuracy that may be lost, against the most accurate one."""
+    sla: str | None
+    """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%; or none. Default: the runs' or the
+    workload's."""
+    peak_rps: float | None
+    """Requests a second at the busiest time."""
+    requests_per_day: float | None
+    """The traffic, as requests a day."""
+    users: int | None
+    """The traffic of sessions, as the people or agents with one open at the busiest time."""
+    profile: str | PathLike[str] | None
+    """The traffic, as a file of it over time, or a request log."""
+    profile_unit: str | None
+    """The unit of a profile that states none: req/s, req/min, req/h, or count for the requests in
+    each row."""
+    profile_series: str | Sequence[str] | None
+    """The series of a profile that is your traffic. Give several to add them up, or 'all'."""
+    peak_factor: float | None
+    """Peak ÷ average. Default: 2."""
+    currency: str | None
+    """Of prices and results: GBP, USD or EUR. Default: GBP."""
+    utilisation: float | None
+    """The share of capacity used at the peak. Default: 0.8."""
+    spares: int | None
+    """Idle servers on top. Default: 0."""
+    traffic_by: Literal["peak", "day", "profile", "users"] | None
+    """The form in which the traffic is given. It follows from the option."""
+    burst_factor: float | None
+    """A profile's busiest minute ÷ its busiest row, if not as in real traces."""
+    growth_pct: float | None
+    """The traffic's growth a month, in %. Default: 0."""
+    usd_per_gbp: float | None
+    """Dollars per pound. Default: 1.3074."""
+    eur_per_gbp: float | None
+    """Euros per pound. Default: 1.1951."""
+    pay: Literal["monthly", "hourly", "own"] | None
+    """Whether servers are rented or bought. Default: monthly."""
+    autoscale: bool | None
+    """Rent by the hour, and stop servers when traffic is low."""
+    write_off_months: int | None
+    """The months over which a purchase is spread. Default: 36."""
+    electricity_price: float | None
+    """The price of a kWh. Default: 0.25."""
+    electricity_currency: Literal["GBP", "USD", "EUR"] | None
+    """The currency of a kWh's price. Default: GBP."""
+    card_watts: float | None
+    """One card's power, where a run measured none."""
+    idle_power_pct: float | None
+    """An idle card's power, in % of a busy one's. Default: 10."""
+    host_price: float | None
+    """To buy the machine that holds a server's cards, if their price leaves it out."""
+    staff_cost: float | None
+    """The staff time to run the servers, as money a month. Default: 0."""
+    host_watts: float | None
+    """A server's power apart from its cards. Default: 100."""
+    overhead_pct: float | None
+    """What is added to an owned server's cost, in %. Default: 20."""
+    api_spend: float | None
+    """What this traffic costs on a hosted API today, a month."""
+    api_input_price: float | None
+    """The hosted API's price for a million tokens in."""
+    api_output_price: float | None
+    """The hosted API's price for a million tokens out."""
+    api_cached_input_price: float | None
+    """The hosted API's price for a million cached tokens in."""
+    api_currency: Literal["GBP", "USD", "EUR"] | None
+    """The currency of the hosted API's prices. Default: USD."""
+    permissive_only: bool | None
+    """Rule out any model whose licence is not permissive."""
+    think_time: float | None
+    """For sessions, the mean pause after an answer."""
+    scale_to_context: int | None
+    """Shrink all of the workload's lengths by one factor, so that they fit this context."""
+    precision: str | None
+    """Bits for each weight. INT4 takes the least memory, and can cost some quality. int4, fp4, fp8,
+    16-bit."""
+    thinking: str | bool | None
+    """Whether the model reasons before it answers, which is paid for as output. Unset, it is off
+    for a model that is known to have the switch. on, off. True is on, and False is off."""
+    thinking_tokens: int | None
+    """How long a model that thinks does so, added to each answer whose length Sizeup sets."""
+    kv_cache_dtype: str | None
+    """In 8 bits it holds twice the tokens, and can change answers. Unset is the checkpoint's own.
+    16-bit, fp8, int8_per_token_head."""
+    title: str | None
+    """A title for the link and the exports."""
+    min_accuracy_pct: str | float | None
+    """Another name for `min_accuracy`."""
+    tolerated_loss_pts: str | float | None
+    """Another name for `tolerated_loss`."""
+
+
 class RankKeywords(TypedDict, total=False):
     workload: str | PathLike[str] | None
     """The workload whose runs are ranked: its name or file. Default: api."""
@@ -198,9 +322,9 @@ class RankKeywords(TypedDict, total=False):
     growth_pct: float | None
     """The traffic's growth a month, in %. Default: 0."""
     usd_per_gbp: float | None
-    """Dollars per pound. Default: 1.3."""
+    """Dollars per pound. Default: 1.3074."""
     eur_per_gbp: float | None
-    """Euros per pound. Default: 1.15."""
+    """Euros per pound. Default: 1.1951."""
     pay: Literal["monthly", "hourly", "own"] | None
     """Whether servers are rented or bought. Default: monthly."""
     autoscale: bool | None
@@ -211,6 +335,12 @@ class RankKeywords(TypedDict, total=False):
     """The price of a kWh. Default: 0.25."""
     electricity_currency: Literal["GBP", "USD", "EUR"] | None
     """The currency of a kWh's price. Default: GBP."""
+    idle_power_pct: float | None
+    """An idle card's power, in % of a busy one's. Default: 10."""
+    host_price: float | None
+    """To buy the machine that holds a server's cards, if their price leaves it out."""
+    staff_cost: float | None
+    """The staff time to run the servers, as money a month. Default: 0."""
     host_watts: float | None
     """A server's power apart from its cards. Default: 100."""
     overhead_pct: float | None

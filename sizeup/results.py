@@ -192,6 +192,8 @@ class Candidate:
     """For a workload of sessions, the users at once that one server carries."""
     bottleneck: str | None = None
     """What limits those users: "cache" or "speed"."""
+    upfront_cost: float | None = None
+    """The cash for the servers that must be bought now."""
 
     @classmethod
     def of(cls, figures: dict[str, Any]) -> "Candidate":
@@ -220,15 +222,14 @@ class Frozen:
 
     @property
     def candidates(self) -> list[Candidate]:
-        """The candidates, in the order given."""
-        figures = self.snapshot.figures
-        return list(map(Candidate.of, figures.get("candidates") or (figures["a"], figures["b"])))
+        """The candidates in the order given, or a plan's options."""
+        return list(map(Candidate.of, self.snapshot.rows))
 
     @property
     def winner(self) -> Candidate | None:
         """The candidate to choose, or None if the verdict names none."""
-        cards = zip(self.candidates, self.snapshot.report.cards, strict=True)
-        return next((candidate for candidate, card in cards if card.winner), None)
+        index = self.snapshot.winner_index
+        return None if index is None else self.candidates[index]
 
     @property
     def warnings(self) -> list[str]:
@@ -236,7 +237,8 @@ class Frozen:
 
     def to_frame(self) -> pd.DataFrame:
         """Returns a row for each candidate, as in the CSV export."""
-        return pd.DataFrame(flat_rows(self.snapshot)).set_index("name")
+        rows = flat_rows(self.snapshot)
+        return pd.DataFrame(rows).set_index("name") if rows else pd.DataFrame()
 
     def figures(self) -> dict[str, Figure]:
         """Returns its charts as Plotly figures, by title."""

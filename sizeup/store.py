@@ -23,6 +23,7 @@ from bench.evaluate.request import EvaluateRequest
 from bench.health.finding import Finding
 from bench.measure.request import MeasureRequest
 from bench.memory.request import FitRequest
+from bench.plan.request import PlanRequest
 from bench.predict.request import PredictRequest
 from bench.service import (
     comparisons,
@@ -34,6 +35,7 @@ from bench.service import (
     jobs,
     links,
     memory_fit,
+    plan_requests,
     predictions,
     pricing,
     ranking,
@@ -50,11 +52,13 @@ from sizeup.keywords import (
     EvaluateKeywords,
     FitKeywords,
     MeasureKeywords,
+    PlanKeywords,
     PredictKeywords,
     PriceKeywords,
     RankKeywords,
     TuneKeywords,
 )
+from sizeup.plans import Plan
 from sizeup.requests import request_from, takes_options_of
 from sizeup.results import Comparison, Fit, Frozen, Ranking, Run, Runs
 from sizeup.tunings import Tuning
@@ -109,6 +113,16 @@ class Store:
         request = request_from(CompareRequest, options, names=_names(names))
         comparison = comparisons.compare(self._library, request)
         return Comparison(comparison.snapshot, comparison)
+
+    @takes_options_of(PlanRequest)
+    def plan(self, **options: Unpack[PlanKeywords]) -> Plan:
+        """Returns whether self-hosting would cost less than a hosted API, and on what.
+
+        Example:
+            store.plan(workload="rag", requests_per_day=400_000, api_spend=4000, currency="USD")
+        """
+        requested = plan_requests.plan(self._library, request_from(PlanRequest, options))
+        return Plan(requested.snapshot, requested)
 
     @takes_options_of(RankRequest)
     def rank(self, by: RankBy = "cost", **options: Unpack[RankKeywords]) -> Ranking:

@@ -24,6 +24,7 @@ from bench.cli import (
     links,
     machine,
     measure,
+    plan,
     predict,
     prices,
     rank,
@@ -36,6 +37,7 @@ from bench.core.errors import InputError
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "compare": compare.compare,
+    "plan": plan.plan,
     "rank": rank.rank,
     "price": prices.price,
     "score": prices.score,
@@ -59,8 +61,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "check-gpu": machine.check_gpu,
     "install-engine": machine.install_engine,
 }
-SHORT_LIVED = ("compare", "rank", "fit", "deploy", "runs", "price", "score", "links")
-"""Commands that end in about a second, and so need not collect garbage often."""
+SHORT_LIVED = ("compare", "plan", "rank", "fit", "deploy", "runs", "price", "score", "links")
+"""Commands that end in a second or two, and so need not collect garbage often."""
 
 
 @cache

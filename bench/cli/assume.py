@@ -1,4 +1,4 @@
-"""`--assume NAME=VALUE`, which `compare` and `rank` take.
+"""`--assume NAME=VALUE`, which `compare`, `plan` and `rank` take.
 
 It sets the very field that the assumption's own flag would set, so the two cannot differ.
 """
@@ -16,6 +16,7 @@ from bench.compare.request import CompareRequest, RankRequest
 from bench.core.errors import InputError
 from bench.core.option_groups import AssumptionOptions
 from bench.core.options import Option, with_aliases
+from bench.plan.request import PlanRequest
 
 Assume = Annotated[
     list[str] | None,
@@ -26,6 +27,9 @@ Assume = Annotated[
 ]
 
 
+Request = CompareRequest | RankRequest | PlanRequest
+
+
 class Assumed(NamedTuple):
     options: AssumptionOptions
     """The request's own, with those of --assume added."""
@@ -33,7 +37,7 @@ class Assumed(NamedTuple):
     """How the user wrote each one that came from --assume, by the option's name."""
 
 
-def read_assumed(request: CompareRequest | RankRequest, assignments: Sequence[str]) -> Assumed:
+def read_assumed(request: Request, assignments: Sequence[str]) -> Assumed:
     """Reads each NAME=VALUE, and refuses any that the request cannot use or already has."""
     known = {
         name: option
@@ -49,7 +53,7 @@ def read_assumed(request: CompareRequest | RankRequest, assignments: Sequence[st
             raise InputError(request.reason_to_refuse(name) or unknown)
         option, spelling = known[name], f"--assume {name}"
         given = request.assumptions
-        if option.name == "currency" and given.currency and (given.price or given.price_b):
+        if option.name == "currency" and given.currency and _has_a_price(request):
             numbers.check_same_currency(given.currency, text, spelling)  # a sign may have set it
         elif option.name in request.assumptions.chosen():
             raise InputError(f"{option.flag} and {spelling} set the same thing. Give one of them.")
@@ -58,8 +62,16 @@ def read_assumed(request: CompareRequest | RankRequest, assignments: Sequence[st
         values[option.name] = _value(option, name, text.strip())
         spellings[option.name] = spelling
     assumed = [declared[name] for name in values]
-    values = numbers.read_all(assumed, values, spellings)
+    # With the currency among them, an amount whose sign contradicts it is refused.
+    values = numbers.read_all(
+        assumed, {"currency": request.assumptions.currency} | values, spellings
+    )
     return Assumed(replace(request.assumptions, **values), spellings)
+
+
+def _has_a_price(request: Request) -> bool:
+    declared = request.declared()
+    return any(declared[name].currency_option == "currency" for name in request.chosen())
 
 
 def _value(option: Option, name: str, text: str) -> Any:

@@ -7,7 +7,7 @@ import typer
 from msgspec.structs import replace
 
 from bench.cli.assume import Assume, read_assumed
-from bench.cli.options import Exports, Json
+from bench.cli.options import Exports, Full, Json, Share
 from bench.cli.output import (
     print_json,
     print_section,
@@ -16,6 +16,7 @@ from bench.cli.output import (
     say,
     say_command,
     say_wrapped,
+    share_link,
 )
 from bench.compare.request import CompareRequest
 from bench.core.document import Section
@@ -34,9 +35,7 @@ TO_TIME_AN_API = (
 def compare(
     request: CompareRequest,
     assume: Assume = None,
-    share: Annotated[
-        bool, typer.Option("--share", help="Freeze the decision and give its link.")
-    ] = False,
+    share: Share = False,
     export: Exports = None,
     max_slowdown: Annotated[
         float | None,
@@ -51,7 +50,7 @@ def compare(
             help="Exit 1 if a later one misses the SLA or is significantly worse than the first.",
         ),
     ] = False,
-    full: Annotated[bool, typer.Option("--full", help="Show the whole report.")] = False,
+    full: Full = False,
     as_json: Json = False,
 ) -> None:
     """Say which model to choose, on how many servers, and at what cost."""
@@ -71,24 +70,16 @@ def compare(
     checks = comparison.checks(fail_if_worse, max_slowdown)
     if export:
         save_exports(comparison.snapshot, export)
-    url = _share(comparison) if share else None
+    url = share_link(comparison.library, comparison.snapshot) if share else None
     if as_json:
         print_json(comparison.figures | ({"url": url} if url else {}))
     else:
         _print_verdict(comparison, url, full)
-    if url:
-        _warn_if_only_local(url)
     if not is_kept:  # a link or a file keeps every assumption, for its readers to use
         _warn_of_unused(comparison.unused_options(figures_only=as_json), assumed.spellings)
     for check in checks:
         say(check.message, sys.stderr)
     raise typer.Exit(worst_status(checks))
-
-
-def _share(comparison: "Comparison") -> str:
-    from bench.service import links
-
-    return links.share(comparison.library, comparison.snapshot).url
 
 
 def _print_verdict(comparison: "Comparison", url: str | None, full: bool) -> None:
@@ -122,8 +113,12 @@ def _print_verdict(comparison: "Comparison", url: str | None, full: bool) -> Non
     if not (assumptions.peak or assumptions.batch_requests):
         traffic = "--users" if assumptions.counts_users else "--peak-rps or --requests-per-day"
         say(f"For servers and a monthly cost, add {traffic}.")
-    if any(each.bill.servers and each.price is None for each in comparison.decision.assessments):
-        say("To give the monthly price of a server, add --price.")
+    if any(
+        each.bill.servers and each.bill.monthly is None for each in comparison.decision.assessments
+    ):
+        is_bought = assumptions.pay == "own"
+        what, option = ("purchase", "--purchase") if is_bought else ("monthly", "--price")
+        say(f"To give the {what} price of a server, add {option}.")
     if peak_sentence(assumptions) and not assumptions.burst_factor:
         say("To set the allowance for bursts, add --assume burst_factor=N.")
     if not full:
@@ -160,13 +155,6 @@ def _print_evidence(comparison: "Comparison") -> None:
     pairs = zip(comparison.decision.assessments, comparison.candidates, strict=True)
     points = [f"{assessed.name}: {describe_evidence(candidate)}" for assessed, candidate in pairs]
     print_section(Section(title="What this rests on", points=points))
-
-
-def _warn_if_only_local(url: str) -> None:
-    from bench.web import urls
-
-    if urls.works_only_here(url):
-        say(urls.ONLY_HERE, sys.stderr)
 
 
 def _warn_of_unused(names: list[str], assumed_spellings: dict[str, str]) -> None:

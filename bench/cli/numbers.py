@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from bench.core.assumptions import AMOUNT_RANGES
 from bench.core.errors import InputError, check_range
 from bench.core.money import Currency, parse_currency
 from bench.core.options import Option, flag
 from bench.formats.typed_numbers import typed_count, typed_number, typed_price
 
 METAVARS: dict[Any, str] = {int: "INTEGER", float: "NUMBER"}
-_LARGE_PRICES = ("price", "price_b", "monthly", "purchase")
+_LARGE_PRICES = ("price", "price_b", "monthly", "purchase", *AMOUNT_RANGES)
 
 
 def read_all(

@@ -17,6 +17,8 @@ from bench.core.options import Option, Options, as_text, flag
 from bench.core.setups import PREFIX_CACHING
 
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Share = Annotated[bool, typer.Option("--share", help="Freeze the decision and give its link.")]
+Full = Annotated[bool, typer.Option("--full", help="Show the whole report.")]
 Exports = Annotated[
     list[Path] | None,
     typer.Option(help="Write a .html, .xlsx, .md, .csv or .json file; may be repeated."),

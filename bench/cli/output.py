@@ -1,8 +1,9 @@
-"""Prints text, JSON, tables and reports on the terminal, and writes a report's exports."""
+"""Prints text, JSON, tables and reports on the terminal, and saves a report's files and links."""
 
 import itertools
 import json
 import shlex
+import sys
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from bench.core.errors import printable
 
 if TYPE_CHECKING:
     from bench.compare.snapshot import Snapshot
+    from bench.service.library import Library
 
 WIDTH = 100
 WIDEST_CELL = 70
@@ -122,3 +124,14 @@ def save_exports(snapshot: "Snapshot", paths: Sequence[Path]) -> None:
         from bench.export.downloads import save  # slow to import
 
         save(snapshot, paths)
+
+
+def share_link(library: "Library", snapshot: "Snapshot") -> str:
+    """Stores a link and returns its address, with a warning if only this machine can open it."""
+    from bench.service import links
+    from bench.web import urls
+
+    url = links.share(library, snapshot).url
+    if urls.works_only_here(url):
+        say(urls.ONLY_HERE, sys.stderr)
+    return url

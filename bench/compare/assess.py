@@ -53,7 +53,7 @@ def assess(question: Question, for_winner_only: bool = False) -> tuple[Assessmen
     assumptions, servers = question.assumptions, assess_servers(question)
     with_headroom = not for_winner_only or any(each.capacity.kind in MISSES for each in servers)
     alone = [assess_fleet(each, assumptions, with_headroom) for each in servers]
-    held = (_held_to_accuracy(each, alone, assumptions) for each in alone)
+    held = (held_to_accuracy(each, alone, assumptions) for each in alone)
     return tuple(replace(each, unlike_rivals=_unlike_rivals(each, alone)) for each in held)
 
 
@@ -172,7 +172,8 @@ def _with_figures_of(run: Run, server: Assessment, assumptions: Assumptions) -> 
         server,
         capacity=within_sla,
         capacity_against_a_peer=capacity_against_a_peer(run, sla),
-        flat_out_rps=capacity(run, Sla(max_failure_rate=sla.max_failure_rate)).for_budget,
+        flat_out_rps=flat_out_capacity(run, sla).for_budget,
+        request_s=_shortest_request_s(run),
         input_tokens=workload.input_tokens or assumptions.input_tokens,
         output_tokens=workload.output_tokens or assumptions.output_tokens,
     )
@@ -206,6 +207,16 @@ def _with_figures_of(run: Run, server: Assessment, assumptions: Assumptions) -> 
         tokens_per_s=tokens_per_s,
         overloaded=bool(best_step.overloaded),
     )
+
+
+def flat_out_capacity(run: Run, sla: Sla) -> Capacity:
+    """Returns a run's capacity with no limit on latency."""
+    return capacity(run, Sla(max_failure_rate=sla.max_failure_rate))
+
+
+def _shortest_request_s(run: Run) -> float | None:
+    means = (step.latency_ms.get("e2e", {}).get("mean") for step in run.steps if step.valid)
+    return min((ms / 1000 for ms in means if ms), default=None)
 
 
 def _with_simulated_capacity(
@@ -303,7 +314,7 @@ def _headroom(assessed: Assessment, sla: Sla) -> tuple[Headroom, ...]:
     )
 
 
-def _held_to_accuracy(
+def held_to_accuracy(
     assessed: Assessment, everyone: Sequence[Assessment], assumptions: Assumptions
 ) -> Assessment:
     """Adds the requirements on accuracy, which depend on the other candidates' scores.
@@ -311,7 +322,7 @@ def _held_to_accuracy(
     A rival that is ruled out and has no score sets no bar, as it may not even be able to run.
     """
     rivals = [x for x in everyone if x is not assessed and (x.score or not x.ruled_out)]
-    unmet = shortfalls(assessed, rivals, assumptions, bonferroni_factor(len(everyone) - 1))
+    unmet = shortfalls(assessed, rivals, assumptions, bonferroni_factor(max(1, len(everyone) - 1)))
     return replace(
         assessed,
         ruled_out=assessed.ruled_out + _failures(unmet),

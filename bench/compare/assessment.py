@@ -25,6 +25,35 @@ FAR_RATIO, FAR_TOKENS = 1.5, 10
 """A workload's length is far from a task's when the two differ by both of these."""
 
 
+class CostItems(Struct, frozen=True, kw_only=True):
+    """The parts of one month's cost of self-hosting, in the results' currency."""
+
+    servers: float
+    """The rent or the write-off of the servers that carry the traffic."""
+    spares: float
+    staff: float
+    is_owned: bool = False
+    hosts: float = 0.0
+    """The write-off of the machines that hold the cards. A rent includes this and the next two."""
+    electricity: float = 0.0
+    overhead: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return (
+            self.servers + self.spares + self.hosts + self.electricity + self.overhead + self.staff
+        )
+
+    @property
+    def write_off(self) -> float:
+        """The part that is a share of the purchase, and so is not paid in that month."""
+        return self.servers + self.spares + self.hosts if self.is_owned else 0.0
+
+    @property
+    def cash(self) -> float:
+        return self.total - self.write_off
+
+
 class Bill(Struct, frozen=True, kw_only=True):
     """A candidate's servers and costs, in the results' currency. None means unknown.
 
@@ -38,6 +67,10 @@ class Bill(Struct, frozen=True, kw_only=True):
     monthly: float | None = None
     monthly_low: float | None = None
     monthly_high: float | None = None
+    items: CostItems | None = None
+    """What `monthly` is made of. A hosted API has none."""
+    upfront: float | None = None
+    """The cash for the servers that must be bought now."""
     yearly: float | None = None
     per_1000_requests: float | None = None
     per_1000_requests_full: float | None = None
@@ -98,6 +131,8 @@ class Assessment(Struct, frozen=True, kw_only=True):
     output_tokens: float | None = None
     card_watts: float | None = None
     watts_source: str | None = None
+    request_s: float | None = None
+    """How long a request takes at the lightest load tested, which shows how often a card idles."""
     replicas: int | None = None
     """How many such servers the user's own cards make. None if it does not run on them."""
     tokens_per_s: float | None = None

@@ -94,3 +94,15 @@ def digits_to_check_by_hand(
         )
 
     return next(filter(is_enough, range(fewest, MOST_DIGITS)), MOST_DIGITS)
+
+
+def api_basis(assumptions: Assumptions) -> str:
+    """Says where the cost of the hosted API that servers are held against comes from."""
+    if assumptions.api_spend:
+        return "the spend that you gave"
+    return assumptions.api_basis or "an assumed price"
+
+
+def purchase(bill: Bill, assumptions: Assumptions) -> str:
+    """Words the cash up front, to go before the monthly cost. It is empty if there is none."""
+    return f"{format_money(bill.upfront, assumptions.currency)} to buy" if bill.upfront else ""

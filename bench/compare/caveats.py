@@ -18,7 +18,7 @@ from bench.core import thinking
 from bench.core.assumptions import Assumptions
 from bench.core.candidate_names import traits_in_names
 from bench.core.evaluation import Score
-from bench.core.evidence import HostedApi
+from bench.core.evidence import HostedApi, TypedIn
 from bench.core.note import Note, without_repeats
 from bench.core.old_warnings import TRACE_BY_ITS_AVERAGE
 from bench.core.question import Question
@@ -38,6 +38,7 @@ def find_caveats(question: Question, assessments: Sequence[Assessment]) -> list[
     tested = _tested(assessments)
     return without_repeats(
         [
+            *_typed_capacities(assessments),
             *_one_price_for_unlike_servers(assessments, assumptions),
             *_endpoints_priced_as_servers(assessments),
             *_own_cards(tested, assumptions),
@@ -62,6 +63,11 @@ def _tested(assessments: Sequence[Assessment]) -> list[Assessment]:
 
 
 # Where the figures come from
+
+
+def _typed_capacities(assessments: Sequence[Assessment]) -> Iterator[Note]:
+    if any(isinstance(each.evidence, TypedIn) for each in assessments):
+        yield notes.CapacityTypedIn()
 
 
 def _soft_capacities(tested: Sequence[Assessment]) -> Iterator[Note]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bench.compare.assessment import Assessment, Bill
+from bench.compare.assessment import Assessment, Bill, CostItems
 from bench.compare.servers import billed_servers, peaks_by_month, round_up, servers_for
 from bench.compare.token_prices import cached_share
 from bench.core.assumptions import Assumptions, PaymentMethod
@@ -92,41 +92,128 @@ def has_real_price(candidate: Assessment, assumptions: Assumptions) -> bool:
     return price is not None and not price.is_placeholder
 
 
+def purchase_price(candidate: Assessment, assumptions: Assumptions) -> float | None:
+    """Returns what it costs to buy one server, with its host."""
+    if (price := price_of(candidate, "own")) is None:
+        return None
+    return sum(map(assumptions.in_result_currency, (price.money, assumptions.host_price)))
+
+
+def servers_to_buy(candidate: Assessment, servers: int) -> int:
+    """Returns how many of a fleet's servers the user does not own yet."""
+    return max(0, servers - (candidate.replicas or 0))
+
+
+def purchase_cost(
+    candidate: Assessment, assumptions: Assumptions, way: PaymentMethod, servers: int
+) -> float | None:
+    """Returns the cash that it takes to have so many servers. Renting them takes none."""
+    if way != "own" or not (to_buy := servers_to_buy(candidate, servers)):
+        return 0.0
+    each = purchase_price(candidate, assumptions)
+    return each and each * to_buy
+
+
+def kwh_price(assumptions: Assumptions) -> float:
+    return assumptions.in_result_currency(
+        Money(assumptions.electricity_price, assumptions.electricity_currency)
+    )
+
+
 def server_month(
     candidate: Assessment, assumptions: Assumptions, way: PaymentMethod
 ) -> float | None:
-    """Returns what one server costs if it stays up for a month."""
+    """Returns what one server costs for a month. An owned one is taken to be busy throughout."""
+    if way == "own":
+        watts = server_watts(candidate, assumptions)
+        if watts is None or purchase_cost(candidate, assumptions, way, 1) is None:
+            return None
+        write_off = (purchase_price(candidate, assumptions) or 0) / assumptions.write_off_months
+        electricity = watts / 1000 * HOURS_A_MONTH * kwh_price(assumptions)
+        return (write_off + electricity) * (1 + assumptions.overhead_pct / 100)
     if (price := price_of(candidate, way)) is None:
         return None
-    if way != "own":
-        return assumptions.in_result_currency(price.money) * (
-            HOURS_A_MONTH if way == "hourly" else 1
-        )
-    purchase, watts = (
-        assumptions.in_result_currency(price.money),
-        server_watts(candidate, assumptions),
-    )
-    if watts is None:
+    return assumptions.in_result_currency(price.money) * (HOURS_A_MONTH if way == "hourly" else 1)
+
+
+def fleet_watts(
+    candidate: Assessment, assumptions: Assumptions, peak: float, capacity_rps: float
+) -> float | None:
+    """Returns the average power of the whole fleet, with its hosts and its idle spares.
+
+    A card draws nearly its full power whenever it has any request. With random arrivals, the
+    share of the time for which it has one is 1 − e^(−rate × the time that a request takes).
+    """
+    if not candidate.card_watts:
         return None
-    kwh_price = assumptions.in_result_currency(
-        Money(assumptions.electricity_price, assumptions.electricity_currency)
-    )
-    electricity = watts / 1000 * HOURS_A_MONTH * kwh_price
-    return (purchase / assumptions.write_off_months + electricity) * (
-        1 + assumptions.overhead_pct / 100
+    servers = servers_for(peak, capacity_rps, assumptions, candidate.fleet)
+    active = servers - assumptions.spares
+    rate_each = peak * assumptions.average_share / active
+    has_a_request = 1 - math.exp(-rate_each * (candidate.request_s or 0))
+    busy_share = min(1, max(has_a_request, rate_each / capacity_rps))
+    idle_watts = candidate.card_watts * assumptions.idle_power_pct / 100
+    when_idle = servers * (idle_watts + assumptions.host_watts)
+    return when_idle + active * busy_share * (candidate.card_watts - idle_watts)
+
+
+def month_items(
+    candidate: Assessment,
+    assumptions: Assumptions,
+    way: PaymentMethod,
+    peak: float,
+    capacity_rps: float,
+) -> CostItems | None:
+    """Itemises a month in which traffic peaks at `peak`, on servers that have this capacity."""
+    staff, spares = assumptions.in_result_currency(assumptions.staff_cost), assumptions.spares
+    if way != "own":
+        if (rent := server_month(candidate, assumptions, way)) is None:
+            return None
+        paid_for = billed_servers(peak, capacity_rps, assumptions, way, candidate.fleet)
+        return CostItems(servers=rent * (paid_for - spares), spares=rent * spares, staff=staff)
+    servers = servers_for(peak, capacity_rps, assumptions, candidate.fleet)
+    watts = fleet_watts(candidate, assumptions, peak, capacity_rps)
+    if watts is None or purchase_cost(candidate, assumptions, way, servers) is None:
+        return None
+    # Cards that the user owns, and has given no price for, have nothing to write off.
+    price, months = price_of(candidate, way), assumptions.write_off_months
+    cards = assumptions.in_result_currency(price.money) / months if price else 0.0
+    host = assumptions.in_result_currency(assumptions.host_price) / months if price else 0.0
+    electricity = watts / 1000 * HOURS_A_MONTH * kwh_price(assumptions)
+    return CostItems(
+        is_owned=True,
+        servers=cards * (servers - spares),
+        spares=cards * spares,
+        hosts=host * servers,
+        electricity=electricity,
+        overhead=((cards + host) * servers + electricity) * assumptions.overhead_pct / 100,
+        staff=staff,
     )
 
 
 def monthly_cost(
-    candidate: Assessment, assumptions: Assumptions, way: PaymentMethod, peak: float
+    candidate: Assessment,
+    assumptions: Assumptions,
+    way: PaymentMethod,
+    peak: float,
+    capacity_rps: float | None = None,
 ) -> float | None:
-    """Returns the candidate's bill for a month in which traffic peaks at `peak` req/s."""
+    """Returns the candidate's bill for a month in which traffic peaks at `peak` req/s.
+
+    `capacity_rps` replaces the capacity that the budget rests on.
+    """
     if candidate.is_billed_by_token:
         return api_monthly_cost([candidate], _with_token_prices(candidate, assumptions), peak)
-    price, capacity = server_month(candidate, assumptions, way), candidate.capacity.for_budget
-    if not (price and capacity):
+    capacity_rps = capacity_rps or candidate.capacity.for_budget
+    items = capacity_rps and month_items(candidate, assumptions, way, peak, capacity_rps)
+    return items.total if items else None
+
+
+def lowest_monthly(candidate: Assessment, assumptions: Assumptions) -> float | None:
+    """Returns the least that a month may cost. With no bound on capacity, one server might do."""
+    if not (peak := assumptions.peak):
         return None
-    return price * billed_servers(peak, capacity, assumptions, way, candidate.fleet)
+    at_best = candidate.capacity.at_best or math.inf
+    return monthly_cost(candidate, assumptions, assumptions.pay, peak, at_best)
 
 
 def _with_token_prices(candidate: Assessment, assumptions: Assumptions) -> Assumptions:
@@ -137,6 +224,7 @@ def _with_token_prices(candidate: Assessment, assumptions: Assumptions) -> Assum
     cached = candidate.prices.get("cached_input")
     return replace(
         assumptions,
+        api_spend=None,
         api_input_price=price_in,
         api_cached_input_price=assumptions.in_result_currency(cached.money) if cached else None,
         api_output_price=price_out,
@@ -160,10 +248,8 @@ def bill(candidate: Assessment, assumptions: Assumptions, way: PaymentMethod) ->
     def fleet_at(capacity_rps: float | None) -> tuple[int | None, float | None]:
         if not (peak and capacity_rps and capacity_rps < math.inf):
             return None, None
-        paid_for = billed_servers(peak, capacity_rps, assumptions, way, candidate.fleet)
-        return servers_for(
-            peak, capacity_rps, assumptions, candidate.fleet
-        ), price and price * paid_for
+        servers = servers_for(peak, capacity_rps, assumptions, candidate.fleet)
+        return servers, monthly_cost(candidate, assumptions, way, peak, capacity_rps)
 
     servers_low, monthly_low = fleet_at(candidate.capacity.at_best)
     if not (capacity := candidate.capacity.for_budget):
@@ -176,9 +262,8 @@ def bill(candidate: Assessment, assumptions: Assumptions, way: PaymentMethod) ->
         peak and monthly and monthly / (peak * assumptions.average_share * SECONDS_A_MONTH)
     )
     peaks = peaks_by_month(assumptions, 12)
-    monthly_by_peak = {
-        later: monthly_cost(candidate, assumptions, way, later) or 0 for later in set(peaks)
-    }
+    by_peak = {later: monthly_cost(candidate, assumptions, way, later) for later in set(peaks)}
+    is_year_known = peaks and None not in by_peak.values()
     return Bill(
         servers=servers,
         servers_low=servers_low,
@@ -186,7 +271,9 @@ def bill(candidate: Assessment, assumptions: Assumptions, way: PaymentMethod) ->
         monthly=monthly,
         monthly_low=monthly_low,
         monthly_high=monthly_high,
-        yearly=monthly and sum(monthly_by_peak[later] for later in peaks),
+        items=month_items(candidate, assumptions, way, peak, capacity) if peak else None,
+        upfront=purchase_cost(candidate, assumptions, way, servers) if servers else None,
+        yearly=sum(by_peak[later] or 0 for later in peaks) if is_year_known else None,
         per_1000_requests=per_request and per_request * 1000,
         per_1000_requests_full=per_request_full and per_request_full * 1000,
         per_million_tokens=per_request and tokens and per_request / tokens * 1e6,
@@ -205,9 +292,9 @@ def joules_per_request(
     capacity, peak = candidate.capacity.for_budget, assumptions.peak
     if not watts or not capacity:
         return None, None
-    at_traffic = peak and watts * servers_for(peak, capacity, assumptions, candidate.fleet) / (
-        peak * assumptions.average_share
-    )
+    at_traffic = None
+    if peak and (all_watts := fleet_watts(candidate, assumptions, peak, capacity)):
+        at_traffic = all_watts / (peak * assumptions.average_share)
     return at_traffic, watts * candidate.capacity_scale / capacity
 
 
@@ -229,7 +316,12 @@ def api_cached_share(candidates: Sequence[Assessment]) -> float:
 
 
 def api_request_cost(candidates: Sequence[Assessment], assumptions: Assumptions) -> float | None:
-    """Returns the hosted API's price for one request, with its cached input at the lower price."""
+    """Returns the hosted API's price for one request.
+
+    That is the user's spend over their requests, or else the price of the request's tokens.
+    """
+    if assumptions.api_spend and (requests := assumptions.requests_a_month):
+        return assumptions.in_result_currency(assumptions.api_spend) / requests
     lengths = api_lengths(candidates)
     if (
         lengths is None
@@ -255,8 +347,9 @@ def api_monthly_cost(
 def api_bill(candidates: Sequence[Assessment], assumptions: Assumptions) -> Bill:
     """Works out what the user's traffic would cost on the hosted API."""
     per_request, lengths = api_request_cost(candidates, assumptions), api_lengths(candidates)
-    if per_request is None or lengths is None:
+    if per_request is None:
         return Bill()
+    per_million_tokens = per_request / sum(lengths) * 1e6 if lengths else None
     months = [
         api_monthly_cost(candidates, assumptions, peak) or 0
         for peak in peaks_by_month(assumptions, 12)
@@ -265,11 +358,12 @@ def api_bill(candidates: Sequence[Assessment], assumptions: Assumptions) -> Bill
         monthly=months[0] if months else None,
         monthly_low=months[0] if months else None,
         monthly_high=months[0] if months else None,
+        upfront=0.0,
         yearly=sum(months) if months else None,
         per_1000_requests=per_request * 1000,
         per_1000_requests_full=per_request * 1000,
-        per_million_tokens=per_request / sum(lengths) * 1e6,
-        per_million_tokens_full=per_request / sum(lengths) * 1e6,
+        per_million_tokens=per_million_tokens,
+        per_million_tokens_full=per_million_tokens,
     )
 
 
@@ -354,6 +448,5 @@ def _bill_ratios(
     """Returns the bill ÷ the lowest that it may be, and the highest ÷ the bill."""
     if candidate.is_billed_by_token or not costs.monthly:
         return 1.0, 1.0
-    one_server = server_month(candidate, assumptions, assumptions.pay) or costs.monthly
-    lowest = costs.monthly_low or one_server * (1 + assumptions.spares)
+    lowest = lowest_monthly(candidate, assumptions) or costs.monthly
     return costs.monthly / lowest, costs.monthly_high and costs.monthly_high / costs.monthly

@@ -9,7 +9,8 @@ from bench.compare.caveats import find_caveats
 from bench.compare.plausibility import find_doubts
 from bench.compare.ranking import RankOrder, rank_candidates
 from bench.compare.verdict import Verdict, word_verdict
-from bench.core.assumptions import Letter
+from bench.core.assumptions import MAX_CANDIDATES, Letter
+from bench.core.errors import check_range
 from bench.core.evaluation import Score
 from bench.core.note import Note, Severity
 from bench.core.question import Question
@@ -71,6 +72,7 @@ def _most_severe_first(notes: list[Note]) -> list[Note]:
 
 
 def decide(question: Question) -> Decision:
+    check_range("The number of candidates", len(question.candidates), 1, MAX_CANDIDATES)
     assessments, assumptions = assess(question), question.assumptions
     ruling = rank_candidates(assessments, assumptions)
     estimated = second_opinions(question, assessments)

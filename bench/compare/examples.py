@@ -42,7 +42,12 @@ ARTICLES = {
     ),
     "LLaMA vs Gemma": _example("api-3-llama-3-8b", "api-3-gemma-2-9b", "ttft:p99<=300ms"),
     "Batch": _example(
-        "batch-llama-3-8b", "batch-gemma-2-9b", "none", batch_requests=100_000, output_tokens=128
+        "batch-llama-3-8b",
+        "batch-gemma-2-9b",
+        "none",
+        peak_rps=None,
+        batch_requests=100_000,
+        output_tokens=128,
     ),
 }
 """What a vendor's four articles claim, each under the article's own SLA and traffic."""

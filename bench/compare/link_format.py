@@ -8,13 +8,22 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from bench.compare.snapshot import ServerFigures, Snapshot
-from bench.core.assumptions import Assumptions
+from bench.core.assumptions import Assumptions, PaymentMethod
 from bench.core.candidate import Candidate
 from bench.core.document import Report
 from bench.core.evaluation import Score
-from bench.core.evidence import DoesNotFit, Evidence, HostedApi, Shortage, WithRun, evidence_from
+from bench.core.evidence import (
+    DoesNotFit,
+    Evidence,
+    HostedApi,
+    Shortage,
+    TypedIn,
+    WithRun,
+    evidence_from,
+)
 from bench.core.fleet import Fleet
 from bench.core.prices import Prices
 from bench.core.question import Question
@@ -47,7 +56,15 @@ class _StoredTooBig(_Stored, tag="does_not_fit"):
     lacks: Shortage = "memory"
 
 
-_StoredEvidence = _StoredRun | _StoredApi | _StoredTooBig
+class _StoredTyped(_Stored, tag="typed_in"):
+    id: str
+    model: str
+    workload: Workload
+    setup: Setup
+    capacity_rps: float
+
+
+_StoredEvidence = _StoredRun | _StoredApi | _StoredTooBig | _StoredTyped
 
 
 class _StoredCandidate(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -63,6 +80,9 @@ class _StoredCandidate(Struct, kw_only=True, forbid_unknown_fields=True):
     card_watts: float | None
     unpaired_log: str = ""
     capacity_scale: float = 1.0
+    request_s: float | None = None
+    flat_out_rps: float | None = None
+    replicas: int | None = None
 
 
 class _StoredLink(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -76,6 +96,8 @@ class _StoredLink(Struct, kw_only=True, forbid_unknown_fields=True):
     estimates: dict[str, Run] = {}
     task: str = ""
     fleets: dict[str, Fleet | None] = {}
+    ways_to_pay: tuple[PaymentMethod, ...] = ()
+    ways_paid: tuple[PaymentMethod, ...] = ()
 
 
 def write_link(snapshot: Snapshot, link_format: int) -> str:
@@ -92,6 +114,8 @@ def write_link(snapshot: Snapshot, link_format: int) -> str:
         estimates=question.estimates,
         task=question.task,
         fleets=question.fleets,
+        ways_to_pay=question.ways_to_pay,
+        ways_paid=snapshot.ways_paid,
     )
     return to_json(link)
 
@@ -106,24 +130,24 @@ def read_link(document: bytes) -> Snapshot:
         for x in link.candidates
     )
     servers = tuple(
-        ServerFigures(
-            name=stored.name,
-            capacity=stored.capacity,
-            input_tokens=stored.input_tokens,
-            output_tokens=stored.output_tokens,
-            card_watts=stored.card_watts,
-            capacity_scale=stored.capacity_scale,
-        )
+        ServerFigures(**{name: getattr(stored, name) for name in ServerFigures.__struct_fields__})
         for stored in link.candidates
     )
     return Snapshot(
         created_at=link.created_at,
         question=Question(
-            candidates, link.assumptions, link.peers, link.estimates, link.task, link.fleets
+            candidates,
+            link.assumptions,
+            link.peers,
+            link.estimates,
+            link.task,
+            link.fleets,
+            link.ways_to_pay,
         ),
         report=link.report,
         figures=link.figures,
         servers=servers,
+        ways_paid=link.ways_paid,
     )
 
 
@@ -135,12 +159,7 @@ def _stored_candidate(candidate: Candidate, server: ServerFigures) -> _StoredCan
         score=candidate.score,
         safety=candidate.safety,
         unpaired_log=candidate.unpaired_log,
-        name=server.name,
-        capacity=server.capacity,
-        input_tokens=server.input_tokens,
-        output_tokens=server.output_tokens,
-        card_watts=server.card_watts,
-        capacity_scale=server.capacity_scale,
+        **asdict(server),
     )
 
 
@@ -151,14 +170,9 @@ def _stored_evidence(evidence: Evidence) -> _StoredEvidence:
         case HostedApi():
             return _StoredApi(id=evidence.id, model=evidence.model, workload=evidence.workload)
         case DoesNotFit():
-            return _StoredTooBig(
-                id=evidence.id,
-                model=evidence.model,
-                workload=evidence.workload,
-                setup=evidence.setup,
-                reason=evidence.reason,
-                lacks=evidence.lacks,
-            )
+            return _StoredTooBig(**asdict(evidence))
+        case TypedIn():
+            return _StoredTyped(**asdict(evidence))
     raise TypeError(f"A link cannot hold evidence of the kind {type(evidence).__name__}.")
 
 
@@ -169,11 +183,6 @@ def _live_evidence(stored: _StoredEvidence) -> Evidence:
         case _StoredApi():
             return HostedApi(id=stored.id, model=stored.model, workload=stored.workload)
         case _StoredTooBig():
-            return DoesNotFit(
-                id=stored.id,
-                model=stored.model,
-                workload=stored.workload,
-                setup=stored.setup,
-                reason=stored.reason,
-                lacks=stored.lacks,
-            )
+            return DoesNotFit(**asdict(stored))
+        case _StoredTyped():
+            return TypedIn(**asdict(stored))

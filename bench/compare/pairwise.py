@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from bench.compare import cost
 from bench.compare.assess import multiplied
 from bench.compare.assessment import Assessment, Headroom, binding_limits
-from bench.compare.servers import billed_servers, carried_by
+from bench.compare.servers import carried_by
 from bench.compare.shared_error import shares_error
 from bench.core import catalogue
 from bench.core.assumptions import Assumptions, Priority
@@ -323,9 +323,7 @@ def _monthly_bill(assessed: Assessment, assumptions: Assumptions, widening: floa
     if not (capacity and assessed.price and peak):
         return Estimate.exactly(assessed.bill.monthly)
     least, most = (
-        assessed.price * billed_servers(peak, rps, assumptions, assumptions.pay, assessed.fleet)
-        if rps
-        else math.inf
+        (rps and cost.monthly_cost(assessed, assumptions, assumptions.pay, peak, rps)) or math.inf
         for rps in (capacity.high, capacity.low)
     )
     return Estimate(assessed.bill.monthly, least, most)

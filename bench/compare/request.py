@@ -13,6 +13,7 @@ USED_BY_A_RANKING = (
     "users",
     *("utilisation", "spares", "currency", "usd_per_gbp", "eur_per_gbp", "pay", "write_off_months"),
     *("electricity_price", "electricity_currency", "host_watts", "overhead_pct"),
+    *("idle_power_pct", "host_price", "staff_cost"),
     *("autoscale", "burst_factor", "permissive_only", "profile_unit", "profile_series"),
 )
 """A ranking judges each run by the SLA and its licence, and bills it. No other option applies."""
@@ -67,7 +68,7 @@ class RankRequest(Options, frozen=True, kw_only=True):
 
     @classmethod
     def reason_to_refuse(cls, name: str) -> str | None:
-        if name == "price":
+        if name in ("price", "purchase"):
             return "A ranking takes its prices from the store. `sizeup price` sets them."
         if name.startswith(("min_accuracy", "tolerated_loss")):
             return "A ranking does not weigh accuracy. `sizeup compare --task` does."

@@ -14,7 +14,7 @@ from bench.compare.assess import assess, assess_servers
 from bench.compare.assessment import Assessment
 from bench.compare.decision import Decision
 from bench.compare.ranking import rank_candidates
-from bench.compare.servers import billed_servers, highest_peak
+from bench.compare.servers import highest_peak
 from bench.compare.users import first_above, traffic_number, traffic_text
 from bench.compare.verdict import Verdict
 from bench.core.assumptions import LETTERS, RANGES, Assumptions
@@ -146,7 +146,11 @@ def _price_tipping_points(
     for loser in (each for each in assessments if each is not winner and not each.ruled_out):
         if not (winner.bill.monthly and loser.bill.monthly and loser.price):
             continue
-        price = loser.price * winner.bill.monthly / loser.bill.monthly
+        # Staff time costs the same, whatever a server does.
+        staff = loser.bill.items.staff if loser.bill.items else 0.0
+        if assumptions.pay == "own" or winner.bill.monthly <= staff:
+            continue
+        price = loser.price * (winner.bill.monthly - staff) / (loser.bill.monthly - staff)
         yield (
             f"{loser.name} has the smaller bill if its server costs under "
             f"{format_money(price, assumptions.currency)} a month, against "
@@ -192,14 +196,14 @@ def cheaper_by_limit_and_traffic(
     A cell holds the candidate's letter, "same" for equal bills, or None if no candidate passes.
     """
     assumptions, servers = question.assumptions, assess_servers(question)
-    prices = [cost.server_month(each, assumptions, assumptions.pay) for each in servers]
 
     @cache  # many limits give the same capacity
-    def bills(price: float | None, capacity_rps: float | None, fleet: Fleet | None) -> list[float]:
-        if not (price and capacity_rps):
+    def bills(place: int, capacity_rps: float | None, fleet: Fleet | None) -> list[float]:
+        if not capacity_rps:
             return [math.inf] * len(peaks)
+        server = replace(servers[place], fleet=fleet)
         return [
-            price * billed_servers(peak, capacity_rps, assumptions, assumptions.pay, fleet)
+            cost.monthly_cost(server, assumptions, assumptions.pay, peak, capacity_rps) or math.inf
             for peak in peaks
         ]
 
@@ -217,7 +221,7 @@ def cheaper_by_limit_and_traffic(
             x.fleet.at_capacity(capacity(x.run, sla).value) if x.fleet and x.run else None
             for x in servers
         )
-        rows.append(list(map(cheapest, *map(bills, prices, capacities, fleets))))
+        rows.append(list(map(cheapest, *map(bills, range(len(servers)), capacities, fleets))))
     return rows
 
 

@@ -11,7 +11,7 @@ from bench.compare.assessment import Assessment
 from bench.compare.decision import decide
 from bench.compare.report.comparison import full_report
 from bench.compare.report.decision_json import decision_json
-from bench.core.assumptions import LETTERS
+from bench.core.assumptions import LETTERS, PaymentMethod
 from bench.core.candidate import Candidate
 from bench.core.candidate_names import names_of
 from bench.core.document import Report, Section
@@ -42,6 +42,9 @@ class ServerFigures(Struct, frozen=True, kw_only=True):
     output_tokens: float | None
     card_watts: float | None
     capacity_scale: float = 1.0
+    request_s: float | None = None
+    flat_out_rps: float | None = None
+    replicas: int | None = None
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
@@ -57,6 +60,25 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     """The decision as `--json` prints it."""
     servers: tuple[ServerFigures, ...]
     """One for each candidate."""
+    ways_paid: tuple[PaymentMethod, ...] = ()
+    """In a plan, the way to pay that was chosen for each candidate that is a server."""
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """Each candidate's JSON, or in a plan each option's."""
+        figures = self.figures
+        if self.question.is_a_plan:
+            return list(figures["options"])
+        # Links from release 0.1.0 have no "candidates", only "a" and "b".
+        return figures.get("candidates") or [figures["a"], figures["b"]]
+
+    @property
+    def winner_index(self) -> int | None:
+        """The place in `rows` of the one to choose, if there is one."""
+        if self.question.is_a_plan:
+            is_chosen = self.figures["recommendation"] == "self-host"
+            return self.figures["option_index"] if is_chosen else None
+        return next((n for n, card in enumerate(self.report.cards) if card.winner), None)
 
     def frozen_servers(self) -> list[Assessment]:
         """Returns the candidates with their frozen figures, as the formulas for cost take them."""
@@ -85,31 +107,34 @@ def freeze(
         prompts: The uploaded prompts that the operator chose to show.
         answers: The sections with a task's items, answers or classes that the operator chose.
     """
-    check_title(title)
-    check_range("The note's length", len(note), 0, MAX_NOTE)
     decision = decide(for_readers(question))
-    report = full_report(decision)
+    report = with_authors_words(full_report(decision), title, note)
     sections = [*report.sections, *answers]
-    authors_note = Section(title="Note", points=[note.strip()]) if note.strip() else None
     if prompts:
         texts = [_excerpt(prompt) for prompt in prompts[:PROMPTS_SHOWN]]
         sections.append(Section(title="A sample of the prompts", points=texts))
     return Snapshot(
         created_at=datetime.now(UTC),
         question=decision.question,
-        report=replace(
-            report, title=title.strip() or report.title, sections=sections, note=authors_note
-        ),
+        report=replace(report, sections=sections),
         figures=decision_json(decision) | ({"answers": plain(list(answers))} if answers else {}),
-        servers=tuple(map(_server_figures, decision.assessments)),
+        servers=tuple(map(server_figures, decision.assessments)),
     )
+
+
+def with_authors_words(report: Report, title: str, note: str) -> Report:
+    """Gives a report the title and the note that its author typed, if any."""
+    check_title(title)
+    check_range("The note's length", len(note), 0, MAX_NOTE)
+    authors_note = Section(title="Note", points=[note.strip()]) if note.strip() else None
+    return replace(report, title=title.strip() or report.title, note=authors_note)
 
 
 def check_title(title: str) -> None:
     check_range("The title's length", len(title), 0, MAX_TITLE)
 
 
-def _server_figures(assessed: Assessment) -> ServerFigures:
+def server_figures(assessed: Assessment) -> ServerFigures:
     return ServerFigures(
         name=assessed.name,
         capacity=assessed.capacity,
@@ -117,6 +142,9 @@ def _server_figures(assessed: Assessment) -> ServerFigures:
         output_tokens=assessed.output_tokens,
         card_watts=assessed.card_watts,
         capacity_scale=assessed.capacity_scale,
+        request_s=assessed.request_s,
+        flat_out_rps=assessed.flat_out_rps,
+        replicas=assessed.replicas,
     )
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from bench import wording
-from bench.compare import cost, own_cards, verdict_reasons
+from bench.compare import bill_wording, cost, own_cards, verdict_reasons
 from bench.compare.accuracy_rules import (
     AccuracyLead,
     accuracy_difference,
@@ -121,7 +121,9 @@ def word_verdict(
     """Words the ruling. If the user's own cards are too few, that comes before the ranking."""
     winner = None if ruling.winner is None else assessments[ruling.winner]
     if winner:
-        headline, reason, next_step = _win(ruling, assessments, assumptions)
+        is_alone = len(assessments) == 1
+        found = _alone(winner, assumptions) if is_alone else _win(ruling, assessments, assumptions)
+        headline, reason, next_step = found
         reason = wording.paragraph(reason, of_the_winner(winner, assessments, assumptions))
     else:
         if ruling.outcome == "neither_passes":
@@ -159,6 +161,14 @@ def _win(ruling: RankOrder, assessments: Sequence[Assessment], assumptions: Assu
         or gain_clause(winner, assessments)
     )
     return _Words(f"Choose {winner.name}{qualifier}.", reason)
+
+
+def _alone(only: Assessment, assumptions: Assumptions) -> _Words:
+    """Words the budget of a candidate that has no rival."""
+    needs = f"needs {bill_wording.fleet(only.bill)}" if only.bill.servers else "has no budget"
+    open_questions = (question.sentence() for question in only.open_questions)
+    reason = wording.paragraph(verdict_reasons.own_bill(only, assumptions), *open_questions)
+    return _Words(f"{only.name} {needs}.", reason)
 
 
 def _the_rest(rest: Sequence[Assessment], lead_in: str) -> str:
@@ -255,5 +265,5 @@ def _hosted_api_bill(assessments: Sequence[Assessment], assumptions: Assumptions
         return ""
     return (
         f"A hosted API would cost {format_money(monthly, assumptions.currency)} a month, at "
-        f"{assumptions.api_basis or 'an assumed price'}. Its speed and answers were not tested."
+        f"{bill_wording.api_basis(assumptions)}. Its speed and answers were not tested."
     )

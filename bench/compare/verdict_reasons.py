@@ -50,7 +50,7 @@ def why_clear(
 ) -> str:
     """Says why the winner is clear of one rival."""
     if duel.ground == "rival_ruled_out":
-        return wording.paragraph(_only_it_qualifies(loser), _own_bill(winner, assumptions))
+        return wording.paragraph(_only_it_qualifies(loser), own_bill(winner, assumptions))
     if duel.ground == "safety":
         return (
             "Both meet your requirements, and only its publisher says that it was tuned for "
@@ -143,10 +143,14 @@ def _bill(assessed: Assessment, assumptions: Assumptions, period: str = "") -> s
     if bill_wording.is_only_a_maximum(assessed.bill):
         about = "at most "
     fleet = f" on {wording.count(servers, 'server')}" if servers else ""
-    return f"{about}{bill_wording.monthly(assessed.bill, assumptions)}{period}{fleet}"
+    monthly = f"{bill_wording.monthly(assessed.bill, assumptions)}{period}"
+    if purchase := bill_wording.purchase(assessed.bill, assumptions):
+        with_write_off = " with the write-off" if period else ""
+        return f"{about}{purchase} and {monthly}{with_write_off}{fleet}"
+    return f"{about}{monthly}{fleet}"
 
 
-def _own_bill(winner: Assessment, assumptions: Assumptions) -> str:
+def own_bill(winner: Assessment, assumptions: Assumptions) -> str:
     if not winner.bill.monthly:
         return ""
     return f"{winner.name} costs {_bill(winner, assumptions, ' a month')}."

@@ -1,5 +1,6 @@
 """Defines what the user assumes in a comparison: an SLA, traffic, costs and priorities."""
 
+from functools import cached_property
 from operator import mul
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -8,8 +9,8 @@ from msgspec.structs import replace
 
 from bench.core.bursts import usual_burst_factor
 from bench.core.errors import InputError, check_range
-from bench.core.money import Currency, Money
-from bench.core.prices import PRICE_RANGES, Range
+from bench.core.money import PER_POUND, Currency, Money
+from bench.core.prices import HOURS_A_MONTH, PRICE_RANGES, Range
 from bench.core.sla import Sla
 
 if TYPE_CHECKING:  # it needs NumPy, which `--help` does not load
@@ -52,6 +53,7 @@ RANGES = {
     "electricity_price": Range("The price of a kWh", 0, 100),
     "card_watts": Range("The card's power in W", 1, 100_000),
     "host_watts": Range("The host's power in W", 0, 100_000),
+    "idle_power_pct": Range("Idle power in %", 0, 100),
     "overhead_pct": Range("Overhead in %", 0, 1000),
     "api_input_price": PRICE_RANGES["input"],
     "api_output_price": PRICE_RANGES["output"],
@@ -67,6 +69,12 @@ RANGES = {
     "deadline_hours": Range("The deadline in hours", 0.01, 10_000),
     "batch_servers": Range("Servers for the batch", 1, 1_000_000),
 }
+AMOUNT_RANGES = {
+    "host_price": Range("The price of a host", 0, 100_000_000),
+    "staff_cost": Range("The cost of staff time", 0, 100_000_000),
+    "api_spend": Range("The monthly spend on the API", 0.01, 1_000_000_000),
+}
+"""The assumptions that are an amount with a currency of its own."""
 
 
 class ProfileDetail(Struct, frozen=True, kw_only=True):
@@ -83,7 +91,7 @@ class ProfileDetail(Struct, frozen=True, kw_only=True):
     """Sentences on how the file was read."""
 
 
-class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=True):
     """Everything that the user assumes about a comparison, other than prices and scores.
 
     It is flat, so that each field is one widget, one option and one query parameter. Links store
@@ -114,8 +122,8 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 
     currency: Currency = "GBP"
     """The currency that results are shown in. Each price keeps a currency of its own."""
-    usd_per_gbp: float = 1.30
-    eur_per_gbp: float = 1.15
+    usd_per_gbp: float = PER_POUND["USD"]
+    eur_per_gbp: float = PER_POUND["EUR"]
     pay: PaymentMethod = "monthly"
     autoscale: bool = False
     """Whether a fleet that is rented by the hour shrinks when traffic is low."""
@@ -124,8 +132,16 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     electricity_currency: Currency = "GBP"
     card_watts: float | None = None
     """Used where a run measured no power."""
+    idle_power_pct: float = 10.0
+    """What a card draws while it has no request, as a share of what it draws when busy."""
     host_watts: float = 100.0
+    host_price: Money | None = None
+    """To buy the machine that holds a server's cards, if their own price leaves it out."""
     overhead_pct: float = 20.0
+    staff_cost: Money | None = None
+    """The staff time that running the servers takes, a month."""
+    api_spend: Money | None = None
+    """What the traffic costs on a hosted API today, a month. It overrules the prices below."""
     api_input_price: float | None = None
     api_output_price: float | None = None
     api_cached_input_price: float | None = None
@@ -152,6 +168,9 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     def __post_init__(self) -> None:
         for field, limits in RANGES.items():
             limits.check(getattr(self, field))
+        for field, limits in AMOUNT_RANGES.items():
+            if money := getattr(self, field):
+                limits.check(money.amount)
         if self.min_accuracy_pct and self.min_accuracy_pct <= 1:
             raise InputError(
                 f"The minimum accuracy is in percent, and {self.min_accuracy_pct:g} looks like a "
@@ -203,13 +222,13 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
         """Whether the profile's rows span over an hour, so that the peak factor applies too."""
         return self.has_profile and self.profile_window_s > 3600
 
-    @property
+    @cached_property
     def hourly_peaks(self) -> tuple[float, ...]:
         """Each hour's highest rate in the profile, in requests an hour."""
         bursts = self.profile_detail.bursts if self.profile_detail else ()
         return tuple(map(mul, self.hourly_requests, bursts)) or self.hourly_requests
 
-    @property
+    @cached_property
     def busiest_rps(self) -> float:
         """The highest rate in the profile."""
         return max(self.hourly_peaks, default=0) / 3600
@@ -230,13 +249,21 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
             return self.users and self.user_pace_rps and self.users * self.user_pace_rps
         return self.peak_rps
 
-    @property
+    @cached_property
     def average_share(self) -> float:
         """Average traffic ÷ peak."""
         if not self.has_profile:
             return 1 / self.peak_factor
         share = sum(self.hourly_requests) / len(self.hourly_requests) / max(self.hourly_peaks)
         return share / self.peak_over_busiest
+
+    def requests_a_day(self, peak_rps: float) -> float:
+        """Returns the requests on an average day, for traffic that has this peak."""
+        return peak_rps * self.average_share * 86_400
+
+    @property
+    def requests_a_month(self) -> float | None:
+        return self.peak and self.requests_a_day(self.peak) * HOURS_A_MONTH / 24
 
     def at_peak(self, peak_rps: float) -> "Assumptions":
         """Returns these assumptions at another peak rate. A traffic profile keeps its shape."""
@@ -252,8 +279,10 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
         factor = min(peak.factor, RANGES["peak_factor"].high)
         return replace(self, traffic_by="peak", peak_rps=peak.rps, peak_factor=factor)
 
-    def in_result_currency(self, money: Money) -> float:
-        """Converts an amount to the currency that results are shown in."""
+    def in_result_currency(self, money: Money | None) -> float:
+        """Converts an amount to the currency that results are shown in. No amount adds nothing."""
+        if money is None:
+            return 0.0
         if money.currency == self.currency:
             return money.amount
         per_gbp = {"GBP": 1.0, "USD": self.usd_per_gbp, "EUR": self.eur_per_gbp}

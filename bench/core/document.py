@@ -58,6 +58,8 @@ class Chart(Struct, frozen=True, kw_only=True):
     grid: Grid | None = None
     log_x: bool = False
     log_y: bool = False
+    y_max: float | None = None
+    """Where the axis ends, if a line that rises far above the others is to be cut off."""
     note: str = ""
     key: str = ""
     """Says which chart of a load test it is, for code that orders or pairs them."""
@@ -80,6 +82,10 @@ class Figure(Struct, frozen=True):
     note: str = ""
     help: str = ""
 
+    @property
+    def with_its_note(self) -> str:
+        return f"{self.value} ({self.note.rstrip('.')})" if self.note else self.value
+
 
 class FigureCard(Struct, frozen=True):
     """One model's headline figures."""
@@ -101,6 +107,22 @@ class Section(Struct, frozen=True, kw_only=True):
     footnote: str = ""
 
 
+class Brief(Struct, frozen=True, kw_only=True):
+    """A decision for whoever approves its money, in plain words that fit a phone's screen."""
+
+    headline: str
+    ask: str
+    """What to approve."""
+    figures: list[Figure] = []
+    """The cash now, the month and the first year, or a batch's cost and hours."""
+    confidence: str = ""
+    """What the figures rest on, and their range in money."""
+    alternative: str = ""
+    warnings: list[str] = []
+    assumptions: list[str] = []
+    """The three that matter most."""
+
+
 class Report(Struct, frozen=True, kw_only=True):
     """A whole answer: its headline and caveats, and the figures behind it."""
 
@@ -116,16 +138,16 @@ class Report(Struct, frozen=True, kw_only=True):
     charts: list[Chart] = []
     sections: list[Section] = []
     note: Section | None = None
-    """The author's own words in a link, which are shown right under the verdict."""
+    """The author's own words in a link, which are shown with the verdict."""
+    brief: Brief | None = None
+    """What a link or an exported page opens with. Links from earlier releases have none."""
 
 
 def cards_table(cards: Sequence[FigureCard]) -> Table:
     """Lines the cards' figures up by label, since candidates need not have the same ones."""
 
     def cell(figure: Figure | None) -> str:
-        if figure is None:
-            return ""
-        return f"{figure.value} ({figure.note.rstrip('.')})" if figure.note else figure.value
+        return figure.with_its_note if figure else ""
 
     columns = [{figure.label: figure for figure in card.figures} for card in cards]
     labels = dict.fromkeys(label for column in columns for label in column)

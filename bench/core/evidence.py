@@ -104,6 +104,10 @@ class TypedIn(WithoutRun, frozen=True, kw_only=True):
 
     capacity_rps: float
 
+    @property
+    def credit(self) -> str:
+        return "Its capacity was typed in, and has not been measured."
+
 
 class DoesNotFit(WithoutRun, frozen=True, kw_only=True):
     """The set-up cannot run the workload, and stays in the comparison marked as not fitting."""

@@ -15,6 +15,10 @@ def _table() -> dict[str, Any]:
     return tomllib.loads((DATA / "rents.toml").read_text(encoding="utf-8"))
 
 
+def listed_cards() -> list[str]:
+    return list(_table()["usd_per_hour"])
+
+
 def hourly_rent(cards: Hardware) -> Price | None:
     """Returns the list price of a server for an hour, or None if its card is not listed."""
     table = _table()

@@ -8,6 +8,9 @@ from bench.core.errors import InputError, check_range
 
 Currency = Literal["GBP", "USD", "EUR"]
 SYMBOLS: dict[Currency, str] = {"GBP": "£", "USD": "$", "EUR": "€"}
+PER_POUND: dict[Currency, float] = {"GBP": 1.0, "USD": 1.3074, "EUR": 1.1951}
+"""The European Central Bank's reference rates on `RATES_DATE`."""
+RATES_DATE = "23 November 2026"
 
 
 class Money(Struct, frozen=True):

@@ -273,6 +273,12 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
         tuple[float, ...],
         Option("Of one server, a month.", per_model=True, currency_option="currency"),
     ] = ()
+    purchase: Annotated[
+        tuple[float, ...],
+        Option(
+            "To buy one server, in place of renting it.", per_model=True, currency_option="currency"
+        ),
+    ] = ()
     price_b: Annotated[
         float | None, Option("The second's price, if it differs.", currency_option="currency")
     ] = None
@@ -334,6 +340,23 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
     card_watts: Annotated[
         float | None, _rare_assumption("One card's power, where a run measured none.")
     ] = None
+    idle_power_pct: Annotated[
+        float | None,
+        _rare_assumption("An idle card's power, in % of a busy one's.", _DEFAULTS.idle_power_pct),
+    ] = None
+    host_price: Annotated[
+        float | None,
+        _rare_assumption(
+            "To buy the machine that holds a server's cards, if their price leaves it out.",
+            currency_option="currency",
+        ),
+    ] = None
+    staff_cost: Annotated[
+        float | None,
+        _rare_assumption(
+            "The staff time to run the servers, as money a month.", 0, currency_option="currency"
+        ),
+    ] = None
     host_watts: Annotated[
         float | None,
         _rare_assumption("A server's power apart from its cards.", _DEFAULTS.host_watts),
@@ -341,6 +364,12 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
     overhead_pct: Annotated[
         float | None,
         _rare_assumption("What is added to an owned server's cost, in %.", _DEFAULTS.overhead_pct),
+    ] = None
+    api_spend: Annotated[
+        float | None,
+        _rare_assumption(
+            "What this traffic costs on a hosted API today, a month.", currency_option="currency"
+        ),
     ] = None
     api_input_price: Annotated[
         float | None,

@@ -82,6 +82,8 @@ class Group(NamedTuple):
     required: tuple[str, ...] = ()
     one_model: bool = False
     """The request is about one model, so an option that is per model takes a single value."""
+    with_flags: tuple[str, ...] = ()
+    """The assumptions that get a flag in this command, though others take them only by --assume."""
 
     def applied_to(self, options: Iterable[Option]) -> tuple[Option, ...]:
         """Returns the group's options as this request takes them."""
@@ -89,6 +91,8 @@ class Group(NamedTuple):
         for option in options:
             if self.one_model:
                 option = option._replace(repeatable=False)
+            if option.name in self.with_flags:
+                option = option._replace(in_command=True)
             if option.name in self.required:
                 option = option._replace(default=NODEFAULT)
             if self.only is None or option.name in self.only:

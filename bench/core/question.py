@@ -1,11 +1,10 @@
-"""Defines the question that a comparison answers: its candidates, and what the user assumes."""
+"""Defines the question of a comparison or a plan: its candidates, and what the user assumes."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bench.core.assumptions import MAX_CANDIDATES, Assumptions
+from bench.core.assumptions import Assumptions, PaymentMethod
 from bench.core.candidate import Candidate
-from bench.core.errors import check_range
 from bench.core.evidence import Evidence
 from bench.core.fleet import Fleet
 from bench.core.run import Run
@@ -24,9 +23,12 @@ class Question(Struct, frozen=True):
     """The name of the task that the candidates' scores are on, also where none has one yet."""
     fleets: dict[str, Fleet | None] = {}
     """What several of each run's servers carry, by its id. None if that cannot be simulated."""
+    ways_to_pay: tuple[PaymentMethod, ...] = ()
+    """In a plan, each candidate takes the cheapest of these. A comparison has none, and one way."""
 
-    def __post_init__(self) -> None:
-        check_range("The number of candidates", len(self.candidates), 2, MAX_CANDIDATES)
+    @property
+    def is_a_plan(self) -> bool:
+        return bool(self.ways_to_pay)
 
     @property
     def evidence(self) -> list[Evidence]:

@@ -78,6 +78,12 @@ def figure(score: Score | None) -> str:
     return f"{percent(measured.value)} ({percent(measured.low)} to {percent(measured.high)})"
 
 
+def share_correct(score: Score) -> str:
+    """Words an accuracy without its interval, as in "91.0%"."""
+    measured = accuracy(score)
+    return percent(measured.value) if measured else wording.UNKNOWN
+
+
 def gap(found: AccuracyDifference) -> str:
     """Words a difference with its interval, as in "4.3 points (1.5 to 7.1)"."""
     return f"{points(found.value)} points ({points(found.low)} to {points(found.high)})"

@@ -60,7 +60,8 @@ def figure(chart: Chart, titled: bool = False) -> go.Figure:
         "height": 320,
         "margin": {"l": 8, "r": right_margin, "t": 24 if has_vertical else 8, "b": 8},
         "xaxis": _axis(chart.x_label, chart.log_x) | {"showgrid": False},
-        "yaxis": _axis(chart.y_label, chart.log_y),
+        "yaxis": _axis(chart.y_label, chart.log_y)
+        | ({"range": [0, chart.y_max]} if chart.y_max else {}),
         "legend": LEGEND | {"y": 1.14 if has_vertical else 1.02},
         "showlegend": sum(trace.get("showlegend", True) for trace in traces) > 1,
         "shapes": list(map(_guide_line, chart.guides)),

@@ -12,6 +12,7 @@ from bench.compare.snapshot import Snapshot
 from bench.export import figures
 
 TEMPLATES = Path(__file__).parent / "templates"
+DETAILS_TITLE = "Engineering detail"
 _environment = jinja2.Environment(
     loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
@@ -50,6 +51,7 @@ def to_html(snapshot: Snapshot) -> bytes:
 
     page = _environment.get_template("export.html").render(
         report=snapshot.report,
+        details_title=DETAILS_TITLE,
         created_at=snapshot.created_at,
         figures=[json.loads(figures.figure(chart).to_json()) for chart in snapshot.report.charts],
         config=figures.CONFIG,

@@ -4,6 +4,7 @@ A formula refers to a row by name, as in "{peak}/{factor}". It reads each input 
 sheet, which turns a bad value into "unknown".
 """
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,21 @@ from bench.core.prices import Range
 
 UNKNOWN = wording.UNKNOWN
 LINE_LENGTH = 95
+LABEL_WIDTH, FIGURE_WIDTH = 46, 17
+A4 = 9
+
+
+def fit_to_paper(sheet: Any) -> None:
+    """Makes a sheet print on A4, sideways, with all of its columns on one page."""
+    sheet.set_paper(A4)
+    sheet.set_landscape()
+    sheet.set_margins(0.4, 0.4, 0.5, 0.5)
+    sheet.fit_to_pages(1, 0)
+
+
+def _height_for(texts: Sequence[str]) -> int:
+    """Returns the height of a row whose figure columns hold these texts, wrapped."""
+    return 15 * max([1, *(len(textwrap.wrap(text, FIGURE_WIDTH - 1)) for text in texts)])
 
 
 class InputRule(NamedTuple):
@@ -108,8 +124,8 @@ class BudgetSheet:
 
     def __init__(self, book: Any, symbol: str) -> None:
         self.sheet = book.add_worksheet("Budget")
-        self.sheet.set_column(0, 0, 46)
-        self.sheet.set_column(1, MAX_CANDIDATES, 26)
+        self.sheet.set_column(0, 0, LABEL_WIDTH)
+        self.sheet.set_column(1, MAX_CANDIDATES, FIGURE_WIDTH)
         self.checks = ChecksSheet(book)
         self.row = 0
         self.cells: dict[str, list[str]] = {}
@@ -119,6 +135,8 @@ class BudgetSheet:
         self.bold = book.add_format({"bold": True})
         wrapped = {"text_wrap": True, "valign": "top"}
         self.wrapped = book.add_format(wrapped)
+        self.column_head = book.add_format(wrapped | {"bold": True, "align": "right"})
+        self.source = book.add_format(wrapped | {"align": "right"})
         self.answer = book.add_format(wrapped | {"bold": True})
         self.warning = book.add_format(wrapped | {"bold": True, "font_color": "#B3261E"})
         self.editable = book.add_format({"bg_color": "#FFF6D5", "border": 1, "align": "right"})
@@ -134,7 +152,10 @@ class BudgetSheet:
             self.row += 1  # a blank row between sections
         self.by_column = len(texts) > 1
         for column, text in enumerate(texts):
-            self.sheet.write_string(self.row, column, text, self.bold)
+            self.sheet.write_string(
+                self.row, column, text, self.column_head if column else self.bold
+            )
+        self.sheet.set_row(self.row, _height_for(texts[1:]))
         self.row += 1
 
     def wide_row(self, lines: int) -> int:
@@ -142,7 +163,7 @@ class BudgetSheet:
 
         Its text can then be written later, once the cells below it are known.
         """
-        self.sheet.merge_range(self.row, 0, self.row, 2, "", self.wrapped)
+        self.sheet.merge_range(self.row, 0, self.row, 3, "", self.wrapped)
         self.sheet.set_row(self.row, 15 * lines)
         self.row += 1
         return self.row - 1
@@ -152,7 +173,7 @@ class BudgetSheet:
 
     def _label(self, label: str) -> int:
         """Writes a label in the next row, and returns that row's index."""
-        self.sheet.write_string(self.row, 0, label)
+        self.sheet.write_string(self.row, 0, label, self.wrapped)
         self.row += 1
         return self.row - 1
 
@@ -171,7 +192,7 @@ class BudgetSheet:
         """
         row, inputs = self._label(label), []
         if any(sources):
-            self._label("That price is")
+            self.sheet.set_row(self._label("That price is"), _height_for(sources))
         for column, value in enumerate(values, 1):
             rule = _number_rule(limits, value, whole)
             cell = self._input(row, column, label, rule, UNKNOWN if value is None else value)
@@ -180,13 +201,21 @@ class BudgetSheet:
                 source = printable(sources[column - 1])
                 changed = f'IF(ISNUMBER({cell.checked}),"assumed","")'
                 formula = f'=IF({cell.unchanged},{self.checks.source(source)}&"",{changed})'
-                self.sheet.write_formula(row + 1, column, formula, self.formats["count"], source)
+                self.sheet.write_formula(row + 1, column, formula, self.source, source)
         self.cells[name] = [cell.checked for cell in inputs]
 
-    def choice(self, name: str, label: str, choices: Sequence[str], value: str) -> None:
-        """Adds a row with a drop-down list, which formulas refer to as `name`."""
-        cell = self._input(self._label(label), 1, label, _choice_rule(choices), value)
-        self.cells[name] = [cell.checked]
+    def texts(self, label: str, *texts: str) -> None:
+        """Adds a row of plain text."""
+        row = self._label(label)
+        self.sheet.set_row(row, _height_for(texts))
+        for column, text in enumerate(texts, 1):
+            self.sheet.write_string(row, column, text, self.source)
+
+    def choice(self, name: str, label: str, choices: Sequence[str], *values: str) -> None:
+        """Adds a row of drop-down lists, which formulas refer to as `name`."""
+        row, rule = self._label(label), _choice_rule(choices)
+        inputs = (self._input(row, n, label, rule, value) for n, value in enumerate(values, 1))
+        self.cells[name] = [cell.checked for cell in inputs]
 
     def _input(
         self, row: int, column: int, label: str, rule: InputRule, value: float | str
@@ -197,7 +226,7 @@ class BudgetSheet:
         return self.checks.add(f"{xl_col_to_name(column)}{row + 1}", label, rule, value)
 
     def formula(
-        self, name: str, label: str, template: str, number_format: str, *values: float | None
+        self, name: str, label: str, template: str, number_format: str, *values: float | str | None
     ) -> None:
         """Adds a row of formulas, one for each value, which later formulas refer to as `name`.
 

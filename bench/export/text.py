@@ -7,7 +7,8 @@ import re
 from typing import Any
 
 from bench.compare.snapshot import Snapshot
-from bench.core.document import Table, cards_table
+from bench.core.document import Brief, Table, cards_table
+from bench.export.markup import DETAILS_TITLE
 from bench.report.run_json import plain
 
 _MARKDOWN_SYNTAX = re.compile(
@@ -41,10 +42,24 @@ def _markdown_table(table: Table) -> str:
     )
 
 
+def _markdown_brief(brief: Brief) -> list[str]:
+    escape = escape_markdown
+    return [
+        f"**{escape(brief.headline)}** {escape(brief.ask)}",
+        "\n".join(f"- {escape(f'{x.label}: {x.with_its_note}')}" for x in brief.figures),
+        *(f"> {escape(warning)}" for warning in brief.warnings),
+        escape(brief.confidence),
+        escape(brief.alternative),
+        "\n".join(f"- {escape(assumption)}" for assumption in brief.assumptions),
+        f"## {DETAILS_TITLE}",
+    ]
+
+
 def to_markdown(snapshot: Snapshot) -> bytes:
     report, escape = snapshot.report, escape_markdown
     blocks = [
         f"# {escape(report.title)}",
+        *(_markdown_brief(report.brief) if report.brief else ()),
         escape(f"{report.context} · as of {snapshot.created_at:%Y-%m-%d}"),
         f"**{escape(report.headline)}** {escape(report.reason)}",
         f"{escape(report.note.title)}: {escape(report.note.points[0])}" if report.note else "",
@@ -70,10 +85,10 @@ def spreadsheet_cell(value: Any) -> Any:
 def flat_rows(snapshot: Snapshot) -> list[dict[str, Any]]:
     """Returns each candidate's figures as a row with no nested capacity or scores."""
     figures, rows = snapshot.figures, []
-    # Links from release 0.1.0 have no "candidates", only "a" and "b".
-    candidates = figures.get("candidates") or [figures["a"], figures["b"]]
-    for card, candidate in zip(snapshot.report.cards, candidates, strict=True):
-        row = {"side": card.owner, "winner": card.winner, **candidate}
+    for index, candidate in enumerate(snapshot.rows):
+        side = {} if snapshot.question.is_a_plan else {"side": snapshot.report.cards[index].owner}
+        row = {**side, "winner": index == snapshot.winner_index, **candidate}
+        row |= {f"monthly_{part}_cost": x for part, x in row.pop("monthly_items", {}).items()}
         capacity = row.pop("capacity_rps")
         row["capacity_rps"] = capacity["value"]
         row |= {f"capacity_{key}": capacity[key] for key in ("low", "high", "kind")}
@@ -87,6 +102,8 @@ def flat_rows(snapshot: Snapshot) -> list[dict[str, Any]]:
                 row[name] = score.get("value")
                 row |= {f"{name}_{field}": score.get(field) for field in SCORE_FIELDS}
         row |= {key: figures[key] for key in ("currency", "sla", "peak_rps", "verdict")}
+        if snapshot.question.is_a_plan:
+            row |= {key: figures[key] for key in ("recommendation", "hosted_api_monthly_cost")}
         if figures.get("users"):
             row["users"] = figures["users"]
         rows.append({**row, "warnings": " ".join(figures["warnings"])})

@@ -9,19 +9,27 @@ from collections.abc import Sequence
 from typing import Any
 
 import xlsxwriter
+from msgspec.structs import replace
 
 from bench.compare import cost
-from bench.compare.assessment import Assessment, Bill
+from bench.compare.assessment import Assessment, with_servers
 from bench.compare.cost import per_1000_correct
+from bench.compare.payback import alternative_api
 from bench.compare.pricing import typed_api_prices
-from bench.compare.report.price_sources import price_note
-from bench.compare.servers import DIGITS, billed_servers, peaks_by_month
+from bench.compare.report.price_sources import has_typed_lengths, price_note
+from bench.compare.servers import DIGITS
 from bench.compare.snapshot import Snapshot
 from bench.compare.users import unit_name
-from bench.core.assumptions import CAPACITY_RANGE, PAYMENT_METHODS, RANGES, Assumptions
-from bench.core.money import SYMBOLS, Money
+from bench.core.assumptions import (
+    AMOUNT_RANGES,
+    CAPACITY_RANGE,
+    PAYMENT_METHODS,
+    RANGES,
+    Assumptions,
+    PaymentMethod,
+)
+from bench.core.money import SYMBOLS
 from bench.core.prices import (
-    HOSTED_API,
     HOURS_A_MONTH,
     PER_TOKEN,
     PRICE_RANGES,
@@ -30,9 +38,14 @@ from bench.core.prices import (
     Range,
 )
 from bench.evaluate import accuracy_wording
+from bench.export import cost_formulas as formulas
+from bench.export.batch_rows import batch_rows
 from bench.export.cheapest_formula import CandidateCost, cheapest_sentence
-from bench.export.fleet_sheet import add_fleet_sheet, servers_formula
-from bench.export.sheet import LINE_LENGTH, UNKNOWN, BudgetSheet
+from bench.export.cost_formulas import Column
+from bench.export.fleet_sheet import add_fleet_sheet
+from bench.export.payback_rows import payback_rows
+from bench.export.result_rows import result_rows
+from bench.export.sheet import LINE_LENGTH, UNKNOWN, BudgetSheet, fit_to_paper
 from bench.stats.accuracy import accuracy
 
 SHARE_RANGE = Range("The cached share", 0, 1)
@@ -47,7 +60,10 @@ _ACCURACY = {
     ),
     "most": ("High end", "IF({accuracy}+0=100,100,100*BETAINV(0.975,{right}+1,{marked}-{right}))"),
 }
-MONTHS = 12
+SECONDS_RANGE = Range("A request's time", 0, 100_000)
+OWNED_RANGE = Range("Servers that you own", 0, 1_000_000)
+WAY_TO_PAY = "Way to pay"
+PER_MILLION = "API price of a million requests"
 HOW_TO = "Change the yellow cells. The line at the top follows them, and weighs monthly cost alone."
 PRICE_LABELS: dict[PriceKind, str] = {
     "monthly": "Monthly rent of a server",
@@ -77,58 +93,92 @@ def to_workbook(snapshot: Snapshot) -> bytes:
     assumptions, report = snapshot.question.assumptions, snapshot.report
     notes = [
         f"On {snapshot.created_at:%Y-%m-%d}: {report.headline} {report.reason}",
+        *([report.brief.ask] if report.brief else []),
         *report.caveats,
         f"Capacity is for {assumptions.sla.describe()}.",
     ]
-    return budget_workbook(report.title, notes, snapshot.frozen_servers(), assumptions)
+    servers = snapshot.frozen_servers()
+    return budget_workbook(report.title, notes, servers, assumptions, snapshot.ways_paid)
 
 
 def budget_workbook(
-    title: str, notes: Sequence[str], candidates: Sequence[Assessment], assumptions: Assumptions
+    title: str,
+    notes: Sequence[str],
+    candidates: Sequence[Assessment],
+    assumptions: Assumptions,
+    ways_paid: Sequence[PaymentMethod] = (),
 ) -> bytes:
-    """Returns the .xlsx file for these candidates, with `notes` as paragraphs at the top."""
+    """Returns the .xlsx file for these candidates, with `notes` as paragraphs at the top.
+
+    `ways_paid` gives each self-hosted candidate a way to pay of its own.
+    """
     output, symbol = io.BytesIO(), SYMBOLS[assumptions.currency]
-    servers = [candidate for candidate in candidates if not candidate.is_billed_by_token]
+    servers = with_servers(candidates)
     apis = [candidate for candidate in candidates if candidate.is_billed_by_token]
+    ways = ways_paid or [assumptions.pay] * len(servers)
+    columns = [
+        Column(x, replace(assumptions, pay=way)) for x, way in zip(servers, ways, strict=True)
+    ]
+    has_batch = any(cost.batch(*each) for each in columns)
+    is_monthly = bool(assumptions.peak) or not has_batch
+    has_rivals = len(candidates) > 1 and is_monthly
     with xlsxwriter.Workbook(output, {"in_memory": True}) as book:
         sheet = BudgetSheet(book, symbol)
         sheet.heading(title)
         names_length = sum(len(candidate.name) for candidate in candidates)
-        answer_row = (
-            sheet.wide_row(2 + 2 * names_length // LINE_LENGTH) if len(candidates) > 1 else None
-        )
+        answer_row = sheet.wide_row(2 + 2 * names_length // LINE_LENGTH) if has_rivals else None
         problem_row = sheet.wide_row(1)
         if sources := price_note(candidates, assumptions):
             notes = [*notes, f"As exported: {sources}"]
-        for text in (*notes, HOW_TO if len(candidates) > 1 else "Change the yellow cells."):
+        for text in (*notes, HOW_TO if has_rivals else "Change the yellow cells."):
             sheet.paragraph(text)
-        _traffic_rows(book, sheet, assumptions)
-        # Servers are counted from {traffic}, which is in the same unit as {capacity}.
-        sheet.cells["traffic"] = sheet.cells["users" if assumptions.counts_users else "peak"]
+        sheet.heading(f"Assumptions, in {assumptions.currency}")
+        if is_monthly:
+            _traffic_rows(book, sheet, assumptions)
         if servers:
-            _fleet_inputs(sheet, assumptions)
-            _server_inputs(sheet, servers, assumptions)
-            add_fleet_sheet(book, sheet, servers)
-        if apis:
-            _api_candidate_rows(sheet, apis, assumptions)
-        if servers:
-            _hosted_api_rows(sheet, candidates, assumptions)
-            _result_rows(
-                sheet, servers, assumptions, cost.api_bill(candidates, assumptions).monthly
-            )
-        if any(candidate.score for candidate in servers):
-            _per_correct_on_servers(sheet, servers, assumptions)
-        if any(candidate.score for candidate in apis):
-            _accuracy_rows(sheet, apis)
-            _per_correct_rows(sheet, apis, assumptions, f"({BY_THE_TOKEN})/1000")
+            _cost_inputs(sheet, assumptions, is_monthly, has_own_ways=bool(ways_paid))
+            _server_inputs(sheet, columns, is_monthly, ways_paid)
+        if has_batch:
+            batch_rows(sheet, columns)
+        if is_monthly:
+            _monthly_rows(book, sheet, columns, apis, assumptions)
         if answer_row is not None:
-            formula, text = cheapest_sentence(
-                book, _candidate_costs(sheet, servers, apis, assumptions), symbol
-            )
+            costs = _candidate_costs(sheet, columns, apis, assumptions)
+            formula, text = cheapest_sentence(book, costs, symbol)
             sheet.sheet.write_formula(answer_row, 0, f"={formula}", sheet.answer, text)
         problem = f"={sheet.checks.first_problem()}"
         sheet.sheet.write_formula(problem_row, 0, problem, sheet.warning, "")
+        sheet.sheet.print_area(0, 0, sheet.row - 1, max(3, len(servers), len(apis)))
+        for each in book.worksheets():
+            fit_to_paper(each)
     return output.getvalue()
+
+
+def _monthly_rows(
+    book: Any,
+    sheet: BudgetSheet,
+    columns: Sequence[Column],
+    apis: Sequence[Assessment],
+    assumptions: Assumptions,
+) -> None:
+    """Adds all that follows from the traffic: each candidate's bill, and how they compare."""
+    servers = [each.server for each in columns]
+    candidates = [*servers, *apis]
+    if apis:
+        _api_candidate_rows(sheet, apis, assumptions)
+    if servers:
+        add_fleet_sheet(book, sheet, servers)
+        _hosted_api_rows(sheet, candidates, assumptions)
+        result_rows(sheet, columns, cost.api_bill(candidates, assumptions).monthly)
+    if any(candidate.score for candidate in servers):
+        _per_correct_on_servers(sheet, columns)
+    if any(candidate.score for candidate in apis):
+        _accuracy_rows(sheet, apis)
+        paid_for = [Column(api, assumptions) for api in apis]
+        _per_correct_rows(sheet, paid_for, f"({BY_THE_TOKEN})/1000")
+    if servers and assumptions.peak and (per_request := alternative_api(candidates, assumptions)):
+        api_bill = f"MIN({','.join(sheet.cells['api_bill'])})" if apis else "{hosted}"
+        payback_rows(sheet, columns, api_bill, per_request)
 
 
 def _assumption_row(
@@ -146,7 +196,6 @@ def _traffic_rows(book: Any, sheet: BudgetSheet, assumptions: Assumptions) -> No
     """
     peak, factor = "Peak traffic (req/s)", "Peak ÷ average"
     from_profile = f"{factor}, from the profile"
-    sheet.heading(f"Assumptions, in {assumptions.currency}")
     if pace := assumptions.shared_pace_rps:
         _assumption_row(sheet, "users", "Users at once", "users", assumptions)
         sheet.numbers("pace", "Requests a second from each user", PACE_RANGE, pace)
@@ -179,6 +228,8 @@ def _traffic_rows(book: Any, sheet: BudgetSheet, assumptions: Assumptions) -> No
     else:
         sheet.numbers("peak", peak, RANGES["peak_rps"], assumptions.peak)
         _assumption_row(sheet, "factor", factor, "peak_factor", assumptions)
+    # Servers are counted from {traffic}, which is in the same unit as {capacity}.
+    sheet.cells["traffic"] = sheet.cells["users" if assumptions.counts_users else "peak"]
 
 
 def _profile_sheet(book: Any, budget: BudgetSheet, assumptions: Assumptions) -> None:
@@ -193,18 +244,30 @@ def _profile_sheet(book: Any, budget: BudgetSheet, assumptions: Assumptions) -> 
         budget.cells[name] = [f"Profile!${column}$2:${column}${len(peaks) + 1}"]
 
 
-def _fleet_inputs(sheet: BudgetSheet, assumptions: Assumptions) -> None:
-    _assumption_row(sheet, "growth", "Growth a month (%)", "growth_pct", assumptions)
-    _assumption_row(sheet, "use", "Target utilisation", "utilisation", assumptions)
-    _assumption_row(sheet, "spares", "Spare servers", "spares", assumptions)
-    sheet.choice("way", "Way to pay", list(PAYMENT_METHODS), assumptions.pay)
-    scales = "yes" if assumptions.autoscale else "no"
-    sheet.choice("scales", "Rented by the hour, the fleet scales", ["no", "yes"], scales)
+def _cost_inputs(
+    sheet: BudgetSheet, assumptions: Assumptions, is_monthly: bool, has_own_ways: bool
+) -> None:
+    """Adds the inputs that all the servers share. A batch alone needs only some of them."""
+
+    def amount_row(name: str, label: str, field: str) -> None:
+        amount = assumptions.in_result_currency(getattr(assumptions, field))
+        sheet.numbers(name, label, AMOUNT_RANGES[field], amount)
+
+    if is_monthly:
+        _assumption_row(sheet, "growth", "Growth a month (%)", "growth_pct", assumptions)
+        _assumption_row(sheet, "use", "Target utilisation", "utilisation", assumptions)
+        _assumption_row(sheet, "spares", "Spare servers", "spares", assumptions)
+        amount_row("staff", "Staff time, a month", "staff_cost")
+        scales = "yes" if assumptions.autoscale else "no"
+        sheet.choice("scales", "Rented by the hour, the fleet scales", ["no", "yes"], scales)
+        _assumption_row(
+            sheet, "idle", "An idle card's power (% of busy)", "idle_power_pct", assumptions
+        )
+    if not has_own_ways:
+        sheet.choice("way", WAY_TO_PAY, list(PAYMENT_METHODS), assumptions.pay)
+    amount_row("host_price", "Purchase price of a host, if it is extra", "host_price")
     _assumption_row(sheet, "months", "Write-off period (months)", "write_off_months", assumptions)
-    kwh = assumptions.in_result_currency(
-        Money(assumptions.electricity_price, assumptions.electricity_currency)
-    )
-    sheet.numbers("kwh", "Price of a kWh", RANGES["electricity_price"], kwh)
+    sheet.numbers("kwh", "Price of a kWh", RANGES["electricity_price"], cost.kwh_price(assumptions))
     _assumption_row(sheet, "host", "Host power (W)", "host_watts", assumptions)
     _assumption_row(sheet, "overhead", "Overhead (%)", "overhead_pct", assumptions)
 
@@ -219,18 +282,49 @@ def _price_row(
     sheet.numbers(kind, PRICE_LABELS[kind], PRICE_RANGES[kind], *amounts, sources=sources)
 
 
-def _length_rows(sheet: BudgetSheet, prefix: str, candidates: Sequence[Assessment]) -> None:
+def _length_rows(
+    sheet: BudgetSheet, prefix: str, candidates: Sequence[Assessment], assumptions: Assumptions
+) -> None:
     """Adds the rows of input and output tokens, whose names start with `prefix`."""
     for end, field in (("in", "input_tokens"), ("out", "output_tokens")):
         lengths = (getattr(candidate, field) or None for candidate in candidates)
         sheet.numbers(f"{prefix}_{end}", f"Tokens {end} per request", RANGES[field], *lengths)
+    typed = ["typed in" if has_typed_lengths(each, assumptions) else "" for each in candidates]
+    if any(typed):
+        sheet.texts("As exported, those lengths were", *typed)
 
 
 def _server_inputs(
-    sheet: BudgetSheet, candidates: Sequence[Assessment], assumptions: Assumptions
+    sheet: BudgetSheet,
+    columns: Sequence[Column],
+    is_monthly: bool,
+    ways_paid: Sequence[PaymentMethod],
 ) -> None:
-    sheet.heading("Each model", *(candidate.name for candidate in candidates))
-    capacities = [each.capacity for each in candidates]
+    servers, assumptions = [each.server for each in columns], columns[0].assumptions
+    sheet.heading("Each model", *(each.name for each in servers))
+    if ways_paid:
+        sheet.texts("A server's cards", *(each.hardware or UNKNOWN for each in servers))
+        sheet.choice("way", WAY_TO_PAY, list(PAYMENT_METHODS), *ways_paid)
+    if is_monthly:
+        _capacity_rows(sheet, servers, assumptions)
+        _length_rows(sheet, "model", servers, assumptions)
+        seconds = (each.request_s for each in servers)
+        sheet.numbers("request", "A request at a light load (seconds)", SECONDS_RANGE, *seconds)
+    for way in PAYMENT_METHODS:
+        _price_row(sheet, way, [cost.price_of(each, way) for each in servers], assumptions)
+    have = (each.replicas or 0 for each in servers)
+    sheet.numbers("have", "Servers that you already own", OWNED_RANGE, *have, whole=True)
+    sheet.numbers("card", "Card power (W)", RANGES["card_watts"], *(x.card_watts for x in servers))
+    busy = f"({{card}}+{{host}})/1000*{HOURS_A_MONTH}*{{kwh}}"
+    owned = f"({formulas.write_off('1')}+{busy})*(1+{{overhead}}/100)"
+    months = (cost.server_month(each, assumptions, "own") for each in servers)
+    sheet.formula("owned", "An owned server, a month, if always busy", owned, "money", *months)
+
+
+def _capacity_rows(
+    sheet: BudgetSheet, servers: Sequence[Assessment], assumptions: Assumptions
+) -> None:
+    capacities = [each.capacity for each in servers]
     for name, label, rates in (
         ("capacity", "for the budget", [each.for_budget for each in capacities]),
         ("worst", "at worst", [each.at_worst for each in capacities]),
@@ -240,20 +334,9 @@ def _server_inputs(
         if pace := assumptions.shared_pace_rps:
             known = (rps and round(rps / pace, DIGITS) for rps in known)
         sheet.numbers(name, f"Capacity {label} ({unit_name(assumptions)})", CAPACITY_RANGE, *known)
-    for way in PAYMENT_METHODS:
-        _price_row(
-            sheet,
-            way,
-            [cost.price_of(candidate, way) for candidate in candidates],
-            assumptions,
-        )
-    sheet.numbers(
-        "card",
-        "Card power (W)",
-        RANGES["card_watts"],
-        *(candidate.card_watts for candidate in candidates),
-    )
-    _length_rows(sheet, "model", candidates)
+    if any(each.kind == "typed" for each in capacities):
+        typed = ("typed in" if each.kind == "typed" else "" for each in capacities)
+        sheet.texts("As exported, that capacity was", *typed)
 
 
 def _api_candidate_rows(
@@ -263,17 +346,12 @@ def _api_candidate_rows(
     sheet.heading("Paid for by the token", *(api.name for api in apis))
     for kind in (*PER_TOKEN, "cached_input"):
         _price_row(sheet, kind, [api.prices.get(kind) for api in apis], assumptions)
-    _length_rows(sheet, "api", apis)
+    _length_rows(sheet, "api", apis, assumptions)
     shares = (cost.api_cached_share([api]) for api in apis)
     sheet.numbers("api_cached", CACHED_SHARE, SHARE_RANGE, *shares)
-    monthly = _a_month_of(BY_THE_TOKEN)
+    monthly = formulas.a_month_of(BY_THE_TOKEN)
     bills = (cost.bill(api, assumptions, assumptions.pay).monthly for api in apis)
     sheet.formula("api_bill", "Monthly cost by the token", monthly, "money", *bills)
-
-
-def _a_month_of(per_million_requests: str) -> str:
-    """Returns a formula for a month's cost, given one for the cost of a million requests."""
-    return f"({per_million_requests})/1000000*{{peak}}/{{factor}}*{cost.SECONDS_A_MONTH}"
 
 
 def _hosted_api_rows(
@@ -284,6 +362,15 @@ def _hosted_api_rows(
     Its requests have the mean lengths of those candidates whose lengths are known.
     """
     sheet.heading("A hosted API to compare with")
+    if assumptions.api_spend and (requests := assumptions.requests_a_month):
+        # Both are inputs, so that the API's bill follows a change in the traffic above.
+        spend = assumptions.in_result_currency(assumptions.api_spend)
+        sheet.numbers("spend", "Spend on the API, a month", AMOUNT_RANGES["api_spend"], spend)
+        daily = requests * 24 / HOURS_A_MONTH
+        sheet.numbers("spent_on", "For this many requests a day", RANGES["requests_per_day"], daily)
+        formula = f"{{spend}}/({{spent_on}}*{HOURS_A_MONTH}/24)*1000000"
+        sheet.formula("hosted_price", PER_MILLION, formula, "money", spend / requests * 1e6)
+        return
     prices = typed_api_prices(assumptions)
     for kind in (*PER_TOKEN, "cached_input"):
         price = assumptions.in_result_currency(prices[kind].money) if kind in prices else None
@@ -308,53 +395,24 @@ def _hosted_api_rows(
         )
         formula = f"({total})/SUM({','.join(f'1*{has_lengths}' for has_lengths in length_tests)})"
         sheet.formula(f"mean_{end}", f"API tokens {end} per request", formula, "rate", mean)
+    per_request = cost.api_request_cost(candidates, assumptions)
+    formula = _per_million_requests("mean", "hosted_")
+    sheet.formula("hosted_price", PER_MILLION, formula, "money", per_request and per_request * 1e6)
 
 
 def _candidate_costs(
     sheet: BudgetSheet,
-    servers: Sequence[Assessment],
+    columns: Sequence[Column],
     apis: Sequence[Assessment],
     assumptions: Assumptions,
 ) -> list[CandidateCost]:
     """Returns each candidate's monthly cost and its cell, for the sentence on which is cheapest."""
-
     cells = [*sheet.cells.get("bill", []), *sheet.cells.get("api_bill", [])]
+    everyone = [*columns, *(Column(api, assumptions) for api in apis)]
     return [
-        CandidateCost(
-            candidate.name,
-            cost.bill(candidate, assumptions, assumptions.pay).monthly,
-            f"Budget!{cell}",
-        )
-        for candidate, cell in zip([*servers, *apis], cells, strict=True)
+        CandidateCost(each.server.name, each.bill.monthly, f"Budget!{cell}")
+        for each, cell in zip(everyone, cells, strict=True)
     ]
-
-
-def _servers_needed(load: str) -> str:
-    """Returns a formula for the servers that a load needs, without spares."""
-    lone_servers = f"{load}/({{capacity}}*{{use}})"
-    return f"ROUNDUP(ROUND({servers_formula(lone_servers)},{DIGITS}),0)"
-
-
-def _average_servers(assumptions: Assumptions) -> str:
-    """Returns a formula for the servers that are paid for by the hour, with PEAK as the peak."""
-    if assumptions.follows_profile:
-        needed = _servers_needed("{shares}*PEAK")
-        scaling = f"SUMPRODUCT({needed}+({needed}=0))/{len(assumptions.hourly_requests)}+{{spares}}"
-    else:
-        scaling = f"MAX(1,{_servers_needed('PEAK')})/{{factor}}+1-1/{{factor}}+{{spares}}"
-    return f'IF({{scales}}="yes",{scaling},IF({{scales}}="no",{_fleet_size("PEAK")},NA()))'
-
-
-def _fleet_size(peak: str) -> str:
-    """Returns a formula for the whole fleet at a peak: at least one server, and the spares."""
-    return f"(MAX(1,{_servers_needed(peak)})+{{spares}})"
-
-
-def _monthly_cost(peak: str, assumptions: Assumptions) -> str:
-    """Returns a formula for the monthly cost at a peak, by whichever way to pay is chosen."""
-    hourly = f"{{hourly}}*{HOURS_A_MONTH}*{_average_servers(assumptions).replace('PEAK', peak)}"
-    per_server = f'IF({{way}}="own",{{owned}},IF({{way}}="monthly",{{monthly}},"{UNKNOWN}"))'
-    return f'IF({{way}}="hourly",{hourly},{per_server}*{_fleet_size(peak)})'
 
 
 def _accuracy_rows(sheet: BudgetSheet, candidates: Sequence[Assessment]) -> None:
@@ -379,8 +437,7 @@ def _accuracy_rows(sheet: BudgetSheet, candidates: Sequence[Assessment]) -> None
 
 def _per_correct_rows(
     sheet: BudgetSheet,
-    candidates: Sequence[Assessment],
-    assumptions: Assumptions,
+    columns: Sequence[Column],
     per_1000: str,
     over_lowest: str = "1",
     highest_over: str = "1",
@@ -397,127 +454,17 @@ def _per_correct_rows(
         "per_correct_low": ("At best", f"{{per_correct}}*EXP(-{log_saving})"),
         "per_correct_high": ("At worst", f"{{per_correct}}*EXP({log_excess})"),
     }
-    estimates = [per_1000_correct(candidate, assumptions) for candidate in candidates]
+    estimates = [per_1000_correct(*each) for each in columns]
     for index, (name, (label, formula)) in enumerate(rows.items()):
         amounts = (estimate[index] if estimate else None for estimate in estimates)
         sheet.formula(name, label, formula, "small", *amounts)
 
 
-def _per_correct_on_servers(
-    sheet: BudgetSheet, candidates: Sequence[Assessment], assumptions: Assumptions
-) -> None:
+def _per_correct_on_servers(sheet: BudgetSheet, columns: Sequence[Column]) -> None:
     """Adds accuracy and the cost of correct answers, for the self-hosted candidates."""
-    _accuracy_rows(sheet, candidates)
+    _accuracy_rows(sheet, [each.server for each in columns])
     # With no bound on the capacity, one server might do.
-    lowest = _monthly_cost("{traffic}", assumptions).replace("{capacity}", "1E+12")
+    today = formulas.monthly_cost("{traffic}", columns[0].assumptions)
+    lowest = today.replace("{capacity}", "1E+12")
     over_lowest = f"{{bill}}/IF(ISNUMBER({{bill_best}}),{{bill_best}},{lowest})"
-    _per_correct_rows(sheet, candidates, assumptions, "{each}", over_lowest, "{bill_worst}/{bill}")
-
-
-def _range_rows(sheet: BudgetSheet, bills: Sequence[Bill], assumptions: Assumptions) -> None:
-    """Adds the servers and the monthly cost at the two ends of each capacity's range."""
-    ends = {
-        "best": ("MAX", [(bill.servers_low, bill.monthly_low) for bill in bills]),
-        "worst": ("MIN", [(bill.servers_high, bill.monthly_high) for bill in bills]),
-    }
-    for end, (widest, figures) in ends.items():
-        # The range must still hold a capacity that the reader has typed over.
-        rps = f"IF(ISNUMBER({{capacity}}),{widest}({{{end}}}+0,{{capacity}}),{{{end}}}+0)"
-        servers = _fleet_size("{traffic}").replace("{capacity}", rps)
-        monthly = _monthly_cost("{traffic}", assumptions).replace("{capacity}", rps)
-        counts, costs = zip(*figures, strict=True)
-        sheet.formula(f"servers_{end}", f"Servers at {end}", servers, "count", *counts)
-        sheet.formula(f"bill_{end}", f"Monthly cost at {end}", monthly, "money", *costs)
-
-
-def _result_rows(
-    sheet: BudgetSheet,
-    candidates: Sequence[Assessment],
-    assumptions: Assumptions,
-    hosted_api_monthly: float | None,
-) -> None:
-    """Adds the servers, the cost by each way to pay, the unit costs, and a year month by month."""
-    hours, seconds = HOURS_A_MONTH, cost.SECONDS_A_MONTH
-    bills = [cost.bill(candidate, assumptions, assumptions.pay) for candidate in candidates]
-
-    def monthly_costs(way: Any) -> list[float | None]:
-        return [cost.bill(candidate, assumptions, way).monthly for candidate in candidates]
-
-    owned = f"({{own}}/{{months}}+({{card}}+{{host}})/1000*{hours}*{{kwh}})*(1+{{overhead}}/100)"
-    sheet.heading("Results", *(candidate.name for candidate in candidates))
-    sheet.formula(
-        "servers", "Servers", _fleet_size("{traffic}"), "count", *(bill.servers for bill in bills)
-    )
-    sheet.formula(
-        "owned",
-        "An owned server, a month",
-        owned,
-        "money",
-        *(cost.server_month(candidate, assumptions, "own") for candidate in candidates),
-    )
-    sheet.formula(
-        "by_month",
-        PAYMENT_METHODS["monthly"],
-        "{servers}*{monthly}",
-        "money",
-        *monthly_costs("monthly"),
-    )
-    averages = (
-        billed_servers(assumptions.peak, rps, assumptions, "hourly", candidate.fleet)
-        if assumptions.peak and (rps := candidate.capacity.for_budget)
-        else None
-        for candidate in candidates
-    )
-    average = _average_servers(assumptions).replace("PEAK", "{traffic}")
-    sheet.formula("average", "Servers on average, by the hour", average, "rate", *averages)
-    by_the_hour = f"{{hourly}}*{hours}*{{average}}"
-    sheet.formula(
-        "by_hour", PAYMENT_METHODS["hourly"], by_the_hour, "money", *monthly_costs("hourly")
-    )
-    sheet.formula(
-        "by_owning", PAYMENT_METHODS["own"], "{servers}*{owned}", "money", *monthly_costs("own")
-    )
-    api = _a_month_of(_per_million_requests("mean", "hosted_"))
-    sheet.formula("hosted", HOSTED_API, api, "money", *[hosted_api_monthly] * len(candidates))
-    sheet.formula(
-        "bill",
-        "Monthly cost",
-        _monthly_cost("{traffic}", assumptions),
-        "money",
-        *(bill.monthly for bill in bills),
-    )
-    _range_rows(sheet, bills, assumptions)
-    per_1000 = f"{{bill}}/({{peak}}/{{factor}}*{seconds})*1000"
-    sheet.formula(
-        "each", "Per 1,000 requests", per_1000, "small", *(bill.per_1000_requests for bill in bills)
-    )
-    counted = (cost.counted_tokens(candidate)[0] for candidate in candidates)
-    tokens = "N({model_in})+{model_out}"
-    sheet.formula("tokens", "Tokens counted per request", tokens, "count", *counted)
-    per_token = "{each}/{tokens}*1000"
-    sheet.formula(
-        "per_token",
-        "Per million tokens",
-        per_token,
-        "small",
-        *(bill.per_million_tokens for bill in bills),
-    )
-    sheet.heading("Month by month", *(candidate.name for candidate in candidates))
-    peaks = peaks_by_month(assumptions, MONTHS)
-    for month in range(MONTHS):
-        values = [
-            cost.monthly_cost(candidate, assumptions, assumptions.pay, peaks[month])
-            if peaks
-            else None
-            for candidate in candidates
-        ]
-        peak = f"({{traffic}}*(1+{{growth}}/100)^{month})"
-        sheet.formula(
-            f"month{month}",
-            f"Month {month + 1}",
-            _monthly_cost(peak, assumptions),
-            "money",
-            *values,
-        )
-    total = "+".join(f"{{month{month}}}" for month in range(MONTHS))
-    sheet.formula("year", "Next 12 months", total, "money", *(bill.yearly for bill in bills))
+    _per_correct_rows(sheet, columns, "{each}", over_lowest, "{bill_worst}/{bill}")

@@ -6,11 +6,18 @@ from typing import Any
 import msgspec
 from msgspec.structs import fields, replace
 
-from bench.core.assumptions import CAPACITY_RANGE, QUALITY_RANGE, Assumptions, PaymentMethod
+from bench.core.assumptions import (
+    AMOUNT_RANGES,
+    CAPACITY_RANGE,
+    QUALITY_RANGE,
+    Assumptions,
+    PaymentMethod,
+)
 from bench.core.errors import InputError
 from bench.core.money import Currency, Money
 from bench.core.prices import PRICE_RANGES, Price, Prices, Range
 from bench.core.sla import parse_sla
+from bench.formats.typed_numbers import typed_price
 
 PRICE_FIELDS: dict[PaymentMethod, str] = {
     "monthly": "price",
@@ -28,6 +35,8 @@ _FIELD_TYPES = {
 def _text(value: Any) -> str:
     if value is None:
         return "none"
+    if isinstance(value, Money):
+        return f"{value.amount:.12g}{value.currency}"
     if isinstance(value, bool):
         return str(value).lower()
     return f"{value:.12g}" if isinstance(value, float) else str(value)
@@ -60,6 +69,10 @@ def with_field(assumptions: Assumptions, name: str, text: str) -> Assumptions:
         )
     if name == "sla":
         return replace(assumptions, sla=parse_sla(text))
+    if name in AMOUNT_RANGES:
+        amount, currency = (None, None) if text == "none" else typed_price(text)
+        money = None if amount is None else Money(amount, currency or assumptions.currency)
+        return replace(assumptions, **{name: money})
     value = _parse(name, text, _FIELD_TYPES[name])
     if name in ("api_input_price", "api_output_price", "api_cached_input_price"):
         assumptions = replace(assumptions, api_basis="")
@@ -69,7 +82,8 @@ def with_field(assumptions: Assumptions, name: str, text: str) -> Assumptions:
 def from_query(query: Mapping[str, str], base: Assumptions) -> tuple[Assumptions, list[str]]:
     """Returns `base` with the query's assumptions, and a message for each invalid parameter."""
     problems = []
-    for name in _FIELD_TYPES.keys() & query.keys():
+    # The currency is declared before the amounts, which are in it unless they name their own.
+    for name in (field for field in _FIELD_TYPES if field in query):
         try:
             base = with_field(base, name, query[name])
         except InputError as error:

@@ -10,6 +10,7 @@ from bench.core.fleet import routing_for
 from bench.core.request_records import Floats
 from bench.core.run import Run
 from bench.core.step import Step, Telemetry
+from bench.core.workload import Workload
 from bench.predict.baseline import scaled
 from bench.predict.basis import Basis
 from bench.predict.query import (
@@ -60,18 +61,32 @@ def predict_curve(basis: Basis, query: PredictionQuery, seed: int = SEED) -> Run
     if trace_for(basis, query):
         return _trace_curve(basis, query, seed)
     requests, server = requests_for(basis, query, MOST_REQUESTS), server_for(basis, query)
-    saturation_rps, batch = saturation(server, requests)
-    _check_not_too_slow(saturation_rps)
-    bunching = workload.burstiness**2 if workload.arrival == "bursty" else 1
-    steps = []
-    for load in (*LOADS, OVERLOAD):
-        wanted = (LEAST_REQUESTS + 10 * batch) * max(0.25, load) * bunching
-        count = min(MOST_REQUESTS, round(wanted))
-        plan = long_step(float(f"{load * saturation_rps:.4g}"), count)
-        times = planned_times(workload, (), plan, count, seed)
-        step = _steady_step(server, _first(requests, count), times, plan)
-        steps.append(_as_curve_point(replace(step, rate=plan.rate), saturation_rps, requests))
+    saturated = saturation(server, requests)
+    _check_not_too_slow(saturated[0])
+    steps = [
+        step_at_load(server, workload, requests, load, saturated, seed)
+        for load in (*LOADS, OVERLOAD)
+    ]
     return build_run(basis, query, steps, requests, None)
+
+
+def step_at_load(
+    server: SimulatedServer,
+    workload: Workload,
+    requests: Requests,
+    load: float,
+    saturated: tuple[float, int],
+    seed: int,
+) -> Step:
+    """Simulates one point of a curve. `saturated` is what `saturation` returned."""
+    saturation_rps, batch = saturated
+    bunching = workload.burstiness**2 if workload.arrival == "bursty" else 1
+    wanted = (LEAST_REQUESTS + 10 * batch) * max(0.25, load) * bunching
+    count = min(MOST_REQUESTS, round(wanted))
+    plan = long_step(float(f"{load * saturation_rps:.4g}"), count)
+    times = planned_times(workload, (), plan, count, seed)
+    step = _steady_step(server, _first(requests, count), times, plan)
+    return _as_curve_point(replace(step, rate=plan.rate), saturation_rps, requests)
 
 
 def _check_not_too_slow(saturation_rps: float) -> None:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from bench.core.assumptions import Assumptions
+from bench.core.assumptions import AMOUNT_RANGES, Assumptions
 from bench.core.errors import InputError
-from bench.core.money import parse_currency
+from bench.core.money import Money, parse_currency
 from bench.core.option_groups import AssumptionOptions
 from bench.core.sla import parse_sla
 from bench.formats import typed_numbers
@@ -28,8 +28,13 @@ def assumptions_from(options: AssumptionOptions) -> Assumptions:
         options.refuse(["profile_unit", "profile_series"], "without --profile")
     form = _form_of_the_traffic(options)
     fields["traffic_by"] = options.traffic_by or form
+    if options.purchase and not options.price:
+        fields.setdefault("pay", "own")
     if fields.get("autoscale"):  # only rent by the hour can scale
         fields.setdefault("pay", "hourly")
+    for name in AMOUNT_RANGES.keys() & fields.keys():
+        AMOUNT_RANGES[name].check(fields[name])
+        fields[name] = Money(fields[name], fields.get("currency", Assumptions().currency))
     return Assumptions(**fields)
 
 

@@ -29,6 +29,7 @@ from bench.core.evidence import Benchmarked, Evidence, HostedApi
 from bench.core.job_order import name_to_measure
 from bench.core.option_groups import THE_TASK, AssumptionOptions
 from bench.core.options import flag, for_each_model
+from bench.core.prices import PriceKind
 from bench.core.question import Question
 from bench.core.sla import Sla, parse_sla
 from bench.core.task import Task
@@ -281,7 +282,12 @@ class Comparison:
             self.library, assumptions, self.workload, options.peak_factor
         )
         question = question_of(self.library, self.candidates, assumptions)
-        question = _with_prices(question, _monthly_prices(options, question.evidence))
+        rents = _by_place("price", options.price, options, question.evidence)
+        if options.price_b is not None:
+            rents[1] = options.price_b
+        question = _with_prices(question, "monthly", rents)
+        purchases = _by_place("purchase", options.purchase, options, question.evidence)
+        question = _with_prices(question, "own", purchases)
         question = scores.with_scores(self.library, question, self.task)
         return _with_quality(question, options.quality)
 
@@ -474,13 +480,15 @@ def _check_none_is_for_an_api(option: str, values: Sequence[object], names: Sequ
         )
 
 
-def _monthly_prices(options: AssumptionOptions, evidence: Sequence[Evidence]) -> dict[int, float]:
-    """Returns the price that the user gave for each server, by its place."""
+def _by_place(
+    name: str, given: Sequence[float], options: AssumptionOptions, evidence: Sequence[Evidence]
+) -> dict[int, float]:
+    """Returns the price that an option gives each server, by its place."""
     run_ids = [each.id for each in evidence]
-    _check_none_is_for_an_api("price", options.price, run_ids)
+    _check_none_is_for_an_api(name, given, run_ids)
     places = _places_of_servers(run_ids)
-    amounts = for_each_model("price", options.price, max(1, len(places)))
-    is_for_one_card = bool(options.own_cards) and len(options.price) == 1
+    amounts = for_each_model(name, given, max(1, len(places)))
+    is_for_one_card = bool(options.own_cards) and len(given) == 1
     prices = {}
     for place, amount in zip(places, amounts, strict=False):
         if amount is None:
@@ -489,17 +497,15 @@ def _monthly_prices(options: AssumptionOptions, evidence: Sequence[Evidence]) ->
             prices[place] = amount
         elif cards := hardware.of(evidence[place].setup):
             prices[place] = amount * cards.count
-    if options.price_b is not None:
-        prices[1] = options.price_b
     return prices
 
 
-def _with_prices(question: Question, monthly_prices: dict[int, float]) -> Question:
+def _with_prices(question: Question, kind: PriceKind, amounts: dict[int, float]) -> Question:
     candidates = list(question.candidates)
-    for place, amount in monthly_prices.items():
-        price = checked_price("monthly", amount, question.assumptions.currency)
+    for place, amount in amounts.items():
+        price = checked_price(kind, amount, question.assumptions.currency)
         candidate = candidates[place]
-        candidates[place] = replace(candidate, prices=candidate.prices | {"monthly": price})
+        candidates[place] = replace(candidate, prices=candidate.prices | {kind: price})
     return replace(question, candidates=without_unfair_list_prices(candidates))
 
 

@@ -77,6 +77,11 @@ def corrected(library: Library, basis: Basis) -> Basis:
     )
 
 
+def is_corrected(library: Library, cards: hardware.Hardware, workload: Workload) -> bool:
+    """Tells whether the store has benchmarks that correct the estimates on these cards."""
+    return any(_benchmarks(library, name, workload) for name in (cards.name, cards.card_name))
+
+
 def _benchmarks(library: Library, cards: str, workload: Workload) -> list[Benchmark]:
     """Returns the user's benchmarks on these cards, or else the public ones of this workload.
 

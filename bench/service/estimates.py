@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -107,18 +108,36 @@ def estimate_for(
             raise InputError(
                 f"An estimate needs this card's figures, as in {hardware.EXAMPLE_DESCRIPTION}."
             )
-    check_workload(workload)
-    settings, known = with_known_lengths(library, name, settings, workload.with_thinking(0))
-    lengths = lengths_of_file(library, workload)
-    stand_in = simulable(known, lengths)
-    if lengths:
-        keep_stand_in(library, stand_in, lengths)
+    settings, known, stand_in, lengths = requests_to_simulate(library, name, settings, workload)
     estimated = _curve_of_model(library, name, gpu, settings, stand_in, lengths)
     if not workload.upload:
         return estimated
     warnings = [] if lengths else [only_mean_lengths(workload)]
     warnings = [*assumed_lengths(workload, known), *warnings]
     return replace(estimated, warnings=(*estimated.warnings, *warnings))
+
+
+class SimulatedRequests(NamedTuple):
+    """What an estimate simulates for one model, on any hardware."""
+
+    settings: EngineSettings
+    known: Workload
+    """The workload, with the lengths that this model's answers are taken to have."""
+    stand_in: Workload
+    """A generated workload like it."""
+    lengths: FileLengths | None
+
+
+def requests_to_simulate(
+    library: Library, name: str, settings: EngineSettings, workload: Workload
+) -> SimulatedRequests:
+    check_workload(workload)
+    settings, known = with_known_lengths(library, name, settings, workload.with_thinking(0))
+    lengths = lengths_of_file(library, workload)
+    stand_in = simulable(known, lengths)
+    if lengths:
+        keep_stand_in(library, stand_in, lengths)
+    return SimulatedRequests(settings, known, stand_in, lengths)
 
 
 def assumed_lengths(workload: Workload, known: Workload) -> list[str]:

@@ -40,6 +40,12 @@ def api_candidate(
         best = best_candidate(library, timed, sla)
         if best.run and best.run.steps:
             return best
+    borrowed = borrowed_workload(workload, servers)
+    return Candidate(HostedApi(id=list_prices.PREFIX + listed, model=listed, workload=borrowed))
+
+
+def borrowed_workload(workload: Workload, servers: Sequence[Candidate]) -> Workload:
+    """Returns the requests that an untimed API is billed for, which are like its rivals'."""
     runs = [server.run for server in servers if server.run]
     borrowed = Workload(
         name=workload.name,
@@ -48,8 +54,7 @@ def api_candidate(
         input_tokens=_borrowed_length("input_tokens", workload, runs),
         output_tokens=_borrowed_length("output_tokens", workload, runs),
     )
-    borrowed = _with_shape_of(borrowed, workload, servers)
-    return Candidate(HostedApi(id=list_prices.PREFIX + listed, model=listed, workload=borrowed))
+    return _with_shape_of(borrowed, workload, servers)
 
 
 def _with_shape_of(borrowed: Workload, asked: Workload, servers: Sequence[Candidate]) -> Workload:

@@ -7,14 +7,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench.compare import pricing, token_prices
-from bench.compare.assess import assess_server
-from bench.compare.assessment import Assessment
 from bench.compare.request import PriceRequest
 from bench.compare.users import pace_at_capacity, with_pace
 from bench.core import catalogue, hardware, list_rents
-from bench.core.assumptions import LETTERS, QUALITY_RANGE, Assumptions
+from bench.core.assumptions import QUALITY_RANGE, Assumptions
 from bench.core.candidate import Candidate
-from bench.core.candidate_names import names_of
 from bench.core.errors import InputError
 from bench.core.evidence import HostedApi, TypedIn
 from bench.core.money import Currency, Money, parse_currency
@@ -85,15 +82,15 @@ def question_of(
     )
 
 
-def with_typed_capacities(question: Question, capacities: Mapping[int, float]) -> list[Assessment]:
-    """Assesses only the candidates whose capacity was typed in, which `capacities` gives by index.
+def with_typed_capacities(question: Question, capacities: Mapping[int, float]) -> Question:
+    """Returns the question about only those candidates whose capacity was typed in.
 
-    They are in the traffic's unit. Each candidate keeps its hardware, prices and scores.
+    `capacities` gives them by index, in the traffic's unit. Each candidate keeps its hardware,
+    prices and scores.
     """
-    names, servers = names_of(question.evidence), []
+    candidates = []
     for index, capacity in sorted(capacities.items()):
-        candidate = question.candidates[index]
-        replaced = candidate.evidence
+        replaced = question.candidates[index].evidence
         typed = TypedIn(
             id=replaced.id,
             model=replaced.model,
@@ -101,9 +98,8 @@ def with_typed_capacities(question: Question, capacities: Mapping[int, float]) -
             setup=replaced.setup,
             capacity_rps=capacity * (question.assumptions.shared_pace_rps or 1),
         )
-        candidate = replace(candidate, evidence=typed)
-        servers.append(assess_server(candidate, LETTERS[index], names[index], question.assumptions))
-    return servers
+        candidates.append(replace(question.candidates[index], evidence=typed))
+    return Question(tuple(candidates), question.assumptions, task=question.task)
 
 
 def book_for(

@@ -48,8 +48,9 @@ def _link_2_to_3(link: Document) -> None:
         _candidate(entrant, frozen, *_take_values_of_place(question["assumptions"], place))
         for place, entrant, frozen in by_place
     ]
-    # Until then a fleet rented by the hour always scaled, and a profile had no room for bursts.
-    question["assumptions"] |= {"autoscale": True, "burst_factor": 1.0}
+    # Until then a fleet rented by the hour always scaled, a profile had no room for bursts, and
+    # an owned card drew its full power all month.
+    question["assumptions"] |= {"autoscale": True, "burst_factor": 1.0, "idle_power_pct": 100.0}
     link |= question
     _move_authors_note(link["report"])
     link["format"] = 3

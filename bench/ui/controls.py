@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
 from bench.compare.report.traffic import profile_chart, profile_points
-from bench.core.assumptions import PAYMENT_METHODS
+from bench.core.assumptions import AMOUNT_RANGES, PAYMENT_METHODS
 from bench.core.errors import InputError, check_range
-from bench.core.money import SYMBOLS, Currency, Money
+from bench.core.money import RATES_DATE, SYMBOLS, Currency, Money
 from bench.formats.typed_numbers import typed_price
 from bench.ui import fields, show, traffic_form
 from bench.ui.draft import Draft
@@ -148,12 +149,57 @@ def ownership(draft: Draft) -> None:
     )
     help_text = "The power of one card. It is used only if none was measured."
     fields.assumption_box(draft, "card_watts", "Card power (W)", optional=True, help=help_text)
+    help_text = "What a card draws while it has no request, in % of what it draws when busy."
+    fields.assumption_box(draft, "idle_power_pct", "Idle power (%)", help=help_text)
+    _amount_box(
+        draft,
+        "host_price",
+        "Price of a host ({})",
+        placeholder="in the purchase price",
+        help="The machine that holds a server's cards, if their purchase price leaves it out.",
+    )
     fields.assumption_box(
         draft, "host_watts", "Host power (W)", help="All of the server but the card."
     )
     fields.assumption_box(
         draft, "overhead_pct", "Overhead (%)", help="Added for space, cooling and upkeep."
     )
+
+
+def _amount_box(draft: Draft, name: str, label: str, **settings: Any) -> None:
+    """Shows a box for an amount of money. `label` has a place for the currency's sign.
+
+    A typed sign also sets the currency of the results, unless the user has chosen that.
+    """
+
+    def change(amount: float | None, named: Currency | None = None) -> None:
+        AMOUNT_RANGES[name].check(amount)
+        in_currency = named or draft.assumptions.currency
+        draft.enter(**{name: None if amount is None else Money(amount, in_currency)})
+        if named and "currency" not in draft.entered:
+            draft.enter(currency=named)
+
+    assumptions = draft.assumptions
+    given = getattr(assumptions, name)
+    fields.number_box(
+        draft,
+        name,
+        label.format(SYMBOLS[assumptions.currency]),
+        given and round(assumptions.in_result_currency(given), 2),
+        change,
+        on_text=lambda text: change(*typed_price(text, large=True)),
+        **settings,
+    )
+
+
+def staff_cost(draft: Draft) -> None:
+    help_text = "What it costs to have people run the servers. It is zero until you give it."
+    _amount_box(draft, "staff_cost", "Staff time ({} a month)", placeholder="0", help=help_text)
+
+
+def api_spend(draft: Draft) -> None:
+    help_text = "What this traffic costs on a hosted API today. You can type its currency's sign."
+    _amount_box(draft, "api_spend", "Your API bill ({} a month)", help=help_text)
 
 
 def request_lengths(draft: Draft) -> None:
@@ -173,7 +219,8 @@ def currency(draft: Draft) -> None:
 
 def exchange_rates(draft: Draft) -> None:
     for name, label in (("usd_per_gbp", "Dollars per pound"), ("eur_per_gbp", "Euros per pound")):
-        fields.assumption_box(draft, name, label, help="Enter today's rate.")
+        help_text = f"It starts at the European Central Bank's rate of {RATES_DATE}."
+        fields.assumption_box(draft, name, label, help=help_text)
 
 
 def batch(draft: Draft) -> None:

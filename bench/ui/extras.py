@@ -132,22 +132,26 @@ def multiselect(workspace: Workspace, name: str, label: str, options: Sequence[s
     return values
 
 
+def open_tab(workspace: Workspace, name: str, tabs: Sequence[Tab]) -> Tab:
+    """Returns the tab that the address names, or else the one that its path opens, or the first."""
+    default = nav.opening_tab()
+    if default is None or default not in tabs:
+        default = tabs[0]
+    return next((tab for tab in tabs if tab.key == workspace.extras.get(name)), default)
+
+
 def tab_bar(workspace: Workspace, name: str, tabs: Sequence[Tab]) -> tuple[Tab, DeltaGenerator]:
     """Shows a row of tabs, and returns the open one with its container.
 
     The caller draws only that tab, so the others cost nothing.
     """
-    by_key = {tab.key: tab for tab in tabs}
-    default = nav.opening_tab()
-    if default is None or default not in tabs:
-        default = tabs[0]
-    open_tab = by_key.get(workspace.extras.get(name, ""), default)
+    shown = open_tab(workspace, name, tabs)
     # Streamlit identifies a tab by its title.
     key_by_title = {tab.title: tab.key for tab in tabs}
 
     def change(title: str) -> None:
         set_value(workspace, name, key_by_title.get(title))
 
-    binding = fields.bind(workspace.draft, name, open_tab.title, change)
+    binding = fields.bind(workspace.draft, name, shown.title, change)
     containers = st.tabs(list(key_by_title), **binding)
-    return open_tab, containers[tabs.index(open_tab)]
+    return shown, containers[tabs.index(shown)]

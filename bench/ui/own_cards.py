@@ -1,5 +1,7 @@
 """Draws the "My own cards" popover, where the user says which GPUs they already have."""
 
+from typing import Any
+
 import streamlit as st
 from msgspec.structs import replace
 
@@ -21,24 +23,29 @@ def own_cards(workspace: Workspace) -> None:
     popover = st.popover("My own cards", type="tertiary", key="own-cards", on_change="rerun")
     if not popover.open:
         return
+    with popover:
+        own_cards_box(workspace, width=320)
+        if owned and hardware.read(owned).count > 1:
+            _layout_buttons(workspace, owned)
+
+
+def own_cards_box(workspace: Workspace, **settings: Any) -> None:
+    owned = workspace.draft.assumptions.own_cards
     card = hardware.read(owned or workspace.gpu)
     counts = () if workspace.gpu == UNKNOWN_GPU else USUAL_COUNTS
     names = [*(card.with_count(count).name for count in counts), *filter(None, [owned])]
-    with popover:
-        fields.select(
-            workspace.draft,
-            "own_cards",
-            "Cards that you own",
-            {NO_CARDS: "None"} | {name: name for name in names},
-            owned or NO_CARDS,
-            lambda name: _set_own_cards(workspace, name),
-            accept_new_options=True,
-            help="Pick or type them, as in 2x RTX 4090. The verdict says if they are enough.",
-            width=320,
-        )
-        fields.show_error(workspace.draft, "own_cards")
-        if owned and card.count > 1:
-            _layout_buttons(workspace, owned)
+    fields.select(
+        workspace.draft,
+        "own_cards",
+        "Cards that you own",
+        {NO_CARDS: "None"} | {name: name for name in names},
+        owned or NO_CARDS,
+        lambda name: _set_own_cards(workspace, name),
+        accept_new_options=True,
+        help="Pick or type them, as in 2x RTX 4090. The answer says if they are enough.",
+        **settings,
+    )
+    fields.show_error(workspace.draft, "own_cards")
 
 
 def _set_own_cards(workspace: Workspace, name: str) -> None:

@@ -12,10 +12,11 @@ from bench.compare import cost
 from bench.compare.assessment import Assessment, with_servers
 from bench.compare.pricing import typed_api_prices
 from bench.compare.snapshot import HIDDEN_ENDPOINT
+from bench.core import hardware, list_rents
 from bench.core.assumptions import PRICE_PERIODS, Assumptions, PaymentMethod
 from bench.core.money import SYMBOLS, Currency
 from bench.core.price_keys import candidate_key, hardware_key, run_key, score_key
-from bench.core.prices import CACHE_KINDS, HOSTED_API, Price, PriceKind
+from bench.core.prices import CACHE_KINDS, HOSTED_API, HOURS_A_MONTH, Price, PriceKind
 from bench.formats import list_prices
 from bench.formats.typed_numbers import typed_price
 from bench.service.pricing import checked_price
@@ -196,6 +197,33 @@ def candidate_prices(draft: Draft, candidates: Sequence[Assessment]) -> None:
                 on_text=on_text,
                 placeholder="as its hardware",
             )
+
+
+def card_prices(draft: Draft, card: str) -> None:
+    """Shows boxes for the user's own rent and purchase price of one card, and saves them."""
+    stored, assumptions = library().price_book().prices.get(card, {}), draft.assumptions
+    listed = list_rents.hourly_rent(hardware.read(card))
+    placeholders: dict[PaymentMethod, str] = {"monthly": "not set", "own": "not set"}
+    if listed:
+        placeholders["monthly"] = (
+            f"{_amount(listed.times(HOURS_A_MONTH), assumptions):,.0f}, listed"
+        )
+
+    def save(way: PaymentMethod, price: Price | None) -> None:
+        actions.save_prices(card, {way: price})
+
+    for way, placeholder in placeholders.items():
+        change, on_text = _price_callbacks(assumptions.currency, way, partial(save, way))
+        fields.number_box(
+            draft,
+            f"{way}-{card}",
+            _label(card, assumptions, way),
+            _amount(stored.get(way), assumptions),
+            change,
+            on_text=on_text,
+            placeholder=placeholder,
+            help="For one card. It is saved for every plan and comparison.",
+        )
 
 
 def quality_scores(draft: Draft, candidates: Sequence[Assessment]) -> None:

@@ -30,14 +30,18 @@ MIXED = "Differs by model"
 
 
 def question_bar(
-    workspace: Workspace, with_models: bool = True, with_examples: bool = False
+    workspace: Workspace,
+    with_models: bool = True,
+    with_examples: bool = False,
+    with_gpu: bool = True,
 ) -> None:
     """Draws the bar. `with_examples` adds a second row: examples, more models, a task and cards."""
     with st.container(key="question", horizontal=True, vertical_alignment="bottom", gap="xsmall"):
         if with_models:
             for place in range(len(workspace.selection.specs)):
                 _model_box(workspace, place)
-        _gpu_box(workspace, with_models)
+        if with_gpu:
+            _gpu_box(workspace, with_models)
         _workload_box(workspace, with_models)
         sla_controls.limits(workspace.draft)
         _more_limits(workspace)

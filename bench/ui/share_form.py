@@ -1,6 +1,7 @@
 """Draws the Share tab, which takes a title and a note and gives a link or a file."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,10 @@ import streamlit as st
 
 from bench.compare.snapshot import MAX_NOTE, MAX_TITLE, freeze
 from bench.core import hardware
+from bench.core.evidence import TypedIn
 from bench.core.question import Question
+from bench.plan.decision import LeftOut
+from bench.plan.snapshot import freeze_plan
 from bench.service import saved_inputs
 from bench.service.runs import uploaded_prompts
 from bench.ui import accuracy, actions, extras, fields, sharing, show
@@ -19,16 +23,24 @@ from bench.web import urls
 SHARE_PARAMETERS = ("title", "note", "with_prompts", "with_answers")
 
 
-def share_form(workspace: Workspace, question: Question, default_title: str) -> None:
-    if workspace.draft.assumptions.capacity_from == "typed":
-        show.note("This shares the evidence. A typed-in budget has its own download under Budget.")
+def share_form(
+    workspace: Workspace, question: Question, default_title: str, left_out: Sequence[LeftOut] = ()
+) -> None:
+    """Shares a comparison, or a plan with the models that it `left_out`."""
+    is_typed = any(isinstance(evidence, TypedIn) for evidence in question.evidence)
+    if workspace.draft.assumptions.capacity_from == "typed" and not (
+        is_typed or question.is_a_plan
+    ):
+        show.note("This shares the evidence. To share the capacities that you typed, go to Budget.")
     title, note, with_prompts, with_answers = _share_options(workspace, question, default_title)
     prompts = uploaded_prompts(library(), question.runs) if with_prompts else ()
     answers = accuracy.answer_sections(question) if with_answers else []
     snapshot = partial(freeze, question, title, note, prompts, answers=answers)
+    if question.is_a_plan:
+        snapshot = partial(freeze_plan, question, left_out, title, note)
     candidates = [
         (
-            candidate.evidence.id,
+            candidate.evidence if is_typed else candidate.evidence.id,
             candidate.prices,
             candidate.quality,
             candidate.score,
@@ -36,7 +48,15 @@ def share_form(workspace: Workspace, question: Question, default_title: str) -> 
         )
         for candidate in question.candidates
     ]
-    contents = (title, note, with_prompts, with_answers, question.assumptions, candidates)
+    contents = (
+        title,
+        note,
+        with_prompts,
+        with_answers,
+        question.assumptions,
+        question.ways_to_pay,
+        candidates,
+    )
     # Links are remembered by their contents, so that a second click does not make another.
     link_ids = st.session_state.setdefault("links-made", {})
     key = repr(contents)
@@ -67,6 +87,8 @@ def _share_options(
         (evidence.model, hardware.name_of(evidence.setup), evidence.workload.label)
         for evidence in question.evidence
     ]
+    if question.is_a_plan:  # its set-ups change with every price, while its text should stay
+        setups = [("a plan", None, workspace.workload.label)]
     tasks = [candidate.score.task_key for candidate in question.candidates if candidate.score]
     digest = hashlib.sha256(repr(sorted([*setups, *tasks], key=repr)).encode()).hexdigest()[:8]
     saved = workspace.extras if workspace.extras.get("about") == digest else {}
@@ -94,6 +116,8 @@ def _share_options(
     st.text_area(
         "Note for readers", max_chars=MAX_NOTE, placeholder="optional", **bind("note", note)
     )
+    if question.is_a_plan:
+        return title, note, False, False
     with_prompts = "with_prompts" in saved
     if uploaded_prompts(library(), question.runs):
         st.checkbox(

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 
 from bench.compare.notes import ReadersCopy
 from bench.compare.snapshot import Snapshot, freeze
+from bench.core.assumptions import Assumptions
 from bench.core.question import Question
 from bench.export.downloads import DOWNLOADS, ExportFormat
+from bench.plan.snapshot import freeze_plan
 from bench.service import links
 from bench.ui import actions, show
 from bench.ui.server import exposure, library, require_operator
@@ -60,7 +62,9 @@ def link_list() -> None:
     require_operator()
     shared = links.list_shared(library())
     if not shared:
-        show.note("No link has been made yet. Make one under Share, on the Compare page.")
+        show.note(
+            "No link has been made yet. Make one under Share, on Compare, Budget or Shortlist."
+        )
     for link in shared:
         with st.container(border=True):
             with st.container(horizontal=True, vertical_alignment="center"):
@@ -86,12 +90,14 @@ def as_copy(original: Snapshot, scenario: Question) -> Snapshot:
 
     Its title and caveats say that it is a copy, so that no export of it passes for the original.
     """
-    copy, note = freeze(scenario), original.report.note
-    caveat = ReadersCopy()
+    scenario = _with_spend_in_proportion(scenario, original.question.assumptions)
+    copy = freeze_plan(scenario) if scenario.is_a_plan else freeze(scenario)
+    caveat, note, brief = ReadersCopy(), original.report.note, copy.report.brief
     report = replace(
         copy.report,
         title=f"Copy of: {original.report.title}",
         caveats=[caveat.text(), *copy.report.caveats],
+        brief=brief and replace(brief, warnings=[caveat.text(), *brief.warnings]),
         note=replace(note, title="The author's note on the original") if note else None,
     )
     figures = copy.figures | {
@@ -99,3 +105,13 @@ def as_copy(original: Snapshot, scenario: Question) -> Snapshot:
         "notes": [caveat.to_dict(), *copy.figures["notes"]],
     }
     return replace(copy, report=report, figures=figures)
+
+
+def _with_spend_in_proportion(scenario: Question, original: Assumptions) -> Question:
+    """Scales the spend on an API with the traffic, as it was the bill for the original's."""
+    changed, spend = scenario.assumptions, original.api_spend
+    before, now = original.requests_a_month, changed.requests_a_month
+    if not (spend and before and now) or changed.api_spend != spend:
+        return scenario
+    scaled = replace(spend, amount=max(0.01, round(spend.amount * now / before, 2)))
+    return scenario.assuming(replace(changed, api_spend=scaled))

@@ -85,6 +85,15 @@ def summary(report: Report) -> None:
     st.html(render_macro("summary", report))
 
 
+def brief(report: Report) -> None:
+    """Shows what an approver reads first. The report must have a brief."""
+    st.html(render_macro("brief", report))
+
+
+def behind_the_brief(report: Report) -> None:
+    st.html(render_macro("behind_the_brief", report))
+
+
 def answer(report: Report) -> None:
     """Shows a report's verdict, cards and caveats, for a page that has the question above them."""
     st.html(render_macro("answer", report))

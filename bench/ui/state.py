@@ -175,7 +175,7 @@ class Workspace:
         """Brings the traffic's form up to date with the workload. Each form keeps its own volume.
 
         Sessions are counted in users, unless the user asked for a rate. A timed trace is its own
-        traffic, unless the user entered some.
+        traffic, and a batch has none, unless the user entered some.
         """
         draft, has_sessions = self.draft, self.has_sessions
         has_a_rate = draft.entered & RATE_FIELDS
@@ -188,10 +188,26 @@ class Workspace:
             before = self.extras.pop(RATE_FORM, None)
             draft.enter(traffic_by=before if before in ("day", "profile") else "peak")
         is_open = not has_a_rate and draft.assumptions.traffic_by == "peak"
+        if is_open and draft.assumptions.batch_requests:
+            draft.assumptions = replace(draft.assumptions, peak_rps=None)
+        elif is_open and draft.assumptions.peak_rps is None:
+            draft.assumptions = replace(draft.assumptions, peak_rps=OPENING_ASSUMPTIONS.peak_rps)
+        is_open = is_open and not draft.assumptions.batch_requests
         if is_open and (peak := trace_peak(library(), self.workload)):
             draft.apply_defaults(draft.assumptions.at_peak_of(peak))
         if self.typed_in_users != (draft.assumptions.traffic_by == "users"):
             self.typed_in_users, self.typed_capacities = not self.typed_in_users, {}
+
+    @property
+    def has_own_traffic(self) -> bool:
+        """Whether the traffic is the user's or their trace's, and not what the app opens with."""
+        assumptions = self.draft.assumptions
+        field = {"day": "requests_per_day", "profile": "hourly_requests", "users": "users"}.get(
+            assumptions.traffic_by, "peak_rps"
+        )
+        if field in self.draft.entered:
+            return bool(getattr(assumptions, field))
+        return field == "peak_rps" and trace_peak(library(), self.workload) is not None
 
     def usual_sla(self) -> Sla:
         """Returns the SLA that `sizeup compare` would take for the same selection."""

@@ -27,6 +27,7 @@ BATCH = Tab(key="Batch", title="Batch")
 DETAILS = Tab(key="Details", title="Details")
 
 SHORTLIST_PARAMETER = "shortlist_tab"
+PLAN = Tab(key="Plan", title="Should we self-host?")
 ON_YOUR_GPU = Tab(key="On your GPU", title="On your GPU")
 LEADERBOARD = Tab(key="Every stored set-up", title="Every stored set-up")
 WILL_IT_FIT = Tab(key="Will it fit", title="Will it fit")

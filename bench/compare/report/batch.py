@@ -34,7 +34,7 @@ def batch_sentence(candidates: Sequence[Assessment], assumptions: Assumptions) -
         return "The batch's time is unknown without a server's throughput."
     candidate, batch = min(known, key=lambda pair: pair[1].hours_on_one_server)
     hours, deadline = (
-        f"{_hours_text(batch, assumptions)} h",
+        f"{hours_text(batch, assumptions)} h",
         f"the {assumptions.deadline_hours:,g} h deadline",
     )
     servers, price = (
@@ -50,7 +50,7 @@ def batch_sentence(candidates: Sequence[Assessment], assumptions: Assumptions) -
     if not batch.meets_deadline:
         return f"{candidate.name} {answer}. It needs {batch.servers_for_deadline:,} servers."
     if assumptions.pay == "monthly" and batch.cost_by_the_hour is not None:
-        hourly = _cost_text(batch.cost_by_the_hour, assumptions)
+        hourly = cost_text(batch.cost_by_the_hour, assumptions)
         return f"{candidate.name} {answer}. By the hour it is {hourly}."
     return f"{candidate.name} {answer}."
 
@@ -64,9 +64,9 @@ def batch_section(candidates: Sequence[Assessment], assumptions: Assumptions) ->
         return None
     batches = [cost.batch(candidate, assumptions) for candidate in candidates]
     cells = _time_cells(assumptions)
-    cells[COST_LABELS[assumptions.pay]] = lambda batch: _cost_text(batch.cost, assumptions)
+    cells[COST_LABELS[assumptions.pay]] = lambda batch: cost_text(batch.cost, assumptions)
     if assumptions.pay == "monthly" and any(batch and batch.cost_by_the_hour for batch in batches):
-        cells[COST_LABELS["hourly"]] = lambda batch: _cost_text(batch.cost_by_the_hour, assumptions)
+        cells[COST_LABELS["hourly"]] = lambda batch: cost_text(batch.cost_by_the_hour, assumptions)
     if not any(batch and batch.cost for batch in batches):
         del cells[COST_LABELS[assumptions.pay]]
     rows = [
@@ -102,7 +102,7 @@ def _time_cells(assumptions: Assumptions) -> dict[str, CellText]:
     }
     if assumptions.batch_servers:
         if assumptions.batch_servers > 1:
-            cells[f"Hours on {assumptions.batch_servers:,} servers"] = lambda batch: _hours_text(
+            cells[f"Hours on {assumptions.batch_servers:,} servers"] = lambda batch: hours_text(
                 batch, assumptions
             )
         cells[f"Meets the {deadline}"] = lambda batch: _yes_or_servers_needed(
@@ -115,7 +115,7 @@ def _time_cells(assumptions: Assumptions) -> dict[str, CellText]:
     if assumptions.deadline_hours != OVERNIGHT_HOURS:
         cells[f"Servers for {overnight}"] = lambda batch: f"{batch.servers_for_overnight:,}"
     cells[f"Servers for the {deadline}"] = lambda batch: f"{batch.servers:,}"
-    cells["Hours on those"] = lambda batch: _hours_text(batch, assumptions)
+    cells["Hours on those"] = lambda batch: hours_text(batch, assumptions)
     return cells
 
 
@@ -123,14 +123,14 @@ def _yes_or_servers_needed(servers: int, needed: int) -> str:
     return "yes" if servers >= needed else f"no; {needed:,} servers would"
 
 
-def _hours_text(batch: Batch, assumptions: Assumptions) -> str:
+def hours_text(batch: Batch, assumptions: Assumptions) -> str:
     """Formats the batch's hours, with more digits if a near miss would read as the deadline."""
     text = wording.number(batch.hours)
     looks_met = not batch.meets_deadline and text == wording.number(assumptions.deadline_hours)
     return wording.number(batch.hours, 6) if looks_met else text
 
 
-def _cost_text(amount: float | None, assumptions: Assumptions) -> str:
+def cost_text(amount: float | None, assumptions: Assumptions) -> str:
     if not amount:
         return money(amount, assumptions)
     # Rounded to a hundredth of a penny, or float error would print £27 as £27.00.
@@ -146,5 +146,5 @@ def _cost_phrase(batch: Batch, assumptions: Assumptions) -> str:
         "hourly": "rented by the hour",
         "own": "for those hours on your own servers",
     }
-    amount = _cost_text(batch.cost, assumptions)
+    amount = cost_text(batch.cost, assumptions)
     return f"at {amount} {basis[assumptions.pay]}"

@@ -13,13 +13,14 @@ from bench.compare.report import accuracy
 from bench.compare.report.amounts import money
 from bench.compare.report.price_sources import (
     exchange_rate,
+    has_typed_lengths,
     hosted_api_sentence,
     price_note,
     price_sentences,
     scaling_phrase,
 )
-from bench.compare.report.summary import ESTIMATE_HELP, summary
-from bench.compare.report.traffic import profile_points
+from bench.compare.report.summary import ESTIMATE_HELP, cash_note, purchase_figures, summary
+from bench.compare.report.traffic import as_entered, profile_points
 from bench.compare.servers import average_servers, multiplied_servers
 from bench.compare.users import traffic_number, traffic_text
 from bench.core import hardware
@@ -34,7 +35,8 @@ CAPACITY_HELP = "The highest arrival rate that one server sustains within the SL
 
 def api_name(assumptions: Assumptions) -> str:
     """Returns the label of the hosted API that self-hosting is compared with."""
-    return f"Hosted API, at {assumptions.api_basis}" if assumptions.api_basis else "Hosted API"
+    is_listed = assumptions.api_basis and not assumptions.api_spend
+    return f"Hosted API, at {assumptions.api_basis}" if is_listed else "Hosted API"
 
 
 def capacity_figure(candidate: Assessment) -> Figure:
@@ -98,24 +100,26 @@ def _simulated_count(candidate: Assessment, assumptions: Assumptions) -> str:
 def priced_figures(candidate: Assessment, bill: Bill, assumptions: Assumptions) -> list[Figure]:
     """Returns `bill_figures`, with a note on the price that the monthly cost rests on."""
     servers, monthly = bill_figures(bill, assumptions)
-    price = cost.price_in_use(candidate, assumptions)
     if candidate.is_billed_by_token:
         lengths = candidate.input_tokens and candidate.output_tokens
         note = "By the token" if lengths else "By the token; lengths unknown"
         return [replace(servers, value="none"), replace(monthly, note=note, help="")]
-    if price is None:
+    if not (cost.price_in_use(candidate, assumptions) or bill.monthly):
         return [servers, replace(monthly, note=f"Needs a price for {candidate.priced_thing}")]
     each = cost.server_month(candidate, assumptions, assumptions.pay)
     if each is None:
         return [servers, replace(monthly, note="Needs the card's power")]
     if not (bill.monthly or bill.monthly_low):
         return [servers, monthly]
-    notes = [f"{money(each, assumptions)} a server{_cards_phrase(candidate)}"]
+    if assumptions.pay == "own":
+        notes = [cash_note(bill, assumptions)]
+    else:
+        notes = [f"{money(each, assumptions)} a server{_cards_phrase(candidate)}"]
     if scaling := scaling_phrase(candidate, assumptions):
         notes.append(scaling)
     if monthly.note:
         notes.append(monthly.note)
-    return [servers, replace(monthly, note="; ".join(notes))]
+    return [servers, replace(monthly, note="; ".join(filter(None, notes)))]
 
 
 def budget_cards(candidates: Sequence[Assessment], assumptions: Assumptions) -> list[FigureCard]:
@@ -135,6 +139,8 @@ def budget_cards(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
             note = ". It may be ".join(filter(None, (working, its_range)))
         servers = replace(servers, note=note)
         figures = [capacity_figure(candidate), servers, monthly]
+        if not candidate.is_billed_by_token:
+            figures[2:2] = purchase_figures(bill, assumptions)
         if bill.yearly is not None:
             figures.append(year)
         if accuracy.has_scores(candidates):
@@ -176,6 +182,8 @@ def _budget_sentence(candidate: Assessment, assumptions: Assumptions) -> str:
         fleet += f" at the peak, {wording.number(average)} on average"
     if monthly is None:
         return f"{candidate.name} needs {fleet}. Its cost is unknown."
+    if purchase := bill_wording.purchase(bill, assumptions):
+        return f"{candidate.name} needs {fleet}, at {purchase} and {monthly} with the write-off."
     return f"{candidate.name} needs {fleet}, at {monthly}."
 
 
@@ -232,7 +240,14 @@ def _cost_rows(
         ),
         _server_row("Behind a load balancer", counts if any(simulated) else simulated),
         _server_row("Servers on average", [wording.number(x) if x else None for x in averages]),
-        _server_row("One server, a month", [money(x, assumptions) if x else None for x in each]),
+        _server_row(
+            f"One server, a month{_when_busy(assumptions)}",
+            [money(x, assumptions) if x else None for x in each],
+        ),
+        _server_row(
+            "Cash up front",
+            [amount(bill, "upfront") if assumptions.pay == "own" else None for bill in bills],
+        ),
         _CostRow(
             "Monthly cost",
             [_monthly_cell(bill, assumptions) for bill in bills],
@@ -259,6 +274,11 @@ def _cost_rows(
         rows.append(_server_row(f"Energy per request, {when}", cells))
     rows.append(_server_row("Card power", [_power_cell(candidate) for candidate in candidates]))
     return rows
+
+
+def _when_busy(assumptions: Assumptions) -> str:
+    """An owned server's cost depends on its load, so one figure for it must say which load."""
+    return ", if always busy" if assumptions.pay == "own" else ""
 
 
 def _fleet_cell(candidate: Assessment, bill: Bill) -> str | None:
@@ -313,7 +333,9 @@ def ways_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
     def monthly(candidate: Assessment, way: PaymentMethod) -> str | None:
         if candidate.is_billed_by_token:
             return None
-        return _monthly_cell(cost.bill(candidate, assumptions, way), assumptions)
+        bill = cost.bill(candidate, assumptions, way)
+        cell, purchase = _monthly_cell(bill, assumptions), bill_wording.purchase(bill, assumptions)
+        return f"{purchase}; {cell} with its write-off" if cell and purchase else cell
 
     def by_the_token(candidate: Assessment) -> str | None:
         if not candidate.is_billed_by_token:
@@ -332,7 +354,7 @@ def ways_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
         if any(cells)
     ]
     notes = [_hourly_sentence(assumptions)] if any(rows[PAYMENT_METHODS["hourly"]]) else []
-    if not all(cost.price_of(server, "own") for server in servers):
+    if any(cost.purchase_cost(x, assumptions, "own", x.bill.servers or 1) is None for x in servers):
         notes.append("Owning needs a purchase price.")
     if not all(server.card_watts for server in servers):
         notes.append("Owning needs the card's power.")
@@ -340,7 +362,7 @@ def ways_section(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
         lacks = "the lengths of a request" if cost.api_lengths(candidates) is None else "its prices"
         notes.append(f"A hosted API needs {lacks}.")
     return Section(
-        title="Three ways to pay, a month",
+        title="Ways to pay, a month",
         table=Table(["", *(candidate.name for candidate in candidates)], shown) if shown else None,
         footnote=" ".join(notes),
     )
@@ -370,8 +392,9 @@ def assumptions_section(candidates: Sequence[Assessment], assumptions: Assumptio
         growth = f", growing {assumptions.growth_pct:g}% a month" if assumptions.growth_pct else ""
         pace = assumptions.shared_pace_rps
         turns = f", at one from each user every {wording.number(1 / pace)} s" if pace else ""
+        daily = f"{as_entered(assumptions)}, or " if assumptions.traffic_by == "day" else ""
         points.append(
-            f"Traffic: {traffic_text(assumptions.peak, assumptions)} at the peak and "
+            f"Traffic: {daily}{traffic_text(assumptions.peak, assumptions)} at the peak and "
             f"{traffic_number(average, assumptions)} on average{growth}. "
             f"That is {average * cost.SECONDS_A_MONTH:,.0f} requests a month{turns}."
         )
@@ -393,7 +416,7 @@ def assumptions_section(candidates: Sequence[Assessment], assumptions: Assumptio
         if monthly := cost.server_month(candidate, assumptions, assumptions.pay):
             points.append(
                 f"A server{_cards_phrase(candidate)} for {candidate.name}: "
-                f"{money(monthly, assumptions)} a month."
+                f"{money(monthly, assumptions)} a month{_when_busy(assumptions)}."
             )
     points += price_sentences(candidates, assumptions)
     if assumptions.pay == "hourly":
@@ -403,15 +426,18 @@ def assumptions_section(candidates: Sequence[Assessment], assumptions: Assumptio
         points.append(
             f"Owning: written off over {assumptions.write_off_months} months, "
             f"{assumptions.host_watts:g} W for the host, {kwh_price} a kWh and "
-            f"{assumptions.overhead_pct:g}% overhead."
+            f"{assumptions.overhead_pct:g}% overhead. An idle card draws "
+            f"{assumptions.idle_power_pct:g}% of a busy one's power."
         )
         if rate := exchange_rate([kwh_price.currency], assumptions):
             points.append(f"The price of a kWh is converted at {rate}.")
     if hosted_api := hosted_api_sentence(candidates, assumptions):
         points.append(hosted_api)
-    if assumptions.input_tokens or assumptions.output_tokens:
+    if typed := [each.name for each in candidates if has_typed_lengths(each, assumptions)]:
+        lengths = {"in": assumptions.input_tokens, "out": assumptions.output_tokens}
+        given = [f"{tokens:,} tokens {end}" for end, tokens in lengths.items() if tokens]
         points.append(
-            f"Where a run gives no lengths: {wording.number(assumptions.input_tokens)} tokens in "
-            f"and {wording.number(assumptions.output_tokens)} out, assumed."
+            f"For {wording.listed(typed)}, a request is taken to have {wording.listed(given)}. "
+            "That was typed in, and not measured."
         )
     return Section(title="Assumptions", points=points)

@@ -12,6 +12,8 @@ from bench.compare.decision import Decision
 from bench.compare.report import accuracy, budget, cost_charts
 from bench.compare.report.amounts import money
 from bench.compare.report.batch import batch_section
+from bench.compare.report.brief import brief
+from bench.compare.report.itemised import items_section
 from bench.compare.report.summary import headroom_text, summary
 from bench.compare.sensitivity import tipping_points
 from bench.compare.users import traffic_text
@@ -33,8 +35,13 @@ OTHER_NOTES_TITLE = "Other notes"
 
 
 def full_report(decision: Decision) -> Report:
-    """Returns the summary with all its charts and sections."""
-    return replace(summary(decision), charts=charts(decision), sections=sections(decision))
+    """Returns the summary with its brief, and all its charts and sections."""
+    return replace(
+        summary(decision),
+        brief=brief(decision),
+        charts=charts(decision),
+        sections=sections(decision),
+    )
 
 
 def runs_to_chart(decision: Decision) -> list[ChartedRun]:
@@ -93,10 +100,13 @@ def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
         _benchmark_section(decision),
         _tuning_section(decision),
         budget.cost_section(candidates, assumptions),
+        items_section(candidates, assumptions),
+        ways if (ways := budget.ways_section(candidates, assumptions)).table else None,
         batch_section(candidates, assumptions),
         *(
             _choose_if_section(candidate, decision.rival_of(candidate), assumptions)
-            for candidate in decision.assessments
+            for candidate in candidates
+            if len(candidates) > 1
         ),
         Section(title=CHANGES_TITLE, points=points) if points else None,
         Section(title=DOUBTS_TITLE, points=texts(decision.doubts)) if decision.doubts else None,

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bench import wording
 from bench.compare import cost
 from bench.compare.assessment import Assessment, binding_limits
 from bench.compare.decision import Decision
+from bench.compare.report.amounts import money
 from bench.compare.sensitivity import JUST_OVER, boundary, cheaper_by_limit_and_traffic
 from bench.compare.servers import highest_peak, next_server_month, peaks_by_month
 from bench.compare.users import first_above, in_traffic_unit, traffic_text, unit_name
@@ -21,6 +23,8 @@ from bench.core.money import SYMBOLS
 MAX_STAIRS = 60
 MAX_CROSSOVERS = 6
 MAP_CELLS = 21
+MOST_ABOVE_THE_SERVERS = 1.6
+"""An API's line is cut off at this many times the dearest servers, or it would flatten theirs."""
 
 
 class CostCurve(NamedTuple):
@@ -30,6 +34,7 @@ class CostCurve(NamedTuple):
     owner: Owner
     monthly: Callable[[float], float | None]
     predicted: bool = False
+    is_api: bool = False
 
     def series(self, x: list[float], peaks: Sequence[float], style: Style) -> Series:
         """Returns the monthly cost at each peak, plotted against `x`."""
@@ -53,13 +58,17 @@ def _cost_curves(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
             candidate.letter,
             partial(cost.monthly_cost, candidate, assumptions, assumptions.pay),
             candidate.capacity.kind == "predicted",
+            candidate.is_billed_by_token,
         )
         for candidate in candidates
     ]
     if not any(candidate.is_billed_by_token for candidate in candidates):
         curves.append(
             CostCurve(
-                "Hosted API", "neutral", partial(cost.api_monthly_cost, candidates, assumptions)
+                "Hosted API",
+                "neutral",
+                partial(cost.api_monthly_cost, candidates, assumptions),
+                is_api=True,
             )
         )
     return [curve for curve in curves if curve.monthly(1.0) is not None]
@@ -139,7 +148,8 @@ def staircase(candidates: Sequence[Assessment], assumptions: Assumptions) -> Cha
                 ],
             )
         )
-    note = _api_note(curves, assumptions)
+    y_max, cut_off = _top_of_the_chart(curves, loads, assumptions)
+    note = wording.paragraph(cut_off, _api_note(curves, assumptions))
     if len(crossings) > MAX_CROSSOVERS:
         note = f"The first {MAX_CROSSOVERS} crossovers are marked. {note}".strip()
     return Chart(
@@ -150,12 +160,28 @@ def staircase(candidates: Sequence[Assessment], assumptions: Assumptions) -> Cha
         guides=[Guide("x", in_traffic_unit(assumptions.peak, assumptions), "Your peak")]
         if assumptions.peak
         else [],
+        y_max=y_max,
         note=note,
     )
 
 
+def _top_of_the_chart(
+    curves: Sequence[CostCurve], peaks: Sequence[float], assumptions: Assumptions
+) -> tuple[float | None, str]:
+    """Returns where to end the axis if an API's line would flatten the others, and a note on it."""
+    on_servers = (x.monthly(peak) or 0 for x in curves if not x.is_api for peak in peaks)
+    top = MOST_ABOVE_THE_SERVERS * max(on_servers, default=0)
+    above = [x for x in curves if top and x.is_api and (x.monthly(peaks[-1]) or 0) > top]
+    notes = (
+        f"The line of {x.name} goes off the top, up to {money(x.monthly(peaks[-1]), assumptions)}."
+        for x in above
+    )
+    return top if above else None, " ".join(notes)
+
+
 def _api_note(curves: Sequence[CostCurve], assumptions: Assumptions) -> str:
-    has_api = assumptions.api_basis and any(curve.owner == "neutral" for curve in curves)
+    is_listed = assumptions.api_basis and not assumptions.api_spend
+    has_api = is_listed and any(curve.owner == "neutral" for curve in curves)
     return f"The hosted API is at {assumptions.api_basis}." if has_api else ""
 
 
@@ -186,12 +212,14 @@ def months_ahead(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
                 )
             )
     notes = notes or ["No further server is due in this time."]
+    y_max, cut_off = _top_of_the_chart(curves, peaks, assumptions)
     return Chart(
         title=f"Cost over time, with traffic growing {assumptions.growth_pct:g}% a month",
         x_label="Month",
         y_label=_money_axis(assumptions),
         series=series,
-        note=" ".join([*notes, _api_note(curves, assumptions)]).strip(),
+        y_max=y_max,
+        note=wording.paragraph(*notes, cut_off, _api_note(curves, assumptions)),
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from bench.compare import cost
 from bench.compare.accuracy_rules import accuracy_difference
 from bench.compare.assessment import Assessment, Bill
+from bench.compare.bill_wording import api_basis
 from bench.compare.cost import per_1000_correct
 from bench.compare.decision import Decision
 from bench.compare.own_cards import on_own_cards
@@ -33,7 +34,7 @@ def decision_json(decision: Decision) -> dict[str, Any]:
     for candidate in candidates:
         row = candidate_json(candidate, assumptions)
         if task:
-            row |= _accuracy_json(candidate, assumptions)
+            row |= accuracy_json(candidate, assumptions)
         if has_safety:
             row["safety"] = _score_json(candidate.safety)
         if estimate := decision.second_opinions.get(candidate.letter):
@@ -57,7 +58,7 @@ def decision_json(decision: Decision) -> dict[str, Any]:
         "users": assumptions.users if assumptions.counts_users else None,
         "currency": assumptions.currency,
         "hosted_api_monthly_cost": api.monthly,
-        "hosted_api_basis": (assumptions.api_basis or "an assumed price") if api.monthly else None,
+        "hosted_api_basis": api_basis(assumptions) if api.monthly else None,
         "candidates": rows,
     }
 
@@ -104,6 +105,8 @@ def candidate_json(candidate: Assessment, assumptions: Assumptions) -> dict[str,
         "servers_multiplied": multiplied_servers(candidate, assumptions),
         "routing": fleet.routing if fleet and candidate.has_simulated_fleet else None,
         "trace_peak_factor": fleet.trace_peak_factor if fleet else None,
+        "upfront_cost": bill.upfront,
+        "monthly_cash": bill.items.cash if bill.items else bill.monthly,
         "yearly_cost": bill.yearly,
         "cost_per_1000_requests": bill.per_1000_requests,
         "cost_per_million_tokens": bill.per_million_tokens,
@@ -144,7 +147,7 @@ def _task_json(candidates: Sequence[Assessment], task: str) -> dict[str, Any]:
     return {"task": task, "differences": [gap._asdict() if gap else None for gap in differences]}
 
 
-def _accuracy_json(candidate: Assessment, assumptions: Assumptions) -> dict[str, Any]:
+def accuracy_json(candidate: Assessment, assumptions: Assumptions) -> dict[str, Any]:
     value, low, high = per_1000_correct(candidate, assumptions) or (None, None, None)
     return {
         "accuracy": _score_json(candidate.score),

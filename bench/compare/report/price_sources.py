@@ -8,7 +8,7 @@ from bench.compare.assessment import Assessment, with_servers
 from bench.compare.pricing import typed_api_prices
 from bench.compare.servers import average_servers, scales, servers_for
 from bench.core.assumptions import MAX_CANDIDATES, PRICE_PERIODS, Assumptions, PaymentMethod
-from bench.core.money import SYMBOLS, Currency, Money
+from bench.core.money import PER_POUND, RATES_DATE, SYMBOLS, Currency, Money
 from bench.core.prices import HOURS_A_MONTH, PER_TOKEN, Price
 
 
@@ -20,9 +20,8 @@ def price_note(candidates: Sequence[Assessment], assumptions: Assumptions) -> st
 def price_sentences(candidates: Sequence[Assessment], assumptions: Assumptions) -> list[str]:
     """Returns a sentence for each source of the prices in use, with any exchange rate used.
 
-    For example: "Rent is RunPod's cheapest on-demand list price of November 2026, $0.22 an hour,
-    at £1 = $1.30." If the fleet scales, a sentence says how far. The list is empty if there is
-    nothing to say.
+    For example: "Rent is RunPod's cheapest on-demand list price of November 2026, $0.22 an hour."
+    If the fleet scales, a sentence says how far. The list is empty if there is nothing to say.
     """
     apis = [each for each in candidates if each.is_billed_by_token]
     return [
@@ -56,7 +55,7 @@ def _scaling_sentences(candidates: Sequence[Assessment], assumptions: Assumption
 
 
 def exchange_rate(currencies: Sequence[Currency], assumptions: Assumptions) -> str:
-    """Words the rates that convert these currencies, as in "£1 = $1.30". It is empty if none do."""
+    """Words the rates that convert these currencies, with their date. It is empty if none do."""
     involved = {*currencies, assumptions.currency}
     if len(involved) == 1:
         return ""
@@ -69,7 +68,8 @@ def exchange_rate(currencies: Sequence[Currency], assumptions: Assumptions) -> s
         for currency, rate in per_pound.items()
         if currency in involved
     ]
-    return " = ".join(["£1", *rates])
+    are_dated = all(per_pound[each] == PER_POUND[each] for each in involved - {"GBP"})
+    return f"{' = '.join(['£1', *rates])} ({RATES_DATE if are_dated else 'an assumed rate'})"
 
 
 def _at_rate(prices: Sequence[Price], assumptions: Assumptions) -> str:
@@ -129,30 +129,58 @@ def _api_sentence(api: Assessment, assumptions: Assumptions) -> str:
         basis = f"your {own_kind} price and otherwise its list price"
     else:
         basis = "your price"
-    tariff = _tariff([api], prices[0].money, prices[1].money, cached.money if cached else None)
+    tariff = _tariff(
+        [api], assumptions, prices[0].money, prices[1].money, cached.money if cached else None
+    )
     return f"{api.name} is at {basis}{_at_rate(prices, assumptions)}: {tariff}"
 
 
 def hosted_api_sentence(candidates: Sequence[Assessment], assumptions: Assumptions) -> str:
     """Describes the prices of the hosted API that servers are held against, or returns ""."""
     typed = typed_api_prices(assumptions)
-    if any(each.is_billed_by_token for each in candidates) or not typed.keys() >= set(PER_TOKEN):
+    if any(each.is_billed_by_token for each in candidates):
+        return ""
+    if spend := assumptions.api_spend:
+        return (
+            f"The hosted API costs {spend} a month, as typed in"
+            f"{_at_rate([Price(spend)], assumptions)}. That spend rises and falls with the traffic."
+        )
+    if not typed.keys() >= set(PER_TOKEN):
         return ""
     cached = typed.get("cached_input")
     price_in, price_out = (typed[kind] for kind in PER_TOKEN)
-    tariff = _tariff(candidates, price_in.money, price_out.money, cached.money if cached else None)
+    tariff = _tariff(
+        candidates, assumptions, price_in.money, price_out.money, cached.money if cached else None
+    )
     basis = assumptions.api_basis or "your price"
     return f"The hosted API is at {basis}{_at_rate([price_out], assumptions)}: {tariff}"
 
 
+def has_typed_lengths(candidate: Assessment, assumptions: Assumptions) -> bool:
+    """Tells whether a length of the candidate's requests is the user's, and not its run's."""
+
+    def is_typed(field: str) -> bool:
+        run = candidate.run
+        is_in_the_run = run and any(getattr(each, field) for each in (run.workload, *run.steps))
+        return bool(getattr(assumptions, field)) and not is_in_the_run
+
+    return is_typed("input_tokens") or is_typed("output_tokens")
+
+
 def _tariff(
-    candidates: Sequence[Assessment], price_in: Money, price_out: Money, cached: Money | None
+    candidates: Sequence[Assessment],
+    assumptions: Assumptions,
+    price_in: Money,
+    price_out: Money,
+    cached: Money | None,
 ) -> str:
     """Words an API's prices, and the tokens of one request that they are charged on."""
     prices = f"{_exact(price_in)} in and {_exact(price_out)} out per million tokens"
     if (lengths := cost.api_lengths(candidates)) is None:
         return f"{prices}."
     request = f"A request has {lengths[0]:,.0f} tokens in and {lengths[1]:,.0f} out"
+    if any(has_typed_lengths(each, assumptions) for each in candidates):
+        request += ", as typed in"
     share = cost.api_cached_share(candidates)
     if cached is None or not share:
         return f"{prices}. {request}."

@@ -6,20 +6,20 @@ from msgspec.structs import replace
 
 from bench import wording
 from bench.compare import bill_wording, capacity_wording
-from bench.compare.assessment import Assessment, Headroom, with_load_tests, with_servers
+from bench.compare.assessment import Assessment, Bill, Headroom, with_load_tests, with_servers
 from bench.compare.cost import SECONDS_A_MONTH
 from bench.compare.decision import Decision
 from bench.compare.own_cards import on_own_cards
 from bench.compare.report import accuracy
 from bench.compare.report.amounts import money
 from bench.compare.report.price_sources import price_note
-from bench.compare.report.traffic import peak_sentence
+from bench.compare.report.traffic import as_entered, peak_sentence
 from bench.compare.servers import carried_by, multiplied_servers
 from bench.compare.users import traffic_text
 from bench.core import hardware, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.document import HEADROOM, Figure, FigureCard, Report
-from bench.core.evidence import DoesNotFit, WithRun, is_bare_claim
+from bench.core.evidence import DoesNotFit, TypedIn, WithRun, is_bare_claim
 from bench.core.fleet import ROUTING_NAMES
 from bench.core.note import texts
 from bench.core.setups import PRECISION
@@ -42,7 +42,7 @@ def summary(decision: Decision) -> Report:
     digits = _digits(candidates, assumptions)
     footnotes = (
         peak_sentence(assumptions),
-        _volume(decision),
+        _volume(decision, digits),
         _lengths_estimated(decision),
         capacity_wording.what_limits(candidates),
         WHO_USERS_ARE if any(each.users for each in candidates) else "",
@@ -73,11 +73,13 @@ def _question(decision: Decision, digits: int) -> str:
         text += f" ({_lengths(workloads[0])})"
     if gpus:
         text += f" on {wording.listed(list(gpus))}"
-    if assumptions.peak and assumptions.counts_users:
-        text += f", for {traffic_text(assumptions.peak, assumptions)} at once"
+    if assumptions.peak and assumptions.traffic_by in ("users", "day"):
+        text += f", for {as_entered(assumptions)}"
     elif assumptions.peak:
         rate = wording.number(assumptions.peak, max(3, digits))
         text += f", at a peak of {rate} request{'' if rate == '1' else 's'} a second"
+    if assumptions.batch_requests:
+        text += f", for a batch of {assumptions.batch_requests:,.0f} requests"
     sessions = (each.evidence.workload for each in candidates)
     if pauses := dict.fromkeys(
         f"{wording.number(x.think_time_s)} s" for x in sessions if x.has_sessions
@@ -94,7 +96,7 @@ def _digits(candidates: Sequence[Assessment], assumptions: Assumptions) -> int:
     return bill_wording.digits_to_check_by_hand(capacities, assumptions, fewest)
 
 
-def _volume(decision: Decision) -> str:
+def _volume(decision: Decision, digits: int) -> str:
     """Gives the step between the peak and the volume, wherever a figure depends on it."""
     assumptions = decision.question.assumptions
     if not assumptions.peak:
@@ -102,8 +104,8 @@ def _volume(decision: Decision) -> str:
     times = f"{assumptions.peak_factor:g} times the average"
     sentences = []
     if assumptions.traffic_by == "day":
-        daily = f"{assumptions.requests_per_day:,.0f} requests a day"
-        sentences.append(f"The peak is taken to be {times} of {daily}.")
+        rate = wording.number(assumptions.peak, max(3, digits))
+        sentences.append(f"The peak is taken to be {times}, or {rate} req/s.")
     if any(each.is_billed_by_token and each.bill.monthly for each in decision.assessments):
         monthly = assumptions.peak * assumptions.average_share * SECONDS_A_MONTH
         basis = f", taking the peak to be {times}" if assumptions.traffic_by == "peak" else ""
@@ -211,7 +213,9 @@ def _card(decision: Decision, candidate: Assessment, digits: int) -> FigureCard:
     if candidate.passes is False or isinstance(candidate.evidence, DoesNotFit):
         figures = [_dash_if_unknown(figure) for figure in figures]
     is_winner = decision.verdict.winner == candidate.letter
-    return FigureCard(candidate.letter, candidate.name, _source(candidate), figures, is_winner)
+    return FigureCard(
+        candidate.letter, candidate.name, source_in_brief(candidate), figures, is_winner
+    )
 
 
 def _dash_if_unknown(figure: Figure) -> Figure:
@@ -254,14 +258,33 @@ def _bill(candidate: Assessment, assumptions: Assumptions) -> list[Figure]:
     if candidate.is_billed_by_token:
         return [Figure("Servers", "none"), Figure("Monthly cost", monthly, "paid by the token")]
     note = bill_wording.monthly_range(bill, assumptions)
-    if candidate.price is None and (bill.servers or bill.servers_low):
+    if not (bill.monthly or bill.monthly_low) and (bill.servers or bill.servers_low):
         note = "needs a price"
     return [
         Figure(
             "Servers", bill_wording.servers(bill), bill_wording.servers_range(bill), SERVERS_HELP
         ),
-        Figure("Monthly cost", monthly, note),
+        *purchase_figures(bill, assumptions),
+        Figure(
+            "Monthly cost", monthly, "; ".join(filter(None, (note, cash_note(bill, assumptions))))
+        ),
     ]
+
+
+def purchase_figures(bill: Bill, assumptions: Assumptions) -> list[Figure]:
+    """Returns a figure for the cash up front, if the servers are owned."""
+    if assumptions.pay != "own" or bill.upfront is None:
+        return []
+    note = "" if bill.upfront else "you own the cards"
+    return [Figure("Cash up front", money(bill.upfront, assumptions), note)]
+
+
+def cash_note(bill: Bill, assumptions: Assumptions) -> str:
+    """Splits an owned fleet's month into cash and write-off. It is empty with no write-off."""
+    if not (bill.items and bill.items.write_off):
+        return ""
+    cash, write_off = (money(x, assumptions) for x in (bill.items.cash, bill.items.write_off))
+    return f"{cash} in cash and {write_off} of write-off"
 
 
 def _limit_for_headroom(decision: Decision) -> Limit | None:
@@ -312,9 +335,11 @@ def _second_opinion(estimate: Assessment, assumptions: Assumptions) -> Figure:
     return Figure("Sizeup's estimate", value, note, ESTIMATE_HELP)
 
 
-def _source(candidate: Assessment) -> str:
+def source_in_brief(candidate: Assessment) -> str:
     """Says in a few words where a card's figures come from, and for what set-up."""
     evidence = candidate.evidence
+    if isinstance(evidence, TypedIn):
+        return " · ".join(filter(None, ("typed in", candidate.hardware)))
     if not isinstance(evidence, WithRun):
         return "" if isinstance(evidence, DoesNotFit) else "list price only"
     run = evidence.run

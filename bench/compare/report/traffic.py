@@ -1,10 +1,32 @@
-"""Describes an uploaded traffic profile, in words and as a chart."""
+"""Describes the traffic in the form that it was given, and charts an uploaded profile."""
 
 from bench import wording
+from bench.compare.users import first_above, traffic_text
 from bench.core.assumptions import Assumptions, ProfileDetail
 from bench.core.document import Chart, Series
 
 _TIME_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+
+
+def as_entered(assumptions: Assumptions) -> str:
+    """Words the traffic in the user's own unit, as in "400,000 requests a day"."""
+    peak = assumptions.peak or 0
+    if assumptions.counts_users:
+        return f"{traffic_text(peak, assumptions)} at once"
+    if assumptions.traffic_by == "day":
+        return wording.count(round(assumptions.requests_per_day or 0), "request") + " a day"
+    if assumptions.has_profile:
+        return f"the uploaded traffic of about {volume_text(peak, assumptions)}"
+    rate = wording.number(peak, 6)
+    return f"a peak of {rate} request{'' if rate == '1' else 's'} a second"
+
+
+def volume_text(peak_rps: float, assumptions: Assumptions) -> str:
+    """Words another amount of the same traffic, to three figures: in users, or requests a day."""
+    if assumptions.counts_users:
+        return f"{traffic_text(first_above(peak_rps, assumptions), assumptions)} at once"
+    daily = float(f"{assumptions.requests_a_day(peak_rps):.3g}")
+    return f"{wording.number(daily)} requests a day"
 
 
 def _detail(assumptions: Assumptions) -> ProfileDetail:

@@ -1,0 +1,107 @@
+"""`sizeup plan`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from bench.cli.assume import Assume, read_assumed
+from bench.cli.options import Exports, Full, Json, Share
+from bench.cli.output import (
+    print_json,
+    print_section,
+    print_table,
+    save_exports,
+    say,
+    say_command,
+    say_wrapped,
+    share_link,
+)
+from bench.core.document import cards_table
+from bench.plan.request import PlanRequest
+
+if TYPE_CHECKING:
+    from bench.service.plan_requests import RequestedPlan
+
+
+def plan(
+    request: PlanRequest,
+    assume: Assume = None,
+    share: Share = False,
+    export: Exports = None,
+    full: Full = False,
+    as_json: Json = False,
+) -> None:
+    """Say whether self-hosting would cost less than a hosted API, and on what."""
+    from bench.service import plan_requests
+    from bench.service.library import Library
+
+    request = replace(request, assumptions=read_assumed(request, assume or []).options)
+    with _progress_bar() as progress:
+        answered = plan_requests.plan(Library(), request, progress)
+    if answered.search.workload.file_notes:
+        say_wrapped(" ".join(answered.search.workload.file_notes), file=sys.stderr)
+    if export:
+        save_exports(answered.snapshot, export)
+    url = share_link(answered.library, answered.snapshot) if share else None
+    if as_json:
+        return print_json(answered.figures | ({"url": url} if url else {}))
+    _print_plan(answered, full)
+    if url:
+        say(f"\n{url}")
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+    """Shows a bar while the search runs, if someone is watching the terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Searching each model's set-ups", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _print_plan(answered: "RequestedPlan", full: bool) -> None:
+    from bench.plan import report
+
+    summary, found = answered.summary, answered.plan
+    say_wrapped(f"{summary.title}\n{summary.context}\n\n{summary.headline} {summary.reason}")
+    if summary.cards:
+        say()
+        print_table(cards_table(summary.cards))
+    say()
+    for caveat in summary.caveats:
+        say_wrapped(caveat, "! ")
+    say_wrapped(summary.footnote)
+    if full:
+        for section in report.full_report(found, answered.left_out).sections:
+            print_section(section)
+    elif found.options:
+        print_section(report.options_section(found, answered.left_out))
+    elif left_out := report.left_out_section(found, answered.left_out):
+        print_section(left_out)
+    say()
+    _print_next_steps(answered)
+    if not full:
+        say("For each part of the cost, add --full. For a link to send, add --share.")
+
+
+def _print_next_steps(answered: "RequestedPlan") -> None:
+    found, has_task = answered.plan, answered.search.task is not None
+    if found.ground == "no_api":
+        say("To compare with a hosted API, add --api-spend AMOUNT or --api NAME.")
+    if (lead := found.lead) is None or found.recommendation == "api":
+        return
+    commands = answered.evaluate_commands
+    for command in commands if has_task else commands[:1]:
+        say_command("To score its answers:" if not has_task else "To score:", command)
+    if commands and not has_task:
+        say("Then plan again with that --task, to keep only the models that are good enough.")
+    if measure := answered.measure_command(lead):
+        say_command(f"To benchmark it on your {lead.assessed.hardware}:", measure)

@@ -1,0 +1,223 @@
+"""Words one candidate's money for someone who approves it, and who need know nothing of GPUs.
+
+The briefs of a comparison and of a plan are both made of these parts.
+"""
+
+import math
+
+from msgspec.structs import replace
+
+from bench import wording
+from bench.compare import cost
+from bench.compare.assessment import Assessment
+from bench.compare.payback import first_year_cash
+from bench.compare.report.amounts import money
+from bench.compare.report.price_sources import has_typed_lengths
+from bench.compare.report.traffic import as_entered
+from bench.core import hardware
+from bench.core.assumptions import PRICE_PERIODS, Assumptions
+from bench.core.document import Figure
+from bench.core.evidence import TypedIn, is_bare_claim
+from bench.core.money import Money
+from bench.stats.capacity_result import Capacity
+
+WORDS_IN_A_TOKEN = 0.75
+"""The usual rule of thumb for English."""
+ASSUMPTIONS_SHOWN = 3
+
+
+def servers_in_words(assessed: Assessment, servers: int) -> str:
+    """Words servers with their cards, as in "3 servers with one RTX 3090 graphics card each"."""
+    counted, cards = wording.count(servers, "server"), hardware.of(assessed.evidence.setup)
+    if cards is None or cards.gpu is None:
+        return counted
+    in_one = f"{cards.count} {cards.card_name} graphics cards"
+    if cards.count == 1:
+        in_one = f"one {cards.card_name} graphics card"
+    return f"{counted} with {in_one}{' each' if servers > 1 else ''}"
+
+
+def spending(assessed: Assessment, assumptions: Assumptions) -> str:
+    """Words a known bill to follow "Approve", as in "£494 a month to rent 4 servers"."""
+    bill = assessed.bill
+    if not (bill.items and bill.servers):
+        return f"{money(bill.monthly, assumptions)} a month for {assessed.name}, paid by use"
+    cash, staff = money(bill.items.cash, assumptions), " and staff" if bill.items.staff else ""
+    servers = servers_in_words(assessed, bill.servers)
+    if assumptions.spares:
+        servers += f", including {wording.count(assumptions.spares, 'spare')}"
+    if not bill.items.is_owned:
+        return f"{cash} a month to rent{staff} {servers}"
+    if not bill.upfront:
+        return f"{cash} a month to run{staff} {servers}, on cards that you already own"
+    to_buy = cost.servers_to_buy(assessed, bill.servers)
+    if to_buy < bill.servers:
+        servers = f"{to_buy:,} more, making {servers}"
+    return (
+        f"{money(bill.upfront, assumptions)} now to buy {servers}, and {cash} a month to run them"
+    )
+
+
+def cost_in_words(assessed: Assessment, assumptions: Assumptions) -> str:
+    """Words a known bill briefly, as in "£9,000 to buy and £346 a month"."""
+    bill = assessed.bill
+    monthly = f"{money(bill.items.cash if bill.items else bill.monthly, assumptions)} a month"
+    return f"{money(bill.upfront, assumptions)} to buy and {monthly}" if bill.upfront else monthly
+
+
+def money_figures(assessed: Assessment, assumptions: Assumptions) -> list[Figure]:
+    """Returns the cash now, the month and the first year, all as cash that is paid."""
+    bill, notes = assessed.bill, []
+    if bill.items and bill.items.write_off:
+        notes.append(f"plus {money(bill.items.write_off, assumptions)} of write-off")
+    if bill.items and not assumptions.staff_cost:
+        notes.append(f"staff time counted as {money(0, assumptions)}")
+    return three_figures(
+        bill.upfront,
+        bill.items.cash if bill.items else bill.monthly,
+        first_year_cash(assessed, assumptions),
+        assumptions,
+        "; ".join(notes),
+    )
+
+
+def three_figures(
+    upfront: float | None,
+    monthly: float | None,
+    first_year: float | None,
+    assumptions: Assumptions,
+    monthly_note: str = "",
+) -> list[Figure]:
+    included = ["the purchase"] if upfront else []
+    if assumptions.growth_pct:
+        included.append(f"{assumptions.growth_pct:g}% growth a month")
+    year_note = f"with {wording.listed(included)}" if included else ""
+    if first_year is None:
+        year_note = "growth needs servers that have no price"
+    return [
+        Figure("Cash now", money(upfront, assumptions)),
+        Figure(
+            "This month" if assumptions.growth_pct else "Each month",
+            money(monthly, assumptions),
+            monthly_note,
+        ),
+        Figure("First year", money(first_year, assumptions), year_note),
+    ]
+
+
+def basis(assessed: Assessment) -> str:
+    """Says how far a candidate's speed, and so its number of servers, is known."""
+    run = assessed.run
+    if assessed.is_billed_by_token:
+        return "This is the API's price for the traffic given, so it moves only with the traffic."
+    if isinstance(assessed.evidence, TypedIn) or run is None:
+        return "A server's capacity was typed in, and has not been measured."
+    if is_bare_claim(run):
+        return "This rests on a published claim that nobody here has checked."
+    if run.source == "predicted":
+        return "This is an estimate, and has not been tested."
+    if run.built_in or run.source == "reported":
+        return "This rests on someone else's published test."
+    if assessed.is_estimate:
+        return "This is estimated from a test of such a server."
+    return "This rests on a test of such a server."
+
+
+def range_in_money(assessed: Assessment, assumptions: Assumptions) -> str:
+    """Words how far the cash could be from the budget. It is empty if there is no range."""
+    bill, capacity = assessed.bill, assessed.capacity
+    if assessed.is_billed_by_token or capacity.kind in ("typed", "ceiling"):
+        return ""
+    if bill.servers == (bill.servers_low or 1 + assumptions.spares) == bill.servers_high:
+        return "The same servers would be needed anywhere within its margin of error."
+    best, worst = (
+        _at_capacity(assessed, rps) if rps else None
+        for rps in (min(capacity.at_best or math.inf, 1e12), capacity.at_worst)
+    )
+
+    def between(low: float | None, high: float | None) -> str:
+        if high is None:
+            return f"{money(low, assumptions)} or more"
+        return f"{money(low, assumptions)} to {money(high, assumptions)}"
+
+    low, high = (cost.bill(x, assumptions, assumptions.pay) if x else None for x in (best, worst))
+    year = between(*(first_year_cash(x, assumptions) if x else None for x in (best, worst)))
+    if bill.upfront and low:
+        first = f"The purchase could be {between(low.upfront, high.upfront if high else None)}"
+    else:
+        cash = (x.items.cash if x and x.items else None for x in (low, high))
+        first = f"The month could be {between(*cash)}"
+    if first_year_cash(assessed, assumptions) is None:
+        return f"{first}."
+    return f"{first}, and the first year {year}."
+
+
+def _at_capacity(assessed: Assessment, capacity_rps: float) -> Assessment:
+    return replace(assessed, capacity=Capacity(kind="typed", value=capacity_rps))
+
+
+def traffic_assumption(assumptions: Assumptions) -> str:
+    parts = [f"Traffic is {as_entered(assumptions)}"]
+    if assumptions.traffic_by == "day":
+        parts.append(f"{assumptions.peak_factor:g} times as busy at the peak")
+    growth = assumptions.growth_pct
+    parts.append(f"growing {growth:g}% a month" if growth else "with no growth")
+    return f"{', '.join(parts)}."
+
+
+def price_assumption(assessed: Assessment, assumptions: Assumptions) -> str:
+    """Words the price of a server or of an API's requests. It is empty if there is none."""
+    if (price := cost.price_in_use(assessed, assumptions)) is None:
+        return ""
+    source = {"yours": "as typed in", "stated": "as its source states"}.get(
+        price.origin, price.source or price.basis()
+    )
+    if assessed.is_billed_by_token:
+        source = "its list price" if price.origin == "list" else source
+        per_1000 = money(assessed.bill.per_1000_requests, assumptions)
+        return f"The API charges {per_1000} for 1,000 requests, {source}."
+    if assumptions.pay == "own":
+        each = money(cost.purchase_price(assessed, assumptions), assumptions)
+        return f"A server costs {each} to buy, {source}."
+    rent = money(assumptions.in_result_currency(price.money), assumptions)
+    return f"A server rents for {rent} {PRICE_PERIODS[assumptions.pay]}, {source}."
+
+
+def length_assumption(assessed: Assessment, assumptions: Assumptions) -> str:
+    """Words the size of a request. It is empty if that is unknown."""
+    if not (assessed.input_tokens and assessed.output_tokens):
+        return ""
+    tokens_in, tokens_out = round(assessed.input_tokens), round(assessed.output_tokens)
+    words = wording.number(float(f"{tokens_in * WORDS_IN_A_TOKEN:.2g}"))
+    typed = ", as typed in" if has_typed_lengths(assessed, assumptions) else ""
+    return (
+        f"A request is {tokens_in:,} tokens long (about {words} words), and its answer "
+        f"{tokens_out:,}{typed}."
+    )
+
+
+def main_assumptions(assessed: Assessment, assumptions: Assumptions) -> list[str]:
+    """Words the traffic, and the two other assumptions that drive the most of the cost."""
+    items = assessed.bill.items
+    by_size = items.total - items.staff if items else assessed.bill.monthly or 0
+    by_price = items.write_off if items and items.is_owned else by_size
+    # A typed capacity is what it is, whatever the requests are like.
+    by_length = 0 if isinstance(assessed.evidence, TypedIn) else by_size
+    if assessed.bill.upfront:  # the purchase is what the reader is asked for, so it always shows
+        by_price = math.inf
+    weighed = [
+        (by_price, price_assumption(assessed, assumptions)),
+        (by_length, length_assumption(assessed, assumptions)),
+    ]
+    if items and items.staff:
+        weighed.append(
+            (items.staff, f"Staff time costs {money(items.staff, assumptions)} a month.")
+        )
+    if items and items.electricity:
+        kwh_price = Money(cost.kwh_price(assumptions), assumptions.currency)
+        weighed.append((items.electricity, f"Electricity costs {kwh_price} a kWh."))
+    if items:
+        share = f"{100 * assumptions.utilisation:g}%"
+        weighed.append((1e-9, f"At the peak, a server works at up to {share} of its capacity."))
+    heaviest = [text for _, text in sorted(weighed, key=lambda pair: -pair[0]) if text]
+    return [traffic_assumption(assumptions), *heaviest][:ASSUMPTIONS_SHOWN]

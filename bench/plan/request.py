@@ -1,0 +1,75 @@
+"""Declares the options of the `plan` command and method."""
+
+from typing import Annotated
+
+from bench.compare.request import USED_BY_A_RANKING
+from bench.core.option_groups import PATH, AssumptionOptions, WorkloadChanges
+from bench.core.options import Group, Option, Options
+from bench.core.setups import EngineOptions
+
+USED_BY_A_PLAN = (
+    *USED_BY_A_RANKING,
+    *("own_cards", "min_accuracy", "tolerated_loss", "card_watts", "api_spend", "api_currency"),
+    *("api_input_price", "api_output_price", "api_cached_input_price"),
+)
+_WITH_FLAGS = ("api_spend", "growth_pct", "pay", "staff_cost", "host_price")
+_ENGINE_OPTIONS = ("precision", "thinking", "thinking_tokens", "kv_cache_dtype")
+
+
+class PlanRequest(Options, frozen=True, kw_only=True):
+    """Asks whether self-hosting would cost less than a hosted API, and on what."""
+
+    workload: Annotated[
+        str | None,
+        Option(
+            "What your requests are like: a workload's name, such as rag or chatbot, or a file.",
+            "api, or the task's own requests",
+            python_types=PATH,
+        ),
+    ] = None
+    api: Annotated[
+        str | None,
+        Option("The hosted model to compare with, such as openai/gpt-4o-mini.", metavar="NAME"),
+    ] = None
+    model: Annotated[
+        tuple[str, ...], Option("Search only this model; may be repeated.", "the whole catalogue")
+    ] = ()
+    gpu: Annotated[
+        tuple[str, ...],
+        Option(
+            "Search only this card; may be repeated.",
+            "every card with a price",
+            python_types=(int,),
+        ),
+    ] = ()
+    price: Annotated[
+        tuple[float, ...],
+        Option("Your monthly rent of each --gpu, in their order.", currency_option="currency"),
+    ] = ()
+    purchase: Annotated[
+        tuple[float, ...],
+        Option(
+            "Your price to buy each --gpu, or else one more of your own cards.",
+            currency_option="currency",
+        ),
+    ] = ()
+    task: Annotated[
+        str | None,
+        Option(
+            "Keep only the models that score well enough on it: a file, or a stored task.",
+            python_types=PATH,
+        ),
+    ] = None
+    assumptions: Annotated[
+        AssumptionOptions, Group(only=USED_BY_A_PLAN, with_flags=_WITH_FLAGS)
+    ] = AssumptionOptions()
+    changes: WorkloadChanges = WorkloadChanges()
+    engine: Annotated[EngineOptions, Group(only=_ENGINE_OPTIONS, one_model=True)] = EngineOptions()
+    title: Annotated[str, Option("A title for the link and the exports.")] = ""
+
+    @classmethod
+    def reason_to_refuse(cls, name: str) -> str | None:
+        option = AssumptionOptions.declared().get(name)
+        if option and option.is_assumption:
+            return f"A plan cannot use {name}. Leave it out, or use `sizeup compare`."
+        return None

@@ -1,0 +1,269 @@
+"""Answers a `PlanRequest`: resolves its names, finds the plan, and words the next commands."""
+
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from bench.compare import pricing
+from bench.compare.request import CompareRequest
+from bench.compare.snapshot import Snapshot, check_title
+from bench.core import catalogue, hardware, list_rents
+from bench.core.assumptions import Assumptions
+from bench.core.candidate import CandidateSpec
+from bench.core.default_sla import default_sla
+from bench.core.document import Report
+from bench.core.errors import InputError
+from bench.core.option_groups import THE_TASK, AssumptionOptions, TaskOptions
+from bench.core.options import as_text, flag
+from bench.core.prices import PriceBook, PriceKind, Prices
+from bench.core.setups import EngineOptions
+from bench.core.task import Task
+from bench.core.workload import Workload
+from bench.formats import list_prices
+from bench.plan import report
+from bench.plan.decision import LeftOut, Plan, with_usual_terms
+from bench.plan.options import PlanOption
+from bench.plan.request import PlanRequest
+from bench.plan.snapshot import freeze_plan
+from bench.report.repeat_commands import TaskArguments, evaluate_command, measure_command
+from bench.service import model_names, scores
+from bench.service.assumptions import assumptions_from
+from bench.service.library import Library
+from bench.service.lookup import USUAL_WORKLOAD, find_hardware
+from bench.service.named_candidates import OTHER_MODELS, find_changed_workload
+from bench.service.plans import PlanSearch, find_plan, rival_for, spec_of
+from bench.service.pricing import checked_price
+from bench.service.shortlists import Progress
+from bench.service.traffic import with_a_traces_traffic
+
+MODELS_TO_SCORE = 3
+
+
+@dataclass(frozen=True)
+class RequestedPlan:
+    """A request with the plan that answers it."""
+
+    library: Library
+    request: PlanRequest
+    search: PlanSearch
+    plan: Plan
+    left_out: tuple[LeftOut, ...]
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return freeze_plan(self.plan.question, self.left_out, self.request.title)
+
+    @property
+    def summary(self) -> Report:
+        summary = report.summary(self.plan)
+        return replace(summary, title=self.request.title.strip() or summary.title)
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """Returns what `--json` prints."""
+        figures = report.plan_json(self.plan, self.left_out)
+        for row, option in zip(figures["options"], self.plan.options, strict=True):
+            row["compare_command"] = self.compare_command(option)
+            row["measure_command"] = self.measure_command(option)
+        return figures | {"evaluate_commands": self.evaluate_commands}
+
+    def measure_command(self, option: PlanOption) -> str | None:
+        """Returns the command that benchmarks an option, unless the user has done so already."""
+        if (spec := option.assessed.candidate.to_measure) is None:
+            return None
+        workload, typed = self.search.workload, self.request.workload
+        if typed and workload.upload and Path(typed).name == workload.name:
+            workload = replace(workload, name=typed)
+        on_task = self._task_arguments if _is_on_the_task(self.request) else None
+        return measure_command([spec], workload, self.plan.assumptions.sla, on_task)
+
+    @property
+    def evaluate_commands(self) -> list[str]:
+        """Returns commands that score the cheapest options, and the API, where they have no score.
+
+        With no task, they name a file for the user to replace with their own.
+        """
+        unscored = [x.assessed for x in self.plan.options if not x.assessed.score][:MODELS_TO_SCORE]
+        api = self.plan.api
+        if self.search.task and self.search.api and api and not api.score:
+            unscored.append(api)
+        if self.search.task and self.search.task.scoring.scorer == "imported":
+            return []
+        arguments = self._task_arguments or TaskArguments(TaskOptions(name="YOUR_TASK.csv"))
+        return [evaluate_command(each.evidence, arguments) for each in unscored]
+
+    @cached_property
+    def _task_arguments(self) -> TaskArguments | None:
+        if (task := self.search.task) is None:
+            return None
+        return scores.named_task(self.library, self.request.task or "").options(task)
+
+    def compare_command(self, option: PlanOption) -> str:
+        """Returns the command that gives the same figures for an option, beside a rival."""
+        request, way = self.request, option.assumptions.pay
+        servers = [spec_of(option)]
+        names = [servers[0].model]
+        if self.search.api:
+            names.append(self.search.api)
+        else:
+            servers.append(rival_for(self.plan, option))
+            names.append(servers[1].model)
+        arguments = CompareRequest(
+            names=tuple(names),
+            gpu=tuple(spec.gpu or "" for spec in servers),
+            workload=THE_TASK if _is_on_the_task(request) else request.workload or USUAL_WORKLOAD,
+            changes=request.changes,
+            task=request.task,
+            engine=_engine_options(servers),
+        ).as_arguments()
+        assumed = replace(
+            request.assumptions,
+            pay=None if way == "monthly" else way,
+            spares=option.assumptions.spares or None,
+            sla=request.assumptions.sla or str(option.assumptions.sla),
+        )
+        for name, value in assumed.chosen().items():
+            declared = AssumptionOptions.declared()[name]
+            for each in value if declared.is_tuple else [value]:
+                given = [flag(name), as_text(each)]
+                text = f"{name}={str(each).lower() if each is True else as_text(each)}"
+                arguments += given if declared.in_command else ["--assume", text]
+        return shlex.join(
+            ["sizeup", "compare", *arguments, *self._price_arguments(servers, option)]
+        )
+
+    def _price_arguments(self, servers: list[CandidateSpec], option: PlanOption) -> list[str]:
+        """Passes on a price that was given for this plan alone."""
+        way, assumptions = option.assumptions.pay, option.assumptions
+        name, given = (
+            ("purchase", self.request.purchase) if way == "own" else ("price", self.request.price)
+        )
+        if not given:
+            return []
+        kind: PriceKind = "own" if way == "own" else "monthly"
+        prices = (
+            pricing.hardware_prices(hardware.read(spec.gpu or ""), self.search.prices).get(kind)
+            for spec in servers
+        )
+        amounts = [assumptions.in_result_currency(price.money) for price in prices if price]
+        return [word for amount in amounts for word in (flag(name), as_text(amount))]
+
+
+def _engine_options(servers: list[CandidateSpec]) -> EngineOptions:
+    """Returns the options that give each of these servers its settings."""
+    own = [EngineOptions.giving(spec.settings).chosen() for spec in servers]
+    precisions = [x for spec in servers if (x := spec.settings.precision)]
+    return EngineOptions.from_values(**own[0] | {"precision": precisions})
+
+
+def plan(library: Library, request: PlanRequest, progress: Progress | None = None) -> RequestedPlan:
+    """Refuses any option that cannot apply, and then searches."""
+    check_title(request.title)
+    options = request.assumptions
+    if options.own_cards:
+        options = replace(options, own_cards=find_hardware(library, options.own_cards))
+    if request.api:
+        request.refuse(["api_spend"], "with --api, which has prices of its own")
+    if request.task is None:
+        request.refuse(["min_accuracy", "tolerated_loss"], "without --task")
+    assumptions = assumptions_from(options)
+    if assumptions.follows_profile:
+        request.refuse(["peak_factor"], "with --profile, which has a peak of its own")
+    task, workload = _task_and_workload(library, request)
+    if options.sla is None:
+        assumptions = replace(assumptions, sla=default_sla([], workload))
+    assumptions = with_a_traces_traffic(library, assumptions, workload, options.peak_factor)
+    if not (assumptions.peak or assumptions.users):
+        raise InputError(
+            "A plan needs your traffic. Give --requests-per-day, --peak-rps, --users or --profile."
+        )
+    gpus = tuple(find_hardware(library, name) for name in request.gpu)
+    search = PlanSearch(
+        workload=workload,
+        assumptions=with_usual_terms(assumptions, options.spares is not None, task is not None),
+        api=request.api and _api_named(request.api),
+        models=tuple(dict.fromkeys(_model_named(library, name) for name in request.model)),
+        gpus=gpus,
+        pay=options.pay,
+        settings=request.engine.for_one_model(),
+        prices=_prices(request, gpus, assumptions),
+        task=task,
+    )
+    _check_cards_have_prices(library, search)
+    found = find_plan(library, search, progress)
+    return RequestedPlan(library, request, search, *found)
+
+
+def _is_on_the_task(request: PlanRequest) -> bool:
+    return request.task is not None and request.workload in (None, THE_TASK)
+
+
+def _task_and_workload(library: Library, request: PlanRequest) -> tuple[Task | None, Workload]:
+    if request.task is None:
+        if request.workload == THE_TASK:
+            raise InputError("--workload task needs a task. Name one with --task.")
+        return None, find_changed_workload(
+            library, request.workload or USUAL_WORKLOAD, request.changes
+        )
+    named = scores.named_task(library, request.task)
+    scored = [each.task for each in library.evaluations().values()]
+    task = max(named.variants, key=scored.count)
+    if not _is_on_the_task(request):
+        return task, find_changed_workload(library, request.workload or "", request.changes)
+    request.refuse(request.changes.chosen(), "without the name or the file of a --workload")
+    return task, scores.workload_of(library, named, task)
+
+
+def _api_named(name: str) -> str:
+    prefixed = name if list_prices.names_an_api(name) else list_prices.PREFIX + name
+    return list_prices.PREFIX + list_prices.named(prefixed).name
+
+
+def _model_named(library: Library, name: str) -> str:
+    if model_names.is_known(library, name):
+        return name if "/" in name else catalogue.display_name(name)
+    if matches := model_names.models_like(library, name):
+        raise InputError(f"{model_names.no_such_model(name, matches)} {OTHER_MODELS}")
+    raise InputError(f"No model is called “{name[:100]}”. {OTHER_MODELS}")
+
+
+def _prices(request: PlanRequest, gpus: tuple[str, ...], assumptions: Assumptions) -> PriceBook:
+    """Gives --price and --purchase to the cards that were named, or else to the user's own."""
+    own = [hardware.read(assumptions.own_cards).card_name] if assumptions.own_cards else []
+    cards = list(gpus) or own
+    book: dict[str, Prices] = {}
+    given: list[tuple[str, PriceKind, tuple[float, ...]]] = [
+        ("--price", "monthly", request.price),
+        ("--purchase", "own", request.purchase),
+    ]
+    for option, kind, amounts in given:
+        if amounts and len(amounts) != len(cards):
+            raise InputError(
+                f"{option} is the price of a card. Name each card with --gpu, and give {option} "
+                "once for each, in the same order."
+            )
+        for name, amount in zip(cards, amounts, strict=False):
+            book.setdefault(name, {})[kind] = checked_price(kind, amount, assumptions.currency)
+    return PriceBook(book)
+
+
+def _check_cards_have_prices(library: Library, search: PlanSearch) -> None:
+    """Refuses a card or a way to pay that could give no bill at all."""
+    book = search.prices.merged_over(library.price_book())
+    owned = hardware.read(search.assumptions.own_cards or "").card_name
+    if search.pay == "own" and not (owned or any("own" in x for x in book.prices.values())):
+        raise InputError(
+            "Buying needs a purchase price, which Sizeup does not guess. Add --gpu CARD --purchase "
+            "PRICE, or name the cards that you have with --own-cards."
+        )
+    for cards in map(hardware.read, search.gpus):
+        has_a_price = pricing.hardware_prices(cards, book) or list_rents.hourly_rent(cards)
+        if not has_a_price and cards.card_name != owned:
+            raise InputError(
+                f"{cards.name} has no list price. Give its monthly rent with --price, or its "
+                "price to buy with --purchase."
+            )

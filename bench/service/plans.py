@@ -1,0 +1,195 @@
+"""Answers whether to self-host: searches the set-ups, prices the hosted API, and decides."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, get_args
+
+from msgspec.structs import replace
+
+from bench.compare.examples import OPENING_MODELS
+from bench.compare.pricing import typed_api_prices, with_prices
+from bench.compare.users import with_pace
+from bench.core import catalogue, hardware, list_rents, thinking
+from bench.core.assumptions import PAYMENT_METHODS, Assumptions, PaymentMethod
+from bench.core.candidate import Candidate, CandidateSpec
+from bench.core.evidence import HostedApi, Missing
+from bench.core.hardware import Hardware
+from bench.core.prices import HOSTED_API, PriceBook
+from bench.core.question import Question
+from bench.core.setups import EngineSettings, Precision, Setup
+from bench.core.task import Task
+from bench.core.workload import Workload
+from bench.plan.decision import LeftOut, Plan, decide_plan
+from bench.plan.options import PlanOption, paying
+from bench.service import hosted_apis, pricing, scores, task_workload
+from bench.service.fleets import fleet_of
+from bench.service.layouts import CARDS_PER_SERVER
+from bench.service.library import Library
+from bench.service.set_up_search import searcher_for
+from bench.service.shortlists import Progress
+
+NOT_SCORED = "It has not been scored on the task."
+
+
+class PlanSearch(NamedTuple):
+    """What a plan is asked, with every name resolved. A command and the page each build one."""
+
+    workload: Workload
+    assumptions: Assumptions
+    api: str | None = None
+    models: tuple[str, ...] = ()
+    """With none, the catalogue is searched, and the user's own benchmarked models."""
+    gpus: tuple[str, ...] = ()
+    """With none, every card that has a price is searched, and the user's own."""
+    pay: PaymentMethod | None = None
+    settings: EngineSettings = EngineSettings()
+    prices: PriceBook = PriceBook()
+    """Prices for this plan alone, which overrule the store's."""
+    task: Task | None = None
+
+
+class FoundPlan(NamedTuple):
+    plan: Plan
+    left_out: tuple[LeftOut, ...]
+    """The models that have no set-up."""
+
+
+def find_plan(library: Library, search: PlanSearch, progress: Progress | None = None) -> FoundPlan:
+    """Finds each model's cheapest set-up, and holds them against the hosted API."""
+    ways_to_pay = (search.pay,) if search.pay else tuple(PAYMENT_METHODS)
+    ways = paying(with_pace(search.assumptions, [search.workload], []), ways_to_pay)
+    candidates, reasons = [], {}
+    with library.open():  # one connection for the whole search
+        book = search.prices.merged_over(library.price_book())
+        servers = servers_to_search(search, book)
+        searcher = searcher_for(library, search.workload, search.assumptions.sla)
+        models = search.models or _all_models(library)
+        groups, unscored = _groups_to_search(library, search, models)
+        for done, (model, variants) in enumerate(groups):
+            if progress:
+                progress(done, len(groups))
+            found = searcher.cheapest(model, variants, servers, book, ways)
+            if isinstance(found, str):
+                reasons[catalogue.display_name(model)] = found
+                continue
+            candidates.append(found)
+            assert found.run is not None
+            fleet_of(library, found.run, search.assumptions.sla)  # slow, so under the progress bar
+        question = _question(library, search, candidates)
+    listed = {each.evidence.model for each in candidates}
+    reasons = dict.fromkeys(map(catalogue.display_name, unscored), NOT_SCORED) | reasons
+    return FoundPlan(
+        decide_plan(replace(question, ways_to_pay=ways_to_pay)),
+        tuple(LeftOut(*each) for each in reasons.items() if each[0] not in listed),
+    )
+
+
+def _all_models(library: Library) -> tuple[str, ...]:
+    own = (run for run in library.runs().values() if not run.built_in and run.setup.gpu)
+    names = [model.name for model in catalogue.models().values()]
+    return tuple(dict.fromkeys([*names, *(run.model for run in own if run.source != "predicted")]))
+
+
+def servers_to_search(search: PlanSearch, book: PriceBook) -> list[Hardware]:
+    """Lists each card with every number of them to a server, unless the user gave the number."""
+    names = list(search.gpus)
+    if not names:
+        saved = (name for name, prices in book.prices.items() if PAYMENT_METHODS.keys() & prices)
+        names = [*list_rents.listed_cards(), *saved]
+    if own_cards := search.assumptions.own_cards:
+        names.append(hardware.read(own_cards).card_name)
+    servers = (
+        cards if cards.count > 1 else cards.with_count(count)
+        for cards in map(hardware.read, names)
+        for count in CARDS_PER_SERVER
+    )
+    return list(dict.fromkeys(hardware.read(cards.name) for cards in servers))
+
+
+def _variants(model: str, shared: EngineSettings) -> list[EngineSettings]:
+    """Returns the settings to try for a model: one for each precision that it runs in."""
+    settings, known = thinking.as_far_as_it_can(model, shared), catalogue.find_model(model)
+    if shared.precision or known is None or "/" in model:
+        return [replace(settings, precision=shared.precision or catalogue.usual_precision(model))]
+    return [replace(settings, precision=x) for x in get_args(Precision) if known.runs_in(x)]
+
+
+def _groups_to_search(
+    library: Library, search: PlanSearch, models: Sequence[str]
+) -> tuple[list[tuple[str, list[EngineSettings]]], list[str]]:
+    """Returns each model with the settings to choose among, and the models that have no score.
+
+    A score belongs to one precision, so with a task each scored precision is searched apart. If
+    nothing has been scored, every model is searched, to show which are worth scoring.
+    """
+    every = [(model, _variants(model, search.settings)) for model in models]
+
+    def is_scored(model: str, settings: EngineSettings) -> bool:
+        name, setup = catalogue.display_name(model), Setup(settings=settings)
+        served = Missing(id="", model=name, workload=search.workload, setup=setup, reason="")
+        return any(scores.scores_for(library, [served], search.task))
+
+    scored = [
+        (model, [settings])
+        for model, variants in every
+        for settings in variants
+        if search.task and is_scored(model, settings)
+    ]
+    if not scored:
+        return every, []
+    return scored, [model for model in models if model not in dict(scored)]
+
+
+def _question(library: Library, search: PlanSearch, servers: Sequence[Candidate]) -> Question:
+    """Prices and scores the set-ups that were found, and adds the hosted API as a candidate."""
+    assumptions, workload = search.assumptions, search.workload
+    if not servers:
+        assumptions = with_pace(assumptions, [workload], [])
+    # The API is sent the requests as they are, whatever thinking another model adds to them.
+    plain = [each for each in servers if each.run and not thinking.run_thinks(each.run)][:1]
+    apis = []
+    if search.api:
+        apis = [hosted_apis.api_candidate(library, search.api, workload, plain, assumptions.sla)]
+    if not (servers or apis):
+        return Question((), assumptions)
+    question = pricing.question_of(library, [*servers, *apis], assumptions, search.prices)
+    # Each is priced alone, as it was in the search, so that a quote for one unprices no other.
+    book = search.prices.merged_over(library.price_book())
+    priced = [with_prices([each], book)[0] for each in servers]
+    priced += question.candidates[len(servers) :]
+    token_prices = typed_api_prices(question.assumptions)
+    if not (apis or assumptions.api_spend) and "output" in token_prices:
+        borrowed = hosted_apis.borrowed_workload(workload, plain)
+        priced.append(
+            Candidate(HostedApi(id="api", model=HOSTED_API, workload=borrowed), token_prices)
+        )
+    return task_workload.with_matching_scores(
+        library, replace(question, candidates=tuple(priced)), search.task
+    )
+
+
+def spec_of(option: PlanOption) -> CandidateSpec:
+    """Returns what Compare must be given to find the same evidence as an option has."""
+    evidence = option.assessed.evidence
+    own, known = evidence.setup.settings, catalogue.find_model(evidence.model)
+    asked = option.assessed.candidate.to_measure or CandidateSpec(
+        model=evidence.model, settings=own
+    )
+    settings = EngineSettings(
+        precision=own.precision,
+        thinking=asked.settings.thinking,
+        thinking_tokens=asked.settings.thinking_tokens,
+        kv_cache_dtype=asked.settings.kv_cache_dtype,
+    )
+    name = known.key if known else evidence.model
+    return CandidateSpec(model=name, gpu=option.assessed.hardware, settings=settings)
+
+
+def rival_for(plan: Plan, option: PlanOption) -> CandidateSpec:
+    """Picks a second candidate for Compare, which needs two: another option, or a usual model."""
+    others = [each for each in plan.options if each is not option]
+    alike = [each for each in others if each.assumptions.pay == option.assumptions.pay]
+    if rivals := alike or others:
+        return spec_of(rivals[0])
+    usual = next(name for name in OPENING_MODELS if name != option.model)
+    settings = EngineSettings(precision=catalogue.usual_precision(usual))
+    return CandidateSpec(model=usual, gpu=option.assessed.hardware, settings=settings)

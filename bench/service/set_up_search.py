@@ -1,0 +1,231 @@
+"""Finds a model's cheapest set-up among its precisions, the cards and the cards to a server.
+
+Simulating every set-up would take most of a minute. So each one starts with a quick bound on its
+capacity, which gives the least that it could cost. The set-up with the lowest such cost is refined,
+by a tighter bound and at last by its real evidence, until no other could be cheaper.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from threading import Lock
+
+from bench.compare import cost
+from bench.compare.assess import assess_server
+from bench.compare.assessment import Assessment
+from bench.compare.pricing import with_prices
+from bench.core import catalogue, hardware, thinking
+from bench.core.assumptions import LETTERS, Assumptions
+from bench.core.candidate import Candidate, CandidateSpec
+from bench.core.errors import InputError, TooBigError
+from bench.core.evidence import Missing
+from bench.core.hardware import Hardware
+from bench.core.prices import PriceBook
+from bench.core.setups import EngineSettings, Setup
+from bench.core.sla import Sla
+from bench.core.workload import Workload
+from bench.memory.subject import subject_named
+from bench.plan.options import PlanOption, cheapest_first, cheapest_way
+from bench.predict import capacity_bounds
+from bench.predict.rough import is_too_small_to_estimate
+from bench.service import estimates
+from bench.service.bases import basis_of_model
+from bench.service.estimate_correction import is_corrected
+from bench.service.fleets import fleet_of
+from bench.service.library import Library
+from bench.service.model_evidence import model_candidates, runs_of_model
+
+MOST_SLOW_SIMULATIONS = 2
+"""Sessions and traces are slow to simulate, so only a model's most promising set-ups are."""
+TOO_SMALL = "Estimates are unreliable for so small a model, so it counts only once benchmarked."
+NONE_QUALIFIES = "No set-up that was searched both fits it and meets the SLA."
+
+
+class Searcher:
+    """Searches set-ups for one workload and SLA, and remembers what it learns of each.
+
+    None of that depends on traffic or prices, so a page that changes those is answered at once.
+    """
+
+    def __init__(self, library: Library, workload: Workload, sla: Sla) -> None:
+        self.library, self.workload, self.sla = library, workload, sla
+        self._set_ups: dict[tuple[str, EngineSettings, Hardware], _SetUp] = {}
+        self._corrected: dict[Hardware, bool] = {}
+        self._one_at_a_time = Lock()
+
+    def cheapest(
+        self,
+        model: str,
+        variants: Sequence[EngineSettings],
+        servers: Sequence[Hardware],
+        book: PriceBook,
+        ways: Sequence[Assumptions],
+    ) -> Candidate | str:
+        """Returns the model's cheapest set-up, or else a sentence on why it has none.
+
+        `variants` are the settings to try, and `ways` the assumptions for each way to pay.
+        """
+        with self._one_at_a_time:
+            runs = runs_of_model(self.library.runs(), model)
+            tested = {hardware.of(run.setup) for run in runs}
+            set_ups, reason = [], NONE_QUALIFIES
+            for settings in variants:
+                try:
+                    requests = self._requests(model, settings)
+                except InputError as error:
+                    requests, reason = None, str(error)
+                for cards in servers:
+                    if requests or cards in tested:
+                        new = _SetUp(self, model, settings, cards, requests, cards in tested)
+                        set_ups.append(self._set_ups.setdefault((model, settings, cards), new))
+            if option := self._best_of(set_ups, book, ways):
+                return option.assessed.candidate
+            return next((each.problem for each in set_ups if each.problem), reason)
+
+    def _requests(self, model: str, settings: EngineSettings) -> estimates.SimulatedRequests:
+        """Returns what an estimate would simulate, or raises `InputError` if there can be none."""
+        if is_too_small_to_estimate(subject_named(model, settings.precision).shape):
+            raise InputError(TOO_SMALL)
+        return estimates.requests_to_simulate(self.library, model, settings, self.workload)
+
+    def is_corrected(self, cards: Hardware, workload: Workload) -> bool:
+        if cards not in self._corrected:
+            self._corrected[cards] = is_corrected(self.library, cards, workload)
+        return self._corrected[cards]
+
+    def _best_of(
+        self, set_ups: Sequence["_SetUp"], book: PriceBook, ways: Sequence[Assumptions]
+    ) -> PlanOption | None:
+        blanks = [each.without_figures(book, ways[0]) for each in set_ups]
+        queue = [(_least_cost(x, ways, math.inf), place, 0) for place, x in enumerate(blanks)]
+        heapq.heapify(queue)
+        is_slow = self.workload.has_sessions or self.workload.arrival == "trace"
+        found: list[PlanOption] = []
+        while queue and not (is_slow and len(found) == MOST_SLOW_SIMULATIONS):
+            least, place, stage = heapq.heappop(queue)
+            if least == math.inf or (found and least > found[0].monthly + 1e-6):
+                break
+            if (bound := set_ups[place].bound(stage, ways[0])) is not None:
+                heapq.heappush(queue, (_least_cost(blanks[place], ways, bound), place, stage + 1))
+            elif option := set_ups[place].option(book, ways):
+                found = cheapest_first([*found, option])
+        return found[0] if found else None
+
+
+@lru_cache(4)
+def _searcher(library: Library, workload: Workload, sla: Sla, _revision: str) -> Searcher:
+    return Searcher(library, workload, sla)
+
+
+def searcher_for(library: Library, workload: Workload, sla: Sla) -> Searcher:
+    """Returns a recent searcher if the store has not changed since, or else a new one."""
+    return _searcher(library, workload, sla, library.revision())
+
+
+def _least_cost(blank: Assessment, ways: Sequence[Assumptions], capacity_rps: float) -> float:
+    """Returns the lowest bill for servers of up to this capacity, or infinity with no price."""
+    if not (capacity_rps and (peak := ways[0].peak)):
+        return math.inf
+    bills = (cost.monthly_cost(blank, way, way.pay, peak, capacity_rps) for way in ways)
+    return min((bill for bill in bills if bill is not None), default=math.inf)
+
+
+class _SetUp:
+    """A model with its settings on one server's cards."""
+
+    def __init__(
+        self,
+        searcher: Searcher,
+        model: str,
+        settings: EngineSettings,
+        cards: Hardware,
+        requests: estimates.SimulatedRequests | None,
+        has_runs: bool,
+    ) -> None:
+        self.searcher, self.requests, self.has_runs, self.cards = (
+            searcher,
+            requests,
+            has_runs,
+            cards,
+        )
+        self.spec = CandidateSpec(model=model, gpu=cards.name, settings=settings)
+        self.problem = ""
+        """Why it cannot be used, if that is not merely its size or its speed."""
+        self._known_bounds: list[tuple[float, float]] = []
+        self._further_bounds = self._falling_bounds()
+
+    def without_figures(self, book: PriceBook, assumptions: Assumptions) -> Assessment:
+        """Returns it with its prices and its power, and no evidence yet."""
+        spec = self.spec
+        evidence = Missing(
+            id="",
+            model=catalogue.display_name(spec.model),
+            workload=self.searcher.workload,
+            setup=Setup(gpu=spec.gpu, settings=spec.settings),
+            reason="",
+        )
+        return assess_server(
+            with_prices([Candidate(evidence)], book)[0], LETTERS[0], "", assumptions
+        )
+
+    def bound(self, stage: int, assumptions: Assumptions) -> float | None:
+        """Returns a bound on its capacity, in the terms of the peak. Later stages are tighter.
+
+        It is None once only the evidence itself can say more.
+        """
+        if stage == len(self._known_bounds):
+            if (further := next(self._further_bounds, None)) is None:
+                return None
+            self._known_bounds.append(further)
+        rps, users = self._known_bounds[stage]
+        pace = assumptions.shared_pace_rps
+        return users * pace if pace else rps
+
+    def _falling_bounds(self) -> Iterator[tuple[float, float]]:
+        """Yields ever tighter bounds on the capacity, each in req/s and in users."""
+        if self.has_runs or not (self.requests and self.cards.gpu):
+            return
+        searcher, model = self.searcher, self.spec.model
+        settings, _, stand_in, lengths = self.requests
+        workload, rps = thinking.with_thinking(stand_in, settings), math.inf
+        learns = searcher.is_corrected(self.cards, workload)
+        if not learns:
+            subject = subject_named(model, settings.precision).under(settings)
+            rps = capacity_bounds.roofline_rps(subject, self.cards.gpu, self.cards.count, workload)
+            yield rps, rps and rps * capacity_bounds.longest_turn_s(workload, searcher.sla)
+        try:
+            library, cards = searcher.library, self.cards.name
+            basis = basis_of_model(library, model, cards, settings, stand_in, lengths)
+            if workload.has_sessions:
+                users = capacity_bounds.users_bound(basis, searcher.sla)
+                yield min(rps, users / (workload.think_time_s or 1e-9)), users
+                return
+            for rps in capacity_bounds.falling_rps_bounds(basis, searcher.sla):
+                yield rps, math.inf
+                if learns:  # its fleet is simulated, and may carry up to the saturation rate
+                    return
+        except InputError as error:
+            is_about_the_cards = isinstance(error, TooBigError) or self.cards.count > 1
+            self.problem = "" if is_about_the_cards else str(error)
+            yield 0.0, 0.0
+
+    @cached_property
+    def _candidate(self) -> Candidate:
+        searcher = self.searcher
+        found = model_candidates(
+            searcher.library, {0: self.spec}, [], searcher.workload, searcher.sla
+        )
+        return found[0]
+
+    def option(self, book: PriceBook, ways: Sequence[Assumptions]) -> PlanOption | None:
+        """Bills its best evidence as a comparison would. It is None if that gives no bill."""
+        library, assumptions, run = self.searcher.library, ways[0], self._candidate.run
+        if run is None or (run.is_rough and self.requests is None):
+            return None
+        estimate = estimates.estimates_beside(library, [run], assumptions).get(run.id)
+        # Sessions' fleets are slow, and lose about the same share on any set-up.
+        fleet = None if run.workload.has_sessions else fleet_of(library, run, assumptions.sla)
+        (priced,) = with_prices([self._candidate], book)
+        server = assess_server(priced, LETTERS[0], run.model, assumptions, estimate, fleet)
+        return cheapest_way(server, ways)
