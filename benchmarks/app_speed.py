@@ -131,7 +131,9 @@ def shortlist_s(store, query=""):
     for _ in range(2):
         with start_app(store) as app:
             opened = time.perf_counter()
-            with Visitor(app.url, "shortlist", f"gpu=RTX+3090{query}") as page:
+            with Visitor(
+                app.url, "shortlist", f"shortlist_tab=On+your+GPU&gpu=RTX+3090{query}"
+            ) as page:
                 assert "fit the RTX 3090" in page.text
             seconds.append(time.perf_counter() - opened)
     return seconds

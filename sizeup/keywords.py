@@ -89,7 +89,7 @@ class CompareKeywords(TypedDict, total=False):
     host_price: float | None
     """To buy the machine that holds a server's cards, if their price leaves it out."""
     staff_cost: float | None
-    """The staff time to run the servers, as money a month. Default: 0."""
+    """The staff time to run the servers, as money a month."""
     host_watts: float | None
     """A server's power apart from its cards. Default: 100."""
     overhead_pct: float | None
@@ -244,7 +244,7 @@ class PlanKeywords(TypedDict, total=False):
     host_price: float | None
     """To buy the machine that holds a server's cards, if their price leaves it out."""
     staff_cost: float | None
-    """The staff time to run the servers, as money a month. Default: 0."""
+    """The staff time to run the servers, as money a month."""
     host_watts: float | None
     """A server's power apart from its cards. Default: 100."""
     overhead_pct: float | None
@@ -340,7 +340,7 @@ class RankKeywords(TypedDict, total=False):
     host_price: float | None
     """To buy the machine that holds a server's cards, if their price leaves it out."""
     staff_cost: float | None
-    """The staff time to run the servers, as money a month. Default: 0."""
+    """The staff time to run the servers, as money a month."""
     host_watts: float | None
     """A server's power apart from its cards. Default: 100."""
     overhead_pct: float | None

@@ -30,7 +30,7 @@ class PageTester:
         for key in self.opened:
             self.app.session_state[key] = True
         self.app.run()
-        assert not self.app.exception, self.app.exception[0].stack_trace
+        assert not self.app.exception, self.app.exception[0]
         return self
 
     def open(self, key):

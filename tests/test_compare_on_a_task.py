@@ -165,7 +165,7 @@ def test_a_hosted_api_takes_the_marks_from_its_provider_and_its_real_lengths(
     assert (found["a"]["source"], found["a"]["accuracy"]["value"]) == ("measured", 0.8)
     assert found["b"]["accuracy"]["evaluation"] == "real"
     usd_per_1000 = (40 * 0.15 + 2 * 0.6) / 1000
-    assert found["b"]["cost_per_1000_requests"] == pytest.approx(usd_per_1000 / 1.3)
+    assert found["b"]["cost_per_1000_requests"] == pytest.approx(usd_per_1000 / 1.3074)
     assert found["b"]["cost_per_1000_correct"] == pytest.approx(
         found["b"]["cost_per_1000_requests"] / 0.9
     )
@@ -183,7 +183,7 @@ def test_a_hosted_api_beside_runs_named_by_id_is_billed_for_its_real_tokens(
         add_run(db, replace(searched(), id=name, model=model, setup=setup, workload=of_the_task))
     words = ("compare", *rivals, "api:openai/gpt-4o-mini", "--task", "tickets.csv", *workload)
     api = cli(*words, "--json").json["candidates"][-1]
-    assert api["cost_per_1000_requests"] == pytest.approx((40 * 0.15 + 2 * 0.6) / 1000 / 1.3)
+    assert api["cost_per_1000_requests"] == pytest.approx((40 * 0.15 + 2 * 0.6) / 1000 / 1.3074)
 
 
 def test_a_hosted_api_with_no_marks_is_billed_for_the_tokens_that_its_rivals_took(cli, db, both):
@@ -194,7 +194,7 @@ def test_a_hosted_api_with_no_marks_is_billed_for_the_tokens_that_its_rivals_too
     )
     names = ("own", "api:openai/gpt-4o-mini")
     api = cli("compare", *names, "--task", "tickets.csv", "--workload", "task", "--json").json["b"]
-    assert api["cost_per_1000_requests"] == pytest.approx((40 * 0.15 + 2 * 0.6) / 1000 / 1.3)
+    assert api["cost_per_1000_requests"] == pytest.approx((40 * 0.15 + 2 * 0.6) / 1000 / 1.3074)
 
 
 @pytest.mark.parametrize("others", [(), ("gemma-2-9b",)])

@@ -5,7 +5,7 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from bench.compare import cost
+from bench.compare import cost, payback
 from bench.compare.assess import assess_fleet
 from bench.compare.report import budget, cost_charts
 from bench.compare.servers import next_server_month, servers_for
@@ -24,13 +24,15 @@ MODEL = server_of(
     input_tokens=300,
     output_tokens=100,
     card_watts=300,
+    request_s=0.2,
     prices=priced(monthly=150, hourly=0.3, own=1800),
 )
 GIVEN = Assumptions(
     peak_rps=30,
     growth_pct=5,
-    api_input_price=0.13,
-    api_output_price=0.26,
+    api_input_price=0.10,
+    api_output_price=0.20,
+    api_currency="GBP",
     batch_requests=1_800_000,
     deadline_hours=10,
 )
@@ -50,7 +52,25 @@ def test_the_worked_examples_in_the_docs_are_what_the_code_gives():
     pooled = Fleet(routing="least_connections", servers=(1, 2, 4), loads=(1, 2.5, 5.5))
     in_a_fleet = assess_fleet(replace(MODEL, fleet=pooled), GIVEN, with_headroom=False)
     by_users = Assumptions(traffic_by="users", users=200, user_pace_rps=1 / 40)
+    owning = replace(GIVEN, pay="own", growth_pct=0)
+    owned, per_request = cost.bill(MODEL, owning, "own"), cost.api_request_cost([MODEL], GIVEN)
+    spending = replace(GIVEN, api_spend=Money(1971, "GBP"))
     computed = {
+        "The fleet's average power": cost.fleet_watts(MODEL, owning, 30, 10),
+        "Electricity": owned.items.electricity,
+        "Write-off": owned.items.write_off,
+        "Overhead": owned.items.overhead,
+        "Cash each month": owned.items.cash,
+        "Cash up front": owned.upfront,
+        "First year, in cash": payback.first_year_cash(MODEL, owning),
+        "The API's price for 1,000 requests": 1000 * cost.api_request_cost([], spending),
+        "Round 1": GIVEN.requests_a_day(payback.same_money_buys(MODEL, GIVEN, per_request, 30)),
+        "Round 2": GIVEN.requests_a_day(payback.same_money_buys(MODEL, GIVEN, per_request, 9.13)),
+        "Break-even": GIVEN.requests_a_day(payback.break_even_peak(MODEL, GIVEN, per_request)),
+        "Payback": payback.payback_months(MODEL, owning, per_request),
+        "Payback, with £500 of staff time": payback.payback_months(
+            MODEL, replace(owning, staff_cost=Money(500, "GBP")), per_request
+        ),
         "Load at the peak": GIVEN.peak / (MODEL.capacity.for_budget * GIVEN.utilisation),
         "Servers in a simulated fleet": in_a_fleet.bill.servers,
         "Capacity left over": in_a_fleet.spare_rps,
@@ -67,7 +87,7 @@ def test_the_worked_examples_in_the_docs_are_what_the_code_gives():
         "Rent by the hour": cost.bill(MODEL, GIVEN, "hourly").monthly,
         "Rent by the hour, scaling": cost.bill(MODEL, scaling, "hourly").monthly,
         "Hosted API, with cached input": cost.api_bill(
-            [with_prefix], replace(GIVEN, api_cached_input_price=0.013)
+            [with_prefix], replace(GIVEN, api_cached_input_price=0.01)
         ).monthly,
         "Rent by the hour, scaling with a profile": cost.bill(MODEL, profile, "hourly").monthly,
         "Own": cost.bill(MODEL, GIVEN, "own").monthly,
@@ -126,7 +146,37 @@ def test_the_staircase_marks_where_the_api_stops_being_cheapest():
 
 
 def test_the_months_chart_names_the_month_of_the_next_server():
-    assert cost_charts.months_ahead([MODEL], GIVEN).note == "A needs another server in month 3."
+    no_api = replace(GIVEN, api_input_price=None)
+    assert cost_charts.months_ahead([MODEL], no_api).note == "A needs another server in month 3."
+
+
+@pytest.mark.parametrize("chart_of", [cost_charts.staircase, cost_charts.months_ahead])
+def test_a_dear_api_does_not_flatten_the_servers_lines(chart_of):
+    chart = chart_of([MODEL], replace(GIVEN, api_output_price=20))
+    assert max(chart.series[0].y) > chart.y_max / 2
+    assert "The line of Hosted API goes off the top" in chart.note
+    assert chart_of([MODEL], replace(GIVEN, api_input_price=0, api_output_price=0.1)).y_max is None
+
+
+def test_electricity_follows_the_load_and_a_spare_only_idles():
+    def watts(peak, **changes):
+        return cost.fleet_watts(MODEL, replace(GIVEN, **changes), peak, 10)
+
+    assert watts(1e-9) == pytest.approx(100 + 30)
+    assert watts(1e-9) < watts(1) < watts(7) < 100 + 300
+    assert watts(7, spares=1) == pytest.approx(watts(7) + 130)
+    assert watts(7, idle_power_pct=100) == 400
+
+
+def test_cards_that_are_owned_need_no_cash_and_no_price():
+    owning = replace(GIVEN, pay="own", host_price=Money(600, "GBP"))
+    upfront = [cost.bill(replace(MODEL, replicas=n), owning, "own").upfront for n in (None, 3, 4)]
+    assert upfront == [4 * 2400, 2400, 0]
+    unpriced = with_values(MODEL, prices={})
+    enough, too_few = (cost.bill(replace(unpriced, replicas=n), owning, "own") for n in (4, 3))
+    assert (enough.upfront, enough.monthly) == (0, pytest.approx(198.89 * 1.2, abs=0.01))
+    assert (too_few.upfront, too_few.monthly) == (None, None)
+    assert enough.yearly is None  # growth calls for a fifth server, which has no price
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ from tests.releases.make import FOLDER
 from tests.scores import scored
 
 PAIR = ("api-1-mistral-7b", "api-1-gemma-2-9b")
-LIST_3090 = 0.22 * 730 / 1.3
+LIST_3090 = 0.22 * 730 / 1.3074
 MINI = "api:openai/gpt-4o-mini"
 
 
@@ -64,7 +64,7 @@ def test_a_card_with_no_price_takes_its_dated_list_rent(cli):
     assert said["hosted_api_monthly_cost"] is None
     assert "placeholder" not in json.dumps(said)
     listed = "Rent is RunPod's cheapest on-demand list price of November 2026, $0.22 an hour"
-    assert sources(PAIR) == [f"{listed}, at £1 = $1.30."]
+    assert sources(PAIR) == [f"{listed}, at £1 = $1.3074 (23 November 2026)."]
     assert sources(PAIR, currency="USD") == [f"{listed}."]
 
 

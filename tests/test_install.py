@@ -57,7 +57,7 @@ def test_pages_theme_and_library_all_come_along(source, tmp_path, monkeypatch):
     with App(tmp_path / "app.log") as app:
         app.launch([sizeup, "serve", "--port", str(app.port)], cwd=venv).wait()
         with Visitor(app.url) as page:
-            assert "It costs about £371 a month" in page.text
+            assert "It costs about £369 a month" in page.text
             assert page.theme.light.primary_color == "#1F6FAD"
         with Visitor(app.url, "fit") as page:
             assert ("Rough estimate" in page.text, page.has_error) == (True, False)

@@ -344,6 +344,7 @@ COMPARE = samples("""
     --profile-series nothing
     --peak-factor 5
     --price 70
+    --purchase 700
     --price-b 30
     --gpu 4090
     --own-cards '2x RTX 3090'

@@ -11,6 +11,7 @@ FLAG = re.compile(r"(?<![\w-])--[a-z{]")
 WHOLE_COMMAND = re.compile(r"`(sizeup|kubectl|lm_eval|systemctl|useradd) [^`]*`")
 NOT_ON_PAGES = (
     *("cli/", "data/", "compare/request.py", "deploy/request.py", "predict/request.py"),
+    *("plan/request.py", "service/plan_requests.py"),
     *("core/options.py", "core/endpoint_access.py", "measure/engine_args.py"),
     *("deploy/plan.py:__post_init__", "formats/task_columns.py:_only_candidate"),
     "formats/traffic_choice.py:__init__",

@@ -301,7 +301,7 @@ def test_shortlist_starts_from_the_thinking_on_compare_and_takes_settings(monkey
     set_ups = [(catalogue.models()[key], precision) for key, precision in few]
     monkeypatch.setattr(shortlists, "catalogue_set_ups", lambda: set_ups)
     asked = {"a": "qwen3-8b", "thinking_tokens_a": "300", "b": "mistral-7b", "gpu": "RTX 3090"}
-    page = PageTester(monkeypatch, "shortlist", **asked)
+    page = PageTester(monkeypatch, "shortlist", shortlist_tab="On your GPU", **asked)
     assert page.text.count("with 300 thinking tokens") == 2
     assert "overhead and one request" in page.text
     page.open("shortlist-settings").set("Thinking tokens", "100").set("Maximum sequences", "8")

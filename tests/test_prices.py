@@ -70,10 +70,10 @@ def test_a_score_stays_with_its_model(cli):
 
 def test_a_ranking_and_a_comparison_use_the_same_prices_and_agree(cli):
     cli("price", "H100 PCIe", "--monthly", 2000)
-    cli("price", "4090", "--monthly", 260, "--currency", "USD")
+    cli("price", "4090", "--monthly", 261.48, "--currency", "USD")
     board = cli("rank", "--workload", "sharegpt", "--peak-rps", 50, "--json").json["candidates"]
     said = compared(cli, board[0]["run"], board[-1]["run"], "--peak-rps", 50)
-    assert prices(said) == [(200, "yours"), (2000, "yours")]
+    assert prices(said) == [(pytest.approx(200), "yours"), (2000, "yours")]
     assert [said[side]["monthly_cost"] for side in "ab"] == [
         board[n]["monthly_cost"] for n in (0, -1)
     ]
@@ -122,7 +122,7 @@ def test_the_app_has_a_list_rent_but_no_purchase_price_and_no_hosted_api():
     decision = decide(in_the_app("H100 curves"))
     given, side = decision.question.assumptions, decision.assessments[0]
     months = [cost.server_month(side, given, way) for way in ("hourly", "own")]
-    assert months == [pytest.approx(1.99 * 730 / 1.3), None]
+    assert months == [pytest.approx(1.99 * 730 / 1.3074), None]
     assert "hosted API" not in str(decision.verdict)
 
 
@@ -227,7 +227,9 @@ def test_a_ranking_by_cost_gives_no_place_to_what_has_no_price(cli):
 
 
 def test_an_apis_lengths_are_shown_can_be_given_and_are_not_a_mean_of_unlike_workloads(cli):
-    assert "256 tokens in and 128 out" in cli("compare", "mistral-7b", API, "--peak-rps", 5).out
+    assert "256 tokens in and 128 out" in one_line(
+        cli("compare", "mistral-7b", API, "--peak-rps", 5).out
+    )
     field = ("iog-h100-phi-4", "cpu-smollm2-135m", API, "--peak-rps", 2)
     assert compared(cli, *field)["candidates"][2]["monthly_cost"] is None
     lengths = ("--assume", "input_tokens=2000", "--assume", "output_tokens=500")

@@ -122,10 +122,10 @@ def test_the_order_of_candidates_changes_nothing(library, data):
     assert not set(words.split()) & {"nan", "inf", "None", "£inf"}
 
 
-def test_one_or_nine_candidates_are_refused():
-    for count in (1, 9):
-        with pytest.raises(InputError, match="between 2 and 8"):
-            ask(*[searched()] * count)
+def test_no_or_nine_candidates_are_refused():
+    for count in (0, 9):
+        with pytest.raises(InputError, match="between 1 and 8"):
+            decide(ask(*[searched()] * count))
 
 
 def test_the_headline_names_a_gap_in_quality():

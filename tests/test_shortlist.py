@@ -129,9 +129,9 @@ def test_rows_are_numbered_in_the_order_of_their_cost():
     costs = [row.assessment.bill.monthly for row in rows[:3]]
     assert costs == sorted(costs)
     assert lines[1].remark == ""
-    assert lines[0].cost == ("£1,112 a month", "£865 to £1,359; 9 servers (7 to 11)")
+    assert lines[0].cost == ("£1,106 a month", "£860 to £1,351; 9 servers (7 to 11)")
     small, too_big = lines[3:]
-    assert (small.name, small.cost[0]) == ("SmolLM2 135M, 16-bit", "£124 a month")
+    assert (small.name, small.cost[0]) == ("SmolLM2 135M, 16-bit", "£123 a month")
     assert too_big.capacity[0] == "does not fit"
     assert "2 × RTX 3090" in too_big.capacity[1]
     assert len(report.summary(rows, "RTX 3090")[2]) <= 2

@@ -85,7 +85,7 @@ def test_the_servers_follow_by_hand_from_the_figures_shown(cli, pair):
         asked = ("--requests-per-day", chance.randrange(10**4, 10**8), "--spares", spares)
         text = cli("compare", *pair, *asked, "--utilisation", share).out
         prose = " ".join(text.split())
-        (peak,) = numbers(re.search(r"at a peak of (\S+)", prose)[1])
+        (peak,) = numbers(re.search(r"times the average, or (\S+) req/s", prose)[1])
         rows = {row[0]: row[1:] for line in text.splitlines() if (row := re.split(r"  +", line))}
         if "Servers are simulated" in prose:  # then only the multiplied count follows by hand
             full = cli("compare", *pair, *asked, "--utilisation", share, "--json").json

@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 from msgspec.structs import replace
 
-from bench.compare import cost
+from bench.compare import cost, payback
 from bench.compare.assess import assess_servers
 from bench.core import catalogue
 from bench.core.assumptions import Assumptions, ProfileDetail
@@ -23,6 +23,13 @@ from tests.helpers import WITH_AN_API, question_on, searched, server_of, with_va
 
 PEAK, FACTOR, RENT = "Peak traffic (req/s)", "Peak ÷ average", "Monthly rent of a server"
 SCALES = "Rented by the hour, the fleet scales"
+BREAK_EVEN, PAYBACK = "Break-even (requests a day)", "Paid back in month"
+BATCH_ROWS = (
+    "Servers for the batch",
+    "Hours on those servers",
+    "Cost of the batch",
+    "Meets the deadline",
+)
 YELLOW = "FFFFF6D5"
 ODD_NAME = '=1+1 "#" {peak}'
 BASE = replace(
@@ -121,6 +128,7 @@ def changes(library):
         "Price of a kWh": ("electricity_price", 0),
         "Host power (W)": ("host_watts", 250),
         "Overhead (%)": ("overhead_pct", 5),
+        "An idle card's power (% of busy)": ("idle_power_pct", 30),
     }
     typed = {label: value for label, (_, value) in owning.items()}
     scaling = {"pay": "hourly", "autoscale": True}
@@ -138,7 +146,28 @@ def changes(library):
     fleets = [replace(cached, fleet=pooled), replace(B, fleet=pinned), server("C", 150)]
     growing = replace(bursty, **scaling)
     users = replace(BASE, traffic_by="users", users=200, user_pace_rps=0.4)
+    # The example of docs/cost.md, at the spend that its API's prices come to.
+    in_the_docs = replace(A, request_s=0.2)
+    spending = Assumptions(peak_rps=30, api_spend=Money(1971, "GBP"))
+    buying = replace(spending, pay="own")
+    with_costs = {"Staff time, a month": 500, "Purchase price of a host, if it is extra": 90}
+    costed = replace(buying, staff_cost=Money(500, "GBP"), host_price=Money(90, "GBP"))
+    partly_owned = [
+        replace(in_the_docs, replicas=3),
+        with_values(replace(B, replicas=4), prices={}),
+    ]
+    batch = Assumptions(batch_requests=1_800_000, deadline_hours=10)
+    flat_out = [replace(A, flat_out_rps=20)]
     return {
+        "renting, as in the docs": (Case([in_the_docs], spending, {}), [in_the_docs], spending),
+        "owning, as in the docs": (Case([in_the_docs], buying, {}), [in_the_docs], buying),
+        "staff": (Case([in_the_docs], buying, with_costs), [in_the_docs], costed),
+        "partly owned": (
+            Case(partly_owned, buying, {"Growth a month (%)": 6}),
+            partly_owned,
+            replace(buying, growth_pct=6),
+        ),
+        "a batch": (Case(flat_out, batch, {"Deadline (hours)": 4}), [], batch),
         "users": (Case(fleets, users, {"Users at once": 900}), fleets, replace(users, users=900)),
         "fleets": (Case(fleets, BASE, {PEAK: 77}), fleets, BASE.at_peak(77)),
         "fleets that scale": (Case(fleets, growing, {PEAK: 333}), fleets, growing.at_peak(333)),
@@ -222,6 +251,15 @@ def test_the_recalculated_workbook_agrees_with_the_app(changes, cases, recalcula
     """One test, so that one worker starts LibreOffice."""
     for name, (_, sides, given) in changes.items():
         check_figures(recalculated[name], sides, given, name)
+    renting, owning, batch = (
+        {label: row[0] for label, row in by_label(recalculated[name]).items()}
+        for name in ("renting, as in the docs", "owning, as in the docs", "a batch")
+    )
+    assert (round(renting[BREAK_EVEN]), renting[PAYBACK]) == (98_630, 0)
+    assert (owning["Cash up front"], owning[PAYBACK]) == (7200, 5)
+    assert owning["Cash each month"] == pytest.approx(278.67, abs=0.01)
+    assert PEAK not in batch
+    assert [batch[label] for label in BATCH_ROWS] == [7, pytest.approx(25 / 7), 1050, "yes"]
     assert by_label(recalculated["daily factor"])["Servers"][0] == 22
     assert by_label(cases["daily factor"].book(data_only=True))["Servers"][0] == 11
     for line in LINES:
@@ -238,7 +276,7 @@ def test_the_recalculated_workbook_agrees_with_the_app(changes, cases, recalcula
 
 def check_figures(book, sides, given, name):
     sheet = by_label(book)
-    assert not book["Budget"]["A3"].value, name
+    assert not any(row[2] == 1 for row in book["Checks"].values), name
     for column, api in enumerate(side for side in sides if side.is_billed_by_token):
         by_the_token = cost.bill(api, given, given.pay).monthly
         assert sheet["Monthly cost by the token"][column] == pytest.approx(by_the_token), name
@@ -257,7 +295,17 @@ def check_figures(book, sides, given, name):
             "Own": cost.bill(side, given, "own").monthly,
             "Rent by the hour": cost.bill(side, given, "hourly").monthly,
             "Hosted API": cost.api_bill(sides, given).monthly,
+            "Cash up front": bill.upfront,
+            "Cash each month": bill.items and bill.items.cash,
+            "Write-off, with hosts and spares": bill.items and bill.items.write_off,
         }
+        if bill.monthly and (price := payback.alternative_api(sides, given)):
+            peak, month = (
+                payback.break_even_peak(side, given, price),
+                payback.payback_months(side, given, price),
+            )
+            expected[BREAK_EVEN] = "never" if peak is None else given.requests_a_day(peak)
+            expected[PAYBACK] = "not paid back" if month is None else month
         expected = {label: "unknown" if x is None else x for label, x in expected.items()}
         assert {label: sheet[label][column] for label in expected} == pytest.approx(expected), name
 
@@ -270,6 +318,17 @@ def check_line(book, as_exported, line):
             found = book[sheet.title][cell.coordinate].value
             stored = None if cell.value == "" else cell.value
             assert (None if found == "" else found) == pytest.approx(stored), (line, cell)
+
+
+def test_eight_candidates_print_on_one_page_across_and_no_formula_is_too_long_for_excel():
+    fleet = Fleet(routing="least_connections", servers=(1, 2, 8), loads=(1, 2.5, 13))
+    sides = [replace(server(name, 150), fleet=fleet) for name in "ABCDEFGH"]
+    sheet = Case(sides, replace(PROFILE, pay="hourly", autoscale=True), {}).book()["Budget"]
+    assert max(len(str(cell.value)) for row in sheet for cell in row) < 8192
+    assert (sheet.page_setup.orientation, sheet.page_setup.fitToHeight) == ("landscape", 0)
+    assert sheet.sheet_properties.pageSetUpPr.fitToPage
+    last_column, last_row = sheet.print_area.rpartition(":$")[2].split("$")
+    assert (last_column, sheet.cell(int(last_row), 1).value) == ("I", PAYBACK)
 
 
 def test_a_control_character_in_a_name_does_not_break_the_file():

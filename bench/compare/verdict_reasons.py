@@ -373,6 +373,10 @@ def _bills_overlap(
         f"{leader.name} costs {about}{money(leader_bill.value)}{period} and {rival.name} "
         f"{about}{money(rival_bill.value)}"
     )
+    bought = leader.bill.upfront, rival.bill.upfront
+    if any(bought):
+        first, second = (money(amount or 0) for amount in bought)
+        costs = f"They take {first} and {second} to buy. With the write-off, {costs}"
     if duel.result == "unknown":
         reason = f"{costs}, but {rival.name} may carry more than was tried, and so cost less."
         return OpenReason(reason, _what_to_measure([rival]))

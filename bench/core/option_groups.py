@@ -354,7 +354,7 @@ class AssumptionOptions(Options, frozen=True, kw_only=True):
     staff_cost: Annotated[
         float | None,
         _rare_assumption(
-            "The staff time to run the servers, as money a month.", 0, currency_option="currency"
+            "The staff time to run the servers, as money a month.", currency_option="currency"
         ),
     ] = None
     host_watts: Annotated[

@@ -23,6 +23,7 @@ COLOURS: dict[Owner | None, str] = {
 GUIDE_COLOUR = "#C9508F"
 CONFIG = {"displayModeBar": False, "responsive": True, "showSendToCloud": False}
 LEGEND = {"orientation": "h", "x": 0, "yanchor": "bottom"}
+LEGEND_ROW_PX = 24
 _STYLES: dict[str, dict[str, Any]] = {
     "line": {"mode": "lines+markers", "line": {"width": 2.5}, "marker": {"size": 7}},
     "dashed": {"mode": "lines", "line": {"width": 1.5, "dash": "dot"}},
@@ -54,16 +55,18 @@ def figure(chart: Chart, titled: bool = False) -> go.Figure:
     has_horizontal, has_vertical = (
         any(guide.axis == axis for guide in labelled_guides) for axis in "yx"
     )
+    in_legend = sum(trace.get("showlegend", True) for trace in traces)
     right_margin = 64 if has_horizontal else 12
     layout = {
         "template": {"data": {"scatter": [{"type": "scatter"}]}},  # what Plotly calls "none"
-        "height": 320,
+        # A narrow chart stacks its legend, which would otherwise squeeze the plot and scroll.
+        "height": 320 + LEGEND_ROW_PX * max(0, in_legend - 4),
         "margin": {"l": 8, "r": right_margin, "t": 24 if has_vertical else 8, "b": 8},
         "xaxis": _axis(chart.x_label, chart.log_x) | {"showgrid": False},
         "yaxis": _axis(chart.y_label, chart.log_y)
         | ({"range": [0, chart.y_max]} if chart.y_max else {}),
         "legend": LEGEND | {"y": 1.14 if has_vertical else 1.02},
-        "showlegend": sum(trace.get("showlegend", True) for trace in traces) > 1,
+        "showlegend": in_legend > 1,
         "shapes": list(map(_guide_line, chart.guides)),
         "annotations": [_guide_label(guide, chart) for guide in labelled_guides],
         "bargap": 0.4,

@@ -139,7 +139,9 @@ class BudgetSheet:
         self.source = book.add_format(wrapped | {"align": "right"})
         self.answer = book.add_format(wrapped | {"bold": True})
         self.warning = book.add_format(wrapped | {"bold": True, "font_color": "#B3261E"})
-        self.editable = book.add_format({"bg_color": "#FFF6D5", "border": 1, "align": "right"})
+        editable = {"bg_color": "#FFF6D5", "border": 1, "align": "right"}
+        self.editable = book.add_format(editable)
+        self.editable_rounded = book.add_format(editable | {"num_format": "#,##0.00##"})
         patterns = {"count": "#,##0", "money": f'"{symbol}"#,##0.00', "small": f'"{symbol}"0.0000'}
         self.formats = {
             kind: book.add_format({"num_format": pattern, "align": "right"})
@@ -220,7 +222,8 @@ class BudgetSheet:
     def _input(
         self, row: int, column: int, label: str, rule: InputRule, value: float | str
     ) -> InputCell:
-        self.sheet.write(row, column, value, self.editable)
+        is_long = isinstance(value, float) and value >= 0.01 and round(value, 4) != value
+        self.sheet.write(row, column, value, self.editable_rounded if is_long else self.editable)
         on_error = {"ignore_blank": False, "error_message": f"{label} must be {rule.description}."}
         self.sheet.data_validation(row, column, row, column, rule.validation | on_error)
         return self.checks.add(f"{xl_col_to_name(column)}{row + 1}", label, rule, value)

@@ -149,7 +149,7 @@ def budget_workbook(
         problem = f"={sheet.checks.first_problem()}"
         sheet.sheet.write_formula(problem_row, 0, problem, sheet.warning, "")
         sheet.sheet.print_area(0, 0, sheet.row - 1, max(3, len(servers), len(apis)))
-        for each in book.worksheets():
+        for each in (sheet.sheet, sheet.checks.sheet):
             fit_to_paper(each)
     return output.getvalue()
 

@@ -6,6 +6,7 @@ from bench.compare.report import approval
 from bench.compare.report.amounts import money
 from bench.compare.report.traffic import volume_text
 from bench.compare.verdict_reasons import why_ruled_out
+from bench.core import hardware
 from bench.core.document import Brief
 from bench.core.note import Severity
 from bench.core.prices import HOSTED_API
@@ -23,14 +24,14 @@ def api_name(plan: Plan) -> str:
 
 def _set_up(option: PlanOption) -> str:
     """Words an option, as in "Qwen3 8B on 5 rented RTX 4090 servers"."""
-    assessed, paid = option.assessed, "rented"
-    if option.assumptions.pay == "own":
-        paid = "bought" if assessed.bill.upfront else "owned"
-    kind = " ".join(filter(None, (paid, assessed.hardware, "server")))
-    if "×" in (assessed.hardware or ""):
-        servers = wording.count(assessed.bill.servers or 0, f"{paid} server")
-        return f"{option.model} on {servers} of {assessed.hardware}"
-    return f"{option.model} on {wording.count(assessed.bill.servers or 0, kind)}"
+    assessed, is_rented = option.assessed, option.assumptions.pay != "own"
+    cards, rented = hardware.read(assessed.hardware or ""), "rented " if is_rented else ""
+    servers = wording.count(assessed.bill.servers or 0, f"{rented}{cards.name} server")
+    if cards.count > 1:
+        servers = f"{wording.count(assessed.bill.servers or 0, f'{rented}server')} of {cards.name}"
+    if not is_rented:
+        servers += f" that you {'buy' if assessed.bill.upfront else 'own'}"
+    return f"{option.model} on {servers}"
 
 
 def _benchmark(option: PlanOption) -> str:
@@ -58,6 +59,8 @@ def headline(plan: Plan) -> str:
             return f"It is unclear, and scoring {lead.model} on {more} would settle it."
         case "growth_reverses":
             return "It is unclear: which costs less depends on whether the traffic grows as given."
+        case "needs_staff_cost":
+            return "It is unclear: the saving is slim, and the cost of staff time would settle it."
         case "no_api":
             return "It is unclear, until you give the hosted API or what you spend on it."
         case _:

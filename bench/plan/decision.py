@@ -23,6 +23,7 @@ Ground = Literal[
     "nothing_runs",
     "ranges_overlap",
     "growth_reverses",
+    "needs_staff_cost",
     "accuracy_open",
     "no_api",
 ]
@@ -37,6 +38,8 @@ RECOMMENDATIONS: dict[Ground, Recommendation] = {
 """On any other ground, the answer is unclear."""
 TOLERATED_LOSS_PTS = 5.0
 """What counts as good enough on a task, if the user does not say."""
+SLIM_SAVING = 0.1
+"""A saving under this share of the API's bill decides nothing while staff time is not counted."""
 USUAL_SPARES = 1
 """A hosted API survives the loss of a machine, so a fair rival needs a spare."""
 
@@ -187,8 +190,11 @@ def _against_the_api(
     for option in sure:
         highest = option.assessed.bill.monthly_high
         if highest is not None and highest < api_monthly:
-            reverses = saves_over_the_year(option) is False
-            return _Outcome(option, "growth_reverses" if reverses else "cheaper")
+            if saves_over_the_year(option) is False:
+                return _Outcome(option, "growth_reverses")
+            is_slim = option.monthly > (1 - SLIM_SAVING) * api_monthly
+            lacks_staff = option.assumptions.staff_cost is None
+            return _Outcome(option, "needs_staff_cost" if is_slim and lacks_staff else "cheaper")
     for option in (*sure, *allowed):
         if option.lowest_monthly < api_monthly:
             return _Outcome(option, "ranges_overlap" if option in sure else "accuracy_open")

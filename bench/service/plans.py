@@ -105,7 +105,7 @@ def servers_to_search(search: PlanSearch, book: PriceBook) -> list[Hardware]:
     return list(dict.fromkeys(hardware.read(cards.name) for cards in servers))
 
 
-def _variants(model: str, shared: EngineSettings) -> list[EngineSettings]:
+def variants_of(model: str, shared: EngineSettings) -> list[EngineSettings]:
     """Returns the settings to try for a model: one for each precision that it runs in."""
     settings, known = thinking.as_far_as_it_can(model, shared), catalogue.find_model(model)
     if shared.precision or known is None or "/" in model:
@@ -121,7 +121,7 @@ def _groups_to_search(
     A score belongs to one precision, so with a task each scored precision is searched apart. If
     nothing has been scored, every model is searched, to show which are worth scoring.
     """
-    every = [(model, _variants(model, search.settings)) for model in models]
+    every = [(model, variants_of(model, search.settings)) for model in models]
 
     def is_scored(model: str, settings: EngineSettings) -> bool:
         name, setup = catalogue.display_name(model), Setup(settings=settings)

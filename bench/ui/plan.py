@@ -12,7 +12,7 @@ from bench.plan.options import PlanOption
 from bench.service import plans
 from bench.service.plans import FoundPlan, PlanSearch
 from bench.service.resolver import Selection
-from bench.ui import extras, nav, plan_form, show
+from bench.ui import extras, nav, plan_form, show, task_form
 from bench.ui.server import library
 from bench.ui.share_form import share_form
 from bench.ui.state import Workspace
@@ -65,7 +65,11 @@ def _show_plan(workspace: Workspace, search: PlanSearch, found: FoundPlan) -> No
     with right:
         if plan.lead:
             show.chart(report.cumulative_chart(plan, plan.lead), "cumulative")
-        sharing = st.popover("Share", icon=":material/link:", key="share-plan", on_change="rerun")
+        with st.container(horizontal=True, vertical_alignment="center"):
+            sharing = st.popover(
+                "Share", icon=":material/link:", key="share-plan", on_change="rerun"
+            )
+            task_form.picker(workspace)
         if sharing.open:
             with sharing:
                 share_form(workspace, plan.question, report.TITLE, left_out)

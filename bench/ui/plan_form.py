@@ -94,8 +94,6 @@ def _traffic_box(workspace: Workspace) -> None:
 
 def more_inputs(workspace: Workspace, search: PlanSearch, usual_card: str | None) -> None:
     """Shows the rest, folded. `usual_card` is the one whose prices are offered first."""
-    with st.container(horizontal=True, gap="medium"):
-        task_form.picker(workspace)
     if workspace.has_task:
         task_form.details(workspace, is_evaluated=True)
         _accuracy_boxes(workspace)

@@ -35,7 +35,9 @@ def downloads(label: str, files: Mapping[str, tuple[str, str, Callable[[], bytes
     `files` maps each label to a file name, a MIME type and a function that makes the file. Opening
     the popover reruns the page, so a value typed just before is in the file.
     """
-    popover = st.popover(label, icon=":material/download:", key="downloads", on_change="rerun")
+    popover = st.popover(
+        label, icon=":material/download:", key=f"downloads-{label}", on_change="rerun"
+    )
     if not popover.open:
         return
     for button_label, (file_name, mime, make) in files.items():

@@ -51,10 +51,10 @@ def test_the_leaderboards_prices_go_on_to_the_comparison(app, visit):
 
 def test_the_leaderboards_top_two_keep_their_bills_in_the_comparison(app, visit):
     page = visit(app.start().url + "/leaderboard")
-    expect(page.locator("tbody tr").nth(1)).to_contain_text("£371 (£371 to £494)")
+    expect(page.locator("tbody tr").nth(1)).to_contain_text("£369 (£369 to £491)")
     page.get_by_role("button", name="Compare the top 2").click()
     expect(page.locator(".su-card")).to_contain_text(["Mistral 7B", "DeepSeek 7B"])
-    expect(page.locator(".su-card")).to_contain_text(["£371", "£371"])
+    expect(page.locator(".su-card")).to_contain_text(["£369", "£369"])
 
 
 def test_a_model_meets_itself_thinking_and_not(app, visit):

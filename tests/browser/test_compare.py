@@ -23,7 +23,7 @@ from tests.browser.conftest import (
 )
 
 pytestmark = pytest.mark.browser
-OPENING = ["about 7.6 req/s", "3", "£371", "254 ms", "about 5.4 req/s", "4", "£494", "205 ms"]
+OPENING = ["about 7.6 req/s", "3", "£369", "254 ms", "about 5.4 req/s", "4", "£491", "205 ms"]
 
 
 def expect_the_first_screen(page):
@@ -43,7 +43,7 @@ def test_from_a_fresh_start_to_llama_against_mistral_for_a_chatbot(app, visit):
     expect_the_first_screen(page)
     assert "`" not in page.get_by_test_id("stMain").inner_text()
     page.get_by_role("slider", name="Peak traffic (req/s)").press("ArrowRight")
-    expect(figures(page).nth(2)).to_have_text("£494")
+    expect(figures(page).nth(2)).to_have_text("£491")
 
     open_tab(page, "Charts")
     expect(page.locator(".js-plotly-plot")).to_have_count(6)
@@ -123,11 +123,11 @@ def test_the_budget_works_from_a_typed_capacity_and_refuses_bad_values(app, visi
     expect(page.get_by_text("'many' is not a value for spares")).to_be_visible()
     choose(page, "Capacity comes from", "Figures that I type in")
     enter(page, "Capacity of Mistral 7B (req/s)", 10)
-    expect(figures(page)).to_have_text(["10 req/s", "7", "£865", "£10,377"])
+    expect(figures(page)).to_have_text(["10 req/s", "7", "£860", "£10,318"])
     for bad in (0, -5, 1e30, "", "1,2,3"):
         enter(page, "Peak traffic (req/s), exact", bad)
         expect(page.get_by_role("alert")).to_contain_text("Peak traffic")
-        expect(figures(page).nth(2)).to_have_text("£865")
+        expect(figures(page).nth(2)).to_have_text("£860")
     enter(page, "RTX 3090: £ an hour, exact", "0,15")
     expect(box(page, "RTX 3090: £ an hour, exact")).to_have_value("0.15")
     expect(figures(page).nth(2)).to_have_text("£766")
@@ -145,8 +145,8 @@ def test_the_budget_works_from_a_typed_capacity_and_refuses_bad_values(app, visi
     expect(figures(page).nth(2)).to_have_text("£1,204")
     choose(page, "Currency", "USD")
     page.reload()
-    expect(figures(page).nth(2)).to_have_text("$1,566")
-    expect(box(page, "Electricity ($ a kWh)")).to_have_value("0.325")
+    expect(figures(page).nth(2)).to_have_text("$1,575")
+    expect(box(page, "Electricity ($ a kWh)")).to_have_value("0.32685")
     box(page, "RTX 3090: $ a month, exact").fill("400")  # and no Enter
     press(page, "Download the budget")
     with page.expect_download() as download:
@@ -159,7 +159,7 @@ def test_the_budget_works_from_a_typed_capacity_and_refuses_bad_values(app, visi
 
 
 def test_the_shortlist_ranks_the_catalogue_and_ticks_lead_to_a_comparison(app, visit):
-    page = visit(app.start().url + "/shortlist")
+    page = visit(app.start().url + "/shortlist?shortlist_tab=On+your+GPU")
     rows = page.locator(".su-line")
     expect(rows).to_have_count(42, timeout=120_000)
     expect(rows.first).to_contain_text("estimated")
@@ -175,7 +175,7 @@ def test_the_shortlist_ranks_the_catalogue_and_ticks_lead_to_a_comparison(app, v
     expect(page.get_by_text("Qwen3 8B FP8 and Mistral 7B INT4.")).to_be_visible()
     press(page, "Compare them")
     expect(figures(page).first).to_have_text(capacity)
-    expect(figures(page).nth(6)).to_have_text("£371")
+    expect(figures(page).nth(6)).to_have_text("£369")
     page.go_back()
     expect(rows).to_have_count(42)
 

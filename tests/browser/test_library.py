@@ -34,7 +34,7 @@ def test_dropped_files_lead_to_a_verdict_a_leaderboard_and_the_library(
 
     page.goto(page.url.replace("/?", "/leaderboard?"))
     expect(page.locator(".su-headline")).to_have_text("org/alpha on RTX 3090 ranks first.")
-    expect(page.locator("tbody tr").nth(1)).to_contain_text("£1,977")
+    expect(page.locator("tbody tr").nth(1)).to_contain_text("£1,965")
 
     go_to(page, "Library")
     enter(page, "Search", "beta imported")

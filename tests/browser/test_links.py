@@ -22,7 +22,7 @@ OPERATOR_PAGES = ("", "shortlist", "budget", "fit", "leaderboard", "library", "i
 
 def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visit, db):
     page = visit(app.start().url + "/?a=api-1-mistral-7b&b=api-1-gemma-2-9b&peak_rps=70")
-    expect(figures(page).nth(2)).to_have_text("£494")
+    expect(figures(page).nth(2)).to_have_text("£491")
     before = figures(page).all_inner_texts()
     open_tab(page, "Share")
     expect(page.get_by_text("works only on this machine")).to_be_visible()
@@ -43,25 +43,28 @@ def test_a_link_opens_after_a_restart_on_a_phone_with_the_same_figures(app, visi
     app.start("--public-url", app.url)
     phone = visit(url, PHONE)
     expect(figures(phone)).to_have_text(before)
+    expect(phone).to_have_title(HOSTILE)
     expect(phone.locator(".su-title").first).to_have_text(HOSTILE)
     expect(phone.locator(".su-headline")).to_be_in_viewport()
-    expect(phone.locator(".su-reason + .su-quote")).to_have_text("NotePending `the` quote.")
+    expect(phone.locator(".su-brief + .su-quote")).to_have_text("NotePending `the` quote.")
     expect(phone.locator(".su-reason")).to_contain_text("what a vendor's article claims")
     assert phone.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")
 
     phone.get_by_text("Try other numbers").click()
     enter(phone, "Peak traffic (req/s), exact", 10)
-    expect(figures(phone).nth(2)).to_have_text("£124")
+    expect(figures(phone).nth(2)).to_have_text("£123")
     passed_on = visit(phone.url, PHONE)
-    expect(passed_on.locator(".su-warning")).to_contain_text("You have changed the assumptions")
+    expect(passed_on.locator(".su-brief .su-warning")).to_contain_text(
+        "You have changed the assumptions"
+    )
     expect(passed_on.locator(".su-quote")).to_contain_text("The author's note on the original")
-    expect(figures(passed_on).nth(2)).to_have_text("£124")
+    expect(figures(passed_on).nth(2)).to_have_text("£123")
     passed_on.get_by_role("button", name="Back to the original").click()
     expect(figures(passed_on)).to_have_text(before)
     press(passed_on, "Download as a file")
     with passed_on.expect_download() as download:
         passed_on.get_by_role("button", name="Markdown").click()
-    assert "£494" in download.value.path().read_text()
+    assert "£491" in download.value.path().read_text()
 
     links.revoke_link(db, url.partition("=")[2])
     downloads = []
@@ -188,6 +191,7 @@ def test_the_html_report_draws_its_charts_offline_and_keeps_text_as_text(visit, 
     )
     page = visit(path.as_uri(), offline=True)
     expect(page.locator(".su-headline")).to_have_text(f"Choose {name}.")
+    page.get_by_text("Engineering detail").click()
     expect(page.locator(".js-plotly-plot")).to_have_count(4)
     expect(page.locator(".legendtext").first).to_have_text(name)
     assert page.pdf().startswith(b"%PDF")

@@ -22,7 +22,7 @@ def test_an_ambiguous_traffic_file_is_asked_about_and_the_address_keeps_the_answ
     page.keyboard.press("Escape")
     peak = page.get_by_text("it averages 140 req/s").first
     expect(peak).to_be_visible()
-    enter(page, "Electricity (£ a kWh)", "$0.26")
+    enter(page, "Electricity (£ a kWh)", "$0.26148")
     expect(box(page, "Electricity (£ a kWh)")).to_have_value("0.2")
     enter(page, "Spare servers, exact", "2.000")
     expect(page.get_by_text("could be 2000 or about 2")).to_be_visible()

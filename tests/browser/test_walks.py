@@ -13,7 +13,7 @@ KINDS = {"edit": 18, "page": 8, "tab": 8, "back": 6, "reload": 2}
 TABS = {
     "Compare": ["Recommendation", "Set-up", "What if", "Share"],
     "Budget": ["Ways to pay", "Batch"],
-    "Shortlist": ["Every stored set-up", "Will it fit"],
+    "Shortlist": ["On your GPU", "Every stored set-up", "Will it fit"],
     "Library": ["Runs"],
 }
 

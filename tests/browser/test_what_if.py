@@ -58,6 +58,7 @@ def test_settings_are_folded_away_and_change_what_if_and_the_shortlist(app, visi
     enter(page, "Maximum sequences", 2)
     expect(page.get_by_role("row", name="Capacity")).to_contain_text("→")
     go_to(page, "Shortlist")
+    open_tab(page, "On your GPU")
     expect(page.get_by_text("estimated, with 300 thinking tokens").first).to_be_visible()
     expect(page.get_by_text("overhead and one request")).to_be_visible()
     page.get_by_text("Engine settings and workload").click()

@@ -45,7 +45,7 @@ def spending(assessed: Assessment, assumptions: Assumptions) -> str:
     cash, staff = money(bill.items.cash, assumptions), " and staff" if bill.items.staff else ""
     servers = servers_in_words(assessed, bill.servers)
     if assumptions.spares:
-        servers += f", including {wording.count(assumptions.spares, 'spare')}"
+        servers += f" ({assumptions.spares:,} of them spare)"
     if not bill.items.is_owned:
         return f"{cash} a month to rent{staff} {servers}"
     if not bill.upfront:
@@ -159,7 +159,8 @@ def _at_capacity(assessed: Assessment, capacity_rps: float) -> Assessment:
 def traffic_assumption(assumptions: Assumptions) -> str:
     parts = [f"Traffic is {as_entered(assumptions)}"]
     if assumptions.traffic_by == "day":
-        parts.append(f"{assumptions.peak_factor:g} times as busy at the peak")
+        times = "twice" if assumptions.peak_factor == 2 else f"{assumptions.peak_factor:g} times"
+        parts.append(f"peaking at {times} the average")
     growth = assumptions.growth_pct
     parts.append(f"growing {growth:g}% a month" if growth else "with no growth")
     return f"{', '.join(parts)}."
@@ -192,7 +193,7 @@ def length_assumption(assessed: Assessment, assumptions: Assumptions) -> str:
     typed = ", as typed in" if has_typed_lengths(assessed, assumptions) else ""
     return (
         f"A request is {tokens_in:,} tokens long (about {words} words), and its answer "
-        f"{tokens_out:,}{typed}."
+        f"{tokens_out:,} tokens{typed}."
     )
 
 

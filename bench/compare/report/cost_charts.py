@@ -226,11 +226,12 @@ def months_ahead(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
 def cheaper_map(decision: Decision) -> Chart | None:
     """Charts which candidate is cheapest over a grid of peak traffic and latency limit.
 
-    Returns None if a limit, the traffic or a price is missing, or if one answer fills the grid.
+    Returns None if a rival, a limit, the traffic or a price is missing, or one answer fills it.
     """
     assumptions = decision.question.assumptions
     if not (
-        assumptions.sla.limits
+        len(decision.assessments) > 1
+        and assumptions.sla.limits
         and assumptions.peak
         and all(candidate.price for candidate in decision.assessments)
     ):
