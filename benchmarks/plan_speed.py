@@ -1,6 +1,6 @@
 """Times `sizeup plan` with no estimate cached, beside simulating every set-up, which it checks.
 
-python -m benchmarks.plan_speed
+python -m benchmarks.plan_speed [TRACE]
 """
 
 import json
@@ -17,7 +17,7 @@ from bench.core import catalogue
 from bench.core.assumptions import PAYMENT_METHODS, Assumptions
 from bench.core.candidate import CandidateSpec
 from bench.core.sla import parse_sla
-from bench.plan.options import cheapest_way, paying
+from bench.plan.options import billed, paying
 from bench.service.estimates import load_simulator
 from bench.service.fleets import fleet_of
 from bench.service.library import Library
@@ -29,7 +29,7 @@ SESSIONS = ("agent", "conversation")
 
 
 def cheapest_by_trying_all(library, search, model):
-    """Returns the model's lowest monthly cost over every set-up, or None if it has none."""
+    """Returns the model's lowest average month over every set-up, or None if it has none."""
     book, assumptions = search.prices.merged_over(library.price_book()), search.assumptions
     ways, costs = paying(assumptions, PAYMENT_METHODS), []
     for settings in variants_of(model, search.settings):
@@ -40,8 +40,7 @@ def cheapest_by_trying_all(library, search, model):
                 (priced,) = with_prices([found], book)
                 fleet = fleet_of(library, found.run, assumptions.sla)
                 server = assess_server(priced, "a", model, assumptions, fleet=fleet)
-                if option := cheapest_way(server, ways):
-                    costs.append(option.monthly)
+                costs += [option.yearly / 12 for option in billed(server, ways)]
     return min(costs, default=None)
 
 
@@ -78,6 +77,8 @@ def main():
         )
     for name in SESSIONS:
         print(f"{name}, 200 users: {timed_plan('--workload', name, '--users', '200')[0]:.1f} s")
+    for trace in sys.argv[1:]:
+        print(f"{Path(trace).name}: {timed_plan('--workload', trace)[0]:.1f} s")
 
 
 if __name__ == "__main__":

@@ -76,6 +76,10 @@ with st.expander("Try other numbers, on a copy"):
     if original_assumptions.batch_requests:
         controls.batch(draft)
     controls.traffic_volume(draft)
+    if original_assumptions.peak:
+        controls.growth(draft)
+    if original_assumptions.api_spend:
+        controls.original_api_spend(draft)
     price_targets = prices.hardware_targets(assess_servers(changed_question))
     prices.server_prices(draft, price_targets, save=partial(prices.save_in_draft, draft))
     controls.fleet(draft)
@@ -94,7 +98,7 @@ with st.expander(DETAILS_TITLE) if report.brief else st.container():
         show.behind_the_brief(report)
     show.charts(report.charts, "report")
     show.sections(report.sections)
-show.line(f"Shared with Sizeup on {original.created_at:%Y-%m-%d}.")
+show.line(f"Made with Sizeup on {original.created_at:%Y-%m-%d}.")
 sharing.download_buttons(snapshot_if_still_shared)
 if st.query_params.to_dict() != {"link": link_id, **changes}:
     st.query_params.from_dict({"link": link_id, **changes})

@@ -187,12 +187,12 @@ class PlanKeywords(TypedDict, total=False):
     task: str | PathLike[str] | None
     """Keep only the models that score well enough on it: a file, or a stored task."""
     own_cards: str | None
-    """The cards that you have, such as '2x RTX 3090'. For one model, compares replicas with one
-    server on all."""
+    """The cards that you have, such as '2x RTX 3090'. They need no cash."""
     min_accuracy: str | float | None
     """The lowest accuracy on the task that will do, such as 90 or 90%."""
     tolerated_loss: str | float | None
-    """Points of accuracy that may be lost, against the most accurate one."""
+    """Points of accuracy that may be lost, against the API or else the most accurate model.
+    Default: 5, without --min-accuracy."""
     sla: str | None
     """Like ttft:p99<=300ms,tpot:p95<=50ms,e2e:p99<=5s,fail<=1%; or none. Default: the runs' or the
     workload's."""
@@ -216,7 +216,7 @@ class PlanKeywords(TypedDict, total=False):
     utilisation: float | None
     """The share of capacity used at the peak. Default: 0.8."""
     spares: int | None
-    """Idle servers on top. Default: 0."""
+    """Servers that are kept idle, in case one fails. Default: 1."""
     traffic_by: Literal["peak", "day", "profile", "users"] | None
     """The form in which the traffic is given. It follows from the option."""
     burst_factor: float | None
@@ -228,7 +228,7 @@ class PlanKeywords(TypedDict, total=False):
     eur_per_gbp: float | None
     """Euros per pound. Default: 1.1951."""
     pay: Literal["monthly", "hourly", "own"] | None
-    """Whether servers are rented or bought. Default: monthly."""
+    """Search only this way to pay. Default: whichever costs least."""
     autoscale: bool | None
     """Rent by the hour, and stop servers when traffic is low."""
     write_off_months: int | None

@@ -23,7 +23,7 @@ def rows(sides, **changes):
 @pytest.mark.parametrize(
     ("changes", "sentence"),
     [
-        ({}, NEEDS + "£450 rented for 1 month. By the hour it is £8.10."),
+        ({}, NEEDS + "£8.10 rented by the hour. Rented by the month, it is £450."),
         ({"pay": "hourly"}, NEEDS + "£8.10 rented by the hour."),
         ({"pay": "own"}, NEEDS + "£5.05 for those hours on your own servers."),
         (

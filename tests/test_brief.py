@@ -22,9 +22,11 @@ def test_the_month_stands_beside_the_first_year_with_growth():
     brief, year = result.snapshot.report.brief, result.to_dict()["a"]["yearly_cost"]
     assert year > 12 * 800
     assert figures(brief) == {"Cash now": "£0", "This month": "£800", "First year": f"£{year:,.0f}"}
-    assert brief.ask.startswith("Approve £800 a month to rent 8 servers")
-    assert "The month could be £600 to £900" in brief.confidence
-    assert brief.alternative.startswith("Gemma 2 9B would cost £1,100 a month.")
+    assert brief.ask.startswith(
+        f"Approve £{year:,.0f} for the first year. It starts as £800 a month"
+    )
+    assert "the month could be £600 to £900" in brief.confidence
+    assert brief.alternative.startswith("Gemma 2 9B would cost £1,100 a month, or £")
     assert len(brief.assumptions) == 3
     assert "2,000,000 requests a day" in brief.assumptions[0]
     assert "2,000,000 requests a day" in result.snapshot.report.context
@@ -37,13 +39,13 @@ def test_owning_gives_the_purchase_first_and_keeps_cash_and_write_off_apart():
         9000,
         pytest.approx(250),
     )
-    assert brief.ask.startswith("Approve £9,000 now to buy 4 servers")
+    assert brief.ask.startswith("Approve £9,000 to buy 4 servers")
     assert figures(brief) == {
         "Cash now": "£9,000",
         "Each month": f"£{own['monthly_cash']:,.0f}",
         "First year": f"£{9000 + 12 * own['monthly_cash']:,.0f}",
     }
-    assert "£250 of write-off" in brief.figures[1].note
+    assert "depreciation adds £250" in brief.figures[1].note
     assert result.verdict.reason.startswith("It costs about £9,000 to buy")
     assert "Ways to pay, a month" in [section.title for section in result.snapshot.report.sections]
 
@@ -72,7 +74,7 @@ def test_a_batch_from_the_page_has_no_traffic_and_leads_with_its_hours_and_cost(
     link = store.link(store.links()[0].id)
     report = link.snapshot.report
     assert link.to_dict()["peak_rps"] is None
-    assert list(figures(report.brief)) == ["The batch", "It takes", "Deadline"]
+    assert list(figures(report.brief)) == ["The batch", "It takes about", "Deadline"]
     assert report.brief.assumptions[0] == "The batch is 100,000 requests, due in 8 hours."
     assert "a second" not in report.context
     link.export(tmp_path / "batch.xlsx")

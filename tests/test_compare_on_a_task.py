@@ -157,7 +157,7 @@ def test_a_hosted_api_takes_the_marks_from_its_provider_and_its_real_lengths(
     evaluate("real", "gpt-4o-mini", 20, Setup(endpoint="https://api.openai.com/v1"))
     evaluate("namesake", "gpt-4o-mini", 100, Setup(endpoint="http://127.0.0.1:1"))
     words = ("compare", "mistral-7b", "api:openai/gpt-4o-mini", "--task", "tickets.csv")
-    assert cli(*words, "--workload", "task").err.endswith("measure mistral-7b --task tickets.csv\n")
+    assert "tokens in, 2 out)" in cli(*words, "--workload", "task").out  # as when it was scored
     workload, _ = tasks.as_workload(both[0].evaluation.task, both[0].items)
     setup = replace(AS_IN_THE_ARTICLE, gpu="RTX 3090")
     add_run(db, replace(searched(), model="Mistral 7B", setup=setup, workload=workload))

@@ -92,7 +92,7 @@ def copy_of(release, tmp_path_factory):
     def open_copy(name, **changes):
         page = read_page(app, "report", link=link_ids[name], **changes)
         assert "Copy of" in page.text
-        prices = dict(re.findall(r"A server for (.*?): (\S+) a month", page.text))
+        prices = dict(re.findall(r"One server for (.*?) costs (\S+) a month", page.text))
         winner = next((card.name for card in page.cards if card.is_recommended), None)
         return winner, [
             (card.figures["Servers"], prices.get(card.name), card.figures["Monthly cost"])

@@ -76,8 +76,14 @@ def test_the_manual_shows_the_answer_that_plan_gives(cli):
         (4000, ("--staff-cost", 3500), "api", "Stay with the API"),
         (520, ("--requests-per-day", 1000), "unclear", "the cost of staff time would settle it"),
         (520, ("--requests-per-day", 1000, "--staff-cost", 0), "self-host", "Self-host"),
-        (480, ("--requests-per-day", 1000, "--growth-pct", 9), "unclear", "traffic grows"),
-        (4000, ("--sla", "ttft:p99<=1ms"), "api", "no model that was searched meets"),
+        # 480 × (1.09¹² − 1) ÷ 0.09, against 12 months of two servers.
+        (
+            480,
+            ("--requests-per-day", 1000, "--growth-pct", 9),
+            "self-host",
+            "$5,957 against $9,668",
+        ),
+        (4000, ("--sla", "ttft:p99<=1ms"), "unclear", "holds the model and meets the SLA"),
     ],
 )
 def test_a_side_is_named_only_if_the_evidence_settles_it(cli, spend, more, recommendation, words):
@@ -123,15 +129,99 @@ def test_buying_gives_the_purchase_the_payback_and_each_part_of_the_month(cli):
     assert option["payback_months"] == -(-12_500 // (4000 - option["monthly_cash"]))
 
 
-def test_cards_that_are_owned_need_no_cash_and_too_few_are_said_to_be(cli):
-    asked = ("--model", "qwen2.5-7b", "--own-cards", "2x 3090", "--api-spend", 900)
-    said = planned(cli, *asked, "--requests-per-day", 400_000)
+OWN = ("--model", "qwen2.5-7b", "--own-cards", "2x 3090")
+
+
+def test_cards_that_are_owned_need_no_cash_and_are_never_written_off(cli):
+    asked = (*OWN, "--api-spend", 900, "--requests-per-day", 200_000)
+    said = planned(cli, *asked)
     (option,) = said["options"]
     assert (option["pay"], option["servers"], option["upfront_cost"]) == ("own", 2, 0)
-    assert "2 RTX 3090 servers that you own" in said["verdict"]
-    busy = planned(cli, *asked, "--requests-per-day", 4_000_000)
-    assert busy["options"][0]["pay"] == "monthly"
-    assert "own_cards_too_few" in [note["code"] for note in busy["notes"]]
+    assert "Self-host Qwen2.5 7B on 2 RTX 3090 servers that you own" in said["verdict"]
+    (priced,) = planned(cli, *asked, "--purchase", 900, "--host-price", 500)["options"]
+    assert priced["monthly_cost"] == option["monthly_cost"] == option["monthly_cash"]
+
+
+def test_only_the_cards_that_must_be_bought_are_paid_for(cli):
+    said = planned(cli, *RAG, *OWN, "--api-spend", 9000, "--purchase", 720, "--pay", "own")
+    (option,) = said["options"]
+    bought = option["servers"] - 2
+    assert option["upfront_cost"] == bought * 720
+    assert option["monthly_cost"] - option["monthly_cash"] == pytest.approx(bought * 20)
+    assert f"of which you buy {bought}" in said["verdict"]
+
+
+@pytest.mark.parametrize(
+    ("more", "recommendation", "code"),
+    [
+        ((400_000, "--api-spend", 9000), "self-host", "own_cards_too_few"),
+        ((60_000, "--api-spend", 9000), "self-host", "own_cards_lack_a_spare"),
+        ((60_000, "--api-spend", 200), "unclear", "own_cards_lack_a_spare"),
+        ((20_000, "--api-spend", 900, "--growth-pct", 20), "self-host", "own_cards_outgrown"),
+        ((20_000, "--api-spend", 900, "--assume", "electricity_price=2"), "self-host", None),
+    ],
+)
+def test_own_cards_that_are_not_used_change_no_rent_and_the_reason_is_given(
+    cli, more, recommendation, code
+):
+    asked = ("--workload", "rag", "--requests-per-day", *more)
+    said, without = planned(cli, *asked, *OWN), planned(cli, *asked, *OWN[:2])
+    assert said["recommendation"] == recommendation
+    assert said["options"][0]["first_year_cash"] == without["options"][0]["first_year_cash"]
+    codes = [note["code"] for note in said["notes"] if note["code"].startswith("own_cards")]
+    assert codes == ([code] if code else [])
+
+
+def test_a_quote_that_loses_to_renting_is_answered(cli):
+    said = planned(cli, *RAG, *ONE, "--api-spend", 4000, "--purchase", 9000)
+    assert said["options"][0]["pay"] == "monthly"
+    assert any("Buying would cost more" in x and "£45,000 to buy" in x for x in said["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("more", "missing"),
+    [
+        ((*OWN, "--pay", "own"), "Give the price of one more card"),
+        ((*OWN[:2], "--gpu", "Mine (24 GB, 900 GB/s, 80 TFLOPS)", "--purchase", 900), "power"),
+        (("--model", "gpt-oss-20b"), "Give its thinking tokens"),
+    ],
+)
+def test_a_missing_input_is_asked_for_and_is_no_reason_to_stay(cli, more, missing):
+    said = planned(cli, *RAG, "--api-spend", 4000, *more)
+    assert (said["recommendation"], said["options"]) == ("unclear", [])
+    assert missing in said["verdict"]
+
+
+def test_a_benchmark_that_settles_it_comes_before_a_cheaper_estimate_that_does_not(cli, db):
+    setup = Setup(gpu="RTX 4090", settings=EngineSettings(precision="fp8"))
+    run = on_workload(searched(model="Qwen2.5 7B"), catalogue.workloads()["api"])
+    add_run(db, replace(run, setup=setup))
+    traffic = ("--peak-rps", 100, "--api-spend", 1070, "--sla", "ttft:p99<=300ms")
+    said = planned(cli, *traffic, *ONE, "--price", 190, "--gpu", "5090", "--price", 180)
+    (option,) = said["options"]
+    assert (said["recommendation"], option["source"]) == ("self-host", "measured")
+    assert "cheaper_but_less_sure" in [note["code"] for note in said["notes"]]
+
+
+def test_a_traces_option_is_the_cheapest_that_compare_can_find(cli, tmp_path):
+    rows = "".join(f"{n / 4.5:.3f},{2000 + n * 37 % 800},{150 + n % 100}\n" for n in range(900))
+    (trace := tmp_path / "trace.csv").write_text(f"timestamp,input tokens,output tokens\n{rows}")
+    (option,) = planned(cli, "--workload", trace, *FEW[:2], *FEW[4:])["options"]
+    costs = [
+        each["monthly_cost"]
+        for gpu in ("3090", "4090")
+        for each in cli(
+            *("compare", "qwen2.5-7b", "qwen2.5-7b", "--precision", "int4", "--precision", "fp8"),
+            *("--gpu", gpu, "--workload", trace, "--spares", 1, "--json"),
+        ).json["candidates"]
+    ]
+    assert option["monthly_cost"] == pytest.approx(min(costs))
+
+
+def test_help_gives_a_plans_own_defaults(cli):
+    said = one_line(cli("plan", "--help").out)
+    assert "in case one fails. [default: 1]" in said
+    assert "[default: whichever costs least]" in said
 
 
 def test_a_saved_price_and_a_benchmark_come_before_the_list_and_the_estimate(cli, db):
@@ -203,6 +293,41 @@ def test_with_a_task_only_models_that_are_good_enough_are_kept(cli, evaluate):  
     assert planned(cli, *asked, "--min-accuracy", 97)["recommendation"] == "unclear"
 
 
+def test_a_task_is_the_workload_once_its_answers_length_is_known(cli, evaluate):  # noqa: F811
+    asked = ("--task", "tickets.csv", "--min-accuracy", 90, *RAG[2:], "--api-spend", 4000)
+    unscored = planned(cli, *asked)
+    assert unscored["recommendation"] == "unclear"
+    assert "Score any model on it first" in unscored["verdict"]
+    evaluate("small", "Qwen2.5 7B", wrong=2)
+    assert planned(cli, *asked)["recommendation"] == "self-host"
+    assert "tokens in, 2 out)" in cli("plan", *asked).out
+
+
+@pytest.mark.parametrize(
+    ("minimum", "recommendation"), [(85, "self-host"), (90, "unclear"), (99, "unclear")]
+)
+def test_an_api_that_is_known_to_fail_is_never_recommended(cli, evaluate, minimum, recommendation):  # noqa: F811
+    evaluate("own", "Qwen2.5 7B", wrong=14)
+    hosted = Setup(endpoint="https://api.openai.com/v1", served_name="gpt-4o-mini")
+    evaluate("api", "gpt-4o-mini", wrong=90, setup=hosted)
+    asked = ("--task", "tickets.csv", "--workload", "rag", "--requests-per-day", 4000)
+    said = planned(cli, *asked, "--api", "openai/gpt-4o-mini", "--min-accuracy", minimum)
+    assert said["recommendation"] == recommendation
+    assert f"55.0% (47.8% to 62.0%) right, under your minimum of {minimum}%" in said["verdict"]
+
+
+def test_a_measured_api_is_held_to_the_sla_and_the_peak(cli, db):
+    run = on_workload(searched(model="gpt-4o-mini"), catalogue.workloads()["api"])
+    hosted = Setup(endpoint="https://api.openai.com/v1", served_name="gpt-4o-mini")
+    add_run(db, replace(run, setup=hosted))
+    asked = ("--api", "openai/gpt-4o-mini", *OWN[:2])
+    slow = planned(cli, *asked, "--peak-rps", 1, "--sla", "ttft:p99<=45ms")
+    assert slow["recommendation"] == "self-host"
+    assert "misses p99 TTFT ≤ 45 ms" in slow["verdict"]
+    busy = planned(cli, *asked, "--peak-rps", 100, "--gpu", "4090", "--price", 9000)
+    assert busy["notes"][0]["code"] == "api_peak_not_tested"
+
+
 def test_sessions_are_planned_in_users(cli):
     said = planned(cli, "--workload", "agent", "--users", 30, *ONE, "--api-spend", 5000)
     (option,) = said["options"]
@@ -258,6 +383,8 @@ def test_python_a_link_and_every_export_give_the_same_plan(cli, tmp_path, sla):
     book = openpyxl.load_workbook(tmp_path / "plan.xlsx", data_only=True)
     sheet = {row[0]: row[1 : 1 + len(costs)] for row in book["Budget"].values}
     assert list(sheet.get("Monthly cost", ())) == pytest.approx(costs)
+    years = [option.first_year_cash for option in plan.options]
+    assert list(sheet.get("First year, in cash", ())) == pytest.approx(years)
     break_evens = [option.break_even_requests_per_day for option in plan.options]
     assert list(sheet.get("Break-even (requests a day)", ())) == pytest.approx(break_evens)
 
@@ -284,6 +411,8 @@ def test_a_readers_copy_of_a_plan_scales_the_spend_with_the_traffic(cli, monkeyp
     page.set("Requests a day, exact", "4,000")
     assert "Keep paying £40 a month" in page.text
     assert "You have changed the assumptions" in page.text
+    page.set("API bill at the original traffic (£ a month)", "8,000")
+    assert "Keep paying £80 a month" in page.text
 
 
 @given(
@@ -331,19 +460,21 @@ def test_the_cheaper_side_changes_at_the_break_even(
     workload=st.sampled_from(["rag", "chatbot", "batch-extraction"]),
     daily=st.sampled_from([3e3, 2e5, 3e6, 1e8]),
     purchase=st.sampled_from([None, 600, 9000]),
+    growth=st.sampled_from([0, 30]),
 )
 @settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
-def test_no_set_up_beats_the_one_that_the_search_finds(model, workload, daily, purchase):
+def test_no_set_up_beats_the_one_that_the_search_finds(model, workload, daily, purchase, growth):
     load, library = catalogue.workloads()[workload], Library()
+    traffic = {"traffic_by": "day", "requests_per_day": daily, "growth_pct": growth}
     search = PlanSearch(
         load,
-        Assumptions(sla=parse_sla(load.sla or "none"), traffic_by="day", requests_per_day=daily),
+        Assumptions(sla=parse_sla(load.sla or "none"), **traffic),
         models=(model, "Qwen3 14B"),
         gpus=("RTX 3090", "L40S", "H100 SXM"),
         prices=PriceBook({"L40S": priced(own=purchase)}),
     )
     with library.open():
         lowest = {name: cheapest_by_trying_all(library, search, name) for name in search.models}
-    options = find_plan(library, search).plan.options
-    assert {each.model: each.monthly for each in options} == pytest.approx(lowest)
-    assert options[0].monthly == pytest.approx(min(lowest.values()))
+    options = find_plan(library, search).options
+    assert {each.model: each.yearly / 12 for each in options} == pytest.approx(lowest)
+    assert options[0].yearly / 12 == pytest.approx(min(lowest.values()))

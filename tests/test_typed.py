@@ -110,9 +110,12 @@ def test_a_kept_price_has_the_currency_of_its_sign(cli):
 @pytest.mark.parametrize(
     ("typed", "cause"),
     [
-        ("--price $100 --currency GBP", "A price is in USD, but --currency or another"),
+        (
+            "--price $100 --currency GBP",
+            "in both GBP and USD, going by their signs and any --currency",
+        ),
         ("--price $100 --price €90", "Give them in one currency"),
-        ("--price $100 --assume currency=EUR", "A price is in USD"),
+        ("--price $100 --assume currency=EUR", "in both EUR and USD"),
         ("--price $5€", "two currencies"),
         ("--price ,500", "single quotes"),
         ("--price 100,200", "one value or two"),

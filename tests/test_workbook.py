@@ -23,7 +23,7 @@ from tests.helpers import WITH_AN_API, question_on, searched, server_of, with_va
 
 PEAK, FACTOR, RENT = "Peak traffic (req/s)", "Peak ÷ average", "Monthly rent of a server"
 SCALES = "Rented by the hour, the fleet scales"
-BREAK_EVEN, PAYBACK = "Break-even (requests a day)", "Paid back in month"
+BREAK_EVEN, PAYBACK = "Break-even (requests a day)", "Payback month (0 if it saves at once)"
 BATCH_ROWS = (
     "Servers for the batch",
     "Hours on those servers",
@@ -305,7 +305,7 @@ def check_figures(book, sides, given, name):
                 payback.payback_months(side, given, price),
             )
             expected[BREAK_EVEN] = "never" if peak is None else given.requests_a_day(peak)
-            expected[PAYBACK] = "not paid back" if month is None else month
+            expected[PAYBACK] = "no payback" if month is None else month
         expected = {label: "unknown" if x is None else x for label, x in expected.items()}
         assert {label: sheet[label][column] for label in expected} == pytest.approx(expected), name
 

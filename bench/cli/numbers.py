@@ -83,6 +83,6 @@ def check_same_currency(of_price: str, other: str, setting: str) -> None:
     currency, in_use = parse_currency(of_price), parse_currency(other)
     if currency != in_use:
         raise InputError(
-            f"A price is in {currency}, but {setting} or another price is in {in_use}. Give them "
-            "in one currency."
+            f"Your prices are in both {in_use} and {currency}, going by their signs and any "
+            f"{setting}. Give them in one currency."
         )

@@ -80,11 +80,11 @@ def _print_plan(answered: "RequestedPlan", full: bool) -> None:
         say_wrapped(caveat, "! ")
     say_wrapped(summary.footnote)
     if full:
-        for section in report.full_report(found, answered.left_out).sections:
+        for section in report.full_report(found).sections:
             print_section(section)
     elif found.options:
-        print_section(report.options_section(found, answered.left_out))
-    elif left_out := report.left_out_section(found, answered.left_out):
+        print_section(report.options_section(found))
+    elif left_out := report.left_out_section(found):
         print_section(left_out)
     say()
     _print_next_steps(answered)
@@ -96,6 +96,11 @@ def _print_next_steps(answered: "RequestedPlan") -> None:
     found, has_task = answered.plan, answered.search.task is not None
     if found.ground == "no_api":
         say("To compare with a hosted API, add --api-spend AMOUNT or --api NAME.")
+    assumed = found.assumptions
+    if assumed.has_profile and assumed.burst_allowance > 1 and not assumed.burst_factor:
+        say("If you know how bursty your traffic is, add it, as in --assume burst_factor=1.5.")
+    if has_task and found.lead is None:
+        say_command("To score a model:", "sizeup evaluate MODEL --task YOUR_TASK")
     if (lead := found.lead) is None or found.recommendation == "api":
         return
     commands = answered.evaluate_commands

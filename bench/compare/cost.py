@@ -5,6 +5,7 @@ and a cost that cannot be worked out is None.
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
@@ -174,18 +175,19 @@ def month_items(
     watts = fleet_watts(candidate, assumptions, peak, capacity_rps)
     if watts is None or purchase_cost(candidate, assumptions, way, servers) is None:
         return None
-    # Cards that the user owns, and has given no price for, have nothing to write off.
+    # What the user already owns is paid for, whatever they decide, so it is not written off.
+    bought = servers_to_buy(candidate, servers)
     price, months = price_of(candidate, way), assumptions.write_off_months
     cards = assumptions.in_result_currency(price.money) / months if price else 0.0
-    host = assumptions.in_result_currency(assumptions.host_price) / months if price else 0.0
+    host = assumptions.in_result_currency(assumptions.host_price) / months
     electricity = watts / 1000 * HOURS_A_MONTH * kwh_price(assumptions)
     return CostItems(
         is_owned=True,
-        servers=cards * (servers - spares),
-        spares=cards * spares,
-        hosts=host * servers,
+        servers=cards * max(0, bought - spares),
+        spares=cards * min(bought, spares),
+        hosts=host * bought,
         electricity=electricity,
-        overhead=((cards + host) * servers + electricity) * assumptions.overhead_pct / 100,
+        overhead=((cards + host) * bought + electricity) * assumptions.overhead_pct / 100,
         staff=staff,
     )
 
@@ -206,6 +208,21 @@ def monthly_cost(
     capacity_rps = capacity_rps or candidate.capacity.for_budget
     items = capacity_rps and month_items(candidate, assumptions, way, peak, capacity_rps)
     return items.total if items else None
+
+
+def yearly_cost(
+    candidate: Assessment,
+    assumptions: Assumptions,
+    way: PaymentMethod,
+    capacity_rps: float | None = None,
+) -> float | None:
+    """Returns the sum of the next 12 months' bills. It is None if any of them is unknown."""
+    total = 0.0
+    for peak, months in Counter(peaks_by_month(assumptions, 12)).items():
+        if (monthly := monthly_cost(candidate, assumptions, way, peak, capacity_rps)) is None:
+            return None
+        total += months * monthly
+    return total if assumptions.peak else None
 
 
 def lowest_monthly(candidate: Assessment, assumptions: Assumptions) -> float | None:
@@ -261,9 +278,6 @@ def bill(candidate: Assessment, assumptions: Assumptions, way: PaymentMethod) ->
     per_request = (
         peak and monthly and monthly / (peak * assumptions.average_share * SECONDS_A_MONTH)
     )
-    peaks = peaks_by_month(assumptions, 12)
-    by_peak = {later: monthly_cost(candidate, assumptions, way, later) for later in set(peaks)}
-    is_year_known = peaks and None not in by_peak.values()
     return Bill(
         servers=servers,
         servers_low=servers_low,
@@ -273,7 +287,7 @@ def bill(candidate: Assessment, assumptions: Assumptions, way: PaymentMethod) ->
         monthly_high=monthly_high,
         items=month_items(candidate, assumptions, way, peak, capacity) if peak else None,
         upfront=purchase_cost(candidate, assumptions, way, servers) if servers else None,
-        yearly=sum(by_peak[later] or 0 for later in peaks) if is_year_known else None,
+        yearly=yearly_cost(candidate, assumptions, way),
         per_1000_requests=per_request and per_request * 1000,
         per_1000_requests_full=per_request_full and per_request_full * 1000,
         per_million_tokens=per_request and tokens and per_request / tokens * 1e6,

@@ -84,6 +84,8 @@ class Group(NamedTuple):
     """The request is about one model, so an option that is per model takes a single value."""
     with_flags: tuple[str, ...] = ()
     """The assumptions that get a flag in this command, though others take them only by --assume."""
+    reworded: Mapping[str, Option] = {}
+    """The help and the default of the options that mean something else in this command."""
 
     def applied_to(self, options: Iterable[Option]) -> tuple[Option, ...]:
         """Returns the group's options as this request takes them."""
@@ -93,6 +95,8 @@ class Group(NamedTuple):
                 option = option._replace(repeatable=False)
             if option.name in self.with_flags:
                 option = option._replace(in_command=True)
+            if own := self.reworded.get(option.name):
+                option = option._replace(help=own.help, usual=own.usual)
             if option.name in self.required:
                 option = option._replace(default=NODEFAULT)
             if self.only is None or option.name in self.only:

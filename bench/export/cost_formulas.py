@@ -77,7 +77,7 @@ def purchases(servers: str) -> str:
 
 
 def write_off(servers: str) -> str:
-    return f"{price_to_buy(servers)}*{servers}/{{months}}"
+    return f"{purchases(servers)}/{{months}}"
 
 
 def electricity(peak: str, active: str) -> str:
@@ -102,3 +102,14 @@ def monthly_cost(peak: str, assumptions: Assumptions, active: str | None = None)
     servers = f"({active}+{{spares}})" if active else fleet_size(peak)
     hourly = f"{{hourly}}*{HOURS_A_MONTH}*{average_servers(peak, assumptions)}"
     return f"({by_way(f'{{monthly}}*{servers}', hourly, owning(peak, active))}+{{staff}})"
+
+
+def cash_in_month(month: int, assumptions: Assumptions) -> str:
+    """Returns the cash that is paid in a month, counted from zero, with any servers bought."""
+    servers = fleet_size(grown(month))
+    bought = purchases(servers)
+    if month:
+        bought = f"{bought}-{purchases(fleet_size(grown(month - 1)))}"
+    # The month's cost counts a write-off, where cash counts the purchases.
+    correction = f'IF({{way}}="own",{bought}-{write_off(servers)},0)'
+    return f"({monthly_cost(grown(month), assumptions)}+{correction})"

@@ -14,7 +14,7 @@ from bench.export.sheet import BudgetSheet
 
 ROUNDS = 60
 LEAST_MONTHS = 60
-NEVER, NOT_PAID_BACK = "never", "not paid back"
+NEVER, NOT_PAID_BACK = "never", "no payback"
 _RESULT_ROWS = 5
 
 
@@ -49,7 +49,7 @@ def payback_rows(
     in_time = f"IF(AND({month}=1,{{upfront}}=0),0,{month})"
     formula = f'IF({month}+0*{{saved0}}>MIN({months},{{months}}),"{NOT_PAID_BACK}",{in_time})'
     paid_back = (_payback_cell(each, per_request) for each in columns)
-    sheet.formula("payback", "Paid back in month", formula, "count", *paid_back)
+    sheet.formula("payback", "Payback month (0 if it saves at once)", formula, "count", *paid_back)
 
 
 def _payback_cell(column: Column, per_request: float) -> float | str | None:
@@ -119,13 +119,7 @@ def _savings_by_month(
     ]
     for month in range(months):
         peak = formulas.grown(month)
-        servers, earlier = formulas.fleet_size(peak), formulas.fleet_size(formulas.grown(month - 1))
-        bought = formulas.purchases(servers)
-        if month:
-            bought = f"{bought}-{formulas.purchases(earlier)}"
-        # The month's cost counts a write-off, where cash counts the purchases.
-        correction = f'IF({{way}}="own",{bought}-{formulas.write_off(servers)},0)'
-        cash = f"({formulas.monthly_cost(peak, assumptions)}+{correction})"
+        cash = formulas.cash_in_month(month, assumptions)
         before = f"{{saved{month - 1}}}+" if month else ""
         formula = f"{before}{api_bill}*{peak}/{{traffic}}-{cash}"
         values = (each[month] if month < len(each) else None for each in saved)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from bench.compare import cost
+from bench.compare import cost, payback
 from bench.compare.assessment import CostItems
 from bench.compare.servers import billed_servers, peaks_by_month
 from bench.core.assumptions import PAYMENT_METHODS, Assumptions
@@ -35,8 +35,10 @@ def result_rows(
     sheet.formula("hosted", HOSTED_API, api, "money", *[hosted_api_monthly] * len(columns))
     sheet.heading("What a month is made of", *names)
     _item_rows(sheet, [bill.items for bill in bills])
-    sheet.heading("Month by month", *names)
+    sheet.heading("Cost by month, with any write-off", *names)
     _month_rows(sheet, columns, assumptions)
+    sheet.heading("Cash paid, with any purchases", *names)
+    _cash_rows(sheet, columns, assumptions)
 
 
 def _range_rows(sheet: BudgetSheet, columns: Sequence[Column]) -> None:
@@ -121,3 +123,14 @@ def _month_rows(sheet: BudgetSheet, columns: Sequence[Column], assumptions: Assu
         sheet.formula(f"month{month}", f"Month {month + 1}", formula, "money", *values)
     total = "+".join(f"{{month{month}}}" for month in range(MONTHS))
     sheet.formula("year", "Next 12 months", total, "money", *(x.bill.yearly for x in columns))
+
+
+def _cash_rows(sheet: BudgetSheet, columns: Sequence[Column], assumptions: Assumptions) -> None:
+    payments = [payback.cash_by_month(*each, MONTHS) for each in columns]
+    for month in range(MONTHS):
+        values = (each[month] if month < len(each) else None for each in payments)
+        formula = formulas.cash_in_month(month, assumptions)
+        sheet.formula(f"paid{month}", f"Paid in month {month + 1}", formula, "money", *values)
+    total = "+".join(f"{{paid{month}}}" for month in range(MONTHS))
+    years = (payback.first_year_cash(*each) for each in columns)
+    sheet.formula("first_year", "First year, in cash", total, "money", *years)

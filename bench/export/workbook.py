@@ -93,7 +93,7 @@ def to_workbook(snapshot: Snapshot) -> bytes:
     assumptions, report = snapshot.question.assumptions, snapshot.report
     notes = [
         f"On {snapshot.created_at:%Y-%m-%d}: {report.headline} {report.reason}",
-        *([report.brief.ask] if report.brief else []),
+        *([f"As exported: {report.brief.ask}"] if report.brief else []),
         *report.caveats,
         f"Capacity is for {assumptions.sla.describe()}.",
     ]
@@ -121,7 +121,8 @@ def budget_workbook(
     ]
     has_batch = any(cost.batch(*each) for each in columns)
     is_monthly = bool(assumptions.peak) or not has_batch
-    has_rivals = len(candidates) > 1 and is_monthly
+    hosted = cost.api_bill(candidates, assumptions).monthly if ways_paid and not apis else None
+    has_rivals = bool(len(candidates) > 1 or hosted) and is_monthly
     with xlsxwriter.Workbook(output, {"in_memory": True}) as book:
         sheet = BudgetSheet(book, symbol)
         sheet.heading(title)
@@ -144,6 +145,9 @@ def budget_workbook(
             _monthly_rows(book, sheet, columns, apis, assumptions)
         if answer_row is not None:
             costs = _candidate_costs(sheet, columns, apis, assumptions)
+            if hosted:  # a plan is about the API, so its line is the lead against the API
+                api = CandidateCost("The hosted API", hosted, f"Budget!{sheet.cells['hosted'][0]}")
+                costs = [costs[0], api]
             formula, text = cheapest_sentence(book, costs, symbol)
             sheet.sheet.write_formula(answer_row, 0, f"={formula}", sheet.answer, text)
         problem = f"={sheet.checks.first_problem()}"
@@ -316,9 +320,9 @@ def _server_inputs(
     sheet.numbers("have", "Servers that you already own", OWNED_RANGE, *have, whole=True)
     sheet.numbers("card", "Card power (W)", RANGES["card_watts"], *(x.card_watts for x in servers))
     busy = f"({{card}}+{{host}})/1000*{HOURS_A_MONTH}*{{kwh}}"
-    owned = f"({formulas.write_off('1')}+{busy})*(1+{{overhead}}/100)"
+    owned = f"({formulas.price_to_buy('1')}/{{months}}+{busy})*(1+{{overhead}}/100)"
     months = (cost.server_month(each, assumptions, "own") for each in servers)
-    sheet.formula("owned", "An owned server, a month, if always busy", owned, "money", *months)
+    sheet.formula("owned", "A month of one owned server at full load", owned, "money", *months)
 
 
 def _capacity_rows(

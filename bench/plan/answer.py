@@ -1,37 +1,26 @@
 """Words a plan's answer: its one sentence, the reason for it, and the brief for an approver."""
 
+from collections import Counter
+
 from bench import wording
-from bench.compare.payback import first_year_cash
 from bench.compare.report import approval
 from bench.compare.report.amounts import money
 from bench.compare.report.traffic import volume_text
+from bench.compare.servers import servers_for
 from bench.compare.verdict_reasons import why_ruled_out
-from bench.core import hardware
 from bench.core.document import Brief
 from bench.core.note import Severity
 from bench.core.prices import HOSTED_API
 from bench.core.time_limits import default_budget_s
 from bench.evaluate import accuracy_wording
 from bench.plan.decision import Plan
-from bench.plan.notes import find_notes, is_quality_known
+from bench.plan.notes import ApiPeakNotTested, find_notes, is_quality_known
 from bench.plan.options import PlanOption
 
 
 def api_name(plan: Plan) -> str:
     """Names the API for the middle of a sentence."""
     return plan.api.name if plan.api and plan.api.name != HOSTED_API else "the API"
-
-
-def _set_up(option: PlanOption) -> str:
-    """Words an option, as in "Qwen3 8B on 5 rented RTX 4090 servers"."""
-    assessed, is_rented = option.assessed, option.assumptions.pay != "own"
-    cards, rented = hardware.read(assessed.hardware or ""), "rented " if is_rented else ""
-    servers = wording.count(assessed.bill.servers or 0, f"{rented}{cards.name} server")
-    if cards.count > 1:
-        servers = f"{wording.count(assessed.bill.servers or 0, f'{rented}server')} of {cards.name}"
-    if not is_rented:
-        servers += f" that you {'buy' if assessed.bill.upfront else 'own'}"
-    return f"{option.model} on {servers}"
 
 
 def _benchmark(option: PlanOption) -> str:
@@ -44,47 +33,75 @@ def headline(plan: Plan) -> str:
     """Says in one sentence whether to self-host and on what, or what would settle it."""
     lead, api = plan.lead, api_name(plan)
     if lead is None:
-        cause = "is good enough" if plan.not_good_enough else "meets your requirements"
-        return f"Stay with {api}: no model that was searched {cause}."
+        return _headline_with_no_option(plan)
     match plan.ground:
-        case "cheaper" | "api_not_accurate":
+        case "cheaper" | "api_fails":
             condition = "" if is_quality_known(plan) else ", if its answers are good enough"
-            return f"Self-host {_set_up(lead)}{condition}."
+            return f"Self-host {lead.in_words()}{condition}."
         case "ranges_overlap":
             return f"It is unclear which costs less, and {_benchmark(lead)} would settle it."
-        case "accuracy_open":
+        case "requirement_open":
             more = "more items" if lead.assessed.score else "your task"
             if not plan.question.task:
                 return f"It is unclear, until {lead.model} is known to meet your requirements."
             return f"It is unclear, and scoring {lead.model} on {more} would settle it."
-        case "growth_reverses":
-            return "It is unclear: which costs less depends on whether the traffic grows as given."
         case "needs_staff_cost":
             return "It is unclear: the saving is slim, and the cost of staff time would settle it."
+        case "needs_card_price":
+            return "It is unclear, and the price of one more of your own cards would settle it."
         case "no_api":
             return "It is unclear, until you give the hosted API or what you spend on it."
         case _:
             return f"Stay with {api}, which costs less than self-hosting at this traffic."
 
 
+def _headline_with_no_option(plan: Plan) -> str:
+    if plan.ground == "nothing_costed":
+        return "It is unclear, because no way to self-host could be costed."
+    models = "that has been scored" if plan.question.task else "that could be costed"
+    if plan.ground == "both_fail":
+        return f"It is unclear: neither the API nor any model {models} meets your requirements."
+    return f"Stay with {api_name(plan)}: no model {models} meets your requirements."
+
+
 def reason(plan: Plan) -> str:
     """Gives the two bills, the break-even and the payback."""
     lead, assumptions = plan.lead, plan.assumptions
     if lead is None:
-        ruled_out = (why_ruled_out(each.assessed) for each in plan.not_good_enough[:3])
-        return wording.paragraph(_api_cost(plan), *ruled_out)
-    subject = "It" if plan.recommendation == "self-host" else _set_up(lead)
+        return wording.paragraph(_why_no_option(plan), _api_cost(plan))
+    subject = "It" if plan.recommendation == "self-host" else lead.in_words()
     about = "about " if lead.assessed.is_estimate else ""
     costs = f"{subject} would cost {about}{approval.cost_in_words(*lead)}"
     if plan.api_monthly is not None:
         costs += f", against {money(plan.api_monthly, assumptions)} a month for {api_name(plan)}"
     return wording.paragraph(
         f"{costs}.",
+        _api_failure(plan),
+        _with_growth(plan, lead),
         _break_even(plan, lead),
         _payback(plan, lead),
         _accuracy(plan, lead),
         *(question.sentence() for question in lead.assessed.open_questions if lead.assessed.score),
     )
+
+
+def _why_no_option(plan: Plan) -> str:
+    """Says what the API and the cheapest models fail, or else why most models have no cost."""
+    ruled_out = [why_ruled_out(each.assessed) for each in plan.not_good_enough[:3]]
+    commonest = Counter(each.reason for each in plan.not_costed).most_common(1)
+    return wording.paragraph(_api_failure(plan), *(ruled_out or dict(commonest)))
+
+
+def _api_failure(plan: Plan) -> str:
+    return why_ruled_out(plan.api) if plan.api and plan.api.ruled_out else ""
+
+
+def _with_growth(plan: Plan, option: PlanOption) -> str:
+    if not (plan.assumptions.growth_pct and plan.api_yearly):
+        return ""
+    own, hosted = (money(x, plan.assumptions) for x in (option.yearly, plan.api_yearly))
+    counted = "growth and depreciation" if option.assumptions.pay == "own" else "growth"
+    return f"With {counted}, the first year costs {own} against {hosted}."
 
 
 def _api_cost(plan: Plan) -> str:
@@ -100,7 +117,14 @@ def _break_even(plan: Plan, option: PlanOption) -> str:
     if (peak := plan.break_even_peak(option)) is None:
         is_dearer = option.monthly > plan.api_monthly
         return "More traffic would not make this set-up the cheaper." if is_dearer else ""
-    return f"This set-up breaks even at about {volume_text(peak, plan.assumptions)}."
+    volume = volume_text(peak, plan.assumptions)
+    if option.monthly > plan.api_monthly:
+        return f"Self-hosting this way becomes the cheaper at a break-even of about {volume}."
+    # The same servers would break even at more traffic, which is what a reader's own sum gives.
+    capacity_rps, servers = option.assessed.capacity.for_budget or 0, option.assessed.bill.servers
+    needed = servers_for(peak, capacity_rps, option.assumptions, option.assessed.fleet)
+    fewer = f", on {wording.count(needed, 'server')}" if needed != servers else ""
+    return f"Self-hosting stays cheaper down to a break-even of about {volume}{fewer}."
 
 
 def _payback(plan: Plan, option: PlanOption) -> str:
@@ -126,22 +150,24 @@ def _accuracy(plan: Plan, option: PlanOption) -> str:
 
 def brief(plan: Plan) -> Brief:
     """Returns what a plan's link opens with."""
-    lead, assumptions = plan.lead, plan.assumptions
-    if plan.recommendation == "api" or lead is None:
+    lead = plan.lead
+    if plan.recommendation == "api":
         return _brief_to_stay(plan)
-    spending, year = approval.spending(*lead), first_year_cash(*lead)
+    if lead is None:
+        return Brief(
+            headline=headline(plan),
+            ask=f"Do not approve anything yet. {_why_no_option(plan)}".strip(),
+            alternative=_api_cost(plan),
+            assumptions=[approval.traffic_assumption(plan.assumptions)],
+        )
+    spending = approval.spending(*lead)
     if plan.recommendation == "unclear":
         ask = f"Do not approve anything yet. Self-hosting {lead.model} would take {spending}."
     elif is_quality_known(plan):
         ask = f"Approve {spending}."
     else:
-        ask = f"Once its answers have been checked, approve {spending}."
-    saving = sum(plan.api_bills(12)) - year if year and plan.recommendation == "self-host" else 0
-    alternative = _api_cost(plan)
-    if saving > 0:
-        alternative = (
-            f"{alternative.removesuffix('.')}, which is {money(saving, assumptions)} more."
-        )
+        ask = f"After a trial on your own work, approve {spending}."
+    against_the_api = _break_even(plan, lead), _payback(plan, lead), _staff_limit(plan, lead)
     return Brief(
         headline=headline(plan),
         ask=ask,
@@ -149,10 +175,27 @@ def brief(plan: Plan) -> Brief:
         confidence=wording.paragraph(
             approval.basis(lead.assessed), approval.range_in_money(*lead), _accuracy(plan, lead)
         ),
-        alternative=wording.paragraph(alternative, _break_even(plan, lead), _payback(plan, lead)),
-        warnings=[x.text() for x in find_notes(plan) if x.severity == Severity.HIGH][:2],
+        alternative=wording.paragraph(
+            _api_cost(plan), *([failure] if (failure := _api_failure(plan)) else against_the_api)
+        ),
+        warnings=_warnings(plan),
         assumptions=approval.main_assumptions(*lead),
     )
+
+
+def _warnings(plan: Plan) -> list[str]:
+    """Returns the gravest notes. A model's quality is no reason to doubt staying with the API."""
+    notes = (each for each in find_notes(plan) if each.severity == Severity.HIGH)
+    is_staying = plan.recommendation == "api"
+    return [x.text() for x in notes if not is_staying or isinstance(x, ApiPeakNotTested)][:2]
+
+
+def _staff_limit(plan: Plan, option: PlanOption) -> str:
+    """Says how much staff time would undo the saving, while that time is counted as zero."""
+    saving = ((plan.api_yearly or 0) - option.yearly) / 12
+    if saving <= 0 or plan.assumptions.staff_cost:
+        return ""
+    return f"Staff time of {money(saving, plan.assumptions)} a month would undo the saving."
 
 
 def _brief_to_stay(plan: Plan) -> Brief:
@@ -166,17 +209,20 @@ def _brief_to_stay(plan: Plan) -> Brief:
             headline=headline(plan),
             ask=ask,
             figures=figures,
+            confidence=_why_no_option(plan),
+            warnings=_warnings(plan),
             assumptions=[approval.traffic_assumption(assumptions)],
         )
-    least = money(min(each.lowest_monthly for each in plan.options), assumptions)
+    least = money(min(each.lowest_yearly for each in plan.options), assumptions)
+    write_off = ", with depreciation" if lead.assessed.bill.upfront else ""
     return Brief(
         headline=headline(plan),
         ask=ask,
         figures=figures,
-        confidence=f"Even at the best end of its range, self-hosting would cost {least} a month.",
+        confidence=f"At these prices, a year of self-hosting costs at least {least}{write_off}.",
+        warnings=_warnings(plan),
         alternative=wording.paragraph(
-            f"The cheapest way to self-host, with {lead.model}, would cost "
-            f"{approval.cost_in_words(*lead)}.",
+            f"Running the AI model {lead.in_words()} would cost {approval.cost_in_words(*lead)}.",
             _break_even(plan, lead),
             _payback(plan, lead),
         ),

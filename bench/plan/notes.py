@@ -4,20 +4,22 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from bench.compare import cost
 from bench.compare.caveats import find_caveats
+from bench.compare.notes import OwnCardsCostedAsRented
+from bench.compare.report.amounts import money
+from bench.compare.report.approval import cost_in_words
+from bench.compare.requirements import PeakNotTested
 from bench.core.note import Note, Severity
 from bench.plan.decision import Plan
+
+_GIVE_A_PRICE = "Give the price of one more card to weigh buying against renting."
 
 
 class QualityNotCompared(Note, frozen=True):
     code, severity = "quality_not_compared", Severity.HIGH
 
     def text(self) -> str:
-        return (
-            "Quality was not compared. The cheapest models are small, and may answer much worse "
-            "than the API."
-        )
+        return "Quality was not compared. A cheap model may give much worse answers than the API."
 
 
 class ApiNotScored(Note, frozen=True):
@@ -31,13 +33,32 @@ class ApiNotScored(Note, frozen=True):
         )
 
 
-class CheaperButLessSure(Note, frozen=True):
-    code, severity = "cheaper_but_less_sure", Severity.MEDIUM
+class ApiPeakNotTested(Note, frozen=True):
+    code, severity = "api_peak_not_tested", Severity.HIGH
+    finding: str
+
+    def text(self) -> str:
+        return f"The API may not keep up with this traffic. {self.finding}"
+
+
+class NoScoreApplies(Note, frozen=True):
+    code, severity = "no_score_applies", Severity.MEDIUM
     model: str
 
     def text(self) -> str:
         return (
-            f"{self.model} may cost less still, but the evidence on it does not yet show that it "
+            f"{self.model} has no score on the task at this precision. Any score from an endpoint "
+            "is not counted, because the endpoint may serve other weights."
+        )
+
+
+class CheaperButLessSure(Note, frozen=True):
+    code, severity = "cheaper_but_less_sure", Severity.MEDIUM
+    set_up: str
+
+    def text(self) -> str:
+        return (
+            f"{self.set_up} may cost less still, but the evidence on it does not yet show that it "
             "would beat the API."
         )
 
@@ -47,9 +68,47 @@ class OwnCardsTooFew(Note, frozen=True):
     cards: str
 
     def text(self) -> str:
+        return f"No option carries this traffic on your {self.cards} alone. {_GIVE_A_PRICE}"
+
+
+class OwnCardsLackASpare(Note, frozen=True):
+    code, severity = "own_cards_lack_a_spare", Severity.MEDIUM
+    cards: str
+    model: str
+    monthly: str
+
+    def text(self) -> str:
         return (
-            f"No model would carry this traffic on your {self.cards} alone. Give the price of one "
-            "more card to weigh buying against renting."
+            f"Your {self.cards} would carry this traffic with {self.model}, for about "
+            f"{self.monthly} a month, but only without the spare. Set the spares to 0, or give the "
+            "price of one more card."
+        )
+
+
+class OwnCardsOutgrown(Note, frozen=True):
+    code, severity = "own_cards_outgrown", Severity.MEDIUM
+    cards: str
+    model: str
+    month: int
+
+    def text(self) -> str:
+        return (
+            f"Your {self.cards} would carry this traffic with {self.model}, but it outgrows that "
+            f"in month {self.month}. {_GIVE_A_PRICE}"
+        )
+
+
+class BuyingCostsMore(Note, frozen=True):
+    code, severity = "buying_costs_more", Severity.MEDIUM
+    set_up: str
+    cost: str
+    yearly: str
+    rented_yearly: str
+
+    def text(self) -> str:
+        return (
+            f"Buying would cost more: {self.yearly} over a year with the write-off, against "
+            f"{self.rented_yearly} to rent. That is for {self.set_up}, at {self.cost}."
         )
 
 
@@ -76,22 +135,43 @@ def find_notes(plan: Plan) -> list[Note]:
             assumptions=lead.assumptions,
             task=plan.question.task if lead.assessed.score else "",
         )
-        notes += find_caveats(alone, [lead.assessed])
+        # A plan has weighed the user's own cards, and has its own notes on them.
+        caveats = find_caveats(alone, [lead.assessed])
+        notes += [each for each in caveats if not isinstance(each, OwnCardsCostedAsRented)]
     return sorted(notes, key=lambda note: -note.severity)
 
 
 def _of_the_plan(plan: Plan) -> Iterator[Note]:
+    if plan.api and plan.recommendation != "self-host":
+        for question in plan.api.open_questions:
+            if isinstance(question, PeakNotTested):
+                yield ApiPeakNotTested(question.sentence())
+    if "own" in plan.question.ways_to_pay:
+        yield from _on_owning(plan)
     if (lead := plan.lead) is None:
         return
     if not lead.assessed.score:
         yield QualityNotCompared()
     elif not is_quality_known(plan):
         yield ApiNotScored(plan.question.task)
-    if plan.recommendation == "self-host" and lead.monthly > plan.options[0].monthly:
-        yield CheaperButLessSure(plan.options[0].model)
-    may_own = "own" in plan.question.ways_to_pay
-    owned = [each for each in plan.options if each.assumptions.pay == "own"]
-    has_a_price = any(cost.price_of(each.assessed, "own") for each in plan.options)
-    if may_own and not (owned or has_a_price):
-        cards = plan.assumptions.own_cards
+    if plan.question.task and not lead.assessed.score:
+        yield NoScoreApplies(lead.model)
+    if plan.recommendation == "self-host" and plan.usable[0].yearly < lead.yearly - 0.01:
+        yield CheaperButLessSure(plan.usable[0].in_words())
+
+
+def _on_owning(plan: Plan) -> Iterator[Note]:
+    """Says why the answer is not to own the servers, if it is not."""
+    assumptions, lead, cards = plan.assumptions, plan.lead, plan.assumptions.own_cards or ""
+    owned = [each for each in plan.usable if each.assumptions.pay == "own"]
+    if lead and lead.assumptions.pay == "own":
+        return
+    if (miss := plan.on_own_cards) and miss.full_in_month > 1:
+        yield OwnCardsOutgrown(cards, miss.model, miss.full_in_month)
+    elif miss:
+        yield OwnCardsLackASpare(cards, miss.model, money(miss.monthly, assumptions))
+    elif lead and not owned:
         yield OwnCardsTooFew(cards) if cards else BuyingNotWeighed()
+    elif lead and (first := owned[0]).yearly > lead.yearly and first.assessed.bill.upfront:
+        years = (money(each.yearly, assumptions) for each in (first, lead))
+        yield BuyingCostsMore(first.in_words(), cost_in_words(*first), *years)

@@ -18,8 +18,7 @@ from bench.compare.report.evidence_wording import describe_evidence
 from bench.compare.report.itemised import NO_STAFF, items_section
 from bench.compare.report.price_sources import hosted_api_sentence, price_note
 from bench.compare.report.summary import source_in_brief
-from bench.compare.report.traffic import as_entered, peak_sentence
-from bench.compare.users import in_traffic_unit
+from bench.compare.report.traffic import as_entered, peak_sentence, volume_text
 from bench.compare.verdict_reasons import why_ruled_out
 from bench.core.document import Chart, Figure, FigureCard, Guide, Report, Section, Series, Table
 from bench.core.money import SYMBOLS
@@ -34,7 +33,7 @@ from bench.plan.options import PlanOption
 
 TITLE = "Should we self-host?"
 OPTIONS_TITLE = "The cheapest set-up for each model"
-PAID_AS = {"monthly": "rent", "hourly": "hourly", "own": "own"}
+PAID_AS = {"monthly": "rented", "hourly": "hourly", "own": "owned"}
 
 
 def summary(plan: Plan) -> Report:
@@ -50,11 +49,11 @@ def summary(plan: Plan) -> Report:
     )
 
 
-def full_report(plan: Plan, left_out: Sequence[LeftOut]) -> Report:
+def full_report(plan: Plan) -> Report:
     sections = [
-        options_section(plan, left_out) if plan.options else None,
+        options_section(plan) if plan.options else None,
         *cost_sections(plan),
-        left_out_section(plan, left_out),
+        left_out_section(plan),
         other_notes_section(plan),
         assumptions_section(plan),
     ]
@@ -99,7 +98,7 @@ def _cards(plan: Plan) -> list[FigureCard]:
         assessed, is_chosen = lead.assessed, plan.recommendation == "self-host"
         upfront, month, year = approval.money_figures(*lead)
         spares = plan.assumptions.spares
-        its_range = bill_wording.monthly_range(assessed.bill, plan.assumptions)
+        its_range = _monthly_range(lead)
         if its_range and not assessed.bill.upfront:
             month = replace(month, note=its_range)
         notes = (
@@ -118,6 +117,13 @@ def _cards(plan: Plan) -> list[FigureCard]:
     return cards
 
 
+def _monthly_range(option: PlanOption) -> str:
+    bill = option.assessed.bill
+    if bill.servers_high and bill.monthly_high is None:
+        return "may need more cards"
+    return bill_wording.monthly_range(bill, option.assumptions)
+
+
 def _api_basis(plan: Plan) -> str:
     if plan.api is None:
         return bill_wording.api_basis(plan.assumptions)
@@ -130,11 +136,11 @@ def _footnote(plan: Plan) -> str:
         return ""
     peak = peak_sentence(assumptions)
     if assumptions.traffic_by == "day":
-        peak = f"The peak is taken to be {assumptions.peak_factor:g} times the average."
+        peak = f"The peak is taken to be {assumptions.peak_factor:.3g} times the average."
     elif not assumptions.has_profile:
         daily = assumptions.requests_a_day(assumptions.peak or 0)
         peak = (
-            f"The peak is taken to be {assumptions.peak_factor:g} times the average, which makes "
+            f"The peak is taken to be {assumptions.peak_factor:.3g} times the average, which makes "
             f"{daily:,.0f} requests a day."
         )
     return wording.paragraph(
@@ -144,11 +150,13 @@ def _footnote(plan: Plan) -> str:
     )
 
 
-def options_section(plan: Plan, left_out: Sequence[LeftOut]) -> Section:
+def options_section(plan: Plan) -> Section:
     """Returns the table of options, with what it rests on and the models that it lacks."""
-    missing = [*(each.model for each in plan.not_good_enough), *(each.model for each in left_out)]
+    missing = [each.model for each in left_out(plan)]
     are_estimates = all(each.assessed.evidence.source == "predicted" for each in plan.options)
+    unit = "users at once" if plan.assumptions.counts_users else "requests a day"
     footnote = wording.paragraph(
+        f"The break-even is in {unit}." if plan.api_monthly is not None else "",
         "These are all estimates." if are_estimates else "",
         f"Left out: {wording.listed_up_to(missing, 3)}." if missing else "",
     )
@@ -164,21 +172,15 @@ def options_table(plan: Plan) -> Table:
         return " ".join(filter(None, (option.model, precision)))
 
     def servers(option: PlanOption) -> str:
-        assessed, paid = option.assessed, PAID_AS[option.assumptions.pay]
-        return f"{assessed.bill.servers:,} of {assessed.hardware}, {paid}"
+        return f"{option.assessed.bill.servers:,} {PAID_AS[option.assumptions.pay]}"
 
     def monthly(option: PlanOption) -> str:
-        its_range = bill_wording.monthly_range(option.assessed.bill, assumptions)
-        return bill_wording.with_range(money(option.monthly, assumptions), its_range)
+        return bill_wording.with_range(money(option.monthly, assumptions), _monthly_range(option))
 
     def break_even(option: PlanOption) -> str:
         if (peak := plan.break_even_peak(option)) is None:
             return "never" if option.monthly > (plan.api_monthly or 0) else wording.NOT_APPLICABLE
-        counts_users = assumptions.counts_users
-        volume = (
-            in_traffic_unit(peak, assumptions) if counts_users else assumptions.requests_a_day(peak)
-        )
-        return wording.number(float(f"{volume:.3g}"), 1)
+        return volume_text(peak, assumptions).partition(" ")[0]
 
     def purchase(option: PlanOption) -> str:
         upfront, month = option.assessed.bill.upfront, plan.payback_months(option)
@@ -187,11 +189,15 @@ def options_table(plan: Plan) -> Table:
 
     buys = any(each.assessed.bill.upfront for each in options)
     columns = {"Model": model, "Servers": servers}
+    columns["Cards in each"] = lambda option: option.assessed.hardware or ""
     if buys:
         columns["Cash up front"] = purchase
-    columns["A month, with write-off" if buys else "A month"] = monthly
+    write_off = ", with write-off" if buys else ""
+    columns[f"A month{write_off}"] = monthly
+    if assumptions.growth_pct:
+        columns[f"First year{write_off}"] = lambda option: money(option.yearly, assumptions)
     if plan.api_monthly is not None:
-        columns[f"Break-even, {'users' if assumptions.counts_users else 'a day'}"] = break_even
+        columns["Break-even"] = break_even
     if accuracy.has_scores([each.assessed for each in options]):
         columns["Accuracy"] = lambda option: accuracy_wording.figure(option.assessed.score)
     if not all(each.assessed.evidence.source == "predicted" for each in options):
@@ -209,14 +215,20 @@ def cost_sections(plan: Plan) -> list[Section | None]:
     ]
 
 
-def left_out_section(plan: Plan, left_out: Sequence[LeftOut]) -> Section | None:
-    """Says why each other model is not an option. Those with the same reason share a line."""
-    points = [
-        why_ruled_out(x) if x.ruled_out else f"{x.name}: {x.open_questions[0].sentence()}"
+def left_out(plan: Plan) -> list[LeftOut]:
+    """Returns each model that is not an option, with the reason."""
+    failing = (
+        LeftOut(x.name, why_ruled_out(x) if x.ruled_out else x.open_questions[0].sentence())
         for x, _ in plan.not_good_enough
-    ]
+    )
+    return [*failing, *plan.not_costed]
+
+
+def left_out_section(plan: Plan) -> Section | None:
+    """Says why each other model is not an option. Those with the same reason share a line."""
+    points = []
     by_reason: dict[str, list[str]] = {}
-    for model, reason in left_out:
+    for model, reason in left_out(plan):
         by_reason.setdefault(reason, []).append(model)
     for reason, models in by_reason.items():
         names = wording.listed(models)
@@ -265,13 +277,9 @@ def _months(totals: Sequence[float]) -> list[float]:
     return [float(month) for month in range(len(totals))]
 
 
-def plan_json(plan: Plan, left_out: Sequence[LeftOut]) -> dict[str, Any]:
+def plan_json(plan: Plan) -> dict[str, Any]:
     """Returns what `plan --json` prints. An unknown figure is null."""
     assumptions, notes, lead = plan.assumptions, find_notes(plan), plan.lead
-    ruled_out = [
-        LeftOut(x.name, why_ruled_out(x) if x.ruled_out else x.open_questions[0].sentence())
-        for x, _ in plan.not_good_enough
-    ]
     return {
         "recommendation": plan.recommendation,
         "verdict": wording.paragraph(answer.headline(plan), answer.reason(plan)),
@@ -287,10 +295,10 @@ def plan_json(plan: Plan, left_out: Sequence[LeftOut]) -> dict[str, Any]:
         "task": plan.question.task or None,
         "hosted_api": plan.api.name if plan.api else None,
         "hosted_api_monthly_cost": plan.api_monthly,
-        "hosted_api_yearly_cost": sum(plan.api_bills(12)) or None,
+        "hosted_api_yearly_cost": plan.api_yearly,
         "hosted_api_basis": _api_basis(plan) if plan.api_monthly else None,
         "options": [_option_json(plan, option) for option in plan.options],
-        "left_out": [each._asdict() for each in (*ruled_out, *left_out)],
+        "left_out": [each._asdict() for each in left_out(plan)],
     }
 
 

@@ -13,6 +13,19 @@ USED_BY_A_PLAN = (
     *("api_input_price", "api_output_price", "api_cached_input_price"),
 )
 _WITH_FLAGS = ("api_spend", "growth_pct", "pay", "staff_cost", "host_price")
+USUAL_SPARES = 1
+"""A hosted API survives the loss of a machine, so a fair rival needs a spare."""
+TOLERATED_LOSS_PTS = 5.0
+"""What counts as good enough on a task, if the user does not say."""
+_REWORDED = {
+    "own_cards": Option("The cards that you have, such as '2x RTX 3090'. They need no cash."),
+    "tolerated_loss": Option(
+        "Points of accuracy that may be lost, against the API or else the most accurate model.",
+        f"{TOLERATED_LOSS_PTS:g}, without --min-accuracy",
+    ),
+    "spares": Option("Servers that are kept idle, in case one fails.", USUAL_SPARES),
+    "pay": Option("Search only this way to pay.", "whichever costs least"),
+}
 _ENGINE_OPTIONS = ("precision", "thinking", "thinking_tokens", "kv_cache_dtype")
 
 
@@ -61,7 +74,7 @@ class PlanRequest(Options, frozen=True, kw_only=True):
         ),
     ] = None
     assumptions: Annotated[
-        AssumptionOptions, Group(only=USED_BY_A_PLAN, with_flags=_WITH_FLAGS)
+        AssumptionOptions, Group(only=USED_BY_A_PLAN, with_flags=_WITH_FLAGS, reworded=_REWORDED)
     ] = AssumptionOptions()
     changes: WorkloadChanges = WorkloadChanges()
     engine: Annotated[EngineOptions, Group(only=_ENGINE_OPTIONS, one_model=True)] = EngineOptions()

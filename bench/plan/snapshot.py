@@ -20,9 +20,9 @@ def freeze_plan(
 
     The report lists every option. The workbook and a reader's copy have only the first few.
     """
-    plan = decide_plan(for_readers(question))
     # Any other model may be named by a private folder, and so may its reason.
     public = [each for each in left_out if each.model in _public_models()]
+    plan = decide_plan(for_readers(question), public)
     apis = [plan.api] if plan.api else []
     lead_first = sorted(plan.options, key=lambda option: option is not plan.lead)
     options = lead_first[: MAX_CANDIDATES - len(apis)]
@@ -38,8 +38,8 @@ def freeze_plan(
             estimates={id_: x for id_, x in plan.question.estimates.items() if id_ in ids},
             fleets={id_: x for id_, x in plan.question.fleets.items() if id_ in ids},
         ),
-        report=with_authors_words(full_report(plan, public), title, note),
-        figures=plan_json(plan, public),
+        report=with_authors_words(full_report(plan), title, note),
+        figures=plan_json(plan),
         servers=tuple(map(server_figures, kept)),
         ways_paid=tuple(option.assumptions.pay for option in options),
     )

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from bench.core.hardware import Gpu
 from bench.core.model_shape import GIB
 from bench.core.sla import Sla
+from bench.core.trace_peaks import peak_of
 from bench.core.workload import Workload
 from bench.memory.subject import SizedModel
 from bench.predict.basis import Basis
-from bench.predict.curves import LOADS, MOST_REQUESTS, step_at_load
+from bench.predict.curves import LOADS, MOST_REQUESTS, step_at_load, trace_replay
 from bench.predict.platform import Platform
-from bench.predict.query import PredictionQuery, requests_for, sessions_for, workload_for
+from bench.predict.query import PredictionQuery, requests_for, sessions_for, trace_for, workload_for
 from bench.predict.request import SEED
 from bench.predict.roofline import timing_on
 from bench.predict.rough import roofline
@@ -26,6 +27,9 @@ from bench.predict.user_curve import MOST_USERS
 
 MARGIN = 1.05
 """Allows for a sample of requests being a little shorter than their workload's mean."""
+TRACE_MARGIN = 1.2
+"""A trace's busiest minute can pass the saturation rate, by queueing or with shorter requests."""
+NEXT_FLEET, MOST_FLEETS = 1.25, 30
 PROBE_TURNS = 2000
 CLOSE_USERS = 1.15
 
@@ -53,21 +57,34 @@ def roofline_rps(subject: SizedModel, gpu: Gpu, cards: int, workload: Workload) 
 def falling_rps_bounds(basis: Basis, sla: Sla) -> Iterator[float]:
     """Yields the saturation rate, and then each lower load of the curve that misses the SLA.
 
-    These are the curve's own steps, so its capacity is under every one. A trace is tried with
-    random arrivals instead, which only approximates what a server carries in its busiest minute.
+    These are the curve's own steps, so its capacity is under every one.
     """
     query = PredictionQuery()
     server, workload = server_for(basis, query), workload_for(basis, query)
+    if workload.arrival == "trace":
+        yield from _falling_bounds_of_a_trace(basis, query, sla)
+        return
     requests = requests_for(basis, query, MOST_REQUESTS)
     saturated = saturation(server, requests)
     yield saturated[0]
-    if workload.arrival == "trace":
-        workload = workload.changed(arrival="poisson")
     for load in reversed(LOADS):
         step = step_at_load(server, workload, requests, load, saturated, SEED)
         if strain(step.latency_ms, sla) <= 1:
             return
         yield step.rate or 0.0
+
+
+def _falling_bounds_of_a_trace(basis: Basis, query: PredictionQuery, sla: Sla) -> Iterator[float]:
+    """Yields a server's share of the busiest minute, in ever larger fleets that miss the SLA."""
+    replay = trace_replay(basis, query, SEED)
+    peak_rps = replay.average_rps * peak_of(trace_for(basis, query)).factor
+    servers = peak_rps / (TRACE_MARGIN * replay.saturation_rps())
+    for _ in range(MOST_FLEETS):
+        yield peak_rps / servers
+        servers *= NEXT_FLEET
+        servers = math.ceil(servers) if servers > 1 else servers
+        if strain(replay.step(servers).latency_ms, sla) <= 1:
+            return
 
 
 def users_bound(basis: Basis, sla: Sla) -> float:

@@ -143,13 +143,18 @@ def is_trace_curve(run: Run) -> bool:
     return run.prediction is not None and run.workload.arrival == "trace" and len(run.steps) > 1
 
 
+def trace_replay(basis: Basis, query: PredictionQuery, seed: int) -> TraceReplay:
+    trace = trace_for(basis, query)
+    by_session = routing_for(workload_for(basis, query)) == "session_affinity"
+    return TraceReplay(
+        basis.server, trace, requests_for(basis, query, len(trace)), by_session, seed
+    )
+
+
 def _trace_curve(basis: Basis, query: PredictionQuery, seed: int) -> Run:
     """Predicts a curve by replaying the whole trace through fleets of many sizes."""
-    trace, workload = trace_for(basis, query), workload_for(basis, query)
-    requests = requests_for(basis, query, len(trace))
-    by_session = routing_for(workload) == "session_affinity"
-    replay = TraceReplay(basis.server, trace, requests, by_session, seed)
-    saturation_rps = replay.saturation_rps()
+    replay = trace_replay(basis, query, seed)
+    requests, saturation_rps = replay.traffic.requests, replay.saturation_rps()
     _check_not_too_slow(saturation_rps)
     steps = replay.steps(saturation_rps)
     too_few = replay.average_rps / (OVERLOAD * saturation_rps)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench.core import catalogue, thinking
+from bench.core.evaluation import Evaluation
 from bench.core.run import Run
 from bench.core.setups import EngineSettings
 from bench.core.workload import Workload
@@ -37,7 +38,7 @@ def with_known_lengths(
         settings = replace(settings, thinking="on" if thinks else "off")
     runs = _runs_as_written(library, workload)
     if not thinks or settings.thinking_tokens:
-        return settings, _with_answer_length(name, workload, runs)
+        return settings, _with_answer_length(library, name, workload, runs)
     stored = library.runs().values()
     if workload.second_hand and any((x.model, x.workload) == (name, workload) for x in stored):
         return settings, workload  # another tool's lengths for this model include its thinking
@@ -72,28 +73,47 @@ def _observed(run: Run) -> Observed:
     return Observed(mean, thinking.share_of(run) or 0.0)
 
 
-def _with_answer_length(model: str, workload: Workload, runs: list[Run]) -> Workload:
+def _with_answer_length(
+    library: Library, model: str, workload: Workload, runs: list[Run]
+) -> Workload:
     """Gives requests as written a length without thinking: the model's own, or else another's."""
     if not workload.as_written or workload.output_tokens:
         return workload
-    plain = [run for run in runs if not thinking.run_thinks(run)]
-    if run := min(plain, key=lambda run: run.model != model, default=None):
-        return replace(workload, output_tokens=max(1, round(_observed(run).output_tokens)))
+    seen = [(x.model, _observed(x).output_tokens) for x in runs if not thinking.run_thinks(x)]
+    seen += _scored_lengths(library, workload, thinks=False)
+    if lengths := [tokens for _, tokens in sorted(seen, key=lambda each: each[0] != model)]:
+        return replace(workload, output_tokens=max(1, round(lengths[0])))
     return replace(workload, output_tokens=workload.likely_output_tokens)
 
 
 def _when_scored(library: Library, model: str, workload: Workload) -> Observed | None:
     """Returns the length of the model's answers to the workload's task, with thinking on."""
-    if not workload.as_written:
-        return None
-    for evaluation in library.evaluations().values():
+    lengths = _scored_lengths(library, workload, thinks=True)
+    return next((Observed(tokens) for name, tokens in lengths if name == model), None)
+
+
+def _scored_lengths(library: Library, workload: Workload, thinks: bool) -> list[tuple[str, float]]:
+    """Lists each model that was scored on these very requests, with its answers' mean tokens."""
+
+    def sent_them(evaluation: Evaluation) -> bool:
         task = evaluation.task
-        if (evaluation.model, task.name, evaluation.state) != (model, workload.name, "finished"):
-            continue
-        if thinking.settings_when_scored(evaluation).thinking == "off":
-            continue
         items = library.items(task.digest)
-        is_same = items and tasks.as_workload(task, items)[0].upload == workload.upload
-        if is_same and (tokens := library.score(evaluation.id).output_tokens):
-            return Observed(tokens)
-    return None
+        return bool(items) and tasks.as_workload(task, items)[0].upload == workload.upload
+
+    def did_think(evaluation: Evaluation) -> bool:
+        settings = thinking.settings_when_scored(evaluation)
+        return (
+            settings.thinking != "off" and thinking.thinks(evaluation.model, settings) is not False
+        )
+
+    def work_out() -> list[tuple[str, float]]:
+        return [
+            (each.model, tokens)
+            for each in library.evaluations().values()
+            if (each.task.name, each.state) == (workload.name, "finished")
+            if did_think(each) == thinks and sent_them(each)
+            if (tokens := library.score(each.id).output_tokens)
+        ]
+
+    key = ("scored lengths", library.revision(), workload.name, workload.upload, thinks)
+    return list(library.remember(key, work_out)) if workload.as_written else []

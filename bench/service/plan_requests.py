@@ -25,7 +25,7 @@ from bench.core.task import Task
 from bench.core.workload import Workload
 from bench.formats import list_prices
 from bench.plan import report
-from bench.plan.decision import LeftOut, Plan, with_usual_terms
+from bench.plan.decision import Plan, with_usual_terms
 from bench.plan.options import PlanOption
 from bench.plan.request import PlanRequest
 from bench.plan.snapshot import freeze_plan
@@ -51,11 +51,10 @@ class RequestedPlan:
     request: PlanRequest
     search: PlanSearch
     plan: Plan
-    left_out: tuple[LeftOut, ...]
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        return freeze_plan(self.plan.question, self.left_out, self.request.title)
+        return freeze_plan(self.plan.question, self.plan.not_costed, self.request.title)
 
     @property
     def summary(self) -> Report:
@@ -65,7 +64,7 @@ class RequestedPlan:
     @property
     def figures(self) -> dict[str, Any]:
         """Returns what `--json` prints."""
-        figures = report.plan_json(self.plan, self.left_out)
+        figures = report.plan_json(self.plan)
         for row, option in zip(figures["options"], self.plan.options, strict=True):
             row["compare_command"] = self.compare_command(option)
             row["measure_command"] = self.measure_command(option)
@@ -194,8 +193,7 @@ def plan(library: Library, request: PlanRequest, progress: Progress | None = Non
         task=task,
     )
     _check_cards_have_prices(library, search)
-    found = find_plan(library, search, progress)
-    return RequestedPlan(library, request, search, *found)
+    return RequestedPlan(library, request, search, find_plan(library, search, progress))
 
 
 def _is_on_the_task(request: PlanRequest) -> bool:

@@ -20,6 +20,7 @@ from bench.core.task import Task
 from bench.core.workload import Workload
 from bench.plan.decision import LeftOut, Plan, decide_plan
 from bench.plan.options import PlanOption, paying
+from bench.plan.own_cards import on_own_cards_alone
 from bench.service import hosted_apis, pricing, scores, task_workload
 from bench.service.fleets import fleet_of
 from bench.service.layouts import CARDS_PER_SERVER
@@ -39,7 +40,7 @@ class PlanSearch(NamedTuple):
     models: tuple[str, ...] = ()
     """With none, the catalogue is searched, and the user's own benchmarked models."""
     gpus: tuple[str, ...] = ()
-    """With none, every card that has a price is searched, and the user's own."""
+    """With none, every card that has a price is searched. Cards that the user owns always are."""
     pay: PaymentMethod | None = None
     settings: EngineSettings = EngineSettings()
     prices: PriceBook = PriceBook()
@@ -47,40 +48,77 @@ class PlanSearch(NamedTuple):
     task: Task | None = None
 
 
-class FoundPlan(NamedTuple):
-    plan: Plan
-    left_out: tuple[LeftOut, ...]
-    """The models that have no set-up."""
-
-
-def find_plan(library: Library, search: PlanSearch, progress: Progress | None = None) -> FoundPlan:
+def find_plan(library: Library, search: PlanSearch, progress: Progress | None = None) -> Plan:
     """Finds each model's cheapest set-up, and holds them against the hosted API."""
-    ways_to_pay = (search.pay,) if search.pay else tuple(PAYMENT_METHODS)
-    ways = paying(with_pace(search.assumptions, [search.workload], []), ways_to_pay)
-    candidates, reasons = [], {}
     with library.open():  # one connection for the whole search
-        book = search.prices.merged_over(library.price_book())
-        servers = servers_to_search(search, book)
-        searcher = searcher_for(library, search.workload, search.assumptions.sla)
-        models = search.models or _all_models(library)
-        groups, unscored = _groups_to_search(library, search, models)
+        groups, unscored = _groups_to_search(library, search, search.models or _all_models(library))
+        findings = _Findings(library, search, unscored)
         for done, (model, variants) in enumerate(groups):
             if progress:
                 progress(done, len(groups))
-            found = searcher.cheapest(model, variants, servers, book, ways)
-            if isinstance(found, str):
-                reasons[catalogue.display_name(model)] = found
-                continue
-            candidates.append(found)
-            assert found.run is not None
-            fleet_of(library, found.run, search.assumptions.sla)  # slow, so under the progress bar
-        question = _question(library, search, candidates)
-    listed = {each.evidence.model for each in candidates}
-    reasons = dict.fromkeys(map(catalogue.display_name, unscored), NOT_SCORED) | reasons
-    return FoundPlan(
-        decide_plan(replace(question, ways_to_pay=ways_to_pay)),
-        tuple(LeftOut(*each) for each in reasons.items() if each[0] not in listed),
-    )
+            findings.add_cheapest(model, variants)
+        plan = findings.decide()
+        # A model's cheapest set-up may leave in doubt what a dearer one would settle.
+        if not (doubtful := _cheaper_but_in_doubt(plan)):
+            return plan
+        for model, variants in groups:
+            if catalogue.display_name(model) in doubtful:
+                findings.add(model, variants, findings.ways, to_beat=plan.api_yearly)
+        return findings.decide()
+
+
+class _Findings:
+    """Collects the set-ups that a plan is decided among, and why some models have none."""
+
+    def __init__(self, library: Library, search: PlanSearch, unscored: Sequence[str]) -> None:
+        self.library, self.search = library, search
+        self.assumptions = with_pace(search.assumptions, [search.workload], [])
+        self.ways_to_pay = (search.pay,) if search.pay else tuple(PAYMENT_METHODS)
+        self.ways = paying(self.assumptions, self.ways_to_pay)
+        self.book = search.prices.merged_over(library.price_book())
+        self.servers = servers_to_search(search, self.book)
+        self.searcher = searcher_for(library, search.workload, self.assumptions.sla)
+        self.candidates: dict[str, Candidate] = {}
+        self.reasons = dict.fromkeys(map(catalogue.display_name, unscored), NOT_SCORED)
+
+    def add(
+        self,
+        model: str,
+        variants: Sequence[EngineSettings],
+        ways: Sequence[Assumptions],
+        to_beat: float | None = None,
+    ) -> PlanOption | str:
+        found = self.searcher.cheapest(model, variants, self.servers, self.book, ways, to_beat)
+        if isinstance(found, PlanOption) and (run := found.assessed.run):
+            self.candidates[run.id] = found.assessed.candidate
+            fleet_of(self.library, run, self.assumptions.sla)  # slow, so under the progress bar
+        return found
+
+    def add_cheapest(self, model: str, variants: Sequence[EngineSettings]) -> None:
+        """Adds a model's cheapest set-up, and those that show how owning compares with it."""
+        found = self.add(model, variants, self.ways)
+        if isinstance(found, str):
+            self.reasons[catalogue.display_name(model)] = found
+        elif found.assumptions.pay == "own":
+            return
+        own_cards = self.assumptions.own_cards
+        has_a_price = any("own" in prices for prices in self.book.prices.values())
+        if "own" in self.ways_to_pay and (own_cards or has_a_price):
+            self.add(model, variants, paying(self.assumptions, ["own"]))
+            if own_cards:
+                self.add(model, variants, [on_own_cards_alone(self.assumptions)])
+
+    def decide(self) -> Plan:
+        question = _question(self.library, self.search, list(self.candidates.values()))
+        left_out = [LeftOut(*each) for each in self.reasons.items()]
+        return decide_plan(replace(question, ways_to_pay=self.ways_to_pay), left_out)
+
+
+def _cheaper_but_in_doubt(plan: Plan) -> set[str]:
+    """Returns the models whose option costs less than the API, but not at the top of its range."""
+    api_yearly = plan.api_yearly or 0
+    cheaper = (each for each in plan.options if each.yearly < api_yearly)
+    return {each.model for each in cheaper if not each.surely_beats(api_yearly)}
 
 
 def _all_models(library: Library) -> tuple[str, ...]:

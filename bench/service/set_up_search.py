@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from threading import Lock
 
+from msgspec.structs import replace
+
 from bench.compare import cost
 from bench.compare.assess import assess_server
 from bench.compare.assessment import Assessment
@@ -26,20 +28,29 @@ from bench.core.setups import EngineSettings, Setup
 from bench.core.sla import Sla
 from bench.core.workload import Workload
 from bench.memory.subject import subject_named
-from bench.plan.options import PlanOption, cheapest_first, cheapest_way
+from bench.plan.options import PlanOption, billed, cheapest_first
 from bench.predict import capacity_bounds
 from bench.predict.rough import is_too_small_to_estimate
 from bench.service import estimates
+from bench.service.answer_lengths import with_known_lengths
 from bench.service.bases import basis_of_model
 from bench.service.estimate_correction import is_corrected
 from bench.service.fleets import fleet_of
 from bench.service.library import Library
 from bench.service.model_evidence import model_candidates, runs_of_model
 
-MOST_SLOW_SIMULATIONS = 2
-"""Sessions and traces are slow to simulate, so only a model's most promising set-ups are."""
 TOO_SMALL = "Estimates are unreliable for so small a model, so it counts only once benchmarked."
-NONE_QUALIFIES = "No set-up that was searched both fits it and meets the SLA."
+NONE_QUALIFIES = "None of the servers that were searched both holds the model and meets the SLA."
+NO_POWER = f"The cost of owning needs the card's power, as in {hardware.EXAMPLE_DESCRIPTION}."
+NO_CARD_PRICE = (
+    "Your own cards do not carry the first year's traffic within the SLA, with the spares. Give "
+    "the price of one more card."
+)
+NO_ANSWER_LENGTH = (
+    "The length of the answers to {} is not known yet. Score any model on it first, or choose a "
+    "workload that is like it."
+)
+NO_PRICE = "None of the cards that were searched has a price for that way to pay."
 
 
 class Searcher:
@@ -61,15 +72,19 @@ class Searcher:
         servers: Sequence[Hardware],
         book: PriceBook,
         ways: Sequence[Assumptions],
-    ) -> Candidate | str:
-        """Returns the model's cheapest set-up, or else a sentence on why it has none.
+        to_beat: float | None = None,
+    ) -> PlanOption | str:
+        """Returns the model's set-up with the cheapest first year, or else why it has none.
 
-        `variants` are the settings to try, and `ways` the assumptions for each way to pay.
+        Args:
+            variants: The settings to try.
+            ways: The assumptions for each way to pay.
+            to_beat: Takes only a set-up whose year is sure to cost less than this.
         """
         with self._one_at_a_time:
             runs = runs_of_model(self.library.runs(), model)
             tested = {hardware.of(run.setup) for run in runs}
-            set_ups, reason = [], NONE_QUALIFIES
+            set_ups, reason = [], ""
             for settings in variants:
                 try:
                     requests = self._requests(model, settings)
@@ -79,38 +94,25 @@ class Searcher:
                     if requests or cards in tested:
                         new = _SetUp(self, model, settings, cards, requests, cards in tested)
                         set_ups.append(self._set_ups.setdefault((model, settings, cards), new))
-            if option := self._best_of(set_ups, book, ways):
-                return option.assessed.candidate
-            return next((each.problem for each in set_ups if each.problem), reason)
+            blanks = [each.without_figures(book, ways[0]) for each in set_ups]
+            if option := _best_of(set_ups, blanks, book, ways, to_beat):
+                return option
+            problem = next((each.problem for each in set_ups if each.problem), reason)
+            return problem or _missing_price(blanks, ways) or NONE_QUALIFIES
 
     def _requests(self, model: str, settings: EngineSettings) -> estimates.SimulatedRequests:
         """Returns what an estimate would simulate, or raises `InputError` if there can be none."""
         if is_too_small_to_estimate(subject_named(model, settings.precision).shape):
             raise InputError(TOO_SMALL)
+        _, known = with_known_lengths(self.library, model, settings, self.workload.with_thinking(0))
+        if known.as_written and not known.output_tokens:
+            raise InputError(NO_ANSWER_LENGTH.format(self.workload.label))
         return estimates.requests_to_simulate(self.library, model, settings, self.workload)
 
     def is_corrected(self, cards: Hardware, workload: Workload) -> bool:
         if cards not in self._corrected:
             self._corrected[cards] = is_corrected(self.library, cards, workload)
         return self._corrected[cards]
-
-    def _best_of(
-        self, set_ups: Sequence["_SetUp"], book: PriceBook, ways: Sequence[Assumptions]
-    ) -> PlanOption | None:
-        blanks = [each.without_figures(book, ways[0]) for each in set_ups]
-        queue = [(_least_cost(x, ways, math.inf), place, 0) for place, x in enumerate(blanks)]
-        heapq.heapify(queue)
-        is_slow = self.workload.has_sessions or self.workload.arrival == "trace"
-        found: list[PlanOption] = []
-        while queue and not (is_slow and len(found) == MOST_SLOW_SIMULATIONS):
-            least, place, stage = heapq.heappop(queue)
-            if least == math.inf or (found and least > found[0].monthly + 1e-6):
-                break
-            if (bound := set_ups[place].bound(stage, ways[0])) is not None:
-                heapq.heappush(queue, (_least_cost(blanks[place], ways, bound), place, stage + 1))
-            elif option := set_ups[place].option(book, ways):
-                found = cheapest_first([*found, option])
-        return found[0] if found else None
 
 
 @lru_cache(4)
@@ -123,12 +125,49 @@ def searcher_for(library: Library, workload: Workload, sla: Sla) -> Searcher:
     return _searcher(library, workload, sla, library.revision())
 
 
+def _best_of(
+    set_ups: Sequence["_SetUp"],
+    blanks: Sequence[Assessment],
+    book: PriceBook,
+    ways: Sequence[Assumptions],
+    to_beat: float | None,
+) -> PlanOption | None:
+    """Refines whichever set-up could be the cheapest, until none could beat the best so far."""
+    # Growth only adds to a bill, so today's traffic gives a first bound, and quickly.
+    today = [replace(way, growth_pct=0) for way in ways]
+    queue = [(_least_cost(x, today, math.inf), place, 0) for place, x in enumerate(blanks)]
+    heapq.heapify(queue)
+    found: list[PlanOption] = []
+    while queue:
+        least, place, stage = heapq.heappop(queue)
+        if least >= (to_beat or math.inf) or (found and least > found[0].yearly + 1e-5):
+            break
+        if (bound := set_ups[place].bound(stage, ways[0])) is not None:
+            heapq.heappush(queue, (_least_cost(blanks[place], ways, bound), place, stage + 1))
+            continue
+        options = set_ups[place].options(book, ways)
+        wanted = [each for each in options if to_beat is None or each.surely_beats(to_beat)]
+        found = cheapest_first([*found, *wanted[:1]])
+    return found[0] if found else None
+
+
 def _least_cost(blank: Assessment, ways: Sequence[Assumptions], capacity_rps: float) -> float:
-    """Returns the lowest bill for servers of up to this capacity, or infinity with no price."""
-    if not (capacity_rps and (peak := ways[0].peak)):
+    """Returns the lowest first year for servers of up to this capacity, or infinity if unknown."""
+    if not capacity_rps:
         return math.inf
-    bills = (cost.monthly_cost(blank, way, way.pay, peak, capacity_rps) for way in ways)
+    bills = (cost.yearly_cost(blank, way, way.pay, capacity_rps) for way in ways)
     return min((bill for bill in bills if bill is not None), default=math.inf)
+
+
+def _missing_price(blanks: Sequence[Assessment], ways: Sequence[Assumptions]) -> str:
+    """Says which input kept these set-ups from having a bill. It is empty if none did."""
+    priced = [(x, way.pay) for x in blanks for way in ways if cost.price_of(x, way.pay)]
+    if not blanks or any(pay != "own" or blank.card_watts for blank, pay in priced):
+        return ""
+    owned = [x for x in blanks if x.replicas and any(way.pay == "own" for way in ways)]
+    if priced or not all(each.card_watts for each in owned):
+        return NO_POWER
+    return NO_CARD_PRICE if owned else NO_PRICE
 
 
 class _SetUp:
@@ -218,14 +257,14 @@ class _SetUp:
         )
         return found[0]
 
-    def option(self, book: PriceBook, ways: Sequence[Assumptions]) -> PlanOption | None:
-        """Bills its best evidence as a comparison would. It is None if that gives no bill."""
+    def options(self, book: PriceBook, ways: Sequence[Assumptions]) -> list[PlanOption]:
+        """Bills its best evidence by each way to pay, as a comparison would."""
         library, assumptions, run = self.searcher.library, ways[0], self._candidate.run
         if run is None or (run.is_rough and self.requests is None):
-            return None
+            return []
         estimate = estimates.estimates_beside(library, [run], assumptions).get(run.id)
         # Sessions' fleets are slow, and lose about the same share on any set-up.
         fleet = None if run.workload.has_sessions else fleet_of(library, run, assumptions.sla)
         (priced,) = with_prices([self._candidate], book)
         server = assess_server(priced, LETTERS[0], run.model, assumptions, estimate, fleet)
-        return cheapest_way(server, ways)
+        return billed(server, ways)

@@ -79,7 +79,7 @@ def traffic(draft: Draft, has_sessions: bool) -> None:
             help="The busiest minute ÷ the busiest average in your file.",
             placeholder=f"{draft.assumptions.burst_allowance:g}, from a public trace",
         )
-    fields.assumption_slider(draft, "growth_pct", "Growth a month (%)", range(31))
+    growth(draft)
 
 
 def _change_traffic_unit(draft: Draft, kind: str) -> None:
@@ -195,6 +195,15 @@ def _amount_box(draft: Draft, name: str, label: str, **settings: Any) -> None:
 def staff_cost(draft: Draft) -> None:
     help_text = "What it costs to have people run the servers. It is zero until you give it."
     _amount_box(draft, "staff_cost", "Staff time ({} a month)", placeholder="0", help=help_text)
+
+
+def original_api_spend(draft: Draft) -> None:
+    help_text = "The copy raises or lowers it with the traffic."
+    _amount_box(draft, "api_spend", "API bill at the original traffic ({} a month)", help=help_text)
+
+
+def growth(draft: Draft) -> None:
+    fields.assumption_slider(draft, "growth_pct", "Growth a month (%)", range(31))
 
 
 def api_spend(draft: Draft) -> None:

@@ -10,7 +10,7 @@ from bench.plan import report
 from bench.plan.decision import Plan
 from bench.plan.options import PlanOption
 from bench.service import plans
-from bench.service.plans import FoundPlan, PlanSearch
+from bench.service.plans import PlanSearch
 from bench.service.resolver import Selection
 from bench.ui import extras, nav, plan_form, show, task_form
 from bench.ui.server import library
@@ -38,13 +38,13 @@ def plan_tab(workspace: Workspace) -> None:
         else:
             show.line(report.TITLE, "headline")
             show.line(INVITATION, "reason")
-    lead = found.plan.lead if found else None
+    lead = found.lead if found else None
     with more_inputs:
         card = hardware.read(lead.assessed.hardware or "").card_name if lead else None
         plan_form.more_inputs(workspace, search, card)
 
 
-def _found(search: PlanSearch) -> FoundPlan:
+def _found(search: PlanSearch) -> Plan:
     """Searches with a progress bar, unless nothing has changed since the last rerun."""
     bar = st.empty()
 
@@ -57,8 +57,7 @@ def _found(search: PlanSearch) -> FoundPlan:
     return found
 
 
-def _show_plan(workspace: Workspace, search: PlanSearch, found: FoundPlan) -> None:
-    plan, left_out = found
+def _show_plan(workspace: Workspace, search: PlanSearch, plan: Plan) -> None:
     left, right = st.columns([7, 5], gap="medium")
     with left:
         show.answer(report.summary(plan))
@@ -72,14 +71,14 @@ def _show_plan(workspace: Workspace, search: PlanSearch, found: FoundPlan) -> No
             task_form.picker(workspace)
         if sharing.open:
             with sharing:
-                share_form(workspace, plan.question, report.TITLE, left_out)
+                share_form(workspace, plan.question, report.TITLE, plan.not_costed)
     if plan.lead:
         _open_in_compare(workspace, search, plan, plan.lead)
     show.sections(
         [
-            report.options_section(plan, left_out) if plan.options else None,
+            report.options_section(plan) if plan.options else None,
             *report.cost_sections(plan),
-            report.left_out_section(plan, left_out),
+            report.left_out_section(plan),
             report.other_notes_section(plan),
             report.assumptions_section(plan),
         ]

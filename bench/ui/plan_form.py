@@ -9,7 +9,8 @@ from bench.core import catalogue, hardware, list_rents
 from bench.core.assumptions import PAYMENT_METHODS, PaymentMethod
 from bench.core.setups import THINKING_TOKENS, EngineSettings
 from bench.formats import list_prices
-from bench.plan.decision import TOLERATED_LOSS_PTS, with_usual_terms
+from bench.plan.decision import with_usual_terms
+from bench.plan.request import TOLERATED_LOSS_PTS
 from bench.service import selections
 from bench.service.plans import PlanSearch
 from bench.ui import controls, extras, fields, prices, show, task_form
@@ -58,7 +59,7 @@ def search_of(workspace: Workspace) -> PlanSearch:
 
 
 def main_inputs(workspace: Workspace, search: PlanSearch) -> None:
-    """Shows the traffic and the API, which are all that a first answer needs."""
+    """Shows the traffic and the API, which a first answer needs, and the cost of staff time."""
     draft = workspace.draft
     traffic, spend, api, staff = st.columns(4, vertical_alignment="top")
     with traffic:

@@ -140,7 +140,9 @@ def _server_price(
         )
         show.line(" ".join(sentences))
     elif other_prices and (other_prices[0].origin != "yours" or other_prices[0].source):
-        show.line(f"That is {other_prices[0].money}, {other_prices[0].basis()}.")
+        price = other_prices[0]
+        converted = "" if price.money.currency == assumptions.currency else "converted from "
+        show.line(f"That is {converted}{price.money}, {price.basis()}.")
 
 
 def _short_list(names: Sequence[str]) -> str:

@@ -111,9 +111,9 @@ def as_copy(original: Snapshot, scenario: Question) -> Snapshot:
 
 def _with_spend_in_proportion(scenario: Question, original: Assumptions) -> Question:
     """Scales the spend on an API with the traffic, as it was the bill for the original's."""
-    changed, spend = scenario.assumptions, original.api_spend
+    changed, spend = scenario.assumptions, scenario.assumptions.api_spend
     before, now = original.requests_a_month, changed.requests_a_month
-    if not (spend and before and now) or changed.api_spend != spend:
+    if not (spend and before and now):
         return scenario
     scaled = replace(spend, amount=max(0.01, round(spend.amount * now / before, 2)))
     return scenario.assuming(replace(changed, api_spend=scaled))

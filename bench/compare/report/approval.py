@@ -14,7 +14,7 @@ from bench.compare.payback import first_year_cash
 from bench.compare.report.amounts import money
 from bench.compare.report.price_sources import has_typed_lengths
 from bench.compare.report.traffic import as_entered
-from bench.core import hardware
+from bench.compare.servers import peaks_by_month, servers_for
 from bench.core.assumptions import PRICE_PERIODS, Assumptions
 from bench.core.document import Figure
 from bench.core.evidence import TypedIn, is_bare_claim
@@ -26,42 +26,64 @@ WORDS_IN_A_TOKEN = 0.75
 ASSUMPTIONS_SHOWN = 3
 
 
-def servers_in_words(assessed: Assessment, servers: int) -> str:
-    """Words servers with their cards, as in "3 servers with one RTX 3090 graphics card each"."""
-    counted, cards = wording.count(servers, "server"), hardware.of(assessed.evidence.setup)
-    if cards is None or cards.gpu is None:
-        return counted
-    in_one = f"{cards.count} {cards.card_name} graphics cards"
-    if cards.count == 1:
-        in_one = f"one {cards.card_name} graphics card"
-    return f"{counted} with {in_one}{' each' if servers > 1 else ''}"
-
-
 def spending(assessed: Assessment, assumptions: Assumptions) -> str:
-    """Words a known bill to follow "Approve", as in "£494 a month to rent 4 servers"."""
-    bill = assessed.bill
+    """Words a known bill to follow "Approve", as in "£494 a month to rent 4 servers".
+
+    With growth it leads with the first year, since the first month would understate it.
+    """
+    year, today = first_year_cash(assessed, assumptions), _spending_today(assessed, assumptions)
+    if not (assumptions.growth_pct and year) or math.isclose(year, _flat_year(assessed)):
+        return today
+    later, servers = "That rises with the traffic", _servers_in_month_12(assessed, assumptions)
+    if servers and servers > (assessed.bill.servers or 0):
+        later = f"Growth takes that to {servers:,} servers by month 12"
+        if purchases := cost.purchase_cost(assessed, assumptions, assumptions.pay, servers):
+            more = money(purchases - (assessed.bill.upfront or 0), assumptions)
+            added = wording.count(servers - (assessed.bill.servers or 0), "more server")
+            later = f"Growth needs {added}, for {more}"
+    return f"{money(year, assumptions)} for the first year. It starts as {today}. {later}"
+
+
+def _monthly_cash(assessed: Assessment) -> float | None:
+    return assessed.bill.items.cash if assessed.bill.items else assessed.bill.monthly
+
+
+def _flat_year(assessed: Assessment) -> float:
+    return (assessed.bill.upfront or 0) + 12 * (_monthly_cash(assessed) or 0)
+
+
+def _servers_in_month_12(assessed: Assessment, assumptions: Assumptions) -> int | None:
+    if assessed.is_billed_by_token or not (capacity_rps := assessed.capacity.for_budget):
+        return None
+    peak = peaks_by_month(assumptions, 12)[-1]
+    return servers_for(peak, capacity_rps, assumptions, assessed.fleet)
+
+
+def _spending_today(assessed: Assessment, assumptions: Assumptions) -> str:
+    bill, cash = assessed.bill, money(_monthly_cash(assessed), assumptions)
     if not (bill.items and bill.servers):
-        return f"{money(bill.monthly, assumptions)} a month for {assessed.name}, paid by use"
-    cash, staff = money(bill.items.cash, assumptions), " and staff" if bill.items.staff else ""
-    servers = servers_in_words(assessed, bill.servers)
+        return f"{cash} a month for this AI service, paid by use"
+    servers = wording.count(bill.servers, "server")
     if assumptions.spares:
         servers += f" ({assumptions.spares:,} of them spare)"
+    staff = " and staff" if bill.items.staff else ""
     if not bill.items.is_owned:
-        return f"{cash} a month to rent{staff} {servers}"
+        return f"{cash} a month to rent{staff} {servers} for this AI model"
     if not bill.upfront:
-        return f"{cash} a month to run{staff} {servers}, on cards that you already own"
+        return f"{cash} a month to run{staff} {servers} that you already own, for this AI model"
     to_buy = cost.servers_to_buy(assessed, bill.servers)
     if to_buy < bill.servers:
-        servers = f"{to_buy:,} more, making {servers}"
+        servers = f"{to_buy:,} of the {servers}"
     return (
-        f"{money(bill.upfront, assumptions)} now to buy {servers}, and {cash} a month to run them"
+        f"{money(bill.upfront, assumptions)} to buy {servers} for this AI model, plus {cash} a "
+        f"month to run{staff} them"
     )
 
 
 def cost_in_words(assessed: Assessment, assumptions: Assumptions) -> str:
     """Words a known bill briefly, as in "£9,000 to buy and £346 a month"."""
     bill = assessed.bill
-    monthly = f"{money(bill.items.cash if bill.items else bill.monthly, assumptions)} a month"
+    monthly = f"{money(_monthly_cash(assessed), assumptions)} a month"
     return f"{money(bill.upfront, assumptions)} to buy and {monthly}" if bill.upfront else monthly
 
 
@@ -69,12 +91,12 @@ def money_figures(assessed: Assessment, assumptions: Assumptions) -> list[Figure
     """Returns the cash now, the month and the first year, all as cash that is paid."""
     bill, notes = assessed.bill, []
     if bill.items and bill.items.write_off:
-        notes.append(f"plus {money(bill.items.write_off, assumptions)} of write-off")
+        notes.append(f"depreciation adds {money(bill.items.write_off, assumptions)}")
     if bill.items and not assumptions.staff_cost:
         notes.append(f"staff time counted as {money(0, assumptions)}")
     return three_figures(
         bill.upfront,
-        bill.items.cash if bill.items else bill.monthly,
+        _monthly_cash(assessed),
         first_year_cash(assessed, assumptions),
         assumptions,
         "; ".join(notes),
@@ -88,9 +110,9 @@ def three_figures(
     assumptions: Assumptions,
     monthly_note: str = "",
 ) -> list[Figure]:
-    included = ["the purchase"] if upfront else []
+    included = ["purchases"] if upfront else []
     if assumptions.growth_pct:
-        included.append(f"{assumptions.growth_pct:g}% growth a month")
+        included.append("growth")
     year_note = f"with {wording.listed(included)}" if included else ""
     if first_year is None:
         year_note = "growth needs servers that have no price"
@@ -113,14 +135,14 @@ def basis(assessed: Assessment) -> str:
     if isinstance(assessed.evidence, TypedIn) or run is None:
         return "A server's capacity was typed in, and has not been measured."
     if is_bare_claim(run):
-        return "This rests on a published claim that nobody here has checked."
+        return "The number of servers rests on a published claim, which has not been checked."
     if run.source == "predicted":
-        return "This is an estimate, and has not been tested."
+        return "The number of servers is an estimate, not yet tested."
     if run.built_in or run.source == "reported":
-        return "This rests on someone else's published test."
+        return "The number of servers comes from someone else's published test."
     if assessed.is_estimate:
-        return "This is estimated from a test of such a server."
-    return "This rests on a test of such a server."
+        return "The number of servers is estimated from a test of one."
+    return "The number of servers comes from a test of one."
 
 
 def range_in_money(assessed: Assessment, assumptions: Assumptions) -> str:
@@ -129,7 +151,7 @@ def range_in_money(assessed: Assessment, assumptions: Assumptions) -> str:
     if assessed.is_billed_by_token or capacity.kind in ("typed", "ceiling"):
         return ""
     if bill.servers == (bill.servers_low or 1 + assumptions.spares) == bill.servers_high:
-        return "The same servers would be needed anywhere within its margin of error."
+        return "That number holds across the whole margin of error."
     best, worst = (
         _at_capacity(assessed, rps) if rps else None
         for rps in (min(capacity.at_best or math.inf, 1e12), capacity.at_worst)
@@ -143,10 +165,11 @@ def range_in_money(assessed: Assessment, assumptions: Assumptions) -> str:
     low, high = (cost.bill(x, assumptions, assumptions.pay) if x else None for x in (best, worst))
     year = between(*(first_year_cash(x, assumptions) if x else None for x in (best, worst)))
     if bill.upfront and low:
-        first = f"The purchase could be {between(low.upfront, high.upfront if high else None)}"
+        purchase = between(low.upfront, high.upfront if high else None)
+        first = f"At these prices, the purchase could be {purchase}"
     else:
         cash = (x.items.cash if x and x.items else None for x in (low, high))
-        first = f"The month could be {between(*cash)}"
+        first = f"At these prices, the month could be {between(*cash)}"
     if first_year_cash(assessed, assumptions) is None:
         return f"{first}."
     return f"{first}, and the first year {year}."
@@ -177,11 +200,12 @@ def price_assumption(assessed: Assessment, assumptions: Assumptions) -> str:
         source = "its list price" if price.origin == "list" else source
         per_1000 = money(assessed.bill.per_1000_requests, assumptions)
         return f"The API charges {per_1000} for 1,000 requests, {source}."
+    server = f"{assessed.hardware} server" if assessed.hardware else "server"
     if assumptions.pay == "own":
         each = money(cost.purchase_price(assessed, assumptions), assumptions)
-        return f"A server costs {each} to buy, {source}."
+        return f"One {server} costs {each} to buy, {source}."
     rent = money(assumptions.in_result_currency(price.money), assumptions)
-    return f"A server rents for {rent} {PRICE_PERIODS[assumptions.pay]}, {source}."
+    return f"One {server} rents for {rent} {PRICE_PERIODS[assumptions.pay]}, {source}."
 
 
 def length_assumption(assessed: Assessment, assumptions: Assumptions) -> str:
@@ -189,11 +213,14 @@ def length_assumption(assessed: Assessment, assumptions: Assumptions) -> str:
     if not (assessed.input_tokens and assessed.output_tokens):
         return ""
     tokens_in, tokens_out = round(assessed.input_tokens), round(assessed.output_tokens)
-    words = wording.number(float(f"{tokens_in * WORDS_IN_A_TOKEN:.2g}"))
+    words_in, words_out = (
+        wording.number(float(f"{tokens * WORDS_IN_A_TOKEN:.2g}"))
+        for tokens in (tokens_in, tokens_out)
+    )
     typed = ", as typed in" if has_typed_lengths(assessed, assumptions) else ""
     return (
-        f"A request is {tokens_in:,} tokens long (about {words} words), and its answer "
-        f"{tokens_out:,} tokens{typed}."
+        f"A request is about {words_in} words and its answer {words_out} ({tokens_in:,} and "
+        f"{tokens_out:,} tokens){typed}."
     )
 
 

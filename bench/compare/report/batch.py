@@ -8,7 +8,7 @@ from bench.compare.assessment import Assessment
 from bench.compare.cost import OVERNIGHT_HOURS, Batch
 from bench.compare.report.amounts import money
 from bench.core.assumptions import Assumptions, PaymentMethod
-from bench.core.document import Section, Table
+from bench.core.document import Figure, Section, Table
 
 COST_LABELS: dict[PaymentMethod, str] = {
     "monthly": "Rent for whole months",
@@ -49,9 +49,9 @@ def batch_sentence(candidates: Sequence[Assessment], assumptions: Assumptions) -
         answer = f"misses {deadline}: the batch takes {hours} on {servers}, {price}"
     if not batch.meets_deadline:
         return f"{candidate.name} {answer}. It needs {batch.servers_for_deadline:,} servers."
-    if assumptions.pay == "monthly" and batch.cost_by_the_hour is not None:
-        hourly = cost_text(batch.cost_by_the_hour, assumptions)
-        return f"{candidate.name} {answer}. By the hour it is {hourly}."
+    if assumptions.pay == "monthly" and cost_to_pay(batch, assumptions)[1]:
+        monthly = cost_text(batch.cost, assumptions)
+        return f"{candidate.name} {answer}. Rented by the month, it is {monthly}."
     return f"{candidate.name} {answer}."
 
 
@@ -137,6 +137,26 @@ def cost_text(amount: float | None, assumptions: Assumptions) -> str:
     return money(round(amount, 4) or amount, assumptions)
 
 
+def cost_to_pay(batch: Batch, assumptions: Assumptions) -> tuple[float | None, bool]:
+    """Returns the batch's cost, and whether that is a rent by the hour.
+
+    Nobody rents for a month to run for a night, if the server can be had by the hour.
+    """
+    hourly = batch.cost_by_the_hour
+    if assumptions.pay == "monthly" and hourly is not None and hourly < (batch.cost or 0):
+        return hourly, True
+    return batch.cost, assumptions.pay == "hourly"
+
+
+def batch_figures(batch: Batch, assumptions: Assumptions) -> list[Figure]:
+    """Returns a card's figures, for a question that has a batch and no traffic."""
+    return [
+        Figure("Servers for the batch", f"{batch.servers:,}"),
+        Figure("Hours", hours_text(batch, assumptions)),
+        Figure("The batch's cost", cost_text(cost_to_pay(batch, assumptions)[0], assumptions)),
+    ]
+
+
 def _cost_phrase(batch: Batch, assumptions: Assumptions) -> str:
     """Returns a phrase such as "at £27 rented by the hour"."""
     if batch.cost is None:
@@ -146,5 +166,6 @@ def _cost_phrase(batch: Batch, assumptions: Assumptions) -> str:
         "hourly": "rented by the hour",
         "own": "for those hours on your own servers",
     }
-    amount = cost_text(batch.cost, assumptions)
-    return f"at {amount} {basis[assumptions.pay]}"
+    amount, is_by_the_hour = cost_to_pay(batch, assumptions)
+    way = "hourly" if is_by_the_hour else assumptions.pay
+    return f"at {cost_text(amount, assumptions)} {basis[way]}"

@@ -8,9 +8,10 @@ from bench.compare.assess import flat_out_capacity
 from bench.compare.assessment import Assessment
 from bench.compare.cost import Batch
 from bench.compare.decision import Decision
+from bench.compare.payback import first_year_cash
 from bench.compare.report import approval
 from bench.compare.report.amounts import money
-from bench.compare.report.batch import batch_sentence, cost_text, hours_text
+from bench.compare.report.batch import batch_sentence, cost_text, cost_to_pay, hours_text
 from bench.core.assumptions import Assumptions
 from bench.core.document import Brief, Figure
 from bench.core.note import Severity
@@ -79,6 +80,10 @@ def _alternative(decision: Decision, rival_cost: str = "") -> str:
     rival = decision.rival_of(lead)
     if rival.bill.monthly is not None:
         rival_cost = approval.cost_in_words(rival, assumptions)
+        if (assumptions.growth_pct or rival.bill.upfront) and (
+            year := first_year_cash(rival, assumptions)
+        ):
+            rival_cost += f", or {money(year, assumptions)} in the first year"
     if rival.ruled_out:
         return wording.paragraph(f"{rival.name} does not meet the requirements.", hosted)
     costs = f"would cost {rival_cost}" if rival_cost else "has no known cost"
@@ -118,13 +123,13 @@ def _without_traffic(bare: Brief, decision: Decision) -> Brief:
 
 def _for_a_batch(bare: Brief, decision: Decision, batch: Batch) -> Brief:
     lead, assumptions = decision.ranked[0], decision.question.assumptions
-    amount, is_by_the_hour = _batch_cost(batch, assumptions)
-    hours, deadline = hours_text(batch, assumptions), f"{assumptions.deadline_hours:,g} hours"
-    servers = approval.servers_in_words(lead, batch.servers)
+    amount, is_by_the_hour = cost_to_pay(batch, assumptions)
+    hours, deadline = _hours_in_words(batch, assumptions), f"{assumptions.deadline_hours:,g} hours"
+    servers = wording.count(batch.servers, "server")
     upfront = cost.purchase_cost(lead, assumptions, assumptions.pay, batch.servers)
     paid_for = f"run the batch on {servers}"
     if assumptions.pay != "own":
-        paid_for += f", rented by the {'hour' if is_by_the_hour else 'month'}"
+        paid_for += f", rented for whole {'hours' if is_by_the_hour else 'months'}"
     purchase = f"{money(upfront, assumptions)} now for the servers, and " if upfront else ""
     ask = _ask(decision, f"{purchase}{cost_text(amount, assumptions)} to {paid_for}")
     if not batch.meets_deadline:
@@ -136,7 +141,7 @@ def _for_a_batch(bare: Brief, decision: Decision, batch: Batch) -> Brief:
         ask = f"The batch needs {servers}. Their cost is unknown until they have a price."
     rival = cost.batch(decision.ranked[1], assumptions) if len(decision.ranked) > 1 else None
     rival_cost = ""
-    if rival and (rival_amount := _batch_cost(rival, assumptions)[0]):
+    if rival and (rival_amount := cost_to_pay(rival, assumptions)[0]):
         on_servers = wording.count(rival.servers, "server")
         rival_cost = f"{cost_text(rival_amount, assumptions)}, on {on_servers}"
     size = f"The batch is {assumptions.batch_requests:,.0f} requests, due in {deadline}."
@@ -153,36 +158,39 @@ def _for_a_batch(bare: Brief, decision: Decision, batch: Batch) -> Brief:
         figures=[
             *([Figure("Cash now", money(upfront, assumptions))] if upfront else []),
             Figure("The batch", cost_text(amount, assumptions)),
-            Figure("It takes", f"{hours} hours"),
-            Figure("Deadline", deadline, "met" if batch.meets_deadline else "missed"),
+            Figure("It takes about", hours),
+            Figure("Deadline", deadline, "" if batch.meets_deadline else "missed"),
         ],
-        confidence=wording.paragraph(approval.basis(lead), _batch_range(lead, assumptions)),
+        confidence=wording.paragraph(approval.basis(lead), _batch_range(lead, batch, assumptions)),
         alternative=_alternative(decision, rival_cost),
         assumptions=list(filter(None, stated)),
     )
 
 
-def _batch_cost(batch: Batch, assumptions: Assumptions) -> tuple[float | None, bool]:
-    """Returns the batch's cost, and whether that is a rent by the hour.
-
-    Nobody rents for a month to run for a night, if the server can be had by the hour.
-    """
-    hourly = batch.cost_by_the_hour
-    if assumptions.pay == "monthly" and hourly is not None and hourly < (batch.cost or 0):
-        return hourly, True
-    return batch.cost, assumptions.pay == "hourly"
+def _hours_in_words(batch: Batch, assumptions: Assumptions) -> str:
+    """Rounds the hours, unless that would hide a near miss of the deadline."""
+    hours = (
+        wording.number(batch.hours, 2) if batch.meets_deadline else hours_text(batch, assumptions)
+    )
+    return f"{hours} hour{'' if hours == '1' else 's'}"
 
 
-def _batch_range(lead: Assessment, assumptions: Assumptions) -> str:
-    """Words the batch's cost at the two ends of the server's speed, if it has a range."""
-    if lead.run is None:
+def _batch_range(lead: Assessment, batch: Batch, assumptions: Assumptions) -> str:
+    """Words the batch's time and cost on the same servers, at the two ends of their speed."""
+    speed = flat_out_capacity(lead.run, assumptions.sla) if lead.run else None
+    if not (speed and speed.low and speed.high):
         return ""
-    speed = flat_out_capacity(lead.run, assumptions.sla)
-    if not (speed.low and speed.high):
-        return ""
-    ends = (cost.batch(replace(lead, flat_out_rps=x), assumptions) for x in (speed.high, speed.low))
-    amounts = [x for batch in ends if batch and (x := _batch_cost(batch, assumptions)[0])]
-    if len(set(amounts)) < 2:
-        return ""
-    low, high = (cost_text(amount, assumptions) for amount in sorted(amounts))
-    return f"The batch could cost {low} to {high}."
+    on_those = replace(assumptions, batch_servers=batch.servers)
+    quick, slow = (
+        cost.batch(replace(lead, flat_out_rps=x), on_those) for x in (speed.high, speed.low)
+    )
+    assert quick is not None
+    assert slow is not None
+    fewest = wording.number(quick.hours, 2 if slow.meets_deadline else 3)
+    sentence = f"It could take {fewest} to {_hours_in_words(slow, on_those)}"
+    low, high = (cost_to_pay(each, assumptions)[0] for each in (quick, slow))
+    if low != high:
+        sentence += f", and cost {cost_text(low, assumptions)} to {cost_text(high, assumptions)}"
+    if batch.meets_deadline and not slow.meets_deadline:
+        return f"{sentence}. To be sure of the deadline, use {slow.servers_for_deadline:,} servers."
+    return f"{sentence}."

@@ -11,6 +11,7 @@ from bench.compare.assessment import Assessment, Bill, with_servers
 from bench.compare.decision import Decision
 from bench.compare.report import accuracy
 from bench.compare.report.amounts import money
+from bench.compare.report.batch import batch_figures
 from bench.compare.report.price_sources import (
     exchange_rate,
     has_typed_lengths,
@@ -141,6 +142,8 @@ def budget_cards(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
         figures = [capacity_figure(candidate), servers, monthly]
         if not candidate.is_billed_by_token:
             figures[2:2] = purchase_figures(bill, assumptions)
+        if not assumptions.peak and (batch := cost.batch(candidate, assumptions)):
+            figures = batch_figures(batch, assumptions)
         if bill.yearly is not None:
             figures.append(year)
         if accuracy.has_scores(candidates):
@@ -278,7 +281,7 @@ def _cost_rows(
 
 def _when_busy(assumptions: Assumptions) -> str:
     """An owned server's cost depends on its load, so one figure for it must say which load."""
-    return ", if always busy" if assumptions.pay == "own" else ""
+    return " at full load" if assumptions.pay == "own" else ""
 
 
 def _fleet_cell(candidate: Assessment, bill: Bill) -> str | None:
@@ -415,7 +418,7 @@ def assumptions_section(candidates: Sequence[Assessment], assumptions: Assumptio
     for candidate in candidates:
         if monthly := cost.server_month(candidate, assumptions, assumptions.pay):
             points.append(
-                f"A server{_cards_phrase(candidate)} for {candidate.name}: "
+                f"One server{_cards_phrase(candidate)} for {candidate.name} costs "
                 f"{money(monthly, assumptions)} a month{_when_busy(assumptions)}."
             )
     points += price_sentences(candidates, assumptions)

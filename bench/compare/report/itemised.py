@@ -34,7 +34,7 @@ def items_section(candidates: Sequence[Assessment], assumptions: Assumptions) ->
 
 
 def _rows(assumptions: Assumptions) -> dict[str, Callable[[CostItems], float]]:
-    spares = wording.count(assumptions.spares, "spare")
+    spares = wording.count(assumptions.spares, "spare") if assumptions.spares else "spares (none)"
     if assumptions.pay != "own":
         return {
             "Rent of the working servers": lambda items: items.servers,
@@ -56,10 +56,10 @@ def _rows(assumptions: Assumptions) -> dict[str, Callable[[CostItems], float]]:
 
 def _notes_on_owning(owned: Sequence[Assessment], assumptions: Assumptions) -> list[str]:
     notes = []
-    if not all(cost.price_of(each, "own") for each in owned):
-        notes.append("Cards that you already own have no write-off until you give their price.")
-    elif not assumptions.host_price:
-        notes.append("The purchase price is taken to include the machine that holds the cards.")
-    if any(cost.price_of(each, "own") for each in owned):
+    if any(each.replicas for each in owned):
+        notes.append("The servers that you already own are paid for, so they have no write-off.")
+    if any(cost.bill(each, assumptions, "own").upfront for each in owned):
+        if not assumptions.host_price:
+            notes.append("The purchase price is taken to include the machine that holds the cards.")
         notes.append(f"The purchase is written off over {assumptions.write_off_months} months.")
     return notes

@@ -90,6 +90,8 @@ def _server_sentences(servers: Sequence[Assessment], assumptions: Assumptions) -
             amount += f" of {HOURS_A_MONTH} hours"
         if way == "hourly" and users[0].price:  # so that the monthly cost follows by hand
             amount += f" ({SYMBOLS[assumptions.currency]}{users[0].price:,.2f} a month)"
+        if way == "own" and assumptions.host_price:
+            amount += f", plus {assumptions.host_price} for its host"
         if len(users) < len(servers):
             amount += f" for {_names(users, servers)}"
         by_source.setdefault(_source(price), {})[amount] = price
