@@ -383,6 +383,9 @@ def test_python_a_link_and_every_export_give_the_same_plan(cli, tmp_path, sla):
     book = openpyxl.load_workbook(tmp_path / "plan.xlsx", data_only=True)
     sheet = {row[0]: row[1 : 1 + len(costs)] for row in book["Budget"].values}
     assert list(sheet.get("Monthly cost", ())) == pytest.approx(costs)
+    if costs:
+        saving = f"Qwen2.5 7B is cheaper than Hosted API by £{4000 - costs[0]:,.2f} a month."
+        assert book["Budget"]["A2"].value == saving
     years = [option.first_year_cash for option in plan.options]
     assert list(sheet.get("First year, in cash", ())) == pytest.approx(years)
     break_evens = [option.break_even_requests_per_day for option in plan.options]

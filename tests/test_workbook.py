@@ -296,6 +296,7 @@ def check_figures(book, sides, given, name):
             "Rent by the hour": cost.bill(side, given, "hourly").monthly,
             "Hosted API": cost.api_bill(sides, given).monthly,
             "Cash up front": bill.upfront,
+            "First year, in cash": payback.first_year_cash(side, given),
             "Cash each month": bill.items and bill.items.cash,
             "Write-off, with hosts and spares": bill.items and bill.items.write_off,
         }

@@ -30,6 +30,7 @@ from bench.core.assumptions import (
 )
 from bench.core.money import SYMBOLS
 from bench.core.prices import (
+    HOSTED_API,
     HOURS_A_MONTH,
     PER_TOKEN,
     PRICE_RANGES,
@@ -146,7 +147,7 @@ def budget_workbook(
         if answer_row is not None:
             costs = _candidate_costs(sheet, columns, apis, assumptions)
             if hosted:  # a plan is about the API, so its line is the lead against the API
-                api = CandidateCost("The hosted API", hosted, f"Budget!{sheet.cells['hosted'][0]}")
+                api = CandidateCost(HOSTED_API, hosted, f"Budget!{sheet.cells['hosted'][0]}")
                 costs = [costs[0], api]
             formula, text = cheapest_sentence(book, costs, symbol)
             sheet.sheet.write_formula(answer_row, 0, f"={formula}", sheet.answer, text)
