@@ -183,7 +183,8 @@ class PlanKeywords(TypedDict, total=False):
     price: float | Sequence[float] | None
     """Your monthly rent of each --gpu, in their order."""
     purchase: float | Sequence[float] | None
-    """Your price to buy each --gpu, or else one more of your own cards."""
+    """Your price to buy each --gpu, or else one more of your own cards. Without --pay or --price,
+    it is weighed against renting any card."""
     task: str | PathLike[str] | None
     """Keep only the models that score well enough on it: a file, or a stored task."""
     own_cards: str | None

@@ -129,6 +129,7 @@ def test_buying_gives_the_purchase_the_payback_and_each_part_of_the_month(cli):
     assert option["payback_months"] == -(-12_500 // (4000 - option["monthly_cash"]))
 
 
+NO_WATTS = "Mine (24 GB, 900 GB/s, 80 TFLOPS)"
 OWN = ("--model", "qwen2.5-7b", "--own-cards", "2x 3090")
 
 
@@ -148,7 +149,7 @@ def test_only_the_cards_that_must_be_bought_are_paid_for(cli):
     bought = option["servers"] - 2
     assert option["upfront_cost"] == bought * 720
     assert option["monthly_cost"] - option["monthly_cash"] == pytest.approx(bought * 20)
-    assert f"of which you buy {bought}" in said["verdict"]
+    assert f"({bought} of them to buy)" in said["verdict"]
 
 
 @pytest.mark.parametrize(
@@ -157,7 +158,7 @@ def test_only_the_cards_that_must_be_bought_are_paid_for(cli):
         ((400_000, "--api-spend", 9000), "self-host", "own_cards_too_few"),
         ((60_000, "--api-spend", 9000), "self-host", "own_cards_lack_a_spare"),
         ((60_000, "--api-spend", 200), "unclear", "own_cards_lack_a_spare"),
-        ((20_000, "--api-spend", 900, "--growth-pct", 20), "self-host", "own_cards_outgrown"),
+        ((20_000, "--api-spend", 900, "--growth-pct", 20), "unclear", "own_cards_outgrown"),
         ((20_000, "--api-spend", 900, "--assume", "electricity_price=2"), "self-host", None),
     ],
 )
@@ -173,16 +174,36 @@ def test_own_cards_that_are_not_used_change_no_rent_and_the_reason_is_given(
 
 
 def test_a_quote_that_loses_to_renting_is_answered(cli):
-    said = planned(cli, *RAG, *ONE, "--api-spend", 4000, "--purchase", 9000)
-    assert said["options"][0]["pay"] == "monthly"
-    assert any("Buying would cost more" in x and "£45,000 to buy" in x for x in said["warnings"])
+    quote = ("--gpu", "H100", "--purchase", 30_000)
+    said = planned(cli, *RAG, *ONE[:2], "--api-spend", 4000, *quote)
+    assert (said["options"][0]["hardware"], said["options"][0]["pay"]) == ("RTX 4090", "monthly")
+    assert any("Buying would cost more" in x and "0,000 to buy" in x for x in said["warnings"])
+
+
+def test_growth_names_the_servers_that_it_makes_you_buy(cli):
+    buying = ("--purchase", 2500, "--pay", "own", "--growth-pct", 5)
+    said = planned(cli, *RAG, *ONE, "--api-spend", 4000, *buying)
+    assert "Growth needs 2 more servers, for £5,000." in said["verdict"]
+
+
+def test_it_is_said_if_only_the_spare_loses_to_the_api(cli):
+    said = planned(cli, *ONE, "--requests-per-day", 1000, "--api-spend", "$300")
+    assert said["recommendation"] == "api"
+    assert "With no spare server it could cost $248 a month" in said["verdict"]
+
+
+def test_a_range_that_growth_opens_is_not_called_certain(cli, tmp_path):
+    traffic = ("--workload", "rag", "--requests-per-day", 30_000, "--growth-pct", 20)
+    cli("plan", *traffic, *ONE, "--api-spend", 4000, "--export", tmp_path / "plan.md")
+    assert "with growth, the first year could be" in (tmp_path / "plan.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
     ("more", "missing"),
     [
         ((*OWN, "--pay", "own"), "Give the price of one more card"),
-        ((*OWN[:2], "--gpu", "Mine (24 GB, 900 GB/s, 80 TFLOPS)", "--purchase", 900), "power"),
+        ((*OWN[:2], "--own-cards", NO_WATTS, "--pay", "own"), "power"),
+        ((*OWN[:2], "--gpu", "8x H100"), "heads"),
         (("--model", "gpt-oss-20b"), "Give its thinking tokens"),
     ],
 )
@@ -347,6 +368,7 @@ def test_sessions_are_planned_in_users(cli):
         ((*RAG, "--model", "gemma 4"), "Did you mean Gemma 4"),
         ((*RAG, "--gpu", "T4"), "T4 has no list price"),
         ((*RAG, "--purchase", 700), "Name each card with --gpu"),
+        ((*RAG, "--gpu", NO_WATTS, "--purchase", 900), "needs the card's power"),
         ((*RAG, "--pay", "own"), "Buying needs a purchase price"),
         ((*RAG, "--min-accuracy", 90), "without --task"),
         ((*RAG, "--assume", "priority=latency"), "A plan cannot use priority"),

@@ -2,12 +2,16 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from bench import wording
+from bench.compare import cost
 from bench.compare.report import approval
 from bench.compare.report.amounts import money
 from bench.compare.report.traffic import volume_text
 from bench.compare.servers import servers_for
 from bench.compare.verdict_reasons import why_ruled_out
+from bench.core import hardware
 from bench.core.document import Brief
 from bench.core.note import Severity
 from bench.core.prices import HOSTED_API
@@ -48,7 +52,8 @@ def headline(plan: Plan) -> str:
         case "needs_staff_cost":
             return "It is unclear: the saving is slim, and the cost of staff time would settle it."
         case "needs_card_price":
-            return "It is unclear, and the price of one more of your own cards would settle it."
+            card = hardware.read(plan.assumptions.own_cards or "").card_name
+            return f"It is unclear until you give the price of another {card} to add to your own."
         case "no_api":
             return "It is unclear, until you give the hosted API or what you spend on it."
         case _:
@@ -78,6 +83,7 @@ def reason(plan: Plan) -> str:
         f"{costs}.",
         _api_failure(plan),
         _with_growth(plan, lead),
+        _without_the_spare(plan),
         _break_even(plan, lead),
         _payback(plan, lead),
         _accuracy(plan, lead),
@@ -100,8 +106,22 @@ def _with_growth(plan: Plan, option: PlanOption) -> str:
     if not (plan.assumptions.growth_pct and plan.api_yearly):
         return ""
     own, hosted = (money(x, plan.assumptions) for x in (option.yearly, plan.api_yearly))
-    counted = "growth and depreciation" if option.assumptions.pay == "own" else "growth"
-    return f"With {counted}, the first year costs {own} against {hosted}."
+    purchases, counted = approval.later_purchases(*option), "With growth"
+    if purchases or option.assessed.bill.upfront:
+        counted = "Counting depreciation in place of the purchases"
+    return wording.paragraph(purchases, f"{counted}, the first year costs {own} against {hosted}.")
+
+
+def _without_the_spare(plan: Plan) -> str:
+    """Says so if only the spare servers make self-hosting the dearer."""
+    if plan.ground != "dearer":
+        return ""
+    bills = (cost.bill(x, replace(way, spares=0), way.pay) for x, way in plan.usable)
+    least = min(bills, key=lambda bill: bill.yearly or 0)
+    if (least.yearly or 0) >= (plan.api_yearly or 0):
+        return ""
+    monthly = money(least.monthly, plan.assumptions)
+    return f"With no spare server it could cost {monthly} a month, but a failure would stop it."
 
 
 def _api_cost(plan: Plan) -> str:
@@ -223,6 +243,7 @@ def _brief_to_stay(plan: Plan) -> Brief:
         warnings=_warnings(plan),
         alternative=wording.paragraph(
             f"Running the AI model {lead.in_words()} would cost {approval.cost_in_words(*lead)}.",
+            _without_the_spare(plan),
             _break_even(plan, lead),
             _payback(plan, lead),
         ),

@@ -134,7 +134,7 @@ def decide_plan(question: Question, not_costed: Sequence[LeftOut] = ()) -> Plan:
         lead, ground = _in_place_of_the_api(sure, allowed)
     else:
         lead, ground = _against_the_api(sure, allowed, sum(api_year))
-    if ground == "dearer" and miss and miss.monthly < api_year[0]:
+    if lead and miss and api_year and _may_change_the_answer(miss, lead, ground, api_year[0]):
         ground = "needs_card_price"
     options = sure if lead in sure else allowed
     return Plan(
@@ -195,6 +195,16 @@ def _one_for_each_model(options: Sequence[PlanOption], api_yearly: float) -> lis
 class _Outcome(NamedTuple):
     lead: PlanOption | None
     ground: Ground
+
+
+def _may_change_the_answer(
+    miss: NearMiss, lead: PlanOption, ground: Ground, api_monthly: float
+) -> bool:
+    """Tells whether one more of the user's own cards could beat what the plan would recommend."""
+    if ground == "dearer":
+        return miss.monthly < api_monthly
+    # Nobody should be told to rent while their own cards would do for less, spare and all.
+    return ground == "cheaper" and miss.full_in_month > 1 and miss.monthly < lead.monthly
 
 
 def _in_place_of_the_api(sure: Sequence[PlanOption], allowed: Sequence[PlanOption]) -> _Outcome:

@@ -55,11 +55,12 @@ class NoScoreApplies(Note, frozen=True):
 class CheaperButLessSure(Note, frozen=True):
     code, severity = "cheaper_but_less_sure", Severity.MEDIUM
     set_up: str
+    monthly: str
 
     def text(self) -> str:
         return (
-            f"{self.set_up} may cost less still, but the evidence on it does not yet show that it "
-            "would beat the API."
+            f"{self.set_up} may cost less still, at about {self.monthly} a month. The evidence on "
+            "that set-up does not yet show that it would beat the API."
         )
 
 
@@ -72,7 +73,7 @@ class OwnCardsTooFew(Note, frozen=True):
 
 
 class OwnCardsLackASpare(Note, frozen=True):
-    code, severity = "own_cards_lack_a_spare", Severity.MEDIUM
+    code, severity = "own_cards_lack_a_spare", Severity.HIGH
     cards: str
     model: str
     monthly: str
@@ -86,7 +87,7 @@ class OwnCardsLackASpare(Note, frozen=True):
 
 
 class OwnCardsOutgrown(Note, frozen=True):
-    code, severity = "own_cards_outgrown", Severity.MEDIUM
+    code, severity = "own_cards_outgrown", Severity.HIGH
     cards: str
     model: str
     month: int
@@ -156,8 +157,8 @@ def _of_the_plan(plan: Plan) -> Iterator[Note]:
         yield ApiNotScored(plan.question.task)
     if plan.question.task and not lead.assessed.score:
         yield NoScoreApplies(lead.model)
-    if plan.recommendation == "self-host" and plan.usable[0].yearly < lead.yearly - 0.01:
-        yield CheaperButLessSure(plan.usable[0].in_words())
+    if plan.recommendation == "self-host" and (first := plan.usable[0]).yearly < lead.yearly - 0.01:
+        yield CheaperButLessSure(first.in_words(), money(first.monthly, plan.assumptions))
 
 
 def _on_owning(plan: Plan) -> Iterator[Note]:

@@ -61,7 +61,7 @@ class PlanOption(NamedTuple):
         if not rented:
             to_buy = cost.servers_to_buy(self.assessed, count)
             how = {0: " that you own", count: " that you buy"}
-            servers += how.get(to_buy, f", of which you buy {to_buy:,}")
+            servers += how.get(to_buy, f" ({to_buy:,} of them to buy)")
         return f"{self.model} on {servers}"
 
     def _yearly_at(self, capacity_rps: float) -> float | None:

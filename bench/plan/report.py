@@ -77,14 +77,15 @@ def other_notes_section(plan: Plan) -> Section | None:
 
 def _question(plan: Plan) -> str:
     assumptions, evidence = plan.assumptions, plan.question.evidence
-    requests = "Requests"
+    requests = ""
     if evidence:
         workload = evidence[0].workload.with_thinking(0)
         requests = workload.label
         if workload.input_tokens and workload.output_tokens:
             requests += f" ({workload.input_tokens:,} tokens in, {workload.output_tokens:,} out)"
     growth = f", growing {assumptions.growth_pct:g}% a month" if assumptions.growth_pct else ""
-    return f"{requests}, for {as_entered(assumptions)}{growth}."
+    subject = f"{requests}, for" if requests else "For"
+    return f"{subject} {as_entered(assumptions)}{growth}."
 
 
 def _both_sides(plan: Plan, lead: PlanOption) -> list[Assessment]:

@@ -62,7 +62,8 @@ class PlanRequest(Options, frozen=True, kw_only=True):
     purchase: Annotated[
         tuple[float, ...],
         Option(
-            "Your price to buy each --gpu, or else one more of your own cards.",
+            "Your price to buy each --gpu, or else one more of your own cards. Without --pay or "
+            "--price, it is weighed against renting any card.",
             currency_option="currency",
         ),
     ] = ()

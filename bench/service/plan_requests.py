@@ -37,6 +37,7 @@ from bench.service.lookup import USUAL_WORKLOAD, find_hardware
 from bench.service.named_candidates import OTHER_MODELS, find_changed_workload
 from bench.service.plans import PlanSearch, find_plan, rival_for, spec_of
 from bench.service.pricing import checked_price
+from bench.service.set_up_search import NO_POWER
 from bench.service.shortlists import Progress
 from bench.service.traffic import with_a_traces_traffic
 
@@ -181,12 +182,14 @@ def plan(library: Library, request: PlanRequest, progress: Progress | None = Non
             "A plan needs your traffic. Give --requests-per-day, --peak-rps, --users or --profile."
         )
     gpus = tuple(find_hardware(library, name) for name in request.gpu)
+    # A quote must beat renting any card, or a plan would approve whatever the user was offered.
+    is_only_a_quote = request.purchase and not (request.price or options.pay)
     search = PlanSearch(
         workload=workload,
         assumptions=with_usual_terms(assumptions, options.spares is not None, task is not None),
         api=request.api and _api_named(request.api),
         models=tuple(dict.fromkeys(_model_named(library, name) for name in request.model)),
-        gpus=gpus,
+        gpus=() if is_only_a_quote else gpus,
         pay=options.pay,
         settings=request.engine.for_one_model(),
         prices=_prices(request, gpus, assumptions),
@@ -258,6 +261,10 @@ def _check_cards_have_prices(library: Library, search: PlanSearch) -> None:
             "Buying needs a purchase price, which Sizeup does not guess. Add --gpu CARD --purchase "
             "PRICE, or name the cards that you have with --own-cards."
         )
+    for name, prices in search.prices.prices.items():
+        has_power = hardware.read(name).rated_watts or search.assumptions.card_watts
+        if "own" in prices and not has_power:
+            raise InputError(NO_POWER)
     for cards in map(hardware.read, search.gpus):
         has_a_price = pricing.hardware_prices(cards, book) or list_rents.hourly_rent(cards)
         if not has_a_price and cards.card_name != owned:

@@ -224,10 +224,9 @@ def spec_of(option: PlanOption) -> CandidateSpec:
 
 def rival_for(plan: Plan, option: PlanOption) -> CandidateSpec:
     """Picks a second candidate for Compare, which needs two: another option, or a usual model."""
-    others = [each for each in plan.options if each is not option]
-    alike = [each for each in others if each.assumptions.pay == option.assumptions.pay]
-    if rivals := alike or others:
-        return spec_of(rivals[0])
+    for each in plan.options:
+        if each is not option and each.assumptions.pay == option.assumptions.pay:
+            return spec_of(each)
     usual = next(name for name in OPENING_MODELS if name != option.model)
     settings = EngineSettings(precision=catalogue.usual_precision(usual))
     return CandidateSpec(model=usual, gpu=option.assessed.hardware, settings=settings)

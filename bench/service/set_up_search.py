@@ -97,7 +97,10 @@ class Searcher:
             blanks = [each.without_figures(book, ways[0]) for each in set_ups]
             if option := _best_of(set_ups, blanks, book, ways, to_beat):
                 return option
-            problem = next((each.problem for each in set_ups if each.problem), reason)
+            # That a model cannot be split over more cards does not explain why it fails on fewer.
+            fewest = min((cards.count for cards in servers), default=1)
+            problems = (each.problem for each in set_ups if each.cards.count == fewest)
+            problem = next(filter(None, problems), reason)
             return problem or _missing_price(blanks, ways) or NONE_QUALIFIES
 
     def _requests(self, model: str, settings: EngineSettings) -> estimates.SimulatedRequests:
@@ -245,8 +248,7 @@ class _SetUp:
                 if learns:  # its fleet is simulated, and may carry up to the saturation rate
                     return
         except InputError as error:
-            is_about_the_cards = isinstance(error, TooBigError) or self.cards.count > 1
-            self.problem = "" if is_about_the_cards else str(error)
+            self.problem = "" if isinstance(error, TooBigError) else str(error)
             yield 0.0, 0.0
 
     @cached_property

@@ -37,11 +37,18 @@ def spending(assessed: Assessment, assumptions: Assumptions) -> str:
     later, servers = "That rises with the traffic", _servers_in_month_12(assessed, assumptions)
     if servers and servers > (assessed.bill.servers or 0):
         later = f"Growth takes that to {servers:,} servers by month 12"
-        if purchases := cost.purchase_cost(assessed, assumptions, assumptions.pay, servers):
-            more = money(purchases - (assessed.bill.upfront or 0), assumptions)
-            added = wording.count(servers - (assessed.bill.servers or 0), "more server")
-            later = f"Growth needs {added}, for {more}"
+    later = later_purchases(assessed, assumptions).removesuffix(".") or later
     return f"{money(year, assumptions)} for the first year. It starts as {today}. {later}"
+
+
+def later_purchases(assessed: Assessment, assumptions: Assumptions) -> str:
+    """Says what growth makes the user buy in the first year. It is empty if that is nothing."""
+    servers = _servers_in_month_12(assessed, assumptions) or 0
+    in_all = cost.purchase_cost(assessed, assumptions, assumptions.pay, servers) or 0
+    if (more := in_all - (assessed.bill.upfront or 0)) <= 0:
+        return ""
+    added = servers - max(assessed.bill.servers or 0, assessed.replicas or 0)
+    return f"Growth needs {wording.count(added, 'more server')}, for {money(more, assumptions)}."
 
 
 def _monthly_cash(assessed: Assessment) -> float | None:
@@ -150,8 +157,6 @@ def range_in_money(assessed: Assessment, assumptions: Assumptions) -> str:
     bill, capacity = assessed.bill, assessed.capacity
     if assessed.is_billed_by_token or capacity.kind in ("typed", "ceiling"):
         return ""
-    if bill.servers == (bill.servers_low or 1 + assumptions.spares) == bill.servers_high:
-        return "That number holds across the whole margin of error."
     best, worst = (
         _at_capacity(assessed, rps) if rps else None
         for rps in (min(capacity.at_best or math.inf, 1e12), capacity.at_worst)
@@ -163,7 +168,12 @@ def range_in_money(assessed: Assessment, assumptions: Assumptions) -> str:
         return f"{money(low, assumptions)} to {money(high, assumptions)}"
 
     low, high = (cost.bill(x, assumptions, assumptions.pay) if x else None for x in (best, worst))
-    year = between(*(first_year_cash(x, assumptions) if x else None for x in (best, worst)))
+    years = [first_year_cash(x, assumptions) if x else None for x in (best, worst)]
+    year = between(*years)
+    if bill.servers == (bill.servers_low or 1 + assumptions.spares) == bill.servers_high:
+        if assumptions.growth_pct and years[0] and years[0] != years[1]:
+            return f"At these prices and with growth, the first year could be {year}."
+        return "That number holds across the whole margin of error."
     if bill.upfront and low:
         purchase = between(low.upfront, high.upfront if high else None)
         first = f"At these prices, the purchase could be {purchase}"
