@@ -77,6 +77,11 @@ class Bill(Struct, frozen=True, kw_only=True):
     per_million_tokens: float | None = None
     per_million_tokens_full: float | None = None
 
+    @property
+    def monthly_cash(self) -> float | None:
+        """What is paid in the month, which leaves out any write-off."""
+        return self.items.cash if self.items else self.monthly
+
 
 class Headroom(Struct, frozen=True):
     limit: Limit

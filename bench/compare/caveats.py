@@ -41,7 +41,7 @@ def find_caveats(question: Question, assessments: Sequence[Assessment]) -> list[
             *_typed_capacities(assessments),
             *_one_price_for_unlike_servers(assessments, assumptions),
             *_endpoints_priced_as_servers(assessments),
-            *_own_cards(tested, assumptions),
+            *_own_cards(tested, question),
             *_comparability(tested),
             *_missing_prices(tested, assumptions),
             *_thinking(assessments, assumptions),
@@ -127,8 +127,9 @@ def _missing_prices(tested: Sequence[Assessment], assumptions: Assumptions) -> I
         yield notes.ServersTakenToCostTheSame()
 
 
-def _own_cards(tested: Sequence[Assessment], assumptions: Assumptions) -> Iterator[Note]:
-    if assumptions.pay != "own" and any(each.bill.monthly for each in tested if each.replicas):
+def _own_cards(tested: Sequence[Assessment], question: Question) -> Iterator[Note]:
+    has_weighed_owning = question.assumptions.pay == "own" or question.is_a_plan
+    if not has_weighed_owning and any(each.bill.monthly for each in tested if each.replicas):
         yield notes.OwnCardsCostedAsRented()
 
 

@@ -257,6 +257,11 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
         share = sum(self.hourly_requests) / len(self.hourly_requests) / max(self.hourly_peaks)
         return share / self.peak_over_busiest
 
+    @property
+    def api_list_price_source(self) -> str:
+        """Names the list that the hosted API is billed by. A spend that was given overrules it."""
+        return "" if self.api_spend else self.api_basis
+
     def requests_a_day(self, peak_rps: float) -> float:
         """Returns the requests on an average day, for traffic that has this peak."""
         return peak_rps * self.average_share * 86_400

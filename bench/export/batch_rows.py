@@ -6,12 +6,12 @@ from bench.compare import cost
 from bench.compare.servers import DIGITS
 from bench.core.assumptions import CAPACITY_RANGE, RANGES
 from bench.core.prices import HOURS_A_MONTH
-from bench.export.cost_formulas import Column, by_way
+from bench.export.cost_formulas import Column, by_way, rounded_up
 from bench.export.sheet import BudgetSheet
 
 
-def _rounded_up(value: str) -> str:
-    return f"MAX(1,ROUNDUP(ROUND({value},{DIGITS}),0))"
+def _whole_number(value: str) -> str:
+    return f"MAX(1,{rounded_up(value)})"
 
 
 def batch_rows(sheet: BudgetSheet, columns: Sequence[Column]) -> None:
@@ -23,7 +23,7 @@ def batch_rows(sheet: BudgetSheet, columns: Sequence[Column]) -> None:
     sheet.numbers(
         "deadline", "Deadline (hours)", RANGES["deadline_hours"], assumptions.deadline_hours
     )
-    servers = _rounded_up("{server_hours}/{deadline}")
+    servers = _whole_number("{server_hours}/{deadline}")
     if given := assumptions.batch_servers:
         sheet.numbers("given", "Servers that you have", RANGES["batch_servers"], given, whole=True)
         servers = "{given}+0"
@@ -32,8 +32,8 @@ def batch_rows(sheet: BudgetSheet, columns: Sequence[Column]) -> None:
     speeds = (each.server.flat_out_rps for each in columns)
     sheet.numbers("flat_out", "Speed with no latency limit (req/s)", CAPACITY_RANGE, *speeds)
     batches = [cost.batch(*each) for each in columns]
-    by_the_hour = f"{{batch_servers}}*{_rounded_up('{hours}')}*{{hourly}}"
-    by_the_month = f"{{batch_servers}}*{_rounded_up(f'{{hours}}/{HOURS_A_MONTH}')}*{{monthly}}"
+    by_the_hour = f"{{batch_servers}}*{_whole_number('{hours}')}*{{hourly}}"
+    by_the_month = f"{{batch_servers}}*{_whole_number(f'{{hours}}/{HOURS_A_MONTH}')}*{{monthly}}"
     owned = f"{{server_hours}}*{{owned}}/{HOURS_A_MONTH}"
     for name, label, formula, kind, field in (
         (

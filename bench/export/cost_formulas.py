@@ -41,10 +41,15 @@ def grown(month: int) -> str:
     return f"({{traffic}}*(1+{{growth}}/100)^{month})"
 
 
+def rounded_up(value: str) -> str:
+    """Rounds up to a whole number, ignoring floating-point error."""
+    return f"ROUNDUP(ROUND({value},{DIGITS}),0)"
+
+
 def _servers_needed(load: str) -> str:
     """Returns the servers that a load needs, without spares."""
     lone_servers = f"{load}/({{capacity}}*{{use}})"
-    return f"ROUNDUP(ROUND({servers_formula(lone_servers)},{DIGITS}),0)"
+    return rounded_up(servers_formula(lone_servers))
 
 
 def _active_servers(peak: str) -> str:

@@ -1,6 +1,6 @@
 """Words a plan's answer: its one sentence, the reason for it, and the brief for an approver."""
 
-from collections import Counter
+from statistics import multimode
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from bench.compare.report.traffic import volume_text
 from bench.compare.servers import servers_for
 from bench.compare.verdict_reasons import why_ruled_out
 from bench.core import hardware
-from bench.core.document import Brief
+from bench.core.document import Brief, Figure
 from bench.core.note import Severity
 from bench.core.prices import HOSTED_API
 from bench.core.time_limits import default_budget_s
@@ -94,8 +94,8 @@ def reason(plan: Plan) -> str:
 def _why_no_option(plan: Plan) -> str:
     """Says what the API and the cheapest models fail, or else why most models have no cost."""
     ruled_out = [why_ruled_out(each.assessed) for each in plan.not_good_enough[:3]]
-    commonest = Counter(each.reason for each in plan.not_costed).most_common(1)
-    return wording.paragraph(_api_failure(plan), *(ruled_out or dict(commonest)))
+    commonest = multimode(each.reason for each in plan.not_costed)[:1]
+    return wording.paragraph(_api_failure(plan), *(ruled_out or commonest))
 
 
 def _api_failure(plan: Plan) -> str:
@@ -124,10 +124,17 @@ def _without_the_spare(plan: Plan) -> str:
     return f"With no spare server it could cost {monthly} a month, but a failure would stop it."
 
 
+def api_figures(plan: Plan) -> list[Figure]:
+    """Returns the API's cash now, month and first year. The list is empty if it has no price."""
+    if plan.api_monthly is None:
+        return []
+    return approval.three_figures(0, plan.api_monthly, plan.api_yearly, plan.assumptions)
+
+
 def _api_cost(plan: Plan) -> str:
-    if not (year := plan.api_bills(12)):
+    if plan.api_monthly is None:
         return ""
-    month, total = (money(amount, plan.assumptions) for amount in (year[0], sum(year)))
+    month, total = (money(x, plan.assumptions) for x in (plan.api_monthly, plan.api_yearly))
     return f"Staying with {api_name(plan)} costs {month} a month, and {total} in the first year."
 
 
@@ -187,7 +194,9 @@ def brief(plan: Plan) -> Brief:
         ask = f"Approve {spending}."
     else:
         ask = f"After a trial on your own work, approve {spending}."
-    against_the_api = _break_even(plan, lead), _payback(plan, lead), _staff_limit(plan, lead)
+    against_the_api = _api_failure(plan) or wording.paragraph(
+        _break_even(plan, lead), _payback(plan, lead), _staff_limit(plan, lead)
+    )
     return Brief(
         headline=headline(plan),
         ask=ask,
@@ -195,9 +204,7 @@ def brief(plan: Plan) -> Brief:
         confidence=wording.paragraph(
             approval.basis(lead.assessed), approval.range_in_money(*lead), _accuracy(plan, lead)
         ),
-        alternative=wording.paragraph(
-            _api_cost(plan), *([failure] if (failure := _api_failure(plan)) else against_the_api)
-        ),
+        alternative=wording.paragraph(_api_cost(plan), against_the_api),
         warnings=_warnings(plan),
         assumptions=approval.main_assumptions(*lead),
     )
@@ -219,11 +226,10 @@ def _staff_limit(plan: Plan, option: PlanOption) -> str:
 
 
 def _brief_to_stay(plan: Plan) -> Brief:
-    lead, assumptions, year = plan.lead, plan.assumptions, plan.api_bills(12)
-    ask, figures = "There is nothing new to approve.", []
-    if year:
-        ask += f" Keep paying {money(year[0], assumptions)} a month for {api_name(plan)}."
-        figures = approval.three_figures(0, year[0], sum(year), assumptions)
+    lead, assumptions, figures = plan.lead, plan.assumptions, api_figures(plan)
+    ask = "There is nothing new to approve."
+    if plan.api_monthly is not None:
+        ask += f" Keep paying {money(plan.api_monthly, assumptions)} a month for {api_name(plan)}."
     if lead is None:
         return Brief(
             headline=headline(plan),

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from bench.compare.caveats import find_caveats
-from bench.compare.notes import OwnCardsCostedAsRented
 from bench.compare.report.amounts import money
 from bench.compare.report.approval import cost_in_words
 from bench.compare.requirements import PeakNotTested
@@ -136,9 +135,7 @@ def find_notes(plan: Plan) -> list[Note]:
             assumptions=lead.assumptions,
             task=plan.question.task if lead.assessed.score else "",
         )
-        # A plan has weighed the user's own cards, and has its own notes on them.
-        caveats = find_caveats(alone, [lead.assessed])
-        notes += [each for each in caveats if not isinstance(each, OwnCardsCostedAsRented)]
+        notes += find_caveats(alone, [lead.assessed])
     return sorted(notes, key=lambda note: -note.severity)
 
 

@@ -26,7 +26,7 @@ def on_own_cards_alone(assumptions: Assumptions) -> Assumptions:
     return replace(assumptions, pay="own", spares=0, growth_pct=0)
 
 
-def first_month_short(server: Assessment, assumptions: Assumptions) -> int | None:
+def _first_month_short(server: Assessment, assumptions: Assumptions) -> int | None:
     """Returns the month of the first year that first needs more servers than the user owns."""
     capacity_rps, owned = server.capacity.for_budget, server.replicas or 0
     for month, peak in enumerate(peaks_by_month(assumptions, 12), 1):
@@ -41,7 +41,7 @@ def near_miss(servers: Sequence[Assessment], assumptions: Assumptions) -> NearMi
     for server in (each for each in servers if each.replicas):
         if cost.yearly_cost(server, assumptions, "own") is not None:
             return None
-        month = first_month_short(server, assumptions)
+        month = _first_month_short(server, assumptions)
         if month and (monthly := cost.bill(server, alone, "own").monthly):
             misses.append(NearMiss(server.evidence.model, monthly, month))
     return min(misses, key=lambda miss: (-miss.full_in_month, miss.monthly), default=None)

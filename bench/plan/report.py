@@ -22,7 +22,7 @@ from bench.compare.report.traffic import as_entered, peak_sentence, volume_text
 from bench.compare.verdict_reasons import why_ruled_out
 from bench.core.document import Chart, Figure, FigureCard, Guide, Report, Section, Series, Table
 from bench.core.money import SYMBOLS
-from bench.core.note import Severity, texts
+from bench.core.note import Note, Severity, texts
 from bench.core.prices import HOSTED_API
 from bench.core.setups import PRECISION
 from bench.evaluate import accuracy_wording
@@ -43,7 +43,7 @@ def summary(plan: Plan) -> Report:
         context=f"{_question(plan)}\nSLA: {wording.sla_in_words(plan.assumptions.sla)}.",
         headline=answer.headline(plan),
         reason=answer.reason(plan),
-        caveats=_main_notes(plan),
+        caveats=_main_notes(find_notes(plan)),
         cards=_cards(plan),
         footnote=_footnote(plan),
     )
@@ -66,12 +66,14 @@ def full_report(plan: Plan) -> Report:
     )
 
 
-def _main_notes(plan: Plan) -> list[str]:
-    return texts(x for x in find_notes(plan) if x.severity > Severity.LOW)[:MOST_MAIN_NOTES]
+def _main_notes(notes: Sequence[Note]) -> list[str]:
+    return texts(x for x in notes if x.severity > Severity.LOW)[:MOST_MAIN_NOTES]
 
 
 def other_notes_section(plan: Plan) -> Section | None:
-    others = [text for text in texts(find_notes(plan)) if text not in _main_notes(plan)]
+    notes = find_notes(plan)
+    main = _main_notes(notes)
+    others = [text for text in texts(notes) if text not in main]
     return Section(title=OTHER_NOTES_TITLE, points=others) if others else None
 
 
@@ -111,8 +113,7 @@ def _cards(plan: Plan) -> list[FigureCard]:
         )
         figures = [upfront, month, year, servers]
         cards.append(FigureCard("a", lead.model, source_in_brief(assessed), figures, is_chosen))
-    if bills := plan.api_bills(12):
-        figures = approval.three_figures(0, bills[0], sum(bills), plan.assumptions)
+    if figures := answer.api_figures(plan):
         name, source = plan.api.name if plan.api else HOSTED_API, _api_basis(plan)
         cards.append(FigureCard("b", name, source, figures, plan.recommendation == "api"))
     return cards

@@ -29,9 +29,12 @@ MARGIN = 1.05
 """Allows for a sample of requests being a little shorter than their workload's mean."""
 TRACE_MARGIN = 1.2
 """A trace's busiest minute can pass the saturation rate, by queueing or with shorter requests."""
-NEXT_FLEET, MOST_FLEETS = 1.25, 30
+FLEET_GROWTH, MOST_FLEETS = 1.25, 30
+"""Each fleet that a trace is tried on is this many times the last, up to so many tries."""
 PROBE_TURNS = 2000
+"""The length of one short simulation of sessions."""
 CLOSE_USERS = 1.15
+"""The search for users stops once its two ends are within this factor."""
 
 
 def roofline_rps(subject: SizedModel, gpu: Gpu, cards: int, workload: Workload) -> float:
@@ -81,7 +84,7 @@ def _falling_bounds_of_a_trace(basis: Basis, query: PredictionQuery, sla: Sla) -
     servers = peak_rps / (TRACE_MARGIN * replay.saturation_rps())
     for _ in range(MOST_FLEETS):
         yield peak_rps / servers
-        servers *= NEXT_FLEET
+        servers *= FLEET_GROWTH
         servers = math.ceil(servers) if servers > 1 else servers
         if strain(replay.step(servers).latency_ms, sla) <= 1:
             return

@@ -109,7 +109,7 @@ class _Findings:
                 self.add(model, variants, [on_own_cards_alone(self.assumptions)])
 
     def decide(self) -> Plan:
-        question = _question(self.library, self.search, list(self.candidates.values()))
+        question = _question(self.library, self.search, self.book, list(self.candidates.values()))
         left_out = [LeftOut(*each) for each in self.reasons.items()]
         return decide_plan(replace(question, ways_to_pay=self.ways_to_pay), left_out)
 
@@ -177,7 +177,9 @@ def _groups_to_search(
     return scored, [model for model in models if model not in dict(scored)]
 
 
-def _question(library: Library, search: PlanSearch, servers: Sequence[Candidate]) -> Question:
+def _question(
+    library: Library, search: PlanSearch, book: PriceBook, servers: Sequence[Candidate]
+) -> Question:
     """Prices and scores the set-ups that were found, and adds the hosted API as a candidate."""
     assumptions, workload = search.assumptions, search.workload
     if not servers:
@@ -191,7 +193,6 @@ def _question(library: Library, search: PlanSearch, servers: Sequence[Candidate]
         return Question((), assumptions)
     question = pricing.question_of(library, [*servers, *apis], assumptions, search.prices)
     # Each is priced alone, as it was in the search, so that a quote for one unprices no other.
-    book = search.prices.merged_over(library.price_book())
     priced = [with_prices([each], book)[0] for each in servers]
     priced += question.candidates[len(servers) :]
     token_prices = typed_api_prices(question.assumptions)

@@ -118,7 +118,7 @@ class Searcher:
         return self._corrected[cards]
 
 
-@lru_cache(4)
+@lru_cache(4)  # a searcher is large, so far fewer are kept than `Library.remember` would keep
 def _searcher(library: Library, workload: Workload, sla: Sla, _revision: str) -> Searcher:
     return Searcher(library, workload, sla)
 
@@ -185,12 +185,8 @@ class _SetUp:
         requests: estimates.SimulatedRequests | None,
         has_runs: bool,
     ) -> None:
-        self.searcher, self.requests, self.has_runs, self.cards = (
-            searcher,
-            requests,
-            has_runs,
-            cards,
-        )
+        self.searcher, self.cards = searcher, cards
+        self.requests, self.has_runs = requests, has_runs
         self.spec = CandidateSpec(model=model, gpu=cards.name, settings=settings)
         self.problem = ""
         """Why it cannot be used, if that is not merely its size or its speed."""
@@ -231,8 +227,8 @@ class _SetUp:
         searcher, model = self.searcher, self.spec.model
         settings, _, stand_in, lengths = self.requests
         workload, rps = thinking.with_thinking(stand_in, settings), math.inf
-        learns = searcher.is_corrected(self.cards, workload)
-        if not learns:
+        has_benchmarks = searcher.is_corrected(self.cards, workload)
+        if not has_benchmarks:
             subject = subject_named(model, settings.precision).under(settings)
             rps = capacity_bounds.roofline_rps(subject, self.cards.gpu, self.cards.count, workload)
             yield rps, rps and rps * capacity_bounds.longest_turn_s(workload, searcher.sla)
@@ -245,7 +241,9 @@ class _SetUp:
                 return
             for rps in capacity_bounds.falling_rps_bounds(basis, searcher.sla):
                 yield rps, math.inf
-                if learns:  # its fleet is simulated, and may carry up to the saturation rate
+                if (
+                    has_benchmarks
+                ):  # its fleet is simulated, and may carry up to the saturation rate
                     return
         except InputError as error:
             self.problem = "" if isinstance(error, TooBigError) else str(error)

@@ -51,12 +51,8 @@ def later_purchases(assessed: Assessment, assumptions: Assumptions) -> str:
     return f"Growth needs {wording.count(added, 'more server')}, for {money(more, assumptions)}."
 
 
-def _monthly_cash(assessed: Assessment) -> float | None:
-    return assessed.bill.items.cash if assessed.bill.items else assessed.bill.monthly
-
-
 def _flat_year(assessed: Assessment) -> float:
-    return (assessed.bill.upfront or 0) + 12 * (_monthly_cash(assessed) or 0)
+    return (assessed.bill.upfront or 0) + 12 * (assessed.bill.monthly_cash or 0)
 
 
 def _servers_in_month_12(assessed: Assessment, assumptions: Assumptions) -> int | None:
@@ -67,7 +63,7 @@ def _servers_in_month_12(assessed: Assessment, assumptions: Assumptions) -> int 
 
 
 def _spending_today(assessed: Assessment, assumptions: Assumptions) -> str:
-    bill, cash = assessed.bill, money(_monthly_cash(assessed), assumptions)
+    bill, cash = assessed.bill, money(assessed.bill.monthly_cash, assumptions)
     if not (bill.items and bill.servers):
         return f"{cash} a month for this AI service, paid by use"
     servers = wording.count(bill.servers, "server")
@@ -90,7 +86,7 @@ def _spending_today(assessed: Assessment, assumptions: Assumptions) -> str:
 def cost_in_words(assessed: Assessment, assumptions: Assumptions) -> str:
     """Words a known bill briefly, as in "£9,000 to buy and £346 a month"."""
     bill = assessed.bill
-    monthly = f"{money(_monthly_cash(assessed), assumptions)} a month"
+    monthly = f"{money(assessed.bill.monthly_cash, assumptions)} a month"
     return f"{money(bill.upfront, assumptions)} to buy and {monthly}" if bill.upfront else monthly
 
 
@@ -103,7 +99,7 @@ def money_figures(assessed: Assessment, assumptions: Assumptions) -> list[Figure
         notes.append(f"staff time counted as {money(0, assumptions)}")
     return three_figures(
         bill.upfront,
-        _monthly_cash(assessed),
+        assessed.bill.monthly_cash,
         first_year_cash(assessed, assumptions),
         assumptions,
         "; ".join(notes),

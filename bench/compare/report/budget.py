@@ -36,8 +36,8 @@ CAPACITY_HELP = "The highest arrival rate that one server sustains within the SL
 
 def api_name(assumptions: Assumptions) -> str:
     """Returns the label of the hosted API that self-hosting is compared with."""
-    is_listed = assumptions.api_basis and not assumptions.api_spend
-    return f"Hosted API, at {assumptions.api_basis}" if is_listed else "Hosted API"
+    source = assumptions.api_list_price_source
+    return f"Hosted API, at {source}" if source else "Hosted API"
 
 
 def capacity_figure(candidate: Assessment) -> Figure:

@@ -180,9 +180,9 @@ def _top_of_the_chart(
 
 
 def _api_note(curves: Sequence[CostCurve], assumptions: Assumptions) -> str:
-    is_listed = assumptions.api_basis and not assumptions.api_spend
-    has_api = is_listed and any(curve.owner == "neutral" for curve in curves)
-    return f"The hosted API is at {assumptions.api_basis}." if has_api else ""
+    source = assumptions.api_list_price_source
+    has_api = source and any(curve.owner == "neutral" for curve in curves)
+    return f"The hosted API is at {source}." if has_api else ""
 
 
 def months_ahead(candidates: Sequence[Assessment], assumptions: Assumptions) -> Chart | None:
