@@ -99,6 +99,9 @@ def _print_next_steps(answered: "RequestedPlan") -> None:
     assumed = found.assumptions
     if assumed.has_profile and assumed.burst_allowance > 1 and not assumed.burst_factor:
         say("If you know how bursty your traffic is, add it, as in --assume burst_factor=1.5.")
+    if miss := found.on_own_cards:
+        or_no_spare = ", or plan with no spare by --spares 0" if miss.full_in_month == 1 else ""
+        say(f"Give the price of one more card with --purchase{or_no_spare}.")
     if has_task and found.lead is None:
         say_command("To score a model:", "sizeup evaluate MODEL --task YOUR_TASK")
     if (lead := found.lead) is None or found.recommendation == "api":

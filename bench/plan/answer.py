@@ -53,7 +53,7 @@ def headline(plan: Plan) -> str:
             return "It is unclear: the saving is slim, and the cost of staff time would settle it."
         case "needs_card_price":
             card = hardware.read(plan.assumptions.own_cards or "").card_name
-            return f"It is unclear until you give the price of another {card} to add to your own."
+            return f"It is unclear until the price of buying another {card} is known."
         case "no_api":
             return "It is unclear, until you give the hosted API or what you spend on it."
         case _:
@@ -83,9 +83,9 @@ def reason(plan: Plan) -> str:
         f"{costs}.",
         _api_failure(plan),
         _with_growth(plan, lead),
-        _without_the_spare(plan),
         _break_even(plan, lead),
         _payback(plan, lead),
+        _without_the_spare(plan),
         _accuracy(plan, lead),
         *(question.sentence() for question in lead.assessed.open_questions if lead.assessed.score),
     )
@@ -222,7 +222,8 @@ def _staff_limit(plan: Plan, option: PlanOption) -> str:
     saving = ((plan.api_yearly or 0) - option.yearly) / 12
     if saving <= 0 or plan.assumptions.staff_cost:
         return ""
-    return f"Staff time of {money(saving, plan.assumptions)} a month would undo the saving."
+    undone = "the year's saving" if plan.assumptions.growth_pct else "the saving"
+    return f"Staff time of {money(saving, plan.assumptions)} a month would undo {undone}."
 
 
 def _brief_to_stay(plan: Plan) -> Brief:
@@ -240,18 +241,21 @@ def _brief_to_stay(plan: Plan) -> Brief:
             assumptions=[approval.traffic_assumption(assumptions)],
         )
     least = money(min(each.lowest_yearly for each in plan.options), assumptions)
-    write_off = ", with depreciation" if lead.assessed.bill.upfront else ""
+    parts = [wording.count(assumptions.spares, "spare server")] if assumptions.spares else []
+    if lead.assessed.bill.upfront:
+        parts.append("depreciation")
+    including = f", with {wording.listed(parts)}" if parts else ""
     return Brief(
         headline=headline(plan),
         ask=ask,
         figures=figures,
-        confidence=f"At these prices, a year of self-hosting costs at least {least}{write_off}.",
+        confidence=f"At these prices, a year of self-hosting costs at least {least}{including}.",
         warnings=_warnings(plan),
         alternative=wording.paragraph(
             f"Running the AI model {lead.in_words()} would cost {approval.cost_in_words(*lead)}.",
-            _without_the_spare(plan),
             _break_even(plan, lead),
             _payback(plan, lead),
+            _without_the_spare(plan),
         ),
         assumptions=approval.main_assumptions(*lead),
     )

@@ -11,8 +11,6 @@ from bench.compare.requirements import PeakNotTested
 from bench.core.note import Note, Severity
 from bench.plan.decision import Plan
 
-_GIVE_A_PRICE = "Give the price of one more card to weigh buying against renting."
-
 
 class QualityNotCompared(Note, frozen=True):
     code, severity = "quality_not_compared", Severity.HIGH
@@ -68,7 +66,10 @@ class OwnCardsTooFew(Note, frozen=True):
     cards: str
 
     def text(self) -> str:
-        return f"No option carries this traffic on your {self.cards} alone. {_GIVE_A_PRICE}"
+        return (
+            f"No option carries this traffic on your {self.cards} alone. Give the price of one "
+            "more card to weigh buying against renting."
+        )
 
 
 class OwnCardsLackASpare(Note, frozen=True):
@@ -79,9 +80,8 @@ class OwnCardsLackASpare(Note, frozen=True):
 
     def text(self) -> str:
         return (
-            f"Your {self.cards} would carry this traffic with {self.model}, for about "
-            f"{self.monthly} a month, but only without the spare. Set the spares to 0, or give the "
-            "price of one more card."
+            f"The {self.cards} that you own could run {self.model} for about {self.monthly} a "
+            "month, but with no spare server."
         )
 
 
@@ -93,8 +93,8 @@ class OwnCardsOutgrown(Note, frozen=True):
 
     def text(self) -> str:
         return (
-            f"Your {self.cards} would carry this traffic with {self.model}, but it outgrows that "
-            f"in month {self.month}. {_GIVE_A_PRICE}"
+            f"The {self.cards} that you own could run {self.model} today, but growth needs "
+            f"another card in month {self.month}."
         )
 
 
