@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TypeGuard
 
+from bench.core.assumptions import Assumptions, Growth
 from bench.core.errors import printable
 from bench.core.matching import Difference, Field, Unset
 from bench.core.run import Run
@@ -142,6 +143,18 @@ def capacity_figure(
     if capacity.is_only_an_upper_bound:
         qualifier = "up to "
     return f"{qualifier}{number(capacity.value, digits or 3)} req/s"
+
+
+def growth(assumptions: Assumptions, with_range: bool = True) -> str:
+    """Words the traffic's growth, as in "18% a month (15% to 21%)" if a profile shows that."""
+    if found := assumptions.estimated_growth:
+        its_range = f" ({growth_range(found)})" if with_range else ""
+        return f"{number(assumptions.growth_pct, 2)}% a month{its_range}"
+    return f"{assumptions.growth_pct:g}% a month"
+
+
+def growth_range(found: Growth) -> str:
+    return f"{number(found.low, 2)}% to {number(found.high, 2)}%".replace("-", "−")
 
 
 def slower_or_faster(slowdown: float) -> str:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,9 +17,11 @@ from huggingface_hub import snapshot_download
 from bench.core.paths import ROOT
 from bench.formats.checkpoints import latest_revision
 from bench.measure.address import parse_address
+from bench.observe.access import address_to_read
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sizeup")
 TEST_ENGINE = CACHE / "test-engine"
+TEST_PROGRAMS = CACHE / "test-tools" / "usr" / "bin"
 
 
 @dataclass(frozen=True)
@@ -134,3 +136,50 @@ def ruler(*arguments, script=ROOT / "tests" / "ruler.py", core=None):
 
 def fetch(url, path):
     return json.loads(parse_address(url).get(path)[1])
+
+
+@contextmanager
+def server(command, url, ready_path, login=None, **environment):
+    """Runs a server until the block ends, once `ready_path` answers."""
+    process = subprocess.Popen(
+        list(map(str, command)),
+        env=os.environ | environment,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+
+    def is_up():
+        assert process.poll() is None, f"{command[0]} did not start"
+        with suppress(OSError):
+            return address_to_read(url, login, (), None).get(ready_path)[0] == 200
+
+    try:
+        eventually(is_up, 300)
+        yield url
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def real_engine(model, *flags):
+    """Serves a model with the test engine, which is real vLLM on the CPU."""
+    port = free_port()
+    command = [TEST_ENGINE / "bin" / "vllm", "serve", downloaded(model), "--host", "127.0.0.1"]
+    command += ["--port", port, "--served-model-name", model, "--max-model-len", 2048]
+    variables = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_CPU_KVCACHE_SPACE": "1"}
+    url = f"http://127.0.0.1:{port}"
+    return server([*command, "--enforce-eager", *flags], url, "/v1/models", **variables)
+
+
+def real_prometheus(folder, targets=(), scrape_s=5, web_config=None, login=None):
+    """Serves the history in `folder` with real Prometheus, which also scrapes these servers."""
+    hosts = [parse_address(url).host_and_port for url in targets]
+    job = {"job_name": "vllm", "static_configs": [{"targets": hosts}]}
+    settings = {"global": {"scrape_interval": f"{scrape_s}s"}, "scrape_configs": [job]}
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "prometheus.yml").write_text(json.dumps(settings))
+    address = f"127.0.0.1:{free_port()}"
+    command = [TEST_PROGRAMS / "prometheus", f"--config.file={folder / 'prometheus.yml'}"]
+    command += [f"--storage.tsdb.path={folder / 'data'}", "--storage.tsdb.retention.time=1y"]
+    command += [f"--web.listen-address={address}", f"--web.config.file={web_config or ''}"]
+    return server(command, f"http://{address}", "/-/ready", login)

@@ -9,9 +9,6 @@ If STORE exists, its runs are reported again and nothing is measured.
 """
 
 import argparse
-import os
-import subprocess
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bench.core.arrivals import StepPlan
@@ -25,15 +22,7 @@ from bench.predict.simulator import Traffic, simulate_fleet
 from bench.predict.single_steps import predict_step
 from bench.service.library import Library
 from bench.stats.users import bottleneck, user_capacity
-from benchmarks.harness import (
-    TEST_ENGINE,
-    downloaded,
-    eventually,
-    fetch,
-    free_port,
-    sizeup,
-    steal_meter,
-)
+from benchmarks.harness import real_engine, sizeup, steal_meter
 
 MODEL, BLOCKS = "HuggingFaceTB/SmolLM2-135M-Instruct", 56
 THINK_S = 10
@@ -44,37 +33,9 @@ USERS = (5, 6, 12, 20)
 LEAST_TURNS = 80
 
 
-@contextmanager
-def engine():
-    port = free_port()
-    command = [TEST_ENGINE / "bin" / "vllm", "serve", downloaded(MODEL), "--host", "127.0.0.1"]
-    command += ["--port", port, "--served-model-name", MODEL, "--max-model-len", 2048]
-    command += ["--num-gpu-blocks-override", BLOCKS, "--enforce-eager"]
-    variables = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_CPU_KVCACHE_SPACE": "1"}
-    process = subprocess.Popen(
-        list(map(str, command)),
-        env=os.environ | variables,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    url = f"http://127.0.0.1:{port}"
-
-    def is_up():
-        assert process.poll() is None, "vLLM did not start"
-        with suppress(OSError):
-            return fetch(url, "/v1/models")
-
-    try:
-        eventually(is_up, 300)
-        yield url
-    finally:
-        process.terminate()
-        process.wait()
-
-
 def measure_all(store, step_seconds, budget_s):
     steal = steal_meter()
-    with engine() as url:
+    with real_engine(MODEL, "--num-gpu-blocks-override", BLOCKS) as url:
         asked = ["measure", MODEL, "--endpoint", url, *WORKLOAD, "--sla", SLA]
         for users in USERS:
             requests = round(min(users, USERS[2]) * step_seconds / (THINK_S + 1))

@@ -1,5 +1,7 @@
 """Shows the Compare page: the question, its verdict, and ways to get better evidence."""
 
+from collections.abc import Mapping
+
 import streamlit as st
 
 from bench.compare.decision import decide
@@ -15,6 +17,7 @@ from bench.ui import (
     extras,
     job_panel,
     missing,
+    my_server,
     nav,
     prices,
     show,
@@ -57,7 +60,11 @@ with left:
 with right:
     with st.container(gap="xsmall"):
         running = benchmark.is_running(plan)
-        entered_api_keys = benchmark.button(workspace, plan, running, unevaluated)
+        if decision and my_server.is_alone(decision) and not task:
+            entered_api_keys: Mapping[str, str] = {}
+            my_server.cheaper(workspace, decision)
+        else:
+            entered_api_keys = benchmark.button(workspace, plan, running, unevaluated)
         if task and unevaluated:
             accuracy.evaluate_button(workspace, task, unevaluated, entered_api_keys)
         elif task:

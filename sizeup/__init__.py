@@ -13,6 +13,7 @@ from bench import __version__
 from bench.core.errors import CancelledError, EngineError, InputError, SizeupError, StoreError
 from bench.deploy.deployment import Deployment
 from sizeup.evaluations import Evaluation, Evaluations
+from sizeup.observations import Observation
 from sizeup.plans import Plan, PlanOption
 from sizeup.results import Candidate, Comparison, Fit, Ranking, Run, Runs
 from sizeup.store import Progress, Store
@@ -28,6 +29,7 @@ __all__ = [
     "Evaluations",
     "Fit",
     "InputError",
+    "Observation",
     "Plan",
     "PlanOption",
     "Progress",

@@ -285,6 +285,87 @@ class PlanKeywords(TypedDict, total=False):
     """Another name for `tolerated_loss`."""
 
 
+class ObserveKeywords(TypedDict, total=False):
+    seconds: float | None
+    """How long to watch the servers. Default: 120."""
+    prometheus: str | None
+    """Read the servers' history from Prometheus, in place of watching."""
+    since: str | None
+    """How much history to read, such as 14d or 12h. Default: 30d."""
+    label: str | Sequence[str] | None
+    """Read only the series that have this label; may be repeated."""
+    model: str | None
+    """The served model to size, if there are several."""
+    checkpoint: str | None
+    """What the model is, if its served name does not say: a Hugging Face id or a catalogue name."""
+    gpu: str | int | None
+    """The cards of one replica, such as L4 or '2x H100'. Costs need it."""
+    replicas: int | None
+    """The replicas to give the headroom of. Default: as observed."""
+    auth_env: str | None
+    """The environment variable that holds a bearer token, or USER:PASSWORD."""
+    header: str | Mapping[str, str] | Sequence[str] | None
+    """Send this header, with the value of that environment variable."""
+    ca_file: str | PathLike[str] | None
+    """Also trust the certificate authorities in this PEM file."""
+    sla: str | None
+    """Your limits, like ttft:p95<=1000ms,tpot:p95<=50ms,e2e:p99<=5s. Default: that of the most
+    similar workload."""
+    peak_rps: float | None
+    """Size for this peak, in place of the one that is observed."""
+    requests_per_day: float | None
+    """Size for this traffic, in place of what is observed."""
+    peak_factor: float | None
+    """Peak ÷ average. Default: 2."""
+    price: float | None
+    """What one replica costs a month. Default: the card's list price."""
+    purchase: float | None
+    """What one replica costs to buy, in place of renting it."""
+    currency: str | None
+    """Of prices and results: GBP, USD or EUR. Default: GBP."""
+    utilisation: float | None
+    """The share of capacity used at the peak. Default: 0.8."""
+    spares: int | None
+    """Idle servers on top. Default: 0."""
+    burst_factor: float | None
+    """A profile's busiest minute ÷ its busiest row, if not as in real traces."""
+    growth_pct: float | None
+    """The traffic's growth a month, in %. Default: as observed."""
+    usd_per_gbp: float | None
+    """Dollars per pound. Default: 1.3074."""
+    eur_per_gbp: float | None
+    """Euros per pound. Default: 1.1951."""
+    pay: Literal["monthly", "hourly", "own"] | None
+    """Whether servers are rented or bought. Default: monthly."""
+    autoscale: bool | None
+    """Rent by the hour, and stop servers when traffic is low."""
+    write_off_months: int | None
+    """The months over which a purchase is spread. Default: 36."""
+    electricity_price: float | None
+    """The price of a kWh. Default: 0.25."""
+    electricity_currency: Literal["GBP", "USD", "EUR"] | None
+    """The currency of a kWh's price. Default: GBP."""
+    idle_power_pct: float | None
+    """An idle card's power, in % of a busy one's. Default: 10."""
+    host_price: float | None
+    """To buy the machine that holds a server's cards, if their price leaves it out."""
+    staff_cost: float | None
+    """The staff time to run the servers, as money a month."""
+    host_watts: float | None
+    """A server's power apart from its cards. Default: 100."""
+    overhead_pct: float | None
+    """What is added to an owned server's cost, in %. Default: 20."""
+    precision: str | None
+    """Bits for each weight. INT4 takes the least memory, and can cost some quality. int4, fp4, fp8,
+    16-bit."""
+    max_num_seqs: int | None
+    """The most requests that are worked on at once."""
+    max_num_batched_tokens: int | None
+    """The most tokens in one pass. More reads prompts sooner, and holds up answers under way."""
+    title: str | None
+    """A title for the link and the exports."""
+
+
 class RankKeywords(TypedDict, total=False):
     workload: str | PathLike[str] | None
     """The workload whose runs are ranked: its name or file. Default: api."""

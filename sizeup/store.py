@@ -23,6 +23,7 @@ from bench.evaluate.request import EvaluateRequest
 from bench.health.finding import Finding
 from bench.measure.request import MeasureRequest
 from bench.memory.request import FitRequest
+from bench.observe.request import ObserveRequest
 from bench.plan.request import PlanRequest
 from bench.predict.request import PredictRequest
 from bench.service import (
@@ -35,6 +36,7 @@ from bench.service import (
     jobs,
     links,
     memory_fit,
+    observations,
     plan_requests,
     predictions,
     pricing,
@@ -52,12 +54,14 @@ from sizeup.keywords import (
     EvaluateKeywords,
     FitKeywords,
     MeasureKeywords,
+    ObserveKeywords,
     PlanKeywords,
     PredictKeywords,
     PriceKeywords,
     RankKeywords,
     TuneKeywords,
 )
+from sizeup.observations import Observation
 from sizeup.plans import Plan
 from sizeup.requests import request_from, takes_options_of
 from sizeup.results import Comparison, Fit, Frozen, Ranking, Run, Runs
@@ -102,7 +106,7 @@ class Store:
 
     @takes_options_of(CompareRequest)
     def compare(self, *names: str | Run, **options: Unpack[CompareKeywords]) -> Comparison:
-        """Returns the verdict on two to eight candidates, from the best evidence for each.
+        """Returns the verdict on one to eight candidates, from the best evidence for each.
 
         Example:
             store.compare("mistral-7b", "gemma-2-9b", gpu="RTX 3090", peak_rps=50, price=100)
@@ -123,6 +127,19 @@ class Store:
         """
         requested = plan_requests.plan(self._library, request_from(PlanRequest, options))
         return Plan(requested.snapshot, requested)
+
+    @takes_options_of(ObserveRequest)
+    def observe(self, *urls: str, **options: Unpack[ObserveKeywords]) -> Observation:
+        """Returns how much room running vLLM servers have, from their metrics, and stores a run.
+
+        Example:
+            store.observe(prometheus="http://prometheus:9090", gpu="L4").full_on
+
+        Args:
+            urls: The address of each server to watch, unless `prometheus` is given.
+        """
+        request = request_from(ObserveRequest, options, urls=list(map(_text, urls)))
+        return Observation.of(observations.observe(self._library, request))
 
     @takes_options_of(RankRequest)
     def rank(self, by: RankBy = "cost", **options: Unpack[RankKeywords]) -> Ranking:

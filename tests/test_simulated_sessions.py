@@ -93,7 +93,7 @@ def test_under_pressure_every_request_ends_and_hits_no_more_than_it_shares(
     seed, blocks, servers, tokens
 ):
     traffic, texts = random_traffic(seed, gap_s=0.01)
-    times, hits, _ = simulate_fleet(small_server(blocks * BLOCK, tokens), traffic, servers)
+    times, hits, *_ = simulate_fleet(small_server(blocks * BLOCK, tokens), traffic, servers)
     assert (times.sent_s < times.first_token_s).all()
     assert (times.first_token_s <= times.last_token_s).all()
     for index, text in enumerate(texts):

@@ -24,6 +24,7 @@ from bench.cli import (
     links,
     machine,
     measure,
+    observe,
     plan,
     predict,
     prices,
@@ -38,6 +39,7 @@ from bench.core.errors import InputError
 COMMANDS: dict[str, Callable[..., None]] = {
     "compare": compare.compare,
     "plan": plan.plan,
+    "observe": observe.observe,
     "rank": rank.rank,
     "price": prices.price,
     "score": prices.score,

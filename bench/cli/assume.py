@@ -16,6 +16,7 @@ from bench.compare.request import CompareRequest, RankRequest
 from bench.core.errors import InputError
 from bench.core.option_groups import AssumptionOptions
 from bench.core.options import Option, with_aliases
+from bench.observe.request import ObserveRequest
 from bench.plan.request import PlanRequest
 
 Assume = Annotated[
@@ -27,7 +28,7 @@ Assume = Annotated[
 ]
 
 
-Request = CompareRequest | RankRequest | PlanRequest
+Request = CompareRequest | RankRequest | PlanRequest | ObserveRequest
 
 
 class Assumed(NamedTuple):

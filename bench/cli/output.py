@@ -5,7 +5,8 @@ import json
 import shlex
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -116,6 +117,20 @@ def print_section(section: Section) -> None:
         say_wrapped(point, "- ")
     if section.footnote:
         say_wrapped(section.footnote)
+
+
+@contextmanager
+def progress_bar(doing: str) -> Iterator[Callable[[float, float], None] | None]:
+    """Shows a bar, if someone is watching the terminal. It is told the work done, and the total."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(doing, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def save_exports(snapshot: "Snapshot", paths: Sequence[Path]) -> None:

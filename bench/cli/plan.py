@@ -1,8 +1,6 @@
 """`sizeup plan`."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -13,6 +11,7 @@ from bench.cli.output import (
     print_json,
     print_section,
     print_table,
+    progress_bar,
     save_exports,
     say,
     say_command,
@@ -39,7 +38,7 @@ def plan(
     from bench.service.library import Library
 
     request = replace(request, assumptions=read_assumed(request, assume or []).options)
-    with _progress_bar() as progress:
+    with progress_bar("Searching each model's set-ups") as progress:
         answered = plan_requests.plan(Library(), request, progress)
     if answered.search.workload.file_notes:
         say_wrapped(" ".join(answered.search.workload.file_notes), file=sys.stderr)
@@ -51,20 +50,6 @@ def plan(
     _print_plan(answered, full)
     if url:
         say(f"\n{url}")
-
-
-@contextmanager
-def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
-    """Shows a bar while the search runs, if someone is watching the terminal."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Searching each model's set-ups", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def _print_plan(answered: "RequestedPlan", full: bool) -> None:

@@ -287,9 +287,10 @@ def multiplied(assessed: Assessment, assumptions: Assumptions) -> Assessment:
 
 
 def _with_load(assessed: Assessment, assumptions: Assumptions) -> Assessment:
-    """Spreads the peak over the servers that are not spares: the user's own, or those budgeted."""
+    """Spreads the peak over the servers that are not spares: the user's, or those budgeted."""
     peak, capacity_rps = assumptions.peak, assessed.capacity.for_budget
-    servers = assessed.replicas or assessed.bill.servers
+    seen = assessed.observation
+    servers = seen.replicas if seen else assessed.replicas or assessed.bill.servers
     if not (peak and servers and capacity_rps):
         return assessed
     active = max(1, servers - assumptions.spares)

@@ -12,8 +12,9 @@ from bench.core.candidate import Candidate
 from bench.core.evaluation import Score
 from bench.core.evidence import Evidence
 from bench.core.fleet import Fleet
+from bench.core.observation import Observation
 from bench.core.prices import Prices
-from bench.core.run import Claims, Run
+from bench.core.run import SIMULATED, Claims, Run
 from bench.core.sla import Limit, Metric, Sla
 from bench.core.step import Step
 from bench.stats.capacity_result import Capacity
@@ -217,7 +218,12 @@ class Assessment(Struct, frozen=True, kw_only=True):
     @property
     def is_estimate(self) -> bool:
         """Whether its capacity comes from the simulator."""
-        return self.evidence.source == "predicted" or self.simulated is not None
+        return self.evidence.source in SIMULATED or self.simulated is not None
+
+    @property
+    def observation(self) -> Observation | None:
+        """What its running servers reported, if they were observed."""
+        return self.run.observation if self.run else None
 
     @property
     def has_simulated_fleet(self) -> bool:

@@ -13,7 +13,13 @@ from bench.core.run import Run, RunSize, Source
 from bench.core.setups import RECORDED_SETTINGS, SETTINGS
 from bench.core.workload import Workload
 
-TRUST: dict[Source, int] = {"measured": 0, "imported": 1, "reported": 2, "predicted": 3}
+TRUST: dict[Source, int] = {
+    "measured": 0,
+    "imported": 1,
+    "observed": 2,
+    "reported": 3,
+    "predicted": 4,
+}
 """The order in which kinds of source are trusted, with the most trusted first."""
 
 

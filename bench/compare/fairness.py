@@ -25,7 +25,7 @@ def different_work(first: Assessment, second: Assessment) -> list[Difference]:
     if is_bare_claim(own) != is_bare_claim(other):
         return [Difference("source", own.source, other.source)]
     differences = list(filter(_is_of_the_work, not_like_for_like(own, other)))
-    if "predicted" in (own.source, other.source):  # an estimate knows only the mean lengths
+    if own.is_simulated or other.is_simulated:  # an estimate knows only the mean lengths
         one, two = own.workload.with_thinking(0), other.workload.with_thinking(0)
         is_alike = similar_lengths(one.input_tokens, two.input_tokens) and similar_lengths(
             one.output_tokens, two.output_tokens

@@ -31,7 +31,7 @@ def find_doubts(question: Question) -> list[Note]:
     """Finds every doubt about the question's imported and reported runs."""
     doubts: list[Note] = []
     for run in question.runs:
-        if run.source in ("measured", "predicted"):
+        if run.source == "measured" or run.is_simulated:
             continue
         doubts += _faster_than_memory(run)
         doubts += _littles_law(run)

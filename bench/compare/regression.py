@@ -10,6 +10,7 @@ from bench.compare.pairwise import clearly_above, paces
 from bench.compare.ranking import Outcome
 from bench.compare.requirements import FailedRequirement, OpenQuestion
 from bench.core.assumptions import Assumptions
+from bench.core.run import SIMULATED
 from bench.evaluate import accuracy_wording as words
 from bench.stats.accuracy import extreme_differences
 
@@ -87,7 +88,7 @@ def _unread_answers_decide_a_loss(baseline: Assessment, candidate: Assessment) -
 
 
 def _check_capacity(baseline: Assessment, candidate: Assessment) -> Check:
-    if "predicted" in (baseline.evidence.source, candidate.evidence.source):
+    if baseline.evidence.source in SIMULATED or candidate.evidence.source in SIMULATED:
         return Check(CANNOT_TELL, "Cannot tell: a prediction cannot certify an SLA. Measure it.")
     if candidate.passes is False:
         return Check(FAILED, f"Failed: the second run {candidate.ruled_out[0].clause()}.")

@@ -1,10 +1,13 @@
 """What a user asks of `compare`, `rank` and `price`."""
 
+import shlex
 from typing import Annotated, Literal, get_args
+
+from msgspec.structs import replace
 
 from bench.core.errors import InputError
 from bench.core.option_groups import PATH, AssumptionOptions, WorkloadChanges
-from bench.core.options import Group, Option, Options
+from bench.core.options import Group, Option, Options, as_text
 from bench.core.setups import EngineOptions
 
 RankBy = Literal["cost", "capacity", "tokens"]
@@ -20,11 +23,11 @@ USED_BY_A_RANKING = (
 
 
 class CompareRequest(Options, frozen=True, kw_only=True):
-    """Asks for the verdict on two to eight candidates."""
+    """Asks for the verdict on one to eight candidates."""
 
     names: Annotated[
         tuple[str, ...],
-        Option("Two to eight: a model, a run's id, a label or api:NAME.", positional=True),
+        Option("One to eight: a model, a run's id, a label or api:NAME.", positional=True),
     ]
     gpu: Annotated[
         tuple[str, ...], Option("The cards for the models.", per_model=True, python_types=(int,))
@@ -50,6 +53,17 @@ class CompareRequest(Options, frozen=True, kw_only=True):
     with_answers: Annotated[
         bool, Option("Put items, answers and classes in the link and the exports.")
     ] = False
+
+    def as_command(self) -> str:
+        """Returns the command that asks this. An assumption with no flag goes as --assume."""
+        arguments = replace(self, assumptions=AssumptionOptions()).as_arguments()
+        for name, value in self.assumptions.chosen().items():
+            declared = AssumptionOptions.declared()[name]
+            for each in value if declared.is_tuple else [value]:
+                assumed = f"{name}={'true' if each is True else as_text(each)}"
+                has_a_flag = declared.in_command
+                arguments += [declared.flag, as_text(each)] if has_a_flag else ["--assume", assumed]
+        return shlex.join(["sizeup", "compare", *arguments])
 
 
 class RankRequest(Options, frozen=True, kw_only=True):

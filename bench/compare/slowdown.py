@@ -11,7 +11,7 @@ from bench.compare.pairwise import Estimate, clearly_above
 from bench.compare.regression import CANNOT_TELL, FAILED, PASSED, Check
 from bench.core.evidence import Evidence, WithRun
 from bench.core.matching import workload_differences
-from bench.core.run import Run
+from bench.core.run import SIMULATED, Run
 from bench.core.sla import METRIC_NAMES, Metric, Sla
 from bench.core.step import Step
 from bench.stats.capacity import curve_of
@@ -66,7 +66,7 @@ def check_slowdown(first: Evidence, second: Evidence, sla: Sla, most_pct: float)
     To pass, each median must be under that by more than noise. A tail is seldom known that well, so
     it only has to be under it.
     """
-    if "predicted" in (first.source, second.source):
+    if first.source in SIMULATED or second.source in SIMULATED:
         return _cannot_tell("a run is a prediction. Measure it.")
     if differences := workload_differences(first.workload, second.workload):
         return _cannot_tell(f"the runs differ in {wording.difference(differences[0])}.")

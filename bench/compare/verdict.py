@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from bench import wording
-from bench.compare import bill_wording, cost, own_cards, verdict_reasons
+from bench.compare import bill_wording, cost, outlook_wording, own_cards, verdict_reasons
 from bench.compare.accuracy_rules import (
     AccuracyLead,
     accuracy_difference,
@@ -19,6 +19,7 @@ from bench.compare.accuracy_rules import (
 )
 from bench.compare.assessment import Assessment, with_servers
 from bench.compare.cost import per_1000_correct
+from bench.compare.outlook import outlook_of
 from bench.compare.ranking import Outcome, RankOrder
 from bench.compare.verdict_basis import basis
 from bench.core.assumptions import Assumptions, Letter
@@ -120,6 +121,15 @@ def word_verdict(
 ) -> Verdict:
     """Words the ruling. If the user's own cards are too few, that comes before the ranking."""
     winner = None if ruling.winner is None else assessments[ruling.winner]
+    if len(assessments) == 1 and (outlook := outlook_of(assessments[0], assumptions)):
+        (only,) = assessments
+        return Verdict(
+            ruling.outcome,
+            winner.letter if winner else None,
+            outlook_wording.headline(outlook),
+            outlook_wording.reason(only, outlook, assumptions),
+            outlook_wording.what_would_settle_it(only, outlook),
+        )
     if winner:
         is_alone = len(assessments) == 1
         found = _alone(winner, assumptions) if is_alone else _win(ruling, assessments, assumptions)

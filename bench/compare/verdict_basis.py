@@ -36,6 +36,8 @@ def basis(
     sentences = []
     if estimated:
         sentences.append(f"{figures_of(estimated)} are estimates.")
+    if observed := [each.name for each, run in tested if run.observation]:
+        sentences.append(f"{figures_of(observed)} are estimated from your servers' own metrics.")
     if closed := [name for name in simulated if name not in replayed]:
         sentences.append(
             f"{figures_of(closed)} are simulated from a test with a fixed number of clients."

@@ -77,6 +77,19 @@ AMOUNT_RANGES = {
 """The assumptions that are an amount with a currency of its own."""
 
 
+class Growth(Struct, frozen=True):
+    """How fast some traffic grew, in % a month, with its 95% interval."""
+
+    pct: float
+    low: float
+    high: float
+
+    @property
+    def for_budget(self) -> float:
+        """The growth to plan for. It is zero unless the traffic clearly grew."""
+        return min(self.pct, RANGES["growth_pct"].high) if self.low > 0 else 0.0
+
+
 class ProfileDetail(Struct, frozen=True, kw_only=True):
     """What a traffic file shows besides its hourly totals. None of it depends on the volume."""
 
@@ -89,6 +102,14 @@ class ProfileDetail(Struct, frozen=True, kw_only=True):
     """For a chart: the highest rate in each equal part of the span ÷ the highest of all."""
     notes: tuple[str, ...] = ()
     """Sentences on how the file was read."""
+    growth: Growth | None = None
+    """None if the profile is too short to show any."""
+    is_observed: bool = False
+    """Whether it comes from the servers' own metrics, and not from a file."""
+
+    @property
+    def growth_for_budget(self) -> float:
+        return self.growth.for_budget if self.growth else 0.0
 
 
 class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=True):
@@ -203,6 +224,13 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
         return self.traffic_by == "profile" and bool(self.hourly_requests)
 
     @property
+    def estimated_growth(self) -> Growth | None:
+        """The profile's own growth, if that is where a `growth_pct` above zero comes from."""
+        detail = self.profile_detail if self.has_profile else None
+        is_in_use = detail and self.growth_pct and self.growth_pct == detail.growth_for_budget
+        return detail.growth if detail and is_in_use else None
+
+    @property
     def profile_window_s(self) -> float:
         """The length of time that each of the profile's rates is averaged over."""
         return self.profile_detail.window_s if self.profile_detail else 3600
@@ -283,6 +311,18 @@ class Assumptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
         """Returns these assumptions with a trace's own peak and peak factor as their traffic."""
         factor = min(peak.factor, RANGES["peak_factor"].high)
         return replace(self, traffic_by="peak", peak_rps=peak.rps, peak_factor=factor)
+
+    def with_profile(
+        self, hourly_requests: tuple[float, ...], detail: ProfileDetail
+    ) -> "Assumptions":
+        """Returns these assumptions with a profile as their traffic, and with its growth."""
+        return replace(
+            self,
+            traffic_by="profile",
+            hourly_requests=hourly_requests,
+            profile_detail=detail,
+            growth_pct=detail.growth_for_budget,
+        )
 
     def in_result_currency(self, money: Money | None) -> float:
         """Converts an amount to the currency that results are shown in. No amount adds nothing."""

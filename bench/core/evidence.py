@@ -1,6 +1,6 @@
 """The kinds of evidence that a candidate's figures can rest on.
 
-Three kinds hold a run. The other four describe a candidate that has none. All seven have an `id`,
+Four kinds hold a run. The other four describe a candidate that has none. All eight have an `id`,
 a `model`, a `setup` and a `workload`, so code that only names or prices a candidate need not ask
 which kind it has.
 """
@@ -65,6 +65,10 @@ class Benchmarked(WithRun, frozen=True):
 
 class Estimated(WithRun, frozen=True):
     """Sizeup's simulator predicted the run."""
+
+
+class Observed(WithRun, frozen=True):
+    """The simulator was fitted to the metrics of the user's running servers."""
 
 
 class PublishedClaim(WithRun, frozen=True):
@@ -133,16 +137,19 @@ class Missing(WithoutRun, frozen=True, kw_only=True):
     """What would make it fit, if it is too big. The reason ends with this too."""
 
 
-Evidence = Benchmarked | Estimated | PublishedClaim | HostedApi | TypedIn | DoesNotFit | Missing
+RunEvidence = Benchmarked | Estimated | Observed | PublishedClaim
+Evidence = RunEvidence | HostedApi | TypedIn | DoesNotFit | Missing
 
 
-def evidence_from(run: Run) -> Benchmarked | Estimated | PublishedClaim:
+def evidence_from(run: Run) -> RunEvidence:
     """Wraps a run as the kind of evidence that its source makes it."""
     match run.source:
         case "measured" | "imported":
             return Benchmarked(run)
         case "predicted":
             return Estimated(run)
+        case "observed":
+            return Observed(run)
         case "reported":
             return PublishedClaim(run)
 

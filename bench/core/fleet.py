@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from bench.core.workload import Workload
 
-Routing = Literal["least_connections", "session_affinity"]
+Routing = Literal["least_connections", "session_affinity", "as_observed"]
 ROUTING_NAMES: dict[Routing, str] = {
     "least_connections": "least connections",
     "session_affinity": "session affinity",
+    "as_observed": "as uneven as was observed",
 }
 
 

@@ -167,6 +167,8 @@ def workload_differences(first: Workload, second: Workload) -> list[Difference]:
         if (named_alike or all_known) and lengths_alike:
             return []
         return _compare_as_wholes(first, second)
+    if first.name != second.name and (first.is_observed or second.is_observed):
+        return [Difference("workload", first, second)]
     if first.name != second.name and _lengths(first) != _lengths(second):
         return _compare_as_wholes(first, second)
     if first.as_written != second.as_written:  # from which other lengths and digests follow
@@ -285,7 +287,8 @@ def _alike_predictions(first: Run, second: Run) -> bool:
     """
     own, other = first.workload.with_thinking(0), second.workload.with_thinking(0)
     return (
-        first.source == second.source == "predicted"
+        first.is_simulated
+        and second.is_simulated
         and all(map(similar_lengths, _lengths(own), _lengths(other)))
         and (own.name, own.arrival, own.upload) == (other.name, other.arrival, other.upload)
         and own.think_time_s == other.think_time_s

@@ -11,6 +11,7 @@ from msgspec import Struct
 from bench.core.endpoint_access import EndpointAccess
 from bench.core.errors import check_range
 from bench.core.money import Money
+from bench.core.observation import Observation
 from bench.core.old_warnings import still_current
 from bench.core.prices import Prices
 from bench.core.request_records import Records
@@ -21,7 +22,8 @@ from bench.core.step import Step
 from bench.core.tuning import TuningRole
 from bench.core.workload import Workload
 
-Source = Literal["measured", "imported", "reported", "predicted"]
+Source = Literal["measured", "imported", "reported", "predicted", "observed"]
+SIMULATED: tuple[Source, ...] = ("predicted", "observed")
 RunState = Literal["running", "finished", "incomplete"]
 SPECULATING_ON_GENERATED_WORDS = (
     "Generated words say nothing about speculative decoding, whose gain depends on how well real "
@@ -91,7 +93,10 @@ class Answer(Struct, frozen=True):
 
 
 class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
-    """One benchmark, whether measured, imported, published or predicted. Each step is one load."""
+    """One benchmark, whether measured, imported, published or predicted. Each step is one load.
+
+    An observed run is a prediction too, from a simulator that was fitted to a server's metrics.
+    """
 
     id: str
     model: str
@@ -120,6 +125,7 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     """The run whose steps this one starts from."""
     inherited_steps: int = 0
     prediction: Prediction | None = None
+    observation: Observation | None = None
     checks: str | None = None
     """The predicted run that this one was measured to test."""
     part_of: TuningRole | None = None
@@ -137,6 +143,11 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     def analysis(self) -> Analysis:
         """The cache of what has been computed from this run."""
         return Analysis()
+
+    @property
+    def is_simulated(self) -> bool:
+        """Whether its steps come from the simulator."""
+        return self.source in SIMULATED
 
     @property
     def is_rough(self) -> bool:

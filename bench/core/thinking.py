@@ -235,6 +235,8 @@ def _run_mode(run: Run) -> bool | None:
 
     Forced lengths with no thinking tokens are the work of thinking off, whatever was asked.
     """
+    if run.observation:  # its lengths include any thinking, but do not tell it apart
+        return None
     asked = will_think(run.model, run.setup.settings, run.workload)
     if asked is None or not is_switchable(run.model):
         return asked

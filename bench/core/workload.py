@@ -130,6 +130,12 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The part of `output_tokens` that one candidate's thinking adds. Matching ignores it."""
     length_spread: float = 0.0
     """Lengths are uniform within this fraction of their mean."""
+    prompt_sizes: tuple[float, ...] = ()
+    """For observed traffic, equally likely lengths of a prompt after the shared prefix, as
+    multiples of their mean. They take the place of `length_spread`."""
+    answer_sizes: tuple[float, ...] = ()
+    cached_history_share: float = 0.0
+    """For observed traffic, the share of a prompt after the shared prefix that was found cached."""
     shared_prefix_tokens: int = 0
     turns: int = 1
     keeps_history: bool = False
@@ -187,6 +193,9 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
         check_range("Thinking tokens", self.thinking_tokens, 0, (self.output_tokens or 1) - 1)
         check_range("Length spread", self.length_spread, 0, MAX_SPREAD)
         check_range("Shared prefix tokens", self.shared_prefix_tokens, 0, MAX_TOKENS)
+        check_range("The cached share of a prompt", self.cached_history_share, 0, 1)
+        for size in (*self.prompt_sizes, *self.answer_sizes):
+            check_range("A length ÷ the mean length", size, 0, MAX_TOKENS)
         check_range("Turns", self.turns, 1, 50)
         check_range("The think time in seconds", self.think_time_s, 0, MAX_THINK_TIME_S)
         check_range("The spread of think times", self.think_time_spread, 0, 3)
@@ -216,6 +225,11 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.has_sessions or self.arrival == "trace"
 
     @property
+    def is_observed(self) -> bool:
+        """Whether it describes the traffic of an observed run, whose id is then its name."""
+        return bool(self.prompt_sizes)
+
+    @property
     def has_own_prompts(self) -> bool:
         if self.repeated_share is not None or self.given_context_tokens:  # only a trace has these
             return False
@@ -240,7 +254,8 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def history_share(self) -> float:
         """The share of a prompt, after the shared prefix, that an earlier turn has already sent."""
         # Turn k has 2k - 1 equal messages, of which the turn before sent 2k - 3.
-        return ((self.turns - 1) / self.turns) ** 2 if self.keeps_history else 0.0
+        of_turns = ((self.turns - 1) / self.turns) ** 2
+        return of_turns if self.keeps_history else self.cached_history_share
 
     def cached_tokens(self) -> float:
         """Returns how many tokens of a mean prompt a large enough prefix cache already holds."""
@@ -300,10 +315,13 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
 
     def changed(self, **fields: Any) -> "Workload":
-        """Returns a copy with these fields changed. Clients and ramp are kept only in a closed
-        loop.
+        """Returns a copy with these fields changed.
+
+        Clients and ramp are kept only in a closed loop, and a spread replaces observed lengths.
         """
         new = replace(self, **fields)
+        if "length_spread" in fields:
+            new = replace(new, prompt_sizes=(), answer_sizes=())
         return new if new.arrival == "closed" else replace(new, clients=None, ramp_s=0.0)
 
     def longest_request(self) -> int:
@@ -311,6 +329,12 @@ class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
         typical: float = (self.input_tokens or 0) + (self.output_tokens or 0)
         if self.keeps_history:  # a last turn is longer than the mean
             typical += ((self.input_tokens or 0) - self.shared_prefix_tokens) * (1 - 1 / self.turns)
+        if self.is_observed:  # the longest prompt rarely meets the longest answer
+            prompt = (self.input_tokens or 0) - self.shared_prefix_tokens
+            typical += max(
+                prompt * (max(self.prompt_sizes) - 1),
+                (self.output_tokens or 0) * (max(self.answer_sizes, default=1) - 1),
+            )
         return self.longest_request_tokens or math.ceil(typical * (1 + self.length_spread))
 
     def context_needed(self, template_tokens: int = TEMPLATE_TOKENS) -> int:

@@ -33,10 +33,14 @@ DOWNLOADS = {
 }
 
 
-def save(snapshot: Snapshot, paths: Sequence[Path]) -> None:
-    """Writes the snapshot to each path, in the format that the path's suffix names."""
+def check_formats(paths: Sequence[Path]) -> None:
     for path in paths:
         if path.suffix.lower() not in DOWNLOADS:
             raise InputError(f"Cannot export {path.name}: end its name in {', '.join(DOWNLOADS)}.")
+
+
+def save(snapshot: Snapshot, paths: Sequence[Path]) -> None:
+    """Writes the snapshot to each path, in the format that the path's suffix names."""
+    check_formats(paths)
     for path in paths:
         write_file(path, DOWNLOADS[path.suffix.lower()].write(snapshot))

@@ -5,12 +5,15 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bench.core.assumptions import ProfileDetail
+import numpy as np
+
+from bench.core.assumptions import Growth, ProfileDetail
 from bench.core.errors import InputError
 from bench.formats import prometheus, series, traces, traffic_table
 from bench.formats.series import HOUR_S, Rates
 from bench.formats.text import decode, json_items, looks_like_json
 from bench.formats.traffic_choice import NO_CHOICE, TrafficChoice, check_nothing_chosen_for_a_log
+from bench.stats.growth import growth_of
 
 OUTLINE_POINTS = 200
 
@@ -30,9 +33,15 @@ def read_traffic(name: str, data: bytes, choice: TrafficChoice = NO_CHOICE) -> T
     text = decode(name, data)
     read = _from_json if looks_like_json(text) else traffic_table.read
     rates = read(name, text, choice)
-    highest = rates.highest_rps or rates.rps
-    if not (peak := max(highest)):
+    if not max(rates.highest_rps or rates.rps):
         raise InputError(f"{name} has no traffic in any hour.")
+    return traffic_of(rates, growth_of(np.array(rates.rps), rates.step_s))
+
+
+def traffic_of(rates: Rates, growth: Growth | None) -> Traffic:
+    """Turns rates, some of which are above zero, into a profile."""
+    highest = rates.highest_rps or rates.rps
+    peak = max(highest)
     span_s = len(rates.rps) * rates.step_s
     # Equal parts, so that a few rows over a whole hour do not weigh as much as an hour.
     hours = _parts(rates.rps, max(1, round(span_s / HOUR_S)))
@@ -47,6 +56,7 @@ def read_traffic(name: str, data: bytes, choice: TrafficChoice = NO_CHOICE) -> T
         ),
         outline=tuple(round(max(part) / peak, 4) for part in outline),
         notes=tuple(rates.notes),
+        growth=growth,
     )
     return Traffic(tuple(float(f"{mean * HOUR_S:.15g}") for mean in means), detail)
 

@@ -56,16 +56,20 @@ def own_keys(order: JobOrder, entered_keys: Mapping[str, str] | None = None) -> 
     for index, spec in specs.items():
         if spec.endpoint is None:
             continue
-        credentials = Credentials(
-            api_key=(entered_keys or {}).get(spec.endpoint, "").strip() or _named_key(spec),
-            headers=tuple((header.name, _header_value(header)) for header in spec.access.headers),
-            ca_file=spec.access.ca_file,
-        )
-        _check(spec.endpoint, spec.access, credentials)
+        key = (entered_keys or {}).get(spec.endpoint, "").strip() or _named_key(spec)
+        credentials = credentials_for(spec.endpoint, spec.access, key)
         # Any entry gives the job a worker of its own, which also inherits our HTTPS_PROXY.
         if address_with(spec.endpoint, credentials).proxy or credentials != Credentials():
             keys[index] = credentials
     return keys
+
+
+def credentials_for(endpoint: str, access: EndpointAccess, key: str | None) -> Credentials:
+    """Reads an endpoint's header values, and refuses credentials that cannot be sent safely."""
+    headers = tuple((header.name, _header_value(header)) for header in access.headers)
+    credentials = Credentials(api_key=key, headers=headers, ca_file=access.ca_file)
+    _check(endpoint, access, credentials)
+    return credentials
 
 
 def _named_key(spec: CandidateSpec) -> str | None:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from itertools import count, cycle
 
 import msgspec
+from msgspec.structs import replace
 
 from bench.core.request_body import limit_of
 from bench.core.workload import MIN_INPUT_TOKENS, Message, Prompt, TraceRow, Upload, Workload
@@ -95,10 +96,27 @@ def _unshared(workload: Workload, upload: Upload, seed: int, start: int) -> Iter
             row = upload.trace[index % len(upload.trace)]
             own_tokens = row.input_tokens
             output_tokens = row.output_tokens + workload.thinking_tokens
+        elif workload.is_observed:
+            yield _like_the_observed(workload, seed, rng)
+            continue
         else:
             own_tokens = _vary(_own_tokens(workload), workload.length_spread, rng)
             output_tokens = _vary(workload.output_tokens or 1, workload.length_spread, rng)
         yield ModelRequest(_conversation(workload, own_tokens, seed, rng), output_tokens)
+
+
+def _like_the_observed(workload: Workload, seed: int, rng: random.Random) -> ModelRequest:
+    """Returns a request of observed lengths. Its cached history goes as a longer shared prefix."""
+    own_tokens = max(1, round(_own_tokens(workload) * rng.choice(workload.prompt_sizes)))
+    cached = int(own_tokens * workload.cached_history_share)
+    answer = (workload.output_tokens or 1) * rng.choice(workload.answer_sizes or (1,))
+    prompt_tokens = workload.shared_prefix_tokens + own_tokens
+    answer = min(answer, workload.longest_request() - prompt_tokens)
+    with_history = replace(
+        workload, input_tokens=None, shared_prefix_tokens=workload.shared_prefix_tokens + cached
+    )
+    messages = _conversation(with_history, own_tokens - cached, seed, rng)
+    return ModelRequest(messages, max(1, round(answer)))
 
 
 def _as_written(bodies: tuple[str, ...], start: int) -> Iterator[ModelRequest]:

@@ -85,7 +85,7 @@ def _question(plan: Plan) -> str:
         requests = workload.label
         if workload.input_tokens and workload.output_tokens:
             requests += f" ({workload.input_tokens:,} tokens in, {workload.output_tokens:,} out)"
-    growth = f", growing {assumptions.growth_pct:g}% a month" if assumptions.growth_pct else ""
+    growth = f", growing {wording.growth(assumptions)}" if assumptions.growth_pct else ""
     subject = f"{requests}, for" if requests else "For"
     return f"{subject} {as_entered(assumptions)}{growth}."
 

@@ -11,6 +11,8 @@ from bench.predict.file_lengths import FileLengths
 from bench.predict.simulator import Requests, SimulatedServer
 
 SAMPLE_SIZE = 512
+OBSERVED_SAMPLE_SIZE = 1000
+"""A multiple of the number of sizes that an observed workload has."""
 NO_LENGTHS = (
     "The run does not say how long its prompts and answers were, so the estimate uses the lengths "
     "of the API serving workload."
@@ -95,7 +97,13 @@ def only_mean_lengths(workload: Workload) -> str:
 def generated_lengths(workload: Workload) -> Requests:
     """Returns a sample of the lengths that `measure` would send, before any chat template."""
     shared, spread = workload.shared_prefix_tokens, workload.length_spread
-    factors = np.linspace(1 - spread, 1 + spread, SAMPLE_SIZE)
-    prompts = shared + np.maximum(1, np.round(((workload.input_tokens or 1) - shared) * factors))
-    answers = (workload.output_tokens or 1) * np.random.default_rng(0).permutation(factors)
+    prompt_sizes = answer_sizes = np.linspace(1 - spread, 1 + spread, SAMPLE_SIZE)
+    if workload.is_observed:
+        prompt_sizes = np.resize(workload.prompt_sizes, OBSERVED_SAMPLE_SIZE)
+        answer_sizes = np.resize(workload.answer_sizes or 1.0, OBSERVED_SAMPLE_SIZE)
+    own_tokens = ((workload.input_tokens or 1) - shared) * prompt_sizes
+    prompts = shared + np.maximum(1, np.round(own_tokens))
+    answers = (workload.output_tokens or 1) * np.random.default_rng(0).permutation(answer_sizes)
+    if workload.is_observed:
+        answers = np.minimum(answers, workload.longest_request() - prompts)
     return Requests(prompts, np.maximum(1, np.round(answers)), shared)

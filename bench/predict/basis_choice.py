@@ -11,6 +11,7 @@ from bench.core.workload import MIN_INPUT_TOKENS, Workload
 from bench.memory.needs import chosen_settings
 from bench.predict.basis import NO_LENGTHS, Basis, only_mean_lengths
 from bench.predict.calibration import calibrate, usable_steps
+from bench.predict.observed import observed_basis
 from bench.predict.other_settings import basis_under, change_of_unknown_effect
 from bench.predict.query import with_replay_of
 from bench.predict.rough import find_rough
@@ -24,6 +25,8 @@ def basis_for_run(run: Run, others: Iterable[Run]) -> Basis:
 
     `others` are the same model's runs, best first. They are read only if they are needed.
     """
+    if run.observation:
+        return observed_basis(run)
     if usable_steps(run):
         check_settings(run.setup.settings, calibrated=True)
         return calibrate(run)
@@ -64,7 +67,8 @@ def basis_for_model(
     if run is None:
         return find_rough(model, gpu, settings, workload)
     check_settings(settings, calibrated=True)
-    basis = basis_under(run, calibrate(run), _on_the_run(run, wanted)).with_workload(workload)
+    own = observed_basis(run) if run.observation else calibrate(run)
+    basis = basis_under(run, own, _on_the_run(run, wanted)).with_workload(workload)
     return basis if run.setup.settings.precision else basis.with_warnings(NO_PRECISION)
 
 
@@ -82,7 +86,7 @@ def has_same_timings(run: Run, wanted: Setup) -> bool:
 def _closest_run(wanted: Setup, others: Iterable[Run]) -> Run | None:
     closest = None
     for run in others:
-        if not (has_same_timings(run, wanted) and usable_steps(run)):
+        if not (has_same_timings(run, wanted) and (run.observation or usable_steps(run))):
             continue
         own, asked = run.setup.settings, _on_the_run(run, wanted)
         if change_of_unknown_effect(run, asked):

@@ -34,6 +34,7 @@ from bench.predict.saturation import saturation
 from bench.predict.simulator import Requests, SimulatedServer
 from bench.predict.timing import Timing
 from bench.predict.timing_forms import Form, first_guesses, free_form, rescaled_form
+from bench.stats.predicted_band import WELL_LOADED, with_unseen_load
 from bench.stats.run_cache import per_run
 
 LEAST_REQUESTS = 5
@@ -42,10 +43,6 @@ NOISE = 0.08
 # Standard deviations of log speed: from one minute to the next, and for each e-fold of length.
 DRIFT = 0.05
 EXTRAPOLATION = 0.04
-UNSEEN_LOAD = 0.2
-"""The same for each e-fold of load beyond the run's, where a limit may hide. It is a judgement."""
-WELL_LOADED = 0.6
-"""The share of the saturation rate that a run must reach for `UNSEEN_LOAD` to add nothing."""
 BUSY_BATCH = 32
 POOR_FIT = 0.2
 FREE_FORM_HANDICAP = 1.5
@@ -80,7 +77,7 @@ def usable_steps(run: Run) -> list[Step]:
         has_load = step.rate or step.concurrency or step.users or step.window_s is None
         return bool(has_prompts and has_load and (good["output_tokens"] >= 1).all())
 
-    steps = [] if run.source == "predicted" else list(filter(usable, run.steps))
+    steps = [] if run.is_simulated else list(filter(usable, run.steps))
     return steps if sum(len(step.records or ()) for step in steps) >= LEAST_REQUESTS else []
 
 
@@ -124,7 +121,7 @@ def calibrate(run: Run) -> Basis:
         server=server._replace(history_share=0.0),
         sample=sample,
         template_tokens=max(0, _template_tokens(run, steps, sample)),
-        error=partial(_error, calibrated, misfit, reached, sample),
+        error=partial(speed_error, calibrated, misfit, reached, sample),
         calibrated_on=run.id,
         sla=str(run.searched_sla) if run.searched_sla else run.workload.sla,
         credit=f"Simulated, after calibration on {len(prompts):,} requests of run {run.id}.",
@@ -186,7 +183,7 @@ def _fit(form: Form, replays: Sequence[Replay]) -> Calibrated:
     return Calibrated(form, fit_positive(residuals, form.start))
 
 
-def _error(
+def speed_error(
     calibrated: Calibrated, misfit: float, reached: float, sample: Requests, asked: Requests
 ) -> float:
     """Returns the factor by which the speed on `asked` may be out: two standard deviations.
@@ -198,14 +195,18 @@ def _error(
     cost_s, nudges = _busy_cost_s(calibrated.server, asked), np.exp(0.01 * np.eye(len(form.start)))
     nudged_s = [_busy_cost_s(form.server(fitted.values * nudge), asked) for nudge in nudges]
     shares = np.log(np.array(nudged_s) / cost_s) / 0.01
-    distance = math.hypot(
+    distance = distance_between(asked, sample)
+    parameter_sd = math.sqrt(float(shares @ fitted.covariance @ shares))
+    spread = math.hypot(DRIFT, misfit / 2, parameter_sd, EXTRAPOLATION * distance)
+    return with_unseen_load(math.exp(2 * spread), reached)
+
+
+def distance_between(asked: Requests, sample: Requests) -> float:
+    """Returns how far apart two sets of requests' mean lengths are, in e-folds."""
+    return math.hypot(
         math.log(asked.prompts.mean() / max(1, sample.prompts.mean())),
         math.log(asked.answers.mean() / sample.answers.mean()),
     )
-    parameter_sd = math.sqrt(float(shares @ fitted.covariance @ shares))
-    unseen_load_sd = UNSEEN_LOAD * max(0.0, math.log(WELL_LOADED / reached))
-    spread = math.hypot(DRIFT, misfit / 2, parameter_sd, EXTRAPOLATION * distance, unseen_load_sd)
-    return math.exp(2 * min(0.7, spread))
 
 
 def _busy_cost_s(server: SimulatedServer, asked: Requests) -> float:

@@ -99,6 +99,8 @@ ENGINE = np.dtype(
 )
 
 
+TALLY = np.dtype([("at_s", float), ("tokens", float), ("seconds", float)])
+"""The tokens that were decoded up to a time, and the seconds that requests spent decoding them."""
 EVENT = np.dtype([("at", float), ("request", int)])
 """An item of a binary heap. Row 0 of a heap holds its size, as `request`."""
 
@@ -131,6 +133,7 @@ def run(
     entries: Table,
     follow_ups: Table,
     endings: Table,
+    tallies: Table,
     starts: Floats,
     already_cached: int,
     until_s: float,
@@ -139,7 +142,8 @@ def run(
 
     The first `already_cached` requests are only put into the cache. The next ones are sent at
     `starts`, which are in order. Any others are sent as `followed_by` says, up to `until_s`.
-    `follow_ups` is an empty heap, and `endings` has one for each engine.
+    `follow_ups` is an empty heap, and `endings` has one for each engine. `tallies` are filled in
+    for a lone engine. They are in order of time, and the last is at infinity.
     """
     used = 0  # of the entries
     for server in range(len(engines)):
@@ -154,7 +158,7 @@ def run(
         _release(engine, entries, request.entry, request.prompt)
         _evict(rules, engine, entries, 0)
 
-    next_start, next_in_order, server = 0, already_cached, 0
+    next_start, next_in_order, server, tally = 0, already_cached, 0, 0
     while True:
         start_s = starts[next_start] if next_start < len(starts) else math.inf
         send_s = min(start_s, _first(follow_ups))
@@ -162,6 +166,7 @@ def run(
         engine = engines[soonest]
         if engine.due_s < send_s:
             if engine.steps:
+                tally = _add_to_tallies(engine, tallies, tally)
                 _end_steps(timing, rules, engine, requests, entries, endings[soonest])
                 while _first(endings[soonest]) <= engine.step:
                     request = requests[_pop(endings[soonest])]
@@ -185,6 +190,20 @@ def run(
                 server = request.server
                 used = _find_entry(request, segments, entries, used)
                 _enqueue(timing, rules, engines[server], requests, index, send_s)
+
+
+@_part
+def _add_to_tallies(engine: Record, tallies: Table, index: int) -> int:
+    """Counts the steps that are ending, and returns the first tally that is still to come."""
+    total, steps_s = tallies[len(tallies) - 1], engine.due_s - engine.now_s
+    while tallies[index].at_s < engine.due_s:
+        share = max(0.0, tallies[index].at_s - engine.now_s) / steps_s
+        tallies[index].tokens = total.tokens + share * engine.batch * engine.steps
+        tallies[index].seconds = total.seconds + share * engine.batch * steps_s
+        index += 1
+    total.tokens += engine.batch * engine.steps
+    total.seconds += engine.batch * steps_s
+    return index
 
 
 @_part

@@ -13,11 +13,11 @@ from bench.core.setups import CONTEXT, MEMORY_SHARE, TEXT_ONLY, EngineSettings, 
 from bench.memory.fit import GpuMemory
 from bench.memory.remedies import remedies, would_fit
 from bench.predict.basis import Basis
-from bench.predict.calibration import UNSEEN_LOAD
 from bench.predict.limits import default_batching, kv_tokens_by_fit, layout_of_run, subject_of
 from bench.predict.saturation import saturation
 from bench.predict.simulable import OF_THE_SCHEDULER
 from bench.predict.simulator import Requests, SimulatedServer
+from bench.stats.predicted_band import UNSEEN_LOAD
 
 
 def server_under(

@@ -125,7 +125,7 @@ def with_lengths_of(query: PredictionQuery, workload: Workload) -> Workload:
     """Returns the workload with the lengths, spread and shared prefix that the query gives."""
     changed = workload.with_lengths(query.input_tokens, query.output_tokens)
     if query.length_spread is not None:
-        changed = replace(changed, length_spread=query.length_spread)
+        changed = changed.changed(length_spread=query.length_spread)
     if query.shared_prefix is not None:
         changed = replace(changed, shared_prefix_tokens=query.shared_prefix)
     if query.think_time_s is not None and workload.has_sessions:

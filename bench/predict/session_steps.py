@@ -126,7 +126,7 @@ def simulate_users(server: SimulatedServer, pool: SessionPool, plan: StepPlan, s
 def _simulate(
     server: SimulatedServer, traffic: Traffic, servers: int, plan: StepPlan | None
 ) -> Step:
-    times, cache_hits, until_s = simulate_fleet(server, traffic, servers)
+    times, cache_hits, until_s, *_ = simulate_fleet(server, traffic, servers)
     prompts, answers, _ = traffic.requests
     start_s = (
         min(plan.lead_in_s, until_s / 3) if plan and plan.lead_in_s else LEAD_IN_SHARE * until_s

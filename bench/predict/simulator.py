@@ -99,6 +99,8 @@ class Traffic(NamedTuple):
     until_s: float = math.inf
     seed: int = 0
     """Chooses each session's server."""
+    tally_at_s: tuple[float, ...] = ()
+    """For a lone server, the times at which to count what it has decoded, in order."""
 
 
 class Outcome(NamedTuple):
@@ -109,6 +111,10 @@ class Outcome(NamedTuple):
     """The tokens of each prompt that were found in the cache."""
     until_s: float
     """When the users stopped sending."""
+    decoded_tokens: Floats
+    """The tokens after an answer's first that had been made by each of `tally_at_s`."""
+    decoding_s: Floats
+    """The seconds that requests had spent on those tokens."""
 
 
 def simulate(server: SimulatedServer, requests: Requests, send_times: Floats) -> SimulatedTimes:
@@ -148,6 +154,8 @@ def simulate_fleet(server: SimulatedServer, traffic: Traffic, servers: int = 1) 
         most_entries = min(history.path_lengths, len(segments) * servers) + len(table)
 
     engines = np.zeros(servers, engine_loop.ENGINE)
+    tallies = np.full(len(traffic.tally_at_s) + 1, math.nan, engine_loop.TALLY)
+    tallies["at_s"][:-1], tallies[-1] = traffic.tally_at_s, (math.inf, 0, 0)
     until_s = engine_loop.run(
         timing,
         rules,
@@ -157,6 +165,7 @@ def simulate_fleet(server: SimulatedServer, traffic: Traffic, servers: int = 1) 
         np.empty(most_entries, engine_loop.ENTRY),
         np.zeros(len(starts) + 1, engine_loop.EVENT),
         np.zeros((servers, min(rules.most_sequences, len(table)) + 1), engine_loop.EVENT),
+        tallies,
         np.sort(starts, kind="stable"),
         traffic.already_cached,
         float(traffic.until_s),
@@ -165,7 +174,8 @@ def simulate_fleet(server: SimulatedServer, traffic: Traffic, servers: int = 1) 
     sent[order], first[order] = table["sent_s"], table["first_token_s"]
     last[order], hits[order] = table["last_token_s"], table["cache_hit"]
     times = SimulatedTimes(sent, first, last, int(engines["preemptions"].sum()))
-    return Outcome(times, hits, until_s)
+    tallies[np.isnan(tallies["tokens"])] = tallies[-1]  # those after the last request had ended
+    return Outcome(times, hits, until_s, tallies["tokens"][:-1], tallies["seconds"][:-1])
 
 
 def _request_table(

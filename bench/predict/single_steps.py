@@ -80,7 +80,7 @@ def _predict_users(basis: Basis, query: PredictionQuery, plan: StepPlan, seed: i
 def _simulate_step(server: SimulatedServer, traffic: Traffic, plan: StepPlan) -> Step:
     requests, times = traffic.requests, traffic.send_times
     count = len(requests.prompts)
-    outcome, cache_hits, _ = simulate_fleet(server, traffic)
+    outcome, cache_hits, *_ = simulate_fleet(server, traffic)
     records = outcome.records(requests)
     if plan.rate:
         mean_prompt = np.array([round(requests.prompts.mean())])

@@ -1,7 +1,8 @@
-"""Defines the two ways in which calibration turns a few fitted values into a server's timings.
+"""Defines the ways in which calibration turns a few fitted values into a server's timings.
 
 Where the model and the card are known, it rescales the parts of the rough estimate. Any other
-server, such as a CPU or another engine, gets timings that are free to take any value.
+server, such as a CPU or another engine, gets timings that are free to take any value. A server that
+was only seen under light load may also get the timings of some unknown GPU.
 """
 
 import math
@@ -101,6 +102,64 @@ def free_form(subject: SizedModel, guess: SimulatedServer) -> Form:
             *((each - step_s - math.log(start[5] / start[0])) / 0.5 for each in experts_s),
         ]
 
+    return Form(start, server, priors)
+
+
+def roofline_form(subject: SizedModel, guess: SimulatedServer, is_known: bool) -> Form:
+    """Returns the form of an unknown GPU, which reads its weights while it computes.
+
+    A token costs the same arithmetic in a prompt and in an answer. So the prompts of a light load
+    show what a large batch will cost, though its small batches hide that. `is_known` says whether
+    the subject is the real model, or only lends its proportions.
+    """
+    shape, first = subject.shape, guess.timing
+    read_bytes = common_bytes(subject) + shape.expert_parameters * subject.bits / 8
+    cache_share = shape.kv_bytes_per_token * subject.kv_bits / 16 / read_bytes
+    attention = 2 * shape.attention_width / shape.active_layer_parameters
+    experts_share = 1 - common_bytes(subject) / read_bytes
+    routed_share = (
+        1 - (shape.layer_parameters - shape.expert_parameters) / shape.active_layer_parameters
+    )
+
+    def server(values: Floats) -> SimulatedServer:
+        reading_s, token_s, step_s, sequence_s, context_s, lag_s = values.tolist()
+        timing = Timing(
+            step_s=step_s,
+            sequence_s=sequence_s,
+            lag_s=lag_s,
+            context_token_s=context_s,
+            attention_s=attention * token_s,
+            weights_s=reading_s * (1 - experts_share),
+            weights_token_s=token_s * (1 - routed_share),
+            experts_s=reading_s * experts_share,
+            experts_token_s=token_s * routed_share,
+        )
+        return guess._replace(timing=timing)
+
+    def priors(values: Floats) -> list[float]:
+        reading_s, token_s, step_s, sequence_s, context_s, lag_s = np.log(values)
+        return [
+            (reading_s - math.log(start[0])) / 1.0,
+            (token_s - math.log(start[1])) / 1.5,
+            (step_s - math.log(0.15 * first.step_s)) / 0.6,
+            (sequence_s - token_s - math.log(0.2)) / 1.0,
+            (context_s - reading_s - math.log(cache_share)) / (0.5 if is_known else 1.0),
+            (lag_s - math.log(start[5])) / 1.5,
+        ]
+
+    # A lone request's step reads only the experts that it picks.
+    reading_s = 0.85 * first.step_s / (1 - experts_share * (1 - guess.layout.picked))
+    token_s = first.prompt_token_s
+    start = np.array(
+        [
+            reading_s,
+            token_s,
+            0.15 * first.step_s,
+            0.2 * token_s,
+            cache_share * reading_s,
+            first.lag_s,
+        ]
+    )
     return Form(start, server, priors)
 
 

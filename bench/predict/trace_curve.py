@@ -77,7 +77,7 @@ class TraceReplay:
     def step(self, servers: float) -> Step:
         """Returns the latencies of the worst minute. Half a server means twice the pace on one."""
         traffic = self.traffic._replace(send_times=self.traffic.send_times * min(1, servers))
-        times, cache_hits, _ = simulate_fleet(self.server, traffic, math.ceil(servers))
+        times, cache_hits, *_ = simulate_fleet(self.server, traffic, math.ceil(servers))
         prompts, answers, _ = traffic.requests
         return Step(
             rate=self.average_rps / servers,

@@ -34,7 +34,7 @@ class ChartedRun(NamedTuple):
 
     @property
     def predicted(self) -> bool:
-        return self.run.source == "predicted"
+        return self.run.is_simulated
 
     @property
     def label(self) -> str:

@@ -367,6 +367,8 @@ def _is_retired(workload: Workload) -> bool:
 
 def _built_in_base(workload: Workload) -> Workload:
     """Returns what `--workload` alone would give."""
+    if workload.is_observed:
+        return workload
     known = catalogue.workloads()
     return known["api"] if workload.upload else known.get(workload.name, known["api"])
 

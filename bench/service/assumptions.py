@@ -23,7 +23,9 @@ def assumptions_from(options: AssumptionOptions) -> Assumptions:
     }
     if options.profile:
         choice = TrafficChoice(options.profile_unit, options.profile_series)
-        fields |= read_traffic(options.profile.name, read_file(options.profile), choice)._asdict()
+        traffic = read_traffic(options.profile.name, read_file(options.profile), choice)
+        fields = {"growth_pct": traffic.profile_detail.growth_for_budget} | fields
+        fields |= traffic._asdict()
     else:
         options.refuse(["profile_unit", "profile_series"], "without --profile")
     form = _form_of_the_traffic(options)

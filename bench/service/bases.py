@@ -28,7 +28,7 @@ from bench.predict.simulable import check_settings, why_not_simulable
 from bench.service.estimate_correction import corrected
 from bench.service.file_lengths import lengths_behind
 from bench.service.library import Library
-from bench.store.runs import runs_with_requests, stamp_of
+from bench.store.runs import runs_to_calibrate_on, stamp_of
 
 Changes = Mapping[str, Any]
 """New values for fields of `EngineSettings`, by name."""
@@ -41,10 +41,10 @@ NO_LONGER_CALIBRATED = (
 def basis_of(library: Library, run: Run) -> Basis:
     """Returns what the simulator needs in order to stand in for a run's server."""
     # A run that can be calibrated on needs nothing else from the store, so only its stamp matters.
-    self_contained = bool(usable_steps(run))
+    self_contained = bool(run.observation or usable_steps(run))
 
     def find() -> Basis:
-        basis = basis_for_run(_as_repeated(run), runs_with_requests(db, run.model))
+        basis = basis_for_run(_as_repeated(run), runs_to_calibrate_on(db, run.model))
         if basis.calibrated_on == run.id:
             lengths = lengths_behind(library, run.workload) if run.workload.is_replayed else None
             trace = lengths.as_trace(workload_for(basis, PredictionQuery())) if lengths else ()
@@ -105,7 +105,7 @@ def _changed_basis(library: Library, original: Run, changes: Changes, gpu: str |
                 "needs a known model and GPU. Benchmark it instead."
             )
         with library.open() as db:
-            others = runs_with_requests(db, run.model)
+            others = runs_to_calibrate_on(db, run.model)
             if run.prediction and not (has_server_changes or gpu):
                 others = (other for other in others if other.id == run.prediction.calibrated_on)
             basis = corrected(library, basis_for_set_up(run, wanted.gpu, settings, others))
@@ -169,7 +169,7 @@ def basis_of_model(
     asked = with_defaults_filled_in(name, gpu, settings, workload)
 
     def find() -> Basis:
-        basis = corrected(library, basis_for_model(*asked, runs_with_requests(db, asked[0])))
+        basis = corrected(library, basis_for_model(*asked, runs_to_calibrate_on(db, asked[0])))
         return basis.with_workload(basis.workload, lengths) if lengths else basis
 
     with library.open() as db:

@@ -60,7 +60,7 @@ from bench.service.named_candidates import (
 )
 from bench.service.pricing import checked_price, question_of
 from bench.service.scores import NamedTask
-from bench.service.traffic import with_a_traces_traffic
+from bench.service.traffic import with_the_workloads_traffic
 
 ANSWERS_SHARED = 50
 
@@ -231,6 +231,8 @@ class Comparison:
         """Checks each later candidate against the first, for a pipeline."""
         check_range("--max-slowdown", max_slowdown_pct, 0, 100_000)
         candidates, results = self.decision.question.candidates, []
+        if len(candidates) == 1 and (fail_if_worse or max_slowdown_pct is not None):
+            raise InputError("A check needs a baseline, and a second run to hold against it.")
         for candidate, assessed in zip(candidates[1:], self.decision.assessments[1:], strict=True):
             for check in self._against_the_first(candidate, fail_if_worse, max_slowdown_pct):
                 if len(candidates) > 2:
@@ -278,12 +280,12 @@ class Comparison:
         assumptions = assumptions_from(options)
         if options.sla is None:
             assumptions = replace(assumptions, sla=self.default_sla)
-        assumptions = with_a_traces_traffic(
-            self.library, assumptions, self.workload, options.peak_factor
-        )
+        assumptions = with_the_workloads_traffic(self.library, assumptions, self.workload, options)
         question = question_of(self.library, self.candidates, assumptions)
         rents = _by_place("price", options.price, options, question.evidence)
         if options.price_b is not None:
+            if len(question.candidates) == 1:
+                options.refuse(["price_b"], "with only one candidate")
             rents[1] = options.price_b
         question = _with_prices(question, "monthly", rents)
         purchases = _by_place("purchase", options.purchase, options, question.evidence)
@@ -296,13 +298,7 @@ def compare(library: Library, request: CompareRequest) -> Comparison:
     """Finds the best evidence for each candidate, and refuses any option that cannot apply."""
     request = _with_exact_own_cards(library, request)
     assumptions = assumptions_from(request.assumptions)
-    fewest = 1 if assumptions.own_cards else 2
-    if len(request.names) == 1 < fewest:
-        raise InputError(
-            "A comparison needs a second candidate. Name another model, or name this one twice "
-            "and give --gpu or --precision once for each."
-        )
-    check_range("The number of candidates", len(request.names), fewest, MAX_CANDIDATES)
+    check_range("The number of candidates", len(request.names), 1, MAX_CANDIDATES)
     if assumptions.follows_profile:
         request.refuse(["peak_factor"], "with --profile, which has a peak of its own")
     specs, task = _specs(request), None

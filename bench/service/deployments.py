@@ -24,7 +24,7 @@ from bench.core.evaluation import Evaluation
 from bench.core.evidence import Evidence, HostedApi, WithRun
 from bench.core.job_order import name_to_measure
 from bench.core.note import Note
-from bench.core.option_groups import THE_TASK
+from bench.core.option_groups import THE_TASK, AssumptionOptions
 from bench.core.run import Run
 from bench.core.setups import CONTEXT, EngineOptions
 from bench.core.sla import parse_sla
@@ -47,7 +47,7 @@ from bench.service.comparisons import Comparison
 from bench.service.estimates import estimates_beside, second_opinions
 from bench.service.library import Library
 from bench.service.named_candidates import candidates_named, changed_workload
-from bench.service.traffic import fleets_of, with_a_traces_traffic
+from bench.service.traffic import fleets_of, with_the_workloads_traffic
 from bench.stats.capacity import capacity
 from bench.stats.users import at_pace
 
@@ -62,7 +62,7 @@ def deploy(library: Library, request: DeployRequest) -> Deployment:
     run, sla = run_to_serve(found.evidence[0]), sla or found.default_sla
     budget = replace(assumptions_from(request.traffic), sla=sla)
     if request.workload and request.servers is None:
-        budget = with_a_traces_traffic(library, budget, found.workload, None)
+        budget = with_the_workloads_traffic(library, budget, found.workload, AssumptionOptions())
     budget = with_pace(budget, [run.workload], [pace_at_capacity(run, sla)])
     estimate = estimates_beside(library, [run], budget).get(run.id)
     fleet = fleets_of(library, [run], sla)[run.id] if budget.peak else None

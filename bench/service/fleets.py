@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from bench.core.errors import InputError
 from bench.core.fleet import Fleet, routing_for
+from bench.core.observation import Observation
 from bench.core.old_warnings import TRACE_BY_ITS_AVERAGE
 from bench.core.run import Run
 from bench.core.sla import Sla
 from bench.core.trace_peaks import peak_of
 from bench.predict.basis import Basis
 from bench.predict.calibration import usable_steps
-from bench.predict.fleets import fleet_by_simulation
+from bench.predict.fleets import LEAST_GAIN, fleet_by_simulation
 from bench.predict.query import PredictionQuery
 from bench.service.bases import basis_of
 from bench.service.estimate_cache import cached_on_disk
@@ -27,9 +28,13 @@ def fleet_of(library: Library, run: Run, sla: Sla) -> Fleet | None:
 
     Sessions and traces are simulated even then, since multiplying would overstate what they carry.
     """
+    if run.observation:
+        return _as_observed(run.observation)
     if run.workload.arrival == "trace":
         return _of_a_trace(library, run)
     prediction = run.prediction
+    if run.workload.is_observed and prediction:  # a rival gets the same balancer, which is unknown
+        return None
     if not (prediction or any(step.records for step in run.steps)):
         return None
     if prediction and not (
@@ -60,6 +65,8 @@ def fleet_of_curve(curve: Run, basis: Basis, query: PredictionQuery, sla: Sla) -
     assert curve.prediction is not None
     if factor := curve.prediction.trace_peak_factor:
         return Fleet(routing=routing_for(curve.workload), trace_peak_factor=factor)
+    if curve.workload.is_observed:
+        return None
     if not (basis.calibrated_on or basis.correction or curve.workload.has_sessions):
         return None
     return _cached(curve, sla, lambda: fleet_by_simulation(curve, basis, query, sla))
@@ -72,6 +79,15 @@ def _cached(run: Run, sla: Sla, simulate: Callable[[], Fleet | None]) -> Fleet |
         return cached_on_disk(key, Fleet | None, simulate)
 
     return run.analysis.result(("fleet", sla), from_disk)
+
+
+def _as_observed(seen: Observation) -> Fleet | None:
+    """The balancer is unknown, so replicas gain nothing from it. The busiest one fills first."""
+    if seen.unevenness == 1:
+        return None
+    servers = max(2, seen.replicas)
+    load = max(1 + LEAST_GAIN, servers / seen.unevenness)
+    return Fleet(routing="as_observed", servers=(1, servers), loads=(1.0, load))
 
 
 def _of_a_trace(library: Library, run: Run) -> Fleet | None:

@@ -86,6 +86,8 @@ def find_workload(
 
     if built_in := next(filter(is_named, catalogue.workloads().values()), None):
         return scaled_to_context(built_in, Upload(), context_tokens)[0]
+    if (observed := library.runs().get(name)) and observed.observation:
+        return scaled_to_context(observed.workload, Upload(), context_tokens)[0]
     runs = library.runs().values()
     wanted = {catalogue.display_name(model) for model in models}
 

@@ -67,7 +67,7 @@ def order_to_measure(library: Library, request: MeasureRequest) -> tuple[JobOrde
         order = _order_to_measure_longer(library, request, request.extend)
         return _with_access(order, request), Upload()
     task = None if request.task.name is None else load_task(request.task)
-    order, upload = _order_for_models(request, task)
+    order, upload = _order_for_models(library, request, task)
     order = _with_access(order, request)
     if task:
         evaluation_lookup.keep_task(library, *task)
@@ -158,14 +158,14 @@ def _with_endpoint_typed_again(order: JobOrder, urls: Sequence[str]) -> JobOrder
 
 
 def _order_for_models(
-    request: MeasureRequest, task: TaskWithItems | None
+    library: Library, request: MeasureRequest, task: TaskWithItems | None
 ) -> tuple[JobOrder, Upload]:
     if task and _task_is_the_workload(request):
         workload, upload = task_as_workload(request.workload, *task)
     elif request.workload.name == THE_TASK and not os.path.exists(THE_TASK):
         raise InputError("--workload task sends a task's items, so name one with --task.")
     else:
-        workload, upload = build_workload(request.workload)
+        workload, upload = build_workload(request.workload, library.runs().values())
     step = _step(request, workload, upload)
     _check_load(request, workload, step)
     if workload.as_written:

@@ -1,6 +1,5 @@
 """Answers a `PlanRequest`: resolves its names, finds the plan, and words the next commands."""
 
-import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,8 +16,7 @@ from bench.core.candidate import CandidateSpec
 from bench.core.default_sla import default_sla
 from bench.core.document import Report
 from bench.core.errors import InputError
-from bench.core.option_groups import THE_TASK, AssumptionOptions, TaskOptions
-from bench.core.options import as_text, flag
+from bench.core.option_groups import THE_TASK, TaskOptions
 from bench.core.prices import PriceBook, PriceKind, Prices
 from bench.core.setups import EngineOptions
 from bench.core.task import Task
@@ -35,11 +33,11 @@ from bench.service.assumptions import assumptions_from
 from bench.service.library import Library
 from bench.service.lookup import USUAL_WORKLOAD, find_hardware
 from bench.service.named_candidates import OTHER_MODELS, find_changed_workload
-from bench.service.plans import PlanSearch, find_plan, rival_for, spec_of
+from bench.service.plans import PlanSearch, find_plan, spec_of
 from bench.service.pricing import checked_price
 from bench.service.set_up_search import NO_POWER
 from bench.service.shortlists import Progress
-from bench.service.traffic import with_a_traces_traffic
+from bench.service.traffic import with_the_workloads_traffic
 
 MODELS_TO_SCORE = 3
 
@@ -103,61 +101,33 @@ class RequestedPlan:
         return scores.named_task(self.library, self.request.task or "").options(task)
 
     def compare_command(self, option: PlanOption) -> str:
-        """Returns the command that gives the same figures for an option, beside a rival."""
-        request, way = self.request, option.assumptions.pay
-        servers = [spec_of(option)]
-        names = [servers[0].model]
-        if self.search.api:
-            names.append(self.search.api)
-        else:
-            servers.append(rival_for(self.plan, option))
-            names.append(servers[1].model)
-        arguments = CompareRequest(
-            names=tuple(names),
-            gpu=tuple(spec.gpu or "" for spec in servers),
-            workload=THE_TASK if _is_on_the_task(request) else request.workload or USUAL_WORKLOAD,
-            changes=request.changes,
-            task=request.task,
-            engine=_engine_options(servers),
-        ).as_arguments()
+        """Returns the command that gives the same figures for an option, beside any API."""
+        request, way, spec = self.request, option.assumptions.pay, spec_of(option)
         assumed = replace(
             request.assumptions,
             pay=None if way == "monthly" else way,
             spares=option.assumptions.spares or None,
             sla=request.assumptions.sla or str(option.assumptions.sla),
         )
-        for name, value in assumed.chosen().items():
-            declared = AssumptionOptions.declared()[name]
-            for each in value if declared.is_tuple else [value]:
-                given = [flag(name), as_text(each)]
-                text = f"{name}={str(each).lower() if each is True else as_text(each)}"
-                arguments += given if declared.in_command else ["--assume", text]
-        return shlex.join(
-            ["sizeup", "compare", *arguments, *self._price_arguments(servers, option)]
+        asked = CompareRequest(
+            names=(spec.model, *filter(None, [self.search.api])),
+            gpu=(spec.gpu or "",),
+            workload=THE_TASK if _is_on_the_task(request) else request.workload or USUAL_WORKLOAD,
+            changes=request.changes,
+            task=request.task,
+            engine=EngineOptions.giving(spec.settings),
+            assumptions=replace(assumed, **self._prices_given(spec, option)),
         )
+        return asked.as_command()
 
-    def _price_arguments(self, servers: list[CandidateSpec], option: PlanOption) -> list[str]:
-        """Passes on a price that was given for this plan alone."""
-        way, assumptions = option.assumptions.pay, option.assumptions
-        name, given = (
-            ("purchase", self.request.purchase) if way == "own" else ("price", self.request.price)
-        )
-        if not given:
-            return []
-        kind: PriceKind = "own" if way == "own" else "monthly"
-        prices = (
-            pricing.hardware_prices(hardware.read(spec.gpu or ""), self.search.prices).get(kind)
-            for spec in servers
-        )
-        amounts = [assumptions.in_result_currency(price.money) for price in prices if price]
-        return [word for amount in amounts for word in (flag(name), as_text(amount))]
-
-
-def _engine_options(servers: list[CandidateSpec]) -> EngineOptions:
-    """Returns the options that give each of these servers its settings."""
-    own = [EngineOptions.giving(spec.settings).chosen() for spec in servers]
-    precisions = [x for spec in servers if (x := spec.settings.precision)]
-    return EngineOptions.from_values(**own[0] | {"precision": precisions})
+    def _prices_given(self, spec: CandidateSpec, option: PlanOption) -> dict[str, tuple[float]]:
+        """Passes on a price that was given for this plan alone, by the name of its option."""
+        is_bought = option.assumptions.pay == "own"
+        prices = pricing.hardware_prices(hardware.read(spec.gpu or ""), self.search.prices)
+        if (price := prices.get("own" if is_bought else "monthly")) is None:
+            return {}
+        amount = option.assumptions.in_result_currency(price.money)
+        return {"purchase" if is_bought else "price": (amount,)}
 
 
 def plan(library: Library, request: PlanRequest, progress: Progress | None = None) -> RequestedPlan:
@@ -176,7 +146,7 @@ def plan(library: Library, request: PlanRequest, progress: Progress | None = Non
     task, workload = _task_and_workload(library, request)
     if options.sla is None:
         assumptions = replace(assumptions, sla=default_sla([], workload))
-    assumptions = with_a_traces_traffic(library, assumptions, workload, options.peak_factor)
+    assumptions = with_the_workloads_traffic(library, assumptions, workload, options)
     if not (assumptions.peak or assumptions.users):
         raise InputError(
             "A plan needs your traffic. Give --requests-per-day, --peak-rps, --users or --profile."

@@ -5,7 +5,6 @@ from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
-from bench.compare.examples import OPENING_MODELS
 from bench.compare.pricing import typed_api_prices, with_prices
 from bench.compare.users import with_pace
 from bench.core import catalogue, hardware, list_rents, thinking
@@ -221,13 +220,3 @@ def spec_of(option: PlanOption) -> CandidateSpec:
     )
     name = known.key if known else evidence.model
     return CandidateSpec(model=name, gpu=option.assessed.hardware, settings=settings)
-
-
-def rival_for(plan: Plan, option: PlanOption) -> CandidateSpec:
-    """Picks a second candidate for Compare, which needs two: another option, or a usual model."""
-    for each in plan.options:
-        if each is not option and each.assumptions.pay == option.assumptions.pay:
-            return spec_of(each)
-    usual = next(name for name in OPENING_MODELS if name != option.model)
-    settings = EngineSettings(precision=catalogue.usual_precision(usual))
-    return CandidateSpec(model=usual, gpu=option.assessed.hardware, settings=settings)

@@ -253,7 +253,7 @@ def _named_workload(
     else:
         if options.burstiness and not options.arrival:
             options = replace(options, arrival="poisson" if options.burstiness == 1 else "bursty")
-        workload, upload = build_workload(options)
+        workload, upload = build_workload(options, library.runs().values())
     check_workload(workload)
     thinking.check(model, settings)
     settings = thinking.with_default(model, settings, workload)

@@ -28,7 +28,7 @@ from bench.service.library import Library
 from bench.service.model_evidence import model_candidates
 from bench.service.named_candidates import find_changed_workload
 from bench.service.pricing import book_for
-from bench.service.traffic import fleets_of, with_a_traces_traffic
+from bench.service.traffic import fleets_of, with_the_workloads_traffic
 from bench.store import analyses
 from bench.store.runs import extents
 
@@ -98,9 +98,7 @@ def rank_workload(library: Library, request: RankRequest) -> Leaderboard:
     workload = find_changed_workload(library, request.workload, request.changes)
     if request.assumptions.sla is None:
         assumptions = replace(assumptions, sla=default_sla([], workload))
-    assumptions = with_a_traces_traffic(
-        library, assumptions, workload, request.assumptions.peak_factor
-    )
+    assumptions = with_the_workloads_traffic(library, assumptions, workload, request.assumptions)
     board = rank(library, workload, assumptions, request.by)
     if not board.entries:
         names = ", ".join(dict.fromkeys(workload.name for workload in workloads(library)))

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from bench.core.errors import InputError, check_range
 from bench.core.option_groups import WorkloadOptions
 from bench.core.replays import Replay, replayed_as, replays_of
 from bench.core.request_body import checked_extra
+from bench.core.run import Run
 from bench.core.scaling import scaled_to_context
 from bench.core.task import Item, Task
 from bench.core.workload import Upload, Workload, is_sent_as_written_by_default, with_upload
@@ -23,9 +24,11 @@ DEFAULT_STEP_S = 30
 NEEDS_A_TRACE = "--arrival trace needs a trace: give its file as --workload."
 
 
-def build_workload(options: WorkloadOptions) -> tuple[Workload, Upload]:
-    """Returns a built-in workload or a file's, as the options change it."""
+def build_workload(options: WorkloadOptions, runs: Iterable[Run] = ()) -> tuple[Workload, Upload]:
+    """Returns a built-in workload, an observed run's or a file's, as the options change it."""
     name, known = "api" if options.name is None else options.name, catalogue.workloads()
+    if observed := next((x.workload for x in runs if x.observation and x.id == name), None):
+        return _built_in(observed, options)
     if name not in known and not os.path.exists(name):
         raise InputError(f"{name[:100]!r} is neither a file nor one of: {', '.join(known)}.")
     if name in known:

@@ -18,6 +18,7 @@ from bench.stats.breaking_points import FAILURES, OVERLOAD, knee_draws, lone_cli
 from bench.stats.capacity_result import HIDDEN_PACE, KNEE_NOT_REACHED, Capacity, too_few_requests
 from bench.stats.curve import Curve, Level, open_loop
 from bench.stats.fault_impact import FaultImpact, allowance_used, fault_impacts
+from bench.stats.observed_latency import observed_capacity
 from bench.stats.percentiles import (
     applies,
     meets,
@@ -114,7 +115,9 @@ def _from_steps(run: Run, sla: Sla) -> Capacity:
     if not steps:
         note = "The run has no valid step." if run.steps else "Nothing has been measured."
         return Capacity(kind="unknown", note=note)
-    if run.source == "predicted":
+    if run.observation:
+        return observed_capacity(run, sla, _predicted(run, sla))
+    if run.is_simulated:
         return _predicted(run, sla)
     if limit := _missed_when_idle(steps, sla):
         note = f"Even a lone request misses {limit.describe()}."

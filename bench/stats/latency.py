@@ -68,7 +68,7 @@ def _at_step(run: Run, number: int, metric: Metric, rank: float) -> Latency:
         bounds = Bounds(max(tail.body_ms, exact / spread) / STEP_NOISE, exact * spread * STEP_NOISE)
     single = len(run.steps) == 1 and run.source == "reported"
     where = "at the reported load" if single else f"at the tested load of {step.describe_load()}"
-    if run.source == "predicted":
+    if run.is_simulated:
         where = f"predicted at {step.describe_load()}"
         bounds = Bounds(*step.band_ms.get(metric, {}).get(f"p{rank:g}", ()))
     return Latency(exact, bounds.low, bounds.high, where)

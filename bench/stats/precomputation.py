@@ -13,7 +13,7 @@ def precompute(run: Run) -> None:
 
     That also saves each step's latencies, which serve any other percentile.
     """
-    if run.source == "predicted" or not any(step.records for step in run.steps):
+    if run.is_simulated or not any(step.records for step in run.steps):
         return
     for metric, rank in itertools.product(METRIC_NAMES, SUMMARY_PERCENTILES):
         capacity(run, Sla((Limit(metric, float(rank), 86_400_000),)))

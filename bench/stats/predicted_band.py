@@ -15,6 +15,17 @@ from bench.stats.percentiles import applies, latency_bounds
 from bench.stats.run_cache import per_run
 
 MOST_SLOWDOWN = 1000.0
+UNSEEN_LOAD = 0.2
+"""The standard deviation of log speed for each e-fold of load beyond what was seen, where a limit
+may hide. It is a judgement."""
+WELL_LOADED = 0.6
+"""The share of a load that must have been seen for `UNSEEN_LOAD` to add nothing."""
+
+
+def with_unseen_load(error: float, reached: float) -> float:
+    """Widens an error for a load of which only the share `reached` was seen."""
+    unseen = 2 * UNSEEN_LOAD * max(0.0, math.log(WELL_LOADED / reached))
+    return math.exp(min(1.4, math.hypot(math.log(error), unseen)))
 
 
 def is_predicted_curve(run: Run) -> bool:
@@ -71,11 +82,16 @@ def knees_rps(run: Run, sla: Sla, slowdown: float) -> dict[str, float]:
     return {limit.name: knee_rps(run, limit, slowdown) for limit in loosest_first}
 
 
-def slowdown_for(run: Run, sla: Sla, capacity_rps: float) -> float:
+def capacity_rps(run: Run, sla: Sla, slowdown: float) -> float:
+    """Returns the highest rate within the SLA, for a server `slowdown` times slower."""
+    return min([saturation_rps(run) / slowdown, *knees_rps(run, sla, slowdown).values()])
+
+
+def slowdown_for(run: Run, sla: Sla, wanted_rps: float) -> float:
     """Returns how many times slower the predicted server must be, to have this capacity."""
     quick, slow = 1 / MOST_SLOWDOWN, MOST_SLOWDOWN
     while slow > quick * 1.001:
         middle = math.sqrt(quick * slow)
-        carried_rps = min([saturation_rps(run) / middle, *knees_rps(run, sla, middle).values()])
-        quick, slow = (middle, slow) if carried_rps > capacity_rps else (quick, middle)
+        carries_more = capacity_rps(run, sla, middle) > wanted_rps
+        quick, slow = (middle, slow) if carries_more else (quick, middle)
     return quick

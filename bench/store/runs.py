@@ -281,17 +281,19 @@ def delete_run(db: Database, run_id: str) -> None:
         db.execute("DELETE FROM runs WHERE id = ?", [run_id])
 
 
-def runs_with_requests(db: Database, model: str) -> Iterator[Run]:
-    """Yields the model's closed runs that have per-request records, except predictions and trials.
+def runs_to_calibrate_on(db: Database, model: str) -> Iterator[Run]:
+    """Yields the model's closed runs that were observed or have per-request records, except trials.
 
-    The user's own come first, then among those the capacity searches, with a tuning's short checks
-    last, and then the newest.
+    The user's own come first, and benchmarks before observations. Then come the capacity searches,
+    with a tuning's short checks last, and then the newest.
     """
     query = f"""SELECT id FROM runs WHERE json_extract(document, '$.model') = ?
         AND json_extract(document, '$.source') != 'predicted' AND ({_STILL_RUNNING}) IS NOT TRUE
         AND {_NOT_A_TRIAL}
-        AND EXISTS (SELECT 1 FROM steps JOIN requests ON step_id = steps.id WHERE run_id = runs.id)
-        ORDER BY built_in, json_extract(document, '$.searched_sla') IS NULL,
+        AND (json_extract(document, '$.source') = 'observed' OR EXISTS (
+            SELECT 1 FROM steps JOIN requests ON step_id = steps.id WHERE run_id = runs.id))
+        ORDER BY built_in, json_extract(document, '$.source') = 'observed',
+            json_extract(document, '$.searched_sla') IS NULL,
             json_extract(document, '$.part_of') IS NOT NULL, rowid DESC"""
     for (run_id,) in db.execute(query, [model]).fetchall():
         yield corrected(load_run(db, run_id))

@@ -12,7 +12,20 @@ from bench.core.prices import Price, PriceKind
 from bench.core.run import Run
 from bench.core.tuning import Tuning
 from bench.core.workload import Upload
-from bench.service import erasure, evaluations, jobs, links, orders, pricing, runs, tuning
+from bench.observe.request import ObserveRequest
+from bench.observe.scraping import Progress
+from bench.service import (
+    erasure,
+    evaluations,
+    jobs,
+    links,
+    observations,
+    orders,
+    pricing,
+    runs,
+    tuning,
+)
+from bench.service.observations import Observed
 from bench.ui import show
 from bench.ui.server import library, require_operator
 
@@ -50,6 +63,12 @@ def import_runs(
 ) -> None:
     require_operator()
     runs.add(library(), new_runs, uploads, new_evaluations, tunings)
+
+
+def observe(request: ObserveRequest, progress: Progress, typed_secret: str) -> Observed:
+    """Reads running servers' metrics, and stores the observed run."""
+    require_operator()
+    return observations.observe(library(), request, progress, typed_secret)
 
 
 def label_run(run_id: str, label: str = "") -> None:

@@ -24,6 +24,8 @@ from bench.ui.server import library
 
 Value = TypeVar("Value")
 PARAMETERS = (*LETTERS, "gpu", "workload")
+NO_RIVAL = "none"
+"""As the second candidate, it says that the first stands alone."""
 
 
 def to_query(selection: Selection) -> dict[str, str]:
@@ -38,6 +40,7 @@ def to_query(selection: Selection) -> dict[str, str]:
         for setting in SETTINGS:
             if (value := setting.value(spec.settings)) != setting.default:
                 query[f"{setting.name}_{place}"] = value
+    query.setdefault(LETTERS[1], NO_RIVAL)
     query["gpu"] = selection.gpu
     query["workload"] = _workload_reference(selection.workload) if selection.workload else None
     return {name: str(value) for name, value in query.items() if value is not None}
@@ -71,8 +74,12 @@ def from_query(query: Mapping[str, str]) -> tuple[Selection, list[str]]:
             problems.append(f"Ignored in the address: {error}")
             return None
 
-    # The first two places fall back to a default, since a comparison needs two models.
+    # The first two places fall back to the models that the app opens with.
+    first = library().runs().get(query.get(LETTERS[0], ""))
+    second = query.get(LETTERS[1], NO_RIVAL if first and first.observation else None)
     for place, default in zip_longest(LETTERS, OPENING_MODELS):
+        if place == LETTERS[1] and second == NO_RIVAL:
+            continue
         if spec := read(partial(_read_spec, query, place), query.get(place) or default):
             specs.append(spec)
         elif default:

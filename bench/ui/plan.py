@@ -99,15 +99,9 @@ def _open_in_compare(
         if not st.button("Open in Compare", type="primary"):
             return
     own = plans.spec_of(option)
-    rival = CandidateSpec(model=search.api) if search.api else plans.rival_for(plan, option)
-    specs = (
-        replace(
-            spec,
-            model=catalogue.display_name(spec.model),
-            gpu=None if spec.gpu == own.gpu else spec.gpu,
-        )
-        for spec in (own, rival)
-    )
+    specs = [replace(own, model=catalogue.display_name(own.model), gpu=None)]
+    if search.api:
+        specs.append(CandidateSpec(model=search.api))
     assumptions = option.assumptions
     workspace.select_from_evidence(
         Selection(tuple(specs), own.gpu, search.workload), assumptions.sla

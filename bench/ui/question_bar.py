@@ -15,7 +15,16 @@ from bench.core.workload import Workload
 from bench.formats import list_prices
 from bench.service import selections
 from bench.service.resolver import pinned_runs
-from bench.ui import address, extras, fields, show, sla_controls, task_form, workload_form
+from bench.ui import (
+    address,
+    extras,
+    fields,
+    my_server,
+    show,
+    sla_controls,
+    task_form,
+    workload_form,
+)
 from bench.ui.own_cards import on_own_cards, own_cards
 from bench.ui.server import library
 from bench.ui.state import WANTS_FILE, Workspace
@@ -61,6 +70,8 @@ def question_bar(
             _add_model_popover(workspace)
             task_form.picker(workspace)
             own_cards(workspace)
+            my_server.button()
+        my_server.form(workspace)
 
 
 def _width(text: str | None, minimum: int) -> int:
@@ -80,13 +91,17 @@ def change_model(workspace: Workspace, place: int, name: str) -> None:
 
 
 def _model_box(workspace: Workspace, place: int) -> None:
-    """Shows the box for the model at one place, and a button to remove it if there are over two."""
+    """Shows the box for the model at one place, and a button to remove it.
+
+    The usual two models have no such buttons, which keeps the first screen plain.
+    """
+    fewest = 1 if workspace.observation else 2
     spec, name = workspace.selection.specs[place], workspace.models[place]
 
     def remove() -> None:
-        if len(workspace.selection.specs) > 2 and workspace.selection.specs[place : place + 1] == (
-            spec,
-        ):
+        if len(workspace.selection.specs) > fewest and workspace.selection.specs[
+            place : place + 1
+        ] == (spec,):
             workspace.select(
                 selections.with_gpu_and_workload(workspace.selection, library().runs()).without(
                     place
@@ -108,7 +123,7 @@ def _model_box(workspace: Workspace, place: int) -> None:
             help=MODEL_HELP,
             width=_width(name, 170),
         )
-        if len(workspace.selection.specs) > 2:
+        if len(workspace.selection.specs) > fewest:
             key, help_text = f"remove-{place}-{spec}", show.escape_label(f"Take {name} out")
             st.button("✕", key=key, help=help_text, on_click=remove, type="tertiary")
 

@@ -35,7 +35,7 @@ def show_run(run: Run, workspace: Workspace) -> None:
         show.note(f"Why it saturates: {reason}")
     if warnings := run.all_warnings():
         show.note("\n".join(warnings), "warning")
-    if run.source == "predicted":
+    if run.is_simulated:
         show.note(f"Predicted, not measured. {run.credit}", "warning")
     if run.checks and run.checks in library().runs():
         show.sections([point_section(library().load(run.checks), run, sla)])

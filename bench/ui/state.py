@@ -30,6 +30,7 @@ from bench.core.candidate import Candidate, CandidateSpec
 from bench.core.default_sla import default_sla
 from bench.core.errors import InputError
 from bench.core.evidence import Estimated, Evidence, Missing
+from bench.core.observation import Observation
 from bench.core.question import Question
 from bench.core.sla import Sla
 from bench.core.task import Task
@@ -48,7 +49,7 @@ from bench.service import (
 )
 from bench.service.resolver import Selection, gpu_for, pinned_runs, resolve
 from bench.service.task_choice import TaskChoice
-from bench.service.traffic import trace_peak
+from bench.service.traffic import observation_behind, trace_peak
 from bench.ui import address
 from bench.ui.draft import PLACE_SUFFIXES, Draft, draft_from
 from bench.ui.server import library, require_operator
@@ -95,6 +96,11 @@ class Workspace:
         """Whether the workload and every pinned run have sessions, so that users can be counted."""
         pinned = pinned_runs(self.selection, library().runs()).values()
         return self.workload.has_sessions and all(run.workload.has_sessions for run in pinned)
+
+    @property
+    def observation(self) -> Observation | None:
+        """What was observed together with the workload, if that is an observed run's."""
+        return observation_behind(library(), self.workload)
 
     @property
     def gpu(self) -> str:
@@ -174,9 +180,10 @@ class Workspace:
     def settle_traffic(self) -> None:
         """Brings the traffic's form up to date with the workload. Each form keeps its own volume.
 
-        Sessions are counted in users, unless the user asked for a rate. A timed trace is its own
-        traffic, and a batch has none, unless the user entered some.
+        Sessions are counted in users, unless the user asked for a rate. A timed trace or an
+        observed run brings its own traffic, and a batch has none, unless the user entered some.
         """
+        self._settle_observed_traffic()
         draft, has_sessions = self.draft, self.has_sessions
         has_a_rate = draft.entered & RATE_FIELDS
         if "traffic_by" not in draft.entered:
@@ -198,10 +205,38 @@ class Workspace:
         if self.typed_in_users != (draft.assumptions.traffic_by == "users"):
             self.typed_in_users, self.typed_capacities = not self.typed_in_users, {}
 
+    def _settle_observed_traffic(self) -> None:
+        """Takes up the traffic of an observed workload, or drops it along with that workload."""
+        draft, assumptions = self.draft, self.draft.assumptions
+        if "hourly_requests" in draft.entered:
+            return
+        if seen := self.observation:
+            observed = assumptions.with_profile(seen.hourly_requests, seen.profile_detail)
+            draft.apply_defaults(
+                replace(observed, traffic_by="peak") if draft.entered & RATE_FIELDS else observed
+            )
+        elif assumptions.profile_detail and assumptions.profile_detail.is_observed:
+            draft.apply_defaults(
+                replace(
+                    assumptions,
+                    traffic_by="peak",
+                    hourly_requests=(),
+                    profile_detail=None,
+                    growth_pct=0.0,
+                )
+            )
+
+    def show_observed(self, run_id: str) -> None:
+        """Selects an observed run alone, with its traffic in place of any that was entered."""
+        self.draft.entered -= {*RATE_FIELDS, "profile_detail", "traffic_by", "growth_pct"}
+        self.compare([run_id])
+
     @property
     def has_own_traffic(self) -> bool:
-        """Whether the traffic is the user's or their trace's, and not what the app opens with."""
+        """Whether the traffic is the user's own, and not what the app opens with."""
         assumptions = self.draft.assumptions
+        if assumptions.has_profile:
+            return True
         field = {"day": "requests_per_day", "profile": "hourly_requests", "users": "users"}.get(
             assumptions.traffic_by, "peak_rps"
         )
@@ -227,7 +262,7 @@ class Workspace:
         by_model = {models_before[index]: value for index, value in before.items()}
         self.typed_capacities = {}
         for index, model in enumerate(self.models[: len(FIRST_TWO_LETTERS)]):
-            has_stayed = model == models_before[index]
+            has_stayed = [model] == models_before[index : index + 1]
             if value := before.get(index) if has_stayed else by_model.get(model):
                 self.typed_capacities[index] = value
 
@@ -372,9 +407,10 @@ class Workspace:
         assumed = to_query(assumptions, usual, always)
         if preset := [name for name in assumed if name not in draft.entered]:
             assumed["preset"] = ",".join(preset)
-        if assumptions.hourly_requests:
+        is_observed = self.observation and "hourly_requests" not in draft.entered
+        if assumptions.hourly_requests and not is_observed:
             assumed["profile"] = saved_inputs.save_profile(library(), assumptions.hourly_requests)
-        if assumptions.profile_detail:
+        if assumptions.profile_detail and not is_observed:
             assumed["profile_detail"] = saved_inputs.save_input(
                 library(), "traffic", assumptions.profile_detail
             )
@@ -523,7 +559,7 @@ def _from_address(query: Mapping[str, str]) -> Workspace:
     if any(name.endswith(PLACE_SUFFIXES) for name in query):
         workspace.settle_sla()
         draft.read_price_book(query, workspace.evidence())
-    for index, place in enumerate(FIRST_TWO_LETTERS):
+    for index, place in enumerate(FIRST_TWO_LETTERS[: len(selection.specs)]):
         try:
             workspace.set_typed_capacity(index, capacity_by_place(query, place))
         except InputError as error:

@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from bench.core.errors import InputError
-from bench.formats.traffic import read_traffic
+from bench.formats.traffic import Traffic, read_traffic
 from bench.formats.traffic_choice import NO_CHOICE, AmbiguousTrafficError, TrafficChoice
 from bench.ui import fields, show
 from bench.ui.draft import Draft
@@ -32,7 +32,7 @@ def upload(draft: Draft) -> None:
 
     def on_upload(uploaded: Any) -> None:
         try:
-            draft.enter(**read_traffic(uploaded.name, uploaded.getvalue())._asdict())
+            _enter(draft, read_traffic(uploaded.name, uploaded.getvalue()))
             st.session_state.pop(key, None)
         except AmbiguousTrafficError as question:
             file = _AmbiguousFile(uploaded.name, uploaded.getvalue(), question)
@@ -46,6 +46,12 @@ def upload(draft: Draft) -> None:
     file = st.session_state.get(key)
     if file and file.hourly_requests == draft.assumptions.hourly_requests:
         _controls(draft, file)
+
+
+def _enter(draft: Draft, traffic: Traffic) -> None:
+    """Takes a profile as the traffic, and its growth too unless the user has set one."""
+    draft.enter(**traffic._asdict())
+    draft.apply_defaults(draft.assumptions.with_profile(*traffic))
 
 
 def _withhold(draft: Draft, file: _AmbiguousFile, problem: str) -> None:
@@ -65,7 +71,7 @@ def _choose(draft: Draft, file: _AmbiguousFile, **changes: Any) -> None:
     except InputError as error:
         _withhold(draft, file, str(error))
     else:
-        draft.enter(**traffic._asdict())
+        _enter(draft, traffic)
         file.problem, file.hourly_requests = "", traffic.hourly_requests
 
 

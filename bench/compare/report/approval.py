@@ -139,6 +139,8 @@ def basis(assessed: Assessment) -> str:
         return "A server's capacity was typed in, and has not been measured."
     if is_bare_claim(run):
         return "The number of servers rests on a published claim, which has not been checked."
+    if run.observation:
+        return "Capacity is estimated from what your servers report, with no load test."
     if run.source == "predicted":
         return "The number of servers is an estimate, not yet tested."
     if run.built_in or run.source == "reported":
@@ -190,8 +192,8 @@ def traffic_assumption(assumptions: Assumptions) -> str:
     if assumptions.traffic_by == "day":
         times = "twice" if assumptions.peak_factor == 2 else f"{assumptions.peak_factor:g} times"
         parts.append(f"peaking at {times} the average")
-    growth = assumptions.growth_pct
-    parts.append(f"growing {growth:g}% a month" if growth else "with no growth")
+    growing = f"growing {wording.growth(assumptions)}"
+    parts.append(growing if assumptions.growth_pct else "with no growth")
     return f"{', '.join(parts)}."
 
 

@@ -8,8 +8,9 @@ from bench.compare.assess import flat_out_capacity
 from bench.compare.assessment import Assessment
 from bench.compare.cost import Batch
 from bench.compare.decision import Decision
+from bench.compare.outlook import outlook_of
 from bench.compare.payback import first_year_cash
-from bench.compare.report import approval
+from bench.compare.report import approval, observed
 from bench.compare.report.amounts import money
 from bench.compare.report.batch import batch_sentence, cost_text, cost_to_pay, hours_text
 from bench.core.assumptions import Assumptions
@@ -27,6 +28,8 @@ def brief(decision: Decision) -> Brief:
     assumptions, verdict, lead = decision.question.assumptions, decision.verdict, decision.ranked[0]
     severe = [note.text() for note in decision.main_notes if note.severity == Severity.HIGH]
     bare = Brief(headline=verdict.headline, ask=NOT_YET, warnings=severe[:1])
+    if len(decision.ranked) == 1 and (outlook := outlook_of(lead, assumptions)):
+        return observed.brief(bare, lead, outlook, assumptions)
     if verdict.outcome == "neither_passes":
         return replace(bare, ask=NOTHING_QUALIFIES)
     if not assumptions.peak and (batch := cost.batch(lead, assumptions)):

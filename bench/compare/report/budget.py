@@ -392,7 +392,7 @@ def assumptions_section(candidates: Sequence[Assessment], assumptions: Assumptio
     points = [f"SLA: {sla.describe()}, and at most {sla.max_failure_rate:.2%} failed."]
     if assumptions.peak:
         average = assumptions.peak * assumptions.average_share
-        growth = f", growing {assumptions.growth_pct:g}% a month" if assumptions.growth_pct else ""
+        growth = f", growing {wording.growth(assumptions)}" if assumptions.growth_pct else ""
         pace = assumptions.shared_pace_rps
         turns = f", at one from each user every {wording.number(1 / pace)} s" if pace else ""
         daily = f"{as_entered(assumptions)}, or " if assumptions.traffic_by == "day" else ""

@@ -9,7 +9,7 @@ from bench import wording
 from bench.compare import advice, capacity_wording, cost
 from bench.compare.assessment import Assessment, binding_limits, with_load_tests
 from bench.compare.decision import Decision
-from bench.compare.report import accuracy, budget, cost_charts
+from bench.compare.report import accuracy, budget, cost_charts, observed
 from bench.compare.report.amounts import money
 from bench.compare.report.batch import batch_section
 from bench.compare.report.brief import brief
@@ -96,6 +96,7 @@ def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
     optional_sections = [
         Section(title=OTHER_NOTES_TITLE, points=texts(other_notes)) if other_notes else None,
         *accuracy.sections(decision),
+        *(observed.section(candidate, assumptions) for candidate in candidates),
         _specs_section(decision),
         _benchmark_section(decision),
         _tuning_section(decision),

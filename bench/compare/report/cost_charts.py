@@ -214,7 +214,7 @@ def months_ahead(candidates: Sequence[Assessment], assumptions: Assumptions) -> 
     notes = notes or ["No further server is due in this time."]
     y_max, cut_off = _top_of_the_chart(curves, peaks, assumptions)
     return Chart(
-        title=f"Cost over time, with traffic growing {assumptions.growth_pct:g}% a month",
+        title=f"Cost over time, with traffic growing {wording.growth(assumptions, False)}",
         x_label="Month",
         y_label=_money_axis(assumptions),
         series=series,

@@ -9,7 +9,9 @@ from bench.compare.assessment import Assessment, Bill
 from bench.compare.bill_wording import api_basis
 from bench.compare.cost import per_1000_correct
 from bench.compare.decision import Decision
+from bench.compare.outlook import outlook_of
 from bench.compare.own_cards import on_own_cards
+from bench.compare.report.observed import outlook_json
 from bench.compare.servers import average_servers, multiplied_servers
 from bench.compare.users import whole_users
 from bench.core import thinking
@@ -37,6 +39,8 @@ def decision_json(decision: Decision) -> dict[str, Any]:
             row |= accuracy_json(candidate, assumptions)
         if has_safety:
             row["safety"] = _score_json(candidate.safety)
+        if outlook := outlook_of(candidate, assumptions):
+            row["outlook"] = outlook_json(outlook)
         if estimate := decision.second_opinions.get(candidate.letter):
             fleet = _fleet_json(estimate.bill)
             row["estimate"] = {"capacity_rps": plain(estimate.capacity), **fleet}
@@ -55,6 +59,7 @@ def decision_json(decision: Decision) -> dict[str, Any]:
         "notes": [note.to_dict() for note in decision.notes],
         "sla": str(assumptions.sla),
         "peak_rps": assumptions.peak,
+        "growth_pct": assumptions.growth_pct,
         "users": assumptions.users if assumptions.counts_users else None,
         "currency": assumptions.currency,
         "hosted_api_monthly_cost": api.monthly,

@@ -9,8 +9,9 @@ from bench.compare import bill_wording, capacity_wording
 from bench.compare.assessment import Assessment, Bill, Headroom, with_load_tests, with_servers
 from bench.compare.cost import SECONDS_A_MONTH
 from bench.compare.decision import Decision
+from bench.compare.outlook import outlook_of
 from bench.compare.own_cards import on_own_cards
-from bench.compare.report import accuracy
+from bench.compare.report import accuracy, observed
 from bench.compare.report.amounts import money
 from bench.compare.report.price_sources import price_note
 from bench.compare.report.traffic import as_entered, peak_sentence
@@ -196,9 +197,12 @@ def _card(decision: Decision, candidate: Assessment, digits: int) -> FigureCard:
     assumptions = decision.question.assumptions
     figures = [_speed(candidate, digits), *_bill(candidate, assumptions)]
     if assumptions.growth_pct and assumptions.peak:
-        growing = f"growing {assumptions.growth_pct:g}% a month" if candidate.bill.yearly else ""
+        growing = f"growing {wording.growth(assumptions, False)}" if candidate.bill.yearly else ""
         figures.append(Figure("Next 12 months", money(candidate.bill.yearly, assumptions), growing))
-    if limit := _limit_for_headroom(decision):
+    outlook = outlook_of(candidate, assumptions)
+    if outlook and len(decision.assessments) == 1:
+        figures = [*observed.figures(candidate, outlook, assumptions), *map(_as_needed, figures)]
+    elif limit := _limit_for_headroom(decision):
         figures.append(_headroom(candidate, limit))
     if accuracy.has_scores(decision.assessments):
         figures += accuracy.figures(candidate, assumptions)
@@ -216,6 +220,13 @@ def _card(decision: Decision, candidate: Assessment, digits: int) -> FigureCard:
     return FigureCard(
         candidate.letter, candidate.name, source_in_brief(candidate), figures, is_winner
     )
+
+
+def _as_needed(figure: Figure) -> Figure:
+    """Tells the servers that the peak needs from those that run now, on one card."""
+    labels = {"Servers": "Replicas needed", "Monthly cost": "Their monthly cost"}
+    labels["Capacity per server"] = "Capacity per replica"
+    return replace(figure, label=labels.get(figure.label, figure.label))
 
 
 def _dash_if_unknown(figure: Figure) -> Figure:
@@ -312,7 +323,7 @@ def _headroom(candidate: Assessment, limit: Limit) -> Figure:
     headroom = next((each for each in candidate.headroom if each.limit == limit), None)
     value = headroom_text(headroom) if headroom else wording.UNKNOWN
     note = f"to the {limit.ms:,g} ms {METRIC_NAMES[limit.metric]} limit"
-    if candidate.replicas and candidate.load_rps:
+    if (candidate.replicas or candidate.observation) and candidate.load_rps:
         note = f"{note}, on your cards"
     if candidate.passes is False and headroom and not headroom.is_broken:
         value, note = "none", ""
@@ -343,7 +354,7 @@ def source_in_brief(candidate: Assessment) -> str:
     if not isinstance(evidence, WithRun):
         return "" if isinstance(evidence, DoesNotFit) else "list price only"
     run = evidence.run
-    source = "estimated" if candidate.is_estimate else wording.source(run)
+    source = "estimated" if candidate.is_estimate and not run.observation else wording.source(run)
     if is_bare_claim(run):
         source = f"what the {'article' if run.claims.by_vendor else 'source'} claims"
     set_up = (PRECISION.trait(run.setup.settings), thinking.trait(run), hardware.name_of(run.setup))

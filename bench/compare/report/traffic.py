@@ -4,6 +4,7 @@ from bench import wording
 from bench.compare.users import first_above, traffic_text
 from bench.core.assumptions import Assumptions, ProfileDetail
 from bench.core.document import Chart, Series
+from bench.stats.growth import LEAST_DAYS
 
 _TIME_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
@@ -16,7 +17,8 @@ def as_entered(assumptions: Assumptions) -> str:
     if assumptions.traffic_by == "day":
         return wording.count(round(assumptions.requests_per_day or 0), "request") + " a day"
     if assumptions.has_profile:
-        return f"the uploaded traffic of about {volume_text(peak, assumptions)}"
+        source = "observed" if _detail(assumptions).is_observed else "uploaded"
+        return f"the {source} traffic of about {volume_text(peak, assumptions)}"
     rate = wording.number(peak, 6)
     return f"a peak of {rate} request{'' if rate == '1' else 's'} a second"
 
@@ -66,9 +68,22 @@ def profile_points(assumptions: Assumptions) -> list[str]:
         f"Your traffic covers {_duration_text(detail.span_s)}. Over its busiest {window} it "
         f"averages {wording.number(assumptions.busiest_rps)} req/s"
     )
+    if detail.is_observed:
+        sentence = sentence.replace(f"Over its busiest {window}", "At its busiest")
     if assumptions.peak_over_busiest == 1:
-        return [f"{sentence}, which is taken as the peak.", *detail.notes]
-    return [f"{sentence}. {peak_sentence(assumptions)}", *detail.notes]
+        sentence += ", which is taken as the peak."
+    else:
+        sentence += f". {peak_sentence(assumptions)}"
+    return [wording.paragraph(sentence, _growth_sentence(detail)), *detail.notes]
+
+
+def _growth_sentence(detail: ProfileDetail) -> str:
+    if detail.growth is None:
+        return f"Its growth is unknown, as that takes at least {LEAST_DAYS} days to show."
+    found, its_range = detail.growth, wording.growth_range(detail.growth)
+    if found.low > 0:
+        return f"It grew {wording.number(found.pct, 2)}% a month ({its_range})."
+    return f"It {'shrank' if found.high < 0 else 'shows no clear growth'} ({its_range} a month)."
 
 
 def peak_sentence(assumptions: Assumptions) -> str:

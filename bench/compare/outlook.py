@@ -1,0 +1,113 @@
+"""Works out how much room the user's running servers have, and until when."""
+
+import math
+from datetime import date, datetime, timedelta
+from typing import NamedTuple
+
+from bench.compare.assessment import Assessment
+from bench.compare.servers import carried_by, servers_for
+from bench.core.assumptions import Assumptions, Growth
+from bench.core.observation import Observation
+from bench.stats.growth import DAY_S, DAYS_A_MONTH
+from bench.stats.observed_latency import is_sla_met
+
+WEEK_S = 7 * DAY_S
+FURTHEST_DAYS = 3 * 365
+MONTHS_TO_STAY_SPARE = 3
+"""A replica can go only if growth would not need it again so soon."""
+TOO_LIGHT, SETTLING_LOAD = 0.15, 0.5
+"""Shares of the capacity. A server that was never seen above the first gets only a range."""
+
+
+class Outlook(NamedTuple):
+    """The answer for the replicas that there are. Each `_low` and `_high` is the end of a range."""
+
+    replicas: int
+    meets_sla: bool | None
+    """Whether they met it while they were observed. None if their metrics cannot tell."""
+    has_seen_a_week: bool
+    """Whether the peak can be trusted: the user gave it, or it comes from a whole week."""
+    headroom_pct: float | None = None
+    """The share of their capacity that the peak leaves. It is negative if they are too few."""
+    headroom_pct_low: float | None = None
+    headroom_pct_high: float | None = None
+    full_on: date | None = None
+    """The day on which the peak reaches their capacity. None if growth does not take it there."""
+    full_on_earliest: date | None = None
+    full_on_latest: date | None = None
+    add_by: date | None = None
+    """The day on which the peak passes the target utilisation."""
+    to_add: int | None = None
+    to_remove: int | None = None
+    """How many could go, even at the low end of the capacity. None if the peak is in doubt."""
+    load_to_settle_rps: float | None = None
+    """If they were seen too lightly loaded, the load on one replica that would narrow the range."""
+
+
+def outlook_of(assessed: Assessment, assumptions: Assumptions) -> Outlook | None:
+    """Returns the outlook of an observed candidate, or None for any other."""
+    if (seen := assessed.observation) is None:
+        return None
+    is_as_seen = has_observed_traffic(assumptions, seen)
+    outlook = Outlook(
+        replicas=seen.replicas,
+        meets_sla=is_sla_met(seen, assumptions.sla),
+        has_seen_a_week=not is_as_seen or seen.profile_detail.span_s >= 0.95 * WEEK_S,
+    )
+    capacity, peak = assessed.capacity, assumptions.peak
+    if not (capacity.value and peak and assessed.bill.servers):
+        return outlook
+    lone_servers = carried_by(max(1, seen.replicas - assumptions.spares), assessed.fleet)
+    low, value, high = (
+        lone_servers * (rps or 0) for rps in (capacity.low, capacity.value, capacity.high)
+    )
+    # Traffic has a weekly cycle, so growth counts from the last week's peak, and not from today.
+    since = max(seen.peak_at, seen.ended_at - timedelta(days=7)) if is_as_seen else seen.ended_at
+    growth = growth_in_use(assumptions)
+
+    def reached_on(rps: float, growth_pct: float) -> date | None:
+        day = day_of(rps / peak, growth_pct, since)
+        return day and max(day, seen.ended_at.date())
+
+    def headroom_pct(rps: float) -> float | None:
+        return 100 * (1 - peak / rps) if rps else None
+
+    to_remove = 0 if outlook.has_seen_a_week else None
+    if outlook.has_seen_a_week and outlook.meets_sla is not False and capacity.low:
+        later_peak = peak * (1 + growth.pct / 100) ** MONTHS_TO_STAY_SPARE
+        needed = servers_for(later_peak, capacity.low, assumptions, assessed.fleet)
+        to_remove = max(0, seen.replicas - needed)
+    is_too_light = seen.highest_rps_each < TOO_LIGHT * capacity.value
+    return outlook._replace(
+        headroom_pct=headroom_pct(value),
+        headroom_pct_low=headroom_pct(low),
+        headroom_pct_high=headroom_pct(high),
+        full_on=reached_on(value, growth.pct),
+        full_on_earliest=reached_on(low, growth.high),
+        full_on_latest=reached_on(high, growth.low),
+        add_by=reached_on(value * assumptions.utilisation, growth.pct),
+        to_add=max(0, assessed.bill.servers - seen.replicas),
+        to_remove=to_remove,
+        load_to_settle_rps=SETTLING_LOAD * capacity.value if is_too_light else None,
+    )
+
+
+def has_observed_traffic(assumptions: Assumptions, seen: Observation) -> bool:
+    """Tells whether the question is about the traffic that was observed, and no other."""
+    return assumptions.has_profile and assumptions.hourly_requests == seen.hourly_requests
+
+
+def growth_in_use(assumptions: Assumptions) -> Growth:
+    """Returns the profile's growth with its interval, unless the user has set another figure."""
+    pct = assumptions.growth_pct
+    return assumptions.estimated_growth or Growth(pct, pct, pct)
+
+
+def day_of(multiple: float, growth_pct: float, since: datetime) -> date | None:
+    """Returns the day on which traffic has grown to a multiple of what it was."""
+    if multiple <= 1:
+        return since.date()
+    if growth_pct <= 0:
+        return None
+    days = DAYS_A_MONTH * math.log(multiple) / math.log1p(growth_pct / 100)
+    return (since + timedelta(days=days)).date() if days <= FURTHEST_DAYS else None

@@ -1,0 +1,160 @@
+"""Words the outlook of running servers: the SLA, the headroom, the date and what to do."""
+
+import math
+from datetime import date
+
+from bench import wording
+from bench.compare.assessment import Assessment
+from bench.compare.outlook import MONTHS_TO_STAY_SPARE, Outlook, growth_in_use, has_observed_traffic
+from bench.core.assumptions import Assumptions
+from bench.core.money import format_money
+from bench.core.observation import Observation
+from bench.stats.observed_latency import SeenLimit, failure_rate, seen_limits
+from bench.stats.percentiles import requests_needed
+
+
+def day(when: date) -> str:
+    return f"{when.day} {when:%B %Y}"
+
+
+def percent(value: float) -> str:
+    """Rounds towards zero, so that a server with any load never has 100% to spare."""
+    return f"{math.trunc(value)}%".replace("-", "−")
+
+
+def headline(outlook: Outlook, noun: str = "replica") -> str:
+    """Says whether the servers meet the SLA, and how much room they have."""
+    is_one = outlook.replicas == 1
+    yours = f"Your {noun}" if is_one else f"Your {outlook.replicas:,} {noun}s"
+    if outlook.meets_sla is False:
+        return f"{yours} {'misses' if is_one else 'miss'} the SLA."
+    has = "has" if is_one else "have"
+    opening = f"{yours} {'meets' if is_one else 'meet'} the SLA," if outlook.meets_sla else ""
+    if outlook.headroom_pct is None:
+        return f"{opening or yours} {'but ' * bool(opening)}{has} no known headroom."
+    if outlook.headroom_pct < 0:
+        cannot = "probably cannot carry this peak"
+        return f"{opening} but {cannot}." if opening else f"{yours} {cannot} within the SLA."
+    amount = f"about {percent(outlook.headroom_pct)}"
+    if outlook.load_to_settle_rps:
+        if (outlook.headroom_pct_low or 0) <= 0:
+            return f"{opening or yours} {'but ' * bool(opening)}{has} no known headroom."
+        amount = f"at least {percent(outlook.headroom_pct_low or 0)}"
+    room = f"{amount} of {'its' if is_one else 'their'} capacity to spare"
+    when = "at the peak" if outlook.has_seen_a_week else "at the traffic that was seen"
+    return f"{opening} with {room} {when}." if opening else f"{yours} {has} {room} {when}."
+
+
+def reason(assessed: Assessment, outlook: Outlook, assumptions: Assumptions) -> str:
+    """Gives what lies behind the headline, when the servers fill, and what to add or remove."""
+    seen = assessed.observation
+    assert seen is not None
+    return wording.paragraph(
+        _against_the_sla(seen, outlook, assumptions),
+        when_full(seen, outlook, assumptions),
+        _what_to_do(assessed, outlook, assumptions),
+    )
+
+
+def what_would_settle_it(assessed: Assessment, outlook: Outlook) -> str:
+    seen, sentences = assessed.observation, []
+    assert seen is not None
+    if outlook.load_to_settle_rps:
+        sentences.append(
+            f"No replica was seen above {wording.number(seen.highest_rps_each, 2)} req/s, which is "
+            "too light a load to show its capacity. Ten minutes with about "
+            f"{wording.number(outlook.load_to_settle_rps, 2)} req/s on one replica would settle it."
+        )
+    if not outlook.has_seen_a_week:
+        sentences.append(
+            f"Only {wording.duration(seen.profile_detail.span_s)} of traffic was seen, so your "
+            "real peak may be higher. Read a week or more from Prometheus, or give your peak."
+        )
+    return " ".join(sentences)
+
+
+def latency_seen(seen: SeenLimit) -> str:
+    """Words the bucket that a percentile is in, as in "between 250 and 500 ms"."""
+    low, high = (f"{ms:,.10g}" for ms in (seen.low_ms, seen.high_ms))
+    if seen.high_ms == math.inf:
+        return f"over {low} ms" if seen.low_ms else wording.UNKNOWN
+    return f"between {low} and {high} ms" if seen.low_ms else f"at most {high} ms"
+
+
+def _against_the_sla(seen: Observation, outlook: Outlook, assumptions: Assumptions) -> str:
+    limits = seen_limits(seen, assumptions.sla)
+    if outlook.meets_sla is False:
+        misses = [
+            f"{each.limit.name} was {latency_seen(each)}" for each in limits if each.is_met is False
+        ]
+        if (failed := failure_rate(seen)) > assumptions.sla.max_failure_rate:
+            misses.append(f"{wording.number(100 * failed, 2)}% of the requests failed")
+        return f"By their own metrics, {wording.listed(misses)}."
+    unsettled = next((each for each in limits if each.is_met is None), None)
+    if unsettled is None:
+        return ""
+    limit, opening = unsettled.limit, "The metrics cannot tell whether the SLA is met"
+    if unsettled.low_ms or unsettled.high_ms < math.inf:
+        return f"{opening}: they show only that {limit.name} was {latency_seen(unsettled)}."
+    if limit.metric in seen.periods[0].latency_ms:
+        return f"{opening}, as {limit.name} needs {requests_needed(limit.percentile):,} requests."
+    return f"{opening}, as they have no histogram for {limit.name}."
+
+
+def when_full(seen: Observation, outlook: Outlook, assumptions: Assumptions) -> str:
+    """Says how fast the traffic grows, and on what date that fills the servers."""
+    if outlook.headroom_pct is None or outlook.headroom_pct < 0:
+        return ""
+    they, growth = "it is" if outlook.replicas == 1 else "they are", growth_in_use(assumptions)
+    if not growth.pct:
+        found = seen.profile_detail.growth if has_observed_traffic(assumptions, seen) else None
+        if found is None:
+            return "A date on which that runs out needs the growth, or two weeks of traffic."
+        if found.low > 0:
+            return "With no growth, that does not run out."
+        trend = "is shrinking" if found.high < 0 else "shows no clear growth"
+        return (
+            f"The traffic {trend} ({wording.growth_range(found)} a month), so there is no date on "
+            "which that runs out."
+        )
+    if_it_grows = f"If traffic grows {wording.growth(assumptions)}"
+    if assumptions.estimated_growth:
+        if_it_grows = f"If traffic keeps growing {wording.growth(assumptions)}"
+    if outlook.load_to_settle_rps and outlook.full_on_earliest:
+        return f"{if_it_grows}, {they} full on {day(outlook.full_on_earliest)} at the earliest."
+    if outlook.full_on is None:
+        return f"{if_it_grows}, {they} not full for over three years."
+    return f"{if_it_grows}, {they} full around {day(outlook.full_on)}."
+
+
+def monthly_change(assessed: Assessment, servers: int, assumptions: Assumptions) -> str:
+    """Words what so many servers cost a month. It is empty if they have no price."""
+    if not assessed.price:
+        return ""
+    return f"{format_money(servers * assessed.price, assumptions.currency)} a month"
+
+
+def _what_to_do(assessed: Assessment, outlook: Outlook, assumptions: Assumptions) -> str:
+    if outlook.to_add is None:
+        return "More replicas would not help, as even a light load misses this SLA." * (
+            assessed.passes is False
+        )
+    target = f"to keep the peak within {100 * assumptions.utilisation:g}% of capacity"
+    if outlook.to_add:
+        cost = monthly_change(assessed, outlook.to_add, assumptions)
+        cost = f", for {cost}" if cost else ""
+        return f"Add {wording.count(outlook.to_add, 'replica')} now{cost}, {target}."
+    if outlook.meets_sla is False:
+        return "Load does not explain that, so more replicas may not help. Look for a fault."
+    if outlook.to_remove:
+        saving = monthly_change(assessed, outlook.to_remove, assumptions)
+        saving = f", which saves {saving}" if saving else ""
+        until = f" for at least {MONTHS_TO_STAY_SPARE} months" if assumptions.growth_pct else ""
+        return f"{wording.count(outlook.to_remove, 'replica')} could go{until}{saving}."
+    if outlook.add_by and not outlook.load_to_settle_rps:
+        return f"Add a replica by {day(outlook.add_by)}, {target}."
+    if outlook.to_remove == 0 and (assessed.bill.servers or 0) < outlook.replicas:
+        return (
+            "Keep them all: fewer might do, but the range of the capacity is too wide to be sure."
+        )
+    return ""

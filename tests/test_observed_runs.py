@@ -1,0 +1,227 @@
+"""What an observed run answers, and how the rest of Sizeup works from it."""
+
+import itertools
+import shlex
+from dataclasses import replace
+from datetime import date
+
+import msgspec
+import numpy as np
+import pytest
+
+from bench.core.option_groups import WorkloadOptions
+from bench.core.sla import parse_sla
+from bench.core.workload import Upload
+from bench.measure import prompts
+from bench.observe import scraping
+from bench.observe.runs import observed_run
+from bench.observe.traffic import steady_rates
+from bench.service import orders, runs, tuning
+from bench.service.library import Library
+from bench.service.workloads import build_workload
+from bench.stats.capacity import capacity
+from bench.tune.request import TuneRequest
+from tests.helpers import one_line
+from tests.observed import CHAT, growing_run, history_at, run_at, true_capacity
+
+
+def stored(run):
+    runs.add(Library(), [run])
+    return run.id
+
+
+def answer(cli, run, *options):
+    result = cli("compare", stored(run), *options, "--json")
+    assert result.status == 0, result.err
+    return result.json | result.json["candidates"][0] | result.json["candidates"][0]["outlook"]
+
+
+@pytest.fixture
+def observe(cli, monkeypatch):
+    """Runs the command on a history, in place of watching for it."""
+
+    def call(history, *options):
+        monkeypatch.setattr(scraping, "watch", lambda *_: history)
+        return cli("observe", "localhost:1", "--sla", CHAT.sla_text, *options)
+
+    return call
+
+
+@pytest.mark.parametrize("gpu", ["RTX 4090", None])
+def test_half_of_the_capacity_shows_the_rest(gpu):
+    found = capacity(run_at(gpu=gpu), CHAT.sla)
+    assert found.value == pytest.approx(true_capacity(CHAT), rel=0.1)
+    assert found.low < true_capacity(CHAT) < found.high
+
+
+def test_a_nearly_idle_server_gets_only_a_range_and_the_load_that_would_settle_it(cli):
+    said, busy = answer(cli, run_at((0.03,))), capacity(run_at(), CHAT.sla)
+    found = said["capacity_rps"]
+    assert found["low"] < true_capacity(CHAT) < found["high"]
+    assert found["high"] / found["low"] > 3 * busy.high / busy.low
+    assert said["load_to_settle_rps"] == pytest.approx(found["value"] / 2)
+    assert all(words in said["verdict"] for words in ("at least", "would settle it"))
+
+
+def test_an_overloaded_server_misses_and_needs_more(cli):
+    said = answer(cli, run_at((1.3,)))
+    assert (said["meets_sla"], said["headroom_pct"] < 0, said["to_add"] >= 1) == (False, True, True)
+    assert said["verdict"].startswith("Your replica misses the SLA. By their own metrics, p95")
+
+
+def test_a_capacity_never_contradicts_what_was_seen():
+    run = run_at()
+    seen, timing = run.observation, run.observation.periods[-1]
+    for percentile, ms in itertools.product((50, 95, 99), (60, 80, 100, 250, 500)):
+        low_ms, high_ms = timing.latency_ms["ttft"].bounds(percentile)
+        found = capacity(run, parse_sla(f"ttft:p{percentile}<={ms}ms"))
+        assert high_ms > ms or found.low >= timing.rps_each
+        assert low_ms < ms or found.high < seen.peak_rps_each
+
+
+def test_a_limit_inside_a_bucket_is_not_called_met_or_missed(cli):
+    low_ms, high_ms = run_at().observation.periods[0].latency_ms["ttft"].bounds(95)
+    said = answer(cli, run_at(), "--sla", f"ttft:p95<={high_ms - 1:g}ms")
+    assert said["meets_sla"] is None
+    assert f"between {low_ms:g} and {high_ms:g} ms" in said["verdict"]
+
+
+def test_a_low_limit_on_sequences_is_seen_in_the_queue():
+    narrow = replace(CHAT, max_num_seqs=8)
+    run = run_at((1.0,), narrow)
+    assert run.observation.server.sequences == 8
+    assert capacity(run, narrow.sla).value == pytest.approx(true_capacity(narrow), rel=0.15)
+    assert run_at().observation.server.sequences == 256
+
+
+def test_the_busiest_of_uneven_replicas_sets_the_headroom(cli):
+    even, uneven = answer(cli, run_at((0.4, 0.4))), answer(cli, run_at((0.6, 0.2)))
+    assert (even["routing"], uneven["routing"]) == (None, "as_observed")
+    assert even["headroom_pct"] == pytest.approx(62, abs=8)
+    assert uneven["headroom_pct"] == pytest.approx(42, abs=8)
+
+
+def test_growth_gives_the_date_and_what_to_add(cli):
+    said = answer(cli, growing_run())
+    days = (date.fromisoformat(said["full_on"]) - date.today()).days
+    assert (days, said["to_add"], said["to_remove"]) == (pytest.approx(91, abs=21), 0, 0)
+    assert said["add_by"] < said["full_on"]
+    assert "Add a replica by" in said["verdict"]
+    flat = answer(cli, growing_run(), "--assume", "growth_pct=0")
+    assert (flat["full_on"], flat["headroom_pct"]) == (None, said["headroom_pct"])
+    busier = answer(cli, growing_run(), "--peak-rps", 3 * said["peak_rps"], "--price", 200)
+    assert (busier["growth_pct"], busier["to_add"]) == (said["growth_pct"], busier["servers"] - 4)
+    assert f"for £{200 * busier['to_add']:,} a month" in busier["verdict"]
+
+
+def test_only_replicas_that_are_surely_spare_can_go(cli):
+    said = answer(cli, growing_run(12), "--price", 100)
+    assert 0 < said["to_remove"] < 12 - said["servers_high"]
+    assert (
+        f"could go for at least 3 months, which saves £{100 * said['to_remove']}" in said["verdict"]
+    )
+
+
+def test_chance_is_no_peak_but_a_burst_is():
+    minutes = np.random.default_rng(0).poisson(120, 10_000) / 60
+    assert minutes.max() > 2.6
+    assert steady_rates(minutes, 60).max() == pytest.approx(2, rel=0.06)
+    minutes[5000] = 5
+    assert steady_rates(minutes, 60).max() == pytest.approx(5)
+
+
+def test_a_cheaper_card_is_found_and_its_command_gives_the_same_bill(cli, observe):
+    asked = (history_at(), "--gpu", "4090", "--price", 900, "--peak-rps", 20)
+    option = observe(*asked, "--json").json["cheaper"][0]
+    assert (option["model"], option["precision"]) == ("Llama 3.1 8B", "int4")
+    text = observe(*asked).out.replace("\\\n", "")
+    (command,) = (
+        x.partition("sizeup ")[2] for x in text.splitlines() if x.startswith("To compare")
+    )
+    own, rival, *_ = cli(*shlex.split(command), "--json").json["candidates"]
+    assert (own["source"], own["server_price"]) == ("observed", 900)
+    assert (rival["hardware"], rival["servers"]) == (option["hardware"], option["servers"])
+    assert rival["monthly_cost"] == pytest.approx(option["monthly_cost"], rel=1e-3)
+
+
+def test_the_default_answer_is_short(observe):
+    lines = observe(history_at(), "--gpu", "4090").out.splitlines()
+    assert len(lines) <= 40
+    assert max(map(len, lines)) <= 100
+
+
+def test_compare_plan_and_predict_take_its_workload_and_traffic(cli):
+    name, alone = stored(growing_run()), answer(cli, growing_run())
+    beside = cli("compare", name, "mistral-7b", "--json").json
+    assert (beside["peak_rps"], beside["a"]["servers"]) == (alone["peak_rps"], alone["servers"])
+    assert (beside["b"]["hardware"], beside["outcome"] != "not_enough_evidence") == (
+        "RTX 4090",
+        True,
+    )
+    assert f"--workload {name}" in beside["measure_commands"][0]
+
+    one = ("--model", "llama-3.1-8b", "--gpu", "4090", "--precision", "int4", "--spares", 0)
+    plan = cli("plan", "--workload", name, "--api-spend", 5000, *one, "--json").json
+    assert (plan["options"][0]["source"], plan["options"][0]["servers"]) == (
+        "observed",
+        alone["servers"],
+    )
+
+    same, longer = (cli("predict", name, *x, "--json").json for x in ((), ("--output-tokens", 400)))
+    assert same["capacity_rps"]["value"] == pytest.approx(alone["capacity_rps"]["value"], rel=0.02)
+    assert longer["capacity_rps"]["value"] < 0.8 * same["capacity_rps"]["value"]
+    assert cli("deploy", name).status == 0
+    assert cli("compare", name, name, "--fail-if-worse").status == 3
+
+
+def test_measure_and_tune_send_requests_like_the_observed_ones(stand_in):
+    run = run_at()
+    request = TuneRequest(models=(stand_in("m"),), workload=WorkloadOptions(name=stored(run)))
+    assert tuning.order_to_tune(Library(), request)[0].workload == run.workload
+    assert orders.order_to_measure(Library(), request.baseline())[0].sla == CHAT.sla
+    sent = list(itertools.islice(prompts.requests(run.workload, Upload(), 0), 600))
+    words = [sum(len(x.content.split()) for x in each.messages) for each in sent]
+    assert (np.mean(words), np.mean([each[1] for each in sent])) == pytest.approx(
+        (900, 200), rel=0.08
+    )
+    assert np.std(words) == pytest.approx(320, rel=0.3)
+    even = build_workload(WorkloadOptions(name=run.id, length_spread=0), [run])[0]
+    assert not even.prompt_sizes
+
+
+def test_lengths_that_never_vary_do_not_fill_their_bucket():
+    workload = run_at(case=replace(CHAT, spread=0.0)).workload
+    assert max(*workload.prompt_sizes, *workload.answer_sizes) < 1.05
+
+
+def test_a_link_and_a_bundle_keep_the_answer(cli, tmp_path, monkeypatch):
+    name = stored(growing_run())
+    said = cli("compare", name, "--share", "--json").json
+    cli("links", said["url"], "--export", tmp_path / "link.md")
+    page = one_line((tmp_path / "link.md").read_text())
+    assert all(
+        x in page for x in ("Your 4 servers meet the speed target", "Plan for 1 more server")
+    )
+    assert cli("compare", name, "--export", tmp_path / "budget.xlsx").status == 0
+    cli("export", name, "--output", tmp_path / "runs.sizeup")
+    monkeypatch.setenv("SIZEUP_STORE", str(tmp_path / "other.sqlite"))
+    cli("import", tmp_path / "runs.sizeup")
+    assert cli("compare", name, "--json").json["verdict"] == said["verdict"]
+
+
+def test_speculation_and_unlike_replicas_widen_the_range():
+    plain, sizes = history_at(), [{"kv_cache_size_tokens": x} for x in ("100000", "300000")]
+    speculating = replace(plain, counts=plain.counts | {"draft_tokens": plain.counts["started"]})
+    for history in (speculating, replace(plain, cache_configs=sizes)):
+        run = observed_run(history, gpu="RTX 4090")
+        assert run.observation.fit_error > 1.1 * run_at().observation.fit_error
+        assert "wider" in run.warnings[0]
+
+
+def test_failed_requests_miss_the_sla(cli):
+    run = run_at()
+    (period,) = run.observation.periods
+    failing = msgspec.structs.replace(period, failed=0.05 * period.requests)
+    seen = msgspec.structs.replace(run.observation, periods=(failing,))
+    said = answer(cli, msgspec.structs.replace(run, observation=seen))
+    assert (said["meets_sla"], "5% of the requests failed" in said["verdict"]) == (False, True)
