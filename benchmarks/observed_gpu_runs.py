@@ -65,10 +65,12 @@ def errors(folder):
     meta = json.loads((folder / "meta.json").read_text())
     flags = meta["engine_kwargs"]
     history = history_of("served", [readings(pd.read_csv(folder / "timeseries.csv"), requests)], 1)
-    cards = flags["tensor_parallel_size"] * flags.get("data_parallel_size", 1)
+    engines = flags.get("data_parallel_size", 1)  # the gauges are their sum, so they count as one
+    cards = flags["tensor_parallel_size"] * engines
     gpu = f"{cards} × {CARDS[folder.name.partition('-')[0]]}"
     settings = EngineSettings(
-        max_num_seqs=flags["max_num_seqs"], max_num_batched_tokens=flags["max_num_batched_tokens"]
+        max_num_seqs=engines * flags["max_num_seqs"],
+        max_num_batched_tokens=engines * flags["max_num_batched_tokens"],
     )
     lengths = Requests(*(requests[x].to_numpy(float) for x in ("input_toks", "output_toks")))
     sent_s = (requests["queued_ts"] - requests["queued_ts"].min()).to_numpy()

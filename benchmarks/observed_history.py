@@ -2,15 +2,14 @@
 
     python -m benchmarks.observed_history FOLDER [--trials 40]
 
-The traffic grows 4% a week, with a daily and a weekly cycle, random arrivals, and days that differ
-by 3%. It is set to fill the replicas 91 days after the history ends. The replicas are
-`observed_servers` under steady load, so their true capacity is known. They are scraped every 15 s,
-and one restarts each day. FOLDER keeps Prometheus's data, which takes some minutes to write. The
-counter of requests is written for all 30 days, and the other metrics for the last three, of which
-`observe` reads one.
+The traffic grows 4% a week, with a daily and a weekly cycle and random arrivals. It is set to fill
+the replicas 91 days after the history ends. The replicas are `observed_servers` under steady load,
+so their true capacity is known. They are scraped every 15 s, and one restarts each day. FOLDER
+keeps Prometheus's data, which takes some minutes to write. The counter of requests is written for
+all 30 days, and the other metrics for the last three, of which `observe` reads one.
 
 The date is then found for more histories, without Prometheus and with the capacity given, to show
-the error that comes from the traffic alone.
+the error that comes from the traffic alone. In some of those, each day also differs by chance.
 """
 
 import argparse
@@ -20,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
@@ -36,7 +36,7 @@ from benchmarks.tuning_servers import RTX_4090
 
 DAY_S = 86_400
 DAYS, REPLICAS, SCRAPE_S, DETAILED_DAYS = 30, 16, 15, 3
-WEEKLY_GROWTH, DAYS_TO_FULL, DAILY_NOISE = 1.04, 91, 0.03
+WEEKLY_GROWTH, DAYS_TO_FULL = 1.04, 91
 WEEK = np.array([0.9, 0.55, 0.5, 0.88, 0.9, 0.9, 1.0])
 """The traffic of each day, such that the last day but one is the busiest."""
 CASE = Case("llama-3.1-8b", "int4", RTX_4090, 900, 200, "ttft:p95<=1000ms,tpot:p95<=50ms", 300)
@@ -50,10 +50,10 @@ def share_of_capacity(days_from_end):
     return daily * weekly * WEEKLY_GROWTH ** ((days_from_end - DAYS_TO_FULL) / 7)
 
 
-def load(capacity_rps, step_s, seed, days=DAYS):
+def load(capacity_rps, step_s, seed, days=DAYS, daily_noise=0.0):
     """Returns the expected req/s in each step of the history."""
     days_from_end = np.arange(-days * DAY_S, 0, step_s) / DAY_S
-    luck = np.exp(np.random.default_rng(seed).normal(0, DAILY_NOISE, days))
+    luck = np.exp(np.random.default_rng(seed).normal(0, daily_noise, days))
     return capacity_rps * share_of_capacity(days_from_end) * luck[days_from_end.astype(int)]
 
 
@@ -157,9 +157,11 @@ def through_prometheus(folder):
             )
 
 
-def days_late(capacity_rps, days, seed):
+def days_late(capacity_rps, days, daily_noise, seed):
     """Returns the error in the date, and whether the growth's interval holds the truth."""
-    counts = np.random.default_rng(seed).poisson(60 * load(capacity_rps, 60, seed, days))
+    counts = np.random.default_rng(seed).poisson(
+        60 * load(capacity_rps, 60, seed, days, daily_noise)
+    )
     history = SimpleNamespace(traffic_rps=counts / 60, traffic_step_s=60, ended_s=0, notes=())
     (hours, detail), peak_s = observed_traffic(history)
     traffic = Assumptions().with_profile(hours, detail)
@@ -171,13 +173,12 @@ def days_late(capacity_rps, days, seed):
 
 
 def from_the_traffic_alone(trials):
-    print(
-        "| Days | Capacity | Median error | Within two weeks | No date | Growth's interval holds |"
-    )
-    for days, capacity_rps in ((30, 200), (30, 2), (14, 200)):
-        late, holds = np.array([days_late(capacity_rps, days, seed) for seed in range(trials)]).T
+    print("| Days | Capacity | Daily noise | Median error | In 2 weeks | No date | Coverage |")
+    for case in ((200, 30, 0), (2, 30, 0), (200, 14, 0), (200, 30, 0.03), (200, 14, 0.03)):
+        capacity_rps, days, daily_noise = case
+        late, holds = np.array([days_late(*case, seed) for seed in range(trials)]).T
         print(
-            f"| {days} | {capacity_rps} req/s | {np.median(abs(late)):.0f} days | "
+            f"| {days} | {capacity_rps} req/s | {daily_noise:.0%} | {np.median(abs(late)):.0f} days | "
             f"{np.mean(abs(late) <= 14):.0%} | {np.isinf(late).mean():.0%} | {holds.mean():.0%} |"
         )
 
@@ -189,7 +190,8 @@ def main():
     options = parser.parse_args()
     from_the_traffic_alone(options.trials)
     if not options.folder.exists():
-        record(options.folder)
+        with ProcessPoolExecutor(1) as process:  # a child's peak memory starts from its parent's
+            process.submit(record, options.folder).result()
     through_prometheus(options.folder)
 
 

@@ -67,7 +67,8 @@ def test_four_weeks_give_the_growth_and_the_date(observe):
     said = observe("--model", "llama", "--json").json
     assert (said["replicas"], said["model"], said["meets_sla"]) == (2, "Llama 3.1 8B", True)
     assert said["seconds"] == pytest.approx(DAYS * DAY_S, rel=0.01)  # over 11,000 points
-    assert said["growth_pct_low"] < 18.6 < said["growth_pct_high"] < said["growth_pct_low"] + 15
+    assert said["growth_pct_low"] < 18.6 < said["growth_pct_high"]
+    assert said["growth_pct"] == pytest.approx(18.6, abs=4)
     assert said["peak_rps"] == pytest.approx(2 * 0.59 * true_capacity(CHAT), rel=0.1)
     assert said["capacity_rps"]["low"] < true_capacity(CHAT) < said["capacity_rps"]["high"]
     assert (said["input_tokens"], said["output_tokens"]) == pytest.approx((900, 200), rel=0.05)

@@ -53,7 +53,7 @@ def test_python_gives_typed_figures(serve):
     assert (found.replicas, found.meets_sla, found.run.source) == (1, True, "observed")
     assert found.capacity_rps == found.run.capacity_rps
     assert found.capacity_rps.value > found.peak_rps
-    assert found.comparison.verdict == found.verdict == found.to_dict()["verdict"]
+    assert str(found.comparison.verdict) == found.verdict == found.to_dict()["verdict"]
 
 
 def test_each_data_parallel_engine_is_a_replica_and_several_models_need_a_choice(cli, serve):

@@ -21,6 +21,7 @@ from bench.service.library import Library
 from bench.service.workloads import build_workload
 from bench.stats.capacity import capacity
 from bench.tune.request import TuneRequest
+from benchmarks import observed_servers
 from tests.helpers import one_line
 from tests.observed import CHAT, growing_run, history_at, run_at, true_capacity
 
@@ -225,3 +226,11 @@ def test_failed_requests_miss_the_sla(cli):
     seen = msgspec.structs.replace(run.observation, periods=(failing,))
     said = answer(cli, msgspec.structs.replace(run, observation=seen))
     assert (said["meets_sla"], "5% of the requests failed" in said["verdict"]) == (False, True)
+
+
+def test_bursty_arrivals_are_seen_and_lower_the_capacity():
+    bursty = observed_run(history_at(burstiness=3.0), gpu="RTX 4090")
+    assert (bursty.workload.arrival, run_at().workload.arrival) == ("bursty", "poisson")
+    truth = observed_servers.true_capacity(CHAT, 4000, 3.0)
+    assert truth < 0.85 * true_capacity(CHAT)
+    assert capacity(bursty, CHAT.sla).value == pytest.approx(truth, rel=0.2)

@@ -38,6 +38,7 @@ class Outlook(NamedTuple):
     add_by: date | None = None
     """The day on which the peak passes the target utilisation."""
     to_add: int | None = None
+    """None if even a light load may miss the SLA, as no number of replicas is then sure to do."""
     to_remove: int | None = None
     """How many could go, even at the low end of the capacity. None if the peak is in doubt."""
     load_to_settle_rps: float | None = None
@@ -64,6 +65,8 @@ def outlook_of(assessed: Assessment, assumptions: Assumptions) -> Outlook | None
     # Traffic has a weekly cycle, so growth counts from the last week's peak, and not from today.
     since = max(seen.peak_at, seen.ended_at - timedelta(days=7)) if is_as_seen else seen.ended_at
     growth = growth_in_use(assumptions)
+    if is_as_seen and (found := seen.profile_detail.growth) and not (growth.pct or found.low > 0):
+        growth = Growth(0, 0, found.high)  # it is not clear, but neither is it ruled out
 
     def reached_on(rps: float, growth_pct: float) -> date | None:
         day = day_of(rps / peak, growth_pct, since)
@@ -86,7 +89,7 @@ def outlook_of(assessed: Assessment, assumptions: Assumptions) -> Outlook | None
         full_on_earliest=reached_on(low, growth.high),
         full_on_latest=reached_on(high, growth.low),
         add_by=reached_on(value * assumptions.utilisation, growth.pct),
-        to_add=max(0, assessed.bill.servers - seen.replicas),
+        to_add=max(0, assessed.bill.servers - seen.replicas) if capacity.low else None,
         to_remove=to_remove,
         load_to_settle_rps=SETTLING_LOAD * capacity.value if is_too_light else None,
     )

@@ -4,6 +4,7 @@ import math
 from datetime import date
 
 from bench import wording
+from bench.compare import bill_wording
 from bench.compare.assessment import Assessment
 from bench.compare.outlook import MONTHS_TO_STAY_SPARE, Outlook, growth_in_use, has_observed_traffic
 from bench.core.assumptions import Assumptions
@@ -18,8 +19,8 @@ def day(when: date) -> str:
 
 
 def percent(value: float) -> str:
-    """Rounds towards zero, so that a server with any load never has 100% to spare."""
-    return f"{math.trunc(value)}%".replace("-", "−")
+    """Words a share of capacity that is spare. A server with any load never has 100%."""
+    return f"{min(99, value):.0f}%"
 
 
 def headline(outlook: Outlook, noun: str = "replica") -> str:
@@ -113,10 +114,10 @@ def when_full(seen: Observation, outlook: Outlook, assumptions: Assumptions) -> 
         if found.low > 0:
             return "With no growth, that does not run out."
         trend = "is shrinking" if found.high < 0 else "shows no clear growth"
-        return (
-            f"The traffic {trend} ({wording.growth_range(found)} a month), so there is no date on "
-            "which that runs out."
-        )
+        sentence = f"The traffic {trend} ({wording.growth_range(found)} a month)."
+        if outlook.full_on_earliest:
+            sentence += f" At worst, {they} full on {day(outlook.full_on_earliest)}."
+        return sentence
     if_it_grows = f"If traffic grows {wording.growth(assumptions)}"
     if assumptions.estimated_growth:
         if_it_grows = f"If traffic keeps growing {wording.growth(assumptions)}"
@@ -136,14 +137,14 @@ def monthly_change(assessed: Assessment, servers: int, assumptions: Assumptions)
 
 def _what_to_do(assessed: Assessment, outlook: Outlook, assumptions: Assumptions) -> str:
     if outlook.to_add is None:
-        return "More replicas would not help, as even a light load misses this SLA." * (
-            assessed.passes is False
-        )
+        return "Even a lightly loaded replica may miss this SLA, so more replicas may not help."
     target = f"to keep the peak within {100 * assumptions.utilisation:g}% of capacity"
+    if outlook.to_add and outlook.load_to_settle_rps:
+        return f"This peak needs {bill_wording.servers_range(assessed.bill)} replicas."
     if outlook.to_add:
         cost = monthly_change(assessed, outlook.to_add, assumptions)
         cost = f", for {cost}" if cost else ""
-        return f"Add {wording.count(outlook.to_add, 'replica')} now{cost}, {target}."
+        return f"Add {wording.count(outlook.to_add, 'replica')}{cost}, {target}."
     if outlook.meets_sla is False:
         return "Load does not explain that, so more replicas may not help. Look for a fault."
     if outlook.to_remove:

@@ -10,7 +10,14 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from bench import wording
-from bench.compare import bill_wording, cost, outlook_wording, own_cards, verdict_reasons
+from bench.compare import (
+    bill_wording,
+    capacity_wording,
+    cost,
+    outlook_wording,
+    own_cards,
+    verdict_reasons,
+)
 from bench.compare.accuracy_rules import (
     AccuracyLead,
     accuracy_difference,
@@ -175,10 +182,19 @@ def _win(ruling: RankOrder, assessments: Sequence[Assessment], assumptions: Assu
 
 def _alone(only: Assessment, assumptions: Assumptions) -> _Words:
     """Words the budget of a candidate that has no rival."""
-    needs = f"needs {bill_wording.fleet(only.bill)}" if only.bill.servers else "has no budget"
     open_questions = (question.sentence() for question in only.open_questions)
-    reason = wording.paragraph(verdict_reasons.own_bill(only, assumptions), *open_questions)
-    return _Words(f"{only.name} {needs}.", reason)
+    monthly = bill_wording.monthly(only.bill, assumptions)
+    about = "about " if only.is_estimate else ""
+    cost = f"That costs {about}{monthly} a month." if only.bill.monthly else ""
+    if only.bill.servers:
+        headline = f"{only.name} needs {bill_wording.fleet(only.bill)}."
+    elif only.capacity.value and not only.is_billed_by_token:
+        headline = f"{only.name} serves {capacity_wording.figure(only)} on one server."
+    elif only.bill.monthly:
+        headline, cost = f"{only.name} costs {monthly} a month.", ""
+    else:
+        headline = f"{only.name} has no budget yet."
+    return _Words(headline, wording.paragraph(cost, *open_questions))
 
 
 def _the_rest(rest: Sequence[Assessment], lead_in: str) -> str:

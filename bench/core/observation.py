@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from datetime import datetime
 from math import inf
+from typing import Literal
 
 from msgspec import Struct
 
@@ -51,6 +52,7 @@ class FittedServer(Struct, frozen=True, kw_only=True):
     """The fields of the simulator's `Timing`, by name."""
     batch_tokens: int
     sequences: int
+    sequences_from: Literal["given", "seen", "default"]
     kv_tokens: int | None
     plans_ahead: bool
 

@@ -14,6 +14,7 @@ from bench.memory.subject import from_catalogue
 from bench.observe import limits
 from bench.observe.history import History
 from bench.observe.stretches import Replay, Stretch, replay_of
+from bench.observe.traffic import bunching
 from bench.predict.basis import generated_lengths
 from bench.predict.calibration import Calibrated, speed_error
 from bench.predict.least_squares import fit_positive
@@ -26,10 +27,12 @@ from bench.predict.simulator import Requests, SimulatedServer
 from bench.predict.timing import Timing
 from bench.predict.timing_forms import Form, free_form, rescaled_form, roofline_form
 
-TTFT_NOISE, TOKEN_NOISE = (0.08, 1.0), (0.025, 0.3)
-"""The standard deviation of a stretch's log mean: a steady part, and one ÷ √(its requests)."""
+NOISES = ((0.08, 1.0), (0.025, 0.3), (0.05, 0.7))
+"""For each of `Means`, its log's standard deviation: a steady part, and one ÷ √(the requests)."""
 FREE_FORM_HANDICAP = 2.0
 """Free timings must fit so much better, as they miss where a GPU runs out of arithmetic."""
+CALMER_BY, CLEARLY_BETTER = 1.6, 0.85
+"""Arrivals are tried so much less bunched, for as long as that leaves this share of the loss."""
 
 
 class Fit(NamedTuple):
@@ -41,6 +44,8 @@ class Fit(NamedTuple):
     saturation_rps: float
     highest_rps: float
     """The highest load that it was fitted to."""
+    burstiness: float
+    """How bunched the arrivals are, as in a `Workload`."""
 
     @property
     def reached(self) -> float:
@@ -52,18 +57,29 @@ def fit_server(history: History, stretches: Sequence[Stretch], run: Run) -> Fit:
 
     `run` has the model, set-up and workload, and no steps yet.
     """
-    workload, sample = run.workload, generated_lengths(run.workload)
-    burstiness = workload.burstiness if workload.arrival == "bursty" else 1.0
+    sample, burstiness = generated_lengths(run.workload), bunching(history)
     replay = replay_of(history, stretches, sample, burstiness)
     forms = _forms(run, _limits(history, run, sample), replay, sample)
     with ThreadPoolExecutor(len(forms)) as threads:  # the simulator releases the GIL
         fits = list(threads.map(lambda each: _fit(each[0], replay, history), forms))
     losses = [fit.fitted.loss * handicap for fit, (_, handicap) in zip(fits, forms, strict=True)]
     best = fits[int(np.argmin(losses))]
+
+    # Counts also vary if the rate itself wanders, which queues nobody. The latencies tell which.
+    while burstiness > 1:
+        calmer = round(burstiness / CALMER_BY, 1) if burstiness > 1.2 * CALMER_BY else 1.0
+        calmer_replay = replay_of(history, stretches, sample, calmer)
+        fit = _fit(best.form._replace(start=best.fitted.values), calmer_replay, history)
+        if fit.fitted.loss > CLEARLY_BETTER * best.fitted.loss:
+            break
+        best, burstiness, replay = fit, calmer, calmer_replay
+
     misfit = _misfit(best.server, replay)
     error = speed_error(best, misfit, 1, sample, sample)
     highest_rps = float(np.sort(replay.rps)[-2:].mean())
-    return Fit(best.server, error, misfit, saturation(best.server, sample)[0], highest_rps)
+    return Fit(
+        best.server, error, misfit, saturation(best.server, sample)[0], highest_rps, burstiness
+    )
 
 
 def _limits(history: History, run: Run, sample: Requests) -> SimulatedServer:
@@ -98,22 +114,24 @@ def _forms(
 
 def _first_guess(replay: Replay, sample: Requests, history_share: float) -> Timing:
     """Takes the least time for a token as a step, and the rest of the least TTFT as prefill."""
-    ttft_s, token_s = (np.nanmin([*each, math.inf]) for each in replay.seen)
+    ttft_s, token_s = (np.nanmin([*each, math.inf]) for each in replay.seen[:2])
     step_s = 0.9 * token_s if token_s < math.inf else ttft_s / 3
     computed = max(1.0, (float(sample.prompts.mean()) - sample.shared) * (1 - history_share))
     prefill_s = max(ttft_s - step_s, ttft_s / 3) if ttft_s < math.inf else computed * step_s / 100
-    each_s = prefill_s / computed
+    # If every stretch had a queue, its TTFT is mostly that. Prompts cannot take all of the time.
+    each_s = min(prefill_s, 0.3 / float(np.quantile(replay.rps, 0.9))) / computed
     return Timing(step_s, each_s, each_s, min(step_s, prefill_s) / 5, step_s / 10)
 
 
 def _log_errors(server: SimulatedServer, replay: Replay) -> tuple[Floats, Floats]:
     """Returns the log error of each latency that was reported, and its standard deviation."""
     errors, noises = [], []
-    pairs = zip(replay.simulated(server), replay.seen, (TTFT_NOISE, TOKEN_NOISE), strict=True)
-    for simulated, seen, (steady, by_chance) in pairs:
+    for simulated, seen, requests, (steady, by_chance) in zip(
+        replay.simulated(server), replay.seen, replay.requests, NOISES, strict=True
+    ):
         is_known = seen > 0
         errors.append(np.log(simulated[is_known] / seen[is_known]))
-        noises.append(np.hypot(steady, by_chance / np.sqrt(replay.requests[is_known])))
+        noises.append(np.hypot(steady, by_chance / np.sqrt(requests[is_known])))
     return np.concatenate(errors), np.concatenate(noises)
 
 
@@ -147,6 +165,6 @@ def _time_outside_the_engine(history: History) -> tuple[float, float] | None:
 
 
 def _misfit(server: SimulatedServer, replay: Replay) -> float:
-    errors, noises = _log_errors(server, replay)
+    errors, noises = (each[: -len(replay.rps)] for each in _log_errors(server, replay))  # latencies
     typical = 1.4826 * float(np.median(np.abs(errors)))
     return math.sqrt(max(0.0, typical**2 - float(np.median(noises)) ** 2))

@@ -12,7 +12,7 @@ from bench.core.request_records import Floats
 from bench.core.workload import MAX_TOKENS, MIN_INPUT_TOKENS, Workload
 from bench.observe.history import Counter, History
 
-TITLE = "Observed traffic"
+TITLE = "Observed requests"
 ABOUT = "Requests like those that your servers reported in their metrics."
 SIZES, POINTS_FOR_EACH_SIZE = 100, 20
 RAREST = 0.0005

@@ -24,12 +24,17 @@ def sequence_limit(history: History) -> int | None:
     usage = np.nan_to_num(history.gauges.get("kv_usage", np.zeros_like(running)))
     most = np.nanmax(running)
     is_held_up = (waiting > 0) & (usage < NEARLY_FULL)
-    at_the_top = int(((running == most) & is_held_up).sum())
-    # Without a limit the highest count is the rarest, and under one the readings pile up there.
-    piles_up = (running == most).sum() > (running == most - 1).sum() or at_the_top > 20
-    has_own_queue = at_the_top >= max(LEAST_TIMES_AT_THE_LIMIT, 0.3 * is_held_up.sum())
-    is_the_cause = at_the_top >= 0.25 * (running == most).sum()
-    return int(most) if piles_up and has_own_queue and is_the_cause else None
+    at_the_top, just_below = running == most, (running < most) & (running >= most / 2)
+    # Without a limit the highest count is the rarest, and has no more of a queue than the others.
+    is_common = at_the_top.sum() >= (running == most - 1).sum() / 2
+    queues, usual_share = (
+        is_held_up[at_the_top],
+        is_held_up[just_below].sum() / (just_below.sum() + 1),
+    )
+    has_a_queue = queues.sum() >= LEAST_TIMES_AT_THE_LIMIT and queues.mean() > 0.1 + min(
+        0.6, 3 * usual_share
+    )
+    return int(most) if is_common and has_a_queue else None
 
 
 def stated_cache_sizes(history: History) -> list[int]:

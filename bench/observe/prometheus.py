@@ -140,7 +140,7 @@ def _find_model(
     api: QueryApi, hours: Grid, wanted: str | None, labels: Sequence[str]
 ) -> tuple[_Metrics, str, Flags]:
     """Returns the queries for the model that is meant, its name, and the hours that have it."""
-    names, matchers = api.metric_names(hours), _matchers(labels)
+    matchers, names = _matchers(labels), api.metric_names(hours)
     prefixes = [match[1] for name in names if (match := re.fullmatch(f"({PREFIX}){STARTED}", name))]
     kinds = f"model_name, {', '.join(ENVIRONMENT_LABELS)}"
     found: list[tuple[str, Labels, Flags]] = []

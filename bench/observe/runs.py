@@ -3,7 +3,7 @@
 import math
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import numpy as np
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from bench import wording
 from bench.core import catalogue, hardware
-from bench.core.observation import Histogram, Observation, SeenPeriod
+from bench.core.observation import FittedServer, Histogram, Observation, SeenPeriod
 from bench.core.run import Prediction, Run, run_id
 from bench.core.setups import EngineSettings, Precision, Setup
 from bench.core.sla import Metric, Sla
@@ -20,12 +20,13 @@ from bench.observe import limits
 from bench.observe.fitting import Fit, fit_server
 from bench.observe.history import Distribution, History, Period
 from bench.observe.lengths import cache_hit_rate, workload_of
-from bench.observe.stretches import Stretch, stretches_of
+from bench.observe.stretches import stretches_of
 from bench.observe.traffic import observed_traffic, steady_rates, unevenness
 from bench.predict.calibration import POOR_FIT
 from bench.predict.curves import predict_curve
-from bench.predict.observed import as_stored, observed_basis
+from bench.predict.observed import observed_basis
 from bench.predict.query import PredictionQuery
+from bench.predict.simulator import SimulatedServer
 from bench.stats.predicted_band import with_unseen_load
 
 LEAST_REQUESTS = 30
@@ -72,6 +73,10 @@ def observed_run(
         created_at=datetime.fromtimestamp(history.ended_s, UTC),
     )
     fit = fit_server(history, stretches, run)
+    if fit.burstiness > 1:
+        run = replace(
+            run, workload=run.workload.changed(arrival="bursty", burstiness=fit.burstiness)
+        )
     widenings = dict(_widenings(history))
     error = math.exp(math.hypot(*(math.log(each) for each in (fit.error, *widenings.values()))))
     fit = fit._replace(error=round(error, 4))
@@ -80,8 +85,10 @@ def observed_run(
         prediction=Prediction(
             error=round(with_unseen_load(error, fit.reached), 4), calibrated_on=name
         ),
-        observation=_observation(history, fit, replicas or max(1, history.replicas)),
-        credit=_credit(history, fit, stretches, setup),
+        observation=_observation(
+            history, fit, setup.settings, replicas or max(1, history.replicas)
+        ),
+        credit=_credit(history, fit),
         warnings=(*widenings, *_warnings(history, fit, is_counted=replicas is None)),
     )
     return replace(run, steps=predict_curve(observed_basis(run), PredictionQuery()).steps)
@@ -124,10 +131,14 @@ def _precision_in(name: str) -> Precision | None:
     return next((each for each, words in _IN_A_NAME.items() if re.search(words, name, re.I)), None)
 
 
-def _observation(history: History, fit: Fit, replicas: int) -> Observation:
-    traffic, totals, uneven = observed_traffic(history), history.totals, unevenness(history)
+def _observation(
+    history: History, fit: Fit, settings: EngineSettings, replicas: int
+) -> Observation:
+    traffic, totals = observed_traffic(history, fit.burstiness), history.totals
+    uneven = unevenness(history, fit.burstiness)
     busiest = history.counts["started"][:, history.periods[-1].windows]
     each_rps = np.nansum(busiest, axis=0) / np.maximum(1, (~np.isnan(busiest)).sum(axis=0))
+    steady_rps = steady_rates(each_rps / history.window_s, history.window_s, fit.burstiness)
     return Observation(
         ended_at=datetime.fromtimestamp(history.ended_s, UTC),
         replicas=replicas,
@@ -135,15 +146,14 @@ def _observation(history: History, fit: Fit, replicas: int) -> Observation:
         hourly_requests=traffic.profile.hourly_requests,
         profile_detail=traffic.profile.profile_detail,
         peak_at=datetime.fromtimestamp(traffic.peak_s, UTC),
-        peak_rps_each=uneven
-        * float(steady_rates(each_rps / history.window_s, history.window_s).max()),
+        peak_rps_each=uneven * float(steady_rps.max()),
         periods=tuple(_seen_in(history, period) for period in history.periods),
         mean_ms=mean_latencies_ms(history),
         prefix_cache_hit_rate=cache_hit_rate(totals),
         preemptions=totals.get("preemptions"),
         highest_rps_each=fit.highest_rps,
         fit_error=fit.error,
-        server=as_stored(fit.server),
+        server=_as_stored(history, fit.server, settings),
     )
 
 
@@ -179,17 +189,23 @@ def mean_latencies_ms(history: History) -> dict[Metric, float]:
     return means
 
 
-def _credit(history: History, fit: Fit, stretches: Sequence[Stretch], setup: Setup) -> str:
-    requests = round(sum(each.total(history, "started") for each in stretches))
-    sequences = fit.server.batching.sequences
-    limit = f"It takes a replica to run up to {sequences:,} requests at once"
-    if not setup.settings.max_num_seqs:
-        is_seen = limits.sequence_limit(history)
-        limit += ", as was seen" if is_seen else ", as vLLM does by default"
+def _as_stored(history: History, server: SimulatedServer, settings: EngineSettings) -> FittedServer:
+    is_seen = limits.sequence_limit(history)
+    return FittedServer(
+        timing_s={name: seconds for name, seconds in server.timing._asdict().items() if seconds},
+        batch_tokens=server.batching.tokens,
+        sequences=server.batching.sequences,
+        sequences_from="given" if settings.max_num_seqs else "seen" if is_seen else "default",
+        kv_tokens=server.kv_tokens,
+        plans_ahead=server.plans_ahead,
+    )
+
+
+def _credit(history: History, fit: Fit) -> str:
     return (
-        f"Simulated, after calibration on what the servers' metrics report of {requests:,} "
-        f"requests. The highest load seen was {wording.number(100 * min(1, fit.reached), 2)}% of "
-        f"the most that a replica can complete. {limit}."
+        "Simulated, after calibration on what the servers' metrics report of "
+        f"{history.totals['started']:,.0f} requests. The highest load seen was "
+        f"{wording.number(100 * min(1, fit.reached), 2)}% of the most that a replica can complete."
     )
 
 

@@ -2,7 +2,7 @@
 
 A stretch is some consecutive windows of one replica. Its requests are made up: as many in each
 window as were counted there, with that window's mean prompt. The histograms' buckets are too coarse
-to calibrate on, so only exact sums are compared: the TTFT, and the time for each token.
+to calibrate on, so only exact sums are compared: the TTFT, the time for each token and the tokens.
 """
 
 import math
@@ -47,10 +47,12 @@ class Stretch(NamedTuple):
 
 
 class Means(NamedTuple):
-    """Each stretch's mean latencies in seconds. NaN is unknown."""
+    """Each stretch's mean latencies and throughput. NaN is unknown."""
 
     ttft_s: Floats
     token_s: Floats
+    tokens_per_s: Floats
+    """It follows from the traffic alone, until the server falls behind."""
 
 
 class Replay(NamedTuple):
@@ -59,7 +61,8 @@ class Replay(NamedTuple):
     traffic: Traffic
     stretch_of: Integers
     """For each copy of a stretch in the traffic, the stretch's place in the other fields."""
-    requests: Floats
+    requests: Means
+    """For each mean, the requests' worth of work that it rests on."""
     rps: Floats
     seen: Means
 
@@ -74,9 +77,11 @@ class Replay(NamedTuple):
 
         def mean(totals: ArrayLike, counts: ArrayLike) -> Floats:
             total, count = (np.bincount(self.stretch_of, each) for each in (totals, counts))
-            return np.maximum(1e-9, total / np.maximum(1, count))
+            return np.maximum(1e-9, total / np.maximum(1e-9, count))
 
-        return Means(mean(ttft_s, firsts), mean(np.diff(decoding_s)[::2], np.diff(tokens)[::2]))
+        decoded, seconds = np.diff(tokens)[::2], np.diff(self.traffic.tally_at_s)[::2]
+        token_s = mean(np.diff(decoding_s)[::2], decoded)
+        return Means(mean(ttft_s, firsts), token_s, mean(decoded + firsts, seconds))
 
 
 def stretches_of(history: History) -> list[Stretch]:
@@ -84,25 +89,28 @@ def stretches_of(history: History) -> list[Stretch]:
     started = history.counts["started"]
     size = np.clip(np.nansum(started) / MOST_STRETCHES, FEWEST_REQUESTS, MOST_REQUESTS)
     lead_in = math.ceil(_lead_in_s(history) / history.window_s)
+    # A full server admits requests in waves, which a brief stretch would catch by luck.
+    fewest_windows = math.ceil(lead_in / LEAD_IN_REQUEST_TIMES / 2)
     is_sound = history.is_sound & ~np.isnan(started + history.counts["decoding_s"])
     running = history.gauges.get("running", np.ones_like(started))
     stretches = []
     for replica, row in enumerate(is_sound):
         changes = np.flatnonzero(np.diff(row, prepend=False, append=False))
         for first, last in changes.reshape(-1, 2).tolist():
-            began_idle = running[replica, first] <= started[replica, first] / 2 + 1
+            # If all that run after a brief first window began within it, no lead-in is needed.
+            began_idle = lead_in > 3 and running[replica, first] <= started[replica, first] + 2
             start = first if began_idle else first + min(lead_in, (last - first) // 3)
-            for end in _ends(started[replica, start:last], size, start):
+            for end in _ends(started[replica, start:last], size, fewest_windows, start):
                 stretches.append(Stretch(replica, max(first, start - lead_in), start, end))
                 start = end
     return stretches
 
 
-def _ends(counts: Floats, size: float, first: int) -> Iterator[int]:
+def _ends(counts: Floats, size: float, fewest_windows: int, first: int) -> Iterator[int]:
     """Yields the end of each stretch. The last takes in whatever is too little for another."""
-    totals, done = np.cumsum(counts), 0.0
+    totals, done, end = np.cumsum(counts), 0.0, -1
     while len(totals) and totals[-1] - done >= FEWEST_REQUESTS / 2:
-        end = int(np.searchsorted(totals, done + size))
+        end = max(int(np.searchsorted(totals, done + size)), end + fewest_windows)
         if end >= len(totals) or totals[-1] - totals[end] < size / 2:
             end = len(totals) - 1
         done = totals[end]
@@ -141,6 +149,8 @@ def replay_of(
         return np.array([each.total(history, counter) for each in by_load])
 
     decoded = totals("generated_tokens") - totals("started")
+    answers_worth = totals("generated_tokens") / sample.answers.mean()
+    rps = np.array([each.rps(history) for each in by_load])
     return Replay(
         Traffic(
             Requests(prompts, answers, sample.shared),
@@ -148,11 +158,12 @@ def replay_of(
             tally_at_s=tuple(at + offset_s for each, offset_s in placed for at in each.counted_s),
         ),
         np.arange(len(made)) % len(by_load),
-        totals("started"),
-        np.array([each.rps(history) for each in by_load]),
+        Means(totals("started"), answers_worth, answers_worth),
+        rps,
         Means(
             totals("ttft_s") / totals("started"),
             totals("decoding_s") / np.where(decoded > totals("started") / 2, decoded, np.nan),
+            totals("generated_tokens") / totals("started") * rps,
         ),
     )
 
@@ -178,8 +189,9 @@ def _copy(
     # A request is counted at its first token, so those that are still waiting arrived as well.
     waiting = history.gauges.get("waiting", np.zeros_like(history.counts["started"]))[replica]
     arrived = np.maximum.accumulate(np.cumsum(started) + np.nan_to_num(waiting[windows]))
-    backlog = np.nan_to_num(waiting[stretch.lead_in - 1]) if stretch.lead_in else 0
-    arrived = np.array([min(backlog, arrived[0]), *arrived])
+    before = stretch.lead_in - 1
+    backlog = round(np.nan_to_num(waiting[before])) if before >= 0 else 0
+    arrived = np.maximum(backlog, [0, *arrived])
 
     # A long window has one steady rate, so a part of it can stand for the whole.
     edges_s = history.window_s * np.arange(len(arrived))
@@ -188,20 +200,16 @@ def _copy(
     if stretch.end - stretch.start == 1:
         end_s = min(end_s, start_s + MOST_REQUESTS / stretch.rps(history))
     kept_s = edges_s.clip(first_s, end_s)
-    counts = np.diff(np.round(np.interp(kept_s, edges_s, arrived))).astype(int)
-
-    prompt_tokens = history.counts["prompt_tokens"][replica, windows]
-    own_tokens = sample.prompts - sample.shared
-    prompts, times_s = [random.choice(own_tokens, round(backlog))], [np.zeros(round(backlog))]
-    for window in np.flatnonzero(counts):
-        gaps = np.cumsum(random.gamma(1 / burstiness**2, size=counts[window] + 1) + 1e-12)
-        span_s = kept_s[window + 1] - kept_s[window]
+    kept = np.round(np.interp(kept_s, edges_s, arrived)).astype(int)
+    times_s = [np.zeros(backlog)]
+    for window in np.flatnonzero(np.diff(kept)):
+        count, span_s = kept[window + 1] - kept[window], kept_s[window + 1] - kept_s[window]
+        gaps = np.cumsum(random.gamma(1 / burstiness**2, size=count + 1) + 1e-12)
         times_s.append(kept_s[window] - first_s + span_s * gaps[:-1] / gaps[-1])
-        drawn = random.choice(own_tokens, counts[window])
-        if started[window] > 0.5 and prompt_tokens[window] > 0:
-            drawn *= max(1, prompt_tokens[window] / started[window] - sample.shared) / drawn.mean()
-        prompts.append(drawn)
-    prompt = sample.shared + np.clip(np.round(np.concatenate(prompts)), 1, own_tokens.max())
+
+    numbers = np.arange(kept[0] - backlog, kept[-1])
+    prompt_tokens = history.counts["prompt_tokens"][replica, windows]
+    prompt = _prompts(numbers, started, prompt_tokens, sample, random)
     answers = random.choice(sample.answers, len(prompt))
     if (stretch.end - stretch.start) * history.window_s > 2 * lead_in_s and len(answers):
         mean = stretch.total(history, "generated_tokens") / stretch.total(history, "started")
@@ -210,3 +218,24 @@ def _copy(
     answers = np.maximum(1, np.minimum(np.round(answers), longest - prompt))
     counted_s = (start_s - first_s, end_s - first_s)
     return _Copy(Requests(prompt, answers, sample.shared), np.concatenate(times_s), counted_s)
+
+
+def _prompts(
+    numbers: Integers,
+    started: Floats,
+    prompt_tokens: Floats,
+    sample: Requests,
+    random: np.random.Generator,
+) -> Floats:
+    """Draws the prompts of these arrivals, so that those which start in a window have its mean.
+
+    Requests start in the order in which they arrive. Any that start later keep their random length.
+    """
+    own_tokens = sample.prompts - sample.shared
+    drawn = random.choice(own_tokens, len(numbers))
+    windows = np.searchsorted(np.cumsum(started), numbers + 0.5)
+    counts, totals = (np.bincount(windows, each, len(started) + 1) for each in (None, drawn))
+    wanted = np.append(prompt_tokens / np.maximum(started, 1e-9) - sample.shared, np.nan)
+    scales = np.nan_to_num(wanted * counts / np.maximum(totals, 1), nan=1)
+    prompts: Floats = sample.shared + np.round(drawn * scales[windows]).clip(1, own_tokens.max())
+    return prompts

@@ -12,10 +12,12 @@ from bench.formats.traffic import Traffic, traffic_of
 from bench.observe.history import History
 from bench.stats.growth import growth_of
 
-PEAK_WINDOWS_S = (60, 120, 300, 900, 3600)
+PEAK_WINDOWS_S = (3600, 900, 300, 120, 60)
 CHANCE = 4.5
 """The standard deviations by which random arrivals can lift one of many minutes."""
 CLEARLY_UNEVEN = 1.15
+REQUESTS_TO_SHOW_BUNCHING, FEWEST_COUNTS = 10, 15
+CLEARLY_BUNCHED, MOST_BUNCHING = 1.2, 10
 
 
 class ObservedTraffic(NamedTuple):
@@ -24,11 +26,11 @@ class ObservedTraffic(NamedTuple):
     """The time of the peak."""
 
 
-def observed_traffic(history: History) -> ObservedTraffic:
+def observed_traffic(history: History, burstiness: float = 1.0) -> ObservedTraffic:
     """Returns the profile of a history that has some traffic. A gap counts at the average rate."""
     step_s, seen = history.traffic_step_s, history.traffic_rps
     rps = np.where(np.isnan(seen), np.nanmean(seen), seen)
-    steady = steady_rates(rps, step_s)
+    steady = steady_rates(rps, step_s, burstiness)
     rates = Rates(rps.tolist(), step_s, max(step_s, MINUTE_S), history.notes, steady.tolist())
     hourly_requests, detail = traffic_of(rates, growth_of(seen, step_s))
     return ObservedTraffic(
@@ -37,29 +39,57 @@ def observed_traffic(history: History) -> ObservedTraffic:
     )
 
 
-def steady_rates(rps: Floats, step_s: float) -> Floats:
+def steady_rates(rps: Floats, step_s: float, burstiness: float = 1.0) -> Floats:
     """Returns the rate at each moment, without the ups and downs of random arrivals.
 
     A capacity already allows for those, so the busiest minute would count them twice. Each moment
-    takes the window around it, of a minute to an hour, whose rate is the highest beyond chance. So
-    a real burst keeps its full height, and steady traffic gets its average.
+    takes the average of the hour around it, unless a shorter window is busier by more than chance.
+    So a real burst keeps its full height, and steady traffic gets its average.
     """
     totals, places = np.cumsum([0, *rps]), np.arange(len(rps))
-    sizes = sorted({min(len(rps), math.ceil(seconds / step_s)) for seconds in PEAK_WINDOWS_S})
-    means, floors = [], []
-    for size in sizes:
+
+    def means(size: int) -> Floats:
         starts = (places - size // 2).clip(0, len(rps) - size)
-        means.append(np.maximum(0, totals[starts + size] - totals[starts]) / size)
-        floors.append(np.sqrt(means[-1]) - CHANCE / 2 / math.sqrt(size * step_s))
-    steady: Floats = np.array(means)[np.argmax(floors, axis=0), places]
+        rates: Floats = np.maximum(0, totals[starts + size] - totals[starts]) / size
+        return rates
+
+    longest, *shorter = (min(len(rps), math.ceil(seconds / step_s)) for seconds in PEAK_WINDOWS_S)
+    steady = means(longest)
+    for size in shorter:
+        # The square root of a random count has a standard deviation of a half.
+        by_chance = burstiness * CHANCE / 2 / math.sqrt(size * step_s)
+        steady = np.where(np.sqrt(means(size)) > np.sqrt(steady) + by_chance, means(size), steady)
     return steady
 
 
-def unevenness(history: History) -> float:
+def bunching(history: History) -> float:
+    """Returns how much more a replica's count of requests varies than under random arrivals.
+
+    It is a ratio of standard deviations, as a workload's burstiness is, and 1 unless it is clearly
+    more. Second differences take out any rise or fall of the rate itself.
+    """
+    started = np.where(history.is_sound, history.counts["started"], np.nan)
+    size = math.ceil(REQUESTS_TO_SHOW_BUNCHING / np.nanmean(started))
+    whole = started[:, : started.shape[1] // size * size]
+    counts = whole.reshape(len(started), -1, size).sum(axis=2)
+    jumps, means = (
+        np.diff(counts, 2) ** 2 / 6,
+        (counts[:, :-2] + counts[:, 1:-1] + counts[:, 2:]) / 3,
+    )
+    ratios = jumps[means > 0] / means[means > 0]
+    if len(ratios) < FEWEST_COUNTS:
+        return 1.0
+    # The rarest jumps are the peak's business. Leaving them out takes 12% off a normal variance.
+    variance = ratios[ratios <= np.quantile(ratios, 0.98)].mean() / 0.88
+    is_clear = variance > CLEARLY_BUNCHED + 4 / math.sqrt(len(ratios))
+    return round(min(MOST_BUNCHING, math.sqrt(variance)), 1) if is_clear else 1.0
+
+
+def unevenness(history: History, burstiness: float) -> float:
     """Returns the busiest replica's load ÷ the mean in the busiest period, if that is clear."""
     started = history.counts["started"][:, history.periods[-1].windows]
     counts = np.nanmean(started[np.isnan(started).mean(axis=1) < 0.5], axis=1) * started.shape[1]
     if len(counts) < 2 or not counts.sum():
         return 1.0
-    surely = (counts.max() - 3 * math.sqrt(counts.max())) / counts.mean()
+    surely = (counts.max() - 3 * burstiness * math.sqrt(counts.max())) / counts.mean()
     return round(float(counts.max() / counts.mean()), 2) if surely > CLEARLY_UNEVEN else 1.0

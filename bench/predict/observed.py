@@ -1,8 +1,7 @@
-"""Stores the simulated server of an observed run, and makes a basis for predictions from it."""
+"""Makes a basis for predictions from the simulated server that an observed run holds."""
 
 import math
 
-from bench.core.observation import FittedServer
 from bench.core.run import Run
 from bench.core.workload import MAX_TOKENS
 from bench.memory.fit import Batching
@@ -12,16 +11,6 @@ from bench.predict.limits import layout_of_run
 from bench.predict.rough import roofline
 from bench.predict.simulator import Requests, SimulatedServer
 from bench.predict.timing import Timing
-
-
-def as_stored(server: SimulatedServer) -> FittedServer:
-    return FittedServer(
-        timing_s={name: seconds for name, seconds in server.timing._asdict().items() if seconds},
-        batch_tokens=server.batching.tokens,
-        sequences=server.batching.sequences,
-        kv_tokens=server.kv_tokens,
-        plans_ahead=server.plans_ahead,
-    )
 
 
 def observed_basis(run: Run) -> Basis:

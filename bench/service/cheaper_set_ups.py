@@ -37,8 +37,7 @@ def cheaper_than(library: Library, decision: Decision) -> list[PlanOption] | Non
             continue
         search = PlanSearch(own.evidence.workload, assumptions, models=models, settings=settings)
         for option in find_plan(library, search._replace(pay=assumptions.pay)).options[:1]:
-            is_the_same = (option.model, option.assessed.hardware) == (model.name, own.hardware)
-            if option.yearly <= WORTH_A_MOVE * to_beat and not is_the_same:
+            if option.yearly <= WORTH_A_MOVE * to_beat:
                 cheaper.append(option)
                 to_beat = option.yearly
     return cheaper

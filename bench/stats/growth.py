@@ -22,7 +22,7 @@ LEAST_SHARE_SEEN = 0.5
 UNUSUAL_DAY = 3.5
 """A day that is so many standard deviations off the trend, such as a holiday, is left out."""
 LEAST_NOISE = 0.005
-LEAST_WANDER = 0.01
+WANDER = 0.01
 """How much one whole week differs from another by chance, which a few weeks cannot show. It is a
 judgement."""
 
@@ -103,6 +103,6 @@ def _trend(days: Floats, logs: Floats, weekdays: Places) -> tuple[float, float]:
     # A busy day is often followed by another, so the days are fewer than they seem.
     alike = np.clip(misses[1:] @ misses[:-1] / (misses @ misses + 1e-12), 0, 0.8)
     daily_variance = noise**2 * (1 + alike) / (1 - alike) / (x @ x)
-    weekly_variance = max(LEAST_WANDER, noise / 2) ** 2 * 7 / (x @ x)
+    weekly_variance = WANDER**2 * 7 / (x @ x)
     margin = math.sqrt(stdtrit(freedom, 0.975) ** 2 * daily_variance + 4 * weekly_variance)
     return slope, margin

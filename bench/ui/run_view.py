@@ -59,8 +59,11 @@ def show_run(run: Run, workspace: Workspace) -> None:
 def _buttons(run: Run, workspace: Workspace) -> None:
     """Shows the run's buttons. Every key holds the run's id, so no click can reach another run."""
     with st.container(horizontal=True):
+        if run.observation and st.button("Show its headroom", key=f"headroom-{run.id}"):
+            workspace.show_observed(run.id)
+            nav.switch(workspace, nav.COMPARE)
         # The run takes the place of the model that it is not compared with.
-        for place, rival in ((1, workspace.models[0]), (0, workspace.models[1])):
+        for place, rival in zip((1, 0), workspace.models, strict=False):
             button_label = show.escape_label(f"Compare with {rival}")
             is_duplicate = place == 0 and rival == workspace.models[0]
             if not is_duplicate and st.button(button_label, key=f"compare-{place}-{run.id}"):

@@ -18,6 +18,11 @@ from bench.stats.observed_latency import seen_limits
 
 SPARE_HELP = "The share of your replicas' capacity that the peak leaves unused."
 FULL_HELP = "The day on which growth takes the peak to your replicas' capacity."
+LIMIT_WORDS = {
+    "given": "at most {:,}, as you stated",
+    "seen": "at most {:,}, and others then had to wait",
+    "default": "no limit was reached, so vLLM's default of {:,} is assumed",
+}
 SECTION_TITLE = "What your servers reported"
 
 
@@ -81,6 +86,7 @@ def section(assessed: Assessment, assumptions: Assumptions) -> Section | None:
         ),
         **{x.limit.name: words.latency_seen(x) for x in seen_limits(seen, assumptions.sla)},
         "Preemptions": None if seen.preemptions is None else f"{seen.preemptions:,.0f}",
+        "Requests at once": LIMIT_WORDS[seen.server.sequences_from].format(seen.server.sequences),
         "The busiest replica": seen.unevenness > 1 and f"{seen.unevenness:g} times the mean load",
     }
     scope = ""

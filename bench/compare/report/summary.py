@@ -196,12 +196,13 @@ def _card(decision: Decision, candidate: Assessment, digits: int) -> FigureCard:
     """Returns a candidate's card: capacity, servers, cost, headroom, and any accuracy."""
     assumptions = decision.question.assumptions
     figures = [_speed(candidate, digits), *_bill(candidate, assumptions)]
-    if assumptions.growth_pct and assumptions.peak:
+    outlook = outlook_of(candidate, assumptions) if len(decision.assessments) == 1 else None
+    if assumptions.growth_pct and assumptions.peak and not outlook:
         growing = f"growing {wording.growth(assumptions, False)}" if candidate.bill.yearly else ""
         figures.append(Figure("Next 12 months", money(candidate.bill.yearly, assumptions), growing))
-    outlook = outlook_of(candidate, assumptions)
-    if outlook and len(decision.assessments) == 1:
-        figures = [*observed.figures(candidate, outlook, assumptions), *map(_as_needed, figures)]
+    if outlook:
+        needed = figures[:1] if outlook.to_add is None else figures
+        figures = [*observed.figures(candidate, outlook, assumptions), *map(_as_needed, needed)]
     elif limit := _limit_for_headroom(decision):
         figures.append(_headroom(candidate, limit))
     if accuracy.has_scores(decision.assessments):
@@ -224,8 +225,11 @@ def _card(decision: Decision, candidate: Assessment, digits: int) -> FigureCard:
 
 def _as_needed(figure: Figure) -> Figure:
     """Tells the servers that the peak needs from those that run now, on one card."""
-    labels = {"Servers": "Replicas needed", "Monthly cost": "Their monthly cost"}
-    labels["Capacity per server"] = "Capacity per replica"
+    labels = {
+        "Capacity per server": "Capacity per replica",
+        "Servers": "Replicas needed today",
+        "Monthly cost": "Monthly cost of those",
+    }
     return replace(figure, label=labels.get(figure.label, figure.label))
 
 
