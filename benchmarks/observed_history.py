@@ -178,7 +178,8 @@ def from_the_traffic_alone(trials):
         capacity_rps, days, daily_noise = case
         late, holds = np.array([days_late(*case, seed) for seed in range(trials)]).T
         print(
-            f"| {days} | {capacity_rps} req/s | {daily_noise:.0%} | {np.median(abs(late)):.0f} days | "
+            f"| {days} | {capacity_rps} req/s | {daily_noise:.0%} | "
+            f"{np.median(abs(late)):.0f} days | "
             f"{np.mean(abs(late) <= 14):.0%} | {np.isinf(late).mean():.0%} | {holds.mean():.0%} |"
         )
 

@@ -60,7 +60,7 @@ with left:
 with right:
     with st.container(gap="xsmall"):
         running = benchmark.is_running(plan)
-        if decision and my_server.is_alone(decision) and not task:
+        if decision and decision.outlook and not task:
             entered_api_keys: Mapping[str, str] = {}
             my_server.cheaper(workspace, decision)
         else:
@@ -74,6 +74,7 @@ with right:
         job_panel.awaited_outcome(workspace, entered_api_keys)
         job_panel.active_jobs()
         controls.traffic_volume(workspace.draft)
+        my_server.own_peak(workspace)
     with st.container():
         top_charts = comparison.charts_under_load(decision)[:1] if decision and not running else []
         for chart in top_charts:

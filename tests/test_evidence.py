@@ -170,8 +170,8 @@ def test_a_link_keeps_each_kind_of_evidence(cli, db):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("mistral-7b", "needs a second candidate"),
-        ("mistral-7b " * 9, "between 2 and 8, not 9"),
+        ("mistral-7b --fail-if-worse", "needs a baseline"),
+        ("mistral-7b " * 9, "between 1 and 8, not 9"),
         ("mistral-7b gema-2-9b", "Did you mean Gemma 2 9B?"),
         ("mistral-7b phi-4 --gpu toaster", "not a GPU that Sizeup knows"),
         ("mistral-7b phi-4 --gpu 3090 --gpu 4090 --gpu L4", "given 3 times for 2"),

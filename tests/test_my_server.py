@@ -44,6 +44,16 @@ def test_the_page_agrees_with_the_command_and_survives_a_reload(monkeypatch, cli
         assert sentence in reloaded.text
 
 
+def test_another_peak_keeps_the_observed_growth(monkeypatch, run):
+    page = PageTester(monkeypatch, a=run.id).set("Or your own peak (req/s)", "40")
+    for assumptions in (
+        x.workspace.draft.assumptions
+        for x in (page, PageTester(monkeypatch, **page.workspace.query()))
+    ):
+        assert (assumptions.peak, assumptions.growth_pct) == (40, pytest.approx(18.6, abs=1))
+    assert "but probably cannot carry this peak" in page.text
+
+
 def test_its_traffic_leaves_with_it(monkeypatch, run):
     page = PageTester(monkeypatch, a=run.id)
     assumptions = page.set("Workload", "RAG").workspace.draft.assumptions

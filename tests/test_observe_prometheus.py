@@ -93,5 +93,5 @@ def test_four_weeks_give_the_growth_and_the_date(observe):
 
 def test_something_else_is_not_taken_for_prometheus(cli):
     with metrics_server(lambda _: "") as vllm, metrics_server(str, "Bearer secret") as guarded:
-        assert "leave out --prometheus" in one_line(cli("observe", "--prometheus", vllm.url).err)
+        assert "To watch vLLM itself" in one_line(cli("observe", "--prometheus", vllm.url).err)
         assert "--auth-env" in one_line(cli("observe", "--prometheus", guarded.url).err)

@@ -122,7 +122,7 @@ def test_an_idle_server_gets_no_capacity_but_says_what_it_has_served(cli, serve)
     [
         ("<html>Welcome</html>", "is not vLLM's page of metrics"),
         ("llamacpp:prompt_tokens_total 5\n", "is not vLLM's page of metrics"),
-        ('prometheus_build_info{version="3.1"} 1\n', "Give it as --prometheus"),
+        ('prometheus_build_info{version="3.1"} 1\n', "observe --prometheus URL"),
         ('vllm:time_to_first_token_seconds_count{model_name="m"} 1\n', "lacks vllm:prompt_tokens"),
         ('vllm:prompt_tokens_total{model_name="m"} many\n', "not in Prometheus's format"),
         (404, "answered HTTP 404"),

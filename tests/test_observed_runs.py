@@ -119,7 +119,8 @@ def test_only_replicas_that_are_surely_spare_can_go(cli):
     said = answer(cli, growing_run(12), "--price", 100)
     assert 0 < said["to_remove"] < 12 - said["servers_high"]
     assert (
-        f"could go for at least 3 months, which saves £{100 * said['to_remove']}" in said["verdict"]
+        f"could go for at least three months, which saves £{100 * said['to_remove']}"
+        in said["verdict"]
     )
 
 
@@ -147,7 +148,7 @@ def test_a_cheaper_card_is_found_and_its_command_gives_the_same_bill(cli, observ
 
 def test_the_default_answer_is_short(observe):
     lines = observe(history_at(), "--gpu", "4090").out.splitlines()
-    assert len(lines) <= 40
+    assert len(lines) <= 30
     assert max(map(len, lines)) <= 100
 
 

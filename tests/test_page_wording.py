@@ -12,6 +12,7 @@ WHOLE_COMMAND = re.compile(r"`(sizeup|kubectl|lm_eval|systemctl|useradd) [^`]*`"
 NOT_ON_PAGES = (
     *("cli/", "data/", "compare/request.py", "deploy/request.py", "predict/request.py"),
     *("plan/request.py", "service/plan_requests.py"),
+    *("observe/request.py", "observe/access.py:secret_in", "service/observations.py:_check"),
     *("core/options.py", "core/endpoint_access.py", "measure/engine_args.py"),
     *("deploy/plan.py:__post_init__", "formats/task_columns.py:_only_candidate"),
     "formats/traffic_choice.py:__init__",

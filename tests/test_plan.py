@@ -283,7 +283,7 @@ def test_a_saved_price_and_a_benchmark_come_before_the_list_and_the_estimate(cli
 def test_every_option_has_the_same_figures_in_compare(cli, more):
     figures = ("model", "hardware", "precision", "servers", "monthly_cost", "upfront_cost")
     for option in planned(cli, *RAG, *FEW, *more)["options"]:
-        compared = cli(*shlex.split(option["compare_command"])[1:], "--json").json["a"]
+        compared = cli(*shlex.split(option["compare_command"])[1:], "--json").json["candidates"][0]
         assert {x: compared[x] for x in figures} == {x: option[x] for x in figures}
         assert option["measure_command"].startswith("sizeup measure ")
 
@@ -352,7 +352,7 @@ def test_a_measured_api_is_held_to_the_sla_and_the_peak(cli, db):
 def test_sessions_are_planned_in_users(cli):
     said = planned(cli, "--workload", "agent", "--users", 30, *ONE, "--api-spend", 5000)
     (option,) = said["options"]
-    compared = cli(*shlex.split(option["compare_command"])[1:], "--json").json["a"]
+    compared = cli(*shlex.split(option["compare_command"])[1:], "--json").json["candidates"][0]
     assert (said["users"], option["servers"]) == (30, compared["servers"])
     assert "users at once" in said["verdict"]
 

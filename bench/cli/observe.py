@@ -64,13 +64,11 @@ def observe(
 
 
 def _print_answer(observed: "Observed", comparison: "Comparison", full: bool) -> None:
-    from bench.compare.report import observed as observed_report
     from bench.observe.report import cheaper_set_ups
 
     (own,), assumptions = comparison.decision.assessments, comparison.question.assumptions
     print_summary(comparison.summary)
-    reported = observed_report.section(own, assumptions)
-    for section in comparison.snapshot.report.sections if full else filter(None, [reported]):
+    for section in comparison.snapshot.report.sections if full else ():
         print_section(section)
     say()
     if observed.cheaper is not None:
@@ -82,5 +80,9 @@ def _print_answer(observed: "Observed", comparison: "Comparison", full: bool) ->
     elif observed.cheaper is None and own.bill.yearly:
         say("To search for a cheaper card, say which catalogue model this is with --checkpoint.")
     if observed.request.assumptions.sla is None:
-        say("The SLA above is Sizeup's usual one for such requests. Give your own with --sla.")
-    say_command("To ask again without reading the metrics:", observed.ask_again_command)
+        say("The SLA above is a default. Give your own with --sla.")
+    command = observed.ask_again_command
+    if full:
+        say_command("To ask again:", command)
+    else:
+        say_command("For the details:", f"{command} --full")

@@ -6,6 +6,7 @@ from bench.compare.accuracy_rules import waits_on_unread_answers
 from bench.compare.assess import assess, second_opinions
 from bench.compare.assessment import Assessment
 from bench.compare.caveats import find_caveats
+from bench.compare.outlook import Outlook, outlook_alone
 from bench.compare.plausibility import find_doubts
 from bench.compare.ranking import RankOrder, rank_candidates
 from bench.compare.verdict import Verdict, word_verdict
@@ -48,6 +49,11 @@ class Decision(Struct, frozen=True, kw_only=True):
         doubts = (doubt for doubt in self.doubts if doubt.severity == Severity.HIGH and matters)
         caveats = (caveat for caveat in self.caveats if caveat.severity > Severity.LOW)
         return _most_severe_first([*caveats, *doubts])[:MOST_MAIN_NOTES]
+
+    @property
+    def outlook(self) -> Outlook | None:
+        """How much room the user's running servers have, if they are the only candidate."""
+        return outlook_alone(self.assessments, self.question.assumptions)
 
     @property
     def ranked(self) -> list[Assessment]:

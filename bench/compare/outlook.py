@@ -1,6 +1,7 @@
 """Works out how much room the user's running servers have, and until when."""
 
 import math
+from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
@@ -13,8 +14,6 @@ from bench.stats.observed_latency import is_sla_met
 
 WEEK_S = 7 * DAY_S
 FURTHEST_DAYS = 3 * 365
-MONTHS_TO_STAY_SPARE = 3
-"""A replica can go only if growth would not need it again so soon."""
 TOO_LIGHT, SETTLING_LOAD = 0.15, 0.5
 """Shares of the capacity. A server that was never seen above the first gets only a range."""
 
@@ -39,10 +38,17 @@ class Outlook(NamedTuple):
     """The day on which the peak passes the target utilisation."""
     to_add: int | None = None
     """None if even a light load may miss the SLA, as no number of replicas is then sure to do."""
+    to_add_in_3_months: int | None = None
     to_remove: int | None = None
-    """How many could go, even at the low end of the capacity. None if the peak is in doubt."""
+    """How many are not needed for three months, even at the low end of the capacity. None if the
+    peak is in doubt."""
     load_to_settle_rps: float | None = None
     """If they were seen too lightly loaded, the load on one replica that would narrow the range."""
+
+
+def outlook_alone(assessments: Sequence[Assessment], assumptions: Assumptions) -> Outlook | None:
+    """Returns the outlook of an observed candidate that has no rival, or else None."""
+    return outlook_of(assessments[0], assumptions) if len(assessments) == 1 else None
 
 
 def outlook_of(assessed: Assessment, assumptions: Assumptions) -> Outlook | None:
@@ -75,11 +81,13 @@ def outlook_of(assessed: Assessment, assumptions: Assumptions) -> Outlook | None
     def headroom_pct(rps: float) -> float | None:
         return 100 * (1 - peak / rps) if rps else None
 
+    def more_in_3_months(each_rps: float) -> int:
+        later_peak = peak * (1 + growth.pct / 100) ** 3
+        return servers_for(later_peak, each_rps, assumptions, assessed.fleet) - seen.replicas
+
     to_remove = 0 if outlook.has_seen_a_week else None
     if outlook.has_seen_a_week and outlook.meets_sla is not False and capacity.low:
-        later_peak = peak * (1 + growth.pct / 100) ** MONTHS_TO_STAY_SPARE
-        needed = servers_for(later_peak, capacity.low, assumptions, assessed.fleet)
-        to_remove = max(0, seen.replicas - needed)
+        to_remove = max(0, -more_in_3_months(capacity.low))
     is_too_light = seen.highest_rps_each < TOO_LIGHT * capacity.value
     return outlook._replace(
         headroom_pct=headroom_pct(value),
@@ -90,6 +98,7 @@ def outlook_of(assessed: Assessment, assumptions: Assumptions) -> Outlook | None
         full_on_latest=reached_on(high, growth.low),
         add_by=reached_on(value * assumptions.utilisation, growth.pct),
         to_add=max(0, assessed.bill.servers - seen.replicas) if capacity.low else None,
+        to_add_in_3_months=max(0, more_in_3_months(capacity.value)) if capacity.low else None,
         to_remove=to_remove,
         load_to_settle_rps=SETTLING_LOAD * capacity.value if is_too_light else None,
     )

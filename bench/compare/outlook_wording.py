@@ -6,7 +6,7 @@ from datetime import date
 from bench import wording
 from bench.compare import bill_wording
 from bench.compare.assessment import Assessment
-from bench.compare.outlook import MONTHS_TO_STAY_SPARE, Outlook, growth_in_use, has_observed_traffic
+from bench.compare.outlook import Outlook, growth_in_use, has_observed_traffic
 from bench.core.assumptions import Assumptions
 from bench.core.money import format_money
 from bench.core.observation import Observation
@@ -15,7 +15,7 @@ from bench.stats.percentiles import requests_needed
 
 
 def day(when: date) -> str:
-    return f"{when.day} {when:%B %Y}"
+    return f"{when.day} {when:%b %Y}"
 
 
 def percent(value: float) -> str:
@@ -135,25 +135,33 @@ def monthly_change(assessed: Assessment, servers: int, assumptions: Assumptions)
     return f"{format_money(servers * assessed.price, assumptions.currency)} a month"
 
 
+def further_growth(outlook: Outlook, noun: str) -> str:
+    """Says how many growth adds, if that is more than the first step. It starts with a space."""
+    if (later := outlook.to_add_in_3_months or 0) <= max(1, outlook.to_add or 0):
+        return ""
+    return f" In three months, growth needs {wording.count(outlook.replicas + later, noun)} in all."
+
+
 def _what_to_do(assessed: Assessment, outlook: Outlook, assumptions: Assumptions) -> str:
     if outlook.to_add is None:
         return "Even a lightly loaded replica may miss this SLA, so more replicas may not help."
     target = f"to keep the peak within {100 * assumptions.utilisation:g}% of capacity"
+    then = further_growth(outlook, "replica")
     if outlook.to_add and outlook.load_to_settle_rps:
         return f"This peak needs {bill_wording.servers_range(assessed.bill)} replicas."
     if outlook.to_add:
         cost = monthly_change(assessed, outlook.to_add, assumptions)
         cost = f", for {cost}" if cost else ""
-        return f"Add {wording.count(outlook.to_add, 'replica')}{cost}, {target}."
+        return f"Add {wording.count(outlook.to_add, 'replica')} now{cost}, {target}.{then}"
     if outlook.meets_sla is False:
         return "Load does not explain that, so more replicas may not help. Look for a fault."
     if outlook.to_remove:
         saving = monthly_change(assessed, outlook.to_remove, assumptions)
         saving = f", which saves {saving}" if saving else ""
-        until = f" for at least {MONTHS_TO_STAY_SPARE} months" if assumptions.growth_pct else ""
+        until = " for at least three months" if assumptions.growth_pct else ""
         return f"{wording.count(outlook.to_remove, 'replica')} could go{until}{saving}."
     if outlook.add_by and not outlook.load_to_settle_rps:
-        return f"Add a replica by {day(outlook.add_by)}, {target}."
+        return f"Add a replica by {day(outlook.add_by)}, {target}.{then}"
     if outlook.to_remove == 0 and (assessed.bill.servers or 0) < outlook.replicas:
         return (
             "Keep them all: fewer might do, but the range of the capacity is too wide to be sure."

@@ -26,7 +26,7 @@ from bench.compare.accuracy_rules import (
 )
 from bench.compare.assessment import Assessment, with_servers
 from bench.compare.cost import per_1000_correct
-from bench.compare.outlook import outlook_of
+from bench.compare.outlook import outlook_alone
 from bench.compare.ranking import Outcome, RankOrder
 from bench.compare.verdict_basis import basis
 from bench.core.assumptions import Assumptions, Letter
@@ -128,7 +128,7 @@ def word_verdict(
 ) -> Verdict:
     """Words the ruling. If the user's own cards are too few, that comes before the ranking."""
     winner = None if ruling.winner is None else assessments[ruling.winner]
-    if len(assessments) == 1 and (outlook := outlook_of(assessments[0], assumptions)):
+    if outlook := outlook_alone(assessments, assumptions):
         (only,) = assessments
         return Verdict(
             ruling.outcome,

@@ -12,8 +12,8 @@ from bench.measure.address import Address, address_with, is_typed_as_http
 from bench.measure.keys import credentials_for
 
 HOW_TO_SIGN_IN = (
-    "Put a token, or USER:PASSWORD, in an environment variable, and name that variable with "
-    "--auth-env. For any other header, use --header NAME=VARIABLE."
+    "Give a token, or USER:PASSWORD, in its field or in an environment variable, as in "
+    "`sizeup observe … --auth-env VARIABLE`."
 )
 _PAGES = re.compile(r"/(metrics|graph|query|api/v1(/query(_range)?)?)/?$")
 """What may follow the base address in a URL that was copied from a browser or a data source."""

@@ -163,7 +163,7 @@ def choose_model(served: Collection[str], wanted: str | None) -> str:
     if wanted is None:
         raise InputError(
             f"Several models are served: {wording.some_names(names)}. Each has a capacity of its "
-            "own, so choose one with --model."
+            "own, so give the served name of one, as in `sizeup observe … --model NAME`."
         )
     if wanted in names:
         return wanted
@@ -171,6 +171,7 @@ def choose_model(served: Collection[str], wanted: str | None) -> str:
     if len(alike) != 1:
         raise InputError(
             f"No one model is served as “{wanted[:100]}”. The names are: "
-            f"{wording.some_names(names)}. To say what a model really is, use --checkpoint."
+            f"{wording.some_names(names)}. To say what model is behind a name, use "
+            "`sizeup observe … --checkpoint MODEL`."
         )
     return alike[0]

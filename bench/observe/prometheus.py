@@ -114,7 +114,7 @@ def read_history(
         is_sound=_away_from_gaps(counts["started"]),
         periods=periods,
         cache_configs=configs.result(),
-        notes=tuple(_notes(traffic_rps, step_s, now_s - extent.last_s)),
+        notes=tuple(_notes(traffic_rps, step_s)),
     )
 
 
@@ -127,7 +127,7 @@ def _matchers(labels: Sequence[str]) -> tuple[str, ...]:
     values = defaultdict(list)
     for label in labels:
         if not (match := _LABEL.fullmatch(label.strip())):
-            raise InputError(f"--label takes NAME=VALUE, as in namespace=prod, not {label[:60]!r}.")
+            raise InputError(f"Write a label as NAME=VALUE, such as env=prod, not {label[:60]!r}.")
         values[match[1]].append(re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", match[2].strip("\"'")))
     return tuple(f"{name}=~{_quoted('|'.join(each))}" for name, each in values.items())
 
@@ -179,8 +179,9 @@ def _check_one_environment(kinds: Sequence[Labels], matchers: Sequence[str]) -> 
         if len(values) > 1 and not any(each.startswith(f"{name}=") for each in matchers):
             raise InputError(
                 f"This model runs with several values of the label {name}: "
-                f"{wording.some_names(values)}. Choose one, as in --label {name}={values[0][:60]}. "
-                "If they share their traffic, give --label once for each."
+                f"{wording.some_names(values)}. Choose one, as in "
+                f"`sizeup observe … --label {name}={values[0][:60]}`. If they share their traffic, "
+                "give that label once for each."
             )
 
 
@@ -303,8 +304,6 @@ def _cache_configs(api: QueryApi, metrics: _Metrics, at_s: float) -> tuple[Label
     return tuple(labels for labels, _ in api.rows(query, Grid.ending_at(at_s, 1, 1)))
 
 
-def _notes(traffic_rps: Floats, step_s: float, age_s: float) -> Iterable[str]:
+def _notes(traffic_rps: Floats, step_s: float) -> Iterable[str]:
     if (gaps_s := np.isnan(traffic_rps).sum() * step_s) > 0.01 * len(traffic_rps) * step_s:
         yield f"The metrics have gaps of {wording.duration(gaps_s)} in all, which were left out."
-    if age_s > HOUR_S:
-        yield f"The metrics had already stopped {wording.duration(age_s)} before they were read."

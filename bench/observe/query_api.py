@@ -18,8 +18,8 @@ MOST_POINTS = 10_080
 """Prometheus refuses to return more than 11,000 points for a series."""
 TIMEOUT_S = 120
 NOT_PROMETHEUS = (
-    "Give the address that Prometheus's /api/v1/query is under. To watch vLLM itself, leave out "
-    "--prometheus."
+    "Give the address that Prometheus's /api/v1/query is under. To watch vLLM itself, use "
+    "`sizeup observe URL`."
 )
 
 Labels = Mapping[str, str]
@@ -105,7 +105,7 @@ class QueryApi(NamedTuple):
             raise InputError(self.address.unreachable(error)) from error
         if len(body) == MAX_REPLY_BYTES:
             raise InputError(
-                f"{place} has too many replicas to read at once. Narrow them with --label."
+                f"{place} has too many replicas to read at once. Narrow them by a label."
             )
         try:
             if status == 200:

@@ -7,7 +7,7 @@ from bench import wording
 from bench.compare import bill_wording
 from bench.compare.assessment import Assessment
 from bench.compare.decision import Decision
-from bench.compare.outlook import Outlook, outlook_of
+from bench.compare.outlook import Outlook
 from bench.compare.report.decision_json import decision_json
 from bench.compare.report.observed import outlook_json
 from bench.core.assumptions import Assumptions
@@ -103,7 +103,7 @@ def observed_json(
     whole, seen, outlook = (
         decision_json(decision),
         assessed.observation,
-        outlook_of(assessed, assumptions),
+        decision.outlook,
     )
     assert seen is not None
     assert outlook is not None

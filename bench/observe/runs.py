@@ -3,6 +3,7 @@
 import math
 import re
 import secrets
+import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -30,6 +31,7 @@ from bench.predict.simulator import SimulatedServer
 from bench.stats.predicted_band import with_unseen_load
 
 LEAST_REQUESTS = 30
+STALE_S = 3600
 SPECULATION_ERROR, UNLIKE_REPLICAS_ERROR = 1.5, 1.3
 """The errors that these add to the fit's own. They are judgements."""
 SPECULATES = (
@@ -218,6 +220,11 @@ def _widenings(history: History) -> Iterator[tuple[str, float]]:
 
 
 def _warnings(history: History, fit: Fit, is_counted: bool) -> Iterator[str]:
+    if (age_s := time.time() - history.ended_s) > STALE_S:
+        yield (
+            f"The metrics stopped {wording.duration(age_s)} before they were read, so this answer "
+            "is for the servers as they were then."
+        )
     if fit.misfit > POOR_FIT:
         yield (
             f"The simulator is {fit.misfit:.0%} out on the latencies that it was fitted to, so the "

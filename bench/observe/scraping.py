@@ -107,10 +107,13 @@ def _first_page(address: Address) -> Page:
     if page.models:
         return page
     if "prometheus_build_info" in text:
-        raise InputError(f"{address.url} is Prometheus, and not vLLM. Give it as --prometheus.")
+        raise InputError(
+            f"{address.url} is Prometheus, and not vLLM. Read its history with "
+            "`sizeup observe --prometheus URL`."
+        )
     raise InputError(
         f"{place} is not vLLM's page of metrics: it has no vllm:{STARTED}. Only vLLM can be "
-        "observed, and only if it was started without --disable-log-stats. To benchmark any other "
+        "observed, and only while it logs statistics, as it does by default. To benchmark another "
         "server, use `sizeup measure MODEL --endpoint URL`."
     )
 
@@ -166,7 +169,7 @@ def _rises(readings: Readings, intervals: int) -> _Rises:
     if restarts > MOST_RESTARTS:
         raise InputError(
             "A server's counters kept jumping back, so its address probably leads to a load "
-            "balancer. Give the address of each replica, or use --prometheus."
+            "balancer. Give the address of each replica, or read from Prometheus."
         )
     return _Rises(dict(by_series), is_sound, restarts)
 

@@ -65,7 +65,9 @@ def import_runs(
     runs.add(library(), new_runs, uploads, new_evaluations, tunings)
 
 
-def observe(request: ObserveRequest, progress: Progress, typed_secret: str) -> Observed:
+def observe(
+    request: ObserveRequest, progress: Progress | None = None, typed_secret: str = ""
+) -> Observed:
     """Reads running servers' metrics, and stores the observed run."""
     require_operator()
     return observations.observe(library(), request, progress, typed_secret)

@@ -13,7 +13,7 @@ from bench.observe.request import USUAL_SECONDS, ObserveRequest
 from bench.service import plans
 from bench.service.cheaper_set_ups import cheaper_than
 from bench.service.resolver import Selection
-from bench.ui import actions, show
+from bench.ui import actions, fields, show
 from bench.ui.server import library
 from bench.ui.state import Workspace
 
@@ -129,9 +129,15 @@ def _earlier_runs(workspace: Workspace) -> None:
             )
 
 
-def is_alone(decision: Decision | None) -> bool:
-    """Tells whether the page is about one observed run, and no rival."""
-    return decision is not None and [bool(x.observation) for x in decision.assessments] == [True]
+def own_peak(workspace: Workspace) -> None:
+    """Offers a box for another peak, while the traffic is the observed one."""
+
+    def change(peak_rps: float | None) -> None:
+        if peak_rps is not None:
+            workspace.draft.enter(traffic_by="peak", peak_rps=peak_rps)
+
+    if workspace.observation and workspace.draft.assumptions.has_profile:
+        fields.number_box(workspace.draft, "own_peak", "Or your own peak (req/s)", None, change)
 
 
 def cheaper(workspace: Workspace, decision: Decision) -> None:

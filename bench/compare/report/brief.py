@@ -8,7 +8,6 @@ from bench.compare.assess import flat_out_capacity
 from bench.compare.assessment import Assessment
 from bench.compare.cost import Batch
 from bench.compare.decision import Decision
-from bench.compare.outlook import outlook_of
 from bench.compare.payback import first_year_cash
 from bench.compare.report import approval, observed
 from bench.compare.report.amounts import money
@@ -28,7 +27,7 @@ def brief(decision: Decision) -> Brief:
     assumptions, verdict, lead = decision.question.assumptions, decision.verdict, decision.ranked[0]
     severe = [note.text() for note in decision.main_notes if note.severity == Severity.HIGH]
     bare = Brief(headline=verdict.headline, ask=NOT_YET, warnings=severe[:1])
-    if len(decision.ranked) == 1 and (outlook := outlook_of(lead, assumptions)):
+    if outlook := decision.outlook:
         return observed.brief(bare, lead, outlook, assumptions)
     if verdict.outcome == "neither_passes":
         return replace(bare, ask=NOTHING_QUALIFIES)

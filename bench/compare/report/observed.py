@@ -1,5 +1,6 @@
 """Builds the parts of a report that are about the user's running servers."""
 
+from statistics import fmean
 from typing import Any
 
 from msgspec.structs import replace
@@ -56,6 +57,27 @@ def _full_on(outlook: Outlook) -> tuple[str, str]:
     return words.day(outlook.full_on), f"{earliest} {latest}"
 
 
+def footnote(assessed: Assessment) -> str:
+    """Says in brief what an observed candidate's figures rest on."""
+    seen = assessed.observation
+    assert seen is not None
+    average_rps = fmean(seen.hourly_requests) / 3600
+    sentence = (
+        f"Over {wording.duration(seen.profile_detail.span_s)}, the traffic averaged "
+        f"{wording.number(average_rps)} req/s."
+    )
+    if seen.unevenness > 1:
+        sentence += (
+            f" The busiest replica gets {seen.unevenness:g} times the mean, and fills first."
+        )
+    if seen.server.sequences_from == "default":
+        sentence += (
+            f" A replica is taken to run up to {seen.server.sequences:,} requests at once, which "
+            "is vLLM's default."
+        )
+    return sentence
+
+
 def outlook_json(outlook: Outlook) -> dict[str, Any]:
     return dict(plain(outlook._asdict()))
 
@@ -70,7 +92,7 @@ def section(assessed: Assessment, assumptions: Assumptions) -> Section | None:
         "Period": f"{wording.duration(detail.span_s)}, up to {seen.ended_at:%Y-%m-%d %H:%M} UTC",
         "Traffic": (
             f"{wording.number(peak * as_seen.average_share)} req/s on average, and "
-            f"{wording.number(peak)} at the peak"
+            f"{wording.number(peak)} at the peak, on {seen.peak_at:%Y-%m-%d at %H:%M}"
         ),
         "Growth": detail.growth and f"{wording.growth_range(detail.growth)} a month",
         "Mean tokens": workload.lengths(),
@@ -131,8 +153,9 @@ def _ask(assessed: Assessment, outlook: Outlook, assumptions: Assumptions) -> st
         cost = words.monthly_change(assessed, servers, assumptions)
         return wording.count(servers, "more server") + (f", at {cost}" if cost else "")
 
+    then = words.further_growth(outlook, "server")
     if outlook.to_add:
-        return f"Approve {more(outlook.to_add)}."
+        return f"Approve {more(outlook.to_add)}.{then}"
     if outlook.to_add is None or outlook.meets_sla is False:
         return "Do not approve anything yet, as more servers may not help."
     if outlook.to_remove:
@@ -140,9 +163,8 @@ def _ask(assessed: Assessment, outlook: Outlook, assumptions: Assumptions) -> st
         could_go = f"{wording.count(outlook.to_remove, 'server')} could go"
         return f"No more spending is needed. {could_go}{f', saving {saving}' if saving else ''}."
     if outlook.add_by and not outlook.load_to_settle_rps:
-        return (
-            f"No more spending is needed today. Plan for {more(1)}, by {words.day(outlook.add_by)}."
-        )
+        planned = f"Plan for {more(1)}, by {words.day(outlook.add_by)}."
+        return f"No more spending is needed today. {planned}{then}"
     return "No more spending is needed for this traffic."
 
 

@@ -9,7 +9,6 @@ from bench.compare import bill_wording, capacity_wording
 from bench.compare.assessment import Assessment, Bill, Headroom, with_load_tests, with_servers
 from bench.compare.cost import SECONDS_A_MONTH
 from bench.compare.decision import Decision
-from bench.compare.outlook import outlook_of
 from bench.compare.own_cards import on_own_cards
 from bench.compare.report import accuracy, observed
 from bench.compare.report.amounts import money
@@ -47,7 +46,9 @@ def summary(decision: Decision) -> Report:
         _lengths_estimated(decision),
         capacity_wording.what_limits(candidates),
         WHO_USERS_ARE if any(each.users for each in candidates) else "",
-        _how_servers_are_counted(decision),
+        observed.footnote(candidates[0])
+        if decision.outlook
+        else _how_servers_are_counted(decision),
         _cost_of_affinity(decision),
         price_note(candidates, assumptions),
     )
@@ -196,7 +197,7 @@ def _card(decision: Decision, candidate: Assessment, digits: int) -> FigureCard:
     """Returns a candidate's card: capacity, servers, cost, headroom, and any accuracy."""
     assumptions = decision.question.assumptions
     figures = [_speed(candidate, digits), *_bill(candidate, assumptions)]
-    outlook = outlook_of(candidate, assumptions) if len(decision.assessments) == 1 else None
+    outlook = decision.outlook
     if assumptions.growth_pct and assumptions.peak and not outlook:
         growing = f"growing {wording.growth(assumptions, False)}" if candidate.bill.yearly else ""
         figures.append(Figure("Next 12 months", money(candidate.bill.yearly, assumptions), growing))
@@ -217,7 +218,7 @@ def _card(decision: Decision, candidate: Assessment, digits: int) -> FigureCard:
         figures.append(_second_opinion(estimate, assumptions))
     if candidate.passes is False or isinstance(candidate.evidence, DoesNotFit):
         figures = [_dash_if_unknown(figure) for figure in figures]
-    is_winner = decision.verdict.winner == candidate.letter
+    is_winner = decision.verdict.winner == candidate.letter and not outlook
     return FigureCard(
         candidate.letter, candidate.name, source_in_brief(candidate), figures, is_winner
     )

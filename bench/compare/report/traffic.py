@@ -4,7 +4,6 @@ from bench import wording
 from bench.compare.users import first_above, traffic_text
 from bench.core.assumptions import Assumptions, ProfileDetail
 from bench.core.document import Chart, Series
-from bench.stats.growth import LEAST_DAYS
 
 _TIME_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
@@ -17,8 +16,8 @@ def as_entered(assumptions: Assumptions) -> str:
     if assumptions.traffic_by == "day":
         return wording.count(round(assumptions.requests_per_day or 0), "request") + " a day"
     if assumptions.has_profile:
-        source = "observed" if _detail(assumptions).is_observed else "uploaded"
-        return f"the {source} traffic of about {volume_text(peak, assumptions)}"
+        volume = f"about {volume_text(peak, assumptions)}"
+        return volume if _detail(assumptions).is_observed else f"the uploaded traffic of {volume}"
     rate = wording.number(peak, 6)
     return f"a peak of {rate} request{'' if rate == '1' else 's'} a second"
 
@@ -79,7 +78,7 @@ def profile_points(assumptions: Assumptions) -> list[str]:
 
 def _growth_sentence(detail: ProfileDetail) -> str:
     if detail.growth is None:
-        return f"Its growth is unknown, as that takes at least {LEAST_DAYS} days to show."
+        return ""
     found, its_range = detail.growth, wording.growth_range(detail.growth)
     if found.low > 0:
         return f"It grew {wording.number(found.pct, 2)}% a month ({its_range})."
