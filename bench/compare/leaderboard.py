@@ -1,16 +1,17 @@
 """Ranks every set-up that has a run of one workload, by the same rules as a comparison."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from bench.compare import best_run
 from bench.compare.assess import assess_fleet, assess_server, reassessed
-from bench.compare.assessment import Assessment
+from bench.compare.assessment import Assessment, Bill
 from bench.compare.pairwise import compare_pair
 from bench.compare.pricing import with_prices
 from bench.compare.request import RankBy
+from bench.compare.servers import peaks_by_month, servers_for
 from bench.core.assumptions import Assumptions
 from bench.core.candidate import Candidate
 from bench.core.candidate_names import names_on_each_gpu
@@ -23,22 +24,40 @@ from bench.core.sla import Sla
 from bench.core.workload import Workload
 from bench.stats.multiple_comparisons import bonferroni_factor
 
+SURE_ROWS = 3
+"""So many leading rows always get their bills, however many fleets must be simulated for that."""
+
+
+class PutOffFleets(NamedTuple):
+    """The fleets that are simulated only if their rows could lead the ranking, by run id."""
+
+    best_possible: Mapping[str, Fleet]
+    simulate: Callable[[str], Fleet | None]
+
 
 class RankedRow(NamedTuple):
     """One set-up's row in a ranking."""
 
     assessment: Assessment
     rank: int | None = None
-    """Its place, from 1. It has none if it fails a requirement or lacks the figure ranked by."""
+    """Its place, from 1. It has none if it fails a requirement or lacks the figure ranked by,
+    or if a row above it has only a lower bound on that figure."""
     tied: bool = False
     """It cannot be told apart from the first, or it is a first that has such a rival."""
     on_pareto_front: bool = False
     """No other set-up is both as cheap and as capable."""
+    is_lower_bound: bool = False
+    """Its fleet was not simulated, so its bill holds only the least that the budget could be."""
 
     @property
     def is_claim(self) -> bool:
         """Whether it rests on a bare claim, and so is ranked only against other claims."""
         return _is_claim(self.assessment)
+
+    @property
+    def is_tie_unsure(self) -> bool:
+        """Whether it is tied only by the least that it could cost."""
+        return self.tied and self.is_lower_bound and self.rank is None
 
     @property
     def name(self) -> str:
@@ -78,17 +97,70 @@ def ranked(
     by: RankBy,
     estimates: Mapping[str, Run] | None = None,
     fleets: Mapping[str, Fleet | None] | None = None,
+    put_off: PutOffFleets | None = None,
 ) -> list[RankedRow]:
     """Prices the set-ups and ranks them, best first. Bare claims follow, in a ranking of their own.
 
     `estimates` and `fleets` are as a `Question` holds them.
     """
     names = names_on_each_gpu([each.evidence for each in unpriced_set_ups])
-    assessed = [
-        billed(replace(each, name=name), assumptions, book, estimates or {}, fleets or {})
+    named = {
+        each.evidence.id: replace(each, name=name)
         for each, name in zip(unpriced_set_ups, names, strict=True)
-    ]
-    return in_order(assessed, assumptions, by)
+    }
+    unsimulated = dict(put_off.best_possible) if put_off else {}
+    in_use = {**(fleets or {}), **unsimulated}
+
+    def bill(run_id: str) -> Assessment:
+        return billed(named[run_id], assumptions, book, estimates or {}, in_use)
+
+    assessed = {run_id: bill(run_id) for run_id in named}
+    bounded = {x for x in unsimulated if not _needs_no_fleet(assessed[x], assumptions)}
+    # Simulating can only raise a bill, so a row that is behind at its best possible stays behind.
+    while put_off and bounded:
+        with_runs, _ = _claims_apart(list(assessed.values()))
+        leaders = _sorted(with_runs, assumptions, by)[:SURE_ROWS]
+        run_id = next((x.evidence.id for x in leaders if x.evidence.id in bounded), None)
+        if run_id is None:
+            break
+        bounded.remove(run_id)
+        del unsimulated[run_id]
+        in_use[run_id] = put_off.simulate(run_id)
+        assessed[run_id] = bill(run_id)
+    rows = in_order(list(assessed.values()), assumptions, by)
+    return list(_without_unsure_figures(rows, unsimulated, bounded, by))
+
+
+def _needs_no_fleet(assessed: Assessment, assumptions: Assumptions) -> bool:
+    """Tells whether one server carries the peak all year, even at its lowest capacity."""
+    lowest_rps = assessed.capacity.at_worst or assessed.capacity.for_budget
+    if not lowest_rps:
+        return False
+    servers = servers_for(max(peaks_by_month(assumptions, 12)), lowest_rps, assumptions)
+    return servers == 1 + assumptions.spares and not assessed.replicas
+
+
+def _without_unsure_figures(
+    rows: Iterable[RankedRow], unsimulated: Container[str], bounded: Container[str], by: RankBy
+) -> Iterator[RankedRow]:
+    """Takes the best possible fleets out of the rows, with every figure that rests on one."""
+    is_place_sure = True
+    for row in rows:
+        assessed, bill = row.assessment, row.assessment.bill
+        if assessed.evidence.id in unsimulated:
+            assessed = replace(assessed, fleet=None)
+        if assessed.evidence.id in bounded:
+            least = Bill(
+                servers_low=bill.servers or bill.servers_low,
+                monthly_low=bill.monthly or bill.monthly_low,
+                per_1000_requests_full=bill.per_1000_requests_full,
+                per_million_tokens_full=bill.per_million_tokens_full,
+            )
+            assessed = replace(assessed, bill=least, load_rps=None, spare_rps=None, spare_pct=None)
+            row = row._replace(is_lower_bound=True, on_pareto_front=False)
+            is_place_sure = is_place_sure and by != "cost"
+        rank = row.rank if is_place_sure or row.is_claim else None
+        yield row._replace(assessment=assessed, rank=rank)
 
 
 def billed(
@@ -124,20 +196,24 @@ def _claims_apart(set_ups: Sequence[Assessment]) -> tuple[list[Assessment], list
     return [x for x in set_ups if not _is_claim(x)], [x for x in set_ups if _is_claim(x)]
 
 
-def _rows(group: Sequence[Assessment], assumptions: Assumptions, by: RankBy) -> list[RankedRow]:
-    """Orders by the figure that is shown. Ties are marked, and move nothing."""
-
+def _sorted(group: Sequence[Assessment], assumptions: Assumptions, by: RankBy) -> list[Assessment]:
     def sort_key(each: Assessment) -> tuple[object, ...]:
         figure = _figure(each, assumptions, by)
         pace = -(each.capacity.value or 0), -(each.tokens_per_s or 0)
         standing = bool(each.ruled_out), not each.passes, bool(each.open_questions)
         return standing, figure is None, figure or 0, pace, each.evidence.id
 
+    return sorted(group, key=sort_key)
+
+
+def _rows(group: Sequence[Assessment], assumptions: Assumptions, by: RankBy) -> list[RankedRow]:
+    """Orders by the figure that is shown. Ties are marked, and move nothing."""
+
     def has_a_rank(each: Assessment) -> bool:
         qualifies = each.passes and not (each.ruled_out or each.open_questions)
         return bool(qualifies) and _figure(each, assumptions, by) is not None
 
-    ordered = sorted(group, key=sort_key)
+    ordered = _sorted(group, assumptions, by)
     contenders = list(filter(has_a_rank, ordered))  # they sort before all the others
     # Tokens a second have no interval, so they have no ties.
     tied = set() if by == "tokens" else _tied_with_the_first(contenders, assumptions)

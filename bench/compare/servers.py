@@ -95,6 +95,8 @@ def average_servers(candidate: Assessment, assumptions: Assumptions) -> float | 
         scales(assumptions, assumptions.pay) and capacity and peak
     ):
         return None
+    if candidate.bill.servers_low and not candidate.bill.servers:  # only a minimum is known
+        return None
     return billed_servers(peak, capacity, assumptions, assumptions.pay, candidate.fleet)
 
 

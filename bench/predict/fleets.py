@@ -78,15 +78,44 @@ def fleet_by_simulation(run: Run, basis: Basis, query: PredictionQuery, sla: Sla
     )
 
 
+def best_possible_fleet(run: Run, sla: Sla) -> Fleet | None:
+    """Returns a fleet that carries at least what `fleet_by_simulation` can give for a benchmark.
+
+    It simulates nothing. It is None if the run's servers can only come out as plain multiplication.
+    """
+    if run.workload.has_sessions:
+        gain = 1.0
+    elif _can_be_pooled(run, run.workload, sla) and _is_bound_by_latency(run, sla):
+        gain = _most_gain(run, sla)
+    else:
+        return None
+    rounded_up = 2 * gain + LEAST_GAIN
+    return Fleet(routing=routing_for(run.workload), servers=(1, 2), loads=(1.0, rounded_up))
+
+
+def _can_be_pooled(run: Run, workload: Workload, sla: Sla) -> bool:
+    own = capacity(run, sla)
+    return not workload.keeps_history and bool(own.value) and own.kind in ("estimate", "predicted")
+
+
+def _is_bound_by_latency(run: Run, sla: Sla) -> bool:
+    """Pooling evens out latency. It gains nothing against overload, failures or a rate limit."""
+    return any(limit.name == capacity(run, sla).binding for limit in sla.limits)
+
+
+def _most_gain(run: Run, sla: Sla) -> float:
+    """No server is counted on for more than it was seen to complete."""
+    most_rps = MOST_SETTLED_LOAD * max(x.throughput_rps or 0 for x in run.steps if x.valid)
+    return max(1, most_rps / (capacity(run, sla).value or math.inf))
+
+
 def _pooled_loads(
     run: Run, server: SimulatedServer, workload: Workload, requests: Requests, sla: Sla
 ) -> dict[int, float]:
     own = capacity(run, sla)
-    # Pooling evens out latency. It gains nothing against overload, failures or a rate limit.
-    is_bound_by_latency = any(limit.name == own.binding for limit in sla.limits)
-    if workload.keeps_history or not (own.value and own.kind in ("estimate", "predicted")):
+    if not (own.value and _can_be_pooled(run, workload, sla)):
         return {}
-    if not is_bound_by_latency:
+    if not _is_bound_by_latency(run, sla):
         return {servers: servers for servers in POOLED_SIZES}
     carried = _pooled_rps(server, workload, requests, sla)
     alone_rps = carried.pop(1)
@@ -94,10 +123,7 @@ def _pooled_loads(
         run.prediction or 1 / MOST_MISFIT < alone_rps / own.value < MOST_MISFIT
     ):
         return {}
-    # No server is counted on for more than it was seen to complete.
-    most_gain = max(
-        1, MOST_SETTLED_LOAD * max(x.throughput_rps or 0 for x in run.steps if x.valid) / own.value
-    )
+    most_gain = _most_gain(run, sla)
     # Answers of one length end together and draw waves of requests to their server. Real answers
     # vary, so such a fleet is taken to carry at least what plain multiplication gives.
     least_load_each = 0 if np.ptp(requests.answers) else 1

@@ -60,6 +60,12 @@ def fleet_of(library: Library, run: Run, sla: Sla) -> Fleet | None:
     return None
 
 
+def needs_calibration(run: Run) -> bool:
+    """Tells whether `fleet_of` would first fit the simulator to the run, which is slow."""
+    is_quick = run.observation or run.prediction or run.workload.arrival == "trace"
+    return not is_quick and any(step.records for step in run.steps)
+
+
 def fleet_of_curve(curve: Run, basis: Basis, query: PredictionQuery, sla: Sla) -> Fleet | None:
     """Simulates fleets for a curve that has just been predicted from this basis and query."""
     assert curve.prediction is not None

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from bench.compare import best_run, leaderboard
 from bench.compare.assessment import Assessment
-from bench.compare.leaderboard import RankedRow
+from bench.compare.leaderboard import PutOffFleets, RankedRow
 from bench.compare.request import RankBy, RankRequest
 from bench.compare.users import with_pace
 from bench.core import hardware
-from bench.core.assumptions import Assumptions
+from bench.core.assumptions import MAX_CANDIDATES, Assumptions
 from bench.core.candidate import CandidateSpec
 from bench.core.default_sla import default_sla
 from bench.core.errors import InputError
@@ -22,8 +22,10 @@ from bench.core.run import Run, RunSize
 from bench.core.setups import EngineSettings
 from bench.core.sla import Sla
 from bench.core.workload import Workload
+from bench.predict.fleets import best_possible_fleet
 from bench.service.assumptions import assumptions_from
 from bench.service.estimates import estimates_beside
+from bench.service.fleets import fleet_of, needs_calibration
 from bench.service.library import Library
 from bench.service.model_evidence import model_candidates
 from bench.service.named_candidates import find_changed_workload
@@ -63,16 +65,17 @@ def rank(
         replaced = {each.evidence.id for each in claims if each.run and each.run.built_in}
         assessments = [*estimated, *(x for x in assessments if x.evidence.id not in replaced)]
     assumptions = with_pace(assumptions, [workload], (each.user_rps for each in assessments))
-    curves, fleets = {}, {}
+    fleets: dict[str, Fleet | None] = {}
+    curves, put_off = {}, None
     if assumptions.peak:
         is_a_trace = workload.arrival == "trace"
         ids = [x.assessment.evidence.id for x in set_ups if x.is_closed_loop or is_a_trace]
         if assumptions.sla.limits or is_a_trace:  # only then is a curve simulated
             curves = estimates_beside(library, library.load_all(ids), assumptions)
-        fleets = _fleets(library, set_ups, workload, assumptions.sla)
-        fleets = fleets | fleets_of(library, estimates, assumptions.sla)
+        fleets, put_off = _fleets(library, set_ups, workload, assumptions.sla)
+        fleets |= fleets_of(library, estimates, assumptions.sla)
     book = book_for(library, [each.candidate for each in assessments], own)
-    entries = leaderboard.ranked(assessments, assumptions, book, by, curves, fleets)
+    entries = leaderboard.ranked(assessments, assumptions, book, by, curves, fleets, put_off)
     return Leaderboard(workload, assumptions, by, entries)
 
 
@@ -110,6 +113,8 @@ class _SetUp(NamedTuple):
     assessment: Assessment
     is_closed_loop: bool
     """Its run has requests, but none that arrived at a set rate."""
+    needs_calibration: bool
+    best_possible_fleet: Fleet | None
 
 
 def assess_set_ups(library: Library, workload: Workload, sla: Sla) -> list[_SetUp]:
@@ -127,20 +132,37 @@ def assess_set_ups(library: Library, workload: Workload, sla: Sla) -> list[_SetU
 
 def _fleets(
     library: Library, set_ups: Sequence[_SetUp], workload: Workload, sla: Sla
-) -> dict[str, Fleet | None]:
-    """Simulates the fleet of each set-up that may meet the SLA, loading one run at a time."""
+) -> tuple[dict[str, Fleet | None], PutOffFleets]:
+    """Finds the fleets of the set-ups that may meet the SLA.
 
-    def compute() -> dict[str, Fleet | None]:
-        fleets: dict[str, Fleet | None] = {}
-        with library.open() as db, analyses.Reader(db) as reader:
-            listed = library.runs()
-            for each in set_ups:
-                if each.assessment.passes or workload.arrival == "trace":
-                    with reader.run(listed[each.assessment.evidence.id]) as whole:
-                        fleets |= fleets_of(library, [whole], sla)
-        return fleets
+    The slow ones are put off, if there are more of them than a comparison could hold.
+    """
+    known: dict[str, Fleet | None] = library.remember(
+        ("fleets of set-ups", library.revision(), workload, sla), dict
+    )
 
-    return library.remember(("fleets of set-ups", library.revision(), workload, sla), compute)
+    def fleet(run_id: str) -> Fleet | None:
+        if run_id not in known:
+            with (
+                library.open() as db,
+                analyses.Reader(db) as reader,
+                reader.run(listed[run_id]) as whole,
+            ):
+                known[run_id] = fleet_of(library, whole, sla)
+        return known[run_id]
+
+    listed = library.runs()
+    wanted = {
+        each.assessment.evidence.id: each
+        for each in set_ups
+        if each.assessment.passes or workload.arrival == "trace"
+    }
+    slow = {run_id: x.best_possible_fleet for run_id, x in wanted.items() if x.needs_calibration}
+    if len(slow) <= MAX_CANDIDATES:
+        slow = {}
+    with library.open():  # so that the runs share one connection
+        fleets = {run_id: fleet(run_id) for run_id in wanted if run_id not in slow}
+    return fleets, PutOffFleets({run_id: best for run_id, best in slow.items() if best}, fleet)
 
 
 def _assess_best_run(
@@ -155,7 +177,11 @@ def _assess_best_run(
                 is_closed = any(x.records for x in steps) and not any(
                     x.rate or x.users for x in steps
                 )
-                assessed[run.id] = _SetUp(leaderboard.assess_run(whole, sla), is_closed)
+                is_slow = needs_calibration(whole)
+                best = best_possible_fleet(whole, sla) if is_slow else None
+                assessed[run.id] = _SetUp(
+                    leaderboard.assess_run(whole, sla), is_closed, is_slow, best
+                )
         return assessed[run.id]
 
     def can_answer(run: Run) -> bool:

@@ -91,9 +91,17 @@ def _note(entry: RankedRow, assumptions: Assumptions) -> str:
     if any(isinstance(each, LicenceNotPermissive) for each in assessed.ruled_out):
         return "restrictive licence"
     price = cost.price_in_use(assessed, assumptions)
-    is_stated = entry.rank and price and price.origin == "stated"
-    notes = (TIED if entry.tied else "", "at its source's price" if is_stated else "")
+    is_stated = _is_costed(entry) and price and price.origin == "stated"
+    tied = f"may be {TIED}" if entry.is_tie_unsure else TIED
+    notes = (tied if entry.tied else "", "at its source's price" if is_stated else "")
     return ranking_wording.why_unqualified(assessed) or ", ".join(filter(None, notes))
+
+
+def _is_costed(entry: RankedRow) -> bool:
+    """Tells whether a row qualifies and shows a cost. It may still have no sure place."""
+    assessed, bill = entry.assessment, entry.assessment.bill
+    has_a_cost = assessed.passes and (bill.monthly or (entry.is_lower_bound and bill.monthly_low))
+    return bool(entry.rank or (has_a_cost and not ranking_wording.why_unqualified(assessed)))
 
 
 def _source(entry: RankedRow) -> str:
@@ -110,7 +118,12 @@ def board_footnote(entries: Sequence[RankedRow], assumptions: Assumptions) -> st
         sentences.append(f"The gap between rows marked “{TIED}” is within the margin of error.")
     if len({entry.is_claim for entry in entries}) > 1:
         sentences.append("Published claims come last, and are ranked only against each other.")
-    sentences.append(price_note([x.assessment for x in entries if x.rank], assumptions))
+    if any(entry.is_lower_bound for entry in entries):
+        sentences.append(
+            "Fleets were simulated only for the rows that could lead. Others show the least that "
+            "they could need, and comparing them gives their bills."
+        )
+    sentences.append(price_note([x.assessment for x in entries if _is_costed(x)], assumptions))
     return " ".join(sentences).strip()
 
 
@@ -159,6 +172,24 @@ def pareto_chart(entries: Sequence[RankedRow], assumptions: Assumptions) -> Char
                     labels=[label for _, label in points],
                 )
             )
+    least = sorted(
+        (monthly, rps, f"{entry.name} on {entry.gpu}, {entry.assessment.evidence.source}")
+        for entry in entries
+        if entry.is_lower_bound
+        and (monthly := entry.assessment.bill.monthly_low)
+        and (rps := entry.assessment.capacity.value)
+    )
+    if least:
+        series.append(
+            Series(
+                name="At least this cost",
+                owner="b",
+                x=[monthly for monthly, _, _ in least],
+                y=[in_traffic_unit(rps, assumptions) for _, rps, _ in least],
+                style="points",
+                labels=[label for _, _, label in least],
+            )
+        )
     return Chart(
         title="Capacity against cost",
         x_label=f"Monthly cost at your traffic ({SYMBOLS[assumptions.currency]})",

@@ -41,7 +41,10 @@ def headline(first_name: str, rows: Sequence[RankedRow]) -> str:
     rivals = [row for row in rows[1:] if row.tied]
     if not rivals:
         return f"{sentence}."
-    sentence += f", but is too close to call with {wording.count(len(rivals), 'other row')}"
+    others = wording.count(len(rivals), "other row")
+    if any(row.is_tie_unsure for row in rivals):
+        return f"{sentence}, but may be too close to call with up to {others}."
+    sentence += f", but is too close to call with {others}"
     bill = _monthly_bill(rows[0])
     same = sum(_monthly_bill(row) == bill for row in rivals) if bill else 0
     if same == len(rivals):
