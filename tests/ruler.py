@@ -194,10 +194,12 @@ class Client(asyncio.Protocol):
             self.reply(401, {"error": {"message": f"bad key {self.key}"}})
         elif self.path == "/health":
             self.reply(200, {})
+        elif self.path == "/version" and options.engine_version:
+            self.reply(200, {"version": options.engine_version})
         elif self.path == "/v1/models":
-            self.reply(
-                200, {"data": [{"id": options.model, "max_model_len": options.max_model_len}]}
-            )
+            card = {"id": options.model, "max_model_len": options.max_model_len}
+            owner = {"owned_by": "vllm"} if options.engine_version else {}
+            self.reply(200, {"data": [card | owner]})
         elif self.path == "/metrics" and options.metrics:
             lines = f"vllm:num_requests_waiting {len(ruler.queue)}\nvllm:kv_cache_usage_perc 0.1\n"
             if options.kv_tokens:
@@ -281,7 +283,7 @@ def main():
         parser.add_argument(f"--{name}", action="store_true")
     parser.add_argument("--kv-tokens", type=int)
     parser.add_argument("--cache-tokens", type=int)
-    for name in ("fault", "key", "die", "says", "thinks-in"):
+    for name in ("fault", "key", "die", "says", "thinks-in", "engine-version"):
         parser.add_argument(f"--{name}")
     parser.add_argument("--refuse", action="append", default=[])
     options, _ = parser.parse_known_args()
