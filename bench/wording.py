@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import TypeGuard
 
 from bench.core.assumptions import Assumptions, Growth
@@ -100,6 +100,11 @@ def duration(seconds: float) -> str:
     if seconds < 172_800:
         return f"{number(seconds / 3600, 2)} h"
     return f"{seconds / 86_400:,.0f} days"
+
+
+def day(when: date) -> str:
+    """Words a date, as in "3 Apr 2027"."""
+    return f"{when.day} {when:%b %Y}"
 
 
 def age(moment: datetime | None) -> str:

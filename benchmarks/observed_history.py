@@ -163,9 +163,9 @@ def days_late(capacity_rps, days, daily_noise, seed):
         60 * load(capacity_rps, 60, seed, days, daily_noise)
     )
     history = SimpleNamespace(traffic_rps=counts / 60, traffic_step_s=60, ended_s=0, notes=())
-    (hours, detail), peak_s = observed_traffic(history)
+    (hours, detail), peak_s, _ = observed_traffic(history)
     traffic = Assumptions().with_profile(hours, detail)
-    peak_at = datetime.fromtimestamp(max(peak_s, -7 * DAY_S), UTC)
+    peak_at = datetime.fromtimestamp(peak_s, UTC)
     full_on = day_of(capacity_rps / traffic.peak, traffic.growth_pct, peak_at)
     true_pct = 100 * (WEEKLY_GROWTH ** (365 / 12 / 7) - 1)
     late = (full_on - date(1970, 1, 1)).days - DAYS_TO_FULL if full_on else math.inf

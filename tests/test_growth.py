@@ -1,5 +1,8 @@
 """The growth of a traffic profile."""
 
+import json
+import re
+
 import numpy as np
 import pytest
 
@@ -52,3 +55,29 @@ def test_an_uploaded_profile_is_budgeted_with_its_growth(cli, tmp_path):
     assert (found["growth_pct"], flat["growth_pct"]) == (pytest.approx(MONTHLY_PCT, abs=3), 0)
     assert found["candidates"][0]["yearly_cost"] > 2 * flat["candidates"][0]["yearly_cost"]
     assert "% a month" in cli(*asked).out
+
+
+def test_the_brief_gives_the_growths_range_and_any_guess(cli, tmp_path):
+    rows = (f"{1_790_000_000 + 3600 * n},{20 * x:.0f}\n" for n, x in enumerate(hours(28)))
+    (tmp_path / "traffic.csv").write_text(f"timestamp,requests (req/h)\n{''.join(rows)}")
+    request = {
+        "messages": [
+            {"role": "system", "content": "Be brief."},
+            {"role": "user", "content": "Why?"},
+        ]
+    }
+
+    def brief(*options, **fields):
+        (tmp_path / "log.jsonl").write_text(json.dumps(request | fields))
+        files = ("--profile", tmp_path / "traffic.csv", "--workload", tmp_path / "log.jsonl")
+        cli("compare", "mistral-7b", *files, *options, "--export", tmp_path / "brief.md")
+        return (tmp_path / "brief.md").read_text()
+
+    def dearest_year(text):
+        return int(re.search(r"the first year £[\d,]+ to £([\d,]+)", text)[1].replace(",", ""))
+
+    guessed, logged = brief(max_tokens=300), brief(usage={"completion_tokens": 300})
+    assert "length is a guess" in guessed
+    assert "300 out" in logged
+    assert "month 12 has" in guessed
+    assert dearest_year(guessed) > 1.1 * dearest_year(brief("--assume", "growth_pct=18.61"))

@@ -51,7 +51,7 @@ def test_another_peak_keeps_the_observed_growth(monkeypatch, run):
         for x in (page, PageTester(monkeypatch, **page.workspace.query()))
     ):
         assert (assumptions.peak, assumptions.growth_pct) == (40, pytest.approx(18.6, abs=1))
-    assert "but probably cannot carry this peak" in page.text
+    assert "but probably cannot carry a peak of 40 requests a second" in page.text
 
 
 def test_its_traffic_leaves_with_it(monkeypatch, run):
@@ -81,3 +81,9 @@ def test_every_page_and_tab_takes_one_candidate(monkeypatch, run, is_observed):
 def test_shortlist_plans_for_the_observed_traffic(monkeypatch, run):
     page = PageTester(monkeypatch, "shortlist", a=run.id, api_spend="9000")
     assert all(words in page.text for words in ("It grew 18% a month", "Self-host"))
+
+
+def test_any_second_model_can_be_taken_out(monkeypatch):
+    page = PageTester(monkeypatch).set("Second model", "No second model")
+    assert ("Mistral 7B needs 3 servers" in page.text, "Recommended" in page.text) == (True, False)
+    assert page.workspace.query()["b"] == "none"

@@ -18,6 +18,7 @@ from bench.observe.runs import observed_run
 from bench.observe.traffic import steady_rates
 from bench.service import orders, runs, tuning
 from bench.service.library import Library
+from bench.service.links import load_link
 from bench.service.workloads import build_workload
 from bench.stats.capacity import capacity
 from bench.tune.request import TuneRequest
@@ -61,7 +62,8 @@ def test_a_nearly_idle_server_gets_only_a_range_and_the_load_that_would_settle_i
     assert found["low"] < true_capacity(CHAT) < found["high"]
     assert found["high"] / found["low"] > 3 * busy.high / busy.low
     assert said["load_to_settle_rps"] == pytest.approx(found["value"] / 2)
-    assert all(words in said["verdict"] for words in ("at least", "would settle it"))
+    assert 0.15 < said["load_to_settle_rps"] / true_capacity(CHAT) < 1
+    assert all(words in said["verdict"] for words in ("at least", "would settle it", "stop early"))
 
 
 def test_an_overloaded_server_misses_and_needs_more(cli):
@@ -235,3 +237,53 @@ def test_bursty_arrivals_are_seen_and_lower_the_capacity():
     truth = observed_servers.true_capacity(CHAT, 4000, 3.0)
     assert truth < 0.85 * true_capacity(CHAT)
     assert capacity(bursty, CHAT.sla).value == pytest.approx(truth, rel=0.2)
+
+
+def with_traffic(change):
+    """Returns a run of three weeks of steady traffic, after `change` has edited its minutes."""
+    traffic_rps = 2 + np.sin(2 * np.pi * np.arange(21 * 1440) / 1440)
+    change(traffic_rps)
+    history = replace(history_at(), traffic_rps=traffic_rps, traffic_step_s=60)
+    return observed_run(history, gpu="RTX 4090", sla=CHAT.sla)
+
+
+@pytest.mark.parametrize(
+    ("minutes", "factor", "peak_rps", "remark"),
+    [
+        (slice(360, 362), 5, 3, "Traffic reached 15 req/s on"),
+        (slice(-2520, -2518), 5, 15, "no other day of that week passed 3 req/s"),
+        (slice(-3 * 1440, None), 2, 6, "The last two days had 2 times the traffic"),
+    ],
+)
+def test_a_spike_or_a_jump_is_named(cli, minutes, factor, peak_rps, remark):
+    said = answer(cli, with_traffic(lambda rps: np.multiply(rps[minutes], factor, rps[minutes])))
+    assert said["peak_rps"] == pytest.approx(peak_rps, rel=0.02)
+    assert [remark in warning for warning in said["warnings"]] == [True]
+
+
+def test_rare_scrapes_do_not_raise_the_peak(cli):
+    history = replace(history_at(), traffic_rps=np.full(1000, 2.0), traffic_step_s=120)
+    assert answer(cli, observed_run(history))["peak_rps"] == pytest.approx(2)
+
+
+def test_a_server_that_falls_behind_is_sized_for_what_arrives(cli):
+    offered_rps = 2.5 * true_capacity(CHAT)
+    times_s = observed_servers.arrivals(lambda at: np.full(len(at), offered_rps), 200, 0)
+    readings = observed_servers.Server(CHAT).serve(times_s, 0, 1, 200)[100:]
+    history = scraping.history_of(CHAT.checkpoint, [dict(enumerate(readings))], 1)
+    said = answer(cli, observed_run(history, sla=CHAT.sla))
+    assert said["peak_rps"] == pytest.approx(offered_rps, rel=0.1)
+    assert (said["meets_sla"], 2 <= said["to_add"] <= 4) == (False, True)
+
+
+def test_uneven_load_is_evened_out_before_anything_is_bought(cli):
+    said = answer(cli, run_at((0.95, 0.2, 0.2)))
+    assert "Spread the load evenly, and these replicas are enough" in said["verdict"]
+
+
+def test_a_reader_is_told_first_that_the_metrics_had_stopped(cli, tmp_path):
+    run = observed_run(replace(history_at(), ended_s=history_at().ended_s - 3 * 86_400))
+    url = cli("compare", stored(run), "--share", "--json").json["url"]
+    with Library().open() as db:
+        (warning,) = load_link(db, url.partition("link=")[2]).report.brief.warnings
+    assert "The metrics stopped 3 days before" in warning

@@ -343,6 +343,7 @@ COMPARE = samples("""
     --profile-unit req/min
     --profile-series nothing
     --peak-factor 5
+    --growth-pct 9
     --price 70
     --purchase 700
     --price-b 30

@@ -44,9 +44,13 @@ def test_the_servers_follow_by_hand_from_the_capacity_in_a_fleet(cli):
         assert 200 / (0.8 * (users + 1)) < each["servers"] <= math.ceil(200 / (0.8 * users))
 
 
-def test_one_model_alone_is_told_how_to_get_an_answer(cli):
-    result = cli("compare", PAIR[0], *AGENT, "--users", 200)
-    assert (result.status, "name this one twice" in one_line(result.err)) == (2, True)
+def test_one_model_alone_gets_the_same_figures_as_beside_another(cli):
+    alone, paired = (
+        cli("compare", *x, *AGENT, "--users", 200, "--json").json for x in (PAIR[:1], PAIR)
+    )
+    assert alone["candidates"][0]["capacity_users"] == paired["a"]["capacity_users"]
+    on_one_card = cli("compare", PAIR[0], *AGENT[2:], "--users", 10, "--own-cards", "1x RTX 3090")
+    assert "Your RTX 3090 should carry your peak of 10 users" in one_line(on_one_card.out)
 
 
 def test_more_users_never_need_fewer_servers():

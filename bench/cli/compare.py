@@ -85,6 +85,7 @@ def compare(
 def _print_verdict(comparison: "Comparison", url: str | None, full: bool) -> None:
     from bench.compare.report.batch import batch_section
     from bench.compare.report.traffic import peak_sentence
+    from bench.core import hardware
     from bench.service.deployments import command_for_the_best
 
     print_summary(comparison.summary)
@@ -101,8 +102,10 @@ def _print_verdict(comparison: "Comparison", url: str | None, full: bool) -> Non
         say_command("To score it on the task:", command)
     for command in comparison.remedy_commands:
         say_command("To ask again:", command)
+    cards = {each.to_measure.gpu for each in comparison.candidates if each.to_measure}
+    kinds = {hardware.read(name).card_name for name in cards if name}
     for command in comparison.commands:
-        say_command("To benchmark:", command)
+        say_command("To benchmark, on each card:" if len(kinds) > 1 else "To benchmark:", command)
     if comparison.api_commands:
         say(TO_TIME_AN_API)
     for command in comparison.api_commands:

@@ -24,6 +24,8 @@ from bench.plan.request import PlanRequest
 if TYPE_CHECKING:
     from bench.service.plan_requests import RequestedPlan
 
+OPTIONS_SHOWN = 5
+
 
 def plan(
     request: PlanRequest,
@@ -68,13 +70,13 @@ def _print_plan(answered: "RequestedPlan", full: bool) -> None:
         for section in report.full_report(found).sections:
             print_section(section)
     elif found.options:
-        print_section(report.options_section(found))
+        print_section(report.options_section(found, OPTIONS_SHOWN))
     elif left_out := report.left_out_section(found):
         print_section(left_out)
     say()
     _print_next_steps(answered)
     if not full:
-        say("For each part of the cost, add --full. For a link to send, add --share.")
+        say("For all models and costs, add --full. For a link to send, add --share.")
 
 
 def _print_next_steps(answered: "RequestedPlan") -> None:
@@ -97,4 +99,4 @@ def _print_next_steps(answered: "RequestedPlan") -> None:
     if commands and not has_task:
         say("Then plan again with that --task, to keep only the models that are good enough.")
     if measure := answered.measure_command(lead):
-        say_command(f"To benchmark it on your {lead.assessed.hardware}:", measure)
+        say_command(f"To benchmark it, on a machine with the {lead.assessed.hardware}:", measure)

@@ -9,10 +9,10 @@ from bench.compare.assessment import Assessment
 from bench.compare.servers import carried_by, servers_for
 from bench.core.assumptions import Assumptions, Growth
 from bench.core.observation import Observation
-from bench.stats.growth import DAY_S, DAYS_A_MONTH
+from bench.core.step import KEPT_UP
+from bench.stats.growth import DAYS_A_MONTH, WEEK_S
 from bench.stats.observed_latency import is_sla_met
 
-WEEK_S = 7 * DAY_S
 FURTHEST_DAYS = 3 * 365
 TOO_LIGHT, SETTLING_LOAD = 0.15, 0.5
 """Shares of the capacity. A server that was never seen above the first gets only a range."""
@@ -24,6 +24,8 @@ class Outlook(NamedTuple):
     replicas: int
     meets_sla: bool | None
     """Whether they met it while they were observed. None if their metrics cannot tell."""
+    is_as_observed: bool
+    """Whether the answer is for the observed traffic, and not for the user's own figure."""
     has_seen_a_week: bool
     """Whether the peak can be trusted: the user gave it, or it comes from a whole week."""
     headroom_pct: float | None = None
@@ -38,6 +40,8 @@ class Outlook(NamedTuple):
     """The day on which the peak passes the target utilisation."""
     to_add: int | None = None
     """None if even a light load may miss the SLA, as no number of replicas is then sure to do."""
+    is_overloaded: bool = False
+    """Whether they were seen only falling behind, so that `to_add` is just a minimum."""
     to_add_in_3_months: int | None = None
     to_remove: int | None = None
     """How many are not needed for three months, even at the low end of the capacity. None if the
@@ -55,13 +59,16 @@ def outlook_of(assessed: Assessment, assumptions: Assumptions) -> Outlook | None
     """Returns the outlook of an observed candidate, or None for any other."""
     if (seen := assessed.observation) is None:
         return None
-    is_as_seen = has_observed_traffic(assumptions, seen)
+    is_as_seen = assumptions.has_profile and assumptions.hourly_requests == seen.hourly_requests
     outlook = Outlook(
         replicas=seen.replicas,
         meets_sla=is_sla_met(seen, assumptions.sla),
-        has_seen_a_week=not is_as_seen or seen.profile_detail.span_s >= 0.95 * WEEK_S,
+        is_as_observed=is_as_seen,
+        has_seen_a_week=not is_as_seen or seen.seconds >= 0.95 * WEEK_S,
     )
     capacity, peak = assessed.capacity, assumptions.peak
+    if is_as_seen and not capacity.low and (to_add := _to_keep_up(assessed, seen, assumptions)):
+        return outlook._replace(is_overloaded=True, to_add=to_add)
     if not (capacity.value and peak and assessed.bill.servers):
         return outlook
     lone_servers = carried_by(max(1, seen.replicas - assumptions.spares), assessed.fleet)
@@ -69,9 +76,9 @@ def outlook_of(assessed: Assessment, assumptions: Assumptions) -> Outlook | None
         lone_servers * (rps or 0) for rps in (capacity.low, capacity.value, capacity.high)
     )
     # Traffic has a weekly cycle, so growth counts from the last week's peak, and not from today.
-    since = max(seen.peak_at, seen.ended_at - timedelta(days=7)) if is_as_seen else seen.ended_at
+    since = seen.peak_at if is_as_seen else seen.ended_at
     growth = growth_in_use(assumptions)
-    if is_as_seen and (found := seen.profile_detail.growth) and not (growth.pct or found.low > 0):
+    if (found := seen.profile_detail.growth) and not (growth.pct or found.low > 0):
         growth = Growth(0, 0, found.high)  # it is not clear, but neither is it ruled out
 
     def reached_on(rps: float, growth_pct: float) -> date | None:
@@ -104,9 +111,13 @@ def outlook_of(assessed: Assessment, assumptions: Assumptions) -> Outlook | None
     )
 
 
-def has_observed_traffic(assumptions: Assumptions, seen: Observation) -> bool:
-    """Tells whether the question is about the traffic that was observed, and no other."""
-    return assumptions.has_profile and assumptions.hourly_requests == seen.hourly_requests
+def _to_keep_up(assessed: Assessment, seen: Observation, assumptions: Assumptions) -> int:
+    """Returns the replicas to add just to complete the peak, if those that there are cannot."""
+    peak, most_rps = assumptions.peak, assessed.flat_out_rps
+    if not (peak and most_rps) or peak < KEPT_UP * most_rps * seen.replicas:
+        return 0
+    needed = max(servers_for(peak, most_rps, assumptions), assessed.bill.servers_low or 0)
+    return max(1, needed - seen.replicas)
 
 
 def growth_in_use(assumptions: Assumptions) -> Growth:

@@ -1,21 +1,19 @@
 """Words the outlook of running servers: the SLA, the headroom, the date and what to do."""
 
 import math
-from datetime import date
 
 from bench import wording
 from bench.compare import bill_wording
 from bench.compare.assessment import Assessment
-from bench.compare.outlook import Outlook, growth_in_use, has_observed_traffic
+from bench.compare.outlook import Outlook, growth_in_use
+from bench.compare.servers import multiplied_servers
 from bench.core.assumptions import Assumptions
 from bench.core.money import format_money
 from bench.core.observation import Observation
+from bench.stats.growth import LEAST_DAYS
 from bench.stats.observed_latency import SeenLimit, failure_rate, seen_limits
 from bench.stats.percentiles import requests_needed
-
-
-def day(when: date) -> str:
-    return f"{when.day} {when:%b %Y}"
+from bench.wording import day
 
 
 def percent(value: float) -> str:
@@ -23,27 +21,32 @@ def percent(value: float) -> str:
     return f"{min(99, value):.0f}%"
 
 
-def headline(outlook: Outlook, noun: str = "replica") -> str:
+def headline(outlook: Outlook, assumptions: Assumptions, for_approvers: bool = False) -> str:
     """Says whether the servers meet the SLA, and how much room they have."""
+    noun, sla = ("server", "the speed target") if for_approvers else ("replica", "the SLA")
     is_one = outlook.replicas == 1
     yours = f"Your {noun}" if is_one else f"Your {outlook.replicas:,} {noun}s"
     if outlook.meets_sla is False:
-        return f"{yours} {'misses' if is_one else 'miss'} the SLA."
-    has = "has" if is_one else "have"
-    opening = f"{yours} {'meets' if is_one else 'meet'} the SLA," if outlook.meets_sla else ""
-    if outlook.headroom_pct is None:
-        return f"{opening or yours} {'but ' * bool(opening)}{has} no known headroom."
-    if outlook.headroom_pct < 0:
-        cannot = "probably cannot carry this peak"
-        return f"{opening} but {cannot}." if opening else f"{yours} {cannot} within the SLA."
-    amount = f"about {percent(outlook.headroom_pct)}"
-    if outlook.load_to_settle_rps:
-        if (outlook.headroom_pct_low or 0) <= 0:
-            return f"{opening or yours} {'but ' * bool(opening)}{has} no known headroom."
-        amount = f"at least {percent(outlook.headroom_pct_low or 0)}"
-    room = f"{amount} of {'its' if is_one else 'their'} capacity to spare"
-    when = "at the peak" if outlook.has_seen_a_week else "at the traffic that was seen"
-    return f"{opening} with {room} {when}." if opening else f"{yours} {has} {room} {when}."
+        return f"{yours} {'misses' if is_one else 'miss'} {sla}."
+    meet, has, their = ("meets", "has", "its") if is_one else ("meet", "have", "their")
+    peak = f"a peak of {wording.number(assumptions.peak)} requests a second"
+    spares = min(assumptions.spares, outlook.replicas - 1)
+    lost = f", with {spares:,} kept as {'a spare' if spares == 1 else 'spares'}" if spares else ""
+    spare_pct = outlook.headroom_pct_low if outlook.load_to_settle_rps else outlook.headroom_pct
+    if spare_pct is None or spare_pct <= 0:
+        is_short = (outlook.headroom_pct or 0) < 0
+        problem = f"probably cannot carry {peak}{lost}" if is_short else f"{has} no known headroom"
+        return (
+            f"{yours} {meet} {sla} today, but {problem}."
+            if outlook.meets_sla
+            else f"{yours} {problem}."
+        )
+    amount = f"{'at least' if outlook.load_to_settle_rps else 'about'} {percent(spare_pct)}"
+    when = "the peak" if outlook.has_seen_a_week else "the traffic that was seen"
+    room = (
+        f"{amount} of {their} capacity to spare at {when if outlook.is_as_observed else peak}{lost}"
+    )
+    return f"{yours} {meet} {sla}, with {room}." if outlook.meets_sla else f"{yours} {has} {room}."
 
 
 def reason(assessed: Assessment, outlook: Outlook, assumptions: Assumptions) -> str:
@@ -63,12 +66,13 @@ def what_would_settle_it(assessed: Assessment, outlook: Outlook) -> str:
     if outlook.load_to_settle_rps:
         sentences.append(
             f"No replica was seen above {wording.number(seen.highest_rps_each, 2)} req/s, which is "
-            "too light a load to show its capacity. Ten minutes with about "
-            f"{wording.number(outlook.load_to_settle_rps, 2)} req/s on one replica would settle it."
+            "too light a load to show its capacity. Ten minutes at a higher load would settle it: "
+            f"raise one replica gradually towards {wording.number(outlook.load_to_settle_rps, 2)} "
+            "req/s, and stop early if its latency nears the SLA."
         )
     if not outlook.has_seen_a_week:
         sentences.append(
-            f"Only {wording.duration(seen.profile_detail.span_s)} of traffic was seen, so your "
+            f"Only {wording.duration(seen.seconds)} of traffic was seen, so your "
             "real peak may be higher. Read a week or more from Prometheus, or give your peak."
         )
     return " ".join(sentences)
@@ -108,11 +112,13 @@ def when_full(seen: Observation, outlook: Outlook, assumptions: Assumptions) -> 
         return ""
     they, growth = "it is" if outlook.replicas == 1 else "they are", growth_in_use(assumptions)
     if not growth.pct:
-        found = seen.profile_detail.growth if has_observed_traffic(assumptions, seen) else None
-        if found is None:
-            return "A date on which that runs out needs the growth, or two weeks of traffic."
+        if (found := seen.profile_detail.growth) is None:
+            return (
+                f"To say when {they} full, Sizeup needs {LEAST_DAYS} days of traffic, "
+                "or the growth that you expect."
+            )
         if found.low > 0:
-            return "With no growth, that does not run out."
+            return f"With no growth, {they} never full."
         trend = "is shrinking" if found.high < 0 else "shows no clear growth"
         sentence = f"The traffic {trend} ({wording.growth_range(found)} a month)."
         if outlook.full_on_earliest:
@@ -142,9 +148,17 @@ def further_growth(outlook: Outlook, noun: str) -> str:
     return f" In three months, growth needs {wording.count(outlook.replicas + later, noun)} in all."
 
 
+def is_only_uneven(assessed: Assessment, outlook: Outlook, assumptions: Assumptions) -> bool:
+    """Tells whether the replicas would be enough if each got the same load."""
+    return (multiplied_servers(assessed, assumptions) or math.inf) <= outlook.replicas
+
+
 def _what_to_do(assessed: Assessment, outlook: Outlook, assumptions: Assumptions) -> str:
     if outlook.to_add is None:
         return "Even a lightly loaded replica may miss this SLA, so more replicas may not help."
+    if outlook.is_overloaded:
+        more = wording.count(outlook.to_add, "replica")
+        return f"Requests come faster than they are served. Add at least {more}, and observe again."
     target = f"to keep the peak within {100 * assumptions.utilisation:g}% of capacity"
     then = further_growth(outlook, "replica")
     if outlook.to_add and outlook.load_to_settle_rps:
@@ -152,7 +166,10 @@ def _what_to_do(assessed: Assessment, outlook: Outlook, assumptions: Assumptions
     if outlook.to_add:
         cost = monthly_change(assessed, outlook.to_add, assumptions)
         cost = f", for {cost}" if cost else ""
-        return f"Add {wording.count(outlook.to_add, 'replica')} now{cost}, {target}.{then}"
+        add = f"{wording.count(outlook.to_add, 'replica')} now{cost}, {target}.{then}"
+        if is_only_uneven(assessed, outlook, assumptions):
+            return f"Spread the load evenly, and these replicas are enough. Otherwise add {add}"
+        return f"Add {add}"
     if outlook.meets_sla is False:
         return "Load does not explain that, so more replicas may not help. Look for a fault."
     if outlook.to_remove:

@@ -47,7 +47,9 @@ class CompareRequest(Options, frozen=True, kw_only=True):
             python_types=PATH,
         ),
     ] = None
-    assumptions: AssumptionOptions = AssumptionOptions()
+    assumptions: Annotated[AssumptionOptions, Group(with_flags=("growth_pct",))] = (
+        AssumptionOptions()
+    )
     engine: EngineOptions = EngineOptions()
     title: Annotated[str, Option("A title for the link and the exports.")] = ""
     with_answers: Annotated[
@@ -58,7 +60,7 @@ class CompareRequest(Options, frozen=True, kw_only=True):
         """Returns the command that asks this. An assumption with no flag goes as --assume."""
         arguments = replace(self, assumptions=AssumptionOptions()).as_arguments()
         for name, value in self.assumptions.chosen().items():
-            declared = AssumptionOptions.declared()[name]
+            declared = self.declared()[name]
             for each in value if declared.is_tuple else [value]:
                 assumed = f"{name}={'true' if each is True else as_text(each)}"
                 has_a_flag = declared.in_command

@@ -133,7 +133,7 @@ def word_verdict(
         return Verdict(
             ruling.outcome,
             winner.letter if winner else None,
-            outlook_wording.headline(outlook),
+            outlook_wording.headline(outlook, assumptions),
             outlook_wording.reason(only, outlook, assumptions),
             outlook_wording.what_would_settle_it(only, outlook),
         )

@@ -61,6 +61,8 @@ class Observation(Struct, frozen=True, kw_only=True):
     """The traffic, replicas and latency of one model's servers. It holds no address."""
 
     ended_at: datetime
+    seconds: float
+    """The length of the whole history. The profile has only its last week."""
     replicas: int
     unevenness: float
     """The busiest replica's load ÷ the mean. It is 1 unless the difference is clear."""

@@ -76,6 +76,7 @@ class Prediction(Struct, frozen=True, kw_only=True):
     spike_s: float | None = None
     trace_peak_factor: float | None = None
     """For a trace that was replayed whole, its busiest minute ÷ its average."""
+    guesses_answer_length: bool = False
 
     def __post_init__(self) -> None:
         check_range("A prediction's error", self.error, 1, 100)

@@ -52,8 +52,6 @@ class PromptRow:
     """The request as plain text, or None if the user says nothing in it."""
     written: str = ""
     """The request as the file wrote it, in JSON."""
-    logged_tokens: int | None = None
-    """The length of the answer that it got."""
     unsent: list[str] = field(default_factory=list)
     """What it loses unless it is sent as written."""
     states_length: bool = False
@@ -101,12 +99,11 @@ def read_row(where: str, item: Any) -> PromptRow:
         for key, value in request.items()
         if value is not None and value != ""
     }
-    row = PromptRow(logged_tokens=_logged_tokens(outer))
+    row, logged_tokens = PromptRow(), _logged_tokens(outer)
     turns, used = _turns(where, fields, row)
     length_keys = [key for key in COLUMNS["length"] if key in fields]
-    row.prompt = plain_prompt(
-        turns, _length(where, fields[length_keys[0]]) if length_keys else None
-    )
+    stated_tokens = _length(where, fields[length_keys[0]]) if length_keys else None
+    row.prompt = plain_prompt(turns, logged_tokens or stated_tokens)
     parameters = _parameters(request, used, is_complete_request=bool(wrapper))
     row.unsent = [key for key, value in parameters.items() if value is not None] + lost_when_plain(
         turns
@@ -118,13 +115,14 @@ def read_row(where: str, item: Any) -> PromptRow:
     }
     row.unused = [key for key in request if header_key(key) in fields.keys() - used_keys]
     row.unused += [key for key in outer if wrapper and key != wrapper]
+    row.unused = [key for key in row.unused if not _logged_tokens({key: outer.get(key)})]
     if wrapper and "messages" not in request and "prompt" in request:
         text = {"prompt": request["prompt"]}  # for the completions route
     else:
         keeps_last_answer = bool(wrapper or parameters.get("continue_final_message"))
         text = {"messages": turns if keeps_last_answer else _without_answer(turns, row)}
     limits = _limits(where, request)
-    row.states_length = bool(length_keys) and not limits
+    row.states_length = bool(logged_tokens) or (bool(length_keys) and not limits)
     _save_as_written(where, row, text | limits | parameters)
     if "/completions" not in url:
         row.obstacle = f"{where}: it is for {url[:60]}, and not for completions"

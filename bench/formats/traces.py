@@ -247,10 +247,7 @@ def _lengths(
     """Returns each row's tokens in and out: those that were logged, or else those of its text."""
     if not table.rows[0][1].keys() >= set(LENGTHS):
         outputs = [
-            row.logged_tokens or row.prompt.output_tokens or USUAL_ANSWER_TOKENS
-            if row.prompt
-            else 0
-            for row in prompts
+            row.prompt.output_tokens or USUAL_ANSWER_TOKENS if row.prompt else 0 for row in prompts
         ]
         return [len(text) // 4 for text in texts], outputs
     inputs = _tokens(table, "input")

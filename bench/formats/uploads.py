@@ -191,17 +191,13 @@ def _with_notes(upload: Upload, notes: tuple[str, ...]) -> Upload:
 def _log_upload(
     name: str, rows: list[PromptRow], times: list[float], trace_keys: set[str]
 ) -> Upload:
-    """Returns a log's prompts and their trace, in order of time.
-
-    Each answer's length is the logged one if there is one, and not the request's limit.
-    """
+    """Returns a log's prompts and their trace, in order of time."""
     timed = sorted(zip(times, rows, strict=True), key=lambda pair: pair[0])
     trace = []
     for at_s, row in timed:
         row.unused = [key for key in row.unused if key not in trace_keys]
         if row.prompt:
-            tokens = row.logged_tokens or row.prompt.output_tokens
-            row.prompt = replace(row.prompt, output_tokens=tokens)
+            tokens = row.prompt.output_tokens
             since_s = round(at_s - timed[0][0], 6)
             trace.append(TraceRow(since_s, row.prompt.rough_tokens, tokens or USUAL_ANSWER_TOKENS))
     return replace(_prompts_upload(name, [row for _, row in timed]), trace=tuple(trace))

@@ -120,6 +120,10 @@ class History:
         return float(np.nansum(self.counts[counter][:, windows]))
 
     @property
+    def seconds(self) -> float:
+        return len(self.traffic_rps) * self.traffic_step_s
+
+    @property
     def average_rps(self) -> float:
         return float(np.nanmean(self.traffic_rps))
 
@@ -144,6 +148,13 @@ def check_has_essentials(present: Collection[str], place: str) -> None:
             f"{place} lacks {wording.listed(missing)}, which Sizeup needs. Check that nothing "
             "between vLLM and there drops metrics."
         )
+
+
+def with_the_queue(started_rps: Floats, waiting: Floats, step_s: float) -> Floats:
+    """Returns the rate of arrivals. Those that an overloaded server has not started count too."""
+    growth_rps = np.nan_to_num(np.diff(waiting, prepend=np.nan)) / step_s
+    arrival_rps: Floats = np.maximum(0, started_rps + growth_rps)
+    return arrival_rps
 
 
 def histogram_of(counts_by_edge: Mapping[float, float]) -> Histogram | None:

@@ -19,6 +19,7 @@ import numpy as np
 from bench import wording
 from bench.core.errors import InputError
 from bench.core.request_records import Floats
+from bench.formats.series import HOUR_S, MINUTE_S
 from bench.measure.address import Address
 from bench.observe.history import (
     CACHE_CONFIG,
@@ -33,14 +34,13 @@ from bench.observe.history import (
     Period,
     check_has_essentials,
     choose_model,
-    first_present,
     histogram_of,
+    with_the_queue,
 )
 from bench.observe.pages import PREFIX
 from bench.observe.query_api import Grid, Labels, QueryApi
+from bench.stats.growth import DAY_S, WEEK_S
 
-MINUTE_S, HOUR_S, DAY_S = 60, 3600, 86_400
-RECENT_S = 7 * DAY_S
 MOST_WINDOWS = 1440
 QUERIES_AT_ONCE = 4
 SCRAPER_LABELS = "job, service, endpoint, prometheus_replica"
@@ -95,6 +95,8 @@ def read_history(
     traffic_rps = api.total(f"sum({metrics.rate(STARTED, step_s)})", minutes)
     if np.isnan(traffic_rps).all():
         raise InputError(_too_short(served))
+    waiting = api.total(f"sum({_once_each(metrics.series(GAUGES['waiting'][0]))})", minutes)
+    traffic_rps = with_the_queue(traffic_rps, waiting, step_s)
     detail = _busiest_day(minutes, traffic_rps, extent)
     with ThreadPoolExecutor(QUERIES_AT_ONCE) as threads:
         replicas = threads.submit(_replicas, api, metrics, extent)
@@ -203,7 +205,7 @@ def _extent(api: QueryApi, metrics: _Metrics, hours_s: Floats, since_s: float) -
 
 def _busiest_day(minutes: Grid, traffic_rps: Floats, extent: _Extent) -> Grid:
     """Returns the windows of the day around the last week's busiest hour, or of all there is."""
-    recent = np.nan_to_num(traffic_rps[-round(RECENT_S / minutes.step_s) :])
+    recent = np.nan_to_num(traffic_rps[-round(WEEK_S / minutes.step_s) :])
     per_hour = min(len(recent), max(1, round(HOUR_S / minutes.step_s)))
     hourly = np.convolve(recent, np.ones(per_hour), "same")
     # Of nearly equal days the latest is taken, as it is the most like today.
@@ -265,7 +267,9 @@ def _periods(
     def buckets(names: Sequence[str], span: slice) -> Mapping[float, float]:
         seconds, end = (span.stop - span.start) * windows.step_s, windows.at(span.stop - 1)
         counts: dict[float, float] = defaultdict(float)
-        if name := first_present(names, metrics.present):
+        for name in names:
+            if counts or name not in metrics.present:
+                continue
             # From version 3, Prometheus writes the edge "1" as "1.0", so a history may have both.
             for labels, row in api.rows(f"sum by (le) ({metrics.rate(name, seconds)})", end):
                 counts[float(labels.get("le", "inf"))] += float(np.nansum(row)) * seconds

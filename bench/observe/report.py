@@ -11,6 +11,7 @@ from bench.compare.outlook import Outlook
 from bench.compare.report.decision_json import decision_json
 from bench.compare.report.observed import outlook_json
 from bench.core.assumptions import Assumptions
+from bench.core.setups import PRECISION
 from bench.observe.history import History
 from bench.observe.lengths import cache_hit_rate, mean_lengths
 from bench.observe.runs import LEAST_REQUESTS, mean_latencies_ms, model_name
@@ -28,7 +29,7 @@ def too_idle(history: History) -> str:
     """Says why there is no capacity, and what would give one."""
     requests, seconds = (
         round(history.totals["started"]),
-        len(history.traffic_rps) * history.traffic_step_s,
+        history.seconds,
     )
     sentence = (
         f"Only {wording.count(requests, 'request')} came" if requests else "No request came"
@@ -49,17 +50,18 @@ def cheaper_set_ups(
     """Says whether another card or model would cost less than the replicas that the peak needs."""
     if not options:
         return "No other card, and no other model of its size, is estimated to cost less."
+    own_precision = own.evidence.setup.settings.precision
     own_least = PlanOption(own, assumptions).lowest_yearly
     sentences = []
     for option in options:
-        bill, precision = option.assessed.bill, option.assessed.evidence.setup.settings.precision
+        bill, settings = option.assessed.bill, option.assessed.evidence.setup.settings
         cost = bill_wording.with_range(
             f"{bill_wording.monthly(bill, assumptions)} a month",
             bill_wording.monthly_range(bill, assumptions),
         )
         verb = "would cost less" if option.surely_beats(own_least) else "might cost less"
-        sentence = f"{option.in_words()}, in {precision}, {verb}: about {cost}."
-        if option.model != own.evidence.model:
+        sentence = f"{option.in_words()}, in {PRECISION.trait(settings)}, {verb}: about {cost}."
+        if (option.model, settings.precision) != (own.evidence.model, own_precision):
             sentence += " Its answers have not been compared."
         sentences.append(sentence)
     return " ".join(sentences)
@@ -76,7 +78,7 @@ def observed_json(
     totals = history.totals if has_requests else history.totals_since_start
     input_tokens, output_tokens = mean_lengths(totals)
     means_ms = mean_latencies_ms(history)
-    seconds = len(history.traffic_rps) * history.traffic_step_s
+    seconds = history.seconds
     figures: dict[str, Any] = {
         "run": None,
         **dict.fromkeys((*_OF_THE_CANDIDATE, *_OF_THE_DECISION, *Outlook._fields)),

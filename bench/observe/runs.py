@@ -22,7 +22,7 @@ from bench.observe.fitting import Fit, fit_server
 from bench.observe.history import Distribution, History, Period
 from bench.observe.lengths import cache_hit_rate, workload_of
 from bench.observe.stretches import stretches_of
-from bench.observe.traffic import observed_traffic, steady_rates, unevenness
+from bench.observe.traffic import ObservedTraffic, observed_traffic, steady_rates, unevenness
 from bench.predict.calibration import POOR_FIT
 from bench.predict.curves import predict_curve
 from bench.predict.observed import observed_basis
@@ -82,16 +82,21 @@ def observed_run(
     widenings = dict(_widenings(history))
     error = math.exp(math.hypot(*(math.log(each) for each in (fit.error, *widenings.values()))))
     fit = fit._replace(error=round(error, 4))
+    traffic = observed_traffic(history, fit.burstiness)
     run = replace(
         run,
         prediction=Prediction(
             error=round(with_unseen_load(error, fit.reached), 4), calibrated_on=name
         ),
         observation=_observation(
-            history, fit, setup.settings, replicas or max(1, history.replicas)
+            history, traffic, fit, setup.settings, replicas or max(1, history.replicas)
         ),
         credit=_credit(history, fit),
-        warnings=(*widenings, *_warnings(history, fit, is_counted=replicas is None)),
+        warnings=(
+            *_warnings(history, fit, is_counted=replicas is None),
+            *traffic.remarks,
+            *widenings,
+        ),
     )
     return replace(run, steps=predict_curve(observed_basis(run), PredictionQuery()).steps)
 
@@ -134,15 +139,16 @@ def _precision_in(name: str) -> Precision | None:
 
 
 def _observation(
-    history: History, fit: Fit, settings: EngineSettings, replicas: int
+    history: History, traffic: ObservedTraffic, fit: Fit, settings: EngineSettings, replicas: int
 ) -> Observation:
-    traffic, totals = observed_traffic(history, fit.burstiness), history.totals
+    totals = history.totals
     uneven = unevenness(history, fit.burstiness)
     busiest = history.counts["started"][:, history.periods[-1].windows]
     each_rps = np.nansum(busiest, axis=0) / np.maximum(1, (~np.isnan(busiest)).sum(axis=0))
     steady_rps = steady_rates(each_rps / history.window_s, history.window_s, fit.burstiness)
     return Observation(
         ended_at=datetime.fromtimestamp(history.ended_s, UTC),
+        seconds=history.seconds,
         replicas=replicas,
         unevenness=uneven,
         hourly_requests=traffic.profile.hourly_requests,

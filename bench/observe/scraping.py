@@ -31,6 +31,7 @@ from bench.observe.history import (
     choose_model,
     first_present,
     histogram_of,
+    with_the_queue,
 )
 from bench.observe.pages import Engine, Page, Reading, Series, read_page
 
@@ -222,7 +223,10 @@ def history_of(
         notes.append(f"The time around {wording.count(restarts, 'restart')} was left out.")
     if silent := sum(max(readings) < intervals - LONGEST_SOUND_GAP for readings in engines):
         notes.append(f"{wording.count(silent, 'replica')} stopped answering, and did not count.")
+    gauges = {key: x for key, names in GAUGES.items() if (x := table(names, level)) is not None}
     traffic_rps = np.nansum(counts["started"], axis=0) / interval_s
+    if "waiting" in gauges:
+        traffic_rps = with_the_queue(traffic_rps, gauges["waiting"].sum(axis=0), interval_s)
     buckets = {key: histogram for key, histogram in histograms.items() if histogram}
     return History(
         model=model,
@@ -233,7 +237,7 @@ def history_of(
         traffic_step_s=interval_s,
         window_s=interval_s,
         counts=counts,
-        gauges={k: x for k, names in GAUGES.items() if (x := table(names, level)) is not None},
+        gauges=gauges,
         is_sound=np.array([each.is_sound for each in rises]),
         periods=(Period(windows=slice(None), histograms=buckets),),
         cache_configs=tuple(cache_configs),

@@ -1,20 +1,24 @@
 """Turns the request rates that servers reported into a traffic profile with a peak and growth."""
 
 import math
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
+from bench import wording
 from bench.core.request_records import Floats
 from bench.formats.series import MINUTE_S, Rates
 from bench.formats.traffic import Traffic, traffic_of
 from bench.observe.history import History
-from bench.stats.growth import growth_of
+from bench.stats.growth import WEEK_S, growth_of
 
 PEAK_WINDOWS_S = (3600, 900, 300, 120, 60)
 CHANCE = 4.5
 """The standard deviations by which random arrivals can lift one of many minutes."""
+NOTABLY_HIGHER = 1.4
 CLEARLY_UNEVEN = 1.15
 REQUESTS_TO_SHOW_BUNCHING, FEWEST_COUNTS = 10, 15
 CLEARLY_BUNCHED, MOST_BUNCHING = 1.2, 10
@@ -22,21 +26,65 @@ CLEARLY_BUNCHED, MOST_BUNCHING = 1.2, 10
 
 class ObservedTraffic(NamedTuple):
     profile: Traffic
+    """The last week, with the growth of the whole history."""
     peak_s: float
-    """The time of the peak."""
+    """The time of its peak."""
+    remarks: list[str]
+    """Sentences on whatever makes that peak or the growth a poor guide."""
 
 
 def observed_traffic(history: History, burstiness: float = 1.0) -> ObservedTraffic:
     """Returns the profile of a history that has some traffic. A gap counts at the average rate."""
     step_s, seen = history.traffic_step_s, history.traffic_rps
-    rps = np.where(np.isnan(seen), np.nanmean(seen), seen)
+    week = max(1, round(WEEK_S / step_s))
+    rps = np.where(np.isnan(seen), np.nanmean(seen[-week:]), seen)
     steady = steady_rates(rps, step_s, burstiness)
-    rates = Rates(rps.tolist(), step_s, max(step_s, MINUTE_S), history.notes, steady.tolist())
+    # Bursts within a window are in the workload's arrivals, so the peak needs no allowance.
+    rates = Rates(rps[-week:].tolist(), step_s, MINUTE_S, history.notes, steady[-week:].tolist())
     hourly_requests, detail = traffic_of(rates, growth_of(seen, step_s))
     return ObservedTraffic(
         Traffic(hourly_requests, replace(detail, is_observed=True)),
-        history.ended_s - step_s * int(steady[::-1].argmax()),
+        _time_of_peak(history, steady[-week:]),
+        list(_remarks(history, rps, steady, week)),
     )
+
+
+def _time_of_peak(history: History, rps: Floats, later_steps: int = 0) -> float:
+    return history.ended_s - history.traffic_step_s * (int(rps[::-1].argmax()) + later_steps)
+
+
+def _remarks(history: History, rps: Floats, steady: Floats, week: int) -> Iterator[str]:
+    def described(part: Floats, later_steps: int = 0) -> str:
+        when = datetime.fromtimestamp(_time_of_peak(history, part, later_steps), UTC)
+        return f"{wording.number(float(part.max()))} req/s on {wording.day(when)}"
+
+    day, peak = max(1, week // 7), steady[-week:].max()
+    if len(rps) < 3 * day:
+        return
+    if len(rps) > week and steady[:-week].max() > NOTABLY_HIGHER * peak:
+        yield (
+            f"Traffic reached {described(steady[:-week], week)}. The answer is for the last "
+            "week's peak, so if that may happen again, give it as your peak."
+        )
+    # The day on either side of the peak is left out, as a busy spell may cross midnight.
+    others, place = steady[-week:].copy(), int(steady[-week:].argmax())
+    others[max(0, place - day // 2) : place + day // 2 + 1] = 0
+    if peak > NOTABLY_HIGHER * others.max() > 0:
+        yield (
+            f"The peak of {described(steady[-week:])} stands alone: no other day of that week "
+            f"passed {wording.number(float(others.max()))} req/s. If it will not recur, give that "
+            "as your peak."
+        )
+    week_before = rps[-week - 2 * day : -week]
+    if (
+        len(week_before) == 2 * day
+        and rps[-2 * day :].sum() > NOTABLY_HIGHER * week_before.sum() > 0
+    ):
+        times = wording.number(float(rps[-2 * day :].sum() / week_before.sum()), 2)
+        yield (
+            f"The last two days had {times} times the traffic of the same days a week before. The "
+            "peak includes that jump, but the growth may not."
+        )
 
 
 def steady_rates(rps: Floats, step_s: float, burstiness: float = 1.0) -> Floats:

@@ -55,7 +55,10 @@ def headline(plan: Plan) -> str:
             card = hardware.read(plan.assumptions.own_cards or "").card_name
             return f"It is unclear until the price of buying another {card} is known."
         case "no_api":
-            return "It is unclear, until you give the hosted API or what you spend on it."
+            return (
+                "To compare self-hosting with a hosted API, "
+                "name the API or give what you spend on it."
+            )
         case _:
             return f"Stay with {api}, which costs less than self-hosting at this traffic."
 

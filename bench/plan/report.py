@@ -152,17 +152,26 @@ def _footnote(plan: Plan) -> str:
     )
 
 
-def options_section(plan: Plan) -> Section:
+def options_section(plan: Plan, most_rows: int | None = None) -> Section:
     """Returns the table of options, with what it rests on and the models that it lacks."""
+    table = options_table(plan)
+    if most_rows and plan.lead:  # the option that the answer speaks of is always shown
+        table = Table(
+            table.headers, table.rows[: max(most_rows, plan.options.index(plan.lead) + 1)]
+        )
+    hidden = len(plan.options) - len(table.rows)
     missing = [each.model for each in left_out(plan)]
     are_estimates = all(each.assessed.evidence.source == "predicted" for each in plan.options)
     unit = "users at once" if plan.assumptions.counts_users else "requests a day"
     footnote = wording.paragraph(
         f"The break-even is in {unit}." if plan.api_monthly is not None else "",
         "These are all estimates." if are_estimates else "",
+        f"{wording.count(hidden, 'dearer option')} {'is' if hidden == 1 else 'are'} not shown."
+        if hidden
+        else "",
         f"Left out: {wording.listed_up_to(missing, 3)}." if missing else "",
     )
-    return Section(title=OPTIONS_TITLE, table=options_table(plan), footnote=footnote)
+    return Section(title=OPTIONS_TITLE, table=table, footnote=footnote)
 
 
 def options_table(plan: Plan) -> Table:

@@ -15,7 +15,7 @@ WORTH_A_MOVE = 0.9
 
 
 def cheaper_than(library: Library, decision: Decision) -> list[PlanOption] | None:
-    """Returns the cheapest card for the same model, and then any other model that beats that.
+    """Returns the cheapest card for the same model, and then any similar one that beats that.
 
     It returns None if the model is not in the catalogue, or its own servers have no price.
     """
@@ -29,12 +29,10 @@ def cheaper_than(library: Library, decision: Decision) -> list[PlanOption] | Non
     precision = own.evidence.setup.settings.precision or "16-bit"
     searches = (
         ((model.name,), EngineSettings(precision=precision if model.runs_in(precision) else None)),
-        (tuple(x.name for x in rivals if x is not model), EngineSettings()),
+        (tuple(x.name for x in rivals), EngineSettings()),
     )
     cheaper = []
     for models, settings in searches:
-        if not models:
-            continue
         search = PlanSearch(own.evidence.workload, assumptions, models=models, settings=settings)
         for option in find_plan(library, search._replace(pay=assumptions.pay)).options[:1]:
             if option.yearly <= WORTH_A_MOVE * to_beat:

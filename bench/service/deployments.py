@@ -243,7 +243,7 @@ def command_for_the_best(comparison: Comparison) -> DeployCommand | None:
     if place is None:
         return None
     best, run = comparison.decision.assessments[place], comparison.candidates[place].run
-    if run is None or best.open_questions or why_not(run):
+    if run is None or run.observation or best.open_questions or why_not(run):
         return None
     request = DeployRequest(run=run.id)
     if not comparison.library.has_run(run.id):

@@ -39,7 +39,8 @@ from bench.service.lookup import USUAL_WORKLOAD
 
 ANSWER_LENGTH_ASSUMED = (
     "The estimate assumes answers of {:,} tokens, because nobody has measured how long the answers "
-    "to these requests are. Longer answers cost more, and a benchmark would show their length."
+    "to these requests are. Longer answers cost more. Benchmark them, or give each request in the "
+    'file its "output tokens".'
 )
 
 
@@ -113,8 +114,13 @@ def estimate_for(
     if not workload.upload:
         return estimated
     warnings = [] if lengths else [only_mean_lengths(workload)]
-    warnings = [*assumed_lengths(workload, known), *warnings]
-    return replace(estimated, warnings=(*estimated.warnings, *warnings))
+    guess = assumed_lengths(workload, known)
+    assert estimated.prediction is not None
+    return replace(
+        estimated,
+        prediction=replace(estimated.prediction, guesses_answer_length=bool(guess)),
+        warnings=(*estimated.warnings, *guess, *warnings),
+    )
 
 
 class SimulatedRequests(NamedTuple):

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from bench.core import catalogue, hardware
 from bench.core.candidate import CandidateSpec
-from bench.core.errors import InputError
 from bench.core.evidence import Missing
 from bench.core.sla import Sla
 from bench.core.workload import Workload
@@ -40,15 +39,8 @@ def on_own_cards(
     def is_a_model(spec: CandidateSpec) -> bool:
         return spec.model not in library.runs() and not names_an_api(spec.model)
 
-    if len(specs) == 1:
-        if not is_a_model(specs[0]):
-            raise InputError("To compare ways to use your cards, name a model and not a run.")
-        if len(ways := layouts(specs[0], owned)) == 1:
-            raise InputError(
-                f"There is only one way to use one {owned}. Name a second model, or ask "
-                "`sizeup predict` with the same model and workload what it carries."
-            )
-        return ways
+    if len(specs) == 1 and is_a_model(specs[0]):
+        return layouts(specs[0], owned)
 
     def has_evidence(way: CandidateSpec, load: Workload) -> bool:
         candidate = model_candidates(library, {0: way}, [], load, sla)[0]

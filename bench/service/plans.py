@@ -50,7 +50,9 @@ class PlanSearch(NamedTuple):
 def find_plan(library: Library, search: PlanSearch, progress: Progress | None = None) -> Plan:
     """Finds each model's cheapest set-up, and holds them against the hosted API."""
     with library.open():  # one connection for the whole search
-        groups, unscored = _groups_to_search(library, search, search.models or _all_models(library))
+        groups, unscored = _groups_to_search(
+            library, search, search.models or _all_models(library, search.workload)
+        )
         findings = _Findings(library, search, unscored)
         for done, (model, variants) in enumerate(groups):
             if progress:
@@ -120,10 +122,14 @@ def _cheaper_but_in_doubt(plan: Plan) -> set[str]:
     return {each.model for each in cheaper if not each.surely_beats(api_yearly)}
 
 
-def _all_models(library: Library) -> tuple[str, ...]:
+def _all_models(library: Library, workload: Workload) -> tuple[str, ...]:
     own = (run for run in library.runs().values() if not run.built_in and run.setup.gpu)
     names = [model.name for model in catalogue.models().values()]
-    return tuple(dict.fromkeys([*names, *(run.model for run in own if run.source != "predicted")]))
+    return tuple(
+        dict.fromkeys(
+            [*names, *(run.model for run in own if not run.is_simulated or run.id == workload.name)]
+        )
+    )
 
 
 def servers_to_search(search: PlanSearch, book: PriceBook) -> list[Hardware]:

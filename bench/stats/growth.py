@@ -11,6 +11,7 @@ from bench.core.request_records import Floats
 
 Places = NDArray[np.intp]
 DAY_S = 86_400
+WEEK_S = 7 * DAY_S
 DAYS_A_MONTH = HOURS_A_MONTH / 24
 LEAST_DAYS = 12
 """Growth shows only between the same days of different weeks, and needs several such pairs."""

@@ -35,6 +35,7 @@ MODEL_HELP = "Pick one, or type a Hugging Face id, a folder or an endpoint's mod
 GPU_HELP = (
     f"One server's cards. Pick one, or type 2x RTX 3090, RTX 4090 48GB or {EXAMPLE_DESCRIPTION}."
 )
+NO_RIVAL = "No second model"
 MIXED = "Differs by model"
 
 
@@ -91,14 +92,10 @@ def change_model(workspace: Workspace, place: int, name: str) -> None:
 
 
 def _model_box(workspace: Workspace, place: int) -> None:
-    """Shows the box for the model at one place, and a button to remove it.
-
-    The usual two models have no such buttons, which keeps the first screen plain.
-    """
-    fewest = 1 if workspace.observation else 2
+    """Shows the box for the model at one place, and a button to remove it if there are over two."""
     spec, name = workspace.selection.specs[place], workspace.models[place]
 
-    def remove() -> None:
+    def remove(fewest: int = 2) -> None:
         if len(workspace.selection.specs) > fewest and workspace.selection.specs[
             place : place + 1
         ] == (spec,):
@@ -108,7 +105,14 @@ def _model_box(workspace: Workspace, place: int) -> None:
                 )
             )
 
+    def change(chosen: str) -> None:
+        if chosen == NO_RIVAL:
+            return remove(fewest=1)
+        change_model(workspace, place, chosen)
+
     names = [*selections.choices(library()).models, name]
+    if place == 1 and len(workspace.selection.specs) == 2:
+        names.insert(0, NO_RIVAL)
     with st.container(
         horizontal=True, vertical_alignment="bottom", gap="xxsmall", wrap=False, width="content"
     ):
@@ -118,12 +122,12 @@ def _model_box(workspace: Workspace, place: int) -> None:
             f"{ORDINALS[place]} model",
             dict(zip(names, names, strict=True)),
             name,
-            partial(change_model, workspace, place),
+            change,
             accept_new_options=True,
             help=MODEL_HELP,
             width=_width(name, 170),
         )
-        if len(workspace.selection.specs) > fewest:
+        if len(workspace.selection.specs) > 2:
             key, help_text = f"remove-{place}-{spec}", show.escape_label(f"Take {name} out")
             st.button("✕", key=key, help=help_text, on_click=remove, type="tertiary")
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from bench import wording
 from bench.compare import cost
 from bench.compare.assessment import Assessment
+from bench.compare.outlook import growth_in_use
 from bench.compare.payback import first_year_cash
 from bench.compare.report.amounts import money
 from bench.compare.report.price_sources import has_typed_lengths
@@ -166,7 +167,10 @@ def range_in_money(assessed: Assessment, assumptions: Assumptions) -> str:
         return f"{money(low, assumptions)} to {money(high, assumptions)}"
 
     low, high = (cost.bill(x, assumptions, assumptions.pay) if x else None for x in (best, worst))
-    years = [first_year_cash(x, assumptions) if x else None for x in (best, worst)]
+    growth = growth_in_use(assumptions)
+    slow, fast = (replace(assumptions, growth_pct=min(100, x)) for x in (growth.low, growth.high))
+    ends = ((best, slow), (worst, fast))
+    years = [first_year_cash(x, under) if x else None for x, under in ends]
     year = between(*years)
     if bill.servers == (bill.servers_low or 1 + assumptions.spares) == bill.servers_high:
         if assumptions.growth_pct and years[0] and years[0] != years[1]:
@@ -194,7 +198,12 @@ def traffic_assumption(assumptions: Assumptions) -> str:
         parts.append(f"peaking at {times} the average")
     growing = f"growing {wording.growth(assumptions)}"
     parts.append(growing if assumptions.growth_pct else "with no growth")
-    return f"{', '.join(parts)}."
+    sentence = f"{', '.join(parts)}."
+    if not assumptions.estimated_growth:
+        return sentence
+    peaks = peaks_by_month(assumptions, 12)
+    times = wording.number(peaks[-1] / peaks[0], 2)
+    return f"{sentence} If that recent trend lasts, month 12 has {times} times the traffic."
 
 
 def price_assumption(assessed: Assessment, assumptions: Assumptions) -> str:
@@ -225,11 +234,18 @@ def length_assumption(assessed: Assessment, assumptions: Assumptions) -> str:
         wording.number(float(f"{tokens * WORDS_IN_A_TOKEN:.2g}"))
         for tokens in (tokens_in, tokens_out)
     )
-    typed = ", as typed in" if has_typed_lengths(assessed, assumptions) else ""
+    typed = ", as entered" if has_typed_lengths(assessed, assumptions) else ""
+    if _guesses_answer_length(assessed):
+        typed = ". The answer's length is a guess, and longer answers cost more"
     return (
         f"A request is about {words_in} words and its answer {words_out} ({tokens_in:,} and "
         f"{tokens_out:,} tokens){typed}."
     )
+
+
+def _guesses_answer_length(assessed: Assessment) -> bool:
+    prediction = assessed.run.prediction if assessed.run else None
+    return bool(prediction and prediction.guesses_answer_length)
 
 
 def main_assumptions(assessed: Assessment, assumptions: Assumptions) -> list[str]:
@@ -239,6 +255,8 @@ def main_assumptions(assessed: Assessment, assumptions: Assumptions) -> list[str
     by_price = items.write_off if items and items.is_owned else by_size
     # A typed capacity is what it is, whatever the requests are like.
     by_length = 0 if isinstance(assessed.evidence, TypedIn) else by_size
+    if _guesses_answer_length(assessed):
+        by_length = math.inf
     if assessed.bill.upfront:  # the purchase is what the reader is asked for, so it always shows
         by_price = math.inf
     weighed = [

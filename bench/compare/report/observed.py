@@ -43,18 +43,18 @@ def _to_spare(outlook: Outlook) -> tuple[str, str]:
         words.percent(pct) if pct and pct > 0 else "none"
         for pct in (outlook.headroom_pct_low, outlook.headroom_pct, outlook.headroom_pct_high)
     )
-    its_range = "" if low == high else f"{low} to {high}"
+    its_range = "" if low == high else f"up to {high}" if low == "none" else f"{low} to {high}"
     return (its_range or value, "") if outlook.load_to_settle_rps else (value, its_range)
 
 
 def _full_on(outlook: Outlook) -> tuple[str, str]:
     assert outlook.full_on is not None
     assert outlook.full_on_earliest is not None
-    earliest = words.day(outlook.full_on_earliest)
+    earliest = wording.day(outlook.full_on_earliest)
     if outlook.load_to_settle_rps:
         return earliest, "at the earliest"
-    latest = f"to {words.day(outlook.full_on_latest)}" if outlook.full_on_latest else "or later"
-    return words.day(outlook.full_on), f"{earliest} {latest}"
+    latest = f"to {wording.day(outlook.full_on_latest)}" if outlook.full_on_latest else "or later"
+    return wording.day(outlook.full_on), f"{earliest} {latest}"
 
 
 def footnote(assessed: Assessment) -> str:
@@ -63,7 +63,7 @@ def footnote(assessed: Assessment) -> str:
     assert seen is not None
     average_rps = fmean(seen.hourly_requests) / 3600
     sentence = (
-        f"Over {wording.duration(seen.profile_detail.span_s)}, the traffic averaged "
+        f"Over the last {wording.duration(seen.profile_detail.span_s)}, the traffic averaged "
         f"{wording.number(average_rps)} req/s."
     )
     if seen.unevenness > 1:
@@ -89,8 +89,8 @@ def section(assessed: Assessment, assumptions: Assumptions) -> Section | None:
     as_seen = Assumptions().with_profile(seen.hourly_requests, seen.profile_detail)
     detail, workload, peak = seen.profile_detail, assessed.evidence.workload, as_seen.peak or 0
     rows = {
-        "Period": f"{wording.duration(detail.span_s)}, up to {seen.ended_at:%Y-%m-%d %H:%M} UTC",
-        "Traffic": (
+        "Period": f"{wording.duration(seen.seconds)}, up to {seen.ended_at:%Y-%m-%d %H:%M} UTC",
+        "Traffic, in its last week" if seen.seconds > 1.01 * detail.span_s else "Traffic": (
             f"{wording.number(peak * as_seen.average_share)} req/s on average, and "
             f"{wording.number(peak)} at the peak, on {seen.peak_at:%Y-%m-%d at %H:%M}"
         ),
@@ -113,9 +113,13 @@ def section(assessed: Assessment, assumptions: Assumptions) -> Section | None:
     }
     scope = ""
     if detail.span_s > 1.1 * seen.periods[0].seconds:
-        scope = "The rows from the tokens down are for the busiest day of the last week."
+        scope = (
+            "The tokens, the cache, the latency and the preemptions are those of the busiest day."
+        )
     if len(seen.periods) > 1:
-        scope += " Each percentile is for its busiest hour, unless the whole was slower."
+        scope += (
+            " Each percentile is the higher of two: for all that time, and for the busiest hour."
+        )
     return Section(
         title=SECTION_TITLE,
         owner=assessed.letter,
@@ -140,7 +144,8 @@ def brief(bare: Brief, assessed: Assessment, outlook: Outlook, assumptions: Assu
     )
     return replace(
         bare,
-        headline=words.headline(outlook, "server").replace("the SLA", "the speed target"),
+        headline=words.headline(outlook, assumptions, for_approvers=True),
+        warnings=list(assessed.run.warnings[:2]) if assessed.run else [],
         ask=_ask(assessed, outlook, assumptions),
         figures=shown,
         confidence=wording.paragraph(approval.basis(assessed), _how_sure(assessed, outlook)),
@@ -154,6 +159,10 @@ def _ask(assessed: Assessment, outlook: Outlook, assumptions: Assumptions) -> st
         return wording.count(servers, "more server") + (f", at {cost}" if cost else "")
 
     then = words.further_growth(outlook, "server")
+    if outlook.is_overloaded:
+        return f"Approve at least {more(outlook.to_add or 1)}."
+    if outlook.to_add and words.is_only_uneven(assessed, outlook, assumptions):
+        return "No more spending is needed, once the work is spread evenly over them."
     if outlook.to_add:
         return f"Approve {more(outlook.to_add)}.{then}"
     if outlook.to_add is None or outlook.meets_sla is False:
@@ -163,7 +172,7 @@ def _ask(assessed: Assessment, outlook: Outlook, assumptions: Assumptions) -> st
         could_go = f"{wording.count(outlook.to_remove, 'server')} could go"
         return f"No more spending is needed. {could_go}{f', saving {saving}' if saving else ''}."
     if outlook.add_by and not outlook.load_to_settle_rps:
-        planned = f"Plan for {more(1)}, by {words.day(outlook.add_by)}."
+        planned = f"Plan for {more(1)}, by {wording.day(outlook.add_by)}."
         return f"No more spending is needed today. {planned}{then}"
     return "No more spending is needed for this traffic."
 
@@ -172,8 +181,8 @@ def _how_sure(assessed: Assessment, outlook: Outlook) -> str:
     seen, bill = assessed.observation, assessed.bill
     assert seen is not None
     if not outlook.has_seen_a_week:
-        span = wording.duration(seen.profile_detail.span_s)
+        span = wording.duration(seen.seconds)
         return f"They were watched for only {span}, so the real peak may be higher."
     if bill.servers_low and bill.servers_high and bill.servers_low < bill.servers_high:
-        return f"Today's traffic could need {bill.servers_low:,} to {bill.servers_high:,} of them."
+        return f"This traffic could need {bill.servers_low:,} to {bill.servers_high:,} servers."
     return ""

@@ -16,7 +16,7 @@ from bench.compare.report.price_sources import price_note
 from bench.compare.report.traffic import as_entered, peak_sentence
 from bench.compare.servers import carried_by, multiplied_servers
 from bench.compare.users import traffic_text
-from bench.core import hardware, thinking
+from bench.core import catalogue, hardware, thinking
 from bench.core.assumptions import Assumptions
 from bench.core.document import HEADROOM, Figure, FigureCard, Report
 from bench.core.evidence import DoesNotFit, TypedIn, WithRun, is_bare_claim
@@ -33,6 +33,7 @@ PER_1000_HELP = "What 1,000 requests cost on a server that is always busy."
 OWN_CARDS_HELP = "The capacity of all the servers that your own cards make."
 ESTIMATE_HELP = "What Sizeup's simulator gives for the same model and card."
 WHO_USERS_ARE = "Users are people or agents with a session open, including those who are pausing."
+SHORT_AGENT = "A coding agent's prompts are often far longer than these, and need more servers."
 
 
 def summary(decision: Decision) -> Report:
@@ -46,6 +47,7 @@ def summary(decision: Decision) -> Report:
         _lengths_estimated(decision),
         capacity_wording.what_limits(candidates),
         WHO_USERS_ARE if any(each.users for each in candidates) else "",
+        SHORT_AGENT if any(_is_the_built_in_agent(each) for each in candidates) else "",
         observed.footnote(candidates[0])
         if decision.outlook
         else _how_servers_are_counted(decision),
@@ -88,6 +90,11 @@ def _question(decision: Decision, digits: int) -> str:
     ):
         text += f", with a think time of {wording.listed(list(pauses))} between turns"
     return f"{text}."
+
+
+def _is_the_built_in_agent(candidate: Assessment) -> bool:
+    workload, agent = candidate.evidence.workload, catalogue.workloads()["agent"]
+    return (workload.label, workload.input_tokens) == (agent.label, agent.input_tokens)
 
 
 def _digits(candidates: Sequence[Assessment], assumptions: Assumptions) -> int:
@@ -174,8 +181,8 @@ def _cost_of_affinity(decision: Decision) -> str:
     if not shares:
         return ""
     return (
-        "Sessions spread unevenly, so in a fleet the capacity per server falls to about "
-        f"{wording.listed(shares)}."
+        "The capacity above is for a lone server. Sessions spread unevenly over several, so the "
+        f"budget counts on about {wording.listed(shares)}."
     )
 
 
@@ -202,7 +209,7 @@ def _card(decision: Decision, candidate: Assessment, digits: int) -> FigureCard:
         growing = f"growing {wording.growth(assumptions, False)}" if candidate.bill.yearly else ""
         figures.append(Figure("Next 12 months", money(candidate.bill.yearly, assumptions), growing))
     if outlook:
-        needed = figures[:1] if outlook.to_add is None else figures
+        needed = figures[:1] if outlook.to_add is None or outlook.is_overloaded else figures
         figures = [*observed.figures(candidate, outlook, assumptions), *map(_as_needed, needed)]
     elif limit := _limit_for_headroom(decision):
         figures.append(_headroom(candidate, limit))
@@ -218,7 +225,7 @@ def _card(decision: Decision, candidate: Assessment, digits: int) -> FigureCard:
         figures.append(_second_opinion(estimate, assumptions))
     if candidate.passes is False or isinstance(candidate.evidence, DoesNotFit):
         figures = [_dash_if_unknown(figure) for figure in figures]
-    is_winner = decision.verdict.winner == candidate.letter and not outlook
+    is_winner = decision.verdict.winner == candidate.letter
     return FigureCard(
         candidate.letter, candidate.name, source_in_brief(candidate), figures, is_winner
     )

@@ -16,8 +16,7 @@ def as_entered(assumptions: Assumptions) -> str:
     if assumptions.traffic_by == "day":
         return wording.count(round(assumptions.requests_per_day or 0), "request") + " a day"
     if assumptions.has_profile:
-        volume = f"about {volume_text(peak, assumptions)}"
-        return volume if _detail(assumptions).is_observed else f"the uploaded traffic of {volume}"
+        return f"about {volume_text(peak, assumptions)}"
     rate = wording.number(peak, 6)
     return f"a peak of {rate} request{'' if rate == '1' else 's'} a second"
 
@@ -68,8 +67,11 @@ def profile_points(assumptions: Assumptions) -> list[str]:
         f"averages {wording.number(assumptions.busiest_rps)} req/s"
     )
     if detail.is_observed:
-        sentence = sentence.replace(f"Over its busiest {window}", "At its busiest")
-    if assumptions.peak_over_busiest == 1:
+        sentence = (
+            f"In the last {_duration_text(detail.span_s)} that were observed, your traffic peaked "
+            f"at {wording.number(assumptions.busiest_rps)} req/s."
+        )
+    elif assumptions.peak_over_busiest == 1:
         sentence += ", which is taken as the peak."
     else:
         sentence += f". {peak_sentence(assumptions)}"
