@@ -154,6 +154,8 @@ def growth(assumptions: Assumptions, with_range: bool = True) -> str:
     """Words the traffic's growth, as in "18% a month (15% to 21%)" if a profile shows that."""
     if found := assumptions.estimated_growth:
         its_range = f" ({growth_range(found)})" if with_range else ""
+        if found.pct > assumptions.growth_pct:
+            its_range = f" (the most that is budgeted; it grew {number(found.pct, 2)}%)"
         return f"{number(assumptions.growth_pct, 2)}% a month{its_range}"
     return f"{assumptions.growth_pct:g}% a month"
 

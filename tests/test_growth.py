@@ -81,3 +81,17 @@ def test_the_brief_gives_the_growths_range_and_any_guess(cli, tmp_path):
     assert "300 out" in logged
     assert "month 12 has" in guessed
     assert dearest_year(guessed) > 1.1 * dearest_year(brief("--assume", "growth_pct=18.61"))
+
+
+@pytest.mark.parametrize(("days_ago", "factor"), [(20, 100), (15, 2), (9, 2), (5, 3), (12, 0.5)])
+@pytest.mark.parametrize("weekly", [1, 1.04])
+def test_a_sudden_jump_is_not_growth(days_ago, factor, weekly):
+    rates = hours(30, weekly)
+    rates[-24 * days_ago :] *= factor
+    found, truth = growth_of(rates, 3600), MONTHLY_PCT if weekly > 1 else 0
+    assert found.low < truth < found.high < truth + 25
+
+
+def test_growth_that_has_ended_is_not_carried_on():
+    rates = hours(42, 1) * 1.3 ** np.minimum(np.arange(42 * 24) / 168, 3.5)
+    assert growth_of(rates, 3600).for_budget == 0

@@ -19,7 +19,7 @@ DAYS, STEP_S = 28, 60
 
 
 def write_history(folder):
-    """Three models: one that grows, one with the old names, and one in two namespaces."""
+    """Models that grow, have the old names, run in two namespaces, or are scraped twice."""
     capacity_rps = true_capacity(CHAT)
     rates = capacity_rps * np.array([0.03, 0.15, 0.3, 0.5, 0.7])
     states = observed_history.steady_states(CHAT, rates, 1500)
@@ -43,7 +43,36 @@ def write_history(folder):
     add('o"ld', "gpu3:8000", 3, 0.5, lambda name: older.get(name, name), "vllm_")
     add("twice", "gpu4:8000", 4, 0.3, namespace="prod.eu")
     add("twice", "gpu5:8000", 5, 0.3, namespace="staging")
-    backfill(folder, times_s, series)
+    add("relabelled", "gpu6:8000", 6, 0.1, job="pods")
+    add("relabelled", "gpu6:8000", 6, 0.1, job="monitor", container="vllm")
+    backfill(folder, times_s, series | changing_servers(times_s))
+
+
+def changing_servers(times_s):
+    """Models whose last day is unlike the day of their peak, which was two and a half days ago."""
+    capacity_rps, series = true_capacity(CHAT), {}
+    rates = capacity_rps * np.array([0.03, 0.15, 0.3, 0.5, 0.7, 1.25])
+    states = observed_history.steady_states(CHAT, rates, 1500)
+    age = (times_s[-1] - times_s[-5000:]) / DAY_S
+
+    def add(model, instance, share, is_up, **labels):
+        labels |= {"model_name": model, "instance": instance}
+        expected = capacity_rps * share * np.ones(len(age))
+        for key, each in observed_history.replica(states, rates, expected, STEP_S, 0).items():
+            if model == "slowed" and key[0] == "time_to_first_token_seconds_bucket":
+                each = each if key[1] == np.inf else np.minimum(each, each[age > 0.5][-1])
+            shown = np.where(is_up, each, np.nan)
+            series[named(key, labels)] = np.append(np.full(len(times_s) - len(age), np.nan), shown)
+
+    at_peak = abs(age - 2.5) < 0.1
+    for model in ("scaled", "unscaled"):
+        add(model, f"{model}:1", np.where(at_peak, 1.25, 0.3), age < 4)
+    for n in (2, 3):
+        add("scaled", f"scaled:{n}", 0.3, age < 0.2)
+    add("slowed", "slowed:1", np.where(at_peak, 0.5, 0.3), age < 4)
+    add("staged", "staged:1", 0.3, age < 4, namespace="prod")
+    add("staged", "staged:2", 0.7, at_peak, namespace="staging")
+    return series
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +118,23 @@ def test_four_weeks_give_the_growth_and_the_date(observe):
     assert observe(*prod).json["replicas"] == 1
     assert observe(*prod, "--label", "namespace=staging").json["replicas"] == 2
     assert "no metrics from vLLM with those labels" in one_line(observe("--label", "job=x").err)
+
+
+def test_the_verdict_is_for_the_replicas_as_they_are_now(observe):
+    scaled, unscaled, slowed = (
+        observe("--model", x, "--json").json for x in ("scaled", "unscaled", "slowed")
+    )
+    assert (scaled["replicas"], scaled["meets_sla"]) == (3, True)
+    assert "Fewer replicas missed it around the peak of" in scaled["verdict"]
+    assert (unscaled["meets_sla"], unscaled["to_add"]) == (False, 1)
+    assert "around the peak of" in unscaled["verdict"]
+    assert (slowed["meets_sla"], "Look for a fault" in slowed["verdict"]) == (False, True)
+
+
+def test_series_that_may_not_belong_together_are_asked_about(observe):
+    assert "--label namespace=prod" in one_line(observe("--model", "staged").err)
+    assert "--label job=monitor" in one_line(observe("--model", "relabelled").err)
+    assert observe("--model", "relabelled", "--label", "job=pods", "--json").json["replicas"] == 1
 
 
 def test_something_else_is_not_taken_for_prometheus(cli):

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 import pytest
 
+from bench.core.errors import InputError
 from bench.core.option_groups import WorkloadOptions
 from bench.core.sla import parse_sla
 from bench.core.workload import Upload
@@ -287,3 +288,30 @@ def test_a_reader_is_told_first_that_the_metrics_had_stopped(cli, tmp_path):
     with Library().open() as db:
         (warning,) = load_link(db, url.partition("link=")[2]).report.brief.warnings
     assert "The metrics stopped 3 days before" in warning
+
+
+def test_replicas_stay_while_growth_that_would_need_them_is_not_ruled_out(cli):
+    days = np.arange(14 * 1440) / 1440
+    luck = np.exp(np.random.default_rng(0).normal(0, 0.2, 14))[days.astype(int)]
+    rps = 2 * true_capacity(CHAT) * 1.3 ** (days / 30) * luck
+    history = replace(history_at(), traffic_rps=rps, traffic_step_s=60)
+    run = observed_run(history, sla=CHAT.sla, replicas=8)
+    said, growth = answer(cli, run), run.observation.profile_detail.growth
+    assert growth.low < 0 < 30 < growth.high
+    assert (said["servers"] < 7, said["to_remove"]) == (True, 0)
+
+
+def test_gaps_are_not_a_week_of_traffic(cli):
+    rps = np.full(19 * 1440, 1.0)
+    rps[60:-120] = np.nan
+    history = replace(history_at(), traffic_rps=rps, traffic_step_s=60, notes=("It has gaps.",))
+    said = answer(cli, observed_run(history, sla=CHAT.sla, replicas=4))
+    assert (said["to_remove"], "Only 2 h of traffic" in said["verdict"]) == (None, True)
+    assert "It has gaps." in said["warnings"]
+
+
+def test_a_server_that_generates_nothing_is_refused():
+    counts = history_at().counts
+    history = replace(history_at(), counts=counts | {"generated_tokens": 0 * counts["started"]})
+    with pytest.raises(InputError, match="generated no tokens"):
+        observed_run(history)

@@ -98,16 +98,17 @@ def test_a_bundle_imports(cli, release, expected):
 
 
 def test_links_are_listed_with_their_models(cli, old_store):
-    live, revoked = cli("links", "--json").json
+    *_, live, revoked = cli("links", "--json").json
     with open_store() as db:
         cards = load_link(db, live["id"]).report.cards
     assert (live["models"], revoked["models"]) == ([card.name for card in cards], [])
 
 
-def test_a_damaged_link_does_not_keep_an_old_store_shut(cli, old_store, store):
+def test_a_damaged_link_does_not_keep_an_old_store_shut(cli, old_store, store, expected):
     with closing(sqlite3.connect(store)) as connection, connection:
         connection.execute("UPDATE links SET snapshot = x'00' WHERE snapshot IS NOT NULL")
-    assert [link["revoked"] for link in cli("links", "--json").json] == [False, True]
+    revoked = [link["revoked"] for link in cli("links", "--json").json]
+    assert revoked == [False] * (1 + len(expected.get("other_links", ()))) + [True]
 
 
 def test_a_link_shows_what_it_showed(cli, release, old_store, expected, tmp_path):
@@ -117,6 +118,9 @@ def test_a_link_shows_what_it_showed(cli, release, old_store, expected, tmp_path
     assert snapshot.figures == expected["link"]
     cli("links", url, "--export", tmp_path / "link.md")
     assert (tmp_path / "link.md").read_text() == (release / "link.md").read_text()
+    for other, report in expected.get("other_links", {}).items():
+        cli("links", other, "--export", tmp_path / "link.md")
+        assert (tmp_path / "link.md").read_text() == report
     assert "revoked" in cli("links", expected["revoked"]).err
     with (
         App(tmp_path / "app.log").start() as app,

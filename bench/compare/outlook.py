@@ -10,7 +10,7 @@ from bench.compare.servers import carried_by, servers_for
 from bench.core.assumptions import Assumptions, Growth
 from bench.core.observation import Observation
 from bench.core.step import KEPT_UP
-from bench.stats.growth import DAYS_A_MONTH, WEEK_S
+from bench.stats.growth import DAY_S, DAYS_A_MONTH, WEEK_S
 from bench.stats.observed_latency import is_sla_met
 
 FURTHEST_DAYS = 3 * 365
@@ -60,11 +60,12 @@ def outlook_of(assessed: Assessment, assumptions: Assumptions) -> Outlook | None
     if (seen := assessed.observation) is None:
         return None
     is_as_seen = assumptions.has_profile and assumptions.hourly_requests == seen.hourly_requests
+    is_a_week = seen.seconds >= 0.95 * WEEK_S and seen.seen_s >= 6 * DAY_S
     outlook = Outlook(
         replicas=seen.replicas,
-        meets_sla=is_sla_met(seen, assumptions.sla),
+        meets_sla=is_sla_met(seen.current_periods, assumptions.sla),
         is_as_observed=is_as_seen,
-        has_seen_a_week=not is_as_seen or seen.seconds >= 0.95 * WEEK_S,
+        has_seen_a_week=not is_as_seen or is_a_week,
     )
     capacity, peak = assessed.capacity, assumptions.peak
     if is_as_seen and not capacity.low and (to_add := _to_keep_up(assessed, seen, assumptions)):
@@ -88,13 +89,13 @@ def outlook_of(assessed: Assessment, assumptions: Assumptions) -> Outlook | None
     def headroom_pct(rps: float) -> float | None:
         return 100 * (1 - peak / rps) if rps else None
 
-    def more_in_3_months(each_rps: float) -> int:
-        later_peak = peak * (1 + growth.pct / 100) ** 3
+    def more_in_3_months(each_rps: float, growth_pct: float) -> int:
+        later_peak = peak * (1 + max(0, growth_pct) / 100) ** 3
         return servers_for(later_peak, each_rps, assumptions, assessed.fleet) - seen.replicas
 
     to_remove = 0 if outlook.has_seen_a_week else None
     if outlook.has_seen_a_week and outlook.meets_sla is not False and capacity.low:
-        to_remove = max(0, -more_in_3_months(capacity.low))
+        to_remove = max(0, -more_in_3_months(capacity.low, growth.high))
     is_too_light = seen.highest_rps_each < TOO_LIGHT * capacity.value
     return outlook._replace(
         headroom_pct=headroom_pct(value),
@@ -105,7 +106,9 @@ def outlook_of(assessed: Assessment, assumptions: Assumptions) -> Outlook | None
         full_on_latest=reached_on(high, growth.low),
         add_by=reached_on(value * assumptions.utilisation, growth.pct),
         to_add=max(0, assessed.bill.servers - seen.replicas) if capacity.low else None,
-        to_add_in_3_months=max(0, more_in_3_months(capacity.value)) if capacity.low else None,
+        to_add_in_3_months=max(0, more_in_3_months(capacity.value, growth.pct))
+        if capacity.low
+        else None,
         to_remove=to_remove,
         load_to_settle_rps=SETTLING_LOAD * capacity.value if is_too_light else None,
     )

@@ -11,7 +11,7 @@ from bench.core.assumptions import Assumptions
 from bench.core.money import format_money
 from bench.core.observation import Observation
 from bench.stats.growth import LEAST_DAYS
-from bench.stats.observed_latency import SeenLimit, failure_rate, seen_limits
+from bench.stats.observed_latency import SeenLimit, failure_rate, is_sla_met, seen_limits
 from bench.stats.percentiles import requests_needed
 from bench.wording import day
 
@@ -72,7 +72,7 @@ def what_would_settle_it(assessed: Assessment, outlook: Outlook) -> str:
         )
     if not outlook.has_seen_a_week:
         sentences.append(
-            f"Only {wording.duration(seen.seconds)} of traffic was seen, so your "
+            f"Only {wording.duration(seen.seen_s)} of traffic was seen, so your "
             "real peak may be higher. Read a week or more from Prometheus, or give your peak."
         )
     return " ".join(sentences)
@@ -87,16 +87,20 @@ def latency_seen(seen: SeenLimit) -> str:
 
 
 def _against_the_sla(seen: Observation, outlook: Outlook, assumptions: Assumptions) -> str:
-    limits = seen_limits(seen, assumptions.sla)
+    limits = seen_limits(seen.current_periods, assumptions.sla)
     if outlook.meets_sla is False:
         misses = [
             f"{each.limit.name} was {latency_seen(each)}" for each in limits if each.is_met is False
         ]
-        if (failed := failure_rate(seen)) > assumptions.sla.max_failure_rate:
+        if (failed := failure_rate(seen.current_periods)) > assumptions.sla.max_failure_rate:
             misses.append(f"{wording.number(100 * failed, 2)}% of the requests failed")
-        return f"By their own metrics, {wording.listed(misses)}."
+        is_past = seen.latest and is_sla_met((seen.latest,), assumptions.sla) is not False
+        when = f" around the peak of {day(seen.peak_at)}" if is_past else ""
+        return f"By their own metrics, {wording.listed(misses)}{when}."
     unsettled = next((each for each in limits if each.is_met is None), None)
     if unsettled is None:
+        if is_sla_met(seen.periods, assumptions.sla) is False:
+            return f"Fewer replicas missed it around the peak of {day(seen.peak_at)}."
         return ""
     limit, opening = unsettled.limit, "The metrics cannot tell whether the SLA is met"
     if unsettled.low_ms or unsettled.high_ms < math.inf:
@@ -126,7 +130,8 @@ def when_full(seen: Observation, outlook: Outlook, assumptions: Assumptions) -> 
         return sentence
     if_it_grows = f"If traffic grows {wording.growth(assumptions)}"
     if assumptions.estimated_growth:
-        if_it_grows = f"If traffic keeps growing {wording.growth(assumptions)}"
+        pace = f"{wording.number(growth.pct, 2)}% a month ({wording.growth_range(growth)})"
+        if_it_grows = f"If traffic keeps growing {pace}"
     if outlook.load_to_settle_rps and outlook.full_on_earliest:
         return f"{if_it_grows}, {they} full on {day(outlook.full_on_earliest)} at the earliest."
     if outlook.full_on is None:
@@ -171,7 +176,7 @@ def _what_to_do(assessed: Assessment, outlook: Outlook, assumptions: Assumptions
             return f"Spread the load evenly, and these replicas are enough. Otherwise add {add}"
         return f"Add {add}"
     if outlook.meets_sla is False:
-        return "Load does not explain that, so more replicas may not help. Look for a fault."
+        return "Load does not explain the miss, so more replicas may not help. Look for a fault."
     if outlook.to_remove:
         saving = monthly_change(assessed, outlook.to_remove, assumptions)
         saving = f", which saves {saving}" if saving else ""
@@ -180,7 +185,5 @@ def _what_to_do(assessed: Assessment, outlook: Outlook, assumptions: Assumptions
     if outlook.add_by and not outlook.load_to_settle_rps:
         return f"Add a replica by {day(outlook.add_by)}, {target}.{then}"
     if outlook.to_remove == 0 and (assessed.bill.servers or 0) < outlook.replicas:
-        return (
-            "Keep them all: fewer might do, but the range of the capacity is too wide to be sure."
-        )
+        return "Keep them all: fewer might do, but their capacity or the growth is too uncertain."
     return ""

@@ -63,6 +63,8 @@ class Observation(Struct, frozen=True, kw_only=True):
     ended_at: datetime
     seconds: float
     """The length of the whole history. The profile has only its last week."""
+    seen_s: float
+    """How much of the last week has metrics."""
     replicas: int
     unevenness: float
     """The busiest replica's load ÷ the mean. It is 1 unless the difference is clear."""
@@ -73,6 +75,8 @@ class Observation(Struct, frozen=True, kw_only=True):
     """The load on the busiest replica, in the busiest minute of the busiest period."""
     periods: tuple[SeenPeriod, ...]
     """The time that the simulator was fitted to and, if that is long, its busiest hour."""
+    latest: SeenPeriod | None
+    """The last day, or the time since replicas were added. None if the servers were watched."""
     mean_ms: dict[Metric, float]
     prefix_cache_hit_rate: float | None
     preemptions: float | None
@@ -87,3 +91,12 @@ class Observation(Struct, frozen=True, kw_only=True):
         check_range("The error of the fit", self.fit_error, 1, 100)
         check_range("The highest load in req/s", self.highest_rps_each, 1e-9, 1e9)
         check_range("The unevenness of the replicas' load", self.unevenness, 1, MAX_REPLICAS)
+
+    @property
+    def current_periods(self) -> tuple[SeenPeriod, ...]:
+        """The periods that speak for the replicas that there are. A peak on fewer does not."""
+        if self.latest is None:
+            return self.periods
+        busiest = self.periods[-1]
+        had_fewer = busiest.requests < (self.replicas - 0.5) * busiest.rps_each * busiest.seconds
+        return (self.latest,) if had_fewer else (*self.periods, self.latest)

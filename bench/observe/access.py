@@ -36,7 +36,7 @@ def address_to_read(
     url: str, secret: str | None, headers: Sequence[Header], ca_file: str | None
 ) -> Address:
     """Parses a server's or Prometheus's address. `secret` is a token, or USER:PASSWORD."""
-    if "@" in url.partition("?")[0]:
+    if "@" in url:
         raise InputError(f"Leave the password out of the address. {HOW_TO_SIGN_IN}")
     url = _PAGES.sub("", url.strip().partition("?")[0])
     access = EndpointAccess(

@@ -79,6 +79,16 @@ class Period:
     histograms: dict[Distribution, Histogram]
 
 
+@dataclass(frozen=True)
+class Latest:
+    """The totals of the last day, or of the time since replicas were added."""
+
+    seconds: float
+    requests: float
+    failed: float
+    histograms: dict[Distribution, Histogram]
+
+
 @dataclass(frozen=True, kw_only=True)
 class History:
     """What one model's replicas reported.
@@ -105,6 +115,7 @@ class History:
     """False where a gap or a restart leaves the timing of a window's requests unknown."""
     periods: tuple[Period, ...]
     """All the windows and then, if those are long, their busiest hour."""
+    latest: Latest | None = None
     cache_configs: tuple[Mapping[str, str], ...] = ()
     """The labels of each replica's `cache_config_info`."""
     totals_since_start: dict[Counter, float] = field(default_factory=dict)

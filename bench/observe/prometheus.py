@@ -1,7 +1,8 @@
 """Reads the history of vLLM's metrics from Prometheus, or anything that has its query API.
 
 Prometheus's own `rate` takes care of restarts and gaps. The traffic is read for the whole time, and
-everything else only for the day around the last week's peak, so that a long history stays quick.
+everything else only for the day around the last week's peak and for the last day, so that a long
+history stays quick.
 """
 
 import json
@@ -18,6 +19,7 @@ import numpy as np
 
 from bench import wording
 from bench.core.errors import InputError
+from bench.core.observation import Histogram
 from bench.core.request_records import Floats
 from bench.formats.series import HOUR_S, MINUTE_S
 from bench.measure.address import Address
@@ -28,9 +30,11 @@ from bench.observe.history import (
     GAUGES,
     STARTED,
     Counter,
+    Distribution,
     Flags,
     Gauge,
     History,
+    Latest,
     Period,
     check_has_essentials,
     choose_model,
@@ -43,6 +47,9 @@ from bench.stats.growth import DAY_S, WEEK_S
 
 MOST_WINDOWS = 1440
 QUERIES_AT_ONCE = 4
+FAILED = 'finished_reason="error"'
+SETTLING_S = 600
+"""How long a backlog may outlast the adding of a replica."""
 SCRAPER_LABELS = "job, service, endpoint, prometheus_replica"
 """Series that differ only in these are one engine, scraped twice."""
 ENVIRONMENT_LABELS = ("namespace", "env", "environment", "cluster")
@@ -99,15 +106,16 @@ def read_history(
     traffic_rps = with_the_queue(traffic_rps, waiting, step_s)
     detail = _busiest_day(minutes, traffic_rps, extent)
     with ThreadPoolExecutor(QUERIES_AT_ONCE) as threads:
-        replicas = threads.submit(_replicas, api, metrics, extent)
+        present = threads.submit(_present, api, metrics, extent)
         configs = threads.submit(_cache_configs, api, metrics, extent.last_s)
         counts, gauges = _detail(api, metrics, detail, threads)
         periods = _periods(api, metrics, detail, counts["started"], threads)
+    replicas, latest = present.result()
     return History(
         model=served,
         ended_s=extent.last_s,
-        replicas=max(replicas.result()),
-        fewest_replicas=min(replicas.result()),
+        replicas=max(replicas),
+        fewest_replicas=min(replicas),
         traffic_rps=traffic_rps,
         traffic_step_s=step_s,
         window_s=detail.step_s,
@@ -115,6 +123,7 @@ def read_history(
         gauges=gauges,
         is_sound=_away_from_gaps(counts["started"]),
         periods=periods,
+        latest=latest,
         cache_configs=configs.result(),
         notes=tuple(_notes(traffic_rps, step_s)),
     )
@@ -166,13 +175,29 @@ def _find_model(
     offered = [(x[0], x[1]) for x in found] if wanted else still_running(found)
     model = choose_model({kind.get("model_name", "") for _, kind in offered}, wanted)
     found = [each for each in found if each[1].get("model_name", "") == model]
-    prefix, _ = (running := still_running(found))[0]
-    _check_one_environment([kind for _, kind in running], matchers)
+    prefix, _ = still_running(found)[0]
+    _check_one_environment([kind for _, kind, _ in found], matchers)
     present = {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
     check_has_essentials(present, api.address.url)
     hours_seen = np.any([seen for own, _, seen in found if own == prefix], axis=0)
     metrics = _Metrics(prefix, present, (*matchers, f"model_name={_quoted(model)}"))
+    _check_counted_once(api, metrics, hours)
     return metrics, model, hours_seen
+
+
+def _check_counted_once(api: QueryApi, metrics: _Metrics, hours: Grid) -> None:
+    """Asks which job to read, if jobs label one address differently and it would count twice."""
+    if any(each.startswith("job=") for each in metrics.matchers):
+        return
+    series = metrics.series(STARTED)
+    repeated = f"count by (instance, engine) ({_once_each(series)}) > 1"
+    rows = api.rows(f"count by (job) ({series} and on (instance, engine) ({repeated}))", hours)
+    if len(jobs := sorted(labels.get("job", "") for labels, _ in rows)) > 1:
+        raise InputError(
+            f"Several jobs scrape the same address: {wording.some_names(jobs)}. Choose one, as in "
+            f"`sizeup observe … --label job={jobs[0][:60]}`, so that no server counts twice. If "
+            "they are different servers, give that label once for each."
+        )
 
 
 def _check_one_environment(kinds: Sequence[Labels], matchers: Sequence[str]) -> None:
@@ -200,7 +225,7 @@ def _extent(api: QueryApi, metrics: _Metrics, hours_s: Floats, since_s: float) -
     last_s = max(times_s[-1] for times_s in last)
     if last_s - first_s < 4 * scrape_s:
         raise InputError(_too_short("this model"))
-    return _Extent(first_s, last_s, scrape_s)
+    return _Extent(float(first_s), float(last_s), scrape_s)
 
 
 def _busiest_day(minutes: Grid, traffic_rps: Floats, extent: _Extent) -> Grid:
@@ -226,7 +251,7 @@ def _detail(
         return " or ".join(queries)
 
     def of_counter(counter: Counter) -> str:
-        only = ['finished_reason="error"'] if counter == "failed" else []
+        only = [FAILED] if counter == "failed" else []
         names = (name for name in COUNTERS[counter] if name in metrics.present)
         return either(metrics.rate(name, windows.step_s, *only) for name in names)
 
@@ -264,8 +289,21 @@ def _periods(
         hourly = np.convolve(np.nansum(started, axis=0), np.ones(per_hour), "valid")
         spans.append(slice(int(hourly.argmax()), int(hourly.argmax()) + per_hour))
 
-    def buckets(names: Sequence[str], span: slice) -> Mapping[float, float]:
-        seconds, end = (span.stop - span.start) * windows.step_s, windows.at(span.stop - 1)
+    jobs = [
+        threads.submit(
+            _histograms, api, metrics, (x.stop - x.start) * windows.step_s, windows.at(x.stop - 1)
+        )
+        for x in spans
+    ]
+    return tuple(
+        Period(windows=span, histograms=job.result()) for span, job in zip(spans, jobs, strict=True)
+    )
+
+
+def _histograms(
+    api: QueryApi, metrics: _Metrics, seconds: float, end: Grid
+) -> dict[Distribution, Histogram]:
+    def buckets(names: Sequence[str]) -> Mapping[float, float]:
         counts: dict[float, float] = defaultdict(float)
         for name in names:
             if counts or name not in metrics.present:
@@ -275,21 +313,11 @@ def _periods(
                 counts[float(labels.get("le", "inf"))] += float(np.nansum(row)) * seconds
         return counts
 
-    jobs = [
-        {key: threads.submit(buckets, names, span) for key, names in DISTRIBUTIONS.items()}
-        for span in spans
-    ]
-    return tuple(
-        Period(
-            windows=span,
-            histograms={key: x for key, job in own.items() if (x := histogram_of(job.result()))},
-        )
-        for span, own in zip(spans, jobs, strict=True)
-    )
+    return {key: x for key, names in DISTRIBUTIONS.items() if (x := histogram_of(buckets(names)))}
 
 
-def _replicas(api: QueryApi, metrics: _Metrics, extent: _Extent) -> list[int]:
-    """Returns the usual number of engines in each hour of the last day.
+def _present(api: QueryApi, metrics: _Metrics, extent: _Extent) -> tuple[list[int], Latest]:
+    """Returns the usual number of engines in each hour of the last day, and how they are doing.
 
     The median leaves out the moments of a rolling update, when old and new engines overlap.
     """
@@ -297,9 +325,20 @@ def _replicas(api: QueryApi, metrics: _Metrics, extent: _Extent) -> list[int]:
     step_s = max(extent.scrape_s, round(span_s / 288))
     grid = Grid.ending_at(extent.last_s, step_s, int(span_s / step_s))
     counts = api.total(f"count({_once_each(metrics.series(STARTED))})", grid)
-    counts = counts[~np.isnan(counts)]
+    times_s, counts = grid.times_s[~np.isnan(counts)], counts[~np.isnan(counts)]
     hours = np.array_split(counts, max(1, round(len(counts) * step_s / HOUR_S)))
-    return [int(np.median(hour)) for hour in hours if len(hour)] or [1]
+    replicas = [int(np.median(hour)) for hour in hours if len(hour)] or [1]
+    if replicas[0] < replicas[-1] == max(replicas):
+        since_s = float(extent.last_s - times_s[counts < replicas[-1]][-1] - step_s)
+        span_s = max(since_s - SETTLING_S, min(span_s, SETTLING_S))
+    end = Grid.ending_at(extent.last_s, 1, 1)
+
+    def total(name: str, *only: str) -> float:
+        rps = api.total(f"sum({metrics.rate(name, span_s, *only)})", end)
+        return float(np.nansum(rps)) * span_s
+
+    failed = total(COUNTERS["failed"][0], FAILED)
+    return replicas, Latest(span_s, total(STARTED), failed, _histograms(api, metrics, span_s, end))
 
 
 def _cache_configs(api: QueryApi, metrics: _Metrics, at_s: float) -> tuple[Labels, ...]:

@@ -27,13 +27,12 @@ _OF_THE_DECISION = ("verdict", "sla", "currency", "warnings", "notes")
 
 def too_idle(history: History) -> str:
     """Says why there is no capacity, and what would give one."""
-    requests, seconds = (
-        round(history.totals["started"]),
-        history.seconds,
-    )
-    sentence = (
-        f"Only {wording.count(requests, 'request')} came" if requests else "No request came"
-    ) + f" in {wording.duration(seconds)}, so the capacity is unknown."
+    requests = round(history.totals["started"])
+    came = f"Only {wording.count(requests, 'request')} came" if requests else "No request came"
+    when = wording.duration(seconds := history.counts["started"].shape[1] * history.window_s)
+    if history.seconds > 2 * seconds:
+        when = "the last week's busiest day"
+    sentence = f"{came} in {when}, so the capacity is unknown."
     if requests >= LEAST_REQUESTS:
         sentence = "The metrics have too many gaps to show a speed, so the capacity is unknown."
     return (
@@ -111,7 +110,6 @@ def observed_json(
     assert outlook is not None
     figures |= {name: whole["candidates"][0][name] for name in _OF_THE_CANDIDATE}
     figures |= {name: whole[name] for name in _OF_THE_DECISION}
-    figures["warnings"] += history.notes
     if growth := seen.profile_detail.growth:
         figures |= {
             "growth_pct": growth.pct,

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from bench import wording
 from bench.core import catalogue, hardware
+from bench.core.errors import InputError
 from bench.core.observation import FittedServer, Histogram, Observation, SeenPeriod
 from bench.core.run import Prediction, Run, run_id
 from bench.core.setups import EngineSettings, Precision, Setup
@@ -19,7 +20,7 @@ from bench.core.sla import Metric, Sla
 from bench.formats.locations import short_name
 from bench.observe import limits
 from bench.observe.fitting import Fit, fit_server
-from bench.observe.history import Distribution, History, Period
+from bench.observe.history import Distribution, History, Latest, Period
 from bench.observe.lengths import cache_hit_rate, workload_of
 from bench.observe.stretches import stretches_of
 from bench.observe.traffic import ObservedTraffic, observed_traffic, steady_rates, unevenness
@@ -28,9 +29,11 @@ from bench.predict.curves import predict_curve
 from bench.predict.observed import observed_basis
 from bench.predict.query import PredictionQuery
 from bench.predict.simulator import SimulatedServer
+from bench.stats.growth import WEEK_S
 from bench.stats.predicted_band import with_unseen_load
 
 LEAST_REQUESTS = 30
+LONGEST_NAME = 100
 STALE_S = 3600
 SPECULATION_ERROR, UNLIKE_REPLICAS_ERROR = 1.5, 1.3
 """The errors that these add to the fit's own. They are judgements."""
@@ -61,7 +64,14 @@ def observed_run(
 
     The other arguments are what the user states, which the metrics do not.
     """
-    if history.totals["started"] < LEAST_REQUESTS or not (stretches := stretches_of(history)):
+    if history.totals["started"] < LEAST_REQUESTS:
+        return None
+    if not history.totals["generated_tokens"]:
+        raise InputError(
+            "The servers generated no tokens, as when they serve embeddings. Sizeup sizes only "
+            "servers that generate text."
+        )
+    if not (stretches := stretches_of(history)):
         return None
     model, setup = _model_and_setup(history, checkpoint, gpu, settings or EngineSettings())
     name, known = run_id(model, f"observed-{secrets.token_hex(3)}"), catalogue.find_model(model)
@@ -94,6 +104,7 @@ def observed_run(
         credit=_credit(history, fit),
         warnings=(
             *_warnings(history, fit, is_counted=replicas is None),
+            *history.notes,
             *traffic.remarks,
             *widenings,
         ),
@@ -105,7 +116,8 @@ def model_name(history: History, checkpoint: str | None) -> str:
     """Returns the catalogue's name for the model if it has one, or else a name with no path."""
     names = [checkpoint] if checkpoint else [history.checkpoint or "", history.model]
     known = next(filter(None, (catalogue.find_model(short_name(name)) for name in names)), None)
-    return known.name if known else short_name(checkpoint or history.model) or "The served model"
+    own_name = short_name(checkpoint or history.model)[:LONGEST_NAME]
+    return known.name if known else own_name or "The served model"
 
 
 def _model_and_setup(
@@ -146,9 +158,11 @@ def _observation(
     busiest = history.counts["started"][:, history.periods[-1].windows]
     each_rps = np.nansum(busiest, axis=0) / np.maximum(1, (~np.isnan(busiest)).sum(axis=0))
     steady_rps = steady_rates(each_rps / history.window_s, history.window_s, fit.burstiness)
+    last_week = history.traffic_rps[-round(WEEK_S / history.traffic_step_s) :]
     return Observation(
         ended_at=datetime.fromtimestamp(history.ended_s, UTC),
         seconds=history.seconds,
+        seen_s=float(np.isfinite(last_week).sum()) * history.traffic_step_s,
         replicas=replicas,
         unevenness=uneven,
         hourly_requests=traffic.profile.hourly_requests,
@@ -156,6 +170,7 @@ def _observation(
         peak_at=datetime.fromtimestamp(traffic.peak_s, UTC),
         peak_rps_each=uneven * float(steady_rps.max()),
         periods=tuple(_seen_in(history, period) for period in history.periods),
+        latest=_seen_latest(history.latest, replicas) if history.latest else None,
         mean_ms=mean_latencies_ms(history),
         prefix_cache_hit_rate=cache_hit_rate(totals),
         preemptions=totals.get("preemptions"),
@@ -166,8 +181,29 @@ def _observation(
 
 
 def _seen_in(history: History, period: Period) -> SeenPeriod:
+    started = history.counts["started"][:, period.windows]
+    return SeenPeriod(
+        seconds=started.shape[1] * history.window_s,
+        requests=float(np.nansum(started)),
+        failed=history.total("failed", period.windows) or 0.0,
+        rps_each=float(np.nanmean(started)) / history.window_s,
+        latency_ms=_latencies_ms(period.histograms),
+    )
+
+
+def _seen_latest(latest: Latest, replicas: int) -> SeenPeriod:
+    return SeenPeriod(
+        seconds=latest.seconds,
+        requests=latest.requests,
+        failed=latest.failed,
+        rps_each=latest.requests / latest.seconds / replicas,
+        latency_ms=_latencies_ms(latest.histograms),
+    )
+
+
+def _latencies_ms(histograms: dict[Distribution, Histogram]) -> dict[Metric, Histogram]:
     def in_ms(name: Distribution) -> Histogram | None:
-        if (histogram := period.histograms.get(name)) is None:
+        if (histogram := histograms.get(name)) is None:
             return None
         edges = tuple(round(1000 * edge, 6) for edge in histogram.edges)
         return replace(histogram, edges=edges, is_upper_bound=name == "token_gap")
@@ -177,14 +213,7 @@ def _seen_in(history: History, period: Period) -> SeenPeriod:
         "tpot": in_ms("tpot") or in_ms("token_gap"),
         "e2e": in_ms("e2e"),
     }
-    started = history.counts["started"][:, period.windows]
-    return SeenPeriod(
-        seconds=started.shape[1] * history.window_s,
-        requests=float(np.nansum(started)),
-        failed=history.total("failed", period.windows) or 0.0,
-        rps_each=float(np.nanmean(started)) / history.window_s,
-        latency_ms={metric: histogram for metric, histogram in found.items() if histogram},
-    )
+    return {metric: histogram for metric, histogram in found.items() if histogram}
 
 
 def mean_latencies_ms(history: History) -> dict[Metric, float]:

@@ -40,7 +40,7 @@ def observed_traffic(history: History, burstiness: float = 1.0) -> ObservedTraff
     rps = np.where(np.isnan(seen), np.nanmean(seen[-week:]), seen)
     steady = steady_rates(rps, step_s, burstiness)
     # Bursts within a window are in the workload's arrivals, so the peak needs no allowance.
-    rates = Rates(rps[-week:].tolist(), step_s, MINUTE_S, history.notes, steady[-week:].tolist())
+    rates = Rates(rps[-week:].tolist(), step_s, MINUTE_S, (), steady[-week:].tolist())
     hourly_requests, detail = traffic_of(rates, growth_of(seen, step_s))
     return ObservedTraffic(
         Traffic(hourly_requests, replace(detail, is_observed=True)),

@@ -22,6 +22,10 @@ LEAST_SHARE_SEEN = 0.5
 """A day is left out if gaps hide more than this share of its usual traffic."""
 UNUSUAL_DAY = 3.5
 """A day that is so many standard deviations off the trend, such as a holiday, is left out."""
+LEAST_JUMP, CLEAR_JUMP, MOST_JUMPS = 1.25, 6, 3
+"""A jump is a lasting change by this factor, which is so many standard errors from none."""
+RECENT_DAYS, CLEAR_CHANGE = 14, 1.5
+"""The recent trend replaces the long one if they differ by so many times its margin of error."""
 LEAST_NOISE = 0.005
 WANDER = 0.01
 """How much one whole week differs from another by chance, which a few weeks cannot show. It is a
@@ -45,11 +49,13 @@ def growth_of(rps: Floats, step_s: float) -> Growth | None:
     places = np.flatnonzero(levels > 0)
     weekdays = places % 7 if is_daily else np.zeros(len(places), int)
     days, logs = places.astype(float) * days_apart, np.log(levels[places])
-    if (usual := _usual_days(days, logs, weekdays)) is None:
+    groups = weekdays + 7 * _jumps_before(days, logs, weekdays)
+    if (whole := _fit(days, logs, groups)) is None:
         return None
-    slope, margin = _trend(days[usual], logs[usual], weekdays[usual])
-    if not math.isfinite(margin):
-        return None
+    is_recent = days > days[-1] - RECENT_DAYS
+    recent = _fit(days[is_recent], logs[is_recent], groups[is_recent])
+    has_changed = recent and abs(recent[0] - whole[0]) > CLEAR_CHANGE * recent[1]
+    slope, margin = recent if recent and has_changed else whole
     monthly = np.clip(np.array([slope, slope - margin, slope + margin]) * DAYS_A_MONTH, -20, 20)
     return Growth(*(round(100 * math.expm1(each), 1) + 0.0 for each in monthly))
 
@@ -70,9 +76,40 @@ def _daily_levels(rps: Floats, step_s: float) -> Floats:
     return np.where(is_seen, totals.sum(axis=1) / np.where(is_seen, expected, 1), np.nan)
 
 
-def _usual_days(days: Floats, logs: Floats, weekdays: Places) -> Places | None:
+def _jumps_before(days: Floats, logs: Floats, weekdays: Places) -> Places:
+    """Returns how many sudden jumps, such as a launch, came before each day. They are no trend."""
+    columns = [days, *(weekdays == day for day in np.unique(weekdays))]
+    jumps = np.zeros(len(days), np.intp)
+
+    def fitted(*more: NDArray[np.bool_]) -> tuple[float, float]:
+        """Returns the sum of the squared errors, and the last column's coefficient."""
+        design = np.column_stack([*columns, *more])
+        found = np.linalg.lstsq(design, logs)[0]
+        return float(np.sum((logs - design @ found) ** 2)), float(found[-1])
+
+    for _ in range(MOST_JUMPS):
+        if (freedom := len(days) - len(columns) - 1) < 2:
+            break
+        (error, size), day = min((fitted(days >= day), day) for day in days[1:])
+        noise = max(error / freedom, LEAST_NOISE**2)
+        if abs(size) < math.log(LEAST_JUMP) or fitted()[0] - error < CLEAR_JUMP**2 * noise:
+            break
+        columns.append(days >= day)
+        jumps += days >= day
+    return jumps
+
+
+def _fit(days: Floats, logs: Floats, groups: Places) -> tuple[float, float] | None:
+    """Returns the trend within groups of like days, and its margin. None if they are too few."""
+    if (usual := _usual_days(days, logs, groups)) is None:
+        return None
+    slope, margin = _trend(days[usual], logs[usual], groups[usual])
+    return (slope, margin) if math.isfinite(margin) else None
+
+
+def _usual_days(days: Floats, logs: Floats, groups: Places) -> Places | None:
     """Returns the places of the days that follow a trend of medians, or None if too few pair up."""
-    first, second = np.nonzero((weekdays[:, None] == weekdays) & (days[:, None] < days))
+    first, second = np.nonzero((groups[:, None] == groups) & (days[:, None] < days))
     if len(first) < 3:
         return None
     slopes = (logs[second] - logs[first]) / (days[second] - days[first])
@@ -80,24 +117,24 @@ def _usual_days(days: Floats, logs: Floats, weekdays: Places) -> Places | None:
     # The differences within pairs show the noise even where each weekday was seen only twice.
     spread = 1.4826 * np.median(np.abs(level[second] - level[first])) / math.sqrt(2)
     off = [
-        abs(each - np.median(level[weekdays == day]))
-        for each, day in zip(level, weekdays, strict=True)
+        abs(each - np.median(level[groups == group]))
+        for each, group in zip(level, groups, strict=True)
     ]
     return np.flatnonzero(np.array(off) <= UNUSUAL_DAY * max(spread, 4 * LEAST_NOISE))
 
 
-def _trend(days: Floats, logs: Floats, weekdays: Places) -> tuple[float, float]:
+def _trend(days: Floats, logs: Floats, groups: Places) -> tuple[float, float]:
     """Returns the slope for each day, and half the width of its 95% interval."""
     from scipy.special import stdtrit  # slow to import
 
-    def within_weekdays(values: Floats) -> Floats:
-        means: Floats = np.array([values[weekdays == day].mean() for day in weekdays])
+    def within_groups(values: Floats) -> Floats:
+        means: Floats = np.array([values[groups == group].mean() for group in groups])
         return values - means
 
-    freedom = len(days) - len(set(weekdays.tolist())) - 1
+    freedom = len(days) - len(set(groups.tolist())) - 1
     if freedom < 2:
         return 0.0, math.inf
-    x, y = within_weekdays(days), within_weekdays(logs)
+    x, y = within_groups(days), within_groups(logs)
     slope = float(x @ y / (x @ x))
     misses = y - slope * x
     noise = max(LEAST_NOISE, math.sqrt(misses @ misses / freedom))

@@ -1,11 +1,12 @@
 """Holds what running servers reported to an SLA, and keeps their capacity in line with that."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bench.core.observation import Observation, SeenPeriod
+from bench.core.observation import SeenPeriod
 from bench.core.run import Run
 from bench.core.sla import Limit, Sla
 from bench.stats import predicted_band
@@ -31,25 +32,25 @@ class SeenLimit(NamedTuple):
         return False if self.low_ms >= self.limit.ms else None
 
 
-def seen_limits(observation: Observation, sla: Sla) -> list[SeenLimit]:
+def seen_limits(periods: Sequence[SeenPeriod], sla: Sla) -> list[SeenLimit]:
     """Returns each limit with its latency in the period in which that was the highest."""
 
     def seen(limit: Limit) -> SeenLimit:
-        histograms = (period.latency_ms.get(limit.metric) for period in observation.periods)
+        histograms = (period.latency_ms.get(limit.metric) for period in periods)
         enough = (x for x in histograms if x and x.count >= requests_needed(limit.percentile))
         return SeenLimit(limit, *max((x.bounds(limit.percentile) for x in enough), default=()))
 
     return list(map(seen, sla.limits))
 
 
-def failure_rate(observation: Observation) -> float:
-    return max(period.failed / max(1, period.requests) for period in observation.periods)
+def failure_rate(periods: Sequence[SeenPeriod]) -> float:
+    return max(period.failed / max(1, period.requests) for period in periods)
 
 
-def is_sla_met(observation: Observation, sla: Sla) -> bool | None:
+def is_sla_met(periods: Sequence[SeenPeriod], sla: Sla) -> bool | None:
     """Tells whether the servers met the SLA. It is None if their metrics cannot tell."""
-    met = [each.is_met for each in seen_limits(observation, sla)]
-    if False in met or failure_rate(observation) > sla.max_failure_rate:
+    met = [each.is_met for each in seen_limits(periods, sla)]
+    if False in met or failure_rate(periods) > sla.max_failure_rate:
         return False
     return None if None in met else True
 
@@ -64,7 +65,7 @@ def observed_capacity(run: Run, sla: Sla, simulated: Capacity) -> Capacity:
     assert seen is not None
     busiest, value = seen.periods[-1], simulated.value or 0.0
     error = predicted_band.with_unseen_load(seen.fit_error, seen.highest_rps_each / (value or 1e-9))
-    limits, slowdown, least, most = _limits_in(seen, busiest, sla), 1.0, 0.0, math.inf
+    limits, slowdown, least, most = seen_limits([busiest], sla), 1.0, 0.0, math.inf
     if all(each.is_met for each in limits) and limits:
         least = busiest.rps_each
     if missed := [each for each in limits if each.is_met is False]:
@@ -81,10 +82,6 @@ def observed_capacity(run: Run, sla: Sla, simulated: Capacity) -> Capacity:
         return replace(simulated, kind="none", value=0.0, low=0.0, high=high)
     binding = missed[0].limit.name if slowdown > 1 else simulated.binding
     return Capacity(kind="predicted", value=value, low=low, high=high, binding=binding)
-
-
-def _limits_in(observation: Observation, period: SeenPeriod, sla: Sla) -> list[SeenLimit]:
-    return seen_limits(replace(observation, periods=(period,)), sla)
 
 
 def _slowdown_to_be_as_seen(run: Run, seen: SeenLimit, load_rps: float) -> float:

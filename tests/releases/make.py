@@ -17,6 +17,7 @@ from bench.service.links import load_link
 from bench.store.database import open_store
 from benchmarks import harness
 from tests.chat_server import ChatServer
+from tests.observed import busy_page, metrics_server
 
 FOLDER = Path(__file__).parent
 SLA = "ttft:p90<=200ms"
@@ -66,6 +67,22 @@ def fill(work):
     return figures | {"url": shared["url"]}, revoked["url"]
 
 
+def other_links(work):
+    """Shares a plan and an observed server. Gives each link's Markdown report, by its address."""
+    with metrics_server(busy_page()) as server:
+        observed = sizeup("observe", server.url, "--seconds", 8, "--gpu", "H100 SXM", "--json")
+    questions = (
+        ("compare", json.loads(observed)["run"], "--growth-pct", 10),
+        ("plan", "--workload", "rag", "--requests-per-day", 400_000, "--api-spend", 4000),
+    )
+    reports = {}
+    for question in questions:
+        url = json.loads(sizeup(*question, "--share", "--json"))["url"]
+        sizeup("links", url, "--export", report := work / f"{question[0]}.md")
+        reports[url] = report.read_text()
+    return reports
+
+
 def with_a_stopped_job(store):
     """A store whose search of an endpoint was interrupted after some steps."""
     with (
@@ -90,6 +107,7 @@ def main():
         work = Path(name)
         os.environ["SIZEUP_STORE"] = str(work / "store.sqlite")
         shared, revoked = fill(work)
+        reports = other_links(work)
         sizeup("export", "--with-prompts", "--with-locations", "--output", release / "runs.sizeup")
         sizeup("links", shared["url"], "--export", release / "link.md")
         with open_store() as db:
@@ -98,6 +116,7 @@ def main():
             db.vacuum()
         runs = [json.loads(sizeup("runs", id_, "--json"))[0] for id_ in own]
         expected = {"runs": runs, "requests": requests, "link": shared, "revoked": revoked}
+        expected["other_links"] = reports
         expected["listed"] = {x: json.loads(sizeup(*x.split(), "--json")) for x in LISTS}
         for file, data in (
             ("expected.json.gz", json.dumps(expected).encode()),

@@ -10,7 +10,7 @@ from bench.compare.ranking_notes import leaderboard_caveats
 from bench.compare.report import ranking_wording
 from bench.compare.report.amounts import money
 from bench.compare.report.decision_json import candidate_json
-from bench.compare.report.price_sources import price_note
+from bench.compare.report.price_sources import short_price_note
 from bench.compare.request import RankBy
 from bench.compare.requirements import LicenceNotPermissive
 from bench.compare.users import in_traffic_unit, unit_name
@@ -123,7 +123,9 @@ def board_footnote(entries: Sequence[RankedRow], assumptions: Assumptions) -> st
             "Fleets were simulated only for the rows that could lead. Others show the least that "
             "they could need, and comparing them gives their bills."
         )
-    sentences.append(price_note([x.assessment for x in entries if _is_costed(x)], assumptions))
+    sentences.append(
+        short_price_note([x.assessment for x in entries if _is_costed(x)], assumptions)
+    )
     return " ".join(sentences).strip()
 
 

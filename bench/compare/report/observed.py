@@ -62,10 +62,13 @@ def footnote(assessed: Assessment) -> str:
     seen = assessed.observation
     assert seen is not None
     average_rps = fmean(seen.hourly_requests) / 3600
-    sentence = (
-        f"Over the last {wording.duration(seen.profile_detail.span_s)}, the traffic averaged "
-        f"{wording.number(average_rps)} req/s."
+    span_s = seen.profile_detail.span_s
+    when = (
+        "Outside the gaps"
+        if seen.seen_s < span_s / 2
+        else f"Over the last {wording.duration(span_s)}"
     )
+    sentence = f"{when}, the traffic averaged {wording.number(average_rps)} req/s."
     if seen.unevenness > 1:
         sentence += (
             f" The busiest replica gets {seen.unevenness:g} times the mean, and fills first."
@@ -88,6 +91,7 @@ def section(assessed: Assessment, assumptions: Assumptions) -> Section | None:
         return None
     as_seen = Assumptions().with_profile(seen.hourly_requests, seen.profile_detail)
     detail, workload, peak = seen.profile_detail, assessed.evidence.workload, as_seen.peak or 0
+    limits = seen_limits(seen.current_periods, assumptions.sla)
     rows = {
         "Period": f"{wording.duration(seen.seconds)}, up to {seen.ended_at:%Y-%m-%d %H:%M} UTC",
         "Traffic, in its last week" if seen.seconds > 1.01 * detail.span_s else "Traffic": (
@@ -106,25 +110,23 @@ def section(assessed: Assessment, assumptions: Assumptions) -> Section | None:
             for metric in METRIC_NAMES
             if metric in seen.mean_ms
         ),
-        **{x.limit.name: words.latency_seen(x) for x in seen_limits(seen, assumptions.sla)},
+        **{x.limit.name: words.latency_seen(x) for x in limits},
         "Preemptions": None if seen.preemptions is None else f"{seen.preemptions:,.0f}",
         "Requests at once": LIMIT_WORDS[seen.server.sequences_from].format(seen.server.sequences),
         "The busiest replica": seen.unevenness > 1 and f"{seen.unevenness:g} times the mean load",
     }
     scope = ""
     if detail.span_s > 1.1 * seen.periods[0].seconds:
-        scope = (
-            "The tokens, the cache, the latency and the preemptions are those of the busiest day."
-        )
-    if len(seen.periods) > 1:
-        scope += (
-            " Each percentile is the higher of two: for all that time, and for the busiest hour."
-        )
+        scope = "The tokens, the cache, the mean latency and the preemptions are the busiest day's."
+    if seen.current_periods == (seen.latest,):
+        scope += " Each percentile is for the last day, or the time since replicas were added."
+    elif len(seen.periods) > 1:
+        scope += " Each percentile is the highest of the busiest day, its busiest hour and today."
     return Section(
         title=SECTION_TITLE,
         owner=assessed.letter,
         table=Table([], [[label, text] for label, text in rows.items() if text]),
-        footnote=wording.paragraph(scope.strip(), *detail.notes),
+        footnote=scope.strip(),
     )
 
 
@@ -181,7 +183,7 @@ def _how_sure(assessed: Assessment, outlook: Outlook) -> str:
     seen, bill = assessed.observation, assessed.bill
     assert seen is not None
     if not outlook.has_seen_a_week:
-        span = wording.duration(seen.seconds)
+        span = wording.duration(seen.seen_s)
         return f"They were watched for only {span}, so the real peak may be higher."
     if bill.servers_low and bill.servers_high and bill.servers_low < bill.servers_high:
         return f"This traffic could need {bill.servers_low:,} to {bill.servers_high:,} servers."

@@ -17,6 +17,11 @@ def price_note(candidates: Sequence[Assessment], assumptions: Assumptions) -> st
     return " ".join(price_sentences(candidates, assumptions))
 
 
+def short_price_note(candidates: Sequence[Assessment], assumptions: Assumptions) -> str:
+    """Returns `price_note` without the exchange rate's date, which the full report gives."""
+    return price_note(candidates, assumptions).replace(f" ({RATES_DATE})", "")
+
+
 def price_sentences(candidates: Sequence[Assessment], assumptions: Assumptions) -> list[str]:
     """Returns a sentence for each source of the prices in use, with any exchange rate used.
 

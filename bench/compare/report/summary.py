@@ -12,7 +12,7 @@ from bench.compare.decision import Decision
 from bench.compare.own_cards import on_own_cards
 from bench.compare.report import accuracy, observed
 from bench.compare.report.amounts import money
-from bench.compare.report.price_sources import price_note
+from bench.compare.report.price_sources import short_price_note
 from bench.compare.report.traffic import as_entered, peak_sentence
 from bench.compare.servers import carried_by, multiplied_servers
 from bench.compare.users import traffic_text
@@ -52,7 +52,7 @@ def summary(decision: Decision) -> Report:
         if decision.outlook
         else _how_servers_are_counted(decision),
         _cost_of_affinity(decision),
-        price_note(candidates, assumptions),
+        short_price_note(candidates, assumptions),
     )
     return Report(
         title=" vs ".join(candidate.name for candidate in candidates),
