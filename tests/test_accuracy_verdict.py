@@ -203,6 +203,13 @@ def test_a_winner_with_no_marks_says_so_and_its_rival_has_a_case():
     assert reason.startswith("accuracy must be known: it gets 95.0%")
 
 
+def test_as_many_unpriced_servers_go_to_the_clearly_more_accurate():
+    pairs = (("Big", 10, 950), ("Small", 40, 700))
+    candidates = (candidate_of(reported(x, rps, gpu=None), score=right(n)) for x, rps, n in pairs)
+    found = decide(Question(tuple(candidates), Assumptions(peak_rps=1))).verdict
+    assert (found.winner, "Both need the same number of servers" in found.reason) == ("a", True)
+
+
 def test_a_circle_of_equal_bills_names_what_each_has_over_the_other():
     """Small serves more than Mid, and Mid than Big, which is clearly more accurate than Small."""
     found = verdict(right(950), right(938), right(944), peak_rps=1)

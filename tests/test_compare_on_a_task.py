@@ -308,7 +308,7 @@ def test_equal_bills_go_to_the_clearly_more_accurate_unless_the_loss_is_tolerate
 def test_the_columns_of_a_file_are_named_only_once(cli, evaluate):
     rows = "".join(f"Parcel {n},{'zebra' if n % 4 else 'yak'},Jo{n % 3}\n" for n in range(200))
     Path("tickets.csv").write_text(f"text,Desk,Agent\n{rows}")
-    assert "comparisons will follow it" in cli(*COMPARE).err
+    assert "It is then remembered" in one_line(cli(*COMPARE).err)
     evaluate("m", "Mistral 7B", 40, expected_column="Desk")
     found = cli(*COMPARE, "--task", "./tickets.csv", "--json").json
     assert found["a"]["accuracy"]["value"] == 0.8

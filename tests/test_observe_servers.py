@@ -3,13 +3,16 @@
 import base64
 import json
 from contextlib import ExitStack
+from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
 import sizeup
 from bench.observe.pages import read_page
+from bench.store.runs import add_run
 from benchmarks.harness import free_port
-from tests.helpers import one_line
+from tests.helpers import one_line, searched
 from tests.observed import QUICK, busy_page, metrics_server, page_of, steady_readings
 
 BRIEFLY = ("--seconds", 3)
@@ -195,3 +198,10 @@ def test_only_failures_count_among_the_reasons_for_finishing():
     ]
     page = read_page("\n".join([*lines, "vllm:time_to_first_token_seconds_count 6", ""]))
     assert page.models[""][()]["request_success_total", None] == 2
+
+
+def test_the_sla_of_the_models_benchmark_is_the_default(cli, serve, db):
+    benchmark = replace(searched(model="Llama 3.1 8B"), created_at=datetime.now(UTC))
+    add_run(db, benchmark)
+    server = serve(busy_page(), root=QUICK.checkpoint)
+    assert observed(cli, server.url)["sla"] == str(benchmark.searched_sla)

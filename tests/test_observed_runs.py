@@ -70,7 +70,7 @@ def test_a_nearly_idle_server_gets_only_a_range_and_the_load_that_would_settle_i
 def test_an_overloaded_server_misses_and_needs_more(cli):
     said = answer(cli, run_at((1.3,)))
     assert (said["meets_sla"], said["headroom_pct"] < 0, said["to_add"] >= 1) == (False, True, True)
-    assert said["verdict"].startswith("Your replica misses the SLA. By their own metrics, p95")
+    assert said["verdict"].startswith("Your replica misses the SLA. The metrics show that p95")
 
 
 def test_a_capacity_never_contradicts_what_was_seen():
@@ -315,3 +315,9 @@ def test_a_server_that_generates_nothing_is_refused():
     history = replace(history_at(), counts=counts | {"generated_tokens": 0 * counts["started"]})
     with pytest.raises(InputError, match="generated no tokens"):
         observed_run(history)
+
+
+def test_the_details_do_not_contradict_a_miss(cli):
+    text = cli("compare", stored(run_at()), "--sla", "tpot:p99<=1ms", "--full").out
+    assert "misses the SLA" in text
+    assert not any(words in text for words in ("Meets the SLA", "at its best load", "Peak ÷"))

@@ -133,6 +133,12 @@ NO_WATTS = "Mine (24 GB, 900 GB/s, 80 TFLOPS)"
 OWN = ("--model", "qwen2.5-7b", "--own-cards", "2x 3090")
 
 
+def test_a_lead_of_pennies_is_not_taken_for_a_reason_to_choose_a_model(cli):
+    asked = ("--requests-per-day", 20_000, "--api-spend", 350, "--own-cards", "2x RTX 3090")
+    said = planned(cli, *asked, "--model", "qwen2.5-7b", "--model", "mistral-7b")
+    assert "Another model costs about the same" in said["verdict"]
+
+
 def test_cards_that_are_owned_need_no_cash_and_are_never_written_off(cli):
     asked = (*OWN, "--api-spend", 900, "--requests-per-day", 200_000)
     said = planned(cli, *asked)
@@ -306,7 +312,7 @@ def test_with_a_task_only_models_that_are_good_enough_are_kept(cli, evaluate):  
     assert "good enough" not in said["verdict"]
     reasons = {each["model"]: each["reason"] for each in said["left_out"]}
     assert "under your minimum of 90%" in reasons["Qwen2.5 7B"]
-    assert reasons["Mistral 7B"] == "It has not been scored on the task."
+    assert reasons["Mistral 7B"] == "A model counts only once it has been scored on the task."
     with_no_bar = planned(cli, *asked)
     assert [each["model"] for each in with_no_bar["options"]] == ["Qwen3 14B"]
     assert with_no_bar["notes"][0]["code"] == "api_not_scored"

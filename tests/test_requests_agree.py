@@ -40,6 +40,7 @@ def test_an_assumed_currency_is_that_of_every_price(cli):
 
 VALUES = {
     "own_cards": ["two 3090s", "no such card"],
+    "growth_pct": ["9", "500"],
     "min_accuracy": ["90%", "0.9"],
     "tolerated_loss": ["2 points", "0.02"],
     "sla": ["ttft:p99<=250ms", "none", "fast"],

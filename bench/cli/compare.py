@@ -113,6 +113,9 @@ def _print_verdict(comparison: "Comparison", url: str | None, full: bool) -> Non
     if deploy := command_for_the_best(comparison):
         say_command(f"To serve {deploy.subject}:", deploy.text)
     assumptions = comparison.question.assumptions
+    is_estimated = all(each.is_estimate for each in comparison.decision.assessments)
+    if comparison.task and is_estimated and not comparison.request.workload:
+        say("To size it for the task's own requests, add --workload task.")
     if not (assumptions.peak or assumptions.batch_requests):
         traffic = "--users" if assumptions.counts_users else "--peak-rps or --requests-per-day"
         say(f"For servers and a monthly cost, add {traffic}.")

@@ -80,7 +80,7 @@ def _print_answer(observed: "Observed", comparison: "Comparison", full: bool) ->
     elif observed.cheaper is None and own.bill.yearly:
         say("To search for a cheaper card, say which catalogue model this is with --checkpoint.")
     if observed.request.assumptions.sla is None:
-        say("The SLA above is a default. Give your own with --sla.")
+        say("The SLA above is assumed. Give your own with --sla.")
     command = observed.ask_again_command
     if full:
         say_command("To ask again:", command)

@@ -90,7 +90,8 @@ def _print_next_steps(answered: "RequestedPlan") -> None:
         or_no_spare = ", or plan with no spare by --spares 0" if miss.full_in_month == 1 else ""
         say(f"Give the price of one more card with --purchase{or_no_spare}.")
     if has_task and found.lead is None:
-        say_command("To score a model:", "sizeup evaluate MODEL --task YOUR_TASK")
+        say_command("To score a model:", answered.command_to_score_any)
+        say("To see a model's cost before you score it, add --model NAME.")
     if (lead := found.lead) is None or found.recommendation == "api":
         return
     commands = answered.evaluate_commands

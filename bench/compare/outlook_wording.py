@@ -96,7 +96,7 @@ def _against_the_sla(seen: Observation, outlook: Outlook, assumptions: Assumptio
             misses.append(f"{wording.number(100 * failed, 2)}% of the requests failed")
         is_past = seen.latest and is_sla_met((seen.latest,), assumptions.sla) is not False
         when = f" around the peak of {day(seen.peak_at)}" if is_past else ""
-        return f"By their own metrics, {wording.listed(misses)}{when}."
+        return f"The metrics show that {wording.listed(misses)}{when}."
     unsettled = next((each for each in limits if each.is_met is None), None)
     if unsettled is None:
         if is_sla_met(seen.periods, assumptions.sla) is False:

@@ -251,7 +251,10 @@ def _by_cost(
         return _against_an_api(own, rival, assumptions, widening)
     compared = paces(own, rival, widening)
     if compared is None or not (own.price and rival.price):
-        return _by_throughput(own, rival, assumptions, widening)
+        # Like servers cost the same, whatever that is.
+        as_many = compared and own.bill.servers and own.bill.servers == rival.bill.servers
+        rule = _at_equal_bills if as_many and own.score and rival.score else _by_throughput
+        return rule(own, rival, assumptions, widening)
     own_pace, rival_pace, unit = compared
     if own.bill.monthly is None or rival.bill.monthly is None:
         clear = clearly_above(own_pace.scaled(1 / own.price), rival_pace.scaled(1 / rival.price))

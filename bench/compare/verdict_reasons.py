@@ -118,8 +118,10 @@ def _price_per_rps(assessed: Assessment) -> float:
 
 def _equal_bills(duel: PairwiseResult, either: Assessment, assumptions: Assumptions) -> str:
     """Opens a reason with the shared bill and a space, where the duel's two bills are equal."""
-    if not duel.has_equal_bills or either.bill.monthly is None:
+    if not duel.has_equal_bills:
         return ""
+    if either.bill.monthly is None:
+        return "Both need the same number of servers. "
     return f"Both cost {format_money(either.bill.monthly, assumptions.currency)} a month. "
 
 

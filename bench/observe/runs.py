@@ -242,7 +242,7 @@ def _credit(history: History, fit: Fit) -> str:
     return (
         "Simulated, after calibration on what the servers' metrics report of "
         f"{history.totals['started']:,.0f} requests. The highest load seen was "
-        f"{wording.number(100 * min(1, fit.reached), 2)}% of the most that a replica can complete."
+        f"{wording.number(100 * min(1, fit.reached), 2)}% of what a replica can serve with no SLA."
     )
 
 

@@ -21,6 +21,8 @@ from bench.plan.decision import Plan
 from bench.plan.notes import ApiPeakNotTested, find_notes, is_quality_known
 from bench.plan.options import PlanOption
 
+ALIKE_IN_COST = 1.05
+
 
 def api_name(plan: Plan) -> str:
     """Names the API for the middle of a sentence."""
@@ -90,8 +92,20 @@ def reason(plan: Plan) -> str:
         _payback(plan, lead),
         _without_the_spare(plan),
         _accuracy(plan, lead),
+        _alike_in_cost(plan, lead),
         *(question.sentence() for question in lead.assessed.open_questions if lead.assessed.score),
     )
+
+
+def _alike_in_cost(plan: Plan, lead: PlanOption) -> str:
+    """Says so if the cheapest model leads others by too little to matter."""
+    if plan.recommendation != "self-host" or plan.question.task:
+        return ""
+    alike = {x.model for x in plan.usable if x.yearly <= ALIKE_IN_COST * lead.yearly} - {lead.model}
+    if not alike:
+        return ""
+    others = "Another model costs" if len(alike) == 1 else f"{len(alike)} other models cost"
+    return f"{others} about the same, so let accuracy choose."
 
 
 def _why_no_option(plan: Plan) -> str:

@@ -16,13 +16,13 @@ from bench.core.errors import InputError, check_range
 from bench.core.observation import MAX_REPLICAS
 from bench.core.run import Run
 from bench.core.setups import EngineOptions
-from bench.core.sla import parse_sla
+from bench.core.sla import Sla, parse_sla
 from bench.measure.address import Address
 from bench.observe import prometheus, report, scraping
 from bench.observe.access import address_to_read, secret_in, without_repeats
 from bench.observe.history import History
 from bench.observe.request import MOST_SECONDS, MOST_SERVERS, USUAL_SECONDS, ObserveRequest
-from bench.observe.runs import observed_run
+from bench.observe.runs import model_name, observed_run
 from bench.plan.options import PlanOption
 from bench.service import comparisons, runs
 from bench.service.assumptions import assumptions_from
@@ -30,6 +30,7 @@ from bench.service.cheaper_set_ups import cheaper_than
 from bench.service.comparisons import Comparison
 from bench.service.library import Library
 from bench.service.lookup import find_hardware
+from bench.service.model_evidence import runs_of_model
 from bench.service.plans import spec_of
 from bench.service.pricing import checked_price
 
@@ -117,9 +118,17 @@ def observe(
     else:
         seconds = USUAL_SECONDS if request.seconds is None else request.seconds
         history = scraping.watch(addresses, seconds, request.model, progress)
+    sla = sla or _benchmarked_sla(library, model_name(history, request.checkpoint))
     if run := observed_run(history, request.checkpoint, gpu, settings, sla, request.replicas):
         runs.add(library, [run])
     return Observed(library, request, history, run)
+
+
+def _benchmarked_sla(library: Library, model: str) -> Sla | None:
+    """Returns the SLA for which the user last searched this model's capacity, if they did."""
+    own = (run for run in runs_of_model(library.runs(), model) if not run.built_in)
+    slas = {run.created_at: sla for run in own if run.created_at and (sla := run.searched_sla)}
+    return slas[max(slas)] if slas else None
 
 
 def _check(request: ObserveRequest) -> None:

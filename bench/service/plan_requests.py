@@ -21,13 +21,19 @@ from bench.core.prices import PriceBook, PriceKind, Prices
 from bench.core.setups import EngineOptions
 from bench.core.task import Task
 from bench.core.workload import Workload
+from bench.evaluate.request import EvaluateRequest
 from bench.formats import list_prices
 from bench.plan import report
 from bench.plan.decision import Plan, with_usual_terms
 from bench.plan.options import PlanOption
 from bench.plan.request import PlanRequest
 from bench.plan.snapshot import freeze_plan
-from bench.report.repeat_commands import TaskArguments, evaluate_command, measure_command
+from bench.report.repeat_commands import (
+    TaskArguments,
+    command_line,
+    evaluate_command,
+    measure_command,
+)
 from bench.service import model_names, scores
 from bench.service.assumptions import assumptions_from
 from bench.service.library import Library
@@ -93,6 +99,13 @@ class RequestedPlan:
             return []
         arguments = self._task_arguments or TaskArguments(TaskOptions(name="YOUR_TASK.csv"))
         return [evaluate_command(each.evidence, arguments) for each in unscored]
+
+    @property
+    def command_to_score_any(self) -> str:
+        """The command that scores a model on the plan's task. The user fills in the model."""
+        assert self._task_arguments is not None
+        request = EvaluateRequest(models=("MODEL",), task=self._task_arguments.options)
+        return command_line("evaluate", request)
 
     @cached_property
     def _task_arguments(self) -> TaskArguments | None:

@@ -27,7 +27,7 @@ from bench.service.library import Library
 from bench.service.set_up_search import searcher_for
 from bench.service.shortlists import Progress
 
-NOT_SCORED = "It has not been scored on the task."
+NOT_SCORED = "A model counts only once it has been scored on the task."
 
 
 class PlanSearch(NamedTuple):

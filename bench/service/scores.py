@@ -248,7 +248,7 @@ def _read_task_file(path: Path, namesakes: Sequence[Task], library: Library) -> 
         return readings[0]
     advice = other_version(library, namesakes[0], ()) if namesakes else ""
     if not advice and isinstance(errors[0], ColumnsError):
-        advice = "Give that to `evaluate`, `measure` or `tune`, and comparisons will follow it."
+        advice = "Score a model with that option first, using `evaluate`. It is then remembered."
     raise InputError(f"{errors[0]} {advice}".strip()) from errors[0]
 
 

@@ -39,7 +39,7 @@ from bench.service.fleets import fleet_of
 from bench.service.library import Library
 from bench.service.model_evidence import model_candidates, runs_of_model
 
-TOO_SMALL = "Estimates are unreliable for so small a model, so it counts only once benchmarked."
+TOO_SMALL = "Estimates are unreliable for so small a model, so it needs a benchmark on the GPU."
 NONE_QUALIFIES = "None of the servers that were searched both holds the model and meets the SLA."
 NO_POWER = f"The cost of owning needs the card's power, as in {hardware.EXAMPLE_DESCRIPTION}."
 NO_CARD_PRICE = (

@@ -175,7 +175,7 @@ def range_in_money(assessed: Assessment, assumptions: Assumptions) -> str:
     if bill.servers == (bill.servers_low or 1 + assumptions.spares) == bill.servers_high:
         if assumptions.growth_pct and years[0] and years[0] != years[1]:
             return f"At these prices and with growth, the first year could be {year}."
-        return "That number holds across the whole margin of error."
+        return "Within the margin of error, no more servers would be needed."
     if bill.upfront and low:
         purchase = between(low.upfront, high.upfront if high else None)
         first = f"At these prices, the purchase could be {purchase}"

@@ -93,6 +93,7 @@ def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
     candidates = decision.assessments
     points = tipping_points(decision) if with_changes else []
     other_notes = [note for note in decision.caveats if note not in decision.main_notes]
+    no_number_is_sure = decision.outlook and decision.outlook.to_add is None
     optional_sections = [
         Section(title=OTHER_NOTES_TITLE, points=texts(other_notes)) if other_notes else None,
         *accuracy.sections(decision),
@@ -100,7 +101,7 @@ def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
         _specs_section(decision),
         _benchmark_section(decision),
         _tuning_section(decision),
-        budget.cost_section(candidates, assumptions),
+        None if no_number_is_sure else budget.cost_section(candidates, assumptions),
         items_section(candidates, assumptions),
         ways if (ways := budget.ways_section(candidates, assumptions)).table else None,
         batch_section(candidates, assumptions),
@@ -243,6 +244,8 @@ def _benchmark_section(decision: Decision) -> Section:
             why_it_saturates(candidate.run) if candidate.run else None
         ),
     }
+    if decision.outlook:  # the servers' own metrics have already answered the rest
+        figures = {label: figures[label] for label in ("Capacity", "How sure", "Limited by")}
     measured = [run for run in decision.question.runs if run.source == "measured"]
     notes = [wording.DAY_TO_DAY] if measured else []
     if any(run.workload.force_length for run in measured):
