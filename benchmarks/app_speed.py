@@ -158,7 +158,9 @@ def fresh_store(folder, size):
     """A ranking keeps what it works out, so each run of this script starts from a new copy."""
     store, made = folder / f"{size}.sqlite", folder / f"{size}-{code_digest()}.made"
     if not made.exists():
-        make_store(made, size)
+        unfinished = made.with_suffix(f".{os.getpid()}")  # so that a stopped one is never reused
+        make_store(unfinished, size)
+        unfinished.rename(made)
     for write_ahead_log in folder.glob(f"{store.name}-[ws]*"):
         write_ahead_log.unlink()
     shutil.copy(made, store)
