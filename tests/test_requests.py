@@ -123,6 +123,11 @@ def test_a_server_that_refuses_the_salt_is_measured_with_a_warning(cli, ruler, t
     assert "repeated requests from its cache" in run["warnings"][0]
 
 
+def test_a_tables_logged_lengths_are_used():
+    upload = read_upload("log.csv", b'prompt,Completion tokens\nWhy?,"1,200"\nHow?,0\nWho?,\n')
+    assert [prompt.output_tokens for prompt in upload.prompts] == [1200, None, None]
+
+
 def test_a_log_sends_each_request_at_its_own_time_with_the_length_that_it_had():
     def entry(at, text, tokens):
         times = {"startTime": 1_700_000_000 + at, "prompt_tokens": 9, "completion_tokens": tokens}

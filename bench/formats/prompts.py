@@ -66,13 +66,18 @@ def rows_from_csv(name: str, text: str) -> list[PromptRow] | None:
     """Reads a request from each row of a table, or returns None if it has no column of prompts."""
     known = (*_TEXTS_IN_ORDER, *COLUMNS["system"], *COLUMNS["length"], "messages")
     columns = {key: (key,) for key in known} | {"any prompt": (*COLUMNS["prompt"], "messages")}
+    columns["logged"] = ("completiontokens",)
     table = read_table(name, text, columns, required=["any prompt"])
     if table is None:
         return None
-    rows = [
-        read_row(f"{name}, line {line}", {key: row[key] for key in known if key in row})
-        for line, row in table.rows
-    ]
+    rows = []
+    for line, row in table.rows:
+        where = f"{name}, line {line}"
+        item: dict[str, Any] = {key: row[key] for key in known if key in row}
+        if logged := row.get("logged"):
+            (tokens,) = cells.numbers([(where, logged)], whole=True, unit="tokens?")
+            item |= {"completion_tokens": int(tokens)} if tokens else {}
+        rows.append(read_row(where, item))
     rows[0].unused += table.ignored
     return rows
 
