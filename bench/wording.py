@@ -160,6 +160,11 @@ def growth(assumptions: Assumptions, with_range: bool = True) -> str:
     return f"{assumptions.growth_pct:g}% a month"
 
 
+def growth_with_range(found: Growth) -> str:
+    """Words an estimate of growth, as in "18% a month (15% to 21%)"."""
+    return f"{number(found.pct, 2)}% a month ({growth_range(found)})"
+
+
 def growth_range(found: Growth) -> str:
     return f"{number(found.low, 2)}% to {number(found.high, 2)}%".replace("-", "−")
 

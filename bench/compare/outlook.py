@@ -44,8 +44,8 @@ class Outlook(NamedTuple):
     """Whether they were seen only falling behind, so that `to_add` is just a minimum."""
     to_add_in_3_months: int | None = None
     to_remove: int | None = None
-    """How many are not needed for three months, even at the low end of the capacity. None if the
-    peak is in doubt."""
+    """How many are not needed for three months, even at the low end of the capacity and the high
+    end of the growth. None if the peak is in doubt."""
     load_to_settle_rps: float | None = None
     """If they were seen too lightly loaded, the load on one replica that would narrow the range."""
 

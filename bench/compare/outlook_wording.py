@@ -130,8 +130,7 @@ def when_full(seen: Observation, outlook: Outlook, assumptions: Assumptions) -> 
         return sentence
     if_it_grows = f"If traffic grows {wording.growth(assumptions)}"
     if assumptions.estimated_growth:
-        pace = f"{wording.number(growth.pct, 2)}% a month ({wording.growth_range(growth)})"
-        if_it_grows = f"If traffic keeps growing {pace}"
+        if_it_grows = f"If traffic keeps growing {wording.growth_with_range(growth)}"
     if outlook.load_to_settle_rps and outlook.full_on_earliest:
         return f"{if_it_grows}, {they} full on {day(outlook.full_on_earliest)} at the earliest."
     if outlook.full_on is None:

@@ -50,7 +50,7 @@ def why_clear(
 ) -> str:
     """Says why the winner is clear of one rival."""
     if duel.ground == "rival_ruled_out":
-        return wording.paragraph(_only_it_qualifies(loser), own_bill(winner, assumptions))
+        return wording.paragraph(_only_it_qualifies(loser), _own_bill(winner, assumptions))
     if duel.ground == "safety":
         return (
             "Both meet your requirements, and only its publisher says that it was tuned for "
@@ -152,7 +152,7 @@ def _bill(assessed: Assessment, assumptions: Assumptions, period: str = "") -> s
     return f"{about}{monthly}{fleet}"
 
 
-def own_bill(winner: Assessment, assumptions: Assumptions) -> str:
+def _own_bill(winner: Assessment, assumptions: Assumptions) -> str:
     if not winner.bill.monthly:
         return ""
     return f"{winner.name} costs {_bill(winner, assumptions, ' a month')}."

@@ -74,9 +74,8 @@ def rows_from_csv(name: str, text: str) -> list[PromptRow] | None:
     for line, row in table.rows:
         where = f"{name}, line {line}"
         item: dict[str, Any] = {key: row[key] for key in known if key in row}
-        if logged := row.get("logged"):
-            (tokens,) = cells.numbers([(where, logged)], whole=True, unit="tokens?")
-            item |= {"completion_tokens": int(tokens)} if tokens else {}
+        if (logged := row.get("logged")) and (tokens := _tokens(where, logged)):
+            item["completion_tokens"] = tokens
         rows.append(read_row(where, item))
     rows[0].unused += table.ignored
     return rows
@@ -265,11 +264,15 @@ def _save_as_written(where: str, row: PromptRow, request: dict[str, Any]) -> Non
         row.obstacle = f"{where}: it holds NaN or is nested too deeply"
 
 
+def _tokens(where: str, value: Any) -> int:
+    (tokens,) = cells.numbers([(where, str(value))], whole=True, unit="tokens?")
+    return int(tokens)
+
+
 def _length(where: str, value: Any) -> int:
-    (length,) = cells.numbers([(where, str(value))], whole=True, unit="tokens?")
-    if not 1 <= length <= MAX_TOKENS:
+    if not 1 <= (length := _tokens(where, value)) <= MAX_TOKENS:
         raise InputError(f"{where}: the output length must be between 1 and {MAX_TOKENS:,}.")
-    return int(length)
+    return length
 
 
 def _logged_tokens(item: Any) -> int | None:

@@ -26,6 +26,7 @@ from bench.predict.saturation import saturation
 from bench.predict.simulator import Requests, SimulatedServer
 from bench.predict.timing import Timing
 from bench.predict.timing_forms import Form, free_form, rescaled_form, roofline_form
+from bench.stats.predicted_band import combined_error
 
 NOISES = ((0.08, 1.0), (0.025, 0.3), (0.05, 0.7))
 """For each of `Means`, its log's standard deviation: a steady part, and one ÷ √(the requests)."""
@@ -78,8 +79,7 @@ def fit_server(history: History, stretches: Sequence[Stretch], run: Run) -> Fit:
         best, burstiness, replay = fit, calmer, calmer_replay
 
     misfit = _misfit(best.server, replay)
-    own_error = speed_error(best, misfit, 1, sample, sample)
-    error = math.exp(math.hypot(math.log(own_error), math.log(FORM_ERROR)))
+    error = combined_error(speed_error(best, misfit, 1, sample, sample), FORM_ERROR)
     highest_rps = float(np.sort(replay.rps)[-2:].mean())
     return Fit(
         best.server, error, misfit, saturation(best.server, sample)[0], highest_rps, burstiness

@@ -1,6 +1,5 @@
 """Turns a history into an observed run: a simulated curve, with all that was learnt beside it."""
 
-import math
 import re
 import secrets
 import time
@@ -30,7 +29,7 @@ from bench.predict.observed import observed_basis
 from bench.predict.query import PredictionQuery
 from bench.predict.simulator import SimulatedServer
 from bench.stats.growth import WEEK_S
-from bench.stats.predicted_band import with_unseen_load
+from bench.stats.predicted_band import combined_error, with_unseen_load
 
 LEAST_REQUESTS = 30
 LONGEST_NAME = 100
@@ -90,7 +89,7 @@ def observed_run(
             run, workload=run.workload.changed(arrival="bursty", burstiness=fit.burstiness)
         )
     widenings = dict(_widenings(history))
-    error = math.exp(math.hypot(*(math.log(each) for each in (fit.error, *widenings.values()))))
+    error = combined_error(fit.error, *widenings.values())
     fit = fit._replace(error=round(error, 4))
     traffic = observed_traffic(history, fit.burstiness)
     run = replace(

@@ -269,15 +269,11 @@ class Comparison:
 
     @property
     def _task_as_the_workload(self) -> TaskArguments | None:
-        return self._task_arguments if self.is_timed_on_the_task else None
-
-    @property
-    def is_timed_on_the_task(self) -> bool:
-        """Whether the speed and the cost are for the task's own requests."""
         if self.task is None:
-            return False
+            return None
         has_its_name = self.workload.as_written and self.workload.name == self.task.name
-        return self.request.workload == THE_TASK or (has_its_name and not self.request.workload)
+        is_timed = self.request.workload == THE_TASK or (has_its_name and not self.request.workload)
+        return self._task_arguments if is_timed else None
 
     @cached_property
     def _task_arguments(self) -> TaskArguments:

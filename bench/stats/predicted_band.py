@@ -22,6 +22,11 @@ WELL_LOADED = 0.6
 """The share of a load that must have been seen for `UNSEEN_LOAD` to add nothing."""
 
 
+def combined_error(*factors: float) -> float:
+    """Combines independent errors, each given as the factor by which a figure may be out."""
+    return math.exp(math.hypot(*map(math.log, factors)))
+
+
 def with_unseen_load(error: float, reached: float) -> float:
     """Widens an error for a load of which only the share `reached` was seen."""
     unseen = 2 * UNSEEN_LOAD * max(0.0, math.log(WELL_LOADED / reached))

@@ -96,9 +96,8 @@ def _model_box(workspace: Workspace, place: int) -> None:
     spec, name = workspace.selection.specs[place], workspace.models[place]
 
     def remove(fewest: int = 2) -> None:
-        if len(workspace.selection.specs) > fewest and workspace.selection.specs[
-            place : place + 1
-        ] == (spec,):
+        specs = workspace.selection.specs
+        if len(specs) > fewest and specs[place : place + 1] == (spec,):
             workspace.select(
                 selections.with_gpu_and_workload(workspace.selection, library().runs()).without(
                     place

@@ -16,7 +16,7 @@ from bench.compare.report.amounts import money
 from bench.compare.report.price_sources import has_typed_lengths
 from bench.compare.report.traffic import as_entered
 from bench.compare.servers import peaks_by_month, servers_for
-from bench.core.assumptions import PRICE_PERIODS, Assumptions
+from bench.core.assumptions import PRICE_PERIODS, RANGES, Assumptions
 from bench.core.document import Figure
 from bench.core.evidence import TypedIn, is_bare_claim
 from bench.core.money import Money
@@ -168,7 +168,8 @@ def range_in_money(assessed: Assessment, assumptions: Assumptions) -> str:
 
     low, high = (cost.bill(x, assumptions, assumptions.pay) if x else None for x in (best, worst))
     growth = growth_in_use(assumptions)
-    slow, fast = (replace(assumptions, growth_pct=min(100, x)) for x in (growth.low, growth.high))
+    most = RANGES["growth_pct"].high
+    slow, fast = (replace(assumptions, growth_pct=min(most, x)) for x in (growth.low, growth.high))
     ends = ((best, slow), (worst, fast))
     years = [first_year_cash(x, under) if x else None for x, under in ends]
     year = between(*years)

@@ -93,7 +93,7 @@ def sections(decision: Decision, with_changes: bool = True) -> list[Section]:
     candidates = decision.assessments
     points = tipping_points(decision) if with_changes else []
     other_notes = [note for note in decision.caveats if note not in decision.main_notes]
-    no_number_is_sure = decision.outlook and decision.outlook.to_add is None
+    no_number_is_sure = (outlook := decision.outlook) and outlook.to_add is None
     optional_sections = [
         Section(title=OTHER_NOTES_TITLE, points=texts(other_notes)) if other_notes else None,
         *accuracy.sections(decision),

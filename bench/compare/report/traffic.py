@@ -83,7 +83,7 @@ def _growth_sentence(detail: ProfileDetail) -> str:
         return ""
     found, its_range = detail.growth, wording.growth_range(detail.growth)
     if found.low > 0:
-        return f"It grew {wording.number(found.pct, 2)}% a month ({its_range})."
+        return f"It grew {wording.growth_with_range(found)}."
     return f"It {'shrank' if found.high < 0 else 'shows no clear growth'} ({its_range} a month)."
 
 
